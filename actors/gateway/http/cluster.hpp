@@ -1,0 +1,72 @@
+// The cluster as the HTTP server sees it: token ids go in, and token ids come out.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/token.hpp"
+
+namespace baton::http {
+
+// A request that passed validation.
+struct Generation {
+  std::string name;  // The id that the client sees, and that the log gives.
+  std::vector<model::Token> prompt;
+  model::Sampling sampling;
+  std::optional<std::uint64_t> seed;
+  std::vector<model::Token> end_tokens;  // Empty under ignore_eos.
+  int max_new_tokens = 1;
+  int priority = 0;                                   // Higher goes first.
+  std::optional<std::chrono::milliseconds> deadline;  // For the whole answer, from now.
+};
+
+enum class Outcome {
+  end_token,    // The last token delivered is one of the end tokens.
+  length,       // max_new_tokens were delivered.
+  overloaded,   // 429
+  unavailable,  // 503
+  timed_out,    // 504: the request's own deadline passed.
+  failed,       // 500
+};
+
+struct Ending {
+  Outcome outcome = Outcome::failed;
+  std::string reason;                     // For the client, when the outcome is an error.
+  std::chrono::seconds retry_after = {};  // When overloaded or unavailable.
+};
+
+// Hears one generation: tokens any number of times, then one ending, unless it was cancelled first.
+// Calls come from the cluster's thread and must not block.
+class Listener {
+ public:
+  virtual ~Listener() = default;
+  virtual void on_tokens(std::vector<model::SampledToken> tokens) = 0;
+  virtual void on_ending(Ending ending) = 0;
+};
+
+enum class StreamId : std::uint64_t {};
+
+enum class CancelCause { hang_up, stop_string };
+
+struct Health {
+  bool serving = false;
+  std::string reason;  // Why not.
+};
+
+// Safe from any thread. No call blocks.
+class Cluster {
+ public:
+  virtual ~Cluster() = default;
+  virtual Health health() const = 0;
+  // The refusal that a request of this priority is sure to get, so that it need not be tokenized.
+  virtual std::optional<Ending> certain_refusal(int priority) const = 0;
+  virtual StreamId submit(Generation generation, std::shared_ptr<Listener> listener) = 0;
+  // Valid at any time, and may repeat.
+  virtual void cancel(StreamId stream, CancelCause cause) = 0;
+};
+
+}  // namespace baton::http

@@ -1,0 +1,2 @@
+subdir('gateway/http')
+subdir('chat')

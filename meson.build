@@ -1,0 +1,44 @@
+project(
+  'baton',
+  'cpp',
+  version: '0.1.0',
+  license: 'Apache-2.0',
+  meson_version: '>=1.0',
+  default_options: [
+    'cpp_std=c++20',
+    'optimization=2',
+    'debug=false',
+    'b_ndebug=false',  # A broken invariant ends the process in every build.
+    'warning_level=2',
+    'werror=true',
+    'default_library=static',
+  ],
+)
+
+cpp = meson.get_compiler('cpp')
+
+# The compiler must not fuse or reorder arithmetic: a token's logits depend on its prefix alone.
+add_project_arguments('-ffp-contract=off', language: 'cpp')
+# Designated initializers leave out the members that have defaults.
+add_project_arguments('-Wshadow=local', '-Wno-missing-field-initializers', language: 'cpp')
+
+root = include_directories('.')
+threads = dependency('threads')
+fmt = dependency('fmt')
+json = dependency('nlohmann_json')
+spdlog = dependency('spdlog')
+curl = dependency('libcurl')
+
+subdir('messages')
+subdir('config')
+subdir('kernels')
+subdir('kernels/transport')
+subdir('model')
+subdir('model/text')
+subdir('model/hub')
+subdir('actors')
+
+if get_option('tests')
+  subdir('tests')
+  subdir('benchmarks')
+endif

@@ -1,0 +1,3 @@
+// The entry point that every doctest program links.
+#define DOCTEST_CONFIG_IMPLEMENT_WITH_MAIN
+#include <doctest/doctest.h>
