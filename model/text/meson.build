@@ -1,0 +1,1 @@
+text = declare_dependency(include_directories: root, dependencies: [json])
