@@ -1,0 +1,104 @@
+// A cluster's configuration, and its loader. docs/configuration.md describes each key.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace baton::config {
+
+// A mistake in a config file. The message starts with "FILE:LINE: " and is ready for the user.
+class ConfigError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+struct Model {
+  std::string path;              // As written: a folder or a hub name.
+  std::filesystem::path folder;  // `path` made absolute. If it does not exist, `path` is a hub name.
+  std::string name;              // As served.
+  std::optional<int> context_length;
+  std::string kv_dtype = "bf16";  // f32, bf16 or fp8.
+  std::string index_dtype = "bf16";
+  std::string quantization = "none";
+};
+
+struct Server {
+  std::string host = "127.0.0.1";
+  int port = 30000;  // 0 picks a free one.
+  std::chrono::milliseconds drain_timeout = std::chrono::seconds(30);
+};
+
+struct Cluster {
+  std::filesystem::path state_dir = "state";  // Absolute once loaded.
+};
+
+struct Admission {
+  bool enabled = true;  // False turns every limit off, for measurement.
+  int max_queued_requests = 256;
+  std::int64_t max_queued_tokens = 4194304;
+  std::chrono::milliseconds max_wait = std::chrono::seconds(10);
+  // How long a preempted or failed-over request may wait for room.
+  std::chrono::milliseconds max_resume_wait = std::chrono::minutes(5);
+};
+
+struct Recovery {
+  int max_attempts = 4;  // Failures in a row that end a request; 1 turns failover off.
+  // How long a stream waits while no group can serve it.
+  std::chrono::milliseconds max_pause = std::chrono::seconds(60);
+  std::chrono::milliseconds watchdog = std::chrono::seconds(5);
+  std::chrono::milliseconds handoff_timeout = std::chrono::seconds(10);
+  int max_restarts = 10;
+  std::chrono::milliseconds restart_window = std::chrono::seconds(30);
+  std::chrono::milliseconds max_backoff = std::chrono::seconds(30);
+};
+
+enum class Role { prefill, decode, mixed };
+
+std::string_view to_string(Role role);
+
+// One running group: a [[group]] with three replicas gives three of these.
+struct Group {
+  using Role = config::Role;
+
+  std::string name;  // Numbered within its role, as in "prefill-0".
+  Role role = Role::mixed;
+  int tp = 1;                   // 1, 2, 4 or 8.
+  std::string device = "auto";  // auto, cpu or cuda.
+  std::optional<int> threads;
+  std::optional<std::int64_t> kv_tokens;  // At most one of kv_tokens and mem_fraction is set.
+  std::optional<double> mem_fraction;
+  int max_running_requests = 256;
+  int chunk_tokens = 256;  // Prompt tokens per step.
+};
+
+struct Config {
+  Model model;
+  Server server;
+  Cluster cluster;
+  Admission admission;
+  Recovery recovery;
+  std::vector<Group> groups;  // Holds a mixed group, or both a prefill and a decode group.
+
+  std::filesystem::path file;                     // As the user named it.
+  std::map<std::string, int, std::less<>> lines;  // Of the keys that were written.
+
+  // "FILE:LINE" for a key such as "model.path" or "group.decode-0.kv_tokens", or "FILE" if it was not
+  // written. For mistakes that show only once the model is known.
+  std::string where(std::string_view key) const;
+};
+
+// Each of these throws ConfigError.
+std::string read_config_text(const std::filesystem::path& file);
+// `file` is not read: messages name it, and relative paths start at its folder.
+Config parse_config(std::string_view text, const std::filesystem::path& file);
+Config load_config(const std::filesystem::path& file);
+
+}  // namespace baton::config

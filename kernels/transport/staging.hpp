@@ -1,0 +1,53 @@
+// A fixed number of equal buffers, and the lease by which one of them is held.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+namespace baton::kernels {
+
+class StagingPool;
+
+// Gives its buffer back when destroyed, which must happen on the pool's thread and before the pool's end.
+class [[nodiscard]] StagingLease {
+ public:
+  std::span<std::byte> bytes() const { return {start_.get(), length_}; }
+
+ private:
+  friend StagingPool;
+
+  struct GiveBack {
+    StagingPool* pool;
+    void operator()(std::byte* start) const;
+  };
+
+  StagingLease(StagingPool* pool, std::byte* start, std::size_t length)
+      : start_(start, GiveBack{pool}), length_(length) {}
+
+  std::unique_ptr<std::byte, GiveBack> start_;
+  std::size_t length_;
+};
+
+class StagingPool {
+ public:
+  StagingPool(std::size_t buffer_bytes, int buffers);
+  StagingPool(const StagingPool&) = delete;
+  StagingPool& operator=(const StagingPool&) = delete;
+
+  std::size_t buffer_bytes() const { return buffer_bytes_; }
+
+  // Leases the first `length` bytes of a free buffer, which is aligned for any scalar type.
+  std::optional<StagingLease> try_acquire(std::size_t length);
+
+ private:
+  friend StagingLease;
+
+  std::size_t buffer_bytes_;
+  std::vector<std::unique_ptr<std::byte[]>> buffers_;
+  std::vector<std::byte*> free_;
+};
+
+}  // namespace baton::kernels
