@@ -1,0 +1,92 @@
+# shellcheck shell=bash
+# Sourced by the other scripts: where things are, and how to install and configure what they need.
+
+root=$(dirname "$(dirname "$(realpath "${BASH_SOURCE[0]}")")")
+build=$(realpath -m "${BATON_BUILD:-$root/build}")
+venv=$(realpath -m "${BATON_VENV:-$root/.venv}")
+
+server_packages=(
+  g++ meson ninja-build pkg-config ca-certificates
+  libcaf-dev libprotobuf-dev protobuf-compiler libucx-dev libhwy-dev libboost1.81-dev
+  nlohmann-json3-dev libtomlplusplus-dev libcli11-dev libspdlog-dev libfmt-dev
+  libcurl4-openssl-dev libssl-dev libpcre2-dev libutf8proc-dev libedit-dev
+)
+test_packages=(doctest-dev libbenchmark-dev python3-venv)
+
+say() {
+  echo "baton: $*" >&2
+}
+
+fail() {
+  say "$@"
+  exit 1
+}
+
+# Installs those of the named Debian packages that are missing.
+install_packages() {
+  if ! command -v dpkg-query >/dev/null; then
+    say "this is not Debian, so install the equivalents of these yourself: $*"
+    return
+  fi
+  local package missing=() as_root=()
+  for package in "$@"; do
+    if [[ $(dpkg-query --show --showformat='${db:Status-Abbrev}' "$package" 2>/dev/null) != *[ih]i* ]]; then
+      missing+=("$package")
+    fi
+  done
+  ((${#missing[@]} > 0)) || return 0
+
+  if ((EUID == 0)); then
+    say "installing ${missing[*]}"
+  elif command -v sudo >/dev/null; then
+    say "using sudo to install ${missing[*]}"
+    as_root=(sudo)
+  else
+    fail "packages are missing and there is no sudo; as root, run: apt-get install ${missing[*]}"
+  fi
+  "${as_root[@]}" apt-get update -qq >&2 || say "could not refresh every package list; trying those at hand"
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -qq --yes --no-install-recommends "${missing[@]}" >&2
+}
+
+# Brings the virtual environment up to date with requirements-dev.txt.
+install_python_packages() {
+  local wanted=$root/requirements-dev.txt installed=$venv/installed-requirements.txt
+  if cmp --silent "$wanted" "$installed"; then return; fi
+  say "installing the Python test tools into $venv"
+  [[ -x $venv/bin/pip ]] || python3 -m venv "$venv"
+  "$venv/bin/python" -m pip install --quiet --requirement "$wanted" >&2
+  cp "$wanted" "$installed"
+}
+
+# One job for each core, while each can have the 1.5 GB that the largest files need to compile.
+job_count() {
+  local cores memory_kb limit
+  cores=$(nproc)
+  memory_kb=$(awk '/^MemAvailable:/ { print $2 }' /proc/meminfo)
+  limit=$(cat /sys/fs/cgroup/memory.max 2>/dev/null || true)
+  if [[ $limit =~ ^[0-9]+$ ]] && ((limit / 1024 < memory_kb)); then memory_kb=$((limit / 1024)); fi
+  local fit=$((memory_kb / 1500000))
+  echo "${BATON_JOBS:-$((fit < 1 ? 1 : fit < cores ? fit : cores))}"
+}
+
+# Leaves an existing build folder as it is, so that serving and testing can share one.
+configure_server() {
+  install_packages "${server_packages[@]}"
+  [[ -f $build/build.ninja ]] || meson setup -Dtests=false "$build" "$root" >&2
+}
+
+configure_tests() {
+  install_packages "${server_packages[@]}" "${test_packages[@]}"
+  if [[ ! -f $build/build.ninja ]]; then
+    meson setup "$build" "$root" >&2
+  elif [[ $(meson introspect --tests "$build") == '[]' ]]; then
+    meson setup --reconfigure -Dtests=true "$build" "$root" >&2
+  fi
+  compile build.ninja >/dev/null || compile build.ninja
+}
+
+# Builds the named targets, or all of them.
+compile() {
+  ninja -C "$build" -j "$(job_count)" "$@"
+}
