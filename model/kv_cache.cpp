@@ -1,0 +1,61 @@
+#include "model/kv_cache.hpp"
+
+#include <cassert>
+#include <utility>
+
+namespace baton::model {
+
+KvCache::KvCache(kernels::Device& device, CacheLayout layout, Shard shard, int pages)
+    : device_(device),
+      layout_(std::move(layout)),
+      shard_(shard),
+      pages_(pages),
+      page_stride_(page_bytes(layout_, shard)),
+      pool_(device.allocate(page_stride_ * pages)) {}
+
+void KvCache::gather(std::span<const KvPart> parts, std::span<const std::int32_t> pages, int first_token,
+                     int tokens, std::span<std::byte> host_out) const {
+  assert(host_out.size() == handoff_bytes(layout_, parts, tokens));
+  device_.gather(pieces(parts, pages, first_token, tokens), host_out);
+}
+
+void KvCache::scatter(std::span<const KvPart> parts, std::span<const std::int32_t> pages, int first_token,
+                      int tokens, std::span<const std::byte> host_in) {
+  assert(host_in.size() == handoff_bytes(layout_, parts, tokens));
+  device_.scatter(host_in, pieces(parts, pages, first_token, tokens));
+}
+
+std::byte* KvCache::layer_blocks(int stream, int layer) const {
+  std::size_t offset = 0;
+  for (int index = 0; index <= stream; ++index) {
+    const CacheStream& declared = layout_.streams.at(index);
+    const int layers_before = index < stream ? declared.layers : layer;
+    offset += block_bytes(layout_, declared) * held_heads(declared, shard_).count * layers_before;
+  }
+  return pool_.get() + offset;
+}
+
+// In the order of the bytes on the wire: [page][part][layer][head][block].
+std::vector<std::span<std::byte>> KvCache::pieces(std::span<const KvPart> parts,
+                                                  std::span<const std::int32_t> pages, int first_token,
+                                                  int tokens) const {
+  const int page_count = kernels::divide_up(tokens, layout_.page_tokens);
+  assert(first_token % layout_.page_tokens == 0 && page_count <= std::ssize(pages));
+  std::vector<std::span<std::byte>> result;
+  for (const std::int32_t page : pages.first(page_count)) {
+    assert(page >= 0 && page < pages_);
+    for (const KvPart& part : parts) {
+      const CacheStream& stream = layout_.streams.at(part.stream);
+      const Range held = held_heads(stream, shard_);
+      assert(part.first_head >= held.first && part.first_head + part.heads <= held.end());
+      const std::size_t block = block_bytes(layout_, stream);
+      const std::size_t offset = page * page_stride_ + (part.first_head - held.first) * block;
+      for (int layer = 0; layer < stream.layers; ++layer) {
+        result.emplace_back(layer_blocks(part.stream, layer) + offset, part.heads * block);
+      }
+    }
+  }
+  return result;
+}
+
+}  // namespace baton::model

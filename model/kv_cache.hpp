@@ -1,0 +1,46 @@
+// One rank's pool of KV pages, in device memory. Who owns which page is the scheduler's business.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "kernels/device.hpp"
+#include "model/cache_layout.hpp"
+#include "model/handoff.hpp"
+
+namespace baton::model {
+
+class KvCache {
+ public:
+  KvCache(kernels::Device& device, CacheLayout layout, Shard shard, int pages);
+
+  // Copy `tokens` of a sequence out of and into the pool. `first_token` is on a page's edge, `pages` starts
+  // with its page, and the host memory is exactly `handoff_bytes` long. Both are complete on return, and safe
+  // while another thread runs a step that uses other pages.
+  void gather(std::span<const KvPart> parts, std::span<const std::int32_t> pages, int first_token, int tokens,
+              std::span<std::byte> host_out) const;
+  void scatter(std::span<const KvPart> parts, std::span<const std::int32_t> pages, int first_token,
+               int tokens, std::span<const std::byte> host_in);
+
+  const CacheLayout& layout() const { return layout_; }
+  int pages() const { return pages_; }
+  std::size_t page_stride() const { return page_stride_; }
+
+  // The device address of a layer's blocks in page 0, one for each head that this rank holds.
+  std::byte* layer_blocks(int stream, int layer) const;
+
+ private:
+  std::vector<std::span<std::byte>> pieces(std::span<const KvPart> parts, std::span<const std::int32_t> pages,
+                                           int first_token, int tokens) const;
+
+  kernels::Device& device_;
+  CacheLayout layout_;
+  Shard shard_;
+  int pages_;
+  std::size_t page_stride_;
+  kernels::Buffer pool_;  // [page][stream][layer][head][block], so that unused pages stay untouched.
+};
+
+}  // namespace baton::model

@@ -1,0 +1,48 @@
+// Runs one rank's share of a model, a step at a time.
+//
+// A token's logits depend on its prefix alone: not on the other rows, the chunking, the threads or the TP
+// size.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "kernels/collective.hpp"
+#include "kernels/device.hpp"
+#include "model/kv_cache.hpp"
+#include "model/step.hpp"
+#include "model/token.hpp"
+#include "model/weights.hpp"
+
+namespace baton::model {
+
+// The most memory that a runner takes beyond the weights and the KV pool.
+std::size_t runner_bytes(const Spec& spec, Shard shard, RunnerLimits limits);
+
+class Runner {
+ public:
+  // All four must outlive the runner. `collective` is null when tp is 1.
+  Runner(kernels::Device& device, kernels::Collective* collective, const Weights& weights, KvCache& cache,
+         Shard shard, RunnerLimits limits);
+  ~Runner();
+
+  // Stores the rows' KV, and returns a token for each row that samples: the same on every rank, each of
+  // which must be given the same rows. The device is idle on return. `logits`, where given, becomes
+  // [sampling rows][vocab_size].
+  //
+  // Throws std::invalid_argument, before any work, for rows beyond the limits, the vocabulary or the pool;
+  // and CollectiveError when the group has broken.
+  std::vector<SampledToken> run(std::span<const Row> rows, std::vector<float>* logits = nullptr);
+
+  // Advances with each layer. Safe from any thread.
+  std::uint64_t progress() const;
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace baton::model

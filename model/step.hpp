@@ -1,0 +1,26 @@
+// What a runner is asked to do in one step, and the most that it can be asked.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "model/token.hpp"
+
+namespace baton::model {
+
+// The next tokens of one sequence: a chunk of its prompt, or the one token of a decode step.
+struct Row {
+  std::span<const Token> tokens;
+  int first_position = 0;
+  std::span<const std::int32_t> pages;  // The sequence's page table, from position 0 through these tokens.
+  const Sampling* sampling = nullptr;   // Null: no token is drawn for this row.
+  std::uint64_t seed = 0;
+};
+
+struct RunnerLimits {
+  int max_step_tokens = 0;
+  int max_rows = 0;
+  int max_context = 0;
+};
+
+}  // namespace baton::model

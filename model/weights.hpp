@@ -1,0 +1,39 @@
+// A model's weights, packed once for each host into shared memory that every rank maps.
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+
+#include "kernels/mapping.hpp"
+#include "model/spec.hpp"
+#include "model/weight_layout.hpp"
+
+namespace baton::model {
+
+// The size of what `pack_weights` makes, if the checkpoint's matrices are of `spec.weight_dtype`.
+std::size_t packed_weight_bytes(const Spec& spec);
+
+// Packs the folder's safetensors, for every TP size at once, into a sealed memfd. The caller owns the
+// descriptor, which is close-on-exec. Throws std::runtime_error for a checkpoint that is damaged or does not
+// match its config.json. The threads that it uses have ended when it returns.
+int pack_weights(const std::filesystem::path& folder);
+
+class Weights {
+ public:
+  // Maps what `pack_weights` made. The descriptor stays the caller's, and may be closed afterwards.
+  explicit Weights(int fd);
+
+  const Spec& spec() const { return spec_; }
+  const WeightLayout& layout() const { return layout_; }
+
+  // Both are in host memory.
+  kernels::Matrix matrix(const MatrixSlot& slot) const;
+  std::span<const float> vector(const VectorSlot& slot) const;
+
+ private:
+  Spec spec_;
+  WeightLayout layout_;
+  kernels::Mapping mapping_;
+};
+
+}  // namespace baton::model
