@@ -1,0 +1,12 @@
+test(
+  'transport',
+  executable(
+    'transport_test',
+    'child.cpp',
+    'collective_test.cpp',
+    'kv_link_test.cpp',
+    dependencies: [doctest, transport, threads],
+    override_options: test_options,
+  ),
+  timeout: 120,
+)

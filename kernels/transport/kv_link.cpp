@@ -1,0 +1,71 @@
+#include "kernels/transport/kv_link.hpp"
+
+#include <atomic>
+
+#include "kernels/transport/kv_receiver.hpp"
+#include "kernels/transport/kv_sender.hpp"
+#include "kernels/transport/ucx_worker.hpp"
+
+namespace baton::kernels {
+
+struct KvLink::Parts {
+  Parts(std::size_t buffer_bytes, int buffers)
+      : send_buffers(buffer_bytes, buffers), receive_buffers(buffer_bytes, buffers) {}
+
+  StagingPool send_buffers;
+  StagingPool receive_buffers;
+  // TCP, because over shared memory UCX never completes a send to a peer that died, and all senders share
+  // one queue, which a sender that stops halfway through a message blocks for the others.
+  UcxWorker worker{UCP_FEATURE_AM,
+                   {{"TLS", "tcp"},
+                    {"NET_DEVICES", "lo"},
+                    {"SOCKADDR_TLS_PRIORITY", "tcp"},
+                    {"KEEPALIVE_INTERVAL", "inf"},  // The kernel closes a dead peer's sockets.
+                    {"TX_SEG_SIZE", "256k"},
+                    {"RX_SEG_SIZE", "256k"}}};
+  KvSender sender{worker};
+  KvReceiver receiver{worker, receive_buffers};
+  std::atomic<bool> woken = false;
+};
+
+KvLink::KvLink(std::size_t buffer_bytes, int buffers)
+    : parts_(std::make_unique<Parts>(buffer_bytes, buffers)) {}
+
+KvLink::~KvLink() = default;
+
+std::string KvLink::address() const {
+  return parts_->receiver.address().to_string();
+}
+
+std::optional<SendBuffer> KvLink::try_acquire() {
+  return parts_->send_buffers.try_acquire(parts_->send_buffers.buffer_bytes());
+}
+
+void KvLink::send(const std::string& peer_address, SendBuffer buffer, std::size_t length,
+                  std::uint64_t cookie) {
+  parts_->sender.send(peer_address, std::move(buffer), length, cookie);
+}
+
+std::vector<KvLink::Event> KvLink::wait() {
+  std::vector<Event> events;
+  while (true) {
+    parts_->worker.progress();
+    if (parts_->sender.close_broken_connections() || parts_->receiver.close_broken_connections()) continue;
+    parts_->sender.collect(events);
+    parts_->receiver.collect(events);
+    if (parts_->woken.exchange(false) || !events.empty()) return events;
+    parts_->worker.sleep();
+  }
+}
+
+// The flag is needed because sleep() also returns for UCX's own reasons.
+void KvLink::wake() {
+  parts_->woken = true;
+  parts_->worker.signal();
+}
+
+void KvLink::forget(const std::string& peer_address) {
+  parts_->sender.disconnect(peer_address, "the peer was given up");
+}
+
+}  // namespace baton::kernels

@@ -1,0 +1,52 @@
+// The receiving half of a KV link: its listener, and the whole messages that await a staging buffer.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <span>
+#include <vector>
+
+#include "kernels/transport/kv_link.hpp"
+#include "kernels/transport/kv_wire.hpp"
+#include "kernels/transport/ucx_worker.hpp"
+
+namespace baton::kernels {
+
+class KvReceiver {
+ public:
+  KvReceiver(UcxWorker& worker, StagingPool& buffers);
+  KvReceiver(const KvReceiver&) = delete;
+  KvReceiver& operator=(const KvReceiver&) = delete;
+  ~KvReceiver();
+
+  const KvAddress& address() const { return address_; }
+
+  // Drops their waiting messages too. Returns whether it closed any, which gives the worker more to do.
+  bool close_broken_connections();
+
+  // Appends a Landed event for each waiting message, oldest first, while there are buffers.
+  void collect(std::vector<KvLink::Event>& events);
+
+ private:
+  struct Arrival {
+    ucp_ep_h sender;
+    std::uint64_t transfer;
+    std::span<std::byte> data;  // UCX's memory, until release().
+  };
+
+  void listen();
+  void release(const Arrival& arrival);
+  void close(ucp_ep_h sender);
+  static void on_connection(ucp_conn_request_h request, void* self);
+  static ucs_status_t on_message(void* self, const void* header, std::size_t header_length, void* data,
+                                 std::size_t length, const ucp_am_recv_param_t* parameters);
+
+  UcxWorker& worker_;
+  StagingPool& buffers_;
+  KvAddress address_{};
+  ucp_listener_h listener_ = nullptr;
+  std::map<ucp_ep_h, ucs_status_t> connections_;
+  std::deque<Arrival> arrivals_;
+};
+
+}  // namespace baton::kernels

@@ -1,0 +1,41 @@
+// What two KV links say to each other.
+//
+// A sender connects to the receiver's listener and sends each message eagerly. UCX assembles it in memory of
+// its own, and the receiver takes a staging buffer only for a whole message, so a sender that dies or freezes
+// halfway holds none. The receiver then returns a receipt, and only that frees the sender's buffer. Hence no
+// sender has more messages waiting at a receiver than it has buffers.
+#pragma once
+
+#include <netinet/in.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+namespace baton::kernels {
+
+inline constexpr unsigned kv_message_id = 1;
+inline constexpr unsigned kv_receipt_id = 2;
+
+struct KvHeader {
+  std::uint64_t link;  // The link it is meant for: a later one may listen on the same port.
+  std::uint64_t transfer;
+};
+
+enum class KvVerdict : std::uint64_t { landed, wrong_link, too_long };
+
+struct KvReceipt {
+  std::uint64_t transfer;
+  KvVerdict verdict;
+};
+
+// Written as "127.0.0.1:PORT/LINK".
+struct KvAddress {
+  sockaddr_in socket;
+  std::uint64_t link;
+
+  static std::optional<KvAddress> parse(const std::string& text);
+  std::string to_string() const;
+};
+
+}  // namespace baton::kernels

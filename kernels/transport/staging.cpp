@@ -1,0 +1,27 @@
+#include "kernels/transport/staging.hpp"
+
+#include <cassert>
+
+namespace baton::kernels {
+
+void StagingLease::GiveBack::operator()(std::byte* start) const {
+  pool->free_.push_back(start);
+}
+
+StagingPool::StagingPool(std::size_t buffer_bytes, int buffers) : buffer_bytes_(buffer_bytes) {
+  assert(buffer_bytes > 0 && buffers > 0);
+  for (int index = 0; index < buffers; ++index) {
+    buffers_.push_back(std::make_unique_for_overwrite<std::byte[]>(buffer_bytes));
+    free_.push_back(buffers_.back().get());
+  }
+}
+
+std::optional<StagingLease> StagingPool::try_acquire(std::size_t length) {
+  assert(length <= buffer_bytes_);
+  if (free_.empty()) return std::nullopt;
+  std::byte* start = free_.back();
+  free_.pop_back();
+  return StagingLease(this, start, length);
+}
+
+}  // namespace baton::kernels

@@ -1,0 +1,95 @@
+#include "kernels/transport/ucx_worker.hpp"
+
+#include <poll.h>
+#include <sched.h>
+#include <ucs/config/global_opts.h>
+#include <ucs/debug/debug.h>
+
+#include <csignal>
+#include <cstdlib>
+#include <stdexcept>
+#include <string>
+
+namespace baton::kernels {
+namespace {
+
+// As it loads, UCX takes over SIGHUP and the crash signals in every process that links it, whether or not
+// that process uses it. It also logs to standard output each failure that it goes on to report to us.
+[[gnu::constructor]] void undo_ucx_defaults() {
+  if (std::getenv("UCX_LOG_LEVEL") == nullptr) ucs_global_opts_set_value("LOG_LEVEL", "fatal");
+  for (const int number : {SIGHUP, SIGILL, SIGSEGV, SIGBUS, SIGFPE}) ucs_debug_disable_signal(number);
+  ucs_global_opts_set_value("HANDLE_ERRORS", "");
+}
+
+ucp_context_h make_context(std::uint64_t features, std::initializer_list<UcxWorker::Setting> settings) {
+  ucp_config_t* config = nullptr;
+  check_ucx(ucp_config_read(nullptr, nullptr, &config), "read the UCX_ environment variables");
+  const std::unique_ptr<ucp_config_t, decltype(&ucp_config_release)> owner(config, ucp_config_release);
+  for (const UcxWorker::Setting& setting : settings) {
+    check_ucx(ucp_config_modify(config, setting.name, setting.value), std::string("set ") + setting.name);
+  }
+
+  const ucp_params_t parameters{.field_mask = UCP_PARAM_FIELD_FEATURES,
+                                .features = features | UCP_FEATURE_WAKEUP};
+  ucp_context_h context = nullptr;
+  check_ucx(ucp_init(&parameters, config, &context), "start");
+  return context;
+}
+
+}  // namespace
+
+void check_ucx(ucs_status_t status, std::string_view action) {
+  if (status == UCS_OK) return;
+  throw std::runtime_error("UCX could not " + std::string(action) + ": " + ucs_status_string(status));
+}
+
+void force_close(ucp_ep_h endpoint) {
+  const ucp_request_param_t parameters{.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
+                                       .flags = UCP_EP_CLOSE_FLAG_FORCE};
+  void* request = ucp_ep_close_nbx(endpoint, &parameters);
+  if (UCS_PTR_IS_PTR(request)) ucp_request_free(request);
+}
+
+UcxWorker::UcxWorker(std::uint64_t features, std::initializer_list<Setting> settings) {
+  context_.reset(make_context(features, settings));
+  // A worker may be built on one thread and driven by another.
+  const ucp_worker_params_t parameters{.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
+                                       .thread_mode = UCS_THREAD_MODE_SERIALIZED};
+  ucp_worker_h worker = nullptr;
+  check_ucx(ucp_worker_create(context_.get(), &parameters, &worker), "create a worker");
+  worker_.reset(worker);
+}
+
+void UcxWorker::progress() {
+  while (ucp_worker_progress(get()) != 0) {
+  }
+}
+
+void UcxWorker::sleep() {
+  const ucs_status_t status = ucp_worker_arm(get());
+  if (status == UCS_ERR_BUSY) {
+    sched_yield();  // Perhaps a peer that needs this core is halfway through writing a message.
+    return;
+  }
+  check_ucx(status, "arm its wake-up");
+  pollfd events{.events = POLLIN};
+  check_ucx(ucp_worker_get_efd(get(), &events.fd), "give its event descriptor");
+  poll(&events, 1, -1);  // An interrupted sleep is only a short one.
+}
+
+void UcxWorker::signal() {
+  check_ucx(ucp_worker_signal(get()), "wake a worker");
+}
+
+void UcxWorker::handle_messages(unsigned id, ucp_am_recv_callback_t handler, void* argument) {
+  const ucp_am_handler_param_t parameters{
+      .field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
+                    UCP_AM_HANDLER_PARAM_FIELD_CB | UCP_AM_HANDLER_PARAM_FIELD_ARG,
+      .id = id,
+      .flags = UCP_AM_FLAG_WHOLE_MSG | UCP_AM_FLAG_PERSISTENT_DATA,
+      .cb = handler,
+      .arg = argument};
+  check_ucx(ucp_worker_set_am_recv_handler(get(), &parameters), "set a message handler");
+}
+
+}  // namespace baton::kernels

@@ -1,0 +1,48 @@
+// A UCX context and its one worker, which can sleep. For this folder only, as it brings in ucp.h.
+#pragma once
+
+#include <ucp/api/ucp.h>
+
+#include <cstdint>
+#include <initializer_list>
+#include <memory>
+#include <string_view>
+
+namespace baton::kernels {
+
+// Throws std::runtime_error, saying that UCX could not do `action`, unless `status` is UCS_OK.
+void check_ucx(ucs_status_t status, std::string_view action);
+
+// Fails the endpoint's sends, without a word with its peer. They complete in later calls of progress().
+void force_close(ucp_ep_h endpoint);
+
+class UcxWorker {
+ public:
+  // One of UCX's variables, without "UCX_" or a transport's prefix.
+  struct Setting {
+    const char* name;
+    const char* value;
+  };
+
+  UcxWorker(std::uint64_t features, std::initializer_list<Setting> settings);
+
+  ucp_worker_h get() const { return worker_.get(); }
+
+  // Does all that can be done without waiting. Every callback runs in here, or in the call that it ends.
+  void progress();
+
+  // Returns once progress() may have more to do, or signal() was called since the last sleep.
+  void sleep();
+
+  // Safe from any thread.
+  void signal();
+
+  // A null `handler` stops the delivery. A handler that returns UCS_INPROGRESS keeps the message's data.
+  void handle_messages(unsigned id, ucp_am_recv_callback_t handler, void* argument);
+
+ private:
+  std::unique_ptr<ucp_context, decltype(&ucp_cleanup)> context_{nullptr, ucp_cleanup};
+  std::unique_ptr<ucp_worker, decltype(&ucp_worker_destroy)> worker_{nullptr, ucp_worker_destroy};
+};
+
+}  // namespace baton::kernels

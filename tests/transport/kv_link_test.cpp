@@ -1,0 +1,292 @@
+// KV links between real processes, which are killed and frozen in the middle of messages.
+#include "kernels/transport/kv_link.hpp"
+
+#include <doctest/doctest.h>
+
+#include <atomic>
+#include <cstring>
+#include <deque>
+#include <filesystem>
+#include <thread>
+
+#include "tests/transport/child.hpp"
+
+namespace baton::tests {
+namespace {
+
+using kernels::KvLink;
+using kernels::Landed;
+using kernels::Sent;
+
+// More than the kernel's socket buffers take, so a fault usually falls inside a message.
+constexpr std::size_t buffer_bytes = 4 << 20;
+constexpr int buffers = 2;
+
+// A link that sends and checks messages. Each is a run of one pattern, from the offset in its first byte.
+class Rank {
+ public:
+  Rank() {
+    for (std::size_t index = 0; index < 251; ++index) pattern_.push_back(std::byte(index));
+    while (pattern_.size() < buffer_bytes + 251) {
+      const std::vector<std::byte> copy = pattern_;
+      pattern_.insert(pattern_.end(), copy.begin(), copy.end());
+    }
+  }
+
+  bool try_send(const std::string& peer, int mark, std::size_t length = buffer_bytes) {
+    std::optional<KvLink::SendBuffer> buffer = link.try_acquire();
+    if (!buffer) return false;
+    std::memcpy(buffer->bytes().data(), &pattern_[mark], length);
+    link.send(peer, std::move(*buffer), length, mark);
+    ++in_flight;
+    return true;
+  }
+
+  void step() {
+    for (KvLink::Event& event : link.wait()) {
+      if (auto* sent = std::get_if<Sent>(&event)) {
+        --in_flight;
+        outcomes.push_back(*sent);
+      } else {
+        KvLink::ReceivedBuffer& buffer = std::get<Landed>(event).buffer;
+        const std::span<std::byte> bytes = buffer.bytes();
+        expect(std::memcmp(bytes.data(), &pattern_[mark_of(buffer)], bytes.size()) == 0, "an intact message");
+        held.push_back(std::move(buffer));
+      }
+    }
+  }
+
+  Sent send_and_wait(const std::string& peer, int mark, std::size_t length = buffer_bytes) {
+    expect(try_send(peer, mark, length), "a free buffer");
+    while (in_flight > 0) step();
+    return outcomes.back();
+  }
+
+  static int mark_of(const KvLink::ReceivedBuffer& buffer) {
+    return buffer.bytes().empty() ? 0 : static_cast<int>(buffer.bytes()[0]);
+  }
+
+  KvLink link{buffer_bytes, buffers};
+  int in_flight = 0;
+  std::vector<Sent> outcomes;
+  std::vector<KvLink::ReceivedBuffer> held;
+
+ private:
+  std::vector<std::byte> pattern_;
+};
+
+[[noreturn]] void receive_forever(const Channel& test) {
+  Rank rank;
+  test.say(rank.link.address());
+  while (true) {
+    rank.step();
+    rank.held.clear();
+  }
+}
+
+// Says a line when its first message has landed.
+[[noreturn]] void flood(const Channel& test) {
+  Rank rank;
+  const std::string peer = test.hear();
+  expect(rank.send_and_wait(peer, 1).ok, "the first message to land");
+  test.say("flooding");
+  while (true) {
+    while (rank.try_send(peer, 1)) {
+    }
+    rank.step();
+  }
+}
+
+// Floods each peer that the test names. At the test's next line, forgets it if that line is "forget", and
+// says how the last send ended once all buffers are back. After "send", it sends one message instead.
+void send_as_told(const Channel& test) {
+  Rank rank;
+  while (true) {
+    const std::string order = test.hear();
+    const std::string peer = test.hear();
+    if (order == "flood") {
+      std::atomic<bool> told = false;
+      std::string ending;
+      std::jthread listener([&] {
+        ending = test.hear();
+        told = true;
+        rank.link.wake();
+      });
+      while (!told) {
+        while (rank.try_send(peer, 2)) {
+        }
+        rank.step();
+      }
+      if (ending == "forget") rank.link.forget(peer);
+      while (rank.in_flight > 0) rank.step();
+      test.say("drained");
+    } else {
+      test.say(rank.send_and_wait(peer, 3).ok ? "ok" : "failed");
+    }
+  }
+}
+
+std::string send_one(const Child& sender, const std::string& peer) {
+  sender.say("send");
+  sender.say(peer);
+  return sender.hear();
+}
+
+void pause_for_round(int round) {
+  std::this_thread::sleep_for(std::chrono::microseconds(round * 3571 % 20'000));
+}
+
+std::ptrdiff_t open_files(const Child& child) {
+  const std::filesystem::directory_iterator files("/proc/" + std::to_string(child.pid()) + "/fd");
+  return std::distance(begin(files), end(files));
+}
+
+TEST_CASE("messages of any length arrive intact, and idle links sleep") {
+  const Child receiver(receive_forever);
+  const std::string address = receiver.hear();
+  Rank rank;
+  for (const std::size_t length : {0UL, 1UL, 8191UL, 65'537UL, 1'000'003UL, buffer_bytes}) {
+    const Sent sent = rank.send_and_wait(address, static_cast<int>(length % 200), length);
+    CHECK(sent.ok);
+    CHECK(sent.cookie == length % 200);
+  }
+  CHECK(receiver.falls_asleep());
+}
+
+TEST_CASE("a receiver that keeps its buffers holds the sender back") {
+  Rank rank;
+  const std::string self = rank.link.address();
+  for (int mark = 0; mark < buffers; ++mark) CHECK(rank.send_and_wait(self, mark, 100).ok);
+  for (int mark = 0; mark < buffers; ++mark) CHECK(rank.try_send(self, 10 + mark, 100));
+  for (int turn = 0; turn < 20; ++turn) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    rank.link.wake();
+    rank.step();
+  }
+  CHECK(rank.held.size() == buffers);
+  CHECK_FALSE(rank.link.try_acquire());
+
+  rank.held.clear();
+  while (rank.in_flight > 0) rank.step();
+  REQUIRE(rank.held.size() == buffers);
+  CHECK(Rank::mark_of(rank.held[0]) + Rank::mark_of(rank.held[1]) == 21);
+}
+
+TEST_CASE("no wake is lost") {
+  KvLink link(64, 1);
+  std::atomic<int> woken = 0;
+  const int wakes = 50 * fault_rounds();
+  const std::jthread waker([&] {
+    for (int wake = 0; wake < wakes; ++wake) {
+      link.wake();
+      woken.wait(wake);
+    }
+  });
+  while (woken < wakes) {
+    REQUIRE(link.wait().empty());
+    ++woken;
+    woken.notify_one();
+  }
+}
+
+TEST_CASE("a send that cannot land fails with its cause") {
+  Child receiver([](const Channel& test) {
+    KvLink small(64, 1);
+    test.say(small.address());
+    while (true) small.wait();
+  });
+  const std::string address = receiver.hear();
+  const std::string earlier_link = address.substr(0, address.find('/')) + "/1";
+  Rank rank;
+  CHECK(rank.send_and_wait("nowhere", 0).error.ends_with("not the address of a KV link"));
+  CHECK(rank.send_and_wait(earlier_link, 0, 8).error.ends_with("another has its port"));
+  CHECK(rank.send_and_wait(address, 0, 65).error.ends_with("longer than the peer's buffers"));
+  CHECK(rank.send_and_wait(address, 0, 64).ok);
+  receiver.kill();
+  CHECK_FALSE(rank.send_and_wait(address, 0, 64).ok);
+  CHECK_FALSE(rank.send_and_wait(address, 0, 64).ok);
+}
+
+TEST_CASE("senders that die or freeze in mid-message cost the receiver nothing") {
+  const Child receiver(receive_forever);
+  const std::string address = receiver.hear();
+  const Child healthy(send_as_told);
+  REQUIRE(send_one(healthy, address) == "ok");
+  const std::ptrdiff_t files = open_files(receiver);
+
+  std::deque<Child> senders;  // More of them stay frozen than the receiver has buffers.
+  for (int round = 0; round < fault_rounds(); ++round) {
+    Child& sender = senders.emplace_back(flood);
+    sender.say(address);
+    if (round % 4 != 3) sender.hear();  // The others are struck as they start or connect.
+    pause_for_round(round);
+    if (round % 3 == 2) {
+      sender.kill();
+    } else {
+      sender.freeze();
+    }
+    REQUIRE(send_one(healthy, address) == "ok");
+    if (senders.size() > 8) senders.pop_front();
+  }
+  senders.clear();
+  CHECK(receiver.falls_asleep());
+  CHECK(open_files(receiver) == files);
+}
+
+TEST_CASE("a receiver that dies in mid-message costs the sender nothing, and its successor works") {
+  const Child sender(send_as_told);
+  for (int round = 0; round < fault_rounds(); ++round) {
+    Child receiver(receive_forever);
+    const std::string address = receiver.hear();
+    if (round % 3 != 0) REQUIRE(send_one(sender, address) == "ok");
+    sender.say("flood");
+    sender.say(address);
+    pause_for_round(round);
+    receiver.kill();
+    sender.say(round % 2 == 0 ? "forget" : "wait");
+    REQUIRE(sender.hear() == "drained");
+    CHECK(send_one(sender, address) == "failed");
+  }
+  CHECK(sender.falls_asleep());
+}
+
+TEST_CASE("forgetting a frozen receiver frees the sender, and it is reached again once it thaws") {
+  const Child sender(send_as_told);
+  const Child receiver(receive_forever);
+  const Child healthy(receive_forever);
+  const std::string address = receiver.hear();
+  const std::string healthy_address = healthy.hear();
+  for (int round = 0; round < fault_rounds(); ++round) {
+    sender.say("flood");
+    sender.say(address);
+    pause_for_round(round);
+    receiver.freeze();
+    if (round == 1) CHECK(sender.falls_asleep());
+    pause_for_round(round / 2);
+    sender.say("forget");
+    REQUIRE(sender.hear() == "drained");
+    REQUIRE(send_one(sender, healthy_address) == "ok");
+    receiver.thaw();
+    if (round % 2 == 0) REQUIRE(send_one(sender, address) == "ok");
+  }
+}
+
+TEST_CASE("a link can end while its sends are stuck") {
+  const Child receiver(receive_forever);
+  const std::string address = receiver.hear();
+  Child sender([&](const Channel& test) {
+    Rank rank;
+    expect(rank.send_and_wait(address, 0).ok, "a connection");
+    test.say("connected");
+    test.hear();
+    while (rank.try_send(address, 0)) {
+    }
+  });
+  sender.hear();
+  receiver.freeze();
+  sender.say("go");
+  CHECK(sender.join() == 0);
+}
+
+}  // namespace
+}  // namespace baton::tests
