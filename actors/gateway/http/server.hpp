@@ -24,8 +24,9 @@ struct Limits {
   std::size_t header_bytes = 32 << 10;
   std::size_t body_bytes = 32 << 20;            // Four times a prompt of a million token ids.
   std::size_t buffered_body_bytes = 512 << 20;  // Over all the requests that are not tokenized yet.
-  int connections = 8192;                       // Fewer if the process may not open that many files.
-  int backlog = 256;                            // Requests that wait for a worker to parse and tokenize them.
+  std::size_t connections = 8192;               // Fewer if the process may not open that many files.
+  std::size_t backlog = 1024;                   // Requests that wait for a worker to tokenize them.
+  std::chrono::milliseconds backlog_time = std::chrono::seconds(10);
   // Longer than clients keep an idle connection, so that they are the ones to close it.
   std::chrono::milliseconds idle_time = std::chrono::seconds(120);
   std::chrono::milliseconds header_time = std::chrono::seconds(10);  // From a request's first byte.

@@ -1,0 +1,45 @@
+// A refusal or a failure, as the client is told of it.
+#pragma once
+
+#include <chrono>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+#include "actors/gateway/http/cluster.hpp"
+
+namespace baton::http {
+
+class ApiError : public std::runtime_error {
+ public:
+  // `code` is one word for programs to match, and `param` is the field at fault, if there is one.
+  ApiError(int status, std::string code, const std::string& message, std::string param = {});
+  explicit ApiError(const Ending& ending);
+
+  int status() const { return status_; }
+  const std::string& code() const { return code_; }
+  const std::string& param() const { return param_; }
+  // Zero unless it is worth trying again.
+  std::chrono::seconds retry_after() const { return retry_after_; }
+
+  // OpenAI's error object, on one line.
+  std::string json() const;
+
+ private:
+  int status_;
+  std::string code_;
+  std::string param_;
+  std::chrono::seconds retry_after_ = {};
+};
+
+// A 400 that reads "'<field>' <complaint>."
+ApiError invalid_field(const std::string& field, std::string_view complaint);
+// A 400 for something that would change the output and that we lack.
+ApiError unsupported_field(const std::string& field, std::string_view advice);
+ApiError model_not_found(std::string_view asked, std::string_view served);
+ApiError overloaded(std::string reason);
+
+// As much of a client's text as an error message should repeat.
+std::string excerpt(std::string_view text);
+
+}  // namespace baton::http
