@@ -1,0 +1,29 @@
+// Streams chat answers from a server with OpenAI's API.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace baton::chat {
+
+struct Message {
+  std::string role;
+  std::string content;
+};
+
+struct AnswerHandlers {
+  std::function<void(std::string_view)> on_text;
+  std::function<bool()> interrupted;  // Asked after each signal, and at least once a second.
+};
+
+// `url` is the server's root, with or without /v1 and a last slash.
+std::string chat_endpoint(std::string_view url);
+
+// Returns when the answer is complete or was interrupted. Throws, with one line for the user, if the server
+// cannot be reached, refuses, or breaks off.
+void stream_answer(const std::string& endpoint, const std::vector<Message>& messages,
+                   const AnswerHandlers& handlers);
+
+}  // namespace baton::chat
