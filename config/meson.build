@@ -1,0 +1,14 @@
+toml = dependency('tomlplusplus', include_type: 'system')
+
+config = declare_dependency(
+  link_with: static_library(
+    'config',
+    'config.cpp',
+    'nearest.cpp',
+    'schema.cpp',
+    'value.cpp',
+    include_directories: root,
+    dependencies: [toml, fmt],
+  ),
+  include_directories: root,
+)

@@ -1,0 +1,287 @@
+#include "config/config.hpp"
+
+#include <fmt/format.h>
+#include <toml++/toml.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+#include <fstream>
+
+#include "config/nearest.hpp"
+#include "config/schema.hpp"
+#include "config/value.hpp"
+
+namespace baton::config {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::size_t largest_file = 64 * 1024;
+
+using Lines = std::map<std::string, int, std::less<>>;
+
+struct Entry {
+  std::string_view name;
+  int line;
+  const toml::node* node;
+};
+
+int line_of(const toml::source_region& source) {
+  return static_cast<int>(source.begin.line);
+}
+
+// In the order of the file, so that the first mistake is the one reported.
+std::vector<Entry> entries_of(const toml::table& table) {
+  std::map<toml::source_position, Entry> by_position;
+  for (const auto& [key, node] : table) {
+    by_position.emplace(key.source().begin, Entry{key.str(), line_of(key.source()), &node});
+  }
+  std::vector<Entry> entries;
+  for (const auto& [position, entry] : by_position) entries.push_back(entry);
+  return entries;
+}
+
+Value::Content content_of(const toml::node& node) {
+  if (const auto* flag = node.as_boolean()) return flag->get();
+  if (const auto* whole = node.as_integer()) return whole->get();
+  if (const auto* real = node.as_floating_point()) return real->get();
+  if (const auto* text = node.as_string()) return text->get();
+  if (node.is_table()) return Value::Other{"a table"};
+  return Value::Other{node.is_array() ? "an array" : "a date or time"};
+}
+
+std::string header(std::string_view table) {
+  return table == "group" ? "[[group]]" : fmt::format("[{}]", table);
+}
+
+std::vector<std::string_view> table_names() {
+  std::vector<std::string_view> names;
+  for (const Key& key : schema()) {
+    if (names.empty() || names.back() != key.table) names.push_back(key.table);
+  }
+  return names;
+}
+
+// An empty `table` stands for any.
+std::vector<std::string_view> key_names(std::string_view table) {
+  std::vector<std::string_view> names;
+  for (const Key& key : schema()) {
+    if (table.empty() || key.table == table) names.push_back(key.name);
+  }
+  return names;
+}
+
+// No two tables have a key of the same name.
+const Key* find_key(std::string_view name) {
+  for (const Key& key : schema()) {
+    if (key.name == name) return &key;
+  }
+  return nullptr;
+}
+
+// An empty `table` is the top of the file.
+std::string unknown_key(std::string_view name, std::string_view table) {
+  const std::string place = table.empty() ? "outside any table" : "in " + header(table);
+  const std::string problem = fmt::format("unknown key {} {}", quote(name), place);
+  if (const Key* key = find_key(name))
+    return fmt::format("{}; it belongs in {}", problem, header(key->table));
+
+  std::optional<std::string_view> guess = nearest(name, key_names(table));
+  if (!guess) guess = nearest(name, key_names({}));
+  if (!guess && table.empty()) return problem;
+  if (!guess) return fmt::format("{}; its keys are {}", problem, fmt::join(key_names(table), ", "));
+  const std::string_view home = find_key(*guess)->table;
+  return fmt::format("{}; did you mean {}{}?", problem, quote(*guess),
+                     home == table ? "" : " in " + header(home));
+}
+
+std::string unknown_table(std::string_view name) {
+  const std::string problem = "unknown table " + quote(name);
+  if (name == "prefill" || name == "decode" || name == "mixed") {
+    return fmt::format("{}; did you mean [[group]] with role = {}?", problem, quote(name));
+  }
+  const auto guess = nearest(name, table_names());
+  if (guess) return fmt::format("{}; did you mean {}?", problem, header(*guess));
+  return fmt::format("{}; the tables are {}", problem, fmt::join(table_names(), ", "));
+}
+
+std::string_view text_of_line(std::string_view text, int line) {
+  for (; line > 1 && text.find('\n') != std::string_view::npos; --line)
+    text.remove_prefix(text.find('\n') + 1);
+  return text.substr(0, text.find_first_of("\r\n"));
+}
+
+// The parser does not name the key, so the message shows the line.
+std::string syntax_error(const toml::parse_error& error, std::string_view text) {
+  const std::string_view line = text_of_line(text, line_of(error.source()));
+  const std::string_view cause = error.description();
+  if (cause.find("utf-8") != std::string_view::npos) return "this is not UTF-8 text; save the file as UTF-8";
+  const std::string_view setting = line.substr(0, line.find('#'));
+  const bool is_bare = setting.find('=') != std::string_view::npos &&
+                       setting.find_first_of("\"'") == std::string_view::npos &&
+                       cause.find("redefine") == std::string_view::npos;
+  const std::string_view advice = is_bare ? "; text and durations go in quotes, as in \"10s\"" : "";
+  return fmt::format("cannot read {}: {}{}", quote(line), cause, advice);
+}
+
+fs::path resolve(const fs::path& path, const fs::path& config_file) {
+  const char* home = std::getenv("HOME");
+  if (home != nullptr && *path.begin() == "~")
+    return (home / path.lexically_relative("~")).lexically_normal();
+  std::error_code ignored;
+  const fs::path folder = fs::absolute(config_file).parent_path();
+  const fs::path real_folder = fs::weakly_canonical(folder, ignored);  // So that ".." is its real parent.
+  return ((real_folder.empty() ? folder : real_folder) / path).lexically_normal();
+}
+
+class Reader {
+ public:
+  explicit Reader(const fs::path& file) { draft_.file = file; }
+
+  Config read(std::string_view text) {
+    const toml::table document = parse(text);
+    for (const Entry& entry : entries_of(document)) read_top_level(entry);
+
+    Model& model = draft_.model;
+    if (model.path.empty()) {
+      throw ConfigError(draft_.where("model") +
+                        ": model.path is required; under [model], write path = \"a folder or a hub name\"");
+    }
+    if (model.name.empty()) model.name = model.path;
+    model.folder = resolve(model.path, draft_.file);
+    draft_.cluster.state_dir = resolve(draft_.cluster.state_dir, draft_.file);
+    if (!document.contains("group")) {
+      add_group({.role = Role::prefill}, {});
+      add_group({.role = Role::decode}, {});
+    }
+    return static_cast<const Config&>(draft_);
+  }
+
+ private:
+  std::string at(int line) const { return fmt::format("{}:{}", draft_.file.string(), line); }
+
+  [[noreturn]] void fail(int line, std::string_view problem) const {
+    throw ConfigError(fmt::format("{}: {}", at(line), problem));
+  }
+
+  toml::table parse(std::string_view text) const {
+    try {
+      return toml::parse(text);
+    } catch (const toml::parse_error& error) {
+      fail(line_of(error.source()), syntax_error(error, text));
+    }
+  }
+
+  void read_top_level(const Entry& entry) {
+    if (entry.name == "hicache") fail(entry.line, "[hicache] is not supported yet; remove the table");
+    if (entry.name.empty() || key_names(entry.name).empty()) {
+      const bool is_table = entry.node->is_table() || entry.node->is_array_of_tables();
+      fail(entry.line, is_table ? unknown_table(entry.name) : unknown_key(entry.name, {}));
+    }
+    draft_.lines.emplace(entry.name, entry.line);
+    if (entry.name == "group") return read_groups(entry);
+    if (!entry.node->is_table()) {
+      fail(entry.line, fmt::format("{0} must be one table, written [{0}] with its keys below", entry.name));
+    }
+    remember(entry.name, read_table(entry.name, *entry.node->as_table()));
+  }
+
+  // Returns the line of each key.
+  Lines read_table(std::string_view name, const toml::table& table) {
+    Lines lines;
+    for (const Entry& entry : entries_of(table)) {
+      const Key* key = find_key(entry.name);
+      if (key == nullptr || key->table != name) fail(entry.line, unknown_key(entry.name, name));
+      const std::string subject = fmt::format("{}: {}.{}", at(entry.line), name, entry.name);
+      key->read(draft_, Value(subject, content_of(*entry.node)));
+      lines.emplace(entry.name, entry.line);
+    }
+    return lines;
+  }
+
+  void read_groups(const Entry& entry) {
+    if (!entry.node->is_array_of_tables()) {
+      fail(entry.line, "each group is a table with double brackets; did you mean [[group]]?");
+    }
+    for (const toml::node& node : *entry.node->as_array()) read_group(*node.as_table());
+
+    if (count(Role::mixed) > 0 || (count(Role::prefill) > 0 && count(Role::decode) > 0)) return;
+    const Role missing = count(Role::prefill) == 0 ? Role::prefill : Role::decode;
+    fail(entry.line, fmt::format("no [[group]] has role = \"{}\"; a cluster needs a mixed group, or both a "
+                                 "prefill and a decode group",
+                                 to_string(missing)));
+  }
+
+  void read_group(const toml::table& table) {
+    draft_.group = {};
+    draft_.replicas = 1;
+    const Lines lines = read_table("group", table);
+    if (!lines.contains("role")) {
+      fail(line_of(table.source()), R"(group.role is required: one of "prefill", "decode", "mixed")");
+    }
+    if (draft_.group.kv_tokens && draft_.group.mem_fraction) {
+      fail(std::max(lines.at("kv_tokens"), lines.at("mem_fraction")),
+           "group.kv_tokens and group.mem_fraction both size the KV pool; keep one of them");
+    }
+    for (int replica = 0; replica < draft_.replicas; ++replica) {
+      add_group(draft_.group, lines);
+      draft_.lines.emplace("group." + draft_.groups.back().name, line_of(table.source()));
+    }
+  }
+
+  void add_group(Group group, const Lines& lines) {
+    group.name = fmt::format("{}-{}", to_string(group.role), count(group.role));
+    remember("group." + group.name, lines);
+    draft_.groups.push_back(std::move(group));
+  }
+
+  void remember(std::string_view prefix, const Lines& lines) {
+    for (const auto& [name, line] : lines) draft_.lines.emplace(fmt::format("{}.{}", prefix, name), line);
+  }
+
+  std::ptrdiff_t count(Role role) const {
+    const auto has_role = [role](const Group& group) { return group.role == role; };
+    return std::count_if(draft_.groups.begin(), draft_.groups.end(), has_role);
+  }
+
+  Draft draft_;
+};
+
+}  // namespace
+
+std::string_view to_string(Role role) {
+  if (role == Role::prefill) return "prefill";
+  return role == Role::decode ? "decode" : "mixed";
+}
+
+std::string Config::where(std::string_view key) const {
+  const auto entry = lines.find(key);
+  return entry == lines.end() ? file.string() : fmt::format("{}:{}", file.string(), entry->second);
+}
+
+std::string read_config_text(const fs::path& file) {
+  std::string text(largest_file + 1, '\0');
+  std::ifstream stream(file, std::ios::binary);
+  stream.read(text.data(), std::ssize(text));
+  if (stream.good()) {
+    throw ConfigError(fmt::format("{}: a config file is at most {} KiB", file.string(), largest_file / 1024));
+  }
+  if (!stream.eof()) {
+    throw ConfigError(
+        fmt::format("{}: cannot read the config file: {}", file.string(), std::strerror(errno)));
+  }
+  text.resize(stream.gcount());
+  return text;
+}
+
+Config parse_config(std::string_view text, const fs::path& file) {
+  return Reader(file).read(text);
+}
+
+Config load_config(const fs::path& file) {
+  return parse_config(read_config_text(file), file);
+}
+
+}  // namespace baton::config

@@ -1,0 +1,70 @@
+#include "config/schema.hpp"
+
+namespace baton::config {
+namespace {
+
+using namespace std::chrono_literals;
+
+// The upper bounds are far beyond any use, and keep sums and products of these numbers from overflowing.
+constexpr int million = 1'000'000;
+constexpr std::int64_t trillion = 1'000'000'000'000;
+
+Role role_of(const Value& value) {
+  const std::string word = value.word({"prefill", "decode", "mixed"});
+  if (word == "prefill") return Role::prefill;
+  return word == "decode" ? Role::decode : Role::mixed;
+}
+
+#define KEY(table, name, reader)                                                          \
+  Key {                                                                                   \
+#table, #name, [](Draft & draft, const Value& value) { draft.table.name = (reader); } \
+  }
+
+constexpr Key keys[] = {
+    KEY(model, path, value.text()),
+    KEY(model, name, value.text()),
+    KEY(model, context_length, value.integer(2, 100 * million)),
+    KEY(model, kv_dtype, value.word({"bf16", "f32", "fp8"})),
+    KEY(model, index_dtype, value.first_word({"bf16", "f32", "fp8"})),
+    KEY(model, quantization, value.first_word({"none", "int8"})),
+
+    KEY(server, host, value.text()),
+    KEY(server, port, value.integer(0, 65535)),
+    KEY(server, drain_timeout, value.duration(0ms)),
+
+    KEY(cluster, state_dir, value.text()),
+
+    KEY(admission, enabled, value.boolean()),
+    KEY(admission, max_queued_requests, value.integer(0, million)),
+    KEY(admission, max_queued_tokens, value.long_integer(1, trillion)),
+    KEY(admission, max_wait, value.duration()),
+    KEY(admission, max_resume_wait, value.duration()),
+
+    KEY(recovery, max_attempts, value.integer(1, million)),
+    KEY(recovery, max_pause, value.duration(0ms)),
+    KEY(recovery, watchdog, value.duration()),
+    KEY(recovery, handoff_timeout, value.duration()),
+    KEY(recovery, max_restarts, value.integer(0, million)),
+    KEY(recovery, restart_window, value.duration()),
+    KEY(recovery, max_backoff, value.duration()),
+
+    KEY(group, role, role_of(value)),
+    KEY(group, tp, value.one_of({1, 2, 4, 8})),
+    {"group", "replicas", [](Draft& draft, const Value& value) { draft.replicas = value.integer(1, 64); }},
+    KEY(group, device, value.word({"auto", "cpu", "cuda"})),
+    KEY(group, threads, value.integer(1, 1024)),
+    KEY(group, kv_tokens, value.long_integer(1, trillion)),
+    KEY(group, mem_fraction, value.fraction()),
+    KEY(group, max_running_requests, value.integer(1, 65536)),
+    KEY(group, chunk_tokens, value.integer(1, million)),
+};
+
+#undef KEY
+
+}  // namespace
+
+std::span<const Key> schema() {
+  return keys;
+}
+
+}  // namespace baton::config

@@ -1,0 +1,27 @@
+// The keys of a config file: the table that each belongs in, what it takes and where its value goes.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "config/config.hpp"
+#include "config/value.hpp"
+
+namespace baton::config {
+
+// What has been read so far. `group` and `replicas` are those of the [[group]] being read.
+struct Draft : Config {
+  Group group;
+  int replicas = 1;
+};
+
+struct Key {
+  std::string_view table;
+  std::string_view name;
+  void (*read)(Draft& draft, const Value& value);
+};
+
+// The keys of one table are together.
+std::span<const Key> schema();
+
+}  // namespace baton::config

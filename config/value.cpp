@@ -1,0 +1,144 @@
+#include "config/value.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <charconv>
+#include <cmath>
+#include <span>
+
+#include "config/config.hpp"
+#include "config/nearest.hpp"
+
+namespace baton::config {
+namespace {
+
+using std::chrono::milliseconds;
+
+struct Unit {
+  std::string_view name;
+  double milliseconds;
+};
+
+constexpr std::array<Unit, 4> units{{{"ms", 1}, {"s", 1000}, {"m", 60'000}, {"h", 3'600'000}}};
+constexpr std::chrono::hours longest_duration{1000};
+
+bool is_control(char letter) {
+  return std::iscntrl(static_cast<unsigned char>(letter)) != 0;
+}
+
+std::string did_you_mean(std::string_view text) {
+  return "did you mean " + quote(text) + "?";
+}
+
+}  // namespace
+
+std::string quote(std::string_view text) {
+  std::size_t length = std::min<std::size_t>(text.size(), 100);
+  while (length < text.size() && (text[length] & 0xC0) == 0x80) ++length;  // To the end of a character.
+  std::string shown(text.substr(0, length));
+  std::replace_if(shown.begin(), shown.end(), is_control, ' ');
+  return '"' + shown + (length < text.size() ? "...\"" : "\"");
+}
+
+bool Value::boolean() const {
+  const auto* flag = std::get_if<bool>(&content_);
+  if (flag == nullptr) refuse_unquoted("true or false");
+  return *flag;
+}
+
+std::int64_t Value::long_integer(std::int64_t least, std::int64_t most) const {
+  const auto* number = std::get_if<std::int64_t>(&content_);
+  if (number == nullptr || *number < least || *number > most) {
+    refuse_unquoted(fmt::format("a whole number from {} to {}", least, most));
+  }
+  return *number;
+}
+
+int Value::one_of(std::initializer_list<int> choices) const {
+  const auto* number = std::get_if<std::int64_t>(&content_);
+  if (number == nullptr || std::find(choices.begin(), choices.end(), *number) == choices.end()) {
+    refuse_unquoted(fmt::format("one of {}", fmt::join(choices, ", ")));
+  }
+  return static_cast<int>(*number);
+}
+
+double Value::fraction() const {
+  double number = 0;
+  if (const auto* whole = std::get_if<std::int64_t>(&content_)) number = static_cast<double>(*whole);
+  if (const auto* real = std::get_if<double>(&content_)) number = *real;
+  const bool in_range = number > 0 && number <= 1;
+  if (!in_range) refuse_unquoted("a number above 0 and at most 1, such as 0.85");
+  return number;
+}
+
+std::string Value::text() const {
+  const auto* text = std::get_if<std::string>(&content_);
+  if (text == nullptr) refuse("text in quotes");
+  if (text->empty()) throw ConfigError(subject_ + " must not be empty");
+  if (std::any_of(text->begin(), text->end(), is_control)) {
+    throw ConfigError(subject_ + " holds a control character; a backslash is written \\\\");
+  }
+  return *text;
+}
+
+std::string Value::word(Words choices) const {
+  const std::string wanted = fmt::format("one of \"{}\"", fmt::join(choices, "\", \""));
+  const auto* text = std::get_if<std::string>(&content_);
+  if (text == nullptr) refuse(wanted);
+  if (std::find(choices.begin(), choices.end(), *text) != choices.end()) return *text;
+  const auto guess = nearest(*text, std::span(choices.begin(), choices.size()));
+  refuse(wanted, guess ? did_you_mean(*guess) : "");
+}
+
+std::string Value::first_word(Words choices) const {
+  std::string chosen = word(choices);
+  if (chosen == *choices.begin()) return chosen;
+  throw ConfigError(
+      fmt::format("{} = {} is not supported yet; use {}", subject_, written(), quote(*choices.begin())));
+}
+
+milliseconds Value::duration(milliseconds least) const {
+  constexpr std::string_view wanted = "a duration with a unit (ms, s, m or h)";
+  if (std::holds_alternative<std::int64_t>(content_) || std::holds_alternative<double>(content_)) {
+    refuse(wanted, did_you_mean(written() + "s"));
+  }
+  const auto* text = std::get_if<std::string>(&content_);
+  if (text == nullptr) refuse(wanted);
+
+  double count = 0;
+  const auto [rest, error] = std::from_chars(text->data(), text->data() + text->size(), count);
+  if (error != std::errc()) refuse(wanted, "an example is \"10s\"");
+  std::string_view name(rest, text->data() + text->size());
+  if (name.starts_with(' ')) name.remove_prefix(1);
+  if (name.empty()) refuse(wanted, did_you_mean(fmt::format("{}s", count)));
+  const auto* unit = std::find_if(units.begin(), units.end(), [&](Unit each) { return each.name == name; });
+  if (unit == units.end()) refuse(wanted, "an example is \"10s\"");
+
+  const std::chrono::duration<double, std::milli> exact(count * unit->milliseconds);
+  if (!std::isfinite(count) || exact < least || exact > longest_duration) {
+    refuse(fmt::format("from {}ms to {}h", least.count(), longest_duration.count()));
+  }
+  return std::chrono::round<milliseconds>(exact);
+}
+
+std::string Value::written() const {
+  if (const auto* flag = std::get_if<bool>(&content_)) return fmt::to_string(*flag);
+  if (const auto* whole = std::get_if<std::int64_t>(&content_)) return fmt::to_string(*whole);
+  if (const auto* real = std::get_if<double>(&content_)) return fmt::format("{:#}", *real);
+  if (const auto* text = std::get_if<std::string>(&content_)) return quote(*text);
+  return std::string(std::get<Other>(content_).kind);
+}
+
+void Value::refuse(std::string_view wanted, std::string_view advice) const {
+  const std::string_view separator = advice.empty() ? "" : "; ";
+  throw ConfigError(fmt::format("{} must be {}, not {}{}{}", subject_, wanted, written(), separator, advice));
+}
+
+void Value::refuse_unquoted(std::string_view wanted) const {
+  refuse(wanted, std::holds_alternative<std::string>(content_) ? "it takes no quotes" : "");
+}
+
+}  // namespace baton::config

@@ -1,0 +1,49 @@
+// One value of a config file, read as the type that its key wants.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <initializer_list>
+#include <string>
+#include <string_view>
+#include <variant>
+
+namespace baton::config {
+
+// `text` in double quotes, fit for one line of a message: shortened, and without control characters.
+std::string quote(std::string_view text);
+
+// Each reader throws ConfigError if the value is of another type or out of range.
+class Value {
+ public:
+  // A kind of TOML value that no key takes, such as "an array".
+  struct Other {
+    std::string_view kind;
+  };
+  using Content = std::variant<Other, bool, std::int64_t, double, std::string>;
+  using Words = std::initializer_list<std::string_view>;
+
+  // `subject` opens each message, as in "local.toml:7: server.port".
+  Value(std::string subject, Content content) : subject_(std::move(subject)), content_(std::move(content)) {}
+
+  bool boolean() const;
+  int integer(int least, int most) const { return static_cast<int>(long_integer(least, most)); }
+  std::int64_t long_integer(std::int64_t least, std::int64_t most) const;
+  int one_of(std::initializer_list<int> choices) const;
+  double fraction() const;
+  std::string text() const;
+  std::string word(Words choices) const;
+  // Refuses as not supported yet each of `choices` but the first.
+  std::string first_word(Words choices) const;
+  std::chrono::milliseconds duration(std::chrono::milliseconds least = std::chrono::milliseconds(1)) const;
+
+ private:
+  std::string written() const;
+  [[noreturn]] void refuse(std::string_view wanted, std::string_view advice = {}) const;
+  [[noreturn]] void refuse_unquoted(std::string_view wanted) const;
+
+  std::string subject_;
+  Content content_;
+};
+
+}  // namespace baton::config

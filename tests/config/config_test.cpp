@@ -1,0 +1,187 @@
+// The config loader: what it reads, and what it says of each kind of mistake.
+#include "config/config.hpp"
+
+#include <doctest/doctest.h>
+
+#include <cstdlib>
+#include <fstream>
+#include <sstream>
+
+#include "config/schema.hpp"
+
+namespace baton::config {
+namespace {
+
+using namespace std::chrono_literals;
+namespace fs = std::filesystem;
+
+const std::string model = "[model]\npath = \"org/name\"\n";
+
+Config parse(const std::string& text) {
+  return parse_config(text, "/site/a.toml");
+}
+
+std::string error_of(const std::string& text) {
+  try {
+    parse_config(text, "a.toml");
+  } catch (const ConfigError& error) {
+    return error.what();
+  }
+  return "no error";
+}
+
+TEST_CASE("only the model's path is required") {
+  const Config config = parse(model);
+  CHECK(config.model.name == "org/name");
+  CHECK(config.model.folder == "/site/org/name");
+  CHECK(config.cluster.state_dir == "/site/state");
+  REQUIRE(config.groups.size() == 2);
+  CHECK(config.groups[0].name == "prefill-0");
+  CHECK(config.groups[1].name == "decode-0");
+  CHECK(config.groups[1].role == Role::decode);
+}
+
+TEST_CASE("each kind of value is read") {
+  const Config config = parse(R"(
+    model = {path = "../my modèl", name = "m", context_length = 4_096, kv_dtype = "fp8", quantization = "none"}
+    server = {host = "::1", port = 0, drain_timeout = "0s"}
+    cluster.state_dir = "~/state"
+    admission = {enabled = false, max_queued_requests = 0, max_queued_tokens = 5_000_000_000}
+    recovery = {max_pause = "2h", watchdog = "1.5s", handoff_timeout = "250 ms", restart_window = "5m"}
+    group = [{role = "mixed", tp = 8, mem_fraction = 0.5, threads = 3, device = "cpu"}])");
+  CHECK(config.model.folder == "/my modèl");
+  CHECK(config.model.name == "m");
+  CHECK(config.model.context_length == 4096);
+  CHECK(config.model.kv_dtype == "fp8");
+  CHECK(config.server.port == 0);
+  CHECK(config.server.drain_timeout == 0s);
+  CHECK(config.cluster.state_dir == (fs::path(std::getenv("HOME")) / "state").lexically_normal());
+  CHECK_FALSE(config.admission.enabled);
+  CHECK(config.admission.max_queued_requests == 0);
+  CHECK(config.admission.max_queued_tokens == 5'000'000'000);
+  CHECK(config.recovery.max_pause == 2h);
+  CHECK(config.recovery.watchdog == 1500ms);
+  CHECK(config.recovery.handoff_timeout == 250ms);
+  CHECK(config.recovery.restart_window == 5min);
+  REQUIRE(config.groups.size() == 1);
+  CHECK(config.groups[0].tp == 8);
+  CHECK(config.groups[0].mem_fraction == 0.5);
+  CHECK(config.groups[0].threads == 3);
+}
+
+TEST_CASE("replicas are numbered by role, and each knows its lines") {
+  const Config config = parse(model + R"([[group]]
+    role = "decode"
+    replicas = 2
+    kv_tokens = 512
+    [[group]]
+    role = "prefill"
+    [[group]]
+    role = "decode")");
+  std::string names;
+  for (const Group& group : config.groups) names += group.name + " ";
+  CHECK(names == "decode-0 decode-1 prefill-0 decode-2 ");
+  CHECK(config.groups[1].kv_tokens == 512);
+  CHECK_FALSE(config.groups[3].kv_tokens);
+  CHECK(config.where("model.path") == "/site/a.toml:2");
+  CHECK(config.where("group.decode-1.kv_tokens") == "/site/a.toml:6");
+  CHECK(config.where("group.decode-2") == "/site/a.toml:9");
+  CHECK(config.where("group.decode-2.kv_tokens") == "/site/a.toml");
+}
+
+TEST_CASE("a byte-order mark and CRLF change nothing") {
+  const Config config = parse("\xEF\xBB\xBF[model]\r\npath = \"x\"\r\n\r\n[server]\r\nport = 7 # é\r\n");
+  CHECK(config.server.port == 7);
+  CHECK(config.where("server.port") == "/site/a.toml:5");
+}
+
+struct Mistake {
+  const char* text;  // Follows the two lines of `model`.
+  const char* message;
+};
+
+const Mistake mistakes[] = {
+    {"kv_dtpye = 1", R"(3: unknown key "kv_dtpye" in [model]; did you mean "kv_dtype"?)"},
+    {"port = 1", R"(3: unknown key "port" in [model]; it belongs in [server])"},
+    {"max-wait = 1", R"(3: unknown key "max-wait" in [model]; did you mean "max_wait" in [admission]?)"},
+    {"[server]\nzzz = 1\naaa = 1",
+     R"(4: unknown key "zzz" in [server]; its keys are host, port, drain_timeout)"},
+    {"[[group]]\ntp_size = 2", R"(4: unknown key "tp_size" in [[group]]; did you mean "tp"?)"},
+    {"[sevrer]", R"(3: unknown table "sevrer"; did you mean [server]?)"},
+    {"[[groups]]", R"(3: unknown table "groups"; did you mean [[group]]?)"},
+    {"[decode]", R"(3: unknown table "decode"; did you mean [[group]] with role = "decode"?)"},
+    {"[group]", "3: each group is a table with double brackets; did you mean [[group]]?"},
+    {"[[server]]", "3: server must be one table, written [server] with its keys below"},
+    {"[hicache]", "3: [hicache] is not supported yet; remove the table"},
+    {"quantization = 'int8'", R"(3: model.quantization = "int8" is not supported yet; use "none")"},
+    {"name = 3", "3: model.name must be text in quotes, not 3"},
+    {"name = ''", "3: model.name must not be empty"},
+    {R"(name = "a\nb")", R"(3: model.name holds a control character; a backslash is written \\)"},
+    {"kv_dtype = 'BF16'",
+     R"(3: model.kv_dtype must be one of "bf16", "f32", "fp8", not "BF16"; did you mean "bf16"?)"},
+    {"[server]\nport = 65536", "4: server.port must be a whole number from 0 to 65535, not 65536"},
+    {"[server]\nport = 80.0", "4: server.port must be a whole number from 0 to 65535, not 80.0"},
+    {"[server]\nport = '80'",
+     R"(4: server.port must be a whole number from 0 to 65535, not "80"; it takes no quotes)"},
+    {"[admission]\nenabled = []", "4: admission.enabled must be true or false, not an array"},
+    {"[admission]\nmax_wait = 10",
+     R"(4: admission.max_wait must be a duration with a unit (ms, s, m or h), not 10; did you mean "10s"?)"},
+    {"[recovery]\nwatchdog = '5'",
+     R"(4: recovery.watchdog must be a duration with a unit (ms, s, m or h), not "5"; did you mean "5s"?)"},
+    {"[recovery]\nwatchdog = '-1s'", R"(4: recovery.watchdog must be from 1ms to 1000h, not "-1s")"},
+    {"[recovery]\nwatchdog = 'nans'", R"(4: recovery.watchdog must be from 1ms to 1000h, not "nans")"},
+    {"[[group]]\ntp = 3", "4: group.tp must be one of 1, 2, 4, 8, not 3"},
+    {"[[group]]\nmem_fraction = nan",
+     "4: group.mem_fraction must be a number above 0 and at most 1, such as 0.85, not nan"},
+    {"[[group]]\ntp = 2", R"(3: group.role is required: one of "prefill", "decode", "mixed")"},
+    {"[[group]]\nrole = 'mixed'\nmem_fraction = 1\nkv_tokens = 9",
+     "6: group.kv_tokens and group.mem_fraction both size the KV pool; keep one of them"},
+    {"[[group]]\nrole = 'prefill'",
+     R"(3: no [[group]] has role = "decode"; a cluster needs a mixed group, or both a prefill and a decode group)"},
+};
+
+TEST_CASE("a mistake names its file, line and key, and what was meant") {
+  for (const Mistake& mistake : mistakes) {
+    CHECK(error_of(model + mistake.text) == std::string("a.toml:") + mistake.message);
+  }
+  CHECK(error_of("").starts_with("a.toml: model.path is required"));
+  CHECK(error_of("\n[model]").starts_with("a.toml:2: model.path is required"));
+  CHECK(error_of("path = 'x'") == R"(a.toml:1: unknown key "path" outside any table; it belongs in [model])");
+}
+
+TEST_CASE("a syntax error shows its line") {
+  const std::string bare = error_of(model + "[admission]\nmax_wait = 10s\n");
+  CHECK(bare.starts_with(R"(a.toml:4: cannot read "max_wait = 10s": )"));
+  CHECK(bare.ends_with(R"(go in quotes, as in "10s")"));
+  CHECK(error_of(model + "path = 'again'").starts_with(R"(a.toml:3: cannot read "path = 'again'")"));
+  CHECK(error_of(model + "name = 'caf\xE9'").ends_with("save the file as UTF-8"));
+  for (const char* text :
+       {"[", "[=]", "[[", "[[]]", "[.]", "[\n", "[#", "a.=1", "a = [,]", "a = {=}", "a = 1979-"}) {
+    CHECK(error_of(model + text).starts_with("a.toml:3: cannot read"));
+  }
+}
+
+TEST_CASE("a file that cannot be a config is refused with the cause") {
+  CHECK_THROWS_WITH(load_config("/absent.toml"),
+                    "/absent.toml: cannot read the config file: No such file or directory");
+  CHECK_THROWS_WITH(load_config("/"), "/: cannot read the config file: Is a directory");
+  CHECK_THROWS_WITH(load_config("/dev/zero"), "/dev/zero: a config file is at most 64 KiB");
+}
+
+TEST_CASE("the examples load") {
+  CHECK(load_config(BATON_SOURCE "/config/local.toml").groups.size() == 2);
+  CHECK(load_config(BATON_SOURCE "/config/mixed.toml").groups.at(0).name == "mixed-0");
+  CHECK(load_config(BATON_SOURCE "/config/tp4.toml").groups.at(1).tp == 4);
+}
+
+TEST_CASE("the manual lists every key") {
+  std::ostringstream manual;
+  manual << std::ifstream(BATON_SOURCE "/docs/configuration.md").rdbuf();
+  for (const Key& key : schema()) {
+    const std::string row = "| `" + std::string(key.name) + "` |";
+    CHECK_MESSAGE(manual.str().find(row) != std::string::npos, row);
+  }
+}
+
+}  // namespace
+}  // namespace baton::config
