@@ -7,7 +7,7 @@
 namespace baton::model {
 
 enum class HubFiles {
-  metadata,  // The configs, the tokenizer, the chat template and the index of the weights.
+  metadata,  // The configs, the tokenizer and the chat template.
   all,       // Those and the weights.
 };
 

@@ -1,0 +1,58 @@
+// Asks the hub about one model's files, and fetches their bytes, over HTTP.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+#include "model/hub/settings.hpp"
+
+namespace baton::model {
+
+// A failure that a second try may not meet.
+class TransientHubError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+// Whether `text` is safe as one part of a path or URL: letters, digits, '-', '_' and inner single dots.
+bool is_plain_name(std::string_view text);
+
+// `commit` and `etag` are plain names.
+struct RemoteFile {
+  std::string name;
+  std::string commit;
+  std::string etag;  // Names the content. For a large file it is the SHA-256.
+  std::optional<std::uint64_t> size;
+};
+
+class HubClient {
+ public:
+  // Takes bytes, and the place in the file where they start.
+  using Sink = std::function<void(std::uint64_t offset, std::string_view bytes)>;
+
+  HubClient(HubSettings settings, std::string model);
+
+  // Nothing if the model has no such file.
+  std::optional<RemoteFile> describe(const std::string& revision, const std::string& name);
+
+  // Asks for the bytes from `offset` on. A server that cannot skip gives them from 0.
+  void fetch(const RemoteFile& file, std::uint64_t offset, const Sink& sink);
+
+ private:
+  struct Response;
+
+  void prepare(const std::string& revision, const std::string& name, Response& response);
+  void perform(Response& response);
+  [[noreturn]] void refuse(const Response& response, const std::string& name) const;
+
+  HubSettings settings_;
+  std::string model_;
+  std::unique_ptr<void, void (*)(void*)> curl_;  // Kept, so that requests share a connection.
+};
+
+}  // namespace baton::model

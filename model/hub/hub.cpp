@@ -1,0 +1,133 @@
+#include "model/hub/hub.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <functional>
+#include <iostream>
+
+#include "model/hub/cache.hpp"
+#include "model/hub/client.hpp"
+#include "model/hub/retry.hpp"
+#include "model/hub/settings.hpp"
+
+namespace baton::model {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::array required_files{"config.json", "tokenizer.json"};
+constexpr std::array optional_files{"generation_config.json", "tokenizer_config.json", "chat_template.jinja"};
+constexpr const char* single_weights = "model.safetensors";
+
+// NAME or OWNER/NAME. The cache writes the slash as "--", so the hub forbids that within a name.
+bool is_hub_name(std::string_view name) {
+  const std::size_t slash = name.find('/');
+  if (name.find("--") != std::string_view::npos) return false;
+  if (slash == std::string_view::npos) return is_plain_name(name);
+  return is_plain_name(name.substr(0, slash)) && is_plain_name(name.substr(slash + 1));
+}
+
+class Fetcher {
+ public:
+  Fetcher(const HubSettings& settings, std::string model, HubFiles files)
+      : settings_(settings), model_(std::move(model)), files_(files), cache_(settings.cache, model_) {}
+
+  fs::path fetch() {
+    const std::optional<std::string> cached = cache_.main_commit();
+    const std::optional<std::string> missing = cached ? first_missing(*cached) : required_files[0];
+    if (!missing && (settings_.offline || knows_optional_files(*cached))) return cache_.snapshot(*cached);
+    if (settings_.offline) {
+      throw std::runtime_error(fmt::format(
+          "model {} is not a folder, the cache {} lacks its {}, and HF_HUB_OFFLINE forbids a download",
+          model_, settings_.cache.string(), *missing));
+    }
+    try {
+      return download();
+    } catch (const std::runtime_error& error) {
+      if (missing) throw;
+      std::cerr << fmt::format("Using {} as cached, which may lack optional files: {}\n", model_,
+                               error.what());
+      return cache_.snapshot(*cached);
+    }
+  }
+
+ private:
+  using Obtain = std::function<bool(const std::string& name)>;
+
+  // Calls `obtain` on each file that the model cannot do without, and returns the first that it fails on.
+  std::optional<std::string> obtain_required(const std::string& commit, const Obtain& obtain) const {
+    for (const char* name : required_files) {
+      if (!obtain(name)) return name;
+    }
+    if (files_ == HubFiles::metadata || obtain(single_weights)) return std::nullopt;
+    if (!obtain(weights_index)) return single_weights;
+    for (const std::string& shard : cache_.shards(commit)) {
+      if (!obtain(shard)) return shard;
+    }
+    return std::nullopt;
+  }
+
+  std::optional<std::string> first_missing(const std::string& commit) const {
+    return obtain_required(commit, [&](const std::string& name) { return cache_.has(commit, name); });
+  }
+
+  bool knows_optional_files(const std::string& commit) const {
+    return std::all_of(optional_files.begin(), optional_files.end(), [&](const char* name) {
+      return cache_.has(commit, name) || cache_.is_known_absent(commit, name);
+    });
+  }
+
+  // Every file comes from one commit, even if the branch moves meanwhile.
+  fs::path download() {
+    HubClient client(settings_, model_);
+    const auto config = with_retries([&] { return client.describe("main", required_files[0]); });
+    if (!config) throw lacks(required_files[0]);
+    const std::string& commit = config->commit;
+
+    const Obtain obtain = [&](const std::string& name) { return download_file(client, commit, name); };
+    for (const char* name : optional_files) obtain(name);
+    if (const auto missing = obtain_required(commit, obtain)) throw lacks(*missing);
+    cache_.set_main_commit(commit);
+    return cache_.snapshot(commit);
+  }
+
+  bool download_file(HubClient& client, const std::string& commit, const std::string& name) {
+    if (cache_.has(commit, name)) return true;
+    const std::optional<RemoteFile> file = with_retries([&] { return client.describe(commit, name); });
+    if (!file) {
+      cache_.mark_absent(commit, name);
+      return false;
+    }
+    if (!is_announced_)
+      std::cerr << fmt::format("Downloading {} into {}\n", model_, settings_.cache.string());
+    is_announced_ = true;
+    cache_.add(client, *file);
+    return true;
+  }
+
+  std::runtime_error lacks(const std::string& name) const {
+    return std::runtime_error(fmt::format("{} on the hub has no {}, which baton needs", model_, name));
+  }
+
+  HubSettings settings_;
+  std::string model_;
+  HubFiles files_;
+  ModelCache cache_;
+  bool is_announced_ = false;
+};
+
+}  // namespace
+
+fs::path fetch_model(const std::string& name, HubFiles files) {
+  if (!is_hub_name(name)) throw std::runtime_error(fmt::format("the model folder {} does not exist", name));
+  try {
+    return Fetcher(HubSettings::from_environment(), name, files).fetch();
+  } catch (const fs::filesystem_error& error) {
+    throw std::runtime_error(fmt::format("cannot keep {} in the cache (HF_HOME moves it): {}: {}", name,
+                                         error.path1().string(), error.code().message()));
+  }
+}
+
+}  // namespace baton::model
