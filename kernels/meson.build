@@ -1,0 +1,21 @@
+highway = dependency('libhwy', include_type: 'system')
+
+kernels = declare_dependency(
+  link_with: static_library(
+    'kernels',
+    'cpu/device.cpp',
+    'cpu/sampler.cpp',
+    'cpu/simd.cpp',
+    'cpu/thread_pool.cpp',
+    'dtype.cpp',
+    'host_device.cpp',
+    'mapping.cpp',
+    'matrix.cpp',
+    'reference/device.cpp',
+    'reference/draw.cpp',
+    include_directories: root,
+    dependencies: [fmt, highway, threads],
+  ),
+  include_directories: root,
+  dependencies: threads,
+)

@@ -1,0 +1,21 @@
+model = declare_dependency(
+  link_with: static_library(
+    'model',
+    'cache_layout.cpp',
+    'checkpoint.cpp',
+    'decoder.cpp',
+    'handoff.cpp',
+    'json_file.cpp',
+    'kv_cache.cpp',
+    'rank_weights.cpp',
+    'rope.cpp',
+    'runner.cpp',
+    'shard.cpp',
+    'spec.cpp',
+    'step_plan.cpp',
+    'weight_layout.cpp',
+    'weights.cpp',
+    dependencies: [fmt, json, kernels],
+  ),
+  dependencies: kernels,
+)

@@ -3,8 +3,10 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <span>
 
 #include "kernels/mapping.hpp"
+#include "kernels/matrix.hpp"
 #include "model/spec.hpp"
 #include "model/weight_layout.hpp"
 

@@ -1,0 +1,39 @@
+// Draws a token in time linear in the vocabulary: top-k and top-p select, and never sort it.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "kernels/cpu/simd.hpp"
+
+namespace baton::kernels::cpu {
+
+// One for each thread. It keeps its scratch memory from one draw to the next.
+class Sampler {
+ public:
+  explicit Sampler(const SimdKernels& kernels) : kernels_(kernels) {}
+
+  // Overwrites `logits`, which has room for the padded vocabulary.
+  DrawResult draw(float* logits, int vocab_size, const DrawRequest& request);
+
+ private:
+  int choose(const DrawRequest& request);
+  double weigh(float scale);
+  void select_likeliest(int count);
+  void select_heavier_than(float weight);
+  void keep_nucleus(double mass);
+  double weigh_only_selected();
+  double mass_of(std::span<const ScoredToken> tokens) const;
+  int token_at(double mass) const;
+  void add_logprobs(int top_tokens, DrawResult& result);
+
+  const SimdKernels& kernels_;
+  std::span<float> logits_;  // Padded.
+  int vocab_size_ = 0;
+  float highest_ = 0;
+  std::vector<float> weights_;         // For each token; 1 for the likeliest.
+  std::vector<double> run_weights_;    // The sum of each run of weights.
+  std::vector<ScoredToken> selected_;  // Scores are logits.
+};
+
+}  // namespace baton::kernels::cpu

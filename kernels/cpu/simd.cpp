@@ -1,0 +1,60 @@
+// Highway includes this file again for each instruction set, each time in a namespace of its own.
+#include "kernels/cpu/simd.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstring>
+#include <limits>
+
+#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SSE4 | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
+#define HWY_TARGET_INCLUDE "kernels/cpu/simd.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#if HWY_TARGET & (HWY_AVX2 | HWY_AVX3 | HWY_NEON)
+HWY_BEFORE_NAMESPACE();
+
+// Each of these builds on those before it.
+#include "kernels/cpu/simd/vector.hpp"
+
+#include "kernels/cpu/simd/tile.hpp"
+
+#include "kernels/cpu/simd/attention.hpp"
+#include "kernels/cpu/simd/matmul.hpp"
+#include "kernels/cpu/simd/rows.hpp"
+
+HWY_AFTER_NAMESPACE();
+
+namespace baton::kernels::cpu::HWY_NAMESPACE {
+const SimdKernels kernels{HWY_TARGET == HWY_AVX3   ? "avx512"
+                          : HWY_TARGET == HWY_AVX2 ? "avx2"
+                                                   : "neon",
+                          add_norm,
+                          matmul,
+                          rotate_and_store,
+                          attention,
+                          clamp_logits,
+                          exponentiate};
+}  // namespace baton::kernels::cpu::HWY_NAMESPACE
+#endif
+
+#if HWY_ONCE
+namespace baton::kernels::cpu {
+
+std::vector<const SimdKernels*> supported_kernels() {
+  std::vector<const SimdKernels*> supported;
+#if HWY_TARGETS & HWY_AVX3
+  if ((hwy::SupportedTargets() & HWY_AVX3) != 0) supported.push_back(&N_AVX3::kernels);
+#endif
+#if HWY_TARGETS & HWY_AVX2
+  if ((hwy::SupportedTargets() & HWY_AVX2) != 0) supported.push_back(&N_AVX2::kernels);
+#endif
+#if HWY_ARCH_ARM_A64
+  supported.push_back(&N_NEON::kernels);  // Every arm64 CPU has it.
+#endif
+  return supported;
+}
+
+}  // namespace baton::kernels::cpu
+#endif

@@ -1,0 +1,69 @@
+// One strip of a matmul's outputs for a run of tokens. The strip's weights come from memory for the first
+// tile and from cache for the rest.
+
+namespace baton::kernels::cpu::HWY_NAMESPACE {
+
+// On each of a strip's four streams: together they cover the latency of memory.
+inline constexpr std::ptrdiff_t weight_prefetch_bytes = 1024;
+
+HWY_INLINE void add_tiles(TileSums& sums, const TileSums& more, const Product& product) {
+  for (int token = 0; token < product.tokens; ++token) {
+    for (int row = 0; row < product.panels * panel_rows; row += lanes) {
+      store(load(&sums[token][row]) + load(&more[token][row]), &sums[token][row]);
+    }
+  }
+}
+
+HWY_INLINE Vector with_bias(const float* sums, const float* bias, int row) {
+  return bias != nullptr ? load(sums + row) + load(bias + row) : load(sums + row);
+}
+
+HWY_INLINE Vector silu(Vector x) {
+  return x / (splat(1) + exp(hn::Min(hn::Neg(x), splat(exp_limit))));
+}
+
+HWY_INLINE void write_outputs(const Matmul& op, const float* sums, int token, int first_row, int rows) {
+  const float* bias = op.bias != nullptr ? op.bias + first_row : nullptr;
+  if (!op.gated) {
+    float* output = op.output.row(token) + first_row;
+    for (int row = 0; row < rows; row += lanes) store(with_bias(sums, bias, row), output + row);
+    return;
+  }
+  float* output = op.output.row(token) + first_row / 2;
+  for (int column = 0; column < rows / 2; column += lanes) {
+    const int gate = column / panel_rows * 2 * panel_rows + column % panel_rows;
+    store(silu(with_bias(sums, bias, gate)) * with_bias(sums, bias, gate + panel_rows), output + column);
+  }
+}
+
+inline void matmul(const Matmul& op, int strip, int first_token, int tokens) {
+  const int first_row = strip * strip_rows;
+  const std::span<const int> ends = op.slice_ends.empty() ? std::span(&op.weights.columns, 1) : op.slice_ends;
+  const int slices = static_cast<int>(ends.size());
+  std::array<Segment, max_slices> segments;
+  for (int slice = 0; slice < slices; ++slice) {
+    const int first = slice == 0 ? 0 : ends[slice - 1];
+    segments[slice] = {strip_at(op.weights, first_row, first), first, ends[slice] - first,
+                       weight_prefetch_bytes};
+  }
+
+  alignas(cache_line_bytes) std::array<TileSums, max_slices> sums;
+  Product product{.dtype = op.weights.dtype, .panels = panels_in_strip(first_row, op.weights.rows)};
+  for (int tile = first_token; tile < first_token + tokens; tile += tile_tokens) {
+    product.tokens = std::min(tile_tokens, first_token + tokens - tile);
+    for (int token = 0; token < product.tokens; ++token) product.inputs[token] = op.input.row(tile + token);
+    for (int slice = 0; slice < slices; ++slice) {
+      product.segments = std::span(&segments[slice], 1);
+      multiply(product, sums[slice]);
+    }
+    for (int gap = 1; gap < slices; gap *= 2) {
+      for (int slice = 0; slice < slices; slice += 2 * gap)
+        add_tiles(sums[slice], sums[slice + gap], product);
+    }
+    for (int token = 0; token < product.tokens; ++token) {
+      write_outputs(op, sums[0][token].data(), tile + token, first_row, product.panels * panel_rows);
+    }
+  }
+}
+
+}  // namespace baton::kernels::cpu::HWY_NAMESPACE

@@ -1,0 +1,158 @@
+// The inner loop of every product: up to 6 tokens by a strip of 4 panels. Matmul runs it on weights, and
+// attention on the keys and values of pages.
+//
+// Each output is one chain of multiply-adds over the columns in order, whatever the tile's shape. That is why
+// a token gets the same bits alone and in a batch.
+
+namespace baton::kernels::cpu::HWY_NAMESPACE {
+
+inline constexpr int panel_vectors = panel_rows / lanes;
+inline constexpr int cache_line_bytes = 64;
+
+// A run of columns of a strip.
+struct Segment {
+  // At the run's first column. Those past the product's count repeat the last, and their sums are unused.
+  std::array<const std::byte*, strip_panels> panels;
+  int first_input;  // The column of the inputs that it starts at.
+  int columns;
+  std::ptrdiff_t prefetch_ahead;  // From each byte read to one that will be needed soon.
+};
+
+using TileSums = std::array<std::array<float, strip_rows>, tile_tokens>;
+
+struct Product {
+  Dtype dtype;
+  int tokens;
+  int panels;
+  std::array<const float*, tile_tokens> inputs;
+  std::span<const Segment> segments;
+};
+
+// One vector of a column, where `pair` points at two neighbouring columns of a panel.
+template <Dtype Type, int Column>
+HWY_INLINE Vector load_column(const std::byte* pair, int vector) {
+  const int lane = vector * lanes;
+  if constexpr (Type == Dtype::bf16) {
+    const auto words = hn::LoadU(Words(), reinterpret_cast<const std::uint32_t*>(pair) + lane);
+    if constexpr (Column == 0) return hn::BitCast(Floats(), hn::ShiftLeft<16>(words));
+    return hn::BitCast(Floats(), words & hn::Set(Words(), 0xffff0000));
+  } else if constexpr (Type == Dtype::f16) {
+    const auto* halves = reinterpret_cast<const hwy::float16_t*>(pair) + Column * panel_rows + lane;
+    return hn::PromoteTo(Floats(), hn::LoadU(hn::Rebind<hwy::float16_t, Floats>(), halves));
+  } else {
+    return load(reinterpret_cast<const float*>(pair) + Column * panel_rows + lane);
+  }
+}
+
+// As many panels at once as fit: a register for each sum and each vector of weights, and two to spare. With
+// one token a vector of weights is used at once, and needs none.
+constexpr int panels_at_once(int tokens) {
+  const int registers = HWY_TARGET == HWY_AVX2 ? 16 : 32;
+  const int per_panel = panel_vectors * (tokens == 1 ? 1 : tokens + 1);
+  int panels = strip_panels;
+  while (panels * per_panel + 2 > registers) panels /= 2;
+  return panels;
+}
+
+// Every loop over tokens, panels and vectors is unrolled, so that the sums live in registers.
+template <Dtype Type, int Tokens>
+class Tile {
+ public:
+  static constexpr int panels = panels_at_once(Tokens);
+
+  HWY_INLINE Tile(const Product& product, int first_panel)
+      : inputs_(product.inputs), first_panel_(first_panel) {
+    HWY_UNROLL(24)
+    for (int index = 0; index < Tokens * vectors; ++index) sums_[index] = splat(0);
+  }
+
+  HWY_INLINE void add(const Segment& segment) {
+    const std::ptrdiff_t end = segment.first_input + segment.columns;
+    std::ptrdiff_t input = segment.first_input;
+    std::ptrdiff_t offset = 0;
+    for (; input + 1 < end; input += 2, offset += pair_bytes) {
+      prefetch(segment, offset + segment.prefetch_ahead);
+      add_column<0>(segment, offset, input);
+      add_column<1>(segment, offset, input + 1);
+    }
+    if (input < end) add_column<0>(segment, offset, input);
+  }
+
+  HWY_INLINE void write(TileSums& sums) const {
+    HWY_UNROLL(24)
+    for (int index = 0; index < Tokens * vectors; ++index) {
+      store(sums_[index], &sums[index / vectors][first_panel_ * panel_rows + index % vectors * lanes]);
+    }
+  }
+
+ private:
+  static constexpr int vectors = panels * panel_vectors;
+  static constexpr int pair_bytes = 2 * panel_rows * element_bytes(Type);
+
+  HWY_INLINE void prefetch(const Segment& segment, std::ptrdiff_t offset) const {
+    constexpr int lines = pair_bytes / cache_line_bytes;
+    HWY_UNROLL(8)
+    for (int index = 0; index < panels * lines; ++index) {
+      __builtin_prefetch(segment.panels[first_panel_ + index / lines] + offset +
+                         index % lines * cache_line_bytes);
+    }
+  }
+
+  template <int Column>
+  HWY_INLINE void add_column(const Segment& segment, std::ptrdiff_t offset, std::ptrdiff_t input) {
+    Vector weights[vectors];
+    HWY_UNROLL(16)
+    for (int vector = 0; vector < vectors; ++vector) {
+      const std::byte* pair = segment.panels[first_panel_ + vector / panel_vectors] + offset;
+      weights[vector] = load_column<Type, Column>(pair, vector % panel_vectors);
+    }
+    HWY_UNROLL(24)
+    for (int index = 0; index < Tokens * vectors; ++index) {
+      sums_[index] =
+          hn::MulAdd(splat(inputs_[index / vectors][input]), weights[index % vectors], sums_[index]);
+    }
+  }
+
+  const std::array<const float*, tile_tokens>& inputs_;
+  int first_panel_;
+  Vector sums_[Tokens * vectors];
+};
+
+template <Dtype Type, int Tokens>
+void multiply_as(const Product& product, TileSums& sums) {
+  for (int panel = 0; panel < product.panels; panel += Tile<Type, Tokens>::panels) {
+    Tile<Type, Tokens> tile(product, panel);
+    for (const Segment& segment : product.segments) tile.add(segment);
+    tile.write(sums);
+  }
+}
+
+template <Dtype Type>
+inline constexpr std::array multiply_by_tokens{multiply_as<Type, 1>, multiply_as<Type, 2>,
+                                               multiply_as<Type, 3>, multiply_as<Type, 4>,
+                                               multiply_as<Type, 5>, multiply_as<Type, 6>};
+
+// sums[token][row] = the sum over all the segments' columns, from zero.
+HWY_INLINE void multiply(const Product& product, TileSums& sums) {
+  const auto& by_tokens = product.dtype == Dtype::bf16  ? multiply_by_tokens<Dtype::bf16>
+                          : product.dtype == Dtype::f16 ? multiply_by_tokens<Dtype::f16>
+                                                        : multiply_by_tokens<Dtype::f32>;
+  by_tokens[product.tokens - 1](product, sums);
+}
+
+HWY_INLINE int panels_in_strip(int first_row, int rows) {
+  return std::min(strip_rows, rows - first_row) / panel_rows;
+}
+
+HWY_INLINE std::array<const std::byte*, strip_panels> strip_at(const Matrix& matrix, int first_row,
+                                                               int first_column) {
+  const int last_panel = panels_in_strip(first_row, matrix.rows) - 1;
+  const std::byte* first = matrix.data + matrix.offset(first_row, first_column);
+  std::array<const std::byte*, strip_panels> panels{};
+  for (int panel = 0; panel < strip_panels; ++panel) {
+    panels[panel] = first + std::min(panel, last_panel) * matrix.panel_stride;
+  }
+  return panels;
+}
+
+}  // namespace baton::kernels::cpu::HWY_NAMESPACE

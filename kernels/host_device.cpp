@@ -1,0 +1,50 @@
+#include "kernels/host_device.hpp"
+
+#include <algorithm>
+
+#include "kernels/mapping.hpp"
+
+namespace baton::kernels {
+
+Buffer HostDevice::allocate(std::size_t bytes) {
+  return map_zeros(bytes);
+}
+
+void HostDevice::upload(std::span<const std::byte> host, void* target) {
+  std::copy(host.begin(), host.end(), static_cast<std::byte*>(target));
+}
+
+void HostDevice::download(const void* source, std::span<std::byte> host) {
+  std::copy_n(static_cast<const std::byte*>(source), host.size(), host.begin());
+}
+
+void HostDevice::gather(std::span<const std::span<std::byte>> pieces, std::span<std::byte> host) {
+  for (const std::span<std::byte> piece : pieces) {
+    std::copy(piece.begin(), piece.end(), host.begin());
+    host = host.subspan(piece.size());
+  }
+}
+
+void HostDevice::scatter(std::span<const std::byte> host, std::span<const std::span<std::byte>> pieces) {
+  for (const std::span<std::byte> piece : pieces) {
+    std::copy_n(host.begin(), piece.size(), piece.begin());
+    host = host.subspan(piece.size());
+  }
+}
+
+void HostDevice::embed(const Embed& op) {
+  for (int row = 0; row < op.output.rows; ++row) {
+    for (int column = 0; column < op.table.columns; ++column) {
+      op.output.row(row)[column] = op.table.at(op.tokens[row], column);
+    }
+  }
+}
+
+void HostDevice::copy_rows(const CopyRows& op) {
+  for (int row = 0; row < op.output.rows; ++row) {
+    const float* source = op.input.row(op.indices != nullptr ? op.indices[row] : row);
+    std::copy_n(source, op.input.width, op.output.row(row) + op.first_column);
+  }
+}
+
+}  // namespace baton::kernels

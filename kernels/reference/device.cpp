@@ -1,0 +1,167 @@
+// The plain twin of each kernel: the definition written out, with sums in double.
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numeric>
+#include <vector>
+
+#include "kernels/host_device.hpp"
+#include "kernels/reference/draw.hpp"
+
+namespace baton::kernels {
+namespace {
+
+void normalize(const Norm& norm, const float* input, float* output) {
+  double squares = 0;
+  for (int index = 0; index < norm.size; ++index) squares += double{input[index]} * input[index];
+  const double scale = 1 / std::sqrt(squares / norm.size + norm.epsilon);
+  for (int index = 0; index < padded(norm.size); ++index) {
+    output[index] = static_cast<float>(input[index] * scale * norm.weight[index]);
+  }
+}
+
+float dot(const Matrix& matrix, int row, const float* input, int first_column, int end_column) {
+  double sum = 0;
+  for (int column = first_column; column < end_column; ++column) {
+    sum += double{matrix.at(row, column)} * input[column];
+  }
+  return static_cast<float>(sum);
+}
+
+float sum_of_slices(const Matmul& op, const float* input, int row) {
+  if (op.slice_ends.empty()) return dot(op.weights, row, input, 0, op.weights.columns);
+  std::array<float, max_slices> sums{};
+  for (std::size_t slice = 0; slice < op.slice_ends.size(); ++slice) {
+    sums[slice] =
+        dot(op.weights, row, input, slice == 0 ? 0 : op.slice_ends[slice - 1], op.slice_ends[slice]);
+  }
+  for (std::size_t count = op.slice_ends.size() / 2; count > 0; count /= 2) {
+    for (std::size_t pair = 0; pair < count; ++pair) sums[pair] = sums[2 * pair] + sums[2 * pair + 1];
+  }
+  return sums[0];
+}
+
+float product(const Matmul& op, int token, int row) {
+  const float sum = sum_of_slices(op, op.input.row(token), row);
+  return op.bias != nullptr ? sum + op.bias[row] : sum;
+}
+
+float gated_product(const Matmul& op, int token, int column) {
+  const int gate_row = column / panel_rows * 2 * panel_rows + column % panel_rows;
+  const double gate = product(op, token, gate_row);
+  return static_cast<float>(gate / (1 + std::exp(-gate)) * product(op, token, gate_row + panel_rows));
+}
+
+void rotate_heads(const RotateAndStore& op, int token, const Activations& heads, const Norm& norm) {
+  const int half = op.head_dim / 2;
+  const float* cosines = op.rotations + static_cast<std::ptrdiff_t>(token) * op.head_dim;
+  const float* sines = cosines + half;
+  for (int column = 0; column < heads.width; column += op.cache.head_width) {
+    float* head = heads.row(token) + column;
+    if (norm.weight != nullptr) normalize(norm, head, head);
+    for (int index = 0; index < half; ++index) {
+      const float low = head[index];
+      const float high = head[half + index];
+      head[index] = low * cosines[index] - high * sines[index];
+      head[half + index] = high * cosines[index] + low * sines[index];
+    }
+  }
+}
+
+void store_head(const RotateAndStore& op, int token, int head) {
+  const PagedKv& cache = op.cache;
+  const KvSlot slot = op.slots[token];
+  std::byte* keys = cache.block(slot.page, head);
+  std::byte* values = keys + cache.matrix_bytes();
+  for (int channel = 0; channel < cache.head_width; ++channel) {
+    const int column = head * cache.head_width + channel;
+    store_element(cache.dtype, op.keys.row(token)[column],
+                  keys + cache.keys(slot.page, head).offset(slot.index, channel));
+    store_element(cache.dtype, op.values.row(token)[column],
+                  values + cache.values(slot.page, head).offset(channel, slot.index));
+  }
+}
+
+void attend(const Attention& op, const QueryBlock& block, int token, int head) {
+  const int width = op.cache.head_width;
+  const int column = head * width;
+  const int kv_head = (head + op.group_offset) / op.group_size;
+  const std::int32_t* pages = op.pages + block.page_table;
+  const float* query = op.queries.row(block.first_row + token) + column;
+
+  std::vector<double> weights(block.first_position + token + 1);
+  for (int key = 0; key < std::ssize(weights); ++key) {
+    const Matrix keys = op.cache.keys(pages[key / page_tokens], kv_head);
+    weights[key] = double{op.scale} * dot(keys, key % page_tokens, query, 0, width);
+  }
+  const double highest = *std::max_element(weights.begin(), weights.end());
+  for (double& weight : weights) weight = std::exp(weight - highest);
+  const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
+
+  for (int channel = 0; channel < width; ++channel) {
+    double sum = 0;
+    for (int key = 0; key < std::ssize(weights); ++key) {
+      sum += weights[key] * op.cache.values(pages[key / page_tokens], kv_head).at(channel, key % page_tokens);
+    }
+    op.output.row(block.first_row + token)[column + channel] = static_cast<float>(sum / total);
+  }
+}
+
+class ReferenceDevice final : public HostDevice {
+ public:
+  std::string numerics_id() const override { return "reference-1"; }
+
+  void add_norm(const AddNorm& op) override {
+    const Activations& residual = op.residual;
+    for (int token = 0; token < residual.rows; ++token) {
+      for (int column = 0; op.update != nullptr && column < residual.width; ++column) {
+        const float update = op.update[static_cast<std::ptrdiff_t>(token) * residual.width + column];
+        residual.row(token)[column] += op.bias != nullptr ? update + op.bias[column] : update;
+      }
+      normalize(op.norm, residual.row(token), op.output.row(token));
+    }
+  }
+
+  void matmul(std::span<const Matmul> ops) override {
+    for (const Matmul& op : ops) {
+      const int columns = op.gated ? op.weights.rows / 2 : op.weights.rows;
+      for (int token = 0; token < op.input.rows; ++token) {
+        for (int column = 0; column < columns; ++column) {
+          op.output.row(token)[column] =
+              op.gated ? gated_product(op, token, column) : product(op, token, column);
+        }
+      }
+    }
+  }
+
+  void rotate_and_store(const RotateAndStore& op) override {
+    for (int token = 0; token < op.queries.rows; ++token) {
+      rotate_heads(op, token, op.queries, op.query_norm);
+      rotate_heads(op, token, op.keys, op.key_norm);
+      for (int head = 0; head < op.cache.heads; ++head) store_head(op, token, head);
+    }
+  }
+
+  void attention(const Attention& op) override {
+    for (const QueryBlock& block : std::span(op.blocks, op.block_count)) {
+      for (int token = 0; token < block.tokens; ++token) {
+        for (int head = 0; head < op.queries.width / op.cache.head_width; ++head)
+          attend(op, block, token, head);
+      }
+    }
+  }
+
+  void draw(const Draw& op) override {
+    for (int row = 0; row < op.logits.rows; ++row) {
+      op.results[row] = reference::draw(std::span(op.logits.row(row), op.vocab_size), op.requests[row]);
+    }
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Device> make_reference_device() {
+  return std::make_unique<ReferenceDevice>();
+}
+
+}  // namespace baton::kernels

@@ -1,0 +1,156 @@
+// A safetensors file is the length of a JSON header in 8 little-endian bytes, the header, and the data.
+#include "model/checkpoint.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+
+#include <bit>
+#include <cerrno>
+#include <nlohmann/json.hpp>
+#include <set>
+#include <stdexcept>
+#include <system_error>
+
+#include "model/json_file.hpp"
+
+namespace baton::model {
+namespace {
+
+namespace fs = std::filesystem;
+using kernels::Dtype;
+using nlohmann::json;
+
+static_assert(std::endian::native == std::endian::little);
+
+constexpr std::uint64_t length_bytes = 8;
+constexpr std::string_view git_lfs_start = "version ";
+
+std::set<std::string> shard_names(const fs::path& index_file) {
+  const json index = read_json_object(index_file);
+  const auto weight_map = index.find("weight_map");
+  if (weight_map == index.end() || !weight_map->is_object()) {
+    throw std::runtime_error(fmt::format("{}: weight_map is missing", index_file.string()));
+  }
+  std::set<std::string> names;
+  for (const json& name : *weight_map) {
+    if (!name.is_string() || fs::path(name.get<std::string>()).has_parent_path()) {
+      throw std::runtime_error(fmt::format("{}: {:.200} is not the name of a file in this folder",
+                                           index_file.string(), name.dump()));
+    }
+    names.insert(name.get<std::string>());
+  }
+  return names;
+}
+
+bool is_list_of_counts(const json& entry, const char* key) {
+  const auto list = entry.find(key);
+  return list != entry.end() && list->is_array() &&
+         std::all_of(list->begin(), list->end(), [](const json& item) { return item.is_number_unsigned(); });
+}
+
+bool is_tensor_entry(const json& entry) {
+  return is_list_of_counts(entry, "shape") && is_list_of_counts(entry, "data_offsets") &&
+         entry["data_offsets"].size() == 2 && entry["data_offsets"][0] <= entry["data_offsets"][1] &&
+         entry.contains("dtype") && entry["dtype"].is_string();
+}
+
+}  // namespace
+
+void Checkpoint::File::refuse(const std::string& why) const {
+  throw std::runtime_error(fmt::format("{}: {}", path.string(), why));
+}
+
+void Checkpoint::File::read(std::uint64_t offset, std::span<std::byte> bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t count = pread(descriptor.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset));
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) refuse(std::generic_category().message(errno));
+    if (count == 0) refuse("the file is truncated");
+    bytes = bytes.subspan(count);
+    offset += count;
+  }
+}
+
+Checkpoint::Checkpoint(fs::path folder) : folder_(std::move(folder)) {
+  const fs::path single = folder_ / "model.safetensors";
+  const fs::path index = folder_ / "model.safetensors.index.json";
+  if (fs::exists(single)) {
+    add_file(single);
+  } else if (fs::exists(index)) {
+    for (const std::string& name : shard_names(index)) add_file(folder_ / name);
+  } else {
+    throw std::runtime_error(
+        fmt::format("{} has neither model.safetensors nor model.safetensors.index.json", folder_.string()));
+  }
+}
+
+std::string Checkpoint::read_header(const File& file, std::uint64_t file_bytes) {
+  std::uint64_t length = 0;
+  file.read(0, std::as_writable_bytes(std::span(&length, 1)));
+  if (std::string_view(reinterpret_cast<const char*>(&length), length_bytes) == git_lfs_start) {
+    file.refuse("this is a git-lfs pointer, not the weights; run `git lfs pull`");
+  }
+  if (length > max_json_bytes) file.refuse("not a safetensors file");
+  if (length_bytes + length > file_bytes) file.refuse("the file is truncated");
+  std::string header(length, '\0');
+  file.read(length_bytes, std::as_writable_bytes(std::span(header)));
+  return header;
+}
+
+void Checkpoint::add_file(const fs::path& path) {
+  std::error_code error;
+  const std::uint64_t file_bytes = fs::file_size(path, error);
+  if (error) throw std::runtime_error(fmt::format("cannot read {}: {}", path.string(), error.message()));
+  Descriptor descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (descriptor.get() < 0)
+    throw std::system_error(errno, std::generic_category(), "cannot read " + path.string());
+  const File& file = files_.emplace_back(File{path, std::move(descriptor)});
+
+  const std::string text = read_header(file, file_bytes);
+  const std::uint64_t data_start = length_bytes + text.size();
+  const json header = parse_json_object(text, path);
+  for (const auto& [name, entry] : header.items()) {
+    if (name == "__metadata__") continue;
+    const std::string quoted = fmt::format("{:.200}", json(name).dump());
+    if (!is_tensor_entry(entry)) file.refuse(fmt::format("the entry of tensor {} is malformed", quoted));
+    const auto begin = entry["data_offsets"][0].get<std::uint64_t>();
+    const auto end = entry["data_offsets"][1].get<std::uint64_t>();
+    if (end > file_bytes - data_start) {
+      file.refuse(fmt::format("the file is truncated: tensor {} ends past its {} bytes", quoted, file_bytes));
+    }
+    const Entry parsed{entry["dtype"].get<std::string>(), entry["shape"].get<std::vector<std::uint64_t>>(),
+                       files_.size() - 1, data_start + begin, end - begin};
+    if (!entries_.emplace(name, parsed).second)
+      file.refuse(fmt::format("tensor {} is in another shard too", quoted));
+  }
+}
+
+Checkpoint::Tensor Checkpoint::find(const std::string& name, const std::vector<std::uint64_t>& shape) const {
+  const auto found = entries_.find(name);
+  if (found == entries_.end()) {
+    throw std::runtime_error(fmt::format("{}: tensor {} is missing", folder_.string(), name));
+  }
+  const Entry& entry = found->second;
+  const File& file = files_[entry.file];
+  if (entry.dtype != "BF16" && entry.dtype != "F16" && entry.dtype != "F32") {
+    file.refuse(fmt::format("tensor {} is {:.50}; only BF16, F16 and F32 are supported", name,
+                            json(entry.dtype).dump()));
+  }
+  if (entry.shape != shape) {
+    file.refuse(fmt::format("tensor {} has shape [{}], but config.json implies [{}]", name,
+                            fmt::join(entry.shape, ", "), fmt::join(shape, ", ")));
+  }
+  const Dtype dtype = entry.dtype == "BF16" ? Dtype::bf16 : entry.dtype == "F16" ? Dtype::f16 : Dtype::f32;
+  std::uint64_t bytes = kernels::element_bytes(dtype);
+  for (const std::uint64_t size : shape) bytes *= size;
+  if (entry.bytes != bytes) {
+    file.refuse(fmt::format("tensor {} has {} bytes, but its shape needs {}", name, entry.bytes, bytes));
+  }
+  return {dtype, entry.file, entry.offset};
+}
+
+void Checkpoint::read(const Tensor& tensor, std::uint64_t offset, std::span<std::byte> bytes) const {
+  files_[tensor.file].read(tensor.offset + offset, bytes);
+}
+
+}  // namespace baton::model

@@ -1,0 +1,59 @@
+// The tensors of a folder's safetensors files, one or sharded. The files are untrusted: whatever is wrong
+// with them is a std::runtime_error that names the file or the tensor.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "kernels/dtype.hpp"
+#include "model/descriptor.hpp"
+
+namespace baton::model {
+
+class Checkpoint {
+ public:
+  struct Tensor {
+    kernels::Dtype dtype = kernels::Dtype::f32;
+    std::size_t file = 0;
+    std::uint64_t offset = 0;  // In the file.
+  };
+
+  explicit Checkpoint(std::filesystem::path folder);
+
+  // The tensor must have this shape, and be in bf16, f16 or f32.
+  Tensor find(const std::string& name, const std::vector<std::uint64_t>& shape) const;
+
+  // Fills `bytes` from `offset` in the tensor. Safe from any thread.
+  void read(const Tensor& tensor, std::uint64_t offset, std::span<std::byte> bytes) const;
+
+ private:
+  struct File {
+    std::filesystem::path path;
+    Descriptor descriptor;
+
+    void read(std::uint64_t offset, std::span<std::byte> bytes) const;
+    [[noreturn]] void refuse(const std::string& why) const;
+  };
+
+  struct Entry {
+    std::string dtype;
+    std::vector<std::uint64_t> shape;
+    std::size_t file = 0;
+    std::uint64_t offset = 0;
+    std::uint64_t bytes = 0;
+  };
+
+  void add_file(const std::filesystem::path& path);
+  static std::string read_header(const File& file, std::uint64_t file_bytes);
+
+  std::filesystem::path folder_;
+  std::vector<File> files_;
+  std::map<std::string, Entry> entries_;
+};
+
+}  // namespace baton::model

@@ -1,0 +1,47 @@
+#include "model/json_file.hpp"
+
+#include <fmt/core.h>
+
+#include <fstream>
+#include <nlohmann/json.hpp>
+#include <stdexcept>
+
+namespace baton::model {
+namespace {
+
+// Copying and printing JSON recurse.
+constexpr int max_depth = 64;
+
+}  // namespace
+
+nlohmann::json parse_json_object(std::string_view text, const std::filesystem::path& file) {
+  const auto limit_depth = [&](int depth, nlohmann::json::parse_event_t, nlohmann::json&) {
+    if (depth > max_depth)
+      throw std::runtime_error(fmt::format("{}: the JSON nests too deeply", file.string()));
+    return true;
+  };
+  try {
+    nlohmann::json value = nlohmann::json::parse(text, limit_depth);
+    if (!value.is_object())
+      throw std::runtime_error(fmt::format("{}: expected a JSON object", file.string()));
+    return value;
+  } catch (const nlohmann::json::exception& error) {
+    throw std::runtime_error(fmt::format("{}: not valid JSON: {:.200}", file.string(), error.what()));
+  }
+}
+
+nlohmann::json read_json_object(const std::filesystem::path& file) {
+  std::error_code error;
+  const std::uintmax_t size = std::filesystem::file_size(file, error);
+  if (error) throw std::runtime_error(fmt::format("cannot read {}: {}", file.string(), error.message()));
+  if (size > max_json_bytes) {
+    throw std::runtime_error(fmt::format("{}: larger than {} bytes", file.string(), max_json_bytes));
+  }
+  std::string text(size, '\0');
+  if (!std::ifstream(file, std::ios::binary).read(text.data(), std::ssize(text))) {
+    throw std::runtime_error(fmt::format("cannot read {}", file.string()));
+  }
+  return parse_json_object(text, file);
+}
+
+}  // namespace baton::model

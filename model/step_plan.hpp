@@ -1,0 +1,50 @@
+// A step's rows as the flat arrays that kernels read. It is made once, and every layer uses it.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "model/rope.hpp"
+#include "model/step.hpp"
+#include "model/workspace.hpp"
+
+namespace baton::model {
+
+// The random number for the token at `position`. It has no state, so it is the same after a hand-off or a
+// failover, and in any batch.
+double uniform_at(std::uint64_t seed, int position);
+
+class StepPlan {
+ public:
+  StepPlan(Workspace& workspace, const Spec& spec, RunnerLimits limits);
+
+  // Throws std::invalid_argument for rows beyond the limits, the vocabulary or the pool.
+  void assign(std::span<const Row> rows, int pool_pages);
+  void upload(kernels::Device& device) const;
+
+  int token_count() const { return static_cast<int>(tokens.host.size()); }
+  int draw_count() const { return static_cast<int>(draws.host.size()); }
+
+  // For each token.
+  Mirrored<Token> tokens;
+  Mirrored<kernels::KvSlot> slots;
+  Mirrored<float> rotations;
+
+  Mirrored<kernels::QueryBlock> query_blocks;
+  Mirrored<std::int32_t> page_tables;  // The rows' tables, one after another.
+
+  // For each row that samples.
+  Mirrored<std::int32_t> last_tokens;  // Its last token's index in the step.
+  Mirrored<kernels::DrawRequest> draws;
+
+ private:
+  void check(const Row& row, int pool_pages) const;
+  void add_tokens(const Row& row);
+  void add_draw(const Row& row);
+
+  Rope rope_;
+  int vocab_size_;
+  RunnerLimits limits_;
+};
+
+}  // namespace baton::model

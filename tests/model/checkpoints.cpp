@@ -1,0 +1,134 @@
+#include "tests/model/checkpoints.hpp"
+
+#include <cmath>
+#include <cstring>
+#include <fstream>
+#include <nlohmann/json.hpp>
+#include <random>
+#include <sstream>
+
+#include "model/descriptor.hpp"
+
+namespace baton::model::testing {
+
+namespace fs = std::filesystem;
+using kernels::Dtype;
+using nlohmann::json;
+
+fs::path fixture(const std::string& name) {
+  return fs::path(BATON_FIXTURES) / name;
+}
+
+std::string read_file(const fs::path& file) {
+  std::ostringstream bytes;
+  bytes << std::ifstream(file, std::ios::binary).rdbuf();
+  return bytes.str();
+}
+
+void write_file(const fs::path& file, const std::string& bytes) {
+  std::ofstream(file, std::ios::binary) << bytes;
+}
+
+Tensors read_f32_tensors(const fs::path& file) {
+  const std::string bytes = read_file(file);
+  std::uint64_t length = 0;
+  std::memcpy(&length, bytes.data(), sizeof length);
+  const json header = json::parse(bytes.substr(sizeof length, length));
+  Tensors tensors;
+  for (const auto& [name, entry] : header.items()) {
+    if (name == "__metadata__") continue;
+    const std::size_t begin = entry["data_offsets"][0];
+    const std::size_t end = entry["data_offsets"][1];
+    TestTensor& tensor = tensors[name];
+    entry["shape"].get_to(tensor.shape);
+    tensor.values.resize((end - begin) / sizeof(float));
+    std::memcpy(tensor.values.data(), &bytes[sizeof length + length + begin], end - begin);
+  }
+  return tensors;
+}
+
+void write_safetensors(const fs::path& file, const std::string& header, const std::string& data) {
+  const std::uint64_t length = header.size();
+  write_file(file, std::string(reinterpret_cast<const char*>(&length), sizeof length) + header + data);
+}
+
+void write_tensors(const fs::path& file, const Tensors& tensors) {
+  const std::map<Dtype, std::string> names{{Dtype::f32, "F32"}, {Dtype::bf16, "BF16"}, {Dtype::f16, "F16"}};
+  json header;
+  std::string data;
+  for (const auto& [name, tensor] : tensors) {
+    const std::size_t begin = data.size();
+    const std::size_t size = kernels::element_bytes(tensor.dtype);
+    data.resize(begin + tensor.values.size() * size);
+    for (std::size_t index = 0; index < tensor.values.size(); ++index) {
+      kernels::store_element(tensor.dtype, tensor.values[index],
+                             reinterpret_cast<std::byte*>(&data[begin + index * size]));
+    }
+    header[name] = {
+        {"dtype", names.at(tensor.dtype)}, {"shape", tensor.shape}, {"data_offsets", {begin, data.size()}}};
+  }
+  write_safetensors(file, header.dump(), data);
+}
+
+FixtureCopy::FixtureCopy(const std::string& name) {
+  std::string pattern = fs::temp_directory_path() / "baton modèle XXXXXX";
+  if (mkdtemp(pattern.data()) == nullptr) throw std::runtime_error("cannot make a temporary folder");
+  path_ = pattern;
+  fs::copy(fixture(name), path_);
+}
+
+FixtureCopy::~FixtureCopy() {
+  std::error_code ignored;
+  fs::remove_all(path_, ignored);
+}
+
+void FixtureCopy::patch_config(const std::string& patch) const {
+  json config = json::parse(read_file(path_ / "config.json"));
+  config.merge_patch(json::parse(patch));
+  write_file(path_ / "config.json", config.dump());
+}
+
+void FixtureCopy::randomize_weights(Dtype dtype) const {
+  std::mt19937 random(1);
+  Tensors tensors;
+  const auto add = [&](const std::string& name, const std::vector<std::size_t>& shape, float mean,
+                       float spread) {
+    TestTensor& tensor = tensors[name];
+    tensor = {shape, std::vector<float>(shape.size() == 2 ? shape[0] * shape[1] : shape[0]), dtype};
+    for (float& value : tensor.values)
+      value = std::uniform_real_distribution(mean - spread, mean + spread)(random);
+  };
+  const WeightLayout layout = weight_layout(read_spec(path_));
+  for (const MatrixSource& source : layout.matrix_sources) {
+    const std::size_t rows = source.rows.size;
+    const std::size_t columns = source.columns.size;
+    add(source.tensor, {rows, columns}, 0, 2 / std::sqrt(static_cast<float>(columns)));
+  }
+  for (const VectorSource& source : layout.vector_sources) {
+    add(source.tensor, {static_cast<std::size_t>(source.axis.size)}, source.tensor.ends_with("bias") ? 0 : 1,
+        0.3F);
+  }
+  write_tensors(path_ / "model.safetensors", tensors);
+}
+
+Weights load_weights(const fs::path& folder) {
+  const Descriptor packed(pack_weights(folder));
+  return Weights(packed.get());
+}
+
+Golden read_golden(const std::string& name) {
+  const json recorded = json::parse(read_file(fixture(name) / "golden.json"));
+  Golden golden{recorded["prompt"],
+                read_f32_tensors(fixture(name) / "golden.safetensors").at("logits").values};
+  for (const json& token : recorded["tokens"]) golden.tokens.push_back(token);
+  return golden;
+}
+
+std::vector<Token> random_tokens(int count, int vocab_size, unsigned seed) {
+  std::mt19937 random(seed);
+  std::vector<Token> tokens(count);
+  for (Token& token : tokens) token = static_cast<Token>(random() % vocab_size);
+  return tokens;
+}
+
+}  // namespace baton::model::testing
