@@ -18,17 +18,21 @@ class Detokenizer {
 
   explicit Detokenizer(const Tokenizer& tokenizer, Start start = Start::new_text);
 
-  // The text that this token completes. An unfinished character is held back.
+  // The text that this token completes. An unfinished character is held back. So is a run of
+  // SentencePiece's <0xNN> tokens, until it ends: one bad byte turns each byte of the run into U+FFFD.
   std::string push(Token token);
-  // What was held back, as U+FFFD.
+  // What was held back. An unfinished character becomes U+FFFD.
   std::string finish();
 
  private:
-  std::string release(std::size_t count);
+  std::string release_characters();
+  std::string release_fallback_run();
+  std::string drop_leading_space(std::string text);
 
   const Tokenizer* tokenizer_;
-  bool strip_space_;
-  std::string held_;
+  LeadingSpace leading_space_;  // `kept` once the text has begun.
+  std::string unfinished_;      // The first bytes of a character.
+  std::string fallback_run_;    // The bytes of the latest <0xNN> tokens.
 };
 
 }  // namespace baton::model

@@ -7,6 +7,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <optional>
@@ -17,6 +18,9 @@
 #include "model/token.hpp"
 
 namespace baton::model {
+
+// What decoding does at the start of a text, where SentencePiece-style encoding has put a space.
+enum class LeadingSpace : std::uint8_t { kept, first_dropped, dropped_from_first_token };
 
 // Immutable, so any thread may use it. Copies share one vocabulary.
 class Tokenizer {
@@ -41,8 +45,7 @@ class Tokenizer {
   // A text of more than n times this many bytes takes more than n tokens, unless the tokenizer shortens or
   // drops some of it (NFC, bytes that the vocabulary lacks, spaces that an added token strips).
   std::size_t longest_token_bytes() const;
-  // Whether encoding puts a space before the text, which decoding takes off again.
-  bool strips_leading_space() const;
+  LeadingSpace leading_space() const;
 
  private:
   struct Pipeline;

@@ -11,6 +11,7 @@ inline constexpr std::string_view replacement_character = "\xEF\xBF\xBD";
 
 // Replaces each maximal ill-formed sequence with U+FFFD, as Python and Rust do.
 std::string valid_utf8(std::string_view bytes);
+bool is_valid_utf8(std::string_view bytes);
 
 // How many bytes at the end start a character that further bytes could still finish: 0 to 3.
 std::size_t unfinished_utf8_bytes(std::string_view bytes);
@@ -24,5 +25,30 @@ std::string to_utf8(char32_t code_point);
 
 // Unicode's White_Space property.
 bool is_white_space(char32_t code_point);
+
+// Calls `visit` with each character of valid text, as a view.
+template <typename Visit>
+void for_each_character(std::string_view text, const Visit& visit) {
+  while (!text.empty()) {
+    const std::string_view character = first_character(text);
+    visit(character);
+    text.remove_prefix(character.size());
+  }
+}
+
+// Valid text without the code points at its start, or at its end, for which `matches` holds.
+template <typename Matches>
+std::string_view trim_start(std::string_view text, const Matches& matches) {
+  while (!text.empty() && matches(first_code_point(text))) text.remove_prefix(first_character(text).size());
+  return text;
+}
+
+template <typename Matches>
+std::string_view trim_end(std::string_view text, const Matches& matches) {
+  while (!text.empty() && matches(first_code_point(last_character(text)))) {
+    text.remove_suffix(last_character(text).size());
+  }
+  return text;
+}
 
 }  // namespace baton::model

@@ -1,0 +1,144 @@
+#include "model/text/chat_template.hpp"
+
+#include <limits>
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "model/text/jinja/fail.hpp"
+#include "model/text/jinja/interpreter.hpp"
+#include "model/text/jinja/limits.hpp"
+#include "model/text/jinja/parser.hpp"
+#include "model/text/model_folder.hpp"
+#include "model/text/utf8.hpp"
+
+namespace baton::model {
+namespace {
+
+using jinja::Value;
+using nlohmann::json;
+using nlohmann::ordered_json;
+using std::filesystem::path;
+
+struct Source {
+  std::string origin;  // For errors.
+  std::string text;
+};
+
+// A model may name several templates. transformers picks only "default" and "tool_use" by itself.
+using Sources = std::map<std::string, Source>;
+
+Sources read_template_files(const path& folder) {
+  Sources sources;
+  const auto read = [&](const char* name, const path& file) {
+    if (std::filesystem::exists(file)) sources[name] = {file.string(), read_text_file(file)};
+  };
+  read("default", folder / "chat_template.jinja");
+  if (!sources.empty()) read("tool_use", folder / "additional_chat_templates" / "tool_use.jinja");
+  return sources;
+}
+
+Sources read_config_templates(const path& file) {
+  const json config = read_optional_json_object(file);
+  const json& templates = member(config, "chat_template");
+  const std::string origin = file.string() + ", chat_template";
+  if (templates.is_string()) return {{"default", {origin, templates.get<std::string>()}}};
+  Sources sources;
+  for (const json& entry : templates) {
+    const json& name = member(entry, "name");
+    const json& text = member(entry, "template");
+    if (!name.is_string() || !text.is_string()) {
+      jinja::fail("{}: expected a string, or a list of objects with a name and a template", origin);
+    }
+    sources[name] = {fmt::format("{} '{}'", origin, name.get<std::string>()), text.get<std::string>()};
+  }
+  if (!sources.empty() && !sources.contains("default")) jinja::fail("{}: none is named 'default'", origin);
+  return sources;
+}
+
+jinja::Block parse(const Source& source) {
+  try {
+    return jinja::parse(source.text);
+  } catch (const TemplateError& error) {
+    jinja::fail("{}, {}", source.origin, error.what());
+  }
+}
+
+Value to_scalar(const ordered_json& scalar) {
+  if (scalar.is_string()) return Value(valid_utf8(scalar.get_ref<const std::string&>()));
+  if (scalar.is_boolean()) return Value(scalar.get<bool>());
+  if (!scalar.is_number()) return {};
+  constexpr std::uint64_t highest = std::numeric_limits<std::int64_t>::max();
+  const bool is_too_high = scalar.is_number_unsigned() && scalar.get<std::uint64_t>() > highest;
+  if (scalar.is_number_float() || is_too_high) return Value(scalar.get<double>());
+  return Value(scalar.get<std::int64_t>());
+}
+
+Value to_value(const ordered_json& node, int depth) {
+  if (!node.is_structured()) return to_scalar(node);
+  jinja::check_depth(depth, jinja::max_nesting);
+  if (node.is_array()) {
+    jinja::check_items(node.size());
+    jinja::List items;
+    for (const ordered_json& item : node) items.push_back(to_value(item, depth + 1));
+    return Value(std::move(items));
+  }
+  jinja::Dict entries;
+  for (const auto& [key, item] : node.items()) {
+    entries.emplace_back(Value(valid_utf8(key)), to_value(item, depth + 1));
+  }
+  return Value(std::move(entries));
+}
+
+jinja::Dict to_variables(const ordered_json& variables) {
+  try {
+    return to_value(variables, 1).entries();
+  } catch (const TemplateError& error) {
+    jinja::fail("the chat template's input: {}", error.what());
+  }
+}
+
+// What transformers defines whether or not its caller does.
+jinja::Dict read_default_variables(const path& folder) {
+  jinja::Dict defaults{
+      {Value("add_generation_prompt"), Value(false)},
+      {Value("documents"), Value()},
+      {Value("tools"), Value()},
+  };
+  for (const auto& [name, spelling] : read_named_tokens(folder)) {
+    defaults.emplace_back(Value(name), Value(spelling));
+  }
+  return defaults;
+}
+
+}  // namespace
+
+struct ChatTemplate::Parts {
+  jinja::Block program;
+  std::optional<jinja::Block> tool_program;
+  jinja::Dict defaults;
+};
+
+ChatTemplate::ChatTemplate(std::shared_ptr<const Parts> parts) : parts_(std::move(parts)) {}
+
+std::optional<ChatTemplate> ChatTemplate::load(const path& folder) {
+  Sources sources = read_template_files(folder);
+  if (sources.empty()) sources = read_config_templates(folder / "tokenizer_config.json");
+  if (sources.empty()) return std::nullopt;
+  auto parts = std::make_shared<Parts>();
+  parts->program = parse(sources.at("default"));
+  if (sources.contains("tool_use")) parts->tool_program = parse(sources.at("tool_use"));
+  parts->defaults = read_default_variables(folder);
+  return ChatTemplate(std::move(parts));
+}
+
+std::string ChatTemplate::render(const ordered_json& variables) const {
+  jinja::Dict values = to_variables(variables);
+  for (const auto& entry : parts_->defaults) {
+    if (jinja::find_entry(values, entry.first) == nullptr) values.push_back(entry);
+  }
+  const bool has_tools = !jinja::find_entry(values, "tools")->is(jinja::Type::none);
+  const std::optional<jinja::Block>& tool_program = parts_->tool_program;
+  return jinja::interpret(has_tools && tool_program ? *tool_program : parts_->program, std::move(values));
+}
+
+}  // namespace baton::model

@@ -1,0 +1,37 @@
+// Bounds on what a template may use, so that neither it nor a request can exhaust the stack, memory or time.
+#pragma once
+
+#include <cstddef>
+
+namespace baton::model::jinja {
+
+// Of expressions, of blocks, and of lists and dicts.
+inline constexpr int max_nesting = 200;
+// Of the interpreter's own calls, which a recursive macro adds to.
+inline constexpr int max_recursion = 500;
+// Of any string and of the output: some ten times a prompt of a million tokens.
+inline constexpr std::size_t max_text_bytes = std::size_t{64} << 20U;
+inline constexpr std::size_t max_items = 1'000'000;
+// Of a list or dict with all that it holds, counting a shared part each time that it appears.
+inline constexpr std::size_t max_value_bytes = 4 * max_text_bytes;
+// Expressions and loop rounds in one rendering. Published templates take a few hundred for each message.
+inline constexpr std::size_t max_steps = 20'000'000;
+
+// Counts one level of recursion while it lives.
+class Descent {
+ public:
+  Descent(int& depth, int limit);
+  Descent(const Descent&) = delete;
+  Descent& operator=(const Descent&) = delete;
+  ~Descent() { --depth_; }
+
+ private:
+  int& depth_;
+};
+
+// These throw TemplateError.
+void check_depth(int depth, int limit);
+void check_text_bytes(std::size_t bytes);
+void check_items(std::size_t count);
+
+}  // namespace baton::model::jinja

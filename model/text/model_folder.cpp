@@ -1,0 +1,61 @@
+#include "model/text/model_folder.hpp"
+
+#include <fmt/core.h>
+
+#include <cerrno>
+#include <fstream>
+#include <nlohmann/json.hpp>
+#include <sstream>
+#include <stdexcept>
+#include <system_error>
+
+namespace baton::model {
+
+using nlohmann::json;
+
+std::string read_text_file(const std::filesystem::path& path) {
+  const std::ifstream file(path, std::ios::binary);
+  if (!file) throw std::system_error(errno, std::generic_category(), "cannot read " + path.string());
+  std::ostringstream contents;
+  contents << file.rdbuf();
+  std::string text = std::move(contents).str();
+  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+  if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
+  return text;
+}
+
+json read_json_object(const std::filesystem::path& path) {
+  try {
+    json object = json::parse(read_text_file(path));
+    if (!object.is_object()) throw std::runtime_error(fmt::format("{}: not a JSON object", path.string()));
+    return object;
+  } catch (const json::exception& error) {
+    throw std::runtime_error(fmt::format("{}: not valid JSON: {}", path.string(), error.what()));
+  }
+}
+
+json read_optional_json_object(const std::filesystem::path& path) {
+  return std::filesystem::exists(path) ? read_json_object(path) : json::object();
+}
+
+const json& member(const json& object, const char* key) {
+  static const json null;
+  const auto found = object.find(key);
+  return found == object.end() ? null : *found;
+}
+
+std::map<std::string, std::string> read_named_tokens(const std::filesystem::path& folder) {
+  json config = read_optional_json_object(folder / "tokenizer_config.json");
+  // transformers lets special_tokens_map.json win only over a config of the older kind.
+  if (!config.contains("added_tokens_decoder")) {
+    config.update(read_optional_json_object(folder / "special_tokens_map.json"));
+  }
+  std::map<std::string, std::string> tokens;
+  for (const auto& [name, token] : config.items()) {
+    const json& spelling = token.is_object() ? member(token, "content") : token;
+    if (name.ends_with("_token") && spelling.is_string()) tokens[name] = spelling.get<std::string>();
+  }
+  return tokens;
+}
+
+}  // namespace baton::model

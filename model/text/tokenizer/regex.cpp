@@ -1,0 +1,143 @@
+#include "model/text/tokenizer/regex.hpp"
+
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <fmt/core.h>
+#include <pcre2.h>
+
+#include <array>
+#include <cctype>
+#include <cstdint>
+#include <limits>
+#include <new>
+#include <stdexcept>
+#include <string>
+
+namespace baton::model {
+namespace {
+
+[[noreturn]] void refuse(std::string_view syntax) {
+  throw std::runtime_error(fmt::format("the regex syntax '{}' is not supported", syntax));
+}
+
+// `rest` starts with the backslash. Returns the escape in PCRE2's terms, and moves past it.
+std::string translate_escape(std::string_view& rest) {
+  std::string_view escape = rest.substr(0, 2);
+  const char letter = escape.back();
+  if (letter == 'p' || letter == 'P') {
+    escape = rest.substr(0, rest.find('}') + 1);
+    if (escape.empty()) refuse(rest);
+    // No scripts: by a script's name, PCRE2 also means the characters that it shares with others.
+    const bool is_category = escape.size() <= std::string_view("\\p{Lu}").size();
+    if (!is_category && !escape.ends_with("{Alphabetic}")) refuse(escape);
+  } else if (std::isalnum(static_cast<unsigned char>(letter)) != 0) {
+    if (std::string_view("sSdDrntfxAz").find(letter) == std::string_view::npos) refuse(escape);
+  }
+  rest.remove_prefix(escape.size());
+  // PCRE2's own \s also takes U+180E, which has not been a space since Unicode 6.3.
+  if (letter == 's') return "\\p{White_Space}";
+  if (letter == 'S') return "\\P{White_Space}";
+  return std::string(escape);
+}
+
+// Oniguruma nests and intersects classes, repeats an interval that a + follows, and has its own (?m).
+void refuse_ambiguous_start(std::string_view rest, bool in_class) {
+  if (in_class && (rest.starts_with('[') || rest.starts_with("&&"))) refuse(rest.substr(0, 2));
+  if (in_class) return;
+  for (const std::string_view syntax : {"}+", "{,", "(?m"}) {
+    if (rest.starts_with(syntax)) refuse(syntax);
+  }
+}
+
+std::string translate(std::string_view rest) {
+  std::string pattern;
+  bool in_class = false;
+  while (!rest.empty()) {
+    if (rest.front() == '\\') {
+      pattern += translate_escape(rest);
+      continue;
+    }
+    refuse_ambiguous_start(rest, in_class);
+    if (rest.front() == '[') in_class = true;
+    if (rest.front() == ']') in_class = false;
+    pattern += rest.front();
+    rest.remove_prefix(1);
+  }
+  return pattern;
+}
+
+std::string describe(int error) {
+  std::array<PCRE2_UCHAR, 256> message{};
+  pcre2_get_error_message(error, message.data(), message.size());
+  return reinterpret_cast<const char*>(message.data());
+}
+
+// One for each thread, because matching writes to it.
+class Matcher {
+ public:
+  Matcher() {
+    if (!data_ || !context_) throw std::bad_alloc();
+    // The default limit is reached by giving back a run of some million spaces, which is linear work.
+    pcre2_set_match_limit(context_.get(), std::numeric_limits<std::uint32_t>::max());
+  }
+
+  // The first match at or after `from`, or an empty view at the text's end.
+  std::string_view find(const pcre2_code* code, std::string_view text, std::size_t from) {
+    const int result = pcre2_match(code, reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(), from,
+                                   PCRE2_NO_UTF_CHECK, data_.get(), context_.get());
+    if (result == PCRE2_ERROR_NOMATCH) return text.substr(text.size());
+    if (result < 0) throw std::runtime_error("the tokenizer's regex failed: " + describe(result));
+    const PCRE2_SIZE* bounds = pcre2_get_ovector_pointer(data_.get());
+    return text.substr(bounds[0], bounds[1] - bounds[0]);
+  }
+
+ private:
+  std::unique_ptr<pcre2_match_data, void (*)(pcre2_match_data*)> data_{pcre2_match_data_create(1, nullptr),
+                                                                       pcre2_match_data_free};
+  std::unique_ptr<pcre2_match_context, void (*)(pcre2_match_context*)> context_{
+      pcre2_match_context_create(nullptr), pcre2_match_context_free};
+};
+
+Matcher& matcher() {
+  thread_local Matcher instance;
+  return instance;
+}
+
+}  // namespace
+
+Regex::Regex(std::string_view pattern) {
+  const std::string translated = translate(pattern);
+  int error = 0;
+  PCRE2_SIZE error_offset = 0;
+  // Oniguruma's ^ and $ always match at line ends.
+  code_.reset(pcre2_compile(reinterpret_cast<PCRE2_SPTR>(translated.data()), translated.size(),
+                            PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE, &error, &error_offset, nullptr),
+              pcre2_code_free);
+  if (!code_)
+    throw std::runtime_error(fmt::format("the regex '{}' is invalid: {}", pattern, describe(error)));
+
+  std::uint32_t matches_empty = 0;
+  pcre2_pattern_info(code_.get(), PCRE2_INFO_MATCHEMPTY, &matches_empty);
+  if (matches_empty != 0) {
+    throw std::runtime_error(
+        fmt::format("the regex '{}' matches empty text, which is not supported", pattern));
+  }
+  // Where the system forbids generated code this fails, and PCRE2 interprets the pattern.
+  pcre2_jit_compile(code_.get(), PCRE2_JIT_COMPLETE);
+}
+
+void Regex::split(std::string_view text, const std::function<void(std::string_view)>& visit) const {
+  std::size_t position = 0;
+  while (position < text.size()) {
+    const std::string_view match = matcher().find(code_.get(), text, position);
+    const auto start = static_cast<std::size_t>(match.data() - text.data());
+    if (start > position) visit(text.substr(position, start - position));
+    if (!match.empty()) visit(match);
+    position = start + match.size();
+  }
+}
+
+bool Regex::is_found_in(std::string_view text) const {
+  return !matcher().find(code_.get(), text, 0).empty();
+}
+
+}  // namespace baton::model
