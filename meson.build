@@ -38,6 +38,8 @@ subdir('model/text')
 subdir('model/hub')
 subdir('actors')
 
+baton = executable('baton', link_whole: commands, install: true)
+
 if get_option('tests')
   subdir('tests')
   subdir('benchmarks')

@@ -1,0 +1,38 @@
+protobuf = dependency('protobuf', include_type: 'system')
+protoc = find_program('protoc')
+
+protos = ['base', 'console', 'group', 'launch', 'rank', 'request', 'sealed', 'state', 'supervision']
+proto_files = []
+proto_outputs = []
+foreach name : protos
+  proto_files += name + '.proto'
+  proto_outputs += name + '.pb.h'
+endforeach
+foreach name : protos
+  proto_outputs += name + '.pb.cc'
+endforeach
+
+generated = custom_target(
+  'protos',
+  input: proto_files,
+  output: proto_outputs,
+  command: [protoc, '--proto_path=@SOURCE_ROOT@', '--cpp_out=@BUILD_ROOT@', '@INPUT@'],
+)
+
+generated_headers = []
+foreach index : range(protos.length())
+  generated_headers += generated[index]
+endforeach
+
+messages = declare_dependency(
+  sources: generated_headers,
+  link_with: static_library(
+    'messages',
+    generated,
+    include_directories: root,
+    dependencies: protobuf,
+    override_options: ['optimization=1'],
+  ),
+  include_directories: root,
+  dependencies: protobuf,
+)

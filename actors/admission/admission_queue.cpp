@@ -1,0 +1,302 @@
+#include "actors/admission/admission_queue.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "actors/ending.hpp"
+#include "actors/rank/reservation.hpp"
+
+namespace baton::actors {
+namespace {
+
+// How often the forecast is checked against those who wait.
+constexpr Duration sweep_interval = std::chrono::milliseconds(200);
+
+// Resumed requests first, then by priority, then by age.
+bool goes_before(const msg::Enqueue& left, const msg::Enqueue& right) {
+  return std::tuple(right.resumed(), right.priority(), left.attempt().request()) <
+         std::tuple(left.resumed(), left.priority(), right.attempt().request());
+}
+
+void send_refusal(Context& context, const msg::Attempt& attempt, const msg::Ending& ending) {
+  auto refused = msg::about<msg::Refused>(attempt);
+  *refused.mutable_ending() = ending;
+  context.send(room(context.process(), msg::request_of(attempt)), std::move(refused));
+}
+
+msg::SequenceLoad expected_load(const msg::GroupShape& group, Need need, bool prefills_there) {
+  msg::SequenceLoad load;
+  load.set_prompt_left(prefills_there ? need.prompt_tokens : 0);
+  load.set_output_left(need.max_new_tokens);
+  load.set_pages(pages_at_start(group, need.prompt_tokens, need.max_new_tokens));
+  return load;
+}
+
+}  // namespace
+
+AdmissionQueue::AdmissionQueue(const std::vector<msg::GroupShape>& groups, const config::Admission& limits,
+                               Duration max_pause)
+    : limits_(limits), max_pause_(max_pause), ledger_(groups) {}
+
+void AdmissionQueue::on(Context& context, const msg::Start&) {
+  publish(context);
+}
+
+void AdmissionQueue::on(Context& context, const msg::Enqueue& request) {
+  if (const auto refusal = refusal_on_arrival(request, context.now())) {
+    if (refusal->cause() == msg::CAUSE_OVERLOADED) keep_shedding(context.now());
+    send_refusal(context, request.attempt(), *refusal);
+  } else {
+    waiting_.insert(std::ranges::upper_bound(waiting_, request, goes_before), request);
+    release(context);
+    if (limits_.enabled) refuse_overflow(context);
+  }
+  publish(context);
+}
+
+void AdmissionQueue::on(Context& context, const msg::Withdraw& withdraw) {
+  constexpr double weight = 1.0 / 16;
+  if (withdraw.has_answer_tokens()) typical_answer_ += weight * (withdraw.answer_tokens() - typical_answer_);
+  // Whatever the forecast says, clients that give up show that the queue is too long.
+  if (Duration(withdraw.gave_up_after()) > Line::short_wait(limits_)) keep_shedding(context.now());
+
+  std::erase_if(waiting_,
+                [&](const msg::Enqueue& request) { return request.attempt() == withdraw.attempt(); });
+  grants_.erase(withdraw.attempt());
+  ledger_.withdraw(withdraw.attempt());
+  on(context, msg::about<msg::Cleared>(withdraw.attempt()));
+}
+
+void AdmissionQueue::on(Context& context, const msg::Cleared& cleared) {
+  if (suspect_ == cleared.attempt()) suspect_.reset();
+  release(context);
+  if (gate_.has_refusal()) publish(context);
+}
+
+void AdmissionQueue::on(Context&, const msg::GroupUp& up) {
+  ledger_.note_up(up.group());
+}
+
+// This runs at every step of every group. More room cannot close the gate, so an open one is left alone.
+void AdmissionQueue::on(Context& context, const msg::GroupLoad& load) {
+  ledger_.note_load(load);
+  release(context);
+  if (gate_.has_refusal() || !gate_.serving()) publish(context);
+}
+
+// Rooms hear of it from here, so that the news cannot overtake the Admitted that names the group.
+void AdmissionQueue::on(Context& context, const msg::GroupDown& down) {
+  const std::string& name = down.group().shape().name();
+  if (ledger_.is_up(name)) {
+    for (const auto& [attempt, groups] : grants_) {
+      if (std::ranges::count(groups, name) > 0)
+        context.send(room(context.process(), msg::request_of(attempt)), down);
+    }
+  }
+  ledger_.note_down(down, context.now());
+  publish(context);
+}
+
+void AdmissionQueue::on(Context& context, const msg::Alarm&) {
+  sweeping_ = false;
+  if (!ledger_.can_serve()) {
+    refuse_the_stranded(context);
+  } else if (limits_.enabled) {
+    refuse_the_late(context);
+    release(context);
+  }
+  publish(context);
+}
+
+// In order, except that a request may pass one which cannot use what it takes. Nobody passes a request that
+// waits for pages, or a large one would never get them.
+void AdmissionQueue::release(Context& context) {
+  if (waiting_.empty() || !ledger_.can_serve()) return;
+  std::vector<Capacity> groups = ledger_.capacities();
+  int longest_that_may_pass = std::numeric_limits<int>::max();
+  for (auto request = waiting_.begin(); request != waiting_.end();) {
+    if (request->prompt_tokens() > longest_that_may_pass || (request->suspect() && suspect_)) {
+      ++request;
+      continue;
+    }
+    const auto outcome = place(groups, need_of(*request), ledger_.largest_prefill_pool());
+    if (const auto* placement = std::get_if<Placement>(&outcome)) {
+      admit(context, *request, *placement);
+      groups = ledger_.capacities();
+      request = waiting_.erase(request);
+      continue;
+    }
+    if (std::get<Obstacle>(outcome) == Obstacle::no_room) return;
+    if (std::get<Obstacle>(outcome) == Obstacle::busy)
+      longest_that_may_pass = request->prompt_tokens() / much_longer;
+    ++request;
+  }
+}
+
+void AdmissionQueue::admit(Context& context, const msg::Enqueue& request, const Placement& placement) {
+  const msg::Attempt& attempt = request.attempt();
+  const auto promise = [&](const Capacity& group, Need need, bool prefills_there) {
+    grants_[attempt].push_back(group.shape().name());
+    ledger_.promise(group.shape().name(), attempt, expected_load(group.shape(), need, prefills_there));
+  };
+  auto admitted = msg::about<msg::Admitted>(attempt);
+  *admitted.mutable_prefill() = *placement.prefill->group;
+  if (placement.decode == nullptr) {
+    promise(*placement.prefill, need_of(request), true);
+  } else {
+    *admitted.mutable_decode() = *placement.decode->group;
+    promise(*placement.prefill, {request.prompt_tokens(), 1}, true);
+    promise(*placement.decode, need_of(request), false);
+  }
+  if (request.suspect()) suspect_ = attempt;
+  context.send(room(context.process(), msg::request_of(attempt)), std::move(admitted));
+}
+
+AdmissionQueue::Waiting::iterator AdmissionQueue::refuse(Context& context, Waiting::iterator request,
+                                                         const msg::Ending& ending) {
+  if (ending.cause() == msg::CAUSE_OVERLOADED) keep_shedding(context.now());
+  send_refusal(context, request->attempt(), ending);
+  return waiting_.erase(request);
+}
+
+// Those at the back go: the newcomer, unless it has a higher priority.
+void AdmissionQueue::refuse_overflow(Context& context) {
+  if (waiting_.empty()) return;
+  Line line = empty_line(context.now());
+  for (auto request = waiting_.begin(); request != waiting_.end();) {
+    if (const auto refusal = request->resumed() ? std::nullopt : line.refusal_by_size(need_of(*request))) {
+      request = refuse(context, request, *refusal);
+    } else {
+      line.add(*request++);
+    }
+  }
+}
+
+// Whoever can no longer start in time hears so now, and not when the time is up.
+void AdmissionQueue::refuse_the_late(Context& context) {
+  Line line = empty_line(context.now());
+  for (auto request = waiting_.begin(); request != waiting_.end();) {
+    const Duration late_by = context.now() + line.wait_for(need_of(*request)) - Time(request->start_by());
+    if (!request->resumed() && late_by > Duration::zero()) {
+      const char* reason = "the request could not have started within max_wait";
+      request = refuse(context, request, make_ending(msg::CAUSE_OVERLOADED, reason, retry_after(late_by)));
+    } else {
+      line.add(*request++);
+    }
+  }
+}
+
+// A sweep early, so that the client hears 503 from here and not 429 from its room.
+void AdmissionQueue::refuse_the_stranded(Context& context) {
+  const Time now = context.now();
+  const bool paused_too_long = now - *unserved_since_ >= max_pause_;
+  for (auto request = waiting_.begin(); request != waiting_.end();) {
+    const bool out_of_time =
+        request->has_start_by() && unavailable_until(Time(request->start_by()) - sweep_interval, now);
+    request = paused_too_long || out_of_time ? refuse(context, request, unavailable(now)) : request + 1;
+  }
+}
+
+// Tells the gateway of any change, and sweeps for as long as time alone can bring one.
+void AdmissionQueue::publish(Context& context) {
+  const Time now = context.now();
+  unserved_since_ = ledger_.can_serve() ? std::nullopt : std::optional(unserved_since_.value_or(now));
+  msg::Gate current = gate(now);
+  if (current.SerializeAsString() != gate_.SerializeAsString()) {
+    gate_ = std::move(current);
+    context.send(gateway(context.process()), gate_);
+  }
+  // Refusals at the gate never get here, so a closed gate stands for them.
+  if (gate_.serving() && gate_.has_refusal() && now < shedding_until_) keep_shedding(now);
+  if (!sweeping_ && (!waiting_.empty() || gate_.has_refusal())) {
+    sweeping_ = true;
+    context.set_alarm(now + sweep_interval);
+  }
+}
+
+Line AdmissionQueue::empty_line(Time now) const {
+  return {limits_, Forecast(ledger_.capacities(), typical_answer_), now < shedding_until_};
+}
+
+Line AdmissionQueue::line_ahead_of(const msg::Enqueue& request, Time now) const {
+  Line line = empty_line(now);
+  for (const msg::Enqueue& other : waiting_) {
+    if (goes_before(other, request)) line.add(other);
+  }
+  return line;
+}
+
+std::optional<msg::Ending> AdmissionQueue::refusal_on_arrival(const msg::Enqueue& request, Time now) const {
+  if (request.resumed()) return std::nullopt;
+  if (auto refusal = unavailable_until(now + limits_.max_wait, now)) return refusal;
+  if (!limits_.enabled) return std::nullopt;
+  return line_ahead_of(request, now).refusal_by_wait(need_of(request));
+}
+
+std::optional<msg::Ending> AdmissionQueue::unavailable_until(Time time, Time now) const {
+  if (std::max(ledger_.serves_from(), now) <= time) return std::nullopt;
+  return unavailable(now);
+}
+
+msg::Ending AdmissionQueue::unavailable(Time now) const {
+  return make_ending(msg::CAUSE_UNAVAILABLE, ledger_.what_is_down(),
+                     retry_after(ledger_.serves_from() - now));
+}
+
+msg::Gate AdmissionQueue::gate(Time now) const {
+  msg::Gate gate;
+  gate.set_serving(ledger_.can_serve());
+  if (!gate.serving()) gate.set_reason(ledger_.what_is_down());
+  if (auto refusal = unavailable_until(now + limits_.max_wait, now)) {
+    *gate.mutable_refusal() = std::move(*refusal);
+  } else if (limits_.enabled && !waiting_.empty()) {
+    msg::Enqueue newcomer;
+    newcomer.mutable_attempt()->set_request(std::numeric_limits<std::uint64_t>::max());
+    line_ahead_of(newcomer, now).close_gate_if_long(gate);
+  }
+  return gate;
+}
+
+msg::AdmissionState AdmissionQueue::snapshot() const {
+  msg::AdmissionState state;
+  state.mutable_waiting()->Assign(waiting_.begin(), waiting_.end());
+  for (const auto& [attempt, groups] : grants_) {
+    auto& grant = *state.add_grants();
+    *grant.mutable_attempt() = attempt;
+    grant.mutable_groups()->Assign(groups.begin(), groups.end());
+  }
+  *state.mutable_ledger() = ledger_.snapshot();
+  *state.mutable_gate() = gate_;
+  state.set_shedding_until(shedding_until_.count());
+  state.set_typical_answer(typical_answer_);
+  if (unserved_since_) state.set_unserved_since(unserved_since_->count());
+  state.set_sweeping(sweeping_);
+  if (suspect_) *state.mutable_suspect() = *suspect_;
+  return state;
+}
+
+void AdmissionQueue::restore(const msg::AdmissionState& state) {
+  waiting_.assign(state.waiting().begin(), state.waiting().end());
+  for (const auto& grant : state.grants())
+    grants_[grant.attempt()].assign(grant.groups().begin(), grant.groups().end());
+  ledger_.restore(state.ledger());
+  gate_ = state.gate();
+  shedding_until_ = Time(state.shedding_until());
+  typical_answer_ = state.typical_answer();
+  if (state.has_unserved_since()) unserved_since_ = Time(state.unserved_since());
+  sweeping_ = state.sweeping();
+  if (state.has_suspect()) suspect_ = state.suspect();
+}
+
+msg::Summary AdmissionQueue::summary() const {
+  msg::Summary summary;
+  summary.set_state("running");
+  summary.set_detail(fmt::format("{} waiting, {} admitted", waiting_.size(), grants_.size()));
+  for (const msg::Enqueue& request : waiting_) summary.add_requests(request.attempt().request());
+  for (const auto& [attempt, groups] : grants_) summary.add_requests(attempt.request());
+  return summary;
+}
+
+}  // namespace baton::actors

@@ -1,0 +1,75 @@
+// The only place where a request waits for capacity, and it holds no pages here.
+//
+// A request is refused on arrival if the queue is full or its predicted wait is too long. Otherwise it is
+// released, with its groups, once prefill and decode both have room for it.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "actors/admission/ledger.hpp"
+#include "actors/admission/line.hpp"
+#include "actors/protocol.hpp"
+#include "actors/runtime/context.hpp"
+#include "config/config.hpp"
+#include "messages/state.pb.h"
+
+namespace baton::actors {
+
+class AdmissionQueue {
+ public:
+  using Inbox = AdmissionInbox;
+
+  AdmissionQueue(const std::vector<msg::GroupShape>& groups, const config::Admission& limits,
+                 Duration max_pause);
+
+  void on(Context& context, const msg::Start& start);
+  void on(Context& context, const msg::Enqueue& request);
+  void on(Context& context, const msg::Withdraw& withdraw);
+  void on(Context& context, const msg::Cleared& cleared);
+  void on(Context& context, const msg::GroupUp& up);
+  void on(Context& context, const msg::GroupLoad& load);
+  void on(Context& context, const msg::GroupDown& down);
+  void on(Context& context, const msg::Alarm& alarm);
+
+  msg::AdmissionState snapshot() const;
+  void restore(const msg::AdmissionState& state);
+  msg::Summary summary() const;
+
+ private:
+  using Waiting = std::vector<msg::Enqueue>;
+
+  void release(Context& context);
+  void admit(Context& context, const msg::Enqueue& request, const Placement& placement);
+  Waiting::iterator refuse(Context& context, Waiting::iterator request, const msg::Ending& ending);
+  void refuse_overflow(Context& context);
+  void refuse_the_late(Context& context);
+  void refuse_the_stranded(Context& context);
+  void publish(Context& context);
+
+  Line empty_line(Time now) const;
+  Line line_ahead_of(const msg::Enqueue& request, Time now) const;
+  std::optional<msg::Ending> refusal_on_arrival(const msg::Enqueue& request, Time now) const;
+  // Nothing if some groups can serve now, or should be able to by `time`.
+  std::optional<msg::Ending> unavailable_until(Time time, Time now) const;
+  msg::Ending unavailable(Time now) const;
+  msg::Gate gate(Time now) const;
+  void keep_shedding(Time now) { shedding_until_ = now + Line::short_wait(limits_); }
+
+  config::Admission limits_;
+  Duration max_pause_;
+  Ledger ledger_;
+  Waiting waiting_;                                          // In the order of release.
+  std::map<msg::Attempt, std::vector<std::string>> grants_;  // The groups of each attempt that was admitted.
+  std::optional<msg::Attempt> suspect_;                      // Suspects run one at a time.
+  double typical_answer_ = 128;
+  Time shedding_until_{};
+  std::optional<Time> unserved_since_;
+  bool sweeping_ = false;  // The alarm is set.
+  msg::Gate gate_;
+};
+
+}  // namespace baton::actors

@@ -1,0 +1,61 @@
+// What the front knows of each group: whether it is up, the load that it last reported, and what has been
+// promised to requests that this load does not show yet.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "actors/runtime/context.hpp"
+#include "messages/state.pb.h"
+
+namespace baton::actors {
+
+// A group that is up, with the promises counted in. Valid until the ledger changes.
+struct Capacity {
+  const msg::Group* group = nullptr;
+  const msg::GroupLoad* load = nullptr;
+  std::vector<const msg::SequenceLoad*> sequences;
+  int free_pages = 0;
+
+  const msg::GroupShape& shape() const { return group->shape(); }
+  int free_slots() const { return shape().max_sequences() - static_cast<int>(sequences.size()); }
+  bool prefills() const { return shape().role() != msg::ROLE_DECODE; }
+  bool decodes() const { return shape().role() != msg::ROLE_PREFILL; }
+};
+
+class Ledger {
+ public:
+  explicit Ledger(const std::vector<msg::GroupShape>& groups);
+
+  // A group counts as up from the first load of its new incarnation.
+  void note_up(const msg::Group& group);
+  void note_load(const msg::GroupLoad& load);
+  void note_down(const msg::GroupDown& down, Time now);
+
+  void promise(const std::string& group, const msg::Attempt& attempt, const msg::SequenceLoad& load);
+  void withdraw(const msg::Attempt& attempt);
+
+  std::vector<Capacity> capacities() const;
+  bool is_up(const std::string& group) const;
+  // A mixed group is up, or both a prefill and a decode group are.
+  bool can_serve() const;
+  // When that should be so. It lies in the past while it is so, and for a start that is overdue.
+  Time serves_from() const;
+  std::string what_is_down() const;
+  // The most prompt tokens that any prefill or mixed group could hold, up or not.
+  int largest_prefill_pool() const;
+
+  const msg::LedgerState& snapshot() const { return state_; }
+  void restore(const msg::LedgerState& state) { state_ = state; }
+
+ private:
+  using Account = msg::LedgerState::Account;
+
+  int index_of(const std::string& group) const;
+  // Time::min() if a group of this role is up, and Time::max() if there is none.
+  Time back_at(msg::Role role) const;
+
+  msg::LedgerState state_;
+};
+
+}  // namespace baton::actors

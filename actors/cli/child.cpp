@@ -1,0 +1,126 @@
+// The processes that `baton up` starts: the front, and one for each rank. They run until they are killed.
+#include <fmt/core.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "actors/admission/admission_queue.hpp"
+#include "actors/cli/commands.hpp"
+#include "actors/cli/plan.hpp"
+#include "actors/cli/state_folder.hpp"
+#include "actors/executor/device_edge.hpp"
+#include "actors/executor/executor.hpp"
+#include "actors/gateway/gateway.hpp"
+#include "actors/gateway/http/server.hpp"
+#include "actors/gateway/http_edge.hpp"
+#include "actors/rank/follower.hpp"
+#include "actors/rank/leader.hpp"
+#include "actors/router/router.hpp"
+#include "actors/supervisor/process_edge.hpp"
+
+namespace baton::cli {
+namespace {
+
+using namespace actors;
+
+[[noreturn]] void wait_to_be_killed() {
+  for (;;) pause();
+}
+
+void report_start(Outbox& outbox, const msg::Member& member) {
+  msg::Started started;
+  *started.mutable_member() = member;
+  outbox.send(supervisor_of(outbox.process()), std::move(started));
+}
+
+// A request has to fit the context, its prompt some group that prefills, and all of it some group that
+// decodes.
+http::ServedModel served_model(const config::Config& config, const msg::Launch& launch) {
+  int prefill_tokens = 0;
+  int decode_tokens = 0;
+  for (const msg::GroupShape& group : launch.groups()) {
+    const int tokens = group.pages() * group.page_tokens();
+    if (group.role() != msg::ROLE_DECODE) prefill_tokens = std::max(prefill_tokens, tokens);
+    if (group.role() != msg::ROLE_PREFILL) decode_tokens = std::max(decode_tokens, tokens);
+  }
+  const int total_tokens = std::min(launch.context_length(), decode_tokens);
+  return {.name = config.model.name,
+          .folder = launch.model_folder(),
+          .vocab_size = launch.vocab_size(),
+          .max_prompt_tokens = std::min(total_tokens - 1, prefill_tokens),
+          .max_total_tokens = total_tokens,
+          .context_length = launch.context_length()};
+}
+
+[[noreturn]] void run_front(Runtime& runtime, Outbox& outbox, const config::Config& config,
+                            const msg::Launch& launch) {
+  const msg::Process& self = launch.process();
+  // On the heap for good, since the runtime's threads go on using it if anything below throws.
+  auto& edge = *new HttpEdge(runtime.outbox(http_edge(self).address));
+  runtime.attach(http_edge(self), edge);
+
+  const std::string banner = fmt::format("serving {} at {}", config.model.name, launch.url());
+  const std::vector groups(launch.groups().begin(), launch.groups().end());
+  runtime.spawn(gateway(self).address.path(), make_actor<Gateway>(banner, config.server.drain_timeout));
+  runtime.spawn(router(self).address.path(), make_actor<Router>(config.admission, config.recovery));
+  runtime.spawn(admission(self).address.path(),
+                make_actor<AdmissionQueue>(groups, config.admission, config.recovery.max_pause));
+
+  http::Server server(inherited_descriptor, served_model(config, launch), edge);
+  report_start(outbox, msg::about<msg::Member>(self));
+  edge.wait_until_drained();
+  server.finish(std::chrono::seconds(2));
+  outbox.send(node(self), msg::Drained());
+  wait_to_be_killed();
+}
+
+[[noreturn]] void run_rank(Runtime& runtime, Outbox& outbox, const config::Config& config,
+                           const msg::Launch& launch) {
+  const msg::Process& self = launch.process();
+  const auto group = std::ranges::find(launch.groups(), group_of(self), &msg::GroupShape::name);
+  model::Shard shard{.rank = 0, .tp = group->tp()};
+  while (rank_name(group->name(), shard.rank) != self.name()) ++shard.rank;
+
+  runtime.listen();
+  const model::Weights weights(inherited_descriptor);
+  const DeviceSettings settings{.layout = layout_for(config, weights.spec()),
+                                .shard = shard,
+                                .limits = runner_limits(*group, launch.context_length()),
+                                .pages = group->pages(),
+                                .threads = launch.threads(static_cast<int>(group - launch.groups().begin()))};
+  DeviceEdge device(runtime.outbox(device_edge(self).address), weights, settings);
+  runtime.attach(device_edge(self), device);
+  runtime.spawn(executor(self).address.path(), make_actor<Executor>(settings.layout, shard));
+  runtime.spawn(self.name(), shard.rank == 0 ? make_actor<Leader>(*group) : make_actor<Follower>());
+  report_start(outbox, device.member());
+  wait_to_be_killed();
+}
+
+}  // namespace
+
+int child() {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  prctl(PR_SET_NAME, "baton");
+  msg::Launch launch;
+  // The second test also catches a node that died before the first line above.
+  if (isatty(STDIN_FILENO) || !launch.ParseFromFileDescriptor(STDIN_FILENO) ||
+      getppid() != launch.node_pid()) {
+    throw std::runtime_error("only `baton up` starts this command");
+  }
+  const msg::Process& self = launch.process();
+  start_logging(self.name());
+  const config::Config config = config::parse_config(launch.config_text(), launch.config_file());
+  Runtime runtime(self, socket_folder(config.cluster.state_dir));
+  const auto outbox = runtime.outbox(Ref<Accepts<>>(self, self.name()).address);
+  try {
+    if (self.name() == front_name) run_front(runtime, *outbox, config, launch);
+    run_rank(runtime, *outbox, config, launch);
+  } catch (const std::exception& error) {
+    report_failure(*outbox, self, fmt::format("{} could not start: {}", self.name(), error.what()));
+    wait_to_be_killed();
+  }
+}
+
+}  // namespace baton::cli

@@ -1,0 +1,27 @@
+// The subcommands of `baton`. Each returns its exit status, or throws an error whose message is for the user.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+namespace baton::cli {
+
+int up(const std::filesystem::path& config_file);
+int check(const std::filesystem::path& config_file);
+
+struct ConsoleOptions {
+  std::filesystem::path config_file;
+  std::optional<std::string> command;  // Unset: read commands from standard input.
+  bool json = false;
+};
+
+int console(const ConsoleOptions& options);
+
+// The front or a rank. Only `baton up` starts it.
+int child();
+
+// Logs go to standard error, each line under the name of its process.
+void start_logging(const std::string& process);
+
+}  // namespace baton::cli

@@ -1,0 +1,90 @@
+// The `baton` program: reads the command line and runs one subcommand.
+#include <fmt/core.h>
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <functional>
+
+#include "actors/chat/chat.hpp"
+#include "actors/cli/commands.hpp"
+#include "actors/runtime/runtime.hpp"
+
+namespace baton::cli {
+namespace {
+
+struct Arguments {
+  std::string config_file;
+  ConsoleOptions console;
+  chat::Options chat;
+  std::function<int()> command;
+};
+
+CLI::App& add_command(CLI::App& app, Arguments& arguments, const char* name, const char* help,
+                      std::function<int()> command) {
+  return *app.add_subcommand(name, help)->callback([&arguments, command = std::move(command)] {
+    arguments.command = command;
+  });
+}
+
+void add_config(CLI::App& command, Arguments& arguments) {
+  command.add_option("CONFIG", arguments.config_file, "The cluster's TOML file")->required();
+}
+
+void add_cluster_commands(CLI::App& app, Arguments& arguments) {
+  auto& up_command = add_command(app, arguments, "up", "Serve, until SIGINT or SIGTERM drains the cluster",
+                                 [&] { return up(arguments.config_file); });
+  add_config(up_command, arguments);
+
+  auto& check_command = add_command(app, arguments, "check", "Validate a config and print its memory plan",
+                                    [&] { return check(arguments.config_file); });
+  add_config(check_command, arguments);
+
+  auto& console_command = add_command(app, arguments, "console", "Look inside a running cluster", [&] {
+    arguments.console.config_file = arguments.config_file;
+    return console(arguments.console);
+  });
+  add_config(console_command, arguments);
+  console_command.add_option("-c,--command", arguments.console.command,
+                             "Run one command, such as help, and exit");
+  console_command.add_flag("--json", arguments.console.json, "Print JSON");
+
+  // Its argument is there for whoever reads the process list.
+  add_command(app, arguments, "child", "", child).group("")->allow_extras();
+}
+
+void add_client_commands(CLI::App& app, Arguments& arguments) {
+  auto& chat_command = add_command(app, arguments, "chat", "Talk to a running cluster",
+                                   [&] { return chat::run(arguments.chat); });
+  chat_command.add_option("--url", arguments.chat.url, "The server")->capture_default_str();
+  chat_command.add_option("PROMPT", arguments.chat.prompt, "Ask this and exit");
+}
+
+int run(int count, char** words) {
+  CLI::App app("Serves language models with prefill and decode on separate tensor-parallel groups.", "baton");
+  app.set_version_flag("--version", "baton " BATON_VERSION);
+  app.require_subcommand(0, 1);
+  Arguments arguments;
+  add_cluster_commands(app, arguments);
+  add_client_commands(app, arguments);
+  try {
+    app.parse(count, words);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error);
+  }
+  if (arguments.command) return arguments.command();
+  fmt::print(stderr, "{}", app.help());
+  return 2;
+}
+
+}  // namespace
+}  // namespace baton::cli
+
+int main(int count, char** words) {
+  try {
+    baton::actors::end_process(baton::cli::run(count, words));
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "baton: {}\n", error.what());
+    baton::actors::end_process(1);
+  }
+}

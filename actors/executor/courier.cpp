@@ -1,0 +1,87 @@
+#include "actors/executor/courier.hpp"
+
+#include <cassert>
+
+#include "actors/executor/staging.hpp"
+
+namespace baton::actors {
+namespace {
+
+// A buffer is one byte for the header's length, the header, padding up to here, and then the KV.
+constexpr std::size_t kv_offset = 256;
+
+void write_header(const msg::KvHeader& header, std::span<std::byte> buffer) {
+  const bool fits = header.SerializeToArray(&buffer[1], kv_offset - 1);
+  assert(fits);
+  buffer[0] = static_cast<std::byte>(header.ByteSizeLong());
+}
+
+bool read_header(std::span<const std::byte> buffer, msg::KvHeader& header) {
+  return buffer.size() >= kv_offset && header.ParseFromArray(&buffer[1], std::to_integer<int>(buffer[0]));
+}
+
+}  // namespace
+
+Courier::Courier(Outbox& outbox, model::KvCache& cache, model::Shard shard)
+    : outbox_(outbox),
+      cache_(cache),
+      shard_(shard),
+      link_(kv_offset + staging_kv_bytes(cache.layout()), staging_buffers) {}
+
+void Courier::on(const msg::SendKv& send) {
+  const msg::KvHeader& header = send.header();
+  const auto parts = model::handoff_parts(cache_.layout(), shard_, {send.target_rank(), send.target_tp()});
+  const std::size_t bytes = model::handoff_bytes(cache_.layout(), parts, header.tokens());
+  kernels::SendBuffer buffer = link_.try_acquire().value();
+  write_header(header, buffer.bytes());
+  cache_.gather(parts, send.pages(), header.first_token(), header.tokens(),
+                buffer.bytes().subspan(kv_offset, bytes));
+  report_copied(header);
+  link_.send(send.target_address(), std::move(buffer), kv_offset + bytes, send.transfer());
+}
+
+void Courier::on(const msg::StoreKv& store) {
+  const msg::KvHeader& header = store.header();
+  const auto parts =
+      model::handoff_parts(cache_.layout(), {header.source_rank(), header.source_tp()}, shard_);
+  const auto kv = landed_.at(store.buffer()).bytes().subspan(kv_offset);
+  cache_.scatter(parts, store.pages(), header.first_token(), header.tokens(), kv);
+  landed_.erase(store.buffer());
+  report_copied(header);
+}
+
+void Courier::on(const msg::DropKv& drop) {
+  landed_.erase(drop.buffer());
+}
+
+void Courier::on(const msg::ForgetPeers& forget) {
+  for (const msg::Member& member : forget.members()) link_.forget(member.kv_address());
+}
+
+void Courier::wait() {
+  for (kernels::KvLink::Event& event : link_.wait()) std::visit([this](auto& news) { report(news); }, event);
+}
+
+void Courier::report(kernels::Sent& sent) {
+  msg::KvSent news;
+  news.set_transfer(sent.cookie);
+  if (!sent.ok) news.set_error(sent.error);
+  outbox_.send(executor(outbox_.process()), std::move(news));
+}
+
+void Courier::report(kernels::Landed& landed) {
+  msg::KvLanded news;
+  if (!read_header(landed.buffer.bytes(), *news.mutable_header())) return;
+  news.set_buffer(++landings_);
+  news.set_bytes(landed.buffer.bytes().size() - kv_offset);
+  landed_.emplace(news.buffer(), std::move(landed.buffer));
+  outbox_.send(executor(outbox_.process()), std::move(news));
+}
+
+void Courier::report_copied(const msg::KvHeader& header) {
+  auto copied = msg::about<msg::KvCopied>(header.attempt());
+  copied.set_tokens(header.tokens());
+  outbox_.send(executor(outbox_.process()), std::move(copied));
+}
+
+}  // namespace baton::actors

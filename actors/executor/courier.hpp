@@ -1,0 +1,44 @@
+// Moves KV between a rank's pool and its staging buffers, and between those and its peers'.
+// All its calls but wake() come from one thread.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "actors/protocol.hpp"
+#include "kernels/transport/kv_link.hpp"
+#include "model/kv_cache.hpp"
+
+namespace baton::actors {
+
+class Courier {
+ public:
+  using Inbox = Accepts<msg::SendKv, msg::StoreKv, msg::DropKv, msg::ForgetPeers>;
+
+  Courier(Outbox& outbox, model::KvCache& cache, model::Shard shard);
+
+  std::string address() const { return link_.address(); }
+
+  void on(const msg::SendKv& send);
+  void on(const msg::StoreKv& store);
+  void on(const msg::DropKv& drop);
+  void on(const msg::ForgetPeers& forget);
+
+  // Sleeps until the link has news, which goes to the executor, or until wake().
+  void wait();
+  void wake() { link_.wake(); }
+
+ private:
+  void report(kernels::Sent& sent);
+  void report(kernels::Landed& landed);
+  void report_copied(const msg::KvHeader& header);
+
+  Outbox& outbox_;
+  model::KvCache& cache_;
+  model::Shard shard_;
+  kernels::KvLink link_;
+  std::map<std::uint64_t, kernels::ReceivedBuffer> landed_;  // Until the executor says what to do with them.
+  std::uint64_t landings_ = 0;
+};
+
+}  // namespace baton::actors

@@ -1,0 +1,60 @@
+// The executor's edge: a device with the model on it, one thread for steps and one for copies and transfers.
+// It is the only part of a rank that blocks or touches device memory.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "actors/executor/courier.hpp"
+#include "actors/executor/stepper.hpp"
+#include "actors/runtime/task_queue.hpp"
+#include "model/runner.hpp"
+
+namespace baton::actors {
+
+struct DeviceSettings {
+  model::CacheLayout layout;
+  model::Shard shard;
+  model::RunnerLimits limits;
+  int pages = 0;
+  int threads = 1;
+};
+
+// Its threads never end, so it lives as long as the process.
+class DeviceEdge {
+ public:
+  DeviceEdge(std::unique_ptr<Outbox> outbox, const model::Weights& weights, const DeviceSettings& settings);
+
+  // Where its peers reach it.
+  const msg::Member& member() const { return member_; }
+
+  template <AcceptedBy<Orders> Order>
+  void on(const Order& order) {
+    steps_.push([this, order] { stepper_.on(order); });
+  }
+
+  template <AcceptedBy<Courier::Inbox> Order>
+  void on(const Order& order) {
+    transfers_.push([this, order] { courier_.on(order); });
+    courier_.wake();
+  }
+
+  void on(const msg::Probe& probe);
+
+ private:
+  // Repeats `turn` on a new thread. If that throws, the supervisor takes over.
+  void start_thread(const char* name, std::function<void()> turn);
+
+  std::unique_ptr<Outbox> outbox_;
+  std::unique_ptr<kernels::Device> device_;
+  std::unique_ptr<kernels::UcxCollective> collective_;
+  model::KvCache cache_;
+  model::Runner runner_;
+  Stepper stepper_;
+  Courier courier_;
+  msg::Member member_;
+  TaskQueue steps_;
+  TaskQueue transfers_;
+};
+
+}  // namespace baton::actors

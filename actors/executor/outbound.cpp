@@ -1,0 +1,69 @@
+#include "actors/executor/outbound.hpp"
+
+#include <algorithm>
+
+#include "actors/executor/staging.hpp"
+#include "actors/protocol.hpp"
+
+namespace baton::actors {
+namespace {
+
+std::string_view target_group(const msg::SendKv& piece) {
+  return group_of(piece.header().target());
+}
+
+}  // namespace
+
+void Outbound::add(msg::SendKv piece) {
+  if (is_dead(piece.header().target())) return;
+  piece.set_transfer(++transfers_);
+  waiting_.push_back(std::move(piece));
+}
+
+std::optional<msg::SendKv> Outbound::start_next() {
+  if (sending() == staging_buffers) return std::nullopt;
+  std::map<std::string_view, int> in_use;
+  for (const auto& [transfer, piece] : sending_) in_use[target_group(piece)] += 1;
+  const auto next = std::ranges::find_if(
+      waiting_, [&](const msg::SendKv& piece) { return in_use[target_group(piece)] < staging_buffers / 2; });
+  if (next == waiting_.end()) return std::nullopt;
+  const msg::SendKv& started = sending_[next->transfer()] = *next;
+  waiting_.erase(next);
+  return started;
+}
+
+msg::Attempt Outbound::finish(std::uint64_t transfer) {
+  return sending_.extract(transfer).mapped().header().attempt();
+}
+
+void Outbound::drop(const msg::Attempt& attempt) {
+  std::erase_if(waiting_, [&](const msg::SendKv& piece) { return piece.header().attempt() == attempt; });
+}
+
+void Outbound::forget(const msg::Group& dead) {
+  for (const msg::Member& member : dead.members()) dead_[member.process().name()] = member.process();
+  std::erase_if(waiting_, [&](const msg::SendKv& piece) { return is_dead(piece.header().target()); });
+}
+
+bool Outbound::is_dead(const msg::Process& rank) const {
+  const auto last = dead_.find(rank.name());
+  return last != dead_.end() && rank.counter() <= last->second.counter();
+}
+
+msg::OutboundState Outbound::snapshot() const {
+  msg::OutboundState state;
+  state.mutable_waiting()->Assign(waiting_.begin(), waiting_.end());
+  for (const auto& [transfer, piece] : sending_) *state.add_sending() = piece;
+  for (const auto& [name, rank] : dead_) *state.add_dead() = rank;
+  state.set_transfers(transfers_);
+  return state;
+}
+
+void Outbound::restore(const msg::OutboundState& state) {
+  waiting_.assign(state.waiting().begin(), state.waiting().end());
+  for (const msg::SendKv& piece : state.sending()) sending_[piece.transfer()] = piece;
+  for (const msg::Process& rank : state.dead()) dead_[rank.name()] = rank;
+  transfers_ = state.transfers();
+}
+
+}  // namespace baton::actors

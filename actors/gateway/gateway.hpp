@@ -1,0 +1,45 @@
+// The gateway's core: knows which streams are open and whether new ones are welcome. Sockets and text are the
+// business of its edge, under http/.
+#pragma once
+
+#include <set>
+#include <string>
+
+#include "actors/protocol.hpp"
+#include "actors/runtime/context.hpp"
+#include "messages/state.pb.h"
+
+namespace baton::actors {
+
+class Gateway {
+ public:
+  using Inbox = GatewayInbox;
+
+  // `banner` is logged once the cluster first serves.
+  Gateway(std::string banner, Duration drain_timeout);
+
+  void on(Context& context, const msg::Submit& submit);
+  void on(Context& context, const msg::Cancel& cancel);
+  void on(Context& context, const msg::Token& token);
+  void on(Context& context, const msg::Ended& ended);
+  void on(Context& context, const msg::Gate& gate);
+  void on(Context& context, const msg::Drain& drain);
+  void on(Context& context, const msg::Alarm& alarm);
+  void on(Context& context, const msg::Probe& probe);
+
+  msg::GatewayState snapshot() const;
+  void restore(const msg::GatewayState& state);
+  msg::Summary summary() const;
+
+ private:
+  void finish_once_drained(Context& context) const;
+
+  std::string banner_;
+  Duration drain_timeout_;
+  std::set<msg::RequestId> open_;
+  msg::Gate gate_;
+  bool has_served_ = false;
+  bool draining_ = false;
+};
+
+}  // namespace baton::actors

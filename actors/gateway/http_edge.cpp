@@ -1,0 +1,111 @@
+#include "actors/gateway/http_edge.hpp"
+
+#include "actors/ending.hpp"
+#include "actors/sealing.hpp"
+
+namespace baton::actors {
+namespace {
+
+http::Outcome outcome_of(msg::Cause cause) {
+  switch (cause) {
+    case msg::CAUSE_END_TOKEN:
+      return http::Outcome::end_token;
+    case msg::CAUSE_LENGTH:
+      return http::Outcome::length;
+    case msg::CAUSE_OVERLOADED:
+      return http::Outcome::overloaded;
+    case msg::CAUSE_UNAVAILABLE:
+    case msg::CAUSE_SHUTDOWN:
+      return http::Outcome::unavailable;
+    case msg::CAUSE_DEADLINE:
+      return http::Outcome::timed_out;
+    default:
+      return http::Outcome::failed;
+  }
+}
+
+http::Ending for_client(const msg::Ending& ending) {
+  return {.outcome = outcome_of(ending.cause()),
+          .reason = ending.reason(),
+          .retry_after = std::chrono::ceil<std::chrono::seconds>(Duration(ending.retry_after()))};
+}
+
+}  // namespace
+
+http::Health HttpEdge::health() const {
+  const std::scoped_lock lock(mutex_);
+  return {.serving = gate_.serving(), .reason = gate_.reason()};
+}
+
+std::optional<http::Ending> HttpEdge::certain_refusal(int priority) const {
+  const std::scoped_lock lock(mutex_);
+  if (!gate_.has_refusal()) return std::nullopt;
+  if (gate_.refusal().cause() == msg::CAUSE_OVERLOADED && (priority > 0 || gate_.refused_from() > 1))
+    return std::nullopt;
+  return for_client(gate_.refusal());
+}
+
+http::StreamId HttpEdge::submit(http::Generation generation, std::shared_ptr<http::Listener> listener) {
+  msg::Submit submit;
+  submit.set_name(std::move(generation.name));
+  *submit.mutable_prompt() = seal_tokens(generation.prompt);
+  *submit.mutable_options() = seal_options({generation.sampling, std::move(generation.end_tokens)});
+  if (generation.seed) submit.set_seed(*generation.seed);
+  submit.set_max_new_tokens(generation.max_new_tokens);
+  submit.set_priority(generation.priority);
+  if (generation.deadline) submit.set_deadline_in(Duration(*generation.deadline).count());
+
+  const std::scoped_lock lock(mutex_);
+  submit.set_request(++requests_);
+  listeners_.emplace(requests_, std::move(listener));
+  outbox_->send(gateway(outbox_->process()), std::move(submit));
+  return http::StreamId{requests_};
+}
+
+void HttpEdge::cancel(http::StreamId stream, http::CancelCause cause) {
+  msg::Cancel cancel;
+  cancel.set_request(static_cast<std::uint64_t>(stream));
+  if (!take_listener(cancel.request())) return;
+  *cancel.mutable_ending() =
+      make_ending(cause == http::CancelCause::hang_up ? msg::CAUSE_HANG_UP : msg::CAUSE_STOP_STRING);
+  outbox_->send(gateway(outbox_->process()), std::move(cancel));
+}
+
+void HttpEdge::on(const msg::Token& token) {
+  if (const auto listener = listener_of(token.attempt().request()))
+    listener->on_tokens({unseal_drawn(token)});
+}
+
+void HttpEdge::on(const msg::Ended& ended) {
+  if (const auto listener = take_listener(ended.request())) listener->on_ending(for_client(ended.ending()));
+}
+
+void HttpEdge::on(const msg::Gate& gate) {
+  const std::scoped_lock lock(mutex_);
+  gate_ = gate;
+}
+
+void HttpEdge::on(const msg::Drain&) {
+  const std::scoped_lock lock(mutex_);
+  drained_ = true;
+  became_drained_.notify_all();
+}
+
+void HttpEdge::wait_until_drained() {
+  std::unique_lock lock(mutex_);
+  became_drained_.wait(lock, [this] { return drained_; });
+}
+
+std::shared_ptr<http::Listener> HttpEdge::listener_of(std::uint64_t request) const {
+  const std::scoped_lock lock(mutex_);
+  const auto found = listeners_.find(request);
+  return found == listeners_.end() ? nullptr : found->second;
+}
+
+std::shared_ptr<http::Listener> HttpEdge::take_listener(std::uint64_t request) {
+  const std::scoped_lock lock(mutex_);
+  auto entry = listeners_.extract(request);
+  return entry ? std::move(entry.mapped()) : nullptr;
+}
+
+}  // namespace baton::actors

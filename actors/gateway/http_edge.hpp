@@ -1,0 +1,45 @@
+// The gateway's edge: what the HTTP server takes for the cluster. It turns calls into messages and back.
+#pragma once
+
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <unordered_map>
+
+#include "actors/gateway/http/cluster.hpp"
+#include "actors/protocol.hpp"
+
+namespace baton::actors {
+
+class HttpEdge final : public http::Cluster {
+ public:
+  explicit HttpEdge(std::unique_ptr<Outbox> outbox) : outbox_(std::move(outbox)) {}
+
+  http::Health health() const override;
+  std::optional<http::Ending> certain_refusal(int priority) const override;
+  http::StreamId submit(http::Generation generation, std::shared_ptr<http::Listener> listener) override;
+  void cancel(http::StreamId stream, http::CancelCause cause) override;
+
+  void on(const msg::Token& token);
+  void on(const msg::Ended& ended);
+  void on(const msg::Gate& gate);
+  void on(const msg::Drain& drain);
+
+  // Sleeps until the cluster is shutting down and every request has ended.
+  void wait_until_drained();
+
+ private:
+  std::shared_ptr<http::Listener> listener_of(std::uint64_t request) const;
+  // Null if the request has ended or was cancelled already.
+  std::shared_ptr<http::Listener> take_listener(std::uint64_t request);
+
+  std::unique_ptr<Outbox> outbox_;
+  mutable std::mutex mutex_;
+  std::unordered_map<std::uint64_t, std::shared_ptr<http::Listener>> listeners_;
+  std::uint64_t requests_ = 0;
+  msg::Gate gate_;
+  bool drained_ = false;
+  std::condition_variable became_drained_;
+};
+
+}  // namespace baton::actors

@@ -1,0 +1,139 @@
+// Who accepts what, and where each actor lives. The .proto files say what each message means.
+//
+// An edge is where an actor meets sockets, devices or the operating system. It has an address like an actor,
+// but no core, and the simulator stands in for it.
+#pragma once
+
+#include <string>
+
+#include "actors/runtime/inbox.hpp"
+#include "messages/console.pb.h"
+#include "messages/group.pb.h"
+#include "messages/rank.pb.h"
+#include "messages/request.pb.h"
+#include "messages/supervision.pb.h"
+
+namespace baton::actors {
+
+// ---- In the `baton up` process
+
+using NodeInbox = Accepts<msg::Start, msg::Alarm, msg::ChildrenUp, msg::ChildrenDown, msg::Stopped,
+                          msg::Shutdown, msg::Drained>;
+using SupervisorInbox = Accepts<msg::Start, msg::Alarm, msg::Started, msg::Failed, msg::Heartbeat, msg::Stop,
+                                msg::ProcessStarted, msg::ProcessExited, msg::ProcessSample>;
+using ProcessEdgeInbox = Accepts<msg::StartProcess, msg::KillProcess, msg::SampleProcess, msg::Exit>;
+using ConsoleInbox = Accepts<msg::Alarm, msg::TakeSurvey, msg::Description>;
+
+// ---- In the front
+
+using GatewayInbox =
+    Accepts<msg::Alarm, msg::Submit, msg::Cancel, msg::Token, msg::Ended, msg::Gate, msg::Drain, msg::Probe>;
+using HttpEdgeInbox = Accepts<msg::Token, msg::Ended, msg::Gate, msg::Drain>;
+using RouterInbox = Accepts<msg::PeerDown, msg::Submit, msg::Cancel, msg::Ended, msg::GroupUp, msg::GroupDown,
+                            msg::GroupReport>;
+using AdmissionInbox = Accepts<msg::Start, msg::Alarm, msg::Enqueue, msg::Withdraw, msg::Cleared,
+                               msg::GroupUp, msg::GroupDown, msg::GroupLoad>;
+using RoomInbox = Accepts<msg::Alarm, msg::Submit, msg::Cancel, msg::Admitted, msg::Refused, msg::GroupDown,
+                          msg::PagesReserved, msg::NoRoom, msg::PrefillStarted, msg::KvArrived,
+                          msg::HandoffFailed, msg::Preempted, msg::Token>;
+
+// ---- In a rank
+
+using Orders = Accepts<msg::JoinGroup, msg::OpenSequence, msg::StartDecode, msg::RunStep, msg::CloseSequence>;
+using Answers = Accepts<msg::KvExpected, msg::KvStored, msg::HandoffFailed, msg::SequenceClosed>;
+
+using LeaderInbox = Answers::And<msg::StepDone, msg::PeerDown, msg::Attach, msg::ReservePages, msg::Prefill,
+                                 msg::StartDecode, msg::Release>;
+using FollowerInbox = Orders::And<msg::KvExpected, msg::KvStored, msg::HandoffFailed, msg::SequenceClosed>;
+using ExecutorInbox = Orders::And<msg::StepDone, msg::KvSent, msg::KvLanded, msg::KvCopied, msg::GroupDown,
+                                  msg::Probe, msg::Heartbeat>;
+using DeviceInbox = Orders::And<msg::SendKv, msg::StoreKv, msg::DropKv, msg::ForgetPeers, msg::Probe>;
+
+// ---- Addresses
+
+inline constexpr const char* node_name = "node";
+inline constexpr const char* front_name = "front";
+
+inline std::string rank_name(const std::string& group, int rank) {
+  return group + "/rank-" + std::to_string(rank);
+}
+
+// The process that started `process`, or `process` itself if that is the node.
+inline msg::Process node_of(const msg::Process& process) {
+  msg::Process node;
+  node.set_name(node_name);
+  node.set_boot(process.boot());
+  return node;
+}
+
+inline Ref<NodeInbox> node(const msg::Process& any) {
+  return {node_of(any), node_name};
+}
+
+inline Ref<ProcessEdgeInbox> process_edge(const msg::Process& any) {
+  return {node_of(any), "node/processes"};
+}
+
+inline Ref<ConsoleInbox> console(const msg::Process& any) {
+  return {node_of(any), "console"};
+}
+
+// "decode-0" for "decode-0/rank-1", and "front" for "front".
+inline std::string_view group_of(const msg::Process& process) {
+  return std::string_view(process.name()).substr(0, process.name().find('/'));
+}
+
+inline Ref<SupervisorInbox> supervisor_of(const msg::Process& child) {
+  return {node_of(child), std::string(group_of(child))};
+}
+
+inline Ref<GatewayInbox> gateway(const msg::Process& front) {
+  return {front, "front/gateway"};
+}
+
+inline Ref<HttpEdgeInbox> http_edge(const msg::Process& front) {
+  return {front, "front/gateway/http"};
+}
+
+inline Ref<RouterInbox> router(const msg::Process& front) {
+  return {front, "front/router"};
+}
+
+inline Ref<AdmissionInbox> admission(const msg::Process& front) {
+  return {front, "front/admission"};
+}
+
+inline Ref<RoomInbox> room(const msg::Process& front, msg::RequestId request) {
+  return {front, "front/room/" + std::to_string(static_cast<std::uint64_t>(request))};
+}
+
+// A rank's actor, leader or follower, has the path of its process.
+template <class Inbox>
+Ref<Inbox> rank_actor(const msg::Process& rank) {
+  return {rank, rank.name()};
+}
+
+inline Ref<LeaderInbox> leader(const msg::Process& rank_0) {
+  return rank_actor<LeaderInbox>(rank_0);
+}
+
+inline const msg::Process& rank_0_of(const msg::Group& group) {
+  return group.members(0).process();
+}
+
+inline Ref<ExecutorInbox> executor(const msg::Process& rank) {
+  return {rank, rank.name() + "/executor"};
+}
+
+inline Ref<DeviceInbox> device_edge(const msg::Process& rank) {
+  return {rank, rank.name() + "/executor/device"};
+}
+
+// Asks the supervisor of `process` to restart it, and the rest of its group.
+inline void report_failure(Outbox& outbox, const msg::Process& process, const std::string& reason) {
+  auto failed = msg::about<msg::Failed>(process);
+  failed.set_reason(reason);
+  outbox.send(supervisor_of(process), std::move(failed));
+}
+
+}  // namespace baton::actors

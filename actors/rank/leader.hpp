@@ -1,0 +1,72 @@
+// Rank 0 of a prefill, decode or mixed group. It alone schedules and owns the pages; the other ranks do as it
+// says and never decide by their own clock or state.
+//
+// A sequence's pages are freed only after every rank has confirmed that no step or copy still touches them.
+#pragma once
+
+#include <deque>
+#include <vector>
+
+#include "actors/protocol.hpp"
+#include "actors/rank/scheduler.hpp"
+#include "actors/runtime/context.hpp"
+#include "messages/state.pb.h"
+
+namespace baton::actors {
+
+class Leader {
+ public:
+  using Inbox = LeaderInbox;
+
+  explicit Leader(const msg::GroupShape& shape);
+
+  // From the front.
+  void on(Context& context, const msg::Attach& attach);
+  void on(Context& context, const msg::ReservePages& reserve);
+  void on(Context& context, const msg::Prefill& prefill);
+  void on(Context& context, const msg::StartDecode& start);
+  void on(Context& context, const msg::Release& release);
+
+  // From the ranks.
+  void on(Context& context, const msg::StepDone& done);
+  void on(Context& context, const msg::KvExpected& expected);
+  void on(Context& context, const msg::KvStored& stored);
+  void on(Context& context, const msg::HandoffFailed& failed);
+  void on(Context& context, const msg::SequenceClosed& closed);
+
+  void on(Context& context, const msg::PeerDown& down);
+
+  msg::LeaderState snapshot() const;
+  void restore(const msg::LeaderState& state);
+  msg::Summary summary() const;
+
+ private:
+  void form_group(Context& context, const msg::Group& group);
+  Sequence* open(Context& context, msg::OpenSequence order);
+  void close(Context& context, const msg::Attempt& attempt);
+  void close_all(Context& context);
+  void commit(Context& context, const msg::Token& token);
+  void advance(Context& context);
+  void note_start(const msg::RunStep& step);
+  void report(Context& context);
+
+  template <AcceptedBy<Orders> Order>
+  void broadcast(Context& context, const Order& order) const;
+
+  bool is_from_front(const Context& context) const {
+    return attached_ && context.sender().process() == front_;
+  }
+  // Null once it is closing, since nothing more is to be said of it then.
+  Sequence* find_open(const msg::Attempt& attempt);
+
+  msg::GroupShape shape_;
+  Scheduler scheduler_;
+  msg::Process front_;
+  bool attached_ = false;
+  std::vector<msg::Process> ranks_;
+  std::deque<msg::RunStep> steps_;  // In flight. The first is running.
+  msg::PaceState pace_;
+  msg::GroupReport report_;  // Empty between messages.
+};
+
+}  // namespace baton::actors

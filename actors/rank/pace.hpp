@@ -1,0 +1,35 @@
+// How fast a group has been lately, for the admission queue's forecast.
+#pragma once
+
+#include "actors/runtime/context.hpp"
+#include "messages/state.pb.h"
+
+namespace baton::actors {
+
+inline int prompt_tokens_in(const msg::RunStep& step) {
+  int tokens = 0;
+  for (const msg::Row& row : step.rows()) tokens += row.is_prompt() ? row.tokens() : 0;
+  return tokens;
+}
+
+// A step that both prefills and decodes counts in full for each, since each has to wait for all of it.
+inline void note_step(msg::PaceState& pace, const msg::RunStep& step, Duration duration) {
+  constexpr double memory_seconds = 2;
+  const double seconds = in_seconds(duration);
+  const double kept = memory_seconds / (memory_seconds + seconds);
+  if (const int tokens = prompt_tokens_in(step); tokens > 0) {
+    pace.set_prompt_tokens(kept * pace.prompt_tokens() + tokens);
+    pace.set_prompt_seconds(kept * pace.prompt_seconds() + seconds);
+  }
+  if (!step.rows(0).is_prompt()) {  // Rows that decode come first.
+    pace.set_decode_steps(kept * pace.decode_steps() + 1);
+    pace.set_decode_seconds(kept * pace.decode_seconds() + seconds);
+  }
+}
+
+inline void report_pace(const msg::PaceState& pace, msg::GroupLoad& load) {
+  if (pace.prompt_seconds() > 0) load.set_prefill_rate(pace.prompt_tokens() / pace.prompt_seconds());
+  if (pace.decode_steps() > 0) load.set_step_seconds(pace.decode_seconds() / pace.decode_steps());
+}
+
+}  // namespace baton::actors

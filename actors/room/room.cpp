@@ -1,0 +1,278 @@
+#include "actors/room/room.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "actors/ending.hpp"
+#include "messages/content.hpp"
+
+namespace baton::actors {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Each attempt's prefill yields a token even if the request then kills its decode group, so it takes more
+// than one to show that the failures before were not the request's doing.
+constexpr int tokens_that_clear = 16;
+
+// A failed transfer is mostly the first sign of a death. Waiting for that news keeps the next attempt off the
+// dead group, so that one death costs one attempt.
+constexpr Duration wait_for_news = 200ms;
+
+}  // namespace
+
+Room::Room(const config::Admission& admission, const config::Recovery& recovery)
+    : admission_(admission), recovery_(recovery) {}
+
+void Room::on(Context& context, const msg::Submit& submit) {
+  *state_.mutable_request() = submit;
+  if (!submit.has_seed()) state_.mutable_request()->set_seed(context.random());
+  state_.mutable_attempt()->set_front(context.process().counter());
+  state_.mutable_attempt()->set_request(submit.request());
+  state_.set_arrived_at(context.now().count());
+  begin_attempt(context);
+}
+
+void Room::on(Context& context, const msg::Admitted& admitted) {
+  if (!is_current(admitted.attempt())) return;
+  if (!admitted.has_decode()) {
+    msg::Prefill prefill;
+    *prefill.mutable_job() = job();
+    context.send(leader(rank_0_of(admitted.prefill())), std::move(prefill));
+    *state_.mutable_generating()->mutable_leader() = rank_0_of(admitted.prefill());
+    return;
+  }
+  msg::ReservePages reserve;
+  *reserve.mutable_job() = job();
+  *reserve.mutable_sources() = admitted.prefill().members();
+  context.send(leader(rank_0_of(admitted.decode())), std::move(reserve));
+  *state_.mutable_reserving()->mutable_prefill() = admitted.prefill();
+  *state_.mutable_reserving()->mutable_decode() = admitted.decode();
+}
+
+void Room::on(Context& context, const msg::Refused& refused) {
+  if (is_current(refused.attempt())) end(context, refused.ending());
+}
+
+void Room::on(Context& context, const msg::PagesReserved& reserved) {
+  if (!is_current(reserved.attempt())) return;
+  const State::Reserving groups = state_.reserving();
+  msg::Prefill prefill;
+  *prefill.mutable_job() = job();
+  prefill.mutable_job()->set_max_new_tokens(1);
+  *prefill.mutable_targets() = groups.decode().members();
+  context.send(leader(rank_0_of(groups.prefill())), std::move(prefill));
+  *state_.mutable_handing_off()->mutable_prefill() = rank_0_of(groups.prefill());
+  *state_.mutable_handing_off()->mutable_decode() = rank_0_of(groups.decode());
+}
+
+void Room::on(Context& context, const msg::PrefillStarted& started) {
+  if (!is_current(started.attempt())) return;
+  state_.set_ever_started(true);
+  state_.clear_start_by();
+  set_alarm(context);
+}
+
+void Room::on(Context& context, const msg::KvArrived& arrived) {
+  if (!is_current(arrived.attempt())) return;
+  state_.mutable_handing_off()->set_kv_arrived(true);
+  decode_once_handed_off(context);
+}
+
+void Room::on(Context& context, const msg::Token& token) {
+  if (!is_current(token.attempt())) return;
+  if (!state_.has_first_token_at()) state_.set_first_token_at(context.now().count());
+  msg::append(*state_.mutable_emitted(), token.token());
+  context.send(gateway(context.process()), token);
+  if (token.is_end()) return end(context, make_ending(msg::CAUSE_END_TOKEN));
+  if (tokens_left() == 0) return end(context, make_ending(msg::CAUSE_LENGTH));
+  note_progress(context);
+  if (!state_.has_handing_off()) return;
+
+  State::HandingOff& stage = *state_.mutable_handing_off();
+  *stage.mutable_first_token() = token.token();
+  if (!stage.has_arrive_by()) stage.set_arrive_by((context.now() + recovery_.handoff_timeout).count());
+  decode_once_handed_off(context);
+}
+
+void Room::on(Context& context, const msg::NoRoom& no_room) {
+  if (is_current(no_room.attempt())) requeue(context);
+}
+
+void Room::on(Context& context, const msg::Preempted& preempted) {
+  if (is_current(preempted.attempt())) requeue(context);
+}
+
+void Room::on(Context& context, const msg::HandoffFailed& failed) {
+  if (!is_current(failed.attempt()) || !state_.has_handing_off()) return;
+  State::HandingOff& stage = *state_.mutable_handing_off();
+  if (!stage.failure().empty()) return;
+  stage.set_failure("the KV hand-off failed: " + failed.reason());
+  stage.set_arrive_by((context.now() + wait_for_news).count());
+  set_alarm(context);
+}
+
+void Room::on(Context& context, const msg::GroupDown& down) {
+  if (std::ranges::count(leaders(), rank_0_of(down.group())) > 0) fail_attempt(context, down.reason());
+}
+
+void Room::on(Context& context, const msg::Cancel& cancel) {
+  end(context, cancel.ending());
+}
+
+void Room::on(Context& context, const msg::Alarm&) {
+  if (deadline() && context.now() >= *deadline()) {
+    return end(context, make_ending(msg::CAUSE_DEADLINE, "the request's deadline has passed"));
+  }
+  if (state_.has_start_by() && context.now() >= Time(state_.start_by())) {
+    const char* limit = state_.ever_started() ? "max_resume_wait" : "max_wait";
+    return end(context, make_ending(msg::CAUSE_OVERLOADED, fmt::format("no room came within {}", limit), 1s));
+  }
+  const std::string failure = state_.handing_off().failure();
+  fail_attempt(context, failure.empty() ? "the KV hand-off took longer than handoff_timeout" : failure);
+}
+
+void Room::begin_attempt(Context& context) {
+  state_.mutable_attempt()->set_number(state_.attempt().number() + 1);
+  state_.mutable_queued();
+  if (admission_.enabled && !state_.has_start_by()) {
+    const Duration wait = state_.ever_started() ? admission_.max_resume_wait : admission_.max_wait;
+    state_.set_start_by((context.now() + wait).count());
+  }
+  set_alarm(context);
+
+  auto enqueue = msg::about<msg::Enqueue>(state_.attempt());
+  enqueue.set_prompt_tokens(state_.request().prompt().count() + state_.emitted().count());
+  enqueue.set_max_new_tokens(tokens_left());
+  enqueue.set_priority(state_.request().priority());
+  if (state_.has_start_by()) enqueue.set_start_by(state_.start_by());
+  enqueue.set_resumed(state_.attempt().number() > 1);
+  enqueue.set_suspect(is_suspect());
+  context.send(admission(context.process()), std::move(enqueue));
+}
+
+// The source holds its pages until here, and no timer ever moves the request on.
+void Room::decode_once_handed_off(Context& context) {
+  const State::HandingOff stage = state_.handing_off();
+  if (stage.kv_arrived() && stage.has_first_token()) {
+    auto start = msg::about<msg::StartDecode>(state_.attempt());
+    *start.mutable_token() = stage.first_token();
+    context.send(leader(stage.decode()), std::move(start));
+    context.send(leader(stage.prefill()), msg::about<msg::Release>(state_.attempt()));
+    *state_.mutable_generating()->mutable_leader() = stage.decode();
+  }
+  set_alarm(context);
+}
+
+void Room::note_progress(Context& context) {
+  if (state_.emitted().count() < state_.emitted_at_failure() + tokens_that_clear) return;
+  if (is_suspect()) context.send(admission(context.process()), msg::about<msg::Cleared>(state_.attempt()));
+  state_.set_failures(0);
+}
+
+void Room::requeue(Context& context) {
+  abandon_attempt(context, {});
+  begin_attempt(context);
+}
+
+void Room::fail_attempt(Context& context, const std::string& reason) {
+  state_.set_failures(state_.failures() + 1);
+  state_.set_emitted_at_failure(state_.emitted().count());
+  if (state_.failures() < recovery_.max_attempts) return requeue(context);
+  end(context,
+      make_ending(msg::CAUSE_FAILED, fmt::format("{}, and the request has no attempt left (max_attempts "
+                                                 "is {})",
+                                                 reason, recovery_.max_attempts)));
+}
+
+void Room::abandon_attempt(Context& context, msg::Withdraw withdraw) {
+  for (const msg::Process& rank_0 : leaders()) {
+    context.send(leader(rank_0), msg::about<msg::Release>(state_.attempt()));
+  }
+  *withdraw.mutable_attempt() = state_.attempt();
+  context.send(admission(context.process()), std::move(withdraw));
+}
+
+void Room::end(Context& context, const msg::Ending& ending) {
+  const msg::Cause cause = ending.cause();
+  msg::Withdraw withdraw;
+  if (cause == msg::CAUSE_END_TOKEN || cause == msg::CAUSE_LENGTH || cause == msg::CAUSE_STOP_STRING) {
+    withdraw.set_answer_tokens(state_.emitted().count());
+  } else if (!state_.has_first_token_at() && !state_.ever_started()) {
+    withdraw.set_gave_up_after(context.now().count() - state_.arrived_at());
+  }
+  abandon_attempt(context, std::move(withdraw));
+
+  msg::Ended ended;
+  ended.set_request(state_.request().request());
+  *ended.mutable_ending() = ending;
+  context.send(gateway(context.process()), ended);
+  context.send(router(context.process()), std::move(ended));
+  log_ending(context, ending);
+  context.stop();
+}
+
+void Room::log_ending(Context& context, const msg::Ending& ending) const {
+  const auto milliseconds_until = [&](std::int64_t time) { return (time - state_.arrived_at()) / 1000; };
+  std::string line =
+      fmt::format("request {} ended: cause={} prompt_tokens={} output_tokens={} attempts={}",
+                  state_.request().name(), cause_name(ending.cause()), state_.request().prompt().count(),
+                  state_.emitted().count(), state_.attempt().number());
+  if (state_.has_first_token_at())
+    line += fmt::format(" ttft_ms={}", milliseconds_until(state_.first_token_at()));
+  line += fmt::format(" total_ms={}", milliseconds_until(context.now().count()));
+  if (!ending.reason().empty()) line += fmt::format(" reason=\"{}\"", ending.reason());
+  context.log(ending.cause() == msg::CAUSE_FAILED ? Severity::warning : Severity::info, line);
+}
+
+void Room::set_alarm(Context& context) const {
+  std::optional<Time> earliest = deadline();
+  const auto consider = [&](std::int64_t time) {
+    earliest = std::min(earliest.value_or(Time::max()), Time(time));
+  };
+  if (state_.has_start_by()) consider(state_.start_by());
+  if (state_.handing_off().has_arrive_by()) consider(state_.handing_off().arrive_by());
+  context.set_alarm(earliest);
+}
+
+std::optional<Time> Room::deadline() const {
+  if (!state_.request().has_deadline_in()) return std::nullopt;
+  return Time(state_.arrived_at() + state_.request().deadline_in());
+}
+
+// Of the groups that the current attempt still needs.
+std::vector<msg::Process> Room::leaders() const {
+  switch (state_.stage_case()) {
+    case State::kReserving:
+      return {rank_0_of(state_.reserving().prefill()), rank_0_of(state_.reserving().decode())};
+    case State::kHandingOff:
+      return {state_.handing_off().prefill(), state_.handing_off().decode()};
+    case State::kGenerating:
+      return {state_.generating().leader()};
+    default:
+      return {};
+  }
+}
+
+msg::Job Room::job() const {
+  auto job = msg::about<msg::Job>(state_.attempt());
+  *job.mutable_tokens() = state_.request().prompt();
+  msg::append(*job.mutable_tokens(), state_.emitted());
+  *job.mutable_options() = state_.request().options();
+  job.set_seed(state_.request().seed());
+  job.set_max_new_tokens(tokens_left());
+  job.set_priority(state_.request().priority());
+  return job;
+}
+
+msg::Summary Room::summary() const {
+  msg::Summary summary;
+  summary.set_state(State::descriptor()->FindFieldByNumber(state_.stage_case())->name());
+  summary.set_detail(fmt::format("{}, attempt {}, {} tokens emitted", state_.request().name(),
+                                 state_.attempt().number(), state_.emitted().count()));
+  summary.add_requests(state_.request().request());
+  return summary;
+}
+
+}  // namespace baton::actors

@@ -1,0 +1,107 @@
+#include "actors/router/router.hpp"
+
+#include <fmt/core.h>
+
+#include "actors/room/room.hpp"
+#include "actors/runtime/actor.hpp"
+
+namespace baton::actors {
+
+Router::Router(const config::Admission& admission, const config::Recovery& recovery)
+    : admission_(admission), recovery_(recovery) {}
+
+void Router::on(Context& context, const msg::Submit& submit) {
+  const msg::RequestId request{submit.request()};
+  const auto opened = room(context.process(), request);
+  rooms_.insert(request);
+  context.spawn(opened.address.path(), make_actor<Room>(admission_, recovery_));
+  context.send(opened, submit);
+}
+
+void Router::on(Context& context, const msg::Cancel& cancel) {
+  context.send(room(context.process(), msg::RequestId{cancel.request()}), cancel);
+}
+
+void Router::on(Context&, const msg::Ended& ended) {
+  rooms_.erase(msg::RequestId{ended.request()});
+}
+
+void Router::on(Context& context, const msg::GroupUp& up) {
+  groups_[up.group().shape().name()] = up.group();
+  context.send(admission(context.process()), up);
+  context.watch(rank_0_of(up.group()));
+  msg::Attach attach;
+  *attach.mutable_group() = up.group();
+  context.send(leader(rank_0_of(up.group())), std::move(attach));
+}
+
+void Router::on(Context& context, const msg::GroupDown& down) {
+  groups_.erase(down.group().shape().name());
+  context.send(admission(context.process()), down);
+}
+
+// The leader may be alive, but it has dropped our sequences. A restart gives both ends a clean slate.
+void Router::on(Context& context, const msg::PeerDown& down) {
+  const msg::Group* group = group_led_by(down.process());
+  if (group == nullptr) return;
+  msg::GroupDown lost;
+  *lost.mutable_group() = *group;
+  lost.set_reason(fmt::format("the link to {} was lost", down.process().name()));
+  lost.set_back_in(0);
+  report_failure(context, down.process(), lost.reason());
+  on(context, lost);
+}
+
+// The load goes first, so that a room which is sent back to the queue does not find the old one there.
+void Router::on(Context& context, const msg::GroupReport& report) {
+  if (group_led_by(context.sender().process()) == nullptr) return;
+  context.send(admission(context.process()), report.load());
+  for (const msg::RoomNews& news : report.news()) pass_on(context, news);
+}
+
+void Router::pass_on(Context& context, const msg::RoomNews& news) const {
+  const auto to_its_room = [&](const auto& message) {
+    context.send(room(context.process(), msg::request_of(message.attempt())), message);
+  };
+  if (news.has_token()) to_its_room(news.token());
+  if (news.has_pages_reserved()) to_its_room(news.pages_reserved());
+  if (news.has_no_room()) to_its_room(news.no_room());
+  if (news.has_prefill_started()) to_its_room(news.prefill_started());
+  if (news.has_kv_arrived()) to_its_room(news.kv_arrived());
+  if (news.has_handoff_failed()) to_its_room(news.handoff_failed());
+  if (news.has_preempted()) to_its_room(news.preempted());
+}
+
+const msg::Group* Router::group_led_by(const msg::Process& process) const {
+  for (const auto& [name, group] : groups_) {
+    if (rank_0_of(group) == process) return &group;
+  }
+  return nullptr;
+}
+
+msg::RouterState Router::snapshot() const {
+  msg::RouterState state;
+  for (const msg::RequestId request : rooms_) state.add_rooms(static_cast<std::uint64_t>(request));
+  for (const auto& [name, group] : groups_) *state.add_groups() = group;
+  return state;
+}
+
+void Router::restore(const msg::RouterState& state) {
+  for (const std::uint64_t request : state.rooms()) rooms_.insert(msg::RequestId{request});
+  for (const msg::Group& group : state.groups()) groups_[group.shape().name()] = group;
+}
+
+msg::Summary Router::summary() const {
+  msg::Summary summary;
+  summary.set_state("running");
+  summary.set_detail(fmt::format("{} rooms, {} groups up", rooms_.size(), groups_.size()));
+  for (const msg::RequestId request : rooms_) {
+    summary.add_requests(static_cast<std::uint64_t>(request));
+    msg::Child& child = *summary.add_children();
+    child.mutable_address()->set_path(room({}, request).address.path());
+    child.set_state("running");
+  }
+  return summary;
+}
+
+}  // namespace baton::actors

@@ -1,0 +1,44 @@
+// Opens a room for each request, and is the front's end of the link to each group: it takes a group's report
+// apart, and sends the load to the admission queue and each piece of news to its room.
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+
+#include "actors/protocol.hpp"
+#include "actors/runtime/context.hpp"
+#include "config/config.hpp"
+#include "messages/state.pb.h"
+
+namespace baton::actors {
+
+class Router {
+ public:
+  using Inbox = RouterInbox;
+
+  Router(const config::Admission& admission, const config::Recovery& recovery);
+
+  void on(Context& context, const msg::Submit& submit);
+  void on(Context& context, const msg::Cancel& cancel);
+  void on(Context& context, const msg::Ended& ended);
+  void on(Context& context, const msg::GroupUp& up);
+  void on(Context& context, const msg::GroupDown& down);
+  void on(Context& context, const msg::PeerDown& down);
+  void on(Context& context, const msg::GroupReport& report);
+
+  msg::RouterState snapshot() const;
+  void restore(const msg::RouterState& state);
+  msg::Summary summary() const;
+
+ private:
+  const msg::Group* group_led_by(const msg::Process& process) const;
+  void pass_on(Context& context, const msg::RoomNews& news) const;
+
+  config::Admission admission_;
+  config::Recovery recovery_;
+  std::set<msg::RequestId> rooms_;
+  std::map<std::string, msg::Group> groups_;  // Those that are up.
+};
+
+}  // namespace baton::actors

@@ -1,0 +1,47 @@
+// Everything that a core can do to the world, and all that it can learn of it besides its messages.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "actors/runtime/inbox.hpp"
+
+namespace baton::actors {
+
+using Duration = std::chrono::microseconds;
+using Time = std::chrono::microseconds;  // Since the host started.
+
+inline double in_seconds(Duration duration) {
+  return std::chrono::duration<double>(duration).count();
+}
+
+enum class Severity { info, warning, error };
+
+class Actor;
+
+class Context : public Outbox {
+ public:
+  // Stands still while one message is handled.
+  virtual Time now() const = 0;
+  virtual const msg::Address& sender() const = 0;
+  virtual std::uint64_t random() = 0;
+
+  // An actor has one alarm, which comes as msg::Alarm. Setting it replaces the time set before.
+  virtual void set_alarm(std::optional<Time> time) = 0;
+
+  // msg::PeerDown comes when the link to the process is lost, or cannot be made.
+  virtual void watch(const msg::Process& process) = 0;
+
+  virtual void spawn(const std::string& path, std::unique_ptr<Actor> actor) = 0;
+
+  // Ends this actor after the current message. Later ones are dropped.
+  virtual void stop() = 0;
+
+  virtual void log(Severity severity, std::string_view line) = 0;
+};
+
+}  // namespace baton::actors

@@ -1,0 +1,94 @@
+#include "actors/runtime/exchange.hpp"
+
+#include <caf/actor_system.hpp>
+#include <caf/actor_system_config.hpp>
+#include <caf/io/middleman.hpp>
+#include <caf/send.hpp>
+
+#include "actors/runtime/links.hpp"
+
+namespace baton::actors {
+namespace {
+
+// No handler blocks, so one thread runs them all. With CAF's defaults, idle workers poll for work to steal,
+// and a round trip between processes takes three times as long.
+std::unique_ptr<caf::actor_system_config> make_config() {
+  auto config = std::make_unique<caf::actor_system_config>();
+  config->load<caf::io::middleman>();
+  config->set("scheduler.policy", caf::atom("sharing"));
+  config->set("scheduler.max-threads", 1);
+  config->set("scheduler.max-throughput", 64);  // Messages in a turn, so that a flood starves no other actor.
+  config->set("middleman.workers", 0);
+  // A frozen peer is the watchdog's business: a heartbeat cannot tell it from a busy machine.
+  config->set("middleman.heartbeat-interval", caf::timespan::zero());
+  return config;
+}
+
+std::string seal_envelope(const msg::Address& from, const msg::Address& to, const Message& message) {
+  msg::Envelope envelope;
+  *envelope.mutable_from() = from;
+  *envelope.mutable_to() = to;
+  envelope.set_type(message.GetTypeName());
+  envelope.set_body(message.SerializeAsString());
+  return envelope.SerializeAsString();
+}
+
+}  // namespace
+
+Exchange::Exchange(msg::Process self, const std::filesystem::path& socket_folder)
+    : self_(std::move(self)),
+      sockets_(socket_folder),
+      config_(make_config()),
+      system_(std::make_unique<caf::actor_system>(*config_)),
+      links_(spawn_links(*this)) {}
+
+Exchange::~Exchange() = default;
+
+Time Exchange::now() const {
+  return std::chrono::duration_cast<Time>(std::chrono::steady_clock::now() - start_);
+}
+
+void Exchange::listen() {
+  publish_links(*this, links_, sockets_.listen_as(self_));
+}
+
+void Exchange::open_mailbox(const std::string& path, Mailbox mailbox) {
+  const std::scoped_lock lock(mutex_);
+  mailboxes_[path] = std::make_shared<Mailbox>(std::move(mailbox));
+}
+
+void Exchange::close_mailbox(const std::string& path) {
+  const std::scoped_lock lock(mutex_);
+  mailboxes_.erase(path);
+}
+
+void Exchange::post(const msg::Address& from, const msg::Address& to, MessagePtr message) {
+  if (to.process() == self_) {
+    deliver(from, to.path(), std::move(message));
+  } else {
+    caf::anon_send(links_, Outgoing{to.process(), seal_envelope(from, to, *message)});
+  }
+}
+
+void Exchange::notify(const std::string& path, MessagePtr message) {
+  deliver(msg::Address(), path, std::move(message));
+}
+
+void Exchange::wake_after(Duration delay, const std::string& path) {
+  caf::delayed_anon_send(links_, delay, Wake{path});
+}
+
+void Exchange::watch(const msg::Process& process, const std::string& watcher) {
+  caf::anon_send(links_, Watch{process, watcher});
+}
+
+void Exchange::deliver(const msg::Address& from, const std::string& path, MessagePtr message) {
+  std::unique_lock lock(mutex_);
+  const auto found = mailboxes_.find(path);
+  if (found == mailboxes_.end()) return;
+  const std::shared_ptr<Mailbox> mailbox = found->second;
+  lock.unlock();  // An edge may answer at once.
+  (*mailbox)(from, std::move(message));
+}
+
+}  // namespace baton::actors

@@ -1,0 +1,54 @@
+// Takes a message to its address: a mailbox in this process, or the link to another.
+#pragma once
+
+#include <caf/actor.hpp>
+#include <caf/fwd.hpp>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <unordered_map>
+
+#include "actors/runtime/context.hpp"
+#include "actors/runtime/socket_folder.hpp"
+
+namespace baton::actors {
+
+using Mailbox = std::function<void(const msg::Address& from, MessagePtr message)>;
+
+// Safe from any thread.
+class Exchange {
+ public:
+  Exchange(msg::Process self, const std::filesystem::path& socket_folder);
+  ~Exchange();
+
+  const msg::Process& self() const { return self_; }
+  caf::actor_system& system() { return *system_; }
+  const SocketFolder& sockets() const { return sockets_; }
+  Time now() const;
+
+  void listen();
+  void open_mailbox(const std::string& path, Mailbox mailbox);
+  void close_mailbox(const std::string& path);
+
+  void post(const msg::Address& from, const msg::Address& to, MessagePtr message);
+  // For what the host itself has to say.
+  void notify(const std::string& path, MessagePtr message);
+  void wake_after(Duration delay, const std::string& path);
+  void watch(const msg::Process& process, const std::string& watcher);
+
+ private:
+  void deliver(const msg::Address& from, const std::string& path, MessagePtr message);
+
+  msg::Process self_;
+  SocketFolder sockets_;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  std::mutex mutex_;
+  std::unordered_map<std::string, std::shared_ptr<Mailbox>> mailboxes_;
+  std::unique_ptr<caf::actor_system_config> config_;
+  std::unique_ptr<caf::actor_system> system_;
+  caf::actor links_;
+};
+
+}  // namespace baton::actors

@@ -1,0 +1,159 @@
+#include "actors/runtime/links.hpp"
+
+#include <google/protobuf/descriptor.h>
+
+#include <caf/event_based_actor.hpp>
+#include <caf/io/basp_broker.hpp>
+#include <caf/io/middleman.hpp>
+#include <caf/io/network/default_multiplexer.hpp>
+#include <caf/io/network/doorman_impl.hpp>
+#include <caf/send.hpp>
+#include <map>
+#include <set>
+#include <vector>
+
+#include "actors/runtime/exchange.hpp"
+
+namespace baton::actors {
+namespace {
+
+// CAF files a published actor under its TCP port. A Unix socket has none, so each pretends to this one.
+constexpr std::uint16_t nominal_port = 1;
+
+class UnixDoorman : public caf::io::network::doorman_impl {
+ public:
+  using doorman_impl::doorman_impl;
+  std::uint16_t port() const override { return nominal_port; }
+};
+
+caf::actor socket_broker(caf::actor_system& system) {
+  return system.middleman().named_broker<caf::io::basp_broker>(caf::atom("BASP"));
+}
+
+// Null for a type that this build lacks, or a damaged body.
+MessagePtr open_envelope(const msg::Envelope& envelope) {
+  const auto* type =
+      google::protobuf::DescriptorPool::generated_pool()->FindMessageTypeByName(envelope.type());
+  if (type == nullptr) return nullptr;
+  std::shared_ptr<Message> message(
+      google::protobuf::MessageFactory::generated_factory()->GetPrototype(type)->New());
+  return message->ParseFromString(envelope.body()) ? message : nullptr;
+}
+
+// The first process to speak dials, and the other answers over the same connection. The protocol has no pair
+// in which both might speak first, which matters because CAF would then close one of two connections.
+class Links : public caf::event_based_actor {
+ public:
+  Links(caf::actor_config& config, Exchange* exchange) : event_based_actor(config), exchange_(*exchange) {}
+
+  caf::behavior make_behavior() override {
+    set_down_handler([this](const caf::down_msg& down) { on_down(down.source); });
+    return {
+        [this](Outgoing& outgoing) { on_outgoing(outgoing); },
+        [this](const std::string& envelope) { on_incoming(envelope); },
+        [this](const Watch& watch) { on_watch(watch); },
+        [this](const Wake& wake) { exchange_.notify(wake.path, std::make_shared<msg::Alarm>()); },
+    };
+  }
+
+ private:
+  using Key = std::pair<std::string, std::uint32_t>;
+
+  struct Link {
+    msg::Process process;
+    caf::actor peer;                 // Unset during the handshake.
+    std::vector<std::string> early;  // Envelopes that wait for it.
+    std::vector<std::string> watchers;
+  };
+
+  static Key key_of(const msg::Process& process) { return {process.name(), process.counter()}; }
+
+  void on_outgoing(Outgoing& outgoing) {
+    Link* link = link_to(outgoing.to);
+    if (link == nullptr) return;
+    if (link->peer) {
+      send(link->peer, std::move(outgoing.envelope));
+    } else {
+      link->early.push_back(std::move(outgoing.envelope));
+    }
+  }
+
+  void on_incoming(const std::string& bytes) {
+    msg::Envelope envelope;
+    if (!envelope.ParseFromString(bytes) || envelope.to().process() != exchange_.self()) return;
+    const msg::Process& from = envelope.from().process();
+    const auto [entry, is_new] = links_.try_emplace(key_of(from), Link{.process = from});
+    if (is_new) establish(entry->second, caf::actor_cast<caf::actor>(current_sender()));
+    if (auto message = open_envelope(envelope))
+      exchange_.post(envelope.from(), envelope.to(), std::move(message));
+  }
+
+  void on_watch(const Watch& watch) {
+    if (Link* link = link_to(watch.process)) {
+      link->watchers.push_back(watch.watcher);
+    } else {
+      tell_down(watch.watcher, watch.process);
+    }
+  }
+
+  void on_down(const caf::actor_addr& peer) {
+    for (const auto& [key, link] : links_) {
+      if (link.peer == peer) return lose(key);
+    }
+  }
+
+  // Null if nothing listens there.
+  Link* link_to(const msg::Process& process) {
+    const Key key = key_of(process);
+    if (const auto known = links_.find(key); known != links_.end()) return &known->second;
+    const std::optional<int> socket = exchange_.sockets().connect_to(process);
+    if (!socket) return nullptr;
+    shake_hands(key, *socket);
+    return &links_.emplace(key, Link{.process = process}).first->second;
+  }
+
+  void shake_hands(const Key& key, int socket) {
+    const auto on_answer = [this, key](const caf::node_id&, const caf::strong_actor_ptr& peer,
+                                       const std::set<std::string>&) {
+      if (!peer) return lose(key);
+      establish(links_.at(key), caf::actor_cast<caf::actor>(peer));
+    };
+    request(socket_broker(system()), caf::infinite, caf::connect_atom::value,
+            system().middleman().backend().new_scribe(socket), nominal_port)
+        .then(on_answer, [this, key](const caf::error&) { lose(key); });
+  }
+
+  void establish(Link& link, const caf::actor& peer) {
+    link.peer = peer;
+    monitor(peer);
+    for (std::string& envelope : std::exchange(link.early, {})) send(peer, std::move(envelope));
+  }
+
+  void lose(const Key& key) {
+    const auto lost = links_.extract(key);
+    for (const std::string& watcher : lost.mapped().watchers) tell_down(watcher, lost.mapped().process);
+  }
+
+  void tell_down(const std::string& watcher, const msg::Process& process) {
+    exchange_.notify(watcher, std::make_shared<msg::PeerDown>(msg::about<msg::PeerDown>(process)));
+  }
+
+  Exchange& exchange_;
+  std::map<Key, Link> links_;
+};
+
+}  // namespace
+
+caf::actor spawn_links(Exchange& exchange) {
+  return exchange.system().spawn<Links>(&exchange);
+}
+
+void publish_links(Exchange& exchange, const caf::actor& links, int socket) {
+  auto& backend =
+      static_cast<caf::io::network::default_multiplexer&>(exchange.system().middleman().backend());
+  caf::io::doorman_ptr doorman = caf::make_counted<UnixDoorman>(backend, socket);
+  caf::anon_send(socket_broker(exchange.system()), caf::publish_atom::value, std::move(doorman), nominal_port,
+                 caf::actor_cast<caf::strong_actor_ptr>(links), std::set<std::string>{});
+}
+
+}  // namespace baton::actors

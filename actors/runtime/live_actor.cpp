@@ -1,0 +1,79 @@
+#include "actors/runtime/live_actor.hpp"
+
+#include <spdlog/spdlog.h>
+
+#include <random>
+
+#include "actors/runtime/exchange.hpp"
+
+namespace baton::actors {
+namespace {
+
+// A wake-up outlives the actor that ordered it, so a distant alarm is reached in hops.
+constexpr Duration longest_hop = std::chrono::seconds(10);
+
+}  // namespace
+
+LiveActor::LiveActor(Exchange& exchange, const std::string& path, std::unique_ptr<Actor> actor)
+    : exchange_(exchange), actor_(std::move(actor)) {
+  *self_.mutable_process() = exchange.self();
+  self_.set_path(path);
+}
+
+void LiveActor::handle(const msg::Address& from, const Message& message) noexcept {
+  if (stopped_) return;
+  now_ = exchange_.now();
+  sender_ = &from;
+  if (message.GetDescriptor() == msg::Alarm::descriptor() && !alarm_is_due()) return;
+  actor_->receive(*this, message);
+}
+
+bool LiveActor::alarm_is_due() {
+  if (wake_ && now_ >= *wake_) wake_.reset();
+  const bool due = alarm_ && now_ >= *alarm_;
+  set_alarm(due ? std::nullopt : alarm_);
+  return due;
+}
+
+void LiveActor::set_alarm(std::optional<Time> time) {
+  alarm_ = time;
+  if (!time || (wake_ && *wake_ <= *time)) return;
+  wake_ = std::clamp(*time, now_, now_ + longest_hop);
+  exchange_.wake_after(*wake_ - now_, self_.path());
+}
+
+std::uint64_t LiveActor::random() {
+  thread_local std::random_device device;
+  return std::uniform_int_distribution<std::uint64_t>()(device);
+}
+
+void LiveActor::watch(const msg::Process& process) {
+  exchange_.watch(process, self_.path());
+}
+
+void LiveActor::spawn(const std::string& path, std::unique_ptr<Actor> actor) {
+  spawn_typed(exchange_, path, std::move(actor));
+}
+
+// The mailbox holds the only handle, and CAF ends an actor that nobody can reach.
+void LiveActor::stop() {
+  stopped_ = true;
+  exchange_.close_mailbox(self_.path());
+}
+
+void LiveActor::log(Severity severity, std::string_view line) {
+  switch (severity) {
+    case Severity::info:
+      return spdlog::info(line);
+    case Severity::warning:
+      return spdlog::warn(line);
+    case Severity::error:
+      return spdlog::error(line);
+  }
+}
+
+void LiveActor::post(const msg::Address& to, MessagePtr message) {
+  exchange_.post(self_, to, std::move(message));
+}
+
+}  // namespace baton::actors

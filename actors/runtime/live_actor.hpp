@@ -1,0 +1,48 @@
+// A running actor: its core, and the context that gives it real time, real links and real randomness.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "actors/runtime/actor.hpp"
+
+namespace baton::actors {
+
+class Exchange;
+
+class LiveActor final : public Context {
+ public:
+  LiveActor(Exchange& exchange, const std::string& path, std::unique_ptr<Actor> actor);
+
+  // An exception from a core is a bug, and ends the process.
+  void handle(const msg::Address& from, const Message& message) noexcept;
+
+  const msg::Address& self() const override { return self_; }
+  Time now() const override { return now_; }
+  const msg::Address& sender() const override { return *sender_; }
+  std::uint64_t random() override;
+  void set_alarm(std::optional<Time> time) override;
+  void watch(const msg::Process& process) override;
+  void spawn(const std::string& path, std::unique_ptr<Actor> actor) override;
+  void stop() override;
+  void log(Severity severity, std::string_view line) override;
+
+ private:
+  void post(const msg::Address& to, MessagePtr message) override;
+  bool alarm_is_due();
+
+  Exchange& exchange_;
+  msg::Address self_;
+  std::unique_ptr<Actor> actor_;
+  const msg::Address* sender_ = nullptr;
+  Time now_{};
+  std::optional<Time> alarm_;
+  std::optional<Time> wake_;  // The earliest wake-up on order. One cannot be taken back, so some come early.
+  bool stopped_ = false;
+};
+
+// Runs the actor as a CAF typed actor, whose type is the actor's inbox.
+void spawn_typed(Exchange& exchange, const std::string& path, std::unique_ptr<Actor> actor);
+
+}  // namespace baton::actors

@@ -1,0 +1,58 @@
+#include "actors/runtime/runtime.hpp"
+
+#include <cstdio>
+#include <cstdlib>
+
+#include "actors/runtime/exchange.hpp"
+#include "actors/runtime/live_actor.hpp"
+
+namespace baton::actors {
+namespace {
+
+class EdgeOutbox final : public Outbox {
+ public:
+  EdgeOutbox(Exchange& exchange, msg::Address self) : exchange_(exchange), self_(std::move(self)) {}
+
+  const msg::Address& self() const override { return self_; }
+
+ private:
+  void post(const msg::Address& to, MessagePtr message) override {
+    exchange_.post(self_, to, std::move(message));
+  }
+
+  Exchange& exchange_;
+  msg::Address self_;
+};
+
+}  // namespace
+
+Runtime::Runtime(const msg::Process& self, const std::filesystem::path& socket_folder)
+    : exchange_(new Exchange(self, socket_folder)) {}
+
+void Runtime::listen() {
+  exchange_->listen();
+}
+
+void Runtime::spawn(const std::string& path, std::unique_ptr<Actor> actor) {
+  spawn_typed(*exchange_, path, std::move(actor));
+}
+
+std::unique_ptr<Outbox> Runtime::outbox(const msg::Address& edge) {
+  return std::make_unique<EdgeOutbox>(*exchange_, edge);
+}
+
+void Runtime::listen_at(const std::string& path, std::function<void(const Message&)> receive) {
+  exchange_->open_mailbox(path, [receive = std::move(receive)](
+                                    const msg::Address&, const MessagePtr& message) { receive(*message); });
+}
+
+void Runtime::clean_up_after(const msg::Process& process) {
+  exchange_->sockets().remove(process);
+}
+
+void end_process(int status) {
+  std::fflush(nullptr);
+  std::_Exit(status);
+}
+
+}  // namespace baton::actors

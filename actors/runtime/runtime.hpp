@@ -1,0 +1,49 @@
+// The production host: runs cores as CAF typed actors, and links this process to the others.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "actors/runtime/actor.hpp"
+
+namespace baton::actors {
+
+class Exchange;
+
+// Its threads run until the process ends, and so must every edge that it was given: see end_process().
+class Runtime {
+ public:
+  // Processes find each other by name, through Unix sockets in `socket_folder`.
+  Runtime(const msg::Process& self, const std::filesystem::path& socket_folder);
+
+  // Lets other processes connect. One that only connects to others need not.
+  void listen();
+
+  void spawn(const std::string& path, std::unique_ptr<Actor> actor);
+
+  // Sends in the name of an edge, from any thread.
+  std::unique_ptr<Outbox> outbox(const msg::Address& edge);
+
+  // Calls `edge.on(message)` on the actors' thread, so it must not block.
+  template <class Inbox, class Edge>
+  void attach(const Ref<Inbox>& where, Edge& edge) {
+    listen_at(where.address.path(), [&edge](const Message& message) {
+      Inbox::dispatch(message, [&](const auto& typed) { edge.on(typed); });
+    });
+  }
+
+  // Removes the socket that a dead process left behind.
+  void clean_up_after(const msg::Process& process);
+
+ private:
+  void listen_at(const std::string& path, std::function<void(const Message&)> receive);
+
+  Exchange* exchange_;  // Never destroyed: CAF's shutdown would wait for frozen peers.
+};
+
+// Flushes the output and exits, without destroying what other threads still use.
+[[noreturn]] void end_process(int status);
+
+}  // namespace baton::actors

@@ -1,0 +1,64 @@
+#include "actors/runtime/socket_folder.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <system_error>
+
+namespace baton::actors {
+namespace {
+
+int open_socket() {
+  return socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+}
+
+// `call` is bind or connect.
+bool call_with_path(int (*call)(int, const sockaddr*, socklen_t), int socket, const std::string& path) {
+  sockaddr_un address{.sun_family = AF_UNIX};
+  path.copy(address.sun_path, sizeof(address.sun_path) - 1);
+  return call(socket, reinterpret_cast<const sockaddr*>(&address), sizeof(address)) == 0;
+}
+
+}  // namespace
+
+SocketFolder::SocketFolder(const std::filesystem::path& folder)
+    : folder_(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)) {
+  if (folder_ < 0) throw std::system_error(errno, std::generic_category(), "cannot open " + folder.string());
+}
+
+SocketFolder::~SocketFolder() {
+  close(folder_);
+}
+
+int SocketFolder::listen_as(const msg::Process& process) const {
+  const int socket = open_socket();
+  if (socket < 0 || !call_with_path(bind, socket, path_of(process)) || listen(socket, SOMAXCONN) != 0) {
+    throw std::system_error(errno, std::generic_category(), "cannot make a socket in the state folder");
+  }
+  return socket;
+}
+
+std::optional<int> SocketFolder::connect_to(const msg::Process& process) const {
+  const int socket = open_socket();
+  if (socket < 0) return std::nullopt;
+  if (call_with_path(connect, socket, path_of(process))) return socket;
+  close(socket);
+  return std::nullopt;
+}
+
+void SocketFolder::remove(const msg::Process& process) const {
+  unlink(path_of(process).c_str());
+}
+
+// A socket's path has at most 107 bytes, so it goes through the open folder, however deep that lies.
+std::string SocketFolder::path_of(const msg::Process& process) const {
+  std::string name = process.name();
+  std::replace(name.begin(), name.end(), '/', '.');
+  return fmt::format("/proc/self/fd/{}/{}.{}", folder_, name, process.counter());
+}
+
+}  // namespace baton::actors

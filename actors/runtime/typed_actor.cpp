@@ -1,0 +1,63 @@
+// Turns an inbox into a caf::typed_actor. All are made here, so that no core has to include CAF.
+#include <caf/actor_system.hpp>
+#include <caf/send.hpp>
+#include <caf/typed_actor.hpp>
+#include <caf/typed_event_based_actor.hpp>
+#include <cassert>
+
+#include "actors/protocol.hpp"
+#include "actors/runtime/exchange.hpp"
+#include "actors/runtime/live_actor.hpp"
+
+namespace baton::actors {
+
+template <class M>
+struct Letter {
+  msg::Address from;
+  std::shared_ptr<const M> message;
+};
+
+}  // namespace baton::actors
+
+// Letters stay in their process. What leaves it goes in an envelope.
+template <class M>
+struct caf::allowed_unsafe_message_type<baton::actors::Letter<M>> : std::true_type {};
+
+namespace baton::actors {
+namespace {
+
+template <class... Messages>
+Mailbox spawn_as(Accepts<Messages...>, caf::actor_system& system, const std::shared_ptr<LiveActor>& live) {
+  using Handle = caf::typed_actor<caf::reacts_to<Letter<Messages>>...>;
+  const Handle handle = system.spawn([live]() -> typename Handle::behavior_type {
+    return {[live](const Letter<Messages>& letter) { live->handle(letter.from, *letter.message); }...};
+  });
+  return [handle](const msg::Address& from, const MessagePtr& message) {
+    Accepts<Messages...>::dispatch(*message, [&]<class M>(const M& typed) {
+      caf::anon_send(handle, Letter<M>{from, std::shared_ptr<const M>(message, &typed)});
+    });
+  };
+}
+
+template <class Inbox, class... Others>
+Mailbox spawn_one_of(std::type_index inbox, caf::actor_system& system,
+                     const std::shared_ptr<LiveActor>& live) {
+  if (inbox == typeid(Inbox)) return spawn_as(typename Inbox::template And<msg::Describe>(), system, live);
+  if constexpr (sizeof...(Others) > 0) return spawn_one_of<Others...>(inbox, system, live);
+  assert(false && "every core's inbox is listed in spawn_typed");
+  return {};
+}
+
+}  // namespace
+
+void spawn_typed(Exchange& exchange, const std::string& path, std::unique_ptr<Actor> actor) {
+  const std::type_index inbox = actor->inbox();
+  const auto live = std::make_shared<LiveActor>(exchange, path, std::move(actor));
+  exchange.open_mailbox(
+      path, spawn_one_of<RoomInbox, NodeInbox, SupervisorInbox, ConsoleInbox, GatewayInbox, RouterInbox,
+                         AdmissionInbox, LeaderInbox, FollowerInbox, ExecutorInbox>(inbox, exchange.system(),
+                                                                                    live));
+  exchange.notify(path, std::make_shared<msg::Start>());
+}
+
+}  // namespace baton::actors

@@ -1,0 +1,47 @@
+// The root of a host's supervision tree (one_for_one): a supervisor for the front and one for each group.
+// It tells the front and the ranks which groups are up, and takes the cluster down in order.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "actors/protocol.hpp"
+#include "actors/runtime/context.hpp"
+#include "config/config.hpp"
+#include "messages/state.pb.h"
+
+namespace baton::actors {
+
+class Node {
+ public:
+  using Inbox = NodeInbox;
+
+  Node(const std::vector<msg::GroupShape>& groups, const config::Recovery& recovery, Duration drain_timeout);
+
+  void on(Context& context, const msg::Start& start);
+  void on(Context& context, const msg::Alarm& alarm);
+  void on(Context& context, const msg::ChildrenUp& up);
+  void on(Context& context, const msg::ChildrenDown& down);
+  void on(Context& context, const msg::Stopped& stopped);
+  void on(Context& context, const msg::Shutdown& shutdown);
+  void on(Context& context, const msg::Drained& drained);
+
+  msg::NodeState snapshot() const { return state_; }
+  void restore(const msg::NodeState& state) { state_ = state; }
+  msg::Summary summary() const;
+
+ private:
+  using State = msg::NodeState;
+
+  State::Entry& entry_of(const std::string& group);
+  void tell_front(Context& context, const State::Entry& entry) const;
+  void tell_ranks(Context& context, const State::Entry& lost) const;
+  void stop_all(Context& context);
+  std::vector<std::string> supervisors() const;
+
+  config::Recovery recovery_;
+  Duration drain_timeout_;
+  State state_;
+};
+
+}  // namespace baton::actors

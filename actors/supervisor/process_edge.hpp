@@ -1,0 +1,66 @@
+// The supervisors' edge: starts, samples, kills and reaps processes, and hears the signals that stop the
+// node.
+#pragma once
+
+#include <sys/types.h>
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "actors/protocol.hpp"
+#include "actors/runtime/runtime.hpp"
+#include "actors/runtime/task_queue.hpp"
+#include "messages/launch.pb.h"
+
+namespace baton::actors {
+
+// A child reads its msg::Launch from standard input, and finds here the HTTP socket or the packed weights.
+inline constexpr int inherited_descriptor = 3;
+
+class ProcessEdge {
+ public:
+  struct Inheritance {
+    msg::Launch launch;  // Without the process.
+    int http_socket = -1;
+    int weights = -1;
+  };
+
+  // Call it before any thread starts, so that all of them leave these signals to run().
+  static void block_signals();
+
+  ProcessEdge(Runtime& runtime, const msg::Process& node, Inheritance inheritance);
+
+  template <AcceptedBy<ProcessEdgeInbox> Order>
+  void on(const Order& order) {
+    tasks_.push([this, order] { carry_out(order); });
+    wake();
+  }
+
+  // Until the node exits; returns its error, if any. Call it on the main thread: Linux kills a child when the
+  // thread that started it ends.
+  std::string run();
+
+ private:
+  void carry_out(const msg::StartProcess& start);
+  void carry_out(const msg::KillProcess& kill);
+  void carry_out(const msg::SampleProcess& sample);
+  void carry_out(const msg::Exit& exit);
+
+  void wake() const;
+  void reap();
+  void report_exit(const msg::Process& process, const std::string& how, bool signalled);
+  // Only children that are not reaped yet, whose pids therefore cannot have been reused.
+  std::optional<pid_t> pid_of(const msg::Process& process) const;
+
+  Runtime& runtime_;
+  std::unique_ptr<Outbox> outbox_;
+  Inheritance inheritance_;
+  pthread_t main_thread_;
+  TaskQueue tasks_;
+  std::map<pid_t, msg::Process> children_;
+  std::optional<std::string> exit_;
+};
+
+}  // namespace baton::actors

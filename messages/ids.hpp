@@ -1,0 +1,52 @@
+// The names that messages carry, as values that compare.
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <tuple>
+
+#include "messages/base.pb.h"
+
+namespace baton::msg {
+
+enum class RequestId : std::uint64_t {};
+
+inline RequestId request_of(const Attempt& attempt) {
+  return RequestId{attempt.request()};
+}
+
+// Older requests come first.
+inline std::strong_ordering operator<=>(const Attempt& left, const Attempt& right) {
+  return std::tuple(left.front(), left.request(), left.number()) <=>
+         std::tuple(right.front(), right.request(), right.number());
+}
+
+inline bool operator==(const Attempt& left, const Attempt& right) {
+  return std::is_eq(left <=> right);
+}
+
+inline bool operator==(const Process& left, const Process& right) {
+  return left.counter() == right.counter() && left.boot() == right.boot() && left.name() == right.name();
+}
+
+inline bool operator==(const Address& left, const Address& right) {
+  return left.path() == right.path() && left.process() == right.process();
+}
+
+// Builds any of the messages that say nothing but which attempt they concern.
+template <class Message>
+Message about(const Attempt& attempt) {
+  Message message;
+  *message.mutable_attempt() = attempt;
+  return message;
+}
+
+// The same for a process.
+template <class Message>
+Message about(const Process& process) {
+  Message message;
+  *message.mutable_process() = process;
+  return message;
+}
+
+}  // namespace baton::msg
