@@ -19,6 +19,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::size_t largest_file = 64 * 1024;
+// The parser recurses on each part of a dotted key, without a limit of its own.
+constexpr std::ptrdiff_t most_dots = 4096;
 
 using Lines = std::map<std::string, int, std::less<>>;
 
@@ -167,6 +169,10 @@ class Reader {
   }
 
   toml::table parse(std::string_view text) const {
+    if (std::count(text.begin(), text.end(), '.') > most_dots) {
+      throw ConfigError(
+          fmt::format("{}: a config file has at most {} dots", draft_.file.string(), most_dots));
+    }
     try {
       return toml::parse(text);
     } catch (const toml::parse_error& error) {

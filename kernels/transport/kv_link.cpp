@@ -21,6 +21,8 @@ struct KvLink::Parts {
                     {"NET_DEVICES", "lo"},
                     {"SOCKADDR_TLS_PRIORITY", "tcp"},
                     {"KEEPALIVE_INTERVAL", "inf"},  // The kernel closes a dead peer's sockets.
+                    // With a blocking connect, UCX 1.13 aborts if the peer dies just after accepting.
+                    {"CONN_NB", "y"},
                     {"TX_SEG_SIZE", "256k"},
                     {"RX_SEG_SIZE", "256k"}}};
   KvSender sender{worker};

@@ -168,6 +168,13 @@ TEST_CASE("a file that cannot be a config is refused with the cause") {
   CHECK_THROWS_WITH(load_config("/dev/zero"), "/dev/zero: a config file is at most 64 KiB");
 }
 
+TEST_CASE("deeply dotted keys do not overflow the stack") {
+  std::string parts;
+  for (int part = 0; part < 4096; ++part) parts += "a.";
+  CHECK(error_of(parts + "a = 1").starts_with(R"(a.toml:1: unknown table "a")"));
+  CHECK(error_of(parts + "a.a = 1") == "a.toml: a config file has at most 4096 dots");
+}
+
 TEST_CASE("the examples load") {
   CHECK(load_config(BATON_SOURCE "/config/local.toml").groups.size() == 2);
   CHECK(load_config(BATON_SOURCE "/config/mixed.toml").groups.at(0).name == "mixed-0");
