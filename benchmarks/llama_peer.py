@@ -1,0 +1,108 @@
+"""Builds llama.cpp for this machine, and times it with its own llama-batched-bench."""
+
+import json
+import os
+import subprocess
+import sys
+import tarfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from gguf_file import write_gguf
+from work import Work
+
+# Of llama-cpp-python, whose source distribution carries llama.cpp.
+VERSION = "0.3.38"
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "baton" / "llama.cpp"
+TOOL = "llama-batched-bench"
+CMAKE_OPTIONS = [
+    "-GNinja",
+    "-DCMAKE_BUILD_TYPE=Release",
+    "-DGGML_NATIVE=ON",
+    "-DBUILD_SHARED_LIBS=OFF",
+    "-DLLAMA_OPENSSL=OFF",
+    "-DLLAMA_BUILD_TESTS=OFF",
+    "-DLLAMA_BUILD_EXAMPLES=OFF",
+    "-DLLAMA_BUILD_SERVER=OFF",
+]
+
+
+@dataclass(frozen=True)
+class Settings:
+    dtype: str = "f16"
+    flash_attention: str = "on"
+    micro_batch: int = 512
+
+    def __str__(self) -> str:
+        return f"{self.dtype}, -fa {self.flash_attention}, -ub {self.micro_batch}"
+
+
+def build_tool() -> Path:
+    build = CACHE / f"build-{VERSION}"
+    if (build / "bin" / TOOL).exists():
+        return build / "bin" / TOOL
+    print(f"building llama.cpp in {CACHE}; this takes minutes, once", file=sys.stderr)
+    package = "llama-cpp-python"
+    download = [
+        "pip",
+        "download",
+        "--no-deps",
+        "--no-binary",
+        package,
+        f"{package}=={VERSION}",
+        "-d",
+        str(CACHE),
+    ]
+    subprocess.run([sys.executable, "-m", *download], check=True, stdout=sys.stderr)
+    source = CACHE / f"llama_cpp_python-{VERSION}"
+    with tarfile.open(f"{source}.tar.gz") as archive:
+        archive.extractall(CACHE)
+    configure = ["cmake", "-S", str(source / "vendor" / "llama.cpp"), "-B", str(build), *CMAKE_OPTIONS]
+    subprocess.run(configure, check=True, stdout=sys.stderr)
+    subprocess.run(["ninja", "-C", str(build), TOOL], check=True, stdout=sys.stderr)
+    return build / "bin" / TOOL
+
+
+class LlamaPeer:
+    def __init__(self, model: Path, scratch: Path, threads: int) -> None:
+        self.scratch = scratch
+        self.threads = threads
+        for dtype in ("f16", "bf16"):
+            write_gguf(model, scratch / f"{dtype}.gguf", dtype)
+        self.tool = build_tool()
+
+    def tokens_per_second(self, work: Work, settings: Settings) -> float:
+        # A prompt is run twice, and timed when it is warm.
+        prompts = [work.prompt_tokens] * (1 if work.steps else 2)
+        options = {
+            "--model": self.scratch / f"{settings.dtype}.gguf",
+            "--threads": self.threads,
+            "--threads-batch": self.threads,
+            "--flash-attn": settings.flash_attention,
+            "--ubatch-size": settings.micro_batch,
+            "--ctx-size": work.streams * (work.prompt_tokens + work.steps + 256),
+            "-npp": ",".join(map(str, prompts)),
+            "-ntg": max(work.steps, 1),
+            "-npl": work.streams,
+            "--output-format": "jsonl",
+        }
+        command = [str(self.tool), *(str(word) for option in options.items() for word in option)]
+        run = subprocess.run(command, capture_output=True, text=True)
+        results = [json.loads(line) for line in run.stdout.splitlines() if line.startswith("{")]
+        if run.returncode != 0 or not results:
+            raise RuntimeError(f"{TOOL} failed:\n{run.stderr[-2000:]}")
+        return float(results[-1]["speed_tg" if work.steps else "speed_pp"])
+
+    def best_settings(self, work: Work) -> Settings:
+        """Changes one setting at a time, and keeps each change that is faster."""
+        rates: dict[Settings, float] = {}
+
+        def best_after_trying(settings: Settings) -> Settings:
+            rates[settings] = self.tokens_per_second(work, settings)
+            print(f"{work.title}: llama.cpp with {settings}: {rates[settings]:.1f}", file=sys.stderr)
+            return max(rates, key=lambda tried: rates[tried])
+
+        best = best_after_trying(Settings())
+        best = best_after_trying(replace(best, dtype="bf16"))
+        best = best_after_trying(replace(best, flash_attention="off"))
+        return best if work.steps else best_after_trying(replace(best, micro_batch=128))

@@ -1,0 +1,20 @@
+"""The pieces of work that both engines are timed on."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Work:
+    title: str
+    prompt_tokens: int
+    # Decode steps after the prompt. With none, the rate is that of the prompt's own tokens.
+    steps: int
+    streams: int = 1
+
+
+WORKS = {
+    "prefill": Work("prefill, 512 tokens", prompt_tokens=512, steps=0),
+    "decode": Work("decode, one stream", prompt_tokens=32, steps=128),
+    "streams": Work("decode, 16 streams", prompt_tokens=32, steps=64, streams=16),
+    "long": Work("decode, one stream at 4,096 tokens of context", prompt_tokens=4096, steps=64),
+}
