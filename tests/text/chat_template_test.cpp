@@ -82,6 +82,7 @@ TEST_CASE("what we lack is refused at load, by name, even where it would never r
   CHECK_THROWS_WITH(load("{{ x | selectattr('a', 'upper') }}"), Contains("the test 'upper'"));
   CHECK_THROWS_WITH(load("{{ x | int(base=2) }}"), Contains("the argument 'base'"));
   CHECK_THROWS_WITH(load("{{ x.zfill(3) }}"), Contains("the method 'zfill'"));
+  CHECK_THROWS_WITH(load("{{ '%s' % x }}"), Contains("formatting a string with '%'"));
   CHECK_THROWS_WITH(load("{{ lipsum() }}"), Contains("the function 'lipsum'"));
   CHECK_THROWS_WITH(load("{{ range(*x) }}"), Contains("unpacking"));
   CHECK_THROWS_WITH(load("{% include 'x' %}"), Contains("the tag 'include'"));

@@ -2,7 +2,15 @@
 
 import unicodedata
 
-PHRASES = ["the", "theme", "then", "there", "other", "mother", "in", "inner", "winning", "hello", "Hello", "WORLD", "world", "token", "tokens", "don't", "I'M", "we'Re", "they've", "he'll", "she'd", "it's", "IT'S", "it'ſ", "x_y", "camelCase", "naïve", "café", "straße", "привет", "мир", "λόγος", "שלום", "مرحبا", "नमस्ते", "สวัสดี", "你好世界", "ひらがな", "カタカナ", "한국어", "0", "7", "42", "123", "1234", "1234567", "3.14", "٣٤٥", "½", "Ⅷ", "２０", "²", "...", "!?", "--", "==", "()", "{}", "</", "<0x41>", "$a", "#tag", "@me", "\\n", "'", '"', "😀", "👩\u200d👩\u200d👧", "🇫🇷", "❤️", "👍🏽", "▁", "▁▁", "Ġ", "�", "\ufeff", "é", "ậ", "ậ", "Å", "क़", "각", "가ᆧ", "̈́", "ୋ"]
+PHRASE_GROUPS = [
+    "the theme then there other mother in inner winning hello Hello WORLD world token tokens",
+    "don't I'M we'Re they've he'll she'd it's IT'S it'\u017f x_y camelCase naïve café straße",
+    "привет мир λόγος שלום مرحبا नमस्ते สวัสดี 你好世界 ひらがな カタカナ 한국어",
+    "0 7 42 123 1234 1234567 3.14 ٣٤٥ ½ Ⅷ ２０ ² ... !? -- == () {} </ <0x41> $a #tag @me \\n ' \"",
+    "😀 👩\u200d👩\u200d👧 🇫🇷 ❤\ufe0f 👍🏽 ▁ ▁▁ Ġ \ufffd \ufeff",
+    "e\u0301 a\u0323\u0302 a\u0302\u0323 \u212b \u0958 \u1100\u1161\u11a8 \uac00\u11a7 \u0344 \u0b47\u0b3e",
+]
+PHRASES = " ".join(PHRASE_GROUPS).split(" ")
 
 SPACES = [" "] * 12 + ["  ", "    ", "\n", "\n\n", "\r\n", " \n ", "\t"]
 ODD_SPACES = "\v\f\r\x1c\x1f\x85\xa0\u1680\u180e\u2003\u200b\u2028\u2029\u202f\u205f\u3000"

@@ -33,6 +33,7 @@ Expression make(Kind kind, Expression first, Expression second) {
 }
 
 Expression make_arithmetic(std::string symbol, Expression left, Expression right) {
+  if (symbol == "%" && left.constant.is(Type::string)) fail("formatting a string with '%' is not supported");
   Expression node = make(Kind::arithmetic, std::move(left), std::move(right));
   node.names.push_back(std::move(symbol));
   return node;

@@ -136,13 +136,16 @@ class Interpreter {
 
   Flow perform(const For& loop, const SharedScope& scope) {
     const List items = items_of(loop, scope);
-    if (items.empty()) return execute(loop.otherwise, make_scope(scope));
+    bool has_finished_a_round = false;
     for (std::size_t index = 0; index < items.size(); ++index) {
       const SharedScope round = start_round(loop, items[index], scope);
       set_entry(round->variables, Value("loop"), loop_variable(items, index));
-      if (execute(loop.body, round) == Flow::leave_loop) break;
+      const Flow flow = execute(loop.body, round);
+      if (flow == Flow::leave_loop) break;
+      if (flow == Flow::next_statement) has_finished_a_round = true;
     }
-    return Flow::next_statement;
+    // Jinja also takes the `else` when `break` or `continue` cut every round short.
+    return has_finished_a_round ? Flow::next_statement : execute(loop.otherwise, make_scope(scope));
   }
 
   List items_of(const For& loop, const SharedScope& scope) {
