@@ -86,7 +86,7 @@ const Key* find_key(std::string_view name) {
 // An empty `table` is the top of the file.
 std::string unknown_key(std::string_view name, std::string_view table) {
   const std::string place = table.empty() ? "outside any table" : "in " + header(table);
-  const std::string problem = fmt::format("unknown key {} {}", quote(name), place);
+  std::string problem = fmt::format("unknown key {} {}", quote(name), place);
   if (const Key* key = find_key(name))
     return fmt::format("{}; it belongs in {}", problem, header(key->table));
 

@@ -2,14 +2,31 @@
 #include "kernels/transport/kv_link.hpp"
 
 #include <doctest/doctest.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <atomic>
+#include <cerrno>
 #include <cstring>
 #include <deque>
 #include <filesystem>
 #include <thread>
 
 #include "tests/transport/child.hpp"
+
+namespace {
+std::function<void()> after_connect;
+}
+
+// Stands in for the C library's, so that a test can strike between two steps of UCX's handshake.
+extern "C" int connect(int socket, const sockaddr* address, socklen_t length) {
+  const long result = syscall(SYS_connect, socket, address, length);
+  const int error = errno;
+  if (after_connect) after_connect();
+  errno = error;
+  return static_cast<int>(result);
+}
 
 namespace baton::tests {
 namespace {
@@ -248,6 +265,23 @@ TEST_CASE("a receiver that dies in mid-message costs the sender nothing, and its
     CHECK(send_one(sender, address) == "failed");
   }
   CHECK(sender.falls_asleep());
+}
+
+// A link takes two connections. Which side opens the second depends on their ports, hence the attempts.
+TEST_CASE("a receiver that dies just after accepting does not crash the sender") {
+  int connections = 0;
+  for (int attempt = 0; attempt < 50 && connections < 2; ++attempt) {
+    Child receiver(receive_forever);
+    const std::string address = receiver.hear();
+    connections = 0;
+    after_connect = [&] {
+      if (++connections == 2) receiver.kill();
+    };
+    const bool landed = Rank().send_and_wait(address, 0, 8).ok;
+    after_connect = nullptr;
+    CHECK(landed == (connections < 2));
+  }
+  CHECK(connections >= 2);
 }
 
 TEST_CASE("forgetting a frozen receiver frees the sender, and it is reached again once it thaws") {
