@@ -20,6 +20,10 @@ bool read_header(std::span<const std::byte> buffer, msg::KvHeader& header) {
   return buffer.size() >= kv_offset && header.ParseFromArray(&buffer[1], std::to_integer<int>(buffer[0]));
 }
 
+std::span<const std::int32_t> as_span(const google::protobuf::RepeatedField<std::int32_t>& pages) {
+  return {pages.data(), static_cast<std::size_t>(pages.size())};
+}
+
 }  // namespace
 
 Courier::Courier(Outbox& outbox, model::KvCache& cache, model::Shard shard)
@@ -34,7 +38,7 @@ void Courier::on(const msg::SendKv& send) {
   const std::size_t bytes = model::handoff_bytes(cache_.layout(), parts, header.tokens());
   kernels::SendBuffer buffer = link_.try_acquire().value();
   write_header(header, buffer.bytes());
-  cache_.gather(parts, send.pages(), header.first_token(), header.tokens(),
+  cache_.gather(parts, as_span(send.pages()), header.first_token(), header.tokens(),
                 buffer.bytes().subspan(kv_offset, bytes));
   report_copied(header);
   link_.send(send.target_address(), std::move(buffer), kv_offset + bytes, send.transfer());
@@ -45,7 +49,7 @@ void Courier::on(const msg::StoreKv& store) {
   const auto parts =
       model::handoff_parts(cache_.layout(), {header.source_rank(), header.source_tp()}, shard_);
   const auto kv = landed_.at(store.buffer()).bytes().subspan(kv_offset);
-  cache_.scatter(parts, store.pages(), header.first_token(), header.tokens(), kv);
+  cache_.scatter(parts, as_span(store.pages()), header.first_token(), header.tokens(), kv);
   landed_.erase(store.buffer());
   report_copied(header);
 }
