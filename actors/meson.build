@@ -21,6 +21,7 @@ cores = declare_dependency(
     'room/room.cpp',
     'router/router.cpp',
     'sealing.cpp',
+    'supervisor/children.cpp',
     'supervisor/node.cpp',
     'supervisor/supervisor.cpp',
     'supervisor/watchdog.cpp',

@@ -19,8 +19,9 @@ namespace baton::actors {
 
 using NodeInbox = Accepts<msg::Start, msg::Alarm, msg::ChildrenUp, msg::ChildrenDown, msg::Stopped,
                           msg::Shutdown, msg::Drained>;
-using SupervisorInbox = Accepts<msg::Start, msg::Alarm, msg::Started, msg::Failed, msg::Heartbeat, msg::Stop,
-                                msg::ProcessStarted, msg::ProcessExited, msg::ProcessSample>;
+using SupervisorInbox =
+    Accepts<msg::Start, msg::Alarm, msg::PeerDown, msg::Started, msg::Failed, msg::Heartbeat, msg::Stop,
+            msg::ProcessStarted, msg::ProcessExited, msg::ProcessSample>;
 using ProcessEdgeInbox = Accepts<msg::StartProcess, msg::KillProcess, msg::SampleProcess, msg::Exit>;
 using ConsoleInbox = Accepts<msg::Alarm, msg::TakeSurvey, msg::Description>;
 
@@ -127,6 +128,10 @@ inline Ref<ExecutorInbox> executor(const msg::Process& rank) {
 
 inline Ref<DeviceInbox> device_edge(const msg::Process& rank) {
   return {rank, rank.name() + "/executor/device"};
+}
+
+inline std::string link_lost(const msg::Process& process) {
+  return "the link to " + process.name() + " was lost";
 }
 
 // Asks the supervisor of `process` to restart it, and the rest of its group.

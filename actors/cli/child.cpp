@@ -6,18 +6,13 @@
 #include <algorithm>
 #include <csignal>
 
-#include "actors/admission/admission_queue.hpp"
 #include "actors/cli/commands.hpp"
 #include "actors/cli/plan.hpp"
 #include "actors/cli/state_folder.hpp"
 #include "actors/executor/device_edge.hpp"
-#include "actors/executor/executor.hpp"
-#include "actors/gateway/gateway.hpp"
 #include "actors/gateway/http/server.hpp"
 #include "actors/gateway/http_edge.hpp"
-#include "actors/rank/follower.hpp"
-#include "actors/rank/leader.hpp"
-#include "actors/router/router.hpp"
+#include "actors/supervisor/children.hpp"
 #include "actors/supervisor/process_edge.hpp"
 
 namespace baton::cli {
@@ -63,10 +58,7 @@ http::ServedModel served_model(const config::Config& config, const msg::Launch& 
 
   const std::string banner = fmt::format("serving {} at {}", config.model.name, launch.url());
   const std::vector groups(launch.groups().begin(), launch.groups().end());
-  runtime.spawn(gateway(self).address.path(), make_actor<Gateway>(banner, config.server.drain_timeout));
-  runtime.spawn(router(self).address.path(), make_actor<Router>(config.admission, config.recovery));
-  runtime.spawn(admission(self).address.path(),
-                make_actor<AdmissionQueue>(groups, config.admission, config.recovery.max_pause));
+  for (auto& [path, actor] : front_actors(config, groups, banner)) runtime.spawn(path, std::move(actor));
 
   http::Server server(inherited_descriptor, served_model(config, launch), edge);
   report_start(outbox, msg::about<msg::Member>(self));
@@ -80,8 +72,7 @@ http::ServedModel served_model(const config::Config& config, const msg::Launch& 
                            const msg::Launch& launch) {
   const msg::Process& self = launch.process();
   const auto group = std::ranges::find(launch.groups(), group_of(self), &msg::GroupShape::name);
-  model::Shard shard{.rank = 0, .tp = group->tp()};
-  while (rank_name(group->name(), shard.rank) != self.name()) ++shard.rank;
+  const model::Shard shard{.rank = rank_of(self), .tp = group->tp()};
 
   runtime.listen();
   const model::Weights weights(inherited_descriptor);
@@ -92,8 +83,9 @@ http::ServedModel served_model(const config::Config& config, const msg::Launch& 
                                 .threads = launch.threads(static_cast<int>(group - launch.groups().begin()))};
   DeviceEdge device(runtime.outbox(device_edge(self).address), weights, settings);
   runtime.attach(device_edge(self), device);
-  runtime.spawn(executor(self).address.path(), make_actor<Executor>(settings.layout, shard));
-  runtime.spawn(self.name(), shard.rank == 0 ? make_actor<Leader>(*group) : make_actor<Follower>());
+  for (auto& [path, actor] : rank_actors(*group, settings.layout, shard.rank)) {
+    runtime.spawn(path, std::move(actor));
+  }
   report_start(outbox, device.member());
   wait_to_be_killed();
 }

@@ -9,8 +9,7 @@
 #include "actors/cli/http_socket.hpp"
 #include "actors/cli/plan.hpp"
 #include "actors/cli/state_folder.hpp"
-#include "actors/console/console.hpp"
-#include "actors/supervisor/node.hpp"
+#include "actors/supervisor/children.hpp"
 #include "actors/supervisor/process_edge.hpp"
 #include "model/weights.hpp"
 
@@ -38,8 +37,7 @@ void add_plan(const config::Config& config, msg::Launch& launch) {
   runtime.attach(process_edge(self), processes);
 
   const std::vector groups(inheritance.launch.groups().begin(), inheritance.launch.groups().end());
-  runtime.spawn(actors::console(self).address.path(), make_actor<Console>(getpid()));
-  runtime.spawn(node_name, make_actor<Node>(groups, config.recovery, config.server.drain_timeout));
+  for (auto& [path, actor] : node_actors(config, groups, getpid())) runtime.spawn(path, std::move(actor));
 
   const std::string error = processes.run();
   runtime.clean_up_after(self);

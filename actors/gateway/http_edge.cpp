@@ -37,11 +37,11 @@ http::Health HttpEdge::health() const {
   return {.serving = gate_.serving(), .reason = gate_.reason()};
 }
 
-std::optional<http::Ending> HttpEdge::certain_refusal(int priority) const {
+std::optional<http::Ending> HttpEdge::certain_refusal(int priority, int prompt_tokens) const {
   const std::scoped_lock lock(mutex_);
   if (!gate_.has_refusal()) return std::nullopt;
-  if (gate_.refusal().cause() == msg::CAUSE_OVERLOADED && (priority > 0 || gate_.refused_from() > 1))
-    return std::nullopt;
+  const bool may_get_in = priority > 0 || prompt_tokens < gate_.refused_from();
+  if (gate_.refusal().cause() == msg::CAUSE_OVERLOADED && may_get_in) return std::nullopt;
   return for_client(gate_.refusal());
 }
 

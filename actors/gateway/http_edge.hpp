@@ -16,7 +16,7 @@ class HttpEdge final : public http::Cluster {
   explicit HttpEdge(std::unique_ptr<Outbox> outbox) : outbox_(std::move(outbox)) {}
 
   http::Health health() const override;
-  std::optional<http::Ending> certain_refusal(int priority) const override;
+  std::optional<http::Ending> certain_refusal(int priority, int prompt_tokens) const override;
   http::StreamId submit(http::Generation generation, std::shared_ptr<http::Listener> listener) override;
   void cancel(http::StreamId stream, http::CancelCause cause) override;
 

@@ -107,7 +107,7 @@ void Leader::on(Context& context, const msg::PeerDown& down) {
     attached_ = false;
     close_all(context);
   } else if (down.process().name() != front_name) {
-    report_failure(context, down.process(), fmt::format("the link to {} was lost", down.process().name()));
+    report_failure(context, down.process(), link_lost(down.process()));
   }
 }
 

@@ -69,7 +69,7 @@ void Room::on(Context& context, const msg::PagesReserved& reserved) {
 
 void Room::on(Context& context, const msg::PrefillStarted& started) {
   if (!is_current(started.attempt())) return;
-  state_.set_ever_started(true);
+  if (!state_.has_started_at()) state_.set_started_at(context.now().count());
   state_.clear_start_by();
   set_alarm(context);
 }
@@ -126,7 +126,7 @@ void Room::on(Context& context, const msg::Alarm&) {
     return end(context, make_ending(msg::CAUSE_DEADLINE, "the request's deadline has passed"));
   }
   if (state_.has_start_by() && context.now() >= Time(state_.start_by())) {
-    const char* limit = state_.ever_started() ? "max_resume_wait" : "max_wait";
+    const char* limit = state_.has_started_at() ? "max_resume_wait" : "max_wait";
     return end(context, make_ending(msg::CAUSE_OVERLOADED, fmt::format("no room came within {}", limit), 1s));
   }
   const std::string failure = state_.handing_off().failure();
@@ -137,7 +137,7 @@ void Room::begin_attempt(Context& context) {
   state_.mutable_attempt()->set_number(state_.attempt().number() + 1);
   state_.mutable_queued();
   if (admission_.enabled && !state_.has_start_by()) {
-    const Duration wait = state_.ever_started() ? admission_.max_resume_wait : admission_.max_wait;
+    const Duration wait = state_.has_started_at() ? admission_.max_resume_wait : admission_.max_wait;
     state_.set_start_by((context.now() + wait).count());
   }
   set_alarm(context);
@@ -199,7 +199,7 @@ void Room::end(Context& context, const msg::Ending& ending) {
   msg::Withdraw withdraw;
   if (cause == msg::CAUSE_END_TOKEN || cause == msg::CAUSE_LENGTH || cause == msg::CAUSE_STOP_STRING) {
     withdraw.set_answer_tokens(state_.emitted().count());
-  } else if (!state_.has_first_token_at() && !state_.ever_started()) {
+  } else if (!state_.has_started_at()) {
     withdraw.set_gave_up_after(context.now().count() - state_.arrived_at());
   }
   abandon_attempt(context, std::move(withdraw));
@@ -219,6 +219,7 @@ void Room::log_ending(Context& context, const msg::Ending& ending) const {
       fmt::format("request {} ended: cause={} prompt_tokens={} output_tokens={} attempts={}",
                   state_.request().name(), cause_name(ending.cause()), state_.request().prompt().count(),
                   state_.emitted().count(), state_.attempt().number());
+  if (state_.has_started_at()) line += fmt::format(" wait_ms={}", milliseconds_until(state_.started_at()));
   if (state_.has_first_token_at())
     line += fmt::format(" ttft_ms={}", milliseconds_until(state_.first_token_at()));
   line += fmt::format(" total_ms={}", milliseconds_until(context.now().count()));

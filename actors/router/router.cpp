@@ -46,7 +46,7 @@ void Router::on(Context& context, const msg::PeerDown& down) {
   if (group == nullptr) return;
   msg::GroupDown lost;
   *lost.mutable_group() = *group;
-  lost.set_reason(fmt::format("the link to {} was lost", down.process().name()));
+  lost.set_reason(link_lost(down.process()));
   lost.set_back_in(0);
   report_failure(context, down.process(), lost.reason());
   on(context, lost);

@@ -34,6 +34,7 @@ void Supervisor::on(Context& context, const msg::Started& started) {
   if (!index || state_.stage() != State::STARTING) return;
   *state_.mutable_children(*index)->mutable_member() = started.member();
   state_.mutable_children(*index)->set_started(true);
+  context.watch(started.member().process());
   if (!std::ranges::all_of(state_.children(), &State::Child::started)) return;
 
   state_.set_stage(State::RUNNING);
@@ -50,6 +51,13 @@ void Supervisor::on(Context& context, const msg::Failed& failed) {
   state_.set_stage(State::FAILING);
   state_.set_reason(failed.reason());
   context.set_alarm(context.now() + wait_for_exit);
+}
+
+// The child may live on, but it could have missed the news that some group is down.
+void Supervisor::on(Context& context, const msg::PeerDown& down) {
+  auto failed = msg::about<msg::Failed>(down.process());
+  failed.set_reason(link_lost(down.process()));
+  on(context, failed);
 }
 
 void Supervisor::on(Context& context, const msg::Heartbeat& heartbeat) {

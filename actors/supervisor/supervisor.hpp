@@ -29,6 +29,7 @@ class Supervisor {
   void on(Context& context, const msg::Alarm& alarm);
   void on(Context& context, const msg::Started& started);
   void on(Context& context, const msg::Failed& failed);
+  void on(Context& context, const msg::PeerDown& down);
   void on(Context& context, const msg::Heartbeat& heartbeat);
   void on(Context& context, const msg::Stop& stop);
   void on(Context& context, const msg::ProcessStarted& started);

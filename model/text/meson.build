@@ -1,6 +1,7 @@
 text_dependencies = [
   fmt,
   json,
+  model,
   dependency('libpcre2-8', version: '>=10.40'),  # For \p{White_Space}.
   dependency('libutf8proc'),
 ]

@@ -1,12 +1,9 @@
 #include "model/text/model_folder.hpp"
 
-#include <fmt/core.h>
-
 #include <cerrno>
 #include <fstream>
 #include <nlohmann/json.hpp>
 #include <sstream>
-#include <stdexcept>
 #include <system_error>
 
 namespace baton::model {
@@ -22,16 +19,6 @@ std::string read_text_file(const std::filesystem::path& path) {
   constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
   if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
   return text;
-}
-
-json read_json_object(const std::filesystem::path& path) {
-  try {
-    json object = json::parse(read_text_file(path));
-    if (!object.is_object()) throw std::runtime_error(fmt::format("{}: not a JSON object", path.string()));
-    return object;
-  } catch (const json::exception& error) {
-    throw std::runtime_error(fmt::format("{}: not valid JSON: {}", path.string(), error.what()));
-  }
 }
 
 json read_optional_json_object(const std::filesystem::path& path) {

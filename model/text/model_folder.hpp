@@ -6,12 +6,13 @@
 #include <nlohmann/json_fwd.hpp>
 #include <string>
 
+#include "model/json_file.hpp"
+
 namespace baton::model {
 
 // Without its byte-order mark.
 std::string read_text_file(const std::filesystem::path& path);
 
-nlohmann::json read_json_object(const std::filesystem::path& path);
 // An empty object if there is no such file.
 nlohmann::json read_optional_json_object(const std::filesystem::path& path);
 

@@ -62,7 +62,7 @@ class ScriptedCluster final : public Cluster {
   }
 
   // Holds the worker that asks while `hold_priority` is its priority.
-  std::optional<Ending> certain_refusal(int priority) const override {
+  std::optional<Ending> certain_refusal(int priority, int) const override {
     std::unique_lock lock(mutex_);
     ++workers_held_;
     settings_changed_.wait(lock, [&] { return settings_.at("hold_priority") != priority; });

@@ -61,7 +61,7 @@ TEST_CASE("a bad generation default names its file and key") {
   CHECK_THROWS_WITH(read(R"({"top_k": 1.5})"), Contains("top_k"));
   CHECK_THROWS_WITH(read(R"({"do_sample": "no"})"), Contains("do_sample"));
   CHECK_THROWS_WITH(read(R"({"eos_token_id": ["</s>"]})"), Contains("eos_token_id"));
-  CHECK_THROWS_WITH(read("[]"), Contains("not a JSON object"));
+  CHECK_THROWS_WITH(read("[]"), Contains("expected a JSON object"));
 }
 
 }  // namespace

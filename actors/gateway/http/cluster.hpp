@@ -62,8 +62,9 @@ class Cluster {
  public:
   virtual ~Cluster() = default;
   virtual Health health() const = 0;
-  // The refusal that a request of this priority is sure to get, so that it need not be tokenized.
-  virtual std::optional<Ending> certain_refusal(int priority) const = 0;
+  // The refusal that awaits a request of this priority and at least this size, so that it need not be
+  // tokenized.
+  virtual std::optional<Ending> certain_refusal(int priority, int prompt_tokens) const = 0;
   virtual StreamId submit(Generation generation, std::shared_ptr<Listener> listener) = 0;
   // Valid at any time, and may repeat.
   virtual void cancel(StreamId stream, CancelCause cause) = 0;

@@ -135,6 +135,13 @@ int fit_answer(Api api, const std::optional<AskedLength>& asked, int prompt_toke
       asked->field);
 }
 
+// Text takes about four bytes a token, and a list of ids about six. The rest of a body is its options.
+int fewest_tokens_in(std::string_view body) {
+  constexpr int bytes_per_token = 8;
+  constexpr int option_bytes = 256;
+  return std::max((static_cast<int>(body.size()) - option_bytes) / bytes_per_token, 1);
+}
+
 }  // namespace
 
 CompletionRequest read_request(Api api, std::string_view body, const LoadedModel& model,
@@ -149,7 +156,9 @@ CompletionRequest read_request(Api api, std::string_view body, const LoadedModel
   const auto length = read_length(fields);
 
   Generation& generation = request.generation;
-  if (const auto refusal = cluster.certain_refusal(generation.priority)) throw ApiError(*refusal);
+  const int fewest_tokens = fewest_tokens_in(body);
+  if (const auto refusal = cluster.certain_refusal(generation.priority, fewest_tokens))
+    throw ApiError(*refusal);
   generation.prompt = api == Api::chat ? read_messages(fields, model) : read_prompt(fields, model);
   generation.max_new_tokens =
       fit_answer(api, length, static_cast<int>(generation.prompt.size()), served.max_total_tokens);

@@ -1,0 +1,83 @@
+"""Requests, and their answers as tokens with exact logprobs."""
+
+import http.client
+import json
+import random
+
+from tiny_model import VOCABULARY
+
+PATIENCE = 120  # Seconds. Only a failing test waits this long.
+
+
+def request(prompt_tokens, max_tokens, seed=0, **fields):
+    """Odd seeds sample, and even ones are greedy."""
+    prompt = random.Random(seed).choices(range(VOCABULARY), k=prompt_tokens)
+    sampling = {"temperature": seed % 2, "top_p": 0.95, "seed": seed}
+    return {"prompt": prompt, "max_tokens": max_tokens, "ignore_eos": True, **sampling, **fields}
+
+
+class RefusedError(Exception):
+    def __init__(self, response):
+        self.status = response.status
+        self.retry_after = response.getheader("Retry-After")
+        self.message = json.load(response)["error"]["message"]
+        super().__init__(f"{self.status}: {self.message}")
+
+
+class BrokenStreamError(Exception):
+    pass
+
+
+class Stream:
+    """Sends its request at once, and reads only when told to."""
+
+    def __init__(self, port, body):
+        self.connection = http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE)
+        body = {"stream": True, "logprobs": 2, "return_token_ids": True, **body}
+        self.connection.request("POST", "/v1/completions", json.dumps(body).encode())
+        self.response = None
+        self.id = None
+        self.tokens = []  # Each with its logprob, and those of the likeliest.
+        self.finish_reason = None
+
+    def read(self, tokens):
+        """Until it has that many in all."""
+        while len(self.tokens) < tokens:
+            assert self.finish_reason is None, "the answer was shorter"
+            self.read_event()
+        return self
+
+    def finish(self):
+        try:
+            while self.finish_reason is None:
+                self.read_event()
+        finally:
+            self.hang_up()
+        return self.tokens
+
+    def hang_up(self):
+        if self.response:
+            self.response.close()
+        self.connection.close()
+
+    def read_event(self):
+        if self.response is None:
+            self.response = self.connection.getresponse()
+            if self.response.status != 200:
+                raise RefusedError(self.response)
+        line = self.response.readline()
+        if not line:
+            raise BrokenStreamError("the connection was closed")
+        if line.startswith(b"data: {"):
+            self.note(json.loads(line.removeprefix(b"data: ")))
+
+    def note(self, event):
+        if "error" in event:
+            raise BrokenStreamError(event["error"]["message"])
+        self.id = event["id"]
+        (choice,) = event["choices"]
+        self.finish_reason = choice["finish_reason"]
+        if choice.get("token_ids"):
+            logprobs = choice["logprobs"]
+            columns = (choice["token_ids"], logprobs["token_logprobs"], logprobs["top_logprobs"])
+            self.tokens += zip(*columns, strict=True)

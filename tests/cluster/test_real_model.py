@@ -1,0 +1,58 @@
+"""SmolLM2, from the hub, on separate prefill and decode processes."""
+
+import json
+
+import pytest
+from cluster import ROOT, Cluster, pair, run_baton, write_config
+
+GOLDEN = json.loads((ROOT / "tests/fixtures/smollm2_golden.json").read_text())
+QUESTION = "What is the capital of France?"
+
+
+@pytest.fixture(scope="module")
+def smollm2(tmp_path_factory):
+    cluster = Cluster(write_config(tmp_path_factory.mktemp("smollm2"), GOLDEN["model"], pair(threads=2)))
+    try:
+        yield cluster.wait_until_started()
+    finally:
+        cluster.stop()
+
+
+def largest_logprob_error(cluster):
+    greedy = {"max_tokens": 24, "temperature": 0, "ignore_eos": True}
+    answers = cluster.answer_together([{"prompt": case["prompt"], **greedy} for case in GOLDEN["cases"]])
+    errors = []
+    for case, answer in zip(GOLDEN["cases"], answers, strict=True):
+        tokens, logprobs, _ = zip(*answer, strict=True)
+        assert list(tokens) == case["tokens"]
+        errors += [abs(ours - theirs) for ours, theirs in zip(logprobs, case["logprobs"], strict=True)]
+    return max(errors)
+
+
+def test_logprobs_agree_with_transformers_with_f32_kv(start_cluster):
+    cluster = start_cluster(pair(2, 1), GOLDEN["model"], model={"kv_dtype": "f32"})
+    assert largest_logprob_error(cluster) < 2e-4
+
+
+def test_logprobs_agree_with_transformers_with_bf16_kv(smollm2):
+    assert largest_logprob_error(smollm2) < 0.05
+
+
+def test_the_official_client_gets_the_same_answer_streamed_and_not(smollm2):
+    asked = {"model": "test", "messages": [{"role": "user", "content": QUESTION}], "temperature": 0}
+    with smollm2.openai() as client:
+        assert [model.id for model in client.models.list()] == ["test"]
+        whole = client.chat.completions.create(**asked)
+        chunks = list(client.chat.completions.create(**asked, stream=True))
+    assert "Paris" in whole.choices[0].message.content
+    assert (
+        "".join(chunk.choices[0].delta.content or "" for chunk in chunks) == whole.choices[0].message.content
+    )
+    assert chunks[-1].choices[0].finish_reason == whole.choices[0].finish_reason == "stop"
+
+
+def test_baton_chat_streams_an_answer(smollm2):
+    result = run_baton("chat", "--url", smollm2.url, QUESTION)
+    assert result.returncode == 0, result.stderr
+    assert len(result.stdout.split()) > 0  # It samples, so the words vary.
+    smollm2.wait_until_clean()

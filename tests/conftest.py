@@ -1,0 +1,46 @@
+"""Fixtures for the tests that run whole clusters."""
+
+import json
+from contextlib import ExitStack
+
+import pytest
+from cluster import Cluster, mixed, write_config
+from tiny_model import write_model
+
+
+@pytest.fixture(scope="session")
+def model(tmp_path_factory):
+    """It has SmolLM2's uneven heads."""
+    return write_model(tmp_path_factory.mktemp("model"))
+
+
+@pytest.fixture
+def start_cluster(tmp_path_factory, model):
+    with ExitStack() as stack:
+
+        def start(groups, path=model, **tables):
+            cluster = Cluster(write_config(tmp_path_factory.mktemp("cluster"), path, groups, **tables))
+            stack.callback(cluster.stop)
+            return cluster.wait_until_started()
+
+        yield start
+
+
+@pytest.fixture(scope="session")
+def cold(tmp_path_factory, model):
+    """Gives a request's answer from an idle cluster of one rank, which nothing ever disturbs."""
+    clusters = {}
+    answers = {}
+    with ExitStack() as stack:
+
+        def answer(body, path=model):
+            if path not in clusters:
+                clusters[path] = Cluster(write_config(tmp_path_factory.mktemp("cold"), path, mixed()))
+                stack.callback(clusters[path].stop)
+                clusters[path].wait_until_started()
+            key = (path, json.dumps(body))
+            if key not in answers:
+                answers[key] = clusters[path].answer(body)
+            return answers[key]
+
+        yield answer
