@@ -1,5 +1,6 @@
 subdir('gateway/http')
 subdir('chat')
+subdir('bench')
 
 # The actors' logic. It has no clock, thread or socket, so any host can run it.
 cores = declare_dependency(
@@ -67,6 +68,6 @@ commands = static_library(
   'gateway/http_edge.cpp',
   'supervisor/process_edge.cpp',
   cpp_args: '-DBATON_VERSION="@0@"'.format(meson.project_version()),
-  dependencies: [cores, runtime, http, chat, hub, transport, json, spdlog],
+  dependencies: [cores, runtime, http, chat, bench, hub, transport, json, spdlog],
   override_options: ['optimization=1'],
 )

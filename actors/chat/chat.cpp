@@ -43,7 +43,7 @@ void report(const std::exception& error) {
 
 class Conversation {
  public:
-  explicit Conversation(const std::string& url) : endpoint_(chat_endpoint(url)) {}
+  explicit Conversation(const std::string& url) : endpoint_(api_url(url, "chat/completions")) {}
 
   // Prints the answer as it arrives. A turn that fails, or that is stopped before any text, is forgotten.
   void ask(const std::string& question) {

@@ -42,14 +42,6 @@ std::string error_message(const json& document) {
   return message.empty() ? "no reason given" : message;
 }
 
-// curl would send even a request for this machine to the environment's proxy.
-std::string hosts_without_proxy() {
-  const char* listed = std::getenv("no_proxy");
-  if (listed == nullptr) listed = std::getenv("NO_PROXY");
-  const std::string hosts = listed == nullptr ? "" : listed;
-  return hosts == "*" ? hosts : "localhost,127.0.0.1,::1," + hosts;
-}
-
 // One request and its response.
 class Transfer {
  public:
@@ -148,9 +140,16 @@ class Transfer {
 
 }  // namespace
 
-std::string chat_endpoint(std::string_view url) {
+std::string hosts_without_proxy() {
+  const char* listed = std::getenv("no_proxy");
+  if (listed == nullptr) listed = std::getenv("NO_PROXY");
+  const std::string hosts = listed == nullptr ? "" : listed;
+  return hosts == "*" ? hosts : "localhost,127.0.0.1,::1," + hosts;
+}
+
+std::string api_url(std::string_view url, std::string_view route) {
   while (url.ends_with('/')) url.remove_suffix(1);
-  return fmt::format("{}{}/chat/completions", url, url.ends_with("/v1") ? "" : "/v1");
+  return fmt::format("{}{}/{}", url, url.ends_with("/v1") ? "" : "/v1", route);
 }
 
 void stream_answer(const std::string& endpoint, const std::vector<Message>& messages,

@@ -18,8 +18,11 @@ struct AnswerHandlers {
   std::function<bool()> interrupted;  // Asked after each signal, and at least once a second.
 };
 
-// `url` is the server's root, with or without /v1 and a last slash.
-std::string chat_endpoint(std::string_view url);
+// For CURLOPT_NOPROXY: curl would send even a request for this machine to the environment's proxy.
+std::string hosts_without_proxy();
+
+// `url` is the server's root, with or without /v1 and a last slash. `route` is such as "models".
+std::string api_url(std::string_view url, std::string_view route);
 
 // Returns when the answer is complete or was interrupted. Throws, with one line for the user, if the server
 // cannot be reached, refuses, or breaks off.

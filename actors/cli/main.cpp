@@ -6,6 +6,8 @@
 #include <CLI/Formatter.hpp>
 #include <functional>
 
+#include "actors/bench/bench.hpp"
+#include "actors/bench/flags.hpp"
 #include "actors/chat/chat.hpp"
 #include "actors/cli/commands.hpp"
 #include "actors/runtime/runtime.hpp"
@@ -17,6 +19,7 @@ struct Arguments {
   std::string config_file;
   ConsoleOptions console;
   chat::Options chat;
+  bench::Options bench;
   std::function<int()> command;
 };
 
@@ -58,6 +61,10 @@ void add_client_commands(CLI::App& app, Arguments& arguments) {
                                    [&] { return chat::run(arguments.chat); });
   chat_command.add_option("--url", arguments.chat.url, "The server")->capture_default_str();
   chat_command.add_option("PROMPT", arguments.chat.prompt, "Ask this and exit");
+
+  auto& bench_command = add_command(app, arguments, "bench", "Put load on any server with OpenAI's API",
+                                    [&] { return bench::run(arguments.bench); });
+  bench::add_flags(bench_command, arguments.bench);
 }
 
 int run(int count, char** words) {
