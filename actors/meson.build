@@ -16,6 +16,7 @@ cores = declare_dependency(
     'executor/executor.cpp',
     'executor/outbound.cpp',
     'gateway/gateway.cpp',
+    'gateway/http_edge.cpp',
     'rank/leader.cpp',
     'rank/page_pool.cpp',
     'rank/scheduler.cpp',
@@ -31,6 +32,8 @@ cores = declare_dependency(
   ),
   dependencies: [messages, config, model, fmt],
 )
+
+subdir('sim')
 
 caf = [cpp.find_library('caf_core'), cpp.find_library('caf_io')]
 
@@ -65,9 +68,8 @@ commands = static_library(
   'executor/courier.cpp',
   'executor/device_edge.cpp',
   'executor/stepper.cpp',
-  'gateway/http_edge.cpp',
   'supervisor/process_edge.cpp',
   cpp_args: '-DBATON_VERSION="@0@"'.format(meson.project_version()),
-  dependencies: [cores, runtime, http, chat, bench, hub, transport, json, spdlog],
+  dependencies: [cores, runtime, sim, http, chat, bench, hub, transport, json, spdlog],
   override_options: ['optimization=1'],
 )

@@ -93,7 +93,7 @@ int Ledger::largest_prefill_pool() const {
   int tokens = 0;
   for (const Account& account : state_.accounts()) {
     const msg::GroupShape& shape = account.group().shape();
-    if (shape.role() != msg::ROLE_DECODE) tokens = std::max(tokens, shape.pages() * shape.page_tokens());
+    if (shape.role() == msg::ROLE_PREFILL) tokens = std::max(tokens, shape.pages() * shape.page_tokens());
   }
   return tokens;
 }

@@ -42,7 +42,7 @@ class Ledger {
   // When that should be so. It lies in the past while it is so, and for a start that is overdue.
   Time serves_from() const;
   std::string what_is_down() const;
-  // The most prompt tokens that any prefill or mixed group could hold, up or not.
+  // The most prompt tokens that any prefill group could hold, up or not.
   int largest_prefill_pool() const;
 
   const msg::LedgerState& snapshot() const { return state_; }

@@ -32,8 +32,8 @@ enum class Obstacle {
   busy,      // There is room, but prefill has enough to do.
 };
 
-// `largest_prefill_pool` is in tokens. A resumed request can outgrow it, and is then prefilled where it
-// decodes.
+// `largest_prefill_pool` is in tokens. A prompt that is longer, as a resumed request's can be, is prefilled
+// where it decodes.
 std::variant<Placement, Obstacle> place(std::span<const Capacity> groups, Need need,
                                         int largest_prefill_pool);
 

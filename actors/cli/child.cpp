@@ -12,6 +12,7 @@
 #include "actors/executor/device_edge.hpp"
 #include "actors/gateway/http/server.hpp"
 #include "actors/gateway/http_edge.hpp"
+#include "actors/rank/reservation.hpp"
 #include "actors/supervisor/children.hpp"
 #include "actors/supervisor/process_edge.hpp"
 
@@ -30,21 +31,13 @@ void report_start(Outbox& outbox, const msg::Member& member) {
   outbox.send(supervisor_of(outbox.process()), std::move(started));
 }
 
-// A request has to fit the context, its prompt some group that prefills, and all of it some group that
-// decodes.
 http::ServedModel served_model(const config::Config& config, const msg::Launch& launch) {
-  int prefill_tokens = 0;
-  int decode_tokens = 0;
-  for (const msg::GroupShape& group : launch.groups()) {
-    const int tokens = group.pages() * group.page_tokens();
-    if (group.role() != msg::ROLE_DECODE) prefill_tokens = std::max(prefill_tokens, tokens);
-    if (group.role() != msg::ROLE_PREFILL) decode_tokens = std::max(decode_tokens, tokens);
-  }
-  const int total_tokens = std::min(launch.context_length(), decode_tokens);
+  const RequestLimits limits = request_limits(std::vector(launch.groups().begin(), launch.groups().end()));
+  const int total_tokens = std::min(launch.context_length(), limits.total_tokens);
   return {.name = config.model.name,
           .folder = launch.model_folder(),
           .vocab_size = launch.vocab_size(),
-          .max_prompt_tokens = std::min(total_tokens - 1, prefill_tokens),
+          .max_prompt_tokens = std::min(total_tokens - 1, limits.prompt_tokens),
           .max_total_tokens = total_tokens,
           .context_length = launch.context_length()};
 }

@@ -11,6 +11,7 @@
 #include "actors/chat/chat.hpp"
 #include "actors/cli/commands.hpp"
 #include "actors/runtime/runtime.hpp"
+#include "actors/sim/command.hpp"
 
 namespace baton::cli {
 namespace {
@@ -20,6 +21,7 @@ struct Arguments {
   ConsoleOptions console;
   chat::Options chat;
   bench::Options bench;
+  sim::Options sim;
   std::function<int()> command;
 };
 
@@ -67,6 +69,19 @@ void add_client_commands(CLI::App& app, Arguments& arguments) {
   bench::add_flags(bench_command, arguments.bench);
 }
 
+void add_sim_command(CLI::App& app, Arguments& arguments) {
+  auto& command =
+      add_command(app, arguments, "sim", "Check baton's promises in a simulated cluster with faults",
+                  [&] { return sim::run(arguments.sim); });
+  command.add_option("--seed", arguments.sim.seed, "The first seed")
+      ->check(CLI::NonNegativeNumber)
+      ->capture_default_str();
+  command.add_option("--seeds", arguments.sim.seeds, "How many to run")
+      ->check(CLI::Range(1, 1'000'000'000))
+      ->capture_default_str();
+  command.add_flag("--trace", arguments.sim.trace, "Print every message and fault");
+}
+
 int run(int count, char** words) {
   CLI::App app("Serves language models with prefill and decode on separate tensor-parallel groups.", "baton");
   app.set_version_flag("--version", "baton " BATON_VERSION);
@@ -74,6 +89,7 @@ int run(int count, char** words) {
   Arguments arguments;
   add_cluster_commands(app, arguments);
   add_client_commands(app, arguments);
+  add_sim_command(app, arguments);
   try {
     app.parse(count, words);
   } catch (const CLI::ParseError& error) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <span>
 
 #include "messages/supervision.pb.h"
 
@@ -22,6 +23,24 @@ inline int pages_at_end(const msg::GroupShape& group, int prompt_tokens, int max
 
 inline int pages_at_start(const msg::GroupShape& group, int prompt_tokens, int max_new_tokens) {
   return pages_at_end(group, prompt_tokens, std::min(max_new_tokens, reserved_output_tokens));
+}
+
+// Beyond these, a request can never fit.
+struct RequestLimits {
+  int prompt_tokens = 0;
+  int total_tokens = 0;  // With its output.
+};
+
+// The prompt has to fit some group that prefills, and all of the request some group that decodes.
+inline RequestLimits request_limits(std::span<const msg::GroupShape> groups) {
+  RequestLimits limits;
+  for (const msg::GroupShape& group : groups) {
+    const int tokens = group.pages() * group.page_tokens();
+    if (group.role() != msg::ROLE_DECODE) limits.prompt_tokens = std::max(limits.prompt_tokens, tokens);
+    if (group.role() != msg::ROLE_PREFILL) limits.total_tokens = std::max(limits.total_tokens, tokens);
+  }
+  limits.prompt_tokens = std::min(limits.prompt_tokens, limits.total_tokens - 1);
+  return limits;
 }
 
 }  // namespace baton::actors

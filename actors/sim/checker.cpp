@@ -1,0 +1,169 @@
+#include "actors/sim/checker.hpp"
+
+#include <algorithm>
+
+#include "actors/ending.hpp"
+#include "actors/sealing.hpp"
+#include "actors/sim/promise.hpp"
+#include "messages/state.pb.h"
+
+namespace baton::sim {
+namespace {
+
+using Checked = Accepts<msg::Submit, msg::Prefill, msg::PrefillStarted, msg::Preempted, msg::Token,
+                        msg::Ended, msg::StartProcess, msg::GroupDown>;
+
+// For a few turns of a few actors.
+constexpr Duration slack = 60ms;
+
+bool is_edge(const msg::Address& address) {
+  return address.path().ends_with("/http");
+}
+
+}  // namespace
+
+Tally& Tally::operator+=(const Tally& other) {
+  messages += other.messages;
+  tokens += other.tokens;
+  restarts += other.restarts;
+  preemptions += other.preemptions;
+  resumed += other.resumed;
+  for (const auto& [cause, count] : other.endings) endings[cause] += count;
+  return *this;
+}
+
+Checker::Checker(World& world, const Scenario& scenario, const Blame& blame)
+    : world_(world), scenario_(scenario), blame_(blame) {
+  world.observe(*this);
+}
+
+void Checker::demand_all_ended() const {
+  for (const auto& [key, request] : requests_) {
+    demand(request.endings == 1 || !request.front->is_alive(), "{} never ended", request.name);
+  }
+}
+
+void Checker::on_message(const msg::Address&, const msg::Address& to, const Message& message) {
+  tally_.messages += 1;
+  Checked::dispatch(message, [&](const auto& typed) { on(to, typed); });
+}
+
+void Checker::on_handled(const Actor& actor, const Message& message) {
+  const config::Admission& limits = scenario_.config.admission;
+  if (!limits.enabled || message.GetDescriptor() != msg::Enqueue::descriptor()) return;
+  const MessagePtr state = actor.snapshot();
+  int requests = 0;
+  std::int64_t tokens = 0;
+  for (const msg::Enqueue& waiting : dynamic_cast<const msg::AdmissionState&>(*state).waiting()) {
+    requests += waiting.resumed() ? 0 : 1;
+    tokens += waiting.resumed() ? 0 : waiting.prompt_tokens();
+  }
+  demand(requests <= limits.max_queued_requests && tokens <= limits.max_queued_tokens,
+         "the queue has grown to {} requests of {} tokens", requests, tokens);
+}
+
+void Checker::on_log(const msg::Address& actor, std::string_view) {
+  if (!actor.path().starts_with("front/room/")) return;
+  const std::uint64_t number = std::stoull(actor.path().substr(actor.path().rfind('/') + 1));
+  requests_.at({actor.process().counter(), number}).log_lines += 1;
+}
+
+void Checker::on(const msg::Address& to, const msg::Submit& submit) {
+  const auto [entry, is_new] = requests_.try_emplace({to.process().counter(), submit.request()});
+  if (!is_new) return;
+  const std::vector<model::Token> prompt = unseal_tokens(submit.prompt());
+  Request& request = entry->second;
+  request.name = fmt::format("{} (request {})", submit.name(), submit.request());
+  request.front = world_.find(to.process());
+  request.is_poison = prompt.front() >= ToyModel::vocabulary;
+  request.max_new_tokens = submit.max_new_tokens();
+  request.arrived_at = running_time(*request.front);
+  if (submit.has_seed()) request.seed = submit.seed();
+  for (const model::Token token : prompt) {
+    request.sum += scenario_.model.read_all(token, request.prompt_tokens++);
+  }
+}
+
+// The room picks a seed where the client gave none, and must keep to it.
+void Checker::on(const msg::Address&, const msg::Prefill& prefill) {
+  Request& request = request_of(prefill.job().attempt());
+  if (!request.seed) request.seed = prefill.job().seed();
+}
+
+void Checker::on(const msg::Address&, const msg::PrefillStarted& started) {
+  end_the_wait(request_of(started.attempt()));
+}
+
+void Checker::on(const msg::Address&, const msg::Preempted&) {
+  tally_.preemptions += 1;
+}
+
+void Checker::on(const msg::Address& to, const msg::Token& token) {
+  if (!is_edge(to)) return;
+  Request& request = requests_.at({to.process().counter(), token.attempt().request()});
+  demand(request.endings == 0 && !request.drew_end && request.tokens < request.max_new_tokens,
+         "{} got a token after its last", request.name);
+  const model::Token drawn = unseal_drawn(token).token;
+  demand(request.seed && drawn == ToyModel::draw(request.sum, *request.seed), "token {} of {} is wrong",
+         request.tokens + 1, request.name);
+  request.sum += scenario_.model.read_all(drawn, request.prompt_tokens + request.tokens++);
+  request.drew_end = token.is_end();
+  request.attempts.insert(token.attempt().number());
+  tally_.tokens += 1;
+}
+
+void Checker::on(const msg::Address& to, const msg::Ended& ended) {
+  if (!is_edge(to)) return;
+  Request& request = requests_.at({to.process().counter(), ended.request()});
+  demand(++request.endings == 1, "{} ended twice", request.name);
+  demand(request.log_lines == 1, "{} has {} lines in the log", request.name, request.log_lines);
+  end_the_wait(request);
+
+  const msg::Cause cause = ended.ending().cause();
+  const bool is_complete = request.drew_end || request.tokens == request.max_new_tokens;
+  demand(is_complete == (cause == msg::CAUSE_END_TOKEN || cause == msg::CAUSE_LENGTH),
+         "{} ended for the cause {} after {} of {} tokens", request.name, cause_name(cause), request.tokens,
+         request.max_new_tokens);
+  if (cause == msg::CAUSE_FAILED) demand_cause_for_failure(request);
+  tally_.endings[cause] += 1;
+  tally_.resumed += is_complete && request.attempts.size() > 1 ? 1 : 0;
+}
+
+// The watchdog counts five ticks, and the first may come right after the silence began.
+void Checker::on(const msg::Address&, const msg::StartProcess& start) {
+  msg::Process before = start.process();
+  before.set_counter(before.counter() - 1);
+  if (before.counter() == 0) return;
+  demand(blame_.silence_of(before) > Duration(scenario_.config.recovery.watchdog) * 3 / 5,
+         "{} was restarted though nothing was wrong with it", group_of(before));
+  demand(!world_.find(before)->is_alive(), "{} was started while the last one lived", before.name());
+  tally_.restarts += before.name() == front_name || before.name().ends_with("-0") ? 1 : 0;
+}
+
+void Checker::on(const msg::Address&, const msg::GroupDown& down) {
+  if (down.group().members().empty()) return;
+  dead_groups_.emplace(down.group().shape().name(), rank_0_of(down.group()).counter());
+}
+
+void Checker::end_the_wait(Request& request) const {
+  const config::Admission& limits = scenario_.config.admission;
+  if (std::exchange(request.has_started, true) || !limits.enabled) return;
+  const Duration waited = running_time(*request.front) - request.arrived_at;
+  demand(waited <= limits.max_wait + slack, "{} waited {} s, which is longer than max_wait", request.name,
+         in_seconds(waited));
+}
+
+// A death costs a request one attempt at most, and the deaths that another request causes never its last.
+void Checker::demand_cause_for_failure(const Request& request) const {
+  const int attempts = scenario_.config.recovery.max_attempts;
+  int deaths = static_cast<int>(dead_groups_.size());
+  if (!request.is_poison && attempts > 1) deaths -= std::max(blame_.poisonings() - (attempts - 1), 0);
+  demand(deaths >= attempts || blame_.handoffs_troubled(), "{} was given up after only {} deaths",
+         request.name, deaths);
+}
+
+Time Checker::running_time(const Process& front) const {
+  return world_.clock().now() - front.paused_for;
+}
+
+}  // namespace baton::sim

@@ -1,0 +1,84 @@
+// Watches every message of a run, and throws BrokenPromise at the first that breaks a promise.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <utility>
+
+#include "actors/sim/blame.hpp"
+#include "actors/sim/scenario.hpp"
+#include "actors/sim/world.hpp"
+#include "messages/group.pb.h"
+
+namespace baton::sim {
+
+// What happened, so that a clean run can show that it was not an empty one.
+struct Tally {
+  std::int64_t messages = 0;
+  std::int64_t tokens = 0;
+  std::int64_t restarts = 0;
+  std::int64_t preemptions = 0;
+  std::int64_t resumed = 0;  // Answers that were completed after an attempt was lost mid-stream.
+  std::map<msg::Cause, std::int64_t> endings;
+
+  Tally& operator+=(const Tally& other);
+};
+
+class Checker final : public Observer {
+ public:
+  Checker(World& world, const Scenario& scenario, const Blame& blame);
+
+  // For when the cluster is idle.
+  void demand_all_ended() const;
+  const Tally& tally() const { return tally_; }
+
+ private:
+  struct Request {
+    std::string name;
+    Process* front = nullptr;
+    bool is_poison = false;
+    int max_new_tokens = 0;
+    int prompt_tokens = 0;
+    int tokens = 0;         // Emitted.
+    std::uint64_t sum = 0;  // What a right cache gives for the next one.
+    std::optional<std::uint64_t> seed;
+    bool drew_end = false;
+    std::set<std::uint32_t> attempts;  // Those that gave it tokens.
+    Time arrived_at{};                 // By the time that its front has been running.
+    bool has_started = false;
+    int endings = 0;
+    int log_lines = 0;
+  };
+
+  void on_message(const msg::Address& from, const msg::Address& to, const Message& message) override;
+  void on_handled(const Actor& actor, const Message& message) override;
+  void on_log(const msg::Address& actor, std::string_view line) override;
+
+  void on(const msg::Address& to, const msg::Submit& submit);
+  void on(const msg::Address& to, const msg::Prefill& prefill);
+  void on(const msg::Address& to, const msg::PrefillStarted& started);
+  void on(const msg::Address& to, const msg::Preempted& preempted);
+  void on(const msg::Address& to, const msg::Token& token);
+  void on(const msg::Address& to, const msg::Ended& ended);
+  void on(const msg::Address& to, const msg::StartProcess& start);
+  void on(const msg::Address& to, const msg::GroupDown& down);
+
+  void end_the_wait(Request& request) const;
+  void demand_cause_for_failure(const Request& request) const;
+  Time running_time(const Process& front) const;
+  Request& request_of(const msg::Attempt& attempt) {
+    return requests_.at({attempt.front(), attempt.request()});
+  }
+
+  World& world_;
+  const Scenario& scenario_;
+  const Blame& blame_;
+  std::map<std::pair<std::uint32_t, std::uint64_t>, Request> requests_;  // By front and number.
+  std::set<std::pair<std::string, std::uint32_t>> dead_groups_;          // By name and incarnation.
+  Tally tally_;
+};
+
+}  // namespace baton::sim

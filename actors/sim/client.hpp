@@ -1,0 +1,59 @@
+// A simulated user with one question, who may hang up at any point and may try again.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "actors/gateway/http/cluster.hpp"
+#include "actors/sim/machine.hpp"
+
+namespace baton::sim {
+
+struct Habits {
+  int retries = 0;
+  std::optional<Duration> patience;  // For each try.
+  std::optional<int> leaves_after_tokens;
+};
+
+class Client final : public http::Listener, public std::enable_shared_from_this<Client> {
+ public:
+  Client(World& world, Machine& machine, http::Generation request, Habits habits);
+
+  // Waits until there is a front, as a connection does in the node's socket.
+  void ask();
+  // Says so twice.
+  void hang_up();
+
+  // It will not ask again, and no answer is on its way to it.
+  bool is_done() const;
+  // Of its last try. Unset if it hung up, or the front died.
+  const std::optional<http::Ending>& ending() const { return ending_; }
+  const std::vector<model::Token>& tokens() const { return tokens_; }
+
+ private:
+  void on_tokens(std::vector<model::SampledToken> tokens) override;
+  void on_ending(http::Ending ending) override;
+  void hang_up_after(Duration delay);
+  void try_again_after(Duration delay);
+
+  Clock& clock_;
+  Machine& machine_;
+  http::Generation request_;
+  Habits habits_;
+  int tries_ = 0;
+  bool will_ask_ = true;
+  Front* front_ = nullptr;  // Set while it waits for that one.
+  http::StreamId stream_{};
+  std::vector<model::Token> tokens_;
+  std::optional<http::Ending> ending_;
+};
+
+// It ignores end tokens, so it gets `max_new_tokens`.
+http::Generation plain_request(std::string name, int prompt_tokens, int max_new_tokens, Random& random);
+
+// Any request that the gateway would let through.
+http::Generation random_request(std::string name, const Scenario& scenario, Random& random);
+Habits random_habits(const Scenario& scenario, Random& random);
+
+}  // namespace baton::sim

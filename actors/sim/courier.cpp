@@ -1,0 +1,122 @@
+#include "actors/sim/courier.hpp"
+
+#include <algorithm>
+
+#include "actors/executor/staging.hpp"
+#include "actors/sim/device.hpp"
+#include "actors/sim/promise.hpp"
+#include "model/handoff.hpp"
+
+namespace baton::sim {
+
+Courier::Courier(Hardware& hardware, Process& process, Outbox& outbox, Pool& pool, model::Shard shard)
+    : hardware_(hardware),
+      clock_(hardware.world.clock()),
+      process_(process),
+      outbox_(outbox),
+      pool_(pool),
+      shard_(shard),
+      layout_(hardware.model.layout()),
+      thread_(clock_, process) {}
+
+void Courier::on(const msg::SendKv& send) {
+  copy_later([this, send] {
+    const msg::KvHeader& header = send.header();
+    const model::Shard target{send.target_rank(), send.target_tp()};
+    const auto parts = model::handoff_parts(layout_, shard_, target);
+    Buffer buffer{.header = header, .bytes = model::handoff_bytes(layout_, parts, header.tokens())};
+    for (const Cell* cell : cells_of(header, send.pages(), target)) buffer.cells.push_back(*cell);
+    report_copied(header);
+    transmit(send, std::move(buffer));
+  });
+}
+
+void Courier::on(const msg::StoreKv& store) {
+  copy_later([this, store] {
+    const Buffer buffer = std::move(landed_.at(store.buffer()));
+    landed_.erase(store.buffer());
+    auto next = buffer.cells.begin();
+    for (Cell* cell : cells_of(store.header(), store.pages(), shard_)) *cell = *next++;
+    report_copied(store.header());
+  });
+}
+
+void Courier::on(const msg::DropKv& drop) {
+  landed_.erase(drop.buffer());
+}
+
+void Courier::on(const msg::ForgetPeers& forget) {
+  thread_.push_quick([this, forget] {
+    for (const auto& [transfer, target] : std::map(sending_)) {
+      if (std::ranges::count(forget.members(), target, &msg::Member::process) > 0) {
+        report_sent(transfer, "the peer is gone");
+      }
+    }
+  });
+}
+
+void Courier::copy_later(Action copy) {
+  thread_.push([this, copy = std::move(copy)] {
+    thread_.work(clock_.moment(), [this, copy] {
+      copy();
+      thread_.next();
+    });
+  });
+}
+
+std::vector<Cell*> Courier::cells_of(const msg::KvHeader& header, const Pages& pages, model::Shard target) {
+  const model::KvPart part =
+      model::handoff_parts(layout_, {header.source_rank(), header.source_tp()}, target).at(0);
+  std::vector<Cell*> cells;
+  for (const int page : pages) {
+    const std::span<Cell> all = pool_.cells(page, header.attempt());
+    for (int slot = 0; slot < ToyModel::page_tokens; ++slot) {
+      for (int head = part.first_head; head < part.first_head + part.heads; ++head) {
+        cells.push_back(&all[slot * hardware_.model.kv_heads + head]);
+      }
+    }
+  }
+  return cells;
+}
+
+void Courier::transmit(const msg::SendKv& send, Buffer buffer) {
+  const std::uint64_t transfer = send.transfer();
+  sending_[transfer] = send.header().target();
+  demand(sending_.size() <= staging_buffers, "{} sends from more staging buffers than it has",
+         process_.id.name());
+
+  const Weather weather = clock_.now() < hardware_.weather.until ? hardware_.weather : Weather{};
+  if (weather.fails) report_sent(transfer, "the connection was reset");
+  if (!weather.lands) return;
+  Courier& target = hardware_.device_of(send.header().target()).courier();
+  const Duration flight = clock_.between(100us, 3ms) + clock_.between(weather.delay / 2, weather.delay);
+  clock_.after(flight, target.process_, [this, &target, transfer, buffer = std::move(buffer)] {
+    target.land(buffer);
+    clock_.after(clock_.moment(), process_, [this, transfer] { report_sent(transfer, ""); });
+  });
+}
+
+void Courier::land(Buffer buffer) {
+  msg::KvLanded landed;
+  landed.set_buffer(++landings_);
+  *landed.mutable_header() = buffer.header;
+  landed.set_bytes(buffer.bytes);
+  landed_[landed.buffer()] = std::move(buffer);
+  outbox_.send(executor(process_.id), std::move(landed));
+}
+
+void Courier::report_copied(const msg::KvHeader& header) {
+  auto copied = msg::about<msg::KvCopied>(header.attempt());
+  copied.set_tokens(header.tokens());
+  outbox_.send(executor(process_.id), std::move(copied));
+}
+
+void Courier::report_sent(std::uint64_t transfer, const std::string& error) {
+  if (sending_.erase(transfer) == 0) return;
+  msg::KvSent sent;
+  sent.set_transfer(transfer);
+  sent.set_error(error);
+  outbox_.send(executor(process_.id), std::move(sent));
+}
+
+}  // namespace baton::sim

@@ -1,0 +1,60 @@
+// The simulated thread that copies and transfers a rank's KV. Transfers overtake each other, outlive their
+// sender, and never end by themselves once their target is dead.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "actors/protocol.hpp"
+#include "actors/sim/hardware.hpp"
+#include "actors/sim/pool.hpp"
+#include "actors/sim/thread.hpp"
+
+namespace baton::sim {
+
+class Courier {
+ public:
+  using Inbox = Accepts<msg::SendKv, msg::StoreKv, msg::DropKv, msg::ForgetPeers>;
+
+  Courier(Hardware& hardware, Process& process, Outbox& outbox, Pool& pool, model::Shard shard);
+
+  void on(const msg::SendKv& send);
+  void on(const msg::StoreKv& store);
+  void on(const msg::DropKv& drop);
+  void on(const msg::ForgetPeers& forget);
+
+  int buffers_in_use() const { return static_cast<int>(sending_.size() + landed_.size()); }
+
+ private:
+  using Pages = google::protobuf::RepeatedField<std::int32_t>;
+
+  struct Buffer {
+    msg::KvHeader header;
+    std::uint64_t bytes = 0;
+    std::vector<Cell> cells;
+  };
+
+  void copy_later(Action copy);
+  // Those that a piece of the hand-off holds, in the order that it holds them.
+  std::vector<Cell*> cells_of(const msg::KvHeader& header, const Pages& pages, model::Shard target);
+  void transmit(const msg::SendKv& send, Buffer buffer);
+  void land(Buffer buffer);
+  void report_copied(const msg::KvHeader& header);
+  void report_sent(std::uint64_t transfer, const std::string& error);
+
+  Hardware& hardware_;
+  Clock& clock_;
+  Process& process_;
+  Outbox& outbox_;
+  Pool& pool_;
+  model::Shard shard_;
+  model::CacheLayout layout_;
+  Thread thread_;
+  std::map<std::uint64_t, msg::Process> sending_;  // The target of each transfer.
+  std::map<std::uint64_t, Buffer> landed_;
+  std::uint64_t landings_ = 0;
+};
+
+}  // namespace baton::sim

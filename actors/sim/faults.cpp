@@ -1,0 +1,145 @@
+#include "actors/sim/faults.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace baton::sim {
+
+Faults::Faults(World& world, Machine& machine, const Scenario& scenario, Blame& blame)
+    : world_(world),
+      random_(world.random()),
+      machine_(machine),
+      recovery_(scenario.config.recovery),
+      blame_(blame) {
+  machine.hardware().on_poison = [this](Process& rank) {
+    blame_.poison(rank.id);
+    machine_.kill(rank, "SIGSEGV");
+  };
+}
+
+void Faults::crash(Process& process) {
+  blame_.break_group(process.id);
+  machine_.kill(process, "SIGKILL");
+}
+
+void Faults::freeze(Process& process, Duration duration) {
+  blame_.silence(process.id, duration);
+  note_delay(duration);
+  world_.pause(process, Process::State::frozen, duration);
+}
+
+void Faults::starve(Process& process, Duration duration) {
+  note_delay(duration);
+  world_.pause(process, Process::State::starved, duration);
+}
+
+void Faults::stick_next_step(Process& rank) {
+  blame_.break_group(rank.id);
+  note_delay(Blame::forever);
+  machine_.hardware().device_of(rank.id).stepper().set_stuck(true);
+}
+
+void Faults::slow_next_step(Process& rank, Duration by) {
+  machine_.hardware().device_of(rank.id).stepper().slow_down(by);
+}
+
+// A rank's link is its group's trouble, whoever is at the other end.
+void Faults::cut_link(Process& one, Process& other) {
+  const auto is_rank = [](const Process& process) { return group_of(process.id) != process.id.name(); };
+  blame_.break_group(is_rank(one) || other.id.name() == node_name ? one.id : other.id);
+  world_.network().cut(one, other);
+}
+
+// A stalled order can leave a step waiting for one of its ranks, which looks like a stuck step.
+void Faults::stall_link(Process& from, Process& to, Duration duration) {
+  blame_.silence(from.id, duration);
+  if (group_of(from.id) != group_of(to.id)) blame_.silence(to.id, duration);
+  note_delay(duration);
+  world_.network().stall(from, to, duration);
+}
+
+void Faults::trouble_transfers(const Weather& weather) {
+  blame_.trouble_handoffs();
+  calm_at_ = std::max(calm_at_, weather.until + weather.delay);
+  machine_.hardware().weather = weather;
+}
+
+std::string Faults::strike_at_random() {
+  std::vector<Process*> children = world_.living();
+  std::erase(children, &machine_.node_process());
+  if (children.empty() || random_.one_in(6)) return strike_transfers();
+  Process& victim = *random_.pick(children);
+  if (random_.one_in(5) && machine_.hardware().devices.contains(&victim)) return strike_device(victim);
+  if (random_.one_in(3) && !world_.network().peers_of(victim).empty()) return strike_link(victim);
+  return strike_process(victim);
+}
+
+Time Faults::heal() {
+  for (const auto& [rank, device] : machine_.hardware().devices) {
+    device->stepper().set_stuck(false);
+    device->stepper().slow_down(0s);
+  }
+  return calm_at_;
+}
+
+std::string Faults::strike_process(Process& victim) {
+  const std::string& name = victim.id.name();
+  if (random_.one_in(2)) {
+    crash(victim);
+    return "crash " + name;
+  }
+  const Duration watchdog = recovery_.watchdog;
+  if (random_.one_in(3)) {
+    const Duration duration = random_.between(0s, 3 * watchdog);
+    starve(victim, duration);
+    return fmt::format("starve {} for {} s", name, in_seconds(duration));
+  }
+  const Duration duration =
+      random_.one_in(3) ? Blame::forever : random_.between(0s, random_.pick({watchdog / 2, watchdog * 2}));
+  freeze(victim, duration);
+  return fmt::format("freeze {} for {} s", name, in_seconds(duration));
+}
+
+std::string Faults::strike_device(Process& victim) {
+  if (random_.one_in(2)) {
+    stick_next_step(victim);
+    return "stick the next step of " + victim.id.name();
+  }
+  const Duration by = random_.between(0s, 3 * recovery_.watchdog);
+  slow_next_step(victim, by);
+  return fmt::format("slow the next step of {} by {} s", victim.id.name(), in_seconds(by));
+}
+
+std::string Faults::strike_link(Process& victim) {
+  Process* from = &victim;
+  Process* to = random_.pick(world_.network().peers_of(victim));
+  if (random_.one_in(2)) std::swap(from, to);
+  const std::string link = fmt::format("the link from {} to {}", from->id.name(), to->id.name());
+  if (random_.one_in(2)) {
+    cut_link(*from, *to);
+    return "cut " + link;
+  }
+  const Duration duration = random_.between(0s, random_.pick<Duration>({100ms, 3s}));
+  stall_link(*from, *to, duration);
+  return fmt::format("stall {} for {} s", link, in_seconds(duration));
+}
+
+std::string Faults::strike_transfers() {
+  Weather weather{.until = world_.clock().now() + random_.between(1ms, 500ms),
+                  .delay = random_.pick<Duration>({20ms, 500ms, 2 * recovery_.handoff_timeout}),
+                  .fails = random_.one_in(2)};
+  weather.lands = !weather.fails || random_.one_in(2);
+  trouble_transfers(weather);
+  const std::string fate = weather.lands ? fmt::format("land up to {} s late", in_seconds(weather.delay))  //
+                                         : "never land";
+  return fmt::format("transfers {}{}", weather.fails ? "fail and " : "", fate);
+}
+
+void Faults::note_delay(Duration duration) {
+  delays_ += duration;
+  if (delays_ > recovery_.handoff_timeout / 2) blame_.trouble_handoffs();
+  if (duration < Blame::forever) calm_at_ = std::max(calm_at_, world_.clock().now() + duration);
+}
+
+}  // namespace baton::sim

@@ -1,0 +1,47 @@
+// Everything that can be made to go wrong.
+#pragma once
+
+#include <string>
+
+#include "actors/sim/blame.hpp"
+#include "actors/sim/machine.hpp"
+
+namespace baton::sim {
+
+class Faults {
+ public:
+  Faults(World& world, Machine& machine, const Scenario& scenario, Blame& blame);
+
+  void crash(Process& process);
+  void freeze(Process& process, Duration duration);
+  // A busy machine gives it no core.
+  void starve(Process& process, Duration duration);
+  void stick_next_step(Process& rank);
+  void slow_next_step(Process& rank, Duration by);
+  void cut_link(Process& one, Process& other);
+  void stall_link(Process& from, Process& to, Duration duration);
+  void trouble_transfers(const Weather& weather);
+
+  // Says what it did.
+  std::string strike_at_random();
+
+  // Takes back the faults that lie in wait for a step. Returns when the last of those that pass will have.
+  Time heal();
+
+ private:
+  std::string strike_process(Process& victim);
+  std::string strike_device(Process& victim);
+  std::string strike_link(Process& victim);
+  std::string strike_transfers();
+  void note_delay(Duration duration);
+
+  World& world_;
+  Random& random_;
+  Machine& machine_;
+  const config::Recovery& recovery_;
+  Blame& blame_;
+  Duration delays_{};  // Added up.
+  Time calm_at_{};
+};
+
+}  // namespace baton::sim

@@ -1,0 +1,32 @@
+// A simulated front as its clients find it: the production HTTP edge, without the sockets and the text.
+#pragma once
+
+#include <memory>
+
+#include "actors/gateway/http_edge.hpp"
+#include "actors/sim/world.hpp"
+
+namespace baton::sim {
+
+struct Front {
+  Front(World& world, Process& its_process)
+      : process(its_process),
+        outbox(world.outbox(http_edge(process.id).address)),
+        edge(world.outbox(outbox->self())) {
+    world.attach(http_edge(process.id), *this);
+  }
+
+  template <AcceptedBy<HttpEdgeInbox> News>
+  void on(const News& news) {
+    edge.on(news);
+  }
+
+  // There are no responses to flush.
+  void on(const msg::Drain&) { outbox->send(node(process.id), msg::Drained()); }
+
+  Process& process;
+  std::unique_ptr<Outbox> outbox;
+  HttpEdge edge;
+};
+
+}  // namespace baton::sim

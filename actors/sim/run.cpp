@@ -1,0 +1,91 @@
+#include "actors/sim/run.hpp"
+
+#include "actors/sim/promise.hpp"
+#include "actors/sim/simulation.hpp"
+#include "actors/sim/trace.hpp"
+
+namespace baton::sim {
+namespace {
+
+// One seed in this many is run again, with its cores replaced by their snapshots along the way.
+constexpr int twin_every = 8;
+
+struct RunOptions {
+  bool trace = false;
+  bool digest = false;
+  bool restores_cores = false;
+};
+
+struct Outcome {
+  Tally tally;
+  std::uint64_t digest = 0;
+};
+
+void schedule_clients(Simulation& simulation) {
+  const Scenario& scenario = simulation.scenario();
+  Random& random = simulation.world().random();
+  for (int index = 0; index < scenario.clients; ++index) {
+    http::Generation request = random_request(fmt::format("client-{}", index), scenario, random);
+    Habits habits = random_habits(scenario, random);
+    if (scenario.has_poison && index == 0) {
+      request.prompt.front() = random.pick({ToyModel::poison_for_prefill, ToyModel::poison_for_decode});
+      request.deadline.reset();
+      habits = {};
+    }
+    Client& client = simulation.add_client(std::move(request), habits);
+    simulation.world().clock().after(random.between(0s, scenario.length), [&client] { client.ask(); });
+  }
+}
+
+void schedule_faults(Simulation& simulation, const std::optional<Trace>& trace) {
+  const Scenario& scenario = simulation.scenario();
+  for (int index = 0; index < scenario.faults; ++index) {
+    simulation.world().clock().after(simulation.world().random().between(0s, scenario.length), [&] {
+      const std::string fault = simulation.faults().strike_at_random();
+      if (trace) trace->print("FAULT: " + fault);
+    });
+  }
+}
+
+void play(Simulation& simulation, const std::optional<Trace>& trace) {
+  const Scenario& scenario = simulation.scenario();
+  simulation.run_until_whole();
+  schedule_clients(simulation);
+  schedule_faults(simulation, trace);
+  if (scenario.ends_in_drain) {
+    simulation.run_for(simulation.world().random().between(0s, scenario.length));
+  } else {
+    simulation.run_for(scenario.length);
+    simulation.heal_and_demand_progress();
+  }
+  simulation.shut_down();
+}
+
+Outcome run_once(std::uint64_t seed, RunOptions options) {
+  Random random(seed);
+  Scenario scenario = random_scenario(random);
+  if (options.trace) fmt::print("{}", describe(scenario));
+  Simulation simulation(std::move(scenario), random.next(), Timing::random);
+  std::optional<Trace> trace;
+  std::optional<Digest> digest;
+  if (options.trace) trace.emplace(simulation.world());
+  if (options.digest) digest.emplace(simulation.world());
+  if (options.restores_cores) simulation.world().restore_cores_at_random();
+  play(simulation, trace);
+  return {simulation.tally(), digest ? digest->value() : 0};
+}
+
+}  // namespace
+
+Tally run_seed(std::uint64_t seed, bool trace) {
+  const bool has_twin = seed % twin_every == 0;
+  const Outcome outcome = run_once(seed, {.trace = trace, .digest = has_twin});
+  if (has_twin) {
+    if (trace) fmt::print("\nAgain, with cores restored from their snapshots:\n");
+    const Outcome twin = run_once(seed, {.trace = trace, .digest = true, .restores_cores = true});
+    demand(twin.digest == outcome.digest, "a core that was restored from its snapshot behaved differently");
+  }
+  return outcome.tally;
+}
+
+}  // namespace baton::sim

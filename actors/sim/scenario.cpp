@@ -1,0 +1,105 @@
+#include "actors/sim/scenario.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace baton::sim {
+namespace {
+
+using Roles = std::vector<msg::Role>;
+using std::chrono::milliseconds;
+
+const char* name_of(msg::Role role) {
+  if (role == msg::ROLE_MIXED) return "mixed";
+  return role == msg::ROLE_PREFILL ? "prefill" : "decode";
+}
+
+Roles random_roles(Random& random) {
+  constexpr msg::Role prefill = msg::ROLE_PREFILL;
+  constexpr msg::Role decode = msg::ROLE_DECODE;
+  constexpr msg::Role mixed = msg::ROLE_MIXED;
+  if (random.one_in(2)) return {prefill, decode};
+  return random.pick<Roles>({{mixed},
+                             {mixed, mixed},
+                             {prefill, decode, decode},
+                             {prefill, prefill, decode},
+                             {prefill, prefill, decode, decode},
+                             {prefill, decode, mixed}});
+}
+
+void add_groups(Scenario& scenario, Random& random) {
+  const bool wide = !scenario.long_answers && random.one_in(4);
+  for (const msg::Role role : random_roles(random)) {
+    const int tp = wide ? random.pick({1, 2, 4, 4, 8}) : random.pick({1, 1, 2});
+    // Two long answers can start in such a pool, and cannot both finish.
+    const bool holds_long_answers = scenario.long_answers && role != msg::ROLE_PREFILL;
+    const int pages = holds_long_answers ? random.between(140, 160) : random.pick({8, 24, 24, 100});
+    msg::GroupShape& group = scenario.add_group(role, tp, pages);
+    group.set_max_sequences(random.pick({2, 4, 16}));
+    group.set_chunk_tokens(random.pick({3, 16, 64}));
+  }
+}
+
+void set_limits(config::Config& config, Random& random) {
+  config.admission.enabled = !random.one_in(8);
+  config.admission.max_queued_requests = random.pick({0, 3, 256, 256});
+  config.admission.max_queued_tokens = random.pick({100, 100000, 100000});
+  config.admission.max_wait = random.pick<milliseconds>({300ms, 2s, 10s});
+  config.admission.max_resume_wait = random.pick<milliseconds>({3s, 5min, 5min});
+  config.recovery.max_attempts = random.pick({1, 2, 4, 4});
+  config.recovery.max_pause = random.pick<milliseconds>({2s, 60s, 60s});
+  config.recovery.watchdog = random.pick<milliseconds>({2s, 5s});
+  config.recovery.handoff_timeout = random.pick<milliseconds>({2s, 10s});
+  config.recovery.max_restarts = random.pick({1, 10, 10});
+  config.recovery.max_backoff = random.pick<milliseconds>({2s, 30s});
+  config.server.drain_timeout = random.pick<milliseconds>({100ms, 30s});
+}
+
+}  // namespace
+
+msg::GroupShape& Scenario::add_group(msg::Role role, int tp, int pages) {
+  msg::GroupShape group;
+  group.set_name(
+      fmt::format("{}-{}", name_of(role), std::ranges::count(groups, role, &msg::GroupShape::role)));
+  group.set_role(role);
+  group.set_tp(tp);
+  group.set_pages(pages);
+  group.set_page_tokens(ToyModel::page_tokens);
+  group.set_max_sequences(16);
+  group.set_chunk_tokens(16);
+  return groups.emplace_back(std::move(group));
+}
+
+Scenario random_scenario(Random& random) {
+  Scenario scenario;
+  scenario.model = random.pick<ToyModel>({{9, 3}, {4, 1}, {2, 2}, {8, 8}});
+  scenario.token_time = random.pick<Duration>({100us, 1ms, 10ms});
+  scenario.longest_load = random.pick<Duration>({50ms, 50ms, 500ms, 500ms, 8s});
+  scenario.length = random.pick<Duration>({300ms, 2s, 6s});
+  scenario.long_answers = random.one_in(10);
+  scenario.clients = scenario.long_answers ? random.between(3, 4) : random.between(3, 24);
+  scenario.has_poison = random.one_in(10);
+  scenario.faults = random.pick({0, 1, 2, 3, 5, 10});
+  scenario.ends_in_drain = random.one_in(20);
+  add_groups(scenario, random);
+  set_limits(scenario.config, random);
+  return scenario;
+}
+
+std::string describe(const Scenario& scenario) {
+  std::string text;
+  for (const msg::GroupShape& group : scenario.groups) text += group.ShortDebugString() + "\n";
+  const config::Admission& admission = scenario.config.admission;
+  const config::Recovery& recovery = scenario.config.recovery;
+  text += fmt::format("admission {}: max_queued_requests={} max_wait={}ms max_resume_wait={}ms\n",
+                      admission.enabled ? "on" : "off", admission.max_queued_requests,
+                      admission.max_wait.count(), admission.max_resume_wait.count());
+  text += fmt::format("recovery: max_attempts={} max_pause={}ms watchdog={}ms handoff_timeout={}ms\n",
+                      recovery.max_attempts, recovery.max_pause.count(), recovery.watchdog.count(),
+                      recovery.handoff_timeout.count());
+  return text + fmt::format("{} clients and {} faults in {} s\n", scenario.clients, scenario.faults,
+                            in_seconds(scenario.length));
+}
+
+}  // namespace baton::sim

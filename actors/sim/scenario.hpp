@@ -1,0 +1,36 @@
+// What a seed decides before its run begins: the cluster, the load, and how much goes wrong.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "actors/sim/process.hpp"
+#include "actors/sim/toy_model.hpp"
+#include "config/config.hpp"
+#include "messages/supervision.pb.h"
+
+namespace baton::sim {
+
+struct Scenario {
+  config::Config config;  // Without its groups.
+  std::vector<msg::GroupShape> groups;
+  ToyModel model;
+  Duration token_time = 1ms;
+  Duration longest_load = 300ms;  // Of a process, from its start.
+
+  Duration length{};  // The time in which clients come and faults strike.
+  int clients = 0;
+  bool long_answers = false;  // They outgrow the pages that they start with.
+  bool has_poison = false;
+  int faults = 0;
+  bool ends_in_drain = false;  // SIGTERM comes in the middle of it all.
+
+  // Names the group as a config would.
+  msg::GroupShape& add_group(msg::Role role, int tp, int pages);
+};
+
+Scenario random_scenario(Random& random);
+
+std::string describe(const Scenario& scenario);
+
+}  // namespace baton::sim

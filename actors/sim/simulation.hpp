@@ -1,0 +1,62 @@
+// A whole simulated cluster, with its clients, its faults and the checker that watches them.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "actors/console/audit.hpp"
+#include "actors/sim/checker.hpp"
+#include "actors/sim/client.hpp"
+#include "actors/sim/faults.hpp"
+
+namespace baton::sim {
+
+// Whatever runs the clock throws BrokenPromise.
+class Simulation {
+ public:
+  Simulation(Scenario scenario, std::uint64_t seed, Timing timing);
+
+  World& world() { return world_; }
+  Machine& machine() { return machine_; }
+  Faults& faults() { return faults_; }
+  const Scenario& scenario() const { return scenario_; }
+  const Tally& tally() const { return checker_.tally(); }
+
+  // It has yet to ask.
+  Client& add_client(http::Generation request, Habits habits = {});
+
+  void run_for(Duration duration);
+  // `what` completes "gave up waiting for".
+  void run_until(std::string_view what, const std::function<bool()>& is_done);
+  // Until every actor answers and the cluster serves. Returns the audit that showed it.
+  Audit run_until_whole();
+
+  // Stops the faults, and demands that every request ends, nothing stays held, and the largest request that
+  // can ever fit is served.
+  void heal_and_demand_progress();
+  // As SIGTERM does. Demands an orderly stop that leaves no process.
+  void shut_down();
+
+  // Through the console actor, as an operator would.
+  Audit take_audit();
+  void on(const msg::Survey& survey) { survey_ = survey; }
+
+ private:
+  void demand_nothing_held();
+  void demand_largest_request_served();
+
+  Scenario scenario_;
+  World world_;
+  Blame blame_;
+  Checker checker_;
+  Machine machine_;
+  Faults faults_;
+  std::vector<std::shared_ptr<Client>> clients_;
+  std::unique_ptr<Outbox> operator_;
+  std::optional<msg::Survey> survey_;
+};
+
+}  // namespace baton::sim

@@ -1,0 +1,137 @@
+#include "actors/sim/stepper.hpp"
+
+#include "actors/sealing.hpp"
+#include "actors/sim/device.hpp"
+#include "actors/sim/promise.hpp"
+
+namespace baton::sim {
+
+Stepper::Stepper(Hardware& hardware, Process& process, Outbox& outbox, Pool& pool, model::Shard shard)
+    : hardware_(hardware),
+      clock_(hardware.world.clock()),
+      process_(process),
+      outbox_(outbox),
+      pool_(pool),
+      shard_(shard),
+      thread_(clock_, process) {}
+
+void Stepper::on(const msg::JoinGroup& join) {
+  for (const msg::Member& member : join.members()) {
+    group_.push_back(&hardware_.device_of(member.process()).stepper());
+  }
+}
+
+void Stepper::on(const msg::OpenSequence& open) {
+  const msg::Job& job = open.job();
+  for (const int page : open.pages()) pool_.give(page, job.attempt());
+  const Sequence sequence{.tokens = unseal_tokens(job.tokens()),
+                          .pages = {open.pages().begin(), open.pages().end()},
+                          .seed = job.seed(),
+                          .stops_at_end = !unseal_options(job.options()).end_tokens.empty()};
+  thread_.push_quick([this, attempt = job.attempt(), sequence] { sequences_[attempt] = sequence; });
+}
+
+void Stepper::on(const msg::StartDecode& start) {
+  thread_.push_quick(
+      [this, start] { sequences_.at(start.attempt()).tokens.push_back(unseal_tokens(start.token()).at(0)); });
+}
+
+void Stepper::on(const msg::RunStep& step) {
+  for (const msg::Row& row : step.rows()) {
+    for (const int page : row.new_pages()) pool_.give(page, row.attempt());
+  }
+  thread_.push([this, step] { begin_step(step); });
+}
+
+void Stepper::on(const msg::CloseSequence& close) {
+  pool_.close(close.attempt());
+  thread_.push_quick([this, close] { sequences_.erase(close.attempt()); });
+}
+
+void Stepper::begin_step(const msg::RunStep& step) {
+  if (will_stick_) return;
+  step_ = step;
+  step_began_ = clock_.now();
+  Duration duration = hardware_.step_time;
+  for (const msg::Row& row : step.rows()) duration += row.tokens() * hardware_.token_time;
+  thread_.work(clock_.between(duration, duration * 5 / 4) + std::exchange(slowed_by_, {}),
+               [this] { compute(); });
+}
+
+void Stepper::compute() {
+  Sums share;
+  for (const msg::Row& row : step_.rows()) {
+    if (is_poison(row)) return hardware_.on_poison(process_);
+    write_kv(row);
+    if (row.draws()) share.push_back(read_kv(row));
+  }
+  for (Stepper* rank : group_) {
+    clock_.after(clock_.moment(), rank->process_,
+                 [rank, step = steps_done_, share] { rank->add_share(step, share); });
+  }
+}
+
+bool Stepper::is_poison(const msg::Row& row) const {
+  const model::Token poison = row.is_prompt() ? ToyModel::poison_for_prefill : ToyModel::poison_for_decode;
+  return shard_.rank == shard_.tp - 1 && sequences_.at(row.attempt()).tokens.front() == poison;
+}
+
+void Stepper::write_kv(const msg::Row& row) {
+  const ToyModel& toy = hardware_.model;
+  const model::Range heads = model::kv_heads_of(shard_, toy.query_heads, toy.kv_heads);
+  Sequence& sequence = sequences_.at(row.attempt());
+  sequence.pages.insert(sequence.pages.end(), row.new_pages().begin(), row.new_pages().end());
+  for (int position = row.first_position(); position < row.first_position() + row.tokens(); ++position) {
+    const auto page = pool_.cells(sequence.pages.at(position / ToyModel::page_tokens), row.attempt());
+    for (int head = heads.first; head < heads.end(); ++head) {
+      page[position % ToyModel::page_tokens * toy.kv_heads + head] =
+          ToyModel::cell(sequence.tokens.at(position), position, head);
+    }
+  }
+}
+
+std::uint64_t Stepper::read_kv(const msg::Row& row) {
+  const ToyModel& toy = hardware_.model;
+  const model::Range heads = model::units_of(shard_, toy.query_heads);
+  const std::vector<int>& pages = sequences_.at(row.attempt()).pages;
+  const int end = row.first_position() + row.tokens();
+  std::uint64_t sum = 0;
+  for (int first = 0; first < end; first += ToyModel::page_tokens) {
+    const auto page = pool_.cells(pages.at(first / ToyModel::page_tokens), row.attempt());
+    for (int head = heads.first; head < heads.end(); ++head) {
+      const int kv_head = toy.kv_head_of(head);
+      for (int slot = 0; slot < std::min(ToyModel::page_tokens, end - first); ++slot) {
+        sum += ToyModel::read(page[slot * toy.kv_heads + kv_head], first + slot, head);
+      }
+    }
+  }
+  return sum;
+}
+
+void Stepper::add_share(std::uint64_t step, const Sums& share) {
+  Collective& collective = collectives_[step];
+  if (++collective.shares == 1) collective.sums.resize(share.size());
+  demand(collective.sums.size() == share.size(), "the ranks of {} ran different steps",
+         group_of(process_.id));
+  for (std::size_t row = 0; row < share.size(); ++row) collective.sums[row] += share[row];
+  if (collective.shares == shard_.tp) finish_step(collectives_.extract(step).mapped().sums);
+}
+
+void Stepper::finish_step(const Sums& sums) {
+  msg::StepDone done;
+  for (const msg::Row& row : step_.rows()) {
+    if (!row.draws()) continue;
+    Sequence& sequence = sequences_.at(row.attempt());
+    const model::Token drawn = ToyModel::draw(sums[done.tokens_size()], sequence.seed);
+    sequence.tokens.push_back(drawn);
+    msg::Token& token = *done.add_tokens() = seal_drawn({.token = drawn}, {});
+    *token.mutable_attempt() = row.attempt();
+    token.set_is_end(sequence.stops_at_end && ToyModel::is_end(drawn));
+  }
+  done.set_duration((clock_.now() - step_began_).count());
+  outbox_.send(executor(process_.id), std::move(done));
+  steps_done_ += 1;
+  thread_.next();
+}
+
+}  // namespace baton::sim

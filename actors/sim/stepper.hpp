@@ -1,0 +1,72 @@
+// The simulated thread that runs a rank's steps. A step ends only when every rank has brought its share.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "actors/protocol.hpp"
+#include "actors/sim/hardware.hpp"
+#include "actors/sim/pool.hpp"
+#include "actors/sim/thread.hpp"
+
+namespace baton::sim {
+
+class Stepper {
+ public:
+  Stepper(Hardware& hardware, Process& process, Outbox& outbox, Pool& pool, model::Shard shard);
+
+  void on(const msg::JoinGroup& join);
+  void on(const msg::OpenSequence& open);
+  void on(const msg::StartDecode& start);
+  void on(const msg::RunStep& step);
+  void on(const msg::CloseSequence& close);
+
+  std::uint64_t progress() const { return steps_done_; }
+
+  // Both concern the next step. A slow one keeps a core busy, and a stuck one sleeps for ever.
+  void slow_down(Duration by) { slowed_by_ = by; }
+  void set_stuck(bool stuck) { will_stick_ = stuck; }
+
+ private:
+  using Sums = std::vector<std::uint64_t>;  // One for each row that draws.
+
+  struct Sequence {
+    std::vector<model::Token> tokens;
+    std::vector<int> pages;
+    std::uint64_t seed = 0;
+    bool stops_at_end = false;
+  };
+
+  struct Collective {
+    int shares = 0;
+    Sums sums;
+  };
+
+  void begin_step(const msg::RunStep& step);
+  void compute();
+  bool is_poison(const msg::Row& row) const;
+  void write_kv(const msg::Row& row);
+  std::uint64_t read_kv(const msg::Row& row);
+  void add_share(std::uint64_t step, const Sums& share);
+  void finish_step(const Sums& sums);
+
+  Hardware& hardware_;
+  Clock& clock_;
+  Process& process_;
+  Outbox& outbox_;
+  Pool& pool_;
+  model::Shard shard_;
+  Thread thread_;
+  std::vector<Stepper*> group_;
+  std::map<msg::Attempt, Sequence> sequences_;
+  msg::RunStep step_;
+  Time step_began_{};
+  std::uint64_t steps_done_ = 0;
+  std::map<std::uint64_t, Collective> collectives_;  // By step: a peer can be one ahead.
+  Duration slowed_by_{};
+  bool will_stick_ = false;
+};
+
+}  // namespace baton::sim

@@ -1,0 +1,61 @@
+// The stand-in model. A token is a hash of every KV cell before it, as read by every query head, so a cell
+// that is wrong, missing or misplaced on any rank changes the answer.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "actors/sim/random.hpp"
+#include "model/cache_layout.hpp"
+#include "model/token.hpp"
+
+namespace baton::sim {
+
+// What one KV head keeps of one token.
+using Cell = std::uint64_t;
+
+struct ToyModel {
+  static constexpr int page_tokens = 4;
+  static constexpr int vocabulary = 1 << 16;
+  // A prompt that starts with one of these kills the rank that prefills it, or the one that decodes it.
+  static constexpr model::Token poison_for_prefill = vocabulary;
+  static constexpr model::Token poison_for_decode = vocabulary + 1;
+
+  int query_heads = 9;
+  int kv_heads = 3;
+
+  // Rows are declared large, so that even a short prompt is handed off in many pieces.
+  model::CacheLayout layout() const {
+    return {.page_tokens = page_tokens,
+            .streams = {{.layers = 1, .row_bytes = 32 << 10, .heads = kv_heads, .query_heads = query_heads}}};
+  }
+
+  int kv_head_of(int query_head) const { return query_head / (query_heads / kv_heads); }
+
+  static Cell cell(model::Token token, int position, int kv_head) {
+    return mix(mix(token) + 64 * static_cast<std::uint64_t>(position) + kv_head);
+  }
+
+  // A query head's share of the sum that decides the next token. Shares add up in any order.
+  static std::uint64_t read(Cell cell, int position, int query_head) {
+    return cell *
+           (128 * static_cast<std::uint64_t>(position) + 2 * static_cast<std::uint64_t>(query_head) + 1);
+  }
+
+  // What all heads read at one position, if the cache is right.
+  std::uint64_t read_all(model::Token token, int position) const {
+    std::uint64_t sum = 0;
+    for (int head = 0; head < query_heads; ++head) {
+      sum += read(cell(token, position, kv_head_of(head)), position, head);
+    }
+    return sum;
+  }
+
+  static model::Token draw(std::uint64_t sum, std::uint64_t seed) {
+    return static_cast<model::Token>(mix(sum + mix(seed)) % vocabulary);
+  }
+
+  static bool is_end(model::Token token) { return token % 32 == 0; }
+};
+
+}  // namespace baton::sim
