@@ -21,9 +21,11 @@ struct Outcome {
   std::uint64_t digest = 0;
 };
 
-void schedule_clients(Simulation& simulation) {
+// Returns when each comes.
+std::vector<Duration> schedule_clients(Simulation& simulation) {
   const Scenario& scenario = simulation.scenario();
   Random& random = simulation.world().random();
+  std::vector<Duration> arrivals;
   for (int index = 0; index < scenario.clients; ++index) {
     http::Generation request = random_request(fmt::format("client-{}", index), scenario, random);
     Habits habits = random_habits(scenario, random);
@@ -33,14 +35,21 @@ void schedule_clients(Simulation& simulation) {
       habits = {};
     }
     Client& client = simulation.add_client(std::move(request), habits);
-    simulation.world().clock().after(random.between(0s, scenario.length), [&client] { client.ask(); });
+    arrivals.push_back(random.between(0s, scenario.long_answers ? scenario.length / 8 : scenario.length));
+    simulation.world().clock().after(arrivals.back(), [&client] { client.ask(); });
   }
+  return arrivals;
 }
 
-void schedule_faults(Simulation& simulation, const std::optional<Trace>& trace) {
+// Each strikes soon after some client came, since an idle cluster has little to get wrong.
+void schedule_faults(Simulation& simulation, const std::vector<Duration>& arrivals,
+                     const std::optional<Trace>& trace) {
   const Scenario& scenario = simulation.scenario();
+  Random& random = simulation.world().random();
   for (int index = 0; index < scenario.faults; ++index) {
-    simulation.world().clock().after(simulation.world().random().between(0s, scenario.length), [&] {
+    const Duration arrival = random.pick(arrivals);
+    const Duration later = random.between(0s, random.pick<Duration>({10ms, 100ms, 500ms, 5s}));
+    simulation.world().clock().after(std::min(arrival + later, scenario.length), [&] {
       const std::string fault = simulation.faults().strike_at_random();
       if (trace) trace->print("FAULT: " + fault);
     });
@@ -50,8 +59,7 @@ void schedule_faults(Simulation& simulation, const std::optional<Trace>& trace) 
 void play(Simulation& simulation, const std::optional<Trace>& trace) {
   const Scenario& scenario = simulation.scenario();
   simulation.run_until_whole();
-  schedule_clients(simulation);
-  schedule_faults(simulation, trace);
+  schedule_faults(simulation, schedule_clients(simulation), trace);
   if (scenario.ends_in_drain) {
     simulation.run_for(simulation.world().random().between(0s, scenario.length));
   } else {

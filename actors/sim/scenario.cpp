@@ -47,7 +47,7 @@ void set_limits(config::Config& config, Random& random) {
   config.admission.max_queued_tokens = random.pick({100, 100000, 100000});
   config.admission.max_wait = random.pick<milliseconds>({300ms, 2s, 10s});
   config.admission.max_resume_wait = random.pick<milliseconds>({3s, 5min, 5min});
-  config.recovery.max_attempts = random.pick({1, 2, 4, 4});
+  config.recovery.max_attempts = random.pick({1, 2, 4, 4, 4});
   config.recovery.max_pause = random.pick<milliseconds>({2s, 60s, 60s});
   config.recovery.watchdog = random.pick<milliseconds>({2s, 5s});
   config.recovery.handoff_timeout = random.pick<milliseconds>({2s, 10s});
@@ -77,7 +77,7 @@ Scenario random_scenario(Random& random) {
   scenario.token_time = random.pick<Duration>({100us, 1ms, 10ms});
   scenario.longest_load = random.pick<Duration>({50ms, 50ms, 500ms, 500ms, 8s});
   scenario.length = random.pick<Duration>({300ms, 2s, 6s});
-  scenario.long_answers = random.one_in(10);
+  scenario.long_answers = random.one_in(8);
   scenario.clients = scenario.long_answers ? random.between(3, 4) : random.between(3, 24);
   scenario.has_poison = random.one_in(10);
   scenario.faults = random.pick({0, 1, 2, 3, 5, 10});

@@ -1,0 +1,126 @@
+#include "tests/sim/story.hpp"
+
+#include <fmt/core.h>
+
+#include <sstream>
+#include <stdexcept>
+
+namespace baton::sim {
+
+struct Story::Command {
+  explicit Command(const std::string& line) {
+    std::istringstream stream(line);
+    stream >> verb;
+    for (std::string word; stream >> word;) {
+      if (const auto equals = word.find('='); equals != std::string::npos) {
+        numbers[word.substr(0, equals)] = std::stoi(word.substr(equals + 1));
+      } else {
+        words.push_back(word);
+      }
+    }
+  }
+
+  int number(const std::string& key, int otherwise) const {
+    return numbers.contains(key) ? numbers.at(key) : otherwise;
+  }
+  std::chrono::milliseconds time(const std::string& key = "ms") const { return number(key, 0) * 1ms; }
+
+  std::string verb;
+  std::vector<std::string> words;
+  std::map<std::string, int> numbers;
+};
+
+std::string Story::play(const std::string& line) {
+  const Command command(line);
+  if (command.verb == "group") {
+    add_group(command);
+  } else if (command.verb == "start") {
+    start(command);
+  } else if (command.verb == "show") {
+    transcript_.value().show({command.words.begin(), command.words.end()});
+  } else if (command.verb == "submit") {
+    submit(command);
+  } else if (command.verb == "hang_up") {
+    clients_.at(command.words.at(0))->hang_up();
+  } else if (command.verb == "run") {
+    run(command);
+  } else if (command.verb == "audit") {
+    audit();
+  } else if (command.verb == "settle") {
+    settle();
+  } else {
+    strike(command);
+  }
+  return transcript_ ? transcript_->take() : "";
+}
+
+void Story::add_group(const Command& command) {
+  const std::map<std::string, msg::Role> roles = {
+      {"prefill", msg::ROLE_PREFILL}, {"decode", msg::ROLE_DECODE}, {"mixed", msg::ROLE_MIXED}};
+  scenario_.add_group(roles.at(command.words.at(0)), command.number("tp", 1), command.number("pages", 24))
+      .set_max_sequences(command.number("sequences", 16));
+}
+
+void Story::start(const Command& command) {
+  config::Recovery& recovery = scenario_.config.recovery;
+  recovery.max_restarts = command.number("max_restarts", recovery.max_restarts);
+  simulation_.emplace(scenario_, 1, Timing::even).run_until_whole();
+  transcript_.emplace(simulation().world());
+}
+
+void Story::submit(const Command& command) {
+  const std::string& name = command.words.at(0);
+  http::Generation request = plain_request(name, command.numbers.at("prompt"), command.numbers.at("new"),
+                                           simulation().world().random());
+  request.priority = command.number("priority", 0);
+  if (command.numbers.contains("deadline_ms")) request.deadline = command.time("deadline_ms");
+  if (command.numbers.contains("poison")) request.prompt.front() = ToyModel::poison_for_decode;
+  Client& client = simulation().add_client(std::move(request));
+  clients_[name] = &client;
+  client.ask();
+  if (client.ending()) transcript_->add_line(fmt::format("{} is refused: {}", name, client.ending()->reason));
+}
+
+void Story::run(const Command& command) {
+  if (command.words.empty()) return simulation().run_for(command.time());
+  const std::string& type = command.words.front();
+  const int wanted = transcript_->count(type) + command.number("count", 1);
+  simulation().run_until(type, [&] { return transcript_->count(type) >= wanted; });
+}
+
+void Story::strike(const Command& command) {
+  Faults& faults = simulation().faults();
+  if (command.verb == "transfers") {
+    return faults.trouble_transfers({.until = simulation().world().clock().now() + 1min,
+                                     .delay = 2 * command.time("delay_ms"),  // Even timing takes half.
+                                     .fails = command.numbers.contains("fail")});
+  }
+  Process& victim = process(command.words.at(0));
+  if (command.verb == "crash") return faults.crash(victim);
+  if (command.verb == "freeze") return faults.freeze(victim, command.time());
+  if (command.verb == "starve") return faults.starve(victim, command.time());
+  if (command.verb == "cut") return faults.cut_link(victim, process(command.words.at(1)));
+  if (command.verb == "stick") return faults.stick_next_step(victim);
+  if (command.verb == "slow") return faults.slow_next_step(victim, command.time());
+  throw std::invalid_argument("no such command: " + command.verb);
+}
+
+void Story::audit() {
+  const Audit found = simulation().take_audit();
+  transcript_->add_line(fmt::format("audit: {} requests, {} pages", found.live_requests, found.leased_pages));
+  for (const std::string& problem : found.problems) transcript_->add_line("audit: " + problem);
+}
+
+void Story::settle() {
+  transcript_->show({});
+  simulation().heal_and_demand_progress();
+}
+
+Process& Story::process(const std::string& name) {
+  for (Process* living : simulation().world().living()) {
+    if (living->id.name() == name) return *living;
+  }
+  throw std::invalid_argument("no such process: " + name);
+}
+
+}  // namespace baton::sim

@@ -1,0 +1,103 @@
+"""The simulator finds bugs. Each test plants one in a core's source, rebuilds, and expects to be told."""
+
+import json
+import re
+import shlex
+import subprocess
+from dataclasses import dataclass
+
+import pytest
+from cluster import BATON, ROOT
+
+BUILD = BATON.parent
+
+
+@dataclass
+class Bug:
+    file: str
+    right: str
+    wrong: str
+    complaint: str
+
+
+BUGS = {
+    "the room never releases prefill's pages": Bug(
+        "room/room.cpp",
+        "context.send(leader(stage.prefill()), msg::about<msg::Release>(state_.attempt()));",
+        "",
+        "an idle cluster holds|gave up waiting",
+    ),
+    "the room takes a token from an earlier attempt": Bug(
+        "room/room.cpp",
+        "if (!is_current(token.attempt())) return;",
+        "",
+        "is wrong",
+    ),
+    "the supervisor ignores incarnations": Bug(
+        "supervisor/supervisor.cpp",
+        "member().process() == process",
+        "member().process().name() == process.name()",
+        "restarted though nothing was wrong",
+    ),
+    "pages are freed while a step or copy still uses them": Bug(
+        "rank/leader.cpp",
+        "if (++scheduler_.find(closed.attempt())->confirmations < shape_.tp()) return;",
+        "if (scheduler_.find(closed.attempt()) == nullptr) return;",
+        "touched page",
+    ),
+    "decode starts once one rank has its KV": Bug(
+        "rank/leader.cpp",
+        "++sequence->ranks_stored < shape_.tp()",
+        "++sequence->ranks_stored != 1",
+        "is wrong",
+    ),
+    "a snapshot leaves out a field": Bug(
+        "rank/scheduler.cpp",
+        "saved.set_priority(sequence.priority);",
+        "",
+        "restored from its snapshot",
+    ),
+    "the watchdog takes a busy machine for death": Bug(
+        "supervisor/watchdog.cpp",
+        "effort ? 0 : silence.idle_ticks() + 1",
+        "effort && loading ? 0 : silence.idle_ticks() + 1",
+        "restarted though nothing was wrong",
+    ),
+    "transfers to a dead group are never ended": Bug(
+        "supervisor/node.cpp",
+        "if (was_up) tell_ranks(context, entry);",
+        "",
+        "staging buffers|did not serve|was given up",
+    ),
+}
+
+
+def compile_like(original, source, target):
+    commands = json.loads((BUILD / "compile_commands.json").read_text())
+    (command,) = [entry["command"] for entry in commands if (BUILD / entry["file"]).resolve() == original]
+    words = shlex.split(command)
+    flags = words[: words.index("-MD")]
+    subprocess.run([*flags, "-w", "-O0", "-c", source, "-o", target], cwd=BUILD, check=True)
+
+
+def link_with(replacement, program):
+    """An object that comes before an archive takes the place of the archive's own."""
+    listing = subprocess.check_output(["ninja", "-t", "commands", "-s", "baton"], cwd=BUILD, text=True)
+    words = shlex.split(listing)
+    output = words.index("-o") + 1
+    subprocess.run([*words[:output], program, replacement, *words[output + 1 :]], cwd=BUILD, check=True)
+
+
+@pytest.mark.parametrize("name", BUGS)
+def test_the_simulator_catches(name, tmp_path):
+    bug = BUGS[name]
+    original = ROOT / "actors" / bug.file
+    assert original.read_text().count(bug.right) == 1
+    (tmp_path / "planted.cpp").write_text(original.read_text().replace(bug.right, bug.wrong))
+    compile_like(original, tmp_path / "planted.cpp", tmp_path / "planted.o")
+    link_with(tmp_path / "planted.o", tmp_path / "baton")
+
+    result = subprocess.run([tmp_path / "baton", "sim", "--seeds", "2000"], capture_output=True, text=True)
+    print(result.stderr)
+    assert result.returncode == 1
+    assert re.search(bug.complaint, result.stderr)

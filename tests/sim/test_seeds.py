@@ -1,0 +1,34 @@
+"""`baton sim` as its users run it."""
+
+import re
+
+import pytest
+from cluster import run_baton
+
+
+def counts(output):
+    return {name: int(count) for count, name in re.findall(r"^ +(\d+) (.*)$", output, re.MULTILINE)}
+
+
+def test_two_thousand_seeds_keep_every_promise():
+    result = run_baton("sim", "--seeds", "2000")
+    assert result.returncode == 0, result.stderr
+    happened = counts(result.stdout)
+    causes = ["end_token", "length", "hang_up", "overloaded", "unavailable", "deadline", "shutdown", "failed"]
+    events = ["restarts", "preemptions", "answers resumed mid-stream and completed"]
+    for name in [*events, *(f"ended: {cause}" for cause in causes)]:
+        assert happened[name] >= 20, name
+
+
+def test_a_seed_repeats_exactly():
+    first, again, other = (run_baton("sim", "--seed", seed, "--trace").stdout for seed in ("3", "3", "5"))
+    assert "StepDone" in first
+    assert first == again
+    assert first != other
+
+
+@pytest.mark.parametrize("words", [["--seeds", "0"], ["--seed", "-1"], ["--seed", "many"]])
+def test_a_bad_number_is_refused(words):
+    result = run_baton("sim", *words)
+    assert result.returncode != 0
+    assert words[0] in result.stderr
