@@ -209,7 +209,7 @@ void AdmissionQueue::publish(Context& context) {
     context.send(gateway(context.process()), gate_);
   }
   // Refusals at the gate never get here, so a closed gate stands for them.
-  if (gate_.serving() && gate_.has_refusal() && now < shedding_until_) keep_shedding(now);
+  if (gate_.serving() && gate_.has_refusal()) keep_shedding(now);
   if (!sweeping_ && (!waiting_.empty() || gate_.has_refusal())) {
     sweeping_ = true;
     context.set_alarm(now + sweep_interval);
@@ -251,7 +251,8 @@ msg::Gate AdmissionQueue::gate(Time now) const {
   if (!gate.serving()) gate.set_reason(ledger_.what_is_down());
   if (auto refusal = unavailable_until(now + limits_.max_wait, now)) {
     *gate.mutable_refusal() = std::move(*refusal);
-  } else if (limits_.enabled && !waiting_.empty()) {
+  } else if (limits_.enabled && !waiting_.empty() && now < shedding_until_) {
+    // Open until the first refusal, which has to reach the queue to start the shedding.
     msg::Enqueue newcomer;
     newcomer.mutable_attempt()->set_request(std::numeric_limits<std::uint64_t>::max());
     line_ahead_of(newcomer, now).close_gate_if_long(gate);
