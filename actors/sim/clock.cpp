@@ -5,12 +5,15 @@
 
 namespace baton::sim {
 
+Clock::Clock(std::uint64_t seed, Timing timing)
+    : random_(seed), timing_(timing), lag_odds_(random_.pick({2, 8, 64})) {}
+
 Duration Clock::between(Duration least, Duration most) {
   return timing_ == Timing::even ? least : random_.between(least, most);
 }
 
 Duration Clock::moment() {
-  return between(10us, random_.one_in(50) ? 10ms : 200us);
+  return between(10us, random_.one_in(lag_odds_) ? 10ms : 200us);
 }
 
 void Clock::after(Duration delay, Action action) {

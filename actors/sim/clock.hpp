@@ -14,7 +14,7 @@ enum class Timing { random, even };
 
 class Clock {
  public:
-  Clock(std::uint64_t seed, Timing timing) : random_(seed), timing_(timing) {}
+  Clock(std::uint64_t seed, Timing timing);
 
   Time now() const { return now_; }
   Duration between(Duration least, Duration most);
@@ -42,6 +42,7 @@ class Clock {
 
   Random random_;
   Timing timing_;
+  int lag_odds_;  // One moment in this many is a long one.
   Time now_{};
   std::uint64_t added_ = 0;
   std::vector<Event> events_;  // A heap.

@@ -3,6 +3,13 @@
 #include "actors/sim/promise.hpp"
 
 namespace baton::sim {
+namespace {
+
+std::string name_of(const msg::Attempt& attempt) {
+  return fmt::format("attempt {} of request {}", attempt.number(), attempt.request());
+}
+
+}  // namespace
 
 Pool::Pool(std::string rank, int pages, int kv_heads)
     : rank_(std::move(rank)), kv_heads_(kv_heads), pages_(pages) {}
@@ -10,8 +17,8 @@ Pool::Pool(std::string rank, int pages, int kv_heads)
 // The page is wiped, or what an earlier attempt of the same request left could hide a lost hand-off.
 void Pool::give(int page, const msg::Attempt& attempt) {
   Page& given = pages_.at(page);
-  demand(!given.is_open, "page {} of {} was given to request {} while request {} held it", page, rank_,
-         attempt.request(), given.owner.request());
+  demand(!given.is_open, "page {} of {} was given to {} while {} held it", page, rank_, name_of(attempt),
+         name_of(given.owner));
   given.owner = attempt;
   given.is_open = true;
   given.cells.assign(static_cast<std::size_t>(ToyModel::page_tokens) * kv_heads_, 0);
@@ -23,9 +30,9 @@ void Pool::close(const msg::Attempt& attempt) {
 
 std::span<Cell> Pool::cells(int page, const msg::Attempt& attempt) {
   Page& touched = pages_.at(page);
-  demand(touched.owner == attempt, "request {} touched page {} of {} after it was given to request {}",
-         attempt.request(), page, rank_, touched.owner.request());
-  return touched.cells;
+  if (touched.owner == attempt) return touched.cells;
+  throw BrokenPromise(fmt::format("{} touched page {} of {} after it was given to {}", name_of(attempt), page,
+                                  rank_, name_of(touched.owner)));
 }
 
 }  // namespace baton::sim

@@ -45,10 +45,10 @@ BUGS = {
         "if (scheduler_.find(closed.attempt()) == nullptr) return;",
         "touched page",
     ),
-    "decode starts once one rank has its KV": Bug(
-        "rank/leader.cpp",
-        "++sequence->ranks_stored < shape_.tp()",
-        "++sequence->ranks_stored != 1",
+    "decode starts after the first piece of KV": Bug(
+        "executor/executor.cpp",
+        "sequence.tokens_missing() - copied.tokens()",
+        "sequence.tokens_missing() == 0 ? -1 : 0",
         "is wrong",
     ),
     "a snapshot leaves out a field": Bug(
