@@ -155,6 +155,11 @@ class Cluster:
 
         wait_until(matches, lambda: f"{self.console('audit')}\n{self.log()[-4000:]}")
 
+    def wait_for_sequences(self, group, count):
+        wait_until(
+            lambda: self.actors()[f"{group}/rank-0"]["detail"].startswith(f"{count} sequences"), self.log
+        )
+
     def wait_until_whole(self):
         self.wait_for_audit(ok=True)
         wait_until(lambda: self.health()[0] == 200, self.log)

@@ -3,10 +3,12 @@
 import http.client
 import json
 import random
+import select
 
 from tiny_model import VOCABULARY
 
 PATIENCE = 120  # Seconds. Only a failing test waits this long.
+ENDLESS = 30000  # Tokens. A test hangs up long before.
 
 
 def request(prompt_tokens, max_tokens, seed=0, **fields):
@@ -33,12 +35,17 @@ class Stream:
 
     def __init__(self, port, body):
         self.connection = http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE)
+        self.body = body
         body = {"stream": True, "logprobs": 2, "return_token_ids": True, **body}
         self.connection.request("POST", "/v1/completions", json.dumps(body).encode())
         self.response = None
         self.id = None
         self.tokens = []  # Each with its logprob, and those of the likeliest.
         self.finish_reason = None
+
+    def has_news(self):
+        """Before the first read: whether the response has begun."""
+        return bool(select.select([self.connection.sock], [], [], 0)[0])
 
     def read(self, tokens):
         """Until it has that many in all."""

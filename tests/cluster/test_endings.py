@@ -6,9 +6,8 @@ import signal
 import openai
 import pytest
 from cluster import mixed, pair, wait_until
-from streams import BrokenStreamError, RefusedError, request
+from streams import ENDLESS, BrokenStreamError, RefusedError, request
 
-ENDLESS = 30000
 NO_FAILOVER = {"max_attempts": 1}
 RANKS = ["prefill-0/rank-0", "prefill-0/rank-1", "decode-0/rank-0", "decode-0/rank-1"]
 
@@ -30,7 +29,7 @@ def test_a_hang_up_during_decode(start_cluster, groups):
 def test_a_hang_up_during_prefill(start_cluster, streaming):
     cluster = start_cluster(pair(2, 2, chunk_tokens=8))
     stream = cluster.send(request(ENDLESS, 5, stream=streaming))
-    wait_until(lambda: cluster.actors()["prefill-0/rank-0"]["detail"].startswith("1 sequences"))
+    cluster.wait_for_sequences("prefill-0", 1)
     stream.hang_up()
     cluster.wait_for_log(f"cause=hang_up prompt_tokens={ENDLESS} output_tokens=0")
     cluster.wait_until_clean()
