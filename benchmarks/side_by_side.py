@@ -9,11 +9,10 @@ import tempfile
 from pathlib import Path
 
 from baton_server import BatonClient, serve
+from baton_up import DEFAULT_MODEL
 from huggingface_hub import snapshot_download
 from llama_peer import LlamaPeer
 from work import WORKS, Work
-
-BUILD = Path(os.environ.get("BATON_BUILD") or Path(__file__).resolve().parent.parent / "build")
 
 
 def positive(text: str) -> int:
@@ -26,9 +25,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
     )
-    parser.add_argument(
-        "--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="a hub name or a folder"
-    )
+    parser.add_argument("--model", default=DEFAULT_MODEL, help="a hub name or a folder")
     parser.add_argument(
         "--threads", type=positive, default=len(os.sched_getaffinity(0)), help="for each engine"
     )
@@ -68,7 +65,7 @@ def main() -> None:
     model = model_folder(arguments.model)
     with tempfile.TemporaryDirectory() as scratch:
         peer = LlamaPeer(model, Path(scratch), arguments.threads)
-        with serve(BUILD / "baton", model, Path(scratch), arguments.threads) as baton:
+        with serve(model, Path(scratch), arguments.threads) as baton:
             rows = [compare(WORKS[name], baton, peer, arguments.rounds) for name in arguments.work]
     print(f"Tokens/s on {arguments.threads} threads: the median and range of {arguments.rounds} rounds.\n")
     print("| Work | baton | llama.cpp | Ratio | llama.cpp's settings |")

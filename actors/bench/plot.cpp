@@ -6,7 +6,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "actors/bench/report.hpp"
 #include "actors/bench/summary.hpp"
 #include "actors/bench/svg.hpp"
 
@@ -16,10 +15,11 @@ namespace {
 // Okabe and Ito's colours, which stay apart for colour-blind readers, and two greys.
 constexpr ByOutcome<const char*> colors = {
     {"#009e73", "#56b4e9", "#0072b2", "#e69f00", "#d55e00", "#cc79a7", "#24292f", "#afb8c1"}};
+constexpr const char* burst_color = "#fff4d6";
 constexpr const char* ink = "#1f2328";
 
 constexpr double margin = 24;
-constexpr double axis_width = 40;
+constexpr double axis_width = 46;
 constexpr double header_height = 104;
 constexpr double panel_height = 120;
 constexpr double panel_pitch = panel_height + 58;
@@ -51,7 +51,7 @@ struct Axis {
   int steps;
 };
 
-using Bars = std::vector<ByOutcome<double>>;  // Tries per second.
+using Bars = std::vector<ByOutcome<double>>;  // Each height is per second.
 
 Bars sent_bars(const Result& result, double bar_seconds) {
   Bars bars(static_cast<std::size_t>(result.seconds / bar_seconds) + 1);
@@ -61,19 +61,22 @@ Bars sent_bars(const Result& result, double bar_seconds) {
   return bars;
 }
 
-Bars completed_bars(const Result& result, double bar_seconds) {
+// In tokens, since a server that serves only the shortest prompts completes many requests.
+Bars goodput_bars(const Result& result, double bar_seconds) {
   Bars bars(static_cast<std::size_t>(result.seconds / bar_seconds) + 1);
   for (const Try& record : result.tries) {
     if (record.outcome != Outcome::completed) continue;
-    bars[static_cast<std::size_t>(record.ended / bar_seconds)][record.outcome] += 1 / bar_seconds;
+    const double tokens = static_cast<double>(record.usage.prompt_tokens) + record.usage.output_tokens;
+    bars[static_cast<std::size_t>(record.ended / bar_seconds)][record.outcome] += tokens / bar_seconds;
   }
   return bars;
 }
 
 double tallest(const Bars& bars) {
   double height = 0;
-  for (const auto& bar : bars)
+  for (const auto& bar : bars) {
     height = std::max(height, std::accumulate(bar.values.begin(), bar.values.end(), 0.0));
+  }
   return height;
 }
 
@@ -82,11 +85,15 @@ double wait_of(const Try& record) {
   return record.first_token.value_or(record.ended) - record.planned;
 }
 
+bool is_burst(const Phase& phase, const std::vector<Phase>& phases) {
+  return std::ranges::any_of(phases, [&phase](const Phase& other) { return other.rate < phase.rate; });
+}
+
 struct Scales {
   double bar_seconds;
   Axis time;
   Axis sent;
-  Axis completed;
+  Axis goodput;
   Axis wait;
 };
 
@@ -95,14 +102,14 @@ Scales shared_scales(std::span<const Result> results) {
   for (const Result& result : results) seconds = std::max(seconds, result.seconds);
   const double bar_seconds = round_up(std::max(1.0, seconds / most_bars));
   double sent = 0;
-  double completed = 0;
+  double goodput = 0;
   double wait = 0;
   for (const Result& result : results) {
     sent = std::max(sent, tallest(sent_bars(result, bar_seconds)));
-    completed = std::max(completed, tallest(completed_bars(result, bar_seconds)));
+    goodput = std::max(goodput, tallest(goodput_bars(result, bar_seconds)));
     for (const Try& record : result.tries) wait = std::max(wait, wait_of(record));
   }
-  return {bar_seconds, Axis(seconds, 9), Axis(sent, 5), Axis(completed, 5), Axis(wait, 5)};
+  return {bar_seconds, Axis(seconds, 9), Axis(sent, 5), Axis(goodput, 5), Axis(wait, 5)};
 }
 
 // One chart, with the run's time across.
@@ -111,14 +118,11 @@ class Panel {
   Panel(Svg& svg, const Box& box, const Axis& time, const Axis& value)
       : svg_(svg), box_(box), time_(time), value_(value) {}
 
-  // Shades each phase that is faster than the slowest.
   void draw_bursts(const std::vector<Phase>& phases) {
-    double slowest = INFINITY;
-    for (const Phase& phase : phases) slowest = std::min(slowest, phase.rate);
     double start = 0;
     for (const Phase& phase : phases) {
       const Box band{x(start), box_.top, x(start + phase.seconds) - x(start), box_.height};
-      if (phase.rate > slowest) svg_.rectangle(band, "#fff4d6");
+      if (is_burst(phase, phases)) svg_.rectangle(band, burst_color);
       start += phase.seconds;
     }
   }
@@ -173,9 +177,9 @@ void draw_header(Svg& svg, const Result& result, double left, double width) {
   const Summary summary = summarize(result);
   svg.text(left, 36, result.title, {.size = 17, .color = ink, .weight = "600"},
            static_cast<int>(width / title_character_width));
-  std::string figures =
-      fmt::format("{} of {} requests completed", summary.tries[Outcome::completed], summary.requests);
-  if (summary.ttft.count > 0) figures += ", median first token " + describe_time(summary.ttft.p50);
+  const std::string figures =
+      fmt::format("{} of {} requests completed, with {} tokens", summary.tries[Outcome::completed],
+                  summary.requests, summary.prompt_tokens + summary.output_tokens);
   svg.text(left, 57, figures, {});
 }
 
@@ -190,25 +194,29 @@ void draw_column(Svg& svg, const Result& result, const Scales& scales, double le
   };
   add_panel(0, scales.sent, "Tries sent per second, by how they ended")
       .draw_bars(sent_bars(result, scales.bar_seconds), scales.bar_seconds);
-  add_panel(1, scales.completed, "Answers completed per second")
-      .draw_bars(completed_bars(result, scales.bar_seconds), scales.bar_seconds);
+  add_panel(1, scales.goodput, "Goodput: prompt and output tokens completed per second")
+      .draw_bars(goodput_bars(result, scales.bar_seconds), scales.bar_seconds);
   add_panel(2, scales.wait, "Seconds until the first token, or the end").draw_waits(result.tries);
 }
 
 void draw_legend(Svg& svg, std::span<const Result> results) {
   constexpr double character_width = 6.4;
   ByOutcome<bool> occurs;
+  bool has_burst = false;
   for (const Result& result : results) {
     for (const Try& record : result.tries) occurs[record.outcome] = true;
+    for (const Phase& phase : result.phases) has_burst |= is_burst(phase, result.phases);
   }
   double left = margin;
-  for (const OutcomeNames& names : outcomes) {
-    if (!occurs[names.outcome]) continue;
-    const std::string_view label = names.label;
-    svg.rectangle({left, legend_top - 20, 11, 11}, colors[names.outcome]);
+  const auto add_entry = [&](std::string_view label, const char* color) {
+    svg.rectangle({left, legend_top - 20, 11, 11}, color);
     svg.text(left + 16, legend_top - 10, label, {});
     left += 30 + character_width * static_cast<double>(label.size());
+  };
+  for (const OutcomeNames& names : outcomes) {
+    if (occurs[names.outcome]) add_entry(names.label, colors[names.outcome]);
   }
+  if (has_burst) add_entry("burst", burst_color);
 }
 
 }  // namespace

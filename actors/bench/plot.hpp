@@ -1,4 +1,4 @@
-// Draws runs side by side, on shared axes: what was sent and its fate, what was completed, and the waits.
+// Draws runs side by side, on shared axes: what was sent and its fate, the goodput, and the waits.
 #pragma once
 
 #include <span>

@@ -11,6 +11,10 @@ namespace {
 // Past this, the generator's own delay is a visible part of the latencies.
 constexpr double tolerable_lateness = 0.05;
 
+std::string describe_time(double seconds) {
+  return seconds < 1 ? fmt::format("{:.1f} ms", seconds * 1000) : fmt::format("{:.2f} s", seconds);
+}
+
 std::string totals(const Result& result, const Summary& summary) {
   std::string text = fmt::format("{:?} at {}, {:.1f} s{}\n\n", result.model, result.url, result.seconds,
                                  result.interrupted ? ", interrupted" : "");
@@ -99,10 +103,6 @@ std::string describe_counts(const ByOutcome<int>& counts) {
     text += fmt::format(", {} {}", counts[names.outcome], names.label);
   }
   return text;
-}
-
-std::string describe_time(double seconds) {
-  return seconds < 1 ? fmt::format("{:.1f} ms", seconds * 1000) : fmt::format("{:.2f} s", seconds);
 }
 
 std::string describe_run(const Result& result, const Summary& summary) {

@@ -10,9 +10,6 @@ namespace baton::bench {
 // Such as "12 completed, 3 gave up". Leaves out the outcomes that did not occur.
 std::string describe_counts(const ByOutcome<int>& counts);
 
-// Such as "4.2 ms" or "1.50 s".
-std::string describe_time(double seconds);
-
 std::string describe_run(const Result& result, const Summary& summary);
 
 }  // namespace baton::bench

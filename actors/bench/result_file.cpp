@@ -138,7 +138,8 @@ Try read_try(const Json& json, double latest) {
              .planned = read_time(json, "planned", latest),
              .sent = read_time(json, "sent", latest),
              .ended = read_time(json, "ended", latest),
-             .outcome = read_outcome(json.at("outcome").get<std::string>())};
+             .outcome = read_outcome(json.at("outcome").get<std::string>()),
+             .usage = {json.at("prompt_tokens").get<int>(), json.at("output_tokens").get<int>()}};
   if (!json.at("first_token").is_null()) record.first_token = read_time(json, "first_token", latest);
   return record;
 }

@@ -73,8 +73,8 @@ def test_two_runs_side_by_side_share_their_axes(bench, tmp_path):
     texts = texts_of(tmp_path / "both.svg")
     left, right = texts[: texts.index("Many")], texts[texts.index("Many") :]
     assert left[0] == "Few"
-    assert left[1].startswith("3 of 3 requests completed")
-    assert right[1].startswith("30 of 30 requests completed")
+    assert left[1] == f"3 of 3 requests completed, with {3 * 116} tokens"
+    assert right[1] == f"30 of 30 requests completed, with {30 * 116} tokens"
     assert left[2:] == right[2 : len(left)]
 
 

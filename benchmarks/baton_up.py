@@ -1,0 +1,69 @@
+"""Runs `baton up` on a free port of the loopback interface, for as long as a benchmark needs it."""
+
+import json
+import os
+import re
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = Path(os.environ.get("BATON_BUILD") or ROOT / "build")
+HOST = "127.0.0.1"
+MODEL_NAME = "benchmark"
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+START_SECONDS = 600  # It may have to download the model.
+
+
+@dataclass(frozen=True)
+class Cluster:
+    port: int
+    log: Path
+    config: Path
+
+    def pid(self, path: str) -> int:
+        """Of the process that hosts an actor, such as decode-0/rank-0."""
+        console = [str(BUILD / "baton"), "console", str(self.config), "--json", "-c", "actors"]
+        rows = json.loads(subprocess.check_output(console))
+        return next(int(row["pid"]) for row in rows if row["path"] == path)
+
+
+def cluster_config(model: str, tables: str) -> str:
+    path = str(Path(model).resolve()) if Path(model).is_dir() else model
+    return f"""
+[model]
+path = {json.dumps(path, ensure_ascii=False)}
+name = "{MODEL_NAME}"
+
+[server]
+host = "{HOST}"
+port = 0
+
+{tables}
+"""
+
+
+def wait_for_port(server: subprocess.Popen[bytes], log: Path) -> int:
+    deadline = time.monotonic() + START_SECONDS
+    while not (banner := re.search(r"serving .* at http://[\d.]+:(\d+)", log.read_text())):
+        if server.poll() is not None or time.monotonic() > deadline:
+            raise RuntimeError(f"baton did not start:\n{log.read_text()}")
+        time.sleep(0.1)
+    return int(banner[1])
+
+
+@contextmanager
+def baton_up(model: str, tables: str, log: Path) -> Iterator[Cluster]:
+    """`model` is a hub name or a folder, and `tables` is the rest of the config."""
+    with tempfile.TemporaryDirectory() as folder, log.open("w") as log_file:
+        config = Path(folder) / "cluster.toml"
+        config.write_text(cluster_config(model, tables), encoding="utf-8")
+        with subprocess.Popen([BUILD / "baton", "up", config], stderr=log_file) as server:
+            try:
+                yield Cluster(wait_for_port(server, log), log, config)
+            finally:
+                server.terminate()

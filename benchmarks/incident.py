@@ -1,0 +1,81 @@
+"""Replays a burst on prefill TP4 and decode TP4, with the admission limits off and on, and draws both."""
+
+import argparse
+import statistics
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from baton_up import BUILD, DEFAULT_MODEL, ROOT, baton_up
+from burst_figures import burst_goodput, count, time_to_normal
+from load import LIMITS_OFF, Burst, Goodput, Try, bench, closed_loop, read_tries, warm_up
+from table import print_table
+
+GROUPS = '[[group]]\nrole = "prefill"\ntp = 4\n[[group]]\nrole = "decode"\ntp = 4\n'
+BURST = Burst(factor=10, before=10, seconds=20, after=40)
+CLIENT_FLAGS = ("--patience", "6", "--retries", "2")
+RUNS = {"Limits off": LIMITS_OFF, "Limits on (the default)": ""}
+LONG_PROMPT = 256
+FOLDER = BUILD / "incident"
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="incident", description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
+    )
+    parser.add_argument("--model", default=DEFAULT_MODEL, help="a hub name or a folder")
+    parser.add_argument("--plot", type=Path, default=ROOT / "docs/incident.svg", help="the picture to write")
+    return parser.parse_args()
+
+
+def measure_capacity(model: str) -> Goodput:
+    with baton_up(model, LIMITS_OFF + GROUPS, FOLDER / "capacity.log") as cluster:
+        warm_up(cluster, FOLDER)
+        return closed_loop(cluster, FOLDER, clients=16, seconds=20)
+
+
+def replay(model: str, title: str, result: Path, capacity: Goodput) -> list[Try]:
+    with baton_up(model, RUNS[title] + GROUPS, result.with_suffix(".log")) as cluster:
+        warm_up(cluster, FOLDER)
+        bench(cluster, result, title, [*BURST.flags(capacity), *CLIENT_FLAGS])
+    return read_tries(result, cluster.log)
+
+
+def figures(tries: Sequence[Try], capacity: Goodput) -> dict[str, str]:
+    served = burst_goodput(BURST, tries)
+    long_prompts = [record for record in tries if record.prompt_tokens >= LONG_PROMPT]
+    unanswered = [record.ended - record.planned for record in tries if record.outcome != "completed"]
+    return {
+        "Tries completed": str(count(tries, "completed")),
+        f"Those with {LONG_PROMPT} prompt tokens or more": str(count(long_prompts, "completed")),
+        "Tries refused": str(count(tries, "refused")),
+        "Tries whose client gave up": str(count(tries, "gave_up")),
+        "Tries in all": str(len(tries)),
+        "Goodput in requests, of capacity": f"{served.requests / capacity.requests:.0%}",
+        "Goodput in tokens, of capacity": f"{served.tokens / capacity.tokens:.0%}",
+        "Median time lost on a try with no answer": f"{statistics.median(unanswered or [0]):.3f} s",
+        "Normal again after": f"{time_to_normal(BURST, tries):.1f} s",
+    }
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    FOLDER.mkdir(exist_ok=True)
+    capacity = measure_capacity(arguments.model)
+    results = dict(zip(RUNS, [FOLDER / "limits-off.json", FOLDER / "limits-on.json"], strict=True))
+    runs = {title: replay(arguments.model, title, result, capacity) for title, result in results.items()}
+    subprocess.run(
+        [BUILD / "baton", "bench", "--compare", *results.values(), "--plot", arguments.plot], check=True
+    )
+
+    print(f"\nDrew {arguments.plot}. Each run's JSON and log are in {FOLDER}", file=sys.stderr)
+    print(f"Capacity: {capacity.requests:.2f} requests/s, {capacity.tokens:.0f} tokens/s")
+    print_table("", {title: figures(tries, capacity) for title, tries in runs.items()})
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except (RuntimeError, OSError, subprocess.CalledProcessError) as error:
+        sys.exit(f"incident: {error}")
