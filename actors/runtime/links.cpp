@@ -42,6 +42,9 @@ MessagePtr open_envelope(const msg::Envelope& envelope) {
 
 // The first process to speak dials, and the other answers over the same connection. The protocol has no pair
 // in which both might speak first, which matters because CAF would then close one of two connections.
+//
+// Neither dials again after a loss. So what a process gets from another is all of it up to some point, and
+// never has a gap: a rank that missed one step would add up its next with its leader's last.
 class Links : public caf::event_based_actor {
  public:
   Links(caf::actor_config& config, Exchange* exchange) : event_based_actor(config), exchange_(*exchange) {}
@@ -102,10 +105,11 @@ class Links : public caf::event_based_actor {
     }
   }
 
-  // Null if nothing listens there.
+  // Null if nothing listens there, or the link was lost.
   Link* link_to(const msg::Process& process) {
     const Key key = key_of(process);
     if (const auto known = links_.find(key); known != links_.end()) return &known->second;
+    if (process.counter() < first_to_dial_[process.name()]) return nullptr;
     const std::optional<int> socket = exchange_.sockets().connect_to(process);
     if (!socket) return nullptr;
     shake_hands(key, *socket);
@@ -131,6 +135,7 @@ class Links : public caf::event_based_actor {
 
   void lose(const Key& key) {
     const auto lost = links_.extract(key);
+    first_to_dial_[key.first] = std::max(first_to_dial_[key.first], key.second + 1);
     for (const std::string& watcher : lost.mapped().watchers) tell_down(watcher, lost.mapped().process);
   }
 
@@ -140,6 +145,7 @@ class Links : public caf::event_based_actor {
 
   Exchange& exchange_;
   std::map<Key, Link> links_;
+  std::map<std::string, std::uint32_t> first_to_dial_;  // By name: the incarnation after the last one lost.
 };
 
 }  // namespace

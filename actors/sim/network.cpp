@@ -63,7 +63,7 @@ Network::End& Network::end_of(Process& self, Process& peer) {
 
 bool Network::connect(End& end) {
   if (end.link == End::Link::none && end.peer->is_alive() && end.peer->listens) end.link = End::Link::up;
-  return end.link != End::Link::none;
+  return end.link == End::Link::up || end.link == End::Link::lost_unawares;
 }
 
 void Network::sever(End& end) {
@@ -88,7 +88,7 @@ void Network::receive(End& end) {
     if (end.link == End::Link::none) end.link = End::Link::up;
     return end.self->deliver(packet.path, std::move(*packet.letter));
   }
-  end.link = End::Link::none;
+  end.link = End::Link::lost;
   for (const std::string& watcher : std::exchange(end.watchers, {})) tell_down(*end.self, watcher, *end.peer);
 }
 

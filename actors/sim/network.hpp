@@ -38,7 +38,7 @@ class Network {
 
   // One process's side of what it has to do with another.
   struct End {
-    enum class Link { none, up, lost_unawares };
+    enum class Link { none, up, lost_unawares, lost };
 
     Process* self = nullptr;
     Process* peer = nullptr;
@@ -50,7 +50,7 @@ class Network {
   };
 
   End& end_of(Process& self, Process& peer);
-  // Dials if need be. False if nothing listens there.
+  // Dials if need be. False if nothing listens there, or the link is known to be lost.
   static bool connect(End& end);
   void sever(End& end);
   void carry(End& end, Packet packet);

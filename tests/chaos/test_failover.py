@@ -136,6 +136,14 @@ def test_service_returns_after_each_link_is_reset_and_each_side_restarted(start_
     serves_the_same(3)
 
 
+def test_a_lost_link_between_ranks_restarts_their_group(start_cluster, goes_on_the_same):
+    cluster = start_cluster(pair(1, 2))
+    stream = cluster.send(request(50, ENDLESS, seed=1)).read(5)
+    reset_link(cluster.pid("decode-0/rank-1"), cluster.pid("decode-0/rank-0"))
+    goes_on_the_same(cluster, [stream], [2])
+    assert cluster.restarts() == {"decode-0": 1}
+
+
 # llm-d 2433: a mismatched pair hung the client. On one host, a restarted rank reads neither file again.
 def test_an_edited_config_or_model_cannot_reach_a_restarted_rank(start_cluster, cold, tmp_path):
     cluster = start_cluster(pair(), write_model(tmp_path))

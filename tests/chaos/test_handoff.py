@@ -43,7 +43,8 @@ def test_a_stalled_handoff_is_cancelled_and_then_prefill_dies(start_cluster, sta
 
 # vllm 21570: prefill freed its pages on a timer, and decode read them afterwards.
 def test_decode_is_paused_while_the_pool_of_prefill_churns(start_cluster, stalled_handoff, cold):
-    cluster = start_cluster(pair(2, 2, kv_tokens=POOL), recovery=PATIENT | {"handoff_timeout": "200ms"})
+    groups = pair(2, 2, kv_tokens=POOL, chunk_tokens=POOL)
+    cluster = start_cluster(groups, recovery=PATIENT | {"handoff_timeout": "200ms"})
     with stalled_handoff(cluster, request(400, 20)) as stream:
         cluster.wait_for_sequences("decode-0", 2)  # The attempt that timed out, and the next.
         for seed in range(5):
