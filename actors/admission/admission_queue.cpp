@@ -60,7 +60,10 @@ void AdmissionQueue::on(Context& context, const msg::Withdraw& withdraw) {
   constexpr double weight = 1.0 / 16;
   if (withdraw.has_answer_tokens()) typical_answer_ += weight * (withdraw.answer_tokens() - typical_answer_);
   // Whatever the forecast says, clients that give up show that the queue is too long.
-  if (Duration(withdraw.gave_up_after()) > Line::short_wait(limits_)) keep_shedding(context.now());
+  if (Duration(withdraw.gave_up_after()) > Line::short_wait(limits_)) {
+    clients_leave_until_ = context.now() + limits_.max_wait;
+    keep_shedding(context.now());
+  }
 
   std::erase_if(waiting_,
                 [&](const msg::Enqueue& request) { return request.attempt() == withdraw.attempt(); });
@@ -216,8 +219,20 @@ void AdmissionQueue::publish(Context& context) {
   }
 }
 
+// Clients stop leaving as soon as the line is short, so what they showed is believed until the overload is
+// over.
+void AdmissionQueue::keep_shedding(Time now) {
+  shedding_until_ = now + Line::short_wait(limits_);
+  if (now < clients_leave_until_) clients_leave_until_ = now + limits_.max_wait;
+}
+
+Pressure AdmissionQueue::pressure(Time now) const {
+  if (now < clients_leave_until_) return Pressure::clients_leave;
+  return now < shedding_until_ ? Pressure::shedding : Pressure::none;
+}
+
 Line AdmissionQueue::empty_line(Time now) const {
-  return {limits_, Forecast(ledger_.capacities(), typical_answer_), now < shedding_until_};
+  return {limits_, Forecast(ledger_.capacities(), typical_answer_), pressure(now)};
 }
 
 Line AdmissionQueue::line_ahead_of(const msg::Enqueue& request, Time now) const {
@@ -271,6 +286,7 @@ msg::AdmissionState AdmissionQueue::snapshot() const {
   *state.mutable_ledger() = ledger_.snapshot();
   *state.mutable_gate() = gate_;
   state.set_shedding_until(shedding_until_.count());
+  state.set_clients_leave_until(clients_leave_until_.count());
   state.set_typical_answer(typical_answer_);
   if (unserved_since_) state.set_unserved_since(unserved_since_->count());
   state.set_sweeping(sweeping_);
@@ -285,6 +301,7 @@ void AdmissionQueue::restore(const msg::AdmissionState& state) {
   ledger_.restore(state.ledger());
   gate_ = state.gate();
   shedding_until_ = Time(state.shedding_until());
+  clients_leave_until_ = Time(state.clients_leave_until());
   typical_answer_ = state.typical_answer();
   if (state.has_unserved_since()) unserved_since_ = Time(state.unserved_since());
   sweeping_ = state.sweeping();

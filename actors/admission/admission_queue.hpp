@@ -57,7 +57,8 @@ class AdmissionQueue {
   std::optional<msg::Ending> unavailable_until(Time time, Time now) const;
   msg::Ending unavailable(Time now) const;
   msg::Gate gate(Time now) const;
-  void keep_shedding(Time now) { shedding_until_ = now + Line::short_wait(limits_); }
+  void keep_shedding(Time now);
+  Pressure pressure(Time now) const;
 
   config::Admission limits_;
   Duration max_pause_;
@@ -67,6 +68,7 @@ class AdmissionQueue {
   std::optional<msg::Attempt> suspect_;                      // Suspects run one at a time.
   double typical_answer_ = 128;
   Time shedding_until_{};
+  Time clients_leave_until_{};
   std::optional<Time> unserved_since_;
   bool sweeping_ = false;  // The alarm is set.
   msg::Gate gate_;

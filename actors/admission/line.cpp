@@ -14,8 +14,8 @@ constexpr int never_shed_below = 2;
 
 }  // namespace
 
-Line::Line(const config::Admission& limits, Forecast forecast, bool shedding)
-    : limits_(limits), forecast_(std::move(forecast)), shedding_(shedding) {}
+Line::Line(const config::Admission& limits, Forecast forecast, Pressure pressure)
+    : limits_(limits), forecast_(std::move(forecast)), pressure_(pressure) {}
 
 // A resumed request takes its turn but no place in the queue: it was admitted long ago.
 void Line::add(const msg::Enqueue& request) {
@@ -27,7 +27,8 @@ void Line::add(const msg::Enqueue& request) {
 
 std::optional<msg::Ending> Line::refusal_by_wait(Need need) const {
   // A fifth of max_wait is left for the forecast to be wrong by.
-  const bool keep_short = shedding_ && requests_ >= never_shed_below;
+  const bool keep_short = pressure_ == Pressure::clients_leave ||
+                          (pressure_ == Pressure::shedding && requests_ >= never_shed_below);
   const Duration allowed = keep_short ? short_wait(limits_) : limits_.max_wait - short_wait(limits_);
   const Duration wait = wait_for(need);
   if (wait <= allowed) return std::nullopt;

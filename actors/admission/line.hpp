@@ -10,12 +10,17 @@
 
 namespace baton::actors {
 
+// Under either kind of pressure the line is kept short.
+enum class Pressure : std::uint8_t {
+  none,
+  shedding,       // Requests are being turned away anyway, so a long line would add only delay.
+  clients_leave,  // A long line would also spend prefill on those who are about to leave.
+};
+
 // The queue as a request finds it: those that it would wait behind.
 class Line {
  public:
-  // While `shedding`, requests are being turned away anyway, so a long queue would add only delay, and its
-  // clients would give up on work already begun. The line is then kept short.
-  Line(const config::Admission& limits, Forecast forecast, bool shedding);
+  Line(const config::Admission& limits, Forecast forecast, Pressure pressure);
 
   static Duration short_wait(const config::Admission& limits) { return Duration(limits.max_wait) / 5; }
 
@@ -32,7 +37,7 @@ class Line {
  private:
   const config::Admission& limits_;
   Forecast forecast_;
-  bool shedding_;
+  Pressure pressure_;
   int requests_ = 0;
   std::int64_t tokens_ = 0;
 };

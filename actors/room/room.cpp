@@ -199,8 +199,9 @@ void Room::end(Context& context, const msg::Ending& ending) {
   msg::Withdraw withdraw;
   if (cause == msg::CAUSE_END_TOKEN || cause == msg::CAUSE_LENGTH || cause == msg::CAUSE_STOP_STRING) {
     withdraw.set_answer_tokens(state_.emitted().count());
-  } else if (!state_.has_started_at()) {
-    withdraw.set_gave_up_after(context.now().count() - state_.arrived_at());
+  } else if (!state_.has_first_token_at() && (cause == msg::CAUSE_HANG_UP || cause == msg::CAUSE_DEADLINE)) {
+    const std::int64_t waited_until = state_.has_started_at() ? state_.started_at() : context.now().count();
+    withdraw.set_gave_up_after(waited_until - state_.arrived_at());
   }
   abandon_attempt(context, std::move(withdraw));
 
