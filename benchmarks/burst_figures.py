@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from load import Burst, Goodput, Try, goodput
 
-NORMAL_WAIT = 1.0
+# Even in calm, a request may find a long prompt or two ahead of it, at up to a second each on two cores.
+NORMAL_WAIT = 2.0
 
 
 def of_burst(burst: Burst, tries: Sequence[Try]) -> list[Try]:

@@ -16,9 +16,8 @@ from baton_server import token_times
 from baton_up import BUILD, DEFAULT_MODEL, Cluster, baton_up
 from table import print_table
 
-STREAMS = 4
 PROMPT_TOKENS = 512
-OUTPUT_TOKENS = 200
+OUTPUT_TOKENS = 128
 VOCABULARY = 256  # Any model has these ids.
 LOG = BUILD / "recovery.log"
 
@@ -27,15 +26,16 @@ LOG = BUILD / "recovery.log"
 class Fault:
     group: str
     signal: signal.Signals
+    streams: int  # That it hits. A prefill group works on one such prompt at a time.
     # When it comes, as a share of the time that the streams' prompts take to prefill.
     moment: float
 
 
 FAULTS = {
-    "Decode killed": Fault("decode-0", signal.SIGKILL, 1.3),
-    "Decode frozen": Fault("decode-0", signal.SIGSTOP, 1.3),
-    "Prefill killed": Fault("prefill-0", signal.SIGKILL, 0.1),
-    "Prefill frozen": Fault("prefill-0", signal.SIGSTOP, 0.1),
+    "Decode killed": Fault("decode-0", signal.SIGKILL, streams=4, moment=1.2),
+    "Decode frozen": Fault("decode-0", signal.SIGSTOP, streams=4, moment=1.2),
+    "Prefill killed": Fault("prefill-0", signal.SIGKILL, streams=1, moment=0.5),
+    "Prefill frozen": Fault("prefill-0", signal.SIGSTOP, streams=1, moment=0.5),
 }
 
 
@@ -85,9 +85,9 @@ def strike(cluster: Cluster, fault: Fault, delay: float) -> tuple[float, float]:
 
 
 def measure(cluster: Cluster, fault: Fault) -> Recovery:
-    delay = fault.moment * prefill_seconds(cluster, [PROMPT_TOKENS] * STREAMS)
-    with ThreadPoolExecutor(STREAMS) as pool:
-        prompts = [new_prompt(PROMPT_TOKENS) for _ in range(STREAMS)]
+    delay = fault.moment * prefill_seconds(cluster, [PROMPT_TOKENS] * fault.streams)
+    with ThreadPoolExecutor(fault.streams) as pool:
+        prompts = [new_prompt(PROMPT_TOKENS) for _ in range(fault.streams)]
         running = [pool.submit(token_times, cluster.port, prompt, OUTPUT_TOKENS) for prompt in prompts]
         struck, back = strike(cluster, fault, delay)
         streams = [stream.result() for stream in running]

@@ -24,7 +24,7 @@ def test_goodput_counts_answers_until_the_last_retry_of_the_burst():
         (a_try(19, 23), 3),
         (a_try(24, 26, arrived=19), 6),
         (a_try(27, 27, "refused"), 7),
-        (a_try(30, 35, wait=2), 12),
+        (a_try(30, 35, wait=3), 13),
     ],
 )
 def test_service_is_normal_after_the_last_trouble(last, seconds):
