@@ -4,7 +4,7 @@
 namespace baton::kernels::cpu::HWY_NAMESPACE {
 
 // On each of a strip's four streams: together they cover the latency of memory.
-inline constexpr std::ptrdiff_t weight_prefetch_bytes = 1024;
+inline constexpr std::ptrdiff_t weight_prefetch_bytes = 2048;
 
 HWY_INLINE void add_tiles(TileSums& sums, const TileSums& more, const Product& product) {
   for (int token = 0; token < product.tokens; ++token) {

@@ -86,6 +86,9 @@ class Tile {
   }
 
  private:
+  // A few tokens wait for memory, and the first-level cache tracks too few misses to keep that busy. So they
+  // prefetch into the second level, which on Zen 4 streams a quarter faster.
+  static constexpr int prefetch_locality = Tokens <= 4 ? 2 : 3;
   static constexpr int vectors = panels * panel_vectors;
   static constexpr int pair_bytes = 2 * panel_rows * element_bytes(Type);
 
@@ -93,8 +96,9 @@ class Tile {
     constexpr int lines = pair_bytes / cache_line_bytes;
     HWY_UNROLL(8)
     for (int index = 0; index < panels * lines; ++index) {
-      __builtin_prefetch(segment.panels[first_panel_ + index / lines] + offset +
-                         index % lines * cache_line_bytes);
+      const std::byte* line =
+          segment.panels[first_panel_ + index / lines] + offset + index % lines * cache_line_bytes;
+      __builtin_prefetch(line, 0, prefetch_locality);
     }
   }
 
