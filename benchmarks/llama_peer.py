@@ -15,6 +15,7 @@ from work import Work
 VERSION = "0.3.38"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "baton" / "llama.cpp"
 TOOL = "llama-batched-bench"
+TRIES = 3  # Now and then it ends without printing its last result.
 CMAKE_OPTIONS = [
     "-GNinja",
     "-DCMAKE_BUILD_TYPE=Release",
@@ -87,11 +88,12 @@ class LlamaPeer:
             "--output-format": "jsonl",
         }
         command = [str(self.tool), *(str(word) for option in options.items() for word in option)]
-        run = subprocess.run(command, capture_output=True, text=True)
-        results = [json.loads(line) for line in run.stdout.splitlines() if line.startswith("{")]
-        if run.returncode != 0 or not results:
-            raise RuntimeError(f"{TOOL} failed:\n{run.stderr[-2000:]}")
-        return float(results[-1]["speed_tg" if work.steps else "speed_pp"])
+        for _ in range(TRIES):
+            run = subprocess.run(command, capture_output=True, text=True)
+            results = [json.loads(line) for line in run.stdout.splitlines() if line.startswith("{")]
+            if run.returncode == 0 and len(results) == len(prompts):
+                return float(results[-1]["speed_tg" if work.steps else "speed_pp"])
+        raise RuntimeError(f"{TOOL} gave no result, and status {run.returncode}:\n{run.stderr[-2000:]}")
 
     def best_settings(self, work: Work) -> Settings:
         """Changes one setting at a time, and keeps each change that is faster."""
