@@ -30,6 +30,7 @@ msg::SequenceLoad expected_load(const msg::GroupShape& group, Need need, bool pr
   msg::SequenceLoad load;
   load.set_prompt_left(prefills_there ? need.prompt_tokens : 0);
   load.set_output_left(need.max_new_tokens);
+  load.set_runs_to_limit(need.runs_to_limit);
   load.set_pages(pages_at_start(group, need.prompt_tokens, need.max_new_tokens));
   return load;
 }

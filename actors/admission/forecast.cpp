@@ -32,8 +32,8 @@ Forecast::Forecast(std::span<const Capacity> groups, double typical_answer)
     decode_.free_pages += group.free_pages;
     decode_.free_slots += group.free_slots();
     for (const msg::SequenceLoad* sequence : group.sequences) {
-      decode_.departures.push(
-          {seconds_to_serve(sequence->prompt_left(), sequence->output_left()), sequence->pages()});
+      const Need left{sequence->prompt_left(), sequence->output_left(), sequence->runs_to_limit()};
+      decode_.departures.push({seconds_to_serve(left), sequence->pages()});
     }
   }
 }
@@ -49,7 +49,7 @@ void Forecast::add(Need need) {
   decode_.free_pages -= pages;
   decode_.free_slots -= 1;
   const double start = std::max(decode_.seconds, prefill_wait(need.prompt_tokens));
-  decode_.departures.push({start + seconds_to_serve(need.prompt_tokens, need.max_new_tokens), pages});
+  decode_.departures.push({start + seconds_to_serve(need), pages});
   add_prompt(need.prompt_tokens);
 }
 
@@ -82,10 +82,12 @@ double Forecast::decode_wait(int pages) const {
   return later.seconds;
 }
 
-// Twice the typical answer, so that answers which do run to their limit are predicted exactly.
-double Forecast::seconds_to_serve(int prompt_tokens, int max_new_tokens) const {
-  const double prefill = prefill_rate_ == 0 ? 0 : prompt_tokens / prefill_rate_;
-  return prefill + std::min<double>(max_new_tokens, 2 * typical_answer_) * step_seconds_;
+// An answer that may end early counts as twice the typical one, so that a limit near that is taken as it is.
+double Forecast::seconds_to_serve(Need need) const {
+  const double prefill = prefill_rate_ == 0 ? 0 : need.prompt_tokens / prefill_rate_;
+  const double limit = need.max_new_tokens;
+  const double steps = need.runs_to_limit ? limit : std::min(limit, 2 * typical_answer_);
+  return prefill + steps * step_seconds_;
 }
 
 int Forecast::decode_pages(Need need) const {

@@ -44,7 +44,7 @@ class Forecast {
   void add_prompt(int tokens);
   double prefill_wait(int prompt_tokens) const;
   double decode_wait(int pages) const;
-  double seconds_to_serve(int prompt_tokens, int max_new_tokens) const;
+  double seconds_to_serve(Need need) const;
   int decode_pages(Need need) const;
 
   double typical_answer_;

@@ -11,10 +11,11 @@ namespace baton::actors {
 struct Need {
   int prompt_tokens = 0;
   int max_new_tokens = 0;
+  bool runs_to_limit = false;
 };
 
 inline Need need_of(const msg::Enqueue& request) {
-  return {request.prompt_tokens(), request.max_new_tokens()};
+  return {request.prompt_tokens(), request.max_new_tokens(), request.runs_to_limit()};
 }
 
 // A prompt does not queue behind one that is this many times as long: the two share each step.

@@ -49,6 +49,7 @@ http::StreamId HttpEdge::submit(http::Generation generation, std::shared_ptr<htt
   msg::Submit submit;
   submit.set_name(std::move(generation.name));
   *submit.mutable_prompt() = seal_tokens(generation.prompt);
+  submit.set_runs_to_limit(generation.end_tokens.empty());
   *submit.mutable_options() = seal_options({generation.sampling, std::move(generation.end_tokens)});
   if (generation.seed) submit.set_seed(*generation.seed);
   submit.set_max_new_tokens(generation.max_new_tokens);

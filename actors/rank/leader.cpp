@@ -193,6 +193,7 @@ void Leader::report(Context& context) {
     msg::SequenceLoad& entry = *load.add_sequences();
     entry.set_prompt_left(sequence.prompt_left());
     entry.set_output_left(sequence.tokens_left);
+    entry.set_runs_to_limit(sequence.runs_to_limit);
     entry.set_pages(sequence.lease.size());
   }
   context.send(router(front_), std::move(report));

@@ -40,7 +40,8 @@ Sequence* Scheduler::open(const msg::Job& job) {
                     .priority = job.priority(),
                     .prompt_tokens = prompt_tokens,
                     .end = prompt_tokens + job.max_new_tokens() - 1,
-                    .tokens_left = job.max_new_tokens()};
+                    .tokens_left = job.max_new_tokens(),
+                    .runs_to_limit = job.runs_to_limit()};
   return &sequences_.emplace(job.attempt(), std::move(sequence)).first->second;
 }
 
@@ -114,6 +115,7 @@ void Scheduler::save(msg::LeaderState& state) const {
     saved.set_planned(sequence.planned);
     saved.set_end(sequence.end);
     saved.set_tokens_left(sequence.tokens_left);
+    saved.set_runs_to_limit(sequence.runs_to_limit);
     saved.set_is_source(sequence.is_source);
     saved.set_pages_told(sequence.pages_told);
     saved.set_confirmations(sequence.confirmations);
@@ -137,6 +139,7 @@ void Scheduler::restore(const msg::LeaderState& state) {
                                                  .planned = saved.planned(),
                                                  .end = saved.end(),
                                                  .tokens_left = saved.tokens_left(),
+                                                 .runs_to_limit = saved.runs_to_limit(),
                                                  .is_source = saved.is_source(),
                                                  .pages_told = saved.pages_told(),
                                                  .confirmations = saved.confirmations(),

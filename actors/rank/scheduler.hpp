@@ -19,13 +19,14 @@ struct Sequence {
   Stage stage = msg::SequenceState::RUNNING;
   int priority = 0;
   int prompt_tokens = 0;
-  int planned = 0;         // Positions that are in the cache, or in a step, or due from a hand-off.
-  int end = 0;             // Positions in all, if it runs to its limit.
-  int tokens_left = 0;     // To be drawn, at most.
-  bool is_source = false;  // Of a hand-off: it keeps its pages until its room lets go.
-  int pages_told = 0;      // How many of its pages the ranks know of.
-  int confirmations = 0;   // Ranks that have answered the order that began this stage.
-  int ranks_stored = 0;    // Ranks that hold their share of the hand-off.
+  int planned = 0;             // Positions that are in the cache, or in a step, or due from a hand-off.
+  int end = 0;                 // Positions in all, if it runs to its limit.
+  int tokens_left = 0;         // To be drawn, at most.
+  bool runs_to_limit = false;  // It draws them all.
+  bool is_source = false;      // Of a hand-off: it keeps its pages until its room lets go.
+  int pages_told = 0;          // How many of its pages the ranks know of.
+  int confirmations = 0;       // Ranks that have answered the order that began this stage.
+  int ranks_stored = 0;        // Ranks that hold their share of the hand-off.
 
   bool is_closing() const { return stage == msg::SequenceState::CLOSING; }
   bool prefills() const { return stage == msg::SequenceState::RUNNING && planned < prompt_tokens; }

@@ -145,6 +145,7 @@ void Room::begin_attempt(Context& context) {
   auto enqueue = msg::about<msg::Enqueue>(state_.attempt());
   enqueue.set_prompt_tokens(state_.request().prompt().count() + state_.emitted().count());
   enqueue.set_max_new_tokens(tokens_left());
+  enqueue.set_runs_to_limit(state_.request().runs_to_limit());
   enqueue.set_priority(state_.request().priority());
   if (state_.has_start_by()) enqueue.set_start_by(state_.start_by());
   enqueue.set_resumed(state_.attempt().number() > 1);
@@ -264,6 +265,7 @@ msg::Job Room::job() const {
   *job.mutable_options() = state_.request().options();
   job.set_seed(state_.request().seed());
   job.set_max_new_tokens(tokens_left());
+  job.set_runs_to_limit(state_.request().runs_to_limit());
   job.set_priority(state_.request().priority());
   return job;
 }
