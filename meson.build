@@ -32,13 +32,22 @@ curl = dependency('libcurl')
 subdir('messages')
 subdir('config')
 subdir('kernels')
+gpu_modules = []
+subdir('kernels/cuda')
 subdir('kernels/transport')
 subdir('model')
 subdir('model/text')
 subdir('model/hub')
 subdir('actors')
 
-baton = executable('baton', link_whole: commands, install: true)
+baton = executable(
+  'baton',
+  link_whole: commands,
+  link_depends: gpu_modules,
+  build_rpath: '$ORIGIN/kernels/cuda',
+  install: true,
+  install_rpath: get_option('prefix') / get_option('libdir') / 'baton',
+)
 
 if get_option('tests')
   subdir('tests')

@@ -82,8 +82,8 @@ void attention(benchmark::State& state) {
   const auto tokens = static_cast<int>(state.range(0));
   const auto context = static_cast<int>(state.range(1));
   std::vector<QueryBlock> blocks;
-  for (int first = 0; first < tokens; first += max_query_block_tokens) {
-    blocks.push_back({first, std::min(max_query_block_tokens, tokens - first), context - tokens + first, 0});
+  for (int first = 0; first < tokens; first += cpu_query_block_tokens) {
+    blocks.push_back({first, std::min(cpu_query_block_tokens, tokens - first), context - tokens + first, 0});
   }
   std::vector<std::int32_t> pages(divide_up(context, page_tokens));
   std::iota(pages.begin(), pages.end(), 0);

@@ -45,13 +45,21 @@ std::vector<Entry> entries_of(const toml::table& table) {
   return entries;
 }
 
+Value::Content content_of(const toml::array& array) {
+  if (!array.is_homogeneous(toml::node_type::integer))
+    return Value::Other{"an array"};  // Also if it is empty.
+  Value::Integers numbers;
+  for (const toml::node& element : array) numbers.push_back(element.as_integer()->get());
+  return numbers;
+}
+
 Value::Content content_of(const toml::node& node) {
   if (const auto* flag = node.as_boolean()) return flag->get();
   if (const auto* whole = node.as_integer()) return whole->get();
   if (const auto* real = node.as_floating_point()) return real->get();
   if (const auto* text = node.as_string()) return text->get();
-  if (node.is_table()) return Value::Other{"a table"};
-  return Value::Other{node.is_array() ? "an array" : "a date or time"};
+  if (const auto* array = node.as_array()) return content_of(*array);
+  return Value::Other{node.is_table() ? "a table" : "a date or time"};
 }
 
 std::string header(std::string_view table) {
@@ -231,10 +239,28 @@ class Reader {
       fail(std::max(lines.at("kv_tokens"), lines.at("mem_fraction")),
            "group.kv_tokens and group.mem_fraction both size the KV pool; keep one of them");
     }
+    if (lines.contains("gpus")) check_gpus(lines.at("gpus"));
     for (int replica = 0; replica < draft_.replicas; ++replica) {
-      add_group(draft_.group, lines);
+      add_group(replica_of(draft_.group, replica), lines);
       draft_.lines.emplace("group." + draft_.groups.back().name, line_of(table.source()));
     }
+  }
+
+  void check_gpus(int line) const {
+    const Group& group = draft_.group;
+    if (group.device == "cpu") fail(line, R"(group.gpus is set, but group.device is "cpu")");
+    if (std::ssize(group.gpus) == group.tp * draft_.replicas) return;
+    fail(line,
+         fmt::format("group.gpus names {} GPUs, but needs one for each of {} ranks (tp times replicas); "
+                     "ranks may share one, as in [0, 0]",
+                     group.gpus.size(), group.tp * draft_.replicas));
+  }
+
+  static Group replica_of(Group group, int replica) {
+    if (group.gpus.empty()) return group;
+    group.gpus.erase(group.gpus.begin(), group.gpus.begin() + replica * group.tp);
+    group.gpus.resize(group.tp);
+    return group;
   }
 
   void add_group(Group group, const Lines& lines) {

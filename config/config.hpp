@@ -28,6 +28,7 @@ struct Model {
   std::string kv_dtype = "bf16";  // f32, bf16 or fp8.
   std::string index_dtype = "bf16";
   std::string quantization = "none";
+  std::string load_format = "safetensors";  // Or dummy.
 };
 
 struct Server {
@@ -72,11 +73,13 @@ struct Group {
   Role role = Role::mixed;
   int tp = 1;                   // 1, 2, 4 or 8.
   std::string device = "auto";  // auto, cpu or cuda.
+  std::vector<int> gpus;        // One for each rank, or none.
   std::optional<int> threads;
   std::optional<std::int64_t> kv_tokens;  // At most one of kv_tokens and mem_fraction is set.
   std::optional<double> mem_fraction;
   int max_running_requests = 256;
-  int chunk_tokens = 256;  // Prompt tokens per step.
+  std::optional<int> chunk_tokens;  // Prompt tokens per step.
+  int max_graph_batch = 32;
 };
 
 struct Config {

@@ -27,6 +27,7 @@ constexpr Key keys[] = {
     KEY(model, kv_dtype, value.word({"bf16", "f32", "fp8"})),
     KEY(model, index_dtype, value.first_word({"bf16", "f32", "fp8"})),
     KEY(model, quantization, value.first_word({"none", "int8"})),
+    KEY(model, load_format, value.word({"safetensors", "dummy"})),
 
     KEY(server, host, value.text()),
     KEY(server, port, value.integer(0, 65535)),
@@ -52,11 +53,13 @@ constexpr Key keys[] = {
     KEY(group, tp, value.one_of({1, 2, 4, 8})),
     {"group", "replicas", [](Draft& draft, const Value& value) { draft.replicas = value.integer(1, 64); }},
     KEY(group, device, value.word({"auto", "cpu", "cuda"})),
+    KEY(group, gpus, value.integers(0, 1023)),
     KEY(group, threads, value.integer(1, 1024)),
     KEY(group, kv_tokens, value.long_integer(1, trillion)),
     KEY(group, mem_fraction, value.fraction()),
     KEY(group, max_running_requests, value.integer(1, 65536)),
-    KEY(group, chunk_tokens, value.integer(1, million)),
+    KEY(group, chunk_tokens, value.integer(1, 65536)),
+    KEY(group, max_graph_batch, value.integer(0, 1024)),
 };
 
 #undef KEY

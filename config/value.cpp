@@ -57,6 +57,15 @@ std::int64_t Value::long_integer(std::int64_t least, std::int64_t most) const {
   return *number;
 }
 
+std::vector<int> Value::integers(int least, int most) const {
+  const auto* numbers = std::get_if<Integers>(&content_);
+  const auto in_range = [=](std::int64_t number) { return number >= least && number <= most; };
+  if (numbers == nullptr || !std::all_of(numbers->begin(), numbers->end(), in_range)) {
+    refuse_unquoted(fmt::format("a list of whole numbers from {} to {}, such as [0, 1]", least, most));
+  }
+  return {numbers->begin(), numbers->end()};
+}
+
 int Value::one_of(std::initializer_list<int> choices) const {
   const auto* number = std::get_if<std::int64_t>(&content_);
   if (number == nullptr || std::find(choices.begin(), choices.end(), *number) == choices.end()) {
@@ -129,6 +138,7 @@ std::string Value::written() const {
   if (const auto* whole = std::get_if<std::int64_t>(&content_)) return fmt::to_string(*whole);
   if (const auto* real = std::get_if<double>(&content_)) return fmt::format("{:#}", *real);
   if (const auto* text = std::get_if<std::string>(&content_)) return quote(*text);
+  if (const auto* list = std::get_if<Integers>(&content_)) return fmt::format("[{}]", fmt::join(*list, ", "));
   return std::string(std::get<Other>(content_).kind);
 }
 

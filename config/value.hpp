@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 #include <variant>
+#include <vector>
 
 namespace baton::config {
 
@@ -16,11 +17,12 @@ std::string quote(std::string_view text);
 // Each reader throws ConfigError if the value is of another type or out of range.
 class Value {
  public:
-  // A kind of TOML value that no key takes, such as "an array".
+  // A kind of TOML value that no key takes, such as "a table".
   struct Other {
     std::string_view kind;
   };
-  using Content = std::variant<Other, bool, std::int64_t, double, std::string>;
+  using Integers = std::vector<std::int64_t>;
+  using Content = std::variant<Other, bool, std::int64_t, double, std::string, Integers>;
   using Words = std::initializer_list<std::string_view>;
 
   // `subject` opens each message, as in "local.toml:7: server.port".
@@ -29,6 +31,7 @@ class Value {
   bool boolean() const;
   int integer(int least, int most) const { return static_cast<int>(long_integer(least, most)); }
   std::int64_t long_integer(std::int64_t least, std::int64_t most) const;
+  std::vector<int> integers(int least, int most) const;  // At least one.
   int one_of(std::initializer_list<int> choices) const;
   double fraction() const;
   std::string text() const;

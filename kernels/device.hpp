@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <span>
@@ -21,26 +22,49 @@ class Device {
  public:
   virtual ~Device() = default;
 
-  // Names the back end, instruction set and kernel version. Equal ids give equal bits.
+  // Names the back end, instruction set and kernel version. On a CPU, equal ids give equal bits.
   virtual std::string numerics_id() const = 0;
+
+  // The type of the activations that are multiplied by weights of this type.
+  virtual Dtype operand_dtype(Dtype weights) const = 0;
+  virtual int query_block_tokens() const = 0;
+
+  // Each thread but the one that made the device calls this before anything else.
+  virtual void adopt_thread() = 0;
 
   // Zeroed. On a CPU it takes up memory only as it is touched.
   virtual Buffer allocate(std::size_t bytes) = 0;
+  // Host memory that `gather` and `scatter` reach at full speed.
+  virtual Buffer allocate_staging(std::size_t bytes) = 0;
 
   // Makes constants in host memory readable by operations, for the life of the device. The host's copy must
-  // live as long: a CPU reads it in place, which is how ranks share one copy of the weights.
+  // live as long: a CPU reads it in place, which is how ranks share one copy of the weights. A GPU's copy is
+  // stored row by row.
   virtual Matrix place(const Matrix& host) = 0;
   virtual const float* place(std::span<const float> host) = 0;
 
-  // The host memory must be left alone until `synchronize` returns.
+  // An upload has read the host's memory when it returns. A download has written it once a later fence has
+  // passed.
   virtual void upload(std::span<const std::byte> host, void* target) = 0;
   virtual void download(const void* source, std::span<std::byte> host) = 0;
-  virtual void synchronize() = 0;
 
-  // Copy between pieces of device memory and their concatenation on the host. These bypass the queue: they
-  // are complete on return, and safe from any thread for memory that no queued operation uses.
-  virtual void gather(std::span<const std::span<std::byte>> pieces, std::span<std::byte> host) = 0;
-  virtual void scatter(std::span<const std::byte> host, std::span<const std::span<std::byte>> pieces) = 0;
+  // Queues a fence and returns its number, counting from 1.
+  virtual std::uint64_t fence() = 0;
+  virtual bool has_passed(std::uint64_t fence) = 0;
+  // Sleeps until the queue is empty.
+  virtual void synchronize() = 0;
+  // The last fence that is known to have passed. Safe from any thread.
+  virtual std::uint64_t progress() const = 0;
+
+  // Queues what `work` queues. A GPU records it as a graph, without its fences, and later launches that
+  // instead. So under one key `work` must always make the same calls, and none that uploads or downloads.
+  virtual void replay(int key, const std::function<void()>& work) = 0;
+
+  // Copy between pieces of device memory, each aligned to 16 bytes at both ends, and their concatenation on
+  // the host or the device. These bypass the queue: they are complete on return, and safe from a second
+  // thread for memory that no queued operation uses.
+  virtual void gather(std::span<const std::span<std::byte>> pieces, std::span<std::byte> whole) = 0;
+  virtual void scatter(std::span<const std::byte> whole, std::span<const std::span<std::byte>> pieces) = 0;
 
   virtual void embed(const Embed& op) = 0;
   virtual void copy_rows(const CopyRows& op) = 0;

@@ -33,6 +33,7 @@ std::uint16_t narrow_to_f16(float value) {
 }  // namespace
 
 float load_element(Dtype dtype, const std::byte* element) {
+  if (dtype == Dtype::fp8) return widen_fp8(std::to_integer<std::uint8_t>(*element));
   if (dtype == Dtype::f32) {
     float value = 0;
     std::memcpy(&value, element, sizeof value);
@@ -46,6 +47,10 @@ float load_element(Dtype dtype, const std::byte* element) {
 void store_element(Dtype dtype, float value, std::byte* element) {
   if (dtype == Dtype::f32) {
     std::memcpy(element, &value, sizeof value);
+    return;
+  }
+  if (dtype == Dtype::fp8) {
+    *element = std::byte{narrow_to_fp8(value)};
     return;
   }
   const std::uint16_t bits = dtype == Dtype::f16 ? narrow_to_f16(value) : narrow_to_bf16(value);

@@ -7,9 +7,11 @@
 
 namespace baton::kernels {
 
-enum class Dtype : std::uint8_t { f32, bf16, f16 };
+// fp8 is E4M3, without a scale, and only for KV.
+enum class Dtype : std::uint8_t { f32, bf16, f16, fp8 };
 
 constexpr std::size_t element_bytes(Dtype dtype) {
+  if (dtype == Dtype::fp8) return 1;
   return dtype == Dtype::f32 ? 4 : 2;
 }
 
@@ -18,6 +20,25 @@ constexpr std::uint16_t narrow_to_bf16(float value) {
   const bool is_nan = (bits & 0x7fffffff) > 0x7f800000;
   const std::uint32_t rounded = bits + 0x7fff + ((bits >> 16) & 1);
   return is_nan ? 0x7fc0 : static_cast<std::uint16_t>(rounded >> 16);
+}
+
+// The difference of the exponents' biases: an fp8's bits, put at the top of an f32's fraction, times this.
+inline constexpr float fp8_to_f32 = 0x1p120F;
+
+// Saturates at 448, and so does NaN.
+constexpr std::uint8_t narrow_to_fp8(float value) {
+  const auto bits = std::bit_cast<std::uint32_t>(value) & 0x7fffffff;
+  const auto sign = (std::bit_cast<std::uint32_t>(value) >> 24) & 0x80;
+  const auto magnitude = std::bit_cast<float>(bits);
+  if (!(magnitude < 448)) return sign | 0x7e;
+  // Subnormals are multiples of 2^-9, which is the step of an f32 at 2^14.
+  if (magnitude < 0x1p-6F) return sign | (std::bit_cast<std::uint32_t>(magnitude + 0x1p14F) & 0xf);
+  const std::uint32_t rounded = bits + 0x7ffff + ((bits >> 20) & 1);
+  return sign | ((rounded >> 20) - (120 << 3));
+}
+
+constexpr float widen_fp8(std::uint8_t bits) {
+  return std::bit_cast<float>((bits & 0x80U) << 24 | (bits & 0x7fU) << 20) * fp8_to_f32;
 }
 
 // Neither needs `element` to be aligned. Storing rounds to the nearest value, ties to even.

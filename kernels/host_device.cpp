@@ -18,24 +18,24 @@ void HostDevice::download(const void* source, std::span<std::byte> host) {
   std::copy_n(static_cast<const std::byte*>(source), host.size(), host.begin());
 }
 
-void HostDevice::gather(std::span<const std::span<std::byte>> pieces, std::span<std::byte> host) {
+void HostDevice::gather(std::span<const std::span<std::byte>> pieces, std::span<std::byte> whole) {
   for (const std::span<std::byte> piece : pieces) {
-    std::copy(piece.begin(), piece.end(), host.begin());
-    host = host.subspan(piece.size());
+    std::copy(piece.begin(), piece.end(), whole.begin());
+    whole = whole.subspan(piece.size());
   }
 }
 
-void HostDevice::scatter(std::span<const std::byte> host, std::span<const std::span<std::byte>> pieces) {
+void HostDevice::scatter(std::span<const std::byte> whole, std::span<const std::span<std::byte>> pieces) {
   for (const std::span<std::byte> piece : pieces) {
-    std::copy_n(host.begin(), piece.size(), piece.begin());
-    host = host.subspan(piece.size());
+    std::copy_n(whole.begin(), piece.size(), piece.begin());
+    whole = whole.subspan(piece.size());
   }
 }
 
 void HostDevice::embed(const Embed& op) {
   for (int row = 0; row < op.output.rows; ++row) {
     for (int column = 0; column < op.table.columns; ++column) {
-      op.output.row(row)[column] = op.table.at(op.tokens[row], column);
+      op.output.row(row)[column] = op.table.at(op.token(row), column);
     }
   }
 }

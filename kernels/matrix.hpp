@@ -2,7 +2,8 @@
 //
 // Rows (outputs) are grouped into panels of 16. A panel is stored column by column, so that a kernel loads
 // one column of 16 outputs as vectors and never sums across lanes. In bf16 two neighbouring columns share
-// each 32-bit word, so that a shift widens one and a mask the other.
+// each 32-bit word, so that a shift widens one and a mask the other; fp8 is paired likewise. A pair is also
+// what a tensor core takes in one register, so a GPU reads the same pages.
 #pragma once
 
 #include <cstddef>
@@ -39,8 +40,9 @@ struct Matrix {
   constexpr std::size_t offset(int row, int column) const {
     const std::size_t lane = row % panel_rows;
     const std::size_t index = column;
+    const bool is_paired = dtype == Dtype::bf16 || dtype == Dtype::fp8;
     const std::size_t in_panel =
-        dtype == Dtype::bf16 ? (index / 2 * panel_rows + lane) * 2 + index % 2 : index * panel_rows + lane;
+        is_paired ? (index / 2 * panel_rows + lane) * 2 + index % 2 : index * panel_rows + lane;
     return row / panel_rows * panel_stride + in_panel * element_bytes(dtype);
   }
 

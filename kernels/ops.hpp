@@ -1,8 +1,8 @@
 // The operations of a device, as plain descriptions. Pointers are to device memory; spans are host memory
 // and are read before the call returns.
 //
-// Each output depends only on its own token's inputs, and is summed in an order that depends on neither the
-// other tokens nor the number of threads.
+// Each output depends only on its own token's inputs. A CPU sums it in an order that depends on neither the
+// other tokens nor the number of threads. Members are constexpr so that a GPU's kernels can call them.
 #pragma once
 
 #include <array>
@@ -19,17 +19,13 @@ struct Activations {
   float* data = nullptr;
   int rows = 0;
   int width = 0;
+  // Only a product's input may be narrower: see Device::operand_dtype. It then fills the start of each row.
+  Dtype dtype = Dtype::f32;
 
-  float* row(int index) const { return data + static_cast<std::ptrdiff_t>(index) * width; }
-  Activations first(int count) const { return {data, count, width}; }
+  constexpr float* row(int index) const { return data + static_cast<std::ptrdiff_t>(index) * width; }
+  Activations range(int first_row, int count) const { return {row(first_row), count, width, dtype}; }
+  Activations first(int count) const { return range(0, count); }
   std::span<float> values() const { return {data, row(rows)}; }
-};
-
-// output[t] = table[tokens[t]]
-struct Embed {
-  Matrix table;
-  const std::int32_t* tokens = nullptr;
-  Activations output;
 };
 
 // output[t][first_column...] = input[indices[t]], or input[t] without indices.
@@ -64,7 +60,8 @@ struct Matmul {
   Matrix weights;
   const float* bias = nullptr;
   // Where each of 1, 2, 4 or 8 runs of columns ends; none means one run. Each run is summed from zero and
-  // the runs are added as a balanced tree, so that ranks can split them and still reach the same bits.
+  // the runs are added as a balanced tree, so that ranks can split them and still reach the same bits. A GPU
+  // ignores this.
   std::span<const int> slice_ends;
   // Panels alternate between gate and up, and the output is silu(gate) * up, half as wide.
   bool gated = false;
@@ -78,17 +75,19 @@ inline constexpr int page_tokens = 32;
 // keys as [page_tokens][head_width], then the values as [head_width][page_tokens].
 struct PagedKv {
   std::byte* data = nullptr;
-  Dtype dtype = Dtype::f32;  // f32 or bf16.
+  Dtype dtype = Dtype::f32;  // Any but f16.
   int heads = 0;
   int head_width = 0;           // The padded head size.
   std::size_t page_stride = 0;  // In bytes.
 
-  std::size_t matrix_bytes() const { return element_bytes(dtype) * page_tokens * head_width; }
-  std::byte* block(int page, int head) const { return data + page * page_stride + matrix_bytes() * 2 * head; }
-  Matrix keys(int page, int head) const {
+  constexpr std::size_t matrix_bytes() const { return element_bytes(dtype) * page_tokens * head_width; }
+  constexpr std::byte* block(int page, int head) const {
+    return data + page * page_stride + matrix_bytes() * 2 * head;
+  }
+  constexpr Matrix keys(int page, int head) const {
     return Matrix::dense(block(page, head), dtype, page_tokens, head_width);
   }
-  Matrix values(int page, int head) const {
+  constexpr Matrix values(int page, int head) const {
     return Matrix::dense(block(page, head) + matrix_bytes(), dtype, head_width, page_tokens);
   }
 };
@@ -112,10 +111,11 @@ struct RotateAndStore {
   PagedKv cache;
 };
 
-// Enough tokens to reuse the keys in cache, and few enough to share a short prompt among threads.
-inline constexpr int max_query_block_tokens = 16;
+// No device asks for shorter blocks. On a CPU it is enough tokens to reuse the keys in cache, and few enough
+// to share a short prompt among threads.
+inline constexpr int cpu_query_block_tokens = 16;
 
-// Consecutive tokens of one sequence.
+// Consecutive tokens of one sequence, at most Device::query_block_tokens.
 struct QueryBlock {
   std::int32_t first_row = 0;
   std::int32_t tokens = 0;
@@ -134,7 +134,8 @@ struct Attention {
   const QueryBlock* blocks = nullptr;
   int block_count = 0;
   const std::int32_t* pages = nullptr;
-  Activations output;  // In the shape of the queries.
+  Activations output;     // In the shape of the queries.
+  int single_blocks = 0;  // This many of the first blocks have one token, and a GPU splits their context.
 };
 
 inline constexpr int max_top_tokens = 20;
@@ -170,6 +171,19 @@ struct Draw {
   int vocab_size = 0;
   const DrawRequest* requests = nullptr;
   DrawResult* results = nullptr;
+};
+
+// output[t] = table[tokens[t]]. A negative token stands for that of drawn[~token], which the host need not
+// have seen.
+struct Embed {
+  Matrix table;
+  const std::int32_t* tokens = nullptr;
+  Activations output;
+  const DrawResult* drawn = nullptr;
+
+  constexpr int token(int row) const {
+    return tokens[row] >= 0 ? tokens[row] : drawn[~tokens[row]].chosen.token;
+  }
 };
 
 }  // namespace baton::kernels

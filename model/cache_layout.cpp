@@ -5,12 +5,12 @@
 namespace baton::model {
 
 CacheLayout cache_layout(const Spec& spec, KvDtype dtype) {
-  const std::size_t element_bytes = dtype == KvDtype::f32 ? 4 : 2;
-  const CacheStream keys_and_values{.layers = spec.layers,
-                                    .row_bytes = 2 * element_bytes * kernels::padded(spec.head_dim),
-                                    .heads = spec.kv_heads,
-                                    .query_heads = spec.heads,
-                                    .dtype = dtype};
+  const CacheStream keys_and_values{
+      .layers = spec.layers,
+      .row_bytes = 2 * kernels::element_bytes(dtype) * kernels::padded(spec.head_dim),
+      .heads = spec.kv_heads,
+      .query_heads = spec.heads,
+      .dtype = dtype};
   return {.page_tokens = kernels::page_tokens, .streams = {keys_and_values}};
 }
 

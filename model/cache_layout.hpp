@@ -11,7 +11,7 @@
 
 namespace baton::model {
 
-enum class KvDtype : std::uint8_t { f32, bf16 };
+using KvDtype = kernels::Dtype;
 
 // Which rows a sequence keeps. Every architecture built so far keeps all of them, in pages.
 enum class Retention : std::uint8_t { all };

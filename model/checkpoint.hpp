@@ -15,7 +15,7 @@
 
 namespace baton::model {
 
-class Checkpoint {
+class TensorSource {
  public:
   struct Tensor {
     kernels::Dtype dtype = kernels::Dtype::f32;
@@ -23,13 +23,21 @@ class Checkpoint {
     std::uint64_t offset = 0;  // In the file.
   };
 
-  explicit Checkpoint(std::filesystem::path folder);
+  virtual ~TensorSource() = default;
 
   // The tensor must have this shape, and be in bf16, f16 or f32.
-  Tensor find(const std::string& name, const std::vector<std::uint64_t>& shape) const;
+  virtual Tensor find(const std::string& name, const std::vector<std::uint64_t>& shape) const = 0;
 
   // Fills `bytes` from `offset` in the tensor. Safe from any thread.
-  void read(const Tensor& tensor, std::uint64_t offset, std::span<std::byte> bytes) const;
+  virtual void read(const Tensor& tensor, std::uint64_t offset, std::span<std::byte> bytes) const = 0;
+};
+
+class Checkpoint final : public TensorSource {
+ public:
+  explicit Checkpoint(std::filesystem::path folder);
+
+  Tensor find(const std::string& name, const std::vector<std::uint64_t>& shape) const override;
+  void read(const Tensor& tensor, std::uint64_t offset, std::span<std::byte> bytes) const override;
 
  private:
   struct File {

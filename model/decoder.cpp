@@ -15,13 +15,13 @@ DecoderBuffers::DecoderBuffers(Workspace& workspace, const Spec& spec, Shard sha
   const int tokens = limits.max_step_tokens;
   const int logit_rows = std::min(limits.max_rows, max_logit_rows);
   residual = workspace.activations(tokens, shape.hidden);
-  normed = workspace.activations(tokens, shape.hidden);
+  normed = workspace.operands(tokens, shape.hidden, spec.weight_dtype);
   update = workspace.activations(tokens, shape.hidden);
   queries = workspace.activations(tokens, shape.queries.count);
   keys = workspace.activations(tokens, shape.keys.count);
   values = workspace.activations(tokens, shape.keys.count);
-  attended = workspace.activations(tokens, shape.queries.count);
-  inner = workspace.activations(tokens, shape.inner.count);
+  attended = workspace.operands(tokens, shape.queries.count, spec.weight_dtype);
+  inner = workspace.operands(tokens, shape.inner.count, spec.weight_dtype);
   last_residual = workspace.activations(limits.max_rows, shape.hidden);
   if (shard.tp > 1) logit_blocks = workspace.activations(shard.tp * logit_rows, shape.vocabulary_block);
   logits = workspace.activations(logit_rows, shard.tp * shape.vocabulary_block);
@@ -42,11 +42,11 @@ Decoder::Decoder(kernels::Device& device, kernels::Collective* collective, const
          weights_.layers.size() * layer_cache(0).heads * 2 * layer_cache(0).matrix_bytes());
 }
 
-void Decoder::forward(const StepPlan& plan) {
+void Decoder::forward(const StepPlan& plan, const kernels::DrawResult* last_draws) {
   const int tokens = plan.token_count();
   const Activations residual = buffers_.residual.first(tokens);
   const Activations attended = buffers_.attended.first(tokens);
-  device_.embed({weights_.embedding, plan.tokens.on_device, residual});
+  device_.embed({weights_.embedding, plan.tokens.on_device, residual, last_draws});
   device_.add_norm({.residual = residual,
                     .norm = weights_.layers.front().attention_norm,
                     .output = buffers_.normed.first(tokens)});
@@ -55,19 +55,18 @@ void Decoder::forward(const StepPlan& plan) {
   for (int layer = 0; layer < last_layer; ++layer) {
     attend(plan, layer);
     finish_layer(layer, attended, residual);
-    ++layers_run_;
+    device_.fence();  // For the watchdog. The runner adds the last layer's.
   }
 
   // Once the last layer's KV is stored, only the tokens that a draw follows matter.
   attend(plan, last_layer);
-  if (plan.draw_count() > 0) {
-    const Activations last_attended = buffers_.queries.first(plan.draw_count());
-    const Activations last_residual = buffers_.last_residual.first(plan.draw_count());
-    device_.copy_rows({attended, plan.last_tokens.on_device, last_attended});
-    device_.copy_rows({residual, plan.last_tokens.on_device, last_residual});
-    finish_layer(last_layer, last_attended, last_residual);
-  }
-  ++layers_run_;
+  if (plan.draw_count() == 0) return;
+  if (plan.draw_count() == tokens) return finish_layer(last_layer, attended, residual);
+  const Activations last_attended{buffers_.queries.data, plan.draw_count(), attended.width, attended.dtype};
+  const Activations last_residual = buffers_.last_residual.first(plan.draw_count());
+  device_.copy_rows({attended, plan.last_tokens.on_device, last_attended});
+  device_.copy_rows({residual, plan.last_tokens.on_device, last_residual});
+  finish_layer(last_layer, last_attended, last_residual);
 }
 
 // From `normed` to `attended`.
@@ -100,7 +99,8 @@ void Decoder::attend(const StepPlan& plan, int layer) {
                      .blocks = plan.query_blocks.on_device,
                      .block_count = static_cast<int>(plan.query_blocks.host.size()),
                      .pages = plan.page_tables.on_device,
-                     .output = buffers_.attended.first(tokens)});
+                     .output = buffers_.attended.first(tokens),
+                     .single_blocks = plan.single_blocks()});
 }
 
 // Adds the attention's output and the MLP to the residual, and leaves the next layer's input in `normed`.
@@ -129,7 +129,7 @@ void Decoder::add_projection(Activations input, const Linear& linear, std::span<
 }
 
 Activations Decoder::logits(int first_draw, int draws) {
-  const Activations states{buffers_.normed.row(first_draw), draws, shape_.hidden};
+  const Activations states = buffers_.normed.range(first_draw, draws);
   const Activations whole = buffers_.logits.first(draws);
   if (shard_.tp == 1) {
     matmul({.input = states, .weights = weights_.head, .output = whole});
@@ -148,9 +148,8 @@ Activations Decoder::logits(int first_draw, int draws) {
 }
 
 kernels::PagedKv Decoder::layer_cache(int layer) const {
-  const bool is_bf16 = cache_.layout().streams.front().dtype == KvDtype::bf16;
   return {.data = cache_.layer_blocks(0, layer),
-          .dtype = is_bf16 ? kernels::Dtype::bf16 : kernels::Dtype::f32,
+          .dtype = cache_.layout().streams.front().dtype,
           .heads = shape_.keys.count / shape_.head_width,
           .head_width = shape_.head_width,
           .page_stride = cache_.page_stride()};

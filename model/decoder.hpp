@@ -1,9 +1,6 @@
 // The forward pass of Llama, Qwen2 and Qwen3 on one rank, written once for every device.
 #pragma once
 
-#include <atomic>
-#include <cstdint>
-
 #include "kernels/collective.hpp"
 #include "model/kv_cache.hpp"
 #include "model/rank_weights.hpp"
@@ -36,13 +33,12 @@ class Decoder {
   Decoder(kernels::Device& device, kernels::Collective* collective, const Weights& weights, KvCache& cache,
           Shard shard, const DecoderBuffers& buffers);
 
-  // Stores every token's KV, and leaves the final state of each token that a draw follows.
-  void forward(const StepPlan& plan);
+  // Stores every token's KV, and leaves the final state of each token that a draw follows. The plan's
+  // negative tokens are looked up in `last_draws`.
+  void forward(const StepPlan& plan, const kernels::DrawResult* last_draws);
 
   // For at most `max_logit_rows` of the plan's draws; whole on every rank, and valid until the next call.
   kernels::Activations logits(int first_draw, int draws);
-
-  std::uint64_t layers_run() const { return layers_run_; }
 
  private:
   void attend(const StepPlan& plan, int layer);
@@ -60,7 +56,6 @@ class Decoder {
   RankShape shape_;
   RankWeights weights_;
   DecoderBuffers buffers_;
-  std::atomic<std::uint64_t> layers_run_ = 0;
 };
 
 }  // namespace baton::model

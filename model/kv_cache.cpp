@@ -14,15 +14,15 @@ KvCache::KvCache(kernels::Device& device, CacheLayout layout, Shard shard, int p
       pool_(device.allocate(page_stride_ * pages)) {}
 
 void KvCache::gather(std::span<const KvPart> parts, std::span<const std::int32_t> pages, int first_token,
-                     int tokens, std::span<std::byte> host_out) const {
-  assert(host_out.size() == handoff_bytes(layout_, parts, tokens));
-  device_.gather(pieces(parts, pages, first_token, tokens), host_out);
+                     int tokens, std::span<std::byte> out) const {
+  assert(out.size() == handoff_bytes(layout_, parts, tokens));
+  device_.gather(pieces(parts, pages, first_token, tokens), out);
 }
 
 void KvCache::scatter(std::span<const KvPart> parts, std::span<const std::int32_t> pages, int first_token,
-                      int tokens, std::span<const std::byte> host_in) {
-  assert(host_in.size() == handoff_bytes(layout_, parts, tokens));
-  device_.scatter(host_in, pieces(parts, pages, first_token, tokens));
+                      int tokens, std::span<const std::byte> in) {
+  assert(in.size() == handoff_bytes(layout_, parts, tokens));
+  device_.scatter(in, pieces(parts, pages, first_token, tokens));
 }
 
 std::byte* KvCache::layer_blocks(int stream, int layer) const {

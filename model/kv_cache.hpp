@@ -17,12 +17,12 @@ class KvCache {
   KvCache(kernels::Device& device, CacheLayout layout, Shard shard, int pages);
 
   // Copy `tokens` of a sequence out of and into the pool. `first_token` is on a page's edge, `pages` starts
-  // with its page, and the host memory is exactly `handoff_bytes` long. Both are complete on return, and safe
-  // while another thread runs a step that uses other pages.
+  // with its page, and the other memory, on the host or the device, is exactly `handoff_bytes` long. Both are
+  // complete on return, and safe while another thread runs a step that uses other pages.
   void gather(std::span<const KvPart> parts, std::span<const std::int32_t> pages, int first_token, int tokens,
-              std::span<std::byte> host_out) const;
+              std::span<std::byte> out) const;
   void scatter(std::span<const KvPart> parts, std::span<const std::int32_t> pages, int first_token,
-               int tokens, std::span<const std::byte> host_in);
+               int tokens, std::span<const std::byte> in);
 
   const CacheLayout& layout() const { return layout_; }
   int pages() const { return pages_; }

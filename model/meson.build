@@ -4,6 +4,7 @@ model = declare_dependency(
     'cache_layout.cpp',
     'checkpoint.cpp',
     'decoder.cpp',
+    'dummy_tensors.cpp',
     'handoff.cpp',
     'json_file.cpp',
     'kv_cache.cpp',

@@ -60,6 +60,13 @@ RankShape::RankShape(const Spec& spec, Shard shard)
       query_slice_ends(slice_ends(shard, spec.heads, head_width)),
       inner_slice_ends(slice_ends(shard, mlp_blocks(spec), mlp_block_columns)) {}
 
+std::size_t rank_weight_bytes(const Spec& spec, Shard shard) {
+  const RankShape shape(spec, shard);
+  const std::size_t layer = 2 * shape.queries.count + 2 * shape.keys.count + 3 * shape.inner.count;
+  const std::size_t vectors = padded(spec.vocab_size) + shape.vocabulary.count + layer * spec.layers;
+  return vectors * shape.hidden * kernels::element_bytes(spec.weight_dtype);
+}
+
 RankWeights place_weights(kernels::Device& device, const Weights& weights, const RankShape& shape) {
   const Spec& spec = weights.spec();
   const WeightLayout& layout = weights.layout();

@@ -54,6 +54,9 @@ struct RankWeights {
   kernels::Matrix head;
 };
 
+// What a device that copies its weights needs for the rank's matrices.
+std::size_t rank_weight_bytes(const Spec& spec, Shard shard);
+
 RankWeights place_weights(kernels::Device& device, const Weights& weights, const RankShape& shape);
 
 }  // namespace baton::model

@@ -1,6 +1,8 @@
 #include "model/runner.hpp"
 
 #include <algorithm>
+#include <cassert>
+#include <deque>
 
 #include "model/decoder.hpp"
 
@@ -10,14 +12,20 @@ namespace {
 struct StepMemory {
   StepMemory(kernels::Device* device, const Spec& spec, Shard shard, RunnerLimits limits)
       : workspace(device),
-        plan(workspace, spec, limits),
+        plan(workspace, spec, limits, device != nullptr ? device->query_block_tokens() : 0),
         buffers(workspace, spec, shard, limits),
-        results(workspace, limits.max_rows) {}
+        results(workspace.array<kernels::DrawResult>(limits.max_rows)) {}
 
   Workspace workspace;
   StepPlan plan;
   DecoderBuffers buffers;
-  Mirrored<kernels::DrawResult> results;
+  kernels::DrawResult* results;
+};
+
+struct StartedStep {
+  std::vector<kernels::DrawRequest> requests;
+  std::vector<kernels::DrawResult> results;
+  std::uint64_t fence = 0;
 };
 
 SampledToken to_sampled(const kernels::DrawRequest& request, const kernels::DrawResult& result) {
@@ -31,13 +39,21 @@ SampledToken to_sampled(const kernels::DrawRequest& request, const kernels::Draw
 }  // namespace
 
 struct Runner::Parts {
-  Parts(kernels::Device& on, kernels::Collective* collective, const Weights& weights, KvCache& cache,
-        Shard shard, RunnerLimits limits)
+  Parts(kernels::Device& on, kernels::Collective* group, const Weights& weights, KvCache& cache, Shard shard,
+        RunnerLimits limits)
       : device(on),
+        collective(group),
+        only_queues(group == nullptr || group->is_queued()),
+        max_graph_rows(only_queues ? limits.max_graph_rows : 0),
         vocab_size(weights.spec().vocab_size),
         pool_pages(cache.pages()),
         memory(&on, weights.spec(), shard, limits),
-        decoder(on, collective, weights, cache, shard, memory.buffers) {}
+        decoder(on, group, weights, cache, shard, memory.buffers) {}
+
+  void compute(std::span<float> logits_out) {
+    decoder.forward(memory.plan, memory.results);
+    draw(logits_out);
+  }
 
   // Every rank draws from the same logits, so none has to be told the tokens.
   void draw(std::span<float> logits_out) {
@@ -49,17 +65,19 @@ struct Runner::Parts {
         device.download(logits.row(row), std::as_writable_bytes(logits_out.first(vocab_size)));
         logits_out = logits_out.subspan(vocab_size);
       }
-      device.draw({logits, vocab_size, plan.draws.on_device + first, memory.results.on_device + first});
+      device.draw({logits, vocab_size, plan.draws.on_device + first, memory.results + first});
     }
-    memory.results.host.resize(plan.draw_count());
-    device.download(memory.results.on_device, std::as_writable_bytes(std::span(memory.results.host)));
   }
 
   kernels::Device& device;
+  kernels::Collective* collective;
+  bool only_queues;  // Otherwise a step waits for the other ranks halfway.
+  int max_graph_rows;
   int vocab_size;
   int pool_pages;
   StepMemory memory;
   Decoder decoder;
+  std::deque<StartedStep> started;
 };
 
 std::size_t runner_bytes(const Spec& spec, Shard shard, RunnerLimits limits) {
@@ -72,25 +90,56 @@ Runner::Runner(kernels::Device& device, kernels::Collective* collective, const W
 
 Runner::~Runner() = default;
 
-std::vector<SampledToken> Runner::run(std::span<const Row> rows, std::vector<float>* logits) {
+void Runner::start(std::span<const Row> rows, std::vector<float>* logits) {
+  assert(has_room());
+  kernels::Device& device = parts_->device;
   StepPlan& plan = parts_->memory.plan;
-  plan.assign(rows, parts_->pool_pages);
+  const std::size_t pending_draws = parts_->started.empty() ? 0 : parts_->started.back().requests.size();
+  plan.assign(rows, parts_->pool_pages, static_cast<int>(pending_draws));
   if (logits != nullptr) logits->resize(plan.draws.host.size() * parts_->vocab_size);
-  if (rows.empty()) return {};
+  plan.upload(device);
 
-  plan.upload(parts_->device);
-  parts_->decoder.forward(plan);
-  parts_->draw(logits != nullptr ? std::span(*logits) : std::span<float>());
-  parts_->device.synchronize();
+  // When every token draws, the step's calls depend on their number alone.
+  const int tokens = plan.token_count();
+  if (logits == nullptr && tokens > 0 && tokens == plan.draw_count() && tokens <= parts_->max_graph_rows) {
+    device.replay(tokens, [this] { parts_->compute({}); });
+  } else if (tokens > 0) {
+    parts_->compute(logits != nullptr ? std::span(*logits) : std::span<float>());
+  }
 
-  std::vector<SampledToken> sampled(plan.draw_count());
-  std::transform(plan.draws.host.begin(), plan.draws.host.end(), parts_->memory.results.host.begin(),
-                 sampled.begin(), to_sampled);
+  StartedStep& step = parts_->started.emplace_back(StartedStep{.requests = plan.draws.host});
+  step.results.resize(step.requests.size());
+  device.download(parts_->memory.results, std::as_writable_bytes(std::span(step.results)));
+  step.fence = device.fence();
+}
+
+std::optional<std::vector<SampledToken>> Runner::try_finish() {
+  if (parts_->started.empty()) return std::nullopt;
+  const StartedStep& step = parts_->started.front();
+  const bool has_run = parts_->device.has_passed(step.fence);
+  if (parts_->collective != nullptr) parts_->collective->check();
+  if (!has_run) return std::nullopt;
+  std::vector<SampledToken> sampled(step.requests.size());
+  std::transform(step.requests.begin(), step.requests.end(), step.results.begin(), sampled.begin(),
+                 to_sampled);
+  parts_->started.pop_front();
   return sampled;
 }
 
+// A second step that waited for its peers would hold back the first one's tokens.
+bool Runner::has_room() const {
+  return parts_->started.size() < (parts_->only_queues ? 2 : 1);
+}
+
+std::vector<SampledToken> Runner::run(std::span<const Row> rows, std::vector<float>* logits) {
+  assert(parts_->started.empty());
+  start(rows, logits);
+  parts_->device.synchronize();
+  return try_finish().value();
+}
+
 std::uint64_t Runner::progress() const {
-  return parts_->decoder.layers_run();
+  return parts_->device.progress();
 }
 
 }  // namespace baton::model

@@ -1,12 +1,13 @@
 // Runs one rank's share of a model, a step at a time.
 //
-// A token's logits depend on its prefix alone: not on the other rows, the chunking, the threads or the TP
-// size.
+// On a CPU, a token's logits depend on its prefix alone: not on the other rows, the chunking, the threads or
+// the TP size.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -29,12 +30,21 @@ class Runner {
          Shard shard, RunnerLimits limits);
   ~Runner();
 
-  // Stores the rows' KV, and returns a token for each row that samples: the same on every rank, each of
-  // which must be given the same rows. The device is idle on return. `logits`, where given, becomes
-  // [sampling rows][vocab_size].
+  // Queues a step, which stores the rows' KV and draws a token for each row that samples: the same on every
+  // rank, each of which must be given the same rows. `logits`, where given, is [sampling rows][vocab_size]
+  // once the step has finished.
   //
-  // Throws std::invalid_argument, before any work, for rows beyond the limits, the vocabulary or the pool;
-  // and CollectiveError when the group has broken.
+  // Throws std::invalid_argument, before any work, for rows beyond the limits, the vocabulary or the pool.
+  // Any call throws CollectiveError when the group has broken.
+  void start(std::span<const Row> rows, std::vector<float>* logits = nullptr);
+
+  // The tokens of the oldest step, if the device is through with it.
+  std::optional<std::vector<SampledToken>> try_finish();
+
+  // Whether a step may start. One can queue behind another, and take its tokens as `pending_token`.
+  bool has_room() const;
+
+  // Starts a step on an idle runner, and waits for it.
   std::vector<SampledToken> run(std::span<const Row> rows, std::vector<float>* logits = nullptr);
 
   // Advances with each layer. Safe from any thread.

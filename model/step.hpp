@@ -8,6 +8,11 @@
 
 namespace baton::model {
 
+// Stands for the token of that draw of the step before, while that step is still running.
+constexpr Token pending_token(int draw) {
+  return ~draw;
+}
+
 // The next tokens of one sequence: a chunk of its prompt, or the one token of a decode step.
 struct Row {
   std::span<const Token> tokens;
@@ -21,6 +26,7 @@ struct RunnerLimits {
   int max_step_tokens = 0;
   int max_rows = 0;
   int max_context = 0;
+  int max_graph_rows = 0;  // A GPU runs decode steps of up to this many rows as graphs.
 };
 
 }  // namespace baton::model

@@ -7,7 +7,6 @@ namespace baton::model {
 namespace {
 
 using kernels::divide_up;
-using kernels::max_query_block_tokens;
 using kernels::page_tokens;
 
 static_assert(max_top_logprobs <= kernels::max_top_tokens);
@@ -23,8 +22,8 @@ void require(bool condition, const char* problem) {
   if (!condition) throw std::invalid_argument(problem);
 }
 
-bool all_below(std::span<const std::int32_t> values, int end) {
-  return std::all_of(values.begin(), values.end(), [end](int value) { return value >= 0 && value < end; });
+bool all_within(std::span<const std::int32_t> values, int first, int end) {
+  return std::all_of(values.begin(), values.end(), [=](int value) { return value >= first && value < end; });
 }
 
 int end_position(const Row& row) {
@@ -39,20 +38,21 @@ double uniform_at(std::uint64_t seed, int position) {
   return static_cast<double>(bits >> 11) * 0x1p-53;
 }
 
-StepPlan::StepPlan(Workspace& workspace, const Spec& spec, RunnerLimits limits)
+StepPlan::StepPlan(Workspace& workspace, const Spec& spec, RunnerLimits limits, int block_tokens)
     : tokens(workspace, limits.max_step_tokens),
       slots(workspace, limits.max_step_tokens),
       rotations(workspace, static_cast<std::size_t>(limits.max_step_tokens) * spec.head_dim),
-      query_blocks(workspace, limits.max_step_tokens / max_query_block_tokens + limits.max_rows),
+      query_blocks(workspace, limits.max_step_tokens / kernels::cpu_query_block_tokens + limits.max_rows),
       page_tables(workspace,
                   static_cast<std::size_t>(limits.max_rows) * divide_up(limits.max_context, page_tokens)),
       last_tokens(workspace, limits.max_rows),
       draws(workspace, limits.max_rows),
       rope_(spec),
       vocab_size_(spec.vocab_size),
-      limits_(limits) {}
+      limits_(limits),
+      block_tokens_(block_tokens) {}
 
-void StepPlan::assign(std::span<const Row> rows, int pool_pages) {
+void StepPlan::assign(std::span<const Row> rows, int pool_pages, int pending_draws) {
   require(std::ssize(rows) <= limits_.max_rows, "the step has too many rows");
   tokens.host.clear();
   slots.host.clear();
@@ -62,10 +62,13 @@ void StepPlan::assign(std::span<const Row> rows, int pool_pages) {
   last_tokens.host.clear();
   draws.host.clear();
   for (const Row& row : rows) {
-    check(row, pool_pages);
+    check(row, pool_pages, pending_draws);
     add_tokens(row);
     if (row.sampling != nullptr) add_draw(row);
   }
+  std::vector<kernels::QueryBlock>& blocks = query_blocks.host;
+  const auto is_single = [](const kernels::QueryBlock& block) { return block.tokens == 1; };
+  single_blocks_ = static_cast<int>(std::partition(blocks.begin(), blocks.end(), is_single) - blocks.begin());
 }
 
 void StepPlan::upload(kernels::Device& device) const {
@@ -78,22 +81,22 @@ void StepPlan::upload(kernels::Device& device) const {
   draws.upload(device);
 }
 
-void StepPlan::check(const Row& row, int pool_pages) const {
+void StepPlan::check(const Row& row, int pool_pages, int pending_draws) const {
   require(!row.tokens.empty(), "a row has no tokens");
   require(token_count() + std::ssize(row.tokens) <= limits_.max_step_tokens, "the step has too many tokens");
   require(row.first_position >= 0 && row.first_position + std::ssize(row.tokens) <= limits_.max_context,
           "a row goes past the context length");
-  require(all_below(row.tokens, vocab_size_), "a row has a token outside the vocabulary");
+  require(all_within(row.tokens, -pending_draws, vocab_size_), "a row has a token outside the vocabulary");
   const int pages = divide_up(end_position(row), page_tokens);
   require(pages <= std::ssize(row.pages), "a row has too few pages");
-  require(all_below(row.pages.first(pages), pool_pages), "a row has a page outside the pool");
+  require(all_within(row.pages.first(pages), 0, pool_pages), "a row has a page outside the pool");
 }
 
 void StepPlan::add_tokens(const Row& row) {
   const auto count = static_cast<int>(row.tokens.size());
-  for (int first = 0; first < count; first += max_query_block_tokens) {
+  for (int first = 0; first < count; first += block_tokens_) {
     query_blocks.host.push_back({.first_row = token_count() + first,
-                                 .tokens = std::min(max_query_block_tokens, count - first),
+                                 .tokens = std::min(block_tokens_, count - first),
                                  .first_position = row.first_position + first,
                                  .page_table = static_cast<std::int32_t>(page_tables.host.size())});
   }

@@ -16,35 +16,38 @@ double uniform_at(std::uint64_t seed, int position);
 
 class StepPlan {
  public:
-  StepPlan(Workspace& workspace, const Spec& spec, RunnerLimits limits);
+  StepPlan(Workspace& workspace, const Spec& spec, RunnerLimits limits, int block_tokens);
 
   // Throws std::invalid_argument for rows beyond the limits, the vocabulary or the pool.
-  void assign(std::span<const Row> rows, int pool_pages);
+  void assign(std::span<const Row> rows, int pool_pages, int pending_draws);
   void upload(kernels::Device& device) const;
 
   int token_count() const { return static_cast<int>(tokens.host.size()); }
   int draw_count() const { return static_cast<int>(draws.host.size()); }
+  int single_blocks() const { return single_blocks_; }
 
   // For each token.
   Mirrored<Token> tokens;
   Mirrored<kernels::KvSlot> slots;
   Mirrored<float> rotations;
 
-  Mirrored<kernels::QueryBlock> query_blocks;
-  Mirrored<std::int32_t> page_tables;  // The rows' tables, one after another.
+  Mirrored<kernels::QueryBlock> query_blocks;  // Those of one token come first.
+  Mirrored<std::int32_t> page_tables;          // The rows' tables, one after another.
 
   // For each row that samples.
   Mirrored<std::int32_t> last_tokens;  // Its last token's index in the step.
   Mirrored<kernels::DrawRequest> draws;
 
  private:
-  void check(const Row& row, int pool_pages) const;
+  void check(const Row& row, int pool_pages, int pending_draws) const;
   void add_tokens(const Row& row);
   void add_draw(const Row& row);
 
   Rope rope_;
   int vocab_size_;
   RunnerLimits limits_;
+  int block_tokens_;
+  int single_blocks_ = 0;
 };
 
 }  // namespace baton::model

@@ -14,6 +14,7 @@
 #include <type_traits>
 
 #include "model/checkpoint.hpp"
+#include "model/dummy_tensors.hpp"
 
 namespace baton::model {
 namespace {
@@ -31,13 +32,13 @@ constexpr unsigned max_packing_threads = 8;
 
 constexpr int seals = F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL;
 
-Checkpoint::Tensor find_tensor(const Checkpoint& checkpoint, const MatrixSource& source) {
+TensorSource::Tensor find_tensor(const TensorSource& checkpoint, const MatrixSource& source) {
   return checkpoint.find(source.tensor, {static_cast<std::uint64_t>(source.rows.size),
                                          static_cast<std::uint64_t>(source.columns.size)});
 }
 
 // The matrices' own type, or f32, which holds every value, when they are of several.
-Dtype matrix_dtype(const Checkpoint& checkpoint, const WeightLayout& layout) {
+Dtype matrix_dtype(const TensorSource& checkpoint, const WeightLayout& layout) {
   Dtype dtype = find_tensor(checkpoint, layout.matrix_sources.front()).dtype;
   for (const MatrixSource& source : layout.matrix_sources) {
     if (find_tensor(checkpoint, source).dtype != dtype) dtype = Dtype::f32;
@@ -61,15 +62,15 @@ void spread(const Axis& axis, Dtype from, const std::byte* elements, Dtype to, s
   }
 }
 
-void pack_vector(const Checkpoint& checkpoint, const VectorSource& source, std::byte* image) {
+void pack_vector(const TensorSource& checkpoint, const VectorSource& source, std::byte* image) {
   const auto tensor = checkpoint.find(source.tensor, {static_cast<std::uint64_t>(source.axis.size)});
   std::vector<std::byte> elements(source.axis.size * element_bytes(tensor.dtype));
   checkpoint.read(tensor, 0, elements);
   spread(source.axis, tensor.dtype, elements.data(), Dtype::f32, image + source.slot.offset);
 }
 
-void pack_matrix(const Checkpoint& checkpoint, const MatrixSource& source, Dtype dtype, std::byte* image) {
-  const Checkpoint::Tensor tensor = find_tensor(checkpoint, source);
+void pack_matrix(const TensorSource& checkpoint, const MatrixSource& source, Dtype dtype, std::byte* image) {
+  const TensorSource::Tensor tensor = find_tensor(checkpoint, source);
   std::byte* storage = image + source.slot.offset;
   const Matrix matrix = Matrix::dense(storage, dtype, source.slot.rows, source.slot.columns);
   const std::size_t row_bytes = source.columns.size * element_bytes(tensor.dtype);
@@ -85,7 +86,7 @@ void pack_matrix(const Checkpoint& checkpoint, const MatrixSource& source, Dtype
   }
 }
 
-void fill_image(int fd, const Checkpoint& checkpoint, const Spec& spec) {
+void fill_image(int fd, const TensorSource& checkpoint, const Spec& spec) {
   const WeightLayout layout = weight_layout(spec);
   const kernels::Mapping image = kernels::map_for_writing(fd, layout.bytes);
   std::memcpy(image.get(), &spec, sizeof spec);
@@ -101,6 +102,19 @@ void fill_image(int fd, const Checkpoint& checkpoint, const Spec& spec) {
       std::clamp(std::thread::hardware_concurrency(), 1U, max_packing_threads));
   for (std::future<void>& thread : threads) thread = std::async(std::launch::async, pack_matrices);
   for (std::future<void>& thread : threads) thread.get();
+}
+
+int pack(Spec spec, const TensorSource& checkpoint) {
+  spec.weight_dtype = matrix_dtype(checkpoint, weight_layout(spec));
+
+  Descriptor memory(memfd_create("baton-weights", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  if (memory.get() < 0)
+    throw std::system_error(errno, std::generic_category(), "cannot create shared memory");
+  fill_image(memory.get(), checkpoint, spec);
+  if (fcntl(memory.get(), F_ADD_SEALS, seals) != 0) {
+    throw std::system_error(errno, std::generic_category(), "cannot seal the packed weights");
+  }
+  return memory.release();
 }
 
 Spec read_packed_spec(int fd) {
@@ -119,18 +133,12 @@ std::size_t packed_weight_bytes(const Spec& spec) {
 }
 
 int pack_weights(const std::filesystem::path& folder) {
-  Spec spec = read_spec(folder);
-  const Checkpoint checkpoint(folder);
-  spec.weight_dtype = matrix_dtype(checkpoint, weight_layout(spec));
+  const Spec spec = read_spec(folder);
+  return pack(spec, Checkpoint(folder));
+}
 
-  Descriptor memory(memfd_create("baton-weights", MFD_CLOEXEC | MFD_ALLOW_SEALING));
-  if (memory.get() < 0)
-    throw std::system_error(errno, std::generic_category(), "cannot create shared memory");
-  fill_image(memory.get(), checkpoint, spec);
-  if (fcntl(memory.get(), F_ADD_SEALS, seals) != 0) {
-    throw std::system_error(errno, std::generic_category(), "cannot seal the packed weights");
-  }
-  return memory.release();
+int pack_dummy_weights(const Spec& spec) {
+  return pack(spec, DummyTensors(spec));
 }
 
 Weights::Weights(int fd)

@@ -20,6 +20,9 @@ std::size_t packed_weight_bytes(const Spec& spec);
 // match its config.json. The threads that it uses have ended when it returns.
 int pack_weights(const std::filesystem::path& folder);
 
+// The same, with random weights.
+int pack_dummy_weights(const Spec& spec);
+
 class Weights {
  public:
   // Maps what `pack_weights` made. The descriptor stays the caller's, and may be closed afterwards.

@@ -11,7 +11,7 @@ server_packages=(
   nlohmann-json3-dev libtomlplusplus-dev libcli11-dev libspdlog-dev libfmt-dev
   libcurl4-openssl-dev libssl-dev libpcre2-dev libutf8proc-dev libedit-dev
 )
-test_packages=(doctest-dev libbenchmark-dev python3-venv)
+test_packages=(doctest-dev libbenchmark-dev libboost-context1.81-dev python3-venv)
 
 say() {
   echo "baton: $*" >&2

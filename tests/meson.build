@@ -11,9 +11,10 @@ doctest = declare_dependency(
 )
 
 subdir('config')
-subdir('kernels')
-subdir('transport')
 subdir('model')
+subdir('kernels')
+subdir('cuda')
+subdir('transport')
 subdir('text')
 subdir('hub')
 subdir('gateway')

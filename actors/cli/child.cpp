@@ -7,6 +7,7 @@
 #include <csignal>
 
 #include "actors/cli/commands.hpp"
+#include "actors/cli/logging.hpp"
 #include "actors/cli/plan.hpp"
 #include "actors/cli/state_folder.hpp"
 #include "actors/executor/device_edge.hpp"
@@ -57,6 +58,7 @@ http::ServedModel served_model(const config::Config& config, const msg::Launch& 
   report_start(outbox, msg::about<msg::Member>(self));
   edge.wait_until_drained();
   server.finish(std::chrono::seconds(2));
+  flush_log();
   outbox.send(node(self), msg::Drained());
   wait_to_be_killed();
 }
@@ -65,15 +67,18 @@ http::ServedModel served_model(const config::Config& config, const msg::Launch& 
                            const msg::Launch& launch) {
   const msg::Process& self = launch.process();
   const auto group = std::ranges::find(launch.groups(), group_of(self), &msg::GroupShape::name);
+  const auto index = static_cast<int>(group - launch.groups().begin());
+  const msg::GroupProcessors& processors = launch.processors(index);
   const model::Shard shard{.rank = rank_of(self), .tp = group->tp()};
 
   runtime.listen();
   const model::Weights weights(inherited_descriptor);
-  const DeviceSettings settings{.layout = layout_for(config, weights.spec()),
-                                .shard = shard,
-                                .limits = runner_limits(*group, launch.context_length()),
-                                .pages = group->pages(),
-                                .threads = launch.threads(static_cast<int>(group - launch.groups().begin()))};
+  const DeviceSettings settings{
+      .layout = layout_for(config, weights.spec()),
+      .shard = shard,
+      .limits = runner_limits(*group, launch.context_length(), config.groups[index].max_graph_batch),
+      .pages = group->pages(),
+      .processors = {processors.threads(), {processors.gpus().begin(), processors.gpus().end()}}};
   DeviceEdge device(runtime.outbox(device_edge(self).address), weights, settings);
   runtime.attach(device_edge(self), device);
   for (auto& [path, actor] : rank_actors(*group, settings.layout, shard.rank)) {

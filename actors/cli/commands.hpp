@@ -21,7 +21,4 @@ int console(const ConsoleOptions& options);
 // The front or a rank. Only `baton up` starts it.
 int child();
 
-// Logs go to standard error, each line under the name of its process.
-void start_logging(const std::string& process);
-
 }  // namespace baton::cli

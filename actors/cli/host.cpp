@@ -31,12 +31,22 @@ void apply_limits(const std::filesystem::path& cgroup, Host& host) {
   }
 }
 
+void add_gpus(Host& host) {
+  try {
+    host.gpus = kernels::find_gpus();
+  } catch (const std::runtime_error& error) {
+    host.why_no_gpu = error.what();
+  }
+}
+
 }  // namespace
 
-Host this_host() {
+Host this_host(const config::Config& config) {
   cpu_set_t allowed;
   Host host{.memory_bytes = static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE),
             .cores = sched_getaffinity(0, sizeof(allowed), &allowed) == 0 ? CPU_COUNT(&allowed) : 1};
+  const auto could_use_one = [](const config::Group& group) { return group.device != "cpu"; };
+  if (std::ranges::any_of(config.groups, could_use_one)) add_gpus(host);
   for (auto cgroup = own_cgroup();; cgroup = cgroup.parent_path()) {
     apply_limits(cgroup, host);
     if (!cgroup.has_relative_path()) return host;

@@ -1,13 +1,28 @@
+#include "actors/cli/logging.hpp"
+
+#include <spdlog/async.h>
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 
-#include "actors/cli/commands.hpp"
+#include <chrono>
+#include <thread>
 
 namespace baton::cli {
 
 void start_logging(const std::string& process) {
-  spdlog::set_default_logger(spdlog::stderr_logger_mt(process));
+  constexpr std::size_t queued_lines = 8192;
+  spdlog::init_thread_pool(queued_lines, 1);
+  spdlog::set_default_logger(spdlog::create_async_nb<spdlog::sinks::stderr_sink_mt>(process));
   spdlog::set_pattern("%Y-%m-%d %H:%M:%S.%e %l %n: %v");
+}
+
+// The flush queues behind the last line, so an empty queue means that this line is out.
+void flush_log() {
+  using namespace std::chrono_literals;
+  spdlog::default_logger()->flush();
+  for (auto waited = 0ms; waited < 1s && spdlog::thread_pool()->queue_size() > 0; waited += 1ms) {
+    std::this_thread::sleep_for(1ms);
+  }
 }
 
 }  // namespace baton::cli

@@ -5,7 +5,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "actors/cli/gpu_plan.hpp"
+#include "actors/cli/plan_text.hpp"
 #include "actors/executor/staging.hpp"
+#include "model/rank_weights.hpp"
 #include "model/runner.hpp"
 #include "model/weights.hpp"
 
@@ -17,20 +20,10 @@ constexpr double default_pool_share = 0.25;
 // So that positions and their sums fit an int.
 constexpr double most_pool_tokens = 1 << 30;
 
-[[noreturn]] void refuse(const config::Config& config, const std::string& key, const std::string& problem) {
-  throw config::ConfigError(fmt::format("{}: {}", config.where(key), problem));
-}
-
-std::string key_of(const config::Group& group, std::string_view name) {
-  return fmt::format("group.{}.{}", group.name, name);
-}
-
-std::string format_bytes(double bytes) {
-  constexpr double mebibyte = 1 << 20;
-  constexpr double gibibyte = 1 << 30;
-  return bytes < gibibyte ? fmt::format("{:.1f} MiB", bytes / mebibyte)
-                          : fmt::format("{:.1f} GiB", bytes / gibibyte);
-}
+// A CPU's steps stay short enough for streams to flow between them. A GPU needs thousands of tokens to be
+// busy.
+constexpr int cpu_chunk_tokens = 256;
+constexpr int gpu_chunk_tokens = 4096;
 
 msg::Role role_of(const config::Group& group) {
   if (group.role == config::Role::prefill) return msg::ROLE_PREFILL;
@@ -53,76 +46,106 @@ struct Planner {
   model::CacheLayout layout;
   int context_length;
 
-  double pool_pages(const config::Group& group, double page_bytes) const {
-    const auto memory = static_cast<double>(host.memory_bytes);
-    const auto pages_for = [&](double tokens) { return std::ceil(tokens / layout.page_tokens); };
-    if (group.kv_tokens) return pages_for(static_cast<double>(*group.kv_tokens));
-    if (group.mem_fraction) return std::floor(*group.mem_fraction * memory / page_bytes);
-    const double share = default_pool_share * memory / static_cast<double>(config.groups.size());
-    return std::min(std::floor(share / page_bytes), group.max_running_requests * pages_for(context_length));
-  }
-
-  GroupPlan plan(const config::Group& group) const {
-    if (group.device == "cuda") {
-      refuse(config, key_of(group, "device"),
-             "device is \"cuda\", but this build of baton has no CUDA back end");
-    }
-    GroupPlan plan{.threads = group.threads.value_or(std::max(host.cores / group.tp, 1))};
+  GroupPlan shape(const config::Group& group, std::vector<int> gpus) const {
+    GroupPlan plan{.threads = group.threads.value_or(std::max(host.cores / group.tp, 1)),
+                   .gpus = std::move(gpus)};
     plan.shape.set_name(group.name);
     plan.shape.set_role(role_of(group));
     plan.shape.set_tp(group.tp);
     plan.shape.set_page_tokens(layout.page_tokens);
     plan.shape.set_max_sequences(group.max_running_requests);
-    plan.shape.set_chunk_tokens(group.chunk_tokens);
+    plan.shape.set_chunk_tokens(
+        group.chunk_tokens.value_or(plan.gpus.empty() ? cpu_chunk_tokens : gpu_chunk_tokens));
+    for (int rank = 0; rank < group.tp; ++rank) plan.ranks.push_back(memory_of(plan, {rank, group.tp}));
+    return plan;
+  }
 
+  RankMemory memory_of(const GroupPlan& plan, model::Shard shard) const {
+    const bool on_gpu = !plan.gpus.empty();
+    const std::size_t working = model::runner_bytes(spec, shard, runner_limits(plan.shape, context_length)) +
+                                actors::staging_kv_bytes(layout) * actors::staging_buffers * 2;
+    return {.weight_bytes = static_cast<double>(on_gpu ? model::rank_weight_bytes(spec, shard) : 0),
+            .page_bytes = static_cast<double>(model::page_bytes(layout, shard)),
+            .working_bytes = static_cast<double>(working + (on_gpu ? kernels::gpu_overhead_bytes : 0))};
+  }
+
+  double pages_in_host_share(const config::Group& group, const GroupPlan& plan) const {
     double page_bytes = 0;
-    for (int rank = 0; rank < group.tp; ++rank) {
-      const model::Shard shard{rank, group.tp};
-      page_bytes += static_cast<double>(model::page_bytes(layout, shard));
-      plan.working_bytes +=
-          static_cast<double>(model::runner_bytes(spec, shard, runner_limits(plan.shape, context_length)) +
-                              actors::staging_kv_bytes(layout) * actors::staging_buffers * 2);
-    }
-    const double pages = pool_pages(group, page_bytes);
+    for (const RankMemory& rank : plan.ranks) page_bytes += rank.page_bytes;
+    const double share =
+        group.mem_fraction.value_or(default_pool_share / static_cast<double>(config.groups.size()));
+    return std::floor(share * static_cast<double>(host.memory_bytes) / page_bytes);
+  }
+
+  double pool_pages(const config::Group& group, const GroupPlan& plan, const Plan& whole) const {
+    const auto pages_for = [&](double tokens) { return std::ceil(tokens / layout.page_tokens); };
+    if (group.kv_tokens) return pages_for(static_cast<double>(*group.kv_tokens));
+    const double pages = plan.gpus.empty() ? pages_in_host_share(group, plan)
+                                           : pages_in_gpu_share(config, group, plan, whole, host);
     if (pages < 1) {
       refuse(config, key_of(group, "mem_fraction"),
-             fmt::format("mem_fraction leaves {} less than one page of {}", group.name,
-                         format_bytes(page_bytes)));
+             fmt::format("mem_fraction leaves {} less than one page", group.name));
     }
-    plan.pool_bytes = pages * page_bytes;
-    plan.shape.set_pages(static_cast<int>(std::min(pages, most_pool_tokens / layout.page_tokens)));
-    return plan;
+    return group.mem_fraction ? pages
+                              : std::min(pages, group.max_running_requests * pages_for(context_length));
   }
 };
 
-void check_memory(const config::Config& config, const Plan& plan, const Host& host) {
+double on_host(const GroupPlan& group) {
+  return group.gpus.empty() ? group.pool_bytes() + group.working_bytes() : 0;
+}
+
+void check_host_memory(const config::Config& config, const Plan& plan, const Host& host) {
   const auto memory = static_cast<double>(host.memory_bytes);
-  if (plan.total_bytes() <= memory) return;
+  if (plan.host_bytes() <= memory) return;
   const std::string excess = fmt::format("the plan needs {} of memory, but this host has {}",
-                                         format_bytes(plan.total_bytes()), format_bytes(memory));
+                                         format_bytes(plan.host_bytes()), format_bytes(memory));
   if (plan.weight_bytes > memory / 2) {
     refuse(config, "model.path",
            fmt::format("{}: the weights take {}", excess, format_bytes(plan.weight_bytes)));
   }
-  const auto largest = std::ranges::max_element(
-      plan.groups, {}, [](const GroupPlan& group) { return group.pool_bytes + group.working_bytes; });
+  const auto largest = std::ranges::max_element(plan.groups, {}, on_host);
   const config::Group& group = config.groups[largest - plan.groups.begin()];
-  if (largest->working_bytes > largest->pool_bytes) {
+  if (largest->working_bytes() > largest->pool_bytes()) {
     refuse(config, key_of(group, "max_running_requests"),
            fmt::format("{}: the steps of {} take {}, so lower its max_running_requests or chunk_tokens",
-                       excess, group.name, format_bytes(largest->working_bytes)));
+                       excess, group.name, format_bytes(largest->working_bytes())));
   }
   const char* key = group.mem_fraction ? "mem_fraction" : "kv_tokens";
   refuse(config, key_of(group, key),
          fmt::format("{}: the KV pool of {} takes {}, so lower its {}", excess, group.name,
-                     format_bytes(largest->pool_bytes), key));
+                     format_bytes(largest->pool_bytes()), key));
 }
 
 }  // namespace
 
-double Plan::total_bytes() const {
+double GroupPlan::pool_bytes() const {
+  double bytes = 0;
+  for (const RankMemory& rank : ranks) bytes += pages * rank.page_bytes;
+  return bytes;
+}
+
+double GroupPlan::working_bytes() const {
+  double bytes = 0;
+  for (const RankMemory& rank : ranks) bytes += rank.working_bytes;
+  return bytes;
+}
+
+double Plan::host_bytes() const {
   double total = weight_bytes;
-  for (const GroupPlan& group : groups) total += group.pool_bytes + group.working_bytes;
+  for (const GroupPlan& group : groups) total += on_host(group);
+  return total;
+}
+
+double Plan::gpu_bytes(int gpu) const {
+  double total = 0;
+  for (const GroupPlan& group : groups) {
+    for (std::size_t index = 0; index < group.gpus.size(); ++index) {
+      const RankMemory& rank = group.ranks[index];
+      if (group.gpus[index] == gpu)
+        total += rank.weight_bytes + rank.working_bytes + group.pages * rank.page_bytes;
+    }
+  }
   return total;
 }
 
@@ -130,26 +153,18 @@ Plan make_plan(const config::Config& config, const model::Spec& spec, const Host
   const Planner planner{config, spec, host, layout_for(config, spec), context_length(config, spec)};
   Plan plan{.context_length = planner.context_length,
             .weight_bytes = static_cast<double>(model::packed_weight_bytes(spec))};
-  for (const config::Group& group : config.groups) plan.groups.push_back(planner.plan(group));
-  check_memory(config, plan, host);
-  return plan;
-}
-
-std::string describe(const Plan& plan, const Host& host) {
-  const auto row = [](const auto&... cells) {
-    return fmt::format("{:<12} {:>3} {:>8} {:>11} {:>11} {:>11}\n", cells...);
-  };
-  std::string table = row("group", "tp", "threads", "KV tokens", "KV pool", "working");
-  for (const GroupPlan& group : plan.groups) {
-    table += row(group.shape.name(), group.shape.tp(), group.threads,
-                 group.shape.pages() * group.shape.page_tokens(), format_bytes(group.pool_bytes),
-                 format_bytes(group.working_bytes));
+  GpuDealer dealer(config, host);
+  for (const config::Group& group : config.groups)
+    plan.groups.push_back(planner.shape(group, dealer.deal(group)));
+  for (std::size_t index = 0; index < plan.groups.size(); ++index) {
+    GroupPlan& group = plan.groups[index];
+    group.pages = planner.pool_pages(config.groups[index], group, plan);
+    group.shape.set_pages(
+        static_cast<int>(std::min(group.pages, most_pool_tokens / planner.layout.page_tokens)));
   }
-  return table + fmt::format(
-                     "\ncontext  {} tokens\nweights  {}, shared by all ranks\ntotal    at most {} of this "
-                     "host's {}\n",
-                     plan.context_length, format_bytes(plan.weight_bytes), format_bytes(plan.total_bytes()),
-                     format_bytes(static_cast<double>(host.memory_bytes)));
+  check_host_memory(config, plan, host);
+  check_gpu_memory(config, plan, host);
+  return plan;
 }
 
 std::filesystem::path find_model(const config::Config& config, model::HubFiles files) {
@@ -162,16 +177,16 @@ std::filesystem::path find_model(const config::Config& config, model::HubFiles f
 }
 
 model::CacheLayout layout_for(const config::Config& config, const model::Spec& spec) {
-  if (config.model.kv_dtype == "fp8")
-    refuse(config, "model.kv_dtype", "kv_dtype \"fp8\" is not supported yet; use \"bf16\" or \"f32\"");
-  return model::cache_layout(spec,
-                             config.model.kv_dtype == "f32" ? model::KvDtype::f32 : model::KvDtype::bf16);
+  const std::string& name = config.model.kv_dtype;
+  if (name == "fp8") return model::cache_layout(spec, model::KvDtype::fp8);
+  return model::cache_layout(spec, name == "f32" ? model::KvDtype::f32 : model::KvDtype::bf16);
 }
 
-model::RunnerLimits runner_limits(const msg::GroupShape& shape, int context_length) {
+model::RunnerLimits runner_limits(const msg::GroupShape& shape, int context_length, int max_graph_rows) {
   return {.max_step_tokens = shape.chunk_tokens() + shape.max_sequences(),
           .max_rows = shape.max_sequences(),
-          .max_context = context_length};
+          .max_context = context_length,
+          .max_graph_rows = max_graph_rows};
 }
 
 }  // namespace baton::cli

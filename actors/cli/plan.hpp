@@ -16,11 +16,22 @@
 namespace baton::cli {
 
 // Sizes are doubles so that no config can overflow them.
+struct RankMemory {
+  double weight_bytes = 0;  // Where its device copies them.
+  double page_bytes = 0;
+  double working_bytes = 0;  // Activations and staging buffers.
+};
+
 struct GroupPlan {
   msg::GroupShape shape;
-  int threads = 1;           // For each rank.
-  double pool_bytes = 0;     // Over all its ranks,
-  double working_bytes = 0;  // as are the activations and staging buffers.
+  int threads = 1;        // For each rank, on a CPU.
+  std::vector<int> gpus;  // By rank. None on a CPU.
+  std::vector<RankMemory> ranks;
+  double pages = 0;
+
+  // Over all its ranks.
+  double pool_bytes() const;
+  double working_bytes() const;
 };
 
 struct Plan {
@@ -28,19 +39,17 @@ struct Plan {
   double weight_bytes = 0;
   std::vector<GroupPlan> groups;
 
-  double total_bytes() const;
+  double host_bytes() const;
+  double gpu_bytes(int gpu) const;
 };
 
 // Throws config::ConfigError.
 Plan make_plan(const config::Config& config, const model::Spec& spec, const Host& host);
 
-// A table, for `baton check`.
-std::string describe(const Plan& plan, const Host& host);
-
 // The folder that the config names, or the hub's copy.
 std::filesystem::path find_model(const config::Config& config, model::HubFiles files);
 
 model::CacheLayout layout_for(const config::Config& config, const model::Spec& spec);
-model::RunnerLimits runner_limits(const msg::GroupShape& shape, int context_length);
+model::RunnerLimits runner_limits(const msg::GroupShape& shape, int context_length, int max_graph_rows = 0);
 
 }  // namespace baton::cli

@@ -4,9 +4,11 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <cstdlib>
 
 #include "actors/cli/commands.hpp"
 #include "actors/cli/http_socket.hpp"
+#include "actors/cli/logging.hpp"
 #include "actors/cli/plan.hpp"
 #include "actors/cli/state_folder.hpp"
 #include "actors/supervisor/children.hpp"
@@ -16,21 +18,29 @@
 namespace baton::cli {
 namespace {
 
-void add_plan(const config::Config& config, msg::Launch& launch) {
+void add_plan(const config::Config& config, const Host& host, msg::Launch& launch) {
   const model::Spec spec = model::read_spec(find_model(config, model::HubFiles::metadata));
-  const Plan plan = make_plan(config, spec, this_host());
+  const Plan plan = make_plan(config, spec, host);
   launch.set_context_length(plan.context_length);
   launch.set_vocab_size(spec.vocab_size);
   for (const GroupPlan& group : plan.groups) {
     *launch.add_groups() = group.shape;
-    launch.add_threads(group.threads);
+    msg::GroupProcessors& processors = *launch.add_processors();
+    processors.set_threads(group.threads);
+    processors.mutable_gpus()->Assign(group.gpus.begin(), group.gpus.end());
   }
+}
+
+int load_weights(const config::Config& config, msg::Launch& launch) {
+  const bool is_dummy = config.model.load_format == "dummy";
+  const auto folder = find_model(config, is_dummy ? model::HubFiles::metadata : model::HubFiles::all);
+  launch.set_model_folder(folder);
+  return is_dummy ? model::pack_dummy_weights(model::read_spec(folder)) : model::pack_weights(folder);
 }
 
 [[noreturn]] void run_node(const config::Config& config, const msg::Process& self,
                            const actors::ProcessEdge::Inheritance& inheritance) {
   using namespace actors;
-  ProcessEdge::block_signals();
   Runtime runtime(self, socket_folder(config.cluster.state_dir));
   runtime.listen();
   ProcessEdge processes(runtime, self, inheritance);
@@ -41,19 +51,17 @@ void add_plan(const config::Config& config, msg::Launch& launch) {
 
   const std::string error = processes.run();
   runtime.clean_up_after(self);
-  if (error.empty()) {
-    spdlog::info("stopped");
-  } else {
-    fmt::print(stderr, "baton: {}\n", error);
-  }
+  if (error.empty()) spdlog::info("stopped");
+  flush_log();
+  if (!error.empty()) fmt::print(stderr, "baton: {}\n", error);
   end_process(error.empty() ? 0 : 1);
 }
 
 }  // namespace
 
 int up(const std::filesystem::path& config_file) {
-  std::signal(SIGPIPE, SIG_IGN);  // The children inherit this, so a closed log pipe kills nobody.
-  start_logging(actors::node_name);
+  std::signal(SIGPIPE, SIG_IGN);          // The children inherit this, so a closed log pipe kills nobody.
+  setenv("NCCL_SOCKET_IFNAME", "lo", 0);  // A group lives on one host.
   msg::Launch launch;
   launch.set_node_pid(getpid());
   launch.set_config_file(config_file);
@@ -61,10 +69,16 @@ int up(const std::filesystem::path& config_file) {
   const config::Config config = config::parse_config(launch.config_text(), config_file);
 
   const HttpSocket socket(config);
-  add_plan(config, launch);
+  const Host host = this_host(config);
+  add_plan(config, host, launch);
   const msg::Process self = claim_state_folder(config.cluster.state_dir);
-  launch.set_model_folder(find_model(config, model::HubFiles::all));
-  const int weights = model::pack_weights(launch.model_folder());
+  const int weights = load_weights(config, launch);
+
+  actors::ProcessEdge::block_signals();
+  start_logging(actors::node_name);
+  if (!host.why_no_gpu.empty() && std::filesystem::exists("/dev/nvidiactl")) {
+    spdlog::warn("this host has an NVIDIA driver, but no GPU is used: {}", host.why_no_gpu);
+  }
 
   socket.listen();
   launch.set_url(socket.url());

@@ -1,5 +1,7 @@
 #include "actors/executor/courier.hpp"
 
+#include <algorithm>
+#include <array>
 #include <cassert>
 
 #include "actors/executor/staging.hpp"
@@ -10,27 +12,20 @@ namespace {
 // A buffer is one byte for the header's length, the header, padding up to here, and then the KV.
 constexpr std::size_t kv_offset = 256;
 
-void write_header(const msg::KvHeader& header, std::span<std::byte> buffer) {
-  const bool fits = header.SerializeToArray(&buffer[1], kv_offset - 1);
-  assert(fits);
-  buffer[0] = static_cast<std::byte>(header.ByteSizeLong());
-}
-
-bool read_header(std::span<const std::byte> buffer, msg::KvHeader& header) {
-  return buffer.size() >= kv_offset && header.ParseFromArray(&buffer[1], std::to_integer<int>(buffer[0]));
-}
-
 std::span<const std::int32_t> as_span(const google::protobuf::RepeatedField<std::int32_t>& pages) {
   return {pages.data(), static_cast<std::size_t>(pages.size())};
 }
 
 }  // namespace
 
-Courier::Courier(Outbox& outbox, model::KvCache& cache, model::Shard shard)
+Courier::Courier(Outbox& outbox, kernels::Device& device, const kernels::KvMemory& memory,
+                 model::KvCache& cache, model::Shard shard)
     : outbox_(outbox),
+      device_(device),
       cache_(cache),
       shard_(shard),
-      link_(kv_offset + staging_kv_bytes(cache.layout()), staging_buffers) {}
+      buffers_on_gpu_(memory.on_gpu),
+      link_(kv_offset + staging_kv_bytes(cache.layout()), staging_buffers, memory) {}
 
 void Courier::on(const msg::SendKv& send) {
   const msg::KvHeader& header = send.header();
@@ -64,6 +59,28 @@ void Courier::on(const msg::ForgetPeers& forget) {
 
 void Courier::wait() {
   for (kernels::KvLink::Event& event : link_.wait()) std::visit([this](auto& news) { report(news); }, event);
+}
+
+void Courier::write_header(const msg::KvHeader& header, std::span<std::byte> buffer) {
+  std::array<std::byte, kv_offset> bytes{static_cast<std::byte>(header.ByteSizeLong())};
+  const bool fits = header.SerializeToArray(&bytes[1], kv_offset - 1);
+  assert(fits);
+  if (buffers_on_gpu_) {
+    device_.scatter(bytes, std::array{buffer.first(kv_offset)});
+  } else {
+    std::ranges::copy(bytes, buffer.begin());
+  }
+}
+
+bool Courier::read_header(std::span<std::byte> buffer, msg::KvHeader& header) {
+  if (buffer.size() < kv_offset) return false;
+  std::array<std::byte, kv_offset> bytes{};
+  if (buffers_on_gpu_) {
+    device_.gather(std::array{buffer.first(kv_offset)}, bytes);
+  } else {
+    std::ranges::copy(buffer.first(kv_offset), bytes.begin());
+  }
+  return header.ParseFromArray(&bytes[1], std::to_integer<int>(bytes[0]));
 }
 
 void Courier::report(kernels::Sent& sent) {

@@ -15,7 +15,8 @@ class Courier {
  public:
   using Inbox = Accepts<msg::SendKv, msg::StoreKv, msg::DropKv, msg::ForgetPeers>;
 
-  Courier(Outbox& outbox, model::KvCache& cache, model::Shard shard);
+  Courier(Outbox& outbox, kernels::Device& device, const kernels::KvMemory& memory, model::KvCache& cache,
+          model::Shard shard);
 
   std::string address() const { return link_.address(); }
 
@@ -29,13 +30,17 @@ class Courier {
   void wake() { link_.wake(); }
 
  private:
+  void write_header(const msg::KvHeader& header, std::span<std::byte> buffer);
+  bool read_header(std::span<std::byte> buffer, msg::KvHeader& header);
   void report(kernels::Sent& sent);
   void report(kernels::Landed& landed);
   void report_copied(const msg::KvHeader& header);
 
   Outbox& outbox_;
+  kernels::Device& device_;
   model::KvCache& cache_;
   model::Shard shard_;
+  bool buffers_on_gpu_;
   kernels::KvLink link_;
   std::map<std::uint64_t, kernels::ReceivedBuffer> landed_;  // Until the executor says what to do with them.
   std::uint64_t landings_ = 0;

@@ -6,30 +6,28 @@
 #include <thread>
 
 namespace baton::actors {
-namespace {
-
-std::unique_ptr<kernels::UcxCollective> make_collective(model::Shard shard) {
-  return shard.tp == 1 ? nullptr : std::make_unique<kernels::UcxCollective>(shard.rank, shard.tp);
-}
-
-}  // namespace
 
 DeviceEdge::DeviceEdge(std::unique_ptr<Outbox> outbox, const model::Weights& weights,
                        const DeviceSettings& settings)
     : outbox_(std::move(outbox)),
-      device_(kernels::make_cpu_device(settings.threads)),
-      collective_(make_collective(settings.shard)),
-      cache_(*device_, settings.layout, settings.shard, settings.pages),
-      runner_(*device_, collective_.get(), weights, cache_, settings.shard, settings.limits),
-      stepper_(*outbox_, runner_, collective_.get()),
-      courier_(*outbox_, cache_, settings.shard) {
+      hardware_(open_hardware(settings.processors, settings.shard)),
+      cache_(*hardware_.device, settings.layout, settings.shard, settings.pages),
+      runner_(*hardware_.device, hardware_.collective.get(), weights, cache_, settings.shard,
+              settings.limits),
+      stepper_(*outbox_, runner_, hardware_.collective.get()),
+      courier_(*outbox_, *hardware_.device, hardware_.staging, cache_, settings.shard) {
   *member_.mutable_process() = outbox_->process();
   member_.set_kv_address(courier_.address());
-  if (collective_) member_.set_collective_address(collective_->address());
+  if (hardware_.collective) member_.set_collective_address(hardware_.collective->address());
 
   start_thread("baton-steps", [this] {
-    steps_.wait();
+    if (stepper_.has_running_steps()) {
+      steps_.wait_at_most(Stepper::poll_interval);
+    } else {
+      steps_.wait();
+    }
     steps_.run_pending();
+    stepper_.report_finished_steps();
   });
   start_thread("baton-transfers", [this] {
     courier_.wait();
@@ -46,11 +44,13 @@ void DeviceEdge::on(const msg::Probe&) {
 void DeviceEdge::start_thread(const char* name, std::function<void()> turn) {
   std::thread thread([this, turn = std::move(turn)] {
     try {
+      hardware_.device->adopt_thread();
       for (;;) turn();
     } catch (const std::exception& error) {
-      if (collective_) collective_->abort();
       report_failure(*outbox_, outbox_->process(),
                      fmt::format("{} failed: {}", outbox_->process().name(), error.what()));
+      // Last, since NCCL may not return before the supervisor kills this rank.
+      if (hardware_.collective) hardware_.collective->abort();
     }
   });
   pthread_setname_np(thread.native_handle(), name);

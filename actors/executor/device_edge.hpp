@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "actors/executor/courier.hpp"
+#include "actors/executor/rank_hardware.hpp"
 #include "actors/executor/stepper.hpp"
 #include "actors/runtime/task_queue.hpp"
 #include "model/runner.hpp"
@@ -17,7 +18,7 @@ struct DeviceSettings {
   model::Shard shard;
   model::RunnerLimits limits;
   int pages = 0;
-  int threads = 1;
+  Processors processors;
 };
 
 // Its threads never end, so it lives as long as the process.
@@ -46,8 +47,7 @@ class DeviceEdge {
   void start_thread(const char* name, std::function<void()> turn);
 
   std::unique_ptr<Outbox> outbox_;
-  std::unique_ptr<kernels::Device> device_;
-  std::unique_ptr<kernels::UcxCollective> collective_;
+  RankHardware hardware_;
   model::KvCache cache_;
   model::Runner runner_;
   Stepper stepper_;

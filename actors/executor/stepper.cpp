@@ -1,11 +1,11 @@
 #include "actors/executor/stepper.hpp"
 
 #include <cassert>
-#include <chrono>
+#include <thread>
 
 namespace baton::actors {
 
-Stepper::Stepper(Outbox& outbox, model::Runner& runner, kernels::UcxCollective* collective)
+Stepper::Stepper(Outbox& outbox, model::Runner& runner, kernels::RemoteCollective* collective)
     : outbox_(outbox), runner_(runner), collective_(collective) {}
 
 void Stepper::on(const msg::JoinGroup& join) {
@@ -16,33 +16,50 @@ void Stepper::on(const msg::JoinGroup& join) {
 }
 
 void Stepper::on(const msg::OpenSequence& open) {
-  sequences_[open.job().attempt()] = {.tokens = unseal_tokens(open.job().tokens()),
-                                      .pages = {open.pages().begin(), open.pages().end()},
-                                      .options = unseal_options(open.job().options()),
-                                      .seed = open.job().seed()};
+  sequences_[open.job().attempt()] =
+      std::make_shared<Sequence>(Sequence{.tokens = unseal_tokens(open.job().tokens()),
+                                          .pages = {open.pages().begin(), open.pages().end()},
+                                          .options = unseal_options(open.job().options()),
+                                          .seed = open.job().seed()});
 }
 
 void Stepper::on(const msg::StartDecode& start) {
-  sequences_.at(start.attempt()).tokens.push_back(unseal_tokens(start.token()).at(0));
+  sequences_.at(start.attempt())->tokens.push_back(unseal_tokens(start.token()).at(0));
 }
 
 void Stepper::on(const msg::RunStep& step) {
-  const auto start = std::chrono::steady_clock::now();
+  for (report_finished_steps(); !runner_.has_room(); report_finished_steps()) {
+    std::this_thread::sleep_for(poll_interval);
+  }
+  if (running_.empty()) oldest_began_ = Clock::now();
   std::vector<model::Row> rows;
   for (const msg::Row& planned : step.rows()) rows.push_back(row_for(planned));
-  const std::vector<model::SampledToken> drawn = runner_.run(rows);
+  runner_.start(rows);
 
-  msg::StepDone done;
+  std::vector<Draw>& draws = running_.emplace_back();
   for (const msg::Row& planned : step.rows()) {
     if (!planned.draws()) continue;
-    Sequence& sequence = sequences_.at(planned.attempt());
-    const model::SampledToken& sampled = drawn.at(done.tokens_size());
-    sequence.tokens.push_back(sampled.token);
-    msg::Token& token = *done.add_tokens() = seal_drawn(sampled, sequence.options);
-    *token.mutable_attempt() = planned.attempt();
+    const std::shared_ptr<Sequence>& sequence = sequences_.at(planned.attempt());
+    sequence->tokens.push_back(model::pending_token(static_cast<int>(draws.size())));
+    draws.push_back({planned.attempt(), sequence, sequence->tokens.size() - 1});
   }
-  done.set_duration((std::chrono::steady_clock::now() - start) / std::chrono::microseconds(1));
-  outbox_.send(executor(outbox_.process()), std::move(done));
+  report_finished_steps();
+}
+
+void Stepper::report_finished_steps() {
+  while (const auto drawn = runner_.try_finish()) {
+    msg::StepDone done;
+    for (const Draw& draw : running_.front()) {
+      const model::SampledToken& sampled = drawn->at(done.tokens_size());
+      draw.sequence->tokens[draw.position] = sampled.token;
+      msg::Token& token = *done.add_tokens() = seal_drawn(sampled, draw.sequence->options);
+      *token.mutable_attempt() = draw.attempt;
+    }
+    running_.pop_front();
+    const Clock::time_point began = std::exchange(oldest_began_, Clock::now());
+    done.set_duration((oldest_began_ - began) / std::chrono::microseconds(1));
+    outbox_.send(executor(outbox_.process()), std::move(done));
+  }
 }
 
 void Stepper::on(const msg::CloseSequence& close) {
@@ -50,7 +67,7 @@ void Stepper::on(const msg::CloseSequence& close) {
 }
 
 model::Row Stepper::row_for(const msg::Row& planned) {
-  Sequence& sequence = sequences_.at(planned.attempt());
+  Sequence& sequence = *sequences_.at(planned.attempt());
   assert(planned.first_position() + planned.tokens() <= std::ssize(sequence.tokens));
   sequence.pages.insert(sequence.pages.end(), planned.new_pages().begin(), planned.new_pages().end());
   return {.tokens = std::span(sequence.tokens).subspan(planned.first_position(), planned.tokens()),

@@ -1,21 +1,26 @@
 // Carries out a rank's orders on the model. It keeps each sequence's tokens, which plans only point into.
-// All its calls come from one thread, and RunStep blocks it.
+// All its calls come from one thread, which RunStep blocks until the device has the step in its queue.
 #pragma once
 
+#include <chrono>
+#include <deque>
 #include <map>
+#include <memory>
 #include <vector>
 
 #include "actors/protocol.hpp"
 #include "actors/sealing.hpp"
-#include "kernels/transport/ucx_collective.hpp"
 #include "model/runner.hpp"
 
 namespace baton::actors {
 
 class Stepper {
  public:
+  // A GPU has its next step queued meanwhile, so this delays tokens and not steps.
+  static constexpr std::chrono::microseconds poll_interval{100};
+
   // `collective` is null when the group has one rank.
-  Stepper(Outbox& outbox, model::Runner& runner, kernels::UcxCollective* collective);
+  Stepper(Outbox& outbox, model::Runner& runner, kernels::RemoteCollective* collective);
 
   void on(const msg::JoinGroup& join);
   void on(const msg::OpenSequence& open);
@@ -23,7 +28,13 @@ class Stepper {
   void on(const msg::RunStep& step);
   void on(const msg::CloseSequence& close);
 
+  // While there are any, call report_finished_steps() every `poll_interval`.
+  bool has_running_steps() const { return !running_.empty(); }
+  void report_finished_steps();
+
  private:
+  using Clock = std::chrono::steady_clock;
+
   struct Sequence {
     std::vector<model::Token> tokens;
     std::vector<std::int32_t> pages;
@@ -31,12 +42,21 @@ class Stepper {
     std::uint64_t seed = 0;
   };
 
+  // A token that a running step will draw. It shares its sequence, which may be closed first.
+  struct Draw {
+    msg::Attempt attempt;
+    std::shared_ptr<Sequence> sequence;
+    std::size_t position = 0;
+  };
+
   model::Row row_for(const msg::Row& planned);
 
   Outbox& outbox_;
   model::Runner& runner_;
-  kernels::UcxCollective* collective_;
-  std::map<msg::Attempt, Sequence> sequences_;
+  kernels::RemoteCollective* collective_;
+  std::map<msg::Attempt, std::shared_ptr<Sequence>> sequences_;
+  std::deque<std::vector<Draw>> running_;
+  Clock::time_point oldest_began_;
 };
 
 }  // namespace baton::actors

@@ -51,7 +51,7 @@ void Runtime::clean_up_after(const msg::Process& process) {
 }
 
 void end_process(int status) {
-  std::fflush(nullptr);
+  std::fflush(stdout);  // Not stderr, whose lock the log's writer holds while its reader stalls.
   std::_Exit(status);
 }
 

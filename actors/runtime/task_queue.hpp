@@ -1,6 +1,7 @@
 // How an edge hands work from the actors' thread to a thread of its own.
 #pragma once
 
+#include <chrono>
 #include <condition_variable>
 #include <functional>
 #include <mutex>
@@ -23,6 +24,11 @@ class TaskQueue {
   void wait() {
     std::unique_lock lock(mutex_);
     filled_.wait(lock, [this] { return !tasks_.empty(); });
+  }
+
+  void wait_at_most(std::chrono::microseconds time) {
+    std::unique_lock lock(mutex_);
+    filled_.wait_for(lock, time, [this] { return !tasks_.empty(); });
   }
 
   void run_pending() {

@@ -8,30 +8,47 @@
 
 namespace baton::kernels {
 
+namespace {
+
+// TCP, because over shared memory UCX never completes a send to a peer that died, and all senders share one
+// queue, which a sender that stops halfway through a message blocks for the others.
+UcxWorker make_worker(bool on_gpu) {
+  return {UCP_FEATURE_AM,
+          {{"TLS", on_gpu ? "tcp,cuda_copy,cuda_ipc" : "tcp"},
+           {"NET_DEVICES", "lo"},
+           {"SOCKADDR_TLS_PRIORITY", "tcp"},
+           {"KEEPALIVE_INTERVAL", "inf"},  // The kernel closes a dead peer's sockets.
+           // With a blocking connect, UCX 1.13 aborts if the peer dies just after accepting.
+           {"CONN_NB", "y"},
+           {"RNDV_SCHEME", "get_zcopy"},  // No peer writes into our memory.
+           {"ENABLE_GET_ZCOPY", "on"},    // By default cuda_ipc reads only over NVLink.
+           {"TX_SEG_SIZE", "256k"},
+           {"RX_SEG_SIZE", "256k"}}};
+}
+
+}  // namespace
+
+bool ucx_moves_gpu_memory() {
+  return make_worker(true).supports(UCS_MEMORY_TYPE_CUDA);
+}
+
 struct KvLink::Parts {
-  Parts(std::size_t buffer_bytes, int buffers)
-      : send_buffers(buffer_bytes, buffers), receive_buffers(buffer_bytes, buffers) {}
+  Parts(std::size_t buffer_bytes, int buffers, const KvMemory& memory)
+      : send_buffers(buffer_bytes, buffers, memory.allocate),
+        receive_buffers(buffer_bytes, buffers, memory.allocate),
+        worker(make_worker(memory.on_gpu)),
+        sender(worker, memory.on_gpu) {}
 
   StagingPool send_buffers;
   StagingPool receive_buffers;
-  // TCP, because over shared memory UCX never completes a send to a peer that died, and all senders share
-  // one queue, which a sender that stops halfway through a message blocks for the others.
-  UcxWorker worker{UCP_FEATURE_AM,
-                   {{"TLS", "tcp"},
-                    {"NET_DEVICES", "lo"},
-                    {"SOCKADDR_TLS_PRIORITY", "tcp"},
-                    {"KEEPALIVE_INTERVAL", "inf"},  // The kernel closes a dead peer's sockets.
-                    // With a blocking connect, UCX 1.13 aborts if the peer dies just after accepting.
-                    {"CONN_NB", "y"},
-                    {"TX_SEG_SIZE", "256k"},
-                    {"RX_SEG_SIZE", "256k"}}};
-  KvSender sender{worker};
+  UcxWorker worker;
+  KvSender sender;
   KvReceiver receiver{worker, receive_buffers};
   std::atomic<bool> woken = false;
 };
 
-KvLink::KvLink(std::size_t buffer_bytes, int buffers)
-    : parts_(std::make_unique<Parts>(buffer_bytes, buffers)) {}
+KvLink::KvLink(std::size_t buffer_bytes, int buffers, const KvMemory& memory)
+    : parts_(std::make_unique<Parts>(buffer_bytes, buffers, memory)) {}
 
 KvLink::~KvLink() = default;
 
@@ -55,6 +72,7 @@ std::vector<KvLink::Event> KvLink::wait() {
     if (parts_->sender.close_broken_connections() || parts_->receiver.close_broken_connections()) continue;
     parts_->sender.collect(events);
     parts_->receiver.collect(events);
+    if (parts_->receiver.start_fetches()) continue;
     if (parts_->woken.exchange(false) || !events.empty()) return events;
     parts_->worker.sleep();
   }

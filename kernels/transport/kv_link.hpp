@@ -10,6 +10,7 @@
 #include <variant>
 #include <vector>
 
+#include "kernels/mapping.hpp"
 #include "kernels/transport/staging.hpp"
 
 namespace baton::kernels {
@@ -30,6 +31,16 @@ struct Landed {
   ReceivedBuffer buffer;
 };
 
+// Where a link's buffers are.
+struct KvMemory {
+  StagingPool::Allocate allocate = map_zeros;
+  // Receivers then fetch each message straight from the sender's buffer. See kv_wire.hpp.
+  bool on_gpu = false;
+};
+
+// Whether this UCX was built for CUDA, and finds a GPU.
+bool ucx_moves_gpu_memory();
+
 class KvLink {
  public:
   using SendBuffer = kernels::SendBuffer;
@@ -39,7 +50,7 @@ class KvLink {
   using Event = std::variant<Sent, Landed>;
 
   // Has `buffers` staging buffers each way. Links that talk to each other have the same `buffer_bytes`.
-  KvLink(std::size_t buffer_bytes, int buffers);
+  KvLink(std::size_t buffer_bytes, int buffers, const KvMemory& memory = {});
   ~KvLink();
 
   // Printable text that names this link and no later one.

@@ -8,17 +8,9 @@
 namespace baton::kernels {
 namespace {
 
-// A receipt that cannot be sent means a broken connection, of which the sender learns by itself.
 void send_receipt(ucp_ep_h sender, std::uint64_t transfer, KvVerdict verdict) {
-  auto* receipt = new KvReceipt{.transfer = transfer, .verdict = verdict};  // UCX reads it until it is sent.
-  ucp_request_param_t parameters{.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
-                                 .user_data = receipt};
-  parameters.cb.send = [](void* request, ucs_status_t, void* sent) {
-    delete static_cast<KvReceipt*>(sent);
-    ucp_request_free(request);
-  };
-  void* request = ucp_am_send_nbx(sender, kv_receipt_id, receipt, sizeof(KvReceipt), nullptr, 0, &parameters);
-  if (!UCS_PTR_IS_PTR(request)) delete receipt;
+  const KvReceipt receipt{.transfer = transfer, .verdict = verdict};
+  send_note(sender, kv_receipt_id, std::as_bytes(std::span(&receipt, 1)));
 }
 
 }  // namespace
@@ -28,10 +20,12 @@ KvReceiver::KvReceiver(UcxWorker& worker, StagingPool& buffers) : worker_(worker
   address_.link = std::uniform_int_distribution<std::uint64_t>()(entropy);
   listen();
   worker_.handle_messages(kv_message_id, on_message, this);
+  worker_.handle_messages(kv_confirmation_id, on_confirmation, this);
 }
 
 KvReceiver::~KvReceiver() {
   worker_.handle_messages(kv_message_id, nullptr, nullptr);
+  worker_.handle_messages(kv_confirmation_id, nullptr, nullptr);
   ucp_listener_destroy(listener_);
   while (!connections_.empty()) close(connections_.begin()->first);
   worker_.progress();
@@ -82,21 +76,57 @@ ucs_status_t KvReceiver::on_message(void* self, const void* header, std::size_t 
     send_receipt(sender, fields.transfer, KvVerdict::too_long);
     return UCS_OK;
   }
-  receiver.arrivals_.push_back({sender, fields.transfer, {static_cast<std::byte*>(data), length}});
+  const bool is_here = (parameters->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) == 0;
+  receiver.arrivals_.push_back({sender, fields.transfer, data, length, is_here});
   return UCS_INPROGRESS;
 }
 
-void KvReceiver::collect(std::vector<KvLink::Event>& events) {
-  while (!arrivals_.empty()) {
-    const Arrival arrival = arrivals_.front();
-    std::optional<ReceivedBuffer> buffer = buffers_.try_acquire(arrival.data.size());
-    if (!buffer) return;
-    arrivals_.pop_front();
-    std::copy(arrival.data.begin(), arrival.data.end(), buffer->bytes().begin());
-    release(arrival);
-    send_receipt(arrival.sender, arrival.transfer, KvVerdict::landed);
-    events.emplace_back(Landed{std::move(*buffer)});
+ucs_status_t KvReceiver::on_confirmation(void* self, const void* header, std::size_t header_length, void*,
+                                         std::size_t, const ucp_am_recv_param_t* parameters) {
+  if (header_length != sizeof(KvHeader)) return UCS_OK;
+  KvHeader fields{};
+  std::memcpy(&fields, header, sizeof(fields));
+  for (Fetch& fetch : static_cast<KvReceiver*>(self)->fetches_) {
+    Arrival& arrival = fetch.arrival;
+    if (arrival.sender == parameters->reply_ep && arrival.transfer == fields.transfer)
+      arrival.confirmed = true;
   }
+  return UCS_OK;
+}
+
+bool KvReceiver::start_fetches() {
+  const std::size_t waiting = arrivals_.size();
+  for (; !arrivals_.empty(); arrivals_.pop_front()) {
+    std::optional<ReceivedBuffer> buffer = buffers_.try_acquire(arrivals_.front().length);
+    if (!buffer) break;
+    start(fetches_.emplace_back(Fetch{arrivals_.front(), std::move(*buffer)}));
+  }
+  return arrivals_.size() < waiting;
+}
+
+void KvReceiver::start(Fetch& fetch) {
+  ucp_request_param_t parameters{.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
+                                 .user_data = &fetch};
+  parameters.cb.recv_am = [](void* request, ucs_status_t status, std::size_t, void* fetched) {
+    static_cast<Fetch*>(fetched)->status = status;
+    ucp_request_free(request);
+  };
+  void* request = ucp_am_recv_data_nbx(worker_.get(), fetch.arrival.descriptor, fetch.buffer.bytes().data(),
+                                       fetch.arrival.length, &parameters);
+  if (!UCS_PTR_IS_PTR(request)) fetch.status = UCS_PTR_STATUS(request);
+}
+
+void KvReceiver::collect(std::vector<KvLink::Event>& events) {
+  fetches_.remove_if([&](Fetch& fetch) {
+    const Arrival& arrival = fetch.arrival;
+    if (fetch.status == UCS_INPROGRESS) return false;
+    if (arrival.sender == nullptr) return true;
+    const bool is_whole = fetch.status == UCS_OK;
+    if (is_whole && !arrival.confirmed) return false;
+    send_receipt(arrival.sender, arrival.transfer, is_whole ? KvVerdict::landed : KvVerdict::unreadable);
+    if (is_whole) events.emplace_back(Landed{std::move(fetch.buffer)});
+    return true;
+  });
 }
 
 bool KvReceiver::close_broken_connections() {
@@ -110,15 +140,14 @@ bool KvReceiver::close_broken_connections() {
 
 void KvReceiver::close(ucp_ep_h sender) {
   for (const Arrival& arrival : arrivals_) {
-    if (arrival.sender == sender) release(arrival);
+    if (arrival.sender == sender) ucp_am_data_release(worker_.get(), arrival.descriptor);
+  }
+  for (Fetch& fetch : fetches_) {
+    if (fetch.arrival.sender == sender) fetch.arrival.sender = nullptr;
   }
   std::erase_if(arrivals_, [sender](const Arrival& arrival) { return arrival.sender == sender; });
   force_close(sender);
   connections_.erase(sender);
-}
-
-void KvReceiver::release(const Arrival& arrival) {
-  ucp_am_data_release(worker_.get(), arrival.data.data());
 }
 
 }  // namespace baton::kernels

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <deque>
+#include <list>
 #include <map>
-#include <span>
 #include <vector>
 
 #include "kernels/transport/kv_link.hpp"
@@ -24,22 +24,35 @@ class KvReceiver {
   // Drops their waiting messages too. Returns whether it closed any, which gives the worker more to do.
   bool close_broken_connections();
 
-  // Appends a Landed event for each waiting message, oldest first, while there are buffers.
+  // Moves waiting messages into buffers, oldest first. Returns whether it started any, as above.
+  bool start_fetches();
+
+  // Appends a Landed event for each message that is whole and confirmed.
   void collect(std::vector<KvLink::Event>& events);
 
  private:
   struct Arrival {
-    ucp_ep_h sender;
+    ucp_ep_h sender;  // Null once its connection is closed.
     std::uint64_t transfer;
-    std::span<std::byte> data;  // UCX's memory, until release().
+    void* descriptor;  // UCX's, until it is fetched or released.
+    std::size_t length;
+    bool confirmed;
+  };
+
+  struct Fetch {
+    Arrival arrival;
+    ReceivedBuffer buffer;
+    ucs_status_t status = UCS_INPROGRESS;
   };
 
   void listen();
-  void release(const Arrival& arrival);
+  void start(Fetch& fetch);
   void close(ucp_ep_h sender);
   static void on_connection(ucp_conn_request_h request, void* self);
   static ucs_status_t on_message(void* self, const void* header, std::size_t header_length, void* data,
                                  std::size_t length, const ucp_am_recv_param_t* parameters);
+  static ucs_status_t on_confirmation(void* self, const void* header, std::size_t header_length, void* data,
+                                      std::size_t length, const ucp_am_recv_param_t* parameters);
 
   UcxWorker& worker_;
   StagingPool& buffers_;
@@ -47,6 +60,7 @@ class KvReceiver {
   ucp_listener_h listener_ = nullptr;
   std::map<ucp_ep_h, ucs_status_t> connections_;
   std::deque<Arrival> arrivals_;
+  std::list<Fetch> fetches_;  // UCX's callbacks point into its nodes.
 };
 
 }  // namespace baton::kernels

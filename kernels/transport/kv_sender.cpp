@@ -10,6 +10,7 @@ namespace {
 std::string describe(KvVerdict verdict) {
   if (verdict == KvVerdict::landed) return "";
   if (verdict == KvVerdict::too_long) return "the message is longer than the peer's buffers";
+  if (verdict == KvVerdict::unreadable) return "the peer could not fetch the message";
   return "the peer is gone, and another has its port";
 }
 
@@ -22,17 +23,18 @@ void KvSender::Transfer::decide(const std::string& error) {
 void KvSender::Transfer::release(ucs_status_t status) {
   held_by_ucx = false;
   if (status != UCS_OK) decide(ucs_status_string(status));
+  if (fetcher != nullptr && !outcome)
+    send_note(fetcher, kv_confirmation_id, std::as_bytes(std::span(&header, 1)));
 }
 
-KvSender::KvSender(UcxWorker& worker) : worker_(worker) {
+KvSender::KvSender(UcxWorker& worker, bool lets_peers_fetch)
+    : worker_(worker), lets_peers_fetch_(lets_peers_fetch) {
   worker_.handle_messages(kv_receipt_id, on_receipt, this);
 }
 
 KvSender::~KvSender() {
   worker_.handle_messages(kv_receipt_id, nullptr, nullptr);
-  for (const auto& [peer, connection] : connections_) {
-    if (connection.endpoint != nullptr) force_close(connection.endpoint);
-  }
+  while (!connections_.empty()) disconnect(connections_.begin()->first, "the link has ended");
   // A forced close waits for no peer, so this is brief.
   const auto is_held = [](const auto& entry) { return entry.second.held_by_ucx; };
   while (std::any_of(transfers_.begin(), transfers_.end(), is_held)) worker_.progress();
@@ -48,15 +50,17 @@ void KvSender::send(const std::string& peer, SendBuffer buffer, std::size_t leng
   const Connection& connection = connect(peer, *address);
   if (connection.status != UCS_OK) return transfer.release(connection.status);
 
+  const std::uint32_t protocol = lets_peers_fetch_ ? UCP_AM_SEND_FLAG_RNDV : UCP_AM_SEND_FLAG_EAGER;
   ucp_request_param_t parameters{
       .op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
-      .flags = UCP_AM_SEND_FLAG_EAGER | UCP_AM_SEND_FLAG_REPLY,
+      .flags = protocol | UCP_AM_SEND_FLAG_REPLY,
       .user_data = &transfer};
   parameters.cb.send = [](void* request, ucs_status_t status, void* finished) {
     static_cast<Transfer*>(finished)->release(status);
     ucp_request_free(request);
   };
   transfer.header = {.link = address->link, .transfer = id};
+  transfer.fetcher = lets_peers_fetch_ ? connection.endpoint : nullptr;
   transfer.held_by_ucx = true;
   void* request = ucp_am_send_nbx(connection.endpoint, kv_message_id, &transfer.header, sizeof(KvHeader),
                                   transfer.buffer.bytes().data(), length, &parameters);

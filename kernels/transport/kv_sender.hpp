@@ -15,7 +15,7 @@ namespace baton::kernels {
 
 class KvSender {
  public:
-  explicit KvSender(UcxWorker& worker);
+  KvSender(UcxWorker& worker, bool lets_peers_fetch);
   KvSender(const KvSender&) = delete;
   KvSender& operator=(const KvSender&) = delete;
   ~KvSender();
@@ -43,6 +43,7 @@ class KvSender {
     SendBuffer buffer;
     std::uint64_t cookie = 0;
     KvHeader header{};
+    ucp_ep_h fetcher = nullptr;  // Who awaits the confirmation, if anyone. Valid until there is an outcome.
     bool held_by_ucx = false;
     std::optional<std::string> outcome;  // The error, or empty if the message landed.
 
@@ -55,6 +56,7 @@ class KvSender {
                                  std::size_t length, const ucp_am_recv_param_t* parameters);
 
   UcxWorker& worker_;
+  bool lets_peers_fetch_;
   // UCX's callbacks point into the nodes of both maps.
   std::map<std::string, Connection> connections_;
   std::map<std::uint64_t, Transfer> transfers_;

@@ -4,6 +4,11 @@
 // its own, and the receiver takes a staging buffer only for a whole message, so a sender that dies or freezes
 // halfway holds none. The receiver then returns a receipt, and only that frees the sender's buffer. Hence no
 // sender has more messages waiting at a receiver than it has buffers.
+//
+// From a GPU's memory, the sender only announces a message, and the receiver fetches it into a staging
+// buffer. A sender that gives up reuses its buffer, perhaps in the middle of that. So the message lands only
+// once the sender has confirmed that it held the buffer to the end. A frozen sender then does hold buffers,
+// until it is killed.
 #pragma once
 
 #include <netinet/in.h>
@@ -16,13 +21,14 @@ namespace baton::kernels {
 
 inline constexpr unsigned kv_message_id = 1;
 inline constexpr unsigned kv_receipt_id = 2;
+inline constexpr unsigned kv_confirmation_id = 3;  // With the message's header.
 
 struct KvHeader {
   std::uint64_t link;  // The link it is meant for: a later one may listen on the same port.
   std::uint64_t transfer;
 };
 
-enum class KvVerdict : std::uint64_t { landed, wrong_link, too_long };
+enum class KvVerdict : std::uint64_t { landed, wrong_link, too_long, unreadable };
 
 struct KvReceipt {
   std::uint64_t transfer;

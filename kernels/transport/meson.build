@@ -13,5 +13,5 @@ transport = declare_dependency(
     include_directories: root,
     dependencies: [ucx, threads],
   ),
-  include_directories: root,
+  dependencies: kernels,
 )

@@ -8,10 +8,11 @@ void StagingLease::GiveBack::operator()(std::byte* start) const {
   pool->free_.push_back(start);
 }
 
-StagingPool::StagingPool(std::size_t buffer_bytes, int buffers) : buffer_bytes_(buffer_bytes) {
+StagingPool::StagingPool(std::size_t buffer_bytes, int buffers, const Allocate& allocate)
+    : buffer_bytes_(buffer_bytes) {
   assert(buffer_bytes > 0 && buffers > 0);
   for (int index = 0; index < buffers; ++index) {
-    buffers_.push_back(std::make_unique_for_overwrite<std::byte[]>(buffer_bytes));
+    buffers_.push_back(allocate(buffer_bytes));
     free_.push_back(buffers_.back().get());
   }
 }

@@ -2,10 +2,13 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
 #include <vector>
+
+#include "kernels/device.hpp"
 
 namespace baton::kernels {
 
@@ -33,7 +36,9 @@ class [[nodiscard]] StagingLease {
 
 class StagingPool {
  public:
-  StagingPool(std::size_t buffer_bytes, int buffers);
+  using Allocate = std::function<Buffer(std::size_t)>;
+
+  StagingPool(std::size_t buffer_bytes, int buffers, const Allocate& allocate);
   StagingPool(const StagingPool&) = delete;
   StagingPool& operator=(const StagingPool&) = delete;
 
@@ -46,7 +51,7 @@ class StagingPool {
   friend StagingLease;
 
   std::size_t buffer_bytes_;
-  std::vector<std::unique_ptr<std::byte[]>> buffers_;
+  std::vector<Buffer> buffers_;
   std::vector<std::byte*> free_;
 };
 

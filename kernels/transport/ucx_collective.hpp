@@ -13,19 +13,15 @@
 
 namespace baton::kernels {
 
-class UcxCollective : public Collective {
+class UcxCollective : public RemoteCollective {
  public:
   // `size` is a power of two.
   UcxCollective(int rank, int size);
   ~UcxCollective() override;
 
-  // Printable text that the other ranks pass to connect().
-  std::string address() const;
-
-  // Takes every rank's address, by rank, and does not wait for them. Call it once, before any collective.
-  // Throws CollectiveError if a peer is already gone.
-  void connect(const std::vector<std::string>& addresses);
-
+  std::string address() const override;
+  // Does not wait for the other ranks.
+  void connect(const std::vector<std::string>& addresses) override;
   void all_reduce(std::span<float> values) override;
   void all_gather(std::span<std::byte> blocks) override;
   void abort() override;

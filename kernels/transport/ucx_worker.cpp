@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <stdexcept>
 #include <string>
+#include <vector>
 
 namespace baton::kernels {
 namespace {
@@ -50,6 +51,20 @@ void force_close(ucp_ep_h endpoint) {
   if (UCS_PTR_IS_PTR(request)) ucp_request_free(request);
 }
 
+void send_note(ucp_ep_h endpoint, unsigned id, std::span<const std::byte> header) {
+  auto* copy = new std::vector(header.begin(), header.end());  // UCX reads it until it is sent.
+  ucp_request_param_t parameters{
+      .op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
+      .flags = UCP_AM_SEND_FLAG_EAGER | UCP_AM_SEND_FLAG_REPLY,
+      .user_data = copy};
+  parameters.cb.send = [](void* request, ucs_status_t, void* sent) {
+    delete static_cast<std::vector<std::byte>*>(sent);
+    ucp_request_free(request);
+  };
+  void* request = ucp_am_send_nbx(endpoint, id, copy->data(), copy->size(), nullptr, 0, &parameters);
+  if (!UCS_PTR_IS_PTR(request)) delete copy;
+}
+
 UcxWorker::UcxWorker(std::uint64_t features, std::initializer_list<Setting> settings) {
   context_.reset(make_context(features, settings));
   // A worker may be built on one thread and driven by another.
@@ -58,6 +73,12 @@ UcxWorker::UcxWorker(std::uint64_t features, std::initializer_list<Setting> sett
   ucp_worker_h worker = nullptr;
   check_ucx(ucp_worker_create(context_.get(), &parameters, &worker), "create a worker");
   worker_.reset(worker);
+}
+
+bool UcxWorker::supports(ucs_memory_type_t memory) const {
+  ucp_context_attr_t attributes{.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES};
+  check_ucx(ucp_context_query(context_.get(), &attributes), "list its memory types");
+  return (attributes.memory_types >> memory & 1) != 0;
 }
 
 void UcxWorker::progress() {

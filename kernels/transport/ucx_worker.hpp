@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <memory>
+#include <span>
 #include <string_view>
 
 namespace baton::kernels {
@@ -15,6 +16,9 @@ void check_ucx(ucs_status_t status, std::string_view action);
 
 // Fails the endpoint's sends, without a word with its peer. They complete in later calls of progress().
 void force_close(ucp_ep_h endpoint);
+
+// Sends a header alone. If it cannot be sent the connection is broken, of which each end learns by itself.
+void send_note(ucp_ep_h endpoint, unsigned id, std::span<const std::byte> header);
 
 class UcxWorker {
  public:
@@ -27,6 +31,8 @@ class UcxWorker {
   UcxWorker(std::uint64_t features, std::initializer_list<Setting> settings);
 
   ucp_worker_h get() const { return worker_.get(); }
+
+  bool supports(ucs_memory_type_t memory) const;
 
   // Does all that can be done without waiting. Every callback runs in here, or in the call that it ends.
   void progress();

@@ -42,7 +42,7 @@ def write_config(folder, path, groups, **tables):
     tables["model"] = {"path": str(path), "name": "test", **tables.get("model", {})}
     tables["server"] = {"port": 0, **tables.get("server", {})}
     sections = [(f"[{name}]", keys) for name, keys in tables.items()]
-    sections += [("[[group]]", {"threads": 1, **keys}) for keys in groups]
+    sections += [("[[group]]", {"threads": 1, **keys, "device": keys.get("device", "cpu")}) for keys in groups]
     lines = []
     for header, keys in sections:
         lines += [header, *(f"{key} = {json.dumps(value)}" for key, value in keys.items())]

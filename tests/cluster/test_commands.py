@@ -75,10 +75,10 @@ def test_a_second_cluster_leaves_the_first_alone(start_cluster):
 def test_check_prints_the_plan_and_starts_nothing(tmp_path, model):
     result = run_baton("check", write_config(tmp_path, model, pair(1, 2, kv_tokens=16384)))
     assert result.returncode == 0
-    rows = {line.split()[0]: line.split()[1:6] for line in result.stdout.splitlines() if line}
+    rows = {line.split()[0]: line.split()[1:5] for line in result.stdout.splitlines() if line}
     # A token takes 2 layers x 2 x 16 x 2 bytes for each of 3 KV heads, and two ranks share one of them.
-    assert rows["prefill-0"] == ["1", "1", "16384", "6.0", "MiB"]
-    assert rows["decode-0"] == ["2", "1", "16384", "8.0", "MiB"]
+    assert rows["prefill-0"] == ["1", "16384", "6.0", "MiB"]
+    assert rows["decode-0"] == ["2", "16384", "8.0", "MiB"]
     assert not (tmp_path / "state").exists()
 
 

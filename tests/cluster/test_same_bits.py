@@ -12,6 +12,7 @@ TP_SIZES = (1, 2, 4, 8)
 REQUESTS = [request(tokens, 4, seed) for seed, tokens in enumerate((1, 31, 32, 33, 64, 127, 129, 300))]
 
 
+# sglang 23746: heads were mapped wrongly where several ranks hold the same one.
 @pytest.fixture(scope="module", params=[(8, 1), (4, 2), (9, 3), (8, 8)], ids="{0[1]}-kv-heads".format)
 def any_model(request, tmp_path_factory):
     heads, kv_heads = request.param
@@ -42,6 +43,14 @@ def test_a_batch_on_a_mixed_group(start_cluster, cold, tp):
 def test_any_chunk_size_and_thread_count(start_cluster, cold, layout, chunk_tokens, threads):
     cluster = start_cluster(layout(chunk_tokens=chunk_tokens, threads=threads))
     assert cluster.answer_together(REQUESTS) == [cold(body) for body in REQUESTS]
+
+
+@pytest.mark.parametrize("model_keys", [{"kv_dtype": "fp8"}, {"load_format": "dummy"}])
+def test_fp8_kv_and_dummy_weights(start_cluster, cold, model_keys):
+    body = request(70, 12, seed=1)
+    answer = start_cluster(pair(4, 2), model=model_keys).answer(body)
+    assert answer == start_cluster(mixed(), model=model_keys).answer(body)
+    assert answer != cold(body)
 
 
 def test_replicas_of_every_role_together(start_cluster, cold):

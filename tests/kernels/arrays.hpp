@@ -1,15 +1,14 @@
-// Random inputs in host memory, and the CPU devices to compare with the reference.
+// Random inputs in host memory, and how results are compared.
 #pragma once
 
 #include <doctest/doctest.h>
 
+#include <array>
 #include <cmath>
-#include <functional>
 #include <random>
-#include <string>
 #include <vector>
 
-#include "kernels/cpu/device.hpp"
+#include "kernels/ops.hpp"
 
 namespace baton::kernels::testing {
 
@@ -20,6 +19,12 @@ inline std::vector<float> random_floats(std::size_t count, float bound = 1) {
   return values;
 }
 
+inline float rounded(Dtype dtype, float value) {
+  std::array<std::byte, sizeof(float)> element{};
+  store_element(dtype, value, element.data());
+  return load_element(dtype, element.data());
+}
+
 // Activations that own their values.
 struct Table {
   Table(int row_count, int row_width, float bound = 1)
@@ -27,10 +32,23 @@ struct Table {
 
   Activations view() { return {values.data(), rows, width}; }
 
+  // To values that every 16-bit type holds exactly, so that a narrow operand loses nothing.
+  void coarsen() {
+    for (float& value : values) value = rounded(Dtype::bf16, rounded(Dtype::f16, value));
+  }
+
   int rows;
   int width;
   std::vector<float> values;
 };
+
+// A sum of a few hundred terms of size 1 in f32 errs by about sqrt(n) steps of 2^-24 of its partial sums.
+inline constexpr double sum_tolerance = 2e-5;
+
+inline std::vector<float> joined(std::vector<float> first, const std::vector<float>& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
 
 // NaN counts as a mismatch.
 inline void check_close(const std::vector<float>& actual, const std::vector<float>& expected,
@@ -44,19 +62,11 @@ inline void check_close(const std::vector<float>& actual, const std::vector<floa
   CHECK(mismatches == 0);
 }
 
-// On every instruction set that this machine has.
-inline void for_each_cpu_device(const std::function<void(Device&)>& check) {
-  for (const cpu::SimdKernels* kernels : cpu::supported_kernels()) {
-    const auto device = cpu::make_device(*kernels, 3);
-    const std::string numerics = device->numerics_id();
-    CAPTURE(numerics);
-    check(*device);
-  }
-}
-
-inline Device& reference_device() {
-  static const auto device = make_reference_device();
-  return *device;
+// The widest step between two neighbouring values, relative to them.
+inline double step_of(Dtype dtype) {
+  if (dtype == Dtype::fp8) return 0x1p-3;
+  if (dtype == Dtype::bf16) return 0x1p-7;
+  return dtype == Dtype::f16 ? 0x1p-10 : 0;
 }
 
 }  // namespace baton::kernels::testing

@@ -1,7 +1,7 @@
 #include <array>
 #include <limits>
 
-#include "tests/kernels/arrays.hpp"
+#include "tests/kernels/devices.hpp"
 
 namespace baton::kernels::testing {
 namespace {
@@ -10,17 +10,29 @@ constexpr float nan = std::numeric_limits<float>::quiet_NaN();
 constexpr float infinity = std::numeric_limits<float>::infinity();
 constexpr double almost_one = 1 - 0x1p-53;
 
-DrawResult draw(Device& device, std::vector<float> logits, const DrawRequest& request) {
+// A row for each request, all with the same logits.
+std::vector<DrawResult> draw_each(Device& device, const std::vector<float>& logits,
+                                  const std::vector<DrawRequest>& requests) {
   const auto vocab_size = static_cast<int>(logits.size());
-  logits.resize(padded(vocab_size), infinity);  // Padding must never win.
-  DrawResult result;
-  device.draw({{logits.data(), 1, padded(vocab_size)}, vocab_size, &request, &result});
-  return result;
+  std::vector<float> rows;
+  for (std::size_t row = 0; row < requests.size(); ++row) {
+    rows.insert(rows.end(), logits.begin(), logits.end());
+    rows.resize((row + 1) * padded(vocab_size), infinity);  // Padding must never win.
+  }
+  DeviceArrays arrays(device);
+  DrawResult* results = arrays.copy_of(std::vector<DrawResult>(requests.size()));
+  const Activations table{arrays.copy_of(rows), static_cast<int>(requests.size()), padded(vocab_size)};
+  device.draw({table, vocab_size, arrays.copy_of(requests), results});
+  return arrays.read(results, requests.size());
 }
 
-void for_each_device(const std::function<void(Device&)>& check) {
+DrawResult draw(Device& device, const std::vector<float>& logits, const DrawRequest& request) {
+  return draw_each(device, logits, {request}).front();
+}
+
+void with_the_reference_too(const std::function<void(Device&)>& check) {
   check(reference_device());
-  for_each_cpu_device(check);
+  for_each_device(check);
 }
 
 TEST_CASE("tokens are drawn in the proportions that temperature, top_k and top_p leave") {
@@ -33,14 +45,14 @@ TEST_CASE("tokens are drawn in the proportions that temperature, top_k and top_p
       {{.top_k = 1000}, {0.1F, 0.4F, 0.2F, 0.3F}},
       {{.top_p = 0.75F}, {0, 4 / 9.0F, 2 / 9.0F, 3 / 9.0F}},
       {{.top_p = 0.75F, .top_k = 3}, {0, 4 / 7.0F, 0, 3 / 7.0F}}};
-  for_each_device([&](Device& device) {
+  with_the_reference_too([&](Device& device) {
     constexpr int draws = 1024;
     for (auto [request, expected] : cases) {
+      std::vector requests(draws, request);
+      for (int index = 0; index < draws; ++index) requests[index].uniform = (index + 0.5) / draws;
       std::vector<float> shares(logits.size());
-      for (int index = 0; index < draws; ++index) {
-        request.uniform = (index + 0.5) / draws;
-        shares.at(draw(device, logits, request).chosen.token) += 1.0F / draws;
-      }
+      for (const DrawResult& result : draw_each(device, logits, requests))
+        shares.at(result.chosen.token) += 1.0F / draws;
       check_close(shares, expected, 1.0 / draws);
     }
   });
@@ -55,28 +67,42 @@ void check_same_result(const DrawResult& actual, const DrawResult& expected) {
   }
 }
 
+void check_draws(const std::vector<float>& logits, const std::vector<DrawRequest>& requests) {
+  const std::vector<DrawResult> expected = draw_each(reference_device(), logits, requests);
+  for_each_device([&](Device& device) {
+    const std::vector<DrawResult> actual = draw_each(device, logits, requests);
+    for (std::size_t index = 0; index < requests.size(); ++index) {
+      INFO(logits.size(), " tokens, request ", index);
+      check_same_result(actual[index], expected[index]);
+    }
+  });
+}
+
 TEST_CASE("selection draws what sorting draws, among many ties") {
   for (const int vocab_size : {21, 513, 3001}) {
     std::vector<float> logits(vocab_size);
     for (int token = 0; token < vocab_size; ++token)
       logits[token] = static_cast<float>(token * token % 199) / 16;
+    std::vector<DrawRequest> requests;
     for (const int top_k : {0, 1, 7, 400}) {
       for (const float top_p : {1.0F, 0.9871F, 0.4137F}) {
         for (const double uniform : {0.0, 0.3173, 0.9431}) {
-          INFO(vocab_size, " tokens, top_k ", top_k, ", top_p ", top_p, ", at ", uniform);
-          const DrawRequest request{1.3F, top_p, top_k, uniform, true, max_top_tokens};
-          const DrawResult expected = draw(reference_device(), logits, request);
-          for_each_cpu_device(
-              [&](Device& device) { check_same_result(draw(device, logits, request), expected); });
+          requests.push_back({1.3F, top_p, top_k, uniform, true, max_top_tokens});
         }
       }
     }
+    check_draws(logits, requests);
   }
+}
+
+TEST_CASE("a vocabulary of several tokens for each of a block's threads") {
+  check_draws(random_floats(17001, 12),
+              {{.temperature = 0, .logprobs = true, .top_tokens = 3}, {0.6F, 0.9F, 50, 0.41, true}});
 }
 
 TEST_CASE("extreme settings draw the likeliest token, and never a NaN") {
   const std::vector<float> logits{nan, 1, 3, 2.999F, -infinity, nan};
-  for_each_device([&](Device& device) {
+  with_the_reference_too([&](Device& device) {
     for (DrawRequest request :
          {DrawRequest{.temperature = 1e-45F}, DrawRequest{.temperature = 1e-9F},
           DrawRequest{.temperature = nan}, DrawRequest{.top_p = 0}, DrawRequest{.top_p = 1e-30F},
@@ -92,7 +118,7 @@ TEST_CASE("extreme settings draw the likeliest token, and never a NaN") {
 }
 
 TEST_CASE("logits that are not numbers still give a token in the vocabulary and finite logprobs") {
-  for_each_device([&](Device& device) {
+  with_the_reference_too([&](Device& device) {
     for (const float logit : {nan, infinity, -infinity}) {
       for (const float temperature : {0.0F, 1e-40F, 1.0F, infinity}) {
         for (const float top_p : {0.0F, 0.5F, 1.0F}) {

@@ -1,11 +1,27 @@
+# These run on any device: see devices.hpp.
+device_tests = declare_dependency(
+  link_whole: static_library(
+    'device_tests',
+    'attention_test.cpp',
+    'devices.cpp',
+    'draw_test.cpp',
+    'ops_test.cpp',
+    'queue_test.cpp',
+    'steps_test.cpp',
+    dependencies: [doctest, checkpoints],
+    override_options: test_options,
+  ),
+  dependencies: [doctest, checkpoints],
+)
+
 test(
   'kernels',
   executable(
     'kernels_test',
-    'draw_test.cpp',
-    'ops_test.cpp',
+    'dtype_test.cpp',
     'thread_pool_test.cpp',
-    dependencies: [doctest, kernels],
+    dependencies: device_tests,
+    build_rpath: '$ORIGIN/../../kernels/cuda',
     override_options: test_options,
   ),
   timeout: 300,

@@ -1,14 +1,12 @@
-// Each CPU kernel against its plain twin, at sizes that leave tiles, strips, pages and spans partly filled.
+// Lookups, products and norms against their plain twins, at sizes that leave tiles, strips and warps partly
+// filled.
 #include <algorithm>
 #include <array>
 
-#include "tests/kernels/arrays.hpp"
+#include "tests/kernels/devices.hpp"
 
 namespace baton::kernels::testing {
 namespace {
-
-// A sum of a few hundred terms of size 1 in f32 errs by about sqrt(n) steps of 2^-24 of its partial sums.
-constexpr double sum_tolerance = 2e-5;
 
 struct PackedMatrix {
   PackedMatrix(Dtype dtype, int rows, int columns)
@@ -24,43 +22,29 @@ struct PackedMatrix {
   Matrix matrix;
 };
 
-void check_matmul(Matmul op, int tokens) {
+// `op` has its weights in host memory.
+void check_matmul(const Matmul& op, int tokens, const std::vector<float>& bias = {},
+                  double tolerance = sum_tolerance) {
   Table input(tokens, op.weights.columns);
+  if (op.weights.dtype != Dtype::f32) input.coarsen();
   const Table before(tokens, op.weights.rows + panel_rows);  // Wider than the product: the rest must stay.
   const auto run_on = [&](Device& device) {
-    Table output = before;
-    op.input = input.view();
-    op.output = output.view();
-    device.matmul({&op, 1});
-    return output.values;
+    DeviceArrays arrays(device);
+    const Dtype operand = device.operand_dtype(op.weights.dtype);
+    Matmul placed = op;
+    placed.weights = device.place(op.weights);
+    placed.bias = bias.empty() ? nullptr : device.place(bias);
+    placed.input = arrays.copy_of(input, operand);
+    placed.output = arrays.copy_of(before, op.gated ? operand : Dtype::f32);
+    device.matmul({&placed, 1});
+    return arrays.read(placed.output);
   };
   const std::vector<float> expected = run_on(reference_device());
-  for_each_cpu_device([&](Device& device) { check_close(run_on(device), expected, sum_tolerance); });
-}
-
-TEST_CASE("16-bit types round to the nearest value, and back exactly") {
-  const auto rounded = [](Dtype dtype, float value) {
-    std::array<std::byte, 2> element{};
-    store_element(dtype, value, element.data());
-    return load_element(dtype, element.data());
-  };
-  CHECK(rounded(Dtype::bf16, 1 + 0x1p-8F) == 1);
-  CHECK(rounded(Dtype::bf16, 1 + 0x3p-8F) == 1 + 0x1p-6F);
-  CHECK(rounded(Dtype::f16, 1 + 0x1p-11F) == 1);
-  CHECK(rounded(Dtype::f16, -0x3p-25F) == -0x1p-23F);
-  CHECK(rounded(Dtype::f16, 65519) == 65504);
-  CHECK(std::isinf(rounded(Dtype::f16, 65520)));
-  const std::uint16_t one_and_a_half = 0x3e00;
-  CHECK(load_element(Dtype::f16, reinterpret_cast<const std::byte*>(&one_and_a_half)) == 1.5F);
-  for (const Dtype dtype : {Dtype::bf16, Dtype::f16}) {
-    int changed = 0;
-    for (std::uint32_t bits = 0; bits <= 0xffff; ++bits) {
-      const float value = load_element(dtype, reinterpret_cast<const std::byte*>(&bits));
-      const float back = rounded(dtype, value);
-      changed += std::isnan(value) ? !std::isnan(back) : back != value;
-    }
-    CHECK(changed == 0);
-  }
+  for_each_device([&](Device& device) {
+    // A gate, its up and their product may each be rounded, and a gate's error grows by its up.
+    const double rounding = op.gated ? 4 * step_of(device.operand_dtype(op.weights.dtype)) : 0;
+    check_close(run_on(device), expected, tolerance + rounding);
+  });
 }
 
 TEST_CASE("a packed row is looked up as it was written") {
@@ -74,9 +58,15 @@ TEST_CASE("a packed row is looked up as it was written") {
     }
     const std::int32_t token = 21;
     pack_row(table.matrix, table.storage.data(), token, elements);
-    Table output(1, 32);
-    reference_device().embed({table.matrix, &token, output.view()});
-    CHECK(output.values == row);
+    for_each_device([&](Device& device) {
+      DeviceArrays arrays(device);
+      const Activations output = arrays.copy_of(Table(2, 32));
+      const std::vector<DrawResult> drawn{{.chosen = {3}}, {.chosen = {token}}};
+      device.embed({device.place(table.matrix), arrays.copy_of(std::vector{token, ~1}), output,
+                    arrays.copy_of(drawn)});
+      CHECK(arrays.read(output.row(0), 32) == row);
+      CHECK(arrays.read(output.row(1), 32) == row);
+    });
     CHECK(table.matrix.row_range(16, 16).column_range(16, 16).at(5, 3) == 19);
   }
 }
@@ -89,7 +79,7 @@ TEST_CASE("matmul") {
       for (const int tokens : {1, 2, 3, 4, 5, 6, 7, 139}) {
         INFO("type ", static_cast<int>(dtype), ", ", rows, " rows, ", tokens, " tokens");
         check_matmul({.weights = weights.matrix}, tokens);
-        check_matmul({.weights = weights.matrix, .bias = bias.data(), .gated = rows % 32 == 0}, tokens);
+        check_matmul({.weights = weights.matrix, .gated = rows % 32 == 0}, tokens, bias);
         check_matmul({.weights = weights.matrix, .slice_ends = std::array{0, 16, 16, 48, 48, 48, 64, 80}},
                      tokens);
         check_matmul({.weights = weights.matrix.column_range(16, 48), .slice_ends = std::array{32, 48}},
@@ -99,16 +89,63 @@ TEST_CASE("matmul") {
   }
 }
 
+TEST_CASE("matmul with long rows, many tokens, or nothing to do") {
+  const PackedMatrix weights(Dtype::bf16, 96, 2320);
+  for (const int tokens : {1, 3, 5}) {
+    check_matmul({.weights = weights.matrix}, tokens, {}, 10 * sum_tolerance);
+    check_matmul({.weights = weights.matrix.column_range(32, 0)}, tokens);
+    check_matmul({.weights = weights.matrix.row_range(32, 0)}, tokens);
+  }
+  check_matmul({.weights = PackedMatrix(Dtype::bf16, 1056, 16).matrix, .gated = true}, 131);
+}
+
+TEST_CASE("products of different sizes in one call") {
+  const PackedMatrix weights(Dtype::bf16, 112, 48);
+  for (const int tokens : {2, 7}) {
+    Table input(tokens, 48);
+    input.coarsen();
+    const auto run_on = [&](Device& device) {
+      DeviceArrays arrays(device);
+      std::vector<Matmul> ops;
+      for (const int rows : {16, 112, 48}) {
+        ops.push_back({.input = arrays.copy_of(input, device.operand_dtype(Dtype::bf16)),
+                       .weights = device.place(weights.matrix.row_range(112 - rows, rows)),
+                       .output = arrays.copy_of(Table(tokens, rows))});
+      }
+      device.matmul(ops);
+      return joined(joined(arrays.read(ops[0].output), arrays.read(ops[1].output)),
+                    arrays.read(ops[2].output));
+    };
+    for_each_device(
+        [&](Device& device) { check_close(run_on(device), run_on(reference_device()), sum_tolerance); });
+  }
+}
+
+TEST_CASE("rows are picked, and put at a column") {
+  const Table input(5, 4112);
+  const Table before(2, 4144);
+  for_each_device([&](Device& device) {
+    DeviceArrays arrays(device);
+    const Activations output = arrays.copy_of(before);
+    device.copy_rows({arrays.copy_of(input), arrays.copy_of(std::vector{4, 1}), output, 16});
+    std::vector<float> expected = before.values;
+    std::copy_n(&input.values[4 * input.width], input.width, &expected[16]);
+    std::copy_n(&input.values[input.width], input.width, &expected[before.width + 16]);
+    CHECK(arrays.read(output) == expected);
+  });
+}
+
 TEST_CASE("the gate saturates without overflow") {
   PackedMatrix weights(Dtype::f32, 32, 16);
   std::vector<float> bias = random_floats(32);
   std::copy_n(std::array{-1e6F, -1000.0F, -88.0F, -64.0F, 64.0F, 89.0F, 1000.0F, 1e30F}.begin(), 8,
               bias.begin());
-  check_matmul({.weights = weights.matrix, .bias = bias.data(), .gated = true}, 2);
+  check_matmul({.weights = weights.matrix, .gated = true}, 2, bias);
+  check_matmul({.weights = weights.matrix, .gated = true}, 9, bias);
 }
 
 TEST_CASE("add and norm") {
-  for (const int size : {6, 16, 54, 577}) {
+  for (const int size : {6, 16, 54, 577, 4111}) {
     const int tokens = 35;
     Table start(tokens, padded(size));
     Table update(tokens, padded(size));
@@ -119,108 +156,21 @@ TEST_CASE("add and norm") {
     }
     const std::vector<float> weight = random_floats(padded(size));
     for (const int added : {0, 1, 2}) {
-      const auto run_on = [&](Device& device) {
-        Table residual = start;
-        Table output(tokens, padded(size));
-        device.add_norm({residual.view(),
-                         added > 0 ? update.values.data() : nullptr,
-                         added > 1 ? bias.values.data() : nullptr,
-                         {weight.data(), size, 1e-3F},
-                         output.view()});
-        output.values.insert(output.values.end(), residual.values.begin(), residual.values.end());
-        return output.values;
+      const auto run_on = [&](Device& device, Dtype weights) {
+        DeviceArrays arrays(device);
+        const AddNorm op{.residual = arrays.copy_of(start),
+                         .update = added > 0 ? arrays.copy_of(update.values) : nullptr,
+                         .bias = added > 1 ? device.place(bias.values) : nullptr,
+                         .norm = {device.place(weight), size, 1e-3F},
+                         .output = arrays.copy_of(start, device.operand_dtype(weights))};
+        device.add_norm(op);
+        return joined(arrays.read(op.output), arrays.read(op.residual));
       };
-      for_each_cpu_device(
-          [&](Device& device) { check_close(run_on(device), run_on(reference_device()), 1e-6); });
-    }
-  }
-}
-
-struct AttentionCase {
-  int head_dim;
-  int query_heads;
-  int group_size;
-  int group_offset;
-  bool norm;
-};
-
-// Stores a sequence's KV in pages that start out as NaN, and attends from some of its positions.
-class AttentionRun {
- public:
-  static constexpr int tokens = 270;
-
-  AttentionRun(const AttentionCase& shape, Dtype dtype)
-      : shape_(shape),
-        cache_{.dtype = dtype,
-               .heads = divide_up(shape.query_heads + shape.group_offset, shape.group_size),
-               .head_width = padded(shape.head_dim)},
-        queries_(heads_table(shape.query_heads)),
-        keys_(heads_table(cache_.heads)),
-        values_(heads_table(cache_.heads)) {
-    cache_.page_stride = cache_.matrix_bytes() * 2 * cache_.heads + 64;
-    pool_.assign(cache_.page_stride * pages_.size(), std::byte{0xff});
-  }
-
-  // The queries, then everything in the pool that was written.
-  std::vector<float> store(Device& device) {
-    cache_.data = pool_.data();
-    std::vector<KvSlot> slots;
-    for (int token = 0; token < tokens; ++token)
-      slots.push_back({pages_[token / page_tokens], token % page_tokens});
-    const Norm norm{shape_.norm ? norm_weight_.data() : nullptr, shape_.head_dim, 1e-6F};
-    device.rotate_and_store({queries_.view(), keys_.view(), values_.view(), norm, norm, shape_.head_dim,
-                             rotations_.data(), slots.data(), cache_});
-    std::vector<float> results = queries_.values;
-    for (std::size_t offset = 0; offset < pool_.size(); offset += element_bytes(cache_.dtype)) {
-      const float value = load_element(cache_.dtype, &pool_[offset]);
-      results.push_back(std::isnan(value) ? 12345 : value);
-    }
-    return results;
-  }
-
-  std::vector<float> attend(Device& device) {
-    const std::array blocks{QueryBlock{0, 16, 0},   QueryBlock{16, 1, 31},  QueryBlock{17, 2, 63},
-                            QueryBlock{19, 9, 123}, QueryBlock{28, 1, 256}, QueryBlock{29, 5, tokens - 5}};
-    Table output(34, queries_.width);
-    device.attention({queries_.view(), cache_, shape_.group_size, shape_.group_offset, 0.7F, blocks.data(),
-                      blocks.size(), pages_.data(), output.view()});
-    return output.values;
-  }
-
- private:
-  Table heads_table(int heads) const {
-    Table table(tokens, heads * cache_.head_width, 2);
-    for (std::size_t index = 0; index < table.values.size(); ++index) {
-      if (static_cast<int>(index % cache_.head_width) >= shape_.head_dim) table.values[index] = 0;
-    }
-    return table;
-  }
-
-  AttentionCase shape_;
-  PagedKv cache_;
-  Table queries_;
-  Table keys_;
-  Table values_;
-  std::vector<std::int32_t> pages_{4, 8, 0, 2, 7, 1, 6, 3, 5};
-  std::vector<std::byte> pool_;
-  std::vector<float> norm_weight_ = random_floats(cache_.head_width);
-  std::vector<float> rotations_ = random_floats(std::size_t{tokens} * shape_.head_dim);
-};
-
-TEST_CASE("rotation, the store into pages, and attention") {
-  for (const AttentionCase& shape : {AttentionCase{6, 1, 1, 0, true}, AttentionCase{64, 5, 3, 1, false},
-                                     AttentionCase{80, 8, 7, 0, true}, AttentionCase{128, 2, 4, 3, false}}) {
-    for (const Dtype dtype : {Dtype::f32, Dtype::bf16}) {
-      INFO("head size ", shape.head_dim, ", type ", static_cast<int>(dtype));
-      const AttentionRun fresh(shape, dtype);
-      AttentionRun stored = fresh;
-      const std::vector<float> expected_store = stored.store(reference_device());
-      const std::vector<float> expected = stored.attend(reference_device());
-      for_each_cpu_device([&](Device& device) {
-        // After a norm, a key may round to the neighbouring bf16.
-        const double tolerance = !shape.norm ? 0 : dtype == Dtype::bf16 ? 0x1p-7 : 2e-6;
-        check_close(AttentionRun(fresh).store(device), expected_store, tolerance);
-        check_close(stored.attend(device), expected, sum_tolerance);
+      const std::vector<float> expected = run_on(reference_device(), Dtype::f32);
+      for_each_device([&](Device& device) {
+        for (const Dtype weights : {Dtype::f32, Dtype::bf16, Dtype::f16}) {
+          check_close(run_on(device, weights), expected, 1e-6 + step_of(device.operand_dtype(weights)));
+        }
       });
     }
   }

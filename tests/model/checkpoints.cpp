@@ -16,7 +16,8 @@ using kernels::Dtype;
 using nlohmann::json;
 
 fs::path fixture(const std::string& name) {
-  return fs::path(BATON_FIXTURES) / name;
+  const char* elsewhere = std::getenv("BATON_FIXTURES");  // In a bundle.
+  return fs::path(elsewhere != nullptr ? elsewhere : BATON_FIXTURES) / name;
 }
 
 std::string read_file(const fs::path& file) {

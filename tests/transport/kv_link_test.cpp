@@ -39,6 +39,17 @@ using kernels::Sent;
 constexpr std::size_t buffer_bytes = 4 << 20;
 constexpr int buffers = 2;
 
+// Runs the rest of the test case for both protocols. UCX fetches from host memory as it does from a GPU's.
+bool as_on_gpu = false;
+void for_both_protocols() {
+  SUBCASE("sent eagerly") {
+    as_on_gpu = false;
+  }
+  SUBCASE("fetched") {
+    as_on_gpu = true;
+  }
+}
+
 // A link that sends and checks messages. Each is a run of one pattern, from the offset in its first byte.
 class Rank {
  public:
@@ -83,7 +94,7 @@ class Rank {
     return buffer.bytes().empty() ? 0 : static_cast<int>(buffer.bytes()[0]);
   }
 
-  KvLink link{buffer_bytes, buffers};
+  KvLink link{buffer_bytes, buffers, {.on_gpu = as_on_gpu}};
   int in_flight = 0;
   std::vector<Sent> outcomes;
   std::vector<KvLink::ReceivedBuffer> held;
@@ -159,6 +170,7 @@ std::ptrdiff_t open_files(const Child& child) {
 }
 
 TEST_CASE("messages of any length arrive intact, and idle links sleep") {
+  for_both_protocols();
   const Child receiver(receive_forever);
   const std::string address = receiver.hear();
   Rank rank;
@@ -171,6 +183,7 @@ TEST_CASE("messages of any length arrive intact, and idle links sleep") {
 }
 
 TEST_CASE("a receiver that keeps its buffers holds the sender back") {
+  for_both_protocols();
   Rank rank;
   const std::string self = rank.link.address();
   for (int mark = 0; mark < buffers; ++mark) CHECK(rank.send_and_wait(self, mark, 100).ok);
@@ -207,6 +220,7 @@ TEST_CASE("no wake is lost") {
 }
 
 TEST_CASE("a send that cannot land fails with its cause") {
+  for_both_protocols();
   Child receiver([](const Channel& test) {
     KvLink small(64, 1);
     test.say(small.address());
@@ -225,6 +239,7 @@ TEST_CASE("a send that cannot land fails with its cause") {
 }
 
 TEST_CASE("senders that die or freeze in mid-message cost the receiver nothing") {
+  as_on_gpu = false;
   const Child receiver(receive_forever);
   const std::string address = receiver.hear();
   const Child healthy(send_as_told);
@@ -250,7 +265,25 @@ TEST_CASE("senders that die or freeze in mid-message cost the receiver nothing")
   CHECK(open_files(receiver) == files);
 }
 
+TEST_CASE("senders that die in the middle of a fetch cost the receiver nothing") {
+  as_on_gpu = true;
+  const Child receiver(receive_forever);
+  const std::string address = receiver.hear();
+  const Child healthy(send_as_told);
+  for (int round = 0; round < fault_rounds(); ++round) {
+    Child sender(flood);
+    sender.say(address);
+    sender.hear();
+    pause_for_round(round);
+    if (round % 2 == 1) sender.freeze();
+    sender.kill();
+    REQUIRE(send_one(healthy, address) == "ok");
+  }
+  CHECK(receiver.falls_asleep());
+}
+
 TEST_CASE("a receiver that dies in mid-message costs the sender nothing, and its successor works") {
+  for_both_protocols();
   const Child sender(send_as_told);
   for (int round = 0; round < fault_rounds(); ++round) {
     Child receiver(receive_forever);
@@ -269,6 +302,7 @@ TEST_CASE("a receiver that dies in mid-message costs the sender nothing, and its
 
 // A link takes two connections. Which side opens the second depends on their ports, hence the attempts.
 TEST_CASE("a receiver that dies just after accepting does not crash the sender") {
+  for_both_protocols();
   int connections = 0;
   for (int attempt = 0; attempt < 50 && connections < 2; ++attempt) {
     Child receiver(receive_forever);
@@ -285,6 +319,7 @@ TEST_CASE("a receiver that dies just after accepting does not crash the sender")
 }
 
 TEST_CASE("forgetting a frozen receiver frees the sender, and it is reached again once it thaws") {
+  for_both_protocols();
   const Child sender(send_as_told);
   const Child receiver(receive_forever);
   const Child healthy(receive_forever);
@@ -306,6 +341,7 @@ TEST_CASE("forgetting a frozen receiver frees the sender, and it is reached agai
 }
 
 TEST_CASE("a link can end while its sends are stuck") {
+  for_both_protocols();
   const Child receiver(receive_forever);
   const std::string address = receiver.hear();
   Child sender([&](const Channel& test) {

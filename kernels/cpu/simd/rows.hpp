@@ -57,6 +57,8 @@ HWY_INLINE void store_as(float value, std::byte* element) {
   if constexpr (Type == Dtype::bf16) {
     const std::uint16_t bits = narrow_to_bf16(value);
     std::memcpy(element, &bits, sizeof bits);
+  } else if constexpr (Type == Dtype::fp8) {
+    *element = std::byte{narrow_to_fp8(value)};
   } else {
     std::memcpy(element, &value, sizeof value);
   }
@@ -85,6 +87,8 @@ inline void rotate_and_store(const RotateAndStore& op, int token) {
   rotate_heads(op, token, op.keys, op.key_norm);
   if (op.cache.dtype == Dtype::bf16) {
     store_heads<Dtype::bf16>(op, token);
+  } else if (op.cache.dtype == Dtype::fp8) {
+    store_heads<Dtype::fp8>(op, token);
   } else {
     store_heads<Dtype::f32>(op, token);
   }

@@ -36,6 +36,12 @@ HWY_INLINE Vector load_column(const std::byte* pair, int vector) {
     const auto words = hn::LoadU(Words(), reinterpret_cast<const std::uint32_t*>(pair) + lane);
     if constexpr (Column == 0) return hn::BitCast(Floats(), hn::ShiftLeft<16>(words));
     return hn::BitCast(Floats(), words & hn::Set(Words(), 0xffff0000));
+  } else if constexpr (Type == Dtype::fp8) {
+    const auto* pairs = reinterpret_cast<const std::uint16_t*>(pair) + lane;
+    const auto words = hn::PromoteTo(Words(), hn::LoadU(hn::Rebind<std::uint16_t, Floats>(), pairs));
+    const auto sign = hn::ShiftLeft<24 - 8 * Column>(words) & hn::Set(Words(), 0x80U << 24);
+    const auto rest = hn::ShiftLeft<20 - 8 * Column>(words) & hn::Set(Words(), 0x7fU << 20);
+    return hn::BitCast(Floats(), sign | rest) * splat(fp8_to_f32);
   } else if constexpr (Type == Dtype::f16) {
     const auto* halves = reinterpret_cast<const hwy::float16_t*>(pair) + Column * panel_rows + lane;
     return hn::PromoteTo(Floats(), hn::LoadU(hn::Rebind<hwy::float16_t, Floats>(), halves));
@@ -93,7 +99,7 @@ class Tile {
   static constexpr int pair_bytes = 2 * panel_rows * element_bytes(Type);
 
   HWY_INLINE void prefetch(const Segment& segment, std::ptrdiff_t offset) const {
-    constexpr int lines = pair_bytes / cache_line_bytes;
+    constexpr int lines = divide_up(pair_bytes, cache_line_bytes);
     HWY_UNROLL(8)
     for (int index = 0; index < panels * lines; ++index) {
       const std::byte* line =
@@ -140,6 +146,7 @@ inline constexpr std::array multiply_by_tokens{multiply_as<Type, 1>, multiply_as
 HWY_INLINE void multiply(const Product& product, TileSums& sums) {
   const auto& by_tokens = product.dtype == Dtype::bf16  ? multiply_by_tokens<Dtype::bf16>
                           : product.dtype == Dtype::f16 ? multiply_by_tokens<Dtype::f16>
+                          : product.dtype == Dtype::fp8 ? multiply_by_tokens<Dtype::fp8>
                                                         : multiply_by_tokens<Dtype::f32>;
   by_tokens[product.tokens - 1](product, sums);
 }

@@ -1,0 +1,109 @@
+#include "actors/cli/gpu_plan.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "actors/cli/plan_text.hpp"
+#include "actors/executor/rank_hardware.hpp"
+
+namespace baton::cli {
+namespace {
+
+// Of a GPU's memory, for all its ranks together, unless the config sizes their pools.
+constexpr double default_gpu_share = 0.9;
+
+double memory_of(const Host& host, int gpu) {
+  return static_cast<double>(host.gpus[gpu].memory_bytes);
+}
+
+double ranks_on(const Plan& plan, int gpu) {
+  double ranks = 0;
+  for (const GroupPlan& group : plan.groups)
+    ranks += static_cast<double>(std::ranges::count(group.gpus, gpu));
+  return ranks;
+}
+
+void check_nccl(const config::Config& config, const config::Group& group) {
+  try {
+    kernels::require_nccl();
+  } catch (const std::runtime_error& error) {
+    refuse(config, key_of(group, "tp"),
+           fmt::format("{} spans GPUs and so needs NCCL, but {}", group.name, error.what()));
+  }
+}
+
+}  // namespace
+
+GpuDealer::GpuDealer(const config::Config& config, const Host& host)
+    : config_(config), host_(host), ranks_on_(host.gpus.size()) {
+  for (const config::Group& group : config.groups) count_named(group);
+}
+
+void GpuDealer::count_named(const config::Group& group) {
+  if (host_.gpus.empty() && group.device == "cuda") {
+    refuse(config_, key_of(group, "device"),
+           "device is \"cuda\", but there is no GPU to use: " + host_.why_no_gpu);
+  }
+  for (const int gpu : group.gpus) {
+    if (gpu >= std::ssize(host_.gpus)) {
+      const std::string why = host_.gpus.empty()
+                                  ? "there is no GPU to use: " + host_.why_no_gpu
+                                  : fmt::format("this host's last is GPU {}", host_.gpus.size() - 1);
+      refuse(config_, key_of(group, "gpus"), fmt::format("gpus names GPU {}, but {}", gpu, why));
+    }
+    ranks_on_[gpu] += 1;
+  }
+}
+
+std::vector<int> GpuDealer::deal(const config::Group& group) {
+  if (group.device == "cpu" || host_.gpus.empty()) return {};
+  std::vector<int> gpus = group.gpus;
+  while (std::ssize(gpus) < group.tp) {
+    const auto emptiest = std::ranges::min_element(ranks_on_);
+    *emptiest += 1;
+    gpus.push_back(static_cast<int>(emptiest - ranks_on_.begin()));
+  }
+  if (actors::needs_nccl(gpus)) check_nccl(config_, group);
+  return gpus;
+}
+
+// As in SGLang, `mem_fraction` covers the weights and the pool, and working memory comes on top.
+double pages_in_gpu_share(const config::Config& config, const config::Group& group, const GroupPlan& plan,
+                          const Plan& whole, const Host& host) {
+  double pages = INFINITY;
+  for (std::size_t index = 0; index < plan.ranks.size(); ++index) {
+    const RankMemory& rank = plan.ranks[index];
+    const int gpu = plan.gpus[index];
+    const double share =
+        group.mem_fraction.value_or(default_gpu_share / ranks_on(whole, gpu)) * memory_of(host, gpu);
+    const double taken = rank.weight_bytes + (group.mem_fraction ? 0 : rank.working_bytes);
+    if (share < taken + rank.page_bytes) {
+      refuse(
+          config, key_of(group, group.mem_fraction ? "mem_fraction" : "role"),
+          fmt::format(
+              "{}/rank-{} gets {} of GPU {}, and needs {} before any KV; give it a larger share, or raise tp",
+              group.name, index, format_bytes(share), gpu, format_bytes(taken)));
+    }
+    if (rank.page_bytes > 0) pages = std::min(pages, std::floor((share - taken) / rank.page_bytes));
+  }
+  return pages;
+}
+
+void check_gpu_memory(const config::Config& config, const Plan& plan, const Host& host) {
+  for (std::size_t index = 0; index < plan.groups.size(); ++index) {
+    const config::Group& group = config.groups[index];
+    if (!group.mem_fraction && !group.kv_tokens) continue;  // It keeps to its equal share.
+    for (const int gpu : plan.groups[index].gpus) {
+      if (plan.gpu_bytes(gpu) <= memory_of(host, gpu)) continue;
+      const char* key = group.mem_fraction ? "mem_fraction" : "kv_tokens";
+      refuse(config, key_of(group, key),
+             fmt::format("the plan needs {} of GPU {}, which has {}; lower the {} of {}",
+                         format_bytes(plan.gpu_bytes(gpu)), gpu, format_bytes(memory_of(host, gpu)), key,
+                         group.name));
+    }
+  }
+}
+
+}  // namespace baton::cli

@@ -1,0 +1,16 @@
+// The log: standard error, each line under the name of its process.
+//
+// A thread of its own writes it, so a reader that stalls costs the oldest lines and holds up no request.
+#pragma once
+
+#include <string>
+
+namespace baton::cli {
+
+// The writer's thread inherits the caller's signal mask.
+void start_logging(const std::string& process);
+
+// Waits for what was logged so far to be written, for a second at most.
+void flush_log();
+
+}  // namespace baton::cli

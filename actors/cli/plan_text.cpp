@@ -1,0 +1,56 @@
+#include "actors/cli/plan_text.hpp"
+
+#include <fmt/format.h>
+
+namespace baton::cli {
+namespace {
+
+std::string device_of(const GroupPlan& group) {
+  if (!group.gpus.empty()) return fmt::format("GPU {}", fmt::join(group.gpus, ", "));
+  return fmt::format("CPU, {} thread{} a rank", group.threads, group.threads == 1 ? "" : "s");
+}
+
+std::string describe_gpus(const Plan& plan, const Host& host) {
+  std::string lines = host.why_no_gpu.empty() ? "" : fmt::format("GPUs     none: {}\n", host.why_no_gpu);
+  for (int index = 0; index < std::ssize(host.gpus); ++index) {
+    const kernels::Gpu& gpu = host.gpus[index];
+    lines += fmt::format("GPU {:<4} {} of {}, {}\n", index, format_bytes(plan.gpu_bytes(index)),
+                         format_bytes(static_cast<double>(gpu.memory_bytes)), gpu.name);
+  }
+  return lines;
+}
+
+}  // namespace
+
+std::string describe(const Plan& plan, const Host& host) {
+  const auto row = [](const auto&... cells) {
+    return fmt::format("{:<12} {:>3} {:>11} {:>11} {:>11}  {}\n", cells...);
+  };
+  std::string text = row("group", "tp", "KV tokens", "KV pool", "working", "device");
+  for (const GroupPlan& group : plan.groups) {
+    text += row(group.shape.name(), group.shape.tp(), group.shape.pages() * group.shape.page_tokens(),
+                format_bytes(group.pool_bytes()), format_bytes(group.working_bytes()), device_of(group));
+  }
+  text += fmt::format("\ncontext  {} tokens\n", plan.context_length);
+  text += fmt::format("weights  {}, shared by all ranks\n", format_bytes(plan.weight_bytes));
+  text += fmt::format("total    at most {} of this host's {}\n", format_bytes(plan.host_bytes()),
+                      format_bytes(static_cast<double>(host.memory_bytes)));
+  return text + describe_gpus(plan, host);
+}
+
+std::string format_bytes(double bytes) {
+  constexpr double mebibyte = 1 << 20;
+  constexpr double gibibyte = 1 << 30;
+  return bytes < gibibyte ? fmt::format("{:.1f} MiB", bytes / mebibyte)
+                          : fmt::format("{:.1f} GiB", bytes / gibibyte);
+}
+
+std::string key_of(const config::Group& group, std::string_view name) {
+  return fmt::format("group.{}.{}", group.name, name);
+}
+
+void refuse(const config::Config& config, const std::string& key, const std::string& problem) {
+  throw config::ConfigError(fmt::format("{}: {}", config.where(key), problem));
+}
+
+}  // namespace baton::cli

@@ -1,0 +1,238 @@
+// Sampling, with one block for each row of logits.
+//
+// Nothing is sorted: top_k, top_p and the draw itself are each one weighted quickselect. Weights are summed
+// as integers, so the order of a sum cannot matter, and every rank of a group draws the same token.
+#include <cassert>
+#include <cmath>
+
+#include "kernels/cuda/elements.cuh"
+#include "kernels/cuda/launches.hpp"
+#include "kernels/cuda/reduce.cuh"
+
+namespace baton::kernels::cuda {
+namespace {
+
+// A token and its logit in one number, which is greater for the likelier token and never 0.
+using Rank = unsigned long long;
+// A share of probability, in which the likeliest token has 2^40. That leaves room for 2^24 tokens.
+using Mass = unsigned long long;
+
+// More would leave a thread too few registers.
+constexpr int most_threads = 512;
+constexpr float unit_mass = 0x1p40F;
+constexpr std::uint32_t sign_bit = 0x80000000;
+
+__device__ Rank rank_of(float logit, int token) {
+  const float clamped = logit > -logit_limit ? fminf(logit, logit_limit) : -logit_limit;
+  const auto bits = std::bit_cast<std::uint32_t>(clamped == 0 ? 0.0F : clamped);  // -0 ties with 0.
+  const std::uint32_t ordered = (bits & sign_bit) != 0 ? ~bits : bits | sign_bit;
+  return Rank{ordered} << 32 | ~static_cast<std::uint32_t>(token);
+}
+
+__device__ float logit_of(Rank rank) {
+  const auto ordered = static_cast<std::uint32_t>(rank >> 32);
+  return std::bit_cast<float>((ordered & sign_bit) != 0 ? ordered & ~sign_bit : ~ordered);
+}
+
+__device__ int token_of(Rank rank) {
+  return static_cast<int>(~static_cast<std::uint32_t>(rank));
+}
+
+// Orders in which tokens are counted, greatest first.
+struct LikeliestFirst {
+  __device__ static Rank key(Rank rank) { return rank; }
+};
+
+struct LowestTokenFirst {
+  __device__ static Rank key(Rank rank) { return static_cast<std::uint32_t>(rank); }
+};
+
+// Ways in which they are counted.
+struct OneEach {
+  __device__ Mass operator()(Rank) const { return 1; }
+};
+
+struct Softmax {
+  float highest;
+  float temperature;
+
+  __device__ Mass operator()(Rank rank) const {
+    return static_cast<Mass>(expf((logit_of(rank) - highest) / temperature) * unit_mass);
+  }
+};
+
+// Visits this thread's share of the first `end` values, which lie a block's width apart. One block reads a
+// whole row, so it needs many loads on their way at once.
+template <class T, class Visit>
+__device__ void for_own(const T* values, int end, Visit visit) {
+  constexpr int at_once = 64 / sizeof(T);
+  for (int first = threadIdx.x; first < end; first += at_once * blockDim.x) {
+    T loaded[at_once];
+#pragma unroll
+    for (int load = 0; load < at_once; ++load) {
+      const int index = first + load * blockDim.x;
+      loaded[load] = index < end ? values[index] : T{};
+    }
+#pragma unroll
+    for (int load = 0; load < at_once; ++load) {
+      const int index = first + load * blockDim.x;
+      if (index < end) visit(loaded[load], index);
+    }
+  }
+}
+
+// The tokens that are still in question. Each thread has its own, a block's width apart.
+class Candidates {
+ public:
+  __device__ explicit Candidates(Rank* scratch) : ranks_(scratch) {}
+
+  __device__ void add(Rank rank) {
+    ranks_[end_] = rank;
+    end_ += blockDim.x;
+    // The candidate with the greatest hash is a random pivot, and the same on every rank.
+    const std::uint32_t hash = token_of(rank) * 0x9e3779b1U | 1;
+    pivot_ = Max()(pivot_, Rank{hash} << 32 | token_of(rank));
+  }
+
+  // -1 when there are none.
+  __device__ int pivot_token() const {
+    const Rank pivot = block_reduce<Max>(pivot_);
+    return pivot == 0 ? -1 : static_cast<int>(pivot & 0xffffffff);
+  }
+
+  template <class Measure>
+  __device__ Mass total(Measure measure) const {
+    Mass sum = 0;
+    for_own(ranks_, end_, [&](Rank rank, int) { sum += measure(rank); });
+    return block_reduce<Sum>(sum);
+  }
+
+  template <class Predicate>
+  __device__ void keep(Predicate stays) {
+    const int end = end_;
+    end_ = threadIdx.x;
+    pivot_ = 0;
+    for_own(ranks_, end, [&](Rank rank, int) {
+      if (stays(rank)) add(rank);
+    });
+  }
+
+ private:
+  Rank* ranks_;
+  int end_ = threadIdx.x;
+  Rank pivot_ = 0;
+};
+
+// Every thread of the block makes the same calls, and gets the same results.
+class Logits {
+ public:
+  __device__ Logits(const float* logits, int vocab_size, Rank* scratch)
+      : logits_(logits), vocab_size_(vocab_size), scratch_(scratch) {}
+
+  __device__ Rank likeliest_below(Rank limit) const {
+    Rank best = 0;
+    for_each([&](Rank rank) { best = rank < limit && rank > best ? rank : best; });
+    return block_reduce<Max>(best);
+  }
+
+  // Of the tokens from `least` up.
+  __device__ Mass total(Rank least, Softmax softmax) const {
+    Mass sum = 0;
+    for_each([&](Rank rank) { sum += rank >= least ? softmax(rank) : 0; });
+    return block_reduce<Sum>(sum);
+  }
+
+  // Counts the tokens from `least` up in the given order, and returns the one with which the count reaches
+  // `target`. That is at least 1, and at most their total.
+  template <class Order, class Measure>
+  __device__ Rank select(Rank least, Measure measure, Mass target) const {
+    Candidates candidates(scratch_);
+    for_each([&](Rank rank) {
+      if (rank >= least && measure(rank) > 0) candidates.add(rank);
+    });
+    Rank found = 0;
+    for (int token = candidates.pivot_token(); token >= 0; token = candidates.pivot_token()) {
+      const Rank pivot = rank_of(logits_[token], token);
+      const Rank key = Order::key(pivot);
+      const Mass reached =
+          candidates.total([&](Rank rank) { return Order::key(rank) >= key ? measure(rank) : 0; });
+      if (reached >= target) {
+        found = pivot;
+        candidates.keep([&](Rank rank) { return Order::key(rank) > key; });
+      } else {
+        target -= reached;
+        candidates.keep([&](Rank rank) { return Order::key(rank) < key; });
+      }
+    }
+    return found;
+  }
+
+  __device__ int size() const { return vocab_size_; }
+
+ private:
+  template <class Visit>
+  __device__ void for_each(Visit visit) const {
+    for_own(logits_, vocab_size_, [&](float logit, int token) { visit(rank_of(logit, token)); });
+  }
+
+  const float* logits_;
+  int vocab_size_;
+  Rank* scratch_;
+};
+
+// `count` held between 1 and `total`, since doubles round.
+__device__ Mass within(double count, Mass total) {
+  const Mass whole = count >= 1 ? static_cast<Mass>(count) : 1;
+  return whole < total ? whole : total;
+}
+
+__device__ Rank sample(const Logits& logits, const DrawRequest& request, float highest) {
+  const Softmax softmax{highest, request.temperature};
+  Rank least = 0;
+  if (request.top_k > 0 && request.top_k < logits.size()) {
+    least = logits.select<LikeliestFirst>(least, OneEach(), request.top_k);
+  }
+  if (request.top_p < 1) {
+    const Mass total = logits.total(least, softmax);
+    least = logits.select<LikeliestFirst>(least, softmax, within(ceil(double{request.top_p} * total), total));
+  }
+  const Mass total = logits.total(least, softmax);
+  return logits.select<LowestTokenFirst>(least, softmax, within(floor(request.uniform * total) + 1, total));
+}
+
+__global__ void __launch_bounds__(most_threads, 1) draw(Draw op, Rank* scratch) {
+  const DrawRequest request = op.requests[blockIdx.x];
+  const Logits logits(op.logits.row(blockIdx.x), op.vocab_size,
+                      scratch + static_cast<std::size_t>(blockIdx.x) * op.vocab_size);
+  const Rank best = logits.likeliest_below(~Rank{0});
+  const float highest = logit_of(best);
+  const Rank chosen = request.temperature > 0 ? sample(logits, request, highest) : best;
+
+  const float log_total = request.logprobs ? logf(logits.total(0, {highest, 1}) / unit_mass) : 0;
+  const auto report = [&](Rank rank, ScoredToken& entry) {
+    if (threadIdx.x == 0)
+      entry = {token_of(rank), request.logprobs ? logit_of(rank) - highest - log_total : 0};
+  };
+  DrawResult& result = op.results[blockIdx.x];
+  report(chosen, result.chosen);
+  Rank next = best;
+  for (int index = 0; request.logprobs && index < request.top_tokens; ++index) {
+    if (index > 0) next = logits.likeliest_below(next);
+    report(next, result.top[index]);
+  }
+}
+
+}  // namespace
+
+void launch_draw(cudaStream_t stream, const Draw& op, Scratch scratch) {
+  const auto rows_at_once = static_cast<int>(scratch.size() / (sizeof(Rank) * op.vocab_size));
+  assert(rows_at_once > 0);
+  for (int first = 0; first < op.logits.rows; first += rows_at_once) {
+    const int rows = std::min(rows_at_once, op.logits.rows - first);
+    const Draw part{op.logits.range(first, rows), op.vocab_size, op.requests + first, op.results + first};
+    launch(draw, {stream, dim3(rows), std::min(most_threads, threads_for(op.vocab_size / 16))}, part,
+           reinterpret_cast<Rank*>(scratch.data()));
+  }
+}
+
+}  // namespace baton::kernels::cuda

@@ -1,0 +1,57 @@
+# The CUDA and NCCL modules, which kernels/gpu.cpp loads.
+cuda_kernels = files('attention.cu', 'copies.cu', 'draw.cu', 'plain_attention.cu', 'products.cu', 'rows.cu')
+cuda_host_code = files('blas.cpp', 'copier.cpp', 'device.cpp', 'queue.cpp', 'runtime.cpp')
+nccl_code = files('nccl.cpp')
+
+# Blackwell needs 12.8.
+nvcc = find_program('nvcc', '/usr/local/cuda/bin/nvcc', version: '>=12.8', required: get_option('cuda'))
+has_cuda = nvcc.found()
+has_nccl = false
+if not has_cuda
+  subdir_done()
+endif
+
+fs = import('fs')
+toolkit = fs.parent(fs.parent(run_command('realpath', nvcc.full_path(), check: true).stdout().strip()))
+toolkit_libraries = [toolkit / 'lib64', toolkit / 'lib']
+cuda_headers = declare_dependency(compile_args: ['-isystem', toolkit / 'include'], include_directories: root)
+cudart = cpp.find_library('cudart', dirs: toolkit_libraries)
+cublaslt = cpp.find_library('cublasLt', dirs: toolkit_libraries)
+nccl = cpp.find_library('nccl', dirs: toolkit_libraries, required: false)
+has_nccl = nccl.found() and cpp.has_header('nccl.h', dependencies: cuda_headers)
+
+nvcc_flags = ['-std=c++20', '-O2', '--expt-relaxed-constexpr', '-Xcompiler=-fPIC', '-I' + meson.project_source_root()]
+foreach architecture : ['80', '90', '100', '120']
+  nvcc_flags += '-gencode=arch=compute_@0@,code=sm_@0@'.format(architecture)
+endforeach
+# The driver compiles this for any other GPU from Ampere on.
+nvcc_flags += '-gencode=arch=compute_80,code=compute_80'
+# ptxas reports any kernel that keeps registers in memory.
+nvcc_flags += '-Xptxas=--warn-on-spills,--warn-on-local-memory-usage'
+if get_option('werror')
+  nvcc_flags += ['--Werror=all-warnings', '-Xptxas=--warning-as-error']
+endif
+
+cuda_objects = generator(
+  nvcc,
+  output: '@BASENAME@.o',
+  depfile: '@BASENAME@.d',
+  arguments: nvcc_flags + ['-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
+).process(cuda_kernels)
+
+module_settings = {
+  'install': true,
+  'install_dir': get_option('libdir') / 'baton',
+  'install_rpath': ':'.join(toolkit_libraries),
+  'build_rpath': ':'.join(toolkit_libraries),
+}
+gpu_modules += shared_library(
+  'baton-cuda',
+  cuda_host_code,
+  cuda_objects,
+  dependencies: [cuda_headers, cudart, cublaslt],
+  kwargs: module_settings,
+)
+if has_nccl
+  gpu_modules += shared_library('baton-nccl', nccl_code, dependencies: [cuda_headers, nccl], kwargs: module_settings)
+endif

@@ -1,0 +1,161 @@
+// Sixteen queries in the registers of one warp, and their running softmax over the pages that it is shown.
+//
+// With g = lane / 4 and t = lane % 4, a lane works on rows g and g + 8, its two halves. In the order that
+// staged_page.cuh gives them, it scores keys 8t to 8t + 7 of a page, and sums those channels of every 32.
+#pragma once
+
+#include <cmath>
+
+#include "kernels/cuda/staged_page.cuh"
+
+namespace baton::kernels::cuda {
+
+inline constexpr int tile_rows = 16;
+
+template <Dtype Type, int Width>
+class QueryTile {
+ public:
+  using Page = StagedPage<Type, Width>;
+
+  __device__ explicit QueryTile(float scale) : scale_(scale * static_cast<float>(M_LOG2E)) {}
+
+  __device__ void load(int half, const float* query, int position) {
+    positions_[half] = position;
+#pragma unroll
+    for (int channel = 0; channel < Width; channel += 8) {
+      const float2 pair = at<float2>(query + channel + lane_index() % 4 * 2);
+      queries_[channel / 16][channel / 8 % 2 * 2 + half] = pack_bf16(pair.x, pair.y);
+    }
+  }
+
+  // Every row sees some key of the first page that is added. Unless `Masked`, it sees the whole of this one.
+  // Nothing past `last_position` is read as a number.
+  template <bool Masked>
+  __device__ void add(const Page& page, int first_key, int last_position) {
+    const int own_key = first_key + lane_index() % 4 * 8;
+    Scores scores = {};
+    score(page, scores);
+    if constexpr (Masked) hide(scores, own_key);
+    weigh(scores);
+    add_values<Masked>(page, scores, last_position + 1 - own_key);
+  }
+
+  // Makes the totals whole. Call it once, after the last page.
+  __device__ void finish() {
+    totals_[0] = warp_reduce<Sum, 4>(totals_[0]);
+    totals_[1] = warp_reduce<Sum, 4>(totals_[1]);
+  }
+
+  // The base-2 logarithm of the sum of the row's exponentials, by which parts of a context are weighed.
+  __device__ float log_total(int half) const {
+    return highest_[half] * scale_ + log2f(totals_[half]);
+  }
+
+  __device__ void store(int half, Dtype dtype, std::byte* output) const {
+    const float share = 1 / totals_[half];
+#pragma unroll
+    for (int channel = 0; channel < Width; channel += 32) {
+#pragma unroll
+      for (int column = 0; column < 2; ++column) {
+        const auto& tiles = sums_[channel / 32];
+        const int entry = 2 * half + column;
+        const float4 sums{tiles[0][entry], tiles[1][entry], tiles[2][entry], tiles[3][entry]};
+        store_four(dtype, sums * share,
+                   output + (channel + lane_index() % 4 * 8 + column * 4) * element_bytes(dtype));
+      }
+    }
+  }
+
+ private:
+  // [tile][2 * half + column] is the lane's key 4 * column + tile.
+  using Scores = float[4][4];
+
+  __device__ void score(const Page& page, Scores& scores) const {
+#pragma unroll
+    for (int channel = 0; channel < Width; channel += 16) {
+      const Quad low = page.keys(channel);
+      const Quad high = page.keys(channel + 8);
+#pragma unroll
+      for (int tile = 0; tile < 4; ++tile) {
+        mma_16x8x16(scores[tile], queries_[channel / 16], low.pairs[tile], high.pairs[tile]);
+      }
+    }
+  }
+
+  __device__ void hide(Scores& scores, int own_key) const {
+#pragma unroll
+    for (int index = 0; index < 16; ++index) {
+      const int tile = index / 4;
+      const int entry = index % 4;
+      if (own_key + entry % 2 * 4 + tile > positions_[entry / 2]) scores[tile][entry] = -INFINITY;
+    }
+  }
+
+  // Turns scores into weights, relative to each row's highest so far.
+  __device__ void weigh(Scores& scores) {
+    float decays[2];
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      float highest = highest_[half];
+#pragma unroll
+      for (int key = 0; key < 8; ++key) highest = fmaxf(highest, scores[key % 4][2 * half + key / 4]);
+      highest = warp_reduce<Max, 4>(highest);
+      decays[half] = fast_exp2((highest_[half] - highest) * scale_);
+      highest_[half] = highest;
+      totals_[half] *= decays[half];
+#pragma unroll
+      for (int key = 0; key < 8; ++key) {
+        float& score = scores[key % 4][2 * half + key / 4];
+        score = fast_exp2((score - highest) * scale_);
+        totals_[half] += score;
+      }
+    }
+    // Far into a context, few pages raise any row's highest score.
+    if (__any_sync(all_lanes, decays[0] != 1 || decays[1] != 1)) decay_sums(decays);
+  }
+
+  __device__ void decay_sums(const float (&decays)[2]) {
+#pragma unroll
+    for (int index = 0; index < Width / 2; ++index)
+      sums_[index / 16][index / 4 % 4][index % 4] *= decays[index / 2 % 2];
+  }
+
+  // A product takes four of each lane's eight keys, so the weights stay in the lanes that made them.
+  template <bool Masked>
+  __device__ void add_values(const Page& page, const Scores& weights, int own_keys_written) {
+#pragma unroll
+    for (int column = 0; column < 2; ++column) {
+      const std::uint32_t packed[] = {pack_bf16(weights[0][column], weights[1][column]),
+                                      pack_bf16(weights[0][2 + column], weights[1][2 + column]),
+                                      pack_bf16(weights[2][column], weights[3][column]),
+                                      pack_bf16(weights[2][2 + column], weights[3][2 + column])};
+      const std::uint32_t low_mask = Masked ? pair_mask(own_keys_written - 4 * column) : ~0U;
+      const std::uint32_t high_mask = Masked ? pair_mask(own_keys_written - 4 * column - 2) : ~0U;
+#pragma unroll
+      for (int channel = 0; channel < Width; channel += 32) {
+        const Quad low = page.values(channel, 4 * column);
+        const Quad high = page.values(channel, 4 * column + 2);
+#pragma unroll
+        for (int tile = 0; tile < 4; ++tile) {
+          mma_16x8x16(sums_[channel / 32][tile], packed, low.pairs[tile] & low_mask,
+                      high.pairs[tile] & high_mask);
+        }
+      }
+    }
+  }
+
+  // Clears the values of a pair that were never written: 0 times a stale NaN would not be 0.
+  __device__ static std::uint32_t pair_mask(int written) {
+    if (written >= 2) return ~0U;
+    return written == 1 ? 0xffff : 0;
+  }
+
+  float scale_;
+  std::uint32_t queries_[Width / 16][4];
+  int positions_[2];
+  float highest_[2] = {-INFINITY, -INFINITY};
+  float totals_[2] = {};  // Of the lane's own keys, until finish().
+  float sums_[Width / 32][4][4] = {};
+};
+
+}  // namespace baton::kernels::cuda

@@ -1,0 +1,65 @@
+// Sums and maxima over a warp or a block. Their order is fixed, so ranks with the same input get the same
+// bits.
+#pragma once
+
+#include <algorithm>
+
+#include "kernels/cuda/intrinsics.cuh"
+#include "kernels/matrix.hpp"
+
+namespace baton::kernels::cuda {
+
+inline constexpr int warp_lanes = 32;
+inline constexpr int most_block_threads = 1024;
+inline constexpr unsigned all_lanes = 0xffffffff;
+
+// Whole warps, with a thread for each item as far as a block goes.
+inline int threads_for(int items) {
+  return std::clamp(divide_up(items, warp_lanes) * warp_lanes, warp_lanes, most_block_threads);
+}
+
+__device__ inline int lane_index() {
+  return static_cast<int>(threadIdx.x % warp_lanes);
+}
+
+__device__ inline int warp_index() {
+  return static_cast<int>(threadIdx.x / warp_lanes);
+}
+
+struct Sum {
+  template <class T>
+  __device__ T operator()(T left, T right) const {
+    return left + right;
+  }
+};
+
+struct Max {
+  template <class T>
+  __device__ T operator()(T left, T right) const {
+    return left > right ? left : right;
+  }
+};
+
+// Over each run of `Lanes` lanes, all of which get the result. The whole warp must call it.
+template <class Combine, int Lanes = warp_lanes, class T>
+__device__ T warp_reduce(T value) {
+#pragma unroll
+  for (int distance = Lanes / 2; distance > 0; distance /= 2) {
+    value = Combine()(value, __shfl_xor_sync(all_lanes, value, distance));
+  }
+  return value;
+}
+
+// Of values that are not negative. Every thread must call it, and gets the result.
+template <class Combine, class T>
+__device__ T block_reduce(T value) {
+  __shared__ T of_warps[warp_lanes];
+  value = warp_reduce<Combine>(value);
+  __syncthreads();  // Some warp may still be reading the last call's results.
+  if (lane_index() == 0) of_warps[warp_index()] = value;
+  __syncthreads();
+  const int warps = static_cast<int>(blockDim.x) / warp_lanes;
+  return warp_reduce<Combine>(lane_index() < warps ? of_warps[lane_index()] : T{0});
+}
+
+}  // namespace baton::kernels::cuda

@@ -1,0 +1,55 @@
+// CUDA's runtime, with errors as exceptions and handles that free themselves.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <memory>
+#include <stdexcept>
+#include <string>
+#include <type_traits>
+
+namespace baton::kernels::cuda {
+
+// Most errors leave the process's context unusable, so none is handled: the rank ends, and is restarted.
+inline void check(cudaError_t status, const char* action) {
+  if (status == cudaSuccess) return;
+  throw std::runtime_error(std::string("CUDA could not ") + action + ": " + cudaGetErrorString(status));
+}
+
+template <auto Destroy>
+struct Destroyer {
+  void operator()(auto* handle) const { Destroy(handle); }
+};
+
+template <class Handle, auto Destroy>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroyer<Destroy>>;
+
+using Stream = Owned<cudaStream_t, cudaStreamDestroy>;
+using Event = Owned<cudaEvent_t, cudaEventDestroy>;
+using DeviceMemory = Owned<std::byte*, cudaFree>;
+using PinnedMemory = Owned<std::byte*, cudaFreeHost>;
+
+// It never waits for CUDA's default stream. An urgent stream's blocks go before those that others have
+// waiting.
+Stream make_stream(bool urgent);
+
+// A thread that waits for it sleeps.
+Event make_event();
+
+DeviceMemory allocate_on_device(std::size_t bytes);
+PinnedMemory allocate_pinned(std::size_t bytes);
+
+// More than this must be asked for, kernel by kernel. Every supported GPU allows 99 KiB.
+inline constexpr int default_shared_bytes = 48 << 10;
+
+struct LaunchShape {
+  cudaStream_t stream = nullptr;
+  dim3 blocks;
+  int threads = 0;
+  int shared_bytes = 0;
+
+  // A rank may have no heads at all.
+  bool is_empty() const { return blocks.x == 0 || blocks.y == 0 || blocks.z == 0; }
+};
+
+}  // namespace baton::kernels::cuda

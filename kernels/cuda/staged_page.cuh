@@ -1,0 +1,89 @@
+// One head's keys and values of one page, in shared memory, and read from there as tensor-core operands.
+//
+// The packed form of kernels/matrix.hpp keeps a pair of columns of four neighbouring rows together. One load
+// of such a quad is the `b` register of four tiles, if column n of tile i is taken to be row 4n + i. So a
+// page needs neither a transpose nor ldmatrix.
+#pragma once
+
+#include "kernels/cuda/elements.cuh"
+#include "kernels/cuda/reduce.cuh"
+
+namespace baton::kernels::cuda {
+
+// A pair of bf16 for each of four tiles.
+struct Quad {
+  std::uint32_t pairs[4];
+};
+
+template <Dtype Type, int Width>
+class StagedPage {
+ public:
+  static constexpr int matrix_bytes = element_bytes(Type) * page_tokens * Width;
+  static constexpr int bytes = 2 * matrix_bytes;
+
+  __device__ explicit StagedPage(std::byte* shared) : shared_(shared) {}
+
+  // By all of a block's threads.
+  template <int Threads>
+  __device__ void start_to_load(const std::byte* block) const {
+    constexpr int stride = Threads * sizeof(uint4);
+    static_assert(bytes % stride == 0);
+    const int own = threadIdx.x * sizeof(uint4);
+#pragma unroll
+    for (int first = 0; first < bytes; first += stride) {
+      start_copy(address(own, first), block + first + own);
+    }
+  }
+
+  // With g = lane / 4 and t = lane % 4: keys 4g to 4g + 3, at the channel pair `channel` + 2t.
+  __device__ Quad keys(int channel) const {
+    constexpr Matrix shape = Matrix::dense(nullptr, Type, page_tokens, Width);
+    return load(shape.offset(lane_index() / 4 * 4, lane_index() % 4 * 2), shape.offset(0, channel));
+  }
+
+  // Channels `channel` + 4g to `channel` + 4g + 3, at the token pair 8t + `token`.
+  __device__ Quad values(int channel, int token) const {
+    constexpr Matrix shape = Matrix::dense(nullptr, Type, Width, page_tokens);
+    return load(shape.offset(lane_index() / 4 * 4, lane_index() % 4 * 8),
+                matrix_bytes + shape.offset(channel, token));
+  }
+
+ private:
+  static constexpr int moved_bits = 0b1100000;
+
+  // The lanes of one load differ in bits 7 to 9 of their offsets, which choose no bank. Folding those into
+  // bits 5 and 6 leaves no conflict, for keys and values of both types.
+  __device__ static int swizzled(int offset) {
+    const int bit_5 = (offset >> 7 ^ offset >> 8) & 1;
+    const int bit_6 = (offset >> 7 ^ offset >> 9) & 1;
+    return offset ^ bit_5 << 5 ^ bit_6 << 6;
+  }
+
+  // The two offsets share no bit, and the second is a constant. Taking them apart like this leaves a lane
+  // four addresses to keep, and the rest in the instruction.
+  __device__ std::byte* address(int of_lane, int constant) const {
+    return shared_ + (swizzled(of_lane) ^ (swizzled(constant) & moved_bits)) + (constant & ~moved_bits);
+  }
+
+  __device__ Quad load(int of_lane, int constant) const {
+    const std::byte* quad = address(of_lane, constant);
+    if constexpr (Type == Dtype::bf16) {
+      const uint4 words = at<uint4>(quad);
+      return {words.x, words.y, words.z, words.w};
+    } else {
+      const uint2 words = at<uint2>(quad);
+      return {widen_pair(words.x), widen_pair(words.x >> 16), widen_pair(words.y), widen_pair(words.y >> 16)};
+    }
+  }
+
+  // The two fp8 in the low half, as bf16. Exact, as in widen_fp8.
+  __device__ static std::uint32_t widen_pair(std::uint32_t pair) {
+    constexpr std::uint32_t factor = narrow_to_bf16(fp8_to_f32) * 0x10001U;
+    const std::uint32_t high_bytes = (pair & 0xff) << 8 | (pair & 0xff00) << 16;
+    return multiply_bf16((high_bytes & 0x80008000) | (high_bytes & 0x7f007f00) >> 4, factor);
+  }
+
+  std::byte* shared_;
+};
+
+}  // namespace baton::kernels::cuda

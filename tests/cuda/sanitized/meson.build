@@ -1,0 +1,20 @@
+# The tests of tests/kernels, on an emulated GPU under ASan. UBSan adds the alignment of vector loads.
+sanitizers = ['-fsanitize=address,undefined', '-fno-sanitize-recover=all']
+sanitized_cuda = shared_library(
+  'baton-cuda',
+  kwargs: emulator,
+  cpp_args: emulator_flags + sanitizers + ['-g1'],
+  link_args: sanitizers,
+  override_options: ['optimization=1'],
+)
+
+test(
+  'emulated GPU',
+  executable('emulated_test', dependencies: device_tests, link_args: sanitizers, link_depends: sanitized_cuda),
+  env: {
+    'BATON_TEST_DEVICE': 'cuda',
+    'EMULATED_GPU_MIB': '16',  # So little scratch memory that operations have to work in turns.
+    'LD_LIBRARY_PATH': meson.current_build_dir(),
+  },
+  timeout: 900,
+)

@@ -1,0 +1,114 @@
+// Whole steps of a model on each device.
+#include <thread>
+
+#include "model/descriptor.hpp"
+#include "model/runner.hpp"
+#include "tests/kernels/devices.hpp"
+#include "tests/model/checkpoints.hpp"
+
+namespace baton::model::testing {
+namespace {
+
+using kernels::Device;
+using kernels::Dtype;
+using namespace kernels::testing;
+
+const Sampling greedy{.temperature = 0, .top_logprobs = 1};
+const std::vector<std::int32_t> pages{9, 2, 5, 0, 7, 1, 10, 3, 8, 4, 6};
+
+struct Engine {
+  Engine(Device& device, const Weights& weights, Dtype kv_dtype, int max_graph_rows = 0)
+      : cache(device, cache_layout(weights.spec(), kv_dtype), {}, 13),
+        runner(device, nullptr, weights, cache, {}, {400, 4, 400, max_graph_rows}) {}
+
+  // After the first `prompt` tokens, and after each further one.
+  std::vector<float> logits(std::span<const Token> tokens, int prompt) {
+    std::vector<float> all;
+    for (int first = 0, count = prompt; first < std::ssize(tokens); first += std::exchange(count, 1)) {
+      std::vector<float> step;
+      runner.run(std::array{Row{tokens.subspan(first, count), first, pages, &greedy}}, &step);
+      all = joined(std::move(all), step);
+    }
+    return all;
+  }
+
+  KvCache cache;
+  Runner runner;
+};
+
+TEST_CASE("with f32 weights and KV, logits agree with transformers") {
+  for (const std::string name : {"llama", "qwen2", "qwen3"}) {
+    CAPTURE(name);
+    const Weights weights = load_weights(fixture(name));
+    const Golden golden = read_golden(name);
+    const std::ptrdiff_t compared = std::ptrdiff_t{4} * weights.spec().vocab_size;
+    const int prompt = 67;
+    const auto first = golden.logits.begin() + std::ptrdiff_t{prompt - 1} * weights.spec().vocab_size;
+    for_each_device([&](Device& device) {
+      const auto logits =
+          Engine(device, weights, Dtype::f32).logits(std::span(golden.tokens).first(prompt + 3), prompt);
+      for (std::ptrdiff_t index = 0; index < compared; ++index)
+        REQUIRE(std::abs(logits.at(index) - first[index]) < 2e-4);
+    });
+  }
+}
+
+Spec wide_heads(Dtype weights) {
+  Spec spec = read_spec(fixture("qwen2"));
+  spec.layers = 2;
+  spec.heads = 4;
+  spec.kv_heads = 2;
+  spec.head_dim = 64;
+  spec.weight_dtype = weights;
+  return spec;
+}
+
+TEST_CASE("with narrow weights and KV, logits stay near the reference's") {
+  const std::vector<Token> tokens = random_tokens(40, 512, 1);
+  for (const auto& types : {std::pair{Dtype::bf16, Dtype::bf16}, std::pair{Dtype::f16, Dtype::fp8}}) {
+    const Weights weights(Descriptor(pack_dummy_weights(wide_heads(types.first))).get());
+    const std::vector<float> expected = Engine(reference_device(), weights, types.second).logits(tokens, 37);
+    CHECK(*std::max_element(expected.begin(), expected.end()) > 2);
+    // The logits have a spread of 1, and each layer rounds about ten times to 8 bits.
+    for_each_device([&](Device& device) {
+      check_close(Engine(device, weights, types.second).logits(tokens, 37), expected, 0.04);
+    });
+  }
+}
+
+std::vector<SampledToken> wait_for_oldest(Runner& runner) {
+  for (;; std::this_thread::yield()) {
+    if (auto drawn = runner.try_finish()) return *drawn;
+  }
+}
+
+TEST_CASE("steps that queue behind each other as graphs draw what they draw one at a time") {
+  const Weights weights(Descriptor(pack_dummy_weights(wide_heads(Dtype::bf16))).get());
+  const Sampling sampled{.temperature = 1, .top_logprobs = 2};
+  const std::vector<std::int32_t> other_pages{12, 11};
+  // The two sequences swap rows at every step.
+  const auto rows_at = [&](int position, const std::array<Token, 2>& tokens) {
+    std::array rows{Row{{}, position, pages, &sampled, 1}, Row{{}, position, other_pages, &sampled, 2}};
+    std::swap(rows[0], rows[position % 2]);
+    rows[0].tokens = {&tokens[1], 1};
+    rows[1].tokens = {&tokens[0], 1};
+    return rows;
+  };
+  for_each_device([&](Device& device) {
+    Engine plain(device, weights, Dtype::bf16);
+    Engine queued(device, weights, Dtype::bf16, 2);
+    std::array<Token, 2> tokens{5, 6};
+    queued.runner.start(rows_at(0, tokens));
+    for (int position = 0; position < 6; ++position) {
+      const std::vector<SampledToken> expected = plain.runner.run(rows_at(position, tokens));
+      tokens = {expected[0].token, expected[1].token};
+      queued.runner.start(rows_at(position + 1, {pending_token(0), pending_token(1)}));
+      CHECK_FALSE(queued.runner.has_room());
+      CHECK(wait_for_oldest(queued.runner) == expected);
+    }
+    device.synchronize();
+  });
+}
+
+}  // namespace
+}  // namespace baton::model::testing
