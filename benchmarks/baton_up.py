@@ -32,12 +32,13 @@ class Cluster:
         return next(int(row["pid"]) for row in rows if row["path"] == path)
 
 
-def cluster_config(model: str, tables: str) -> str:
+def cluster_config(model: str, tables: str, model_keys: str = "") -> str:
     path = str(Path(model).resolve()) if Path(model).is_dir() else model
     return f"""
 [model]
 path = {json.dumps(path, ensure_ascii=False)}
 name = "{MODEL_NAME}"
+{model_keys}
 
 [server]
 host = "{HOST}"
@@ -57,11 +58,11 @@ def wait_for_port(server: subprocess.Popen[bytes], log: Path) -> int:
 
 
 @contextmanager
-def baton_up(model: str, tables: str, log: Path) -> Iterator[Cluster]:
-    """`model` is a hub name or a folder, and `tables` is the rest of the config."""
+def baton_up(model: str, tables: str, log: Path, model_keys: str = "") -> Iterator[Cluster]:
+    """`model` is a hub name or a folder, `model_keys` go under [model], and `tables` is the rest."""
     with tempfile.TemporaryDirectory() as folder, log.open("w") as log_file:
         config = Path(folder) / "cluster.toml"
-        config.write_text(cluster_config(model, tables), encoding="utf-8")
+        config.write_text(cluster_config(model, tables, model_keys), encoding="utf-8")
         with subprocess.Popen([BUILD / "baton", "up", config], stderr=log_file) as server:
             try:
                 yield Cluster(wait_for_port(server, log), log, config)

@@ -1,6 +1,15 @@
+# This folder's `compare` would hide the standard header of that name.
+benchmark_settings = {'implicit_include_directories': false}
 google_benchmark = dependency('benchmark', required: false, disabler: true)
 
 foreach name : ['kernel_benchmark', 'runner_benchmark']
-  # This folder's `compare` would hide the standard header of that name.
-  executable(name, name + '.cpp', dependencies: [google_benchmark, model], implicit_include_directories: false)
+  executable(name, name + '.cpp', dependencies: [google_benchmark, model], kwargs: benchmark_settings)
 endforeach
+
+executable(
+  'device_benchmark',
+  'device_benchmark.cpp',
+  dependencies: [fmt, model],
+  build_rpath: '$ORIGIN/../kernels/cuda',
+  kwargs: benchmark_settings,
+)
