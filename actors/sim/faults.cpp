@@ -70,6 +70,7 @@ std::string Faults::strike_at_random() {
   std::erase(children, &machine_.node_process());
   if (children.empty() || random_.one_in(6)) return strike_transfers();
   Process& victim = *random_.pick(children);
+  if (random_.one_in(8) && machine_.front() != nullptr) return strike_behind_late_news(victim);
   if (random_.one_in(5) && machine_.hardware().devices.contains(&victim)) return strike_device(victim);
   if (random_.one_in(3) && !world_.network().peers_of(victim).empty()) return strike_link(victim);
   return strike_process(victim);
@@ -123,6 +124,19 @@ std::string Faults::strike_link(Process& victim) {
   const Duration duration = random_.between(0s, random_.pick<Duration>({100ms, 3s}));
   stall_link(*from, *to, duration);
   return fmt::format("stall {} for {} s", link, in_seconds(duration));
+}
+
+// New attempts then begin before the front has heard the last of the old ones.
+std::string Faults::strike_behind_late_news(Process& victim) {
+  Process& front = machine_.front()->process;
+  const Duration delay = random_.between(0s, 3s);
+  for (Process* peer : world_.network().peers_of(front)) {
+    if (peer->id.name().starts_with("prefill")) stall_link(*peer, front, delay);
+  }
+  world_.clock().after(delay / 4, [this, &victim] { crash(victim); });
+  note_delay(delay / 4);
+  return fmt::format("stall prefill's news for {} s, and crash {} meanwhile", in_seconds(delay),
+                     victim.id.name());
 }
 
 std::string Faults::strike_transfers() {

@@ -32,6 +32,7 @@ class Faults {
   std::string strike_process(Process& victim);
   std::string strike_device(Process& victim);
   std::string strike_link(Process& victim);
+  std::string strike_behind_late_news(Process& victim);
   std::string strike_transfers();
   void note_delay(Duration duration);
 
