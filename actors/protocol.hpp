@@ -7,6 +7,7 @@
 #include <string>
 
 #include "actors/runtime/inbox.hpp"
+#include "messages/cache.pb.h"
 #include "messages/console.pb.h"
 #include "messages/group.pb.h"
 #include "messages/rank.pb.h"
@@ -17,8 +18,8 @@ namespace baton::actors {
 
 // ---- In the `baton up` process
 
-using NodeInbox = Accepts<msg::Start, msg::Alarm, msg::ChildrenUp, msg::ChildrenDown, msg::Stopped,
-                          msg::Shutdown, msg::Drained>;
+using NodeInbox = Accepts<msg::Start, msg::Alarm, msg::ChildrenUp, msg::ChildrenDown, msg::ChildrenGone,
+                          msg::Stopped, msg::Shutdown, msg::Drained>;
 using SupervisorInbox =
     Accepts<msg::Start, msg::Alarm, msg::PeerDown, msg::Started, msg::Failed, msg::Heartbeat, msg::Stop,
             msg::ProcessStarted, msg::ProcessExited, msg::ProcessSample>;
@@ -27,33 +28,46 @@ using ConsoleInbox = Accepts<msg::Alarm, msg::TakeSurvey, msg::Description>;
 
 // ---- In the front
 
-using GatewayInbox =
-    Accepts<msg::Alarm, msg::Submit, msg::Cancel, msg::Token, msg::Ended, msg::Gate, msg::Drain, msg::Probe>;
+using GatewayInbox = Accepts<msg::Alarm, msg::Submit, msg::Cancel, msg::Token, msg::Ended, msg::Gate,
+                             msg::Drain, msg::Probe, msg::FlushCache>;
 using HttpEdgeInbox = Accepts<msg::Token, msg::Ended, msg::Gate, msg::Drain>;
 using RouterInbox = Accepts<msg::PeerDown, msg::Submit, msg::Cancel, msg::Ended, msg::GroupUp, msg::GroupDown,
-                            msg::GroupReport>;
+                            msg::GroupReport, msg::ManagerUp, msg::Lookup, msg::FlushCache>;
 using AdmissionInbox = Accepts<msg::Start, msg::Alarm, msg::Enqueue, msg::Withdraw, msg::Cleared,
                                msg::GroupUp, msg::GroupDown, msg::GroupLoad>;
 using RoomInbox = Accepts<msg::Alarm, msg::Submit, msg::Cancel, msg::Admitted, msg::Refused, msg::GroupDown,
                           msg::PagesReserved, msg::NoRoom, msg::PrefillStarted, msg::KvArrived,
-                          msg::HandoffFailed, msg::Preempted, msg::Token>;
+                          msg::HandoffFailed, msg::Preempted, msg::Token, msg::Found, msg::ManagerDown>;
+
+// ---- In the HiCache manager's process
+
+using ManagerInbox = Accepts<msg::OpenPool, msg::GroupGone, msg::Drain, msg::Probe, msg::FlushCache,
+                             msg::Lookup, msg::JoinPool, msg::FetchPages, msg::SavePages, msg::ReturnSlots,
+                             msg::PagesRead, msg::PagesWritten>;
+using DiskInbox = Accepts<msg::ReadPages, msg::WritePages>;
 
 // ---- In a rank
 
-using Orders = Accepts<msg::JoinGroup, msg::OpenSequence, msg::StartDecode, msg::RunStep, msg::CloseSequence>;
-using Answers = Accepts<msg::KvExpected, msg::KvStored, msg::HandoffFailed, msg::SequenceClosed>;
+using StepOrders =
+    Accepts<msg::JoinGroup, msg::OpenSequence, msg::StartDecode, msg::RunStep, msg::CloseSequence>;
+using Orders = StepOrders::And<msg::CopyPages>;
+using Answers =
+    Accepts<msg::KvExpected, msg::KvStored, msg::HandoffFailed, msg::SequenceClosed, msg::PagesCopied>;
 
-using LeaderInbox = Answers::And<msg::StepDone, msg::PeerDown, msg::Attach, msg::ReservePages, msg::Prefill,
-                                 msg::StartDecode, msg::Release>;
-using FollowerInbox = Orders::And<msg::KvExpected, msg::KvStored, msg::HandoffFailed, msg::SequenceClosed>;
-using ExecutorInbox = Orders::And<msg::StepDone, msg::KvSent, msg::KvLanded, msg::KvCopied, msg::GroupDown,
-                                  msg::Probe, msg::Heartbeat>;
+using LeaderInbox =
+    Answers::And<msg::StepDone, msg::PeerDown, msg::Attach, msg::ReservePages, msg::Prefill, msg::StartDecode,
+                 msg::Release, msg::FlushCache, msg::ManagerUp, msg::Slots, msg::Alarm>;
+using FollowerInbox =
+    Orders::And<msg::KvExpected, msg::KvStored, msg::HandoffFailed, msg::SequenceClosed, msg::PagesCopied>;
+using ExecutorInbox = Orders::And<msg::StepDone, msg::KvSent, msg::KvLanded, msg::KvCopied, msg::PagesCopied,
+                                  msg::GroupDown, msg::Probe, msg::Heartbeat>;
 using DeviceInbox = Orders::And<msg::SendKv, msg::StoreKv, msg::DropKv, msg::ForgetPeers, msg::Probe>;
 
 // ---- Addresses
 
 inline constexpr const char* node_name = "node";
 inline constexpr const char* front_name = "front";
+inline constexpr const char* hicache_name = "hicache";
 
 inline std::string rank_name(const std::string& group, int rank) {
   return group + "/rank-" + std::to_string(rank);
@@ -108,6 +122,14 @@ inline Ref<RoomInbox> room(const msg::Process& front, msg::RequestId request) {
   return {front, "front/room/" + std::to_string(static_cast<std::uint64_t>(request))};
 }
 
+inline Ref<ManagerInbox> hicache(const msg::Process& process) {
+  return {process, "hicache/manager"};
+}
+
+inline Ref<DiskInbox> disk_edge(const msg::Process& process) {
+  return {process, "hicache/manager/disk"};
+}
+
 // A rank's actor, leader or follower, has the path of its process.
 template <class Inbox>
 Ref<Inbox> rank_actor(const msg::Process& rank) {
@@ -128,6 +150,10 @@ inline Ref<ExecutorInbox> executor(const msg::Process& rank) {
 
 inline Ref<DeviceInbox> device_edge(const msg::Process& rank) {
   return {rank, rank.name() + "/executor/device"};
+}
+
+inline int cached_tokens_in(const msg::CacheHits& hits) {
+  return hits.device() + hits.host() + hits.storage();
 }
 
 inline std::string link_lost(const msg::Process& process) {

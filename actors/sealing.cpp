@@ -27,6 +27,7 @@ msg::Content seal_options(const Options& options) {
   sealed.set_top_k(options.sampling.top_k);
   if (options.sampling.top_logprobs) sealed.set_top_logprobs(*options.sampling.top_logprobs);
   sealed.mutable_end_tokens()->Assign(options.end_tokens.begin(), options.end_tokens.end());
+  sealed.set_root_key(options.root_key);
   msg::Content content;
   content.set_sealed(sealed.SerializeAsString());
   return content;
@@ -37,7 +38,8 @@ Options unseal_options(const msg::Content& content) {
   sealed.ParseFromString(content.sealed());
   Options options{
       .sampling = {.temperature = sealed.temperature(), .top_p = sealed.top_p(), .top_k = sealed.top_k()},
-      .end_tokens = {sealed.end_tokens().begin(), sealed.end_tokens().end()}};
+      .end_tokens = {sealed.end_tokens().begin(), sealed.end_tokens().end()},
+      .root_key = sealed.root_key()};
   if (sealed.has_top_logprobs()) options.sampling.top_logprobs = sealed.top_logprobs();
   return options;
 }

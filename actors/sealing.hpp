@@ -2,6 +2,7 @@
 #pragma once
 
 #include <span>
+#include <string>
 #include <vector>
 
 #include "messages/request.pb.h"
@@ -15,6 +16,7 @@ std::vector<model::Token> unseal_tokens(const msg::Content& content);
 struct Options {
   model::Sampling sampling;
   std::vector<model::Token> end_tokens;
+  std::string root_key;  // Empty when nothing is cached.
 };
 
 msg::Content seal_options(const Options& options);

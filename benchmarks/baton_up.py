@@ -1,5 +1,6 @@
 """Runs `baton up` on a free port of the loopback interface, for as long as a benchmark needs it."""
 
+import http.client
 import json
 import os
 import re
@@ -7,7 +8,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,6 +31,13 @@ class Cluster:
         console = [str(BUILD / "baton"), "console", str(self.config), "--json", "-c", "actors"]
         rows = json.loads(subprocess.check_output(console))
         return next(int(row["pid"]) for row in rows if row["path"] == path)
+
+    def cached_tokens(self) -> dict[str, int]:
+        """By tier, since it started."""
+        with closing(http.client.HTTPConnection(HOST, self.port)) as connection:
+            connection.request("GET", "/metrics")
+            metrics = connection.getresponse().read().decode()
+        return {tier: int(count) for tier, count in re.findall(r'{tier="(\w+)"} (\d+)', metrics)}
 
 
 def cluster_config(model: str, tables: str, model_keys: str = "") -> str:

@@ -46,7 +46,13 @@ class Golden:
 
 def stream(cluster: Cluster, prompt: list[int], tokens: int) -> Iterator[tuple[int, float]]:
     """Each greedy token, with its logprob."""
-    request = {"model": MODEL_NAME, "prompt": prompt, "max_tokens": tokens, "temperature": 0, "ignore_eos": True}
+    request = {
+        "model": MODEL_NAME,
+        "prompt": prompt,
+        "max_tokens": tokens,
+        "temperature": 0,
+        "ignore_eos": True,
+    }
     request |= {"stream": True, "logprobs": 0, "return_token_ids": True}
     with closing(http.client.HTTPConnection(HOST, cluster.port, timeout=PATIENCE)) as connection:
         connection.request("POST", "/v1/completions", json.dumps(request))

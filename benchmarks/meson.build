@@ -13,3 +13,6 @@ executable(
   build_rpath: '$ORIGIN/../kernels/cuda',
   kwargs: benchmark_settings,
 )
+
+executable('index_benchmark', 'index_benchmark.cpp', dependencies: [google_benchmark, cores], kwargs: benchmark_settings)
+executable('routing_benchmark', 'routing_benchmark.cpp', dependencies: [bench, sim], kwargs: benchmark_settings)

@@ -46,5 +46,7 @@ class Shape:
 
     def prefill_flops(self, tokens: int) -> int:
         """For each token of such a prompt. The last layer's second half is needed for one token only."""
-        weights = self.layers * self.weights_before_attention + (self.layers - 1) * self.weights_after_attention
+        weights = (
+            self.layers * self.weights_before_attention + (self.layers - 1) * self.weights_after_attention
+        )
         return 2 * (weights + self.layers * self.heads * self.head_dim * tokens)

@@ -57,9 +57,13 @@ class Layer:
         heads = functional.linear(functional.rms_norm(state, [shape.hidden]), self.qkv)
         heads = heads.view(1, len(state), -1, shape.head_dim).transpose(1, 2)
         queries, keys, values = heads.split([shape.heads, shape.kv_heads, shape.kv_heads], dim=1)
-        attended = functional.scaled_dot_product_attention(queries, keys, values, is_causal=True, enable_gqa=True)
+        attended = functional.scaled_dot_product_attention(
+            queries, keys, values, is_causal=True, enable_gqa=True
+        )
         state = state + functional.linear(attended.transpose(1, 2).reshape(len(state), -1), self.output)
-        gate, up = functional.linear(functional.rms_norm(state, [shape.hidden]), self.gate_up).chunk(2, dim=-1)
+        gate, up = functional.linear(functional.rms_norm(state, [shape.hidden]), self.gate_up).chunk(
+            2, dim=-1
+        )
         return state + functional.linear(functional.silu(gate) * up, self.down)
 
 
@@ -102,7 +106,9 @@ def main() -> None:
     torch.set_default_device(device)
     shape = Shape.of(Path(folder))
     size, calls = (8192, 20) if device == "cuda" else (1024, 2)
-    print(json.dumps(ceilings(size, calls) | attention(shape, calls) | steps(shape, int(prompt_tokens), calls)))
+    print(
+        json.dumps(ceilings(size, calls) | attention(shape, calls) | steps(shape, int(prompt_tokens), calls))
+    )
 
 
 if __name__ == "__main__":

@@ -35,7 +35,9 @@ class SkippedError(Exception):
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="visit", description=__doc__)
     parser.add_argument("--device", choices=["cuda", "cpu"], help="by default, a GPU if there is one")
-    parser.add_argument("--shape", type=Path, help="a folder with the config.json and tokenizer.json to measure")
+    parser.add_argument(
+        "--shape", type=Path, help="a folder with the config.json and tokenizer.json to measure"
+    )
     parser.add_argument("--logs", type=Path, default=Path("visit-logs"), help="where each step's output goes")
     return parser.parse_args()
 
@@ -93,7 +95,10 @@ class Visit:
 
     def fixtures(self, tp: int) -> str:
         names = ("llama", "qwen2", "qwen3")
-        errors = [check_fixture(FIXTURES / name, self.device, tp, self.logs / f"{name}-tp{tp}.log") for name in names]
+        errors = [
+            check_fixture(FIXTURES / name, self.device, tp, self.logs / f"{name}-tp{tp}.log")
+            for name in names
+        ]
         return f"logprobs within {max(errors):.0e}"
 
     def measure_kernels(self) -> None:
@@ -109,7 +114,10 @@ class Visit:
 
     def measure_pytorch(self) -> None:
         python = shutil.which("python3")
-        if python is None or subprocess.run([python, "-c", "import torch"], capture_output=True).returncode != 0:
+        if (
+            python is None
+            or subprocess.run([python, "-c", "import torch"], capture_output=True).returncode != 0
+        ):
             raise SkippedError("python3 has no PyTorch")
         peer = Path(__file__).with_name("torch_peer.py")
         self.peer |= self.figures("pytorch", [python, peer, self.device, self.shape, str(self.prompt_tokens)])
@@ -157,12 +165,18 @@ def cells(figures: Figures, ceilings: Figures, shape: Shape, prompt_tokens: int)
 def report(visit: Visit, outcomes: Row) -> None:
     columns = {"baton": outcomes}
     if "bandwidth" in visit.ours:
-        ceilings = {name: max(visit.ours[name], visit.peer.get(name, 0)) for name in ("bandwidth", "matrix_rate")}
+        ceilings = {
+            name: max(visit.ours[name], visit.peer.get(name, 0)) for name in ("bandwidth", "matrix_rate")
+        }
         shape = Shape.of(visit.shape)
         columns["baton"] = outcomes | cells(visit.ours, ceilings, shape, visit.prompt_tokens)
         columns["PyTorch"] = cells(visit.peer, ceilings, shape, visit.prompt_tokens)
     if visit.device == "cuda":
-        columns["Target on an H100"] = {"Decode, one stream": "75%", "Prefill": "60%", "Decode attention": "80%"}
+        columns["Target on an H100"] = {
+            "Decode, one stream": "75%",
+            "Prefill": "60%",
+            "Decode attention": "80%",
+        }
     print_table(f"{visit.device}, {visit.shape.name}, prompts of {visit.prompt_tokens} tokens", columns)
 
 

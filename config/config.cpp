@@ -22,6 +22,8 @@ constexpr std::size_t largest_file = 64 * 1024;
 // The parser recurses on each part of a dotted key, without a limit of its own.
 constexpr std::ptrdiff_t most_dots = 4096;
 
+constexpr int storage_per_host_byte = 4;  // By default.
+
 using Lines = std::map<std::string, int, std::less<>>;
 
 struct Entry {
@@ -162,6 +164,7 @@ class Reader {
     if (model.name.empty()) model.name = model.path;
     model.folder = resolve(model.path, draft_.file);
     draft_.cluster.state_dir = resolve(draft_.cluster.state_dir, draft_.file);
+    if (document.contains("hicache")) settle_hicache();
     if (!document.contains("group")) {
       add_group({.role = Role::prefill}, {});
       add_group({.role = Role::decode}, {});
@@ -189,7 +192,6 @@ class Reader {
   }
 
   void read_top_level(const Entry& entry) {
-    if (entry.name == "hicache") fail(entry.line, "[hicache] is not supported yet; remove the table");
     if (entry.name.empty() || key_names(entry.name).empty()) {
       const bool is_table = entry.node->is_table() || entry.node->is_array_of_tables();
       fail(entry.line, is_table ? unknown_table(entry.name) : unknown_key(entry.name, {}));
@@ -213,6 +215,23 @@ class Reader {
       lines.emplace(entry.name, entry.line);
     }
     return lines;
+  }
+
+  void settle_hicache() {
+    HiCache& hicache = draft_.hicache;
+    const auto refuse = [this](std::string_view key, std::string_view problem) {
+      throw ConfigError(fmt::format("{}: {}", draft_.where(key), problem));
+    };
+    if (!draft_.cluster.prefix_cache)
+      refuse("hicache", "[hicache] needs cluster.prefix_cache, which is false");
+    if (hicache.host_size == 0) refuse("hicache", R"(hicache.host_size is required, such as "8GB")");
+    if (hicache.storage_dir.empty()) {
+      if (hicache.storage_size > 0)
+        refuse("hicache.storage_size", "hicache.storage_size needs a storage_dir");
+      return;
+    }
+    hicache.storage_dir = resolve(hicache.storage_dir, draft_.file);
+    if (hicache.storage_size == 0) hicache.storage_size = storage_per_host_byte * hicache.host_size;
   }
 
   void read_groups(const Entry& entry) {

@@ -39,6 +39,7 @@ struct Server {
 
 struct Cluster {
   std::filesystem::path state_dir = "state";  // Absolute once loaded.
+  bool prefix_cache = true;
 };
 
 struct Admission {
@@ -59,6 +60,17 @@ struct Recovery {
   int max_restarts = 10;
   std::chrono::milliseconds restart_window = std::chrono::seconds(30);
   std::chrono::milliseconds max_backoff = std::chrono::seconds(30);
+};
+
+// Sizes are in bytes. A tier of none does not exist.
+struct HiCache {
+  std::int64_t host_size = 0;
+  std::string write_policy = "through";  // Or back.
+  std::filesystem::path storage_dir;     // Absolute once loaded.
+  std::int64_t storage_size = 0;
+  // How long a request waits for any word from the manager or the disk, and how long for storage in all.
+  std::chrono::milliseconds patience = std::chrono::milliseconds(250);
+  std::chrono::milliseconds max_storage_wait = std::chrono::seconds(2);
 };
 
 enum class Role { prefill, decode, mixed };
@@ -88,6 +100,7 @@ struct Config {
   Cluster cluster;
   Admission admission;
   Recovery recovery;
+  HiCache hicache;
   std::vector<Group> groups;  // Holds a mixed group, or both a prefill and a decode group.
 
   std::filesystem::path file;                     // As the user named it.

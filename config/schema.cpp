@@ -34,6 +34,7 @@ constexpr Key keys[] = {
     KEY(server, drain_timeout, value.duration(0ms)),
 
     KEY(cluster, state_dir, value.text()),
+    KEY(cluster, prefix_cache, value.boolean()),
 
     KEY(admission, enabled, value.boolean()),
     KEY(admission, max_queued_requests, value.integer(0, million)),
@@ -48,6 +49,13 @@ constexpr Key keys[] = {
     KEY(recovery, max_restarts, value.integer(0, million)),
     KEY(recovery, restart_window, value.duration()),
     KEY(recovery, max_backoff, value.duration()),
+
+    KEY(hicache, host_size, value.size()),
+    KEY(hicache, write_policy, value.word({"through", "back"})),
+    KEY(hicache, storage_dir, value.text()),
+    KEY(hicache, storage_size, value.size()),
+    KEY(hicache, patience, value.duration()),
+    KEY(hicache, max_storage_wait, value.duration()),
 
     KEY(group, role, role_of(value)),
     KEY(group, tp, value.one_of({1, 2, 4, 8})),

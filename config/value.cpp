@@ -19,11 +19,28 @@ using std::chrono::milliseconds;
 
 struct Unit {
   std::string_view name;
-  double milliseconds;
+  double worth;  // In milliseconds or bytes.
 };
 
 constexpr std::array<Unit, 4> units{{{"ms", 1}, {"s", 1000}, {"m", 60'000}, {"h", 3'600'000}}};
 constexpr std::chrono::hours longest_duration{1000};
+
+constexpr std::array<Unit, 9> size_units{{{"B", 1},
+                                          {"kB", 1e3},
+                                          {"MB", 1e6},
+                                          {"GB", 1e9},
+                                          {"TB", 1e12},
+                                          {"KiB", 0x1p10},
+                                          {"MiB", 0x1p20},
+                                          {"GiB", 0x1p30},
+                                          {"TiB", 0x1p40}}};
+constexpr double largest_size = 1e17;
+
+bool is_same_word(std::string_view left, std::string_view right) {
+  return std::ranges::equal(left, right, [](unsigned char one, unsigned char other) {
+    return std::tolower(one) == std::tolower(other);
+  });
+}
 
 bool is_control(char letter) {
   return std::iscntrl(static_cast<unsigned char>(letter)) != 0;
@@ -114,23 +131,47 @@ milliseconds Value::duration(milliseconds least) const {
   if (std::holds_alternative<std::int64_t>(content_) || std::holds_alternative<double>(content_)) {
     refuse(wanted, did_you_mean(written() + "s"));
   }
-  const auto* text = std::get_if<std::string>(&content_);
-  if (text == nullptr) refuse(wanted);
+  if (!std::holds_alternative<std::string>(content_)) refuse(wanted);
 
-  double count = 0;
-  const auto [rest, error] = std::from_chars(text->data(), text->data() + text->size(), count);
-  if (error != std::errc()) refuse(wanted, "an example is \"10s\"");
-  std::string_view name(rest, text->data() + text->size());
-  if (name.starts_with(' ')) name.remove_prefix(1);
+  const std::optional<Quantity> given = quantity();
+  if (!given) refuse(wanted, "an example is \"10s\"");
+  const double count = given->count;
+  const std::string_view name = given->unit;
   if (name.empty()) refuse(wanted, did_you_mean(fmt::format("{}s", count)));
   const auto* unit = std::find_if(units.begin(), units.end(), [&](Unit each) { return each.name == name; });
   if (unit == units.end()) refuse(wanted, "an example is \"10s\"");
 
-  const std::chrono::duration<double, std::milli> exact(count * unit->milliseconds);
+  const std::chrono::duration<double, std::milli> exact(count * unit->worth);
   if (!std::isfinite(count) || exact < least || exact > longest_duration) {
     refuse(fmt::format("from {}ms to {}h", least.count(), longest_duration.count()));
   }
   return std::chrono::round<milliseconds>(exact);
+}
+
+std::int64_t Value::size() const {
+  constexpr std::string_view wanted = "a size with a unit (B, kB, MB, GB, TB, or KiB to TiB)";
+  const std::optional<Quantity> given = quantity();
+  if (std::holds_alternative<std::int64_t>(content_) || std::holds_alternative<double>(content_)) {
+    refuse(wanted, did_you_mean(written() + "GB"));
+  }
+  const auto is_given = [&](Unit unit) { return given && is_same_word(unit.name, given->unit); };
+  const auto* unit = std::find_if(size_units.begin(), size_units.end(), is_given);
+  if (!given || unit == size_units.end()) refuse(wanted, "an example is \"300GB\"");
+  const double bytes = given->count * unit->worth;
+  const bool in_range = bytes >= 1 && bytes <= largest_size;
+  if (!in_range) refuse("from 1B to 100000TB");
+  return std::llround(bytes);
+}
+
+std::optional<Value::Quantity> Value::quantity() const {
+  const auto* text = std::get_if<std::string>(&content_);
+  if (text == nullptr) return std::nullopt;
+  double count = 0;
+  const auto [rest, error] = std::from_chars(text->data(), text->data() + text->size(), count);
+  if (error != std::errc()) return std::nullopt;
+  std::string_view unit(rest, text->data() + text->size());
+  if (unit.starts_with(' ')) unit.remove_prefix(1);
+  return Quantity{count, unit};
 }
 
 std::string Value::written() const {

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdint>
 #include <initializer_list>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -39,8 +40,16 @@ class Value {
   // Refuses as not supported yet each of `choices` but the first.
   std::string first_word(Words choices) const;
   std::chrono::milliseconds duration(std::chrono::milliseconds least = std::chrono::milliseconds(1)) const;
+  std::int64_t size() const;  // In bytes, and above 0.
 
  private:
+  struct Quantity {
+    double count = 0;
+    std::string_view unit;  // Empty if there is none.
+  };
+
+  // Text such as "10s" or "1.5 GB".
+  std::optional<Quantity> quantity() const;
   std::string written() const;
   [[noreturn]] void refuse(std::string_view wanted, std::string_view advice = {}) const;
   [[noreturn]] void refuse_unquoted(std::string_view wanted) const;

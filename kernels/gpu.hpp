@@ -15,6 +15,7 @@ namespace baton::kernels {
 struct Gpu {
   std::string name;
   std::size_t memory_bytes = 0;
+  std::string numerics_id;
 };
 
 // What a rank takes of its GPU beyond what it allocates: CUDA's context, scratch memory, graphs and NCCL.

@@ -52,6 +52,10 @@ Mapping map_for_writing(int fd, std::size_t bytes) {
   return mapping;
 }
 
+Mapping map_shared(int fd, std::size_t bytes) {
+  return map_file(fd, bytes, PROT_READ | PROT_WRITE, MAP_SHARED);
+}
+
 Mapping map_for_reading(int fd, std::size_t bytes) {
   // Older kernels refuse a shared mapping of a sealed memfd. A private one that is never written shares too.
   return map_file(fd, bytes, PROT_READ, MAP_PRIVATE);

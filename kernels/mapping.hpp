@@ -22,4 +22,7 @@ Mapping map_for_writing(int fd, std::size_t bytes);
 
 Mapping map_for_reading(int fd, std::size_t bytes);
 
+// For reading and writing, as other processes do. It touches nothing.
+Mapping map_shared(int fd, std::size_t bytes);
+
 }  // namespace baton::kernels

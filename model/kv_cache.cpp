@@ -25,6 +25,40 @@ void KvCache::scatter(std::span<const KvPart> parts, std::span<const std::int32_
   device_.scatter(in, pieces(parts, pages, first_token, tokens));
 }
 
+void KvCache::save(std::int32_t page, std::span<std::byte> whole) const {
+  for (const KvPart& part : handoff_parts(layout_, shard_, {})) {
+    const Share share = share_of(page, part);
+    device_.gather(share.blocks, whole.subspan(share.offset, share.bytes));
+  }
+}
+
+void KvCache::load(std::int32_t page, std::span<const std::byte> whole) {
+  for (const KvPart& part : handoff_parts(layout_, {}, shard_)) {
+    const Share share = share_of(page, part);
+    device_.scatter(whole.subspan(share.offset, share.bytes), share.blocks);
+  }
+}
+
+KvCache::Share KvCache::share_of(std::int32_t page, const KvPart& part) const {
+  assert(page >= 0 && page < pages_);
+  Share share;
+  for (int index = 0; index <= part.stream; ++index) {
+    const CacheStream& declared = layout_.streams.at(index);
+    const int heads_before = index < part.stream ? declared.heads : part.first_head;
+    share.offset += block_bytes(layout_, declared) * declared.layers * heads_before;
+  }
+  const CacheStream& stream = layout_.streams.at(part.stream);
+  const std::size_t block = block_bytes(layout_, stream);
+  const int first = part.first_head - held_heads(stream, shard_).first;
+  for (int head = first; head < first + part.heads; ++head) {
+    for (int layer = 0; layer < stream.layers; ++layer) {
+      share.blocks.emplace_back(layer_blocks(part.stream, layer) + page * page_stride_ + head * block, block);
+    }
+  }
+  share.bytes = share.blocks.size() * block;
+  return share;
+}
+
 std::byte* KvCache::layer_blocks(int stream, int layer) const {
   std::size_t offset = 0;
   for (int index = 0; index <= stream; ++index) {

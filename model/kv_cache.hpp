@@ -24,6 +24,11 @@ class KvCache {
   void scatter(std::span<const KvPart> parts, std::span<const std::int32_t> pages, int first_token,
                int tokens, std::span<const std::byte> in);
 
+  // Copy this rank's share of a page to and from the whole model's, which is [stream][head][layer][block] for
+  // any TP size. A head that several ranks hold is saved by one of them. Safe as the two above are.
+  void save(std::int32_t page, std::span<std::byte> whole) const;
+  void load(std::int32_t page, std::span<const std::byte> whole);
+
   const CacheLayout& layout() const { return layout_; }
   int pages() const { return pages_; }
   std::size_t page_stride() const { return page_stride_; }
@@ -32,6 +37,14 @@ class KvCache {
   std::byte* layer_blocks(int stream, int layer) const;
 
  private:
+  // Where a part lies in the whole model's page, and its blocks here in that order.
+  struct Share {
+    std::size_t offset = 0;
+    std::size_t bytes = 0;
+    std::vector<std::span<std::byte>> blocks;
+  };
+
+  Share share_of(std::int32_t page, const KvPart& part) const;
   std::vector<std::span<std::byte>> pieces(std::span<const KvPart> parts, std::span<const std::int32_t> pages,
                                            int first_token, int tokens) const;
 

@@ -146,6 +146,11 @@ Weights::Weights(int fd)
       layout_(weight_layout(spec_)),
       mapping_(kernels::map_for_reading(fd, layout_.bytes)) {}
 
+// The spec is left out, since its padding is arbitrary.
+std::span<const std::byte> Weights::tensor_bytes() const {
+  return std::span(mapping_.get(), layout_.bytes).subspan(sizeof(Spec));
+}
+
 Matrix Weights::matrix(const MatrixSlot& slot) const {
   return Matrix::dense(mapping_.get() + slot.offset, spec_.weight_dtype, slot.rows, slot.columns);
 }

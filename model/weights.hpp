@@ -31,6 +31,9 @@ class Weights {
   const Spec& spec() const { return spec_; }
   const WeightLayout& layout() const { return layout_; }
 
+  // All the tensors, as packed.
+  std::span<const std::byte> tensor_bytes() const;
+
   // Both are in host memory.
   kernels::Matrix matrix(const MatrixSlot& slot) const;
   std::span<const float> vector(const VectorSlot& slot) const;

@@ -28,14 +28,15 @@ def start_cluster(tmp_path_factory, model):
 
 @pytest.fixture(scope="session")
 def cold(tmp_path_factory, model):
-    """Gives a request's answer from an idle cluster of one rank, which nothing ever disturbs."""
+    """Gives a request's answer from an idle cluster of one rank and no cache, which nothing ever disturbs."""
     clusters = {}
     answers = {}
     with ExitStack() as stack:
 
         def answer(body, path=model):
             if path not in clusters:
-                clusters[path] = Cluster(write_config(tmp_path_factory.mktemp("cold"), path, mixed()))
+                folder = tmp_path_factory.mktemp("cold")
+                clusters[path] = Cluster(write_config(folder, path, mixed(), cluster={"prefix_cache": False}))
                 stack.callback(clusters[path].stop)
                 clusters[path].wait_until_started()
             key = (path, json.dumps(body))

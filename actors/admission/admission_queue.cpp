@@ -6,7 +6,6 @@
 #include <limits>
 
 #include "actors/ending.hpp"
-#include "actors/rank/reservation.hpp"
 
 namespace baton::actors {
 namespace {
@@ -26,12 +25,21 @@ void send_refusal(Context& context, const msg::Attempt& attempt, const msg::Endi
   context.send(room(context.process(), msg::request_of(attempt)), std::move(refused));
 }
 
-msg::SequenceLoad expected_load(const msg::GroupShape& group, Need need, bool prefills_there) {
+Need need_of(const msg::AdmissionState::Waiting& entry) {
+  return actors::need_of(entry.request(),
+                         {.cached_tokens = entry.cached_tokens(), .shared_pages = entry.shared_pages()});
+}
+
+void join(Line& line, const msg::AdmissionState::Waiting& entry) {
+  line.add(need_of(entry), entry.request().resumed());
+}
+
+msg::SequenceLoad expected_load(const Option& option, bool prefills_there) {
   msg::SequenceLoad load;
-  load.set_prompt_left(prefills_there ? need.prompt_tokens : 0);
-  load.set_output_left(need.max_new_tokens);
-  load.set_runs_to_limit(need.runs_to_limit);
-  load.set_pages(pages_at_start(group, need.prompt_tokens, need.max_new_tokens));
+  load.set_prompt_left(prefills_there ? option.need.prefill_tokens() : 0);
+  load.set_output_left(option.need.max_new_tokens);
+  load.set_runs_to_limit(option.need.runs_to_limit);
+  load.set_pages(option.pages());
   return load;
 }
 
@@ -46,11 +54,13 @@ void AdmissionQueue::on(Context& context, const msg::Start&) {
 }
 
 void AdmissionQueue::on(Context& context, const msg::Enqueue& request) {
-  if (const auto refusal = refusal_on_arrival(request, context.now())) {
+  Entry entry = entry_for(request);
+  if (const auto refusal = refusal_on_arrival(entry, context.now())) {
     if (refusal->cause() == msg::CAUSE_OVERLOADED) keep_shedding(context.now());
     send_refusal(context, request.attempt(), *refusal);
   } else {
-    waiting_.insert(std::ranges::upper_bound(waiting_, request, goes_before), request);
+    waiting_.insert(std::ranges::upper_bound(waiting_, request, goes_before, &Entry::request),
+                    std::move(entry));
     release(context);
     if (limits_.enabled) refuse_overflow(context);
   }
@@ -67,7 +77,7 @@ void AdmissionQueue::on(Context& context, const msg::Withdraw& withdraw) {
   }
 
   std::erase_if(waiting_,
-                [&](const msg::Enqueue& request) { return request.attempt() == withdraw.attempt(); });
+                [&](const Entry& entry) { return entry.request().attempt() == withdraw.attempt(); });
   grants_.erase(withdraw.attempt());
   ledger_.withdraw(withdraw.attempt());
   on(context, msg::about<msg::Cleared>(withdraw.attempt()));
@@ -86,6 +96,7 @@ void AdmissionQueue::on(Context&, const msg::GroupUp& up) {
 // This runs at every step of every group. More room cannot close the gate, so an open one is left alone.
 void AdmissionQueue::on(Context& context, const msg::GroupLoad& load) {
   ledger_.note_load(load);
+  caches_.note_load(load);
   release(context);
   if (gate_.has_refusal() || !gate_.serving()) publish(context);
 }
@@ -94,12 +105,13 @@ void AdmissionQueue::on(Context& context, const msg::GroupLoad& load) {
 void AdmissionQueue::on(Context& context, const msg::GroupDown& down) {
   const std::string& name = down.group().shape().name();
   if (ledger_.is_up(name)) {
-    for (const auto& [attempt, groups] : grants_) {
-      if (std::ranges::count(groups, name) > 0)
+    for (const auto& [attempt, grant] : grants_) {
+      if (std::ranges::count(grant.groups(), name) > 0)
         context.send(room(context.process(), msg::request_of(attempt)), down);
     }
   }
   ledger_.note_down(down, context.now());
+  caches_.forget(name);
   publish(context);
 }
 
@@ -114,66 +126,84 @@ void AdmissionQueue::on(Context& context, const msg::Alarm&) {
   publish(context);
 }
 
+AdmissionQueue::Entry AdmissionQueue::entry_for(const msg::Enqueue& request) const {
+  const std::vector<Capacity> groups = ledger_.capacities();
+  const Reuse reuse = best_reuse(request, options_for(request, groups, caches_, grants_), waiting_);
+  Entry entry;
+  *entry.mutable_request() = request;
+  entry.set_cached_tokens(reuse.cached_tokens);
+  entry.set_shared_pages(reuse.shared_pages);
+  return entry;
+}
+
 // In order, except that a request may pass one which cannot use what it takes. Nobody passes a request that
 // waits for pages, or a large one would never get them.
 void AdmissionQueue::release(Context& context) {
   if (waiting_.empty() || !ledger_.can_serve()) return;
   std::vector<Capacity> groups = ledger_.capacities();
   int longest_that_may_pass = std::numeric_limits<int>::max();
-  for (auto request = waiting_.begin(); request != waiting_.end();) {
-    if (request->prompt_tokens() > longest_that_may_pass || (request->suspect() && suspect_)) {
-      ++request;
+  for (auto entry = waiting_.begin(); entry != waiting_.end();) {
+    const msg::Enqueue& request = entry->request();
+    const int prefill_tokens = need_of(*entry).prefill_tokens();
+    if (prefill_tokens > longest_that_may_pass || (request.suspect() && suspect_)) {
+      ++entry;
       continue;
     }
-    const auto outcome = place(groups, need_of(*request), ledger_.largest_prefill_pool());
+    const auto outcome =
+        place(options_for(request, groups, caches_, grants_), constraints_of(request, context.now()));
     if (const auto* placement = std::get_if<Placement>(&outcome)) {
-      admit(context, *request, *placement);
+      admit(context, request, *placement);
       groups = ledger_.capacities();
-      request = waiting_.erase(request);
+      entry = waiting_.erase(entry);
       continue;
     }
     if (std::get<Obstacle>(outcome) == Obstacle::no_room) return;
-    if (std::get<Obstacle>(outcome) == Obstacle::busy)
-      longest_that_may_pass = request->prompt_tokens() / much_longer;
-    ++request;
+    if (std::get<Obstacle>(outcome) == Obstacle::busy) longest_that_may_pass = prefill_tokens / much_longer;
+    ++entry;
   }
+}
+
+// A request may spend half of max_wait on waiting for the group that has its prefix.
+Constraints AdmissionQueue::constraints_of(const msg::Enqueue& request, Time now) const {
+  const Duration longest = limits_.max_wait;
+  const Duration left = request.has_start_by() ? std::min(Time(request.start_by()) - now, longest) : longest;
+  return {ledger_.largest_prefill_pool(), in_seconds(left - longest / 2)};
 }
 
 void AdmissionQueue::admit(Context& context, const msg::Enqueue& request, const Placement& placement) {
   const msg::Attempt& attempt = request.attempt();
-  const auto promise = [&](const Capacity& group, Need need, bool prefills_there) {
-    grants_[attempt].push_back(group.shape().name());
-    ledger_.promise(group.shape().name(), attempt, expected_load(group.shape(), need, prefills_there));
+  auto& grant = grants_[attempt] = msg::about<msg::AdmissionState::Grant>(attempt);
+  grant.set_keys(request.keys());
+  const auto promise = [&](const Option& option, bool prefills_there) {
+    grant.add_groups(option.group->shape().name());
+    ledger_.promise(option.group->shape().name(), attempt, expected_load(option, prefills_there));
+    return *option.group->group;
   };
   auto admitted = msg::about<msg::Admitted>(attempt);
-  *admitted.mutable_prefill() = *placement.prefill->group;
-  if (placement.decode == nullptr) {
-    promise(*placement.prefill, need_of(request), true);
-  } else {
-    *admitted.mutable_decode() = *placement.decode->group;
-    promise(*placement.prefill, {request.prompt_tokens(), 1}, true);
-    promise(*placement.decode, need_of(request), false);
-  }
+  admitted.set_cached_tokens(placement.prefill.need.reuse.cached_tokens);
+  *admitted.mutable_prefill() = promise(placement.prefill, true);
+  if (placement.decode) *admitted.mutable_decode() = promise(*placement.decode, false);
   if (request.suspect()) suspect_ = attempt;
   context.send(room(context.process(), msg::request_of(attempt)), std::move(admitted));
 }
 
-AdmissionQueue::Waiting::iterator AdmissionQueue::refuse(Context& context, Waiting::iterator request,
+AdmissionQueue::Waiting::iterator AdmissionQueue::refuse(Context& context, Waiting::iterator entry,
                                                          const msg::Ending& ending) {
   if (ending.cause() == msg::CAUSE_OVERLOADED) keep_shedding(context.now());
-  send_refusal(context, request->attempt(), ending);
-  return waiting_.erase(request);
+  send_refusal(context, entry->request().attempt(), ending);
+  return waiting_.erase(entry);
 }
 
 // Those at the back go: the newcomer, unless it has a higher priority.
 void AdmissionQueue::refuse_overflow(Context& context) {
   if (waiting_.empty()) return;
   Line line = empty_line(context.now());
-  for (auto request = waiting_.begin(); request != waiting_.end();) {
-    if (const auto refusal = request->resumed() ? std::nullopt : line.refusal_by_size(need_of(*request))) {
-      request = refuse(context, request, *refusal);
+  for (auto entry = waiting_.begin(); entry != waiting_.end();) {
+    if (const auto refusal =
+            entry->request().resumed() ? std::nullopt : line.refusal_by_size(need_of(*entry))) {
+      entry = refuse(context, entry, *refusal);
     } else {
-      line.add(*request++);
+      join(line, *entry++);
     }
   }
 }
@@ -181,13 +211,14 @@ void AdmissionQueue::refuse_overflow(Context& context) {
 // Whoever can no longer start in time hears so now, and not when the time is up.
 void AdmissionQueue::refuse_the_late(Context& context) {
   Line line = empty_line(context.now());
-  for (auto request = waiting_.begin(); request != waiting_.end();) {
-    const Duration late_by = context.now() + line.wait_for(need_of(*request)) - Time(request->start_by());
-    if (!request->resumed() && late_by > Duration::zero()) {
+  for (auto entry = waiting_.begin(); entry != waiting_.end();) {
+    const msg::Enqueue& request = entry->request();
+    const Duration late_by = context.now() + line.wait_for(need_of(*entry)) - Time(request.start_by());
+    if (!request.resumed() && late_by > Duration::zero()) {
       const char* reason = "the request could not have started within max_wait";
-      request = refuse(context, request, make_ending(msg::CAUSE_OVERLOADED, reason, retry_after(late_by)));
+      entry = refuse(context, entry, make_ending(msg::CAUSE_OVERLOADED, reason, retry_after(late_by)));
     } else {
-      line.add(*request++);
+      join(line, *entry++);
     }
   }
 }
@@ -196,10 +227,11 @@ void AdmissionQueue::refuse_the_late(Context& context) {
 void AdmissionQueue::refuse_the_stranded(Context& context) {
   const Time now = context.now();
   const bool paused_too_long = now - *unserved_since_ >= max_pause_;
-  for (auto request = waiting_.begin(); request != waiting_.end();) {
+  for (auto entry = waiting_.begin(); entry != waiting_.end();) {
+    const msg::Enqueue& request = entry->request();
     const bool out_of_time =
-        request->has_start_by() && unavailable_until(Time(request->start_by()) - sweep_interval, now);
-    request = paused_too_long || out_of_time ? refuse(context, request, unavailable(now)) : request + 1;
+        request.has_start_by() && unavailable_until(Time(request.start_by()) - sweep_interval, now);
+    entry = paused_too_long || out_of_time ? refuse(context, entry, unavailable(now)) : entry + 1;
   }
 }
 
@@ -238,17 +270,17 @@ Line AdmissionQueue::empty_line(Time now) const {
 
 Line AdmissionQueue::line_ahead_of(const msg::Enqueue& request, Time now) const {
   Line line = empty_line(now);
-  for (const msg::Enqueue& other : waiting_) {
-    if (goes_before(other, request)) line.add(other);
+  for (const Entry& other : waiting_) {
+    if (goes_before(other.request(), request)) join(line, other);
   }
   return line;
 }
 
-std::optional<msg::Ending> AdmissionQueue::refusal_on_arrival(const msg::Enqueue& request, Time now) const {
-  if (request.resumed()) return std::nullopt;
+std::optional<msg::Ending> AdmissionQueue::refusal_on_arrival(const Entry& entry, Time now) const {
+  if (entry.request().resumed()) return std::nullopt;
   if (auto refusal = unavailable_until(now + limits_.max_wait, now)) return refusal;
   if (!limits_.enabled) return std::nullopt;
-  return line_ahead_of(request, now).refusal_by_wait(need_of(request));
+  return line_ahead_of(entry.request(), now).refusal_by_wait(need_of(entry));
 }
 
 std::optional<msg::Ending> AdmissionQueue::unavailable_until(Time time, Time now) const {
@@ -279,11 +311,8 @@ msg::Gate AdmissionQueue::gate(Time now) const {
 msg::AdmissionState AdmissionQueue::snapshot() const {
   msg::AdmissionState state;
   state.mutable_waiting()->Assign(waiting_.begin(), waiting_.end());
-  for (const auto& [attempt, groups] : grants_) {
-    auto& grant = *state.add_grants();
-    *grant.mutable_attempt() = attempt;
-    grant.mutable_groups()->Assign(groups.begin(), groups.end());
-  }
+  for (const auto& [attempt, grant] : grants_) *state.add_grants() = grant;
+  *state.mutable_caches() = caches_.snapshot();
   *state.mutable_ledger() = ledger_.snapshot();
   *state.mutable_gate() = gate_;
   state.set_shedding_until(shedding_until_.count());
@@ -297,8 +326,8 @@ msg::AdmissionState AdmissionQueue::snapshot() const {
 
 void AdmissionQueue::restore(const msg::AdmissionState& state) {
   waiting_.assign(state.waiting().begin(), state.waiting().end());
-  for (const auto& grant : state.grants())
-    grants_[grant.attempt()].assign(grant.groups().begin(), grant.groups().end());
+  for (const auto& grant : state.grants()) grants_[grant.attempt()] = grant;
+  caches_.restore(state.caches());
   ledger_.restore(state.ledger());
   gate_ = state.gate();
   shedding_until_ = Time(state.shedding_until());
@@ -313,8 +342,8 @@ msg::Summary AdmissionQueue::summary() const {
   msg::Summary summary;
   summary.set_state("running");
   summary.set_detail(fmt::format("{} waiting, {} admitted", waiting_.size(), grants_.size()));
-  for (const msg::Enqueue& request : waiting_) summary.add_requests(request.attempt().request());
-  for (const auto& [attempt, groups] : grants_) summary.add_requests(attempt.request());
+  for (const Entry& entry : waiting_) summary.add_requests(entry.request().attempt().request());
+  for (const auto& [attempt, grant] : grants_) summary.add_requests(attempt.request());
   return summary;
 }
 

@@ -12,6 +12,7 @@
 
 #include "actors/admission/ledger.hpp"
 #include "actors/admission/line.hpp"
+#include "actors/admission/reuse.hpp"
 #include "actors/protocol.hpp"
 #include "actors/runtime/context.hpp"
 #include "config/config.hpp"
@@ -40,11 +41,14 @@ class AdmissionQueue {
   msg::Summary summary() const;
 
  private:
-  using Waiting = std::vector<msg::Enqueue>;
+  using Entry = msg::AdmissionState::Waiting;
+  using Waiting = std::vector<Entry>;
 
+  Entry entry_for(const msg::Enqueue& request) const;
   void release(Context& context);
+  Constraints constraints_of(const msg::Enqueue& request, Time now) const;
   void admit(Context& context, const msg::Enqueue& request, const Placement& placement);
-  Waiting::iterator refuse(Context& context, Waiting::iterator request, const msg::Ending& ending);
+  Waiting::iterator refuse(Context& context, Waiting::iterator entry, const msg::Ending& ending);
   void refuse_overflow(Context& context);
   void refuse_the_late(Context& context);
   void refuse_the_stranded(Context& context);
@@ -52,7 +56,7 @@ class AdmissionQueue {
 
   Line empty_line(Time now) const;
   Line line_ahead_of(const msg::Enqueue& request, Time now) const;
-  std::optional<msg::Ending> refusal_on_arrival(const msg::Enqueue& request, Time now) const;
+  std::optional<msg::Ending> refusal_on_arrival(const Entry& entry, Time now) const;
   // Nothing if some groups can serve now, or should be able to by `time`.
   std::optional<msg::Ending> unavailable_until(Time time, Time now) const;
   msg::Ending unavailable(Time now) const;
@@ -63,9 +67,10 @@ class AdmissionQueue {
   config::Admission limits_;
   Duration max_pause_;
   Ledger ledger_;
-  Waiting waiting_;                                          // In the order of release.
-  std::map<msg::Attempt, std::vector<std::string>> grants_;  // The groups of each attempt that was admitted.
-  std::optional<msg::Attempt> suspect_;                      // Suspects run one at a time.
+  CacheMap caches_;
+  Waiting waiting_;  // In the order of release.
+  Grants grants_;
+  std::optional<msg::Attempt> suspect_;  // Suspects run one at a time.
   double typical_answer_ = 128;
   Time shedding_until_{};
   Time clients_leave_until_{};

@@ -39,7 +39,7 @@ Forecast::Forecast(std::span<const Capacity> groups, double typical_answer)
 }
 
 Duration Forecast::wait_for(Need need) const {
-  const double seconds = std::max(prefill_wait(need.prompt_tokens), decode_wait(decode_pages(need)));
+  const double seconds = std::max(prefill_wait(need.prefill_tokens()), decode_wait(decode_pages(need)));
   return std::chrono::duration_cast<Duration>(std::chrono::duration<double>(seconds));
 }
 
@@ -48,9 +48,9 @@ void Forecast::add(Need need) {
   decode_.wait_until_it_fits(pages);
   decode_.free_pages -= pages;
   decode_.free_slots -= 1;
-  const double start = std::max(decode_.seconds, prefill_wait(need.prompt_tokens));
+  const double start = std::max(decode_.seconds, prefill_wait(need.prefill_tokens()));
   decode_.departures.push({start + seconds_to_serve(need), pages});
-  add_prompt(need.prompt_tokens);
+  add_prompt(need.prefill_tokens());
 }
 
 void Forecast::DecodeRoom::wait_until_it_fits(int pages) {
@@ -84,15 +84,15 @@ double Forecast::decode_wait(int pages) const {
 
 // An answer that may end early counts as twice the typical one, so that a limit near that is taken as it is.
 double Forecast::seconds_to_serve(Need need) const {
-  const double prefill = prefill_rate_ == 0 ? 0 : need.prompt_tokens / prefill_rate_;
+  const double prefill = prefill_rate_ == 0 ? 0 : need.prefill_tokens() / prefill_rate_;
   const double limit = need.max_new_tokens;
   const double steps = need.runs_to_limit ? limit : std::min(limit, 2 * typical_answer_);
   return prefill + steps * step_seconds_;
 }
 
 int Forecast::decode_pages(Need need) const {
-  return decode_shape_ == nullptr ? 0
-                                  : pages_at_start(*decode_shape_, need.prompt_tokens, need.max_new_tokens);
+  if (decode_shape_ == nullptr) return 0;
+  return pages_at_start(*decode_shape_, need.prompt_tokens, need.max_new_tokens) - need.reuse.shared_pages;
 }
 
 }  // namespace baton::actors

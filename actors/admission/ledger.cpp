@@ -28,6 +28,8 @@ void Ledger::note_up(const msg::Group& group) {
 void Ledger::note_load(const msg::GroupLoad& load) {
   Account& account = *state_.mutable_accounts(index_of(load.group()));
   *account.mutable_load() = load;
+  account.mutable_load()->clear_keys_cached();
+  account.mutable_load()->clear_keys_evicted();
   for (const msg::Attempt& attempt : load.seen()) drop_promise(account, attempt);
 }
 
@@ -40,7 +42,10 @@ void Ledger::note_down(const msg::GroupDown& down, Time now) {
 }
 
 void Ledger::promise(const std::string& group, const msg::Attempt& attempt, const msg::SequenceLoad& load) {
-  auto& promise = *state_.mutable_accounts(index_of(group))->add_promises();
+  Account& account = *state_.mutable_accounts(index_of(group));
+  state_.set_promises_made(state_.promises_made() + 1);
+  account.set_last_promise(state_.promises_made());
+  auto& promise = *account.add_promises();
   *promise.mutable_attempt() = attempt;
   *promise.mutable_load() = load;
 }
@@ -53,8 +58,10 @@ std::vector<Capacity> Ledger::capacities() const {
   std::vector<Capacity> all;
   for (const Account& account : state_.accounts()) {
     if (!account.has_load()) continue;
-    Capacity capacity{
-        .group = &account.group(), .load = &account.load(), .free_pages = account.load().free_pages()};
+    Capacity capacity{.group = &account.group(),
+                      .load = &account.load(),
+                      .free_pages = account.load().free_pages(),
+                      .last_promise = account.last_promise()};
     for (const msg::SequenceLoad& sequence : account.load().sequences())
       capacity.sequences.push_back(&sequence);
     for (const auto& promise : account.promises()) {

@@ -2,6 +2,7 @@
 // promised to requests that this load does not show yet.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,7 @@ struct Capacity {
   const msg::GroupLoad* load = nullptr;
   std::vector<const msg::SequenceLoad*> sequences;
   int free_pages = 0;
+  std::uint64_t last_promise = 0;  // Counts up over all groups.
 
   const msg::GroupShape& shape() const { return group->shape(); }
   int free_slots() const { return shape().max_sequences() - static_cast<int>(sequences.size()); }

@@ -18,11 +18,11 @@ Line::Line(const config::Admission& limits, Forecast forecast, Pressure pressure
     : limits_(limits), forecast_(std::move(forecast)), pressure_(pressure) {}
 
 // A resumed request takes its turn but no place in the queue: it was admitted long ago.
-void Line::add(const msg::Enqueue& request) {
-  forecast_.add(need_of(request));
-  if (request.resumed()) return;
+void Line::add(Need need, bool resumed) {
+  forecast_.add(need);
+  if (resumed) return;
   requests_ += 1;
-  tokens_ += request.prompt_tokens();
+  tokens_ += need.prompt_tokens;
 }
 
 std::optional<msg::Ending> Line::refusal_by_wait(Need need) const {

@@ -24,7 +24,7 @@ class Line {
 
   static Duration short_wait(const config::Admission& limits) { return Duration(limits.max_wait) / 5; }
 
-  void add(const msg::Enqueue& request);
+  void add(Need need, bool resumed);
   Duration wait_for(Need need) const { return forecast_.wait_for(need); }
 
   std::optional<msg::Ending> refusal_by_wait(Need need) const;

@@ -1,7 +1,6 @@
 #include "actors/admission/placement.hpp"
 
 #include <algorithm>
-#include <functional>
 #include <tuple>
 
 #include "actors/rank/reservation.hpp"
@@ -9,14 +8,20 @@
 namespace baton::actors {
 namespace {
 
+// A token that is computed again delays this request as one in the backlog does. It also delays all those
+// behind it, and pushes another out of the cache.
+constexpr int recompute_weight = 8;
+
 // The best group for one part of the work, or the nearest miss.
 struct Choice {
-  const Capacity* group = nullptr;
+  std::optional<Option> option;
   Obstacle obstacle = Obstacle::no_group;
 };
 
-int prompt_tokens_ahead(const Capacity& group, int prompt_tokens) {
-  const int shares_from = std::max(much_longer * prompt_tokens, group.shape().chunk_tokens());
+enum class Part { prefill, decode, whole };
+
+int prompt_tokens_ahead(const Capacity& group, int prefill_tokens) {
+  const int shares_from = std::max(much_longer * prefill_tokens, group.shape().chunk_tokens());
   int ahead = 0;
   for (const msg::SequenceLoad* sequence : group.sequences) {
     if (sequence->prompt_left() <= shares_from) ahead += sequence->prompt_left();
@@ -24,75 +29,131 @@ int prompt_tokens_ahead(const Capacity& group, int prompt_tokens) {
   return ahead;
 }
 
-// Lower is better: the prefill that it has yet to do, then its sequences.
-std::tuple<int, std::size_t> load_of(const Capacity& group) {
-  int prompt_tokens = group.load->prompt_tokens_in_flight();
-  for (const msg::SequenceLoad* sequence : group.sequences) prompt_tokens += sequence->prompt_left();
-  return {prompt_tokens, group.sequences.size()};
+std::int64_t backlog_of(const Capacity& group) {
+  std::int64_t tokens = group.load->prompt_tokens_in_flight();
+  for (const msg::SequenceLoad* sequence : group.sequences) tokens += sequence->prompt_left();
+  return tokens;
+}
+
+// Lower is better. Groups that tie take turns, which also spreads new prefixes over their caches.
+using Cost = std::tuple<std::int64_t, std::size_t, std::uint64_t>;
+
+// To a group that only decodes, one more sequence is as bad as one more chunk to hand off.
+Cost cost_of(const Option& option, Part part) {
+  const Capacity& group = *option.group;
+  const Need& need = option.need;
+  const std::int64_t tokens =
+      part == Part::decode ? std::ssize(group.sequences) * group.shape().chunk_tokens() + need.prompt_tokens -
+                                 need.reuse.device_tokens
+                           : backlog_of(group) + std::int64_t{recompute_weight} * need.prefill_tokens();
+  return {tokens, group.sequences.size(), group.last_promise};
 }
 
 // A group gets just enough prefill to fill its next step. The rest waits in the queue, where it holds no
 // pages and can still be reordered, refused or sent elsewhere.
-std::optional<Obstacle> obstacle_at(const Capacity& group, Need need, bool prefills_there) {
-  const msg::GroupShape& shape = group.shape();
+std::optional<Obstacle> obstacle_at(const Option& option, Part part) {
+  const auto& [group, need] = option;
+  const msg::GroupShape& shape = group->shape();
   if (pages_at_end(shape, need.prompt_tokens, need.max_new_tokens) > shape.pages()) return Obstacle::no_group;
-  const int pages = pages_at_start(shape, need.prompt_tokens, need.max_new_tokens);
-  if (group.free_slots() <= 0 || group.free_pages < pages) return Obstacle::no_room;
-  if (prefills_there && prompt_tokens_ahead(group, need.prompt_tokens) >= shape.chunk_tokens()) {
+  if (group->free_slots() <= 0 || group->free_pages < option.pages()) return Obstacle::no_room;
+  if (part != Part::decode && prompt_tokens_ahead(*group, need.prefill_tokens()) >= shape.chunk_tokens()) {
     return Obstacle::busy;
   }
   return std::nullopt;
 }
 
-Choice choose(std::span<const Capacity> groups, msg::Role role, Need need, bool prefills_there) {
-  Choice best;
-  for (const Capacity& group : groups) {
-    if (group.shape().role() != role) continue;
-    if (const auto obstacle = obstacle_at(group, need, prefills_there)) {
-      best.obstacle = std::max(best.obstacle, *obstacle);
-    } else if (best.group == nullptr || load_of(group) < load_of(*best.group)) {
-      best.group = &group;
-    }
-  }
-  return best;
-}
-
 using Outcome = std::variant<Placement, Obstacle>;
 
-Outcome place_whole(std::span<const Capacity> groups, msg::Role role, Need need) {
-  const Choice choice = choose(groups, role, need, true);
-  if (choice.group == nullptr) return choice.obstacle;
-  return Placement{.prefill = choice.group};
-}
+class Placer {
+ public:
+  Placer(std::span<const Option> options, Constraints constraints)
+      : options_(options), constraints_(constraints), request_(options.front().need) {}
 
-Outcome place_disaggregated(std::span<const Capacity> groups, Need need, int largest_prefill_pool) {
-  if (need.prompt_tokens > largest_prefill_pool) return place_whole(groups, msg::ROLE_DECODE, need);
-  if (need.max_new_tokens == 1) return place_whole(groups, msg::ROLE_PREFILL, need);
-  const Choice prefill = choose(groups, msg::ROLE_PREFILL, {need.prompt_tokens, 1}, true);
-  const Choice decode = choose(groups, msg::ROLE_DECODE, need, false);
-  if (prefill.group != nullptr && decode.group != nullptr) return Placement{prefill.group, decode.group};
-  if (prefill.group != nullptr) return decode.obstacle;
-  if (decode.group != nullptr) return prefill.obstacle;
-  return std::min(prefill.obstacle, decode.obstacle);
-}
+  Outcome place() const {
+    const Outcome apart = place_apart();
+    const Outcome mixed = place_whole(msg::ROLE_MIXED);
+    const auto* on_pair = std::get_if<Placement>(&apart);
+    const auto* on_mixed = std::get_if<Placement>(&mixed);
+    if (on_pair != nullptr && on_mixed != nullptr)
+      return load_of(*on_mixed) < load_of(*on_pair) ? mixed : apart;
+    if (on_pair != nullptr) return apart;
+    if (on_mixed != nullptr) return mixed;
+    return std::max(std::get<Obstacle>(apart), std::get<Obstacle>(mixed));
+  }
 
-std::tuple<int, std::size_t> load_of(const Placement& placement) {
-  const Capacity& decodes = placement.decode != nullptr ? *placement.decode : *placement.prefill;
-  return {std::get<0>(load_of(*placement.prefill)), decodes.sequences.size()};
-}
+ private:
+  static std::tuple<std::int64_t, std::size_t> load_of(const Placement& placement) {
+    const Capacity& decodes = *placement.decode.value_or(placement.prefill).group;
+    return {std::get<0>(cost_of(placement.prefill, Part::prefill)), decodes.sequences.size()};
+  }
+
+  Outcome place_apart() const {
+    if (request_.prompt_tokens > constraints_.largest_prefill_pool) return place_whole(msg::ROLE_DECODE);
+    if (request_.max_new_tokens == 1) return place_whole(msg::ROLE_PREFILL);
+    const Choice prefill = choose(msg::ROLE_PREFILL, Part::prefill);
+    const Choice decode = choose(msg::ROLE_DECODE, Part::decode);
+    if (decode.option && is_faster_alone(*decode.option, prefill)) return Placement{*decode.option};
+    if (prefill.option && decode.option) return Placement{*prefill.option, decode.option};
+    if (prefill.option) return decode.obstacle;
+    if (decode.option) return prefill.obstacle;
+    return std::min(prefill.obstacle, decode.obstacle);
+  }
+
+  Outcome place_whole(msg::Role role) const {
+    const Choice choice = choose(role, Part::whole);
+    if (!choice.option) return choice.obstacle;
+    return Placement{*choice.option};
+  }
+
+  // A mostly cached prompt skips the hand-off, if decode can take the rest in half a step, has no other
+  // prompt, and would be through no later than prefill.
+  static bool is_faster_alone(const Option& decode, const Choice& prefill) {
+    const int tokens = decode.need.prefill_tokens();
+    if (tokens > decode.need.reuse.cached_tokens || 2 * tokens > decode.group->shape().chunk_tokens())
+      return false;
+    if (backlog_of(*decode.group) > 0) return false;
+    return !prefill.option ||
+           tokens <= backlog_of(*prefill.option->group) + prefill.option->need.prefill_tokens();
+  }
+
+  Choice choose(msg::Role role, Part part) const {
+    Choice best;
+    std::optional<Option> best_busy;
+    const auto keep_cheaper = [part](std::optional<Option>& kept, const Option& option) {
+      if (!kept || cost_of(option, part) < cost_of(*kept, part)) kept = option;
+    };
+    for (Option option : options_) {
+      if (option.group->shape().role() != role) continue;
+      if (part == Part::prefill) option.need.max_new_tokens = 1;
+      const std::optional<Obstacle> obstacle = obstacle_at(option, part);
+      if (!obstacle) keep_cheaper(best.option, option);
+      if (obstacle == Obstacle::busy && can_wait_for(*option.group)) keep_cheaper(best_busy, option);
+      best.obstacle = std::max(best.obstacle, obstacle.value_or(Obstacle::no_group));
+    }
+    const bool waits = best.option && best_busy &&
+                       best_busy->need.prefill_tokens() < best.option->need.prefill_tokens() &&
+                       cost_of(*best_busy, part) < cost_of(*best.option, part);
+    return waits ? Choice{.obstacle = Obstacle::choosy} : best;
+  }
+
+  bool can_wait_for(const Capacity& group) const {
+    return static_cast<double>(backlog_of(group)) <
+           group.load->prefill_rate() * constraints_.seconds_to_spare;
+  }
+
+  std::span<const Option> options_;
+  Constraints constraints_;
+  Need request_;
+};
 
 }  // namespace
 
-Outcome place(std::span<const Capacity> groups, Need need, int largest_prefill_pool) {
-  const Outcome apart = place_disaggregated(groups, need, largest_prefill_pool);
-  const Outcome mixed = place_whole(groups, msg::ROLE_MIXED, need);
-  const auto* on_pair = std::get_if<Placement>(&apart);
-  const auto* on_mixed = std::get_if<Placement>(&mixed);
-  if (on_pair != nullptr && on_mixed != nullptr)
-    return load_of(*on_mixed) < load_of(*on_pair) ? mixed : apart;
-  if (on_pair != nullptr) return apart;
-  if (on_mixed != nullptr) return mixed;
-  return std::max(std::get<Obstacle>(apart), std::get<Obstacle>(mixed));
+int Option::pages() const {
+  return pages_at_start(group->shape(), need.prompt_tokens, need.max_new_tokens) - need.reuse.shared_pages;
+}
+
+Outcome place(std::span<const Option> options, Constraints constraints) {
+  return Placer(options, constraints).place();
 }
 
 }  // namespace baton::actors

@@ -1,4 +1,5 @@
-// The processes that `baton up` starts: the front, and one for each rank. They run until they are killed.
+// The processes that `baton up` starts: the front, the HiCache manager, and one for each rank. They run until
+// they are killed.
 #include <fmt/core.h>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -13,6 +14,7 @@
 #include "actors/executor/device_edge.hpp"
 #include "actors/gateway/http/server.hpp"
 #include "actors/gateway/http_edge.hpp"
+#include "actors/hicache/disk_edge.hpp"
 #include "actors/rank/reservation.hpp"
 #include "actors/supervisor/children.hpp"
 #include "actors/supervisor/process_edge.hpp"
@@ -32,6 +34,10 @@ void report_start(Outbox& outbox, const msg::Member& member) {
   outbox.send(supervisor_of(outbox.process()), std::move(started));
 }
 
+PageHasher hasher_of(const msg::Launch& launch) {
+  return {launch.page_secret(), launch.groups(0).page_tokens()};
+}
+
 http::ServedModel served_model(const config::Config& config, const msg::Launch& launch) {
   const RequestLimits limits = request_limits(std::vector(launch.groups().begin(), launch.groups().end()));
   const int total_tokens = std::min(launch.context_length(), limits.total_tokens);
@@ -47,7 +53,7 @@ http::ServedModel served_model(const config::Config& config, const msg::Launch& 
                             const msg::Launch& launch) {
   const msg::Process& self = launch.process();
   // On the heap for good, since the runtime's threads go on using it if anything below throws.
-  auto& edge = *new HttpEdge(runtime.outbox(http_edge(self).address));
+  auto& edge = *new HttpEdge(runtime.outbox(http_edge(self).address), hasher_of(launch));
   runtime.attach(http_edge(self), edge);
 
   const std::string banner = fmt::format("serving {} at {}", config.model.name, launch.url());
@@ -60,6 +66,19 @@ http::ServedModel served_model(const config::Config& config, const msg::Launch& 
   server.finish(std::chrono::seconds(2));
   flush_log();
   outbox.send(node(self), msg::Drained());
+  wait_to_be_killed();
+}
+
+[[noreturn]] void run_hicache(Runtime& runtime, Outbox& outbox, const config::Config& config,
+                              const msg::Launch& launch) {
+  const msg::Process& self = launch.process();
+  std::signal(SIGXFSZ, SIG_IGN);  // A limit on the size of files is a full disk like any other.
+  runtime.listen();
+  DiskEdge disk(runtime.outbox(disk_edge(self).address), HostPool(host_pool_descriptor, launch.tiers()),
+                PageStore(config.hicache.storage_dir, config.hicache.storage_size));
+  runtime.attach(disk_edge(self), disk);
+  for (auto& [path, actor] : hicache_actors(config, launch.tiers())) runtime.spawn(path, std::move(actor));
+  report_start(outbox, msg::about<msg::Member>(self));
   wait_to_be_killed();
 }
 
@@ -78,10 +97,12 @@ http::ServedModel served_model(const config::Config& config, const msg::Launch& 
       .shard = shard,
       .limits = runner_limits(*group, launch.context_length(), config.groups[index].max_graph_batch),
       .pages = group->pages(),
-      .processors = {processors.threads(), {processors.gpus().begin(), processors.gpus().end()}}};
-  DeviceEdge device(runtime.outbox(device_edge(self).address), weights, settings);
+      .processors = {processors.threads(), {processors.gpus().begin(), processors.gpus().end()}},
+      .hasher = hasher_of(launch)};
+  const HostPool host_pool(host_pool_descriptor, launch.tiers());
+  DeviceEdge device(runtime.outbox(device_edge(self).address), weights, host_pool, settings);
   runtime.attach(device_edge(self), device);
-  for (auto& [path, actor] : rank_actors(*group, settings.layout, shard.rank)) {
+  for (auto& [path, actor] : rank_actors(config, *group, settings.layout, shard.rank)) {
     runtime.spawn(path, std::move(actor));
   }
   report_start(outbox, device.member());
@@ -106,6 +127,7 @@ int child() {
   const auto outbox = runtime.outbox(Ref<Accepts<>>(self, self.name()).address);
   try {
     if (self.name() == front_name) run_front(runtime, *outbox, config, launch);
+    if (self.name() == hicache_name) run_hicache(runtime, *outbox, config, launch);
     run_rank(runtime, *outbox, config, launch);
   } catch (const std::exception& error) {
     report_failure(*outbox, self, fmt::format("{} could not start: {}", self.name(), error.what()));

@@ -85,6 +85,7 @@ void show_audit(ConsoleClient& client, bool as_json) {
                   {"leased_pages", audit.leased_pages},
                   {"total_pages", audit.total_pages},
                   {"staging_buffers", audit.staging_buffers},
+                  {"cache_copies", audit.cache_copies},
                   {"problems", audit.problems}});
   }
   fmt::print("{}: {} live requests, {} of {} pages leased, {} staging buffers in use\n",

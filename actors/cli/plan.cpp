@@ -7,6 +7,7 @@
 
 #include "actors/cli/gpu_plan.hpp"
 #include "actors/cli/plan_text.hpp"
+#include "actors/cli/tier_plan.hpp"
 #include "actors/executor/staging.hpp"
 #include "model/rank_weights.hpp"
 #include "model/runner.hpp"
@@ -100,6 +101,11 @@ void check_host_memory(const config::Config& config, const Plan& plan, const Hos
   if (plan.host_bytes() <= memory) return;
   const std::string excess = fmt::format("the plan needs {} of memory, but this host has {}",
                                          format_bytes(plan.host_bytes()), format_bytes(memory));
+  if (const double left = memory - (plan.host_bytes() - plan.host_tier_bytes()); left > 0) {
+    refuse(config, "hicache.host_size",
+           fmt::format("{}: host_size takes {}, and at most {} is left for it", excess,
+                       format_bytes(plan.host_tier_bytes()), format_bytes(left)));
+  }
   if (plan.weight_bytes > memory / 2) {
     refuse(config, "model.path",
            fmt::format("{}: the weights take {}", excess, format_bytes(plan.weight_bytes)));
@@ -131,8 +137,12 @@ double GroupPlan::working_bytes() const {
   return bytes;
 }
 
+double Plan::host_tier_bytes() const {
+  return static_cast<double>(tiers.page_bytes()) * tiers.host_pages();
+}
+
 double Plan::host_bytes() const {
-  double total = weight_bytes;
+  double total = weight_bytes + host_tier_bytes();
   for (const GroupPlan& group : groups) total += on_host(group);
   return total;
 }
@@ -152,7 +162,8 @@ double Plan::gpu_bytes(int gpu) const {
 Plan make_plan(const config::Config& config, const model::Spec& spec, const Host& host) {
   const Planner planner{config, spec, host, layout_for(config, spec), context_length(config, spec)};
   Plan plan{.context_length = planner.context_length,
-            .weight_bytes = static_cast<double>(model::packed_weight_bytes(spec))};
+            .weight_bytes = static_cast<double>(model::packed_weight_bytes(spec)),
+            .tiers = plan_tiers(config, planner.layout)};
   GpuDealer dealer(config, host);
   for (const config::Group& group : config.groups)
     plan.groups.push_back(planner.shape(group, dealer.deal(group)));

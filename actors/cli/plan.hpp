@@ -7,6 +7,7 @@
 
 #include "actors/cli/host.hpp"
 #include "config/config.hpp"
+#include "messages/cache.pb.h"
 #include "messages/supervision.pb.h"
 #include "model/cache_layout.hpp"
 #include "model/hub/hub.hpp"
@@ -38,7 +39,9 @@ struct Plan {
   int context_length = 0;
   double weight_bytes = 0;
   std::vector<GroupPlan> groups;
+  msg::TierShape tiers;
 
+  double host_tier_bytes() const;
   double host_bytes() const;
   double gpu_bytes(int gpu) const;
 };

@@ -20,6 +20,17 @@ std::string describe_gpus(const Plan& plan, const Host& host) {
   return lines;
 }
 
+std::string describe_tiers(const Plan& plan) {
+  const auto line = [&](const char* name, std::int64_t pages, const char* note) {
+    if (pages == 0) return std::string();
+    const double bytes = static_cast<double>(pages) * static_cast<double>(plan.tiers.page_bytes());
+    return fmt::format("{:<8} {} ({:.4g} GB), {} tokens, {}\n", name, format_bytes(bytes), bytes / 1e9,
+                       pages * plan.groups.front().shape.page_tokens(), note);
+  };
+  return line("host", plan.tiers.host_pages(), "a cache shared by all groups") +
+         line("storage", plan.tiers.storage_pages(), "a cache on disk");
+}
+
 }  // namespace
 
 std::string describe(const Plan& plan, const Host& host) {
@@ -33,6 +44,7 @@ std::string describe(const Plan& plan, const Host& host) {
   }
   text += fmt::format("\ncontext  {} tokens\n", plan.context_length);
   text += fmt::format("weights  {}, shared by all ranks\n", format_bytes(plan.weight_bytes));
+  text += describe_tiers(plan);
   text += fmt::format("total    at most {} of this host's {}\n", format_bytes(plan.host_bytes()),
                       format_bytes(static_cast<double>(host.memory_bytes)));
   return text + describe_gpus(plan, host);

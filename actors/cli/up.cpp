@@ -11,6 +11,8 @@
 #include "actors/cli/logging.hpp"
 #include "actors/cli/plan.hpp"
 #include "actors/cli/state_folder.hpp"
+#include "actors/cli/tier_plan.hpp"
+#include "actors/hicache/host_pool.hpp"
 #include "actors/supervisor/children.hpp"
 #include "actors/supervisor/process_edge.hpp"
 #include "model/weights.hpp"
@@ -18,9 +20,9 @@
 namespace baton::cli {
 namespace {
 
-void add_plan(const config::Config& config, const Host& host, msg::Launch& launch) {
+Plan add_plan(const config::Config& config, const Host& host, msg::Launch& launch) {
   const model::Spec spec = model::read_spec(find_model(config, model::HubFiles::metadata));
-  const Plan plan = make_plan(config, spec, host);
+  Plan plan = make_plan(config, spec, host);
   launch.set_context_length(plan.context_length);
   launch.set_vocab_size(spec.vocab_size);
   for (const GroupPlan& group : plan.groups) {
@@ -29,6 +31,8 @@ void add_plan(const config::Config& config, const Host& host, msg::Launch& launc
     processors.set_threads(group.threads);
     processors.mutable_gpus()->Assign(group.gpus.begin(), group.gpus.end());
   }
+  *launch.mutable_tiers() = plan.tiers;
+  return plan;
 }
 
 int load_weights(const config::Config& config, msg::Launch& launch) {
@@ -70,7 +74,7 @@ int up(const std::filesystem::path& config_file) {
 
   const HttpSocket socket(config);
   const Host host = this_host(config);
-  add_plan(config, host, launch);
+  const Plan plan = add_plan(config, host, launch);
   const msg::Process self = claim_state_folder(config.cluster.state_dir);
   const int weights = load_weights(config, launch);
 
@@ -79,10 +83,15 @@ int up(const std::filesystem::path& config_file) {
   if (!host.why_no_gpu.empty() && std::filesystem::exists("/dev/nvidiactl")) {
     spdlog::warn("this host has an NVIDIA driver, but no GPU is used: {}", host.why_no_gpu);
   }
+  launch.set_page_secret(page_secret(config, plan, host, launch.model_folder(), weights));
 
   socket.listen();
   launch.set_url(socket.url());
-  run_node(config, self, {.launch = launch, .http_socket = socket.descriptor(), .weights = weights});
+  run_node(config, self,
+           {.launch = launch,
+            .http_socket = socket.descriptor(),
+            .weights = weights,
+            .host_pool = actors::make_host_pool(plan.tiers)});
 }
 
 }  // namespace baton::cli

@@ -51,6 +51,7 @@ Audit audit(const msg::Survey& survey) {
     live.insert(summary.closing().begin(), summary.closing().end());
     audit.total_pages += summary.total_pages();
     audit.staging_buffers += summary.staging_buffers();
+    audit.cache_copies += summary.cache_copies();
   }
   audit.live_requests = static_cast<int>(live.size());
   return audit;

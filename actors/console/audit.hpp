@@ -15,6 +15,7 @@ struct Audit {
   int leased_pages = 0;
   int total_pages = 0;
   int staging_buffers = 0;
+  int cache_copies = 0;
   std::vector<std::string> problems;
   // Actors answer at slightly different moments, so one of these is a leak only if a later survey has it too.
   std::set<std::string> strays;

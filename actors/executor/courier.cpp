@@ -19,11 +19,12 @@ std::span<const std::int32_t> as_span(const google::protobuf::RepeatedField<std:
 }  // namespace
 
 Courier::Courier(Outbox& outbox, kernels::Device& device, const kernels::KvMemory& memory,
-                 model::KvCache& cache, model::Shard shard)
+                 model::KvCache& cache, model::Shard shard, const HostPool& host)
     : outbox_(outbox),
       device_(device),
       cache_(cache),
       shard_(shard),
+      host_(host),
       buffers_on_gpu_(memory.on_gpu),
       link_(kv_offset + staging_kv_bytes(cache.layout()), staging_buffers, memory) {}
 
@@ -55,6 +56,16 @@ void Courier::on(const msg::DropKv& drop) {
 
 void Courier::on(const msg::ForgetPeers& forget) {
   for (const msg::Member& member : forget.members()) link_.forget(member.kv_address());
+}
+
+void Courier::on(const msg::CopyPages& copy) {
+  for (int index = 0; index < copy.pages_size(); ++index) {
+    const std::span<std::byte> slot = host_.slot(copy.slots(index));
+    copy.to_host() ? cache_.save(copy.pages(index), slot) : cache_.load(copy.pages(index), slot);
+  }
+  msg::PagesCopied copied;
+  copied.set_ticket(copy.ticket());
+  outbox_.send(executor(outbox_.process()), std::move(copied));
 }
 
 void Courier::wait() {

@@ -1,10 +1,12 @@
-// Moves KV between a rank's pool and its staging buffers, and between those and its peers'.
+// Moves KV between a rank's pool and its staging buffers, between those and its peers', and between the pool
+// and the host tier.
 // All its calls but wake() come from one thread.
 #pragma once
 
 #include <map>
 #include <string>
 
+#include "actors/hicache/host_pool.hpp"
 #include "actors/protocol.hpp"
 #include "kernels/transport/kv_link.hpp"
 #include "model/kv_cache.hpp"
@@ -13,10 +15,10 @@ namespace baton::actors {
 
 class Courier {
  public:
-  using Inbox = Accepts<msg::SendKv, msg::StoreKv, msg::DropKv, msg::ForgetPeers>;
+  using Inbox = Accepts<msg::SendKv, msg::StoreKv, msg::DropKv, msg::ForgetPeers, msg::CopyPages>;
 
   Courier(Outbox& outbox, kernels::Device& device, const kernels::KvMemory& memory, model::KvCache& cache,
-          model::Shard shard);
+          model::Shard shard, const HostPool& host);
 
   std::string address() const { return link_.address(); }
 
@@ -24,6 +26,7 @@ class Courier {
   void on(const msg::StoreKv& store);
   void on(const msg::DropKv& drop);
   void on(const msg::ForgetPeers& forget);
+  void on(const msg::CopyPages& copy);
 
   // Sleeps until the link has news, which goes to the executor, or until wake().
   void wait();
@@ -40,6 +43,7 @@ class Courier {
   kernels::Device& device_;
   model::KvCache& cache_;
   model::Shard shard_;
+  const HostPool& host_;
   bool buffers_on_gpu_;
   kernels::KvLink link_;
   std::map<std::uint64_t, kernels::ReceivedBuffer> landed_;  // Until the executor says what to do with them.

@@ -7,15 +7,15 @@
 
 namespace baton::actors {
 
-DeviceEdge::DeviceEdge(std::unique_ptr<Outbox> outbox, const model::Weights& weights,
+DeviceEdge::DeviceEdge(std::unique_ptr<Outbox> outbox, const model::Weights& weights, const HostPool& host,
                        const DeviceSettings& settings)
     : outbox_(std::move(outbox)),
       hardware_(open_hardware(settings.processors, settings.shard)),
       cache_(*hardware_.device, settings.layout, settings.shard, settings.pages),
       runner_(*hardware_.device, hardware_.collective.get(), weights, cache_, settings.shard,
               settings.limits),
-      stepper_(*outbox_, runner_, hardware_.collective.get()),
-      courier_(*outbox_, *hardware_.device, hardware_.staging, cache_, settings.shard) {
+      stepper_(*outbox_, runner_, hardware_.collective.get(), settings.hasher),
+      courier_(*outbox_, *hardware_.device, hardware_.staging, cache_, settings.shard, host) {
   *member_.mutable_process() = outbox_->process();
   member_.set_kv_address(courier_.address());
   if (hardware_.collective) member_.set_collective_address(hardware_.collective->address());

@@ -19,17 +19,19 @@ struct DeviceSettings {
   model::RunnerLimits limits;
   int pages = 0;
   Processors processors;
+  PageHasher hasher;
 };
 
 // Its threads never end, so it lives as long as the process.
 class DeviceEdge {
  public:
-  DeviceEdge(std::unique_ptr<Outbox> outbox, const model::Weights& weights, const DeviceSettings& settings);
+  DeviceEdge(std::unique_ptr<Outbox> outbox, const model::Weights& weights, const HostPool& host,
+             const DeviceSettings& settings);
 
   // Where its peers reach it.
   const msg::Member& member() const { return member_; }
 
-  template <AcceptedBy<Orders> Order>
+  template <AcceptedBy<StepOrders> Order>
   void on(const Order& order) {
     steps_.push([this, order] { stepper_.on(order); });
   }

@@ -37,6 +37,7 @@ void Executor::on(Context& context, const msg::OpenSequence& open) {
   *sequence.mutable_pages() = open.pages();
   *sequence.mutable_sources() = open.sources();
   *sequence.mutable_targets() = open.targets();
+  sequence.set_tokens_sent(open.handoff_from());
   context.send(device(context), open);
   if (!open.sources().empty()) expect_kv(context, sequence);
 }
@@ -63,6 +64,15 @@ void Executor::on(Context& context, const msg::CloseSequence& close) {
   close_once_unused(context, sequence);
 }
 
+void Executor::on(Context& context, const msg::CopyPages& copy) {
+  if (copy.after_steps() > steps_done_) return early_copies_.push_back(copy);
+  context.send(device(context), copy);
+}
+
+void Executor::on(Context& context, const msg::PagesCopied& copied) {
+  context.send(own_rank(context), copied);
+}
+
 void Executor::on(Context& context, const msg::StepDone& done) {
   if (shard_.rank == 0) context.send(leader(context.process()), done);
   for (const msg::Row& row : steps_.front().rows()) {
@@ -73,7 +83,9 @@ void Executor::on(Context& context, const msg::StepDone& done) {
     let_go(context, sequence);
   }
   steps_.pop_front();
+  steps_done_ += 1;
   send_kv(context);
+  for (const msg::CopyPages& copy : std::exchange(early_copies_, {})) on(context, copy);
 }
 
 void Executor::on(Context& context, const msg::KvLanded& landed) {
@@ -133,7 +145,8 @@ void Executor::expect_kv(Context& context, Sequence& sequence) const {
   const int source_tp = sequence.sources_size();
   for (int rank = 0; rank < source_tp; ++rank) {
     if (model::handoff_parts(layout_, {rank, source_tp}, shard_).empty()) continue;
-    sequence.set_tokens_missing(sequence.tokens_missing() + sequence.prompt_tokens());
+    sequence.set_tokens_missing(sequence.tokens_missing() + sequence.prompt_tokens() -
+                                sequence.tokens_sent());
   }
   context.send(own_rank(context), msg::about<msg::KvExpected>(sequence.attempt()));
   // With more ranks than heads, some hold no KV at all.
@@ -155,8 +168,8 @@ bool Executor::is_expected(const Context& context, const msg::KvLanded& landed) 
   if (!names_a_source || header.source() != sequence.sources(header.source_rank()).process()) return false;
   if (header.target() != context.process()) return false;
 
-  const bool is_in_prompt = header.first_token() >= 0 && header.first_token() % layout_.page_tokens == 0 &&
-                            header.tokens() > 0 &&
+  const bool is_in_prompt = header.first_token() >= sequence.tokens_sent() &&
+                            header.first_token() % layout_.page_tokens == 0 && header.tokens() > 0 &&
                             header.tokens() <= sequence.prompt_tokens() - header.first_token();
   const auto parts = model::handoff_parts(layout_, {header.source_rank(), header.source_tp()}, shard_);
   return is_in_prompt && !parts.empty() &&
@@ -167,7 +180,7 @@ bool Executor::is_expected(const Context& context, const msg::KvLanded& landed) 
 void Executor::queue_kv(const Context& context, Sequence& sequence, int computed) {
   const int end = computed == sequence.prompt_tokens() ? computed : computed - computed % layout_.page_tokens;
   for (int rank = 0; rank < sequence.targets_size(); ++rank) queue_pieces(context, sequence, rank, end);
-  sequence.set_tokens_sent(end);
+  sequence.set_tokens_sent(std::max(end, sequence.tokens_sent()));
 }
 
 void Executor::queue_pieces(const Context& context, const Sequence& sequence, int target_rank, int end) {
@@ -224,6 +237,8 @@ msg::ExecutorState Executor::snapshot() const {
   for (const auto& [attempt, sequence] : sequences_) *state.add_sequences() = sequence;
   state.mutable_steps()->Assign(steps_.begin(), steps_.end());
   *state.mutable_outbound() = outbound_.snapshot();
+  state.set_steps_done(steps_done_);
+  state.mutable_early_copies()->Assign(early_copies_.begin(), early_copies_.end());
   return state;
 }
 
@@ -231,6 +246,8 @@ void Executor::restore(const msg::ExecutorState& state) {
   for (const Sequence& sequence : state.sequences()) sequences_[sequence.attempt()] = sequence;
   steps_.assign(state.steps().begin(), state.steps().end());
   outbound_.restore(state.outbound());
+  steps_done_ = state.steps_done();
+  early_copies_.assign(state.early_copies().begin(), state.early_copies().end());
 }
 
 msg::Summary Executor::summary() const {

@@ -5,6 +5,7 @@
 
 #include <deque>
 #include <map>
+#include <vector>
 
 #include "actors/executor/outbound.hpp"
 #include "actors/protocol.hpp"
@@ -26,12 +27,14 @@ class Executor {
   void on(Context& context, const msg::StartDecode& start);
   void on(Context& context, const msg::RunStep& step);
   void on(Context& context, const msg::CloseSequence& close);
+  void on(Context& context, const msg::CopyPages& copy);
 
   // From the device.
   void on(Context& context, const msg::StepDone& done);
   void on(Context& context, const msg::KvLanded& landed);
   void on(Context& context, const msg::KvCopied& copied);
   void on(Context& context, const msg::KvSent& sent);
+  void on(Context& context, const msg::PagesCopied& copied);
   void on(Context& context, const msg::Heartbeat& heartbeat);
 
   // From the supervisors.
@@ -59,6 +62,8 @@ class Executor {
   model::Shard shard_;
   std::map<msg::Attempt, Sequence> sequences_;
   std::deque<msg::RunStep> steps_;  // Those that the device has not finished.
+  std::uint64_t steps_done_ = 0;
+  std::vector<msg::CopyPages> early_copies_;  // Of pages that this rank has yet to finish.
   Outbound outbound_;
 };
 

@@ -5,8 +5,9 @@
 
 namespace baton::actors {
 
-Stepper::Stepper(Outbox& outbox, model::Runner& runner, kernels::RemoteCollective* collective)
-    : outbox_(outbox), runner_(runner), collective_(collective) {}
+Stepper::Stepper(Outbox& outbox, model::Runner& runner, kernels::RemoteCollective* collective,
+                 PageHasher hasher)
+    : outbox_(outbox), runner_(runner), collective_(collective), hasher_(std::move(hasher)) {}
 
 void Stepper::on(const msg::JoinGroup& join) {
   if (collective_ == nullptr) return;
@@ -16,15 +17,19 @@ void Stepper::on(const msg::JoinGroup& join) {
 }
 
 void Stepper::on(const msg::OpenSequence& open) {
+  const Options options = unseal_options(open.job().options());
   sequences_[open.job().attempt()] =
       std::make_shared<Sequence>(Sequence{.tokens = unseal_tokens(open.job().tokens()),
                                           .pages = {open.pages().begin(), open.pages().end()},
-                                          .options = unseal_options(open.job().options()),
-                                          .seed = open.job().seed()});
+                                          .options = options,
+                                          .seed = open.job().seed(),
+                                          .keys = {options.root_key, open.job().keys()}});
 }
 
 void Stepper::on(const msg::StartDecode& start) {
-  sequences_.at(start.attempt())->tokens.push_back(unseal_tokens(start.token()).at(0));
+  Sequence& sequence = *sequences_.at(start.attempt());
+  sequence.tokens.push_back(unseal_tokens(start.token()).at(0));
+  sequence.keys.extend(hasher_, sequence.tokens);
 }
 
 void Stepper::on(const msg::RunStep& step) {
@@ -54,6 +59,8 @@ void Stepper::report_finished_steps() {
       draw.sequence->tokens[draw.position] = sampled.token;
       msg::Token& token = *done.add_tokens() = seal_drawn(sampled, draw.sequence->options);
       *token.mutable_attempt() = draw.attempt;
+      token.set_page_key(
+          draw.sequence->keys.extend(hasher_, std::span(draw.sequence->tokens).first(draw.position + 1)));
     }
     running_.pop_front();
     const Clock::time_point began = std::exchange(oldest_began_, Clock::now());

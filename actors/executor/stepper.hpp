@@ -8,6 +8,7 @@
 #include <memory>
 #include <vector>
 
+#include "actors/cache/page_hasher.hpp"
 #include "actors/protocol.hpp"
 #include "actors/sealing.hpp"
 #include "model/runner.hpp"
@@ -20,7 +21,7 @@ class Stepper {
   static constexpr std::chrono::microseconds poll_interval{100};
 
   // `collective` is null when the group has one rank.
-  Stepper(Outbox& outbox, model::Runner& runner, kernels::RemoteCollective* collective);
+  Stepper(Outbox& outbox, model::Runner& runner, kernels::RemoteCollective* collective, PageHasher hasher);
 
   void on(const msg::JoinGroup& join);
   void on(const msg::OpenSequence& open);
@@ -40,6 +41,7 @@ class Stepper {
     std::vector<std::int32_t> pages;
     Options options;
     std::uint64_t seed = 0;
+    KeyChain keys;
   };
 
   // A token that a running step will draw. It shares its sequence, which may be closed first.
@@ -54,6 +56,7 @@ class Stepper {
   Outbox& outbox_;
   model::Runner& runner_;
   kernels::RemoteCollective* collective_;
+  PageHasher hasher_;
   std::map<msg::Attempt, std::shared_ptr<Sequence>> sequences_;
   std::deque<std::vector<Draw>> running_;
   Clock::time_point oldest_began_;

@@ -70,6 +70,10 @@ void Gateway::on(Context& context, const msg::Probe&) {
   context.send(supervisor_of(context.process()), msg::Heartbeat());
 }
 
+void Gateway::on(Context& context, const msg::FlushCache& flush) {
+  context.send(router(context.process()), flush);
+}
+
 void Gateway::finish_once_drained(Context& context) const {
   if (draining_ && open_.empty()) context.send(http_edge(context.process()), msg::Drain());
 }

@@ -26,6 +26,7 @@ class Gateway {
   void on(Context& context, const msg::Drain& drain);
   void on(Context& context, const msg::Alarm& alarm);
   void on(Context& context, const msg::Probe& probe);
+  void on(Context& context, const msg::FlushCache& flush);
 
   msg::GatewayState snapshot() const;
   void restore(const msg::GatewayState& state);

@@ -50,7 +50,13 @@ http::StreamId HttpEdge::submit(http::Generation generation, std::shared_ptr<htt
   submit.set_name(std::move(generation.name));
   *submit.mutable_prompt() = seal_tokens(generation.prompt);
   submit.set_runs_to_limit(generation.end_tokens.empty());
-  *submit.mutable_options() = seal_options({generation.sampling, std::move(generation.end_tokens)});
+  Options options{generation.sampling, std::move(generation.end_tokens)};
+  if (hasher_.is_on()) {
+    const msg::PageKey root = hasher_.root(generation.cache_salt);
+    options.root_key = msg::as_field(root);
+    submit.set_keys(hasher_.keys(root, generation.prompt));
+  }
+  *submit.mutable_options() = seal_options(options);
   if (generation.seed) submit.set_seed(*generation.seed);
   submit.set_max_new_tokens(generation.max_new_tokens);
   submit.set_priority(generation.priority);
@@ -72,9 +78,21 @@ void HttpEdge::cancel(http::StreamId stream, http::CancelCause cause) {
   outbox_->send(gateway(outbox_->process()), std::move(cancel));
 }
 
+void HttpEdge::flush_cache() {
+  outbox_->send(gateway(outbox_->process()), msg::FlushCache());
+}
+
+http::PromptTokens HttpEdge::prompt_tokens() const {
+  const std::scoped_lock lock(mutex_);
+  return prompt_tokens_;
+}
+
 void HttpEdge::on(const msg::Token& token) {
-  if (const auto listener = listener_of(token.attempt().request()))
-    listener->on_tokens({unseal_drawn(token)});
+  if (token.has_hits()) count(token.hits());
+  const auto listener = listener_of(token.attempt().request());
+  if (!listener) return;
+  if (token.has_hits()) listener->on_cached(cached_tokens_in(token.hits()));
+  listener->on_tokens({unseal_drawn(token)});
 }
 
 void HttpEdge::on(const msg::Ended& ended) {
@@ -95,6 +113,14 @@ void HttpEdge::on(const msg::Drain&) {
 void HttpEdge::wait_until_drained() {
   std::unique_lock lock(mutex_);
   became_drained_.wait(lock, [this] { return drained_; });
+}
+
+void HttpEdge::count(const msg::CacheHits& hits) {
+  const std::scoped_lock lock(mutex_);
+  prompt_tokens_.all += hits.prompt();
+  prompt_tokens_.from_device += hits.device();
+  prompt_tokens_.from_host += hits.host();
+  prompt_tokens_.from_storage += hits.storage();
 }
 
 std::shared_ptr<http::Listener> HttpEdge::listener_of(std::uint64_t request) const {

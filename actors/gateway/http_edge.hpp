@@ -6,6 +6,7 @@
 #include <mutex>
 #include <unordered_map>
 
+#include "actors/cache/page_hasher.hpp"
 #include "actors/gateway/http/cluster.hpp"
 #include "actors/protocol.hpp"
 
@@ -13,12 +14,15 @@ namespace baton::actors {
 
 class HttpEdge final : public http::Cluster {
  public:
-  explicit HttpEdge(std::unique_ptr<Outbox> outbox) : outbox_(std::move(outbox)) {}
+  HttpEdge(std::unique_ptr<Outbox> outbox, PageHasher hasher)
+      : outbox_(std::move(outbox)), hasher_(std::move(hasher)) {}
 
   http::Health health() const override;
   std::optional<http::Ending> certain_refusal(int priority, int prompt_tokens) const override;
   http::StreamId submit(http::Generation generation, std::shared_ptr<http::Listener> listener) override;
   void cancel(http::StreamId stream, http::CancelCause cause) override;
+  void flush_cache() override;
+  http::PromptTokens prompt_tokens() const override;
 
   void on(const msg::Token& token);
   void on(const msg::Ended& ended);
@@ -29,14 +33,17 @@ class HttpEdge final : public http::Cluster {
   void wait_until_drained();
 
  private:
+  void count(const msg::CacheHits& hits);
   std::shared_ptr<http::Listener> listener_of(std::uint64_t request) const;
   // Null if the request has ended or was cancelled already.
   std::shared_ptr<http::Listener> take_listener(std::uint64_t request);
 
   std::unique_ptr<Outbox> outbox_;
+  PageHasher hasher_;
   mutable std::mutex mutex_;
   std::unordered_map<std::uint64_t, std::shared_ptr<http::Listener>> listeners_;
   std::uint64_t requests_ = 0;
+  http::PromptTokens prompt_tokens_;
   msg::Gate gate_;
   bool drained_ = false;
   std::condition_variable became_drained_;

@@ -5,6 +5,7 @@
 #include <cassert>
 
 #include "actors/rank/pace.hpp"
+#include "actors/rank/reservation.hpp"
 
 namespace baton::actors {
 namespace {
@@ -14,9 +15,26 @@ using Stage = msg::SequenceState;
 // One runs and one waits, so the device never waits for its scheduler.
 constexpr std::size_t steps_in_flight = 2;
 
+void report_holdings(Scheduler& scheduler, msg::GroupLoad& load) {
+  PagePool& pool = scheduler.pool();
+  load.set_free_pages(pool.available());
+  for (const msg::PageKey& key : pool.take_changed_keys()) {
+    (pool.has(key) ? load.mutable_keys_cached() : load.mutable_keys_evicted())->append(msg::as_field(key));
+  }
+  for (const auto& [attempt, sequence] : scheduler.sequences()) {
+    if (sequence.is_closing()) continue;
+    msg::SequenceLoad& entry = *load.add_sequences();
+    entry.set_prompt_left(sequence.work_left());
+    entry.set_output_left(sequence.tokens_left);
+    entry.set_runs_to_limit(sequence.runs_to_limit);
+    entry.set_pages(sequence.lease.size());
+  }
+}
+
 }  // namespace
 
-Leader::Leader(const msg::GroupShape& shape) : shape_(shape), scheduler_(shape) {}
+Leader::Leader(const msg::GroupShape& shape, const config::HiCache& hicache)
+    : shape_(shape), scheduler_(shape), tiers_(scheduler_, shape, hicache) {}
 
 void Leader::on(Context& context, const msg::Attach& attach) {
   const msg::Process& front = context.sender().process();
@@ -26,6 +44,7 @@ void Leader::on(Context& context, const msg::Attach& attach) {
   front_ = front;
   attached_ = true;
   context.watch(front_);
+  scheduler_.pool().retell_keys();
   advance(context);
 }
 
@@ -34,12 +53,7 @@ void Leader::on(Context& context, const msg::ReservePages& reserve) {
   msg::OpenSequence order;
   *order.mutable_job() = reserve.job();
   *order.mutable_sources() = reserve.sources();
-  if (Sequence* sequence = open(context, std::move(order))) {
-    sequence->stage = Stage::OPENING;
-    sequence->planned = sequence->prompt_tokens;
-    sequence->tokens_left -= 1;  // Prefill draws the first.
-  }
-  advance(context);
+  open(context, std::move(order));
 }
 
 void Leader::on(Context& context, const msg::Prefill& prefill) {
@@ -47,8 +61,8 @@ void Leader::on(Context& context, const msg::Prefill& prefill) {
   msg::OpenSequence order;
   *order.mutable_job() = prefill.job();
   *order.mutable_targets() = prefill.targets();
-  if (Sequence* sequence = open(context, std::move(order))) sequence->is_source = !prefill.targets().empty();
-  advance(context);
+  order.set_handoff_from(prefill.handoff_from());
+  open(context, std::move(order));
 }
 
 void Leader::on(Context& context, const msg::StartDecode& start) {
@@ -56,7 +70,9 @@ void Leader::on(Context& context, const msg::StartDecode& start) {
   if (sequence == nullptr) return;
   assert(sequence->stage == Stage::ARRIVED);
   sequence->stage = Stage::RUNNING;
+  sequence->keys += start.page_key();
   broadcast(context, start);
+  tiers_.publish(context, *sequence, sequence->prompt_tokens, steps_done_);
   advance(context);
 }
 
@@ -66,8 +82,19 @@ void Leader::on(Context& context, const msg::Release& release) {
   advance(context);
 }
 
+void Leader::on(Context& context, const msg::FlushCache&) {
+  scheduler_.pool().flush();
+  advance(context);
+}
+
+// The pages of a closing sequence are published too, so a client that tries again need not start over.
 void Leader::on(Context& context, const msg::StepDone& done) {
   note_step(pace_, steps_.front(), Duration(done.duration()));
+  steps_done_ += 1;
+  for (const msg::Row& row : steps_.front().rows()) {
+    tiers_.publish(context, *scheduler_.find(row.attempt()), row.first_position() + row.tokens(),
+                   steps_done_);
+  }
   steps_.pop_front();
   for (const msg::Token& token : done.tokens()) commit(context, token);
   if (!steps_.empty()) note_start(steps_.front());
@@ -78,7 +105,9 @@ void Leader::on(Context& context, const msg::KvExpected& expected) {
   Sequence* sequence = find_open(expected.attempt());
   if (sequence == nullptr || ++sequence->confirmations < shape_.tp()) return;
   sequence->stage = Stage::RECEIVING;
-  *report_.add_news()->mutable_pages_reserved() = msg::about<msg::PagesReserved>(expected.attempt());
+  auto reserved = msg::about<msg::PagesReserved>(expected.attempt());
+  reserved.set_cached_tokens(sequence->hits.device());
+  *report_.add_news()->mutable_pages_reserved() = std::move(reserved);
   report(context);
 }
 
@@ -102,13 +131,35 @@ void Leader::on(Context& context, const msg::SequenceClosed& closed) {
   advance(context);
 }
 
+void Leader::on(Context& context, const msg::PagesCopied& copied) {
+  tiers_.link().on(context, copied);
+  advance(context);
+}
+
+void Leader::on(Context& context, const msg::ManagerUp& up) {
+  tiers_.link().connect(context, up.process());
+  advance(context);
+}
+
+void Leader::on(Context& context, const msg::Slots& slots) {
+  if (const auto copy = tiers_.link().on(context, slots)) broadcast(context, *copy);
+  advance(context);
+}
+
+void Leader::on(Context& context, const msg::Alarm& alarm) {
+  tiers_.link().on(context, alarm);
+  advance(context);
+}
+
 void Leader::on(Context& context, const msg::PeerDown& down) {
+  if (tiers_.link().is_connected_to(down.process())) tiers_.link().disconnect(context);
   if (down.process() == front_) {
     attached_ = false;
     close_all(context);
   } else if (down.process().name() != front_name) {
     report_failure(context, down.process(), link_lost(down.process()));
   }
+  advance(context);
 }
 
 void Leader::form_group(Context& context, const msg::Group& group) {
@@ -121,48 +172,69 @@ void Leader::form_group(Context& context, const msg::Group& group) {
   broadcast(context, join);
 }
 
-Sequence* Leader::open(Context& context, msg::OpenSequence order) {
+void Leader::open(Context& context, msg::OpenSequence order) {
   const msg::Attempt& attempt = order.job().attempt();
   *report_.mutable_load()->add_seen() = attempt;
-  Sequence* sequence = scheduler_.open(order.job());
-  if (sequence == nullptr) {
+  if (Sequence* sequence = scheduler_.open(order.job())) {
+    sequence->order = std::move(order);
+  } else {
     *report_.add_news()->mutable_no_room() = msg::about<msg::NoRoom>(attempt);
-    return nullptr;
   }
-  tell_new_pages(*sequence, *order.mutable_pages());
+  advance(context);
+}
+
+void Leader::begin(Context& context, Sequence& sequence) {
+  msg::OpenSequence order = std::exchange(sequence.order, std::nullopt).value();
+  if (order.sources().empty()) {
+    sequence.stage = Stage::RUNNING;
+    sequence.is_source = !order.targets().empty();
+    sequence.reports_hits = true;
+  } else {
+    sequence.stage = Stage::OPENING;
+    sequence.tokens_left -= 1;  // Prefill draws the first.
+    order.set_handoff_from(std::exchange(sequence.planned, sequence.prompt_tokens));
+    sequence.tell_pages(pages_for(shape_, sequence.prompt_tokens), *order.mutable_pages());
+  }
   broadcast(context, order);
-  return sequence;
 }
 
 void Leader::close(Context& context, const msg::Attempt& attempt) {
   Sequence& sequence = *scheduler_.find(attempt);
+  if (sequence.order) return scheduler_.erase(attempt);  // No rank knows of it.
   sequence.stage = Stage::CLOSING;
   sequence.confirmations = 0;
   broadcast(context, msg::about<msg::CloseSequence>(attempt));
 }
 
 void Leader::close_all(Context& context) {
+  std::vector<msg::Attempt> open;
   for (const auto& [attempt, sequence] : scheduler_.sequences()) {
-    if (!sequence.is_closing()) close(context, attempt);
+    if (!sequence.is_closing()) open.push_back(attempt);
   }
+  for (const msg::Attempt& attempt : open) close(context, attempt);
 }
 
 // The step that was in flight when a sequence ended still draws a token for it, which nobody wants.
 void Leader::commit(Context& context, const msg::Token& token) {
   Sequence* sequence = find_open(token.attempt());
   if (sequence == nullptr) return;
-  *report_.add_news()->mutable_token() = token;
+  msg::Token& news = *report_.add_news()->mutable_token() = token;
+  if (std::exchange(sequence->reports_hits, false)) *news.mutable_hits() = sequence->hits;
+  sequence->keys += token.page_key();
   sequence->tokens_left -= 1;
   if (!sequence->is_source && (token.is_end() || sequence->tokens_left == 0)) close(context, token.attempt());
 }
 
 void Leader::advance(Context& context) {
+  tiers_.finish_fetches();
   for (;;) {
-    if (const auto victim = scheduler_.grow()) {
+    while (const auto victim = scheduler_.grow()) {
       *report_.add_news()->mutable_preempted() = msg::about<msg::Preempted>(*victim);
       close(context, *victim);
     }
-    const auto step = steps_.size() < steps_in_flight ? scheduler_.next_step() : std::nullopt;
+    tiers_.save_evicted(context, steps_done_);
+    ready_the_prompts(context);
+    const auto step = steps_.size() < steps_in_flight ? scheduler_.next_step(steps_) : std::nullopt;
     if (!step) break;
     if (steps_.empty()) note_start(*step);
     steps_.push_back(*step);
@@ -171,32 +243,36 @@ void Leader::advance(Context& context) {
   report(context);
 }
 
+// A prompt that follows another through their common prefix has started, as far as max_wait goes.
+void Leader::ready_the_prompts(Context& context) {
+  for (auto& [attempt, sequence] : scheduler_.sequences()) {
+    if (sequence.order && tiers_.prepare(context, attempt, sequence)) begin(context, sequence);
+    if (sequence.prefills() && scheduler_.catch_up(sequence)) note_start(attempt);
+  }
+}
+
 void Leader::note_start(const msg::RunStep& step) {
   for (const msg::Row& row : step.rows()) {
-    if (row.first_position() > 0) continue;
-    *report_.add_news()->mutable_prefill_started() = msg::about<msg::PrefillStarted>(row.attempt());
+    if (row.is_prompt()) note_start(row.attempt());
   }
+}
+
+void Leader::note_start(const msg::Attempt& attempt) {
+  Sequence* sequence = find_open(attempt);
+  if (sequence == nullptr || std::exchange(sequence->has_started, true)) return;
+  *report_.add_news()->mutable_prefill_started() = msg::about<msg::PrefillStarted>(attempt);
 }
 
 void Leader::report(Context& context) {
   msg::GroupReport report = std::exchange(report_, {});
-  if (!attached_) return;
   msg::GroupLoad& load = *report.mutable_load();
   load.set_group(shape_.name());
-  load.set_free_pages(scheduler_.pool().available());
   report_pace(pace_, load);
+  report_holdings(scheduler_, load);
   for (const msg::RunStep& step : steps_) {
     load.set_prompt_tokens_in_flight(load.prompt_tokens_in_flight() + prompt_tokens_in(step));
   }
-  for (const auto& [attempt, sequence] : scheduler_.sequences()) {
-    if (sequence.is_closing()) continue;
-    msg::SequenceLoad& entry = *load.add_sequences();
-    entry.set_prompt_left(sequence.prompt_left());
-    entry.set_output_left(sequence.tokens_left);
-    entry.set_runs_to_limit(sequence.runs_to_limit);
-    entry.set_pages(sequence.lease.size());
-  }
-  context.send(router(front_), std::move(report));
+  if (attached_) context.send(router(front_), std::move(report));
 }
 
 template <AcceptedBy<Orders> Order>
@@ -222,6 +298,8 @@ msg::LeaderState Leader::snapshot() const {
   state.mutable_ranks()->Assign(ranks_.begin(), ranks_.end());
   state.mutable_steps()->Assign(steps_.begin(), steps_.end());
   *state.mutable_pace() = pace_;
+  state.set_steps_done(steps_done_);
+  *state.mutable_host_link() = tiers_.link().snapshot();
   scheduler_.save(state);
   return state;
 }
@@ -232,16 +310,19 @@ void Leader::restore(const msg::LeaderState& state) {
   ranks_.assign(state.ranks().begin(), state.ranks().end());
   steps_.assign(state.steps().begin(), state.steps().end());
   pace_ = state.pace();
+  steps_done_ = state.steps_done();
   scheduler_.restore(state);
+  tiers_.link().restore(state.host_link());
 }
 
 msg::Summary Leader::summary() const {
   const PagePool& pool = scheduler_.pool();
   msg::Summary summary;
   summary.set_state("running");
-  summary.set_detail(fmt::format("{} sequences, {} of {} pages", scheduler_.sequences().size(), pool.leased(),
-                                 pool.total()));
+  summary.set_detail(fmt::format("{} sequences, {} of {} pages, {} cached", scheduler_.sequences().size(),
+                                 pool.leased(), pool.total(), pool.cached()));
   summary.set_leased_pages(pool.leased());
+  summary.set_cache_copies(tiers_.link().transfers());
   summary.set_total_pages(pool.total());
   for (const auto& [attempt, sequence] : scheduler_.sequences()) {
     (sequence.is_closing() ? summary.mutable_closing() : summary.mutable_requests())->Add(attempt.request());

@@ -9,6 +9,7 @@
 
 #include "actors/protocol.hpp"
 #include "actors/rank/scheduler.hpp"
+#include "actors/rank/tiers.hpp"
 #include "actors/runtime/context.hpp"
 #include "messages/state.pb.h"
 
@@ -18,7 +19,7 @@ class Leader {
  public:
   using Inbox = LeaderInbox;
 
-  explicit Leader(const msg::GroupShape& shape);
+  Leader(const msg::GroupShape& shape, const config::HiCache& hicache);
 
   // From the front.
   void on(Context& context, const msg::Attach& attach);
@@ -26,6 +27,7 @@ class Leader {
   void on(Context& context, const msg::Prefill& prefill);
   void on(Context& context, const msg::StartDecode& start);
   void on(Context& context, const msg::Release& release);
+  void on(Context& context, const msg::FlushCache& flush);
 
   // From the ranks.
   void on(Context& context, const msg::StepDone& done);
@@ -33,6 +35,12 @@ class Leader {
   void on(Context& context, const msg::KvStored& stored);
   void on(Context& context, const msg::HandoffFailed& failed);
   void on(Context& context, const msg::SequenceClosed& closed);
+  void on(Context& context, const msg::PagesCopied& copied);
+
+  // About the HiCache manager.
+  void on(Context& context, const msg::ManagerUp& up);
+  void on(Context& context, const msg::Slots& slots);
+  void on(Context& context, const msg::Alarm& alarm);
 
   void on(Context& context, const msg::PeerDown& down);
 
@@ -42,12 +50,15 @@ class Leader {
 
  private:
   void form_group(Context& context, const msg::Group& group);
-  Sequence* open(Context& context, msg::OpenSequence order);
+  void open(Context& context, msg::OpenSequence order);
+  void begin(Context& context, Sequence& sequence);
   void close(Context& context, const msg::Attempt& attempt);
   void close_all(Context& context);
   void commit(Context& context, const msg::Token& token);
   void advance(Context& context);
+  void ready_the_prompts(Context& context);
   void note_start(const msg::RunStep& step);
+  void note_start(const msg::Attempt& attempt);
   void report(Context& context);
 
   template <AcceptedBy<Orders> Order>
@@ -61,10 +72,12 @@ class Leader {
 
   msg::GroupShape shape_;
   Scheduler scheduler_;
+  Tiers tiers_;
   msg::Process front_;
   bool attached_ = false;
   std::vector<msg::Process> ranks_;
   std::deque<msg::RunStep> steps_;  // In flight. The first is running.
+  std::uint64_t steps_done_ = 0;
   msg::PaceState pace_;
   msg::GroupReport report_;  // Empty between messages.
 };

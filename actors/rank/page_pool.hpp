@@ -1,4 +1,8 @@
-// A group's KV pages, by number. Each rank has the same numbers, and only the leader deals them out.
+// A group's KV pages, by number, and the device tier of the prefix cache. Each rank has the same numbers, and
+// only the leader deals them out.
+//
+// A full page can be published under its key. Other sequences may then share it, and it stays cached after
+// its last lease, until no free page is left.
 #pragma once
 
 #include <cstdint>
@@ -6,7 +10,12 @@
 #include <optional>
 #include <queue>
 #include <span>
+#include <unordered_map>
 #include <vector>
+
+#include "actors/cache/recency.hpp"
+#include "messages/cache_state.pb.h"
+#include "messages/page_key.hpp"
 
 namespace baton::actors {
 
@@ -26,6 +35,8 @@ class [[nodiscard]] PageLease {
 
   // False if the pool has no page left.
   bool try_grow();
+  // Trades a page that was never used for the cached one of this key. False if there is none.
+  bool try_share(int index, const msg::PageKey& key);
 
  private:
   friend PagePool;
@@ -35,29 +46,71 @@ class [[nodiscard]] PageLease {
   std::vector<PageId> pages_;
 };
 
-// Gives out the lowest free page first, so a rank touches no more memory than it has needed at once.
+// Gives out the lowest free page first, and then the cached one that was used longest ago.
 class PagePool {
  public:
+  struct Eviction {
+    msg::PageKey key;
+    PageId page;
+  };
+
   explicit PagePool(int pages) : total_(pages) {}
   PagePool(const PagePool&) = delete;
   PagePool& operator=(const PagePool&) = delete;
 
   int total() const { return total_; }
-  int leased() const { return untouched_from_ - static_cast<int>(returned_.size()); }
+  int leased() const { return static_cast<int>(pages_.size() - free_.size()) - idle_.size(); }
   int available() const { return total_ - leased(); }
+  int cached() const { return static_cast<int>(by_key_.size()); }
 
-  std::optional<PageLease> try_lease(int pages);
+  bool has(const msg::PageKey& key) const { return by_key_.contains(key); }
+  // The longest start of `keys` that is cached.
+  msg::PageKeys match(msg::PageKeys keys) const;
 
-  // Makes the leases of a snapshot again, in a pool that has none.
-  std::vector<PageLease> restore(std::vector<std::vector<PageId>> leases);
+  // Its first pages are the cached ones of `shared`, which is a match.
+  std::optional<PageLease> try_lease(int pages, msg::PageKeys shared);
+
+  // Does nothing if some page has this key already.
+  void publish(PageId page, const msg::PageKey& key);
+  void flush();
+
+  // While a page is copied to or from the host it may change hands, but its new holder must leave it alone.
+  void begin_copy(PageId page) { at(page).copies += 1; }
+  void end_copy(PageId page) { at(page).copies -= 1; }
+  bool is_copied(PageId page) const { return pages_[static_cast<int>(page)].copies > 0; }
+
+  // Since the last call. An evicted page keeps its content until its new holder writes it.
+  std::vector<Eviction> take_evictions() { return std::exchange(evictions_, {}); }
+  std::vector<msg::PageKey> take_changed_keys() { return std::exchange(changed_, {}); }
+  // Makes every cached key count as changed.
+  void retell_keys();
+
+  msg::PoolState snapshot() const;
+  // Makes the cache and the leases of a snapshot again, in a new pool.
+  std::vector<PageLease> restore(const msg::PoolState& state, std::vector<std::vector<PageId>> leases);
 
  private:
   friend PageLease;
+
+  struct Page {
+    int leases = 0;
+    int copies = 0;
+    std::optional<msg::PageKey> key;
+  };
+
+  Page& at(PageId page) { return pages_[static_cast<int>(page)]; }
   PageId take();
+  PageId share(const msg::PageKey& key);
+  void give_back(PageId page);
+  void unpublish(PageId page);
 
   int total_;
-  int untouched_from_ = 0;
-  std::priority_queue<PageId, std::vector<PageId>, std::greater<>> returned_;
+  std::vector<Page> pages_;  // Those that were ever used.
+  std::priority_queue<PageId, std::vector<PageId>, std::greater<>> free_;
+  Recency idle_;  // Cached, and without a lease.
+  std::unordered_map<msg::PageKey, PageId> by_key_;
+  std::vector<Eviction> evictions_;    // Empty between messages.
+  std::vector<msg::PageKey> changed_;  // The same.
 };
 
 }  // namespace baton::actors

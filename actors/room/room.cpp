@@ -22,8 +22,9 @@ constexpr Duration wait_for_news = 200ms;
 
 }  // namespace
 
-Room::Room(const config::Admission& admission, const config::Recovery& recovery)
-    : admission_(admission), recovery_(recovery) {}
+Room::Room(const config::Admission& admission, const config::Recovery& recovery,
+           const config::HiCache& hicache)
+    : admission_(admission), recovery_(recovery), hicache_(hicache) {}
 
 void Room::on(Context& context, const msg::Submit& submit) {
   *state_.mutable_request() = submit;
@@ -34,21 +35,36 @@ void Room::on(Context& context, const msg::Submit& submit) {
   begin_attempt(context);
 }
 
+void Room::on(Context& context, const msg::Found& found) {
+  if (!is_current(found.attempt()) || !state_.has_looking_up()) return;
+  state_.mutable_looking_up()->set_pages(found.pages());
+  if (!found.more_to_come()) return enqueue(context);
+  state_.mutable_looking_up()->set_news_by((context.now() + hicache_.patience).count());
+  set_alarm(context);
+}
+
+void Room::on(Context& context, const msg::ManagerDown&) {
+  if (!state_.has_looking_up()) return;
+  state_.mutable_looking_up()->set_pages(0);
+  enqueue(context);
+}
+
 void Room::on(Context& context, const msg::Admitted& admitted) {
   if (!is_current(admitted.attempt())) return;
   if (!admitted.has_decode()) {
     msg::Prefill prefill;
-    *prefill.mutable_job() = job();
+    *prefill.mutable_job() = job(admitted.cached_tokens());
     context.send(leader(rank_0_of(admitted.prefill())), std::move(prefill));
     *state_.mutable_generating()->mutable_leader() = rank_0_of(admitted.prefill());
     return;
   }
   msg::ReservePages reserve;
-  *reserve.mutable_job() = job();
+  *reserve.mutable_job() = job(0);
   *reserve.mutable_sources() = admitted.prefill().members();
   context.send(leader(rank_0_of(admitted.decode())), std::move(reserve));
   *state_.mutable_reserving()->mutable_prefill() = admitted.prefill();
   *state_.mutable_reserving()->mutable_decode() = admitted.decode();
+  state_.mutable_reserving()->set_cached_tokens(admitted.cached_tokens());
 }
 
 void Room::on(Context& context, const msg::Refused& refused) {
@@ -59,7 +75,8 @@ void Room::on(Context& context, const msg::PagesReserved& reserved) {
   if (!is_current(reserved.attempt())) return;
   const State::Reserving groups = state_.reserving();
   msg::Prefill prefill;
-  *prefill.mutable_job() = job();
+  *prefill.mutable_job() = job(groups.cached_tokens());
+  prefill.set_handoff_from(reserved.cached_tokens());
   prefill.mutable_job()->set_max_new_tokens(1);
   *prefill.mutable_targets() = groups.decode().members();
   context.send(leader(rank_0_of(groups.prefill())), std::move(prefill));
@@ -84,14 +101,19 @@ void Room::on(Context& context, const msg::Token& token) {
   if (!is_current(token.attempt())) return;
   if (!state_.has_first_token_at()) state_.set_first_token_at(context.now().count());
   msg::append(*state_.mutable_emitted(), token.token());
-  context.send(gateway(context.process()), token);
+  state_.mutable_request()->mutable_keys()->append(token.page_key());
+  msg::Token for_client = token;
+  if (token.has_hits()) note_hits(for_client);
+  context.send(gateway(context.process()), std::move(for_client));
   if (token.is_end()) return end(context, make_ending(msg::CAUSE_END_TOKEN));
   if (tokens_left() == 0) return end(context, make_ending(msg::CAUSE_LENGTH));
   note_progress(context);
   if (!state_.has_handing_off()) return;
 
   State::HandingOff& stage = *state_.mutable_handing_off();
-  *stage.mutable_first_token() = token.token();
+  *stage.mutable_start()->mutable_attempt() = state_.attempt();
+  *stage.mutable_start()->mutable_token() = token.token();
+  stage.mutable_start()->set_page_key(token.page_key());
   if (!stage.has_arrive_by()) stage.set_arrive_by((context.now() + recovery_.handoff_timeout).count());
   decode_once_handed_off(context);
 }
@@ -129,20 +151,38 @@ void Room::on(Context& context, const msg::Alarm&) {
     const char* limit = state_.has_started_at() ? "max_resume_wait" : "max_wait";
     return end(context, make_ending(msg::CAUSE_OVERLOADED, fmt::format("no room came within {}", limit), 1s));
   }
+  if (state_.has_looking_up()) return enqueue(context);
   const std::string failure = state_.handing_off().failure();
   fail_attempt(context, failure.empty() ? "the KV hand-off took longer than handoff_timeout" : failure);
 }
 
 void Room::begin_attempt(Context& context) {
   state_.mutable_attempt()->set_number(state_.attempt().number() + 1);
-  state_.mutable_queued();
   if (admission_.enabled && !state_.has_start_by()) {
     const Duration wait = state_.has_started_at() ? admission_.max_resume_wait : admission_.max_wait;
     state_.set_start_by((context.now() + wait).count());
   }
+  const bool may_hit = hicache_.host_size > 0 && !state_.request().keys().empty();
+  may_hit ? look_up(context) : enqueue(context);
+}
+
+void Room::look_up(Context& context) {
+  Duration longest = hicache_.max_storage_wait;
+  if (admission_.enabled) longest = std::min(longest, Duration(admission_.max_wait) / 5);
+  state_.mutable_looking_up()->set_news_by((context.now() + hicache_.patience).count());
+  state_.mutable_looking_up()->set_done_by((context.now() + longest).count());
   set_alarm(context);
 
+  auto lookup = msg::about<msg::Lookup>(state_.attempt());
+  lookup.set_keys(state_.request().keys());
+  lookup.set_read_for(longest.count());
+  context.send(router(context.process()), std::move(lookup));
+}
+
+void Room::enqueue(Context& context) {
   auto enqueue = msg::about<msg::Enqueue>(state_.attempt());
+  enqueue.set_keys(state_.request().keys());
+  enqueue.set_host_pages(state_.looking_up().pages());
   enqueue.set_prompt_tokens(state_.request().prompt().count() + state_.emitted().count());
   enqueue.set_max_new_tokens(tokens_left());
   enqueue.set_runs_to_limit(state_.request().runs_to_limit());
@@ -151,15 +191,22 @@ void Room::begin_attempt(Context& context) {
   enqueue.set_resumed(state_.attempt().number() > 1);
   enqueue.set_suspect(is_suspect());
   context.send(admission(context.process()), std::move(enqueue));
+  state_.mutable_queued();
+  set_alarm(context);
+}
+
+void Room::note_hits(msg::Token& token) {
+  const int cached = cached_tokens_in(token.hits());
+  if (!state_.has_cached_tokens()) return state_.set_cached_tokens(cached);
+  state_.set_recomputed_tokens(state_.recomputed_tokens() + token.hits().prompt() - cached);
+  token.clear_hits();
 }
 
 // The source holds its pages until here, and no timer ever moves the request on.
 void Room::decode_once_handed_off(Context& context) {
   const State::HandingOff stage = state_.handing_off();
-  if (stage.kv_arrived() && stage.has_first_token()) {
-    auto start = msg::about<msg::StartDecode>(state_.attempt());
-    *start.mutable_token() = stage.first_token();
-    context.send(leader(stage.decode()), std::move(start));
+  if (stage.kv_arrived() && stage.has_start()) {
+    context.send(leader(stage.decode()), stage.start());
     context.send(leader(stage.prefill()), msg::about<msg::Release>(state_.attempt()));
     *state_.mutable_generating()->mutable_leader() = stage.decode();
   }
@@ -225,6 +272,9 @@ void Room::log_ending(Context& context, const msg::Ending& ending) const {
   if (state_.has_first_token_at())
     line += fmt::format(" ttft_ms={}", milliseconds_until(state_.first_token_at()));
   line += fmt::format(" total_ms={}", milliseconds_until(context.now().count()));
+  if (state_.cached_tokens() > 0) line += fmt::format(" cached_tokens={}", state_.cached_tokens());
+  if (state_.recomputed_tokens() > 0)
+    line += fmt::format(" recomputed_tokens={}", state_.recomputed_tokens());
   if (!ending.reason().empty()) line += fmt::format(" reason=\"{}\"", ending.reason());
   context.log(ending.cause() == msg::CAUSE_FAILED ? Severity::warning : Severity::info, line);
 }
@@ -235,6 +285,8 @@ void Room::set_alarm(Context& context) const {
     earliest = std::min(earliest.value_or(Time::max()), Time(time));
   };
   if (state_.has_start_by()) consider(state_.start_by());
+  if (state_.has_looking_up())
+    consider(std::min(state_.looking_up().news_by(), state_.looking_up().done_by()));
   if (state_.handing_off().has_arrive_by()) consider(state_.handing_off().arrive_by());
   context.set_alarm(earliest);
 }
@@ -258,7 +310,7 @@ std::vector<msg::Process> Room::leaders() const {
   }
 }
 
-msg::Job Room::job() const {
+msg::Job Room::job(int cached_tokens) const {
   auto job = msg::about<msg::Job>(state_.attempt());
   *job.mutable_tokens() = state_.request().prompt();
   msg::append(*job.mutable_tokens(), state_.emitted());
@@ -267,6 +319,8 @@ msg::Job Room::job() const {
   job.set_max_new_tokens(tokens_left());
   job.set_runs_to_limit(state_.request().runs_to_limit());
   job.set_priority(state_.request().priority());
+  job.set_keys(state_.request().keys());
+  job.set_cached_tokens(cached_tokens);
   return job;
 }
 

@@ -19,9 +19,11 @@ class Room {
  public:
   using Inbox = RoomInbox;
 
-  Room(const config::Admission& admission, const config::Recovery& recovery);
+  Room(const config::Admission& admission, const config::Recovery& recovery, const config::HiCache& hicache);
 
   void on(Context& context, const msg::Submit& submit);
+  void on(Context& context, const msg::Found& found);
+  void on(Context& context, const msg::ManagerDown& down);
   void on(Context& context, const msg::Admitted& admitted);
   void on(Context& context, const msg::Refused& refused);
   void on(Context& context, const msg::PagesReserved& reserved);
@@ -43,6 +45,9 @@ class Room {
   using State = msg::RoomState;
 
   void begin_attempt(Context& context);
+  void look_up(Context& context);
+  void enqueue(Context& context);
+  void note_hits(msg::Token& token);
   void decode_once_handed_off(Context& context);
   void note_progress(Context& context);
   void requeue(Context& context);
@@ -57,10 +62,11 @@ class Room {
   int tokens_left() const { return state_.request().max_new_tokens() - state_.emitted().count(); }
   std::optional<Time> deadline() const;
   std::vector<msg::Process> leaders() const;
-  msg::Job job() const;
+  msg::Job job(int cached_tokens) const;
 
   config::Admission admission_;
   config::Recovery recovery_;
+  config::HiCache hicache_;
   State state_;
 };
 

@@ -7,14 +7,15 @@
 
 namespace baton::actors {
 
-Router::Router(const config::Admission& admission, const config::Recovery& recovery)
-    : admission_(admission), recovery_(recovery) {}
+Router::Router(const config::Admission& admission, const config::Recovery& recovery,
+               const config::HiCache& hicache)
+    : admission_(admission), recovery_(recovery), hicache_(hicache) {}
 
 void Router::on(Context& context, const msg::Submit& submit) {
   const msg::RequestId request{submit.request()};
   const auto opened = room(context.process(), request);
   rooms_.insert(request);
-  context.spawn(opened.address.path(), make_actor<Room>(admission_, recovery_));
+  context.spawn(opened.address.path(), make_actor<Room>(admission_, recovery_, hicache_));
   context.send(opened, submit);
 }
 
@@ -42,6 +43,12 @@ void Router::on(Context& context, const msg::GroupDown& down) {
 
 // The leader may be alive, but it has dropped our sequences. A restart gives both ends a clean slate.
 void Router::on(Context& context, const msg::PeerDown& down) {
+  if (manager_ == down.process()) {
+    manager_.reset();
+    for (const msg::RequestId request : rooms_)
+      context.send(room(context.process(), request), msg::ManagerDown());
+    return report_failure(context, down.process(), link_lost(down.process()));
+  }
   const msg::Group* group = group_led_by(down.process());
   if (group == nullptr) return;
   msg::GroupDown lost;
@@ -57,6 +64,22 @@ void Router::on(Context& context, const msg::GroupReport& report) {
   if (group_led_by(context.sender().process()) == nullptr) return;
   context.send(admission(context.process()), report.load());
   for (const msg::RoomNews& news : report.news()) pass_on(context, news);
+}
+
+void Router::on(Context& context, const msg::ManagerUp& up) {
+  manager_ = up.process();
+  context.watch(up.process());
+}
+
+void Router::on(Context& context, const msg::Lookup& lookup) {
+  if (manager_) return context.send(hicache(*manager_), lookup);
+  context.send(room(context.process(), msg::request_of(lookup.attempt())),
+               msg::about<msg::Found>(lookup.attempt()));
+}
+
+void Router::on(Context& context, const msg::FlushCache& flush) {
+  if (manager_) context.send(hicache(*manager_), flush);
+  for (const auto& [name, group] : groups_) context.send(leader(rank_0_of(group)), flush);
 }
 
 void Router::pass_on(Context& context, const msg::RoomNews& news) const {
@@ -83,12 +106,14 @@ msg::RouterState Router::snapshot() const {
   msg::RouterState state;
   for (const msg::RequestId request : rooms_) state.add_rooms(static_cast<std::uint64_t>(request));
   for (const auto& [name, group] : groups_) *state.add_groups() = group;
+  if (manager_) *state.mutable_manager() = *manager_;
   return state;
 }
 
 void Router::restore(const msg::RouterState& state) {
   for (const std::uint64_t request : state.rooms()) rooms_.insert(msg::RequestId{request});
   for (const msg::Group& group : state.groups()) groups_[group.shape().name()] = group;
+  if (state.has_manager()) manager_ = state.manager();
 }
 
 msg::Summary Router::summary() const {

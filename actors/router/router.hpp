@@ -1,8 +1,10 @@
 // Opens a room for each request, and is the front's end of the link to each group: it takes a group's report
-// apart, and sends the load to the admission queue and each piece of news to its room.
+// apart, and sends the load to the admission queue and each piece of news to its room. It also
+// knows the way to the HiCache manager.
 #pragma once
 
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 
@@ -17,7 +19,8 @@ class Router {
  public:
   using Inbox = RouterInbox;
 
-  Router(const config::Admission& admission, const config::Recovery& recovery);
+  Router(const config::Admission& admission, const config::Recovery& recovery,
+         const config::HiCache& hicache);
 
   void on(Context& context, const msg::Submit& submit);
   void on(Context& context, const msg::Cancel& cancel);
@@ -26,6 +29,9 @@ class Router {
   void on(Context& context, const msg::GroupDown& down);
   void on(Context& context, const msg::PeerDown& down);
   void on(Context& context, const msg::GroupReport& report);
+  void on(Context& context, const msg::ManagerUp& up);
+  void on(Context& context, const msg::Lookup& lookup);
+  void on(Context& context, const msg::FlushCache& flush);
 
   msg::RouterState snapshot() const;
   void restore(const msg::RouterState& state);
@@ -37,6 +43,8 @@ class Router {
 
   config::Admission admission_;
   config::Recovery recovery_;
+  config::HiCache hicache_;
+  std::optional<msg::Process> manager_;
   std::set<msg::RequestId> rooms_;
   std::map<std::string, msg::Group> groups_;  // Those that are up.
 };

@@ -28,6 +28,10 @@ Tally& Tally::operator+=(const Tally& other) {
   restarts += other.restarts;
   preemptions += other.preemptions;
   resumed += other.resumed;
+  prompt_tokens += other.prompt_tokens;
+  device_hits += other.device_hits;
+  host_hits += other.host_hits;
+  storage_hits += other.storage_hits;
   for (const auto& [cause, count] : other.endings) endings[cause] += count;
   return *this;
 }
@@ -54,7 +58,8 @@ void Checker::on_handled(const Actor& actor, const Message& message) {
   const MessagePtr state = actor.snapshot();
   int requests = 0;
   std::int64_t tokens = 0;
-  for (const msg::Enqueue& waiting : dynamic_cast<const msg::AdmissionState&>(*state).waiting()) {
+  for (const auto& entry : dynamic_cast<const msg::AdmissionState&>(*state).waiting()) {
+    const msg::Enqueue& waiting = entry.request();
     requests += waiting.resumed() ? 0 : 1;
     tokens += waiting.resumed() ? 0 : waiting.prompt_tokens();
   }
@@ -110,6 +115,10 @@ void Checker::on(const msg::Address& to, const msg::Token& token) {
   request.drew_end = token.is_end();
   request.attempts.insert(token.attempt().number());
   tally_.tokens += 1;
+  tally_.prompt_tokens += token.hits().prompt();
+  tally_.device_hits += token.hits().device();
+  tally_.host_hits += token.hits().host();
+  tally_.storage_hits += token.hits().storage();
 }
 
 void Checker::on(const msg::Address& to, const msg::Ended& ended) {
@@ -137,7 +146,7 @@ void Checker::on(const msg::Address&, const msg::StartProcess& start) {
   demand(blame_.silence_of(before) > Duration(scenario_.config.recovery.watchdog) * 3 / 5,
          "{} was restarted though nothing was wrong with it", group_of(before));
   demand(!world_.find(before)->is_alive(), "{} was started while the last one lived", before.name());
-  tally_.restarts += before.name() == front_name || before.name().ends_with("-0") ? 1 : 0;
+  tally_.restarts += group_of(before) == before.name() || before.name().ends_with("-0") ? 1 : 0;
 }
 
 void Checker::on(const msg::Address&, const msg::GroupDown& down) {

@@ -21,7 +21,11 @@ struct Tally {
   std::int64_t tokens = 0;
   std::int64_t restarts = 0;
   std::int64_t preemptions = 0;
-  std::int64_t resumed = 0;  // Answers that were completed after an attempt was lost mid-stream.
+  std::int64_t resumed = 0;        // Answers that were completed after an attempt was lost mid-stream.
+  std::int64_t prompt_tokens = 0;  // Of the requests that got a token.
+  std::int64_t device_hits = 0;
+  std::int64_t host_hits = 0;
+  std::int64_t storage_hits = 0;
   std::map<msg::Cause, std::int64_t> endings;
 
   Tally& operator+=(const Tally& other);

@@ -55,6 +55,7 @@ void Client::on_ending(http::Ending ending) {
   front_ = nullptr;
   const bool answered = ending.outcome == http::Outcome::length || ending.outcome == http::Outcome::end_token;
   if (!answered) try_again_after(clock_.between(0s, ending.retry_after));
+  if (answered && habits_.further_turns-- > 0) take_next_turn();
   ending_ = std::move(ending);
 }
 
@@ -69,11 +70,25 @@ void Client::try_again_after(Duration delay) {
   if (will_ask_) clock_.after(delay, [this] { ask(); });
 }
 
+void Client::take_next_turn() {
+  const RequestLimits limits = request_limits(machine_.scenario().groups);
+  const auto prompt_tokens = std::ssize(request_.prompt) + std::ssize(tokens_);
+  if (prompt_tokens > std::min(limits.prompt_tokens, limits.total_tokens - request_.max_new_tokens)) return;
+  request_.prompt.insert(request_.prompt.end(), tokens_.begin(), tokens_.end());
+  will_ask_ = true;
+  clock_.after(clock_.between(0s, 200ms), [this] { ask(); });
+}
+
 http::Generation plain_request(std::string name, int prompt_tokens, int max_new_tokens, Random& random) {
   http::Generation request{.name = std::move(name), .max_new_tokens = max_new_tokens};
   request.prompt.resize(prompt_tokens);
   std::ranges::generate(request.prompt, [&] { return random.between(0, ToyModel::vocabulary - 1); });
   return request;
+}
+
+void start_with_topic(http::Generation& request, int topic, int tokens) {
+  Random text(topic);
+  std::generate_n(request.prompt.begin(), tokens, [&] { return text.between(0, ToyModel::vocabulary - 1); });
 }
 
 http::Generation random_request(std::string name, const Scenario& scenario, Random& random) {
@@ -83,6 +98,10 @@ http::Generation random_request(std::string name, const Scenario& scenario, Rand
   const int wanted = scenario.long_answers ? random.between(300, 340) : random.pick({1, 2, 3, 6, 12, 30});
   http::Generation request = plain_request(std::move(name), prompt_tokens,
                                            std::min(wanted, limits.total_tokens - prompt_tokens), random);
+  if (scenario.topics > 0)
+    start_with_topic(request, random.between(1, scenario.topics),
+                     random.one_in(2) ? prompt_tokens : random.between(0, prompt_tokens));
+  if (scenario.topics > 0 && random.one_in(8)) request.cache_salt = "salt";
   if (random.one_in(2)) request.seed = random.next();
   if (!scenario.long_answers && random.one_in(2)) request.end_tokens = {0};
   if (random.one_in(5)) request.priority = random.between(-1, 2);
@@ -97,6 +116,7 @@ Habits random_habits(const Scenario& scenario, Random& random) {
     habits.patience = random.between(0s, longest);
   }
   if (random.one_in(8)) habits.leaves_after_tokens = random.between(1, scenario.long_answers ? 300 : 3);
+  if (scenario.topics > 0 && !scenario.long_answers) habits.further_turns = random.pick({0, 0, 1, 2});
   return habits;
 }
 

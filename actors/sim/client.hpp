@@ -1,4 +1,4 @@
-// A simulated user with one question, who may hang up at any point and may try again.
+// A simulated user, who may hang up at any point and may try again.
 #pragma once
 
 #include <memory>
@@ -14,6 +14,7 @@ struct Habits {
   int retries = 0;
   std::optional<Duration> patience;  // For each try.
   std::optional<int> leaves_after_tokens;
+  int further_turns = 0;  // In each, the prompt is the last one and its answer.
 };
 
 class Client final : public http::Listener, public std::enable_shared_from_this<Client> {
@@ -29,6 +30,7 @@ class Client final : public http::Listener, public std::enable_shared_from_this<
   bool is_done() const;
   // Of its last try. Unset if it hung up, or the front died.
   const std::optional<http::Ending>& ending() const { return ending_; }
+  const std::vector<model::Token>& prompt() const { return request_.prompt; }
   const std::vector<model::Token>& tokens() const { return tokens_; }
 
  private:
@@ -36,6 +38,7 @@ class Client final : public http::Listener, public std::enable_shared_from_this<
   void on_ending(http::Ending ending) override;
   void hang_up_after(Duration delay);
   void try_again_after(Duration delay);
+  void take_next_turn();
 
   Clock& clock_;
   Machine& machine_;
@@ -51,6 +54,9 @@ class Client final : public http::Listener, public std::enable_shared_from_this<
 
 // It ignores end tokens, so it gets `max_new_tokens`.
 http::Generation plain_request(std::string name, int prompt_tokens, int max_new_tokens, Random& random);
+
+// Requests of one topic have the shorter of their first `tokens` in common.
+void start_with_topic(http::Generation& request, int topic, int tokens);
 
 // Any request that the gateway would let through.
 http::Generation random_request(std::string name, const Scenario& scenario, Random& random);

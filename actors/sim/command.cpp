@@ -31,6 +31,10 @@ void print_tally(const Options& options, const Tally& tally) {
   row("restarts", tally.restarts);
   row("preemptions", tally.preemptions);
   row("answers resumed mid-stream and completed", tally.resumed);
+  row("prompt tokens", tally.prompt_tokens);
+  row("of them cached on a device", tally.device_hits);
+  row("of them cached on the host", tally.host_hits);
+  row("of them cached in storage", tally.storage_hits);
   for (const auto& [cause, count] : tally.endings) row("ended: " + cause_name(cause), count);
 }
 

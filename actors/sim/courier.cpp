@@ -25,7 +25,10 @@ void Courier::on(const msg::SendKv& send) {
     const model::Shard target{send.target_rank(), send.target_tp()};
     const auto parts = model::handoff_parts(layout_, shard_, target);
     Buffer buffer{.header = header, .bytes = model::handoff_bytes(layout_, parts, header.tokens())};
-    for (const Cell* cell : cells_of(header, send.pages(), target)) buffer.cells.push_back(*cell);
+    for (const int page : send.pages()) {
+      const std::span<const Cell> cells = pool_.read(page, header.attempt());
+      for (const int place : cells_between(shard_, target)) buffer.cells.push_back(cells[place]);
+    }
     report_copied(header);
     transmit(send, std::move(buffer));
   });
@@ -36,7 +39,11 @@ void Courier::on(const msg::StoreKv& store) {
     const Buffer buffer = std::move(landed_.at(store.buffer()));
     landed_.erase(store.buffer());
     auto next = buffer.cells.begin();
-    for (Cell* cell : cells_of(store.header(), store.pages(), shard_)) *cell = *next++;
+    const model::Shard source{store.header().source_rank(), store.header().source_tp()};
+    for (const int page : store.pages()) {
+      const std::span<Cell> cells = pool_.write(page, store.header().attempt());
+      for (const int place : cells_between(source, shard_)) cells[place] = *next++;
+    }
     report_copied(store.header());
   });
 }
@@ -55,6 +62,22 @@ void Courier::on(const msg::ForgetPeers& forget) {
   });
 }
 
+void Courier::on(const msg::CopyPages& copy) {
+  std::vector<std::uint64_t> uses;
+  for (const int page : copy.pages()) uses.push_back(pool_.lend(page, !copy.to_host()));
+  thread_.push(
+      [this] { thread_.work(clock_.between(0s, hardware_.longest_copy), [this] { thread_.next(); }); });
+  copy_later([this, copy, uses] {
+    for (int index = 0; index < copy.pages_size(); ++index) {
+      copy_page(pool_.borrow(copy.pages(index), uses[index]), hardware_.host_slot(copy.slots(index)),
+                copy.to_host());
+    }
+    msg::PagesCopied copied;
+    copied.set_ticket(copy.ticket());
+    outbox_.send(executor(process_.id), std::move(copied));
+  });
+}
+
 void Courier::copy_later(Action copy) {
   thread_.push([this, copy = std::move(copy)] {
     thread_.work(clock_.moment(), [this, copy] {
@@ -64,19 +87,24 @@ void Courier::copy_later(Action copy) {
   });
 }
 
-std::vector<Cell*> Courier::cells_of(const msg::KvHeader& header, const Pages& pages, model::Shard target) {
-  const model::KvPart part =
-      model::handoff_parts(layout_, {header.source_rank(), header.source_tp()}, target).at(0);
-  std::vector<Cell*> cells;
-  for (const int page : pages) {
-    const std::span<Cell> all = pool_.cells(page, header.attempt());
-    for (int slot = 0; slot < ToyModel::page_tokens; ++slot) {
+std::vector<int> Courier::cells_between(model::Shard source, model::Shard target) const {
+  std::vector<int> places;
+  for (const model::KvPart& part : model::handoff_parts(layout_, source, target)) {
+    for (int token = 0; token < ToyModel::page_tokens; ++token) {
       for (int head = part.first_head; head < part.first_head + part.heads; ++head) {
-        cells.push_back(&all[slot * hardware_.model.kv_heads + head]);
+        places.push_back(token * hardware_.model.kv_heads + head);
       }
     }
   }
-  return cells;
+  return places;
+}
+
+void Courier::copy_page(std::span<Cell> page, std::span<Cell> slot, bool to_host) const {
+  if (to_host) {
+    for (const int place : cells_between(shard_, {})) slot[place] = page[place];
+  } else {
+    for (const int place : cells_between({}, shard_)) page[place] = slot[place];
+  }
 }
 
 void Courier::transmit(const msg::SendKv& send, Buffer buffer) {

@@ -16,7 +16,7 @@ namespace baton::sim {
 
 class Courier {
  public:
-  using Inbox = Accepts<msg::SendKv, msg::StoreKv, msg::DropKv, msg::ForgetPeers>;
+  using Inbox = Accepts<msg::SendKv, msg::StoreKv, msg::DropKv, msg::ForgetPeers, msg::CopyPages>;
 
   Courier(Hardware& hardware, Process& process, Outbox& outbox, Pool& pool, model::Shard shard);
 
@@ -24,12 +24,11 @@ class Courier {
   void on(const msg::StoreKv& store);
   void on(const msg::DropKv& drop);
   void on(const msg::ForgetPeers& forget);
+  void on(const msg::CopyPages& copy);
 
   int buffers_in_use() const { return static_cast<int>(sending_.size() + landed_.size()); }
 
  private:
-  using Pages = google::protobuf::RepeatedField<std::int32_t>;
-
   struct Buffer {
     msg::KvHeader header;
     std::uint64_t bytes = 0;
@@ -37,8 +36,9 @@ class Courier {
   };
 
   void copy_later(Action copy);
-  // Those that a piece of the hand-off holds, in the order that it holds them.
-  std::vector<Cell*> cells_of(const msg::KvHeader& header, const Pages& pages, model::Shard target);
+  // The places in a page of those cells that go from one shard to the other.
+  std::vector<int> cells_between(model::Shard source, model::Shard target) const;
+  void copy_page(std::span<Cell> page, std::span<Cell> slot, bool to_host) const;
   void transmit(const msg::SendKv& send, Buffer buffer);
   void land(Buffer buffer);
   void report_copied(const msg::KvHeader& header);

@@ -22,7 +22,7 @@ class Device {
   Stepper& stepper() { return stepper_; }
   Courier& courier() { return courier_; }
 
-  template <AcceptedBy<Orders> Order>
+  template <AcceptedBy<StepOrders> Order>
   void on(const Order& order) {
     stepper_.on(order);
   }

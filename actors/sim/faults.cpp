@@ -44,10 +44,11 @@ void Faults::slow_next_step(Process& rank, Duration by) {
   machine_.hardware().device_of(rank.id).stepper().slow_down(by);
 }
 
-// A rank's link is its group's trouble, whoever is at the other end.
+// A link is the trouble of the HiCache manager if that is at one end, and else of a rank's group.
 void Faults::cut_link(Process& one, Process& other) {
   const auto is_rank = [](const Process& process) { return group_of(process.id) != process.id.name(); };
-  blame_.break_group(is_rank(one) || other.id.name() == node_name ? one.id : other.id);
+  const bool blames_one = is_rank(one) || one.id.name() == hicache_name || other.id.name() == node_name;
+  blame_.break_group(blames_one && other.id.name() != hicache_name ? one.id : other.id);
   world_.network().cut(one, other);
 }
 
@@ -65,7 +66,17 @@ void Faults::trouble_transfers(const Weather& weather) {
   machine_.hardware().weather = weather;
 }
 
+void Faults::hang_disk(Duration duration) {
+  machine_.hardware().disk_hangs_until = world_.clock().now() + duration;
+  calm_at_ = std::max(calm_at_, world_.clock().now() + duration);
+}
+
+void Faults::fill_disk(Duration duration) {
+  machine_.hardware().disk_full_until = world_.clock().now() + duration;
+}
+
 std::string Faults::strike_at_random() {
+  if (machine_.scenario().tiers.host_pages() > 0 && random_.one_in(5)) return strike_cache();
   std::vector<Process*> children = world_.living();
   std::erase(children, &machine_.node_process());
   if (children.empty() || random_.one_in(6)) return strike_transfers();
@@ -137,6 +148,25 @@ std::string Faults::strike_behind_late_news(Process& victim) {
   note_delay(delay / 4);
   return fmt::format("stall prefill's news for {} s, and crash {} meanwhile", in_seconds(delay),
                      victim.id.name());
+}
+
+std::string Faults::strike_cache() {
+  const Duration duration = random_.between(0s, 20s);
+  if (random_.one_in(3)) {
+    hang_disk(duration);
+    return fmt::format("hang the disk for {} s", in_seconds(duration));
+  }
+  if (random_.one_in(4)) {
+    fill_disk(duration);
+    return fmt::format("fill the disk for {} s", in_seconds(duration));
+  }
+  if (machine_.front() != nullptr && machine_.front()->process.state == Process::State::running &&
+      random_.one_in(2)) {
+    machine_.front()->edge.flush_cache();
+    return "flush the cache";
+  }
+  std::erase_if(machine_.hardware().stored, [this](const auto&) { return random_.one_in(4); });
+  return "damage some stored pages";
 }
 
 std::string Faults::strike_transfers() {

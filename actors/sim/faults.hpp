@@ -21,6 +21,8 @@ class Faults {
   void cut_link(Process& one, Process& other);
   void stall_link(Process& from, Process& to, Duration duration);
   void trouble_transfers(const Weather& weather);
+  void hang_disk(Duration duration);
+  void fill_disk(Duration duration);
 
   // Says what it did.
   std::string strike_at_random();
@@ -33,6 +35,7 @@ class Faults {
   std::string strike_device(Process& victim);
   std::string strike_link(Process& victim);
   std::string strike_behind_late_news(Process& victim);
+  std::string strike_cache();
   std::string strike_transfers();
   void note_delay(Duration duration);
 

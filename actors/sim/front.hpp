@@ -9,10 +9,10 @@
 namespace baton::sim {
 
 struct Front {
-  Front(World& world, Process& its_process)
+  Front(World& world, Process& its_process, const PageHasher& hasher)
       : process(its_process),
         outbox(world.outbox(http_edge(process.id).address)),
-        edge(world.outbox(outbox->self())) {
+        edge(world.outbox(outbox->self()), hasher) {
     world.attach(http_edge(process.id), *this);
   }
 

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 
+#include "actors/cache/page_hasher.hpp"
 #include "actors/sim/toy_model.hpp"
 #include "actors/sim/world.hpp"
 
@@ -24,10 +25,21 @@ struct Hardware {
   ToyModel model;
   Duration step_time = 5ms;
   Duration token_time = 1ms;
+  Duration longest_copy{};  // To or from the host.
   Weather weather;
   std::map<const Process*, Device*> devices;  // Only for looking up.
   std::function<void(Process&)> on_poison;
+  PageHasher hasher{"the simulation's secret", ToyModel::page_tokens};
 
+  // Both outlive every process.
+  std::map<int, std::vector<Cell>> host_pool;
+  std::map<msg::PageKey, std::vector<Cell>> stored;
+  Time disk_hangs_until{};
+  Time disk_full_until{};
+
+  std::vector<Cell>& host_slot(int slot) {
+    return host_pool.try_emplace(slot, ToyModel::page_tokens * model.kv_heads).first->second;
+  }
   Device& device_of(const msg::Process& rank) const { return *devices.at(world.find(rank)); }
 };
 

@@ -9,7 +9,10 @@ namespace baton::sim {
 Machine::Machine(World& world, const Scenario& scenario)
     : world_(world),
       scenario_(scenario),
-      hardware_{.world = world, .model = scenario.model, .token_time = scenario.token_time},
+      hardware_{.world = world,
+                .model = scenario.model,
+                .token_time = scenario.token_time,
+                .longest_copy = scenario.longest_copy},
       node_(world.start(node_of({}))),
       outbox_(world.outbox(process_edge(node_.id).address)) {
   node_.listens = true;
@@ -41,16 +44,14 @@ void Machine::terminate() {
 
 void Machine::on(const msg::StartProcess& start) {
   Process& process = world_.start(start.process());
-  const bool is_front = process.id.name() == front_name;
-  process.listens = !is_front;
+  process.listens = process.id.name() != front_name;
   process.busy_threads = 1;
   outbox_->send(supervisor_of(process.id), msg::about<msg::ProcessStarted>(process.id));
-  world_.clock().after(world_.clock().between(20ms, scenario_.longest_load), process,
-                       [this, &process, is_front] {
-                         is_front ? load_front(process) : load_rank(process);
-                         process.busy_threads = 0;
-                         report_start(process);
-                       });
+  world_.clock().after(world_.clock().between(20ms, scenario_.longest_load), process, [this, &process] {
+    load(process);
+    process.busy_threads = 0;
+    report_start(process);
+  });
 }
 
 void Machine::on(const msg::KillProcess& order) {
@@ -71,9 +72,21 @@ void Machine::on(const msg::Exit& exit) {
   exit_error_ = exit.error();
 }
 
+void Machine::load(Process& process) {
+  if (process.id.name() == front_name) return load_front(process);
+  process.id.name() == hicache_name ? load_hicache(process) : load_rank(process);
+}
+
 void Machine::load_front(Process& process) {
-  fronts_.emplace_back(world_, process);
+  fronts_.emplace_back(world_, process, hardware_.hasher);
   for (auto& [path, actor] : front_actors(scenario_.config, scenario_.groups, "serving")) {
+    world_.spawn(process, path, std::move(actor));
+  }
+}
+
+void Machine::load_hicache(Process& process) {
+  disks_.emplace_back(hardware_, process);
+  for (auto& [path, actor] : hicache_actors(scenario_.config, scenario_.tiers)) {
     world_.spawn(process, path, std::move(actor));
   }
 }
@@ -82,7 +95,7 @@ void Machine::load_rank(Process& process) {
   const auto group = std::ranges::find(scenario_.groups, group_of(process.id), &msg::GroupShape::name);
   const model::Shard shard{.rank = rank_of(process.id), .tp = group->tp()};
   devices_.emplace_back(hardware_, process, group->pages(), shard);
-  for (auto& [path, actor] : rank_actors(*group, scenario_.model.layout(), shard.rank)) {
+  for (auto& [path, actor] : rank_actors(scenario_.config, *group, scenario_.model.layout(), shard.rank)) {
     world_.spawn(process, path, std::move(actor));
   }
 }

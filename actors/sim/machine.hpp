@@ -7,6 +7,7 @@
 #include <string>
 
 #include "actors/sim/device.hpp"
+#include "actors/sim/disk.hpp"
 #include "actors/sim/front.hpp"
 #include "actors/sim/scenario.hpp"
 
@@ -17,6 +18,7 @@ class Machine {
   // Starts the node, as `baton up` does.
   Machine(World& world, const Scenario& scenario);
 
+  const Scenario& scenario() const { return scenario_; }
   Hardware& hardware() { return hardware_; }
   Process& node_process() { return node_; }
   // Null while there is none.
@@ -33,7 +35,9 @@ class Machine {
   void on(const msg::Exit& exit);
 
  private:
+  void load(Process& process);
   void load_front(Process& process);
+  void load_hicache(Process& process);
   void load_rank(Process& process);
   void report_start(const Process& process);
 
@@ -44,6 +48,7 @@ class Machine {
   std::unique_ptr<Outbox> outbox_;
   std::deque<Front> fronts_;
   std::deque<Device> devices_;
+  std::deque<Disk> disks_;
   std::optional<std::string> exit_error_;
 };
 

@@ -6,6 +6,7 @@ sim = declare_dependency(
     'clock.cpp',
     'command.cpp',
     'courier.cpp',
+    'disk.cpp',
     'faults.cpp',
     'hosted_actor.cpp',
     'machine.cpp',

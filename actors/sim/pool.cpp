@@ -14,25 +14,54 @@ std::string name_of(const msg::Attempt& attempt) {
 Pool::Pool(std::string rank, int pages, int kv_heads)
     : rank_(std::move(rank)), kv_heads_(kv_heads), pages_(pages) {}
 
-// The page is wiped, or what an earlier attempt of the same request left could hide a lost hand-off.
 void Pool::give(int page, const msg::Attempt& attempt) {
-  Page& given = pages_.at(page);
-  demand(!given.is_open, "page {} of {} was given to {} while {} held it", page, rank_, name_of(attempt),
-         name_of(given.owner));
-  given.owner = attempt;
-  given.is_open = true;
-  given.cells.assign(static_cast<std::size_t>(ToyModel::page_tokens) * kv_heads_, 0);
+  reuse(page, "another attempt").writer = attempt;
+  share(page, attempt);
+}
+
+void Pool::share(int page, const msg::Attempt& attempt) {
+  pages_.at(page).readers.insert(attempt);
+  pages_.at(page).open.insert(attempt);
+  held_[attempt].push_back(page);
 }
 
 void Pool::close(const msg::Attempt& attempt) {
-  for (Page& page : pages_) page.is_open = page.is_open && page.owner != attempt;
+  for (const int page : held_[attempt]) pages_[page].open.erase(attempt);
+  held_.erase(attempt);
 }
 
-std::span<Cell> Pool::cells(int page, const msg::Attempt& attempt) {
-  Page& touched = pages_.at(page);
-  if (touched.owner == attempt) return touched.cells;
-  throw BrokenPromise(fmt::format("{} touched page {} of {} after it was given to {}", name_of(attempt), page,
-                                  rank_, name_of(touched.owner)));
+std::uint64_t Pool::lend(int page, bool will_be_written) {
+  return will_be_written ? reuse(page, "a fetch").use : pages_.at(page).use;
+}
+
+std::span<const Cell> Pool::read(int page, const msg::Attempt& attempt) {
+  if (pages_.at(page).readers.contains(attempt)) return pages_[page].cells;
+  throw BrokenPromise(
+      fmt::format("{} touched page {} of {} after it was reused", name_of(attempt), page, rank_));
+}
+
+std::span<Cell> Pool::write(int page, const msg::Attempt& attempt) {
+  read(page, attempt);
+  if (pages_[page].writer == attempt) return pages_[page].cells;
+  throw BrokenPromise(
+      fmt::format("{} wrote page {} of {}, which it only shares", name_of(attempt), page, rank_));
+}
+
+std::span<Cell> Pool::borrow(int page, std::uint64_t use) {
+  demand(pages_.at(page).use == use, "a copy touched page {} of {} after it was reused", page, rank_);
+  return pages_[page].cells;
+}
+
+// The page is wiped, or what an earlier attempt of the same request left could hide a lost hand-off.
+Pool::Page& Pool::reuse(int page, const std::string& taker) {
+  Page& reused = pages_.at(page);
+  if (!reused.open.empty()) {
+    throw BrokenPromise(fmt::format("page {} of {} was given to {} while {} held it", page, rank_, taker,
+                                    name_of(*reused.open.begin())));
+  }
+  reused = {.use = reused.use + 1,
+            .cells = std::vector<Cell>(std::size_t{ToyModel::page_tokens} * kv_heads_)};
+  return reused;
 }
 
 }  // namespace baton::sim

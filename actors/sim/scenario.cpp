@@ -41,6 +41,15 @@ void add_groups(Scenario& scenario, Random& random) {
   }
 }
 
+void add_cache(Scenario& scenario, Random& random) {
+  scenario.topics = random.pick({0, 1, 3, 3});
+  if (random.one_in(3)) return;
+  scenario.add_tiers(random.pick({3, 12, 40, 400}), random.pick({0, 32, 1000}));
+  scenario.longest_copy = random.pick<Duration>({100us, 5ms, 100ms});
+  scenario.config.hicache.write_policy = random.one_in(3) ? "back" : "through";
+  scenario.config.hicache.patience = random.pick<milliseconds>({2ms, 250ms, 250ms});
+}
+
 void set_limits(config::Config& config, Random& random) {
   config.admission.enabled = !random.one_in(8);
   config.admission.max_queued_requests = random.pick({0, 3, 256, 256});
@@ -71,6 +80,13 @@ msg::GroupShape& Scenario::add_group(msg::Role role, int tp, int pages) {
   return groups.emplace_back(std::move(group));
 }
 
+void Scenario::add_tiers(int host_pages, int storage_pages) {
+  tiers.set_page_bytes(1);
+  tiers.set_host_pages(host_pages);
+  tiers.set_storage_pages(storage_pages);
+  config.hicache.host_size = host_pages;
+}
+
 Scenario random_scenario(Random& random) {
   Scenario scenario;
   scenario.model = random.pick<ToyModel>({{9, 3}, {4, 1}, {2, 2}, {8, 8}});
@@ -83,6 +99,7 @@ Scenario random_scenario(Random& random) {
   scenario.faults = random.pick({0, 1, 2, 3, 5, 10});
   scenario.ends_in_drain = random.one_in(20);
   add_groups(scenario, random);
+  add_cache(scenario, random);
   set_limits(scenario.config, random);
   return scenario;
 }
@@ -90,6 +107,8 @@ Scenario random_scenario(Random& random) {
 std::string describe(const Scenario& scenario) {
   std::string text;
   for (const msg::GroupShape& group : scenario.groups) text += group.ShortDebugString() + "\n";
+  text += fmt::format("cache: {} write_policy={} topics={}\n", scenario.tiers.ShortDebugString(),
+                      scenario.config.hicache.write_policy, scenario.topics);
   const config::Admission& admission = scenario.config.admission;
   const config::Recovery& recovery = scenario.config.recovery;
   text += fmt::format("admission {}: max_queued_requests={} max_wait={}ms max_resume_wait={}ms\n",

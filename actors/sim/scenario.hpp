@@ -7,6 +7,7 @@
 #include "actors/sim/process.hpp"
 #include "actors/sim/toy_model.hpp"
 #include "config/config.hpp"
+#include "messages/cache.pb.h"
 #include "messages/supervision.pb.h"
 
 namespace baton::sim {
@@ -14,19 +15,23 @@ namespace baton::sim {
 struct Scenario {
   config::Config config;  // Without its groups.
   std::vector<msg::GroupShape> groups;
+  msg::TierShape tiers;
   ToyModel model;
   Duration token_time = 1ms;
   Duration longest_load = 300ms;  // Of a process, from its start.
+  Duration longest_copy = 1ms;
 
   Duration length{};  // The time in which clients come and faults strike.
   int clients = 0;
   bool long_answers = false;  // They outgrow the pages that they start with.
+  int topics = 0;  // How many texts the prompts start with. With none, no two have a page in common.
   bool has_poison = false;
   int faults = 0;
   bool ends_in_drain = false;  // SIGTERM comes in the middle of it all.
 
   // Names the group as a config would.
   msg::GroupShape& add_group(msg::Role role, int tp, int pages);
+  void add_tiers(int host_pages, int storage_pages);
 };
 
 Scenario random_scenario(Random& random);

@@ -83,12 +83,13 @@ void Simulation::demand_nothing_held() {
   for (;;) {
     const bool is_last_chance = world_.clock().now() > limit;
     const Audit audit = run_until_whole();
-    int buffers = audit.staging_buffers;
+    int buffers = audit.staging_buffers + audit.cache_copies;
     for (const auto& [rank, device] : machine_.hardware().devices) {
       buffers += rank->is_alive() ? device->courier().buffers_in_use() : 0;
     }
     if (audit.live_requests == 0 && audit.leased_pages == 0 && buffers == 0) return;
-    demand(!is_last_chance, "an idle cluster holds {} requests, {} pages and {} staging buffers",
+    demand(!is_last_chance,
+           "an idle cluster holds {} requests, {} pages and {} staging buffers or cache copies",
            audit.live_requests, audit.leased_pages, buffers);
   }
 }

@@ -23,29 +23,43 @@ void Stepper::on(const msg::JoinGroup& join) {
 
 void Stepper::on(const msg::OpenSequence& open) {
   const msg::Job& job = open.job();
-  for (const int page : open.pages()) pool_.give(page, job.attempt());
+  take_pages(job.attempt(), open.pages(), open.handoff_from());
+  const Options options = unseal_options(job.options());
   const Sequence sequence{.tokens = unseal_tokens(job.tokens()),
                           .pages = {open.pages().begin(), open.pages().end()},
                           .seed = job.seed(),
-                          .stops_at_end = !unseal_options(job.options()).end_tokens.empty()};
-  thread_.push_quick([this, attempt = job.attempt(), sequence] { sequences_[attempt] = sequence; });
+                          .stops_at_end = !options.end_tokens.empty(),
+                          .keys = {options.root_key, job.keys()}};
+  thread_.push_quick([this, attempt = job.attempt(), sequence] { sequences_.emplace(attempt, sequence); });
 }
 
 void Stepper::on(const msg::StartDecode& start) {
   thread_.push_quick(
-      [this, start] { sequences_.at(start.attempt()).tokens.push_back(unseal_tokens(start.token()).at(0)); });
+      [this, start] { add_token(sequences_.at(start.attempt()), unseal_tokens(start.token()).at(0)); });
 }
 
 void Stepper::on(const msg::RunStep& step) {
-  for (const msg::Row& row : step.rows()) {
-    for (const int page : row.new_pages()) pool_.give(page, row.attempt());
-  }
+  for (const msg::Row& row : step.rows()) take_pages(row.attempt(), row.new_pages(), row.first_position());
   thread_.push([this, step] { begin_step(step); });
 }
 
 void Stepper::on(const msg::CloseSequence& close) {
   pool_.close(close.attempt());
+  pages_told_.erase(close.attempt());
   thread_.push_quick([this, close] { sequences_.erase(close.attempt()); });
+}
+
+// Those before the first that it writes can only have come from the cache.
+void Stepper::take_pages(const msg::Attempt& attempt, const Pages& pages, int writes_from) {
+  for (const int page : pages) {
+    const bool is_shared = pages_told_[attempt]++ < writes_from / ToyModel::page_tokens;
+    is_shared ? pool_.share(page, attempt) : pool_.give(page, attempt);
+  }
+}
+
+std::string Stepper::add_token(Sequence& sequence, model::Token token) const {
+  sequence.tokens.push_back(token);
+  return sequence.keys.extend(hardware_.hasher, sequence.tokens);
 }
 
 void Stepper::begin_step(const msg::RunStep& step) {
@@ -82,7 +96,7 @@ void Stepper::write_kv(const msg::Row& row) {
   Sequence& sequence = sequences_.at(row.attempt());
   sequence.pages.insert(sequence.pages.end(), row.new_pages().begin(), row.new_pages().end());
   for (int position = row.first_position(); position < row.first_position() + row.tokens(); ++position) {
-    const auto page = pool_.cells(sequence.pages.at(position / ToyModel::page_tokens), row.attempt());
+    const auto page = pool_.write(sequence.pages.at(position / ToyModel::page_tokens), row.attempt());
     for (int head = heads.first; head < heads.end(); ++head) {
       page[position % ToyModel::page_tokens * toy.kv_heads + head] =
           ToyModel::cell(sequence.tokens.at(position), position, head);
@@ -97,7 +111,7 @@ std::uint64_t Stepper::read_kv(const msg::Row& row) {
   const int end = row.first_position() + row.tokens();
   std::uint64_t sum = 0;
   for (int first = 0; first < end; first += ToyModel::page_tokens) {
-    const auto page = pool_.cells(pages.at(first / ToyModel::page_tokens), row.attempt());
+    const auto page = pool_.read(pages.at(first / ToyModel::page_tokens), row.attempt());
     for (int head = heads.first; head < heads.end(); ++head) {
       const int kv_head = toy.kv_head_of(head);
       for (int slot = 0; slot < std::min(ToyModel::page_tokens, end - first); ++slot) {
@@ -123,9 +137,9 @@ void Stepper::finish_step(const Sums& sums) {
     if (!row.draws()) continue;
     Sequence& sequence = sequences_.at(row.attempt());
     const model::Token drawn = ToyModel::draw(sums[done.tokens_size()], sequence.seed);
-    sequence.tokens.push_back(drawn);
     msg::Token& token = *done.add_tokens() = seal_drawn({.token = drawn}, {});
     *token.mutable_attempt() = row.attempt();
+    token.set_page_key(add_token(sequence, drawn));
     token.set_is_end(sequence.stops_at_end && ToyModel::is_end(drawn));
   }
   done.set_duration((clock_.now() - step_began_).count());

@@ -30,6 +30,7 @@ class Stepper {
   void set_stuck(bool stuck) { will_stick_ = stuck; }
 
  private:
+  using Pages = google::protobuf::RepeatedField<std::int32_t>;
   using Sums = std::vector<std::uint64_t>;  // One for each row that draws.
 
   struct Sequence {
@@ -37,6 +38,7 @@ class Stepper {
     std::vector<int> pages;
     std::uint64_t seed = 0;
     bool stops_at_end = false;
+    KeyChain keys;
   };
 
   struct Collective {
@@ -44,6 +46,8 @@ class Stepper {
     Sums sums;
   };
 
+  void take_pages(const msg::Attempt& attempt, const Pages& pages, int writes_from);
+  std::string add_token(Sequence& sequence, model::Token token) const;
   void begin_step(const msg::RunStep& step);
   void compute();
   bool is_poison(const msg::Row& row) const;
@@ -61,6 +65,7 @@ class Stepper {
   Thread thread_;
   std::vector<Stepper*> group_;
   std::map<msg::Attempt, Sequence> sequences_;
+  std::map<msg::Attempt, int> pages_told_;
   msg::RunStep step_;
   Time step_began_{};
   std::uint64_t steps_done_ = 0;

@@ -4,6 +4,7 @@
 #include "actors/console/console.hpp"
 #include "actors/executor/executor.hpp"
 #include "actors/gateway/gateway.hpp"
+#include "actors/hicache/manager.hpp"
 #include "actors/rank/follower.hpp"
 #include "actors/rank/leader.hpp"
 #include "actors/router/router.hpp"
@@ -15,7 +16,7 @@ std::vector<NamedActor> node_actors(const config::Config& config, const std::vec
                                     int pid) {
   std::vector<NamedActor> actors;
   actors.push_back({console({}).address.path(), make_actor<Console>(pid)});
-  actors.push_back({node_name, make_actor<Node>(groups, config.recovery, config.server.drain_timeout)});
+  actors.push_back({node_name, make_actor<Node>(groups, config)});
   return actors;
 }
 
@@ -23,18 +24,25 @@ std::vector<NamedActor> front_actors(const config::Config& config, const std::ve
                                      const std::string& banner) {
   std::vector<NamedActor> actors;
   actors.push_back({gateway({}).address.path(), make_actor<Gateway>(banner, config.server.drain_timeout)});
-  actors.push_back({router({}).address.path(), make_actor<Router>(config.admission, config.recovery)});
+  actors.push_back(
+      {router({}).address.path(), make_actor<Router>(config.admission, config.recovery, config.hicache)});
   actors.push_back({admission({}).address.path(),
                     make_actor<AdmissionQueue>(groups, config.admission, config.recovery.max_pause)});
   return actors;
 }
 
-std::vector<NamedActor> rank_actors(const msg::GroupShape& group, const model::CacheLayout& layout,
-                                    int rank) {
+std::vector<NamedActor> hicache_actors(const config::Config& config, const msg::TierShape& tiers) {
+  std::vector<NamedActor> actors;
+  actors.push_back({hicache({}).address.path(), make_actor<Manager>(tiers, config.hicache.patience)});
+  return actors;
+}
+
+std::vector<NamedActor> rank_actors(const config::Config& config, const msg::GroupShape& group,
+                                    const model::CacheLayout& layout, int rank) {
   const std::string name = rank_name(group.name(), rank);
   std::vector<NamedActor> actors;
   actors.push_back({name + "/executor", make_actor<Executor>(layout, model::Shard{rank, group.tp()})});
-  actors.push_back({name, rank == 0 ? make_actor<Leader>(group) : make_actor<Follower>()});
+  actors.push_back({name, rank == 0 ? make_actor<Leader>(group, config.hicache) : make_actor<Follower>()});
   return actors;
 }
 

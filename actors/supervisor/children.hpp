@@ -7,6 +7,7 @@
 
 #include "actors/runtime/actor.hpp"
 #include "config/config.hpp"
+#include "messages/cache.pb.h"
 #include "messages/supervision.pb.h"
 #include "model/cache_layout.hpp"
 
@@ -22,7 +23,9 @@ std::vector<NamedActor> node_actors(const config::Config& config, const std::vec
                                     int pid);
 std::vector<NamedActor> front_actors(const config::Config& config, const std::vector<msg::GroupShape>& groups,
                                      const std::string& banner);
-std::vector<NamedActor> rank_actors(const msg::GroupShape& group, const model::CacheLayout& layout, int rank);
+std::vector<NamedActor> hicache_actors(const config::Config& config, const msg::TierShape& tiers);
+std::vector<NamedActor> rank_actors(const config::Config& config, const msg::GroupShape& group,
+                                    const model::CacheLayout& layout, int rank);
 
 // The number in a rank's name.
 int rank_of(const msg::Process& rank);

@@ -11,6 +11,12 @@ namespace {
 
 // After the drain's own limit, for the front to write its last errors out.
 constexpr Duration time_to_flush = std::chrono::seconds(3);
+// For the last pages to reach storage. A disk that hangs must not keep the cluster from stopping.
+constexpr Duration time_to_save = std::chrono::seconds(5);
+
+std::vector<ChildSpec> hicache_table() {
+  return {{hicache_name, {hicache({}).address.path()}}};
+}
 
 std::vector<ChildSpec> front_table() {
   return {{front_name, {"front/router", "front/admission", "front/gateway"}}};
@@ -35,14 +41,17 @@ msg::GroupDown news_of_loss(const msg::NodeState::Entry& entry, Time now) {
 
 }  // namespace
 
-Node::Node(const std::vector<msg::GroupShape>& groups, const config::Recovery& recovery,
-           Duration drain_timeout)
-    : recovery_(recovery), drain_timeout_(drain_timeout) {
+Node::Node(const std::vector<msg::GroupShape>& groups, const config::Config& config)
+    : recovery_(config.recovery),
+      drain_timeout_(config.server.drain_timeout),
+      has_hicache_(config.hicache.host_size > 0) {
+  state_.set_awaits_manager(has_hicache_);
   for (const msg::GroupShape& shape : groups) *state_.add_groups()->mutable_group()->mutable_shape() = shape;
 }
 
 void Node::on(Context& context, const msg::Start&) {
   context.spawn(front_name, make_actor<Supervisor>(front_table(), recovery_));
+  if (has_hicache_) context.spawn(hicache_name, make_actor<Supervisor>(hicache_table(), recovery_));
   for (const auto& entry : state_.groups()) {
     const msg::GroupShape& shape = entry.group().shape();
     context.spawn(shape.name(), make_actor<Supervisor>(rank_table(shape), recovery_));
@@ -56,12 +65,14 @@ void Node::on(Context& context, const msg::Alarm&) {
 void Node::on(Context& context, const msg::ChildrenUp& up) {
   if (context.sender().path() == front_name) {
     *state_.mutable_front() = up.members(0).process();
-    for (const auto& entry : state_.groups()) tell_front(context, entry);
-    return;
+    return tell_front_all(context);
   }
+  if (context.sender().path() == hicache_name) return welcome_manager(context, up.members(0).process());
   State::Entry& entry = entry_of(context.sender().path());
   *entry.mutable_group()->mutable_members() = up.members();
   entry.set_up(true);
+  entry.set_has_ranks(true);
+  tell_of_manager(context, entry);
   tell_front(context, entry);
 }
 
@@ -75,6 +86,7 @@ void Node::on(Context& context, const msg::ChildrenDown& down) {
     if (state_.stage() == State::DRAINING) stop_all(context);
     return;
   }
+  if (context.sender().path() == hicache_name) return state_.clear_manager();
   State::Entry& entry = entry_of(context.sender().path());
   const bool was_up = entry.up();
   entry.set_up(false);
@@ -84,10 +96,20 @@ void Node::on(Context& context, const msg::ChildrenDown& down) {
   if (was_up) tell_ranks(context, entry);
 }
 
+void Node::on(Context& context, const msg::ChildrenGone&) {
+  const std::string& path = context.sender().path();
+  if (path == front_name || path == hicache_name || !entry_of(path).has_ranks()) return;
+  entry_of(path).set_has_ranks(false);
+  if (!state_.has_manager()) return;
+  msg::GroupGone gone;
+  *gone.mutable_leader() = rank_0_of(entry_of(path).group());
+  context.send(hicache(state_.manager()), std::move(gone));
+}
+
 void Node::on(Context& context, const msg::Stopped&) {
   const std::string& path = context.sender().path();
   if (std::ranges::count(state_.stopped(), path) == 0) state_.add_stopped(path);
-  if (state_.stopped_size() <= state_.groups_size()) return;
+  if (state_.stopped_size() < std::ssize(supervisors())) return;
   msg::Exit exit;
   exit.set_error(state_.error());
   context.send(process_edge(context.process()), std::move(exit));
@@ -102,7 +124,11 @@ void Node::on(Context& context, const msg::Shutdown&) {
 }
 
 void Node::on(Context& context, const msg::Drained&) {
-  stop_all(context);
+  if (state_.stage() == State::SAVING && context.sender().process().name() == front_name) return;
+  if (state_.stage() != State::DRAINING || !state_.has_manager()) return stop_all(context);
+  state_.set_stage(State::SAVING);
+  context.send(hicache(state_.manager()), msg::Drain());
+  context.set_alarm(context.now() + time_to_save);
 }
 
 Node::State::Entry& Node::entry_of(const std::string& group) {
@@ -113,8 +139,35 @@ Node::State::Entry& Node::entry_of(const std::string& group) {
   return *found;
 }
 
+void Node::welcome_manager(Context& context, const msg::Process& manager) {
+  *state_.mutable_manager() = manager;
+  const bool is_first = state_.awaits_manager();
+  state_.set_awaits_manager(false);
+  msg::OpenPool open;
+  for (const auto& entry : state_.groups()) {
+    if (entry.has_ranks() && !is_first) *open.add_earlier_leaders() = rank_0_of(entry.group());
+    tell_of_manager(context, entry);
+  }
+  context.send(hicache(manager), std::move(open));
+  if (is_first) return tell_front_all(context);
+  if (state_.has_front()) context.send(router(state_.front()), msg::about<msg::ManagerUp>(manager));
+}
+
+void Node::tell_of_manager(Context& context, const State::Entry& entry) const {
+  if (!entry.up() || !state_.has_manager()) return;
+  context.send(leader(rank_0_of(entry.group())), msg::about<msg::ManagerUp>(state_.manager()));
+}
+
+void Node::tell_front_all(Context& context) const {
+  if (state_.has_front() && state_.has_manager()) {
+    context.send(router(state_.front()), msg::about<msg::ManagerUp>(state_.manager()));
+  }
+  for (const auto& entry : state_.groups()) tell_front(context, entry);
+}
+
+// The cluster does not start to serve without its manager, so stored pages can be hit from the first request.
 void Node::tell_front(Context& context, const State::Entry& entry) const {
-  if (!state_.has_front()) return;
+  if (!state_.has_front() || state_.awaits_manager()) return;
   if (entry.up()) {
     msg::GroupUp up;
     *up.mutable_group() = entry.group();
@@ -144,6 +197,7 @@ void Node::stop_all(Context& context) {
 
 std::vector<std::string> Node::supervisors() const {
   std::vector<std::string> paths = {front_name};
+  if (has_hicache_) paths.emplace_back(hicache_name);
   for (const auto& entry : state_.groups()) paths.push_back(entry.group().shape().name());
   return paths;
 }

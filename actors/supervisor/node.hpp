@@ -1,5 +1,5 @@
-// The root of a host's supervision tree (one_for_one): a supervisor for the front and one for each group.
-// It tells the front and the ranks which groups are up, and takes the cluster down in order.
+// The root of a host's supervision tree (one_for_one): a supervisor for the front, one for the HiCache
+// manager and one for each group. It tells them of each other, and takes the cluster down in order.
 #pragma once
 
 #include <string>
@@ -16,12 +16,13 @@ class Node {
  public:
   using Inbox = NodeInbox;
 
-  Node(const std::vector<msg::GroupShape>& groups, const config::Recovery& recovery, Duration drain_timeout);
+  Node(const std::vector<msg::GroupShape>& groups, const config::Config& config);
 
   void on(Context& context, const msg::Start& start);
   void on(Context& context, const msg::Alarm& alarm);
   void on(Context& context, const msg::ChildrenUp& up);
   void on(Context& context, const msg::ChildrenDown& down);
+  void on(Context& context, const msg::ChildrenGone& gone);
   void on(Context& context, const msg::Stopped& stopped);
   void on(Context& context, const msg::Shutdown& shutdown);
   void on(Context& context, const msg::Drained& drained);
@@ -34,13 +35,17 @@ class Node {
   using State = msg::NodeState;
 
   State::Entry& entry_of(const std::string& group);
+  void welcome_manager(Context& context, const msg::Process& manager);
+  void tell_front_all(Context& context) const;
   void tell_front(Context& context, const State::Entry& entry) const;
+  void tell_of_manager(Context& context, const State::Entry& entry) const;
   void tell_ranks(Context& context, const State::Entry& lost) const;
   void stop_all(Context& context);
   std::vector<std::string> supervisors() const;
 
   config::Recovery recovery_;
   Duration drain_timeout_;
+  bool has_hicache_;
   State state_;
 };
 

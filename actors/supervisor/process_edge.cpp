@@ -36,13 +36,14 @@ int write_to_memory_file(const Message& message) {
 
 // Runs this very program, even if its file has been replaced since. The child gets a process group of its
 // own, so that Ctrl-C reaches the node alone, which drains.
-pid_t spawn_child(const msg::Launch& launch, int inherited) {
+pid_t spawn_child(const msg::Launch& launch, int inherited, int host_pool) {
   const int launch_file = write_to_memory_file(launch);
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
   posix_spawn_file_actions_adddup2(&files, launch_file, STDIN_FILENO);
   posix_spawn_file_actions_adddup2(&files, inherited, inherited_descriptor);
-  posix_spawn_file_actions_addclosefrom_np(&files, inherited_descriptor + 1);
+  posix_spawn_file_actions_adddup2(&files, host_pool, host_pool_descriptor);
+  posix_spawn_file_actions_addclosefrom_np(&files, host_pool_descriptor + 1);
 
   sigset_t none;
   sigemptyset(&none);
@@ -111,8 +112,8 @@ void ProcessEdge::carry_out(const msg::StartProcess& start) {
   msg::Launch launch = inheritance_.launch;
   *launch.mutable_process() = process;
   try {
-    const pid_t pid =
-        spawn_child(launch, process.name() == front_name ? inheritance_.http_socket : inheritance_.weights);
+    const int inherited = process.name() == front_name ? inheritance_.http_socket : inheritance_.weights;
+    const pid_t pid = spawn_child(launch, inherited, inheritance_.host_pool);
     children_[pid] = process;
     auto started = msg::about<msg::ProcessStarted>(process);
     started.set_pid(pid);

@@ -18,6 +18,7 @@ namespace baton::actors {
 
 // A child reads its msg::Launch from standard input, and finds here the HTTP socket or the packed weights.
 inline constexpr int inherited_descriptor = 3;
+inline constexpr int host_pool_descriptor = 4;
 
 class ProcessEdge {
  public:
@@ -25,6 +26,7 @@ class ProcessEdge {
     msg::Launch launch;  // Without the process.
     int http_socket = -1;
     int weights = -1;
+    int host_pool = -1;  // The last to be opened, so that placing the other two cannot close it.
   };
 
   // Call it before any thread starts, so that all of them leave these signals to run().

@@ -173,6 +173,7 @@ void Supervisor::kill_children(Context& context) {
 
 void Supervisor::continue_once_reaped(Context& context) {
   if (std::ranges::any_of(state_.children(), &State::Child::alive)) return;
+  context.send(node(context.process()), msg::ChildrenGone());
   if (state_.stopping()) {
     state_.set_stage(State::STOPPED);
     context.send(node(context.process()), msg::Stopped());

@@ -25,6 +25,11 @@ cudaDeviceProp properties_of(int gpu) {
   return properties;
 }
 
+std::string numerics_id_of(const cudaDeviceProp& properties) {
+  return "cuda-sm" + std::to_string(10 * properties.major + properties.minor) + "-" +
+         std::to_string(kernel_version);
+}
+
 template <class Memory>
 Buffer as_buffer(Memory memory) {
   return {memory.release(), typename Memory::deleter_type()};
@@ -35,15 +40,13 @@ class CudaDevice final : public GpuDevice {
   // The GPU must be this thread's current one.
   CudaDevice(int gpu, const cudaDeviceProp& properties)
       : gpu_(gpu),
-        architecture_(10 * properties.major + properties.minor),
+        numerics_id_(numerics_id_of(properties)),
         scratch_bytes_(std::min(most_scratch_bytes, std::bit_floor(properties.totalGlobalMem / 64))),
         scratch_(allocate_on_device(scratch_bytes_)),
         blas_(scratch_bytes_ / 8),  // 32 MiB, which is what cuBLAS asks for on Hopper and Blackwell.
         copier_(scratch_bytes_ / 16) {}
 
-  std::string numerics_id() const override {
-    return "cuda-sm" + std::to_string(architecture_) + "-" + std::to_string(kernel_version);
-  }
+  std::string numerics_id() const override { return numerics_id_; }
 
   Dtype operand_dtype(Dtype weights) const override { return weights; }
   int query_block_tokens() const override { return cuda::query_block_tokens; }
@@ -160,7 +163,7 @@ class CudaDevice final : public GpuDevice {
   }
 
   int gpu_;
-  int architecture_;
+  std::string numerics_id_;
   std::size_t scratch_bytes_;
   DeviceMemory scratch_;
   std::vector<DeviceMemory> constants_;
@@ -186,7 +189,7 @@ void baton_find_gpus(std::vector<Gpu>& gpus) {
       throw std::runtime_error("GPU " + std::to_string(gpu) + ", " + properties.name +
                                ", is older than Ampere; CUDA_VISIBLE_DEVICES can hide it");
     }
-    gpus.push_back({properties.name, properties.totalGlobalMem});
+    gpus.push_back({properties.name, properties.totalGlobalMem, cuda::numerics_id_of(properties)});
   }
 }
 

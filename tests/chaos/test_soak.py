@@ -67,7 +67,7 @@ class Load:
 
 def strike(cluster, load, chance):
     pids = {path: row["pid"] for path, row in cluster.actors().items()}
-    rank = chance.choice([path for path in pids if path[:-1].endswith("/rank-")])
+    rank = chance.choice([path for path in pids if path[:-1].endswith("/rank-") or path == "hicache"])
     fault = chance.choice(
         ["kill"] * 5 + ["freeze", "pause", "pause", "reset link", "reset transfers", "front"]
     )
@@ -91,12 +91,17 @@ def strike(cluster, load, chance):
     return fault
 
 
-def test_soak(start_cluster, cold, model):
+def test_soak(start_cluster, cold, model, tmp_path):
     path = os.environ.get("BATON_SOAK_MODEL", model)
     chance = random.Random(SEED)
-    bodies = [request(chance.randint(1, 200), chance.randint(2, 60), seed) for seed in range(12)]
+    bodies = [request(chance.randint(1, 200), chance.randint(2, 60), seed) for seed in range(24)]
     questions = [(body, cold(body, path)) for body in bodies]
-    cluster = start_cluster([group | {"kv_tokens": 1024} for group in GROUPS], path, recovery=RECOVERY)
+    hicache = {
+        "host_size": "24MB" if path != model else "400kB",
+        "storage_dir": str(tmp_path),
+    }  # About 32 pages.
+    groups = [group | {"kv_tokens": 1024} for group in GROUPS]
+    cluster = start_cluster(groups, path, recovery=RECOVERY, hicache=hicache)
     load = Load(cluster, questions)
     faults = Counter()
     with ThreadPoolExecutor(CLIENTS) as pool:
@@ -110,6 +115,7 @@ def test_soak(start_cluster, cold, model):
 
     resumed = len(re.findall(r"cause=length .* attempts=(?!1 )", cluster.log()))
     print(f"faults: {dict(faults)}\nrequests: {dict(outcomes)}, of which {resumed} in several attempts")
+    print(f"cached tokens since the front's last start: {cluster.cached_tokens()}")
     assert resumed > 0
     cluster.wait_until_clean()
     assert cluster.answer(request(1000, 20, seed=5)) == cold(request(1000, 20, seed=5), path)

@@ -42,7 +42,9 @@ def write_config(folder, path, groups, **tables):
     tables["model"] = {"path": str(path), "name": "test", **tables.get("model", {})}
     tables["server"] = {"port": 0, **tables.get("server", {})}
     sections = [(f"[{name}]", keys) for name, keys in tables.items()]
-    sections += [("[[group]]", {"threads": 1, **keys, "device": keys.get("device", "cpu")}) for keys in groups]
+    sections += [
+        ("[[group]]", {"threads": 1, **keys, "device": keys.get("device", "cpu")}) for keys in groups
+    ]
     lines = []
     for header, keys in sections:
         lines += [header, *(f"{key} = {json.dumps(value)}" for key, value in keys.items())]
@@ -104,11 +106,25 @@ class Cluster:
     def answer_together(self, bodies):
         return [stream.finish() for stream in [self.send(body) for body in bodies]]
 
-    def health(self):
+    def fetch(self, method, path):
         with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)) as connection:
-            connection.request("GET", "/health")
+            connection.request(method, path)
             response = connection.getresponse()
             return response.status, response.read().decode()
+
+    def health(self):
+        return self.fetch("GET", "/health")
+
+    def flush_cache(self):
+        assert self.fetch("POST", "/flush_cache")[0] == 200
+
+    def cached_tokens(self):
+        """By tier, since the front started."""
+        _, metrics = self.fetch("GET", "/metrics")
+        return {
+            tier: int(count)
+            for tier, count in re.findall(r'cached_tokens_total{tier="(\w+)"} (\d+)', metrics)
+        }
 
     # ---- As an operator
 
@@ -165,4 +181,4 @@ class Cluster:
         wait_until(lambda: self.health()[0] == 200, self.log)
 
     def wait_until_clean(self):
-        self.wait_for_audit(ok=True, live_requests=0, leased_pages=0, staging_buffers=0)
+        self.wait_for_audit(ok=True, live_requests=0, leased_pages=0, staging_buffers=0, cache_copies=0)

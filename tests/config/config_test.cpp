@@ -95,6 +95,17 @@ TEST_CASE("a byte-order mark and CRLF change nothing") {
   CHECK(config.where("server.port") == "/site/a.toml:5");
 }
 
+TEST_CASE("sizes mean what they say, and storage is beside the file") {
+  const std::string start = "[model]\npath = 'm'\n[hicache]\nstorage_dir = 'kv'\nhost_size = ";
+  const auto hicache_of = [&](const char* size) {
+    return parse_config(start + size, "/site/a.toml").hicache;
+  };
+  CHECK(hicache_of("'300GB'").host_size == 300'000'000'000);
+  CHECK(hicache_of("'1.5 GiB'").host_size == 1'610'612'736);
+  CHECK(hicache_of("'64mb'").storage_size == 256'000'000);
+  CHECK(hicache_of("'1KB'").storage_dir == "/site/kv");
+}
+
 struct Mistake {
   const char* text;  // Follows the two lines of `model`.
   const char* message;
@@ -112,7 +123,12 @@ const Mistake mistakes[] = {
     {"[decode]", R"(3: unknown table "decode"; did you mean [[group]] with role = "decode"?)"},
     {"[group]", "3: each group is a table with double brackets; did you mean [[group]]?"},
     {"[[server]]", "3: server must be one table, written [server] with its keys below"},
-    {"[hicache]", "3: [hicache] is not supported yet; remove the table"},
+    {"[hicache]", R"(3: hicache.host_size is required, such as "8GB")"},
+    {"[hicache]\nhost_size = 300",
+     R"(4: hicache.host_size must be a size with a unit (B, kB, MB, GB, TB, or KiB to TiB), not 300; did you mean "300GB"?)"},
+    {"[hicache]\nhost_size = '-1GB'", R"(4: hicache.host_size must be from 1B to 100000TB, not "-1GB")"},
+    {"[hicache]\nhost_size = '1GB'\nstorage_size = '1TB'", "5: hicache.storage_size needs a storage_dir"},
+    {"[cluster]\nprefix_cache = false\n[hicache]", "5: [hicache] needs cluster.prefix_cache, which is false"},
     {"quantization = 'int8'", R"(3: model.quantization = "int8" is not supported yet; use "none")"},
     {"name = 3", "3: model.name must be text in quotes, not 3"},
     {"name = ''", "3: model.name must not be empty"},

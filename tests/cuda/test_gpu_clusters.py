@@ -16,7 +16,9 @@ EXACT = {"kv_dtype": "f32"}
 
 def assert_close(answer, expected, tolerance):
     assert [token for token, _, _ in answer] == [token for token, _, _ in expected]
-    assert [logprob for _, logprob, _ in answer] == pytest.approx([logprob for _, logprob, _ in expected], abs=tolerance)
+    assert [logprob for _, logprob, _ in answer] == pytest.approx(
+        [logprob for _, logprob, _ in expected], abs=tolerance
+    )
 
 
 @pytest.mark.parametrize(("name", "tp", "count"), [("qwen2", 1, 1), ("llama", 2, 1), ("qwen3", 2, 4)])
@@ -74,4 +76,6 @@ def test_a_cuda_error_ends_the_rank_and_the_stream_goes_on(gpus, start_cluster, 
     stream = cluster.send(body).read(3)
     (tmp_path / "fault").touch()
     assert_close(stream.finish(), expected, 4e-4)
-    cluster.wait_for_log("mixed-0 restarts: mixed-0/rank-0 failed: CUDA could not .*: an illegal memory access")
+    cluster.wait_for_log(
+        "mixed-0 restarts: mixed-0/rank-0 failed: CUDA could not .*: an illegal memory access"
+    )

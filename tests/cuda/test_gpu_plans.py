@@ -30,12 +30,16 @@ def test_cuda_without_a_gpu_says_so(tmp_path, model, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     config = write_config(tmp_path, model, mixed(device="cuda"))
     reasons = "no NVIDIA driver is installed|the NVIDIA driver finds no GPU|this baton was built without CUDA"
-    assert re.fullmatch(rf'baton: {config}:9: device is "cuda", but there is no GPU to use: ({reasons})', refusal(config))
+    assert re.fullmatch(
+        rf'baton: {config}:9: device is "cuda", but there is no GPU to use: ({reasons})', refusal(config)
+    )
 
 
 def test_without_its_module_baton_serves_from_the_cpu_and_says_why(tmp_path, model):
     alone = shutil.copy(BATON, tmp_path)
-    output = subprocess.check_output([alone, "check", write_config(tmp_path, model, mixed(device="auto"))], text=True)
+    output = subprocess.check_output(
+        [alone, "check", write_config(tmp_path, model, mixed(device="auto"))], text=True
+    )
     assert "CPU, 1 thread a rank" in output
     assert "none: this baton was built without CUDA" in output
 
@@ -65,12 +69,22 @@ def test_mem_fraction_covers_the_weights_and_the_pool(gpus):
     ("count", "groups", "message"),
     [
         (2, mixed(gpus=[2]), ":9: gpus names GPU 2, but this host's last is GPU 1"),
-        (0, mixed(gpus=[0]), ":9: gpus names GPU 0, but there is no GPU to use: the NVIDIA driver finds no GPU"),
-        (1, mixed(mem_fraction=0.1), ":9: mixed-0/rank-0 gets 8.0 GiB of GPU 0, and needs 15.0 GiB before any KV"),
+        (
+            0,
+            mixed(gpus=[0]),
+            ":9: gpus names GPU 0, but there is no GPU to use: the NVIDIA driver finds no GPU",
+        ),
+        (
+            1,
+            mixed(mem_fraction=0.1),
+            ":9: mixed-0/rank-0 gets 8.0 GiB of GPU 0, and needs 15.0 GiB before any KV",
+        ),
         (1, pair(mem_fraction=0.6), "of GPU 0, which has 79.6 GiB; lower the mem_fraction of prefill-0"),
         (1, mixed(kv_tokens=10**6), "of GPU 0, which has 79.6 GiB; lower the kv_tokens of mixed-0"),
     ],
 )
 def test_a_plan_that_the_gpus_cannot_hold_is_refused(gpus, tmp_path, count, groups, message):
     gpus(count, H100)
-    assert message in refusal(write_config(tmp_path, LLAMA_8B, [group | {"device": "auto"} for group in groups]))
+    assert message in refusal(
+        write_config(tmp_path, LLAMA_8B, [group | {"device": "auto"} for group in groups])
+    )

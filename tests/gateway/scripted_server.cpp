@@ -85,6 +85,9 @@ class ScriptedCluster final : public Cluster {
     cancelled_.push_back({stream, cause == CancelCause::hang_up ? "hang_up" : "stop_string"});
   }
 
+  void flush_cache() override {}
+  PromptTokens prompt_tokens() const override { return {}; }
+
   json obey(const json& command) {
     const std::lock_guard lock(mutex_);
     settings_.update(command.value("set", json::object()));

@@ -27,6 +27,7 @@ def test_chat(client, server):
         "prompt_tokens": prompt,
         "completion_tokens": completion,
         "total_tokens": prompt + completion,
+        "prompt_tokens_details": {"cached_tokens": 0},
     }
     assert server.cancelled() == []
 

@@ -34,12 +34,19 @@ std::string Story::play(const std::string& line) {
   const Command command(line);
   if (command.verb == "group") {
     add_group(command);
+  } else if (command.verb == "hicache") {
+    scenario_.add_tiers(command.numbers.at("pages"), command.number("storage", 0));
+    if (!command.words.empty()) scenario_.config.hicache.write_policy = command.words.front();
   } else if (command.verb == "start") {
     start(command);
   } else if (command.verb == "show") {
     transcript_.value().show({command.words.begin(), command.words.end()});
   } else if (command.verb == "submit") {
     submit(command);
+  } else if (command.verb == "follow") {
+    follow(command);
+  } else if (command.verb == "flush") {
+    simulation().machine().front()->edge.flush_cache();
   } else if (command.verb == "hang_up") {
     clients_.at(command.words.at(0))->hang_up();
   } else if (command.verb == "run") {
@@ -72,9 +79,24 @@ void Story::submit(const Command& command) {
   const std::string& name = command.words.at(0);
   http::Generation request = plain_request(name, command.numbers.at("prompt"), command.numbers.at("new"),
                                            simulation().world().random());
+  if (const int topic = command.number("topic", 0))
+    start_with_topic(request, topic, command.number("common", command.numbers.at("prompt")));
   request.priority = command.number("priority", 0);
   if (command.numbers.contains("deadline_ms")) request.deadline = command.time("deadline_ms");
   if (command.numbers.contains("poison")) request.prompt.front() = ToyModel::poison_for_decode;
+  ask(std::move(request));
+}
+
+void Story::follow(const Command& command) {
+  const Client& earlier = *clients_.at(command.words.at(1));
+  http::Generation request{
+      .name = command.words.at(0), .prompt = earlier.prompt(), .max_new_tokens = command.numbers.at("new")};
+  request.prompt.insert(request.prompt.end(), earlier.tokens().begin(), earlier.tokens().end());
+  ask(std::move(request));
+}
+
+void Story::ask(http::Generation request) {
+  const std::string name = request.name;
   Client& client = simulation().add_client(std::move(request));
   clients_[name] = &client;
   client.ask();
@@ -95,6 +117,8 @@ void Story::strike(const Command& command) {
                                      .delay = 2 * command.time("delay_ms"),  // Even timing takes half.
                                      .fails = command.numbers.contains("fail")});
   }
+  if (command.verb == "hang_disk") return faults.hang_disk(command.time());
+  if (command.verb == "fill_disk") return faults.fill_disk(command.time());
   Process& victim = process(command.words.at(0));
   if (command.verb == "crash") return faults.crash(victim);
   if (command.verb == "freeze") return faults.freeze(victim, command.time());

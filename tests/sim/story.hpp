@@ -1,9 +1,13 @@
 // Plays a story's commands on a simulated cluster, whose checker watches every token all along.
 //
 //   group ROLE [tp=N] [pages=N] [sequences=N]   before `start`; a page holds 4 tokens, and a chunk 16
+//   hicache pages=N [storage=N] [back]          before `start`
 //   start [max_restarts=N]
 //   show TYPE...                                the messages to write down from here on
 //   submit NAME prompt=N new=N [priority=N] [deadline_ms=N] [poison=1]
+//          [topic=N [common=N]]                 the first `common` tokens, or all, are those of the topic
+//   follow NAME EARLIER new=N                   its prompt is the earlier one and its answer
+//   flush | hang_disk ms=N | fill_disk ms=N
 //   hang_up NAME
 //   run ms=N | run TYPE [count=N]               for a time, or until such messages have been handled
 //   crash PROCESS | freeze PROCESS ms=N | starve PROCESS ms=N | cut PROCESS PROCESS
@@ -36,6 +40,8 @@ class Story {
   void add_group(const Command& command);
   void start(const Command& command);
   void submit(const Command& command);
+  void follow(const Command& command);
+  void ask(http::Generation request);
   void run(const Command& command);
   void strike(const Command& command);
   void audit();

@@ -42,7 +42,7 @@ BUGS = {
     "pages are freed while a step or copy still uses them": Bug(
         "rank/leader.cpp",
         "if (++scheduler_.find(closed.attempt())->confirmations < shape_.tp()) return;",
-        "if (scheduler_.find(closed.attempt()) == nullptr) return;",
+        "if (context.sender().process() != context.process()) return;",
         "touched page",
     ),
     "decode starts after the first piece of KV": Bug(
@@ -52,8 +52,8 @@ BUGS = {
         "is wrong",
     ),
     "a snapshot leaves out a field": Bug(
-        "rank/scheduler.cpp",
-        "saved.set_priority(sequence.priority);",
+        "rank/sequence.cpp",
+        "state.set_priority(priority);",
         "",
         "restored from its snapshot",
     ),
@@ -68,6 +68,24 @@ BUGS = {
         "if (was_up) tell_ranks(context, entry);",
         "",
         "staging buffers|did not serve|was given up",
+    ),
+    "a page is written while it is being saved": Bug(
+        "rank/host_link.cpp",
+        "    pool_.begin_copy(page);\n",
+        "",
+        "a copy touched page",
+    ),
+    "a slot is fetched before it is filled": Bug(
+        "hicache/host_index.cpp",
+        "if (!slot || !slots_[*slot].is_whole) break;",
+        "if (!slot) break;",
+        "is wrong",
+    ),
+    "a save that was given up counts as done": Bug(
+        "rank/host_link.cpp",
+        "returning(slots.ticket(), false)",
+        "returning(slots.ticket(), true)",
+        "is wrong",
     ),
 }
 

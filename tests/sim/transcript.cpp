@@ -11,6 +11,10 @@ std::string name_of(const msg::Attempt& attempt) {
   return fmt::format("request={} attempt={}", attempt.request(), attempt.number());
 }
 
+std::string named(const google::protobuf::RepeatedField<std::int32_t>& pages) {
+  return pages.empty() ? "" : fmt::format(" pages={}", fmt::join(pages, ","));
+}
+
 template <class M>
 std::string details_of(const M& message) {
   if constexpr (requires { message.attempt(); }) {
@@ -24,25 +28,33 @@ std::string details_of(const M& message) {
 }
 
 std::string details_of(const msg::OpenSequence& open) {
-  return fmt::format("{} pages={}", name_of(open.job().attempt()), fmt::join(open.pages(), ","));
+  return name_of(open.job().attempt()) + named(open.pages());
 }
 
 std::string details_of(const msg::RunStep& step) {
   std::vector<std::string> rows;
   for (const msg::Row& row : step.rows()) {
     rows.push_back(
-        fmt::format("request={} tokens={}+{}", row.attempt().request(), row.first_position(), row.tokens()));
+        fmt::format("request={} tokens={}+{}", row.attempt().request(), row.first_position(), row.tokens()) +
+        named(row.new_pages()));
   }
   return fmt::to_string(fmt::join(rows, ", "));
 }
 
-using Detailed = Accepts<msg::Admitted, msg::ReservePages, msg::PagesReserved, msg::Prefill, msg::KvArrived,
-                         msg::StartDecode, msg::Release, msg::Token, msg::Preempted, msg::HandoffFailed,
-                         msg::OpenSequence, msg::RunStep, msg::SequenceClosed, msg::KvLanded, msg::StoreKv>;
+std::string details_of(const msg::CopyPages& copy) {
+  return fmt::format("pages={} {} slots={}", fmt::join(copy.pages(), ","), copy.to_host() ? "to" : "from",
+                     fmt::join(copy.slots(), ","));
+}
+
+using Detailed =
+    Accepts<msg::CopyPages, msg::Admitted, msg::ReservePages, msg::PagesReserved, msg::Prefill,
+            msg::KvArrived, msg::StartDecode, msg::Release, msg::Token, msg::Preempted, msg::HandoffFailed,
+            msg::OpenSequence, msg::RunStep, msg::SequenceClosed, msg::KvLanded, msg::StoreKv>;
 
 // Most messages are passed on once or more. This is the hop that a story shows.
 bool is_telling(const msg::Address& from, const msg::Address& to, const std::string& type) {
-  if (type == "OpenSequence" || type == "RunStep") return to.path().ends_with("/device");
+  if (type == "OpenSequence" || type == "RunStep" || type == "CopyPages")
+    return to.path().ends_with("/device");
   if (type == "Token" || type == "GroupDown" || type == "HandoffFailed" || type == "Cancel") {
     return to.path().starts_with("front/room/");
   }

@@ -22,6 +22,7 @@ struct Generation {
   int max_new_tokens = 1;
   int priority = 0;                                   // Higher goes first.
   std::optional<std::chrono::milliseconds> deadline;  // For the whole answer, from now.
+  std::string cache_salt;                             // Only requests with the same one share cached pages.
 };
 
 enum class Outcome {
@@ -44,6 +45,8 @@ struct Ending {
 class Listener {
  public:
   virtual ~Listener() = default;
+  // Before the first token: how much of the prompt was not computed.
+  virtual void on_cached(int) {}
   virtual void on_tokens(std::vector<model::SampledToken> tokens) = 0;
   virtual void on_ending(Ending ending) = 0;
 };
@@ -57,6 +60,14 @@ struct Health {
   std::string reason;  // Why not.
 };
 
+// Of the requests that got a token, since the front started.
+struct PromptTokens {
+  std::int64_t all = 0;
+  std::int64_t from_device = 0;
+  std::int64_t from_host = 0;
+  std::int64_t from_storage = 0;
+};
+
 // Safe from any thread. No call blocks.
 class Cluster {
  public:
@@ -68,6 +79,9 @@ class Cluster {
   virtual StreamId submit(Generation generation, std::shared_ptr<Listener> listener) = 0;
   // Valid at any time, and may repeat.
   virtual void cancel(StreamId stream, CancelCause cause) = 0;
+  // Requests that are submitted afterwards find nothing cached in memory.
+  virtual void flush_cache() = 0;
+  virtual PromptTokens prompt_tokens() const = 0;
 };
 
 }  // namespace baton::http

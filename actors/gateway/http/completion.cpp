@@ -100,6 +100,10 @@ void Completion::on_drained() {
   if (submitted_) respond(*submitted_);
 }
 
+void Completion::on_cached(int tokens) {
+  services_.post([self = shared_from_this(), tokens] { self->submitted_->writer.set_cached_tokens(tokens); });
+}
+
 void Completion::on_tokens(std::vector<model::SampledToken> tokens) {
   services_.post([self = shared_from_this(), tokens = std::move(tokens)]() mutable {
     self->add_tokens(*self->submitted_, std::move(tokens));

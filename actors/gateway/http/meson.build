@@ -14,6 +14,7 @@ http = declare_dependency(
     'fields.cpp',
     'json_text.cpp',
     'logprobs.cpp',
+    'metrics.cpp',
     'prompt.cpp',
     'request.cpp',
     'request_reader.cpp',

@@ -25,6 +25,7 @@ constexpr float greedy_below = 1e-5F;
 // Each byte of output is matched against every stop string.
 constexpr std::size_t max_stop_strings = 64;
 constexpr std::size_t max_stop_bytes = 1024;
+constexpr std::size_t max_salt_bytes = 1024;
 
 std::optional<int> read_top_logprobs(Api api, const Fields& body) {
   if (api == Api::completions) {
@@ -79,6 +80,14 @@ std::vector<std::string> read_stop(const Fields& body) {
   return strings;
 }
 
+std::string read_salt(const Fields& body) {
+  const std::string_view salt = body.text("cache_salt").value_or("");
+  if (salt.size() > max_salt_bytes) {
+    throw invalid_field("cache_salt", fmt::format("may have at most {} bytes", max_salt_bytes));
+  }
+  return std::string(salt);
+}
+
 Delivery read_delivery(const Fields& body, const model::Sampling& sampling) {
   Delivery delivery;
   delivery.stream = body.boolean("stream").value_or(false);
@@ -100,6 +109,7 @@ CompletionRequest read_options(Api api, const Fields& body, const LoadedModel& m
   generation.priority = body.integer("priority", int_min, int_max).value_or(0);
   if (const auto deadline = body.integer("deadline_ms", 1, int_max)) generation.deadline.emplace(*deadline);
   if (!body.boolean("ignore_eos").value_or(false)) generation.end_tokens = model.defaults.end_tokens;
+  generation.cache_salt = read_salt(body);
   request.delivery = read_delivery(body, generation.sampling);
   request.stop = read_stop(body);
 

@@ -96,8 +96,10 @@ std::string ResponseWriter::cell(Column column, const Piece& piece) const {
 }
 
 std::string ResponseWriter::usage(const Answer& answer) const {
-  return fmt::format(R"("usage":{{"prompt_tokens":{},"completion_tokens":{},"total_tokens":{}}})",
-                     prompt_tokens_, answer.token_count(), prompt_tokens_ + answer.token_count());
+  return fmt::format(R"("usage":{{"prompt_tokens":{},"completion_tokens":{},"total_tokens":{},)"
+                     R"("prompt_tokens_details":{{"cached_tokens":{}}}}})",
+                     prompt_tokens_, answer.token_count(), prompt_tokens_ + answer.token_count(),
+                     cached_tokens_);
 }
 
 void ResponseWriter::write_event(std::string& out, const Piece& piece) {

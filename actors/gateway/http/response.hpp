@@ -18,6 +18,8 @@ class ResponseWriter {
  public:
   ResponseWriter(Api api, const CompletionRequest& request, const LoadedModel& model);
 
+  void set_cached_tokens(int tokens) { cached_tokens_ = tokens; }
+
   // Writes nothing for a token that has nothing to report.
   void write_event(std::string& out, const Piece& piece);
   void write_last_events(std::string& out, const Answer& answer, std::string_view finish_reason) const;
@@ -45,6 +47,7 @@ class ResponseWriter {
   Api api_;
   Delivery delivery_;
   std::size_t prompt_tokens_;
+  int cached_tokens_ = 0;
   const model::Tokenizer& tokenizer_;
   std::string envelope_;  // The members before "choices".
   std::vector<Section> sections_;

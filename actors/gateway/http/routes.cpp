@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "actors/gateway/http/json_text.hpp"
+#include "actors/gateway/http/metrics.hpp"
 #include "actors/gateway/http/request_reader.hpp"
 
 namespace baton::http {
@@ -64,6 +65,10 @@ std::shared_ptr<Exchange> Routes::handle(Request request, Channel& channel) {
 
   if (path == "/health") {
     if (require_method("GET", request, channel)) send_health(channel);
+  } else if (path == "/metrics") {
+    if (require_method("GET", request, channel)) send_metrics(services_.cluster, channel);
+  } else if (path == "/flush_cache") {
+    if (request.method == "GET" || require_method("POST", request, channel)) flush_cache(channel);
   } else if (path == "/v1/models") {
     if (require_method("GET", request, channel)) {
       channel.send({}, fmt::format(R"({{"object":"list","data":[{}]}})", model_card()));
@@ -73,7 +78,7 @@ std::shared_ptr<Exchange> Routes::handle(Request request, Channel& channel) {
   } else {
     send_error(channel, {404, "not_found",
                          fmt::format("There is nothing at {}. The paths are /v1/chat/completions, "
-                                     "/v1/completions, /v1/models and /health.",
+                                     "/v1/completions, /v1/models, /health, /metrics and /flush_cache.",
                                      excerpt(path))});
   }
   return nullptr;
@@ -95,6 +100,11 @@ void Routes::send_health(Channel& channel) const {
   } else {
     send_error(channel, ApiError({.outcome = Outcome::unavailable, .reason = std::move(health.reason)}));
   }
+}
+
+void Routes::flush_cache(Channel& channel) const {
+  services_.cluster.flush_cache();
+  channel.send({.content_type = "text/plain"}, "Cache flushed.\n");
 }
 
 void Routes::send_model(std::string_view name, Channel& channel) const {

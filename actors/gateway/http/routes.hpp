@@ -20,6 +20,7 @@ class Routes {
  private:
   std::shared_ptr<Exchange> complete(Api api, Request request, Channel& channel);
   void send_health(Channel& channel) const;
+  void flush_cache(Channel& channel) const;
   void send_model(std::string_view name, Channel& channel) const;
   std::string model_card() const;
 

@@ -1,0 +1,90 @@
+#include "actors/cli/tier_plan.hpp"
+
+#include <fmt/format.h>
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <fstream>
+#include <future>
+#include <set>
+#include <sstream>
+
+#include "actors/cache/page_hasher.hpp"
+#include "actors/cli/plan_text.hpp"
+#include "actors/hicache/page_store.hpp"
+#include "model/weights.hpp"
+
+namespace baton::cli {
+namespace {
+
+// Slots are numbered with an int.
+constexpr std::int64_t most_host_pages = 1 << 30;
+
+std::int64_t pages_in(const config::Config& config, const std::string& key, std::int64_t bytes,
+                      std::int64_t page_bytes) {
+  if (bytes > 0 && bytes < page_bytes) {
+    refuse(config, "hicache." + key,
+           fmt::format("{} is less than one page, which takes {} bytes", key, page_bytes));
+  }
+  return bytes / page_bytes;
+}
+
+// In a fixed number of parts, so that it is the same on any host.
+std::string digest_of(std::span<const std::byte> weights) {
+  constexpr std::size_t parts = 16;
+  std::vector<std::future<std::string>> digests;
+  for (std::size_t part = 0; part < parts; ++part) {
+    const std::size_t first = weights.size() * part / parts;
+    const std::size_t end = weights.size() * (part + 1) / parts;
+    const std::string_view bytes(reinterpret_cast<const char*>(&weights[first]), end - first);
+    digests.push_back(std::async(std::launch::async, actors::sha256, bytes));
+  }
+  std::string all;
+  for (auto& digest : digests) all += digest.get();
+  return all;
+}
+
+std::set<std::string> numerics_ids(const Plan& plan, const Host& host) {
+  std::set<std::string> ids;
+  for (const GroupPlan& group : plan.groups) {
+    if (group.gpus.empty()) ids.insert(kernels::make_cpu_device(1)->numerics_id());
+    for (const int gpu : group.gpus) ids.insert(host.gpus[gpu].numerics_id);
+  }
+  return ids;
+}
+
+std::string secret_of(const std::filesystem::path& storage_dir) {
+  try {
+    return actors::storage_secret(storage_dir);
+  } catch (const std::system_error& error) {
+    spdlog::warn("no stored page will outlive this run: {}", error.what());
+    return actors::random_secret();
+  }
+}
+
+}  // namespace
+
+msg::TierShape plan_tiers(const config::Config& config, const model::CacheLayout& layout) {
+  const auto page_bytes = static_cast<std::int64_t>(model::page_bytes(layout, {}));
+  const auto file_bytes = page_bytes + static_cast<std::int64_t>(actors::PageStore::header_bytes);
+  msg::TierShape tiers;
+  tiers.set_page_bytes(page_bytes);
+  tiers.set_host_pages(static_cast<int>(
+      std::min(pages_in(config, "host_size", config.hicache.host_size, page_bytes), most_host_pages)));
+  tiers.set_storage_pages(pages_in(config, "storage_size", config.hicache.storage_size, file_bytes));
+  return tiers;
+}
+
+std::string page_secret(const config::Config& config, const Plan& plan, const Host& host,
+                        const std::filesystem::path& model_folder, int weights) {
+  if (!config.cluster.prefix_cache) return {};
+  if (config.hicache.storage_dir.empty()) return actors::random_secret();
+  std::ostringstream facts;
+  facts << secret_of(config.hicache.storage_dir) << digest_of(model::Weights(weights).tensor_bytes())
+        << fmt::format("{} {} {}\n", config.model.kv_dtype, plan.tiers.page_bytes(),
+                       fmt::join(numerics_ids(plan, host), " "))
+        << std::ifstream(model_folder / "config.json").rdbuf();
+  return actors::sha256(facts.str());
+}
+
+}  // namespace baton::cli

@@ -1,0 +1,19 @@
+// Sizes the host and storage tiers, and makes the secret that keys their pages.
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "actors/cli/plan.hpp"
+
+namespace baton::cli {
+
+// Throws config::ConfigError.
+msg::TierShape plan_tiers(const config::Config& config, const model::CacheLayout& layout);
+
+// With storage it covers all that decides a page's bytes: the weights, the model's config, the KV's type and
+// layout, and the devices' numerics. Empty if nothing is cached.
+std::string page_secret(const config::Config& config, const Plan& plan, const Host& host,
+                        const std::filesystem::path& model_folder, int weights);
+
+}  // namespace baton::cli

@@ -1,0 +1,32 @@
+// The manager's edge: one thread that reads pages from storage into the pool, and one that writes them out.
+#pragma once
+
+#include <memory>
+
+#include "actors/hicache/host_pool.hpp"
+#include "actors/hicache/page_store.hpp"
+#include "actors/protocol.hpp"
+#include "actors/runtime/task_queue.hpp"
+
+namespace baton::actors {
+
+// Its threads never end, so it lives as long as the process.
+class DiskEdge {
+ public:
+  DiskEdge(std::unique_ptr<Outbox> outbox, HostPool pool, PageStore store);
+
+  void on(const msg::ReadPages& pages);
+  void on(const msg::WritePages& pages);
+
+ private:
+  msg::PagesRead read(const msg::ReadPages& pages) const;
+  msg::PagesWritten write(const msg::WritePages& pages);
+
+  std::unique_ptr<Outbox> outbox_;
+  HostPool pool_;
+  PageStore store_;
+  TaskQueue reads_;
+  TaskQueue writes_;
+};
+
+}  // namespace baton::actors

@@ -1,0 +1,47 @@
+// Writes the pool's pages to storage, a few at a time. Only those few are pinned, so a disk that hangs or
+// falls behind loses pages to eviction and holds up nobody.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <span>
+
+#include "actors/hicache/host_index.hpp"
+#include "actors/protocol.hpp"
+#include "actors/runtime/context.hpp"
+
+namespace baton::actors {
+
+class StorageWriter {
+ public:
+  StorageWriter(HostIndex& index, std::int64_t storage_pages)
+      : index_(index), storage_pages_(storage_pages) {}
+
+  // For slots that were just filled.
+  void write(Context& context, std::span<const int> slots);
+  // For slots that were hit. Storage evicts by age, so a page that is only ever served from the pool has to
+  // be marked as used there now and then.
+  void refresh(Context& context, std::span<const int> slots);
+  void on(Context& context, const msg::PagesWritten& written);
+
+  int pending() const { return static_cast<int>(backlog_.size()) + state_.writing().slots_size(); }
+  const std::string& error() const { return state_.error(); }
+
+  msg::StorageWriterState snapshot() const;
+  void restore(const msg::StorageWriterState& state);
+
+ private:
+  using Copy = msg::StorageWriterState::Copy;
+
+  // Of the page that the slot holds now.
+  Copy& copy_of(int slot);
+  void queue(int slot);
+  void write_next(Context& context);
+
+  HostIndex& index_;
+  std::int64_t storage_pages_;
+  std::deque<int> backlog_;
+  msg::StorageWriterState state_;  // Without the backlog.
+};
+
+}  // namespace baton::actors

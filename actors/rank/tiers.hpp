@@ -1,0 +1,35 @@
+// When a group's pages move between its devices and the host: a new sequence fetches what the devices lack,
+// and pages are saved as they fill up (write-through) or as they are evicted (write-back).
+#pragma once
+
+#include "actors/rank/host_link.hpp"
+#include "actors/rank/scheduler.hpp"
+#include "config/config.hpp"
+
+namespace baton::actors {
+
+class Tiers {
+ public:
+  Tiers(Scheduler& scheduler, const msg::GroupShape& shape, const config::HiCache& settings);
+
+  HostLink& link() { return link_; }
+  const HostLink& link() const { return link_; }
+
+  // For a sequence that the ranks have not been told of. True once they may be.
+  bool prepare(Context& context, const msg::Attempt& attempt, Sequence& sequence);
+
+  // Caches the sequence's full pages up to that position, which every rank has after `steps_done`.
+  void publish(Context& context, Sequence& sequence, int position, std::uint64_t steps_done);
+
+  // Both come before any step is planned.
+  void save_evicted(Context& context, std::uint64_t steps_done);
+  void finish_fetches();
+
+ private:
+  Scheduler& scheduler_;
+  int page_tokens_;
+  bool writes_back_;
+  HostLink link_;
+};
+
+}  // namespace baton::actors

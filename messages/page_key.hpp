@@ -1,0 +1,59 @@
+// The name of a full page of KV: a keyed hash of its tokens and of all those before it. Cores compare keys
+// and never make them.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <compare>
+#include <cstring>
+#include <functional>
+#include <span>
+#include <string>
+
+namespace baton::msg {
+
+struct PageKey {
+  std::array<unsigned char, 16> bytes{};
+
+  auto operator<=>(const PageKey&) const = default;
+};
+
+using PageKeys = std::span<const PageKey>;
+
+// A message holds keys end to end, in one field of bytes.
+inline PageKeys keys_in(const std::string& field) {
+  return {reinterpret_cast<const PageKey*>(field.data()), field.size() / sizeof(PageKey)};
+}
+
+inline std::string as_field(PageKeys keys) {
+  return {reinterpret_cast<const char*>(keys.data()), keys.size_bytes()};
+}
+
+inline std::string as_field(const PageKey& key) {
+  return as_field(PageKeys(&key, 1));
+}
+
+// Those of a prompt's keys that a cache may serve. Its last token is always computed, for its logits.
+inline PageKeys reusable(PageKeys keys, int prompt_tokens, int page_tokens) {
+  return keys.first(std::min<std::size_t>(keys.size(), (prompt_tokens - 1) / page_tokens));
+}
+
+// How many pages two sequences have in common. Once their keys differ, they differ for good.
+inline int common_pages(PageKeys left, PageKeys right) {
+  const PageKeys both = left.first(std::min(left.size(), right.size()));
+  if (both.empty() || left.front() != right.front()) return 0;
+  const auto is_common = [&](const PageKey& key) { return key == right[&key - both.data()]; };
+  return static_cast<int>(std::partition_point(both.begin(), both.end(), is_common) - both.begin());
+}
+
+}  // namespace baton::msg
+
+// A key is a hash already, and one that no client can steer.
+template <>
+struct std::hash<baton::msg::PageKey> {
+  std::size_t operator()(const baton::msg::PageKey& key) const noexcept {
+    std::size_t word = 0;
+    std::memcpy(&word, key.bytes.data(), sizeof word);
+    return word;
+  }
+};
