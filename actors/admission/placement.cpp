@@ -105,15 +105,16 @@ class Placer {
     return Placement{*choice.option};
   }
 
-  // A mostly cached prompt skips the hand-off, if decode can take the rest in half a step, has no other
-  // prompt, and would be through no later than prefill.
+  // A mostly cached prompt skips the hand-off if decode has no other prompt, and either can take the rest in
+  // half a step and no later than prefill, or has far less of it to compute.
   static bool is_faster_alone(const Option& decode, const Choice& prefill) {
     const int tokens = decode.need.prefill_tokens();
-    if (tokens > decode.need.reuse.cached_tokens || 2 * tokens > decode.group->shape().chunk_tokens())
-      return false;
-    if (backlog_of(*decode.group) > 0) return false;
-    return !prefill.option ||
-           tokens <= backlog_of(*prefill.option->group) + prefill.option->need.prefill_tokens();
+    if (tokens > decode.need.reuse.cached_tokens || backlog_of(*decode.group) > 0) return false;
+    const bool is_little = 2 * tokens <= decode.group->shape().chunk_tokens();
+    if (!prefill.option) return is_little;
+    const int at_prefill = prefill.option->need.prefill_tokens();
+    return much_longer * tokens <= at_prefill ||
+           (is_little && tokens <= backlog_of(*prefill.option->group) + at_prefill);
   }
 
   Choice choose(msg::Role role, Part part) const {

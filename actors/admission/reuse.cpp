@@ -22,10 +22,10 @@ Reuse reuse_at(const msg::GroupShape& group, const msg::Enqueue& request, const 
     if (*grant.groups().rbegin() == group.name()) held = std::max(held, common);
   }
   const int on_host = std::min(request.host_pages(), static_cast<int>(keys.size()));
-  // A request that found no room once counts all its pages, so that a wrong guess here is not repeated.
+  // A request that has just found no room counts all its pages, so that a wrong guess here is not repeated.
   return {.device_tokens = on_device * group.page_tokens(),
           .cached_tokens = std::max({on_device, on_host, coming}) * group.page_tokens(),
-          .shared_pages = request.resumed() ? 0 : std::min(on_device, held)};
+          .shared_pages = request.found_no_room() ? 0 : std::min(on_device, held)};
 }
 
 }  // namespace

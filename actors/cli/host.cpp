@@ -11,23 +11,36 @@
 namespace baton::cli {
 namespace {
 
-// Under cgroup v2, the line "0::/some/path".
-std::filesystem::path own_cgroup() {
+namespace fs = std::filesystem;
+
+// This process's cgroup and those above it. Its line reads "0::/some/path" under cgroup v2, which has no
+// `controller`, and "4:memory:/some/path" under v1.
+std::vector<fs::path> cgroup_folders(const std::string& controller) {
+  const std::string mark = ":" + controller + ":";
+  fs::path cgroup = "/";
   std::ifstream file("/proc/self/cgroup");
   for (std::string line; std::getline(file, line);) {
-    if (line.starts_with("0::")) return line.substr(3);
+    if (const auto at = line.find(mark); at != std::string::npos) cgroup = line.substr(at + mark.size());
   }
-  return "/";
+  std::vector<fs::path> folders;
+  for (;; cgroup = cgroup.parent_path()) {
+    folders.push_back(fs::path("/sys/fs/cgroup") / controller / cgroup.relative_path());
+    if (!cgroup.has_relative_path()) return folders;
+  }
 }
 
-// Each file holds "max" where it sets no limit, which does not read as a number.
-void apply_limits(const std::filesystem::path& cgroup, Host& host) {
-  const std::filesystem::path folder = "/sys/fs/cgroup" / cgroup.relative_path();
-  if (std::uint64_t bytes = 0; std::ifstream(folder / "memory.max") >> bytes) {
-    host.memory_bytes = std::min(host.memory_bytes, bytes);
-  }
-  if (int quota = 0, period = 0; std::ifstream(folder / "cpu.max") >> quota >> period) {
-    host.cores = std::clamp(quota / period, 1, host.cores);
+// A file holds "max" where it sets no limit, which does not read as a number.
+void apply_cgroup_limits(Host& host) {
+  const auto limit_memory = [&](const fs::path& file) {
+    if (std::uint64_t bytes = 0; std::ifstream(file) >> bytes)
+      host.memory_bytes = std::min(host.memory_bytes, bytes);
+  };
+  for (const fs::path& folder : cgroup_folders("memory")) limit_memory(folder / "memory.limit_in_bytes");
+  for (const fs::path& folder : cgroup_folders("")) {
+    limit_memory(folder / "memory.max");
+    if (int quota = 0, period = 0; std::ifstream(folder / "cpu.max") >> quota >> period) {
+      host.cores = std::clamp(quota / period, 1, host.cores);
+    }
   }
 }
 
@@ -47,10 +60,8 @@ Host this_host(const config::Config& config) {
             .cores = sched_getaffinity(0, sizeof(allowed), &allowed) == 0 ? CPU_COUNT(&allowed) : 1};
   const auto could_use_one = [](const config::Group& group) { return group.device != "cpu"; };
   if (std::ranges::any_of(config.groups, could_use_one)) add_gpus(host);
-  for (auto cgroup = own_cgroup();; cgroup = cgroup.parent_path()) {
-    apply_limits(cgroup, host);
-    if (!cgroup.has_relative_path()) return host;
-  }
+  apply_cgroup_limits(host);
+  return host;
 }
 
 }  // namespace baton::cli

@@ -7,11 +7,13 @@
 #include <chrono>
 #include <thread>
 
+#include "actors/cli/without_signals.hpp"
+
 namespace baton::cli {
 
 void start_logging(const std::string& process) {
   constexpr std::size_t queued_lines = 8192;
-  spdlog::init_thread_pool(queued_lines, 1);
+  without_signals([] { spdlog::init_thread_pool(queued_lines, 1); });
   spdlog::set_default_logger(spdlog::create_async_nb<spdlog::sinks::stderr_sink_mt>(process));
   spdlog::set_pattern("%Y-%m-%d %H:%M:%S.%e %l %n: %v");
 }

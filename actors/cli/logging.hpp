@@ -7,7 +7,6 @@
 
 namespace baton::cli {
 
-// The writer's thread inherits the caller's signal mask.
 void start_logging(const std::string& process);
 
 // Waits for what was logged so far to be written, for a second at most.

@@ -8,9 +8,11 @@
 #include <future>
 #include <set>
 #include <sstream>
+#include <thread>
 
 #include "actors/cache/page_hasher.hpp"
 #include "actors/cli/plan_text.hpp"
+#include "actors/cli/without_signals.hpp"
 #include "actors/hicache/page_store.hpp"
 #include "model/weights.hpp"
 
@@ -54,9 +56,13 @@ std::set<std::string> numerics_ids(const Plan& plan, const Host& host) {
 }
 
 std::string secret_of(const std::filesystem::path& storage_dir) {
+  std::packaged_task read([storage_dir] { return actors::storage_secret(storage_dir); });
+  std::future<std::string> secret = read.get_future();
+  without_signals([&] { std::thread(std::move(read)).detach(); });
   try {
-    return actors::storage_secret(storage_dir);
-  } catch (const std::system_error& error) {
+    if (secret.wait_for(std::chrono::seconds(5)) == std::future_status::ready) return secret.get();
+    throw std::runtime_error(storage_dir.string() + " does not answer");
+  } catch (const std::runtime_error& error) {
     spdlog::warn("no stored page will outlive this run: {}", error.what());
     return actors::random_secret();
   }

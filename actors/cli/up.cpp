@@ -45,6 +45,7 @@ int load_weights(const config::Config& config, msg::Launch& launch) {
 [[noreturn]] void run_node(const config::Config& config, const msg::Process& self,
                            const actors::ProcessEdge::Inheritance& inheritance) {
   using namespace actors;
+  ProcessEdge::block_signals();
   Runtime runtime(self, socket_folder(config.cluster.state_dir));
   runtime.listen();
   ProcessEdge processes(runtime, self, inheritance);
@@ -78,7 +79,6 @@ int up(const std::filesystem::path& config_file) {
   const msg::Process self = claim_state_folder(config.cluster.state_dir);
   const int weights = load_weights(config, launch);
 
-  actors::ProcessEdge::block_signals();
   start_logging(actors::node_name);
   if (!host.why_no_gpu.empty() && std::filesystem::exists("/dev/nvidiactl")) {
     spdlog::warn("this host has an NVIDIA driver, but no GPU is used: {}", host.why_no_gpu);

@@ -7,9 +7,8 @@ std::optional<int> HostIndex::find(const msg::PageKey& key) const {
   return found == by_key_.end() ? std::nullopt : std::optional(found->second);
 }
 
-std::vector<int> HostIndex::match(msg::PageKeys keys) {
+std::vector<int> HostIndex::match(msg::PageKeys keys, std::optional<int> parent) {
   std::vector<int> matched;
-  std::optional<int> parent;
   for (const msg::PageKey& key : keys) {
     const std::optional<int> slot = find(key);
     if (!slot || !slots_[*slot].is_whole) break;

@@ -32,8 +32,8 @@ class HostIndex {
   const Slot& operator[](int slot) const { return slots_[slot]; }
 
   std::optional<int> find(const msg::PageKey& key) const;
-  // The slots of the longest start of `keys` that is whole. They become the warmest.
-  std::vector<int> match(msg::PageKeys keys);
+  // The slots of the longest start of `keys` that is whole. Each is touched in turn.
+  std::vector<int> match(msg::PageKeys keys, std::optional<int> parent = {});
 
   // An empty slot with one pin. It evicts the coldest page without a pin, if that is colder than `parent`.
   std::optional<int> claim(std::optional<int> parent);

@@ -7,42 +7,58 @@ namespace {
 
 // Few enough that a disk of ordinary speed answers well within a room's patience.
 constexpr int most_pages_in_a_read = 8;
-constexpr int most_reads = 64;
+constexpr std::size_t most_waiting = 256;
+
+void tell_room(Context& context, const StorageReader::Read& read, bool more_to_come) {
+  auto found = msg::about<msg::Found>(read.lookup().attempt());
+  found.set_pages(read.found());
+  found.set_more_to_come(more_to_come);
+  context.send(room(read.front(), msg::request_of(found.attempt())), found);
+}
 
 }  // namespace
 
 std::vector<int> StorageReader::look_up(Context& context, Read read, bool may_read) {
-  const msg::PageKeys keys = msg::keys_in(read.lookup().keys());
-  std::vector<int> slots = index_.match(keys);
-  const msg::PageKeys missing = keys.subspan(slots.size());
-  const int wanted = std::clamp(2 * read.pages().slots_size(), 1, most_pages_in_a_read);
-  read.clear_pages();
-  if (may_read && context.now() < Time(read.until()) && !is_backed_up(context.now())) {
-    *read.mutable_pages() = claim_slots(missing.first(std::min<std::size_t>(wanted, missing.size())),
-                                        slots.empty() ? std::nullopt : std::optional(slots.back()));
+  std::vector<int> slots = match_further(read);
+  const msg::PageKeys missing = msg::keys_in(read.lookup().keys()).subspan(read.found());
+  may_read =
+      may_read && !missing.empty() && context.now() < Time(read.until()) && !is_backed_up(context.now());
+  if (may_read && is_being_read(missing.front())) {
+    tell_room(context, read, true);
+    followers_.push_back(std::move(read));
+    return slots;
   }
 
-  auto found = msg::about<msg::Found>(read.lookup().attempt());
-  found.set_pages(static_cast<int>(slots.size()));
-  found.set_more_to_come(!read.pages().slots().empty());
-  context.send(room(read.front(), msg::request_of(found.attempt())), found);
-  if (found.more_to_come()) {
-    if (reads_.empty()) silent_since_ = context.now();
-    context.send(disk_edge(context.process()), read.pages());
-    reads_.push_back(std::move(read));
-  }
+  const std::size_t wanted =
+      may_read ? std::clamp(2 * read.pages().slots_size(), 1, most_pages_in_a_read) : 0;
+  *read.mutable_pages() = claim_slots(missing.first(std::min(wanted, missing.size())),
+                                      read.found() == 0 ? std::nullopt : std::optional(read.last_slot()));
+  tell_room(context, read, !read.pages().slots().empty());
+  if (read.pages().slots().empty()) return slots;
+  if (reads_.empty()) silent_since_ = context.now();
+  context.send(disk_edge(context.process()), read.pages());
+  reads_.push_back(std::move(read));
   return slots;
 }
 
+// Every room that waits hears that the disk is alive.
 void StorageReader::on(Context& context, const msg::PagesRead& done) {
   Read read = std::move(reads_.front());
   reads_.pop_front();
   silent_since_ = context.now();
-  const msg::PageKeys keys = msg::keys_in(read.pages().keys());
+  take_in(read.pages(), done.pages());
+  for (const Read& queued : reads_) tell_room(context, queued, true);
+  const bool found_all = done.pages() == read.pages().slots_size();
+  look_up(context, std::move(read), found_all);
+  for (Read& follower : std::exchange(followers_, {})) look_up(context, std::move(follower), true);
+}
+
+void StorageReader::take_in(const msg::ReadPages& pages, int whole) {
+  const msg::PageKeys keys = msg::keys_in(pages.keys());
   for (int index = 0; index < std::ssize(keys); ++index) {
-    const int slot = read.pages().slots(index);
+    const int slot = pages.slots(index);
     index_[slot].pins -= 1;
-    if (index < done.pages() && !index_.find(keys[index])) {
+    if (index < whole && !index_.find(keys[index])) {
       index_.list(slot, keys[index]);
       index_[slot].is_whole = true;
       index_[slot].from_storage = true;
@@ -50,13 +66,31 @@ void StorageReader::on(Context& context, const msg::PagesRead& done) {
       index_.discard(slot);
     }
   }
-  const bool found_all = done.pages() == std::ssize(keys);
-  look_up(context, std::move(read), found_all);
+}
+
+// It starts over only if the last page that it found is gone, which is the first of them to go.
+std::vector<int> StorageReader::match_further(Read& read) {
+  const msg::PageKeys keys = msg::keys_in(read.lookup().keys());
+  const std::optional<int> parent = read.found() == 0 ? std::nullopt : index_.find(keys[read.found() - 1]);
+  if (parent != read.last_slot()) read.set_found(0);
+  std::vector<int> slots =
+      index_.match(keys.subspan(read.found()), read.found() == 0 ? std::nullopt : parent);
+  read.set_found(read.found() + static_cast<int>(slots.size()));
+  if (!slots.empty()) read.set_last_slot(slots.back());
+  return slots;
+}
+
+bool StorageReader::is_being_read(const msg::PageKey& key) const {
+  const auto brings_it = [&](const Read& read) {
+    return std::ranges::count(msg::keys_in(read.pages().keys()), key) > 0;
+  };
+  return std::ranges::any_of(reads_, brings_it);
 }
 
 // Then nobody new waits for the disk.
 bool StorageReader::is_backed_up(Time now) const {
-  return reads() >= most_reads || (!reads_.empty() && now - silent_since_ >= patience_);
+  return reads_.size() + followers_.size() >= most_waiting ||
+         (!reads_.empty() && now - silent_since_ >= patience_);
 }
 
 // They are not listed until they are read, so a disk that hangs keeps no rank from saving the same pages.
@@ -75,12 +109,14 @@ msg::ReadPages StorageReader::claim_slots(msg::PageKeys keys, std::optional<int>
 msg::StorageReaderState StorageReader::snapshot() const {
   msg::StorageReaderState state;
   state.mutable_reads()->Assign(reads_.begin(), reads_.end());
+  state.mutable_followers()->Assign(followers_.begin(), followers_.end());
   state.set_silent_since(silent_since_.count());
   return state;
 }
 
 void StorageReader::restore(const msg::StorageReaderState& state) {
   reads_.assign(state.reads().begin(), state.reads().end());
+  followers_.assign(state.followers().begin(), state.followers().end());
   silent_since_ = Time(state.silent_since());
 }
 

@@ -18,7 +18,7 @@ class StorageReader {
 
   StorageReader(HostIndex& index, Duration patience) : index_(index), patience_(patience) {}
 
-  // Tells the room what the pool has, and reads on if it may. Returns the slots that it has.
+  // Tells the room what the pool has, and reads on if it may. Returns the slots that it newly found.
   std::vector<int> look_up(Context& context, Read read, bool may_read);
   void on(Context& context, const msg::PagesRead& done);
 
@@ -28,12 +28,16 @@ class StorageReader {
   void restore(const msg::StorageReaderState& state);
 
  private:
+  std::vector<int> match_further(Read& read);
+  bool is_being_read(const msg::PageKey& key) const;
   bool is_backed_up(Time now) const;
+  void take_in(const msg::ReadPages& pages, int whole);
   msg::ReadPages claim_slots(msg::PageKeys keys, std::optional<int> parent);
 
   HostIndex& index_;
   Duration patience_;
   std::deque<Read> reads_;
+  std::vector<Read> followers_;
   Time silent_since_{};
 };
 

@@ -125,6 +125,7 @@ void HostLink::end(const Transfer& transfer, bool copied) {
 }
 
 void HostLink::give_up_unanswered() {
+  state_.set_gaps(state_.gaps() + 1);
   for (int index = state_.transfers_size() - 1; index >= 0; --index) {
     if (state_.transfers(index).has_give_up_at()) end(state_.transfers(index), false);
   }

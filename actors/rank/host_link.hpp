@@ -28,6 +28,9 @@ class HostLink {
   bool is_connected_to(const msg::Process& process) const { return state_.manager() == process; }
   bool is_usable() const { return state_.joined() && !state_.silent(); }
 
+  // Counts the times that saves may have been lost.
+  int gaps() const { return state_.gaps(); }
+
   // Both need a usable link. The pages to save are complete once a rank has done `after_steps`.
   void fetch(Context& context, const msg::Attempt& attempt, msg::PageKeys keys,
              std::span<const PageId> pages);

@@ -23,6 +23,8 @@ msg::SequenceState Sequence::snapshot() const {
   state.set_ranks_stored(ranks_stored);
   state.set_keys(keys);
   state.set_published(published);
+  state.set_saved(saved);
+  state.set_gaps_at_save(gaps_at_save);
   state.set_hoped_for(hoped_for);
   *state.mutable_hits() = hits;
   state.set_reports_hits(reports_hits);
@@ -46,6 +48,8 @@ Sequence Sequence::restore(const msg::SequenceState& state, PageLease lease) {
           .ranks_stored = state.ranks_stored(),
           .keys = state.keys(),
           .published = state.published(),
+          .saved = state.saved(),
+          .gaps_at_save = state.gaps_at_save(),
           .hoped_for = state.hoped_for(),
           .hits = state.hits(),
           .reports_hits = state.reports_hits(),

@@ -28,7 +28,9 @@ struct Sequence {
   int ranks_stored = 0;        // Ranks that hold their share of the hand-off.
 
   std::string keys;                        // Of its full pages, as far as its tokens are known.
-  int published = 0;                       // How many of those were offered to the cache.
+  int published = 0;                       // How many of those were offered to the devices' cache.
+  int saved = 0;                           // And to the host's.
+  int gaps_at_save = 0;                    // The link's count of them then.
   int hoped_for = 0;                       // Prompt tokens that admission expects it to find cached.
   msg::CacheHits hits;                     // What it has found.
   bool reports_hits = false;               // With its next token.

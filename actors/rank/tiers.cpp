@@ -26,22 +26,28 @@ bool Tiers::prepare(Context& context, const msg::Attempt& attempt, Sequence& seq
   return false;
 }
 
-// Pages that were hits are offered too, in case the host has lost them.
 void Tiers::publish(Context& context, Sequence& sequence, int position, std::uint64_t steps_done) {
   const msg::PageKeys keys = msg::keys_in(sequence.keys);
-  const int first = sequence.published;
-  const int count = std::min(position / page_tokens_, static_cast<int>(keys.size())) - first;
-  if (count <= 0) return;
-  sequence.published += count;
-  const auto pages = sequence.lease.pages();
-  for (int index = first; index < first + count; ++index)
-    scheduler_.pool().publish(pages[index], keys[index]);
+  const int full_pages = std::min(position / page_tokens_, static_cast<int>(keys.size()));
+  for (; sequence.published < full_pages; ++sequence.published) {
+    scheduler_.pool().publish(sequence.lease.pages()[sequence.published], keys[sequence.published]);
+  }
+  // A prefix that is in use may never be evicted, and the pages after it cannot be looked up without it.
+  const int pages_hit = sequence.hits.device() / page_tokens_;
+  save(context, sequence, writes_back_ ? std::min(pages_hit, full_pages) : full_pages, steps_done);
+}
 
-  if (writes_back_ || !link_.is_usable()) return;
+// Pages that were hits are offered too, and all of them again after a gap, in case the host lacks them.
+void Tiers::save(Context& context, Sequence& sequence, int pages, std::uint64_t steps_done) {
+  if (!link_.is_usable()) return;
+  if (std::exchange(sequence.gaps_at_save, link_.gaps()) != link_.gaps()) sequence.saved = 0;
+  if (pages <= sequence.saved) return;
+  const int first = std::exchange(sequence.saved, pages);
+  const msg::PageKeys keys = msg::keys_in(sequence.keys);
   msg::SavePages ask;
-  ask.set_keys(msg::as_field(keys.subspan(first, count)));
+  ask.set_keys(msg::as_field(keys.subspan(first, pages - first)));
   if (first > 0) ask.set_parent(msg::as_field(keys[first - 1]));
-  link_.save(context, std::move(ask), pages.subspan(first, count), steps_done);
+  link_.save(context, std::move(ask), sequence.lease.pages().subspan(first, pages - first), steps_done);
 }
 
 // The manager takes the first as the warmest, and that was evicted last.

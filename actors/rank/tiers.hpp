@@ -26,6 +26,8 @@ class Tiers {
   void finish_fetches();
 
  private:
+  void save(Context& context, Sequence& sequence, int pages, std::uint64_t steps_done);
+
   Scheduler& scheduler_;
   int page_tokens_;
   bool writes_back_;

@@ -119,7 +119,9 @@ void Room::on(Context& context, const msg::Token& token) {
 }
 
 void Room::on(Context& context, const msg::NoRoom& no_room) {
-  if (is_current(no_room.attempt())) requeue(context);
+  if (!is_current(no_room.attempt())) return;
+  state_.set_found_no_room(true);
+  requeue(context);
 }
 
 void Room::on(Context& context, const msg::Preempted& preempted) {
@@ -189,6 +191,7 @@ void Room::enqueue(Context& context) {
   enqueue.set_priority(state_.request().priority());
   if (state_.has_start_by()) enqueue.set_start_by(state_.start_by());
   enqueue.set_resumed(state_.attempt().number() > 1);
+  enqueue.set_found_no_room(state_.found_no_room());
   enqueue.set_suspect(is_suspect());
   context.send(admission(context.process()), std::move(enqueue));
   state_.mutable_queued();
@@ -214,6 +217,7 @@ void Room::decode_once_handed_off(Context& context) {
 }
 
 void Room::note_progress(Context& context) {
+  state_.set_found_no_room(false);
   if (state_.emitted().count() < state_.emitted_at_failure() + tokens_that_clear) return;
   if (is_suspect()) context.send(admission(context.process()), msg::about<msg::Cleared>(state_.attempt()));
   state_.set_failures(0);

@@ -169,3 +169,23 @@ def test_a_folder_that_cannot_be_written_fails_no_request(restart, hits, tmp_pat
     cluster = restart(hicache={"storage_dir": str(tmp_path / "a file/kv")})
     assert [hits(cluster, PROMPT) for _ in range(2)] == [{}, {"device": CACHED}]
     assert "no stored page will outlive this run" in cluster.log()
+
+
+def test_a_burst_after_a_restart_reads_its_prefix_once(restart, cold):
+    """The host has room for the prefix, and not for a copy of it for each request."""
+    prefix = request(40 * PAGE_TOKENS, 1)["prompt"]
+    bodies = [request(1, 2, seed) | {"prompt": [*prefix, seed]} for seed in range(16)]
+    restart().answer(bodies[0])
+    cluster = restart(hicache={"host_size": f"{41 * PAGE_BYTES}B"})
+    assert cluster.answer_together(bodies) == [cold(body) for body in bodies]
+    assert sum(cluster.cached_tokens().values()) == len(bodies) * len(prefix)
+
+
+def test_write_back_stores_the_prefix_that_is_never_evicted(restart, hits):
+    system_prompt = request(2 * PAGE_TOKENS, 1, seed=50)["prompt"]
+    bodies = [
+        request(1, 2) | {"prompt": system_prompt + request(240, 1, seed)["prompt"]} for seed in range(2)
+    ]
+    cluster = restart(mixed(kv_tokens=320), hicache={"write_policy": "back"})
+    assert [hits(cluster, body) for body in bodies] == [{}, {"device": 2 * PAGE_TOKENS}]
+    assert hits(restart(), bodies[0]) == {"storage": CACHED}
