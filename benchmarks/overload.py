@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from baton_up import BUILD, DEFAULT_MODEL, baton_up
-from burst_figures import burst_goodput, count, refusal_times, of_burst, time_to_normal
+from burst_figures import burst_goodput, count, of_burst, refusal_times, time_to_normal
 from load import LIMITS_OFF, Burst, Goodput, Try, bench, closed_loop, read_tries, warm_up
 from table import print_table
 

@@ -17,7 +17,7 @@ from baton_up import BUILD, DEFAULT_MODEL, Cluster, baton_up
 from table import print_table
 
 PROMPT_TOKENS = 512
-OUTPUT_TOKENS = 128
+OUTPUT_TOKENS = 384
 VOCABULARY = 256  # Any model has these ids.
 LOG = BUILD / "recovery.log"
 
@@ -32,8 +32,8 @@ class Fault:
 
 
 FAULTS = {
-    "Decode killed": Fault("decode-0", signal.SIGKILL, streams=4, moment=1.2),
-    "Decode frozen": Fault("decode-0", signal.SIGSTOP, streams=4, moment=1.2),
+    "Decode killed": Fault("decode-0", signal.SIGKILL, streams=4, moment=1.8),
+    "Decode frozen": Fault("decode-0", signal.SIGSTOP, streams=4, moment=1.8),
     "Prefill killed": Fault("prefill-0", signal.SIGKILL, streams=1, moment=0.5),
     "Prefill frozen": Fault("prefill-0", signal.SIGSTOP, streams=1, moment=0.5),
 }

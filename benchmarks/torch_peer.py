@@ -1,4 +1,4 @@
-"""What `visit` measures of baton, in plain PyTorch with bf16, as JSON: torch_peer.py DEVICE SHAPE PROMPT_TOKENS
+"""What `visit` measures of baton, in PyTorch with bf16, as JSON: torch_peer.py DEVICE SHAPE PROMPT_TOKENS
 
 Decode is a CUDA graph. Rotation and sampling are left out, which favours PyTorch.
 """

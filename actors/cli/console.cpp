@@ -69,7 +69,7 @@ void show_actors(ConsoleClient& client, bool as_json) {
 }
 
 actors::Audit settled_audit(ConsoleClient& client) {
-  const actors::Audit first = actors::audit(client.survey());
+  actors::Audit first = actors::audit(client.survey());
   if (first.strays.empty()) return first;
   std::this_thread::sleep_for(std::chrono::milliseconds(250));
   actors::Audit second = actors::audit(client.survey());
