@@ -1,4 +1,4 @@
-// How a request ends.
+// How a request ends, and the words for that and for its stages.
 #pragma once
 
 #include <string>
@@ -17,11 +17,19 @@ inline msg::Ending make_ending(msg::Cause cause, std::string reason = {}, Durati
   return ending;
 }
 
-// As the log gives it: "hang_up".
-inline std::string cause_name(msg::Cause cause) {
-  std::string name = msg::Cause_Name(cause).substr(std::string_view("CAUSE_").size());
+// "hang_up" for "CAUSE_HANG_UP".
+inline std::string plain_name(const std::string& enumerator) {
+  std::string name = enumerator.substr(enumerator.find('_') + 1);
   for (char& letter : name) letter = static_cast<char>(std::tolower(letter));
   return name;
+}
+
+inline std::string cause_name(msg::Cause cause) {
+  return plain_name(msg::Cause_Name(cause));
+}
+
+inline std::string stage_name(msg::RequestStage stage) {
+  return plain_name(msg::RequestStage_Name(stage));
 }
 
 }  // namespace baton::actors

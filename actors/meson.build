@@ -20,6 +20,7 @@ cores = declare_dependency(
     'executor/outbound.cpp',
     'gateway/gateway.cpp',
     'gateway/http_edge.cpp',
+    'gateway/meter.cpp',
     'hicache/host_index.cpp',
     'hicache/manager.cpp',
     'hicache/storage_reader.cpp',
@@ -32,6 +33,7 @@ cores = declare_dependency(
     'rank/tiers.cpp',
     'room/room.cpp',
     'router/router.cpp',
+    'runtime/redact.cpp',
     'sealing.cpp',
     'supervisor/children.cpp',
     'supervisor/node.cpp',
@@ -43,7 +45,11 @@ cores = declare_dependency(
   dependencies: [messages, config, model, fmt],
 )
 
+xxhash = dependency('libxxhash')
+
 subdir('sim')
+subdir('trace')
+subdir('monitor')
 
 caf = [cpp.find_library('caf_core'), cpp.find_library('caf_io')]
 
@@ -70,14 +76,18 @@ commands = static_library(
   'cli/gpu_plan.cpp',
   'cli/host.cpp',
   'cli/http_socket.cpp',
+  'cli/log_format.cpp',
   'cli/logging.cpp',
   'cli/main.cpp',
   'cli/plan.cpp',
   'cli/plan_text.cpp',
+  'cli/replay.cpp',
   'cli/state_folder.cpp',
   'cli/tier_plan.cpp',
   'cli/up.cpp',
   'console/client.cpp',
+  'console/orders.cpp',
+  'console/questions.cpp',
   'executor/courier.cpp',
   'executor/device_edge.cpp',
   'executor/rank_hardware.cpp',
@@ -88,6 +98,6 @@ commands = static_library(
   'hicache/page_store.cpp',
   'supervisor/process_edge.cpp',
   cpp_args: '-DBATON_VERSION="@0@"'.format(meson.project_version()),
-  dependencies: [cores, runtime, sim, http, chat, bench, hub, transport, json, spdlog, dependency('libxxhash')],
+  dependencies: [cores, runtime, sim, http, chat, bench, hub, transport, json, spdlog, xxhash, monitor],
   override_options: ['optimization=1'],
 )

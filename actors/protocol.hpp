@@ -18,23 +18,25 @@ namespace baton::actors {
 
 // ---- In the `baton up` process
 
-using NodeInbox = Accepts<msg::Start, msg::Alarm, msg::ChildrenUp, msg::ChildrenDown, msg::ChildrenGone,
-                          msg::Stopped, msg::Shutdown, msg::Drained>;
+using NodeInbox =
+    Accepts<msg::Start, msg::Alarm, msg::ChildrenUp, msg::ChildrenDown, msg::ChildrenGone, msg::Stopped,
+            msg::Shutdown, msg::Drained, msg::Settings, msg::CancelRequest, msg::SignalProcess>;
 using SupervisorInbox =
     Accepts<msg::Start, msg::Alarm, msg::PeerDown, msg::Started, msg::Failed, msg::Heartbeat, msg::Stop,
             msg::ProcessStarted, msg::ProcessExited, msg::ProcessSample>;
-using ProcessEdgeInbox = Accepts<msg::StartProcess, msg::KillProcess, msg::SampleProcess, msg::Exit>;
+using ProcessEdgeInbox =
+    Accepts<msg::StartProcess, msg::KillProcess, msg::SampleProcess, msg::SignalProcess, msg::Exit>;
 using ConsoleInbox = Accepts<msg::Alarm, msg::TakeSurvey, msg::Description>;
 
 // ---- In the front
 
 using GatewayInbox = Accepts<msg::Alarm, msg::Submit, msg::Cancel, msg::Token, msg::Ended, msg::Gate,
-                             msg::Drain, msg::Probe, msg::FlushCache>;
+                             msg::Drain, msg::Probe, msg::FlushCache, msg::TurnedAway, msg::Progress>;
 using HttpEdgeInbox = Accepts<msg::Token, msg::Ended, msg::Gate, msg::Drain>;
 using RouterInbox = Accepts<msg::PeerDown, msg::Submit, msg::Cancel, msg::Ended, msg::GroupUp, msg::GroupDown,
-                            msg::GroupReport, msg::ManagerUp, msg::Lookup, msg::FlushCache>;
+                            msg::GroupReport, msg::ManagerUp, msg::Lookup, msg::FlushCache, msg::Settings>;
 using AdmissionInbox = Accepts<msg::Start, msg::Alarm, msg::Enqueue, msg::Withdraw, msg::Cleared,
-                               msg::GroupUp, msg::GroupDown, msg::GroupLoad>;
+                               msg::GroupUp, msg::GroupDown, msg::GroupLoad, msg::Settings>;
 using RoomInbox = Accepts<msg::Alarm, msg::Submit, msg::Cancel, msg::Admitted, msg::Refused, msg::GroupDown,
                           msg::PagesReserved, msg::NoRoom, msg::PrefillStarted, msg::KvArrived,
                           msg::HandoffFailed, msg::Preempted, msg::Token, msg::Found, msg::ManagerDown>;

@@ -1,13 +1,15 @@
 """Replays a burst on prefill TP4 and decode TP4, with the admission limits off and on, and draws both."""
 
 import argparse
+import json
+import shutil
 import statistics
 import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from baton_up import BUILD, DEFAULT_MODEL, ROOT, baton_up
+from baton_up import BUILD, DEFAULT_MODEL, ROOT, baton_up, cluster_config
 from burst_figures import burst_goodput, count, time_to_normal
 from load import LIMITS_OFF, Burst, Goodput, Try, bench, closed_loop, read_tries, warm_up
 from table import print_table
@@ -39,7 +41,21 @@ def replay(model: str, title: str, result: Path, capacity: Goodput) -> list[Try]
     with baton_up(model, RUNS[title] + GROUPS, result.with_suffix(".log")) as cluster:
         warm_up(cluster, FOLDER)
         bench(cluster, result, title, [*BURST.flags(capacity), *CLIENT_FLAGS])
+        shutil.rmtree(result.with_suffix(""), ignore_errors=True)
+        shutil.copytree(cluster.config.with_name("state") / "traces", result.with_suffix(""))
     return read_tries(result, cluster.log)
+
+
+def what_if(model: str) -> dict[str, dict[str, str]]:
+    """The run with the limits on, as its own trace has it and as the other run's trace predicts it."""
+    config = FOLDER / "limits-on.toml"
+    config.write_text(cluster_config(model, GROUPS), encoding="utf-8")
+    columns = {}
+    for run, column in (("limits-on", "recorded"), ("limits-off", "predicted")):
+        command = [str(BUILD / "baton"), "replay", str(FOLDER / run), "--with", str(config), "--json"]
+        outcome = json.loads(subprocess.check_output(command))
+        columns[column] = {name: f"{figure[column]:.4g}" for name, figure in outcome.items()}
+    return columns
 
 
 def figures(tries: Sequence[Try], capacity: Goodput) -> dict[str, str]:
@@ -72,6 +88,7 @@ def main() -> None:
     print(f"\nDrew {arguments.plot}. Each run's JSON and log are in {FOLDER}", file=sys.stderr)
     print(f"Capacity: {capacity.requests:.2f} requests/s, {capacity.tokens:.0f} tokens/s")
     print_table("", {title: figures(tries, capacity) for title, tries in runs.items()})
+    print_table("Limits on", what_if(arguments.model))
 
 
 if __name__ == "__main__":

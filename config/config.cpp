@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <charconv>
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
@@ -329,6 +330,20 @@ std::string read_config_text(const fs::path& file) {
 
 Config parse_config(std::string_view text, const fs::path& file) {
   return Reader(file).read(text);
+}
+
+void set_admission_key(Admission& admission, std::string_view key, std::string_view value) {
+  const Key* found = find_key(key);
+  if (found == nullptr || found->table != "admission") throw ConfigError(unknown_key(key, "admission"));
+  Value::Content content = std::string(value);
+  std::int64_t number = 0;
+  const auto [end, error] = std::from_chars(value.begin(), value.end(), number);
+  if (error == std::errc() && end == value.end()) content = number;
+  if (value == "true" || value == "false") content = value == "true";
+  Draft draft;
+  draft.admission = admission;
+  found->read(draft, Value(std::string(key), content));
+  admission = draft.admission;
 }
 
 Config load_config(const fs::path& file) {

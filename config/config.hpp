@@ -34,12 +34,18 @@ struct Model {
 struct Server {
   std::string host = "127.0.0.1";
   int port = 30000;  // 0 picks a free one.
+  std::string admin_host = "127.0.0.1";
+  int admin_port = 0;
   std::chrono::milliseconds drain_timeout = std::chrono::seconds(30);
 };
 
 struct Cluster {
   std::filesystem::path state_dir = "state";  // Absolute once loaded.
   bool prefix_cache = true;
+  bool record = true;
+  std::int64_t trace_size = 256'000'000;
+  std::string log_format = "text";  // Or json.
+  bool allow_faults = false;
 };
 
 struct Admission {
@@ -116,5 +122,7 @@ std::string read_config_text(const std::filesystem::path& file);
 // `file` is not read: messages name it, and relative paths start at its folder.
 Config parse_config(std::string_view text, const std::filesystem::path& file);
 Config load_config(const std::filesystem::path& file);
+// `value` is as in a file, but text needs no quotes.
+void set_admission_key(Admission& admission, std::string_view key, std::string_view value);
 
 }  // namespace baton::config

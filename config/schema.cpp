@@ -31,10 +31,16 @@ constexpr Key keys[] = {
 
     KEY(server, host, value.text()),
     KEY(server, port, value.integer(0, 65535)),
+    KEY(server, admin_host, value.text()),
+    KEY(server, admin_port, value.integer(0, 65535)),
     KEY(server, drain_timeout, value.duration(0ms)),
 
     KEY(cluster, state_dir, value.text()),
     KEY(cluster, prefix_cache, value.boolean()),
+    KEY(cluster, record, value.boolean()),
+    KEY(cluster, trace_size, value.size(1'000'000)),
+    KEY(cluster, log_format, value.word({"text", "json"})),
+    KEY(cluster, allow_faults, value.boolean()),
 
     KEY(admission, enabled, value.boolean()),
     KEY(admission, max_queued_requests, value.integer(0, million)),

@@ -148,7 +148,7 @@ milliseconds Value::duration(milliseconds least) const {
   return std::chrono::round<milliseconds>(exact);
 }
 
-std::int64_t Value::size() const {
+std::int64_t Value::size(std::int64_t least) const {
   constexpr std::string_view wanted = "a size with a unit (B, kB, MB, GB, TB, or KiB to TiB)";
   const std::optional<Quantity> given = quantity();
   if (std::holds_alternative<std::int64_t>(content_) || std::holds_alternative<double>(content_)) {
@@ -158,8 +158,8 @@ std::int64_t Value::size() const {
   const auto* unit = std::find_if(size_units.begin(), size_units.end(), is_given);
   if (!given || unit == size_units.end()) refuse(wanted, "an example is \"300GB\"");
   const double bytes = given->count * unit->worth;
-  const bool in_range = bytes >= 1 && bytes <= largest_size;
-  if (!in_range) refuse("from 1B to 100000TB");
+  const bool in_range = bytes >= static_cast<double>(least) && bytes <= largest_size;
+  if (!in_range) refuse(fmt::format("from {}B to 100000TB", least));
   return std::llround(bytes);
 }
 

@@ -40,7 +40,7 @@ class Value {
   // Refuses as not supported yet each of `choices` but the first.
   std::string first_word(Words choices) const;
   std::chrono::milliseconds duration(std::chrono::milliseconds least = std::chrono::milliseconds(1)) const;
-  std::int64_t size() const;  // In bytes, and above 0.
+  std::int64_t size(std::int64_t least = 1) const;  // In bytes.
 
  private:
   struct Quantity {

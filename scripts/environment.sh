@@ -49,6 +49,18 @@ install_packages() {
     apt-get install -qq --yes --no-install-recommends "${missing[@]}" >&2
 }
 
+# Prometheus is only unpacked, since installing it would start a service.
+install_monitoring_tools() {
+  install_packages chromium
+  [[ ! -x $build/prometheus/usr/bin/prometheus ]] || return 0
+  say "unpacking Debian's Prometheus into $build/prometheus"
+  local folder=$build/prometheus
+  local own_lists=(-qq -o "Dir::State::Lists=$folder/lists" -o "Dir::Cache=$folder/cache" -o APT::Sandbox::User=root)
+  mkdir -p "$folder"/{lists/partial,cache}
+  apt-get "${own_lists[@]}" update >&2 || say "could not refresh every package list; trying those at hand"
+  (cd "$folder" && apt-get "${own_lists[@]}" download prometheus && dpkg-deb --extract prometheus_*.deb .) >&2
+}
+
 # Brings the virtual environment up to date with requirements-dev.txt.
 install_python_packages() {
   local wanted=$root/requirements-dev.txt installed=$venv/installed-requirements.txt

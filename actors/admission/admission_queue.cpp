@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "actors/admission/limits.hpp"
 #include "actors/ending.hpp"
 
 namespace baton::actors {
@@ -55,6 +56,7 @@ void AdmissionQueue::on(Context& context, const msg::Start&) {
 
 void AdmissionQueue::on(Context& context, const msg::Enqueue& request) {
   Entry entry = entry_for(request);
+  if (waiting_.empty()) note_bottleneck(request);
   if (const auto refusal = refusal_on_arrival(entry, context.now())) {
     if (refusal->cause() == msg::CAUSE_OVERLOADED) keep_shedding(context.now());
     send_refusal(context, request.attempt(), *refusal);
@@ -115,8 +117,17 @@ void AdmissionQueue::on(Context& context, const msg::GroupDown& down) {
   publish(context);
 }
 
+void AdmissionQueue::on(Context& context, const msg::Settings& settings) {
+  limits_ = to_config(settings.limits());
+  ledger_.set_drained(settings);
+  release(context);
+  if (limits_.enabled) refuse_overflow(context);
+  publish(context);
+}
+
 void AdmissionQueue::on(Context& context, const msg::Alarm&) {
   sweeping_ = false;
+  if (!waiting_.empty()) note_bottleneck(waiting_.front().request());
   if (!ledger_.can_serve()) {
     refuse_the_stranded(context);
   } else if (limits_.enabled) {
@@ -214,7 +225,7 @@ void AdmissionQueue::refuse_the_late(Context& context) {
   for (auto entry = waiting_.begin(); entry != waiting_.end();) {
     const msg::Enqueue& request = entry->request();
     const Duration late_by = context.now() + line.wait_for(need_of(*entry)) - Time(request.start_by());
-    if (!request.resumed() && late_by > Duration::zero()) {
+    if (!request.resumed() && request.has_start_by() && late_by > Duration::zero()) {
       const char* reason = "the request could not have started within max_wait";
       entry = refuse(context, entry, make_ending(msg::CAUSE_OVERLOADED, reason, retry_after(late_by)));
     } else {
@@ -250,6 +261,11 @@ void AdmissionQueue::publish(Context& context) {
     sweeping_ = true;
     context.set_alarm(now + sweep_interval);
   }
+}
+
+void AdmissionQueue::note_bottleneck(const msg::Enqueue& request) {
+  const std::vector<Capacity> groups = ledger_.capacities();
+  bottleneck_ = bottleneck_of(options_for(request, groups, caches_, grants_)).value_or(bottleneck_);
 }
 
 // Clients stop leaving as soon as the line is short, so what they showed is believed until the overload is
@@ -290,7 +306,7 @@ std::optional<msg::Ending> AdmissionQueue::unavailable_until(Time time, Time now
 
 msg::Ending AdmissionQueue::unavailable(Time now) const {
   return make_ending(msg::CAUSE_UNAVAILABLE, ledger_.what_is_down(),
-                     retry_after(ledger_.serves_from() - now));
+                     retry_after(std::min<Duration>(ledger_.serves_from() - now, std::chrono::minutes(1))));
 }
 
 msg::Gate AdmissionQueue::gate(Time now) const {
@@ -320,6 +336,8 @@ msg::AdmissionState AdmissionQueue::snapshot() const {
   state.set_typical_answer(typical_answer_);
   if (unserved_since_) state.set_unserved_since(unserved_since_->count());
   state.set_sweeping(sweeping_);
+  *state.mutable_limits() = to_message(limits_);
+  state.set_bottleneck(bottleneck_);
   if (suspect_) *state.mutable_suspect() = *suspect_;
   return state;
 }
@@ -335,6 +353,8 @@ void AdmissionQueue::restore(const msg::AdmissionState& state) {
   typical_answer_ = state.typical_answer();
   if (state.has_unserved_since()) unserved_since_ = Time(state.unserved_since());
   sweeping_ = state.sweeping();
+  limits_ = to_config(state.limits());
+  bottleneck_ = state.bottleneck();
   if (state.has_suspect()) suspect_ = state.suspect();
 }
 
@@ -342,6 +362,8 @@ msg::Summary AdmissionQueue::summary() const {
   msg::Summary summary;
   summary.set_state("running");
   summary.set_detail(fmt::format("{} waiting, {} admitted", waiting_.size(), grants_.size()));
+  summary.mutable_vitals()->mutable_queue()->set_bottleneck(bottleneck_);
+  summary.mutable_vitals()->mutable_queue()->set_serving(ledger_.can_serve());
   for (const Entry& entry : waiting_) summary.add_requests(entry.request().attempt().request());
   for (const auto& [attempt, grant] : grants_) summary.add_requests(attempt.request());
   return summary;

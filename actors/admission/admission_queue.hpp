@@ -34,6 +34,7 @@ class AdmissionQueue {
   void on(Context& context, const msg::GroupUp& up);
   void on(Context& context, const msg::GroupLoad& load);
   void on(Context& context, const msg::GroupDown& down);
+  void on(Context& context, const msg::Settings& settings);
   void on(Context& context, const msg::Alarm& alarm);
 
   msg::AdmissionState snapshot() const;
@@ -61,6 +62,7 @@ class AdmissionQueue {
   std::optional<msg::Ending> unavailable_until(Time time, Time now) const;
   msg::Ending unavailable(Time now) const;
   msg::Gate gate(Time now) const;
+  void note_bottleneck(const msg::Enqueue& request);
   void keep_shedding(Time now);
   Pressure pressure(Time now) const;
 
@@ -77,6 +79,7 @@ class AdmissionQueue {
   std::optional<Time> unserved_since_;
   bool sweeping_ = false;  // The alarm is set.
   msg::Gate gate_;
+  msg::Bottleneck bottleneck_{};
 };
 
 }  // namespace baton::actors

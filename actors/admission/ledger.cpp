@@ -41,6 +41,12 @@ void Ledger::note_down(const msg::GroupDown& down, Time now) {
   account.set_reason(down.reason());
 }
 
+void Ledger::set_drained(const msg::Settings& settings) {
+  for (Account& account : *state_.mutable_accounts()) {
+    account.set_drained(std::ranges::count(settings.drained_groups(), account.group().shape().name()) > 0);
+  }
+}
+
 void Ledger::promise(const std::string& group, const msg::Attempt& attempt, const msg::SequenceLoad& load) {
   Account& account = *state_.mutable_accounts(index_of(group));
   state_.set_promises_made(state_.promises_made() + 1);
@@ -57,7 +63,7 @@ void Ledger::withdraw(const msg::Attempt& attempt) {
 std::vector<Capacity> Ledger::capacities() const {
   std::vector<Capacity> all;
   for (const Account& account : state_.accounts()) {
-    if (!account.has_load()) continue;
+    if (!account.has_load() || account.drained()) continue;
     Capacity capacity{.group = &account.group(),
                       .load = &account.load(),
                       .free_pages = account.load().free_pages(),
@@ -88,8 +94,9 @@ Time Ledger::serves_from() const {
 std::string Ledger::what_is_down() const {
   std::vector<std::string> parts;
   for (const Account& account : state_.accounts()) {
-    if (account.has_load()) continue;
     const std::string& name = account.group().shape().name();
+    if (account.drained()) parts.push_back(name + " is drained");
+    if (account.has_load() || account.drained()) continue;
     parts.push_back(account.reason().empty() ? fmt::format("{} is starting", name)
                                              : fmt::format("{} is restarting ({})", name, account.reason()));
   }
@@ -114,7 +121,7 @@ int Ledger::index_of(const std::string& group) const {
 Time Ledger::back_at(msg::Role role) const {
   Time earliest = Time::max();
   for (const Account& account : state_.accounts()) {
-    if (account.group().shape().role() != role) continue;
+    if (account.group().shape().role() != role || account.drained()) continue;
     if (account.has_load()) return Time::min();
     earliest = std::min(earliest, Time(account.back_at()));
   }

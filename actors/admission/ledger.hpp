@@ -33,6 +33,8 @@ class Ledger {
   void note_up(const msg::Group& group);
   void note_load(const msg::GroupLoad& load);
   void note_down(const msg::GroupDown& down, Time now);
+  // A drained group counts as up only for those who use it already.
+  void set_drained(const msg::Settings& settings);
 
   void promise(const std::string& group, const msg::Attempt& attempt, const msg::SequenceLoad& load);
   void withdraw(const msg::Attempt& attempt);

@@ -153,6 +153,21 @@ int Option::pages() const {
   return pages_at_start(group->shape(), need.prompt_tokens, need.max_new_tokens) - need.reuse.shared_pages;
 }
 
+std::optional<msg::Bottleneck> bottleneck_of(std::span<const Option> options) {
+  bool has_slot = false;
+  bool has_pages = false;
+  bool can_start = false;
+  for (const Option& option : options) {
+    if (option.group->prefills() && !obstacle_at(option, Part::prefill)) can_start = true;
+    if (!option.group->decodes() || option.group->free_slots() <= 0) continue;
+    has_slot = true;
+    has_pages = has_pages || option.group->free_pages >= option.pages();
+  }
+  if (!has_slot) return msg::BOTTLENECK_DECODE_SLOTS;
+  if (!has_pages) return msg::BOTTLENECK_DECODE_PAGES;
+  return can_start ? std::nullopt : std::optional(msg::BOTTLENECK_PREFILL);
+}
+
 Outcome place(std::span<const Option> options, Constraints constraints) {
   return Placer(options, constraints).place();
 }

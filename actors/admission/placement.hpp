@@ -64,4 +64,7 @@ struct Constraints {
 // There is one option for each group that is up.
 std::variant<Placement, Obstacle> place(std::span<const Option> options, Constraints constraints);
 
+// What it has to wait for, if anything.
+std::optional<msg::Bottleneck> bottleneck_of(std::span<const Option> options);
+
 }  // namespace baton::actors

@@ -11,6 +11,7 @@
 #include "actors/cli/logging.hpp"
 #include "actors/cli/plan.hpp"
 #include "actors/cli/state_folder.hpp"
+#include "actors/cli/watching.hpp"
 #include "actors/executor/device_edge.hpp"
 #include "actors/gateway/http/server.hpp"
 #include "actors/gateway/http_edge.hpp"
@@ -56,11 +57,12 @@ http::ServedModel served_model(const config::Config& config, const msg::Launch& 
   auto& edge = *new HttpEdge(runtime.outbox(http_edge(self).address), hasher_of(launch));
   runtime.attach(http_edge(self), edge);
 
-  const std::string banner = fmt::format("serving {} at {}", config.model.name, launch.url());
   const std::vector groups(launch.groups().begin(), launch.groups().end());
-  for (auto& [path, actor] : front_actors(config, groups, banner)) runtime.spawn(path, std::move(actor));
+  for (auto& [path, actor] : front_actors(config, groups, launch.banner()))
+    runtime.spawn(path, std::move(actor));
 
-  http::Server server(inherited_descriptor, served_model(config, launch), edge);
+  http::Server server(inherited_descriptor, served_model(config, launch), edge, {},
+                      start_pages(runtime, config, self).metrics());
   report_start(outbox, msg::about<msg::Member>(self));
   edge.wait_until_drained();
   server.finish(std::chrono::seconds(2));
@@ -72,7 +74,6 @@ http::ServedModel served_model(const config::Config& config, const msg::Launch& 
 [[noreturn]] void run_hicache(Runtime& runtime, Outbox& outbox, const config::Config& config,
                               const msg::Launch& launch) {
   const msg::Process& self = launch.process();
-  std::signal(SIGXFSZ, SIG_IGN);  // A limit on the size of files is a full disk like any other.
   runtime.listen();
   DiskEdge disk(runtime.outbox(disk_edge(self).address), HostPool(host_pool_descriptor, launch.tiers()),
                 PageStore(config.hicache.storage_dir, config.hicache.storage_size));
@@ -121,9 +122,10 @@ int child() {
     throw std::runtime_error("only `baton up` starts this command");
   }
   const msg::Process& self = launch.process();
-  start_logging(self.name());
   const config::Config config = config::parse_config(launch.config_text(), launch.config_file());
+  start_logging(self.name(), config.cluster.log_format);
   Runtime runtime(self, socket_folder(config.cluster.state_dir));
+  start_recording(runtime, config, launch, self);
   const auto outbox = runtime.outbox(Ref<Accepts<>>(self, self.name()).address);
   try {
     if (self.name() == front_name) run_front(runtime, *outbox, config, launch);

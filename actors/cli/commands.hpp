@@ -18,7 +18,20 @@ struct ConsoleOptions {
 
 int console(const ConsoleOptions& options);
 
-// The front or a rank. Only `baton up` starts it.
+struct ReplayOptions {
+  std::filesystem::path folder;
+  std::filesystem::path other_config;
+  std::filesystem::path perfetto;
+  std::string request;
+  std::string until;
+  std::string inspect;
+  bool why = false;
+  bool json = false;
+};
+
+int replay(const ReplayOptions& options);
+
+// The front, the HiCache manager or a rank. Only `baton up` starts it.
 int child();
 
 }  // namespace baton::cli

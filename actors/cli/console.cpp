@@ -1,129 +1,120 @@
-// `baton console`: the commands, and how their answers are printed.
+// `baton console`: reads commands from a terminal, a pipe or the command line.
 #include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <iomanip>
 #include <iostream>
-#include <nlohmann/json.hpp>
-#include <thread>
+#include <sstream>
 
+#include "actors/chat/line_editor.hpp"
 #include "actors/cli/commands.hpp"
 #include "actors/cli/state_folder.hpp"
-#include "actors/console/audit.hpp"
-#include "actors/console/client.hpp"
+#include "actors/console/commands.hpp"
 #include "config/config.hpp"
+#include "config/nearest.hpp"
 
 namespace baton::cli {
 namespace {
 
-using Json = nlohmann::ordered_json;
-using actors::ConsoleClient;
+using actors::ConsoleCommand;
+using actors::ConsoleSession;
+using actors::Words;
 
-constexpr const char* help =
-    "actors   the supervision tree: each actor's process, state and restarts\n"
-    "audit    ask every rank what it holds, and check that each request has a room\n"
-    "help     this list\n"
-    "quit     leave\n";
-
-void print(const Json& value) {
-  fmt::print("{}\n", value.dump(2, ' ', false, Json::error_handler_t::replace));
+std::vector<ConsoleCommand> all_commands() {
+  std::vector all(actors::questions().begin(), actors::questions().end());
+  all.insert(all.end(), actors::orders().begin(), actors::orders().end());
+  return all;
 }
 
-Json row_of(const msg::SurveyedActor& actor) {
-  const msg::Child& child = actor.child();
-  const std::string unasked = child.state().empty() ? "unresponsive" : child.state();
-  return {{"path", child.address().path()},
-          {"pid", child.pid() == 0 ? Json() : Json(child.pid())},
-          {"state", actor.has_summary() ? actor.summary().state() : unasked},
-          {"restarts", child.restarts()},
-          {"detail", actor.summary().detail()}};
+Words words_of(std::string_view line) {
+  std::istringstream stream{std::string(line)};
+  Words words;
+  for (std::string word; stream >> std::quoted(word);) words.push_back(word);
+  return words;
 }
 
-// A supervisor's row stands for what it runs: their restarts, and for the front its one process.
-Json rows_of(const msg::Survey& survey) {
-  Json rows = Json::array();
-  for (int index = 0; index < survey.actors_size(); ++index) {
-    Json row = row_of(survey.actors(index));
-    if (index > 0) {
-      const std::string above = rows.back()["path"];
-      const msg::Process& process = survey.actors(index).child().address().process();
-      if (process.name().starts_with(above)) rows.back()["restarts"] = row["restarts"];
-      if (process.name() == above) rows.back()["pid"] = row["pid"];
+std::string usage_of(const ConsoleCommand& command) {
+  return fmt::format("{} {}", command.name, command.arguments);
+}
+
+void print_help() {
+  for (const ConsoleCommand& command : all_commands())
+    fmt::print("{:<19} {}\n", usage_of(command), command.help);
+  fmt::print("{:<19} leave\n", "quit");
+}
+
+void run_command(ConsoleSession& session, const Words& words) {
+  if (words.empty()) return;
+  if (words[0] == "help") return print_help();
+  std::vector<std::string_view> names;
+  for (const ConsoleCommand& command : all_commands()) {
+    names.push_back(command.name);
+    if (command.name != words[0]) continue;
+    const Words arguments(words.begin() + 1, words.end());
+    const auto most = std::ssize(words_of(command.arguments));
+    const auto least = most - std::ranges::count(command.arguments, '[');
+    if (std::ssize(arguments) < least || std::ssize(arguments) > most)
+      throw std::runtime_error("usage: " + usage_of(command));
+    return command.run(session, arguments);
+  }
+  throw std::runtime_error(fmt::format("unknown command {:?}; try {}", words[0],
+                                       config::nearest(words[0], names).value_or("help")));
+}
+
+// What may follow the start of a line.
+Words choices_after(ConsoleSession& session, std::string_view start) {
+  const Words words = words_of(start);
+  if (words.empty()) {
+    Words names{"help", "quit"};
+    for (const ConsoleCommand& command : all_commands()) names.emplace_back(command.name);
+    return names;
+  }
+  if (words[0] == "set")
+    return {"enabled", "max_queued_requests", "max_queued_tokens", "max_wait", "max_resume_wait"};
+  Words choices;
+  const bool takes_id = words[0] == "request" || words[0] == "cancel";
+  const msg::Survey survey = session.client.survey();
+  for (const msg::SurveyedActor& actor : survey.actors()) {
+    if (!takes_id) choices.push_back(actor.child().address().path());
+    for (const auto& request : actor.summary().vitals().requests().live()) {
+      if (takes_id) choices.push_back(request.name());
     }
-    rows.push_back(std::move(row));
   }
-  return rows;
+  return choices;
 }
 
-void show_actors(ConsoleClient& client, bool as_json) {
-  const Json rows = rows_of(client.survey());
-  if (as_json) return print(rows);
-  const auto print_line = [](const auto&... cells) {
-    fmt::print("{:<28} {:>8}  {:<13} {:>8}  {}\n", cells...);
+int run_session(ConsoleSession& session) {
+  std::optional<chat::LineEditor> editor;
+  if (isatty(STDIN_FILENO))
+    editor.emplace("baton> ", [&](std::string_view start) { return choices_after(session, start); });
+  const auto read_line = [&]() -> std::optional<std::string> {
+    if (editor) return editor->read_line();
+    std::string line;
+    return std::getline(std::cin, line) ? std::optional(line) : std::nullopt;
   };
-  print_line("PATH", "PID", "STATE", "RESTARTS", "DETAIL");
-  for (const Json& row : rows) {
-    print_line(row["path"].get<std::string>(), row["pid"].is_null() ? "-" : row["pid"].dump(),
-               row["state"].get<std::string>(), row["restarts"].dump(), row["detail"].get<std::string>());
-  }
-}
-
-actors::Audit settled_audit(ConsoleClient& client) {
-  actors::Audit first = actors::audit(client.survey());
-  if (first.strays.empty()) return first;
-  std::this_thread::sleep_for(std::chrono::milliseconds(250));
-  actors::Audit second = actors::audit(client.survey());
-  std::ranges::set_intersection(first.strays, second.strays, std::back_inserter(second.problems));
-  return second;
-}
-
-void show_audit(ConsoleClient& client, bool as_json) {
-  const actors::Audit audit = settled_audit(client);
-  if (as_json) {
-    return print({{"ok", audit.problems.empty()},
-                  {"live_requests", audit.live_requests},
-                  {"leased_pages", audit.leased_pages},
-                  {"total_pages", audit.total_pages},
-                  {"staging_buffers", audit.staging_buffers},
-                  {"cache_copies", audit.cache_copies},
-                  {"problems", audit.problems}});
-  }
-  fmt::print("{}: {} live requests, {} of {} pages leased, {} staging buffers in use\n",
-             audit.problems.empty() ? "ok" : "NOT OK", audit.live_requests, audit.leased_pages,
-             audit.total_pages, audit.staging_buffers);
-  for (const std::string& problem : audit.problems) fmt::print("  {}\n", problem);
-}
-
-void run_command(ConsoleClient& client, const std::string& command, bool as_json) {
-  if (command == "actors") return show_actors(client, as_json);
-  if (command == "audit") return show_audit(client, as_json);
-  if (command == "help") return fmt::print("{}", help);
-  throw std::runtime_error(fmt::format("unknown command \"{}\"; try actors, audit or help", command));
-}
-
-int run_session(ConsoleClient& client, bool as_json) {
   int status = 0;
-  for (;;) {
-    if (isatty(STDIN_FILENO)) std::cout << "baton> ";
-    std::string command;
-    if (!(std::cin >> command) || command == "quit") return status;
+  while (const auto line = read_line()) {
+    if (words_of(*line) == Words{"quit"}) break;
     try {
-      run_command(client, command, as_json);
+      run_command(session, words_of(*line));
+      std::fflush(stdout);
     } catch (const std::runtime_error& error) {
       fmt::print(stderr, "baton: {}\n", error.what());
-      status = 1;
+      status = editor ? 0 : 1;
     }
   }
+  return status;
 }
 
 }  // namespace
 
 int console(const ConsoleOptions& options) {
   const std::filesystem::path state_dir = config::load_config(options.config_file).cluster.state_dir;
-  const msg::Process node = running_node(state_dir);
-  static ConsoleClient client(node, socket_folder(state_dir));
-  if (!options.command) return run_session(client, options.json);
-  run_command(client, *options.command, options.json);
+  static actors::ConsoleClient client(running_node(state_dir), socket_folder(state_dir));
+  ConsoleSession session{client, trace_folder(state_dir), options.json};
+  if (!options.command) return run_session(session);
+  run_command(session, words_of(*options.command));
   return 0;
 }
 

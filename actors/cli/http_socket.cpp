@@ -10,12 +10,12 @@
 
 namespace baton::cli {
 
-HttpSocket::HttpSocket(const config::Config& config) : config_(config) {
+HttpSocket::HttpSocket(const config::Config& config, std::string prefix, std::string host, int port)
+    : config_(config), prefix_(std::move(prefix)), host_(std::move(host)), port_(port) {
   const addrinfo hints{.ai_flags = AI_PASSIVE, .ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
-  const int error =
-      getaddrinfo(config.server.host.c_str(), std::to_string(config.server.port).c_str(), &hints, &found);
-  if (error != 0) fail("server.host", gai_strerror(error));
+  const int error = getaddrinfo(host_.c_str(), std::to_string(port_).c_str(), &hints, &found);
+  if (error != 0) fail("host", gai_strerror(error));
   const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> address(found, freeaddrinfo);
 
   descriptor_ = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
@@ -43,14 +43,13 @@ std::string HttpSocket::url() const {
 }
 
 void HttpSocket::fail(const char* key, const std::string& why) const {
-  throw config::ConfigError(fmt::format("{}: cannot listen on {} port {}: {}", config_.where(key),
-                                        config_.server.host, config_.server.port, why));
+  throw config::ConfigError(fmt::format("{}: cannot listen on {} port {}: {}",
+                                        config_.where("server." + prefix_ + key), host_, port_, why));
 }
 
 void HttpSocket::fail_with_errno() const {
-  if (errno == EADDRINUSE)
-    fail("server.port", "the port is already in use; free it, or set another under [server]");
-  fail(errno == EADDRNOTAVAIL ? "server.host" : "server.port", std::strerror(errno));
+  if (errno == EADDRINUSE) fail("port", "the port is already in use; free it, or set another under [server]");
+  fail(errno == EADDRNOTAVAIL ? "host" : "port", std::strerror(errno));
 }
 
 }  // namespace baton::cli

@@ -1,4 +1,5 @@
-// The cluster's HTTP socket. The node holds it, so connections wait in its backlog while the front restarts.
+// The cluster's HTTP sockets. The node holds them, so connections wait in its backlog while the front
+// restarts.
 #pragma once
 
 #include <string>
@@ -11,7 +12,8 @@ namespace baton::cli {
 class HttpSocket {
  public:
   // Binds, so that a port in use shows before any download. Connections are still refused.
-  explicit HttpSocket(const config::Config& config);
+  // `prefix` is that of the two keys under [server] that give the address.
+  HttpSocket(const config::Config& config, std::string prefix, std::string host, int port);
   void listen() const;
 
   int descriptor() const { return descriptor_; }
@@ -22,6 +24,9 @@ class HttpSocket {
   [[noreturn]] void fail_with_errno() const;
 
   const config::Config& config_;
+  std::string prefix_;
+  std::string host_;
+  int port_;
   int descriptor_ = -1;
 };
 

@@ -7,7 +7,7 @@
 
 namespace baton::cli {
 
-void start_logging(const std::string& process);
+void start_logging(const std::string& process, const std::string& format);
 
 // Waits for what was logged so far to be written, for a second at most.
 void flush_log();

@@ -19,6 +19,7 @@ namespace {
 struct Arguments {
   std::string config_file;
   ConsoleOptions console;
+  ReplayOptions replay;
   chat::Options chat;
   bench::Options bench;
   sim::Options sim;
@@ -82,6 +83,27 @@ void add_sim_command(CLI::App& app, Arguments& arguments) {
   command.add_flag("--trace", arguments.sim.trace, "Print every message and fault");
 }
 
+void add_replay_command(CLI::App& app, Arguments& arguments) {
+  ReplayOptions& options = arguments.replay;
+  auto& command =
+      add_command(app, arguments, "replay", "Run the real cores on a trace, and check every output",
+                  [&] { return replay(options); });
+  command.add_option("TRACE_DIR", options.folder, "The folder traces/ of a state_dir")->required();
+  auto* until = command.add_option("--until", options.until,
+                                   "Stop at this time of the log, or this many seconds into the last run");
+  auto* why = command.add_flag("--why", options.why, "Show `why` as of then");
+  auto* inspect =
+      command.add_option("--inspect", options.inspect, "Show this actor's state as of then")->excludes(why);
+  auto* request = command.add_option("--request", options.request, "Show this request's timeline")
+                      ->excludes(until, why, inspect);
+  auto* perfetto =
+      command.add_option("--perfetto", options.perfetto, "Write the last run to this file, for Perfetto")
+          ->excludes(until, why, inspect, request);
+  command.add_option("--with", options.other_config, "Predict the last run's outcome under this config")
+      ->excludes(until, why, inspect, request, perfetto);
+  command.add_flag("--json", options.json, "Print JSON");
+}
+
 int run(int count, char** words) {
   CLI::App app("Serves language models with prefill and decode on separate tensor-parallel groups.", "baton");
   app.set_version_flag("--version", "baton " BATON_VERSION);
@@ -89,6 +111,7 @@ int run(int count, char** words) {
   Arguments arguments;
   add_cluster_commands(app, arguments);
   add_client_commands(app, arguments);
+  add_replay_command(app, arguments);
   add_sim_command(app, arguments);
   try {
     app.parse(count, words);

@@ -41,6 +41,10 @@ fs::path socket_folder(const fs::path& state_dir) {
   return state_dir / "sockets";
 }
 
+fs::path trace_folder(const fs::path& state_dir) {
+  return state_dir / "traces";
+}
+
 msg::Process claim_state_folder(const fs::path& state_dir) {
   std::error_code error;
   fs::create_directories(state_dir, error);

@@ -8,6 +8,7 @@
 namespace baton::cli {
 
 std::filesystem::path socket_folder(const std::filesystem::path& state_dir);
+std::filesystem::path trace_folder(const std::filesystem::path& state_dir);
 
 // Makes the folder this process's until it ends, and returns the new node's name. Throws if a cluster has it.
 msg::Process claim_state_folder(const std::filesystem::path& state_dir);

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "actors/protocol.hpp"
+#include <future>
 
 namespace baton::actors {
 namespace {
@@ -19,24 +19,19 @@ msg::Process client_of(const msg::Process& node) {
 ConsoleClient::ConsoleClient(const msg::Process& node, const std::filesystem::path& socket_folder)
     : self_(client_of(node), "console-client"),
       runtime_(self_.address.process(), socket_folder),
-      outbox_(runtime_.outbox(self_.address)) {
-  runtime_.attach(self_, *this);
+      outbox_(runtime_.outbox(self_.address)),
+      surveyor_(runtime_.outbox(self_.address)) {
+  runtime_.attach(self_, surveyor_);
 }
 
-msg::Survey ConsoleClient::survey() {
-  std::unique_lock lock(mutex_);
-  answer_.reset();
-  outbox_->send(console(outbox_->process()), msg::TakeSurvey());
-  if (!answered_.wait_for(lock, std::chrono::seconds(5), [this] { return answer_.has_value(); })) {
+msg::Survey ConsoleClient::survey(const std::string& inspect) {
+  const auto promise = std::make_shared<std::promise<msg::Survey>>();
+  std::future<msg::Survey> answer = promise->get_future();
+  surveyor_.ask([promise](const msg::Survey& survey) { promise->set_value(survey); }, inspect);
+  if (answer.wait_for(std::chrono::seconds(5)) != std::future_status::ready) {
     throw std::runtime_error("`baton up` does not answer: it is still loading the model, frozen, or gone");
   }
-  return *answer_;
-}
-
-void ConsoleClient::on(const msg::Survey& survey) {
-  const std::scoped_lock lock(mutex_);
-  answer_ = survey;
-  answered_.notify_all();
+  return answer.get();
 }
 
 }  // namespace baton::actors

@@ -1,14 +1,12 @@
-// Joins a running cluster as one more process, to ask its console actor for surveys.
+// Joins a running cluster as one more process, to take surveys and to give the node orders.
 #pragma once
 
-#include <condition_variable>
 #include <filesystem>
 #include <memory>
-#include <mutex>
-#include <optional>
+#include <string>
 
+#include "actors/monitor/surveyor.hpp"
 #include "actors/runtime/runtime.hpp"
-#include "messages/console.pb.h"
 
 namespace baton::actors {
 
@@ -17,18 +15,16 @@ class ConsoleClient {
  public:
   ConsoleClient(const msg::Process& node, const std::filesystem::path& socket_folder);
 
-  // Throws if the node does not answer.
-  msg::Survey survey();
+  // Throws if the node does not answer. The node has had every earlier order by then.
+  msg::Survey survey(const std::string& inspect = {});
 
-  void on(const msg::Survey& survey);
+  Outbox& outbox() { return *outbox_; }
 
  private:
-  Ref<Accepts<msg::Survey>> self_;
+  Ref<monitor::Surveyor::Inbox> self_;
   Runtime runtime_;
   std::unique_ptr<Outbox> outbox_;
-  std::mutex mutex_;
-  std::condition_variable answered_;
-  std::optional<msg::Survey> answer_;
+  monitor::Surveyor surveyor_;
 };
 
 }  // namespace baton::actors

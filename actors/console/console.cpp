@@ -17,7 +17,8 @@ msg::Child in_process_of(const msg::Child& parent, msg::Child child) {
 }  // namespace
 
 // One who asks during a survey waits for the next, or the answer could be older than the question.
-void Console::on(Context& context, const msg::TakeSurvey&) {
+void Console::on(Context& context, const msg::TakeSurvey& take) {
+  state_.mutable_next_inspect()->MergeFrom(take.inspect());
   *state_.add_next_askers() = context.sender();
   if (state_.askers().empty()) begin_survey(context);
 }
@@ -29,6 +30,9 @@ void Console::on(Context& context, const msg::Description& description) {
       actors, [&](const msg::SurveyedActor& actor) { return actor.child().address() == context.sender(); });
   *asked->mutable_summary() = description.summary();
   asked->mutable_summary()->clear_children();
+  *asked->mutable_traffic() = description.traffic();
+  asked->set_state_type(description.state_type());
+  asked->set_state(description.state());
 
   const msg::Child parent = asked->child();
   auto position = static_cast<int>(asked - actors.begin());
@@ -46,6 +50,7 @@ void Console::on(Context& context, const msg::Alarm&) {
 void Console::begin_survey(Context& context) {
   state_.set_survey(state_.survey() + 1);
   state_.mutable_askers()->Swap(state_.mutable_next_askers());
+  *state_.mutable_inspect() = std::exchange(*state_.mutable_next_inspect(), {});
   state_.set_unanswered(0);
   msg::Child root;
   *root.mutable_address() = node(context.process()).address;
@@ -58,9 +63,9 @@ void Console::add(Context& context, const msg::Child& child, int position) {
   auto& actors = *state_.mutable_found()->mutable_actors();
   *actors.Add()->mutable_child() = child;
   std::rotate(actors.pointer_begin() + position, actors.pointer_end() - 1, actors.pointer_end());
-  if (!child.state().empty()) return;
-
   msg::Describe describe;
+  describe.set_with_state(std::ranges::count(state_.inspect(), child.address().path()) > 0);
+  if (!child.state().empty() && !describe.with_state()) return;
   describe.set_survey(state_.survey());
   context.send(Ref<Accepts<msg::Describe>>(child.address()), std::move(describe));
   state_.set_unanswered(state_.unanswered() + 1);

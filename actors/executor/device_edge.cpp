@@ -11,14 +11,15 @@ DeviceEdge::DeviceEdge(std::unique_ptr<Outbox> outbox, const model::Weights& wei
                        const DeviceSettings& settings)
     : outbox_(std::move(outbox)),
       hardware_(open_hardware(settings.processors, settings.shard)),
+      collective_(hardware_.collective ? std::make_unique<TimedCollective>(std::move(hardware_.collective))
+                                       : nullptr),
       cache_(*hardware_.device, settings.layout, settings.shard, settings.pages),
-      runner_(*hardware_.device, hardware_.collective.get(), weights, cache_, settings.shard,
-              settings.limits),
-      stepper_(*outbox_, runner_, hardware_.collective.get(), settings.hasher),
+      runner_(*hardware_.device, collective_.get(), weights, cache_, settings.shard, settings.limits),
+      stepper_(*outbox_, runner_, collective_.get(), settings.hasher),
       courier_(*outbox_, *hardware_.device, hardware_.staging, cache_, settings.shard, host) {
   *member_.mutable_process() = outbox_->process();
   member_.set_kv_address(courier_.address());
-  if (hardware_.collective) member_.set_collective_address(hardware_.collective->address());
+  if (collective_) member_.set_collective_address(collective_->address());
 
   start_thread("baton-steps", [this] {
     if (stepper_.has_running_steps()) {
@@ -50,7 +51,7 @@ void DeviceEdge::start_thread(const char* name, std::function<void()> turn) {
       report_failure(*outbox_, outbox_->process(),
                      fmt::format("{} failed: {}", outbox_->process().name(), error.what()));
       // Last, since NCCL may not return before the supervisor kills this rank.
-      if (hardware_.collective) hardware_.collective->abort();
+      if (collective_) collective_->abort();
     }
   });
   pthread_setname_np(thread.native_handle(), name);

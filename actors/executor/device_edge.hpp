@@ -50,6 +50,7 @@ class DeviceEdge {
 
   std::unique_ptr<Outbox> outbox_;
   RankHardware hardware_;
+  std::unique_ptr<TimedCollective> collective_;  // Null when the group has one rank.
   model::KvCache cache_;
   model::Runner runner_;
   Stepper stepper_;

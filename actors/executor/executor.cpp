@@ -21,6 +21,15 @@ void hold(msg::ExecutorState::Sequence& sequence) {
   sequence.set_users(sequence.users() + 1);
 }
 
+void note_step(msg::DeviceVitals& vitals, const msg::StepDone& done, Time now) {
+  constexpr double memory_seconds = 5;
+  const double kept = memory_seconds / (memory_seconds + in_seconds(now - Time(vitals.last_step_at())));
+  vitals.set_steps(kept * vitals.steps() + 1);
+  vitals.set_seconds(kept * vitals.seconds() + in_seconds(Duration(done.duration())));
+  vitals.set_waiting_seconds(kept * vitals.waiting_seconds() + in_seconds(Duration(done.waited())));
+  vitals.set_last_step_at(now.count());
+}
+
 }  // namespace
 
 Executor::Executor(model::CacheLayout layout, model::Shard shard)
@@ -74,6 +83,7 @@ void Executor::on(Context& context, const msg::PagesCopied& copied) {
 }
 
 void Executor::on(Context& context, const msg::StepDone& done) {
+  note_step(vitals_, done, context.now());
   if (shard_.rank == 0) context.send(leader(context.process()), done);
   for (const msg::Row& row : steps_.front().rows()) {
     Sequence& sequence = sequences_.at(row.attempt());
@@ -237,6 +247,7 @@ msg::ExecutorState Executor::snapshot() const {
   for (const auto& [attempt, sequence] : sequences_) *state.add_sequences() = sequence;
   state.mutable_steps()->Assign(steps_.begin(), steps_.end());
   *state.mutable_outbound() = outbound_.snapshot();
+  *state.mutable_vitals() = vitals_;
   state.set_steps_done(steps_done_);
   state.mutable_early_copies()->Assign(early_copies_.begin(), early_copies_.end());
   return state;
@@ -246,6 +257,7 @@ void Executor::restore(const msg::ExecutorState& state) {
   for (const Sequence& sequence : state.sequences()) sequences_[sequence.attempt()] = sequence;
   steps_.assign(state.steps().begin(), state.steps().end());
   outbound_.restore(state.outbound());
+  vitals_ = state.vitals();
   steps_done_ = state.steps_done();
   early_copies_.assign(state.early_copies().begin(), state.early_copies().end());
 }
@@ -254,6 +266,7 @@ msg::Summary Executor::summary() const {
   msg::Summary summary;
   summary.set_state("running");
   summary.set_detail(fmt::format("{} steps, {} transfers", steps_.size(), outbound_.sending()));
+  *summary.mutable_vitals()->mutable_device() = vitals_;
   summary.set_staging_buffers(outbound_.sending());
   for (const auto& [attempt, sequence] : sequences_) {
     (sequence.closing() ? summary.mutable_closing() : summary.mutable_requests())->Add(attempt.request());

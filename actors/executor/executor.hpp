@@ -65,6 +65,7 @@ class Executor {
   std::uint64_t steps_done_ = 0;
   std::vector<msg::CopyPages> early_copies_;  // Of pages that this rank has yet to finish.
   Outbound outbound_;
+  msg::DeviceVitals vitals_;
 };
 
 }  // namespace baton::actors

@@ -5,8 +5,7 @@
 
 namespace baton::actors {
 
-Stepper::Stepper(Outbox& outbox, model::Runner& runner, kernels::RemoteCollective* collective,
-                 PageHasher hasher)
+Stepper::Stepper(Outbox& outbox, model::Runner& runner, TimedCollective* collective, PageHasher hasher)
     : outbox_(outbox), runner_(runner), collective_(collective), hasher_(std::move(hasher)) {}
 
 void Stepper::on(const msg::JoinGroup& join) {
@@ -41,8 +40,10 @@ void Stepper::on(const msg::RunStep& step) {
   for (const msg::Row& planned : step.rows()) rows.push_back(row_for(planned));
   runner_.start(rows);
 
-  std::vector<Draw>& draws = running_.emplace_back();
+  auto& [done, draws] = running_.emplace_back();
   for (const msg::Row& planned : step.rows()) {
+    planned.is_prompt() ? done.set_prompt_tokens(done.prompt_tokens() + planned.tokens())
+                        : done.set_decode_tokens(done.decode_tokens() + 1);
     if (!planned.draws()) continue;
     const std::shared_ptr<Sequence>& sequence = sequences_.at(planned.attempt());
     sequence->tokens.push_back(model::pending_token(static_cast<int>(draws.size())));
@@ -53,8 +54,8 @@ void Stepper::on(const msg::RunStep& step) {
 
 void Stepper::report_finished_steps() {
   while (const auto drawn = runner_.try_finish()) {
-    msg::StepDone done;
-    for (const Draw& draw : running_.front()) {
+    msg::StepDone done = std::move(running_.front().done);
+    for (const Draw& draw : running_.front().draws) {
       const model::SampledToken& sampled = drawn->at(done.tokens_size());
       draw.sequence->tokens[draw.position] = sampled.token;
       msg::Token& token = *done.add_tokens() = seal_drawn(sampled, draw.sequence->options);
@@ -65,6 +66,8 @@ void Stepper::report_finished_steps() {
     running_.pop_front();
     const Clock::time_point began = std::exchange(oldest_began_, Clock::now());
     done.set_duration((oldest_began_ - began) / std::chrono::microseconds(1));
+    if (collective_ != nullptr)
+      done.set_waited(collective_->take_waiting_time() / std::chrono::microseconds(1));
     outbox_.send(executor(outbox_.process()), std::move(done));
   }
 }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "actors/cache/page_hasher.hpp"
+#include "actors/executor/timed_collective.hpp"
 #include "actors/protocol.hpp"
 #include "actors/sealing.hpp"
 #include "model/runner.hpp"
@@ -21,7 +22,7 @@ class Stepper {
   static constexpr std::chrono::microseconds poll_interval{100};
 
   // `collective` is null when the group has one rank.
-  Stepper(Outbox& outbox, model::Runner& runner, kernels::RemoteCollective* collective, PageHasher hasher);
+  Stepper(Outbox& outbox, model::Runner& runner, TimedCollective* collective, PageHasher hasher);
 
   void on(const msg::JoinGroup& join);
   void on(const msg::OpenSequence& open);
@@ -51,14 +52,19 @@ class Stepper {
     std::size_t position = 0;
   };
 
+  struct Step {
+    msg::StepDone done;  // So far, only its size.
+    std::vector<Draw> draws;
+  };
+
   model::Row row_for(const msg::Row& planned);
 
   Outbox& outbox_;
   model::Runner& runner_;
-  kernels::RemoteCollective* collective_;
+  TimedCollective* collective_;
   PageHasher hasher_;
   std::map<msg::Attempt, std::shared_ptr<Sequence>> sequences_;
-  std::deque<std::vector<Draw>> running_;
+  std::deque<Step> running_;
   Clock::time_point oldest_began_;
 };
 

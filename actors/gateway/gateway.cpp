@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <sstream>
+
 #include "actors/ending.hpp"
 
 namespace baton::actors {
@@ -20,27 +22,29 @@ void cut_short(Context& context, msg::RequestId request) {
 
 }  // namespace
 
-Gateway::Gateway(std::string banner, Duration drain_timeout)
-    : banner_(std::move(banner)), drain_timeout_(drain_timeout) {}
+Gateway::Gateway(std::string banner, Duration drain_timeout, int page_tokens)
+    : banner_(std::move(banner)), drain_timeout_(drain_timeout), meter_(page_tokens) {}
 
 // Even one that slipped in as the drain began gets a room, which is where every request ends.
 void Gateway::on(Context& context, const msg::Submit& submit) {
   const msg::RequestId request{submit.request()};
-  open_.insert(request);
+  meter_.note(submit, context.now());
   context.send(router(context.process()), submit);
   if (draining_) cut_short(context, request);
 }
 
 void Gateway::on(Context& context, const msg::Cancel& cancel) {
-  if (open_.contains(msg::RequestId{cancel.request()})) context.send(router(context.process()), cancel);
+  if (meter_.live().contains(msg::RequestId{cancel.request()}))
+    context.send(router(context.process()), cancel);
 }
 
 void Gateway::on(Context& context, const msg::Token& token) {
+  meter_.note(token, context.now());
   context.send(http_edge(context.process()), token);
 }
 
 void Gateway::on(Context& context, const msg::Ended& ended) {
-  open_.erase(msg::RequestId{ended.request()});
+  meter_.note(ended, context.now());
   context.send(http_edge(context.process()), ended);
   finish_once_drained(context);
 }
@@ -49,7 +53,9 @@ void Gateway::on(Context& context, const msg::Gate& gate) {
   if (draining_) return;
   gate_ = gate;
   context.send(http_edge(context.process()), gate_);
-  if (gate.serving() && !std::exchange(has_served_, true)) context.log(Severity::info, banner_);
+  if (!gate.serving() || std::exchange(has_served_, true)) return;
+  std::istringstream lines(banner_);
+  for (std::string line; std::getline(lines, line);) context.log(Severity::info, line);
 }
 
 void Gateway::on(Context& context, const msg::Drain&) {
@@ -63,7 +69,7 @@ void Gateway::on(Context& context, const msg::Drain&) {
 }
 
 void Gateway::on(Context& context, const msg::Alarm&) {
-  for (const msg::RequestId request : open_) cut_short(context, request);
+  for (const auto& [request, open] : meter_.live()) cut_short(context, request);
 }
 
 void Gateway::on(Context& context, const msg::Probe&) {
@@ -75,12 +81,12 @@ void Gateway::on(Context& context, const msg::FlushCache& flush) {
 }
 
 void Gateway::finish_once_drained(Context& context) const {
-  if (draining_ && open_.empty()) context.send(http_edge(context.process()), msg::Drain());
+  if (draining_ && meter_.live().empty()) context.send(http_edge(context.process()), msg::Drain());
 }
 
 msg::GatewayState Gateway::snapshot() const {
   msg::GatewayState state;
-  for (const msg::RequestId request : open_) state.add_requests(static_cast<std::uint64_t>(request));
+  *state.mutable_meter() = meter_.snapshot();
   *state.mutable_gate() = gate_;
   state.set_has_served(has_served_);
   state.set_draining(draining_);
@@ -88,7 +94,7 @@ msg::GatewayState Gateway::snapshot() const {
 }
 
 void Gateway::restore(const msg::GatewayState& state) {
-  for (const std::uint64_t request : state.requests()) open_.insert(msg::RequestId{request});
+  meter_.restore(state.meter());
   gate_ = state.gate();
   has_served_ = state.has_served();
   draining_ = state.draining();
@@ -97,8 +103,9 @@ void Gateway::restore(const msg::GatewayState& state) {
 msg::Summary Gateway::summary() const {
   msg::Summary summary;
   summary.set_state(draining_ ? "draining" : "running");
-  summary.set_detail(fmt::format("{} open streams", open_.size()));
-  for (const msg::RequestId request : open_) summary.add_requests(static_cast<std::uint64_t>(request));
+  summary.set_detail(fmt::format("{} open streams", meter_.live().size()));
+  *summary.mutable_vitals()->mutable_requests() = meter_.vitals();
+  for (const auto& [request, open] : meter_.live()) summary.add_requests(static_cast<std::uint64_t>(request));
   return summary;
 }
 

@@ -2,9 +2,9 @@
 // business of its edge, under http/.
 #pragma once
 
-#include <set>
 #include <string>
 
+#include "actors/gateway/meter.hpp"
 #include "actors/protocol.hpp"
 #include "actors/runtime/context.hpp"
 #include "messages/state.pb.h"
@@ -15,8 +15,8 @@ class Gateway {
  public:
   using Inbox = GatewayInbox;
 
-  // `banner` is logged once the cluster first serves.
-  Gateway(std::string banner, Duration drain_timeout);
+  // The lines of `banner` are logged once the cluster first serves.
+  Gateway(std::string banner, Duration drain_timeout, int page_tokens);
 
   void on(Context& context, const msg::Submit& submit);
   void on(Context& context, const msg::Cancel& cancel);
@@ -27,6 +27,8 @@ class Gateway {
   void on(Context& context, const msg::Alarm& alarm);
   void on(Context& context, const msg::Probe& probe);
   void on(Context& context, const msg::FlushCache& flush);
+  void on(Context& context, const msg::TurnedAway& turned_away) { meter_.note(turned_away, context.now()); }
+  void on(Context& context, const msg::Progress& progress) { meter_.note(progress, context.now()); }
 
   msg::GatewayState snapshot() const;
   void restore(const msg::GatewayState& state);
@@ -37,7 +39,7 @@ class Gateway {
 
   std::string banner_;
   Duration drain_timeout_;
-  std::set<msg::RequestId> open_;
+  Meter meter_;
   msg::Gate gate_;
   bool has_served_ = false;
   bool draining_ = false;

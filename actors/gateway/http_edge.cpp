@@ -48,6 +48,7 @@ std::optional<http::Ending> HttpEdge::certain_refusal(int priority, int prompt_t
 http::StreamId HttpEdge::submit(http::Generation generation, std::shared_ptr<http::Listener> listener) {
   msg::Submit submit;
   submit.set_name(std::move(generation.name));
+  submit.set_client_id(std::move(generation.client_id));
   *submit.mutable_prompt() = seal_tokens(generation.prompt);
   submit.set_runs_to_limit(generation.end_tokens.empty());
   Options options{generation.sampling, std::move(generation.end_tokens)};
@@ -82,13 +83,15 @@ void HttpEdge::flush_cache() {
   outbox_->send(gateway(outbox_->process()), msg::FlushCache());
 }
 
-http::PromptTokens HttpEdge::prompt_tokens() const {
-  const std::scoped_lock lock(mutex_);
-  return prompt_tokens_;
+void HttpEdge::count_turned_away(std::string_view cause) {
+  msg::TurnedAway turned_away;
+  for (int number = 0; number < msg::Cause_ARRAYSIZE; ++number) {
+    if (cause_name(msg::Cause{number}) == cause) turned_away.set_cause(msg::Cause{number});
+  }
+  outbox_->send(gateway(outbox_->process()), std::move(turned_away));
 }
 
 void HttpEdge::on(const msg::Token& token) {
-  if (token.has_hits()) count(token.hits());
   const auto listener = listener_of(token.attempt().request());
   if (!listener) return;
   if (token.has_hits()) listener->on_cached(cached_tokens_in(token.hits()));
@@ -113,14 +116,6 @@ void HttpEdge::on(const msg::Drain&) {
 void HttpEdge::wait_until_drained() {
   std::unique_lock lock(mutex_);
   became_drained_.wait(lock, [this] { return drained_; });
-}
-
-void HttpEdge::count(const msg::CacheHits& hits) {
-  const std::scoped_lock lock(mutex_);
-  prompt_tokens_.all += hits.prompt();
-  prompt_tokens_.from_device += hits.device();
-  prompt_tokens_.from_host += hits.host();
-  prompt_tokens_.from_storage += hits.storage();
 }
 
 std::shared_ptr<http::Listener> HttpEdge::listener_of(std::uint64_t request) const {

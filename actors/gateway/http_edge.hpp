@@ -22,7 +22,7 @@ class HttpEdge final : public http::Cluster {
   http::StreamId submit(http::Generation generation, std::shared_ptr<http::Listener> listener) override;
   void cancel(http::StreamId stream, http::CancelCause cause) override;
   void flush_cache() override;
-  http::PromptTokens prompt_tokens() const override;
+  void count_turned_away(std::string_view cause) override;
 
   void on(const msg::Token& token);
   void on(const msg::Ended& ended);
@@ -33,7 +33,6 @@ class HttpEdge final : public http::Cluster {
   void wait_until_drained();
 
  private:
-  void count(const msg::CacheHits& hits);
   std::shared_ptr<http::Listener> listener_of(std::uint64_t request) const;
   // Null if the request has ended or was cancelled already.
   std::shared_ptr<http::Listener> take_listener(std::uint64_t request);
@@ -43,7 +42,6 @@ class HttpEdge final : public http::Cluster {
   mutable std::mutex mutex_;
   std::unordered_map<std::uint64_t, std::shared_ptr<http::Listener>> listeners_;
   std::uint64_t requests_ = 0;
-  http::PromptTokens prompt_tokens_;
   msg::Gate gate_;
   bool drained_ = false;
   std::condition_variable became_drained_;

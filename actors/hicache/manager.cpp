@@ -202,6 +202,17 @@ void Manager::restore(const msg::ManagerState& state) {
   state_.clear_writer();
 }
 
+msg::TierVitals Manager::vitals() const {
+  msg::TierVitals vitals;
+  vitals.set_host_pages(index_.listed());
+  vitals.set_host_capacity(index_.capacity());
+  vitals.set_storage_capacity(writer_.storage_pages());
+  if (reader_.reads() > 0) vitals.set_reading_since(reader_.silent_since().count());
+  vitals.set_pages_to_write(writer_.pending());
+  vitals.set_write_error(writer_.error());
+  return vitals;
+}
+
 msg::Summary Manager::summary() const {
   msg::Summary summary;
   summary.set_state(is_open() ? "running" : "opening");
@@ -210,6 +221,7 @@ msg::Summary Manager::summary() const {
     detail += fmt::format(", {} reads, {} pages to write", reader_.reads(), writer_.pending());
   if (!writer_.error().empty()) detail += ": " + writer_.error();
   summary.set_detail(detail);
+  *summary.mutable_vitals()->mutable_tiers() = vitals();
   summary.set_cache_copies(static_cast<int>(loans_.size()) + reader_.reads() + writer_.pending());
   if (!is_open()) summary.add_problems("waits for the groups to finish their earlier copies");
   return summary;

@@ -56,6 +56,7 @@ class Manager {
   void lend(Context& context, const msg::Slots& slots, bool is_save);
   void take_back(Context& context, const Loan& loan, bool copied);
   void finish_once_drained(Context& context);
+  msg::TierVitals vitals() const;
 
   bool has_storage_;
   HostIndex index_;

@@ -22,6 +22,7 @@ class StorageReader {
   std::vector<int> look_up(Context& context, Read read, bool may_read);
   void on(Context& context, const msg::PagesRead& done);
 
+  Time silent_since() const { return silent_since_; }
   int reads() const { return static_cast<int>(reads_.size()); }
 
   msg::StorageReaderState snapshot() const;

@@ -24,6 +24,7 @@ class StorageWriter {
   void refresh(Context& context, std::span<const int> slots);
   void on(Context& context, const msg::PagesWritten& written);
 
+  std::int64_t storage_pages() const { return storage_pages_; }
   int pending() const { return static_cast<int>(backlog_.size()) + state_.writing().slots_size(); }
   const std::string& error() const { return state_.error(); }
 

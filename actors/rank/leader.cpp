@@ -315,6 +315,21 @@ void Leader::restore(const msg::LeaderState& state) {
   tiers_.link().restore(state.host_link());
 }
 
+msg::GroupVitals Leader::vitals() const {
+  msg::GroupLoad load;
+  report_pace(pace_, load);
+  msg::GroupVitals vitals;
+  vitals.set_prefills(shape_.role() != msg::ROLE_DECODE);
+  vitals.set_decodes(shape_.role() != msg::ROLE_PREFILL);
+  vitals.set_sequences(static_cast<int>(scheduler_.sequences().size()));
+  vitals.set_max_sequences(shape_.max_sequences());
+  vitals.set_cached_pages(scheduler_.pool().cached());
+  vitals.set_page_tokens(shape_.page_tokens());
+  vitals.set_prefill_rate(load.prefill_rate());
+  vitals.set_step_seconds(load.step_seconds());
+  return vitals;
+}
+
 msg::Summary Leader::summary() const {
   const PagePool& pool = scheduler_.pool();
   msg::Summary summary;
@@ -322,6 +337,7 @@ msg::Summary Leader::summary() const {
   summary.set_detail(fmt::format("{} sequences, {} of {} pages, {} cached", scheduler_.sequences().size(),
                                  pool.leased(), pool.total(), pool.cached()));
   summary.set_leased_pages(pool.leased());
+  *summary.mutable_vitals()->mutable_group() = vitals();
   summary.set_cache_copies(tiers_.link().transfers());
   summary.set_total_pages(pool.total());
   for (const auto& [attempt, sequence] : scheduler_.sequences()) {

@@ -60,6 +60,7 @@ class Leader {
   void note_start(const msg::RunStep& step);
   void note_start(const msg::Attempt& attempt);
   void report(Context& context);
+  msg::GroupVitals vitals() const;
 
   template <AcceptedBy<Orders> Order>
   void broadcast(Context& context, const Order& order) const;

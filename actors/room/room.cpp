@@ -1,6 +1,6 @@
 #include "actors/room/room.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -22,9 +22,8 @@ constexpr Duration wait_for_news = 200ms;
 
 }  // namespace
 
-Room::Room(const config::Admission& admission, const config::Recovery& recovery,
-           const config::HiCache& hicache)
-    : admission_(admission), recovery_(recovery), hicache_(hicache) {}
+Room::Room(const config::Recovery& recovery, const config::HiCache& hicache)
+    : recovery_(recovery), hicache_(hicache) {}
 
 void Room::on(Context& context, const msg::Submit& submit) {
   *state_.mutable_request() = submit;
@@ -56,7 +55,7 @@ void Room::on(Context& context, const msg::Admitted& admitted) {
     *prefill.mutable_job() = job(admitted.cached_tokens());
     context.send(leader(rank_0_of(admitted.prefill())), std::move(prefill));
     *state_.mutable_generating()->mutable_leader() = rank_0_of(admitted.prefill());
-    return;
+    return enter(context, msg::STAGE_PREFILLING);
   }
   msg::ReservePages reserve;
   *reserve.mutable_job() = job(0);
@@ -65,6 +64,7 @@ void Room::on(Context& context, const msg::Admitted& admitted) {
   *state_.mutable_reserving()->mutable_prefill() = admitted.prefill();
   *state_.mutable_reserving()->mutable_decode() = admitted.decode();
   state_.mutable_reserving()->set_cached_tokens(admitted.cached_tokens());
+  enter(context, msg::STAGE_RESERVING);
 }
 
 void Room::on(Context& context, const msg::Refused& refused) {
@@ -82,6 +82,7 @@ void Room::on(Context& context, const msg::PagesReserved& reserved) {
   context.send(leader(rank_0_of(groups.prefill())), std::move(prefill));
   *state_.mutable_handing_off()->mutable_prefill() = rank_0_of(groups.prefill());
   *state_.mutable_handing_off()->mutable_decode() = rank_0_of(groups.decode());
+  enter(context, msg::STAGE_PREFILLING);
 }
 
 void Room::on(Context& context, const msg::PrefillStarted& started) {
@@ -108,6 +109,7 @@ void Room::on(Context& context, const msg::Token& token) {
   if (token.is_end()) return end(context, make_ending(msg::CAUSE_END_TOKEN));
   if (tokens_left() == 0) return end(context, make_ending(msg::CAUSE_LENGTH));
   note_progress(context);
+  enter(context, state_.has_handing_off() ? msg::STAGE_HANDING_OFF : msg::STAGE_DECODING);
   if (!state_.has_handing_off()) return;
 
   State::HandingOff& stage = *state_.mutable_handing_off();
@@ -125,7 +127,9 @@ void Room::on(Context& context, const msg::NoRoom& no_room) {
 }
 
 void Room::on(Context& context, const msg::Preempted& preempted) {
-  if (is_current(preempted.attempt())) requeue(context);
+  if (!is_current(preempted.attempt())) return;
+  state_.mutable_progress()->set_after_preemption(true);
+  requeue(context);
 }
 
 void Room::on(Context& context, const msg::HandoffFailed& failed) {
@@ -160,8 +164,8 @@ void Room::on(Context& context, const msg::Alarm&) {
 
 void Room::begin_attempt(Context& context) {
   state_.mutable_attempt()->set_number(state_.attempt().number() + 1);
-  if (admission_.enabled && !state_.has_start_by()) {
-    const Duration wait = state_.has_started_at() ? admission_.max_resume_wait : admission_.max_wait;
+  if (limits().enabled() && !state_.has_start_by()) {
+    const Duration wait(state_.has_started_at() ? limits().max_resume_wait() : limits().max_wait());
     state_.set_start_by((context.now() + wait).count());
   }
   const bool may_hit = hicache_.host_size > 0 && !state_.request().keys().empty();
@@ -170,10 +174,11 @@ void Room::begin_attempt(Context& context) {
 
 void Room::look_up(Context& context) {
   Duration longest = hicache_.max_storage_wait;
-  if (admission_.enabled) longest = std::min(longest, Duration(admission_.max_wait) / 5);
+  if (limits().enabled()) longest = std::min(longest, Duration(limits().max_wait()) / 5);
   state_.mutable_looking_up()->set_news_by((context.now() + hicache_.patience).count());
   state_.mutable_looking_up()->set_done_by((context.now() + longest).count());
   set_alarm(context);
+  enter(context, msg::STAGE_LOOKING_UP);
 
   auto lookup = msg::about<msg::Lookup>(state_.attempt());
   lookup.set_keys(state_.request().keys());
@@ -195,6 +200,7 @@ void Room::enqueue(Context& context) {
   enqueue.set_suspect(is_suspect());
   context.send(admission(context.process()), std::move(enqueue));
   state_.mutable_queued();
+  enter(context, msg::STAGE_QUEUED);
   set_alarm(context);
 }
 
@@ -212,6 +218,7 @@ void Room::decode_once_handed_off(Context& context) {
     context.send(leader(stage.decode()), stage.start());
     context.send(leader(stage.prefill()), msg::about<msg::Release>(state_.attempt()));
     *state_.mutable_generating()->mutable_leader() = stage.decode();
+    enter(context, msg::STAGE_DECODING);
   }
   set_alarm(context);
 }
@@ -231,6 +238,7 @@ void Room::requeue(Context& context) {
 void Room::fail_attempt(Context& context, const std::string& reason) {
   state_.set_failures(state_.failures() + 1);
   state_.set_emitted_at_failure(state_.emitted().count());
+  state_.mutable_progress()->set_after_failure(true);
   if (state_.failures() < recovery_.max_attempts) return requeue(context);
   end(context,
       make_ending(msg::CAUSE_FAILED, fmt::format("{}, and the request has no attempt left (max_attempts "
@@ -266,6 +274,16 @@ void Room::end(Context& context, const msg::Ending& ending) {
   context.stop();
 }
 
+void Room::enter(Context& context, msg::RequestStage stage) {
+  if (stage == msg::STAGE_DECODING && state_.progress().stage() == stage) return;
+  msg::Progress progress = std::exchange(*state_.mutable_progress(), {});
+  state_.mutable_progress()->set_stage(stage);
+  progress.set_request(state_.request().request());
+  progress.set_stage(stage);
+  for (const msg::Process& rank_0 : leaders()) progress.add_groups(std::string(group_of(rank_0)));
+  context.send(gateway(context.process()), std::move(progress));
+}
+
 void Room::log_ending(Context& context, const msg::Ending& ending) const {
   const auto milliseconds_until = [&](std::int64_t time) { return (time - state_.arrived_at()) / 1000; };
   std::string line =
@@ -280,6 +298,8 @@ void Room::log_ending(Context& context, const msg::Ending& ending) const {
   if (state_.recomputed_tokens() > 0)
     line += fmt::format(" recomputed_tokens={}", state_.recomputed_tokens());
   if (!ending.reason().empty()) line += fmt::format(" reason=\"{}\"", ending.reason());
+  if (!state_.request().client_id().empty())
+    line += fmt::format(" client_id={:?}", state_.request().client_id());
   context.log(ending.cause() == msg::CAUSE_FAILED ? Severity::warning : Severity::info, line);
 }
 

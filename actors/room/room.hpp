@@ -19,7 +19,7 @@ class Room {
  public:
   using Inbox = RoomInbox;
 
-  Room(const config::Admission& admission, const config::Recovery& recovery, const config::HiCache& hicache);
+  Room(const config::Recovery& recovery, const config::HiCache& hicache);
 
   void on(Context& context, const msg::Submit& submit);
   void on(Context& context, const msg::Found& found);
@@ -54,9 +54,11 @@ class Room {
   void fail_attempt(Context& context, const std::string& reason);
   void abandon_attempt(Context& context, msg::Withdraw withdraw);
   void end(Context& context, const msg::Ending& ending);
+  void enter(Context& context, msg::RequestStage stage);
   void log_ending(Context& context, const msg::Ending& ending) const;
   void set_alarm(Context& context) const;
 
+  const msg::Limits& limits() const { return state_.request().limits(); }
   bool is_current(const msg::Attempt& attempt) const { return attempt == state_.attempt(); }
   bool is_suspect() const { return state_.failures() > 0 && state_.failures() + 1 == recovery_.max_attempts; }
   int tokens_left() const { return state_.request().max_new_tokens() - state_.emitted().count(); }
@@ -64,7 +66,6 @@ class Room {
   std::vector<msg::Process> leaders() const;
   msg::Job job(int cached_tokens) const;
 
-  config::Admission admission_;
   config::Recovery recovery_;
   config::HiCache hicache_;
   State state_;

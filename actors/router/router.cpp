@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "actors/admission/limits.hpp"
 #include "actors/room/room.hpp"
 #include "actors/runtime/actor.hpp"
 
@@ -9,14 +10,16 @@ namespace baton::actors {
 
 Router::Router(const config::Admission& admission, const config::Recovery& recovery,
                const config::HiCache& hicache)
-    : admission_(admission), recovery_(recovery), hicache_(hicache) {}
+    : limits_(to_message(admission)), recovery_(recovery), hicache_(hicache) {}
 
 void Router::on(Context& context, const msg::Submit& submit) {
   const msg::RequestId request{submit.request()};
   const auto opened = room(context.process(), request);
   rooms_.insert(request);
-  context.spawn(opened.address.path(), make_actor<Room>(admission_, recovery_, hicache_));
-  context.send(opened, submit);
+  context.spawn(opened.address.path(), make_actor<Room>(recovery_, hicache_));
+  msg::Submit with_limits = submit;
+  *with_limits.mutable_limits() = limits_;
+  context.send(opened, std::move(with_limits));
 }
 
 void Router::on(Context& context, const msg::Cancel& cancel) {
@@ -82,6 +85,11 @@ void Router::on(Context& context, const msg::FlushCache& flush) {
   for (const auto& [name, group] : groups_) context.send(leader(rank_0_of(group)), flush);
 }
 
+void Router::on(Context& context, const msg::Settings& settings) {
+  limits_ = settings.limits();
+  context.send(admission(context.process()), settings);
+}
+
 void Router::pass_on(Context& context, const msg::RoomNews& news) const {
   const auto to_its_room = [&](const auto& message) {
     context.send(room(context.process(), msg::request_of(message.attempt())), message);
@@ -107,6 +115,7 @@ msg::RouterState Router::snapshot() const {
   for (const msg::RequestId request : rooms_) state.add_rooms(static_cast<std::uint64_t>(request));
   for (const auto& [name, group] : groups_) *state.add_groups() = group;
   if (manager_) *state.mutable_manager() = *manager_;
+  *state.mutable_limits() = limits_;
   return state;
 }
 
@@ -114,6 +123,7 @@ void Router::restore(const msg::RouterState& state) {
   for (const std::uint64_t request : state.rooms()) rooms_.insert(msg::RequestId{request});
   for (const msg::Group& group : state.groups()) groups_[group.shape().name()] = group;
   if (state.has_manager()) manager_ = state.manager();
+  limits_ = state.limits();
 }
 
 msg::Summary Router::summary() const {

@@ -32,6 +32,7 @@ class Router {
   void on(Context& context, const msg::ManagerUp& up);
   void on(Context& context, const msg::Lookup& lookup);
   void on(Context& context, const msg::FlushCache& flush);
+  void on(Context& context, const msg::Settings& settings);
 
   msg::RouterState snapshot() const;
   void restore(const msg::RouterState& state);
@@ -41,7 +42,7 @@ class Router {
   const msg::Group* group_led_by(const msg::Process& process) const;
   void pass_on(Context& context, const msg::RoomNews& news) const;
 
-  config::Admission admission_;
+  msg::Limits limits_;
   config::Recovery recovery_;
   config::HiCache hicache_;
   std::optional<msg::Process> manager_;

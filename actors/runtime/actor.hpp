@@ -7,6 +7,7 @@
 #include <typeindex>
 
 #include "actors/runtime/context.hpp"
+#include "actors/runtime/redact.hpp"
 
 namespace baton::actors {
 
@@ -35,6 +36,29 @@ class Actor {
   virtual msg::Summary summary() const = 0;
 };
 
+// How a host answers the console, without the core's knowing.
+inline void describe(const Actor& actor, Context& context, const msg::Describe& ask, msg::Traffic traffic) {
+  msg::Description description;
+  description.set_survey(ask.survey());
+  *description.mutable_summary() = actor.summary();
+  traffic.set_now(context.now().count());
+  *description.mutable_traffic() = std::move(traffic);
+  if (ask.with_state()) {
+    const MessagePtr state = actor.snapshot();
+    description.set_state_type(state->GetTypeName());
+    description.set_state(serialize_redacted(*state));
+  }
+  context.send(Ref<Accepts<msg::Description>>(context.sender()), std::move(description));
+}
+
+// Stands between a host and its actors, to record what they do. Every call comes from the actors' thread.
+class Witness {
+ public:
+  virtual ~Witness() = default;
+  // Has the actor receive the message. The actor lives until it stops.
+  virtual void run_turn(Actor& actor, Context& context, const Message& message) = 0;
+};
+
 template <IsCore Core>
 class CoreActor final : public Actor {
  public:
@@ -45,8 +69,7 @@ class CoreActor final : public Actor {
   std::type_index inbox() const override { return typeid(typename Core::Inbox); }
 
   void receive(Context& context, const Message& message) override {
-    if (Core::Inbox::dispatch(message, [&](const auto& typed) { core_->on(context, typed); })) return;
-    Accepts<msg::Describe>::dispatch(message, [&](const msg::Describe& ask) { describe(context, ask); });
+    Core::Inbox::dispatch(message, [&](const auto& typed) { core_->on(context, typed); });
   }
 
   MessagePtr snapshot() const override { return std::make_shared<State>(core_->snapshot()); }
@@ -60,13 +83,6 @@ class CoreActor final : public Actor {
 
  private:
   using State = decltype(std::declval<Core>().snapshot());
-
-  void describe(Context& context, const msg::Describe& ask) const {
-    msg::Description description;
-    description.set_survey(ask.survey());
-    *description.mutable_summary() = summary();
-    context.send(Ref<Accepts<msg::Description>>(context.sender()), std::move(description));
-  }
 
   Make make_;
   std::optional<Core> core_;

@@ -10,7 +10,7 @@
 #include <string>
 #include <unordered_map>
 
-#include "actors/runtime/context.hpp"
+#include "actors/runtime/actor.hpp"
 #include "actors/runtime/socket_folder.hpp"
 
 namespace baton::actors {
@@ -27,6 +27,9 @@ class Exchange {
   caf::actor_system& system() { return *system_; }
   const SocketFolder& sockets() const { return sockets_; }
   Time now() const;
+  // Set before any actor is spawned. Null if nothing is recorded.
+  Witness* witness() const { return witness_.get(); }
+  void set_witness(std::unique_ptr<Witness> witness) { witness_ = std::move(witness); }
 
   void listen();
   void open_mailbox(const std::string& path, Mailbox mailbox);
@@ -44,6 +47,7 @@ class Exchange {
   msg::Process self_;
   SocketFolder sockets_;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  std::unique_ptr<Witness> witness_;
   std::mutex mutex_;
   std::unordered_map<std::string, std::shared_ptr<Mailbox>> mailboxes_;
   std::unique_ptr<caf::actor_system_config> config_;

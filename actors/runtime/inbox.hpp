@@ -59,6 +59,9 @@ class Outbox {
     post(to.address, std::make_shared<const M>(std::move(message)));
   }
 
+  // For an outbox that stands in front of this one.
+  void forward(const msg::Address& to, MessagePtr message) { post(to, std::move(message)); }
+
  protected:
   virtual void post(const msg::Address& to, MessagePtr message) = 0;
 };

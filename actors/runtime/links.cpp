@@ -1,7 +1,5 @@
 #include "actors/runtime/links.hpp"
 
-#include <google/protobuf/descriptor.h>
-
 #include <caf/event_based_actor.hpp>
 #include <caf/io/basp_broker.hpp>
 #include <caf/io/middleman.hpp>
@@ -13,6 +11,7 @@
 #include <vector>
 
 #include "actors/runtime/exchange.hpp"
+#include "actors/runtime/redact.hpp"
 
 namespace baton::actors {
 namespace {
@@ -28,16 +27,6 @@ class UnixDoorman : public caf::io::network::doorman_impl {
 
 caf::actor socket_broker(caf::actor_system& system) {
   return system.middleman().named_broker<caf::io::basp_broker>(caf::atom("BASP"));
-}
-
-// Null for a type that this build lacks, or a damaged body.
-MessagePtr open_envelope(const msg::Envelope& envelope) {
-  const auto* type =
-      google::protobuf::DescriptorPool::generated_pool()->FindMessageTypeByName(envelope.type());
-  if (type == nullptr) return nullptr;
-  std::shared_ptr<Message> message(
-      google::protobuf::MessageFactory::generated_factory()->GetPrototype(type)->New());
-  return message->ParseFromString(envelope.body()) ? message : nullptr;
 }
 
 // The first process to speak dials, and the other answers over the same connection. The protocol has no pair
@@ -87,7 +76,7 @@ class Links : public caf::event_based_actor {
     const msg::Process& from = envelope.from().process();
     const auto [entry, is_new] = links_.try_emplace(key_of(from), Link{.process = from});
     if (is_new) establish(entry->second, caf::actor_cast<caf::actor>(current_sender()));
-    if (auto message = open_envelope(envelope))
+    if (auto message = parse_message(envelope.type(), envelope.body()))
       exchange_.post(envelope.from(), envelope.to(), std::move(message));
   }
 

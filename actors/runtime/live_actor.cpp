@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include <cmath>
 #include <random>
 
 #include "actors/runtime/exchange.hpp"
@@ -11,6 +12,7 @@ namespace {
 
 // A wake-up outlives the actor that ordered it, so a distant alarm is reached in hops.
 constexpr Duration longest_hop = std::chrono::seconds(10);
+constexpr double rate_memory_seconds = 2;
 
 }  // namespace
 
@@ -21,11 +23,30 @@ LiveActor::LiveActor(Exchange& exchange, const std::string& path, std::unique_pt
 }
 
 void LiveActor::handle(const msg::Address& from, const Message& message) noexcept {
+  mailbox_ -= 1;
   if (stopped_) return;
   now_ = exchange_.now();
   sender_ = &from;
   if (message.GetDescriptor() == msg::Alarm::descriptor() && !alarm_is_due()) return;
-  actor_->receive(*this, message);
+  const auto answer = [this](const msg::Describe& ask) { describe(*actor_, *this, ask, traffic()); };
+  if (Accepts<msg::Describe>::dispatch(message, answer)) return;
+  count_message();
+  Witness* witness = exchange_.witness();
+  witness != nullptr ? witness->run_turn(*actor_, *this, message) : actor_->receive(*this, message);
+}
+
+void LiveActor::count_message() {
+  handled_ += 1;
+  recent_ = 1 + recent_ * std::exp(in_seconds(std::exchange(counted_at_, now_) - now_) / rate_memory_seconds);
+}
+
+msg::Traffic LiveActor::traffic() const {
+  msg::Traffic traffic;
+  traffic.set_mailbox(mailbox_);
+  traffic.set_handled(handled_);
+  traffic.set_rate(recent_ * std::exp(in_seconds(counted_at_ - now_) / rate_memory_seconds) /
+                   rate_memory_seconds);
+  return traffic;
 }
 
 bool LiveActor::alarm_is_due() {

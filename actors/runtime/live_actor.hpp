@@ -1,6 +1,7 @@
 // A running actor: its core, and the context that gives it real time, real links and real randomness.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <optional>
 #include <string>
@@ -15,6 +16,8 @@ class LiveActor final : public Context {
  public:
   LiveActor(Exchange& exchange, const std::string& path, std::unique_ptr<Actor> actor);
 
+  // From any thread, for each message that handle() will get.
+  void expect() { mailbox_ += 1; }
   // An exception from a core is a bug, and ends the process.
   void handle(const msg::Address& from, const Message& message) noexcept;
 
@@ -31,6 +34,8 @@ class LiveActor final : public Context {
  private:
   void post(const msg::Address& to, MessagePtr message) override;
   bool alarm_is_due();
+  void count_message();
+  msg::Traffic traffic() const;
 
   Exchange& exchange_;
   msg::Address self_;
@@ -40,6 +45,10 @@ class LiveActor final : public Context {
   std::optional<Time> alarm_;
   std::optional<Time> wake_;  // The earliest wake-up on order. One cannot be taken back, so some come early.
   bool stopped_ = false;
+  std::atomic<int> mailbox_ = 0;
+  std::int64_t handled_ = 0;
+  double recent_ = 0;  // Messages, each weighing less with age.
+  Time counted_at_{};
 };
 
 // Runs the actor as a CAF typed actor, whose type is the actor's inbox.

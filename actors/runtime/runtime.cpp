@@ -33,6 +33,10 @@ void Runtime::listen() {
   exchange_->listen();
 }
 
+void Runtime::set_witness(std::unique_ptr<Witness> witness) {
+  exchange_->set_witness(std::move(witness));
+}
+
 void Runtime::spawn(const std::string& path, std::unique_ptr<Actor> actor) {
   spawn_typed(*exchange_, path, std::move(actor));
 }

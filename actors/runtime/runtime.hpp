@@ -21,6 +21,9 @@ class Runtime {
   // Lets other processes connect. One that only connects to others need not.
   void listen();
 
+  // Before any actor is spawned.
+  void set_witness(std::unique_ptr<Witness> witness);
+
   void spawn(const std::string& path, std::unique_ptr<Actor> actor);
 
   // Sends in the name of an edge, from any thread.

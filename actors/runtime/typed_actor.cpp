@@ -32,8 +32,9 @@ Mailbox spawn_as(Accepts<Messages...>, caf::actor_system& system, const std::sha
   const Handle handle = system.spawn([live]() -> typename Handle::behavior_type {
     return {[live](const Letter<Messages>& letter) { live->handle(letter.from, *letter.message); }...};
   });
-  return [handle](const msg::Address& from, const MessagePtr& message) {
+  return [handle, live](const msg::Address& from, const MessagePtr& message) {
     Accepts<Messages...>::dispatch(*message, [&]<class M>(const M& typed) {
+      live->expect();
       caf::anon_send(handle, Letter<M>{from, std::shared_ptr<const M>(message, &typed)});
     });
   };

@@ -21,11 +21,17 @@ void Client::ask() {
   ending_.reset();
   const int prompt_tokens = static_cast<int>(request_.prompt.size());
   if (auto refusal = front->edge.certain_refusal(request_.priority, prompt_tokens)) {
+    front->edge.count_turned_away(refusal->outcome == http::Outcome::overloaded ? "overloaded"
+                                                                                : "unavailable");
     return on_ending(std::move(*refusal));
   }
   front_ = front;
   stream_ = front->edge.submit(request_, shared_from_this());
   if (habits_.patience) hang_up_after(*habits_.patience);
+  if (!habits_.first_token_patience) return;
+  clock_.after(*habits_.first_token_patience, front->process, [this, that_try = tries_] {
+    if (tries_ == that_try && tokens_.empty()) hang_up();
+  });
 }
 
 void Client::hang_up() {
@@ -39,7 +45,7 @@ void Client::hang_up() {
   *again.mutable_ending() = make_ending(msg::CAUSE_HANG_UP);
   clock_.after(clock_.between(0ms, 1ms), front->process,
                [front, again] { front->outbox->send(gateway(front->process.id), again); });
-  try_again_after(0s);
+  try_again_after(habits_.retry_delay);
 }
 
 bool Client::is_done() const {
@@ -54,7 +60,8 @@ void Client::on_tokens(std::vector<model::SampledToken> tokens) {
 void Client::on_ending(http::Ending ending) {
   front_ = nullptr;
   const bool answered = ending.outcome == http::Outcome::length || ending.outcome == http::Outcome::end_token;
-  if (!answered) try_again_after(clock_.between(0s, ending.retry_after));
+  if (!answered)
+    try_again_after(clock_.between(habits_.obeys_retry_after ? ending.retry_after : 0s, ending.retry_after));
   if (answered && habits_.further_turns-- > 0) take_next_turn();
   ending_ = std::move(ending);
 }

@@ -14,7 +14,10 @@ struct Habits {
   int retries = 0;
   std::optional<Duration> patience;  // For each try.
   std::optional<int> leaves_after_tokens;
-  int further_turns = 0;  // In each, the prompt is the last one and its answer.
+  std::optional<Duration> first_token_patience;
+  Duration retry_delay{};          // After it hung up.
+  bool obeys_retry_after = false;  // Otherwise it comes back any time until then.
+  int further_turns = 0;           // In each, the prompt is the last one and its answer.
 };
 
 class Client final : public http::Listener, public std::enable_shared_from_this<Client> {

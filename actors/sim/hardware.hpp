@@ -23,8 +23,8 @@ struct Weather {
 struct Hardware {
   World& world;
   ToyModel model;
-  Duration step_time = 5ms;
-  Duration token_time = 1ms;
+  StepTime prompt_step;
+  StepTime decode_step;
   Duration longest_copy{};  // To or from the host.
   Weather weather;
   std::map<const Process*, Device*> devices;  // Only for looking up.

@@ -69,7 +69,8 @@ void HostedActor::handle(const Letter& letter) {
 
   for (Observer* observer : world_.observers_) observer->on_message(*letter.from, *self_, message);
   sender_ = letter.from.get();
-  actor_->receive(*this, message);
+  const auto answer = [this](const msg::Describe& ask) { describe(*actor_, *this, ask, {}); };
+  if (!Accepts<msg::Describe>::dispatch(message, answer)) actor_->receive(*this, message);
   for (Observer* observer : world_.observers_) observer->on_handled(*actor_, message);
 }
 

@@ -11,11 +11,13 @@ Machine::Machine(World& world, const Scenario& scenario)
       scenario_(scenario),
       hardware_{.world = world,
                 .model = scenario.model,
-                .token_time = scenario.token_time,
+                .prompt_step = scenario.prompt_step,
+                .decode_step = scenario.decode_step,
                 .longest_copy = scenario.longest_copy},
       node_(world.start(node_of({}))),
       outbox_(world.outbox(process_edge(node_.id).address)) {
   node_.listens = true;
+  if (!scenario.config.cluster.prefix_cache) hardware_.hasher = {"", ToyModel::page_tokens};
   world.attach(process_edge(node_.id), *this);
   for (auto& [path, actor] : node_actors(scenario.config, scenario.groups, 0)) {
     world.spawn(node_, path, std::move(actor));

@@ -32,6 +32,7 @@ class Machine {
   void on(const msg::StartProcess& start);
   void on(const msg::KillProcess& order);
   void on(const msg::SampleProcess& sample);
+  void on(const msg::SignalProcess&) {}  // Its faults do not come through the console.
   void on(const msg::Exit& exit);
 
  private:

@@ -90,7 +90,8 @@ void Scenario::add_tiers(int host_pages, int storage_pages) {
 Scenario random_scenario(Random& random) {
   Scenario scenario;
   scenario.model = random.pick<ToyModel>({{9, 3}, {4, 1}, {2, 2}, {8, 8}});
-  scenario.token_time = random.pick<Duration>({100us, 1ms, 10ms});
+  scenario.prompt_step.per_token = random.pick<Duration>({100us, 1ms, 10ms});
+  scenario.decode_step = scenario.prompt_step;
   scenario.longest_load = random.pick<Duration>({50ms, 50ms, 500ms, 500ms, 8s});
   scenario.length = random.pick<Duration>({300ms, 2s, 6s});
   scenario.long_answers = random.one_in(8);

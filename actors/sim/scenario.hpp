@@ -17,7 +17,8 @@ struct Scenario {
   std::vector<msg::GroupShape> groups;
   msg::TierShape tiers;
   ToyModel model;
-  Duration token_time = 1ms;
+  StepTime prompt_step;  // Of one that holds any prompt.
+  StepTime decode_step;
   Duration longest_load = 300ms;  // Of a process, from its start.
   Duration longest_copy = 1ms;
 

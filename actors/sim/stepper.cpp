@@ -66,8 +66,10 @@ void Stepper::begin_step(const msg::RunStep& step) {
   if (will_stick_) return;
   step_ = step;
   step_began_ = clock_.now();
-  Duration duration = hardware_.step_time;
-  for (const msg::Row& row : step.rows()) duration += row.tokens() * hardware_.token_time;
+  const StepTime& speed = step.rows().rbegin()->is_prompt() ? hardware_.prompt_step : hardware_.decode_step;
+  Microseconds exact = speed.base;
+  for (const msg::Row& row : step.rows()) exact += row.tokens() * speed.per_token;
+  const auto duration = std::chrono::round<Duration>(exact);
   thread_.work(clock_.between(duration, duration * 5 / 4) + std::exchange(slowed_by_, {}),
                [this] { compute(); });
 }

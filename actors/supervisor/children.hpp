@@ -27,6 +27,19 @@ std::vector<NamedActor> hicache_actors(const config::Config& config, const msg::
 std::vector<NamedActor> rank_actors(const config::Config& config, const msg::GroupShape& group,
                                     const model::CacheLayout& layout, int rank);
 
+// All that decides how a cluster's actors are made.
+struct Blueprint {
+  const config::Config& config;
+  std::vector<msg::GroupShape> groups;
+  msg::TierShape tiers;
+  model::CacheLayout layout;
+  std::string banner;
+};
+
+// Any actor of that process, also one that another would spawn.
+std::unique_ptr<Actor> make_actor_at(const Blueprint& blueprint, const msg::Process& process,
+                                     const std::string& path);
+
 // The number in a rank's name.
 int rank_of(const msg::Process& rank);
 

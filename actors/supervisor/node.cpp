@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <cassert>
 
-#include "actors/runtime/actor.hpp"
+#include "actors/admission/limits.hpp"
+#include "actors/ending.hpp"
 #include "actors/supervisor/supervisor.hpp"
 
 namespace baton::actors {
@@ -44,18 +45,23 @@ msg::GroupDown news_of_loss(const msg::NodeState::Entry& entry, Time now) {
 Node::Node(const std::vector<msg::GroupShape>& groups, const config::Config& config)
     : recovery_(config.recovery),
       drain_timeout_(config.server.drain_timeout),
-      has_hicache_(config.hicache.host_size > 0) {
+      has_hicache_(config.hicache.host_size > 0),
+      allows_faults_(config.cluster.allow_faults) {
+  *state_.mutable_settings()->mutable_limits() = to_message(config.admission);
   state_.set_awaits_manager(has_hicache_);
   for (const msg::GroupShape& shape : groups) *state_.add_groups()->mutable_group()->mutable_shape() = shape;
 }
 
 void Node::on(Context& context, const msg::Start&) {
-  context.spawn(front_name, make_actor<Supervisor>(front_table(), recovery_));
-  if (has_hicache_) context.spawn(hicache_name, make_actor<Supervisor>(hicache_table(), recovery_));
+  for (const std::string& path : supervisors()) context.spawn(path, make_supervisor(path));
+}
+
+std::unique_ptr<Actor> Node::make_supervisor(const std::string& path) const {
   for (const auto& entry : state_.groups()) {
     const msg::GroupShape& shape = entry.group().shape();
-    context.spawn(shape.name(), make_actor<Supervisor>(rank_table(shape), recovery_));
+    if (shape.name() == path) return make_actor<Supervisor>(rank_table(shape), recovery_);
   }
+  return make_actor<Supervisor>(path == front_name ? front_table() : hicache_table(), recovery_);
 }
 
 void Node::on(Context& context, const msg::Alarm&) {
@@ -65,6 +71,7 @@ void Node::on(Context& context, const msg::Alarm&) {
 void Node::on(Context& context, const msg::ChildrenUp& up) {
   if (context.sender().path() == front_name) {
     *state_.mutable_front() = up.members(0).process();
+    context.send(router(state_.front()), state_.settings());
     return tell_front_all(context);
   }
   if (context.sender().path() == hicache_name) return welcome_manager(context, up.members(0).process());
@@ -129,6 +136,24 @@ void Node::on(Context& context, const msg::Drained&) {
   state_.set_stage(State::SAVING);
   context.send(hicache(state_.manager()), msg::Drain());
   context.set_alarm(context.now() + time_to_save);
+}
+
+void Node::on(Context& context, const msg::Settings& settings) {
+  *state_.mutable_settings() = settings;
+  context.log(Severity::info, "the console changed the settings: " + describe(settings));
+  if (state_.has_front()) context.send(router(state_.front()), settings);
+}
+
+void Node::on(Context& context, const msg::CancelRequest& order) {
+  if (order.front() != state_.front()) return;
+  msg::Cancel cancel;
+  cancel.set_request(order.request());
+  *cancel.mutable_ending() = make_ending(msg::CAUSE_CANCELLED, "an operator cancelled the request");
+  context.send(gateway(state_.front()), std::move(cancel));
+}
+
+void Node::on(Context& context, const msg::SignalProcess& order) const {
+  if (allows_faults_) context.send(process_edge(context.process()), order);
 }
 
 Node::State::Entry& Node::entry_of(const std::string& group) {
@@ -205,6 +230,8 @@ std::vector<std::string> Node::supervisors() const {
 msg::Summary Node::summary() const {
   msg::Summary summary;
   summary.set_state(state_.stage() == State::RUNNING ? "running" : "stopping");
+  *summary.mutable_vitals()->mutable_node()->mutable_settings() = state_.settings();
+  summary.mutable_vitals()->mutable_node()->set_allows_faults(allows_faults_);
   summary.add_children()->mutable_address()->set_path("console");
   for (const std::string& path : supervisors()) summary.add_children()->mutable_address()->set_path(path);
   return summary;

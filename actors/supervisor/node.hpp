@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "actors/protocol.hpp"
-#include "actors/runtime/context.hpp"
+#include "actors/runtime/actor.hpp"
 #include "config/config.hpp"
 #include "messages/state.pb.h"
 
@@ -27,6 +27,14 @@ class Node {
   void on(Context& context, const msg::Shutdown& shutdown);
   void on(Context& context, const msg::Drained& drained);
 
+  // From the console.
+  void on(Context& context, const msg::Settings& settings);
+  void on(Context& context, const msg::CancelRequest& order);
+  void on(Context& context, const msg::SignalProcess& order) const;
+
+  // The supervisor that it spawns under this path.
+  std::unique_ptr<Actor> make_supervisor(const std::string& path) const;
+
   msg::NodeState snapshot() const { return state_; }
   void restore(const msg::NodeState& state) { state_ = state; }
   msg::Summary summary() const;
@@ -46,6 +54,7 @@ class Node {
   config::Recovery recovery_;
   Duration drain_timeout_;
   bool has_hicache_;
+  bool allows_faults_;
   State state_;
 };
 

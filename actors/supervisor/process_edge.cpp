@@ -135,6 +135,10 @@ void ProcessEdge::carry_out(const msg::SampleProcess& sample) {
   outbox_->send(supervisor_of(sample.process()), std::move(result));
 }
 
+void ProcessEdge::carry_out(const msg::SignalProcess& order) {
+  if (const auto pid = pid_of(order.process())) ::kill(*pid, order.signal());
+}
+
 void ProcessEdge::carry_out(const msg::Exit& exit) {
   exit_ = exit.error();
 }

@@ -48,6 +48,7 @@ class ProcessEdge {
   void carry_out(const msg::StartProcess& start);
   void carry_out(const msg::KillProcess& kill);
   void carry_out(const msg::SampleProcess& sample);
+  void carry_out(const msg::SignalProcess& order);
   void carry_out(const msg::Exit& exit);
 
   void wake() const;

@@ -204,6 +204,10 @@ msg::Summary Supervisor::summary() const {
   msg::Summary summary;
   summary.set_state(stage_name());
   if (!state_.reason().empty()) summary.set_detail("last failure: " + state_.reason());
+  msg::SupervisorVitals& vitals = *summary.mutable_vitals()->mutable_supervisor();
+  *vitals.mutable_failures() = state_.failures();
+  vitals.set_reason(state_.reason());
+  vitals.set_restarts(std::max<std::int64_t>(state_.counter(), 1) - 1);
   if (!running) summary.add_problems(fmt::format("is {}", stage_name()));
   for (int index = 0; index < state_.children_size(); ++index) {
     for (const std::string& path : specs_[index].actors) {

@@ -12,7 +12,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
-from cluster import wait_until
+from cluster import run_baton, wait_until
 from faults import reset_link, reset_transfers, send_signal
 from streams import BrokenStreamError, RefusedError, request
 
@@ -119,3 +119,6 @@ def test_soak(start_cluster, cold, model, tmp_path):
     assert resumed > 0
     cluster.wait_until_clean()
     assert cluster.answer(request(1000, 20, seed=5)) == cold(request(1000, 20, seed=5), path)
+    replay = run_baton("replay", cluster.config.with_name("state") / "traces")
+    print(replay.stdout)
+    assert replay.returncode == 0, replay.stderr

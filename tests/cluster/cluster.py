@@ -25,6 +25,13 @@ def wait_until(condition, explain=lambda: ""):
     return result
 
 
+def fetch(port, method, path):
+    with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE)) as connection:
+        connection.request(method, path)
+        response = connection.getresponse()
+        return response.status, response.read().decode()
+
+
 def run_baton(*words, **options):
     return subprocess.run([BATON, *words], capture_output=True, text=True, timeout=PATIENCE, **options)
 
@@ -71,9 +78,11 @@ class Cluster:
         with self.log_file.open("w") as log:
             self.process = subprocess.Popen([BATON, "up", config], stderr=log, start_new_session=True)
         self.port = None
+        self.admin_port = None
 
     def wait_until_started(self):
         self.port = int(self.wait_for_log(r"serving .* at http://127.0.0.1:(\d+)")[1])
+        self.admin_port = int(self.wait_for_log(r"metrics are at http://127.0.0.1:(\d+)")[1])
         self.wait_until_whole()
         return self
 
@@ -97,8 +106,8 @@ class Cluster:
     def openai(self):
         return openai.OpenAI(base_url=f"{self.url}/v1", api_key="any", max_retries=0, timeout=PATIENCE)
 
-    def send(self, body):
-        return Stream(self.port, body)
+    def send(self, body, client_id=None):
+        return Stream(self.port, body, client_id)
 
     def answer(self, body):
         return self.send(body).finish()
@@ -106,24 +115,23 @@ class Cluster:
     def answer_together(self, bodies):
         return [stream.finish() for stream in [self.send(body) for body in bodies]]
 
-    def fetch(self, method, path):
-        with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)) as connection:
-            connection.request(method, path)
-            response = connection.getresponse()
-            return response.status, response.read().decode()
-
     def health(self):
-        return self.fetch("GET", "/health")
+        return fetch(self.port, "GET", "/health")
 
     def flush_cache(self):
-        assert self.fetch("POST", "/flush_cache")[0] == 200
+        assert fetch(self.port, "POST", "/flush_cache")[0] == 200
+
+    def metrics(self, port=None):
+        _, page = fetch(port or self.admin_port, "GET", "/metrics")
+        samples = (line.rpartition(" ") for line in page.splitlines() if not line.startswith("#"))
+        return {series: float(value) for series, _, value in samples}
 
     def cached_tokens(self):
         """By tier, since the front started."""
-        _, metrics = self.fetch("GET", "/metrics")
+        metrics = self.metrics()
         return {
-            tier: int(count)
-            for tier, count in re.findall(r'cached_tokens_total{tier="(\w+)"} (\d+)', metrics)
+            tier: metrics[f'baton_cached_tokens_total{{tier="{tier}"}}']
+            for tier in ("device", "host", "storage")
         }
 
     # ---- As an operator

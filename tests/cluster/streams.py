@@ -33,11 +33,12 @@ class BrokenStreamError(Exception):
 class Stream:
     """Sends its request at once, and reads only when told to."""
 
-    def __init__(self, port, body):
+    def __init__(self, port, body, client_id=None):
         self.connection = http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE)
         self.body = body
         body = {"stream": True, "logprobs": 2, "return_token_ids": True, **body}
-        self.connection.request("POST", "/v1/completions", json.dumps(body).encode())
+        headers = {"X-Request-ID": client_id} if client_id else {}
+        self.connection.request("POST", "/v1/completions", json.dumps(body).encode(), headers)
         self.response = None
         self.id = None
         self.tokens = []  # Each with its logprob, and those of the likeliest.

@@ -116,7 +116,7 @@ const Mistake mistakes[] = {
     {"port = 1", R"(3: unknown key "port" in [model]; it belongs in [server])"},
     {"max-wait = 1", R"(3: unknown key "max-wait" in [model]; did you mean "max_wait" in [admission]?)"},
     {"[server]\nzzz = 1\naaa = 1",
-     R"(4: unknown key "zzz" in [server]; its keys are host, port, drain_timeout)"},
+     R"(4: unknown key "zzz" in [server]; its keys are host, port, admin_host, admin_port, drain_timeout)"},
     {"[[group]]\ntp_size = 2", R"(4: unknown key "tp_size" in [[group]]; did you mean "tp"?)"},
     {"[sevrer]", R"(3: unknown table "sevrer"; did you mean [server]?)"},
     {"[[groups]]", R"(3: unknown table "groups"; did you mean [[group]]?)"},

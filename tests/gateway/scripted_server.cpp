@@ -86,7 +86,7 @@ class ScriptedCluster final : public Cluster {
   }
 
   void flush_cache() override {}
-  PromptTokens prompt_tokens() const override { return {}; }
+  void count_turned_away(std::string_view) override {}
 
   json obey(const json& command) {
     const std::lock_guard lock(mutex_);

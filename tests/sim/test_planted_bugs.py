@@ -1,15 +1,11 @@
 """The simulator finds bugs. Each test plants one in a core's source, rebuilds, and expects to be told."""
 
-import json
 import re
-import shlex
 import subprocess
 from dataclasses import dataclass
 
 import pytest
-from cluster import BATON, ROOT
-
-BUILD = BATON.parent
+from planting import build_with_change
 
 
 @dataclass
@@ -90,32 +86,11 @@ BUGS = {
 }
 
 
-def compile_like(original, source, target):
-    commands = json.loads((BUILD / "compile_commands.json").read_text())
-    (command,) = [entry["command"] for entry in commands if (BUILD / entry["file"]).resolve() == original]
-    words = shlex.split(command)
-    flags = words[: words.index("-MD")]
-    subprocess.run([*flags, "-w", "-O0", "-c", source, "-o", target], cwd=BUILD, check=True)
-
-
-def link_with(replacement, program):
-    """An object that comes before an archive takes the place of the archive's own."""
-    listing = subprocess.check_output(["ninja", "-t", "commands", "-s", "baton"], cwd=BUILD, text=True)
-    words = shlex.split(listing)
-    output = words.index("-o") + 1
-    subprocess.run([*words[:output], program, replacement, *words[output + 1 :]], cwd=BUILD, check=True)
-
-
 @pytest.mark.parametrize("name", BUGS)
 def test_the_simulator_catches(name, tmp_path):
     bug = BUGS[name]
-    original = ROOT / "actors" / bug.file
-    assert original.read_text().count(bug.right) == 1
-    (tmp_path / "planted.cpp").write_text(original.read_text().replace(bug.right, bug.wrong))
-    compile_like(original, tmp_path / "planted.cpp", tmp_path / "planted.o")
-    link_with(tmp_path / "planted.o", tmp_path / "baton")
-
-    result = subprocess.run([tmp_path / "baton", "sim", "--seeds", "2000"], capture_output=True, text=True)
+    baton = build_with_change(bug.file, bug.right, bug.wrong, tmp_path)
+    result = subprocess.run([baton, "sim", "--seeds", "2000"], capture_output=True, text=True)
     print(result.stderr)
     assert result.returncode == 1
     assert re.search(bug.complaint, result.stderr)

@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "model/token.hpp"
@@ -14,7 +15,8 @@ namespace baton::http {
 
 // A request that passed validation.
 struct Generation {
-  std::string name;  // The id that the client sees, and that the log gives.
+  std::string name;       // The id that the client sees, and that the log gives.
+  std::string client_id;  // Its X-Request-ID, if any.
   std::vector<model::Token> prompt;
   model::Sampling sampling;
   std::optional<std::uint64_t> seed;
@@ -60,14 +62,6 @@ struct Health {
   std::string reason;  // Why not.
 };
 
-// Of the requests that got a token, since the front started.
-struct PromptTokens {
-  std::int64_t all = 0;
-  std::int64_t from_device = 0;
-  std::int64_t from_host = 0;
-  std::int64_t from_storage = 0;
-};
-
 // Safe from any thread. No call blocks.
 class Cluster {
  public:
@@ -81,7 +75,8 @@ class Cluster {
   virtual void cancel(StreamId stream, CancelCause cause) = 0;
   // Requests that are submitted afterwards find nothing cached in memory.
   virtual void flush_cache() = 0;
-  virtual PromptTokens prompt_tokens() const = 0;
+  // For a request that ended before it was submitted, with the cause that the log gives.
+  virtual void count_turned_away(std::string_view cause) = 0;
 };
 
 }  // namespace baton::http

@@ -25,6 +25,7 @@ Completion::Completion(Api api, std::string name, Services services, Channel& ch
     : api_(api), name_(std::move(name)), services_(std::move(services)), channel_(&channel) {}
 
 void Completion::start(Request request, WorkerPool& workers) {
+  client_id_ = request.client_id;
   const auto shared = std::make_shared<Request>(std::move(request));
   if (workers.try_run([self = shared_from_this(), shared] { self->prepare(*shared); })) return;
   refuse(overloaded(fmt::format("{} requests are waiting to be tokenized.", services_.limits.backlog)));
@@ -50,6 +51,7 @@ void Completion::submit(CompletionRequest request) {
   if (channel_ == nullptr || channel_->client_left()) return;  // The connection reports the hang-up.
   Generation& generation = request.generation;
   generation.name = name_;
+  generation.client_id = client_id_;
   if (generation.deadline) {
     *generation.deadline -= age();
     if (generation.deadline->count() <= 0) {
@@ -69,7 +71,7 @@ void Completion::submit(CompletionRequest request) {
 void Completion::refuse(const ApiError& error) {
   if (channel_ == nullptr) return;
   if (error.status() == 429 || error.status() >= 500) {
-    log_ending(error.code(),
+    log_ending(error.code() == "timed_out" ? "deadline" : error.code(),
                fmt::format("status={} reason={:?}", error.status(), std::string_view(error.what())));
   } else {  // Its message may repeat the client's text.
     log_ending("invalid",
@@ -79,7 +81,9 @@ void Completion::refuse(const ApiError& error) {
 }
 
 void Completion::log_ending(std::string_view cause, std::string_view details) const {
-  spdlog::info("request {} ended: cause={} {}", name_, cause, details);
+  services_.cluster.count_turned_away(cause);
+  const std::string client = client_id_.empty() ? "" : fmt::format(" client_id={:?}", client_id_);
+  spdlog::info("request {} ended: cause={} {}{}", name_, cause, details, client);
 }
 
 std::chrono::milliseconds Completion::age() const {

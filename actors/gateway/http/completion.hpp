@@ -61,6 +61,7 @@ class Completion final : public Exchange, public Listener, public std::enable_sh
 
   const Api api_;
   const std::string name_;
+  std::string client_id_;
   const Services services_;
   const std::chrono::steady_clock::time_point arrival_ = std::chrono::steady_clock::now();
   Channel* channel_;                     // Null once the response is complete or the client has left.

@@ -13,7 +13,8 @@ namespace baton::http {
 
 struct Request {
   std::string method;
-  std::string target;  // As sent: percent-encoded, and with its query.
+  std::string target;     // As sent: percent-encoded, and with its query.
+  std::string client_id;  // Its X-Request-ID, cut to 128 bytes, with ? for all but printable ASCII.
   std::string body;
   ByteLease lease;  // Pays for the body.
 };

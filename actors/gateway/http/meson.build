@@ -14,7 +14,6 @@ http = declare_dependency(
     'fields.cpp',
     'json_text.cpp',
     'logprobs.cpp',
-    'metrics.cpp',
     'prompt.cpp',
     'request.cpp',
     'request_reader.cpp',

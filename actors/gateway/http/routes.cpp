@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "actors/gateway/http/json_text.hpp"
-#include "actors/gateway/http/metrics.hpp"
+#include "actors/gateway/http/later.hpp"
 #include "actors/gateway/http/request_reader.hpp"
 
 namespace baton::http {
@@ -26,7 +26,8 @@ std::mt19937_64 seeded_generator() {
   return std::mt19937_64(seed);
 }
 
-// Without the query, and percent-decoded.
+}  // namespace
+
 std::string path_of(std::string_view target) {
   target = target.substr(0, target.find('?'));
   std::string path;
@@ -41,7 +42,6 @@ std::string path_of(std::string_view target) {
   return path;
 }
 
-// Responds with a 405 if the method is not this one. HEAD passes for GET.
 bool require_method(std::string_view method, const Request& request, Channel& channel) {
   if (request.method == method || (method == "GET" && request.method == "HEAD")) return true;
   const ApiError error(405, "method_not_allowed",
@@ -50,10 +50,9 @@ bool require_method(std::string_view method, const Request& request, Channel& ch
   return false;
 }
 
-}  // namespace
-
-Routes::Routes(Completion::Services services)
+Routes::Routes(Completion::Services services, PageSource metrics)
     : services_(std::move(services)),
+      metrics_(std::move(metrics)),
       random_(seeded_generator()),
       small_bodies_(threads_per_lane(), services_.limits.backlog),
       large_bodies_(threads_per_lane(), services_.limits.backlog) {}
@@ -65,8 +64,8 @@ std::shared_ptr<Exchange> Routes::handle(Request request, Channel& channel) {
 
   if (path == "/health") {
     if (require_method("GET", request, channel)) send_health(channel);
-  } else if (path == "/metrics") {
-    if (require_method("GET", request, channel)) send_metrics(services_.cluster, channel);
+  } else if (path == "/metrics" && metrics_) {
+    if (require_method("GET", request, channel)) return respond_later(metrics_, services_.post, channel);
   } else if (path == "/flush_cache") {
     if (request.method == "GET" || require_method("POST", request, channel)) flush_cache(channel);
   } else if (path == "/v1/models") {

@@ -10,10 +10,16 @@
 
 namespace baton::http {
 
+// Without the query, and percent-decoded.
+std::string path_of(std::string_view target);
+
+// Responds with a 405 if the method is not this one. HEAD passes for GET.
+bool require_method(std::string_view method, const Request& request, Channel& channel);
+
 // Called on the I/O thread.
 class Routes {
  public:
-  explicit Routes(Completion::Services services);
+  Routes(Completion::Services services, PageSource metrics);
 
   std::shared_ptr<Exchange> handle(Request request, Channel& channel);
 
@@ -25,6 +31,7 @@ class Routes {
   std::string model_card() const;
 
   Completion::Services services_;
+  PageSource metrics_;
   std::time_t started_ = std::time(nullptr);
   std::mt19937_64 random_;
   // Two lanes, so that a short prompt never waits for a long one to be tokenized.

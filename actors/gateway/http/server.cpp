@@ -10,12 +10,14 @@ namespace baton::http {
 
 class Server::Implementation {
  public:
-  Implementation(int listening_socket, ServedModel model, Cluster& cluster, const Limits& limits)
+  Implementation(int listening_socket, ServedModel model, Cluster& cluster, const Limits& limits,
+                 PageSource metrics)
       : limits_(limits),
         body_budget_(static_cast<std::ptrdiff_t>(limits.buffered_body_bytes)),
         loop_(std::make_unique<EventLoop>(listening_socket, limits_, body_budget_)),
         model_(std::move(model)),
-        routes_({.model = model_, .limits = limits_, .cluster = cluster, .post = loop_->poster()}) {
+        routes_({.model = model_, .limits = limits_, .cluster = cluster, .post = loop_->poster()},
+                std::move(metrics)) {
     loop_->start(
         [this](Request request, Channel& channel) { return routes_.handle(std::move(request), channel); });
   }
@@ -33,9 +35,10 @@ class Server::Implementation {
   Routes routes_;
 };
 
-Server::Server(int listening_socket, ServedModel model, Cluster& cluster, const Limits& limits)
-    : implementation_(std::make_unique<Implementation>(listening_socket, std::move(model), cluster, limits)) {
-}
+Server::Server(int listening_socket, ServedModel model, Cluster& cluster, const Limits& limits,
+               PageSource metrics)
+    : implementation_(std::make_unique<Implementation>(listening_socket, std::move(model), cluster, limits,
+                                                       std::move(metrics))) {}
 
 Server::~Server() = default;
 

@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -34,12 +35,22 @@ struct Limits {
   std::chrono::milliseconds stall_time = std::chrono::seconds(60);  // For a client that reads nothing.
 };
 
+struct Page {
+  int status = 200;
+  std::string_view content_type;
+  std::string body;
+};
+
+// Calls its argument once with the page, from any thread. It must not block.
+using PageSource = std::function<void(std::function<void(Page)>)>;
+
 // Serves on its own threads until it is destroyed, which cancels the requests that are still open.
 class Server {
  public:
   // Takes ownership of an IPv4 or IPv6 socket that already listens. The cluster must outlive the server,
   // though it may keep its listeners for longer. Throws if the model's text files cannot be loaded.
-  Server(int listening_socket, ServedModel model, Cluster& cluster, const Limits& limits = {});
+  Server(int listening_socket, ServedModel model, Cluster& cluster, const Limits& limits = {},
+         PageSource metrics = {});
   ~Server();
 
   Server(const Server&) = delete;

@@ -1,0 +1,39 @@
+// The admission limits as a message, in which the console can change them.
+#pragma once
+
+#include <fmt/format.h>
+
+#include "actors/runtime/context.hpp"
+#include "config/config.hpp"
+#include "messages/vitals.pb.h"
+
+namespace baton::actors {
+
+inline msg::Limits to_message(const config::Admission& admission) {
+  msg::Limits limits;
+  limits.set_enabled(admission.enabled);
+  limits.set_max_queued_requests(admission.max_queued_requests);
+  limits.set_max_queued_tokens(admission.max_queued_tokens);
+  limits.set_max_wait(Duration(admission.max_wait).count());
+  limits.set_max_resume_wait(Duration(admission.max_resume_wait).count());
+  return limits;
+}
+
+inline config::Admission to_config(const msg::Limits& limits) {
+  const auto milliseconds = [](std::int64_t time) {
+    return std::chrono::duration_cast<std::chrono::milliseconds>(Duration(time));
+  };
+  return {limits.enabled(), limits.max_queued_requests(), limits.max_queued_tokens(),
+          milliseconds(limits.max_wait()), milliseconds(limits.max_resume_wait())};
+}
+
+inline std::string describe(const msg::Settings& settings) {
+  const msg::Limits& limits = settings.limits();
+  return fmt::format(
+      "enabled={} max_queued_requests={} max_queued_tokens={} max_wait={}s max_resume_wait={}s drained={}",
+      limits.enabled(), limits.max_queued_requests(), limits.max_queued_tokens(),
+      in_seconds(Duration(limits.max_wait())), in_seconds(Duration(limits.max_resume_wait())),
+      fmt::join(settings.drained_groups(), ","));
+}
+
+}  // namespace baton::actors

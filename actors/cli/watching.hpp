@@ -1,0 +1,39 @@
+// Starts what lets a process of a cluster be watched: its flight recorder, and its pages.
+#pragma once
+
+#include "actors/cli/state_folder.hpp"
+#include "actors/monitor/pages.hpp"
+#include "actors/runtime/runtime.hpp"
+#include "actors/trace/recorder.hpp"
+#include "config/config.hpp"
+#include "messages/launch.pb.h"
+
+namespace baton::cli {
+
+inline void start_recording(actors::Runtime& runtime, const config::Config& config, const msg::Launch& launch,
+                            const msg::Process& self) {
+  if (!config.cluster.record) return;
+  msg::SegmentHeader header;
+  *header.mutable_process() = self;
+  header.set_config_text(launch.config_text());
+  header.set_config_file(launch.config_file());
+  *header.mutable_groups() = launch.groups();
+  *header.mutable_tiers() = launch.tiers();
+  *header.mutable_layout() = launch.layout();
+  header.set_banner(launch.banner());
+  int processes = 3;  // The node, the front and the HiCache manager.
+  for (const msg::GroupShape& group : launch.groups()) processes += group.tp();
+  runtime.set_witness(std::make_unique<trace::Recorder>(
+      trace_folder(config.cluster.state_dir), config.cluster.trace_size, processes, std::move(header)));
+}
+
+// They live as long as the process, like every edge.
+inline monitor::Pages& start_pages(actors::Runtime& runtime, const config::Config& config,
+                                   const msg::Process& self) {
+  const actors::Ref<monitor::Surveyor::Inbox> address(self, self.name() + "/surveyor");
+  auto& surveyor = *new monitor::Surveyor(runtime.outbox(address.address));
+  runtime.attach(address, surveyor);
+  return *new monitor::Pages(surveyor, config.model.name, trace_folder(config.cluster.state_dir));
+}
+
+}  // namespace baton::cli

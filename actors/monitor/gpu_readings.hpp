@@ -1,0 +1,21 @@
+// Each GPU's memory, use, power and temperature, through the driver's NVML if this host has it.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+namespace baton::monitor {
+
+// A GPU may lack any of these.
+struct GpuReading {
+  std::optional<double> memory_used_bytes;
+  std::optional<double> memory_bytes;
+  std::optional<double> utilization;  // From 0 to 1.
+  std::optional<double> watts;
+  std::optional<double> celsius;
+};
+
+// By NVML's numbers. It may block for as long as the driver does.
+std::vector<GpuReading> read_gpus();
+
+}  // namespace baton::monitor

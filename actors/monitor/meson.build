@@ -1,0 +1,22 @@
+configure_file(
+  input: 'status_page.hpp.in',
+  output: 'status_page.hpp',
+  configuration: {'page': import('fs').read('status.html')},
+)
+
+monitor = declare_dependency(
+  link_with: static_library(
+    'monitor',
+    'admin_server.cpp',
+    'exposition.cpp',
+    'findings.cpp',
+    'gpu_readings.cpp',
+    'metrics.cpp',
+    'pages.cpp',
+    'report.cpp',
+    'sglang_metrics.cpp',
+    dependencies: [trace, http, json],
+    override_options: ['optimization=1'],
+  ),
+  dependencies: trace,
+)

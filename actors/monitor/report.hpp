@@ -1,0 +1,17 @@
+// A survey for people and for scripts, as the console, the status page and a replay all show it.
+#pragma once
+
+#include <string>
+
+#include "messages/console.pb.h"
+
+namespace baton::monitor {
+
+std::string report_actors(const msg::Survey& survey, bool as_json);
+std::string report_why(const msg::Survey& survey, bool as_json);
+// Stages, groups, tiers and live requests. The JSON also has the actors, `why` and the last minute.
+std::string report_status(const msg::Survey& survey, bool as_json);
+// For a survey that inspected this path. Throws std::runtime_error if it has no such state.
+std::string report_state(const msg::Survey& survey, const std::string& path);
+
+}  // namespace baton::monitor

@@ -1,0 +1,18 @@
+// Takes users' content out of a message, for a trace or the console.
+#pragma once
+
+#include <string>
+
+#include "actors/runtime/inbox.hpp"
+
+namespace baton::actors {
+
+// Leaves only the count of each msg::Content in it.
+void redact(Message& message);
+
+std::string serialize_redacted(const Message& message);
+
+// By its full name. Null for a type that this build lacks, or a damaged body.
+MessagePtr parse_message(const std::string& type, const std::string& body);
+
+}  // namespace baton::actors

@@ -1,0 +1,165 @@
+#include "actors/trace/replayer.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "actors/protocol.hpp"
+#include "actors/supervisor/children.hpp"
+#include "actors/supervisor/watchdog.hpp"
+#include "actors/trace/effects.hpp"
+#include "actors/trace/layout.hpp"
+
+namespace baton::trace {
+namespace {
+
+using namespace actors;
+
+class ReplayContext final : public EffectContext {
+ public:
+  explicit ReplayContext(const Turn& turn) : turn_(turn) {}
+
+  const std::vector<Recorded>& outputs() const { return outputs_; }
+
+  const msg::Address& self() const override { return turn_.actor; }
+  Time now() const override { return turn_.time; }
+  const msg::Address& sender() const override { return turn_.input.peer; }
+  std::uint64_t random() override { return drawn_ < turn_.randoms.size() ? turn_.randoms[drawn_++] : 0; }
+
+ private:
+  void note(const msg::Address& to, const Message& message) override {
+    outputs_.push_back({to, message.GetTypeName(), serialize_redacted(message)});
+  }
+
+  const Turn& turn_;
+  std::size_t drawn_ = 0;
+  std::vector<Recorded> outputs_;
+};
+
+bool is_same(const Recorded& left, const Recorded& right) {
+  return left.peer == right.peer && left.type == right.type && left.body == right.body;
+}
+
+void compare(const Segment& segment, const Turn& turn, const std::vector<Recorded>& outputs) {
+  const auto mismatch = std::ranges::mismatch(turn.outputs, outputs, is_same);
+  const auto index = static_cast<std::size_t>(mismatch.in2 - outputs.begin());
+  if (index == turn.outputs.size() && index == outputs.size()) return;
+  const auto shown = [index](const std::vector<Recorded>& all) {
+    return index < all.size() ? fmt::format("to {}: {}", all[index].peer.path(), all[index].text())
+                              : "nothing";
+  };
+  const std::string& sender = turn.input.peer.path();
+  throw Difference(
+      fmt::format("{} differs at {}, in its output {} ({}, byte {})\n"
+                  "  input     from {}: {}\n  recorded  {}\n  replayed  {}",
+                  turn.actor.path(), format_time(turn.wall_time), index + 1, segment.path.filename().string(),
+                  turn.offset, sender.empty() ? "its host" : sender, turn.input.text(), shown(turn.outputs),
+                  shown(outputs)),
+      turn.wall_time);
+}
+
+}  // namespace
+
+// Segments are replayed one by one, so the first difference that is found need not be the earliest.
+void Replayer::replay(const std::vector<Segment>& segments, WallTime until) {
+  std::optional<Difference> earliest;
+  for (const Segment& segment : segments) {
+    try {
+      if (segment.begins_at() <= until) replay(segment, until);
+    } catch (const Difference& difference) {
+      earliest = difference;
+      until = difference.at - WallTime(1);
+    }
+  }
+  if (earliest) throw Difference(*earliest);
+}
+
+void Replayer::replay(const Segment& segment, WallTime until) {
+  Process& process = begin(segment);
+  const auto on_turn = [&](const Turn& turn) {
+    if (turn.wall_time <= until) run_turn(process, segment, turn);
+  };
+  const auto on_snapshot = [&](const Recorded& snapshot) {
+    actor_at(process, snapshot.peer.path()).restore(*snapshot.parse());
+  };
+  read_segment(segment, on_turn, on_snapshot);
+}
+
+Replayer::Process& Replayer::begin(const Segment& segment) {
+  const msg::SegmentHeader& header = segment.header;
+  const auto [entry, is_new] = processes_.try_emplace(header.process().SerializeAsString());
+  if (!is_new && header.index() != entry->second.header.index() + 1) {
+    throw DamagedTrace(fmt::format("the trace lacks the segment of {} before {}", header.process().name(),
+                                   segment.path.string()));
+  }
+  node_ = node_of(header.process());
+  return entry->second = {.header = header,
+                          .config = config::parse_config(header.config_text(), header.config_file()),
+                          .last_turn = segment.begins_at()};
+}
+
+Actor& Replayer::actor_at(Process& process, const std::string& path) {
+  std::unique_ptr<Actor>& actor = process.actors[path];
+  if (!actor) {
+    const msg::SegmentHeader& header = process.header;
+    const Blueprint blueprint{process.config,
+                              {header.groups().begin(), header.groups().end()},
+                              header.tiers(),
+                              to_layout(header.layout()),
+                              header.banner()};
+    actor = make_actor_at(blueprint, header.process(), path);
+  }
+  return *actor;
+}
+
+// A turn that was never finished is run too, so that a core's crash happens again.
+void Replayer::run_turn(Process& process, const Segment& segment, const Turn& turn) {
+  ReplayContext context(turn);
+  actor_at(process, turn.actor.path()).receive(context, *turn.input.parse());
+  if (turn.is_finished) compare(segment, turn, context.outputs());
+  if (context.has_stopped()) process.actors.erase(turn.actor.path());
+  process.last_turn = turn.wall_time;
+  last_time_ = std::max(last_time_, turn.wall_time);
+  inputs_ += 1;
+  outputs_ += std::ssize(turn.outputs);
+}
+
+msg::Survey Replayer::survey(WallTime at, const std::string& inspect) const {
+  msg::Survey survey;
+  msg::Child root;
+  *root.mutable_address() = node(node_).address;
+  add_to_survey(survey, root, at, inspect);
+  return survey;
+}
+
+// Every process has a turn at each of the watchdog's ticks, so one that missed two was not running.
+void Replayer::add_to_survey(msg::Survey& survey, const msg::Child& child, WallTime at,
+                             const std::string& inspect) const {
+  const std::string& path = child.address().path();
+  if (path == console({}).address.path()) return;
+  msg::SurveyedActor& surveyed = *survey.add_actors();
+  *surveyed.mutable_child() = child;
+  const auto found = processes_.find(child.address().process().SerializeAsString());
+  if (found == processes_.end() || (!child.state().empty() && path != inspect)) return;
+  const Process& process = found->second;
+  const bool was_silent =
+      at - process.last_turn > 2 * Duration(process.config.recovery.watchdog) / Watchdog::patience;
+  if (was_silent && path != inspect) return;
+
+  const auto actor = process.actors.find(path);
+  if (actor == process.actors.end())
+    return surveyed.mutable_summary()->set_state("running");  // It had no turn yet.
+  const msg::Summary summary = actor->second->summary();
+  *surveyed.mutable_summary() = summary;
+  surveyed.mutable_traffic()->set_now(at.count() - process.header.origin());
+  if (path == inspect) {
+    surveyed.set_state_type(actor->second->snapshot()->GetTypeName());
+    surveyed.set_state(actor->second->snapshot()->SerializeAsString());
+  }
+  for (msg::Child each : summary.children()) {
+    if (!each.address().has_process()) *each.mutable_address()->mutable_process() = child.address().process();
+    add_to_survey(survey, each, at, inspect);
+  }
+}
+
+}  // namespace baton::trace

@@ -1,0 +1,12 @@
+# Scrapes a cluster that has admin_port = 30100 under [server].
+global:
+  scrape_interval: 5s
+  evaluation_interval: 5s
+
+rule_files:
+  - alerts.yml
+
+scrape_configs:
+  - job_name: baton
+    static_configs:
+      - targets: ["127.0.0.1:30100"]

@@ -1,0 +1,1 @@
+shared_library('nvidia-ml', 'fake_nvml.cpp', soversion: '1')
