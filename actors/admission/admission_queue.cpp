@@ -264,6 +264,7 @@ void AdmissionQueue::publish(Context& context) {
 }
 
 void AdmissionQueue::note_bottleneck(const msg::Enqueue& request) {
+  if (!ledger_.can_serve()) return;
   const std::vector<Capacity> groups = ledger_.capacities();
   bottleneck_ = bottleneck_of(options_for(request, groups, caches_, grants_)).value_or(bottleneck_);
 }

@@ -27,7 +27,7 @@ WallTime parse_moment(const std::string& text, const std::vector<Segment>& segme
   std::istringstream number(text);
   double seconds = 0;
   if (number >> seconds && number.eof() && seconds >= 0 && seconds < 1e9) {
-    return trace::segments_of_run(segments).front().begins_at() + in_microseconds(seconds);
+    return trace::whole_from(trace::segments_of_run(segments)) + in_microseconds(seconds);
   }
   std::istringstream clock(text);
   std::tm minute{.tm_isdst = -1};
@@ -52,9 +52,8 @@ int what_if(const ReplayOptions& options, const std::vector<Segment>& segments) 
   return 0;
 }
 
-void show_moment(const ReplayOptions& options, const trace::Replayer& replayer, WallTime until) {
-  if (replayer.inputs() == 0) throw std::runtime_error("the trace begins after " + trace::format_time(until));
-  const msg::Survey survey = replayer.survey(std::min(until, replayer.last_time()), options.inspect);
+void show_moment(const ReplayOptions& options, const trace::Replayer& replayer) {
+  const msg::Survey survey = replayer.survey(options.inspect);
   if (!options.inspect.empty()) return fmt::print("{}", monitor::report_state(survey, options.inspect));
   fmt::print("{}", options.why ? monitor::report_why(survey, options.json)
                                : monitor::report_actors(survey, options.json));
@@ -78,10 +77,13 @@ int replay(const ReplayOptions& options) {
   const WallTime until = options.until.empty() ? WallTime::max() : parse_moment(options.until, segments);
   const bool shows_moment = !options.until.empty() || options.why || !options.inspect.empty();
   if (shows_moment) segments = trace::segments_of_run(segments, until);
+  if (const WallTime from = trace::whole_from(segments); shows_moment && until < from) {
+    throw std::runtime_error("the trace is whole only from " + trace::format_time(from));
+  }
   trace::Replayer replayer;
   replayer.replay(segments, until);
   if (shows_moment) {
-    show_moment(options, replayer, until);
+    show_moment(options, replayer);
   } else {
     fmt::print("All {} outputs of {} inputs were reproduced, from {} to {}.\n", replayer.outputs(),
                replayer.inputs(), trace::format_time(segments.front().begins_at()),

@@ -29,6 +29,7 @@ msg::Survey ConsoleClient::survey(const std::string& inspect) {
   std::future<msg::Survey> answer = promise->get_future();
   surveyor_.ask([promise](const msg::Survey& survey) { promise->set_value(survey); }, inspect);
   if (answer.wait_for(std::chrono::seconds(5)) != std::future_status::ready) {
+    surveyor_.give_up();
     throw std::runtime_error("`baton up` does not answer: it is still loading the model, frozen, or gone");
   }
   return answer.get();

@@ -45,7 +45,8 @@ void cancel(ConsoleSession& session, const Words& arguments) {
   if (!gateway.has_summary())
     throw std::runtime_error("the front does not answer; `restart front` ends all its requests");
   for (const auto& request : monitor::vitals_of(gateway).requests().live()) {
-    if (request.name() != arguments[0] && request.client_id() != arguments[0]) continue;
+    if (arguments[0].empty() || (request.name() != arguments[0] && request.client_id() != arguments[0]))
+      continue;
     msg::CancelRequest order;
     *order.mutable_front() = gateway.child().address().process();
     order.set_request(request.number());
@@ -55,7 +56,11 @@ void cancel(ConsoleSession& session, const Words& arguments) {
 }
 
 void restart(ConsoleSession& session, const Words& arguments) {
-  const msg::Process process = process_at(session.client.survey(), arguments[0]);
+  const msg::Survey survey = session.client.survey();
+  const msg::Process process = process_at(survey, arguments[0]);
+  const std::string& state =
+      std::ranges::find(survey.actors(), group_of(process), monitor::path_of)->summary().state();
+  if (state != "running") throw std::runtime_error(fmt::format("{} is {} already", group_of(process), state));
   report_failure(session.client.outbox(), process, "an operator asked for it");
   session.client.survey();
   say(session, fmt::format("{} restarts", group_of(process)));

@@ -61,6 +61,7 @@ void Executor::on(Context& context, const msg::RunStep& step) {
     sequence.mutable_pages()->MergeFrom(row.new_pages());
     hold(sequence);
   }
+  if (steps_.empty()) vitals_.set_working_since(context.now().count());
   steps_.push_back(step);
   context.send(device(context), step);
 }
@@ -94,6 +95,7 @@ void Executor::on(Context& context, const msg::StepDone& done) {
   }
   steps_.pop_front();
   steps_done_ += 1;
+  steps_.empty() ? vitals_.clear_working_since() : vitals_.set_working_since(context.now().count());
   send_kv(context);
   for (const msg::CopyPages& copy : std::exchange(early_copies_, {})) on(context, copy);
 }

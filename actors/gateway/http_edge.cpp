@@ -60,6 +60,7 @@ http::StreamId HttpEdge::submit(http::Generation generation, std::shared_ptr<htt
   *submit.mutable_options() = seal_options(options);
   if (generation.seed) submit.set_seed(*generation.seed);
   submit.set_max_new_tokens(generation.max_new_tokens);
+  submit.set_streamed(generation.streamed);
   submit.set_priority(generation.priority);
   if (generation.deadline) submit.set_deadline_in(Duration(*generation.deadline).count());
 

@@ -21,6 +21,7 @@ void Meter::note(const msg::Submit& submit, Time now) {
   request.set_number(submit.request());
   request.set_name(submit.name());
   request.set_client_id(submit.client_id());
+  request.set_streamed(submit.streamed());
   request.set_arrived_at(now.count());
   request.set_stage(msg::STAGE_QUEUED);
   request.set_since(now.count());
@@ -43,11 +44,14 @@ void Meter::note(const msg::Progress& progress, Time now) {
   Counts& total = counts(now);
   if (progress.after_preemption()) total.set_preemptions(total.preemptions() + 1);
   if (progress.after_failure()) total.set_failovers(total.failovers() + 1);
+  if (progress.lookup_cut_short()) total.set_lookups_cut_short(total.lookups_cut_short() + 1);
   if (!progress.groups().empty() && !request.was_admitted()) {
     request.set_was_admitted(true);
     observe(*vitals_.mutable_queue_wait(), seconds_since(request.arrived_at(), now));
   }
-  leave_stage(request, now);
+  const bool was_aborted =
+      request.stage() == msg::STAGE_HANDING_OFF && progress.stage() != msg::STAGE_DECODING;
+  if (!was_aborted) finish_stage(request, now);
   request.set_stage(progress.stage());
   request.set_since(now.count());
   *request.mutable_groups() = progress.groups();
@@ -69,10 +73,10 @@ void Meter::note(const msg::Ended& ended, Time now) {
   const Request request = std::move(live_.extract(msg::RequestId{ended.request()}).mapped());
   const msg::Cause cause = ended.ending().cause();
   count_ending(cause, now);
-  leave_stage(request, now);
-  if (request.has_last_token_at()) {
+  if (request.has_last_token_at())
     observe(*vitals_.mutable_duration(), seconds_since(request.arrived_at(), now));
-  } else if (cause == msg::CAUSE_HANG_UP || cause == msg::CAUSE_DEADLINE) {
+  const bool got_something = request.streamed() && request.has_last_token_at();
+  if (!got_something && (cause == msg::CAUSE_HANG_UP || cause == msg::CAUSE_DEADLINE)) {
     Counts& total = counts(now);
     total.set_gave_up(total.gave_up() + 1);
   }
@@ -89,7 +93,7 @@ Meter::Counts& Meter::counts(Time now) {
   return *vitals_.mutable_counts();
 }
 
-void Meter::leave_stage(const Request& request, Time now) {
+void Meter::finish_stage(const Request& request, Time now) {
   const double seconds = seconds_since(request.since(), now);
   Counts& total = counts(now);
   if (request.stage() == msg::STAGE_LOOKING_UP) {

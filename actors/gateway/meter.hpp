@@ -34,7 +34,7 @@ class Meter {
   using Counts = msg::RequestVitals::Counts;
 
   Counts& counts(Time now);
-  void leave_stage(const Request& request, Time now);
+  void finish_stage(const Request& request, Time now);
   void note_first_token(Request& request, const msg::CacheHits& hits, Time now);
   void count_ending(msg::Cause cause, Time now);
 

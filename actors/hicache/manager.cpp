@@ -208,6 +208,7 @@ msg::TierVitals Manager::vitals() const {
   vitals.set_host_capacity(index_.capacity());
   vitals.set_storage_capacity(writer_.storage_pages());
   if (reader_.reads() > 0) vitals.set_reading_since(reader_.silent_since().count());
+  if (writer_.pending() > 0) vitals.set_writing_since(writer_.writing_since().count());
   vitals.set_pages_to_write(writer_.pending());
   vitals.set_write_error(writer_.error());
   return vitals;

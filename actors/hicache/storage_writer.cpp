@@ -76,6 +76,7 @@ void StorageWriter::write_next(Context& context) {
   }
   if (pages.slots().empty()) return;
   *state_.mutable_writing() = pages;
+  state_.set_writing_since(context.now().count());
   context.send(disk_edge(context.process()), std::move(pages));
 }
 

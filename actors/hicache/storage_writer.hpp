@@ -25,6 +25,7 @@ class StorageWriter {
   void on(Context& context, const msg::PagesWritten& written);
 
   std::int64_t storage_pages() const { return storage_pages_; }
+  Time writing_since() const { return Time(state_.writing_since()); }
   int pending() const { return static_cast<int>(backlog_.size()) + state_.writing().slots_size(); }
   const std::string& error() const { return state_.error(); }
 

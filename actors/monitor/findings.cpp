@@ -32,7 +32,8 @@ class Doctor {
   Diagnosis diagnose() && {
     find_frozen();
     for (const Surveyed* supervisor : all_with(survey_, Vitals::kSupervisor)) find_restarts(*supervisor);
-    find_drained();
+    if (findings_.empty()) find_drained();
+    if (findings_.empty()) find_stuck_steps();
     if (findings_.empty()) find_slow_ranks();
     if (findings_.empty()) find_slow_handoff();
     if (findings_.empty()) find_overload();
@@ -87,6 +88,24 @@ class Doctor {
          {drained.begin(), drained.end()},
          fmt::format("Drained: with {} drained, nothing can serve.", fmt::join(drained, " and ")),
          "Use the console's `undrain`."});
+  }
+
+  // The ranks of a group wait for each other, so it cannot tell which one is to blame.
+  void find_stuck_steps() {
+    for (const Surveyed* device : all_with(survey_, Vitals::kDevice)) {
+      const msg::DeviceVitals& vitals = vitals_of(*device).device();
+      const bool is_leaders = path_of(*device).ends_with("/rank-0/executor");
+      if (!is_leaders || !vitals.has_working_since() || vitals.steps() == 0) continue;
+      const double seconds = seconds_since(*device, vitals.working_since());
+      const double usual = vitals.seconds() / vitals.steps();
+      if (seconds < std::max(3 * long_wait_seconds, 20 * usual)) continue;
+      findings_.push_back(
+          {"slow_rank",
+           {group_name(*device)},
+           fmt::format("Slow step: {} has been on one for {:.1f} s, and its last ones took {:.3g} ms.",
+                       group_name(*device), seconds, 1000 * usual),
+           "The watchdog restarts it if it makes no progress. Otherwise see what else runs on its cores."});
+    }
   }
 
   void find_slow_ranks() {
@@ -191,6 +210,13 @@ class Doctor {
     const double silence = tiers.has_reading_since() ? seconds_since(manager, tiers.reading_since()) : 0;
     const double mean = lately_(&Counts::lookup_seconds) / std::max<double>(lately_(&Counts::lookups), 1);
     std::string evidence;
+    if (const std::int64_t cut_short = lately_(&Counts::lookups_cut_short); cut_short > 0) {
+      evidence = fmt::format("{} of {} lookups were given up", cut_short, lately_(&Counts::lookups));
+    }
+    if (tiers.has_writing_since() && seconds_since(manager, tiers.writing_since()) >= window_seconds) {
+      evidence =
+          fmt::format("a write has taken {:.0f} s so far", seconds_since(manager, tiers.writing_since()));
+    }
     if (mean >= long_wait_seconds) evidence = fmt::format("requests wait {:.1f} s for it on average", mean);
     if (silence >= long_wait_seconds)
       evidence = fmt::format("a read has had no answer for {:.1f} s", silence);
@@ -209,8 +235,9 @@ class Doctor {
     findings_.push_back(
         {"clients_give_up",
          {},
-         fmt::format("Clients give up: in the last {} s, {} left before their first token, and {} got one.",
-                     window_seconds, gave_up, served),
+         fmt::format(
+             "Clients give up: in the last {} s, {} left with nothing, while {} requests got a first token.",
+             window_seconds, gave_up, served),
          "Set max_wait below their timeout, so that they are refused at once, or raise that timeout."});
   }
 
@@ -230,6 +257,11 @@ class Doctor {
     const std::int64_t computed = minute(&Counts::prompt_tokens) - minute(&Counts::device_tokens) -
                                   minute(&Counts::host_tokens) - minute(&Counts::storage_tokens);
     if (computed == 0) return {};
+    const msg::TierVitals& tiers = vitals_of(one_with(survey_, Vitals::kTiers)).tiers();
+    if (tiers.host_pages() < tiers.host_capacity() / 10 * 9) {
+      return fmt::format("More host cache would not help: only {} of its {} pages are in use.",
+                         tiers.host_pages(), tiers.host_capacity());
+    }
     const std::int64_t percent = 100 * minute(&Counts::missed_tokens) / computed;
     return fmt::format(
         "More host cache would {}: {}% of the prompt tokens computed in the last minute had been computed "

@@ -29,6 +29,13 @@ class Surveyor {
     return true;
   }
 
+  // For when the node may never have got the question.
+  void give_up() {
+    const std::scoped_lock lock(mutex_);
+    current_.clear();
+    next_.clear();
+  }
+
   void on(const msg::Survey& survey) {
     std::unique_lock lock(mutex_);
     const std::vector<Callback> answered = std::exchange(current_, {});

@@ -157,7 +157,10 @@ void Room::on(Context& context, const msg::Alarm&) {
     const char* limit = state_.has_started_at() ? "max_resume_wait" : "max_wait";
     return end(context, make_ending(msg::CAUSE_OVERLOADED, fmt::format("no room came within {}", limit), 1s));
   }
-  if (state_.has_looking_up()) return enqueue(context);
+  if (state_.has_looking_up()) {
+    state_.mutable_progress()->set_lookup_cut_short(true);
+    return enqueue(context);
+  }
   const std::string failure = state_.handing_off().failure();
   fail_attempt(context, failure.empty() ? "the KV hand-off took longer than handoff_timeout" : failure);
 }

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "actors/runtime/redact.hpp"
 
@@ -20,16 +21,6 @@ class BytesAsSize final : public TextFormat::FastFieldValuePrinter {
     out->PrintString(fmt::format("<{} bytes>", bytes.size()));
   }
 };
-
-std::optional<Segment> open_segment(const fs::path& path) {
-  std::optional<Segment> segment;
-  read_records(path, [&](const msg::Record& first, std::size_t) {
-    if (!first.has_header()) throw DamagedTrace(path.string() + " is damaged: it has no header");
-    segment = {path, first.header()};
-    return false;
-  });
-  return segment;
-}
 
 class Names {
  public:
@@ -80,7 +71,7 @@ std::vector<Segment> list_segments(const fs::path& folder) {
   std::error_code missing;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, missing)) {
     if (entry.path().extension() != segment_extension) continue;
-    if (auto segment = open_segment(entry.path())) segments.push_back(std::move(*segment));
+    if (auto header = read_header(entry.path())) segments.push_back({entry.path(), std::move(*header)});
   }
   if (segments.empty()) throw std::runtime_error("there is no trace in " + folder.string());
   std::ranges::sort(segments, {}, &Segment::begins_at);
@@ -97,6 +88,16 @@ std::vector<Segment> segments_of_run(std::vector<Segment> segments, WallTime at)
   const std::uint64_t boot = (later == segments.begin() ? later : later - 1)->header.process().boot();
   std::erase_if(segments, [boot](const Segment& segment) { return segment.header.process().boot() != boot; });
   return segments;
+}
+
+WallTime whole_from(const std::vector<Segment>& segments) {
+  WallTime from = segments.front().begins_at();
+  std::set<std::string> seen;
+  for (const Segment& segment : segments) {
+    const bool is_first = seen.insert(segment.header.process().SerializeAsString()).second;
+    if (is_first && segment.header.index() > 0) from = segment.begins_at();
+  }
+  return from;
 }
 
 void read_segment(const Segment& segment, const std::function<void(const Turn&)>& on_turn,
@@ -122,7 +123,6 @@ void read_segment(const Segment& segment, const std::function<void(const Turn&)>
       on_turn(*turn);
       turn.reset();
     }
-    return true;
   });
   if (turn) on_turn(*turn);
 }

@@ -59,6 +59,9 @@ std::vector<Segment> list_segments(const std::filesystem::path& folder);
 // Those of the `baton up` that had last begun one by then.
 std::vector<Segment> segments_of_run(std::vector<Segment> segments, WallTime at = WallTime::max());
 
+// From when on no process has lost any of its segments.
+WallTime whole_from(const std::vector<Segment>& segments);
+
 void read_segment(const Segment& segment, const std::function<void(const Turn&)>& on_turn,
                   const std::function<void(const Recorded&)>& on_snapshot = {});
 

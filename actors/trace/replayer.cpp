@@ -77,7 +77,8 @@ void Replayer::replay(const std::vector<Segment>& segments, WallTime until) {
 void Replayer::replay(const Segment& segment, WallTime until) {
   Process& process = begin(segment);
   const auto on_turn = [&](const Turn& turn) {
-    if (turn.wall_time <= until) run_turn(process, segment, turn);
+    if (turn.wall_time <= until) return run_turn(process, segment, turn);
+    stopped_at_ = until;
   };
   const auto on_snapshot = [&](const Recorded& snapshot) {
     actor_at(process, snapshot.peer.path()).restore(*snapshot.parse());
@@ -118,21 +119,34 @@ void Replayer::run_turn(Process& process, const Segment& segment, const Turn& tu
   actor_at(process, turn.actor.path()).receive(context, *turn.input.parse());
   if (turn.is_finished) compare(segment, turn, context.outputs());
   if (context.has_stopped()) process.actors.erase(turn.actor.path());
+  for (const Recorded& output : turn.outputs) {
+    if (output.peer.process() == turn.actor.process()) continue;
+    posted_to_[output.peer.process().SerializeAsString()].insert(std::chrono::floor<Tenths>(turn.wall_time));
+  }
   process.last_turn = turn.wall_time;
   last_time_ = std::max(last_time_, turn.wall_time);
   inputs_ += 1;
   outputs_ += std::ssize(turn.outputs);
 }
 
-msg::Survey Replayer::survey(WallTime at, const std::string& inspect) const {
+msg::Survey Replayer::survey(const std::string& inspect) const {
   msg::Survey survey;
   msg::Child root;
   *root.mutable_address() = node(node_).address;
-  add_to_survey(survey, root, at, inspect);
+  add_to_survey(survey, root, stopped_at_.value_or(last_time_), inspect);
   return survey;
 }
 
-// Every process has a turn at each of the watchdog's ticks, so one that missed two was not running.
+// It has left a message unread for a second, or has missed two of the watchdog's probes.
+bool Replayer::was_frozen(const Process& process, WallTime at) const {
+  if (at - process.last_turn > 2 * Duration(process.config.recovery.watchdog) / Watchdog::patience)
+    return true;
+  const auto posted = posted_to_.find(process.header.process().SerializeAsString());
+  if (posted == posted_to_.end()) return false;
+  const auto unread = posted->second.upper_bound(std::chrono::floor<Tenths>(process.last_turn));
+  return unread != posted->second.end() && at - *unread > std::chrono::seconds(1);
+}
+
 void Replayer::add_to_survey(msg::Survey& survey, const msg::Child& child, WallTime at,
                              const std::string& inspect) const {
   const std::string& path = child.address().path();
@@ -142,9 +156,7 @@ void Replayer::add_to_survey(msg::Survey& survey, const msg::Child& child, WallT
   const auto found = processes_.find(child.address().process().SerializeAsString());
   if (found == processes_.end() || (!child.state().empty() && path != inspect)) return;
   const Process& process = found->second;
-  const bool was_silent =
-      at - process.last_turn > 2 * Duration(process.config.recovery.watchdog) / Watchdog::patience;
-  if (was_silent && path != inspect) return;
+  if (was_frozen(process, at) && path != inspect) return;
 
   const auto actor = process.actors.find(path);
   if (actor == process.actors.end())

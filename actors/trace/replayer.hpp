@@ -3,6 +3,8 @@
 
 #include <map>
 #include <memory>
+#include <optional>
+#include <set>
 #include <stdexcept>
 #include <string>
 
@@ -30,10 +32,12 @@ class Replayer {
   std::int64_t outputs() const { return outputs_; }
   WallTime last_time() const { return last_time_; }
 
-  // What the console would have found at `at`, which is where the replay stopped.
-  msg::Survey survey(WallTime at, const std::string& inspect) const;
+  // What the console would have found where the replay stopped.
+  msg::Survey survey(const std::string& inspect) const;
 
  private:
+  using Tenths = std::chrono::duration<std::int64_t, std::deci>;
+
   struct Process {
     msg::SegmentHeader header;
     config::Config config;
@@ -45,10 +49,13 @@ class Replayer {
   Process& begin(const Segment& segment);
   static actors::Actor& actor_at(Process& process, const std::string& path);
   void run_turn(Process& process, const Segment& segment, const Turn& turn);
+  bool was_frozen(const Process& process, WallTime at) const;
   void add_to_survey(msg::Survey& survey, const msg::Child& child, WallTime at,
                      const std::string& inspect) const;
 
-  std::map<std::string, Process> processes_;  // By their serialized ids.
+  std::map<std::string, Process> processes_;           // By their serialized ids.
+  std::map<std::string, std::set<Tenths>> posted_to_;  // When, for each process.
+  std::optional<WallTime> stopped_at_;                 // Unset if the trace ended first.
   msg::Process node_;
   std::int64_t inputs_ = 0;
   std::int64_t outputs_ = 0;

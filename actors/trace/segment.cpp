@@ -9,7 +9,6 @@
 #include <atomic>
 #include <cstring>
 #include <fstream>
-#include <sstream>
 #include <vector>
 
 namespace baton::trace {
@@ -46,9 +45,67 @@ bool is_being_written(const fs::path& path) {
   return file.get() >= 0 && flock(file.get(), LOCK_SH | LOCK_NB) != 0;
 }
 
-bool is_blank(std::string_view bytes) {
-  return bytes.find_first_not_of('\0') == std::string_view::npos;
-}
+// Steps through the records of a file's first bytes.
+class Cursor {
+ public:
+  static std::optional<Cursor> open(const fs::path& path, std::size_t most_bytes) {
+    Cursor cursor(path);
+    std::error_code gone;
+    const std::size_t size = fs::file_size(path, gone);
+    std::ifstream file(path, std::ios::binary);
+    if (!file && !fs::exists(path)) return std::nullopt;
+    if (!file || gone) throw std::runtime_error("cannot read " + path.string());
+    cursor.bytes_.resize(std::min(size, most_bytes));
+    cursor.bytes_.resize(file.read(cursor.bytes_.data(), std::ssize(cursor.bytes_)).gcount());
+    if (!cursor.bytes_.starts_with(magic))
+      throw cursor.damage("it does not start as a trace of format 1 does");
+    cursor.offset_ = magic.size();
+    return cursor;
+  }
+
+  std::size_t offset() const { return offset_; }
+
+  // False where its writer was killed, or has got to.
+  bool next(msg::Record& record) {
+    const Frame frame = frame_at(offset_);
+    const std::size_t end = offset_ + sizeof frame + frame.size;
+    if (is_whole(offset_) &&
+        record.ParseFromArray(&bytes_[offset_ + sizeof frame], static_cast<int>(frame.size))) {
+      offset_ = end;
+      return true;
+    }
+    if (is_live_ && (frame.checksum == 0 || !is_whole(end))) return false;
+    if (end > bytes_.size()) throw damage("a record reaches past the end of the file");
+    const bool is_last = frame.checksum == 0 && bytes_.find_first_not_of('\0', end) == std::string::npos;
+    if (!is_last) throw damage("a record does not match its checksum");
+    if (bytes_.size() % growth_bytes != 0) throw damage("the file is cut short");
+    return false;
+  }
+
+  DamagedTrace damage(std::string_view what) const {
+    return DamagedTrace(fmt::format("{} is damaged at byte {}: {}", path_.string(), offset_, what));
+  }
+
+ private:
+  explicit Cursor(fs::path path) : path_(std::move(path)), is_live_(is_being_written(path_)) {}
+
+  Frame frame_at(std::size_t offset) const {
+    Frame frame;
+    bytes_.copy(reinterpret_cast<char*>(&frame), sizeof frame, std::min(offset, bytes_.size()));
+    return frame;
+  }
+
+  bool is_whole(std::size_t offset) const {
+    const Frame frame = frame_at(offset);
+    const std::size_t body = offset + sizeof frame;
+    return body + frame.size <= bytes_.size() && frame.checksum == checksum_of(&bytes_[body], frame.size);
+  }
+
+  fs::path path_;
+  bool is_live_;
+  std::string bytes_;
+  std::size_t offset_ = 0;
+};
 
 }  // namespace
 
@@ -93,37 +150,21 @@ void SegmentWriter::make_room(std::size_t bytes) {
   allocated_ = wanted;
 }
 
-void read_records(const fs::path& path, const std::function<bool(const msg::Record&, std::size_t)>& visit) {
-  const bool is_live = is_being_written(path);
-  const std::ifstream file(path, std::ios::binary);
-  if (!file && !fs::exists(path)) return;
-  std::ostringstream content;
-  content << file.rdbuf();
-  const std::string_view bytes = content.view();
-  std::size_t offset = 0;
-  const auto damage = [&](std::string_view what) {
-    return DamagedTrace(fmt::format("{} is damaged at byte {}: {}", path.string(), offset, what));
-  };
-  if (!bytes.starts_with(magic)) throw damage("it does not start as a trace of format 1 does");
-
+std::optional<msg::SegmentHeader> read_header(const fs::path& path) {
+  constexpr std::size_t longest_header = 1 << 20;
+  std::optional<Cursor> cursor = Cursor::open(path, longest_header);
+  if (!cursor) return std::nullopt;
   msg::Record record;
-  for (offset = magic.size(); !record.end();) {
-    Frame frame;
-    bytes.copy(reinterpret_cast<char*>(&frame), sizeof frame, offset);
-    const std::size_t end = offset + sizeof frame + frame.size;
-    const std::string_view body = bytes.substr(std::min(offset + sizeof frame, bytes.size()), frame.size);
-    const bool is_whole = end <= bytes.size() && frame.checksum == checksum_of(body.data(), body.size());
-    if (!is_whole && is_live) return;
-    if (end > bytes.size()) throw damage("a record reaches past the end of the file");
-    if (frame.checksum == 0 && is_blank(bytes.substr(end))) {
-      if (bytes.size() % growth_bytes != 0) throw damage("the file is cut short");
-      return;
-    }
-    if (!is_whole || !record.ParseFromArray(body.data(), static_cast<int>(body.size()))) {
-      throw damage("a record does not match its checksum");
-    }
-    if (!visit(record, offset)) return;
-    offset = end;
+  if (!cursor->next(record) || !record.has_header()) throw cursor->damage("it has no header");
+  return record.header();
+}
+
+void read_records(const fs::path& path, const std::function<void(const msg::Record&, std::size_t)>& visit) {
+  std::optional<Cursor> cursor = Cursor::open(path, address_space);
+  for (msg::Record record; cursor && !record.end();) {
+    const std::size_t offset = cursor->offset();
+    if (!cursor->next(record)) return;
+    visit(record, offset);
   }
 }
 

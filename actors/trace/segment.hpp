@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <stdexcept>
 #include <string>
 
@@ -38,10 +39,11 @@ class DamagedTrace : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// Calls `visit` with each whole record and its offset, until that returns false. A file that has been removed
-// has none.
+// A file that has been removed has neither.
+std::optional<msg::SegmentHeader> read_header(const std::filesystem::path& path);
+// Calls `visit` with each whole record and its offset.
 void read_records(const std::filesystem::path& path,
-                  const std::function<bool(const msg::Record&, std::size_t)>& visit);
+                  const std::function<void(const msg::Record&, std::size_t)>& visit);
 
 // Removes the oldest segments that nobody writes, until the folder holds no more than this.
 void trim_segments(const std::filesystem::path& folder, std::int64_t bytes);

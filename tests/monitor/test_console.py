@@ -118,6 +118,7 @@ def test_faults_are_injected_where_the_config_allows(start_cluster, cold):
 
 def test_mistakes_are_named(start_cluster):
     cluster = start_cluster(pair())
+    bystander = cluster.send(request(10, ENDLESS)).read(1)
     mistakes = {
         "inspct node": "try inspect",
         "inspect": "usage: inspect PATH",
@@ -125,6 +126,7 @@ def test_mistakes_are_named(start_cluster):
         "tail front/router many": '"many" is not a count',
         "request cmpl-0": 'no request "cmpl-0"',
         "cancel cmpl-0": 'no request "cmpl-0" is live',
+        'cancel ""': 'no request "" is live',
         "drain front": "front is not a group",
         "restart node": "no group, rank, front or hicache",
         "set max_wiat 1s": 'did you mean "max_wait"',
@@ -133,6 +135,7 @@ def test_mistakes_are_named(start_cluster):
     }
     for command, message in mistakes.items():
         assert message in error_of(cluster, command)
+    bystander.hang_up()
     assert cluster.restarts() == {}
 
 

@@ -157,7 +157,7 @@ def test_panels_have_data_and_alerts_fire_only_in_the_incident(
 
             wait_until(has_data, lambda target=target: target)
     wait_until(lambda: query("count_over_time(up[1m]) >= 8"))
-    assert query("count_over_time(ALERTS[5m])") == []
+    assert query('count_over_time(ALERTS{alertstate="firing"}[5m])') == []
 
     burst = [cluster.send(request(ENDLESS, 2, seed)) for seed in range(8)]
 

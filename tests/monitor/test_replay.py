@@ -146,6 +146,9 @@ def test_a_trace_keeps_to_its_size_and_replays_without_its_start(start_cluster, 
     assert sum(file.stat().st_size for file in traces_of(cluster).iterdir()) <= 2e6
     assert "too old" in run_baton("replay", traces_of(cluster), "--request", first.id).stderr
     replayed(traces_of(cluster))
+    assert "Frozen" not in replayed(traces_of(cluster), "--until", "0", "--why")
+    too_early = run_baton("replay", traces_of(cluster), "--until", cluster.log()[:23], "--why")
+    assert "whole only from" in too_early.stderr
     sorted(traces_of(cluster).glob("*-front-1.trace"))[-2].unlink()
     assert "lacks the segment of front" in run_baton("replay", traces_of(cluster)).stderr
 

@@ -64,6 +64,23 @@ def test_a_slow_rank(start_cluster, keep_doing):
     stream.hang_up()
 
 
+def test_a_stuck_step(start_cluster):
+    cluster = start_cluster(mixed(), recovery=NO_WATCHDOG)
+    stream = cluster.send(request(10, ENDLESS)).read(5)
+    stick_thread(cluster.pid("mixed-0/rank-0"), "baton-steps")
+    wait_for_findings(cluster, slow_rank=["mixed-0"])
+    cluster.console("restart mixed-0")
+    stream.hang_up()
+
+
+def test_a_spare_group_that_is_drained_is_no_cause(start_cluster):
+    cluster = start_cluster(mixed(replicas=2), recovery=NO_WATCHDOG)
+    cluster.console("drain mixed-0")
+    assert findings_of(cluster) == {}
+    with frozen(cluster.pid("front")):
+        assert findings_of(cluster) == {"frozen": ["front"]}
+
+
 def test_a_crash_loop(start_cluster):
     cluster = start_cluster(pair())
     for kills in range(1, 4):
@@ -101,11 +118,12 @@ def test_decode_has_no_room(start_cluster, keys, cause):
     hang_up(streams)
 
 
-def test_clients_give_up(start_cluster):
+@pytest.mark.parametrize(("lengths", "stage"), [((ENDLESS, 2), "prefilling"), ((2, ENDLESS), "decoding")])
+def test_clients_give_up(start_cluster, lengths, stage):
     cluster = start_cluster(pair())
     for seed in range(3):
-        stream = cluster.send(request(ENDLESS, 2, seed))
-        cluster.wait_for_audit(live_requests=1)
+        stream = cluster.send(request(*lengths, seed, stream=False))
+        wait_until(lambda: cluster.metrics()[f'baton_requests_live{{stage="{stage}"}}'])
         stream.hang_up()
         cluster.wait_until_clean()
     assert findings_of(cluster) == {"clients_give_up": []}

@@ -22,6 +22,7 @@ struct Generation {
   std::optional<std::uint64_t> seed;
   std::vector<model::Token> end_tokens;  // Empty under ignore_eos.
   int max_new_tokens = 1;
+  bool streamed = false;
   int priority = 0;                                   // Higher goes first.
   std::optional<std::chrono::milliseconds> deadline;  // For the whole answer, from now.
   std::string cache_salt;                             // Only requests with the same one share cached pages.

@@ -51,6 +51,7 @@ void Completion::submit(CompletionRequest request) {
   if (channel_ == nullptr || channel_->client_left()) return;  // The connection reports the hang-up.
   Generation& generation = request.generation;
   generation.name = name_;
+  generation.streamed = request.delivery.stream;
   generation.client_id = client_id_;
   if (generation.deadline) {
     *generation.deadline -= age();
