@@ -50,8 +50,9 @@ def frozen(*pids):
 
 
 def stick_thread(pid, name):
-    """Stops one thread for as long as its process lives. The others go on."""
+    """Stops one thread for as long as its process lives. It must be idle, so that it holds no lock."""
     (thread,) = [task for task in Path(f"/proc/{pid}/task").iterdir() if name in (task / "comm").read_text()]
+    wait_until(lambda: ") S " in (thread / "stat").read_text())
 
     def trace(thread_id):
         checked(LIBC.ptrace(PTRACE_SEIZE, thread_id, None, None))

@@ -66,8 +66,8 @@ def test_a_slow_rank(start_cluster, keep_doing):
 
 def test_a_stuck_step(start_cluster):
     cluster = start_cluster(mixed(), recovery=NO_WATCHDOG)
-    stream = cluster.send(request(10, ENDLESS)).read(5)
     stick_thread(cluster.pid("mixed-0/rank-0"), "baton-steps")
+    stream = cluster.send(request(10, ENDLESS))
     wait_for_findings(cluster, slow_rank=["mixed-0"])
     cluster.console("restart mixed-0")
     stream.hang_up()
