@@ -1,6 +1,7 @@
 subdir('gateway/http')
 subdir('chat')
 subdir('bench')
+subdir('verify')
 
 # The actors' logic. It has no clock, thread or socket, so any host can run it.
 cores = declare_dependency(
@@ -30,6 +31,7 @@ cores = declare_dependency(
     'rank/page_pool.cpp',
     'rank/scheduler.cpp',
     'rank/sequence.cpp',
+    'rank/snapshots.cpp',
     'rank/tiers.cpp',
     'room/room.cpp',
     'router/router.cpp',
@@ -98,6 +100,6 @@ commands = static_library(
   'hicache/page_store.cpp',
   'supervisor/process_edge.cpp',
   cpp_args: '-DBATON_VERSION="@0@"'.format(meson.project_version()),
-  dependencies: [cores, runtime, sim, http, chat, bench, hub, transport, json, spdlog, xxhash, monitor],
+  dependencies: [cores, runtime, sim, http, chat, bench, verify, hub, transport, json, spdlog, xxhash, monitor],
   override_options: ['optimization=1'],
 )

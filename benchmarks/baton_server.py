@@ -12,7 +12,7 @@ from pathlib import Path
 from baton_up import HOST, MODEL_NAME, baton_up
 from work import Work
 
-TIMEOUT_SECONDS = 600
+TIMEOUT_SECONDS = 3600
 
 
 def token_times(port: int, prompt: list[int], tokens: int) -> list[float]:

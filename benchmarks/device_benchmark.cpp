@@ -72,7 +72,7 @@ class Bench {
   // use.
   std::vector<std::byte> noise(std::size_t bytes) const {
     std::vector<std::byte> values(bytes);
-    noise_.read(noise_.find("any", {}), 0, values);
+    noise_.read(noise_.find({"any", {}, {model::Stored::bf16}}), 0, values);
     return values;
   }
 

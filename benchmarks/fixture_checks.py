@@ -76,7 +76,7 @@ def groups(device: str, tp: int) -> str:
 def check_fixture(folder: Path, device: str, tp: int, log: Path) -> float:
     """The largest error of a logprob."""
     golden = Golden(folder)
-    with baton_up(str(folder), groups(device, tp), log, 'kv_dtype = "f32"') as cluster:
+    with baton_up(str(folder), groups(device, tp), log, 'kv_dtype = "f32"\nindex_dtype = "f32"') as cluster:
         return golden.largest_error(list(stream(cluster, golden.prompt, len(golden.tokens))))
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from baton_server import BatonClient
 from baton_up import BUILD, ROOT, baton_up, cluster_config
+from deepseek_v4 import measure_speed, speed_cells
 from fixture_checks import check_fixture, check_kill
 from shape import Shape
 from table import print_table
@@ -21,7 +22,7 @@ FIXTURES = ROOT / "fixtures"
 # racecheck is slow, so it gets the kernels that use shared memory, at their smaller sizes.
 SANITIZERS = {
     "memcheck": "*",
-    "racecheck": "attention for a prompt*,add and norm,extreme settings*",
+    "racecheck": "attention for a prompt*,add and norm,extreme settings*,experts*,latent attention*",
 }
 
 Figures = Mapping[str, float]
@@ -37,6 +38,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--device", choices=["cuda", "cpu"], help="by default, a GPU if there is one")
     parser.add_argument(
         "--shape", type=Path, help="a folder with the config.json and tokenizer.json to measure"
+    )
+    parser.add_argument(
+        "--sparse-shape", type=Path, default=ROOT / "shapes/deepseek-v4-cut", help="the same, of DeepSeek-V4"
     )
     parser.add_argument("--logs", type=Path, default=Path("visit-logs"), help="where each step's output goes")
     return parser.parse_args()
@@ -60,12 +64,14 @@ def find_gpu(logs: Path) -> str:
 
 
 class Visit:
-    def __init__(self, device: str, shape: Path, logs: Path) -> None:
+    def __init__(self, device: str, shape: Path, sparse_shape: Path, logs: Path) -> None:
         self.device = device
         self.shape = shape
+        self.sparse_shape = sparse_shape
         self.logs = logs
         self.prompt_tokens = 4096 if device == "cuda" else 512
         self.ours: dict[str, float] = {}
+        self.sparse: dict[str, float] = {}
         self.peer: dict[str, float] = {}
 
     def run(self, name: str, command: Sequence[str | Path], seconds: int) -> str:
@@ -94,7 +100,7 @@ class Visit:
         self.run(tool, [program, "--tool", tool, "--error-exitcode", "1", *tests], 90)
 
     def fixtures(self, tp: int) -> str:
-        names = ("llama", "qwen2", "qwen3")
+        names = ("llama", "qwen2", "qwen3", "qwen3_moe", "deepseek_v3", "deepseek_v4_quant")
         errors = [
             check_fixture(FIXTURES / name, self.device, tp, self.logs / f"{name}-tp{tp}.log")
             for name in names
@@ -111,6 +117,9 @@ class Visit:
             client = BatonClient(cluster.port, Shape.of(self.shape).vocabulary)
             for name, work in works.items():
                 self.ours[name] = max(client.tokens_per_second(work) for _ in range(3))
+
+    def measure_sparse(self) -> None:
+        self.sparse = measure_speed(self.sparse_shape, self.device, self.logs / "deepseek-v4.log")
 
     def measure_pytorch(self) -> None:
         python = shutil.which("python3")
@@ -132,6 +141,7 @@ class Visit:
             "A killed rank": lambda: check_kill(FIXTURES / "llama", self.device, self.logs / "kill.log"),
             "Kernel benchmarks": self.measure_kernels,
             "Serving benchmarks": self.measure_serving,
+            "DeepSeek-V4 benchmarks": self.measure_sparse,
             "PyTorch's benchmarks": self.measure_pytorch,
         }
 
@@ -170,6 +180,7 @@ def report(visit: Visit, outcomes: Row) -> None:
         }
         shape = Shape.of(visit.shape)
         columns["baton"] = outcomes | cells(visit.ours, ceilings, shape, visit.prompt_tokens)
+        columns["baton"] |= speed_cells(visit.sparse, ceilings, visit.sparse_shape)
         columns["PyTorch"] = cells(visit.peer, ceilings, shape, visit.prompt_tokens)
     if visit.device == "cuda":
         columns["Target on an H100"] = {
@@ -190,7 +201,7 @@ def main() -> None:
     if device == "cuda" and not gpu.startswith("GPU 0"):
         sys.exit(f"visit: {gpu}. To measure the CPU, pass --device cpu.")
     shape = arguments.shape or ROOT / "shapes" / ("llama-3.1-8b" if device == "cuda" else "smollm2-135m")
-    visit = Visit(device, shape.resolve(), arguments.logs)
+    visit = Visit(device, shape.resolve(), arguments.sparse_shape.resolve(), arguments.logs)
     start = time.monotonic()
     outcomes = {}
     print(gpu)

@@ -25,7 +25,7 @@ constexpr Key keys[] = {
     KEY(model, name, value.text()),
     KEY(model, context_length, value.integer(2, 100 * million)),
     KEY(model, kv_dtype, value.word({"bf16", "f32", "fp8"})),
-    KEY(model, index_dtype, value.first_word({"bf16", "f32", "fp8"})),
+    KEY(model, index_dtype, value.word({"bf16", "f32", "fp8"})),
     KEY(model, quantization, value.first_word({"none", "int8"})),
     KEY(model, load_format, value.word({"safetensors", "dummy"})),
 

@@ -11,7 +11,10 @@
 #include <span>
 #include <string>
 
+#include "kernels/expert_ops.hpp"
+#include "kernels/latent_ops.hpp"
 #include "kernels/ops.hpp"
+#include "kernels/strand_ops.hpp"
 
 namespace baton::kernels {
 
@@ -25,7 +28,7 @@ class Device {
   // Names the back end, instruction set and kernel version. On a CPU, equal ids give equal bits.
   virtual std::string numerics_id() const = 0;
 
-  // The type of the activations that are multiplied by weights of this type.
+  // The type of activations that is multiplied fastest by plain weights of this type. f32 always works.
   virtual Dtype operand_dtype(Dtype weights) const = 0;
   virtual int query_block_tokens() const = 0;
 
@@ -74,6 +77,20 @@ class Device {
   virtual void rotate_and_store(const RotateAndStore& op) = 0;
   virtual void attention(const Attention& op) = 0;
   virtual void draw(const Draw& op) = 0;
+
+  virtual void grouped_matmul(const GroupedMatmul& op) = 0;
+  virtual void route(const Route& op) = 0;
+  virtual void experts(const Experts& op) = 0;
+
+  virtual void turn_heads(const TurnHeads& op) = 0;
+  virtual void store_rows(const StoreRows& op) = 0;
+  virtual void store_keys(const StoreKeys& op) = 0;
+  virtual void compress(const Compress& op) = 0;
+  virtual void pick_rows(const PickRows& op) = 0;
+  virtual void latent_attention(const LatentAttention& op) = 0;
+
+  virtual void merge_strands(const MergeStrands& op) = 0;
+  virtual void update_strands(const UpdateStrands& op) = 0;
 };
 
 // Vectorised for the best of AVX-512, AVX2 and NEON that this CPU has; with none of them, the reference.

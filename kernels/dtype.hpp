@@ -7,12 +7,22 @@
 
 namespace baton::kernels {
 
-// fp8 is E4M3, without a scale, and only for KV.
-enum class Dtype : std::uint8_t { f32, bf16, f16, fp8 };
+// fp8 is E4M3, for KV. The last two are for weights alone, and come with scales (see Matrix): E4M3, and E2M1
+// with two to a byte.
+enum class Dtype : std::uint8_t { f32, bf16, f16, fp8, scaled_fp8, mxfp4 };
 
+constexpr bool is_scaled(Dtype dtype) {
+  return dtype == Dtype::scaled_fp8 || dtype == Dtype::mxfp4;
+}
+
+// Of any type but mxfp4.
 constexpr std::size_t element_bytes(Dtype dtype) {
-  if (dtype == Dtype::fp8) return 1;
+  if (dtype == Dtype::fp8 || dtype == Dtype::scaled_fp8) return 1;
   return dtype == Dtype::f32 ? 4 : 2;
+}
+
+constexpr std::size_t bytes_of(Dtype dtype, std::size_t elements) {
+  return dtype == Dtype::mxfp4 ? elements / 2 : elements * element_bytes(dtype);
 }
 
 constexpr std::uint16_t narrow_to_bf16(float value) {
@@ -41,7 +51,24 @@ constexpr float widen_fp8(std::uint8_t bits) {
   return std::bit_cast<float>((bits & 0x80U) << 24 | (bits & 0x7fU) << 20) * fp8_to_f32;
 }
 
-// Neither needs `element` to be aligned. Storing rounds to the nearest value, ties to even.
+// Of the low four bits: a sign, and one of 0, 0.5, 1, 1.5, 2, 3, 4 and 6.
+constexpr float widen_fp4(std::uint32_t bits) {
+  return std::bit_cast<float>((bits & 8) << 28 | (bits & 7) << 22) * 0x1p126F;
+}
+
+// An E8M0 scale, 2^(code - 127). The least is taken as 0.
+constexpr float power_of_two(std::uint8_t code) {
+  return std::bit_cast<float>(std::uint32_t{code} << 23);
+}
+
+// The E8M0 code of the least scale that brings this magnitude within fp8's range.
+constexpr std::uint8_t fp8_scale_for(float magnitude) {
+  const std::uint32_t code = (std::bit_cast<std::uint32_t>(magnitude / 448) + 0x7fffff) >> 23;
+  return code < 1 ? 1 : code > 254 ? 254 : code;
+}
+
+// Neither is for scaled types, or needs `element` to be aligned.
+// Storing rounds to the nearest value, ties to even.
 float load_element(Dtype dtype, const std::byte* element);
 void store_element(Dtype dtype, float value, std::byte* element);
 

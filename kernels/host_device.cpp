@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/mapping.hpp"
+#include "kernels/plain/plain.hpp"
 
 namespace baton::kernels {
 
@@ -35,7 +36,7 @@ void HostDevice::scatter(std::span<const std::byte> whole, std::span<const std::
 void HostDevice::embed(const Embed& op) {
   for (int row = 0; row < op.output.rows; ++row) {
     for (int column = 0; column < op.table.columns; ++column) {
-      op.output.row(row)[column] = op.table.at(op.token(row), column);
+      op.output.row(row)[column] = op.table.at(op.tokens[row], column);
     }
   }
 }
@@ -45,6 +46,40 @@ void HostDevice::copy_rows(const CopyRows& op) {
     const float* source = op.input.row(op.indices != nullptr ? op.indices[row] : row);
     std::copy_n(source, op.input.width, op.output.row(row) + op.first_column);
   }
+}
+
+void HostDevice::grouped_matmul(const GroupedMatmul& op) {
+  products_.clear();
+  for (int group = 0; group < op.groups; ++group) products_.push_back(op.group(group));
+  matmul(products_);
+}
+
+void HostDevice::route(const Route& op) {
+  run_plain(plain::route, op, op.scores.rows);
+}
+
+void HostDevice::turn_heads(const TurnHeads& op) {
+  run_plain(plain::turn_heads, op, op.heads.rows);
+}
+
+void HostDevice::store_rows(const StoreRows& op) {
+  run_plain(plain::store_rows, op, op.rows.rows);
+}
+
+void HostDevice::store_keys(const StoreKeys& op) {
+  run_plain(plain::store_keys, op, op.keys.rows);
+}
+
+void HostDevice::compress(const Compress& op) {
+  run_plain(plain::compress, op, op.values.rows);
+}
+
+void HostDevice::merge_strands(const MergeStrands& op) {
+  run_plain(plain::merge_strands, op, op.strands.rows);
+}
+
+void HostDevice::update_strands(const UpdateStrands& op) {
+  run_plain(plain::update_strands, op, op.strands.rows);
 }
 
 }  // namespace baton::kernels

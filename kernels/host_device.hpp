@@ -1,8 +1,9 @@
 // The part that the CPU and reference devices share: their memory is the host's, and each call is complete on
-// return. Lookups and copies have no arithmetic, so they are shared too.
+// return. Lookups, copies and the operations with little arithmetic (kernels/plain) are shared too.
 #pragma once
 
 #include <atomic>
+#include <vector>
 
 #include "kernels/device.hpp"
 
@@ -28,8 +29,26 @@ class HostDevice : public Device {
   void scatter(std::span<const std::byte> whole, std::span<const std::span<std::byte>> pieces) override;
   void embed(const Embed& op) override;
   void copy_rows(const CopyRows& op) override;
+  void grouped_matmul(const GroupedMatmul& op) override;
+  void route(const Route& op) override;
+  void turn_heads(const TurnHeads& op) override;
+  void store_rows(const StoreRows& op) override;
+  void store_keys(const StoreKeys& op) override;
+  void compress(const Compress& op) override;
+  void merge_strands(const MergeStrands& op) override;
+  void update_strands(const UpdateStrands& op) override;
+
+ protected:
+  // In any order, and perhaps at once.
+  virtual void share_out(int tokens, const std::function<void(int token)>& body) = 0;
 
  private:
+  template <class Op>
+  void run_plain(void (*kernel)(const Op&, int), const Op& op, int tokens) {
+    share_out(tokens, [&](int token) { kernel(op, token); });
+  }
+
+  std::vector<Matmul> products_;
   std::atomic<std::uint64_t> fences_ = 0;
 };
 

@@ -15,23 +15,29 @@ void spread_words(std::span<const std::byte> words, std::byte* lane) {
 
 }  // namespace
 
-Matrix Matrix::row_range(int first, int count) const {
-  assert(first % panel_rows == 0 && count % panel_rows == 0 && first + count <= rows);
-  return {data + offset(first, 0), dtype, count, columns, panel_stride};
+float Matrix::at(int row, int column) const {
+  const std::byte* element = data + offset(row, column);
+  if (!is_scaled(dtype)) return load_element(dtype, element);
+  const auto bits = std::to_integer<std::uint8_t>(*element);
+  const std::byte* scale = scales + scale_offset(row, column);
+  if (dtype == Dtype::scaled_fp8) return widen_fp8(bits) * load_element(Dtype::f32, scale);
+  return widen_fp4(bits >> column % 2 * 4) * power_of_two(std::to_integer<std::uint8_t>(*scale));
 }
 
 Matrix Matrix::column_range(int first, int count) const {
-  assert(first % panel_rows == 0 && count % panel_rows == 0 && first + count <= columns);
-  return {data + offset(0, first), dtype, rows, count, panel_stride};
+  const int unit = is_scaled(dtype) ? scale_columns : panel_rows;
+  assert(first % unit == 0 && count % unit == 0 && first + count <= columns);
+  return {data + offset(0, first),         dtype,       rows, count, panel_stride,
+          scales + scale_offset(0, first), scale_stride};
 }
 
 void pack_row(const Matrix& matrix, std::byte* storage, int row, std::span<const std::byte> elements) {
-  assert(row < matrix.rows && elements.size() == matrix.columns * element_bytes(matrix.dtype));
+  assert(row < matrix.rows && elements.size() == bytes_of(matrix.dtype, matrix.columns));
   std::byte* lane = storage + matrix.offset(row, 0);
-  if (matrix.dtype == Dtype::f16) {
+  if (bytes_of(matrix.dtype, word_columns(matrix.dtype)) == 2) {
     spread_words<2>(elements, lane);
   } else {
-    spread_words<4>(elements, lane);  // One f32, or a pair of bf16.
+    spread_words<4>(elements, lane);
   }
 }
 

@@ -3,7 +3,8 @@
 // Rows (outputs) are grouped into panels of 16. A panel is stored column by column, so that a kernel loads
 // one column of 16 outputs as vectors and never sums across lanes. In bf16 two neighbouring columns share
 // each 32-bit word, so that a shift widens one and a mask the other; fp8 is paired likewise. A pair is also
-// what a tensor core takes in one register, so a GPU reads the same pages.
+// what a tensor core takes in one register, so a GPU reads the same pages. In mxfp4 eight columns share a
+// word.
 #pragma once
 
 #include <cstddef>
@@ -24,6 +25,21 @@ constexpr int padded(int count) {
   return divide_up(count, panel_rows) * panel_rows;
 }
 
+// A scaled matrix has scales for each panel and each run of this many columns: one f32 for scaled_fp8, and an
+// E8M0 for each row for mxfp4.
+inline constexpr int scale_columns = 32;
+
+constexpr std::size_t scale_bytes(Dtype dtype, int columns) {
+  if (!is_scaled(dtype)) return 0;
+  return (dtype == Dtype::mxfp4 ? panel_rows : sizeof(float)) * (columns / scale_columns);
+}
+
+// How many neighbouring columns of a row lie together in a panel.
+constexpr int word_columns(Dtype dtype) {
+  if (dtype == Dtype::mxfp4) return 8;
+  return dtype == Dtype::f32 || dtype == Dtype::f16 ? 1 : 2;
+}
+
 // A view; it owns nothing.
 struct Matrix {
   const std::byte* data = nullptr;
@@ -31,25 +47,42 @@ struct Matrix {
   int rows = 0;
   int columns = 0;
   std::size_t panel_stride = 0;  // In bytes.
+  const std::byte* scales = nullptr;
+  std::size_t scale_stride = 0;  // The same.
 
+  // Its scales follow its values.
   static constexpr Matrix dense(const std::byte* data, Dtype dtype, int rows, int columns) {
-    return {data, dtype, rows, columns, element_bytes(dtype) * panel_rows * columns};
+    const std::size_t stride = bytes_of(dtype, columns) * panel_rows;
+    const std::byte* scales = is_scaled(dtype) ? data + stride * (rows / panel_rows) : nullptr;
+    return {data, dtype, rows, columns, stride, scales, scale_bytes(dtype, columns)};
+  }
+
+  static constexpr std::size_t dense_bytes(Dtype dtype, int rows, int columns) {
+    return bytes_of(dtype, columns) * rows + scale_bytes(dtype, columns) * (rows / panel_rows);
   }
 
   // Of the element, in bytes from `data`.
   constexpr std::size_t offset(int row, int column) const {
-    const std::size_t lane = row % panel_rows;
+    const std::size_t word = word_columns(dtype);
     const std::size_t index = column;
-    const bool is_paired = dtype == Dtype::bf16 || dtype == Dtype::fp8;
-    const std::size_t in_panel =
-        is_paired ? (index / 2 * panel_rows + lane) * 2 + index % 2 : index * panel_rows + lane;
-    return row / panel_rows * panel_stride + in_panel * element_bytes(dtype);
+    const std::size_t in_panel = (index / word * panel_rows + row % panel_rows) * word + index % word;
+    return row / panel_rows * panel_stride + bytes_of(dtype, in_panel);
   }
 
-  float at(int row, int column) const { return load_element(dtype, data + offset(row, column)); }
+  // Of the element's scale, in bytes from `scales`.
+  constexpr std::size_t scale_offset(int row, int column) const {
+    const std::size_t lane = dtype == Dtype::mxfp4 ? row % panel_rows : 0;
+    return row / panel_rows * scale_stride + scale_bytes(dtype, column) + lane;
+  }
 
-  // `first` and `count` are multiples of `panel_rows`.
-  Matrix row_range(int first, int count) const;
+  float at(int row, int column) const;
+
+  // `first` and `count` are multiples of `panel_rows`, and for the columns of a scaled matrix of
+  // `scale_columns`.
+  constexpr Matrix row_range(int first, int count) const {
+    return {data + offset(first, 0),         dtype,       count, columns, panel_stride,
+            scales + scale_offset(first, 0), scale_stride};
+  }
   Matrix column_range(int first, int count) const;
 };
 

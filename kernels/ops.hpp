@@ -8,6 +8,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <span>
 
 #include "kernels/matrix.hpp"
@@ -23,6 +24,10 @@ struct Activations {
   Dtype dtype = Dtype::f32;
 
   constexpr float* row(int index) const { return data + static_cast<std::ptrdiff_t>(index) * width; }
+  // The same rows from this column on, for an operation that has its own count of columns.
+  constexpr Activations from_column(int column) const {
+    return {data + column * element_bytes(dtype) / sizeof(float), rows, width, dtype};
+  }
   Activations range(int first_row, int count) const { return {row(first_row), count, width, dtype}; }
   Activations first(int count) const { return range(0, count); }
   std::span<float> values() const { return {data, row(rows)}; }
@@ -66,6 +71,24 @@ struct Matmul {
   // Panels alternate between gate and up, and the output is silu(gate) * up, half as wide.
   bool gated = false;
   Activations output;
+  float limit = std::numeric_limits<float>::infinity();  // Bounds a gate from above, and an up both ways.
+};
+
+// A product for each equal run of the weights' rows, with columns of its own in the input and the output.
+struct GroupedMatmul {
+  Matmul whole;  // With more than one group, it has no bias, slices or gate.
+  int groups = 1;
+  int input_step = 0;
+  int output_step = 0;
+
+  constexpr Matmul group(int index) const {
+    Matmul part = whole;
+    const int rows = whole.weights.rows / groups;
+    part.input = whole.input.from_column(index * input_step);
+    part.weights = whole.weights.row_range(index * rows, rows);
+    part.output = whole.output.from_column(index * output_step);
+    return part;
+  }
 };
 
 // A multiple of `panel_rows`. At 32, a head's keys fill 4 KiB or more, enough for memory to stream.
@@ -173,17 +196,21 @@ struct Draw {
   DrawResult* results = nullptr;
 };
 
-// output[t] = table[tokens[t]]. A negative token stands for that of drawn[~token], which the host need not
-// have seen.
-struct Embed {
-  Matrix table;
+// A step's tokens. A negative one stands for that of drawn[~token], which the host need not have seen.
+struct StepTokens {
   const std::int32_t* tokens = nullptr;
-  Activations output;
   const DrawResult* drawn = nullptr;
 
-  constexpr int token(int row) const {
+  constexpr int operator[](int row) const {
     return tokens[row] >= 0 ? tokens[row] : drawn[~tokens[row]].chosen.token;
   }
+};
+
+// output[t] = table[tokens[t]].
+struct Embed {
+  Matrix table;
+  StepTokens tokens;
+  Activations output;
 };
 
 }  // namespace baton::kernels

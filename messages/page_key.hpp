@@ -1,5 +1,5 @@
 // The name of a full page of KV: a keyed hash of its tokens and of all those before it. Cores compare keys
-// and never make them.
+// and never hash.
 #pragma once
 
 #include <algorithm>
@@ -9,6 +9,7 @@
 #include <functional>
 #include <span>
 #include <string>
+#include <vector>
 
 namespace baton::msg {
 
@@ -36,6 +37,27 @@ inline std::string as_field(const PageKey& key) {
 // Those of a prompt's keys that a cache may serve. Its last token is always computed, for its logits.
 inline PageKeys reusable(PageKeys keys, int prompt_tokens, int page_tokens) {
   return keys.first(std::min<std::size_t>(keys.size(), (prompt_tokens - 1) / page_tokens));
+}
+
+// A group takes a snapshot after every so many pages, among others. For DeepSeek-V4 that is 8,192 tokens, and
+// adds an eighth to the cache.
+inline constexpr int snapshot_interval = 32;
+
+// A snapshot of the state at a page's end is cached as further pages, whose keys follow from that page's.
+inline std::vector<PageKey> snapshot_keys(const PageKey& page, int state_pages) {
+  std::vector<PageKey> keys(state_pages, page);
+  for (int index = 0; index < state_pages; ++index) keys[index].bytes.front() ^= index + 1;
+  return keys;
+}
+
+// The longest start of these cached pages that a sequence can go on from: with state, one that ends at a
+// snapshot.
+template <class IsCached>
+PageKeys resumable(PageKeys cached, int state_pages, const IsCached& is_cached) {
+  while (!cached.empty() && !std::ranges::all_of(snapshot_keys(cached.back(), state_pages), is_cached)) {
+    cached = cached.first(cached.size() - 1);
+  }
+  return cached;
 }
 
 // How many pages two sequences have in common. Once their keys differ, they differ for good.

@@ -1,5 +1,9 @@
 // What a model keeps for each sequence, declared as streams of rows. Allocation and hand-off loop over this
 // declaration and move bytes.
+//
+// Rows that are kept for good fill the sequence's pages. Those that are overwritten are its *state*, which
+// takes a fixed number of further pages from the same pool. To go on from a page's edge takes the pages
+// before it and a snapshot of the state as it was there.
 #pragma once
 
 #include <cstddef>
@@ -13,28 +17,45 @@ namespace baton::model {
 
 using KvDtype = kernels::Dtype;
 
-// Which rows a sequence keeps. Every architecture built so far keeps all of them, in pages.
-enum class Retention : std::uint8_t { all };
-
 enum class Placement : std::uint8_t { sharded_by_head, replicated };
 
 struct CacheStream {
   int layers = 0;
   std::size_t row_bytes = 0;  // For one head of one layer.
   int tokens_per_row = 1;     // Divides `page_tokens`.
-  Retention retention = Retention::all;
   Placement placement = Placement::sharded_by_head;
   int heads = 1;
   int query_heads = 1;           // A sharded head lives on each rank that has one of its query heads.
   KvDtype dtype = KvDtype::f32;  // For the kernels; nothing else looks inside a row.
 };
 
+// A window of the last tokens, or running sums.
+struct StateStream {
+  int layers = 0;
+  std::size_t row_bytes = 0;
+  int rows = 0;  // For each layer.
+  KvDtype dtype = KvDtype::f32;
+};
+
 struct CacheLayout {
   int page_tokens = 0;
   std::vector<CacheStream> streams;
+  std::vector<StateStream> state;  // Laid over whole pages, so its model's streams are all replicated.
+  int state_pages = 0;
 };
 
-CacheLayout cache_layout(const Spec& spec, KvDtype dtype);
+// DeepSeek-V4's streams, in order.
+namespace compressed_streams {
+inline constexpr int short_blocks = 0;
+inline constexpr int index_keys = 1;
+inline constexpr int long_blocks = 2;
+inline constexpr int window = 3;  // Only in the state, where the three above have their running sums.
+}  // namespace compressed_streams
+
+CacheLayout cache_layout(const Spec& spec, KvDtype dtype, KvDtype index_dtype = KvDtype::f32);
+
+// Where a state's stream starts, when all the state's pages are cut into rows of its size.
+int first_state_row(const CacheLayout& layout, int stream);
 
 Range held_heads(const CacheStream& stream, Shard shard);
 

@@ -4,9 +4,12 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 
+#include <array>
 #include <bit>
 #include <cerrno>
+#include <cstring>
 #include <nlohmann/json.hpp>
+#include <numeric>
 #include <set>
 #include <stdexcept>
 #include <system_error>
@@ -24,6 +27,21 @@ static_assert(std::endian::native == std::endian::little);
 
 constexpr std::uint64_t length_bytes = 8;
 constexpr std::string_view git_lfs_start = "version ";
+
+// In the order of `Stored`.
+constexpr std::array stored_names{"F32", "BF16", "F16", "F8_E4M3", "F8_E8M0", "I8", "I32", "I64"};
+constexpr std::array stored_sizes{4, 2, 2, 1, 1, 1, 4, 8};
+
+const char* name_of(Stored type) {
+  return stored_names[static_cast<int>(type)];
+}
+
+template <class Integer>
+float load_integer(const std::byte* element) {
+  Integer value = 0;
+  std::memcpy(&value, element, sizeof value);
+  return static_cast<float>(value);
+}
 
 std::set<std::string> shard_names(const fs::path& index_file) {
   const json index = read_json_object(index_file);
@@ -55,6 +73,27 @@ bool is_tensor_entry(const json& entry) {
 }
 
 }  // namespace
+
+std::size_t stored_bytes(Stored type) {
+  return stored_sizes[static_cast<int>(type)];
+}
+
+Dtype dtype_of(Stored type) {
+  if (type == Stored::f32) return Dtype::f32;
+  return type == Stored::bf16 ? Dtype::bf16 : Dtype::f16;
+}
+
+float load_stored(Stored type, const std::byte* element) {
+  if (type == Stored::e4m3) return kernels::load_element(Dtype::fp8, element);
+  if (type == Stored::e8m0) return kernels::power_of_two(std::to_integer<std::uint8_t>(*element));
+  if (type == Stored::i32) return load_integer<std::int32_t>(element);
+  if (type == Stored::i64) return load_integer<std::int64_t>(element);
+  return kernels::load_element(dtype_of(type), element);
+}
+
+std::uint64_t WantedTensor::elements() const {
+  return std::accumulate(shape.begin(), shape.end(), std::uint64_t{1}, std::multiplies());
+}
 
 void Checkpoint::File::refuse(const std::string& why) const {
   throw std::runtime_error(fmt::format("{}: {}", path.string(), why));
@@ -125,28 +164,30 @@ void Checkpoint::add_file(const fs::path& path) {
   }
 }
 
-Checkpoint::Tensor Checkpoint::find(const std::string& name, const std::vector<std::uint64_t>& shape) const {
+Checkpoint::Tensor Checkpoint::find(const WantedTensor& wanted) const {
+  const auto& [name, shape, types] = wanted;
   const auto found = entries_.find(name);
   if (found == entries_.end()) {
     throw std::runtime_error(fmt::format("{}: tensor {} is missing", folder_.string(), name));
   }
   const Entry& entry = found->second;
   const File& file = files_[entry.file];
-  if (entry.dtype != "BF16" && entry.dtype != "F16" && entry.dtype != "F32") {
-    file.refuse(fmt::format("tensor {} is {:.50}; only BF16, F16 and F32 are supported", name,
-                            json(entry.dtype).dump()));
+  const auto type = std::ranges::find(types, entry.dtype, name_of);
+  if (type == types.end()) {
+    std::vector<const char*> names(types.size());
+    std::ranges::transform(types, names.begin(), name_of);
+    file.refuse(fmt::format("tensor {} is {:.50}, but config.json implies {}", name, json(entry.dtype).dump(),
+                            fmt::join(names, " or ")));
   }
   if (entry.shape != shape) {
     file.refuse(fmt::format("tensor {} has shape [{}], but config.json implies [{}]", name,
                             fmt::join(entry.shape, ", "), fmt::join(shape, ", ")));
   }
-  const Dtype dtype = entry.dtype == "BF16" ? Dtype::bf16 : entry.dtype == "F16" ? Dtype::f16 : Dtype::f32;
-  std::uint64_t bytes = kernels::element_bytes(dtype);
-  for (const std::uint64_t size : shape) bytes *= size;
+  const std::uint64_t bytes = wanted.elements() * stored_bytes(*type);
   if (entry.bytes != bytes) {
     file.refuse(fmt::format("tensor {} has {} bytes, but its shape needs {}", name, entry.bytes, bytes));
   }
-  return {dtype, entry.file, entry.offset};
+  return {*type, entry.file, entry.offset};
 }
 
 void Checkpoint::read(const Tensor& tensor, std::uint64_t offset, std::span<std::byte> bytes) const {

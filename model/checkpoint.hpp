@@ -15,18 +15,34 @@
 
 namespace baton::model {
 
+// The types of safetensors that models use. An `i8` holds two E2M1.
+enum class Stored : std::uint8_t { f32, bf16, f16, e4m3, e8m0, i8, i32, i64 };
+
+std::size_t stored_bytes(Stored type);
+// Of one of the first three.
+kernels::Dtype dtype_of(Stored type);
+// Of any type but i8.
+float load_stored(Stored type, const std::byte* element);
+
+struct WantedTensor {
+  std::string name;
+  std::vector<std::uint64_t> shape;
+  std::vector<Stored> types;  // Any will do, and the first is what releases use.
+
+  std::uint64_t elements() const;
+};
+
 class TensorSource {
  public:
   struct Tensor {
-    kernels::Dtype dtype = kernels::Dtype::f32;
+    Stored type = Stored::f32;
     std::size_t file = 0;
     std::uint64_t offset = 0;  // In the file.
   };
 
   virtual ~TensorSource() = default;
 
-  // The tensor must have this shape, and be in bf16, f16 or f32.
-  virtual Tensor find(const std::string& name, const std::vector<std::uint64_t>& shape) const = 0;
+  virtual Tensor find(const WantedTensor& wanted) const = 0;
 
   // Fills `bytes` from `offset` in the tensor. Safe from any thread.
   virtual void read(const Tensor& tensor, std::uint64_t offset, std::span<std::byte> bytes) const = 0;
@@ -36,7 +52,7 @@ class Checkpoint final : public TensorSource {
  public:
   explicit Checkpoint(std::filesystem::path folder);
 
-  Tensor find(const std::string& name, const std::vector<std::uint64_t>& shape) const override;
+  Tensor find(const WantedTensor& wanted) const override;
   void read(const Tensor& tensor, std::uint64_t offset, std::span<std::byte> bytes) const override;
 
  private:

@@ -1,10 +1,12 @@
-// The forward pass of Llama, Qwen2 and Qwen3 on one rank, written once for every device.
+// The forward pass on one rank, written once for every family and every device.
 #pragma once
 
-#include "kernels/collective.hpp"
-#include "model/kv_cache.hpp"
-#include "model/rank_weights.hpp"
-#include "model/step_plan.hpp"
+#include <memory>
+#include <optional>
+
+#include "model/layers/attention.hpp"
+#include "model/layers/expert_layers.hpp"
+#include "model/layers/residual.hpp"
 
 namespace baton::model {
 
@@ -12,50 +14,39 @@ namespace baton::model {
 // arithmetic, and it keeps a large vocabulary's logits to tens of megabytes.
 inline constexpr int max_logit_rows = 48;
 
-struct DecoderBuffers {
-  DecoderBuffers(Workspace& workspace, const Spec& spec, Shard shard, RunnerLimits limits);
-
-  kernels::Activations residual;
-  kernels::Activations normed;
-  kernels::Activations update;  // What a block adds to the residual.
-  kernels::Activations queries;
-  kernels::Activations keys;
-  kernels::Activations values;
-  kernels::Activations attended;
-  kernels::Activations inner;
-  kernels::Activations last_residual;  // Of the tokens that a draw follows.
-  kernels::Activations logit_blocks;   // [rank][row][block], with more than one rank.
-  kernels::Activations logits;
-};
-
 class Decoder {
  public:
-  Decoder(kernels::Device& device, kernels::Collective* collective, const Weights& weights, KvCache& cache,
-          Shard shard, const DecoderBuffers& buffers);
+  explicit Decoder(const Rank& rank);
 
   // Stores every token's KV, and leaves the final state of each token that a draw follows. The plan's
   // negative tokens are looked up in `last_draws`.
   void forward(const StepPlan& plan, const kernels::DrawResult* last_draws);
 
   // For at most `max_logit_rows` of the plan's draws; whole on every rank, and valid until the next call.
-  kernels::Activations logits(int first_draw, int draws);
+  kernels::Activations logits(int first_draw, int draws) const;
 
  private:
-  void attend(const StepPlan& plan, int layer);
-  void finish_layer(int layer, kernels::Activations attended, kernels::Activations residual);
-  void add_projection(kernels::Activations input, const Linear& linear, std::span<const int> slice_ends,
-                      kernels::Activations residual, const kernels::Norm& next_norm);
-  kernels::PagedKv layer_cache(int layer) const;
-  void matmul(const kernels::Matmul& op) { device_.matmul({&op, 1}); }
+  void add_vocabulary();
+  void add_feed_forward(int layer);
+  void finish_layer(int layer, kernels::StepTokens tokens, kernels::Activations attended);
+  void add_to_residual(kernels::Activations update, const float* bias);
+  kernels::Activations rows_that_draw(const StepPlan& plan, kernels::Activations all) const;
 
-  kernels::Device& device_;
-  kernels::Collective* collective_;
-  KvCache& cache_;
-  int head_dim_;
-  Shard shard_;
-  RankShape shape_;
-  RankWeights weights_;
-  DecoderBuffers buffers_;
+  const Rank& rank_;
+  int vocabulary_block_;  // The same on every rank; the last ranks' may be partly or wholly unused.
+  kernels::Matrix embedding_;
+  kernels::Matrix head_;
+  std::unique_ptr<AttentionLayers> attention_;
+  Mlp mlp_;
+  std::optional<ExpertLayers> experts_;
+  std::optional<Residual> residual_;
+
+  kernels::Activations normed_;
+  kernels::Activations update_;        // What a block adds to the residual.
+  kernels::Activations final_states_;  // Of the step in hand.
+  float* drawing_rows_ = nullptr;
+  kernels::Activations logit_blocks_;  // [rank][row][block], with more than one rank.
+  kernels::Activations logits_;
 };
 
 }  // namespace baton::model

@@ -9,19 +9,18 @@
 
 namespace baton::model {
 
-// Has every tensor, in the spec's type. Their values are random, of a size that keeps activations finite, and
+// Has every tensor, in its usual type. Their values are random, of a size that keeps activations finite, and
 // the same on every run.
 class DummyTensors final : public TensorSource {
  public:
   explicit DummyTensors(const Spec& spec);
 
-  Tensor find(const std::string& name, const std::vector<std::uint64_t>& shape) const override;
+  Tensor find(const WantedTensor& wanted) const override;
   void read(const Tensor& tensor, std::uint64_t offset, std::span<std::byte> bytes) const override;
 
  private:
-  kernels::Dtype dtype_;
-  std::vector<std::byte> noise_;  // Every tensor repeats this, from a place of its own.
-  std::vector<std::byte> ones_;   // But for the norms.
+  // Every tensor of a type repeats one of these, from a place of its own.
+  std::vector<std::vector<std::byte>> patterns_;
 };
 
 }  // namespace baton::model

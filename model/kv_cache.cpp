@@ -69,6 +69,26 @@ std::byte* KvCache::layer_blocks(int stream, int layer) const {
   return pool_.get() + offset;
 }
 
+kernels::PagedRows KvCache::paged_rows(int stream, int layer) const {
+  const CacheStream& declared = layout_.streams.at(stream);
+  return {layer_blocks(stream, layer), page_stride_, declared.row_bytes,
+          layout_.page_tokens / declared.tokens_per_row};
+}
+
+kernels::PagedRows KvCache::state_rows(int stream, int layer) const {
+  const StateStream& declared = layout_.state.at(stream);
+  return {pool_.get(), page_stride_, declared.row_bytes, static_cast<int>(page_stride_ / declared.row_bytes),
+          first_state_row(layout_, stream) + layer * declared.rows};
+}
+
+void KvCache::copy_pages(std::span<const std::int32_t> from, std::span<const std::int32_t> to) {
+  const kernels::Activations all{reinterpret_cast<float*>(pool_.get()), pages_,
+                                 static_cast<int>(page_stride_ / sizeof(float))};
+  for (std::size_t index = 0; index < std::min(from.size(), to.size()); ++index) {
+    device_.copy_rows({.input = all.range(from[index], 1), .output = all.range(to[index], 1)});
+  }
+}
+
 // In the order of the bytes on the wire: [page][part][layer][head][block].
 std::vector<std::span<std::byte>> KvCache::pieces(std::span<const KvPart> parts,
                                                   std::span<const std::int32_t> pages, int first_token,

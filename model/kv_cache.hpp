@@ -35,6 +35,12 @@ class KvCache {
 
   // The device address of a layer's blocks in page 0, one for each head that this rank holds.
   std::byte* layer_blocks(int stream, int layer) const;
+  // A layer's rows of a replicated stream, and of one in the state.
+  kernels::PagedRows paged_rows(int stream, int layer) const;
+  kernels::PagedRows state_rows(int stream, int layer) const;
+
+  // Joins the device's queue.
+  void copy_pages(std::span<const std::int32_t> from, std::span<const std::int32_t> to);
 
  private:
   // Where a part lies in the whole model's page, and its blocks here in that order.

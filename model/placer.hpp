@@ -1,32 +1,35 @@
-// One rank's part of the weights, placed on its device.
-//
-// Queries, keys, values, gate, up and the head are split by rows. The attention output and down are split by
-// columns, so their results are partial sums. The embedding and the norms are whole on every rank.
+// Hands a rank its share of each weight that it asks for. Weights lie in the image in the order of asking, so
+// the same calls without a device give the image's layout, and the memory that a rank needs.
 #pragma once
 
-#include <vector>
+#include <optional>
+#include <string>
 
 #include "kernels/device.hpp"
 #include "model/shard.hpp"
-#include "model/weights.hpp"
+#include "model/weight_layout.hpp"
 
 namespace baton::model {
 
-// The rank's ranges in the padded dimensions.
-struct RankShape {
-  RankShape(const Spec& spec, Shard shard);
+// An axis, and its size once packed.
+struct Dimension {
+  Axis axis;
+  int packed = 0;
+};
 
-  int hidden;
-  int head_width;
-  int group_size;    // Query heads for each KV head.
-  int group_offset;  // Of the rank's first query head, in its group.
-  Range queries;
-  Range keys;  // And values.
-  Range inner;
-  int vocabulary_block;  // The same on every rank; the last ranks' may be partly or wholly unused.
-  Range vocabulary;
-  std::vector<int> query_slice_ends;
-  std::vector<int> inner_slice_ends;
+Dimension plain(int size, int unit = kernels::panel_rows);
+// Each head is padded to whole panels, so that no panel belongs to two ranks.
+Dimension of_heads(int heads, int head_dim);
+// Only `count` channels of each head, from `first` on.
+Dimension part_of_heads(int heads, int head_dim, int first, int count);
+
+// What a matrix is for decides its type in a quantized checkpoint.
+enum class Use : std::uint8_t { plain, projection, expert };
+
+// Of a packed matrix. All, where none is given.
+struct Share {
+  std::optional<Range> rows;
+  std::optional<Range> columns;
 };
 
 struct Linear {
@@ -34,29 +37,51 @@ struct Linear {
   const float* bias = nullptr;
 };
 
-struct LayerWeights {
-  kernels::Norm attention_norm;
-  Linear query;
-  Linear key;
-  Linear value;
-  kernels::Norm query_norm;
-  kernels::Norm key_norm;
-  Linear attention_output;
-  kernels::Norm mlp_norm;
-  Linear gate_up;
-  Linear down;
+class Placer {
+ public:
+  Placer(const Spec& spec, kernels::Device* device, const std::byte* image);
+
+  // From `module`.weight.
+  kernels::Matrix matrix(const std::string& module, Use use, const Dimension& rows, const Dimension& columns,
+                         const Share& share = {});
+  // And from `module`.bias, of which a rank gets the part for its rows.
+  Linear linear(const std::string& module, const Dimension& rows, const Dimension& columns,
+                const Share& share, bool has_bias);
+  kernels::Norm norm(const std::string& module, int size);
+
+  // For a tensor that releases keep in f32.
+  kernels::Matrix f32_matrix(const std::string& tensor, const Dimension& rows, const Dimension& columns);
+  // The same. The dimension runs over all its elements.
+  const float* f32_vector(const std::string& tensor, std::vector<std::uint64_t> shape,
+                          const Dimension& elements, std::optional<Range> share = {});
+  const float* indices(const std::string& tensor, int rows, int columns, int end);
+
+  // For a matrix that several tensors fill, or one that is filled in another way.
+  kernels::Dtype dtype_for(Use use) const;
+  MatrixSlot reserve(kernels::Dtype dtype, int rows, int columns);
+  void fill(const MatrixSlot& slot, const std::string& module, Use use, const Axis& rows, const Axis& columns,
+            bool transposes = false);
+  kernels::Matrix place(const MatrixSlot& slot, const Share& share = {});
+
+  // The same for a bias.
+  std::size_t reserve_floats(int count);
+  void fill_bias(std::size_t offset, const std::string& module, const Axis& rows);
+  const float* place_floats(std::size_t offset, Range share);
+
+  std::size_t placed_bytes() const { return placed_bytes_; }
+  WeightLayout layout() && { return std::move(layout_); }
+
+ private:
+  std::size_t reserve_bytes(std::size_t bytes);
+  std::vector<Stored> plain_types() const;
+  void make_packed(MatrixSource& source, const std::string& module, kernels::Dtype dtype) const;
+  const float* vector(VectorSource source, int packed, std::optional<Range> share);
+
+  const Spec& spec_;
+  kernels::Device* device_;
+  const std::byte* image_;
+  WeightLayout layout_;
+  std::size_t placed_bytes_ = 0;
 };
-
-struct RankWeights {
-  kernels::Matrix embedding;
-  std::vector<LayerWeights> layers;
-  kernels::Norm final_norm;
-  kernels::Matrix head;
-};
-
-// What a device that copies its weights needs for the rank's matrices.
-std::size_t rank_weight_bytes(const Spec& spec, Shard shard);
-
-RankWeights place_weights(kernels::Device& device, const Weights& weights, const RankShape& shape);
 
 }  // namespace baton::model

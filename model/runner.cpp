@@ -9,16 +9,23 @@
 namespace baton::model {
 namespace {
 
+// Without a device it only counts.
 struct StepMemory {
-  StepMemory(kernels::Device* device, const Spec& spec, Shard shard, RunnerLimits limits)
-      : workspace(device),
-        plan(workspace, spec, limits, device != nullptr ? device->query_block_tokens() : 0),
-        buffers(workspace, spec, shard, limits),
+  StepMemory(const Hardware& hardware, const Spec& spec, const Weights* weights, const CacheLayout& layout,
+             Shard shard, RunnerLimits limits)
+      : workspace(hardware.device),
+        placer(spec, hardware.device, weights != nullptr ? weights->image() : nullptr),
+        rank{hardware, spec, shard, limits, workspace, placer},
+        plan(workspace, spec, layout, limits,
+             hardware.device != nullptr ? hardware.device->query_block_tokens() : 0),
+        decoder(rank),
         results(workspace.array<kernels::DrawResult>(limits.max_rows)) {}
 
   Workspace workspace;
+  Placer placer;
+  Rank rank;
   StepPlan plan;
-  DecoderBuffers buffers;
+  Decoder decoder;
   kernels::DrawResult* results;
 };
 
@@ -39,19 +46,18 @@ SampledToken to_sampled(const kernels::DrawRequest& request, const kernels::Draw
 }  // namespace
 
 struct Runner::Parts {
-  Parts(kernels::Device& on, kernels::Collective* group, const Weights& weights, KvCache& cache, Shard shard,
+  Parts(kernels::Device& on, kernels::Collective* group, const Weights& weights, KvCache& pool, Shard shard,
         RunnerLimits limits)
       : device(on),
         collective(group),
         only_queues(group == nullptr || group->is_queued()),
         max_graph_rows(only_queues ? limits.max_graph_rows : 0),
         vocab_size(weights.spec().vocab_size),
-        pool_pages(cache.pages()),
-        memory(&on, weights.spec(), shard, limits),
-        decoder(on, group, weights, cache, shard, memory.buffers) {}
+        cache(pool),
+        memory({&on, group, &pool}, weights.spec(), &weights, pool.layout(), shard, limits) {}
 
   void compute(std::span<float> logits_out) {
-    decoder.forward(memory.plan, memory.results);
+    memory.decoder.forward(memory.plan, memory.results);
     draw(logits_out);
   }
 
@@ -60,7 +66,7 @@ struct Runner::Parts {
     const StepPlan& plan = memory.plan;
     for (int first = 0; first < plan.draw_count(); first += max_logit_rows) {
       const kernels::Activations logits =
-          decoder.logits(first, std::min(max_logit_rows, plan.draw_count() - first));
+          memory.decoder.logits(first, std::min(max_logit_rows, plan.draw_count() - first));
       for (int row = 0; row < logits.rows && !logits_out.empty(); ++row) {
         device.download(logits.row(row), std::as_writable_bytes(logits_out.first(vocab_size)));
         logits_out = logits_out.subspan(vocab_size);
@@ -74,14 +80,14 @@ struct Runner::Parts {
   bool only_queues;  // Otherwise a step waits for the other ranks halfway.
   int max_graph_rows;
   int vocab_size;
-  int pool_pages;
+  KvCache& cache;
   StepMemory memory;
-  Decoder decoder;
   std::deque<StartedStep> started;
 };
 
-std::size_t runner_bytes(const Spec& spec, Shard shard, RunnerLimits limits) {
-  return StepMemory(nullptr, spec, shard, limits).workspace.bytes();
+RunnerBytes runner_bytes(const Spec& spec, Shard shard, RunnerLimits limits) {
+  const StepMemory memory({}, spec, nullptr, cache_layout(spec, KvDtype::f32), shard, limits);
+  return {memory.placer.placed_bytes(), memory.workspace.bytes()};
 }
 
 Runner::Runner(kernels::Device& device, kernels::Collective* collective, const Weights& weights,
@@ -95,9 +101,13 @@ void Runner::start(std::span<const Row> rows, std::vector<float>* logits) {
   kernels::Device& device = parts_->device;
   StepPlan& plan = parts_->memory.plan;
   const std::size_t pending_draws = parts_->started.empty() ? 0 : parts_->started.back().requests.size();
-  plan.assign(rows, parts_->pool_pages, static_cast<int>(pending_draws));
+  plan.assign(rows, parts_->cache.pages(), static_cast<int>(pending_draws));
   if (logits != nullptr) logits->resize(plan.draws.host.size() * parts_->vocab_size);
   plan.upload(device);
+  for (const Row& row : rows) {
+    parts_->cache.copy_pages(row.restore_from, row.state);
+    parts_->cache.copy_pages(row.state, row.save_to);
+  }
 
   // When every token draws, the step's calls depend on their number alone.
   const int tokens = plan.token_count();

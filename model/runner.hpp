@@ -20,8 +20,13 @@
 
 namespace baton::model {
 
-// The most memory that a runner takes beyond the weights and the KV pool.
-std::size_t runner_bytes(const Spec& spec, Shard shard, RunnerLimits limits);
+// The most memory that a runner takes beyond the KV pool.
+struct RunnerBytes {
+  std::size_t weights = 0;  // On a device that copies them.
+  std::size_t working = 0;
+};
+
+RunnerBytes runner_bytes(const Spec& spec, Shard shard, RunnerLimits limits);
 
 class Runner {
  public:

@@ -18,6 +18,7 @@ struct Range {
   int count = 0;
 
   int end() const { return first + count; }
+  Range times(int factor) const { return {first * factor, count * factor}; }
   bool operator==(const Range&) const = default;
 };
 

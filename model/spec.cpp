@@ -4,27 +4,24 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <nlohmann/json.hpp>
-#include <stdexcept>
 #include <string>
 #include <string_view>
 
 #include "model/json_file.hpp"
+#include "model/sparse_specs.hpp"
 
 namespace baton::model {
 namespace {
 
 using nlohmann::json;
 
-// Far above any real model, and low enough that no size derived from them overflows.
-constexpr int max_layers = 1 << 10;
-constexpr int max_heads = 1 << 10;
 constexpr int max_head_dim = 1 << 10;
-constexpr int max_width = 1 << 20;
 constexpr int max_vocab_size = 1 << 24;
 constexpr int max_positions = 1 << 28;
 
-enum class Family : std::uint8_t { llama, qwen2, qwen3 };
+enum class Family : std::uint8_t { llama, qwen2, qwen3, qwen3_moe, deepseek_v3, deepseek_v4 };
 
 struct Architecture {
   Family family;
@@ -33,65 +30,20 @@ struct Architecture {
   int default_context;  // As in transformers.
 };
 
-constexpr std::array architectures{Architecture{Family::llama, "llama", "LlamaForCausalLM", 2048},
-                                   Architecture{Family::qwen2, "qwen2", "Qwen2ForCausalLM", 32768},
-                                   Architecture{Family::qwen3, "qwen3", "Qwen3ForCausalLM", 32768}};
+constexpr std::array architectures{
+    Architecture{Family::llama, "llama", "LlamaForCausalLM", 2048},
+    Architecture{Family::qwen2, "qwen2", "Qwen2ForCausalLM", 32768},
+    Architecture{Family::qwen3, "qwen3", "Qwen3ForCausalLM", 32768},
+    Architecture{Family::qwen3_moe, "qwen3_moe", "Qwen3MoeForCausalLM", 32768},
+    Architecture{Family::deepseek_v3, "deepseek_v3", "DeepseekV3ForCausalLM", 4096},
+    Architecture{Family::deepseek_v4, "deepseek_v4", "DeepseekV4ForCausalLM", 1 << 20}};
 
-// An object of config.json. A key that is null counts as absent.
-class Section {
- public:
-  Section(const json& object, std::string prefix) : object_(object), prefix_(std::move(prefix)) {}
-
-  const json* find(const char* key) const {
-    const auto found = object_.find(key);
-    return found == object_.end() || found->is_null() ? nullptr : &*found;
-  }
-
-  [[noreturn]] void refuse(const char* key, std::string_view why) const {
-    const json* value = find(key);
-    if (value == nullptr) throw std::runtime_error(fmt::format("{}{} is missing", prefix_, key));
-    throw std::runtime_error(fmt::format("{}{} is {:.200}: {}", prefix_, key, value->dump(), why));
-  }
-
-  Section section(const char* key) const {
-    if (!find(key)->is_object()) refuse(key, "expected an object");
-    return {*find(key), fmt::format("{}{}.", prefix_, key)};
-  }
-
-  int count(const char* key, int most, std::optional<int> fallback = {}) const {
-    const json* value = find(key);
-    if (value == nullptr && fallback && *fallback >= 1 && *fallback <= most) return *fallback;
-    if (value == nullptr || !value->is_number_integer() || value->get<double>() < 1 ||
-        value->get<double>() > most) {
-      refuse(key, fmt::format("expected a whole number from 1 to {}", most));
-    }
-    return value->get<int>();
-  }
-
-  double positive(const char* key, std::optional<double> fallback = {}) const {
-    const json* value = find(key);
-    if (value == nullptr && fallback) return *fallback;
-    if (value == nullptr || !value->is_number() || value->get<double>() <= 0)
-      refuse(key, "expected a positive number");
-    return value->get<double>();
-  }
-
-  bool flag(const char* key) const {
-    const json* value = find(key);
-    if (value != nullptr && !value->is_boolean()) refuse(key, "expected true or false");
-    return value != nullptr && value->get<bool>();
-  }
-
-  std::string text(const char* key, const char* fallback) const {
-    const json* value = find(key);
-    if (value != nullptr && !value->is_string()) refuse(key, "expected a string");
-    return value != nullptr ? value->get<std::string>() : fallback;
-  }
-
- private:
-  const json& object_;
-  std::string prefix_;
-};
+std::string list_of(std::string_view Architecture::*name) {
+  std::string list;
+  for (const Architecture& each : architectures)
+    list += fmt::format("{}{}", list.empty() ? "" : ", ", each.*name);
+  return list;
+}
 
 const Architecture& read_architecture(const Section& config) {
   const std::string model_type = config.text("model_type", "");
@@ -102,12 +54,10 @@ const Architecture& read_architecture(const Section& config) {
     if (model_type.empty() && named) return architecture;
     if (named) config.refuse("model_type", "not supported with these architectures");
   }
-  if (classes == nullptr) config.refuse("model_type", "not supported; baton runs llama, qwen2 and qwen3");
-  config.refuse(
-      "architectures",
-      fmt::format("not supported (model_type {}); baton runs LlamaForCausalLM, Qwen2ForCausalLM and "
-                  "Qwen3ForCausalLM",
-                  json(model_type).dump()));
+  if (classes == nullptr)
+    config.refuse("model_type", "not supported; baton runs " + list_of(&Architecture::model_type));
+  config.refuse("architectures", fmt::format("not supported (model_type {}); baton runs {}",
+                                             json(model_type).dump(), list_of(&Architecture::class_name)));
 }
 
 void refuse_sliding_window(const Section& config, const Spec& spec) {
@@ -128,9 +78,6 @@ void refuse_sliding_window(const Section& config, const Spec& spec) {
 }
 
 void refuse_unsupported(const Section& config) {
-  if (config.find("quantization_config") != nullptr) {
-    config.refuse("quantization_config", "quantized checkpoints are not supported");
-  }
   const std::string activation = config.text("hidden_act", "silu");
   if (activation != "silu" && activation != "swish") config.refuse("hidden_act", "only silu is supported");
   if (config.flag("rope_interleaved")) config.refuse("rope_interleaved", "not supported");
@@ -141,14 +88,23 @@ void read_shape(const Section& config, const Architecture& architecture, Spec& s
   spec.max_context = config.count("max_position_embeddings", max_positions, architecture.default_context);
   spec.layers = config.count("num_hidden_layers", max_layers);
   spec.hidden_size = config.count("hidden_size", max_width);
-  spec.intermediate_size = config.count("intermediate_size", max_width);
   spec.heads = config.count("num_attention_heads", max_heads);
+}
+
+void read_dense(const Section& config, Family family, Spec& spec) {
+  refuse_sliding_window(config, spec);
+  spec.intermediate_size = config.count("intermediate_size", max_width);
   spec.kv_heads = config.count("num_key_value_heads", max_heads, spec.heads);
   if (spec.heads % spec.kv_heads != 0)
     config.refuse("num_key_value_heads", "it must divide num_attention_heads");
-  const int default_head_dim = architecture.family == Family::qwen3 ? 128 : spec.hidden_size / spec.heads;
-  spec.head_dim = config.count("head_dim", max_head_dim, default_head_dim);
+  spec.head_dim =
+      config.count("head_dim", max_head_dim, family == Family::qwen3 ? 128 : spec.hidden_size / spec.heads);
   if (spec.head_dim % 2 != 0) config.refuse("head_dim", "it must be even");
+  spec.rotated_dim = spec.head_dim;
+  spec.qkv_bias = family == Family::qwen2 || config.flag("attention_bias");
+  spec.attention_output_bias = family != Family::qwen2 && config.flag("attention_bias");
+  spec.mlp_bias = family == Family::llama && config.flag("mlp_bias");
+  spec.qk_norm = family == Family::qwen3 || family == Family::qwen3_moe;
 }
 
 void refuse_partial_rotation(const Section& section) {
@@ -156,9 +112,35 @@ void refuse_partial_rotation(const Section& section) {
     section.refuse("partial_rotary_factor", "only 1 is supported");
 }
 
+Llama3RopeScaling read_llama3(const Section& rope) {
+  const Llama3RopeScaling scaling{rope.positive("factor"), rope.positive("low_freq_factor"),
+                                  rope.positive("high_freq_factor"),
+                                  rope.count("original_max_position_embeddings", max_positions)};
+  if (scaling.high_frequency_factor < scaling.low_frequency_factor) {
+    rope.refuse("high_freq_factor", "it must not be below low_freq_factor");
+  }
+  return scaling;
+}
+
+YarnScaling read_yarn(const Section& rope) {
+  if (!rope.flag("truncate", true)) rope.refuse("truncate", "only true is supported");
+  YarnScaling yarn{rope.positive("factor"), rope.positive("beta_fast", 32), rope.positive("beta_slow", 1),
+                   rope.count("original_max_position_embeddings", max_positions)};
+  const auto gain = [&](double strength) {
+    return 1 + 0.1 * strength * std::log(std::max(yarn.factor, 1.0));
+  };
+  const double of_rotated = rope.number("mscale", 0);
+  const double of_all = rope.number("mscale_all_dim", 0);
+  yarn.magnitude = rope.positive("attention_factor",
+                                 of_rotated != 0 && of_all != 0 ? gain(of_rotated) / gain(of_all) : gain(1));
+  yarn.score_factor = gain(of_all) * gain(of_all);
+  return yarn;
+}
+
 // transformers 5 writes `rope_parameters`; before, there were `rope_theta` and `rope_scaling`.
 void read_rope(const Section& config, Spec& spec) {
-  refuse_partial_rotation(config);
+  const bool is_latent = spec.attention != AttentionKind::grouped;
+  if (!is_latent) refuse_partial_rotation(config);
   spec.rope_theta = config.positive("rope_theta", 10000);
   for (const char* key : {"rope_parameters", "rope_scaling"}) {
     if (config.find(key) == nullptr) continue;
@@ -166,16 +148,24 @@ void read_rope(const Section& config, Spec& spec) {
     refuse_partial_rotation(rope);
     spec.rope_theta = rope.positive("rope_theta", spec.rope_theta);
     const char* type_key = rope.find("rope_type") != nullptr ? "rope_type" : "type";
-    const std::string type = rope.text(type_key, "default");
-    if (type == "default") continue;
-    if (type != "llama3") rope.refuse(type_key, "only default and llama3 are supported");
-    spec.rope_scaling = {rope.positive("factor"), rope.positive("low_freq_factor"),
-                         rope.positive("high_freq_factor"),
-                         rope.count("original_max_position_embeddings", max_positions)};
-    if (spec.rope_scaling->high_frequency_factor < spec.rope_scaling->low_frequency_factor) {
-      rope.refuse("high_freq_factor", "it must not be below low_freq_factor");
-    }
+    if (rope.word(type_key, {"default", is_latent ? "yarn" : "llama3"}) == "default") continue;
+    spec.rope_scaling = is_latent ? RopeScaling(read_yarn(rope)) : read_llama3(rope);
   }
+}
+
+void read_quantization(const Section& config, Spec& spec) {
+  if (config.find("quantization_config") == nullptr) return;
+  const Section quantization = config.section("quantization_config");
+  if (quantization.text("quant_method", "") != "fp8")
+    quantization.refuse("quant_method", "only fp8 is supported");
+  quantization.word("fmt", {"e4m3"});
+  quantization.word("activation_scheme", {"dynamic"});
+  const json* tile = quantization.find("weight_block_size");
+  if (tile == nullptr || *tile != json::array({fp8_tile, fp8_tile})) {
+    quantization.refuse("weight_block_size", "only [128, 128] is supported");
+  }
+  spec.has_fp8_projections = true;
+  spec.has_fp4_experts = config.word("expert_dtype", {"fp8", "fp4"}) == "fp4";
 }
 
 kernels::Dtype read_dtype(const Section& config) {
@@ -196,13 +186,17 @@ Spec read_spec(const std::filesystem::path& folder) {
 
   Spec spec;
   read_shape(config, architecture, spec);
-  refuse_sliding_window(config, spec);
+  if (family == Family::deepseek_v4) {
+    read_deepseek_v4(config, spec);
+  } else if (family == Family::deepseek_v3) {
+    read_deepseek_v3(config, spec);
+  } else {
+    read_dense(config, family, spec);
+  }
+  if (family == Family::qwen3_moe) read_qwen3_experts(config, spec);
   read_rope(config, spec);
+  read_quantization(config, spec);
   spec.norm_epsilon = static_cast<float>(config.positive("rms_norm_eps", 1e-6));
-  spec.qkv_bias = family == Family::qwen2 || config.flag("attention_bias");
-  spec.attention_output_bias = family != Family::qwen2 && config.flag("attention_bias");
-  spec.mlp_bias = family == Family::llama && config.flag("mlp_bias");
-  spec.qk_norm = family == Family::qwen3;
   spec.tied_embeddings = config.flag("tie_word_embeddings");
   spec.weight_dtype = read_dtype(config);
   return spec;

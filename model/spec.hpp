@@ -1,12 +1,20 @@
-// What a model is, as its config.json says: a dense decoder of the Llama, Qwen2 or Qwen3 architecture.
+// What a model is, as its config.json says.
 #pragma once
 
+#include <array>
+#include <bitset>
 #include <filesystem>
-#include <optional>
+#include <limits>
+#include <variant>
 
-#include "kernels/dtype.hpp"
+#include "kernels/expert_ops.hpp"
 
 namespace baton::model {
+
+inline constexpr int max_layers = 1 << 10;
+
+// An fp8 checkpoint has one scale for each square of this many rows and columns.
+inline constexpr int fp8_tile = 128;
 
 // Llama 3 slows the rotation of long wavelengths by `factor`, and blends between the two bounds.
 struct Llama3RopeScaling {
@@ -16,6 +24,60 @@ struct Llama3RopeScaling {
   int original_context = 0;
 };
 
+// YaRN slows by `factor` the rotations that turn too seldom in the original context, and blends likewise.
+struct YarnScaling {
+  double factor = 1;
+  double fast_turns = 0;
+  double slow_turns = 0;
+  int original_context = 0;
+  double magnitude = 1;     // Of the rotations.
+  double score_factor = 1;  // For the attention scores.
+};
+
+using RopeScaling = std::variant<std::monostate, Llama3RopeScaling, YarnScaling>;
+
+enum class AttentionKind : std::uint8_t {
+  grouped,    // Keys and values for each KV head.
+  latent,     // DeepSeek-V3: one row for each token.
+  compressed  // DeepSeek-V4: a window of such rows, and one for each block of tokens.
+};
+
+struct ExpertSpec {
+  std::bitset<max_layers> layers;  // The others have a dense MLP.
+  kernels::RoutingRule rule;
+  int width = 0;
+  int shared_width = 0;   // Of the MLP that every token takes too.
+  int hashed_layers = 0;  // In the first ones, the token names its experts.
+  bool has_bias = false;
+  float limit = std::numeric_limits<float>::infinity();
+};
+
+struct LatentSpec {
+  int query_rank = 0;  // 0: queries come straight from the hidden state.
+  int key_dim = 0;     // The part of a head's key that the row stands for. These two are only DeepSeek-V3's.
+  int value_dim = 0;
+};
+
+struct CompressedSpec {
+  static constexpr int long_block_tokens = 128;
+
+  std::array<std::uint8_t, max_layers> block_tokens{};  // 0, 4 with the indexer, or 128.
+  int window = 0;
+  double rope_theta = 0;  // For the layers with blocks, which alone are scaled.
+  int output_groups = 0;
+  int output_rank = 0;
+  int index_heads = 0;
+  int index_dim = 0;
+  int index_picks = 0;
+};
+
+// Hyper-connections. With no strands, the residual is a plain sum.
+struct StrandSpec {
+  int count = 0;
+  int rounds = 0;
+  float epsilon = 0;
+};
+
 // Trivially copyable: it heads the packed weights.
 struct Spec {
   int vocab_size = 0;
@@ -23,19 +85,27 @@ struct Spec {
   int layers = 0;
   int heads = 0;
   int kv_heads = 0;
-  int head_dim = 0;
+  int head_dim = 0;     // With latent rows, their size.
+  int rotated_dim = 0;  // Its last channels.
   int hidden_size = 0;
   int intermediate_size = 0;
   float norm_epsilon = 0;
   double rope_theta = 0;
-  std::optional<Llama3RopeScaling> rope_scaling;
+  RopeScaling rope_scaling;
   bool qkv_bias = false;
   bool attention_output_bias = false;
   bool mlp_bias = false;
   bool qk_norm = false;
   bool tied_embeddings = false;
+  AttentionKind attention = AttentionKind::grouped;
+  LatentSpec latent;
+  CompressedSpec compressed;
+  StrandSpec strands;
+  ExpertSpec experts;
+  bool has_fp8_projections = false;
+  bool has_fp4_experts = false;
   // From `read_spec`: the config's `dtype` or `torch_dtype`, or f32, the largest, when it has neither.
-  // From `Weights::spec`: what the checkpoint's matrices really are.
+  // From `Weights::spec`: what the checkpoint's plain matrices really are.
   kernels::Dtype weight_dtype = kernels::Dtype::f32;
 };
 

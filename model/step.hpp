@@ -20,6 +20,12 @@ struct Row {
   std::span<const std::int32_t> pages;  // The sequence's page table, from position 0 through these tokens.
   const Sampling* sampling = nullptr;   // Null: no token is drawn for this row.
   std::uint64_t seed = 0;
+
+  // For a model with state, which takes a sequence's rows in order and one a step. Before these tokens, the
+  // state is restored and then saved, each where pages are given. No rank finishes the step until all have.
+  std::span<const std::int32_t> state;
+  std::span<const std::int32_t> restore_from;
+  std::span<const std::int32_t> save_to;
 };
 
 struct RunnerLimits {

@@ -7,7 +7,6 @@ namespace baton::model {
 namespace {
 
 using kernels::divide_up;
-using kernels::page_tokens;
 
 static_assert(max_top_logprobs <= kernels::max_top_tokens);
 
@@ -38,25 +37,34 @@ double uniform_at(std::uint64_t seed, int position) {
   return static_cast<double>(bits >> 11) * 0x1p-53;
 }
 
-StepPlan::StepPlan(Workspace& workspace, const Spec& spec, RunnerLimits limits, int block_tokens)
+StepPlan::StepPlan(Workspace& workspace, const Spec& spec, const CacheLayout& layout, RunnerLimits limits,
+                   int block_tokens)
     : tokens(workspace, limits.max_step_tokens),
       slots(workspace, limits.max_step_tokens),
-      rotations(workspace, static_cast<std::size_t>(limits.max_step_tokens) * spec.head_dim),
+      places(workspace, limits.max_step_tokens),
       query_blocks(workspace, limits.max_step_tokens / kernels::cpu_query_block_tokens + limits.max_rows),
-      page_tables(workspace,
-                  static_cast<std::size_t>(limits.max_rows) * divide_up(limits.max_context, page_tokens)),
+      page_tables(workspace, static_cast<std::size_t>(limits.max_rows) *
+                                 (divide_up(limits.max_context, layout.page_tokens) + layout.state_pages)),
       last_tokens(workspace, limits.max_rows),
       draws(workspace, limits.max_rows),
-      rope_(spec),
+      ropes_(ropes_of(spec)),
+      has_latent_rows_(spec.attention != AttentionKind::grouped),
+      page_tokens_(layout.page_tokens),
+      state_pages_(layout.state_pages),
       vocab_size_(spec.vocab_size),
       limits_(limits),
-      block_tokens_(block_tokens) {}
+      block_tokens_(block_tokens) {
+  while (rotations.size() < ropes_.size()) {
+    rotations.emplace_back(workspace, static_cast<std::size_t>(limits.max_step_tokens) * spec.rotated_dim);
+  }
+}
 
 void StepPlan::assign(std::span<const Row> rows, int pool_pages, int pending_draws) {
   require(std::ssize(rows) <= limits_.max_rows, "the step has too many rows");
   tokens.host.clear();
   slots.host.clear();
-  rotations.host.clear();
+  places.host.clear();
+  for (Mirrored<float>& table : rotations) table.host.clear();
   query_blocks.host.clear();
   page_tables.host.clear();
   last_tokens.host.clear();
@@ -74,7 +82,8 @@ void StepPlan::assign(std::span<const Row> rows, int pool_pages, int pending_dra
 void StepPlan::upload(kernels::Device& device) const {
   tokens.upload(device);
   slots.upload(device);
-  rotations.upload(device);
+  places.upload(device);
+  for (const Mirrored<float>& table : rotations) table.upload(device);
   query_blocks.upload(device);
   page_tables.upload(device);
   last_tokens.upload(device);
@@ -87,25 +96,46 @@ void StepPlan::check(const Row& row, int pool_pages, int pending_draws) const {
   require(row.first_position >= 0 && row.first_position + std::ssize(row.tokens) <= limits_.max_context,
           "a row goes past the context length");
   require(all_within(row.tokens, -pending_draws, vocab_size_), "a row has a token outside the vocabulary");
-  const int pages = divide_up(end_position(row), page_tokens);
+  const int pages = divide_up(end_position(row), page_tokens_);
   require(pages <= std::ssize(row.pages), "a row has too few pages");
-  require(all_within(row.pages.first(pages), 0, pool_pages), "a row has a page outside the pool");
+  require(row.state.size() == state_pages_, "a row has the wrong number of pages for its state");
+  for (const auto table : {row.pages.first(pages), row.state, row.restore_from, row.save_to}) {
+    require(all_within(table, 0, pool_pages), "a row has a page outside the pool");
+  }
 }
 
 void StepPlan::add_tokens(const Row& row) {
+  std::vector<std::int32_t>& tables = page_tables.host;
+  const auto page_table = static_cast<int>(tables.size());
+  const auto pages = row.pages.first(divide_up(end_position(row), page_tokens_));
+  tables.insert(tables.end(), pages.begin(), pages.end());
+  has_latent_rows_ ? add_places(row, page_table) : add_slots(row, page_table);
+  tables.insert(tables.end(), row.state.begin(), row.state.end());
+  tokens.host.insert(tokens.host.end(), row.tokens.begin(), row.tokens.end());
+  for (std::size_t rope = 0; rope < ropes_.size(); ++rope) {
+    for (int position = row.first_position; position < end_position(row); ++position) {
+      ropes_[rope].append_rotation(position, rotations[rope].host);
+    }
+  }
+}
+
+void StepPlan::add_slots(const Row& row, int page_table) {
   const auto count = static_cast<int>(row.tokens.size());
   for (int first = 0; first < count; first += block_tokens_) {
     query_blocks.host.push_back({.first_row = token_count() + first,
                                  .tokens = std::min(block_tokens_, count - first),
                                  .first_position = row.first_position + first,
-                                 .page_table = static_cast<std::int32_t>(page_tables.host.size())});
+                                 .page_table = page_table});
   }
-  const auto pages = row.pages.first(divide_up(end_position(row), page_tokens));
-  page_tables.host.insert(page_tables.host.end(), pages.begin(), pages.end());
-  tokens.host.insert(tokens.host.end(), row.tokens.begin(), row.tokens.end());
   for (int position = row.first_position; position < end_position(row); ++position) {
-    slots.host.push_back({pages[position / page_tokens], position % page_tokens});
-    rope_.append_rotation(position, rotations.host);
+    slots.host.push_back({row.pages[position / page_tokens_], position % page_tokens_});
+  }
+}
+
+void StepPlan::add_places(const Row& row, int page_table) {
+  const auto state_table = static_cast<int>(page_tables.host.size());
+  for (int position = row.first_position; position < end_position(row); ++position) {
+    places.host.push_back({position, row.first_position, end_position(row), page_table, state_table});
   }
 }
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 
+#include "model/cache_layout.hpp"
 #include "model/rope.hpp"
 #include "model/step.hpp"
 #include "model/workspace.hpp"
@@ -16,7 +17,8 @@ double uniform_at(std::uint64_t seed, int position);
 
 class StepPlan {
  public:
-  StepPlan(Workspace& workspace, const Spec& spec, RunnerLimits limits, int block_tokens);
+  StepPlan(Workspace& workspace, const Spec& spec, const CacheLayout& layout, RunnerLimits limits,
+           int block_tokens);
 
   // Throws std::invalid_argument for rows beyond the limits, the vocabulary or the pool.
   void assign(std::span<const Row> rows, int pool_pages, int pending_draws);
@@ -25,14 +27,16 @@ class StepPlan {
   int token_count() const { return static_cast<int>(tokens.host.size()); }
   int draw_count() const { return static_cast<int>(draws.host.size()); }
   int single_blocks() const { return single_blocks_; }
+  kernels::Places token_places() const { return {places.on_device, page_tables.on_device}; }
 
   // For each token.
   Mirrored<Token> tokens;
-  Mirrored<kernels::KvSlot> slots;
-  Mirrored<float> rotations;
+  std::vector<Mirrored<float>> rotations;  // For each of the model's ropes.
+  Mirrored<kernels::KvSlot> slots;         // For grouped attention.
+  Mirrored<kernels::TokenPlace> places;    // For latent rows.
 
   Mirrored<kernels::QueryBlock> query_blocks;  // Those of one token come first.
-  Mirrored<std::int32_t> page_tables;          // The rows' tables, one after another.
+  Mirrored<std::int32_t> page_tables;          // Each row's pages, and then those of its state.
 
   // For each row that samples.
   Mirrored<std::int32_t> last_tokens;  // Its last token's index in the step.
@@ -41,9 +45,14 @@ class StepPlan {
  private:
   void check(const Row& row, int pool_pages, int pending_draws) const;
   void add_tokens(const Row& row);
+  void add_slots(const Row& row, int page_table);
+  void add_places(const Row& row, int page_table);
   void add_draw(const Row& row);
 
-  Rope rope_;
+  std::vector<Rope> ropes_;
+  bool has_latent_rows_;
+  int page_tokens_;
+  std::size_t state_pages_;
   int vocab_size_;
   RunnerLimits limits_;
   int block_tokens_;

@@ -6,80 +6,69 @@
 #pragma once
 
 #include <cstddef>
-#include <string>
+#include <optional>
 #include <vector>
 
+#include "kernels/matrix.hpp"
+#include "model/checkpoint.hpp"
 #include "model/spec.hpp"
 
 namespace baton::model {
 
-// The unit in which the MLP's inner dimension is dealt into slices.
-inline constexpr int mlp_block_columns = 32;
-
-// A packed matrix of the spec's `weight_dtype`. Offsets are in bytes and sizes are padded.
-struct MatrixSlot {
-  std::size_t offset = 0;
-  int rows = 0;
-  int columns = 0;
-};
-
-// Plain f32. The size is 0 where the model has no such weight.
-struct VectorSlot {
-  std::size_t offset = 0;
-  int size = 0;
-};
-
-struct LinearSlot {
-  MatrixSlot matrix;
-  VectorSlot bias;
-};
-
-struct LayerSlots {
-  VectorSlot attention_norm;
-  LinearSlot query;
-  LinearSlot key;
-  LinearSlot value;
-  VectorSlot query_norm;
-  VectorSlot key_norm;
-  LinearSlot attention_output;
-  VectorSlot mlp_norm;
-  LinearSlot gate_up;  // Their panels alternate.
-  LinearSlot down;
-};
-
-// How one dimension of a tensor is padded or interleaved: each run of `run` indices starts `stride` after
-// the one before, and the first at `start`.
+// How one dimension of a tensor is padded, interleaved or picked from. Of each `period` indices, the `run`
+// from `skip` on are kept. Each run starts `stride` after the one before, and the first at `start`.
 struct Axis {
   int size = 0;  // In the checkpoint.
-  int run = 1;
-  int stride = 1;
+  int run = size;
+  int stride = run;
   int start = 0;
+  int period = run;
+  int skip = 0;
 
-  int packed_index(int index) const { return start + index / run * stride + index % run; }
+  int place_in_run(int index) const { return index % period - skip; }
+  bool keeps(int index) const { return place_in_run(index) >= 0 && place_in_run(index) < run; }
+  int packed_index(int index) const { return start + index / period * stride + place_in_run(index); }
+};
+
+// The offset is in bytes, and sizes are padded.
+struct MatrixSlot {
+  std::size_t offset = 0;
+  kernels::Dtype dtype = kernels::Dtype::f32;
+  int rows = 0;
+  int columns = 0;
+
+  kernels::Matrix in(const std::byte* image) const {
+    return kernels::Matrix::dense(image + offset, dtype, rows, columns);
+  }
 };
 
 struct MatrixSource {
-  std::string tensor;
+  WantedTensor values;
+  std::optional<WantedTensor> scales;
   Axis rows;
   Axis columns;
   MatrixSlot slot;
+  bool follows_spec = false;  // Its slot has the spec's `weight_dtype`.
+  bool transposes = false;    // Each run of rows by itself, into as many rows as the tensor has columns.
 };
 
+// All its elements in order, as f32.
 struct VectorSource {
-  std::string tensor;
+  WantedTensor values;
   Axis axis;
-  VectorSlot slot;
+  std::size_t offset = 0;
+  int index_end = 0;  // Unless 0, they are indices below this.
 };
 
 struct WeightLayout {
-  MatrixSlot embedding;
-  std::vector<LayerSlots> layers;
-  VectorSlot final_norm;
-  MatrixSlot head;  // The embedding, when they are tied.
-
   std::vector<MatrixSource> matrix_sources;
   std::vector<VectorSource> vector_sources;
   std::size_t bytes = 0;  // Of the image, which starts with the spec.
+
+  // Each once.
+  std::vector<WantedTensor> tensors() const;
+  // Of those, in their usual types.
+  std::uint64_t checkpoint_bytes() const;
 };
 
 WeightLayout weight_layout(const Spec& spec);

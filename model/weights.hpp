@@ -6,9 +6,7 @@
 #include <span>
 
 #include "kernels/mapping.hpp"
-#include "kernels/matrix.hpp"
 #include "model/spec.hpp"
-#include "model/weight_layout.hpp"
 
 namespace baton::model {
 
@@ -29,18 +27,15 @@ class Weights {
   explicit Weights(int fd);
 
   const Spec& spec() const { return spec_; }
-  const WeightLayout& layout() const { return layout_; }
+  // As `weight_layout` has it.
+  const std::byte* image() const { return mapping_.get(); }
 
   // All the tensors, as packed.
   std::span<const std::byte> tensor_bytes() const;
 
-  // Both are in host memory.
-  kernels::Matrix matrix(const MatrixSlot& slot) const;
-  std::span<const float> vector(const VectorSlot& slot) const;
-
  private:
   Spec spec_;
-  WeightLayout layout_;
+  std::size_t bytes_;
   kernels::Mapping mapping_;
 };
 

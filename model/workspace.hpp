@@ -27,13 +27,6 @@ class Workspace {
     return {array<float>(static_cast<std::size_t>(rows) * width), rows, width};
   }
 
-  // For the input of a product with weights of this type.
-  kernels::Activations operands(int rows, int width, kernels::Dtype weights) {
-    kernels::Activations table = activations(rows, width);
-    if (device_ != nullptr) table.dtype = device_->operand_dtype(weights);
-    return table;
-  }
-
   template <class T>
   std::vector<T> host_array(std::size_t capacity) {
     bytes_ += capacity * sizeof(T);

@@ -17,6 +17,12 @@ int CacheMap::match(const std::string& group, msg::PageKeys keys) const {
   return static_cast<int>(std::ranges::find_if_not(keys, is_cached) - keys.begin());
 }
 
+int CacheMap::resumable(const msg::GroupShape& group, msg::PageKeys matched) const {
+  const auto& cached = groups_.at(group.name());
+  const auto is_cached = [&](const msg::PageKey& key) { return cached.contains(key); };
+  return static_cast<int>(msg::resumable(matched, group.state_pages(), is_cached).size());
+}
+
 msg::CacheMapState CacheMap::snapshot() const {
   msg::CacheMapState state;
   for (const auto& [name, cached] : groups_) {

@@ -19,6 +19,8 @@ class CacheMap {
 
   // How long a start of `keys` the group has, in pages.
   int match(const std::string& group, msg::PageKeys keys) const;
+  // How long a start of those it could go on from.
+  int resumable(const msg::GroupShape& group, msg::PageKeys matched) const;
 
   msg::CacheMapState snapshot() const;
   void restore(const msg::CacheMapState& state);

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "actors/rank/reservation.hpp"
+
 namespace baton::actors {
 namespace {
 
@@ -107,7 +109,7 @@ int Ledger::largest_prefill_pool() const {
   int tokens = 0;
   for (const Account& account : state_.accounts()) {
     const msg::GroupShape& shape = account.group().shape();
-    if (shape.role() == msg::ROLE_PREFILL) tokens = std::max(tokens, shape.pages() * shape.page_tokens());
+    if (shape.role() == msg::ROLE_PREFILL) tokens = std::max(tokens, pool_tokens(shape));
   }
   return tokens;
 }

@@ -18,13 +18,16 @@ Reuse reuse_at(const msg::GroupShape& group, const msg::Enqueue& request, const 
   for (const auto& [attempt, grant] : grants) {
     const int common = msg::common_pages(keys, msg::keys_in(grant.keys()));
     if (common == 0) continue;
-    if (grant.groups(0) == group.name()) coming = std::max(coming, common);
+    // With state, a request that has passed the common pages leaves no snapshot there.
+    const bool is_of_use = group.state_pages() == 0 || common > on_device;
+    if (grant.groups(0) == group.name() && is_of_use) coming = std::max(coming, common);
     if (*grant.groups().rbegin() == group.name()) held = std::max(held, common);
   }
   const int on_host = std::min(request.host_pages(), static_cast<int>(keys.size()));
   // A request that has just found no room counts all its pages, so that a wrong guess here is not repeated.
   return {.device_tokens = on_device * group.page_tokens(),
-          .cached_tokens = std::max({on_device, on_host, coming}) * group.page_tokens(),
+          .cached_tokens = std::max({caches.resumable(group, keys.first(on_device)), on_host, coming}) *
+                           group.page_tokens(),
           .shared_pages = request.found_no_room() ? 0 : std::min(on_device, held)};
 }
 

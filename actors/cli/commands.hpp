@@ -8,7 +8,14 @@
 namespace baton::cli {
 
 int up(const std::filesystem::path& config_file);
-int check(const std::filesystem::path& config_file);
+
+struct CheckOptions {
+  std::filesystem::path config_file;
+  std::filesystem::path model_folder;  // Empty: the config's model.
+  std::string gpu_memory;              // Empty: this host's GPUs.
+};
+
+int check(const CheckOptions& options);
 
 struct ConsoleOptions {
   std::filesystem::path config_file;

@@ -65,7 +65,7 @@ std::vector<int> GpuDealer::deal(const config::Group& group) {
     *emptiest += 1;
     gpus.push_back(static_cast<int>(emptiest - ranks_on_.begin()));
   }
-  if (actors::needs_nccl(gpus)) check_nccl(config_, group);
+  if (actors::needs_nccl(gpus) && !host_.is_stated) check_nccl(config_, group);
   return gpus;
 }
 

@@ -64,4 +64,18 @@ Host this_host(const config::Config& config) {
   return host;
 }
 
+Host stated_host(const config::Config& config, std::uint64_t gpu_bytes) {
+  Host host = this_host(config);
+  int named = 0;
+  int unnamed = 0;
+  for (const config::Group& group : config.groups) {
+    for (const int gpu : group.gpus) named = std::max(named, gpu + 1);
+    if (group.device != "cpu" && group.gpus.empty()) unnamed += group.tp;
+  }
+  host.gpus.assign(named + unnamed, {"as stated", gpu_bytes});
+  host.why_no_gpu.clear();
+  host.is_stated = true;
+  return host;
+}
+
 }  // namespace baton::cli

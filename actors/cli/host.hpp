@@ -15,9 +15,13 @@ struct Host {
   int cores = 1;
   std::vector<kernels::Gpu> gpus;
   std::string why_no_gpu;  // Empty if there are some, or none was looked for.
+  bool is_stated = false;  // It is only planned for, and nothing but its GPUs is known.
 };
 
 // Looks for GPUs only if some group could use one.
 Host this_host(const config::Config& config);
+
+// One with all the GPUs that the config could use, each of this size.
+Host stated_host(const config::Config& config, std::uint64_t gpu_bytes);
 
 }  // namespace baton::cli

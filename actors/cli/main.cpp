@@ -12,16 +12,19 @@
 #include "actors/cli/commands.hpp"
 #include "actors/runtime/runtime.hpp"
 #include "actors/sim/command.hpp"
+#include "actors/verify/verify.hpp"
 
 namespace baton::cli {
 namespace {
 
 struct Arguments {
   std::string config_file;
+  CheckOptions check;
   ConsoleOptions console;
   ReplayOptions replay;
   chat::Options chat;
   bench::Options bench;
+  verify::Options verify;
   sim::Options sim;
   std::function<int()> command;
 };
@@ -42,9 +45,16 @@ void add_cluster_commands(CLI::App& app, Arguments& arguments) {
                                  [&] { return up(arguments.config_file); });
   add_config(up_command, arguments);
 
-  auto& check_command = add_command(app, arguments, "check", "Validate a config and print its memory plan",
-                                    [&] { return check(arguments.config_file); });
+  auto& check_command =
+      add_command(app, arguments, "check", "Validate a config and print its memory plan", [&] {
+        arguments.check.config_file = arguments.config_file;
+        return check(arguments.check);
+      });
   add_config(check_command, arguments);
+  check_command.add_option("--gpu-memory", arguments.check.gpu_memory,
+                           "Plan for another host, with GPUs of this size, such as 180GB");
+  check_command.add_option("--model", arguments.check.model_folder,
+                           "Plan for the config.json in this folder");
 
   auto& console_command = add_command(app, arguments, "console", "Look inside a running cluster", [&] {
     arguments.console.config_file = arguments.config_file;
@@ -68,6 +78,33 @@ void add_client_commands(CLI::App& app, Arguments& arguments) {
   auto& bench_command = add_command(app, arguments, "bench", "Put load on any server with OpenAI's API",
                                     [&] { return bench::run(arguments.bench); });
   bench::add_flags(bench_command, arguments.bench);
+}
+
+void add_verify_command(CLI::App& app, Arguments& arguments) {
+  verify::Options& options = arguments.verify;
+  auto& command = add_command(app, arguments, "verify",
+                              "Test a running model's recall, and its logprobs against another server's",
+                              [&] { return verify::run(options); });
+  command.add_option("--url", options.url, "The server")->capture_default_str();
+  command.add_option("--against", options.other_url, "Another server with the same model");
+  command
+      .add_option("--lengths", options.lengths,
+                  "In tokens; by default from 1024, fourfold, up to the context limit")
+      ->delimiter(',')
+      ->check(CLI::Range(1, 1 << 28));
+  command.add_option("--facts", options.facts, "How many to plant in each text")
+      ->check(CLI::Range(1, verify::most_facts))
+      ->capture_default_str();
+  command.add_option("--min-recall", options.min_recall, "The share of them that each length needs")
+      ->check(CLI::Range(0.0, 1.0))
+      ->capture_default_str();
+  command.add_option("--tolerance", options.tolerance, "For a logprob")
+      ->check(CLI::NonNegativeNumber)
+      ->capture_default_str();
+  command.add_option("--start", options.start,
+                     "Text before each prompt, such as a first token that the tokenizer does not add");
+  command.add_option("--seed", options.seed, "Decides the facts")->capture_default_str();
+  command.add_flag("--json", options.json, "Print JSON");
 }
 
 void add_sim_command(CLI::App& app, Arguments& arguments) {
@@ -111,6 +148,7 @@ int run(int count, char** words) {
   Arguments arguments;
   add_cluster_commands(app, arguments);
   add_client_commands(app, arguments);
+  add_verify_command(app, arguments);
   add_replay_command(app, arguments);
   add_sim_command(app, arguments);
   try {

@@ -9,9 +9,8 @@
 #include "actors/cli/plan_text.hpp"
 #include "actors/cli/tier_plan.hpp"
 #include "actors/executor/staging.hpp"
-#include "model/rank_weights.hpp"
 #include "model/runner.hpp"
-#include "model/weights.hpp"
+#include "model/weight_layout.hpp"
 
 namespace baton::cli {
 namespace {
@@ -29,6 +28,11 @@ constexpr int gpu_chunk_tokens = 4096;
 msg::Role role_of(const config::Group& group) {
   if (group.role == config::Role::prefill) return msg::ROLE_PREFILL;
   return group.role == config::Role::decode ? msg::ROLE_DECODE : msg::ROLE_MIXED;
+}
+
+model::KvDtype dtype_named(const std::string& name) {
+  if (name == "fp8") return model::KvDtype::fp8;
+  return name == "f32" ? model::KvDtype::f32 : model::KvDtype::bf16;
 }
 
 int context_length(const config::Config& config, const model::Spec& spec) {
@@ -54,6 +58,7 @@ struct Planner {
     plan.shape.set_role(role_of(group));
     plan.shape.set_tp(group.tp);
     plan.shape.set_page_tokens(layout.page_tokens);
+    plan.shape.set_state_pages(layout.state_pages);
     plan.shape.set_max_sequences(group.max_running_requests);
     plan.shape.set_chunk_tokens(
         group.chunk_tokens.value_or(plan.gpus.empty() ? cpu_chunk_tokens : gpu_chunk_tokens));
@@ -63,9 +68,11 @@ struct Planner {
 
   RankMemory memory_of(const GroupPlan& plan, model::Shard shard) const {
     const bool on_gpu = !plan.gpus.empty();
-    const std::size_t working = model::runner_bytes(spec, shard, runner_limits(plan.shape, context_length)) +
-                                actors::staging_kv_bytes(layout) * actors::staging_buffers * 2;
-    return {.weight_bytes = static_cast<double>(on_gpu ? model::rank_weight_bytes(spec, shard) : 0),
+    const model::RunnerBytes runner =
+        model::runner_bytes(spec, shard, runner_limits(plan.shape, context_length));
+    const std::size_t working =
+        runner.working + actors::staging_kv_bytes(layout) * actors::staging_buffers * 2;
+    return {.weight_bytes = static_cast<double>(on_gpu ? runner.weights : 0),
             .page_bytes = static_cast<double>(model::page_bytes(layout, shard)),
             .working_bytes = static_cast<double>(working + (on_gpu ? kernels::gpu_overhead_bytes : 0))};
   }
@@ -79,11 +86,13 @@ struct Planner {
   }
 
   double pool_pages(const config::Group& group, const GroupPlan& plan, const Plan& whole) const {
-    const auto pages_for = [&](double tokens) { return std::ceil(tokens / layout.page_tokens); };
+    const auto pages_for = [&](double tokens) {
+      return std::ceil(tokens / layout.page_tokens) + spare_pages(plan.shape);
+    };
     if (group.kv_tokens) return pages_for(static_cast<double>(*group.kv_tokens));
     const double pages = plan.gpus.empty() ? pages_in_host_share(group, plan)
                                            : pages_in_gpu_share(config, group, plan, whole, host);
-    if (pages < 1) {
+    if (pages < pages_for(1)) {
       refuse(config, key_of(group, "mem_fraction"),
              fmt::format("mem_fraction leaves {} less than one page", group.name));
     }
@@ -161,8 +170,10 @@ double Plan::gpu_bytes(int gpu) const {
 
 Plan make_plan(const config::Config& config, const model::Spec& spec, const Host& host) {
   const Planner planner{config, spec, host, layout_for(config, spec), context_length(config, spec)};
+  const model::WeightLayout weights = model::weight_layout(spec);
   Plan plan{.context_length = planner.context_length,
-            .weight_bytes = static_cast<double>(model::packed_weight_bytes(spec)),
+            .weight_bytes = static_cast<double>(weights.bytes),
+            .checkpoint_bytes = static_cast<double>(weights.checkpoint_bytes()),
             .tiers = plan_tiers(config, planner.layout)};
   GpuDealer dealer(config, host);
   for (const config::Group& group : config.groups)
@@ -173,7 +184,7 @@ Plan make_plan(const config::Config& config, const model::Spec& spec, const Host
     group.shape.set_pages(
         static_cast<int>(std::min(group.pages, most_pool_tokens / planner.layout.page_tokens)));
   }
-  check_host_memory(config, plan, host);
+  if (!host.is_stated) check_host_memory(config, plan, host);
   check_gpu_memory(config, plan, host);
   return plan;
 }
@@ -188,9 +199,7 @@ std::filesystem::path find_model(const config::Config& config, model::HubFiles f
 }
 
 model::CacheLayout layout_for(const config::Config& config, const model::Spec& spec) {
-  const std::string& name = config.model.kv_dtype;
-  if (name == "fp8") return model::cache_layout(spec, model::KvDtype::fp8);
-  return model::cache_layout(spec, name == "f32" ? model::KvDtype::f32 : model::KvDtype::bf16);
+  return model::cache_layout(spec, dtype_named(config.model.kv_dtype), dtype_named(config.model.index_dtype));
 }
 
 model::RunnerLimits runner_limits(const msg::GroupShape& shape, int context_length, int max_graph_rows) {

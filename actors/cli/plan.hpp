@@ -38,6 +38,7 @@ struct GroupPlan {
 struct Plan {
   int context_length = 0;
   double weight_bytes = 0;
+  double checkpoint_bytes = 0;
   std::vector<GroupPlan> groups;
   msg::TierShape tiers;
 
@@ -45,6 +46,11 @@ struct Plan {
   double host_bytes() const;
   double gpu_bytes(int gpu) const;
 };
+
+// A pool of `kv_tokens` has these on top, for one sequence's state and one snapshot.
+inline int spare_pages(const msg::GroupShape& shape) {
+  return 2 * shape.state_pages();
+}
 
 // Throws config::ConfigError.
 Plan make_plan(const config::Config& config, const model::Spec& spec, const Host& host);

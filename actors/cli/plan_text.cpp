@@ -20,6 +20,15 @@ std::string describe_gpus(const Plan& plan, const Host& host) {
   return lines;
 }
 
+std::string describe_cache(const msg::TierShape& tiers) {
+  std::string line = fmt::format("KV       {} bytes a token, in pages of {}",
+                                 tiers.page_bytes() / tiers.page_tokens(), tiers.page_tokens());
+  if (tiers.state_pages() == 0) return line + "\n";
+  return line + fmt::format("; a running request's state, or a snapshot, takes {} pages ({})\n",
+                            tiers.state_pages(),
+                            format_bytes(static_cast<double>(tiers.page_bytes()) * tiers.state_pages()));
+}
+
 std::string describe_tiers(const Plan& plan) {
   const auto line = [&](const char* name, std::int64_t pages, const char* note) {
     if (pages == 0) return std::string();
@@ -39,14 +48,19 @@ std::string describe(const Plan& plan, const Host& host) {
   };
   std::string text = row("group", "tp", "KV tokens", "KV pool", "working", "device");
   for (const GroupPlan& group : plan.groups) {
-    text += row(group.shape.name(), group.shape.tp(), group.shape.pages() * group.shape.page_tokens(),
+    text += row(group.shape.name(), group.shape.tp(),
+                (group.shape.pages() - spare_pages(group.shape)) * group.shape.page_tokens(),
                 format_bytes(group.pool_bytes()), format_bytes(group.working_bytes()), device_of(group));
   }
   text += fmt::format("\ncontext  {} tokens\n", plan.context_length);
-  text += fmt::format("weights  {}, shared by all ranks\n", format_bytes(plan.weight_bytes));
+  text += fmt::format("weights  {}, shared by all ranks, from {} of tensors\n",
+                      format_bytes(plan.weight_bytes), format_bytes(plan.checkpoint_bytes));
+  text += describe_cache(plan.tiers);
   text += describe_tiers(plan);
-  text += fmt::format("total    at most {} of this host's {}\n", format_bytes(plan.host_bytes()),
-                      format_bytes(static_cast<double>(host.memory_bytes)));
+  const std::string memory = host.is_stated
+                                 ? "the host's memory"
+                                 : "this host's " + format_bytes(static_cast<double>(host.memory_bytes));
+  text += fmt::format("total    at most {} of {}\n", format_bytes(plan.host_bytes()), memory);
   return text + describe_gpus(plan, host);
 }
 

@@ -75,6 +75,8 @@ msg::TierShape plan_tiers(const config::Config& config, const model::CacheLayout
   const auto file_bytes = page_bytes + static_cast<std::int64_t>(actors::PageStore::header_bytes);
   msg::TierShape tiers;
   tiers.set_page_bytes(page_bytes);
+  tiers.set_page_tokens(layout.page_tokens);
+  tiers.set_state_pages(layout.state_pages);
   tiers.set_host_pages(static_cast<int>(
       std::min(pages_in(config, "host_size", config.hicache.host_size, page_bytes), most_host_pages)));
   tiers.set_storage_pages(pages_in(config, "storage_size", config.hicache.storage_size, file_bytes));
@@ -87,8 +89,8 @@ std::string page_secret(const config::Config& config, const Plan& plan, const Ho
   if (config.hicache.storage_dir.empty()) return actors::random_secret();
   std::ostringstream facts;
   facts << secret_of(config.hicache.storage_dir) << digest_of(model::Weights(weights).tensor_bytes())
-        << fmt::format("{} {} {}\n", config.model.kv_dtype, plan.tiers.page_bytes(),
-                       fmt::join(numerics_ids(plan, host), " "))
+        << fmt::format("{} {} {} {}\n", config.model.kv_dtype, config.model.index_dtype,
+                       plan.tiers.page_bytes(), fmt::join(numerics_ids(plan, host), " "))
         << std::ifstream(model_folder / "config.json").rdbuf();
   return actors::sha256(facts.str());
 }

@@ -44,6 +44,7 @@ void Executor::on(Context& context, const msg::OpenSequence& open) {
   *sequence.mutable_attempt() = open.job().attempt();
   sequence.set_prompt_tokens(open.job().tokens().count());
   *sequence.mutable_pages() = open.pages();
+  *sequence.mutable_state_pages() = open.state_pages();
   *sequence.mutable_sources() = open.sources();
   *sequence.mutable_targets() = open.targets();
   sequence.set_tokens_sent(open.handoff_from());
@@ -158,7 +159,7 @@ void Executor::expect_kv(Context& context, Sequence& sequence) const {
   for (int rank = 0; rank < source_tp; ++rank) {
     if (model::handoff_parts(layout_, {rank, source_tp}, shard_).empty()) continue;
     sequence.set_tokens_missing(sequence.tokens_missing() + sequence.prompt_tokens() -
-                                sequence.tokens_sent());
+                                sequence.tokens_sent() + state_stretch().end);
   }
   context.send(own_rank(context), msg::about<msg::KvExpected>(sequence.attempt()));
   // With more ranks than heads, some hold no KV at all.
@@ -180,27 +181,31 @@ bool Executor::is_expected(const Context& context, const msg::KvLanded& landed) 
   if (!names_a_source || header.source() != sequence.sources(header.source_rank()).process()) return false;
   if (header.target() != context.process()) return false;
 
-  const bool is_in_prompt = header.first_token() >= sequence.tokens_sent() &&
-                            header.first_token() % layout_.page_tokens == 0 && header.tokens() > 0 &&
-                            header.tokens() <= sequence.prompt_tokens() - header.first_token();
+  const Stretch due =
+      header.is_state() ? state_stretch() : Stretch{sequence.tokens_sent(), sequence.prompt_tokens()};
+  const bool is_due = header.first_token() >= due.first && header.first_token() % layout_.page_tokens == 0 &&
+                      header.tokens() > 0 && header.tokens() <= due.end - header.first_token();
   const auto parts = model::handoff_parts(layout_, {header.source_rank(), header.source_tp()}, shard_);
-  return is_in_prompt && !parts.empty() &&
-         landed.bytes() == model::handoff_bytes(layout_, parts, header.tokens());
+  return is_due && !parts.empty() && landed.bytes() == model::handoff_bytes(layout_, parts, header.tokens());
 }
 
-// Full pages leave while prefill still runs, and the partly filled one when the prompt ends.
+// Full pages leave while prefill still runs, and the partly filled one and the state when the prompt ends.
 void Executor::queue_kv(const Context& context, Sequence& sequence, int computed) {
   const int end = computed == sequence.prompt_tokens() ? computed : computed - computed % layout_.page_tokens;
-  for (int rank = 0; rank < sequence.targets_size(); ++rank) queue_pieces(context, sequence, rank, end);
+  for (int rank = 0; rank < sequence.targets_size(); ++rank) {
+    queue_pieces(context, sequence, rank, {sequence.tokens_sent(), end});
+    if (computed == sequence.prompt_tokens()) queue_pieces(context, sequence, rank, state_stretch());
+  }
   sequence.set_tokens_sent(std::max(end, sequence.tokens_sent()));
 }
 
-void Executor::queue_pieces(const Context& context, const Sequence& sequence, int target_rank, int end) {
+void Executor::queue_pieces(const Context& context, const Sequence& sequence, int target_rank,
+                            Stretch stretch) {
   const auto parts = model::handoff_parts(layout_, shard_, {target_rank, sequence.targets_size()});
   if (parts.empty()) return;
   const std::size_t page_bytes = model::handoff_bytes(layout_, parts, layout_.page_tokens);
   const int piece_tokens = static_cast<int>(staging_kv_bytes(layout_) / page_bytes) * layout_.page_tokens;
-  for (int first = sequence.tokens_sent(); first < end; first += piece_tokens) {
+  for (int first = stretch.first; first < stretch.end; first += piece_tokens) {
     msg::SendKv piece;
     msg::KvHeader& header = *piece.mutable_header();
     *header.mutable_attempt() = sequence.attempt();
@@ -209,7 +214,8 @@ void Executor::queue_pieces(const Context& context, const Sequence& sequence, in
     header.set_source_tp(shard_.tp);
     *header.mutable_target() = sequence.targets(target_rank).process();
     header.set_first_token(first);
-    header.set_tokens(std::min(piece_tokens, end - first));
+    header.set_tokens(std::min(piece_tokens, stretch.end - first));
+    header.set_is_state(stretch.is_state);
     piece.set_target_rank(target_rank);
     piece.set_target_tp(sequence.targets_size());
     piece.set_target_address(sequence.targets(target_rank).kv_address());
@@ -241,7 +247,8 @@ void Executor::copy_pages(const Sequence& sequence, const msg::KvHeader& header,
                           google::protobuf::RepeatedField<std::int32_t>& pages) const {
   const int first = header.first_token() / layout_.page_tokens;
   const int last = (header.first_token() + header.tokens() - 1) / layout_.page_tokens;
-  pages.Add(sequence.pages().begin() + first, sequence.pages().begin() + last + 1);
+  const auto& all = header.is_state() ? sequence.state_pages() : sequence.pages();
+  pages.Add(all.begin() + first, all.begin() + last + 1);
 }
 
 msg::ExecutorState Executor::snapshot() const {
@@ -272,7 +279,7 @@ msg::Summary Executor::summary() const {
   summary.set_staging_buffers(outbound_.sending());
   for (const auto& [attempt, sequence] : sequences_) {
     (sequence.closing() ? summary.mutable_closing() : summary.mutable_requests())->Add(attempt.request());
-    summary.set_leased_pages(summary.leased_pages() + sequence.pages_size());
+    summary.set_leased_pages(summary.leased_pages() + sequence.pages_size() + sequence.state_pages_size());
   }
   return summary;
 }

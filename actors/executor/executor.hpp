@@ -48,10 +48,18 @@ class Executor {
  private:
   using Sequence = msg::ExecutorState::Sequence;
 
+  // Some of a hand-off, in tokens.
+  struct Stretch {
+    int first = 0;
+    int end = 0;
+    bool is_state = false;
+  };
+
+  Stretch state_stretch() const { return {0, layout_.state_pages * layout_.page_tokens, true}; }
   void expect_kv(Context& context, Sequence& sequence) const;
   bool is_expected(const Context& context, const msg::KvLanded& landed) const;
   void queue_kv(const Context& context, Sequence& sequence, int computed);
-  void queue_pieces(const Context& context, const Sequence& sequence, int target_rank, int end);
+  void queue_pieces(const Context& context, const Sequence& sequence, int target_rank, Stretch stretch);
   void send_kv(Context& context);
   void let_go(Context& context, Sequence& sequence);
   void close_once_unused(Context& context, const Sequence& sequence);

@@ -20,6 +20,7 @@ void Stepper::on(const msg::OpenSequence& open) {
   sequences_[open.job().attempt()] =
       std::make_shared<Sequence>(Sequence{.tokens = unseal_tokens(open.job().tokens()),
                                           .pages = {open.pages().begin(), open.pages().end()},
+                                          .state = {open.state_pages().begin(), open.state_pages().end()},
                                           .options = options,
                                           .seed = open.job().seed(),
                                           .keys = {options.root_key, open.job().keys()}});
@@ -84,7 +85,10 @@ model::Row Stepper::row_for(const msg::Row& planned) {
           .first_position = planned.first_position(),
           .pages = sequence.pages,
           .sampling = planned.draws() ? &sequence.options.sampling : nullptr,
-          .seed = sequence.seed};
+          .seed = sequence.seed,
+          .state = sequence.state,
+          .restore_from = std::span(planned.restore_from().data(), planned.restore_from_size()),
+          .save_to = std::span(planned.save_to().data(), planned.save_to_size())};
 }
 
 }  // namespace baton::actors

@@ -40,6 +40,7 @@ class Stepper {
   struct Sequence {
     std::vector<model::Token> tokens;
     std::vector<std::int32_t> pages;
+    std::vector<std::int32_t> state;
     Options options;
     std::uint64_t seed = 0;
     KeyChain keys;

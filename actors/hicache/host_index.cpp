@@ -19,6 +19,18 @@ std::vector<int> HostIndex::match(msg::PageKeys keys, std::optional<int> parent)
   return matched;
 }
 
+int HostIndex::resumable(msg::PageKeys matched, int state_pages) const {
+  const auto is_whole = [this](const msg::PageKey& key) {
+    const std::optional<int> slot = find(key);
+    return slot && slots_[*slot].is_whole;
+  };
+  return static_cast<int>(msg::resumable(matched, state_pages, is_whole).size());
+}
+
+std::vector<int> HostIndex::match_snapshot(const msg::PageKey& page, int state_pages) {
+  return match(msg::snapshot_keys(page, state_pages), find(page));
+}
+
 std::optional<int> HostIndex::claim(std::optional<int> parent) {
   std::optional<int> slot = victim_colder_than(parent);
   if (std::ssize(slots_) < capacity_ && (!slot || slots_[*slot].is_whole)) {

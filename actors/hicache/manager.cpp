@@ -27,8 +27,10 @@ void note_latest(Leaders& latest, const msg::Process& leader) {
 
 Manager::Manager(const msg::TierShape& tiers, Duration patience)
     : has_storage_(tiers.storage_pages() > 0),
+      page_tokens_(tiers.page_tokens()),
+      state_pages_(tiers.state_pages()),
       index_(tiers.host_pages()),
-      reader_(index_, patience),
+      reader_(index_, state_pages_, patience),
       writer_(index_, tiers.storage_pages()) {}
 
 void Manager::on(Context&, const msg::OpenPool& open) {
@@ -64,6 +66,11 @@ void Manager::on(Context& context, const msg::Lookup& lookup) {
   StorageReader::Read read;
   *read.mutable_front() = context.sender().process();
   *read.mutable_lookup() = lookup;
+  // A snapshot at the prompt's very end would be of no use.
+  if (state_pages_ > 0) {
+    read.mutable_lookup()->set_keys(
+        msg::as_field(msg::reusable(msg::keys_in(lookup.keys()), lookup.tokens(), page_tokens_)));
+  }
   read.set_until(context.now().count() + lookup.read_for());
   writer_.refresh(context, reader_.look_up(context, std::move(read), has_storage_ && is_open()));
 }
@@ -76,11 +83,20 @@ void Manager::on(Context& context, const msg::FetchPages& fetch) {
   if (is_gone(context.sender().process())) return;
   msg::Slots slots;
   slots.set_ticket(fetch.ticket());
-  for (const int number : index_.match(msg::keys_in(fetch.keys()))) {
-    HostIndex::Slot& slot = index_[number];
-    slot.pins += 1;
-    if (std::exchange(slot.from_storage, false)) slots.set_from_storage(slots.from_storage() + 1);
-    slots.add_slots(number);
+  const msg::PageKeys keys = msg::keys_in(fetch.keys());
+  std::vector<int> found = index_.match(keys);
+  found.resize(index_.resumable(keys.first(found.size()), state_pages_));
+  for (const int slot : found) {
+    if (std::exchange(index_[slot].from_storage, false)) slots.set_from_storage(slots.from_storage() + 1);
+  }
+  if (!found.empty() && state_pages_ > 0) {
+    const std::vector<int> snapshot = index_.match_snapshot(keys[found.size() - 1], state_pages_);
+    found.resize(keys.size(), no_slot);
+    found.insert(found.end(), snapshot.begin(), snapshot.end());
+  }
+  for (const int slot : found) {
+    if (slot != no_slot) index_[slot].pins += 1;
+    slots.add_slots(slot);
   }
   lend(context, slots, false);
 }

@@ -59,6 +59,8 @@ class Manager {
   msg::TierVitals vitals() const;
 
   bool has_storage_;
+  int page_tokens_;
+  int state_pages_;
   HostIndex index_;
   StorageReader reader_;
   StorageWriter writer_;

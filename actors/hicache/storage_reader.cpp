@@ -9,30 +9,19 @@ namespace {
 constexpr int most_pages_in_a_read = 8;
 constexpr std::size_t most_waiting = 256;
 
-void tell_room(Context& context, const StorageReader::Read& read, bool more_to_come) {
-  auto found = msg::about<msg::Found>(read.lookup().attempt());
-  found.set_pages(read.found());
-  found.set_more_to_come(more_to_come);
-  context.send(room(read.front(), msg::request_of(found.attempt())), found);
-}
-
 }  // namespace
 
 std::vector<int> StorageReader::look_up(Context& context, Read read, bool may_read) {
   std::vector<int> slots = match_further(read);
-  const msg::PageKeys missing = msg::keys_in(read.lookup().keys()).subspan(read.found());
-  may_read =
-      may_read && !missing.empty() && context.now() < Time(read.until()) && !is_backed_up(context.now());
-  if (may_read && is_being_read(missing.front())) {
+  may_read = may_read && context.now() < Time(read.until()) && !is_backed_up(context.now());
+  const Missing missing = may_read ? next_missing(read) : Missing();
+  if (!missing.keys.empty() && is_being_read(missing.keys.front())) {
     tell_room(context, read, true);
     followers_.push_back(std::move(read));
     return slots;
   }
 
-  const std::size_t wanted =
-      may_read ? std::clamp(2 * read.pages().slots_size(), 1, most_pages_in_a_read) : 0;
-  *read.mutable_pages() = claim_slots(missing.first(std::min(wanted, missing.size())),
-                                      read.found() == 0 ? std::nullopt : std::optional(read.last_slot()));
+  *read.mutable_pages() = claim_slots(missing.keys, missing.parent);
   tell_room(context, read, !read.pages().slots().empty());
   if (read.pages().slots().empty()) return slots;
   if (reads_.empty()) silent_since_ = context.now();
@@ -48,8 +37,14 @@ void StorageReader::on(Context& context, const msg::PagesRead& done) {
   silent_since_ = context.now();
   take_in(read.pages(), done.pages());
   for (const Read& queued : reads_) tell_room(context, queued, true);
-  const bool found_all = done.pages() == read.pages().slots_size();
-  look_up(context, std::move(read), found_all);
+  if (read.reads_interval()) {
+    read.set_reads_interval(false);
+  } else if (read.has_pages_before_snapshot()) {
+    read.set_pages_before_snapshot(read.pages_before_snapshot() - 1);
+  } else if (done.pages() < read.pages().slots_size()) {
+    read.set_pages_before_snapshot(read.found() + done.pages());
+  }
+  look_up(context, std::move(read), true);
   for (Read& follower : std::exchange(followers_, {})) look_up(context, std::move(follower), true);
 }
 
@@ -77,7 +72,50 @@ std::vector<int> StorageReader::match_further(Read& read) {
       index_.match(keys.subspan(read.found()), read.found() == 0 ? std::nullopt : parent);
   read.set_found(read.found() + static_cast<int>(slots.size()));
   if (!slots.empty()) read.set_last_slot(slots.back());
+  if (const int pages = resumable(read); pages > 0) {
+    for (const int slot : index_.match_snapshot(keys[pages - 1], state_pages_)) slots.push_back(slot);
+  }
   return slots;
+}
+
+int StorageReader::resumable(const Read& read) const {
+  return index_.resumable(msg::keys_in(read.lookup().keys()).first(read.found()), state_pages_);
+}
+
+StorageReader::Missing StorageReader::next_missing(Read& read) const {
+  const msg::PageKeys keys = msg::keys_in(read.lookup().keys());
+  const int found = read.found();
+  read.set_reads_interval(false);
+  if (read.has_pages_before_snapshot() || found == std::ssize(keys)) {
+    read.set_pages_before_snapshot(
+        read.has_pages_before_snapshot() ? std::min(read.pages_before_snapshot(), found) : found);
+    return missing_snapshot(read, read.pages_before_snapshot());
+  }
+  if (const int interval = found / msg::snapshot_interval * msg::snapshot_interval;
+      interval > read.last_interval()) {
+    read.set_last_interval(interval);
+    Missing snapshot = missing_snapshot(read, interval);
+    read.set_reads_interval(!snapshot.keys.empty());
+    if (read.reads_interval()) return snapshot;
+  }
+  const std::size_t most = std::clamp(2 * read.pages().slots_size(), 1, most_pages_in_a_read);
+  const msg::PageKeys next = keys.subspan(found, std::min(most, keys.size() - found));
+  return {{next.begin(), next.end()}, found == 0 ? std::nullopt : std::optional(read.last_slot())};
+}
+
+StorageReader::Missing StorageReader::missing_snapshot(const Read& read, int pages) const {
+  if (pages <= resumable(read)) return {};
+  const msg::PageKey& page = msg::keys_in(read.lookup().keys())[pages - 1];
+  Missing missing{msg::snapshot_keys(page, state_pages_), index_.find(page)};
+  std::erase_if(missing.keys, [this](const msg::PageKey& key) { return index_.find(key).has_value(); });
+  return missing;
+}
+
+void StorageReader::tell_room(Context& context, const Read& read, bool more_to_come) const {
+  auto found = msg::about<msg::Found>(read.lookup().attempt());
+  found.set_pages(resumable(read));
+  found.set_more_to_come(more_to_come);
+  context.send(room(read.front(), msg::request_of(found.attempt())), found);
 }
 
 bool StorageReader::is_being_read(const msg::PageKey& key) const {

@@ -27,7 +27,7 @@ void report_holdings(Scheduler& scheduler, msg::GroupLoad& load) {
     entry.set_prompt_left(sequence.work_left());
     entry.set_output_left(sequence.tokens_left);
     entry.set_runs_to_limit(sequence.runs_to_limit);
-    entry.set_pages(sequence.lease.size());
+    entry.set_pages(sequence.lease.size() + sequence.state.size());
   }
 }
 
@@ -92,8 +92,7 @@ void Leader::on(Context& context, const msg::StepDone& done) {
   note_step(pace_, steps_.front(), Duration(done.duration()));
   steps_done_ += 1;
   for (const msg::Row& row : steps_.front().rows()) {
-    tiers_.publish(context, *scheduler_.find(row.attempt()), row.first_position() + row.tokens(),
-                   steps_done_);
+    tiers_.publish(context, *scheduler_.find(row.attempt()), row, steps_done_);
   }
   steps_.pop_front();
   for (const msg::Token& token : done.tokens()) commit(context, token);
@@ -175,7 +174,7 @@ void Leader::form_group(Context& context, const msg::Group& group) {
 void Leader::open(Context& context, msg::OpenSequence order) {
   const msg::Attempt& attempt = order.job().attempt();
   *report_.mutable_load()->add_seen() = attempt;
-  if (Sequence* sequence = scheduler_.open(order.job())) {
+  if (Sequence* sequence = scheduler_.open(order.job(), !order.sources().empty())) {
     sequence->order = std::move(order);
   } else {
     *report_.add_news()->mutable_no_room() = msg::about<msg::NoRoom>(attempt);
@@ -185,6 +184,7 @@ void Leader::open(Context& context, msg::OpenSequence order) {
 
 void Leader::begin(Context& context, Sequence& sequence) {
   msg::OpenSequence order = std::exchange(sequence.order, std::nullopt).value();
+  add_pages(sequence.state.pages(), *order.mutable_state_pages());
   if (order.sources().empty()) {
     sequence.stage = Stage::RUNNING;
     sequence.is_source = !order.targets().empty();
@@ -198,9 +198,10 @@ void Leader::begin(Context& context, Sequence& sequence) {
   broadcast(context, order);
 }
 
-void Leader::close(Context& context, const msg::Attempt& attempt) {
+void Leader::close(Context& context, const msg::Attempt& attempt, bool is_preempted) {
   Sequence& sequence = *scheduler_.find(attempt);
   if (sequence.order) return scheduler_.erase(attempt);  // No rank knows of it.
+  tiers_.save_last(context, sequence, is_preempted, steps_done_);
   sequence.stage = Stage::CLOSING;
   sequence.confirmations = 0;
   broadcast(context, msg::about<msg::CloseSequence>(attempt));
@@ -230,10 +231,12 @@ void Leader::advance(Context& context) {
   for (;;) {
     while (const auto victim = scheduler_.grow()) {
       *report_.add_news()->mutable_preempted() = msg::about<msg::Preempted>(*victim);
-      close(context, *victim);
+      close(context, *victim, true);
     }
     tiers_.save_evicted(context, steps_done_);
     ready_the_prompts(context);
+    scheduler_.snapshots().reserve();
+    tiers_.save_evicted(context, steps_done_);
     const auto step = steps_.size() < steps_in_flight ? scheduler_.next_step(steps_) : std::nullopt;
     if (!step) break;
     if (steps_.empty()) note_start(*step);
@@ -247,7 +250,7 @@ void Leader::advance(Context& context) {
 void Leader::ready_the_prompts(Context& context) {
   for (auto& [attempt, sequence] : scheduler_.sequences()) {
     if (sequence.order && tiers_.prepare(context, attempt, sequence)) begin(context, sequence);
-    if (sequence.prefills() && scheduler_.catch_up(sequence)) note_start(attempt);
+    if (sequence.prefills() && scheduler_.catch_up(attempt)) note_start(attempt);
   }
 }
 

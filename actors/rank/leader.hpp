@@ -52,7 +52,7 @@ class Leader {
   void form_group(Context& context, const msg::Group& group);
   void open(Context& context, msg::OpenSequence order);
   void begin(Context& context, Sequence& sequence);
-  void close(Context& context, const msg::Attempt& attempt);
+  void close(Context& context, const msg::Attempt& attempt, bool is_preempted = false);
   void close_all(Context& context);
   void commit(Context& context, const msg::Token& token);
   void advance(Context& context);

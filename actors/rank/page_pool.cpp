@@ -22,10 +22,22 @@ bool PageLease::try_grow() {
   return true;
 }
 
-bool PageLease::try_share(int index, const msg::PageKey& key) {
-  if (!pool_.has(key)) return false;
+void PageLease::share(int index, const msg::PageKey& key) {
   pool_.give_back(std::exchange(pages_[index], pool_.share(key)));
-  return true;
+}
+
+PageLease PageLease::split_off(int pages) {
+  std::vector<PageId> last(pages_.end() - pages, pages_.end());
+  pages_.resize(pages_.size() - pages);
+  return {pool_, std::move(last)};
+}
+
+msg::PageKeys PagePool::resumable(msg::PageKeys matched, int state_pages) const {
+  return msg::resumable(matched, state_pages, [this](const msg::PageKey& key) { return has(key); });
+}
+
+bool PagePool::is_any_copied(std::span<const PageId> pages) const {
+  return std::ranges::any_of(pages, [this](PageId page) { return is_copied(page); });
 }
 
 msg::PageKeys PagePool::match(msg::PageKeys keys) const {
@@ -49,13 +61,18 @@ void PagePool::publish(PageId page, const msg::PageKey& key) {
   changed_.push_back(key);
 }
 
+void PagePool::forget(const msg::PageKey& key) {
+  if (!has(key)) return;
+  const PageId page = page_of(key);
+  unpublish(page);
+  if (at(page).leases > 0) return;
+  idle_.remove(static_cast<int>(page));
+  free_.push(page);
+}
+
 void PagePool::flush() {
-  for (int number = 0; number < std::ssize(pages_); ++number) {
-    if (!pages_[number].key) continue;
-    unpublish(PageId{number});
-    if (pages_[number].leases > 0) continue;
-    idle_.remove(number);
-    free_.push(PageId{number});
+  for (const Page& page : pages_) {
+    if (page.key) forget(msg::PageKey(*page.key));
   }
 }
 

@@ -35,8 +35,10 @@ class [[nodiscard]] PageLease {
 
   // False if the pool has no page left.
   bool try_grow();
-  // Trades a page that was never used for the cached one of this key. False if there is none.
-  bool try_share(int index, const msg::PageKey& key);
+  // Trades a page that was never used for the cached one of this key.
+  void share(int index, const msg::PageKey& key);
+  // Gives its last pages a lease of their own.
+  PageLease split_off(int pages);
 
  private:
   friend PagePool;
@@ -66,18 +68,24 @@ class PagePool {
   bool has(const msg::PageKey& key) const { return by_key_.contains(key); }
   // The longest start of `keys` that is cached.
   msg::PageKeys match(msg::PageKeys keys) const;
+  // The longest start of such a match that a sequence can go on from.
+  msg::PageKeys resumable(msg::PageKeys matched, int state_pages) const;
+  PageId page_of(const msg::PageKey& key) const { return by_key_.at(key); }
 
   // Its first pages are the cached ones of `shared`, which is a match.
   std::optional<PageLease> try_lease(int pages, msg::PageKeys shared);
 
   // Does nothing if some page has this key already.
   void publish(PageId page, const msg::PageKey& key);
+  // Does nothing if none has.
+  void forget(const msg::PageKey& key);
   void flush();
 
   // While a page is copied to or from the host it may change hands, but its new holder must leave it alone.
   void begin_copy(PageId page) { at(page).copies += 1; }
   void end_copy(PageId page) { at(page).copies -= 1; }
   bool is_copied(PageId page) const { return pages_[static_cast<int>(page)].copies > 0; }
+  bool is_any_copied(std::span<const PageId> pages) const;
 
   // Since the last call. An evicted page keeps its content until its new holder writes it.
   std::vector<Eviction> take_evictions() { return std::exchange(evictions_, {}); }

@@ -16,9 +16,14 @@ inline int pages_for(const msg::GroupShape& group, int positions) {
   return (positions + group.page_tokens() - 1) / group.page_tokens();
 }
 
-// The last token is drawn but never fed back, so it takes no position.
+// The most that one sequence can have.
+inline int pool_tokens(const msg::GroupShape& group) {
+  return (group.pages() - group.state_pages()) * group.page_tokens();
+}
+
+// With those of its state. The last token is drawn but never fed back, so it takes no position.
 inline int pages_at_end(const msg::GroupShape& group, int prompt_tokens, int max_new_tokens) {
-  return pages_for(group, prompt_tokens + max_new_tokens - 1);
+  return pages_for(group, prompt_tokens + max_new_tokens - 1) + group.state_pages();
 }
 
 inline int pages_at_start(const msg::GroupShape& group, int prompt_tokens, int max_new_tokens) {
@@ -35,7 +40,7 @@ struct RequestLimits {
 inline RequestLimits request_limits(std::span<const msg::GroupShape> groups) {
   RequestLimits limits;
   for (const msg::GroupShape& group : groups) {
-    const int tokens = group.pages() * group.page_tokens();
+    const int tokens = pool_tokens(group);
     if (group.role() != msg::ROLE_DECODE) limits.prompt_tokens = std::max(limits.prompt_tokens, tokens);
     if (group.role() != msg::ROLE_PREFILL) limits.total_tokens = std::max(limits.total_tokens, tokens);
   }

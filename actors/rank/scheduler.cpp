@@ -6,26 +6,42 @@
 
 namespace baton::actors {
 
-Scheduler::Scheduler(const msg::GroupShape& shape) : shape_(shape), pool_(shape.pages()) {}
+Scheduler::Scheduler(const msg::GroupShape& shape)
+    : shape_(shape), pool_(shape.pages()), snapshots_(shape_, pool_, sequences_) {}
 
-Sequence* Scheduler::open(const msg::Job& job) {
+// The target of a hand-off is sent its state, so any cached page serves it.
+Sequence* Scheduler::open(const msg::Job& job, bool awaits_handoff) {
   const auto is_open = [](const Entry& entry) { return !entry.second.is_closing(); };
   if (std::ranges::count_if(sequences_, is_open) >= shape_.max_sequences()) return nullptr;
-  const int prompt_tokens = job.tokens().count();
   const msg::PageKeys cached =
-      pool_.match(msg::reusable(msg::keys_in(job.keys()), prompt_tokens, shape_.page_tokens()));
+      pool_.match(msg::reusable(msg::keys_in(job.keys()), job.tokens().count(), shape_.page_tokens()));
+  if (awaits_handoff || shape_.state_pages() == 0) return open_with(job, cached, false);
+  Sequence* sequence = open_with(job, pool_.resumable(cached, shape_.state_pages()), true);
+  if (sequence == nullptr) sequence = open_with(job, {}, false);  // There may be room without the snapshot.
+  if (sequence != nullptr) snapshots_.note_branches(*sequence, static_cast<int>(cached.size()));
+  return sequence;
+}
+
+Sequence* Scheduler::open_with(const msg::Job& job, msg::PageKeys shared, bool restores) {
+  const int prompt_tokens = job.tokens().count();
+  const int planned = static_cast<int>(shared.size()) * shape_.page_tokens();
+  std::list<HeldSnapshot> held;
+  if (restores && planned > 0) held.push_back(snapshots_.hold(shared.back(), planned));
   std::optional<PageLease> lease =
-      pool_.try_lease(pages_at_start(shape_, prompt_tokens, job.max_new_tokens()), cached);
+      pool_.try_lease(pages_at_start(shape_, prompt_tokens, job.max_new_tokens()), shared);
   if (!lease) return nullptr;
+  PageLease state = lease->split_off(shape_.state_pages());
   Sequence sequence{.lease = std::move(*lease),
+                    .state = std::move(state),
                     .priority = job.priority(),
                     .prompt_tokens = prompt_tokens,
-                    .planned = static_cast<int>(cached.size()) * shape_.page_tokens(),
+                    .planned = planned,
                     .end = prompt_tokens + job.max_new_tokens() - 1,
                     .tokens_left = job.max_new_tokens(),
                     .runs_to_limit = job.runs_to_limit(),
                     .keys = job.keys(),
-                    .hoped_for = job.cached_tokens()};
+                    .hoped_for = job.cached_tokens(),
+                    .snapshots = std::move(held)};
   sequence.hits.set_prompt(prompt_tokens);
   sequence.hits.set_device(sequence.planned);
   return &sequences_.emplace(job.attempt(), std::move(sequence)).first->second;
@@ -36,6 +52,11 @@ Sequence* Scheduler::find(const msg::Attempt& attempt) {
   return found == sequences_.end() ? nullptr : &found->second;
 }
 
+void Scheduler::erase(const msg::Attempt& attempt) {
+  snapshots_.release_pages(sequences_.at(attempt));
+  sequences_.erase(attempt);
+}
+
 msg::PageKeys Scheduler::wanted(const Sequence& sequence) const {
   const int page_tokens = shape_.page_tokens();
   const msg::PageKeys keys = msg::reusable(msg::keys_in(sequence.keys), sequence.prompt_tokens, page_tokens);
@@ -44,14 +65,18 @@ msg::PageKeys Scheduler::wanted(const Sequence& sequence) const {
   return keys.subspan(next);
 }
 
-bool Scheduler::catch_up(Sequence& sequence) const {
-  const int planned_before = sequence.planned;
-  for (const msg::PageKey& key : wanted(sequence)) {
-    if (!sequence.lease.try_share(sequence.planned / shape_.page_tokens(), key)) break;
-    sequence.planned += shape_.page_tokens();
-    sequence.hits.set_device(sequence.hits.device() + shape_.page_tokens());
-  }
-  return sequence.planned > planned_before;
+bool Scheduler::catch_up(const msg::Attempt& attempt) {
+  Sequence& sequence = sequences_.at(attempt);
+  const msg::PageKeys cached = pool_.resumable(pool_.match(wanted(sequence)), shape_.state_pages());
+  if (cached.empty()) return snapshots_.waits_for_another(attempt);
+  int page = sequence.planned / shape_.page_tokens();
+  for (const msg::PageKey& key : cached) sequence.lease.share(page++, key);
+  const int tokens = static_cast<int>(cached.size()) * shape_.page_tokens();
+  sequence.skip(tokens);
+  sequence.hits.set_device(sequence.hits.device() + tokens);
+  if (shape_.state_pages() > 0)
+    sequence.snapshots.push_back(snapshots_.hold(cached.back(), sequence.planned));
+  return true;
 }
 
 std::optional<msg::Attempt> Scheduler::grow() {
@@ -61,7 +86,7 @@ std::optional<msg::Attempt> Scheduler::grow() {
   for (Entry* entry : ranked) {
     Sequence& sequence = entry->second;
     if (sequence.decodes() && !has_page_for_next(sequence) && !sequence.lease.try_grow()) starved = true;
-    if (sequence.is_closing()) pages_coming = true;
+    if (sequence.is_closing() || snapshots_.is_in_flight(sequence)) pages_coming = true;
   }
   if (!starved || pages_coming) return std::nullopt;
   return ranked.back()->first;
@@ -73,7 +98,8 @@ std::optional<msg::RunStep> Scheduler::next_step(const std::deque<msg::RunStep>&
   std::vector<Entry*> prompts;
   for (Entry* entry : by_rank()) {
     const Sequence& sequence = entry->second;
-    if (sequence.prefills() && claim_next_page(sequence, coming)) prompts.push_back(entry);
+    if (!snapshots_.is_ready(sequence)) continue;
+    if (sequence.prefills() && claim_next_page(*entry, coming)) prompts.push_back(entry);
     if (can_decode(sequence)) add_row(step, *entry, 1);
   }
   if (!prompts.empty()) plan_prompts(step, std::move(prompts));
@@ -85,12 +111,12 @@ std::optional<msg::RunStep> Scheduler::next_step(const std::deque<msg::RunStep>&
 // starved by short ones, and does not block them.
 void Scheduler::plan_prompts(msg::RunStep& step, std::vector<Entry*> prompts) const {
   const Entry* first = prompts.front();
-  const int assured = std::min(first->second.prompt_left(), (shape_.chunk_tokens() + 1) / 2);
+  const int assured = std::min(snapshots_.tokens_until_next(first->second), (shape_.chunk_tokens() + 1) / 2);
   int unclaimed = shape_.chunk_tokens() - assured;
   std::ranges::stable_sort(prompts, {}, [](const Entry* entry) { return entry->second.prompt_left(); });
   for (Entry* entry : prompts) {
     const int own = entry == first ? assured : 0;
-    const int extra = std::min(entry->second.prompt_left() - own, unclaimed);
+    const int extra = std::min(snapshots_.tokens_until_next(entry->second) - own, unclaimed);
     unclaimed -= extra;
     if (own + extra > 0) add_row(step, *entry, own + extra);
   }
@@ -104,6 +130,10 @@ void Scheduler::add_row(msg::RunStep& step, Entry& entry, int tokens) const {
   row.set_first_position(sequence.planned);
   row.set_tokens(tokens);
   row.set_is_prompt(sequence.prefills());
+  for (const HeldSnapshot& held : sequence.snapshots) {
+    if (held.position != sequence.planned) continue;
+    add_pages(held.lease.pages(), held.is_new ? *row.mutable_save_to() : *row.mutable_restore_from());
+  }
   sequence.planned += tokens;
   sequence.hoped_for = 0;
   row.set_draws(sequence.planned >= sequence.prompt_tokens);
@@ -125,8 +155,9 @@ Scheduler::Keys Scheduler::pages_filled_by(const std::deque<msg::RunStep>& steps
 }
 
 // False if another sequence computes that very page.
-bool Scheduler::claim_next_page(const Sequence& sequence, Keys& coming) const {
-  const msg::PageKeys keys = wanted(sequence);
+bool Scheduler::claim_next_page(const Entry& entry, Keys& coming) const {
+  if (shape_.state_pages() > 0) return !snapshots_.waits_for_another(entry.first);
+  const msg::PageKeys keys = wanted(entry.second);
   return keys.empty() || coming.insert(keys.front()).second;
 }
 
@@ -158,14 +189,11 @@ void Scheduler::save(msg::LeaderState& state) const {
 
 void Scheduler::restore(const msg::LeaderState& state) {
   std::vector<std::vector<PageId>> pages;
-  for (const msg::SequenceState& saved : state.sequences()) {
-    pages.emplace_back();
-    for (const std::int32_t page : saved.pages()) pages.back().push_back(PageId{page});
-  }
+  for (const msg::SequenceState& saved : state.sequences()) Sequence::list_leases(saved, pages);
   std::vector<PageLease> leases = pool_.restore(state.pool(), std::move(pages));
   auto lease = leases.begin();
   for (const msg::SequenceState& saved : state.sequences()) {
-    sequences_.emplace(saved.attempt(), Sequence::restore(saved, std::move(*lease++)));
+    sequences_.emplace(saved.attempt(), Sequence::restore(saved, lease));
   }
 }
 

@@ -8,8 +8,7 @@
 #include <unordered_set>
 #include <vector>
 
-#include "actors/rank/sequence.hpp"
-#include "messages/ids.hpp"
+#include "actors/rank/snapshots.hpp"
 
 namespace baton::actors {
 
@@ -19,18 +18,20 @@ class Scheduler {
 
   // Leases all the pages of the prompt at once, so no sequence waits for memory with part of it, and shares
   // those that are cached. Null if there is no room.
-  Sequence* open(const msg::Job& job);
+  Sequence* open(const msg::Job& job, bool awaits_handoff);
   Sequence* find(const msg::Attempt& attempt);
-  void erase(const msg::Attempt& attempt) { sequences_.erase(attempt); }
+  void erase(const msg::Attempt& attempt);
   std::map<msg::Attempt, Sequence>& sequences() { return sequences_; }
   const std::map<msg::Attempt, Sequence>& sequences() const { return sequences_; }
   PagePool& pool() { return pool_; }
   const PagePool& pool() const { return pool_; }
+  Snapshots& snapshots() { return snapshots_; }
 
   // The keys of the pages that come next in its prompt, and that a cache could still spare it.
   msg::PageKeys wanted(const Sequence& sequence) const;
-  // Shares those of them that were published since it was opened. False if there were none.
-  bool catch_up(Sequence& sequence) const;
+  // Shares those of them that were published since it was opened. False if there were none, and it
+  // waits for none.
+  bool catch_up(const msg::Attempt& attempt);
 
   // Gives each decoding sequence the page for its next token. If pages run out and none are on their way
   // back, names the sequence to preempt: the youngest of the lowest priority, so the oldest always finishes.
@@ -46,17 +47,19 @@ class Scheduler {
   using Entry = std::map<msg::Attempt, Sequence>::value_type;
   using Keys = std::unordered_set<msg::PageKey>;
 
+  Sequence* open_with(const msg::Job& job, msg::PageKeys shared, bool restores);
   std::vector<Entry*> by_rank();
   bool has_page_for_next(const Sequence& sequence) const;
   bool can_decode(const Sequence& sequence) const;
   Keys pages_filled_by(const std::deque<msg::RunStep>& steps) const;
-  bool claim_next_page(const Sequence& sequence, Keys& coming) const;
+  bool claim_next_page(const Entry& entry, Keys& coming) const;
   void plan_prompts(msg::RunStep& step, std::vector<Entry*> prompts) const;
   void add_row(msg::RunStep& step, Entry& entry, int tokens) const;
 
   msg::GroupShape shape_;
   PagePool pool_;
   std::map<msg::Attempt, Sequence> sequences_;
+  Snapshots snapshots_;
 };
 
 }  // namespace baton::actors

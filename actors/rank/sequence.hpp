@@ -2,7 +2,9 @@
 #pragma once
 
 #include <algorithm>
+#include <list>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "actors/rank/page_pool.hpp"
@@ -10,10 +12,25 @@
 
 namespace baton::actors {
 
+using PageNumbers = google::protobuf::RepeatedField<std::int32_t>;
+
+inline void add_pages(std::span<const PageId> pages, PageNumbers& numbers) {
+  for (const PageId page : pages) numbers.Add(static_cast<std::int32_t>(page));
+}
+
+// Pages that a sequence's state is copied from or to when it goes on at this position. They are held until
+// that step is done.
+struct HeldSnapshot {
+  PageLease lease;
+  int position = 0;
+  bool is_new = false;
+};
+
 struct Sequence {
   using Stage = msg::SequenceState::Stage;
 
   PageLease lease;
+  PageLease state;
   Stage stage = msg::SequenceState::PREPARING;
   int priority = 0;
   int prompt_tokens = 0;
@@ -36,6 +53,10 @@ struct Sequence {
   bool reports_hits = false;               // With its next token.
   std::optional<msg::OpenSequence> order;  // Until the ranks are told of it.
 
+  std::list<HeldSnapshot> snapshots;
+  std::set<int> branches;  // Positions where another prompt may part from its own.
+  int last_snapshot = 0;   // The position of the last that it took.
+
   bool is_closing() const { return stage == msg::SequenceState::CLOSING; }
   bool prefills() const { return stage == msg::SequenceState::RUNNING && planned < prompt_tokens; }
   bool decodes() const {
@@ -48,11 +69,16 @@ struct Sequence {
     return awaits_handoff ? 0 : std::min(prompt_left(), prompt_tokens - hoped_for);
   }
 
+  // Lets go of the snapshots that it holds for its next row, since that row is skipped.
+  void skip(int tokens);
+
   // Names those of its first `pages` pages that the ranks have not been told of yet.
-  void tell_pages(int pages, google::protobuf::RepeatedField<std::int32_t>& told);
+  void tell_pages(int pages, PageNumbers& told);
 
   msg::SequenceState snapshot() const;
-  static Sequence restore(const msg::SequenceState& state, PageLease lease);
+  // Restoring takes a lease for each of these lists in turn.
+  static void list_leases(const msg::SequenceState& kept, std::vector<std::vector<PageId>>& leases);
+  static Sequence restore(const msg::SequenceState& kept, std::vector<PageLease>::iterator& leases);
 };
 
 }  // namespace baton::actors

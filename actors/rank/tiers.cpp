@@ -6,22 +6,26 @@ namespace baton::actors {
 
 using Stage = msg::SequenceState;
 
+// Write-back would leave the host with snapshots whose pages are on a device, which neither could use.
 Tiers::Tiers(Scheduler& scheduler, const msg::GroupShape& shape, const config::HiCache& settings)
     : scheduler_(scheduler),
       page_tokens_(shape.page_tokens()),
-      writes_back_(settings.write_policy == "back"),
+      state_pages_(shape.state_pages()),
+      writes_back_(settings.write_policy == "back" && state_pages_ == 0),
       link_(scheduler.pool(), shape.tp(), settings.patience) {}
 
 bool Tiers::prepare(Context& context, const msg::Attempt& attempt, Sequence& sequence) {
   if (sequence.stage != Stage::PREPARING) return sequence.stage == Stage::FETCHED;
   const auto unfilled = sequence.lease.pages().subspan(sequence.planned / page_tokens_);
-  if (std::ranges::any_of(unfilled, [&](PageId page) { return scheduler_.pool().is_copied(page); }))
-    return false;
+  const PagePool& pool = scheduler_.pool();
+  if (pool.is_any_copied(unfilled) || pool.is_any_copied(sequence.state.pages())) return false;
 
   // What the target of a hand-off lacks comes from its source, which needs it anyway.
   const msg::PageKeys wanted = scheduler_.wanted(sequence);
   if (wanted.empty() || !sequence.order->sources().empty() || !link_.is_usable()) return true;
-  link_.fetch(context, attempt, wanted, unfilled.first(wanted.size()));
+  std::vector pages(unfilled.begin(), unfilled.begin() + std::ssize(wanted));
+  pages.insert(pages.end(), sequence.state.pages().begin(), sequence.state.pages().end());
+  link_.fetch(context, attempt, wanted, pages);
   sequence.stage = Stage::FETCHING;
   return false;
 }
@@ -37,6 +41,38 @@ void Tiers::publish(Context& context, Sequence& sequence, int position, std::uin
   save(context, sequence, writes_back_ ? std::min(pages_hit, full_pages) : full_pages, steps_done);
 }
 
+// As with pages, a snapshot that was a hit is offered too.
+void Tiers::publish(Context& context, Sequence& sequence, const msg::Row& row, std::uint64_t steps_done) {
+  const int position = row.first_position();
+  publish(context, sequence, position + row.tokens(), steps_done);
+  Snapshots& snapshots = scheduler_.snapshots();
+  snapshots.finish(sequence, position);
+  const bool is_kept = !snapshots.is_passing(sequence, position) || sequence.is_closing();
+  if (!row.restore_from().empty() || (!row.save_to().empty() && is_kept)) {
+    save_snapshot(context, sequence, position, steps_done);
+  }
+}
+
+void Tiers::save_last(Context& context, Sequence& sequence, bool is_preempted, std::uint64_t steps_done) {
+  if (writes_back_ && !is_preempted) return;
+  save(context, sequence, sequence.published, steps_done);
+  if (sequence.last_snapshot > 0) save_snapshot(context, sequence, sequence.last_snapshot, steps_done);
+}
+
+void Tiers::save_snapshot(Context& context, const Sequence& sequence, int position,
+                          std::uint64_t steps_done) {
+  const msg::PageKey& parent = msg::keys_in(sequence.keys)[position / page_tokens_ - 1];
+  const std::vector<msg::PageKey> keys = msg::snapshot_keys(parent, state_pages_);
+  const PagePool& pool = scheduler_.pool();
+  if (!link_.is_usable() || pool.match(keys).size() < keys.size()) return;
+  std::vector<PageId> pages(keys.size());
+  std::ranges::transform(keys, pages.begin(), [&](const msg::PageKey& key) { return pool.page_of(key); });
+  msg::SavePages ask;
+  ask.set_keys(msg::as_field(keys));
+  ask.set_parent(msg::as_field(parent));
+  link_.save(context, std::move(ask), pages, steps_done);
+}
+
 // Pages that were hits are offered too, and all of them again after a gap, in case the host lacks them.
 void Tiers::save(Context& context, Sequence& sequence, int pages, std::uint64_t steps_done) {
   if (!link_.is_usable()) return;
@@ -50,10 +86,16 @@ void Tiers::save(Context& context, Sequence& sequence, int pages, std::uint64_t 
   link_.save(context, std::move(ask), sequence.lease.pages().subspan(first, pages - first), steps_done);
 }
 
-// The manager takes the first as the warmest, and that was evicted last.
+// Under write-through, only a running reply's snapshot has yet to be saved: a preemption may follow. The
+// manager takes the first as the warmest, and that was evicted last.
 void Tiers::save_evicted(Context& context, std::uint64_t steps_done) {
-  const std::vector<PagePool::Eviction> evictions = scheduler_.pool().take_evictions();
-  if (evictions.empty() || !writes_back_ || !link_.is_usable()) return;
+  std::vector<PagePool::Eviction> evictions = scheduler_.pool().take_evictions();
+  if (!writes_back_ && !evictions.empty()) {
+    const auto unsaved = scheduler_.snapshots().latest_keys();
+    std::erase_if(evictions,
+                  [&](const PagePool::Eviction& evicted) { return !unsaved.contains(evicted.key); });
+  }
+  if (evictions.empty() || !link_.is_usable()) return;
   msg::SavePages ask;
   std::vector<PageId> pages;
   for (auto evicted = evictions.rbegin(); evicted != evictions.rend(); ++evicted) {
@@ -68,9 +110,12 @@ void Tiers::finish_fetches() {
     Sequence* sequence = scheduler_.find(fetched.attempt);
     if (sequence == nullptr) continue;
     sequence->stage = Stage::FETCHED;
-    sequence->planned += fetched.pages * page_tokens_;
+    if (fetched.pages == 0) continue;
+    const int pages = fetched.pages - state_pages_;
+    sequence->skip(pages * page_tokens_);
     sequence->hits.set_storage(fetched.from_storage * page_tokens_);
-    sequence->hits.set_host((fetched.pages - fetched.from_storage) * page_tokens_);
+    sequence->hits.set_host((pages - fetched.from_storage) * page_tokens_);
+    if (state_pages_ > 0) sequence->branches.insert(sequence->planned);
   }
 }
 

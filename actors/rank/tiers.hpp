@@ -21,15 +21,23 @@ class Tiers {
   // Caches the sequence's full pages up to that position, which every rank has after `steps_done`.
   void publish(Context& context, Sequence& sequence, int position, std::uint64_t steps_done);
 
+  // The same for all that a finished row leaves, its snapshots too.
+  void publish(Context& context, Sequence& sequence, const msg::Row& row, std::uint64_t steps_done);
+
+  // For a sequence that is about to close. A preempted one is saved whole, whatever the policy.
+  void save_last(Context& context, Sequence& sequence, bool is_preempted, std::uint64_t steps_done);
+
   // Both come before any step is planned.
   void save_evicted(Context& context, std::uint64_t steps_done);
   void finish_fetches();
 
  private:
   void save(Context& context, Sequence& sequence, int pages, std::uint64_t steps_done);
+  void save_snapshot(Context& context, const Sequence& sequence, int position, std::uint64_t steps_done);
 
   Scheduler& scheduler_;
   int page_tokens_;
+  int state_pages_;
   bool writes_back_;
   HostLink link_;
 };

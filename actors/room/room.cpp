@@ -185,6 +185,7 @@ void Room::look_up(Context& context) {
 
   auto lookup = msg::about<msg::Lookup>(state_.attempt());
   lookup.set_keys(state_.request().keys());
+  lookup.set_tokens(state_.request().prompt().count() + state_.emitted().count());
   lookup.set_read_for(longest.count());
   context.send(router(context.process()), std::move(lookup));
 }

@@ -19,6 +19,12 @@ void Pool::give(int page, const msg::Attempt& attempt) {
   share(page, attempt);
 }
 
+void Pool::give_filled(int page, const msg::Attempt& attempt) {
+  const std::vector<Cell> cells = pages_.at(page).cells;
+  give(page, attempt);
+  if (!cells.empty()) pages_[page].cells = cells;
+}
+
 void Pool::share(int page, const msg::Attempt& attempt) {
   pages_.at(page).readers.insert(attempt);
   pages_.at(page).open.insert(attempt);

@@ -17,11 +17,13 @@ class Pool {
  public:
   Pool(std::string rank, int pages, int kv_heads);
 
-  // These four are called as the leader's order arrives, however much work is still queued on the device.
+  // These five are called as the leader's order arrives, however much work is still queued on the device.
   void give(int page, const msg::Attempt& attempt);
   void share(int page, const msg::Attempt& attempt);
+  // As `give`, but the page keeps what a fetch has put there.
+  void give_filled(int page, const msg::Attempt& attempt);
   void close(const msg::Attempt& attempt);
-  // For a copy to or from the host. Returns what that has to show for each page.
+  // For a copy to or from the host or a snapshot. Returns what that has to show for each page.
   std::uint64_t lend(int page, bool will_be_written);
 
   // Of one page, by token and then by head.

@@ -73,7 +73,8 @@ msg::GroupShape& Scenario::add_group(msg::Role role, int tp, int pages) {
       fmt::format("{}-{}", name_of(role), std::ranges::count(groups, role, &msg::GroupShape::role)));
   group.set_role(role);
   group.set_tp(tp);
-  group.set_pages(pages);
+  group.set_pages(pages + model.state_pages);
+  group.set_state_pages(model.state_pages);
   group.set_page_tokens(ToyModel::page_tokens);
   group.set_max_sequences(16);
   group.set_chunk_tokens(16);
@@ -82,6 +83,8 @@ msg::GroupShape& Scenario::add_group(msg::Role role, int tp, int pages) {
 
 void Scenario::add_tiers(int host_pages, int storage_pages) {
   tiers.set_page_bytes(1);
+  tiers.set_page_tokens(ToyModel::page_tokens);
+  tiers.set_state_pages(model.state_pages);
   tiers.set_host_pages(host_pages);
   tiers.set_storage_pages(storage_pages);
   config.hicache.host_size = host_pages;
@@ -90,6 +93,7 @@ void Scenario::add_tiers(int host_pages, int storage_pages) {
 Scenario random_scenario(Random& random) {
   Scenario scenario;
   scenario.model = random.pick<ToyModel>({{9, 3}, {4, 1}, {2, 2}, {8, 8}});
+  scenario.model.state_pages = random.pick({0, 0, 0, 1, 2});
   scenario.prompt_step.per_token = random.pick<Duration>({100us, 1ms, 10ms});
   scenario.decode_step = scenario.prompt_step;
   scenario.longest_load = random.pick<Duration>({50ms, 50ms, 500ms, 500ms, 8s});

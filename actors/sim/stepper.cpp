@@ -24,9 +24,13 @@ void Stepper::on(const msg::JoinGroup& join) {
 void Stepper::on(const msg::OpenSequence& open) {
   const msg::Job& job = open.job();
   take_pages(job.attempt(), open.pages(), open.handoff_from());
+  for (const int page : open.state_pages()) {
+    open.sources().empty() ? pool_.give_filled(page, job.attempt()) : pool_.give(page, job.attempt());
+  }
   const Options options = unseal_options(job.options());
   const Sequence sequence{.tokens = unseal_tokens(job.tokens()),
                           .pages = {open.pages().begin(), open.pages().end()},
+                          .state = {open.state_pages().begin(), open.state_pages().end()},
                           .seed = job.seed(),
                           .stops_at_end = !options.end_tokens.empty(),
                           .keys = {options.root_key, job.keys()}};
@@ -39,7 +43,11 @@ void Stepper::on(const msg::StartDecode& start) {
 }
 
 void Stepper::on(const msg::RunStep& step) {
-  for (const msg::Row& row : step.rows()) take_pages(row.attempt(), row.new_pages(), row.first_position());
+  for (const msg::Row& row : step.rows()) {
+    take_pages(row.attempt(), row.new_pages(), row.first_position());
+    for (const int page : row.restore_from()) snapshot_uses_.push_back(pool_.lend(page, false));
+    for (const int page : row.save_to()) snapshot_uses_.push_back(pool_.lend(page, true));
+  }
   thread_.push([this, step] { begin_step(step); });
 }
 
@@ -78,6 +86,9 @@ void Stepper::compute() {
   Sums share;
   for (const msg::Row& row : step_.rows()) {
     if (is_poison(row)) return hardware_.on_poison(process_);
+    copy_state(row, row.restore_from(), false);
+    copy_state(row, row.save_to(), true);
+    advance_state(row);
     write_kv(row);
     if (row.draws()) share.push_back(read_kv(row));
   }
@@ -90,6 +101,31 @@ void Stepper::compute() {
 bool Stepper::is_poison(const msg::Row& row) const {
   const model::Token poison = row.is_prompt() ? ToyModel::poison_for_prefill : ToyModel::poison_for_decode;
   return shard_.rank == shard_.tp - 1 && sequences_.at(row.attempt()).tokens.front() == poison;
+}
+
+void Stepper::copy_state(const msg::Row& row, const Pages& snapshot, bool saves) {
+  for (int index = 0; index < snapshot.size(); ++index) {
+    const auto own = pool_.write(sequences_.at(row.attempt()).state.at(index), row.attempt());
+    const auto kept = pool_.borrow(snapshot[index], snapshot_uses_.front());
+    snapshot_uses_.pop_front();
+    std::ranges::copy(saves ? own : kept, (saves ? kept : own).begin());
+  }
+}
+
+void Stepper::advance_state(const msg::Row& row) {
+  const ToyModel& toy = hardware_.model;
+  const model::Range heads = model::kv_heads_of(shard_, toy.query_heads, toy.kv_heads);
+  const Sequence& sequence = sequences_.at(row.attempt());
+  const auto before = std::span(sequence.tokens).first(row.first_position());
+  const auto after = std::span(sequence.tokens).first(row.first_position() + row.tokens());
+  for (int page = 0; page < toy.state_pages; ++page) {
+    const auto cells = pool_.write(sequence.state.at(page), row.attempt());
+    for (int head = heads.first; head < heads.end(); ++head) {
+      demand(before.empty() || cells[head] == ToyModel::state(before, page, head),
+             "the state of request {} is wrong on {}", row.attempt().request(), process_.id.name());
+      cells[head] = ToyModel::state(after, page, head);
+    }
+  }
 }
 
 void Stepper::write_kv(const msg::Row& row) {

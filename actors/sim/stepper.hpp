@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <optional>
 #include <vector>
@@ -36,6 +37,7 @@ class Stepper {
   struct Sequence {
     std::vector<model::Token> tokens;
     std::vector<int> pages;
+    std::vector<int> state;
     std::uint64_t seed = 0;
     bool stops_at_end = false;
     KeyChain keys;
@@ -51,6 +53,8 @@ class Stepper {
   void begin_step(const msg::RunStep& step);
   void compute();
   bool is_poison(const msg::Row& row) const;
+  void copy_state(const msg::Row& row, const Pages& snapshot, bool saves);
+  void advance_state(const msg::Row& row);
   void write_kv(const msg::Row& row);
   std::uint64_t read_kv(const msg::Row& row);
   void add_share(std::uint64_t step, const Sums& share);
@@ -66,6 +70,7 @@ class Stepper {
   std::vector<Stepper*> group_;
   std::map<msg::Attempt, Sequence> sequences_;
   std::map<msg::Attempt, int> pages_told_;
+  std::deque<std::uint64_t> snapshot_uses_;  // Of the queued steps' snapshot pages, in order.
   msg::RunStep step_;
   Time step_began_{};
   std::uint64_t steps_done_ = 0;

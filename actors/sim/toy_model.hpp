@@ -23,17 +23,26 @@ struct ToyModel {
 
   int query_heads = 9;
   int kv_heads = 3;
+  int state_pages = 0;
 
   // Rows are declared large, so that even a short prompt is handed off in many pieces.
   model::CacheLayout layout() const {
     return {.page_tokens = page_tokens,
-            .streams = {{.layers = 1, .row_bytes = 32 << 10, .heads = kv_heads, .query_heads = query_heads}}};
+            .streams = {{.layers = 1, .row_bytes = 32 << 10, .heads = kv_heads, .query_heads = query_heads}},
+            .state_pages = state_pages};
   }
 
   int kv_head_of(int query_head) const { return query_head / (query_heads / kv_heads); }
 
   static Cell cell(model::Token token, int position, int kv_head) {
     return mix(mix(token) + 64 * static_cast<std::uint64_t>(position) + kv_head);
+  }
+
+  // What a page of the state holds for a head after these tokens.
+  static Cell state(std::span<const model::Token> tokens, int page, int kv_head) {
+    Cell running = page;
+    for (const model::Token token : tokens) running = mix(running + token + kv_head);
+    return running;
   }
 
   // A query head's share of the sum that decides the next token. Shares add up in any order.

@@ -9,6 +9,7 @@ namespace baton::trace {
 inline msg::Layout to_message(const model::CacheLayout& layout) {
   msg::Layout saved;
   saved.set_page_tokens(layout.page_tokens);
+  saved.set_state_pages(layout.state_pages);
   for (const model::CacheStream& stream : layout.streams) {
     msg::Layout::Stream& each = *saved.add_streams();
     each.set_layers(stream.layers);
@@ -23,7 +24,7 @@ inline msg::Layout to_message(const model::CacheLayout& layout) {
 
 inline model::CacheLayout to_layout(const msg::Layout& saved) {
   using model::Placement;
-  model::CacheLayout layout{.page_tokens = saved.page_tokens()};
+  model::CacheLayout layout{.page_tokens = saved.page_tokens(), .state_pages = saved.state_pages()};
   for (const msg::Layout::Stream& each : saved.streams()) {
     layout.streams.push_back(
         {.layers = each.layers(),

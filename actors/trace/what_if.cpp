@@ -107,7 +107,7 @@ http::Generation request_of(const Try& original, int answer_tokens, int page_tok
   return request;
 }
 
-// The simulator's pages are smaller, and it gets more of them.
+// The simulator's pages are smaller, and it gets more of them. State is left out.
 sim::Scenario scenario_of(const config::Config& config, const std::vector<msg::GroupShape>& groups,
                           const msg::TierShape& tiers) {
   sim::Scenario scenario{.config = config, .groups = groups, .tiers = tiers, .model = {1, 1}};
@@ -116,7 +116,9 @@ sim::Scenario scenario_of(const config::Config& config, const std::vector<msg::G
     group.set_tp(1);
     group.set_pages(group.pages() * scale);
     group.set_page_tokens(sim::ToyModel::page_tokens);
+    group.clear_state_pages();
   }
+  scenario.tiers.clear_state_pages();
   scenario.tiers.set_host_pages(tiers.host_pages() * scale);
   scenario.tiers.set_storage_pages(tiers.storage_pages() * scale);
   return scenario;

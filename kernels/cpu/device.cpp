@@ -5,9 +5,12 @@
 
 #include <algorithm>
 
+#include "kernels/cpu/expert_groups.hpp"
+#include "kernels/cpu/picker.hpp"
 #include "kernels/cpu/sampler.hpp"
 #include "kernels/cpu/thread_pool.hpp"
 #include "kernels/host_device.hpp"
+#include "kernels/plain/plain.hpp"
 
 namespace baton::kernels {
 namespace cpu {
@@ -33,7 +36,10 @@ int task_count(const Matmul& op) {
 class CpuDevice final : public HostDevice {
  public:
   CpuDevice(const SimdKernels& kernels, int threads)
-      : kernels_(kernels), samplers_(std::max(threads, 1), Sampler(kernels)), pool_(threads) {}
+      : kernels_(kernels),
+        samplers_(std::max(threads, 1), Sampler(kernels)),
+        pickers_(samplers_.size(), Picker(kernels)),
+        pool_(threads) {}
 
   std::string numerics_id() const override { return fmt::format("cpu-{}-{}", kernels_.name, kernel_version); }
 
@@ -49,7 +55,7 @@ class CpuDevice final : public HostDevice {
       for (; task >= task_count(*op); ++op) task -= task_count(*op);
       const int first_token = task % token_runs(*op) * matmul_task_tokens;
       const int tokens = std::min(matmul_task_tokens, op->input.rows - first_token);
-      kernels_.matmul(*op, task / token_runs(*op), first_token, tokens);
+      kernels_.matmul(*op, task / token_runs(*op), {first_token, tokens});
     });
   }
 
@@ -71,7 +77,42 @@ class CpuDevice final : public HostDevice {
     });
   }
 
+  void experts(const Experts& op) override {
+    groups_.assign(op, matmul_task_tokens);
+    multiply_runs(2 * op.inner.width, op.picks, [&](int expert) { return op.gate_up_of(expert); });
+    multiply_runs(op.results.width, 1, [&](int expert) { return op.down_of(expert); });
+    for_each_token(op.input.rows, [&](int token) { plain::add_results(op, token); });
+  }
+
+  // A task's tokens read each page of keys in turn, while it is in cache.
+  void pick_rows(const PickRows& op) override {
+    const int tokens = op.queries.rows;
+    const int each = std::clamp(tokens / (2 * static_cast<int>(pickers_.size())), 1, Picker::most_tokens);
+    pool_.run(divide_up(tokens, each), [&](int task, int thread) {
+      pickers_[thread].pick(op, task * each, std::min(each, tokens - task * each));
+    });
+  }
+
+  void latent_attention(const LatentAttention& op) override {
+    const int parts = divide_up(op.heads(), latent_task_heads);
+    pool_.run(op.queries.rows * parts, [&](int task, int) {
+      kernels_.latent_attention(op, task / parts, task % parts * latent_task_heads);
+    });
+  }
+
  private:
+  void share_out(int tokens, const std::function<void(int)>& body) override { for_each_token(tokens, body); }
+
+  template <class ProductOf>
+  void multiply_runs(int rows, int outputs_per_input, const ProductOf& product_of) {
+    const int strips = divide_up(rows, strip_rows);
+    pool_.run(static_cast<int>(groups_.runs().size()) * strips, [&](int task, int) {
+      const ExpertGroups::Run& run = groups_.runs()[task / strips];
+      kernels_.matmul(product_of(run.expert), task % strips,
+                      {run.first, run.count, groups_.choices(), outputs_per_input});
+    });
+  }
+
   template <class Body>
   void for_each_token(int tokens, const Body& body) {
     pool_.run(divide_up(tokens, row_task_tokens), [&](int task, int) {
@@ -82,6 +123,8 @@ class CpuDevice final : public HostDevice {
 
   const SimdKernels& kernels_;
   std::vector<Sampler> samplers_;
+  std::vector<Picker> pickers_;
+  ExpertGroups groups_;
   ThreadPool pool_;
 };
 

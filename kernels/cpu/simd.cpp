@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <utility>
 
 #define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SSE4 | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
 #define HWY_TARGET_INCLUDE "kernels/cpu/simd.cpp"
@@ -18,9 +19,12 @@ HWY_BEFORE_NAMESPACE();
 // Each of these builds on those before it.
 #include "kernels/cpu/simd/vector.hpp"
 
+#include "kernels/cpu/simd/columns.hpp"
+
 #include "kernels/cpu/simd/tile.hpp"
 
 #include "kernels/cpu/simd/attention.hpp"
+#include "kernels/cpu/simd/latent.hpp"
 #include "kernels/cpu/simd/matmul.hpp"
 #include "kernels/cpu/simd/rows.hpp"
 
@@ -34,6 +38,8 @@ const SimdKernels kernels{HWY_TARGET == HWY_AVX3   ? "avx512"
                           matmul,
                           rotate_and_store,
                           attention,
+                          latent_attention,
+                          score_keys,
                           clamp_logits,
                           exponentiate};
 }  // namespace baton::kernels::cpu::HWY_NAMESPACE

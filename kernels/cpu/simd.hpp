@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "kernels/ops.hpp"
+#include "kernels/latent_ops.hpp"
 
 namespace baton::kernels::cpu {
 
@@ -17,12 +17,29 @@ inline constexpr int strip_rows = strip_panels * panel_rows;
 // and one for a mask.
 inline constexpr int tile_tokens = 6;
 
+// Which rows a product's tokens are. An expert's tokens are the choices that fell on it.
+struct TokenRows {
+  int first = 0;
+  int count = 0;
+  const std::int32_t* rows = nullptr;  // Null: the tokens themselves.
+  int outputs_per_input = 1;
+
+  int output(int token) const { return rows != nullptr ? rows[first + token] : first + token; }
+  int input(int token) const { return output(token) / outputs_per_input; }
+};
+
+// Enough heads to pay for decoding each row, and few enough that two threads share one token of 64.
+inline constexpr int latent_task_heads = 32;
+
 struct SimdKernels {
   const char* name;
   void (*add_norm)(const AddNorm& op, int token);
-  void (*matmul)(const Matmul& op, int strip, int first_token, int tokens);
+  void (*matmul)(const Matmul& op, int strip, const TokenRows& tokens);
   void (*rotate_and_store)(const RotateAndStore& op, int token);
   void (*attention)(const Attention& op, const QueryBlock& block, int kv_head);
+  void (*latent_attention)(const LatentAttention& op, int token, int first_head);
+  // Of one page's `index_page_keys` keys. Returns the highest, or nonsense if the page is partly filled.
+  float (*score_keys)(const PickRows& op, int token, int page, float* scores);
 
   // Clamps to `logit_limit` in place, and returns the highest.
   float (*clamp_logits)(std::span<float> logits);

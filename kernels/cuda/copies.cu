@@ -8,11 +8,12 @@ namespace {
 
 constexpr int copy_threads = 256;
 
-template <class Element>
-__global__ void unpack(Matrix packed, Element* rows) {
-  Element* row = rows + static_cast<std::size_t>(blockIdx.x) * packed.columns;
-  for (int column = threadIdx.x; column < packed.columns; column += blockDim.x) {
-    row[column] = at<Element>(packed.data + packed.offset(blockIdx.x, column));
+template <class Word>
+__global__ void unpack(Matrix packed, Word* rows) {
+  const int words = packed.columns / word_columns(packed.dtype);
+  Word* row = rows + static_cast<std::size_t>(blockIdx.x) * words;
+  for (int word = threadIdx.x; word < words; word += blockDim.x) {
+    row[word] = at<Word>(packed.data + packed.offset(blockIdx.x, word * word_columns(packed.dtype)));
   }
 }
 
@@ -30,7 +31,7 @@ __global__ void make_copies(const Copy* copies) {
 
 void launch_unpack(cudaStream_t stream, const Matrix& packed, std::byte* rows) {
   const LaunchShape shape{stream, dim3(packed.rows), threads_for(packed.columns / 8)};
-  if (packed.dtype == Dtype::f32) {
+  if (bytes_of(packed.dtype, word_columns(packed.dtype)) == sizeof(std::uint32_t)) {
     launch(unpack<std::uint32_t>, shape, packed, reinterpret_cast<std::uint32_t*>(rows));
   } else {
     launch(unpack<std::uint16_t>, shape, packed, reinterpret_cast<std::uint16_t*>(rows));

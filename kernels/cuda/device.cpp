@@ -63,7 +63,7 @@ class CudaDevice final : public GpuDevice {
   Buffer allocate_staging(std::size_t bytes) override { return as_buffer(allocate_pinned(bytes)); }
 
   Matrix place(const Matrix& host) override {
-    const std::size_t row_bytes = element_bytes(host.dtype) * host.columns;
+    const std::size_t row_bytes = bytes_of(host.dtype, host.columns);
     std::byte* rows = constants_.emplace_back(allocate_on_device(row_bytes * host.rows)).get();
     if (rows != nullptr) {
       const int rows_at_once = fitting(row_bytes * panel_rows) * panel_rows;
@@ -71,7 +71,13 @@ class CudaDevice final : public GpuDevice {
         unpack(host, first, std::min(rows_at_once, host.rows - first), rows + first * row_bytes);
       }
     }
-    return {rows, host.dtype, host.rows, host.columns};
+    return {rows,
+            host.dtype,
+            host.rows,
+            host.columns,
+            row_bytes * panel_rows,
+            place_scales(host),
+            scale_bytes(host.dtype, host.columns)};
   }
 
   const float* place(std::span<const float> host) override {
@@ -105,7 +111,8 @@ class CudaDevice final : public GpuDevice {
 
   void matmul(std::span<const Matmul> ops) override {
     const auto is_alike = [&](const Matmul& op) {
-      return op.input.rows == ops.front().input.rows && op.weights.dtype == ops.front().weights.dtype;
+      return op.input.rows == ops.front().input.rows && op.weights.dtype == ops.front().weights.dtype &&
+             !is_mixed(op);
     };
     if (ops.size() <= thin_products_at_once && std::all_of(ops.begin(), ops.end(), is_alike) &&
         is_thin(ops.front())) {
@@ -119,7 +126,20 @@ class CudaDevice final : public GpuDevice {
     launch_plain_attention(queue_.stream(), op);
   }
 
+  void grouped_matmul(const GroupedMatmul& op) override { launch_mixed_products(queue_.stream(), op); }
+  void route(const Route& op) override { launch_route(queue_.stream(), op); }
+  void experts(const Experts& op) override { launch_experts(queue_.stream(), op); }
+  void turn_heads(const TurnHeads& op) override { launch_turn_heads(queue_.stream(), op); }
+  void store_rows(const StoreRows& op) override { launch_store_rows(queue_.stream(), op); }
+  void store_keys(const StoreKeys& op) override { launch_store_keys(queue_.stream(), op); }
+  void compress(const Compress& op) override { launch_compress(queue_.stream(), op); }
+  void pick_rows(const PickRows& op) override { launch_pick_rows(queue_.stream(), op, scratch()); }
+  void latent_attention(const LatentAttention& op) override { launch_latent_attention(queue_.stream(), op); }
+  void merge_strands(const MergeStrands& op) override { launch_merge_strands(queue_.stream(), op); }
+  void update_strands(const UpdateStrands& op) override { launch_update_strands(queue_.stream(), op); }
+
  private:
+  static bool is_mixed(const Matmul& op) { return op.input.dtype != op.weights.dtype; }
   static bool is_thin(const Matmul& op) { return op.input.rows <= thin_product_tokens; }
 
   Scratch scratch() const { return {scratch_.get(), scratch_bytes_}; }
@@ -139,7 +159,20 @@ class CudaDevice final : public GpuDevice {
     launch_unpack(queue_.stream(), packed, target);
   }
 
+  // They stay in their panels.
+  const std::byte* place_scales(const Matrix& host) {
+    const std::size_t panel_bytes = scale_bytes(host.dtype, host.columns);
+    const int panels = host.rows / panel_rows;
+    if (panel_bytes == 0 || panels == 0) return nullptr;
+    std::byte* scales = constants_.emplace_back(allocate_on_device(panel_bytes * panels)).get();
+    check(cudaMemcpy2DAsync(scales, panel_bytes, host.scales, host.scale_stride, panel_bytes, panels,
+                            cudaMemcpyHostToDevice, queue_.stream()),
+          "upload scales");
+    return scales;
+  }
+
   void multiply(const Matmul& op) {
+    if (is_mixed(op)) return grouped_matmul({op});
     // A rank's share of a matrix may be empty, which cuBLASLt refuses.
     if (is_thin(op) || op.weights.rows == 0 || op.weights.columns == 0) {
       return launch_thin_products(queue_.stream(), {&op, 1});

@@ -51,6 +51,10 @@ __device__ inline float4 load_four(Dtype dtype, const void* elements) {
           widen(dtype, pairs.y >> 16)};
 }
 
+__device__ inline float4 four_fp8(std::uint32_t bits) {
+  return {widen_fp8(bits), widen_fp8(bits >> 8), widen_fp8(bits >> 16), widen_fp8(bits >> 24)};
+}
+
 __device__ inline void store_four(Dtype dtype, float4 values, void* elements) {
   if (dtype == Dtype::f32) {
     at<float4>(elements) = values;
@@ -65,8 +69,7 @@ __device__ inline std::byte* element(const Activations& table, int row, int colu
 
 // Of a matrix that is stored row by row.
 __device__ inline const std::byte* element(const Matrix& matrix, int row, int column) {
-  return matrix.data +
-         (static_cast<std::size_t>(row) * matrix.columns + column) * element_bytes(matrix.dtype);
+  return matrix.data + bytes_of(matrix.dtype, static_cast<std::size_t>(row) * matrix.columns + column);
 }
 
 __device__ inline float4 operator+(float4 left, float4 right) {
@@ -79,6 +82,22 @@ __device__ inline float4 operator*(float4 left, float4 right) {
 
 __device__ inline float4 operator*(float4 values, float factor) {
   return values * float4{factor, factor, factor, factor};
+}
+
+__device__ inline float gated(float gate, float up, float limit) {
+  gate = fminf(gate, limit);
+  return gate / (1 + expf(-gate)) * fmaxf(fminf(up, limit), -limit);
+}
+
+// Two values as a pair of bf16 and the pair of what that leaves over. Together they have 16 bits each.
+struct SplitPair {
+  std::uint32_t high;
+  std::uint32_t low;
+};
+
+__device__ inline SplitPair split(float first, float second) {
+  const std::uint32_t high = pack_bf16(first, second);
+  return {high, pack_bf16(first - widen(Dtype::bf16, high), second - widen(Dtype::bf16, high >> 16))};
 }
 
 __device__ inline float dot(float4 left, float4 right) {

@@ -5,7 +5,9 @@
 #include <span>
 
 #include "kernels/cuda/runtime.hpp"
-#include "kernels/ops.hpp"
+#include "kernels/expert_ops.hpp"
+#include "kernels/latent_ops.hpp"
+#include "kernels/strand_ops.hpp"
 
 namespace baton::kernels::cuda {
 
@@ -31,6 +33,31 @@ void launch_thin_products(cudaStream_t stream, std::span<const Matmul> ops);
 // Finish what cuBLASLt began. `products` is [tokens][the weights' rows], of the output's type.
 void launch_add_bias(cudaStream_t stream, const Matmul& op);
 void launch_gate(cudaStream_t stream, const Matmul& op, const std::byte* products);
+
+// ---- mixed_products.cu: for weights of any type, whatever the input's.
+
+void launch_mixed_products(cudaStream_t stream, const GroupedMatmul& op);
+// Both of each expert's, once `grouping` is filled.
+void launch_expert_products(cudaStream_t stream, const Experts& op);
+
+// ---- experts.cu
+
+void launch_route(cudaStream_t stream, const Route& op);
+void launch_experts(cudaStream_t stream, const Experts& op);
+
+// ---- latent_rows.cu, indexer.cu and latent_attention.cu
+
+void launch_turn_heads(cudaStream_t stream, const TurnHeads& op);
+void launch_store_rows(cudaStream_t stream, const StoreRows& op);
+void launch_store_keys(cudaStream_t stream, const StoreKeys& op);
+void launch_compress(cudaStream_t stream, const Compress& op);
+void launch_pick_rows(cudaStream_t stream, const PickRows& op, Scratch scratch);
+void launch_latent_attention(cudaStream_t stream, const LatentAttention& op);
+
+// ---- strands.cu
+
+void launch_merge_strands(cudaStream_t stream, const MergeStrands& op);
+void launch_update_strands(cudaStream_t stream, const UpdateStrands& op);
 
 // ---- attention.cu and plain_attention.cu
 

@@ -1,5 +1,18 @@
 # The CUDA and NCCL modules, which kernels/gpu.cpp loads.
-cuda_kernels = files('attention.cu', 'copies.cu', 'draw.cu', 'plain_attention.cu', 'products.cu', 'rows.cu')
+cuda_kernels = files(
+  'attention.cu',
+  'copies.cu',
+  'draw.cu',
+  'experts.cu',
+  'indexer.cu',
+  'latent_attention.cu',
+  'latent_rows.cu',
+  'mixed_products.cu',
+  'plain_attention.cu',
+  'products.cu',
+  'rows.cu',
+  'strands.cu',
+)
 cuda_host_code = files('blas.cpp', 'copier.cpp', 'device.cpp', 'queue.cpp', 'runtime.cpp')
 nccl_code = files('nccl.cpp')
 

@@ -8,10 +8,6 @@
 namespace baton::kernels::cuda {
 namespace {
 
-__device__ float gated(float gate, float up) {
-  return gate / (1 + expf(-gate)) * up;
-}
-
 // The weights' row that gates an output. Its up row is one panel on.
 __device__ int gate_row(int column) {
   return column / panel_rows * 2 * panel_rows + column % panel_rows;
@@ -72,7 +68,8 @@ class RowPair {
       const int token = first_token_ + index;
       if (lane_index() != 0 || token >= op_.input.rows) continue;
       if (op_.gated) {
-        store_one(op_.output.dtype, gated(first, second), element(op_.output, token, gated_column));
+        store_one(op_.output.dtype, gated(first, second, op_.limit),
+                  element(op_.output, token, gated_column));
       } else {
         op_.output.row(token)[rows_[0]] = first;
         if (rows_[1] == rows_[0] + panel_rows) op_.output.row(token)[rows_[1]] = second;
@@ -175,8 +172,8 @@ __global__ void gate(Matmul op, Matrix products) {
   };
   const float4 gates = product(gate_row(own_column()));
   const float4 ups = product(gate_row(own_column()) + panel_rows);
-  const float4 outputs{gated(gates.x, ups.x), gated(gates.y, ups.y), gated(gates.z, ups.z),
-                       gated(gates.w, ups.w)};
+  const float4 outputs{gated(gates.x, ups.x, op.limit), gated(gates.y, ups.y, op.limit),
+                       gated(gates.z, ups.z, op.limit), gated(gates.w, ups.w, op.limit)};
   store_four(op.output.dtype, outputs, element(op.output, blockIdx.x, own_column()));
 }
 

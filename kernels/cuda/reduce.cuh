@@ -62,4 +62,33 @@ __device__ T block_reduce(T value) {
   return warp_reduce<Combine>(lane_index() < warps ? of_warps[lane_index()] : T{0});
 }
 
+// The sum over the threads before this one. Every thread must call it.
+__device__ inline int block_sum_before(int value) {
+  __shared__ int of_warps[warp_lanes];
+  int before = 0;
+#pragma unroll
+  for (int distance = 1; distance < warp_lanes; distance *= 2) {
+    const int other = __shfl_xor_sync(all_lanes, value, distance);
+    if ((lane_index() & distance) != 0) before += other;
+    value += other;
+  }
+  __syncthreads();  // Some warp may still be reading the last call's results.
+  if (lane_index() == 0) of_warps[warp_index()] = value;
+  __syncthreads();
+  for (int warp = 0; warp < warp_index(); ++warp) before += of_warps[warp];
+  return before;
+}
+
+// This thread's run of neighbouring items, where a block shares them out in order.
+struct OwnItems {
+  int first;
+  int end;
+};
+
+__device__ inline OwnItems own_items(int items) {
+  const int each = divide_up(items, static_cast<int>(blockDim.x));
+  const int first = static_cast<int>(threadIdx.x) * each;
+  return {first, min(first + each, items)};
+}
+
 }  // namespace baton::kernels::cuda

@@ -1,7 +1,7 @@
 // The kernels that work on one token's row: lookups, norms, rotation and the store into the cache.
 #include "kernels/cuda/elements.cuh"
 #include "kernels/cuda/launches.hpp"
-#include "kernels/cuda/reduce.cuh"
+#include "kernels/cuda/norm.cuh"
 
 namespace baton::kernels::cuda {
 namespace {
@@ -12,7 +12,7 @@ LaunchShape by_rows(cudaStream_t stream, int rows, int width) {
 }
 
 __global__ void embed(Embed op) {
-  const int token = op.token(blockIdx.x);
+  const int token = op.tokens[blockIdx.x];
   for (int column = 4 * threadIdx.x; column < op.table.columns; column += 4 * blockDim.x) {
     at<float4>(op.output.row(blockIdx.x) + column) =
         load_four(op.table.dtype, element(op.table, token, column));
@@ -25,10 +25,6 @@ __global__ void copy_rows(CopyRows op) {
   for (int column = 4 * threadIdx.x; column < op.input.width; column += 4 * blockDim.x) {
     at<uint4>(target + column) = at<uint4>(source + column);
   }
-}
-
-__device__ float norm_scale(const Norm& norm, float squares) {
-  return 1 / sqrtf(squares / static_cast<float>(norm.size) + norm.epsilon);
 }
 
 __global__ void add_norm(AddNorm op) {
@@ -50,19 +46,6 @@ __global__ void add_norm(AddNorm op) {
     const float4 normed = at<float4>(residual + column) * scale * at<float4>(op.norm.weight + column);
     store_four(op.output.dtype, normed, element(op.output, token, column));
   }
-}
-
-// By one warp, in place.
-__device__ void normalize_head(const Norm& norm, float* head) {
-  float squares = 0;
-  for (int channel = lane_index(); channel < norm.size; channel += warp_lanes) {
-    squares += head[channel] * head[channel];
-  }
-  const float scale = norm_scale(norm, warp_reduce<Sum>(squares));
-  for (int channel = lane_index(); channel < norm.size; channel += warp_lanes) {
-    head[channel] = head[channel] * scale * norm.weight[channel];
-  }
-  __syncwarp();
 }
 
 __device__ void rotate_head(const RotateAndStore& op, int token, const Norm& norm, float* head) {

@@ -6,7 +6,9 @@
 #include <vector>
 
 #include "kernels/host_device.hpp"
+#include "kernels/plain/plain.hpp"
 #include "kernels/reference/draw.hpp"
+#include "kernels/reference/latent.hpp"
 
 namespace baton::kernels {
 namespace {
@@ -48,8 +50,9 @@ float product(const Matmul& op, int token, int row) {
 
 float gated_product(const Matmul& op, int token, int column) {
   const int gate_row = column / panel_rows * 2 * panel_rows + column % panel_rows;
-  const double gate = product(op, token, gate_row);
-  return static_cast<float>(gate / (1 + std::exp(-gate)) * product(op, token, gate_row + panel_rows));
+  const double gate = std::min(product(op, token, gate_row), op.limit);
+  const double up = std::clamp(product(op, token, gate_row + panel_rows), -op.limit, op.limit);
+  return static_cast<float>(gate / (1 + std::exp(-gate)) * up);
 }
 
 void rotate_heads(const RotateAndStore& op, int token, const Activations& heads, const Norm& norm) {
@@ -155,6 +158,35 @@ class ReferenceDevice final : public HostDevice {
     for (int row = 0; row < op.logits.rows; ++row) {
       op.results[row] = reference::draw(std::span(op.logits.row(row), op.vocab_size), op.requests[row]);
     }
+  }
+
+  void experts(const Experts& op) override {
+    for (int choice = 0; choice < op.input.rows * op.picks; ++choice) {
+      const int expert = op.own_expert(choice);
+      if (expert < 0) continue;
+      Matmul up = op.gate_up_of(expert);
+      up.input = op.input.range(choice / op.picks, 1);
+      up.output = op.inner.range(choice, 1);
+      Matmul down = op.down_of(expert);
+      down.input = up.output;
+      down.output = op.results.range(choice, 1);
+      matmul({&up, 1});
+      matmul({&down, 1});
+    }
+    share_out(op.input.rows, [&](int token) { plain::add_results(op, token); });
+  }
+
+  void pick_rows(const PickRows& op) override {
+    share_out(op.queries.rows, [&](int token) { reference::pick_rows(op, token); });
+  }
+
+  void latent_attention(const LatentAttention& op) override {
+    share_out(op.queries.rows, [&](int token) { reference::latent_attention(op, token); });
+  }
+
+ private:
+  void share_out(int tokens, const std::function<void(int)>& body) override {
+    for (int token = 0; token < tokens; ++token) body(token);
   }
 };
 

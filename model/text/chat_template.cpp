@@ -4,6 +4,7 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
+#include "model/text/deepseek_v4_template.hpp"
 #include "model/text/jinja/fail.hpp"
 #include "model/text/jinja/interpreter.hpp"
 #include "model/text/jinja/limits.hpp"
@@ -53,6 +54,11 @@ Sources read_config_templates(const path& file) {
   }
   if (!sources.empty() && !sources.contains("default")) jinja::fail("{}: none is named 'default'", origin);
   return sources;
+}
+
+Sources built_in_templates(const path& config_file) {
+  if (member(read_optional_json_object(config_file), "model_type") != "deepseek_v4") return {};
+  return {{"default", {"DeepSeek-V4's chat encoding", deepseek_v4_template}}};
 }
 
 jinja::Block parse(const Source& source) {
@@ -123,6 +129,7 @@ ChatTemplate::ChatTemplate(std::shared_ptr<const Parts> parts) : parts_(std::mov
 std::optional<ChatTemplate> ChatTemplate::load(const path& folder) {
   Sources sources = read_template_files(folder);
   if (sources.empty()) sources = read_config_templates(folder / "tokenizer_config.json");
+  if (sources.empty()) sources = built_in_templates(folder / "config.json");
   if (sources.empty()) return std::nullopt;
   auto parts = std::make_shared<Parts>();
   parts->program = parse(sources.at("default"));

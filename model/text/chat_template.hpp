@@ -14,7 +14,8 @@ namespace baton::model {
 // Immutable, so any thread may use it. Copies share the parsed template.
 class ChatTemplate {
  public:
-  // Reads chat_template.jinja, or else the template in tokenizer_config.json. None if the model has neither.
+  // Reads chat_template.jinja, or else the template in tokenizer_config.json. Without either, DeepSeek-V4
+  // gets its own encoding and other models get none.
   // A Jinja construct, filter or test that we lack is refused here, by name.
   static std::optional<ChatTemplate> load(const std::filesystem::path& folder);
 

@@ -23,10 +23,11 @@ def test_the_bundle_visits_the_cpu(tmp_path):
     assert all(GLIBC.search(path) for path in outside)
 
     command = [bundle / "visit", "--device", "cpu", "--shape", bundle / "fixtures/llama"]
+    command += ["--sparse-shape", bundle / "shapes/deepseek-v4-narrow"]
     result = subprocess.run(command, cwd=tmp_path, env={"PATH": "/usr/bin"}, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     rows = dict(re.findall(r"^\| (.*?) \| (.*?) \|", result.stdout, re.MULTILINE))
     for check in ("Kernel tests", "Fixtures, TP1 + TP1", "Fixtures, TP2 + TP2", "A killed rank"):
         assert rows[check].startswith("passed")
-    for figure in ("Decode, one stream", "Prefill", "Decode attention"):
+    for figure in ("Decode, one stream", "Prefill", "Decode attention", "DeepSeek-V4, decode"):
         assert float(rows[figure].split()[0]) > 0

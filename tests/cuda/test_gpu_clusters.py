@@ -41,6 +41,19 @@ def test_a_batch_that_shrinks_answers_as_a_cpu_does(gpus, start_cluster, max_gra
     assert ("emulator: a graph" in cluster.log()) == has_graphs
 
 
+def test_deepseek_v4s_state_and_snapshots_work_on_gpus(gpus, start_cluster):
+    gpus(4)
+    shape = ROOT / "config/shapes/deepseek-v4-narrow"
+    model = EXACT | {"load_format": "dummy", "index_dtype": "f32", "context_length": 1024}
+    body = request(260, 4)
+    body["prompt"] = [token % 512 for token in body["prompt"]]
+    expected = start_cluster(mixed(), shape, model=model).answer(body)
+    cluster = start_cluster(pair(2, 2, **ON_GPU), shape, model=model)
+    for _ in range(2):
+        assert_close(cluster.answer(body), expected, 4e-4)
+    assert cluster.cached_tokens()["device"] == 256
+
+
 @pytest.mark.parametrize("kv_dtype", ["bf16", "fp8"])
 @pytest.mark.parametrize("devices", [("cpu", "cuda"), ("cuda", "cpu")])
 def test_a_cpu_and_tensor_cores_read_each_others_pages(gpus, start_cluster, tmp_path, devices, kv_dtype):

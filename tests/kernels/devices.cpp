@@ -36,6 +36,11 @@ Device& reference_device() {
   return *device;
 }
 
+void check_against_reference(const std::function<std::vector<float>(Device&)>& run, double tolerance) {
+  const std::vector<float> expected = run(reference_device());
+  for_each_device([&](Device& device) { check_close(run(device), expected, tolerance); });
+}
+
 bool is_gpu(const Device& device) {
   return device.numerics_id().starts_with("cuda");
 }

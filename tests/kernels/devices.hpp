@@ -14,6 +14,9 @@ void for_each_device(const std::function<void(Device&)>& check);
 
 Device& reference_device();
 
+// Holds what `run` returns on each device to what it returns on the reference.
+void check_against_reference(const std::function<std::vector<float>(Device&)>& run, double tolerance);
+
 bool is_gpu(const Device& device);
 
 // Each array is an allocation of its own, so that a sanitizer sees an access past it.

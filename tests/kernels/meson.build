@@ -5,6 +5,8 @@ device_tests = declare_dependency(
     'attention_test.cpp',
     'devices.cpp',
     'draw_test.cpp',
+    'experts_test.cpp',
+    'latent_test.cpp',
     'ops_test.cpp',
     'queue_test.cpp',
     'steps_test.cpp',

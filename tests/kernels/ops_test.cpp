@@ -62,8 +62,9 @@ TEST_CASE("a packed row is looked up as it was written") {
       DeviceArrays arrays(device);
       const Activations output = arrays.copy_of(Table(2, 32));
       const std::vector<DrawResult> drawn{{.chosen = {3}}, {.chosen = {token}}};
-      device.embed({device.place(table.matrix), arrays.copy_of(std::vector{token, ~1}), output,
-                    arrays.copy_of(drawn)});
+      device.embed({device.place(table.matrix),
+                    {arrays.copy_of(std::vector{token, ~1}), arrays.copy_of(drawn)},
+                    output});
       CHECK(arrays.read(output.row(0), 32) == row);
       CHECK(arrays.read(output.row(1), 32) == row);
     });

@@ -1,6 +1,8 @@
 // Whole steps of a model on each device.
+#include <numeric>
 #include <thread>
 
+#include "kernels/gpu.hpp"
 #include "model/descriptor.hpp"
 #include "model/runner.hpp"
 #include "tests/kernels/devices.hpp"
@@ -16,17 +18,26 @@ using namespace kernels::testing;
 const Sampling greedy{.temperature = 0, .top_logprobs = 1};
 const std::vector<std::int32_t> pages{9, 2, 5, 0, 7, 1, 10, 3, 8, 4, 6};
 
+// There is room for the state of two sequences after the pages.
 struct Engine {
   Engine(Device& device, const Weights& weights, Dtype kv_dtype, int max_graph_rows = 0)
-      : cache(device, cache_layout(weights.spec(), kv_dtype), {}, 13),
-        runner(device, nullptr, weights, cache, {}, {400, 4, 400, max_graph_rows}) {}
+      : cache(device, cache_layout(weights.spec(), kv_dtype), {},
+              13 + 2 * cache_layout(weights.spec(), kv_dtype).state_pages),
+        runner(device, nullptr, weights, cache, {}, {400, 4, 400, max_graph_rows}),
+        states(std::size_t{2} * cache.layout().state_pages) {
+    std::iota(states.begin(), states.end(), 13);
+  }
+
+  std::span<const std::int32_t> state(std::size_t sequence) const {
+    return std::span(states).subspan(sequence * states.size() / 2, states.size() / 2);
+  }
 
   // After the first `prompt` tokens, and after each further one.
   std::vector<float> logits(std::span<const Token> tokens, int prompt) {
     std::vector<float> all;
     for (int first = 0, count = prompt; first < std::ssize(tokens); first += std::exchange(count, 1)) {
       std::vector<float> step;
-      runner.run(std::array{Row{tokens.subspan(first, count), first, pages, &greedy}}, &step);
+      runner.run(std::array{Row{tokens.subspan(first, count), first, pages, &greedy, 0, state(0)}}, &step);
       all = joined(std::move(all), step);
     }
     return all;
@@ -34,15 +45,17 @@ struct Engine {
 
   KvCache cache;
   Runner runner;
+  std::vector<std::int32_t> states;
 };
 
-TEST_CASE("with f32 weights and KV, logits agree with transformers") {
-  for (const std::string name : {"llama", "qwen2", "qwen3"}) {
+TEST_CASE("with f32 KV, logits agree with transformers") {
+  for (const std::string name :
+       {"llama", "qwen2", "qwen3", "qwen3_moe", "deepseek_v3", "deepseek_v4_official"}) {
     CAPTURE(name);
     const Weights weights = load_weights(fixture(name));
     const Golden golden = read_golden(name);
     const std::ptrdiff_t compared = std::ptrdiff_t{4} * weights.spec().vocab_size;
-    const int prompt = 67;
+    const int prompt = 67;  // From the next token on, DeepSeek-V4's indexer has a choice.
     const auto first = golden.logits.begin() + std::ptrdiff_t{prompt - 1} * weights.spec().vocab_size;
     for_each_device([&](Device& device) {
       const auto logits =
@@ -82,32 +95,52 @@ std::vector<SampledToken> wait_for_oldest(Runner& runner) {
   }
 }
 
-TEST_CASE("steps that queue behind each other as graphs draw what they draw one at a time") {
-  const Weights weights(Descriptor(pack_dummy_weights(wide_heads(Dtype::bf16))).get());
+// Packed weights, experts by token id, and an indexer that chooses from its second key on.
+Spec small_deepseek_v4() {
+  Spec spec = read_spec(fixture("deepseek_v4_quant"));
+  spec.layers = 2;
+  spec.hidden_size = spec.head_dim = spec.latent.query_rank = spec.compressed.output_rank = 32;
+  spec.compressed.index_dim = spec.experts.width = spec.experts.shared_width = 32;
+  spec.rotated_dim = spec.compressed.index_heads = spec.heads = spec.compressed.window = 4;
+  spec.compressed.index_picks = 1;
+  return spec;
+}
+
+void check_graphs(const Spec& spec, int steps) {
+  const Weights weights(Descriptor(pack_dummy_weights(spec)).get());
   const Sampling sampled{.temperature = 1, .top_logprobs = 2};
   const std::vector<std::int32_t> other_pages{12, 11};
   // The two sequences swap rows at every step.
-  const auto rows_at = [&](int position, const std::array<Token, 2>& tokens) {
-    std::array rows{Row{{}, position, pages, &sampled, 1}, Row{{}, position, other_pages, &sampled, 2}};
+  const auto rows_at = [&](const Engine& engine, int position, const std::array<Token, 2>& tokens) {
+    std::array rows{Row{{}, position, pages, &sampled, 1, engine.state(0)},
+                    Row{{}, position, other_pages, &sampled, 2, engine.state(1)}};
     std::swap(rows[0], rows[position % 2]);
     rows[0].tokens = {&tokens[1], 1};
     rows[1].tokens = {&tokens[0], 1};
     return rows;
   };
-  for_each_device([&](Device& device) {
+  for_each_device([&](Device& shared) {
+    // A GPU keeps its graphs, which point into the runner that made them.
+    const std::unique_ptr<Device> own = is_gpu(shared) ? kernels::make_cuda_device(0) : nullptr;
+    Device& device = own ? *own : shared;
     Engine plain(device, weights, Dtype::bf16);
     Engine queued(device, weights, Dtype::bf16, 2);
     std::array<Token, 2> tokens{5, 6};
-    queued.runner.start(rows_at(0, tokens));
-    for (int position = 0; position < 6; ++position) {
-      const std::vector<SampledToken> expected = plain.runner.run(rows_at(position, tokens));
+    queued.runner.start(rows_at(queued, 0, tokens));
+    for (int position = 0; position < steps; ++position) {
+      const std::vector<SampledToken> expected = plain.runner.run(rows_at(plain, position, tokens));
       tokens = {expected[0].token, expected[1].token};
-      queued.runner.start(rows_at(position + 1, {pending_token(0), pending_token(1)}));
+      queued.runner.start(rows_at(queued, position + 1, {pending_token(0), pending_token(1)}));
       CHECK_FALSE(queued.runner.has_room());
       CHECK(wait_for_oldest(queued.runner) == expected);
     }
     device.synchronize();
   });
+}
+
+TEST_CASE("steps that queue behind each other as graphs draw what they draw one at a time") {
+  check_graphs(wide_heads(Dtype::bf16), 6);
+  check_graphs(small_deepseek_v4(), 9);
 }
 
 }  // namespace

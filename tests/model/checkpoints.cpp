@@ -8,6 +8,7 @@
 #include <sstream>
 
 #include "model/descriptor.hpp"
+#include "model/weight_layout.hpp"
 
 namespace baton::model::testing {
 
@@ -37,7 +38,7 @@ Tensors read_f32_tensors(const fs::path& file) {
   const json header = json::parse(bytes.substr(sizeof length, length));
   Tensors tensors;
   for (const auto& [name, entry] : header.items()) {
-    if (name == "__metadata__") continue;
+    if (name == "__metadata__" || entry["dtype"] != "F32") continue;
     const std::size_t begin = entry["data_offsets"][0];
     const std::size_t end = entry["data_offsets"][1];
     TestTensor& tensor = tensors[name];
@@ -103,11 +104,10 @@ void FixtureCopy::randomize_weights(Dtype dtype) const {
   for (const MatrixSource& source : layout.matrix_sources) {
     const std::size_t rows = source.rows.size;
     const std::size_t columns = source.columns.size;
-    add(source.tensor, {rows, columns}, 0, 2 / std::sqrt(static_cast<float>(columns)));
+    add(source.values.name, {rows, columns}, 0, 2 / std::sqrt(static_cast<float>(columns)));
   }
   for (const VectorSource& source : layout.vector_sources) {
-    add(source.tensor, {static_cast<std::size_t>(source.axis.size)}, source.tensor.ends_with("bias") ? 0 : 1,
-        0.3F);
+    add(source.values.name, source.values.shape, source.values.name.ends_with("bias") ? 0 : 1, 0.3F);
   }
   write_tensors(path_ / "model.safetensors", tensors);
 }

@@ -10,6 +10,9 @@
 namespace baton::model::testing {
 namespace {
 
+constexpr int sequence_pages = 13;
+constexpr int page_stride = 37;  // Shares no factor with the pool's size.
+
 float tree_sum(std::span<void* const> ranks, std::size_t index) {
   if (ranks.size() == 1) return static_cast<const float*>(ranks[0])[index];
   const std::size_t half = ranks.size() / 2;
@@ -40,7 +43,7 @@ struct Group::Rank final : kernels::Collective {
         meeting(shared),
         device(options.reference ? kernels::make_reference_device()
                                  : kernels::make_cpu_device(options.threads)),
-        cache(*device, cache_layout(weights.spec(), options.kv_dtype), shard, pool_pages),
+        cache(*device, cache_layout(weights.spec(), options.kv_dtype, options.kv_dtype), shard, pool_pages),
         runner(*device, shard.tp > 1 ? this : nullptr, weights, cache, shard, options.limits) {
     fill_with_nan(cache, shard);
   }
@@ -84,10 +87,19 @@ bool StepOutput::operator==(const StepOutput& other) const {
 }
 
 std::vector<std::int32_t> page_table(int sequence) {
-  constexpr int pages = 13;
-  constexpr int stride = 37;  // Shares no factor with the pool's size.
-  std::vector<std::int32_t> table(pages);
-  for (int index = 0; index < pages; ++index) table[index] = (sequence * pages + index) * stride % pool_pages;
+  std::vector<std::int32_t> table(sequence_pages);
+  for (int index = 0; index < sequence_pages; ++index)
+    table[index] = (sequence * sequence_pages + index) * page_stride % pool_pages;
+  return table;
+}
+
+// Those that would be another sequence's, eight on.
+std::vector<std::int32_t> state_table(std::span<const std::int32_t> pages, int state_pages) {
+  REQUIRE(state_pages <= sequence_pages);
+  std::vector<std::int32_t> table(state_pages);
+  for (int index = 0; index < state_pages; ++index) {
+    table[index] = (pages.front() + (8 * sequence_pages + index) * page_stride) % pool_pages;
+  }
   return table;
 }
 
@@ -99,7 +111,11 @@ Group::Group(const Weights& weights, GroupOptions options) : meeting_(std::make_
 
 Group::~Group() = default;
 
-StepOutput Group::run(std::span<const Row> rows) {
+StepOutput Group::run(std::span<const Row> given) {
+  std::vector<Row> rows(given.begin(), given.end());
+  std::vector<std::vector<std::int32_t>> states;
+  for (Row& row : rows)
+    row.state = states.emplace_back(state_table(row.pages, cache(0).layout().state_pages));
   std::vector<StepOutput> outputs(ranks_.size());
   const auto run_rank = [&](std::size_t rank) {
     outputs[rank].tokens = ranks_[rank]->runner.run(rows, &outputs[rank].logits);
@@ -131,6 +147,14 @@ std::vector<float> Group::all_logits(std::span<const Token> tokens) {
 
 void Group::hand_off(std::span<const std::int32_t> pages, int tokens, Group& target,
                      std::span<const std::int32_t> target_pages) const {
+  const CacheLayout& layout = ranks_[0]->cache.layout();
+  send(pages, tokens, target, target_pages);
+  send(state_table(pages, layout.state_pages), layout.state_pages * layout.page_tokens, target,
+       state_table(target_pages, layout.state_pages));
+}
+
+void Group::send(std::span<const std::int32_t> pages, int tokens, Group& target,
+                 std::span<const std::int32_t> target_pages) const {
   const CacheLayout& layout = ranks_[0]->cache.layout();
   const int chunk = 2 * layout.page_tokens;
   for (int first = 0; first < tokens; first += chunk) {

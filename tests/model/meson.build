@@ -12,6 +12,8 @@ test(
     'loading_test.cpp',
     'runner_test.cpp',
     'same_bits_test.cpp',
+    'sparse_loading_test.cpp',
+    'sparse_same_bits_test.cpp',
     dependencies: [doctest, json, checkpoints],
     override_options: test_options,
   ),

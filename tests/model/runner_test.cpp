@@ -39,6 +39,19 @@ TEST_CASE("logits agree with transformers at every position") {
   }
 }
 
+// A narrow cache changes which experts and rows are picked, so only f32 can be held to transformers.
+TEST_CASE("the families with experts agree with transformers at every position") {
+  for (const std::string name : {"qwen3_moe", "deepseek_v3", "deepseek_v4_official", "deepseek_v4_quant"}) {
+    CAPTURE(name);
+    const Weights weights = load_weights(fixture(name));
+    const Golden golden = read_golden(name);
+    CHECK(largest_difference(Group(weights).all_logits(golden.tokens), golden.logits) < 2e-4);
+    if (name == "deepseek_v4_quant") continue;  // The reference would take a minute.
+    CHECK(largest_difference(Group(weights, {.reference = true}).all_logits(golden.tokens), golden.logits) <
+          2e-4);
+  }
+}
+
 TEST_CASE("a row without sampling draws nothing, and progress counts layers") {
   const Weights weights = load_weights(fixture("llama"));
   Group group(weights);
@@ -123,9 +136,9 @@ TEST_CASE("rows beyond the limits are refused, and the runner goes on") {
 TEST_CASE("the memory plan covers the activations and the logits") {
   const Spec spec = read_spec(fixture("llama"));
   const std::size_t small =
-      runner_bytes(spec, {}, {.max_step_tokens = 100, .max_rows = 8, .max_context = 64});
+      runner_bytes(spec, {}, {.max_step_tokens = 100, .max_rows = 8, .max_context = 64}).working;
   const std::size_t large =
-      runner_bytes(spec, {}, {.max_step_tokens = 200, .max_rows = 8, .max_context = 64});
+      runner_bytes(spec, {}, {.max_step_tokens = 200, .max_rows = 8, .max_context = 64}).working;
   // For each token: three of the hidden size, two of the queries', two of the keys' and one of the MLP's.
   const std::size_t per_token = sizeof(float) * (3 * 64 + 2 * 128 + 2 * 64 + 96);
   CHECK(large - small >= 100 * per_token);

@@ -32,7 +32,9 @@ struct Story::Command {
 
 std::string Story::play(const std::string& line) {
   const Command command(line);
-  if (command.verb == "group") {
+  if (command.verb == "state") {
+    scenario_.model.state_pages = command.numbers.at("pages");
+  } else if (command.verb == "group") {
     add_group(command);
   } else if (command.verb == "hicache") {
     scenario_.add_tiers(command.numbers.at("pages"), command.number("storage", 0));

@@ -49,7 +49,7 @@ BUGS = {
     ),
     "a snapshot leaves out a field": Bug(
         "rank/sequence.cpp",
-        "state.set_priority(priority);",
+        "kept.set_priority(priority);",
         "",
         "restored from its snapshot",
     ),
@@ -76,6 +76,12 @@ BUGS = {
         "if (!slot || !slots_[*slot].is_whole) break;",
         "if (!slot) break;",
         "is wrong",
+    ),
+    "a hit does not restore its snapshot": Bug(
+        "rank/scheduler.cpp",
+        "if (held.position != sequence.planned) continue;",
+        "if (held.position != sequence.planned || !held.is_new) continue;",
+        "the state of request .* is wrong",
     ),
     "a save that was given up counts as done": Bug(
         "rank/host_link.cpp",

@@ -11,8 +11,8 @@ std::string name_of(const msg::Attempt& attempt) {
   return fmt::format("request={} attempt={}", attempt.request(), attempt.number());
 }
 
-std::string named(const google::protobuf::RepeatedField<std::int32_t>& pages) {
-  return pages.empty() ? "" : fmt::format(" pages={}", fmt::join(pages, ","));
+std::string named(const google::protobuf::RepeatedField<std::int32_t>& pages, const char* name = "pages") {
+  return pages.empty() ? "" : fmt::format(" {}={}", name, fmt::join(pages, ","));
 }
 
 template <class M>
@@ -20,7 +20,8 @@ std::string details_of(const M& message) {
   if constexpr (requires { message.attempt(); }) {
     return name_of(message.attempt());
   } else if constexpr (requires { message.header(); }) {
-    return fmt::format("{} tokens={}+{}", name_of(message.header().attempt()), message.header().first_token(),
+    return fmt::format("{} {}={}+{}", name_of(message.header().attempt()),
+                       message.header().is_state() ? "state" : "tokens", message.header().first_token(),
                        message.header().tokens());
   } else {
     return fmt::format("{} prompt={}", name_of(message.job().attempt()), message.job().tokens().count());
@@ -28,7 +29,7 @@ std::string details_of(const M& message) {
 }
 
 std::string details_of(const msg::OpenSequence& open) {
-  return name_of(open.job().attempt()) + named(open.pages());
+  return name_of(open.job().attempt()) + named(open.pages()) + named(open.state_pages(), "state");
 }
 
 std::string details_of(const msg::RunStep& step) {
@@ -36,7 +37,7 @@ std::string details_of(const msg::RunStep& step) {
   for (const msg::Row& row : step.rows()) {
     rows.push_back(
         fmt::format("request={} tokens={}+{}", row.attempt().request(), row.first_position(), row.tokens()) +
-        named(row.new_pages()));
+        named(row.new_pages()) + named(row.restore_from(), "restore") + named(row.save_to(), "save"));
   }
   return fmt::to_string(fmt::join(rows, ", "));
 }

@@ -47,6 +47,25 @@ TEST_CASE("chat_template.jinja comes before tokenizer_config.json") {
   CHECK(load(folder).render({{"tools", Json::array()}}) == "tools");
 }
 
+TEST_CASE("DeepSeek-V4 keeps the reasoning of the turn in hand, or of all") {
+  const ScratchFolder folder;
+  folder.write("config.json", R"({"model_type": "deepseek_v4"})");
+  const auto encode = [&](Json arguments) {
+    arguments["messages"] =
+        Json::parse(R"([{"role": "system", "content": "S"}, {"role": "user", "content": "a"},
+        {"role": "assistant", "reasoning_content": "r", "content": "b"}, {"role": "user", "content": "c"},
+        {"role": "user", "content": "d"}])");
+    return load(folder).render(arguments);
+  };
+  const std::string start = "<｜begin▁of▁sentence｜>S<｜User｜>a<｜Assistant｜>";
+  const std::string middle = "</think>b<｜end▁of▁sentence｜><｜User｜>c\n\nd<｜Assistant｜>";
+  CHECK(encode(Json::object()) == start + middle + "</think>");
+  CHECK(encode({{"thinking", true}}) == start + middle + "<think>");
+  CHECK(encode({{"thinking_mode", "thinking"}, {"drop_thinking", false}}) ==
+        start + "<think>r" + middle + "<think>");
+  CHECK_THROWS_WITH(encode({{"thinking_mode", "deep"}}), Contains("thinking_mode"));
+}
+
 TEST_CASE("of named templates, tool_use serves requests with tools") {
   const ScratchFolder folder;
   folder.write("tokenizer_config.json", R"({"chat_template": [{"name": "tool_use", "template": "tools"},

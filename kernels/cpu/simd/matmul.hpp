@@ -30,28 +30,36 @@ HWY_INLINE void write_outputs(const Matmul& op, const float* sums, int token, in
     return;
   }
   float* output = op.output.row(token) + first_row / 2;
+  const Vector limit = splat(op.limit);
   for (int column = 0; column < rows / 2; column += lanes) {
-    const int gate = column / panel_rows * 2 * panel_rows + column % panel_rows;
-    store(silu(with_bias(sums, bias, gate)) * with_bias(sums, bias, gate + panel_rows), output + column);
+    const int row = column / panel_rows * 2 * panel_rows + column % panel_rows;
+    const Vector gate = hn::Min(limit, with_bias(sums, bias, row));
+    const Vector up = hn::Max(hn::Neg(limit), hn::Min(limit, with_bias(sums, bias, row + panel_rows)));
+    store(silu(gate) * up, output + column);
   }
 }
 
-inline void matmul(const Matmul& op, int strip, int first_token, int tokens) {
+inline void matmul(const Matmul& op, int strip, const TokenRows& tokens) {
+  const Matrix& weights = op.weights;
   const int first_row = strip * strip_rows;
-  const std::span<const int> ends = op.slice_ends.empty() ? std::span(&op.weights.columns, 1) : op.slice_ends;
+  const int panels = panels_in_strip(first_row, weights.rows);
+  const std::span<const int> ends = op.slice_ends.empty() ? std::span(&weights.columns, 1) : op.slice_ends;
   const int slices = static_cast<int>(ends.size());
   std::array<Segment, max_slices> segments;
   for (int slice = 0; slice < slices; ++slice) {
     const int first = slice == 0 ? 0 : ends[slice - 1];
-    segments[slice] = {strip_at(op.weights, first_row, first), first, ends[slice] - first,
-                       weight_prefetch_bytes};
+    segments[slice] = {
+        strip_at(weights, first_row, first), first, ends[slice] - first, weight_prefetch_bytes,
+        strip_of(weights.scales + weights.scale_offset(first_row, first), weights.scale_stride, panels)};
   }
 
   alignas(cache_line_bytes) std::array<TileSums, max_slices> sums;
-  Product product{.dtype = op.weights.dtype, .panels = panels_in_strip(first_row, op.weights.rows)};
-  for (int tile = first_token; tile < first_token + tokens; tile += tile_tokens) {
-    product.tokens = std::min(tile_tokens, first_token + tokens - tile);
-    for (int token = 0; token < product.tokens; ++token) product.inputs[token] = op.input.row(tile + token);
+  Product product{.dtype = weights.dtype, .panels = panels};
+  for (int tile = 0; tile < tokens.count; tile += tile_tokens) {
+    product.tokens = std::min(tile_tokens, tokens.count - tile);
+    for (int token = 0; token < product.tokens; ++token) {
+      product.inputs[token] = op.input.row(tokens.input(tile + token));
+    }
     for (int slice = 0; slice < slices; ++slice) {
       product.segments = std::span(&segments[slice], 1);
       multiply(product, sums[slice]);
@@ -61,7 +69,8 @@ inline void matmul(const Matmul& op, int strip, int first_token, int tokens) {
         add_tiles(sums[slice], sums[slice + gap], product);
     }
     for (int token = 0; token < product.tokens; ++token) {
-      write_outputs(op, sums[0][token].data(), tile + token, first_row, product.panels * panel_rows);
+      write_outputs(op, sums[0][token].data(), tokens.output(tile + token), first_row,
+                    product.panels * panel_rows);
     }
   }
 }

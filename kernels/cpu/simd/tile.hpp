@@ -15,7 +15,8 @@ struct Segment {
   std::array<const std::byte*, strip_panels> panels;
   int first_input;  // The column of the inputs that it starts at.
   int columns;
-  std::ptrdiff_t prefetch_ahead;  // From each byte read to one that will be needed soon.
+  std::ptrdiff_t prefetch_ahead;                      // From each byte read to one that will be needed soon.
+  std::array<const std::byte*, strip_panels> scales;  // Like `panels`, for a scaled type.
 };
 
 using TileSums = std::array<std::array<float, strip_rows>, tile_tokens>;
@@ -27,28 +28,6 @@ struct Product {
   std::array<const float*, tile_tokens> inputs;
   std::span<const Segment> segments;
 };
-
-// One vector of a column, where `pair` points at two neighbouring columns of a panel.
-template <Dtype Type, int Column>
-HWY_INLINE Vector load_column(const std::byte* pair, int vector) {
-  const int lane = vector * lanes;
-  if constexpr (Type == Dtype::bf16) {
-    const auto words = hn::LoadU(Words(), reinterpret_cast<const std::uint32_t*>(pair) + lane);
-    if constexpr (Column == 0) return hn::BitCast(Floats(), hn::ShiftLeft<16>(words));
-    return hn::BitCast(Floats(), words & hn::Set(Words(), 0xffff0000));
-  } else if constexpr (Type == Dtype::fp8) {
-    const auto* pairs = reinterpret_cast<const std::uint16_t*>(pair) + lane;
-    const auto words = hn::PromoteTo(Words(), hn::LoadU(hn::Rebind<std::uint16_t, Floats>(), pairs));
-    const auto sign = hn::ShiftLeft<24 - 8 * Column>(words) & hn::Set(Words(), 0x80U << 24);
-    const auto rest = hn::ShiftLeft<20 - 8 * Column>(words) & hn::Set(Words(), 0x7fU << 20);
-    return hn::BitCast(Floats(), sign | rest) * splat(fp8_to_f32);
-  } else if constexpr (Type == Dtype::f16) {
-    const auto* halves = reinterpret_cast<const hwy::float16_t*>(pair) + Column * panel_rows + lane;
-    return hn::PromoteTo(Floats(), hn::LoadU(hn::Rebind<hwy::float16_t, Floats>(), halves));
-  } else {
-    return load(reinterpret_cast<const float*>(pair) + Column * panel_rows + lane);
-  }
-}
 
 // As many panels at once as fit: a register for each sum and each vector of weights, and two to spare. With
 // one token a vector of weights is used at once, and needs none.
@@ -73,15 +52,11 @@ class Tile {
   }
 
   HWY_INLINE void add(const Segment& segment) {
-    const std::ptrdiff_t end = segment.first_input + segment.columns;
-    std::ptrdiff_t input = segment.first_input;
-    std::ptrdiff_t offset = 0;
-    for (; input + 1 < end; input += 2, offset += pair_bytes) {
-      prefetch(segment, offset + segment.prefetch_ahead);
-      add_column<0>(segment, offset, input);
-      add_column<1>(segment, offset, input + 1);
+    if constexpr (is_scaled(Type)) {
+      for (int column = 0; column < segment.columns; column += scale_columns) add_scaled(segment, column);
+    } else {
+      add_plain(segment);
     }
-    if (input < end) add_column<0>(segment, offset, input);
   }
 
   HWY_INLINE void write(TileSums& sums) const {
@@ -96,10 +71,40 @@ class Tile {
   // prefetch into the second level, which on Zen 4 streams a quarter faster.
   static constexpr int prefetch_locality = Tokens <= 4 ? 2 : 3;
   static constexpr int vectors = panels * panel_vectors;
-  static constexpr int pair_bytes = 2 * panel_rows * element_bytes(Type);
+  // What is read at a time: two columns, or a cache line of a scaled type.
+  static constexpr int step_columns = Type == Dtype::mxfp4 ? 8 : Type == Dtype::scaled_fp8 ? 4 : 2;
+  static constexpr int step_bytes = bytes_of(Type, step_columns) * panel_rows;
+
+  HWY_INLINE void add_plain(const Segment& segment) {
+    const std::ptrdiff_t end = segment.first_input + segment.columns;
+    std::ptrdiff_t input = segment.first_input;
+    std::ptrdiff_t offset = 0;
+    for (; input + 1 < end; input += step_columns, offset += step_bytes) add_step(segment, offset, input);
+    if (input < end) add_column<0>(segment, offset, input);
+  }
+
+  HWY_INLINE void add_scaled(const Segment& segment, int first_column) {
+    HWY_UNROLL(16)
+    for (int vector = 0; vector < vectors; ++vector) {
+      const std::byte* scales = segment.scales[first_panel_ + vector / panel_vectors];
+      scales_[vector] = load_scales<Type>(scales + scale_bytes(Type, first_column), vector % panel_vectors);
+    }
+    std::ptrdiff_t offset = bytes_of(Type, first_column) * panel_rows;
+    HWY_UNROLL(1)
+    for (int column = 0; column < scale_columns; column += step_columns, offset += step_bytes) {
+      add_step(segment, offset, segment.first_input + first_column + column);
+    }
+  }
+
+  template <int Column = 0>
+  HWY_INLINE void add_step(const Segment& segment, std::ptrdiff_t offset, std::ptrdiff_t input) {
+    if constexpr (Column == 0) prefetch(segment, offset + segment.prefetch_ahead);
+    add_column<Column>(segment, offset, input + Column);
+    if constexpr (Column + 1 < step_columns) add_step<Column + 1>(segment, offset, input);
+  }
 
   HWY_INLINE void prefetch(const Segment& segment, std::ptrdiff_t offset) const {
-    constexpr int lines = divide_up(pair_bytes, cache_line_bytes);
+    constexpr int lines = divide_up(step_bytes, cache_line_bytes);
     HWY_UNROLL(8)
     for (int index = 0; index < panels * lines; ++index) {
       const std::byte* line =
@@ -113,8 +118,12 @@ class Tile {
     Vector weights[vectors];
     HWY_UNROLL(16)
     for (int vector = 0; vector < vectors; ++vector) {
-      const std::byte* pair = segment.panels[first_panel_ + vector / panel_vectors] + offset;
-      weights[vector] = load_column<Type, Column>(pair, vector % panel_vectors);
+      const std::byte* step = segment.panels[first_panel_ + vector / panel_vectors] + offset;
+      if constexpr (is_scaled(Type)) {
+        weights[vector] = load_unscaled<Type, Column>(step, vector % panel_vectors) * scales_[vector];
+      } else {
+        weights[vector] = load_column<Type, Column>(step, vector % panel_vectors);
+      }
     }
     HWY_UNROLL(24)
     for (int index = 0; index < Tokens * vectors; ++index) {
@@ -126,6 +135,7 @@ class Tile {
   const std::array<const float*, tile_tokens>& inputs_;
   int first_panel_;
   Vector sums_[Tokens * vectors];
+  Vector scales_[vectors] = {};
 };
 
 template <Dtype Type, int Tokens>
@@ -144,26 +154,30 @@ inline constexpr std::array multiply_by_tokens{multiply_as<Type, 1>, multiply_as
 
 // sums[token][row] = the sum over all the segments' columns, from zero.
 HWY_INLINE void multiply(const Product& product, TileSums& sums) {
-  const auto& by_tokens = product.dtype == Dtype::bf16  ? multiply_by_tokens<Dtype::bf16>
-                          : product.dtype == Dtype::f16 ? multiply_by_tokens<Dtype::f16>
-                          : product.dtype == Dtype::fp8 ? multiply_by_tokens<Dtype::fp8>
-                                                        : multiply_by_tokens<Dtype::f32>;
-  by_tokens[product.tokens - 1](product, sums);
+  // In the order of the enumeration.
+  static constexpr std::array by_type{
+      multiply_by_tokens<Dtype::f32>,        multiply_by_tokens<Dtype::bf16>,
+      multiply_by_tokens<Dtype::f16>,        multiply_by_tokens<Dtype::fp8>,
+      multiply_by_tokens<Dtype::scaled_fp8>, multiply_by_tokens<Dtype::mxfp4>};
+  by_type[static_cast<int>(product.dtype)][product.tokens - 1](product, sums);
 }
 
 HWY_INLINE int panels_in_strip(int first_row, int rows) {
   return std::min(strip_rows, rows - first_row) / panel_rows;
 }
 
+HWY_INLINE std::array<const std::byte*, strip_panels> strip_of(const std::byte* first, std::size_t stride,
+                                                               int panels) {
+  std::array<const std::byte*, strip_panels> strip{};
+  for (int panel = 0; panel < strip_panels; ++panel)
+    strip[panel] = first + std::min(panel, panels - 1) * stride;
+  return strip;
+}
+
 HWY_INLINE std::array<const std::byte*, strip_panels> strip_at(const Matrix& matrix, int first_row,
                                                                int first_column) {
-  const int last_panel = panels_in_strip(first_row, matrix.rows) - 1;
-  const std::byte* first = matrix.data + matrix.offset(first_row, first_column);
-  std::array<const std::byte*, strip_panels> panels{};
-  for (int panel = 0; panel < strip_panels; ++panel) {
-    panels[panel] = first + std::min(panel, last_panel) * matrix.panel_stride;
-  }
-  return panels;
+  return strip_of(matrix.data + matrix.offset(first_row, first_column), matrix.panel_stride,
+                  panels_in_strip(first_row, matrix.rows));
 }
 
 }  // namespace baton::kernels::cpu::HWY_NAMESPACE

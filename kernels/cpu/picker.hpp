@@ -1,0 +1,36 @@
+// One thread's indexer. It keeps only each token's best keys so far, so its memory does not grow with the
+// context.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "kernels/cpu/simd.hpp"
+
+namespace baton::kernels::cpu {
+
+class Picker {
+ public:
+  // Their queries, of 32 KiB each in DeepSeek-V4, stay in the second-level cache.
+  static constexpr int most_tokens = 16;
+
+  explicit Picker(const SimdKernels& kernels) : kernels_(kernels) {}
+
+  void pick(const PickRows& op, int first_token, int tokens);
+
+ private:
+  struct Candidates {
+    std::vector<std::uint64_t> ranks;
+    std::uint32_t bar = 0;  // A later key has to score above this.
+
+    void keep_best(int count);
+  };
+
+  void add_page(const PickRows& op, int token, int page, Candidates& candidates) const;
+
+  const SimdKernels& kernels_;
+  std::array<Candidates, most_tokens> candidates_;
+};
+
+}  // namespace baton::kernels::cpu

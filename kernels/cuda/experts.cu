@@ -1,0 +1,166 @@
+// Routing, grouping the choices by expert, and adding up the experts' results. The host learns none of it, so
+// a step can be a graph.
+#include <cmath>
+
+#include "kernels/cuda/elements.cuh"
+#include "kernels/cuda/launches.hpp"
+#include "kernels/cuda/reduce.cuh"
+#include "kernels/ranking.hpp"
+
+namespace baton::kernels::cuda {
+namespace {
+
+static_assert(max_expert_picks <= warp_lanes && max_expert_groups <= warp_lanes, "a lane keeps one of each");
+
+constexpr std::uint64_t above_all = ~std::uint64_t{0};
+
+// One warp's work.
+class TokenRouter {
+ public:
+  __device__ explicit TokenRouter(const Route& op) : op_(op), scores_(op.scores.row(blockIdx.x)) {}
+
+  __device__ void run() {
+    op_.rule.scoring == Scoring::softmax ? softmax() : score_each();
+    __syncwarp();
+    const bool has_pick = lane_index() < op_.rule.picks;
+    const int expert = op_.table != nullptr ? look_up(has_pick) : choose();
+    const float score = has_pick ? scores_[expert] : 0;
+    const float total = warp_reduce<Sum>(score) + least_total_score;
+    if (!has_pick) return;
+    const float weight = score / (op_.rule.normalizes ? total : 1) * op_.rule.scale;
+    op_.choices[blockIdx.x * op_.rule.picks + lane_index()] = {expert, weight};
+  }
+
+ private:
+  __device__ void softmax() {
+    float highest = -INFINITY;
+    for (int expert = lane_index(); expert < op_.rule.experts; expert += warp_lanes)
+      highest = fmaxf(highest, scores_[expert]);
+    highest = warp_reduce<Max>(highest);
+    float total = 0;
+    for (int expert = lane_index(); expert < op_.rule.experts; expert += warp_lanes) {
+      total += scores_[expert] = expf(scores_[expert] - highest);
+    }
+    total = warp_reduce<Sum>(total);
+    for (int expert = lane_index(); expert < op_.rule.experts; expert += warp_lanes) scores_[expert] /= total;
+  }
+
+  __device__ void score_each() {
+    for (int expert = lane_index(); expert < op_.rule.experts; expert += warp_lanes) {
+      const float logit = scores_[expert];
+      scores_[expert] = op_.rule.scoring == Scoring::sigmoid
+                            ? 1 / (1 + expf(-logit))
+                            : sqrtf(fmaxf(logit, 0) + log1pf(expf(-fabsf(logit))));
+    }
+  }
+
+  __device__ int look_up(bool has_pick) const {
+    return has_pick ? static_cast<int>(op_.table[op_.tokens[blockIdx.x] * op_.rule.picks + lane_index()]) : 0;
+  }
+
+  __device__ float merit(int expert) const {
+    return scores_[expert] + (op_.bias != nullptr ? op_.bias[expert] : 0);
+  }
+
+  // The best of these experts that ranks below `bound`, or 0.
+  __device__ std::uint64_t best_below(std::uint64_t bound, int first, int end, int step,
+                                      std::uint32_t groups) const {
+    std::uint64_t best = 0;
+    for (int expert = first; expert < end; expert += step) {
+      const std::uint64_t rank = rank_of(merit(expert), expert);
+      if ((groups >> expert / group_size() & 1) != 0 && rank < bound && rank > best) best = rank;
+    }
+    return best;
+  }
+
+  __device__ int group_size() const { return op_.rule.experts / op_.rule.groups; }
+
+  // A bit for each. A lane rates one group.
+  __device__ std::uint32_t kept_groups() const {
+    if (op_.rule.kept_groups == op_.rule.groups) return all_lanes;
+    std::uint64_t own = 0;
+    if (lane_index() < op_.rule.groups) {
+      const int first = lane_index() * group_size();
+      const std::uint64_t best = best_below(above_all, first, first + group_size(), 1, all_lanes);
+      const std::uint64_t second = best_below(best, first, first + group_size(), 1, all_lanes);
+      own = rank_of(merit(index_in(best)) + merit(index_in(second)), lane_index());
+    }
+    std::uint32_t kept = 0;
+    for (int place = 0; place < op_.rule.kept_groups; ++place) {
+      const int group = index_in(warp_reduce<Max>(own));
+      kept |= 1U << group;
+      if (group == lane_index()) own = 0;
+    }
+    return kept;
+  }
+
+  // Lane i gets the i-th best.
+  __device__ int choose() const {
+    const std::uint32_t groups = kept_groups();
+    std::uint64_t last = above_all;
+    int own = 0;
+    for (int pick = 0; pick < op_.rule.picks; ++pick) {
+      last = warp_reduce<Max>(best_below(last, lane_index(), op_.rule.experts, warp_lanes, groups));
+      if (pick == lane_index()) own = index_in(last);
+    }
+    return own;
+  }
+
+  Route op_;
+  float* scores_;
+};
+
+__global__ void route(Route op) {
+  TokenRouter(op).run();
+}
+
+// `grouping` gets where each expert's choices start, where the last one's end, and then the choices. A block
+// takes an expert.
+__global__ void group_choices(Experts op) {
+  const int expert = blockIdx.x;
+  const OwnItems own = own_items(op.input.rows * op.picks);
+  int earlier = 0;
+  int found = 0;
+  for (int choice = own.first; choice < own.end; ++choice) {
+    const int chosen = op.own_expert(choice);
+    earlier += chosen >= 0 && chosen < expert ? 1 : 0;
+    found += chosen == expert ? 1 : 0;
+  }
+  const int start = block_reduce<Sum>(earlier);
+  int next = start + block_sum_before(found);
+  for (int choice = own.first; choice < own.end; ++choice) {
+    if (op.own_expert(choice) == expert) op.grouping[op.experts + 1 + next++] = choice;
+  }
+  if (threadIdx.x + 1 < blockDim.x) return;
+  if (expert == 0) op.grouping[0] = 0;
+  op.grouping[expert + 1] = next;
+}
+
+// A block takes a token.
+__global__ void add_results(Experts op, int addends) {
+  const int token = blockIdx.x;
+  for (int column = 4 * threadIdx.x; column < op.output.width; column += 4 * blockDim.x) {
+    float4 sums{};
+    for (int slice = 0; slice < addends; ++slice) sums = sums + at<float4>(op.addend(slice, token) + column);
+    for (int choice = token * op.picks; choice < (token + 1) * op.picks; ++choice) {
+      if (op.own_expert(choice) >= 0)
+        sums = sums + at<float4>(op.results.row(choice) + column) * op.choices[choice].weight;
+    }
+    at<float4>(op.output.row(token) + column) = sums;
+  }
+}
+
+}  // namespace
+
+void launch_route(cudaStream_t stream, const Route& op) {
+  launch(route, {stream, dim3(op.scores.rows), warp_lanes}, op);
+}
+
+void launch_experts(cudaStream_t stream, const Experts& op) {
+  launch(group_choices, {stream, dim3(op.experts), threads_for(op.input.rows)}, op);
+  launch_expert_products(stream, op);
+  const int addends = op.addends != nullptr ? static_cast<int>(op.slice_ends.size()) : 0;
+  launch(add_results, {stream, dim3(op.output.rows), threads_for(op.output.width / 4)}, op, addends);
+}
+
+}  // namespace baton::kernels::cuda

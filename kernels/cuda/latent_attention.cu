@@ -1,0 +1,117 @@
+// Latent attention, in f32 and without tensor cores. A block takes a token and some of its heads, and decodes
+// each row once for them all. A warp keeps one head's query and sums in registers.
+#include <cmath>
+
+#include "kernels/cuda/elements.cuh"
+#include "kernels/cuda/launches.hpp"
+#include "kernels/cuda/reduce.cuh"
+
+namespace baton::kernels::cuda {
+namespace {
+
+constexpr int latent_warps = 8;
+// They fit the shared memory that a kernel gets without asking.
+constexpr int staged_rows = 16;
+constexpr int lane_quads = max_latent_width / (4 * warp_lanes);
+
+// By one warp.
+__device__ void decode_row(const RowFormat& format, const std::byte* stored, float* row) {
+  for (int channel = 4 * lane_index(); channel < format.width; channel += 4 * warp_lanes) {
+    if (channel >= format.narrow) {
+      at<float4>(row + channel) = load_four(format.wide_dtype(), stored + format.offset(channel));
+    } else {
+      const float scale = power_of_two(at<std::uint8_t>(stored + format.scale_offset(channel)));
+      at<float4>(row + channel) = four_fp8(at<std::uint32_t>(stored + channel)) * scale;
+    }
+  }
+}
+
+class LatentHead {
+ public:
+  __device__ LatentHead(const LatentAttention& op, int head)
+      : width_(op.cache.format.width),
+        highest_(op.sinks != nullptr ? op.sinks[head] : -INFINITY),
+        total_(op.sinks != nullptr ? 1 : 0) {
+#pragma unroll
+    for (int quad = 0; quad < lane_quads; ++quad) {
+      query_[quad] = load_quad(op.queries.row(blockIdx.x) + head * width_, quad) * op.scale;
+    }
+  }
+
+  __device__ void add(const float* row) {
+    float4 values[lane_quads];
+    float score = 0;
+#pragma unroll
+    for (int quad = 0; quad < lane_quads; ++quad) {
+      values[quad] = load_quad(row, quad);
+      score += dot(values[quad], query_[quad]);
+    }
+    score = warp_reduce<Sum>(score);
+    if (score > highest_) raise_highest(score);
+    const float weight = expf(score - highest_);
+    total_ += weight;
+#pragma unroll
+    for (int quad = 0; quad < lane_quads; ++quad) sums_[quad] = sums_[quad] + values[quad] * weight;
+  }
+
+  __device__ void write(float* output) const {
+#pragma unroll
+    for (int quad = 0; quad < lane_quads; ++quad) {
+      if (channel_of(quad) < width_) at<float4>(output + channel_of(quad)) = sums_[quad] * (1 / total_);
+    }
+  }
+
+ private:
+  __device__ static int channel_of(int quad) {
+    return 4 * (quad * warp_lanes + lane_index());
+  }
+
+  __device__ float4 load_quad(const float* values, int quad) const {
+    if (channel_of(quad) >= width_) return {};
+    return at<float4>(values + channel_of(quad));
+  }
+
+  __device__ void raise_highest(float score) {
+    const float decay = expf(highest_ - score);
+    highest_ = score;
+    total_ *= decay;
+#pragma unroll
+    for (int quad = 0; quad < lane_quads; ++quad) sums_[quad] = sums_[quad] * decay;
+  }
+
+  int width_;
+  float highest_;
+  float total_;
+  float4 query_[lane_quads];
+  float4 sums_[lane_quads] = {};
+};
+
+// The grid is [token][heads], and the output is f32.
+__global__ void __launch_bounds__(latent_warps* warp_lanes, 2) latent_attention(LatentAttention op) {
+  const int token = blockIdx.x;
+  const int head = blockIdx.y * latent_warps + warp_index();
+  const int width = op.cache.format.width;
+  auto* staged = reinterpret_cast<float*>(dynamic_shared_memory());
+  LatentHead attention(op, min(head, op.heads() - 1));
+  const int rows = op.rows_of(token);
+  for (int first = 0; first < rows; first += staged_rows) {
+    const int count = min(staged_rows, rows - first);
+    for (int row = warp_index(); row < count; row += latent_warps) {
+      decode_row(op.cache.format, op.row(token, first + row), staged + row * width);
+    }
+    __syncthreads();
+    for (int row = 0; row < count && head < op.heads(); ++row) attention.add(staged + row * width);
+    __syncthreads();
+  }
+  if (head < op.heads()) attention.write(op.output.row(token) + head * width);
+}
+
+}  // namespace
+
+void launch_latent_attention(cudaStream_t stream, const LatentAttention& op) {
+  const dim3 blocks(op.queries.rows, divide_up(op.heads(), latent_warps));
+  const int shared_bytes = staged_rows * op.cache.format.width * sizeof(float);
+  launch(latent_attention, {stream, blocks, latent_warps * warp_lanes, shared_bytes}, op);
+}
+
+}  // namespace baton::kernels::cuda

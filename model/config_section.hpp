@@ -1,0 +1,40 @@
+// An object of config.json. A key that is null counts as absent, and every refusal names its key.
+#pragma once
+
+#include <initializer_list>
+#include <nlohmann/json_fwd.hpp>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace baton::model {
+
+// Far above any real model, and low enough that no size derived from them overflows.
+inline constexpr int max_heads = 1 << 10;
+inline constexpr int max_width = 1 << 20;
+
+class Section {
+ public:
+  Section(const nlohmann::json& object, std::string prefix) : object_(object), prefix_(std::move(prefix)) {}
+
+  const nlohmann::json* find(const char* key) const;
+  [[noreturn]] void refuse(const char* key, std::string_view why) const;
+
+  Section section(const char* key) const;
+  int whole(const char* key, int least, int most, std::optional<int> fallback = {}) const;
+  int count(const char* key, int most, std::optional<int> fallback = {}) const {
+    return whole(key, 1, most, fallback);
+  }
+  double number(const char* key, double fallback) const;
+  double positive(const char* key, std::optional<double> fallback = {}) const;
+  bool flag(const char* key, bool fallback = false) const;
+  std::string text(const char* key, const char* fallback) const;
+  // The first choice is the default.
+  std::string word(const char* key, std::initializer_list<const char*> choices) const;
+
+ private:
+  const nlohmann::json& object_;
+  std::string prefix_;
+};
+
+}  // namespace baton::model

@@ -1,0 +1,46 @@
+// What a token carries from block to block: one sum, or the strands of hyper-connections. A layer has two
+// blocks, and after the last layer's comes the head. Every rank has all of it.
+#pragma once
+
+#include <vector>
+
+#include "model/layers/rank.hpp"
+
+namespace baton::model {
+
+class Residual {
+ public:
+  explicit Residual(const Rank& rank);
+
+  // Both leave the next block's input in `normed`.
+  void begin(const kernels::Matrix& embedding, kernels::StepTokens tokens, kernels::Activations normed);
+  void add(kernels::Activations update, const float* bias, kernels::Activations normed);
+
+  // Drops all but these tokens, which it can only without strands.
+  void keep(const std::int32_t* tokens, int count);
+
+ private:
+  struct Block {
+    kernels::Norm norm;
+    kernels::Matrix logits;  // These three are for strands.
+    const float* scales = nullptr;
+    const float* bias = nullptr;
+  };
+
+  void add_block(const std::string& norm, const std::string& strands, bool is_head);
+  void merge_strands(kernels::Activations normed);
+
+  const Rank& rank_;
+  int strands_;
+  kernels::Activations all_;
+  kernels::Activations kept_;
+  kernels::Activations logits_;
+  kernels::StrandMix* mixes_;
+  std::vector<Block> blocks_;
+
+  // Of the step in hand.
+  kernels::Activations current_;
+  std::size_t next_block_ = 0;
+};
+
+}  // namespace baton::model

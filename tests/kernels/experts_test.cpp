@@ -1,0 +1,181 @@
+// Packed weights, routing, experts and hyper-connections on each device.
+#include <algorithm>
+
+#include "tests/kernels/devices.hpp"
+
+namespace baton::kernels::testing {
+namespace {
+
+// A GPU keeps 16 bits of each operand, and the sums here have up to 200 terms of size 1.
+constexpr double product_tolerance = 3e-4;
+
+// Every code of a scaled type comes up, but for NaN. Its values are at most about 1.
+struct RandomMatrix {
+  RandomMatrix(Dtype dtype, int rows, int columns)
+      : storage(Matrix::dense_bytes(dtype, rows, columns)),
+        matrix(Matrix::dense(storage.data(), dtype, rows, columns)) {
+    const std::size_t value_bytes = bytes_of(dtype, columns) * rows;
+    const std::vector<float> noise = random_floats(storage.size());
+    for (std::size_t at = 0; at < value_bytes; at += element_bytes(is_scaled(dtype) ? Dtype::fp8 : dtype)) {
+      const auto code = static_cast<int>(128 + 127.9F * noise[at]);
+      if (is_scaled(dtype)) {
+        storage[at] = static_cast<std::byte>(dtype == Dtype::scaled_fp8 && code % 128 == 127 ? 0 : code);
+      } else {
+        store_element(dtype, noise[at], &storage[at]);
+      }
+    }
+    for (std::size_t at = value_bytes; at < storage.size(); at += dtype == Dtype::mxfp4 ? 1 : sizeof(float)) {
+      if (dtype == Dtype::mxfp4) {
+        storage[at] = static_cast<std::byte>(static_cast<int>(124 + 2 * noise[at]));
+      } else {
+        store_element(Dtype::f32, (2 + noise[at]) / 1000, &storage[at]);
+      }
+    }
+  }
+
+  std::vector<std::byte> storage;
+  Matrix matrix;
+};
+
+TEST_CASE("E2M1 has the values of its specification") {
+  const std::array values{0.0F, 0.5F, 1.0F, 1.5F, 2.0F, 3.0F, 4.0F, 6.0F};
+  for (std::uint32_t code = 0; code < values.size(); ++code) {
+    CHECK(widen_fp4(code) == values[code]);
+    CHECK(widen_fp4(code + 8) == -values[code]);
+  }
+}
+
+TEST_CASE("grouped products of f32 and any type of weights, from a share of the columns") {
+  for (const Dtype dtype : {Dtype::f32, Dtype::bf16, Dtype::f16, Dtype::scaled_fp8, Dtype::mxfp4}) {
+    const int columns = is_scaled(dtype) ? 160 : 48;
+    const RandomMatrix weights(dtype, 2 * 48, 32 + columns);
+    for (const int tokens : {1, 2, 5, 35}) {
+      INFO(static_cast<int>(dtype), " with ", tokens, " tokens");
+      const Table input(tokens, 16 + columns);
+      const Table before(tokens, 2 * 64);
+      check_against_reference(
+          [&](Device& device) {
+            DeviceArrays arrays(device);
+            const Matmul whole{.input = arrays.copy_of(input),
+                               .weights = device.place(weights.matrix.column_range(32, columns)),
+                               .output = arrays.copy_of(before)};
+            device.grouped_matmul({whole, 2, 16, 64});
+            return arrays.read(whole.output);
+          },
+          product_tolerance);
+    }
+  }
+}
+
+std::vector<ExpertChoice> route_on(Device& device, const Table& logits, const RoutingRule& rule,
+                                   const std::vector<float>& bias) {
+  DeviceArrays arrays(device);
+  const std::size_t count = std::size_t{1} * logits.rows * rule.picks;
+  ExpertChoice* choices = arrays.copy_of(std::vector<ExpertChoice>(count));
+  device.route({.scores = arrays.copy_of(logits),
+                .rule = rule,
+                .bias = bias.empty() ? nullptr : device.place(bias),
+                .choices = choices});
+  return arrays.read(choices, count);
+}
+
+TEST_CASE("routing") {
+  const std::array rules{RoutingRule{Scoring::softmax, 70, 8},
+                         RoutingRule{Scoring::sigmoid, 72, 8, 8, 3, true, 2.5F},
+                         RoutingRule{Scoring::root_of_softplus, 5, 5, 1, 1, true, 1.5F}};
+  for (const RoutingRule& rule : rules) {
+    const Table logits(6, padded(rule.experts), 4);
+    const std::vector<float> bias = random_floats(rule.scoring == Scoring::softmax ? 0 : rule.experts, 0.2F);
+    check_against_reference(
+        [&](Device& device) {
+          std::vector<float> values;
+          for (const ExpertChoice& choice : route_on(device, logits, rule, bias)) {
+            values = joined(std::move(values), {static_cast<float>(choice.expert), choice.weight});
+          }
+          return values;
+        },
+        sum_tolerance);
+  }
+}
+
+TEST_CASE("of equal experts the lower is picked, and even NaN picks real ones") {
+  for (const float logit : {0.5F, NAN}) {
+    Table logits(1, 48);
+    std::ranges::fill(logits.values, logit);
+    for_each_device([&](Device& device) {
+      const auto choices = route_on(device, logits, {Scoring::sigmoid, 40, 3, 4, 2}, {});
+      for (int pick = 0; pick < 3; ++pick) CHECK(choices[pick].expert == pick);
+    });
+  }
+}
+
+TEST_CASE("experts, of which one gets every token, one none, and some are another rank's") {
+  constexpr int hidden = 64;
+  constexpr int inner = 32;
+  constexpr int own = 3;
+  constexpr std::array slice_ends{1, own};
+  for (const auto& sizes : {std::pair{Dtype::mxfp4, 37}, {Dtype::scaled_fp8, 1}, {Dtype::bf16, 7}}) {
+    const int tokens = sizes.second;
+    const RandomMatrix gate_up(sizes.first, own * 2 * inner, hidden);
+    const RandomMatrix down(sizes.first, own * hidden, inner);
+    const Table input(tokens, hidden);
+    const Table addends(2 * tokens, hidden);
+    std::vector<ExpertChoice> choices;
+    for (int token = 0; token < tokens; ++token)
+      choices.insert(choices.end(), {{4, 0.25F}, {token % 3 == 2 ? 5 : token % 2 * 2, 0.5F}});
+    check_against_reference(
+        [&](Device& device) {
+          DeviceArrays arrays(device);
+          const Activations output = arrays.copy_of(Table(tokens, hidden));
+          device.experts({.input = arrays.copy_of(input),
+                          .choices = arrays.copy_of(choices),
+                          .picks = 2,
+                          .first_expert = 2,
+                          .experts = own,
+                          .slice_ends = slice_ends,
+                          .gate_up = device.place(gate_up.matrix),
+                          .down = device.place(down.matrix),
+                          .limit = 1.5F,
+                          .addends = arrays.copy_of(addends).data,
+                          .output = output,
+                          .inner = arrays.copy_of(Table(2 * tokens, inner)),
+                          .results = arrays.copy_of(Table(2 * tokens, hidden)),
+                          .grouping = arrays.copy_of(std::vector<std::int32_t>(own + 1 + choices.size()))});
+          return arrays.read(output);
+        },
+        product_tolerance);
+  }
+}
+
+TEST_CASE("strands are merged and updated") {
+  constexpr int tokens = 3;
+  constexpr int width = 304;
+  for (const int count : {1, 3, 4}) {
+    const Table strands(tokens, count * width);
+    const Table logits(tokens, 32, 2);
+    const Table update(tokens, width);
+    const std::vector<float> constants = random_floats(width);
+    check_against_reference(
+        [&](Device& device) {
+          DeviceArrays arrays(device);
+          const float* weights = device.place(constants);
+          const MergeStrands merge{.strands = arrays.copy_of(strands),
+                                   .count = count,
+                                   .logits = arrays.copy_of(logits),
+                                   .scales = weights + 40,
+                                   .bias = weights + 50,
+                                   .epsilon = 1e-6F,
+                                   .rounds = 3,
+                                   .norm = {weights, width, 1e-6F},
+                                   .output = arrays.copy_of(update),
+                                   .mixes = arrays.copy_of(std::vector<StrandMix>(tokens))};
+          device.merge_strands(merge);
+          device.update_strands({merge.strands, count, arrays.copy_of(update), merge.mixes});
+          return joined(arrays.read(merge.output), arrays.read(merge.strands));
+        },
+        sum_tolerance);
+  }
+}
+
+}  // namespace
+}  // namespace baton::kernels::testing
