@@ -6,16 +6,25 @@
 #include <array>
 #include <cmath>
 #include <random>
+#include <utility>
 #include <vector>
 
 #include "kernels/ops.hpp"
 
 namespace baton::kernels::testing {
 
+// Starts again with each test case, so that one has the same inputs alone as among the others.
+inline std::mt19937& random_engine() {
+  static std::mt19937 engine;
+  static const void* seeded_for = nullptr;
+  const void* test_case = doctest::getContextOptions()->currentTest;
+  if (std::exchange(seeded_for, test_case) != test_case) engine.seed(1);
+  return engine;
+}
+
 inline std::vector<float> random_floats(std::size_t count, float bound = 1) {
-  static std::mt19937 random(1);
   std::vector<float> values(count);
-  for (float& value : values) value = std::uniform_real_distribution(-bound, bound)(random);
+  for (float& value : values) value = std::uniform_real_distribution(-bound, bound)(random_engine());
   return values;
 }
 
@@ -54,12 +63,12 @@ inline std::vector<float> joined(std::vector<float> first, const std::vector<flo
 inline void check_close(const std::vector<float>& actual, const std::vector<float>& expected,
                         double tolerance) {
   REQUIRE(actual.size() == expected.size());
-  std::size_t mismatches = 0;
   for (std::size_t index = 0; index < actual.size(); ++index) {
     const double allowed = tolerance * (1 + std::abs(expected[index]));
-    if (!(std::abs(actual[index] - expected[index]) <= allowed)) ++mismatches;
+    if (std::abs(actual[index] - expected[index]) <= allowed) continue;
+    FAIL_CHECK("element " << index << " is " << actual[index] << ", not " << expected[index]);
+    return;
   }
-  CHECK(mismatches == 0);
 }
 
 // The widest step between two neighbouring values, relative to them.

@@ -141,6 +141,8 @@ TEST_CASE("the gate saturates without overflow") {
   std::vector<float> bias = random_floats(32);
   std::copy_n(std::array{-1e6F, -1000.0F, -88.0F, -64.0F, 64.0F, 89.0F, 1000.0F, 1e30F}.begin(), 8,
               bias.begin());
+  // No up is near 0, where a large gate would magnify the rounding of its sum.
+  std::fill(bias.begin() + panel_rows, bias.end(), 20.0F);
   check_matmul({.weights = weights.matrix, .gated = true}, 2, bias);
   check_matmul({.weights = weights.matrix, .gated = true}, 9, bias);
 }
