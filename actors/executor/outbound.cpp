@@ -17,17 +17,28 @@ std::string_view target_group(const msg::SendKv& piece) {
 void Outbound::add(msg::SendKv piece) {
   if (is_dead(piece.header().target())) return;
   piece.set_transfer(++transfers_);
-  waiting_.push_back(std::move(piece));
+  enqueue(std::move(piece));
+}
+
+void Outbound::enqueue(msg::SendKv piece) {
+  auto own = std::ranges::find_if(waiting_, [&](const Pieces& pieces) {
+    return pieces.front().header().attempt() == piece.header().attempt();
+  });
+  if (own == waiting_.end()) own = waiting_.emplace(own);
+  own->push_back(std::move(piece));
 }
 
 std::optional<msg::SendKv> Outbound::start_next() {
   if (sending() == staging_buffers) return std::nullopt;
   std::map<std::string_view, int> in_use;
   for (const auto& [transfer, piece] : sending_) in_use[target_group(piece)] += 1;
-  const auto next = std::ranges::find_if(
-      waiting_, [&](const msg::SendKv& piece) { return in_use[target_group(piece)] < staging_buffers / 2; });
+  const auto next = std::ranges::find_if(waiting_, [&](const Pieces& pieces) {
+    return in_use[target_group(pieces.front())] < staging_buffers / 2;
+  });
   if (next == waiting_.end()) return std::nullopt;
-  const msg::SendKv& started = sending_[next->transfer()] = *next;
+  const msg::SendKv& started = sending_[next->front().transfer()] = next->front();
+  next->pop_front();
+  if (!next->empty()) waiting_.push_back(std::move(*next));
   waiting_.erase(next);
   return started;
 }
@@ -37,12 +48,12 @@ msg::Attempt Outbound::finish(std::uint64_t transfer) {
 }
 
 void Outbound::drop(const msg::Attempt& attempt) {
-  std::erase_if(waiting_, [&](const msg::SendKv& piece) { return piece.header().attempt() == attempt; });
+  std::erase_if(waiting_, [&](const Pieces& pieces) { return pieces.front().header().attempt() == attempt; });
 }
 
 void Outbound::forget(const msg::Group& dead) {
   for (const msg::Member& member : dead.members()) dead_[member.process().name()] = member.process();
-  std::erase_if(waiting_, [&](const msg::SendKv& piece) { return is_dead(piece.header().target()); });
+  std::erase_if(waiting_, [&](const Pieces& pieces) { return is_dead(pieces.front().header().target()); });
 }
 
 bool Outbound::is_dead(const msg::Process& rank) const {
@@ -52,7 +63,7 @@ bool Outbound::is_dead(const msg::Process& rank) const {
 
 msg::OutboundState Outbound::snapshot() const {
   msg::OutboundState state;
-  state.mutable_waiting()->Assign(waiting_.begin(), waiting_.end());
+  for (const Pieces& pieces : waiting_) state.mutable_waiting()->Add(pieces.begin(), pieces.end());
   for (const auto& [transfer, piece] : sending_) *state.add_sending() = piece;
   for (const auto& [name, rank] : dead_) *state.add_dead() = rank;
   state.set_transfers(transfers_);
@@ -60,7 +71,7 @@ msg::OutboundState Outbound::snapshot() const {
 }
 
 void Outbound::restore(const msg::OutboundState& state) {
-  waiting_.assign(state.waiting().begin(), state.waiting().end());
+  for (const msg::SendKv& piece : state.waiting()) enqueue(piece);
   for (const msg::SendKv& piece : state.sending()) sending_[piece.transfer()] = piece;
   for (const msg::Process& rank : state.dead()) dead_[rank.name()] = rank;
   transfers_ = state.transfers();

@@ -1,6 +1,7 @@
 // The pieces of KV that a rank has to send, metered by its staging buffers.
 #pragma once
 
+#include <deque>
 #include <list>
 #include <map>
 #include <optional>
@@ -15,8 +16,8 @@ class Outbound {
  public:
   void add(msg::SendKv piece);
 
-  // The oldest piece that may have a buffer now. One group never gets more than half of them, so a frozen
-  // group cannot hold up the hand-offs to the others.
+  // A piece that may have a buffer now. Attempts take turns, so a long hand-off cannot hold up a short one.
+  // One group never gets more than half of the buffers, so a frozen group cannot hold up the others.
   std::optional<msg::SendKv> start_next();
 
   // Frees the transfer's buffer, and says whose it was.
@@ -33,9 +34,12 @@ class Outbound {
   void restore(const msg::OutboundState& state);
 
  private:
+  using Pieces = std::deque<msg::SendKv>;  // Of one attempt, so to one group. Never empty.
+
+  void enqueue(msg::SendKv piece);
   bool is_dead(const msg::Process& rank) const;
 
-  std::list<msg::SendKv> waiting_;
+  std::list<Pieces> waiting_;  // In the order of their turns.
   std::map<std::uint64_t, msg::SendKv> sending_;
   std::map<std::string, msg::Process> dead_;  // The last incarnation of each rank that is known to be.
   std::uint64_t transfers_ = 0;

@@ -20,6 +20,9 @@ constexpr int tokens_that_clear = 16;
 // dead group, so that one death costs one attempt.
 constexpr Duration wait_for_news = 200ms;
 
+// A prompt that prefill had cached travels whole after its first token, so a long one needs longer.
+constexpr int tokens_per_handoff_timeout = 32768;
+
 }  // namespace
 
 Room::Room(const config::Recovery& recovery, const config::HiCache& hicache)
@@ -116,7 +119,7 @@ void Room::on(Context& context, const msg::Token& token) {
   *stage.mutable_start()->mutable_attempt() = state_.attempt();
   *stage.mutable_start()->mutable_token() = token.token();
   stage.mutable_start()->set_page_key(token.page_key());
-  if (!stage.has_arrive_by()) stage.set_arrive_by((context.now() + recovery_.handoff_timeout).count());
+  if (!stage.has_arrive_by()) stage.set_arrive_by((context.now() + handoff_timeout()).count());
   decode_once_handed_off(context);
 }
 
@@ -322,6 +325,11 @@ void Room::set_alarm(Context& context) const {
 std::optional<Time> Room::deadline() const {
   if (!state_.request().has_deadline_in()) return std::nullopt;
   return Time(state_.arrived_at() + state_.request().deadline_in());
+}
+
+Duration Room::handoff_timeout() const {
+  const int tokens = state_.request().prompt().count() + state_.emitted().count();
+  return recovery_.handoff_timeout * (1 + tokens / tokens_per_handoff_timeout);
 }
 
 // Of the groups that the current attempt still needs.

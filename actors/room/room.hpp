@@ -63,6 +63,7 @@ class Room {
   bool is_suspect() const { return state_.failures() > 0 && state_.failures() + 1 == recovery_.max_attempts; }
   int tokens_left() const { return state_.request().max_new_tokens() - state_.emitted().count(); }
   std::optional<Time> deadline() const;
+  Duration handoff_timeout() const;
   std::vector<msg::Process> leaders() const;
   msg::Job job(int cached_tokens) const;
 
