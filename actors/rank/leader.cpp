@@ -231,6 +231,7 @@ void Leader::advance(Context& context) {
   for (;;) {
     while (const auto victim = scheduler_.grow()) {
       *report_.add_news()->mutable_preempted() = msg::about<msg::Preempted>(*victim);
+      tiers_.save_evicted(context, steps_done_);  // While the victim's snapshot is still worth saving.
       close(context, *victim, true);
     }
     tiers_.save_evicted(context, steps_done_);

@@ -49,9 +49,11 @@ int Snapshots::tokens_until_next(const Sequence& sequence) const {
   return std::min(position, sequence.prompt_tokens) - sequence.planned;
 }
 
+// The youngest comes first, since it is the first to be preempted.
 void Snapshots::reserve() {
   if (state_pages_ == 0) return;
-  for (auto& [attempt, sequence] : sequences_) {
+  for (auto entry = sequences_.rbegin(); entry != sequences_.rend(); ++entry) {
+    Sequence& sequence = entry->second;
     const int position = sequence.planned;
     const bool goes_on = sequence.prefills() || sequence.decodes();
     if (!goes_on || !is_due(sequence, position) || new_one_at(sequence, position) != nullptr) continue;

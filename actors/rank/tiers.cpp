@@ -62,9 +62,10 @@ void Tiers::save_last(Context& context, Sequence& sequence, bool is_preempted, s
 void Tiers::save_snapshot(Context& context, const Sequence& sequence, int position,
                           std::uint64_t steps_done) {
   const msg::PageKey& parent = msg::keys_in(sequence.keys)[position / page_tokens_ - 1];
-  const std::vector<msg::PageKey> keys = msg::snapshot_keys(parent, state_pages_);
+  std::vector<msg::PageKey> keys = msg::snapshot_keys(parent, state_pages_);
   const PagePool& pool = scheduler_.pool();
-  if (!link_.is_usable() || pool.match(keys).size() < keys.size()) return;
+  std::erase_if(keys, [&](const msg::PageKey& key) { return !pool.has(key); });  // Saved when evicted.
+  if (!link_.is_usable() || keys.empty()) return;
   std::vector<PageId> pages(keys.size());
   std::ranges::transform(keys, pages.begin(), [&](const msg::PageKey& key) { return pool.page_of(key); });
   msg::SavePages ask;
