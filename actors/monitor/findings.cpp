@@ -95,15 +95,17 @@ class Doctor {
     for (const Surveyed* device : all_with(survey_, Vitals::kDevice)) {
       const msg::DeviceVitals& vitals = vitals_of(*device).device();
       const bool is_leaders = path_of(*device).ends_with("/rank-0/executor");
-      if (!is_leaders || !vitals.has_working_since() || vitals.steps() == 0) continue;
+      if (!is_leaders || !vitals.has_working_since()) continue;
       const double seconds = seconds_since(*device, vitals.working_since());
-      const double usual = vitals.seconds() / vitals.steps();
+      const double usual = vitals.steps() == 0 ? 0 : vitals.seconds() / vitals.steps();
       if (seconds < std::max(3 * long_wait_seconds, 20 * usual)) continue;
+      const std::string earlier =
+          vitals.steps() == 0 ? "it is its first" : fmt::format("its last ones took {:.3g} ms", 1000 * usual);
       findings_.push_back(
           {"slow_rank",
            {group_name(*device)},
-           fmt::format("Slow step: {} has been on one for {:.1f} s, and its last ones took {:.3g} ms.",
-                       group_name(*device), seconds, 1000 * usual),
+           fmt::format("Slow step: {} has been on one for {:.1f} s, and {}.", group_name(*device), seconds,
+                       earlier),
            "The watchdog restarts it if it makes no progress. Otherwise see what else runs on its cores."});
     }
   }

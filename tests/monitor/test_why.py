@@ -64,8 +64,12 @@ def test_a_slow_rank(start_cluster, keep_doing):
     stream.hang_up()
 
 
-def test_a_stuck_step(start_cluster):
+@pytest.mark.parametrize("is_first", [False, True])
+def test_a_stuck_step(start_cluster, is_first):
     cluster = start_cluster(mixed(), recovery=NO_WATCHDOG)
+    if not is_first:
+        cluster.answer(request(10, 5))
+        cluster.wait_until_clean()
     stick_thread(cluster.pid("mixed-0/rank-0"), "baton-steps")
     stream = cluster.send(request(10, ENDLESS))
     wait_for_findings(cluster, slow_rank=["mixed-0"])
