@@ -59,7 +59,8 @@ def test_auto_takes_the_gpus_with_the_fewest_ranks(gpus, tmp_path, model):
 
 def test_mem_fraction_covers_the_weights_and_the_pool(gpus):
     gpus(2, H100)
-    weights, token = 2 * 8_029_995_008, 32 * 8 * 2 * 128 * 2
+    weights = 2 * 8_029_995_008 + 4 * 65 * 4096  # Matrices in bf16, and norms in f32.
+    token = 32 * 8 * 2 * 128 * 2
     tokens = {name: tokens for name, (tokens, _) in plan(ROOT / "config/gpu.toml").items()}
     assert tokens["prefill-0"] == pytest.approx((0.78 * H100 * 2**20 - weights) / token, abs=32)
     assert tokens["decode-0"] == pytest.approx((0.83 * H100 * 2**20 - weights) / token, abs=32)
