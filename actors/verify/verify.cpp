@@ -158,18 +158,34 @@ nlohmann::ordered_json to_json(const Outcome& outcome, const Options& options) {
   return object;
 }
 
-}  // namespace
+// An error may quote a server's bytes.
+void print_json(const nlohmann::ordered_json& report) {
+  fmt::print("{}\n", report.dump(2, ' ', false, nlohmann::json::error_handler_t::replace));
+}
 
-int run(const Options& options) {
+void measure_each_length(const Options& options, nlohmann::ordered_json& report) {
   Verifier verifier(options);
-  nlohmann::ordered_json report{{"ok", true}};
   for (const int length : verifier.lengths()) {
     const Outcome outcome = verifier.measure(length);
     print_line(outcome, options);
     report["lengths"].push_back(to_json(outcome, options));
     if (!outcome.failures.empty()) report["ok"] = false;
   }
-  if (options.json) fmt::print("{}\n", report.dump(2));
+}
+
+}  // namespace
+
+int run(const Options& options) {
+  nlohmann::ordered_json report{{"ok", true}, {"lengths", nlohmann::ordered_json::array()}};
+  try {
+    measure_each_length(options, report);
+  } catch (const std::exception& error) {  // The lengths before it may have taken hours.
+    report["ok"] = false;
+    report["error"] = error.what();
+    if (options.json) print_json(report);
+    throw;
+  }
+  if (options.json) print_json(report);
   return report["ok"] == true ? 0 : 1;
 }
 

@@ -26,7 +26,7 @@ def completion(prompt, memory, logprob, token_bytes):
 def serve():
     with ExitStack() as stack:
 
-        def start(memory=LIMIT, logprob=-0.1, token_bytes=4, limit=LIMIT, refusals=0):
+        def start(memory=LIMIT, logprob=-0.1, token_bytes=4, limit=LIMIT, refusals=0, real_limit=LIMIT):
             statuses = iter([429] * refusals)
 
             class Handler(BaseHTTPRequestHandler):
@@ -35,10 +35,11 @@ def serve():
 
                 def do_POST(self):
                     prompt = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["prompt"]
-                    self.answer(completion(prompt, memory, logprob, token_bytes))
+                    fits = len(prompt) // token_bytes <= real_limit
+                    self.answer(completion(prompt, memory, logprob, token_bytes), 200 if fits else 400)
 
-                def answer(self, body):
-                    self.send_response(next(statuses, 200))
+                def answer(self, body, status=200):
+                    self.send_response(next(statuses, status))
                     self.send_header("Retry-After", "0")
                     self.end_headers()
                     self.wfile.write(json.dumps(body).encode())
@@ -86,6 +87,12 @@ def test_a_busy_server_is_asked_again_within_the_others_limit(serve):
     report = verify(serve(refusals=3), "--against", serve(limit=2000))
     assert report["ok"]
     assert [length["prompt_tokens"] // 1024 for length in report["lengths"]] == [0, 1]
+
+
+def test_an_error_at_one_length_keeps_the_others(serve):
+    report = verify(serve(real_limit=5000), "--lengths", "4000,10000")
+    assert [length["recalled"] for length in report["lengths"]] == [[True] * 8]
+    assert "answered 400" in report["error"]
 
 
 def test_mistakes_are_named(serve):

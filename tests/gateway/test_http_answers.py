@@ -173,7 +173,7 @@ def test_a_certain_refusal_comes_before_tokenizing_and_is_logged_once(server):
 
 def test_models(client, server):
     (model,) = client.models.list()
-    assert (model.id, model.max_model_len) == (MODEL, 4096)
+    assert (model.id, model.max_model_len) == (MODEL, 1000)
     assert model.root.endswith("fixtures/llama")
     assert client.models.retrieve(MODEL) == model
     assert json.load(server.get("/v1/models/toy/llama?x=1")) == model.to_dict()

@@ -120,7 +120,7 @@ std::string Routes::model_card() const {
   // Load generators read the tokenizer from `root`.
   return fmt::format(
       R"({{"id":{},"object":"model","created":{},"owned_by":"baton","root":{},"max_model_len":{}}})",
-      json_string(served.name), started_, json_string(served.folder.string()), served.context_length);
+      json_string(served.name), started_, json_string(served.folder.string()), served.max_total_tokens);
 }
 
 }  // namespace baton::http
