@@ -1,7 +1,7 @@
 // DeepSeek-V4's chat encoding. The release has a Python program in the place of a template.
 //
 // In thinking mode a reply starts inside its reasoning. That of earlier turns is dropped, unless
-// `drop_thinking` is false.
+// `drop_thinking` is false. A client may send it back as it came, in the content and ended by </think>.
 #pragma once
 
 namespace baton::model {
@@ -25,8 +25,10 @@ inline constexpr const char* deepseek_v4_template = R"jinja(
   {%- if message.role == "system" -%}
     {{ message.content }}
   {%- elif message.role == "assistant" -%}
-    {%- if has_reasoning -%} {{ message.reasoning_content or "" }}</think> {%- endif -%}
-    {{ message.content }}<｜end▁of▁sentence｜>
+    {%- set parts = [message.reasoning_content or "", message.content] -%}
+    {%- if not parts[0] and "</think>" in parts[1] -%} {%- set parts = parts[1].split("</think>", 1) -%} {%- endif -%}
+    {%- if has_reasoning -%} {{ parts[0] }}</think> {%- endif -%}
+    {{ parts[1] }}<｜end▁of▁sentence｜>
   {%- else -%}
     {%- set goes_on = not loop.first and messages[loop.index0 - 1].role == "user" -%}
     {{ "\n\n" if goes_on else "<｜User｜>" }}{{ message.content }}

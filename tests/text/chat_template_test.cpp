@@ -50,11 +50,18 @@ TEST_CASE("chat_template.jinja comes before tokenizer_config.json") {
 TEST_CASE("DeepSeek-V4 keeps the reasoning of the turn in hand, or of all") {
   const ScratchFolder folder;
   folder.write("config.json", R"({"model_type": "deepseek_v4"})");
+  Json reply;
+  SUBCASE("in a field of its own") {
+    reply = {{"reasoning_content", "r"}, {"content", "b"}};
+  }
+  SUBCASE("in the content") {
+    reply = {{"content", "r</think>b"}};
+  }
   const auto encode = [&](Json arguments) {
     arguments["messages"] =
         Json::parse(R"([{"role": "system", "content": "S"}, {"role": "user", "content": "a"},
-        {"role": "assistant", "reasoning_content": "r", "content": "b"}, {"role": "user", "content": "c"},
-        {"role": "user", "content": "d"}])");
+        {"role": "assistant"}, {"role": "user", "content": "c"}, {"role": "user", "content": "d"}])");
+    arguments["messages"][2].update(reply);
     return load(folder).render(arguments);
   };
   const std::string start = "<｜begin▁of▁sentence｜>S<｜User｜>a<｜Assistant｜>";
