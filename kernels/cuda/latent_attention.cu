@@ -76,7 +76,7 @@ class LatentHead {
     highest_ = score;
     total_ *= decay;
 #pragma unroll
-    for (int quad = 0; quad < lane_quads; ++quad) sums_[quad] = sums_[quad] * decay;
+    for (auto& sum : sums_) sum = sum * decay;
   }
 
   int width_;

@@ -161,7 +161,7 @@ class MixedTile {
 
   __device__ float total(const Shares& shares, int token, int row) const {
     float sum = op_.bias != nullptr ? op_.bias[first_row_ + row] : 0;
-    for (int warp = 0; warp < mixed_warps; ++warp) sum += shares[warp][token][row];
+    for (const auto& share : shares) sum += share[token][row];
     return sum;
   }
 
