@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
+#include <sstream>
 
 #include "config/nearest.hpp"
 #include "config/schema.hpp"
@@ -164,6 +165,7 @@ class Reader {
     }
     if (model.name.empty()) model.name = model.path;
     model.folder = resolve(model.path, draft_.file);
+    if (!model.chat_template.empty()) model.chat_template = resolve(model.chat_template, draft_.file);
     draft_.cluster.state_dir = resolve(draft_.cluster.state_dir, draft_.file);
     if (document.contains("hicache")) settle_hicache();
     if (!document.contains("group")) {
@@ -330,6 +332,17 @@ std::string read_config_text(const fs::path& file) {
 
 Config parse_config(std::string_view text, const fs::path& file) {
   return Reader(file).read(text);
+}
+
+std::string without_secrets(std::string_view text) {
+  toml::table document = toml::parse(text);
+  if (toml::table* server = document["server"].as_table()) {
+    server->erase("api_key");
+    server->erase("admin_api_key");
+  }
+  std::ostringstream printed;
+  printed << document;
+  return printed.str();
 }
 
 void set_admission_key(Admission& admission, std::string_view key, std::string_view value) {

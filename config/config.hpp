@@ -29,6 +29,10 @@ struct Model {
   std::string index_dtype = "bf16";
   std::string quantization = "none";
   std::string load_format = "safetensors";  // Or dummy.
+  std::filesystem::path chat_template;      // Absolute once loaded. Empty: the model's own.
+  std::string tool_call_parser = "auto";    // From the chat template; or none, or a dialect's name.
+  std::string reasoning_parser = "auto";    // From the chat template; or none, or think.
+  std::string sampling_defaults = "model";  // Or openai.
 };
 
 struct Server {
@@ -37,6 +41,14 @@ struct Server {
   std::string admin_host = "127.0.0.1";
   int admin_port = 0;
   std::chrono::milliseconds drain_timeout = std::chrono::seconds(30);
+  std::string api_key;        // Empty: anyone may ask.
+  std::string admin_api_key;  // For the routes that change the cluster. Empty: api_key will do.
+  std::int64_t max_body_size = 32 << 20;
+  int max_connections = 8192;
+  std::chrono::milliseconds header_timeout = std::chrono::seconds(10);
+  std::chrono::milliseconds body_timeout = std::chrono::seconds(60);
+  std::chrono::milliseconds keep_alive_interval = {};  // Zero: a stream is silent until it has a token.
+  bool incremental_streaming_output = false;           // Whether /generate's events hold only what is new.
 };
 
 struct Cluster {
@@ -122,6 +134,8 @@ std::string read_config_text(const std::filesystem::path& file);
 // `file` is not read: messages name it, and relative paths start at its folder.
 Config parse_config(std::string_view text, const std::filesystem::path& file);
 Config load_config(const std::filesystem::path& file);
+// The same config without its API keys, for a trace.
+std::string without_secrets(std::string_view text);
 // `value` is as in a file, but text needs no quotes.
 void set_admission_key(Admission& admission, std::string_view key, std::string_view value);
 

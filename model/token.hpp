@@ -14,7 +14,8 @@ inline constexpr int max_top_logprobs = 20;
 struct Sampling {
   float temperature = 1;  // 0 is greedy.
   float top_p = 1;
-  int top_k = 0;  // 0 keeps every token.
+  int top_k = 0;    // 0 keeps every token.
+  float min_p = 0;  // Drops the tokens that are less likely than this share of the likeliest.
   // How many of the likeliest tokens to report beside the chosen one. Unset: no logprobs at all.
   std::optional<int> top_logprobs;
 };

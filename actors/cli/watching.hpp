@@ -15,7 +15,7 @@ inline void start_recording(actors::Runtime& runtime, const config::Config& conf
   if (!config.cluster.record) return;
   msg::SegmentHeader header;
   *header.mutable_process() = self;
-  header.set_config_text(launch.config_text());
+  header.set_config_text(config::without_secrets(launch.config_text()));
   header.set_config_file(launch.config_file());
   *header.mutable_groups() = launch.groups();
   *header.mutable_tiers() = launch.tiers();

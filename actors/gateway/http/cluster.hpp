@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "model/steering.hpp"
 #include "model/token.hpp"
 
 namespace baton::http {
@@ -19,6 +20,10 @@ struct Generation {
   std::string client_id;  // Its X-Request-ID, if any.
   std::vector<model::Token> prompt;
   model::Sampling sampling;
+  model::Steering steering;
+  // The prompt's tokens from this position on, which is 1 or more, get logprobs as `sampling` asks. Such a
+  // prompt is computed whole, and is not cached.
+  std::optional<int> score_from;
   std::optional<std::uint64_t> seed;
   std::vector<model::Token> end_tokens;  // Empty under ignore_eos.
   int max_new_tokens = 1;
@@ -50,6 +55,8 @@ class Listener {
   virtual ~Listener() = default;
   // Before the first token: how much of the prompt was not computed.
   virtual void on_cached(int) {}
+  // Before the first token, once, if `score_from` is set: the prompt's tokens from there on.
+  virtual void on_prompt_scores(std::vector<model::SampledToken> scores) = 0;
   virtual void on_tokens(std::vector<model::SampledToken> tokens) = 0;
   virtual void on_ending(Ending ending) = 0;
 };

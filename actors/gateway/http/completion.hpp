@@ -32,6 +32,7 @@ class Completion final : public Exchange, public Listener, public std::enable_sh
   void on_drained() override;
   void on_hang_up() override;
   void on_cached(int tokens) override;
+  void on_prompt_scores(std::vector<model::SampledToken>) override {}
   void on_tokens(std::vector<model::SampledToken> tokens) override;
   void on_ending(Ending ending) override;
 

@@ -1,0 +1,31 @@
+// How a family of models marks the reasoning and the tool calls in its replies.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "model/text/chat_template.hpp"
+
+namespace baton::model {
+
+enum class ToolDialect : std::uint8_t { none, qwen, llama3, deepseek_v3, deepseek_v31, deepseek_v4 };
+
+struct Dialect {
+  ToolDialect tools = ToolDialect::none;
+  bool thinks = false;  // It may reason between <think> and </think>.
+};
+
+// The parsers are named as in the config, where "auto" goes by the markers in the template.
+Dialect choose_dialect(const ChatTemplate& chat_template, std::string_view tool_call_parser,
+                       std::string_view reasoning_parser);
+
+// Where the end of a prompt leaves the reply.
+enum class Reasoning : std::uint8_t {
+  over,      // The prompt has closed it, or the model does not reason.
+  may_open,  // The reply may start with <think>.
+  open,      // The prompt has opened it.
+};
+
+Reasoning reasoning_after(std::string_view prompt, const Dialect& dialect);
+
+}  // namespace baton::model

@@ -1,0 +1,47 @@
+// Splits a reply, as it streams, into reasoning, content and tool calls.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "model/text/reply/expectation.hpp"
+
+namespace baton::model {
+
+// More of one tool call. Calls are numbered from 0, and each ends before the next begins.
+struct CallDelta {
+  int index = 0;
+  std::string name;       // Whole, and only in the call's first delta.
+  std::string arguments;  // The next part of a JSON object's text.
+};
+
+struct ReplyDelta {
+  std::string reasoning;
+  std::string content;
+  std::vector<CallDelta> calls;
+};
+
+// Takes linear time, and never throws on a reply. Its deltas add up to the same however the text is cut into
+// pieces. Given valid UTF-8 pieces, each string that it returns is valid UTF-8.
+class ReplyParser {
+ public:
+  explicit ReplyParser(const Expectation& expectation);
+  ReplyParser(ReplyParser&&) noexcept;
+  ~ReplyParser();
+
+  // The text has its special tokens spelled out, but for the end token.
+  ReplyDelta push(std::string_view text);
+  // What was held back.
+  ReplyDelta finish();
+
+  // Whether the text so far has opened the reasoning and not closed it.
+  bool is_reasoning() const;
+
+ private:
+  class Implementation;
+  std::unique_ptr<Implementation> implementation_;
+};
+
+}  // namespace baton::model
