@@ -1,11 +1,13 @@
 // Puts a user's content into a msg::Content and takes it out again. For the edges; no core includes this.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "messages/request.pb.h"
+#include "model/steering.hpp"
 #include "model/token.hpp"
 
 namespace baton::actors {
@@ -17,6 +19,9 @@ struct Options {
   model::Sampling sampling;
   std::vector<model::Token> end_tokens;
   std::string root_key;  // Empty when nothing is cached.
+  model::Steering steering;
+  int prompt_tokens = 0;          // The client's own: a later attempt's tokens go on into the answer.
+  std::optional<int> score_from;  // The prompt's tokens from this position on get logprobs.
 };
 
 msg::Content seal_options(const Options& options);
@@ -25,5 +30,10 @@ Options unseal_options(const msg::Content& content);
 // Leaves the attempt unset.
 msg::Token seal_drawn(const model::SampledToken& drawn, const Options& options);
 model::SampledToken unseal_drawn(const msg::Token& token);
+
+// Adds them to a token from seal_drawn().
+void seal_prompt_scores(std::span<const model::SampledToken> scores, msg::Token& token);
+// Has a value on the first token of a request with `score_from`, and on no other.
+std::optional<std::vector<model::SampledToken>> unseal_prompt_scores(const msg::Token& token);
 
 }  // namespace baton::actors

@@ -36,12 +36,10 @@ constexpr auto unapplied_keys = std::to_array<UnappliedKey>({
     {"guidance_scale", 1},
     {"min_length"},
     {"min_new_tokens"},
-    {"min_p"},
     {"no_repeat_ngram_size"},
     {"num_beams", 1},
     {"penalty_alpha"},
     {"presence_penalty"},
-    {"repetition_penalty", 1},
     {"sequence_bias"},
     {"stop_strings"},
     {"suppress_tokens"},
@@ -89,11 +87,24 @@ Sampling read_sampling(const json& config, const path& file) {
     if (!is_count(value)) refuse(file, "top_k", "a whole number, 0 or more");
     sampling.top_k = value.get<int>();
   }
+  if (const json& value = member(config, "min_p"); !value.is_null()) {
+    if (!is_number_between(value, 0, 1)) refuse(file, "min_p", "a number from 0 to 1");
+    sampling.min_p = value.get<float>();
+  }
   if (const json& value = member(config, "do_sample"); !value.is_null()) {
     if (!value.is_boolean()) refuse(file, "do_sample", "true or false");
     if (!value.get<bool>()) sampling.temperature = 0;
   }
   return sampling;
+}
+
+float read_repetition_penalty(const json& config, const path& file) {
+  const json& value = member(config, "repetition_penalty");
+  if (value.is_null()) return 1;
+  if (!is_number_between(value, std::numeric_limits<float>::min(), std::numeric_limits<float>::max())) {
+    refuse(file, "repetition_penalty", "a number above 0");
+  }
+  return value.get<float>();
 }
 
 void add_end_tokens(const json& config, const path& file, std::set<Token>& tokens) {
@@ -119,6 +130,7 @@ GenerationDefaults read_generation_defaults(const path& folder, const Tokenizer&
     if (const auto token = tokenizer.find(spelling->second)) end_tokens.insert(*token);
   }
   return {.sampling = read_sampling(config, generation_file),
+          .repetition_penalty = read_repetition_penalty(config, generation_file),
           .end_tokens = {end_tokens.begin(), end_tokens.end()},
           .ignored_keys = find_ignored_keys(config)};
 }

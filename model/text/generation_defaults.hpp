@@ -12,6 +12,7 @@ namespace baton::model {
 
 struct GenerationDefaults {
   Sampling sampling;
+  float repetition_penalty = 1;
   std::vector<Token> end_tokens;  // Ascending, each once.
   // Keys of generation_config.json that would change the output and that we do not apply.
   std::vector<std::string> ignored_keys;

@@ -39,6 +39,8 @@ TEST_CASE("sampling follows generation_config.json") {
   CHECK(read(R"({"do_sample": false, "temperature": 0.5})").sampling.temperature == 0);
   CHECK(read(R"({"temperature": null})").sampling.temperature == 1);
   CHECK(read(R"({"top_k": -1})").sampling.top_k == 0);
+  CHECK(read(R"({"min_p": 0.25})").sampling.min_p == 0.25);
+  CHECK(read(R"({"repetition_penalty": 1.5})").repetition_penalty == 1.5);
 }
 
 TEST_CASE("end tokens are gathered from all three files") {
@@ -50,15 +52,17 @@ TEST_CASE("end tokens are gathered from all three files") {
 }
 
 TEST_CASE("keys that we do not apply are listed, unless they do nothing") {
-  const auto defaults = read(R"({"repetition_penalty": 1.05, "suppress_tokens": [3], "num_beams": 1,
-                                 "min_p": 0.0, "bad_words_ids": null, "pad_token_id": 0})");
-  CHECK(defaults.ignored_keys == std::vector<std::string>{"repetition_penalty", "suppress_tokens"});
+  const auto defaults = read(R"({"presence_penalty": 1.05, "suppress_tokens": [3], "num_beams": 1,
+                                 "min_p": 0.1, "bad_words_ids": null, "pad_token_id": 0})");
+  CHECK(defaults.ignored_keys == std::vector<std::string>{"presence_penalty", "suppress_tokens"});
 }
 
 TEST_CASE("a bad generation default names its file and key") {
   CHECK_THROWS_WITH(read(R"({"temperature": -1})"), Contains("generation_config.json: temperature"));
   CHECK_THROWS_WITH(read(R"({"top_p": 2})"), Contains("top_p"));
   CHECK_THROWS_WITH(read(R"({"top_k": 1.5})"), Contains("top_k"));
+  CHECK_THROWS_WITH(read(R"({"min_p": 2})"), Contains("min_p"));
+  CHECK_THROWS_WITH(read(R"({"repetition_penalty": 0})"), Contains("repetition_penalty"));
   CHECK_THROWS_WITH(read(R"({"do_sample": "no"})"), Contains("do_sample"));
   CHECK_THROWS_WITH(read(R"({"eos_token_id": ["</s>"]})"), Contains("eos_token_id"));
   CHECK_THROWS_WITH(read("[]"), Contains("expected a JSON object"));
