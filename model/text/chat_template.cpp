@@ -4,6 +4,7 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
+#include "model/text/call_style.hpp"
 #include "model/text/deepseek_v4_template.hpp"
 #include "model/text/jinja/fail.hpp"
 #include "model/text/jinja/interpreter.hpp"
@@ -59,6 +60,14 @@ Sources read_config_templates(const path& file) {
 Sources built_in_templates(const path& config_file) {
   if (member(read_optional_json_object(config_file), "model_type") != "deepseek_v4") return {};
   return {{"default", {"DeepSeek-V4's chat encoding", deepseek_v4_template}}};
+}
+
+Sources read_sources(const path& folder, const path& file) {
+  if (!file.empty()) return {{"default", {file.string(), read_text_file(file)}}};
+  Sources sources = read_template_files(folder);
+  if (sources.empty()) sources = read_config_templates(folder / "tokenizer_config.json");
+  if (sources.empty()) sources = built_in_templates(folder / "config.json");
+  return sources;
 }
 
 jinja::Block parse(const Source& source) {
@@ -119,33 +128,52 @@ jinja::Dict read_default_variables(const path& folder) {
 }  // namespace
 
 struct ChatTemplate::Parts {
+  std::string render(jinja::Dict values) const {
+    for (const auto& entry : defaults) {
+      if (jinja::find_entry(values, entry.first) == nullptr) values.push_back(entry);
+    }
+    const bool has_tools = !jinja::find_entry(values, "tools")->is(jinja::Type::none);
+    return jinja::interpret(has_tools && tool_program ? *tool_program : program, std::move(values));
+  }
+
   jinja::Block program;
   std::optional<jinja::Block> tool_program;
   jinja::Dict defaults;
+  std::string source;  // Of both programs.
+  CallStyle call_style;
+  bool takes_tools = false;
 };
 
 ChatTemplate::ChatTemplate(std::shared_ptr<const Parts> parts) : parts_(std::move(parts)) {}
 
-std::optional<ChatTemplate> ChatTemplate::load(const path& folder) {
-  Sources sources = read_template_files(folder);
-  if (sources.empty()) sources = read_config_templates(folder / "tokenizer_config.json");
-  if (sources.empty()) sources = built_in_templates(folder / "config.json");
+std::optional<ChatTemplate> ChatTemplate::load(const path& folder, const path& file) {
+  Sources sources = read_sources(folder, file);
   if (sources.empty()) return std::nullopt;
   auto parts = std::make_shared<Parts>();
   parts->program = parse(sources.at("default"));
   if (sources.contains("tool_use")) parts->tool_program = parse(sources.at("tool_use"));
+  parts->source = sources["default"].text + sources["tool_use"].text;
   parts->defaults = read_default_variables(folder);
+  const Render trial = [&](jinja::Dict values) { return parts->render(std::move(values)); };
+  parts->call_style = find_call_style(trial);
+  parts->takes_tools = shows_tools(trial);
   return ChatTemplate(std::move(parts));
 }
 
 std::string ChatTemplate::render(const ordered_json& variables) const {
   jinja::Dict values = to_variables(variables);
-  for (const auto& entry : parts_->defaults) {
-    if (jinja::find_entry(values, entry.first) == nullptr) values.push_back(entry);
+  if (const Value* messages = jinja::find_entry(values, "messages")) {
+    jinja::set_entry(values, Value("messages"), restyle_calls(*messages, parts_->call_style));
   }
-  const bool has_tools = !jinja::find_entry(values, "tools")->is(jinja::Type::none);
-  const std::optional<jinja::Block>& tool_program = parts_->tool_program;
-  return jinja::interpret(has_tools && tool_program ? *tool_program : parts_->program, std::move(values));
+  return parts_->render(std::move(values));
+}
+
+bool ChatTemplate::takes_tools() const {
+  return parts_->takes_tools;
+}
+
+bool ChatTemplate::mentions(std::string_view text) const {
+  return parts_->source.find(text) != std::string::npos;
 }
 
 }  // namespace baton::model

@@ -6,6 +6,7 @@
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "model/text/template_error.hpp"
 
@@ -15,14 +16,21 @@ namespace baton::model {
 class ChatTemplate {
  public:
   // Reads chat_template.jinja, or else the template in tokenizer_config.json. Without either, DeepSeek-V4
-  // gets its own encoding and other models get none.
+  // gets its own encoding and other models get none. A `file` takes the place of all these.
   // A Jinja construct, filter or test that we lack is refused here, by name.
-  static std::optional<ChatTemplate> load(const std::filesystem::path& folder);
+  static std::optional<ChatTemplate> load(const std::filesystem::path& folder,
+                                          const std::filesystem::path& file = {});
 
   // `variables` is an object: messages, add_generation_prompt, tools and any further keyword arguments.
   // The model's bos_token, eos_token and the like are added. Throws TemplateError.
+  // A tool call's arguments are an object, which becomes JSON text for a template that needs that.
   // The prompt already holds its special tokens, so encode it without adding them.
   std::string render(const nlohmann::ordered_json& variables) const;
+
+  // Whether the prompt tells the model of the `tools`. DeepSeek-V3's templates and Llama 3.0's ignore them.
+  bool takes_tools() const;
+  // Whether the template's source has this text.
+  bool mentions(std::string_view text) const;
 
  private:
   struct Parts;

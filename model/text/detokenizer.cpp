@@ -4,13 +4,14 @@
 
 namespace baton::model {
 
-Detokenizer::Detokenizer(const Tokenizer& tokenizer, Start start)
+Detokenizer::Detokenizer(const Tokenizer& tokenizer, Start start, Specials specials)
     : tokenizer_(&tokenizer),
+      specials_(specials),
       leading_space_(start == Start::new_text ? tokenizer.leading_space() : LeadingSpace::kept) {}
 
 std::string Detokenizer::push(Token token) {
   const std::string_view bytes = tokenizer_->bytes_of(token);
-  if (bytes.empty() || tokenizer_->is_special(token)) return {};
+  if (bytes.empty() || (specials_ == Specials::skipped && tokenizer_->is_special(token))) return {};
   if (tokenizer_->is_fallback_byte(token)) {
     fallback_run_ += bytes;
     return {};

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "model/text/chat_template.hpp"
+#include "model/text/tokenizer.hpp"
 
 namespace baton::model {
 
@@ -27,5 +28,8 @@ enum class Reasoning : std::uint8_t {
 };
 
 Reasoning reasoning_after(std::string_view prompt, const Dialect& dialect);
+
+// Whether a detokenizer that skips special tokens would hide <think> or </think> from the parser.
+bool has_special_markers(const Tokenizer& tokenizer, const Dialect& dialect);
 
 }  // namespace baton::model

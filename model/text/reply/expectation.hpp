@@ -28,6 +28,7 @@ struct Expectation {
 
 // The JSON of the XGrammar structural tag that holds a reply to this, or nothing if any reply will do.
 // Reasoning is never constrained. A reply with a content format is either that or tool calls.
+// Throws GrammarError if a tool's parameters are not the schema of an object.
 std::string structural_tag_for(const Expectation& expectation);
 
 }  // namespace baton::model

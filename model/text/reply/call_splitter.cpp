@@ -1,0 +1,111 @@
+#include "model/text/reply/call_splitter.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace baton::model {
+
+CallSplitter::CallSplitter(Expectation expectation)
+    : expectation_(std::move(expectation)),
+      dialect_(dialect_of_calls(expectation_)),
+      markers_(markers_of(dialect_)),
+      writer_(expectation_.parallel_calls) {}
+
+void CallSplitter::push(std::string_view piece) {
+  text_.append(piece);
+  while (!text_.empty() && step()) continue;
+}
+
+// Half a marker in a call, or just after one, is dropped as the whole would have been.
+void CallSplitter::finish() {
+  if (writer_.is_in_call()) {
+    reader_->cut_off(writer_);
+  } else if (place_ != Place::after_call) {
+    writer_.add_content(text_.stop_recording());
+    writer_.add_content(text_.take_rest());
+  }
+  writer_.end_answer();
+}
+
+bool CallSplitter::step() {
+  if (place_ == Place::start) return read_start();
+  if (place_ == Place::content) return read_content();
+  if (place_ == Place::section) return read_section();
+  if (place_ == Place::call) return read_call();
+  return read_closers();
+}
+
+bool CallSplitter::read_start() {
+  writer_.add_content(text_.take_spaces());
+  if (dialect_ != ToolDialect::llama3 || !text_.rest().starts_with('{')) return open();
+  text_.start_recording();
+  return begin_reading(/*has_marker=*/false);
+}
+
+// Content that has a format is never followed by calls, so a marker in it is only text.
+bool CallSplitter::read_content() {
+  if (!expectation_.content_format.empty()) {
+    writer_.add_content(text_.take_rest());
+    return false;
+  }
+  writer_.add_content(text_.take_until({markers_.section_open, markers_.call_open}));
+  return open();
+}
+
+bool CallSplitter::open() {
+  text_.start_recording();
+  const auto marker = text_.take_marker({markers_.section_open, markers_.call_open});
+  if (!marker) {
+    text_.stop_recording();
+    return false;
+  }
+  if (marker->empty()) return give_up();
+  if (marker == markers_.call_open) return begin_reading(/*has_marker=*/true);
+  place_ = Place::section;
+  return true;
+}
+
+bool CallSplitter::read_section() {
+  text_.take_spaces();
+  const auto marker = text_.take_marker({markers_.call_open});
+  if (!marker) return false;
+  return marker->empty() ? give_up() : begin_reading(/*has_marker=*/true);
+}
+
+bool CallSplitter::begin_reading(bool has_marker) {
+  const bool is_object = markers_.name_close.empty();
+  reader_ = is_object ? read_object_call(expectation_, has_marker) : read_named_call(expectation_);
+  place_ = Place::call;
+  return true;
+}
+
+bool CallSplitter::read_call() {
+  const CallReader::Progress progress = reader_->step(text_, writer_);
+  if (writer_.is_in_call()) text_.stop_recording();
+  if (progress != CallReader::Progress::ended) return progress == CallReader::Progress::going;
+  if (!writer_.is_in_call()) return give_up();
+  writer_.end_call();
+  closers_ = {markers_.fence_close, markers_.call_close, markers_.separator, markers_.section_close};
+  place_ = Place::after_call;
+  return true;
+}
+
+bool CallSplitter::read_closers() {
+  if (!text_.skip_spaces()) return false;
+  const auto closer = text_.take_marker(closers_);
+  if (!closer) return false;
+  if (closer->empty()) {
+    place_ = Place::start;
+  } else {
+    closers_.erase(closers_.begin(), std::find(closers_.begin(), closers_.end(), *closer) + 1);
+  }
+  return true;
+}
+
+bool CallSplitter::give_up() {
+  writer_.add_content(text_.stop_recording());
+  place_ = Place::content;
+  return true;
+}
+
+}  // namespace baton::model

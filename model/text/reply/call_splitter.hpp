@@ -1,0 +1,49 @@
+// Splits a streaming answer into content and tool calls.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+
+#include "model/text/reply/call_reader.hpp"
+#include "model/text/reply/markers.hpp"
+
+namespace baton::model {
+
+// What is read as the start of a call is recorded until the tool is known. If it turns out to be no call, it
+// becomes content and is not searched again, which keeps the time linear.
+class CallSplitter {
+ public:
+  explicit CallSplitter(Expectation expectation);
+  CallSplitter(const CallSplitter&) = delete;
+  CallSplitter& operator=(const CallSplitter&) = delete;
+
+  void push(std::string_view piece);
+  void finish();
+  ReplyDelta take_delta() { return writer_.take_delta(); }
+
+ private:
+  enum class Place : std::uint8_t { start, content, section, call, after_call };
+
+  // These return whether to go on without more text.
+  bool step();
+  bool read_start();
+  bool read_content();
+  bool open();
+  bool read_section();
+  bool read_call();
+  bool read_closers();
+  bool begin_reading(bool has_marker);
+  bool give_up();
+
+  Expectation expectation_;
+  ToolDialect dialect_;
+  const CallMarkers& markers_;
+  Place place_ = Place::start;
+  UnreadText text_;
+  AnswerWriter writer_;
+  std::unique_ptr<CallReader> reader_;
+  Markers closers_;  // Those that may still follow the last call, in their order.
+};
+
+}  // namespace baton::model

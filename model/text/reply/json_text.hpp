@@ -1,0 +1,40 @@
+// JSON that is passed on as text while it streams, and so cannot wait for a parser.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "model/text/reply/unread_text.hpp"
+
+namespace baton::model {
+
+// Finds the end of one value by its quotes and brackets, without checking the rest. Outside a string, the
+// first character of a marker ends it too, so a missing bracket does not swallow the calls that follow.
+class JsonScanner {
+ public:
+  // The next part of the value.
+  std::string_view take(UnreadText& text);
+  bool has_ended() const { return has_ended_; }
+
+ private:
+  bool ends_before(char next) const;
+  void advance(char next);
+
+  std::size_t depth_ = 0;
+  bool is_in_string_ = false;
+  bool is_escaped_ = false;
+  bool has_ended_ = false;
+};
+
+// What stands between the quotes of a JSON string. It may be given any part of the text.
+std::string json_escaped(std::string_view text);
+std::string json_quoted(std::string_view text);
+// Nothing if this is not a JSON string.
+std::optional<std::string> json_unquoted(std::string_view spelling);
+
+// Whether this is a number of any size, true, false or null.
+bool is_json_word(std::string_view text);
+
+}  // namespace baton::model

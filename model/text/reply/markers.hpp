@@ -1,0 +1,77 @@
+// How each dialect spells its calls. The parser and the grammars both read this.
+#pragma once
+
+#include <string_view>
+
+#include "model/text/reply/expectation.hpp"
+
+namespace baton::model {
+
+inline constexpr std::string_view think_open = "<think>";
+inline constexpr std::string_view think_close = "</think>";
+
+// In the order in which they come. A dialect leaves empty those that it lacks.
+struct CallMarkers {
+  std::string_view section_open;  // Around all of a reply's calls.
+  std::string_view call_open;
+  std::string_view name_open;  // Without it and name_close, the name is a member of a JSON object.
+  std::string_view name_close;
+  std::string_view fence_open;  // Around the arguments.
+  std::string_view fence_close;
+  std::string_view call_close;
+  std::string_view separator;
+  std::string_view section_close;
+};
+
+// <tool_call>\n{"name": "f", "arguments": {...}}\n</tool_call>
+inline constexpr CallMarkers qwen_markers{.call_open = "<tool_call>", .call_close = "</tool_call>"};
+
+// {"name": "f", "parameters": {...}}, which needs no marker at the start of an answer or after a call.
+inline constexpr CallMarkers llama3_markers{.call_open = "<|python_tag|>", .separator = ";"};
+
+inline constexpr CallMarkers deepseek_v3_markers{
+    .section_open = "<｜tool▁calls▁begin｜>",
+    .call_open = "<｜tool▁call▁begin｜>",
+    .name_open = "function<｜tool▁sep｜>",
+    .name_close = "\n",
+    .fence_open = "```json",
+    .fence_close = "```",
+    .call_close = "<｜tool▁call▁end｜>",
+    .section_close = "<｜tool▁calls▁end｜>",
+};
+
+inline constexpr CallMarkers deepseek_v31_markers{
+    .section_open = deepseek_v3_markers.section_open,
+    .call_open = deepseek_v3_markers.call_open,
+    .name_close = "<｜tool▁sep｜>",
+    .call_close = deepseek_v3_markers.call_close,
+    .section_close = deepseek_v3_markers.section_close,
+};
+
+// The arguments are <｜DSML｜parameter> elements.
+inline constexpr CallMarkers deepseek_v4_markers{
+    .section_open = "<｜DSML｜tool_calls>",
+    .call_open = "<｜DSML｜invoke",
+    .name_open = " name=\"",
+    .name_close = "\">",
+    .call_close = "</｜DSML｜invoke>",
+    .section_close = "</｜DSML｜tool_calls>",
+};
+
+constexpr const CallMarkers& markers_of(ToolDialect dialect) {
+  if (dialect == ToolDialect::llama3) return llama3_markers;
+  if (dialect == ToolDialect::deepseek_v3) return deepseek_v3_markers;
+  if (dialect == ToolDialect::deepseek_v31) return deepseek_v31_markers;
+  if (dialect == ToolDialect::deepseek_v4) return deepseek_v4_markers;
+  return qwen_markers;
+}
+
+// The dialect that this reply's calls are in, or none if it can have no calls. A model without a dialect can
+// still be made to call, as the grammar writes the markers for it.
+inline ToolDialect dialect_of_calls(const Expectation& expectation) {
+  if (expectation.tools.empty()) return ToolDialect::none;
+  const bool borrows = expectation.dialect == ToolDialect::none && expectation.calls == Calls::required;
+  return borrows ? ToolDialect::qwen : expectation.dialect;
+}
+
+}  // namespace baton::model

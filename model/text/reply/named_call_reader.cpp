@@ -1,0 +1,103 @@
+#include <algorithm>
+
+#include "model/text/reply/call_reader.hpp"
+#include "model/text/reply/json_text.hpp"
+#include "model/text/reply/markers.hpp"
+
+namespace baton::model {
+namespace {
+
+// Steps through a text that is expected, against one that may not have come in full.
+class Comparison {
+ public:
+  explicit Comparison(std::string_view text) : rest_(text) {}
+
+  Comparison& expect(std::string_view part) {
+    const std::size_t common = std::min(part.size(), rest_.size());
+    agrees_ = agrees_ && rest_.substr(0, common) == part.substr(0, common);
+    rest_.remove_prefix(common);
+    length_ += part.size();
+    return *this;
+  }
+
+  // The length of all that was expected, or 0 if the text differs.
+  std::size_t length() const { return agrees_ ? length_ : 0; }
+
+ private:
+  std::string_view rest_;
+  std::size_t length_ = 0;
+  bool agrees_ = true;
+};
+
+class NamedCallReader : public CallReader {
+ public:
+  explicit NamedCallReader(const Expectation& expectation)
+      : expectation_(expectation), markers_(markers_of(expectation.dialect)) {}
+
+  Progress step(UnreadText& text, AnswerWriter& writer) override {
+    if (parameters_) return parameters_->step(text, writer);
+    if (place_ == Place::name) return read_name(text, writer);
+    if (place_ == Place::before_arguments) return find_arguments(text);
+    writer.add_arguments(scanner_.take(text));
+    return scanner_.has_ended() ? Progress::ended : Progress::needs_text;
+  }
+
+  void cut_off(AnswerWriter& writer) override {
+    if (parameters_) parameters_->cut_off(writer);
+  }
+
+ private:
+  enum class Place : std::uint8_t { name, before_arguments, arguments };
+
+  bool is_dsml() const { return expectation_.dialect == ToolDialect::deepseek_v4; }
+
+  // Names are not escaped and may hold anything, so the text is compared with each, and the longest wins.
+  Progress read_name(UnreadText& text, AnswerWriter& writer) {
+    const std::string_view close_without_arguments = is_dsml() ? "\"/>" : markers_.call_close;
+    const Tool* named = nullptr;
+    std::size_t longest = 0;
+    for (const Tool& tool : expectation_.tools) {
+      for (const std::string_view close : {markers_.name_close, close_without_arguments}) {
+        const std::size_t length =
+            Comparison(text.rest()).expect(markers_.name_open).expect(tool.name).expect(close).length();
+        if (length > longest) named = &tool;
+        longest = std::max(longest, length);
+      }
+    }
+    if (named == nullptr) return Progress::ended;
+    if (longest > text.rest().size()) return Progress::needs_text;
+    const bool has_arguments = text.take(longest).ends_with(markers_.name_close);
+    writer.begin_call(named->name);
+    place_ = Place::before_arguments;
+    return has_arguments ? Progress::going : Progress::ended;
+  }
+
+  // DeepSeek-V4 too writes plain JSON at times.
+  Progress find_arguments(UnreadText& text) {
+    if (!text.skip_spaces()) return Progress::needs_text;
+    if (text.rest().starts_with('{')) {
+      place_ = Place::arguments;
+    } else if (is_dsml()) {
+      parameters_ = read_dsml_parameters();
+    } else {
+      const auto fence = text.take_marker({markers_.fence_open});
+      if (!fence) return Progress::needs_text;
+      if (fence->empty()) return Progress::ended;
+    }
+    return Progress::going;
+  }
+
+  const Expectation& expectation_;
+  const CallMarkers& markers_;
+  Place place_ = Place::name;
+  JsonScanner scanner_;
+  std::unique_ptr<CallReader> parameters_;
+};
+
+}  // namespace
+
+std::unique_ptr<CallReader> read_named_call(const Expectation& expectation) {
+  return std::make_unique<NamedCallReader>(expectation);
+}
+
+}  // namespace baton::model

@@ -1,0 +1,42 @@
+// Takes the reasoning off the front of a streaming reply. What follows it is the answer.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "model/text/reply/dialect.hpp"
+#include "model/text/reply/trailing_spaces.hpp"
+#include "model/text/reply/unread_text.hpp"
+
+namespace baton::model {
+
+class ReasoningSplitter {
+ public:
+  struct Parts {
+    std::string reasoning;
+    std::string answer;
+  };
+
+  explicit ReasoningSplitter(Reasoning start);
+
+  Parts push(std::string_view piece);
+  Parts finish();
+  bool is_reasoning() const { return is_open_; }
+
+ private:
+  enum class Place : std::uint8_t { start, before_reasoning, reasoning, before_answer, answer };
+
+  // These return whether to go on without more text.
+  bool step(Parts& parts);
+  bool read_start(Parts& parts);
+  bool read_reasoning(Parts& parts);
+  bool skip_spaces_before(Place next);
+
+  Place place_;
+  bool is_open_;
+  UnreadText text_;
+  TrailingSpaces spaces_;
+};
+
+}  // namespace baton::model
