@@ -56,7 +56,7 @@ class Listener {
   // Before the first token: how much of the prompt was not computed.
   virtual void on_cached(int) {}
   // Before the first token, once, if `score_from` is set: the prompt's tokens from there on.
-  virtual void on_prompt_scores(std::vector<model::SampledToken> scores) = 0;
+  virtual void on_prompt_scores(std::vector<model::SampledToken>) {}
   virtual void on_tokens(std::vector<model::SampledToken> tokens) = 0;
   virtual void on_ending(Ending ending) = 0;
 };
