@@ -52,14 +52,11 @@ struct Tokenizer::Pipeline {
   }
 
   void add(AddedToken token) {
-    define(token.id, token.content).is_special = token.special;
     longest_token_bytes = std::max(longest_token_bytes, token.content.size());
-    if (token.normalized) {
-      token.content = normalize(file.normalizer, token.content);
-      normalized_added.add(std::move(token));
-    } else {
-      raw_added.add(std::move(token));
-    }
+    if (token.normalized) token.content = normalize(file.normalizer, token.content);
+    define(token.id, token.content).is_special = token.special;
+    AddedTokenMatcher& matcher = token.normalized ? normalized_added : raw_added;
+    matcher.add(std::move(token));
   }
 
   const DecodedToken& lookup(Token token) const {

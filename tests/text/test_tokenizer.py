@@ -55,6 +55,8 @@ def test_random_tokens_decode_alike(ours, reference):
         # The low ids are special tokens and single bytes, which make broken characters.
         tokens = [random.randrange(random.choice([300, size])) for _ in range(random.randint(0, 12))]
         assert ours.decode(tokens) == reference.decode(tokens), tokens
+        spelled = reference.decode(tokens, skip_special_tokens=False)
+        assert ours.decode(tokens, keeps_specials=True) == spelled, tokens
 
 
 def test_a_continuation_adds_up_with_its_prompt(ours, reference):

@@ -6,6 +6,7 @@
 
 #include "model/text/chat_template.hpp"
 #include "model/text/detokenizer.hpp"
+#include "model/text/reply/reply_parser.hpp"
 #include "model/text/tokenizer.hpp"
 
 namespace baton::model {
@@ -19,6 +20,33 @@ const Loaded& require(const std::optional<Loaded>& loaded) {
   return *loaded;
 }
 
+Expectation expectation_of(const Json& request) {
+  Expectation expectation{.dialect = static_cast<ToolDialect>(request.at("dialect")),
+                          .reasoning = static_cast<Reasoning>(request.at("reasoning")),
+                          .calls = request.at("required") ? Calls::required : Calls::allowed,
+                          .parallel_calls = request.at("parallel"),
+                          .content_format = request.at("content_format")};
+  for (const Json& tool : request.at("tools")) {
+    expectation.tools.push_back({tool.at("name"), tool.at("parameters"), tool.at("strict")});
+  }
+  return expectation;
+}
+
+// A delta for each piece, and one for the end. Writing them checks that each string is valid UTF-8.
+Json parse_reply(const Json& request) {
+  ReplyParser parser(expectation_of(request));
+  Json deltas = Json::array();
+  const auto add = [&](const ReplyDelta& delta) {
+    Json calls = Json::array();
+    for (const CallDelta& call : delta.calls)
+      calls.push_back(Json::array({call.index, call.name, call.arguments}));
+    deltas.push_back(Json::array({delta.reasoning, delta.content, calls, parser.is_reasoning()}));
+  };
+  for (const Json& piece : request.at("pieces")) add(parser.push(piece.get<std::string>()));
+  add(parser.finish());
+  return deltas;
+}
+
 class Driver {
  public:
   Json answer(const Json& request) {
@@ -26,6 +54,9 @@ class Driver {
     if (call == "encode") return require(tokenizer_).encode(text(request, "text"), request.at("add_special"));
     if (call == "decode") return decode(request);
     if (call == "render") return require(template_).render(request.at("variables"));
+    if (call == "describe_template") return describe_template(request);
+    if (call == "parse_reply") return parse_reply(request);
+    if (call == "structural_tag") return structural_tag_for(expectation_of(request));
     if (call == "valid_utf8") {
       const std::vector<std::uint8_t> bytes = request.at("bytes");
       return valid_utf8(std::string(bytes.begin(), bytes.end()));
@@ -39,11 +70,20 @@ class Driver {
  private:
   static std::string text(const Json& request, const char* key) { return request.at(key); }
 
+  Json describe_template(const Json& request) const {
+    const Dialect dialect = choose_dialect(require(template_), "auto", "auto");
+    return {{"dialect", dialect.tools},
+            {"thinks", dialect.thinks},
+            {"reasoning", reasoning_after(text(request, "prompt"), dialect)}};
+  }
+
   // Each piece is a JSON string of its own, which cannot be written unless it is valid UTF-8.
   Json decode(const Json& request) const {
     using Start = Detokenizer::Start;
+    using Specials = Detokenizer::Specials;
     Detokenizer detokenizer(require(tokenizer_),
-                            request.at("continues") ? Start::continuation : Start::new_text);
+                            request.at("continues") ? Start::continuation : Start::new_text,
+                            request.at("keeps_specials") ? Specials::kept : Specials::skipped);
     Json pieces = Json::array();
     for (const Json& token : request.at("tokens")) pieces.push_back(detokenizer.push(token));
     pieces.push_back(detokenizer.finish());

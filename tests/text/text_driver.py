@@ -33,5 +33,5 @@ class TextDriver:
     def encode(self, text, add_special=False):
         return self.call("encode", text=text, add_special=add_special)
 
-    def decode(self, tokens, continues=False):
-        return "".join(self.call("decode", tokens=tokens, continues=continues))
+    def decode(self, tokens, continues=False, keeps_specials=False):
+        return "".join(self.call("decode", tokens=tokens, continues=continues, keeps_specials=keeps_specials))

@@ -67,8 +67,8 @@ void JsonScanner::advance(char next) {
 }
 
 std::string json_escaped(std::string_view text) {
-  constexpr std::string_view named = "\"\\\n\r\t";
-  constexpr std::string_view names = "\"\\nrt";
+  constexpr std::string_view named = "\"\\\b\f\n\r\t";
+  constexpr std::string_view names = "\"\\bfnrt";
   std::string escaped;
   for (const char character : text) {
     if (is_one_of(character, named)) {

@@ -1,0 +1,102 @@
+"""Writes replies as each family of models does, and has the driver parse them."""
+
+import dataclasses
+import enum
+import json
+
+
+class Dialect(enum.IntEnum):
+    NONE = 0
+    QWEN = 1
+    LLAMA3 = 2
+    DEEPSEEK_V3 = 3
+    DEEPSEEK_V31 = 4
+    DEEPSEEK_V4 = 5
+
+
+class Reasoning(enum.IntEnum):
+    OVER = 0
+    MAY_OPEN = 1
+    OPEN = 2
+
+
+DIALECTS = list(Dialect)[1:]
+CALLS_BEGIN, CALLS_END = "<｜tool▁calls▁begin｜>", "<｜tool▁calls▁end｜>"
+CALL_BEGIN, SEPARATOR, CALL_END = "<｜tool▁call▁begin｜>", "<｜tool▁sep｜>", "<｜tool▁call▁end｜>"
+
+
+@dataclasses.dataclass
+class Reply:
+    reasoning: str = ""
+    content: str = ""
+    calls: list = dataclasses.field(default_factory=list)  # Pairs of a name and the text of the arguments.
+
+
+def tool(name, schema=None, strict=False):
+    return {"name": name, "parameters": "" if schema is None else json.dumps(schema), "strict": strict}
+
+
+def expectation(dialect, **changes):
+    return {
+        "dialect": dialect,
+        "reasoning": Reasoning.OVER,
+        "tools": [tool("weather"), tool("weather_map"), tool("now")],
+        "required": False,
+        "parallel": True,
+        "content_format": "",
+        **changes,
+    }
+
+
+def parse_pieces(driver, expected, pieces):
+    reply = Reply()
+    for reasoning, content, calls, _ in driver.call("parse_reply", pieces=pieces, **expected):
+        reply.reasoning += reasoning
+        reply.content += content
+        for index, name, arguments in calls:
+            if name:
+                reply.calls.append((name, ""))
+            assert index == len(reply.calls) - 1
+            reply.calls[index] = (reply.calls[index][0], reply.calls[index][1] + arguments)
+    return reply
+
+
+def parse(driver, expected, text):
+    """Also checks that a character at a time gives the same."""
+    reply = parse_pieces(driver, expected, [text])
+    assert parse_pieces(driver, expected, list(text)) == reply, text
+    return reply
+
+
+def to_json(value):
+    return json.dumps(value, ensure_ascii=False)
+
+
+def dsml_parameter(key, value):
+    is_text = isinstance(value, str)
+    head = f'<｜DSML｜parameter name="{key}" string="{to_json(is_text)}">'
+    return f"{head}{value if is_text else to_json(value)}</｜DSML｜parameter>"
+
+
+def write_call(dialect, name, arguments):
+    if dialect == Dialect.QWEN:
+        return f"<tool_call>\n{to_json({'name': name, 'arguments': arguments})}\n</tool_call>"
+    if dialect == Dialect.LLAMA3:
+        return to_json({"name": name, "parameters": arguments})
+    if dialect == Dialect.DEEPSEEK_V3:
+        return f"{CALL_BEGIN}function{SEPARATOR}{name}\n```json\n{to_json(arguments)}\n```{CALL_END}"
+    if dialect == Dialect.DEEPSEEK_V31:
+        return f"{CALL_BEGIN}{name}{SEPARATOR}{to_json(arguments)}{CALL_END}"
+    parameters = "\n".join(dsml_parameter(key, value) for key, value in arguments.items())
+    return f'<｜DSML｜invoke name="{name}">\n{parameters}\n</｜DSML｜invoke>'
+
+
+def write_calls(dialect, *calls):
+    start, separator, end = {
+        Dialect.QWEN: ("\n", "\n", ""),
+        Dialect.LLAMA3: ("<|python_tag|>", "; ", ""),
+        Dialect.DEEPSEEK_V3: (CALLS_BEGIN, "\n", CALLS_END),
+        Dialect.DEEPSEEK_V31: (CALLS_BEGIN, "", CALLS_END),
+        Dialect.DEEPSEEK_V4: ("\n\n<｜DSML｜tool_calls>\n", "\n", "\n</｜DSML｜tool_calls>"),
+    }[dialect]
+    return start + separator.join(write_call(dialect, *call) for call in calls) + end
