@@ -1,114 +1,117 @@
 #include "model/text/call_style.hpp"
 
-#include <initializer_list>
+#include <fmt/core.h>
+
+#include <algorithm>
 #include <utility>
 
 #include "model/text/jinja/printing.hpp"
-#include "model/text/template_error.hpp"
+#include "model/text/message_values.hpp"
 
 namespace baton::model {
 namespace {
 
-using jinja::Dict;
 using jinja::List;
 using jinja::Type;
 using jinja::Value;
 
-constexpr const char* trial_tool = "trial_tool";
-constexpr const char* trial_argument = "trial_argument";
-
-Value object(std::initializer_list<std::pair<const char*, Value>> members) {
-  Dict entries;
-  for (const auto& [key, value] : members) entries.emplace_back(Value(key), value);
-  return Value(std::move(entries));
+bool has_role(const Value& message, const char* role) {
+  return member(message, "role") == Value(role);
 }
 
-// None if there is no such member, or no object.
-Value member(const Value& holder, std::string_view key) {
-  const Value* found = holder.is(Type::dict) ? jinja::find_entry(holder.entries(), key) : nullptr;
-  return found == nullptr ? Value() : *found;
+bool has_calls(const Value& message) {
+  const Value calls = member(message, "tool_calls");
+  return calls.is(Type::list) && calls.is_true();
 }
 
-Value with_member(const Value& holder, std::string_view key, Value value) {
-  Dict entries = holder.entries();
-  jinja::set_entry(entries, Value(key), std::move(value));
-  return Value(std::move(entries));
+std::string content_of(const Value& message) {
+  const Value content = member(message, "content");
+  return content.is_true() ? content.string() : std::string();
+}
+
+Value arguments_as_text(const Value& function) {
+  const Value arguments = member(function, "arguments");
+  return arguments.is(Type::string) ? arguments : Value(to_json_text(arguments, {}));
 }
 
 Value with_text_arguments(const Value& call) {
   const Value function = member(call, "function");
-  const Value arguments = member(function, "arguments");
-  if (!arguments.is(Type::dict)) return call;
-  return with_member(call, "function",
-                     with_member(function, "arguments", Value(to_json_text(arguments, {}))));
+  return with_member(call, "function", with_member(function, "arguments", arguments_as_text(function)));
 }
 
-Value restyle_message(Value message, CallStyle style) {
-  const Value calls = member(message, "tool_calls");
-  if (!calls.is(Type::list) || !calls.is_true()) return message;
+Value with_restyled_calls(Value message, CallStyle style) {
   if (!member(message, "content").is_true()) {
     message = with_member(message, "content", style.empty_content_is_none ? Value() : Value(""));
   }
   if (!style.arguments_are_text) return message;
-  List restyled;
-  for (const Value& call : calls.items()) restyled.push_back(with_text_arguments(call));
-  return with_member(message, "tool_calls", Value(std::move(restyled)));
+  List calls = member(message, "tool_calls").items();
+  for (Value& call : calls) call = with_text_arguments(call);
+  return with_member(message, "tool_calls", Value(std::move(calls)));
 }
 
-Value trial_question() {
-  return object({{"role", Value("user")}, {"content", Value("question")}});
-}
-
-Value trial_exchange() {
-  const Value id("123456789");  // Mistral's templates insist on nine characters.
-  const Value function =
-      object({{"name", Value(trial_tool)}, {"arguments", object({{"key", Value(trial_argument)}})}});
-  const Value call = object({{"id", id}, {"type", Value("function")}, {"function", function}});
-  return Value(List{
-      trial_question(),
-      object({{"role", Value("assistant")}, {"tool_calls", Value(List{call})}}),
-      object({{"role", Value("tool")}, {"tool_call_id", id}, {"content", Value("result")}}),
-  });
-}
-
-// Empty if the template refuses.
-std::string try_with_tools(const Render& render, const Value& messages) {
-  const Value key = object({{"type", Value("string")}, {"description", Value("A key.")}});
-  const Value parameters = object({{"type", Value("object")},
-                                   {"properties", object({{"key", key}})},
-                                   {"required", Value(List{Value("key")})}});
-  const Value function =
-      object({{"name", Value(trial_tool)}, {"description", Value("A tool.")}, {"parameters", parameters}});
-  const Value tools(List{object({{"type", Value("function")}, {"function", function}})});
-  try {
-    return render(
-        object({{"messages", messages}, {"tools", tools}, {"add_generation_prompt", Value(true)}}).entries());
-  } catch (const TemplateError&) {
-    return {};
+Value with_calls_in_content(const Value& message) {
+  std::string text = content_of(message);
+  const Value calls = member(message, "tool_calls");
+  for (const Value& call : calls.items()) {
+    const Value function = member(call, "function");
+    if (!text.empty()) text += '\n';
+    text += fmt::format("<tool_call>\n{{\"name\": {}, \"arguments\": {}}}\n</tool_call>",
+                        to_json_text(member(function, "name"), {}), arguments_as_text(function).string());
   }
+  jinja::Dict entries = with_member(message, "content", Value(std::move(text))).entries();
+  std::erase_if(entries, [](const auto& entry) { return entry.first == Value("tool_calls"); });
+  return Value(std::move(entries));
+}
+
+// Results that follow each other make one turn, since some templates insist that the roles alternate.
+List with_results_in_content(const List& messages) {
+  List restyled;
+  std::string results;
+  const auto end_results = [&] {
+    if (!results.empty()) restyled.push_back(jinja::message("user", std::exchange(results, {})));
+  };
+  for (const Value& message : messages) {
+    if (has_role(message, "tool")) {
+      if (!results.empty()) results += '\n';
+      results += fmt::format("<tool_response>\n{}\n</tool_response>", content_of(message));
+    } else {
+      end_results();
+      restyled.push_back(message);
+    }
+  }
+  end_results();
+  return restyled;
 }
 
 }  // namespace
 
-CallStyle find_call_style(const Render& render) {
-  for (const CallStyle style : {CallStyle{false, false}, {false, true}, {true, false}, {true, true}}) {
-    const std::string prompt = try_with_tools(render, restyle_calls(trial_exchange(), style));
-    // An object that is printed as it is comes out in Python's spelling, which is not JSON.
-    const bool is_python = prompt.find(std::string("{'key': '") + trial_argument) != std::string::npos;
-    if (prompt.find(trial_argument) != std::string::npos && !is_python) return style;
-  }
-  return {};
-}
-
-bool shows_tools(const Render& render) {
-  return try_with_tools(render, Value(List{trial_question()})).find(trial_tool) != std::string::npos;
-}
-
 Value restyle_calls(const Value& messages, CallStyle style) {
   if (!messages.is(Type::list)) return messages;
-  List restyled;
-  for (const Value& message : messages.items()) restyled.push_back(restyle_message(message, style));
+  List restyled = style.is_in_content ? with_results_in_content(messages.items()) : messages.items();
+  for (Value& message : restyled) {
+    if (!has_calls(message)) continue;
+    message = style.is_in_content ? with_calls_in_content(message) : with_restyled_calls(message, style);
+  }
   return Value(std::move(restyled));
+}
+
+Value with_system_text(const Value& messages, const std::string& text) {
+  List all = messages.items();
+  const auto end = std::ranges::find_if(all, [](const Value& each) { return !has_role(each, "system"); });
+  if (end == all.begin()) {
+    all.insert(end, jinja::message("system", text));
+  } else {
+    Value& last = *(end - 1);
+    last = with_member(last, "content", Value(content_of(last) + "\n\n" + text));
+  }
+  return Value(std::move(all));
+}
+
+Value with_opening_text(const Value& messages, const std::string& text) {
+  List all = messages.items();
+  if (all.empty()) return messages;
+  all.front() = with_member(all.front(), "content", Value(text + "\n\n" + content_of(all.front())));
+  return Value(std::move(all));
 }
 
 }  // namespace baton::model

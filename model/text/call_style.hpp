@@ -1,9 +1,8 @@
 // Templates disagree on the form of an earlier tool call. DeepSeek-V3's join the arguments to a string, and
 // the first of them show a call only if its message's content is none. Qwen's and Llama's want an object, and
-// some fail on none. A request has one form, so each template is tried at load, and then given its own.
+// some fail on none. SmolLM2's knows of no calls. A request has one form, so each template is given its own.
 #pragma once
 
-#include <functional>
 #include <string>
 
 #include "model/text/jinja/value.hpp"
@@ -13,17 +12,16 @@ namespace baton::model {
 struct CallStyle {
   bool arguments_are_text = false;
   bool empty_content_is_none = false;
+  // Calls go into the assistant's text and results into a user's, as Qwen's template would write them.
+  bool is_in_content = false;
 };
 
-// Renders the variables, or throws TemplateError.
-using Render = std::function<std::string(jinja::Dict)>;
-
-// The first style in which a call's arguments reach the prompt.
-CallStyle find_call_style(const Render& render);
-// Whether the names of the tools reach the prompt.
-bool shows_tools(const Render& render);
-
-// Changes only the messages that have tool calls.
+// Changes only tool results and the messages that have tool calls.
 jinja::Value restyle_calls(const jinja::Value& messages, CallStyle style);
+
+// Adds a paragraph to the system messages that come first, or starts the messages with one.
+jinja::Value with_system_text(const jinja::Value& messages, const std::string& text);
+// For a template that has no system role.
+jinja::Value with_opening_text(const jinja::Value& messages, const std::string& text);
 
 }  // namespace baton::model

@@ -11,6 +11,9 @@
 #include "model/text/jinja/limits.hpp"
 #include "model/text/jinja/parser.hpp"
 #include "model/text/model_folder.hpp"
+#include "model/text/reply/markers.hpp"
+#include "model/text/template_trials.hpp"
+#include "model/text/tool_preambles.hpp"
 #include "model/text/utf8.hpp"
 
 namespace baton::model {
@@ -58,8 +61,12 @@ Sources read_config_templates(const path& file) {
 }
 
 Sources built_in_templates(const path& config_file) {
-  if (member(read_optional_json_object(config_file), "model_type") != "deepseek_v4") return {};
-  return {{"default", {"DeepSeek-V4's chat encoding", deepseek_v4_template}}};
+  const json config = read_optional_json_object(config_file);
+  if (member(config, "model_type") != "deepseek_v4") return {};
+  // Its draft model is all that tells the release of 0731 from the first in config.json.
+  const bool is_first_release = !config.contains("dspark_block_size");
+  const std::string setting = fmt::format("{{% set is_first_release = {} %}}", is_first_release);
+  return {{"default", {"DeepSeek-V4's chat encoding", setting + deepseek_v4_template}}};
 }
 
 Sources read_sources(const path& folder, const path& file) {
@@ -136,12 +143,35 @@ struct ChatTemplate::Parts {
     return jinja::interpret(has_tools && tool_program ? *tool_program : program, std::move(values));
   }
 
+  void learn_about_tools() {
+    const Render trial = [&](jinja::Dict values) { return render(std::move(values)); };
+    call_style = find_call_style(trial);
+    if (shows_tools(trial)) return;
+    const bool is_deepseek = mentions(deepseek_v3_markers.call_open);
+    const char* preamble = is_deepseek ? deepseek_v3_tool_preamble : qwen_tool_preamble;
+    tool_preamble = jinja::parse(preamble);
+    has_system_role = shows_system_text(trial);
+    if (!is_deepseek) source += preamble;
+  }
+
+  Value adapt(const Value& messages, const Value* tools) const {
+    Value restyled = restyle_calls(messages, call_style);
+    if (!tool_preamble || tools == nullptr || !tools->is_true()) return restyled;
+    const Value has_fences(mentions(deepseek_v3_markers.fence_open));
+    const std::string text =
+        jinja::interpret(*tool_preamble, {{Value("tools"), *tools}, {Value("has_fences"), has_fences}});
+    return has_system_role ? with_system_text(restyled, text) : with_opening_text(restyled, text);
+  }
+
+  bool mentions(std::string_view text) const { return source.find(text) != std::string::npos; }
+
   jinja::Block program;
   std::optional<jinja::Block> tool_program;
+  std::optional<jinja::Block> tool_preamble;  // For a template that ignores the tools.
   jinja::Dict defaults;
-  std::string source;  // Of both programs.
+  std::string source;  // Of both programs, and of a preamble that brings markers of its own.
   CallStyle call_style;
-  bool takes_tools = false;
+  bool has_system_role = true;
 };
 
 ChatTemplate::ChatTemplate(std::shared_ptr<const Parts> parts) : parts_(std::move(parts)) {}
@@ -154,26 +184,20 @@ std::optional<ChatTemplate> ChatTemplate::load(const path& folder, const path& f
   if (sources.contains("tool_use")) parts->tool_program = parse(sources.at("tool_use"));
   parts->source = sources["default"].text + sources["tool_use"].text;
   parts->defaults = read_default_variables(folder);
-  const Render trial = [&](jinja::Dict values) { return parts->render(std::move(values)); };
-  parts->call_style = find_call_style(trial);
-  parts->takes_tools = shows_tools(trial);
+  parts->learn_about_tools();
   return ChatTemplate(std::move(parts));
 }
 
 std::string ChatTemplate::render(const ordered_json& variables) const {
   jinja::Dict values = to_variables(variables);
   if (const Value* messages = jinja::find_entry(values, "messages")) {
-    jinja::set_entry(values, Value("messages"), restyle_calls(*messages, parts_->call_style));
+    jinja::set_entry(values, Value("messages"), parts_->adapt(*messages, jinja::find_entry(values, "tools")));
   }
   return parts_->render(std::move(values));
 }
 
-bool ChatTemplate::takes_tools() const {
-  return parts_->takes_tools;
-}
-
 bool ChatTemplate::mentions(std::string_view text) const {
-  return parts_->source.find(text) != std::string::npos;
+  return parts_->mentions(text);
 }
 
 }  // namespace baton::model

@@ -24,12 +24,12 @@ class ChatTemplate {
   // `variables` is an object: messages, add_generation_prompt, tools and any further keyword arguments.
   // The model's bos_token, eos_token and the like are added. Throws TemplateError.
   // A tool call's arguments are an object, which becomes JSON text for a template that needs that.
+  // Tools that the template would ignore are described in the system prompt. Calls and results that it would
+  // ignore are written into the messages' text.
   // The prompt already holds its special tokens, so encode it without adding them.
   std::string render(const nlohmann::ordered_json& variables) const;
 
-  // Whether the prompt tells the model of the `tools`. DeepSeek-V3's templates and Llama 3.0's ignore them.
-  bool takes_tools() const;
-  // Whether the template's source has this text.
+  // Whether the template's source, or our description of the tools for it, has this text.
   bool mentions(std::string_view text) const;
 
  private:

@@ -40,6 +40,7 @@ text_library = static_library(
   'reply/reasoning_splitter.cpp',
   'reply/reply_parser.cpp',
   'reply/unread_text.cpp',
+  'template_trials.cpp',
   'tokenizer.cpp',
   'tokenizer/added_tokens.cpp',
   'tokenizer/bpe.cpp',

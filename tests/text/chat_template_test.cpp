@@ -62,6 +62,7 @@ TEST_CASE("DeepSeek-V4 keeps the reasoning of the turn in hand, or of all") {
         Json::parse(R"([{"role": "system", "content": "S"}, {"role": "user", "content": "a"},
         {"role": "assistant"}, {"role": "user", "content": "c"}, {"role": "user", "content": "d"}])");
     arguments["messages"][2].update(reply);
+    arguments["add_generation_prompt"] = true;
     return load(folder).render(arguments);
   };
   const std::string start = "<｜begin▁of▁sentence｜>S<｜User｜>a<｜Assistant｜>";

@@ -95,9 +95,9 @@ def random_answer(random, uses_tools):
     return [answer, *results, random_message(random, "assistant")]
 
 
-def random_conversation(random):
+def random_conversation(random, with_tools):
     """The variables for one rendering. A few conversations are out of order or empty."""
-    uses_tools = random.random() < 0.4
+    uses_tools = with_tools and random.random() < 0.4
     messages = [random_message(random, "system")] if random.random() < 0.5 else []
     for _ in range(random.randint(0, 3)):
         messages += [random_message(random, "user"), *random_answer(random, uses_tools)]

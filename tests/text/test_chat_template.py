@@ -60,13 +60,19 @@ def load(text_driver, tmp_path):
     return load_both
 
 
-def assert_conversations_agree(driver, reference):
+def for_template(variables):
+    """A message with calls has text, if only an empty one."""
+    messages = [{**message, "content": message["content"] or ""} for message in variables["messages"]]
+    return {**variables, "messages": messages}
+
+
+def assert_conversations_agree(driver, reference, with_tools):
     random = Random(1)
     rendered = 0
     for _ in range(400):
-        variables = random_conversation(random)
+        variables = random_conversation(random, with_tools)
         try:
-            expected = reference.render(**TOKENS, **variables)
+            expected = reference.render(**TOKENS, **for_template(variables))
         except JINJA_ERRORS:
             with pytest.raises(RefusedError):
                 driver.call("render", variables=variables)
@@ -79,13 +85,13 @@ def assert_conversations_agree(driver, reference):
 def test_smollm2(text_driver, smollm2_text_folder):
     config = json.loads((smollm2_text_folder / "tokenizer_config.json").read_bytes())
     assert text_driver.call("load_template", folder=str(smollm2_text_folder))
-    assert_conversations_agree(text_driver, compile_template(config["chat_template"]))
+    assert_conversations_agree(text_driver, compile_template(config["chat_template"]), with_tools=False)
 
 
 @pytest.mark.parametrize("name", ["turns", "tools", "reasoning"])
 def test_random_conversations(text_driver, load, name):
     source = (HERE / "templates" / f"{name}.jinja").read_text(encoding="utf-8")
-    assert_conversations_agree(text_driver, load(source))
+    assert_conversations_agree(text_driver, load(source), with_tools=name != "turns")
 
 
 @pytest.mark.filterwarnings("ignore:invalid escape sequence")

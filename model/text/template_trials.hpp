@@ -1,0 +1,20 @@
+// Finds out what a template does with tools, by rendering small conversations at load.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "model/text/call_style.hpp"
+
+namespace baton::model {
+
+// Renders the variables, or throws TemplateError.
+using Render = std::function<std::string(jinja::Dict)>;
+
+// The first style in which a call's arguments reach the prompt.
+CallStyle find_call_style(const Render& render);
+// Whether the names of the tools reach the prompt.
+bool shows_tools(const Render& render);
+bool shows_system_text(const Render& render);
+
+}  // namespace baton::model

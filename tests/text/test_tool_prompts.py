@@ -1,0 +1,158 @@
+"""Tools, calls and results reach the prompt whatever the template, in a form that the parser reads back."""
+
+import json
+from pathlib import Path
+
+import pytest
+from replies import Dialect, Reasoning, Reply, expectation, parse, to_json, tool, write_calls
+from text_driver import RefusedError
+
+TEMPLATES = Path(__file__).parent / "templates"
+SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}}}
+WEATHER = {"type": "function", "function": {"name": "weather", "description": "Für 1", "parameters": SCHEMA}}
+CALLS = [("weather", {"city": "Köln", "days": [1, 2]}), ("weather", {"city": "Oslo"})]
+QUESTION = {"role": "user", "content": "Rain?"}
+EXCHANGE = [
+    QUESTION,
+    {
+        "role": "assistant",
+        "content": "",
+        "tool_calls": [
+            {"id": f"call{index}", "type": "function", "function": {"name": name, "arguments": arguments}}
+            for index, (name, arguments) in enumerate(CALLS)
+        ],
+    },
+    {"role": "tool", "tool_call_id": "call1", "content": "wet"},
+    {"role": "tool", "tool_call_id": "call0", "content": "dry"},
+]
+
+
+@pytest.fixture
+def load(text_driver, tmp_path):
+    (tmp_path / "tokenizer_config.json").write_text('{"bos_token": "", "eos_token": ""}')
+
+    def load_file(name, text):
+        (tmp_path / name).write_text(text, encoding="utf-8")
+        assert text_driver.call("load_template", folder=str(tmp_path))
+
+    return load_file
+
+
+def read_template(name):
+    return (TEMPLATES / f"{name}.jinja").read_text(encoding="utf-8")
+
+
+def render(driver, messages, **variables):
+    return driver.call("render", variables={"messages": messages, "add_generation_prompt": True, **variables})
+
+
+def describe(driver, prompt=""):
+    return driver.call("describe_template", prompt=prompt)
+
+
+def assert_its_example_is_a_call(driver, prompt, dialect):
+    assert describe(driver)["dialect"] == dialect
+    filled = prompt.replace("NAME", "weather").replace("ARGUMENTS", '{"city": "Rom"}')
+    reply = parse(driver, expectation(dialect, tools=[tool("weather")]), filled)
+    assert reply.calls == [("weather", '{"city": "Rom"}')]
+
+
+def test_smollm2_is_taught_qwens_calls(text_driver, smollm2_text_folder):
+    text_driver.call("load_template", folder=str(smollm2_text_folder))
+    system = {"role": "system", "content": "Be brief."}
+    preamble, rest = render(text_driver, [system, *EXCHANGE], tools=[WEATHER]).split("<|im_end|>\n", 1)
+    assert preamble.startswith("<|im_start|>system\nBe brief.\n\n")
+    assert f"<tools>\n{to_json(WEATHER)}\n</tools>" in preamble
+    assert_its_example_is_a_call(text_driver, preamble, Dialect.QWEN)
+    assert rest == (
+        f"<|im_start|>user\nRain?<|im_end|>\n<|im_start|>assistant{write_calls(Dialect.QWEN, *CALLS)}"
+        "<|im_end|>\n<|im_start|>user\n<tool_response>\nwet\n</tool_response>\n"
+        "<tool_response>\ndry\n</tool_response><|im_end|>\n<|im_start|>assistant\n"
+    )
+    assert render(text_driver, [system, *EXCHANGE]).endswith("Be brief.<|im_end|>\n" + rest)
+    assert render(text_driver, [QUESTION], tools=[]) == render(text_driver, [QUESTION])
+
+
+def test_results_keep_the_roles_alternating(text_driver, load):
+    load("chat_template.jinja", read_template("turns"))
+    prompt = render(text_driver, EXCHANGE, tools=[WEATHER])
+    assert prompt.startswith("Q: (rules: You can call")
+    assert prompt.count("Q: ") == 2
+
+
+@pytest.mark.parametrize("on_system", ["", "{{ raise_exception('No system role') }}"])
+def test_without_a_system_role_the_first_message_has_the_tools(text_driver, load, on_system):
+    body = "{% if m.role == 'system' %}" + on_system + "{% else %}[{{ m.content }}]{% endif %}"
+    load("chat_template.jinja", "{% for m in messages %}" + body + "{% endfor %}")
+    prompt = render(text_driver, [QUESTION], tools=[WEATHER])
+    assert to_json(WEATHER) in prompt
+    assert prompt.endswith("</tool_call>\n\nRain?]")
+
+
+@pytest.mark.parametrize("dialect", [Dialect.DEEPSEEK_V3, Dialect.DEEPSEEK_V31], ids=["V3", "V3.1"])
+def test_deepseek_v3_gets_a_preamble_and_arguments_as_text(text_driver, load, dialect):
+    source = read_template("deepseek")
+    if dialect == Dialect.DEEPSEEK_V3:
+        source = source.replace(
+            'call.function.name + "<｜tool▁sep｜>"', "opening ~ call.function.name ~ fence"
+        )
+        source = source.replace("}}<｜tool▁call▁end｜>", "}}\n```<｜tool▁call▁end｜>")
+        source = "{% set opening, fence = 'function<｜tool▁sep｜>', '\n```json\n' %}" + source
+    load("chat_template.jinja", source)
+    preamble, rest = render(text_driver, EXCHANGE, tools=[WEATHER]).split("<｜User｜>Rain?<｜Assistant｜>")
+    assert f"### weather\nDescription: Für 1\n\nParameters: {to_json(SCHEMA)}\n" in preamble
+    assert_its_example_is_a_call(text_driver, preamble, dialect)
+    calls, *results = rest.split("<｜tool▁output▁begin｜>")
+    written = [(name, to_json(arguments)) for name, arguments in CALLS]
+    assert parse(text_driver, expectation(dialect), calls) == Reply(calls=written)
+    assert len(results) == 2
+
+
+def test_deepseek_v4_with_tools(text_driver, load):
+    load("config.json", '{"model_type": "deepseek_v4"}')
+    messages = [QUESTION, {**EXCHANGE[1], "reasoning_content": "hm"}, *EXCHANGE[2:], QUESTION]
+    prompt = render(text_driver, messages, tools=[WEATHER], thinking=True)
+    preamble, rest = prompt.split("<｜User｜>", 1)
+    assert preamble.startswith("<｜begin▁of▁sentence｜>\n\n## Tools\n\n")
+    assert f"Schemas\n\n{to_json(WEATHER['function'])}\n\nYou MUST" in preamble
+    assert preamble.endswith("to invoke tool calls.\n")
+    assert rest == (
+        f"Rain?<｜Assistant｜><think>hm</think>{write_calls(Dialect.DEEPSEEK_V4, *CALLS)}"
+        "<｜end▁of▁sentence｜><｜User｜><tool_result>dry</tool_result>\n\n<tool_result>wet</tool_result>"
+        "\n\nRain?<｜Assistant｜><think>"
+    )
+    wanted = {"dialect": Dialect.DEEPSEEK_V4, "thinks": True, "reasoning": Reasoning.OPEN}
+    assert describe(text_driver, prompt) == wanted
+
+
+@pytest.mark.parametrize(
+    ("config", "starts"),
+    [
+        ({}, ["<｜User｜>", "<｜User｜>", "Reasoning Effort: Absolute"]),
+        ({"dspark_block_size": 5}, ["<｜User｜>", "Reasoning Effort: Absolute", "Reasoning Effort: Beyond"]),
+    ],
+    ids=["first release", "0731"],
+)
+def test_deepseek_v4_reasoning_effort(text_driver, load, config, starts):
+    load("config.json", json.dumps({"model_type": "deepseek_v4", **config}))
+    for effort, start in zip(["low", "high", "max"], starts, strict=True):
+        prompt = render(text_driver, [QUESTION], thinking=True, reasoning_effort=effort)
+        assert prompt.startswith("<｜begin▁of▁sentence｜>" + start)
+    assert render(text_driver, [QUESTION], reasoning_effort="max") == render(text_driver, [QUESTION])
+    with pytest.raises(RefusedError, match="reasoning_effort must be one of"):
+        render(text_driver, [QUESTION], reasoning_effort="deep")
+
+
+@pytest.mark.parametrize(
+    ("markers", "dialect"),
+    [
+        ("<tool_call>", Dialect.QWEN),
+        ("<tool_call><function=", Dialect.NONE),
+        ("<|start_header_id|>ipython", Dialect.LLAMA3),
+        ("", Dialect.NONE),
+    ],
+)
+def test_a_template_that_shows_tools_is_left_alone(text_driver, load, markers, dialect):
+    load("chat_template.jinja", markers + "{{ messages | length }}{{ tools | tojson }}")
+    assert render(text_driver, [QUESTION], tools=[WEATHER]) == f"{markers}1{to_json([WEATHER])}"
+    assert describe(text_driver)["dialect"] == dialect
