@@ -1,17 +1,18 @@
 #include "config/config.hpp"
 
 #include <fmt/format.h>
+#include <fnmatch.h>
 #include <toml++/toml.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <charconv>
-#include <cstdlib>
 #include <cstring>
 #include <fstream>
 #include <sstream>
 
 #include "config/nearest.hpp"
+#include "config/path.hpp"
 #include "config/schema.hpp"
 #include "config/value.hpp"
 
@@ -20,7 +21,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::size_t largest_file = 64 * 1024;
 // The parser recurses on each part of a dotted key, without a limit of its own.
 constexpr std::ptrdiff_t most_dots = 4096;
 
@@ -127,27 +127,45 @@ std::string_view text_of_line(std::string_view text, int line) {
   return text.substr(0, text.find_first_of("\r\n"));
 }
 
-// The parser does not name the key, so the message shows the line.
-std::string syntax_error(const toml::parse_error& error, std::string_view text) {
-  const std::string_view line = text_of_line(text, line_of(error.source()));
-  const std::string_view cause = error.description();
-  if (cause.find("utf-8") != std::string_view::npos) return "this is not UTF-8 text; save the file as UTF-8";
+// What an editor, or a copy from a page, puts into a line unseen.
+struct Lookalike {
+  std::string_view text;
+  std::string_view advice;
+};
+
+constexpr Lookalike lookalikes[] = {
+    {"\u00A0", "it has a no-break space; write a plain one"},
+    {"\u201C", "it has curly quotes; write straight ones"},
+    {"\u2018", "it has curly quotes; write straight ones"},
+    {"```", "a Markdown fence is not part of a config"},
+};
+
+std::string_view advice_for(std::string_view line, std::string_view cause) {
   const std::string_view setting = line.substr(0, line.find('#'));
-  const bool is_bare = setting.find('=') != std::string_view::npos &&
-                       setting.find_first_of("\"'") == std::string_view::npos &&
+  const std::string_view unquoted = setting.substr(0, setting.find_first_of("\"'"));
+  for (const Lookalike& lookalike : lookalikes) {
+    if (unquoted.find(lookalike.text) != std::string_view::npos) return lookalike.advice;
+  }
+  const bool is_bare = unquoted == setting && setting.find('=') != std::string_view::npos &&
                        cause.find("redefine") == std::string_view::npos;
-  const std::string_view advice = is_bare ? "; text and durations go in quotes, as in \"10s\"" : "";
-  return fmt::format("cannot read {}: {}{}", quote(line), cause, advice);
+  return is_bare ? "text and durations go in quotes, as in \"10s\"" : "";
 }
 
-fs::path resolve(const fs::path& path, const fs::path& config_file) {
-  const char* home = std::getenv("HOME");
-  if (home != nullptr && *path.begin() == "~")
-    return (home / path.lexically_relative("~")).lexically_normal();
-  std::error_code ignored;
-  const fs::path folder = fs::absolute(config_file).parent_path();
-  const fs::path real_folder = fs::weakly_canonical(folder, ignored);  // So that ".." is its real parent.
-  return ((real_folder.empty() ? folder : real_folder) / path).lexically_normal();
+// The parser does not name the key, so the message shows the line.
+std::string syntax_error(const toml::parse_error& error, std::string_view text) {
+  const std::string line(text_of_line(text, line_of(error.source())));
+  const std::string_view cause = error.description();
+  if (cause.find("utf-8") != std::string_view::npos || text.find('\0') != std::string_view::npos) {
+    return "this is not UTF-8 text; save the file as UTF-8";
+  }
+  if (text.find('\r') != std::string_view::npos && text.find('\n') == std::string_view::npos) {
+    return "the lines end in CR alone; save the file with LF or CRLF";
+  }
+  if (fnmatch("*api*key*", line.c_str(), FNM_CASEFOLD) == 0) {  // The parser's cause quotes the line too.
+    return R"(cannot read this line, which may hold a secret; write a key once, as in api_key = "...")";
+  }
+  const std::string_view advice = advice_for(line, cause);
+  return fmt::format("cannot read {}: {}{}{}", quote(line), cause, advice.empty() ? "" : "; ", advice);
 }
 
 class Reader {

@@ -5,10 +5,11 @@ config = declare_dependency(
     'config',
     'config.cpp',
     'nearest.cpp',
+    'path.cpp',
     'schema.cpp',
     'value.cpp',
     include_directories: root,
-    dependencies: [toml, fmt],
+    dependencies: [toml, fmt, dependency('libutf8proc')],
   ),
   include_directories: root,
 )

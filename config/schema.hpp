@@ -9,6 +9,8 @@
 
 namespace baton::config {
 
+inline constexpr std::size_t largest_file = 64 * 1024;
+
 // What has been read so far. `group` and `replicas` are those of the [[group]] being read.
 struct Draft : Config {
   Group group;

@@ -36,6 +36,8 @@ constexpr std::array<Unit, 9> size_units{{{"B", 1},
                                           {"TiB", 0x1p40}}};
 constexpr double largest_size = 1e17;
 
+constexpr std::string_view comma_advice = "a comma could mark decimals or thousands, so write 1.5 or 1500";
+
 bool is_same_word(std::string_view left, std::string_view right) {
   return std::ranges::equal(left, right, [](unsigned char one, unsigned char other) {
     return std::tolower(one) == std::tolower(other);
@@ -44,6 +46,15 @@ bool is_same_word(std::string_view left, std::string_view right) {
 
 bool is_control(char letter) {
   return std::iscntrl(static_cast<unsigned char>(letter)) != 0;
+}
+
+// At both ends. Documents put a no-break space before a unit.
+std::string_view without_spaces(std::string_view text) {
+  for (const std::string_view space : {" ", "\u00A0", "\u202F"}) {
+    while (text.starts_with(space)) text.remove_prefix(space.size());
+    while (text.ends_with(space)) text.remove_suffix(space.size());
+  }
+  return text;
 }
 
 std::string did_you_mean(std::string_view text) {
@@ -110,6 +121,14 @@ std::string Value::text() const {
   return *text;
 }
 
+std::string Value::secret() const {
+  if (!std::holds_alternative<std::string>(content_)) throw ConfigError(subject_ + " must be text in quotes");
+  std::string key = text();
+  const auto is_visible = [](char letter) { return letter > ' ' && letter <= '~'; };
+  if (!std::ranges::all_of(key, is_visible)) throw ConfigError(subject_ + " must be ASCII, without spaces");
+  return key;
+}
+
 std::string Value::word(Words choices) const {
   const std::string wanted = fmt::format("one of \"{}\"", fmt::join(choices, "\", \""));
   const auto* text = std::get_if<std::string>(&content_);
@@ -138,6 +157,7 @@ milliseconds Value::duration(milliseconds least) const {
   const double count = given->count;
   const std::string_view name = given->unit;
   if (name.empty()) refuse(wanted, did_you_mean(fmt::format("{}s", count)));
+  if (name.starts_with(',')) refuse(wanted, comma_advice);
   const auto* unit = std::find_if(units.begin(), units.end(), [&](Unit each) { return each.name == name; });
   if (unit == units.end()) refuse(wanted, "an example is \"10s\"");
 
@@ -149,14 +169,10 @@ milliseconds Value::duration(milliseconds least) const {
 }
 
 std::int64_t Value::size(std::int64_t least) const {
-  constexpr std::string_view wanted = "a size with a unit (B, kB, MB, GB, TB, or KiB to TiB)";
   const std::optional<Quantity> given = quantity();
-  if (std::holds_alternative<std::int64_t>(content_) || std::holds_alternative<double>(content_)) {
-    refuse(wanted, did_you_mean(written() + "GB"));
-  }
   const auto is_given = [&](Unit unit) { return given && is_same_word(unit.name, given->unit); };
   const auto* unit = std::find_if(size_units.begin(), size_units.end(), is_given);
-  if (!given || unit == size_units.end()) refuse(wanted, "an example is \"300GB\"");
+  if (!given || unit == size_units.end()) refuse_size(given);
   const double bytes = given->count * unit->worth;
   const bool in_range = bytes >= static_cast<double>(least) && bytes <= largest_size;
   if (!in_range) refuse(fmt::format("from {}B to 100000TB", least));
@@ -167,11 +183,10 @@ std::optional<Value::Quantity> Value::quantity() const {
   const auto* text = std::get_if<std::string>(&content_);
   if (text == nullptr) return std::nullopt;
   double count = 0;
-  const auto [rest, error] = std::from_chars(text->data(), text->data() + text->size(), count);
+  const std::string_view all = without_spaces(*text);
+  const auto [rest, error] = std::from_chars(all.begin(), all.end(), count);
   if (error != std::errc()) return std::nullopt;
-  std::string_view unit(rest, text->data() + text->size());
-  if (unit.starts_with(' ')) unit.remove_prefix(1);
-  return Quantity{count, unit};
+  return Quantity{count, without_spaces({rest, all.end()})};
 }
 
 std::string Value::written() const {
@@ -186,6 +201,24 @@ std::string Value::written() const {
 void Value::refuse(std::string_view wanted, std::string_view advice) const {
   const std::string_view separator = advice.empty() ? "" : "; ";
   throw ConfigError(fmt::format("{} must be {}, not {}{}{}", subject_, wanted, written(), separator, advice));
+}
+
+void Value::refuse_size(const std::optional<Quantity>& given) const {
+  constexpr std::string_view wanted = "a size with a unit (B, kB, MB, GB, TB, or KiB to TiB)";
+  if (std::holds_alternative<std::int64_t>(content_) || std::holds_alternative<double>(content_)) {
+    refuse(wanted, did_you_mean(written() + "GB"));
+  }
+  if (!given) refuse(wanted, "an example is \"300GB\"");
+  if (given->unit.empty()) refuse(wanted, did_you_mean(fmt::format("{}GB", given->count)));
+  if (given->unit.starts_with(',')) refuse(wanted, comma_advice);
+  const std::string start = fmt::format("{}{}", given->count, given->unit);
+  for (const Unit unit : size_units) {
+    if (!is_same_word(unit.name, std::string(given->unit) + "B")) continue;
+    if (unit.name.ends_with("iB")) refuse(wanted, did_you_mean(start + "B"));
+    refuse(wanted,
+           fmt::format(R"(it could be "{0}B", in powers of 1000, or "{0}iB", in powers of 1024)", start));
+  }
+  refuse(wanted, "an example is \"300GB\"");
 }
 
 void Value::refuse_unquoted(std::string_view wanted) const {

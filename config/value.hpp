@@ -36,6 +36,8 @@ class Value {
   int one_of(std::initializer_list<int> choices) const;
   double fraction() const;
   std::string text() const;
+  // Text that a header can carry. No message shows it.
+  std::string secret() const;
   std::string word(Words choices) const;
   // Refuses as not supported yet each of `choices` but the first.
   std::string first_word(Words choices) const;
@@ -52,6 +54,7 @@ class Value {
   std::optional<Quantity> quantity() const;
   std::string written() const;
   [[noreturn]] void refuse(std::string_view wanted, std::string_view advice = {}) const;
+  [[noreturn]] void refuse_size(const std::optional<Quantity>& given) const;
   [[noreturn]] void refuse_unquoted(std::string_view wanted) const;
 
   std::string subject_;

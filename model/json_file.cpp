@@ -12,6 +12,16 @@ namespace {
 // Copying and printing JSON recurse.
 constexpr int max_depth = 64;
 
+std::string cause_of(const nlohmann::json::exception& error, std::string_view text) {
+  if (text.empty()) return "it is empty";
+  if (text.starts_with("version https://git-lfs")) return "it is a pointer of Git LFS; run `git lfs pull`";
+  const std::string_view cause = error.what();
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF") || cause.find("UTF-8") != cause.npos) {
+    return "it is not UTF-8 text; save the file as UTF-8";
+  }
+  return std::string(cause.substr(cause.find(' ') + 1, 200));  // After the library's name for the error.
+}
+
 }  // namespace
 
 nlohmann::json parse_json_object(std::string_view text, const std::filesystem::path& file) {
@@ -26,7 +36,7 @@ nlohmann::json parse_json_object(std::string_view text, const std::filesystem::p
       throw std::runtime_error(fmt::format("{}: expected a JSON object", file.string()));
     return value;
   } catch (const nlohmann::json::exception& error) {
-    throw std::runtime_error(fmt::format("{}: not valid JSON: {:.200}", file.string(), error.what()));
+    throw std::runtime_error(fmt::format("{}: not valid JSON: {}", file.string(), cause_of(error, text)));
   }
 }
 

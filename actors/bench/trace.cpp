@@ -39,6 +39,9 @@ int read_length(std::string_view name, std::string_view text) {
   if (!length || *length != std::floor(*length)) {
     throw bad_value(name, text, fmt::format("a whole number from 0 to {}", most_tokens));
   }
+  if (text.size() <= 7 && text.ends_with(".000")) {
+    throw bad_value(name, text, "clear: the point could mark decimals or thousands");
+  }
   return static_cast<int>(*length);
 }
 
@@ -52,7 +55,12 @@ std::string mooncake_field(const json& row, const char* name) {
 std::vector<std::uint64_t> mooncake_blocks(const json& row) {
   const auto ids = row.find("hash_ids");
   if (ids == row.end() || ids->is_null()) return {};
-  const auto is_whole = [](const json& id) { return id.is_number_integer(); };
+  const auto is_whole = [](const json& id) {
+    constexpr double most_exact = 0x1p53;
+    if (!id.is_number_float()) return id.is_number_integer();
+    const double number = id.get<double>();
+    return number >= 0 && number < most_exact && number == std::floor(number);
+  };
   if (!ids->is_array() || !std::all_of(ids->begin(), ids->end(), is_whole)) {
     throw std::runtime_error("hash_ids is not a list of whole numbers");
   }
@@ -71,10 +79,10 @@ Arrival read_mooncake_row(const std::string& line) {
           .blocks = mooncake_blocks(row)};
 }
 
-// Seconds since 1970 of a time such as 2023-11-16 18:17:03.97996, which may have a T and a zone.
+// Seconds since 1970 of a time such as 2023-11-16 18:17:03.97996, which may have slashes, a T and a zone.
 std::optional<double> read_date(const std::string& text) {
   std::tm date{};
-  const char* rest = strptime(text.c_str(), "%Y-%m-%d", &date);
+  const char* rest = strptime(text.c_str(), text.find('/') == 4 ? "%Y/%m/%d" : "%Y-%m-%d", &date);
   if (rest != nullptr) rest = strptime(*rest == 'T' ? rest + 1 : rest, " %H:%M:%S", &date);
   if (rest == nullptr) return std::nullopt;
   double fraction = 0;
@@ -190,6 +198,10 @@ std::vector<Arrival> read_rows(const std::string& path) {
     }
   }
   if (is_json || columns) return rows;
+  if (trim(lines.front().text).starts_with('[')) {
+    throw error_at(path, lines.front(),
+                   "this is a JSON array; put one object on each line, as `jq -c '.[]'` does");
+  }
   throw error_at(path, lines.front(),
                  "a trace is UTF-8 text with a JSON object on each line, or with the columns TIMESTAMP, "
                  "ContextTokens and GeneratedTokens");

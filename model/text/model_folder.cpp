@@ -6,6 +6,8 @@
 #include <sstream>
 #include <system_error>
 
+#include "model/text/utf8.hpp"
+
 namespace baton::model {
 
 using nlohmann::json;
@@ -18,6 +20,7 @@ std::string read_text_file(const std::filesystem::path& path) {
   std::string text = std::move(contents).str();
   constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
   if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
+  if (!is_valid_utf8(text)) throw std::runtime_error(path.string() + " is not UTF-8 text; save it as UTF-8");
   return text;
 }
 

@@ -56,6 +56,7 @@ def test_a_trace_is_replayed(replay, trace, save):
     [
         pytest.param(AZURE.replace(",", ";"), id="semicolons"),
         pytest.param("Code trace,,\n,,\n" + AZURE, id="a title"),
+        pytest.param(AZURE.replace("-", "/"), id="slashes in dates"),
         pytest.param(AZURE.replace(" ", "T").replace("00,", "+00:00,"), id="ISO dates"),
         pytest.param(
             'generatedtokens,timestamp,"ContextTokens"\n6,7.03,20\n3,7,"40"\n1.0,7.01,8\n', id="reordered"
@@ -64,6 +65,12 @@ def test_a_trace_is_replayed(replay, trace, save):
 )
 def test_a_table_from_a_spreadsheet(replay, trace):
     assert rows_of(replay(trace)) == ROWS
+
+
+def test_a_path_with_spaces_and_accents(bench, tmp_path):
+    trace = tmp_path / "journée de test.csv"
+    trace.write_text(AZURE)
+    assert rows_of(bench("--trace", trace)) == ROWS
 
 
 def test_scales(replay):
@@ -77,7 +84,7 @@ def test_a_trace_can_be_cut_short(replay, limit):
 
 
 def test_equal_hash_ids_make_equal_prefixes(replay, server):
-    blocks = {1: [0, 1, 2], 2: [0, 1, 3], 3: [4, 5, 6]}
+    blocks = {1: [0, 1, 2], 2: [0.0, 1.0, 3.0], 3: [4, 5, 6]}  # Data frames write 1 as 1.0.
     trace = "".join(mooncake_row(0, 1536, 16 * key, hash_ids=ids) for key, ids in blocks.items())
     replay(trace, "--length-scale", 1 / 16, "--token-ids", "--seed", 1)
     prompts = {body["max_tokens"]: body["prompt"] for body in server.bodies()}
@@ -94,6 +101,9 @@ def test_equal_hash_ids_make_equal_prefixes(replay, server):
         (mooncake_row(hash_ids=["a"]), ":1: hash_ids is not a list of whole numbers"),
         (AZURE + "01/02/2024 10:00,5,5\n", ':5: TIMESTAMP is "01/02/2024 10:00", which is not like'),
         (HEADER + "0,1.234,5\n", ':2: ContextTokens is "1.234", which is not a whole number'),
+        (HEADER + "0,4.000,5\n", ':2: ContextTokens is "4.000", which is not clear: the point could mark'),
+        (mooncake_row(hash_ids=[0.5]), ":1: hash_ids is not a list of whole numbers"),
+        ("[\n" + MOONCAKE + "]", ":1: this is a JSON array"),
         (HEADER + "0,\x1b[2J,5\n", r':2: ContextTokens is "\x1b[2J"'),
         ((HEADER + "\n0,5\n").replace("\n", "\r\n"), ":3: the row has 2 cells, not 3"),
         (HEADER + "0,1,234,5\n", ":2: the row has 4 cells, not 3"),

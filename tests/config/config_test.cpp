@@ -102,8 +102,87 @@ TEST_CASE("sizes mean what they say, and storage is beside the file") {
   };
   CHECK(hicache_of("'300GB'").host_size == 300'000'000'000);
   CHECK(hicache_of("'1.5 GiB'").host_size == 1'610'612'736);
+  CHECK(hicache_of("'300 GB'").host_size == 300'000'000'000);
+  CHECK(hicache_of("' 300\u00A0GB '").host_size == 300'000'000'000);
+  CHECK(hicache_of("'300GiB'").host_size == 322'122'547'200);
   CHECK(hicache_of("'64mb'").storage_size == 256'000'000);
   CHECK(hicache_of("'1KB'").storage_dir == "/site/kv");
+}
+
+TEST_CASE("a size that could mean two things is refused with both") {
+  const auto error_for = [](const char* size) { return error_of(model + "[hicache]\nhost_size = " + size); };
+  CHECK(error_for("'300G'").ends_with(
+      R"(could be "300GB", in powers of 1000, or "300GiB", in powers of 1024)"));
+  CHECK(error_for("'300Gi'").ends_with(R"(did you mean "300GiB"?)"));
+  CHECK(error_for("'300'").ends_with(R"(did you mean "300GB"?)"));
+  CHECK(error_for("'1,500 GB'").ends_with("a comma could mark decimals or thousands, so write 1.5 or 1500"));
+  CHECK(error_for("'300 gigs'").ends_with(R"(an example is "300GB")"));
+  CHECK(error_of(model + "[admission]\nmax_wait = '1,5s'").ends_with("so write 1.5 or 1500"));
+}
+
+TEST_CASE("the keys for templates and parsers") {
+  const Model defaults = parse(model).model;
+  CHECK(defaults.chat_template.empty());
+  CHECK(defaults.tool_call_parser == "auto");
+  CHECK(defaults.reasoning_parser == "auto");
+  CHECK(defaults.sampling_defaults == "model");
+  const Config config = parse(model + R"(chat_template = "my modèl/chat.jinja"
+    tool_call_parser = "deepseekv4"
+    reasoning_parser = "none"
+    sampling_defaults = "openai")");
+  CHECK(config.model.chat_template == "/site/my modèl/chat.jinja");
+  CHECK(config.model.tool_call_parser == "deepseekv4");
+  CHECK(config.model.reasoning_parser == "none");
+  CHECK(config.model.sampling_defaults == "openai");
+}
+
+TEST_CASE("the keys of the front door") {
+  const Config config = parse(model + R"([server]
+    api_key = "sk-one"
+    admin_api_key = "sk-two"
+    max_body_size = "64 MiB"
+    max_connections = 100
+    header_timeout = "2s"
+    body_timeout = "3m"
+    keep_alive_interval = "15s"
+    incremental_streaming_output = true)");
+  CHECK(config.server.api_key == "sk-one");
+  CHECK(config.server.admin_api_key == "sk-two");
+  CHECK(config.server.max_body_size == 64 << 20);
+  CHECK(config.server.max_connections == 100);
+  CHECK(config.server.header_timeout == 2s);
+  CHECK(config.server.body_timeout == 3min);
+  CHECK(config.server.keep_alive_interval == 15s);
+  CHECK(config.server.incremental_streaming_output);
+  CHECK(parse(model + "[server]\nkeep_alive_interval = '0s'").server.keep_alive_interval == 0s);
+}
+
+TEST_CASE("without its secrets, a config keeps all else") {
+  const std::string rest = model + "[[group]]\nrole = 'mixed'\nmem_fraction = 0.78\n";
+  for (const char* server :
+       {"[server]\nport = 7\napi_key = 'hush1'\n# admin_api_key = 'hush3'\nadmin_api_key = 'hush2' # hush4\n",
+        "server = {api_key = 'hush1', port = 7, admin_api_key = 'hush2'}\n",
+        "\xEF\xBB\xBFserver.port = 7\r\nserver.\"api_key\" = '''\r\nhush1'''\r\n"}) {
+    REQUIRE(parse(server + rest).server.api_key == "hush1");
+    const std::string text = without_secrets(server + rest);
+    CHECK(text.find("hush") == std::string::npos);
+    const Config config = parse(text);
+    CHECK(config.server.port == 7);
+    CHECK(config.model.path == "org/name");
+    CHECK(config.groups.at(0).mem_fraction == 0.78);
+  }
+  CHECK(parse(without_secrets(model)).model.path == "org/name");
+}
+
+TEST_CASE("a mistake in the line of a key does not show the key") {
+  for (const char* line : {"api_key = sk-97531", "api_key = 97531", "admin_api_key = [97531]",
+                           "api_key = 97531975319753197531975", "api_key = 'sk-97531", "api_key: sk-97531",
+                           "API-KEY = sk-97531", "apikey = 'sk-97531'", "api_key = 'sk-97531 '",
+                           "api_key = 'sk-97531é'", "api_key = 'a'\napi_key = 'sk-97531'"}) {
+    const std::string error = error_of(model + "[server]\n" + line);
+    CHECK_MESSAGE(error.starts_with("a.toml:"), line);
+    CHECK_MESSAGE(error.find("97531") == std::string::npos, error);
+  }
 }
 
 struct Mistake {
@@ -116,7 +195,9 @@ const Mistake mistakes[] = {
     {"port = 1", R"(3: unknown key "port" in [model]; it belongs in [server])"},
     {"max-wait = 1", R"(3: unknown key "max-wait" in [model]; did you mean "max_wait" in [admission]?)"},
     {"[server]\nzzz = 1\naaa = 1",
-     R"(4: unknown key "zzz" in [server]; its keys are host, port, admin_host, admin_port, drain_timeout)"},
+     R"(4: unknown key "zzz" in [server]; its keys are host, port, admin_host, admin_port, drain_timeout, )"
+     "api_key, admin_api_key, max_body_size, max_connections, header_timeout, body_timeout, "
+     "keep_alive_interval, incremental_streaming_output"},
     {"[[group]]\ntp_size = 2", R"(4: unknown key "tp_size" in [[group]]; did you mean "tp"?)"},
     {"[sevrer]", R"(3: unknown table "sevrer"; did you mean [server]?)"},
     {"[[groups]]", R"(3: unknown table "groups"; did you mean [[group]]?)"},
@@ -146,6 +227,15 @@ const Mistake mistakes[] = {
      R"(4: recovery.watchdog must be a duration with a unit (ms, s, m or h), not "5"; did you mean "5s"?)"},
     {"[recovery]\nwatchdog = '-1s'", R"(4: recovery.watchdog must be from 1ms to 1000h, not "-1s")"},
     {"[recovery]\nwatchdog = 'nans'", R"(4: recovery.watchdog must be from 1ms to 1000h, not "nans")"},
+    {"reasoning_parser = 'qwen3'",
+     R"(3: model.reasoning_parser must be one of "auto", "none", "think", not "qwen3")"},
+    {"[server]\napi_key = ''", "4: server.api_key must not be empty"},
+    {"[server]\napi_key = 'Bearer sk'", "4: server.api_key must be ASCII, without spaces"},
+    {"[server]\nmax_body_size = '1kB'",
+     R"(4: server.max_body_size must be from 1024B to 100000TB, not "1kB")"},
+    {"[server]\nmax_connections = 0",
+     "4: server.max_connections must be a whole number from 1 to 1000000, not 0"},
+    {"[server]\nheader_timeout = '0s'", R"(4: server.header_timeout must be from 1ms to 1000h, not "0s")"},
     {"[[group]]\ngpus = 1",
      "4: group.gpus must be a list of whole numbers from 0 to 1023, such as [0, 1], not 1"},
     {"[[group]]\ngpus = [0, -1]",
@@ -184,6 +274,14 @@ TEST_CASE("a syntax error shows its line") {
        {"[", "[=]", "[[", "[[]]", "[.]", "[\n", "[#", "a.=1", "a = [,]", "a = {=}", "a = 1979-"}) {
     CHECK(error_of(model + text).starts_with("a.toml:3: cannot read"));
   }
+}
+
+TEST_CASE("what an editor or a web page did to a file is named") {
+  CHECK(error_of(model + "name =\u00A0'm'").ends_with("it has a no-break space; write a plain one"));
+  CHECK(error_of(model + "name = “m”").ends_with("it has curly quotes; write straight ones"));
+  CHECK(error_of("```toml\n" + model).ends_with("a Markdown fence is not part of a config"));
+  CHECK(error_of("[model]\rpath = 'm'\r").ends_with("save the file with LF or CRLF"));
+  CHECK(error_of(std::string("[\0m\0", 4)).ends_with("save the file as UTF-8"));
 }
 
 TEST_CASE("a file that cannot be a config is refused with the cause") {
