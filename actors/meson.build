@@ -2,6 +2,7 @@ subdir('gateway/http')
 subdir('chat')
 subdir('bench')
 subdir('verify')
+subdir('import')
 
 # The actors' logic. It has no clock, thread or socket, so any host can run it.
 cores = declare_dependency(
@@ -78,6 +79,7 @@ commands = static_library(
   'cli/gpu_plan.cpp',
   'cli/host.cpp',
   'cli/http_socket.cpp',
+  'cli/import_sglang.cpp',
   'cli/log_format.cpp',
   'cli/logging.cpp',
   'cli/main.cpp',
@@ -100,6 +102,6 @@ commands = static_library(
   'hicache/page_store.cpp',
   'supervisor/process_edge.cpp',
   cpp_args: '-DBATON_VERSION="@0@"'.format(meson.project_version()),
-  dependencies: [cores, runtime, sim, http, chat, bench, verify, hub, transport, json, spdlog, xxhash, monitor],
+  dependencies: [cores, runtime, sim, http, chat, bench, verify, import_sglang, hub, transport, json, spdlog, xxhash, monitor],
   override_options: ['optimization=1'],
 )

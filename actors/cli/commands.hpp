@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace baton::cli {
 
@@ -16,6 +17,14 @@ struct CheckOptions {
 };
 
 int check(const CheckOptions& options);
+
+struct ImportOptions {
+  std::vector<std::string> files;
+  std::filesystem::path model_folder;  // Empty: the commands' model.
+  std::string gpu_memory;              // Empty: not known.
+};
+
+int import_sglang(const ImportOptions& options);
 
 struct ConsoleOptions {
   std::filesystem::path config_file;

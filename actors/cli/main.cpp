@@ -20,6 +20,7 @@ namespace {
 struct Arguments {
   std::string config_file;
   CheckOptions check;
+  ImportOptions sglang;
   ConsoleOptions console;
   ReplayOptions replay;
   chat::Options chat;
@@ -67,6 +68,20 @@ void add_cluster_commands(CLI::App& app, Arguments& arguments) {
 
   // Its argument is there for whoever reads the process list.
   add_command(app, arguments, "child", "", child).group("")->allow_extras();
+}
+
+void add_import_command(CLI::App& app, Arguments& arguments) {
+  ImportOptions& options = arguments.sglang;
+  auto& command =
+      add_command(app, arguments, "import-sglang", "Print the config for SGLang's launch commands",
+                  [&] { return import_sglang(options); });
+  command.add_option("FILE", options.files,
+                     "Shell text, systemd units or variables, for the servers and the router; by default, "
+                     "standard input");
+  auto* gpu_memory = command.add_option("--gpu-memory", options.gpu_memory,
+                                        "The size of a GPU, such as 180GB, to convert --hicache-ratio");
+  command.add_option("--model", options.model_folder, "Convert it for the config.json in this folder")
+      ->needs(gpu_memory);
 }
 
 void add_client_commands(CLI::App& app, Arguments& arguments) {
@@ -147,6 +162,7 @@ int run(int count, char** words) {
   app.require_subcommand(0, 1);
   Arguments arguments;
   add_cluster_commands(app, arguments);
+  add_import_command(app, arguments);
   add_client_commands(app, arguments);
   add_verify_command(app, arguments);
   add_replay_command(app, arguments);

@@ -1,0 +1,139 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "actors/import/tables.hpp"
+
+namespace baton::sglang {
+namespace {
+
+constexpr std::int64_t default_port = 30000;
+constexpr std::int64_t million = 1'000'000;
+
+std::string seconds_of(const Setting& setting) {
+  return fmt::format("{}s", setting.number());
+}
+
+std::string without_brackets(const std::string& host) {
+  return matches(host, "\\[*\\]") ? host.substr(1, host.size() - 2) : host;
+}
+
+// As in -p 8000:30000 or -p 127.0.0.1:8000:30000.
+void set_published_address(Table& table, const Word& published, const Place& place) {
+  Setting address{.written = "the published port", .values = {published}, .place = place};
+  const std::string text = address.text();
+  const std::size_t colon = text.rfind(':');
+  table.set("host", colon == text.npos ? "0.0.0.0" : without_brackets(text.substr(0, colon)), address);
+  address.values = {{text.substr(colon + 1)}};
+  table.set("port", address.whole(), address, "As the container published it.");
+}
+
+void set_address(Table& table, Process& front) {
+  Setting* host = front.take("--host");
+  Setting* port = front.take("--port");
+  const auto& ports = front.surroundings.ports;
+  const auto published = ports.find(std::to_string(port != nullptr ? port->whole() : default_port));
+  if (published != ports.end()) return set_published_address(table, published->second, front.place);
+  if (host != nullptr) table.set("host", without_brackets(host->text()), *host);
+  if (front.role == Role::router) table.add("host", std::string("0.0.0.0"), "The router's default.");
+  if (port != nullptr) table.set("port", port->whole(), *port);
+}
+
+void set_keys(Table& table, std::vector<Process>& processes) {
+  const auto set_key = [&](const char* key, const char* name) {
+    for (Setting* setting : take_all(processes, name)) {
+      if (!setting->text().empty()) table.set(key, setting->text(), *setting);
+    }
+  };
+  set_key("api_key", "--api-key");
+  set_key("admin_api_key", "--admin-api-key");
+  set_key("admin_api_key", "SGLANG_ADMIN_API_KEY");
+}
+
+void set_admin_address(Table& table, std::vector<Process>& processes) {
+  for (Setting* host : take_all(processes, "--prometheus-host")) {
+    table.set("admin_host", without_brackets(host->text()), *host,
+              "The status page is here too, with no key.");
+  }
+  for (Setting* port : take_all(processes, "--prometheus-port")) {
+    table.add("admin_host", std::string("127.0.0.1"),
+              "The router's was 0.0.0.0, but the status page is here too.");
+    table.set("admin_port", port->whole(), *port);
+  }
+}
+
+}  // namespace
+
+Table server_table(std::vector<Process>& processes, std::vector<std::string>& warnings) {
+  Table table("server");
+  if (processes.front().role == Role::router || processes.size() == 1) {
+    set_address(table, processes.front());
+  } else {
+    warnings.emplace_back("no command starts a router, so baton will listen on its default, 127.0.0.1:30000");
+  }
+  set_keys(table, processes);
+  set_admin_address(table, processes);
+  for (Setting* grace : take_all(processes, "--shutdown-grace-period-secs")) {
+    table.set("drain_timeout", seconds_of(*grace), *grace);
+  }
+  for (Setting* size : take_all(processes, "--max-payload-size")) {
+    table.set("max_body_size", fmt::format("{}B", size->whole()), *size);
+  }
+  for (Setting* flag : take_all(processes, "--incremental-streaming-output")) {
+    table.set("incremental_streaming_output", true, *flag);
+  }
+  return table;
+}
+
+Table cluster_table(std::vector<Process>& processes) {
+  Table table("cluster");
+  const auto caches = [](Process& process) {
+    const bool prefills = process.role == Role::prefill || process.role == Role::mixed;
+    return prefills && process.find("--disable-radix-cache") == nullptr;
+  };
+  const bool any_caches = std::ranges::any_of(processes, caches);
+  for (Setting* flag : take_all(processes, "--disable-radix-cache")) {
+    if (any_caches) {
+      flag->remark = "cluster.prefix_cache is for all groups, and another server had its cache on.";
+    } else {
+      table.set("prefix_cache", false, *flag);
+    }
+  }
+  for (Setting* format : take_all(processes, "--log-requests-format")) {
+    table.set("log_format", format->text(), *format);
+  }
+  return table;
+}
+
+Table admission_table(std::vector<Process>& processes) {
+  Table table("admission");
+  for (const char* name : {"--queue-size", "--max-queued-requests"}) {
+    for (Setting* size : take_all(processes, name)) {
+      table.set("max_queued_requests", size->clamp(size->whole(), 0, million), *size,
+                "For the whole cluster, and always in force.");
+    }
+  }
+  for (const char* name : {"--queue-timeout-secs", "SGLANG_REQ_WAITING_TIMEOUT"}) {
+    for (Setting* timeout : take_all(processes, name)) {
+      if (timeout->number() > 0) {
+        table.set("max_wait", seconds_of(*timeout), *timeout);
+      } else {
+        timeout->remark = "admission.max_wait always bounds the wait.";
+      }
+    }
+  }
+  return table;
+}
+
+Table recovery_table(std::vector<Process>& processes) {
+  Table table("recovery");
+  for (Setting* flag : take_all(processes, "--disable-retries")) {
+    table.set("max_attempts", std::int64_t{1}, *flag, "This turns failover off.");
+  }
+  for (Setting* retries : take_all(processes, "--retry-max-retries")) {  // The first try counts among them.
+    table.set("max_attempts", retries->clamp(retries->whole(), 1, million), *retries);
+  }
+  return table;
+}
+
+}  // namespace baton::sglang

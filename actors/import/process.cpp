@@ -1,0 +1,192 @@
+#include "actors/import/process.hpp"
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "actors/import/flag_names.hpp"
+#include "config/value.hpp"
+
+namespace baton::sglang {
+namespace {
+
+constexpr std::string_view router_prefix = "--router-";
+
+bool is_flag(const Word& word) {
+  return word.text.starts_with("--") && word.text.size() > 2;
+}
+
+FlagName name_of(const std::string& written, const Launch& launch) {
+  if (launch.program == Program::router) return router_flag(written, launch.place);
+  if (launch.program == Program::server_with_router && written.starts_with(router_prefix)) {
+    return router_flag("--" + written.substr(router_prefix.size()), launch.place);
+  }
+  return server_flag(written, launch.place);
+}
+
+bool takes(Arity arity, const Setting& flag, const Word& next) {
+  if (is_flag(next) || arity == Arity::none) return false;
+  if (arity == Arity::one) return flag.values.empty();
+  if (next.text != next.unknown) return true;
+  // A word such as $MORE_FLAGS can be only the first value, and not of what looks like a switch.
+  return flag.values.empty() && !matches(flag.name, "--enable-* --disable-* --trust-*");
+}
+
+Setting take_flag(std::span<const Word>& rest, const Launch& launch) {
+  const Word& word = rest.front();
+  rest = rest.subspan(1);
+  const std::size_t equals = word.text.find('=');
+  const std::string written = word.text.substr(0, equals);
+  const FlagName flag = name_of(written, launch);
+  Setting setting{.name = flag.name, .written = written, .place = launch.place};
+  if (equals != word.text.npos) {
+    if (flag.arity == Arity::none) setting.fail("takes no value");
+    setting.values.push_back({word.text.substr(equals + 1), word.unknown});
+  }
+  for (; !rest.empty() && takes(flag.arity, setting, rest.front()); rest = rest.subspan(1)) {
+    setting.values.push_back(rest.front());
+  }
+  return setting;
+}
+
+void refuse_long_dashes(const Launch& launch) {
+  for (const Word& word : launch.arguments) {
+    if (!word.text.starts_with("–") && !word.text.starts_with("—")) continue;
+    launch.place.fail(config::quote(word.text.substr(0, word.text.find('='))) +
+                      " starts with a long dash; write two hyphens");
+  }
+}
+
+std::vector<Setting> flags_of(const Launch& launch) {
+  refuse_long_dashes(launch);
+  std::vector<Setting> flags;
+  for (std::span<const Word> rest = launch.arguments; !rest.empty();) {
+    if (is_flag(rest.front())) {
+      flags.push_back(take_flag(rest, launch));
+      continue;
+    }
+    const Word& word = rest.front();
+    rest = rest.subspan(1);
+    if (flags.empty() && launch.program == Program::server) {  // As in `sglang serve MODEL`.
+      flags.push_back({.name = "--model-path", .written = "serve", .values = {word}, .place = launch.place});
+    } else {
+      flags.push_back({.kind = Setting::Kind::stray, .written = word.text, .place = launch.place});
+    }
+  }
+  return flags;
+}
+
+Role role_of(Process& server) {
+  const Setting* mode = server.take("--disaggregation-mode");
+  const std::string name = mode != nullptr ? mode->text() : "null";
+  if (name == "prefill") return Role::prefill;
+  if (name == "decode") return Role::decode;
+  if (name != "null") mode->fail("must be prefill, decode or null, not " + config::quote(name));
+  return Role::mixed;
+}
+
+Process process_of(const Launch& launch) {
+  Process process{.place = launch.place, .settings = flags_of(launch), .surroundings = launch.surroundings};
+  const Variables& environment = launch.surroundings.environment;
+  for (const auto& [name, value] : environment.all()) {
+    // One that the script expands is the script's own, unless a library reads it too.
+    const bool is_spent = environment.was_expanded(name) && !matches(name, "SGL* HF_* NCCL_* UCX_* CUDA_*");
+    process.settings.push_back({Setting::Kind::variable, name, name, {value}, launch.place, is_spent});
+  }
+  process.role = launch.program == Program::router ? Role::router : role_of(process);
+  return process;
+}
+
+// One command can start both. The address is then the router's.
+Process take_router(Process& server) {
+  Process router{.role = Role::router, .place = server.place, .surroundings = server.surroundings};
+  const auto is_for_router = [](const Setting& setting) {
+    return setting.written.starts_with(router_prefix) || is_one_of(setting.name, {"--host", "--port"});
+  };
+  router.settings.push_back({.name = "--host", .values = {{"127.0.0.1"}}, .is_taken = true});
+  std::ranges::copy_if(server.settings, std::back_inserter(router.settings), is_for_router);
+  std::erase_if(server.settings, is_for_router);
+  return router;
+}
+
+void check_roles(const std::vector<Process>& processes) {
+  const auto count = [&](Role role) { return std::ranges::count(processes, role, &Process::role); };
+  if (count(Role::router) > 1) {
+    processes[1].place.fail("this is a second router, after " + processes[0].place.text() +
+                            "; import one cluster at a time");
+  }
+  if (count(Role::mixed) > 0 || (count(Role::prefill) > 0 && count(Role::decode) > 0)) return;
+  if (count(Role::prefill) + count(Role::decode) == 0) {
+    throw std::runtime_error(
+        "no command starts an SGLang server; expected `python -m sglang.launch_server` or `sglang serve`");
+  }
+  const Role missing = count(Role::prefill) == 0 ? Role::prefill : Role::decode;
+  throw std::runtime_error("no command has --disaggregation-mode " + to_string(missing) +
+                           "; give those of the prefill and the decode servers together");
+}
+
+}  // namespace
+
+std::string to_string(Role role) {
+  if (role == Role::router) return "router";
+  if (role == Role::prefill) return "prefill";
+  return role == Role::decode ? "decode" : "mixed";
+}
+
+Setting* Process::find(std::string_view name) {
+  const auto last = std::ranges::find(settings.rbegin(), settings.rend(), name, &Setting::name);
+  return last == settings.rend() ? nullptr : &*last;
+}
+
+Setting* Process::take(std::string_view name) {
+  Setting* last = find(name);
+  for (Setting& setting : settings) {
+    if (setting.name != name) continue;
+    if (&setting != last && !setting.is_taken)
+      setting.remark = "The command has it again, and the last counts.";
+    setting.is_taken = true;
+  }
+  return last;
+}
+
+std::int64_t Process::take_whole(std::string_view name, std::int64_t fallback) {
+  const Setting* setting = take(name);
+  return setting != nullptr ? setting->whole() : fallback;
+}
+
+std::string Process::host_path(const std::string& path) const {
+  // The deepest mount comes last.
+  for (auto mount = surroundings.mounts.rbegin(); mount != surroundings.mounts.rend(); ++mount) {
+    const auto& [inside, outside] = *mount;
+    if (path != inside && !path.starts_with(inside + "/")) continue;
+    const Setting volume{.written = "the volume of " + inside, .values = {outside}, .place = place};
+    return volume.text() + path.substr(inside.size());
+  }
+  return path;
+}
+
+std::vector<Process> processes_of(const std::vector<Launch>& launches, std::vector<std::string>& warnings) {
+  std::vector<Process> processes;
+  for (const Launch& launch : launches) {
+    Process process = process_of(launch);
+    if (process.take_whole("--node-rank", 0) > 0) {
+      warnings.push_back(launch.place.text() +
+                         ": this command was left out: that of --node-rank 0 stands for it");
+      continue;
+    }
+    if (launch.program == Program::server_with_router) processes.push_back(take_router(process));
+    processes.push_back(std::move(process));
+  }
+  std::ranges::stable_sort(processes, {}, &Process::role);
+  check_roles(processes);
+  return processes;
+}
+
+std::vector<Setting*> take_all(std::vector<Process>& processes, std::string_view name) {
+  std::vector<Setting*> settings;
+  for (Process& process : processes) {
+    if (Setting* setting = process.take(name)) settings.push_back(setting);
+  }
+  return settings;
+}
+
+}  // namespace baton::sglang

@@ -1,0 +1,34 @@
+// A server or a router of SGLang, with its flags and variables.
+#pragma once
+
+#include "actors/import/launch.hpp"
+#include "actors/import/setting.hpp"
+
+namespace baton::sglang {
+
+enum class Role { router, prefill, decode, mixed };
+
+std::string to_string(Role role);
+
+struct Process {
+  Role role = Role::mixed;
+  Place place;
+  std::vector<Setting> settings;
+  Surroundings surroundings;
+
+  // The one that counts, which is the last, or null.
+  Setting* find(std::string_view name);
+  // The same, and marks it as taken.
+  Setting* take(std::string_view name);
+  std::int64_t take_whole(std::string_view name, std::int64_t fallback);
+  // Where a path in its container is on the host.
+  std::string host_path(const std::string& path) const;
+};
+
+// In the order of their roles. Throws unless they make up a cluster.
+std::vector<Process> processes_of(const std::vector<Launch>& launches, std::vector<std::string>& warnings);
+
+// Takes the flag or variable from each process that has it.
+std::vector<Setting*> take_all(std::vector<Process>& processes, std::string_view name);
+
+}  // namespace baton::sglang

@@ -1,0 +1,25 @@
+// Finds the commands of systemd units, and the environment of each.
+#pragma once
+
+#include "actors/import/words.hpp"
+
+namespace baton::sglang {
+
+struct Service {
+  Words words;
+  Place place;
+  Variables environment;
+};
+
+struct Units {
+  std::vector<Service> services;
+  std::vector<std::pair<Place, std::string>> variable_files;
+  Variables environment;    // With what a drop-in sets that came without its unit.
+  std::string other_lines;  // The text, with the units' lines left empty.
+};
+
+// `text` may hold any number of units and their drop-ins, as `systemctl cat` prints them, or only some of
+// their lines. `given` stands for their EnvironmentFile=.
+Units read_units(std::string_view text, const std::string& source, const Variables& given);
+
+}  // namespace baton::sglang
