@@ -29,6 +29,7 @@ json = dependency('nlohmann_json')
 spdlog = dependency('spdlog')
 curl = dependency('libcurl')
 
+subdir('third_party')
 subdir('messages')
 subdir('config')
 subdir('kernels')

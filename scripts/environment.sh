@@ -6,12 +6,12 @@ build=$(realpath -m "${BATON_BUILD:-$root/build}")
 venv=$(realpath -m "${BATON_VENV:-$root/.venv}")
 
 server_packages=(
-  g++ meson ninja-build pkg-config ca-certificates
+  g++ meson ninja-build pkg-config ca-certificates python3-venv
   libcaf-dev libprotobuf-dev protobuf-compiler libucx-dev libhwy-dev libboost1.81-dev
   nlohmann-json3-dev libtomlplusplus-dev libcli11-dev libspdlog-dev libfmt-dev
   libcurl4-openssl-dev libssl-dev libpcre2-dev libutf8proc-dev libedit-dev libxxhash-dev
 )
-test_packages=(doctest-dev libbenchmark-dev libboost-context1.81-dev python3-venv)
+test_packages=(doctest-dev libbenchmark-dev libboost-context1.81-dev)
 
 say() {
   echo "baton: $*" >&2
@@ -71,6 +71,22 @@ install_python_packages() {
   cp "$wanted" "$installed"
 }
 
+# Unpacks the source distributions that third_party/requirements.txt names, with pip as the only tool.
+fetch_sources() {
+  local wanted=$root/third_party/requirements.txt unpacked=$root/third_party/unpacked.txt scratch archive
+  if cmp --silent "$wanted" "$unpacked"; then return; fi
+  say "fetching XGrammar's sources into $root/third_party"
+  scratch=$(mktemp -d)
+  /usr/bin/python3 -m venv "$scratch/venv"
+  "$scratch/venv/bin/pip" download --quiet --no-deps --no-binary xgrammar --requirement "$wanted" --dest "$scratch" >&2
+  for archive in "$scratch"/*.tar.gz; do
+    tar -C "$root/third_party" --no-same-owner -xzf "$archive" \
+      --wildcards --no-wildcards-match-slash '*/'{LICENSE,NOTICE,cpp,include,3rdparty/{dlpack,picojson}}
+  done
+  rm -rf "$scratch"
+  cp "$wanted" "$unpacked"
+}
+
 # One job for each core, while each can have the 1.5 GB that the largest files need to compile.
 job_count() {
   local cores memory_kb limit
@@ -85,11 +101,13 @@ job_count() {
 # Leaves an existing build folder as it is, so that serving and testing can share one.
 configure_server() {
   install_packages "${server_packages[@]}"
+  fetch_sources
   [[ -f $build/build.ninja ]] || meson setup -Dtests=false "$build" "$root" >&2
 }
 
 configure_tests() {
   install_packages "${server_packages[@]}" "${test_packages[@]}"
+  fetch_sources
   if [[ ! -f $build/build.ninja ]]; then
     meson setup "$build" "$root" >&2
   elif [[ $(meson introspect --tests "$build") == '[]' ]]; then
