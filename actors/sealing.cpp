@@ -141,4 +141,15 @@ std::optional<std::vector<model::SampledToken>> unseal_prompt_scores(const msg::
   return scores;
 }
 
+void seal_dead_end(msg::Token& token) {
+  msg::SealedLogprobs sealed = logprobs_of(token);
+  sealed.set_is_dead_end(true);
+  token.mutable_logprobs()->set_sealed(sealed.SerializeAsString());
+  token.set_is_end(true);
+}
+
+bool is_dead_end(const msg::Token& token) {
+  return token.is_end() && logprobs_of(token).is_dead_end();
+}
+
 }  // namespace baton::actors

@@ -36,4 +36,9 @@ void seal_prompt_scores(std::span<const model::SampledToken> scores, msg::Token&
 // Has a value on the first token of a request with `score_from`, and on no other.
 std::optional<std::vector<model::SampledToken>> unseal_prompt_scores(const msg::Token& token);
 
+// Marks a token from seal_drawn() that was drawn where the grammar allows none, or had become too costly to
+// follow. It ends its request, and is no part of the answer.
+void seal_dead_end(msg::Token& token);
+bool is_dead_end(const msg::Token& token);
+
 }  // namespace baton::actors

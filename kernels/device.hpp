@@ -14,6 +14,7 @@
 #include "kernels/expert_ops.hpp"
 #include "kernels/latent_ops.hpp"
 #include "kernels/ops.hpp"
+#include "kernels/steer_op.hpp"
 #include "kernels/strand_ops.hpp"
 
 namespace baton::kernels {
@@ -76,6 +77,7 @@ class Device {
   virtual void matmul(std::span<const Matmul> ops) = 0;
   virtual void rotate_and_store(const RotateAndStore& op) = 0;
   virtual void attention(const Attention& op) = 0;
+  virtual void steer(const Steer& op) = 0;
   virtual void draw(const Draw& op) = 0;
 
   virtual void grouped_matmul(const GroupedMatmul& op) = 0;

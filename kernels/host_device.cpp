@@ -54,6 +54,14 @@ void HostDevice::grouped_matmul(const GroupedMatmul& op) {
   matmul(products_);
 }
 
+void HostDevice::steer(const Steer& op) {
+  share_out(op.request_count, [&](int index) {
+    const SteerRequest request = op.requests[index];
+    for (int token = 0; token < op.vocab_size; ++token) op.scale(request, token);
+    for (int offset = 0; offset < request.offset_count; ++offset) op.shift(request, offset);
+  });
+}
+
 void HostDevice::route(const Route& op) {
   run_plain(plain::route, op, op.scores.rows);
 }

@@ -29,6 +29,7 @@ class HostDevice : public Device {
   void scatter(std::span<const std::byte> whole, std::span<const std::span<std::byte>> pieces) override;
   void embed(const Embed& op) override;
   void copy_rows(const CopyRows& op) override;
+  void steer(const Steer& op) override;
   void grouped_matmul(const GroupedMatmul& op) override;
   void route(const Route& op) override;
   void turn_heads(const TurnHeads& op) override;

@@ -166,8 +166,12 @@ inline constexpr int max_top_tokens = 20;
 // Logits are clamped to this, and NaN counts as the lowest, so that every logprob is finite.
 inline constexpr float logit_limit = 1e30F;
 
-// Keeps the `top_k` likeliest tokens, then the fewest of those whose share reaches `top_p`, and picks the one
-// at `uniform` in their cumulative distribution, in token order. Of equal logits the lower token is likelier.
+// Temperatures are held below this, so that the lowest logit still weighs nothing.
+inline constexpr float temperature_limit = 1e20F;
+
+// Keeps the `top_k` likeliest tokens, then the fewest of those whose share reaches `top_p`, then those that
+// are at least `min_p` times as likely as the first. It picks the one at `uniform` in their cumulative
+// distribution, in token order. Of equal logits the lower token is likelier.
 struct DrawRequest {
   float temperature = 1;  // Greedy unless positive.
   float top_p = 1;
@@ -175,6 +179,9 @@ struct DrawRequest {
   double uniform = 0;  // In [0, 1).
   bool logprobs = false;
   int top_tokens = 0;  // With logprobs: how many to report, at most `max_top_tokens` and the vocabulary.
+  float min_p = 0;
+  bool is_steered = false;  // The token comes from `Draw::steered`. Logprobs never do.
+  int given_token = -1;     // Unless negative, it is taken in place of a draw.
 };
 
 struct ScoredToken {
@@ -194,6 +201,11 @@ struct Draw {
   int vocab_size = 0;
   const DrawRequest* requests = nullptr;
   DrawResult* results = nullptr;
+  Activations steered;  // In the shape of the logits, if any request reads it.
+
+  constexpr float* drawn_from(int row) const {
+    return (requests[row].is_steered ? steered : logits).row(row);
+  }
 };
 
 // A step's tokens. A negative one stands for that of drawn[~token], which the host need not have seen.

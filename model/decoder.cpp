@@ -67,18 +67,24 @@ void Decoder::forward(const StepPlan& plan, const kernels::DrawResult* last_draw
     rank_.device->fence();  // For the watchdog. The runner adds the last layer's.
   }
 
-  // Once the last layer's KV is stored, only the tokens that a draw follows matter.
+  // Once the last layer's KV is stored, only the tokens that a draw or a score follows matter.
   const Activations attended = attention_->attend(plan, last_layer, normed);
-  final_states_ = normed;
-  if (plan.draw_count() == plan.token_count()) {
+  if (finishes_every_token(plan)) {
     finish_layer(last_layer, tokens, attended);
-  } else if (rank_.spec.strands.count > 0) {
-    finish_layer(last_layer, tokens, attended);
-    final_states_ = rows_that_draw(plan, normed);
   } else if (plan.draw_count() > 0) {
     residual_->keep(plan.last_tokens.on_device, plan.draw_count());
     finish_layer(last_layer, {}, rows_that_draw(plan, attended));
   }
+}
+
+bool Decoder::finishes_every_token(const StepPlan& plan) const {
+  return plan.draw_count() == plan.token_count() || plan.score_count() > 0 || rank_.spec.strands.count > 0;
+}
+
+Activations Decoder::drawing_states(const StepPlan& plan) const {
+  const bool are_apart = finishes_every_token(plan) && plan.draw_count() < plan.token_count();
+  return are_apart ? rows_that_draw(plan, normed_.first(plan.token_count()))
+                   : normed_.first(plan.draw_count());
 }
 
 // Adds the attention's output and then the MLP's to the residual, and leaves the next input in `normed_`.
@@ -109,17 +115,17 @@ Activations Decoder::rows_that_draw(const StepPlan& plan, Activations all) const
   return rows;
 }
 
-Activations Decoder::logits(int first_draw, int draws) const {
+Activations Decoder::logits(Activations states) const {
   const Shard shard = rank_.shard;
-  const Activations states = final_states_.range(first_draw, draws);
-  const Activations whole = logits_.first(draws);
+  const int rows = states.rows;
+  const Activations whole = logits_.first(rows);
   if (shard.tp == 1) {
     rank_.matmul({.input = states, .weights = head_, .output = whole});
     return whole;
   }
-  const auto block_of = [&](int rank) { return logit_blocks_.range(rank * draws, draws); };
+  const auto block_of = [&](int rank) { return logit_blocks_.range(rank * rows, rows); };
   rank_.matmul({.input = states, .weights = head_, .output = block_of(shard.rank)});
-  rank_.collective->all_gather(std::as_writable_bytes(logit_blocks_.first(shard.tp * draws).values()));
+  rank_.collective->all_gather(std::as_writable_bytes(logit_blocks_.first(shard.tp * rows).values()));
   for (int rank = 0; rank < shard.tp; ++rank) {
     rank_.device->copy_rows(
         {.input = block_of(rank), .output = whole, .first_column = rank * vocabulary_block_});

@@ -24,6 +24,8 @@ model = declare_dependency(
     'shard.cpp',
     'sparse_specs.cpp',
     'spec.cpp',
+    'steerer.cpp',
+    'steering_table.cpp',
     'step_plan.cpp',
     'weight_layout.cpp',
     'weights.cpp',

@@ -5,6 +5,7 @@
 #include <deque>
 
 #include "model/decoder.hpp"
+#include "model/steering_table.hpp"
 
 namespace baton::model {
 namespace {
@@ -19,18 +20,23 @@ struct StepMemory {
         plan(workspace, spec, layout, limits,
              hardware.device != nullptr ? hardware.device->query_block_tokens() : 0),
         decoder(rank),
-        results(workspace.array<kernels::DrawResult>(limits.max_rows)) {}
+        steering(workspace, decoder.logit_table(), spec.vocab_size),
+        results(workspace.array<kernels::DrawResult>(limits.max_rows)),
+        scores(workspace.array<kernels::DrawResult>(limits.max_step_tokens)) {}
 
   Workspace workspace;
   Placer placer;
   Rank rank;
   StepPlan plan;
   Decoder decoder;
+  SteeringTable steering;
   kernels::DrawResult* results;
+  kernels::DrawResult* scores;
 };
 
 struct StartedStep {
-  std::vector<kernels::DrawRequest> requests;
+  int draws = 0;
+  std::vector<kernels::DrawRequest> requests;  // The draws, and then the scores.
   std::vector<kernels::DrawResult> results;
   std::uint64_t fence = 0;
 };
@@ -56,22 +62,64 @@ struct Runner::Parts {
         cache(pool),
         memory({&on, group, &pool}, weights.spec(), &weights, pool.layout(), shard, limits) {}
 
+  // When every token draws, the step's calls depend on their number alone. Steering uploads as it goes, so a
+  // steered step's graph ends before the logits.
   void compute(std::span<float> logits_out) {
-    memory.decoder.forward(memory.plan, memory.results);
-    draw(logits_out);
+    const StepPlan& plan = memory.plan;
+    const int tokens = plan.token_count();
+    if (!logits_out.empty() || tokens != plan.draw_count() || tokens > max_graph_rows ||
+        plan.score_count() > 0) {
+      forward();
+      score();
+      draw(logits_out);
+    } else if (plan.is_steered()) {
+      device.replay(-tokens, [this] { forward(); });
+      draw({});
+    } else {
+      device.replay(tokens, [this] {
+        forward();
+        draw({});
+      });
+    }
+  }
+
+  void forward() { memory.decoder.forward(memory.plan, memory.results); }
+
+  // Of as many states, from `first` on, as there is room for.
+  kernels::Activations next_logits(kernels::Activations states, int first) const {
+    const int rows = std::min(memory.decoder.logit_table().rows, states.rows - first);
+    return memory.decoder.logits(states.range(first, rows));
+  }
+
+  void score() {
+    int scored = 0;
+    for (const Range tokens : memory.plan.scored_states) {
+      const kernels::Activations states = memory.decoder.scoring_states(tokens);
+      for (int first = 0; first < states.rows;) {
+        const kernels::Activations logits = next_logits(states, first);
+        device.draw({logits, vocab_size, memory.plan.scores.on_device + scored, memory.scores + scored});
+        device.fence();  // For the watchdog.
+        first += logits.rows;
+        scored += logits.rows;
+      }
+    }
   }
 
   // Every rank draws from the same logits, so none has to be told the tokens.
   void draw(std::span<float> logits_out) {
     const StepPlan& plan = memory.plan;
-    for (int first = 0; first < plan.draw_count(); first += max_logit_rows) {
-      const kernels::Activations logits =
-          memory.decoder.logits(first, std::min(max_logit_rows, plan.draw_count() - first));
+    if (plan.draw_count() == 0) return;
+    const kernels::Activations states = memory.decoder.drawing_states(plan);
+    for (int first = 0; first < states.rows;) {
+      const kernels::Activations logits = next_logits(states, first);
       for (int row = 0; row < logits.rows && !logits_out.empty(); ++row) {
         device.download(logits.row(row), std::as_writable_bytes(logits_out.first(vocab_size)));
         logits_out = logits_out.subspan(vocab_size);
       }
-      device.draw({logits, vocab_size, plan.draws.on_device + first, memory.results + first});
+      const kernels::Activations steered =
+          memory.steering.steer(device, logits, std::span(plan.changes).subspan(first));
+      device.draw({logits, vocab_size, plan.draws.on_device + first, memory.results + first, steered});
+      first += logits.rows;
     }
   }
 
@@ -100,8 +148,8 @@ void Runner::start(std::span<const Row> rows, std::vector<float>* logits) {
   assert(has_room());
   kernels::Device& device = parts_->device;
   StepPlan& plan = parts_->memory.plan;
-  const std::size_t pending_draws = parts_->started.empty() ? 0 : parts_->started.back().requests.size();
-  plan.assign(rows, parts_->cache.pages(), static_cast<int>(pending_draws));
+  const int pending_draws = parts_->started.empty() ? 0 : parts_->started.back().draws;
+  plan.assign(rows, parts_->cache.pages(), pending_draws);
   if (logits != nullptr) logits->resize(plan.draws.host.size() * parts_->vocab_size);
   plan.upload(device);
   for (const Row& row : rows) {
@@ -109,17 +157,14 @@ void Runner::start(std::span<const Row> rows, std::vector<float>* logits) {
     parts_->cache.copy_pages(row.state, row.save_to);
   }
 
-  // When every token draws, the step's calls depend on their number alone.
-  const int tokens = plan.token_count();
-  if (logits == nullptr && tokens > 0 && tokens == plan.draw_count() && tokens <= parts_->max_graph_rows) {
-    device.replay(tokens, [this] { parts_->compute({}); });
-  } else if (tokens > 0) {
-    parts_->compute(logits != nullptr ? std::span(*logits) : std::span<float>());
-  }
+  if (plan.token_count() > 0) parts_->compute(logits != nullptr ? std::span(*logits) : std::span<float>());
 
-  StartedStep& step = parts_->started.emplace_back(StartedStep{.requests = plan.draws.host});
+  StartedStep& step = parts_->started.emplace_back(StartedStep{plan.draw_count(), plan.draws.host});
+  step.requests.insert(step.requests.end(), plan.scores.host.begin(), plan.scores.host.end());
   step.results.resize(step.requests.size());
-  device.download(parts_->memory.results, std::as_writable_bytes(std::span(step.results)));
+  const std::span results(step.results);
+  device.download(parts_->memory.results, std::as_writable_bytes(results.first(step.draws)));
+  device.download(parts_->memory.scores, std::as_writable_bytes(results.subspan(step.draws)));
   step.fence = device.fence();
 }
 

@@ -37,13 +37,13 @@ class Runner {
 
   // Queues a step, which stores the rows' KV and draws a token for each row that samples: the same on every
   // rank, each of which must be given the same rows. `logits`, where given, is [sampling rows][vocab_size]
-  // once the step has finished.
+  // once the step has finished, before any steering.
   //
   // Throws std::invalid_argument, before any work, for rows beyond the limits, the vocabulary or the pool.
   // Any call throws CollectiveError when the group has broken.
   void start(std::span<const Row> rows, std::vector<float>* logits = nullptr);
 
-  // The tokens of the oldest step, if the device is through with it.
+  // The tokens of the oldest step, if the device is through with it: those drawn, and then those scored.
   std::optional<std::vector<SampledToken>> try_finish();
 
   // Whether a step may start. One can queue behind another, and take its tokens as `pending_token`.
@@ -52,7 +52,7 @@ class Runner {
   // Starts a step on an idle runner, and waits for it.
   std::vector<SampledToken> run(std::span<const Row> rows, std::vector<float>* logits = nullptr);
 
-  // Advances with each layer. Safe from any thread.
+  // Advances with each layer, and with each batch of scores. Safe from any thread.
   std::uint64_t progress() const;
 
  private:

@@ -13,6 +13,15 @@ constexpr Token pending_token(int draw) {
   return ~draw;
 }
 
+struct LogitChanges;
+
+// Known tokens whose logprobs are wanted. Each must follow one of its row's tokens.
+struct Scoring {
+  std::span<const Token> tokens;
+  int first_position = 0;
+  int top_tokens = 0;
+};
+
 // The next tokens of one sequence: a chunk of its prompt, or the one token of a decode step.
 struct Row {
   std::span<const Token> tokens;
@@ -26,6 +35,9 @@ struct Row {
   std::span<const std::int32_t> state;
   std::span<const std::int32_t> restore_from;
   std::span<const std::int32_t> save_to;
+
+  const LogitChanges* changes = nullptr;  // For the draw.
+  Scoring scoring;
 };
 
 struct RunnerLimits {

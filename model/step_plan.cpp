@@ -47,6 +47,7 @@ StepPlan::StepPlan(Workspace& workspace, const Spec& spec, const CacheLayout& la
                                  (divide_up(limits.max_context, layout.page_tokens) + layout.state_pages)),
       last_tokens(workspace, limits.max_rows),
       draws(workspace, limits.max_rows),
+      scores(workspace, limits.max_step_tokens),
       ropes_(ropes_of(spec)),
       has_latent_rows_(spec.attention != AttentionKind::grouped),
       page_tokens_(layout.page_tokens),
@@ -69,10 +70,14 @@ void StepPlan::assign(std::span<const Row> rows, int pool_pages, int pending_dra
   page_tables.host.clear();
   last_tokens.host.clear();
   draws.host.clear();
+  changes.clear();
+  scores.host.clear();
+  scored_states.clear();
   for (const Row& row : rows) {
     check(row, pool_pages, pending_draws);
     add_tokens(row);
     if (row.sampling != nullptr) add_draw(row);
+    if (!row.scoring.tokens.empty()) add_scores(row);
   }
   std::vector<kernels::QueryBlock>& blocks = query_blocks.host;
   const auto is_single = [](const kernels::QueryBlock& block) { return block.tokens == 1; };
@@ -88,6 +93,7 @@ void StepPlan::upload(kernels::Device& device) const {
   page_tables.upload(device);
   last_tokens.upload(device);
   draws.upload(device);
+  scores.upload(device);
 }
 
 void StepPlan::check(const Row& row, int pool_pages, int pending_draws) const {
@@ -147,8 +153,28 @@ void StepPlan::add_draw(const Row& row) {
                         .top_k = sampling.top_k,
                         .uniform = uniform_at(row.seed, end_position(row)),
                         .logprobs = sampling.top_logprobs.has_value(),
-                        .top_tokens = std::clamp(sampling.top_logprobs.value_or(0), 0,
-                                                 std::min(max_top_logprobs, vocab_size_))});
+                        .top_tokens = reported_tokens(sampling.top_logprobs.value_or(0)),
+                        .min_p = sampling.min_p,
+                        .is_steered = row.changes != nullptr});
+  changes.push_back(row.changes);
+}
+
+void StepPlan::add_scores(const Row& row) {
+  const Scoring& scoring = row.scoring;
+  const auto count = static_cast<int>(scoring.tokens.size());
+  const int first_state = scoring.first_position - 1;
+  require(first_state >= row.first_position && first_state + count <= end_position(row),
+          "a row scores a token that follows none of its own");
+  require(all_within(scoring.tokens, 0, vocab_size_), "a row scores a token outside the vocabulary");
+  scored_states.push_back({token_count() - (end_position(row) - first_state), count});
+  for (const Token token : scoring.tokens) {
+    scores.host.push_back(
+        {.logprobs = true, .top_tokens = reported_tokens(scoring.top_tokens), .given_token = token});
+  }
+}
+
+int StepPlan::reported_tokens(int asked) const {
+  return std::clamp(asked, 0, std::min(max_top_logprobs, vocab_size_));
 }
 
 }  // namespace baton::model

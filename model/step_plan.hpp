@@ -1,11 +1,13 @@
 // A step's rows as the flat arrays that kernels read. It is made once, and every layer uses it.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 
 #include "model/cache_layout.hpp"
 #include "model/rope.hpp"
+#include "model/shard.hpp"
 #include "model/step.hpp"
 #include "model/workspace.hpp"
 
@@ -26,6 +28,8 @@ class StepPlan {
 
   int token_count() const { return static_cast<int>(tokens.host.size()); }
   int draw_count() const { return static_cast<int>(draws.host.size()); }
+  bool is_steered() const { return std::ranges::count(changes, nullptr) < draw_count(); }
+  int score_count() const { return static_cast<int>(scores.host.size()); }
   int single_blocks() const { return single_blocks_; }
   kernels::Places token_places() const { return {places.on_device, page_tables.on_device}; }
 
@@ -41,6 +45,11 @@ class StepPlan {
   // For each row that samples.
   Mirrored<std::int32_t> last_tokens;  // Its last token's index in the step.
   Mirrored<kernels::DrawRequest> draws;
+  std::vector<const LogitChanges*> changes;
+
+  // For each token that is scored.
+  Mirrored<kernels::DrawRequest> scores;
+  std::vector<Range> scored_states;  // The runs of the step's tokens that they follow.
 
  private:
   void check(const Row& row, int pool_pages, int pending_draws) const;
@@ -48,6 +57,8 @@ class StepPlan {
   void add_slots(const Row& row, int page_table);
   void add_places(const Row& row, int page_table);
   void add_draw(const Row& row);
+  void add_scores(const Row& row);
+  int reported_tokens(int asked) const;
 
   std::vector<Rope> ropes_;
   bool has_latent_rows_;

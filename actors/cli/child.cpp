@@ -99,7 +99,8 @@ http::ServedModel served_model(const config::Config& config, const msg::Launch& 
       .limits = runner_limits(*group, launch.context_length(), config.groups[index].max_graph_batch),
       .pages = group->pages(),
       .processors = {processors.threads(), {processors.gpus().begin(), processors.gpus().end()}},
-      .hasher = hasher_of(launch)};
+      .hasher = hasher_of(launch),
+      .model_folder = launch.model_folder()};
   const HostPool host_pool(host_pool_descriptor, launch.tiers());
   DeviceEdge device(runtime.outbox(device_edge(self).address), weights, host_pool, settings);
   runtime.attach(device_edge(self), device);

@@ -15,7 +15,9 @@ DeviceEdge::DeviceEdge(std::unique_ptr<Outbox> outbox, const model::Weights& wei
                                        : nullptr),
       cache_(*hardware_.device, settings.layout, settings.shard, settings.pages),
       runner_(*hardware_.device, collective_.get(), weights, cache_, settings.shard, settings.limits),
-      stepper_(*outbox_, runner_, collective_.get(), settings.hasher),
+      grammars_(settings.model_folder, weights.spec().vocab_size,
+                [this](std::function<void()> load) { loads_.push(std::move(load)); }),
+      stepper_(*outbox_, runner_, collective_.get(), settings.hasher, grammars_, weights.spec().vocab_size),
       courier_(*outbox_, *hardware_.device, hardware_.staging, cache_, settings.shard, host) {
   *member_.mutable_process() = outbox_->process();
   member_.set_kv_address(courier_.address());
@@ -33,6 +35,10 @@ DeviceEdge::DeviceEdge(std::unique_ptr<Outbox> outbox, const model::Weights& wei
   start_thread("baton-transfers", [this] {
     courier_.wait();
     transfers_.run_pending();
+  });
+  start_thread("baton-grammars", [this] {
+    loads_.wait();
+    loads_.run_pending();
   });
 }
 

@@ -1,5 +1,5 @@
-// The executor's edge: a device with the model on it, one thread for steps and one for copies and transfers.
-// It is the only part of a rank that blocks or touches device memory.
+// The executor's edge: a device with the model on it, one thread for steps, one for copies and transfers,
+// and one that loads grammars. It is the only part of a rank that blocks or touches device memory.
 #pragma once
 
 #include <functional>
@@ -20,6 +20,7 @@ struct DeviceSettings {
   int pages = 0;
   Processors processors;
   PageHasher hasher;
+  std::filesystem::path model_folder;
 };
 
 // Its threads never end, so it lives as long as the process.
@@ -53,11 +54,13 @@ class DeviceEdge {
   std::unique_ptr<TimedCollective> collective_;  // Null when the group has one rank.
   model::KvCache cache_;
   model::Runner runner_;
+  model::GrammarLibrary grammars_;
   Stepper stepper_;
   Courier courier_;
   msg::Member member_;
   TaskQueue steps_;
   TaskQueue transfers_;
+  TaskQueue loads_;
 };
 
 }  // namespace baton::actors

@@ -13,6 +13,7 @@
 #include "actors/protocol.hpp"
 #include "actors/sealing.hpp"
 #include "model/runner.hpp"
+#include "model/text/grammar_library.hpp"
 
 namespace baton::actors {
 
@@ -22,7 +23,8 @@ class Stepper {
   static constexpr std::chrono::microseconds poll_interval{100};
 
   // `collective` is null when the group has one rank.
-  Stepper(Outbox& outbox, model::Runner& runner, TimedCollective* collective, PageHasher hasher);
+  Stepper(Outbox& outbox, model::Runner& runner, TimedCollective* collective, PageHasher hasher,
+          model::GrammarLibrary& grammars, int vocab_size);
 
   void on(const msg::JoinGroup& join);
   void on(const msg::OpenSequence& open);
@@ -44,6 +46,8 @@ class Stepper {
     Options options;
     std::uint64_t seed = 0;
     KeyChain keys;
+    model::Steerer steerer;
+    std::vector<model::SampledToken> scores;  // Of the prompt, until its first token is drawn.
   };
 
   // A token that a running step will draw. It shares its sequence, which may be closed first.
@@ -51,19 +55,32 @@ class Stepper {
     msg::Attempt attempt;
     std::shared_ptr<Sequence> sequence;
     std::size_t position = 0;
+    bool is_dead_end = false;
+  };
+
+  // Tokens of a prompt that a running step will score.
+  struct Scores {
+    std::shared_ptr<Sequence> sequence;
+    std::size_t count = 0;
   };
 
   struct Step {
     msg::StepDone done;  // So far, only its size.
     std::vector<Draw> draws;
+    std::vector<Scores> scores;
   };
 
+  bool can_start(const msg::RunStep& step) const;
   model::Row row_for(const msg::Row& planned);
+  static model::Scoring scoring_for(const Sequence& sequence, const msg::Row& planned);
+  msg::Token finish_draw(const Draw& draw, const model::SampledToken& sampled);
 
   Outbox& outbox_;
   model::Runner& runner_;
   TimedCollective* collective_;
   PageHasher hasher_;
+  model::GrammarLibrary& grammars_;
+  int vocab_size_;
   std::map<msg::Attempt, std::shared_ptr<Sequence>> sequences_;
   std::deque<Step> running_;
   Clock::time_point oldest_began_;

@@ -72,9 +72,8 @@ class CpuDevice final : public HostDevice {
   }
 
   void draw(const Draw& op) override {
-    pool_.run(op.logits.rows, [&](int row, int thread) {
-      op.results[row] = samplers_[thread].draw(op.logits.row(row), op.vocab_size, op.requests[row]);
-    });
+    pool_.run(op.logits.rows,
+              [&](int row, int thread) { op.results[row] = samplers_[thread].draw(op, row); });
   }
 
   void experts(const Experts& op) override {

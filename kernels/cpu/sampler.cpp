@@ -11,8 +11,8 @@ namespace {
 // Short enough that an f32 sum of a run loses nothing that matters, and that walking one is quick.
 constexpr int run_tokens = 512;
 
-// The bounds on 1 / temperature: finite, and large enough that the lowest logit still weighs nothing.
-constexpr float least_scale = 1e-20F;
+// The bounds on 1 / temperature.
+constexpr float least_scale = 1 / temperature_limit;
 constexpr float greatest_scale = std::numeric_limits<float>::max();
 
 constexpr float minus_infinity = -std::numeric_limits<float>::infinity();
@@ -23,20 +23,27 @@ constexpr auto likelier = [](ScoredToken a, ScoredToken b) {
 
 }  // namespace
 
-DrawResult Sampler::draw(float* logits, int vocab_size, const DrawRequest& request) {
-  logits_ = std::span(logits, padded(vocab_size));
-  vocab_size_ = vocab_size;
-  // Padding must not be the highest; and after the clamp it must again be below every real token.
-  std::fill(logits_.begin() + vocab_size, logits_.end(), minus_infinity);
-  highest_ = kernels_.clamp_logits(logits_);
-  std::fill(logits_.begin() + vocab_size, logits_.end(), minus_infinity);
-
+DrawResult Sampler::draw(const Draw& op, int row) {
+  const DrawRequest& request = op.requests[row];
+  vocab_size_ = op.vocab_size;
+  take(op.drawn_from(row));
   DrawResult result{.chosen = {choose(request), 0}};
-  if (request.logprobs) add_logprobs(request.top_tokens, result);
+  if (!request.logprobs) return result;
+  if (request.is_steered) take(op.logits.row(row));
+  add_logprobs(request.top_tokens, result);
   return result;
 }
 
+void Sampler::take(float* logits) {
+  logits_ = std::span(logits, padded(vocab_size_));
+  // Padding must not be the highest; and after the clamp it must again be below every real token.
+  std::fill(logits_.begin() + vocab_size_, logits_.end(), minus_infinity);
+  highest_ = kernels_.clamp_logits(logits_);
+  std::fill(logits_.begin() + vocab_size_, logits_.end(), minus_infinity);
+}
+
 int Sampler::choose(const DrawRequest& request) {
+  if (request.given_token >= 0) return request.given_token;
   if (!(request.temperature > 0)) {
     return static_cast<int>(std::find(logits_.begin(), logits_.end(), highest_) - logits_.begin());
   }
@@ -52,6 +59,7 @@ int Sampler::choose(const DrawRequest& request) {
   }
   if (has_top_p) keep_nucleus(request.top_p * total);
   if (has_top_k || has_top_p) total = weigh_only_selected();
+  if (request.min_p > 0) total = drop_lighter_than(request.min_p);
   return token_at(request.uniform * total);
 }
 
@@ -114,6 +122,18 @@ double Sampler::weigh_only_selected() {
   for (const ScoredToken selected : selected_) {
     weights_[selected.token] = selected.score;
     run_weights_[selected.token / run_tokens] += selected.score;
+  }
+  return std::accumulate(run_weights_.begin(), run_weights_.end(), 0.0);
+}
+
+double Sampler::drop_lighter_than(float weight) {
+  std::fill(run_weights_.begin(), run_weights_.end(), 0.0);
+  for (int token = 0; token < vocab_size_; ++token) {
+    if (weights_[token] < weight) {
+      weights_[token] = 0;
+    } else {
+      run_weights_[token / run_tokens] += weights_[token];
+    }
   }
   return std::accumulate(run_weights_.begin(), run_weights_.end(), 0.0);
 }

@@ -13,16 +13,18 @@ class Sampler {
  public:
   explicit Sampler(const SimdKernels& kernels) : kernels_(kernels) {}
 
-  // Overwrites `logits`, which has room for the padded vocabulary.
-  DrawResult draw(float* logits, int vocab_size, const DrawRequest& request);
+  // Overwrites the row, which has room for the padded vocabulary.
+  DrawResult draw(const Draw& op, int row);
 
  private:
+  void take(float* logits);
   int choose(const DrawRequest& request);
   double weigh(float scale);
   void select_likeliest(int count);
   void select_heavier_than(float weight);
   void keep_nucleus(double mass);
   double weigh_only_selected();
+  double drop_lighter_than(float weight);
   double mass_of(std::span<const ScoredToken> tokens) const;
   int token_at(double mass) const;
   void add_logprobs(int top_tokens, DrawResult& result);

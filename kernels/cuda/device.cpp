@@ -107,6 +107,7 @@ class CudaDevice final : public GpuDevice {
   void copy_rows(const CopyRows& op) override { launch_copy_rows(queue_.stream(), op); }
   void add_norm(const AddNorm& op) override { launch_add_norm(queue_.stream(), op); }
   void rotate_and_store(const RotateAndStore& op) override { launch_rotate_and_store(queue_.stream(), op); }
+  void steer(const Steer& op) override { launch_steer(queue_.stream(), op); }
   void draw(const Draw& op) override { launch_draw(queue_.stream(), op, scratch()); }
 
   void matmul(std::span<const Matmul> ops) override {

@@ -55,9 +55,11 @@ struct OneEach {
 struct Softmax {
   float highest;
   float temperature;
+  float least_weight = 0;  // A lighter token counts as nothing.
 
   __device__ Mass operator()(Rank rank) const {
-    return static_cast<Mass>(expf((logit_of(rank) - highest) / temperature) * unit_mass);
+    const float weight = expf((logit_of(rank) - highest) / temperature);
+    return weight < least_weight ? 0 : static_cast<Mass>(weight * unit_mass);
   }
 };
 
@@ -152,7 +154,7 @@ class Logits {
     });
     Rank found = 0;
     for (int token = candidates.pivot_token(); token >= 0; token = candidates.pivot_token()) {
-      const Rank pivot = rank_of(logits_[token], token);
+      const Rank pivot = at(token);
       const Rank key = Order::key(pivot);
       const Mass reached =
           candidates.total([&](Rank rank) { return Order::key(rank) >= key ? measure(rank) : 0; });
@@ -167,6 +169,8 @@ class Logits {
     return found;
   }
 
+  __device__ Rank likeliest() const { return likeliest_below(~Rank{0}); }
+  __device__ Rank at(int token) const { return rank_of(logits_[token], token); }
   __device__ int size() const { return vocab_size_; }
 
  private:
@@ -187,7 +191,7 @@ __device__ Mass within(double count, Mass total) {
 }
 
 __device__ Rank sample(const Logits& logits, const DrawRequest& request, float highest) {
-  const Softmax softmax{highest, request.temperature};
+  Softmax softmax{highest, fminf(request.temperature, temperature_limit)};
   Rank least = 0;
   if (request.top_k > 0 && request.top_k < logits.size()) {
     least = logits.select<LikeliestFirst>(least, OneEach(), request.top_k);
@@ -196,17 +200,34 @@ __device__ Rank sample(const Logits& logits, const DrawRequest& request, float h
     const Mass total = logits.total(least, softmax);
     least = logits.select<LikeliestFirst>(least, softmax, within(ceil(double{request.top_p} * total), total));
   }
+  softmax.least_weight = request.min_p;
   const Mass total = logits.total(least, softmax);
   return logits.select<LowestTokenFirst>(least, softmax, within(floor(request.uniform * total) + 1, total));
 }
 
+__device__ int choose(const Logits& logits, const DrawRequest& request, Rank best) {
+  if (request.given_token >= 0) return request.given_token;
+  return token_of(request.temperature > 0 ? sample(logits, request, logit_of(best)) : best);
+}
+
+__global__ void steer(Steer op) {
+  const SteerRequest request = op.requests[blockIdx.x];
+  for (int token = threadIdx.x; token < op.vocab_size; token += blockDim.x) op.scale(request, token);
+  __syncthreads();
+  for (int offset = threadIdx.x; offset < request.offset_count; offset += blockDim.x) {
+    op.shift(request, offset);
+  }
+}
+
 __global__ void __launch_bounds__(most_threads, 1) draw(Draw op, Rank* scratch) {
   const DrawRequest request = op.requests[blockIdx.x];
-  const Logits logits(op.logits.row(blockIdx.x), op.vocab_size,
-                      scratch + static_cast<std::size_t>(blockIdx.x) * op.vocab_size);
-  const Rank best = logits.likeliest_below(~Rank{0});
+  scratch += static_cast<std::size_t>(blockIdx.x) * op.vocab_size;
+  const Logits logits(op.logits.row(blockIdx.x), op.vocab_size, scratch);
+  const Logits drawn_from(op.drawn_from(blockIdx.x), op.vocab_size, scratch);
+  const Rank best = logits.likeliest();
   const float highest = logit_of(best);
-  const Rank chosen = request.temperature > 0 ? sample(logits, request, highest) : best;
+  const Rank chosen =
+      logits.at(choose(drawn_from, request, request.is_steered ? drawn_from.likeliest() : best));
 
   const float log_total = request.logprobs ? logf(logits.total(0, {highest, 1}) / unit_mass) : 0;
   const auto report = [&](Rank rank, ScoredToken& entry) {
@@ -224,12 +245,17 @@ __global__ void __launch_bounds__(most_threads, 1) draw(Draw op, Rank* scratch) 
 
 }  // namespace
 
+void launch_steer(cudaStream_t stream, const Steer& op) {
+  launch(steer, {stream, dim3(op.request_count), threads_for(op.vocab_size / 16)}, op);
+}
+
 void launch_draw(cudaStream_t stream, const Draw& op, Scratch scratch) {
   const auto rows_at_once = static_cast<int>(scratch.size() / (sizeof(Rank) * op.vocab_size));
   assert(rows_at_once > 0);
   for (int first = 0; first < op.logits.rows; first += rows_at_once) {
     const int rows = std::min(rows_at_once, op.logits.rows - first);
-    const Draw part{op.logits.range(first, rows), op.vocab_size, op.requests + first, op.results + first};
+    Draw part{op.logits.range(first, rows), op.vocab_size, op.requests + first, op.results + first};
+    if (op.steered.data != nullptr) part.steered = op.steered.range(first, rows);
     launch(draw, {stream, dim3(rows), std::min(most_threads, threads_for(op.vocab_size / 16))}, part,
            reinterpret_cast<Rank*>(scratch.data()));
   }

@@ -7,6 +7,7 @@
 #include "kernels/cuda/runtime.hpp"
 #include "kernels/expert_ops.hpp"
 #include "kernels/latent_ops.hpp"
+#include "kernels/steer_op.hpp"
 #include "kernels/strand_ops.hpp"
 
 namespace baton::kernels::cuda {
@@ -70,6 +71,7 @@ void launch_plain_attention(cudaStream_t stream, const Attention& op);
 
 // ---- draw.cu
 
+void launch_steer(cudaStream_t stream, const Steer& op);
 void launch_draw(cudaStream_t stream, const Draw& op, Scratch scratch);
 
 // ---- copies.cu

@@ -155,9 +155,7 @@ class ReferenceDevice final : public HostDevice {
   }
 
   void draw(const Draw& op) override {
-    for (int row = 0; row < op.logits.rows; ++row) {
-      op.results[row] = reference::draw(std::span(op.logits.row(row), op.vocab_size), op.requests[row]);
-    }
+    for (int row = 0; row < op.logits.rows; ++row) op.results[row] = reference::draw(op, row);
   }
 
   void experts(const Experts& op) override {

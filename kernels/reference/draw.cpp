@@ -41,29 +41,34 @@ struct Softmax {
   }
 };
 
-ScoredToken choose(std::vector<ScoredToken> tokens, const DrawRequest& request) {
-  if (!(request.temperature > 0)) return tokens.front();
-  const Softmax softmax{tokens.front().score, request.temperature};
+int choose(std::vector<ScoredToken> tokens, const DrawRequest& request) {
+  if (request.given_token >= 0) return request.given_token;
+  if (!(request.temperature > 0)) return tokens.front().token;
+  const Softmax softmax{tokens.front().score, std::min(request.temperature, temperature_limit)};
   if (request.top_k > 0 && request.top_k < std::ssize(tokens)) tokens.resize(request.top_k);
   if (request.top_p < 1) tokens.resize(softmax.count_past(tokens, request.top_p, true));
+  std::erase_if(tokens, [&](ScoredToken token) {
+    return softmax.weight(token) == 0 || softmax.weight(token) < request.min_p;
+  });
   std::sort(tokens.begin(), tokens.end(), [](ScoredToken a, ScoredToken b) { return a.token < b.token; });
-  return tokens[softmax.count_past(tokens, request.uniform, false) - 1];
+  return tokens[softmax.count_past(tokens, request.uniform, false) - 1].token;
 }
 
 }  // namespace
 
-DrawResult draw(std::span<const float> logits, const DrawRequest& request) {
-  const std::vector<ScoredToken> tokens = likeliest_first(logits);
-  const ScoredToken chosen = choose(tokens, request);
-  DrawResult result{.chosen = {chosen.token, 0}};
+DrawResult draw(const Draw& op, int row) {
+  const DrawRequest& request = op.requests[row];
+  const int chosen = choose(likeliest_first(std::span(op.drawn_from(row), op.vocab_size)), request);
+  DrawResult result{.chosen = {chosen, 0}};
   if (!request.logprobs) return result;
 
+  const std::vector<ScoredToken> tokens = likeliest_first(std::span(op.logits.row(row), op.vocab_size));
   const Softmax softmax{tokens.front().score};
   const double log_total = std::log(softmax.total(tokens));
   const auto with_logprob = [&](ScoredToken token) {
     return ScoredToken{token.token, static_cast<float>(token.score - softmax.highest - log_total)};
   };
-  result.chosen = with_logprob(chosen);
+  result.chosen = with_logprob(*std::ranges::find(tokens, chosen, &ScoredToken::token));
   std::transform(tokens.begin(), tokens.begin() + request.top_tokens, result.top.begin(), with_logprob);
   return result;
 }

@@ -1,6 +1,7 @@
 // Turns a client's grammar into the form that ranks follow.
 #pragma once
 
+#include <chrono>
 #include <memory>
 #include <stdexcept>
 #include <string>
@@ -15,10 +16,16 @@ class GrammarError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+struct GrammarLimits {
+  std::chrono::milliseconds processor_time{5000};
+  std::size_t memory_bytes = 1 << 30;
+  std::size_t compiled_bytes = 16 << 20;  // It goes to every rank with each request.
+};
+
 // Safe from any thread.
 class GrammarCompiler {
  public:
-  GrammarCompiler(const Tokenizer& tokenizer, int vocab_size);
+  GrammarCompiler(const Tokenizer& tokenizer, int vocab_size, GrammarLimits limits = {});
   ~GrammarCompiler();
 
   // Takes the JSON of an XGrammar structural tag, which can hold a JSON schema, a regex or an EBNF grammar.

@@ -2,6 +2,7 @@ text_dependencies = [
   fmt,
   json,
   model,
+  xgrammar,
   dependency('libpcre2-8', version: '>=10.40'),  # For \p{White_Space}.
   dependency('libutf8proc'),
 ]
@@ -12,6 +13,10 @@ text_library = static_library(
   'chat_template.cpp',
   'detokenizer.cpp',
   'generation_defaults.cpp',
+  'grammar_compiler.cpp',
+  'grammar_library.cpp',
+  'grammar_matcher.cpp',
+  'grammar_sandbox.cpp',
   'jinja/access.cpp',
   'jinja/builtins.cpp',
   'jinja/cursor.cpp',

@@ -1,0 +1,83 @@
+#include "model/text/grammar_compiler.hpp"
+
+#include <fmt/core.h>
+
+#include <future>
+
+#include "model/text/grammar_cache.hpp"
+#include "model/text/grammar_matcher.hpp"
+#include "model/text/grammar_sandbox.hpp"
+#include "model/token_set.hpp"
+#include "third_party/xgrammar_hooks.hpp"
+
+namespace baton::model {
+namespace {
+
+// XGrammar's messages may quote a whole schema.
+constexpr std::size_t longest_cause = 400;
+
+// Loads it as a rank will, so that what goes wrong at once goes wrong here.
+void try_out(const std::string& compiled, const xgrammar::TokenizerInfo& vocabulary) {
+  GrammarMatcher matcher(load_grammar(compiled, vocabulary));
+  TokenSet allowed(vocabulary.GetVocabSize());
+  matcher.find_allowed(allowed.words());
+  if (allowed.is_empty() && !matcher.is_complete()) throw GrammarError("no text matches it");
+}
+
+// Every mask is worked out now. Left for later, each would hold up a rank's step.
+std::string compile_whole(const std::string& structural_tag, const xgrammar::TokenizerInfo& vocabulary,
+                          const GrammarLimits& limits) {
+  xgrammar::GrammarCompiler compiler(vocabulary, /*max_threads=*/1);
+  const xgrammar::CompiledGrammar grammar = compiler.CompileStructuralTag(structural_tag);
+  // The matcher copies itself to follow such rules, which spend_work() does not count.
+  if (xgrammar::has_budgets(grammar.GetGrammar())) {
+    throw GrammarError("max_tokens and max_chars are not supported within a grammar");
+  }
+  std::string compiled = grammar.SerializeJSON();
+  if (compiled.size() > limits.compiled_bytes) {
+    throw GrammarError(fmt::format("it compiles to more than {} KiB", limits.compiled_bytes >> 10));
+  }
+  try_out(compiled, vocabulary);
+  return compiled;
+}
+
+// Without the C++ condition that XGrammar puts first.
+std::string readable(std::string_view cause) {
+  constexpr std::string_view condition_end = ") is false: ";
+  if (const auto end = cause.find(condition_end); end != cause.npos && cause.starts_with("Check failed")) {
+    return readable(cause.substr(end + condition_end.size()));
+  }
+  return valid_utf8(cause.substr(0, longest_cause));
+}
+
+}  // namespace
+
+struct GrammarCompiler::Parts {
+  GrammarLimits limits;
+  std::shared_future<xgrammar::TokenizerInfo> vocabulary;  // Made for the first grammar.
+  GrammarCache<std::string> cache;
+};
+
+GrammarCompiler::GrammarCompiler(const Tokenizer& tokenizer, int vocab_size, GrammarLimits limits)
+    : parts_(std::make_unique<Parts>()) {
+  parts_->limits = limits;
+  parts_->vocabulary = std::async(std::launch::deferred, grammar_vocabulary, tokenizer, vocab_size);
+}
+
+GrammarCompiler::~GrammarCompiler() = default;
+
+std::string GrammarCompiler::compile(const std::string& structural_tag) const {
+  if (auto known = parts_->cache.find(structural_tag)) return std::move(*known);
+  const xgrammar::TokenizerInfo& vocabulary = parts_->vocabulary.get();
+  const GrammarLimits& limits = parts_->limits;
+  try {
+    std::string compiled =
+        run_sandboxed(limits, [&] { return compile_whole(structural_tag, vocabulary, limits); });
+    parts_->cache.add(structural_tag, compiled, compiled.size());
+    return compiled;
+  } catch (const GrammarError& error) {
+    throw GrammarError(readable(error.what()));
+  }
+}
+
+}  // namespace baton::model

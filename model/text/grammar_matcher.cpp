@@ -1,0 +1,80 @@
+#include "model/text/grammar_matcher.hpp"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "third_party/xgrammar_hooks.hpp"
+
+namespace baton::model {
+namespace {
+
+// In turns of the parser's loops. An answer starts with some savings, and each of its bytes adds to them.
+// That bounds the parser's memory, and the time to go over the answer again after a failover.
+constexpr std::int64_t first_savings = 1 << 22;
+constexpr std::int64_t savings_per_byte = 1 << 10;
+// A mask may have to try the whole vocabulary.
+constexpr std::int64_t mask_work_per_token = 128;
+constexpr std::int64_t least_mask_work = 1 << 22;
+
+// While it lives, the parser on this thread draws on `allowance`.
+class WorkLimit {
+ public:
+  explicit WorkLimit(std::int64_t& allowance) : allowance_(allowance) { xgrammar::work_left = allowance; }
+  WorkLimit(const WorkLimit&) = delete;
+  ~WorkLimit() { allowance_ = std::exchange(xgrammar::work_left, xgrammar::unlimited_work); }
+
+ private:
+  std::int64_t& allowance_;
+};
+
+xgrammar::GrammarMatcher start(const xgrammar::CompiledGrammar& grammar, std::int64_t& allowance) {
+  const WorkLimit limit(allowance);
+  return {grammar};
+}
+
+}  // namespace
+
+xgrammar::TokenizerInfo grammar_vocabulary(const Tokenizer& tokenizer, int vocab_size) {
+  std::vector<std::string> spellings(std::min<std::size_t>(tokenizer.size(), vocab_size));
+  for (Token token = 0; token < std::ssize(spellings); ++token) spellings[token] = tokenizer.bytes_of(token);
+  return {spellings, xgrammar::VocabType::RAW, vocab_size, std::vector<Token>()};
+}
+
+xgrammar::CompiledGrammar load_grammar(const std::string& compiled,
+                                       const xgrammar::TokenizerInfo& vocabulary) {
+  auto loaded = xgrammar::CompiledGrammar::DeserializeJSON(compiled, vocabulary);
+  if (const auto* errors = std::get_if<xgrammar::SerializationError>(&loaded)) {
+    throw std::runtime_error(std::visit([](const auto& error) { return error.what(); }, *errors));
+  }
+  return std::get<xgrammar::CompiledGrammar>(std::move(loaded));
+}
+
+GrammarMatcher::GrammarMatcher(const xgrammar::CompiledGrammar& grammar)
+    : vocabulary_(grammar.GetTokenizerInfo()),
+      saved_work_(first_savings),
+      matcher_(start(grammar, saved_work_)) {}
+
+bool GrammarMatcher::advance(Token token) {
+  const std::vector<std::string>& spellings = vocabulary_.GetDecodedVocab();
+  if (token >= std::ssize(spellings)) return false;
+  saved_work_ = std::min(first_savings, saved_work_ + savings_per_byte * std::ssize(spellings[token]));
+  const WorkLimit limit(saved_work_);
+  return matcher_.AcceptToken(token);
+}
+
+void GrammarMatcher::find_allowed(std::span<std::uint32_t> bits) {
+  std::int64_t words = std::ssize(bits);
+  DLTensor tensor{.data = bits.data(),
+                  .device = {kDLCPU, 0},
+                  .ndim = 1,
+                  .dtype = xgrammar::GetBitmaskDLType(),
+                  .shape = &words};
+  const int vocab_size = vocabulary_.GetVocabSize();
+  std::int64_t allowance = std::max(least_mask_work, mask_work_per_token * vocab_size);
+  const WorkLimit limit(allowance);
+  matcher_.FillNextTokenBitmask(&tensor);
+  if (vocab_size % 32 != 0) bits.back() &= (1U << vocab_size % 32) - 1;
+}
+
+}  // namespace baton::model

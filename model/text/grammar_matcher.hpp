@@ -1,0 +1,39 @@
+// Follows an answer through a compiled grammar, with a bound on the work that each token may take.
+#pragma once
+
+#include <xgrammar/compiler.h>
+#include <xgrammar/matcher.h>
+
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include "model/text/tokenizer.hpp"
+
+namespace baton::model {
+
+// Special tokens are spelled out like any other. Ids that the tokenizer lacks match nothing.
+xgrammar::TokenizerInfo grammar_vocabulary(const Tokenizer& tokenizer, int vocab_size);
+
+// Takes what GrammarCompiler::compile() gave for the same vocabulary.
+xgrammar::CompiledGrammar load_grammar(const std::string& compiled,
+                                       const xgrammar::TokenizerInfo& vocabulary);
+
+// Any call throws if the grammar is too costly at this point, and the matcher is then of no more use.
+class GrammarMatcher {
+ public:
+  explicit GrammarMatcher(const xgrammar::CompiledGrammar& grammar);
+
+  // False if the grammar does not allow the token.
+  bool advance(Token token);
+  // Writes a bit for each token of the vocabulary. It knows nothing of end tokens.
+  void find_allowed(std::span<std::uint32_t> bits);
+  bool is_complete() const { return matcher_.IsCompleted(); }
+
+ private:
+  xgrammar::TokenizerInfo vocabulary_;
+  std::int64_t saved_work_;  // What advancing may still take.
+  xgrammar::GrammarMatcher matcher_;
+};
+
+}  // namespace baton::model
