@@ -62,7 +62,8 @@ void Stepper::on(const msg::RunStep& step) {
     if (!rows[index].scoring.tokens.empty()) scores.push_back({sequence, rows[index].scoring.tokens.size()});
     if (!planned.draws()) continue;
     sequence->tokens.push_back(model::pending_token(static_cast<int>(draws.size())));
-    draws.push_back({planned.attempt(), sequence, sequence->tokens.size() - 1, sequence->steerer.is_at_dead_end()});
+    draws.push_back(
+        {planned.attempt(), sequence, sequence->tokens.size() - 1, sequence->steerer.is_at_dead_end()});
   }
   report_finished_steps();
 }

@@ -13,6 +13,8 @@ namespace baton::model {
 template <class Value>
 class GrammarCache {
  public:
+  explicit GrammarCache(std::size_t most_bytes) : most_bytes_(most_bytes) {}
+
   std::optional<Value> find(const std::string& text) {
     const std::lock_guard lock(mutex_);
     const auto found = std::ranges::find(entries_, text, &Entry::text);
@@ -25,7 +27,7 @@ class GrammarCache {
     const std::lock_guard lock(mutex_);
     entries_.push_front({text, std::move(value), text.size() + value_bytes});
     bytes_ += entries_.front().bytes;
-    while (entries_.size() > most_entries || bytes_ > most_bytes) {
+    while (entries_.size() > most_entries || bytes_ > most_bytes_) {
       bytes_ -= entries_.back().bytes;
       entries_.pop_back();
     }
@@ -33,7 +35,6 @@ class GrammarCache {
 
  private:
   static constexpr std::size_t most_entries = 256;
-  static constexpr std::size_t most_bytes = 64 << 20;
 
   struct Entry {
     std::string text;
@@ -41,6 +42,7 @@ class GrammarCache {
     std::size_t bytes;
   };
 
+  std::size_t most_bytes_;
   std::mutex mutex_;
   std::list<Entry> entries_;  // The latest first.
   std::size_t bytes_ = 0;

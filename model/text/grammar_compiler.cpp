@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <ctime>
 #include <future>
 
 #include "model/text/grammar_cache.hpp"
@@ -9,16 +10,24 @@
 #include "model/text/grammar_sandbox.hpp"
 #include "model/token_set.hpp"
 #include "third_party/xgrammar_hooks.hpp"
+#include "third_party/xgrammar_packing.hpp"
 
 namespace baton::model {
 namespace {
+
+constexpr std::size_t cache_bytes = 64 << 20;
 
 // XGrammar's messages may quote a whole schema.
 constexpr std::size_t longest_cause = 400;
 
 // Loads it as a rank will, so that what goes wrong at once goes wrong here.
-void try_out(const std::string& compiled, const xgrammar::TokenizerInfo& vocabulary) {
-  GrammarMatcher matcher(load_grammar(compiled, vocabulary));
+void try_out(const std::string& compiled, const xgrammar::TokenizerInfo& vocabulary,
+             const GrammarLimits& limits) {
+  const std::clock_t began = std::clock();
+  GrammarMatcher matcher(xgrammar::unpack(compiled, vocabulary));
+  if ((std::clock() - began) * 1000 / CLOCKS_PER_SEC >= limits.load_time.count()) {
+    throw GrammarError(fmt::format("it takes {} ms or more to load", limits.load_time.count()));
+  }
   TokenSet allowed(vocabulary.GetVocabSize());
   matcher.find_allowed(allowed.words());
   if (allowed.is_empty() && !matcher.is_complete()) throw GrammarError("no text matches it");
@@ -33,11 +42,14 @@ std::string compile_whole(const std::string& structural_tag, const xgrammar::Tok
   if (xgrammar::has_budgets(grammar.GetGrammar())) {
     throw GrammarError("max_tokens and max_chars are not supported within a grammar");
   }
-  std::string compiled = grammar.SerializeJSON();
+  std::string compiled = xgrammar::pack(grammar);
   if (compiled.size() > limits.compiled_bytes) {
     throw GrammarError(fmt::format("it compiles to more than {} KiB", limits.compiled_bytes >> 10));
   }
-  try_out(compiled, vocabulary);
+  if (xgrammar::unpacked_bytes(compiled) > limits.mask_bytes) {
+    throw GrammarError(fmt::format("its masks take more than {} KiB", limits.mask_bytes >> 10));
+  }
+  try_out(compiled, vocabulary, limits);
   return compiled;
 }
 
@@ -55,7 +67,7 @@ std::string readable(std::string_view cause) {
 struct GrammarCompiler::Parts {
   GrammarLimits limits;
   std::shared_future<xgrammar::TokenizerInfo> vocabulary;  // Made for the first grammar.
-  GrammarCache<std::string> cache;
+  GrammarCache<std::string> cache{cache_bytes};
 };
 
 GrammarCompiler::GrammarCompiler(const Tokenizer& tokenizer, int vocab_size, GrammarLimits limits)

@@ -19,7 +19,9 @@ class GrammarError : public std::runtime_error {
 struct GrammarLimits {
   std::chrono::milliseconds processor_time{5000};
   std::size_t memory_bytes = 1 << 30;
-  std::size_t compiled_bytes = 16 << 20;  // It goes to every rank with each request.
+  std::size_t compiled_bytes = 16 << 20;     // It goes to every rank with each request.
+  std::size_t mask_bytes = 128 << 20;        // On each rank, while it is in use.
+  std::chrono::milliseconds load_time{500};  // Of a processor. A rank's step may have to wait for it.
 };
 
 // Safe from any thread.

@@ -5,9 +5,13 @@
 
 #include "model/text/grammar_cache.hpp"
 #include "model/text/grammar_matcher.hpp"
+#include "third_party/xgrammar_packing.hpp"
 
 namespace baton::model {
 namespace {
+
+// With a large vocabulary, the masks of a plain schema take about 13 MB.
+constexpr std::size_t cache_bytes = 512 << 20;
 
 using LazyGrammar = std::shared_future<xgrammar::CompiledGrammar>;
 
@@ -40,7 +44,8 @@ class GrammarFilter final : public TokenFilter {
   // An end token may never stand for its spelling.
   void find_next(TokenSet& allowed) {
     matcher_->find_allowed(allowed.words());
-    for (const Token token : end_tokens_) matcher_->is_complete() ? allowed.add(token) : allowed.remove(token);
+    for (const Token token : end_tokens_)
+      matcher_->is_complete() ? allowed.add(token) : allowed.remove(token);
   }
 
   LazyGrammar grammar_;
@@ -56,7 +61,7 @@ struct GrammarLibrary::Parts {
   int vocab_size = 0;
   Prepare prepare;
   std::shared_future<xgrammar::TokenizerInfo> vocabulary;
-  GrammarCache<LazyGrammar> cache;
+  GrammarCache<LazyGrammar> cache{cache_bytes};
 };
 
 GrammarLibrary::GrammarLibrary(const std::filesystem::path& model_folder, int vocab_size, Prepare prepare)
@@ -74,10 +79,9 @@ std::unique_ptr<TokenFilter> GrammarLibrary::follow(const std::string& compiled,
   std::optional<LazyGrammar> grammar = parts_->cache.find(compiled);
   if (!grammar) {
     grammar = std::async(std::launch::deferred, [compiled, vocabulary = parts_->vocabulary] {
-      return load_grammar(compiled, vocabulary.get());
+      return xgrammar::unpack(compiled, vocabulary.get());
     });
-    // The loader's copy of the text, and about as much again once it is loaded.
-    parts_->cache.add(compiled, *grammar, 2 * compiled.size());
+    parts_->cache.add(compiled, *grammar, compiled.size() + xgrammar::unpacked_bytes(compiled));
     parts_->prepare([lazy = *grammar] { lazy.wait(); });
   }
   return std::make_unique<GrammarFilter>(*grammar, within_vocabulary(end_tokens, parts_->vocab_size));

@@ -1,6 +1,7 @@
 #include "model/text/grammar_matcher.hpp"
 
 #include <algorithm>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -39,15 +40,6 @@ xgrammar::TokenizerInfo grammar_vocabulary(const Tokenizer& tokenizer, int vocab
   std::vector<std::string> spellings(std::min<std::size_t>(tokenizer.size(), vocab_size));
   for (Token token = 0; token < std::ssize(spellings); ++token) spellings[token] = tokenizer.bytes_of(token);
   return {spellings, xgrammar::VocabType::RAW, vocab_size, std::vector<Token>()};
-}
-
-xgrammar::CompiledGrammar load_grammar(const std::string& compiled,
-                                       const xgrammar::TokenizerInfo& vocabulary) {
-  auto loaded = xgrammar::CompiledGrammar::DeserializeJSON(compiled, vocabulary);
-  if (const auto* errors = std::get_if<xgrammar::SerializationError>(&loaded)) {
-    throw std::runtime_error(std::visit([](const auto& error) { return error.what(); }, *errors));
-  }
-  return std::get<xgrammar::CompiledGrammar>(std::move(loaded));
 }
 
 GrammarMatcher::GrammarMatcher(const xgrammar::CompiledGrammar& grammar)

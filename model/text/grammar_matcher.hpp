@@ -6,7 +6,6 @@
 
 #include <cstdint>
 #include <span>
-#include <string>
 
 #include "model/text/tokenizer.hpp"
 
@@ -14,10 +13,6 @@ namespace baton::model {
 
 // Special tokens are spelled out like any other. Ids that the tokenizer lacks match nothing.
 xgrammar::TokenizerInfo grammar_vocabulary(const Tokenizer& tokenizer, int vocab_size);
-
-// Takes what GrammarCompiler::compile() gave for the same vocabulary.
-xgrammar::CompiledGrammar load_grammar(const std::string& compiled,
-                                       const xgrammar::TokenizerInfo& vocabulary);
 
 // Any call throws if the grammar is too costly at this point, and the matcher is then of no more use.
 class GrammarMatcher {

@@ -105,7 +105,7 @@ std::string cause_of(int status, const GrammarLimits& limits) {
   if (WIFEXITED(status) && WEXITSTATUS(status) == out_of_memory) {
     return fmt::format("it takes more than {} MiB to compile", limits.memory_bytes >> 20);
   }
-  return "it is nested too deeply, or refers to itself without end";
+  return "the grammar compiler crashed on it";
 }
 
 }  // namespace
