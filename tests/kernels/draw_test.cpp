@@ -35,7 +35,7 @@ void with_the_reference_too(const std::function<void(Device&)>& check) {
   for_each_device(check);
 }
 
-TEST_CASE("tokens are drawn in the proportions that temperature, top_k and top_p leave") {
+TEST_CASE("tokens are drawn in the proportions that temperature, top_k, top_p and min_p leave") {
   const std::vector<float> logits{std::log(0.1F), std::log(0.4F), std::log(0.2F), std::log(0.3F)};
   const std::vector<std::pair<DrawRequest, std::vector<float>>> cases{
       {{}, {0.1F, 0.4F, 0.2F, 0.3F}},
@@ -44,7 +44,11 @@ TEST_CASE("tokens are drawn in the proportions that temperature, top_k and top_p
       {{.top_k = 2}, {0, 4 / 7.0F, 0, 3 / 7.0F}},
       {{.top_k = 1000}, {0.1F, 0.4F, 0.2F, 0.3F}},
       {{.top_p = 0.75F}, {0, 4 / 9.0F, 2 / 9.0F, 3 / 9.0F}},
-      {{.top_p = 0.75F, .top_k = 3}, {0, 4 / 7.0F, 0, 3 / 7.0F}}};
+      {{.top_p = 0.75F, .top_k = 3}, {0, 4 / 7.0F, 0, 3 / 7.0F}},
+      {{.min_p = 0.3F}, {0, 4 / 9.0F, 2 / 9.0F, 3 / 9.0F}},
+      {{.temperature = 0.5F, .min_p = 0.3F}, {0, 16 / 25.0F, 0, 9 / 25.0F}},
+      {{.top_p = 0.75F, .min_p = 0.6F}, {0, 4 / 7.0F, 0, 3 / 7.0F}},
+      {{.min_p = 1}, {0, 1, 0, 0}}};
   with_the_reference_too([&](Device& device) {
     constexpr int draws = 1024;
     for (auto [request, expected] : cases) {
@@ -89,6 +93,7 @@ TEST_CASE("selection draws what sorting draws, among many ties") {
         for (const double uniform : {0.0, 0.3173, 0.9431}) {
           requests.push_back({1.3F, top_p, top_k, uniform, true, max_top_tokens});
         }
+        requests.push_back({1.3F, top_p, top_k, 0.6271, true, max_top_tokens, 0.2F});
       }
     }
     check_draws(logits, requests);
@@ -130,6 +135,97 @@ TEST_CASE("logits that are not numbers still give a token in the vocabulary and 
         }
       }
     }
+  });
+}
+
+TEST_CASE("a given token is scored in place of a draw") {
+  with_the_reference_too([&](Device& device) {
+    const DrawResult result = draw(device, {std::log(0.1F), std::log(0.7F), std::log(0.2F)},
+                                   {.logprobs = true, .top_tokens = 1, .given_token = 2});
+    CHECK(result.chosen.token == 2);
+    CHECK(result.chosen.score == doctest::Approx(std::log(0.2)));
+    CHECK(result.top[0].token == 1);
+  });
+}
+
+// Steers the second of two rows, which have the same logits.
+struct SteeredRows {
+  SteeredRows(Device& on, std::vector<float> row, SteerRequest request,
+              const std::vector<std::uint32_t>& sets, const std::vector<ScoredToken>& offsets)
+      : device(on), arrays(on), vocab_size(static_cast<int>(row.size())) {
+    row.resize(padded(vocab_size), infinity);
+    logits = {arrays.copy_of(joined(row, row)), 2, padded(vocab_size)};
+    steered = {arrays.copy_of(std::vector(2 * row.size(), infinity)), 2, padded(vocab_size)};
+    request.row = 1;
+    device.steer({logits, vocab_size, arrays.copy_of(std::vector{request}), 1, arrays.copy_of(sets),
+                  arrays.copy_of(offsets), steered});
+  }
+
+  std::vector<DrawResult> draw(DrawRequest request) {
+    std::vector requests(2, request);
+    requests[1].is_steered = true;
+    DrawResult* results = arrays.copy_of(std::vector<DrawResult>(2));
+    device.draw({logits, vocab_size, arrays.copy_of(requests), results, steered});
+    return arrays.read(results, 2);
+  }
+
+  Device& device;
+  DeviceArrays arrays;
+  int vocab_size;
+  Activations logits;
+  Activations steered;
+};
+
+TEST_CASE("steering scales the repeated tokens, then adds offsets, then masks") {
+  for (const int vocab_size : {37, 3001}) {
+    const std::vector<float> logits = random_floats(vocab_size, 4);
+    const int words = (vocab_size + 31) / 32;
+    std::vector<std::uint32_t> sets(std::size_t{2} * words);
+    std::vector<ScoredToken> offsets{{0, 1000}};  // Another row's.
+    std::vector<float> expected = logits;
+    for (int token = vocab_size - 1; token >= 0; --token) {
+      if (token % 3 == 0) {
+        sets[token / 32] |= 1U << token % 32;
+        expected[token] *= logits[token] > 0 ? 0.25F : 4.0F;
+      }
+      if (token % 2 == 0) {
+        offsets.push_back({token, static_cast<float>(token % 7 - 3)});
+        expected[token] += offsets.back().score;
+      }
+      if (token % 5 == 4) {
+        expected[token] = -logit_limit;
+      } else {
+        sets[words + token / 32] |= 1U << token % 32;
+      }
+    }
+    const SteerRequest request{.repeated = 0,
+                               .repetition_penalty = 4,
+                               .first_offset = 1,
+                               .offset_count = static_cast<int>(offsets.size()) - 1,
+                               .allowed = words};
+    with_the_reference_too([&](Device& device) {
+      SteeredRows rows(device, logits, request, sets, offsets);
+      check_close(rows.arrays.read(rows.steered.row(1), vocab_size), expected, 0);
+    });
+  }
+}
+
+TEST_CASE("only an allowed token is drawn, however unlikely, and its logprob is the model's own") {
+  const std::vector<float> logits{std::log(0.7F), nan, std::log(0.2F), std::log(0.1F), -infinity};
+  with_the_reference_too([&](Device& device) {
+    for (const int allowed : {1, 3, 4}) {
+      SteeredRows rows(device, logits, {.offset_count = 1, .allowed = 0}, {1U << allowed}, {{2, 100}});
+      for (const DrawRequest& request :
+           {DrawRequest{.temperature = 0}, DrawRequest{.temperature = infinity, .uniform = almost_one},
+            DrawRequest{.top_p = 0.9F, .top_k = 3}, DrawRequest{.top_p = 0.9F, .uniform = almost_one}}) {
+        CHECK(rows.draw(request)[1].chosen.token == allowed);
+      }
+    }
+    const std::vector<DrawResult> results = SteeredRows(device, logits, {.allowed = 0}, {1U << 3}, {{}})
+                                                .draw({.temperature = 0, .logprobs = true, .top_tokens = 1});
+    CHECK(results[0].chosen.token == 0);
+    CHECK(results[1].chosen.score == doctest::Approx(std::log(0.1)));
+    CHECK(results[1].top[0].token == 0);
   });
 }
 

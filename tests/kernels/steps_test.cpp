@@ -5,6 +5,7 @@
 #include "kernels/gpu.hpp"
 #include "model/descriptor.hpp"
 #include "model/runner.hpp"
+#include "model/steerer.hpp"
 #include "tests/kernels/devices.hpp"
 #include "tests/model/checkpoints.hpp"
 
@@ -66,6 +67,31 @@ TEST_CASE("with f32 KV, logits agree with transformers") {
   }
 }
 
+TEST_CASE("a prompt's scores agree with transformers") {
+  for (const std::string name : {"llama", "deepseek_v4_official"}) {
+    CAPTURE(name);
+    const Weights weights = load_weights(fixture(name));
+    const Golden golden = read_golden(name);
+    const std::span prompt = std::span(golden.tokens).first(12);
+    const std::size_t vocab_size = weights.spec().vocab_size;
+    std::vector<float> expected;
+    for (std::size_t position = 2; position < prompt.size(); ++position) {
+      const std::span logits = std::span(golden.logits).subspan((position - 1) * vocab_size, vocab_size);
+      double total = 0;
+      for (const float logit : logits) total += std::exp(logit);
+      expected.push_back(static_cast<float>(logits[prompt[position]] - std::log(total)));
+    }
+    for_each_device([&](Device& device) {
+      Engine engine(device, weights, Dtype::f32);
+      const Row row{
+          .tokens = prompt, .pages = pages, .state = engine.state(0), .scoring = {prompt.subspan(2), 2}};
+      std::vector<float> scores;
+      for (const SampledToken& scored : engine.runner.run({&row, 1})) scores.push_back(scored.logprob);
+      check_close(scores, expected, 2e-4);
+    });
+  }
+}
+
 Spec wide_heads(Dtype weights) {
   Spec spec = read_spec(fixture("qwen2"));
   spec.layers = 2;
@@ -110,6 +136,9 @@ void check_graphs(const Spec& spec, int steps) {
   const Weights weights(Descriptor(pack_dummy_weights(spec)).get());
   const Sampling sampled{.temperature = 1, .top_logprobs = 2};
   const std::vector<std::int32_t> other_pages{12, 11};
+  LogitChanges only_seven{.allowed = TokenSet(spec.vocab_size)};
+  only_seven.allowed->add(7);
+  const auto is_steered = [](int position) { return position % 2 == 1; };
   // The two sequences swap rows at every step.
   const auto rows_at = [&](const Engine& engine, int position, const std::array<Token, 2>& tokens) {
     std::array rows{Row{{}, position, pages, &sampled, 1, engine.state(0)},
@@ -117,6 +146,7 @@ void check_graphs(const Spec& spec, int steps) {
     std::swap(rows[0], rows[position % 2]);
     rows[0].tokens = {&tokens[1], 1};
     rows[1].tokens = {&tokens[0], 1};
+    if (is_steered(position)) rows[1].changes = &only_seven;
     return rows;
   };
   for_each_device([&](Device& shared) {
@@ -130,6 +160,7 @@ void check_graphs(const Spec& spec, int steps) {
     for (int position = 0; position < steps; ++position) {
       const std::vector<SampledToken> expected = plain.runner.run(rows_at(plain, position, tokens));
       tokens = {expected[0].token, expected[1].token};
+      if (is_steered(position)) CHECK(tokens[1] == 7);
       queued.runner.start(rows_at(queued, position + 1, {pending_token(0), pending_token(1)}));
       CHECK_FALSE(queued.runner.has_room());
       CHECK(wait_for_oldest(queued.runner) == expected);

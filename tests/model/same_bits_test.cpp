@@ -54,6 +54,24 @@ bool are_logits_at(std::span<const float> logits, const std::vector<float>& all,
   return std::equal(logits.begin(), logits.end(), all.begin() + std::ptrdiff_t{position} * vocab_size);
 }
 
+TEST_CASE("a prompt's scores are the same at any TP size, and leave the other rows' draws alone") {
+  for_each_model([](const Weights& weights, KvDtype kv_dtype) {
+    const std::vector<Token> tokens = random_tokens(90, vocab_size, 1);
+    const std::span prompt = std::span(tokens);
+    const std::array pages{page_table(0), page_table(1)};
+    const Sampling sampling{.top_logprobs = 2};
+    std::array rows{Row{prompt.first(5), 0, pages[0], &sampling}, Row{prompt, 0, pages[1], &sampling}};
+    const StepOutput plain = Group(weights, {.kv_dtype = kv_dtype}).run(rows);
+
+    rows[1].scoring = {prompt.subspan(5), 5, 2};
+    const StepOutput scored = Group(weights, {.kv_dtype = kv_dtype}).run(rows);
+    REQUIRE(scored.tokens.size() == 2 + 85);
+    CHECK(StepOutput{{scored.tokens[0], scored.tokens[1]}, scored.logits} == plain);
+    CHECK(scored.tokens[2].top == plain.tokens[0].top);
+    CHECK(Group(weights, {.tp = 4, .kv_dtype = kv_dtype}).run(rows) == scored);
+  });
+}
+
 TEST_CASE("any chunking and any number of threads give the same bits") {
   for_each_model([](const Weights& weights, KvDtype kv_dtype) {
     const std::vector<Token> tokens = random_tokens(290, vocab_size, 1);
