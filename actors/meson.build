@@ -1,4 +1,4 @@
-subdir('gateway/http')
+subdir('gateway')
 subdir('chat')
 subdir('bench')
 subdir('verify')

@@ -54,6 +54,10 @@ class Transfer {
     set(CURLOPT_CONNECTTIMEOUT, connect_seconds);
     set(CURLOPT_TCP_KEEPALIVE, 1L);
     set(CURLOPT_HTTPHEADER, headers_.get());
+    if (const char* key = std::getenv("OPENAI_API_KEY")) {
+      set(CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
+      set(CURLOPT_XOAUTH2_BEARER, key);
+    }
     set(CURLOPT_WRITEFUNCTION, &Transfer::on_bytes);
     set(CURLOPT_WRITEDATA, this);
     set(CURLOPT_XFERINFOFUNCTION, &Transfer::on_progress);

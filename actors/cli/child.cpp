@@ -47,7 +47,25 @@ http::ServedModel served_model(const config::Config& config, const msg::Launch& 
           .vocab_size = launch.vocab_size(),
           .max_prompt_tokens = std::min(total_tokens - 1, limits.prompt_tokens),
           .max_total_tokens = total_tokens,
-          .context_length = launch.context_length()};
+          .context_length = launch.context_length(),
+          .path = config.model.path,
+          .chat_template = config.model.chat_template,
+          .tool_call_parser = config.model.tool_call_parser,
+          .reasoning_parser = config.model.reasoning_parser,
+          .has_own_sampling = config.model.sampling_defaults == "model"};
+}
+
+http::Settings http_settings(const config::Server& server) {
+  http::Limits limits;
+  limits.body_bytes = server.max_body_size;
+  limits.buffered_body_bytes = std::max(limits.buffered_body_bytes, 2 * limits.body_bytes);
+  limits.connections = server.max_connections;
+  limits.header_time = server.header_timeout;
+  limits.body_time = server.body_timeout;
+  return {.limits = limits,
+          .keys = {.client = server.api_key, .admin = server.admin_api_key},
+          .keep_alive_interval = server.keep_alive_interval,
+          .incremental_generate = server.incremental_streaming_output};
 }
 
 [[noreturn]] void run_front(Runtime& runtime, Outbox& outbox, const config::Config& config,
@@ -61,8 +79,11 @@ http::ServedModel served_model(const config::Config& config, const msg::Launch& 
   for (auto& [path, actor] : front_actors(config, groups, launch.banner()))
     runtime.spawn(path, std::move(actor));
 
-  http::Server server(inherited_descriptor, served_model(config, launch), edge, {},
-                      start_pages(runtime, config, self).metrics());
+  const http::ServedModel served = served_model(config, launch);
+  const monitor::Deployment deployment{BATON_VERSION, config, groups, served.context_length,
+                                       served.max_prompt_tokens};
+  http::Server server(inherited_descriptor, served, edge, http_settings(config.server),
+                      start_pages(runtime, config, self).reports(deployment));
   report_start(outbox, msg::about<msg::Member>(self));
   edge.wait_until_drained();
   server.finish(std::chrono::seconds(2));

@@ -24,6 +24,11 @@ http::Outcome outcome_of(msg::Cause cause) {
   }
 }
 
+msg::Cause cause_of(http::CancelCause cause) {
+  if (cause == http::CancelCause::hang_up) return msg::CAUSE_HANG_UP;
+  return cause == http::CancelCause::stop_string ? msg::CAUSE_STOP_STRING : msg::CAUSE_CANCELLED;
+}
+
 http::Ending for_client(const msg::Ending& ending) {
   return {.outcome = outcome_of(ending.cause()),
           .reason = ending.reason(),
@@ -51,8 +56,13 @@ http::StreamId HttpEdge::submit(http::Generation generation, std::shared_ptr<htt
   submit.set_client_id(std::move(generation.client_id));
   *submit.mutable_prompt() = seal_tokens(generation.prompt);
   submit.set_runs_to_limit(generation.end_tokens.empty());
-  Options options{generation.sampling, std::move(generation.end_tokens)};
-  if (hasher_.is_on()) {
+  Options options{.sampling = generation.sampling,
+                  .end_tokens = std::move(generation.end_tokens),
+                  .steering = std::move(generation.steering),
+                  .prompt_tokens = static_cast<int>(generation.prompt.size()),
+                  .score_from = generation.score_from};
+  // A cached page has no logits to score the prompt with.
+  if (hasher_.is_on() && !generation.score_from) {
     const msg::PageKey root = hasher_.root(generation.cache_salt);
     options.root_key = msg::as_field(root);
     submit.set_keys(hasher_.keys(root, generation.prompt));
@@ -75,8 +85,7 @@ void HttpEdge::cancel(http::StreamId stream, http::CancelCause cause) {
   msg::Cancel cancel;
   cancel.set_request(static_cast<std::uint64_t>(stream));
   if (!take_listener(cancel.request())) return;
-  *cancel.mutable_ending() =
-      make_ending(cause == http::CancelCause::hang_up ? msg::CAUSE_HANG_UP : msg::CAUSE_STOP_STRING);
+  *cancel.mutable_ending() = make_ending(cause_of(cause));
   outbox_->send(gateway(outbox_->process()), std::move(cancel));
 }
 
@@ -95,7 +104,10 @@ void HttpEdge::count_turned_away(std::string_view cause) {
 void HttpEdge::on(const msg::Token& token) {
   const auto listener = listener_of(token.attempt().request());
   if (!listener) return;
-  if (token.has_hits()) listener->on_cached(cached_tokens_in(token.hits()));
+  const msg::CacheHits& hits = token.hits();
+  if (token.has_hits()) listener->on_cached({hits.device(), hits.host(), hits.storage()});
+  if (token.attempt().number() > 1) listener->on_retries(static_cast<int>(token.attempt().number()) - 1);
+  if (auto scores = unseal_prompt_scores(token)) listener->on_prompt_scores(std::move(*scores));
   listener->on_tokens({unseal_drawn(token)});
 }
 

@@ -1,7 +1,7 @@
 #include "actors/monitor/admin_server.hpp"
 
 #include "actors/gateway/http/later.hpp"
-#include "actors/gateway/http/routes.hpp"
+#include "actors/gateway/http/target.hpp"
 #include "actors/monitor/status_page.hpp"
 
 namespace baton::monitor {
@@ -22,7 +22,7 @@ AdminServer::AdminServer(int socket, Pages& pages) : pages_(pages), loop_(socket
 }
 
 std::shared_ptr<http::Exchange> AdminServer::handle(const http::Request& request, http::Channel& channel) {
-  if (!http::require_method("GET", request, channel)) return nullptr;
+  if (!http::require_method("GET, HEAD", request, channel)) return nullptr;
   const std::string path = http::path_of(request.target);
   if (path == "/metrics") return respond_later(pages_.metrics(), loop_.poster(), channel);
   if (path == "/status") return respond_later(pages_.status(), loop_.poster(), channel);

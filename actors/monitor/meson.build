@@ -15,6 +15,7 @@ monitor = declare_dependency(
     'pages.cpp',
     'report.cpp',
     'sglang_metrics.cpp',
+    'sglang_pages.cpp',
     dependencies: [trace, http, json],
     override_options: ['optimization=1'],
   ),

@@ -8,6 +8,7 @@ namespace baton::monitor {
 namespace {
 
 constexpr std::string_view json = "application/json";
+constexpr std::string_view prometheus_text = "text/plain; version=0.0.4; charset=utf-8";
 constexpr std::string_view plain_text = "text/plain; charset=utf-8";
 
 http::Page too_busy() {
@@ -20,7 +21,7 @@ Pages::Pages(Surveyor& surveyor, std::string model, std::filesystem::path traces
     : surveyor_(surveyor), model_(std::move(model)), traces_(std::move(traces)) {}
 
 http::PageSource Pages::metrics() {
-  return from_survey("text/plain; version=0.0.4; charset=utf-8", [this](const msg::Survey& survey) {
+  return from_survey(prometheus_text, [this](const msg::Survey& survey) {
     Exposition page;
     add_metrics(page, survey);
     add_gpu_metrics(page, gpus());
@@ -44,6 +45,18 @@ http::PageSource Pages::timeline(std::string id) {
     };
     if (!trace_reader_.try_run(find)) send(too_busy());
   };
+}
+
+http::Reports Pages::reports(const Deployment& deployment) {
+  const auto shared = std::make_shared<const Deployment>(deployment);
+  const auto page = [&](std::string_view content_type, auto write) {
+    return from_survey(content_type,
+                       [shared, write](const msg::Survey& survey) { return write(survey, *shared); });
+  };
+  return {.metrics = metrics(),
+          .server_info = page(json, report_server_info),
+          .loads = page(json, report_loads),
+          .loads_as_metrics = page(prometheus_text, report_loads_as_metrics)};
 }
 
 http::PageSource Pages::from_survey(std::string_view content_type,

@@ -8,6 +8,7 @@
 #include "actors/gateway/http/server.hpp"
 #include "actors/gateway/http/worker_pool.hpp"
 #include "actors/monitor/gpu_readings.hpp"
+#include "actors/monitor/sglang_pages.hpp"
 #include "actors/monitor/surveyor.hpp"
 
 namespace baton::monitor {
@@ -20,6 +21,8 @@ class Pages {
   http::PageSource metrics();
   http::PageSource status();
   http::PageSource timeline(std::string id);
+  // Those that the front serves.
+  http::Reports reports(const Deployment& deployment);
 
  private:
   http::PageSource from_survey(std::string_view content_type,

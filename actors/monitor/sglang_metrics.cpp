@@ -7,7 +7,6 @@ namespace {
 using Counts = Lately::Counts;
 
 constexpr const char* help = "As in SGLang.";
-constexpr double window_seconds = 10;
 
 void add_requests(Exposition& page, const Surveyed& gateway, const Labels& labels) {
   const msg::RequestVitals& vitals = vitals_of(gateway).requests();
@@ -30,11 +29,9 @@ void add_requests(Exposition& page, const Surveyed& gateway, const Labels& label
   add("num_decode_prealloc_queue_reqs", backlog_in(gateway, msg::STAGE_RESERVING).requests);
   add("num_decode_transfer_queue_reqs", backlog_in(gateway, msg::STAGE_HANDING_OFF).requests);
 
-  const Lately lately(gateway, window_seconds);
-  const double cached =
-      lately(&Counts::device_tokens) + lately(&Counts::host_tokens) + lately(&Counts::storage_tokens);
-  add("gen_throughput", static_cast<double>(lately(&Counts::output_tokens)) / window_seconds);
-  add("cache_hit_rate", cached / std::max<double>(lately(&Counts::prompt_tokens), 1));
+  const SglangRates rates = sglang_rates(gateway);
+  add("gen_throughput", rates.output_tokens);
+  add("cache_hit_rate", rates.cache_hits);
   for (const auto& [source, tokens] : {std::pair{"device", counts.device_tokens()},
                                        {"host", counts.host_tokens()},
                                        {"storage", counts.storage_tokens()}}) {

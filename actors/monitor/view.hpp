@@ -66,6 +66,22 @@ class Lately {
   const Counts* before_;
 };
 
+// Over the last ten seconds.
+struct SglangRates {
+  double output_tokens = 0;  // A second.
+  double cache_hits = 0;     // As a share of the prompts' tokens.
+};
+
+inline SglangRates sglang_rates(const Surveyed& gateway) {
+  using Counts = Lately::Counts;
+  constexpr double seconds = 10;
+  const Lately lately(gateway, seconds);
+  const double cached =
+      lately(&Counts::device_tokens) + lately(&Counts::host_tokens) + lately(&Counts::storage_tokens);
+  return {.output_tokens = static_cast<double>(lately(&Counts::output_tokens)) / seconds,
+          .cache_hits = cached / std::max<double>(lately(&Counts::prompt_tokens), 1)};
+}
+
 // The requests that are in one stage.
 struct Backlog {
   int requests = 0;

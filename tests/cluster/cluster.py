@@ -25,9 +25,10 @@ def wait_until(condition, explain=lambda: ""):
     return result
 
 
-def fetch(port, method, path):
+def fetch(port, method, path, body=None, key=None):
+    headers = {"Authorization": f"Bearer {key}"} if key else {}
     with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE)) as connection:
-        connection.request(method, path)
+        connection.request(method, path, body and json.dumps(body), headers)
         response = connection.getresponse()
         return response.status, response.read().decode()
 

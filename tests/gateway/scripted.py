@@ -8,6 +8,7 @@ import subprocess
 import time
 from pathlib import Path
 
+import numpy
 import openai
 from tokenizers import Tokenizer
 
@@ -21,6 +22,7 @@ PATIENCE = 30  # Seconds. Only a failing test waits this long.
 
 CHAT = "/v1/chat/completions"
 COMPLETIONS = "/v1/completions"
+GENERATE = "/generate"
 HELLO = [{"role": "user", "content": "Hello"}]
 
 
@@ -31,6 +33,10 @@ def encode(text):
 def spell(text):
     """One token for each byte of the text."""
     return [token for character in text for token in encode(character)]
+
+
+def logprob_of(token):
+    return float(numpy.float32(-token) / numpy.float32(7))
 
 
 def chat_prompt(*turns):
@@ -138,8 +144,8 @@ class ScriptedServer:
         connection.sendall(data)
         return connection
 
-    def get(self, path):
-        return read_head(self.send(f"GET {path} HTTP/1.1\r\n\r\n".encode()))
+    def get(self, path, headers=""):
+        return read_head(self.send(f"GET {path} HTTP/1.1\r\n{headers}\r\n".encode()))
 
-    def post(self, body, path=COMPLETIONS):
-        return read_head(self.send(http_request(body, path)))
+    def post(self, body, path=COMPLETIONS, headers=""):
+        return read_head(self.send(http_request(body, path, headers=headers)))

@@ -39,8 +39,19 @@ std::vector<model::SampledToken> tokens_of(const json& step, int top_logprobs) {
 
 json describe(const Generation& generation) {
   const model::Sampling& sampling = generation.sampling;
+  const model::Steering& steering = generation.steering;
+  json biases = json::object();
+  for (const auto& [token, bias] : steering.biases) biases[std::to_string(token)] = bias;
   return {
       {"name", generation.name},
+      {"client_id", generation.client_id},
+      {"min_p", sampling.min_p},
+      {"repetition_penalty", steering.repetition_penalty},
+      {"presence_penalty", steering.presence_penalty},
+      {"frequency_penalty", steering.frequency_penalty},
+      {"logit_bias", biases},
+      {"min_tokens", steering.min_tokens},
+      {"has_grammar", !steering.grammar.empty()},
       {"prompt", generation.prompt},
       {"temperature", sampling.temperature},
       {"top_p", sampling.top_p},
@@ -75,14 +86,23 @@ class ScriptedCluster final : public Cluster {
   StreamId submit(Generation generation, std::shared_ptr<Listener> listener) override {
     const std::lock_guard lock(mutex_);
     submitted_.push_back(describe(generation));
-    streams_.push_back({std::move(listener), generation.sampling.top_logprobs.value_or(0)});
+    const int top_logprobs = generation.sampling.top_logprobs.value_or(0);
+    if (const json& cached = settings_.at("cached"); !cached.is_null()) {
+      listener->on_cached({cached.at(0), cached.at(1), cached.at(2)});
+    }
+    if (generation.score_from) {
+      const std::vector scored(generation.prompt.begin() + *generation.score_from, generation.prompt.end());
+      listener->on_prompt_scores(tokens_of(scored, top_logprobs));
+    }
+    streams_.push_back({std::move(listener), top_logprobs});
     play(streams_.back(), settings_.at("script"));
     return static_cast<StreamId>(streams_.size() - 1);
   }
 
   void cancel(StreamId stream, CancelCause cause) override {
     const std::lock_guard lock(mutex_);
-    cancelled_.push_back({stream, cause == CancelCause::hang_up ? "hang_up" : "stop_string"});
+    constexpr const char* causes[] = {"hang_up", "stop_string", "aborted"};
+    cancelled_.push_back({stream, causes[static_cast<int>(cause)]});
   }
 
   void flush_cache() override {}
@@ -116,7 +136,8 @@ class ScriptedCluster final : public Cluster {
   mutable std::mutex mutex_;
   mutable std::condition_variable settings_changed_;
   mutable int workers_held_ = 0;
-  json settings_ = {{"script", {}}, {"unhealthy", {}}, {"refuse_below", {}}, {"hold_priority", {}}};
+  json settings_ = {
+      {"script", {}}, {"unhealthy", {}}, {"refuse_below", {}}, {"hold_priority", {}}, {"cached", {}}};
   std::vector<Stream> streams_;
   json submitted_ = json::array();
   json cancelled_ = json::array();
@@ -139,6 +160,13 @@ Limits limits_of(const json& settings) {
   return limits;
 }
 
+Settings settings_of(const json& settings) {
+  return {.limits = limits_of(settings),
+          .keys = {.client = settings.value("api_key", ""), .admin = settings.value("admin_api_key", "")},
+          .keep_alive_interval = std::chrono::milliseconds(settings.value("keep_alive_ms", 0)),
+          .incremental_generate = settings.value("incremental", false)};
+}
+
 void serve(const json& settings) {
   const ServedModel model = {
       .name = settings.at("name"),
@@ -147,9 +175,16 @@ void serve(const json& settings) {
       .max_prompt_tokens = settings.at("max_prompt_tokens"),
       .max_total_tokens = settings.at("max_total_tokens"),
       .context_length = settings.at("context_length"),
+      .path = "org/toy",
+      .tool_call_parser = settings.value("tool_call_parser", "auto"),
+      .reasoning_parser = settings.value("reasoning_parser", "auto"),
   };
   ScriptedCluster cluster;
-  auto server = std::make_unique<Server>(settings.at("socket"), model, cluster, limits_of(settings));
+  const PageSource empty = [](const std::function<void(Page)>& send) {
+    send({200, "application/json", "{}"});
+  };
+  auto server = std::make_unique<Server>(settings.at("socket"), model, cluster, settings_of(settings),
+                                         Reports{empty, empty, empty, empty});
   for (std::string line; std::getline(std::cin, line);) {
     const json command = json::parse(line);
     if (command.contains("finish_ms")) {

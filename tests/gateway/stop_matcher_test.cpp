@@ -1,4 +1,4 @@
-#include "actors/gateway/http/stop_matcher.hpp"
+#include "actors/gateway/api/stop_matcher.hpp"
 
 #include <doctest/doctest.h>
 

@@ -42,6 +42,12 @@ def test_errors_are_one_line(server):
     assert chat(server.url, "Hello") == (1, "ab\n", "baton chat: the answer broke off: as scripted\n")
 
 
+def test_the_key_comes_from_the_environment(start_server):
+    server = start_server(api_key="sesame")
+    assert "401" in chat(server.url, "Hello", env={})[2]
+    assert chat(server.url, "Hello", env={"OPENAI_API_KEY": "sesame"}) == (0, "Hi there\n", "")
+
+
 def test_nothing_listens():
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))

@@ -2,17 +2,12 @@
 
 import json
 
-import numpy
 import openai
 import pytest
-from scripted import CHAT, END, HELLO, MODEL, TOKENIZER, chat_prompt, encode, events_of, spell
+from scripted import CHAT, END, HELLO, MODEL, TOKENIZER, chat_prompt, encode, events_of, logprob_of, spell
 
 # The client marks /v1/completions as deprecated.
 pytestmark = pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")
-
-
-def logprob_of(token):
-    return float(numpy.float32(-token) / numpy.float32(7))
 
 
 def test_chat(client, server):
@@ -102,6 +97,33 @@ def test_what_was_held_back_comes_out_at_the_end(client, server, stream):
     server.answer_with(spell("€")[1:] + spell("a") + spell("€")[:2], "length")
     answer = complete(client, stream)
     assert (answer["text"], answer["finish_reason"]) == ("\ufffd\ufffda\ufffd", "length")
+
+
+def test_a_stop_string_counts_only_after_min_tokens_and_may_be_kept(server):
+    server.answer_with(spell("a.b.c.d"), "length")
+    body = {"prompt": "Hello", "stop": ".", "min_tokens": 2}
+    (choice,) = json.load(server.post(body))["choices"]
+    assert (choice["text"], choice["matched_stop"]) == ("a.b", ".")
+    assert json.load(server.post(body | {"no_stop_trim": True}))["choices"][0]["text"] == "a.b."
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_echo_scores_the_prompt(client, server, stream):
+    server.answer_with(spell("!"), "length")
+    answer = complete(client, stream, echo=True, logprobs=1)
+    tokens = encode("Hello") + spell("!")
+    assert (answer["text"], answer["count"]) == ("Hello!", 1)
+    assert answer["logprobs"]["token_logprobs"] == [None, *map(logprob_of, tokens[1:])]
+    assert "".join(answer["logprobs"]["tokens"]) == "Hello!"
+    assert answer["logprobs"]["top_logprobs"][0] is None
+    assert answer["logprobs"]["text_offset"][-1] == len("Hello")
+
+
+def test_echo_with_no_new_tokens_gives_the_prompt_alone(client, server):
+    server.answer_with(spell("!"), "length")
+    answer = complete(client, False, echo=True, logprobs=0, max_tokens=0)
+    assert (answer["text"], answer["count"], answer["finish_reason"]) == ("Hello", 0, "length")
+    assert len(answer["logprobs"]["tokens"]) == len(encode("Hello"))
 
 
 @pytest.mark.parametrize("stream", [False, True])

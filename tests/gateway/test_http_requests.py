@@ -37,6 +37,15 @@ def test_options_reach_the_cluster(server):
     assert (seen["top_k"], seen["seed"], seen["temperature"]) == (0, 2**63, 0)
 
 
+def test_steering_reaches_the_cluster(server):
+    options = {"repetition_penalty": 1.5, "presence_penalty": -0.5, "frequency_penalty": 0.25, "min_p": 0.125}
+    options |= {"logit_bias": {"7": -100, "300": 2.5}, "min_tokens": 4, "temperature": 1}
+    seen = generation(server, {"prompt": "Hi", "stop_token_ids": [9, 3, 9]} | options)
+    assert {key: seen[key] for key in options} == options
+    assert seen["end_tokens"] == [END, 3, 9]
+    assert "at least 9" in refusal(server, {"prompt": "Hi", "min_tokens": 9, "max_tokens": 8})["message"]
+
+
 def test_defaults_come_from_the_model_and_null_is_absent(start_server, folder):
     settings = {"do_sample": True, "temperature": 0.5, "top_p": 0.75, "top_k": 20, "eos_token_id": 1}
     (folder / "generation_config.json").write_text(json.dumps(settings))
@@ -141,7 +150,8 @@ BAD_VALUES = {
         [1.5],
         [1, "a"],
         [2**32 + 5],
-        ["a", "b"],
+        ["a", 5],
+        ["a"] * 1025,
         [None],
     ],
     "max_tokens": [0, -1, 1.5, "5", True, 2**32 + 5, 10**30],
@@ -156,14 +166,23 @@ BAD_VALUES = {
     "priority": [2**31, "high"],
     "deadline_ms": [0, 2**63],
     "model": [5],
-    "n": [0, 2, "1"],
-    "presence_penalty": [0.5],
-    "repetition_penalty": [1.1],
-    "logit_bias": [{"5": 1}],
-    "min_tokens": [4],
-    "echo": [True],
+    "n": [0, 129, "1"],
+    "best_of": [2],
+    "min_p": [-0.1, 1.1],
+    "presence_penalty": [2.5],
+    "frequency_penalty": [-2.5],
+    "repetition_penalty": [0, 2.5],
+    "logit_bias": [[], {"512": 1}, {"-1": 1}, {"": 1}, {"5x": 1}, {"5": 101}, {"5": "1"}],
+    "min_tokens": [-1],
+    "stop_token_ids": [5, [512]],
+    "echo": ["yes"],
+    "rid": [5, "a" * 129],
+    "suffix": ["the end"],
+    "lora_path": ["adapter"],
+    "image_data": ["data:,"],
     "tools": [[{"type": "function"}]],
-    "response_format": [{"type": "json_object"}],
+    "response_format": ["json"],
+    "json_schema": ["{", "5"],
 }
 
 
@@ -181,11 +200,11 @@ def test_a_bad_conversation_is_named(server):
         ({"messages": "Hello"}, "messages"),
         ({"messages": ["Hello"]}, "messages[0]"),
         ({"messages": [{"content": "Hello"}]}, "messages[0].role"),
-        ({"messages": [*HELLO, {"role": "tool", "content": "4"}]}, "messages[1].role"),
+        ({"messages": [*HELLO, {"role": "judge", "content": "4"}]}, "messages[1].role"),
         ({"messages": [{"role": "user"}]}, "messages[0].content"),
         ({"messages": [{"role": "user", "content": 5}]}, "messages[0].content"),
         ({"messages": [{"role": "user", "content": [image]}]}, "messages[0].content[0].type"),
-        ({"messages": [{"role": "assistant", "tool_calls": [{}]}]}, "messages[0].tool_calls"),
+        ({"messages": [{"role": "assistant", "tool_calls": [{}]}]}, "messages[0].tool_calls[0].function"),
         ({"top_logprobs": 2}, "top_logprobs"),
         ({"chat_template_kwargs": []}, "chat_template_kwargs"),
         ({"chat_template_kwargs": {"messages": []}}, "chat_template_kwargs.messages"),
@@ -198,6 +217,13 @@ def test_neutral_and_unknown_fields_pass(server):
     neutral |= {"tools": [], "echo": False, "response_format": {"type": "text"}, "stop": [""], "user": "ada"}
     neutral |= {"ignore_eos": True, "min_tokens": 16, "stream_options": {"continuous_usage_stats": True}}
     assert generation(server, {"prompt": "Hi"} | neutral)["prompt"] == encode("Hi")
+
+
+def test_a_grammar_that_cannot_be_used_is_refused(server):
+    assert generation(server, {"prompt": "Hi", "regex": "a+"})["has_grammar"]
+    for grammar in [{"regex": "(a"}, {"ebnf": "root ::= missing"}, {"json_schema": {"type": "colour"}}]:
+        assert refusal(server, {"prompt": "Hi"} | grammar)["code"] == "invalid_grammar"
+    assert refusal(server, {"prompt": "Hi", "regex": "a", "json_schema": {}})["param"] == "regex"
 
 
 def test_a_wrong_model_is_not_found(server):

@@ -45,6 +45,14 @@ std::string ApiError::json() const {
                      code_);
 }
 
+Page ApiError::page() const {
+  Page page{status_, "application/json", json()};
+  if (retry_after_.count() > 0)
+    page.further_headers = fmt::format("Retry-After: {}\r\n", retry_after_.count());
+  if (status_ == 401) page.further_headers = "WWW-Authenticate: Bearer\r\n";
+  return page;
+}
+
 ApiError invalid_field(const std::string& field, std::string_view complaint) {
   return {400, "invalid_value", fmt::format("'{}' {}.", field, complaint), field};
 }
@@ -68,6 +76,14 @@ std::string excerpt(std::string_view text) {
   std::string start(text.substr(0, limit));
   std::replace(start.begin(), start.end(), '\0', ' ');  // A message is a C string.
   return text.size() > limit ? start + "..." : start;
+}
+
+std::string printable(std::string_view id) {
+  constexpr std::size_t longest = 128;
+  std::string text(id.substr(0, longest));
+  std::ranges::replace_if(
+      text, [](char letter) { return letter < ' ' || letter > '~'; }, '?');
+  return text;
 }
 
 }  // namespace baton::http

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "actors/gateway/http/cluster.hpp"
+#include "actors/gateway/http/page.hpp"
 
 namespace baton::http {
 
@@ -19,17 +20,16 @@ class ApiError : public std::runtime_error {
   int status() const { return status_; }
   const std::string& code() const { return code_; }
   const std::string& param() const { return param_; }
-  // Zero unless it is worth trying again.
-  std::chrono::seconds retry_after() const { return retry_after_; }
 
   // OpenAI's error object, on one line.
   std::string json() const;
+  Page page() const;
 
  private:
   int status_;
   std::string code_;
   std::string param_;
-  std::chrono::seconds retry_after_ = {};
+  std::chrono::seconds retry_after_ = {};  // Zero unless it is worth trying again.
 };
 
 // A 400 that reads "'<field>' <complaint>."
@@ -41,5 +41,7 @@ ApiError overloaded(std::string reason);
 
 // As much of a client's text as an error message should repeat.
 std::string excerpt(std::string_view text);
+// A client's id as headers, the log and traces have it: cut to 128 bytes, with ? for all but printable ASCII.
+std::string printable(std::string_view id);
 
 }  // namespace baton::http

@@ -25,7 +25,7 @@ struct Generation {
   // prompt is computed whole, and is not cached.
   std::optional<int> score_from;
   std::optional<std::uint64_t> seed;
-  std::vector<model::Token> end_tokens;  // Empty under ignore_eos.
+  std::vector<model::Token> end_tokens;  // Ascending. Empty if no token ends the answer.
   int max_new_tokens = 1;
   bool streamed = false;
   int priority = 0;                                   // Higher goes first.
@@ -48,13 +48,24 @@ struct Ending {
   std::chrono::seconds retry_after = {};  // When overloaded or unavailable.
 };
 
+// How many of a prompt's tokens came from each tier of the cache.
+struct CachedTokens {
+  int device = 0;
+  int host = 0;
+  int storage = 0;
+
+  int total() const { return device + host + storage; }
+};
+
 // Hears one generation: tokens any number of times, then one ending, unless it was cancelled first.
 // Calls come from the cluster's thread and must not block.
 class Listener {
  public:
   virtual ~Listener() = default;
-  // Before the first token: how much of the prompt was not computed.
-  virtual void on_cached(int) {}
+  // Before the first token.
+  virtual void on_cached(CachedTokens) {}
+  // How often it has gone back to the queue, for want of memory or after a failure.
+  virtual void on_retries(int) {}
   // Before the first token, once, if `score_from` is set: the prompt's tokens from there on.
   virtual void on_prompt_scores(std::vector<model::SampledToken>) {}
   virtual void on_tokens(std::vector<model::SampledToken> tokens) = 0;
@@ -63,7 +74,7 @@ class Listener {
 
 enum class StreamId : std::uint64_t {};
 
-enum class CancelCause { hang_up, stop_string };
+enum class CancelCause { hang_up, stop_string, aborted };
 
 struct Health {
   bool serving = false;

@@ -48,7 +48,8 @@ void Connection::enter(Phase phase, std::chrono::milliseconds time_allowed) {
   deadline_ = Clock::now() + time_allowed;
 }
 
-void Connection::check_deadline(Clock::time_point now) {
+void Connection::tick(Clock::time_point now) {
+  if (exchange_) exchange_->on_tick();
   if (now < deadline_ || (responding() && drained())) return;  // The cluster bounds its own waits.
   if (phase_ != Phase::header && phase_ != Phase::body) {
     close();
@@ -100,6 +101,8 @@ void Connection::read_request() {
   Progress progress = Progress::nothing;
   try {
     progress = reader_.read();
+    const bool has_new_head = progress >= Progress::in_body && phase_ != Phase::body;
+    if (has_new_head && host_.screen) host_.screen(reader_.head());
   } catch (const ApiError& error) {
     refuse(error);
     return;
@@ -122,21 +125,23 @@ void Connection::dispatch() {
 
 // The rest of the input has no known shape, so the connection closes afterwards.
 void Connection::refuse(const ApiError& error) {
-  reader_.discard();
   begin_response({.keep_alive = false});
+  reader_.discard();
   send_error(*this, error);
 }
 
 void Connection::begin_response(const Framing& framing) {
   enter(Phase::responding, host_.limits.stall_time);
   framing_ = framing;
+  client_id_ = reader_.head().client_id;
 }
 
 void Connection::queue_head(const ResponseHead& head, std::string_view length_header) {
-  fmt::format_to(std::back_inserter(queued_),
-                 "HTTP/1.{} {} {}\r\nContent-Type: {}\r\nConnection: {}\r\n{}{}\r\n",
+  fmt::format_to(std::back_inserter(queued_), "HTTP/1.{} {} {}\r\nContent-Type: {}\r\nConnection: {}\r\n{}{}",
                  framing_.http_1_0 ? 0 : 1, head.status, reason_phrase(head.status), head.content_type,
                  framing_.keep_alive ? "keep-alive" : "close", length_header, head.further_headers);
+  if (!client_id_.empty()) queued_ += "X-Request-ID: " + client_id_ + "\r\n";
+  queued_ += "\r\n";
 }
 
 void Connection::send(const ResponseHead& head, std::string_view body) {

@@ -27,6 +27,7 @@ class Connection final : public Channel, public std::enable_shared_from_this<Con
     const Limits& limits;
     ByteBudget& body_budget;
     Handler handler;
+    Screen screen;  // May be empty.
     std::function<void(Connection&)> on_close;
   };
 
@@ -35,7 +36,8 @@ class Connection final : public Channel, public std::enable_shared_from_this<Con
   void serve();
   // In place of serve().
   void turn_away(const ApiError& error);
-  void check_deadline(std::chrono::steady_clock::time_point now);
+  // Several times a second. Keeps the time limits.
+  void tick(std::chrono::steady_clock::time_point now);
   void close();
   bool responding() const { return phase_ == Phase::responding; }
 
@@ -71,6 +73,7 @@ class Connection final : public Channel, public std::enable_shared_from_this<Con
   RequestReader reader_;
 
   Framing framing_;
+  std::string client_id_;  // Goes back in the response.
   std::shared_ptr<Exchange> exchange_;
   bool response_complete_ = false;
   std::string sending_;  // The socket is taking this, so it must not move.

@@ -87,7 +87,8 @@ class EventLoop::Implementation {
     };
   }
 
-  void start(Handler handler) {
+  void start(Handler handler, Screen screen) {
+    host_.screen = std::move(screen);
     host_.handler = std::move(handler);
     accept();
     sweep();
@@ -142,7 +143,7 @@ class EventLoop::Implementation {
 
   void sweep() {
     const auto now = Clock::now();
-    for (const auto& connection : open_connections()) connection->check_deadline(now);
+    for (const auto& connection : open_connections()) connection->tick(now);
     sweep_timer_.expires_after(sweep_interval);
     sweep_timer_.async_wait([this](const ErrorCode&) { sweep(); });
   }
@@ -175,8 +176,8 @@ Post EventLoop::poster() const {
   return implementation_->poster();
 }
 
-void EventLoop::start(Handler handler) {
-  implementation_->start(std::move(handler));
+void EventLoop::start(Handler handler, Screen screen) {
+  implementation_->start(std::move(handler), std::move(screen));
 }
 
 void EventLoop::await_responses(std::chrono::milliseconds limit) {

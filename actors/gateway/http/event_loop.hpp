@@ -21,7 +21,7 @@ class EventLoop {
   ~EventLoop();
 
   Post poster() const;
-  void start(Handler handler);
+  void start(Handler handler, Screen screen = {});
   // Returns when no response is in progress, or at the limit.
   void await_responses(std::chrono::milliseconds limit);
 

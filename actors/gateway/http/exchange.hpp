@@ -11,10 +11,14 @@
 
 namespace baton::http {
 
-struct Request {
+struct RequestHead {
   std::string method;
   std::string target;     // As sent: percent-encoded, and with its query.
-  std::string client_id;  // Its X-Request-ID, cut to 128 bytes, with ? for all but printable ASCII.
+  std::string client_id;  // Its X-Request-ID, made printable.
+  std::string authorization;
+};
+
+struct Request : RequestHead {
   std::string body;
   ByteLease lease;  // Pays for the body.
 };
@@ -49,16 +53,24 @@ class Exchange {
   virtual ~Exchange() = default;
   virtual void on_drained() = 0;
   virtual void on_hang_up() = 0;
+  // Several times a second.
+  virtual void on_tick() {}
 };
 
 // Returns null if it has responded already.
 using Handler = std::function<std::shared_ptr<Exchange>(Request, Channel&)>;
 
-inline void send_error(Channel& channel, const ApiError& error, std::string further_headers = {}) {
-  if (const auto seconds = error.retry_after().count(); seconds > 0) {
-    further_headers += "Retry-After: " + std::to_string(seconds) + "\r\n";
-  }
-  channel.send({.status = error.status(), .further_headers = std::move(further_headers)}, error.json());
+// Sees a request before its body is read, and throws ApiError to refuse it.
+using Screen = std::function<void(const RequestHead&)>;
+
+inline void send_page(Channel& channel, const Page& page) {
+  channel.send({page.status, page.content_type, page.further_headers}, page.body);
+}
+
+inline void send_error(Channel& channel, const ApiError& error, std::string_view further_headers = {}) {
+  Page page = error.page();
+  page.further_headers += further_headers;
+  send_page(channel, page);
 }
 
 }  // namespace baton::http

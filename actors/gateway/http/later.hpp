@@ -20,7 +20,7 @@ inline std::shared_ptr<Exchange> respond_later(const PageSource& source, const P
   const auto waiting = std::make_shared<Waiting>(channel);
   source([waiting, post](Page page) {
     post([waiting, page = std::move(page)] {
-      if (waiting->channel != nullptr) waiting->channel->send({page.status, page.content_type}, page.body);
+      if (waiting->channel != nullptr) send_page(*waiting->channel, page);
     });
   });
   return waiting;

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/string_body.hpp>
 
@@ -22,14 +21,6 @@ ApiError refusal_for(const beast::error_code& error, const Limits& limits) {
     return {413, "body_too_large", fmt::format("The request's body is over {} bytes.", limits.body_bytes)};
   }
   return {400, "invalid_http", fmt::format("The request is not valid HTTP/1.1: {}.", error.message())};
-}
-
-std::string printable(std::string_view header) {
-  constexpr std::size_t longest = 128;
-  std::string text(header.substr(0, longest));
-  std::ranges::replace_if(
-      text, [](char letter) { return letter < ' ' || letter > '~'; }, '?');
-  return text;
 }
 
 }  // namespace
@@ -104,16 +95,19 @@ Framing RequestReader::framing() const {
   };
 }
 
+RequestHead RequestReader::head() const {
+  if (!message_) return {};
+  const auto& request = message_->parser.get();
+  return {.method = std::string(request.method_string()),
+          .target = std::string(request.target()),
+          .client_id = printable(request["X-Request-ID"]),
+          .authorization = std::string(request[beast::http::field::authorization])};
+}
+
 Request RequestReader::take() {
-  const std::unique_ptr<Message> message = std::move(message_);
-  auto& request = message->parser.get();
-  return {
-      .method = std::string(request.method_string()),
-      .target = std::string(request.target()),
-      .client_id = printable(request["X-Request-ID"]),
-      .body = std::move(request.body()),
-      .lease = std::move(message->lease),
-  };
+  Request request{head(), std::move(message_->parser.get().body()), std::move(message_->lease)};
+  message_.reset();
+  return request;
 }
 
 void RequestReader::discard() {

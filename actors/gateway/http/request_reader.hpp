@@ -37,6 +37,8 @@ class RequestReader {
   Progress read();
   // From in_body on.
   Framing framing() const;
+  // As much of it as has been read.
+  RequestHead head() const;
   // When complete.
   Request take();
   void discard();

@@ -1,13 +1,13 @@
-// The HTTP server: OpenAI's API in front of a Cluster.
+// The HTTP server: OpenAI's and SGLang's APIs in front of a Cluster.
 #pragma once
 
 #include <chrono>
 #include <filesystem>
-#include <functional>
 #include <memory>
 #include <string>
 
 #include "actors/gateway/http/cluster.hpp"
+#include "actors/gateway/http/page.hpp"
 
 namespace baton::http {
 
@@ -18,6 +18,11 @@ struct ServedModel {
   int max_prompt_tokens = 0;
   int max_total_tokens = 0;  // Prompt plus output: the context length, or less if the KV pool is smaller.
   int context_length = 0;
+  std::string path;                     // As the config has it.
+  std::filesystem::path chat_template;  // In the place of the folder's.
+  std::string tool_call_parser = "auto";
+  std::string reasoning_parser = "auto";
+  bool has_own_sampling = true;  // Otherwise the defaults are OpenAI's.
 };
 
 // What clients may take of the server. Anything past a limit is refused with an error that names it.
@@ -35,22 +40,33 @@ struct Limits {
   std::chrono::milliseconds stall_time = std::chrono::seconds(60);  // For a client that reads nothing.
 };
 
-struct Page {
-  int status = 200;
-  std::string_view content_type;
-  std::string body;
+// Sent as bearer tokens.
+struct Keys {
+  std::string client;  // Empty: none is needed.
+  std::string admin;   // Empty: the client's will do.
 };
 
-// Calls its argument once with the page, from any thread. It must not block.
-using PageSource = std::function<void(std::function<void(Page)>)>;
+struct Settings {
+  Limits limits;
+  Keys keys;
+  std::chrono::milliseconds keep_alive_interval = {};  // Zero: a stream is silent until it has a token.
+  bool incremental_generate = false;                   // Whether /generate's events hold only what is new.
+};
+
+// The pages that tell of the whole cluster.
+struct Reports {
+  PageSource metrics;
+  PageSource server_info;
+  PageSource loads;
+  PageSource loads_as_metrics;
+};
 
 // Serves on its own threads until it is destroyed, which cancels the requests that are still open.
 class Server {
  public:
   // Takes ownership of an IPv4 or IPv6 socket that already listens. The cluster must outlive the server,
   // though it may keep its listeners for longer. Throws if the model's text files cannot be loaded.
-  Server(int listening_socket, ServedModel model, Cluster& cluster, const Limits& limits = {},
-         PageSource metrics = {});
+  Server(int listening_socket, ServedModel model, Cluster& cluster, Settings settings, Reports reports);
   ~Server();
 
   Server(const Server&) = delete;

@@ -1,0 +1,214 @@
+#include "actors/gateway/api/completion.hpp"
+
+#include <fmt/core.h>
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "actors/gateway/api/request.hpp"
+
+namespace baton::http {
+namespace {
+
+bool has_grammar(const Question& question) {
+  return !question.options->structural_tag.empty();
+}
+
+}  // namespace
+
+// Carries the cluster's news of one answer to the I/O thread.
+class Completion::Relay final : public Listener {
+ public:
+  Relay(std::shared_ptr<Completion> completion, std::size_t index)
+      : completion_(std::move(completion)), index_(index) {}
+
+  void on_cached(CachedTokens cached) override {
+    post([cached](Batch& batch, std::size_t index) { batch.answers()[index].set_cached(cached); });
+  }
+
+  void on_retries(int retries) override {
+    post([retries](Batch& batch, std::size_t index) { batch.answers()[index].set_retries(retries); });
+  }
+
+  void on_prompt_scores(std::vector<model::SampledToken> scores) override {
+    post([scores = std::move(scores)](Batch& batch, std::size_t index) mutable {
+      batch.answers()[index].set_prompt_scores(std::move(scores));
+    });
+  }
+
+  void on_tokens(std::vector<model::SampledToken> tokens) override {
+    post([tokens = std::move(tokens)](Batch& batch, std::size_t index) mutable {
+      batch.add_tokens(index, std::move(tokens));
+    });
+  }
+
+  void on_ending(Ending ending) override {
+    post([ending = std::move(ending)](Batch& batch, std::size_t index) { batch.end(index, ending); });
+  }
+
+ private:
+  template <class Change>
+  void post(Change change) const {
+    completion_->services_.post([self = completion_, index = index_, change = std::move(change)]() mutable {
+      if (self->channel_ == nullptr) return;
+      change(*self->batch_, index);
+      self->responder_->note(index);
+      self->respond();
+    });
+  }
+
+  std::shared_ptr<Completion> completion_;
+  std::size_t index_;
+};
+
+Completion::Completion(std::string name, Services services, Channel& channel)
+    : name_(std::move(name)), services_(std::move(services)), channel_(&channel) {}
+
+void Completion::start(Api api, Request request, WorkerPool& readers, WorkerPool& compilers) {
+  client_id_ = request.client_id;
+  const auto shared = std::make_shared<Request>(std::move(request));
+  run_on(readers, "to be tokenized", [this, api, shared, &compilers] {
+    request_ = read_request(api, shared->body, services_.model, services_.cluster);
+    if (std::ranges::any_of(request_.questions, has_grammar)) {
+      run_on(compilers, "for a grammar to be compiled", [this] { compile(); });
+    } else {
+      services_.post([self = shared_from_this()] { self->submit(); });
+    }
+  });
+}
+
+// What the work throws is the response.
+void Completion::run_on(WorkerPool& workers, std::string_view task, std::function<void()> work) {
+  const auto refuse_later = [self = shared_from_this()](const ApiError& error) {
+    self->services_.post([self, error] { self->refuse(error); });
+  };
+  const auto job = [this, task, work = std::move(work), refuse_later] {
+    try {
+      check_patience(task);
+      work();
+    } catch (const ApiError& error) {
+      refuse_later(error);
+    } catch (const model::GrammarError& error) {
+      refuse_later({400, "invalid_grammar",
+                    "The request's schema, tools or grammar cannot be used: " + excerpt(error.what())});
+    } catch (const std::exception& error) {
+      refuse_later(ApiError(Ending{.outcome = Outcome::failed, .reason = error.what()}));
+    }
+  };
+  if (workers.try_run(job)) return;
+  refuse_later(
+      overloaded(fmt::format("{} requests are waiting {}.", services_.settings.limits.backlog, task)));
+}
+
+void Completion::check_patience(std::string_view task) const {
+  if (abandoned_ || age() > services_.settings.limits.backlog_time) {
+    throw overloaded(fmt::format("The request waited too long {}.", task));
+  }
+}
+
+void Completion::compile() {
+  for (const Question& question : request_.questions) {
+    if (!has_grammar(question)) continue;
+    check_patience("for its grammars to be compiled");
+    Options& options = *question.options;
+    options.generation.steering.grammar =
+        services_.model.grammars.compile(std::exchange(options.structural_tag, {}));
+  }
+  services_.post([self = shared_from_this()] { self->submit(); });
+}
+
+void Completion::submit() {
+  if (channel_ == nullptr || channel_->client_left()) return;  // The connection reports the hang-up.
+  const auto& deadline = request_.questions.front().options->generation.deadline;
+  if (deadline && age() >= *deadline) {
+    refuse(ApiError({.outcome = Outcome::timed_out, .reason = "The deadline passed during tokenization."}));
+    return;
+  }
+  if (client_id_.empty()) client_id_ = printable(request_.id + request_.questions.front().id);
+  batch_.emplace(request_, Batch::Origin{name_, client_id_, arrival_}, services_.model.tokenizer,
+                 services_.cluster,
+                 [this](std::size_t index) { return std::make_shared<Relay>(shared_from_this(), index); });
+  responder_.emplace(*batch_, make_writer(), request_.delivery.stream);
+  if (is_aborted_) {
+    log_ending("cancelled", "submitted=false");
+    return abort(std::nullopt);
+  }
+  batch_->submit_more();
+}
+
+std::unique_ptr<Writer> Completion::make_writer() {
+  const Subject subject{request_, batch_->answers(), services_.model, name_, arrival_};
+  if (request_.api == Api::generate) {
+    return make_generate_writer(subject, services_.settings.incremental_generate);
+  }
+  return request_.api == Api::chat ? make_chat_writer(subject) : make_completions_writer(subject);
+}
+
+void Completion::abort(const std::optional<std::string>& id) {
+  if (channel_ == nullptr) return;
+  if (!batch_) {
+    if (!id) is_aborted_ = true;
+    return;
+  }
+  for (std::size_t index = 0; index < batch_->answers().size(); ++index) {
+    if (id && !goes_by(index, *id)) continue;
+    batch_->abort(index);
+    responder_->note(index);
+  }
+  batch_->submit_more();
+  respond();
+}
+
+bool Completion::goes_by(std::size_t index, const std::string& id) {
+  return id == name_ || id == request_.id || id == batch_->answers()[index].question().id ||
+         id == fmt::format("{}-{}", name_, index);
+}
+
+// Ends a request that never reached the cluster.
+void Completion::refuse(const ApiError& error) {
+  if (channel_ == nullptr) return;
+  if (error.status() == 429 || error.status() >= 500) {
+    log_ending(error.code() == "timed_out" ? "deadline" : error.code(),
+               fmt::format("status={} reason={:?}", error.status(), std::string_view(error.what())));
+  } else {  // Its message may repeat the client's text.
+    log_ending("invalid",
+               fmt::format("status={} code={} param={:?}", error.status(), error.code(), error.param()));
+  }
+  send_error(*std::exchange(channel_, nullptr), error);
+}
+
+void Completion::log_ending(std::string_view cause, std::string_view details) const {
+  services_.cluster.count_turned_away(cause);
+  const std::string client = client_id_.empty() ? "" : fmt::format(" client_id={:?}", client_id_);
+  spdlog::info("request {} ended: cause={} {}{}", name_, cause, details, client);
+}
+
+std::chrono::milliseconds Completion::age() const {
+  return std::chrono::floor<std::chrono::milliseconds>(std::chrono::steady_clock::now() - arrival_);
+}
+
+void Completion::on_hang_up() {
+  if (std::exchange(channel_, nullptr) == nullptr) return;
+  abandoned_ = true;
+  batch_ ? batch_->cancel_all(CancelCause::hang_up) : log_ending("hang_up", "submitted=false");
+}
+
+void Completion::on_tick() {
+  const std::chrono::milliseconds interval = services_.settings.keep_alive_interval;
+  if (channel_ != nullptr && responder_ && interval.count() > 0) responder_->keep_alive(*channel_, interval);
+}
+
+void Completion::respond() {
+  if (channel_ == nullptr || !responder_ || has_turn_coming_) return;
+  const Responder::Next next = responder_->take_turn(*channel_);
+  if (next == Responder::Next::done) channel_ = nullptr;
+  if (next != Responder::Next::another_turn) return;
+  has_turn_coming_ = true;
+  services_.post([self = shared_from_this()] {
+    self->has_turn_coming_ = false;
+    self->respond();
+  });
+}
+
+}  // namespace baton::http

@@ -1,0 +1,20 @@
+// From a chat's messages, tools and switches to the text of its prompt.
+#pragma once
+
+#include <string>
+
+#include "actors/gateway/api/fields.hpp"
+#include "actors/gateway/api/loaded_model.hpp"
+#include "model/text/reply/expectation.hpp"
+
+namespace baton::http {
+
+struct Conversation {
+  std::string prompt;
+  model::Expectation expectation;  // Without a content format.
+};
+
+// Throws ApiError.
+Conversation read_conversation(const Fields& body, const LoadedModel& model);
+
+}  // namespace baton::http

@@ -1,0 +1,29 @@
+// The served model, with the files that turn its text into tokens and back.
+#pragma once
+
+#include <optional>
+
+#include "actors/gateway/http/server.hpp"
+#include "model/text/chat_template.hpp"
+#include "model/text/generation_defaults.hpp"
+#include "model/text/grammar_compiler.hpp"
+#include "model/text/reply/dialect.hpp"
+#include "model/text/tokenizer.hpp"
+
+namespace baton::http {
+
+// Shared as const between threads.
+struct LoadedModel {
+  explicit LoadedModel(ServedModel model);
+
+  ServedModel served;
+  model::Tokenizer tokenizer;
+  std::optional<model::ChatTemplate> chat_template;
+  model::GenerationDefaults defaults;
+  model::GrammarCompiler grammars;
+  model::Dialect dialect;
+  bool can_reason = false;           // Even if the config leaves the reasoning in the content.
+  bool has_special_markers = false;  // So that its replies are parsed with their special tokens.
+};
+
+}  // namespace baton::http

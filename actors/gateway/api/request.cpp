@@ -1,0 +1,80 @@
+#include "actors/gateway/api/request.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <limits>
+#include <nlohmann/json.hpp>
+
+#include "actors/gateway/api/options.hpp"
+#include "actors/gateway/api/prompt.hpp"
+#include "actors/gateway/api/unsupported.hpp"
+#include "actors/gateway/http/api_error.hpp"
+
+namespace baton::http {
+namespace {
+
+constexpr std::size_t values_beside_prompt = 1 << 18;
+// They travel in one message, and wait in memory for the client.
+constexpr std::size_t max_prompt_logprobs = 1 << 20;
+
+// Text takes about four bytes a token, and a list of ids about six. The rest of a body is its options.
+int fewest_tokens_in(std::string_view body, const Fields& fields) {
+  constexpr int bytes_per_token = 8;
+  constexpr int option_bytes = 256;
+  for (const char* field : {"prompt", "text", "input_ids"}) {
+    const Json* prompts = fields.find(field);
+    if (prompts != nullptr && is_list_of_prompts(*prompts) && prompts->size() > 1) return 1;
+  }
+  return std::max((static_cast<int>(body.size()) - option_bytes) / bytes_per_token, 1);
+}
+
+void check_size(const CompletionRequest& request) {
+  std::size_t answers = 0;
+  std::size_t logprobs = 0;
+  for (const Question& question : request.questions) {
+    const Options& options = *question.options;
+    answers += options.samples;
+    const std::optional<int> top = options.generation.sampling.top_logprobs;
+    if (!top || !question.report_from) continue;
+    logprobs += (question.prompt.tokens.size() - *question.report_from) * (*top + 1) * options.samples;
+  }
+  if (answers > max_answers) {
+    throw invalid_field("n", fmt::format("times the prompts is {}, but may be {}", answers, max_answers));
+  }
+  if (logprobs > max_prompt_logprobs) {
+    throw invalid_field(request.api == Api::generate ? "logprob_start_len" : "echo",
+                        fmt::format("asks for {} logprobs of prompt tokens, but a request may have {}",
+                                    logprobs, max_prompt_logprobs));
+  }
+}
+
+CompletionRequest read_fields(Api api, const Fields& body, const LoadedModel& model) {
+  if (api == Api::generate) return read_generate_request(body, model);
+  return api == Api::chat ? read_chat_request(body, model) : read_completions_request(body, model);
+}
+
+}  // namespace
+
+Json read_body(std::string_view body, const ServedModel& served) {
+  Json document = parse_body(body, served.context_length + values_beside_prompt);
+  const std::string_view name = Fields(document).text("model").value_or("");
+  // SGLang's clients send "default" when they do not know the name.
+  if (!name.empty() && name != served.name && name != "default") throw model_not_found(name, served.name);
+  return document;
+}
+
+CompletionRequest read_request(Api api, std::string_view body, const LoadedModel& model,
+                               const Cluster& cluster) {
+  const Json document = read_body(body, model.served);
+  const Fields fields(document);
+  refuse_unsupported(api, fields);
+  if (const auto refusal = cluster.certain_refusal(read_priority(fields), fewest_tokens_in(body, fields))) {
+    throw ApiError(*refusal);
+  }
+  CompletionRequest request = read_fields(api, fields, model);
+  check_size(request);
+  return request;
+}
+
+}  // namespace baton::http
