@@ -14,9 +14,14 @@ namespace {
 // That bounds the parser's memory, and the time to go over the answer again after a failover.
 constexpr std::int64_t first_savings = 1 << 22;
 constexpr std::int64_t savings_per_byte = 1 << 10;
-// A mask may have to try the whole vocabulary.
-constexpr std::int64_t mask_work_per_token = 128;
-constexpr std::int64_t least_mask_work = 1 << 22;
+
+// Masks save up in the same way. One may have to try the whole vocabulary, but if each did so at length, it
+// would slow every step of its batch.
+constexpr std::int64_t saved_masks = 8;
+
+std::int64_t savings_per_mask(int vocab_size) {
+  return std::int64_t{16} * std::max(vocab_size, 1 << 15);
+}
 
 // While it lives, the parser on this thread draws on `allowance`.
 class WorkLimit {
@@ -45,6 +50,7 @@ xgrammar::TokenizerInfo grammar_vocabulary(const Tokenizer& tokenizer, int vocab
 GrammarMatcher::GrammarMatcher(const xgrammar::CompiledGrammar& grammar)
     : vocabulary_(grammar.GetTokenizerInfo()),
       saved_work_(first_savings),
+      saved_mask_work_(saved_masks * savings_per_mask(vocabulary_.GetVocabSize())),
       matcher_(start(grammar, saved_work_)) {}
 
 bool GrammarMatcher::advance(Token token) {
@@ -63,8 +69,9 @@ void GrammarMatcher::find_allowed(std::span<std::uint32_t> bits) {
                   .dtype = xgrammar::GetBitmaskDLType(),
                   .shape = &words};
   const int vocab_size = vocabulary_.GetVocabSize();
-  std::int64_t allowance = std::max(least_mask_work, mask_work_per_token * vocab_size);
-  const WorkLimit limit(allowance);
+  const std::int64_t savings = savings_per_mask(vocab_size);
+  saved_mask_work_ = std::min(saved_masks * savings, saved_mask_work_ + savings);
+  const WorkLimit limit(saved_mask_work_);
   matcher_.FillNextTokenBitmask(&tensor);
   if (vocab_size % 32 != 0) bits.back() &= (1U << vocab_size % 32) - 1;
 }

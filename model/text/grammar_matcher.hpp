@@ -28,6 +28,7 @@ class GrammarMatcher {
  private:
   xgrammar::TokenizerInfo vocabulary_;
   std::int64_t saved_work_;  // What advancing may still take.
+  std::int64_t saved_mask_work_;
   xgrammar::GrammarMatcher matcher_;
 };
 

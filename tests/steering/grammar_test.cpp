@@ -90,6 +90,18 @@ TEST_CASE("a string with a length or a pattern never holds a character that JSON
   CHECK(matches(schema_tag(R"({"type": "string", "pattern": "^a\"b\\\\$"})"), R"("a\"b\\")"));
 }
 
+TEST_CASE("a pattern keeps its classes and its count, however long") {
+  const std::string tag = schema_tag(R"({"type": "string", "pattern": "^[a-cé\"]{2,300}$|^$|^x$"})");
+  for (const std::string& text : {repeated("é", 300), std::string("ab"), std::string(), std::string("x")}) {
+    CHECK(matches(tag, '"' + text + '"'));
+  }
+  for (const char* text : {"a", "ad", "aè", "aê", "a漢", "a\""}) {
+    CAPTURE(text);
+    CHECK_FALSE(matches(tag, '"' + std::string(text) + '"'));
+  }
+  CHECK_FALSE(matches(tag, '"' + repeated("a", 301) + '"'));
+}
+
 TEST_CASE("a schema's size when compiled grows no faster than the schema") {
   const auto compiled_size = [](int tools) {
     nlohmann::json choices;
@@ -122,6 +134,10 @@ TEST_CASE("ids that the tokenizer lacks are never allowed") {
 TEST_CASE("a long answer to an ordinary schema never runs out of work") {
   const std::string item = R"({"name": "the prefill group", "tp": [1, 2.5e3, null], "on": {"a": true}})";
   CHECK(matches(schema_tag("{}"), "[" + repeated(item + ", ", 100) + item + "]"));
+}
+
+TEST_CASE("a regex that can match in many ways never runs out of work") {
+  CHECK(matches(regex_tag(R"((\w+ ?)+\.)"), repeated("prefill", 100) + " and decode."));
 }
 
 TEST_CASE("a grammar too ambiguous to follow is given up at the same token, however it is reached") {
