@@ -8,6 +8,7 @@
 #include <bit>
 #include <cerrno>
 #include <cstring>
+#include <limits>
 #include <nlohmann/json.hpp>
 #include <numeric>
 #include <set>
@@ -43,6 +44,20 @@ float load_integer(const std::byte* element) {
   return static_cast<float>(value);
 }
 
+// The system would end the name at a NUL.
+bool is_file_name(const std::string& name) {
+  return name.find('/') == std::string::npos && name.find('\0') == std::string::npos;
+}
+
+// Saturates, at more than any file has.
+std::uint64_t bytes_of(const std::vector<std::uint64_t>& shape, Stored type) {
+  std::uint64_t bytes = stored_bytes(type);
+  for (const std::uint64_t extent : shape) {
+    if (__builtin_mul_overflow(bytes, extent, &bytes)) bytes = std::numeric_limits<std::uint64_t>::max();
+  }
+  return bytes;
+}
+
 std::set<std::string> shard_names(const fs::path& index_file) {
   const json index = read_json_object(index_file);
   const auto weight_map = index.find("weight_map");
@@ -51,7 +66,7 @@ std::set<std::string> shard_names(const fs::path& index_file) {
   }
   std::set<std::string> names;
   for (const json& name : *weight_map) {
-    if (!name.is_string() || fs::path(name.get<std::string>()).has_parent_path()) {
+    if (!name.is_string() || !is_file_name(name.get<std::string>())) {
       throw std::runtime_error(fmt::format("{}: {:.200} is not the name of a file in this folder",
                                            index_file.string(), name.dump()));
     }
@@ -183,7 +198,7 @@ Checkpoint::Tensor Checkpoint::find(const WantedTensor& wanted) const {
     file.refuse(fmt::format("tensor {} has shape [{}], but config.json implies [{}]", name,
                             fmt::join(entry.shape, ", "), fmt::join(shape, ", ")));
   }
-  const std::uint64_t bytes = wanted.elements() * stored_bytes(*type);
+  const std::uint64_t bytes = bytes_of(shape, *type);
   if (entry.bytes != bytes) {
     file.refuse(fmt::format("tensor {} has {} bytes, but its shape needs {}", name, entry.bytes, bytes));
   }

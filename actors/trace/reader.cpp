@@ -52,8 +52,8 @@ class Names {
 
 actors::MessagePtr Recorded::parse() const {
   actors::MessagePtr message = actors::parse_message(type, body);
-  if (!message) throw DamagedTrace(fmt::format("the trace has a {} that this build cannot read", type));
-  return message;
+  if (message) return message;
+  throw DamagedTrace(fmt::format("the trace has a {:?} that this build cannot read", type.substr(0, 100)));
 }
 
 std::string Recorded::text() const {

@@ -6,6 +6,7 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstring>
 #include <fstream>
@@ -28,6 +29,13 @@ struct Frame {
 
 std::uint32_t checksum_of(const void* bytes, std::size_t size) {
   return std::max<std::uint32_t>(XXH3_64bits(bytes, size), 1);
+}
+
+// Readers add these and print them as dates.
+bool has_possible_times(const msg::Record& record) {
+  constexpr std::int64_t farthest = 10'000'000'000'000'000;  // Microseconds: 317 years.
+  const std::array times{record.header().origin(), record.header().begins_at(), record.input().time()};
+  return std::ranges::all_of(times, [](std::int64_t time) { return time >= -farthest && time <= farthest; });
 }
 
 void check(int error) {
@@ -71,6 +79,7 @@ class Cursor {
     const std::size_t end = offset_ + sizeof frame + frame.size;
     if (is_whole(offset_) &&
         record.ParseFromArray(&bytes_[offset_ + sizeof frame], static_cast<int>(frame.size))) {
+      if (!has_possible_times(record)) throw damage("a time is out of range");
       offset_ = end;
       return true;
     }

@@ -113,6 +113,14 @@ TEST_CASE("a regex that PCRE2 would read differently is refused") {
   CHECK_THROWS_WITH(load_with_regex("(a"), Contains("is invalid"));
 }
 
+TEST_CASE("a tokenizer cannot take time or memory without bound") {
+  const json doubling{{"type", "Replace"}, {"pattern", {{"String", "a"}}}, {"content", "aa"}};
+  const json normalizer{{"type", "Sequence"}, {"normalizers", std::vector<json>(40, doubling)}};
+  CHECK_THROWS_WITH(load(json{{"normalizer", normalizer}}.dump()), Contains("times as long"));
+  CHECK_THROWS_WITH(load_with_regex("(a|aa)+[bc]").encode(std::string(40, 'a'), false),
+                    Contains("the tokenizer's regex failed"));
+}
+
 TEST_CASE("a damaged tokenizer.json is refused with the cause") {
   CHECK_THROWS_WITH(load(R"({"model": null})"), Contains("'model' is missing"));
   CHECK_THROWS_WITH(load(R"({"model": {"merges": ["a b"]}})"), Contains("the token 'b'"));
@@ -120,6 +128,9 @@ TEST_CASE("a damaged tokenizer.json is refused with the cause") {
   CHECK_THROWS_WITH(load(R"({"model": {"unk_token": "?"}})"), Contains("unk_token"));
   CHECK_THROWS_WITH(load(R"({"model": {"vocab": {"b": -1}}})"), Contains("token ids"));
   CHECK_THROWS_WITH(load(R"({"model": {"vocab": {"b": 2000000000}}})"), Contains("token ids"));
+  CHECK_THROWS_WITH(load(R"({"post_processor": {"type": "TemplateProcessing",
+      "single": [{"Sequence": {}}, {"SpecialToken": {"id": "s"}}], "special_tokens": {"s": {"ids": [11]}}}})"),
+                    Contains("adds id 11"));
 
   const ScratchFolder folder;
   CHECK_THROWS_WITH(Tokenizer(folder.path()).size(), Contains("tokenizer.json: No such file"));

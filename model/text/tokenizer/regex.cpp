@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 #include <pcre2.h>
 
+#include <algorithm>
 #include <array>
 #include <cctype>
 #include <cstdint>
@@ -71,17 +72,22 @@ std::string describe(int error) {
   return reinterpret_cast<const char*>(message.data());
 }
 
+// Giving back a run of some million spaces is linear work, yet passes PCRE2's default limit.
+std::uint32_t steps_allowed(std::string_view text) {
+  constexpr std::size_t most = std::numeric_limits<std::uint32_t>::max();
+  return static_cast<std::uint32_t>(std::min(10'000 + 64 * text.size(), most));
+}
+
 // One for each thread, because matching writes to it.
 class Matcher {
  public:
   Matcher() {
     if (!data_ || !context_) throw std::bad_alloc();
-    // The default limit is reached by giving back a run of some million spaces, which is linear work.
-    pcre2_set_match_limit(context_.get(), std::numeric_limits<std::uint32_t>::max());
   }
 
   // The first match at or after `from`, or an empty view at the text's end.
   std::string_view find(const pcre2_code* code, std::string_view text, std::size_t from) {
+    pcre2_set_match_limit(context_.get(), steps_allowed(text));
     const int result = pcre2_match(code, reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(), from,
                                    PCRE2_NO_UTF_CHECK, data_.get(), context_.get());
     if (result == PCRE2_ERROR_NOMATCH) return text.substr(text.size());

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 #include <stdexcept>
 #include <utility>
@@ -17,6 +18,8 @@ using nlohmann::json;
 constexpr Token max_token_id = 1 << 22;
 // Bounds recursion, here and while encoding. Published sequences have fewer than ten steps.
 constexpr std::size_t max_steps = 64;
+// Published tokenizers double a text, or make three bytes of a space.
+constexpr int max_growth = 32;
 
 // What ByteLevel splits by when it is given no pattern of its own: GPT-2's.
 constexpr std::string_view byte_level_pattern =
@@ -274,6 +277,36 @@ Decoding read_decoder(const json& stage) {
           .leading_space = prepends ? LeadingSpace::dropped_from_first_token : LeadingSpace::kept};
 }
 
+void check_frame(const TokenizerFile& file) {
+  Token highest = -1;
+  for (const auto& entry : file.model.vocabulary()) highest = std::max(highest, entry.second);
+  for (const AddedToken& token : file.added_tokens) highest = std::max(highest, token.id);
+  for (const auto* side : {&file.frame.before, &file.frame.after}) {
+    const auto stray = std::ranges::find_if(*side, [&](Token token) { return token > highest; });
+    if (stray == side->end()) continue;
+    throw std::runtime_error(
+        fmt::format("the post-processor adds id {}, which the vocabulary lacks", *stray));
+  }
+}
+
+// Steps that each lengthen the text multiply, so a few dozen could fill any memory from one letter.
+void check_growth(const TokenizerFile& file) {
+  double growth = 1;
+  const auto replace = [&](std::size_t from, std::size_t to) {
+    if (to > from) growth *= static_cast<double>(to) / static_cast<double>(from);
+  };
+  for (const auto& step : file.normalizer) {
+    if (const auto* rule = std::get_if<Replace>(&step)) replace(rule->from.size(), rule->to.size());
+  }
+  for (const PreTokenizerStep& step : file.pre_tokenizer) {
+    if (const auto* rule = std::get_if<Metaspace>(&step)) replace(1, rule->marker.size());
+    if (std::holds_alternative<ByteLevel>(step)) replace(1, 2);
+  }
+  if (growth > max_growth) {
+    throw std::runtime_error(fmt::format("its steps can make a text over {} times as long", max_growth));
+  }
+}
+
 // Truncation and padding are left unread: transformers turns both off unless its caller asks for them.
 TokenizerFile read_stages(const json& file) {
   if (!member(file, "piece_normalizer").is_null()) refuse("the stage", "piece_normalizer");
@@ -290,7 +323,10 @@ TokenizerFile read_stages(const json& file) {
 TokenizerFile read_tokenizer_file(const std::filesystem::path& path) {
   const json file = read_json_object(path);
   try {
-    return read_stages(file);
+    TokenizerFile stages = read_stages(file);
+    check_frame(stages);
+    check_growth(stages);
+    return stages;
   } catch (const std::exception& error) {
     throw std::runtime_error(fmt::format("{}: {}", path.string(), error.what()));
   }
