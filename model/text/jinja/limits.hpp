@@ -5,17 +5,24 @@
 
 namespace baton::model::jinja {
 
+// With sanitizers, an input that reaches the real limits runs for minutes.
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+inline constexpr std::size_t limit_divisor = 512;
+#else
+inline constexpr std::size_t limit_divisor = 1;
+#endif
+
 // Of expressions, of blocks, and of lists and dicts.
 inline constexpr int max_nesting = 200;
 // Of the interpreter's own calls, which a recursive macro adds to.
 inline constexpr int max_recursion = 500;
 // Of any string and of the output: some ten times a prompt of a million tokens.
-inline constexpr std::size_t max_text_bytes = std::size_t{64} << 20U;
-inline constexpr std::size_t max_items = 1'000'000;
+inline constexpr std::size_t max_text_bytes = (std::size_t{64} << 20U) / limit_divisor;
+inline constexpr std::size_t max_items = 1'000'000 / limit_divisor;
 // Of a list or dict with all that it holds, counting a shared part each time that it appears.
 inline constexpr std::size_t max_value_bytes = 4 * max_text_bytes;
 // Expressions and loop rounds in one rendering. Published templates take a few hundred for each message.
-inline constexpr std::size_t max_steps = 20'000'000;
+inline constexpr std::size_t max_steps = 20'000'000 / limit_divisor;
 
 // Counts one level of recursion while it lives.
 class Descent {
