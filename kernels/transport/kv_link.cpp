@@ -8,42 +8,23 @@
 
 namespace baton::kernels {
 
-namespace {
-
-// TCP, because over shared memory UCX never completes a send to a peer that died, and all senders share one
-// queue, which a sender that stops halfway through a message blocks for the others.
-UcxWorker make_worker(bool on_gpu) {
-  return {UCP_FEATURE_AM,
-          {{"TLS", on_gpu ? "tcp,cuda_copy,cuda_ipc" : "tcp"},
-           {"NET_DEVICES", "lo"},
-           {"SOCKADDR_TLS_PRIORITY", "tcp"},
-           {"KEEPALIVE_INTERVAL", "inf"},  // The kernel closes a dead peer's sockets.
-           // With a blocking connect, UCX 1.13 aborts if the peer dies just after accepting.
-           {"CONN_NB", "y"},
-           {"RNDV_SCHEME", "get_zcopy"},  // No peer writes into our memory.
-           {"ENABLE_GET_ZCOPY", "on"},    // By default cuda_ipc reads only over NVLink.
-           {"TX_SEG_SIZE", "256k"},
-           {"RX_SEG_SIZE", "256k"}}};
-}
-
-}  // namespace
-
 bool ucx_moves_gpu_memory() {
-  return make_worker(true).supports(UCS_MEMORY_TYPE_CUDA);
+  return make_kv_worker(true).supports(UCS_MEMORY_TYPE_CUDA);
 }
 
 struct KvLink::Parts {
   Parts(std::size_t buffer_bytes, int buffers, const KvMemory& memory)
       : send_buffers(buffer_bytes, buffers, memory.allocate),
         receive_buffers(buffer_bytes, buffers, memory.allocate),
-        worker(make_worker(memory.on_gpu)),
-        sender(worker, memory.on_gpu) {}
+        worker(make_kv_worker(memory.on_gpu)),
+        sender(worker, memory.on_gpu),
+        receiver(worker, receive_buffers, memory.on_gpu) {}
 
   StagingPool send_buffers;
   StagingPool receive_buffers;
   UcxWorker worker;
   KvSender sender;
-  KvReceiver receiver{worker, receive_buffers};
+  KvReceiver receiver;
   std::atomic<bool> woken = false;
 };
 

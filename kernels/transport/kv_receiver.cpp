@@ -15,7 +15,8 @@ void send_receipt(ucp_ep_h sender, std::uint64_t transfer, KvVerdict verdict) {
 
 }  // namespace
 
-KvReceiver::KvReceiver(UcxWorker& worker, StagingPool& buffers) : worker_(worker), buffers_(buffers) {
+KvReceiver::KvReceiver(UcxWorker& worker, StagingPool& buffers, bool buffers_on_gpu)
+    : worker_(worker), buffers_(buffers), buffers_on_gpu_(buffers_on_gpu) {
   std::random_device entropy;
   address_.link = std::uniform_int_distribution<std::uint64_t>()(entropy);
   listen();
@@ -105,6 +106,13 @@ bool KvReceiver::start_fetches() {
 }
 
 void KvReceiver::start(Fetch& fetch) {
+  // UCX 1.13 never frees an eager message that it is asked to copy. Only those are confirmed by now.
+  if (fetch.arrival.confirmed && !buffers_on_gpu_) {
+    std::memcpy(fetch.buffer.bytes().data(), fetch.arrival.descriptor, fetch.arrival.length);
+    ucp_am_data_release(worker_.get(), fetch.arrival.descriptor);
+    fetch.status = UCS_OK;
+    return;
+  }
   ucp_request_param_t parameters{.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
                                  .user_data = &fetch};
   parameters.cb.recv_am = [](void* request, ucs_status_t status, std::size_t, void* fetched) {

@@ -14,7 +14,7 @@ namespace baton::kernels {
 
 class KvReceiver {
  public:
-  KvReceiver(UcxWorker& worker, StagingPool& buffers);
+  KvReceiver(UcxWorker& worker, StagingPool& buffers, bool buffers_on_gpu);
   KvReceiver(const KvReceiver&) = delete;
   KvReceiver& operator=(const KvReceiver&) = delete;
   ~KvReceiver();
@@ -56,6 +56,7 @@ class KvReceiver {
 
   UcxWorker& worker_;
   StagingPool& buffers_;
+  bool buffers_on_gpu_;
   KvAddress address_{};
   ucp_listener_h listener_ = nullptr;
   std::map<ucp_ep_h, ucs_status_t> connections_;

@@ -26,4 +26,20 @@ std::string KvAddress::to_string() const {
   return std::string(host.data()) + ":" + std::to_string(ntohs(socket.sin_port)) + "/" + std::to_string(link);
 }
 
+// TCP, because over shared memory UCX never completes a send to a peer that died, and all senders share one
+// queue, which a sender that stops halfway through a message blocks for the others.
+UcxWorker make_kv_worker(bool on_gpu) {
+  return {UCP_FEATURE_AM,
+          {{"TLS", on_gpu ? "tcp,cuda_copy,cuda_ipc" : "tcp"},
+           {"NET_DEVICES", "lo"},
+           {"SOCKADDR_TLS_PRIORITY", "tcp"},
+           {"KEEPALIVE_INTERVAL", "inf"},  // The kernel closes a dead peer's sockets.
+           // With a blocking connect, UCX 1.13 aborts if the peer dies just after accepting.
+           {"CONN_NB", "y"},
+           {"RNDV_SCHEME", "get_zcopy"},  // No peer writes into our memory.
+           {"ENABLE_GET_ZCOPY", "on"},    // By default cuda_ipc reads only over NVLink.
+           {"TX_SEG_SIZE", "256k"},
+           {"RX_SEG_SIZE", "256k"}}};
+}
+
 }  // namespace baton::kernels

@@ -17,6 +17,8 @@
 #include <optional>
 #include <string>
 
+#include "kernels/transport/ucx_worker.hpp"
+
 namespace baton::kernels {
 
 inline constexpr unsigned kv_message_id = 1;
@@ -43,5 +45,8 @@ struct KvAddress {
   static std::optional<KvAddress> parse(const std::string& text);
   std::string to_string() const;
 };
+
+// With the settings of a link.
+UcxWorker make_kv_worker(bool on_gpu);
 
 }  // namespace baton::kernels

@@ -2,6 +2,7 @@
 #include "kernels/transport/kv_link.hpp"
 
 #include <doctest/doctest.h>
+#include <malloc.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -200,6 +201,22 @@ TEST_CASE("a receiver that keeps its buffers holds the sender back") {
   while (rank.in_flight > 0) rank.step();
   REQUIRE(rank.held.size() == buffers);
   CHECK(Rank::mark_of(rank.held[0]) + Rank::mark_of(rank.held[1]) == 21);
+}
+
+TEST_CASE("a message that has landed and was let go takes no memory") {
+  for_both_protocols();
+  Rank rank;
+  const auto allocated_after = [&](int messages, std::size_t length) {
+    for (int sent = 0; sent < messages; ++sent) {
+      REQUIRE(rank.send_and_wait(rank.link.address(), 1, length).ok);
+      rank.held.clear();
+    }
+    return mallinfo2().uordblks + mallinfo2().hblkhd;
+  };
+  for (const std::size_t length : {60'000UL, 1'000'000UL}) {
+    const std::size_t before = allocated_after(4, length);
+    CHECK(allocated_after(64, length) < before + 16 * length);
+  }
 }
 
 TEST_CASE("no wake is lost") {
