@@ -280,15 +280,29 @@ class Reader {
            "group.kv_tokens and group.mem_fraction both size the KV pool; keep one of them");
     }
     if (lines.contains("gpus")) check_gpus(lines.at("gpus"));
+    check_dummy(line_of(table.source()), lines);
     for (int replica = 0; replica < draft_.replicas; ++replica) {
       add_group(replica_of(draft_.group, replica), lines);
       draft_.lines.emplace("group." + draft_.groups.back().name, line_of(table.source()));
     }
   }
 
+  void check_dummy(int line, const Lines& lines) const {
+    const bool is_dummy = draft_.group.device == "dummy";
+    if (!is_dummy && lines.contains("dummy_step_time")) {
+      fail(lines.at("dummy_step_time"), R"(group.dummy_step_time is set, but group.device is not "dummy")");
+    }
+    // A real group would take the KV of a dummy one for true.
+    if (!draft_.groups.empty() && (draft_.groups[0].device == "dummy") != is_dummy) {
+      fail(line, R"(group.device must be "dummy" in every group, or in none)");
+    }
+  }
+
   void check_gpus(int line) const {
     const Group& group = draft_.group;
-    if (group.device == "cpu") fail(line, R"(group.gpus is set, but group.device is "cpu")");
+    if (group.device == "cpu" || group.device == "dummy") {
+      fail(line, fmt::format(R"(group.gpus is set, but group.device is "{}")", group.device));
+    }
     if (std::ssize(group.gpus) == group.tp * draft_.replicas) return;
     fail(line,
          fmt::format("group.gpus names {} GPUs, but needs one for each of {} ranks (tp times replicas); "

@@ -102,7 +102,7 @@ struct Group {
   std::string name;  // Numbered within its role, as in "prefill-0".
   Role role = Role::mixed;
   int tp = 1;                   // 1, 2, 4 or 8.
-  std::string device = "auto";  // auto, cpu or cuda.
+  std::string device = "auto";  // auto, cpu, cuda or dummy.
   std::vector<int> gpus;        // One for each rank, or none.
   std::optional<int> threads;
   std::optional<std::int64_t> kv_tokens;  // At most one of kv_tokens and mem_fraction is set.
@@ -110,6 +110,7 @@ struct Group {
   int max_running_requests = 256;
   std::optional<int> chunk_tokens;  // Prompt tokens per step.
   int max_graph_batch = 32;
+  std::chrono::milliseconds dummy_step_time = {};
 };
 
 struct Config {

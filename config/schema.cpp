@@ -79,7 +79,7 @@ constexpr Key keys[] = {
     KEY(group, role, role_of(value)),
     KEY(group, tp, value.one_of({1, 2, 4, 8})),
     {"group", "replicas", [](Draft& draft, const Value& value) { draft.replicas = value.integer(1, 64); }},
-    KEY(group, device, value.word({"auto", "cpu", "cuda"})),
+    KEY(group, device, value.word({"auto", "cpu", "cuda", "dummy"})),
     KEY(group, gpus, value.integers(0, 1023)),
     KEY(group, threads, value.integer(1, 1024)),
     KEY(group, kv_tokens, value.long_integer(1, trillion)),
@@ -87,6 +87,7 @@ constexpr Key keys[] = {
     KEY(group, max_running_requests, value.integer(1, 65536)),
     KEY(group, chunk_tokens, value.integer(1, 65536)),
     KEY(group, max_graph_batch, value.integer(0, 1024)),
+    KEY(group, dummy_step_time, value.duration(0ms)),
 };
 
 #undef KEY

@@ -9,6 +9,7 @@ kernels = declare_dependency(
     'cpu/simd.cpp',
     'cpu/thread_pool.cpp',
     'dtype.cpp',
+    'dummy_device.cpp',
     'gpu.cpp',
     'host_device.cpp',
     'mapping.cpp',

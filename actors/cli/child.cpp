@@ -119,7 +119,10 @@ http::Settings http_settings(const config::Server& server) {
       .shard = shard,
       .limits = runner_limits(*group, launch.context_length(), config.groups[index].max_graph_batch),
       .pages = group->pages(),
-      .processors = {processors.threads(), {processors.gpus().begin(), processors.gpus().end()}},
+      .processors = {.threads = processors.threads(),
+                     .gpus = {processors.gpus().begin(), processors.gpus().end()},
+                     .is_dummy = config.groups[index].device == "dummy",
+                     .dummy_step_time = config.groups[index].dummy_step_time},
       .hasher = hasher_of(launch),
       .model_folder = launch.model_folder()};
   const HostPool host_pool(host_pool_descriptor, launch.tiers());

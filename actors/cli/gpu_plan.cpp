@@ -58,7 +58,7 @@ void GpuDealer::count_named(const config::Group& group) {
 }
 
 std::vector<int> GpuDealer::deal(const config::Group& group) {
-  if (group.device == "cpu" || host_.gpus.empty()) return {};
+  if (!could_use_gpus(group) || host_.gpus.empty()) return {};
   std::vector<int> gpus = group.gpus;
   while (std::ssize(gpus) < group.tp) {
     const auto emptiest = std::ranges::min_element(ranks_on_);

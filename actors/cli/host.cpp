@@ -58,8 +58,7 @@ Host this_host(const config::Config& config) {
   cpu_set_t allowed;
   Host host{.memory_bytes = static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE),
             .cores = sched_getaffinity(0, sizeof(allowed), &allowed) == 0 ? CPU_COUNT(&allowed) : 1};
-  const auto could_use_one = [](const config::Group& group) { return group.device != "cpu"; };
-  if (std::ranges::any_of(config.groups, could_use_one)) add_gpus(host);
+  if (std::ranges::any_of(config.groups, could_use_gpus)) add_gpus(host);
   apply_cgroup_limits(host);
   return host;
 }
@@ -70,7 +69,7 @@ Host stated_host(const config::Config& config, std::uint64_t gpu_bytes) {
   int unnamed = 0;
   for (const config::Group& group : config.groups) {
     for (const int gpu : group.gpus) named = std::max(named, gpu + 1);
-    if (group.device != "cpu" && group.gpus.empty()) unnamed += group.tp;
+    if (could_use_gpus(group) && group.gpus.empty()) unnamed += group.tp;
   }
   host.gpus.assign(named + unnamed, {"as stated", gpu_bytes});
   host.why_no_gpu.clear();

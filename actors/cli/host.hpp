@@ -18,6 +18,10 @@ struct Host {
   bool is_stated = false;  // It is only planned for, and nothing but its GPUs is known.
 };
 
+inline bool could_use_gpus(const config::Group& group) {
+  return group.device == "auto" || group.device == "cuda";
+}
+
 // Looks for GPUs only if some group could use one.
 Host this_host(const config::Config& config);
 

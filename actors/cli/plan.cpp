@@ -53,7 +53,8 @@ struct Planner {
 
   GroupPlan shape(const config::Group& group, std::vector<int> gpus) const {
     GroupPlan plan{.threads = group.threads.value_or(std::max(host.cores / group.tp, 1)),
-                   .gpus = std::move(gpus)};
+                   .gpus = std::move(gpus),
+                   .is_dummy = group.device == "dummy"};
     plan.shape.set_name(group.name);
     plan.shape.set_role(role_of(group));
     plan.shape.set_tp(group.tp);

@@ -27,6 +27,7 @@ struct GroupPlan {
   msg::GroupShape shape;
   int threads = 1;        // For each rank, on a CPU.
   std::vector<int> gpus;  // By rank. None on a CPU.
+  bool is_dummy = false;
   std::vector<RankMemory> ranks;
   double pages = 0;
 

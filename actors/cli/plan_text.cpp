@@ -6,6 +6,7 @@ namespace baton::cli {
 namespace {
 
 std::string device_of(const GroupPlan& group) {
+  if (group.is_dummy) return "dummy, which computes nothing";
   if (!group.gpus.empty()) return fmt::format("GPU {}", fmt::join(group.gpus, ", "));
   return fmt::format("CPU, {} thread{} a rank", group.threads, group.threads == 1 ? "" : "s");
 }

@@ -14,6 +14,7 @@
 #include "actors/cli/plan_text.hpp"
 #include "actors/cli/without_signals.hpp"
 #include "actors/hicache/page_store.hpp"
+#include "kernels/dummy_device.hpp"
 #include "model/weights.hpp"
 
 namespace baton::cli {
@@ -49,6 +50,7 @@ std::string digest_of(std::span<const std::byte> weights) {
 std::set<std::string> numerics_ids(const Plan& plan, const Host& host) {
   std::set<std::string> ids;
   for (const GroupPlan& group : plan.groups) {
+    if (group.is_dummy) return {kernels::make_dummy_device()->numerics_id()};
     if (group.gpus.empty()) ids.insert(kernels::make_cpu_device(1)->numerics_id());
     for (const int gpu : group.gpus) ids.insert(host.gpus[gpu].numerics_id);
   }

@@ -1,5 +1,6 @@
 #include "actors/executor/rank_hardware.hpp"
 
+#include "kernels/dummy_device.hpp"
 #include "kernels/gpu.hpp"
 #include "kernels/staged_collective.hpp"
 #include "kernels/transport/ucx_collective.hpp"
@@ -28,6 +29,9 @@ kernels::KvMemory gpu_staging(kernels::Device& device) {
 }  // namespace
 
 RankHardware open_hardware(const Processors& processors, model::Shard shard) {
+  if (processors.is_dummy) {
+    return {kernels::make_dummy_device(processors.dummy_step_time), host_collective(shard)};
+  }
   if (processors.gpus.empty()) return {kernels::make_cpu_device(processors.threads), host_collective(shard)};
   std::unique_ptr<kernels::GpuDevice> device = kernels::make_cuda_device(processors.gpus.at(shard.rank));
   RankHardware hardware{.collective = gpu_collective(*device, processors.gpus, shard),

@@ -1,6 +1,7 @@
 // Chooses a rank's device, its collective, and the memory that its KV travels through.
 #pragma once
 
+#include <chrono>
 #include <memory>
 #include <set>
 #include <vector>
@@ -16,6 +17,8 @@ namespace baton::actors {
 struct Processors {
   int threads = 1;        // For each rank, on a CPU.
   std::vector<int> gpus;  // By rank. None on a CPU.
+  bool is_dummy = false;
+  std::chrono::milliseconds dummy_step_time = {};
 };
 
 // NCCL wants a GPU for each rank.

@@ -75,6 +75,15 @@ def test_pages_of_another_model_in_the_same_folder_are_misses(restart, tmp_path)
     assert cached_tokens() == CACHED
 
 
+def test_a_dummy_device_stores_no_page_that_a_real_one_would_hit(restart):
+    def cached_tokens(device):
+        cluster = restart(mixed(device=device))
+        cluster.answer(PROMPT)
+        return sum(cluster.cached_tokens().values())
+
+    assert [cached_tokens(device) for device in ("dummy", "dummy", "cpu")] == [0, CACHED, 0]
+
+
 def flip_a_bit(file, _):
     content = bytearray(file.read_bytes())
     content[len(content) // 2] ^= 1

@@ -245,6 +245,12 @@ const Mistake mistakes[] = {
     {"[[group]]\nrole = 'mixed'\ntp = 2\ngpus = [0, 1, 2]",
      "6: group.gpus names 3 GPUs, but needs one for each of 2 ranks (tp times replicas); ranks may share "
      "one, as in [0, 0]"},
+    {"[[group]]\nrole = 'mixed'\ndevice = 'dummy'\ngpus = [0]",
+     R"(6: group.gpus is set, but group.device is "dummy")"},
+    {"[[group]]\nrole = 'prefill'\ndevice = 'dummy'\n[[group]]\nrole = 'decode'",
+     R"(6: group.device must be "dummy" in every group, or in none)"},
+    {"[[group]]\nrole = 'mixed'\ndummy_step_time = '5ms'",
+     R"(5: group.dummy_step_time is set, but group.device is not "dummy")"},
     {"[[group]]\ntp = 3", "4: group.tp must be one of 1, 2, 4, 8, not 3"},
     {"[[group]]\nmem_fraction = nan",
      "4: group.mem_fraction must be a number above 0 and at most 1, such as 0.85, not nan"},

@@ -1,0 +1,15 @@
+// A device that computes nothing, so that what is left to measure is the cost of baton itself.
+#pragma once
+
+#include <chrono>
+#include <memory>
+
+#include "kernels/device.hpp"
+
+namespace baton::kernels {
+
+// It draws each token at random, by its request's seed and position. Its memory and its copies are real.
+// As on a GPU, steps wait in a queue and each takes `step_time` there, while the host is free.
+std::unique_ptr<Device> make_dummy_device(std::chrono::milliseconds step_time = {});
+
+}  // namespace baton::kernels
