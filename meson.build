@@ -41,8 +41,13 @@ subdir('model/text')
 subdir('model/hub')
 subdir('actors')
 
+# Messages are many small blocks, made on one thread and freed on another, which glibc's malloc is slow at.
+# Sanitizers bring a malloc of their own.
+allocator = get_option('b_sanitize') == 'none' ? dependency('jemalloc') : []
+
 baton = executable(
   'baton',
+  dependencies: allocator,
   link_whole: commands,
   link_depends: gpu_modules,
   build_rpath: '$ORIGIN/kernels/cuda',

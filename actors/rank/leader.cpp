@@ -238,11 +238,11 @@ void Leader::advance(Context& context) {
     ready_the_prompts(context);
     scheduler_.snapshots().reserve();
     tiers_.save_evicted(context, steps_done_);
-    const auto step = steps_.size() < steps_in_flight ? scheduler_.next_step(steps_) : std::nullopt;
+    auto step = steps_.size() < steps_in_flight ? scheduler_.next_step(steps_) : std::nullopt;
     if (!step) break;
     if (steps_.empty()) note_start(*step);
-    steps_.push_back(*step);
     broadcast(context, *step);
+    steps_.push_back(std::move(*step));
   }
   report(context);
 }

@@ -93,7 +93,8 @@ std::optional<msg::Attempt> Scheduler::grow() {
 }
 
 std::optional<msg::RunStep> Scheduler::next_step(const std::deque<msg::RunStep>& in_flight) {
-  Keys coming = pages_filled_by(in_flight);
+  const auto prefills = [](const Entry& entry) { return entry.second.prefills(); };
+  Keys coming = std::ranges::any_of(sequences_, prefills) ? pages_filled_by(in_flight) : Keys();
   msg::RunStep step;
   std::vector<Entry*> prompts;
   for (Entry* entry : by_rank()) {

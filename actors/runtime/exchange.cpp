@@ -6,18 +6,19 @@
 #include <caf/send.hpp>
 
 #include "actors/runtime/links.hpp"
+#include "actors/runtime/one_thread.hpp"
 
 namespace baton::actors {
 namespace {
 
-// No handler blocks, so one thread runs them all. With CAF's defaults, idle workers poll for work to steal,
-// and a round trip between processes takes three times as long.
 std::unique_ptr<caf::actor_system_config> make_config() {
   auto config = std::make_unique<caf::actor_system_config>();
   config->load<caf::io::middleman>();
-  config->set("scheduler.policy", caf::atom("sharing"));
-  config->set("scheduler.max-threads", 1);
-  config->set("scheduler.max-throughput", 64);  // Messages in a turn, so that a flood starves no other actor.
+  config->module_factories.emplace_back([](caf::actor_system& system) { return new OneThread(system); });
+  config->set("scheduler.max-threads", 0);
+  // Messages in a turn: enough for the gateway to keep up with all the rooms, and few enough to starve
+  // nobody.
+  config->set("scheduler.max-throughput", 16384);
   config->set("middleman.workers", 0);
   // A frozen peer is the watchdog's business: a heartbeat cannot tell it from a busy machine.
   config->set("middleman.heartbeat-interval", caf::timespan::zero());
@@ -62,16 +63,16 @@ void Exchange::close_mailbox(const std::string& path) {
   mailboxes_.erase(path);
 }
 
-void Exchange::post(const msg::Address& from, const msg::Address& to, MessagePtr message) {
+void Exchange::post(const Sender& from, const msg::Address& to, MessagePtr message) {
   if (to.process() == self_) {
     deliver(from, to.path(), std::move(message));
   } else {
-    caf::anon_send(links_, Outgoing{to.process(), seal_envelope(from, to, *message)});
+    caf::anon_send(links_, Outgoing{to.process(), seal_envelope(*from, to, *message)});
   }
 }
 
 void Exchange::notify(const std::string& path, MessagePtr message) {
-  deliver(msg::Address(), path, std::move(message));
+  deliver(nobody_, path, std::move(message));
 }
 
 void Exchange::wake_after(Duration delay, const std::string& path) {
@@ -82,7 +83,7 @@ void Exchange::watch(const msg::Process& process, const std::string& watcher) {
   caf::anon_send(links_, Watch{process, watcher});
 }
 
-void Exchange::deliver(const msg::Address& from, const std::string& path, MessagePtr message) {
+void Exchange::deliver(const Sender& from, const std::string& path, MessagePtr message) {
   std::unique_lock lock(mutex_);
   const auto found = mailboxes_.find(path);
   if (found == mailboxes_.end()) return;

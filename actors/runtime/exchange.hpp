@@ -15,7 +15,9 @@
 
 namespace baton::actors {
 
-using Mailbox = std::function<void(const msg::Address& from, MessagePtr message)>;
+// Every letter names its sender, so they share one copy of its address.
+using Sender = std::shared_ptr<const msg::Address>;
+using Mailbox = std::function<void(const Sender& from, MessagePtr message)>;
 
 // Safe from any thread.
 class Exchange {
@@ -35,16 +37,17 @@ class Exchange {
   void open_mailbox(const std::string& path, Mailbox mailbox);
   void close_mailbox(const std::string& path);
 
-  void post(const msg::Address& from, const msg::Address& to, MessagePtr message);
+  void post(const Sender& from, const msg::Address& to, MessagePtr message);
   // For what the host itself has to say.
   void notify(const std::string& path, MessagePtr message);
   void wake_after(Duration delay, const std::string& path);
   void watch(const msg::Process& process, const std::string& watcher);
 
  private:
-  void deliver(const msg::Address& from, const std::string& path, MessagePtr message);
+  void deliver(const Sender& from, const std::string& path, MessagePtr message);
 
   msg::Process self_;
+  Sender nobody_ = std::make_shared<msg::Address>();
   SocketFolder sockets_;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   std::unique_ptr<Witness> witness_;

@@ -4,6 +4,7 @@
 #include <concepts>
 #include <memory>
 #include <string>
+#include <typeinfo>
 #include <utility>
 
 #include "messages/ids.hpp"
@@ -24,9 +25,8 @@ struct Accepts {
   // Calls `handler` with the message as its own type. False if that type is not in the list.
   template <class Handler>
   static bool dispatch(const Message& message, Handler&& handler) {
-    const auto* type = message.GetDescriptor();
-    return ((type == Messages::descriptor() && (handler(static_cast<const Messages&>(message)), true)) ||
-            ...);
+    const std::type_info& type = typeid(message);  // Several times faster than asking for descriptors.
+    return ((type == typeid(Messages) && (handler(static_cast<const Messages&>(message)), true)) || ...);
   }
 };
 

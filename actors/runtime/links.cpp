@@ -19,6 +19,10 @@ namespace {
 // CAF files a published actor under its TCP port. A Unix socket has none, so each pretends to this one.
 constexpr std::uint16_t nominal_port = 1;
 
+// One envelope may hold a token for every room. With few let in at a time, a backlog waits here, where it is
+// twenty times smaller, and the other actors work within the CPU's cache.
+constexpr std::size_t messages_in_a_turn = 8;
+
 class UnixDoorman : public caf::io::network::doorman_impl {
  public:
   using doorman_impl::doorman_impl;
@@ -46,6 +50,10 @@ class Links : public caf::event_based_actor {
         [this](const Watch& watch) { on_watch(watch); },
         [this](const Wake& wake) { exchange_.notify(wake.path, std::make_shared<msg::Alarm>()); },
     };
+  }
+
+  resume_result resume(caf::execution_unit* worker, std::size_t) override {
+    return event_based_actor::resume(worker, messages_in_a_turn);
   }
 
  private:
@@ -77,7 +85,7 @@ class Links : public caf::event_based_actor {
     const auto [entry, is_new] = links_.try_emplace(key_of(from), Link{.process = from});
     if (is_new) establish(entry->second, caf::actor_cast<caf::actor>(current_sender()));
     if (auto message = parse_message(envelope.type(), envelope.body()))
-      exchange_.post(envelope.from(), envelope.to(), std::move(message));
+      exchange_.post(std::make_shared<msg::Address>(envelope.from()), envelope.to(), std::move(message));
   }
 
   void on_watch(const Watch& watch) {

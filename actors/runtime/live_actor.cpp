@@ -17,17 +17,16 @@ constexpr double rate_memory_seconds = 2;
 }  // namespace
 
 LiveActor::LiveActor(Exchange& exchange, const std::string& path, std::unique_ptr<Actor> actor)
-    : exchange_(exchange), actor_(std::move(actor)) {
-  *self_.mutable_process() = exchange.self();
-  self_.set_path(path);
-}
+    : exchange_(exchange),
+      self_(std::make_shared<msg::Address>(Ref<Accepts<>>(exchange.self(), path).address)),
+      actor_(std::move(actor)) {}
 
 void LiveActor::handle(const msg::Address& from, const Message& message) noexcept {
   mailbox_ -= 1;
   if (stopped_) return;
   now_ = exchange_.now();
   sender_ = &from;
-  if (message.GetDescriptor() == msg::Alarm::descriptor() && !alarm_is_due()) return;
+  if (typeid(message) == typeid(msg::Alarm) && !alarm_is_due()) return;
   const auto answer = [this](const msg::Describe& ask) { describe(*actor_, *this, ask, traffic()); };
   if (Accepts<msg::Describe>::dispatch(message, answer)) return;
   count_message();
@@ -60,7 +59,7 @@ void LiveActor::set_alarm(std::optional<Time> time) {
   alarm_ = time;
   if (!time || (wake_ && *wake_ <= *time)) return;
   wake_ = std::clamp(*time, now_, now_ + longest_hop);
-  exchange_.wake_after(*wake_ - now_, self_.path());
+  exchange_.wake_after(*wake_ - now_, self_->path());
 }
 
 std::uint64_t LiveActor::random() {
@@ -69,7 +68,7 @@ std::uint64_t LiveActor::random() {
 }
 
 void LiveActor::watch(const msg::Process& process) {
-  exchange_.watch(process, self_.path());
+  exchange_.watch(process, self_->path());
 }
 
 void LiveActor::spawn(const std::string& path, std::unique_ptr<Actor> actor) {
@@ -79,7 +78,7 @@ void LiveActor::spawn(const std::string& path, std::unique_ptr<Actor> actor) {
 // The mailbox holds the only handle, and CAF ends an actor that nobody can reach.
 void LiveActor::stop() {
   stopped_ = true;
-  exchange_.close_mailbox(self_.path());
+  exchange_.close_mailbox(self_->path());
 }
 
 void LiveActor::log(Severity severity, std::string_view line) {

@@ -21,7 +21,7 @@ class LiveActor final : public Context {
   // An exception from a core is a bug, and ends the process.
   void handle(const msg::Address& from, const Message& message) noexcept;
 
-  const msg::Address& self() const override { return self_; }
+  const msg::Address& self() const override { return *self_; }
   Time now() const override { return now_; }
   const msg::Address& sender() const override { return *sender_; }
   std::uint64_t random() override;
@@ -38,7 +38,7 @@ class LiveActor final : public Context {
   msg::Traffic traffic() const;
 
   Exchange& exchange_;
-  msg::Address self_;
+  std::shared_ptr<const msg::Address> self_;
   std::unique_ptr<Actor> actor_;
   const msg::Address* sender_ = nullptr;
   Time now_{};

@@ -1,57 +1,104 @@
 #include "actors/runtime/redact.hpp"
 
 #include <google/protobuf/descriptor.h>
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/wire_format_lite.h>
 
+#include <algorithm>
+#include <cstring>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 namespace baton::actors {
 namespace {
 
 using google::protobuf::Descriptor;
-using google::protobuf::FieldDescriptor;
+using Wire = google::protobuf::internal::WireFormatLite;
 
-bool may_hold_content(const Descriptor* type);
+// Where a type of message may hold content.
+struct Hiding {
+  bool is_content = false;
+  std::vector<const Hiding*> fields;  // By number, up to the last that may. Null for the others.
+
+  bool has_content() const { return is_content || !fields.empty(); }
+};
 
 // No message type contains itself, so the search ends.
-const std::vector<const FieldDescriptor*>& fields_with_content(const Descriptor* type) {
-  thread_local std::unordered_map<const Descriptor*, std::vector<const FieldDescriptor*>> known;
+const Hiding& hiding_in(const Descriptor* type) {
+  thread_local std::unordered_map<const Descriptor*, Hiding> known;
   if (const auto found = known.find(type); found != known.end()) return found->second;
-  std::vector<const FieldDescriptor*> fields;
+  Hiding hiding{.is_content = type == msg::Content::descriptor()};
   for (int index = 0; index < type->field_count(); ++index) {
     const Descriptor* inner = type->field(index)->message_type();
-    if (inner != nullptr && may_hold_content(inner)) fields.push_back(type->field(index));
+    if (inner == nullptr || !hiding_in(inner).has_content()) continue;
+    const std::size_t number = type->field(index)->number();
+    hiding.fields.resize(std::max(hiding.fields.size(), number + 1));
+    hiding.fields[number] = &hiding_in(inner);
   }
-  return known[type] = std::move(fields);
+  return known[type] = std::move(hiding);
 }
 
-bool may_hold_content(const Descriptor* type) {
-  return type == msg::Content::descriptor() || !fields_with_content(type).empty();
+std::uint64_t read_varint(const std::uint8_t*& wire) {
+  std::uint64_t value = 0;
+  for (int shift = 0;; shift += 7) {
+    value |= std::uint64_t{*wire & 0x7fU} << shift;
+    if (*wire++ < 0x80) return value;
+  }
+}
+
+// Steps over a value, or over the length that stands before it. Returns the bytes that are left of it.
+std::size_t read_head(std::uint64_t tag, const std::uint8_t*& wire) {
+  const Wire::WireType type = Wire::GetTagWireType(tag);
+  if (type == Wire::WIRETYPE_FIXED32) return 4;
+  if (type == Wire::WIRETYPE_FIXED64) return 8;
+  const std::uint64_t number = read_varint(wire);
+  return type == Wire::WIRETYPE_VARINT ? 0 : number;
+}
+
+std::uint8_t* move_down(const std::uint8_t* from, std::size_t bytes, std::uint8_t* to) {
+  if (to != from) std::memmove(to, from, bytes);
+  return to + bytes;
+}
+
+// Copies a message that was just serialized, without its content, and returns the end of the copy. The copy
+// is never ahead of its source, so they may be the same bytes.
+std::uint8_t* redact(const Hiding& hiding, const std::uint8_t* wire, const std::uint8_t* end,
+                     std::uint8_t* out) {
+  using google::protobuf::io::CodedOutputStream;
+  while (wire < end) {
+    const std::uint8_t* const field = wire;
+    const std::uint64_t tag = read_varint(wire);
+    const std::size_t length = read_head(tag, wire);
+    const std::uint8_t* const value = std::exchange(wire, wire + length);
+    const std::size_t number = Wire::GetTagFieldNumber(tag);
+    if (number < hiding.fields.size() && hiding.fields[number] != nullptr) {
+      std::uint8_t* const inner = out + (value - field);
+      const std::size_t kept = redact(*hiding.fields[number], value, wire, inner) - inner;
+      out = CodedOutputStream::WriteVarint32ToArray(kept, CodedOutputStream::WriteTagToArray(tag, out));
+      out = move_down(inner, kept, out);
+    } else if (!hiding.is_content || number != msg::Content::kSealedFieldNumber) {
+      out = move_down(field, wire - field, out);
+    }
+  }
+  return out;
 }
 
 }  // namespace
 
-void redact(Message& message) {
-  const Descriptor* type = message.GetDescriptor();
-  if (type == msg::Content::descriptor()) return static_cast<msg::Content&>(message).clear_sealed();
-  const auto& reflection = *message.GetReflection();
-  for (const FieldDescriptor* field : fields_with_content(type)) {
-    if (field->is_repeated()) {
-      for (int index = 0; index < reflection.FieldSize(message, field); ++index) {
-        redact(*reflection.MutableRepeatedMessage(&message, field, index));
-      }
-    } else if (reflection.HasField(message, field)) {
-      redact(*reflection.MutableMessage(&message, field));
-    }
-  }
+// The recorder does this to every message. Cutting the bytes is several times faster than clearing a copy.
+void serialize_redacted(const Message& message, std::string& bytes) {
+  message.SerializeToString(&bytes);
+  const Hiding& hiding = hiding_in(message.GetDescriptor());
+  if (!hiding.has_content()) return;
+  auto* const start = reinterpret_cast<std::uint8_t*>(bytes.data());
+  bytes.resize(redact(hiding, start, start + bytes.size(), start) - start);
 }
 
 std::string serialize_redacted(const Message& message) {
-  if (!may_hold_content(message.GetDescriptor())) return message.SerializeAsString();
-  const std::unique_ptr<Message> copy(message.New());
-  copy->CopyFrom(message);
-  redact(*copy);
-  return copy->SerializeAsString();
+  std::string bytes;
+  serialize_redacted(message, bytes);
+  return bytes;
 }
 
 MessagePtr parse_message(const std::string& type, const std::string& body) {

@@ -7,9 +7,8 @@
 
 namespace baton::actors {
 
-// Leaves only the count of each msg::Content in it.
-void redact(Message& message);
-
+// With only the count of each msg::Content in it. The first form reuses the memory of `bytes`.
+void serialize_redacted(const Message& message, std::string& bytes);
 std::string serialize_redacted(const Message& message);
 
 // By its full name. Null for a type that this build lacks, or a damaged body.

@@ -11,9 +11,10 @@ namespace {
 
 class EdgeOutbox final : public Outbox {
  public:
-  EdgeOutbox(Exchange& exchange, msg::Address self) : exchange_(exchange), self_(std::move(self)) {}
+  EdgeOutbox(Exchange& exchange, const msg::Address& self)
+      : exchange_(exchange), self_(std::make_shared<msg::Address>(self)) {}
 
-  const msg::Address& self() const override { return self_; }
+  const msg::Address& self() const override { return *self_; }
 
  private:
   void post(const msg::Address& to, MessagePtr message) override {
@@ -21,7 +22,7 @@ class EdgeOutbox final : public Outbox {
   }
 
   Exchange& exchange_;
-  msg::Address self_;
+  Sender self_;
 };
 
 }  // namespace
@@ -46,8 +47,8 @@ std::unique_ptr<Outbox> Runtime::outbox(const msg::Address& edge) {
 }
 
 void Runtime::listen_at(const std::string& path, std::function<void(const Message&)> receive) {
-  exchange_->open_mailbox(path, [receive = std::move(receive)](
-                                    const msg::Address&, const MessagePtr& message) { receive(*message); });
+  exchange_->open_mailbox(
+      path, [receive = std::move(receive)](const Sender&, const MessagePtr& message) { receive(*message); });
 }
 
 void Runtime::clean_up_after(const msg::Process& process) {

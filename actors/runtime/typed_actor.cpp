@@ -13,7 +13,7 @@ namespace baton::actors {
 
 template <class M>
 struct Letter {
-  msg::Address from;
+  Sender from;
   std::shared_ptr<const M> message;
 };
 
@@ -30,9 +30,9 @@ template <class... Messages>
 Mailbox spawn_as(Accepts<Messages...>, caf::actor_system& system, const std::shared_ptr<LiveActor>& live) {
   using Handle = caf::typed_actor<caf::reacts_to<Letter<Messages>>...>;
   const Handle handle = system.spawn([live]() -> typename Handle::behavior_type {
-    return {[live](const Letter<Messages>& letter) { live->handle(letter.from, *letter.message); }...};
+    return {[live](const Letter<Messages>& letter) { live->handle(*letter.from, *letter.message); }...};
   });
-  return [handle, live](const msg::Address& from, const MessagePtr& message) {
+  return [handle, live](const Sender& from, const MessagePtr& message) {
     Accepts<Messages...>::dispatch(*message, [&]<class M>(const M& typed) {
       live->expect();
       caf::anon_send(handle, Letter<M>{from, std::shared_ptr<const M>(message, &typed)});

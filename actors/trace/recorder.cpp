@@ -16,9 +16,9 @@ using namespace actors;
 class Recorder::Turn final : public EffectContext {
  public:
   Turn(Recorder& recorder, Context& host)
-      : recorder_(recorder), host_(host), outcome_(*record_.mutable_outcome()) {}
-
-  const msg::Record& record() const { return record_; }
+      : recorder_(recorder), host_(host), outcome_(*recorder.outcome_.mutable_outcome()) {
+    outcome_.Clear();
+  }
 
   const msg::Address& self() const override { return host_.self(); }
   Time now() const override { return host_.now(); }
@@ -66,7 +66,6 @@ class Recorder::Turn final : public EffectContext {
 
   Recorder& recorder_;
   Context& host_;
-  msg::Record record_;
   msg::Record::Outcome& outcome_;
 };
 
@@ -79,21 +78,21 @@ Recorder::Recorder(std::filesystem::path folder, std::int64_t limit_bytes, int p
 
 void Recorder::run_turn(Actor& actor, Context& context, const Message& message) {
   // Its surveys are large, and decide nothing.
-  if (context.self() == console(context.process()).address) return actor.receive(context, message);
+  static const std::string console_path = console({}).address.path();
+  if (context.self().path() == console_path) return actor.receive(context, message);
   keep_a_segment_open(context.now());
-  actors_[context.self().path()] = &actor;
+  paths_.try_emplace(&actor, context.self().path());
 
-  msg::Record record;
-  msg::Record::Input& input = *record.mutable_input();
+  msg::Record::Input& input = *input_.mutable_input();
   input.set_time(context.now().count());
-  input.set_actor(number_of(context.self().SerializeAsString()));
+  input.set_actor(number_of(context.self()));
   fill(*input.mutable_message(), context.sender(), message);
-  append(record);
+  append(input_);
 
   Turn turn(*this, context);
   actor.receive(turn, message);
-  append(turn.record());
-  if (turn.has_stopped()) actors_.erase(context.self().path());
+  append(outcome_);
+  if (turn.has_stopped()) paths_.erase(&actor);
 }
 
 void Recorder::keep_a_segment_open(Time now) {
@@ -121,9 +120,10 @@ void Recorder::begin_segment(Time now) {
   trim_segments(folder_, kept_bytes_);
   segment_.emplace(folder_ / name, header_);
   header_.set_index(header_.index() + 1);
-  names_.clear();
+  addresses_.clear();
+  types_.clear();
 
-  for (const auto& [path, actor] : actors_) {
+  for (const auto& [actor, path] : paths_) {
     msg::Record record;
     fill(*record.mutable_snapshot(), Ref<Accepts<>>(header_.process(), path).address, *actor->snapshot());
     append(record);
@@ -134,20 +134,32 @@ void Recorder::begin_segment(Time now) {
 
 void Recorder::fill(msg::Posted& posted, const msg::Address& peer, const Message& message) {
   if (!segment_) return;
-  posted.set_peer(number_of(peer.SerializeAsString()));
-  posted.set_type(number_of(message.GetDescriptor()->full_name()));
-  posted.set_body(serialize_redacted(message));
+  posted.set_peer(number_of(peer));
+  posted.set_type(number_of_type(message));
+  serialize_redacted(message, *posted.mutable_body());
 }
 
-std::uint32_t Recorder::number_of(std::string name) {
+std::uint32_t Recorder::number_of(const msg::Address& address) {
   if (!segment_) return 0;
-  const auto [entry, is_new] = names_.try_emplace(std::move(name), names_.size());
-  if (is_new) {
-    msg::Record record;
-    record.set_name(entry->first);
-    append(record);
-  }
-  return entry->second;
+  const auto number_by = [&](const std::string& key) {
+    if (const auto known = addresses_.find(key); known != addresses_.end()) return known->second;
+    return addresses_.emplace(key, add_name(address.SerializeAsString())).first->second;
+  };
+  return address.process() == header_.process() ? number_by(address.path())
+                                                : number_by(address.SerializeAsString());
+}
+
+std::uint32_t Recorder::number_of_type(const Message& message) {
+  const std::type_info* type = &typeid(message);
+  if (const auto known = types_.find(type); known != types_.end()) return known->second;
+  return types_.emplace(type, add_name(message.GetTypeName())).first->second;
+}
+
+std::uint32_t Recorder::add_name(std::string name) {
+  msg::Record record;
+  record.set_name(std::move(name));
+  append(record);
+  return addresses_.size() + types_.size();
 }
 
 void Recorder::append(const msg::Record& record) {

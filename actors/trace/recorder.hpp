@@ -5,7 +5,6 @@
 #pragma once
 
 #include <filesystem>
-#include <map>
 #include <optional>
 #include <string>
 #include <unordered_map>
@@ -28,7 +27,9 @@ class Recorder final : public actors::Witness {
   void keep_a_segment_open(actors::Time now);
   void begin_segment(actors::Time now);
   void fill(msg::Posted& posted, const msg::Address& peer, const actors::Message& message);
-  std::uint32_t number_of(std::string name);
+  std::uint32_t number_of(const msg::Address& address);
+  std::uint32_t number_of_type(const actors::Message& message);
+  std::uint32_t add_name(std::string name);
   void append(const msg::Record& record);
   void give_up(const std::exception& error);
 
@@ -36,9 +37,14 @@ class Recorder final : public actors::Witness {
   std::int64_t segment_bytes_;
   std::int64_t kept_bytes_;  // Of the limit, what is not set aside for the segments that are being written.
   msg::SegmentHeader header_;
-  std::map<std::string, const actors::Actor*> actors_;  // By path.
+  std::unordered_map<const actors::Actor*, std::string> paths_;  // Of those that live.
   std::optional<SegmentWriter> segment_;
-  std::unordered_map<std::string, std::uint32_t> names_;
+  // The numbers of this segment's names.
+  std::unordered_map<std::string, std::uint32_t> addresses_;  // By path in this process, and else serialized.
+  std::unordered_map<const std::type_info*, std::uint32_t> types_;
+  // Every turn fills these again, so they keep their memory.
+  msg::Record input_;
+  msg::Record outcome_;
   std::size_t full_at_ = 0;
   actors::Time next_try_{};
   bool has_failed_ = false;

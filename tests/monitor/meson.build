@@ -1,1 +1,6 @@
 shared_library('nvidia-ml', 'fake_nvml.cpp', soversion: '1')
+
+test(
+  'redact',
+  executable('redact_test', 'redact_test.cpp', dependencies: [doctest, cores], override_options: test_options),
+)

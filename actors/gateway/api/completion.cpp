@@ -54,7 +54,7 @@ class Completion::Relay final : public Listener {
       if (self->channel_ == nullptr) return;
       change(*self->batch_, index);
       self->responder_->note(index);
-      self->respond();
+      self->respond_soon();
     });
   }
 
@@ -203,8 +203,12 @@ void Completion::respond() {
   if (channel_ == nullptr || !responder_ || has_turn_coming_) return;
   const Responder::Next next = responder_->take_turn(*channel_);
   if (next == Responder::Next::done) channel_ = nullptr;
-  if (next != Responder::Next::another_turn) return;
-  has_turn_coming_ = true;
+  if (next == Responder::Next::another_turn) respond_soon();
+}
+
+// Behind all the news that has been posted, so the busier this thread is, the more tokens share a write.
+void Completion::respond_soon() {
+  if (std::exchange(has_turn_coming_, true)) return;
   services_.post([self = shared_from_this()] {
     self->has_turn_coming_ = false;
     self->respond();

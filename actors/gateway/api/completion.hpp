@@ -39,6 +39,7 @@ class Completion final : public Exchange, public std::enable_shared_from_this<Co
   void log_ending(std::string_view cause, std::string_view details) const;
   std::chrono::milliseconds age() const;
   void respond();
+  void respond_soon();
 
   const std::string name_;
   std::string client_id_;

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <nlohmann/json.hpp>
@@ -91,6 +92,9 @@ Json parse_body(std::string_view body, std::size_t max_values) {
 }
 
 std::string json_string(std::string_view bytes) {
+  // Most tokens are such, and the library's writer is slow to start.
+  const auto is_plain = [](char byte) { return byte >= ' ' && byte <= '~' && byte != '"' && byte != '\\'; };
+  if (std::ranges::all_of(bytes, is_plain)) return fmt::format("\"{}\"", bytes);
   return Json(bytes).dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
 }
 
