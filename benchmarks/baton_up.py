@@ -17,6 +17,7 @@ BUILD = Path(os.environ.get("BATON_BUILD") or ROOT / "build")
 HOST = "127.0.0.1"
 MODEL_NAME = "benchmark"
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+PROCESS_NAME = r"node|front|hicache|.*/rank-\d+"
 START_SECONDS = 600  # It may have to download the model.
 
 
@@ -28,9 +29,15 @@ class Cluster:
 
     def pid(self, path: str) -> int:
         """Of the process that hosts an actor, such as decode-0/rank-0."""
+        return self.actors()[path]
+
+    def pids(self) -> dict[str, int]:
+        """Of every process, by its name."""
+        return {path: pid for path, pid in self.actors().items() if re.fullmatch(PROCESS_NAME, path)}
+
+    def actors(self) -> dict[str, int]:
         console = [str(BUILD / "baton"), "console", str(self.config), "--json", "-c", "actors"]
-        rows = json.loads(subprocess.check_output(console))
-        return next(int(row["pid"]) for row in rows if row["path"] == path)
+        return {row["path"]: row["pid"] for row in json.loads(subprocess.check_output(console))}
 
     def cached_tokens(self) -> dict[str, int]:
         """By tier, since it started."""
@@ -61,7 +68,7 @@ def wait_for_port(server: subprocess.Popen[bytes], log: Path) -> int:
     while not (banner := re.search(r"serving .* at http://[\d.]+:(\d+)", log.read_text())):
         if server.poll() is not None or time.monotonic() > deadline:
             raise RuntimeError(f"baton did not start:\n{log.read_text()}")
-        time.sleep(0.1)
+        time.sleep(0.01)
     return int(banner[1])
 
 

@@ -11,9 +11,12 @@ namespace baton::actors {
 // For each rank, each way.
 inline constexpr int staging_buffers = 8;
 
-// How much KV one buffer takes: enough for UCX to reach its full rate, and never less than a whole page.
+// Enough for UCX to reach its full rate.
+inline constexpr std::size_t least_staging_bytes = 1 << 20;
+
+// How much KV one buffer takes: never less than a whole page.
 inline std::size_t staging_kv_bytes(const model::CacheLayout& layout) {
-  return std::max<std::size_t>(1 << 20, model::page_bytes(layout, model::Shard{}));
+  return std::max(least_staging_bytes, model::page_bytes(layout, model::Shard{}));
 }
 
 }  // namespace baton::actors
