@@ -102,6 +102,7 @@ void HttpEdge::count_turned_away(std::string_view cause) {
 }
 
 void HttpEdge::on(const msg::Token& token) {
+  if (is_dead_end(token)) return end_at_dead_end(token.attempt().request());
   const auto listener = listener_of(token.attempt().request());
   if (!listener) return;
   const msg::CacheHits& hits = token.hits();
@@ -109,6 +110,14 @@ void HttpEdge::on(const msg::Token& token) {
   if (token.attempt().number() > 1) listener->on_retries(static_cast<int>(token.attempt().number()) - 1);
   if (auto scores = unseal_prompt_scores(token)) listener->on_prompt_scores(std::move(*scores));
   listener->on_tokens({unseal_drawn(token)});
+}
+
+// To its room that was an end token like any other.
+void HttpEdge::end_at_dead_end(std::uint64_t request) {
+  const auto listener = take_listener(request);
+  if (!listener) return;
+  listener->on_ending({.outcome = http::Outcome::dead_end,
+                       .reason = "The grammar allows no further token, or is too ambiguous to follow."});
 }
 
 void HttpEdge::on(const msg::Ended& ended) {

@@ -33,6 +33,7 @@ class HttpEdge final : public http::Cluster {
   void wait_until_drained();
 
  private:
+  void end_at_dead_end(std::uint64_t request);
   std::shared_ptr<http::Listener> listener_of(std::uint64_t request) const;
   // Null if the request has ended or was cancelled already.
   std::shared_ptr<http::Listener> take_listener(std::uint64_t request);

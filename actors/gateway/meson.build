@@ -28,6 +28,7 @@ http = declare_dependency(
     'api/request.cpp',
     'api/responder.cpp',
     'api/routes.cpp',
+    'api/schema_keywords.cpp',
     'api/stop_matcher.cpp',
     'api/tokenize.cpp',
     'api/tools.cpp',

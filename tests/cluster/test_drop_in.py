@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 from cluster import Cluster, fetch, pair, write_config
-from streams import ENDLESS, request
+from streams import ENDLESS, BrokenStreamError, request
 
 pytestmark = pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")
 
@@ -115,6 +115,12 @@ def test_generate_with_a_regex_and_a_cached_prompt(cluster):
     assert re.fullmatch(r"\d{3}-[a-f]{4}", cold["text"])
     assert warm["output_ids"] == cold["output_ids"]
     assert warm["meta_info"]["cached_tokens_details"] == {"device": 64, "host": 0, "storage": 0}
+
+
+def test_a_grammar_with_no_way_on_is_an_error_and_no_stop(cluster):
+    (letter,) = ids(cluster.answer(request(20, 5, regex="b")))[:-1]
+    with pytest.raises(BrokenStreamError, match="allows no further token"):
+        cluster.answer(request(20, 5, regex="ab", stop_token_ids=[letter]))
 
 
 def test_loads_count_a_request_until_it_is_aborted(cluster):

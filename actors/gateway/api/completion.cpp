@@ -31,7 +31,7 @@ class Completion::Relay final : public Listener {
     post([retries](Batch& batch, std::size_t index) { batch.answers()[index].set_retries(retries); });
   }
 
-  void on_prompt_scores(std::vector<model::SampledToken> scores) override {
+  void on_prompt_scores(std::vector<model::SampledToken>&& scores) override {
     post([scores = std::move(scores)](Batch& batch, std::size_t index) mutable {
       batch.answers()[index].set_prompt_scores(std::move(scores));
     });

@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "actors/gateway/api/schema_keywords.hpp"
 #include "actors/gateway/http/api_error.hpp"
 
 namespace baton::http {
@@ -34,6 +35,7 @@ Json following_schema(Json schema) {
 
 Json read_schema(const Fields& fields, const std::string& key) {
   Json schema = embedded_json(fields, key);
+  if (fields.boolean("strict").value_or(true)) refuse_unenforced_keywords(schema, fields.path_of(key));
   if (schema.is_object() || schema == true) return following_schema(std::move(schema));
   throw invalid_field(fields.path_of(key), "must be a JSON schema");
 }

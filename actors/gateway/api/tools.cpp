@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "actors/gateway/api/schema_keywords.hpp"
 #include "actors/gateway/http/api_error.hpp"
 
 namespace baton::http {
@@ -35,11 +36,13 @@ model::Tool read_tool(const Fields& function) {
         fmt::format(R"(must have 1 to {} bytes, and no control character, ", \, < or >)", max_name_bytes));
   }
   const auto parameters = function.object("parameters");
+  const bool is_strict = function.boolean("strict").value_or(false);
+  if (is_strict && parameters) refuse_unenforced_keywords(parameters->json(), function.path_of("parameters"));
   const bool takes_none = !parameters || parameters->json().empty();
   return {.name = std::string(name),
           .parameters = takes_none ? R"({"type":"object","properties":{},"additionalProperties":false})"
                                    : parameters->json().dump(),
-          .strict = function.boolean("strict").value_or(false)};
+          .strict = is_strict};
 }
 
 Tools::const_iterator find_tool(const Tools& tools, std::string_view name) {

@@ -12,6 +12,8 @@ namespace {
 
 ApiError error_of(const Ending& ending) {
   switch (ending.outcome) {
+    case Outcome::dead_end:
+      return {400, "invalid_grammar", ending.reason};
     case Outcome::overloaded:
       return {429, "overloaded", ending.reason};
     case Outcome::unavailable:

@@ -36,6 +36,7 @@ struct Generation {
 enum class Outcome {
   end_token,    // The last token delivered is one of the end tokens.
   length,       // max_new_tokens were delivered.
+  dead_end,     // 400: the grammar allows no next token.
   overloaded,   // 429
   unavailable,  // 503
   timed_out,    // 504: the request's own deadline passed.
@@ -67,7 +68,7 @@ class Listener {
   // How often it has gone back to the queue, for want of memory or after a failure.
   virtual void on_retries(int) {}
   // Before the first token, once, if `score_from` is set: the prompt's tokens from there on.
-  virtual void on_prompt_scores(std::vector<model::SampledToken>) {}
+  virtual void on_prompt_scores(std::vector<model::SampledToken>&&) {}
   virtual void on_tokens(std::vector<model::SampledToken> tokens) = 0;
   virtual void on_ending(Ending ending) = 0;
 };
