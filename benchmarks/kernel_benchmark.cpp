@@ -34,8 +34,10 @@ struct Bench {
   }
 
   Matrix matrix(Dtype dtype, int rows, int columns) {
-    return Matrix::dense(random_elements(dtype, static_cast<std::size_t>(rows) * columns), dtype, rows,
-                         columns);
+    // For int8, the bytes of random numbers in bf16 serve both as values and as scales.
+    const Dtype filling = is_scaled(dtype) ? Dtype::bf16 : dtype;
+    const std::size_t elements = Matrix::dense_bytes(dtype, rows, columns) / element_bytes(filling);
+    return Matrix::dense(random_elements(filling, elements), dtype, rows, columns);
   }
 
   PagedKv cache(int tokens) {
@@ -139,6 +141,7 @@ void draw(benchmark::State& state, DrawRequest request) {
 }
 
 BENCHMARK_CAPTURE(gate_up, bf16, Dtype::bf16)->Arg(1)->Arg(16)->Arg(512);
+BENCHMARK_CAPTURE(gate_up, int8, Dtype::int8)->Arg(1)->Arg(16)->Arg(512);
 BENCHMARK_CAPTURE(gate_up, f16, Dtype::f16)->Arg(1)->Arg(512);
 BENCHMARK_CAPTURE(gate_up, f32, Dtype::f32)->Arg(1)->Arg(512);
 BENCHMARK(down_in_slices)->Arg(1)->Arg(16)->Arg(512);

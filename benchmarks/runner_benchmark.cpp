@@ -1,6 +1,6 @@
 // Whole steps of a real model, without the server:
 //
-//   runner_benchmark [--benchmark_...] MODEL_FOLDER THREADS
+//   runner_benchmark [--benchmark_...] MODEL_FOLDER THREADS [int8]
 #include <benchmark/benchmark.h>
 
 #include <cstdio>
@@ -19,6 +19,7 @@ constexpr int pool_pages = limits.max_context / kernels::page_tokens;
 const Sampling greedy{.temperature = 0};
 
 std::filesystem::path folder;
+Spec spec;
 int threads = 1;
 
 struct Engine {
@@ -33,7 +34,7 @@ struct Engine {
   }
 
   std::unique_ptr<kernels::Device> device = kernels::make_cpu_device(threads);
-  Weights weights{Descriptor(pack_weights(folder)).get()};
+  Weights weights{Descriptor(pack_weights(folder, spec)).get()};
   KvCache cache{*device, cache_layout(weights.spec(), KvDtype::bf16), {}, pool_pages};
   Runner runner{*device, nullptr, weights, cache, {}, limits};
   std::vector<std::int32_t> pages = std::vector<std::int32_t>(pool_pages);
@@ -47,7 +48,7 @@ Engine& engine() {
 }
 
 void pack(benchmark::State& state) {
-  while (state.KeepRunning()) Descriptor{pack_weights(folder)};
+  while (state.KeepRunning()) Descriptor{pack_weights(folder, spec)};
 }
 
 void prefill(benchmark::State& state) {
@@ -84,8 +85,12 @@ BENCHMARK(decode)
 
 int main(int argc, char** argv) try {
   benchmark::Initialize(&argc, argv);
-  if (argc != 3) throw std::runtime_error("usage: runner_benchmark [--benchmark_...] MODEL_FOLDER THREADS");
+  const bool quantizes = argc == 4 && argv[3] == std::string("int8");
+  if (argc != 3 && !quantizes)
+    throw std::runtime_error("usage: runner_benchmark [--benchmark_...] MODEL_FOLDER THREADS [int8]");
   baton::model::folder = argv[1];
+  baton::model::spec = baton::model::read_spec(argv[1]);
+  baton::model::spec.quantizes = quantizes;
   baton::model::threads = std::stoi(argv[2]);
   benchmark::RunSpecifiedBenchmarks();
 } catch (const std::exception& error) {

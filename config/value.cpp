@@ -138,13 +138,6 @@ std::string Value::word(Words choices) const {
   refuse(wanted, guess ? did_you_mean(*guess) : "");
 }
 
-std::string Value::first_word(Words choices) const {
-  std::string chosen = word(choices);
-  if (chosen == *choices.begin()) return chosen;
-  throw ConfigError(
-      fmt::format("{} = {} is not supported yet; use {}", subject_, written(), quote(*choices.begin())));
-}
-
 milliseconds Value::duration(milliseconds least) const {
   constexpr std::string_view wanted = "a duration with a unit (ms, s, m or h)";
   if (std::holds_alternative<std::int64_t>(content_) || std::holds_alternative<double>(content_)) {

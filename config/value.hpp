@@ -39,8 +39,6 @@ class Value {
   // Text that a header can carry. No message shows it.
   std::string secret() const;
   std::string word(Words choices) const;
-  // Refuses as not supported yet each of `choices` but the first.
-  std::string first_word(Words choices) const;
   std::chrono::milliseconds duration(std::chrono::milliseconds least = std::chrono::milliseconds(1)) const;
   std::int64_t size(std::int64_t least = 1) const;  // In bytes.
 

@@ -44,6 +44,12 @@ float load_element(Dtype dtype, const std::byte* element) {
   return dtype == Dtype::f16 ? widen_f16(bits) : std::bit_cast<float>(std::uint32_t{bits} << 16);
 }
 
+[[gnu::flatten]] void load_elements(Dtype dtype, const std::byte* elements, std::span<float> values) {
+  for (std::size_t index = 0; index < values.size(); ++index) {
+    values[index] = load_element(dtype, elements + index * element_bytes(dtype));
+  }
+}
+
 void store_element(Dtype dtype, float value, std::byte* element) {
   if (dtype == Dtype::f32) {
     std::memcpy(element, &value, sizeof value);

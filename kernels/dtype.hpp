@@ -1,23 +1,24 @@
-// The types in which weights and KV are stored. All arithmetic is in f32.
+// The types in which weights and KV are stored.
 #pragma once
 
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 namespace baton::kernels {
 
-// fp8 is E4M3, for KV. The last two are for weights alone, and come with scales (see Matrix): E4M3, and E2M1
-// with two to a byte.
-enum class Dtype : std::uint8_t { f32, bf16, f16, fp8, scaled_fp8, mxfp4 };
+// fp8 is E4M3, for KV. The last three are for weights alone, and come with scales (see Matrix): E4M3, E2M1
+// with two to a byte, and signed bytes, which only CPUs take.
+enum class Dtype : std::uint8_t { f32, bf16, f16, fp8, scaled_fp8, mxfp4, int8 };
 
 constexpr bool is_scaled(Dtype dtype) {
-  return dtype == Dtype::scaled_fp8 || dtype == Dtype::mxfp4;
+  return dtype == Dtype::scaled_fp8 || dtype == Dtype::mxfp4 || dtype == Dtype::int8;
 }
 
 // Of any type but mxfp4.
 constexpr std::size_t element_bytes(Dtype dtype) {
-  if (dtype == Dtype::fp8 || dtype == Dtype::scaled_fp8) return 1;
+  if (dtype == Dtype::fp8 || dtype == Dtype::scaled_fp8 || dtype == Dtype::int8) return 1;
   return dtype == Dtype::f32 ? 4 : 2;
 }
 
@@ -67,9 +68,10 @@ constexpr std::uint8_t fp8_scale_for(float magnitude) {
   return code < 1 ? 1 : code > 254 ? 254 : code;
 }
 
-// Neither is for scaled types, or needs `element` to be aligned.
+// None is for scaled types, or needs its bytes to be aligned.
 // Storing rounds to the nearest value, ties to even.
 float load_element(Dtype dtype, const std::byte* element);
+void load_elements(Dtype dtype, const std::byte* elements, std::span<float> values);
 void store_element(Dtype dtype, float value, std::byte* element);
 
 }  // namespace baton::kernels

@@ -2,9 +2,9 @@
 //
 // Rows (outputs) are grouped into panels of 16. A panel is stored column by column, so that a kernel loads
 // one column of 16 outputs as vectors and never sums across lanes. In bf16 two neighbouring columns share
-// each 32-bit word, so that a shift widens one and a mask the other; fp8 is paired likewise. A pair is also
-// what a tensor core takes in one register, so a GPU reads the same pages. In mxfp4 eight columns share a
-// word.
+// each 32-bit word, so that a shift widens one and a mask the other; bytes are paired likewise. A pair is
+// also what a tensor core takes in one register, so a GPU reads the same pages. In mxfp4 eight columns share
+// a word.
 #pragma once
 
 #include <cstddef>
@@ -25,13 +25,18 @@ constexpr int padded(int count) {
   return divide_up(count, panel_rows) * panel_rows;
 }
 
-// A scaled matrix has scales for each panel and each run of this many columns: one f32 for scaled_fp8, and an
-// E8M0 for each row for mxfp4.
+// A scaled matrix has scales for each panel and each run of this many columns: one f32 for scaled_fp8, and
+// for each row an E8M0 for mxfp4 or a bf16 for int8.
 inline constexpr int scale_columns = 32;
 
+constexpr std::size_t row_scale_bytes(Dtype dtype) {
+  if (dtype == Dtype::mxfp4) return 1;
+  return dtype == Dtype::int8 ? 2 : 0;
+}
+
 constexpr std::size_t scale_bytes(Dtype dtype, int columns) {
-  if (!is_scaled(dtype)) return 0;
-  return (dtype == Dtype::mxfp4 ? panel_rows : sizeof(float)) * (columns / scale_columns);
+  return (dtype == Dtype::scaled_fp8 ? sizeof(float) : row_scale_bytes(dtype) * panel_rows) *
+         (columns / scale_columns);
 }
 
 // How many neighbouring columns of a row lie together in a panel.
@@ -71,7 +76,7 @@ struct Matrix {
 
   // Of the element's scale, in bytes from `scales`.
   constexpr std::size_t scale_offset(int row, int column) const {
-    const std::size_t lane = dtype == Dtype::mxfp4 ? row % panel_rows : 0;
+    const std::size_t lane = row % panel_rows * row_scale_bytes(dtype);
     return row / panel_rows * scale_stride + scale_bytes(dtype, column) + lane;
   }
 
@@ -88,5 +93,9 @@ struct Matrix {
 
 // Writes one whole row, given as plain elements of the matrix's type. `storage` is the writable `data`.
 void pack_row(const Matrix& matrix, std::byte* storage, int row, std::span<const std::byte> elements);
+
+// The same for an int8 matrix, from f32. Returns false if a value is not finite.
+[[nodiscard]] bool quantize_row(const Matrix& matrix, std::byte* storage, int row,
+                                std::span<const float> values);
 
 }  // namespace baton::kernels

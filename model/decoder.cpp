@@ -40,8 +40,9 @@ void Decoder::add_vocabulary() {
   Placer& placer = rank_.placer;
   const Dimension vocabulary = plain(rank_.spec.vocab_size);
   const auto table = [&](const char* module) {
-    const MatrixSlot slot = placer.reserve(rank_.spec.weight_dtype, vocabulary.packed, rank_.hidden().packed);
-    placer.fill(slot, module, Use::plain, vocabulary.axis, rank_.hidden().axis);
+    const MatrixSlot slot = placer.reserve(placer.dtype_for(Use::vocabulary, rank_.hidden().axis),
+                                           vocabulary.packed, rank_.hidden().packed);
+    placer.fill(slot, module, Use::vocabulary, vocabulary.axis, rank_.hidden().axis);
     return slot;
   };
   const MatrixSlot embedding = table(rank_.has_deepseek_names() ? "embed" : "model.embed_tokens");

@@ -56,13 +56,26 @@ class MatrixPacker {
       checkpoint_.read(tensor_, first * row_bytes, std::span(rows).first(count * row_bytes));
       for (int row = first; row < first + count; ++row) {
         if (!source_.rows.keeps(row)) continue;
-        const std::byte* elements = &rows[(row - first) * row_bytes];
-        keeps_bits() ? copy_row(row, elements) : convert_row(row, elements);
+        pack_row(row, &rows[(row - first) * row_bytes]);
       }
     }
   }
 
  private:
+  void pack_row(int row, const std::byte* elements) {
+    if (matrix_.dtype == Dtype::int8) return quantize_row(row, elements);
+    keeps_bits() ? copy_row(row, elements) : convert_row(row, elements);
+  }
+
+  // Its columns come in whole blocks, so they have no padding.
+  void quantize_row(int row, const std::byte* elements) {
+    floats_.resize(matrix_.columns);
+    kernels::load_elements(dtype_of(tensor_.type), elements, floats_);
+    if (kernels::quantize_row(matrix_, storage_, source_.rows.packed_index(row), floats_)) return;
+    throw std::runtime_error(fmt::format(
+        "tensor {} has a value that is not finite, so it cannot be quantized", source_.values.name));
+  }
+
   bool keeps_bits() const {
     if (kernels::is_scaled(matrix_.dtype)) return true;
     return !source_.scales && !source_.transposes && dtype_of(tensor_.type) == matrix_.dtype;
@@ -113,6 +126,7 @@ class MatrixPacker {
   std::byte* storage_;
   kernels::Matrix matrix_;
   std::vector<std::byte> padded_row_;
+  std::vector<float> floats_;
 };
 
 }  // namespace

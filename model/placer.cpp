@@ -56,7 +56,7 @@ Placer::Placer(const Spec& spec, kernels::Device* device, const std::byte* image
 
 Matrix Placer::matrix(const std::string& module, Use use, const Dimension& rows, const Dimension& columns,
                       const Share& share) {
-  const MatrixSlot slot = reserve(dtype_for(use), rows.packed, columns.packed);
+  const MatrixSlot slot = reserve(dtype_for(use, columns.axis), rows.packed, columns.packed);
   fill(slot, module, use, rows.axis, columns.axis);
   return place(slot, share);
 }
@@ -92,9 +92,18 @@ const float* Placer::indices(const std::string& tensor, int rows, int columns, i
   return vector({.values = values, .axis = {rows * columns}, .index_end = end}, rows * columns, {});
 }
 
-Dtype Placer::dtype_for(Use use) const {
+Dtype Placer::stored_dtype(Use use) const {
   if (use == Use::expert && spec_.has_fp4_experts) return Dtype::mxfp4;
-  return use != Use::plain && spec_.has_fp8_projections ? Dtype::scaled_fp8 : spec_.weight_dtype;
+  const bool may_be_fp8 = use == Use::projection || use == Use::expert;
+  return may_be_fp8 && spec_.has_fp8_projections ? Dtype::scaled_fp8 : spec_.weight_dtype;
+}
+
+// No block of int8 may span two runs of columns, as those may belong to two ranks.
+Dtype Placer::dtype_for(Use use, const Axis& columns) const {
+  const Dtype stored = stored_dtype(use);
+  const bool suits_int8 =
+      use != Use::plain && !kernels::is_scaled(stored) && columns.run % kernels::scale_columns == 0;
+  return spec_.quantizes && suits_int8 ? Dtype::int8 : stored;
 }
 
 MatrixSlot Placer::reserve(Dtype dtype, int rows, int columns) {
@@ -103,15 +112,15 @@ MatrixSlot Placer::reserve(Dtype dtype, int rows, int columns) {
 
 void Placer::fill(const MatrixSlot& slot, const std::string& module, Use use, const Axis& rows,
                   const Axis& columns, bool transposes) {
-  const bool is_packed = kernels::is_scaled(dtype_for(use));
+  const bool is_packed = kernels::is_scaled(stored_dtype(use));
   MatrixSource source{.values = {module + ".weight", shape_of(rows.size, columns.size), plain_types()},
                       .rows = rows,
                       .columns = columns,
                       .slot = slot,
                       .follows_spec = !is_packed,
                       .transposes = transposes};
-  if (is_packed) make_packed(source, module, dtype_for(use));
-  if (kernels::is_scaled(slot.dtype)) require_whole_scales(source);
+  if (is_packed) make_packed(source, module, stored_dtype(use));
+  if (is_packed && kernels::is_scaled(slot.dtype)) require_whole_scales(source);
   layout_.matrix_sources.push_back(std::move(source));
 }
 

@@ -24,7 +24,7 @@ Dimension of_heads(int heads, int head_dim);
 Dimension part_of_heads(int heads, int head_dim, int first, int count);
 
 // What a matrix is for decides its type in a quantized checkpoint.
-enum class Use : std::uint8_t { plain, projection, expert };
+enum class Use : std::uint8_t { plain, vocabulary, projection, expert };
 
 // Of a packed matrix. All, where none is given.
 struct Share {
@@ -57,7 +57,7 @@ class Placer {
   const float* indices(const std::string& tensor, int rows, int columns, int end);
 
   // For a matrix that several tensors fill, or one that is filled in another way.
-  kernels::Dtype dtype_for(Use use) const;
+  kernels::Dtype dtype_for(Use use, const Axis& columns) const;
   MatrixSlot reserve(kernels::Dtype dtype, int rows, int columns);
   void fill(const MatrixSlot& slot, const std::string& module, Use use, const Axis& rows, const Axis& columns,
             bool transposes = false);
@@ -72,6 +72,7 @@ class Placer {
   WeightLayout layout() && { return std::move(layout_); }
 
  private:
+  kernels::Dtype stored_dtype(Use use) const;
   std::size_t reserve_bytes(std::size_t bytes);
   std::vector<Stored> plain_types() const;
   void make_packed(MatrixSource& source, const std::string& module, kernels::Dtype dtype) const;

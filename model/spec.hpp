@@ -104,6 +104,7 @@ struct Spec {
   ExpertSpec experts;
   bool has_fp8_projections = false;
   bool has_fp4_experts = false;
+  bool quantizes = false;  // Not from config.json: large plain matrices become int8 as they are packed.
   // From `read_spec`: the config's `dtype` or `torch_dtype`, or f32, the largest, when it has neither.
   // From `Weights::spec`: what the checkpoint's plain matrices really are.
   kernels::Dtype weight_dtype = kernels::Dtype::f32;

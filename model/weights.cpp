@@ -84,8 +84,7 @@ std::size_t packed_weight_bytes(const Spec& spec) {
   return weight_layout(spec).bytes;
 }
 
-int pack_weights(const std::filesystem::path& folder) {
-  const Spec spec = read_spec(folder);
+int pack_weights(const std::filesystem::path& folder, const Spec& spec) {
   return pack(spec, Checkpoint(folder));
 }
 

@@ -20,8 +20,9 @@ Host host_for(const config::Config& config, const CheckOptions& options) {
 int check(const CheckOptions& options) {
   const config::Config config = config::load_config(options.config_file);
   const Host host = host_for(config, options);
-  const model::Spec spec = model::read_spec(
-      options.model_folder.empty() ? find_model(config, model::HubFiles::metadata) : options.model_folder);
+  const model::Spec spec =
+      spec_for(config, options.model_folder.empty() ? find_model(config, model::HubFiles::metadata)
+                                                    : options.model_folder);
   const Plan plan = make_plan(config, spec, host);
   fmt::print("{} is valid.\n\n{}", options.config_file.string(), describe(plan, host));
   return 0;

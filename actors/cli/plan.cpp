@@ -52,6 +52,13 @@ struct Planner {
   int context_length;
 
   GroupPlan shape(const config::Group& group, std::vector<int> gpus) const {
+    if (spec.quantizes && !gpus.empty()) {
+      refuse(
+          config, "model.quantization",
+          fmt::format(
+              R"(int8 is for CPUs, but {} is on a GPU; set its device to "cpu", or quantization to "none")",
+              group.name));
+    }
     GroupPlan plan{.threads = group.threads.value_or(std::max(host.cores / group.tp, 1)),
                    .gpus = std::move(gpus),
                    .is_dummy = group.device == "dummy"};
@@ -197,6 +204,12 @@ std::filesystem::path find_model(const config::Config& config, model::HubFiles f
   } catch (const std::runtime_error& error) {
     refuse(config, "model.path", error.what());
   }
+}
+
+model::Spec spec_for(const config::Config& config, const std::filesystem::path& model_folder) {
+  model::Spec spec = model::read_spec(model_folder);
+  spec.quantizes = config.model.quantization == "int8";
+  return spec;
 }
 
 model::CacheLayout layout_for(const config::Config& config, const model::Spec& spec) {

@@ -59,6 +59,7 @@ Plan make_plan(const config::Config& config, const model::Spec& spec, const Host
 // The folder that the config names, or the hub's copy.
 std::filesystem::path find_model(const config::Config& config, model::HubFiles files);
 
+model::Spec spec_for(const config::Config& config, const std::filesystem::path& model_folder);
 model::CacheLayout layout_for(const config::Config& config, const model::Spec& spec);
 model::RunnerLimits runner_limits(const msg::GroupShape& shape, int context_length, int max_graph_rows = 0);
 

@@ -42,7 +42,7 @@ WallTime parse_moment(const std::string& text, const std::vector<Segment>& segme
 int what_if(const ReplayOptions& options, const std::vector<Segment>& segments) {
   const config::Config config = config::load_config(options.other_config);
   const Plan plan =
-      make_plan(config, model::read_spec(find_model(config, model::HubFiles::metadata)), this_host(config));
+      make_plan(config, spec_for(config, find_model(config, model::HubFiles::metadata)), this_host(config));
   std::vector<msg::GroupShape> groups;
   for (const GroupPlan& group : plan.groups) groups.push_back(group.shape);
   const trace::History recorded = trace::read_history(segments);

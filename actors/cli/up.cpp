@@ -24,7 +24,7 @@ namespace baton::cli {
 namespace {
 
 Plan add_plan(const config::Config& config, const Host& host, msg::Launch& launch) {
-  const model::Spec spec = model::read_spec(find_model(config, model::HubFiles::metadata));
+  const model::Spec spec = spec_for(config, find_model(config, model::HubFiles::metadata));
   Plan plan = make_plan(config, spec, host);
   launch.set_context_length(plan.context_length);
   launch.set_vocab_size(spec.vocab_size);
@@ -43,7 +43,8 @@ int load_weights(const config::Config& config, msg::Launch& launch) {
   const bool is_dummy = config.model.load_format == "dummy";
   const auto folder = find_model(config, is_dummy ? model::HubFiles::metadata : model::HubFiles::all);
   launch.set_model_folder(folder);
-  return is_dummy ? model::pack_dummy_weights(model::read_spec(folder)) : model::pack_weights(folder);
+  const model::Spec spec = spec_for(config, folder);
+  return is_dummy ? model::pack_dummy_weights(spec) : model::pack_weights(folder, spec);
 }
 
 [[noreturn]] void run_node(const config::Config& config, const msg::Process& self,

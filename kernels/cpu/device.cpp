@@ -8,6 +8,7 @@
 #include "kernels/cpu/expert_groups.hpp"
 #include "kernels/cpu/picker.hpp"
 #include "kernels/cpu/sampler.hpp"
+#include "kernels/cpu/scratch.hpp"
 #include "kernels/cpu/thread_pool.hpp"
 #include "kernels/host_device.hpp"
 #include "kernels/plain/plain.hpp"
@@ -17,7 +18,7 @@ namespace cpu {
 namespace {
 
 // Raise it whenever a kernel's bits or the format of a page change.
-constexpr int kernel_version = 1;
+constexpr int kernel_version = 2;
 
 // Enough tiles to pay for fetching a strip's weights, and few enough that threads finish close together.
 constexpr int matmul_task_tokens = 22 * tile_tokens;
@@ -25,12 +26,28 @@ constexpr int matmul_task_tokens = 22 * tile_tokens;
 // A few microseconds of work; and a page's worth, so that threads seldom store into the same lines of KV.
 constexpr int row_task_tokens = page_tokens;
 
+// Some ten microseconds of one token's attention.
+constexpr int task_spans = 2;
+
+// With fewer, some threads would be idle for much of an operation.
+constexpr int least_tasks_per_thread = 4;
+
+int spans_of(const QueryBlock& block) {
+  return divide_up(block.first_position + block.tokens, span_keys);
+}
+
 int token_runs(const Matmul& op) {
   return divide_up(op.input.rows, matmul_task_tokens);
 }
 
 int task_count(const Matmul& op) {
   return divide_up(op.weights.rows, strip_rows) * token_runs(op);
+}
+
+bool share_operand(const Matmul& one, const Matmul& other) {
+  return one.input.data == other.input.data && one.input.rows == other.input.rows &&
+         one.input.width == other.input.width && one.weights.dtype == other.weights.dtype &&
+         one.weights.columns == other.weights.columns;
 }
 
 class CpuDevice final : public HostDevice {
@@ -47,7 +64,8 @@ class CpuDevice final : public HostDevice {
     for_each_token(op.residual.rows, [&](int token) { kernels_.add_norm(op, token); });
   }
 
-  void matmul(std::span<const Matmul> ops) override {
+  void matmul(std::span<const Matmul> given) override {
+    const std::span<const Matmul> ops = with_operands(given);
     int tasks = 0;
     for (const Matmul& op : ops) tasks += task_count(op);
     pool_.run(tasks, [&](int task, int) {
@@ -66,6 +84,7 @@ class CpuDevice final : public HostDevice {
   // A prompt's last blocks see the most keys, so they go first.
   void attention(const Attention& op) override {
     const int heads = op.cache.heads;
+    if (const int spans = spans_to_share(op); spans > task_spans) return share_contexts(op, spans);
     pool_.run(op.block_count * heads, [&](int task, int) {
       kernels_.attention(op, op.blocks[op.block_count - 1 - task / heads], task % heads);
     });
@@ -78,8 +97,10 @@ class CpuDevice final : public HostDevice {
 
   void experts(const Experts& op) override {
     groups_.assign(op, matmul_task_tokens);
-    multiply_runs(2 * op.inner.width, op.picks, [&](int expert) { return op.gate_up_of(expert); });
-    multiply_runs(op.results.width, 1, [&](int expert) { return op.down_of(expert); });
+    const Activations input = operand(op.input, op.gate_up, 0);
+    multiply_runs(input, 2 * op.inner.width, op.picks, [&](int expert) { return op.gate_up_of(expert); });
+    const Activations inner = operand(op.inner.first(op.input.rows * op.picks), op.down, 0);
+    multiply_runs(inner, op.results.width, 1, [&](int expert) { return op.down_of(expert); });
     for_each_token(op.input.rows, [&](int token) { plain::add_results(op, token); });
   }
 
@@ -102,13 +123,71 @@ class CpuDevice final : public HostDevice {
  private:
   void share_out(int tokens, const std::function<void(int)>& body) override { for_each_token(tokens, body); }
 
+  // The input in the form that these weights are multiplied by. It lasts until that slot is used again.
+  Activations operand(const Activations& input, const Matrix& weights, std::size_t slot) {
+    if (weights.dtype != Dtype::int8) return input;
+    const int width = weights.columns / scale_columns * static_cast<int>(sizeof(InputBlock) / sizeof(float));
+    if (slot >= operands_.size()) operands_.resize(slot + 1);
+    const Activations rounded{operands_[slot].floats(std::size_t{1} * input.rows * width), input.rows, width};
+    for_each_token(input.rows, [&](int token) {
+      kernels_.round_inputs(input.row(token), weights.columns,
+                            reinterpret_cast<InputBlock*>(rounded.row(token)));
+    });
+    return rounded;
+  }
+
+  std::span<const Matmul> with_operands(std::span<const Matmul> ops) {
+    rounded_ops_.assign(ops.begin(), ops.end());
+    for (std::size_t index = 0; index < ops.size(); ++index) {
+      const bool repeats = index > 0 && share_operand(ops[index - 1], ops[index]);
+      rounded_ops_[index].input =
+          repeats ? rounded_ops_[index - 1].input : operand(ops[index].input, ops[index].weights, index);
+    }
+    return rounded_ops_;
+  }
+
+  // Of the longest context, if these are a few single tokens.
+  int spans_to_share(const Attention& op) const {
+    const int threads = static_cast<int>(samplers_.size());
+    if (threads == 1 || op.block_count * op.cache.heads >= least_tasks_per_thread * threads) return 0;
+    int spans = 0;
+    for (const QueryBlock& block : std::span(op.blocks, op.block_count)) {
+      if (block.tokens > 1) return 0;
+      spans = std::max(spans, spans_of(block));
+    }
+    return spans;
+  }
+
+  void share_contexts(const Attention& op, int most_spans) {
+    const int heads = op.cache.heads;
+    const int parts = divide_up(most_spans, task_spans);
+    const SpanResults shape{nullptr, op.group_size, op.cache.head_width};
+    const std::size_t floats = shape.floats_each() * shape.heads * most_spans;
+    float* all = span_results_.floats(floats * op.block_count * heads);
+    const auto results_of = [&](int unit) {
+      return SpanResults{all + unit * floats, shape.heads, shape.head_width};
+    };
+
+    pool_.run(op.block_count * heads * parts, [&](int task, int) {
+      const int unit = task / parts;
+      const QueryBlock& block = op.blocks[unit / heads];
+      const int first = task % parts * task_spans;
+      kernels_.attend_to_spans(op, block, unit % heads, first, std::min(task_spans, spans_of(block) - first),
+                               results_of(unit));
+    });
+    pool_.run(op.block_count * heads, [&](int unit, int) {
+      kernels_.merge_spans(op, op.blocks[unit / heads], unit % heads, results_of(unit));
+    });
+  }
+
   template <class ProductOf>
-  void multiply_runs(int rows, int outputs_per_input, const ProductOf& product_of) {
+  void multiply_runs(const Activations& input, int rows, int outputs_per_input, const ProductOf& product_of) {
     const int strips = divide_up(rows, strip_rows);
     pool_.run(static_cast<int>(groups_.runs().size()) * strips, [&](int task, int) {
       const ExpertGroups::Run& run = groups_.runs()[task / strips];
-      kernels_.matmul(product_of(run.expert), task % strips,
-                      {run.first, run.count, groups_.choices(), outputs_per_input});
+      Matmul product = product_of(run.expert);
+      product.input = input;
+      kernels_.matmul(product, task % strips, {run.first, run.count, groups_.choices(), outputs_per_input});
     });
   }
 
@@ -124,6 +203,9 @@ class CpuDevice final : public HostDevice {
   std::vector<Sampler> samplers_;
   std::vector<Picker> pickers_;
   ExpertGroups groups_;
+  std::vector<Matmul> rounded_ops_;
+  std::vector<Scratch> operands_;
+  Scratch span_results_;
   ThreadPool pool_;
 };
 

@@ -23,6 +23,8 @@ HWY_BEFORE_NAMESPACE();
 
 #include "kernels/cpu/simd/tile.hpp"
 
+#include "kernels/cpu/simd/integer_tile.hpp"
+
 #include "kernels/cpu/simd/attention.hpp"
 #include "kernels/cpu/simd/latent.hpp"
 #include "kernels/cpu/simd/matmul.hpp"
@@ -35,9 +37,12 @@ const SimdKernels kernels{HWY_TARGET == HWY_AVX3   ? "avx512"
                           : HWY_TARGET == HWY_AVX2 ? "avx2"
                                                    : "neon",
                           add_norm,
+                          round_inputs,
                           matmul,
                           rotate_and_store,
                           attention,
+                          attend_to_spans,
+                          merge_spans,
                           latent_attention,
                           score_keys,
                           clamp_logits,

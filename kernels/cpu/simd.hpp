@@ -1,6 +1,7 @@
 // The vectorised kernels, compiled once for each instruction set. Each call is one thread's task.
 #pragma once
 
+#include <array>
 #include <span>
 #include <vector>
 
@@ -28,15 +29,41 @@ struct TokenRows {
   int input(int token) const { return output(token) / outputs_per_input; }
 };
 
+// What int8 weights are multiplied by. A product's input then has a row of these for each token.
+struct InputBlock {
+  std::array<std::int16_t, scale_columns> values;
+  float scale;
+};
+
+// Attention takes this many keys at a time. They and their values stay in the first-level cache while every
+// query of a pass reads them.
+inline constexpr int span_keys = 2 * strip_rows;
+
+// What the spans of one token's context each add, for the query heads of one KV head.
+struct SpanResults {
+  float* data = nullptr;
+  int heads = 0;
+  int head_width = 0;
+
+  // The weighted sum of the values, then the highest score and the sum of the weights, in whole cache lines.
+  std::size_t floats_each() const { return head_width + panel_rows; }
+  float* of(int span, int head) const { return data + floats_each() * (span * heads + head); }
+};
+
 // Enough heads to pay for decoding each row, and few enough that two threads share one token of 64.
 inline constexpr int latent_task_heads = 32;
 
 struct SimdKernels {
   const char* name;
   void (*add_norm)(const AddNorm& op, int token);
+  void (*round_inputs)(const float* input, int columns, InputBlock* blocks);
   void (*matmul)(const Matmul& op, int strip, const TokenRows& tokens);
   void (*rotate_and_store)(const RotateAndStore& op, int token);
   void (*attention)(const Attention& op, const QueryBlock& block, int kv_head);
+  // The same bits in two steps, for a block of one token, so that threads can share a long context.
+  void (*attend_to_spans)(const Attention& op, const QueryBlock& block, int kv_head, int first_span,
+                          int spans, const SpanResults& results);
+  void (*merge_spans)(const Attention& op, const QueryBlock& block, int kv_head, const SpanResults& results);
   void (*latent_attention)(const LatentAttention& op, int token, int first_head);
   // Of one page's `index_page_keys` keys. Returns the highest, or nonsense if the page is partly filled.
   float (*score_keys)(const PickRows& op, int token, int page, float* scores);

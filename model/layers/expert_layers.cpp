@@ -40,16 +40,18 @@ void ExpertLayers::add_router(Layer& layer, bool is_hashed, const std::string& m
 void ExpertLayers::add_experts(Layer& layer, const std::string& prefix) const {
   Placer& placer = rank_.placer;
   const Dimension hidden = rank_.hidden();
-  const kernels::Dtype dtype = placer.dtype_for(Use::expert);
-  const MatrixSlot gate_up = placer.reserve(dtype, shape_.rule.experts * 2 * inner_.width, hidden.packed);
-  const MatrixSlot down = placer.reserve(dtype, shape_.rule.experts * hidden.packed, inner_.width);
+  const Axis inner{shape_.width};
+  const MatrixSlot gate_up = placer.reserve(placer.dtype_for(Use::expert, hidden.axis),
+                                            shape_.rule.experts * 2 * inner_.width, hidden.packed);
+  const MatrixSlot down =
+      placer.reserve(placer.dtype_for(Use::expert, inner), shape_.rule.experts * hidden.packed, inner_.width);
   for (int expert = 0; expert < shape_.rule.experts; ++expert) {
     const MlpNames names(rank_, prefix + std::to_string(expert) + ".");
     const GatedRows rows(shape_.width, expert * 2 * inner_.width);
     placer.fill(gate_up, names.gate, Use::expert, rows.gate, hidden.axis);
     placer.fill(gate_up, names.up, Use::expert, rows.up, hidden.axis);
     placer.fill(down, names.down, Use::expert, {.size = hidden.axis.size, .start = expert * hidden.packed},
-                {shape_.width});
+                inner);
   }
   layer.gate_up = placer.place(gate_up, {.rows = own_.times(2 * inner_.width)});
   layer.down = placer.place(down, {.rows = own_.times(hidden.packed)});

@@ -35,8 +35,8 @@ void Mlp::add_layer(int layer, const std::string& prefix) {
 Linear Mlp::add_gate_up(const MlpNames& names) const {
   Placer& placer = rank_.placer;
   const GatedRows rows(width_.axis.size, 0);
-  const MatrixSlot slot =
-      placer.reserve(placer.dtype_for(Use::projection), 2 * width_.packed, rank_.hidden().packed);
+  const MatrixSlot slot = placer.reserve(placer.dtype_for(Use::projection, rank_.hidden().axis),
+                                         2 * width_.packed, rank_.hidden().packed);
   placer.fill(slot, names.gate, Use::projection, rows.gate, rank_.hidden().axis);
   placer.fill(slot, names.up, Use::projection, rows.up, rank_.hidden().axis);
   const kernels::Matrix matrix = placer.place(slot, {.rows = columns_.times(2)});
@@ -52,7 +52,7 @@ std::vector<Linear> Mlp::add_down(const MlpNames& names) const {
   if (!keeps_slices_)
     return {placer.linear(names.down, rank_.hidden(), width_, {.columns = columns_}, rank_.spec.mlp_bias)};
   const MatrixSlot slot =
-      placer.reserve(placer.dtype_for(Use::projection), rank_.hidden().packed, width_.packed);
+      placer.reserve(placer.dtype_for(Use::projection, width_.axis), rank_.hidden().packed, width_.packed);
   placer.fill(slot, names.down, Use::projection, rank_.hidden().axis, width_.axis);
   std::vector<Linear> slices;
   for (std::size_t slice = 0; slice < slice_ends_.size(); ++slice) {

@@ -45,8 +45,10 @@ def test_any_chunk_size_and_thread_count(start_cluster, cold, layout, chunk_toke
     assert cluster.answer_together(REQUESTS) == [cold(body) for body in REQUESTS]
 
 
-@pytest.mark.parametrize("model_keys", [{"kv_dtype": "fp8"}, {"load_format": "dummy"}])
-def test_fp8_kv_and_dummy_weights(start_cluster, cold, model_keys):
+@pytest.mark.parametrize(
+    "model_keys", [{"kv_dtype": "fp8"}, {"load_format": "dummy"}, {"quantization": "int8"}]
+)
+def test_other_types_of_kv_and_weights(start_cluster, cold, model_keys):
     body = request(70, 12, seed=1)
     answer = start_cluster(pair(4, 2), model=model_keys).answer(body)
     assert answer == start_cluster(mixed(), model=model_keys).answer(body)

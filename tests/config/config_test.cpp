@@ -210,7 +210,6 @@ const Mistake mistakes[] = {
     {"[hicache]\nhost_size = '-1GB'", R"(4: hicache.host_size must be from 1B to 100000TB, not "-1GB")"},
     {"[hicache]\nhost_size = '1GB'\nstorage_size = '1TB'", "5: hicache.storage_size needs a storage_dir"},
     {"[cluster]\nprefix_cache = false\n[hicache]", "5: [hicache] needs cluster.prefix_cache, which is false"},
-    {"quantization = 'int8'", R"(3: model.quantization = "int8" is not supported yet; use "none")"},
     {"name = 3", "3: model.name must be text in quotes, not 3"},
     {"name = ''", "3: model.name must not be empty"},
     {R"(name = "a\nb")", R"(3: model.name holds a control character; a backslash is written \\)"},

@@ -6,6 +6,7 @@ device_tests = declare_dependency(
     'devices.cpp',
     'draw_test.cpp',
     'experts_test.cpp',
+    'int8_test.cpp',
     'latent_test.cpp',
     'ops_test.cpp',
     'queue_test.cpp',

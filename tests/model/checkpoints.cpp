@@ -112,8 +112,10 @@ void FixtureCopy::randomize_weights(Dtype dtype) const {
   write_tensors(path_ / "model.safetensors", tensors);
 }
 
-Weights load_weights(const fs::path& folder) {
-  const Descriptor packed(pack_weights(folder));
+Weights load_weights(const fs::path& folder, bool quantizes) {
+  Spec spec = read_spec(folder);
+  spec.quantizes = quantizes;
+  const Descriptor packed(pack_weights(folder, spec));
   return Weights(packed.get());
 }
 

@@ -45,7 +45,7 @@ class FixtureCopy {
   std::filesystem::path path_;
 };
 
-Weights load_weights(const std::filesystem::path& folder);
+Weights load_weights(const std::filesystem::path& folder, bool quantizes = false);
 
 struct Golden {
   std::vector<Token> tokens;  // The prompt and its greedy continuation.

@@ -123,7 +123,7 @@ TEST_CASE("16-bit weights stay 16-bit, and give the bits of the same values in f
 }
 
 TEST_CASE("packed weights are sealed, and of the planned size") {
-  const Descriptor packed(pack_weights(fixture("llama_uneven")));
+  const Descriptor packed(pack_weights(fixture("llama_uneven"), read_spec(fixture("llama_uneven"))));
   struct stat status {};
   REQUIRE(fstat(packed.get(), &status) == 0);
   CHECK(static_cast<std::size_t>(status.st_size) == packed_weight_bytes(read_spec(fixture("llama_uneven"))));

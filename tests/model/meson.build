@@ -9,6 +9,7 @@ test(
     'model_test',
     'group.cpp',
     'handoff_test.cpp',
+    'int8_test.cpp',
     'loading_test.cpp',
     'runner_test.cpp',
     'same_bits_test.cpp',

@@ -88,6 +88,14 @@ TEST_CASE("any chunking and any number of threads give the same bits") {
   });
 }
 
+TEST_CASE("threads that share one token's context give the bits of a single thread") {
+  for_each_model([](const Weights& weights, KvDtype kv_dtype) {
+    const std::vector<Token> tokens = random_tokens(400, vocab_size, 3);
+    CHECK(Group(weights, {.threads = 3, .kv_dtype = kv_dtype}).all_logits(tokens) ==
+          Group(weights, {.kv_dtype = kv_dtype}).all_logits(tokens));
+  });
+}
+
 TEST_CASE("a row gives the same bits alone and among prefill chunks and decode tokens") {
   for_each_model([](const Weights& weights, KvDtype kv_dtype) {
     const Sampling sampling{.temperature = 0.8F, .top_p = 0.9F, .top_k = 30, .top_logprobs = 2};

@@ -1,12 +1,11 @@
 // Attention for a block of tokens and all the query heads that share one KV head, in one pass over its pages.
 //
-// Keys are taken in spans at absolute positions, with a running softmax. A key that a query cannot see gets a
+// Keys are taken in spans at absolute positions. Each span has a softmax of its own, and their results are
+// merged in order, so it does not matter which thread works out a span. A key that a query cannot see gets a
 // weight of exactly 0, which changes no bit, so a query's result does not depend on its companions.
 
 namespace baton::kernels::cpu::HWY_NAMESPACE {
 
-// A span's keys and values stay in the first-level cache while every query of a pass reads them.
-inline constexpr int span_keys = 2 * strip_rows;
 inline constexpr int span_pages = span_keys / page_tokens;
 inline constexpr int queries_per_pass = 16 * tile_tokens;
 
@@ -14,9 +13,36 @@ struct Query {
   const float* input;
   float* output;  // The weighted sum of values so far.
   int position;
-  float highest;  // The highest score so far, to which the weights are relative.
-  float total;    // The sum of the weights so far.
+  float highest = -infinity;  // The highest score so far, to which the weights are relative.
+  float total = 0;            // The sum of the weights so far.
 };
+
+// Brings a query's sums so far, and those of one more span, to the same highest score.
+struct Merge {
+  float earlier = 0;
+  float added = 0;
+
+  static HWY_INLINE Merge into(Query& query, float highest, float total, float scale) {
+    const float decay = hn::GetLane(exp(splat(-std::abs(query.highest - highest) * scale)));
+    const Merge merge = highest > query.highest ? Merge{decay, 1} : Merge{1, decay};
+    query.highest = std::max(query.highest, highest);
+    query.total = query.total * merge.earlier + total * merge.added;
+    return merge;
+  }
+
+  HWY_INLINE void add(const float* sums, int channels, float* output) const {
+    for (int channel = 0; channel < channels; channel += lanes) {
+      store(hn::MulAdd(load(output + channel), splat(earlier), load(sums + channel) * splat(added)),
+            output + channel);
+    }
+  }
+};
+
+HWY_INLINE void divide_by_total(const Query& query, int width) {
+  for (int channel = 0; channel < width; channel += lanes) {
+    store(load(query.output + channel) / splat(query.total), query.output + channel);
+  }
+}
 
 class HeadAttention {
  public:
@@ -28,18 +54,10 @@ class HeadAttention {
         kv_head_(kv_head) {}
 
   // The queries are in order of position.
-  void run(std::span<Query> queries) {
-    for (const Query& query : queries) std::fill_n(query.output, cache_.head_width, 0.0F);
-    for (int first_key = 0; first_key <= queries.back().position; first_key += span_keys) {
-      for (std::size_t first = 0; first < queries.size(); first += tile_tokens) {
-        add_span(queries.subspan(first, std::min<std::size_t>(tile_tokens, queries.size() - first)),
-                 first_key);
-      }
-    }
-    for (const Query& query : queries) {
-      for (int channel = 0; channel < cache_.head_width; channel += lanes) {
-        store(load(query.output + channel) / splat(query.total), query.output + channel);
-      }
+  void add_span(std::span<Query> queries, int first_key) {
+    for (std::size_t first = 0; first < queries.size(); first += tile_tokens) {
+      add_to_tile(queries.subspan(first, std::min<std::size_t>(tile_tokens, queries.size() - first)),
+                  first_key);
     }
   }
 
@@ -47,7 +65,7 @@ class HeadAttention {
   // Pages past the sequence's last stand for the last: they are masked, or only prefetched.
   int page_of(int key) const { return pages_[std::min(key / page_tokens, last_page_)]; }
 
-  void add_span(std::span<Query> tile, int first_key) {
+  void add_to_tile(std::span<Query> tile, int first_key) {
     const int keys = std::min(span_keys, tile.back().position + 1 - first_key);
     if (keys <= 0) return;
     for (int key = 0; key < keys; key += strip_rows) {
@@ -80,7 +98,7 @@ class HeadAttention {
     const int visible = query.position + 1 - first_key;
     const int covered = padded(keys);
     float* weights = weights_[index].data();
-    Vector highest_lanes = splat(query.highest);
+    Vector highest_lanes = splat(std::numeric_limits<float>::lowest());  // Finite, even if it sees no key.
     for (int key = 0; key < covered; key += lanes) {
       Vector scores = load(&scores_[key / strip_rows][index][key % strip_rows]);
       if (key + lanes > visible) {
@@ -90,10 +108,8 @@ class HeadAttention {
       highest_lanes = hn::Max(highest_lanes, scores);
     }
     const float highest = max_of_lanes(highest_lanes);
-    decays_[index] = hn::GetLane(exp(splat((query.highest - highest) * scale_)));
-    query.highest = highest;
-    query.total =
-        query.total * decays_[index] + exponentiate(std::span(weights, covered), highest, scale_, weights);
+    const float total = exponentiate(std::span(weights, covered), highest, scale_, weights);
+    merges_[index] = Merge::into(query, highest, total, scale_);
   }
 
   // Reads no value past `keys`: 0 times a stale NaN would not be 0.
@@ -118,11 +134,7 @@ class HeadAttention {
     multiply(product, sums);
 
     for (int index = 0; index < product.tokens; ++index) {
-      float* output = tile[index].output + first_channel;
-      for (int channel = 0; channel < product.panels * panel_rows; channel += lanes) {
-        store(hn::MulAdd(load(output + channel), splat(decays_[index]), load(&sums[index][channel])),
-              output + channel);
-      }
+      merges_[index].add(sums[index].data(), product.panels * panel_rows, tile[index].output + first_channel);
     }
   }
 
@@ -134,29 +146,81 @@ class HeadAttention {
   // Of the tile and span in hand.
   alignas(cache_line_bytes) std::array<TileSums, span_keys / strip_rows> scores_;
   alignas(cache_line_bytes) std::array<std::array<float, span_keys>, tile_tokens> weights_;
-  std::array<float, tile_tokens> decays_;  // What the new highest score does to the earlier spans' weights.
+  std::array<Merge, tile_tokens> merges_;
+};
+
+// A block's queries for one KV head, by token and then by head.
+class BlockQueries {
+ public:
+  BlockQueries(const Attention& op, const QueryBlock& block, int kv_head) : op_(op), block_(block) {
+    const int group_start = kv_head * op.group_size - op.group_offset;
+    first_head_ = std::max(0, group_start);
+    heads_ = std::min(op.queries.width / op.cache.head_width, group_start + op.group_size) - first_head_;
+  }
+
+  int count() const { return block_.tokens * heads_; }
+
+  // Clears its sums, which are kept in the operation's output unless another place is given.
+  Query start(int index, float* sums = nullptr) const {
+    const int token = index / heads_;
+    const int row = block_.first_row + token;
+    const int column = (first_head_ + index % heads_) * op_.cache.head_width;
+    if (sums == nullptr) sums = op_.output.row(row) + column;
+    std::fill_n(sums, op_.cache.head_width, 0.0F);
+    return {
+        .input = op_.queries.row(row) + column, .output = sums, .position = block_.first_position + token};
+  }
+
+ private:
+  const Attention& op_;
+  const QueryBlock& block_;
+  int first_head_;
+  int heads_;
 };
 
 inline void attention(const Attention& op, const QueryBlock& block, int kv_head) {
-  const int width = op.cache.head_width;
-  const int group_start = kv_head * op.group_size - op.group_offset;
-  const int first_head = std::max(0, group_start);
-  const int heads = std::min(op.queries.width / width, group_start + op.group_size) - first_head;
-
+  const BlockQueries queries(op, block, kv_head);
   HeadAttention head_attention(op, block, kv_head);
-  std::array<Query, queries_per_pass> queries;
-  for (int first = 0; first < block.tokens * heads; first += queries_per_pass) {
-    const int count = std::min(queries_per_pass, block.tokens * heads - first);
-    for (int index = 0; index < count; ++index) {
-      const int token = (first + index) / heads;
-      const int column = (first_head + (first + index) % heads) * width;
-      queries[index] = {.input = op.queries.row(block.first_row + token) + column,
-                        .output = op.output.row(block.first_row + token) + column,
-                        .position = block.first_position + token,
-                        .highest = -infinity,
-                        .total = 0};
+  std::array<Query, queries_per_pass> storage;
+  for (int first = 0; first < queries.count(); first += queries_per_pass) {
+    const std::span pass = std::span(storage).first(std::min(queries_per_pass, queries.count() - first));
+    for (int index = 0; index < std::ssize(pass); ++index) pass[index] = queries.start(first + index);
+    for (int key = 0; key <= pass.back().position; key += span_keys) head_attention.add_span(pass, key);
+    for (const Query& query : pass) divide_by_total(query, op.cache.head_width);
+  }
+}
+
+inline void attend_to_spans(const Attention& op, const QueryBlock& block, int kv_head, int first_span,
+                            int spans, const SpanResults& results) {
+  const BlockQueries queries(op, block, kv_head);
+  HeadAttention head_attention(op, block, kv_head);
+  std::array<Query, tile_tokens> storage;
+  for (int span = first_span; span < first_span + spans; ++span) {
+    for (int first = 0; first < queries.count(); first += tile_tokens) {
+      const std::span tile = std::span(storage).first(std::min(tile_tokens, queries.count() - first));
+      for (int index = 0; index < std::ssize(tile); ++index) {
+        tile[index] = queries.start(first + index, results.of(span, first + index));
+      }
+      head_attention.add_span(tile, span * span_keys);
+      for (const Query& query : tile) {
+        query.output[results.head_width] = query.highest;
+        query.output[results.head_width + 1] = query.total;
+      }
     }
-    head_attention.run(std::span(queries).first(count));
+  }
+}
+
+inline void merge_spans(const Attention& op, const QueryBlock& block, int kv_head,
+                        const SpanResults& results) {
+  const BlockQueries queries(op, block, kv_head);
+  const int width = results.head_width;
+  for (int head = 0; head < queries.count(); ++head) {
+    Query query = queries.start(head);
+    for (int span = 0; span <= query.position / span_keys; ++span) {
+      const float* result = results.of(span, head);
+      Merge::into(query, result[width], result[width + 1], op.scale).add(result, width, query.output);
+    }
+    divide_by_total(query, width);
   }
 }
 

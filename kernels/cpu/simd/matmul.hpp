@@ -62,7 +62,7 @@ inline void matmul(const Matmul& op, int strip, const TokenRows& tokens) {
     }
     for (int slice = 0; slice < slices; ++slice) {
       product.segments = std::span(&segments[slice], 1);
-      multiply(product, sums[slice]);
+      weights.dtype == Dtype::int8 ? multiply_integers(product, sums[slice]) : multiply(product, sums[slice]);
     }
     for (int gap = 1; gap < slices; gap *= 2) {
       for (int slice = 0; slice < slices; slice += 2 * gap)

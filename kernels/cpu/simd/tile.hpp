@@ -39,6 +39,11 @@ constexpr int panels_at_once(int tokens) {
   return panels;
 }
 
+// A few tokens wait for memory, and the first-level cache tracks too few misses to keep that busy. So they
+// prefetch into the second level, which on Zen 4 streams a quarter faster.
+template <int Tokens>
+inline constexpr int prefetch_locality = Tokens <= 4 ? 2 : 3;
+
 // Every loop over tokens, panels and vectors is unrolled, so that the sums live in registers.
 template <Dtype Type, int Tokens>
 class Tile {
@@ -67,9 +72,6 @@ class Tile {
   }
 
  private:
-  // A few tokens wait for memory, and the first-level cache tracks too few misses to keep that busy. So they
-  // prefetch into the second level, which on Zen 4 streams a quarter faster.
-  static constexpr int prefetch_locality = Tokens <= 4 ? 2 : 3;
   static constexpr int vectors = panels * panel_vectors;
   // What is read at a time: two columns, or a cache line of a scaled type.
   static constexpr int step_columns = Type == Dtype::mxfp4 ? 8 : Type == Dtype::scaled_fp8 ? 4 : 2;
@@ -109,7 +111,7 @@ class Tile {
     for (int index = 0; index < panels * lines; ++index) {
       const std::byte* line =
           segment.panels[first_panel_ + index / lines] + offset + index % lines * cache_line_bytes;
-      __builtin_prefetch(line, 0, prefetch_locality);
+      __builtin_prefetch(line, 0, prefetch_locality<Tokens>);
     }
   }
 
