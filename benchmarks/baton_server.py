@@ -68,8 +68,9 @@ class BatonClient:
 
 
 @contextmanager
-def serve(model: Path, scratch: Path, threads: int) -> Iterator[BatonClient]:
+def serve(model: Path, scratch: Path, threads: int, is_int8: bool) -> Iterator[BatonClient]:
     vocab_size = json.loads((model / "config.json").read_text(encoding="utf-8-sig"))["vocab_size"]
     group = f'[[group]]\nrole = "mixed"\ndevice = "cpu"\nthreads = {threads}'
-    with baton_up(str(model), group, scratch / "baton.log") as cluster:
+    keys = 'quantization = "int8"' if is_int8 else ""
+    with baton_up(str(model), group, scratch / "baton.log", keys) as cluster:
         yield BatonClient(cluster.port, vocab_size)

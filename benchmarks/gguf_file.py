@@ -1,7 +1,4 @@
-"""Writes a Llama checkpoint as GGUF version 3, so that llama.cpp runs the same weights.
-
-The file has no tokenizer: the benchmark feeds token ids.
-"""
+"""Writes a Llama checkpoint as GGUF version 3, so that llama.cpp runs the same weights."""
 
 import json
 import struct
@@ -16,8 +13,11 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float32]
 
 ALIGNMENT = 32
-TENSOR_TYPES = {"f32": 0, "f16": 1, "bf16": 30}
-UINT32, FLOAT32, STRING = 4, 6, 8
+TENSOR_TYPES = {"f32": 0, "f16": 1, "q8_0": 8, "bf16": 30}
+UINT32, INT32, FLOAT32, BOOL, STRING, ARRAY = 4, 5, 6, 7, 8, 9
+NORMAL_TOKEN, CONTROL_TOKEN = 1, 3
+
+Setting = str | int | float | list[str] | list[int]
 
 MODULES = {
     "model.embed_tokens": "token_embd",
@@ -65,7 +65,17 @@ def pair_channels(weight: Floats, head_dim: int) -> Floats:
     return weight[order]
 
 
+def encode_q8_0(values: Floats) -> bytes:
+    """Each 32 values become an f16 scale and 32 signed bytes."""
+    blocks = values.reshape(-1, 32)
+    scales = np.abs(blocks).max(axis=1, keepdims=True) / 127
+    codes = np.rint(blocks / np.where(scales > 0, scales, 1)).astype(np.int8)
+    return np.hstack([scales.astype("<f2").view(np.int8), codes]).tobytes()
+
+
 def encode_values(values: Floats, dtype: str) -> bytes:
+    if dtype == "q8_0":
+        return encode_q8_0(values)
     if dtype != "bf16":
         return values.astype({"f16": "<f2", "f32": "<f4"}[dtype]).tobytes()
     bits = values.view("<u4")
@@ -77,25 +87,34 @@ def encode_string(text: str) -> bytes:
     return struct.pack("<Q", len(text.encode())) + text.encode()
 
 
-def encode_setting(key: str, value: str | int | float) -> bytes:
+def encode_list(items: list[str] | list[int]) -> bytes:
+    kind = STRING if isinstance(items[0], str) else INT32
+    encoded = (encode_string(item) if isinstance(item, str) else struct.pack("<i", item) for item in items)
+    return struct.pack("<IIQ", ARRAY, kind, len(items)) + b"".join(encoded)
+
+
+def encode_setting(value: Setting) -> bytes:
+    if isinstance(value, list):
+        return encode_list(value)
     if isinstance(value, str):
-        return encode_string(key) + struct.pack("<I", STRING) + encode_string(value)
+        return struct.pack("<I", STRING) + encode_string(value)
+    if isinstance(value, bool):
+        return struct.pack("<I?", BOOL, value)
     if isinstance(value, int):
-        return encode_string(key) + struct.pack("<II", UINT32, value)
-    return encode_string(key) + struct.pack("<If", FLOAT32, value)
+        return struct.pack("<II", UINT32, value)
+    return struct.pack("<If", FLOAT32, value)
 
 
 def align(data: bytearray) -> None:
     data += bytes(-len(data) % ALIGNMENT)
 
 
-def settings_of(config: dict[str, Any], head_dim: int) -> dict[str, str | int | float]:
+def settings_of(config: dict[str, Any], head_dim: int) -> dict[str, Setting]:
     rope = config.get("rope_parameters") or config.get("rope_scaling") or {}
     if config["model_type"] != "llama" or rope.get("rope_type", rope.get("type", "default")) != "default":
         raise RuntimeError("only Llama checkpoints without rope scaling can be converted to GGUF")
     return {
         "general.architecture": "llama",
-        "tokenizer.ggml.model": "none",
         "llama.vocab_size": config["vocab_size"],
         "llama.context_length": config["max_position_embeddings"],
         "llama.block_count": config["num_hidden_layers"],
@@ -110,11 +129,29 @@ def settings_of(config: dict[str, Any], head_dim: int) -> dict[str, str | int | 
     }
 
 
+def tokenizer_of(folder: Path, config: dict[str, Any]) -> dict[str, Setting]:
+    """Text is split as SmolLM2 splits it, whatever the model. Both engines are always given the same ids."""
+    tokenizer = json.loads((folder / "tokenizer.json").read_text(encoding="utf-8-sig"))
+    added = {token["id"]: token["content"] for token in tokenizer["added_tokens"]}
+    texts = {index: text for text, index in tokenizer["model"]["vocab"].items()} | added
+    ids = range(config["vocab_size"])
+    merges = tokenizer["model"]["merges"]
+    return {
+        "tokenizer.ggml.model": "gpt2",
+        "tokenizer.ggml.pre": "smollm",
+        "tokenizer.ggml.tokens": [texts.get(index, f"<unused {index}>") for index in ids],
+        "tokenizer.ggml.token_type": [CONTROL_TOKEN if index in added else NORMAL_TOKEN for index in ids],
+        "tokenizer.ggml.merges": [merge if isinstance(merge, str) else " ".join(merge) for merge in merges],
+        "tokenizer.ggml.add_bos_token": False,
+    }
+
+
 def write_gguf(folder: Path, target: Path, dtype: str) -> None:
-    """Matrices are written as `dtype`, f16 or bf16, and vectors as f32."""
+    """Matrices are written as `dtype`, f16, bf16 or q8_0, and vectors as f32."""
     config = json.loads((folder / "config.json").read_text(encoding="utf-8-sig"))
     head_dim = config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"]
-    settings = [encode_setting(key, value) for key, value in settings_of(config, head_dim).items()]
+    named = settings_of(config, head_dim) | tokenizer_of(folder, config)
+    settings = [encode_string(key) + encode_setting(value) for key, value in named.items()]
 
     entries = []
     data = bytearray()

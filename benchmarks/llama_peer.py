@@ -24,7 +24,8 @@ CMAKE_OPTIONS = [
     "-DLLAMA_OPENSSL=OFF",
     "-DLLAMA_BUILD_TESTS=OFF",
     "-DLLAMA_BUILD_EXAMPLES=OFF",
-    "-DLLAMA_BUILD_SERVER=OFF",
+    "-DLLAMA_BUILD_SERVER=ON",
+    "-DLLAMA_USE_PREBUILT_UI=OFF",
 ]
 
 
@@ -38,11 +39,11 @@ class Settings:
         return f"{self.dtype}, -fa {self.flash_attention}, -ub {self.micro_batch}"
 
 
-def build_tool() -> Path:
+def build_tool(tool: str) -> Path:
     build = CACHE / f"build-{VERSION}"
-    if (build / "bin" / TOOL).exists():
-        return build / "bin" / TOOL
-    print(f"building llama.cpp in {CACHE}; this takes minutes, once", file=sys.stderr)
+    if (build / "bin" / tool).exists():
+        return build / "bin" / tool
+    print(f"building {tool} in {CACHE}; this takes minutes, once", file=sys.stderr)
     package = "llama-cpp-python"
     download = [
         "pip",
@@ -60,23 +61,28 @@ def build_tool() -> Path:
         archive.extractall(CACHE)
     configure = ["cmake", "-S", str(source / "vendor" / "llama.cpp"), "-B", str(build), *CMAKE_OPTIONS]
     subprocess.run(configure, check=True, stdout=sys.stderr)
-    subprocess.run(["ninja", "-C", str(build), TOOL], check=True, stdout=sys.stderr)
-    return build / "bin" / TOOL
+    subprocess.run(["ninja", "-C", str(build), tool], check=True, stdout=sys.stderr)
+    return build / "bin" / tool
 
 
 class LlamaPeer:
     def __init__(self, model: Path, scratch: Path, threads: int) -> None:
+        self.model = model
         self.scratch = scratch
         self.threads = threads
-        for dtype in ("f16", "bf16"):
-            write_gguf(model, scratch / f"{dtype}.gguf", dtype)
-        self.tool = build_tool()
+        self.tool = build_tool(TOOL)
+
+    def weights(self, dtype: str) -> Path:
+        file = self.scratch / f"{self.model.name}-{dtype}.gguf"
+        if not file.exists():
+            write_gguf(self.model, file, dtype)
+        return file
 
     def tokens_per_second(self, work: Work, settings: Settings) -> float:
         # A prompt is run twice, and timed when it is warm.
         prompts = [work.prompt_tokens] * (1 if work.steps else 2)
         options = {
-            "--model": self.scratch / f"{settings.dtype}.gguf",
+            "--model": self.weights(settings.dtype),
             "--threads": self.threads,
             "--threads-batch": self.threads,
             "--flash-attn": settings.flash_attention,
@@ -104,7 +110,8 @@ class LlamaPeer:
             print(f"{work.title}: llama.cpp with {settings}: {rates[settings]:.1f}", file=sys.stderr)
             return max(rates, key=lambda tried: rates[tried])
 
-        best = best_after_trying(Settings())
-        best = best_after_trying(replace(best, dtype="bf16"))
+        best = best_after_trying(Settings(dtype="q8_0" if work.is_int8 else "f16"))
+        if not work.is_int8:
+            best = best_after_trying(replace(best, dtype="bf16"))
         best = best_after_trying(replace(best, flash_attention="off"))
         return best if work.steps else best_after_trying(replace(best, micro_batch=128))

@@ -6,6 +6,15 @@ foreach name : ['kernel_benchmark', 'runner_benchmark']
   executable(name, name + '.cpp', dependencies: [google_benchmark, model], kwargs: benchmark_settings)
 endforeach
 
+executable('int8_divergence', 'int8_divergence.cpp', dependencies: [fmt, model], kwargs: benchmark_settings)
+executable(
+  'machine_limits',
+  'machine_limits.cpp',
+  cpp_args: '-march=native',
+  dependencies: [fmt, highway, kernels],
+  kwargs: benchmark_settings,
+)
+
 executable(
   'device_benchmark',
   'device_benchmark.cpp',

@@ -44,6 +44,13 @@ class Shape:
         layer = self.weights_before_attention + self.weights_after_attention
         return ELEMENT_BYTES * (self.layers * layer + self.vocabulary * self.hidden)
 
+    def kv_bytes(self, context: int) -> int:
+        return ELEMENT_BYTES * 2 * self.layers * self.kv_heads * self.head_dim * context
+
+    def decode_flops(self, context: int) -> int:
+        attention = 2 * self.layers * self.heads * self.head_dim * context
+        return 2 * (self.decode_bytes() // ELEMENT_BYTES + attention)
+
     def prefill_flops(self, tokens: int) -> int:
         """For each token of such a prompt. The last layer's second half is needed for one token only."""
         weights = (

@@ -2,17 +2,23 @@
 
 import argparse
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
-from baton_server import BatonClient, serve
-from baton_up import DEFAULT_MODEL
+from baton_up import BUILD, DEFAULT_MODEL
+from divergence import compare_divergence
 from huggingface_hub import snapshot_download
 from llama_peer import LlamaPeer
-from work import WORKS, Work
+from random_model import write_random_model
+from rates import Machine, Rates, measure_rates, rates_table
+from rates_plot import plot_rates
+from trace_race import race
+from work import WORKS
+
+PARTS = ["rates", "larger", "divergence"]
 
 
 def positive(text: str) -> int:
@@ -31,6 +37,15 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--rounds", type=positive, default=5, help="measurements of each engine on each work")
     parser.add_argument("--work", nargs="+", choices=WORKS, default=list(WORKS), help="what to measure")
+    parser.add_argument(
+        "--parts",
+        nargs="*",
+        choices=PARTS,
+        default=PARTS,
+        help="`larger` repeats `rates` on a random model of 0.52B",
+    )
+    parser.add_argument("--trace", type=Path, help="an Azure trace, to race llama-server on as well")
+    parser.add_argument("--output", type=Path, default=BUILD / "compare", help="for tables.md and rates.svg")
     return parser.parse_args()
 
 
@@ -42,35 +57,46 @@ def model_folder(model: str) -> Path:
     )
 
 
-def summary(rates: list[float]) -> str:
-    return f"{statistics.median(rates):.1f} ({min(rates):.1f} to {max(rates):.1f})"
+def compare_rates(arguments: argparse.Namespace, peer: LlamaPeer) -> Iterator[str]:
+    peers = {Path(arguments.model).name: peer} if "rates" in arguments.parts else {}
+    if "larger" in arguments.parts:
+        larger = write_random_model(peer.model, peer.scratch / "larger")
+        peers["0.52B, random weights"] = LlamaPeer(larger, peer.scratch, peer.threads)
+    if not peers:
+        return
+    machine = Machine.measure(peer.threads)
+    yield (
+        f"{peer.threads} threads read {machine.bandwidth / 1e9:.1f} GB/s"
+        f" and do {machine.flops / 1e9:.0f} GFLOP/s."
+        f" Rates are tokens a second: the median and range of {arguments.rounds} rounds."
+    )
+    results: dict[str, list[Rates]] = {}
+    for title, its_peer in peers.items():
+        results[title] = [
+            measure_rates(WORKS[name], its_peer, machine, arguments.rounds) for name in arguments.work
+        ]
+        plot_rates(results, arguments.output / "rates.svg")
+        yield rates_table(title, results[title])
 
 
-def compare(work: Work, baton: BatonClient, peer: LlamaPeer, rounds: int) -> str:
-    """One row of the table. The engines take turns, so that a noisy minute falls on both."""
-    settings = peer.best_settings(work)
-    baton.tokens_per_second(work)  # Warms it up.
-    ours = []
-    theirs = []
-    for _ in range(rounds):
-        ours.append(baton.tokens_per_second(work))
-        theirs.append(peer.tokens_per_second(work, settings))
-        print(f"{work.title}: baton {ours[-1]:.1f}, llama.cpp {theirs[-1]:.1f}", file=sys.stderr)
-    ratio = statistics.median(ours) / statistics.median(theirs)
-    return f"| {work.title} | {summary(ours)} | {summary(theirs)} | {ratio:.2f}x | `{settings}` |"
+def tables(arguments: argparse.Namespace, peer: LlamaPeer) -> Iterator[str]:
+    yield from compare_rates(arguments, peer)
+    if "divergence" in arguments.parts:
+        yield compare_divergence(peer)
+    if arguments.trace:
+        yield race(arguments.trace, peer)
 
 
 def main() -> None:
     arguments = parse_arguments()
-    model = model_folder(arguments.model)
-    with tempfile.TemporaryDirectory() as scratch:
-        peer = LlamaPeer(model, Path(scratch), arguments.threads)
-        with serve(model, Path(scratch), arguments.threads) as baton:
-            rows = [compare(WORKS[name], baton, peer, arguments.rounds) for name in arguments.work]
-    print(f"Tokens/s on {arguments.threads} threads: the median and range of {arguments.rounds} rounds.\n")
-    print("| Work | baton | llama.cpp | Ratio | llama.cpp's settings |")
-    print("|---|--:|--:|--:|---|")
-    print("\n".join(rows))
+    if arguments.trace and not arguments.trace.is_file():
+        raise RuntimeError(f"there is no file {arguments.trace}")
+    arguments.output.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as scratch, (arguments.output / "tables.md").open("w") as output:
+        peer = LlamaPeer(model_folder(arguments.model), Path(scratch), arguments.threads)
+        for table in tables(arguments, peer):
+            for file in (sys.stdout, output):
+                print(table, end="\n\n", file=file, flush=True)
 
 
 if __name__ == "__main__":

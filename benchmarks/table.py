@@ -3,10 +3,15 @@
 from collections.abc import Mapping
 
 
-def print_table(corner: str, columns: Mapping[str, Mapping[str, str]]) -> None:
+def format_table(corner: str, columns: Mapping[str, Mapping[str, str]]) -> str:
     """Each column maps the names of rows to its cells. A row that it lacks is left empty."""
     rows = dict.fromkeys(row for column in columns.values() for row in column)
-    print(f"\n| {' | '.join([corner, *columns])} |")
-    print("|---|" + "--:|" * len(columns))
-    for row in rows:
-        print(f"| {' | '.join([row, *(column.get(row, '') for column in columns.values())])} |")
+    lines = [f"| {' | '.join([corner, *columns])} |", "|---|" + "--:|" * len(columns)]
+    lines += [
+        f"| {' | '.join([row, *(column.get(row, '') for column in columns.values())])} |" for row in rows
+    ]
+    return "\n".join(lines)
+
+
+def print_table(corner: str, columns: Mapping[str, Mapping[str, str]]) -> None:
+    print("\n" + format_table(corner, columns))

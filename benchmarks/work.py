@@ -10,6 +10,7 @@ class Work:
     # Decode steps after the prompt. With none, the rate is that of the prompt's own tokens.
     steps: int
     streams: int = 1
+    is_int8: bool = False
 
 
 WORKS = {
@@ -17,4 +18,6 @@ WORKS = {
     "decode": Work("decode, one stream", prompt_tokens=32, steps=128),
     "streams": Work("decode, 16 streams", prompt_tokens=32, steps=64, streams=16),
     "long": Work("decode, one stream at 4,096 tokens of context", prompt_tokens=4096, steps=64),
+    "int8-prefill": Work("int8 beside Q8_0, prefill", prompt_tokens=512, steps=0, is_int8=True),
+    "int8-decode": Work("int8 beside Q8_0, decode", prompt_tokens=32, steps=128, is_int8=True),
 }
