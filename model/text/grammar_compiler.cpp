@@ -68,6 +68,7 @@ struct GrammarCompiler::Parts {
   GrammarLimits limits;
   std::shared_future<xgrammar::TokenizerInfo> vocabulary;  // Made for the first grammar.
   GrammarCache<std::string> cache{cache_bytes};
+  GrammarCache<std::string> refusals{cache_bytes / 8};  // Clients try again, and some refusals take seconds.
 };
 
 GrammarCompiler::GrammarCompiler(const Tokenizer& tokenizer, int vocab_size, GrammarLimits limits)
@@ -78,8 +79,13 @@ GrammarCompiler::GrammarCompiler(const Tokenizer& tokenizer, int vocab_size, Gra
 
 GrammarCompiler::~GrammarCompiler() = default;
 
+bool GrammarCompiler::knows(const std::string& structural_tag) const {
+  return parts_->cache.find(structural_tag) || parts_->refusals.find(structural_tag);
+}
+
 std::string GrammarCompiler::compile(const std::string& structural_tag) const {
   if (auto known = parts_->cache.find(structural_tag)) return std::move(*known);
+  if (const auto cause = parts_->refusals.find(structural_tag)) throw GrammarError(*cause);
   const xgrammar::TokenizerInfo& vocabulary = parts_->vocabulary.get();
   const GrammarLimits& limits = parts_->limits;
   try {
@@ -88,7 +94,9 @@ std::string GrammarCompiler::compile(const std::string& structural_tag) const {
     parts_->cache.add(structural_tag, compiled, compiled.size());
     return compiled;
   } catch (const GrammarError& error) {
-    throw GrammarError(readable(error.what()));
+    const std::string cause = readable(error.what());
+    parts_->refusals.add(structural_tag, cause, cause.size());
+    throw GrammarError(cause);
   }
 }
 

@@ -33,6 +33,8 @@ class GrammarCompiler {
   // Takes the JSON of an XGrammar structural tag, which can hold a JSON schema, a regex or an EBNF grammar.
   // Blocks, for a bounded time. Throws GrammarError for a grammar that is invalid or too costly.
   std::string compile(const std::string& structural_tag) const;
+  // Whether compile() would answer from memory.
+  bool knows(const std::string& structural_tag) const;
 
  private:
   struct Parts;

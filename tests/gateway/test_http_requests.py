@@ -194,6 +194,7 @@ def test_a_bad_or_unsupported_value_is_named(server):
 
 
 def test_a_bad_conversation_is_named(server):
+    begun = [*HELLO, {"role": "assistant", "content": "a"}]
     image = {"type": "image_url", "image_url": {"url": "data:,"}}
     for change, field in [
         ({"messages": []}, "messages"),
@@ -205,6 +206,9 @@ def test_a_bad_conversation_is_named(server):
         ({"messages": [{"role": "user", "content": 5}]}, "messages[0].content"),
         ({"messages": [{"role": "user", "content": [image]}]}, "messages[0].content[0].type"),
         ({"messages": [{"role": "assistant", "tool_calls": [{}]}]}, "messages[0].tool_calls[0].function"),
+        ({"messages": [HELLO[0] | {"tools": [{}]}]}, "messages[0].tools"),
+        ({"reasoning": {"effort": "high"}}, "reasoning.effort"),
+        ({"messages": begun, "continue_final_message": True, "regex": "a"}, "continue_final_message"),
         ({"top_logprobs": 2}, "top_logprobs"),
         ({"chat_template_kwargs": []}, "chat_template_kwargs"),
         ({"chat_template_kwargs": {"messages": []}}, "chat_template_kwargs.messages"),
@@ -240,6 +244,14 @@ def test_a_keyword_that_no_grammar_enforces_is_named(server):
     assert generation(server, body({"type": "object", "properties": {"not": {"const": {"if": 1}}}}))[
         "has_grammar"
     ]
+    for unenforced in [
+        {"type": "object", "properties": {"a": {}}, "anyOf": [{"required": ["a"]}]},
+        {"$ref": "#/$defs/n", "maximum": 3, "$defs": {"n": {"type": "integer"}}},
+        {"type": "object", "required": ["a"]},
+    ]:
+        assert refusal(server, body(unenforced))["code"] == "unsupported_parameter"
+    tag = {"format": {"type": "sequence", "elements": [{"type": "json_schema", "json_schema": schema}]}}
+    assert refusal(server, {"prompt": "Hi", "structural_tag": tag})["param"] == "structural_tag.format"
     tool = {"function": {"name": "f", "parameters": schema, "strict": True}}
     assert (
         refusal(server, {"messages": HELLO, "tools": [tool]}, CHAT)["param"] == "tools[0].function.parameters"

@@ -15,6 +15,7 @@ from scripted import (
     logprob_of,
     read_head,
     spell,
+    wait_until,
 )
 
 
@@ -64,7 +65,8 @@ def test_a_stream_repeats_the_answer_unless_it_is_incremental(start_server, incr
 
 def test_a_batch_has_shared_or_separate_terms(server):
     terms = [{"max_new_tokens": 5}, {"max_new_tokens": None}]
-    answers = ask(server, {"input_ids": [[5], [6, 7]], "sampling_params": terms, "rid": ["a", "b"]})
+    each = {"sampling_params": terms, "rid": ["a", "b"], "priority": [1, 2], "image_data": [None, None]}
+    answers = ask(server, {"input_ids": [[5], [6, 7]]} | each)
     assert [answer["meta_info"]["id"] for answer in answers] == ["a", "b"]
     assert [seen["max_new_tokens"] for seen in server.submitted()] == [5, 998]
     assert len(ask(server, {"text": "Hi", "sampling_params": {"n": 3}})) == 3
@@ -91,6 +93,11 @@ def test_a_bad_body_is_named(server):
         ({"text": "a", "sampling_params": {"top_p": 2}}, "sampling_params.top_p"),
         ({"text": "a", "sampling_params": {"stop_regex": "x"}}, "sampling_params.stop_regex"),
         ({"text": "a", "return_logprob": True, "logprob_start_len": 9}, "logprob_start_len"),
+        ({"text": "a", "sampling_params": {"max_tokens": 2}}, "sampling_params.max_tokens"),
+        (
+            {"text": ["a"] * 99, "rid": ["a"] * 99, "sampling_params": {"regex": "a" * 99_999}},
+            "sampling_params",
+        ),
         ({"text": "a", "image_data": "data:,"}, "image_data"),
     ]:
         assert ask(server, body, status=400)["error"]["param"] == field
@@ -109,6 +116,16 @@ def test_an_abort_finishes_the_named_request_with_what_it_has(server):
     assert server.cancelled() == [[0, "aborted"]]
     assert server.post({"abort_all": True}, "/abort_request").status == 200
     assert json.load(read_head(other))["choices"][0]["finish_reason"] == "abort"
+
+
+def test_an_abort_reaches_a_request_that_is_still_being_read(server):
+    server.set(hold_priority=3)
+    connection = server.send(http_request({"text": "Hi", "rid": "mine", "priority": 3}, GENERATE))
+    wait_until(lambda: server.tell()["workers_held"] == 1)
+    assert server.post({"rid": "mine"}, "/abort_request").status == 200
+    server.set(hold_priority=None)
+    assert json.load(read_head(connection))["meta_info"]["finish_reason"]["type"] == "abort"
+    assert server.submitted() == []
 
 
 def test_tokenize_and_detokenize(server):

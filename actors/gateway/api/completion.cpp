@@ -11,9 +11,8 @@
 namespace baton::http {
 namespace {
 
-bool has_grammar(const Question& question) {
-  return !question.options->structural_tag.empty();
-}
+// Each answer takes a copy of its compiled grammar to the ranks.
+constexpr std::size_t max_grammar_bytes = 128 << 20;
 
 }  // namespace
 
@@ -70,11 +69,12 @@ void Completion::start(Api api, Request request, WorkerPool& readers, WorkerPool
   const auto shared = std::make_shared<Request>(std::move(request));
   run_on(readers, "to be tokenized", [this, api, shared, &compilers] {
     request_ = read_request(api, shared->body, services_.model, services_.cluster);
-    if (std::ranges::any_of(request_.questions, has_grammar)) {
-      run_on(compilers, "for a grammar to be compiled", [this] { compile(); });
-    } else {
-      services_.post([self = shared_from_this()] { self->submit(); });
-    }
+    const auto is_quick = [this](const Question& question) {
+      const std::string& tag = question.options->structural_tag;
+      return tag.empty() || services_.model.grammars.knows(tag);
+    };
+    if (std::ranges::all_of(request_.questions, is_quick)) return compile();
+    run_on(compilers, "for a grammar to be compiled", [this] { compile(); });
   });
 }
 
@@ -108,12 +108,19 @@ void Completion::check_patience(std::string_view task) const {
 }
 
 void Completion::compile() {
+  std::size_t bytes = 0;
   for (const Question& question : request_.questions) {
-    if (!has_grammar(question)) continue;
-    check_patience("for its grammars to be compiled");
     Options& options = *question.options;
-    options.generation.steering.grammar =
-        services_.model.grammars.compile(std::exchange(options.structural_tag, {}));
+    std::string& grammar = options.generation.steering.grammar;
+    if (!options.structural_tag.empty()) {
+      check_patience("for its grammars to be compiled");
+      grammar = services_.model.grammars.compile(std::exchange(options.structural_tag, {}));
+    }
+    bytes += grammar.size() * options.samples;
+    if (bytes > max_grammar_bytes) {
+      throw model::GrammarError(
+          fmt::format("for this many answers it takes more than {} MiB", max_grammar_bytes >> 20));
+    }
   }
   services_.post([self = shared_from_this()] { self->submit(); });
 }
@@ -130,11 +137,13 @@ void Completion::submit() {
                  services_.cluster,
                  [this](std::size_t index) { return std::make_shared<Relay>(shared_from_this(), index); });
   responder_.emplace(*batch_, make_writer(), request_.delivery.stream);
-  if (is_aborted_) {
+  for (const std::optional<std::string>& id : early_aborts_) abort_answers(id);
+  if (std::ranges::all_of(batch_->answers(),
+                          [](const Answer& answer) { return answer.finished().has_value(); })) {
     log_ending("cancelled", "submitted=false");
-    return abort(std::nullopt);
   }
   batch_->submit_more();
+  if (!early_aborts_.empty()) respond();
 }
 
 std::unique_ptr<Writer> Completion::make_writer() {
@@ -148,16 +157,20 @@ std::unique_ptr<Writer> Completion::make_writer() {
 void Completion::abort(const std::optional<std::string>& id) {
   if (channel_ == nullptr) return;
   if (!batch_) {
-    if (!id) is_aborted_ = true;
+    early_aborts_.insert(id);
     return;
   }
+  abort_answers(id);
+  batch_->submit_more();
+  respond();
+}
+
+void Completion::abort_answers(const std::optional<std::string>& id) {
   for (std::size_t index = 0; index < batch_->answers().size(); ++index) {
     if (id && !goes_by(index, *id)) continue;
     batch_->abort(index);
     responder_->note(index);
   }
-  batch_->submit_more();
-  respond();
 }
 
 bool Completion::goes_by(std::size_t index, const std::string& id) {

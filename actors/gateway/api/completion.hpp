@@ -5,6 +5,7 @@
 #include <chrono>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "actors/gateway/api/responder.hpp"
@@ -34,6 +35,7 @@ class Completion final : public Exchange, public std::enable_shared_from_this<Co
   void compile();
   void submit();
   std::unique_ptr<Writer> make_writer();
+  void abort_answers(const std::optional<std::string>& id);
   bool goes_by(std::size_t index, const std::string& id);
   void refuse(const ApiError& error);
   void log_ending(std::string_view cause, std::string_view details) const;
@@ -47,7 +49,7 @@ class Completion final : public Exchange, public std::enable_shared_from_this<Co
   const std::chrono::steady_clock::time_point arrival_ = std::chrono::steady_clock::now();
   Channel* channel_;                     // Null once the response is complete or the client has left.
   std::atomic<bool> abandoned_ = false;  // Spares the workers.
-  bool is_aborted_ = false;
+  std::set<std::optional<std::string>> early_aborts_;  // From before its ids were read.
   bool has_turn_coming_ = false;
   CompletionRequest request_;  // The workers' until it is submitted.
   std::optional<Batch> batch_;

@@ -14,6 +14,7 @@ namespace {
 // out.
 constexpr int max_whitespace = 32;
 constexpr std::size_t max_structures = 1024;
+constexpr std::size_t max_embedded_values = 1 << 18;
 
 // SGLang takes a schema or a tag as the text of its JSON, and OpenAI as the JSON itself.
 Json embedded_json(const Fields& fields, const std::string& key) {
@@ -22,7 +23,7 @@ Json embedded_json(const Fields& fields, const std::string& key) {
   if (!value->is_string()) return *value;
   const auto& text = value->get_ref<const std::string&>();
   try {
-    return parse_body(text, text.size());
+    return parse_body(text, max_embedded_values);
   } catch (const ApiError& error) {
     throw invalid_field(fields.path_of(key), fmt::format("must hold JSON ({})", error.what()));
   }
@@ -40,9 +41,23 @@ Json read_schema(const Fields& fields, const std::string& key) {
   throw invalid_field(fields.path_of(key), "must be a JSON schema");
 }
 
+// Treats the schemas inside a format as those outside are treated.
+void hold_schemas_in(Json& format, const std::string& field) {
+  if (format.is_object() && format.contains("json_schema")) {
+    refuse_unenforced_keywords(format["json_schema"], field);
+    format["max_whitespace_cnt"] = max_whitespace;
+  } else if (format.is_structured()) {
+    for (Json& part : format) hold_schemas_in(part, field);
+  }
+}
+
 // The older form lists structures and triggers in the place of a format.
 Json read_structural_tag(const Fields& tag) {
-  if (tag.find("structures") == nullptr) return tag.required_object("format").json();
+  if (tag.find("structures") == nullptr) {
+    Json format = tag.required_object("format").json();
+    hold_schemas_in(format, tag.path_of("format"));
+    return format;
+  }
   Json tags = Json::array();
   for (const Fields& structure : tag.objects("structures", max_structures)) {
     tags.push_back({{"type", "tag"},
@@ -59,6 +74,7 @@ Json read_response_format(const Fields& format) {
   const std::string_view type = format.required_text("type");
   if (type == "text") return {};
   if (type == "json_object") return following_schema({{"type", "object"}, {"additionalProperties", true}});
+  if (type == "json_schema" && format.find("schema") != nullptr) return read_schema(format, "schema");
   if (type == "json_schema") return read_schema(format.required_object("json_schema"), "schema");
   if (type == "structural_tag") return read_structural_tag(format);
   throw invalid_field(format.path_of("type"), "must be text, json_object, json_schema or structural_tag");

@@ -21,17 +21,27 @@ void switch_reasoning(Json& variables, bool on, const std::string& field, const 
   variables["thinking"] = on;
 }
 
+void read_effort(const Fields& fields, const std::string& key, Json& variables, const LoadedModel& model) {
+  const auto effort = fields.text(key);
+  if (!effort) return;
+  if (std::ranges::count(efforts, *effort) == 0) {
+    throw invalid_field(fields.path_of(key), "must be none, minimal, low, medium, high, xhigh or max");
+  }
+  switch_reasoning(variables, effort != "none", fields.path_of(key), model);
+  if (effort != "none") variables["reasoning_effort"] = *effort;
+}
+
 Json read_switches(const Fields& body, const LoadedModel& model) {
   Json variables = Json::object();
-  if (const auto effort = body.text("reasoning_effort")) {
-    if (std::ranges::count(efforts, *effort) == 0) {
-      throw invalid_field("reasoning_effort", "must be none, minimal, low, medium, high, xhigh or max");
-    }
-    switch_reasoning(variables, effort != "none", "reasoning_effort", model);
-    if (effort != "none") variables["reasoning_effort"] = *effort;
-  }
-  if (const auto thinking = body.object("thinking")) {
-    switch_reasoning(variables, thinking->required_text("type") != "disabled", "thinking", model);
+  read_effort(body, "reasoning_effort", variables, model);
+  for (const char* field : {"reasoning", "thinking"}) {
+    const auto settings = body.object(field);
+    if (!settings) continue;
+    read_effort(*settings, "effort", variables, model);
+    if (const auto type = settings->text("type"))
+      switch_reasoning(variables, type != "disabled", field, model);
+    if (const auto enabled = settings->boolean("enabled"))
+      switch_reasoning(variables, *enabled, field, model);
   }
   const auto arguments = body.object("chat_template_kwargs");
   if (!arguments) return variables;

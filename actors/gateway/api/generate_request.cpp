@@ -17,6 +17,7 @@ namespace {
 
 constexpr int int_max = std::numeric_limits<int>::max();
 constexpr int usual_new_tokens = 128;
+constexpr std::size_t max_repeated_bytes = 8 << 20;
 
 constexpr const char* fields_of_a_prompt[] = {"sampling_params",  "rid",       "return_logprob",
                                               "top_logprobs_num", "extra_key", "logprob_start_len",
@@ -42,6 +43,17 @@ bool differs_by_prompt(const Fields& body) {
   });
 }
 
+// Where prompts differ, what they share is read again for each.
+void check_shared_size(const Fields& body, std::size_t prompts) {
+  for (const char* field : fields_of_a_prompt) {
+    const Json* value = body.find(field);
+    if (value == nullptr || value->is_array() || value->dump().size() * prompts <= max_repeated_bytes)
+      continue;
+    throw invalid_field(field, fmt::format("is repeated for {} prompts, which may take {} MiB", prompts,
+                                           max_repeated_bytes >> 20));
+  }
+}
+
 // All that a question has besides its prompt.
 struct Terms {
   std::shared_ptr<Options> options;
@@ -53,6 +65,9 @@ struct Terms {
 Terms read_terms(const Fields& item, const LoadedModel& model) {
   const Fields sampling = item.required_object("sampling_params");
   refuse_unsupported(Api::generate, sampling);
+  if (sampling.find("max_tokens") != nullptr) {
+    throw unsupported_field(sampling.path_of("max_tokens"), "here it is 'max_new_tokens'");
+  }
   Terms terms{.options = std::make_shared<Options>(read_options(Api::generate, item, sampling, model)),
               .length = {sampling.path_of("max_new_tokens"), sampling.integer("max_new_tokens", 0, int_max)},
               .id = read_id(item.find("rid"))};
@@ -95,6 +110,7 @@ CompletionRequest read_generate_request(const Fields& body, const LoadedModel& m
 
   std::vector<Prompt> prompts = read_prompts(body, field, model);
   const bool shares_terms = !differs_by_prompt(body);
+  if (!shares_terms) check_shared_size(body, prompts.size());
   Terms terms;
   for (std::size_t index = 0; index < prompts.size(); ++index) {
     if (index == 0 || !shares_terms) terms = read_terms(Fields(item_of(body, index, prompts.size())), model);

@@ -46,7 +46,7 @@ Json read_arguments(const Fields& function) {
   const ApiError refusal = invalid_field(function.path_of("arguments"), "must hold a JSON object");
   Json parsed;
   try {
-    parsed = parse_body(text, text.size());
+    parsed = parse_body(text, max_parts);
   } catch (const ApiError&) {
     throw ApiError(refusal);
   }
@@ -64,9 +64,10 @@ Json read_call(const Fields& call) {
 }
 
 Json read_message(const Fields& message) {
-  for (const char* field : {"function_call", "audio"}) {
+  for (const char* field : {"function_call", "audio", "tools", "prefix"}) {
     const Json* value = message.find(field);
-    if (value != nullptr && !value->empty()) throw unsupported_field(message.path_of(field), "leave it out");
+    if (value != nullptr && !value->empty() && *value != false)
+      throw unsupported_field(message.path_of(field), "leave it out");
   }
   const std::string_view role = read_role(message);
   Json plain;

@@ -61,6 +61,9 @@ CompletionRequest read_chat_request(const Fields& body, const LoadedModel& model
   model::Expectation& expectation = request.expectation = std::move(conversation.expectation);
   expectation.content_format = read_content_format(body);
   constrain(*options, expectation, model);
+  if (!options->structural_tag.empty() && body.boolean("continue_final_message").value_or(false)) {
+    throw unsupported_field("continue_final_message", "a grammar can only hold a reply from its start");
+  }
   if (!body.boolean("separate_reasoning").value_or(true)) expectation.reasoning = model::Reasoning::over;
   if (!expectation.tools.empty() || model.has_special_markers) options->text.keeps_special_tokens = true;
 

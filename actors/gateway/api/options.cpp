@@ -89,6 +89,11 @@ std::optional<std::uint64_t> read_seed(const Fields& fields) {
   return std::nullopt;
 }
 
+void make_ascending(std::vector<model::Token>& tokens) {
+  std::ranges::sort(tokens);
+  tokens.erase(std::unique(tokens.begin(), tokens.end()), tokens.end());
+}
+
 std::vector<model::Token> read_end_tokens(const Fields& fields, const LoadedModel& model) {
   std::vector<model::Token> tokens;
   if (const Json* ids = fields.list("stop_token_ids", max_stop_tokens)) {
@@ -97,8 +102,7 @@ std::vector<model::Token> read_end_tokens(const Fields& fields, const LoadedMode
   if (!fields.boolean("ignore_eos").value_or(false)) {
     tokens.insert(tokens.end(), model.defaults.end_tokens.begin(), model.defaults.end_tokens.end());
   }
-  std::ranges::sort(tokens);
-  tokens.erase(std::unique(tokens.begin(), tokens.end()), tokens.end());
+  make_ascending(tokens);
   return tokens;
 }
 
@@ -182,7 +186,8 @@ void constrain(Options& options, const model::Expectation& expectation, const Lo
   options.text.keeps_special_tokens = true;  // The text is then just what the grammar matched.
   // Nothing but an end token can follow a complete match.
   std::vector<model::Token>& end_tokens = options.generation.end_tokens;
-  if (end_tokens.empty()) end_tokens = model.defaults.end_tokens;
+  end_tokens.insert(end_tokens.end(), model.defaults.end_tokens.begin(), model.defaults.end_tokens.end());
+  make_ascending(end_tokens);
   if (end_tokens.empty()) {
     throw invalid_field("stop_token_ids", "is needed with a grammar, as this model names no end token");
   }

@@ -69,7 +69,10 @@ CompletionRequest read_request(Api api, std::string_view body, const LoadedModel
   const Json document = read_body(body, model.served);
   const Fields fields(document);
   refuse_unsupported(api, fields);
-  if (const auto refusal = cluster.certain_refusal(read_priority(fields), fewest_tokens_in(body, fields))) {
+  const Json* priorities = fields.find("priority");
+  const bool has_one_each = api == Api::generate && priorities != nullptr && priorities->is_array();
+  const int priority = has_one_each ? std::numeric_limits<int>::max() : read_priority(fields);
+  if (const auto refusal = cluster.certain_refusal(priority, fewest_tokens_in(body, fields))) {
     throw ApiError(*refusal);
   }
   CompletionRequest request = read_fields(api, fields, model);

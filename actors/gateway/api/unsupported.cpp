@@ -22,6 +22,10 @@ constexpr std::string_view lacking = R"({
   "watermark": [false],
   "stop_regex": [[]],
   "max_thinking_tokens": [],
+  "custom_params": [{}],
+  "require_reasoning": [false],
+  "stream_reasoning": [true],
+  "ebnf_full_assistant": [false],
 
   "suffix": [""],
   "truncate_prompt_tokens": [],
@@ -35,6 +39,9 @@ constexpr std::string_view lacking = R"({
 
   "prompt_logprobs": [],
   "token_ids_logprob": [[]],
+  "token_ids_logprob_rows": [[]],
+  "return_prompt_token_ids": [false],
+  "return_meta_info": [false],
   "return_hidden_states": [false],
   "return_routed_experts": [false],
   "return_indexer_topk": [false],
@@ -51,6 +58,7 @@ constexpr std::string_view lacking = R"({
   "video_data": [[]],
   "audio_data": [[]],
   "lora_path": [""],
+  "lora_id": [""],
 
   "grammar": [""],
   "structured_outputs": [],
@@ -71,10 +79,17 @@ constexpr std::string_view lacking_outside_chat = R"({
   "reasoning_effort": []
 })";
 
+// A batch may say that none of its prompts has one.
+bool is_list_of_nulls(const Json& value) {
+  return value.is_array() && !value.empty() &&
+         std::all_of(value.begin(), value.end(), [](const Json& item) { return item.is_null(); });
+}
+
 void refuse(const Json& table, const Fields& fields) {
   for (const auto& [field, neutral] : table.get_ref<const Json::object_t&>()) {
     const Json* value = fields.find(field);
-    if (value == nullptr || std::find(neutral.begin(), neutral.end(), *value) != neutral.end()) continue;
+    if (value == nullptr || is_list_of_nulls(*value)) continue;
+    if (std::find(neutral.begin(), neutral.end(), *value) != neutral.end()) continue;
     throw unsupported_field(
         fields.path_of(field),
         neutral.empty() ? "leave it out" : "leave it out, or set it to " + neutral.front().dump());

@@ -5,8 +5,8 @@
 
 namespace baton::model {
 
-CallSplitter::CallSplitter(Expectation expectation)
-    : expectation_(std::move(expectation)),
+CallSplitter::CallSplitter(const Expectation& expectation)
+    : expectation_(expectation),
       dialect_(dialect_of_calls(expectation_)),
       markers_(markers_of(dialect_)),
       writer_(expectation_.parallel_calls) {}

@@ -14,7 +14,7 @@ namespace baton::model {
 // becomes content and is not searched again, which keeps the time linear.
 class CallSplitter {
  public:
-  explicit CallSplitter(Expectation expectation);
+  explicit CallSplitter(const Expectation& expectation);
   CallSplitter(const CallSplitter&) = delete;
   CallSplitter& operator=(const CallSplitter&) = delete;
 
@@ -36,7 +36,7 @@ class CallSplitter {
   bool begin_reading(bool has_marker);
   bool give_up();
 
-  Expectation expectation_;
+  const Expectation& expectation_;
   ToolDialect dialect_;
   const CallMarkers& markers_;
   Place place_ = Place::start;

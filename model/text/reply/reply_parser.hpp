@@ -27,7 +27,9 @@ struct ReplyDelta {
 // pieces. Given valid UTF-8 pieces, each string that it returns is valid UTF-8.
 class ReplyParser {
  public:
+  // The expectation must outlive the parser.
   explicit ReplyParser(const Expectation& expectation);
+  explicit ReplyParser(Expectation&&) = delete;
   ReplyParser(ReplyParser&&) noexcept;
   ~ReplyParser();
 
