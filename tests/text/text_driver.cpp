@@ -34,7 +34,8 @@ Expectation expectation_of(const Json& request) {
 
 // A delta for each piece, and one for the end. Writing them checks that each string is valid UTF-8.
 Json parse_reply(const Json& request) {
-  ReplyParser parser(expectation_of(request));
+  const Expectation expectation = expectation_of(request);
+  ReplyParser parser(expectation);
   Json deltas = Json::array();
   const auto add = [&](const ReplyDelta& delta) {
     Json calls = Json::array();

@@ -29,6 +29,13 @@ int fewest_tokens_in(std::string_view body, const Fields& fields) {
   return std::max((static_cast<int>(body.size()) - option_bytes) / bytes_per_token, 1);
 }
 
+// So that a bad value is a 400 even in overload. Returns the highest priority that the request may have.
+int check_options(Api api, const Fields& body, const LoadedModel& model) {
+  if (api != Api::generate) return read_options(api, body, body, model).generation.priority;
+  const Json* priority = body.find("priority");
+  return priority != nullptr && priority->is_array() ? std::numeric_limits<int>::max() : read_priority(body);
+}
+
 void check_size(const CompletionRequest& request) {
   std::size_t answers = 0;
   std::size_t logprobs = 0;
@@ -69,9 +76,7 @@ CompletionRequest read_request(Api api, std::string_view body, const LoadedModel
   const Json document = read_body(body, model.served);
   const Fields fields(document);
   refuse_unsupported(api, fields);
-  const Json* priorities = fields.find("priority");
-  const bool has_one_each = api == Api::generate && priorities != nullptr && priorities->is_array();
-  const int priority = has_one_each ? std::numeric_limits<int>::max() : read_priority(fields);
+  const int priority = check_options(api, fields, model);
   if (const auto refusal = cluster.certain_refusal(priority, fewest_tokens_in(body, fields))) {
     throw ApiError(*refusal);
   }
