@@ -59,6 +59,14 @@ void Courier::on(const msg::ForgetPeers& forget) {
 }
 
 void Courier::on(const msg::CopyPages& copy) {
+  host_copies_.push_back(copy);
+}
+
+void Courier::copy_once_with_host() {
+  if (host_copies_.empty()) return;
+  const msg::CopyPages copy = std::move(host_copies_.front());
+  host_copies_.pop_front();
+  if (!host_copies_.empty()) wake();
   for (int index = 0; index < copy.pages_size(); ++index) {
     const std::span<std::byte> slot = host_.slot(copy.slots(index));
     copy.to_host() ? cache_.save(copy.pages(index), slot) : cache_.load(copy.pages(index), slot);

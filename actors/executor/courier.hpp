@@ -3,6 +3,7 @@
 // All its calls but wake() come from one thread.
 #pragma once
 
+#include <deque>
 #include <map>
 #include <string>
 
@@ -28,6 +29,9 @@ class Courier {
   void on(const msg::ForgetPeers& forget);
   void on(const msg::CopyPages& copy);
 
+  // Those to and from the host take turns with all else, so that a backlog of them delays no hand-off.
+  void copy_once_with_host();
+
   // Sleeps until the link has news, which goes to the executor, or until wake().
   void wait();
   void wake() { link_.wake(); }
@@ -47,6 +51,7 @@ class Courier {
   bool buffers_on_gpu_;
   kernels::KvLink link_;
   std::map<std::uint64_t, kernels::ReceivedBuffer> landed_;  // Until the executor says what to do with them.
+  std::deque<msg::CopyPages> host_copies_;
   std::uint64_t landings_ = 0;
 };
 

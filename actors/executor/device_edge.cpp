@@ -35,6 +35,7 @@ DeviceEdge::DeviceEdge(std::unique_ptr<Outbox> outbox, const model::Weights& wei
   start_thread("baton-transfers", [this] {
     courier_.wait();
     transfers_.run_pending();
+    courier_.copy_once_with_host();
   });
   start_thread("baton-grammars", [this] {
     loads_.wait();

@@ -65,9 +65,7 @@ void Courier::on(const msg::ForgetPeers& forget) {
 void Courier::on(const msg::CopyPages& copy) {
   std::vector<std::uint64_t> uses;
   for (const int page : copy.pages()) uses.push_back(pool_.lend(page, !copy.to_host()));
-  thread_.push(
-      [this] { thread_.work(clock_.between(0s, hardware_.longest_copy), [this] { thread_.next(); }); });
-  copy_later([this, copy, uses] {
+  host_copies_.emplace_back([this, copy, uses] {
     for (int index = 0; index < copy.pages_size(); ++index) {
       copy_page(pool_.borrow(copy.pages(index), uses[index]), hardware_.host_slot(copy.slots(index)),
                 copy.to_host());
@@ -75,6 +73,18 @@ void Courier::on(const msg::CopyPages& copy) {
     msg::PagesCopied copied;
     copied.set_ticket(copy.ticket());
     outbox_.send(executor(process_.id), std::move(copied));
+  });
+  if (host_copies_.size() == 1) queue_host_copy();
+}
+
+// One at a time joins the thread's queue, as a real courier takes one a turn.
+void Courier::queue_host_copy() {
+  thread_.push(
+      [this] { thread_.work(clock_.between(0s, hardware_.longest_copy), [this] { thread_.next(); }); });
+  copy_later([this] {
+    host_copies_.front()();
+    host_copies_.pop_front();
+    if (!host_copies_.empty()) queue_host_copy();
   });
 }
 

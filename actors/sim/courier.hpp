@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <string>
 #include <vector>
@@ -35,6 +36,7 @@ class Courier {
     std::vector<Cell> cells;
   };
 
+  void queue_host_copy();
   void copy_later(Action copy);
   // The places in a page of those cells that go from one shard to the other.
   std::vector<int> cells_between(model::Shard source, model::Shard target) const;
@@ -54,6 +56,7 @@ class Courier {
   Thread thread_;
   std::map<std::uint64_t, msg::Process> sending_;  // The target of each transfer.
   std::map<std::uint64_t, Buffer> landed_;
+  std::deque<Action> host_copies_;
   std::uint64_t landings_ = 0;
 };
 
