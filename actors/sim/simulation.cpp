@@ -97,6 +97,8 @@ void Simulation::demand_nothing_held() {
 void Simulation::demand_largest_request_served() {
   const RequestLimits limits = request_limits(scenario_.groups);
   const int max_new_tokens = std::min(limits.total_tokens - limits.prompt_tokens, 3);
+  // The probe evicts whole pools, and slow copies of those alone can take longer than the shortest max_wait.
+  machine_.hardware().longest_copy = {};
   Client& probe =
       add_client(plain_request("the probe", limits.prompt_tokens, max_new_tokens, world_.random()));
   probe.ask();
