@@ -139,7 +139,8 @@ def test_a_running_request_is_charged_its_state(start_cluster):
 def test_chat_has_deepseek_v4s_encoding(start_cluster):
     client = start_cluster(mixed(), V4).openai()
     greedy = {"model": "test", "max_tokens": 8, "temperature": 0}
-    for arguments, opening in (({}, "</think>"), ({"thinking": True}, "<think>")):
+    modes = [({}, "</think>", "content"), ({"thinking": True}, "<think>", "reasoning_content")]
+    for arguments, opening, field in modes:
         chat = client.chat.completions.create(
             messages=[{"role": "user", "content": "Hi"}],
             extra_body={"chat_template_kwargs": arguments},
@@ -147,6 +148,6 @@ def test_chat_has_deepseek_v4s_encoding(start_cluster):
         )
         prompt = f"<｜begin▁of▁sentence｜><｜User｜>Hi<｜Assistant｜>{opening}"
         assert (
-            chat.choices[0].message.content
+            getattr(chat.choices[0].message, field)
             == client.completions.create(prompt=prompt, **greedy).choices[0].text
         )
