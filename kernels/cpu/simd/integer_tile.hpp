@@ -50,14 +50,16 @@ class IntegerTile {
     for (int block = 0; block < segment.columns / scale_columns; ++block) {
       HWY_UNROLL(24)
       for (auto& sum : block_sums_) sum = hn::Zero(Integers());
-      HWY_UNROLL(1)
-      for (std::ptrdiff_t column = 0; column < scale_columns; column += 2) add_pair(segment, block, column);
+      HWY_UNROLL(8)
+      for (std::ptrdiff_t column = 0; column < scale_columns; column += line_columns)
+        add_line(segment, block, column);
       add_block(segment, block);
     }
   }
 
  private:
   static constexpr int vectors = panels * panel_vectors;
+  static constexpr int line_columns = cache_line_bytes / panel_rows;
 
   HWY_INLINE float* sum_at(int index) const {
     return &sums_[index / vectors][first_panel_ * panel_rows + index % vectors * lanes];
@@ -74,12 +76,17 @@ class IntegerTile {
            (std::ptrdiff_t{block} * scale_columns + column) * panel_rows;
   }
 
-  HWY_INLINE void add_pair(const Segment& segment, int block, std::ptrdiff_t column) {
+  HWY_INLINE void add_line(const Segment& segment, int block, std::ptrdiff_t column) {
     HWY_UNROLL(4)
     for (int panel = 0; panel < panels; ++panel) {
       __builtin_prefetch(weights_at(segment, panel, block, column) + segment.prefetch_ahead, 0,
                          prefetch_locality<Tokens>);
     }
+    add_pair(segment, block, column);
+    add_pair(segment, block, column + 2);
+  }
+
+  HWY_INLINE void add_pair(const Segment& segment, int block, std::ptrdiff_t column) {
     hn::Vec<Shorts> weights[vectors];
     HWY_UNROLL(16)
     for (int vector = 0; vector < vectors; ++vector) {
@@ -94,6 +101,10 @@ class IntegerTile {
       std::memcpy(&pair, &input(segment, index / vectors, block).values[column], sizeof pair);
       block_sums_[index] +=
           multiply_pairs(hn::BitCast(Shorts(), hn::Set(Integers(), pair)), weights[index % vectors]);
+#if HWY_ARCH_X86
+      // Without this g++ does all the multiplications first, runs out of registers, and loses a third.
+      asm("" : "+v"(block_sums_[index].raw));
+#endif
     }
   }
 
