@@ -17,7 +17,7 @@ namespace baton::kernels {
 
 // Destroy these on the link's thread, and before the link.
 using SendBuffer = StagingLease;      // bytes() is the whole buffer, to fill.
-using ReceivedBuffer = StagingLease;  // bytes() is the message.
+using ReceivedBuffer = StagingLease;  // bytes() is the message, at any alignment.
 
 // Ends each send, exactly once. Its buffer is free again.
 struct Sent {

@@ -106,10 +106,9 @@ bool KvReceiver::start_fetches() {
 }
 
 void KvReceiver::start(Fetch& fetch) {
-  // UCX 1.13 never frees an eager message that it is asked to copy. Only those are confirmed by now.
-  if (fetch.arrival.confirmed && !buffers_on_gpu_) {
-    std::memcpy(fetch.buffer.bytes().data(), fetch.arrival.descriptor, fetch.arrival.length);
-    ucp_am_data_release(worker_.get(), fetch.arrival.descriptor);
+  if (fetch.arrival.confirmed && !buffers_on_gpu_) {  // Only an eager message is confirmed by now.
+    const auto release = [worker = worker_.get()](std::byte* bytes) { ucp_am_data_release(worker, bytes); };
+    fetch.buffer.stand_for({static_cast<std::byte*>(fetch.arrival.descriptor), release});
     fetch.status = UCS_OK;
     return;
   }

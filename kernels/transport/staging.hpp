@@ -17,7 +17,12 @@ class StagingPool;
 // Gives its buffer back when destroyed, which must happen on the pool's thread and before the pool's end.
 class [[nodiscard]] StagingLease {
  public:
-  std::span<std::byte> bytes() const { return {start_.get(), length_}; }
+  using Borrowed = std::unique_ptr<std::byte, std::function<void(std::byte*)>>;
+
+  std::span<std::byte> bytes() const { return {borrowed_ ? borrowed_.get() : start_.get(), length_}; }
+
+  // Saves copying bytes that are already in memory. The buffer stays held, so the pool still bounds them.
+  void stand_for(Borrowed bytes) { borrowed_ = std::move(bytes); }
 
  private:
   friend StagingPool;
@@ -32,6 +37,7 @@ class [[nodiscard]] StagingLease {
 
   std::unique_ptr<std::byte, GiveBack> start_;
   std::size_t length_;
+  Borrowed borrowed_;
 };
 
 class StagingPool {
