@@ -3,6 +3,9 @@
 //
 //   machine_limits THREADS
 #include <fmt/core.h>
+
+// Highway 1.0 does not compile with AVX3_DL as the native target, and SVE's vectors fit in no array.
+#define HWY_DISABLED_TARGETS (HWY_AVX3_DL | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
 #include <hwy/highway.h>
 
 #include <algorithm>
