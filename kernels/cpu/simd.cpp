@@ -9,11 +9,12 @@
 #include <utility>
 
 #define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SSE4 | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
+#define HWY_WANT_AVX3_DL  // AVX-512 with VNNI.
 #define HWY_TARGET_INCLUDE "kernels/cpu/simd.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#if HWY_TARGET & (HWY_AVX2 | HWY_AVX3 | HWY_NEON)
+#if HWY_TARGET & (HWY_AVX2 | HWY_AVX3 | HWY_AVX3_DL | HWY_NEON)
 HWY_BEFORE_NAMESPACE();
 
 // Each of these builds on those before it.
@@ -33,9 +34,10 @@ HWY_BEFORE_NAMESPACE();
 HWY_AFTER_NAMESPACE();
 
 namespace baton::kernels::cpu::HWY_NAMESPACE {
-const SimdKernels kernels{HWY_TARGET == HWY_AVX3   ? "avx512"
+// VNNI changes only sums that are exact, so it needs no name of its own.
+const SimdKernels kernels{HWY_TARGET == HWY_NEON   ? "neon"
                           : HWY_TARGET == HWY_AVX2 ? "avx2"
-                                                   : "neon",
+                                                   : "avx512",
                           add_norm,
                           round_inputs,
                           matmul,
@@ -55,6 +57,9 @@ namespace baton::kernels::cpu {
 
 std::vector<const SimdKernels*> supported_kernels() {
   std::vector<const SimdKernels*> supported;
+#if HWY_TARGETS & HWY_AVX3_DL
+  if ((hwy::SupportedTargets() & HWY_AVX3_DL) != 0) supported.push_back(&N_AVX3_DL::kernels);
+#endif
 #if HWY_TARGETS & HWY_AVX3
   if ((hwy::SupportedTargets() & HWY_AVX3) != 0) supported.push_back(&N_AVX3::kernels);
 #endif

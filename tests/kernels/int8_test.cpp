@@ -81,6 +81,24 @@ TEST_CASE("products with int8 weights, sliced and gated, that share an input or 
   }
 }
 
+TEST_CASE("devices that have one numerics id give the same bits, with VNNI or without") {
+  const Quantized weights(Table(4 * panel_rows, 8 * scale_columns));
+  const Table input(7, weights.matrix.columns);
+  const auto product_on = [&](Device& device) {
+    DeviceArrays arrays(device);
+    const Matmul op{.input = arrays.copy_of(input),
+                    .weights = weights.matrix,
+                    .gated = true,
+                    .output = arrays.copy_of(Table(input.rows, weights.matrix.rows / 2))};
+    device.matmul({&op, 1});
+    return arrays.read(op.output);
+  };
+  const auto best = make_cpu_device(1);
+  for_each_device([&](Device& device) {
+    if (device.numerics_id() == best->numerics_id()) CHECK(product_on(device) == product_on(*best));
+  });
+}
+
 TEST_CASE("the largest int8 products do not overflow, and a block of zeros adds nothing") {
   Table weights(panel_rows, 2 * scale_columns);
   std::ranges::fill(weights.values, -127.0F);

@@ -38,7 +38,7 @@ HWY_INLINE Vector fp8_as_f16(hn::Vec<Halves> bits) {
 alignas(16) inline constexpr std::array<std::int8_t, 16> doubled_fp4{0, 1,  2,  3,  4,  6,  8,  12,
                                                                      0, -1, -2, -3, -4, -6, -8, -12};
 
-#if HWY_TARGET == HWY_AVX3
+#if HWY_TARGET & (HWY_AVX3 | HWY_AVX3_DL)
 inline constexpr float fp4_unit = 0.5F;
 
 // One permutation looks up sixteen values, and heeds only the low four bits of each index.

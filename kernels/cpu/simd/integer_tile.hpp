@@ -27,11 +27,18 @@ inline void round_inputs(const float* input, int columns, InputBlock* blocks) {
   }
 }
 
-// The products of neighbouring lanes, added in pairs.
-HWY_INLINE hn::Vec<Integers> multiply_pairs(hn::Vec<Shorts> left, hn::Vec<Shorts> right) {
+// Adds to each sum the products of two neighbouring lanes.
+HWY_INLINE hn::Vec<Integers> add_products(hn::Vec<Integers> sums, hn::Vec<Shorts> left,
+                                          hn::Vec<Shorts> right) {
+#if HWY_TARGET == HWY_AVX3_DL
+  // Highway 1.0 checks that the CPU has this instruction, but does not enable its intrinsic.
+  asm("vpdpwssd %2, %1, %0" : "+v"(sums.raw) : "v"(left.raw), "v"(right.raw));
+  return sums;
+#else
   auto upper = hn::Zero(Integers());
   const auto lower = hn::ReorderWidenMulAccumulate(Integers(), left, right, hn::Zero(Integers()), upper);
-  return hn::RearrangeToOddPlusEven(lower, upper);
+  return sums + hn::RearrangeToOddPlusEven(lower, upper);
+#endif
 }
 
 // The integer sums take all the registers, so those in f32 stay in memory.
@@ -99,8 +106,8 @@ class IntegerTile {
     for (int index = 0; index < Tokens * vectors; ++index) {
       std::int32_t pair = 0;
       std::memcpy(&pair, &input(segment, index / vectors, block).values[column], sizeof pair);
-      block_sums_[index] +=
-          multiply_pairs(hn::BitCast(Shorts(), hn::Set(Integers(), pair)), weights[index % vectors]);
+      const auto inputs = hn::BitCast(Shorts(), hn::Set(Integers(), pair));
+      block_sums_[index] = add_products(block_sums_[index], inputs, weights[index % vectors]);
 #if HWY_ARCH_X86
       // Without this g++ does all the multiplications first, runs out of registers, and loses a third.
       asm("" : "+v"(block_sums_[index].raw));
