@@ -52,8 +52,9 @@ baton = executable(
   link_depends: gpu_modules,
   build_rpath: '$ORIGIN/kernels/cuda',
   install: true,
-  install_rpath: get_option('prefix') / get_option('libdir') / 'baton',
+  install_rpath: '$ORIGIN/..' / get_option('libdir') / 'baton',
 )
+subdir('config/install')
 
 if get_option('tests')
   subdir('tests')

@@ -87,6 +87,7 @@ commands = static_library(
   'cli/plan_text.cpp',
   'cli/replay.cpp',
   'cli/state_folder.cpp',
+  'cli/systemd.cpp',
   'cli/tier_plan.cpp',
   'cli/up.cpp',
   'console/client.cpp',
@@ -102,6 +103,9 @@ commands = static_library(
   'hicache/page_store.cpp',
   'supervisor/process_edge.cpp',
   cpp_args: '-DBATON_VERSION="@0@"'.format(meson.project_version()),
-  dependencies: [cores, runtime, sim, http, chat, bench, verify, import_sglang, hub, transport, json, spdlog, xxhash, monitor],
+  dependencies: [
+    [cores, runtime, sim, http, chat, bench, verify, import_sglang, hub, transport, monitor],
+    [json, spdlog, xxhash, dependency('libsystemd')],
+  ],
   override_options: ['optimization=1'],
 )

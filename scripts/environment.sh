@@ -10,6 +10,7 @@ server_packages=(
   libcaf-dev libprotobuf-dev protobuf-compiler libucx-dev libhwy-dev libboost1.81-dev
   nlohmann-json3-dev libtomlplusplus-dev libcli11-dev libspdlog-dev libfmt-dev
   libcurl4-openssl-dev libssl-dev libpcre2-dev libutf8proc-dev libedit-dev libxxhash-dev libjemalloc-dev
+  libsystemd-dev
 )
 test_packages=(doctest-dev libbenchmark-dev libboost-context1.81-dev)
 

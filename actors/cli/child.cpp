@@ -83,7 +83,7 @@ http::Settings http_settings(const config::Server& server) {
   const monitor::Deployment deployment{BATON_VERSION, config, groups, served.context_length,
                                        served.max_prompt_tokens};
   http::Server server(inherited_descriptor, served, edge, http_settings(config.server),
-                      start_pages(runtime, config, self).reports(deployment));
+                      start_pages(start_surveyor(runtime, self), config).reports(deployment));
   report_start(outbox, msg::about<msg::Member>(self));
   edge.wait_until_drained();
   server.finish(std::chrono::seconds(2));

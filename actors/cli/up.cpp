@@ -11,6 +11,7 @@
 #include "actors/cli/logging.hpp"
 #include "actors/cli/plan.hpp"
 #include "actors/cli/state_folder.hpp"
+#include "actors/cli/systemd.hpp"
 #include "actors/cli/tier_plan.hpp"
 #include "actors/cli/watching.hpp"
 #include "actors/hicache/host_pool.hpp"
@@ -60,7 +61,9 @@ int load_weights(const config::Config& config, msg::Launch& launch) {
 
   const std::vector groups(inheritance.launch.groups().begin(), inheritance.launch.groups().end());
   for (auto& [path, actor] : node_actors(config, groups, getpid())) runtime.spawn(path, std::move(actor));
-  const monitor::AdminServer admin(admin_socket.descriptor(), start_pages(runtime, config, self));
+  monitor::Surveyor& surveyor = start_surveyor(runtime, self);
+  const monitor::AdminServer admin(admin_socket.descriptor(), start_pages(surveyor, config));
+  report_to_systemd(surveyor);
 
   const std::string error = processes.run();
   runtime.clean_up_after(self);

@@ -27,12 +27,15 @@ inline void start_recording(actors::Runtime& runtime, const config::Config& conf
       trace_folder(config.cluster.state_dir), config.cluster.trace_size, processes, std::move(header)));
 }
 
-// They live as long as the process, like every edge.
-inline monitor::Pages& start_pages(actors::Runtime& runtime, const config::Config& config,
-                                   const msg::Process& self) {
+// It lives as long as the process, like every edge. So do the pages.
+inline monitor::Surveyor& start_surveyor(actors::Runtime& runtime, const msg::Process& self) {
   const actors::Ref<monitor::Surveyor::Inbox> address(self, self.name() + "/surveyor");
   auto& surveyor = *new monitor::Surveyor(runtime.outbox(address.address));
   runtime.attach(address, surveyor);
+  return surveyor;
+}
+
+inline monitor::Pages& start_pages(monitor::Surveyor& surveyor, const config::Config& config) {
   return *new monitor::Pages(surveyor, config.model.name, trace_folder(config.cluster.state_dir));
 }
 

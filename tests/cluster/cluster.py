@@ -73,11 +73,14 @@ def processes_of_session(session):
 
 
 class Cluster:
-    def __init__(self, config):
+    def __init__(self, config, program=BATON, **options):
+        """The options are those of Popen."""
         self.config = config
         self.log_file = config.with_name("log")
         with self.log_file.open("w") as log:
-            self.process = subprocess.Popen([BATON, "up", config], stderr=log, start_new_session=True)
+            self.process = subprocess.Popen(
+                [program, "up", config], stderr=log, start_new_session=True, **options
+            )
         self.port = None
         self.admin_port = None
 

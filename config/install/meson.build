@@ -1,0 +1,27 @@
+# What is installed besides the program and its GPU modules.
+
+data = get_option('datadir') / 'baton'
+documents = get_option('datadir') / 'doc/baton'
+source = meson.project_source_root()
+
+foreach example : ['local', 'mixed', 'tp4', 'gpu', 'deepseek-v4-flash']
+  configure_file(
+    input: [source / 'config' / example + '.toml', 'example-ending.toml'],
+    output: example + '.toml',
+    command: ['cat', '@INPUT@'],
+    capture: true,
+    install_dir: data,
+  )
+endforeach
+foreach shape : ['shapes/llama-3.1-8b', 'shapes/deepseek-v4-flash']
+  install_data('..' / shape / 'config.json', '../shapes/tokenizer.json', install_dir: data / shape)
+endforeach
+install_subdir('../monitoring', install_dir: data)
+
+# Not into /etc, where it would replace the operator's.
+install_data('service.toml', install_dir: data)
+install_data('baton.service', install_dir: 'lib/systemd/system')
+
+install_subdir(source / 'docs', install_dir: documents)
+install_data(source / 'README.md', source / 'LICENSE', install_dir: documents)
+install_data(xgrammar_notice, rename: 'NOTICE.xgrammar', install_dir: documents)
