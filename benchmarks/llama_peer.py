@@ -39,6 +39,14 @@ class Settings:
         return f"{self.dtype}, -fa {self.flash_attention}, -ub {self.micro_batch}"
 
 
+def mend_amx(source: Path) -> None:
+    """g++ 12 believes that this call reads 8 bytes and never writes the other 56, so Q8_0 would crash."""
+    file = source / "ggml/src/ggml-cpu/amx/mmq.cpp"
+    call = "_tile_loadconfig(&tc);"
+    code = file.read_text(encoding="utf-8")
+    file.write_text(code.replace(call, f'asm volatile("" : : "m"(tc)); {call}'), encoding="utf-8")
+
+
 def build_tool(tool: str) -> Path:
     build = CACHE / f"build-{VERSION}"
     if (build / "bin" / tool).exists():
@@ -56,10 +64,11 @@ def build_tool(tool: str) -> Path:
         str(CACHE),
     ]
     subprocess.run([sys.executable, "-m", *download], check=True, stdout=sys.stderr)
-    source = CACHE / f"llama_cpp_python-{VERSION}"
-    with tarfile.open(f"{source}.tar.gz") as archive:
+    with tarfile.open(CACHE / f"llama_cpp_python-{VERSION}.tar.gz") as archive:
         archive.extractall(CACHE)
-    configure = ["cmake", "-S", str(source / "vendor" / "llama.cpp"), "-B", str(build), *CMAKE_OPTIONS]
+    source = CACHE / f"llama_cpp_python-{VERSION}" / "vendor" / "llama.cpp"
+    mend_amx(source)
+    configure = ["cmake", "-S", str(source), "-B", str(build), *CMAKE_OPTIONS]
     subprocess.run(configure, check=True, stdout=sys.stderr)
     subprocess.run(["ninja", "-C", str(build), tool], check=True, stdout=sys.stderr)
     return build / "bin" / tool
