@@ -44,6 +44,8 @@ def mend_amx(source: Path) -> None:
     file = source / "ggml/src/ggml-cpu/amx/mmq.cpp"
     call = "_tile_loadconfig(&tc);"
     code = file.read_text(encoding="utf-8")
+    if call not in code:
+        raise RuntimeError(f"{file} has changed: check whether it still needs mending")
     file.write_text(code.replace(call, f'asm volatile("" : : "m"(tc)); {call}'), encoding="utf-8")
 
 

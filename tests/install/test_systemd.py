@@ -21,7 +21,8 @@ def manager():
 @pytest.fixture
 def service(tmp_path, model, manager):
     variables = {"NOTIFY_SOCKET": "@" + manager.getsockname()[1:].decode(), "WATCHDOG_USEC": "200000"}
-    cluster = Cluster(write_config(tmp_path, model, pair()), env=os.environ | variables)
+    config = write_config(tmp_path, model, pair(), recovery={"watchdog": "1h"})
+    cluster = Cluster(config, env=os.environ | variables)
     yield cluster
     cluster.stop()
 
@@ -40,10 +41,12 @@ def test_it_is_ready_only_once_its_groups_are_up(manager, service):
     assert (states["prefill-0"], states["decode-0"], states["front"]) == ("running",) * 3
 
 
-def test_a_frozen_front_is_left_to_the_node_and_does_not_starve_the_watchdog(manager, service):
-    front = service.wait_until_started().pid("front")
+def test_the_watchdog_is_fed_while_the_front_is_frozen(manager, service):
+    assert manager.recv(64) == b"READY=1"
+    front = service.pid("front")
     os.kill(front, signal.SIGSTOP)
-    forget_notices(manager)
-    assert [manager.recv(64) for _ in range(2)] == [b"WATCHDOG=1"] * 2
-    with suppress(ProcessLookupError):
+    try:
+        forget_notices(manager)
+        assert [manager.recv(64) for _ in range(2)] == [b"WATCHDOG=1"] * 2
+    finally:
         os.kill(front, signal.SIGCONT)
