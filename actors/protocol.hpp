@@ -10,6 +10,7 @@
 #include "messages/cache.pb.h"
 #include "messages/console.pb.h"
 #include "messages/group.pb.h"
+#include "messages/nodes.pb.h"
 #include "messages/rank.pb.h"
 #include "messages/request.pb.h"
 #include "messages/supervision.pb.h"
@@ -18,28 +19,41 @@ namespace baton::actors {
 
 // ---- In the `baton up` process
 
+// What the front has to know of a node.
+using GroupNews = Accepts<msg::GroupUp, msg::GroupDown, msg::GroupLeaving, msg::ManagerUp>;
+// What a node is told of its own processes from elsewhere.
+using NodeOrders = Accepts<msg::GroupVacated, msg::SignalProcess>;
+
 using NodeInbox =
-    Accepts<msg::Start, msg::Alarm, msg::ChildrenUp, msg::ChildrenDown, msg::ChildrenGone, msg::Stopped,
-            msg::Shutdown, msg::Drained, msg::Settings, msg::CancelRequest, msg::SignalProcess>;
+    NodeOrders::And<msg::Start, msg::Alarm, msg::ChildrenUp, msg::ChildrenDown, msg::ChildrenGone,
+                    msg::Stopped, msg::Shutdown, msg::Drained, msg::Settings, msg::CancelRequest,
+                    msg::GroupLeaving, msg::GroupDown, msg::Joined, msg::Parted, msg::Unwelcome>;
+using RosterInbox =
+    GroupNews::And<msg::Start, msg::Alarm, msg::PeerDown, msg::Join, msg::NodeLeaving, msg::FrontUp,
+                   msg::FrontDown, msg::Failed, msg::GroupVacated, msg::SignalProcess>;
+using UplinkInbox = Accepts<msg::Start, msg::Alarm, msg::PeerDown, msg::Welcome, msg::Unwelcome>;
+using ArchiveInbox = Accepts<msg::FetchSegment>;
 using SupervisorInbox =
     Accepts<msg::Start, msg::Alarm, msg::PeerDown, msg::Started, msg::Failed, msg::Heartbeat, msg::Stop,
             msg::ProcessStarted, msg::ProcessExited, msg::ProcessSample>;
 using ProcessEdgeInbox =
     Accepts<msg::StartProcess, msg::KillProcess, msg::SampleProcess, msg::SignalProcess, msg::Exit>;
-using ConsoleInbox = Accepts<msg::Alarm, msg::TakeSurvey, msg::Description>;
+using ConsoleInbox = Accepts<msg::Alarm, msg::TakeSurvey, msg::Description, msg::Survey>;
 
 // ---- In the front
 
 using GatewayInbox = Accepts<msg::Alarm, msg::Submit, msg::Cancel, msg::Token, msg::Ended, msg::Gate,
                              msg::Drain, msg::Probe, msg::FlushCache, msg::TurnedAway, msg::Progress>;
 using HttpEdgeInbox = Accepts<msg::Token, msg::Ended, msg::Gate, msg::Drain>;
-using RouterInbox = Accepts<msg::PeerDown, msg::Submit, msg::Cancel, msg::Ended, msg::GroupUp, msg::GroupDown,
-                            msg::GroupReport, msg::ManagerUp, msg::Lookup, msg::FlushCache, msg::Settings>;
-using AdmissionInbox = Accepts<msg::Start, msg::Alarm, msg::Enqueue, msg::Withdraw, msg::Cleared,
-                               msg::GroupUp, msg::GroupDown, msg::GroupLoad, msg::Settings>;
-using RoomInbox = Accepts<msg::Alarm, msg::Submit, msg::Cancel, msg::Admitted, msg::Refused, msg::GroupDown,
-                          msg::PagesReserved, msg::NoRoom, msg::PrefillStarted, msg::KvArrived,
-                          msg::HandoffFailed, msg::Preempted, msg::Token, msg::Found, msg::ManagerDown>;
+using RouterInbox = GroupNews::And<msg::PeerDown, msg::Submit, msg::Cancel, msg::Ended, msg::GroupReport,
+                                   msg::Lookup, msg::ManagerDown, msg::FlushCache, msg::Settings>;
+using AdmissionInbox =
+    Accepts<msg::Start, msg::Alarm, msg::Enqueue, msg::Withdraw, msg::Cleared, msg::GroupUp, msg::GroupDown,
+            msg::GroupLeaving, msg::GroupLoad, msg::Settings>;
+using RoomInbox =
+    Accepts<msg::Alarm, msg::Submit, msg::Cancel, msg::Admitted, msg::Refused, msg::GroupDown,
+            msg::PagesReserved, msg::NoRoom, msg::PrefillStarted, msg::KvArrived, msg::HandoffFailed,
+            msg::Preempted, msg::Token, msg::Asked, msg::Found, msg::ManagerDown>;
 
 // ---- In the HiCache manager's process
 
@@ -76,15 +90,49 @@ inline std::string rank_name(const std::string& group, int rank) {
 }
 
 // The process that started `process`, or `process` itself if that is the node.
-inline msg::Process node_of(const msg::Process& process) {
-  msg::Process node;
-  node.set_name(node_name);
-  node.set_boot(process.boot());
-  return node;
+inline msg::Process node_of(msg::Process process) {
+  process.set_name(node_name);
+  process.clear_counter();
+  return process;
+}
+
+inline bool is_on_worker(const msg::Process& process) {
+  return !process.node().empty();
+}
+
+// The front's node, whichever boot runs now. No boot is 0.
+inline msg::Process any_front_node() {
+  return node_of({});
+}
+
+inline bool is_front_node(const msg::Process& process) {
+  return process.name() == node_name && !is_on_worker(process);
+}
+
+// Whether what is sent to `to` is meant for `process`.
+inline bool reaches(const msg::Process& to, const msg::Process& process) {
+  return to == process || (to == any_front_node() && is_front_node(process));
 }
 
 inline Ref<NodeInbox> node(const msg::Process& any) {
   return {node_of(any), node_name};
+}
+
+inline Ref<RosterInbox> roster(const msg::Process& any) {
+  return {is_on_worker(any) ? any_front_node() : node_of(any), "roster"};
+}
+
+inline Ref<UplinkInbox> uplink(const msg::Process& any) {
+  return {node_of(any), "uplink"};
+}
+
+inline Ref<ArchiveInbox> archive(const msg::Process& any) {
+  return {node_of(any), "node/archive"};
+}
+
+// The way from `sender` to the node that runs `process`.
+inline Ref<NodeOrders> keeper_of(const msg::Process& process, const msg::Process& sender) {
+  return Ref<NodeOrders>(process.node() == sender.node() ? node(sender).address : roster(sender).address);
 }
 
 inline Ref<ProcessEdgeInbox> process_edge(const msg::Process& any) {
@@ -154,18 +202,32 @@ inline Ref<DeviceInbox> device_edge(const msg::Process& rank) {
   return {rank, rank.name() + "/executor/device"};
 }
 
+// A path that is unique in the cluster. Every node has some of the same actors, so a worker's end in "@NAME".
+inline std::string unique_path(const msg::Address& address) {
+  const std::string root = address.path().substr(0, address.path().find('/'));
+  const bool is_common = root == node_name || root == hicache_name || root == "console" || root == "uplink";
+  return is_common && is_on_worker(address.process()) ? address.path() + "@" + address.process().node()
+                                                      : address.path();
+}
+
+inline std::string unique_name(const msg::Process& process) {
+  return unique_path(Ref<Accepts<>>(process, process.name()).address);
+}
+
 inline int cached_tokens_in(const msg::CacheHits& hits) {
   return hits.device() + hits.host() + hits.storage();
 }
 
 inline std::string link_lost(const msg::Process& process) {
-  return "the link to " + process.name() + " was lost";
+  return "the link to " + unique_name(process) + " was lost";
 }
 
 // Asks the supervisor of `process` to restart it, and the rest of its group.
 inline void report_failure(Outbox& outbox, const msg::Process& process, const std::string& reason) {
   auto failed = msg::about<msg::Failed>(process);
   failed.set_reason(reason);
+  if (process.node() != outbox.process().node())
+    return outbox.send(roster(outbox.process()), std::move(failed));
   outbox.send(supervisor_of(process), std::move(failed));
 }
 

@@ -82,6 +82,7 @@ msg::Content seal_options(const Options& options) {
   if (options.sampling.top_logprobs) sealed.set_top_logprobs(*options.sampling.top_logprobs);
   sealed.mutable_end_tokens()->Assign(options.end_tokens.begin(), options.end_tokens.end());
   sealed.set_root_key(options.root_key);
+  sealed.set_page_secret(options.page_secret);
   *sealed.mutable_steering() = to_sealed(options.steering);
   sealed.set_prompt_tokens(options.prompt_tokens);
   if (options.score_from) sealed.set_score_from(*options.score_from);
@@ -99,6 +100,7 @@ Options unseal_options(const msg::Content& content) {
                                .min_p = sealed.min_p()},
                   .end_tokens = {sealed.end_tokens().begin(), sealed.end_tokens().end()},
                   .root_key = sealed.root_key(),
+                  .page_secret = sealed.page_secret(),
                   .steering = from_sealed(sealed.steering()),
                   .prompt_tokens = sealed.prompt_tokens()};
   if (sealed.has_top_logprobs()) options.sampling.top_logprobs = sealed.top_logprobs();

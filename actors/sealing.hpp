@@ -19,6 +19,7 @@ struct Options {
   model::Sampling sampling;
   std::vector<model::Token> end_tokens;
   std::string root_key;  // Empty when nothing is cached.
+  std::string page_secret;
   model::Steering steering;
   int prompt_tokens = 0;          // The client's own: a later attempt's tokens go on into the answer.
   std::optional<int> score_from;  // The prompt's tokens from this position on get logprobs.

@@ -7,8 +7,9 @@ import re
 import subprocess
 import tempfile
 import time
+import tomllib
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,7 +18,7 @@ BUILD = Path(os.environ.get("BATON_BUILD") or ROOT / "build")
 HOST = "127.0.0.1"
 MODEL_NAME = "benchmark"
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-PROCESS_NAME = r"node|front|hicache|.*/rank-\d+"
+PROCESS_NAME = r"node(@.*)?|front|hicache|.*/rank-\d+"
 START_SECONDS = 600  # It may have to download the model.
 
 
@@ -73,13 +74,25 @@ def wait_for_port(server: subprocess.Popen[bytes], log: Path) -> int:
 
 
 @contextmanager
+def running(config: Path, log: Path, node: str | None) -> Iterator[subprocess.Popen[bytes]]:
+    command = [str(BUILD / "baton"), "up", str(config), *(["--node", node] if node else [])]
+    with log.open("w") as log_file, subprocess.Popen(command, stderr=log_file) as server:
+        try:
+            yield server
+        finally:
+            server.terminate()
+
+
+@contextmanager
 def baton_up(model: str, tables: str, log: Path, model_keys: str = "") -> Iterator[Cluster]:
     """`model` is a hub name or a folder, `model_keys` go under [model], and `tables` is the rest."""
-    with tempfile.TemporaryDirectory() as folder, log.open("w") as log_file:
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         config = Path(folder) / "cluster.toml"
         config.write_text(cluster_config(model, tables, model_keys), encoding="utf-8")
-        with subprocess.Popen([BUILD / "baton", "up", config], stderr=log_file) as server:
-            try:
-                yield Cluster(wait_for_port(server, log), log, config)
-            finally:
-                server.terminate()
+        nodes = [node["name"] for node in tomllib.loads(tables).get("node", [])]
+        if nodes:
+            subprocess.check_output([BUILD / "baton", "certs", config])
+        for worker in nodes[1:]:
+            stack.enter_context(running(config, log.with_suffix(f".{worker}.log"), worker))
+        server = stack.enter_context(running(config, log, nodes[0] if nodes else None))
+        yield Cluster(wait_for_port(server, log), log, config)

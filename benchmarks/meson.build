@@ -27,3 +27,4 @@ executable('ucx_benchmark', 'ucx_benchmark.cpp', dependencies: [fmt, model, tran
 executable('tokenizer_benchmark', 'tokenizer_benchmark.cpp', dependencies: [google_benchmark, text], kwargs: benchmark_settings)
 executable('index_benchmark', 'index_benchmark.cpp', dependencies: [google_benchmark, cores], kwargs: benchmark_settings)
 executable('routing_benchmark', 'routing_benchmark.cpp', dependencies: [bench, sim], kwargs: benchmark_settings)
+executable('scale_benchmark', 'scale_benchmark.cpp', dependencies: [allocator, bench, sim], kwargs: benchmark_settings)

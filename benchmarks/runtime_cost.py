@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from pathlib import Path
 
+import many_nodes
 from bare_client import Flood, ask, connect, flood
 from baton_up import BUILD, DEFAULT_MODEL, Cluster, baton_up
 from huggingface_hub import snapshot_download
@@ -207,8 +208,13 @@ def at_rest(model: Path) -> Iterator[Row]:
         yield f"Memory beyond weights and pools, {title}", f"{most / 1e6:.0f} MB", "60 MB"
 
 
+def nodes(model: Path) -> Iterator[Row]:
+    return many_nodes.compare(with_one_layer(model))
+
+
 PARTS: dict[str, Callable[[Path], Iterator[Row]]] = {
-    part.__name__: part for part in (first_token, paced, unpaced, handoff_rate, handoff_delay, start, at_rest)
+    part.__name__: part
+    for part in (first_token, paced, unpaced, handoff_rate, handoff_delay, start, at_rest, nodes)
 }
 
 

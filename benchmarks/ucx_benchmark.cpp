@@ -66,8 +66,8 @@ class Pipe {
   }
 
   std::size_t message_bytes_;
-  UcxWorker sender_ = make_kv_worker(false);
-  UcxWorker receiver_ = make_kv_worker(false);
+  UcxWorker sender_ = make_kv_worker(false, "lo", 0);
+  UcxWorker receiver_ = make_kv_worker(false, "lo", 0);
   ucp_ep_h endpoint_ = connect(sender_, receiver_);
   std::vector<char> buffers_ = std::vector<char>(most_in_flight * message_bytes_, 1);
   int sent_ = 0;

@@ -10,8 +10,10 @@
 #include <cstring>
 #include <fstream>
 #include <sstream>
+#include <utility>
 
 #include "config/nearest.hpp"
+#include "config/nodes.hpp"
 #include "config/path.hpp"
 #include "config/schema.hpp"
 #include "config/value.hpp"
@@ -67,7 +69,7 @@ Value::Content content_of(const toml::node& node) {
 }
 
 std::string header(std::string_view table) {
-  return table == "group" ? "[[group]]" : fmt::format("[{}]", table);
+  return table == "group" || table == "node" ? fmt::format("[[{}]]", table) : fmt::format("[{}]", table);
 }
 
 std::vector<std::string_view> table_names() {
@@ -87,26 +89,27 @@ std::vector<std::string_view> key_names(std::string_view table) {
   return names;
 }
 
-// No two tables have a key of the same name.
-const Key* find_key(std::string_view name) {
+// That of `table` if it has one of this name, and else that of the first table which has.
+const Key* find_key(std::string_view name, std::string_view table) {
+  const Key* found = nullptr;
   for (const Key& key : schema()) {
-    if (key.name == name) return &key;
+    if (key.name == name && (found == nullptr || key.table == table)) found = &key;
   }
-  return nullptr;
+  return found;
 }
 
 // An empty `table` is the top of the file.
 std::string unknown_key(std::string_view name, std::string_view table) {
   const std::string place = table.empty() ? "outside any table" : "in " + header(table);
   std::string problem = fmt::format("unknown key {} {}", quote(name), place);
-  if (const Key* key = find_key(name))
+  if (const Key* key = find_key(name, table))
     return fmt::format("{}; it belongs in {}", problem, header(key->table));
 
   std::optional<std::string_view> guess = nearest(name, key_names(table));
   if (!guess) guess = nearest(name, key_names({}));
   if (!guess && table.empty()) return problem;
   if (!guess) return fmt::format("{}; its keys are {}", problem, fmt::join(key_names(table), ", "));
-  const std::string_view home = find_key(*guess)->table;
+  const std::string_view home = find_key(*guess, table)->table;
   return fmt::format("{}; did you mean {}{}?", problem, quote(*guess),
                      home == table ? "" : " in " + header(home));
 }
@@ -185,11 +188,13 @@ class Reader {
     model.folder = resolve(model.path, draft_.file);
     if (!model.chat_template.empty()) model.chat_template = resolve(model.chat_template, draft_.file);
     draft_.cluster.state_dir = resolve(draft_.cluster.state_dir, draft_.file);
+    draft_.cluster.tls_dir = resolve(draft_.cluster.tls_dir, draft_.file);
     if (document.contains("hicache")) settle_hicache();
     if (!document.contains("group")) {
       add_group({.role = Role::prefill}, {});
       add_group({.role = Role::decode}, {});
     }
+    settle_nodes(draft_);
     return static_cast<const Config&>(draft_);
   }
 
@@ -219,6 +224,7 @@ class Reader {
     }
     draft_.lines.emplace(entry.name, entry.line);
     if (entry.name == "group") return read_groups(entry);
+    if (entry.name == "node") return read_nodes(entry);
     if (!entry.node->is_table()) {
       fail(entry.line, fmt::format("{0} must be one table, written [{0}] with its keys below", entry.name));
     }
@@ -229,7 +235,7 @@ class Reader {
   Lines read_table(std::string_view name, const toml::table& table) {
     Lines lines;
     for (const Entry& entry : entries_of(table)) {
-      const Key* key = find_key(entry.name);
+      const Key* key = find_key(entry.name, name);
       if (key == nullptr || key->table != name) fail(entry.line, unknown_key(entry.name, name));
       const std::string subject = fmt::format("{}: {}.{}", at(entry.line), name, entry.name);
       key->read(draft_, Value(subject, content_of(*entry.node)));
@@ -255,11 +261,25 @@ class Reader {
     if (hicache.storage_size == 0) hicache.storage_size = storage_per_host_byte * hicache.host_size;
   }
 
-  void read_groups(const Entry& entry) {
-    if (!entry.node->is_array_of_tables()) {
-      fail(entry.line, "each group is a table with double brackets; did you mean [[group]]?");
+  const toml::array& tables_of(const Entry& entry) const {
+    if (entry.node->is_array_of_tables()) return *entry.node->as_array();
+    fail(entry.line,
+         fmt::format("each {0} is a table with double brackets; did you mean [[{0}]]?", entry.name));
+  }
+
+  void read_nodes(const Entry& entry) {
+    for (const toml::node& table : tables_of(entry)) {
+      const Lines lines = read_table("node", *table.as_table());
+      if (!lines.contains("name")) fail(line_of(table.source()), "node.name is required");
+      const Node& node = draft_.nodes.emplace_back(std::exchange(draft_.node, {}));
+      if (!draft_.lines.emplace("node." + node.name, line_of(table.source())).second)
+        fail(lines.at("name"), fmt::format("two nodes are named {}", quote(node.name)));
+      remember("node." + node.name, lines);
     }
-    for (const toml::node& node : *entry.node->as_array()) read_group(*node.as_table());
+  }
+
+  void read_groups(const Entry& entry) {
+    for (const toml::node& node : tables_of(entry)) read_group(*node.as_table());
 
     if (count(Role::mixed) > 0 || (count(Role::prefill) > 0 && count(Role::decode) > 0)) return;
     const Role missing = count(Role::prefill) == 0 ? Role::prefill : Role::decode;
@@ -378,7 +398,7 @@ std::string without_secrets(std::string_view text) {
 }
 
 void set_admission_key(Admission& admission, std::string_view key, std::string_view value) {
-  const Key* found = find_key(key);
+  const Key* found = find_key(key, "admission");
   if (found == nullptr || found->table != "admission") throw ConfigError(unknown_key(key, "admission"));
   Value::Content content = std::string(value);
   std::int64_t number = 0;

@@ -58,6 +58,7 @@ struct Cluster {
   std::int64_t trace_size = 256'000'000;
   std::string log_format = "text";  // Or json.
   bool allow_faults = false;
+  std::filesystem::path tls_dir = "tls";  // Absolute once loaded.
 };
 
 struct Admission {
@@ -91,6 +92,14 @@ struct HiCache {
   std::chrono::milliseconds max_storage_wait = std::chrono::seconds(2);
 };
 
+struct Node {
+  std::string name;
+  std::string host = "127.0.0.1";
+  int port = 30200;
+
+  std::string address() const { return host + ":" + std::to_string(port); }
+};
+
 enum class Role { prefill, decode, mixed };
 
 std::string_view to_string(Role role);
@@ -101,6 +110,7 @@ struct Group {
 
   std::string name;  // Numbered within its role, as in "prefill-0".
   Role role = Role::mixed;
+  std::string node;             // Empty if the config has no [[node]].
   int tp = 1;                   // 1, 2, 4 or 8.
   std::string device = "auto";  // auto, cpu, cuda or dummy.
   std::vector<int> gpus;        // One for each rank, or none.
@@ -121,6 +131,11 @@ struct Config {
   Recovery recovery;
   HiCache hicache;
   std::vector<Group> groups;  // Holds a mixed group, or both a prefill and a decode group.
+  std::vector<Node> nodes;    // The first runs the front.
+
+  // Set by for_node(), which leaves only that node's own in `groups`.
+  Node node;
+  std::vector<Group> other_groups;
 
   std::filesystem::path file;                     // As the user named it.
   std::map<std::string, int, std::less<>> lines;  // Of the keys that were written.
@@ -128,6 +143,8 @@ struct Config {
   // "FILE:LINE" for a key such as "model.path" or "group.decode-0.kv_tokens", or "FILE" if it was not
   // written. For mistakes that show only once the model is known.
   std::string where(std::string_view key) const;
+
+  bool is_worker() const { return !node.name.empty() && node.name != nodes.front().name; }
 };
 
 // Each of these throws ConfigError.

@@ -5,6 +5,7 @@ config = declare_dependency(
     'config',
     'config.cpp',
     'nearest.cpp',
+    'nodes.cpp',
     'path.cpp',
     'schema.cpp',
     'value.cpp',

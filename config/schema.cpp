@@ -54,6 +54,7 @@ constexpr Key keys[] = {
     KEY(cluster, trace_size, value.size(1'000'000)),
     KEY(cluster, log_format, value.word({"text", "json"})),
     KEY(cluster, allow_faults, value.boolean()),
+    KEY(cluster, tls_dir, value.text()),
 
     KEY(admission, enabled, value.boolean()),
     KEY(admission, max_queued_requests, value.integer(0, million)),
@@ -76,7 +77,12 @@ constexpr Key keys[] = {
     KEY(hicache, patience, value.duration()),
     KEY(hicache, max_storage_wait, value.duration()),
 
+    KEY(node, name, value.label()),
+    KEY(node, host, value.text()),
+    KEY(node, port, value.integer(1, 65535)),
+
     KEY(group, role, role_of(value)),
+    KEY(group, node, value.text()),
     KEY(group, tp, value.one_of({1, 2, 4, 8})),
     {"group", "replicas", [](Draft& draft, const Value& value) { draft.replicas = value.integer(1, 64); }},
     KEY(group, device, value.word({"auto", "cpu", "cuda", "dummy"})),

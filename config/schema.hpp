@@ -11,7 +11,7 @@ namespace baton::config {
 
 inline constexpr std::size_t largest_file = 64 * 1024;
 
-// What has been read so far. `group` and `replicas` are those of the [[group]] being read.
+// What has been read so far. `node`, `group` and `replicas` are those of the table being read.
 struct Draft : Config {
   Group group;
   int replicas = 1;

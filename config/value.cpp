@@ -7,6 +7,7 @@
 #include <cctype>
 #include <charconv>
 #include <cmath>
+#include <cstring>
 #include <span>
 
 #include "config/config.hpp"
@@ -119,6 +120,17 @@ std::string Value::text() const {
     throw ConfigError(subject_ + " holds a control character; a backslash is written \\\\");
   }
   return *text;
+}
+
+std::string Value::label() const {
+  std::string label = text();
+  const auto is_plain = [](unsigned char letter) { return letter < 128 && std::isalnum(letter) != 0; };
+  const auto is_allowed = [&](char letter) {
+    return is_plain(letter) || std::strchr("-_.", letter) != nullptr;
+  };
+  if (label.size() > 63 || !is_plain(label.front()) || !std::ranges::all_of(label, is_allowed))
+    refuse("a letter or digit, and then up to 62 letters, digits, hyphens, underscores or dots");
+  return label;
 }
 
 std::string Value::secret() const {

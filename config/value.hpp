@@ -36,6 +36,8 @@ class Value {
   int one_of(std::initializer_list<int> choices) const;
   double fraction() const;
   std::string text() const;
+  // Text that can name a folder, and a host in a certificate.
+  std::string label() const;
   // Text that a header can carry. No message shows it.
   std::string secret() const;
   std::string word(Words choices) const;

@@ -49,4 +49,12 @@ Message about(const Process& process) {
   return message;
 }
 
+// And for a group, by its leader.
+template <class Message>
+Message about_group(const Process& leader) {
+  Message message;
+  *message.mutable_leader() = leader;
+  return message;
+}
+
 }  // namespace baton::msg

@@ -1,7 +1,10 @@
 protobuf = dependency('protobuf', include_type: 'system')
 protoc = find_program('protoc')
 
-protos = ['base', 'cache', 'cache_state', 'console', 'group', 'launch', 'rank', 'request', 'sealed', 'state', 'supervision', 'trace', 'vitals']
+protos = [
+  'base', 'cache', 'cache_state', 'console', 'group', 'launch', 'nodes',
+  'rank', 'request', 'sealed', 'state', 'supervision', 'trace', 'vitals',
+]
 proto_files = []
 proto_outputs = []
 foreach name : protos

@@ -12,7 +12,7 @@ server_packages=(
   libcurl4-openssl-dev libssl-dev libpcre2-dev libutf8proc-dev libedit-dev libxxhash-dev libjemalloc-dev
   libsystemd-dev
 )
-test_packages=(doctest-dev libbenchmark-dev libboost-context1.81-dev dpkg-dev patchelf)
+test_packages=(doctest-dev libbenchmark-dev libboost-context1.81-dev dpkg-dev patchelf iproute2 nftables)
 
 say() {
   echo "baton: $*" >&2

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "actors/admission/limits.hpp"
+#include "actors/admission/terms.hpp"
 #include "actors/ending.hpp"
 
 namespace baton::actors {
@@ -24,6 +25,18 @@ void send_refusal(Context& context, const msg::Attempt& attempt, const msg::Endi
   auto refused = msg::about<msg::Refused>(attempt);
   *refused.mutable_ending() = ending;
   context.send(room(context.process(), msg::request_of(attempt)), std::move(refused));
+}
+
+msg::GroupDown as_planned(const msg::Group& group) {
+  msg::GroupDown down;
+  *down.mutable_group() = group;
+  down.set_reason("it was asked to");
+  down.set_is_planned(true);
+  return down;
+}
+
+void report_vacated(Context& context, const msg::Process& leader) {
+  context.send(keeper_of(leader, context.process()), msg::about_group<msg::GroupVacated>(leader));
 }
 
 Need need_of(const msg::AdmissionState::Waiting& entry) {
@@ -48,7 +61,7 @@ msg::SequenceLoad expected_load(const Option& option, bool prefills_there) {
 
 AdmissionQueue::AdmissionQueue(const std::vector<msg::GroupShape>& groups, const config::Admission& limits,
                                Duration max_pause)
-    : limits_(limits), max_pause_(max_pause), ledger_(groups) {}
+    : limits_(limits), max_pause_(max_pause), ledger_(groups), terms_(terms_of(ledger_)) {}
 
 void AdmissionQueue::on(Context& context, const msg::Start&) {
   publish(context);
@@ -91,35 +104,39 @@ void AdmissionQueue::on(Context& context, const msg::Cleared& cleared) {
   if (gate_.has_refusal()) publish(context);
 }
 
-void AdmissionQueue::on(Context&, const msg::GroupUp& up) {
+void AdmissionQueue::on(Context& context, const msg::GroupUp& up) {
   ledger_.note_up(up.group());
+  terms_ = terms_of(ledger_);
+  publish(context);
 }
 
 // This runs at every step of every group. More room cannot close the gate, so an open one is left alone.
 void AdmissionQueue::on(Context& context, const msg::GroupLoad& load) {
-  ledger_.note_load(load);
+  if (!ledger_.note_load(load)) return;
   caches_.note_load(load);
   release(context);
   if (gate_.has_refusal() || !gate_.serving()) publish(context);
 }
 
-// Rooms hear of it from here, so that the news cannot overtake the Admitted that names the group.
 void AdmissionQueue::on(Context& context, const msg::GroupDown& down) {
-  const std::string& name = down.group().shape().name();
-  if (ledger_.is_up(name)) {
-    for (const auto& [attempt, grant] : grants_) {
-      if (std::ranges::count(grant.groups(), name) > 0)
-        context.send(room(context.process(), msg::request_of(attempt)), down);
-    }
-  }
-  ledger_.note_down(down, context.now());
-  caches_.forget(name);
+  drop_group(context, down);
+  publish(context);
+}
+
+void AdmissionQueue::on(Context& context, const msg::GroupLeaving& leaving) {
+  if (!ledger_.note_leaving(leaving.leader(), context.now() + Duration(leaving.within())))
+    return report_vacated(context, leaving.leader());
+  vacate_the_leaving(context);
   publish(context);
 }
 
 void AdmissionQueue::on(Context& context, const msg::Settings& settings) {
   limits_ = to_config(settings.limits());
   ledger_.set_drained(settings);
+  for (const std::string& node : settings.drained_nodes()) {
+    if (!ledger_.can_serve()) break;  // Its streams have nowhere to go, so they finish there.
+    for (const msg::Group& group : ledger_.groups_on(node)) tell_its_rooms(context, as_planned(group));
+  }
   release(context);
   if (limits_.enabled) refuse_overflow(context);
   publish(context);
@@ -134,6 +151,7 @@ void AdmissionQueue::on(Context& context, const msg::Alarm&) {
     refuse_the_late(context);
     release(context);
   }
+  vacate_the_leaving(context);
   publish(context);
 }
 
@@ -178,7 +196,7 @@ void AdmissionQueue::release(Context& context) {
 Constraints AdmissionQueue::constraints_of(const msg::Enqueue& request, Time now) const {
   const Duration longest = limits_.max_wait;
   const Duration left = request.has_start_by() ? std::min(Time(request.start_by()) - now, longest) : longest;
-  return {ledger_.largest_prefill_pool(), in_seconds(left - longest / 2)};
+  return {request.avoids_handoff() ? 0 : ledger_.largest_prefill_pool(), in_seconds(left - longest / 2)};
 }
 
 void AdmissionQueue::admit(Context& context, const msg::Enqueue& request, const Placement& placement) {
@@ -257,10 +275,43 @@ void AdmissionQueue::publish(Context& context) {
   }
   // Refusals at the gate never get here, so a closed gate stands for them.
   if (gate_.serving() && gate_.has_refusal()) keep_shedding(now);
-  if (!sweeping_ && (!waiting_.empty() || gate_.has_refusal())) {
+  if (!sweeping_ && (!waiting_.empty() || gate_.has_refusal() || !ledger_.leaving().empty())) {
     sweeping_ = true;
     context.set_alarm(now + sweep_interval);
   }
+}
+
+void AdmissionQueue::drop_group(Context& context, const msg::GroupDown& down) {
+  if (ledger_.is_up(down.group().shape().name())) tell_its_rooms(context, down);
+  ledger_.note_down(down, context.now());
+  caches_.forget(down.group().shape().name());
+  terms_ = terms_of(ledger_);
+}
+
+// Rooms hear of it from here, so that the news cannot overtake the Admitted that names the group.
+void AdmissionQueue::tell_its_rooms(Context& context, const msg::GroupDown& down) const {
+  for (const auto& [attempt, grant] : grants_) {
+    if (std::ranges::count(grant.groups(), down.group().shape().name()) > 0)
+      context.send(room(context.process(), msg::request_of(attempt)), down);
+  }
+}
+
+// A group that nothing can replace serves on until it is idle or out of time.
+void AdmissionQueue::vacate_the_leaving(Context& context) {
+  for (const msg::Group& group : ledger_.leaving()) {
+    const std::string& name = group.shape().name();
+    if (!ledger_.can_serve_without_the_leaving() && !ledger_.must_leave(name, context.now()) &&
+        is_in_use(name))
+      continue;
+    drop_group(context, as_planned(group));
+    ledger_.note_vacated(name);
+    report_vacated(context, rank_0_of(group));
+  }
+}
+
+bool AdmissionQueue::is_in_use(const std::string& group) const {
+  return std::ranges::any_of(
+      grants_, [&](const auto& grant) { return std::ranges::count(grant.second.groups(), group) > 0; });
 }
 
 void AdmissionQueue::note_bottleneck(const msg::Enqueue& request) {
@@ -311,7 +362,7 @@ msg::Ending AdmissionQueue::unavailable(Time now) const {
 }
 
 msg::Gate AdmissionQueue::gate(Time now) const {
-  msg::Gate gate;
+  msg::Gate gate = terms_;
   gate.set_serving(ledger_.can_serve());
   if (!gate.serving()) gate.set_reason(ledger_.what_is_down());
   if (auto refusal = unavailable_until(now + limits_.max_wait, now)) {
@@ -348,6 +399,7 @@ void AdmissionQueue::restore(const msg::AdmissionState& state) {
   for (const auto& grant : state.grants()) grants_[grant.attempt()] = grant;
   caches_.restore(state.caches());
   ledger_.restore(state.ledger());
+  terms_ = terms_of(ledger_);
   gate_ = state.gate();
   shedding_until_ = Time(state.shedding_until());
   clients_leave_until_ = Time(state.clients_leave_until());

@@ -34,6 +34,7 @@ class AdmissionQueue {
   void on(Context& context, const msg::GroupUp& up);
   void on(Context& context, const msg::GroupLoad& load);
   void on(Context& context, const msg::GroupDown& down);
+  void on(Context& context, const msg::GroupLeaving& leaving);
   void on(Context& context, const msg::Settings& settings);
   void on(Context& context, const msg::Alarm& alarm);
 
@@ -55,6 +56,11 @@ class AdmissionQueue {
   void refuse_the_stranded(Context& context);
   void publish(Context& context);
 
+  void drop_group(Context& context, const msg::GroupDown& down);
+  void tell_its_rooms(Context& context, const msg::GroupDown& down) const;
+  void vacate_the_leaving(Context& context);
+  bool is_in_use(const std::string& group) const;
+
   Line empty_line(Time now) const;
   Line line_ahead_of(const msg::Enqueue& request, Time now) const;
   std::optional<msg::Ending> refusal_on_arrival(const Entry& entry, Time now) const;
@@ -69,6 +75,7 @@ class AdmissionQueue {
   config::Admission limits_;
   Duration max_pause_;
   Ledger ledger_;
+  msg::Gate terms_;  // They follow from the ledger.
   CacheMap caches_;
   Waiting waiting_;  // In the order of release.
   Grants grants_;

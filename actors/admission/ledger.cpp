@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "actors/protocol.hpp"
 #include "actors/rank/reservation.hpp"
 
 namespace baton::actors {
@@ -15,42 +16,91 @@ void drop_promise(msg::LedgerState::Account& account, const msg::Attempt& attemp
   if (found != promises.end()) promises.erase(found);
 }
 
+bool is_known(const msg::GroupShape& shape) {
+  return shape.pages() > 0;
+}
+
+std::string why_down(const msg::LedgerState::Account& account) {
+  const msg::GroupShape& shape = account.group().shape();
+  if (account.drained()) return shape.name() + " is drained";
+  if (!account.reason().empty()) return fmt::format("{} is restarting ({})", shape.name(), account.reason());
+  return is_known(shape) ? shape.name() + " is starting"
+                         : fmt::format("{} is awaited from node {}", shape.name(), shape.node());
+}
+
 }  // namespace
 
 Ledger::Ledger(const std::vector<msg::GroupShape>& groups) {
-  for (const msg::GroupShape& shape : groups)
-    *state_.add_accounts()->mutable_group()->mutable_shape() = shape;
+  for (const msg::GroupShape& shape : groups) account_of(shape);
 }
 
 void Ledger::note_up(const msg::Group& group) {
-  Account& account = *state_.mutable_accounts(index_of(group.shape().name()));
+  Account& account = account_of(group.shape());
   *account.mutable_group() = group;
+  account.set_vacated(false);
+  settle_drained(account);
 }
 
-void Ledger::note_load(const msg::GroupLoad& load) {
-  Account& account = *state_.mutable_accounts(index_of(load.group()));
+bool Ledger::note_load(const msg::GroupLoad& load) {
+  Account& account = account_of(load.group());
+  if (account.vacated()) return false;
   *account.mutable_load() = load;
   account.mutable_load()->clear_keys_cached();
   account.mutable_load()->clear_keys_evicted();
   for (const msg::Attempt& attempt : load.seen()) drop_promise(account, attempt);
+  return true;
 }
 
 void Ledger::note_down(const msg::GroupDown& down, Time now) {
-  Account& account = *state_.mutable_accounts(index_of(down.group().shape().name()));
+  Account& account = account_of(down.group().shape());
+  account.mutable_group()->clear_members();
   account.clear_load();
   account.clear_promises();
+  account.clear_leave_by();
   account.set_back_at(now.count() + down.back_in());
   account.set_reason(down.reason());
 }
 
 void Ledger::set_drained(const msg::Settings& settings) {
+  *state_.mutable_settings() = settings;
+  for (Account& account : *state_.mutable_accounts()) settle_drained(account);
+}
+
+bool Ledger::note_leaving(const msg::Process& leader, Time by) {
   for (Account& account : *state_.mutable_accounts()) {
-    account.set_drained(std::ranges::count(settings.drained_groups(), account.group().shape().name()) > 0);
+    if (account.group().members().empty() || rank_0_of(account.group()) != leader) continue;
+    account.set_leave_by(by.count());
+    return true;
   }
+  return false;
+}
+
+std::vector<msg::Group> Ledger::leaving() const {
+  std::vector<msg::Group> groups;
+  for (const Account& account : state_.accounts()) {
+    if (account.has_leave_by()) groups.push_back(account.group());
+  }
+  return groups;
+}
+
+bool Ledger::must_leave(const std::string& group, Time now) const {
+  return now >= Time(account_of(group).leave_by());
+}
+
+void Ledger::note_vacated(const std::string& group) {
+  account_of(group).set_vacated(true);
+}
+
+std::vector<msg::Group> Ledger::groups_on(const std::string& node) const {
+  std::vector<msg::Group> groups;
+  for (const Account& account : state_.accounts()) {
+    if (account.has_load() && account.group().shape().node() == node) groups.push_back(account.group());
+  }
+  return groups;
 }
 
 void Ledger::promise(const std::string& group, const msg::Attempt& attempt, const msg::SequenceLoad& load) {
-  Account& account = *state_.mutable_accounts(index_of(group));
+  Account& account = account_of(group);
   state_.set_promises_made(state_.promises_made() + 1);
   account.set_last_promise(state_.promises_made());
   auto& promise = *account.add_promises();
@@ -70,6 +120,7 @@ std::vector<Capacity> Ledger::capacities() const {
                       .load = &account.load(),
                       .free_pages = account.load().free_pages(),
                       .last_promise = account.last_promise()};
+    capacity.sequences.reserve(account.load().sequences_size() + account.promises_size());
     for (const msg::SequenceLoad& sequence : account.load().sequences())
       capacity.sequences.push_back(&sequence);
     for (const auto& promise : account.promises()) {
@@ -82,11 +133,21 @@ std::vector<Capacity> Ledger::capacities() const {
 }
 
 bool Ledger::is_up(const std::string& group) const {
-  return state_.accounts(index_of(group)).has_load();
+  return indices_.contains(group) && account_of(group).has_load();
 }
 
 bool Ledger::can_serve() const {
   return serves_from() == Time::min();
+}
+
+bool Ledger::can_serve_without_the_leaving() const {
+  const auto stays = [this](msg::Role role) {
+    return std::ranges::any_of(state_.accounts(), [role](const Account& account) {
+      return account.group().shape().role() == role && account.has_load() && !account.drained() &&
+             !account.has_leave_by();
+    });
+  };
+  return stays(msg::ROLE_MIXED) || (stays(msg::ROLE_PREFILL) && stays(msg::ROLE_DECODE));
 }
 
 Time Ledger::serves_from() const {
@@ -96,11 +157,7 @@ Time Ledger::serves_from() const {
 std::string Ledger::what_is_down() const {
   std::vector<std::string> parts;
   for (const Account& account : state_.accounts()) {
-    const std::string& name = account.group().shape().name();
-    if (account.drained()) parts.push_back(name + " is drained");
-    if (account.has_load() || account.drained()) continue;
-    parts.push_back(account.reason().empty() ? fmt::format("{} is starting", name)
-                                             : fmt::format("{} is restarting ({})", name, account.reason()));
+    if (account.drained() || !account.has_load()) parts.push_back(why_down(account));
   }
   return fmt::to_string(fmt::join(parts, "; "));
 }
@@ -114,10 +171,39 @@ int Ledger::largest_prefill_pool() const {
   return tokens;
 }
 
-int Ledger::index_of(const std::string& group) const {
-  int index = 0;
-  while (state_.accounts(index).group().shape().name() != group) ++index;
-  return index;
+std::vector<msg::GroupShape> Ledger::known_shapes() const {
+  std::vector<msg::GroupShape> shapes;
+  for (const Account& account : state_.accounts()) {
+    if (is_known(account.group().shape())) shapes.push_back(account.group().shape());
+  }
+  return shapes;
+}
+
+std::vector<msg::GroupShape> Ledger::running_shapes() const {
+  std::vector<msg::GroupShape> shapes;
+  for (const Account& account : state_.accounts()) {
+    if (!account.group().members().empty()) shapes.push_back(account.group().shape());
+  }
+  return shapes;
+}
+
+void Ledger::restore(const msg::LedgerState& state) {
+  state_ = state;
+  indices_.clear();
+  for (const Account& account : state_.accounts())
+    indices_.emplace(account.group().shape().name(), indices_.size());
+}
+
+Ledger::Account& Ledger::account_of(const msg::GroupShape& shape) {
+  if (indices_.try_emplace(shape.name(), state_.accounts_size()).second)
+    *state_.add_accounts()->mutable_group()->mutable_shape() = shape;
+  return account_of(shape.name());
+}
+
+void Ledger::settle_drained(Account& account) const {
+  const msg::GroupShape& shape = account.group().shape();
+  account.set_drained(std::ranges::count(state_.settings().drained_groups(), shape.name()) > 0 ||
+                      std::ranges::count(state_.settings().drained_nodes(), shape.node()) > 0);
 }
 
 Time Ledger::back_at(msg::Role role) const {

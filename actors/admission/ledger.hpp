@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -29,12 +30,22 @@ class Ledger {
  public:
   explicit Ledger(const std::vector<msg::GroupShape>& groups);
 
-  // A group counts as up from the first load of its new incarnation.
+  // A group counts as up from the first load of its new incarnation. Any may come, with any shape.
   void note_up(const msg::Group& group);
-  void note_load(const msg::GroupLoad& load);
+  // False if the group has been vacated.
+  bool note_load(const msg::GroupLoad& load);
   void note_down(const msg::GroupDown& down, Time now);
   // A drained group counts as up only for those who use it already.
   void set_drained(const msg::Settings& settings);
+
+  // False if that incarnation is gone already.
+  bool note_leaving(const msg::Process& leader, Time by);
+  std::vector<msg::Group> leaving() const;
+  bool must_leave(const std::string& group, Time now) const;
+  // It counts as down from here on, whatever it still reports.
+  void note_vacated(const std::string& group);
+  // Those that are up, on this node.
+  std::vector<msg::Group> groups_on(const std::string& node) const;
 
   void promise(const std::string& group, const msg::Attempt& attempt, const msg::SequenceLoad& load);
   void withdraw(const msg::Attempt& attempt);
@@ -43,23 +54,33 @@ class Ledger {
   bool is_up(const std::string& group) const;
   // A mixed group is up, or both a prefill and a decode group are.
   bool can_serve() const;
+  bool can_serve_without_the_leaving() const;
   // When that should be so. It lies in the past while it is so, and for a start that is overdue.
   Time serves_from() const;
   std::string what_is_down() const;
   // The most prompt tokens that any prefill group could hold, up or not.
   int largest_prefill_pool() const;
 
+  // Of all the groups whose nodes have been heard from, up or not.
+  std::vector<msg::GroupShape> known_shapes() const;
+  std::vector<msg::GroupShape> running_shapes() const;
+
   const msg::LedgerState& snapshot() const { return state_; }
-  void restore(const msg::LedgerState& state) { state_ = state; }
+  void restore(const msg::LedgerState& state);
 
  private:
   using Account = msg::LedgerState::Account;
 
-  int index_of(const std::string& group) const;
+  // Opens it if need be.
+  Account& account_of(const msg::GroupShape& shape);
+  Account& account_of(const std::string& group) { return *state_.mutable_accounts(indices_.at(group)); }
+  const Account& account_of(const std::string& group) const { return state_.accounts(indices_.at(group)); }
+  void settle_drained(Account& account) const;
   // Time::min() if a group of this role is up, and Time::max() if there is none.
   Time back_at(msg::Role role) const;
 
   msg::LedgerState state_;
+  std::map<std::string, int> indices_;  // Of the accounts.
 };
 
 }  // namespace baton::actors

@@ -3,6 +3,9 @@
 
 #include <fmt/format.h>
 
+#include <string>
+#include <vector>
+
 #include "actors/runtime/context.hpp"
 #include "config/config.hpp"
 #include "messages/vitals.pb.h"
@@ -27,13 +30,20 @@ inline config::Admission to_config(const msg::Limits& limits) {
           milliseconds(limits.max_wait()), milliseconds(limits.max_resume_wait())};
 }
 
+// Groups and nodes.
+inline std::vector<std::string> all_drained(const msg::Settings& settings) {
+  std::vector<std::string> drained(settings.drained_groups().begin(), settings.drained_groups().end());
+  drained.insert(drained.end(), settings.drained_nodes().begin(), settings.drained_nodes().end());
+  return drained;
+}
+
 inline std::string describe(const msg::Settings& settings) {
   const msg::Limits& limits = settings.limits();
   return fmt::format(
       "enabled={} max_queued_requests={} max_queued_tokens={} max_wait={}s max_resume_wait={}s drained={}",
       limits.enabled(), limits.max_queued_requests(), limits.max_queued_tokens(),
       in_seconds(Duration(limits.max_wait())), in_seconds(Duration(limits.max_resume_wait())),
-      fmt::join(settings.drained_groups(), ","));
+      fmt::join(all_drained(settings), ","));
 }
 
 }  // namespace baton::actors

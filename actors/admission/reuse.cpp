@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "actors/protocol.hpp"
+
 namespace baton::actors {
 namespace {
 
@@ -9,26 +11,46 @@ msg::PageKeys reusable_keys(const msg::Enqueue& request, int page_tokens) {
   return msg::reusable(msg::keys_in(request.keys()), request.prompt_tokens(), page_tokens);
 }
 
-Reuse reuse_at(const msg::GroupShape& group, const msg::Enqueue& request, const CacheMap& caches,
-               const Grants& grants) {
-  const msg::PageKeys keys = reusable_keys(request, group.page_tokens());
-  const int on_device = caches.match(group.name(), keys);
-  int coming = 0;
+// The most pages that a request has in common with any of those granted a group.
+struct Overlap {
+  int being_prefilled = 0;
   int held = 0;
+};
+
+using Overlaps = std::map<std::string_view, Overlap>;
+
+Overlaps overlaps_with(msg::PageKeys keys, const Grants& grants) {
+  Overlaps overlaps;
   for (const auto& [attempt, grant] : grants) {
     const int common = msg::common_pages(keys, msg::keys_in(grant.keys()));
     if (common == 0) continue;
-    // With state, a request that has passed the common pages leaves no snapshot there.
-    const bool is_of_use = group.state_pages() == 0 || common > on_device;
-    if (grant.groups(0) == group.name() && is_of_use) coming = std::max(coming, common);
-    if (*grant.groups().rbegin() == group.name()) held = std::max(held, common);
+    int& being_prefilled = overlaps[grant.groups(0)].being_prefilled;
+    being_prefilled = std::max(being_prefilled, common);
+    int& held = overlaps[*grant.groups().rbegin()].held;
+    held = std::max(held, common);
   }
-  const int on_host = std::min(request.host_pages(), static_cast<int>(keys.size()));
+  return overlaps;
+}
+
+int pages_on_host(const msg::Enqueue& request, const msg::Group& group) {
+  const auto found = std::ranges::find(request.host_pages(), rank_0_of(group).node(), &msg::HostPages::node);
+  return found == request.host_pages().end() ? 0 : found->pages();
+}
+
+Reuse reuse_at(const msg::Group& group, const msg::Enqueue& request, const CacheMap& caches,
+               Overlap overlap) {
+  const msg::GroupShape& shape = group.shape();
+  const msg::PageKeys keys = reusable_keys(request, shape.page_tokens());
+  const int on_device = caches.match(shape.name(), keys);
+  const int on_host = std::min(pages_on_host(request, group), static_cast<int>(keys.size()));
+  // With state, a request that has passed the common pages leaves no snapshot there.
+  const bool is_of_use = shape.state_pages() == 0 || overlap.being_prefilled > on_device;
+  const int coming = is_of_use ? overlap.being_prefilled : 0;
   // A request that has just found no room counts all its pages, so that a wrong guess here is not repeated.
-  return {.device_tokens = on_device * group.page_tokens(),
-          .cached_tokens = std::max({caches.resumable(group, keys.first(on_device)), on_host, coming}) *
-                           group.page_tokens(),
-          .shared_pages = request.found_no_room() ? 0 : std::min(on_device, held)};
+  return {.device_tokens = on_device * shape.page_tokens(),
+          .cached_tokens = std::max({caches.resumable(shape, keys.first(on_device)), on_host, coming}) *
+                           shape.page_tokens(),
+          .shared_pages = request.found_no_room() ? 0 : std::min(on_device, overlap.held)};
 }
 
 }  // namespace
@@ -36,8 +58,11 @@ Reuse reuse_at(const msg::GroupShape& group, const msg::Enqueue& request, const 
 std::vector<Option> options_for(const msg::Enqueue& request, std::span<const Capacity> groups,
                                 const CacheMap& caches, const Grants& grants) {
   std::vector<Option> options;
+  if (groups.empty()) return options;
+  Overlaps overlaps = overlaps_with(reusable_keys(request, groups.front().shape().page_tokens()), grants);
   for (const Capacity& group : groups) {
-    options.push_back({&group, need_of(request, reuse_at(group.shape(), request, caches, grants))});
+    const Reuse reuse = reuse_at(*group.group, request, caches, overlaps[group.shape().name()]);
+    options.push_back({&group, need_of(request, reuse)});
   }
   return options;
 }

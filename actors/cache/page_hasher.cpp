@@ -25,9 +25,9 @@ msg::PageKey PageHasher::hash(const std::string& text) const {
   return msg::keys_in(digest).front();
 }
 
-std::string KeyChain::extend(const PageHasher& hasher, std::span<const model::Token> tokens) {
-  if (known_.empty() || tokens.size() % hasher.page_tokens() != 0) return {};
-  known_ = hasher.keys(msg::keys_in(known_).back(), tokens.last(hasher.page_tokens()));
+std::string KeyChain::extend(std::span<const model::Token> tokens) {
+  if (known_.empty() || tokens.size() % hasher_.page_tokens() != 0) return {};
+  known_ = hasher_.keys(msg::keys_in(known_).back(), tokens.last(hasher_.page_tokens()));
   return known_;
 }
 

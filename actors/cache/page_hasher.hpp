@@ -26,6 +26,7 @@ class PageHasher {
   // The keys of the full pages among `tokens`, as a message holds them. The first page follows `parent`.
   std::string keys(msg::PageKey parent, std::span<const model::Token> tokens) const;
 
+  const std::string& secret() const { return secret_; }
   int page_tokens() const { return page_tokens_; }
 
  private:
@@ -39,12 +40,14 @@ class PageHasher {
 class KeyChain {
  public:
   // `keys` are those of the tokens that it starts with. Both are empty if the cache is off.
-  KeyChain(const std::string& root, const std::string& keys) : known_(root + keys) {}
+  KeyChain(PageHasher hasher, const std::string& root, const std::string& keys)
+      : hasher_(std::move(hasher)), known_(root + keys) {}
 
   // The key of the page that the last of `tokens` fills, if it fills one.
-  std::string extend(const PageHasher& hasher, std::span<const model::Token> tokens);
+  std::string extend(std::span<const model::Token> tokens);
 
  private:
+  PageHasher hasher_;
   std::string known_;
 };
 

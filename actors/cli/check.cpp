@@ -1,9 +1,10 @@
 // `baton check`: all that `baton up` verifies before it reads the weights.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "actors/cli/commands.hpp"
 #include "actors/cli/plan.hpp"
 #include "actors/cli/plan_text.hpp"
+#include "config/nodes.hpp"
 #include "config/value.hpp"
 
 namespace baton::cli {
@@ -15,16 +16,29 @@ Host host_for(const config::Config& config, const CheckOptions& options) {
   return stated_host(config, config::Value("--gpu-memory", options.gpu_memory).size());
 }
 
+std::string plan_of(const config::Config& config, const model::Spec& spec, const CheckOptions& options) {
+  const Host host = host_for(config, options);
+  const std::string plan = describe(make_plan(config, spec, host), host);
+  return config.nodes.empty()
+             ? plan
+             : fmt::format("node {}, at {}\n{}", config.node.name, config.node.address(), plan);
+}
+
 }  // namespace
 
 int check(const CheckOptions& options) {
   const config::Config config = config::load_config(options.config_file);
-  const Host host = host_for(config, options);
   const model::Spec spec =
       spec_for(config, options.model_folder.empty() ? find_model(config, model::HubFiles::metadata)
                                                     : options.model_folder);
-  const Plan plan = make_plan(config, spec, host);
-  fmt::print("{} is valid.\n\n{}", options.config_file.string(), describe(plan, host));
+  std::vector<std::string> plans;
+  if (!options.node.empty() || config.nodes.empty()) {
+    plans.push_back(plan_of(config::for_node(config, options.node), spec, options));
+  } else {
+    for (const config::Node& node : config.nodes)
+      plans.push_back(plan_of(config::for_node(config, node.name), spec, options));
+  }
+  fmt::print("{} is valid.\n\n{}", options.config_file.string(), fmt::join(plans, "\n"));
   return 0;
 }
 

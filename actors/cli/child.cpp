@@ -8,6 +8,7 @@
 #include <csignal>
 
 #include "actors/cli/commands.hpp"
+#include "actors/cli/launch.hpp"
 #include "actors/cli/logging.hpp"
 #include "actors/cli/plan.hpp"
 #include "actors/cli/state_folder.hpp"
@@ -16,9 +17,9 @@
 #include "actors/gateway/http/server.hpp"
 #include "actors/gateway/http_edge.hpp"
 #include "actors/hicache/disk_edge.hpp"
-#include "actors/rank/reservation.hpp"
 #include "actors/supervisor/children.hpp"
 #include "actors/supervisor/process_edge.hpp"
+#include "config/nodes.hpp"
 
 namespace baton::cli {
 namespace {
@@ -35,18 +36,17 @@ void report_start(Outbox& outbox, const msg::Member& member) {
   outbox.send(supervisor_of(outbox.process()), std::move(started));
 }
 
-PageHasher hasher_of(const msg::Launch& launch) {
-  return {launch.page_secret(), launch.groups(0).page_tokens()};
+http::TokenLimits limits_at(const msg::Gate& gate, int context_length) {
+  if (gate.max_total_tokens() == 0) return {.prompt = context_length - 1, .total = context_length};
+  const int total = std::min(context_length, gate.max_total_tokens());
+  return {.prompt = std::min(total - 1, gate.max_prompt_tokens()), .total = total};
 }
 
-http::ServedModel served_model(const config::Config& config, const msg::Launch& launch) {
-  const RequestLimits limits = request_limits(std::vector(launch.groups().begin(), launch.groups().end()));
-  const int total_tokens = std::min(launch.context_length(), limits.total_tokens);
+http::ServedModel served_model(const config::Config& config, const msg::Launch& launch, HttpEdge& edge) {
   return {.name = config.model.name,
           .folder = launch.model_folder(),
           .vocab_size = launch.vocab_size(),
-          .max_prompt_tokens = std::min(total_tokens - 1, limits.prompt_tokens),
-          .max_total_tokens = total_tokens,
+          .limits = [&] { return limits_at(edge.wait_for_gate(), launch.context_length()); },
           .context_length = launch.context_length(),
           .path = config.model.path,
           .chat_template = config.model.chat_template,
@@ -72,16 +72,18 @@ http::Settings http_settings(const config::Server& server) {
                             const msg::Launch& launch) {
   const msg::Process& self = launch.process();
   // On the heap for good, since the runtime's threads go on using it if anything below throws.
-  auto& edge = *new HttpEdge(runtime.outbox(http_edge(self).address), hasher_of(launch));
+  auto& edge = *new HttpEdge(runtime.outbox(http_edge(self).address),
+                             {launch.page_secret(), launch.layout().page_tokens()});
   runtime.attach(http_edge(self), edge);
 
-  const std::vector groups(launch.groups().begin(), launch.groups().end());
-  for (auto& [path, actor] : front_actors(config, groups, launch.banner()))
-    runtime.spawn(path, std::move(actor));
+  spawn_first_actors(runtime, config, launch, self);
 
-  const http::ServedModel served = served_model(config, launch);
-  const monitor::Deployment deployment{BATON_VERSION, config, groups, served.context_length,
-                                       served.max_prompt_tokens};
+  const http::ServedModel served = served_model(config, launch, edge);
+  const monitor::Deployment deployment{BATON_VERSION,
+                                       config,
+                                       {launch.groups().begin(), launch.groups().end()},
+                                       served,
+                                       launch.layout().page_tokens()};
   http::Server server(inherited_descriptor, served, edge, http_settings(config.server),
                       start_pages(start_surveyor(runtime, self), config).reports(deployment));
   report_start(outbox, msg::about<msg::Member>(self));
@@ -99,7 +101,7 @@ http::Settings http_settings(const config::Server& server) {
   DiskEdge disk(runtime.outbox(disk_edge(self).address), HostPool(host_pool_descriptor, launch.tiers()),
                 PageStore(config.hicache.storage_dir, config.hicache.storage_size));
   runtime.attach(disk_edge(self), disk);
-  for (auto& [path, actor] : hicache_actors(config, launch.tiers())) runtime.spawn(path, std::move(actor));
+  spawn_first_actors(runtime, config, launch, self);
   report_start(outbox, msg::about<msg::Member>(self));
   wait_to_be_killed();
 }
@@ -123,14 +125,12 @@ http::Settings http_settings(const config::Server& server) {
                      .gpus = {processors.gpus().begin(), processors.gpus().end()},
                      .is_dummy = config.groups[index].device == "dummy",
                      .dummy_step_time = config.groups[index].dummy_step_time},
-      .hasher = hasher_of(launch),
+      .network = {.host = launch.kv_host(), .password = launch.kv_password()},
       .model_folder = launch.model_folder()};
   const HostPool host_pool(host_pool_descriptor, launch.tiers());
   DeviceEdge device(runtime.outbox(device_edge(self).address), weights, host_pool, settings);
   runtime.attach(device_edge(self), device);
-  for (auto& [path, actor] : rank_actors(config, *group, settings.layout, shard.rank)) {
-    runtime.spawn(path, std::move(actor));
-  }
+  spawn_first_actors(runtime, config, launch, self);
   report_start(outbox, device.member());
   wait_to_be_killed();
 }
@@ -147,7 +147,8 @@ int child() {
     throw std::runtime_error("only `baton up` starts this command");
   }
   const msg::Process& self = launch.process();
-  const config::Config config = config::parse_config(launch.config_text(), launch.config_file());
+  const config::Config config = config::for_node(
+      config::parse_config(launch.config_text(), launch.config_file()), launch.card().name());
   start_logging(self.name(), config.cluster.log_format);
   Runtime runtime(self, socket_folder(config.cluster.state_dir));
   start_recording(runtime, config, launch, self);

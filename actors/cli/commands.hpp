@@ -8,10 +8,19 @@
 
 namespace baton::cli {
 
-int up(const std::filesystem::path& config_file);
+struct UpOptions {
+  std::filesystem::path config_file;
+  std::string node;                        // Empty: the one named like this host.
+  std::filesystem::path certificate_file;  // Empty: that node's in tls_dir.
+};
+
+int up(const UpOptions& options);
+
+int certs(const std::filesystem::path& config_file);
 
 struct CheckOptions {
   std::filesystem::path config_file;
+  std::string node;                    // Empty: each in turn.
   std::filesystem::path model_folder;  // Empty: the config's model.
   std::string gpu_memory;              // Empty: this host's GPUs.
 };
@@ -28,6 +37,7 @@ int import_sglang(const ImportOptions& options);
 
 struct ConsoleOptions {
   std::filesystem::path config_file;
+  std::string node;                    // Empty: the first that runs on this host.
   std::optional<std::string> command;  // Unset: read commands from standard input.
   bool json = false;
 };

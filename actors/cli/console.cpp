@@ -13,6 +13,7 @@
 #include "actors/console/commands.hpp"
 #include "config/config.hpp"
 #include "config/nearest.hpp"
+#include "config/nodes.hpp"
 
 namespace baton::cli {
 namespace {
@@ -76,12 +77,19 @@ Words choices_after(ConsoleSession& session, std::string_view start) {
   const bool takes_id = words[0] == "request" || words[0] == "cancel";
   const msg::Survey survey = session.client.survey();
   for (const msg::SurveyedActor& actor : survey.actors()) {
-    if (!takes_id) choices.push_back(actor.child().address().path());
+    if (!takes_id) choices.push_back(actors::unique_path(actor.child().address()));
     for (const auto& request : actor.summary().vitals().requests().live()) {
       if (takes_id) choices.push_back(request.name());
     }
   }
   return choices;
+}
+
+config::Config node_to_ask(const config::Config& whole, const std::string& name) {
+  if (!name.empty() || whole.nodes.empty()) return config::for_node(whole, name);
+  const auto running = std::ranges::find_if(
+      whole.nodes, [&](const config::Node& node) { return is_running(config::for_node(whole, node.name)); });
+  return config::for_node(whole, running == whole.nodes.end() ? whole.nodes.front().name : running->name);
 }
 
 int run_session(ConsoleSession& session) {
@@ -110,9 +118,11 @@ int run_session(ConsoleSession& session) {
 }  // namespace
 
 int console(const ConsoleOptions& options) {
-  const std::filesystem::path state_dir = config::load_config(options.config_file).cluster.state_dir;
-  static actors::ConsoleClient client(running_node(state_dir), socket_folder(state_dir));
-  ConsoleSession session{client, trace_folder(state_dir), options.json};
+  const config::Config config = node_to_ask(config::load_config(options.config_file), options.node);
+  const std::filesystem::path& state_dir = config.cluster.state_dir;
+  static actors::ConsoleClient client(running_node(config), socket_folder(state_dir));
+  ConsoleSession session{client, trace_folder(state_dir), options.json,
+                         !config.nodes.empty() && !config.is_worker()};
   if (!options.command) return run_session(session);
   run_command(session, words_of(*options.command));
   return 0;

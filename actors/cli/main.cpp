@@ -19,6 +19,7 @@ namespace {
 
 struct Arguments {
   std::string config_file;
+  UpOptions up;
   CheckOptions check;
   ImportOptions sglang;
   ConsoleOptions console;
@@ -41,10 +42,27 @@ void add_config(CLI::App& command, Arguments& arguments) {
   command.add_option("CONFIG", arguments.config_file, "The cluster's TOML file")->required();
 }
 
+void add_node(CLI::App& command, std::string& node, const char* help) {
+  command.add_option("--node", node, help)->envname("BATON_NODE");
+}
+
 void add_cluster_commands(CLI::App& app, Arguments& arguments) {
-  auto& up_command = add_command(app, arguments, "up", "Serve, until SIGINT or SIGTERM drains the cluster",
-                                 [&] { return up(arguments.config_file); });
+  auto& up_command =
+      add_command(app, arguments, "up", "Serve, until SIGINT or SIGTERM drains this node", [&] {
+        arguments.up.config_file = arguments.config_file;
+        return up(arguments.up);
+      });
   add_config(up_command, arguments);
+  add_node(up_command, arguments.up.node, "The [[node]] to run; by default, the one named like this host");
+  up_command
+      .add_option("--certificate", arguments.up.certificate_file,
+                  "Its .pem file; by default, the one in tls_dir")
+      ->envname("BATON_CERTIFICATE");
+
+  auto& certs_command =
+      add_command(app, arguments, "certs", "Make the certificates that a config's nodes lack",
+                  [&] { return certs(arguments.config_file); });
+  add_config(certs_command, arguments);
 
   auto& check_command =
       add_command(app, arguments, "check", "Validate a config and print its memory plan", [&] {
@@ -52,6 +70,7 @@ void add_cluster_commands(CLI::App& app, Arguments& arguments) {
         return check(arguments.check);
       });
   add_config(check_command, arguments);
+  add_node(check_command, arguments.check.node, "The [[node]] to plan for; by default, each in turn");
   check_command.add_option("--gpu-memory", arguments.check.gpu_memory,
                            "Plan for another host, with GPUs of this size, such as 180GB");
   check_command.add_option("--model", arguments.check.model_folder,
@@ -62,6 +81,8 @@ void add_cluster_commands(CLI::App& app, Arguments& arguments) {
     return console(arguments.console);
   });
   add_config(console_command, arguments);
+  add_node(console_command, arguments.console.node,
+           "The [[node]] to ask; by default, the first that runs on this host");
   console_command.add_option("-c,--command", arguments.console.command,
                              "Run one command, such as help, and exit");
   console_command.add_flag("--json", arguments.console.json, "Print JSON");

@@ -1,14 +1,17 @@
 #include "actors/cli/plan.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "actors/cli/gpu_plan.hpp"
 #include "actors/cli/plan_text.hpp"
 #include "actors/cli/tier_plan.hpp"
 #include "actors/executor/staging.hpp"
+#include "actors/supervisor/children.hpp"
+#include "kernels/dummy_device.hpp"
 #include "model/runner.hpp"
 #include "model/weight_layout.hpp"
 
@@ -25,9 +28,13 @@ constexpr double most_pool_tokens = 1 << 30;
 constexpr int cpu_chunk_tokens = 256;
 constexpr int gpu_chunk_tokens = 4096;
 
-msg::Role role_of(const config::Group& group) {
-  if (group.role == config::Role::prefill) return msg::ROLE_PREFILL;
-  return group.role == config::Role::decode ? msg::ROLE_DECODE : msg::ROLE_MIXED;
+// The ranks of a group differ in it only if their GPUs do.
+std::string numerics_id_of(const GroupPlan& plan, const Host& host) {
+  if (plan.is_dummy) return kernels::make_dummy_device()->numerics_id();
+  if (plan.gpus.empty()) return kernels::make_cpu_device(1)->numerics_id();
+  std::set<std::string> ids;
+  for (const int gpu : plan.gpus) ids.insert(host.gpus[gpu].numerics_id);
+  return fmt::to_string(fmt::join(ids, " "));
 }
 
 model::KvDtype dtype_named(const std::string& name) {
@@ -59,12 +66,11 @@ struct Planner {
               R"(int8 is for CPUs, but {} is on a GPU; set its device to "cpu", or quantization to "none")",
               group.name));
     }
-    GroupPlan plan{.threads = group.threads.value_or(std::max(host.cores / group.tp, 1)),
+    GroupPlan plan{.shape = actors::outline_of(group),
+                   .threads = group.threads.value_or(std::max(host.cores / group.tp, 1)),
                    .gpus = std::move(gpus),
                    .is_dummy = group.device == "dummy"};
-    plan.shape.set_name(group.name);
-    plan.shape.set_role(role_of(group));
-    plan.shape.set_tp(group.tp);
+    plan.shape.set_numerics_id(numerics_id_of(plan, host));
     plan.shape.set_page_tokens(layout.page_tokens);
     plan.shape.set_state_pages(layout.state_pages);
     plan.shape.set_max_sequences(group.max_running_requests);
@@ -192,7 +198,7 @@ Plan make_plan(const config::Config& config, const model::Spec& spec, const Host
     group.shape.set_pages(
         static_cast<int>(std::min(group.pages, most_pool_tokens / planner.layout.page_tokens)));
   }
-  if (!host.is_stated) check_host_memory(config, plan, host);
+  if (!host.is_stated && !plan.groups.empty()) check_host_memory(config, plan, host);
   check_gpu_memory(config, plan, host);
   return plan;
 }

@@ -35,7 +35,7 @@ std::string describe_tiers(const Plan& plan) {
     if (pages == 0) return std::string();
     const double bytes = static_cast<double>(pages) * static_cast<double>(plan.tiers.page_bytes());
     return fmt::format("{:<8} {} ({:.4g} GB), {} tokens, {}\n", name, format_bytes(bytes), bytes / 1e9,
-                       pages * plan.groups.front().shape.page_tokens(), note);
+                       pages * plan.tiers.page_tokens(), note);
   };
   return line("host", plan.tiers.host_pages(), "a cache shared by all groups") +
          line("storage", plan.tiers.storage_pages(), "a cache on disk");
@@ -44,6 +44,7 @@ std::string describe_tiers(const Plan& plan) {
 }  // namespace
 
 std::string describe(const Plan& plan, const Host& host) {
+  if (plan.groups.empty()) return "It runs the front alone, and holds no weights.\n";
   const auto row = [](const auto&... cells) {
     return fmt::format("{:<12} {:>3} {:>11} {:>11} {:>11}  {}\n", cells...);
   };

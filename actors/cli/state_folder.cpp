@@ -19,10 +19,14 @@ fs::path lock_file(const fs::path& state_dir) {
   return state_dir / "lock";
 }
 
-msg::Process node_with(std::uint64_t boot) {
+msg::Process node_with(const config::Config& config, std::uint64_t boot) {
   msg::Process node;
   node.set_name(actors::node_name);
   node.set_boot(boot);
+  if (config.is_worker()) {
+    node.set_node(config.node.name);
+    node.set_node_address(config.node.address());
+  }
   return node;
 }
 
@@ -45,7 +49,8 @@ fs::path trace_folder(const fs::path& state_dir) {
   return state_dir / "traces";
 }
 
-msg::Process claim_state_folder(const fs::path& state_dir) {
+msg::Process claim_state_folder(const config::Config& config) {
+  const fs::path& state_dir = config.cluster.state_dir;
   std::error_code error;
   fs::create_directories(state_dir, error);
   // It stays open, and so locked, until the process ends in whatever way.
@@ -68,18 +73,23 @@ msg::Process claim_state_folder(const fs::path& state_dir) {
   }
 
   std::random_device device;
-  const std::uint64_t boot = std::uniform_int_distribution<std::uint64_t>()(device);
+  const std::uint64_t boot = std::uniform_int_distribution<std::uint64_t>(1)(device);
   std::ofstream(lock_file(state_dir)) << boot << '\n';
-  return node_with(boot);
+  return node_with(config, boot);
 }
 
-msg::Process running_node(const fs::path& state_dir) {
+bool is_running(const config::Config& config) {
+  return is_locked(lock_file(config.cluster.state_dir));
+}
+
+msg::Process running_node(const config::Config& config) {
+  const fs::path& state_dir = config.cluster.state_dir;
   std::uint64_t boot = 0;
-  if (!is_locked(lock_file(state_dir)) || !(std::ifstream(lock_file(state_dir)) >> boot)) {
+  if (!is_running(config) || !(std::ifstream(lock_file(state_dir)) >> boot)) {
     throw std::runtime_error(
         fmt::format("no cluster runs from {}; start it with `baton up`", state_dir.string()));
   }
-  return node_with(boot);
+  return node_with(config, boot);
 }
 
 }  // namespace baton::cli

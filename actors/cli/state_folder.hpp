@@ -3,6 +3,7 @@
 
 #include <filesystem>
 
+#include "config/config.hpp"
 #include "messages/base.pb.h"
 
 namespace baton::cli {
@@ -10,10 +11,13 @@ namespace baton::cli {
 std::filesystem::path socket_folder(const std::filesystem::path& state_dir);
 std::filesystem::path trace_folder(const std::filesystem::path& state_dir);
 
-// Makes the folder this process's until it ends, and returns the new node's name. Throws if a cluster has it.
-msg::Process claim_state_folder(const std::filesystem::path& state_dir);
+// Each takes the config as one node sees it.
 
-// Throws if no cluster runs there.
-msg::Process running_node(const std::filesystem::path& state_dir);
+// Makes the folder this process's until it ends, and returns the new node's name. Throws if a cluster has it.
+msg::Process claim_state_folder(const config::Config& config);
+
+bool is_running(const config::Config& config);
+// Throws if none runs there.
+msg::Process running_node(const config::Config& config);
 
 }  // namespace baton::cli

@@ -7,6 +7,7 @@
 #include <future>
 #include <thread>
 
+#include "actors/console/audit.hpp"
 #include "actors/monitor/view.hpp"
 
 namespace baton::cli {
@@ -22,7 +23,10 @@ msg::Survey take_survey(monitor::Surveyor& surveyor) {
                                                                                         : msg::Survey();
 }
 
+// A worker does once it has joined, and the front has all its groups.
 bool is_serving(const msg::Survey& survey) {
+  if (monitor::one_with(survey, msg::Vitals::kUplink).has_summary())
+    return actors::audit(survey).problems.empty();
   return monitor::vitals_of(monitor::one_with(survey, msg::Vitals::kQueue)).queue().serving();
 }
 

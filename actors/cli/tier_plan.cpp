@@ -14,7 +14,6 @@
 #include "actors/cli/plan_text.hpp"
 #include "actors/cli/without_signals.hpp"
 #include "actors/hicache/page_store.hpp"
-#include "kernels/dummy_device.hpp"
 #include "model/weights.hpp"
 
 namespace baton::cli {
@@ -47,14 +46,22 @@ std::string digest_of(std::span<const std::byte> weights) {
   return all;
 }
 
-std::set<std::string> numerics_ids(const Plan& plan, const Host& host) {
-  std::set<std::string> ids;
-  for (const GroupPlan& group : plan.groups) {
-    if (group.is_dummy) return {kernels::make_dummy_device()->numerics_id()};
-    if (group.gpus.empty()) ids.insert(kernels::make_cpu_device(1)->numerics_id());
-    for (const int gpu : group.gpus) ids.insert(host.gpus[gpu].numerics_id);
+// Of one host, its packed weights and its devices. Of many, their common facts: the gateway adds their
+// devices.
+std::string describe_model(const config::Config& config, const msg::Launch& launch, int weights) {
+  if (!config.nodes.empty()) {
+    std::string facts;
+    for (const msg::Fact& fact : launch.card().facts()) facts += fact.value() + "\n";
+    return facts + std::to_string(launch.tiers().page_bytes());
   }
-  return ids;
+  std::set<std::string> numerics_ids;
+  for (const msg::GroupShape& group : launch.groups()) numerics_ids.insert(group.numerics_id());
+  std::ostringstream facts;
+  facts << digest_of(model::Weights(weights).tensor_bytes())
+        << fmt::format("{} {} {} {}\n", config.model.kv_dtype, config.model.index_dtype,
+                       launch.tiers().page_bytes(), fmt::join(numerics_ids, " "))
+        << std::ifstream(std::filesystem::path(launch.model_folder()) / "config.json").rdbuf();
+  return facts.str();
 }
 
 std::string secret_of(const std::filesystem::path& storage_dir) {
@@ -79,22 +86,17 @@ msg::TierShape plan_tiers(const config::Config& config, const model::CacheLayout
   tiers.set_page_bytes(page_bytes);
   tiers.set_page_tokens(layout.page_tokens);
   tiers.set_state_pages(layout.state_pages);
+  if (config.groups.empty()) return tiers;
   tiers.set_host_pages(static_cast<int>(
       std::min(pages_in(config, "host_size", config.hicache.host_size, page_bytes), most_host_pages)));
   tiers.set_storage_pages(pages_in(config, "storage_size", config.hicache.storage_size, file_bytes));
   return tiers;
 }
 
-std::string page_secret(const config::Config& config, const Plan& plan, const Host& host,
-                        const std::filesystem::path& model_folder, int weights) {
+std::string page_secret(const config::Config& config, const msg::Launch& launch, int weights) {
   if (!config.cluster.prefix_cache) return {};
   if (config.hicache.storage_dir.empty()) return actors::random_secret();
-  std::ostringstream facts;
-  facts << secret_of(config.hicache.storage_dir) << digest_of(model::Weights(weights).tensor_bytes())
-        << fmt::format("{} {} {} {}\n", config.model.kv_dtype, config.model.index_dtype,
-                       plan.tiers.page_bytes(), fmt::join(numerics_ids(plan, host), " "))
-        << std::ifstream(model_folder / "config.json").rdbuf();
-  return actors::sha256(facts.str());
+  return actors::sha256(secret_of(config.hicache.storage_dir) + describe_model(config, launch, weights));
 }
 
 }  // namespace baton::cli

@@ -1,10 +1,10 @@
 // Sizes the host and storage tiers, and makes the secret that keys their pages.
 #pragma once
 
-#include <filesystem>
 #include <string>
 
 #include "actors/cli/plan.hpp"
+#include "messages/launch.pb.h"
 
 namespace baton::cli {
 
@@ -13,7 +13,6 @@ msg::TierShape plan_tiers(const config::Config& config, const model::CacheLayout
 
 // With storage it covers all that decides a page's bytes: the weights, the model's config, the KV's type and
 // layout, and the devices' numerics. Empty if nothing is cached.
-std::string page_secret(const config::Config& config, const Plan& plan, const Host& host,
-                        const std::filesystem::path& model_folder, int weights);
+std::string page_secret(const config::Config& config, const msg::Launch& launch, int weights);
 
 }  // namespace baton::cli

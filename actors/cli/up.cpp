@@ -5,10 +5,14 @@
 
 #include <csignal>
 #include <cstdlib>
+#include <random>
 
 #include "actors/cli/commands.hpp"
-#include "actors/cli/http_socket.hpp"
+#include "actors/cli/launch.hpp"
+#include "actors/cli/listener.hpp"
 #include "actors/cli/logging.hpp"
+#include "actors/cli/node_card.hpp"
+#include "actors/cli/node_door.hpp"
 #include "actors/cli/plan.hpp"
 #include "actors/cli/state_folder.hpp"
 #include "actors/cli/systemd.hpp"
@@ -16,17 +20,17 @@
 #include "actors/cli/watching.hpp"
 #include "actors/hicache/host_pool.hpp"
 #include "actors/monitor/admin_server.hpp"
-#include "actors/supervisor/children.hpp"
 #include "actors/supervisor/process_edge.hpp"
 #include "actors/trace/layout.hpp"
+#include "config/nodes.hpp"
 #include "model/weights.hpp"
 
 namespace baton::cli {
 namespace {
 
-Plan add_plan(const config::Config& config, const Host& host, msg::Launch& launch) {
+void add_plan(const config::Config& config, const Host& host, msg::Launch& launch) {
   const model::Spec spec = spec_for(config, find_model(config, model::HubFiles::metadata));
-  Plan plan = make_plan(config, spec, host);
+  const Plan plan = make_plan(config, spec, host);
   launch.set_context_length(plan.context_length);
   launch.set_vocab_size(spec.vocab_size);
   for (const GroupPlan& group : plan.groups) {
@@ -37,19 +41,40 @@ Plan add_plan(const config::Config& config, const Host& host, msg::Launch& launc
   }
   *launch.mutable_tiers() = plan.tiers;
   *launch.mutable_layout() = trace::to_message(layout_for(config, spec));
-  return plan;
 }
 
-int load_weights(const config::Config& config, msg::Launch& launch) {
+// A node without groups holds no weights, but it reads them too, to know that its workers have the same.
+int load_model(const config::Config& config, msg::Launch& launch) {
   const bool is_dummy = config.model.load_format == "dummy";
   const auto folder = find_model(config, is_dummy ? model::HubFiles::metadata : model::HubFiles::all);
   launch.set_model_folder(folder);
+  *launch.mutable_card() = make_card(config, folder, launch.context_length());
+  if (config.groups.empty()) return -1;
   const model::Spec spec = spec_for(config, folder);
   return is_dummy ? model::pack_dummy_weights(spec) : model::pack_weights(folder, spec);
 }
 
-[[noreturn]] void run_node(const config::Config& config, const msg::Process& self,
-                           const HttpSocket& admin_socket,
+void keep_kv_on_this_host(msg::Launch& launch) {
+  std::random_device entropy;
+  launch.set_kv_host("127.0.0.1");
+  launch.set_kv_password(std::uniform_int_distribution<std::uint64_t>()(entropy));
+}
+
+// What a node listens on. A worker has no clients, and a node that is alone no door.
+struct Ports {
+  Ports(const config::Config& config, const std::filesystem::path& certificate_file, msg::Launch& launch)
+      : clients(config.is_worker() ? std::nullopt : std::optional(Listener::for_clients(config))),
+        admin(Listener::for_admin(config)) {
+    if (config.nodes.empty()) keep_kv_on_this_host(launch);
+    if (!config.nodes.empty()) door.emplace(config, certificate_file, launch);
+  }
+
+  std::optional<Listener> clients;
+  Listener admin;
+  std::optional<NodeDoor> door;
+};
+
+[[noreturn]] void run_node(const config::Config& config, const msg::Process& self, Ports& ports,
                            const actors::ProcessEdge::Inheritance& inheritance) {
   using namespace actors;
   ProcessEdge::block_signals();
@@ -58,11 +83,11 @@ int load_weights(const config::Config& config, msg::Launch& launch) {
   runtime.listen();
   ProcessEdge processes(runtime, self, inheritance);
   runtime.attach(process_edge(self), processes);
+  if (ports.door) ports.door->open(runtime, self);
 
-  const std::vector groups(inheritance.launch.groups().begin(), inheritance.launch.groups().end());
-  for (auto& [path, actor] : node_actors(config, groups, getpid())) runtime.spawn(path, std::move(actor));
+  spawn_first_actors(runtime, config, inheritance.launch, self);
   monitor::Surveyor& surveyor = start_surveyor(runtime, self);
-  const monitor::AdminServer admin(admin_socket.descriptor(), start_pages(surveyor, config));
+  const monitor::AdminServer admin(ports.admin.descriptor(), start_pages(surveyor, config));
   report_to_systemd(surveyor);
 
   const std::string error = processes.run();
@@ -75,7 +100,8 @@ int load_weights(const config::Config& config, msg::Launch& launch) {
 
 }  // namespace
 
-int up(const std::filesystem::path& config_file) {
+int up(const UpOptions& options) {
+  const auto& [config_file, node, certificate_file] = options;
   std::signal(SIGPIPE, SIG_IGN);          // The children inherit this, so a closed log pipe kills nobody.
   std::signal(SIGXFSZ, SIG_IGN);          // A limit on the size of files is a full disk like any other.
   setenv("NCCL_SOCKET_IFNAME", "lo", 0);  // A group lives on one host.
@@ -83,30 +109,35 @@ int up(const std::filesystem::path& config_file) {
   launch.set_node_pid(getpid());
   launch.set_config_file(config_file);
   launch.set_config_text(config::read_config_text(config_file));
-  const config::Config config = config::parse_config(launch.config_text(), config_file);
+  const config::Config whole = config::parse_config(launch.config_text(), config_file);
+  const config::Config config =
+      config::for_node(whole, node.empty() ? config::node_of_this_host(whole) : node);
 
-  const HttpSocket socket(config, "", config.server.host, config.server.port);
-  const HttpSocket admin_socket(config, "admin_", config.server.admin_host, config.server.admin_port);
+  Ports ports(config, certificate_file, launch);
   const Host host = this_host(config);
-  const Plan plan = add_plan(config, host, launch);
-  const msg::Process self = claim_state_folder(config.cluster.state_dir);
-  const int weights = load_weights(config, launch);
+  add_plan(config, host, launch);
+  const msg::Process self = claim_state_folder(config);
+  const int weights = load_model(config, launch);
 
   start_logging(actors::node_name, config.cluster.log_format);
   if (!host.why_no_gpu.empty() && std::filesystem::exists("/dev/nvidiactl")) {
     spdlog::warn("this host has an NVIDIA driver, but no GPU is used: {}", host.why_no_gpu);
   }
-  launch.set_page_secret(page_secret(config, plan, host, launch.model_folder(), weights));
-
-  socket.listen();
-  admin_socket.listen();
-  launch.set_banner(fmt::format("serving {} at {}\nthe status page and the metrics are at {}",
-                                config.model.name, socket.url(), admin_socket.url()));
-  run_node(config, self, admin_socket,
+  ports.admin.listen();
+  const std::string admin_line = "the status page and the metrics are at " + ports.admin.url();
+  if (ports.clients) {
+    launch.set_page_secret(page_secret(config, launch, weights));
+    launch.set_banner(
+        fmt::format("serving {} at {}\n{}", config.model.name, ports.clients->url(), admin_line));
+    ports.clients->listen();
+  } else {
+    spdlog::info(admin_line);
+  }
+  run_node(config, self, ports,
            {.launch = launch,
-            .http_socket = socket.descriptor(),
+            .http_socket = ports.clients ? ports.clients->descriptor() : -1,
             .weights = weights,
-            .host_pool = actors::make_host_pool(plan.tiers)});
+            .host_pool = actors::make_host_pool(launch.tiers())});
 }
 
 }  // namespace baton::cli

@@ -21,6 +21,7 @@ inline void start_recording(actors::Runtime& runtime, const config::Config& conf
   *header.mutable_tiers() = launch.tiers();
   *header.mutable_layout() = launch.layout();
   header.set_banner(launch.banner());
+  *header.mutable_card() = launch.card();
   int processes = 3;  // The node, the front and the HiCache manager.
   for (const msg::GroupShape& group : launch.groups()) processes += group.tp();
   runtime.set_witness(std::make_unique<trace::Recorder>(

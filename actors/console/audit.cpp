@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "actors/monitor/view.hpp"
 #include "actors/protocol.hpp"
 
 namespace baton::actors {
@@ -37,14 +38,14 @@ Audit audit(const msg::Survey& survey) {
   std::set<std::uint64_t> live;
   Audit audit{.leased_pages = leased_pages(survey)};
   for (const msg::SurveyedActor& actor : survey.actors()) {
-    const std::string& path = actor.child().address().path();
+    const std::string path = unique_path(actor.child().address());
     const msg::Summary& summary = actor.summary();
     if (!actor.has_summary() && actor.child().state().empty())
       audit.problems.push_back(path + " does not answer");
     for (const std::string& problem : summary.problems())
       audit.problems.push_back(fmt::format("{} {}", path, problem));
     for (const std::uint64_t request : summary.requests()) {
-      if (!rooms.contains(request))
+      if (!rooms.contains(request) && !monitor::is_of_a_worker(survey))
         audit.strays.insert(fmt::format("{} holds request {}, which has no room", path, request));
     }
     live.insert(summary.requests().begin(), summary.requests().end());

@@ -2,8 +2,6 @@
 
 #include <unistd.h>
 
-#include <future>
-
 namespace baton::actors {
 namespace {
 
@@ -32,6 +30,18 @@ msg::Survey ConsoleClient::survey(const std::string& inspect) {
     surveyor_.give_up();
     throw std::runtime_error("`baton up` does not answer: it is still loading the model, frozen, or gone");
   }
+  return answer.get();
+}
+
+// Each question has an address of its own, so that a late answer is not taken for the next.
+msg::SegmentCopy ConsoleClient::fetch(const msg::Process& node, msg::FetchSegment fetch) {
+  const Ref<Accepts<msg::SegmentCopy>> tray(outbox_->process(), "tray/" + std::to_string(trays_.size()));
+  std::future<msg::SegmentCopy> answer = trays_.emplace_back().answer.get_future();
+  runtime_.attach(tray, trays_.back());
+  *fetch.mutable_reply_to() = tray.address;
+  outbox_->send(archive(node), std::move(fetch));
+  if (answer.wait_for(std::chrono::seconds(30)) != std::future_status::ready)
+    throw std::runtime_error("it does not answer");
   return answer.get();
 }
 

@@ -1,7 +1,9 @@
 // Joins a running cluster as one more process, to take surveys and to give the node orders.
 #pragma once
 
+#include <deque>
 #include <filesystem>
+#include <future>
 #include <memory>
 #include <string>
 
@@ -18,13 +20,24 @@ class ConsoleClient {
   // Throws if the node does not answer. The node has had every earlier order by then.
   msg::Survey survey(const std::string& inspect = {});
 
+  // Throws if that node does not answer.
+  msg::SegmentCopy fetch(const msg::Process& node, msg::FetchSegment fetch);
+
   Outbox& outbox() { return *outbox_; }
 
  private:
+  // Takes the answer to one question.
+  struct Tray {
+    std::promise<msg::SegmentCopy> answer;
+
+    void on(const msg::SegmentCopy& copy) { answer.set_value(copy); }
+  };
+
   Ref<monitor::Surveyor::Inbox> self_;
   Runtime runtime_;
   std::unique_ptr<Outbox> outbox_;
   monitor::Surveyor surveyor_;
+  std::deque<Tray> trays_;
 };
 
 }  // namespace baton::actors

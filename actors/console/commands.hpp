@@ -15,6 +15,7 @@ struct ConsoleSession {
   ConsoleClient& client;
   std::filesystem::path traces;
   bool as_json = false;
+  bool has_workers = false;  // Or could have.
 };
 
 using Words = std::vector<std::string>;

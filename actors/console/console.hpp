@@ -1,5 +1,6 @@
 // Surveys the supervision tree for `baton console`. It asks the node, then each child that an answer names,
 // and reports what it has when all have answered or its patience ends. A frozen actor cannot hold it up.
+// Each worker node's own console surveys that node.
 #pragma once
 
 #include "actors/protocol.hpp"
@@ -16,6 +17,7 @@ class Console {
 
   void on(Context& context, const msg::TakeSurvey& take);
   void on(Context& context, const msg::Description& description);
+  void on(Context& context, const msg::Survey& survey);
   void on(Context& context, const msg::Alarm& alarm);
 
   msg::ConsoleState snapshot() const { return state_; }
@@ -25,6 +27,9 @@ class Console {
  private:
   void begin_survey(Context& context);
   void add(Context& context, const msg::Child& child, int position);
+  void insert(const msg::SurveyedActor& actor, int position);
+  int position_of(const msg::Address& address) const;
+  void count_answer(Context& context);
   void finish_survey(Context& context);
 
   int node_pid_;

@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "actors/console/audit.hpp"
+#include "actors/console/collect.hpp"
 #include "actors/console/commands.hpp"
 #include "actors/gateway/http/json_text.hpp"
 #include "actors/monitor/report.hpp"
@@ -20,6 +21,26 @@ using http::json_string;
 
 void show_actors(ConsoleSession& session, const Words&) {
   fmt::print("{}", monitor::report_actors(session.client.survey(), session.as_json));
+}
+
+void show_nodes(ConsoleSession& session, const Words&) {
+  fmt::print("{}", monitor::report_nodes(session.client.survey(), session.as_json));
+}
+
+// As far as the workers can be reached.
+std::vector<trace::Segment> all_segments(ConsoleSession& session) {
+  if (session.has_workers) {
+    for (const std::string& problem : collect_traces(session.client, session.traces))
+      fmt::print(stderr, "baton: a trace may be missing: {}\n", problem);
+  }
+  return trace::list_segments(session.traces);
+}
+
+void collect(ConsoleSession& session, const Words&) {
+  const std::size_t segments = all_segments(session).size();
+  session.as_json
+      ? fmt::print("{{\"segments\":{},\"folder\":{}}}\n", segments, json_string(session.traces.string()))
+      : fmt::print("{} segments are in {}\n", segments, session.traces.string());
 }
 
 void show_why(ConsoleSession& session, const Words&) {
@@ -43,7 +64,7 @@ void show_state(ConsoleSession& session, const Words& arguments) {
 }
 
 void show_timeline(ConsoleSession& session, const Words& arguments) {
-  const trace::Timeline timeline = trace::find_timeline(trace::list_segments(session.traces), arguments[0]);
+  const trace::Timeline timeline = trace::find_timeline(all_segments(session), arguments[0]);
   fmt::print("{}", session.as_json ? to_json(timeline) : to_text(timeline));
 }
 
@@ -63,7 +84,7 @@ std::deque<trace::Turn> last_turns(const std::vector<trace::Segment>& segments, 
     if (process != node_name && !path.starts_with(process + "/") && path != process) continue;
     std::deque<trace::Turn> earlier;
     read_segment(*segment, [&](const trace::Turn& turn) {
-      if (turn.actor.path() == path) earlier.push_back(turn);
+      if (unique_path(turn.actor) == path) earlier.push_back(turn);
       if (earlier.size() + turns.size() > count) earlier.pop_front();
     });
     turns.insert(turns.begin(), earlier.begin(), earlier.end());
@@ -72,11 +93,11 @@ std::deque<trace::Turn> last_turns(const std::vector<trace::Segment>& segments, 
 }
 
 void show_tail(ConsoleSession& session, const Words& arguments) {
-  const auto segments = trace::segments_of_run(trace::list_segments(session.traces));
+  const auto segments = trace::segments_of_run(all_segments(session));
   std::vector<std::string> rows;
   for (const trace::Turn& turn : last_turns(segments, arguments[0], count_in(arguments))) {
     const std::string time = trace::format_time(turn.wall_time);
-    const std::string sender = turn.input.peer.path().empty() ? "host" : turn.input.peer.path();
+    const std::string sender = turn.input.peer.path().empty() ? "host" : unique_path(turn.input.peer);
     rows.push_back(session.as_json ? fmt::format(R"({{"time":"{}","from":{},"type":"{}","message":{}}})",
                                                  time, json_string(sender), turn.input.short_type(),
                                                  json_string(turn.input.text()))
@@ -115,9 +136,11 @@ constexpr ConsoleCommand all_questions[] = {
     {"why", "", "what holds the cluster up, and what to change", show_why},
     {"top", "", "stages, groups, tiers and the oldest requests, every second", show_top},
     {"actors", "", "the supervision tree, with mailboxes, message rates and restarts", show_actors},
+    {"nodes", "", "the hosts, with their versions, groups and numerics", show_nodes},
     {"inspect", "PATH", "an actor's whole state", show_state},
     {"tail", "PATH [COUNT]", "the last messages to an actor", show_tail},
     {"request", "ID", "one request's timeline, by its id or its X-Request-ID", show_timeline},
+    {"collect", "", "copy the workers' traces to this host, for `baton replay`", collect},
     {"audit", "", "ask every rank what it holds, and check that each request has a room", show_audit},
 };
 

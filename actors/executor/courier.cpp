@@ -19,14 +19,15 @@ std::span<const std::int32_t> as_span(const google::protobuf::RepeatedField<std:
 }  // namespace
 
 Courier::Courier(Outbox& outbox, kernels::Device& device, const kernels::KvMemory& memory,
-                 model::KvCache& cache, model::Shard shard, const HostPool& host)
+                 const kernels::KvNetwork& network, model::KvCache& cache, model::Shard shard,
+                 const HostPool& host)
     : outbox_(outbox),
       device_(device),
       cache_(cache),
       shard_(shard),
       host_(host),
       buffers_on_gpu_(memory.on_gpu),
-      link_(kv_offset + staging_kv_bytes(cache.layout()), staging_buffers, memory) {}
+      link_(kv_offset + staging_kv_bytes(cache.layout()), staging_buffers, memory, network) {}
 
 void Courier::on(const msg::SendKv& send) {
   const msg::KvHeader& header = send.header();

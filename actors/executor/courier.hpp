@@ -18,8 +18,8 @@ class Courier {
  public:
   using Inbox = Accepts<msg::SendKv, msg::StoreKv, msg::DropKv, msg::ForgetPeers, msg::CopyPages>;
 
-  Courier(Outbox& outbox, kernels::Device& device, const kernels::KvMemory& memory, model::KvCache& cache,
-          model::Shard shard, const HostPool& host);
+  Courier(Outbox& outbox, kernels::Device& device, const kernels::KvMemory& memory,
+          const kernels::KvNetwork& network, model::KvCache& cache, model::Shard shard, const HostPool& host);
 
   std::string address() const { return link_.address(); }
 

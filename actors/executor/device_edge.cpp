@@ -17,8 +17,10 @@ DeviceEdge::DeviceEdge(std::unique_ptr<Outbox> outbox, const model::Weights& wei
       runner_(*hardware_.device, collective_.get(), weights, cache_, settings.shard, settings.limits),
       grammars_(settings.model_folder, weights.spec().vocab_size,
                 [this](std::function<void()> load) { loads_.push(std::move(load)); }),
-      stepper_(*outbox_, runner_, collective_.get(), settings.hasher, grammars_, weights.spec().vocab_size),
-      courier_(*outbox_, *hardware_.device, hardware_.staging, cache_, settings.shard, host) {
+      stepper_(*outbox_, runner_, collective_.get(), settings.layout.page_tokens, grammars_,
+               weights.spec().vocab_size),
+      courier_(*outbox_, *hardware_.device, hardware_.staging, settings.network, cache_, settings.shard,
+               host) {
   *member_.mutable_process() = outbox_->process();
   member_.set_kv_address(courier_.address());
   if (collective_) member_.set_collective_address(collective_->address());

@@ -16,6 +16,13 @@ Ref<DeviceInbox> device(const Context& context) {
   return device_edge(context.process());
 }
 
+// A KV header has little room, and a process is known without its node.
+msg::Process in_brief(msg::Process process) {
+  process.clear_node();
+  process.clear_node_address();
+  return process;
+}
+
 // For each step or copy that touches the sequence's pages.
 void hold(msg::ExecutorState::Sequence& sequence) {
   sequence.set_users(sequence.users() + 1);
@@ -209,10 +216,10 @@ void Executor::queue_pieces(const Context& context, const Sequence& sequence, in
     msg::SendKv piece;
     msg::KvHeader& header = *piece.mutable_header();
     *header.mutable_attempt() = sequence.attempt();
-    *header.mutable_source() = context.process();
+    *header.mutable_source() = in_brief(context.process());
     header.set_source_rank(shard_.rank);
     header.set_source_tp(shard_.tp);
-    *header.mutable_target() = sequence.targets(target_rank).process();
+    *header.mutable_target() = in_brief(sequence.targets(target_rank).process());
     header.set_first_token(first);
     header.set_tokens(std::min(piece_tokens, stretch.end - first));
     header.set_is_state(stretch.is_state);

@@ -52,12 +52,16 @@ void Outbound::drop(const msg::Attempt& attempt) {
 }
 
 void Outbound::forget(const msg::Group& dead) {
-  for (const msg::Member& member : dead.members()) dead_[member.process().name()] = member.process();
+  for (const msg::Member& member : dead.members()) note_dead(member.process());
   std::erase_if(waiting_, [&](const Pieces& pieces) { return is_dead(pieces.front().header().target()); });
 }
 
+void Outbound::note_dead(const msg::Process& rank) {
+  if (!is_dead(rank)) dead_[{rank.name(), rank.boot()}] = rank;
+}
+
 bool Outbound::is_dead(const msg::Process& rank) const {
-  const auto last = dead_.find(rank.name());
+  const auto last = dead_.find({rank.name(), rank.boot()});
   return last != dead_.end() && rank.counter() <= last->second.counter();
 }
 
@@ -73,7 +77,7 @@ msg::OutboundState Outbound::snapshot() const {
 void Outbound::restore(const msg::OutboundState& state) {
   for (const msg::SendKv& piece : state.waiting()) enqueue(piece);
   for (const msg::SendKv& piece : state.sending()) sending_[piece.transfer()] = piece;
-  for (const msg::Process& rank : state.dead()) dead_[rank.name()] = rank;
+  for (const msg::Process& rank : state.dead()) note_dead(rank);
   transfers_ = state.transfers();
 }
 

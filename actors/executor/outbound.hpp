@@ -6,6 +6,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "messages/ids.hpp"
 #include "messages/state.pb.h"
@@ -37,11 +38,13 @@ class Outbound {
   using Pieces = std::deque<msg::SendKv>;  // Of one attempt, so to one group. Never empty.
 
   void enqueue(msg::SendKv piece);
+  void note_dead(const msg::Process& rank);
   bool is_dead(const msg::Process& rank) const;
 
   std::list<Pieces> waiting_;  // In the order of their turns.
   std::map<std::uint64_t, msg::SendKv> sending_;
-  std::map<std::string, msg::Process> dead_;  // The last incarnation of each rank that is known to be.
+  // By name and boot: the last incarnation of each rank that is known to be.
+  std::map<std::pair<std::string, std::uint64_t>, msg::Process> dead_;
   std::uint64_t transfers_ = 0;
 };
 

@@ -6,12 +6,12 @@
 
 namespace baton::actors {
 
-Stepper::Stepper(Outbox& outbox, model::Runner& runner, TimedCollective* collective, PageHasher hasher,
+Stepper::Stepper(Outbox& outbox, model::Runner& runner, TimedCollective* collective, int page_tokens,
                  model::GrammarLibrary& grammars, int vocab_size)
     : outbox_(outbox),
       runner_(runner),
       collective_(collective),
-      hasher_(std::move(hasher)),
+      page_tokens_(page_tokens),
       grammars_(grammars),
       vocab_size_(vocab_size) {}
 
@@ -28,20 +28,20 @@ void Stepper::on(const msg::OpenSequence& open) {
   model::Steerer steerer(
       steering, steering.grammar.empty() ? nullptr : grammars_.follow(steering.grammar, options.end_tokens),
       options.end_tokens, options.prompt_tokens, vocab_size_);
-  sequences_[open.job().attempt()] =
-      std::make_shared<Sequence>(Sequence{.tokens = unseal_tokens(open.job().tokens()),
-                                          .pages = {open.pages().begin(), open.pages().end()},
-                                          .state = {open.state_pages().begin(), open.state_pages().end()},
-                                          .options = options,
-                                          .seed = open.job().seed(),
-                                          .keys = {options.root_key, open.job().keys()},
-                                          .steerer = std::move(steerer)});
+  sequences_[open.job().attempt()] = std::make_shared<Sequence>(
+      Sequence{.tokens = unseal_tokens(open.job().tokens()),
+               .pages = {open.pages().begin(), open.pages().end()},
+               .state = {open.state_pages().begin(), open.state_pages().end()},
+               .options = options,
+               .seed = open.job().seed(),
+               .keys = {{options.page_secret, page_tokens_}, options.root_key, open.job().keys()},
+               .steerer = std::move(steerer)});
 }
 
 void Stepper::on(const msg::StartDecode& start) {
   Sequence& sequence = *sequences_.at(start.attempt());
   sequence.tokens.push_back(unseal_tokens(start.token()).at(0));
-  sequence.keys.extend(hasher_, sequence.tokens);
+  sequence.keys.extend(sequence.tokens);
 }
 
 void Stepper::on(const msg::RunStep& step) {
@@ -103,7 +103,7 @@ msg::Token Stepper::finish_draw(const Draw& draw, const model::SampledToken& sam
   sequence.tokens[draw.position] = sampled.token;
   msg::Token token = seal_drawn(sampled, sequence.options);
   *token.mutable_attempt() = draw.attempt;
-  token.set_page_key(sequence.keys.extend(hasher_, std::span(sequence.tokens).first(draw.position + 1)));
+  token.set_page_key(sequence.keys.extend(std::span(sequence.tokens).first(draw.position + 1)));
   if (sequence.options.score_from && std::cmp_equal(draw.position, sequence.options.prompt_tokens)) {
     seal_prompt_scores(std::exchange(sequence.scores, {}), token);
   }

@@ -23,7 +23,7 @@ class Stepper {
   static constexpr std::chrono::microseconds poll_interval{100};
 
   // `collective` is null when the group has one rank.
-  Stepper(Outbox& outbox, model::Runner& runner, TimedCollective* collective, PageHasher hasher,
+  Stepper(Outbox& outbox, model::Runner& runner, TimedCollective* collective, int page_tokens,
           model::GrammarLibrary& grammars, int vocab_size);
 
   void on(const msg::JoinGroup& join);
@@ -78,7 +78,7 @@ class Stepper {
   Outbox& outbox_;
   model::Runner& runner_;
   TimedCollective* collective_;
-  PageHasher hasher_;
+  int page_tokens_;
   model::GrammarLibrary& grammars_;
   int vocab_size_;
   std::map<msg::Attempt, std::shared_ptr<Sequence>> sequences_;

@@ -62,10 +62,11 @@ http::StreamId HttpEdge::submit(http::Generation generation, std::shared_ptr<htt
                   .prompt_tokens = static_cast<int>(generation.prompt.size()),
                   .score_from = generation.score_from};
   // A cached page has no logits to score the prompt with.
-  if (hasher_.is_on() && !generation.score_from) {
-    const msg::PageKey root = hasher_.root(generation.cache_salt);
+  if (const PageHasher hasher = current_hasher(); hasher.is_on() && !generation.score_from) {
+    const msg::PageKey root = hasher.root(generation.cache_salt);
+    options.page_secret = hasher.secret();
     options.root_key = msg::as_field(root);
-    submit.set_keys(hasher_.keys(root, generation.prompt));
+    submit.set_keys(hasher.keys(root, generation.prompt));
   }
   *submit.mutable_options() = seal_options(options);
   if (generation.seed) submit.set_seed(*generation.seed);
@@ -127,17 +128,33 @@ void HttpEdge::on(const msg::Ended& ended) {
 void HttpEdge::on(const msg::Gate& gate) {
   const std::scoped_lock lock(mutex_);
   gate_ = gate;
+  has_gate_ = true;
+  changed_.notify_all();
 }
 
 void HttpEdge::on(const msg::Drain&) {
   const std::scoped_lock lock(mutex_);
   drained_ = true;
-  became_drained_.notify_all();
+  changed_.notify_all();
+}
+
+msg::Gate HttpEdge::wait_for_gate() {
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [this] { return has_gate_; });
+  return gate_;
 }
 
 void HttpEdge::wait_until_drained() {
   std::unique_lock lock(mutex_);
-  became_drained_.wait(lock, [this] { return drained_; });
+  changed_.wait(lock, [this] { return drained_; });
+}
+
+// Keys stand for the numerics of all the nodes, since a page may be computed on one and kept on another.
+// Nothing is cached while those are not known.
+PageHasher HttpEdge::current_hasher() const {
+  const std::scoped_lock lock(mutex_);
+  const bool is_on = hasher_.is_on() && gate_.max_total_tokens() > 0;
+  return {is_on ? hasher_.secret() + gate_.numerics_ids() : "", hasher_.page_tokens()};
 }
 
 std::shared_ptr<http::Listener> HttpEdge::listener_of(std::uint64_t request) const {

@@ -29,10 +29,13 @@ class HttpEdge final : public http::Cluster {
   void on(const msg::Gate& gate);
   void on(const msg::Drain& drain);
 
+  // The latest. Sleeps until there is one.
+  msg::Gate wait_for_gate();
   // Sleeps until the cluster is shutting down and every request has ended.
   void wait_until_drained();
 
  private:
+  PageHasher current_hasher() const;
   void end_at_dead_end(std::uint64_t request);
   std::shared_ptr<http::Listener> listener_of(std::uint64_t request) const;
   // Null if the request has ended or was cancelled already.
@@ -44,8 +47,9 @@ class HttpEdge final : public http::Cluster {
   std::unordered_map<std::uint64_t, std::shared_ptr<http::Listener>> listeners_;
   std::uint64_t requests_ = 0;
   msg::Gate gate_;
+  bool has_gate_ = false;
   bool drained_ = false;
-  std::condition_variable became_drained_;
+  std::condition_variable changed_;
 };
 
 }  // namespace baton::actors

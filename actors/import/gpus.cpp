@@ -62,12 +62,12 @@ void give_up(const std::vector<Group*>& groups, std::vector<std::string>& warnin
     ranks += group->tp * group->replicas;
     for (Setting& setting : group->server->settings) {
       if (!matches(setting.name, "*_VISIBLE_DEVICES --base-gpu-id --gpu-id-step --nnodes")) continue;
-      setting.remark = "baton runs on one host, and deals out its GPUs unless group.gpus names them.";
+      setting.remark = "The import is for one host, whose GPUs baton deals out. [[node]] tables add hosts.";
     }
   }
   warnings.push_back(
-      "the commands do not fit on one host's GPUs by number, so baton will deal them out; it runs "
-      "on one host, which needs " +
+      "the commands do not fit on one host's GPUs by number, so baton will deal them out; unless "
+      "you add [[node]] tables it runs on one host, which needs " +
       std::to_string(ranks) + " GPUs to give each rank its own");
 }
 

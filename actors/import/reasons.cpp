@@ -50,7 +50,7 @@ constexpr Rule rules[] = {
      "XDG_CACHE_HOME",
      still_read, "For models from the hub."},
     {"NCCL_* UCX_*", still_read,
-     "For NCCL and UCX. All traffic stays on one host, so drop what names a network."},
+     "For NCCL and UCX. baton picks the interfaces itself, so drop what names a network."},
     {"CUDA_DEVICE_ORDER LD_LIBRARY_PATH", still_read, "For CUDA."},
 
     {"--host --port --nccl-* --dist-* --dp-worker-base-port --disaggregation-bootstrap-port SGLANG_HOST_IP "

@@ -5,8 +5,10 @@
 #include <map>
 #include <set>
 
+#include "actors/admission/limits.hpp"
 #include "actors/gateway/meter.hpp"
 #include "actors/monitor/view.hpp"
+#include "actors/nodes/standing.hpp"
 
 namespace baton::monitor {
 namespace {
@@ -30,6 +32,7 @@ class Doctor {
 
   // A queue behind a broken part is that part's doing, so only the part is named.
   Diagnosis diagnose() && {
+    find_missing_nodes();
     find_frozen();
     for (const Surveyed* supervisor : all_with(survey_, Vitals::kSupervisor)) find_restarts(*supervisor);
     if (findings_.empty()) find_drained();
@@ -37,16 +40,39 @@ class Doctor {
     if (findings_.empty()) find_slow_ranks();
     if (findings_.empty()) find_slow_handoff();
     if (findings_.empty()) find_overload();
-    find_slow_storage();
+    for (const Surveyed* manager : all_with(survey_, Vitals::kTiers)) find_slow_storage(*manager);
     find_impatience();
-    return {std::move(findings_), describe_load(), advise_on_cache()};
+    return {std::move(findings_), describe_load(), advise_on_cache(), describe_numerics()};
   }
 
  private:
+  // One that has left or is drained is missed only if nothing can serve without it.
+  void find_missing_nodes() {
+    const char* advice =
+        "A node joins by itself once it runs and can reach the first. Its log says why it cannot.";
+    const Surveyed& uplink = one_with(survey_, Vitals::kUplink);
+    if (is_of_a_worker(survey_) && !vitals_of(uplink).uplink().joined()) {
+      findings_.push_back({"node_down",
+                           {node_vitals(survey_).name()},
+                           fmt::format("Not in the cluster: {}.", vitals_of(uplink).uplink().reason()),
+                           advice});
+    }
+    for (const actors::Standing& worker : workers_in(survey_)) {
+      const bool is_drained =
+          std::ranges::count(node_vitals(survey_).settings().drained_nodes(), worker.name()) > 0;
+      if (actors::is_in_session(worker) || is_drained || (!actors::is_missed(worker) && is_serving()))
+        continue;
+      findings_.push_back(
+          {"node_down", {worker.name()}, fmt::format("Node down: {}.", actors::describe(worker)), advice});
+    }
+  }
+
+  bool is_serving() const { return vitals_of(one_with(survey_, Vitals::kQueue)).queue().serving(); }
+
   void find_frozen() {
     std::set<std::string> processes;
     for (const Surveyed& actor : survey_.actors()) {
-      if (is_unresponsive(actor)) processes.insert(actor.child().address().process().name());
+      if (is_unresponsive(actor)) processes.insert(actors::unique_name(actor.child().address().process()));
     }
     if (processes.empty()) return;
     findings_.push_back(
@@ -59,7 +85,7 @@ class Doctor {
 
   void find_restarts(const Surveyed& supervisor) {
     const msg::SupervisorVitals& vitals = vitals_of(supervisor).supervisor();
-    const std::string& path = path_of(supervisor);
+    const std::string path = path_of(supervisor);
     const std::string& state = supervisor.summary().state();
     const auto failures = std::ranges::count_if(vitals.failures(), [&](std::int64_t time) {
       return seconds_since(supervisor, time) <= 3 * window_seconds;
@@ -81,11 +107,10 @@ class Doctor {
   }
 
   void find_drained() {
-    const auto& drained = vitals_of(one_with(survey_, Vitals::kNode)).node().settings().drained_groups();
-    if (drained.empty() || vitals_of(one_with(survey_, Vitals::kQueue)).queue().serving()) return;
+    const std::vector<std::string> drained = actors::all_drained(node_vitals(survey_).settings());
+    if (drained.empty() || is_serving()) return;
     findings_.push_back(
-        {"drained",
-         {drained.begin(), drained.end()},
+        {"drained", drained,
          fmt::format("Drained: with {} drained, nothing can serve.", fmt::join(drained, " and ")),
          "Use the console's `undrain`."});
   }
@@ -152,7 +177,8 @@ class Doctor {
         {"slow_handoff", now.groups_of_oldest,
          fmt::format("Slow hand-off: KV from {} is still on its way {:.1f} s after its prefill has ended.",
                      fmt::join(now.groups_of_oldest, " to "), std::max(now.oldest_seconds, mean)),
-         "See whether their transfer threads get a core. A smaller kv_dtype sends fewer bytes."});
+         "See whether their transfer threads get a core, and their hosts reach each other. A smaller "
+         "kv_dtype sends fewer bytes."});
   }
 
   void find_overload() {
@@ -195,7 +221,7 @@ class Doctor {
     double rate = 0;
     const auto prefillers = leaders(&msg::GroupVitals::prefills);
     for (const Surveyed* leader : prefillers) rate += vitals_of(*leader).group().prefill_rate();
-    const bool has_limits = vitals_of(one_with(survey_, Vitals::kNode)).node().settings().limits().enabled();
+    const bool has_limits = node_vitals(survey_).settings().limits().enabled();
     findings_.push_back(
         {"prefill_overload", names_of(prefillers),
          fmt::format("Prefill is overloaded: prompts come faster than the {:.0f} tokens a second of {}. {}",
@@ -205,8 +231,7 @@ class Doctor {
                       "replicas, or send less."});
   }
 
-  void find_slow_storage() {
-    const Surveyed& manager = one_with(survey_, Vitals::kTiers);
+  void find_slow_storage(const Surveyed& manager) {
     const msg::TierVitals& tiers = vitals_of(manager).tiers();
     if (tiers.storage_capacity() == 0) return;
     const double silence = tiers.has_reading_since() ? seconds_since(manager, tiers.reading_since()) : 0;
@@ -225,7 +250,7 @@ class Doctor {
     if (!tiers.write_error().empty()) evidence = "it takes no pages: " + tiers.write_error();
     if (evidence.empty()) return;
     findings_.push_back({"slow_storage",
-                         {actors::hicache_name},
+                         {actors::unique_name(manager.child().address().process())},
                          fmt::format("Storage is slow or failing: {}.", evidence),
                          "Requests go on and lose hits. Check the disk behind storage_dir."});
   }
@@ -259,7 +284,7 @@ class Doctor {
     const std::int64_t computed = minute(&Counts::prompt_tokens) - minute(&Counts::device_tokens) -
                                   minute(&Counts::host_tokens) - minute(&Counts::storage_tokens);
     if (computed == 0) return {};
-    const msg::TierVitals& tiers = vitals_of(one_with(survey_, Vitals::kTiers)).tiers();
+    const msg::TierVitals tiers = all_tiers(survey_);
     if (tiers.host_pages() < tiers.host_capacity() / 10 * 9) {
       return fmt::format("More host cache would not help: only {} of its {} pages are in use.",
                          tiers.host_pages(), tiers.host_capacity());
@@ -269,6 +294,15 @@ class Doctor {
         "More host cache would {}: {}% of the prompt tokens computed in the last minute had been computed "
         "before.",
         percent >= 20 ? "help" : "not help", percent);
+  }
+
+  std::string describe_numerics() const {
+    std::vector<std::string> parts;
+    for (const auto& [id, groups] : groups_by_numerics(survey_))
+      parts.push_back(fmt::format("{} on {}", id, fmt::join(groups, ", ")));
+    if (parts.size() < 2) return {};
+    return fmt::format("Same bits does not hold across these groups, whose numerics differ: {}.",
+                       fmt::join(parts, "; "));
   }
 
   std::vector<const Surveyed*> leaders(bool (msg::GroupVitals::*does)() const) const {
@@ -299,7 +333,9 @@ std::string to_text(const Diagnosis& diagnosis) {
   std::string text = diagnosis.findings.empty() ? fmt::format("Nothing is wrong. {}\n", diagnosis.load) : "";
   for (const Finding& finding : diagnosis.findings)
     text += fmt::format("{}\n{}\n\n", finding.what, finding.advice);
-  return diagnosis.cache_advice.empty() ? text : text + diagnosis.cache_advice + "\n";
+  for (const std::string& remark : {diagnosis.cache_advice, diagnosis.numerics})
+    text += remark.empty() ? "" : remark + "\n";
+  return text;
 }
 
 }  // namespace baton::monitor

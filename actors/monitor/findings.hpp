@@ -11,9 +11,9 @@
 namespace baton::monitor {
 
 // docs/operations.md has a section for each.
-inline constexpr std::array causes{"frozen",       "crash_loop",   "restarting",     "drained",
-                                   "slow_rank",    "slow_handoff", "slow_storage",   "prefill_overload",
-                                   "decode_pages", "decode_slots", "clients_give_up"};
+inline constexpr std::array causes{"frozen",       "crash_loop",   "restarting",      "drained",
+                                   "slow_rank",    "slow_handoff", "slow_storage",    "prefill_overload",
+                                   "decode_pages", "decode_slots", "clients_give_up", "node_down"};
 
 struct Finding {
   std::string cause;
@@ -26,6 +26,7 @@ struct Diagnosis {
   std::vector<Finding> findings;  // The deepest cause first. None if nothing is wrong.
   std::string load;               // In a sentence.
   std::string cache_advice;       // Whether more host cache would help. Empty without prompts to judge by.
+  std::string numerics;           // Empty while same bits holds across all groups.
 };
 
 Diagnosis diagnose(const msg::Survey& survey);

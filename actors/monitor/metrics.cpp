@@ -3,6 +3,7 @@
 #include "actors/ending.hpp"
 #include "actors/monitor/findings.hpp"
 #include "actors/monitor/view.hpp"
+#include "actors/nodes/standing.hpp"
 
 namespace baton::monitor {
 namespace {
@@ -79,16 +80,31 @@ void add_tiers(Exposition& page, const msg::TierVitals& tiers) {
   page.add("baton_storage_pages_to_write", "Pages that wait for the disk.", tiers.pages_to_write());
 }
 
+void add_nodes(Exposition& page, const msg::Survey& survey) {
+  for (const actors::Standing& worker : workers_in(survey)) {
+    page.add("baton_node_up", "Whether the worker node is in the cluster.",
+             actors::is_in_session(worker) ? 1 : 0, {{"node", worker.name()}});
+  }
+  page.add("baton_same_bits", "Whether all groups have one numerics id.",
+           groups_by_numerics(survey).size() < 2 ? 1 : 0);
+}
+
 }  // namespace
 
+// The front's node gives all that it knows of a worker, so a sum over hosts counts nothing twice.
 void add_metrics(Exposition& page, const msg::Survey& survey) {
+  if (is_of_a_worker(survey)) {
+    const bool has_joined = vitals_of(one_with(survey, Vitals::kUplink)).uplink().joined();
+    return page.add("baton_joined", "Whether this worker node is in its cluster.", has_joined ? 1 : 0);
+  }
+  add_nodes(page, survey);
+  if (one_with(survey, Vitals::kTiers).has_summary()) add_tiers(page, all_tiers(survey));
   for (const Surveyed& actor : survey.actors()) {
     add_actor(page, actor);
     const Vitals& vitals = vitals_of(actor);
     if (vitals.has_requests()) add_requests(page, actor);
     if (vitals.has_requests()) add_tokens(page, vitals.requests().counts());
     if (vitals.has_group()) add_group(page, actor);
-    if (vitals.has_tiers()) add_tiers(page, vitals.tiers());
     if (!vitals.has_supervisor()) continue;
     page.add("baton_restarts_total", "Restarts of a group, the front or the HiCache manager.",
              vitals.supervisor().restarts(), {{"child", path_of(actor)}});

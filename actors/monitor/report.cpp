@@ -5,10 +5,12 @@
 
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "actors/ending.hpp"
 #include "actors/monitor/findings.hpp"
 #include "actors/monitor/view.hpp"
+#include "actors/nodes/standing.hpp"
 #include "actors/runtime/redact.hpp"
 
 namespace baton::monitor {
@@ -66,9 +68,9 @@ Json actor_rows(const msg::Survey& survey) {
     Json row = row_of(actor);
     if (!rows.empty()) {
       const std::string above = rows.back()["path"];
-      const msg::Process& process = actor.child().address().process();
-      if (process.name().starts_with(above)) rows.back()["restarts"] = row["restarts"];
-      if (process.name() == above) rows.back()["pid"] = row["pid"];
+      const std::string process = actors::unique_name(actor.child().address().process());
+      if (process.starts_with(above)) rows.back()["restarts"] = row["restarts"];
+      if (process == above) rows.back()["pid"] = row["pid"];
     }
     rows.push_back(std::move(row));
   }
@@ -86,7 +88,8 @@ Json why_json(const Diagnosis& diagnosis) {
   return {{"ok", findings.empty()},
           {"findings", findings},
           {"load", diagnosis.load},
-          {"cache", diagnosis.cache_advice}};
+          {"cache", diagnosis.cache_advice},
+          {"numerics", diagnosis.numerics}};
 }
 
 Json stage_rows(const Surveyed& gateway) {
@@ -115,6 +118,38 @@ Json group_rows(const msg::Survey& survey) {
   return rows;
 }
 
+Json node_row(const msg::Survey& survey, const std::string& name, std::string state,
+              const std::string& detail) {
+  if (std::ranges::count(node_vitals(survey).settings().drained_nodes(), name) > 0) state += ", drained";
+  Json version;
+  std::vector<std::string_view> groups;
+  std::set<std::string> numerics;
+  for (const Surveyed& actor : survey.actors()) {
+    if (node_of(survey, actor) != name) continue;
+    if (vitals_of(actor).has_node()) version = vitals_of(actor).node().version();
+    if (!vitals_of(actor).has_group()) continue;
+    groups.push_back(actors::group_of(actor.child().address().process()));
+    numerics.insert(vitals_of(actor).group().numerics_id());
+  }
+  return {{"node", name},
+          {"state", state},
+          {"version", version},
+          {"groups", fmt::to_string(fmt::join(groups, " "))},
+          {"numerics", fmt::to_string(fmt::join(numerics, " "))},
+          {"detail", detail}};
+}
+
+Json node_rows(const msg::Survey& survey) {
+  const msg::Summary& uplink = one_with(survey, Vitals::kUplink).summary();
+  const std::string& own_name = node_vitals(survey).name();
+  if (is_of_a_worker(survey))
+    return Json::array({node_row(survey, own_name, uplink.state(), uplink.detail())});
+  Json rows = Json::array({node_row(survey, own_name, "front", "")});
+  for (const actors::Standing& worker : workers_in(survey))
+    rows.push_back(node_row(survey, worker.name(), actors::standing_name(worker), worker.reason()));
+  return rows;
+}
+
 Json tier_rows(const msg::Survey& survey, const msg::RequestVitals::Counts& counts) {
   std::int64_t cached = 0;
   std::int64_t pages = 0;
@@ -122,7 +157,7 @@ Json tier_rows(const msg::Survey& survey, const msg::RequestVitals::Counts& coun
     cached += vitals_of(*leader).group().cached_pages();
     pages += leader->summary().total_pages();
   }
-  const msg::TierVitals& tiers = vitals_of(one_with(survey, Vitals::kTiers)).tiers();
+  const msg::TierVitals tiers = all_tiers(survey);
   Json rows = Json::array();
   const auto add = [&](const char* tier, const Json& used, std::int64_t capacity, std::int64_t tokens) {
     const double percent = 100 * static_cast<double>(tokens) / std::max<double>(counts.prompt_tokens(), 1);
@@ -172,6 +207,12 @@ std::string report_actors(const msg::Survey& survey, bool as_json) {
   return as_json ? dump(actor_rows(survey)) : table(actor_rows(survey));
 }
 
+std::string report_nodes(const msg::Survey& survey, bool as_json) {
+  if (as_json) return dump(node_rows(survey));
+  const std::string numerics = diagnose(survey).numerics;
+  return table(node_rows(survey)) + (numerics.empty() ? "" : "\n" + numerics + "\n");
+}
+
 std::string report_why(const msg::Survey& survey, bool as_json) {
   return as_json ? dump(why_json(diagnose(survey))) : to_text(diagnose(survey));
 }
@@ -179,6 +220,7 @@ std::string report_why(const msg::Survey& survey, bool as_json) {
 std::string report_status(const msg::Survey& survey, bool as_json) {
   const Surveyed& gateway = one_with(survey, Vitals::kRequests);
   Json status = {{"stages", stage_rows(gateway)},
+                 {"nodes", node_vitals(survey).name().empty() ? Json::array() : node_rows(survey)},
                  {"groups", group_rows(survey)},
                  {"tiers", tier_rows(survey, vitals_of(gateway).requests().counts())},
                  {"requests", request_rows(gateway)}};

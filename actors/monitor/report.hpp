@@ -8,6 +8,7 @@
 namespace baton::monitor {
 
 std::string report_actors(const msg::Survey& survey, bool as_json);
+std::string report_nodes(const msg::Survey& survey, bool as_json);
 std::string report_why(const msg::Survey& survey, bool as_json);
 // Stages, groups, tiers and live requests. The JSON also has the actors, `why` and the last minute.
 std::string report_status(const msg::Survey& survey, bool as_json);

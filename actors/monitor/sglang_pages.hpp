@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "actors/gateway/http/server.hpp"
 #include "config/config.hpp"
 #include "messages/console.pb.h"
 #include "messages/supervision.pb.h"
@@ -14,9 +15,9 @@ namespace baton::monitor {
 struct Deployment {
   std::string version;
   config::Config config;
-  std::vector<msg::GroupShape> groups;
-  int context_length = 0;
-  int max_prompt_tokens = 0;
+  std::vector<msg::GroupShape> groups;  // Those on the front's node.
+  http::ServedModel served;
+  int page_tokens = 0;
 };
 
 std::string report_server_info(const msg::Survey& survey, const Deployment& deployment);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <map>
 #include <string_view>
 #include <vector>
 
@@ -12,8 +13,8 @@ namespace baton::monitor {
 
 using Surveyed = msg::SurveyedActor;
 
-inline const std::string& path_of(const Surveyed& actor) {
-  return actor.child().address().path();
+inline std::string path_of(const Surveyed& actor) {
+  return actors::unique_path(actor.child().address());
 }
 
 inline const msg::Vitals& vitals_of(const Surveyed& actor) {
@@ -41,6 +42,48 @@ inline std::vector<const Surveyed*> all_with(const msg::Survey& survey, msg::Vit
 inline const Surveyed& one_with(const msg::Survey& survey, msg::Vitals::OfCase kind) {
   const auto found = all_with(survey, kind);
   return found.empty() ? Surveyed::default_instance() : *found.front();
+}
+
+// Those of the node that took the survey.
+inline const msg::NodeVitals& node_vitals(const msg::Survey& survey) {
+  return vitals_of(one_with(survey, msg::Vitals::kNode)).node();
+}
+
+// Such a survey shows that node alone.
+inline bool is_of_a_worker(const msg::Survey& survey) {
+  return !survey.actors().empty() && actors::is_on_worker(survey.actors(0).child().address().process());
+}
+
+inline const auto& workers_in(const msg::Survey& survey) {
+  return vitals_of(one_with(survey, msg::Vitals::kRoster)).roster().workers();
+}
+
+// The name of the node that runs this actor.
+inline const std::string& node_of(const msg::Survey& survey, const Surveyed& actor) {
+  const msg::Process& process = actor.child().address().process();
+  return actors::is_on_worker(process) ? process.node() : node_vitals(survey).name();
+}
+
+// The groups that compute with each numerics id.
+inline std::map<std::string, std::vector<std::string>> groups_by_numerics(const msg::Survey& survey) {
+  std::map<std::string, std::vector<std::string>> groups;
+  for (const Surveyed* leader : all_with(survey, msg::Vitals::kGroup))
+    groups[vitals_of(*leader).group().numerics_id()].emplace_back(
+        actors::group_of(leader->child().address().process()));
+  return groups;
+}
+
+// Over all hosts.
+inline msg::TierVitals all_tiers(const msg::Survey& survey) {
+  msg::TierVitals sum;
+  for (const Surveyed* manager : all_with(survey, msg::Vitals::kTiers)) {
+    const msg::TierVitals& tiers = vitals_of(*manager).tiers();
+    sum.set_host_pages(sum.host_pages() + tiers.host_pages());
+    sum.set_host_capacity(sum.host_capacity() + tiers.host_capacity());
+    sum.set_storage_capacity(sum.storage_capacity() + tiers.storage_capacity());
+    sum.set_pages_to_write(sum.pages_to_write() + tiers.pages_to_write());
+  }
+  return sum;
 }
 
 // What the gateway has counted in the last so many seconds.

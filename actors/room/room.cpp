@@ -23,6 +23,16 @@ constexpr Duration wait_for_news = 200ms;
 // A prompt that prefill had cached travels whole after its first token, so a long one needs longer.
 constexpr int tokens_per_handoff_timeout = 32768;
 
+void note_pages(msg::RoomState::LookingUp& stage, const msg::Process& manager, int pages) {
+  auto& found = *stage.mutable_found();
+  const auto known = std::ranges::find(found, manager.node(), &msg::HostPages::node);
+  if (known != found.end()) found.erase(known);
+  if (pages == 0) return;
+  msg::HostPages& added = *found.Add();
+  added.set_node(manager.node());
+  added.set_pages(pages);
+}
+
 }  // namespace
 
 Room::Room(const config::Recovery& recovery, const config::HiCache& hicache)
@@ -37,17 +47,24 @@ void Room::on(Context& context, const msg::Submit& submit) {
   begin_attempt(context);
 }
 
+void Room::on(Context&, const msg::Asked& asked) {
+  if (is_current(asked.attempt()) && state_.has_looking_up())
+    state_.mutable_looking_up()->set_unfinished(asked.managers());
+}
+
 void Room::on(Context& context, const msg::Found& found) {
   if (!is_current(found.attempt()) || !state_.has_looking_up()) return;
-  state_.mutable_looking_up()->set_pages(found.pages());
-  if (!found.more_to_come()) return enqueue(context);
-  state_.mutable_looking_up()->set_news_by((context.now() + hicache_.patience).count());
+  State::LookingUp& stage = *state_.mutable_looking_up();
+  note_pages(stage, context.sender().process(), found.pages());
+  if (!found.more_to_come()) stage.set_unfinished(stage.unfinished() - 1);
+  if (stage.unfinished() == 0) return enqueue(context);
+  stage.set_news_by((context.now() + hicache_.patience).count());
   set_alarm(context);
 }
 
-void Room::on(Context& context, const msg::ManagerDown&) {
+void Room::on(Context& context, const msg::ManagerDown& down) {
   if (!state_.has_looking_up()) return;
-  state_.mutable_looking_up()->set_pages(0);
+  note_pages(*state_.mutable_looking_up(), down.process(), 0);
   enqueue(context);
 }
 
@@ -145,7 +162,8 @@ void Room::on(Context& context, const msg::HandoffFailed& failed) {
 }
 
 void Room::on(Context& context, const msg::GroupDown& down) {
-  if (std::ranges::count(leaders(), rank_0_of(down.group())) > 0) fail_attempt(context, down.reason());
+  if (std::ranges::count(leaders(), rank_0_of(down.group())) == 0) return;
+  down.is_planned() ? requeue(context) : fail_attempt(context, down.reason());
 }
 
 void Room::on(Context& context, const msg::Cancel& cancel) {
@@ -164,6 +182,8 @@ void Room::on(Context& context, const msg::Alarm&) {
     state_.mutable_progress()->set_lookup_cut_short(true);
     return enqueue(context);
   }
+  // Two hosts can both reach the front and not each other. The next attempt is prefilled where it decodes.
+  state_.set_avoids_handoff(state_.handing_off().prefill().node() != state_.handing_off().decode().node());
   const std::string failure = state_.handing_off().failure();
   fail_attempt(context, failure.empty() ? "the KV hand-off took longer than handoff_timeout" : failure);
 }
@@ -182,6 +202,7 @@ void Room::look_up(Context& context) {
   Duration longest = hicache_.max_storage_wait;
   if (limits().enabled()) longest = std::min(longest, Duration(limits().max_wait()) / 5);
   state_.mutable_looking_up()->set_news_by((context.now() + hicache_.patience).count());
+  state_.mutable_looking_up()->set_unfinished(1);
   state_.mutable_looking_up()->set_done_by((context.now() + longest).count());
   set_alarm(context);
   enter(context, msg::STAGE_LOOKING_UP);
@@ -196,7 +217,7 @@ void Room::look_up(Context& context) {
 void Room::enqueue(Context& context) {
   auto enqueue = msg::about<msg::Enqueue>(state_.attempt());
   enqueue.set_keys(state_.request().keys());
-  enqueue.set_host_pages(state_.looking_up().pages());
+  *enqueue.mutable_host_pages() = state_.looking_up().found();
   enqueue.set_prompt_tokens(state_.request().prompt().count() + state_.emitted().count());
   enqueue.set_max_new_tokens(tokens_left());
   enqueue.set_runs_to_limit(state_.request().runs_to_limit());
@@ -204,6 +225,7 @@ void Room::enqueue(Context& context) {
   if (state_.has_start_by()) enqueue.set_start_by(state_.start_by());
   enqueue.set_resumed(state_.attempt().number() > 1);
   enqueue.set_found_no_room(state_.found_no_room());
+  enqueue.set_avoids_handoff(state_.avoids_handoff());
   enqueue.set_suspect(is_suspect());
   context.send(admission(context.process()), std::move(enqueue));
   state_.mutable_queued();

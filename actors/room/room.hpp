@@ -22,6 +22,7 @@ class Room {
   Room(const config::Recovery& recovery, const config::HiCache& hicache);
 
   void on(Context& context, const msg::Submit& submit);
+  void on(Context& context, const msg::Asked& asked);
   void on(Context& context, const msg::Found& found);
   void on(Context& context, const msg::ManagerDown& down);
   void on(Context& context, const msg::Admitted& admitted);

@@ -44,12 +44,14 @@ void Router::on(Context& context, const msg::GroupDown& down) {
   context.send(admission(context.process()), down);
 }
 
+void Router::on(Context& context, const msg::GroupLeaving& leaving) {
+  context.send(admission(context.process()), leaving);
+}
+
 // The leader may be alive, but it has dropped our sequences. A restart gives both ends a clean slate.
 void Router::on(Context& context, const msg::PeerDown& down) {
-  if (manager_ == down.process()) {
-    manager_.reset();
-    for (const msg::RequestId request : rooms_)
-      context.send(room(context.process(), request), msg::ManagerDown());
+  if (is_manager(down.process())) {
+    on(context, msg::about<msg::ManagerDown>(down.process()));
     return report_failure(context, down.process(), link_lost(down.process()));
   }
   const msg::Group* group = group_led_by(down.process());
@@ -70,18 +72,30 @@ void Router::on(Context& context, const msg::GroupReport& report) {
 }
 
 void Router::on(Context& context, const msg::ManagerUp& up) {
-  manager_ = up.process();
+  managers_[up.process().node()] = up.process();
   context.watch(up.process());
 }
 
+void Router::on(Context& context, const msg::ManagerDown& down) {
+  if (!is_manager(down.process())) return;
+  managers_.erase(down.process().node());
+  for (const msg::RequestId request : rooms_) context.send(room(context.process(), request), down);
+}
+
 void Router::on(Context& context, const msg::Lookup& lookup) {
-  if (manager_) return context.send(hicache(*manager_), lookup);
-  context.send(room(context.process(), msg::request_of(lookup.attempt())),
-               msg::about<msg::Found>(lookup.attempt()));
+  const auto asker = room(context.process(), msg::request_of(lookup.attempt()));
+  const std::vector<msg::Process> managers = managers_to_ask();
+  if (managers.empty()) return context.send(asker, msg::about<msg::Found>(lookup.attempt()));
+  if (managers.size() > 1) {
+    auto asked = msg::about<msg::Asked>(lookup.attempt());
+    asked.set_managers(static_cast<int>(managers.size()));
+    context.send(asker, std::move(asked));
+  }
+  for (const msg::Process& manager : managers) context.send(hicache(manager), lookup);
 }
 
 void Router::on(Context& context, const msg::FlushCache& flush) {
-  if (manager_) context.send(hicache(*manager_), flush);
+  for (const auto& [node, manager] : managers_) context.send(hicache(manager), flush);
   for (const auto& [name, group] : groups_) context.send(leader(rank_0_of(group)), flush);
 }
 
@@ -104,17 +118,33 @@ void Router::pass_on(Context& context, const msg::RoomNews& news) const {
 }
 
 const msg::Group* Router::group_led_by(const msg::Process& process) const {
+  const auto found = groups_.find(std::string(group_of(process)));
+  return found != groups_.end() && rank_0_of(found->second) == process ? &found->second : nullptr;
+}
+
+bool Router::is_manager(const msg::Process& process) const {
+  const auto found = managers_.find(process.node());
+  return found != managers_.end() && found->second == process;
+}
+
+// A page on a host spares prefill only there, so workers that only decode are not asked.
+std::vector<msg::Process> Router::managers_to_ask() const {
+  std::set<std::string_view> nodes{""};
   for (const auto& [name, group] : groups_) {
-    if (rank_0_of(group) == process) return &group;
+    if (group.shape().role() != msg::ROLE_DECODE) nodes.insert(rank_0_of(group).node());
   }
-  return nullptr;
+  std::vector<msg::Process> managers;
+  for (const auto& [node, manager] : managers_) {
+    if (nodes.contains(node)) managers.push_back(manager);
+  }
+  return managers;
 }
 
 msg::RouterState Router::snapshot() const {
   msg::RouterState state;
   for (const msg::RequestId request : rooms_) state.add_rooms(static_cast<std::uint64_t>(request));
   for (const auto& [name, group] : groups_) *state.add_groups() = group;
-  if (manager_) *state.mutable_manager() = *manager_;
+  for (const auto& [node, manager] : managers_) *state.add_managers() = manager;
   *state.mutable_limits() = limits_;
   return state;
 }
@@ -122,7 +152,7 @@ msg::RouterState Router::snapshot() const {
 void Router::restore(const msg::RouterState& state) {
   for (const std::uint64_t request : state.rooms()) rooms_.insert(msg::RequestId{request});
   for (const msg::Group& group : state.groups()) groups_[group.shape().name()] = group;
-  if (state.has_manager()) manager_ = state.manager();
+  for (const msg::Process& manager : state.managers()) managers_[manager.node()] = manager;
   limits_ = state.limits();
 }
 

@@ -1,12 +1,12 @@
 // Opens a room for each request, and is the front's end of the link to each group: it takes a group's report
 // apart, and sends the load to the admission queue and each piece of news to its room. It also
-// knows the way to the HiCache manager.
+// knows the way to each node's HiCache manager.
 #pragma once
 
 #include <map>
-#include <optional>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "actors/protocol.hpp"
 #include "actors/runtime/context.hpp"
@@ -27,9 +27,11 @@ class Router {
   void on(Context& context, const msg::Ended& ended);
   void on(Context& context, const msg::GroupUp& up);
   void on(Context& context, const msg::GroupDown& down);
+  void on(Context& context, const msg::GroupLeaving& leaving);
   void on(Context& context, const msg::PeerDown& down);
   void on(Context& context, const msg::GroupReport& report);
   void on(Context& context, const msg::ManagerUp& up);
+  void on(Context& context, const msg::ManagerDown& down);
   void on(Context& context, const msg::Lookup& lookup);
   void on(Context& context, const msg::FlushCache& flush);
   void on(Context& context, const msg::Settings& settings);
@@ -40,12 +42,14 @@ class Router {
 
  private:
   const msg::Group* group_led_by(const msg::Process& process) const;
+  bool is_manager(const msg::Process& process) const;
+  std::vector<msg::Process> managers_to_ask() const;
   void pass_on(Context& context, const msg::RoomNews& news) const;
 
   msg::Limits limits_;
   config::Recovery recovery_;
   config::HiCache hicache_;
-  std::optional<msg::Process> manager_;
+  std::map<std::string, msg::Process> managers_;  // By node.
   std::set<msg::RequestId> rooms_;
   std::map<std::string, msg::Group> groups_;  // Those that are up.
 };

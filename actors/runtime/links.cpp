@@ -10,6 +10,7 @@
 #include <set>
 #include <vector>
 
+#include "actors/protocol.hpp"
 #include "actors/runtime/exchange.hpp"
 #include "actors/runtime/redact.hpp"
 
@@ -37,7 +38,8 @@ caf::actor socket_broker(caf::actor_system& system) {
 // in which both might speak first, which matters because CAF would then close one of two connections.
 //
 // Neither dials again after a loss. So what a process gets from another is all of it up to some point, and
-// never has a gap: a rank that missed one step would add up its next with its leader's last.
+// never has a gap: a rank that missed one step would add up its next with its leader's last. The one
+// exception is a worker node's link to the front's node, which has sessions for that.
 class Links : public caf::event_based_actor {
  public:
   Links(caf::actor_config& config, Exchange* exchange) : event_based_actor(config), exchange_(*exchange) {}
@@ -57,7 +59,8 @@ class Links : public caf::event_based_actor {
   }
 
  private:
-  using Key = std::pair<std::string, std::uint32_t>;
+  using Lineage = std::pair<std::string, std::uint64_t>;  // A name and a boot.
+  using Key = std::pair<Lineage, std::uint32_t>;
 
   struct Link {
     msg::Process process;
@@ -66,7 +69,11 @@ class Links : public caf::event_based_actor {
     std::vector<std::string> watchers;
   };
 
-  static Key key_of(const msg::Process& process) { return {process.name(), process.counter()}; }
+  bool is_uplink(const msg::Process& to) const { return is_on_worker(exchange_.self()) && is_front_node(to); }
+
+  Key key_of(const msg::Process& process) const {
+    return {{process.name(), is_uplink(process) ? 0 : process.boot()}, process.counter()};
+  }
 
   void on_outgoing(Outgoing& outgoing) {
     Link* link = link_to(outgoing.to);
@@ -80,7 +87,8 @@ class Links : public caf::event_based_actor {
 
   void on_incoming(const std::string& bytes) {
     msg::Envelope envelope;
-    if (!envelope.ParseFromString(bytes) || envelope.to().process() != exchange_.self()) return;
+    if (!envelope.ParseFromString(bytes) || !reaches(envelope.to().process(), exchange_.self())) return;
+    *envelope.mutable_to()->mutable_process() = exchange_.self();
     const msg::Process& from = envelope.from().process();
     const auto [entry, is_new] = links_.try_emplace(key_of(from), Link{.process = from});
     if (is_new) establish(entry->second, caf::actor_cast<caf::actor>(current_sender()));
@@ -106,8 +114,11 @@ class Links : public caf::event_based_actor {
   Link* link_to(const msg::Process& process) {
     const Key key = key_of(process);
     if (const auto known = links_.find(key); known != links_.end()) return &known->second;
-    if (process.counter() < first_to_dial_[process.name()]) return nullptr;
-    const std::optional<int> socket = exchange_.sockets().connect_to(process);
+    if (process.counter() < first_to_dial_[key.first] && !is_uplink(process)) return nullptr;
+    const SocketFolder& sockets = exchange_.sockets();
+    const std::optional<int> socket = process.node() == exchange_.self().node()
+                                          ? sockets.connect_to(process)
+                                          : sockets.connect_through_tunnel(exchange_.self(), process);
     if (!socket) return nullptr;
     shake_hands(key, *socket);
     return &links_.emplace(key, Link{.process = process}).first->second;
@@ -142,7 +153,7 @@ class Links : public caf::event_based_actor {
 
   Exchange& exchange_;
   std::map<Key, Link> links_;
-  std::map<std::string, std::uint32_t> first_to_dial_;  // By name: the incarnation after the last one lost.
+  std::map<Lineage, std::uint32_t> first_to_dial_;  // The incarnation after the last one lost.
 };
 
 }  // namespace

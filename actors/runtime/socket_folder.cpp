@@ -9,8 +9,16 @@
 #include <algorithm>
 #include <system_error>
 
+#include "actors/runtime/dial.hpp"
+
 namespace baton::actors {
 namespace {
+
+msg::Process tunnels() {
+  msg::Process process;
+  process.set_name("tunnels");
+  return process;
+}
 
 int open_socket() {
   return socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
@@ -48,6 +56,22 @@ std::optional<int> SocketFolder::connect_to(const msg::Process& process) const {
   if (call_with_path(connect, socket, path_of(process))) return socket;
   close(socket);
   return std::nullopt;
+}
+
+int SocketFolder::listen_for_tunnels() const {
+  return listen_as(tunnels());
+}
+
+std::optional<int> SocketFolder::connect_through_tunnel(const msg::Process& from,
+                                                        const msg::Process& to) const {
+  msg::Dial dial;
+  *dial.mutable_from() = from;
+  *dial.mutable_to() = to;
+  const std::string bytes = frame(dial);
+  const std::optional<int> socket = connect_to(tunnels());
+  // A new socket has room for this. If the node is gone, the handshake finds that out.
+  if (socket) send(*socket, bytes.data(), bytes.size(), MSG_NOSIGNAL);
+  return socket;
 }
 
 void SocketFolder::remove(const msg::Process& process) const {

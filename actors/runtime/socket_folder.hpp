@@ -21,6 +21,10 @@ class SocketFolder {
   int listen_as(const msg::Process& process) const;
   std::optional<int> connect_to(const msg::Process& process) const;
 
+  // The node's tunnels take the connections that are for other nodes.
+  int listen_for_tunnels() const;
+  std::optional<int> connect_through_tunnel(const msg::Process& from, const msg::Process& to) const;
+
   void remove(const msg::Process& process) const;
 
  private:

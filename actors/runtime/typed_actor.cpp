@@ -56,8 +56,8 @@ void spawn_typed(Exchange& exchange, const std::string& path, std::unique_ptr<Ac
   const auto live = std::make_shared<LiveActor>(exchange, path, std::move(actor));
   exchange.open_mailbox(
       path, spawn_one_of<RoomInbox, NodeInbox, SupervisorInbox, ConsoleInbox, GatewayInbox, RouterInbox,
-                         AdmissionInbox, LeaderInbox, FollowerInbox, ExecutorInbox, ManagerInbox>(
-                inbox, exchange.system(), live));
+                         AdmissionInbox, LeaderInbox, FollowerInbox, ExecutorInbox, ManagerInbox, RosterInbox,
+                         UplinkInbox>(inbox, exchange.system(), live));
   exchange.notify(path, std::make_shared<msg::Start>());
 }
 

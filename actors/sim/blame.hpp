@@ -2,24 +2,38 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
-#include <utility>
+#include <tuple>
 
 #include "actors/protocol.hpp"
 #include "actors/sim/process.hpp"
 
 namespace baton::sim {
 
+// Of a group, the front or a HiCache manager.
+using Incarnation = std::tuple<std::string, std::uint64_t, std::uint32_t>;
+
+inline Incarnation incarnation_of(const msg::Process& member) {
+  return {std::string(group_of(member)), member.boot(), member.counter()};
+}
+
 class Blame {
  public:
   // For something after which the group of this process cannot go on.
   void break_group(const msg::Process& member) { silence(member, forever); }
   // The supervisor may not hear from this process for that long.
-  void silence(const msg::Process& member, Duration duration) { silence_[key_of(member)] += duration; }
+  void silence(const msg::Process& member, Duration duration) {
+    silence_[incarnation_of(member)] += duration;
+  }
   Duration silence_of(const msg::Process& member) const {
-    const auto found = silence_.find(key_of(member));
+    const auto found = silence_.find(incarnation_of(member));
     return found == silence_.end() ? Duration::zero() : found->second;
   }
+
+  // This worker node can now lose its session.
+  void trouble_node(const std::string& node) { troubled_nodes_.insert(node); }
+  bool is_troubled(const std::string& node) const { return troubled_nodes_.contains(node); }
 
   // A hand-off can now fail or time out, any number of times.
   void trouble_handoffs() { handoffs_troubled_ = true; }
@@ -35,12 +49,8 @@ class Blame {
   static constexpr Duration forever = 24h;
 
  private:
-  // One incarnation of a group, or of the front.
-  using Key = std::pair<std::string, std::uint32_t>;
-
-  static Key key_of(const msg::Process& member) { return {std::string(group_of(member)), member.counter()}; }
-
-  std::map<Key, Duration> silence_;
+  std::map<Incarnation, Duration> silence_;
+  std::set<std::string> troubled_nodes_;
   bool handoffs_troubled_ = false;
   int poisonings_ = 0;
 };

@@ -10,8 +10,9 @@
 namespace baton::sim {
 namespace {
 
-using Checked = Accepts<msg::Submit, msg::Prefill, msg::PrefillStarted, msg::Preempted, msg::Token,
-                        msg::Ended, msg::StartProcess, msg::GroupDown>;
+using Checked =
+    Accepts<msg::Submit, msg::Prefill, msg::PrefillStarted, msg::Preempted, msg::Token, msg::Ended,
+            msg::StartProcess, msg::GroupDown, msg::GroupVacated, msg::Failed, msg::Parted>;
 
 // For a few turns of a few actors.
 constexpr Duration slack = 60ms;
@@ -26,6 +27,8 @@ Tally& Tally::operator+=(const Tally& other) {
   messages += other.messages;
   tokens += other.tokens;
   restarts += other.restarts;
+  sessions_lost += other.sessions_lost;
+  groups_vacated += other.groups_vacated;
   preemptions += other.preemptions;
   resumed += other.resumed;
   prompt_tokens += other.prompt_tokens;
@@ -54,7 +57,8 @@ void Checker::on_message(const msg::Address&, const msg::Address& to, const Mess
 
 void Checker::on_handled(const Actor& actor, const Message& message) {
   const config::Admission& limits = scenario_.config.admission;
-  if (!limits.enabled || message.GetDescriptor() != msg::Enqueue::descriptor()) return;
+  if (!scenario_.checks_queue || !limits.enabled || message.GetDescriptor() != msg::Enqueue::descriptor())
+    return;
   const MessagePtr state = actor.snapshot();
   int requests = 0;
   std::int64_t tokens = 0;
@@ -143,15 +147,31 @@ void Checker::on(const msg::Address&, const msg::StartProcess& start) {
   msg::Process before = start.process();
   before.set_counter(before.counter() - 1);
   if (before.counter() == 0) return;
-  demand(blame_.silence_of(before) > Duration(scenario_.config.recovery.watchdog) * 3 / 5,
+  demand(planned_restarts_.contains(incarnation_of(before)) ||
+             blame_.silence_of(before) > Duration(scenario_.config.recovery.watchdog) * 3 / 5,
          "{} was restarted though nothing was wrong with it", group_of(before));
   demand(!world_.find(before)->is_alive(), "{} was started while the last one lived", before.name());
   tally_.restarts += group_of(before) == before.name() || before.name().ends_with("-0") ? 1 : 0;
 }
 
 void Checker::on(const msg::Address&, const msg::GroupDown& down) {
-  if (down.group().members().empty()) return;
-  dead_groups_.emplace(down.group().shape().name(), rank_0_of(down.group()).counter());
+  if (down.group().members().empty() || down.is_planned()) return;
+  const Incarnation group = incarnation_of(rank_0_of(down.group()));
+  if (!vacated_groups_.contains(group)) dead_groups_.insert(group);
+}
+
+void Checker::on(const msg::Address&, const msg::GroupVacated& vacated) {
+  tally_.groups_vacated += vacated_groups_.insert(incarnation_of(vacated.leader())).second ? 1 : 0;
+}
+
+void Checker::on(const msg::Address&, const msg::Failed& failed) {
+  if (failed.is_planned()) planned_restarts_.insert(incarnation_of(failed.process()));
+}
+
+void Checker::on(const msg::Address& to, const msg::Parted&) {
+  const std::string& node = to.process().node();
+  demand(blame_.is_troubled(node), "node {} lost its session though nothing was wrong with it", node);
+  tally_.sessions_lost += 1;
 }
 
 void Checker::end_the_wait(Request& request) const {

@@ -20,6 +20,8 @@ struct Tally {
   std::int64_t messages = 0;
   std::int64_t tokens = 0;
   std::int64_t restarts = 0;
+  std::int64_t sessions_lost = 0;
+  std::int64_t groups_vacated = 0;
   std::int64_t preemptions = 0;
   std::int64_t resumed = 0;        // Answers that were completed after an attempt was lost mid-stream.
   std::int64_t prompt_tokens = 0;  // Of the requests that got a token.
@@ -69,6 +71,9 @@ class Checker final : public Observer {
   void on(const msg::Address& to, const msg::Ended& ended);
   void on(const msg::Address& to, const msg::StartProcess& start);
   void on(const msg::Address& to, const msg::GroupDown& down);
+  void on(const msg::Address& to, const msg::GroupVacated& vacated);
+  void on(const msg::Address& to, const msg::Failed& failed);
+  void on(const msg::Address& to, const msg::Parted& parted);
 
   void end_the_wait(Request& request) const;
   void demand_cause_for_failure(const Request& request) const;
@@ -81,7 +86,9 @@ class Checker final : public Observer {
   const Scenario& scenario_;
   const Blame& blame_;
   std::map<std::pair<std::uint32_t, std::uint64_t>, Request> requests_;  // By front and number.
-  std::set<std::pair<std::string, std::uint32_t>> dead_groups_;          // By name and incarnation.
+  std::set<Incarnation> dead_groups_;
+  std::set<Incarnation> vacated_groups_;  // Their end costs no request an attempt.
+  std::set<Incarnation> planned_restarts_;
   Tally tally_;
 };
 

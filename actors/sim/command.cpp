@@ -29,6 +29,8 @@ void print_tally(const Options& options, const Tally& tally) {
   row("messages", tally.messages);
   row("tokens, each checked", tally.tokens);
   row("restarts", tally.restarts);
+  row("sessions that workers lost", tally.sessions_lost);
+  row("groups vacated", tally.groups_vacated);
   row("preemptions", tally.preemptions);
   row("answers resumed mid-stream and completed", tally.resumed);
   row("prompt tokens", tally.prompt_tokens);

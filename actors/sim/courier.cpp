@@ -67,8 +67,8 @@ void Courier::on(const msg::CopyPages& copy) {
   for (const int page : copy.pages()) uses.push_back(pool_.lend(page, !copy.to_host()));
   host_copies_.emplace_back([this, copy, uses] {
     for (int index = 0; index < copy.pages_size(); ++index) {
-      copy_page(pool_.borrow(copy.pages(index), uses[index]), hardware_.host_slot(copy.slots(index)),
-                copy.to_host());
+      copy_page(pool_.borrow(copy.pages(index), uses[index]),
+                hardware_.host_slot(process_.id, copy.slots(index)), copy.to_host());
     }
     msg::PagesCopied copied;
     copied.set_ticket(copy.ticket());
@@ -128,10 +128,13 @@ void Courier::transmit(const msg::SendKv& send, Buffer buffer) {
   if (!weather.lands) return;
   Courier& target = hardware_.device_of(send.header().target()).courier();
   const Duration flight = clock_.between(100us, 3ms) + clock_.between(weather.delay / 2, weather.delay);
-  clock_.after(flight, target.process_, [this, &target, transfer, buffer = std::move(buffer)] {
-    target.land(buffer);
-    clock_.after(clock_.moment(), process_, [this, transfer] { report_sent(transfer, ""); });
-  });
+  const Network& network = hardware_.world.network();
+  clock_.after(network.wait_between(process_, target.process_) + flight, target.process_,
+               [this, &network, &target, transfer, buffer = std::move(buffer)] {
+                 target.land(buffer);
+                 clock_.after(network.wait_between(target.process_, process_) + clock_.moment(), process_,
+                              [this, transfer] { report_sent(transfer, ""); });
+               });
 }
 
 void Courier::land(Buffer buffer) {

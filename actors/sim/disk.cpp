@@ -18,7 +18,7 @@ void Disk::on(const msg::ReadPages& pages) {
   after_the_disk(reader_, [this, pages] {
     msg::PagesRead done;
     for (const msg::PageKey& key : msg::keys_in(pages.keys())) {
-      std::vector<Cell>& slot = hardware_.host_slot(pages.slots(done.pages()));
+      std::vector<Cell>& slot = hardware_.host_slot(outbox_->process(), pages.slots(done.pages()));
       std::ranges::fill(slot, 1);
       if (!hardware_.stored.contains(key)) break;
       slot = hardware_.stored.at(key);
@@ -34,7 +34,7 @@ void Disk::on(const msg::WritePages& pages) {
     if (clock_.now() < hardware_.disk_full_until) done.set_error("No space left on device");
     for (int index = 0; done.error().empty() && index < pages.slots_size(); ++index) {
       hardware_.stored.try_emplace(msg::keys_in(pages.keys())[index],
-                                   hardware_.host_slot(pages.slots(index)));
+                                   hardware_.host_slot(outbox_->process(), pages.slots(index)));
     }
     outbox_->send(hicache(outbox_->process()), std::move(done));
   });

@@ -6,21 +6,23 @@
 
 namespace baton::sim {
 
-Faults::Faults(World& world, Machine& machine, const Scenario& scenario, Blame& blame)
+Faults::Faults(World& world, Site& site, const Scenario& scenario, Blame& blame)
     : world_(world),
       random_(world.random()),
-      machine_(machine),
+      site_(site),
+      machine_(site.front_machine()),
       recovery_(scenario.config.recovery),
-      blame_(blame) {
-  machine.hardware().on_poison = [this](Process& rank) {
+      blame_(blame),
+      of_hosts_(world, site, scenario, blame) {
+  site.hardware().on_poison = [this](Process& rank) {
     blame_.poison(rank.id);
-    machine_.kill(rank, "SIGSEGV");
+    site_.machine_of(rank).kill(rank, "SIGSEGV");
   };
 }
 
 void Faults::crash(Process& process) {
   blame_.break_group(process.id);
-  machine_.kill(process, "SIGKILL");
+  site_.machine_of(process).kill(process, "SIGKILL");
 }
 
 void Faults::freeze(Process& process, Duration duration) {
@@ -76,9 +78,11 @@ void Faults::fill_disk(Duration duration) {
 }
 
 std::string Faults::strike_at_random() {
+  if (!site_.workers().empty() && random_.one_in(2))
+    return of_hosts_.strike_at_random(*random_.pick(site_.workers()));
   if (machine_.scenario().tiers.host_pages() > 0 && random_.one_in(5)) return strike_cache();
   std::vector<Process*> children = world_.living();
-  std::erase(children, &machine_.node_process());
+  std::erase_if(children, [](const Process* process) { return process->id.name() == node_name; });
   if (children.empty() || random_.one_in(6)) return strike_transfers();
   Process& victim = *random_.pick(children);
   if (random_.one_in(8) && machine_.front() != nullptr) return strike_behind_late_news(victim);
@@ -92,7 +96,7 @@ Time Faults::heal() {
     device->stepper().set_stuck(false);
     device->stepper().slow_down(0s);
   }
-  return calm_at_;
+  return std::max(calm_at_, of_hosts_.calm_at());
 }
 
 std::string Faults::strike_process(Process& victim) {

@@ -4,13 +4,15 @@
 #include <string>
 
 #include "actors/sim/blame.hpp"
-#include "actors/sim/machine.hpp"
+#include "actors/sim/host_faults.hpp"
 
 namespace baton::sim {
 
 class Faults {
  public:
-  Faults(World& world, Machine& machine, const Scenario& scenario, Blame& blame);
+  Faults(World& world, Site& site, const Scenario& scenario, Blame& blame);
+
+  HostFaults& of_hosts() { return of_hosts_; }
 
   void crash(Process& process);
   void freeze(Process& process, Duration duration);
@@ -41,9 +43,11 @@ class Faults {
 
   World& world_;
   Random& random_;
-  Machine& machine_;
+  Site& site_;
+  Machine& machine_;  // The front's.
   const config::Recovery& recovery_;
   Blame& blame_;
+  HostFaults of_hosts_;
   Duration delays_{};  // Added up.
   Time calm_at_{};
 };

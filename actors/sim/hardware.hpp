@@ -31,14 +31,14 @@ struct Hardware {
   std::function<void(Process&)> on_poison;
   PageHasher hasher{"the simulation's secret", ToyModel::page_tokens};
 
-  // Both outlive every process.
-  std::map<int, std::vector<Cell>> host_pool;
+  // Both outlive every process. Each node has a pool, and all share the storage.
+  std::map<std::pair<std::string, int>, std::vector<Cell>> host_pool;
   std::map<msg::PageKey, std::vector<Cell>> stored;
   Time disk_hangs_until{};
   Time disk_full_until{};
 
-  std::vector<Cell>& host_slot(int slot) {
-    return host_pool.try_emplace(slot, ToyModel::page_tokens * model.kv_heads).first->second;
+  std::vector<Cell>& host_slot(const msg::Process& user, int slot) {
+    return host_pool.try_emplace({user.node(), slot}, ToyModel::page_tokens * model.kv_heads).first->second;
   }
   Device& device_of(const msg::Process& rank) const { return *devices.at(world.find(rank)); }
 };

@@ -1,5 +1,7 @@
 #include "actors/sim/hosted_actor.hpp"
 
+#include <algorithm>
+
 namespace baton::sim {
 namespace {
 
@@ -71,7 +73,8 @@ void HostedActor::handle(const Letter& letter) {
   sender_ = letter.from.get();
   const auto answer = [this](const msg::Describe& ask) { describe(*actor_, *this, ask, {}); };
   if (!Accepts<msg::Describe>::dispatch(message, answer)) actor_->receive(*this, message);
-  for (Observer* observer : world_.observers_) observer->on_handled(*actor_, message);
+  std::for_each(world_.observers_.rbegin(), world_.observers_.rend(),
+                [&](Observer* observer) { observer->on_handled(*actor_, message); });
 }
 
 }  // namespace baton::sim

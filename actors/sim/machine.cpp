@@ -5,23 +5,28 @@
 #include "actors/supervisor/children.hpp"
 
 namespace baton::sim {
+namespace {
 
-Machine::Machine(World& world, const Scenario& scenario)
-    : world_(world),
+msg::Process node_named(const std::string& name, std::uint64_t boot) {
+  msg::Process node = any_front_node();
+  node.set_node(name);
+  node.set_boot(boot);
+  return node;
+}
+
+}  // namespace
+
+Machine::Machine(Hardware& hardware, const Scenario& scenario, const std::string& name, std::uint64_t boot)
+    : world_(hardware.world),
       scenario_(scenario),
-      hardware_{.world = world,
-                .model = scenario.model,
-                .prompt_step = scenario.prompt_step,
-                .decode_step = scenario.decode_step,
-                .longest_copy = scenario.longest_copy},
-      node_(world.start(node_of({}))),
-      outbox_(world.outbox(process_edge(node_.id).address)) {
+      hardware_(hardware),
+      config_(scenario.config),
+      node_(world_.start(node_named(name, boot))),
+      outbox_(world_.outbox(process_edge(node_.id).address)) {
+  if (!config_.nodes.empty()) config_.node.name = name.empty() ? config_.nodes.front().name : name;
   node_.listens = true;
-  if (!scenario.config.cluster.prefix_cache) hardware_.hasher = {"", ToyModel::page_tokens};
-  world.attach(process_edge(node_.id), *this);
-  for (auto& [path, actor] : node_actors(scenario.config, scenario.groups, 0)) {
-    world.spawn(node_, path, std::move(actor));
-  }
+  world_.attach(process_edge(node_.id), *this);
+  spawn_first_actors(node_);
 }
 
 Front* Machine::front() {
@@ -42,6 +47,12 @@ void Machine::kill(Process& process, const std::string& signal) {
 
 void Machine::terminate() {
   outbox_->send(node(node_.id), msg::Shutdown());
+}
+
+void Machine::halt() {
+  for (Process* process : world_.living()) {
+    if (process->id.boot() == node_.id.boot()) world_.kill(*process);
+  }
 }
 
 void Machine::on(const msg::StartProcess& start) {
@@ -72,34 +83,35 @@ void Machine::on(const msg::SampleProcess& sample) {
 
 void Machine::on(const msg::Exit& exit) {
   exit_error_ = exit.error();
+  if (config_.is_worker()) world_.kill(node_);
 }
 
 void Machine::load(Process& process) {
-  if (process.id.name() == front_name) return load_front(process);
-  process.id.name() == hicache_name ? load_hicache(process) : load_rank(process);
+  if (process.id.name() == front_name) {
+    fronts_.emplace_back(world_, process, hardware_.hasher);
+  } else if (process.id.name() == hicache_name) {
+    disks_.emplace_back(hardware_, process);
+  } else {
+    const auto group = std::ranges::find(scenario_.groups, group_of(process.id), &msg::GroupShape::name);
+    devices_.emplace_back(hardware_, process, group->pages(), model::Shard{rank_of(process.id), group->tp()});
+  }
+  spawn_first_actors(process);
 }
 
-void Machine::load_front(Process& process) {
-  fronts_.emplace_back(world_, process, hardware_.hasher);
-  for (auto& [path, actor] : front_actors(scenario_.config, scenario_.groups, "serving")) {
-    world_.spawn(process, path, std::move(actor));
+// Of another node's group, the front knows at first only what a config says.
+void Machine::spawn_first_actors(Process& process) {
+  Blueprint blueprint{
+      .config = config_, .tiers = scenario_.tiers, .layout = scenario_.model.layout(), .banner = "serving"};
+  blueprint.card.set_name(config_.node.name);
+  for (const msg::GroupShape& group : scenario_.groups) {
+    if (group.node() == config_.node.name) {
+      blueprint.groups.push_back(group);
+    } else if (process.id.name() == front_name) {
+      blueprint.groups.emplace_back(group).clear_pages();
+    }
   }
-}
-
-void Machine::load_hicache(Process& process) {
-  disks_.emplace_back(hardware_, process);
-  for (auto& [path, actor] : hicache_actors(scenario_.config, scenario_.tiers)) {
+  for (auto& [path, actor] : first_actors(blueprint, process.id))
     world_.spawn(process, path, std::move(actor));
-  }
-}
-
-void Machine::load_rank(Process& process) {
-  const auto group = std::ranges::find(scenario_.groups, group_of(process.id), &msg::GroupShape::name);
-  const model::Shard shard{.rank = rank_of(process.id), .tp = group->tp()};
-  devices_.emplace_back(hardware_, process, group->pages(), shard);
-  for (auto& [path, actor] : rank_actors(scenario_.config, *group, scenario_.model.layout(), shard.rank)) {
-    world_.spawn(process, path, std::move(actor));
-  }
 }
 
 void Machine::report_start(const Process& process) {

@@ -1,4 +1,5 @@
-// Stands in for the operating system and the node's process edge: it starts, samples, kills and reaps.
+// One `baton up`. It stands in for the operating system and the node's process edge: it starts, samples,
+// kills and reaps.
 #pragma once
 
 #include <deque>
@@ -15,8 +16,8 @@ namespace baton::sim {
 
 class Machine {
  public:
-  // Starts the node, as `baton up` does.
-  Machine(World& world, const Scenario& scenario);
+  // The name is empty for the front's node.
+  Machine(Hardware& hardware, const Scenario& scenario, const std::string& name, std::uint64_t boot);
 
   const Scenario& scenario() const { return scenario_; }
   Hardware& hardware() { return hardware_; }
@@ -28,6 +29,8 @@ class Machine {
 
   void kill(Process& process, const std::string& signal);
   void terminate();
+  // As when the power fails.
+  void halt();
 
   void on(const msg::StartProcess& start);
   void on(const msg::KillProcess& order);
@@ -37,14 +40,13 @@ class Machine {
 
  private:
   void load(Process& process);
-  void load_front(Process& process);
-  void load_hicache(Process& process);
-  void load_rank(Process& process);
+  void spawn_first_actors(Process& process);
   void report_start(const Process& process);
 
   World& world_;
   const Scenario& scenario_;
-  Hardware hardware_;
+  Hardware& hardware_;
+  config::Config config_;
   Process& node_;
   std::unique_ptr<Outbox> outbox_;
   std::deque<Front> fronts_;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "actors/protocol.hpp"
+
 namespace baton::sim {
 namespace {
 
@@ -37,6 +39,17 @@ void Network::stall(Process& from, Process& to, Duration duration) {
   end.last_arrival = std::max(end.last_arrival, clock_.now() + duration);
 }
 
+Duration Network::wait_between(const Process& from, const Process& to) const {
+  Duration wait{};
+  if (from.id.node() == to.id.node()) return wait;
+  for (const Partition& partition : partitions_) {
+    const bool is_between = partition.from.value_or(from.id.node()) == from.id.node() &&
+                            partition.to.value_or(to.id.node()) == to.id.node();
+    if (is_between) wait = std::max(wait, partition.until - clock_.now());
+  }
+  return wait;
+}
+
 std::vector<Process*> Network::peers_of(const Process& process) const {
   std::vector<Process*> peers;
   for (const End& end : ends_) {
@@ -62,6 +75,9 @@ Network::End& Network::end_of(Process& self, Process& peer) {
 }
 
 bool Network::connect(End& end) {
+  const bool is_uplink = is_on_worker(end.self->id) && is_front_node(end.peer->id);
+  if (is_uplink && end.link == End::Link::lost && end.opposite->link == End::Link::lost)
+    end.link = end.opposite->link = End::Link::none;
   if (end.link == End::Link::none && end.peer->is_alive() && end.peer->listens) end.link = End::Link::up;
   return end.link == End::Link::up || end.link == End::Link::lost_unawares;
 }
@@ -76,7 +92,8 @@ void Network::sever(End& end) {
 
 void Network::carry(End& end, Packet packet) {
   end.inbound.push_back(std::move(packet));
-  end.last_arrival = std::max(end.last_arrival, clock_.now() + clock_.moment());
+  end.last_arrival =
+      std::max(end.last_arrival, clock_.now() + wait_between(*end.peer, *end.self) + clock_.moment());
   clock_.after(end.last_arrival - clock_.now(), *end.self, [&end] { receive(end); });
 }
 

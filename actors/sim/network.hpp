@@ -13,6 +13,13 @@
 
 namespace baton::sim {
 
+// What one node sends another until then arrives only then, as TCP sends it again. Unset stands for any node.
+struct Partition {
+  std::optional<std::string> from;
+  std::optional<std::string> to;
+  Time until{};
+};
+
 class Network {
  public:
   Network(Clock& clock, std::uint64_t seed) : clock_(clock), random_(seed) {}
@@ -23,6 +30,9 @@ class Network {
   void cut(Process& one, Process& other);
   // What `from` sends in this time arrives at its end.
   void stall(Process& from, Process& to, Duration duration);
+
+  void partition(Partition partition) { partitions_.push_back(std::move(partition)); }
+  Duration wait_between(const Process& from, const Process& to) const;
 
   // Those to which it believes it has a link.
   std::vector<Process*> peers_of(const Process& process) const;
@@ -58,6 +68,7 @@ class Network {
 
   Clock& clock_;
   Random random_;
+  std::vector<Partition> partitions_;
   std::deque<End> ends_;  // In the order of making, since addresses must not decide anything.
   std::map<std::pair<const Process*, const Process*>, End*> index_;
 };

@@ -41,7 +41,7 @@ std::uint64_t Pool::lend(int page, bool will_be_written) {
 }
 
 std::span<const Cell> Pool::read(int page, const msg::Attempt& attempt) {
-  if (pages_.at(page).readers.contains(attempt)) return pages_[page].cells;
+  if (pages_.at(page).writer == attempt || pages_[page].readers.contains(attempt)) return pages_[page].cells;
   throw BrokenPromise(
       fmt::format("{} touched page {} of {} after it was reused", name_of(attempt), page, rank_));
 }

@@ -50,6 +50,14 @@ void add_cache(Scenario& scenario, Random& random) {
   scenario.config.hicache.patience = random.pick<milliseconds>({2ms, 250ms, 250ms});
 }
 
+// It draws from a copy, so a seed that stays on one host does not depend on this.
+void spread_over_hosts(Scenario& scenario, Random random) {
+  if (!random.one_in(3)) return;
+  for (msg::GroupShape& group : scenario.groups)
+    scenario.place(group, random.pick({"a", "b", "b", "c", "c", "d"}));
+  scenario.restart_delay = random.pick<Duration>({50ms, 2s, 8s});
+}
+
 void set_limits(config::Config& config, Random& random) {
   config.admission.enabled = !random.one_in(8);
   config.admission.max_queued_requests = random.pick({0, 3, 256, 256});
@@ -71,6 +79,7 @@ msg::GroupShape& Scenario::add_group(msg::Role role, int tp, int pages) {
   msg::GroupShape group;
   group.set_name(
       fmt::format("{}-{}", name_of(role), std::ranges::count(groups, role, &msg::GroupShape::role)));
+  if (!config.nodes.empty()) group.set_node(config.nodes.front().name);
   group.set_role(role);
   group.set_tp(tp);
   group.set_pages(pages + model.state_pages);
@@ -79,6 +88,16 @@ msg::GroupShape& Scenario::add_group(msg::Role role, int tp, int pages) {
   group.set_max_sequences(16);
   group.set_chunk_tokens(16);
   return groups.emplace_back(std::move(group));
+}
+
+void Scenario::place(msg::GroupShape& group, const std::string& node) {
+  if (config.nodes.empty()) {
+    config.nodes.push_back({.name = "a"});
+    for (msg::GroupShape& each : groups) each.set_node("a");
+  }
+  if (std::ranges::count(config.nodes, node, &config::Node::name) == 0)
+    config.nodes.push_back({.name = node});
+  group.set_node(node);
 }
 
 void Scenario::add_tiers(int host_pages, int storage_pages) {
@@ -106,6 +125,7 @@ Scenario random_scenario(Random& random) {
   add_groups(scenario, random);
   add_cache(scenario, random);
   set_limits(scenario.config, random);
+  spread_over_hosts(scenario, random);
   return scenario;
 }
 

@@ -21,6 +21,7 @@ struct Scenario {
   StepTime decode_step;
   Duration longest_load = 300ms;  // Of a process, from its start.
   Duration longest_copy = 1ms;
+  Duration restart_delay = 2s;  // At most, of a worker node that has stopped.
 
   Duration length{};  // The time in which clients come and faults strike.
   int clients = 0;
@@ -28,10 +29,13 @@ struct Scenario {
   int topics = 0;  // How many texts the prompts start with. With none, no two have a page in common.
   bool has_poison = false;
   int faults = 0;
+  bool checks_queue = true;    // After every arrival, which is slow in a large cluster.
   bool ends_in_drain = false;  // SIGTERM comes in the middle of it all.
 
   // Names the group as a config would.
   msg::GroupShape& add_group(msg::Role role, int tp, int pages);
+  // The node "a" runs the front, and has the groups that are not placed.
+  void place(msg::GroupShape& group, const std::string& node);
   void add_tiers(int host_pages, int storage_pages);
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "actors/monitor/view.hpp"
 #include "actors/rank/reservation.hpp"
 #include "actors/sim/promise.hpp"
 
@@ -19,8 +20,9 @@ Simulation::Simulation(Scenario scenario, std::uint64_t seed, Timing timing)
     : scenario_(std::move(scenario)),
       world_(seed, timing),
       checker_(world_, scenario_, blame_),
-      machine_(world_, scenario_),
-      faults_(world_, machine_, scenario_, blame_) {
+      site_(world_, scenario_),
+      machine_(site_.front_machine()),
+      faults_(world_, site_, scenario_, blame_) {
   const Ref<Accepts<msg::Survey>> desk(machine_.node_process().id, "operator");
   operator_ = world_.outbox(desk.address);
   world_.attach(desk, *this);
@@ -49,7 +51,7 @@ Audit Simulation::run_until_whole() {
     run_for(pause);
     Audit audit = take_audit();
     const bool serves = machine_.front() != nullptr && machine_.front()->edge.health().serving;
-    if (serves && audit.problems.empty()) return audit;
+    if (serves && audit.problems.empty() && have_all_joined()) return audit;
     demand(world_.clock().now() < limit, "the cluster never became whole: {}",
            audit.problems.empty() ? "it does not serve" : audit.problems.front());
   }
@@ -68,6 +70,9 @@ void Simulation::shut_down() {
   machine_.terminate();
   run_until("the node to exit", [&] { return machine_.exit_error().has_value(); });
   demand(machine_.exit_error()->empty(), "the node exited with an error: {}", *machine_.exit_error());
+  site_.stop_restarting();
+  for (Machine* worker : site_.workers()) worker->terminate();
+  run_until("the workers to exit", [&] { return site_.workers().empty(); });
   demand(world_.living().size() == 1, "{} outlived the node", world_.living().back()->id.name());
 }
 
@@ -76,6 +81,12 @@ Audit Simulation::take_audit() {
   operator_->send(console(operator_->process()), msg::TakeSurvey());
   run_until("the console to answer", [&] { return survey_.has_value(); });
   return audit(*survey_);
+}
+
+bool Simulation::have_all_joined() const {
+  return std::ranges::all_of(monitor::workers_in(*survey_), [](const msg::RosterVitals::Worker& worker) {
+    return worker.standing() == msg::RosterVitals::JOINED;
+  });
 }
 
 void Simulation::demand_nothing_held() {

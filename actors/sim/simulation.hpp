@@ -20,6 +20,8 @@ class Simulation {
   Simulation(Scenario scenario, std::uint64_t seed, Timing timing);
 
   World& world() { return world_; }
+  Site& site() { return site_; }
+  // The front's.
   Machine& machine() { return machine_; }
   Faults& faults() { return faults_; }
   const Scenario& scenario() const { return scenario_; }
@@ -31,7 +33,8 @@ class Simulation {
   void run_for(Duration duration);
   // `what` completes "gave up waiting for".
   void run_until(std::string_view what, const std::function<bool()>& is_done);
-  // Until every actor answers and the cluster serves. Returns the audit that showed it.
+  // Until every node has joined, every actor answers and the cluster serves. Returns the audit that showed
+  // it.
   Audit run_until_whole();
 
   // Stops the faults, and demands that every request ends, nothing stays held, and the largest request that
@@ -45,6 +48,7 @@ class Simulation {
   void on(const msg::Survey& survey) { survey_ = survey; }
 
  private:
+  bool have_all_joined() const;
   void demand_nothing_held();
   void demand_largest_request_served();
 
@@ -52,7 +56,8 @@ class Simulation {
   World world_;
   Blame blame_;
   Checker checker_;
-  Machine machine_;
+  Site site_;
+  Machine& machine_;
   Faults faults_;
   std::vector<std::shared_ptr<Client>> clients_;
   std::unique_ptr<Outbox> operator_;

@@ -28,12 +28,13 @@ void Stepper::on(const msg::OpenSequence& open) {
     open.sources().empty() ? pool_.give_filled(page, job.attempt()) : pool_.give(page, job.attempt());
   }
   const Options options = unseal_options(job.options());
-  const Sequence sequence{.tokens = unseal_tokens(job.tokens()),
-                          .pages = {open.pages().begin(), open.pages().end()},
-                          .state = {open.state_pages().begin(), open.state_pages().end()},
-                          .seed = job.seed(),
-                          .stops_at_end = !options.end_tokens.empty(),
-                          .keys = {options.root_key, job.keys()}};
+  const Sequence sequence{
+      .tokens = unseal_tokens(job.tokens()),
+      .pages = {open.pages().begin(), open.pages().end()},
+      .state = {open.state_pages().begin(), open.state_pages().end()},
+      .seed = job.seed(),
+      .stops_at_end = !options.end_tokens.empty(),
+      .keys = {{options.page_secret, ToyModel::page_tokens}, options.root_key, job.keys()}};
   thread_.push_quick([this, attempt = job.attempt(), sequence] { sequences_.emplace(attempt, sequence); });
 }
 
@@ -65,9 +66,9 @@ void Stepper::take_pages(const msg::Attempt& attempt, const Pages& pages, int wr
   }
 }
 
-std::string Stepper::add_token(Sequence& sequence, model::Token token) const {
+std::string Stepper::add_token(Sequence& sequence, model::Token token) {
   sequence.tokens.push_back(token);
-  return sequence.keys.extend(hardware_.hasher, sequence.tokens);
+  return sequence.keys.extend(sequence.tokens);
 }
 
 void Stepper::begin_step(const msg::RunStep& step) {

@@ -49,7 +49,7 @@ class Stepper {
   };
 
   void take_pages(const msg::Attempt& attempt, const Pages& pages, int writes_from);
-  std::string add_token(Sequence& sequence, model::Token token) const;
+  static std::string add_token(Sequence& sequence, model::Token token);
   void begin_step(const msg::RunStep& step);
   void compute();
   bool is_poison(const msg::Row& row) const;

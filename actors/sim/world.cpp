@@ -1,7 +1,5 @@
 #include "actors/sim/world.hpp"
 
-#include <algorithm>
-
 #include "actors/sim/hosted_actor.hpp"
 
 namespace baton::sim {
@@ -32,12 +30,14 @@ World::World(std::uint64_t seed, Timing timing)
 World::~World() = default;
 
 Process& World::start(const msg::Process& id) {
-  return processes_.emplace_back(Process{.id = id, .started_at = clock_.now()});
+  Process& process = processes_.emplace_back(Process{.id = id, .started_at = clock_.now()});
+  index_[{id.boot(), id.counter(), process.id.name()}] = &process;
+  return process;
 }
 
 Process* World::find(const msg::Process& id) {
-  const auto found = std::ranges::find(processes_, id, &Process::id);
-  return found == processes_.end() ? nullptr : &*found;
+  const auto found = index_.find({id.boot(), id.counter(), id.name()});
+  return found == index_.end() ? nullptr : found->second;
 }
 
 std::vector<Process*> World::living() {

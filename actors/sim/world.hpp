@@ -2,9 +2,11 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <vector>
 
 #include "actors/runtime/actor.hpp"
@@ -18,6 +20,7 @@ class Observer {
 
   // Just before an actor or an edge handles the message.
   virtual void on_message(const msg::Address& from, const msg::Address& to, const Message& message) = 0;
+  // In the opposite order, so the last observer has nothing but the core between its two calls.
   virtual void on_handled(const Actor&, const Message&) {}
   virtual void on_log(const msg::Address& actor, std::string_view line) = 0;
 };
@@ -69,6 +72,7 @@ class World {
   Clock clock_;
   Network network_;
   std::deque<Process> processes_;
+  std::map<std::tuple<std::uint64_t, std::uint32_t, std::string_view>, Process*> index_;
   std::vector<std::unique_ptr<HostedActor>> actors_;
   std::vector<Observer*> observers_;
 };

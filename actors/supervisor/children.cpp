@@ -7,6 +7,8 @@
 #include "actors/executor/executor.hpp"
 #include "actors/gateway/gateway.hpp"
 #include "actors/hicache/manager.hpp"
+#include "actors/nodes/roster.hpp"
+#include "actors/nodes/uplink.hpp"
 #include "actors/rank/follower.hpp"
 #include "actors/rank/leader.hpp"
 #include "actors/room/room.hpp"
@@ -16,30 +18,33 @@
 namespace baton::actors {
 namespace {
 
-std::vector<NamedActor> first_actors(const Blueprint& blueprint, const msg::Process& process) {
-  const auto& [config, groups, tiers, layout, banner] = blueprint;
-  if (process.name() == node_name) return node_actors(config, groups, 0);
-  if (process.name() == front_name) return front_actors(config, groups, banner);
-  if (process.name() == hicache_name) return hicache_actors(config, tiers);
-  const auto group = std::ranges::find(groups, group_of(process), &msg::GroupShape::name);
-  return rank_actors(config, *group, layout, rank_of(process));
+msg::Role role_of(const config::Group& group) {
+  if (group.role == config::Role::prefill) return msg::ROLE_PREFILL;
+  return group.role == config::Role::decode ? msg::ROLE_DECODE : msg::ROLE_MIXED;
 }
 
-}  // namespace
-
-std::vector<NamedActor> node_actors(const config::Config& config, const std::vector<msg::GroupShape>& groups,
-                                    int pid) {
+std::vector<NamedActor> node_actors(const Blueprint& blueprint) {
+  const config::Config& config = blueprint.config;
   std::vector<NamedActor> actors;
-  actors.push_back({console({}).address.path(), make_actor<Console>(pid)});
-  actors.push_back({node_name, make_actor<Node>(groups, config)});
+  actors.push_back({console({}).address.path(), make_actor<Console>(blueprint.node_pid)});
+  if (!config.nodes.empty() && !config.is_worker())
+    actors.push_back(
+        {roster({}).address.path(), make_actor<Roster>(config, blueprint.card, blueprint.groups)});
+  actors.push_back({node_name, make_actor<Node>(config, blueprint.card, blueprint.groups)});
+  if (config.is_worker())
+    actors.push_back(
+        {uplink({}).address.path(), make_actor<Uplink>(config, blueprint.card, blueprint.groups)});
   return actors;
 }
 
-std::vector<NamedActor> front_actors(const config::Config& config, const std::vector<msg::GroupShape>& groups,
-                                     const std::string& banner) {
+std::vector<NamedActor> front_actors(const Blueprint& blueprint) {
+  const config::Config& config = blueprint.config;
+  std::vector<msg::GroupShape> groups = blueprint.groups;
+  for (const config::Group& group : config.other_groups) groups.push_back(outline_of(group));
   std::vector<NamedActor> actors;
-  actors.push_back({gateway({}).address.path(),
-                    make_actor<Gateway>(banner, config.server.drain_timeout, groups.front().page_tokens())});
+  actors.push_back(
+      {gateway({}).address.path(),
+       make_actor<Gateway>(blueprint.banner, config.server.drain_timeout, blueprint.layout.page_tokens)});
   actors.push_back(
       {router({}).address.path(), make_actor<Router>(config.admission, config.recovery, config.hicache)});
   actors.push_back({admission({}).address.path(),
@@ -47,19 +52,30 @@ std::vector<NamedActor> front_actors(const config::Config& config, const std::ve
   return actors;
 }
 
-std::vector<NamedActor> hicache_actors(const config::Config& config, const msg::TierShape& tiers) {
+std::vector<NamedActor> hicache_actors(const Blueprint& blueprint) {
   std::vector<NamedActor> actors;
-  actors.push_back({hicache({}).address.path(), make_actor<Manager>(tiers, config.hicache.patience)});
+  actors.push_back(
+      {hicache({}).address.path(), make_actor<Manager>(blueprint.tiers, blueprint.config.hicache.patience)});
   return actors;
 }
 
-std::vector<NamedActor> rank_actors(const config::Config& config, const msg::GroupShape& group,
-                                    const model::CacheLayout& layout, int rank) {
-  const std::string name = rank_name(group.name(), rank);
+std::vector<NamedActor> rank_actors(const Blueprint& blueprint, const msg::Process& process) {
+  const msg::GroupShape& group =
+      *std::ranges::find(blueprint.groups, group_of(process), &msg::GroupShape::name);
+  const model::Shard shard{rank_of(process), group.tp()};
   std::vector<NamedActor> actors;
-  actors.push_back({name + "/executor", make_actor<Executor>(layout, model::Shard{rank, group.tp()})});
-  actors.push_back({name, rank == 0 ? make_actor<Leader>(group, config.hicache) : make_actor<Follower>()});
+  actors.push_back({executor(process).address.path(), make_actor<Executor>(blueprint.layout, shard)});
+  actors.push_back({process.name(), shard.rank == 0 ? make_actor<Leader>(group, blueprint.config.hicache)
+                                                    : make_actor<Follower>()});
   return actors;
+}
+
+}  // namespace
+
+std::vector<NamedActor> first_actors(const Blueprint& blueprint, const msg::Process& process) {
+  if (process.name() == node_name) return node_actors(blueprint);
+  if (process.name() == front_name) return front_actors(blueprint);
+  return process.name() == hicache_name ? hicache_actors(blueprint) : rank_actors(blueprint, process);
 }
 
 std::unique_ptr<Actor> make_actor_at(const Blueprint& blueprint, const msg::Process& process,
@@ -69,7 +85,16 @@ std::unique_ptr<Actor> make_actor_at(const Blueprint& blueprint, const msg::Proc
   for (NamedActor& each : first_actors(blueprint, process)) {
     if (each.path == path) return std::move(each.actor);
   }
-  return Node(blueprint.groups, config).make_supervisor(path);
+  return Node(config, blueprint.card, blueprint.groups).make_supervisor(path);
+}
+
+msg::GroupShape outline_of(const config::Group& group) {
+  msg::GroupShape shape;
+  shape.set_name(group.name);
+  shape.set_node(group.node);
+  shape.set_role(role_of(group));
+  shape.set_tp(group.tp);
+  return shape;
 }
 
 int rank_of(const msg::Process& rank) {

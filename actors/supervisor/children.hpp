@@ -18,27 +18,26 @@ struct NamedActor {
   std::unique_ptr<Actor> actor;
 };
 
-// Each list is in the order of spawning: an actor comes after those that its start sends to.
-std::vector<NamedActor> node_actors(const config::Config& config, const std::vector<msg::GroupShape>& groups,
-                                    int pid);
-std::vector<NamedActor> front_actors(const config::Config& config, const std::vector<msg::GroupShape>& groups,
-                                     const std::string& banner);
-std::vector<NamedActor> hicache_actors(const config::Config& config, const msg::TierShape& tiers);
-std::vector<NamedActor> rank_actors(const config::Config& config, const msg::GroupShape& group,
-                                    const model::CacheLayout& layout, int rank);
-
-// All that decides how a cluster's actors are made.
+// All that decides how a node's actors are made.
 struct Blueprint {
-  const config::Config& config;
-  std::vector<msg::GroupShape> groups;
+  const config::Config& config;         // As that node sees it.
+  std::vector<msg::GroupShape> groups;  // Its own.
   msg::TierShape tiers;
   model::CacheLayout layout;
   std::string banner;
+  msg::NodeCard card;
+  int node_pid = 0;
 };
+
+// In the order of spawning: an actor comes after those that its start sends to.
+std::vector<NamedActor> first_actors(const Blueprint& blueprint, const msg::Process& process);
 
 // Any actor of that process, also one that another would spawn.
 std::unique_ptr<Actor> make_actor_at(const Blueprint& blueprint, const msg::Process& process,
                                      const std::string& path);
+
+// All that a config says of a group's shape before its node has planned it.
+msg::GroupShape outline_of(const config::Group& group);
 
 // The number in a rank's name.
 int rank_of(const msg::Process& rank);

@@ -5,6 +5,7 @@
 
 #include "actors/admission/limits.hpp"
 #include "actors/ending.hpp"
+#include "actors/supervisor/group_entry.hpp"
 #include "actors/supervisor/supervisor.hpp"
 
 namespace baton::actors {
@@ -32,20 +33,22 @@ std::vector<ChildSpec> rank_table(const msg::GroupShape& group) {
   return table;
 }
 
-msg::GroupDown news_of_loss(const msg::NodeState::Entry& entry, Time now) {
-  msg::GroupDown down;
-  *down.mutable_group() = entry.group();
-  down.set_reason(entry.reason());
-  down.set_back_in(entry.back_at() - now.count());
-  return down;
+void restart_as_planned(Context& context, const msg::GroupEntry& entry, const std::string& reason) {
+  auto failed = msg::about<msg::Failed>(rank_0_of(entry.group()));
+  failed.set_reason(reason);
+  failed.set_is_planned(true);
+  context.send(supervisor_of(rank_0_of(entry.group())), std::move(failed));
 }
 
 }  // namespace
 
-Node::Node(const std::vector<msg::GroupShape>& groups, const config::Config& config)
+Node::Node(const config::Config& config, msg::NodeCard card, const std::vector<msg::GroupShape>& groups)
     : recovery_(config.recovery),
       drain_timeout_(config.server.drain_timeout),
-      has_hicache_(config.hicache.host_size > 0),
+      card_(std::move(card)),
+      is_worker_(config.is_worker()),
+      has_roster_(!config.nodes.empty() && !is_worker_),
+      has_hicache_(config.hicache.host_size > 0 && !groups.empty()),
       allows_faults_(config.cluster.allow_faults) {
   *state_.mutable_settings()->mutable_limits() = to_message(config.admission);
   state_.set_awaits_manager(has_hicache_);
@@ -69,13 +72,9 @@ void Node::on(Context& context, const msg::Alarm&) {
 }
 
 void Node::on(Context& context, const msg::ChildrenUp& up) {
-  if (context.sender().path() == front_name) {
-    *state_.mutable_front() = up.members(0).process();
-    context.send(router(state_.front()), state_.settings());
-    return tell_front_all(context);
-  }
+  if (context.sender().path() == front_name) return welcome_front(context, up.members(0).process());
   if (context.sender().path() == hicache_name) return welcome_manager(context, up.members(0).process());
-  State::Entry& entry = entry_of(context.sender().path());
+  Entry& entry = entry_of(context.sender().path());
   *entry.mutable_group()->mutable_members() = up.members();
   entry.set_up(true);
   entry.set_has_ranks(true);
@@ -84,23 +83,16 @@ void Node::on(Context& context, const msg::ChildrenUp& up) {
 }
 
 void Node::on(Context& context, const msg::ChildrenDown& down) {
-  if (down.fatal()) {
-    if (state_.error().empty()) state_.set_error(down.reason());
-    return stop_all(context);
-  }
-  if (context.sender().path() == front_name) {
-    state_.clear_front();
-    if (state_.stage() == State::DRAINING) stop_all(context);
-    return;
-  }
+  if (down.fatal()) return give_up(context, down.reason());
+  if (context.sender().path() == front_name) return lose_front(context);
   if (context.sender().path() == hicache_name) return state_.clear_manager();
-  State::Entry& entry = entry_of(context.sender().path());
+  Entry& entry = entry_of(context.sender().path());
   const bool was_up = entry.up();
-  entry.set_up(false);
-  entry.set_reason(down.reason());
-  entry.set_back_at(context.now().count() + down.back_in());
+  note_loss(entry, down.reason(), context.now() + Duration(down.back_in()));
+  entry.set_is_needed(false);
   tell_front(context, entry);
   if (was_up) tell_ranks(context, entry);
+  leave_once_unneeded(context);
 }
 
 void Node::on(Context& context, const msg::ChildrenGone&) {
@@ -123,19 +115,57 @@ void Node::on(Context& context, const msg::Stopped&) {
 }
 
 void Node::on(Context& context, const msg::Shutdown&) {
-  if (state_.stage() != State::RUNNING || !state_.has_front()) return stop_all(context);
+  if (state_.stage() != State::RUNNING || !(state_.has_front() || state_.joined())) return stop_all(context);
   state_.set_stage(State::DRAINING);
   context.log(Severity::info, "draining; a second signal stops at once");
-  context.send(gateway(state_.front()), msg::Drain());
-  context.set_alarm(context.now() + drain_timeout_ + time_to_flush);
+  is_worker_ ? begin_to_leave(context) : context.send(gateway(state_.front()), msg::Drain());
+  if (state_.stage() == State::DRAINING) context.set_alarm(context.now() + drain_timeout_ + time_to_flush);
 }
 
 void Node::on(Context& context, const msg::Drained&) {
   if (state_.stage() == State::SAVING && context.sender().process().name() == front_name) return;
-  if (state_.stage() != State::DRAINING || !state_.has_manager()) return stop_all(context);
-  state_.set_stage(State::SAVING);
-  context.send(hicache(state_.manager()), msg::Drain());
-  context.set_alarm(context.now() + time_to_save);
+  state_.stage() == State::DRAINING ? save_and_stop(context) : stop_all(context);
+}
+
+void Node::on(Context& context, const msg::Joined&) {
+  state_.set_joined(true);
+  tell_front_all(context);
+}
+
+// The front has dropped these groups for good, and they may have missed the news of some peer's death.
+void Node::on(Context& context, const msg::Parted&) {
+  state_.set_joined(false);
+  if (state_.stage() == State::DRAINING) return save_and_stop(context);
+  for (Entry& entry : *state_.mutable_groups()) {
+    if (!entry.up()) continue;
+    note_loss(entry, "its node lost the cluster", context.now());
+    restart_as_planned(context, entry, entry.reason());
+  }
+}
+
+void Node::on(Context& context, const msg::Unwelcome& unwelcome) {
+  give_up(context, "this node may not join: " + unwelcome.reason());
+}
+
+void Node::on(Context& context, const msg::GroupVacated& vacated) {
+  Entry& entry = entry_of(std::string(group_of(vacated.leader())));
+  if (!entry.up() || rank_0_of(entry.group()) != vacated.leader()) return;
+  if (!is_worker_ || state_.stage() == State::RUNNING)
+    return restart_as_planned(context, entry, "an operator asked for it");
+  entry.set_is_needed(false);
+  leave_once_unneeded(context);
+}
+
+// UCX may never tell a sender that its peer is gone, so every wait for one ends on this word too.
+void Node::on(Context& context, const msg::GroupDown& down) const {
+  for (const Entry& entry : state_.groups()) {
+    if (!entry.up()) continue;
+    for (const msg::Member& member : entry.group().members()) context.send(executor(member.process()), down);
+  }
+}
+
+void Node::on(Context& context, const msg::GroupLeaving& leaving) const {
+  if (const auto front = way_to_front(context)) context.send(*front, leaving);
 }
 
 void Node::on(Context& context, const msg::Settings& settings) {
@@ -156,12 +186,23 @@ void Node::on(Context& context, const msg::SignalProcess& order) const {
   if (allows_faults_) context.send(process_edge(context.process()), order);
 }
 
-Node::State::Entry& Node::entry_of(const std::string& group) {
-  auto& groups = *state_.mutable_groups();
-  const auto found =
-      std::ranges::find_if(groups, [&](const auto& entry) { return entry.group().shape().name() == group; });
-  assert(found != groups.end());
+Node::Entry& Node::entry_of(const std::string& group) {
+  const auto found = std::ranges::find(*state_.mutable_groups(), group, name_of);
+  assert(found != state_.groups().end());
   return *found;
+}
+
+void Node::welcome_front(Context& context, const msg::Process& front) {
+  *state_.mutable_front() = front;
+  context.send(router(front), state_.settings());
+  tell_front_all(context);
+  if (has_roster_) context.send(roster(front), msg::about<msg::FrontUp>(front));
+}
+
+void Node::lose_front(Context& context) {
+  state_.clear_front();
+  if (has_roster_) context.send(roster(context.process()), msg::FrontDown());
+  if (state_.stage() == State::DRAINING) stop_all(context);
 }
 
 void Node::welcome_manager(Context& context, const msg::Process& manager) {
@@ -175,41 +216,67 @@ void Node::welcome_manager(Context& context, const msg::Process& manager) {
   }
   context.send(hicache(manager), std::move(open));
   if (is_first) return tell_front_all(context);
-  if (state_.has_front()) context.send(router(state_.front()), msg::about<msg::ManagerUp>(manager));
+  if (const auto front = way_to_front(context)) context.send(*front, msg::about<msg::ManagerUp>(manager));
 }
 
-void Node::tell_of_manager(Context& context, const State::Entry& entry) const {
+void Node::tell_of_manager(Context& context, const Entry& entry) const {
   if (!entry.up() || !state_.has_manager()) return;
   context.send(leader(rank_0_of(entry.group())), msg::about<msg::ManagerUp>(state_.manager()));
 }
 
+// A node does not start to serve without its manager, so stored pages can be hit from the first request.
+std::optional<Ref<GroupNews>> Node::way_to_front(const Context& context) const {
+  if (state_.awaits_manager()) return std::nullopt;
+  if (state_.has_front()) return Ref<GroupNews>(router(state_.front()).address);
+  if (state_.joined()) return Ref<GroupNews>(roster(context.process()).address);
+  return std::nullopt;
+}
+
 void Node::tell_front_all(Context& context) const {
-  if (state_.has_front() && state_.has_manager()) {
-    context.send(router(state_.front()), msg::about<msg::ManagerUp>(state_.manager()));
-  }
-  for (const auto& entry : state_.groups()) tell_front(context, entry);
+  const auto front = way_to_front(context);
+  if (front && state_.has_manager()) context.send(*front, msg::about<msg::ManagerUp>(state_.manager()));
+  for (const Entry& entry : state_.groups()) tell_front(context, entry);
 }
 
-// The cluster does not start to serve without its manager, so stored pages can be hit from the first request.
-void Node::tell_front(Context& context, const State::Entry& entry) const {
-  if (!state_.has_front() || state_.awaits_manager()) return;
-  if (entry.up()) {
-    msg::GroupUp up;
-    *up.mutable_group() = entry.group();
-    context.send(router(state_.front()), std::move(up));
-  } else if (entry.has_back_at()) {
-    context.send(router(state_.front()), news_of_loss(entry, context.now()));
-  }
+void Node::tell_front(Context& context, const Entry& entry) const {
+  if (is_worker_ && state_.stage() != State::RUNNING && entry.up()) return;
+  if (const auto front = way_to_front(context)) tell_of(context, *front, entry);
 }
 
-// UCX may never tell a sender that its peer is gone, so every wait for one ends on this word too.
-void Node::tell_ranks(Context& context, const State::Entry& lost) const {
-  for (const auto& entry : state_.groups()) {
+// The roster tells the other nodes, and has heard of a worker's group already.
+void Node::tell_ranks(Context& context, const Entry& lost) const {
+  const msg::GroupDown down = news_of_loss(lost, context.now());
+  on(context, down);
+  if (has_roster_) context.send(roster(context.process()), down);
+}
+
+void Node::begin_to_leave(Context& context) {
+  context.send(roster(context.process()), msg::NodeLeaving());
+  for (Entry& entry : *state_.mutable_groups()) {
     if (!entry.up()) continue;
-    for (const msg::Member& member : entry.group().members()) {
-      context.send(executor(member.process()), news_of_loss(lost, context.now()));
-    }
+    entry.set_is_needed(true);
+    auto leaving = msg::about_group<msg::GroupLeaving>(rank_0_of(entry.group()));
+    leaving.set_within(drain_timeout_.count());
+    context.send(roster(context.process()), std::move(leaving));
   }
+  leave_once_unneeded(context);
+}
+
+void Node::leave_once_unneeded(Context& context) {
+  if (!is_worker_ || state_.stage() != State::DRAINING) return;
+  if (std::ranges::none_of(state_.groups(), &Entry::is_needed)) save_and_stop(context);
+}
+
+void Node::save_and_stop(Context& context) {
+  if (!state_.has_manager()) return stop_all(context);
+  state_.set_stage(State::SAVING);
+  context.send(hicache(state_.manager()), msg::Drain());
+  context.set_alarm(context.now() + time_to_save);
+}
+
+void Node::give_up(Context& context, const std::string& error) {
+  if (state_.error().empty()) state_.set_error(error);
+  stop_all(context);
 }
 
 void Node::stop_all(Context& context) {
@@ -221,19 +288,28 @@ void Node::stop_all(Context& context) {
 }
 
 std::vector<std::string> Node::supervisors() const {
-  std::vector<std::string> paths = {front_name};
+  std::vector<std::string> paths;
+  if (!is_worker_) paths.emplace_back(front_name);
   if (has_hicache_) paths.emplace_back(hicache_name);
-  for (const auto& entry : state_.groups()) paths.push_back(entry.group().shape().name());
+  for (const auto& entry : state_.groups()) paths.push_back(name_of(entry));
   return paths;
 }
 
 msg::Summary Node::summary() const {
   msg::Summary summary;
   summary.set_state(state_.stage() == State::RUNNING ? "running" : "stopping");
-  *summary.mutable_vitals()->mutable_node()->mutable_settings() = state_.settings();
-  summary.mutable_vitals()->mutable_node()->set_allows_faults(allows_faults_);
-  summary.add_children()->mutable_address()->set_path("console");
-  for (const std::string& path : supervisors()) summary.add_children()->mutable_address()->set_path(path);
+  msg::NodeVitals& vitals = *summary.mutable_vitals()->mutable_node();
+  *vitals.mutable_settings() = state_.settings();
+  vitals.set_allows_faults(allows_faults_);
+  vitals.set_name(card_.name());
+  vitals.set_version(card_.version());
+  const auto add_child = [&](const std::string& path) {
+    summary.add_children()->mutable_address()->set_path(path);
+  };
+  add_child(console({}).address.path());
+  if (is_worker_) add_child(uplink({}).address.path());
+  for (const std::string& path : supervisors()) add_child(path);
+  if (has_roster_) add_child(roster({}).address.path());
   return summary;
 }
 

@@ -1,7 +1,10 @@
 // The root of a host's supervision tree (one_for_one): a supervisor for the front, one for the HiCache
-// manager and one for each group. It tells them of each other, and takes the cluster down in order.
+// manager and one for each group. It tells them of each other, and takes them down in order.
+//
+// A worker node has no front. Its news goes to the roster, for as long as its uplink has a session there.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,7 +19,7 @@ class Node {
  public:
   using Inbox = NodeInbox;
 
-  Node(const std::vector<msg::GroupShape>& groups, const config::Config& config);
+  Node(const config::Config& config, msg::NodeCard card, const std::vector<msg::GroupShape>& groups);
 
   void on(Context& context, const msg::Start& start);
   void on(Context& context, const msg::Alarm& alarm);
@@ -27,7 +30,17 @@ class Node {
   void on(Context& context, const msg::Shutdown& shutdown);
   void on(Context& context, const msg::Drained& drained);
 
+  // From the uplink.
+  void on(Context& context, const msg::Joined& joined);
+  void on(Context& context, const msg::Parted& parted);
+  void on(Context& context, const msg::Unwelcome& unwelcome);
+
+  // From the front or the roster. This GroupDown is of another node's group.
+  void on(Context& context, const msg::GroupVacated& vacated);
+  void on(Context& context, const msg::GroupDown& down) const;
+
   // From the console.
+  void on(Context& context, const msg::GroupLeaving& leaving) const;
   void on(Context& context, const msg::Settings& settings);
   void on(Context& context, const msg::CancelRequest& order);
   void on(Context& context, const msg::SignalProcess& order) const;
@@ -41,18 +54,31 @@ class Node {
 
  private:
   using State = msg::NodeState;
+  using Entry = msg::GroupEntry;
 
-  State::Entry& entry_of(const std::string& group);
+  Entry& entry_of(const std::string& group);
+  void welcome_front(Context& context, const msg::Process& front);
+  void lose_front(Context& context);
   void welcome_manager(Context& context, const msg::Process& manager);
+  // The router, or on a worker the roster. Nothing while it should be told nothing.
+  std::optional<Ref<GroupNews>> way_to_front(const Context& context) const;
   void tell_front_all(Context& context) const;
-  void tell_front(Context& context, const State::Entry& entry) const;
-  void tell_of_manager(Context& context, const State::Entry& entry) const;
-  void tell_ranks(Context& context, const State::Entry& lost) const;
+  void tell_front(Context& context, const Entry& entry) const;
+  void tell_of_manager(Context& context, const Entry& entry) const;
+  void tell_ranks(Context& context, const Entry& lost) const;
+
+  void begin_to_leave(Context& context);
+  void leave_once_unneeded(Context& context);
+  void save_and_stop(Context& context);
+  void give_up(Context& context, const std::string& error);
   void stop_all(Context& context);
   std::vector<std::string> supervisors() const;
 
   config::Recovery recovery_;
   Duration drain_timeout_;
+  msg::NodeCard card_;
+  bool is_worker_;
+  bool has_roster_;
   bool has_hicache_;
   bool allows_faults_;
   State state_;

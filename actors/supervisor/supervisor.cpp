@@ -48,6 +48,7 @@ void Supervisor::on(Context& context, const msg::Started& started) {
 
 void Supervisor::on(Context& context, const msg::Failed& failed) {
   if (!index_of(failed.process()) || !is_watching()) return;
+  if (failed.is_planned()) return restart(context, failed.reason());
   state_.set_stage(State::FAILING);
   state_.set_reason(failed.reason());
   context.set_alarm(context.now() + wait_for_exit);
@@ -100,8 +101,8 @@ void Supervisor::start_children(Context& context) {
     auto& child = *state_.add_children();
     child.set_alive(true);
     auto& process = *child.mutable_member()->mutable_process();
+    process = context.process();
     process.set_name(spec.process);
-    process.set_boot(context.process().boot());
     process.set_counter(state_.counter());
     context.send(process_edge(process), msg::about<msg::StartProcess>(process));
   }
@@ -139,6 +140,16 @@ void Supervisor::fail(Context& context, const std::string& reason, bool is_own_f
     context.log(Severity::warning, fmt::format("{} restarts: {}", context.self().path(), reason));
   }
   state_.set_stopping(down.fatal());
+  context.send(node(context.process()), std::move(down));
+  kill_children(context);
+}
+
+void Supervisor::restart(Context& context, const std::string& reason) {
+  context.log(Severity::info, fmt::format("{} restarts: {}", context.self().path(), reason));
+  state_.set_backoff(0);
+  msg::ChildrenDown down;
+  down.set_reason(reason);
+  down.set_back_in(state_.start_took());
   context.send(node(context.process()), std::move(down));
   kill_children(context);
 }

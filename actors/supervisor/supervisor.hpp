@@ -46,6 +46,7 @@ class Supervisor {
   void start_children(Context& context);
   void check_children(Context& context);
   void fail(Context& context, const std::string& reason, bool is_own_fault);
+  void restart(Context& context, const std::string& reason);
   Duration charge_failure(Time now);
   void kill_children(Context& context);
   void continue_once_reaped(Context& context);

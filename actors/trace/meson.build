@@ -1,6 +1,8 @@
 trace = declare_dependency(
   link_with: static_library(
     'trace',
+    'archive.cpp',
+    'clocks.cpp',
     'history.cpp',
     'perfetto.cpp',
     'reader.cpp',

@@ -20,7 +20,7 @@ class Exporter {
   explicit Exporter(std::ostream& out) : out_(out) {}
 
   void add(const Turn& turn) {
-    const int process = number_of(turn.actor.process().name());
+    const int process = number_of(actors::unique_name(turn.actor.process()));
     const auto done = turn.input.as<msg::StepDone>();
     if (done && turn.actor == actors::executor(turn.actor.process()).address) add_step(process, turn, *done);
     if (turn.actor == actors::gateway(turn.actor.process()).address) add_stage(process, turn);

@@ -7,7 +7,9 @@
 #include <map>
 #include <set>
 
+#include "actors/protocol.hpp"
 #include "actors/runtime/redact.hpp"
+#include "actors/trace/clocks.hpp"
 
 namespace baton::trace {
 namespace {
@@ -48,6 +50,50 @@ class Names {
   std::vector<std::string> names_;
 };
 
+bool is_collected(const fs::path& path, const msg::SegmentHeader& header) {
+  return path.parent_path().filename() == header.process().node();
+}
+
+// A folder may hold both a worker's segment and an earlier copy of it.
+std::vector<Segment> find_segments(const fs::path& folder) {
+  std::map<std::pair<std::string, std::uint64_t>, Segment> found;
+  std::error_code gone;
+  constexpr auto options = fs::directory_options::skip_permission_denied;
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder, options, gone)) {
+    if (entry.path().extension() != segment_extension) continue;
+    const std::optional<msg::SegmentHeader> header = read_header(entry.path());
+    if (!header) continue;
+    Segment& kept = found[{header->process().SerializeAsString(), header->index()}];
+    if (kept.path.empty() || !is_collected(entry.path(), *header)) kept = {entry.path(), *header};
+  }
+  std::vector<Segment> segments;
+  for (auto& [id, segment] : found) segments.push_back(std::move(segment));
+  return segments;
+}
+
+bool is_of_worker(const Segment& segment) {
+  return actors::is_on_worker(segment.header.process());
+}
+
+// One `baton up`.
+struct Run {
+  std::uint64_t boot = 0;
+  WallTime begins_at{};
+  WallTime ends_by = WallTime::max();
+};
+
+Run run_at(const std::vector<Segment>& segments, WallTime at,
+           const std::function<bool(const Segment&)>& counts) {
+  std::optional<Run> run;
+  for (const Segment& segment : segments) {
+    const std::uint64_t boot = segment.header.process().boot();
+    if (!counts(segment) || (run && run->boot == boot)) continue;
+    if (run && segment.begins_at() > at) return {run->boot, run->begins_at, segment.begins_at()};
+    run = {boot, segment.begins_at()};
+  }
+  return run.value();
+}
+
 }  // namespace
 
 actors::MessagePtr Recorded::parse() const {
@@ -67,14 +113,11 @@ std::string Recorded::text() const {
 }
 
 std::vector<Segment> list_segments(const fs::path& folder) {
-  std::vector<Segment> segments;
-  std::error_code missing;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, missing)) {
-    if (entry.path().extension() != segment_extension) continue;
-    if (auto header = read_header(entry.path())) segments.push_back({entry.path(), std::move(*header)});
-  }
+  std::vector<Segment> segments = find_segments(folder);
   if (segments.empty()) throw std::runtime_error("there is no trace in " + folder.string());
   std::ranges::sort(segments, {}, &Segment::begins_at);
+  align_clocks(segments);
+  std::ranges::stable_sort(segments, {}, &Segment::begins_at);
   std::map<std::string, Segment*> last_of;
   for (Segment& segment : segments) {
     Segment* const before = std::exchange(last_of[segment.header.process().SerializeAsString()], &segment);
@@ -83,10 +126,22 @@ std::vector<Segment> list_segments(const fs::path& folder) {
   return segments;
 }
 
+// Workers come and go by themselves, so theirs are those of every boot that overlaps the run.
 std::vector<Segment> segments_of_run(std::vector<Segment> segments, WallTime at) {
-  const auto later = std::ranges::upper_bound(segments, at, {}, &Segment::begins_at);
-  const std::uint64_t boot = (later == segments.begin() ? later : later - 1)->header.process().boot();
-  std::erase_if(segments, [boot](const Segment& segment) { return segment.header.process().boot() != boot; });
+  const bool has_front = !std::ranges::all_of(segments, is_of_worker);
+  const Run run =
+      run_at(segments, at, [&](const Segment& segment) { return !has_front || !is_of_worker(segment); });
+  std::map<std::string, std::uint64_t> boots_at_start;  // By node.
+  std::set<std::uint64_t> boots{run.boot};
+  for (const Segment& segment : segments) {
+    const msg::Process& process = segment.header.process();
+    if (!has_front || !is_of_worker(segment) || segment.begins_at() >= run.ends_by) continue;
+    if (segment.begins_at() <= run.begins_at) boots_at_start[process.node()] = process.boot();
+    if (segment.begins_at() > run.begins_at) boots.insert(process.boot());
+  }
+  for (const auto& [node, boot] : boots_at_start) boots.insert(boot);
+  std::erase_if(segments,
+                [&](const Segment& segment) { return !boots.contains(segment.header.process().boot()); });
   return segments;
 }
 

@@ -53,10 +53,11 @@ struct Turn {
   bool is_finished = false;  // If not, its process died in it.
 };
 
-// Oldest first. Throws std::runtime_error if there are none.
+// With those in its subfolders, on the clock of the front's node, oldest first. Throws std::runtime_error if
+// there are none.
 std::vector<Segment> list_segments(const std::filesystem::path& folder);
 
-// Those of the `baton up` that had last begun one by then.
+// Those of the front's `baton up` that had last begun one by then, and of its workers.
 std::vector<Segment> segments_of_run(std::vector<Segment> segments, WallTime at = WallTime::max());
 
 // From when on no process has lost any of its segments.

@@ -9,6 +9,7 @@
 #include "actors/supervisor/watchdog.hpp"
 #include "actors/trace/effects.hpp"
 #include "actors/trace/layout.hpp"
+#include "config/nodes.hpp"
 
 namespace baton::trace {
 namespace {
@@ -52,9 +53,9 @@ void compare(const Segment& segment, const Turn& turn, const std::vector<Recorde
   throw Difference(
       fmt::format("{} differs at {}, in its output {} ({}, byte {})\n"
                   "  input     from {}: {}\n  recorded  {}\n  replayed  {}",
-                  turn.actor.path(), format_time(turn.wall_time), index + 1, segment.path.filename().string(),
-                  turn.offset, sender.empty() ? "its host" : sender, turn.input.text(), shown(turn.outputs),
-                  shown(outputs)),
+                  unique_path(turn.actor), format_time(turn.wall_time), index + 1,
+                  segment.path.filename().string(), turn.offset, sender.empty() ? "its host" : sender,
+                  turn.input.text(), shown(turn.outputs), shown(outputs)),
       turn.wall_time);
 }
 
@@ -93,21 +94,21 @@ Replayer::Process& Replayer::begin(const Segment& segment) {
     throw DamagedTrace(fmt::format("the trace lacks the segment of {} before {}", header.process().name(),
                                    segment.path.string()));
   }
-  node_ = node_of(header.process());
-  return entry->second = {.header = header,
-                          .config = config::parse_config(header.config_text(), header.config_file()),
-                          .last_turn = segment.begins_at()};
+  if (!is_on_worker(header.process()) || !is_front_node(node_)) node_ = node_of(header.process());
+  return entry->second = {
+             .header = header,
+             .config = config::for_node(config::parse_config(header.config_text(), header.config_file()),
+                                        header.card().name()),
+             .last_turn = segment.begins_at()};
 }
 
 Actor& Replayer::actor_at(Process& process, const std::string& path) {
   std::unique_ptr<Actor>& actor = process.actors[path];
   if (!actor) {
     const msg::SegmentHeader& header = process.header;
-    const Blueprint blueprint{process.config,
-                              {header.groups().begin(), header.groups().end()},
-                              header.tiers(),
-                              to_layout(header.layout()),
-                              header.banner()};
+    const Blueprint blueprint{process.config,  {header.groups().begin(), header.groups().end()},
+                              header.tiers(),  to_layout(header.layout()),
+                              header.banner(), header.card()};
     actor = make_actor_at(blueprint, header.process(), path);
   }
   return *actor;
@@ -154,9 +155,12 @@ void Replayer::add_to_survey(msg::Survey& survey, const msg::Child& child, WallT
   msg::SurveyedActor& surveyed = *survey.add_actors();
   *surveyed.mutable_child() = child;
   const auto found = processes_.find(child.address().process().SerializeAsString());
-  if (found == processes_.end() || (!child.state().empty() && path != inspect)) return;
+  const bool is_workers_node = is_on_worker(child.address().process()) && path == node_name;
+  if (found == processes_.end() && is_workers_node) surveyed.mutable_child()->set_state("not in the trace");
+  const bool is_inspected = unique_path(child.address()) == inspect;
+  if (found == processes_.end() || (!child.state().empty() && !is_inspected)) return;
   const Process& process = found->second;
-  if (was_frozen(process, at) && path != inspect) return;
+  if (was_frozen(process, at) && !is_inspected) return;
 
   const auto actor = process.actors.find(path);
   if (actor == process.actors.end())
@@ -164,7 +168,7 @@ void Replayer::add_to_survey(msg::Survey& survey, const msg::Child& child, WallT
   const msg::Summary summary = actor->second->summary();
   *surveyed.mutable_summary() = summary;
   surveyed.mutable_traffic()->set_now(at.count() - process.header.origin());
-  if (path == inspect) {
+  if (is_inspected) {
     surveyed.set_state_type(actor->second->snapshot()->GetTypeName());
     surveyed.set_state(actor->second->snapshot()->SerializeAsString());
   }

@@ -31,6 +31,10 @@ std::uint32_t checksum_of(const void* bytes, std::size_t size) {
   return std::max<std::uint32_t>(XXH3_64bits(bytes, size), 1);
 }
 
+std::size_t in_whole_growths(std::size_t bytes) {
+  return (bytes + growth_bytes - 1) / growth_bytes * growth_bytes;
+}
+
 // Readers add these and print them as dates.
 bool has_possible_times(const msg::Record& record) {
   constexpr std::int64_t farthest = 10'000'000'000'000'000;  // Microseconds: 317 years.
@@ -72,6 +76,7 @@ class Cursor {
   }
 
   std::size_t offset() const { return offset_; }
+  std::string bytes_so_far() const { return bytes_.substr(0, offset_); }
 
   // False where its writer was killed, or has got to.
   bool next(msg::Record& record) {
@@ -152,7 +157,7 @@ void SegmentWriter::finish() {
 // Blocks are allocated first, or a full disk would be a SIGBUS.
 void SegmentWriter::make_room(std::size_t bytes) {
   if (used_ + bytes <= allocated_) return;
-  const std::size_t wanted = (used_ + bytes + growth_bytes - 1) / growth_bytes * growth_bytes;
+  const std::size_t wanted = in_whole_growths(used_ + bytes);
   check(wanted > address_space ? EFBIG : 0);
   check(
       posix_fallocate(file_.get(), static_cast<off_t>(allocated_), static_cast<off_t>(wanted - allocated_)));
@@ -175,6 +180,31 @@ void read_records(const fs::path& path, const std::function<void(const msg::Reco
     if (!cursor->next(record)) return;
     visit(record, offset);
   }
+}
+
+std::vector<std::string> segment_names(const fs::path& folder) {
+  std::vector<std::string> names;
+  std::error_code missing;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, missing)) {
+    if (entry.path().extension() == segment_extension) names.push_back(entry.path().filename());
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+std::optional<std::string> copy_of_segment(const fs::path& path) {
+  std::optional<Cursor> cursor = Cursor::open(path, address_space);
+  if (!cursor) return std::nullopt;
+  for (msg::Record record; cursor->next(record);) {
+    if (record.end()) return cursor->bytes_so_far();
+  }
+  std::string bytes = cursor->bytes_so_far();
+  bytes.resize(in_whole_growths(bytes.size() + sizeof(Frame)));
+  return bytes;
+}
+
+std::uint64_t digest_of(std::string_view copy) {
+  return XXH3_64bits(copy.data(), copy.size());
 }
 
 void trim_segments(const fs::path& folder, std::int64_t bytes) {

@@ -7,6 +7,7 @@
 #include <optional>
 #include <stdexcept>
 #include <string>
+#include <vector>
 
 #include "kernels/mapping.hpp"
 #include "messages/trace.pb.h"
@@ -44,6 +45,12 @@ std::optional<msg::SegmentHeader> read_header(const std::filesystem::path& path)
 // Calls `visit` with each whole record and its offset.
 void read_records(const std::filesystem::path& path,
                   const std::function<void(const msg::Record&, std::size_t)>& visit);
+
+// Of the files in this very folder, in order.
+std::vector<std::string> segment_names(const std::filesystem::path& folder);
+// As the file would be, had its writer been killed just now.
+std::optional<std::string> copy_of_segment(const std::filesystem::path& path);
+std::uint64_t digest_of(std::string_view copy);
 
 // Removes the oldest segments that nobody writes, until the folder holds no more than this.
 void trim_segments(const std::filesystem::path& folder, std::int64_t bytes);

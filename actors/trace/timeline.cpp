@@ -73,7 +73,8 @@ class Builder {
                   .arrived_at = target_.arrived_at} {}
 
   void add(const Segment& segment) {
-    const bool is_of_its_run = segment.header.process().boot() == target_.front.boot();
+    const msg::Process& process = segment.header.process();
+    const bool is_of_its_run = process.boot() == target_.front.boot() || is_on_worker(process);
     if (!is_of_its_run || segment.ends_by < target_.arrived_at || segment.begins_at() > until_) return;
     read_segment(segment, [this](const Turn& turn) {
       if (turn.wall_time >= target_.arrived_at && turn.wall_time <= until_) add(turn);
@@ -103,7 +104,7 @@ class Builder {
     const bool only_passes_news_on = type == "GroupReport" || type == "GroupLoad" || type == "Start";
     if (only_passes_news_on || !(turn.actor == room_ || names_its_attempt(*turn.input.parse(), target_)))
       return;
-    events_.push_back({.first = at, .actor = turn.actor.path(), .message = type});
+    events_.push_back({.first = at, .actor = unique_path(turn.actor), .message = type});
   }
 
   void add_outputs(const Turn& turn, Duration at) {

@@ -4,7 +4,7 @@ data = get_option('datadir') / 'baton'
 documents = get_option('datadir') / 'doc/baton'
 source = meson.project_source_root()
 
-foreach example : ['local', 'mixed', 'tp4', 'gpu', 'deepseek-v4-flash']
+foreach example : ['local', 'mixed', 'tp4', 'three-nodes', 'gpu', 'deepseek-v4-flash']
   configure_file(
     input: [source / 'config' / example + '.toml', 'example-ending.toml'],
     output: example + '.toml',
@@ -20,6 +20,7 @@ install_subdir('../monitoring', install_dir: data)
 
 # Not into /etc, where it would replace the operator's.
 install_data('service.toml', install_dir: data)
+install_data('many-hosts.conf', 'slurm.sh', 'kubernetes.yaml', install_dir: data)
 install_data('baton.service', install_dir: 'lib/systemd/system')
 
 install_subdir(source / 'docs', install_dir: documents)

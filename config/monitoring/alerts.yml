@@ -62,3 +62,8 @@ groups:
         for: 15s
         labels: {severity: warning}
         annotations: {summary: "Clients leave before their first token."}
+      - alert: BatonNodeDown
+        expr: baton_diagnosis{cause="node_down"} == 1
+        for: 15s
+        labels: {severity: critical}
+        annotations: {summary: "A worker node is lost, refused or has never joined."}

@@ -1,4 +1,5 @@
-# Scrapes a cluster that has admin_port = 30100 under [server].
+# Scrapes a cluster that has admin_port = 30100 under [server]. Its first node gives the figures of all. Add the
+# workers for those of their GPUs.
 global:
   scrape_interval: 5s
   evaluation_interval: 5s

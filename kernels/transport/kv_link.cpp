@@ -9,16 +9,17 @@
 namespace baton::kernels {
 
 bool ucx_moves_gpu_memory() {
-  return make_kv_worker(true).supports(UCS_MEMORY_TYPE_CUDA);
+  return make_kv_worker(true, "lo", 0).supports(UCS_MEMORY_TYPE_CUDA);
 }
 
 struct KvLink::Parts {
-  Parts(std::size_t buffer_bytes, int buffers, const KvMemory& memory)
+  Parts(std::size_t buffer_bytes, int buffers, const KvMemory& memory, const Interface& interface,
+        std::uint64_t password)
       : send_buffers(buffer_bytes, buffers, memory.allocate),
         receive_buffers(buffer_bytes, buffers, memory.allocate),
-        worker(make_kv_worker(memory.on_gpu)),
+        worker(make_kv_worker(memory.on_gpu, interface.name, password)),
         sender(worker, memory.on_gpu),
-        receiver(worker, receive_buffers, memory.on_gpu) {}
+        receiver(worker, receive_buffers, memory.on_gpu, interface.address, password) {}
 
   StagingPool send_buffers;
   StagingPool receive_buffers;
@@ -28,8 +29,9 @@ struct KvLink::Parts {
   std::atomic<bool> woken = false;
 };
 
-KvLink::KvLink(std::size_t buffer_bytes, int buffers, const KvMemory& memory)
-    : parts_(std::make_unique<Parts>(buffer_bytes, buffers, memory)) {}
+KvLink::KvLink(std::size_t buffer_bytes, int buffers, const KvMemory& memory, const KvNetwork& network)
+    : parts_(std::make_unique<Parts>(buffer_bytes, buffers, memory, interface_with(network.host),
+                                     network.password)) {}
 
 KvLink::~KvLink() = default;
 

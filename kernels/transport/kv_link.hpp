@@ -38,6 +38,12 @@ struct KvMemory {
   bool on_gpu = false;
 };
 
+// Where a link listens, and for whom.
+struct KvNetwork {
+  std::string host = "127.0.0.1";  // An IPv4 address of this host. KV goes through its interface.
+  std::uint64_t password = 0;      // Random, and the same for all links that talk to each other.
+};
+
 // Whether this UCX was built for CUDA, and finds a GPU.
 bool ucx_moves_gpu_memory();
 
@@ -50,7 +56,7 @@ class KvLink {
   using Event = std::variant<Sent, Landed>;
 
   // Has `buffers` staging buffers each way. Links that talk to each other have the same `buffer_bytes`.
-  KvLink(std::size_t buffer_bytes, int buffers, const KvMemory& memory = {});
+  KvLink(std::size_t buffer_bytes, int buffers, const KvMemory& memory, const KvNetwork& network);
   ~KvLink();
 
   // Printable text that names this link and no later one.

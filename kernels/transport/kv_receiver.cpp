@@ -15,11 +15,13 @@ void send_receipt(ucp_ep_h sender, std::uint64_t transfer, KvVerdict verdict) {
 
 }  // namespace
 
-KvReceiver::KvReceiver(UcxWorker& worker, StagingPool& buffers, bool buffers_on_gpu)
+KvReceiver::KvReceiver(UcxWorker& worker, StagingPool& buffers, bool buffers_on_gpu, in_addr host,
+                       std::uint64_t password)
     : worker_(worker), buffers_(buffers), buffers_on_gpu_(buffers_on_gpu) {
   std::random_device entropy;
   address_.link = std::uniform_int_distribution<std::uint64_t>()(entropy);
-  listen();
+  listen(host);
+  guard_.emplace(address_.socket, password);
   worker_.handle_messages(kv_message_id, on_message, this);
   worker_.handle_messages(kv_confirmation_id, on_confirmation, this);
 }
@@ -32,13 +34,13 @@ KvReceiver::~KvReceiver() {
   worker_.progress();
 }
 
-void KvReceiver::listen() {
-  const sockaddr_in any_port{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+void KvReceiver::listen(in_addr host) {
+  const sockaddr_in any_port{.sin_family = AF_INET, .sin_addr = host};
   const ucp_listener_params_t parameters{
       .field_mask = UCP_LISTENER_PARAM_FIELD_SOCK_ADDR | UCP_LISTENER_PARAM_FIELD_CONN_HANDLER,
       .sockaddr = {.addr = reinterpret_cast<const sockaddr*>(&any_port), .addrlen = sizeof(any_port)},
       .conn_handler = {.cb = on_connection, .arg = this}};
-  check_ucx(ucp_listener_create(worker_.get(), &parameters, &listener_), "listen on 127.0.0.1");
+  check_ucx(ucp_listener_create(worker_.get(), &parameters, &listener_), "listen for KV");
 
   ucp_listener_attr_t attributes{.field_mask = UCP_LISTENER_ATTR_FIELD_SOCKADDR};
   check_ucx(ucp_listener_query(listener_, &attributes), "give its port");

@@ -4,8 +4,10 @@
 #include <deque>
 #include <list>
 #include <map>
+#include <optional>
 #include <vector>
 
+#include "kernels/transport/kv_guard.hpp"
 #include "kernels/transport/kv_link.hpp"
 #include "kernels/transport/kv_wire.hpp"
 #include "kernels/transport/ucx_worker.hpp"
@@ -14,7 +16,8 @@ namespace baton::kernels {
 
 class KvReceiver {
  public:
-  KvReceiver(UcxWorker& worker, StagingPool& buffers, bool buffers_on_gpu);
+  KvReceiver(UcxWorker& worker, StagingPool& buffers, bool buffers_on_gpu, in_addr host,
+             std::uint64_t password);
   KvReceiver(const KvReceiver&) = delete;
   KvReceiver& operator=(const KvReceiver&) = delete;
   ~KvReceiver();
@@ -45,7 +48,7 @@ class KvReceiver {
     ucs_status_t status = UCS_INPROGRESS;
   };
 
-  void listen();
+  void listen(in_addr host);
   void start(Fetch& fetch);
   void close(ucp_ep_h sender);
   static void on_connection(ucp_conn_request_h request, void* self);
@@ -59,6 +62,7 @@ class KvReceiver {
   bool buffers_on_gpu_;
   KvAddress address_{};
   ucp_listener_h listener_ = nullptr;
+  std::optional<ListenerGuard> guard_;
   std::map<ucp_ep_h, ucs_status_t> connections_;
   std::deque<Arrival> arrivals_;
   std::list<Fetch> fetches_;  // UCX's callbacks point into its nodes.

@@ -4,6 +4,8 @@
 #include <cassert>
 #include <cstring>
 
+#include "kernels/transport/kv_guard.hpp"
+
 namespace baton::kernels {
 namespace {
 
@@ -71,18 +73,19 @@ KvSender::Connection& KvSender::connect(const std::string& peer, const KvAddress
   const auto [entry, is_new] = connections_.try_emplace(peer);
   Connection& connection = entry->second;
   if (!is_new) return connection;
+  trust_host(address.socket.sin_addr);
 
   const auto on_error = [](void* broken, ucp_ep_h, ucs_status_t status) {
     static_cast<Connection*>(broken)->status = status;
   };
-  const ucp_ep_params_t parameters{.field_mask = UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
-                                                 UCP_EP_PARAM_FIELD_ERR_HANDLER | UCP_EP_PARAM_FIELD_FLAGS |
-                                                 UCP_EP_PARAM_FIELD_SOCK_ADDR,
-                                   .err_mode = UCP_ERR_HANDLING_MODE_PEER,
-                                   .err_handler = {.cb = on_error, .arg = &connection},
-                                   .flags = UCP_EP_PARAMS_FLAGS_CLIENT_SERVER,
-                                   .sockaddr = {.addr = reinterpret_cast<const sockaddr*>(&address.socket),
-                                                .addrlen = sizeof(address.socket)}};
+  const ucp_ep_params_t parameters{
+      .field_mask = UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE | UCP_EP_PARAM_FIELD_ERR_HANDLER |
+                    UCP_EP_PARAM_FIELD_FLAGS | UCP_EP_PARAM_FIELD_SOCK_ADDR,
+      .err_mode = UCP_ERR_HANDLING_MODE_PEER,
+      .err_handler = {.cb = on_error, .arg = &connection},
+      .flags = UCP_EP_PARAMS_FLAGS_CLIENT_SERVER | UCP_EP_PARAMS_FLAGS_SEND_CLIENT_ID,
+      .sockaddr = {.addr = reinterpret_cast<const sockaddr*>(&address.socket),
+                   .addrlen = sizeof(address.socket)}};
   ucp_ep_h endpoint = nullptr;
   connection.status = ucp_ep_create(worker_.get(), &parameters, &endpoint);
   if (connection.status == UCS_OK) connection.endpoint = endpoint;

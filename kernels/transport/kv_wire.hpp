@@ -46,7 +46,15 @@ struct KvAddress {
   std::string to_string() const;
 };
 
+struct Interface {
+  std::string name;
+  in_addr address;  // Its first, which is the one that UCX knows it by.
+};
+
+// Throws std::runtime_error if none has that IPv4 address.
+Interface interface_with(const std::string& host);
+
 // With the settings of a link.
-UcxWorker make_kv_worker(bool on_gpu);
+UcxWorker make_kv_worker(bool on_gpu, const std::string& interface, std::uint64_t password);
 
 }  // namespace baton::kernels

@@ -3,6 +3,7 @@ ucx = dependency('ucx', include_type: 'system')
 transport = declare_dependency(
   link_with: static_library(
     'transport',
+    'kv_guard.cpp',
     'kv_link.cpp',
     'kv_receiver.cpp',
     'kv_sender.cpp',
@@ -13,5 +14,6 @@ transport = declare_dependency(
     include_directories: root,
     dependencies: [ucx, threads],
   ),
+  link_args: '-Wl,--export-dynamic-symbol=ucs_socket_accept',  # See kv_guard.hpp.
   dependencies: kernels,
 )

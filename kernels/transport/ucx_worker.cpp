@@ -65,11 +65,14 @@ void send_note(ucp_ep_h endpoint, unsigned id, std::span<const std::byte> header
   if (!UCS_PTR_IS_PTR(request)) delete copy;
 }
 
-UcxWorker::UcxWorker(std::uint64_t features, std::initializer_list<Setting> settings) {
+UcxWorker::UcxWorker(std::uint64_t features, std::initializer_list<Setting> settings,
+                     std::uint64_t client_id) {
   context_.reset(make_context(features, settings));
   // A worker may be built on one thread and driven by another.
-  const ucp_worker_params_t parameters{.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
-                                       .thread_mode = UCS_THREAD_MODE_SERIALIZED};
+  const ucp_worker_params_t parameters{
+      .field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE | UCP_WORKER_PARAM_FIELD_CLIENT_ID,
+      .thread_mode = UCS_THREAD_MODE_SERIALIZED,
+      .client_id = client_id};
   ucp_worker_h worker = nullptr;
   check_ucx(ucp_worker_create(context_.get(), &parameters, &worker), "create a worker");
   worker_.reset(worker);

@@ -28,7 +28,8 @@ class UcxWorker {
     const char* value;
   };
 
-  UcxWorker(std::uint64_t features, std::initializer_list<Setting> settings);
+  // It sends `client_id` to the listeners that it dials.
+  UcxWorker(std::uint64_t features, std::initializer_list<Setting> settings, std::uint64_t client_id = 0);
 
   ucp_worker_h get() const { return worker_.get(); }
 

@@ -45,11 +45,12 @@ def mixed(**keys):
     return [{"role": "mixed", **keys}]
 
 
-def write_config(folder, path, groups, **tables):
+def write_config(folder, path, groups, nodes=(), **tables):
     """Each further argument is a table of the config, as a dict."""
     tables["model"] = {"path": str(path), "name": "test", **tables.get("model", {})}
     tables["server"] = {"port": 0, **tables.get("server", {})}
     sections = [(f"[{name}]", keys) for name, keys in tables.items()]
+    sections += [("[[node]]", keys) for keys in nodes]
     sections += [
         ("[[group]]", {"threads": 1, **keys, "device": keys.get("device", "cpu")}) for keys in groups
     ]
@@ -73,13 +74,14 @@ def processes_of_session(session):
 
 
 class Cluster:
-    def __init__(self, config, program=BATON, **options):
+    def __init__(self, config, program=BATON, node=None, **options):
         """The options are those of Popen."""
         self.config = config
-        self.log_file = config.with_name("log")
+        self.node_flags = ["--node", node] if node else []
+        self.log_file = config.with_name(f"log-{node}" if node else "log")
         with self.log_file.open("w") as log:
             self.process = subprocess.Popen(
-                [program, "up", config], stderr=log, start_new_session=True, **options
+                [program, "up", config, *self.node_flags], stderr=log, start_new_session=True, **options
             )
         self.port = None
         self.admin_port = None
@@ -110,6 +112,9 @@ class Cluster:
     def openai(self):
         return openai.OpenAI(base_url=f"{self.url}/v1", api_key="any", max_retries=0, timeout=PATIENCE)
 
+    def fetch(self, port, method, path):
+        return fetch(port, method, path)
+
     def send(self, body, client_id=None):
         return Stream(self.port, body, client_id)
 
@@ -120,13 +125,13 @@ class Cluster:
         return [stream.finish() for stream in [self.send(body) for body in bodies]]
 
     def health(self):
-        return fetch(self.port, "GET", "/health")
+        return self.fetch(self.port, "GET", "/health")
 
     def flush_cache(self):
-        assert fetch(self.port, "POST", "/flush_cache")[0] == 200
+        assert self.fetch(self.port, "POST", "/flush_cache")[0] == 200
 
     def metrics(self, port=None):
-        _, page = fetch(port or self.admin_port, "GET", "/metrics")
+        _, page = self.fetch(port or self.admin_port, "GET", "/metrics")
         samples = (line.rpartition(" ") for line in page.splitlines() if not line.startswith("#"))
         return {series: float(value) for series, _, value in samples}
 
@@ -159,7 +164,7 @@ class Cluster:
         return dict(re.findall(r'(\w+)=("[^"]*"|\S+)', line))
 
     def console(self, command):
-        result = run_baton("console", self.config, "--json", "-c", command)
+        result = run_baton("console", self.config, *self.node_flags, "--json", "-c", command)
         assert result.returncode == 0, result.stderr
         return json.loads(result.stdout)
 

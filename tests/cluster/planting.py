@@ -1,4 +1,4 @@
-"""Builds a baton in which one file of the cores is changed."""
+"""Builds a baton in which one file of a library is changed."""
 
 import json
 import shlex
@@ -26,7 +26,7 @@ def link_with(replacement, program):
 
 
 def build_with_change(file, right, wrong, folder):
-    original = ROOT / "actors" / file
+    original = (ROOT / "actors" / file).resolve()
     assert original.read_text().count(right) == 1
     (folder / "planted.cpp").write_text(original.read_text().replace(right, wrong))
     compile_like(original, folder / "planted.cpp", folder / "planted.o")

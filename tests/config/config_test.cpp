@@ -7,6 +7,7 @@
 #include <fstream>
 #include <sstream>
 
+#include "config/nodes.hpp"
 #include "config/schema.hpp"
 
 namespace baton::config {
@@ -258,6 +259,19 @@ const Mistake mistakes[] = {
      "6: group.kv_tokens and group.mem_fraction both size the KV pool; keep one of them"},
     {"[[group]]\nrole = 'prefill'",
      R"(3: no [[group]] has role = "decode"; a cluster needs a mixed group, or both a prefill and a decode group)"},
+    {"[node]\nname = 'a'", "3: each node is a table with double brackets; did you mean [[node]]?"},
+    {"[[node]]\nport = 1", "3: node.name is required"},
+    {"[[node]]\nname = 'a'\n[[node]]\nname = 'a'", R"(6: two nodes are named "a")"},
+    {"[[node]]\nname = 'a'\n[[node]]\nname = 'b'",
+     "5: nodes a and b are both at 127.0.0.1:30200; give each a host or a port of its own"},
+    {"[[node]]\nname = 'a'\n[[node]]\nname = 'b'\nhost = 'gpu-2'",
+     "3: node a is at 127.0.0.1, where other hosts cannot reach it; set its host"},
+    {"[[node]]\nname = 'gpu-1'\n[[group]]\nrole = 'mixed'\nnode = 'gpu1'",
+     R"(7: no [[node]] is named "gpu1"; did you mean "gpu-1"?)"},
+    {"[[node]]\nname = 'a'\n[[node]]\nname = 'b'\nport = 1\n[[group]]\nrole = 'mixed'",
+     "8: mixed-0 needs a [[group]] whose node is one of a, b"},
+    {"[[node]]\nname = 'a'\n[[node]]\nname = 'b'\nport = 1\n[[group]]\nrole = 'mixed'\nnode = 'a'",
+     R"(5: no [[group]] has node = "b"; only the first node, which runs the front, may have none)"},
 };
 
 TEST_CASE("a mistake names its file, line and key, and what was meant") {
@@ -301,6 +315,20 @@ TEST_CASE("deeply dotted keys do not overflow the stack") {
   for (int part = 0; part < 4096; ++part) parts += "a.";
   CHECK(error_of(parts + "a = 1").starts_with(R"(a.toml:1: unknown table "a")"));
   CHECK(error_of(parts + "a.a = 1") == "a.toml: a config file has at most 4096 dots");
+}
+
+TEST_CASE("a node sees its own groups, and has a state_dir of its own") {
+  const Config config = for_node(load_config(BATON_SOURCE "/config/three-nodes.toml"), "decode");
+  CHECK(config.is_worker());
+  REQUIRE(config.groups.size() == 1);
+  CHECK(config.groups[0].name == "decode-0");
+  CHECK(config.other_groups.at(0).node == "prefill");
+  CHECK(config.cluster.state_dir.string().ends_with("/config/state/decode"));
+}
+
+TEST_CASE("a node's name cannot leave its folder") {
+  CHECK(error_of(model + "[[node]]\nname = '../a'")
+            .starts_with("a.toml:4: node.name must be a letter or digit"));
 }
 
 TEST_CASE("the examples load") {

@@ -168,12 +168,13 @@ Settings settings_of(const json& settings) {
 }
 
 void serve(const json& settings) {
+  const TokenLimits limits{.prompt = settings.at("max_prompt_tokens"),
+                           .total = settings.at("max_total_tokens")};
   const ServedModel model = {
       .name = settings.at("name"),
       .folder = settings.at("folder").get<std::string>(),
       .vocab_size = settings.at("vocab_size"),
-      .max_prompt_tokens = settings.at("max_prompt_tokens"),
-      .max_total_tokens = settings.at("max_total_tokens"),
+      .limits = [limits] { return limits; },
       .context_length = settings.at("context_length"),
       .path = "org/toy",
       .tool_call_parser = settings.value("tool_call_parser", "auto"),

@@ -53,6 +53,8 @@ std::string Story::play(const std::string& line) {
     clients_.at(command.words.at(0))->hang_up();
   } else if (command.verb == "run") {
     run(command);
+  } else if (command.verb == "node") {
+    strike_node(command);
   } else if (command.verb == "audit") {
     audit();
   } else if (command.verb == "settle") {
@@ -66,8 +68,10 @@ std::string Story::play(const std::string& line) {
 void Story::add_group(const Command& command) {
   const std::map<std::string, msg::Role> roles = {
       {"prefill", msg::ROLE_PREFILL}, {"decode", msg::ROLE_DECODE}, {"mixed", msg::ROLE_MIXED}};
-  scenario_.add_group(roles.at(command.words.at(0)), command.number("tp", 1), command.number("pages", 24))
-      .set_max_sequences(command.number("sequences", 16));
+  msg::GroupShape& group = scenario_.add_group(roles.at(command.words.at(0)), command.number("tp", 1),
+                                               command.number("pages", 24));
+  group.set_max_sequences(command.number("sequences", 16));
+  if (command.words.size() > 1) scenario_.place(group, command.words.back());
 }
 
 void Story::start(const Command& command) {
@@ -131,6 +135,21 @@ void Story::strike(const Command& command) {
   throw std::invalid_argument("no such command: " + command.verb);
 }
 
+void Story::strike_node(const Command& command) {
+  HostFaults& faults = simulation().faults().of_hosts();
+  const std::string& name = command.words.at(0);
+  const std::string& deed = command.words.at(1);
+  Machine& worker = simulation().site().machine_of(process("node@" + name));
+  const Time until = simulation().world().clock().now() + command.time();
+  if (deed == "loses_power") return faults.cut_power(worker);
+  if (deed == "is_terminated") return faults.terminate(worker);
+  if (deed == "is_drained") return faults.drain(worker, command.time());
+  if (deed == "is_unheard") return faults.partition(worker, {.from = name, .until = until});
+  if (deed == "cannot_reach")
+    return faults.partition(worker, {.from = name, .to = command.words.at(2), .until = until});
+  throw std::invalid_argument("a node cannot do that: " + deed);
+}
+
 void Story::audit() {
   const Audit found = simulation().take_audit();
   transcript_->add_line(fmt::format("audit: {} requests, {} pages", found.live_requests, found.leased_pages));
@@ -144,7 +163,7 @@ void Story::settle() {
 
 Process& Story::process(const std::string& name) {
   for (Process* living : simulation().world().living()) {
-    if (living->id.name() == name) return *living;
+    if (unique_name(living->id) == name) return *living;
   }
   throw std::invalid_argument("no such process: " + name);
 }

@@ -44,6 +44,7 @@ class Story {
   void ask(http::Generation request);
   void run(const Command& command);
   void strike(const Command& command);
+  void strike_node(const Command& command);
   void audit();
   void settle();
   Process& process(const std::string& name);

@@ -78,7 +78,7 @@ Tokens joined(Tokens first, const Tokens& second) {
 std::vector<msg::Token> run(Options options, const Attempt& attempt) {
   Model& model = tiny_model();
   DrawnTokens drawn;
-  Stepper stepper(drawn, model.runner, nullptr, PageHasher("", 32), model.grammars, vocab_size);
+  Stepper stepper(drawn, model.runner, nullptr, 32, model.grammars, vocab_size);
   options.prompt_tokens = static_cast<int>(prompt.size());
   msg::OpenSequence open;
   *open.mutable_job()->mutable_tokens() = seal_tokens(joined(prompt, attempt.emitted));

@@ -39,6 +39,7 @@ using kernels::Sent;
 // More than the kernel's socket buffers take, so a fault usually falls inside a message.
 constexpr std::size_t buffer_bytes = 4 << 20;
 constexpr int buffers = 2;
+const kernels::KvNetwork network{.password = 0x0123456789abcdef};
 
 // Runs the rest of the test case for both protocols. UCX fetches from host memory as it does from a GPU's.
 bool as_on_gpu = false;
@@ -95,7 +96,7 @@ class Rank {
     return buffer.bytes().empty() ? 0 : static_cast<int>(buffer.bytes()[0]);
   }
 
-  KvLink link{buffer_bytes, buffers, {.on_gpu = as_on_gpu}};
+  KvLink link{buffer_bytes, buffers, {.on_gpu = as_on_gpu}, network};
   int in_flight = 0;
   std::vector<Sent> outcomes;
   std::vector<KvLink::ReceivedBuffer> held;
@@ -220,7 +221,7 @@ TEST_CASE("a message that has landed and was let go takes no memory") {
 }
 
 TEST_CASE("no wake is lost") {
-  KvLink link(64, 1);
+  KvLink link(64, 1, {}, network);
   std::atomic<int> woken = 0;
   const int wakes = 50 * fault_rounds();
   const std::jthread waker([&] {
@@ -239,7 +240,7 @@ TEST_CASE("no wake is lost") {
 TEST_CASE("a send that cannot land fails with its cause") {
   for_both_protocols();
   Child receiver([](const Channel& test) {
-    KvLink small(64, 1);
+    KvLink small(64, 1, {}, network);
     test.say(small.address());
     while (true) small.wait();
   });

@@ -195,13 +195,13 @@ void constrain(Options& options, const model::Expectation& expectation, const Lo
 
 int fit_answer(const Length& length, const Question& question, const ServedModel& served) {
   const auto prompt_tokens = static_cast<int>(question.prompt.tokens.size());
-  const int room = served.max_total_tokens - prompt_tokens;
+  const int room = served.limits().total - prompt_tokens;
   if (length.asked > room) {
     throw ApiError(
         400, "context_length_exceeded",
         fmt::format("The prompt has {} tokens and '{}' is {}, but the maximum context length here is "
                     "{} tokens, which leaves {} for the answer.",
-                    prompt_tokens, length.field, *length.asked, served.max_total_tokens, room),
+                    prompt_tokens, length.field, *length.asked, served.limits().total, room),
         length.field);
   }
   const int least = question.options->generation.steering.min_tokens;

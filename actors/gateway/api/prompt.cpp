@@ -14,15 +14,15 @@ namespace {
 using Tokens = std::vector<model::Token>;
 
 std::size_t prompt_limit(const ServedModel& served) {
-  return std::min(served.max_prompt_tokens, served.max_total_tokens - 1);
+  return std::min(served.limits().prompt, served.limits().total - 1);
 }
 
 ApiError too_long(const std::string& field, std::string_view size, const ServedModel& served) {
-  const bool prefill_is_smaller = served.max_prompt_tokens < served.max_total_tokens - 1;
+  const bool prefill_is_smaller = served.limits().prompt < served.limits().total - 1;
   const std::string why = prefill_is_smaller
                               ? "no prefill group's KV pool holds more"
                               : fmt::format("the maximum context length here is {} tokens, with the answer",
-                                            served.max_total_tokens);
+                                            served.limits().total);
   return {400, "context_length_exceeded",
           fmt::format("The prompt has {}, but at most {} tokens fit: {}.", size, prompt_limit(served), why),
           field};

@@ -219,7 +219,7 @@ std::string Routes::model_card() const {
   // Load generators read the tokenizer from `root`.
   return fmt::format(
       R"({{"id":{},"object":"model","created":{},"owned_by":"baton","root":{},"max_model_len":{}}})",
-      json_string(served.name), started_, json_string(served.folder.string()), served.max_total_tokens);
+      json_string(served.name), started_, json_string(served.folder.string()), served.limits().total);
 }
 
 WorkerPool& Routes::readers_for(const Request& request) {

@@ -58,7 +58,7 @@ std::string tokenize(std::string_view body, const LoadedModel& model) {
   const Json document = read_body(body, model.served);
   const Tokenized result = encode_fields(Fields(document), model);
   return fmt::format(R"({{"tokens":{},"count":{},"max_model_len":{}}})", result.tokens, result.count,
-                     model.served.max_total_tokens);
+                     model.served.limits().total);
 }
 
 std::string detokenize(std::string_view body, const LoadedModel& model) {

@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -11,12 +12,16 @@
 
 namespace baton::http {
 
+struct TokenLimits {
+  int prompt = 0;
+  int total = 0;  // Prompt plus output: the context length, or less if the KV pool is smaller.
+};
+
 struct ServedModel {
   std::string name;
   std::filesystem::path folder;  // Holds the tokenizer, the chat template and the generation defaults.
   int vocab_size = 0;
-  int max_prompt_tokens = 0;
-  int max_total_tokens = 0;  // Prompt plus output: the context length, or less if the KV pool is smaller.
+  std::function<TokenLimits()> limits;  // They change as nodes join.
   int context_length = 0;
   std::string path;                     // As the config has it.
   std::filesystem::path chat_template;  // In the place of the folder's.

@@ -1,0 +1,66 @@
+# Untried. Each pod is the node of its name. With the config below saved as baton.toml:
+#
+#   baton certs baton.toml
+#   kubectl create secret generic baton-tls --from-file=tls/front-0.pem \
+#     --from-file=tls/worker-0.pem --from-file=tls/worker-1.pem
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: baton}
+data:
+  baton.toml: |
+    model.path = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    server.host = "0.0.0.0"
+    cluster.state_dir = "/var/lib/baton"
+    node = [{name = "front-0", host = "front-0.baton-nodes"},
+            {name = "worker-0", host = "worker-0.baton-nodes"},
+            {name = "worker-1", host = "worker-1.baton-nodes"}]
+    group = [{role = "prefill", node = "worker-0"}, {role = "decode", node = "worker-1"}]
+---
+apiVersion: v1
+kind: Service
+metadata: {name: baton-nodes}
+spec: {clusterIP: None, publishNotReadyAddresses: true, selector: {app: baton}}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: baton}
+spec: {selector: {app: baton, part: front}, ports: [{port: 30000}]}
+---
+apiVersion: apps/v1
+kind: StatefulSet
+metadata: {name: front}
+spec:
+  serviceName: baton-nodes
+  selector: {matchLabels: {app: baton, part: front}}
+  template:
+    metadata: {labels: {app: baton, part: front}}
+    spec:
+      terminationGracePeriodSeconds: 60
+      volumes: [{name: config, configMap: {name: baton}}, {name: tls, secret: {secretName: baton-tls}}]
+      containers:
+        - name: baton
+          image: baton
+          volumeMounts: [{name: config, mountPath: /etc/baton}, {name: tls, mountPath: /etc/baton/tls}]
+          readinessProbe: {httpGet: {path: /ping, port: 30000}}
+---
+apiVersion: apps/v1
+kind: StatefulSet
+metadata: {name: worker}
+spec:
+  serviceName: baton-nodes
+  replicas: 2
+  podManagementPolicy: Parallel
+  selector: {matchLabels: {app: baton, part: worker}}
+  template:
+    metadata: {labels: {app: baton, part: worker}}
+    spec:
+      terminationGracePeriodSeconds: 60
+      volumes: [{name: config, configMap: {name: baton}}, {name: tls, secret: {secretName: baton-tls}}]
+      containers:
+        - name: baton
+          image: baton
+          volumeMounts: [{name: config, mountPath: /etc/baton}, {name: tls, mountPath: /etc/baton/tls}]
+          # A rolling update goes on to the next pod only once the front has this one's groups.
+          readinessProbe:
+            exec: {command: [sh, -c, "baton console /etc/baton/baton.toml -c audit | grep -q ^ok"]}
+            timeoutSeconds: 5

@@ -1,0 +1,31 @@
+#!/usr/bin/env bash
+# Untried. `sbatch slurm.sh MODEL`, from a folder that all hosts share. The first host runs the front and
+# prefill, and each of the others decodes.
+#SBATCH --nodes=3 --ntasks-per-node=1 --exclusive --gpus-per-node=8 --signal=TERM@60
+set -euo pipefail
+
+config=$PWD/baton-$SLURM_JOB_ID/cluster.toml
+mkdir "$(dirname "$config")"
+cat >"$config" <<END
+model.path = "$1"
+server.host = "0.0.0.0"
+cluster.state_dir = "/tmp/baton-$SLURM_JOB_ID"
+END
+
+role=prefill
+for host in $(scontrol show hostnames "$SLURM_JOB_NODELIST"); do
+  cat >>"$config" <<END
+[[node]]
+name = "$host"
+host = "$host"
+[[group]]
+node = "$host"
+role = "$role"
+tp = 8
+END
+  role=decode
+done
+
+baton certs "$config"
+# shellcheck disable=SC2016 # Each host expands it.
+srun --no-kill --kill-on-bad-exit=0 sh -c 'exec baton up "$0" --node "$SLURMD_NODENAME"' "$config"

@@ -1,0 +1,43 @@
+"""Fixtures for clusters of several nodes."""
+
+import os
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+from fleet import Fleet
+from networks import Loopback, Switched
+
+
+@pytest.fixture
+def fleet(tmp_path, model):
+    with closing(Fleet(Loopback(), tmp_path, model)) as made:
+        yield made
+
+
+@pytest.fixture
+def hosts(tmp_path, model):
+    """A fleet on three hosts, whose network can fail."""
+    if os.geteuid() != 0 or subprocess.run(["unshare", "--net", "true"]).returncode != 0:
+        pytest.skip("only root can make network namespaces")
+    with closing(Switched("abc")) as network, closing(Fleet(network, tmp_path, model)) as made:
+        yield made
+
+
+@pytest.fixture
+def go_on_the_same(cold):
+    """For endless streams: reads each past all that it has emitted so far. Returns their attempts."""
+
+    def check(front, streams):
+        rooms = [
+            front.console(f"inspect {path}") for path in front.actors() if path.startswith("front/room/")
+        ]
+        length = max(room["emitted"]["count"] for room in rooms if "emitted" in room) + 40
+        with ThreadPoolExecutor(len(streams)) as pool:
+            list(pool.map(lambda stream: stream.read(length).hang_up(), streams))
+        for stream in streams:
+            assert stream.tokens == cold(stream.body | {"max_tokens": len(stream.tokens)})
+        return [int(front.ending(stream)["attempts"]) for stream in streams]
+
+    return check

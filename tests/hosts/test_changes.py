@@ -1,0 +1,129 @@
+"""A cluster is changed while it serves, and no request fails. A single failed attempt would end one."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import pytest
+from cluster import pair, run_baton, wait_until
+from fleet import on
+from streams import ENDLESS, request
+
+STRICT = {"recovery": {"max_attempts": 1, "watchdog": "10m"}, "admission": {"max_wait": "10m"}}
+TWO_PAIRS = [on("b", "prefill"), on("c", "prefill"), on("b", "decode", tp=2), on("c", "decode")]
+BODIES = [request(60 + 40 * seed, 200, seed) for seed in range(3)]
+
+
+@pytest.fixture
+def under_load(cold):
+    """Clients ask again and again, from before the change until after it, and check every answer."""
+
+    @contextmanager
+    def load(front):
+        expected = [cold(body) for body in BODIES]
+        is_over = threading.Event()
+
+        def ask(body, answer):
+            while not is_over.is_set():
+                assert front.answer(body) == answer
+            assert front.answer(body) == answer
+
+        with ThreadPoolExecutor(len(BODIES)) as pool:
+            clients = [pool.submit(ask, *case) for case in zip(BODIES, expected, strict=True)]
+            try:
+                front.wait_for_log("cause=length")
+                yield
+            finally:
+                is_over.set()
+            for client in clients:
+                client.result()
+        front.wait_until_clean()
+
+    return load
+
+
+def test_a_node_that_the_running_config_lacks_is_added(fleet, under_load):
+    front = fleet.configure([on("a", "prefill"), on("b", "decode")], **STRICT).start_all()
+    with under_load(front):
+        fleet.configure([on("a", "prefill"), on("b", "decode"), on("c", "decode")], **STRICT).start("c")
+        fleet.wait_until_whole()
+        wait_until(lambda: front.metrics().get('baton_pages_cached{group="decode-1"}'), front.log)
+        fleet.stop("b")
+    assert front.states() == {"a": "front", "b": "left", "c": "joined"}
+    assert all(cause != "node_down" for cause, _ in front.causes())
+
+
+def test_the_streams_of_a_drained_node_move(fleet, go_on_the_same):
+    front = fleet.configure(TWO_PAIRS, **STRICT).start_all()
+    streams = [front.send(request(70, ENDLESS, seed)).read(3) for seed in (0, 1)]
+    front.console("drain b")
+    front.wait_for_sequences("decode-0", 0)
+    front.wait_for_sequences("decode-1", 2)
+    assert front.states()["b"] == "joined, drained"
+    assert sorted(go_on_the_same(front, streams)) == [1, 2]
+
+    front.console("undrain b")
+    front.console("drain c")
+    stream = front.send(request(70, ENDLESS)).read(3)
+    front.wait_for_sequences("decode-0", 1)
+    stream.hang_up()
+    front.wait_until_clean()
+    assert front.restarts() == {}
+
+
+@pytest.mark.parametrize(
+    "groups", [TWO_PAIRS, [on("b", "prefill"), on("c", "decode")]], ids=["spare", "no spare"]
+)
+def test_every_worker_restarts_in_turn(fleet, under_load, groups):
+    front = fleet.configure(
+        groups, server={"drain_timeout": "1s"}, hicache={"host_size": "8MB"}, **STRICT
+    ).start_all()
+    with under_load(front):
+        for name in "bcbc":
+            fleet.stop(name)
+            fleet.start(name)
+            fleet.wait_until_whole()
+
+
+def test_sigterm_ends_a_worker_in_time_though_its_stream_has_nowhere_to_go(fleet, go_on_the_same):
+    front = fleet.configure([on("b", "mixed")], server={"drain_timeout": "200ms"}, **STRICT).start_all()
+    stream = front.send(request(70, ENDLESS, seed=1)).read(3)
+    fleet.stop("b")
+    front.wait_for_state("b", "left")
+    assert front.causes() == [("node_down", ["b"])]
+    fleet.start("b")
+    assert go_on_the_same(front, [stream]) == [2]
+
+
+def test_roll_restarts_every_group_of_every_node(fleet, under_load):
+    front = fleet.configure([*TWO_PAIRS, on("a", "mixed")], **STRICT).start_all()
+    with under_load(front):
+        front.console("roll")
+    assert front.restarts() == dict.fromkeys(["mixed-0", "prefill-0", "prefill-1", "decode-0", "decode-1"], 1)
+
+
+def test_roll_on_one_host_is_not_taken_for_a_crash_loop(start_cluster, under_load):
+    cluster = start_cluster(pair(), **STRICT)
+    with under_load(cluster):
+        for _ in range(4):
+            cluster.console("roll")
+    assert cluster.restarts() == {"prefill-0": 4, "decode-0": 4}
+    assert cluster.metrics()['baton_diagnosis{cause="crash_loop"}'] == 0
+
+
+def test_the_front_restarts_without_its_workers(fleet, cold):
+    front = fleet.configure([on("b", "prefill"), on("c", "decode")], **STRICT).start_all()
+    front.answer(BODIES[0])
+    front.kill("front")
+    front.wait_for_log("front is back")
+    front.wait_until_whole()
+    assert front.answer(BODIES[0]) == cold(BODIES[0])
+    assert front.restarts() == {"front": 1}
+    assert front.cached_tokens()["device"] > 0
+
+
+def test_a_worker_sends_orders_to_the_first_node(fleet):
+    fleet.configure([on("b", "mixed")]).start_all()
+    result = run_baton("console", fleet.config, "--node", "b", "-c", "drain b")
+    assert result.returncode == 1
+    assert "give that order on the first node" in result.stderr
