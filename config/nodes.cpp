@@ -32,19 +32,11 @@ std::string no_such_node(const Config& config, std::string_view name) {
                : fmt::format("{}; the nodes are {}", problem, fmt::join(names_of(config.nodes), ", "));
 }
 
-bool is_loopback(const std::string& host) {
-  return host == "localhost" || host == "::1" || host.starts_with("127.");
-}
-
-bool is_loopback(const Node& node) {
-  return is_loopback(node.host);
-}
-
 // The config gives that of the first node. Nodes on loopback share its host, and so cannot share its port.
 void move_admin_address(Config& config) {
   Server& server = config.server;
   if (!is_loopback(server.admin_host)) server.admin_host = config.node.host;
-  if (is_loopback(config.node)) server.admin_port = 0;
+  if (is_loopback(config.node.host)) server.admin_port = 0;
 }
 
 void check_address(const Config& config, const Node& node) {
@@ -61,8 +53,8 @@ void check_address(const Config& config, const Node& node) {
            fmt::format("nodes {} and {} are both at {}; give each a host or a port of its own", first.name,
                        node.name, node.address()));
   }
-  if (is_loopback(node) != is_loopback(config.nodes.front())) {
-    const Node& unreachable = is_loopback(node) ? node : config.nodes.front();
+  if (is_loopback(node.host) != is_loopback(config.nodes.front().host)) {
+    const Node& unreachable = is_loopback(node.host) ? node : config.nodes.front();
     refuse(config, "node." + unreachable.name,
            fmt::format("node {} is at {}, where other hosts cannot reach it; set its host", unreachable.name,
                        unreachable.host));
@@ -82,6 +74,10 @@ void place(const Config& config, Group& group) {
 }
 
 }  // namespace
+
+bool is_loopback(const std::string& host) {
+  return host == "localhost" || host == "::1" || host.starts_with("127.");
+}
 
 void settle_nodes(Config& config) {
   for (const Node& node : config.nodes) check_address(config, node);

@@ -10,6 +10,9 @@ namespace baton::config {
 // Checks the nodes against each other and the groups, and gives every group its node.
 void settle_nodes(Config& config);
 
+// By how it is written.
+bool is_loopback(const std::string& host);
+
 // The name of the node that is named like this host. Empty if none is.
 std::string node_of_this_host(const Config& config);
 

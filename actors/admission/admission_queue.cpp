@@ -35,8 +35,12 @@ msg::GroupDown as_planned(const msg::Group& group) {
   return down;
 }
 
-void report_vacated(Context& context, const msg::Process& leader) {
-  context.send(keeper_of(leader, context.process()), msg::about_group<msg::GroupVacated>(leader));
+bool uses(const msg::AdmissionState::Grant& grant, const msg::Group& group) {
+  return std::ranges::count(grant.groups(), group.shape().name()) > 0;
+}
+
+bool fits(const msg::AdmissionState::Grant& grant, RequestLimits limits) {
+  return limits.prompt_tokens > 0 && grant.total_tokens() <= limits.total_tokens;
 }
 
 Need need_of(const msg::AdmissionState::Waiting& entry) {
@@ -124,8 +128,8 @@ void AdmissionQueue::on(Context& context, const msg::GroupDown& down) {
 }
 
 void AdmissionQueue::on(Context& context, const msg::GroupLeaving& leaving) {
-  if (!ledger_.note_leaving(leaving.leader(), context.now() + Duration(leaving.within())))
-    return report_vacated(context, leaving.leader());
+  ledger_.note_leaving(leaving.leader(), context.now() + Duration(leaving.within()));
+  terms_ = terms_of(ledger_);
   vacate_the_leaving(context);
   publish(context);
 }
@@ -133,9 +137,9 @@ void AdmissionQueue::on(Context& context, const msg::GroupLeaving& leaving) {
 void AdmissionQueue::on(Context& context, const msg::Settings& settings) {
   limits_ = to_config(settings.limits());
   ledger_.set_drained(settings);
+  terms_ = terms_of(ledger_);
   for (const std::string& node : settings.drained_nodes()) {
-    if (!ledger_.can_serve()) break;  // Its streams have nowhere to go, so they finish there.
-    for (const msg::Group& group : ledger_.groups_on(node)) tell_its_rooms(context, as_planned(group));
+    for (const msg::Group& group : ledger_.groups_on(node)) move_requests_off(context, group);
   }
   release(context);
   if (limits_.enabled) refuse_overflow(context);
@@ -203,6 +207,7 @@ void AdmissionQueue::admit(Context& context, const msg::Enqueue& request, const 
   const msg::Attempt& attempt = request.attempt();
   auto& grant = grants_[attempt] = msg::about<msg::AdmissionState::Grant>(attempt);
   grant.set_keys(request.keys());
+  grant.set_total_tokens(request.prompt_tokens() + request.max_new_tokens());
   const auto promise = [&](const Option& option, bool prefills_there) {
     grant.add_groups(option.group->shape().name());
     ledger_.promise(option.group->shape().name(), attempt, expected_load(option, prefills_there));
@@ -243,7 +248,12 @@ void AdmissionQueue::refuse_the_late(Context& context) {
   for (auto entry = waiting_.begin(); entry != waiting_.end();) {
     const msg::Enqueue& request = entry->request();
     const Duration late_by = context.now() + line.wait_for(need_of(*entry)) - Time(request.start_by());
-    if (!request.resumed() && request.has_start_by() && late_by > Duration::zero()) {
+    const bool is_last_sweep =
+        request.has_start_by() && context.now() + sweep_interval >= Time(request.start_by());
+    if (is_last_sweep && is_too_large(*entry)) {
+      const std::string reason = "no other group can hold the request, and " + ledger_.what_is_down();
+      entry = refuse(context, entry, make_ending(msg::CAUSE_UNAVAILABLE, reason, retry_after({})));
+    } else if (!request.resumed() && request.has_start_by() && late_by > Duration::zero()) {
       const char* reason = "the request could not have started within max_wait";
       entry = refuse(context, entry, make_ending(msg::CAUSE_OVERLOADED, reason, retry_after(late_by)));
     } else {
@@ -281,37 +291,56 @@ void AdmissionQueue::publish(Context& context) {
   }
 }
 
+// Rooms hear of it from here, so that the news cannot overtake the Admitted that names the group.
 void AdmissionQueue::drop_group(Context& context, const msg::GroupDown& down) {
-  if (ledger_.is_up(down.group().shape().name())) tell_its_rooms(context, down);
+  const std::string& name = down.group().shape().name();
+  for (const auto& [attempt, grant] : grants_) {
+    if (ledger_.is_up(name) && uses(grant, down.group()))
+      context.send(room(context.process(), msg::request_of(attempt)), down);
+  }
   ledger_.note_down(down, context.now());
-  caches_.forget(down.group().shape().name());
+  caches_.forget(name);
   terms_ = terms_of(ledger_);
 }
 
-// Rooms hear of it from here, so that the news cannot overtake the Admitted that names the group.
-void AdmissionQueue::tell_its_rooms(Context& context, const msg::GroupDown& down) const {
-  for (const auto& [attempt, grant] : grants_) {
-    if (std::ranges::count(grant.groups(), down.group().shape().name()) > 0)
-      context.send(room(context.process(), msg::request_of(attempt)), down);
-  }
-}
-
-// A group that nothing can replace serves on until it is idle or out of time.
+// They go together, since a request needs both its prefill and its decode. If the rest cannot serve, that is
+// once the cluster is idle.
 void AdmissionQueue::vacate_the_leaving(Context& context) {
-  for (const msg::Group& group : ledger_.leaving()) {
-    const std::string& name = group.shape().name();
-    if (!ledger_.can_serve_without_the_leaving() && !ledger_.must_leave(name, context.now()) &&
-        is_in_use(name))
+  const std::vector<msg::Group> leaving = ledger_.leaving();
+  const bool are_needed =
+      std::ranges::any_of(leaving, [this](const msg::Group& group) { return is_needed(group); });
+  for (const msg::Group& group : leaving) {
+    if (are_needed && !ledger_.must_leave(group.shape().name(), context.now())) {
+      move_requests_off(context, group);
       continue;
+    }
     drop_group(context, as_planned(group));
-    ledger_.note_vacated(name);
-    report_vacated(context, rank_0_of(group));
+    ledger_.note_vacated(group.shape().name());
+    context.send(keeper_of(rank_0_of(group), context.process()),
+                 msg::about_group<msg::GroupVacated>(rank_0_of(group)));
   }
 }
 
-bool AdmissionQueue::is_in_use(const std::string& group) const {
-  return std::ranges::any_of(
-      grants_, [&](const auto& grant) { return std::ranges::count(grant.second.groups(), group) > 0; });
+// Those that have nowhere to go finish there.
+void AdmissionQueue::move_requests_off(Context& context, const msg::Group& group) const {
+  const RequestLimits elsewhere = request_limits(ledger_.staying_shapes());
+  for (const auto& [attempt, grant] : grants_) {
+    if (uses(grant, group) && fits(grant, elsewhere))
+      context.send(room(context.process(), msg::request_of(attempt)), as_planned(group));
+  }
+}
+
+bool AdmissionQueue::is_needed(const msg::Group& group) const {
+  const RequestLimits elsewhere = request_limits(ledger_.staying_shapes());
+  if (elsewhere.prompt_tokens <= 0) return !grants_.empty();
+  return std::ranges::any_of(grants_, [&](const auto& entry) {
+    return uses(entry.second, group) && !fits(entry.second, elsewhere);
+  });
+}
+
+bool AdmissionQueue::is_too_large(const Entry& entry) const {
+  return entry.request().prompt_tokens() + entry.request().max_new_tokens() > terms_.usual_total_tokens() &&
+         terms_.usual_total_tokens() < terms_.max_total_tokens();
 }
 
 void AdmissionQueue::note_bottleneck(const msg::Enqueue& request) {
@@ -417,6 +446,8 @@ msg::Summary AdmissionQueue::summary() const {
   summary.set_detail(fmt::format("{} waiting, {} admitted", waiting_.size(), grants_.size()));
   summary.mutable_vitals()->mutable_queue()->set_bottleneck(bottleneck_);
   summary.mutable_vitals()->mutable_queue()->set_serving(ledger_.can_serve());
+  summary.mutable_vitals()->mutable_queue()->set_too_large(static_cast<int>(
+      std::ranges::count_if(waiting_, [this](const Entry& entry) { return is_too_large(entry); })));
   for (const Entry& entry : waiting_) summary.add_requests(entry.request().attempt().request());
   for (const auto& [attempt, grant] : grants_) summary.add_requests(attempt.request());
   return summary;

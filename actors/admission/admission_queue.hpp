@@ -57,9 +57,10 @@ class AdmissionQueue {
   void publish(Context& context);
 
   void drop_group(Context& context, const msg::GroupDown& down);
-  void tell_its_rooms(Context& context, const msg::GroupDown& down) const;
   void vacate_the_leaving(Context& context);
-  bool is_in_use(const std::string& group) const;
+  void move_requests_off(Context& context, const msg::Group& group) const;
+  bool is_needed(const msg::Group& group) const;
+  bool is_too_large(const Entry& entry) const;
 
   Line empty_line(Time now) const;
   Line line_ahead_of(const msg::Enqueue& request, Time now) const;

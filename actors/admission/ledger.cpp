@@ -20,9 +20,18 @@ bool is_known(const msg::GroupShape& shape) {
   return shape.pages() > 0;
 }
 
+bool runs(const msg::LedgerState::Account& account) {
+  return !account.group().members().empty();
+}
+
+bool stays(const msg::LedgerState::Account& account) {
+  return runs(account) && !account.drained() && !account.has_leave_by();
+}
+
 std::string why_down(const msg::LedgerState::Account& account) {
   const msg::GroupShape& shape = account.group().shape();
   if (account.drained()) return shape.name() + " is drained";
+  if (account.has_leave_by()) return shape.name() + " is leaving";
   if (!account.reason().empty()) return fmt::format("{} is restarting ({})", shape.name(), account.reason());
   return is_known(shape) ? shape.name() + " is starting"
                          : fmt::format("{} is awaited from node {}", shape.name(), shape.node());
@@ -66,13 +75,10 @@ void Ledger::set_drained(const msg::Settings& settings) {
   for (Account& account : *state_.mutable_accounts()) settle_drained(account);
 }
 
-bool Ledger::note_leaving(const msg::Process& leader, Time by) {
+void Ledger::note_leaving(const msg::Process& leader, Time by) {
   for (Account& account : *state_.mutable_accounts()) {
-    if (account.group().members().empty() || rank_0_of(account.group()) != leader) continue;
-    account.set_leave_by(by.count());
-    return true;
+    if (runs(account) && rank_0_of(account.group()) == leader) account.set_leave_by(by.count());
   }
-  return false;
 }
 
 std::vector<msg::Group> Ledger::leaving() const {
@@ -116,6 +122,7 @@ std::vector<Capacity> Ledger::capacities() const {
   std::vector<Capacity> all;
   for (const Account& account : state_.accounts()) {
     if (!account.has_load() || account.drained()) continue;
+    if (account.has_leave_by() && can_serve_without_the_leaving()) continue;
     Capacity capacity{.group = &account.group(),
                       .load = &account.load(),
                       .free_pages = account.load().free_pages(),
@@ -141,13 +148,12 @@ bool Ledger::can_serve() const {
 }
 
 bool Ledger::can_serve_without_the_leaving() const {
-  const auto stays = [this](msg::Role role) {
+  const auto has = [this](msg::Role role) {
     return std::ranges::any_of(state_.accounts(), [role](const Account& account) {
-      return account.group().shape().role() == role && account.has_load() && !account.drained() &&
-             !account.has_leave_by();
+      return account.group().shape().role() == role && account.has_load() && stays(account);
     });
   };
-  return stays(msg::ROLE_MIXED) || (stays(msg::ROLE_PREFILL) && stays(msg::ROLE_DECODE));
+  return has(msg::ROLE_MIXED) || (has(msg::ROLE_PREFILL) && has(msg::ROLE_DECODE));
 }
 
 Time Ledger::serves_from() const {
@@ -157,32 +163,39 @@ Time Ledger::serves_from() const {
 std::string Ledger::what_is_down() const {
   std::vector<std::string> parts;
   for (const Account& account : state_.accounts()) {
-    if (account.drained() || !account.has_load()) parts.push_back(why_down(account));
+    if (!stays(account) || !account.has_load()) parts.push_back(why_down(account));
   }
   return fmt::to_string(fmt::join(parts, "; "));
 }
 
 int Ledger::largest_prefill_pool() const {
-  int tokens = 0;
+  int of_any = 0;
+  int of_staying = 0;
   for (const Account& account : state_.accounts()) {
     const msg::GroupShape& shape = account.group().shape();
-    if (shape.role() == msg::ROLE_PREFILL) tokens = std::max(tokens, pool_tokens(shape));
+    if (shape.role() != msg::ROLE_PREFILL) continue;
+    of_any = std::max(of_any, pool_tokens(shape));
+    if (shape.node().empty() || stays(account)) of_staying = std::max(of_staying, pool_tokens(shape));
   }
-  return tokens;
+  return of_staying > 0 ? of_staying : of_any;
 }
 
 std::vector<msg::GroupShape> Ledger::known_shapes() const {
-  std::vector<msg::GroupShape> shapes;
-  for (const Account& account : state_.accounts()) {
-    if (is_known(account.group().shape())) shapes.push_back(account.group().shape());
-  }
-  return shapes;
+  return shapes_where([](const Account& account) { return is_known(account.group().shape()); });
 }
 
 std::vector<msg::GroupShape> Ledger::running_shapes() const {
+  return shapes_where(runs);
+}
+
+std::vector<msg::GroupShape> Ledger::staying_shapes() const {
+  return shapes_where(stays);
+}
+
+std::vector<msg::GroupShape> Ledger::shapes_where(bool (*holds)(const Account&)) const {
   std::vector<msg::GroupShape> shapes;
   for (const Account& account : state_.accounts()) {
-    if (!account.group().members().empty()) shapes.push_back(account.group().shape());
+    if (holds(account)) shapes.push_back(account.group().shape());
   }
   return shapes;
 }

@@ -38,8 +38,7 @@ class Ledger {
   // A drained group counts as up only for those who use it already.
   void set_drained(const msg::Settings& settings);
 
-  // False if that incarnation is gone already.
-  bool note_leaving(const msg::Process& leader, Time by);
+  void note_leaving(const msg::Process& leader, Time by);
   std::vector<msg::Group> leaving() const;
   bool must_leave(const std::string& group, Time now) const;
   // It counts as down from here on, whatever it still reports.
@@ -50,20 +49,22 @@ class Ledger {
   void promise(const std::string& group, const msg::Attempt& attempt, const msg::SequenceLoad& load);
   void withdraw(const msg::Attempt& attempt);
 
+  // Without the groups that are leaving, if the rest can serve.
   std::vector<Capacity> capacities() const;
   bool is_up(const std::string& group) const;
   // A mixed group is up, or both a prefill and a decode group are.
   bool can_serve() const;
-  bool can_serve_without_the_leaving() const;
   // When that should be so. It lies in the past while it is so, and for a start that is overdue.
   Time serves_from() const;
   std::string what_is_down() const;
-  // The most prompt tokens that any prefill group could hold, up or not.
+  // The most prompt tokens that any prefill group could hold: one that stays, or else any.
   int largest_prefill_pool() const;
 
   // Of all the groups whose nodes have been heard from, up or not.
   std::vector<msg::GroupShape> known_shapes() const;
   std::vector<msg::GroupShape> running_shapes() const;
+  // Of those that run, and are neither drained nor leaving.
+  std::vector<msg::GroupShape> staying_shapes() const;
 
   const msg::LedgerState& snapshot() const { return state_; }
   void restore(const msg::LedgerState& state);
@@ -75,7 +76,9 @@ class Ledger {
   Account& account_of(const msg::GroupShape& shape);
   Account& account_of(const std::string& group) { return *state_.mutable_accounts(indices_.at(group)); }
   const Account& account_of(const std::string& group) const { return state_.accounts(indices_.at(group)); }
+  std::vector<msg::GroupShape> shapes_where(bool (*holds)(const Account&)) const;
   void settle_drained(Account& account) const;
+  bool can_serve_without_the_leaving() const;
   // Time::min() if a group of this role is up, and Time::max() if there is none.
   Time back_at(msg::Role role) const;
 

@@ -26,6 +26,10 @@ inline msg::Gate terms_of(const Ledger& ledger) {
   msg::Gate terms;
   terms.set_max_prompt_tokens(limits.prompt_tokens);
   terms.set_max_total_tokens(limits.total_tokens);
+  const RequestLimits staying = request_limits(ledger.staying_shapes());
+  const bool has_nodes = !known.front().node().empty();
+  terms.set_usual_total_tokens(has_nodes && staying.prompt_tokens > 0 ? staying.total_tokens
+                                                                      : limits.total_tokens);
   terms.set_numerics_ids(fmt::to_string(fmt::join(numerics_ids, " ")));
   return terms;
 }

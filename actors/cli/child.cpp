@@ -39,7 +39,9 @@ void report_start(Outbox& outbox, const msg::Member& member) {
 http::TokenLimits limits_at(const msg::Gate& gate, int context_length) {
   if (gate.max_total_tokens() == 0) return {.prompt = context_length - 1, .total = context_length};
   const int total = std::min(context_length, gate.max_total_tokens());
-  return {.prompt = std::min(total - 1, gate.max_prompt_tokens()), .total = total};
+  return {.prompt = std::min(total - 1, gate.max_prompt_tokens()),
+          .total = total,
+          .usual_total = gate.usual_total_tokens()};
 }
 
 http::ServedModel served_model(const config::Config& config, const msg::Launch& launch, HttpEdge& edge) {

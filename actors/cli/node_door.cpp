@@ -3,8 +3,10 @@
 #include <fmt/core.h>
 #include <sys/resource.h>
 
+#include "actors/cli/plan_text.hpp"
 #include "actors/cli/state_folder.hpp"
 #include "actors/nodes/certificates.hpp"
+#include "config/nodes.hpp"
 
 namespace baton::cli {
 namespace {
@@ -39,6 +41,13 @@ NodeDoor::NodeDoor(const config::Config& config, const std::filesystem::path& ce
                                                  : certificate_file),
       tunnels_(tunnel_settings(config, certificate_file_)),
       listener_(Listener::for_nodes(config)) {
+  // Debian's /etc/hosts gives a host's own name as 127.0.1.1.
+  if (config::is_loopback(listener_.host()) && !config::is_loopback(config.node.host)) {
+    refuse(
+        config, "node." + config.node.name + ".host",
+        fmt::format("{} is {} here, where other hosts cannot reach it; give the address, or mend /etc/hosts",
+                    config.node.host, listener_.host()));
+  }
   launch.set_kv_host(listener_.host());
   launch.set_kv_password(actors::kv_password_in(certificate_file_));
 }

@@ -125,6 +125,8 @@ int up(const UpOptions& options) {
   }
   ports.admin.listen();
   const std::string admin_line = "the status page and the metrics are at " + ports.admin.url();
+  if (!config.other_groups.empty() && ports.clients)
+    spdlog::info("until it serves, {}/ says why not", ports.admin.url());
   if (ports.clients) {
     launch.set_page_secret(page_secret(config, launch, weights));
     launch.set_banner(

@@ -46,7 +46,7 @@ class Doctor {
   }
 
  private:
-  // One that has left or is drained is missed only if nothing can serve without it.
+  // One that has left or is drained is missed only if some request cannot be served without it.
   void find_missing_nodes() {
     const char* advice =
         "A node joins by itself once it runs and can reach the first. Its log says why it cannot.";
@@ -54,20 +54,23 @@ class Doctor {
     if (is_of_a_worker(survey_) && !vitals_of(uplink).uplink().joined()) {
       findings_.push_back({"node_down",
                            {node_vitals(survey_).name()},
-                           fmt::format("Not in the cluster: {}.", vitals_of(uplink).uplink().reason()),
+                           fmt::format("Not in the cluster: it is {}.", uplink.summary().detail()),
                            advice});
     }
     for (const actors::Standing& worker : workers_in(survey_)) {
       const bool is_drained =
           std::ranges::count(node_vitals(survey_).settings().drained_nodes(), worker.name()) > 0;
-      if (actors::is_in_session(worker) || is_drained || (!actors::is_missed(worker) && is_serving()))
+      if (actors::is_in_session(worker) || is_drained || (!actors::is_missed(worker) && serves_all()))
         continue;
       findings_.push_back(
           {"node_down", {worker.name()}, fmt::format("Node down: {}.", actors::describe(worker)), advice});
     }
   }
 
-  bool is_serving() const { return vitals_of(one_with(survey_, Vitals::kQueue)).queue().serving(); }
+  bool serves_all() const {
+    const msg::QueueVitals& queue = vitals_of(one_with(survey_, Vitals::kQueue)).queue();
+    return queue.serving() && queue.too_large() == 0;
+  }
 
   void find_frozen() {
     std::set<std::string> processes;
@@ -108,11 +111,11 @@ class Doctor {
 
   void find_drained() {
     const std::vector<std::string> drained = actors::all_drained(node_vitals(survey_).settings());
-    if (drained.empty() || is_serving()) return;
-    findings_.push_back(
-        {"drained", drained,
-         fmt::format("Drained: with {} drained, nothing can serve.", fmt::join(drained, " and ")),
-         "Use the console's `undrain`."});
+    if (drained.empty() || serves_all()) return;
+    findings_.push_back({"drained", drained,
+                         fmt::format("Drained: with {} drained, some or all requests cannot be served.",
+                                     fmt::join(drained, " and ")),
+                         "Use the console's `undrain`."});
   }
 
   // The ranks of a group wait for each other, so it cannot tell which one is to blame.

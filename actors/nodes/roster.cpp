@@ -53,6 +53,8 @@ Roster::Roster(const config::Config& config, msg::NodeCard card, std::vector<msg
 }
 
 void Roster::on(Context& context, const msg::Start&) {
+  for (const Worker& worker : state_.workers())
+    context.log(Severity::info, "waiting for node " + worker.vitals().name());
   context.set_alarm(context.now() + pulse_.tick());
 }
 
@@ -86,22 +88,27 @@ void Roster::on(Context& context, const msg::NodeLeaving&) {
 
 // A worker that restarts its groups between two sessions does not report their end.
 void Roster::on(Context& context, const msg::GroupUp& up) {
-  msg::GroupEntry* entry = entry_of(context.sender().process(), up.group());
+  msg::GroupEntry* entry = entry_of(context.sender().process(), up.group().shape().name());
   if (entry == nullptr) return;
   if (entry->up()) lose(context, *entry, "its node restarted it", context.now());
   *entry->mutable_group() = up.group();
   entry->set_up(true);
+  entry->clear_leave_by();
   tell_front(context, *entry);
 }
 
 void Roster::on(Context& context, const msg::GroupDown& down) {
   if (!is_on_worker(context.sender().process())) return tell_other_nodes(context, down);
-  msg::GroupEntry* entry = entry_of(context.sender().process(), down.group());
+  msg::GroupEntry* entry = entry_of(context.sender().process(), down.group().shape().name());
   if (entry != nullptr) lose(context, *entry, down.reason(), context.now() + Duration(down.back_in()));
 }
 
 void Roster::on(Context& context, const msg::GroupLeaving& leaving) {
+  msg::GroupEntry* entry = entry_of(leaving.leader(), group_of(leaving.leader()));
+  if (entry == nullptr || !entry->up() || rank_0_of(entry->group()) != leaving.leader()) return;
+  entry->set_leave_by(context.now().count() + leaving.within());
   if (state_.has_front()) return context.send(router(state_.front()), leaving);
+  lose(context, *entry, "it was asked to", context.now());
   on(context, msg::about_group<msg::GroupVacated>(leaving.leader()));
 }
 
@@ -118,6 +125,14 @@ void Roster::on(Context& context, const msg::FrontUp& up) {
     if (worker.has_manager())
       context.send(router(up.process()), msg::about<msg::ManagerUp>(worker.manager()));
     for (const msg::GroupEntry& entry : worker.groups()) tell_front(context, entry);
+  }
+  for (const Worker& worker : state_.workers()) {
+    for (const msg::GroupEntry& entry : worker.groups()) {
+      if (!entry.up() || !entry.has_leave_by()) continue;
+      auto leaving = msg::about_group<msg::GroupLeaving>(rank_0_of(entry.group()));
+      leaving.set_within(entry.leave_by() - context.now().count());
+      context.send(router(up.process()), std::move(leaving));
+    }
   }
 }
 
@@ -159,8 +174,10 @@ std::optional<std::string> Roster::objection_to(const msg::Join& join) const {
   if (join.card().name() == card_.name()) objections.emplace_back("it has the name of the first node");
   for (const msg::GroupShape& group : join.groups()) {
     if (const auto holder = node_with(group.name(), join.card().name())) {
-      objections.push_back(fmt::format("{} is on node {} already (a new [[group]] goes after the others)",
-                                       group.name(), *holder));
+      objections.push_back(
+          fmt::format("{} is on node {} already (groups are numbered in order, so their configs differ in an "
+                      "earlier [[group]])",
+                      group.name(), *holder));
     }
   }
   if (objections.empty()) return std::nullopt;
@@ -245,10 +262,10 @@ Roster::Worker* Roster::session_of(const msg::Process& process) {
   return is_current && is_in_session(worker->vitals()) ? worker : nullptr;
 }
 
-msg::GroupEntry* Roster::entry_of(const msg::Process& sender, const msg::Group& group) {
+msg::GroupEntry* Roster::entry_of(const msg::Process& sender, std::string_view group) {
   Worker* worker = session_of(sender);
   if (worker == nullptr) return nullptr;
-  const auto found = std::ranges::find(*worker->mutable_groups(), group.shape().name(), name_of);
+  const auto found = std::ranges::find(*worker->mutable_groups(), group, name_of);
   return found == worker->groups().end() ? nullptr : &*found;
 }
 

@@ -59,7 +59,7 @@ class Roster {
   // Each is null if there is none.
   Worker* worker_named(const std::string& name);
   Worker* session_of(const msg::Process& process);
-  msg::GroupEntry* entry_of(const msg::Process& sender, const msg::Group& group);
+  msg::GroupEntry* entry_of(const msg::Process& sender, std::string_view group);
 
   Duration longest_silence_;
   Pulse pulse_;

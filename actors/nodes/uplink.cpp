@@ -5,10 +5,10 @@
 namespace baton::actors {
 
 Uplink::Uplink(const config::Config& config, msg::NodeCard card, std::vector<msg::GroupShape> groups)
-    : front_node_(config.nodes.front().name), card_(std::move(card)), groups_(std::move(groups)) {
+    : front_node_(config.nodes.front()), card_(std::move(card)), groups_(std::move(groups)) {
   state_.set_session(1);
   state_.set_longest_silence(Duration(config.recovery.watchdog).count());
-  state_.mutable_vitals()->set_reason("it has just started");
+  state_.mutable_vitals()->set_reason("no answer has come yet");
 }
 
 void Uplink::on(Context& context, const msg::Start&) {
@@ -30,7 +30,7 @@ void Uplink::on(Context& context, const msg::Welcome& welcome) {
   state_.mutable_vitals()->clear_reason();
   state_.set_longest_silence(welcome.longest_silence());
   context.set_alarm(context.now() + pulse().tick());
-  context.log(Severity::info, fmt::format("joined the cluster of node {}", front_node_));
+  context.log(Severity::info, fmt::format("joined the cluster of node {}", front_node_.name));
   context.send(node(context.process()), msg::Joined());
 }
 
@@ -60,10 +60,10 @@ void Uplink::ask_to_join(Context& context) {
 
 void Uplink::end_session(Context& context, const std::string& reason) {
   if (has_joined()) {
-    context.log(Severity::warning, fmt::format("lost node {}: {}", front_node_, reason));
+    context.log(Severity::warning, fmt::format("lost node {}: {}", front_node_.name, reason));
     context.send(node(context.process()), msg::Parted());
   } else if (reason != state_.vitals().reason()) {
-    context.log(Severity::info, fmt::format("waiting for node {}: {}", front_node_, reason));
+    context.log(Severity::info, describe_wait(reason));
   }
   state_.set_session(state_.session() + 1);
   state_.set_silent_ticks(0);
@@ -71,10 +71,14 @@ void Uplink::end_session(Context& context, const std::string& reason) {
   state_.mutable_vitals()->set_reason(reason);
 }
 
+std::string Uplink::describe_wait(const std::string& reason) const {
+  return fmt::format("waiting for node {} at {}: {}", front_node_.name, front_node_.address(), reason);
+}
+
 msg::Summary Uplink::summary() const {
   msg::Summary summary;
   summary.set_state(has_joined() ? "joined" : "joining");
-  summary.set_detail(state_.vitals().reason());
+  if (!has_joined()) summary.set_detail(describe_wait(state_.vitals().reason()));
   *summary.mutable_vitals()->mutable_uplink() = state_.vitals();
   if (!has_joined()) summary.add_problems("has not joined the cluster");
   return summary;

@@ -31,10 +31,11 @@ class Uplink {
  private:
   void ask_to_join(Context& context);
   void end_session(Context& context, const std::string& reason);
+  std::string describe_wait(const std::string& reason) const;
   bool has_joined() const { return state_.vitals().joined(); }
   Pulse pulse() const { return Pulse(Duration(state_.longest_silence())); }
 
-  std::string front_node_;
+  config::Node front_node_;
   msg::NodeCard card_;
   std::vector<msg::GroupShape> groups_;
   msg::UplinkState state_;

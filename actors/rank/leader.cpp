@@ -331,7 +331,6 @@ msg::GroupVitals Leader::vitals() const {
   vitals.set_page_tokens(shape_.page_tokens());
   vitals.set_tp(shape_.tp());
   vitals.set_chunk_tokens(shape_.chunk_tokens());
-  vitals.set_state_pages(shape_.state_pages());
   vitals.set_numerics_id(shape_.numerics_id());
   vitals.set_prefill_rate(load.prefill_rate());
   vitals.set_step_seconds(load.step_seconds());

@@ -60,7 +60,7 @@ void HostFaults::renew(const Process& leader) {
 
 std::string HostFaults::strike_at_random(Machine& worker) {
   Random& random = world_.random();
-  if (random.one_in(2)) return partition_at_random(worker);
+  if (random.one_in(3)) return partition_at_random(worker);
   if (random.one_in(3)) {
     cut_power(worker);
     return "cut the power of " + name_of(worker);

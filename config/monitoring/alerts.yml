@@ -26,7 +26,7 @@ groups:
         expr: baton_diagnosis{cause="drained"} == 1
         for: 15s
         labels: {severity: critical}
-        annotations: {summary: "Nothing can serve, since groups are drained."}
+        annotations: {summary: "Requests cannot be served, since groups or nodes are drained."}
       - alert: BatonSlowRank
         expr: baton_diagnosis{cause="slow_rank"} == 1
         for: 15s

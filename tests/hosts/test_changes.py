@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pytest
 from cluster import pair, run_baton, wait_until
 from fleet import on
-from streams import ENDLESS, request
+from streams import ENDLESS, RefusedError, request
 
 STRICT = {"recovery": {"max_attempts": 1, "watchdog": "10m"}, "admission": {"max_wait": "10m"}}
 TWO_PAIRS = [on("b", "prefill"), on("c", "prefill"), on("b", "decode", tp=2), on("c", "decode")]
@@ -93,6 +93,46 @@ def test_sigterm_ends_a_worker_in_time_though_its_stream_has_nowhere_to_go(fleet
     assert front.causes() == [("node_down", ["b"])]
     fleet.start("b")
     assert go_on_the_same(front, [stream]) == [2]
+
+
+UNEQUAL = [on("a", "prefill"), on("b", "decode", kv_tokens=32768), on("c", "decode", kv_tokens=256)]
+
+
+def test_a_stream_that_no_other_node_can_hold_stays_while_the_rest_move(fleet, go_on_the_same):
+    front = fleet.configure(UNEQUAL, server={"drain_timeout": "10m"}, **STRICT).start_all()
+    stream = front.send(request(70, ENDLESS, seed=1)).read(3)
+    fleet.nodes["b"].process.terminate()
+    front.wait_for_state("b", "leaving")
+    assert len(front.answer(request(20, 5))) == 5
+    assert go_on_the_same(front, [stream]) == [1]
+    front.wait_for_state("b", "left")
+    fleet.nodes["b"].process.wait()
+
+
+def test_without_its_largest_node_a_cluster_serves_what_fits(fleet):
+    front = fleet.configure(UNEQUAL, admission={"max_wait": "3s"}).start_all()
+    fleet.stop("b")
+    front.wait_for_state("b", "left")
+    with front.openai() as client:
+        question = {"messages": [{"role": "user", "content": "Hi"}], "extra_body": {"ignore_eos": True}}
+        assert client.chat.completions.create(model="test", **question).usage.total_tokens == 256
+    with pytest.raises(RefusedError, match="503: no other group can hold the request, .*node b has left"):
+        front.answer(request(70, 1000))
+
+
+def test_a_leaving_node_with_no_spare_keeps_its_idle_prefill(fleet, cold):
+    groups = [on("b", "prefill"), on("b", "decode")]
+    front = fleet.configure(groups, server={"drain_timeout": "10m"}).start_all()
+    front.answer(request(200, 5))
+    stream = front.send(request(200, ENDLESS)).read(3)  # It is cached, and so skips prefill.
+    fleet.nodes["b"].process.terminate()
+    front.wait_for_state("b", "leaving")
+    assert front.answer(BODIES[1]) == cold(BODIES[1])
+
+    front.kill("front")  # The next one must hear of it too.
+    front.wait_for_state("b", "left")
+    fleet.nodes["b"].process.wait()
+    stream.hang_up()
 
 
 def test_roll_restarts_every_group_of_every_node(fleet, under_load):

@@ -140,6 +140,15 @@ def test_up_says_what_it_lacks(fleet):
     )
 
 
+def test_a_name_that_other_hosts_could_not_reach_is_refused(fleet):
+    config = fleet.configure([on("a", "mixed")]).config
+    config.write_text(config.read_text().replace(fleet.network.address("a"), "0x7f000001"))
+    assert (
+        "is 127.0.0.1 here, where other hosts cannot reach it"
+        in run_baton("up", config, "--node", "a").stderr
+    )
+
+
 def test_a_service_manager_can_hand_over_the_certificate(fleet, tmp_path):
     fleet.configure([on("b", "mixed")])
     moved = (tmp_path / "tls/b.pem").rename(tmp_path / "credential")

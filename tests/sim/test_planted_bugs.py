@@ -65,6 +65,12 @@ BUGS = {
         "",
         "staging buffers|did not serve|was given up",
     ),
+    "a worker keeps its groups when its session ends": Bug(
+        "supervisor/node.cpp",
+        "restart_as_planned(context, entry, entry.reason());",
+        "entry.set_up(true);",
+        "never became whole|restarted though|holds|gave up waiting|did not serve",
+    ),
     "a page is written while it is being saved": Bug(
         "rank/host_link.cpp",
         "    pool_.begin_copy(page);\n",

@@ -205,7 +205,9 @@ int fit_answer(const Length& length, const Question& question, const ServedModel
         length.field);
   }
   const int least = question.options->generation.steering.min_tokens;
-  const int most = length.asked.value_or(std::min(room, std::max(least, length.usual.value_or(room))));
+  const int usual_room = served.limits().usual_total - prompt_tokens;
+  const int usual = std::min(length.usual.value_or(room), usual_room > 0 ? usual_room : room);
+  const int most = length.asked.value_or(std::min(room, std::max(least, usual)));
   if (least <= most) return most;
   throw invalid_field(length.field,
                       fmt::format("allows {} tokens, but at least {} are asked for", most, least));

@@ -14,7 +14,8 @@ namespace baton::http {
 
 struct TokenLimits {
   int prompt = 0;
-  int total = 0;  // Prompt plus output: the context length, or less if the KV pool is smaller.
+  int total = 0;            // Prompt plus output: the context length, or less if the KV pool is smaller.
+  int usual_total = total;  // For an answer with no limit of its own. Less while some nodes are away.
 };
 
 struct ServedModel {
