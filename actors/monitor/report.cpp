@@ -131,7 +131,7 @@ Json node_row(const msg::Survey& survey, const std::string& name, std::string st
     groups.push_back(actors::group_of(actor.child().address().process()));
     numerics.insert(vitals_of(actor).group().numerics_id());
   }
-  return {{"node", name},
+  return {{"node", name.empty() ? Json() : Json(name)},
           {"state", state},
           {"version", version},
           {"groups", fmt::to_string(fmt::join(groups, " "))},
