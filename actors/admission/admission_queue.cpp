@@ -248,9 +248,9 @@ void AdmissionQueue::refuse_the_late(Context& context) {
   for (auto entry = waiting_.begin(); entry != waiting_.end();) {
     const msg::Enqueue& request = entry->request();
     const Duration late_by = context.now() + line.wait_for(need_of(*entry)) - Time(request.start_by());
-    const bool is_last_sweep =
-        request.has_start_by() && context.now() + sweep_interval >= Time(request.start_by());
-    if (is_last_sweep && is_too_large(*entry)) {
+    const bool is_nearly_due =
+        request.has_start_by() && context.now() + 2 * sweep_interval >= Time(request.start_by());
+    if (is_nearly_due && is_too_large(*entry)) {
       const std::string reason = "no other group can hold the request, and " + ledger_.what_is_down();
       entry = refuse(context, entry, make_ending(msg::CAUSE_UNAVAILABLE, reason, retry_after({})));
     } else if (!request.resumed() && request.has_start_by() && late_by > Duration::zero()) {

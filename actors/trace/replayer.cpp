@@ -124,6 +124,7 @@ void Replayer::run_turn(Process& process, const Segment& segment, const Turn& tu
     if (output.peer.process() == turn.actor.process()) continue;
     posted_to_[output.peer.process().SerializeAsString()].insert(std::chrono::floor<Tenths>(turn.wall_time));
   }
+  if (turn.input.as<msg::Join>()) last_join_[turn.input.peer.process().boot()] = turn.wall_time;
   process.last_turn = turn.wall_time;
   last_time_ = std::max(last_time_, turn.wall_time);
   inputs_ += 1;
@@ -148,6 +149,17 @@ bool Replayer::was_frozen(const Process& process, WallTime at) const {
   return unread != posted->second.end() && at - *unread > std::chrono::seconds(1);
 }
 
+// A worker's trace is a copy, which may end while the roster still hears from it. That is no freeze: it is
+// shown as of its end, if that is recent.
+std::optional<WallTime> Replayer::moment_for(const msg::Process& worker, WallTime at) const {
+  const auto found = processes_.find(worker.SerializeAsString());
+  if (found == processes_.end()) return std::nullopt;
+  const WallTime end = found->second.last_turn;
+  const auto heard = last_join_.find(worker.boot());
+  if (heard == last_join_.end() || heard->second < end + Tenths(1)) return at;
+  return at - end < std::chrono::minutes(1) ? std::optional(end) : std::nullopt;
+}
+
 void Replayer::add_to_survey(msg::Survey& survey, const msg::Child& child, WallTime at,
                              const std::string& inspect) const {
   const std::string& path = child.address().path();
@@ -155,8 +167,11 @@ void Replayer::add_to_survey(msg::Survey& survey, const msg::Child& child, WallT
   msg::SurveyedActor& surveyed = *survey.add_actors();
   *surveyed.mutable_child() = child;
   const auto found = processes_.find(child.address().process().SerializeAsString());
-  const bool is_workers_node = is_on_worker(child.address().process()) && path == node_name;
-  if (found == processes_.end() && is_workers_node) surveyed.mutable_child()->set_state("not in the trace");
+  if (is_on_worker(child.address().process()) && path == node_name) {
+    const std::optional<WallTime> moment = moment_for(child.address().process(), at);
+    if (!moment) return surveyed.mutable_child()->set_state("not in the trace");
+    at = *moment;
+  }
   const bool is_inspected = unique_path(child.address()) == inspect;
   if (found == processes_.end() || (!child.state().empty() && !is_inspected)) return;
   const Process& process = found->second;

@@ -50,12 +50,14 @@ class Replayer {
   static actors::Actor& actor_at(Process& process, const std::string& path);
   void run_turn(Process& process, const Segment& segment, const Turn& turn);
   bool was_frozen(const Process& process, WallTime at) const;
+  std::optional<WallTime> moment_for(const msg::Process& worker, WallTime at) const;
   void add_to_survey(msg::Survey& survey, const msg::Child& child, WallTime at,
                      const std::string& inspect) const;
 
   std::map<std::string, Process> processes_;           // By their serialized ids.
   std::map<std::string, std::set<Tenths>> posted_to_;  // When, for each process.
-  std::optional<WallTime> stopped_at_;                 // Unset if the trace ended first.
+  std::map<std::uint64_t, WallTime> last_join_;  // By boot: when the roster last heard from each worker.
+  std::optional<WallTime> stopped_at_;           // Unset if the trace ended first.
   msg::Process node_;
   std::int64_t inputs_ = 0;
   std::int64_t outputs_ = 0;

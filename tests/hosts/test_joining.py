@@ -20,8 +20,7 @@ APART = [on("b", "prefill"), on("c", "decode", tp=2)]
 def test_nodes_start_in_any_order(fleet, cold, order):
     fleet.configure(APART)
     for name in order:
-        fleet.start(name)
-        wait_until(lambda name=name: run_baton("console", fleet.config, "--node", name, "-c", "why").stdout)
+        fleet.start(name).wait_for_log("waiting for node|joined the cluster")
     front = fleet.nodes["a"].wait_until_started()
     body = request(100, 12, seed=1)
     assert front.answer(body) == cold(body)
@@ -69,8 +68,7 @@ def test_a_node_that_differs_is_refused_by_field(fleet, tmp_path, change, compla
 
 
 def test_a_copy_of_the_model_that_was_saved_otherwise_may_join(fleet, model, tmp_path):
-    fleet.configure([on("b", "mixed")]).start("a")
-    wait_until(lambda: run_baton("console", fleet.config, "-c", "why").stdout)
+    fleet.configure([on("b", "mixed")]).start("a").wait_for_log("waiting for node b")
     copy = shutil.copytree(model, tmp_path / "copy")
     settings = json.loads((copy / "config.json").read_text()) | {"transformers_version": "9.9"}
     (copy / "config.json").write_text(json.dumps(settings, indent=4, sort_keys=True))

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import signal
+import time
 from pathlib import Path
 
 from cluster import BATON, run_baton, wait_until
@@ -98,6 +99,7 @@ def test_replay_and_timelines_do_not_trust_clocks(fleet, go_on_the_same):
     assert events.count(("prefill-0/rank-0", "Prefill")) == 2
 
     traces = Path(front.console("collect")["folder"])
+    time.sleep(2.5)  # The copies end, and the first node's trace goes on.
     status = json.loads(run_baton("replay", traces, "--why", "--json").stdout)
     assert status["findings"] == []
     lost_at = re.search(r"^(\S+ \S+) .*node c was lost", front.log(), re.MULTILINE)[1]
