@@ -121,8 +121,10 @@ void Replayer::run_turn(Process& process, const Segment& segment, const Turn& tu
   if (turn.is_finished) compare(segment, turn, context.outputs());
   if (context.has_stopped()) process.actors.erase(turn.actor.path());
   for (const Recorded& output : turn.outputs) {
-    if (output.peer.process() == turn.actor.process()) continue;
-    posted_to_[output.peer.process().SerializeAsString()].insert(std::chrono::floor<Tenths>(turn.wall_time));
+    // By another host's clock, a message may seem to have been sent after it was read.
+    const msg::Process& peer = output.peer.process();
+    if (peer == turn.actor.process() || peer.node() != turn.actor.process().node()) continue;
+    posted_to_[peer.SerializeAsString()].insert(std::chrono::floor<Tenths>(turn.wall_time));
   }
   if (turn.input.as<msg::Join>()) last_join_[turn.input.peer.process().boot()] = turn.wall_time;
   process.last_turn = turn.wall_time;

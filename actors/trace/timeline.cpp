@@ -18,6 +18,8 @@ using google::protobuf::FieldDescriptor;
 
 // For the ranks to drop what a request held.
 constexpr Duration aftermath = std::chrono::seconds(2);
+// More than a worker's aligned clock is off by.
+constexpr Duration clock_error = std::chrono::seconds(1);
 
 struct Target {
   msg::Process front;
@@ -45,22 +47,25 @@ Target find_target(const std::vector<Segment>& segments, const std::string& id) 
       fmt::format("the trace has no request {:?}: it is too old, or the gateway refused it", id));
 }
 
-bool names_its_attempt(const Message& message, const Target& target) {
+// The number of the target's attempt that the message names, or 0.
+std::uint32_t attempt_in(const Message& message, const Target& target) {
   if (const auto* attempt = dynamic_cast<const msg::Attempt*>(&message)) {
-    return attempt->front() == target.front.counter() && attempt->request() == target.submit.request();
+    const bool is_its =
+        attempt->front() == target.front.counter() && attempt->request() == target.submit.request();
+    return is_its ? attempt->number() : 0;
   }
   const auto& reflection = *message.GetReflection();
   std::vector<const FieldDescriptor*> fields;
   reflection.ListFields(message, &fields);
+  std::uint32_t number = 0;
   for (const FieldDescriptor* field : fields) {
     if (field->message_type() == nullptr) continue;
-    if (!field->is_repeated() && names_its_attempt(reflection.GetMessage(message, field), target))
-      return true;
-    for (int index = 0; field->is_repeated() && index < reflection.FieldSize(message, field); ++index) {
-      if (names_its_attempt(reflection.GetRepeatedMessage(message, field, index), target)) return true;
-    }
+    if (!field->is_repeated())
+      number = std::max(number, attempt_in(reflection.GetMessage(message, field), target));
+    for (int index = 0; field->is_repeated() && index < reflection.FieldSize(message, field); ++index)
+      number = std::max(number, attempt_in(reflection.GetRepeatedMessage(message, field, index), target));
   }
-  return false;
+  return number;
 }
 
 class Builder {
@@ -75,18 +80,19 @@ class Builder {
   void add(const Segment& segment) {
     const msg::Process& process = segment.header.process();
     const bool is_of_its_run = process.boot() == target_.front.boot() || is_on_worker(process);
-    if (!is_of_its_run || segment.ends_by < target_.arrived_at || segment.begins_at() > until_) return;
-    read_segment(segment, [this](const Turn& turn) {
-      if (turn.wall_time >= target_.arrived_at && turn.wall_time <= until_) add(turn);
+    const WallTime from = target_.arrived_at - (is_on_worker(process) ? clock_error : Duration::zero());
+    if (!is_of_its_run || segment.ends_by < from || segment.begins_at() > until_) return;
+    read_segment(segment, [&](const Turn& turn) {
+      if (turn.wall_time >= from && turn.wall_time <= until_) add(turn);
     });
   }
 
   Timeline finish() && {
-    std::ranges::stable_sort(events_, {}, &Timeline::Event::first);
-    std::map<std::pair<std::string, std::string>, std::size_t> runs;
-    for (const Timeline::Event& event : events_) {
-      if (event.message == "Enqueue") runs.clear();  // A new attempt.
-      const auto [run, is_new] = runs.try_emplace({event.actor, event.message}, timeline_.events.size());
+    std::ranges::stable_sort(events_, {}, [](const auto& entry) { return entry.second.first; });
+    std::map<std::tuple<std::uint32_t, std::string, std::string>, std::size_t> runs;
+    for (const auto& [attempt, event] : events_) {
+      const auto [run, is_new] =
+          runs.try_emplace({attempt, event.actor, event.message}, timeline_.events.size());
       if (is_new) timeline_.events.push_back({event.first, {}, event.actor, event.message, 0});
       timeline_.events[run->second].last = event.first;
       timeline_.events[run->second].count += 1;
@@ -102,9 +108,15 @@ class Builder {
     if (turn.actor == room_) add_outputs(turn, at);
     const std::string type = turn.input.short_type();
     const bool only_passes_news_on = type == "GroupReport" || type == "GroupLoad" || type == "Start";
-    if (only_passes_news_on || !(turn.actor == room_ || names_its_attempt(*turn.input.parse(), target_)))
-      return;
-    events_.push_back({.first = at, .actor = unique_path(turn.actor), .message = type});
+    if (only_passes_news_on) return;
+    const std::uint32_t named = attempt_in(*turn.input.parse(), target_);
+    if (named == 0 && turn.actor != room_) return;
+    if (turn.input.as<msg::Enqueue>()) attempt_ = named;
+    if (turn.input.as<msg::Admitted>()) admitted_at_[named] = at;
+    // A worker's clock is known only roughly, but it cannot hear of an attempt before that is admitted.
+    const Duration first = is_on_worker(turn.actor.process()) ? std::max(at, admitted_at_[named]) : at;
+    events_.push_back(
+        {named == 0 ? attempt_ : named, {.first = first, .actor = unique_path(turn.actor), .message = type}});
   }
 
   void add_outputs(const Turn& turn, Duration at) {
@@ -125,7 +137,9 @@ class Builder {
   Target target_;
   msg::Address room_;
   Timeline timeline_;
-  std::vector<Timeline::Event> events_;
+  std::vector<std::pair<std::uint32_t, Timeline::Event>> events_;  // Each with its attempt.
+  std::uint32_t attempt_ = 1;
+  std::map<std::uint32_t, Duration> admitted_at_;
   WallTime until_ = WallTime::max();
   Duration last_heard_{};
 };

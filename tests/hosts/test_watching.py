@@ -96,6 +96,7 @@ def test_replay_and_timelines_do_not_trust_clocks(fleet, go_on_the_same):
 
     events = [(event["actor"], event["message"]) for event in front.console(f"request {stream.id}")["events"]]
     assert events.count(("decode-0/rank-0", "ReservePages")) == 2
+    assert events[0] == ("front/room/1", "Submit")
     assert events.count(("prefill-0/rank-0", "Prefill")) == 2
 
     traces = Path(front.console("collect")["folder"])
