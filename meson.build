@@ -12,6 +12,9 @@ project(
     'warning_level=2',
     'werror=true',
     'default_library=static',
+    # Each target compiles as one file, so that it parses its headers and instantiates their templates once.
+    'unity=on',
+    'unity_size=1000',
   ],
 )
 
@@ -21,6 +24,9 @@ cpp = meson.get_compiler('cpp')
 add_project_arguments('-ffp-contract=off', language: 'cpp')
 # Designated initializers leave out the members that have defaults.
 add_project_arguments('-Wshadow=local', '-Wno-missing-field-initializers', language: 'cpp')
+# g++ takes each source file of a unity build for a header, where an anonymous namespace would be a mistake.
+add_project_arguments('-Wno-subobject-linkage', language: 'cpp')
+add_project_link_arguments(cpp.get_supported_link_arguments('-fuse-ld=mold'), language: 'cpp')
 
 root = include_directories('.')
 threads = dependency('threads')
@@ -47,8 +53,11 @@ allocator = get_option('b_sanitize') == 'none' ? dependency('jemalloc') : []
 
 baton = executable(
   'baton',
-  dependencies: allocator,
-  link_whole: commands,
+  'actors/cli/main.cpp',
+  cpp_args: version_flag,
+  dependencies: [allocator, messages, fmt],
+  link_with: commands,
+  override_options: ['optimization=0'],  # It only reads the command line, and CLI11 is slow to optimise.
   link_depends: gpu_modules,
   build_rpath: '$ORIGIN/kernels/cuda',
   install: true,

@@ -5,9 +5,8 @@ subdir('verify')
 subdir('import')
 
 # The actors' logic. It has no clock, thread or socket, so any host can run it.
-cores = declare_dependency(
-  link_with: static_library(
-    'cores',
+core_sources = {
+  'front_cores': [
     'admission/admission_queue.cpp',
     'admission/cache_map.cpp',
     'admission/forecast.cpp',
@@ -15,20 +14,20 @@ cores = declare_dependency(
     'admission/line.cpp',
     'admission/placement.cpp',
     'admission/reuse.cpp',
-    'cache/page_hasher.cpp',
-    'console/audit.cpp',
-    'console/console.cpp',
-    'executor/executor.cpp',
-    'executor/outbound.cpp',
     'gateway/gateway.cpp',
     'gateway/http_edge.cpp',
     'gateway/meter.cpp',
+    'room/room.cpp',
+    'router/router.cpp',
+  ],
+  'rank_cores': [
+    'cache/page_hasher.cpp',
+    'executor/executor.cpp',
+    'executor/outbound.cpp',
     'hicache/host_index.cpp',
     'hicache/manager.cpp',
     'hicache/storage_reader.cpp',
     'hicache/storage_writer.cpp',
-    'nodes/roster.cpp',
-    'nodes/uplink.cpp',
     'rank/host_link.cpp',
     'rank/leader.cpp',
     'rank/page_pool.cpp',
@@ -36,19 +35,32 @@ cores = declare_dependency(
     'rank/sequence.cpp',
     'rank/snapshots.cpp',
     'rank/tiers.cpp',
-    'room/room.cpp',
-    'router/router.cpp',
-    'runtime/redact.cpp',
     'sealing.cpp',
+  ],
+  'node_cores': [
+    'console/audit.cpp',
+    'console/console.cpp',
+    'nodes/roster.cpp',
+    'nodes/uplink.cpp',
+    'runtime/redact.cpp',
     'supervisor/children.cpp',
     'supervisor/node.cpp',
     'supervisor/supervisor.cpp',
     'supervisor/watchdog.cpp',
+  ],
+}
+
+core_libraries = []
+foreach name, sources : core_sources
+  core_libraries += static_library(
+    name,
+    sources,
     dependencies: [messages, config, model, fmt, dependency('libcrypto')],
     override_options: ['optimization=1'],
-  ),
-  dependencies: [messages, config, model, fmt],
-)
+  )
+endforeach
+
+cores = declare_dependency(link_with: core_libraries, dependencies: [messages, config, model, fmt])
 
 xxhash = dependency('libxxhash')
 
@@ -58,21 +70,50 @@ subdir('monitor')
 
 caf = [cpp.find_library('caf_core'), cpp.find_library('caf_io')]
 
+runtime_settings = {
+  'dependencies': [messages, boost, dependency('openssl'), caf, spdlog, threads],
+  'override_options': ['optimization=1'],
+}
+
 runtime = declare_dependency(
-  link_with: static_library(
-    'runtime',
-    'runtime/exchange.cpp',
-    'runtime/links.cpp',
-    'runtime/live_actor.cpp',
-    'runtime/runtime.cpp',
-    'runtime/socket_folder.cpp',
-    'runtime/tunnels.cpp',
-    'runtime/typed_actor.cpp',
-    dependencies: [messages, boost, dependency('openssl'), caf, spdlog, threads],
-    override_options: ['optimization=1'],
-  ),
+  link_with: [
+    static_library(
+      'runtime',
+      'runtime/exchange.cpp',
+      'runtime/links.cpp',
+      'runtime/live_actor.cpp',
+      'runtime/runtime.cpp',
+      'runtime/socket_folder.cpp',
+      kwargs: runtime_settings,
+    ),
+    # Each of these takes as long to compile as the rest together.
+    static_library('tunnels', 'runtime/tunnels.cpp', kwargs: runtime_settings),
+    static_library('typed_actor', 'runtime/typed_actor.cpp', kwargs: runtime_settings),
+  ],
   dependencies: messages,
 )
+
+# What blocks: a rank's device, the disk, and the operating system's processes.
+edges = declare_dependency(
+  link_with: static_library(
+    'edges',
+    'executor/courier.cpp',
+    'executor/device_edge.cpp',
+    'executor/rank_hardware.cpp',
+    'executor/stepper.cpp',
+    'hicache/disk_edge.cpp',
+    'hicache/host_pool.cpp',
+    'hicache/page_quota.cpp',
+    'hicache/page_store.cpp',
+    'nodes/certificates.cpp',
+    'supervisor/process_edge.cpp',
+    dependencies: [cores, runtime, transport, text, trace, spdlog, xxhash, dependency('libcrypto')],
+    override_options: ['optimization=1'],
+  ),
+  dependencies: cores,
+)
+
+version_flag = '-DBATON_VERSION="@0@"'.format(meson.project_version())
 
 commands = static_library(
   'commands',
@@ -86,7 +127,6 @@ commands = static_library(
   'cli/listener.cpp',
   'cli/log_format.cpp',
   'cli/logging.cpp',
-  'cli/main.cpp',
   'cli/node_card.cpp',
   'cli/node_door.cpp',
   'cli/plan.cpp',
@@ -100,19 +140,9 @@ commands = static_library(
   'console/collect.cpp',
   'console/orders.cpp',
   'console/questions.cpp',
-  'executor/courier.cpp',
-  'executor/device_edge.cpp',
-  'executor/rank_hardware.cpp',
-  'executor/stepper.cpp',
-  'hicache/disk_edge.cpp',
-  'hicache/host_pool.cpp',
-  'hicache/page_quota.cpp',
-  'hicache/page_store.cpp',
-  'nodes/certificates.cpp',
-  'supervisor/process_edge.cpp',
-  cpp_args: '-DBATON_VERSION="@0@"'.format(meson.project_version()),
+  cpp_args: version_flag,
   dependencies: [
-    [cores, runtime, sim, http, chat, bench, verify, import_sglang, hub, transport, monitor],
+    [cores, edges, runtime, sim, http, chat, bench, verify, import_sglang, hub, transport, monitor],
     [json, spdlog, xxhash, dependency('libcrypto'), dependency('libsystemd')],
   ],
   override_options: ['optimization=1'],

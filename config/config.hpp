@@ -21,9 +21,10 @@ class ConfigError : public std::runtime_error {
 };
 
 struct Model {
-  std::string path;              // As written: a folder or a hub name.
-  std::filesystem::path folder;  // `path` made absolute. If it does not exist, `path` is a hub name.
-  std::string name;              // As served.
+  std::string path;               // As written: a folder or a hub name.
+  std::filesystem::path folder;   // `path` made absolute. If it does not exist, `path` is a hub name.
+  std::string name;               // As served.
+  std::string revision = "main";  // Of a model from the hub: a branch, a tag or a commit.
   std::optional<int> context_length;
   std::string kv_dtype = "bf16";  // f32, bf16 or fp8.
   std::string index_dtype = "bf16";
@@ -41,14 +42,18 @@ struct Server {
   std::string admin_host = "127.0.0.1";
   int admin_port = 0;
   std::chrono::milliseconds drain_timeout = std::chrono::seconds(30);
-  std::string api_key;        // Empty: anyone may ask.
-  std::string admin_api_key;  // For the routes that change the cluster. Empty: api_key will do.
+  // As written, so perhaps "${NAME}". keys.hpp turns these four into the keys that clients send.
+  std::string api_key;
+  std::string admin_api_key;
+  std::filesystem::path api_key_file;  // Absolute once loaded.
+  std::filesystem::path admin_api_key_file;
   std::int64_t max_body_size = 32 << 20;
   int max_connections = 8192;
   std::chrono::milliseconds header_timeout = std::chrono::seconds(10);
   std::chrono::milliseconds body_timeout = std::chrono::seconds(60);
   std::chrono::milliseconds keep_alive_interval = {};  // Zero: a stream is silent until it has a token.
   bool incremental_streaming_output = false;           // Whether /generate's events hold only what is new.
+  bool sglang_compatible = false;  // Whether the API behaves as SGLang's where that differs from OpenAI's.
 };
 
 struct Cluster {
@@ -59,6 +64,7 @@ struct Cluster {
   std::string log_format = "text";  // Or json.
   bool allow_faults = false;
   std::filesystem::path tls_dir = "tls";  // Absolute once loaded.
+  std::string kv_transport = "tls";       // Between hosts. Or ucx, which is not encrypted.
 };
 
 struct Admission {
@@ -90,12 +96,14 @@ struct HiCache {
   // How long a request waits for any word from the manager or the disk, and how long for storage in all.
   std::chrono::milliseconds patience = std::chrono::milliseconds(250);
   std::chrono::milliseconds max_storage_wait = std::chrono::seconds(2);
+  bool is_on_other_nodes = false;  // Set by for_node(), for a node that has no host tier itself.
 };
 
 struct Node {
   std::string name;
   std::string host = "127.0.0.1";
   int port = 30200;
+  std::optional<std::int64_t> host_size;  // In place of hicache.host_size. 0: no host or storage tier.
 
   std::string address() const { return host + ":" + std::to_string(port); }
 };

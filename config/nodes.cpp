@@ -80,7 +80,11 @@ bool is_loopback(const std::string& host) {
 }
 
 void settle_nodes(Config& config) {
-  for (const Node& node : config.nodes) check_address(config, node);
+  for (const Node& node : config.nodes) {
+    check_address(config, node);
+    if (node.host_size && config.hicache.host_size == 0)
+      refuse(config, "node." + node.name + ".host_size", "node.host_size needs a [hicache] table");
+  }
   for (Group& group : config.groups) place(config, group);
   for (const Node& node : config.nodes) {
     if (&node == &config.nodes.front() || std::ranges::count(config.groups, node.name, &Group::node) > 0)
@@ -111,6 +115,10 @@ Config for_node(Config config, std::string_view name) {
   const auto own = std::ranges::find(config.nodes, name, &Node::name);
   if (own == config.nodes.end()) refuse(config, "node", no_such_node(config, name));
   config.node = *own;
+  if (own->host_size) {
+    config.hicache.is_on_other_nodes = *own->host_size == 0;
+    config.hicache.host_size = *own->host_size;
+  }
   config.cluster.state_dir /= own->name;
   if (config.is_worker()) move_admin_address(config);
   for (Group& group : std::exchange(config.groups, {}))

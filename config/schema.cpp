@@ -23,6 +23,7 @@ Role role_of(const Value& value) {
 constexpr Key keys[] = {
     KEY(model, path, value.text()),
     KEY(model, name, value.text()),
+    KEY(model, revision, value.text()),
     KEY(model, context_length, value.integer(2, 100 * million)),
     KEY(model, kv_dtype, value.word({"bf16", "f32", "fp8"})),
     KEY(model, index_dtype, value.word({"bf16", "f32", "fp8"})),
@@ -30,7 +31,8 @@ constexpr Key keys[] = {
     KEY(model, load_format, value.word({"safetensors", "dummy"})),
     KEY(model, chat_template, value.text()),
     KEY(model, tool_call_parser,
-        value.word({"auto", "none", "qwen", "llama3", "deepseekv3", "deepseekv31", "deepseekv4"})),
+        value.word({"auto", "none", "qwen", "qwen3_coder", "glm", "llama3", "deepseekv3", "deepseekv31",
+                    "deepseekv32", "deepseekv4"})),
     KEY(model, reasoning_parser, value.word({"auto", "none", "think"})),
     KEY(model, sampling_defaults, value.word({"model", "openai"})),
 
@@ -47,6 +49,7 @@ constexpr Key keys[] = {
     KEY(server, body_timeout, value.duration()),
     KEY(server, keep_alive_interval, value.duration(0ms)),
     KEY(server, incremental_streaming_output, value.boolean()),
+    KEY(server, sglang_compatible, value.boolean()),
 
     KEY(cluster, state_dir, value.text()),
     KEY(cluster, prefix_cache, value.boolean()),
@@ -55,6 +58,7 @@ constexpr Key keys[] = {
     KEY(cluster, log_format, value.word({"text", "json"})),
     KEY(cluster, allow_faults, value.boolean()),
     KEY(cluster, tls_dir, value.text()),
+    KEY(cluster, kv_transport, value.word({"tls", "ucx"})),
 
     KEY(admission, enabled, value.boolean()),
     KEY(admission, max_queued_requests, value.integer(0, million)),
@@ -80,6 +84,7 @@ constexpr Key keys[] = {
     KEY(node, name, value.label()),
     KEY(node, host, value.text()),
     KEY(node, port, value.integer(1, 65535)),
+    KEY(node, host_size, value.size(0)),
 
     KEY(group, role, role_of(value)),
     KEY(group, node, value.text()),

@@ -34,7 +34,7 @@ messages = declare_dependency(
     generated,
     include_directories: root,
     dependencies: protobuf,
-    override_options: ['optimization=1'],
+    override_options: ['optimization=1', 'unity=off'],
   ),
   include_directories: root,
   dependencies: protobuf,

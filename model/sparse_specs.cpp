@@ -12,7 +12,6 @@ namespace baton::model {
 namespace {
 
 using kernels::max_latent_width;
-using kernels::Scoring;
 using nlohmann::json;
 
 // Low enough that the rows of all a layer's experts, or of all its heads, can be counted in an int.
@@ -22,7 +21,8 @@ constexpr int max_window = 1 << 12;
 constexpr int max_index_picks = 1 << 14;
 constexpr int max_sinkhorn_rounds = 1000;
 
-void read_experts(const Section& config, const char* count_key, Scoring scoring, ExpertSpec& experts) {
+void read_experts(const Section& config, const char* count_key, kernels::Scoring scoring,
+                  ExpertSpec& experts) {
   experts.rule.scoring = scoring;
   experts.rule.experts = config.count(count_key, kernels::max_experts);
   experts.rule.picks =
@@ -30,7 +30,7 @@ void read_experts(const Section& config, const char* count_key, Scoring scoring,
   experts.width = config.count("moe_intermediate_size", max_part_width);
 }
 
-void read_deepseek_experts(const Section& config, Scoring scoring, ExpertSpec& experts) {
+void read_deepseek_experts(const Section& config, kernels::Scoring scoring, ExpertSpec& experts) {
   config.word("topk_method", {"noaux_tc"});
   config.count("moe_layer_freq", 1, 1);
   read_experts(config, "n_routed_experts", scoring, experts);
@@ -91,7 +91,7 @@ void read_compressed(const Section& config, Spec& spec) {
 
 void read_qwen3_experts(const Section& config, Spec& spec) {
   const char* count_key = config.find("num_local_experts") != nullptr ? "num_local_experts" : "num_experts";
-  read_experts(config, count_key, Scoring::softmax, spec.experts);
+  read_experts(config, count_key, kernels::Scoring::softmax, spec.experts);
   spec.experts.rule.normalizes = config.flag("norm_topk_prob");
   const int step = config.count("decoder_sparse_step", max_layers, 1);
   const json* dense = config.find("mlp_only_layers");
@@ -115,7 +115,7 @@ void read_deepseek_v3(const Section& config, Spec& spec) {
   spec.intermediate_size = config.count("intermediate_size", max_width);
 
   config.word("scoring_func", {"sigmoid"});
-  read_deepseek_experts(config, Scoring::sigmoid, spec.experts);
+  read_deepseek_experts(config, kernels::Scoring::sigmoid, spec.experts);
   read_expert_groups(config, spec.experts.rule);
   for (int layer = config.whole("first_k_dense_replace", 0, max_layers); layer < spec.layers; ++layer) {
     spec.experts.layers[layer] = true;
@@ -134,7 +134,7 @@ void read_deepseek_v4(const Section& config, Spec& spec) {
                   .epsilon = static_cast<float>(config.positive("hc_eps"))};
 
   config.word("scoring_func", {"sqrtsoftplus"});
-  read_deepseek_experts(config, Scoring::root_of_softplus, spec.experts);
+  read_deepseek_experts(config, kernels::Scoring::root_of_softplus, spec.experts);
   spec.experts.layers.set();
   spec.experts.hashed_layers = config.whole("num_hash_layers", 0, max_layers);
   spec.experts.limit = static_cast<float>(config.positive("swiglu_limit"));

@@ -6,7 +6,7 @@ build=$(realpath -m "${BATON_BUILD:-$root/build}")
 venv=$(realpath -m "${BATON_VENV:-$root/.venv}")
 
 server_packages=(
-  g++ meson ninja-build pkg-config ca-certificates python3-venv
+  g++ mold meson ninja-build pkg-config ca-certificates python3-venv
   libcaf-dev libprotobuf-dev protobuf-compiler libucx-dev libhwy-dev libboost1.81-dev
   nlohmann-json3-dev libtomlplusplus-dev libcli11-dev libspdlog-dev libfmt-dev
   libcurl4-openssl-dev libssl-dev libpcre2-dev libutf8proc-dev libedit-dev libxxhash-dev libjemalloc-dev

@@ -3,9 +3,8 @@ boost = dependency('boost', version: '>=1.81', include_type: 'system')
 
 http_dependencies = [text, fmt, json, spdlog, threads]
 
-http = declare_dependency(
-  link_with: static_library(
-    'http',
+http_sources = {
+  'api': [
     'api/answer.cpp',
     'api/batch.cpp',
     'api/chat_writer.cpp',
@@ -33,6 +32,8 @@ http = declare_dependency(
     'api/tokenize.cpp',
     'api/tools.cpp',
     'api/unsupported.cpp',
+  ],
+  'http': [
     'http/api_error.cpp',
     'http/connection.cpp',
     'http/event_loop.cpp',
@@ -42,9 +43,17 @@ http = declare_dependency(
     'http/server.cpp',
     'http/target.cpp',
     'http/worker_pool.cpp',
+  ],
+}
+
+http_libraries = []
+foreach name, sources : http_sources
+  http_libraries += static_library(
+    name,
+    sources,
     include_directories: root,
     dependencies: http_dependencies + [boost, dependency('libcrypto')],
-  ),
-  include_directories: root,
-  dependencies: http_dependencies,
-)
+  )
+endforeach
+
+http = declare_dependency(link_with: http_libraries, include_directories: root, dependencies: http_dependencies)

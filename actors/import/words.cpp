@@ -13,7 +13,7 @@ namespace {
 
 // A few lines can double a variable again and again.
 constexpr std::size_t most_expanded_bytes = 1 << 20;
-constexpr int most_depth = 16;
+constexpr int most_variable_depth = 16;
 
 bool is_digit(char letter) {
   return letter >= '0' && letter <= '9';
@@ -73,7 +73,7 @@ bool Variables::assign(const Word& word) {
 }
 
 Word Variables::expand(std::string_view& rest, const Place& place, int depth) {
-  if (depth > most_depth) place.fail("the variables nest too deeply");
+  if (depth > most_variable_depth) place.fail("the variables nest too deeply");
   if (rest.starts_with('`')) return take_backquotes(rest, place);
   if (rest.starts_with("$(")) return unknown(take_brackets(rest, '(', ')', place));
   if (rest.starts_with("${")) return expand_braces(take_brackets(rest, '{', '}', place), place, depth);

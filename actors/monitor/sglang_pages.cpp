@@ -89,7 +89,7 @@ Json groups_of(const msg::Survey& survey, const Deployment& deployment) {
   return groups;
 }
 
-std::string dump(const Json& value) {
+std::string one_line(const Json& value) {
   return value.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
@@ -103,33 +103,33 @@ std::string report_server_info(const msg::Survey& survey, const Deployment& depl
       {"memory_usage", {{"token_capacity", capacity.tokens}}},
       {"effective_max_running_requests_per_dp", capacity.requests}};
   const msg::Limits& limits = node_vitals(survey).settings().limits();
-  return dump({{"version", deployment.version},
-               {"model_path", config.model.path},
-               {"tokenizer_path", config.model.path},
-               {"served_model_name", config.model.name},
-               {"context_length", deployment.served.context_length},
-               {"kv_cache_dtype", config.model.kv_dtype},
-               {"tp_size", capacity.tp},
-               {"dp_size", 1},
-               {"disaggregation_mode", "null"},
-               {"page_size", deployment.page_tokens},
-               {"max_req_input_len", deployment.served.limits().prompt},
-               {"max_total_num_tokens", capacity.tokens},
-               {"max_running_requests", capacity.requests},
-               {"max_queued_requests", limits.enabled() ? Json(limits.max_queued_requests()) : Json()},
-               {"disable_radix_cache", !config.cluster.prefix_cache},
-               {"enable_hierarchical_cache", config.hicache.host_size > 0},
-               {"incremental_streaming_output", config.server.incremental_streaming_output},
-               {"groups", groups_of(survey, deployment)},
-               {"internal_states", Json::array({state})}});
+  return one_line({{"version", deployment.version},
+                   {"model_path", config.model.path},
+                   {"tokenizer_path", config.model.path},
+                   {"served_model_name", config.model.name},
+                   {"context_length", deployment.served.context_length},
+                   {"kv_cache_dtype", config.model.kv_dtype},
+                   {"tp_size", capacity.tp},
+                   {"dp_size", 1},
+                   {"disaggregation_mode", "null"},
+                   {"page_size", deployment.page_tokens},
+                   {"max_req_input_len", deployment.served.limits().prompt},
+                   {"max_total_num_tokens", capacity.tokens},
+                   {"max_running_requests", capacity.requests},
+                   {"max_queued_requests", limits.enabled() ? Json(limits.max_queued_requests()) : Json()},
+                   {"disable_radix_cache", !config.cluster.prefix_cache},
+                   {"enable_hierarchical_cache", config.hicache.host_size > 0},
+                   {"incremental_streaming_output", config.server.incremental_streaming_output},
+                   {"groups", groups_of(survey, deployment)},
+                   {"internal_states", Json::array({state})}});
 }
 
 std::string report_loads(const msg::Survey& survey, const Deployment& deployment) {
   Json load = {{"dp_rank", 0}};
   load.update(load_of(survey, deployment));
-  return dump({{"timestamp", fmt::format("{:%FT%T}+00:00", fmt::gmtime(std::time(nullptr)))},
-               {"version", deployment.version},
-               {"loads", Json::array({load})}});
+  return one_line({{"timestamp", fmt::format("{:%FT%T}+00:00", fmt::gmtime(std::time(nullptr)))},
+                   {"version", deployment.version},
+                   {"loads", Json::array({load})}});
 }
 
 std::string report_loads_as_metrics(const msg::Survey& survey, const Deployment& deployment) {

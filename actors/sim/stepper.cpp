@@ -27,7 +27,7 @@ void Stepper::on(const msg::OpenSequence& open) {
   for (const int page : open.state_pages()) {
     open.sources().empty() ? pool_.give_filled(page, job.attempt()) : pool_.give(page, job.attempt());
   }
-  const Options options = unseal_options(job.options());
+  const actors::Options options = unseal_options(job.options());
   const Sequence sequence{
       .tokens = unseal_tokens(job.tokens()),
       .pages = {open.pages().begin(), open.pages().end()},

@@ -10,7 +10,7 @@ namespace {
 // Prompts come in every length, so the plans are dropped now and then.
 constexpr std::size_t most_plans = 8192;
 
-void check(cublasStatus_t status, const char* action) {
+void check_blas(cublasStatus_t status, const char* action) {
   if (status == CUBLAS_STATUS_SUCCESS) return;
   throw std::runtime_error(std::string("cuBLASLt could not ") + action + ": " +
                            cublasLtGetStatusString(status));
@@ -23,15 +23,15 @@ cudaDataType type_of(Dtype dtype) {
 
 cublasLtMatrixLayout_t make_layout(Dtype dtype, int rows, int columns, int stride) {
   cublasLtMatrixLayout_t layout = nullptr;
-  check(cublasLtMatrixLayoutCreate(&layout, type_of(dtype), rows, columns, stride), "describe a matrix");
+  check_blas(cublasLtMatrixLayoutCreate(&layout, type_of(dtype), rows, columns, stride), "describe a matrix");
   return layout;
 }
 
 cublasLtMatmulDesc_t make_operation() {
   cublasLtMatmulDesc_t operation = nullptr;
-  check(cublasLtMatmulDescCreate(&operation, CUBLAS_COMPUTE_32F, CUDA_R_32F), "describe a product");
+  check_blas(cublasLtMatmulDescCreate(&operation, CUBLAS_COMPUTE_32F, CUDA_R_32F), "describe a product");
   const std::int32_t transposed = CUBLAS_OP_T;
-  check(
+  check_blas(
       cublasLtMatmulDescSetAttribute(operation, CUBLASLT_MATMUL_DESC_TRANSA, &transposed, sizeof transposed),
       "describe a product");
   return operation;
@@ -39,10 +39,10 @@ cublasLtMatmulDesc_t make_operation() {
 
 cublasLtMatmulPreference_t make_preference(std::uint64_t workspace_bytes) {
   cublasLtMatmulPreference_t preference = nullptr;
-  check(cublasLtMatmulPreferenceCreate(&preference), "take preferences");
+  check_blas(cublasLtMatmulPreferenceCreate(&preference), "take preferences");
   const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
-    check(cublasLtMatmulPreferenceSetAttribute(preference, attribute, &value, sizeof value),
-          "take preferences");
+    check_blas(cublasLtMatmulPreferenceSetAttribute(preference, attribute, &value, sizeof value),
+               "take preferences");
   };
   prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, workspace_bytes);
   // Partial sums are never rounded to 16 bits.
@@ -58,7 +58,7 @@ cublasLtMatmulPreference_t make_preference(std::uint64_t workspace_bytes) {
 
 cublasLtHandle_t make_handle() {
   cublasLtHandle_t handle = nullptr;
-  check(cublasLtCreate(&handle), "start");
+  check_blas(cublasLtCreate(&handle), "start");
   return handle;
 }
 
@@ -79,10 +79,10 @@ void Blas::multiply(cudaStream_t stream, const Activations& input, const Matrix&
       {weights.dtype, output.dtype, input.rows, weights.rows, weights.columns, input_stride, output.stride});
   const float one = 1;
   const float zero = 0;
-  check(cublasLtMatmul(handle_.get(), operation_.get(), &one, weights.data, plan.weights.get(), input.data,
-                       plan.input.get(), &zero, output.data, plan.output.get(), output.data,
-                       plan.output.get(), &plan.algorithm, workspace_.get(), workspace_bytes_, stream),
-        "multiply");
+  check_blas(cublasLtMatmul(handle_.get(), operation_.get(), &one, weights.data, plan.weights.get(),
+                            input.data, plan.input.get(), &zero, output.data, plan.output.get(), output.data,
+                            plan.output.get(), &plan.algorithm, workspace_.get(), workspace_bytes_, stream),
+             "multiply");
 }
 
 const Blas::Plan& Blas::plan_for(const Shape& shape) {
@@ -97,11 +97,11 @@ Blas::Plan Blas::make_plan(const Shape& shape) const {
             Layout(make_layout(shape.output_dtype, shape.rows, shape.tokens, shape.output_stride))};
   cublasLtMatmulHeuristicResult_t best{};
   int found = 0;
-  check(cublasLtMatmulAlgoGetHeuristic(handle_.get(), operation_.get(), plan.weights.get(), plan.input.get(),
-                                       plan.output.get(), plan.output.get(), preference_.get(), 1, &best,
-                                       &found),
-        "choose an algorithm");
-  check(found == 1 ? best.state : CUBLAS_STATUS_NOT_SUPPORTED, "choose an algorithm");
+  check_blas(cublasLtMatmulAlgoGetHeuristic(handle_.get(), operation_.get(), plan.weights.get(),
+                                            plan.input.get(), plan.output.get(), plan.output.get(),
+                                            preference_.get(), 1, &best, &found),
+             "choose an algorithm");
+  check_blas(found == 1 ? best.state : CUBLAS_STATUS_NOT_SUPPORTED, "choose an algorithm");
   plan.algorithm = best.algo;
   return plan;
 }

@@ -34,11 +34,21 @@ nccl = cpp.find_library('nccl', dirs: toolkit_libraries, required: false)
 has_nccl = nccl.found() and cpp.has_header('nccl.h', dependencies: cuda_headers)
 
 nvcc_flags = ['-std=c++20', '-O2', '--expt-relaxed-constexpr', '-Xcompiler=-fPIC', '-I' + meson.project_source_root()]
-foreach architecture : ['80', '90', '100', '120']
-  nvcc_flags += '-gencode=arch=compute_@0@,code=sm_@0@'.format(architecture)
-endforeach
-# The driver compiles this for any other GPU from Ampere on.
+architectures = get_option('gpu_architectures')
+nvidia_smi = find_program('nvidia-smi', required: false)
+if architectures == [] and nvidia_smi.found()
+  query = run_command(nvidia_smi, '--query-gpu=compute_cap', '--format=csv,noheader', check: false)
+  foreach capability : query.returncode() == 0 ? query.stdout().split() : []
+    if capability.version_compare('>=8.0') and capability.replace('.', '') not in architectures
+      architectures += capability.replace('.', '')
+    endif
+  endforeach
+endif
+# No kernel needs more than Ampere's PTX. The module also holds that PTX, which the driver compiles for any other GPU.
 nvcc_flags += '-gencode=arch=compute_80,code=compute_80'
+foreach architecture : architectures == [] ? ['90'] : architectures
+  nvcc_flags += '-gencode=arch=compute_80,code=sm_' + architecture
+endforeach
 # ptxas reports any kernel that keeps registers in memory.
 nvcc_flags += '-Xptxas=--warn-on-spills,--warn-on-local-memory-usage'
 if get_option('werror')

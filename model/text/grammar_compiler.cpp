@@ -15,7 +15,7 @@
 namespace baton::model {
 namespace {
 
-constexpr std::size_t cache_bytes = 64 << 20;
+constexpr std::size_t compiler_cache_bytes = 64 << 20;
 
 // XGrammar's messages may quote a whole schema.
 constexpr std::size_t longest_cause = 400;
@@ -67,8 +67,9 @@ std::string readable(std::string_view cause) {
 struct GrammarCompiler::Parts {
   GrammarLimits limits;
   std::shared_future<xgrammar::TokenizerInfo> vocabulary;  // Made for the first grammar.
-  GrammarCache<std::string> cache{cache_bytes};
-  GrammarCache<std::string> refusals{cache_bytes / 8};  // Clients try again, and some refusals take seconds.
+  GrammarCache<std::string> cache{compiler_cache_bytes};
+  GrammarCache<std::string> refusals{compiler_cache_bytes /
+                                     8};  // Clients try again, and some refusals take seconds.
 };
 
 GrammarCompiler::GrammarCompiler(const Tokenizer& tokenizer, int vocab_size, GrammarLimits limits)

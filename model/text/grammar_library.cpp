@@ -11,7 +11,7 @@ namespace baton::model {
 namespace {
 
 // With a large vocabulary, the masks of a plain schema take about 13 MB.
-constexpr std::size_t cache_bytes = 512 << 20;
+constexpr std::size_t library_cache_bytes = 512 << 20;
 
 using LazyGrammar = std::shared_future<xgrammar::CompiledGrammar>;
 
@@ -61,7 +61,7 @@ struct GrammarLibrary::Parts {
   int vocab_size = 0;
   Prepare prepare;
   std::shared_future<xgrammar::TokenizerInfo> vocabulary;
-  GrammarCache<LazyGrammar> cache{cache_bytes};
+  GrammarCache<LazyGrammar> cache{library_cache_bytes};
 };
 
 GrammarLibrary::GrammarLibrary(const std::filesystem::path& model_folder, int vocab_size, Prepare prepare)

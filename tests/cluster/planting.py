@@ -10,19 +10,22 @@ BUILD = BATON.parent
 
 
 def compile_like(original, source, target):
+    """With the flags of the unity file that includes the original."""
     commands = json.loads((BUILD / "compile_commands.json").read_text())
-    (command,) = [entry["command"] for entry in commands if (BUILD / entry["file"]).resolve() == original]
+    name = f"/{original.relative_to(ROOT)}>"
+    (command,) = [entry["command"] for entry in commands if name in (BUILD / entry["file"]).read_text()]
     words = shlex.split(command)
     flags = words[: words.index("-MD")]
     subprocess.run([*flags, "-w", "-O0", "-c", source, "-o", target], cwd=BUILD, check=True)
 
 
 def link_with(replacement, program):
-    """An object that comes before an archive takes the place of the archive's own."""
+    """The replacement comes first, so its functions take the place of those in the library."""
     listing = subprocess.check_output(["ninja", "-t", "commands", "-s", "baton"], cwd=BUILD, text=True)
     words = shlex.split(listing)
     output = words.index("-o") + 1
-    subprocess.run([*words[:output], program, replacement, *words[output + 1 :]], cwd=BUILD, check=True)
+    words[output : output + 1] = [program, replacement, "-Wl,--allow-multiple-definition"]
+    subprocess.run(words, cwd=BUILD, check=True)
 
 
 def build_with_change(file, right, wrong, folder):

@@ -81,7 +81,7 @@ void check_shard(const model::Checkpoint& checkpoint, std::string_view shard) {
   }
 }
 
-Verdict check(std::string_view input) {
+Verdict check_safetensors(std::string_view input) {
   const Files files = files_of(input);
   const model::ScratchFolder folder;
   for (const auto& [name, bytes] : files) folder.write(name, bytes);
@@ -119,7 +119,7 @@ Target safetensors_target() {
   const std::string overflowing =
       R"({"w":{"dtype":"F32","shape":[4611686018427387904],"data_offsets":[0,0]}})";
   return {
-      .check = check,
+      .check = check_safetensors,
       .seeds = {"\f" + first, "\f" + with_length(second), index + "\f" + first + "\f" + second},
       .words = words_of(R"("dtype": "shape": "data_offsets": "__metadata__" "weight_map": F32 BF16 F16 )"
                         R"(F8_E8M0 I8 I32 U8 null true [] {} [[[[[[[[ ../ / \u0000 \ud800 é -1 0.5 1e999 )"

@@ -52,7 +52,7 @@ void check_output(std::string_view source, const jinja::Block& program, const st
   }
 }
 
-Verdict check(std::string_view source) {
+Verdict check_template(std::string_view source) {
   std::optional<jinja::Block> program;
   std::string output;
   try {
@@ -69,7 +69,7 @@ Verdict check(std::string_view source) {
   return Verdict::accepted;
 }
 
-std::vector<std::string> seeds() {
+std::vector<std::string> template_seeds() {
   return {
       model::deepseek_v4_template,
       "{%- for m in messages if m.content -%}\n {{ loop.index0 ~ m['role'] }}{# why #}\n"
@@ -98,8 +98,8 @@ std::vector<std::string> seeds() {
 }  // namespace
 
 Target template_target() {
-  return {.check = check,
-          .seeds = seeds(),
+  return {.check = check_template,
+          .seeds = template_seeds(),
           .words = words_of(
               "{{ }} {% %} {%- -%} {%+ {# #} for endfor if elif else endif set endset macro endmacro "
               "call endcall raw endraw generation recursive loop. previtem in is not and or none "

@@ -82,7 +82,7 @@ void check_round_trip(std::string_view text) {
   require(bytes.size() <= tokens.size() * tokenizer.longest_token_bytes(), "no token is longer than stated");
 }
 
-Verdict check(std::string_view input) {
+Verdict check_tokenizer(std::string_view input) {
   const std::string_view file = take_until(input, "\f");
   if (file.empty()) {
     check_round_trip(input);
@@ -142,7 +142,7 @@ std::string seed(std::string_view model, std::string_view stages) {
 }  // namespace
 
 Target tokenizer_target() {
-  return {.check = check,
+  return {.check = check_tokenizer,
           .seeds = {seed(byte_level_model, split_stages), seed(byte_level_model, added_token_stages),
                     seed(sentencepiece_model, fallback_stages), seed(sentencepiece_model, metaspace_stages),
                     fmt::format("\f<|im_start|>{}", sample_text)},

@@ -75,7 +75,7 @@ void check_reply(const Reply& reply, const Expectation& expectation, std::string
   require(!reply.calls.empty() || reply.content == text, "a reply without calls is all content");
 }
 
-Verdict check(std::string_view input) {
+Verdict check_tool_calls(std::string_view input) {
   const Expectation expectation = take_expectation(input);
   std::minstd_rand random(take_byte(input));
   const std::string text = model::valid_utf8(input);
@@ -104,7 +104,7 @@ constexpr std::array<const char*, dialects> replies{
     "</｜DSML｜invoke>\n<｜DSML｜invoke name=\"é\"/>\n</｜DSML｜tool_calls>",
 };
 
-std::vector<std::string> seeds() {
+std::vector<std::string> tool_calls_seeds() {
   constexpr char required = 1;
   constexpr char may_reason = 1 << 3;
   std::vector<std::string> inputs;
@@ -120,8 +120,8 @@ std::vector<std::string> seeds() {
 }  // namespace
 
 Target tool_calls_target() {
-  return {.check = check,
-          .seeds = seeds(),
+  return {.check = check_tool_calls,
+          .seeds = tool_calls_seeds(),
           .words =
               words_of(R"(<think> </think> <tool_call> </tool_call> <|python_tag|> <｜tool▁calls▁begin｜> )"
                        R"(<｜tool▁calls▁end｜> <｜tool▁call▁begin｜> <｜tool▁call▁end｜> <｜tool▁sep｜> ``` )"

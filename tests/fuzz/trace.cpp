@@ -89,7 +89,7 @@ void check_turns(const trace::Segment& segment) {
   trace::read_segment(segment, check_turn, check_message);
 }
 
-Verdict check(std::string_view input) {
+Verdict check_trace(std::string_view input) {
   const google::protobuf::LogSilencer silencer;
   const Fault fault(input);
   Records records;
@@ -148,7 +148,7 @@ std::string input_of(const Sample& records, char fault = Fault::killed_between_r
   return input;
 }
 
-std::vector<std::string> seeds() {
+std::vector<std::string> trace_seeds() {
   msg::Record end;
   end.set_end(true);
   std::vector<std::string> inputs{input_of(sample())};
@@ -174,8 +174,8 @@ std::vector<std::string> findings() {
 
 Target trace_target() {
   return {
-      .check = check,
-      .seeds = seeds(),
+      .check = check_trace,
+      .seeds = trace_seeds(),
       .words = words_of("\f\f\f baton.msg. Address Process Record Content Vitals SetAlarm google.protobuf. "
                         "\xFF\xFF\xFF\xFF\x0F \xFF\xFF\xFF\xFF\xFF\xFF\xFF\xFF\x7F "
                         "\x80\x80\x80\x80\x80\x80\x80\x80\x80\x01"),

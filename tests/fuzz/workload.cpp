@@ -36,7 +36,7 @@ void check_rows(const std::vector<Arrival>& rows) {
   }
 }
 
-Verdict check(std::string_view input) {
+Verdict check_workload(std::string_view input) {
   const model::ScratchFolder folder;
   folder.write("trace", input);
   std::vector<Arrival> rows;
@@ -57,7 +57,7 @@ Verdict check(std::string_view input) {
 
 Target workload_target() {
   return {
-      .check = check,
+      .check = check_workload,
       .seeds = {"TIMESTAMP,ContextTokens,GeneratedTokens\n"
                 "2023-11-16 18:17:03.97996,48,10\n2023-11-16T18:17:02+01:00,\"31\",8.0\n",
                 "\xEF\xBB\xBFTitle\r\nGeneratedTokens;note;timestamp;ContextTokens\r\n1;\"a;b\";0.5;2;\r\n",

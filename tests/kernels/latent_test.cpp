@@ -14,8 +14,8 @@ const std::vector<std::int32_t> page_table{7, 2, 9, 0, 4, 5, 8, 1, 6, 3};
 constexpr int state_table = 6;
 
 // One sequence in a pool of its own.
-struct Sequence {
-  Sequence(Device& device, std::size_t page_bytes)
+struct LatentSequence {
+  LatentSequence(Device& device, std::size_t page_bytes)
       : arrays(device),
         page_stride((page_bytes + 15) / 16 * 16),
         pool(arrays.copy_of(std::vector(page_table.size() * page_stride, std::byte{0xff}))) {}
@@ -63,7 +63,7 @@ TEST_CASE("blocks are compressed across steps that end anywhere") {
     const Table before(260, width);
     check_against_reference(
         [&](Device& device) {
-          Sequence sequence(device, sizeof(float) * width * 2);
+          LatentSequence sequence(device, sizeof(float) * width * 2);
           Compress op{sequence.arrays.copy_of(values),
                       sequence.arrays.copy_of(gates),
                       device.place(bias),
@@ -100,7 +100,7 @@ std::vector<float> attend(Device& device, Dtype dtype, const AttentionShape& sha
                           const Table& queries) {
   using Target = StoreRows::Target;
   const RowFormat format = RowFormat::of(dtype, shape.channels, 8);
-  Sequence sequence(device, 14 * format.bytes());
+  LatentSequence sequence(device, 14 * format.bytes());
   DeviceArrays& arrays = sequence.arrays;
   const Activations all_rows = arrays.copy_of(rows);
   LatentAttention op{.queries = arrays.copy_of(queries),
@@ -176,7 +176,7 @@ TEST_CASE("the indexer picks the best keys, and of equals the earlier") {
       check_against_reference(
           [&](Device& device) {
             IndexKeys cache{.dtype = dtype, .width = keys.width};
-            Sequence sequence(device, cache.key_bytes() * index_page_keys);
+            LatentSequence sequence(device, cache.key_bytes() * index_page_keys);
             DeviceArrays& arrays = sequence.arrays;
             cache.data = sequence.pool;
             cache.page_stride = sequence.page_stride;

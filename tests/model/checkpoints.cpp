@@ -119,6 +119,19 @@ Weights load_weights(const fs::path& folder, bool quantizes) {
   return Weights(packed.get());
 }
 
+void check_refused(const FixtureCopy& folder, const std::string& expected) {
+  std::string message;
+  try {
+    load_weights(folder.path());
+  } catch (const std::runtime_error& error) {
+    message = error.what();
+  }
+  INFO(message);
+  CAPTURE(expected);
+  CHECK(message.find(expected) != std::string::npos);
+  CHECK(message.find(folder.path().string()) != std::string::npos);
+}
+
 Golden read_golden(const std::string& name) {
   const json recorded = json::parse(read_file(fixture(name) / "golden.json"));
   Golden golden{recorded["prompt"],

@@ -46,6 +46,8 @@ class FixtureCopy {
 };
 
 Weights load_weights(const std::filesystem::path& folder, bool quantizes = false);
+// Loading must fail with a message that holds `expected` and the folder's path.
+void check_refused(const FixtureCopy& folder, const std::string& expected);
 
 struct Golden {
   std::vector<Token> tokens;  // The prompt and its greedy continuation.

@@ -15,19 +15,6 @@ namespace {
 namespace fs = std::filesystem;
 using kernels::Dtype;
 
-void check_refused(const FixtureCopy& folder, const std::string& expected) {
-  std::string message;
-  try {
-    load_weights(folder.path());
-  } catch (const std::runtime_error& error) {
-    message = error.what();
-  }
-  INFO(message);
-  CAPTURE(expected);
-  CHECK(message.find(expected) != std::string::npos);
-  CHECK(message.find(folder.path().string()) != std::string::npos);
-}
-
 StepOutput output_of(const fs::path& folder) {
   const Weights weights = load_weights(folder);
   return Group(weights).run(random_tokens(40, 100, 1), 0, page_table(0));

@@ -136,10 +136,6 @@ TEST_CASE("an fp8 checkpoint with ragged tiles gives the bits of its values in f
   }
 }
 
-void check_refused(const FixtureCopy& folder, const std::string& expected) {
-  CHECK_THROWS_WITH(load_weights(folder.path()), doctest::Contains(expected.c_str()));
-}
-
 TEST_CASE("what a family with experts lacks is refused by name") {
   const std::vector<std::array<std::string, 3>> cases{
       {"deepseek_v4_quant", R"({"compress_ratios": null})", "compress_ratios is missing"},

@@ -12,7 +12,7 @@
 namespace baton::model::testing {
 namespace {
 
-constexpr int vocab_size = 512;
+constexpr int sparse_vocab_size = 512;
 // On and off the edges of short blocks, of long blocks and the window, and of a page.
 constexpr std::array edges{1, 3, 4, 5, 127, 128, 129, 255, 256, 257};
 constexpr int length = 262;
@@ -29,9 +29,10 @@ struct Case {
 
   void check_at(const StepOutput& output, int position, int row = 0) const {
     CAPTURE(position);
-    const auto actual = std::span(output.logits).subspan(std::size_t{vocab_size} * row, vocab_size);
-    CHECK(std::ranges::equal(actual,
-                             std::span(logits).subspan(std::size_t{vocab_size} * position, vocab_size)));
+    const auto actual =
+        std::span(output.logits).subspan(std::size_t{sparse_vocab_size} * row, sparse_vocab_size);
+    CHECK(std::ranges::equal(
+        actual, std::span(logits).subspan(std::size_t{sparse_vocab_size} * position, sparse_vocab_size)));
   }
 
   void run(Group& group, int first, int end, int sequence) const {
@@ -40,7 +41,7 @@ struct Case {
 
   Weights weights;
   KvDtype kv_dtype;
-  std::vector<Token> tokens = random_tokens(length, vocab_size, 1);
+  std::vector<Token> tokens = random_tokens(length, sparse_vocab_size, 1);
   std::vector<float> logits;  // One token at a time, on one rank.
 };
 

@@ -25,7 +25,7 @@ constexpr const char* byte_level = R"({
   "model": {"type": "BPE", "merges": ["a a", ["Ġ", "Ġ"]],
             "vocab": {"a": 0, "aa": 1, "Ġ": 2, "ĠĠ": 3, "Ã": 4, "©": 5, "ï": 6, "¿": 7, "½": 8}}})";
 
-Tokenizer load(const std::string& patch = "{}") {
+Tokenizer load_tokenizer(const std::string& patch = "{}") {
   json file = json::parse(byte_level);
   file.merge_patch(json::parse(patch));
   const ScratchFolder folder;
@@ -35,11 +35,11 @@ Tokenizer load(const std::string& patch = "{}") {
 
 Tokenizer load_with_regex(const char* pattern) {
   const json split{{"type", "Split"}, {"behavior", "Isolated"}, {"pattern", {{"Regex", pattern}}}};
-  return load(json{{"pre_tokenizer", split}}.dump());
+  return load_tokenizer(json{{"pre_tokenizer", split}}.dump());
 }
 
 TEST_CASE("a tokenizer describes its tokens") {
-  const Tokenizer tokenizer = load();
+  const Tokenizer tokenizer = load_tokenizer();
   CHECK(tokenizer.size() == 11);
   CHECK(tokenizer.longest_token_bytes() == 11);
   CHECK(tokenizer.bytes_of(3) == "  ");
@@ -56,18 +56,18 @@ TEST_CASE("a tokenizer describes its tokens") {
 }
 
 TEST_CASE("invalid UTF-8 is encoded as U+FFFD") {
-  CHECK(load().encode("a\xFF", false) == Tokens{0, 6, 7, 8});
+  CHECK(load_tokenizer().encode("a\xFF", false) == Tokens{0, 6, 7, 8});
 }
 
 TEST_CASE("bytes that the vocabulary lacks are dropped") {
-  CHECK(load().encode("aba", false) == Tokens{1});
-  CHECK(load().encode("b", false).empty());
+  CHECK(load_tokenizer().encode("aba", false) == Tokens{1});
+  CHECK(load_tokenizer().encode("b", false).empty());
 }
 
 // Quadratic work on any of these would outlast the test runner's patience.
 TEST_CASE("a megabyte of one thing is encoded") {
   constexpr std::size_t length = 1 << 20;
-  const Tokenizer tokenizer = load();
+  const Tokenizer tokenizer = load_tokenizer();
   CHECK(tokenizer.encode(std::string(length, 'a'), false) == Tokens(length / 2, 1));
   CHECK(tokenizer.encode(std::string(length + 1, ' ') + "a", false).size() == length / 2 + 2);
   std::string marks;
@@ -77,7 +77,7 @@ TEST_CASE("a megabyte of one thing is encoded") {
 }
 
 TEST_CASE("the detokenizer holds back an unfinished character") {
-  const Tokenizer tokenizer = load();
+  const Tokenizer tokenizer = load_tokenizer();
   Detokenizer detokenizer(tokenizer);
   CHECK(detokenizer.push(2) == " ");
   CHECK(detokenizer.push(4).empty());
@@ -92,16 +92,18 @@ TEST_CASE("the detokenizer holds back an unfinished character") {
 }
 
 TEST_CASE("a component that we lack is refused by name") {
-  CHECK_THROWS_WITH(load(R"({"model": {"type": "Unigram"}})"),
+  CHECK_THROWS_WITH(load_tokenizer(R"({"model": {"type": "Unigram"}})"),
                     Contains("tokenizer.json: the model 'Unigram'"));
-  CHECK_THROWS_WITH(load(R"({"model": {"dropout": 0.1}})"), Contains("'dropout'"));
-  CHECK_THROWS_WITH(load(R"({"model": {"end_of_word_suffix": "</w>"}})"), Contains("'end_of_word_suffix'"));
-  CHECK_THROWS_WITH(load(R"({"normalizer": {"type": "NFKC"}})"), Contains("'NFKC'"));
-  CHECK_THROWS_WITH(load(R"({"pre_tokenizer": {"type": "Whitespace"}})"), Contains("'Whitespace'"));
-  CHECK_THROWS_WITH(load(R"({"pre_tokenizer": {"type": "Split", "behavior": "Removed"}})"),
+  CHECK_THROWS_WITH(load_tokenizer(R"({"model": {"dropout": 0.1}})"), Contains("'dropout'"));
+  CHECK_THROWS_WITH(load_tokenizer(R"({"model": {"end_of_word_suffix": "</w>"}})"),
+                    Contains("'end_of_word_suffix'"));
+  CHECK_THROWS_WITH(load_tokenizer(R"({"normalizer": {"type": "NFKC"}})"), Contains("'NFKC'"));
+  CHECK_THROWS_WITH(load_tokenizer(R"({"pre_tokenizer": {"type": "Whitespace"}})"), Contains("'Whitespace'"));
+  CHECK_THROWS_WITH(load_tokenizer(R"({"pre_tokenizer": {"type": "Split", "behavior": "Removed"}})"),
                     Contains("'Removed'"));
-  CHECK_THROWS_WITH(load(R"({"post_processor": {"type": "BertProcessing"}})"), Contains("'BertProcessing'"));
-  CHECK_THROWS_WITH(load(R"({"decoder": {"type": "WordPiece"}})"), Contains("'WordPiece'"));
+  CHECK_THROWS_WITH(load_tokenizer(R"({"post_processor": {"type": "BertProcessing"}})"),
+                    Contains("'BertProcessing'"));
+  CHECK_THROWS_WITH(load_tokenizer(R"({"decoder": {"type": "WordPiece"}})"), Contains("'WordPiece'"));
 }
 
 TEST_CASE("a regex that PCRE2 would read differently is refused") {
@@ -116,19 +118,19 @@ TEST_CASE("a regex that PCRE2 would read differently is refused") {
 TEST_CASE("a tokenizer cannot take time or memory without bound") {
   const json doubling{{"type", "Replace"}, {"pattern", {{"String", "a"}}}, {"content", "aa"}};
   const json normalizer{{"type", "Sequence"}, {"normalizers", std::vector<json>(40, doubling)}};
-  CHECK_THROWS_WITH(load(json{{"normalizer", normalizer}}.dump()), Contains("times as long"));
+  CHECK_THROWS_WITH(load_tokenizer(json{{"normalizer", normalizer}}.dump()), Contains("times as long"));
   CHECK_THROWS_WITH(load_with_regex("(a|aa)+[bc]").encode(std::string(40, 'a'), false),
                     Contains("the tokenizer's regex failed"));
 }
 
 TEST_CASE("a damaged tokenizer.json is refused with the cause") {
-  CHECK_THROWS_WITH(load(R"({"model": null})"), Contains("'model' is missing"));
-  CHECK_THROWS_WITH(load(R"({"model": {"merges": ["a b"]}})"), Contains("the token 'b'"));
-  CHECK_THROWS_WITH(load(R"({"model": {"merges": ["aa"]}})"), Contains("two tokens"));
-  CHECK_THROWS_WITH(load(R"({"model": {"unk_token": "?"}})"), Contains("unk_token"));
-  CHECK_THROWS_WITH(load(R"({"model": {"vocab": {"b": -1}}})"), Contains("token ids"));
-  CHECK_THROWS_WITH(load(R"({"model": {"vocab": {"b": 2000000000}}})"), Contains("token ids"));
-  CHECK_THROWS_WITH(load(R"({"post_processor": {"type": "TemplateProcessing",
+  CHECK_THROWS_WITH(load_tokenizer(R"({"model": null})"), Contains("'model' is missing"));
+  CHECK_THROWS_WITH(load_tokenizer(R"({"model": {"merges": ["a b"]}})"), Contains("the token 'b'"));
+  CHECK_THROWS_WITH(load_tokenizer(R"({"model": {"merges": ["aa"]}})"), Contains("two tokens"));
+  CHECK_THROWS_WITH(load_tokenizer(R"({"model": {"unk_token": "?"}})"), Contains("unk_token"));
+  CHECK_THROWS_WITH(load_tokenizer(R"({"model": {"vocab": {"b": -1}}})"), Contains("token ids"));
+  CHECK_THROWS_WITH(load_tokenizer(R"({"model": {"vocab": {"b": 2000000000}}})"), Contains("token ids"));
+  CHECK_THROWS_WITH(load_tokenizer(R"({"post_processor": {"type": "TemplateProcessing",
       "single": [{"Sequence": {}}, {"SpecialToken": {"id": "s"}}], "special_tokens": {"s": {"ids": [11]}}}})"),
                     Contains("adds id 11"));
 

@@ -2,7 +2,7 @@
 // each.
 #include <fmt/core.h>
 
-#include <limits>
+#include <climits>
 #include <nlohmann/json.hpp>
 
 #include "actors/gateway/api/content_format.hpp"
@@ -15,7 +15,6 @@
 namespace baton::http {
 namespace {
 
-constexpr int int_max = std::numeric_limits<int>::max();
 constexpr int usual_new_tokens = 128;
 constexpr std::size_t max_repeated_bytes = 8 << 20;
 
@@ -69,7 +68,7 @@ Terms read_terms(const Fields& item, const LoadedModel& model) {
     throw unsupported_field(sampling.path_of("max_tokens"), "here it is 'max_new_tokens'");
   }
   Terms terms{.options = std::make_shared<Options>(read_options(Api::generate, item, sampling, model)),
-              .length = {sampling.path_of("max_new_tokens"), sampling.integer("max_new_tokens", 0, int_max)},
+              .length = {sampling.path_of("max_new_tokens"), sampling.integer("max_new_tokens", 0, INT_MAX)},
               .id = read_id(item.find("rid"))};
   // Here null is not absent: it asks for all that fits.
   if (!sampling.json().contains("max_new_tokens")) terms.length.usual = usual_new_tokens;
@@ -77,7 +76,7 @@ Terms read_terms(const Fields& item, const LoadedModel& model) {
   if (!item.boolean("return_logprob").value_or(false)) return terms;
   const int top = item.integer("top_logprobs_num", 0, model::max_top_logprobs).value_or(0);
   ask_for_logprobs(*terms.options, top, model.served);
-  terms.logprobs_from = item.integer("logprob_start_len", -1, int_max).value_or(-1);
+  terms.logprobs_from = item.integer("logprob_start_len", -1, INT_MAX).value_or(-1);
   return terms;
 }
 

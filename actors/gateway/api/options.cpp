@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
-#include <limits>
+#include <climits>
 #include <map>
 #include <nlohmann/json.hpp>
 
@@ -13,9 +13,6 @@
 
 namespace baton::http {
 namespace {
-
-constexpr int int_max = std::numeric_limits<int>::max();
-constexpr int int_min = std::numeric_limits<int>::min();
 
 constexpr int max_samples = 128;
 constexpr float max_temperature = 100;
@@ -34,7 +31,7 @@ model::Sampling read_sampling(const Fields& fields, const LoadedModel& model) {
   model::Sampling sampling = model.defaults.sampling;
   sampling.temperature = fields.number("temperature", 0, max_temperature).value_or(sampling.temperature);
   sampling.top_p = fields.number("top_p", 0, 1).value_or(sampling.top_p);
-  sampling.top_k = fields.integer("top_k", -1, int_max).value_or(sampling.top_k);
+  sampling.top_k = fields.integer("top_k", -1, INT_MAX).value_or(sampling.top_k);
   sampling.min_p = fields.number("min_p", 0, 1).value_or(sampling.min_p);
   if (sampling.top_k < 0 || sampling.top_k >= model.served.vocab_size) sampling.top_k = 0;
   if (sampling.temperature < greedy_below || sampling.top_p < greedy_below) return {.temperature = 0};
@@ -75,7 +72,7 @@ model::Steering read_steering(Api api, const Fields& fields, const LoadedModel& 
   steering.frequency_penalty = fields.number("frequency_penalty", -max_penalty, max_penalty).value_or(0);
   steering.biases = read_biases(fields, model.served.vocab_size);
   steering.min_tokens =
-      fields.integer(api == Api::generate ? "min_new_tokens" : "min_tokens", 0, int_max).value_or(0);
+      fields.integer(api == Api::generate ? "min_new_tokens" : "min_tokens", 0, INT_MAX).value_or(0);
   return steering;
 }
 
@@ -156,18 +153,18 @@ Options read_options(Api api, const Fields& body, const Fields& sampling, const 
   generation.seed = read_seed(sampling);
   generation.end_tokens = read_end_tokens(sampling, model);
   generation.priority = read_priority(body);
-  if (const auto deadline = body.integer("deadline_ms", 1, int_max)) generation.deadline.emplace(*deadline);
+  if (const auto deadline = body.integer("deadline_ms", 1, INT_MAX)) generation.deadline.emplace(*deadline);
   generation.cache_salt = read_salt(body);
   options.text = read_text_rules(api, sampling);
   options.samples = sampling.integer("n", 1, max_samples).value_or(1);
-  if (sampling.integer("best_of", 1, int_max).value_or(1) > options.samples) {
+  if (sampling.integer("best_of", 1, INT_MAX).value_or(1) > options.samples) {
     throw unsupported_field(sampling.path_of("best_of"), "leave it out, or set it to 'n'");
   }
   return options;
 }
 
 int read_priority(const Fields& body) {
-  return body.integer("priority", int_min, int_max).value_or(0);
+  return body.integer("priority", INT_MIN, INT_MAX).value_or(0);
 }
 
 std::string read_id(const Json* id) {

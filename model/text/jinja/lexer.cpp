@@ -10,7 +10,6 @@
 namespace baton::model::jinja {
 namespace {
 
-using Kind = Lexeme::Kind;
 constexpr std::size_t npos = std::string_view::npos;
 
 bool is_digit(char character) {
@@ -38,7 +37,7 @@ class Lexer {
     } catch (const TemplateError& error) {
       fail("line {}: {}", line_, error.what());
     }
-    emit(Kind::end, "");
+    emit(Lexeme::Kind::end, "");
     return std::move(lexemes_);
   }
 
@@ -60,7 +59,9 @@ class Lexer {
 
   void skip_spaces() { take(rest_.size() - strip_start(rest_).size()); }
 
-  void emit(Kind kind, std::string_view text) { lexemes_.push_back({kind, std::string(text), line_}); }
+  void emit(Lexeme::Kind kind, std::string_view text) {
+    lexemes_.push_back({kind, std::string(text), line_});
+  }
 
   std::size_t find_tag() const {
     std::size_t brace = rest_.find('{');
@@ -86,7 +87,7 @@ class Lexer {
     } else if (!skip("+") && (opener == "{%" || opener == "{#")) {
       text = without_indentation(text);
     }
-    if (!text.empty()) emit(Kind::text, text);
+    if (!text.empty()) emit(Lexeme::Kind::text, text);
     if (opener == "{#") skip_comment();
     if (opener == "{{") lex_tag(opener, "}}");
     if (opener == "{%") lex_tag(opener, "%}");
@@ -112,7 +113,7 @@ class Lexer {
   }
 
   void lex_tag(std::string_view opener, std::string_view closer) {
-    emit(Kind::symbol, opener);
+    emit(Lexeme::Kind::symbol, opener);
     open_braces_ = 0;
     skip_spaces();
     // What follows this tag need not lex, so the parser might never get to name it.
@@ -122,7 +123,7 @@ class Lexer {
       lex_in_tag();
       skip_spaces();
     }
-    emit(Kind::symbol, closer);
+    emit(Lexeme::Kind::symbol, closer);
   }
 
   void lex_in_tag() {
@@ -133,7 +134,7 @@ class Lexer {
     } else if (starts_name(peek())) {
       std::size_t length = 1;
       while (starts_name(peek(length)) || is_digit(peek(length))) ++length;
-      emit(Kind::name, take(length));
+      emit(Lexeme::Kind::name, take(length));
     } else {
       lex_symbol();
     }
@@ -142,7 +143,7 @@ class Lexer {
   void lex_symbol() {
     for (const std::string_view symbol : {"==", "!=", "<=", ">=", "//", "**"}) {
       if (!skip(symbol)) continue;
-      emit(Kind::symbol, symbol);
+      emit(Lexeme::Kind::symbol, symbol);
       return;
     }
     if (std::string_view("+-*/%~[](){}<>=.:|,").find(peek()) == npos) {
@@ -150,7 +151,7 @@ class Lexer {
     }
     if (peek() == '{') ++open_braces_;
     if (peek() == '}') --open_braces_;
-    emit(Kind::symbol, take(1));
+    emit(Lexeme::Kind::symbol, take(1));
   }
 
   std::size_t end_of_digits(std::size_t offset) const {
@@ -161,13 +162,13 @@ class Lexer {
   void lex_number() {
     std::size_t length = end_of_digits(0);
     // In `rows.0.1` the numbers are indices.
-    const bool is_index = lexemes_.back().kind == Kind::symbol && lexemes_.back().text == ".";
+    const bool is_index = lexemes_.back().kind == Lexeme::Kind::symbol && lexemes_.back().text == ".";
     if (!is_index && peek(length) == '.' && is_digit(peek(length + 1))) length = end_of_digits(length + 1);
     if (peek(length) == 'e' || peek(length) == 'E') {
       const std::size_t exponent = length + (peek(length + 1) == '-' || peek(length + 1) == '+' ? 2 : 1);
       if (is_digit(peek(exponent))) length = end_of_digits(exponent);
     }
-    emit(Kind::number, replace(take(length), "_", "", -1));
+    emit(Lexeme::Kind::number, replace(take(length), "_", "", -1));
   }
 
   void lex_string() {
@@ -177,7 +178,7 @@ class Lexer {
       if (rest_.empty()) fail("a string is not closed");
       text += skip("\\") ? lex_escape() : std::string(take(1));
     }
-    emit(Kind::string, text);
+    emit(Lexeme::Kind::string, text);
   }
 
   // Python's escapes. One that it does not know keeps its backslash.

@@ -14,7 +14,7 @@ std::int64_t limit_of(const Arguments& arguments, std::string_view name) {
 }
 
 template <std::string (*Convert)(std::string_view)>
-Value converted(const Value& text, const Arguments& /*arguments*/) {
+Value converted_text(const Value& text, const Arguments& /*arguments*/) {
   return Value(Convert(text.string()));
 }
 
@@ -49,12 +49,12 @@ Value ends_with(const Value& text, const Arguments& arguments) {
                            [&](const Value& suffix) { return text.string().ends_with(suffix.string()); }));
 }
 
-Value replaced(const Value& text, const Arguments& arguments) {
+Value replace_method(const Value& text, const Arguments& arguments) {
   return Value(replace(text.string(), arguments.required("old").string(), arguments.required("new").string(),
                        limit_of(arguments, "count")));
 }
 
-Value joined(const Value& separator, const Arguments& arguments) {
+Value join_method(const Value& separator, const Arguments& arguments) {
   const List items = iterate(arguments.required("iterable"));
   for (const Value& item : items) {
     if (!item.is(Type::string)) fail("join() takes strings, not {}", item.type_name());
@@ -86,7 +86,7 @@ Value get_entry(const Value& dict, const Arguments& arguments) {
   return value != nullptr ? *value : arguments.get("default");
 }
 
-Value items_of(const Value& dict, const Arguments& /*arguments*/) {
+Value items_method(const Value& dict, const Arguments& /*arguments*/) {
   return Value(entry_pairs(dict.entries()));
 }
 
@@ -115,14 +115,14 @@ Value index_in_list(const Value& list, const Arguments& arguments) {
 
 const Builtin* find_method(Type type, std::string_view name) {
   static const std::vector<Builtin> string_methods{
-      {"capitalize", converted<capitalize>},
+      {"capitalize", converted_text<capitalize>},
       {"count", count_in_string, {"sub"}},
       {"endswith", ends_with, {"suffix"}},
       {"find", find_first, {"sub"}},
-      {"join", joined, {"iterable"}},
-      {"lower", converted<to_lower>},
+      {"join", join_method, {"iterable"}},
+      {"lower", converted_text<to_lower>},
       {"lstrip", stripped<strip_start>, {"chars"}},
-      {"replace", replaced, {"old", "new", "count"}},
+      {"replace", replace_method, {"old", "new", "count"}},
       {"rfind", find_last, {"sub"}},
       {"rsplit", parts<split_from_end>, {"sep", "maxsplit"}},
       {"rstrip", stripped<strip_end>, {"chars"}},
@@ -130,11 +130,11 @@ const Builtin* find_method(Type type, std::string_view name) {
       {"splitlines", lines},
       {"startswith", starts_with, {"prefix"}},
       {"strip", stripped<strip>, {"chars"}},
-      {"upper", converted<to_upper>},
+      {"upper", converted_text<to_upper>},
   };
   static const std::vector<Builtin> dict_methods{
       {"get", get_entry, {"key", "default"}},
-      {"items", items_of},
+      {"items", items_method},
       {"keys", keys_of},
       {"values", values_of},
   };
