@@ -44,6 +44,7 @@ text_sources = {
     'tokenizer/added_tokens.cpp',
     'tokenizer/bpe.cpp',
     'tokenizer/byte_alphabet.cpp',
+    'tokenizer/character_classes.cpp',
     'tokenizer/normalizer.cpp',
     'tokenizer/pre_tokenizer.cpp',
     'tokenizer/regex.cpp',

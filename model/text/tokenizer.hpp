@@ -1,9 +1,7 @@
 // Text to tokens, as the `tokenizers` library does it for a model's tokenizer.json.
 //
 // Covers byte-level BPE and SentencePiece-style BPE with byte fallback. Any other component is refused at
-// load, by name. Character classes come from PCRE2's Unicode tables and NFC from utf8proc's (Unicode 14 or
-// later on Debian 12), so a character that is newer than those, or than the tables of `tokenizers`, may be
-// split differently. Its bytes are kept either way.
+// load, by name.
 #pragma once
 
 #include <cstddef>
@@ -25,7 +23,7 @@ enum class LeadingSpace : std::uint8_t { kept, first_dropped, dropped_from_first
 // Immutable, so any thread may use it. Copies share one vocabulary.
 class Tokenizer {
  public:
-  // Reads tokenizer.json in the model's folder.
+  // Reads tokenizer.json in the model's folder, and tokenizer_config.json for whether a text starts with BOS.
   explicit Tokenizer(const std::filesystem::path& folder);
 
   // Bytes that are not valid UTF-8 count as U+FFFD. Special tokens written in the text are always recognised;

@@ -79,3 +79,27 @@ def test_invalid_utf8_is_replaced_as_python_replaces_it(text_driver):
     for _ in range(5000):
         data = random.choices(edges, k=random.randint(0, 8))
         assert text_driver.call("valid_utf8", bytes=data) == bytes(data).decode(errors="replace")
+
+
+@pytest.mark.parametrize(
+    ("family", "config", "starts_with_bos"),
+    [
+        ("deepseek_v3", {"tokenizer_class": "LlamaTokenizerFast", "add_bos_token": True}, True),
+        ("deepseek_v3", {"tokenizer_class": "LlamaTokenizerFast"}, True),
+        ("deepseek_v3", {"tokenizer_class": "LlamaTokenizerFast", "add_bos_token": False}, False),
+        ("deepseek_v3", {"tokenizer_class": "PreTrainedTokenizerFast"}, False),
+        ("qwen", {"tokenizer_class": "Qwen2Tokenizer", "add_bos_token": True}, False),
+        ("llama3", {"tokenizer_class": "LlamaTokenizerFast", "add_bos_token": True}, True),
+    ],
+)
+def test_add_bos_token_gives_one_bos(text_driver, tmp_path, family, config, starts_with_bos):
+    file = FAMILIES[family]()
+    bos = file["added_tokens"][0]
+    (tmp_path / "tokenizer.json").write_text(json.dumps(file))
+    (tmp_path / "tokenizer_config.json").write_text(
+        json.dumps(config | {"bos_token": {"content": bos["content"]}})
+    )
+    text_driver.call("load_tokenizer", folder=str(tmp_path))
+    bare = text_driver.encode("hello")
+    assert bos["id"] not in bare
+    assert text_driver.encode("hello", add_special=True) == [bos["id"]] * starts_with_bos + bare

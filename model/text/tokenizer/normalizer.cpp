@@ -6,7 +6,9 @@
 #include <array>
 #include <cassert>
 #include <cstdint>
+#include <optional>
 
+#include "model/text/tokenizer/recent_unicode.hpp"
 #include "model/text/utf8.hpp"
 
 namespace baton::model {
@@ -16,23 +18,40 @@ using CodePoints = std::vector<utf8proc_int32_t>;
 
 constexpr auto nfc_options = static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | UTF8PROC_STABLE);
 
+constexpr utf8proc_int32_t first_combining_mark = 0x300;
+
 // Text without a code point from U+0300 on, whose first byte is 0xCC, is already in NFC.
 bool precedes_combining_marks(char byte) {
   return static_cast<std::uint8_t>(byte) < 0xCC;
 }
 
 int combining_class(utf8proc_int32_t code_point) {
-  return utf8proc_get_property(code_point)->combining_class;
+  const utf8proc_property_t* known = utf8proc_get_property(code_point);
+  if (known->category != UTF8PROC_CATEGORY_CN) return known->combining_class;
+  for (const auto& marks : recent_unicode::combining_marks) {
+    if (marks.first <= code_point && code_point <= marks.last) return marks.combining_class;
+  }
+  return 0;
+}
+
+void add_decomposed(utf8proc_int32_t code_point, CodePoints& out) {
+  const auto& recent = recent_unicode::compositions;
+  const auto* found = std::ranges::lower_bound(recent, code_point, {}, &recent_unicode::Composition::whole);
+  if (found != recent.end() && found->whole == code_point) {
+    add_decomposed(found->first, out);
+    out.push_back(found->second);
+    return;
+  }
+  std::array<utf8proc_int32_t, 4> parts{};  // No canonical decomposition is longer.
+  const auto count = utf8proc_decompose_char(code_point, parts.data(), parts.size(), nfc_options, nullptr);
+  assert(count > 0 && count <= std::ssize(parts));
+  out.insert(out.end(), parts.begin(), parts.begin() + count);
 }
 
 CodePoints decompose(std::string_view text) {
   CodePoints code_points;
   for_each_character(text, [&](std::string_view character) {
-    std::array<utf8proc_int32_t, 4> parts{};  // No canonical decomposition is longer.
-    const auto count = utf8proc_decompose_char(static_cast<utf8proc_int32_t>(first_code_point(character)),
-                                               parts.data(), parts.size(), nfc_options, nullptr);
-    assert(count > 0 && count <= std::ssize(parts));
-    code_points.insert(code_points.end(), parts.begin(), parts.begin() + count);
+    add_decomposed(static_cast<utf8proc_int32_t>(first_code_point(character)), code_points);
   });
   return code_points;
 }
@@ -49,18 +68,37 @@ void order_marks(CodePoints& code_points) {
   }
 }
 
-std::string compose(CodePoints& code_points) {
-  // utf8proc 2.8 swallows this vowel after a Hangul syllable. It composes with nothing, so we cut before it.
+std::optional<utf8proc_int32_t> compose_pair(utf8proc_int32_t first, utf8proc_int32_t second) {
+  // utf8proc 2.8 swallows this vowel after a Hangul syllable, though it composes with nothing.
   constexpr utf8proc_int32_t jungseong_o_yae = 0x11A7;
-  std::string text;
-  for (auto begin = code_points.begin(); begin != code_points.end();) {
-    const auto end = std::find(begin + 1, code_points.end(), jungseong_o_yae);
-    const auto count = utf8proc_normalize_utf32(&*begin, end - begin, nfc_options);
-    assert(count > 0);
-    std::for_each_n(begin, count,
-                    [&](auto code_point) { text += to_utf8(static_cast<char32_t>(code_point)); });
-    begin = end;
+  if (second < first_combining_mark || second == jungseong_o_yae) return std::nullopt;
+  if (first > 0xFFFF) {
+    for (const auto& recent : recent_unicode::compositions) {
+      if (recent.first == first && recent.second == second) return recent.whole;
+    }
   }
+  std::array pair{first, second};
+  if (utf8proc_normalize_utf32(pair.data(), pair.size(), nfc_options) != 1) return std::nullopt;
+  return pair.front();
+}
+
+// A character joins the last one of class 0, unless one between them has a class as high as its own.
+std::string compose(const CodePoints& code_points) {
+  CodePoints composed;
+  std::optional<std::size_t> starter;
+  for (const utf8proc_int32_t next : code_points) {
+    const int next_class = combining_class(next);
+    if (starter && (*starter + 1 == composed.size() || combining_class(composed.back()) < next_class)) {
+      if (const auto whole = compose_pair(composed[*starter], next)) {
+        composed[*starter] = *whole;
+        continue;
+      }
+    }
+    if (next_class == 0) starter = composed.size();
+    composed.push_back(next);
+  }
+  std::string text;
+  for (const utf8proc_int32_t code_point : composed) text += to_utf8(static_cast<char32_t>(code_point));
   return text;
 }
 

@@ -13,6 +13,8 @@
 #include <stdexcept>
 #include <string>
 
+#include "model/text/tokenizer/character_classes.hpp"
+
 namespace baton::model {
 namespace {
 
@@ -26,7 +28,7 @@ std::string translate_escape(std::string_view& rest) {
   const char letter = escape.back();
   if (letter == 'p' || letter == 'P') {
     escape = rest.substr(0, rest.find('}') + 1);
-    if (escape.empty()) refuse(rest);
+    if (escape.empty() || escape[2] != '{') refuse(rest);
     // No scripts: by a script's name, PCRE2 also means the characters that it shares with others.
     const bool is_category = escape.size() <= std::string_view("\\p{Lu}").size();
     if (!is_category && !escape.ends_with("{Alphabetic}")) refuse(escape);
@@ -40,6 +42,23 @@ std::string translate_escape(std::string_view& rest) {
   return std::string(escape);
 }
 
+// Takes an escape in PCRE2's terms, and changes only those that stand for a property.
+std::string with_recent_characters(const std::string& escape, bool in_class) {
+  const char letter = escape.back() == '}' ? escape[1] : escape.back();
+  const bool is_digit = letter == 'd' || letter == 'D';
+  if ((!is_digit && letter != 'p' && letter != 'P') || escape.ends_with("{White_Space}")) return escape;
+  std::string property = is_digit ? "Nd" : escape.substr(3, escape.size() - 4);
+  bool is_complement = letter == 'D' || letter == 'P';
+  if (property.starts_with('^')) {
+    is_complement = !is_complement;
+    property.erase(0, 1);
+  }
+  if (property.empty() || std::isupper(static_cast<unsigned char>(property.front())) == 0) refuse(escape);
+  if (!in_class) return fmt::format("[{}{}]", is_complement ? "^" : "", class_of_property(property, false));
+  if (is_complement && property == "Alphabetic") refuse(escape);
+  return class_of_property(property, is_complement);
+}
+
 // Oniguruma nests and intersects classes, repeats an interval that a + follows, and has its own (?m).
 void refuse_ambiguous_start(std::string_view rest, bool in_class) {
   if (in_class && (rest.starts_with('[') || rest.starts_with("&&"))) refuse(rest.substr(0, 2));
@@ -49,12 +68,13 @@ void refuse_ambiguous_start(std::string_view rest, bool in_class) {
   }
 }
 
-std::string translate(std::string_view rest) {
+std::string translate(std::string_view rest, bool has_recent_characters) {
   std::string pattern;
   bool in_class = false;
   while (!rest.empty()) {
     if (rest.front() == '\\') {
-      pattern += translate_escape(rest);
+      const std::string escape = translate_escape(rest);
+      pattern += has_recent_characters ? with_recent_characters(escape, in_class) : escape;
       continue;
     }
     refuse_ambiguous_start(rest, in_class);
@@ -108,33 +128,42 @@ Matcher& matcher() {
   return instance;
 }
 
-}  // namespace
-
-Regex::Regex(std::string_view pattern) {
-  const std::string translated = translate(pattern);
+std::shared_ptr<pcre2_code> compile_regex(std::string_view pattern, bool has_recent_characters) {
+  const std::string translated = translate(pattern, has_recent_characters);
   int error = 0;
   PCRE2_SIZE error_offset = 0;
   // Oniguruma's ^ and $ always match at line ends.
-  code_.reset(pcre2_compile(reinterpret_cast<PCRE2_SPTR>(translated.data()), translated.size(),
-                            PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE, &error, &error_offset, nullptr),
-              pcre2_code_free);
-  if (!code_)
-    throw std::runtime_error(fmt::format("the regex '{}' is invalid: {}", pattern, describe(error)));
+  std::shared_ptr<pcre2_code> code(
+      pcre2_compile(reinterpret_cast<PCRE2_SPTR>(translated.data()), translated.size(),
+                    PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE, &error, &error_offset, nullptr),
+      pcre2_code_free);
+  if (!code) throw std::runtime_error(fmt::format("the regex '{}' is invalid: {}", pattern, describe(error)));
 
   std::uint32_t matches_empty = 0;
-  pcre2_pattern_info(code_.get(), PCRE2_INFO_MATCHEMPTY, &matches_empty);
+  pcre2_pattern_info(code.get(), PCRE2_INFO_MATCHEMPTY, &matches_empty);
   if (matches_empty != 0) {
     throw std::runtime_error(
         fmt::format("the regex '{}' matches empty text, which is not supported", pattern));
   }
   // Where the system forbids generated code this fails, and PCRE2 interprets the pattern.
-  pcre2_jit_compile(code_.get(), PCRE2_JIT_COMPLETE);
+  pcre2_jit_compile(code.get(), PCRE2_JIT_COMPLETE);
+  return code;
+}
+
+}  // namespace
+
+Regex::Regex(std::string_view pattern)
+    : code_(compile_regex(pattern, false)), recent_code_(compile_regex(pattern, true)) {}
+
+const pcre2_code* Regex::code_for(std::string_view text) const {
+  return has_recent_character(text) ? recent_code_.get() : code_.get();
 }
 
 void Regex::split(std::string_view text, const std::function<void(std::string_view)>& visit) const {
+  const pcre2_code* code = code_for(text);
   std::size_t position = 0;
   while (position < text.size()) {
-    const std::string_view match = matcher().find(code_.get(), text, position);
+    const std::string_view match = matcher().find(code, text, position);
     const auto start = static_cast<std::size_t>(match.data() - text.data());
     if (start > position) visit(text.substr(position, start - position));
     if (!match.empty()) visit(match);
@@ -143,7 +172,7 @@ void Regex::split(std::string_view text, const std::function<void(std::string_vi
 }
 
 bool Regex::is_found_in(std::string_view text) const {
-  return !matcher().find(code_.get(), text, 0).empty();
+  return !matcher().find(code_for(text), text, 0).empty();
 }
 
 }  // namespace baton::model

@@ -20,7 +20,11 @@ class Regex {
   bool is_found_in(std::string_view text) const;
 
  private:
+  const pcre2_real_code_8* code_for(std::string_view text) const;
+
   std::shared_ptr<pcre2_real_code_8> code_;
+  // Slower, as its classes also list the characters that are newer than PCRE2's tables.
+  std::shared_ptr<pcre2_real_code_8> recent_code_;
 };
 
 }  // namespace baton::model

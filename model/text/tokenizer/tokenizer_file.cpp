@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "model/text/model_folder.hpp"
+#include "model/text/tokenizer/recent_unicode.hpp"
 
 namespace baton::model {
 namespace {
@@ -114,6 +115,11 @@ Split read_split(const json& step) {
   return {Regex(regex.is_object() ? text_of(regex, "pattern") : text_of(pattern, "Regex"))};
 }
 
+Split read_digits(const json& step) {
+  const char* repeat = flag_of(step, "individual_digits") ? "" : "+";
+  return {Regex(fmt::format("[\\p{{N}}{}]{}", recent_unicode::later_numbers, repeat))};
+}
+
 ByteLevel read_byte_level(const json& step) {
   ByteLevel byte_level{.add_prefix_space = flag_of(step, "add_prefix_space", true)};
   if (flag_of(step, "use_regex", true)) byte_level.regex.emplace(byte_level_pattern);
@@ -138,7 +144,7 @@ Metaspace read_metaspace(const json& step) {
 PreTokenizerStep read_pre_tokenizer_step(const json& step) {
   const std::string type = text_of(step, "type");
   if (type == "Split") return read_split(step);
-  if (type == "Digits") return Split{Regex(flag_of(step, "individual_digits") ? R"(\p{N})" : R"(\p{N}+)")};
+  if (type == "Digits") return read_digits(step);
   if (type == "ByteLevel") return read_byte_level(step);
   if (type == "Metaspace") return read_metaspace(step);
   refuse("the pre-tokenizer", type);
