@@ -18,6 +18,7 @@ msg::SealedSteering to_sealed(const model::Steering& steering) {
   }
   sealed.set_min_tokens(steering.min_tokens);
   sealed.set_grammar(steering.grammar);
+  sealed.set_repetition_skips_prompt(!steering.repetition_counts_prompt);
   return sealed;
 }
 
@@ -26,7 +27,8 @@ model::Steering from_sealed(const msg::SealedSteering& sealed) {
                            .presence_penalty = sealed.presence_penalty(),
                            .frequency_penalty = sealed.frequency_penalty(),
                            .min_tokens = sealed.min_tokens(),
-                           .grammar = sealed.grammar()};
+                           .grammar = sealed.grammar(),
+                           .repetition_counts_prompt = !sealed.repetition_skips_prompt()};
   for (int index = 0; index < sealed.biased_tokens_size(); ++index) {
     steering.biases.push_back({sealed.biased_tokens(index), sealed.biases(index)});
   }

@@ -161,7 +161,7 @@ struct Attention {
   int single_blocks = 0;  // This many of the first blocks have one token, and a GPU splits their context.
 };
 
-inline constexpr int max_top_tokens = 20;
+inline constexpr int max_top_tokens = 128;
 
 // Logits are clamped to this, and NaN counts as the lowest, so that every logprob is finite.
 inline constexpr float logit_limit = 1e30F;

@@ -16,7 +16,8 @@ TokenSet whole_vocabulary(int vocab_size) {
 
 Steerer::Steerer(const Steering& steering, std::unique_ptr<TokenFilter> filter,
                  const std::vector<Token>& end_tokens, int prompt_tokens, int vocab_size)
-    : presence_penalty_(steering.presence_penalty),
+    : repetition_counts_prompt_(steering.repetition_counts_prompt),
+      presence_penalty_(steering.presence_penalty),
       frequency_penalty_(steering.frequency_penalty),
       min_tokens_(steering.min_tokens),
       filter_(std::move(filter)),
@@ -38,8 +39,9 @@ const LogitChanges* Steerer::changes_after(std::span<const Token> tokens) {
   for (; reads_tokens() && tokens_read_ < tokens.size(); ++tokens_read_) {
     const Token token = tokens[tokens_read_];
     assert(token >= 0 && token < vocab_size_);
-    if (changes_.repeated) changes_.repeated->add(token);
-    if (penalizes_answer() && tokens_read_ >= prompt_tokens_) count_use(token);
+    const bool is_answer = tokens_read_ >= prompt_tokens_;
+    if (changes_.repeated && (is_answer || repetition_counts_prompt_)) changes_.repeated->add(token);
+    if (penalizes_answer() && is_answer) count_use(token);
   }
   find_allowed(tokens.subspan(prompt_tokens_));
   return changes_.repeated || !changes_.offsets.empty() || changes_.allowed ? &changes_ : nullptr;

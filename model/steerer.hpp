@@ -57,6 +57,7 @@ class Steerer {
   void count_use(Token token);
   void find_allowed(std::span<const Token> answer);
 
+  bool repetition_counts_prompt_;
   float presence_penalty_;
   float frequency_penalty_;
   int min_tokens_;

@@ -9,7 +9,7 @@ namespace baton::model {
 
 using Token = std::int32_t;
 
-inline constexpr int max_top_logprobs = 20;
+inline constexpr int max_top_logprobs = 128;
 
 struct Sampling {
   float temperature = 1;  // 0 is greedy.

@@ -54,7 +54,8 @@ http::ServedModel served_model(const config::Config& config, const msg::Launch& 
           .chat_template = config.model.chat_template,
           .tool_call_parser = config.model.tool_call_parser,
           .reasoning_parser = config.model.reasoning_parser,
-          .has_own_sampling = config.model.sampling_defaults == "model"};
+          .has_own_sampling = config.model.sampling_defaults == "model",
+          .sglang_compatible = config.server.sglang_compatible};
 }
 
 http::Settings http_settings(const config::Server& server) {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "model/text/jinja/printing.hpp"
@@ -34,19 +35,71 @@ Value arguments_as_text(const Value& function) {
   return arguments.is(Type::string) ? arguments : Value(to_json_text(arguments, {}));
 }
 
-Value with_text_arguments(const Value& call) {
-  const Value function = member(call, "function");
-  return with_member(call, "function", with_member(function, "arguments", arguments_as_text(function)));
+Value restyled_arguments(const Value& function, CallStyle style) {
+  if (style.arguments_are_text) return arguments_as_text(function);
+  const Value arguments = member(function, "arguments");
+  return arguments.is(Type::string) && !style.takes_text_too ? jinja::object({{"arguments", arguments}})
+                                                             : arguments;
+}
+
+Value with_short_id(const Value& holder, const char* key) {
+  constexpr std::size_t length = 9;
+  const Value id = member(holder, key);
+  if (!id.is(Type::string) || id.string().size() == length) return holder;
+  const std::string digits = fmt::format("{:016x}", std::hash<std::string>()(id.string()));
+  return with_member(holder, key, Value(digits.substr(0, length)));
 }
 
 Value with_restyled_calls(Value message, CallStyle style) {
   if (!member(message, "content").is_true()) {
     message = with_member(message, "content", style.empty_content_is_none ? Value() : Value(""));
   }
-  if (!style.arguments_are_text) return message;
   List calls = member(message, "tool_calls").items();
-  for (Value& call : calls) call = with_text_arguments(call);
+  for (Value& call : calls) {
+    const Value function = member(call, "function");
+    if (!function.is(Type::dict)) continue;
+    call = with_member(call, "function",
+                       with_member(function, "arguments", restyled_arguments(function, style)));
+    if (style.has_short_ids) call = with_short_id(call, "id");
+  }
   return with_member(message, "tool_calls", Value(std::move(calls)));
+}
+
+// Results are matched to calls by their ids, or else by their order.
+void add_calls_one_by_one(const Value& message, const List& results, List& out) {
+  const List calls = member(message, "tool_calls").items();
+  std::map<std::string, std::size_t> places;
+  for (std::size_t index = 0; index < calls.size(); ++index) {
+    places.emplace(to_json_text(member(calls[index], "id"), {}), index);
+  }
+  std::vector<List> results_of(calls.size());
+  for (std::size_t index = 0; index < results.size(); ++index) {
+    const Value id = member(results[index], "tool_call_id");
+    const auto place = id.is_true() ? places.find(to_json_text(id, {})) : places.end();
+    results_of[place == places.end() ? std::min(index, calls.size() - 1) : place->second].push_back(
+        results[index]);
+  }
+  for (std::size_t index = 0; index < calls.size(); ++index) {
+    const Value holder = index == 0 ? message : jinja::message("assistant", "");
+    out.push_back(with_member(holder, "tool_calls", Value(List{calls[index]})));
+    out.insert(out.end(), results_of[index].begin(), results_of[index].end());
+  }
+}
+
+List with_one_call_a_message(const List& messages) {
+  List restyled;
+  for (auto next = messages.begin(); next != messages.end();) {
+    const Value& message = *next++;
+    if (!has_calls(message) || member(message, "tool_calls").items().size() == 1) {
+      restyled.push_back(message);
+      continue;
+    }
+    const auto end =
+        std::find_if(next, messages.end(), [](const Value& each) { return !has_role(each, "tool"); });
+    add_calls_one_by_one(message, List(next, end), restyled);
+    next = end;
+  }
+  return restyled;
 }
 
 Value with_calls_in_content(const Value& message) {
@@ -88,7 +141,9 @@ List with_results_in_content(const List& messages) {
 Value restyle_calls(const Value& messages, CallStyle style) {
   if (!messages.is(Type::list)) return messages;
   List restyled = style.is_in_content ? with_results_in_content(messages.items()) : messages.items();
+  if (style.has_one_call_a_message) restyled = with_one_call_a_message(restyled);
   for (Value& message : restyled) {
+    if (style.has_short_ids) message = with_short_id(message, "tool_call_id");
     if (!has_calls(message)) continue;
     message = style.is_in_content ? with_calls_in_content(message) : with_restyled_calls(message, style);
   }

@@ -14,6 +14,11 @@ struct CallStyle {
   bool empty_content_is_none = false;
   // Calls go into the assistant's text and results into a user's, as Qwen's template would write them.
   bool is_in_content = false;
+  // Arguments that are no JSON object, as in a call that was cut short, come as text. A template that cannot
+  // take text gets the object {"arguments": TEXT}.
+  bool takes_text_too = false;
+  bool has_one_call_a_message = false;  // Llama 3's refuse more.
+  bool has_short_ids = false;           // Mistral's insist on nine characters.
 };
 
 // Changes only tool results and the messages that have tool calls.

@@ -143,8 +143,9 @@ struct ChatTemplate::Parts {
     return jinja::interpret(has_tools && tool_program ? *tool_program : program, std::move(values));
   }
 
-  void learn_about_tools() {
+  void run_trials() {
     const Render trial = [&](jinja::Dict values) { return render(std::move(values)); };
+    part_separator = find_part_separator(trial);
     call_style = find_call_style(trial);
     if (shows_tools(trial)) return;
     const bool is_deepseek = mentions(deepseek_v3_markers.call_open);
@@ -171,6 +172,7 @@ struct ChatTemplate::Parts {
   jinja::Dict defaults;
   std::string source;  // Of both programs, and of a preamble that brings markers of its own.
   CallStyle call_style;
+  std::optional<std::string> part_separator;
   bool has_system_role = true;
 };
 
@@ -184,7 +186,7 @@ std::optional<ChatTemplate> ChatTemplate::load(const path& folder, const path& f
   if (sources.contains("tool_use")) parts->tool_program = parse(sources.at("tool_use"));
   parts->source = sources["default"].text + sources["tool_use"].text;
   parts->defaults = read_default_variables(folder);
-  parts->learn_about_tools();
+  parts->run_trials();
   return ChatTemplate(std::move(parts));
 }
 
@@ -198,6 +200,10 @@ std::string ChatTemplate::render(const ordered_json& variables) const {
 
 bool ChatTemplate::mentions(std::string_view text) const {
   return parts_->mentions(text);
+}
+
+const std::optional<std::string>& ChatTemplate::part_separator() const {
+  return parts_->part_separator;
 }
 
 }  // namespace baton::model

@@ -31,6 +31,8 @@ class ChatTemplate {
 
   // Whether the template's source, or our description of the tools for it, has this text.
   bool mentions(std::string_view text) const;
+  // What the template puts between a message's text parts. None if it takes only strings.
+  const std::optional<std::string>& part_separator() const;
 
  private:
   struct Parts;

@@ -4,6 +4,9 @@
 // In thinking mode a reply starts inside its reasoning. That of earlier turns is dropped, unless there are
 // tools or `drop_thinking` is false. A client may send it back as it came, in the content and ended by
 // </think>. Messages of users and tools that follow each other make one turn.
+//
+// A message's `task` asks for a quick answer of a fixed kind, such as a title. Its token takes the place of
+// the assistant's header, or for "action" follows it, and the answer has no reasoning.
 #pragma once
 
 namespace baton::model {
@@ -99,6 +102,22 @@ You MUST strictly follow the above defined tool name and parameter schemas to in
   {%- endfor -%}
 {%- endmacro -%}
 
+{%- macro task_text(task, thinks) -%}
+  {%- if task == "action" -%} <｜Assistant｜>{{ "<think>" if thinks else "</think>" }}<｜action｜>
+  {%- else -%} <｜{{ task }}｜>
+  {%- endif -%}
+{%- endmacro -%}
+
+{%- set tasks = ["action", "query", "authority", "domain", "title", "read_url"] -%}
+{%- for message in messages -%}
+  {%- if message.task is defined and message.task is not none and message.task not in tasks -%}
+    {{ raise_exception("task must be one of " ~ tasks | join(", ")) }}
+  {%- endif -%}
+  {%- for key in ["wo_eos", "response_format", "content_blocks"] if message[key] -%}
+    {{ raise_exception("a message's " ~ key ~ " is not supported") }}
+  {%- endfor -%}
+{%- endfor -%}
+
 {%- if thinking_mode is defined and thinking_mode not in ["chat", "thinking"] -%}
   {{ raise_exception("thinking_mode must be chat or thinking") }}
 {%- endif -%}
@@ -112,7 +131,7 @@ You MUST strictly follow the above defined tool name and parameter schemas to in
 {%- set effort = levels[reasoning_effort or "low"] - (1 if is_first_release else 0) -%}
 
 {%- set user_roles = ["user", "tool"] -%}
-{%- set chat = namespace(kept_from=0, parts=[], calls=[]) -%}
+{%- set chat = namespace(kept_from=0, parts=[], calls=[], task=none) -%}
 {%- for message in messages -%}
   {%- if message.role in user_roles and drop_thinking != false and not tools -%}
     {%- set chat.kept_from = loop.index0 -%}
@@ -127,20 +146,24 @@ You MUST strictly follow the above defined tool name and parameter schemas to in
   {%- if message.role == "system" -%}
     {{ message.content or "" }}{{ tools_text() if tools and loop.first else "" }}
   {%- elif message.role == "assistant" -%}
-    {{ assistant_turn(message, has_reasoning) }}
+    {{ assistant_turn(message, has_reasoning and not chat.task) }}
     {%- set chat.calls = message.tool_calls or chat.calls -%}
   {%- elif message.role in user_roles -%}
     {%- set chat.parts = chat.parts + [message] -%}
-    {%- if next_role not in user_roles -%}
+    {%- if next_role not in user_roles or (message.task and next_role == "user") -%}
       {{ user_turn(chat.parts, chat.calls) }}
       {%- set chat.parts = [] -%}
     {%- endif -%}
-    {%- if next_role == "assistant" -%} <｜Assistant｜>{{ "<think>" if has_reasoning else "</think>" }} {%- endif -%}
+    {%- if next_role == "assistant" and not message.task -%}
+      <｜Assistant｜>{{ "<think>" if has_reasoning else "</think>" }}
+    {%- endif -%}
   {%- else -%}
     {{ raise_exception("DeepSeek-V4 has no role " ~ message.role) }}
   {%- endif -%}
+  {%- set chat.task = message.task if next_role in [none, "assistant"] else none -%}
+  {{ task_text(chat.task, thinks) if chat.task else "" }}
 {%- endfor -%}
-{%- if add_generation_prompt -%} <｜Assistant｜>{{ "<think>" if thinks else "</think>" }} {%- endif -%}
+{%- if add_generation_prompt and not chat.task -%} <｜Assistant｜>{{ "<think>" if thinks else "</think>" }} {%- endif -%}
 )jinja";
 
 }  // namespace baton::model

@@ -129,8 +129,10 @@ GenerationDefaults read_generation_defaults(const path& folder, const Tokenizer&
   if (const auto spelling = named_tokens.find("eos_token"); spelling != named_tokens.end()) {
     if (const auto token = tokenizer.find(spelling->second)) end_tokens.insert(*token);
   }
+  const json& temperature = member(config, "temperature");
   return {.sampling = read_sampling(config, generation_file),
           .repetition_penalty = read_repetition_penalty(config, generation_file),
+          .stated_temperature = temperature.is_null() ? 1 : temperature.get<float>(),
           .end_tokens = {end_tokens.begin(), end_tokens.end()},
           .ignored_keys = find_ignored_keys(config)};
 }

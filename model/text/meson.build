@@ -35,9 +35,11 @@ text_sources = {
     'reply/json_text.cpp',
     'reply/named_call_reader.cpp',
     'reply/object_call_reader.cpp',
+    'reply/parameter_types.cpp',
     'reply/reasoning_splitter.cpp',
     'reply/reply_parser.cpp',
     'reply/unread_text.cpp',
+    'reply/xml_reader.cpp',
   ],
   'tokenizer': [
     'tokenizer.cpp',
@@ -59,6 +61,7 @@ text_sources = {
   'text': [
     'call_style.cpp',
     'chat_template.cpp',
+    'continuation.cpp',
     'detokenizer.cpp',
     'generation_defaults.cpp',
     'model_folder.cpp',

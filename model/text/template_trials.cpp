@@ -25,17 +25,23 @@ Value trial_tools() {
   return Value(List{object({{"type", Value("function")}, {"function", function}})});
 }
 
-Value trial_exchange() {
-  const Value id("123456789");  // Mistral's templates insist on nine characters.
-  const Value function =
-      object({{"name", Value(trial_tool)}, {"arguments", object({{"key", Value(trial_text)}})}});
-  const Value call = object({{"id", id}, {"type", Value("function")}, {"function", function}});
-  return Value(List{
-      message("user", "question"),
-      object({{"role", Value("assistant")}, {"tool_calls", Value(List{call})}}),
-      with_member(message("tool", "result"), "tool_call_id", id),
-  });
-}
+struct TrialExchange {
+  Value arguments = object({{"key", Value(trial_text)}});
+  std::vector<const char*> ids{"123456789"};  // One for each call.
+
+  Value messages() const {
+    const Value function = object({{"name", Value(trial_tool)}, {"arguments", arguments}});
+    List calls;
+    for (const char* id : ids) {
+      calls.push_back(object({{"id", Value(id)}, {"type", Value("function")}, {"function", function}}));
+    }
+    List all{message("user", "question"),
+             object({{"role", Value("assistant")}, {"tool_calls", Value(calls)}})};
+    for (const char* id : ids)
+      all.push_back(with_member(message("tool", "result"), "tool_call_id", Value(id)));
+    return Value(std::move(all));
+  }
+};
 
 // Empty if the template refuses.
 std::string try_with_tools(const Render& render, const Value& messages) {
@@ -52,15 +58,38 @@ bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }
 
+CallStyle with_quirks(const Render& render, CallStyle style) {
+  const auto prompt_of = [&](const TrialExchange& exchange) {
+    return try_with_tools(render, restyle_calls(exchange.messages(), style));
+  };
+  style.has_short_ids = prompt_of({.ids = {"call_0123456789"}}).empty();
+  style.has_one_call_a_message = prompt_of({.ids = {"123456789", "987654321"}}).empty();
+  style.takes_text_too = true;  // For the trial, which decides.
+  style.takes_text_too = contains(prompt_of({.arguments = Value(trial_text)}), trial_text);
+  return style;
+}
+
 }  // namespace
 
 CallStyle find_call_style(const Render& render) {
   for (const CallStyle style : {CallStyle{false, false}, {false, true}, {true, false}, {true, true}}) {
-    const std::string prompt = try_with_tools(render, restyle_calls(trial_exchange(), style));
+    const std::string prompt = try_with_tools(render, restyle_calls(TrialExchange().messages(), style));
     // An object that is printed as it is comes out in Python's spelling, which is not JSON.
-    if (contains(prompt, trial_text) && !contains(prompt, "{'key': ")) return style;
+    if (contains(prompt, trial_text) && !contains(prompt, "{'key': ")) return with_quirks(render, style);
   }
   return {.is_in_content = true};
+}
+
+std::optional<std::string> find_part_separator(const Render& render) {
+  const auto part = [](const char* text) { return object({{"type", Value("text")}, {"text", Value(text)}}); };
+  const Value parts(List{part("first_part"), part("second_part")});
+  const std::string prompt =
+      try_with_tools(render, Value(List{with_member(message("user", ""), "content", parts)}));
+  const std::size_t first = prompt.find("first_part");
+  const std::size_t second = prompt.find("second_part", first);
+  if (second == std::string::npos || contains(prompt, "'first_part'")) return std::nullopt;
+  const std::size_t start = first + std::string_view("first_part").size();
+  return prompt.substr(start, second - start);
 }
 
 bool shows_tools(const Render& render) {

@@ -51,6 +51,31 @@ def test_the_official_client_gets_the_same_answer_streamed_and_not(smollm2):
     assert chunks[-1].choices[0].finish_reason == whole.choices[0].finish_reason == "stop"
 
 
+def test_a_call_that_the_model_opens_names_a_real_tool(smollm2):
+    """Left to itself, this model copies NAME from the example in its prompt."""
+    parameters = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
+    tools = [{"type": "function", "function": {"name": "get_weather", "parameters": parameters}}]
+    messages = [{"role": "user", "content": "What is the weather in Paris?"}]
+    with smollm2.openai() as client:
+        (choice,) = client.chat.completions.create(
+            model="test", messages=messages, tools=tools, temperature=0, max_tokens=60
+        ).choices
+    assert "NAME" not in (choice.message.content or "")
+    assert choice.message.tool_calls[0].function.name == "get_weather"
+    assert isinstance(json.loads(choice.message.tool_calls[0].function.arguments), dict)
+
+
+def test_the_most_logprobs_start_with_the_usual_twenty(smollm2):
+    asked = {"model": "test", "messages": [{"role": "user", "content": QUESTION}], "max_tokens": 1}
+    with smollm2.openai() as client:
+        answers = [
+            client.chat.completions.create(**asked, logprobs=True, top_logprobs=top) for top in (20, 128)
+        ]
+    few, many = (answer.choices[0].logprobs.content[0].top_logprobs for answer in answers)
+    assert (len(many), many[:20]) == (128, few)
+    assert sorted(many, key=lambda entry: -entry.logprob) == many
+
+
 def test_baton_chat_streams_an_answer(smollm2):
     result = run_baton("chat", "--url", smollm2.url, QUESTION)
     assert result.returncode == 0, result.stderr

@@ -5,6 +5,7 @@
 #include <random>
 #include <utility>
 
+#include "model/text/reply/json_text.hpp"
 #include "model/text/reply/reply_parser.hpp"
 #include "model/text/utf8.hpp"
 #include "tests/fuzz/target.hpp"
@@ -16,12 +17,14 @@ using model::Expectation;
 using model::Reasoning;
 using model::ToolDialect;
 
-constexpr int dialects = static_cast<int>(ToolDialect::deepseek_v4) + 1;
+constexpr int dialects = static_cast<int>(ToolDialect::glm) + 1;
 
 struct Reply {
   std::string reasoning;
   std::string content;
   std::vector<std::pair<std::string, std::string>> calls;  // Names and arguments.
+
+  bool has_broken_call = false;
 
   bool operator==(const Reply&) const = default;
 };
@@ -31,10 +34,13 @@ Expectation take_expectation(std::string_view& input) {
   const int flags = take_byte(input);
   return {.dialect = dialect,
           .reasoning = static_cast<Reasoning>((flags >> 3) % 3),
-          .tools = {{.name = "now"}, {.name = "now_in"}, {.name = "é"}},
+          .tools = {{.name = "now", .types = {.named = {{"a", model::json_text}}}},
+                    {.name = "now_in"},
+                    {.name = "é"}},
           .calls = (flags & 1) != 0 ? model::Calls::required : model::Calls::allowed,
           .parallel_calls = (flags & 2) == 0,
-          .content_format = (flags & 4) != 0 ? R"({"type": "any_text"})" : ""};
+          .content_format = (flags & 4) != 0 ? R"({"type": "any_text"})" : "",
+          .streams_calls = (flags & 64) == 0};
 }
 
 void add(Reply& reply, const model::ReplyDelta& delta) {
@@ -60,7 +66,8 @@ Reply parse(const Expectation& expectation, std::string_view text, Predicate cut
     piece += character;
   });
   add(reply, parser.push(piece));
-  add(reply, parser.finish());
+  add(reply, parser.finish(/*is_cut=*/false));
+  reply.has_broken_call = parser.has_broken_call();
   return reply;
 }
 
@@ -68,6 +75,9 @@ void check_reply(const Reply& reply, const Expectation& expectation, std::string
   for (const auto& call : reply.calls) {
     require(std::ranges::count(expectation.tools, call.first, &model::Tool::name) == 1,
             "a call names a tool");
+    require(model::json_type_of(call.second) == model::json_object ||
+                (expectation.streams_calls && reply.has_broken_call),
+            "a call is whole, unless it was streamed and is known to be broken");
   }
   require(expectation.parallel_calls || reply.calls.size() <= 1, "there is one call at most, if asked");
   if (expectation.reasoning != Reasoning::over) return;
@@ -102,15 +112,22 @@ constexpr std::array<const char*, dialects> replies{
     "<｜DSML｜parameter name=\"b\" string=\"false\">[1, {}] </｜DSML｜parameter>\n"
     "<｜DSML｜parameter name=\"c\" string=\"false\">-1.5e3</｜DSML｜parameter>\n"
     "</｜DSML｜invoke>\n<｜DSML｜invoke name=\"é\"/>\n</｜DSML｜tool_calls>",
+    "<｜DSML｜function_calls>\n<｜DSML｜invoke name=\"now\">\n</｜DSML｜invoke>\n</｜DSML｜function_calls>",
+    "<tool_call>\n<function=now>\n<parameter=a>\n7\n</parameter>\n<parameter=b>\n[1, {}]\n</parameter>\n"
+    "</function>\n</tool_call>\n<function=é></function>",
+    "<tool_call>now\n<arg_key>a</arg_key>\n<arg_value>7</arg_value><arg_key>b</arg_key><arg_value>null"
+    "</arg_value></tool_call><tool_call>é</tool_call>",
 };
 
 std::vector<std::string> tool_calls_seeds() {
   constexpr char required = 1;
   constexpr char may_reason = 1 << 3;
+  constexpr char not_streamed = 1 << 6;
   std::vector<std::string> inputs;
   for (int index = 0; index < dialects; ++index) {
     const auto dialect = static_cast<char>(index);
     inputs.push_back(std::string{dialect, required, 1} + replies[index]);
+    inputs.push_back(std::string{dialect, required | not_streamed, 3} + "<think>a" + replies[index]);
     inputs.push_back(std::string{dialect, required | may_reason, 2} + "<think>\na\n</think>\n" +
                      replies[index]);
   }

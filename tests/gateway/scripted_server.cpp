@@ -47,6 +47,7 @@ json describe(const Generation& generation) {
       {"client_id", generation.client_id},
       {"min_p", sampling.min_p},
       {"repetition_penalty", steering.repetition_penalty},
+      {"repetition_counts_prompt", steering.repetition_counts_prompt},
       {"presence_penalty", steering.presence_penalty},
       {"frequency_penalty", steering.frequency_penalty},
       {"logit_bias", biases},
@@ -177,8 +178,10 @@ void serve(const json& settings) {
       .limits = [limits] { return limits; },
       .context_length = settings.at("context_length"),
       .path = "org/toy",
+      .chat_template = settings.value("chat_template", ""),
       .tool_call_parser = settings.value("tool_call_parser", "auto"),
       .reasoning_parser = settings.value("reasoning_parser", "auto"),
+      .sglang_compatible = settings.value("sglang_compatible", false),
   };
   ScriptedCluster cluster;
   const PageSource empty = [](const std::function<void(Page)>& send) {

@@ -31,6 +31,14 @@ REPLIES = {
         for city in CITIES
     )
     + "</｜DSML｜tool_calls>",
+    "qwen3_coder": "\n".join(
+        f"<tool_call>\n<function=weather>\n<parameter=city>\n{city}\n</parameter>\n</function>\n</tool_call>"
+        for city in CITIES
+    ),
+    "glm": "".join(
+        f"<tool_call>weather\n<arg_key>city</arg_key>\n<arg_value>{city}</arg_value>\n</tool_call>"
+        for city in CITIES
+    ),
 }
 
 
@@ -83,9 +91,10 @@ def test_reasoning_may_stay_in_the_content(server):
     assert answer.choices[0].message.content == "<think>a</think>b"
 
 
-def test_only_strict_and_forced_calls_take_a_grammar(server):
+def test_a_grammar_holds_any_call_that_may_be_made(server):
     for options, has_grammar in [
-        ({"tools": [WEATHER]}, False),
+        ({"tools": [WEATHER]}, True),
+        ({"tools": [WEATHER], "extra_body": {"ignore_eos": True}}, False),
         ({"tools": [STRICT]}, True),
         ({"tools": [WEATHER], "tool_choice": "required"}, True),
         ({"tools": [WEATHER], "tool_choice": NAMED}, True),
@@ -108,7 +117,7 @@ def test_tools_calls_and_results_reach_a_template_that_knows_none(server):
 
 def test_bad_tools_are_named(server):
     quoted = {"type": "function", "function": {"name": 'a"b'}}
-    broken_call = {"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": "[1"}}]}
+    broken_call = {"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": [1]}}]}
     for change, field in [
         ({"tools": [{"type": "web_search"}]}, "tools[0].type"),
         ({"tools": [quoted]}, "tools[0].function.name"),

@@ -87,13 +87,15 @@ TEST_CASE("selection draws what sorting draws, among many ties") {
     std::vector<float> logits(vocab_size);
     for (int token = 0; token < vocab_size; ++token)
       logits[token] = static_cast<float>(token * token % 199) / 16;
-    std::vector<DrawRequest> requests;
+    std::vector<DrawRequest> requests{
+        {.temperature = 0, .logprobs = true, .top_tokens = std::min(max_top_tokens, vocab_size)}};
+    constexpr int top_tokens = 20;
     for (const int top_k : {0, 1, 7, 400}) {
       for (const float top_p : {1.0F, 0.9871F, 0.4137F}) {
         for (const double uniform : {0.0, 0.3173, 0.9431}) {
-          requests.push_back({1.3F, top_p, top_k, uniform, true, max_top_tokens});
+          requests.push_back({1.3F, top_p, top_k, uniform, true, top_tokens});
         }
-        requests.push_back({1.3F, top_p, top_k, 0.6271, true, max_top_tokens, 0.2F});
+        requests.push_back({1.3F, top_p, top_k, 0.6271, true, top_tokens, 0.2F});
       }
     }
     check_draws(logits, requests);

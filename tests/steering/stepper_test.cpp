@@ -129,7 +129,7 @@ Tokens expected_greedy_answer(const model::Steering& steering, int length) {
     const Tokens so_far = joined(prompt, answer);
     std::vector<float> logits = tiny_model().logits_after(so_far);
     for (Token token = 0; token < vocab_size; ++token) {
-      if (std::ranges::count(so_far, token) > 0) {
+      if (std::ranges::count(steering.repetition_counts_prompt ? so_far : answer, token) > 0) {
         logits[token] *= logits[token] > 0 ? 1 / steering.repetition_penalty : steering.repetition_penalty;
       }
       const auto uses = static_cast<float>(std::ranges::count(answer, token));
@@ -158,6 +158,16 @@ TEST_CASE("each penalty and bias changes a greedy answer as its formula says") {
     CHECK(expected != only_biased);
     CHECK(answer({.sampling = {.temperature = 0}, .steering = steering}, {length}) == expected);
   }
+}
+
+TEST_CASE("the repetition penalty can leave the prompt out") {
+  constexpr int length = 8;
+  model::Steering steering{.repetition_penalty = 0.1F};
+  const Tokens with_prompt = expected_greedy_answer(steering, length);
+  steering.repetition_counts_prompt = false;
+  const Tokens expected = expected_greedy_answer(steering, length);
+  CHECK(expected != with_prompt);
+  CHECK(answer({.sampling = {.temperature = 0}, .steering = steering}, {length}) == expected);
 }
 
 TEST_CASE("a steered answer is the same when it is resumed at any token") {

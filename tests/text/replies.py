@@ -12,6 +12,9 @@ class Dialect(enum.IntEnum):
     DEEPSEEK_V3 = 3
     DEEPSEEK_V31 = 4
     DEEPSEEK_V4 = 5
+    DEEPSEEK_V32 = 6
+    QWEN3_CODER = 7
+    GLM = 8
 
 
 class Reasoning(enum.IntEnum):
@@ -21,6 +24,7 @@ class Reasoning(enum.IntEnum):
 
 
 DIALECTS = list(Dialect)[1:]
+CITY = {"type": "object", "properties": {"city": {"type": "string"}}}
 CALLS_BEGIN, CALLS_END = "<｜tool▁calls▁begin｜>", "<｜tool▁calls▁end｜>"
 CALL_BEGIN, SEPARATOR, CALL_END = "<｜tool▁call▁begin｜>", "<｜tool▁sep｜>", "<｜tool▁call▁end｜>"
 
@@ -30,6 +34,7 @@ class Reply:
     reasoning: str = ""
     content: str = ""
     calls: list = dataclasses.field(default_factory=list)  # Pairs of a name and the text of the arguments.
+    is_broken: bool = False
 
 
 def tool(name, schema=None, strict=False):
@@ -40,7 +45,7 @@ def expectation(dialect, **changes):
     return {
         "dialect": dialect,
         "reasoning": Reasoning.OVER,
-        "tools": [tool("weather"), tool("weather_map"), tool("now")],
+        "tools": [tool("weather", CITY), tool("weather_map"), tool("now")],
         "required": False,
         "parallel": True,
         "content_format": "",
@@ -50,7 +55,8 @@ def expectation(dialect, **changes):
 
 def parse_pieces(driver, expected, pieces):
     reply = Reply()
-    for reasoning, content, calls, _ in driver.call("parse_reply", pieces=pieces, **expected):
+    for reasoning, content, calls, _, is_broken in driver.call("parse_reply", pieces=pieces, **expected):
+        reply.is_broken = is_broken
         reply.reasoning += reasoning
         reply.content += content
         for index, name, arguments in calls:
@@ -87,6 +93,15 @@ def write_call(dialect, name, arguments):
         return f"{CALL_BEGIN}function{SEPARATOR}{name}\n```json\n{to_json(arguments)}\n```{CALL_END}"
     if dialect == Dialect.DEEPSEEK_V31:
         return f"{CALL_BEGIN}{name}{SEPARATOR}{to_json(arguments)}{CALL_END}"
+    texts = {key: value if isinstance(value, str) else to_json(value) for key, value in arguments.items()}
+    if dialect == Dialect.QWEN3_CODER:
+        body = "".join(f"<parameter={key}>\n{text}\n</parameter>\n" for key, text in texts.items())
+        return f"<tool_call>\n<function={name}>\n{body}</function>\n</tool_call>"
+    if dialect == Dialect.GLM:
+        body = "".join(
+            f"<arg_key>{key}</arg_key><arg_value>{text}</arg_value>" for key, text in texts.items()
+        )
+        return f"<tool_call>{name}{body}</tool_call>"
     parameters = "\n".join(dsml_parameter(key, value) for key, value in arguments.items())
     return f'<｜DSML｜invoke name="{name}">\n{parameters}\n</｜DSML｜invoke>'
 
@@ -98,5 +113,8 @@ def write_calls(dialect, *calls):
         Dialect.DEEPSEEK_V3: (CALLS_BEGIN, "\n", CALLS_END),
         Dialect.DEEPSEEK_V31: (CALLS_BEGIN, "", CALLS_END),
         Dialect.DEEPSEEK_V4: ("\n\n<｜DSML｜tool_calls>\n", "\n", "\n</｜DSML｜tool_calls>"),
+        Dialect.DEEPSEEK_V32: ("\n\n<｜DSML｜function_calls>\n", "\n", "\n</｜DSML｜function_calls>"),
+        Dialect.QWEN3_CODER: ("\n\n", "\n", ""),
+        Dialect.GLM: ("", "", ""),
     }[dialect]
     return start + separator.join(write_call(dialect, *call) for call in calls) + end

@@ -1,5 +1,6 @@
 """The reply parser: examples in each dialect, and seeded properties."""
 
+import json
 import re
 from random import Random
 
@@ -64,15 +65,20 @@ def test_is_reasoning_follows_the_markers(text_driver):
         ('<tool_call>{"name": "now", "arguments": null}</tool_call>', "", [NOW_TEXT]),
         ('A\n<tool_call>{"name": "now"}</tool_call>\nB', "A\nB", [NOW_TEXT]),
         ('Use <tool_call>:<tool_call>{"name": "now"}</tool_call>', "Use <tool_call>:", [NOW_TEXT]),
-        (
-            '<tool_call>{"name": "now", "arguments": {"a": [1</tool_call><tool_call>{"name": "now"}',
-            "",
-            [("now", '{"a": [1'), NOW_TEXT],
-        ),
     ],
 )
 def test_qwen(text_driver, text, content, calls):
     assert parse(text_driver, expectation(Dialect.QWEN), text) == Reply("", content, calls)
+
+
+def test_a_missing_bracket_does_not_swallow_the_next_call(text_driver):
+    broken = '<tool_call>{"name": "now", "arguments": {"a": [1</tool_call>'
+    text = broken + '<tool_call>{"name": "now"}'
+    streamed = Reply(calls=[("now", '{"a": [1'), NOW_TEXT], is_broken=True)
+    assert parse(text_driver, expectation(Dialect.QWEN), text) == streamed
+    assert parse(text_driver, expectation(Dialect.QWEN, streams=False), text) == Reply(
+        "", broken, [NOW_TEXT], True
+    )
 
 
 @pytest.mark.parametrize(
@@ -177,7 +183,6 @@ def test_arguments_stream_and_a_cut_keeps_them(text_driver, dialect):
 def test_random_calls_read_back(text_driver, dialect):
     random = Random(1)
     names = ["weather", "weather_map", 'a "b"\\', "größe"]
-    expected = expectation(dialect, reasoning=Reasoning.MAY_OPEN, tools=[tool(name) for name in names])
     markers = ["</tool_call>", "</think>", CALL_END, "```", "</｜DSML｜invoke>", "}", '"', "\\"]
     for _ in range(100):
         values = {"text": random_text(random, markers), 'k"ey': random_json(random), "n": random_json(random)}
@@ -185,6 +190,9 @@ def test_random_calls_read_back(text_driver, dialect):
             (random.choice(names), dict(random.sample(list(values.items()), random.randint(0, 3))))
             for _ in range(random.randint(1, 3))
         ]
+        types = {key: {"type": "string"} for key, value in values.items() if isinstance(value, str)}
+        tools = [tool(name, {"properties": types}) for name in names]
+        expected = expectation(dialect, reasoning=Reasoning.MAY_OPEN, tools=tools)
         content = random.choice(["", "Let me see.", "a < b"])
         text = f"<think>\nhm\n</think>\n\n{content}{write_calls(dialect, *calls)}"
         wanted = Reply("hm", content, [(name, to_json(arguments)) for name, arguments in calls])
@@ -206,12 +214,14 @@ def test_every_cut_of_a_damaged_reply_gives_the_same(text_driver, dialect):
     random = Random(2)
     with_calls = 0
     for round_ in range(200):
-        expected = expectation(dialect, reasoning=random.choice(list(Reasoning)))
+        expected = expectation(dialect, reasoning=random.choice(list(Reasoning)), streams=round_ % 3 > 0)
         text = damaged_reply(random, dialect)
         reply = parse(text_driver, expected, text)
         for cut in range(len(text)) if round_ < 2 else []:
             assert parse_pieces(text_driver, expected, [text[:cut], text[cut:]]) == reply, (text, cut)
         if not reply.calls and expected["reasoning"] == Reasoning.OVER:
             assert reply.content == text
+        if not (reply.is_broken and expected["streams"]):
+            assert all(isinstance(json.loads(arguments), dict) for _, arguments in reply.calls), text
         with_calls += bool(reply.calls)
     assert with_calls > 50

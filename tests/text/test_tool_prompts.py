@@ -147,7 +147,9 @@ def test_deepseek_v4_reasoning_effort(text_driver, load, config, starts):
     ("markers", "dialect"),
     [
         ("<tool_call>", Dialect.QWEN),
-        ("<tool_call><function=", Dialect.NONE),
+        ("<tool_call><function=", Dialect.QWEN3_CODER),
+        ("<tool_call><arg_key>", Dialect.GLM),
+        ("｜DSML｜function_calls", Dialect.DEEPSEEK_V32),
         ("<|start_header_id|>ipython", Dialect.LLAMA3),
         ("", Dialect.NONE),
     ],

@@ -5,7 +5,10 @@
 #include <string>
 
 #include "model/text/chat_template.hpp"
+#include "model/text/continuation.hpp"
 #include "model/text/detokenizer.hpp"
+#include "model/text/grammar_compiler.hpp"
+#include "model/text/grammar_library.hpp"
 #include "model/text/reply/reply_parser.hpp"
 #include "model/text/tokenizer.hpp"
 
@@ -25,9 +28,13 @@ Expectation expectation_of(const Json& request) {
                           .reasoning = static_cast<Reasoning>(request.at("reasoning")),
                           .calls = request.at("required") ? Calls::required : Calls::allowed,
                           .parallel_calls = request.at("parallel"),
-                          .content_format = request.at("content_format")};
+                          .content_format = request.at("content_format"),
+                          .streams_calls = request.value("streams", true),
+                          .trims_reasoning = request.value("trims", true),
+                          .continues_message = request.value("continues", false)};
   for (const Json& tool : request.at("tools")) {
-    expectation.tools.push_back({tool.at("name"), tool.at("parameters"), tool.at("strict")});
+    expectation.tools.push_back({tool.at("name"), tool.at("parameters"), tool.at("strict"), "tool",
+                                 find_parameter_types(tool.at("parameters"))});
   }
   return expectation;
 }
@@ -41,11 +48,30 @@ Json parse_reply(const Json& request) {
     Json calls = Json::array();
     for (const CallDelta& call : delta.calls)
       calls.push_back(Json::array({call.index, call.name, call.arguments}));
-    deltas.push_back(Json::array({delta.reasoning, delta.content, calls, parser.is_reasoning()}));
+    deltas.push_back(Json::array(
+        {delta.reasoning, delta.content, calls, parser.is_reasoning(), parser.has_broken_call()}));
   };
   for (const Json& piece : request.at("pieces")) add(parser.push(piece.get<std::string>()));
-  add(parser.finish());
+  add(parser.finish(request.value("is_cut", false)));
   return deltas;
+}
+
+// For each text, whether the expectation's grammar lets a reply be just that.
+Json grammar_allows(const Json& request) {
+  const std::string folder = request.at("folder");
+  const Tokenizer tokenizer(folder);
+  const auto vocab_size = static_cast<int>(tokenizer.size());
+  const Token end = request.at("end_token");
+  const std::string grammar =
+      GrammarCompiler(tokenizer, vocab_size).compile(structural_tag_for(expectation_of(request)));
+  GrammarLibrary library(folder, vocab_size, [](const auto& load) { load(); });
+  Json verdicts = Json::array();
+  for (const Json& text : request.at("texts")) {
+    TokenSet allowed(vocab_size);
+    library.follow(grammar, {end})->find_allowed(tokenizer.encode(text.get<std::string>(), false), allowed);
+    verdicts.push_back(allowed.has(end));
+  }
+  return verdicts;
 }
 
 class Driver {
@@ -55,6 +81,10 @@ class Driver {
     if (call == "encode") return require(tokenizer_).encode(text(request, "text"), request.at("add_special"));
     if (call == "decode") return decode(request);
     if (call == "render") return require(template_).render(request.at("variables"));
+    if (call == "continue") {
+      return render_to_continue(require(template_), request.at("variables"), text(request, "field"));
+    }
+    if (call == "grammar_allows") return grammar_allows(request);
     if (call == "describe_template") return describe_template(request);
     if (call == "parse_reply") return parse_reply(request);
     if (call == "structural_tag") return structural_tag_for(expectation_of(request));
@@ -75,7 +105,7 @@ class Driver {
     const Dialect dialect = choose_dialect(require(template_), "auto", "auto");
     return {{"dialect", dialect.tools},
             {"thinks", dialect.thinks},
-            {"reasoning", reasoning_after(text(request, "prompt"), dialect)}};
+            {"reasoning", reasoning_after(text(request, "prompt"), request.value("continued", ""), dialect)}};
   }
 
   // Each piece is a JSON string of its own, which cannot be written unless it is valid UTF-8.

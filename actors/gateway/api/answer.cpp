@@ -1,6 +1,7 @@
 #include "actors/gateway/api/answer.hpp"
 
 #include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "actors/gateway/http/json_text.hpp"
@@ -16,30 +17,45 @@ Detokenizer detokenizer_for(const TextRules& rules, const model::Tokenizer& toke
       rules.keeps_special_tokens ? Detokenizer::Specials::kept : Detokenizer::Specials::skipped);
 }
 
+void add_to(Piece& piece, model::ReplyDelta delta) {
+  piece.text += delta.content;
+  piece.reasoning += delta.reasoning;
+  std::ranges::move(delta.calls, std::back_inserter(piece.calls));
+}
+
 }  // namespace
 
-Answer::Answer(const Question& question, int sample, const model::Tokenizer& tokenizer)
-    : question_(question), sample_(sample), detokenizer_(detokenizer_for(question.options->text, tokenizer)) {
+Answer::Answer(const Question& question, const model::Expectation& expectation,
+               const model::Tokenizer& tokenizer, int sample)
+    : question_(question),
+      expectation_(expectation),
+      sample_(sample),
+      detokenizer_(detokenizer_for(question.options->text, tokenizer)) {
   if (question.report_from) echo_.emplace(question, tokenizer);
 }
 
 void Answer::add(model::SampledToken sampled) {
   const Options& options = *question_.options;
-  if (!std::exchange(has_begun_, true)) matcher_.emplace(options.text.stop);
+  if (!std::exchange(has_begun_, true)) {
+    parser_.emplace(expectation_);
+    matcher_.emplace(options.text.stop);
+  }
   if (question_.max_new_tokens == 0) return;  // The cluster draws one all the same.
 
   const bool ends = std::ranges::binary_search(options.generation.end_tokens, sampled.token);
   if (ends) matched_ = std::to_string(sampled.token);
   const std::string decoded = ends && !options.text.keeps_stop ? "" : detokenizer_.push(sampled.token);
-  const bool may_stop = tokens_added_++ >= options.generation.steering.min_tokens;
-  backlog_.push_back({.sampled = std::move(sampled),
-                      .text = may_stop ? look_for_stop(decoded) : decoded,
-                      .characters = count_characters(decoded)});
-  if (finished_) matcher_.reset();
+  Piece& piece =
+      backlog_.emplace_back(Piece{.sampled = std::move(sampled), .characters = count_characters(decoded)});
+  const bool was_reasoning = parser_->is_reasoning();
+  add_to(piece, parser_->push(decoded));
+  piece.is_reasoning = was_reasoning || parser_->is_reasoning();
+  if (tokens_added_++ >= options.generation.steering.min_tokens) piece.text = look_for_stop(piece.text);
+  if (finished_) stop_reading();
 }
 
-std::string Answer::look_for_stop(const std::string& decoded) {
-  std::string text = matcher_->push(decoded);
+std::string Answer::look_for_stop(const std::string& content) {
+  std::string text = matcher_->push(content);
   if (!matcher_->matched()) return text;
   finished_ = Finish::stop;
   matched_ = json_string(matcher_->match());
@@ -48,9 +64,21 @@ std::string Answer::look_for_stop(const std::string& decoded) {
 
 void Answer::finish(Finish how) {
   finished_ = question_.max_new_tokens == 0 && how == Finish::stop ? Finish::length : how;
-  if (!matcher_) return;
-  tail_ = look_for_stop(detokenizer_.finish());
-  tail_ += matcher_->finish();
+  if (!parser_) return;
+  add_to(tail_, parser_->push(detokenizer_.finish()));
+  add_to(tail_, parser_->finish(/*is_cut=*/how != Finish::stop));
+  if (parser_->has_broken_call()) {  // Its text may have become content just now.
+    tail_.text.insert(0, matcher_->finish());
+  } else {
+    tail_.text = look_for_stop(tail_.text);
+    tail_.text += matcher_->finish();
+  }
+  stop_reading();
+}
+
+void Answer::stop_reading() {
+  has_whole_calls_ = parser_->has_calls() && !parser_->has_broken_call();
+  parser_.reset();
   matcher_.reset();
 }
 

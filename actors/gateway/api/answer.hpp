@@ -15,11 +15,13 @@ namespace baton::http {
 
 enum class Finish : std::uint8_t { stop, length, abort };
 
-// Takes tokens one at a time, so the result does not depend on how they were batched.
+// Takes tokens one at a time, so the result does not depend on how they were batched. Stop strings are looked
+// for in the content alone, so they cut neither the reasoning nor a tool call.
 class Answer {
  public:
-  // Both must outlive the answer. `sample` counts the answers to one question.
-  Answer(const Question& question, int sample, const model::Tokenizer& tokenizer);
+  // The first three must outlive the answer. `sample` counts the answers to one question.
+  Answer(const Question& question, const model::Expectation& expectation, const model::Tokenizer& tokenizer,
+         int sample);
 
   const Question& question() const { return question_; }
   int sample() const { return sample_; }
@@ -38,7 +40,9 @@ class Answer {
   std::optional<Finish> finished() const { return finished_; }
   // The stop string or the end token, as JSON.
   const std::string& matched() const { return matched_; }
-  const std::string& tail() const { return tail_; }
+  const Piece& tail() const { return tail_; }
+  // Once it is finished: whether it has tool calls, and all are whole.
+  bool has_whole_calls() const { return has_whole_calls_; }
   const CachedTokens& cached() const { return cached_; }
   int retries() const { return retries_; }
 
@@ -48,19 +52,24 @@ class Answer {
   int tokens_taken() const { return tokens_added_ - static_cast<int>(backlog_.size()); }
 
  private:
-  std::string look_for_stop(const std::string& decoded);
+  std::string look_for_stop(const std::string& content);
+  void stop_reading();
 
   const Question& question_;
+  const model::Expectation& expectation_;
   int sample_;
   model::Detokenizer detokenizer_;
-  std::optional<StopMatcher> matcher_;  // Only while tokens come, as its tables can be large.
+  // These two live only while tokens come, as they can be large.
+  std::optional<model::ReplyParser> parser_;
+  std::optional<StopMatcher> matcher_;
   std::optional<Echo> echo_;
   std::deque<Piece> backlog_;
   int tokens_added_ = 0;
   bool has_begun_ = false;
   std::optional<Finish> finished_;
   std::string matched_ = "null";
-  std::string tail_;
+  Piece tail_;
+  bool has_whole_calls_ = false;
   CachedTokens cached_;
   int retries_ = 0;
 };

@@ -22,7 +22,7 @@ Batch::Batch(const CompletionRequest& request, Origin origin, const model::Token
   for (const Question& question : request.questions) {
     for (int sample = 0; sample < question.options->samples; ++sample) {
       unsubmitted_.insert(answers_.size());
-      answers_.emplace_back(question, sample, tokenizer);
+      answers_.emplace_back(question, request.expectation, tokenizer, sample);
     }
   }
   streams_.resize(answers_.size());

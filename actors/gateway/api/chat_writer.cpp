@@ -11,48 +11,33 @@
 namespace baton::http {
 namespace {
 
-void append(model::ReplyDelta& reply, model::ReplyDelta more) {
-  reply.reasoning += more.reasoning;
-  reply.content += more.content;
-  for (model::CallDelta& call : more.calls) {
-    if (!reply.calls.empty() && reply.calls.back().index == call.index) {
-      reply.calls.back().arguments += call.arguments;
-    } else {
-      reply.calls.push_back(std::move(call));
-    }
-  }
-}
-
 class ChatWriter final : public OpenAiWriter {
  public:
   explicit ChatWriter(const Subject& subject)
       : OpenAiWriter(subject, subject.request.delivery.stream ? "chat.completion.chunk" : "chat.completion"),
-        is_streamed_(subject.request.delivery.stream) {
-    while (replies_.size() < subject.answers.size()) {
-      replies_.push_back({model::ReplyParser(subject.request.expectation)});
-    }
-  }
+        is_streamed_(subject.request.delivery.stream),
+        replies_(subject.answers.size()) {}
 
  private:
   struct Reply {
-    model::ReplyParser parser;
     model::ReplyDelta unsent;
     std::string logprobs;  // The inside of a list.
     int reasoning_tokens = 0;
     bool has_role = false;
-    bool has_calls = false;
   };
 
-  void add_text(std::size_t index, const std::string& text, bool is_last) override {
-    Reply& reply = replies_[index];
-    const bool was_reasoning = reply.parser.is_reasoning();
-    append(reply.unsent, reply.parser.push(text));
-    if (is_last) {
-      append(reply.unsent, reply.parser.finish());
-    } else if (was_reasoning || reply.parser.is_reasoning()) {
-      reply.reasoning_tokens += 1;
+  void add_text(std::size_t index, const Piece& piece) override {
+    model::ReplyDelta& unsent = replies_[index].unsent;
+    (subject_.request.delivery.separates_reasoning ? unsent.reasoning : unsent.content) += piece.reasoning;
+    unsent.content += piece.text;
+    for (const model::CallDelta& call : piece.calls) {
+      if (!unsent.calls.empty() && unsent.calls.back().index == call.index) {
+        unsent.calls.back().arguments += call.arguments;
+      } else {
+        unsent.calls.push_back(call);
+      }
     }
-    if (!reply.unsent.calls.empty()) reply.has_calls = true;
+    if (piece.is_reasoning) replies_[index].reasoning_tokens += 1;
   }
 
   void add_logprobs(std::size_t index, const Piece& piece) override {
@@ -93,8 +78,6 @@ class ChatWriter final : public OpenAiWriter {
     }
     return list;
   }
-
-  bool has_called_tools(std::size_t index) const override { return replies_[index].has_calls; }
 
   std::optional<int> reasoning_tokens(std::size_t index) const override {
     if (!subject_.model.dialect.thinks) return std::nullopt;

@@ -28,7 +28,7 @@ class CompletionsWriter final : public OpenAiWriter {
     std::string offsets;
   };
 
-  void add_text(std::size_t index, const std::string& text, bool) override { unsent_[index].text += text; }
+  void add_text(std::size_t index, const Piece& piece) override { unsent_[index].text += piece.text; }
 
   void add_logprobs(std::size_t index, const Piece& piece) override {
     const model::Tokenizer& tokenizer = subject_.model.tokenizer;

@@ -7,6 +7,7 @@
 #include "actors/gateway/api/messages.hpp"
 #include "actors/gateway/api/tools.hpp"
 #include "actors/gateway/http/api_error.hpp"
+#include "model/text/continuation.hpp"
 
 namespace baton::http {
 namespace {
@@ -14,34 +15,32 @@ namespace {
 constexpr std::array<std::string_view, 7> efforts = {"none", "minimal", "low", "medium",
                                                      "high", "xhigh",   "max"};
 
-// Qwen's templates know the switch by the first name, and DeepSeek's by the second.
-void switch_reasoning(Json& variables, bool on, const std::string& field, const LoadedModel& model) {
-  if (on && !model.can_reason) throw unsupported_field(field, "this model does not reason");
+// Qwen's templates know the switch by the first name, and DeepSeek's by the second. The template of a model
+// that does not reason reads neither.
+void switch_reasoning(Json& variables, bool on) {
   variables["enable_thinking"] = on;
   variables["thinking"] = on;
 }
 
-void read_effort(const Fields& fields, const std::string& key, Json& variables, const LoadedModel& model) {
+void read_effort(const Fields& fields, const std::string& key, Json& variables) {
   const auto effort = fields.text(key);
   if (!effort) return;
   if (std::ranges::count(efforts, *effort) == 0) {
     throw invalid_field(fields.path_of(key), "must be none, minimal, low, medium, high, xhigh or max");
   }
-  switch_reasoning(variables, effort != "none", fields.path_of(key), model);
+  switch_reasoning(variables, effort != "none");
   if (effort != "none") variables["reasoning_effort"] = *effort;
 }
 
-Json read_switches(const Fields& body, const LoadedModel& model) {
+Json read_switches(const Fields& body) {
   Json variables = Json::object();
-  read_effort(body, "reasoning_effort", variables, model);
+  read_effort(body, "reasoning_effort", variables);
   for (const char* field : {"reasoning", "thinking"}) {
     const auto settings = body.object(field);
     if (!settings) continue;
-    read_effort(*settings, "effort", variables, model);
-    if (const auto type = settings->text("type"))
-      switch_reasoning(variables, type != "disabled", field, model);
-    if (const auto enabled = settings->boolean("enabled"))
-      switch_reasoning(variables, *enabled, field, model);
+    read_effort(*settings, "effort", variables);
+    if (const auto type = settings->text("type")) switch_reasoning(variables, type != "disabled");
+    if (const auto enabled = settings->boolean("enabled")) switch_reasoning(variables, *enabled);
   }
   const auto arguments = body.object("chat_template_kwargs");
   if (!arguments) return variables;
@@ -56,20 +55,41 @@ Json read_switches(const Fields& body, const LoadedModel& model) {
   return variables;
 }
 
-// The start of the reply, where the client has written it.
-std::string take_beginning(const Fields& body, Json& messages) {
-  if (!body.boolean("continue_final_message").value_or(false)) return {};
-  if (messages.size() < 2 || messages.back()["role"] != "assistant") {
+// The field of the last message that the reply goes on with. Empty if the reply is a new message.
+std::string read_continued_field(const Fields& body, const Json& messages) {
+  const Json* value = body.find("continue_final_message");
+  if (value == nullptr || *value == false) return {};
+  if (*value != true && *value != "content" && *value != "reasoning_content") {
+    throw invalid_field("continue_final_message", "must be true, false, 'content' or 'reasoning_content'");
+  }
+  if (messages.back()["role"] != "assistant") {
     throw invalid_field("continue_final_message", "needs messages that end with the assistant's reply");
   }
-  std::string beginning = messages.back()["content"];
-  messages.erase(messages.size() - 1);
-  return beginning;
+  return *value == true ? "content" : value->get<std::string>();
 }
 
-std::string render(const model::ChatTemplate& chat_template, const Json& variables) {
+// SGLang takes DeepSeek-V4's task beside the messages, and means it for the user's last.
+void read_task(const Fields& body, const model::ChatTemplate& chat_template, Json& messages) {
+  const auto task = body.text("task");
+  if (!task) return;
+  if (!chat_template.mentions("<｜action｜>")) throw unsupported_field("task", "this model has no tasks");
+  const auto last = std::find_if(messages.rbegin(), messages.rend(),
+                                 [](const Json& message) { return message["role"] == "user"; });
+  if (last == messages.rend()) throw invalid_field("task", "needs a message of the user's");
+  (*last)["task"] = *task;
+}
+
+// Unless it is to be continued, SGLang takes a last message of the assistant's for the user's.
+void give_last_word_to_user(const Fields& body, Json& last) {
+  const bool is_plain = !last.contains("reasoning_content") && !last.contains("tool_calls");
+  if (last["role"] == "assistant" && is_plain && body.find("add_generation_prompt") == nullptr)
+    last["role"] = "user";
+}
+
+std::string render(const model::ChatTemplate& chat_template, Json variables, const std::string& continued) {
   try {
-    return chat_template.render(variables);
+    if (continued.empty()) return chat_template.render(variables);
+    return model::render_to_continue(chat_template, std::move(variables), continued);
   } catch (const model::TemplateError& error) {
     throw invalid_field("messages", "does not suit the model's chat template: " + excerpt(error.what()));
   }
@@ -81,20 +101,22 @@ Conversation read_conversation(const Fields& body, const LoadedModel& model) {
   if (!model.chat_template) {
     throw ApiError(400, "no_chat_template", "This model has no chat template. Use /v1/completions.");
   }
-  model::Expectation expectation = read_tools(body);
-  expectation.dialect = model.dialect.tools;
-  Json messages = read_messages(body, model.served.context_length);
-  const std::string beginning = take_beginning(body, messages);
+  model::Expectation expectation = read_tools(body, model.dialect.tools);
+  Json messages = read_messages(body, model);
+  read_task(body, *model.chat_template, messages);
+  const std::string continued = read_continued_field(body, messages);
+  const std::string beginning = continued.empty() ? "" : messages.back().value(continued, "");
+  if (continued.empty() && model.served.sglang_compatible) give_last_word_to_user(body, messages.back());
 
-  Json variables = read_switches(body, model);
-  variables["add_generation_prompt"] = body.boolean("add_generation_prompt").value_or(true) ||
-                                       body.boolean("continue_final_message").value_or(false);
+  Json variables = read_switches(body);
+  variables["add_generation_prompt"] = body.boolean("add_generation_prompt").value_or(true);
   variables["messages"] = std::move(messages);
   if (!expectation.tools.empty()) variables["tools"] = *body.find("tools");
 
-  std::string prompt = render(*model.chat_template, variables) + beginning;
-  expectation.reasoning = model::reasoning_after(prompt, model.dialect);
-  return {std::move(prompt), std::move(expectation)};
+  std::string prompt = render(*model.chat_template, std::move(variables), continued);
+  expectation.reasoning = model::reasoning_after(prompt, beginning, model.dialect);
+  expectation.continues_message = !beginning.empty();
+  return {std::move(prompt), std::move(expectation), !continued.empty()};
 }
 
 }  // namespace baton::http

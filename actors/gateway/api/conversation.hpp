@@ -12,6 +12,7 @@ namespace baton::http {
 struct Conversation {
   std::string prompt;
   model::Expectation expectation;  // Without a content format.
+  bool is_continued = false;       // The request has continue_final_message.
 };
 
 // Throws ApiError.

@@ -24,7 +24,7 @@ class GenerateWriter final : public Writer {
   }
 
   void close(std::size_t index) override {
-    add_text(outputs_[index], subject_.answers[index].tail());
+    add_text(outputs_[index], subject_.answers[index].tail().text);
     outputs_[index].is_closed = true;
   }
 

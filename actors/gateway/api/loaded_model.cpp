@@ -11,9 +11,10 @@ LoadedModel::LoadedModel(ServedModel model)
       defaults(model::read_generation_defaults(served.folder, tokenizer)),
       grammars(tokenizer, served.vocab_size) {
   if (!served.has_own_sampling) defaults = {.end_tokens = defaults.end_tokens};
+  // SGLang does not read do_sample.
+  if (served.sglang_compatible) defaults.sampling.temperature = defaults.stated_temperature;
   if (!chat_template) return;
   dialect = model::choose_dialect(*chat_template, served.tool_call_parser, served.reasoning_parser);
-  can_reason = dialect.thinks || model::choose_dialect(*chat_template, "none", "auto").thinks;
   has_special_markers = model::has_special_markers(tokenizer, dialect);
 }
 

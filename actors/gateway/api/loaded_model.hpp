@@ -22,7 +22,6 @@ struct LoadedModel {
   model::GenerationDefaults defaults;
   model::GrammarCompiler grammars;
   model::Dialect dialect;
-  bool can_reason = false;           // Even if the config leaves the reasoning in the content.
   bool has_special_markers = false;  // So that its replies are parsed with their special tokens.
 };
 

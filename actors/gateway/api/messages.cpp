@@ -1,6 +1,6 @@
 #include "actors/gateway/api/messages.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 
@@ -17,16 +17,22 @@ std::string_view read_text_part(const Fields& part) {
   throw unsupported_field(part.path_of("type"), fmt::format("only text is, and this is '{}'", excerpt(type)));
 }
 
-std::string read_content(const Fields& message, std::string_view role) {
+// SGLang joins text parts with a space, unless the template reads them itself.
+std::string separator_of_parts(std::string_view role, const LoadedModel& model) {
+  if (!model.served.sglang_compatible) return "";
+  return role == "tool" ? " " : model.chat_template->part_separator().value_or(" ");
+}
+
+std::string read_content(const Fields& message, std::string_view role, const LoadedModel& model) {
   const std::string path = message.path_of("content");
   const Json* content = message.find("content");
   if (content == nullptr && role == "assistant") return {};
   if (content == nullptr) throw invalid_field(path, "is required");
   if (content->is_string()) return content->get<std::string>();
   if (!content->is_array()) throw invalid_field(path, "must be a string or a list of text parts");
-  std::string text;
-  for (const Fields& part : message.objects("content", max_parts)) text += read_text_part(part);
-  return text;
+  std::vector<std::string_view> parts;
+  for (const Fields& part : message.objects("content", max_parts)) parts.push_back(read_text_part(part));
+  return fmt::to_string(fmt::join(parts, separator_of_parts(role, model)));
 }
 
 std::string_view read_role(const Fields& message) {
@@ -37,21 +43,19 @@ std::string_view read_role(const Fields& message) {
   throw invalid_field(message.path_of("role"), "must be system, developer, user, assistant or tool");
 }
 
-// The API carries arguments as text, and templates take an object.
+// The API carries arguments as text, and templates take an object. Text that holds none stays text: a reply
+// that was cut inside a call comes back so.
 Json read_arguments(const Fields& function) {
   const Json* arguments = function.find("arguments");
   if (arguments == nullptr || *arguments == "") return Json::object();
   if (arguments->is_object()) return *arguments;
   const std::string_view text = function.required_text("arguments");
-  const ApiError refusal = invalid_field(function.path_of("arguments"), "must hold a JSON object");
-  Json parsed;
   try {
-    parsed = parse_body(text, max_parts);
+    if (Json parsed = parse_body(text, max_parts); parsed.is_object()) return parsed;
   } catch (const ApiError&) {
-    throw ApiError(refusal);
+    return text;
   }
-  if (!parsed.is_object()) throw ApiError(refusal);
-  return parsed;
+  return text;
 }
 
 Json read_call(const Fields& call) {
@@ -63,7 +67,18 @@ Json read_call(const Fields& call) {
   return plain;
 }
 
-Json read_message(const Fields& message) {
+// Clients and templates know the reasoning by three names.
+void add_reasoning(const Fields& message, Json& plain) {
+  std::optional<std::string_view> reasoning = message.text("reasoning_content");
+  const Json* thinking = message.find("thinking");
+  if (!reasoning && thinking != nullptr && thinking->is_string()) reasoning = message.text("thinking");
+  if (!reasoning) reasoning = message.text("reasoning");
+  if (!reasoning) return;
+  plain["reasoning_content"] = *reasoning;
+  if (thinking == nullptr) plain["thinking"] = *reasoning;
+}
+
+Json read_message(const Fields& message, const LoadedModel& model) {
   for (const char* field : {"function_call", "audio", "tools", "prefix"}) {
     const Json* value = message.find(field);
     if (value != nullptr && !value->empty() && *value != false)
@@ -72,23 +87,27 @@ Json read_message(const Fields& message) {
   const std::string_view role = read_role(message);
   Json plain;
   plain["role"] = role;
-  plain["content"] = read_content(message, role);
-  if (const auto reasoning = message.text("reasoning")) plain["reasoning_content"] = *reasoning;
-  for (const char* field : {"name", "reasoning_content", "tool_call_id"}) {
+  plain["content"] = read_content(message, role, model);
+  add_reasoning(message, plain);
+  for (const char* field : {"name", "tool_call_id"}) {
     if (const auto value = message.text(field)) plain[field] = *value;
   }
   for (const Fields& call : message.objects("tool_calls", max_parts)) {
     plain["tool_calls"].push_back(read_call(call));
+  }
+  // Templates take even an empty list for calls.
+  for (const auto& [key, value] : message.json().get_ref<const Json::object_t&>()) {
+    if (!value.empty() && !plain.contains(key)) plain[key] = value;
   }
   return plain;
 }
 
 }  // namespace
 
-Json read_messages(const Fields& body, std::size_t most_messages) {
+Json read_messages(const Fields& body, const LoadedModel& model) {
   Json messages = Json::array();
-  for (const Fields& message : body.objects("messages", most_messages)) {
-    messages.push_back(read_message(message));
+  for (const Fields& message : body.objects("messages", model.served.context_length)) {
+    messages.push_back(read_message(message, model));
   }
   if (messages.empty()) throw invalid_field("messages", "must be a list of at least one message");
   return messages;

@@ -35,10 +35,11 @@ Length read_length(const Fields& body, int least) {
   return length;
 }
 
-std::optional<int> read_chat_logprobs(const Fields& body) {
+std::optional<int> read_chat_logprobs(const Fields& body, const ServedModel& served) {
   const int top = body.integer("top_logprobs", 0, model::max_top_logprobs).value_or(0);
   if (body.boolean("logprobs").value_or(false)) return top;
-  if (top > 0) throw invalid_field("top_logprobs", "needs 'logprobs' to be true");
+  if (top > 0 && !served.sglang_compatible)
+    throw invalid_field("top_logprobs", "needs 'logprobs' to be true");
   return std::nullopt;
 }
 
@@ -54,17 +55,20 @@ CompletionRequest read_chat_request(const Fields& body, const LoadedModel& model
   CompletionRequest request{
       .api = Api::chat, .id = read_id(body.find("rid")), .delivery = read_delivery(body)};
   const auto options = std::make_shared<Options>(read_options(Api::chat, body, body, model));
-  if (const auto top = read_chat_logprobs(body)) ask_for_logprobs(*options, *top, model.served);
+  if (const auto top = read_chat_logprobs(body, model.served)) ask_for_logprobs(*options, *top, model.served);
   const Length length = read_length(body, 1);
 
   Conversation conversation = read_conversation(body, model);
   model::Expectation& expectation = request.expectation = std::move(conversation.expectation);
   expectation.content_format = read_content_format(body);
-  constrain(*options, expectation, model);
-  if (!options->structural_tag.empty() && body.boolean("continue_final_message").value_or(false)) {
+  if (conversation.is_continued && !expectation.content_format.empty()) {
     throw unsupported_field("continue_final_message", "a grammar can only hold a reply from its start");
   }
-  if (!body.boolean("separate_reasoning").value_or(true)) expectation.reasoning = model::Reasoning::over;
+  constrain(*options, expectation, model);
+  request.delivery.separates_reasoning = body.boolean("separate_reasoning").value_or(true);
+  expectation.trims_reasoning = request.delivery.separates_reasoning;
+  expectation.streams_calls = request.delivery.stream;
+  options->text.continues_prompt = expectation.continues_message;
   if (!expectation.tools.empty() || model.has_special_markers) options->text.keeps_special_tokens = true;
 
   const bool add_special_tokens = body.boolean("add_special_tokens").value_or(false);

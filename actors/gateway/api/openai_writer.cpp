@@ -14,11 +14,11 @@ OpenAiWriter::OpenAiWriter(const Subject& subject, std::string_view object_name)
     : subject_(subject),
       envelope_(fmt::format(R"("id":{},"object":"{}","created":{},"model":{})",
                             json_string(subject.request.id.empty() ? subject.name : subject.request.id),
-                            object_name, std::time(nullptr), json_string(subject.model.served.name))),
+                            object_name, std::time(nullptr), json_string(subject.request.model_name))),
       choices_(subject.answers.size()) {}
 
 void OpenAiWriter::add(std::size_t index, const Piece& piece) {
-  add_text(index, piece.text, false);
+  add_text(index, piece);
   if (subject_.answers[index].question().options->generation.sampling.top_logprobs) {
     add_logprobs(index, piece);
     choices_[index].has_logprobs = true;
@@ -29,7 +29,7 @@ void OpenAiWriter::add(std::size_t index, const Piece& piece) {
 }
 
 void OpenAiWriter::close(std::size_t index) {
-  add_text(index, subject_.answers[index].tail(), true);
+  add_text(index, subject_.answers[index].tail());
   choices_[index].is_closed = true;
 }
 
@@ -83,7 +83,7 @@ void OpenAiWriter::write_choice(std::string& out, std::size_t index) {
 
 std::string_view OpenAiWriter::finish_reason(std::size_t index) const {
   const Finish finish = subject_.answers[index].finished().value();
-  if (finish == Finish::stop) return has_called_tools(index) ? "tool_calls" : "stop";
+  if (finish == Finish::stop) return subject_.answers[index].has_whole_calls() ? "tool_calls" : "stop";
   return finish == Finish::length ? "length" : "abort";
 }
 

@@ -20,12 +20,11 @@ class OpenAiWriter : public Writer {
  protected:
   OpenAiWriter(const Subject& subject, std::string_view object_name);
 
-  virtual void add_text(std::size_t index, const std::string& text, bool is_last) = 0;
+  virtual void add_text(std::size_t index, const Piece& piece) = 0;
   virtual void add_logprobs(std::size_t index, const Piece& piece) = 0;
   virtual bool has_text(std::size_t index) const = 0;
   // Writes the members that hold the choice's text and logprobs, and forgets those.
   virtual void write_members(std::string& out, std::size_t index, bool with_logprobs) = 0;
-  virtual bool has_called_tools(std::size_t) const { return false; }
   // Of a model that reasons.
   virtual std::optional<int> reasoning_tokens(std::size_t) const { return std::nullopt; }
 

@@ -19,7 +19,8 @@ constexpr float max_temperature = 100;
 // A temperature or top_p below this is greedy. Dividing logits by less could overflow.
 constexpr float greedy_below = 1e-5F;
 constexpr float max_penalty = 2;
-constexpr float max_bias = 100;
+constexpr float max_openai_bias = 100;
+constexpr float max_sglang_bias = 1e12F;  // SGLang itself has no limit.
 // Each byte of output is matched against every stop string.
 constexpr std::size_t max_stop_strings = 64;
 constexpr std::size_t max_stop_tokens = 1024;
@@ -27,8 +28,14 @@ constexpr std::size_t max_stop_bytes = 1024;
 constexpr std::size_t max_salt_bytes = 1024;
 constexpr std::size_t max_id_bytes = 128;
 
-model::Sampling read_sampling(const Fields& fields, const LoadedModel& model) {
-  model::Sampling sampling = model.defaults.sampling;
+// SGLang applies generation_config.json to chats alone.
+const model::GenerationDefaults& defaults_for(Api api, const LoadedModel& model) {
+  static const model::GenerationDefaults neutral;
+  return model.served.sglang_compatible && api != Api::chat ? neutral : model.defaults;
+}
+
+model::Sampling read_sampling(Api api, const Fields& fields, const LoadedModel& model) {
+  model::Sampling sampling = defaults_for(api, model).sampling;
   sampling.temperature = fields.number("temperature", 0, max_temperature).value_or(sampling.temperature);
   sampling.top_p = fields.number("top_p", 0, 1).value_or(sampling.top_p);
   sampling.top_k = fields.integer("top_k", -1, INT_MAX).value_or(sampling.top_k);
@@ -38,7 +45,9 @@ model::Sampling read_sampling(const Fields& fields, const LoadedModel& model) {
   return sampling;
 }
 
-std::vector<model::TokenBias> read_biases(const Fields& fields, int vocab_size) {
+std::vector<model::TokenBias> read_biases(const Fields& fields, const ServedModel& served) {
+  const int vocab_size = served.vocab_size;
+  const float max_bias = served.sglang_compatible ? max_sglang_bias : max_openai_bias;
   const Json* object = fields.find("logit_bias");
   if (object == nullptr) return {};
   const std::string path = fields.path_of("logit_bias");
@@ -63,14 +72,15 @@ std::vector<model::TokenBias> read_biases(const Fields& fields, int vocab_size) 
 
 model::Steering read_steering(Api api, const Fields& fields, const LoadedModel& model) {
   model::Steering steering;
-  steering.repetition_penalty =
-      fields.number("repetition_penalty", 0, max_penalty).value_or(model.defaults.repetition_penalty);
+  steering.repetition_penalty = fields.number("repetition_penalty", 0, max_penalty)
+                                    .value_or(defaults_for(api, model).repetition_penalty);
+  steering.repetition_counts_prompt = !model.served.sglang_compatible;
   if (steering.repetition_penalty < greedy_below) {
     throw invalid_field(fields.path_of("repetition_penalty"), "must be above 0; 1 turns it off");
   }
   steering.presence_penalty = fields.number("presence_penalty", -max_penalty, max_penalty).value_or(0);
   steering.frequency_penalty = fields.number("frequency_penalty", -max_penalty, max_penalty).value_or(0);
-  steering.biases = read_biases(fields, model.served.vocab_size);
+  steering.biases = read_biases(fields, model.served);
   steering.min_tokens =
       fields.integer(api == Api::generate ? "min_new_tokens" : "min_tokens", 0, INT_MAX).value_or(0);
   return steering;
@@ -143,12 +153,17 @@ std::string read_salt(const Fields& body) {
   return extra_key.empty() ? part("cache_salt") : part("cache_salt") + '\xFF' + extra_key;
 }
 
+bool asks_for_json(const model::Expectation& expectation) {
+  const std::string& format = expectation.content_format;
+  return !format.empty() && Json::parse(format)["type"] == "json_schema";
+}
+
 }  // namespace
 
 Options read_options(Api api, const Fields& body, const Fields& sampling, const LoadedModel& model) {
   Options options;
   Generation& generation = options.generation;
-  generation.sampling = read_sampling(sampling, model);
+  generation.sampling = read_sampling(api, sampling, model);
   generation.steering = read_steering(api, sampling, model);
   generation.seed = read_seed(sampling);
   generation.end_tokens = read_end_tokens(sampling, model);
@@ -178,11 +193,17 @@ void ask_for_logprobs(Options& options, int top, const ServedModel& served) {
 }
 
 void constrain(Options& options, const model::Expectation& expectation, const LoadedModel& model) {
+  std::vector<model::Token>& end_tokens = options.generation.end_tokens;
+  // Tools alone neither override ignore_eos nor need a model with an end token.
+  const bool ends_as_usual =
+      !end_tokens.empty() && std::ranges::includes(end_tokens, model.defaults.end_tokens);
+  if (!ends_as_usual && !model::needs_grammar(expectation)) return;
   options.structural_tag = model::structural_tag_for(expectation);
   if (options.structural_tag.empty()) return;
+  // JSON that a stop string has cut would not fit its schema.
+  if (!options.text.stop.empty() && asks_for_json(expectation)) options.text.stop.clear();
   options.text.keeps_special_tokens = true;  // The text is then just what the grammar matched.
   // Nothing but an end token can follow a complete match.
-  std::vector<model::Token>& end_tokens = options.generation.end_tokens;
   end_tokens.insert(end_tokens.end(), model.defaults.end_tokens.begin(), model.defaults.end_tokens.end());
   make_ascending(end_tokens);
   if (end_tokens.empty()) {

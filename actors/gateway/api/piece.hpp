@@ -5,7 +5,9 @@
 #include <cstddef>
 #include <string>
 #include <string_view>
+#include <vector>
 
+#include "model/text/reply/reply_parser.hpp"
 #include "model/token.hpp"
 
 namespace baton::http {
@@ -16,6 +18,11 @@ struct Piece {
   std::size_t characters = 0;  // How many this token itself completed.
   bool is_prompt = false;
   bool is_scored = true;  // The first of a prompt's tokens that is reported has no logprob.
+
+  // In a chat, `text` is only the content, and these are the rest.
+  std::string reasoning;
+  std::vector<model::CallDelta> calls;
+  bool is_reasoning = false;
 };
 
 // Of valid UTF-8.

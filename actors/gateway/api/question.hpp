@@ -50,12 +50,14 @@ struct Delivery {
   bool cache_details = false;
   bool token_ids = false;
   bool text_in_logprobs = false;
+  bool separates_reasoning = true;
   bool is_batch = false;  // Whether /generate answers with a list.
 };
 
 struct CompletionRequest {
   Api api = Api::completions;
-  std::string id;  // The client's own, if any.
+  std::string id;          // The client's own, if any.
+  std::string model_name;  // As the response has it.
   std::vector<Question> questions;
   Delivery delivery;
   model::Expectation expectation;  // Of a chat's reply.

@@ -56,6 +56,14 @@ void check_size(const CompletionRequest& request) {
   }
 }
 
+// SGLang serves any name, and repeats it. Each event of a stream has the name, so a long one is not repeated.
+std::string name_in_response(const Fields& body, const ServedModel& served) {
+  constexpr std::size_t max_repeated_name = 256;
+  const std::string_view name = body.text("model").value_or("");
+  const bool repeats = served.sglang_compatible && !name.empty() && name.size() <= max_repeated_name;
+  return repeats ? std::string(name) : served.name;
+}
+
 CompletionRequest read_fields(Api api, const Fields& body, const LoadedModel& model) {
   if (api == Api::generate) return read_generate_request(body, model);
   return api == Api::chat ? read_chat_request(body, model) : read_completions_request(body, model);
@@ -67,7 +75,8 @@ Json read_body(std::string_view body, const ServedModel& served) {
   Json document = parse_body(body, served.context_length + values_beside_prompt);
   const std::string_view name = Fields(document).text("model").value_or("");
   // SGLang's clients send "default" when they do not know the name.
-  if (!name.empty() && name != served.name && name != "default") throw model_not_found(name, served.name);
+  const bool is_served = name.empty() || name == served.name || name == "default";
+  if (!is_served && !served.sglang_compatible) throw model_not_found(name, served.name);
   return document;
 }
 
@@ -81,6 +90,7 @@ CompletionRequest read_request(Api api, std::string_view body, const LoadedModel
     throw ApiError(*refusal);
   }
   CompletionRequest request = read_fields(api, fields, model);
+  request.model_name = name_in_response(fields, model.served);
   check_size(request);
   return request;
 }

@@ -42,7 +42,8 @@ model::Tool read_tool(const Fields& function) {
   return {.name = std::string(name),
           .parameters = takes_none ? R"({"type":"object","properties":{},"additionalProperties":false})"
                                    : parameters->json().dump(),
-          .strict = is_strict};
+          .strict = is_strict,
+          .field = function.path_of("parameters")};
 }
 
 Tools::const_iterator find_tool(const Tools& tools, std::string_view name) {
@@ -88,15 +89,22 @@ model::Expectation read_choice(const Fields& body, Tools offered) {
   }
   const Fields subset = choice.required_object("allowed_tools");
   Tools allowed;
-  for (const Fields& item : subset.objects("tools", max_tools)) allowed.push_back(read_named(item, offered));
+  for (const Fields& item : subset.objects("tools", max_tools)) {
+    model::Tool tool = read_named(item, offered);
+    if (find_tool(allowed, tool.name) == allowed.end()) allowed.push_back(std::move(tool));
+  }
   return in_mode(subset.required_text("mode"), subset.path_of("mode"), std::move(allowed));
 }
 
 }  // namespace
 
-model::Expectation read_tools(const Fields& body) {
+model::Expectation read_tools(const Fields& body, model::ToolDialect dialect) {
   model::Expectation expectation = read_choice(body, read_offered(body));
   if (!body.boolean("parallel_tool_calls").value_or(true)) expectation.parallel_calls = false;
+  expectation.dialect = dialect;
+  if (dialect == model::ToolDialect::qwen3_coder || dialect == model::ToolDialect::glm) {
+    for (model::Tool& tool : expectation.tools) tool.types = model::find_parameter_types(tool.parameters);
+  }
   return expectation;
 }
 

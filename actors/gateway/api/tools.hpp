@@ -7,6 +7,6 @@
 namespace baton::http {
 
 // Sets `tools`, `calls` and `parallel_calls`. Throws ApiError.
-model::Expectation read_tools(const Fields& body);
+model::Expectation read_tools(const Fields& body, model::ToolDialect dialect);
 
 }  // namespace baton::http

@@ -35,7 +35,6 @@ constexpr std::string_view lacking = R"({
   "session_params": [{}],
   "chat_template": [],
   "documents": [[]],
-  "task": [],
 
   "prompt_logprobs": [],
   "token_ids_logprob": [[]],
@@ -76,7 +75,7 @@ constexpr std::string_view lacking_in_chat = R"({
 constexpr std::string_view lacking_outside_chat = R"({
   "tools": [[]],
   "tool_choice": ["none", "auto"],
-  "reasoning_effort": []
+  "task": []
 })";
 
 // A batch may say that none of its prompts has one.

@@ -28,7 +28,8 @@ struct ServedModel {
   std::filesystem::path chat_template;  // In the place of the folder's.
   std::string tool_call_parser = "auto";
   std::string reasoning_parser = "auto";
-  bool has_own_sampling = true;  // Otherwise the defaults are OpenAI's.
+  bool has_own_sampling = true;    // Otherwise the defaults are OpenAI's.
+  bool sglang_compatible = false;  // Where SGLang's API and OpenAI's differ, it is SGLang's.
 };
 
 // What clients may take of the server. Anything past a limit is refused with an error that names it.

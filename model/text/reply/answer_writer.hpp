@@ -1,6 +1,8 @@
-// Gathers an answer's content and calls into deltas.
+// Gathers an answer's content and calls into deltas, and judges whether each call is whole.
 #pragma once
 
+#include <cstddef>
+#include <string>
 #include <string_view>
 
 #include "model/text/reply/reply_parser.hpp"
@@ -8,29 +10,48 @@
 
 namespace baton::model {
 
+// A call is whole if its arguments are a JSON object. It is announced, in a delta, once it is whole. With
+// `streams_calls` it is announced when that object opens, so a cut call never looks like one without
+// arguments.
 class AnswerWriter {
  public:
-  explicit AnswerWriter(bool parallel_calls) : parallel_calls_(parallel_calls) {}
+  AnswerWriter(bool parallel_calls, bool streams_calls)
+      : parallel_calls_(parallel_calls), streams_calls_(streams_calls) {}
 
   void add_content(std::string_view text);
   void begin_call(std::string_view name);
   void add_arguments(std::string_view text);
-  void end_call();
+  // `is_closed`: the model has closed the call, so one that has no arguments needs none.
+  // Returns false if the call's text is to be content after all.
+  bool end_call(bool is_closed);
   void end_answer();
 
   bool is_in_call() const { return is_in_call_; }
+  bool is_in_announced_call() const { return is_in_call_ && is_announced_; }
+  bool has_calls() const { return calls_ > 0; }
+  bool has_broken_call() const { return has_broken_call_ || is_in_announced_call(); }
+  // Of the content that came before the first call.
+  std::size_t leading_bytes() const { return leading_bytes_; }
   ReplyDelta take_delta();
 
  private:
-  bool is_reported() const { return parallel_calls_ || calls_ == 1; }
+  bool is_surplus() const { return !parallel_calls_ && !is_announced_ && has_calls(); }
+  void announce();
 
   bool parallel_calls_;
+  bool streams_calls_;
   ReplyDelta delta_;
   TrailingSpaces spaces_;
-  int calls_ = 0;
+  int calls_ = 0;  // Announced.
+  std::size_t leading_bytes_ = 0;
   bool has_content_ = false;
+  bool has_broken_call_ = false;
+
+  // Of the latest call.
+  std::string name_;
+  std::string arguments_;
   bool is_in_call_ = false;
-  bool has_arguments_ = false;
+  bool is_announced_ = false;
 };
 
 }  // namespace baton::model

@@ -13,14 +13,13 @@ namespace baton::model {
 // It begins a call in the writer once it knows the tool. If it ends before that, the text was no call.
 class CallReader {
  public:
-  enum class Progress : std::uint8_t { going, needs_text, ended };
+  // It has failed if it meets text that no call has there.
+  enum class Progress : std::uint8_t { going, needs_text, ended, failed };
 
   virtual ~CallReader() = default;
 
   // The text is not empty.
   virtual Progress step(UnreadText& text, AnswerWriter& writer) = 0;
-  // The reply has ended inside the call.
-  virtual void cut_off(AnswerWriter& writer) = 0;
 };
 
 // The expectation must outlive these.
@@ -28,9 +27,10 @@ class CallReader {
 // Qwen and Llama 3: an object with the name and the arguments. One that no marker opened may as well be an
 // ordinary answer, so it must look like a call and like nothing else.
 std::unique_ptr<CallReader> read_object_call(const Expectation& expectation, bool has_marker);
-// DeepSeek: the name between markers, and then the arguments.
+// The other dialects: the name between markers, and then the arguments.
 std::unique_ptr<CallReader> read_named_call(const Expectation& expectation);
-// DeepSeek-V4's arguments, in a call that has begun.
+// These read the arguments of a call that has begun: DeepSeek-V3.2's and V4's, and Qwen3-Coder's and GLM's.
 std::unique_ptr<CallReader> read_dsml_parameters();
+std::unique_ptr<CallReader> read_xml_parameters(ToolDialect dialect, const Tool& tool);
 
 }  // namespace baton::model

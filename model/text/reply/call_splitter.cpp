@@ -5,11 +5,13 @@
 
 namespace baton::model {
 
-CallSplitter::CallSplitter(const Expectation& expectation)
+CallSplitter::CallSplitter(const Expectation& expectation, Source source)
     : expectation_(expectation),
       dialect_(dialect_of_calls(expectation_)),
       markers_(markers_of(dialect_)),
-      writer_(expectation_.parallel_calls) {}
+      has_format_(source == Source::answer && !expectation.content_format.empty()),
+      place_(source == Source::answer ? Place::start : Place::content),
+      writer_(expectation.parallel_calls, source == Source::answer && expectation.streams_calls) {}
 
 void CallSplitter::push(std::string_view piece) {
   text_.append(piece);
@@ -18,9 +20,8 @@ void CallSplitter::push(std::string_view piece) {
 
 // Half a marker in a call, or just after one, is dropped as the whole would have been.
 void CallSplitter::finish() {
-  if (writer_.is_in_call()) {
-    reader_->cut_off(writer_);
-  } else if (place_ != Place::after_call) {
+  const bool ends_in_call = writer_.is_in_call() && writer_.end_call(/*is_closed=*/false);
+  if (!ends_in_call && place_ != Place::after_call) {
     writer_.add_content(text_.stop_recording());
     writer_.add_content(text_.take_rest());
   }
@@ -44,7 +45,7 @@ bool CallSplitter::read_start() {
 
 // Content that has a format is never followed by calls, so a marker in it is only text.
 bool CallSplitter::read_content() {
-  if (!expectation_.content_format.empty()) {
+  if (has_format_) {
     writer_.add_content(text_.take_rest());
     return false;
   }
@@ -73,18 +74,19 @@ bool CallSplitter::read_section() {
 }
 
 bool CallSplitter::begin_reading(bool has_marker) {
-  const bool is_object = markers_.name_close.empty();
+  const bool is_object = dialect_ == ToolDialect::qwen || dialect_ == ToolDialect::llama3;
   reader_ = is_object ? read_object_call(expectation_, has_marker) : read_named_call(expectation_);
   place_ = Place::call;
   return true;
 }
 
 bool CallSplitter::read_call() {
-  const CallReader::Progress progress = reader_->step(text_, writer_);
-  if (writer_.is_in_call()) text_.stop_recording();
-  if (progress != CallReader::Progress::ended) return progress == CallReader::Progress::going;
-  if (!writer_.is_in_call()) return give_up();
-  writer_.end_call();
+  using Progress = CallReader::Progress;
+  const Progress progress = reader_->step(text_, writer_);
+  if (writer_.is_in_announced_call()) text_.stop_recording();
+  if (progress == Progress::going || progress == Progress::needs_text) return progress == Progress::going;
+  if (!writer_.is_in_call() || !writer_.end_call(progress == Progress::ended)) return give_up();
+  text_.stop_recording();
   closers_ = {markers_.fence_close, markers_.call_close, markers_.separator, markers_.section_close};
   place_ = Place::after_call;
   return true;

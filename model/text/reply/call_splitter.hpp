@@ -10,17 +10,21 @@
 
 namespace baton::model {
 
-// What is read as the start of a call is recorded until the tool is known. If it turns out to be no call, it
-// becomes content and is not searched again, which keeps the time linear.
+// What is read as a call is recorded until the call is announced. If it turns out to be no call, it becomes
+// content and is not searched again, which keeps the time linear.
 class CallSplitter {
  public:
-  explicit CallSplitter(const Expectation& expectation);
+  // Reasoning has no format, and its calls are never streamed.
+  enum class Source : std::uint8_t { answer, reasoning };
+
+  CallSplitter(const Expectation& expectation, Source source);
   CallSplitter(const CallSplitter&) = delete;
   CallSplitter& operator=(const CallSplitter&) = delete;
 
   void push(std::string_view piece);
   void finish();
   ReplyDelta take_delta() { return writer_.take_delta(); }
+  const AnswerWriter& writer() const { return writer_; }
 
  private:
   enum class Place : std::uint8_t { start, content, section, call, after_call };
@@ -39,7 +43,8 @@ class CallSplitter {
   const Expectation& expectation_;
   ToolDialect dialect_;
   const CallMarkers& markers_;
-  Place place_ = Place::start;
+  bool has_format_;
+  Place place_;
   UnreadText text_;
   AnswerWriter writer_;
   std::unique_ptr<CallReader> reader_;

@@ -9,13 +9,11 @@
 namespace baton::model {
 namespace {
 
-constexpr std::size_t nowhere = std::string_view::npos;
-
 ToolDialect detect_tools(const ChatTemplate& chat_template) {
   // DSML's tags are often put together from this token.
   if (chat_template.mentions("｜DSML｜")) {
     const bool is_v32 = chat_template.mentions("function_calls");
-    return is_v32 ? ToolDialect::none : ToolDialect::deepseek_v4;
+    return is_v32 ? ToolDialect::deepseek_v32 : ToolDialect::deepseek_v4;
   }
   if (chat_template.mentions(deepseek_v3_markers.call_open)) {
     const bool has_fence = chat_template.mentions(deepseek_v3_markers.fence_open);
@@ -23,8 +21,8 @@ ToolDialect detect_tools(const ChatTemplate& chat_template) {
   }
   if (chat_template.mentions(qwen_markers.call_open)) {
     // Qwen3-Coder and GLM put XML between the same markers.
-    const bool is_xml = chat_template.mentions("<function=") || chat_template.mentions("<arg_key>");
-    return is_xml ? ToolDialect::none : ToolDialect::qwen;
+    if (chat_template.mentions(qwen3_coder_markers.call_open)) return ToolDialect::qwen3_coder;
+    return chat_template.mentions(glm_markers.key_open) ? ToolDialect::glm : ToolDialect::qwen;
   }
   const bool is_llama3 = chat_template.mentions("<|start_header_id|>") && chat_template.mentions("ipython");
   return is_llama3 ? ToolDialect::llama3 : ToolDialect::none;
@@ -37,7 +35,10 @@ ToolDialect choose_tools(const ChatTemplate& chat_template, std::string_view par
   if (parser == "llama3") return ToolDialect::llama3;
   if (parser == "deepseekv3") return ToolDialect::deepseek_v3;
   if (parser == "deepseekv31") return ToolDialect::deepseek_v31;
+  if (parser == "deepseekv32") return ToolDialect::deepseek_v32;
   if (parser == "deepseekv4") return ToolDialect::deepseek_v4;
+  if (parser == "qwen3_coder") return ToolDialect::qwen3_coder;
+  if (parser == "glm") return ToolDialect::glm;
   throw std::invalid_argument("no tool call parser is named " + std::string(parser));
 }
 
@@ -45,22 +46,6 @@ bool choose_thinking(const ChatTemplate& chat_template, std::string_view parser)
   if (parser == "auto") return chat_template.mentions(think_open) || chat_template.mentions(think_close);
   if (parser == "none" || parser == "think") return parser == "think";
   throw std::invalid_argument("no reasoning parser is named " + std::string(parser));
-}
-
-std::string_view without_trailing_spaces(std::string_view text) {
-  return text.substr(0, text.find_last_not_of(reply_spaces) + 1);
-}
-
-// What the prompt has of the reply itself, when a client has it continue a message. Earlier turns do not
-// count, as a user may write <think> too.
-std::string_view start_of_reply(std::string_view prompt) {
-  for (const std::string_view header : {"<｜Assistant｜>", "<|im_start|>assistant\n"}) {
-    const std::size_t place = prompt.rfind(header);
-    if (place == nowhere) continue;
-    const std::string_view reply = prompt.substr(place + header.size());
-    if (reply.find("<｜") == nowhere && reply.find("<|") == nowhere) return reply;
-  }
-  return {};
 }
 
 }  // namespace
@@ -72,11 +57,19 @@ Dialect choose_dialect(const ChatTemplate& chat_template, std::string_view tool_
 
 Reasoning reasoning_after(std::string_view prompt, const Dialect& dialect) {
   if (!dialect.thinks) return Reasoning::over;
-  const std::string_view trimmed = without_trailing_spaces(prompt);
+  const std::string_view trimmed = without_spaces_around(prompt);
   if (trimmed.ends_with(think_open)) return Reasoning::open;
-  const std::string_view reply = start_of_reply(prompt);
-  if (trimmed.ends_with(think_close) || reply.find(think_close) != nowhere) return Reasoning::over;
-  return reply.starts_with(think_open) ? Reasoning::open : Reasoning::may_open;
+  return trimmed.ends_with(think_close) ? Reasoning::over : Reasoning::may_open;
+}
+
+// Earlier turns do not count, as a user may write <think> too.
+Reasoning reasoning_after(std::string_view prompt, std::string_view content, const Dialect& dialect) {
+  content = without_spaces_around(content);
+  if (content.empty()) return reasoning_after(prompt, dialect);
+  if (!dialect.thinks || content.find(think_close) != std::string_view::npos) return Reasoning::over;
+  if (content.starts_with(think_open)) return Reasoning::open;
+  const std::string_view before = prompt.substr(0, prompt.rfind(content));
+  return reasoning_after(before, dialect) == Reasoning::open ? Reasoning::open : Reasoning::over;
 }
 
 bool has_special_markers(const Tokenizer& tokenizer, const Dialect& dialect) {

@@ -9,7 +9,17 @@
 
 namespace baton::model {
 
-enum class ToolDialect : std::uint8_t { none, qwen, llama3, deepseek_v3, deepseek_v31, deepseek_v4 };
+enum class ToolDialect : std::uint8_t {
+  none,
+  qwen,
+  llama3,
+  deepseek_v3,
+  deepseek_v31,
+  deepseek_v4,
+  deepseek_v32,
+  qwen3_coder,
+  glm
+};
 
 struct Dialect {
   ToolDialect tools = ToolDialect::none;
@@ -28,6 +38,8 @@ enum class Reasoning : std::uint8_t {
 };
 
 Reasoning reasoning_after(std::string_view prompt, const Dialect& dialect);
+// For a prompt that ends with the `content` of a message that the reply continues.
+Reasoning reasoning_after(std::string_view prompt, std::string_view content, const Dialect& dialect);
 
 // Whether a detokenizer that skips special tokens would hide <think> or </think> from the parser.
 bool has_special_markers(const Tokenizer& tokenizer, const Dialect& dialect);

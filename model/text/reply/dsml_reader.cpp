@@ -5,15 +5,14 @@
 
 #include "model/text/reply/call_reader.hpp"
 #include "model/text/reply/json_text.hpp"
+#include "model/text/reply/markers.hpp"
 #include "model/text/reply/trailing_spaces.hpp"
 
 namespace baton::model {
 namespace {
 
-constexpr std::string_view parameter_open = "<｜DSML｜parameter name=\"";
-constexpr std::string_view text_follows = R"(" string="true">)";
-constexpr std::string_view json_follows = R"(" string="false">)";
-constexpr std::string_view parameter_close = "</｜DSML｜parameter>";
+constexpr std::string_view parameter_open = deepseek_v4_markers.key_open;
+constexpr std::string_view parameter_close = deepseek_v4_markers.value_close;
 
 class DsmlReader : public CallReader {
  public:
@@ -26,8 +25,6 @@ class DsmlReader : public CallReader {
     return read_rest(text, writer);
   }
 
-  void cut_off(AnswerWriter& writer) override { writer.add_arguments(held_); }
-
  private:
   enum class Place : std::uint8_t { between, key, text, before_json, json, after_json, word };
 
@@ -38,24 +35,26 @@ class DsmlReader : public CallReader {
 
   Progress open_parameter(UnreadText& text, AnswerWriter& writer) {
     text.take_spaces();
-    const auto marker = text.take_marker({parameter_open});
+    const auto marker = text.peek_marker({parameter_open, deepseek_v4_markers.call_close});
     if (!marker) return Progress::needs_text;
-    if (marker->empty()) {
+    if (marker->empty()) return Progress::failed;
+    if (marker != parameter_open) {
       if (has_parameters_) writer.add_arguments("}");
       return Progress::ended;
     }
+    text.take(marker->size());
     writer.add_arguments(std::exchange(has_parameters_, true) ? ", \"" : "{\"");
     return go_to(Place::key);
   }
 
   // An element that does not say what it holds is taken for text.
   Progress read_key(UnreadText& text, AnswerWriter& writer) {
-    const Markers ends{text_follows, json_follows, "\">"};
+    const Markers ends{dsml_text_follows, dsml_json_follows, "\">"};
     writer.add_arguments(json_escaped(text.take_until(ends)));
     const auto end = text.take_marker(ends);
     if (!end) return Progress::needs_text;
-    writer.add_arguments(end == json_follows ? "\": " : "\": \"");
-    return go_to(end == json_follows ? Place::before_json : Place::text);
+    writer.add_arguments(end == dsml_json_follows ? "\": " : "\": \"");
+    return go_to(end == dsml_json_follows ? Place::before_json : Place::text);
   }
 
   Progress read_text(UnreadText& text, AnswerWriter& writer) {
@@ -83,7 +82,7 @@ class DsmlReader : public CallReader {
     if (!text.take_marker({parameter_close})) return Progress::needs_text;
     spaces_.release();
     const std::string rest = std::exchange(held_, {});
-    writer.add_arguments(place_ == Place::word && !is_json_word(rest) ? json_quoted(rest) : rest);
+    writer.add_arguments(place_ == Place::word && json_type_of(rest) == 0 ? json_quoted(rest) : rest);
     return go_to(Place::between);
   }
 

@@ -44,6 +44,15 @@ Format maybe(const Format& content) {
   return {{"type", "optional"}, {"content", content}};
 }
 
+Format any_number_of(const Format& content) {
+  return {{"type", "star"}, {"content", content}};
+}
+
+Format json_like(const Format& schema, std::string_view style = "json") {
+  return {
+      {"type", "json_schema"}, {"json_schema", schema}, {"style", style}, {"max_whitespace_cnt", max_spaces}};
+}
+
 Format tag(std::string_view begin, const Format& content, std::string_view end) {
   return {{"type", "tag"}, {"begin", begin}, {"content", content}, {"end", end}};
 }
@@ -73,37 +82,92 @@ Format schema_of(const Tool& tool) {
   return schema;
 }
 
-class AnswerGrammar {
+class ReplyGrammar {
  public:
-  explicit AnswerGrammar(const Expectation& expectation)
+  explicit ReplyGrammar(const Expectation& expectation)
       : expectation_(expectation), dialect_(dialect_of_calls(expectation)), markers_(markers_of(dialect_)) {}
 
-  // Null if any answer will do.
-  Format answer() const {
-    const bool may_call = dialect_ != ToolDialect::none;
-    if (may_call && expectation_.calls == Calls::required) return only_calls();
-    if (!expectation_.content_format.empty()) {
-      const Format content = parse(expectation_.content_format, "the format of the content");
-      return may_call ? one_of({content, only_calls()}) : content;
-    }
-    const std::vector<Tool>& tools = expectation_.tools;
-    const bool is_strict =
-        std::any_of(tools.begin(), tools.end(), [](const Tool& tool) { return tool.strict; });
-    if (!may_call || !is_strict) return nullptr;
-    return dialect_ == ToolDialect::llama3 ? llama3_text_or_calls() : text_and_calls();
+  // Null if any reply will do.
+  Format reply() const {
+    const bool has_format = !expectation_.content_format.empty();
+    if (dialect_ == ToolDialect::none) return has_format ? after_reasoning(content()) : Format();
+    if (expectation_.calls == Calls::required) return or_calls_in_reasoning(after_reasoning(only_calls()));
+    if (has_format) return or_calls_in_reasoning(after_reasoning(one_of({content(), only_calls()})));
+    const Format text = dialect_ == ToolDialect::llama3 ? llama3_text_or_calls() : text_and_calls();
+    // Reasoning that is never closed passes for text, so the calls in it are proper ones.
+    return expectation_.reasoning == Reasoning::over ? text : sequence({maybe(thoughts()), text});
   }
 
  private:
+  bool is_reasoning_open() const { return expectation_.reasoning == Reasoning::open; }
+
+  Format thoughts() const {
+    return sequence(
+        {tag(is_reasoning_open() ? "" : think_open, text_without({}), think_close), line_breaks()});
+  }
+
+  Format after_reasoning(const Format& answer) const {
+    if (expectation_.reasoning == Reasoning::over) return answer;
+    return sequence({is_reasoning_open() ? thoughts() : maybe(thoughts()), answer});
+  }
+
+  Format or_calls_in_reasoning(const Format& reply) const {
+    if (expectation_.reasoning == Reasoning::over) return reply;
+    Strings excluded{std::string(think_close), std::string(markers_.call_open)};
+    if (!markers_.section_open.empty()) excluded.emplace_back(markers_.section_open);
+    Formats unclosed{text_without(excluded), marked_calls()};
+    if (!is_reasoning_open()) unclosed.insert(unclosed.begin(), literal(think_open));
+    return one_of({reply, sequence(unclosed)});
+  }
+
+  Format content() const { return parse(expectation_.content_format, "the format of the content"); }
+
   Format arguments(const Tool& tool) const {
-    const bool follows_schema = tool.strict || expectation_.calls == Calls::required;
-    const Format any_object = {{"type", "object"}, {"additionalProperties", true}};
-    return {{"type", "json_schema"},
-            {"json_schema", follows_schema ? schema_of(tool) : any_object},
-            {"style", dialect_ == ToolDialect::deepseek_v4 ? "deepseek_xml" : "json"},
-            {"max_whitespace_cnt", max_spaces}};
+    if (!tool.strict && expectation_.calls != Calls::required) return any_arguments();
+    Format format = json_like(schema_of(tool), style_of_arguments());
+    format["strict"] = tool.strict;
+    format["field"] = tool.field;
+    return dialect_ == ToolDialect::glm ? sequence({line_breaks(), format}) : format;
+  }
+
+  std::string_view style_of_arguments() const {
+    if (dialect_ == ToolDialect::qwen3_coder) return "qwen_xml";
+    if (dialect_ == ToolDialect::glm) return "glm_xml";
+    return is_dsml(dialect_) ? "deepseek_xml" : "json";
+  }
+
+  Format any_arguments() const {
+    if (markers_.key_open.empty()) return json_like({{"type", "object"}, {"additionalProperties", true}});
+    const Format key = pattern(R"([^"<>\n]+)");
+    const Format parameter = sequence({literal(markers_.key_open), key, any_value(), line_breaks()});
+    return sequence({line_breaks(), any_number_of(parameter)});
+  }
+
+  // From the end of a parameter's key.
+  Format any_value() const {
+    const Format text = text_without({});
+    const std::string_view close = markers_.value_close;
+    if (is_dsml(dialect_)) {
+      return one_of(
+          {tag(dsml_text_follows, text, close), tag(dsml_json_follows, json_like(Format::object()), close)});
+    }
+    if (markers_.value_open.empty()) return tag(markers_.key_close, text, close);
+    return sequence({literal(markers_.key_close), line_breaks(), tag(markers_.value_open, text, close)});
+  }
+
+  // Qwen3-Coder's call, with or without the section around it.
+  Format xml_call(const Tool& tool, bool in_section) const {
+    std::string begin = fmt::format("{}{}{}\n", markers_.call_open, tool.name, markers_.name_close);
+    std::string end(markers_.call_close);
+    if (in_section) {
+      begin.insert(0, fmt::format("{}\n", markers_.section_open));
+      end += fmt::format("\n{}", markers_.section_close);
+    }
+    return tag(begin, arguments(tool), end);
   }
 
   Format call(const Tool& tool) const {
+    if (dialect_ == ToolDialect::qwen3_coder) return xml_call(tool, /*in_section=*/true);
     const std::string name = json_quoted(tool.name);
     if (dialect_ == ToolDialect::qwen) {
       return tag(fmt::format("{}\n{{\"name\": {}, \"arguments\": ", markers_.call_open, name),
@@ -135,48 +199,63 @@ class AnswerGrammar {
   }
 
   Format call_list() const {
+    if (!expectation_.parallel_calls) return one_of(each_call());
+    if (dialect_ == ToolDialect::glm) {  // Its releases differ in the separator.
+      return {{"type", "plus"}, {"content", sequence({one_of(each_call()), line_breaks()})}};
+    }
     return {{"type", "tags_with_separator"},
             {"tags", each_call()},
             {"separator", separator()},
-            {"at_least_one", true},
-            {"stop_after_first", !expectation_.parallel_calls}};
+            {"at_least_one", true}};
   }
 
   Format section() const {
-    const std::string_view margin = dialect_ == ToolDialect::deepseek_v4 ? "\n" : "";
+    const std::string_view margin = is_dsml(dialect_) ? "\n" : "";
     return tag(fmt::format("{}{}", markers_.section_open, margin), call_list(),
                fmt::format("{}{}", margin, markers_.section_close));
   }
 
-  bool has_section() const { return !markers_.section_open.empty(); }
+  // Whether one section holds all the calls.
+  bool has_section() const { return !markers_.section_open.empty() && dialect_ != ToolDialect::qwen3_coder; }
+
+  Format marked_calls() const {
+    if (dialect_ == ToolDialect::llama3) return sequence({literal(markers_.call_open), call_list()});
+    return has_section() ? section() : call_list();
+  }
 
   Format only_calls() const {
-    if (dialect_ != ToolDialect::llama3)
-      return sequence({line_breaks(), has_section() ? section() : call_list()});
+    if (dialect_ != ToolDialect::llama3) return sequence({line_breaks(), marked_calls()});
     return sequence({line_breaks(), maybe(literal(markers_.call_open)), call_list()});
   }
 
   Format text_and_calls() const {
-    // The parser takes a call outside a section too. Reasoning has a branch of its own.
+    Strings triggers{std::string(has_section() ? markers_.section_open : markers_.call_open)};
+    Formats tags = has_section() ? Formats{section()} : each_call();
+    // The parser takes a call outside a section too.
     Strings excluded;
     if (has_section()) excluded.emplace_back(markers_.call_open);
-    if (expectation_.reasoning == Reasoning::may_open) excluded.emplace_back(think_open);
+    if (dialect_ == ToolDialect::qwen3_coder) {
+      triggers.emplace_back(markers_.section_open);
+      for (const Tool& tool : expectation_.tools) tags.push_back(xml_call(tool, /*in_section=*/false));
+    }
     return {{"type", "triggered_tags"},
-            {"triggers", Strings{std::string(has_section() ? markers_.section_open : markers_.call_open)}},
-            {"tags", has_section() ? Formats{section()} : each_call()},
+            {"triggers", triggers},
+            {"tags", tags},
             {"stop_after_first", has_section() || !expectation_.parallel_calls},
             {"excludes", excluded}};
   }
 
   // An answer that starts with a brace is a call if it names a tool, so then it must be a proper one.
   Format llama3_text_or_calls() const {
-    // Without its first character, which the pattern before the text may have taken.
+    // Without their first character, which the pattern before the text may have taken.
     Strings excluded{std::string(markers_.call_open.substr(1))};
+    if (expectation_.reasoning != Reasoning::over) excluded.emplace_back(think_close.substr(1));
     const Format prose = sequence({pattern(R"([^{ \t\r\n])"), text_without(excluded)});
-    for (const Tool& tool : expectation_.tools) excluded.push_back(json_quoted(tool.name));
+    for (const Tool& tool : expectation_.tools) {
+      excluded.push_back((tool.strict ? "" : R"("name": )") + json_quoted(tool.name));
+    }
     const Format object = sequence({literal("{"), text_without(excluded)});
-    const Format marked_calls = sequence({literal(markers_.call_open), call_list()});
-    const Format text = sequence({maybe(one_of({prose, object})), maybe(marked_calls)});
+    const Format text = sequence({maybe(one_of({prose, object})), maybe(marked_calls())});
     return sequence({pattern(R"([ \t\r\n]*)"), one_of({text, call_list()})});
   }
 
@@ -185,21 +264,17 @@ class AnswerGrammar {
   const CallMarkers& markers_;
 };
 
-Format with_reasoning(Reasoning reasoning, const Format& answer) {
-  if (reasoning == Reasoning::over) return answer;
-  const bool is_open = reasoning == Reasoning::open;
-  const Format thoughts =
-      sequence({tag(is_open ? "" : think_open, text_without({}), think_close), line_breaks()});
-  return sequence({is_open ? thoughts : maybe(thoughts), answer});
-}
-
 }  // namespace
 
+bool needs_grammar(const Expectation& expectation) {
+  return expectation.calls == Calls::required || !expectation.content_format.empty() ||
+         (expectation.dialect != ToolDialect::none && std::ranges::any_of(expectation.tools, &Tool::strict));
+}
+
 std::string structural_tag_for(const Expectation& expectation) {
-  const Format answer = AnswerGrammar(expectation).answer();
-  if (answer.is_null()) return {};
-  const Format whole = {{"type", "structural_tag"},
-                        {"format", with_reasoning(expectation.reasoning, answer)}};
+  const Format reply = ReplyGrammar(expectation).reply();
+  if (reply.is_null()) return {};
+  const Format whole = {{"type", "structural_tag"}, {"format", reply}};
   return whole.dump(-1, ' ', false, Format::error_handler_t::replace);
 }
 

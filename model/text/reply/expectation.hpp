@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "model/text/reply/dialect.hpp"
+#include "model/text/reply/parameter_types.hpp"
 
 namespace baton::model {
 
@@ -13,6 +14,8 @@ struct Tool {
   std::string name;
   std::string parameters;  // A JSON schema, as text.
   bool strict = false;     // Its arguments must follow the schema, even in a call that is not forced.
+  std::string field;       // Where the request has the schema, for errors.
+  ParameterTypes types;    // Only the dialects that write strings without quotes need these.
 };
 
 enum class Calls : std::uint8_t { allowed, required };
@@ -24,9 +27,18 @@ struct Expectation {
   Calls calls = Calls::allowed;
   bool parallel_calls = true;
   std::string content_format;  // The JSON of a structural tag's "format". Empty: any text.
+
+  // These matter only to the parser.
+  bool streams_calls = true;       // Otherwise a call waits until it is whole, and a broken one is content.
+  bool trims_reasoning = true;     // Otherwise the reasoning keeps its markers, and the spaces around them.
+  bool continues_message = false;  // The reply goes on from text that the client wrote.
 };
 
+// Whether the request demands a schema or a call. Otherwise a grammar only keeps calls well-formed.
+bool needs_grammar(const Expectation& expectation);
+
 // The JSON of the XGrammar structural tag that holds a reply to this, or nothing if any reply will do.
+// Once a call opens, it names a tool and its arguments are an object.
 // Reasoning is never constrained. A reply with a content format is either that or tool calls.
 // Throws GrammarError if a tool's parameters are not the schema of an object.
 std::string structural_tag_for(const Expectation& expectation);

@@ -24,13 +24,56 @@ bool skip_digits(std::string_view& text) {
   return count > 0;
 }
 
-bool is_number(std::string_view text) {
+bool skip_word(std::string_view& text, std::string_view word) {
+  const bool is_there = text.starts_with(word);
+  if (is_there) text.remove_prefix(word.size());
+  return is_there;
+}
+
+bool skip_punctuation(std::string_view& text, char mark) {
+  while (skip_one_of(text, reply_spaces)) continue;
+  return skip_one_of(text, {&mark, 1});
+}
+
+JsonTypes skip_number(std::string_view& text) {
   skip_one_of(text, "-");
-  if (!skip_one_of(text, "0") && !skip_digits(text)) return false;
-  if (skip_one_of(text, ".") && !skip_digits(text)) return false;
-  if (!skip_one_of(text, "eE")) return text.empty();
+  if (!skip_one_of(text, "0") && !skip_digits(text)) return 0;
+  const bool has_point = skip_one_of(text, ".");
+  if (has_point && !skip_digits(text)) return 0;
+  if (!skip_one_of(text, "eE")) return has_point ? json_fraction : json_integer;
   skip_one_of(text, "+-");
-  return skip_digits(text) && text.empty();
+  return skip_digits(text) ? json_fraction : 0;
+}
+
+bool skip_escape(std::string_view& text) {
+  if (!skip_one_of(text, "u")) return skip_one_of(text, R"("\/bfnrt)");
+  int digits = 0;
+  while (digits < 4 && skip_one_of(text, "0123456789abcdefABCDEF")) ++digits;
+  return digits == 4;
+}
+
+// From just after its opening quote.
+bool skip_string(std::string_view& text) {
+  while (!text.empty()) {
+    const auto next = static_cast<unsigned char>(text.front());
+    text.remove_prefix(1);
+    if (next == '"') return true;
+    if (next < ' ' || (next == '\\' && !skip_escape(text))) return false;
+  }
+  return false;
+}
+
+// Of an array or an object, it skips only the opening bracket.
+JsonTypes skip_value_start(std::string_view& text) {
+  if (skip_punctuation(text, '"')) return skip_string(text) ? json_text : 0;
+  if (skip_punctuation(text, '{')) return json_object;
+  if (skip_punctuation(text, '[')) return json_array;
+  if (skip_word(text, "true") || skip_word(text, "false")) return json_boolean;
+  return skip_word(text, "null") ? json_null : skip_number(text);
+}
+
+bool skip_key(std::string_view& text) {
+  return skip_punctuation(text, '"') && skip_string(text) && skip_punctuation(text, ':');
 }
 
 }  // namespace
@@ -93,8 +136,23 @@ std::optional<std::string> json_unquoted(std::string_view spelling) {
   return value.get<std::string>();
 }
 
-bool is_json_word(std::string_view text) {
-  return text == "true" || text == "false" || text == "null" || is_number(text);
+JsonTypes json_type_of(std::string_view text) {
+  JsonTypes outermost = 0;
+  std::string closers;  // Of the arrays and objects that are open.
+  while (true) {
+    if (closers.ends_with('}') && !skip_key(text)) return 0;
+    const JsonTypes type = skip_value_start(text);
+    if (type == 0) return 0;
+    if (closers.empty()) outermost = type;
+    if (type == json_object || type == json_array) {
+      closers += type == json_object ? '}' : ']';
+      if (!skip_punctuation(text, closers.back())) continue;
+      closers.pop_back();
+    }
+    while (!closers.empty() && skip_punctuation(text, closers.back())) closers.pop_back();
+    if (closers.empty()) return without_spaces_around(text).empty() ? outermost : 0;
+    if (!skip_punctuation(text, ',')) return 0;
+  }
 }
 
 }  // namespace baton::model

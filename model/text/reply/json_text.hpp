@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "model/text/reply/json_types.hpp"
 #include "model/text/reply/unread_text.hpp"
 
 namespace baton::model {
@@ -34,7 +35,8 @@ std::string json_quoted(std::string_view text);
 // Nothing if this is not a JSON string.
 std::optional<std::string> json_unquoted(std::string_view spelling);
 
-// Whether this is a number of any size, true, false or null.
-bool is_json_word(std::string_view text);
+// The type of the value that the whole text spells, or 0 if it is not JSON. It goes by JSON's grammar alone,
+// as a model's grammar does, and so takes the huge numbers and lone surrogates that nlohmann-json refuses.
+JsonTypes json_type_of(std::string_view text);
 
 }  // namespace baton::model

@@ -14,9 +14,14 @@ inline constexpr std::string_view think_close = "</think>";
 struct CallMarkers {
   std::string_view section_open;  // Around all of a reply's calls.
   std::string_view call_open;
-  std::string_view name_open;  // Without it and name_close, the name is a member of a JSON object.
+  std::string_view name_open;
   std::string_view name_close;
   std::string_view fence_open;  // Around the arguments.
+  std::string_view key_open;    // These five spell a parameter, where the arguments are not a JSON object.
+  std::string_view key_close;
+  std::string_view value_open;
+  std::string_view value_margin;  // On both sides of the value.
+  std::string_view value_close;
   std::string_view fence_close;
   std::string_view call_close;
   std::string_view separator;
@@ -48,22 +53,64 @@ inline constexpr CallMarkers deepseek_v31_markers{
     .section_close = deepseek_v3_markers.section_close,
 };
 
-// The arguments are <｜DSML｜parameter> elements.
+// One of these comes between a key and its value.
+inline constexpr std::string_view dsml_text_follows = R"(" string="true">)";
+inline constexpr std::string_view dsml_json_follows = R"(" string="false">)";
+
 inline constexpr CallMarkers deepseek_v4_markers{
     .section_open = "<｜DSML｜tool_calls>",
     .call_open = "<｜DSML｜invoke",
     .name_open = " name=\"",
     .name_close = "\">",
+    .key_open = "<｜DSML｜parameter name=\"",
+    .value_close = "</｜DSML｜parameter>",
     .call_close = "</｜DSML｜invoke>",
     .section_close = "</｜DSML｜tool_calls>",
 };
+
+inline constexpr CallMarkers deepseek_v32_markers = [] {
+  CallMarkers markers = deepseek_v4_markers;
+  markers.section_open = "<｜DSML｜function_calls>";
+  markers.section_close = "</｜DSML｜function_calls>";
+  return markers;
+}();
+
+// <tool_call>\n<function=f>\n<parameter=key>\nvalue\n</parameter>\n</function>\n</tool_call>
+// Each call has a section of its own, which the model sometimes forgets to open.
+inline constexpr CallMarkers qwen3_coder_markers{
+    .section_open = qwen_markers.call_open,
+    .call_open = "<function=",
+    .name_close = ">",
+    .key_open = "<parameter=",
+    .key_close = ">",
+    .value_margin = "\n",
+    .value_close = "</parameter>",
+    .call_close = "</function>",
+    .section_close = qwen_markers.call_close,
+};
+
+// <tool_call>f<arg_key>key</arg_key><arg_value>value</arg_value></tool_call>
+inline constexpr CallMarkers glm_markers{
+    .call_open = qwen_markers.call_open,
+    .key_open = "<arg_key>",
+    .key_close = "</arg_key>",
+    .value_open = "<arg_value>",
+    .value_close = "</arg_value>",
+    .call_close = qwen_markers.call_close,
+};
+
+constexpr bool is_dsml(ToolDialect dialect) {
+  return dialect == ToolDialect::deepseek_v32 || dialect == ToolDialect::deepseek_v4;
+}
 
 constexpr const CallMarkers& markers_of(ToolDialect dialect) {
   if (dialect == ToolDialect::llama3) return llama3_markers;
   if (dialect == ToolDialect::deepseek_v3) return deepseek_v3_markers;
   if (dialect == ToolDialect::deepseek_v31) return deepseek_v31_markers;
   if (dialect == ToolDialect::deepseek_v4) return deepseek_v4_markers;
-  return qwen_markers;
+  if (dialect == ToolDialect::deepseek_v32) return deepseek_v32_markers;
+  if (dialect == ToolDialect::qwen3_coder) return qwen3_coder_markers;
+  return dialect == ToolDialect::glm ? glm_markers : qwen_markers;
 }
 
 // The dialect that this reply's calls are in, or none if it can have no calls. A model without a dialect can

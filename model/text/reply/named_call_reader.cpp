@@ -42,54 +42,64 @@ class NamedCallReader : public CallReader {
     return scanner_.has_ended() ? Progress::ended : Progress::needs_text;
   }
 
-  void cut_off(AnswerWriter& writer) override {
-    if (parameters_) parameters_->cut_off(writer);
-  }
-
  private:
   enum class Place : std::uint8_t { name, before_arguments, arguments };
 
-  bool is_dsml() const { return expectation_.dialect == ToolDialect::deepseek_v4; }
+  // The usual one first. Where nothing closes a name, it ends where the next marker starts.
+  Markers name_ends() const {
+    if (markers_.name_close.empty()) return {"\n", "<"};
+    return {markers_.name_close, is_dsml(expectation_.dialect) ? "\"/>" : markers_.call_close};
+  }
 
   // Names are not escaped and may hold anything, so the text is compared with each, and the longest wins.
   Progress read_name(UnreadText& text, AnswerWriter& writer) {
-    const std::string_view close_without_arguments = is_dsml() ? "\"/>" : markers_.call_close;
-    const Tool* named = nullptr;
+    const Markers ends = name_ends();
     std::size_t longest = 0;
     for (const Tool& tool : expectation_.tools) {
-      for (const std::string_view close : {markers_.name_close, close_without_arguments}) {
+      for (const std::string_view end : ends) {
         const std::size_t length =
-            Comparison(text.rest()).expect(markers_.name_open).expect(tool.name).expect(close).length();
-        if (length > longest) named = &tool;
+            Comparison(text.rest()).expect(markers_.name_open).expect(tool.name).expect(end).length();
+        if (length > longest) tool_ = &tool;
         longest = std::max(longest, length);
       }
     }
-    if (named == nullptr) return Progress::ended;
+    if (longest == 0) return Progress::failed;
     if (longest > text.rest().size()) return Progress::needs_text;
-    const bool has_arguments = text.take(longest).ends_with(markers_.name_close);
-    writer.begin_call(named->name);
+    const std::size_t taken = markers_.name_close.empty() ? longest - 1 : longest;
+    const bool has_arguments = text.take(taken).ends_with(markers_.name_close);
+    writer.begin_call(tool_->name);
     place_ = Place::before_arguments;
     return has_arguments ? Progress::going : Progress::ended;
   }
 
-  // DeepSeek-V4 too writes plain JSON at times.
+  // Models whose dialect has parameters also write plain JSON at times.
   Progress find_arguments(UnreadText& text) {
     if (!text.skip_spaces()) return Progress::needs_text;
     if (text.rest().starts_with('{')) {
       place_ = Place::arguments;
-    } else if (is_dsml()) {
+    } else if (is_dsml(expectation_.dialect)) {
       parameters_ = read_dsml_parameters();
+    } else if (!markers_.key_open.empty()) {
+      parameters_ = read_xml_parameters(expectation_.dialect, *tool_);
     } else {
-      const auto fence = text.take_marker({markers_.fence_open});
-      if (!fence) return Progress::needs_text;
-      if (fence->empty()) return Progress::ended;
+      return pass_fence(text);
     }
+    return Progress::going;
+  }
+
+  Progress pass_fence(UnreadText& text) const {
+    const auto marker = text.peek_marker({markers_.fence_open, markers_.fence_close, markers_.call_close});
+    if (!marker) return Progress::needs_text;
+    if (marker->empty()) return Progress::failed;
+    if (marker == markers_.call_close) return Progress::ended;
+    text.take(marker->size());
     return Progress::going;
   }
 
   const Expectation& expectation_;
   const CallMarkers& markers_;
   Place place_ = Place::name;
+  const Tool* tool_ = nullptr;
   JsonScanner scanner_;
   std::unique_ptr<CallReader> parameters_;
 };

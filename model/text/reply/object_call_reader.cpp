@@ -24,11 +24,7 @@ class ObjectCallReader : public CallReader {
     if (place_ == Place::before_value) return start_value(next, writer);
     if (next == '}') return close(text, writer);
     if (place_ == Place::after_value) return pass(text, ',', Place::before_key);
-    return next == '"' ? start_token(Place::key) : Progress::ended;
-  }
-
-  void cut_off(AnswerWriter& writer) override {
-    if (place_ == Place::value && member_ == Member::held_arguments) writer.add_arguments(token_);
+    return next == '"' ? start_token(Place::key) : Progress::failed;
   }
 
  private:
@@ -44,7 +40,7 @@ class ObjectCallReader : public CallReader {
   enum class Member : std::uint8_t { name, streamed_arguments, held_arguments, other };
 
   Progress pass(UnreadText& text, char punctuation, Place next) {
-    if (text.rest().front() != punctuation) return Progress::ended;
+    if (text.rest().front() != punctuation) return Progress::failed;
     text.take(1);
     place_ = next;
     return Progress::going;
@@ -68,7 +64,7 @@ class ObjectCallReader : public CallReader {
     } else {
       member_ = Member::other;
       // Llama 3.3 adds "type": "function".
-      if (!is_surely_call() && token_ != R"("type")") return Progress::ended;
+      if (!is_surely_call() && token_ != R"("type")") return Progress::failed;
     }
     place_ = Place::before_colon;
     return Progress::going;
@@ -91,7 +87,7 @@ class ObjectCallReader : public CallReader {
       token_ += part;
     }
     if (!scanner_.has_ended()) return Progress::needs_text;
-    if (member_ == Member::name && !accept_name()) return Progress::ended;
+    if (member_ == Member::name && !accept_name()) return Progress::failed;
     // Some models write the object inside a string, as OpenAI's API does.
     if (member_ == Member::held_arguments && token_ != "null")
       arguments_ = json_unquoted(token_).value_or(token_);

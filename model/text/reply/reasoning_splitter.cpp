@@ -4,8 +4,11 @@
 
 namespace baton::model {
 
-ReasoningSplitter::ReasoningSplitter(Reasoning start)
-    : place_(start == Reasoning::over ? Place::answer : Place::start), is_open_(start == Reasoning::open) {}
+ReasoningSplitter::ReasoningSplitter(const Expectation& expectation)
+    : is_open_(expectation.reasoning == Reasoning::open), trims_(expectation.trims_reasoning) {
+  if (expectation.reasoning == Reasoning::over) place_ = Place::answer;
+  if (is_open_ && expectation.continues_message) place_ = Place::reasoning;
+}
 
 ReasoningSplitter::Parts ReasoningSplitter::push(std::string_view piece) {
   text_.append(piece);
@@ -24,9 +27,9 @@ ReasoningSplitter::Parts ReasoningSplitter::finish() {
 
 bool ReasoningSplitter::step(Parts& parts) {
   if (place_ == Place::start) return read_start(parts);
-  if (place_ == Place::before_reasoning) return skip_spaces_before(Place::reasoning);
+  if (place_ == Place::before_reasoning) return skip_spaces_before(Place::reasoning, parts);
   if (place_ == Place::reasoning) return read_reasoning(parts);
-  if (place_ == Place::before_answer) return skip_spaces_before(Place::answer);
+  if (place_ == Place::before_answer) return skip_spaces_before(Place::answer, parts);
   parts.answer += text_.take_rest();
   return false;
 }
@@ -38,7 +41,11 @@ bool ReasoningSplitter::read_start(Parts& parts) {
   if (!marker) return false;
   is_open_ = is_open_ || marker == think_open;
   const std::string spaces = spaces_.release();
-  if (!is_open_) parts.answer += spaces;
+  if (is_open_) {
+    trim(spaces + std::string(*marker), parts);
+  } else {
+    parts.answer += spaces;
+  }
   place_ = is_open_ ? Place::before_reasoning : Place::answer;
   return true;
 }
@@ -46,16 +53,21 @@ bool ReasoningSplitter::read_start(Parts& parts) {
 bool ReasoningSplitter::read_reasoning(Parts& parts) {
   spaces_.pass(text_.take_until({think_close}), parts.reasoning);
   if (!text_.take_marker({think_close})) return false;
-  spaces_.release();
+  trim(spaces_.release() + std::string(think_close), parts);
   is_open_ = false;
   place_ = Place::before_answer;
   return true;
 }
 
-bool ReasoningSplitter::skip_spaces_before(Place next) {
-  if (!text_.skip_spaces()) return false;
+bool ReasoningSplitter::skip_spaces_before(Place next, Parts& parts) {
+  trim(text_.take_spaces(), parts);
+  if (text_.empty()) return false;
   place_ = next;
   return true;
+}
+
+void ReasoningSplitter::trim(std::string_view text, Parts& parts) const {
+  if (!trims_) parts.reasoning += text;
 }
 
 }  // namespace baton::model

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "model/text/reply/dialect.hpp"
+#include "model/text/reply/expectation.hpp"
 #include "model/text/reply/trailing_spaces.hpp"
 #include "model/text/reply/unread_text.hpp"
 
@@ -18,7 +18,7 @@ class ReasoningSplitter {
     std::string answer;
   };
 
-  explicit ReasoningSplitter(Reasoning start);
+  explicit ReasoningSplitter(const Expectation& expectation);
 
   Parts push(std::string_view piece);
   Parts finish();
@@ -31,10 +31,12 @@ class ReasoningSplitter {
   bool step(Parts& parts);
   bool read_start(Parts& parts);
   bool read_reasoning(Parts& parts);
-  bool skip_spaces_before(Place next);
+  bool skip_spaces_before(Place next, Parts& parts);
+  void trim(std::string_view text, Parts& parts) const;
 
-  Place place_;
+  Place place_ = Place::start;
   bool is_open_;
+  bool trims_;
   UnreadText text_;
   TrailingSpaces spaces_;
 };

@@ -35,11 +35,14 @@ class ReplyParser {
 
   // The text has its special tokens spelled out, but for the end token.
   ReplyDelta push(std::string_view text);
-  // What was held back.
-  ReplyDelta finish();
+  // What was held back. `is_cut`: the model did not end the reply itself.
+  ReplyDelta finish(bool is_cut);
 
   // Whether the text so far has opened the reasoning and not closed it.
   bool is_reasoning() const;
+  bool has_calls() const;
+  // Whether a call of a known tool was cut short, or had arguments that are not a JSON object.
+  bool has_broken_call() const;
 
  private:
   class Implementation;

@@ -16,6 +16,11 @@ std::optional<std::string_view> marker_at(std::string_view text, const Markers& 
 
 }  // namespace
 
+std::string_view without_spaces_around(std::string_view text) {
+  text = text.substr(0, text.find_last_not_of(reply_spaces) + 1);
+  return text.empty() ? text : text.substr(text.find_first_not_of(reply_spaces));
+}
+
 void UnreadText::append(std::string_view piece) {
   text_.erase(0, std::exchange(position_, 0));
   text_ += piece;
@@ -37,8 +42,12 @@ bool UnreadText::skip_spaces() {
   return !empty();
 }
 
+std::optional<std::string_view> UnreadText::peek_marker(const Markers& markers) const {
+  return marker_at(rest(), markers);
+}
+
 std::optional<std::string_view> UnreadText::take_marker(const Markers& markers) {
-  const std::optional<std::string_view> marker = marker_at(rest(), markers);
+  const std::optional<std::string_view> marker = peek_marker(markers);
   if (marker) take(marker->size());
   return marker;
 }

@@ -11,6 +11,8 @@ namespace baton::model {
 
 inline constexpr std::string_view reply_spaces = " \t\r\n";
 
+std::string_view without_spaces_around(std::string_view text);
+
 // Empty ones never match, so a dialect can leave out those that it lacks.
 using Markers = std::vector<std::string_view>;
 
@@ -29,6 +31,7 @@ class UnreadText {
   bool skip_spaces();
   // The first of the markers that stands here, an empty view if none does, or nothing if it is too soon to
   // say.
+  std::optional<std::string_view> peek_marker(const Markers& markers) const;
   std::optional<std::string_view> take_marker(const Markers& markers);
   // Up to where a marker starts, or may start.
   std::string_view take_until(const Markers& markers);
