@@ -50,6 +50,7 @@ text_sources = {
     'tokenizer/normalizer.cpp',
     'tokenizer/pre_tokenizer.cpp',
     'tokenizer/regex.cpp',
+    'tokenizer/tokenizer_config.cpp',
     'tokenizer/tokenizer_file.cpp',
   ],
   'grammar': [

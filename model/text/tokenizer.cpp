@@ -2,12 +2,11 @@
 
 #include <algorithm>
 #include <charconv>
-#include <nlohmann/json.hpp>
 #include <string>
 #include <utility>
 
-#include "model/text/model_folder.hpp"
 #include "model/text/tokenizer/byte_alphabet.hpp"
+#include "model/text/tokenizer/tokenizer_config.hpp"
 #include "model/text/tokenizer/tokenizer_file.hpp"
 
 namespace baton::model {
@@ -33,33 +32,6 @@ DecodedToken decode(const Decoding& decoding, std::string_view spelling) {
     return {.bytes = std::string(1, *byte), .is_fallback_byte = true};
   }
   return {.bytes = decoding.replace ? decoding.replace->apply(spelling) : std::string(spelling)};
-}
-
-// transformers 4 obeyed add_bos_token, whatever the post-processor said, and SGLang still does. DeepSeek-V3
-// and R1 rely on that. Llama's class and its like add BOS by default, and Qwen's class has no such setting.
-bool asks_for_bos(const nlohmann::json& config) {
-  const nlohmann::json& named = member(config, "tokenizer_class");
-  const std::string name = named.is_string() ? named.get<std::string>() : "";
-  const nlohmann::json& flag = member(config, "add_bos_token");
-  if (!flag.is_null()) return flag == true && !name.starts_with("Qwen");
-  return name.starts_with("Llama") || name.starts_with("CodeLlama") || name.starts_with("Gemma") ||
-         name.starts_with("Cohere");
-}
-
-std::optional<Token> find_token(const TokenizerFile& file, std::string_view spelling) {
-  for (const AddedToken& token : file.added_tokens) {
-    if (token.content == spelling) return token.id;
-  }
-  return file.model.find(spelling);
-}
-
-TokenizerFile read_tokenizer(const std::filesystem::path& folder) {
-  TokenizerFile file = read_tokenizer_file(folder / "tokenizer.json");
-  if (!asks_for_bos(read_optional_json_object(folder / "tokenizer_config.json"))) return file;
-  const std::optional<Token> bos = find_token(file, read_named_tokens(folder)["bos_token"]);
-  std::vector<Token>& before = file.frame.before;
-  if (bos && std::ranges::count(before, *bos) == 0) before.insert(before.begin(), *bos);
-  return file;
 }
 
 }  // namespace
@@ -118,8 +90,11 @@ struct Tokenizer::Pipeline {
   std::size_t longest_token_bytes = 0;
 };
 
-Tokenizer::Tokenizer(const std::filesystem::path& folder)
-    : pipeline_(std::make_shared<Pipeline>(read_tokenizer(folder))) {}
+Tokenizer::Tokenizer(const std::filesystem::path& folder) {
+  TokenizerFile file = read_tokenizer_file(folder / "tokenizer.json");
+  apply_tokenizer_config(folder, file);
+  pipeline_ = std::make_shared<Pipeline>(std::move(file));
+}
 
 std::vector<Token> Tokenizer::encode(std::string_view text, bool add_special_tokens) const {
   const Frame& frame = pipeline_->file.frame;
@@ -143,7 +118,10 @@ bool Tokenizer::is_fallback_byte(Token token) const {
 }
 
 std::optional<Token> Tokenizer::find(std::string_view spelling) const {
-  return find_token(pipeline_->file, spelling);
+  for (const AddedToken& token : pipeline_->file.added_tokens) {
+    if (token.content == spelling) return token.id;
+  }
+  return pipeline_->file.model.find(spelling);
 }
 
 std::size_t Tokenizer::size() const {

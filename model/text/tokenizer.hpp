@@ -23,7 +23,7 @@ enum class LeadingSpace : std::uint8_t { kept, first_dropped, dropped_from_first
 // Immutable, so any thread may use it. Copies share one vocabulary.
 class Tokenizer {
  public:
-  // Reads tokenizer.json in the model's folder, and tokenizer_config.json for whether a text starts with BOS.
+  // Reads tokenizer.json and tokenizer_config.json in the model's folder.
   explicit Tokenizer(const std::filesystem::path& folder);
 
   // Bytes that are not valid UTF-8 count as U+FFFD. Special tokens written in the text are always recognised;

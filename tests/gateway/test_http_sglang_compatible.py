@@ -7,7 +7,7 @@ import pytest
 from scripted import CHAT, COMPLETIONS, FOLDER, GENERATE, HELLO, MODEL, chat_prompt, encode
 
 BODIES = {CHAT: {"messages": HELLO}, COMPLETIONS: {"prompt": "Hi"}, GENERATE: {"text": "Hi"}}
-PARTS = [{"type": "text", "text": "one"}, {"type": "text", "text": "two"}]
+PARTS = [{"type": "text", "text": "one"}, {"type": "input_text", "text": "two"}]
 
 both_ways = pytest.mark.parametrize("compatible", [False, True])
 
@@ -51,7 +51,7 @@ def test_more_than_twenty_logprobs(server):
 @both_ways
 def test_what_only_openai_refuses(start_server, compatible):
     server = start_server(sglang_compatible=compatible)
-    for fields in [{"top_logprobs": 2}, {"logit_bias": {"5": -1e9}}]:
+    for fields in [{"top_logprobs": 2}, {"messages": [{"role": "user"}]}, {"logit_bias": {"5": -1e9}}]:
         assert server.post(BODIES[CHAT] | fields, CHAT).status == (200 if compatible else 400)
 
 

@@ -6,7 +6,7 @@ from random import Random
 import pytest
 import tokenizers
 from random_text import random_text
-from tokenizer_families import FAMILIES
+from tokenizer_families import FAMILIES, added
 
 
 @pytest.fixture(scope="module", params=["smollm2", *FAMILIES])
@@ -103,3 +103,23 @@ def test_add_bos_token_gives_one_bos(text_driver, tmp_path, family, config, star
     bare = text_driver.encode("hello")
     assert bos["id"] not in bare
     assert text_driver.encode("hello", add_special=True) == [bos["id"]] * starts_with_bos + bare
+
+
+def test_tokens_that_only_the_config_names_are_added(text_driver, tmp_path):
+    """The ids are those that transformers 5.27 gives."""
+    file = FAMILIES["qwen"]()
+    think = file["added_tokens"][-1]["id"]
+    listed = {
+        think + 2: added("<b>"),
+        think + 1: added("</think>", False),
+        think: added("<think>", rstrip=True),
+    }
+    (tmp_path / "tokenizer.json").write_text(json.dumps(file))
+    (tmp_path / "tokenizer_config.json").write_text(
+        json.dumps({"added_tokens_decoder": listed, "pad_token": "e"})
+    )
+    assert text_driver.call("load_tokenizer", folder=str(tmp_path)) == think + 3
+    letters = [file["model"]["vocab"][letter] for letter in "eh"]
+    tokens = text_driver.encode("<think> eh</think><b>")
+    assert tokens == [think, *letters, think + 1, think + 2]
+    assert text_driver.decode(tokens) == "h</think>"

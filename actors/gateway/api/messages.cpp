@@ -13,7 +13,8 @@ constexpr std::size_t max_parts = 1 << 16;
 
 std::string_view read_text_part(const Fields& part) {
   const std::string type(part.required_text("type"));
-  if (type == "text" || type == "refusal") return part.required_text(type);
+  if (type == "text" || type == "input_text") return part.required_text("text");
+  if (type == "refusal") return part.required_text(type);
   throw unsupported_field(part.path_of("type"), fmt::format("only text is, and this is '{}'", excerpt(type)));
 }
 
@@ -26,7 +27,7 @@ std::string separator_of_parts(std::string_view role, const LoadedModel& model) 
 std::string read_content(const Fields& message, std::string_view role, const LoadedModel& model) {
   const std::string path = message.path_of("content");
   const Json* content = message.find("content");
-  if (content == nullptr && role == "assistant") return {};
+  if (content == nullptr && (role == "assistant" || model.served.sglang_compatible)) return {};
   if (content == nullptr) throw invalid_field(path, "is required");
   if (content->is_string()) return content->get<std::string>();
   if (!content->is_array()) throw invalid_field(path, "must be a string or a list of text parts");
