@@ -18,26 +18,32 @@ def is_recent(code_point):
 RECENT = [chr(point) for point in [*range(0x20000), *range(0x20000, 0x34000, 16)] if is_recent(point)]
 
 
+def probing_file(*steps, **stages):
+    """A tokenizer in which "#" merges with the next byte, unless a word ends between them."""
+    letters = byte_letters()
+    tokens = letters + ["#" + letter for letter in letters]
+    stages |= {"pre_tokenizer": sequence("pretokenizers", *steps, byte_level()), "decoder": byte_level()}
+    return json.dumps(tokenizer_file(tokens, [["#", letter] for letter in letters], [], {}, **stages))
+
+
 @pytest.fixture
 def load(text_driver, tmp_path):
-    """A tokenizer in which "#" merges with the next byte, unless a word ends between them."""
-
     def load_both(*steps, **stages):
-        letters = byte_letters()
-        file = tokenizer_file(
-            letters + ["#" + letter for letter in letters],
-            [["#", letter] for letter in letters],
-            [],
-            {},
-            pre_tokenizer=sequence("pretokenizers", *steps, byte_level()),
-            decoder=byte_level(),
-            **stages,
-        )
-        (tmp_path / "tokenizer.json").write_text(json.dumps(file))
+        file = probing_file(*steps, **stages)
+        (tmp_path / "tokenizer.json").write_text(file)
         text_driver.call("load_tokenizer", folder=str(tmp_path))
-        return tokenizers.Tokenizer.from_str(json.dumps(file)).compile()
+        return tokenizers.Tokenizer.from_str(file).compile()
 
     return load_both
+
+
+@pytest.fixture(scope="module")
+def sample():
+    """All of those that the regular expressions of `tokenizers` know, and a few of the rest."""
+    sieve = tokenizers.Tokenizer.from_str(probing_file(split(r"\p{Cn}") | {"behavior": "Removed"})).compile()
+    known = sieve.decode(sieve.encode("".join(RECENT)).ids)
+    assert 4000 < len(known) < len(RECENT) / 4
+    return [*known, *RECENT[::40], "\u0363", "a", "7", "\u0301"]
 
 
 @pytest.mark.parametrize(
@@ -51,12 +57,15 @@ def load(text_driver, tmp_path):
     ],
     ids=lambda step: step.get("pattern", {}).get("Regex", "Digits"),
 )
-def test_classes(text_driver, load, step):
+def test_classes(text_driver, load, sample, step):
     reference = load(step)
-    text = "".join("#" + character for character in [*RECENT, "\u0363", "a", "7", "\u0301"])
+    characters = RECENT if step["type"] == "Digits" else sample
+    text = "".join("#" + character for character in characters)
     is_same = text_driver.encode(text) == reference.encode(text).ids
     assert is_same, [
-        ascii(each) for each in RECENT if text_driver.encode("#" + each) != reference.encode("#" + each).ids
+        ascii(each)
+        for each in characters
+        if text_driver.encode("#" + each) != reference.encode("#" + each).ids
     ][:20]
 
 

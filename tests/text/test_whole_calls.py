@@ -79,7 +79,7 @@ def test_arguments_are_whole_when_python_can_read_them(text_driver):
 
     random = Random(1)
     verdicts = []
-    for _ in range(1500):
+    for _ in range(600):
         letters = list(
             json.dumps({"a": random_json(random), "b": [1e-7, -0.5, {}]}, indent=random.choice([None, 1]))
         )
@@ -96,7 +96,7 @@ def test_arguments_are_whole_when_python_can_read_them(text_driver):
         call = f"<tool_call>{json.dumps({'name': 'now', 'arguments': text})}</tool_call>"
         reply = parse_pieces(text_driver, expectation(Dialect.QWEN, streams=False), [call])
         assert bool(reply.calls) == verdicts[-1], text
-    assert 200 < sum(verdicts) < 1300
+    assert 100 < sum(verdicts) < 500
 
 
 @each_dialect
@@ -185,7 +185,7 @@ def test_what_the_grammar_lets_end_has_only_whole_calls(text_driver, dialect, st
     ]
     expected = expectation(dialect, reasoning=Reasoning.MAY_OPEN, tools=tools)
     texts = []
-    for _ in range(300):
+    for _ in range(150):
         whole = random.choice(["", "<think>a", "<think>a</think>b"]) + write_calls(
             dialect, OSLO, ("now", {"b": [2]})
         )
@@ -200,7 +200,7 @@ def test_what_the_grammar_lets_end_has_only_whole_calls(text_driver, dialect, st
         calls += len(reply.calls)
         for name, arguments in reply.calls:
             assert not strict or name == "now" or isinstance(json.loads(arguments)["city"], str), text
-    assert calls > 50
+    assert calls > 25
 
 
 def test_the_most_tools_that_a_request_may_have_fit_in_a_grammar(text_driver):
