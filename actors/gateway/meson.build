@@ -27,7 +27,6 @@ http_sources = {
     'api/request.cpp',
     'api/responder.cpp',
     'api/routes.cpp',
-    'api/schema_keywords.cpp',
     'api/stop_matcher.cpp',
     'api/tokenize.cpp',
     'api/tools.cpp',

@@ -9,8 +9,6 @@
 #include "model/text/grammar_matcher.hpp"
 #include "model/text/grammar_sandbox.hpp"
 #include "model/token_set.hpp"
-#include "third_party/xgrammar_hooks.hpp"
-#include "third_party/xgrammar_packing.hpp"
 
 namespace baton::model {
 namespace {
@@ -24,7 +22,7 @@ constexpr std::size_t longest_cause = 400;
 void try_out(const std::string& compiled, const xgrammar::TokenizerInfo& vocabulary,
              const GrammarLimits& limits) {
   const std::clock_t began = std::clock();
-  GrammarMatcher matcher(xgrammar::unpack(compiled, vocabulary));
+  GrammarMatcher matcher(grammar::load(compiled, vocabulary));
   if ((std::clock() - began) * 1000 / CLOCKS_PER_SEC >= limits.load_time.count()) {
     throw GrammarError(fmt::format("it takes {} ms or more to load", limits.load_time.count()));
   }
@@ -33,20 +31,13 @@ void try_out(const std::string& compiled, const xgrammar::TokenizerInfo& vocabul
   if (allowed.is_empty() && !matcher.is_complete()) throw GrammarError("no text matches it");
 }
 
-// Every mask is worked out now. Left for later, each would hold up a rank's step.
 std::string compile_whole(const std::string& structural_tag, const xgrammar::TokenizerInfo& vocabulary,
                           const GrammarLimits& limits) {
-  xgrammar::GrammarCompiler compiler(vocabulary, /*max_threads=*/1);
-  const xgrammar::CompiledGrammar grammar = compiler.CompileStructuralTag(structural_tag);
-  // The matcher copies itself to follow such rules, which spend_work() does not count.
-  if (xgrammar::has_budgets(grammar.GetGrammar())) {
-    throw GrammarError("max_tokens and max_chars are not supported within a grammar");
-  }
-  std::string compiled = xgrammar::pack(grammar);
+  std::string compiled = grammar::compile(structural_tag, vocabulary);
   if (compiled.size() > limits.compiled_bytes) {
     throw GrammarError(fmt::format("it compiles to more than {} KiB", limits.compiled_bytes >> 10));
   }
-  if (xgrammar::unpacked_bytes(compiled) > limits.mask_bytes) {
+  if (grammar::mask_bytes(compiled) > limits.mask_bytes) {
     throw GrammarError(fmt::format("its masks take more than {} KiB", limits.mask_bytes >> 10));
   }
   try_out(compiled, vocabulary, limits);
@@ -68,8 +59,8 @@ struct GrammarCompiler::Parts {
   GrammarLimits limits;
   std::shared_future<xgrammar::TokenizerInfo> vocabulary;  // Made for the first grammar.
   GrammarCache<std::string> cache{compiler_cache_bytes};
-  GrammarCache<std::string> refusals{compiler_cache_bytes /
-                                     8};  // Clients try again, and some refusals take seconds.
+  // Clients try again, and some refusals take seconds.
+  GrammarCache<GrammarError> refusals{compiler_cache_bytes / 8};
 };
 
 GrammarCompiler::GrammarCompiler(const Tokenizer& tokenizer, int vocab_size, GrammarLimits limits)
@@ -86,7 +77,7 @@ bool GrammarCompiler::knows(const std::string& structural_tag) const {
 
 std::string GrammarCompiler::compile(const std::string& structural_tag) const {
   if (auto known = parts_->cache.find(structural_tag)) return std::move(*known);
-  if (const auto cause = parts_->refusals.find(structural_tag)) throw GrammarError(*cause);
+  if (const auto refusal = parts_->refusals.find(structural_tag)) throw GrammarError(*refusal);
   const xgrammar::TokenizerInfo& vocabulary = parts_->vocabulary.get();
   const GrammarLimits& limits = parts_->limits;
   try {
@@ -96,8 +87,8 @@ std::string GrammarCompiler::compile(const std::string& structural_tag) const {
     return compiled;
   } catch (const GrammarError& error) {
     const std::string cause = readable(error.what());
-    parts_->refusals.add(structural_tag, cause, cause.size());
-    throw GrammarError(cause);
+    parts_->refusals.add(structural_tag, GrammarError(cause, error.field()), cause.size());
+    throw GrammarError(cause, error.field());
   }
 }
 

@@ -3,18 +3,12 @@
 
 #include <chrono>
 #include <memory>
-#include <stdexcept>
 #include <string>
 
+#include "model/text/grammar/errors.hpp"
 #include "model/text/tokenizer.hpp"
 
 namespace baton::model {
-
-// The message is ready for the client.
-class GrammarError : public std::runtime_error {
- public:
-  using std::runtime_error::runtime_error;
-};
 
 struct GrammarLimits {
   std::chrono::milliseconds processor_time{5000};
@@ -31,6 +25,7 @@ class GrammarCompiler {
   ~GrammarCompiler();
 
   // Takes the JSON of an XGrammar structural tag, which can hold a JSON schema, a regex or an EBNF grammar.
+  // grammar/lowering.hpp has the fields that we add to it.
   // Blocks, for a bounded time. Throws GrammarError for a grammar that is invalid or too costly.
   std::string compile(const std::string& structural_tag) const;
   // Whether compile() would answer from memory.

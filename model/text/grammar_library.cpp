@@ -5,15 +5,14 @@
 
 #include "model/text/grammar_cache.hpp"
 #include "model/text/grammar_matcher.hpp"
-#include "third_party/xgrammar_packing.hpp"
 
 namespace baton::model {
 namespace {
 
-// With a large vocabulary, the masks of a plain schema take about 13 MB.
+// Each grammar counts with the most that its terminals' masks may take, so this keeps about 30.
 constexpr std::size_t library_cache_bytes = 512 << 20;
 
-using LazyGrammar = std::shared_future<xgrammar::CompiledGrammar>;
+using LazyGrammar = std::shared_future<grammar::Loaded>;
 
 class GrammarFilter final : public TokenFilter {
  public:
@@ -22,7 +21,7 @@ class GrammarFilter final : public TokenFilter {
 
   void find_allowed(std::span<const Token> answer, TokenSet& allowed) override {
     // A failure to load is this rank's own. It must not go on and draw other tokens than its peers.
-    const xgrammar::CompiledGrammar& grammar = grammar_.get();
+    const grammar::Loaded& grammar = grammar_.get();
     try {
       is_over_ = is_over_ || !catch_up(grammar, answer);
       if (!is_over_) find_next(allowed);
@@ -33,7 +32,7 @@ class GrammarFilter final : public TokenFilter {
   }
 
  private:
-  bool catch_up(const xgrammar::CompiledGrammar& grammar, std::span<const Token> answer) {
+  bool catch_up(const grammar::Loaded& grammar, std::span<const Token> answer) {
     if (!matcher_) matcher_.emplace(grammar);
     while (matched_ < answer.size()) {
       if (!matcher_->advance(answer[matched_++])) return false;
@@ -53,6 +52,12 @@ class GrammarFilter final : public TokenFilter {
   std::optional<GrammarMatcher> matcher_;
   std::size_t matched_ = 0;
   bool is_over_ = false;  // A step may be planned past the answer's end token.
+};
+
+// For a grammar that a front of another version compiled.
+class ClosedFilter final : public TokenFilter {
+ public:
+  void find_allowed(std::span<const Token> /*answer*/, TokenSet& allowed) override { allowed.clear(); }
 };
 
 }  // namespace
@@ -76,12 +81,15 @@ GrammarLibrary::~GrammarLibrary() = default;
 
 std::unique_ptr<TokenFilter> GrammarLibrary::follow(const std::string& compiled,
                                                     const std::vector<Token>& end_tokens) {
+  if (!grammar::is_readable(compiled)) return std::make_unique<ClosedFilter>();
   std::optional<LazyGrammar> grammar = parts_->cache.find(compiled);
   if (!grammar) {
     grammar = std::async(std::launch::deferred, [compiled, vocabulary = parts_->vocabulary] {
-      return xgrammar::unpack(compiled, vocabulary.get());
+      return grammar::load(compiled, vocabulary.get());
     });
-    parts_->cache.add(compiled, *grammar, compiled.size() + xgrammar::unpacked_bytes(compiled));
+    parts_->cache.add(
+        compiled, *grammar,
+        2 * compiled.size() + grammar::mask_bytes(compiled) + xgrammar::Terminals::most_mask_bytes);
     parts_->prepare([lazy = *grammar] { lazy.wait(); });
   }
   return std::make_unique<GrammarFilter>(*grammar, within_vocabulary(end_tokens, parts_->vocab_size));

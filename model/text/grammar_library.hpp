@@ -21,6 +21,7 @@ class GrammarLibrary {
   ~GrammarLibrary();
 
   // Returns at once. If the grammar becomes too costly to follow, the filter allows nothing from there on.
+  // It allows nothing at all if the grammar is tagged with another grammar_format.
   std::unique_ptr<TokenFilter> follow(const std::string& compiled, const std::vector<Token>& end_tokens);
 
  private:

@@ -34,9 +34,10 @@ class WorkLimit {
   std::int64_t& allowance_;
 };
 
-xgrammar::GrammarMatcher start(const xgrammar::CompiledGrammar& grammar, std::int64_t& allowance) {
+xgrammar::GrammarMatcher start(const grammar::Loaded& grammar, std::int64_t& allowance) {
   const WorkLimit limit(allowance);
-  return {grammar};
+  const xgrammar::TerminalScope scope(*grammar.terminals);
+  return {grammar.rules};
 }
 
 }  // namespace
@@ -47,8 +48,9 @@ xgrammar::TokenizerInfo grammar_vocabulary(const Tokenizer& tokenizer, int vocab
   return {spellings, xgrammar::VocabType::RAW, vocab_size, std::vector<Token>()};
 }
 
-GrammarMatcher::GrammarMatcher(const xgrammar::CompiledGrammar& grammar)
-    : vocabulary_(grammar.GetTokenizerInfo()),
+GrammarMatcher::GrammarMatcher(const grammar::Loaded& grammar)
+    : vocabulary_(grammar.rules.GetTokenizerInfo()),
+      terminals_(grammar.terminals),
       saved_work_(first_savings),
       saved_mask_work_(saved_masks * savings_per_mask(vocabulary_.GetVocabSize())),
       matcher_(start(grammar, saved_work_)) {}
@@ -58,6 +60,7 @@ bool GrammarMatcher::advance(Token token) {
   if (token >= std::ssize(spellings)) return false;
   saved_work_ = std::min(first_savings, saved_work_ + savings_per_byte * std::ssize(spellings[token]));
   const WorkLimit limit(saved_work_);
+  const xgrammar::TerminalScope scope(*terminals_);
   return matcher_.AcceptToken(token);
 }
 
@@ -72,6 +75,7 @@ void GrammarMatcher::find_allowed(std::span<std::uint32_t> bits) {
   const std::int64_t savings = savings_per_mask(vocab_size);
   saved_mask_work_ = std::min(saved_masks * savings, saved_mask_work_ + savings);
   const WorkLimit limit(saved_mask_work_);
+  const xgrammar::TerminalScope scope(*terminals_);
   matcher_.FillNextTokenBitmask(&tensor);
   if (vocab_size % 32 != 0) bits.back() &= (1U << vocab_size % 32) - 1;
 }

@@ -1,12 +1,12 @@
 // Follows an answer through a compiled grammar, with a bound on the work that each token may take.
 #pragma once
 
-#include <xgrammar/compiler.h>
 #include <xgrammar/matcher.h>
 
 #include <cstdint>
 #include <span>
 
+#include "model/text/grammar/compiled.hpp"
 #include "model/text/tokenizer.hpp"
 
 namespace baton::model {
@@ -17,7 +17,7 @@ xgrammar::TokenizerInfo grammar_vocabulary(const Tokenizer& tokenizer, int vocab
 // Any call throws if the grammar is too costly at this point, and the matcher is then of no more use.
 class GrammarMatcher {
  public:
-  explicit GrammarMatcher(const xgrammar::CompiledGrammar& grammar);
+  explicit GrammarMatcher(const grammar::Loaded& grammar);
 
   // False if the grammar does not allow the token.
   bool advance(Token token);
@@ -27,6 +27,7 @@ class GrammarMatcher {
 
  private:
   xgrammar::TokenizerInfo vocabulary_;
+  std::shared_ptr<xgrammar::Terminals> terminals_;
   std::int64_t saved_work_;  // What advancing may still take.
   std::int64_t saved_mask_work_;
   xgrammar::GrammarMatcher matcher_;

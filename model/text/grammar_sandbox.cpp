@@ -67,11 +67,14 @@ void confine(const GrammarLimits& limits, int output) {
   _exit(verdict);
 }
 
+// A refusal is a line with its field, and then its cause.
 [[noreturn]] void be_child(const std::function<std::string()>& work) {
   try {
     answer(work(), done);
+  } catch (const GrammarError& error) {
+    answer(fmt::format("{}\n{}", error.field(), error.what()), refused);
   } catch (const std::exception& error) {
-    answer(error.what(), refused);
+    answer(fmt::format("\n{}", error.what()), refused);
   }
 }
 
@@ -127,7 +130,10 @@ std::string run_sandboxed(const GrammarLimits& limits, const std::function<std::
   const int status = wait_for(child);
   if (!text) throw GrammarError(fmt::format("it was not compiled within {} s", longest_wait.count()));
   if (WIFEXITED(status) && WEXITSTATUS(status) == done) return std::move(*text);
-  if (WIFEXITED(status) && WEXITSTATUS(status) == refused) throw GrammarError(*text);
+  if (WIFEXITED(status) && WEXITSTATUS(status) == refused) {
+    const std::size_t line_end = text->find('\n');
+    throw GrammarError(text->substr(line_end + 1), text->substr(0, line_end));
+  }
   throw GrammarError(cause_of(status, limits));
 }
 

@@ -230,34 +230,6 @@ def test_a_grammar_that_cannot_be_used_is_refused(server):
     assert refusal(server, {"prompt": "Hi", "regex": "a", "json_schema": {}})["param"] == "regex"
 
 
-def test_a_keyword_that_no_grammar_enforces_is_named(server):
-    def body(schema, **more):
-        return {
-            "prompt": "Hi",
-            "response_format": {"type": "json_schema", "json_schema": {"schema": schema, **more}},
-        }
-
-    tags = {"type": "array", "uniqueItems": True}
-    schema = {"type": "object", "properties": {"tags": {"anyOf": [{"type": "null"}, tags]}}}
-    assert "'uniqueItems'" in refusal(server, body(schema))["message"]
-    assert generation(server, body(schema, strict=False))["has_grammar"]
-    assert generation(server, body({"type": "object", "properties": {"not": {"const": {"if": 1}}}}))[
-        "has_grammar"
-    ]
-    for unenforced in [
-        {"type": "object", "properties": {"a": {}}, "anyOf": [{"required": ["a"]}]},
-        {"$ref": "#/$defs/n", "maximum": 3, "$defs": {"n": {"type": "integer"}}},
-        {"type": "object", "required": ["a"]},
-    ]:
-        assert refusal(server, body(unenforced))["code"] == "unsupported_parameter"
-    tag = {"format": {"type": "sequence", "elements": [{"type": "json_schema", "json_schema": schema}]}}
-    assert refusal(server, {"prompt": "Hi", "structural_tag": tag})["param"] == "structural_tag.format"
-    tool = {"function": {"name": "f", "parameters": schema, "strict": True}}
-    assert (
-        refusal(server, {"messages": HELLO, "tools": [tool]}, CHAT)["param"] == "tools[0].function.parameters"
-    )
-
-
 def test_a_wrong_model_is_not_found(server):
     assert refusal(server, {"prompt": "Hi", "model": "other"}, status=404)["code"] == "model_not_found"
 

@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "model/text/grammar_compiler.hpp"
+#include "model/text/grammar_format.hpp"
 #include "model/text/grammar_library.hpp"
 #include "model/text/grammar_sandbox.hpp"
 #include "tests/model/checkpoints.hpp"
@@ -20,10 +21,14 @@ const Tokenizer& tokenizer() {
   return loaded;
 }
 
+GrammarLibrary& library() {
+  static GrammarLibrary shared(fixture("llama"), vocab_size, [](const auto& load) { load(); });
+  return shared;
+}
+
 std::unique_ptr<TokenFilter> follow(const std::string& tag) {
   static const GrammarCompiler compiler(tokenizer(), vocab_size);
-  static GrammarLibrary library(fixture("llama"), vocab_size, [](const auto& load) { load(); });
-  return library.follow(compiler.compile(tag), {end_token});
+  return library().follow(compiler.compile(tag), {end_token});
 }
 
 TokenSet allowed_after(TokenFilter& filter, std::span<const Token> answer) {
@@ -85,7 +90,8 @@ TEST_CASE("a string with a length or a pattern never holds a character that JSON
     const std::string tag = schema_tag(R"({"type": "string", )" + rule + "}");
     const std::string start = rule.find("é") == std::string::npos ? "\"e" : "\"é";
     CHECK(matches(tag, start + "ab\""));
-    for (const char* raw : {"\t", "\"", "\\"}) CHECK_FALSE(matches(tag, start + raw + "b\""));
+    for (const char* raw : {"\t", "\"", "\\x"}) CHECK_FALSE(matches(tag, start + raw + "b\""));
+    CHECK(matches(tag, start + R"(\"b")"));
   }
   CHECK(matches(schema_tag(R"({"type": "string", "pattern": "^a\"b\\\\$"})"), R"("a\"b\\")"));
 }
@@ -172,12 +178,24 @@ TEST_CASE("a grammar past a limit is refused, and the caller lives on") {
   const std::string costly = regex_tag("(a|b)*a" + repeated("(a|b)", 20000));
   check_refused(costly, "more than 0.01 s", {.processor_time = std::chrono::milliseconds(10)});
   check_refused(schema_tag("{}"), "more than 1 KiB", {.compiled_bytes = 1024});
-  check_refused(regex_tag("[a-z]+"), "masks take more", {.mask_bytes = 0});
+  check_refused(ebnf_tag("root ::= [a-z]+"), "masks take more", {.mask_bytes = 0});
   check_refused(regex_tag("[a-z]+"), "to load", {.load_time = {}});
   check_refused(ebnf_tag("root ::= \"" + repeated("0123456789", 1 << 20) + "\""), "more than 8 MiB",
                 {.memory_bytes = 8 << 20});
-  check_refused(regex_tag(repeated("(", 200000) + "a" + repeated(")", 200000)), "Nest layer");
+  check_refused(regex_tag(repeated("(", 200000) + "a" + repeated(")", 200000)), "nested groups");
   check_refused(schema_tag(repeated(R"({"items":)", 100000) + "{}" + repeated("}", 100000)), "depth");
+}
+
+TEST_CASE("a compiled grammar is tagged, and one with another tag or none allows no token") {
+  const std::string compiled = GrammarCompiler(tokenizer(), vocab_size).compile(regex_tag("a"));
+  const std::string tag = "baton grammar " + std::to_string(grammar_format) + "\n";
+  REQUIRE(compiled.starts_with(tag));
+  const std::string rest = compiled.substr(tag.size());
+  CHECK_FALSE(allowed_after(*library().follow(compiled, {end_token}), {}).is_empty());
+  for (const std::string& foreign :
+       {rest, "baton grammar " + std::to_string(grammar_format + 1) + "\n" + rest}) {
+    CHECK(allowed_after(*library().follow(foreign, {end_token}), {}).is_empty());
+  }
 }
 
 TEST_CASE("a crash of the compiler is a refusal") {

@@ -90,8 +90,12 @@ void Completion::run_on(WorkerPool& workers, std::string_view task, std::functio
     } catch (const ApiError& error) {
       refuse_later(error);
     } catch (const model::GrammarError& error) {
-      refuse_later({400, "invalid_grammar",
-                    "The request's schema, tools or grammar cannot be used: " + excerpt(error.what())});
+      const std::string cause = excerpt(error.what());
+      refuse_later(
+          error.field().empty()
+              ? ApiError(400, "invalid_grammar",
+                         "The request's schema, tools or grammar cannot be used: " + cause)
+              : unsupported_field(error.field(), cause + ", so leave that out, or set 'strict' to false"));
     } catch (const std::exception& error) {
       refuse_later(ApiError(Ending{.outcome = Outcome::failed, .reason = error.what()}));
     }

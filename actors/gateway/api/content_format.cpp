@@ -4,7 +4,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include "actors/gateway/api/schema_keywords.hpp"
 #include "actors/gateway/http/api_error.hpp"
 
 namespace baton::http {
@@ -34,17 +33,28 @@ Json following_schema(Json schema) {
       {"type", "json_schema"}, {"json_schema", std::move(schema)}, {"max_whitespace_cnt", max_whitespace}};
 }
 
-Json read_schema(const Fields& fields, const std::string& key) {
+// model/text/grammar/lowering.hpp says what these fields do.
+void set_strictness(Json& format, bool is_strict, const std::string& field) {
+  format["strict"] = is_strict;
+  format["checked"] = true;
+  format["field"] = field;
+}
+
+// OpenAI's response_format is strict only if it says so. SGLang's fields are strict unless they say
+// otherwise.
+Json read_schema(const Fields& fields, const std::string& key, bool is_strict_by_default = true) {
   Json schema = embedded_json(fields, key);
-  if (fields.boolean("strict").value_or(true)) refuse_unenforced_keywords(schema, fields.path_of(key));
-  if (schema.is_object() || schema == true) return following_schema(std::move(schema));
-  throw invalid_field(fields.path_of(key), "must be a JSON schema");
+  if (!schema.is_object() && schema != true)
+    throw invalid_field(fields.path_of(key), "must be a JSON schema");
+  Json format = following_schema(std::move(schema));
+  set_strictness(format, fields.boolean("strict").value_or(is_strict_by_default), fields.path_of(key));
+  return format;
 }
 
 // Treats the schemas inside a format as those outside are treated.
 void hold_schemas_in(Json& format, const std::string& field) {
   if (format.is_object() && format.contains("json_schema")) {
-    refuse_unenforced_keywords(format["json_schema"], field);
+    set_strictness(format, Fields(format, field).boolean("strict").value_or(true), field);
     format["max_whitespace_cnt"] = max_whitespace;
   } else if (format.is_structured()) {
     for (Json& part : format) hold_schemas_in(part, field);
@@ -74,8 +84,10 @@ Json read_response_format(const Fields& format) {
   const std::string_view type = format.required_text("type");
   if (type == "text") return {};
   if (type == "json_object") return following_schema({{"type", "object"}, {"additionalProperties", true}});
-  if (type == "json_schema" && format.find("schema") != nullptr) return read_schema(format, "schema");
-  if (type == "json_schema") return read_schema(format.required_object("json_schema"), "schema");
+  if (type == "json_schema") {
+    const Fields holder = format.find("schema") != nullptr ? format : format.required_object("json_schema");
+    return read_schema(holder, "schema", /*is_strict_by_default=*/false);
+  }
   if (type == "structural_tag") return read_structural_tag(format);
   throw invalid_field(format.path_of("type"), "must be text, json_object, json_schema or structural_tag");
 }

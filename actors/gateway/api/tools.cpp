@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "actors/gateway/api/schema_keywords.hpp"
 #include "actors/gateway/http/api_error.hpp"
 
 namespace baton::http {
@@ -37,7 +36,6 @@ model::Tool read_tool(const Fields& function) {
   }
   const auto parameters = function.object("parameters");
   const bool is_strict = function.boolean("strict").value_or(false);
-  if (is_strict && parameters) refuse_unenforced_keywords(parameters->json(), function.path_of("parameters"));
   const bool takes_none = !parameters || parameters->json().empty();
   return {.name = std::string(name),
           .parameters = takes_none ? R"({"type":"object","properties":{},"additionalProperties":false})"

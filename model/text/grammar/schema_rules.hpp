@@ -1,0 +1,30 @@
+// Turns a JSON schema into a grammar, all of whose texts are valid under the schema.
+//
+// The grammar need not have every valid text. Keys come in the schema's order, for one.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/text/grammar/rules.hpp"
+#include "model/text/grammar/schema_values.hpp"
+
+namespace baton::model::grammar {
+
+struct Layout {
+  // "json", or an XGrammar style in which a model writes a tool's arguments as XML elements.
+  std::string style = "json";
+  int max_whitespace = unbounded;     // In a row, between JSON's tokens.
+  std::vector<std::string> excludes;  // Texts that no string may hold.
+};
+
+struct SchemaGrammar {
+  std::optional<std::string> ebnf;  // Nothing if we can write no valid value.
+  std::string empty_at;             // Then, the innermost schema with no value, and its keywords.
+};
+
+// Throws GrammarError.
+SchemaGrammar schema_grammar(SchemaValues& values, const Layout& layout, TerminalNumbers& terminals);
+
+}  // namespace baton::model::grammar
