@@ -48,15 +48,16 @@ void write_file(const fs::path& path, const std::string& text) {
 ModelCache::ModelCache(const fs::path& cache, const std::string& model)
     : folder_(cache / folder_name(model)), locks_(cache / ".locks" / folder_name(model)) {}
 
-std::optional<std::string> ModelCache::main_commit() const {
+std::optional<std::string> ModelCache::commit_of(const std::string& revision) const {
+  if (is_commit_hash(revision)) return revision;
   std::string commit;
-  std::ifstream(folder_ / "refs" / "main") >> commit;
+  std::ifstream(folder_ / "refs" / revision) >> commit;
   if (!is_plain_name(commit)) return std::nullopt;
   return commit;
 }
 
-void ModelCache::set_main_commit(const std::string& commit) const {
-  if (main_commit() != commit) write_file(folder_ / "refs" / "main", commit);
+void ModelCache::set_commit_of(const std::string& revision, const std::string& commit) const {
+  if (commit_of(revision) != commit) write_file(folder_ / "refs" / revision, commit);
 }
 
 bool ModelCache::has(const std::string& commit, const std::string& name) const {
@@ -77,7 +78,7 @@ void ModelCache::add(HubClient& client, const RemoteFile& file) const {
   download_blob(client, file, folder_ / "blobs" / file.etag, locks_ / (file.etag + ".lock"));
   const fs::path link = snapshot(file.commit) / file.name;
   const fs::path draft = draft_of(link);
-  fs::create_symlink(fs::path("../../blobs") / file.etag, draft);
+  fs::create_symlink((folder_ / "blobs" / file.etag).lexically_relative(link.parent_path()), draft);
   fs::rename(draft, link);
 }
 

@@ -1,6 +1,6 @@
 // One model's part of the Hugging Face cache, laid out as huggingface_hub does under models--OWNER--NAME:
 //
-//   refs/main               the commit of the main branch
+//   refs/REVISION           the commit of a branch or a tag, such as main
 //   blobs/ETAG              a file's content
 //   snapshots/COMMIT/FILE   a link to its blob
 //   .no_exist/COMMIT/FILE   marks a file that the commit does not have
@@ -22,8 +22,9 @@ class ModelCache {
  public:
   ModelCache(const std::filesystem::path& cache, const std::string& model);
 
-  std::optional<std::string> main_commit() const;
-  void set_main_commit(const std::string& commit) const;
+  // A commit hash stands for itself, and has no file in refs.
+  std::optional<std::string> commit_of(const std::string& revision) const;
+  void set_commit_of(const std::string& revision, const std::string& commit) const;
 
   std::filesystem::path snapshot(const std::string& commit) const { return folder_ / "snapshots" / commit; }
   bool has(const std::string& commit, const std::string& name) const;

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cctype>
 #include <charconv>
+#include <ctime>
 #include <exception>
 #include <map>
 
@@ -37,6 +38,28 @@ struct HubClient::Response {
   std::exception_ptr sink_failure;
 
   std::string header(const std::string& name) const { return headers.contains(name) ? headers.at(name) : ""; }
+
+  std::string etag() const {
+    const std::string tag = header(headers.contains("x-linked-etag") ? "x-linked-etag" : "etag");
+    return std::string(trim(std::string_view(tag).substr(tag.starts_with("W/") ? 2 : 0), "\""));
+  }
+
+  // The hub's RateLimit header reads `"api";r=0;t=55`: the requests left, and the seconds until it has more.
+  // Retry-After holds seconds or a date. Both are rounded down, so a second is added.
+  std::optional<std::chrono::seconds> wait_asked_for() const {
+    constexpr std::uint64_t a_year = 365ULL * 24 * 3600;
+    std::string limit = header("ratelimit");
+    std::erase(limit, ' ');
+    constexpr std::string_view none_left = ";r=0;t=";
+    const std::size_t at = limit.find(none_left);
+    const std::string after = status == 429 && at != std::string::npos ? limit.substr(at + none_left.size())
+                                                                       : header("retry-after");
+    std::optional<std::uint64_t> seconds = leading_number(after);
+    if (const std::time_t date = seconds ? -1 : curl_getdate(after.c_str(), nullptr); date >= 0)
+      seconds = std::max<std::time_t>(date - std::time(nullptr), 0);
+    if (!seconds) return std::nullopt;
+    return std::chrono::seconds(std::min(*seconds, a_year) + 1);
+  }
 
   // The hub describes a large file in its redirect, and the storage that it points to may not answer HEAD.
   bool describes_large_file() const {
@@ -88,36 +111,51 @@ bool is_plain_name(std::string_view text) {
   return std::all_of(text.begin(), text.end(), is_plain);
 }
 
+bool is_commit_hash(std::string_view revision) {
+  return revision.size() == 40 && revision.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+}
+
 HubClient::HubClient(HubSettings settings, std::string model)
     : settings_(std::move(settings)), model_(std::move(model)), curl_(curl_easy_init(), curl_easy_cleanup) {
   if (!curl_) throw std::runtime_error("libcurl could not start");
 }
 
-std::optional<RemoteFile> HubClient::describe(const std::string& revision, const std::string& name) {
+std::optional<std::string> HubClient::resolve(const std::string& revision, const std::string& name) {
+  const Response response = head(revision, name);
+  if (response.status == 404 && response.header("x-error-code") == "EntryNotFound") return std::nullopt;
+  if (response.status == 404 && revision != "main") {
+    throw std::runtime_error(fmt::format("{} has no revision {} on {}; check model.revision", model_,
+                                         revision, settings_.endpoint));
+  }
+  if (response.status != 200 && !response.describes_large_file()) refuse(response, name);
+  plain_name(response.etag(), name);
+  return is_commit_hash(revision) ? revision : plain_name(response.header("x-repo-commit"), name);
+}
+
+std::optional<RemoteFile> HubClient::describe(const std::string& commit, const std::string& name) {
+  const Response response = head(commit, name);
+  // Mirrors give no error code. Once a commit is known the model exists, so it is the file that does not.
+  if (response.status == 404) return std::nullopt;
+  if (response.status != 200 && !response.describes_large_file()) refuse(response, name);
+  const bool is_large = response.headers.contains("x-linked-size");
+  return RemoteFile{.name = name,
+                    .commit = commit,
+                    .etag = plain_name(response.etag(), name),
+                    .size = leading_number(response.header(is_large ? "x-linked-size" : "content-length"))};
+}
+
+HubClient::Response HubClient::head(const std::string& revision, const std::string& name) {
   Response response;
   prepare(revision, name, response);
   curl_easy_setopt(curl_.get(), CURLOPT_NOBODY, 1L);
   perform(response);
+  return response;
+}
 
-  // Mirrors give no error code. Once a commit is known the model exists, so it is the file that does not.
-  const bool lacks_file = revision != "main" || response.header("x-error-code") == "EntryNotFound";
-  if (response.status == 404 && lacks_file) return std::nullopt;
-  if (response.status != 200 && !response.describes_large_file()) refuse(response, name);
-
-  const std::string tag =
-      response.header(response.headers.contains("x-linked-etag") ? "x-linked-etag" : "etag");
-  const bool is_large = response.headers.contains("x-linked-size");
-  RemoteFile file{
-      .name = name,
-      .commit = revision == "main" ? response.header("x-repo-commit") : revision,
-      .etag = std::string(trim(std::string_view(tag).substr(tag.starts_with("W/") ? 2 : 0), "\"")),
-      .size = leading_number(response.header(is_large ? "x-linked-size" : "content-length"))};
-  if (!is_plain_name(file.commit) || !is_plain_name(file.etag)) {
-    throw std::runtime_error(
-        fmt::format("{} gave no usable commit or ETag for {} of {}; is HF_ENDPOINT a hub?",
-                    settings_.endpoint, name, model_));
-  }
-  return file;
+std::string HubClient::plain_name(std::string_view text, const std::string& file) const {
+  if (is_plain_name(text)) return std::string(text);
+  throw std::runtime_error(fmt::format("{} gave no usable commit or ETag for {} of {}; is HF_ENDPOINT a hub?",
+                                       settings_.endpoint, file, model_));
 }
 
 void HubClient::fetch(const RemoteFile& file, std::uint64_t offset, const Sink& sink) {
@@ -131,7 +169,9 @@ void HubClient::fetch(const RemoteFile& file, std::uint64_t offset, const Sink& 
 void HubClient::prepare(const std::string& revision, const std::string& name, Response& response) {
   CURL* curl = curl_.get();
   curl_easy_reset(curl);
-  const std::string url = fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint, model_, revision, name);
+  const std::unique_ptr<char, decltype(&curl_free)> escaped(curl_easy_escape(curl, revision.c_str(), 0),
+                                                            curl_free);
+  const std::string url = fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint, model_, escaped.get(), name);
   curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
   curl_easy_setopt(curl, CURLOPT_USERAGENT, "baton");
   curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
@@ -176,7 +216,8 @@ void HubClient::refuse(const Response& response, const std::string& name) const 
   }
   const std::string problem = fmt::format("cannot download {} of {}: {} answered {}", name, model_,
                                           settings_.endpoint, response.status);
-  if (response.status == 429 || response.status >= 500) throw TransientHubError(problem);
+  if (response.status == 408 || response.status == 429 || response.status >= 500)
+    throw TransientHubError(problem, response.wait_asked_for());
   throw std::runtime_error(problem);
 }
 

@@ -1,6 +1,7 @@
 // Asks the hub about one model's files, and fetches their bytes, over HTTP.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -16,11 +17,17 @@ namespace baton::model {
 // A failure that a second try may not meet.
 class TransientHubError : public std::runtime_error {
  public:
-  using std::runtime_error::runtime_error;
+  explicit TransientHubError(const std::string& problem, std::optional<std::chrono::seconds> wait = {})
+      : std::runtime_error(problem), retry_after(wait) {}
+
+  std::optional<std::chrono::seconds> retry_after;  // If the server named a time.
 };
 
 // Whether `text` is safe as one part of a path or URL: letters, digits, '-', '_' and inner single dots.
 bool is_plain_name(std::string_view text);
+
+// A whole commit hash. Any other revision is a branch, a tag or a short hash, which the hub resolves.
+bool is_commit_hash(std::string_view revision);
 
 // `commit` and `etag` are plain names.
 struct RemoteFile {
@@ -37,8 +44,11 @@ class HubClient {
 
   HubClient(HubSettings settings, std::string model);
 
-  // Nothing if the model has no such file.
-  std::optional<RemoteFile> describe(const std::string& revision, const std::string& name);
+  // The commit that a revision stands for now. Nothing if that commit lacks the file `name`.
+  std::optional<std::string> resolve(const std::string& revision, const std::string& name);
+
+  // Nothing if the commit has no such file.
+  std::optional<RemoteFile> describe(const std::string& commit, const std::string& name);
 
   // Asks for the bytes from `offset` on. A server that cannot skip gives them from 0.
   void fetch(const RemoteFile& file, std::uint64_t offset, const Sink& sink);
@@ -46,6 +56,8 @@ class HubClient {
  private:
   struct Response;
 
+  Response head(const std::string& revision, const std::string& name);
+  std::string plain_name(std::string_view text, const std::string& file) const;
   void prepare(const std::string& revision, const std::string& name, Response& response);
   void perform(Response& response);
   [[noreturn]] void refuse(const Response& response, const std::string& name) const;

@@ -18,7 +18,9 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::array required_files{"config.json", "tokenizer.json"};
-constexpr std::array optional_files{"generation_config.json", "tokenizer_config.json", "chat_template.jinja"};
+constexpr std::array optional_files{"generation_config.json", "tokenizer_config.json",
+                                    "special_tokens_map.json", "chat_template.jinja",
+                                    "additional_chat_templates/tool_use.jinja"};
 constexpr const char* single_weights = "model.safetensors";
 
 // NAME or OWNER/NAME. The cache writes the slash as "--", so the hub forbids that within a name.
@@ -29,28 +31,43 @@ bool is_hub_name(std::string_view name) {
   return is_plain_name(name.substr(0, slash)) && is_plain_name(name.substr(slash + 1));
 }
 
+// It becomes a path under refs, as in refs/pr/1. These are git's rules for a ref, less the rare ones.
+bool is_revision(std::string_view revision) {
+  const auto is_odd = [](unsigned char letter) { return letter <= ' ' || letter == '\\' || letter == 0x7f; };
+  const std::string path = fmt::format("/{}/", revision);
+  return std::ranges::none_of(revision, is_odd) && path.find("/.") == std::string::npos &&
+         path.find("//") == std::string::npos;
+}
+
 class Fetcher {
  public:
-  Fetcher(const HubSettings& settings, std::string model, HubFiles files)
-      : settings_(settings), model_(std::move(model)), files_(files), cache_(settings.cache, model_) {}
+  Fetcher(const HubSettings& settings, std::string model, std::string revision, HubFiles files)
+      : settings_(settings),
+        model_(std::move(model)),
+        revision_(std::move(revision)),
+        files_(files),
+        cache_(settings.cache, model_) {}
 
   fs::path fetch() {
-    const std::optional<std::string> cached = cache_.main_commit();
+    const std::optional<std::string> cached = cache_.commit_of(revision_);
     const std::optional<std::string> missing = cached ? first_missing(*cached) : required_files[0];
     if (!missing && (settings_.offline || knows_optional_files(*cached))) return cache_.snapshot(*cached);
     if (settings_.offline) {
-      throw std::runtime_error(fmt::format(
-          "model {} is not a folder, the cache {} lacks its {}, and HF_HUB_OFFLINE forbids a download",
-          model_, settings_.cache.string(), *missing));
+      throw std::runtime_error(
+          fmt::format("model {} is not a folder, for revision {} the cache {} lacks its {}, and "
+                      "HF_HUB_OFFLINE forbids a download",
+                      model_, revision_, settings_.cache.string(), *missing));
     }
+    if (missing) return download(cached);
     try {
-      return download();
+      // The model can be served as it is, so a hub that fails is not asked twice.
+      HubClient client(settings_, model_);
+      for (const char* name : optional_files) download_file(client, *cached, name, false);
     } catch (const std::runtime_error& error) {
-      if (missing) throw;
       std::cerr << fmt::format("Using {} as cached, which may lack optional files: {}\n", model_,
                                error.what());
-      return cache_.snapshot(*cached);
     }
+    return cache_.snapshot(*cached);
   }
 
  private:
@@ -80,22 +97,34 @@ class Fetcher {
   }
 
   // Every file comes from one commit, even if the branch moves meanwhile.
-  fs::path download() {
+  fs::path download(const std::optional<std::string>& cached) {
     HubClient client(settings_, model_);
-    const auto config = with_retries([&] { return client.describe("main", required_files[0]); });
-    if (!config) throw lacks(required_files[0]);
-    const std::string& commit = config->commit;
+    // A ref whose weights are cached is moved only when those of the new commit are cached too.
+    const bool keeps_ref = files_ == HubFiles::metadata && cached && has_weights(*cached);
+    if (keeps_ref && !download_commit(client, *cached)) return cache_.snapshot(*cached);
 
-    const Obtain obtain = [&](const std::string& name) { return download_file(client, commit, name); };
-    for (const char* name : optional_files) obtain(name);
-    if (const auto missing = obtain_required(commit, obtain)) throw lacks(*missing);
-    cache_.set_main_commit(commit);
-    return cache_.snapshot(commit);
+    const auto commit = with_retries([&] { return client.resolve(revision_, required_files[0]); });
+    if (!commit) throw lacks(required_files[0]);
+    if (const auto missing = download_commit(client, *commit)) throw lacks(*missing);
+    if (!keeps_ref) cache_.set_commit_of(revision_, *commit);
+    return cache_.snapshot(*commit);
   }
 
-  bool download_file(HubClient& client, const std::string& commit, const std::string& name) {
+  // Returns the first required file that the commit lacks.
+  std::optional<std::string> download_commit(HubClient& client, const std::string& commit) {
+    const Obtain obtain = [&](const std::string& name) { return download_file(client, commit, name, true); };
+    for (const char* name : optional_files) obtain(name);
+    return obtain_required(commit, obtain);
+  }
+
+  bool has_weights(const std::string& commit) const {
+    return cache_.has(commit, single_weights) || cache_.has(commit, weights_index);
+  }
+
+  bool download_file(HubClient& client, const std::string& commit, const std::string& name, bool retries) {
     if (cache_.has(commit, name)) return true;
-    const std::optional<RemoteFile> file = with_retries([&] { return client.describe(commit, name); });
+    const auto describe = [&] { return client.describe(commit, name); };
+    const std::optional<RemoteFile> file = retries ? with_retries(describe) : describe();
     if (!file) {
       cache_.mark_absent(commit, name);
       return false;
@@ -113,6 +142,7 @@ class Fetcher {
 
   HubSettings settings_;
   std::string model_;
+  std::string revision_;
   HubFiles files_;
   ModelCache cache_;
   bool is_announced_ = false;
@@ -120,10 +150,12 @@ class Fetcher {
 
 }  // namespace
 
-fs::path fetch_model(const std::string& name, HubFiles files) {
+fs::path fetch_model(const std::string& name, const std::string& revision, HubFiles files) {
   if (!is_hub_name(name)) throw std::runtime_error(fmt::format("the model folder {} does not exist", name));
+  if (!is_revision(revision))
+    throw std::runtime_error("model.revision must be a branch, a tag or a commit hash");
   try {
-    return Fetcher(HubSettings::from_environment(), name, files).fetch();
+    return Fetcher(HubSettings::from_environment(), name, revision, files).fetch();
   } catch (const fs::filesystem_error& error) {
     throw std::runtime_error(fmt::format("cannot keep {} in the cache (HF_HOME moves it): {}: {}", name,
                                          error.path1().string(), error.code().message()));

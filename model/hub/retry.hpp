@@ -1,20 +1,29 @@
-// Tries a request to the hub again after a failure that may pass.
+// Tries a request to the hub again after a failure that may pass, with huggingface_hub's pauses.
 #pragma once
 
 #include <chrono>
+#include <iostream>
+#include <string>
 #include <thread>
 
 #include "model/hub/client.hpp"
 
 namespace baton::model {
 
+// The hub counts requests in windows of five minutes. A start is not held up for much longer than that.
+inline constexpr std::chrono::seconds longest_hub_wait(600);
+
 template <typename Request>
 auto with_retries(const Request& request) {
-  using namespace std::chrono_literals;
-  for (const std::chrono::milliseconds pause : {200ms, 1000ms}) {
+  for (const int usual_pause : {1, 2, 4, 8, 8}) {
     try {
       return request();
-    } catch (const TransientHubError&) {
+    } catch (const TransientHubError& error) {
+      const std::chrono::seconds pause = error.retry_after.value_or(std::chrono::seconds(usual_pause));
+      const std::string seconds = std::to_string(pause.count()) + " s";
+      if (pause > longest_hub_wait)
+        throw std::runtime_error(std::string(error.what()) + ", and asks for a wait of " + seconds);
+      std::cerr << "Trying again in " + seconds + ": " + error.what() + "\n";
       std::this_thread::sleep_for(pause);
     }
   }

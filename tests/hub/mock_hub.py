@@ -4,6 +4,7 @@ import hashlib
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
+from urllib.parse import unquote
 
 MODEL = "acme/tiny-1.5"
 
@@ -22,6 +23,8 @@ class MockHub:
         self.commit = "c0ffee" + "0" * 34
         self.requests = []
         self.refusals = []  # The (status, error code) of the hub's next answers.
+        self.refusal_headers = {}
+        self.revisions = {}  # The commit of each, other than main and its commit.
         self.etag = None  # Replaces every true one.
         self.cut_after = None  # Storage hangs up after this many bytes of each answer.
         self.honours_range = True
@@ -67,12 +70,17 @@ class Handler(BaseHTTPRequestHandler):
 
     def answer_as_hub(self, name):
         hub = self.hub
-        commit = {"X-Repo-Commit": hub.commit}
+        revisions = {"main": hub.commit, hub.commit: hub.commit} | hub.revisions
+        revisions |= {commit: commit for commit in revisions.values()}
+        revision = unquote(self.path.removeprefix(f"/{MODEL}/resolve/").removeprefix("/small/").split("/")[0])
+        commit = {"X-Repo-Commit": revisions[revision]} if revision in revisions else {}
         if hub.refusals:
             status, code = hub.refusals.pop(0)
-            self.answer(status, {"X-Error-Code": code}, b"refused")
+            self.answer(status, {"X-Error-Code": code, **hub.refusal_headers}, b"refused")
         elif not self.path.startswith((f"/{MODEL}/resolve/", "/small/")):
             self.answer(401, {"X-Error-Code": "RepoNotFound"})
+        elif not commit:
+            self.answer(404, {"X-Error-Code": "RevisionNotFound"})
         elif name not in hub.files:
             self.answer(404, {"X-Error-Code": "EntryNotFound", **commit})
         elif name.endswith(".safetensors"):
@@ -86,7 +94,7 @@ class Handler(BaseHTTPRequestHandler):
             etag = hub.etag or hashlib.sha1(hub.files[name]).hexdigest()
             self.answer(200, {"ETag": f'W/"{etag}"', **commit}, hub.files[name])
         else:
-            self.answer(307, {"Location": f"/small/{name}", **commit}, b"moved")
+            self.answer(307, {"Location": f"/small/{revisions[revision]}/{name}", **commit}, b"moved")
 
     def answer_as_storage(self, content, wanted):
         self.hub.storage_gate.wait()

@@ -5,7 +5,11 @@ import json
 import os
 import pty
 import random
+import re
+import shutil
 import subprocess
+import time
+from email.utils import formatdate
 from pathlib import Path
 
 import huggingface_hub
@@ -17,6 +21,7 @@ WEIGHTS = random.Random(1).randbytes(300_000)
 METADATA = {"config.json": b"{}", "tokenizer.json": b"[1]", "tokenizer_config.json": b"[2]"}
 COMPLETE = {**METADATA, "model.safetensors": WEIGHTS}
 INDEX = "model.safetensors.index.json"
+OLD_COMMIT = "0123456789" * 4
 
 
 class User:
@@ -25,8 +30,8 @@ class User:
         self.blobs = self.cache / "models--acme--tiny-1.5/blobs"
         self.environment = {"HOME": str(home), "HF_ENDPOINT": hub.url + "/"}
 
-    def start(self, name=MODEL, files="all", stderr=subprocess.PIPE, **variables):
-        command = [BUILD / "tests/hub/fetch_model", name, files]
+    def start(self, name=MODEL, files="all", revision="main", stderr=subprocess.PIPE, **variables):
+        command = [BUILD / "tests/hub/fetch_model", name, files, revision]
         environment = self.environment | {key: str(value) for key, value in variables.items()}
         return subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=stderr, text=True)
 
@@ -206,7 +211,7 @@ def test_each_refusal_has_its_message(hub, user):
     del hub.files["model.safetensors"]
     assert user.error() == f"{MODEL} on the hub has no model.safetensors, which baton needs"
     hub.close()
-    assert user.error().startswith(f"cannot download {MODEL} from {hub.url}: ")
+    assert first_pause(user)[1].startswith(f"cannot download {MODEL} from {hub.url}: ")
 
 
 def test_offline_names_what_the_cache_lacks(hub, user):
@@ -233,3 +238,81 @@ def test_an_odd_commit_or_etag_is_refused(hub, user, field):
     setattr(hub, field, "../up")
     assert "no usable commit or ETag" in user.error()
     assert not user.cache.exists()
+
+
+def refs_of(user):
+    refs = user.blobs.with_name("refs")
+    return {str(path.relative_to(refs)): path.read_text() for path in refs.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("revision", ["v1.0", "refs/pr/7", "a+b#c", OLD_COMMIT])
+def test_a_revision_is_fetched_and_kept_as_huggingface_hub_keeps_it(hub, user, revision):
+    hub.revisions[revision] = OLD_COMMIT
+    folder = user.fetch(revision=revision)
+    assert (folder.name, contents(folder)) == (OLD_COMMIT, COMPLETE)
+    assert refs_of(user) == ({} if revision == OLD_COMMIT else {revision: OLD_COMMIT})
+    options = {"revision": revision, "cache_dir": user.cache, "local_files_only": True}
+    assert huggingface_hub.snapshot_download(MODEL, **options) == str(folder)
+    hub.requests.clear()
+    assert user.fetch(revision=revision) == folder
+    assert hub.requests == []
+    assert user.fetch().name == hub.commit
+
+
+@pytest.mark.parametrize("revision", ["v9", "9" * 40, "../main", "a//b", "", "a b"])
+def test_a_wrong_revision_is_named(user, revision):
+    assert "model.revision" in user.error(revision=revision)
+    assert not user.cache.exists()
+
+
+@pytest.mark.parametrize("lost", [".no_exist", "tokenizer.json", "the old commit"])
+def test_metadata_never_moves_a_ref_from_under_its_weights(hub, user, lost):
+    folder = user.fetch()
+    if lost == ".no_exist":
+        shutil.rmtree(user.blobs.with_name(lost))
+    else:
+        (folder / "tokenizer.json").unlink()
+    if lost != "the old commit":
+        hub.revisions[hub.commit] = hub.commit
+    hub.commit = "1" * 40
+    assert (user.fetch(files="metadata") / "tokenizer.json").exists()
+    assert refs_of(user) == {"main": folder.name}
+    if lost != "the old commit":
+        assert user.fetch(HF_HUB_OFFLINE=1) == folder
+
+
+def test_fetches_every_file_that_a_model_folder_is_read_for(hub, user):
+    hub.files |= {"special_tokens_map.json": b"[3]", "tool_use.jinja": b"tools"}
+    folder = user.fetch(files="metadata")
+    assert (folder / "special_tokens_map.json").read_bytes() == b"[3]"
+    assert (folder / "additional_chat_templates/tool_use.jinja").read_bytes() == b"tools"
+
+
+def first_pause(user):
+    with user.start() as process:
+        line = process.stderr.readline()
+        process.kill()
+    seconds, cause = re.fullmatch(r"Trying again in (\d+) s: (.*)\n", line).groups()
+    return int(seconds), cause
+
+
+def test_waits_as_long_as_the_hub_asks(hub, user):
+    def pause_after(status, headers):
+        hub.refusals, hub.refusal_headers = [(status, "")], headers
+        return first_pause(user)[0]
+
+    assert pause_after(408, {}) == 1
+    assert pause_after(503, {"Retry-After": "soon"}) == 1
+    assert pause_after(503, {"Retry-After": "40"}) == 41
+    assert pause_after(429, {"RateLimit": '"resolvers";r=0;t=55', "Retry-After": "3"}) == 56
+    assert 200 < pause_after(429, {"Retry-After": formatdate(time.time() + 300, usegmt=True)}) <= 301
+    hub.refusals, hub.refusal_headers = [(429, "")], {"Retry-After": "86400"}
+    assert user.error().endswith("answered 429, and asks for a wait of 86401 s")
+
+
+def test_gives_up_after_six_tries(hub, user):
+    hub.refusals, hub.refusal_headers = [(429, "")] * 7, {"Retry-After": "0"}
+    start = time.monotonic()
+    assert user.error().endswith("answered 429")
+    assert len(hub.requests) == 6
+    assert time.monotonic() - start >= 5
