@@ -102,7 +102,16 @@ struct PagedKv {
   int heads = 0;
   int head_width = 0;           // The padded head size.
   std::size_t page_stride = 0;  // In bytes.
+  // [heads][2]: a head's stored keys, and then its stored values, are to be multiplied by these powers of
+  // two. Null stands for ones.
+  const float* scales = nullptr;
 
+  constexpr float key_scale(int head) const {
+    return scales != nullptr ? scales[std::ptrdiff_t{2} * head] : 1;
+  }
+  constexpr float value_scale(int head) const {
+    return scales != nullptr ? scales[std::ptrdiff_t{2} * head + 1] : 1;
+  }
   constexpr std::size_t matrix_bytes() const { return element_bytes(dtype) * page_tokens * head_width; }
   constexpr std::byte* block(int page, int head) const {
     return data + page * page_stride + matrix_bytes() * 2 * head;

@@ -81,6 +81,13 @@ CacheLayout cache_layout(const Spec& spec, KvDtype dtype, KvDtype index_dtype) {
   return {.page_tokens = kernels::page_tokens, .streams = {keys_and_values}};
 }
 
+std::string numerics_suffix(const Spec& spec, KvDtype dtype) {
+  if (spec.attention == AttentionKind::grouped && dtype == KvDtype::fp8) return "+scaled-fp8";
+  if (spec.attention == AttentionKind::latent && spec.norm_epsilon != latent_norm_epsilon)
+    return "+latent-eps";
+  return "";
+}
+
 int first_state_row(const CacheLayout& layout, int stream) {
   const std::size_t page = page_bytes(layout, {});
   const std::size_t row = layout.state[stream].row_bytes;

@@ -8,6 +8,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "model/shard.hpp"
@@ -53,6 +54,10 @@ inline constexpr int window = 3;  // Only in the state, where the three above ha
 }  // namespace compressed_streams
 
 CacheLayout cache_layout(const Spec& spec, KvDtype dtype, KvDtype index_dtype = KvDtype::f32);
+
+// What is added to a device's numerics id where this model's arithmetic has had more than one version. The id
+// is part of every page's key, so pages of another version are misses.
+std::string numerics_suffix(const Spec& spec, KvDtype dtype);
 
 // Where a state's stream starts, when all the state's pages are cut into rows of its size.
 int first_state_row(const CacheLayout& layout, int stream);

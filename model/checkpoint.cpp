@@ -16,6 +16,7 @@
 #include <system_error>
 
 #include "model/json_file.hpp"
+#include "model/small_files.hpp"
 
 namespace baton::model {
 namespace {
@@ -106,6 +107,30 @@ float load_stored(Stored type, const std::byte* element) {
   return kernels::load_element(dtype_of(type), element);
 }
 
+// A value is not finite if all the bits of a mask are set. Adding the mask's lowest bit then carries into the
+// sign's place, so one addition tests all the elements of a 64-bit word.
+bool are_finite(Stored type, std::span<const std::byte> elements) {
+  if (type == Stored::e8m0) return std::ranges::find(elements, std::byte{0xff}) == elements.end();
+  if (type == Stored::i8 || type == Stored::i32 || type == Stored::i64) return true;
+  // In the order of `Stored`. E4M3 has no infinity, and one NaN of each sign.
+  constexpr std::array<std::uint64_t, 4> masks{0x7f8000007f800000, 0x7f807f807f807f80, 0x7c007c007c007c00,
+                                               0x7f7f7f7f7f7f7f7f};
+  const std::uint64_t mask = masks[static_cast<int>(type)];
+  const std::uint64_t lowest_bits = mask & ~(mask << 1);
+  const std::uint64_t sign_bits = mask + lowest_bits;
+
+  std::uint64_t sums = 0;
+  const auto add = [&](std::size_t at, std::size_t bytes) {
+    std::uint64_t word = 0;
+    std::memcpy(&word, &elements[at], bytes);
+    sums |= (word & mask) + lowest_bits;
+  };
+  const std::size_t in_words = elements.size() / sizeof sums * sizeof sums;
+  for (std::size_t at = 0; at < in_words; at += sizeof sums) add(at, sizeof sums);
+  if (in_words < elements.size()) add(in_words, elements.size() % sizeof sums);
+  return (sums & sign_bits) == 0;
+}
+
 std::uint64_t WantedTensor::elements() const {
   return std::accumulate(shape.begin(), shape.end(), std::uint64_t{1}, std::multiplies());
 }
@@ -130,12 +155,19 @@ Checkpoint::Checkpoint(fs::path folder) : folder_(std::move(folder)) {
   const fs::path index = folder_ / "model.safetensors.index.json";
   if (fs::exists(single)) {
     add_file(single);
-  } else if (fs::exists(index)) {
+  } else if (has_small_file(index)) {
     for (const std::string& name : shard_names(index)) add_file(folder_ / name);
   } else {
     throw std::runtime_error(
         fmt::format("{} has neither model.safetensors nor model.safetensors.index.json", folder_.string()));
   }
+}
+
+std::vector<std::string> Checkpoint::names() const {
+  std::vector<std::string> all;
+  all.reserve(entries_.size());
+  for (const auto& [name, entry] : entries_) all.push_back(name);
+  return all;
 }
 
 std::string Checkpoint::read_header(const File& file, std::uint64_t file_bytes) {
@@ -144,7 +176,7 @@ std::string Checkpoint::read_header(const File& file, std::uint64_t file_bytes) 
   if (std::string_view(reinterpret_cast<const char*>(&length), length_bytes) == git_lfs_start) {
     file.refuse("this is a git-lfs pointer, not the weights; run `git lfs pull`");
   }
-  if (length > max_json_bytes) file.refuse("not a safetensors file");
+  if (length > max_small_file_bytes) file.refuse("not a safetensors file");
   if (length_bytes + length > file_bytes) file.refuse("the file is truncated");
   std::string header(length, '\0');
   file.read(length_bytes, std::as_writable_bytes(std::span(header)));

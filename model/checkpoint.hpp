@@ -23,6 +23,8 @@ std::size_t stored_bytes(Stored type);
 kernels::Dtype dtype_of(Stored type);
 // Of any type but i8.
 float load_stored(Stored type, const std::byte* element);
+// Whether none of the elements is a NaN or an infinity.
+bool are_finite(Stored type, std::span<const std::byte> elements);
 
 struct WantedTensor {
   std::string name;
@@ -51,6 +53,10 @@ class TensorSource {
 class Checkpoint final : public TensorSource {
  public:
   explicit Checkpoint(std::filesystem::path folder);
+
+  const std::filesystem::path& folder() const { return folder_; }
+  bool has(const std::string& tensor) const { return entries_.contains(tensor); }
+  std::vector<std::string> names() const;
 
   Tensor find(const WantedTensor& wanted) const override;
   void read(const Tensor& tensor, std::uint64_t offset, std::span<std::byte> bytes) const override;

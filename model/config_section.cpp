@@ -17,6 +17,8 @@ const json* Section::find(const char* key) const {
 
 void Section::refuse(const char* key, std::string_view why) const {
   const json* value = find(key);
+  if (value == nullptr && object_.contains(key))
+    throw std::runtime_error(fmt::format("{}{} is null: {}", prefix_, key, why));
   if (value == nullptr) throw std::runtime_error(fmt::format("{}{} is missing", prefix_, key));
   throw std::runtime_error(fmt::format("{}{} is {:.200}: {}", prefix_, key, value->dump(), why));
 }
@@ -54,7 +56,7 @@ double Section::positive(const char* key, std::optional<double> fallback) const 
 bool Section::flag(const char* key, bool fallback) const {
   const json* value = find(key);
   if (value != nullptr && !value->is_boolean()) refuse(key, "expected true or false");
-  return value != nullptr ? value->get<bool>() : fallback;
+  return value != nullptr ? value->get<bool>() : fallback && !object_.contains(key);
 }
 
 std::string Section::text(const char* key, const char* fallback) const {

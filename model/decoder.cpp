@@ -39,15 +39,15 @@ Decoder::Decoder(const Rank& rank)
 void Decoder::add_vocabulary() {
   Placer& placer = rank_.placer;
   const Dimension vocabulary = plain(rank_.spec.vocab_size);
-  const auto table = [&](const char* module) {
+  const auto table = [&](const std::string& module) {
     const MatrixSlot slot = placer.reserve(placer.dtype_for(Use::vocabulary, rank_.hidden().axis),
                                            vocabulary.packed, rank_.hidden().packed);
     placer.fill(slot, module, Use::vocabulary, vocabulary.axis, rank_.hidden().axis);
     return slot;
   };
-  const MatrixSlot embedding = table(rank_.has_deepseek_names() ? "embed" : "model.embed_tokens");
-  const MatrixSlot head =
-      rank_.spec.tied_embeddings ? embedding : table(rank_.has_deepseek_names() ? "head" : "lm_head");
+  const Spec& spec = rank_.spec;
+  const MatrixSlot embedding = table(spec.has_only_head ? head_module(spec) : embedding_module(spec));
+  const MatrixSlot head = spec.tied_embeddings ? embedding : table(head_module(spec));
   const int first = std::min(rank_.shard.rank * vocabulary_block_, vocabulary.packed);
   embedding_ = placer.place(embedding);
   head_ = placer.place(head, {.rows = Range{first, std::min(vocabulary_block_, vocabulary.packed - first)}});

@@ -2,9 +2,10 @@
 
 #include <fmt/core.h>
 
-#include <fstream>
 #include <nlohmann/json.hpp>
 #include <stdexcept>
+
+#include "model/small_files.hpp"
 
 namespace baton::model {
 namespace {
@@ -41,17 +42,7 @@ nlohmann::json parse_json_object(std::string_view text, const std::filesystem::p
 }
 
 nlohmann::json read_json_object(const std::filesystem::path& file) {
-  std::error_code error;
-  const std::uintmax_t size = std::filesystem::file_size(file, error);
-  if (error) throw std::runtime_error(fmt::format("cannot read {}: {}", file.string(), error.message()));
-  if (size > max_json_bytes) {
-    throw std::runtime_error(fmt::format("{}: larger than {} bytes", file.string(), max_json_bytes));
-  }
-  std::string text(size, '\0');
-  if (!std::ifstream(file, std::ios::binary).read(text.data(), std::ssize(text))) {
-    throw std::runtime_error(fmt::format("cannot read {}", file.string()));
-  }
-  return parse_json_object(text, file);
+  return parse_json_object(read_small_file(file), file);
 }
 
 }  // namespace baton::model

@@ -11,7 +11,4 @@ namespace baton::model {
 nlohmann::json read_json_object(const std::filesystem::path& file);
 nlohmann::json parse_json_object(std::string_view text, const std::filesystem::path& file);
 
-// The limit of the safetensors format on its header; the other files are far smaller.
-inline constexpr std::size_t max_json_bytes = 100'000'000;
-
 }  // namespace baton::model

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cassert>
 #include <cstring>
 #include <stdexcept>
 
@@ -16,6 +17,12 @@ using kernels::scale_columns;
 // Few system calls, and still in cache when they are packed.
 constexpr int rows_per_read = 64;
 
+void require_finite(const std::string& tensor, Stored type, std::span<const std::byte> elements) {
+  if (are_finite(type, elements)) return;
+  throw std::runtime_error(
+      fmt::format("tensor {} has a value that is not finite (a NaN or an infinity)", tensor));
+}
+
 class WholeTensor {
  public:
   WholeTensor() = default;
@@ -24,6 +31,7 @@ class WholeTensor {
     type_ = tensor.type;
     bytes_.resize(wanted.elements() * stored_bytes(type_));
     checkpoint.read(tensor, 0, bytes_);
+    require_finite(wanted.name, type_, bytes_);
   }
 
   const std::byte* element(int row, int column) const {
@@ -53,7 +61,9 @@ class MatrixPacker {
     std::vector<std::byte> rows(rows_per_read * row_bytes);
     for (int first = 0; first < source_.rows.size; first += rows_per_read) {
       const int count = std::min(rows_per_read, source_.rows.size - first);
-      checkpoint_.read(tensor_, first * row_bytes, std::span(rows).first(count * row_bytes));
+      const std::span piece = std::span(rows).first(count * row_bytes);
+      checkpoint_.read(tensor_, first * row_bytes, piece);
+      require_finite(source_.values.name, tensor_.type, piece);
       for (int row = first; row < first + count; ++row) {
         if (!source_.rows.keeps(row)) continue;
         pack_row(row, &rows[(row - first) * row_bytes]);
@@ -71,9 +81,9 @@ class MatrixPacker {
   void quantize_row(int row, const std::byte* elements) {
     floats_.resize(matrix_.columns);
     kernels::load_elements(dtype_of(tensor_.type), elements, floats_);
-    if (kernels::quantize_row(matrix_, storage_, source_.rows.packed_index(row), floats_)) return;
-    throw std::runtime_error(fmt::format(
-        "tensor {} has a value that is not finite, so it cannot be quantized", source_.values.name));
+    [[maybe_unused]] const bool is_finite =
+        kernels::quantize_row(matrix_, storage_, source_.rows.packed_index(row), floats_);
+    assert(is_finite);
   }
 
   bool keeps_bits() const {

@@ -68,6 +68,7 @@ class Placer {
   void fill_bias(std::size_t offset, const std::string& module, const Axis& rows);
   const float* place_floats(std::size_t offset, Range share);
 
+  const std::byte* image() const { return image_; }
   std::size_t placed_bytes() const { return placed_bytes_; }
   WeightLayout layout() && { return std::move(layout_); }
 

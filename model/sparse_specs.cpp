@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "kernels/latent_ops.hpp"
@@ -34,6 +35,8 @@ void read_deepseek_experts(const Section& config, kernels::Scoring scoring, Expe
   config.word("topk_method", {"noaux_tc"});
   config.count("moe_layer_freq", 1, 1);
   read_experts(config, "n_routed_experts", scoring, experts);
+  const int count = experts.rule.experts;
+  config.whole("num_local_experts", count, count, count);  // transformers' other name for it.
   experts.rule.normalizes = config.flag("norm_topk_prob", true);
   experts.rule.scale = static_cast<float>(config.positive("routed_scaling_factor"));
   experts.shared_width = experts.width * config.whole("n_shared_experts", 0, max_shared_experts);
@@ -87,6 +90,44 @@ void read_compressed(const Section& config, Spec& spec) {
   compressed.index_picks = config.count("index_topk", max_index_picks);
 }
 
+template <class TypeOfLayer>
+void require_layer_types(const Section& config, const char* key, const char* older_key, int layers,
+                         TypeOfLayer type_of) {
+  const json* types = config.find(key);
+  if (types == nullptr) return;
+  bool agrees = types->is_array() && std::ssize(*types) >= layers;
+  for (int layer = 0; agrees && layer < layers; ++layer) agrees = (*types)[layer] == type_of(layer);
+  if (!agrees) config.refuse(key, fmt::format("it must agree with {}", older_key));
+}
+
+// transformers has keys of its own for what DeepSeek's keys say, and lets its own win.
+void refuse_v4_overrides(const Section& config, const Spec& spec) {
+  constexpr int short_tokens = kernels::index_block_tokens;
+  constexpr int long_tokens = CompressedSpec::long_block_tokens;
+  require_layer_types(config, "layer_types", "compress_ratios", spec.layers, [&](int layer) {
+    const int tokens = spec.compressed.block_tokens[layer];
+    if (tokens == 0) return "sliding_attention";
+    return tokens == short_tokens ? "compressed_sparse_attention" : "heavily_compressed_attention";
+  });
+  require_layer_types(config, "mlp_layer_types", "num_hash_layers", spec.layers,
+                      [&](int layer) { return layer < spec.experts.hashed_layers ? "hash_moe" : "moe"; });
+  const auto require_rates = [&](const Section& rates, const char* short_key, const char* long_key) {
+    rates.whole(short_key, short_tokens, short_tokens, short_tokens);
+    rates.whole(long_key, long_tokens, long_tokens, long_tokens);
+  };
+  require_rates(config, "compress_rate_csa", "compress_rate_hca");
+  if (config.find("compress_rates") != nullptr)
+    require_rates(config.section("compress_rates"), "compressed_sparse_attention",
+                  "heavily_compressed_attention");
+  if (config.find("partial_rotary_factor") != nullptr &&
+      std::floor(spec.head_dim * config.positive("partial_rotary_factor")) != spec.rotated_dim) {
+    config.refuse("partial_rotary_factor", "it must agree with qk_rope_head_dim");
+  }
+  if (config.flag("mlp_bias")) config.refuse("mlp_bias", "not supported");
+  // transformers normalizes whatever this says, and SGLang does not.
+  if (!spec.experts.rule.normalizes) config.refuse("norm_topk_prob", "only true is supported");
+}
+
 }  // namespace
 
 void read_qwen3_experts(const Section& config, Spec& spec) {
@@ -138,6 +179,7 @@ void read_deepseek_v4(const Section& config, Spec& spec) {
   spec.experts.layers.set();
   spec.experts.hashed_layers = config.whole("num_hash_layers", 0, max_layers);
   spec.experts.limit = static_cast<float>(config.positive("swiglu_limit"));
+  refuse_v4_overrides(config, spec);
 }
 
 }  // namespace baton::model

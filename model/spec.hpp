@@ -5,6 +5,7 @@
 #include <bitset>
 #include <filesystem>
 #include <limits>
+#include <string>
 #include <variant>
 
 #include "kernels/expert_ops.hpp"
@@ -78,7 +79,12 @@ struct StrandSpec {
   float epsilon = 0;
 };
 
-// Trivially copyable: it heads the packed weights.
+// The key of config.json that sets `max_context`. Past the others, a model attends in a way that is not
+// built.
+enum class ContextLimit : std::uint8_t { positions, dual_chunk_attention, sliding_window, attention_chunks };
+
+// Trivially copyable: it heads the packed weights. The padding after it is part of the digest that names
+// stored pages, so a change of its size turns them all into misses.
 struct Spec {
   int vocab_size = 0;
   int max_context = 0;
@@ -97,6 +103,8 @@ struct Spec {
   bool mlp_bias = false;
   bool qk_norm = false;
   bool tied_embeddings = false;
+  bool has_only_head = false;  // The checkpoint holds the tied table under the head's name.
+  ContextLimit context_limit = ContextLimit::positions;
   AttentionKind attention = AttentionKind::grouped;
   LatentSpec latent;
   CompressedSpec compressed;
@@ -112,5 +120,14 @@ struct Spec {
 
 // Throws std::runtime_error, naming the key, for a config that is malformed or asks for what is not built.
 Spec read_spec(const std::filesystem::path& folder);
+
+const char* key_of(ContextLimit limit);
+
+// The names of the two vocabulary tables in a checkpoint, without ".weight".
+std::string embedding_module(const Spec& spec);
+std::string head_module(const Spec& spec);
+
+// transformers gives the norms of DeepSeek-V3's low-rank queries and rows this epsilon, and not rms_norm_eps.
+inline constexpr float latent_norm_epsilon = 1e-6F;
 
 }  // namespace baton::model

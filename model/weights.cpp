@@ -15,6 +15,7 @@
 #include <type_traits>
 
 #include "model/checkpoint.hpp"
+#include "model/checkpoint_fit.hpp"
 #include "model/dummy_tensors.hpp"
 #include "model/packing.hpp"
 
@@ -85,7 +86,13 @@ std::size_t packed_weight_bytes(const Spec& spec) {
 }
 
 int pack_weights(const std::filesystem::path& folder, const Spec& spec) {
-  return pack(spec, Checkpoint(folder));
+  const Checkpoint checkpoint(folder);
+  try {
+    return pack(fit_to_checkpoint(spec, checkpoint), checkpoint);
+  } catch (const std::runtime_error& error) {
+    if (!std::string_view(error.what()).starts_with("tensor ")) throw;  // The others name their file.
+    throw std::runtime_error(folder.string() + ": " + error.what());
+  }
 }
 
 int pack_dummy_weights(const Spec& spec) {

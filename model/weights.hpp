@@ -14,8 +14,8 @@ namespace baton::model {
 std::size_t packed_weight_bytes(const Spec& spec);
 
 // Packs the folder's safetensors, for every TP size at once, into a sealed memfd. The caller owns the
-// descriptor, which is close-on-exec. Throws std::runtime_error for a checkpoint that is damaged or does not
-// match its config.json. The threads that it uses have ended when it returns.
+// descriptor, which is close-on-exec. Throws std::runtime_error for a checkpoint that is damaged, holds a NaN
+// or an infinity, or does not match its config.json. The threads that it uses have ended when it returns.
 int pack_weights(const std::filesystem::path& folder, const Spec& spec);
 
 // The same, with random weights.

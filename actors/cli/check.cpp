@@ -3,6 +3,7 @@
 
 #include "actors/cli/commands.hpp"
 #include "actors/cli/plan.hpp"
+#include "actors/cli/plan_errors.hpp"
 #include "actors/cli/plan_text.hpp"
 #include "config/nodes.hpp"
 #include "config/value.hpp"
@@ -35,9 +36,13 @@ int check(const CheckOptions& options) {
   if (!options.node.empty() || config.nodes.empty()) {
     plans.push_back(plan_of(config::for_node(config, options.node), spec, options));
   } else {
+    PlanErrors errors;
     for (const config::Node& node : config.nodes)
-      plans.push_back(plan_of(config::for_node(config, node.name), spec, options));
+      errors.attempt([&] { plans.push_back(plan_of(config::for_node(config, node.name), spec, options)); });
+    errors.throw_if_any();
   }
+  if (!config.model.context_length && spec.context_limit != model::ContextLimit::positions)
+    plans.push_back(fmt::format("note     {}\n", describe_context_limit(spec)));
   fmt::print("{} is valid.\n\n{}", options.config_file.string(), fmt::join(plans, "\n"));
   return 0;
 }

@@ -20,6 +20,7 @@
 #include "actors/supervisor/children.hpp"
 #include "actors/supervisor/process_edge.hpp"
 #include "config/nodes.hpp"
+#include "model/small_files.hpp"
 
 namespace baton::cli {
 namespace {
@@ -149,6 +150,7 @@ int child() {
       getppid() != launch.node_pid()) {
     throw std::runtime_error("only `baton up` starts this command");
   }
+  model::use_copies_of_small_files(model_files_descriptor);
   const msg::Process& self = launch.process();
   const config::Config config = config::for_node(
       config::parse_config(launch.config_text(), launch.config_file()), launch.card().name());

@@ -36,9 +36,11 @@ void check_nccl(const config::Config& config, const config::Group& group) {
 
 }  // namespace
 
-GpuDealer::GpuDealer(const config::Config& config, const Host& host)
-    : config_(config), host_(host), ranks_on_(host.gpus.size()) {
-  for (const config::Group& group : config.groups) count_named(group);
+GpuDealer::GpuDealer(const config::Config& config, const Host& host, PlanErrors& errors)
+    : config_(config), host_(host), errors_(errors), ranks_on_(host.gpus.size()) {
+  for (const config::Group& group : config.groups) {
+    if (!errors.attempt([&] { count_named(group); })) refused_groups_.insert(group.name);
+  }
 }
 
 void GpuDealer::count_named(const config::Group& group) {
@@ -57,15 +59,16 @@ void GpuDealer::count_named(const config::Group& group) {
   }
 }
 
-std::vector<int> GpuDealer::deal(const config::Group& group) {
-  if (!could_use_gpus(group) || host_.gpus.empty()) return {};
+std::optional<std::vector<int>> GpuDealer::deal(const config::Group& group) {
+  if (refused_groups_.contains(group.name)) return std::nullopt;
+  if (!could_use_gpus(group) || host_.gpus.empty()) return std::vector<int>();
   std::vector<int> gpus = group.gpus;
   while (std::ssize(gpus) < group.tp) {
     const auto emptiest = std::ranges::min_element(ranks_on_);
     *emptiest += 1;
     gpus.push_back(static_cast<int>(emptiest - ranks_on_.begin()));
   }
-  if (actors::needs_nccl(gpus) && !host_.is_stated) check_nccl(config_, group);
+  if (actors::needs_nccl(gpus) && !host_.is_stated) errors_.attempt([&] { check_nccl(config_, group); });
   return gpus;
 }
 
@@ -91,17 +94,19 @@ double pages_in_gpu_share(const config::Config& config, const config::Group& gro
   return pages;
 }
 
-void check_gpu_memory(const config::Config& config, const Plan& plan, const Host& host) {
+void check_gpu_memory(const config::Config& config, const Plan& plan, const Host& host, PlanErrors& errors) {
+  std::set<int> named;  // Groups that share a GPU are one mistake.
   for (std::size_t index = 0; index < plan.groups.size(); ++index) {
     const config::Group& group = config.groups[index];
     if (!group.mem_fraction && !group.kv_tokens) continue;  // It keeps to its equal share.
     for (const int gpu : plan.groups[index].gpus) {
-      if (plan.gpu_bytes(gpu) <= memory_of(host, gpu)) continue;
+      if (plan.gpu_bytes(gpu) <= memory_of(host, gpu) || named.contains(gpu)) continue;
+      named.insert(plan.groups[index].gpus.begin(), plan.groups[index].gpus.end());
       const char* key = group.mem_fraction ? "mem_fraction" : "kv_tokens";
-      refuse(config, key_of(group, key),
-             fmt::format("the plan needs {} of GPU {}, which has {}; lower the {} of {}",
-                         format_bytes(plan.gpu_bytes(gpu)), gpu, format_bytes(memory_of(host, gpu)), key,
-                         group.name));
+      errors.add(fmt::format("{}: the plan needs {} of GPU {}, which has {}; lower the {} of {}",
+                             config.where(key_of(group, key)), format_bytes(plan.gpu_bytes(gpu)), gpu,
+                             format_bytes(memory_of(host, gpu)), key, group.name));
+      break;
     }
   }
 }

@@ -4,11 +4,11 @@
 #include <xxhash.h>
 
 #include <algorithm>
-#include <fstream>
 #include <future>
 #include <nlohmann/json.hpp>
 
 #include "actors/cli/plan.hpp"
+#include "model/json_file.hpp"
 #include "model/weight_layout.hpp"
 
 namespace baton::cli {
@@ -55,7 +55,7 @@ std::uint64_t digest_of_weights(const fs::path& folder, const model::Spec& spec)
 
 // Of what it says, however it is laid out and whoever saved it.
 std::uint64_t digest_of_config(const fs::path& folder) {
-  nlohmann::json settings = nlohmann::json::parse(std::ifstream(folder / "config.json"));
+  nlohmann::json settings = model::read_json_object(folder / "config.json");
   settings.erase("_name_or_path");
   settings.erase("transformers_version");
   const std::string text = settings.dump();
@@ -69,7 +69,8 @@ bool is_dummy(const config::Config& config) {
 
 }  // namespace
 
-msg::NodeCard make_card(const config::Config& config, const fs::path& model_folder, int context_length) {
+msg::NodeCard make_card(const config::Config& config, const fs::path& model_folder, const model::Spec& spec,
+                        int context_length) {
   msg::NodeCard card;
   card.set_name(config.node.name);
   card.set_version(BATON_VERSION);
@@ -79,7 +80,6 @@ msg::NodeCard make_card(const config::Config& config, const fs::path& model_fold
     fact.set_name(name);
     fact.set_value(value);
   };
-  const model::Spec spec = spec_for(config, model_folder);
   const bool has_weights = config.model.load_format != "dummy";
   add("the digest of the model's config.json", as_fact(digest_of_config(model_folder)));
   add("the digest of the model's weights",

@@ -5,11 +5,12 @@
 
 #include "config/config.hpp"
 #include "messages/supervision.pb.h"
+#include "model/spec.hpp"
 
 namespace baton::cli {
 
 // Reads the whole checkpoint, unless the config has no [[node]].
 msg::NodeCard make_card(const config::Config& config, const std::filesystem::path& model_folder,
-                        int context_length);
+                        const model::Spec& spec, int context_length);
 
 }  // namespace baton::cli

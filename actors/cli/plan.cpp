@@ -7,6 +7,7 @@
 #include <set>
 
 #include "actors/cli/gpu_plan.hpp"
+#include "actors/cli/plan_errors.hpp"
 #include "actors/cli/plan_text.hpp"
 #include "actors/cli/tier_plan.hpp"
 #include "actors/executor/staging.hpp"
@@ -46,7 +47,9 @@ int context_length(const config::Config& config, const model::Spec& spec) {
   const int length = config.model.context_length.value_or(spec.max_context);
   if (length > spec.max_context) {
     refuse(config, "model.context_length",
-           fmt::format("context_length is {}, but the model's is {}", length, spec.max_context));
+           spec.context_limit == model::ContextLimit::positions
+               ? fmt::format("context_length is {}, but the model's is {}", length, spec.max_context)
+               : fmt::format("context_length is {}, but {}", length, describe_context_limit(spec)));
   }
   return length;
 }
@@ -58,19 +61,21 @@ struct Planner {
   model::CacheLayout layout;
   int context_length;
 
+  void refuse_int8_on_gpus(const GroupPlan& plan) const {
+    if (!spec.quantizes || plan.gpus.empty()) return;
+    refuse(config, "model.quantization",
+           fmt::format(
+               R"(int8 is for CPUs, but {} is on a GPU; set its device to "cpu", or quantization to "none")",
+               plan.shape.name()));
+  }
+
   GroupPlan shape(const config::Group& group, std::vector<int> gpus) const {
-    if (spec.quantizes && !gpus.empty()) {
-      refuse(
-          config, "model.quantization",
-          fmt::format(
-              R"(int8 is for CPUs, but {} is on a GPU; set its device to "cpu", or quantization to "none")",
-              group.name));
-    }
     GroupPlan plan{.shape = actors::outline_of(group),
                    .threads = group.threads.value_or(std::max(host.cores / group.tp, 1)),
                    .gpus = std::move(gpus),
                    .is_dummy = group.device == "dummy"};
-    plan.shape.set_numerics_id(numerics_id_of(plan, host));
+    plan.shape.set_numerics_id(numerics_id_of(plan, host) +
+                               model::numerics_suffix(spec, dtype_named(config.model.kv_dtype)));
     plan.shape.set_page_tokens(layout.page_tokens);
     plan.shape.set_state_pages(layout.state_pages);
     plan.shape.set_max_sequences(group.max_running_requests);
@@ -119,31 +124,49 @@ double on_host(const GroupPlan& group) {
   return group.gpus.empty() ? group.pool_bytes() + group.working_bytes() : 0;
 }
 
-void check_host_memory(const config::Config& config, const Plan& plan, const Host& host) {
+// Something that takes the host's memory, and the key that sizes it.
+struct MemoryItem {
+  double bytes = 0;
+  std::string key;
+  std::string text;
+};
+
+std::vector<MemoryItem> largest_items_first(const config::Config& config, const Plan& plan, double memory) {
+  const double tier = plan.host_tier_bytes();
+  const double left = memory - (plan.host_bytes() - tier);
+  std::vector<MemoryItem> items{
+      {tier, "hicache.host_size",
+       fmt::format("host_size takes {}, and {} is left for it", format_bytes(tier),
+                   left > 0 ? "at most " + format_bytes(left) : "nothing")},
+      {plan.weight_bytes, "model.path", "the weights take " + format_bytes(plan.weight_bytes)}};
+  for (std::size_t index = 0; index < plan.groups.size(); ++index) {
+    const GroupPlan& planned = plan.groups[index];
+    const config::Group& group = config.groups[index];
+    if (!planned.gpus.empty()) continue;
+    const char* key = group.mem_fraction ? "mem_fraction" : "kv_tokens";
+    items.push_back({planned.pool_bytes(), key_of(group, key),
+                     fmt::format("the KV pool of {} takes {}, so lower its {}", group.name,
+                                 format_bytes(planned.pool_bytes()), key)});
+    items.push_back({planned.working_bytes(), key_of(group, "max_running_requests"),
+                     fmt::format("the steps of {} take {}, so lower its max_running_requests or chunk_tokens",
+                                 group.name, format_bytes(planned.working_bytes()))});
+  }
+  std::ranges::stable_sort(items, std::greater(), &MemoryItem::bytes);
+  return items;
+}
+
+// Names the largest item, and then the next for as long as the rest would still not fit.
+void check_host_memory(const config::Config& config, const Plan& plan, const Host& host, PlanErrors& errors) {
   const auto memory = static_cast<double>(host.memory_bytes);
-  if (plan.host_bytes() <= memory) return;
-  const std::string excess = fmt::format("the plan needs {} of memory, but this host has {}",
-                                         format_bytes(plan.host_bytes()), format_bytes(memory));
-  if (const double left = memory - (plan.host_bytes() - plan.host_tier_bytes()); left > 0) {
-    refuse(config, "hicache.host_size",
-           fmt::format("{}: host_size takes {}, and at most {} is left for it", excess,
-                       format_bytes(plan.host_tier_bytes()), format_bytes(left)));
+  double needed = plan.host_bytes();
+  const char* subject = "the plan needs";
+  for (const MemoryItem& item : largest_items_first(config, plan, memory)) {
+    if (needed <= memory) return;
+    errors.add(fmt::format("{}: {} {} of memory, but this host has {}: {}", config.where(item.key), subject,
+                           format_bytes(needed), format_bytes(memory), item.text));
+    needed -= item.bytes;
+    subject = "even without that, the plan needs";
   }
-  if (plan.weight_bytes > memory / 2) {
-    refuse(config, "model.path",
-           fmt::format("{}: the weights take {}", excess, format_bytes(plan.weight_bytes)));
-  }
-  const auto largest = std::ranges::max_element(plan.groups, {}, on_host);
-  const config::Group& group = config.groups[largest - plan.groups.begin()];
-  if (largest->working_bytes() > largest->pool_bytes()) {
-    refuse(config, key_of(group, "max_running_requests"),
-           fmt::format("{}: the steps of {} take {}, so lower its max_running_requests or chunk_tokens",
-                       excess, group.name, format_bytes(largest->working_bytes())));
-  }
-  const char* key = group.mem_fraction ? "mem_fraction" : "kv_tokens";
-  refuse(config, key_of(group, key),
-         fmt::format("{}: the KV pool of {} takes {}, so lower its {}", excess, group.name,
-                     format_bytes(largest->pool_bytes()), key));
 }
 
 }  // namespace
@@ -182,31 +205,42 @@ double Plan::gpu_bytes(int gpu) const {
   return total;
 }
 
+// After a refusal it goes on with the nearest plan that makes sense, to find the other refusals.
 Plan make_plan(const config::Config& config, const model::Spec& spec, const Host& host) {
-  const Planner planner{config, spec, host, layout_for(config, spec), context_length(config, spec)};
+  PlanErrors errors;
+  Planner planner{config, spec, host, layout_for(config, spec), spec.max_context};
+  errors.attempt([&] { planner.context_length = context_length(config, spec); });
   const model::WeightLayout weights = model::weight_layout(spec);
   Plan plan{.context_length = planner.context_length,
             .weight_bytes = static_cast<double>(weights.bytes),
             .checkpoint_bytes = static_cast<double>(weights.checkpoint_bytes()),
-            .tiers = plan_tiers(config, planner.layout)};
-  GpuDealer dealer(config, host);
-  for (const config::Group& group : config.groups)
-    plan.groups.push_back(planner.shape(group, dealer.deal(group)));
+            .tiers = plan_tiers(config, planner.layout, errors)};
+  GpuDealer dealer(config, host, errors);
+  for (const config::Group& group : config.groups) {
+    std::optional<std::vector<int>> gpus = dealer.deal(group);
+    const bool has_devices = gpus.has_value();
+    GroupPlan& planned =
+        plan.groups.emplace_back(planner.shape(group, std::move(gpus).value_or(std::vector<int>())));
+    if (!has_devices) planned.ranks.clear();  // It then takes no memory anywhere.
+    errors.attempt([&] { planner.refuse_int8_on_gpus(planned); });
+  }
   for (std::size_t index = 0; index < plan.groups.size(); ++index) {
     GroupPlan& group = plan.groups[index];
-    group.pages = planner.pool_pages(config.groups[index], group, plan);
+    if (group.ranks.empty()) continue;
+    errors.attempt([&] { group.pages = planner.pool_pages(config.groups[index], group, plan); });
     group.shape.set_pages(
         static_cast<int>(std::min(group.pages, most_pool_tokens / planner.layout.page_tokens)));
   }
-  if (!host.is_stated && !plan.groups.empty()) check_host_memory(config, plan, host);
-  check_gpu_memory(config, plan, host);
+  if (!host.is_stated && !plan.groups.empty()) check_host_memory(config, plan, host, errors);
+  check_gpu_memory(config, plan, host, errors);
+  errors.throw_if_any();
   return plan;
 }
 
 std::filesystem::path find_model(const config::Config& config, model::HubFiles files) {
   if (std::filesystem::exists(config.model.folder)) return config.model.folder;
   try {
-    return model::fetch_model(config.model.path, files);
+    return model::fetch_model(config.model.path, config.model.revision, files);
   } catch (const std::runtime_error& error) {
     refuse(config, "model.path", error.what());
   }

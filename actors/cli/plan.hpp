@@ -53,7 +53,7 @@ inline int spare_pages(const msg::GroupShape& shape) {
   return 2 * shape.state_pages();
 }
 
-// Throws config::ConfigError.
+// Throws config::ConfigError, with a line for each thing that is wrong.
 Plan make_plan(const config::Config& config, const model::Spec& spec, const Host& host);
 
 // The folder that the config names, or the hub's copy.

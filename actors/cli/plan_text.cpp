@@ -66,6 +66,13 @@ std::string describe(const Plan& plan, const Host& host) {
   return text + describe_gpus(plan, host);
 }
 
+std::string describe_context_limit(const model::Spec& spec) {
+  return fmt::format(
+      "the context is limited to {} tokens: past that, {} in config.json changes attention in a way that "
+      "baton lacks",
+      spec.max_context, model::key_of(spec.context_limit));
+}
+
 std::string format_bytes(double bytes) {
   constexpr double mebibyte = 1 << 20;
   constexpr double gibibyte = 1 << 30;

@@ -11,6 +11,9 @@ namespace baton::cli {
 // For `baton check`.
 std::string describe(const Plan& plan, const Host& host);
 
+// Why the context is shorter than max_position_embeddings.
+std::string describe_context_limit(const model::Spec& spec);
+
 std::string format_bytes(double bytes);
 
 // For Config::where.

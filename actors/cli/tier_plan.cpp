@@ -4,16 +4,15 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
-#include <fstream>
 #include <future>
 #include <set>
 #include <sstream>
 #include <thread>
 
 #include "actors/cache/page_hasher.hpp"
-#include "actors/cli/plan_text.hpp"
 #include "actors/cli/without_signals.hpp"
 #include "actors/hicache/page_store.hpp"
+#include "model/small_files.hpp"
 #include "model/weights.hpp"
 
 namespace baton::cli {
@@ -23,10 +22,10 @@ namespace {
 constexpr std::int64_t most_host_pages = 1 << 30;
 
 std::int64_t pages_in(const config::Config& config, const std::string& key, std::int64_t bytes,
-                      std::int64_t page_bytes) {
+                      std::int64_t page_bytes, PlanErrors& errors) {
   if (bytes > 0 && bytes < page_bytes) {
-    refuse(config, "hicache." + key,
-           fmt::format("{} is less than one page, which takes {} bytes", key, page_bytes));
+    errors.add(fmt::format("{}: {} is less than one page, which takes {} bytes",
+                           config.where("hicache." + key), key, page_bytes));
   }
   return bytes / page_bytes;
 }
@@ -60,7 +59,7 @@ std::string describe_model(const config::Config& config, const msg::Launch& laun
   facts << digest_of(model::Weights(weights).tensor_bytes())
         << fmt::format("{} {} {} {}\n", config.model.kv_dtype, config.model.index_dtype,
                        launch.tiers().page_bytes(), fmt::join(numerics_ids, " "))
-        << std::ifstream(std::filesystem::path(launch.model_folder()) / "config.json").rdbuf();
+        << model::read_small_file(std::filesystem::path(launch.model_folder()) / "config.json");
   return facts.str();
 }
 
@@ -79,7 +78,8 @@ std::string secret_of(const std::filesystem::path& storage_dir) {
 
 }  // namespace
 
-msg::TierShape plan_tiers(const config::Config& config, const model::CacheLayout& layout) {
+msg::TierShape plan_tiers(const config::Config& config, const model::CacheLayout& layout,
+                          PlanErrors& errors) {
   const auto page_bytes = static_cast<std::int64_t>(model::page_bytes(layout, {}));
   const auto file_bytes = page_bytes + static_cast<std::int64_t>(actors::PageStore::header_bytes);
   msg::TierShape tiers;
@@ -87,9 +87,9 @@ msg::TierShape plan_tiers(const config::Config& config, const model::CacheLayout
   tiers.set_page_tokens(layout.page_tokens);
   tiers.set_state_pages(layout.state_pages);
   if (config.groups.empty()) return tiers;
-  tiers.set_host_pages(static_cast<int>(
-      std::min(pages_in(config, "host_size", config.hicache.host_size, page_bytes), most_host_pages)));
-  tiers.set_storage_pages(pages_in(config, "storage_size", config.hicache.storage_size, file_bytes));
+  tiers.set_host_pages(static_cast<int>(std::min(
+      pages_in(config, "host_size", config.hicache.host_size, page_bytes, errors), most_host_pages)));
+  tiers.set_storage_pages(pages_in(config, "storage_size", config.hicache.storage_size, file_bytes, errors));
   return tiers;
 }
 

@@ -14,6 +14,7 @@
 #include "actors/cli/node_card.hpp"
 #include "actors/cli/node_door.hpp"
 #include "actors/cli/plan.hpp"
+#include "actors/cli/plan_text.hpp"
 #include "actors/cli/state_folder.hpp"
 #include "actors/cli/systemd.hpp"
 #include "actors/cli/tier_plan.hpp"
@@ -23,13 +24,14 @@
 #include "actors/supervisor/process_edge.hpp"
 #include "actors/trace/layout.hpp"
 #include "config/nodes.hpp"
+#include "model/checkpoint_fit.hpp"
+#include "model/small_files.hpp"
 #include "model/weights.hpp"
 
 namespace baton::cli {
 namespace {
 
-void add_plan(const config::Config& config, const Host& host, msg::Launch& launch) {
-  const model::Spec spec = spec_for(config, find_model(config, model::HubFiles::metadata));
+void add_plan(const config::Config& config, const model::Spec& spec, const Host& host, msg::Launch& launch) {
   const Plan plan = make_plan(config, spec, host);
   launch.set_context_length(plan.context_length);
   launch.set_vocab_size(spec.vocab_size);
@@ -43,15 +45,39 @@ void add_plan(const config::Config& config, const Host& host, msg::Launch& launc
   *launch.mutable_layout() = trace::to_message(layout_for(config, spec));
 }
 
+// After this, no process of the node reads any of these files from the disk.
+int hold_small_files(const config::Config& config, const std::filesystem::path& folder) {
+  std::vector<std::filesystem::path> files;
+  for (const char* name : model::model_file_names) files.push_back(folder / name);
+  if (!config.is_worker() && !config.model.chat_template.empty())
+    files.emplace_back(config.model.chat_template);
+  const int copies = model::copy_small_files(files);
+  model::use_copies_of_small_files(copies);
+  model::read_small_file(folder / "tokenizer.json");  // A rank would miss it only at its first grammar.
+  return copies;
+}
+
+struct HeldModel {
+  int small_files = -1;
+  int weights = -1;
+  std::vector<std::string> warnings;
+};
+
 // A node without groups holds no weights, but it reads them too, to know that its workers have the same.
-int load_model(const config::Config& config, msg::Launch& launch) {
+HeldModel load_model(const config::Config& config, const Host& host, msg::Launch& launch) {
   const bool is_dummy = config.model.load_format == "dummy";
   const auto folder = find_model(config, is_dummy ? model::HubFiles::metadata : model::HubFiles::all);
   launch.set_model_folder(folder);
-  *launch.mutable_card() = make_card(config, folder, launch.context_length());
-  if (config.groups.empty()) return -1;
-  const model::Spec spec = spec_for(config, folder);
-  return is_dummy ? model::pack_dummy_weights(spec) : model::pack_weights(folder, spec);
+  HeldModel held{.small_files = hold_small_files(config, folder)};
+  model::Spec spec = spec_for(config, folder);
+  if (!is_dummy) spec = model::fit_to_checkpoint(spec, model::Checkpoint(folder), &held.warnings);
+  add_plan(config, spec, host, launch);
+  if (!config.model.context_length && spec.context_limit != model::ContextLimit::positions)
+    held.warnings.push_back(describe_context_limit(spec));
+  *launch.mutable_card() = make_card(config, folder, spec, launch.context_length());
+  if (!config.groups.empty())
+    held.weights = is_dummy ? model::pack_dummy_weights(spec) : model::pack_weights(folder, spec);
+  return held;
 }
 
 void keep_kv_on_this_host(msg::Launch& launch) {
@@ -115,14 +141,16 @@ int up(const UpOptions& options) {
 
   Ports ports(config, certificate_file, launch);
   const Host host = this_host(config);
-  add_plan(config, host, launch);
+  // A plan that cannot work is refused before any weights are downloaded.
+  make_plan(config, spec_for(config, find_model(config, model::HubFiles::metadata)), host);
   const msg::Process self = claim_state_folder(config);
-  const int weights = load_model(config, launch);
+  const auto [small_files, weights, warnings] = load_model(config, host, launch);
 
   start_logging(actors::node_name, config.cluster.log_format);
   if (!host.why_no_gpu.empty() && std::filesystem::exists("/dev/nvidiactl")) {
     spdlog::warn("this host has an NVIDIA driver, but no GPU is used: {}", host.why_no_gpu);
   }
+  for (const std::string& warning : warnings) spdlog::warn("{}", warning);
   ports.admin.listen();
   const std::string admin_line = "the status page and the metrics are at " + ports.admin.url();
   if (!config.other_groups.empty() && ports.clients)
@@ -139,7 +167,8 @@ int up(const UpOptions& options) {
            {.launch = launch,
             .http_socket = ports.clients ? ports.clients->descriptor() : -1,
             .weights = weights,
-            .host_pool = actors::make_host_pool(launch.tiers())});
+            .host_pool = actors::make_host_pool(launch.tiers()),
+            .model_files = small_files});
 }
 
 }  // namespace baton::cli

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <cstring>
@@ -36,14 +37,18 @@ int write_to_memory_file(const Message& message) {
 
 // Runs this very program, even if its file has been replaced since. The child gets a process group of its
 // own, so that Ctrl-C reaches the node alone, which drains.
-pid_t spawn_child(const msg::Launch& launch, int inherited, int host_pool) {
+pid_t spawn_child(const msg::Launch& launch, const std::array<int, 3>& inherited) {
   const int launch_file = write_to_memory_file(launch);
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
   posix_spawn_file_actions_adddup2(&files, launch_file, STDIN_FILENO);
-  posix_spawn_file_actions_adddup2(&files, inherited, inherited_descriptor);
-  posix_spawn_file_actions_adddup2(&files, host_pool, host_pool_descriptor);
-  posix_spawn_file_actions_addclosefrom_np(&files, host_pool_descriptor + 1);
+  // They go by way of higher numbers, since one of them may now have the number that another is to get.
+  const int spare = std::max(std::ranges::max(inherited), model_files_descriptor) + 1;
+  for (int index = 0; index < std::ssize(inherited); ++index)
+    posix_spawn_file_actions_adddup2(&files, inherited[index], spare + index);
+  for (int index = 0; index < std::ssize(inherited); ++index)
+    posix_spawn_file_actions_adddup2(&files, spare + index, inherited_descriptor + index);
+  posix_spawn_file_actions_addclosefrom_np(&files, model_files_descriptor + 1);
 
   sigset_t none;
   sigemptyset(&none);
@@ -113,7 +118,7 @@ void ProcessEdge::carry_out(const msg::StartProcess& start) {
   *launch.mutable_process() = process;
   try {
     const int inherited = process.name() == front_name ? inheritance_.http_socket : inheritance_.weights;
-    const pid_t pid = spawn_child(launch, inherited, inheritance_.host_pool);
+    const pid_t pid = spawn_child(launch, {inherited, inheritance_.host_pool, inheritance_.model_files});
     children_[pid] = process;
     auto started = msg::about<msg::ProcessStarted>(process);
     started.set_pid(pid);

@@ -19,6 +19,7 @@ namespace baton::actors {
 // A child reads its msg::Launch from standard input, and finds here the HTTP socket or the packed weights.
 inline constexpr int inherited_descriptor = 3;
 inline constexpr int host_pool_descriptor = 4;
+inline constexpr int model_files_descriptor = 5;  // See model/small_files.hpp.
 
 class ProcessEdge {
  public:
@@ -26,7 +27,8 @@ class ProcessEdge {
     msg::Launch launch;  // Without the process.
     int http_socket = -1;
     int weights = -1;
-    int host_pool = -1;  // The last to be opened, so that placing the other two cannot close it.
+    int host_pool = -1;
+    int model_files = -1;
   };
 
   // Call it before any thread starts, so that all of them leave these signals to run().

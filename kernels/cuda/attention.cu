@@ -101,7 +101,7 @@ __global__ void __launch_bounds__(Warps* warp_lanes, 1) attend(Attention op, int
   if (first_page >= pages) return;
 
   const int own_row = rows.first + warp_index() * tile_rows + lane_index() / 4;
-  QueryTile<Type, Width> tile(op.scale);
+  QueryTile<Type, Width> tile(op.scale * op.cache.key_scale(rows.kv_head));
 #pragma unroll
   for (int half = 0; half < 2; ++half) {
     const int row = own_row + 8 * half;
@@ -110,18 +110,19 @@ __global__ void __launch_bounds__(Warps* warp_lanes, 1) attend(Attention op, int
   }
   visit_pages<Warps>(op, rows, first_page, min(pages, first_page + split.pages_per_part(pages)), tile);
   tile.finish();
+  const float value_scale = op.cache.value_scale(rows.kv_head);
 
 #pragma unroll
   for (int half = 0; half < 2; ++half) {
     const int row = own_row + 8 * half;
     if (row >= rows.end) continue;
     if (split.parts == 1) {
-      tile.store(half, op.output.dtype,
+      tile.store(half, value_scale, op.output.dtype,
                  element(op.output, rows.block.first_row + rows.token(row), rows.head(row) * Width));
     } else {
       const int part =
           (rows.block_index * (op.queries.width / Width) + rows.head(row)) * split.parts + rows.part;
-      tile.store(half, Dtype::f32, reinterpret_cast<std::byte*>(split.outputs + part * Width));
+      tile.store(half, value_scale, Dtype::f32, reinterpret_cast<std::byte*>(split.outputs + part * Width));
       if (lane_index() % 4 == 0) split.log_totals[part] = tile.log_total(half);
     }
   }

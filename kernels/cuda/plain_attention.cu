@@ -39,6 +39,7 @@ __global__ void plain_attention(Attention op) {
   float* sums = weights + page_tokens;
   for (int channel = lane_index(); channel < width; channel += warp_lanes) sums[channel] = 0;
 
+  const float scale = op.scale * op.cache.key_scale(kv_head);
   float highest = -INFINITY;
   float total = 0;
   const int visible = block.first_position + token + 1;
@@ -46,7 +47,7 @@ __global__ void plain_attention(Attention op) {
     const int page = op.pages[block.page_table + first_key / page_tokens];
     const int keys = min(page_tokens, visible - first_key);
     const float own =
-        lane_index() < keys ? op.scale * score(op.cache.keys(page, kv_head), lane_index(), query) : -INFINITY;
+        lane_index() < keys ? scale * score(op.cache.keys(page, kv_head), lane_index(), query) : -INFINITY;
     const float next_highest = fmaxf(highest, warp_reduce<Max>(own));
     const float decay = expf(highest - next_highest);
     highest = next_highest;
@@ -61,7 +62,7 @@ __global__ void plain_attention(Attention op) {
   }
   for (int channel = lane_index(); channel < width; channel += warp_lanes) {
     std::byte* output = element(op.output, block.first_row + token, blockIdx.y * width + channel);
-    store_one(op.output.dtype, sums[channel] / total, output);
+    store_one(op.output.dtype, sums[channel] / total * op.cache.value_scale(kv_head), output);
   }
 }
 

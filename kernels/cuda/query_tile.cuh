@@ -51,8 +51,8 @@ class QueryTile {
     return highest_[half] * scale_ + log2f(totals_[half]);
   }
 
-  __device__ void store(int half, Dtype dtype, std::byte* output) const {
-    const float share = 1 / totals_[half];
+  __device__ void store(int half, float value_scale, Dtype dtype, std::byte* output) const {
+    const float share = value_scale / totals_[half];
 #pragma unroll
     for (int channel = 0; channel < Width; channel += 32) {
 #pragma unroll

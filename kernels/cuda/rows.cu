@@ -66,9 +66,12 @@ __device__ void store_head(const PagedKv& cache, KvSlot slot, int head, const fl
                            const float* value) {
   std::byte* keys = cache.block(slot.page, head);
   std::byte* values = keys + cache.matrix_bytes();
+  const float key_factor = 1 / cache.key_scale(head);
+  const float value_factor = 1 / cache.value_scale(head);
   for (int channel = lane_index(); channel < cache.head_width; channel += warp_lanes) {
-    store_one(cache.dtype, key[channel], keys + cache.keys(slot.page, head).offset(slot.index, channel));
-    store_one(cache.dtype, value[channel],
+    store_one(cache.dtype, key[channel] * key_factor,
+              keys + cache.keys(slot.page, head).offset(slot.index, channel));
+    store_one(cache.dtype, value[channel] * value_factor,
               values + cache.values(slot.page, head).offset(channel, slot.index));
   }
 }

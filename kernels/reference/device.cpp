@@ -78,9 +78,9 @@ void store_head(const RotateAndStore& op, int token, int head) {
   std::byte* values = keys + cache.matrix_bytes();
   for (int channel = 0; channel < cache.head_width; ++channel) {
     const int column = head * cache.head_width + channel;
-    store_element(cache.dtype, op.keys.row(token)[column],
+    store_element(cache.dtype, op.keys.row(token)[column] / cache.key_scale(head),
                   keys + cache.keys(slot.page, head).offset(slot.index, channel));
-    store_element(cache.dtype, op.values.row(token)[column],
+    store_element(cache.dtype, op.values.row(token)[column] / cache.value_scale(head),
                   values + cache.values(slot.page, head).offset(channel, slot.index));
   }
 }
@@ -95,7 +95,8 @@ void attend(const Attention& op, const QueryBlock& block, int token, int head) {
   std::vector<double> weights(block.first_position + token + 1);
   for (int key = 0; key < std::ssize(weights); ++key) {
     const Matrix keys = op.cache.keys(pages[key / page_tokens], kv_head);
-    weights[key] = double{op.scale} * dot(keys, key % page_tokens, query, 0, width);
+    weights[key] =
+        double{op.scale} * op.cache.key_scale(kv_head) * dot(keys, key % page_tokens, query, 0, width);
   }
   const double highest = *std::max_element(weights.begin(), weights.end());
   for (double& weight : weights) weight = std::exp(weight - highest);
@@ -106,7 +107,8 @@ void attend(const Attention& op, const QueryBlock& block, int token, int head) {
     for (int key = 0; key < std::ssize(weights); ++key) {
       sum += weights[key] * op.cache.values(pages[key / page_tokens], kv_head).at(channel, key % page_tokens);
     }
-    op.output.row(block.first_row + token)[column + channel] = static_cast<float>(sum / total);
+    op.output.row(block.first_row + token)[column + channel] =
+        static_cast<float>(sum / total * op.cache.value_scale(kv_head));
   }
 }
 

@@ -2,6 +2,7 @@
 #include <array>
 #include <cmath>
 
+#include "model/kv_scales.hpp"
 #include "model/layers/attention.hpp"
 
 namespace baton::model {
@@ -23,6 +24,11 @@ class GroupedAttention final : public AttentionLayers {
         attended_(rank.operands(queries_.width)) {
     output_slices_ = slice_ends(rank.shard, spec_.heads, head_width_);
     for (int layer = 0; layer < spec_.layers; ++layer) add_layer(rank.layer_prefix(layer) + "self_attn.");
+    if (rank.cache != nullptr && rank.cache->layout().streams.front().dtype == KvDtype::fp8 &&
+        kv_heads_.count > 0) {
+      host_scales_ = fp8_kv_scales(spec_, rank.placer.image(), kv_heads_);
+      scales_ = rank.device->place(host_scales_);
+    }
   }
 
   Activations attend(const StepPlan& plan, int layer, Activations normed) override {
@@ -90,7 +96,8 @@ class GroupedAttention final : public AttentionLayers {
             .dtype = rank_.cache->layout().streams.front().dtype,
             .heads = kv_heads_.count,
             .head_width = head_width_,
-            .page_stride = rank_.cache->page_stride()};
+            .page_stride = rank_.cache->page_stride(),
+            .scales = scales_ != nullptr ? scales_ + std::ptrdiff_t{2} * kv_heads_.count * layer : nullptr};
   }
 
   const Rank& rank_;
@@ -103,6 +110,8 @@ class GroupedAttention final : public AttentionLayers {
   Activations values_;
   Activations attended_;
   std::vector<Layer> layers_;
+  std::vector<float> host_scales_;  // A CPU reads them where they are.
+  const float* scales_ = nullptr;   // Only for an fp8 cache.
 };
 
 }  // namespace

@@ -75,6 +75,7 @@ class LatentAttention final : public AttentionLayers {
     layer.row =
         placer.matrix(prefix + "kv_a_proj_with_mqa", Use::projection, plain(spec_.head_dim), rank_.hidden());
     layer.row_norm = placer.norm(prefix + "kv_a_layernorm", latent_dim_);
+    layer.row_norm.epsilon = latent_norm_epsilon;
     add_expansion(layer, prefix + "kv_b_proj");
     outputs_.push_back(placer.linear(prefix + "o_proj", rank_.hidden(),
                                      of_heads(spec_.heads, spec_.latent.value_dim),
@@ -88,6 +89,7 @@ class LatentAttention final : public AttentionLayers {
       layer.query_down =
           placer.matrix(prefix + "q_a_proj", Use::projection, plain(query_rank), rank_.hidden());
       layer.query_norm = placer.norm(prefix + "q_a_layernorm", query_rank);
+      layer.query_norm.epsilon = latent_norm_epsilon;
     }
     const std::string module = prefix + (query_rank > 0 ? "q_b_proj" : "q_proj");
     const Dimension columns = query_rank > 0 ? plain(query_rank) : rank_.hidden();

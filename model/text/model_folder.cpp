@@ -1,10 +1,7 @@
 #include "model/text/model_folder.hpp"
 
-#include <cerrno>
-#include <fstream>
 #include <nlohmann/json.hpp>
-#include <sstream>
-#include <system_error>
+#include <stdexcept>
 
 #include "model/text/utf8.hpp"
 
@@ -13,11 +10,7 @@ namespace baton::model {
 using nlohmann::json;
 
 std::string read_text_file(const std::filesystem::path& path) {
-  const std::ifstream file(path, std::ios::binary);
-  if (!file) throw std::system_error(errno, std::generic_category(), "cannot read " + path.string());
-  std::ostringstream contents;
-  contents << file.rdbuf();
-  std::string text = std::move(contents).str();
+  std::string text = read_small_file(path);
   constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
   if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
   if (!is_valid_utf8(text)) throw std::runtime_error(path.string() + " is not UTF-8 text; save it as UTF-8");
@@ -25,7 +18,7 @@ std::string read_text_file(const std::filesystem::path& path) {
 }
 
 json read_optional_json_object(const std::filesystem::path& path) {
-  return std::filesystem::exists(path) ? read_json_object(path) : json::object();
+  return has_small_file(path) ? read_json_object(path) : json::object();
 }
 
 const json& member(const json& object, const char* key) {

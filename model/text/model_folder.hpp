@@ -7,6 +7,7 @@
 #include <string>
 
 #include "model/json_file.hpp"
+#include "model/small_files.hpp"
 
 namespace baton::model {
 

@@ -1,5 +1,6 @@
 // Rotation, the store into pages and attention against their plain twins, with pages and tiles partly filled.
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "tests/kernels/devices.hpp"
@@ -49,7 +50,7 @@ class Sequence {
       slots.push_back({pages_[token / page_tokens], token % page_tokens});
     const Norm norm{shape_.norm ? device.place(norm_weight_) : nullptr, shape_.head_dim, 1e-6F};
     const Activations queries = arrays.copy_of(queries_);
-    cache_.data = arrays.copy_of(pool_);
+    place_cache(arrays);
     device.rotate_and_store({queries, arrays.copy_of(keys_), arrays.copy_of(values_), norm, norm,
                              shape_.head_dim, arrays.copy_of(rotations_), arrays.copy_of(slots), cache_});
     pool_ = arrays.read(cache_.data, pool_.size());
@@ -75,7 +76,7 @@ class Sequence {
       rows += run.tokens;
     }
     DeviceArrays arrays(device);
-    cache_.data = arrays.copy_of(pool_);
+    place_cache(arrays);
     const Activations output = arrays.copy_of(Table(rows, queries_.width), device.operand_dtype(weights));
     const auto singles = std::count_if(runs.begin(), runs.end(), [](Run run) { return run.tokens == 1; });
     device.attention({arrays.copy_of(queries_), cache_, shape_.group_size, shape_.group_offset, shape_.scale,
@@ -85,6 +86,14 @@ class Sequence {
   }
 
  private:
+  // In fp8, keys and values have scales that differ from head to head.
+  void place_cache(DeviceArrays& arrays) {
+    cache_.data = arrays.copy_of(pool_);
+    std::vector<float> scales;
+    for (int index = 0; index < 2 * cache_.heads; ++index) scales.push_back(std::ldexp(1.0F, 1 - index % 5));
+    if (cache_.dtype == Dtype::fp8) cache_.scales = arrays.copy_of(scales);
+  }
+
   Table heads_table(int heads) const {
     Table table(tokens_, heads * cache_.head_width, 2);
     for (std::size_t index = 0; index < table.values.size(); ++index) {

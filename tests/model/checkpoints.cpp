@@ -1,5 +1,7 @@
 #include "tests/model/checkpoints.hpp"
 
+#include <doctest/doctest.h>
+
 #include <cmath>
 #include <cstring>
 #include <fstream>

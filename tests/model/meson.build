@@ -7,6 +7,7 @@ test(
   'model',
   executable(
     'model_test',
+    'fidelity_test.cpp',
     'group.cpp',
     'handoff_test.cpp',
     'int8_test.cpp',

@@ -38,9 +38,9 @@ struct Merge {
   }
 };
 
-HWY_INLINE void divide_by_total(const Query& query, int width) {
+HWY_INLINE void divide_by_total(const Query& query, int width, float value_scale = 1) {
   for (int channel = 0; channel < width; channel += lanes) {
-    store(load(query.output + channel) / splat(query.total), query.output + channel);
+    store(load(query.output + channel) / splat(query.total / value_scale), query.output + channel);
   }
 }
 
@@ -48,7 +48,7 @@ class HeadAttention {
  public:
   HeadAttention(const Attention& op, const QueryBlock& block, int kv_head)
       : cache_(op.cache),
-        scale_(op.scale),
+        scale_(op.scale * op.cache.key_scale(kv_head)),
         pages_(op.pages + block.page_table),
         last_page_((block.first_position + block.tokens - 1) / page_tokens),
         kv_head_(kv_head) {}
@@ -186,7 +186,8 @@ inline void attention(const Attention& op, const QueryBlock& block, int kv_head)
     const std::span pass = std::span(storage).first(std::min(queries_per_pass, queries.count() - first));
     for (int index = 0; index < std::ssize(pass); ++index) pass[index] = queries.start(first + index);
     for (int key = 0; key <= pass.back().position; key += span_keys) head_attention.add_span(pass, key);
-    for (const Query& query : pass) divide_by_total(query, op.cache.head_width);
+    for (const Query& query : pass)
+      divide_by_total(query, op.cache.head_width, op.cache.value_scale(kv_head));
   }
 }
 
@@ -214,13 +215,14 @@ inline void merge_spans(const Attention& op, const QueryBlock& block, int kv_hea
                         const SpanResults& results) {
   const BlockQueries queries(op, block, kv_head);
   const int width = results.head_width;
+  const float scale = op.scale * op.cache.key_scale(kv_head);
   for (int head = 0; head < queries.count(); ++head) {
     Query query = queries.start(head);
     for (int span = 0; span <= query.position / span_keys; ++span) {
       const float* result = results.of(span, head);
-      Merge::into(query, result[width], result[width + 1], op.scale).add(result, width, query.output);
+      Merge::into(query, result[width], result[width + 1], scale).add(result, width, query.output);
     }
-    divide_by_total(query, width);
+    divide_by_total(query, width, op.cache.value_scale(kv_head));
   }
 }
 

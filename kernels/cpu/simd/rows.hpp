@@ -75,9 +75,11 @@ void store_heads(const RotateAndStore& op, int token) {
   for (int head = 0; head < op.cache.heads; ++head, key += width, value += width) {
     std::byte* keys = op.cache.block(slot.page, head);
     std::byte* values = keys + op.cache.matrix_bytes();
+    const float key_factor = 1 / op.cache.key_scale(head);
+    const float value_factor = 1 / op.cache.value_scale(head);
     for (int channel = 0; channel < width; ++channel) {
-      store_as<Type>(key[channel], keys + key_shape.offset(slot.index, channel));
-      store_as<Type>(value[channel], values + value_shape.offset(channel, slot.index));
+      store_as<Type>(key[channel] * key_factor, keys + key_shape.offset(slot.index, channel));
+      store_as<Type>(value[channel] * value_factor, values + value_shape.offset(channel, slot.index));
     }
   }
 }
