@@ -4,6 +4,7 @@ bench = declare_dependency(
     'answer.cpp',
     'bench.cpp',
     'clients.cpp',
+    'date.cpp',
     'http_pool.cpp',
     'openai.cpp',
     'output_files.cpp',

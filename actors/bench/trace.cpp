@@ -5,14 +5,15 @@
 #include <algorithm>
 #include <array>
 #include <boost/tokenizer.hpp>
+#include <cctype>
 #include <cmath>
 #include <cstring>
-#include <ctime>
 #include <fstream>
 #include <nlohmann/json.hpp>
 #include <sstream>
 #include <stdexcept>
 
+#include "actors/bench/date.hpp"
 #include "actors/bench/number.hpp"
 
 namespace baton::bench {
@@ -79,26 +80,28 @@ Arrival read_mooncake_row(const std::string& line) {
           .blocks = mooncake_blocks(row)};
 }
 
-// Seconds since 1970 of a time such as 2023-11-16 18:17:03.97996, which may have slashes, a T and a zone.
-std::optional<double> read_date(const std::string& text) {
-  std::tm date{};
-  const char* rest = strptime(text.c_str(), text.find('/') == 4 ? "%Y/%m/%d" : "%Y-%m-%d", &date);
-  if (rest != nullptr) rest = strptime(*rest == 'T' ? rest + 1 : rest, " %H:%M:%S", &date);
-  if (rest == nullptr) return std::nullopt;
-  double fraction = 0;
-  if (*rest == '.') rest = std::from_chars(rest, text.data() + text.size(), fraction).ptr;
-  if (*rest != '\0') rest = strptime(rest, " %z", &date);
-  if (rest == nullptr || *rest != '\0') return std::nullopt;
-  const long zone = date.tm_gmtoff;
-  return static_cast<double>(timegm(&date) - zone) + fraction;
-}
-
 std::vector<std::string> split_cells(const std::string& line, char separator) {
   const boost::escaped_list_separator<char> rules("", std::string(1, separator), "\"");
   std::vector<std::string> cells;
   for (const std::string& cell : boost::tokenizer(line, rules)) cells.push_back(trim(cell));
   return cells;
 }
+
+// "Context Tokens", "context_tokens" and "ContextTokens" name the same column.
+std::string column_key(std::string_view name) {
+  std::string key;
+  for (const unsigned char letter : name) {
+    if (letter != ' ' && letter != '_' && letter != '-') key += static_cast<char>(std::tolower(letter));
+  }
+  return key;
+}
+
+struct AzureRow {
+  Arrival arrival;  // Without its time, which may depend on the other rows.
+  DateReadings time;
+  std::string time_text;
+  int line = 0;
+};
 
 class AzureColumns {
  public:
@@ -118,18 +121,20 @@ class AzureColumns {
     return std::nullopt;
   }
 
-  Arrival read_row(const std::string& line) const {
+  AzureRow read_row(const std::string& line, int number) const {
     std::vector<std::string> cells = split_cells(line, separator_);
     while (cells.size() > names_.size() && cells.back().empty()) cells.pop_back();
     if (cells.size() > names_.size() || cells.size() <= std::max({time_, prompt_, output_})) {
       throw std::runtime_error(fmt::format("the row has {} cells, not {}", cells.size(), names_.size()));
     }
-    auto seconds = read_date(cells[time_]);
-    if (!seconds) seconds = read_number(cells[time_], 0.0, latest_time);
-    if (!seconds) throw bad_value(names_[time_], cells[time_], "like 2023-11-16 18:17:03.98, or in seconds");
-    return {.at = *seconds,
-            .prompt_tokens = read_length(names_[prompt_], cells[prompt_]),
-            .output_tokens = read_length(names_[output_], cells[output_])};
+    const std::optional<double> seconds = read_number(cells[time_], 0.0, latest_time);
+    const DateReadings time = seconds ? DateReadings{seconds, seconds} : read_date(cells[time_]);
+    if (!time.day_first && !time.month_first) {
+      throw bad_value(names_[time_], cells[time_], "like 2023-11-16 18:17:03.98, or in seconds");
+    }
+    const Arrival lengths{.prompt_tokens = read_length(names_[prompt_], cells[prompt_]),
+                          .output_tokens = read_length(names_[output_], cells[output_])};
+    return {lengths, time, cells[time_], number};
   }
 
  private:
@@ -139,7 +144,7 @@ class AzureColumns {
       : separator_(separator), names_(split_cells(header, separator)) {}
 
   std::size_t find(const char* name) const {
-    const auto matches = [name](const std::string& cell) { return strcasecmp(cell.c_str(), name) == 0; };
+    const auto matches = [name](const std::string& cell) { return column_key(cell) == column_key(name); };
     return std::find_if(names_.begin(), names_.end(), matches) - names_.begin();
   }
 
@@ -174,8 +179,53 @@ std::vector<Line> read_lines(const std::string& path) {
   return lines;
 }
 
-std::runtime_error error_at(const std::string& path, const Line& line, std::string_view cause) {
-  return std::runtime_error(fmt::format("{}:{}: {}", path, line.number, cause));
+std::runtime_error error_at(const std::string& path, int line, std::string_view cause) {
+  return std::runtime_error(fmt::format("{}:{}: {}", path, line, cause));
+}
+
+// A spreadsheet may save a date as its days since 1900, such as 45246.76184. Read as seconds, a day's
+// requests would come within one second.
+bool are_day_numbers(const std::vector<AzureRow>& rows) {
+  constexpr double year_2010 = 40179;
+  constexpr double year_2040 = 51136;
+  const auto is_in_range = [](const AzureRow& row) {
+    return read_number(row.time_text, year_2010, year_2040).has_value();
+  };
+  const auto has_time_of_day = [](const AzureRow& row) {
+    return row.time_text.size() >= std::strlen("45246.7618");
+  };
+  return std::ranges::all_of(rows, is_in_range) && std::ranges::any_of(rows, has_time_of_day);
+}
+
+// One date such as 16/11/2023 tells, for the whole file, that the day comes before the month.
+std::vector<Arrival> with_times(const std::vector<AzureRow>& rows, const std::string& path) {
+  const auto day_first =
+      std::ranges::find_if(rows, [](const AzureRow& row) { return !row.time.month_first; });
+  const auto month_first =
+      std::ranges::find_if(rows, [](const AzureRow& row) { return !row.time.day_first; });
+  const auto refuse = [&](const AzureRow& row, const std::string& problem) {
+    return error_at(path, row.line,
+                    fmt::format("TIMESTAMP is {:?}, which {}; save the dates with the year first",
+                                row.time_text.substr(0, 60), problem));
+  };
+  if (day_first != rows.end() && month_first != rows.end()) {
+    throw refuse(*month_first,
+                 fmt::format("has the month first, but line {} has the day first", day_first->line));
+  }
+  if (are_day_numbers(rows))
+    throw refuse(rows.front(), "could be seconds or a spreadsheet's number of a day");
+  const bool is_order_known = day_first != rows.end() || month_first != rows.end();
+  std::vector<Arrival> arrivals;
+  for (const AzureRow& row : rows) {
+    if (!is_order_known && row.time.day_first != row.time.month_first) {
+      throw refuse(
+          row,
+          "is not like 2023-11-16, and is ambiguous: no row shows whether the day or the month comes first");
+    }
+    arrivals.push_back(row.arrival);
+    arrivals.back().at = day_first != rows.end() ? *row.time.day_first : *row.time.month_first;
+  }
+  return arrivals;
 }
 
 std::vector<Arrival> read_rows(const std::string& path) {
@@ -184,25 +234,27 @@ std::vector<Arrival> read_rows(const std::string& path) {
   const bool is_json = trim(lines.front().text).starts_with('{');
   std::optional<AzureColumns> columns;
   std::vector<Arrival> rows;
+  std::vector<AzureRow> table;
   for (const Line& line : lines) {
     try {
       if (is_json) {
         rows.push_back(read_mooncake_row(line.text));
       } else if (columns) {
-        rows.push_back(columns->read_row(line.text));
+        table.push_back(columns->read_row(line.text, line.number));
       } else {
         columns = AzureColumns::from_header(line.text);  // A title may come before the header.
       }
     } catch (const std::runtime_error& error) {
-      throw error_at(path, line, error.what());
+      throw error_at(path, line.number, error.what());
     }
   }
-  if (is_json || columns) return rows;
+  if (is_json) return rows;
+  if (columns) return with_times(table, path);
   if (trim(lines.front().text).starts_with('[')) {
-    throw error_at(path, lines.front(),
+    throw error_at(path, lines.front().number,
                    "this is a JSON array; put one object on each line, as `jq -c '.[]'` does");
   }
-  throw error_at(path, lines.front(),
+  throw error_at(path, lines.front().number,
                  "a trace is UTF-8 text with a JSON object on each line, or with the columns TIMESTAMP, "
                  "ContextTokens and GeneratedTokens");
 }

@@ -1,6 +1,7 @@
 """Mooncake's and Azure's traces, as they are published and as people save them."""
 
 import json
+from datetime import datetime, timedelta
 from os.path import commonprefix
 
 import pytest
@@ -67,6 +68,32 @@ def test_a_table_from_a_spreadsheet(replay, trace):
     assert rows_of(replay(trace)) == ROWS
 
 
+@pytest.mark.parametrize(
+    "style",
+    [
+        "%d/%m/%Y %H:%M:%S.%f",
+        "%m/%d/%Y %I:%M:%S.%f %p",
+        "%-m/%-d/%y %-H:%M:%S.%f",
+        "%d.%m.%Y %H:%M:%S,%f",
+        "%d-%m-%Y %H:%M:%S.%f",
+        "%d %b %Y %H:%M:%S.%f",
+        "%d-%b-%y %H:%M:%S.%f",
+        "%B %d, %Y %H:%M:%S.%f",
+        "%a, %d %b %Y %H:%M:%S.%f GMT",
+    ],
+)
+def test_dates_as_a_spreadsheet_writes_them(replay, style):
+    """The rows of 1 December could be of 12 January, but for the first."""
+    start = datetime(2023, 11, 30, 23, 59, 59, 990000)
+    rows = [f"{start + timedelta(seconds=at):{style}};{prompt};{output}\n" for at, prompt, output in ROWS]
+    assert rows_of(replay("Time stamp;Context Tokens;generated_tokens\n" + "".join(rows))) == ROWS
+
+
+def test_times_without_seconds(replay):
+    trace = HEADER + "16/11/2023 23:59,5,1\n17/11/2023 0:01,6,1\n17 Nov 2023,7,1\n"
+    assert rows_of(replay(trace, "--time-scale", 1 / 6000)) == [(0, 5, 1), (0.01, 7, 1), (0.02, 6, 1)]
+
+
 def test_a_path_with_spaces_and_accents(bench, tmp_path):
     trace = tmp_path / "journée de test.csv"
     trace.write_text(AZURE)
@@ -100,6 +127,19 @@ def test_equal_hash_ids_make_equal_prefixes(replay, server):
         (mooncake_row(input_length=-4), ':1: input_length is "-4", which is not a whole number'),
         (mooncake_row(hash_ids=["a"]), ":1: hash_ids is not a list of whole numbers"),
         (AZURE + "01/02/2024 10:00,5,5\n", ':5: TIMESTAMP is "01/02/2024 10:00", which is not like'),
+        (
+            HEADER + "01/02/2024,5,5\n02/02/2024,5,5\n",
+            ':2: TIMESTAMP is "01/02/2024", which is not like 2023-11-16, and is ambiguous',
+        ),
+        (
+            HEADER + "16/11/2023,5,5\n11/17/2023,5,5\n",
+            ':3: TIMESTAMP is "11/17/2023", which has the month first, but line 2 has the day',
+        ),
+        (HEADER + "31/11/2023 10:00,5,5\n", ':2: TIMESTAMP is "31/11/2023 10:00", which is not like'),
+        (
+            HEADER + "45246.76184,5,5\n",
+            ':2: TIMESTAMP is "45246.76184", which could be seconds or a spreadsheet',
+        ),
         (HEADER + "0,1.234,5\n", ':2: ContextTokens is "1.234", which is not a whole number'),
         (HEADER + "0,4.000,5\n", ':2: ContextTokens is "4.000", which is not clear: the point could mark'),
         (mooncake_row(hash_ids=[0.5]), ":1: hash_ids is not a list of whole numbers"),
