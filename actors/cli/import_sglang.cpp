@@ -1,9 +1,12 @@
 // `baton import-sglang`: prints the config that stands for an SGLang cluster's launch commands.
 #include <fmt/core.h>
 
+#include <map>
+
 #include "actors/cli/commands.hpp"
 #include "actors/cli/plan.hpp"
 #include "actors/import/import.hpp"
+#include "config/nodes.hpp"
 #include "config/value.hpp"
 
 namespace baton::cli {
@@ -11,11 +14,19 @@ namespace {
 
 std::vector<double> pool_bytes(const config::Config& config, const ImportOptions& options) {
   if (options.gpu_memory.empty()) return {};
-  const Host host = stated_host(config, config::Value("--gpu-memory", options.gpu_memory).size());
+  const std::int64_t gpu_bytes = config::Value("--gpu-memory", options.gpu_memory).size();
   const model::Spec spec = model::read_spec(
       options.model_folder.empty() ? find_model(config, model::HubFiles::metadata) : options.model_folder);
+  std::map<std::string, double> by_group;
   std::vector<double> pools;
-  for (const GroupPlan& group : make_plan(config, spec, host).groups) pools.push_back(group.pool_bytes());
+  for (const config::Group& group : config.groups) {
+    if (!by_group.contains(group.name)) {
+      const config::Config node = config::for_node(config, group.node);
+      const Plan plan = make_plan(node, spec, stated_host(node, gpu_bytes));
+      for (const GroupPlan& each : plan.groups) by_group[each.shape.name()] = each.pool_bytes();
+    }
+    pools.push_back(by_group.at(group.name));
+  }
   return pools;
 }
 

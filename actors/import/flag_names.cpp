@@ -15,7 +15,8 @@ struct Flags {
 // A flag whose name starts that of another is here even if it has no use, or it would pass for the other.
 constexpr Flags server_flags[] = {
     {Arity::one,
-     "--model-path|--model --served-model-name --tokenizer-path --context-length --kv-cache-dtype "
+     "--model-path|--model --served-model-name --tokenizer-path --context-length --kv-cache-dtype --revision "
+     "--dtype "
      "--load-format --chat-template --tool-call-parser --reasoning-parser --sampling-defaults "
      "--host --port --api-key --admin-api-key --max-queued-requests --log-requests-format --config "
      "--disaggregation-mode --tp-size|--tensor-parallel-size --dp-size|--data-parallel-size "
@@ -26,7 +27,7 @@ constexpr Flags server_flags[] = {
     {Arity::none,
      "--incremental-streaming-output --disable-radix-cache --enable-dp-attention --log-requests "
      "--disable-decode-cuda-graph|--disable-cuda-graph --enable-hierarchical-cache|--enable-hicache "
-     "--disaggregation-decode-enable-offload-kvcache"},
+     "--disaggregation-decode-enable-offload-kvcache --enable-deepseek-v4-fp4-indexer"},
     {Arity::any, "--cuda-graph-bs-decode|--cuda-graph-bs"},
 };
 
@@ -49,7 +50,7 @@ FlagName find_flag(std::span<const Flags> table, const std::string& written, con
       if (std::ranges::any_of(names, is_abbreviated)) found.push_back({names.front(), flags.arity});
     }
   }
-  if (found.size() > 1) place.fail(written + " could be " + found[0].name + " or " + found[1].name);
+  if (found.size() > 1) place.fail(excerpt(written) + " could be " + found[0].name + " or " + found[1].name);
   return found.empty() ? FlagName{written} : found.front();
 }
 

@@ -2,12 +2,13 @@
 
 #include <algorithm>
 
+#include "actors/import/keys.hpp"
 #include "actors/import/tables.hpp"
+#include "config/nodes.hpp"
 
 namespace baton::sglang {
 namespace {
 
-constexpr std::int64_t default_port = 30000;
 constexpr std::int64_t million = 1'000'000;
 
 std::string seconds_of(const Setting& setting) {
@@ -18,36 +19,49 @@ std::string without_brackets(const std::string& host) {
   return matches(host, "\\[*\\]") ? host.substr(1, host.size() - 2) : host;
 }
 
-// As in -p 8000:30000 or -p 127.0.0.1:8000:30000.
-void set_published_address(Table& table, const Word& published, const Place& place) {
-  Setting address{.written = "the published port", .values = {published}, .place = place};
-  const std::string text = address.text();
-  const std::size_t colon = text.rfind(':');
-  table.set("host", colon == text.npos ? "0.0.0.0" : without_brackets(text.substr(0, colon)), address);
-  address.values = {{text.substr(colon + 1)}};
-  table.set("port", address.whole(), address, "As the container published it.");
+// Gives the host, or nothing if it is baton's default.
+std::string set_host(Table& table, Setting& host, const Word& address, const Process& front,
+                     std::vector<std::string>& warnings) {
+  // As in --host $(hostname -i), on a host that ssh names.
+  const Word known = has_unknown(address) ? front.surroundings.host : without_brackets(address);
+  if (known.empty() || has_unknown(known)) {
+    table.add("host", std::string("127.0.0.1"), "Fill in: it was " + excerpt(address));
+    warnings.push_back(
+        host.place.text() + ": the address " + excerpt(address) +
+        " is not in the text, so baton will listen on 127.0.0.1 until you fill in server.host");
+    return {};
+  }
+  table.set("host", known, host);
+  return known;
 }
 
-void set_address(Table& table, Process& front) {
-  Setting* host = front.take("--host");
+// As in -p 8000:30000 or -p 127.0.0.1:8000:30000.
+std::string set_published_address(Table& table, const Word& published, const Process& front,
+                                  std::vector<std::string>& warnings) {
+  const std::size_t colon = published.rfind(':');
+  Setting address{
+      .written = "the published port", .values = {published.substr(colon + 1)}, .place = front.place};
+  const std::string host = set_host(
+      table, address, colon == published.npos ? "0.0.0.0" : published.substr(0, colon), front, warnings);
+  table.set("port", address.whole(), address, "As the container published it.");
+  return host;
+}
+
+std::string set_address(Table& table, Process& front, std::vector<std::string>& warnings) {
+  Setting* flag = front.take("--host");
   Setting* port = front.take("--port");
   const auto& ports = front.surroundings.ports;
-  const auto published = ports.find(std::to_string(port != nullptr ? port->whole() : default_port));
-  if (published != ports.end()) return set_published_address(table, published->second, front.place);
-  if (host != nullptr) table.set("host", without_brackets(host->text()), *host);
-  if (front.role == Role::router) table.add("host", std::string("0.0.0.0"), "The router's default.");
+  const auto published = ports.find(port != nullptr ? port->word() : default_port);
+  if (published != ports.end()) return set_published_address(table, published->second, front, warnings);
+  std::string host;
+  if (flag != nullptr) {
+    host = set_host(table, *flag, flag->word(), front, warnings);
+  } else if (front.role == Role::router) {
+    host = "0.0.0.0";
+    table.add("host", host, "The router's default.");
+  }
   if (port != nullptr) table.set("port", port->whole(), *port);
-}
-
-void set_keys(Table& table, std::vector<Process>& processes) {
-  const auto set_key = [&](const char* key, const char* name) {
-    for (Setting* setting : take_all(processes, name)) {
-      if (!setting->text().empty()) table.set(key, setting->text(), *setting);
-    }
-  };
-  set_key("api_key", "--api-key");
-  set_key("admin_api_key", "--admin-api-key");
-  set_key("admin_api_key", "SGLANG_ADMIN_API_KEY");
+  return host;
 }
 
 void set_admin_address(Table& table, std::vector<Process>& processes) {
@@ -66,12 +80,19 @@ void set_admin_address(Table& table, std::vector<Process>& processes) {
 
 Table server_table(std::vector<Process>& processes, std::vector<std::string>& warnings) {
   Table table("server");
+  std::string host;
   if (processes.front().role == Role::router || processes.size() == 1) {
-    set_address(table, processes.front());
+    host = set_address(table, processes.front(), warnings);
   } else {
     warnings.emplace_back("no command starts a router, so baton will listen on its default, 127.0.0.1:30000");
   }
-  set_keys(table, processes);
+  table.add("sglang_compatible", true, "The API answers as SGLang's did.");
+  set_keys(table, processes, warnings);
+  if (!host.empty() && !config::is_loopback(host) && !table.has("api_key") && !table.has("api_key_file")) {
+    warnings.push_back(
+        "as SGLang did, baton will listen on " + excerpt(host) +
+        " with no API key, so anyone who can reach it may ask; set server.api_key_file to close it");
+  }
   set_admin_address(table, processes);
   for (Setting* grace : take_all(processes, "--shutdown-grace-period-secs")) {
     table.set("drain_timeout", seconds_of(*grace), *grace);

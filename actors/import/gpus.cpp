@@ -14,9 +14,9 @@ constexpr double default_share = 0.9;
 
 // Those of `gpus` that a list such as "4,5" leaves visible. None if it has other names, such as UUIDs.
 Gpus narrowed(const Gpus& gpus, const Word& list) {
-  if (list.text == "all") return gpus;
+  if (list == "all") return gpus;
   Gpus visible;
-  for (const std::string& number : split(list.text, ", ")) {
+  for (const std::string& number : split(list, ", ")) {
     if (number.size() > 4 || matches(number, "*[!0-9]*") || std::stoul(number) >= gpus.size()) return {};
     visible.push_back(gpus[std::stoul(number)]);
   }
@@ -26,7 +26,7 @@ Gpus narrowed(const Gpus& gpus, const Word& list) {
 Gpus visible_gpus(Process& server) {
   Gpus gpus(most_gpus);
   std::iota(gpus.begin(), gpus.end(), 0);
-  if (!server.surroundings.gpus.text.empty()) {
+  if (!server.surroundings.gpus.empty()) {
     gpus = narrowed(gpus, server.surroundings.gpus);
   } else if (const Setting* list = server.take("NVIDIA_VISIBLE_DEVICES")) {
     gpus = narrowed(gpus, list->values.front());
@@ -41,7 +41,6 @@ Gpus gpus_of(Group& group) {
   const Gpus visible = visible_gpus(server);
   const std::int64_t step = server.take_whole("--gpu-id-step", 1);
   std::int64_t index = server.take_whole("--base-gpu-id", 0);
-  if (server.take_whole("--nnodes", 1) > 1) return {};
   Gpus gpus;
   for (; std::ssize(gpus) < group.tp * group.replicas; index += step) {
     if (index < 0 || index >= std::ssize(visible)) return {};
@@ -56,43 +55,59 @@ double share_of(Process& server) {
   return server.find("--max-total-tokens") != nullptr ? 0 : default_share;
 }
 
-void give_up(const std::vector<Group*>& groups, std::vector<std::string>& warnings) {
+bool names_gpus(Process& server) {
+  const auto does = [](const Setting& setting) {
+    return matches(setting.name, "*_VISIBLE_DEVICES --base-gpu-id");
+  };
+  return !server.surroundings.gpus.empty() || std::ranges::any_of(server.settings, does);
+}
+
+void give_up(const std::vector<Group*>& groups, const Layout& layout, std::vector<std::string>& warnings) {
   std::int64_t ranks = 0;
   for (Group* group : groups) {
     ranks += group->tp * group->replicas;
     for (Setting& setting : group->server->settings) {
-      if (!matches(setting.name, "*_VISIBLE_DEVICES --base-gpu-id --gpu-id-step --nnodes")) continue;
-      setting.remark = "The import is for one host, whose GPUs baton deals out. [[node]] tables add hosts.";
+      if (!matches(setting.name, "*_VISIBLE_DEVICES --base-gpu-id --gpu-id-step")) continue;
+      setting.remark =
+          "baton deals out the GPUs, since the commands do not give numbers that fit on one host.";
     }
   }
+  const bool is_one_host = layout.hosts.size() == 1;
   warnings.push_back(
-      "the commands do not fit on one host's GPUs by number, so baton will deal them out; unless "
-      "you add [[node]] tables it runs on one host, which needs " +
-      std::to_string(ranks) + " GPUs to give each rank its own");
+      "the commands do not give GPU numbers that fit on " +
+      (is_one_host ? "one host" : layout.hosts[groups.front()->host].name) +
+      ", so baton will deal them out, which needs " + std::to_string(ranks) +
+      " GPUs to give each rank its own" +
+      (is_one_host ? "; if the servers were on several hosts, give the router's command with their addresses"
+                   : ""));
 }
 
 }  // namespace
 
-void place_on_gpus(std::vector<Group>& groups, std::vector<std::string>& warnings) {
+void place_on_gpus(std::vector<Group>& groups, const Layout& layout, std::size_t host,
+                   std::vector<std::string>& warnings) {
   std::vector<Group*> on_gpus;
   std::vector<Gpus> lists;
   Gpus all;
   std::map<std::int64_t, double> shares;
   for (Group& group : groups) {
-    if (group.is_on_cpu) continue;
+    if (group.is_on_cpu || group.host != host) continue;
     on_gpus.push_back(&group);
     for (const std::int64_t gpu : lists.emplace_back(gpus_of(group))) {
       all.push_back(gpu);
       shares[gpu] += share_of(*group.server);
     }
   }
-  const bool is_overfull = std::ranges::any_of(shares, [](const auto& share) { return share.second > 1; });
-  if (is_overfull || std::ranges::any_of(lists, &Gpus::empty)) return give_up(on_gpus, warnings);
+  const bool is_overfull =
+      std::ranges::any_of(shares, [](const auto& share) { return share.second > 1.001; });
+  if (is_overfull || std::ranges::any_of(lists, &Gpus::empty)) return give_up(on_gpus, layout, warnings);
 
   // A config that names no GPU also runs where there is none.
   Gpus first(all.size());
   std::iota(first.begin(), first.end(), 0);
-  if (lists.size() == 1 && all == first) return;
+  const bool is_alone =
+      lists.size() == 1 && (layout.hosts.size() == 1 || !names_gpus(*on_gpus.front()->server));
+  if (is_alone && all == first) return;
   for (std::size_t index = 0; index < lists.size(); ++index) on_gpus[index]->table.add("gpus", lists[index]);
 }
 

@@ -5,7 +5,8 @@
 
 namespace baton::sglang {
 
-// Sets each group's `gpus`, unless the servers cannot have been on one host. Then baton deals them out.
-void place_on_gpus(std::vector<Group>& groups, std::vector<std::string>& warnings);
+// Sets the `gpus` of one host's groups. If the commands do not give numbers that fit, baton deals them out.
+void place_on_gpus(std::vector<Group>& groups, const Layout& layout, std::size_t host,
+                   std::vector<std::string>& warnings);
 
 }  // namespace baton::sglang

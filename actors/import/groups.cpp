@@ -1,7 +1,5 @@
 #include "actors/import/groups.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <bit>
 
@@ -29,37 +27,13 @@ std::int64_t take_replicas(Process& server) {
   return 1;
 }
 
-std::int64_t take_workers(Process& router, Role role) {
-  const char* name = role == Role::mixed ? "--worker-urls" : role == Role::prefill ? "--prefill" : "--decode";
-  std::int64_t workers = 0;
-  for (Setting& setting : router.settings) {
-    if (setting.name != name) continue;
-    setting.is_taken = true;
-    workers += role == Role::mixed ? std::ssize(setting.values) : 1;
-  }
-  return workers;
-}
-
-// People paste one command for all the servers that run it.
-void count_workers(Process& router, Role role, std::vector<Group>& groups,
-                   std::vector<std::string>& warnings) {
-  const auto has_role = [role](const Group& group) { return group.server->role == role; };
-  const std::int64_t commands = std::ranges::count_if(groups, has_role);
-  const std::int64_t workers = take_workers(router, role);
-  if (workers == 0 || workers == commands) return;
-  const std::string mismatch = fmt::format("{}: {} servers: the router has {}, and the commands start {}",
-                                           router.place.text(), to_string(role), workers, commands);
-  Group* only = commands == 1 ? &*std::ranges::find_if(groups, has_role) : nullptr;
-  if (only == nullptr || only->replicas * workers > most_replicas) {
-    warnings.push_back(mismatch + "; the groups follow the commands");
-    return;
-  }
-  warnings.push_back(mismatch + "; each is taken to run that command");
-  only->replicas *= workers;
-}
-
 void set_device(Group& group) {
   Setting* device = group.server->take("--device");
+  Setting* uses_cpu = group.server->take("SGLANG_USE_CPU_ENGINE");
+  if (device == nullptr && uses_cpu != nullptr && uses_cpu->text() == "1") {
+    group.is_on_cpu = true;
+    group.table.set("device", std::string("cpu"), *uses_cpu);
+  }
   if (device == nullptr) return;
   group.is_on_cpu = device->text() == "cpu";
   if (is_one_of(device->text(), {"cpu", "cuda"})) {
@@ -115,10 +89,11 @@ void set_graphs(Group& group) {
   if (Setting* largest = server.take("--cuda-graph-max-bs-decode")) set_largest(largest->whole(), *largest);
 }
 
-void describe(Group& group) {
+void describe(Group& group, const Layout& layout) {
   const Setting* tp = group.server->find("--tp-size");
   group.ranks_in_sglang = (tp != nullptr ? tp->number() : 1) * static_cast<double>(group.replicas);
   group.table.add("role", to_string(group.server->role), "From " + group.server->place.text());
+  if (layout.hosts.size() > 1) group.table.add("node", layout.hosts[group.host].name);
   group.table.add("tp", group.tp);
   if (group.replicas > 1) group.table.add("replicas", group.replicas);
   set_device(group);
@@ -129,19 +104,24 @@ void describe(Group& group) {
 
 }  // namespace
 
-std::vector<Group> groups_of(std::vector<Process>& processes, std::vector<std::string>& warnings) {
+std::vector<Group> groups_of(const Layout& layout, std::vector<std::string>& warnings) {
   std::vector<Group> groups;
-  for (Process& process : processes) {
-    if (process.role != Role::router) groups.push_back({&process, take_tp(process), take_replicas(process)});
-  }
-  if (Process& router = processes.front(); router.role == Role::router) {
-    router.take("--pd-disaggregation");
-    for (const Role role : {Role::prefill, Role::decode, Role::mixed}) {
-      count_workers(router, role, groups, warnings);
+  for (const Worker& worker : layout.workers) {
+    const std::int64_t replicas = take_replicas(*worker.server);
+    // People paste one command for all the servers that run it.
+    const auto same = std::ranges::find_if(groups, [&](const Group& group) {
+      return group.server == worker.server && group.host == worker.host &&
+             group.replicas + replicas <= most_replicas;
+    });
+    if (same != groups.end()) {
+      same->replicas += replicas;
+    } else {
+      groups.push_back({worker.server, worker.host, take_tp(*worker.server), replicas});
     }
   }
-  for (Group& group : groups) describe(group);
-  place_on_gpus(groups, warnings);
+  for (Group& group : groups) describe(group, layout);
+  for (std::size_t host = 0; host < layout.hosts.size(); ++host)
+    place_on_gpus(groups, layout, host, warnings);
   return groups;
 }
 

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 
 namespace baton::sglang {
@@ -9,6 +10,7 @@ namespace {
 
 constexpr double default_ratio = 2;
 constexpr double gigabyte = 1e9;
+constexpr std::string_view shared_folders = "/tmp /tmp/* /var/tmp /var/tmp/* /dev/shm /dev/shm/*";
 
 bool take_switches(Process& server) {
   const bool caches = server.take("--enable-hierarchical-cache") != nullptr;
@@ -20,10 +22,12 @@ std::string format_size(double bytes) {
   return fmt::format("{}GB", std::round(bytes / gigabyte * 10) / 10);
 }
 
-// The memory that the servers' host pools took together.
+// The memory that the host pools of one host's servers took together.
 class HostSize {
  public:
-  explicit HostSize(const MeasurePools& measure_pools) : measure_pools_(measure_pools) {}
+  // `pools` is measured when a first ratio needs it.
+  HostSize(const MeasurePools& measure_pools, std::optional<std::vector<double>>& pools)
+      : measure_pools_(measure_pools), pools_(pools) {}
 
   void add(const Group& group, std::size_t index) {
     const Setting* size = group.server->take("--hicache-size");
@@ -47,12 +51,17 @@ class HostSize {
   }
 
   bool is_known() const { return !pools_ || !pools_->empty(); }
+  double bytes() const { return bytes_; }
+  bool has_cache() const { return !terms_.empty(); }
   std::string value() const { return is_known() ? format_size(bytes_) : "?GB"; }
-  std::string sum() const { return fmt::format("For the host: {}.", fmt::join(terms_, " + ")); }
+  std::string sum() const {
+    return has_cache() ? fmt::format("For the host: {}.", fmt::join(terms_, " + "))
+                       : "Its servers had no host cache.";
+  }
 
  private:
   const MeasurePools& measure_pools_;
-  std::optional<std::vector<double>> pools_;
+  std::optional<std::vector<double>>& pools_;
   double bytes_ = 0;
   std::vector<std::string> terms_;
 };
@@ -77,8 +86,13 @@ void set_storage(Table& table, Process& server) {
   if (Setting* folder = server.take("SGLANG_HICACHE_FILE_BACKEND_STORAGE_DIR")) {
     table.set("storage_dir", server.host_path(folder->text()), *folder,
               "SGLang's pages here are not reused.");
+  } else if (const std::string mounted = server.host_path("/tmp/hicache");
+             !matches(mounted, shared_folders)) {
+    table.set("storage_dir", mounted, *backend,
+              "The container's /tmp/hicache. SGLang's pages here are not reused.");
   } else {
-    table.set("storage_dir", server.host_path("/tmp/hicache"), *backend, "SGLang's default.");
+    table.set("storage_dir", std::string("hicache"), *backend,
+              "Relative to this file. SGLang's default is in a folder that any user can write.");
   }
   Setting* size = server.take("SGLANG_HICACHE_FILE_BACKEND_MAX_SIZE");
   if (size != nullptr && size->number() > 0) {
@@ -91,17 +105,25 @@ void set_storage(Table& table, Process& server) {
 
 }  // namespace
 
-std::string hicache_text(std::vector<Group>& groups, const MeasurePools& measure_pools,
-                         std::vector<std::string>& warnings) {
-  HostSize size(measure_pools);
+std::string hicache_text(std::vector<Group>& groups, std::vector<Table>& nodes,
+                         const MeasurePools& measure_pools, std::vector<std::string>& warnings) {
+  std::optional<std::vector<double>> pools;
+  std::vector<HostSize> sizes(nodes.size(), HostSize(measure_pools, pools));
   std::vector<Process*> servers;
   for (std::size_t index = 0; index < groups.size(); ++index) {
     if (!take_switches(*groups[index].server)) continue;
     servers.push_back(groups[index].server);
-    size.add(groups[index], index);
+    sizes[groups[index].host].add(groups[index], index);
   }
   if (servers.empty()) return {};
 
+  const HostSize& size = *std::ranges::max_element(
+      sizes, {}, [](const HostSize& each) { return std::pair(each.has_cache(), each.bytes()); });
+  for (const Group& group : groups) {
+    const HostSize& own = sizes[group.host];
+    if (size.is_known() && own.value() != size.value())
+      nodes[group.host].add("host_size", own.value(), own.sum());
+  }
   Table table("hicache");
   table.add("host_size", size.value(), size.sum());
   for (Process* server : servers) {

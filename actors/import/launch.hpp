@@ -1,25 +1,33 @@
 // Recognizes a command that starts SGLang, under whatever wraps it: env, sudo, numactl, docker run...
 #pragma once
 
-#include <optional>
-#include <span>
-
-#include "actors/import/words.hpp"
+#include "actors/import/variables.hpp"
 
 namespace baton::sglang {
 
+inline constexpr std::size_t most_launches = 256;
+
 enum class Program { server, router, server_with_router };
 
-// What the words before a program set up for it.
+struct Surroundings;
+// Those that `docker run --name` has started, by their host and their name.
+using Containers = std::map<std::pair<Word, Word>, Surroundings>;
+
+// Where a program runs, and what the words before it set up for it.
 struct Surroundings {
   Variables environment;
+  Word host;         // As ssh or srun names it. Empty: where the text itself is run.
+  Word prompt_host;  // As a prompt names it, which may be a container's name.
+
   // Those of a container:
-  std::vector<std::string> variable_files;
+  bool is_container = false;
+  Words container_names;
+  Words variable_files;
   std::map<std::string, Word> mounts;  // The host's path, by the container's.
   std::map<std::string, Word> ports;   // As in "8000" or "127.0.0.1:8000", by the container's.
   Word gpus;                           // As in "4,5". Empty: all.
 
-  void apply(std::span<const Word> wrappers);
+  void apply(std::span<const Word> wrappers, Containers& containers);
 };
 
 struct Launch {
@@ -27,10 +35,20 @@ struct Launch {
   Words arguments;
   Surroundings surroundings;
   Place place;
+  std::string condition;  // As in "when $1 is decode", if the text does not tell whether it runs.
+  bool is_spare = false;  // See Choice.
+
+  // The value of a flag, if it is written in full. Otherwise empty.
+  Word value_of(std::string_view flag) const;
+  // "router", or the value of --disaggregation-mode.
+  Word role() const;
 };
 
-std::optional<Launch> find_launch(const Words& words, const Surroundings& outside, const Place& place);
+bool starts_launch(std::span<const Word> words);
+// Its program and its arguments, from words for which starts_launch() holds.
+Launch launch_of(std::span<const Word> words);
 
+// Without its folder, or an image's tag.
 std::string program_name(const Word& word);
 
 }  // namespace baton::sglang

@@ -27,15 +27,39 @@ std::string lines_of(const Reason& reason, const Holders& holders) {
   return lines;
 }
 
+// The values of keys and tokens, which a script may also pass in other flags.
+Words secrets_of(const std::vector<Process>& processes) {
+  std::set<Word> secrets;
+  for (const Process& process : processes) {
+    for (const Setting& setting : process.settings) {
+      if (is_secret_name(setting.name)) secrets.insert(setting.values.begin(), setting.values.end());
+    }
+  }
+  constexpr std::size_t shortest = 4;  // Or `--tp 1` would be hidden for SGLANG_USE_KEY=1.
+  std::erase_if(secrets, [](const Word& secret) { return secret.size() < shortest; });
+  return {secrets.begin(), secrets.end()};
+}
+
+std::string without_secrets(const Setting& setting, const Words& secrets) {
+  Word shown = setting.shown().substr(0, 4096);
+  const std::size_t name = setting.kind == Setting::Kind::stray ? 0 : setting.written.size();
+  for (const Word& secret : secrets) {
+    const std::size_t start = shown.find(secret, name);
+    if (start != shown.npos) shown = shown.substr(0, start) + "...";
+  }
+  return excerpt(shown);
+}
+
 }  // namespace
 
 Leftovers leftovers_of(const std::vector<Process>& processes) {
+  const Words secrets = secrets_of(processes);
   std::map<Verdict, std::map<Reason, Holders>> sections;
   for (const Process& process : processes) {
     for (const Setting& setting : process.settings) {
       if (setting.is_taken && setting.remark.empty()) continue;
       const Reason reason = reason_for(setting);
-      sections[reason.verdict][reason][excerpt(setting.shown())].insert(process.role);
+      sections[reason.verdict][reason][without_secrets(setting, secrets)].insert(process.role);
     }
   }
   Leftovers leftovers;

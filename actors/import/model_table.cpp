@@ -1,5 +1,3 @@
-#include <fnmatch.h>
-
 #include <algorithm>
 
 #include "actors/import/tables.hpp"
@@ -7,7 +5,7 @@
 namespace baton::sglang {
 namespace {
 
-struct Choice {
+struct Spelling {
   std::string_view theirs;  // Patterns.
   std::string_view ours;
 };
@@ -16,10 +14,10 @@ constexpr const char* relative_note = "Relative to this file.";
 
 // An empty `ours` stands for SGLang's default.
 void set_choice(Table& table, const std::string& key, const std::vector<Setting*>& settings,
-                std::initializer_list<Choice> choices) {
+                std::initializer_list<Spelling> choices) {
   for (Setting* setting : settings) {
-    const auto fits = [&](const Choice& choice) { return matches(setting->text(), choice.theirs); };
-    const Choice* choice = std::ranges::find_if(choices, fits);
+    const auto fits = [&](const Spelling& choice) { return matches(setting->text(), choice.theirs); };
+    const Spelling* choice = std::ranges::find_if(choices, fits);
     if (choice == choices.end()) {
       setting->remark = "model." + key + " has no such choice.";
     } else if (!choice->ours.empty()) {
@@ -43,8 +41,8 @@ Setting& take_model(Process& server) {
 void set_path(Table& table, Process& server, const Setting& first) {
   Setting& model = take_model(server);
   if (last_part(model.text()) != last_part(first.text())) {
-    model.fail("names " + config::quote(model.text()) + ", but " + first.place.text() + " serves " +
-               config::quote(first.text()) + "; a cluster has one model");
+    model.fail("names " + quoted_excerpt(model.text()) + ", but " + first.place.text() + " serves " +
+               quoted_excerpt(first.text()) + "; a cluster has one model");
   }
   const std::string path = server.host_path(model.text());
   table.set("path", path, model, path.starts_with('.') ? relative_note : "");
@@ -71,27 +69,66 @@ void set_chat_template(Table& table, Process& process) {
   table.set("chat_template", path, *setting, matches(path, "[/~]*") ? "" : relative_note);
 }
 
-void set_formats(Table& table, std::vector<Process>& processes, const std::string& model) {
-  set_choice(table, "kv_dtype", take_all(processes, "--kv-cache-dtype"),
-             {{"auto", ""}, {"bf16 bfloat16", "bf16"}, {"fp8_e4m3 fp8_e5m2", "fp8"}});
-  if (fnmatch("*deepseek?v4*", model.c_str(), FNM_CASEFOLD) == 0) {
-    table.add("kv_dtype", std::string("fp8"), "SGLang's default for DeepSeek-V4.");
+// By its path, its served name or its parsers.
+bool is_deepseek_v4(std::vector<Process>& processes) {
+  for (Process& process : processes) {
+    for (const char* flag :
+         {"--model-path", "--served-model-name", "--tool-call-parser", "--reasoning-parser"}) {
+      const Setting* setting = process.find(flag);
+      if (setting != nullptr &&
+          matches(lower_case(setting->word()), "*deepseek?v4* *deepseekv4* *dsv4* *ds[-_]v4*"))
+        return true;
+    }
   }
-  set_choice(table, "load_format", take_all(processes, "--load-format"),
-             {{"auto safetensors", ""}, {"dummy", "dummy"}});
+  return false;
+}
+
+void set_kv_dtype(Table& table, std::vector<Process>& processes) {
+  const std::vector<Setting*> dtypes = take_all(processes, "--kv-cache-dtype");
+  set_choice(table, "kv_dtype", dtypes,
+             {{"auto", ""}, {"bf16 bfloat16", "bf16"}, {"fp8_e4m3 fp8_e5m2", "fp8"}});
+  for (Setting* dtype : dtypes) {
+    if (dtype->text() == "fp8_e5m2") dtype->remark = R"(The nearest is kv_dtype = "fp8", which is e4m3.)";
+  }
+  if (is_deepseek_v4(processes))
+    table.add("kv_dtype", std::string("fp8"), "SGLang's default for DeepSeek-V4.");
+  // SGLang's KV cache has the type of --dtype, unless another flag says otherwise.
+  for (Setting* dtype : take_all(processes, "--dtype")) {
+    if (is_one_of(dtype->word(), {"float", "float32"}))
+      table.add("kv_dtype", std::string("f32"), "As --dtype made it.");
+    dtype->is_taken = is_one_of(dtype->word(), {"auto", "bfloat16"});
+  }
+}
+
+void set_index_dtype(Table& table, std::vector<Process>& processes) {
+  for (Setting* is_wide : take_all(processes, "SGLANG_DSV4_BF16_INDEX_K")) {
+    table.set("index_dtype", std::string(is_wide->is_true() ? "bf16" : "fp8"), *is_wide);
+  }
+  for (Setting* flag : take_all(processes, "--enable-deepseek-v4-fp4-indexer")) {
+    flag->remark = R"(The nearest is index_dtype = "fp8".)";
+  }
+  if (is_deepseek_v4(processes))
+    table.add("index_dtype", std::string("fp8"), "SGLang's default for DeepSeek-V4.");
 }
 
 void set_parsers(Table& table, std::vector<Process>& processes) {
-  set_choice(table, "tool_call_parser", take_all(processes, "--tool-call-parser"),
+  const std::vector<Setting*> tools = take_all(processes, "--tool-call-parser");
+  set_choice(table, "tool_call_parser", tools,
              {{"auto", "auto"},
               {"qwen qwen25 hermes", "qwen"},
+              {"qwen3_coder step3p5 step5 nanbeige", "qwen3_coder"},
+              {"glm glm45 glm47", "glm"},
               {"llama3 llama", "llama3"},
               {"deepseekv3 deepseek", "deepseekv3"},
               {"deepseekv31", "deepseekv31"},
+              {"deepseekv32", "deepseekv32"},
               {"deepseekv4", "deepseekv4"}});
+  if (tools.empty())
+    table.add("tool_call_parser", std::string("none"), "As in SGLang, calls stay in the content.");
   const std::vector<Setting*> reasoning = take_all(processes, "--reasoning-parser");
-  set_choice(table, "reasoning_parser", reasoning,
-             {{"auto", "auto"}, {"deepseek[-_]r1 deepseek-v3 deepseek-v4 qwen3 qwen3[-_]thinking", "think"}});
+  set_choice(
+      table, "reasoning_parser", reasoning,
+      {{"auto", "auto"}, {"deepseek[-_]r1 deepseek-v3 deepseek-v4 qwen3 qwen3[-_]thinking glm45", "think"}});
   if (reasoning.empty()) {
     table.add("reasoning_parser", std::string("none"), "As in SGLang, reasoning stays in the content.");
   }
@@ -104,12 +141,17 @@ Table model_table(std::vector<Process>& processes) {
   const std::span servers = std::span(processes).subspan(processes.front().role == Role::router ? 1 : 0);
   const Setting& model = take_model(servers.front());
   for (Process& server : servers) set_path(table, server, model);
+  for (Setting* revision : take_all(processes, "--revision"))
+    table.set("revision", revision->text(), *revision);
   for (Setting* name : take_all(processes, "--served-model-name")) table.set("name", name->text(), *name);
   if (servers.front().host_path(model.text()) != model.text()) {
     table.add("name", model.text(), "The path in the container, which clients know it by.");
   }
   set_context_length(table, take_all(processes, "--context-length"));
-  set_formats(table, processes, model.text());
+  set_kv_dtype(table, processes);
+  set_index_dtype(table, processes);
+  set_choice(table, "load_format", take_all(processes, "--load-format"),
+             {{"auto safetensors", ""}, {"dummy", "dummy"}});
   for (Process& process : processes) set_chat_template(table, process);
   set_parsers(table, processes);
   set_choice(table, "sampling_defaults", take_all(processes, "--sampling-defaults"),

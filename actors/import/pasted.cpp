@@ -9,16 +9,13 @@
 #include <iostream>
 #include <stdexcept>
 
+#include "actors/import/script.hpp"
+
 namespace baton::sglang {
 namespace {
 
 constexpr std::size_t largest_file = 256 * 1024;
 constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
-
-struct Pasted {
-  std::string source;
-  std::string text;
-};
 
 std::string read_bytes(std::istream& stream, const std::string& source) {
   std::string bytes(largest_file + 1, '\0');
@@ -49,34 +46,62 @@ std::string with_plain_lines(std::string_view bytes) {
   return text;
 }
 
-Pasted read_file(const std::string& file) {
+Text read_file(const std::string& file) {
   const std::string source = file == "-" ? "stdin" : file;
   std::ifstream stream;
   if (file != "-") stream.open(file, std::ios::binary);
   const std::string bytes = read_bytes(file == "-" ? std::cin : stream, source);
   if (!is_text(bytes)) throw std::runtime_error(source + ": this is not UTF-8 text; save the file as UTF-8");
-  return {source, with_plain_lines(bytes)};
+  return {with_plain_lines(bytes), {source}};
 }
 
-bool starts_sglang(const Pasted& pasted) {
-  Scripts alone;
-  alone.read_text(pasted.text, pasted.source);
-  return !alone.launches().empty();
+// A file that another runs or sources is read only there, with the arguments and variables that it gets.
+// Files of variables that come after the last command hold for every command, so they move to the front.
+std::vector<const Text*> reading_order(const std::vector<Text>& texts) {
+  std::set<std::string> run_by_others;
+  std::set<std::string> named_by_others;
+  std::vector<const Text*> order;
+  std::ptrdiff_t commands_end = 0;
+  for (const Text& text : texts) {
+    order.push_back(&text);
+    if (texts.size() == 1) break;
+    Shell shell;
+    const Findings alone = read_script(text, texts, shell);
+    run_by_others.insert(alone.files_run.begin(), alone.files_run.end());
+    named_by_others.insert(alone.files_named.begin(), alone.files_named.end());
+    if (!alone.launches.empty()) commands_end = std::ssize(order);
+  }
+  std::rotate(order.begin(), order.begin() + commands_end, order.end());
+  std::erase_if(order, [&](const Text* text) {
+    return run_by_others.contains(text->place.source) && !named_by_others.contains(text->place.source);
+  });
+  return order;
 }
 
 }  // namespace
 
-Scripts read_scripts(const std::vector<std::string>& files) {
-  std::vector<Pasted> texts;
+std::vector<Launch> read_launches(const std::vector<std::string>& files, std::vector<std::string>& warnings) {
+  std::vector<Text> texts;
   std::ranges::transform(files, std::back_inserter(texts), read_file);
   if (files.empty()) texts.push_back(read_file("-"));
 
-  // Files of variables that come after the last command hold for every command.
-  const auto last = std::find_if(texts.rbegin(), texts.rend(), starts_sglang);
-  std::rotate(texts.begin(), last.base(), texts.end());
-  Scripts scripts;
-  for (const Pasted& pasted : texts) scripts.read_text(pasted.text, pasted.source);
-  return scripts;
+  std::vector<Launch> launches;
+  Shell given;
+  for (const Text* text : reading_order(texts)) {
+    const Findings findings = read_script(*text, texts, given);
+    launches.insert(launches.end(), findings.launches.begin(), findings.launches.end());
+    if (launches.size() > most_launches) {
+      text->place.fail("at most " + std::to_string(most_launches) + " launch commands are read");
+    }
+    warnings.insert(warnings.end(), findings.warnings.begin(), findings.warnings.end());
+  }
+  std::set<Word> roles;
+  for (const Launch& launch : launches) {
+    if (!launch.is_spare) roles.insert(launch.role());
+  }
+  std::erase_if(launches,
+                [&](const Launch& launch) { return launch.is_spare && roles.contains(launch.role()); });
+  return launches;
 }
 
 }  // namespace baton::sglang

@@ -1,11 +1,11 @@
 // Reads the files that hold the launch commands.
 #pragma once
 
-#include "actors/import/script.hpp"
+#include "actors/import/launch.hpp"
 
 namespace baton::sglang {
 
 // "-" is standard input, as is no file at all. Throws with the file and the cause.
-Scripts read_scripts(const std::vector<std::string>& files);
+std::vector<Launch> read_launches(const std::vector<std::string>& files, std::vector<std::string>& warnings);
 
 }  // namespace baton::sglang

@@ -4,7 +4,6 @@
 #include <stdexcept>
 
 #include "actors/import/flag_names.hpp"
-#include "config/value.hpp"
 
 namespace baton::sglang {
 namespace {
@@ -12,7 +11,7 @@ namespace {
 constexpr std::string_view router_prefix = "--router-";
 
 bool is_flag(const Word& word) {
-  return word.text.starts_with("--") && word.text.size() > 2;
+  return word.starts_with("--") && word.size() > 2;
 }
 
 FlagName name_of(const std::string& written, const Launch& launch) {
@@ -26,7 +25,7 @@ FlagName name_of(const std::string& written, const Launch& launch) {
 bool takes(Arity arity, const Setting& flag, const Word& next) {
   if (is_flag(next) || arity == Arity::none) return false;
   if (arity == Arity::one) return flag.values.empty();
-  if (next.text != next.unknown) return true;
+  if (!is_unknown(next)) return true;
   // A word such as $MORE_FLAGS can be only the first value, and not of what looks like a switch.
   return flag.values.empty() && !matches(flag.name, "--enable-* --disable-* --trust-*");
 }
@@ -34,13 +33,13 @@ bool takes(Arity arity, const Setting& flag, const Word& next) {
 Setting take_flag(std::span<const Word>& rest, const Launch& launch) {
   const Word& word = rest.front();
   rest = rest.subspan(1);
-  const std::size_t equals = word.text.find('=');
-  const std::string written = word.text.substr(0, equals);
+  const std::size_t equals = word.find('=');
+  const std::string written = word.substr(0, equals);
   const FlagName flag = name_of(written, launch);
   Setting setting{.name = flag.name, .written = written, .place = launch.place};
-  if (equals != word.text.npos) {
+  if (equals != word.npos) {
     if (flag.arity == Arity::none) setting.fail("takes no value");
-    setting.values.push_back({word.text.substr(equals + 1), word.unknown});
+    setting.values.push_back(word.substr(equals + 1));
   }
   for (; !rest.empty() && takes(flag.arity, setting, rest.front()); rest = rest.subspan(1)) {
     setting.values.push_back(rest.front());
@@ -50,8 +49,8 @@ Setting take_flag(std::span<const Word>& rest, const Launch& launch) {
 
 void refuse_long_dashes(const Launch& launch) {
   for (const Word& word : launch.arguments) {
-    if (!word.text.starts_with("–") && !word.text.starts_with("—")) continue;
-    launch.place.fail(config::quote(word.text.substr(0, word.text.find('='))) +
+    if (!word.starts_with("–") && !word.starts_with("—")) continue;
+    launch.place.fail(quoted_excerpt(word.substr(0, word.find('='))) +
                       " starts with a long dash; write two hyphens");
   }
 }
@@ -69,7 +68,12 @@ std::vector<Setting> flags_of(const Launch& launch) {
     if (flags.empty() && launch.program == Program::server) {  // As in `sglang serve MODEL`.
       flags.push_back({.name = "--model-path", .written = "serve", .values = {word}, .place = launch.place});
     } else {
-      flags.push_back({.kind = Setting::Kind::stray, .written = word.text, .place = launch.place});
+      // It may be a key that has slipped, as in `--api-key= KEY` or `-api-key KEY`.
+      const bool hides = !flags.empty() &&
+                         (is_secret_name(flags.back().name) || is_secret_name(flags.back().written)) &&
+                         !is_unknown(word);
+      const Word written = hides ? "a word after a key" : word;
+      flags.push_back({.kind = Setting::Kind::stray, .written = written, .place = launch.place});
     }
   }
   return flags;
@@ -80,17 +84,22 @@ Role role_of(Process& server) {
   const std::string name = mode != nullptr ? mode->text() : "null";
   if (name == "prefill") return Role::prefill;
   if (name == "decode") return Role::decode;
-  if (name != "null") mode->fail("must be prefill, decode or null, not " + config::quote(name));
+  if (name != "null") mode->fail("must be prefill, decode or null, not " + quoted_excerpt(name));
   return Role::mixed;
 }
 
 Process process_of(const Launch& launch) {
-  Process process{.place = launch.place, .settings = flags_of(launch), .surroundings = launch.surroundings};
+  Process process{.place = launch.place,
+                  .condition = launch.condition,
+                  .settings = flags_of(launch),
+                  .surroundings = launch.surroundings};
   const Variables& environment = launch.surroundings.environment;
-  for (const auto& [name, value] : environment.all()) {
+  for (const auto& [name, variable] : environment.all()) {
+    if (variable.is_array || variable.values.empty() || name == lower_case(name)) continue;
     // One that the script expands is the script's own, unless a library reads it too.
-    const bool is_spent = environment.was_expanded(name) && !matches(name, "SGL* HF_* NCCL_* UCX_* CUDA_*");
-    process.settings.push_back({Setting::Kind::variable, name, name, {value}, launch.place, is_spent});
+    const bool is_spent = environment.was_used(name) && !matches(name, "SGL* HF_* NCCL_* UCX_* CUDA_*");
+    process.settings.push_back(
+        {Setting::Kind::variable, name, name, variable.values, launch.place, is_spent});
   }
   process.role = launch.program == Program::router ? Role::router : role_of(process);
   return process;
@@ -102,11 +111,23 @@ Process take_router(Process& server) {
   const auto is_for_router = [](const Setting& setting) {
     return setting.written.starts_with(router_prefix) || is_one_of(setting.name, {"--host", "--port"});
   };
-  router.settings.push_back({.name = "--host", .values = {{"127.0.0.1"}}, .is_taken = true});
+  router.settings.push_back({.name = "--host", .values = {"127.0.0.1"}, .is_taken = true});
   std::ranges::copy_if(server.settings, std::back_inserter(router.settings), is_for_router);
   std::erase_if(server.settings, is_for_router);
   return router;
 }
+
+void refuse_many_hosts(Process& server) {
+  const Setting* hosts = server.take("--nnodes");
+  server.take("--node-rank");
+  if (hosts == nullptr || (!has_unknown(hosts->word()) && hosts->whole() <= 1)) return;
+  hosts->fail("is " + excerpt(hosts->word()) + ", so this " + to_string(server.role) +
+              (has_unknown(hosts->word()) ? " server may span" : " server spans") +
+              " hosts, and a group of baton's runs on one host; write the command for one host, "
+              "with a --tp-size of at most 8, or several such commands");
+}
+
+}  // namespace
 
 void check_roles(const std::vector<Process>& processes) {
   const auto count = [&](Role role) { return std::ranges::count(processes, role, &Process::role); };
@@ -123,8 +144,6 @@ void check_roles(const std::vector<Process>& processes) {
   throw std::runtime_error("no command has --disaggregation-mode " + to_string(missing) +
                            "; give those of the prefill and the decode servers together");
 }
-
-}  // namespace
 
 std::string to_string(Role role) {
   if (role == Role::router) return "router";
@@ -164,15 +183,11 @@ std::string Process::host_path(const std::string& path) const {
   return path;
 }
 
-std::vector<Process> processes_of(const std::vector<Launch>& launches, std::vector<std::string>& warnings) {
+std::vector<Process> processes_of(const std::vector<Launch>& launches) {
   std::vector<Process> processes;
   for (const Launch& launch : launches) {
     Process process = process_of(launch);
-    if (process.take_whole("--node-rank", 0) > 0) {
-      warnings.push_back(launch.place.text() +
-                         ": this command was left out: that of --node-rank 0 stands for it");
-      continue;
-    }
+    refuse_many_hosts(process);
     if (launch.program == Program::server_with_router) processes.push_back(take_router(process));
     processes.push_back(std::move(process));
   }

@@ -6,6 +6,8 @@
 
 namespace baton::sglang {
 
+inline constexpr const char* default_port = "30000";  // Of a server, and of the router.
+
 enum class Role { router, prefill, decode, mixed };
 
 std::string to_string(Role role);
@@ -13,6 +15,7 @@ std::string to_string(Role role);
 struct Process {
   Role role = Role::mixed;
   Place place;
+  std::string condition;  // See Launch.
   std::vector<Setting> settings;
   Surroundings surroundings;
 
@@ -25,8 +28,11 @@ struct Process {
   std::string host_path(const std::string& path) const;
 };
 
-// In the order of their roles. Throws unless they make up a cluster.
-std::vector<Process> processes_of(const std::vector<Launch>& launches, std::vector<std::string>& warnings);
+// In the order of their roles. Throws unless they make up a cluster that baton can run.
+std::vector<Process> processes_of(const std::vector<Launch>& launches);
+
+// Throws unless they have a mixed server, or both a prefill and a decode server, and one router at most.
+void check_roles(const std::vector<Process>& processes);
 
 // Takes the flag or variable from each process that has it.
 std::vector<Setting*> take_all(std::vector<Process>& processes, std::string_view name);

@@ -27,11 +27,14 @@ constexpr Rule rules[] = {
      "--attention-*-parallel* --dcp-* --*-cp --*-dp-* --moe-a2a-* --moe-dense-* --deepep-* --*eplb* "
      "SGLANG_DEEPEP_*",
      differs, "A group is tensor-parallel only, and its experts are split among its ranks."},
-    {"--revision --download-dir --json-model-override-args", differs,
-     "baton reads the hub's main branch, or a folder as it is. Point model.path at a folder with what you "
-     "want."},
+    {"--json-model-override-args", differs,
+     "baton reads config.json as it is. Point model.path at a folder whose config.json has these changes."},
+    {"--download-dir", differs, "Set HF_HUB_CACHE to this folder, in the environment of `baton up`."},
     {"--allow-auto-truncate", differs, "A prompt that is too long gets a 400."},
-    {"--default-chat-template-kwargs --preferred-sampling-params", differs, "Send these with each request."},
+    {"--default-chat-template-kwargs --preferred-sampling-params --stream-response-default-* "
+     "SGLANG_DEFAULT_THINKING "
+     "SGLANG_*REASONING_EFFORT SGLANG_MAX_NEW_TOKENS_LIMIT",
+     differs, "Send these with each request."},
     {"--schedule-* --*priority*", differs,
      "Requests go by `priority`, the highest first, and then by arrival."},
     {"--max-concurrent-requests --rate-limit-*", differs,
@@ -49,15 +52,16 @@ constexpr Rule rules[] = {
     {"HF_HOME HF_HUB_CACHE HF_TOKEN HF_TOKEN_PATH HF_ENDPOINT HF_HUB_OFFLINE HF_HUB_DOWNLOAD_TIMEOUT "
      "XDG_CACHE_HOME",
      still_read, "For models from the hub."},
-    {"NCCL_* UCX_*", still_read,
-     "For NCCL and UCX. baton picks the interfaces itself, so drop what names a network."},
+    {"NCCL_SOCKET_IFNAME NCCL_IB_* NCCL_NET*", needless, "A group is on one host, so NCCL uses no network."},
+    {"NCCL_*", still_read, "For NCCL."},
+    {"UCX_*", still_read, R"(For UCX, with cluster.kv_transport = "ucx".)"},
     {"CUDA_DEVICE_ORDER LD_LIBRARY_PATH", still_read, "For CUDA."},
 
     {"--host --port --nccl-* --dist-* --dp-worker-base-port --disaggregation-bootstrap-port SGLANG_HOST_IP "
      "GLOO_*",
-     needless, "baton has one address, and picks its inner ports itself."},
+     needless, "Clients use one address, and baton picks the ports of its ranks itself."},
     {"--disaggregation-transfer-backend --*-ib-device MC_* *MOONCAKE_* NIXL_*", needless,
-     "KV is handed off over UCX."},
+     R"(KV goes through shared memory, or TLS between hosts. For RDMA, set cluster.kv_transport = "ucx".)"},
     {"--*watchdog-timeout SGLANG_DISAGGREGATION_*TIMEOUT SGLANG_DISAGGREGATION_HEARTBEAT_* --*health-* "
      "--cb-* "
      "--disable-circuit-breaker --retry-* --worker-startup-*",

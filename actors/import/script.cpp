@@ -2,175 +2,150 @@
 
 #include <algorithm>
 
-#include "actors/import/unit.hpp"
-
 namespace baton::sglang {
 namespace {
 
-constexpr int most_commands = 4096;
-constexpr std::size_t most_launches = 256;
-constexpr int most_depth = 16;
+constexpr std::size_t most_readings = 64;
 
-std::string file_name(const std::string& path) {
-  return path.substr(path.rfind('/') + 1);
+Word host_named_by(const Launch& launch) {
+  const Word bound = launch.value_of("--host");
+  const bool names_host =
+      !has_unknown(bound) && !is_one_of(bound, {"0.0.0.0", "::", "127.0.0.1", "localhost"});
+  return launch.surroundings.host.empty() && names_host ? bound : launch.surroundings.host;
 }
 
-bool has_word(std::span<const Word> words, std::string_view patterns) {
-  return std::ranges::any_of(words, [&](const Word& word) { return matches(word.text, patterns); });
+std::ptrdiff_t unknowns_in(const Launch& launch) {
+  return std::ranges::count_if(launch.arguments, has_unknown);
 }
 
-// These may name SGLang's programs, and start none.
-bool only_mentions(const Words& words) {
-  const auto is_program = [](const Word& word) { return word.text != "sudo" && !word.text.starts_with('-'); };
-  const auto program = std::ranges::find_if(words, is_program);
-  return program != words.end() &&
-         is_one_of(program_name(*program),
-                   {"echo", "printf", "grep", "egrep", "pgrep", "pkill", "killall", "pip", "pip3", "which",
-                    "journalctl", "systemctl", "logger", "alias"});
+// Two such launches are two ways to start one process, as in `if ...; then LAUNCH --tp 4; else LAUNCH --tp
+// 8`.
+bool is_same_process(const Launch& one, const Launch& other) {
+  if (one.role() != other.role()) return false;
+  if (one.program == Program::router) return true;
+  const bool lacks_host = host_named_by(one).empty() || host_named_by(other).empty();
+  const bool shares_host =
+      host_named_by(one) == host_named_by(other) || (lacks_host && one.place == other.place);
+  return shares_host && one.value_of("--port") == other.value_of("--port") &&
+         one.surroundings.ports == other.surroundings.ports &&
+         one.surroundings.container_names == other.surroundings.container_names;
 }
 
-bool is_script(const Words& words, std::size_t index) {
-  const std::string& text = words[index].text;
-  if (text.find_first_of(" \t\n") == text.npos) return false;
-  if (words.size() == 1 || (index > 0 && matches(words[index - 1].text, "-c -?c -??c -???c --command")))
-    return true;
-  return has_word(std::span(words).first(index), "eval ssh tmux screen");
+// Launches under a condition give way to sure ones, and to earlier ones.
+std::vector<Launch> without_repeats(const std::vector<Launch>& launches) {
+  std::vector<Launch> kept;
+  for (const Launch& launch : launches) {
+    const auto replaces_it = [&](const Launch& other) {
+      return (other.condition.empty() || &other < &launch) && is_same_process(launch, other);
+    };
+    if (launch.condition.empty() || std::ranges::none_of(launches, replaces_it)) kept.push_back(launch);
+  }
+  return kept;
 }
+
+class Readings {
+ public:
+  Readings(const Text& script, std::span<const Text> files) : script_(script), files_(files) {}
+
+  Findings read_all(Shell& given) {
+    Shell shell = given;
+    all_ = Interpreter(files_, {}, work_).read(script_, shell);
+    plain_ = without_repeats(all_.launches);
+    offer(all_, {});
+    for (std::size_t index = 0; index < std::min(offers_.size(), most_readings); ++index) {
+      read_with(std::vector(offers_[index]), given);
+    }
+    if (offers_.size() > most_readings) {
+      all_.warnings.push_back(script_.place.text() +
+                              ": the script has too many conditions to follow them all");
+    }
+    all_.launches = std::move(plain_);
+    all_.launches.insert(all_.launches.end(), chosen_.begin(), chosen_.end());
+    if (all_.launches.empty()) given = shell;
+    return all_;
+  }
+
+ private:
+  void offer(const Findings& findings, const std::vector<Choice>& assumed) {
+    std::vector<Choice> choices = findings.choices;
+    for (const Launch& launch : findings.launches) {
+      if (!is_unknown(launch.role())) continue;
+      choices.push_back({launch.role(), "prefill"});
+      choices.push_back({launch.role(), "decode"});
+    }
+    for (const Choice& choice : choices) {
+      // The script's own options, such as --model, lead to values that are unknown too.
+      if (choice.value.starts_with('-') || !offered_.insert(choice).second) continue;
+      offers_.push_back(assumed);
+      offers_.back().push_back(choice);
+    }
+  }
+
+  void read_with(const std::vector<Choice>& assumed, Shell shell) {
+    const Findings findings = Interpreter(files_, assumed, work_).read(script_, shell);
+    offer(findings, assumed);
+    all_.files_run.insert(findings.files_run.begin(), findings.files_run.end());
+    all_.files_named.insert(findings.files_named.begin(), findings.files_named.end());
+    std::vector<Launch> added;
+    for (Launch& launch : without_repeats(findings.launches)) {
+      if (!is_new(launch)) continue;
+      const Choice& choice = assumed.back();
+      const bool hides_value = is_secret_name(as_written(choice.unknown));
+      launch.condition =
+          "when " + excerpt(choice.unknown) + " is " + (hides_value ? "set" : quoted_excerpt(choice.value));
+      launch.is_spare = choice.is_spare;
+      added.push_back(std::move(launch));
+    }
+    if (added.empty()) return;
+    for (const Launch& launch : added)
+      std::erase_if(plain_, [&](const Launch& old) { return improves_on(launch, old); });
+    if (chosen_.size() + added.size() > most_launches) {
+      script_.place.fail("at most " + std::to_string(most_launches) + " launch commands are read");
+    }
+    chosen_.insert(chosen_.end(), added.begin(), added.end());
+    all_.warnings.insert(all_.warnings.end(), findings.warnings.begin(), findings.warnings.end());
+  }
+
+  // Whether the choice has filled in what the plain reading of this command left unknown.
+  static bool improves_on(const Launch& launch, const Launch& plain) {
+    if (launch.place != plain.place) return false;
+    return has_unknown(plain.role()) ||
+           (launch.role() == plain.role() && unknowns_in(launch) < unknowns_in(plain));
+  }
+
+  bool is_new(const Launch& launch) {
+    if (!is_one_of(launch.role(), {"", "null", "prefill", "decode"}) && launch.program != Program::router)
+      return false;
+    const auto is_variant_of = [&](const Launch& old) {
+      return old.place == launch.place && old.role() == launch.role();
+    };
+    // A choice that only changes the options of a command adds no server.
+    const auto has_it_plainly = [&](const Launch& old) {
+      const bool is_elsewhere = !host_named_by(old).empty() && !host_named_by(launch).empty() &&
+                                host_named_by(old) != host_named_by(launch);
+      return !improves_on(launch, old) &&
+             (is_same_process(launch, old) || (is_variant_of(old) && !is_elsewhere));
+    };
+    const auto has_it_by_choice = [&](const Launch& old) {
+      return is_same_process(launch, old) || (is_variant_of(old) && unknowns_in(old) < unknowns_in(launch));
+    };
+    return std::ranges::none_of(plain_, has_it_plainly) && std::ranges::none_of(chosen_, has_it_by_choice);
+  }
+
+  const Text& script_;
+  std::span<const Text> files_;
+  std::size_t work_ = 0;
+  Findings all_;
+  std::vector<Launch> plain_;   // Of the reading that assumes nothing.
+  std::vector<Launch> chosen_;  // Of the others.
+  std::set<Choice> offered_;
+  std::vector<std::vector<Choice>> offers_;  // What each further reading assumes.
+};
 
 }  // namespace
 
-void Scripts::read_text(std::string_view text, const std::string& source) {
-  const std::size_t known = launches_.size();
-  const Units units = read_units(text, source, given_);
-  for (const auto& [place, file] : units.variable_files) expect_file(place, file);
-  for (const Service& service : units.services) {
-    Surroundings surroundings{.environment = service.environment};
-    read_command(service.words, service.place, surroundings);
-  }
-  Surroundings surroundings{.environment = units.environment};
-  read_shell(units.other_lines, {source}, surroundings);
-  if (launches_.size() == known) given_ = surroundings.environment;
-  file_names_.insert(file_name(source));
-  blocks_.clear();
-  follows_launch_ = false;
-}
-
-void Scripts::read_shell(std::string_view text, const Place& start, Surroundings& surroundings) {
-  if (++depth_ > most_depth) start.fail("the commands nest too deeply");
-  ShellReader reader(text, start, surroundings.environment);
-  std::vector<Variables> outer_shells;
-  while (const std::optional<Command> command = reader.next()) {
-    read_command(command->words, command->place, surroundings);
-    if (command->ending == '(') {
-      if (std::ssize(outer_shells) > most_depth) command->place.fail("the commands nest too deeply");
-      outer_shells.push_back(surroundings.environment);
-    } else if (command->ending == ')' && !outer_shells.empty()) {
-      surroundings.environment = std::move(outer_shells.back());
-      outer_shells.pop_back();
-    }
-  }
-  --depth_;
-}
-
-void Scripts::read_command(Words words, const Place& place, Surroundings& surroundings) {
-  read_keywords(words, place);
-  if (words.empty()) return;
-  if (++commands_ > most_commands)
-    place.fail("at most " + std::to_string(most_commands) + " commands are read");
-  if (words.front().text.starts_with("--")) return read_bare_flags(words, place, surroundings);
-  follows_launch_ = false;
-  if (only_mentions(words)) return;
-  if (std::optional<Launch> launch = find_launch(words, surroundings, place)) return add(std::move(*launch));
-  if (read_builtin(words, place, surroundings.environment)) return;
-  if (read_inner_script(words, place, surroundings)) return;
-  if (has_word(words, "--model-path* --disaggregation-mode* --prefill --worker-urls")) {
-    warn(place, "this command was left out: it starts neither SGLang's server nor its router");
-  }
-}
-
-void Scripts::read_keywords(Words& words, const Place& place) {
-  const auto is_filler = [](const Word& word) {
-    return is_one_of(word.text, {"do", "then", "else", "{", "!"});
-  };
-  words.erase(words.begin(), std::ranges::find_if_not(words, is_filler));
-  if (words.empty()) return;
-  const std::string& first = words.front().text;
-  if (is_one_of(first, {"done", "fi", "esac"}) && !blocks_.empty()) blocks_.pop_back();
-  if (!is_one_of(first, {"for", "while", "until", "if", "case"})) return;
-  if (std::ssize(blocks_) > most_depth) place.fail("the commands nest too deeply");
-  blocks_.push_back(first);
-}
-
-bool Scripts::read_builtin(const Words& words, const Place& place, Variables& variables) {
-  const std::string& first = words.front().text;
-  if (is_one_of(first, {"source", "."}) && words.size() > 1 &&
-      !matches(words[1].text, "*activate *conda.sh")) {
-    expect_file(place, words[1].text);
-  }
-  if (first == "unset") {
-    for (const Word& word : words) variables.unset(word.text);
-  }
-  const auto assigns = [](const Word& word) { return is_assignment(word.text); };
-  const bool declares = is_one_of(first, {"export", "declare", "readonly", "local"});
-  if (!declares && !std::ranges::all_of(words, assigns)) return false;
-  for (const Word& word : words) {
-    const bool is_conditional = !blocks_.empty() && is_one_of(blocks_.back(), {"if", "case"});
-    if (!variables.assign(word) || !is_conditional) continue;
-    warn(place,
-         word.text.substr(0, word.text.find('=')) + " is set under a condition, which was taken as true");
-  }
-  return true;
-}
-
-bool Scripts::read_inner_script(const Words& words, const Place& place, const Surroundings& surroundings) {
-  for (std::size_t index = 0; index < words.size(); ++index) {
-    if (!matches(words[index].text, "*sglang* *smg* *sgl-*") || !is_script(words, index)) continue;
-    Surroundings inside = surroundings;
-    inside.apply(std::span(words).first(index));
-    read_shell(words[index].text, place, inside);
-    return true;
-  }
-  return false;
-}
-
-// They go on from the line above, whose backslash is lost or hidden by a comment. Or the program was left
-// out.
-void Scripts::read_bare_flags(const Words& words, const Place& place, const Surroundings& surroundings) {
-  if (follows_launch_) {
-    Words& arguments = launches_.back().arguments;
-    arguments.insert(arguments.end(), words.begin(), words.end());
-  } else if (has_word(words, "--pd-disaggregation --worker-urls")) {
-    add({Program::router, words, surroundings, place});
-  } else if (has_word(words, "--model --model=* --model-path*")) {
-    add({Program::server, words, surroundings, place});
-  } else {
-    warn(place, "these flags were left out: they follow no launch command");
-  }
-}
-
-void Scripts::add(Launch launch) {
-  const Place& place = launch.place;
-  if (std::ranges::count(blocks_, "for") > 0)
-    place.fail("a for loop is not run; write out each of its commands");
-  if (launches_.size() == most_launches) {
-    place.fail("at most " + std::to_string(most_launches) + " launch commands are read");
-  }
-  for (const std::string& file : launch.surroundings.variable_files) expect_file(place, file);
-  if (!blocks_.empty() && is_one_of(blocks_.back(), {"if", "case"})) {
-    warn(place, "this command runs under a condition, which was taken as true");
-  }
-  launches_.push_back(std::move(launch));
-  follows_launch_ = true;
-}
-
-// The commands are often from another host, so a file that they name is not opened.
-void Scripts::expect_file(const Place& place, const std::string& file) {
-  if (file_names_.contains(file_name(file))) return;
-  warn(place, excerpt(file) + " was not read; to have it count, give it as an argument");
-}
-
-void Scripts::warn(const Place& place, const std::string& problem) {
-  warnings_.push_back(place.text() + ": " + problem);
+Findings read_script(const Text& script, std::span<const Text> files, Shell& given) {
+  return Readings(script, files).read_all(given);
 }
 
 }  // namespace baton::sglang

@@ -4,8 +4,6 @@
 #include <charconv>
 #include <cmath>
 
-#include "config/value.hpp"
-
 namespace baton::sglang {
 namespace {
 
@@ -20,15 +18,18 @@ constexpr double largest_number = 1e17;
 
 }  // namespace
 
-std::string Setting::text(std::size_t index) const {
+const Word& Setting::word(std::size_t index) const {
   if (index >= values.size()) fail("has no value");
-  const Word& value = values[index];
-  if (!value.unknown.empty()) {
-    fail("depends on " + config::quote(value.unknown) +
+  if (values[index].starts_with("“") || values[index].starts_with("‘")) fail("has curly quotes; use \" or '");
+  return values[index];
+}
+
+std::string Setting::text(std::size_t index) const {
+  if (has_unknown(word(index))) {
+    fail("depends on " + quoted_excerpt(first_unknown(word(index))) +
          ", whose value is not in the text; set it above the command, or write the value out");
   }
-  if (value.text.starts_with("“") || value.text.starts_with("‘")) fail("has curly quotes; use \" or '");
-  return value.text;
+  return word(index);
 }
 
 double Setting::number(std::size_t index) const {
@@ -38,7 +39,7 @@ double Setting::number(std::size_t index) const {
   const auto [rest, error] = std::from_chars(digits.data(), end, count);
   const Suffix* suffix = std::ranges::find(suffixes, std::string_view(rest, end), &Suffix::name);
   const bool is_number = error == std::errc() && suffix != std::end(suffixes);
-  if (!is_number || !std::isfinite(count)) fail("must be a number, not " + config::quote(digits));
+  if (!is_number || !std::isfinite(count)) fail("must be a number, not " + quoted_excerpt(digits));
   if (std::abs(count * suffix->worth) > largest_number) fail("is too large");
   return count * suffix->worth;
 }
@@ -47,7 +48,7 @@ std::int64_t Setting::whole(std::size_t index) const {
   const double value = number(index);
   constexpr double rounding = 1e-6;  // 1.001k is not exactly 1001.
   if (std::abs(value - std::round(value)) > rounding) {
-    fail("must be a whole number, not " + config::quote(text(index)));
+    fail("must be a whole number, not " + quoted_excerpt(text(index)));
   }
   return std::llround(value);
 }
@@ -58,12 +59,17 @@ std::int64_t Setting::clamp(std::int64_t value, std::int64_t least, std::int64_t
   return nearest;
 }
 
+bool Setting::is_true() const {
+  return is_one_of(lower_case(text()), {"1", "true", "yes", "y"});
+}
+
+bool Setting::may_be_secret() const {
+  return is_secret_name(name) || matches(name, "*key* *-url *-config *-descriptor *header*");
+}
+
 std::string Setting::shown() const {
-  const bool may_be_secret = matches(name, "*key* *password* *secret* *-token *-url *-config *-descriptor");
-  if (kind == Kind::variable || may_be_secret) return written;
-  std::string all = written;
-  for (const Word& value : values) all += " " + value.text;
-  return all;
+  if (kind == Kind::variable || may_be_secret() || values.empty()) return written;
+  return written + " " + join(values);
 }
 
 void Setting::fail(const std::string& problem) const {

@@ -27,16 +27,23 @@ std::string to_toml(const Table::Content& value) {
 }
 
 // So that a mistake is reported where the user made it.
-void check_value(const std::string& key, const Table::Content& value, const Setting& origin) {
+void check_value(const std::string& table, const std::string& key, const Table::Content& value,
+                 const Setting& origin) {
   config::Draft scratch;
-  const config::Value checked(origin.place.text() + ": " + origin.written, value);
-  std::ranges::find(config::schema(), key, &config::Key::name)->read(scratch, checked);
+  const config::Value checked(origin.place.text() + ": " + excerpt(origin.written), value);
+  const auto is_it = [&](const config::Key& each) { return each.table == table && each.name == key; };
+  std::ranges::find_if(config::schema(), is_it)->read(scratch, checked);
 }
 
 }  // namespace
 
 void Table::set(const std::string& key, const Content& value, Setting& origin, const std::string& note) {
-  check_value(key, value, origin);
+  check_value(name_, key, value, origin);
+  set_unchecked(key, value, origin, note);
+}
+
+void Table::set_unchecked(const std::string& key, const Content& value, Setting& origin,
+                          const std::string& note) {
   const Entry* entry = find(key);
   if (entry != nullptr && entry->value != to_toml(value)) {
     origin.remark = fmt::format("Another setting has decided {}.{}.", name_, key);
@@ -50,7 +57,8 @@ void Table::add(const std::string& key, const Content& value, const std::string&
 
 std::string Table::text(std::string_view prefix) const {
   if (entries_.empty()) return {};
-  std::string lines = fmt::format("\n{}{}\n", prefix, name_ == "group" ? "[[group]]" : "[" + name_ + "]");
+  std::string lines = fmt::format(
+      "\n{}{}\n", prefix, is_one_of(name_, {"group", "node"}) ? "[[" + name_ + "]]" : "[" + name_ + "]");
   for (const Entry& entry : entries_) {
     const std::string_view gap = entry.note.empty() ? "" : "  # ";
     lines += fmt::format("{}{} = {}{}{}\n", prefix, entry.key, entry.value, gap, entry.note);

@@ -37,19 +37,33 @@ std::string join_continued(std::string_view first, std::string_view& rest) {
   return joined;
 }
 
-std::vector<Line> unit_lines(std::string_view text, const std::string& source, std::string& other_lines) {
+// The word that ends the here-document which a shell's line opens, or nothing.
+std::string document_end(std::string_view line) {
+  take(line, line.find("<<"));
+  if (!skip(line, "<<")) return {};
+  take(line, line.find_first_not_of("- '\"\\"));
+  return std::string(leading_name(line));
+}
+
+// A unit in a here-document is left to the shell, which may expand variables in it.
+std::vector<Line> unit_lines(std::string_view text, const Place& start, std::string& other_lines) {
   std::vector<Line> lines;
-  for (int number = 1; !text.empty();) {
+  std::string open_document;
+  for (int number = start.line; !text.empty();) {
     const std::string_view before = text;
     const std::string_view line = take_line(text);
-    if (is_unit_line(trim(line))) {
+    if (!open_document.empty()) {
+      other_lines += line;
+      if (trim(line) == open_document) open_document.clear();
+    } else if (is_unit_line(trim(line))) {
       const std::string joined = join_continued(trim(line), text);
       const std::size_t equals = joined.find('=');
       const std::string value = equals == joined.npos ? "" : joined.substr(equals + 1);
       lines.push_back(
-          {std::string(trim(joined.substr(0, equals))), std::string(trim(value)), {source, number}});
-    } else if (!trim(line).starts_with(';')) {
+          {std::string(trim(joined.substr(0, equals))), std::string(trim(value)), {start.source, number}});
+    } else if (!trim(line).starts_with(';') || trim(line).starts_with(";;")) {
       other_lines += line;
+      if (!trim(line).starts_with('#')) open_document = document_end(line);
     }
     const auto ends = std::count(before.begin(), before.end() - text.size(), '\n');
     other_lines.append(ends, '\n');
@@ -89,34 +103,41 @@ Word with_specifiers(std::string_view text) {
     const bool is_specifier = pair.starts_with('%') && matches(pair, "%[%[:alpha:]]");
     text.remove_prefix(is_specifier ? 2 : 1);
     if (!is_specifier || pair == "%%") {
-      word.text += pair.front();
+      word += pair.front();
     } else {
-      word.append(pair == "%h" ? Word{"~"} : Word{pair, pair});
+      word += pair == "%h" ? "~" : unknown(pair);
     }
   }
   return word;
 }
 
+Word variable_of(Service& service, std::string_view name) {
+  const Word value = service.environment.value_of(std::string(name));
+  service.expanded_bytes += value.size();
+  if (service.expanded_bytes > 1 << 20) service.place.fail("the variables expand to more than 1 MiB");
+  return value;
+}
+
 // ${NAME} is replaced anywhere, whatever the quotes. $NAME is replaced only as a whole word, and is then
 // split.
-void add_expanded(Service& service, const Word& word) {
-  std::string_view rest = word.text;
-  if (rest.starts_with('$') && rest.find('=') == rest.npos && is_assignment(word.text.substr(1) + "=")) {
-    const Word value = service.environment.expand(rest, service.place);
-    for (const std::string& piece : unquote(value.text, service.place)) {
-      service.words.push_back(value.unknown.empty() ? Word{piece} : Word{piece, value.unknown});
+void add_expanded(Service& service, std::string_view rest) {
+  if (rest.size() > 1 && rest.starts_with('$') && leading_name(rest.substr(1)) == rest.substr(1)) {
+    for (const Word& piece : unquote(variable_of(service, rest.substr(1)), service.place)) {
+      service.words.push_back(piece);
     }
     return;
   }
-  Word& expanded = service.words.emplace_back(Word{"", word.unknown});
+  Word expanded;
   while (!rest.empty()) {
-    if (rest.starts_with("${")) {
-      expanded.append(service.environment.expand(rest, service.place));
-      continue;
+    const std::string_view name = rest.starts_with("${") ? leading_name(rest.substr(2)) : "";
+    if (!name.empty() && rest.substr(2 + name.size()).starts_with('}')) {
+      expanded += variable_of(service, name);
+      take(rest, name.size() + 3);
+    } else {
+      expanded += take(rest, rest.starts_with("$$") ? 2 : 1).front();
     }
-    expanded.text += rest.front();
-    rest.remove_prefix(rest.starts_with("$$") ? 2 : 1);
   }
+  service.words.push_back(expanded);
 }
 
 Service service_of(const Line& line, const Variables& environment) {
@@ -184,9 +205,9 @@ class UnitReader {
 
 }  // namespace
 
-Units read_units(std::string_view text, const std::string& source, const Variables& given) {
+Units read_units(std::string_view text, const Place& start, const Variables& given) {
   Units units{.environment = given};
-  const std::vector<Line> lines = unit_lines(text, source, units.other_lines);
+  const std::vector<Line> lines = unit_lines(text, start, units.other_lines);
   const auto marks_unit = [](const Line& line) { return is_one_of(line.key, {"ExecStart", "[Service]"}); };
   if (std::ranges::none_of(lines, marks_unit))
     return {.environment = given, .other_lines = std::string(text)};

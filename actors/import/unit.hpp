@@ -1,7 +1,7 @@
 // Finds the commands of systemd units, and the environment of each.
 #pragma once
 
-#include "actors/import/words.hpp"
+#include "actors/import/variables.hpp"
 
 namespace baton::sglang {
 
@@ -9,6 +9,7 @@ struct Service {
   Words words;
   Place place;
   Variables environment;
+  std::size_t expanded_bytes = 0;
 };
 
 struct Units {
@@ -20,6 +21,6 @@ struct Units {
 
 // `text` may hold any number of units and their drop-ins, as `systemctl cat` prints them, or only some of
 // their lines. `given` stands for their EnvironmentFile=.
-Units read_units(std::string_view text, const std::string& source, const Variables& given);
+Units read_units(std::string_view text, const Place& start, const Variables& given);
 
 }  // namespace baton::sglang

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <charconv>
 #include <stdexcept>
 
 #include "config/value.hpp"
@@ -11,144 +12,115 @@
 namespace baton::sglang {
 namespace {
 
-// A few lines can double a variable again and again.
-constexpr std::size_t most_expanded_bytes = 1 << 20;
-constexpr int most_variable_depth = 16;
+// No UTF-8 text holds these. Between them, each byte is written as two bytes from 0x80 to 0x8F.
+constexpr char unknown_start = '\xFE';
+constexpr char unknown_end = '\xFF';
 
-bool is_digit(char letter) {
-  return letter >= '0' && letter <= '9';
+std::string decoded(std::string_view word, bool hides_arguments) {
+  std::string text;
+  while (!word.empty()) {
+    text += take(word, word.find(unknown_start));
+    take(word, 1);
+    const std::string_view halves = take(word, word.find(unknown_end));
+    take(word, 1);
+    std::string written;
+    for (std::size_t index = 0; index + 1 < halves.size(); index += 2) {
+      written += static_cast<char>((halves[index] & 15) << 4 | (halves[index + 1] & 15));
+    }
+    const bool has_arguments = written.starts_with("$(") && written.find(' ') != written.npos;
+    text += hides_arguments && has_arguments ? written.substr(0, written.find(' ')) + " ...)" : written;
+  }
+  return text;
 }
 
-std::string_view leading_name(std::string_view text) {
-  const auto is_part = [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '_'; };
-  return {text.begin(), std::find_if_not(text.begin(), text.end(), is_part)};
-}
-
-std::string_view take(std::string_view& rest, std::size_t length) {
-  const std::string_view taken = rest.substr(0, length);
-  rest.remove_prefix(taken.size());
-  return taken;
-}
-
-Word unknown(std::string_view written) {
-  return {std::string(written), std::string(written)};
-}
-
-Word take_backquotes(std::string_view& rest, const Place& place) {
-  const std::size_t end = rest.find('`', 1);
-  if (end == rest.npos) place.fail("a ` is never closed");
-  const std::string_view written = take(rest, end + 1);
-  const bool is_comment = trim(written.substr(1)).starts_with('#');  // The way to have one in a long command.
-  return is_comment ? Word{} : unknown(written);
+// Where a secret may start: after "--api-key ", "\"password\":" or "Bearer ", or in "redis://me:word@host".
+std::size_t secret_start(const std::string& text) {
+  const std::string lower = lower_case(text);
+  std::size_t start = text.npos;
+  for (const std::string_view word : {"key", "keys", "token", "password", "secret", "bearer"}) {
+    for (const char separator : {' ', '=', ':', '"', '\''}) {
+      const std::size_t found = lower.find(std::string(word) + separator);
+      if (found != text.npos) start = std::min(start, found + word.size() + 1);
+    }
+  }
+  const std::size_t scheme = text.find("://");
+  if (scheme != text.npos && text.find('@', scheme) != text.npos) start = std::min(start, scheme + 3);
+  return start;
 }
 
 }  // namespace
 
 std::string Place::text() const {
-  return excerpt(source) + ":" + std::to_string(line);
+  const std::string in_quotes = config::quote(as_written(source));
+  return in_quotes.substr(1, in_quotes.size() - 2) + ":" + std::to_string(line);
 }
 
 void Place::fail(std::string_view problem) const {
   throw std::runtime_error(text() + ": " + std::string(problem));
 }
 
-void Word::append(const Word& more) {
-  text += more.text;
-  if (unknown.empty()) unknown = more.unknown;
-}
-
-Word Word::piece(const std::string& part) const {
-  const std::size_t start = unknown.empty() ? part.npos : part.find_first_of("$`<");
-  if (start == part.npos) return {part};
-  return {part, part.find(unknown) == part.npos ? part.substr(start) : unknown};
-}
-
-bool Variables::assign(const Word& word) {
-  if (!is_assignment(word.text)) return false;
-  const std::string name(leading_name(word.text));
-  Word& value = values_[name];
-  if (word.text[name.size()] == '=') value = {};
-  value.append({word.text.substr(word.text.find('=') + 1), word.unknown});
-  return true;
-}
-
-Word Variables::expand(std::string_view& rest, const Place& place, int depth) {
-  if (depth > most_variable_depth) place.fail("the variables nest too deeply");
-  if (rest.starts_with('`')) return take_backquotes(rest, place);
-  if (rest.starts_with("$(")) return unknown(take_brackets(rest, '(', ')', place));
-  if (rest.starts_with("${")) return expand_braces(take_brackets(rest, '{', '}', place), place, depth);
-  if (rest.starts_with("$@") || rest.starts_with("$*")) {  // A pasted script has no arguments.
-    take(rest, 2);
-    return {};
+Word unknown(std::string_view written) {
+  Word word(1, unknown_start);
+  for (const unsigned char letter : as_written(written)) {
+    word += static_cast<char>(0x80 | letter >> 4);
+    word += static_cast<char>(0x80 | (letter & 15));
   }
-  const std::string name(leading_name(rest.substr(1)));
-  const std::string_view written = take(rest, 1 + name.size());
-  return name.empty() ? Word{"$"} : value_of(name, written, place);
+  return word + unknown_end;
 }
 
-Word Variables::value_of(const std::string& name, std::string_view written, const Place& place) {
-  const auto found = values_.find(name);
-  if (found == values_.end()) return name == "HOME" ? Word{"~"} : unknown(written);
-  expanded_.insert(name);
-  expanded_bytes_ += found->second.text.size() + found->second.unknown.size();
-  if (expanded_bytes_ > most_expanded_bytes) place.fail("the variables expand to more than 1 MiB");
-  return found->second;
+bool has_unknown(std::string_view word) {
+  return word.find(unknown_start) != word.npos;
 }
 
-Word Variables::expand_braces(std::string_view written, const Place& place, int depth) {
-  std::string_view rest = written.substr(2, written.size() - 3);
-  if (is_one_of(rest, {"@", "*"})) return {};
-  const std::string name(take(rest, leading_name(rest).size()));
-  if (rest.starts_with("[@]") || rest.starts_with("[*]")) take(rest, 3);
-  if (rest.empty()) return value_of(name, written, place);
-
-  const bool empty_is_unset = rest.starts_with(':');
-  if (empty_is_unset) take(rest, 1);
-  const auto found = values_.find(name);
-  const bool is_set = found != values_.end() && !(empty_is_unset && found->second.text.empty());
-  const std::string_view operation = take(rest, 1);
-  if (operation == "+") return is_set ? expand_all(rest, place, depth) : Word{};
-  if (!is_one_of(operation, {"-", "=", "?"})) return unknown(written);
-  if (is_set) return value_of(name, written, place);
-  if (operation == "?") return unknown("${" + name + "}");
-  Word fallback = expand_all(rest, place, depth);
-  if (operation == "=") set(name, fallback);
-  return fallback;
+bool is_unknown(std::string_view word) {
+  return word.starts_with(unknown_start) && word.find(unknown_end) == word.size() - 1;
 }
 
-Word Variables::expand_all(std::string_view text, const Place& place, int depth) {
-  Word word;
-  char quote = 0;
-  while (!text.empty()) {
-    const char next = text.front();
-    if (quote != '\'' && (next == '$' || next == '`')) {
-      word.append(expand(text, place, depth + 1));
-      continue;
-    }
-    take(text, 1);
-    if (next == quote) {
-      quote = 0;
-    } else if (quote == 0 && (next == '"' || next == '\'')) {
-      quote = next;
-    } else {
-      word.text += next;
-    }
-  }
-  return word;
+Word first_unknown(std::string_view word) {
+  take(word, word.find(unknown_start));
+  return Word(word.substr(0, word.find(unknown_end) + 1));
+}
+
+std::string as_written(std::string_view word) {
+  return decoded(word, /*hides_arguments=*/false);
+}
+
+std::string excerpt(std::string_view word) {
+  const std::string in_quotes = quoted_excerpt(word);
+  return in_quotes.substr(1, in_quotes.size() - 2);
+}
+
+std::string quoted_excerpt(std::string_view word) {
+  const std::string text = decoded(word, /*hides_arguments=*/true);
+  const std::size_t secret = secret_start(text);
+  return config::quote(secret < text.size() ? text.substr(0, secret) + "..." : text);
+}
+
+bool is_secret_name(std::string_view name) {
+  return matches(lower_case(name),
+                 "*key *keys *key[-_]* *token *pass *password* *passwd* *secret* *credential*");
+}
+
+std::string_view leading_name(std::string_view text) {
+  if (!text.empty() && std::isdigit(static_cast<unsigned char>(text.front())) != 0) return {};
+  const auto is_part = [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '_'; };
+  return {text.begin(), std::find_if_not(text.begin(), text.end(), is_part)};
 }
 
 bool is_assignment(std::string_view text) {
   const std::string_view name = take(text, leading_name(text).size());
-  return !name.empty() && !is_digit(name.front()) && (text.starts_with('=') || text.starts_with("+="));
+  return !name.empty() && (text.starts_with('=') || text.starts_with("+="));
 }
 
-std::string_view take_brackets(std::string_view& rest, char open, char close, const Place& place) {
-  int depth = 0;
-  for (std::size_t index = 0; index < rest.size(); ++index) {
-    if (rest[index] == open) ++depth;
-    if (rest[index] == close && --depth == 0) return take(rest, index + 1);
-  }
-  place.fail(std::string("a ") + open + " is never closed");
+std::optional<std::int64_t> whole_number(std::string_view text) {
+  std::int64_t number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+  return number;
+}
+
+std::string file_name(std::string_view path) {
+  return std::string(path.substr(path.rfind('/') + 1));
 }
 
 bool is_one_of(std::string_view text, std::initializer_list<std::string_view> choices) {
@@ -156,14 +128,19 @@ bool is_one_of(std::string_view text, std::initializer_list<std::string_view> ch
 }
 
 bool matches(const std::string& text, std::string_view patterns) {
-  const auto fits = [&](const std::string& pattern) {
-    return fnmatch(pattern.c_str(), text.c_str(), 0) == 0;
-  };
-  return std::ranges::any_of(split(patterns, " "), fits);
+  for (std::string pattern; !patterns.empty(); take(patterns, 1)) {
+    pattern = take(patterns, patterns.find(' '));
+    if (matches_pattern(text, pattern)) return true;
+  }
+  return false;
 }
 
-std::vector<std::string> split(std::string_view text, std::string_view separators) {
-  std::vector<std::string> pieces;
+bool matches_pattern(const std::string& text, const std::string& pattern) {
+  return fnmatch(pattern.c_str(), text.c_str(), 0) == 0;
+}
+
+Words split(std::string_view text, std::string_view separators) {
+  Words pieces;
   while (!text.empty()) {
     const std::string_view piece = take(text, text.find_first_of(separators));
     if (!piece.empty()) pieces.emplace_back(piece);
@@ -172,14 +149,36 @@ std::vector<std::string> split(std::string_view text, std::string_view separator
   return pieces;
 }
 
+Word join(std::span<const Word> words, std::string_view separator) {
+  Word joined;
+  for (const Word& word : words) {
+    if (&word != words.data()) joined += separator;
+    joined += word;
+  }
+  return joined;
+}
+
 std::string_view trim(std::string_view text) {
   take(text, text.find_first_not_of(" \t"));
   return text.substr(0, text.find_last_not_of(" \t") + 1);
 }
 
-std::string excerpt(std::string_view text) {
-  const std::string in_quotes = config::quote(text);
-  return in_quotes.substr(1, in_quotes.size() - 2);
+std::string lower_case(std::string_view text) {
+  std::string lower;
+  for (const unsigned char letter : text) lower += static_cast<char>(std::tolower(letter));
+  return lower;
+}
+
+std::string_view take(std::string_view& rest, std::size_t length) {
+  const std::string_view taken = rest.substr(0, length);
+  rest.remove_prefix(taken.size());
+  return taken;
+}
+
+bool skip(std::string_view& rest, std::string_view start) {
+  if (!rest.starts_with(start)) return false;
+  rest.remove_prefix(start.size());
+  return true;
 }
 
 }  // namespace baton::sglang

@@ -1,9 +1,10 @@
-// The words of pasted commands, and the variables in them. Nothing is ever run.
+// The words of pasted commands. Nothing is ever run, so parts of a word may be unknown.
 #pragma once
 
+#include <cstdint>
 #include <initializer_list>
-#include <map>
-#include <set>
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -14,60 +15,52 @@ struct Place {
   std::string source;
   int line = 1;
 
+  bool operator==(const Place&) const = default;
   std::string text() const;
   [[noreturn]] void fail(std::string_view problem) const;
 };
 
-struct Word {
-  std::string text;
-  // The first part whose value the text does not give, such as "$MODEL" or "$(nproc)". `text` has it as
-  // written.
-  std::string unknown;
-
-  bool operator==(const Word&) const = default;
-  void append(const Word& more);
-  // `part` of the text, as a word of its own.
-  Word piece(const std::string& part) const;
-};
-
+// Text that may hold *unknowns*: parts whose value the script does not give, such as $MODEL or $(hostname).
+using Word = std::string;
 using Words = std::vector<Word>;
 
-// Parts the elements of an array in a variable's value. No input holds it.
-inline constexpr char element_separator = '\0';
+// An unknown is coded in bytes that mean nothing to a shell. So it stays in one piece when its word is split,
+// or is read again by an inner shell, as in ssh HOST "... $ADDRESS ...".
+Word unknown(std::string_view written);
+bool has_unknown(std::string_view word);
+// Whether the word is one unknown and nothing else.
+bool is_unknown(std::string_view word);
+// Empty if there is none.
+Word first_unknown(std::string_view word);
+// With each unknown as the script has it.
+std::string as_written(std::string_view word);
 
-class Variables {
- public:
-  // Does nothing, and returns false, unless `word` is NAME=VALUE or NAME+=VALUE.
-  bool assign(const Word& word);
-  void set(const std::string& name, const Word& value) { values_[name] = value; }
-  void unset(const std::string& name) { values_.erase(name); }
-  const std::map<std::string, Word>& all() const { return values_; }
-  bool was_expanded(const std::string& name) const { return expanded_.contains(name); }
+// Users' text, fit for a message or a comment: short, with no control character, and cut before any secret.
+std::string excerpt(std::string_view word);
+std::string quoted_excerpt(std::string_view word);
+// Whether a flag or a variable of this name may hold a key or a password.
+bool is_secret_name(std::string_view name);
 
-  // Takes the expansion that `rest` starts with, at a $ or a backquote, and gives its value.
-  Word expand(std::string_view& rest, const Place& place, int depth = 0);
-
- private:
-  Word value_of(const std::string& name, std::string_view written, const Place& place);
-  Word expand_braces(std::string_view written, const Place& place, int depth);
-  Word expand_all(std::string_view text, const Place& place, int depth);
-
-  std::map<std::string, Word> values_;
-  std::set<std::string> expanded_;
-  std::size_t expanded_bytes_ = 0;
-};
-
+// The name of a variable that `text` starts with, or nothing.
+std::string_view leading_name(std::string_view text);
+// As in NAME=VALUE or NAME+=VALUE.
 bool is_assignment(std::string_view text);
-// Takes from `rest` up to the bracket that closes its first one.
-std::string_view take_brackets(std::string_view& rest, char open, char close, const Place& place);
+std::optional<std::int64_t> whole_number(std::string_view text);
+// What follows the last slash.
+std::string file_name(std::string_view path);
 
 bool is_one_of(std::string_view text, std::initializer_list<std::string_view> choices);
 // `patterns` are shell patterns, with spaces between.
 bool matches(const std::string& text, std::string_view patterns);
+bool matches_pattern(const std::string& text, const std::string& pattern);
 // Leaves out empty pieces.
-std::vector<std::string> split(std::string_view text, std::string_view separators);
+Words split(std::string_view text, std::string_view separators);
+Word join(std::span<const Word> words, std::string_view separator = " ");
 std::string_view trim(std::string_view text);
-// Users' text, fit for a message or a comment: short, and without control characters.
-std::string excerpt(std::string_view text);
+std::string lower_case(std::string_view text);
+// Takes the first `length` bytes off `rest`, or all that it has.
+std::string_view take(std::string_view& rest, std::size_t length);
+// Takes `start` off `rest`, if it starts so.
+bool skip(std::string_view& rest, std::string_view start);
 
 }  // namespace baton::sglang

@@ -21,6 +21,20 @@ class Imported:
         self.groups = self.config["group"]
 
     @property
+    def placement(self):
+        """For each node's address, in order, the roles of its groups. Those of a lone host are under None."""
+        nodes = self.config.get("node", [{"name": None, "host": None}])
+        return {
+            node["host"]: [
+                group["role"]
+                for group in self.groups
+                if group.get("node") == node["name"]
+                for _ in range(group.get("replicas", 1))
+            ]
+            for node in nodes
+        }
+
+    @property
     def listed(self):
         """For each setting that is listed, its heading and its reason."""
         found = {}

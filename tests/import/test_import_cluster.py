@@ -18,8 +18,8 @@ def test_flash_becomes_the_example_config():
     flash = Imported(*FLASH)
     example = tomllib.loads((ROOT / "config/deepseek-v4-flash.toml").read_text())
     parsers = {"tool_call_parser": "deepseekv4", "reasoning_parser": "think"}
-    assert flash.config["model"] | {"index_dtype": "bf16"} == example["model"] | parsers
-    assert flash.config["server"] == {"host": "0.0.0.0", "port": 8000}
+    assert flash.config["model"] == example["model"] | parsers
+    assert flash.config["server"] == {"host": "0.0.0.0", "port": 8000, "sglang_compatible": True}
     assert flash.config["admission"] == example["admission"]
     assert flash.groups == [example["group"][0] | {"chunk_tokens": 8192}, example["group"][1]]
 

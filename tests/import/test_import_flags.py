@@ -19,6 +19,14 @@ def value_of(result, key):
         ("--load-format dummy", "model.load_format", "dummy"),
         ("--chat-template /etc/chat.jinja", "model.chat_template", "/etc/chat.jinja"),
         ("--tool-call-parser qwen25", "model.tool_call_parser", "qwen"),
+        ("--tool-call-parser qwen3_coder", "model.tool_call_parser", "qwen3_coder"),
+        ("--tool-call-parser glm45", "model.tool_call_parser", "glm"),
+        ("--tool-call-parser deepseekv32", "model.tool_call_parser", "deepseekv32"),
+        ("", "model.tool_call_parser", "none"),
+        ("--revision v1.5", "model.revision", "v1.5"),
+        ("--dtype bfloat16", "model.kv_dtype", None),
+        ("", "server.sglang_compatible", True),
+        ("--nnodes 1 --node-rank 0", "group.tp", 1),
         ("--reasoning-parser qwen3", "model.reasoning_parser", "think"),
         ("", "model.reasoning_parser", "none"),
         ("--sampling-defaults openai", "model.sampling_defaults", "openai"),
@@ -58,7 +66,7 @@ def test_a_flag_of_the_server(flags, key, value):
         ("--queue-timeout-secs 20", "admission.max_wait", "20s"),
         ("--retry-max-retries 3", "recovery.max_attempts", 3),
         ("--disable-retries", "recovery.max_attempts", 1),
-        ("--worker-urls http://a http://b", "group.replicas", 2),
+        ("--worker-urls http://a:1 http://a:2", "group.replicas", 2),
     ],
 )
 def test_a_flag_of_the_router(flags, key, value):
@@ -67,9 +75,31 @@ def test_a_flag_of_the_router(flags, key, value):
     assert result.listed == {}
 
 
+@pytest.mark.parametrize(
+    ("command", "kv_dtype", "index_dtype"),
+    [
+        ("sglang serve deepseek-ai/DeepSeek-V4-Flash", "fp8", "fp8"),
+        ("SGLANG_DSV4_BF16_INDEX_K=1 sglang serve deepseek-ai/DeepSeek-V4-Flash", "fp8", "bf16"),
+        ("SGLANG_DSV4_BF16_INDEX_K=True sglang serve /models/dsv4 --kv-cache-dtype bf16", "bf16", "bf16"),
+        ("SGLANG_DSV4_BF16_INDEX_K=0 sglang serve /model --reasoning-parser deepseek-v4", "fp8", "fp8"),
+        ("SGLANG_DSV4_BF16_INDEX_K=1 sglang serve /model", None, "bf16"),
+        ("sglang serve deepseek-ai/DeepSeek-V3", None, None),
+    ],
+)
+def test_the_cache_of_deepseek_v4(command, kv_dtype, index_dtype):
+    result = imported(command)
+    assert value_of(result, "model.kv_dtype") == kv_dtype
+    assert value_of(result, "model.index_dtype") == index_dtype
+    assert result.listed == {}
+
+
+def test_the_cpu_engine():
+    assert imported(f"SGLANG_USE_CPU_ENGINE=1 {SERVER}").groups[0]["device"] == "cpu"
+
+
 def test_variables_that_are_keys():
     result = imported(f"SGLANG_ADMIN_API_KEY=two SGLANG_REQ_WAITING_TIMEOUT=2.5 {SERVER}")
-    assert result.config["server"] == {"admin_api_key": "two"}
+    assert result.config["server"] == {"admin_api_key": "two", "sglang_compatible": True}
     assert result.config["admission"] == {"max_wait": "2.5s"}
 
 
@@ -83,6 +113,8 @@ def test_variables_that_are_keys():
         ("--chunked -1", "--chunked -1", "always prefills in chunks", "group.chunk_tokens", None),
         ("--max-total 9 --mem 0.5", "--mem 0.5", "kv_tokens sizes the pool", "group.mem_fraction", None),
         ("--kv-cache fp4_e2m1", "--kv-cache fp4_e2m1", "no such choice", "model.kv_dtype", None),
+        ("--kv-cache fp8_e5m2", "--kv-cache fp8_e5m2", "which is e4m3", "model.kv_dtype", "fp8"),
+        ("--dtype float32", "--dtype float32", "checkpoint decides", "model.kv_dtype", "f32"),
         ("--chat-template chatml", "--chat-template chatml", "only a Jinja", "model.chat_template", None),
         ("--tokenizer-path t", "--tokenizer-path t", "in the model's folder", "model.path", "org/m"),
         ("--hicache-size 9", "--hicache-size 9", "had no effect", "hicache.host_size", None),
@@ -98,16 +130,6 @@ def test_what_baton_cannot_follow_is_listed(flags, listed, reason, key, value):
     assert value_of(result, key) == value
 
 
-def test_the_list_shows_no_secret():
-    result = imported(
-        f"HF_TOKEN=hush {PREFILL} --api-key hush --ssl-keyfile-password hush",
-        f"{ROUTER} --api-key shown --redis-url redis://me:hush@db --control-plane-api-keys a:b:admin:hush",
-        DECODE,
-    )
-    assert len(result.listed) == 5
-    assert "hush" not in result.text + result.notes
-
-
 def test_where_servers_differ_one_value_holds_and_the_other_is_listed():
     result = imported(
         f"{PREFILL} --context-length 8192 --served-model-name p",
@@ -121,7 +143,7 @@ def test_where_servers_differ_one_value_holds_and_the_other_is_listed():
 
 def test_one_command_for_a_router_and_its_servers():
     result = imported("python -m sglang_router.launch_server --model org/m --dp 2 --router-queue-size 7")
-    assert result.config["server"] == {"host": "127.0.0.1"}
+    assert result.config["server"] == {"host": "127.0.0.1", "sglang_compatible": True}
     assert result.config["admission"] == {"max_queued_requests": 7}
     assert result.groups == [{"role": "mixed", "tp": 1, "replicas": 2}]
 
@@ -136,22 +158,12 @@ def test_servers_that_shared_a_gpu_still_do():
     assert [group["gpus"] for group in result.groups] == [[0], [0]]
 
 
-def test_servers_of_several_hosts_come_onto_one():
-    result = imported(
-        f"CUDA_VISIBLE_DEVICES=0,1 {PREFILL} --tp 2",
-        f"{DECODE} --tp 2",
-        f"{ROUTER} --pd-disaggregation --prefill http://a 8998 --prefill http://b none --decode http://c",
-    )
-    assert result.groups == [{"role": "prefill", "tp": 2, "replicas": 2}, {"role": "decode", "tp": 2}]
-    assert "needs 6 GPUs" in result.notes
+def test_servers_that_name_no_host_come_onto_one():
+    result = imported(f"CUDA_VISIBLE_DEVICES=0,1 {PREFILL} --tp 2", f"{DECODE} --tp 2")
+    assert result.groups == [{"role": "prefill", "tp": 2}, {"role": "decode", "tp": 2}]
+    assert "needs 4 GPUs" in result.notes
+    assert "give the router's command" in result.notes
     assert result.listed.keys() == {"CUDA_VISIBLE_DEVICES"}
-
-
-def test_the_nodes_of_one_server_are_one_group():
-    result = imported(*(f"{SERVER} --tp 8 --nnodes 2 --node-rank {rank}" for rank in (1, 0)))
-    assert result.groups == [{"role": "mixed", "tp": 8}]
-    assert "stdin:1: this command was left out" in result.notes
-    assert "--nnodes 2" in result.listed
 
 
 def test_the_host_cache_is_the_sum_over_all_ranks():
@@ -174,6 +186,19 @@ def test_storage_in_files():
         "storage_size": "2000GB",
     }
     assert result.listed == {}
+
+
+@pytest.mark.parametrize(
+    ("wrapper", "folder"),
+    [
+        ("", "hicache"),
+        ("docker run -v /tmp:/tmp image", "hicache"),
+        ("docker run -v /data/kv:/tmp/hicache image", "/data/kv"),
+    ],
+)
+def test_storage_is_never_in_a_shared_folder_by_default(wrapper, folder):
+    result = imported(f"{wrapper} {SERVER} --enable-hicache --hicache-size 8 --hicache-storage-backend file")
+    assert result.config["hicache"]["storage_dir"] == folder
 
 
 def test_other_storage_is_listed():

@@ -52,7 +52,7 @@ def test_a_container_is_seen_from_its_host():
         "-v '/data/mes modèles/':/models/:ro lmsysorg/sglang sglang serve /models/m --tp 2 --host 0.0.0.0",
     )
     assert result.config["model"].items() >= {"path": "/data/mes modèles/m", "name": "/models/m"}.items()
-    assert result.config["server"] == {"host": "0.0.0.0", "port": 8000}
+    assert result.config["server"] == {"host": "0.0.0.0", "port": 8000, "sglang_compatible": True}
     assert result.groups[0]["gpus"] == [5, 6]
 
 
@@ -100,12 +100,17 @@ MISTAKES = [
     ("", "no command starts an SGLang server"),
     (ROUTER, "no command starts an SGLang server"),
     (PREFILL, "no command has --disaggregation-mode decode"),
+    (
+        f"{PREFILL}\n{ROUTER} --prefill http://a\nls || {SERVER}",
+        "no command has --disaggregation-mode decode",
+    ),
+    (f"{SERVER} --nnodes $N", "--nnodes is $N, so this mixed server may span hosts"),
     (f"{ROUTER}\n{SERVER}\n{ROUTER}", "stdin:3: this is a second router, after stdin:1"),
     (f"{PREFILL}\n{DECODE} --model other", 'stdin:2: --model names "other", but stdin:1 serves "org/m"'),
     ("sglang serve --config a.yaml", "no --model-path; the file of --config is not read"),
     ("\nsglang serve --model $MODEL", 'stdin:2: --model depends on "$MODEL", whose value is not in the text'),
     ("sglang serve --model <MODEL>", '--model depends on "<MODEL>"'),
-    (f"{SERVER} --api-key $(cat key)", '--api-key depends on "$(cat key)"'),
+    (f"{SERVER} --tp $(nproc)", '--tp depends on "$(nproc)"'),
     (f"{SERVER} --tp", "--tp has no value"),
     (f"{SERVER} --tp two", '--tp must be a number, not "two"'),
     (f"{SERVER} --tp 1.5", '--tp must be a whole number, not "1.5"'),
@@ -118,7 +123,10 @@ MISTAKES = [
     (f"{SERVER} –tp 2", '"–tp" starts with a long dash'),
     (f"{SERVER} --served-model-name “m”", "has curly quotes"),
     (f"{SERVER} \\\n --api-key 'abc", "stdin:2: a ' is never closed"),
-    (f"for i in 0 1; do {SERVER}; done", "a for loop is not run"),
+    (f"for i in {{1..300}}; do {SERVER} --port $i; done", "at most 256 launch commands"),
+    ("for a in {1..999}; do for b in {1..999}; do A=$b; done; done", "take too long to follow"),
+    ("A=$(hostname | tr ' ' x", "stdin:1: a ( is never closed"),
+    ("f() " * 100, "stdin:1: the commands nest too deeply"),
     ("s\0g\0", "stdin: this is not UTF-8 text"),
     ("#" * 300_000, "at most 256 KiB"),
     ("A=aa\n" + "A=$A$A\n" * 40, "the variables expand to more than 1 MiB"),

@@ -1,7 +1,7 @@
 #!/bin/bash
 set -euo pipefail
 MODEL=deepseek-ai/DeepSeek-V4-Flash
-export HF_TOKEN=hf_hush NCCL_DEBUG=WARN
+export HF_TOKEN=hf_hush NCCL_DEBUG=WARN SGLANG_DSV4_BF16_INDEX_K=1
 export SGLANG_DISAGGREGATION_WAITING_TIMEOUT=600
 
 CUDA_VISIBLE_DEVICES=0,1,2,3 python3 -m sglang.launch_server \

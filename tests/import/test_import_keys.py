@@ -1,0 +1,95 @@
+"""API keys: where the config gets them, and that no other part of the output shows one."""
+
+import pytest
+from importing import DECODE, PREFILL, ROUTER, SERVER, imported, refusal
+
+
+@pytest.mark.parametrize(
+    ("script", "key", "value"),
+    [
+        (f"{SERVER} --api-key $KEY", "api_key", "${KEY}"),
+        (f'{SERVER} --api-key="${{KEY:?is needed}}"', "api_key", "${KEY}"),
+        (f'KEY=$SITE_KEY; ssh h "{SERVER} --api-key $KEY"', "api_key", "${SITE_KEY}"),
+        (f"{SERVER} ${{API_KEY:+--api-key $API_KEY}}", "api_key", "${API_KEY}"),
+        (
+            f'KEY=${{KEY:-}}; A=(); [ -n "$KEY" ] && A+=(--api-key "$KEY"); {SERVER} "${{A[@]}}"',
+            "api_key",
+            "${KEY}",
+        ),
+        (f"[Service]\nExecStart={SERVER} --api-key ${{KEY}}", "api_key", "${KEY}"),
+        (f"KEY=abc; {SERVER} --api-key $KEY", "api_key", "abc"),
+        (f"SGLANG_ADMIN_API_KEY=$BOSS {SERVER}", "admin_api_key", "${BOSS}"),
+        (f"DIR=/run/keys; {SERVER} --api-key $(cat $DIR/api)", "api_key_file", "/run/keys/api"),
+        (f'{SERVER} --admin-api-key "$(</run/admin)"', "admin_api_key_file", "/run/admin"),
+        (f"{SERVER} --api-key $(vault read -field=key site)", "api_key", "${BATON_API_KEY}"),
+        (f"{SERVER} --api-key <YOUR_KEY>", "api_key", "${BATON_API_KEY}"),
+    ],
+)
+def test_where_a_key_comes_from(script, key, value):
+    assert imported(script).config["server"] == {key: value, "sglang_compatible": True}
+
+
+def test_the_importers_own_environment_is_not_read(monkeypatch):
+    monkeypatch.setenv("KEY", "hush")
+    result = imported(f"{SERVER} --api-key $KEY")
+    assert "hush" not in result.text + result.notes
+
+
+def test_the_list_shows_no_secret():
+    result = imported(
+        f"HF_TOKEN=hush {PREFILL} --api-key hush --ssl-keyfile-password hush",
+        f"{ROUTER} --api-key shown --redis-url redis://me:hush@db --control-plane-api-keys a:b:admin:hush",
+        DECODE,
+    )
+    assert len(result.listed) == 5
+    assert "hush" not in result.text + result.notes
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--api-key= hush",
+        "-api-key hush",
+        "--api_key hush",
+        "'--api-key hush'",
+        "--api-key $(vault login hush)",
+        "--otlp-traces-endpoint https://me:hush@traces",
+        """--sidecar-args '{"password": "hush"}'""",
+        "--sidecar-args 'Authorization: Bearer hush'",
+        "--warmups $(curl -u me:hush https://site)",
+        "--warmups $HF_TOKEN",
+    ],
+)
+def test_a_secret_in_an_odd_place_is_not_shown(flags):
+    result = imported("HF_TOKEN=x-hush", f"{SERVER} {flags}")
+    assert "hush" not in result.text + result.notes
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--api-key 'hush hush'",
+        "--api-key 'hush${A}'",
+        "–api-key=hush",
+        "--port '8000 --api-key hush'",
+        "--tp $(curl -u me:hush https://site)",
+    ],
+)
+def test_no_error_shows_a_secret(flags):
+    assert "hush" not in refusal(f"{SERVER} {flags}")
+
+
+@pytest.mark.parametrize(
+    ("lines", "host", "is_open"),
+    [
+        ([f"{SERVER} --host 0.0.0.0"], "0.0.0.0", True),
+        ([SERVER, ROUTER], "0.0.0.0", True),
+        ([SERVER, f"{ROUTER} --api-key $KEY"], "0.0.0.0", False),
+        ([f"{SERVER} --host 127.0.0.1"], "127.0.0.1", False),
+        ([f"{SERVER} --host $(hostname -i)"], "127.0.0.1", False),
+    ],
+)
+def test_a_cluster_that_was_open_stays_so_and_says_it(lines, host, is_open):
+    result = imported(*lines)
+    assert result.config["server"]["host"] == host
+    assert ("with no API key" in result.text) == ("with no API key" in result.notes) == is_open
