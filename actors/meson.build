@@ -71,7 +71,7 @@ subdir('monitor')
 caf = [cpp.find_library('caf_core'), cpp.find_library('caf_io')]
 
 runtime_settings = {
-  'dependencies': [messages, boost, dependency('openssl'), caf, spdlog, threads],
+  'dependencies': [messages, boost, dependency('openssl'), caf, spdlog, threads, transport],
   'override_options': ['optimization=1'],
 }
 
@@ -87,7 +87,14 @@ runtime = declare_dependency(
       kwargs: runtime_settings,
     ),
     # Each of these takes as long to compile as the rest together.
-    static_library('tunnels', 'runtime/tunnels.cpp', kwargs: runtime_settings),
+    static_library(
+      'tunnels',
+      'runtime/certificate_file.cpp',
+      'runtime/kv_relay.cpp',
+      'runtime/node_certificate.cpp',
+      'runtime/tunnels.cpp',
+      kwargs: runtime_settings,
+    ),
     static_library('typed_actor', 'runtime/typed_actor.cpp', kwargs: runtime_settings),
   ],
   dependencies: messages,

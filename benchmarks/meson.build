@@ -23,7 +23,6 @@ executable(
   kwargs: benchmark_settings,
 )
 
-executable('ucx_benchmark', 'ucx_benchmark.cpp', dependencies: [fmt, model, transport, ucx], kwargs: benchmark_settings)
 executable('tokenizer_benchmark', 'tokenizer_benchmark.cpp', dependencies: [google_benchmark, text], kwargs: benchmark_settings)
 executable('index_benchmark', 'index_benchmark.cpp', dependencies: [google_benchmark, cores], kwargs: benchmark_settings)
 executable('routing_benchmark', 'routing_benchmark.cpp', dependencies: [bench, sim], kwargs: benchmark_settings)

@@ -141,21 +141,63 @@ def unpaced(model: Path) -> Iterator[Row]:
         yield f"Tokens in a socket write, {streams:,} streams", spread(batches, ".1f"), ""
 
 
+def memcpy_seconds(target: bytearray, source: bytearray) -> float:
+    began = time.perf_counter()
+    memoryview(target)[:] = source
+    return time.perf_counter() - began
+
+
 def handoff_rate(model: Path) -> Iterator[Row]:
-    pages = 250
-    tokens = pages * PAGE_TOKENS
+    tokens = 250 * PAGE_TOKENS
     size = kv_bytes(model, tokens)
-    raw_run = [str(BUILD / "benchmarks/ucx_benchmark"), str(size // pages), str(pages)]
-    rates, raw_rates = [], []
+    source, target = bytearray(b"s") * size, bytearray(b"t") * size
+    rates, memcpy_rates = [], []
     with serve(model, PAIR, f"{DUMMY}\nkv_tokens = 8192") as cluster, connect(cluster.port) as client:
         ask(client, new_prompt(tokens))  # Touches the pools.
-        for _ in range(9):
+        for _ in range(15):
             rates.append(size / ask(client, new_prompt(tokens))[1] / 1e9)
-            raw_rates.append(float(subprocess.check_output(raw_run)) / 1e9)
+            memcpy_rates.append(size / memcpy_seconds(target, source) / 1e9)
     yield "Hand-off, from request to second token", spread(rates, ".2f", " GB/s"), ""
-    yield "Raw UCX", spread(raw_rates, ".2f", " GB/s"), ""
-    shares = [rate / raw for rate, raw in zip(rates, raw_rates, strict=True)]
-    yield "Hand-off, of raw UCX", spread(shares, ".0%"), "80%"
+    yield "memcpy", spread(memcpy_rates, ".2f", " GB/s"), ""
+    shares = [rate / memcpy for rate, memcpy in zip(rates, memcpy_rates, strict=True)]
+    yield "Hand-off, of memcpy", spread(shares, ".0%"), "50%"
+
+
+def serve_apart(model: Path, transport: str, subnet: str, keys: str) -> AbstractContextManager[Cluster]:
+    """Prefill and decode on a node each, over loopback."""
+    tables = f'[cluster]\nkv_transport = "{transport}"\n'
+    for number, role in enumerate(PAIR, 1):
+        tables += f'[[node]]\nname = "{role}"\nhost = "{subnet}.{number}"\n'
+        tables += f'[[group]]\nrole = "{role}"\nnode = "{role}"\n{keys}\n'
+    weights = 'load_format = "dummy"' if DUMMY in keys else ""
+    return baton_up(str(model), tables, BUILD / f"runtime-{transport}.log", weights)
+
+
+def times_by_transport(model: Path, keys: str, tokens: int, rounds: int) -> list[list[float]]:
+    """The seconds to the second token, over TLS and over plain UCX, which take turns."""
+    with (
+        serve_apart(model, "tls", "127.0.31", keys) as tls,
+        serve_apart(model, "ucx", "127.0.32", keys) as ucx,
+    ):
+        times: dict[Cluster, list[float]] = {tls: [], ucx: []}
+        for round_ in range(1 + rounds):
+            for cluster in (tls, ucx) if round_ % 2 else (ucx, tls):
+                with connect(cluster.port) as client:
+                    times[cluster].append(ask(client, new_prompt(tokens))[1])
+    return [seconds[1:] for seconds in times.values()]  # The first round touches the pools.
+
+
+def handoff_tls(model: Path) -> Iterator[Row]:
+    tokens = 2048
+    pool = f"kv_tokens = {tokens + 512}"
+    bare = times_by_transport(model, f"{DUMMY}\n{pool}", tokens, rounds=15)
+    for name, times in zip(("TLS", "plain UCX"), bare, strict=True):
+        rates = [kv_bytes(model, tokens) / seconds / 1e9 for seconds in times]
+        yield f"Hand-off between nodes, {name}", spread(rates, ".2f", " GB/s"), ""
+    tls, ucx = times_by_transport(model, f"{CPU}\n{pool}", tokens, rounds=6)
+    yield "Second token of 2,048 between nodes, plain UCX", spread(ucx, ".2f", " s"), ""
+    added = [encrypted / plain - 1 for encrypted, plain in zip(tls, ucx, strict=True)]
+    yield "TLS, added to that second token", spread(added, "+.1%"), "5%"
 
 
 def handoff_delay(model: Path) -> Iterator[Row]:
@@ -214,7 +256,7 @@ def nodes(model: Path) -> Iterator[Row]:
 
 PARTS: dict[str, Callable[[Path], Iterator[Row]]] = {
     part.__name__: part
-    for part in (first_token, paced, unpaced, handoff_rate, handoff_delay, start, at_rest, nodes)
+    for part in (first_token, paced, unpaced, handoff_rate, handoff_tls, handoff_delay, start, at_rest, nodes)
 }
 
 

@@ -25,6 +25,9 @@ class GpuDevice : public Device {
  public:
   // The cudaStream_t of its queue.
   virtual void* stream() const = 0;
+
+  // Lets `gather` and `scatter` reach this host memory at full speed, until the result is destroyed.
+  virtual Buffer pin(std::span<std::byte> memory) = 0;
 };
 
 // Each of these throws std::runtime_error with the plain reason, such as a missing driver or library.

@@ -129,7 +129,9 @@ http::Settings http_settings(const config::Server& server) {
                      .gpus = {processors.gpus().begin(), processors.gpus().end()},
                      .is_dummy = config.groups[index].device == "dummy",
                      .dummy_step_time = config.groups[index].dummy_step_time},
-      .network = {.host = launch.kv_host(), .password = launch.kv_password()},
+      .network = {.socket_folder = socket_folder(config.cluster.state_dir),
+                  .uses_ucx = config.cluster.kv_transport == "ucx",
+                  .ucx = {.host = launch.kv_host(), .password = launch.kv_password()}},
       .model_folder = launch.model_folder()};
   const HostPool host_pool(host_pool_descriptor, launch.tiers());
   DeviceEdge device(runtime.outbox(device_edge(self).address), weights, host_pool, settings);

@@ -16,7 +16,14 @@ struct UpOptions {
 
 int up(const UpOptions& options);
 
-int certs(const std::filesystem::path& config_file);
+struct CertsOptions {
+  std::filesystem::path config_file;
+  bool renew = false;
+  bool revoke = false;
+  int days = 365;
+};
+
+int certs(const CertsOptions& options);
 
 struct CheckOptions {
   std::filesystem::path config_file;

@@ -20,6 +20,7 @@ namespace {
 struct Arguments {
   std::string config_file;
   UpOptions up;
+  CertsOptions certs;
   CheckOptions check;
   ImportOptions sglang;
   ConsoleOptions console;
@@ -46,6 +47,26 @@ void add_node(CLI::App& command, std::string& node, const char* help) {
   command.add_option("--node", node, help)->envname("BATON_NODE");
 }
 
+void add_certs_command(CLI::App& app, Arguments& arguments) {
+  CertsOptions& options = arguments.certs;
+  auto& command =
+      add_command(app, arguments, "certs", "Make the certificates that a config's nodes lack", [&] {
+        options.config_file = arguments.config_file;
+        return certs(options);
+      });
+  add_config(command, arguments);
+  CLI::Option* renew =
+      command.add_flag("--renew", options.renew,
+                       "Replace the authority and all certificates; the earlier ones are still trusted");
+  command
+      .add_flag("--revoke", options.revoke,
+                "Once all hosts have the renewed files: stop trusting the earlier ones")
+      ->excludes(renew);
+  command.add_option("--days", options.days, "How long a new authority and its certificates are valid")
+      ->check(CLI::Range(1, 36500))
+      ->capture_default_str();
+}
+
 void add_cluster_commands(CLI::App& app, Arguments& arguments) {
   auto& up_command =
       add_command(app, arguments, "up", "Serve, until SIGINT or SIGTERM drains this node", [&] {
@@ -59,10 +80,7 @@ void add_cluster_commands(CLI::App& app, Arguments& arguments) {
                   "Its .pem file; by default, the one in tls_dir")
       ->envname("BATON_CERTIFICATE");
 
-  auto& certs_command =
-      add_command(app, arguments, "certs", "Make the certificates that a config's nodes lack",
-                  [&] { return certs(arguments.config_file); });
-  add_config(certs_command, arguments);
+  add_certs_command(app, arguments);
 
   auto& check_command =
       add_command(app, arguments, "check", "Validate a config and print its memory plan", [&] {

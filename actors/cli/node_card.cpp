@@ -90,6 +90,8 @@ msg::NodeCard make_card(const config::Config& config, const fs::path& model_fold
   add("model.index_dtype", config.model.index_dtype);
   add("model.context_length", std::to_string(context_length));
   add("the page size", std::to_string(layout_for(config, spec).page_tokens));
+  card.set_kv_transport(
+      config.cluster.kv_transport);  // Not a fact, since the keys of stored pages hash those.
   return card;
 }
 

@@ -130,7 +130,8 @@ int up(const UpOptions& options) {
   const auto& [config_file, node, certificate_file] = options;
   std::signal(SIGPIPE, SIG_IGN);          // The children inherit this, so a closed log pipe kills nobody.
   std::signal(SIGXFSZ, SIG_IGN);          // A limit on the size of files is a full disk like any other.
-  setenv("NCCL_SOCKET_IFNAME", "lo", 0);  // A group lives on one host.
+  setenv("NCCL_SOCKET_IFNAME", "lo", 1);  // A group lives on one host.
+  setenv("NCCL_RAS_ENABLE", "0", 0);      // Its port would take commands from any user of the host.
   msg::Launch launch;
   launch.set_node_pid(getpid());
   launch.set_config_file(config_file);

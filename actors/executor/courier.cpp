@@ -18,16 +18,13 @@ std::span<const std::int32_t> as_span(const google::protobuf::RepeatedField<std:
 
 }  // namespace
 
-Courier::Courier(Outbox& outbox, kernels::Device& device, const kernels::KvMemory& memory,
-                 const kernels::KvNetwork& network, model::KvCache& cache, model::Shard shard,
-                 const HostPool& host)
-    : outbox_(outbox),
-      device_(device),
-      cache_(cache),
-      shard_(shard),
-      host_(host),
-      buffers_on_gpu_(memory.on_gpu),
-      link_(kv_offset + staging_kv_bytes(cache.layout()), staging_buffers, memory, network) {}
+std::size_t Courier::buffer_bytes(const model::CacheLayout& layout) {
+  return kv_offset + staging_kv_bytes(layout);
+}
+
+Courier::Courier(Outbox& outbox, kernels::Device& device, kernels::KvLink& link, model::KvCache& cache,
+                 model::Shard shard, const HostPool& host)
+    : outbox_(outbox), device_(device), cache_(cache), shard_(shard), host_(host), link_(link) {}
 
 void Courier::on(const msg::SendKv& send) {
   const msg::KvHeader& header = send.header();
@@ -38,6 +35,7 @@ void Courier::on(const msg::SendKv& send) {
   cache_.gather(parts, as_span(send.pages()), header.first_token(), header.tokens(),
                 buffer.bytes().subspan(kv_offset, bytes));
   report_copied(header);
+  targets_[send.transfer()] = header.target().name();
   link_.send(send.target_address(), std::move(buffer), kv_offset + bytes, send.transfer());
 }
 
@@ -85,7 +83,7 @@ void Courier::write_header(const msg::KvHeader& header, std::span<std::byte> buf
   std::array<std::byte, kv_offset> bytes{static_cast<std::byte>(header.ByteSizeLong())};
   const bool fits = header.SerializeToArray(&bytes[1], kv_offset - 1);
   assert(fits);
-  if (buffers_on_gpu_) {
+  if (link_.is_on_gpu()) {
     device_.scatter(bytes, std::array{buffer.first(kv_offset)});
   } else {
     std::ranges::copy(bytes, buffer.begin());
@@ -95,7 +93,7 @@ void Courier::write_header(const msg::KvHeader& header, std::span<std::byte> buf
 bool Courier::read_header(std::span<std::byte> buffer, msg::KvHeader& header) {
   if (buffer.size() < kv_offset) return false;
   std::array<std::byte, kv_offset> bytes{};
-  if (buffers_on_gpu_) {
+  if (link_.is_on_gpu()) {
     device_.gather(std::array{buffer.first(kv_offset)}, bytes);
   } else {
     std::ranges::copy(buffer.first(kv_offset), bytes.begin());
@@ -106,7 +104,8 @@ bool Courier::read_header(std::span<std::byte> buffer, msg::KvHeader& header) {
 void Courier::report(kernels::Sent& sent) {
   msg::KvSent news;
   news.set_transfer(sent.cookie);
-  if (!sent.ok) news.set_error(sent.error);
+  const std::string target = targets_.extract(sent.cookie).mapped();
+  if (!sent.ok) news.set_error("cannot send KV to " + target + ": " + sent.error);
   outbox_.send(executor(outbox_.process()), std::move(news));
 }
 

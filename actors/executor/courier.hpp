@@ -18,8 +18,11 @@ class Courier {
  public:
   using Inbox = Accepts<msg::SendKv, msg::StoreKv, msg::DropKv, msg::ForgetPeers, msg::CopyPages>;
 
-  Courier(Outbox& outbox, kernels::Device& device, const kernels::KvMemory& memory,
-          const kernels::KvNetwork& network, model::KvCache& cache, model::Shard shard, const HostPool& host);
+  // What each of the link's buffers must hold.
+  static std::size_t buffer_bytes(const model::CacheLayout& layout);
+
+  Courier(Outbox& outbox, kernels::Device& device, kernels::KvLink& link, model::KvCache& cache,
+          model::Shard shard, const HostPool& host);
 
   std::string address() const { return link_.address(); }
 
@@ -48,8 +51,8 @@ class Courier {
   model::KvCache& cache_;
   model::Shard shard_;
   const HostPool& host_;
-  bool buffers_on_gpu_;
-  kernels::KvLink link_;
+  kernels::KvLink& link_;
+  std::map<std::uint64_t, std::string> targets_;             // Of the transfers under way, by name.
   std::map<std::uint64_t, kernels::ReceivedBuffer> landed_;  // Until the executor says what to do with them.
   std::deque<msg::CopyPages> host_copies_;
   std::uint64_t landings_ = 0;

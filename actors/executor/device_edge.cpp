@@ -10,7 +10,8 @@ namespace baton::actors {
 DeviceEdge::DeviceEdge(std::unique_ptr<Outbox> outbox, const model::Weights& weights, const HostPool& host,
                        const DeviceSettings& settings)
     : outbox_(std::move(outbox)),
-      hardware_(open_hardware(settings.processors, settings.shard)),
+      hardware_(open_hardware(outbox_->process(), settings.processors, settings.network, settings.shard,
+                              Courier::buffer_bytes(settings.layout))),
       collective_(hardware_.collective ? std::make_unique<TimedCollective>(std::move(hardware_.collective))
                                        : nullptr),
       cache_(*hardware_.device, settings.layout, settings.shard, settings.pages),
@@ -19,8 +20,7 @@ DeviceEdge::DeviceEdge(std::unique_ptr<Outbox> outbox, const model::Weights& wei
                 [this](std::function<void()> load) { loads_.push(std::move(load)); }),
       stepper_(*outbox_, runner_, collective_.get(), settings.layout.page_tokens, grammars_,
                weights.spec().vocab_size),
-      courier_(*outbox_, *hardware_.device, hardware_.staging, settings.network, cache_, settings.shard,
-               host) {
+      courier_(*outbox_, *hardware_.device, *hardware_.link, cache_, settings.shard, host) {
   *member_.mutable_process() = outbox_->process();
   member_.set_kv_address(courier_.address());
   if (collective_) member_.set_collective_address(collective_->address());

@@ -19,7 +19,7 @@ struct DeviceSettings {
   model::RunnerLimits limits;
   int pages = 0;
   Processors processors;
-  kernels::KvNetwork network;
+  RankNetwork network;
   std::filesystem::path model_folder;
 };
 

@@ -1,42 +1,65 @@
 #include "actors/executor/rank_hardware.hpp"
 
+#include "actors/executor/staging.hpp"
+#include "actors/runtime/rank_socket.hpp"
 #include "kernels/dummy_device.hpp"
 #include "kernels/gpu.hpp"
 #include "kernels/staged_collective.hpp"
-#include "kernels/transport/ucx_collective.hpp"
+#include "kernels/transport/shm_collective.hpp"
+#include "kernels/transport/shm_link.hpp"
 
 namespace baton::actors {
 namespace {
 
-std::unique_ptr<kernels::RemoteCollective> host_collective(model::Shard shard) {
-  return shard.tp == 1 ? nullptr : std::make_unique<kernels::UcxCollective>(shard.rank, shard.tp);
-}
+// In each of these, `gpu` is null on a CPU.
 
-std::unique_ptr<kernels::RemoteCollective> gpu_collective(kernels::GpuDevice& device,
-                                                          const std::vector<int>& gpus, model::Shard shard) {
+std::unique_ptr<kernels::RemoteCollective> open_collective(const msg::Process& self,
+                                                           const Processors& processors,
+                                                           const RankNetwork& network, model::Shard shard,
+                                                           kernels::GpuDevice* gpu) {
   if (shard.tp == 1) return nullptr;
-  if (needs_nccl(gpus)) return kernels::make_nccl_collective(device, shard.rank, shard.tp);
-  return std::make_unique<kernels::StagedCollective>(device, host_collective(shard));
+  if (gpu != nullptr && needs_nccl(processors.gpus))
+    return kernels::make_nccl_collective(*gpu, shard.rank, shard.tp);
+  auto on_host = kernels::make_shm_collective(
+      open_rank_socket(network.socket_folder, self, Channel::collective), shard.rank, shard.tp);
+  if (gpu == nullptr) return on_host;
+  return std::make_unique<kernels::StagedCollective>(*gpu, std::move(on_host));
 }
 
-kernels::KvMemory gpu_staging(kernels::Device& device) {
-  if (kernels::ucx_moves_gpu_memory()) {
-    return {.allocate = [&device](std::size_t bytes) { return device.allocate(bytes); }, .on_gpu = true};
-  }
-  return {.allocate = [&device](std::size_t bytes) { return device.allocate_staging(bytes); }};
+kernels::UcxMemory ucx_memory(kernels::GpuDevice* gpu) {
+  if (gpu == nullptr) return {};
+  if (kernels::ucx_moves_gpu_memory())
+    return {.allocate = [gpu](std::size_t bytes) { return gpu->allocate(bytes); }, .on_gpu = true};
+  return {.allocate = [gpu](std::size_t bytes) { return gpu->allocate_staging(bytes); }};
+}
+
+std::unique_ptr<kernels::KvLink> open_kv_link(const msg::Process& self, const RankNetwork& network,
+                                              std::size_t buffer_bytes, kernels::GpuDevice* gpu) {
+  if (network.uses_ucx)
+    return kernels::make_ucx_link(buffer_bytes, staging_buffers, ucx_memory(gpu), network.ucx);
+  kernels::ShmLinkSettings settings{.buffer_bytes = buffer_bytes, .buffers = staging_buffers};
+  if (gpu != nullptr) settings.pin = [gpu](std::span<std::byte> memory) { return gpu->pin(memory); };
+  return kernels::make_shm_link(open_rank_socket(network.socket_folder, self, Channel::kv),
+                                std::move(settings));
 }
 
 }  // namespace
 
-RankHardware open_hardware(const Processors& processors, model::Shard shard) {
+RankHardware open_hardware(const msg::Process& self, const Processors& processors, const RankNetwork& network,
+                           model::Shard shard, std::size_t kv_buffer_bytes) {
+  RankHardware hardware;
+  kernels::GpuDevice* gpu = nullptr;
   if (processors.is_dummy) {
-    return {kernels::make_dummy_device(processors.dummy_step_time), host_collective(shard)};
+    hardware.device = kernels::make_dummy_device(processors.dummy_step_time);
+  } else if (processors.gpus.empty()) {
+    hardware.device = kernels::make_cpu_device(processors.threads);
+  } else {
+    std::unique_ptr<kernels::GpuDevice> device = kernels::make_cuda_device(processors.gpus.at(shard.rank));
+    gpu = device.get();
+    hardware.device = std::move(device);
   }
-  if (processors.gpus.empty()) return {kernels::make_cpu_device(processors.threads), host_collective(shard)};
-  std::unique_ptr<kernels::GpuDevice> device = kernels::make_cuda_device(processors.gpus.at(shard.rank));
-  RankHardware hardware{.collective = gpu_collective(*device, processors.gpus, shard),
-                        .staging = gpu_staging(*device)};
-  hardware.device = std::move(device);
+  hardware.collective = open_collective(self, processors, network, shard, gpu);
+  hardware.link = open_kv_link(self, network, kv_buffer_bytes, gpu);
   return hardware;
 }
 

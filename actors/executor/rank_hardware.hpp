@@ -1,14 +1,16 @@
-// Chooses a rank's device, its collective, and the memory that its KV travels through.
+// Chooses a rank's device, its collective, and the link that its KV travels over.
 #pragma once
 
 #include <chrono>
+#include <filesystem>
 #include <memory>
 #include <set>
 #include <vector>
 
 #include "kernels/collective.hpp"
 #include "kernels/device.hpp"
-#include "kernels/transport/kv_link.hpp"
+#include "kernels/transport/ucx_link.hpp"
+#include "messages/base.pb.h"
 #include "model/shard.hpp"
 
 namespace baton::actors {
@@ -26,12 +28,20 @@ inline bool needs_nccl(const std::vector<int>& gpus) {
   return gpus.size() > 1 && std::set(gpus.begin(), gpus.end()).size() == gpus.size();
 }
 
+// How a rank reaches the others.
+struct RankNetwork {
+  std::filesystem::path socket_folder;
+  bool uses_ucx = false;  // For KV. Otherwise shared memory, and between hosts the nodes' TLS.
+  kernels::UcxNetwork ucx;
+};
+
 struct RankHardware {
   std::unique_ptr<kernels::Device> device;
   std::unique_ptr<kernels::RemoteCollective> collective;  // Null when the group has one rank.
-  kernels::KvMemory staging;
+  std::unique_ptr<kernels::KvLink> link;
 };
 
-RankHardware open_hardware(const Processors& processors, model::Shard shard);
+RankHardware open_hardware(const msg::Process& self, const Processors& processors, const RankNetwork& network,
+                           model::Shard shard, std::size_t kv_buffer_bytes);
 
 }  // namespace baton::actors

@@ -11,7 +11,7 @@ namespace baton::actors {
 // For each rank, each way.
 inline constexpr int staging_buffers = 8;
 
-// Enough for UCX to reach its full rate.
+// Enough that copying a message takes longer than announcing it.
 inline constexpr std::size_t least_staging_bytes = 1 << 20;
 
 // How much KV one buffer takes: never less than a whole page.

@@ -1,9 +1,14 @@
 // The files in tls_dir, by which nodes know each other.
 //
 //   authority.key   The key and certificate that sign the others. No node needs it.
-//   NAME.pem        One node's key, its certificate, and last the authority's certificate.
+//   NAME.pem        One node's key, its certificate, and the authority's certificate.
+//
+// After a renewal, each file also holds the earlier authorities' certificates, and for each of those its
+// signature of the authority that replaced it. So nodes with the new files and nodes with the old ones trust
+// each other, until a revocation takes those certificates out.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <filesystem>
 #include <string>
@@ -15,10 +20,21 @@ namespace baton::actors {
 
 std::filesystem::path certificate_file(const config::Config& config, const std::string& node);
 
-// Makes those that are missing, and returns their paths. Throws std::runtime_error.
-std::vector<std::filesystem::path> make_certificates(const config::Config& config);
+// Each of these three returns the paths that it wrote, and throws std::runtime_error. A new authority is
+// valid for `lifetime`, and a node's certificate expires with its authority.
 
-// It follows from the authority's certificate, which every node has and no handshake shows.
+// Makes those that are missing.
+std::vector<std::filesystem::path> make_certificates(const config::Config& config,
+                                                     std::chrono::days lifetime);
+// Makes a new authority, and a new key and certificate for each node.
+std::vector<std::filesystem::path> renew_certificates(const config::Config& config,
+                                                      std::chrono::days lifetime);
+// Writes all files again, without the earlier authorities.
+std::vector<std::filesystem::path> revoke_certificates(const config::Config& config,
+                                                       std::chrono::days lifetime);
+
+// For `kv_transport = "ucx"`. It is the serial number of the authority's own certificate, which every node
+// has, no handshake shows, and a renewal keeps.
 std::uint64_t kv_password_in(const std::filesystem::path& certificate_file);
 
 }  // namespace baton::actors

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "actors/nodes/kv_transport.hpp"
 #include "actors/nodes/standing.hpp"
 #include "actors/supervisor/group_entry.hpp"
 
@@ -171,6 +172,8 @@ void Roster::consider(Context& context, const msg::Join& join) {
 
 std::optional<std::string> Roster::objection_to(const msg::Join& join) const {
   std::vector<std::string> objections = differences(card_, join.card());
+  if (join.card().kv_transport() != card_.kv_transport())
+    objections.push_back(describe_other_transport(card_, join.card().name(), join.card().kv_transport()));
   if (join.card().name() == card_.name()) objections.emplace_back("it has the name of the first node");
   for (const msg::GroupShape& group : join.groups()) {
     if (const auto holder = node_with(group.name(), join.card().name())) {
@@ -226,6 +229,7 @@ void Roster::welcome(Context& context, const msg::Join& join) const {
   welcome.set_join_sent_at(join.sent_at());
   welcome.set_answered_at(context.now().count());
   welcome.set_longest_silence(longest_silence_.count());
+  welcome.set_kv_transport(card_.kv_transport());
   context.send(uplink(context.sender().process()), std::move(welcome));
 }
 

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "actors/nodes/kv_transport.hpp"
+
 namespace baton::actors {
 
 Uplink::Uplink(const config::Config& config, msg::NodeCard card, std::vector<msg::GroupShape> groups)
@@ -24,6 +26,7 @@ void Uplink::on(Context& context, const msg::Alarm&) {
 // The roster sets the pace, since the two nodes' configs may differ.
 void Uplink::on(Context& context, const msg::Welcome& welcome) {
   if (welcome.session() != state_.session()) return;
+  if (welcome.kv_transport() != card_.kv_transport()) return refuse_front_node(context, welcome);
   state_.set_silent_ticks(0);
   if (has_joined()) return;
   state_.mutable_vitals()->set_joined(true);
@@ -43,6 +46,16 @@ void Uplink::on(Context& context, const msg::Unwelcome& unwelcome) {
 void Uplink::on(Context& context, const msg::PeerDown&) {
   state_.set_is_watching(false);
   end_session(context, "there is no link to it");
+}
+
+// A first node that knows only plain KV sees no difference, and welcomes this one. It has not heard of any
+// rank yet.
+void Uplink::refuse_front_node(Context& context, const msg::Welcome& welcome) const {
+  msg::Unwelcome unwelcome;
+  unwelcome.set_session(state_.session());
+  unwelcome.set_reason(describe_other_transport(card_, front_node_.name, welcome.kv_transport()));
+  unwelcome.set_is_final(true);
+  context.send(node(context.process()), std::move(unwelcome));
 }
 
 void Uplink::ask_to_join(Context& context) {

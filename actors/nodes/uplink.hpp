@@ -29,6 +29,7 @@ class Uplink {
   msg::Summary summary() const;
 
  private:
+  void refuse_front_node(Context& context, const msg::Welcome& welcome) const;
   void ask_to_join(Context& context);
   void end_session(Context& context, const std::string& reason);
   std::string describe_wait(const std::string& reason) const;

@@ -1,9 +1,12 @@
 #include "actors/runtime/exchange.hpp"
 
+#include <unistd.h>
+
 #include <caf/actor_system.hpp>
 #include <caf/actor_system_config.hpp>
 #include <caf/io/middleman.hpp>
 #include <caf/send.hpp>
+#include <random>
 
 #include "actors/runtime/links.hpp"
 #include "actors/runtime/one_thread.hpp"
@@ -11,10 +14,35 @@
 namespace baton::actors {
 namespace {
 
+// CAF makes a process's id of the host's MAC addresses and the pid, and drops a connection to a peer with an
+// id that it has met. Containers on the host's network have the same of both, so this module draws the id at
+// random. CAF has no setter for the id. It initializes this module after its networking, and before any actor
+// exists.
+class RandomNodeId final : public caf::actor_system::module {
+ public:
+  explicit RandomNodeId(caf::actor_system& system) : system_(system) {}
+
+  void init(caf::actor_system_config&) override {
+    std::random_device entropy;
+    caf::node_id::default_data::host_id_type host;
+    for (std::uint8_t& byte : host) byte = static_cast<std::uint8_t>(entropy());
+    const_cast<caf::node_id&>(system_.node()) = caf::make_node_id(getpid(), host);
+  }
+
+  void start() override {}
+  void stop() override {}
+  id_t id() const override { return opencl_manager; }  // A place that baton does not otherwise use.
+  void* subtype_ptr() override { return this; }
+
+ private:
+  caf::actor_system& system_;
+};
+
 std::unique_ptr<caf::actor_system_config> make_config() {
   auto config = std::make_unique<caf::actor_system_config>();
   config->load<caf::io::middleman>();
   config->module_factories.emplace_back([](caf::actor_system& system) { return new OneThread(system); });
+  config->module_factories.emplace_back([](caf::actor_system& system) { return new RandomNodeId(system); });
   config->set("scheduler.max-threads", 0);
   // Messages in a turn: enough for the gateway to keep up with all the rooms, and few enough to starve
   // nobody.

@@ -115,10 +115,7 @@ class Links : public caf::event_based_actor {
     const Key key = key_of(process);
     if (const auto known = links_.find(key); known != links_.end()) return &known->second;
     if (process.counter() < first_to_dial_[key.first] && !is_uplink(process)) return nullptr;
-    const SocketFolder& sockets = exchange_.sockets();
-    const std::optional<int> socket = process.node() == exchange_.self().node()
-                                          ? sockets.connect_to(process)
-                                          : sockets.connect_through_tunnel(exchange_.self(), process);
+    const std::optional<int> socket = exchange_.sockets().dial(exchange_.self(), process, Channel::actors);
     if (!socket) return nullptr;
     shake_hands(key, *socket);
     return &links_.emplace(key, Link{.process = process}).first->second;

@@ -42,18 +42,19 @@ SocketFolder::~SocketFolder() {
   close(folder_);
 }
 
-int SocketFolder::listen_as(const msg::Process& process) const {
+int SocketFolder::listen_as(const msg::Process& process, Channel channel) const {
   const int socket = open_socket();
-  if (socket < 0 || !call_with_path(bind, socket, path_of(process)) || listen(socket, SOMAXCONN) != 0) {
+  if (socket < 0 || !call_with_path(bind, socket, path_of(process, channel)) ||
+      listen(socket, SOMAXCONN) != 0) {
     throw std::system_error(errno, std::generic_category(), "cannot make a socket in the state folder");
   }
   return socket;
 }
 
-std::optional<int> SocketFolder::connect_to(const msg::Process& process) const {
+std::optional<int> SocketFolder::connect_to(const msg::Process& process, Channel channel) const {
   const int socket = open_socket();
   if (socket < 0) return std::nullopt;
-  if (call_with_path(connect, socket, path_of(process))) return socket;
+  if (call_with_path(connect, socket, path_of(process, channel))) return socket;
   close(socket);
   return std::nullopt;
 }
@@ -62,9 +63,11 @@ int SocketFolder::listen_for_tunnels() const {
   return listen_as(tunnels());
 }
 
-std::optional<int> SocketFolder::connect_through_tunnel(const msg::Process& from,
-                                                        const msg::Process& to) const {
+std::optional<int> SocketFolder::dial(const msg::Process& from, const msg::Process& to,
+                                      Channel channel) const {
+  if (to.node() == from.node()) return connect_to(to, channel);
   msg::Dial dial;
+  dial.set_is_for_kv(channel == Channel::kv);
   *dial.mutable_from() = from;
   *dial.mutable_to() = to;
   const std::string bytes = frame(dial);
@@ -75,14 +78,16 @@ std::optional<int> SocketFolder::connect_through_tunnel(const msg::Process& from
 }
 
 void SocketFolder::remove(const msg::Process& process) const {
-  unlink(path_of(process).c_str());
+  for (const Channel channel : {Channel::actors, Channel::kv, Channel::collective})
+    unlink(path_of(process, channel).c_str());
 }
 
 // A socket's path has at most 107 bytes, so it goes through the open folder, however deep that lies.
-std::string SocketFolder::path_of(const msg::Process& process) const {
+std::string SocketFolder::path_of(const msg::Process& process, Channel channel) const {
   std::string name = process.name();
   std::replace(name.begin(), name.end(), '/', '.');
-  return fmt::format("/proc/self/fd/{}/{}.{}", folder_, name, process.counter());
+  const char* ending = channel == Channel::kv ? ".kv" : channel == Channel::collective ? ".collective" : "";
+  return fmt::format("/proc/self/fd/{}/{}.{}{}", folder_, name, process.counter(), ending);
 }
 
 }  // namespace baton::actors

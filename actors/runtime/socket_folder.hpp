@@ -10,6 +10,10 @@
 
 namespace baton::actors {
 
+// What a socket carries. Every process has one for its actors' messages, and a rank has the other two as
+// well.
+enum class Channel { actors, kv, collective };
+
 class SocketFolder {
  public:
   explicit SocketFolder(const std::filesystem::path& folder);
@@ -17,18 +21,18 @@ class SocketFolder {
   SocketFolder& operator=(const SocketFolder&) = delete;
   ~SocketFolder();
 
-  // Each returns a socket that the caller owns. Neither waits for the peer.
-  int listen_as(const msg::Process& process) const;
-  std::optional<int> connect_to(const msg::Process& process) const;
-
+  // Each returns a socket that the caller owns. None waits for the peer.
+  int listen_as(const msg::Process& process, Channel channel = Channel::actors) const;
+  std::optional<int> connect_to(const msg::Process& process, Channel channel = Channel::actors) const;
   // The node's tunnels take the connections that are for other nodes.
   int listen_for_tunnels() const;
-  std::optional<int> connect_through_tunnel(const msg::Process& from, const msg::Process& to) const;
+  // Connects to a process of this node, or through a tunnel to one of another.
+  std::optional<int> dial(const msg::Process& from, const msg::Process& to, Channel channel) const;
 
   void remove(const msg::Process& process) const;
 
  private:
-  std::string path_of(const msg::Process& process) const;
+  std::string path_of(const msg::Process& process, Channel channel) const;
 
   int folder_;
 };

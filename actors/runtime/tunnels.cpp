@@ -4,20 +4,21 @@
 #include <pthread.h>
 #include <spdlog/spdlog.h>
 
-#include <boost/asio.hpp>
-#include <boost/asio/ssl.hpp>
 #include <list>
 #include <map>
+#include <set>
 #include <thread>
 
 #include "actors/protocol.hpp"
 #include "actors/runtime/dial.hpp"
+#include "actors/runtime/kv_relay.hpp"
+#include "actors/runtime/node_certificate.hpp"
 #include "actors/runtime/socket_folder.hpp"
+#include "actors/runtime/tunnel.hpp"
 
 namespace baton::actors {
 namespace {
 
-namespace asio = boost::asio;
 namespace ssl = asio::ssl;
 using namespace std::chrono_literals;
 using asio::awaitable;
@@ -25,45 +26,43 @@ using asio::use_awaitable;
 using asio::ip::tcp;
 using Unix = asio::local::stream_protocol;
 using Clock = std::chrono::steady_clock;
+using TunnelPtr = std::shared_ptr<Tunnel>;
 
 // Beyond these, the oldest are closed. So strangers who connect and say nothing keep no node out.
 constexpr std::size_t most_handshakes = 256;
 constexpr auto handshake_time = 10s;
 constexpr auto complaint_interval = 60s;
 
-struct Tunnel {
-  Tunnel(asio::io_context& io, ssl::context& tls) : near(io), far(io, tls), deadline(io) {}
+// How long a tunnel outlives the trust in its peer's certificate, while the peer is asked for a newer one.
+constexpr int most_seconds_in_doubt = 5;
+constexpr int most_ends_in_a_dial = 3000;  // Of 19 bytes each, in at most 65,535.
+constexpr auto expiry_warning_time = std::chrono::days(30);
 
-  void close() {
-    boost::system::error_code ignored;
-    std::ignore = near.close(ignored);
-    std::ignore = far.next_layer().close(ignored);
-  }
+std::string explain(Tunnel& tunnel, const boost::system::error_code& error) {
+  const long verdict = SSL_get_verify_result(tunnel.far.native_handle());
+  if (verdict == X509_V_ERR_CERT_HAS_EXPIRED) return "its certificate has expired";
+  if (verdict != X509_V_OK) return "its certificate is not of this cluster";
+  return error == asio::error::operation_aborted ? "it does not answer" : error.message();
+}
 
-  std::string explain(const boost::system::error_code& error) {
-    if (SSL_get_verify_result(far.native_handle()) != X509_V_OK)
-      return "its certificate is not of this cluster";
-    return error == asio::error::operation_aborted ? "it does not answer" : error.message();
-  }
+std::string secret_of(SSL* session) {
+  constexpr std::string_view label = "EXPORTER-baton-tunnel";
+  std::string secret(16, '\0');
+  auto* bytes = reinterpret_cast<unsigned char*>(secret.data());
+  if (SSL_export_keying_material(session, bytes, secret.size(), label.data(), label.size(), nullptr, 0, 0) !=
+      1)
+    throw std::runtime_error("a TLS session has no secret");
+  return secret;
+}
 
-  Unix::socket near;
-  ssl::stream<tcp::socket> far;
-  asio::steady_timer deadline;
-};
+// The two ends have different names, so a peer that gives this node's own address cannot make it vouch for
+// itself.
+std::string own_end(const Tunnel& tunnel) {
+  return tunnel.secret + (tunnel.was_dialled_here ? 'd' : 'a');
+}
 
-using TunnelPtr = std::shared_ptr<Tunnel>;
-
-ssl::context make_tls(const std::string& file) try {
-  ssl::context tls(ssl::context::tlsv13);
-  tls.use_certificate_file(file, ssl::context::pem);
-  tls.use_private_key_file(file, ssl::context::pem);
-  tls.load_verify_file(file);
-  tls.set_verify_mode(ssl::verify_peer | ssl::verify_fail_if_no_peer_cert);
-  SSL_CTX_set_num_tickets(tls.native_handle(), 0);
-  SSL_CTX_set_mode(tls.native_handle(), SSL_MODE_NO_AUTO_CHAIN);  // See kv_password_in().
-  return tls;
-} catch (const boost::system::system_error& error) {
-  throw std::runtime_error(fmt::format("cannot use {}: {}", file, error.code().message()));
+std::string other_end(const Tunnel& tunnel) {
+  return tunnel.secret + (tunnel.was_dialled_here ? 'a' : 'd');
 }
 
 void tune(tcp::socket& socket, std::chrono::milliseconds timeout) {
@@ -71,6 +70,7 @@ void tune(tcp::socket& socket, std::chrono::milliseconds timeout) {
     setsockopt(socket.native_handle(), level, option, &value, sizeof(value));
   };
   set(IPPROTO_TCP, TCP_NODELAY, 1);
+  set(IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);  // connect() picks the port, and can reuse one for each peer.
   set(SOL_SOCKET, SO_KEEPALIVE, 1);
   set(IPPROTO_TCP, TCP_KEEPIDLE, 1);
   set(IPPROTO_TCP, TCP_KEEPINTVL, 1);
@@ -88,14 +88,9 @@ awaitable<msg::Dial> read_dial(Stream& stream) {
   co_return dial;
 }
 
-// Ends only by an error.
-template <class From, class To>
-awaitable<void> copy(From& from, To& to) {
-  std::vector<char> bytes(16 << 10);  // One record of TLS.
-  while (true) {
-    const std::size_t size = co_await from.async_read_some(asio::buffer(bytes), use_awaitable);
-    co_await asio::async_write(to, asio::buffer(bytes, size), use_awaitable);
-  }
+awaitable<void> write_dial(Tunnel& tunnel, const msg::Dial& dial) {
+  const std::string bytes = frame(dial);
+  co_await asio::async_write(tunnel.far, asio::buffer(bytes), use_awaitable);
 }
 
 }  // namespace
@@ -103,32 +98,48 @@ awaitable<void> copy(From& from, To& to) {
 class Tunnels::Service {
  public:
   explicit Service(TunnelSettings settings)
-      : settings_(std::move(settings)), tls_(make_tls(settings_.certificate_file)) {}
+      : settings_(std::move(settings)),
+        first_text_(CertificateFile::read_text(settings_.certificate_file)),
+        certificate_(first_text_, settings_.certificate_file) {}
 
   void start(const msg::Process& node, const std::filesystem::path& socket_folder, int socket) {
     node_ = node;
     sockets_.emplace(socket_folder);
-    asio::co_spawn(io_, take_from_afar({io_, tcp::v4(), socket}), asio::detached);
+    tcp::acceptor acceptor(io_, tcp::v4(), socket);
+    own_address_ = acceptor.local_endpoint().address();
+    asio::co_spawn(io_, take_from_afar(std::move(acceptor)), asio::detached);
     asio::co_spawn(io_, take_from_here({io_, Unix(), sockets_->listen_for_tunnels()}), asio::detached);
-    std::thread thread([this] { io_.run(); });
-    pthread_setname_np(thread.native_handle(), "baton-tunnels");
-    thread.detach();
+    asio::co_spawn(io_, check_certificates(), asio::detached);
+    start_thread("baton-tunnels", [this] { io_.run(); });
+    start_thread("baton-certs", [this] { watch_file(); });
   }
 
  private:
+  static void start_thread(const char* name, std::function<void()> body) {
+    std::thread thread(std::move(body));
+    pthread_setname_np(thread.native_handle(), name);
+    thread.detach();
+  }
+
+  TunnelPtr new_tunnel() { return std::make_shared<Tunnel>(io_, certificate_.new_session()); }
+
   awaitable<void> take_from_here(Unix::acceptor acceptor) {
     while (true) {
-      const auto tunnel = std::make_shared<Tunnel>(io_, tls_);
-      co_await accept(acceptor, tunnel->near);
-      run(tunnel, dial_out(tunnel));
+      Unix::socket socket(io_);
+      co_await accept(acceptor, socket);
+      const TunnelPtr tunnel = new_tunnel();
+      tunnel->near = std::move(socket);
+      tunnel->run(dial_out(tunnel));
     }
   }
 
   awaitable<void> take_from_afar(tcp::acceptor acceptor) {
     while (true) {
-      const auto tunnel = std::make_shared<Tunnel>(io_, tls_);
-      co_await accept(acceptor, tunnel->far.next_layer());
-      run(tunnel, let_in(tunnel));
+      tcp::socket socket(io_);
+      co_await accept(acceptor, socket);
+      const TunnelPtr tunnel = new_tunnel();
+      tunnel->far.next_layer() = std::move(socket);
+      tunnel->run(let_in(tunnel));
     }
   }
 
@@ -144,46 +155,53 @@ class Tunnels::Service {
     }
   }
 
-  // However that ends, so does the tunnel.
-  void run(const TunnelPtr& tunnel, awaitable<void> work) {
-    asio::co_spawn(io_, std::move(work), [tunnel](const std::exception_ptr&) { tunnel->close(); });
+  const std::string& address_of(const msg::Process& process) const {
+    return is_on_worker(process) ? process.node_address() : settings_.front_node_address;
   }
 
   awaitable<void> dial_out(TunnelPtr tunnel) {
     const msg::Dial dial = co_await read_dial(tunnel->near);
-    const std::string address =
-        is_on_worker(dial.to()) ? dial.to().node_address() : settings_.front_node_address;
+    tunnel->peer_address = address_of(dial.to());
     try {
-      co_await connect(tunnel, address);
-      const std::string bytes = frame(dial);
-      co_await asio::async_write(tunnel->far, asio::buffer(bytes), use_awaitable);
+      co_await connect(tunnel);
+      co_await write_dial(*tunnel, dial);
     } catch (const boost::system::system_error& error) {
-      complain(address, tunnel->explain(error.code()));
+      complain(*tunnel, error.code());
       co_return;
     }
-    run(tunnel, copy(tunnel->near, tunnel->far));
+    tunnel->deadline.cancel();
+    open_.push_back(tunnel);
     try {
-      co_await copy(tunnel->far, tunnel->near);
+      co_await carry(tunnel, dial);
     } catch (const boost::system::system_error& error) {
       // In TLS 1.3, a client hears only now that its certificate was refused.
-      if (error.code().category() == asio::error::get_ssl_category())
-        complain(address, tunnel->explain(error.code()));
+      if (!dial.is_for_kv() && error.code().category() == asio::error::get_ssl_category())
+        complain(*tunnel, error.code());
     }
   }
 
-  awaitable<void> connect(TunnelPtr tunnel, std::string address) {
-    const std::size_t colon = address.rfind(':');
-    const std::string host = address.substr(0, colon);
-    const std::string port = address.substr(colon + 1);
+  // The caller cancels the deadline.
+  awaitable<void> connect(TunnelPtr tunnel) {
+    const std::size_t colon = tunnel->peer_address.rfind(':');
+    const std::string host = tunnel->peer_address.substr(0, colon);
+    const std::string port = tunnel->peer_address.substr(colon + 1);
     tcp::resolver resolver(io_);
     const auto endpoints = co_await resolver.async_resolve(tcp::v4(), host, port, use_awaitable);
     tcp::socket& socket = tunnel->far.next_layer();
     socket.open(tcp::v4());
     tune(socket, settings_.timeout);
+    socket.bind(tcp::endpoint(own_address_, 0));
     close_unless_ready_in_time(tunnel);
     co_await socket.async_connect(endpoints.begin()->endpoint(), use_awaitable);
-    co_await tunnel->far.async_handshake(ssl::stream_base::client, use_awaitable);
-    tunnel->deadline.cancel();
+    tunnel->was_dialled_here = true;
+    co_await shake_hands(*tunnel);
+  }
+
+  static awaitable<void> shake_hands(Tunnel& tunnel) {
+    const auto side = tunnel.was_dialled_here ? ssl::stream_base::client : ssl::stream_base::server;
+    co_await tunnel.far.async_handshake(side, use_awaitable);
+    tunnel.peer_certificates = certificates_shown_in(tunnel.far.native_handle());
+    tunnel.secret = secret_of(tunnel.far.native_handle());
   }
 
   awaitable<void> let_in(TunnelPtr tunnel) {
@@ -192,22 +210,131 @@ class Tunnels::Service {
     close_unless_ready_in_time(tunnel);
     count_as_handshake(tunnel);
     try {
-      co_await tunnel->far.async_handshake(ssl::stream_base::server, use_awaitable);
+      co_await shake_hands(*tunnel);
     } catch (const boost::system::system_error& error) {
       if (Clock::now() >= next_refusal_logged_) {
-        spdlog::warn("refused a connection from {}: {}", stranger, tunnel->explain(error.code()));
+        spdlog::warn("refused a connection from {}: {}", stranger, explain(*tunnel, error.code()));
         next_refusal_logged_ = Clock::now() + complaint_interval;
       }
       co_return;
     }
     const msg::Dial dial = co_await read_dial(tunnel->far);
+    if (!dial.tunnel_ends().empty()) {
+      const msg::Dial answer = ends_held_here(dial);
+      co_await write_dial(*tunnel, answer);
+      co_return;
+    }
     tunnel->deadline.cancel();
-    if (!reaches(node_of(dial.to()), node_) || !claim(dial, tunnel)) co_return;
-    const std::optional<int> socket = sockets_->connect_to(dial.to());
+    if (!reaches(node_of(dial.to()), node_) || (!dial.is_for_kv() && !claim(dial, tunnel))) co_return;
+    const std::optional<int> socket =
+        sockets_->connect_to(dial.to(), dial.is_for_kv() ? Channel::kv : Channel::actors);
     if (!socket) co_return;
     tunnel->near.assign(Unix(), *socket);
-    run(tunnel, copy(tunnel->near, tunnel->far));
-    co_await copy(tunnel->far, tunnel->near);
+    tunnel->peer_address = address_of(dial.from());
+    open_.push_back(tunnel);
+    co_await carry(tunnel, dial);
+  }
+
+  awaitable<void> carry(TunnelPtr tunnel, const msg::Dial& dial) {
+    if (dial.is_for_kv()) {
+      co_await relay_.carry(*tunnel);
+    } else {
+      tunnel->run(copy_bytes(tunnel->near, tunnel->far));
+      co_await copy_bytes(tunnel->far, tunnel->near);
+    }
+  }
+
+  // On a thread of its own, since the file may be on a network's disk that stalls.
+  [[noreturn]] void watch_file() {
+    std::string text = first_text_;
+    for (std::string last_complaint;; std::this_thread::sleep_for(1s)) {
+      try {
+        std::string latest = CertificateFile::read_text(settings_.certificate_file);
+        if (latest == text) continue;
+        text = std::move(latest);
+        asio::post(io_, [this, next = NodeCertificate(text, settings_.certificate_file)] {
+          certificate_ = next;
+          next_expiry_warning_ = {};
+          spdlog::info("now using the certificate in {}, which is valid until {}",
+                       settings_.certificate_file.string(), date_of(certificate_.expiry()));
+        });
+        last_complaint.clear();
+      } catch (const std::runtime_error& error) {
+        if (std::exchange(last_complaint, error.what()) != error.what())
+          spdlog::warn("the certificate in use stays: {}", error.what());
+      }
+    }
+  }
+
+  awaitable<void> check_certificates() {
+    asio::steady_timer pause(io_);
+    while (true) {
+      warn_of_expiry();
+      check_peers();
+      pause.expires_after(1s);
+      co_await pause.async_wait(use_awaitable);
+    }
+  }
+
+  void warn_of_expiry() {
+    const WallTime now = wall_time();
+    if (now + expiry_warning_time < certificate_.expiry() || now < next_expiry_warning_) return;
+    next_expiry_warning_ = now + std::chrono::days(1);
+    spdlog::warn("the certificate in {} is valid only until {}; replace it with `baton certs --renew`",
+                 settings_.certificate_file.string(), date_of(certificate_.expiry()));
+  }
+
+  std::vector<TunnelPtr> open_tunnels() {
+    std::vector<TunnelPtr> tunnels;
+    for (const std::weak_ptr<Tunnel>& weak : open_) {
+      if (TunnelPtr tunnel = weak.lock()) tunnels.push_back(std::move(tunnel));
+    }
+    open_.assign(tunnels.begin(), tunnels.end());
+    return tunnels;
+  }
+
+  void check_peers() {
+    std::map<std::string, msg::Dial> questions;  // By the peer's address.
+    std::set<std::string> cut_off;
+    for (const TunnelPtr& tunnel : open_tunnels()) {
+      if (certificate_.trusts(tunnel->peer_certificates)) {
+        tunnel->seconds_in_doubt = 0;
+      } else if (++tunnel->seconds_in_doubt > most_seconds_in_doubt) {
+        tunnel->close();
+        cut_off.insert(tunnel->peer_address);
+      } else if (msg::Dial& question = questions[tunnel->peer_address];
+                 question.tunnel_ends_size() < most_ends_in_a_dial) {
+        question.add_tunnel_ends(other_end(*tunnel));
+      }
+    }
+    for (const std::string& address : cut_off)
+      spdlog::warn("cut off a node that gave its address as {}: its certificate has expired or was revoked",
+                   address);
+    for (auto& [address, question] : questions) {
+      const TunnelPtr call = new_tunnel();
+      call->peer_address = address;
+      call->run(ask_for_proof(call, std::move(question)));
+    }
+  }
+
+  // The tunnels that the peer answers for go by the certificates that it has shown in this call.
+  awaitable<void> ask_for_proof(TunnelPtr call, msg::Dial question) {
+    co_await connect(call);
+    co_await write_dial(*call, question);
+    const msg::Dial answer = co_await read_dial(call->far);
+    const std::set<std::string> proven(answer.tunnel_ends().begin(), answer.tunnel_ends().end());
+    for (const TunnelPtr& tunnel : open_tunnels()) {
+      if (proven.contains(other_end(*tunnel))) tunnel->peer_certificates = call->peer_certificates;
+    }
+  }
+
+  msg::Dial ends_held_here(const msg::Dial& question) {
+    const std::set<std::string> asked(question.tunnel_ends().begin(), question.tunnel_ends().end());
+    msg::Dial answer;
+    for (const TunnelPtr& tunnel : open_tunnels()) {
+      if (asked.contains(own_end(*tunnel))) answer.add_tunnel_ends(own_end(*tunnel));
+    }
+    return answer;
   }
 
   static void close_unless_ready_in_time(const TunnelPtr& tunnel) {
@@ -218,7 +345,10 @@ class Tunnels::Service {
   }
 
   void count_as_handshake(const TunnelPtr& tunnel) {
-    handshakes_.remove_if([](const auto& weak) { return weak.expired() || weak.lock()->near.is_open(); });
+    handshakes_.remove_if([](const std::weak_ptr<Tunnel>& weak) {
+      const TunnelPtr earlier = weak.lock();
+      return !earlier || !earlier->peer_certificates.empty();
+    });
     handshakes_.push_back(tunnel);
     if (handshakes_.size() <= most_handshakes) return;
     handshakes_.front().lock()->close();
@@ -237,8 +367,9 @@ class Tunnels::Service {
   }
 
   // A worker tries every second, so each complaint is logged only now and then.
-  void complain(const std::string& address, const std::string& why) {
-    const std::string line = fmt::format("cannot reach the node at {}: {}", address, why);
+  void complain(Tunnel& tunnel, const boost::system::error_code& error) {
+    const std::string line =
+        fmt::format("cannot reach the node at {}: {}", tunnel.peer_address, explain(tunnel, error));
     Clock::time_point& next = next_complaints_[line];
     if (Clock::now() < next) return;
     next = Clock::now() + complaint_interval;
@@ -247,8 +378,13 @@ class Tunnels::Service {
 
   TunnelSettings settings_;
   asio::io_context io_{1};
-  ssl::context tls_;
+  const std::string first_text_;  // Of the certificate's file.
+  NodeCertificate certificate_;
+  WallTime next_expiry_warning_;
   msg::Process node_;
+  asio::ip::address own_address_;
+  KvRelay relay_;
+  std::vector<std::weak_ptr<Tunnel>> open_;
   std::optional<SocketFolder> sockets_;
   std::list<std::weak_ptr<Tunnel>> handshakes_;
   std::map<std::string, std::weak_ptr<Tunnel>> claims_;

@@ -62,6 +62,11 @@ class CudaDevice final : public GpuDevice {
 
   Buffer allocate_staging(std::size_t bytes) override { return as_buffer(allocate_pinned(bytes)); }
 
+  Buffer pin(std::span<std::byte> memory) override {
+    check(cudaHostRegister(memory.data(), memory.size(), cudaHostRegisterDefault), "pin host memory");
+    return {memory.data(), [](std::byte* start) { cudaHostUnregister(start); }};
+  }
+
   Matrix place(const Matrix& host) override {
     const std::size_t row_bytes = bytes_of(host.dtype, host.columns);
     std::byte* rows = constants_.emplace_back(allocate_on_device(row_bytes * host.rows)).get();

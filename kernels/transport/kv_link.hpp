@@ -1,16 +1,16 @@
-// Carries KV from rank to rank over UCX, through bounded staging buffers. Each rank has one link, and one
-// thread drives it. Messages move only while that thread is in send() or wait(), and in no fixed order.
+// Carries KV from rank to rank, through bounded staging buffers. Each rank has one link, and one thread
+// drives it. Messages move only while that thread is in send() or wait(), and in no fixed order.
+//
+// There are two kinds: shm_link.hpp, the default, and ucx_link.hpp.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
 #include <vector>
 
-#include "kernels/mapping.hpp"
 #include "kernels/transport/staging.hpp"
 
 namespace baton::kernels {
@@ -26,60 +26,37 @@ struct Sent {
   std::string error;
 };
 
-// A whole message has arrived. While all receive buffers are held, senders are held back.
+// A whole message has arrived. A receiver that keeps its messages holds their senders back.
 struct Landed {
   ReceivedBuffer buffer;
 };
 
-// Where a link's buffers are.
-struct KvMemory {
-  StagingPool::Allocate allocate = map_zeros;
-  // Receivers then fetch each message straight from the sender's buffer. See kv_wire.hpp.
-  bool on_gpu = false;
-};
-
-// Where a link listens, and for whom.
-struct KvNetwork {
-  std::string host = "127.0.0.1";  // An IPv4 address of this host. KV goes through its interface.
-  std::uint64_t password = 0;      // Random, and the same for all links that talk to each other.
-};
-
-// Whether this UCX was built for CUDA, and finds a GPU.
-bool ucx_moves_gpu_memory();
-
 class KvLink {
  public:
-  using SendBuffer = kernels::SendBuffer;
-  using ReceivedBuffer = kernels::ReceivedBuffer;
-  using Sent = kernels::Sent;
-  using Landed = kernels::Landed;
   using Event = std::variant<Sent, Landed>;
 
-  // Has `buffers` staging buffers each way. Links that talk to each other have the same `buffer_bytes`.
-  KvLink(std::size_t buffer_bytes, int buffers, const KvMemory& memory, const KvNetwork& network);
-  ~KvLink();
+  virtual ~KvLink() = default;
 
-  // Printable text that names this link and no later one.
-  std::string address() const;
+  // Names this link and no later one.
+  virtual std::string address() const = 0;
+
+  // Whether its buffers are a GPU's memory, which the host cannot read.
+  virtual bool is_on_gpu() const = 0;
 
   // Nothing while every send buffer is in use; a Sent event frees one.
-  std::optional<SendBuffer> try_acquire();
+  virtual std::optional<SendBuffer> try_acquire() = 0;
 
   // Sends the first `length` bytes of `buffer`, without waiting. Any failure comes as a Sent event.
-  void send(const std::string& peer_address, SendBuffer buffer, std::size_t length, std::uint64_t cookie);
+  virtual void send(const std::string& peer, SendBuffer buffer, std::size_t length, std::uint64_t cookie) = 0;
 
   // Sleeps until there are events or wake() is called, so the result may be empty.
-  std::vector<Event> wait();
+  virtual std::vector<Event> wait() = 0;
 
   // Ends the wait() in progress, or else the next one. The only call that is safe from any thread.
-  void wake();
+  virtual void wake() = 0;
 
   // Drops the connection to a dead or frozen peer, which fails the sends to it. A later send connects anew.
-  void forget(const std::string& peer_address);
-
- private:
-  struct Parts;
-  std::unique_ptr<Parts> parts_;
+  virtual void forget(const std::string& peer) = 0;
 };
 
 }  // namespace baton::kernels

@@ -1,19 +1,28 @@
 ucx = dependency('ucx', include_type: 'system')
 
+# The functions of UCX's that ucx_guard.cpp and ucx_devices.cpp take the place of.
+replaced_in_ucx = []
+foreach name : ['ucs_socket_accept', 'ucs_socket_connect', 'ucs_netif_get_addr', 'ucs_sockaddr_get_ifname']
+  replaced_in_ucx += '-Wl,--export-dynamic-symbol=' + name
+endforeach
+
 transport = declare_dependency(
   link_with: static_library(
     'transport',
-    'kv_guard.cpp',
-    'kv_link.cpp',
-    'kv_receiver.cpp',
-    'kv_sender.cpp',
-    'kv_wire.cpp',
+    'shared_memory.cpp',
+    'shm_collective.cpp',
+    'shm_link.cpp',
     'staging.cpp',
-    'ucx_collective.cpp',
+    'ucx_devices.cpp',
+    'ucx_guard.cpp',
+    'ucx_link.cpp',
+    'ucx_receiver.cpp',
+    'ucx_sender.cpp',
+    'ucx_wire.cpp',
     'ucx_worker.cpp',
     include_directories: root,
     dependencies: [ucx, threads],
   ),
-  link_args: '-Wl,--export-dynamic-symbol=ucs_socket_accept',  # See kv_guard.hpp.
+  link_args: replaced_in_ucx,
   dependencies: kernels,
 )

@@ -4,10 +4,6 @@
 
 namespace baton::kernels {
 
-void StagingLease::GiveBack::operator()(std::byte* start) const {
-  pool->free_.push_back(start);
-}
-
 StagingPool::StagingPool(std::size_t buffer_bytes, int buffers, const Allocate& allocate)
     : buffer_bytes_(buffer_bytes) {
   assert(buffer_bytes > 0 && buffers > 0);
@@ -22,7 +18,7 @@ std::optional<StagingLease> StagingPool::try_acquire(std::size_t length) {
   if (free_.empty()) return std::nullopt;
   std::byte* start = free_.back();
   free_.pop_back();
-  return StagingLease(this, start, length);
+  return StagingLease({start, [this](std::byte* buffer) { free_.push_back(buffer); }}, length);
 }
 
 }  // namespace baton::kernels

@@ -12,32 +12,21 @@
 
 namespace baton::kernels {
 
-class StagingPool;
-
-// Gives its buffer back when destroyed, which must happen on the pool's thread and before the pool's end.
+// Gives its buffer back when destroyed, which must happen on its lender's thread and before its lender's end.
 class [[nodiscard]] StagingLease {
  public:
-  using Borrowed = std::unique_ptr<std::byte, std::function<void(std::byte*)>>;
+  // The deleter of `start` gives the buffer back.
+  StagingLease(Buffer start, std::size_t length) : start_(std::move(start)), length_(length) {}
 
   std::span<std::byte> bytes() const { return {borrowed_ ? borrowed_.get() : start_.get(), length_}; }
 
   // Saves copying bytes that are already in memory. The buffer stays held, so the pool still bounds them.
-  void stand_for(Borrowed bytes) { borrowed_ = std::move(bytes); }
+  void stand_for(Buffer bytes) { borrowed_ = std::move(bytes); }
 
  private:
-  friend StagingPool;
-
-  struct GiveBack {
-    StagingPool* pool;
-    void operator()(std::byte* start) const;
-  };
-
-  StagingLease(StagingPool* pool, std::byte* start, std::size_t length)
-      : start_(start, GiveBack{pool}), length_(length) {}
-
-  std::unique_ptr<std::byte, GiveBack> start_;
+  Buffer start_;
   std::size_t length_;
-  Borrowed borrowed_;
+  Buffer borrowed_;
 };
 
 class StagingPool {
@@ -54,8 +43,6 @@ class StagingPool {
   std::optional<StagingLease> try_acquire(std::size_t length);
 
  private:
-  friend StagingLease;
-
   std::size_t buffer_bytes_;
   std::vector<Buffer> buffers_;
   std::vector<std::byte*> free_;

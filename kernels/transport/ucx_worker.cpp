@@ -22,16 +22,23 @@ namespace {
   ucs_global_opts_set_value("HANDLE_ERRORS", "");
 }
 
-ucp_context_h make_context(std::uint64_t features, std::initializer_list<UcxWorker::Setting> settings) {
+// UCX 1.13 knows a transport's variable only without its prefix, and ignores the name with it. UCX 1.22 knows
+// it only with its prefix, and refuses the name without. So both names are tried. Neither is known where the
+// transport's module is not installed, which does no harm.
+void apply_setting(ucp_config_t* config, const UcxWorker::Setting& setting) {
+  const ucs_status_t status = ucp_config_modify(config, setting.name.c_str(), setting.value.c_str());
+  if (setting.transport_prefix.empty()) return check_ucx(status, "set " + setting.name);
+  ucp_config_modify(config, (setting.transport_prefix + setting.name).c_str(), setting.value.c_str());
+}
+
+ucp_context_h make_context(const std::vector<UcxWorker::Setting>& settings) {
   ucp_config_t* config = nullptr;
   check_ucx(ucp_config_read(nullptr, nullptr, &config), "read the UCX_ environment variables");
   const std::unique_ptr<ucp_config_t, decltype(&ucp_config_release)> owner(config, ucp_config_release);
-  for (const UcxWorker::Setting& setting : settings) {
-    check_ucx(ucp_config_modify(config, setting.name, setting.value), std::string("set ") + setting.name);
-  }
+  for (const UcxWorker::Setting& setting : settings) apply_setting(config, setting);
 
   const ucp_params_t parameters{.field_mask = UCP_PARAM_FIELD_FEATURES,
-                                .features = features | UCP_FEATURE_WAKEUP};
+                                .features = UCP_FEATURE_AM | UCP_FEATURE_WAKEUP};
   ucp_context_h context = nullptr;
   check_ucx(ucp_init(&parameters, config, &context), "start");
   return context;
@@ -51,7 +58,7 @@ void force_close(ucp_ep_h endpoint) {
   if (UCS_PTR_IS_PTR(request)) ucp_request_free(request);
 }
 
-void send_note(ucp_ep_h endpoint, unsigned id, std::span<const std::byte> header) {
+void send_header(ucp_ep_h endpoint, unsigned id, std::span<const std::byte> header) {
   auto* copy = new std::vector(header.begin(), header.end());  // UCX reads it until it is sent.
   ucp_request_param_t parameters{
       .op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
@@ -65,9 +72,8 @@ void send_note(ucp_ep_h endpoint, unsigned id, std::span<const std::byte> header
   if (!UCS_PTR_IS_PTR(request)) delete copy;
 }
 
-UcxWorker::UcxWorker(std::uint64_t features, std::initializer_list<Setting> settings,
-                     std::uint64_t client_id) {
-  context_.reset(make_context(features, settings));
+UcxWorker::UcxWorker(const std::vector<Setting>& settings, std::uint64_t client_id) {
+  context_.reset(make_context(settings));
   // A worker may be built on one thread and driven by another.
   const ucp_worker_params_t parameters{
       .field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE | UCP_WORKER_PARAM_FIELD_CLIENT_ID,

@@ -4,10 +4,11 @@
 #include <ucp/api/ucp.h>
 
 #include <cstdint>
-#include <initializer_list>
 #include <memory>
 #include <span>
+#include <string>
 #include <string_view>
+#include <vector>
 
 namespace baton::kernels {
 
@@ -18,18 +19,19 @@ void check_ucx(ucs_status_t status, std::string_view action);
 void force_close(ucp_ep_h endpoint);
 
 // Sends a header alone. If it cannot be sent the connection is broken, of which each end learns by itself.
-void send_note(ucp_ep_h endpoint, unsigned id, std::span<const std::byte> header);
+void send_header(ucp_ep_h endpoint, unsigned id, std::span<const std::byte> header);
 
 class UcxWorker {
  public:
-  // One of UCX's variables, without "UCX_" or a transport's prefix.
+  // One of UCX's variables. UCX_TCP_CONN_NB=y is {"CONN_NB", "y", "TCP_"}.
   struct Setting {
-    const char* name;
-    const char* value;
+    std::string name;
+    std::string value;
+    std::string transport_prefix;
   };
 
   // It sends `client_id` to the listeners that it dials.
-  UcxWorker(std::uint64_t features, std::initializer_list<Setting> settings, std::uint64_t client_id = 0);
+  UcxWorker(const std::vector<Setting>& settings, std::uint64_t client_id);
 
   ucp_worker_h get() const { return worker_.get(); }
 

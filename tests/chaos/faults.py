@@ -91,8 +91,10 @@ def reset_link(pid, peer):
 
 
 def reset_transfers(pid):
-    """Ends a rank's TCP connections, which are UCX's."""
+    """Ends the connections that carry a rank's KV."""
     for connection in sockets_of(pid):
         listens = connection.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN)
-        if connection.family != socket.AF_UNIX and connection.type == socket.SOCK_STREAM and not listens:
+        if not listens and any(
+            str(end).endswith(".kv") for end in (connection.getsockname(), connection.getpeername())
+        ):
             connection.shutdown(socket.SHUT_RDWR)

@@ -3,11 +3,13 @@
 import json
 import os
 import select
+import shlex
 import shutil
 import socket
+import subprocess
 
 import pytest
-from cluster import fetch, run_baton, wait_until
+from cluster import BATON, fetch, run_baton, wait_until
 from fleet import on
 from planting import build_with_change
 from streams import PATIENCE, RefusedError, request
@@ -32,6 +34,24 @@ def test_nodes_start_in_any_order(fleet, cold, order):
     front.wait_until_clean()
 
 
+def test_nodes_with_the_same_pids_join(fleet, cold, tmp_path):
+    """As in containers on the host's network."""
+    unshare = ["unshare", "--pid", "--fork", "--mount-proc"]
+    if subprocess.run([*unshare, "true"], capture_output=True).returncode != 0:
+        pytest.skip("only root can make pid namespaces")
+    contained = tmp_path / "contained"
+    contained.write_text(f'#!/bin/sh\nexec {shlex.join([*unshare, str(BATON)])} "$@"\n')
+    contained.chmod(0o700)
+    fleet.configure([on("a", "prefill"), on("b", "decode")])
+    try:
+        front, _ = [fleet.start(name, program=contained) for name in "ab"]
+        assert front.wait_until_started().answer(request(100, 4)) == cold(request(100, 4))
+        assert front.pid("node") == front.pid("node@b") == 1
+    finally:
+        for name in list(fleet.nodes):
+            fleet.kill(name)
+
+
 def test_the_front_says_which_node_it_waits_for(fleet):
     front = fleet.configure(APART).start("a")
     fleet.start("b").wait_for_log("joined the cluster of node a")
@@ -53,6 +73,7 @@ def test_the_limits_of_a_request_are_those_of_the_workers(fleet):
         ({"model": {"kv_dtype": "f32"}}, "model.kv_dtype is f32 on node c, but bf16 on node a"),
         ({"model": {"quantization": "int8"}}, "model.quantization is int8 on node c, but none on node a"),
         ({"model": {"context_length": 512}}, "model.context_length is 512 on node c, but 32768 on node a"),
+        ({"cluster": {"kv_transport": "ucx"}}, "cluster.kv_transport is ucx on node c, but tls on node a"),
         ({"weights": {"seed": 1}}, "the digest of the model's weights is"),
         ({"weights": {"layers": 1}}, "the digest of the model's config.json is"),
     ],
@@ -61,7 +82,8 @@ def test_a_node_that_differs_is_refused_by_field(fleet, tmp_path, change, compla
     front = fleet.configure([on("a", "mixed"), on("c", "mixed")]).start("a")
     front.wait_for_log("serving")
     path = write_model(tmp_path / "other", **change["weights"]) if "weights" in change else None
-    fleet.configure([on("a", "mixed"), on("c", "mixed")], path, model=change.get("model", {})).start("c")
+    tables = {name: change.get(name, {}) for name in ("model", "cluster")}
+    fleet.configure([on("a", "mixed"), on("c", "mixed")], path, **tables).start("c")
     assert complaint in fleet.last_words("c")
     assert complaint in front.console("why")["findings"][0]["what"]
     assert front.states()["c"] == "refused"

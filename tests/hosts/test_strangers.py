@@ -40,10 +40,12 @@ def throw_garbage_at(address, messages):
             connection.sendall(message)
 
 
-def test_one_host_listens_on_loopback_alone_and_shrugs_off_garbage(start_cluster, go_on_the_same, cold):
+def test_one_host_listens_on_two_ports_of_loopback_and_shrugs_off_garbage(
+    start_cluster, go_on_the_same, cold
+):
     cluster = start_cluster(pair(2, 2), recovery=PATIENT)
-    assert {host for host, _ in listeners_of(cluster)} == {"127.0.0.1"}
     stream = cluster.send(request(70, ENDLESS, seed=1)).read(3)
+    assert set(listeners_of(cluster)) == {("127.0.0.1", cluster.port), ("127.0.0.1", cluster.admin_port)}
     for address in listeners_of(cluster):
         throw_garbage_at(address, garbage())
     assert go_on_the_same(cluster, [stream]) == [1]
@@ -51,14 +53,16 @@ def test_one_host_listens_on_loopback_alone_and_shrugs_off_garbage(start_cluster
     assert cluster.restarts() == {}
 
 
-def test_garbage_from_another_host_harms_nothing(hosts, go_on_the_same, cold):
-    front = hosts.configure(APART, recovery=PATIENT).start_all()
+@pytest.mark.parametrize("transport", ["tls", "ucx"])
+def test_garbage_from_another_host_harms_nothing(hosts, go_on_the_same, cold, transport):
+    front = hosts.configure(APART, recovery=PATIENT, cluster={"kv_transport": transport}).start_all()
     stream = front.send(request(70, ENDLESS, seed=1)).read(3)
     hosts.network.plug_in("x")
     for name, node in hosts.nodes.items():
         with node.inside():
             exposed = [address for address in listeners_of(node) if address[0] != "127.0.0.1"]
         assert {host for host, _ in exposed} == {hosts.network.address(name)}
+        assert transport == "ucx" or {port for _, port in exposed} == {30200}
         with hosts.network.inside("x"):
             for address in exposed:
                 throw_garbage_at(address, [*garbage(), *(UCX_TCP_MAGIC + rest for rest in garbage())])

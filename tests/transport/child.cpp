@@ -2,6 +2,7 @@
 
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -10,12 +11,30 @@
 #include <csignal>
 #include <cstdlib>
 #include <ctime>
+#include <filesystem>
 #include <iostream>
 #include <stdexcept>
 #include <thread>
 
 namespace baton::tests {
 namespace {
+
+// Made before any fork. Children never run its destructor.
+struct SocketFolder {
+  SocketFolder() { expect(mkdtemp(path.data()) != nullptr, "a temporary folder"); }
+  ~SocketFolder() { std::filesystem::remove_all(path); }
+
+  std::string path = "/tmp/baton-transport-XXXXXX";
+} const socket_folder;
+
+// `call` is bind or connect.
+kernels::Descriptor socket_at(const std::string& name, int (*call)(int, const sockaddr*, socklen_t)) {
+  kernels::Descriptor made(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0));
+  sockaddr_un address{.sun_family = AF_UNIX};
+  (socket_folder.path + "/" + name).copy(address.sun_path, sizeof(address.sun_path) - 1);
+  const bool is_done = call(made.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)) == 0;
+  return is_done ? std::move(made) : kernels::Descriptor();
+}
 
 long long cpu_nanoseconds(pid_t pid) {
   clockid_t clock = 0;
@@ -39,6 +58,14 @@ long long cpu_nanoseconds(pid_t pid) {
 
 void expect(bool condition, const std::string& what) {
   if (!condition) throw std::runtime_error("expected " + what);
+}
+
+kernels::PrivateSocket new_private_socket() {
+  const auto now = std::chrono::steady_clock::now().time_since_epoch().count();
+  const std::string name = std::to_string(getpid()) + "." + std::to_string(now);
+  kernels::Descriptor listener = socket_at(name, bind);
+  expect(listen(listener.get(), SOMAXCONN) == 0, "a socket that listens");
+  return {std::move(listener), name, [](const std::string& peer) { return socket_at(peer, connect); }};
 }
 
 int fault_rounds() {

@@ -6,6 +6,8 @@
 #include <functional>
 #include <string>
 
+#include "kernels/transport/shared_memory.hpp"
+
 namespace baton::tests {
 
 // Lines of text between two processes.
@@ -42,6 +44,9 @@ class Child : public Channel {
   pid_t pid_;
   bool reaped_ = false;
 };
+
+// In a folder that the test and its children share, and that ends with the test.
+kernels::PrivateSocket new_private_socket();
 
 // For use in a child, where doctest cannot report.
 void expect(bool condition, const std::string& what);

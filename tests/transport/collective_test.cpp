@@ -2,32 +2,30 @@
 #include <doctest/doctest.h>
 
 #include <cmath>
-#include <csignal>
 #include <deque>
-#include <fstream>
 #include <map>
 #include <random>
-#include <sstream>
 #include <thread>
 #include <vector>
 
-#include "kernels/transport/ucx_collective.hpp"
+#include "kernels/transport/shm_collective.hpp"
 #include "tests/transport/child.hpp"
 
 namespace baton::tests {
 namespace {
 
 using kernels::CollectiveError;
-using kernels::UcxCollective;
+using kernels::RemoteCollective;
 
-using RankBody = std::function<void(UcxCollective&, int rank, const Channel&)>;
+using RankBody = std::function<void(RemoteCollective&, int rank, const Channel&)>;
 
 // Forks `size` ranks, each of which has connected by the time this returns.
 std::deque<Child> start_group(int size, const RankBody& body) {
   std::deque<Child> ranks;
   for (int rank = 0; rank < size; ++rank) {
     ranks.emplace_back([&](const Channel& test) {
-      UcxCollective collective(rank, size);
+      const auto made = kernels::make_shm_collective(new_private_socket(), rank, size);
+      RemoteCollective& collective = *made;
       test.say(collective.address());
       std::vector<std::string> addresses(size);
       for (std::string& address : addresses) address = test.hear();
@@ -75,7 +73,7 @@ bool is_refused(const std::function<void()>& call) {
 }
 
 // Reduces until the test says a line, which aborts from another thread as a supervisor's word does.
-void reduce_until_aborted(UcxCollective& collective, int, const Channel& test) {
+void reduce_until_aborted(RemoteCollective& collective, int, const Channel& test) {
   const std::jthread supervisor([&] {
     test.hear();
     collective.abort();
@@ -86,24 +84,12 @@ void reduce_until_aborted(UcxCollective& collective, int, const Channel& test) {
   expect(is_refused([&] { collective.all_gather({}); }), "later calls to be refused too");
 }
 
-int segments_created_by(pid_t pid) {
-  std::ifstream table("/proc/sysvipc/shm");
-  int count = 0;
-  for (std::string line; std::getline(table, line);) {
-    std::string skipped;
-    pid_t creator = 0;
-    std::istringstream(line) >> skipped >> skipped >> skipped >> skipped >> creator;
-    if (creator == pid) ++count;
-  }
-  return count;
-}
-
 TEST_CASE("all_reduce leaves the balanced tree's sum on every rank") {
   for (const int size : {1, 2, 4, 8}) {
     CAPTURE(size);
     std::map<std::size_t, std::vector<float>> sums;
     for (const std::size_t count : {0, 1, 577, 32'768, 70'001}) sums[count] = tree_sum(0, size, count);
-    std::deque<Child> ranks = start_group(size, [&](UcxCollective& collective, int rank, const Channel&) {
+    std::deque<Child> ranks = start_group(size, [&](RemoteCollective& collective, int rank, const Channel&) {
       for (const auto& [count, expected] : sums) {
         std::vector<float> values = values_of(rank, count);
         collective.all_reduce(values);
@@ -117,7 +103,7 @@ TEST_CASE("all_reduce leaves the balanced tree's sum on every rank") {
 TEST_CASE("all_gather leaves every block on every rank") {
   for (const int size : {1, 2, 4, 8}) {
     CAPTURE(size);
-    std::deque<Child> ranks = start_group(size, [&](UcxCollective& collective, int rank, const Channel&) {
+    std::deque<Child> ranks = start_group(size, [&](RemoteCollective& collective, int rank, const Channel&) {
       for (const std::size_t block : {0, 3, 140'001}) {
         std::vector<std::byte> expected(block * size);
         for (std::size_t index = 0; index < expected.size(); ++index)
@@ -133,7 +119,7 @@ TEST_CASE("all_gather leaves every block on every rank") {
 }
 
 TEST_CASE("no wake-up is lost when ranks arrive at random times") {
-  std::deque<Child> ranks = start_group(4, [](UcxCollective& collective, int rank, const Channel&) {
+  std::deque<Child> ranks = start_group(4, [](RemoteCollective& collective, int rank, const Channel&) {
     std::minstd_rand random(rank + 1);
     for (int step = 0; step < 100 * fault_rounds(); ++step) {
       if (random() % 4 == 0) std::this_thread::sleep_for(std::chrono::microseconds(random() % 100));
@@ -146,7 +132,7 @@ TEST_CASE("no wake-up is lost when ranks arrive at random times") {
 }
 
 TEST_CASE("ranks sleep while a peer is late, however much they have to send") {
-  std::deque<Child> ranks = start_group(8, [](UcxCollective& collective, int rank, const Channel& test) {
+  std::deque<Child> ranks = start_group(8, [](RemoteCollective& collective, int rank, const Channel& test) {
     std::vector<float> values(1'000'000, 1);
     if (rank == 0) test.hear();
     collective.all_reduce(values);
@@ -157,11 +143,10 @@ TEST_CASE("ranks sleep while a peer is late, however much they have to send") {
   for (Child& rank : ranks) CHECK(rank.join() == 0);
 }
 
-TEST_CASE("abort ends the wait for a dead or frozen rank, and no shared memory is left") {
+TEST_CASE("abort ends the wait for a dead or frozen rank") {
   for (int round = 0; round < fault_rounds(); ++round) {
     std::deque<Child> ranks = start_group(4, reduce_until_aborted);
     Child& victim = ranks[round % 4];
-    CHECK(segments_created_by(victim.pid()) > 0);
     std::this_thread::sleep_for(std::chrono::microseconds(round * 1237 % 5000));
     if (round % 3 == 0) {
       victim.freeze();
@@ -173,30 +158,27 @@ TEST_CASE("abort ends the wait for a dead or frozen rank, and no shared memory i
       rank.say("abort");
       CHECK(rank.join() == 0);
     }
-    victim.kill();
-    for (const Child& rank : ranks) CHECK(segments_created_by(rank.pid()) == 0);
   }
 }
 
 TEST_CASE("a peer that is already gone, or a garbled address, is an error") {
-  Child gone([](const Channel& test) {
-    const UcxCollective collective(1, 2);
-    test.say(collective.address());
-    test.hear();
-  });
-  const std::string stale = gone.hear();
-  gone.kill();
-  for (const std::string& address : {stale, std::string("not hex"), std::string()}) {
-    UcxCollective collective(0, 2);
-    CHECK_THROWS_AS(collective.connect({collective.address(), address}), CollectiveError);
+  const std::string stale = new_private_socket().address;
+  for (const std::string& address : {stale, std::string("no such socket"), std::string()}) {
+    const auto collective = kernels::make_shm_collective(new_private_socket(), 0, 2);
+    CHECK_THROWS_AS(collective->connect({collective->address(), address}), CollectiveError);
   }
 }
 
-TEST_CASE("UCX leaves SIGHUP alone") {
-  struct sigaction action {};
-  const UcxCollective collective(0, 1);
-  REQUIRE(sigaction(SIGHUP, nullptr, &action) == 0);
-  CHECK((action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN));
+TEST_CASE("abort ends the wait for a partner that never connects") {
+  const kernels::PrivateSocket silent = new_private_socket();
+  const auto collective = kernels::make_shm_collective(new_private_socket(), 0, 2);
+  kernels::Descriptor connection;
+  const std::jthread supervisor([&] {
+    while (!(connection = silent.accept())) std::this_thread::yield();
+    collective->abort();
+  });
+  CHECK_THROWS_WITH(collective->connect({collective->address(), silent.address}),
+                    "the group's collective was aborted");
 }
 
 }  // namespace

@@ -66,6 +66,21 @@ cudaError_t cudaFreeHost(void* memory) {
   return release(memory);
 }
 
+cudaError_t cudaHostRegister(void* memory, std::size_t bytes, unsigned) {
+  require_no_recording();
+  const std::scoped_lock lock(mutex);
+  const bool is_new =
+      allocations.try_emplace(static_cast<std::byte*>(memory), Allocation{bytes, Kind::pinned}).second;
+  return is_new ? cudaSuccess : cudaErrorHostMemoryAlreadyRegistered;
+}
+
+cudaError_t cudaHostUnregister(void* memory) {
+  require_no_recording();
+  const std::scoped_lock lock(mutex);
+  require(allocations.erase(static_cast<std::byte*>(memory)) == 1, "memory is unpinned once");
+  return cudaSuccess;
+}
+
 cudaError_t cudaMemsetAsync(void* target, int value, std::size_t bytes, cudaStream_t stream) {
   return enqueue(stream, [=] { std::memset(target, value, bytes); });
 }

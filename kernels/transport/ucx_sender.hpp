@@ -1,4 +1,4 @@
-// The sending half of a KV link: its connections, and the messages that await their receipts.
+// The sending half of a UCX link: its connections, and the messages that await their receipts.
 #pragma once
 
 #include <cstdint>
@@ -8,17 +8,17 @@
 #include <vector>
 
 #include "kernels/transport/kv_link.hpp"
-#include "kernels/transport/kv_wire.hpp"
+#include "kernels/transport/ucx_wire.hpp"
 #include "kernels/transport/ucx_worker.hpp"
 
 namespace baton::kernels {
 
-class KvSender {
+class UcxSender {
  public:
-  KvSender(UcxWorker& worker, bool lets_peers_fetch);
-  KvSender(const KvSender&) = delete;
-  KvSender& operator=(const KvSender&) = delete;
-  ~KvSender();
+  UcxSender(UcxWorker& worker, bool lets_peers_fetch);
+  UcxSender(const UcxSender&) = delete;
+  UcxSender& operator=(const UcxSender&) = delete;
+  ~UcxSender();
 
   void send(const std::string& peer, SendBuffer buffer, std::size_t length, std::uint64_t cookie);
 

@@ -1,4 +1,4 @@
-// The receiving half of a KV link: its listener, and the whole messages that await a staging buffer.
+// The receiving half of a UCX link: its listener, and the whole messages that await a staging buffer.
 #pragma once
 
 #include <deque>
@@ -7,20 +7,20 @@
 #include <optional>
 #include <vector>
 
-#include "kernels/transport/kv_guard.hpp"
 #include "kernels/transport/kv_link.hpp"
-#include "kernels/transport/kv_wire.hpp"
+#include "kernels/transport/ucx_guard.hpp"
+#include "kernels/transport/ucx_wire.hpp"
 #include "kernels/transport/ucx_worker.hpp"
 
 namespace baton::kernels {
 
-class KvReceiver {
+class UcxReceiver {
  public:
-  KvReceiver(UcxWorker& worker, StagingPool& buffers, bool buffers_on_gpu, in_addr host,
-             std::uint64_t password);
-  KvReceiver(const KvReceiver&) = delete;
-  KvReceiver& operator=(const KvReceiver&) = delete;
-  ~KvReceiver();
+  UcxReceiver(UcxWorker& worker, StagingPool& buffers, bool buffers_on_gpu, in_addr host,
+              std::uint64_t password);
+  UcxReceiver(const UcxReceiver&) = delete;
+  UcxReceiver& operator=(const UcxReceiver&) = delete;
+  ~UcxReceiver();
 
   const KvAddress& address() const { return address_; }
 

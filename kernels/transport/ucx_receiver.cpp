@@ -1,4 +1,4 @@
-#include "kernels/transport/kv_receiver.hpp"
+#include "kernels/transport/ucx_receiver.hpp"
 
 #include <algorithm>
 #include <cstring>
@@ -10,13 +10,13 @@ namespace {
 
 void send_receipt(ucp_ep_h sender, std::uint64_t transfer, KvVerdict verdict) {
   const KvReceipt receipt{.transfer = transfer, .verdict = verdict};
-  send_note(sender, kv_receipt_id, std::as_bytes(std::span(&receipt, 1)));
+  send_header(sender, kv_receipt_id, std::as_bytes(std::span(&receipt, 1)));
 }
 
 }  // namespace
 
-KvReceiver::KvReceiver(UcxWorker& worker, StagingPool& buffers, bool buffers_on_gpu, in_addr host,
-                       std::uint64_t password)
+UcxReceiver::UcxReceiver(UcxWorker& worker, StagingPool& buffers, bool buffers_on_gpu, in_addr host,
+                         std::uint64_t password)
     : worker_(worker), buffers_(buffers), buffers_on_gpu_(buffers_on_gpu) {
   std::random_device entropy;
   address_.link = std::uniform_int_distribution<std::uint64_t>()(entropy);
@@ -26,7 +26,7 @@ KvReceiver::KvReceiver(UcxWorker& worker, StagingPool& buffers, bool buffers_on_
   worker_.handle_messages(kv_confirmation_id, on_confirmation, this);
 }
 
-KvReceiver::~KvReceiver() {
+UcxReceiver::~UcxReceiver() {
   worker_.handle_messages(kv_message_id, nullptr, nullptr);
   worker_.handle_messages(kv_confirmation_id, nullptr, nullptr);
   ucp_listener_destroy(listener_);
@@ -34,7 +34,7 @@ KvReceiver::~KvReceiver() {
   worker_.progress();
 }
 
-void KvReceiver::listen(in_addr host) {
+void UcxReceiver::listen(in_addr host) {
   const sockaddr_in any_port{.sin_family = AF_INET, .sin_addr = host};
   const ucp_listener_params_t parameters{
       .field_mask = UCP_LISTENER_PARAM_FIELD_SOCK_ADDR | UCP_LISTENER_PARAM_FIELD_CONN_HANDLER,
@@ -47,9 +47,9 @@ void KvReceiver::listen(in_addr host) {
   std::memcpy(&address_.socket, &attributes.sockaddr, sizeof(address_.socket));
 }
 
-void KvReceiver::on_connection(ucp_conn_request_h request, void* self) {
+void UcxReceiver::on_connection(ucp_conn_request_h request, void* self) {
   const auto on_error = [](void* owner, ucp_ep_h sender, ucs_status_t status) {
-    static_cast<KvReceiver*>(owner)->connections_[sender] = status;
+    static_cast<UcxReceiver*>(owner)->connections_[sender] = status;
   };
   const ucp_ep_params_t parameters{.field_mask = UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
                                                  UCP_EP_PARAM_FIELD_ERR_HANDLER |
@@ -57,15 +57,15 @@ void KvReceiver::on_connection(ucp_conn_request_h request, void* self) {
                                    .err_mode = UCP_ERR_HANDLING_MODE_PEER,
                                    .err_handler = {.cb = on_error, .arg = self},
                                    .conn_request = request};
-  auto& receiver = *static_cast<KvReceiver*>(self);
+  auto& receiver = *static_cast<UcxReceiver*>(self);
   ucp_ep_h sender = nullptr;
   if (ucp_ep_create(receiver.worker_.get(), &parameters, &sender) != UCS_OK) return;  // UCX rejects it.
   receiver.connections_.emplace(sender, UCS_OK);
 }
 
-ucs_status_t KvReceiver::on_message(void* self, const void* header, std::size_t header_length, void* data,
-                                    std::size_t length, const ucp_am_recv_param_t* parameters) {
-  auto& receiver = *static_cast<KvReceiver*>(self);
+ucs_status_t UcxReceiver::on_message(void* self, const void* header, std::size_t header_length, void* data,
+                                     std::size_t length, const ucp_am_recv_param_t* parameters) {
+  auto& receiver = *static_cast<UcxReceiver*>(self);
   ucp_ep_h sender = parameters->reply_ep;
   if (header_length != sizeof(KvHeader) || !receiver.connections_.contains(sender)) return UCS_OK;
   KvHeader fields{};
@@ -84,12 +84,12 @@ ucs_status_t KvReceiver::on_message(void* self, const void* header, std::size_t 
   return UCS_INPROGRESS;
 }
 
-ucs_status_t KvReceiver::on_confirmation(void* self, const void* header, std::size_t header_length, void*,
-                                         std::size_t, const ucp_am_recv_param_t* parameters) {
+ucs_status_t UcxReceiver::on_confirmation(void* self, const void* header, std::size_t header_length, void*,
+                                          std::size_t, const ucp_am_recv_param_t* parameters) {
   if (header_length != sizeof(KvHeader)) return UCS_OK;
   KvHeader fields{};
   std::memcpy(&fields, header, sizeof(fields));
-  for (Fetch& fetch : static_cast<KvReceiver*>(self)->fetches_) {
+  for (Fetch& fetch : static_cast<UcxReceiver*>(self)->fetches_) {
     Arrival& arrival = fetch.arrival;
     if (arrival.sender == parameters->reply_ep && arrival.transfer == fields.transfer)
       arrival.confirmed = true;
@@ -97,7 +97,7 @@ ucs_status_t KvReceiver::on_confirmation(void* self, const void* header, std::si
   return UCS_OK;
 }
 
-bool KvReceiver::start_fetches() {
+bool UcxReceiver::start_fetches() {
   const std::size_t waiting = arrivals_.size();
   for (; !arrivals_.empty(); arrivals_.pop_front()) {
     std::optional<ReceivedBuffer> buffer = buffers_.try_acquire(arrivals_.front().length);
@@ -107,7 +107,7 @@ bool KvReceiver::start_fetches() {
   return arrivals_.size() < waiting;
 }
 
-void KvReceiver::start(Fetch& fetch) {
+void UcxReceiver::start(Fetch& fetch) {
   if (fetch.arrival.confirmed && !buffers_on_gpu_) {  // Only an eager message is confirmed by now.
     const auto release = [worker = worker_.get()](std::byte* bytes) { ucp_am_data_release(worker, bytes); };
     fetch.buffer.stand_for({static_cast<std::byte*>(fetch.arrival.descriptor), release});
@@ -125,7 +125,7 @@ void KvReceiver::start(Fetch& fetch) {
   if (!UCS_PTR_IS_PTR(request)) fetch.status = UCS_PTR_STATUS(request);
 }
 
-void KvReceiver::collect(std::vector<KvLink::Event>& events) {
+void UcxReceiver::collect(std::vector<KvLink::Event>& events) {
   fetches_.remove_if([&](Fetch& fetch) {
     const Arrival& arrival = fetch.arrival;
     if (fetch.status == UCS_INPROGRESS) return false;
@@ -138,7 +138,7 @@ void KvReceiver::collect(std::vector<KvLink::Event>& events) {
   });
 }
 
-bool KvReceiver::close_broken_connections() {
+bool UcxReceiver::close_broken_connections() {
   std::vector<ucp_ep_h> broken;
   for (const auto& [sender, status] : connections_) {
     if (status != UCS_OK) broken.push_back(sender);
@@ -147,7 +147,7 @@ bool KvReceiver::close_broken_connections() {
   return !broken.empty();
 }
 
-void KvReceiver::close(ucp_ep_h sender) {
+void UcxReceiver::close(ucp_ep_h sender) {
   for (const Arrival& arrival : arrivals_) {
     if (arrival.sender == sender) ucp_am_data_release(worker_.get(), arrival.descriptor);
   }

@@ -1,4 +1,4 @@
-// What two KV links say to each other.
+// What two UCX links say to each other.
 //
 // A sender connects to the receiver's listener and sends each message eagerly. UCX assembles it in memory of
 // its own, and the receiver takes a staging buffer only for a whole message, so a sender that dies or freezes
@@ -17,6 +17,7 @@
 #include <optional>
 #include <string>
 
+#include "kernels/transport/ucx_devices.hpp"
 #include "kernels/transport/ucx_worker.hpp"
 
 namespace baton::kernels {
@@ -46,15 +47,7 @@ struct KvAddress {
   std::string to_string() const;
 };
 
-struct Interface {
-  std::string name;
-  in_addr address;  // Its first, which is the one that UCX knows it by.
-};
-
-// Throws std::runtime_error if none has that IPv4 address.
-Interface interface_with(const std::string& host);
-
-// With the settings of a link.
-UcxWorker make_kv_worker(bool on_gpu, const std::string& interface, std::uint64_t password);
+// With the settings of a link. It uses TCP on the interface, and RDMA unless that is loopback.
+UcxWorker make_kv_worker(bool on_gpu, const Interface& interface, std::uint64_t password);
 
 }  // namespace baton::kernels

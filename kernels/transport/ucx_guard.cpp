@@ -1,4 +1,4 @@
-#include "kernels/transport/kv_guard.hpp"
+#include "kernels/transport/ucx_guard.hpp"
 
 #include <arpa/inet.h>
 #include <dlfcn.h>

@@ -1,10 +1,10 @@
-#include "kernels/transport/kv_sender.hpp"
+#include "kernels/transport/ucx_sender.hpp"
 
 #include <algorithm>
 #include <cassert>
 #include <cstring>
 
-#include "kernels/transport/kv_guard.hpp"
+#include "kernels/transport/ucx_guard.hpp"
 
 namespace baton::kernels {
 namespace {
@@ -18,23 +18,23 @@ std::string describe(KvVerdict verdict) {
 
 }  // namespace
 
-void KvSender::Transfer::decide(const std::string& error) {
+void UcxSender::Transfer::decide(const std::string& error) {
   if (!outcome) outcome = error;
 }
 
-void KvSender::Transfer::release(ucs_status_t status) {
+void UcxSender::Transfer::release(ucs_status_t status) {
   held_by_ucx = false;
   if (status != UCS_OK) decide(ucs_status_string(status));
   if (fetcher != nullptr && !outcome)
-    send_note(fetcher, kv_confirmation_id, std::as_bytes(std::span(&header, 1)));
+    send_header(fetcher, kv_confirmation_id, std::as_bytes(std::span(&header, 1)));
 }
 
-KvSender::KvSender(UcxWorker& worker, bool lets_peers_fetch)
+UcxSender::UcxSender(UcxWorker& worker, bool lets_peers_fetch)
     : worker_(worker), lets_peers_fetch_(lets_peers_fetch) {
   worker_.handle_messages(kv_receipt_id, on_receipt, this);
 }
 
-KvSender::~KvSender() {
+UcxSender::~UcxSender() {
   worker_.handle_messages(kv_receipt_id, nullptr, nullptr);
   while (!connections_.empty()) disconnect(connections_.begin()->first, "the link has ended");
   // A forced close waits for no peer, so this is brief.
@@ -42,7 +42,7 @@ KvSender::~KvSender() {
   while (std::any_of(transfers_.begin(), transfers_.end(), is_held)) worker_.progress();
 }
 
-void KvSender::send(const std::string& peer, SendBuffer buffer, std::size_t length, std::uint64_t cookie) {
+void UcxSender::send(const std::string& peer, SendBuffer buffer, std::size_t length, std::uint64_t cookie) {
   assert(length <= buffer.bytes().size());
   const std::uint64_t id = next_transfer_++;
   Transfer& transfer = transfers_.emplace(id, Transfer{peer, std::move(buffer), cookie}).first->second;
@@ -69,7 +69,7 @@ void KvSender::send(const std::string& peer, SendBuffer buffer, std::size_t leng
   if (!UCS_PTR_IS_PTR(request)) transfer.release(UCS_PTR_STATUS(request));
 }
 
-KvSender::Connection& KvSender::connect(const std::string& peer, const KvAddress& address) {
+UcxSender::Connection& UcxSender::connect(const std::string& peer, const KvAddress& address) {
   const auto [entry, is_new] = connections_.try_emplace(peer);
   Connection& connection = entry->second;
   if (!is_new) return connection;
@@ -92,7 +92,7 @@ KvSender::Connection& KvSender::connect(const std::string& peer, const KvAddress
   return connection;
 }
 
-void KvSender::disconnect(const std::string& peer, const std::string& reason) {
+void UcxSender::disconnect(const std::string& peer, const std::string& reason) {
   const auto entry = connections_.find(peer);
   if (entry == connections_.end()) return;
   for (auto& [id, transfer] : transfers_) {
@@ -102,7 +102,7 @@ void KvSender::disconnect(const std::string& peer, const std::string& reason) {
   connections_.erase(entry);
 }
 
-bool KvSender::close_broken_connections() {
+bool UcxSender::close_broken_connections() {
   std::map<std::string, ucs_status_t> broken;
   for (const auto& [peer, connection] : connections_) {
     if (connection.status != UCS_OK) broken.emplace(peer, connection.status);
@@ -111,7 +111,7 @@ bool KvSender::close_broken_connections() {
   return !broken.empty();
 }
 
-void KvSender::collect(std::vector<KvLink::Event>& events) {
+void UcxSender::collect(std::vector<KvLink::Event>& events) {
   for (auto entry = transfers_.begin(); entry != transfers_.end();) {
     const Transfer& transfer = entry->second;
     if (transfer.held_by_ucx || !transfer.outcome) {
@@ -119,18 +119,18 @@ void KvSender::collect(std::vector<KvLink::Event>& events) {
       continue;
     }
     Sent sent{.cookie = transfer.cookie, .ok = transfer.outcome->empty()};
-    if (!sent.ok) sent.error = "cannot send KV to " + transfer.peer + ": " + *transfer.outcome;
+    if (!sent.ok) sent.error = *transfer.outcome;
     events.emplace_back(std::move(sent));
     entry = transfers_.erase(entry);
   }
 }
 
-ucs_status_t KvSender::on_receipt(void* self, const void* header, std::size_t header_length, void*,
-                                  std::size_t, const ucp_am_recv_param_t*) {
+ucs_status_t UcxSender::on_receipt(void* self, const void* header, std::size_t header_length, void*,
+                                   std::size_t, const ucp_am_recv_param_t*) {
   if (header_length != sizeof(KvReceipt)) return UCS_OK;
   KvReceipt receipt{};
   std::memcpy(&receipt, header, sizeof(receipt));
-  auto& transfers = static_cast<KvSender*>(self)->transfers_;
+  auto& transfers = static_cast<UcxSender*>(self)->transfers_;
   const auto entry = transfers.find(receipt.transfer);
   if (entry != transfers.end()) entry->second.decide(describe(receipt.verdict));
   return UCS_OK;

@@ -1,0 +1,92 @@
+// Memory that two processes share, and the Unix sockets over which one hands it to the other. The memory has
+// no name, so only a process that was given its descriptor can reach it, and it ends with its last user.
+#pragma once
+
+#include <unistd.h>
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+
+namespace baton::kernels {
+
+// Owns a file descriptor, or none.
+class Descriptor {
+ public:
+  explicit Descriptor(int number = -1) : number_(number) {}
+  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  Descriptor& operator=(Descriptor&& other) noexcept {
+    std::swap(number_, other.number_);
+    return *this;
+  }
+  ~Descriptor() {
+    if (number_ >= 0) close(number_);
+  }
+
+  int get() const { return number_; }
+  explicit operator bool() const { return number_ >= 0; }
+
+ private:
+  int number_;
+};
+
+class SharedMemory {
+ public:
+  // Zeros, whose size nobody can change. Throws std::system_error.
+  SharedMemory(const char* purpose, std::size_t bytes);
+  SharedMemory(const SharedMemory&) = delete;
+  SharedMemory& operator=(const SharedMemory&) = delete;
+  ~SharedMemory();
+
+  // Another process's. Null unless the descriptor is of such memory, and it can be mapped.
+  static std::shared_ptr<SharedMemory> map(const Descriptor& file);
+
+  std::span<std::byte> bytes() const { return bytes_; }
+  // Only the process that made the memory keeps one.
+  int descriptor() const { return file_.get(); }
+
+ private:
+  explicit SharedMemory(std::span<std::byte> bytes) : bytes_(bytes) {}
+
+  Descriptor file_;
+  std::span<std::byte> bytes_;
+};
+
+// A Unix stream socket that listens where only the cluster's own processes can connect, and the way to its
+// peers'. No socket here blocks.
+struct PrivateSocket {
+  Descriptor listener;
+  std::string address;
+  std::function<Descriptor(const std::string& address)> connect;  // None if nothing listens there.
+
+  Descriptor accept() const;  // None if no connection waits.
+};
+
+// Sends a few bytes, and with them a copy of `descriptor` unless that is -1. Returns whether they went. Notes
+// are so few and so short that a socket always has room, so a failure means that the connection is of no more
+// use.
+bool send_note(int socket, std::span<const std::byte> note, int descriptor = -1);
+
+enum class NoteStatus { received, none_yet, closed };
+
+// Fills `note`, and takes the descriptor that came with it, if any.
+NoteStatus receive_note(int socket, std::span<std::byte> note, Descriptor& descriptor);
+
+// Makes poll() on descriptor() return, from any thread.
+class Doorbell {
+ public:
+  Doorbell();
+
+  int descriptor() const { return event_.get(); }
+  void ring() const;
+  void reset() const;
+
+ private:
+  Descriptor event_;
+};
+
+}  // namespace baton::kernels
