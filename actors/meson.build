@@ -18,6 +18,7 @@ core_sources = {
     'gateway/http_edge.cpp',
     'gateway/meter.cpp',
     'room/room.cpp',
+    'router/flushes.cpp',
     'router/router.cpp',
   ],
   'rank_cores': [
@@ -79,6 +80,7 @@ runtime = declare_dependency(
   link_with: [
     static_library(
       'runtime',
+      'runtime/dropped.cpp',
       'runtime/exchange.cpp',
       'runtime/links.cpp',
       'runtime/live_actor.cpp',
@@ -112,6 +114,7 @@ edges = declare_dependency(
     'hicache/host_pool.cpp',
     'hicache/page_quota.cpp',
     'hicache/page_store.cpp',
+    'hicache/private_folder.cpp',
     'nodes/certificates.cpp',
     'supervisor/process_edge.cpp',
     dependencies: [cores, runtime, transport, text, trace, spdlog, xxhash, dependency('libcrypto')],

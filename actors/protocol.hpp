@@ -42,25 +42,27 @@ using ConsoleInbox = Accepts<msg::Alarm, msg::TakeSurvey, msg::Description, msg:
 
 // ---- In the front
 
-using GatewayInbox = Accepts<msg::Alarm, msg::Submit, msg::Cancel, msg::Token, msg::Ended, msg::Gate,
-                             msg::Drain, msg::Probe, msg::FlushCache, msg::TurnedAway, msg::Progress>;
-using HttpEdgeInbox = Accepts<msg::Token, msg::Ended, msg::Gate, msg::Drain>;
-using RouterInbox = GroupNews::And<msg::PeerDown, msg::Submit, msg::Cancel, msg::Ended, msg::GroupReport,
-                                   msg::Lookup, msg::ManagerDown, msg::FlushCache, msg::Settings>;
+using GatewayInbox =
+    Accepts<msg::Alarm, msg::Submit, msg::Cancel, msg::Token, msg::Ended, msg::Gate, msg::Drain, msg::Probe,
+            msg::FlushCache, msg::CacheFlushed, msg::TurnedAway, msg::Progress>;
+using HttpEdgeInbox = Accepts<msg::Token, msg::Ended, msg::Gate, msg::Drain, msg::CacheFlushed>;
+using RouterInbox =
+    GroupNews::And<msg::PeerDown, msg::Submit, msg::Cancel, msg::Ended, msg::GroupReport, msg::Lookup,
+                   msg::ManagerDown, msg::FlushCache, msg::CacheFlushed, msg::Settings, msg::Alarm>;
 using AdmissionInbox =
     Accepts<msg::Start, msg::Alarm, msg::Enqueue, msg::Withdraw, msg::Cleared, msg::GroupUp, msg::GroupDown,
             msg::GroupLeaving, msg::GroupLoad, msg::Settings>;
 using RoomInbox =
     Accepts<msg::Alarm, msg::Submit, msg::Cancel, msg::Admitted, msg::Refused, msg::GroupDown,
             msg::PagesReserved, msg::NoRoom, msg::PrefillStarted, msg::KvArrived, msg::HandoffFailed,
-            msg::Preempted, msg::Token, msg::Asked, msg::Found, msg::ManagerDown>;
+            msg::Preempted, msg::Overflowed, msg::Token, msg::Asked, msg::Found, msg::ManagerDown>;
 
 // ---- In the HiCache manager's process
 
 using ManagerInbox = Accepts<msg::OpenPool, msg::GroupGone, msg::Drain, msg::Probe, msg::FlushCache,
                              msg::Lookup, msg::JoinPool, msg::FetchPages, msg::SavePages, msg::ReturnSlots,
-                             msg::PagesRead, msg::PagesWritten>;
-using DiskInbox = Accepts<msg::ReadPages, msg::WritePages>;
+                             msg::PagesRead, msg::PagesWritten, msg::PagesRemoved>;
+using DiskInbox = Accepts<msg::ReadPages, msg::WritePages, msg::RemovePages>;
 
 // ---- In a rank
 

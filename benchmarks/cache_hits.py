@@ -54,7 +54,7 @@ def first_token_seconds(cluster: Cluster, prefix: list[int], tier: str | None) -
 
 
 def drop_from_page_cache(folder: Path) -> None:
-    for path in folder.glob("v1/pages/*/*"):
+    for path in folder.glob("v1/pages/*/*/*"):
         with path.open("rb") as file:
             os.fsync(file)
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)

@@ -14,6 +14,7 @@
 #include "kernels/expert_ops.hpp"
 #include "kernels/latent_ops.hpp"
 #include "kernels/ops.hpp"
+#include "kernels/overflow_op.hpp"
 #include "kernels/steer_op.hpp"
 #include "kernels/strand_ops.hpp"
 
@@ -79,6 +80,7 @@ class Device {
   virtual void attention(const Attention& op) = 0;
   virtual void steer(const Steer& op) = 0;
   virtual void draw(const Draw& op) = 0;
+  virtual void mark_overflows(const MarkOverflows& op) = 0;
 
   virtual void grouped_matmul(const GroupedMatmul& op) = 0;
   virtual void route(const Route& op) = 0;

@@ -62,6 +62,23 @@ void HostDevice::steer(const Steer& op) {
   });
 }
 
+void HostDevice::mark_overflows(const MarkOverflows& op) {
+  share_out(op.tables.front().rows, [&](int row) {
+    int found = 0;
+    for (const Activations& table : op.tables) {
+      const std::span<const float> values(table.row(row), op.columns_of(table));
+      // Runs of a fixed length, with no early exit, are what the compiler vectorises.
+      std::size_t first = 0;
+      for (; first + panel_rows <= values.size(); first += panel_rows) {
+        for (int index = 0; index < panel_rows; ++index)
+          found += has_overflowed(values[first + index]) ? 1 : 0;
+      }
+      for (const float value : values.subspan(first)) found += has_overflowed(value) ? 1 : 0;
+    }
+    if (found > 0) op.mark(row);
+  });
+}
+
 void HostDevice::route(const Route& op) {
   run_plain(plain::route, op, op.scores.rows);
 }

@@ -30,6 +30,7 @@ class HostDevice : public Device {
   void embed(const Embed& op) override;
   void copy_rows(const CopyRows& op) override;
   void steer(const Steer& op) override;
+  void mark_overflows(const MarkOverflows& op) override;
   void grouped_matmul(const GroupedMatmul& op) override;
   void route(const Route& op) override;
   void turn_heads(const TurnHeads& op) override;

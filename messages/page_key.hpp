@@ -50,6 +50,15 @@ inline std::vector<PageKey> snapshot_keys(const PageKey& page, int state_pages) 
   return keys;
 }
 
+// These pages, and the snapshots that may follow any of them.
+inline std::vector<PageKey> with_snapshots(PageKeys pages, int state_pages) {
+  std::vector<PageKey> keys(pages.begin(), pages.end());
+  for (const PageKey& page : pages) {
+    for (const PageKey& key : snapshot_keys(page, state_pages)) keys.push_back(key);
+  }
+  return keys;
+}
+
 // The longest start of these cached pages that a sequence can go on from: with state, one that ends at a
 // snapshot.
 template <class IsCached>

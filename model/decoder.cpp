@@ -73,9 +73,13 @@ void Decoder::forward(const StepPlan& plan, const kernels::DrawResult* last_draw
   if (finishes_every_token(plan)) {
     finish_layer(last_layer, tokens, attended);
   } else if (plan.draw_count() > 0) {
+    residual_->check();
     residual_->keep(plan.last_tokens.on_device, plan.draw_count());
     finish_layer(last_layer, {}, rows_that_draw(plan, attended));
   }
+  residual_->check();
+  // A rank has checked only its own heads.
+  if (rank_.shard.tp > 1) rank_.collective->all_reduce(std::span(rank_.overflow_marks, plan.token_count()));
 }
 
 bool Decoder::finishes_every_token(const StepPlan& plan) const {

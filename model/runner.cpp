@@ -16,7 +16,8 @@ struct StepMemory {
              Shard shard, RunnerLimits limits)
       : workspace(hardware.device),
         placer(spec, hardware.device, weights != nullptr ? weights->image() : nullptr),
-        rank{hardware, spec, shard, limits, workspace, placer},
+        overflow_marks(workspace, limits.max_step_tokens),
+        rank{hardware, spec, shard, limits, workspace, placer, overflow_marks.on_device},
         plan(workspace, spec, layout, limits,
              hardware.device != nullptr ? hardware.device->query_block_tokens() : 0),
         decoder(rank),
@@ -26,6 +27,7 @@ struct StepMemory {
 
   Workspace workspace;
   Placer placer;
+  Mirrored<float> overflow_marks;  // The host has the zeros that a step starts with.
   Rank rank;
   StepPlan plan;
   Decoder decoder;
@@ -38,6 +40,8 @@ struct StartedStep {
   int draws = 0;
   std::vector<kernels::DrawRequest> requests;  // The draws, and then the scores.
   std::vector<kernels::DrawResult> results;
+  std::vector<int> row_tokens;
+  std::vector<float> overflow_marks;
   std::uint64_t fence = 0;
 };
 
@@ -47,6 +51,16 @@ SampledToken to_sampled(const kernels::DrawRequest& request, const kernels::Draw
     sampled.top.push_back({top.token, top.score});
   }
   return sampled;
+}
+
+std::vector<int> overflowed_rows_of(const StartedStep& step) {
+  std::vector<int> rows;
+  std::span marks(step.overflow_marks);
+  for (int row = 0; row < std::ssize(step.row_tokens); ++row) {
+    if (std::ranges::max(marks.first(step.row_tokens[row])) > 0) rows.push_back(row);
+    marks = marks.subspan(step.row_tokens[row]);
+  }
+  return rows;
 }
 
 }  // namespace
@@ -97,6 +111,9 @@ struct Runner::Parts {
       const kernels::Activations states = memory.decoder.scoring_states(tokens);
       for (int first = 0; first < states.rows;) {
         const kernels::Activations logits = next_logits(states, first);
+        device.mark_overflows({.tables = {logits},
+                               .marks = memory.overflow_marks.on_device + tokens.first + first,
+                               .columns = vocab_size});
         device.draw({logits, vocab_size, memory.plan.scores.on_device + scored, memory.scores + scored});
         device.fence();  // For the watchdog.
         first += logits.rows;
@@ -116,6 +133,8 @@ struct Runner::Parts {
         device.download(logits.row(row), std::as_writable_bytes(logits_out.first(vocab_size)));
         logits_out = logits_out.subspan(vocab_size);
       }
+      device.mark_overflows(
+          {{logits}, memory.overflow_marks.on_device, plan.last_tokens.on_device + first, vocab_size});
       const kernels::Activations steered =
           memory.steering.steer(device, logits, std::span(plan.changes).subspan(first));
       device.draw({logits, vocab_size, plan.draws.on_device + first, memory.results + first, steered});
@@ -131,6 +150,7 @@ struct Runner::Parts {
   KvCache& cache;
   StepMemory memory;
   std::deque<StartedStep> started;
+  std::vector<int> overflowed_rows;
 };
 
 RunnerBytes runner_bytes(const Spec& spec, Shard shard, RunnerLimits limits) {
@@ -152,6 +172,9 @@ void Runner::start(std::span<const Row> rows, std::vector<float>* logits) {
   plan.assign(rows, parts_->cache.pages(), pending_draws);
   if (logits != nullptr) logits->resize(plan.draws.host.size() * parts_->vocab_size);
   plan.upload(device);
+  Mirrored<float>& marks = parts_->memory.overflow_marks;
+  marks.host.resize(plan.token_count());
+  marks.upload(device);
   for (const Row& row : rows) {
     parts_->cache.copy_pages(row.restore_from, row.state);
     parts_->cache.copy_pages(row.state, row.save_to);
@@ -165,6 +188,9 @@ void Runner::start(std::span<const Row> rows, std::vector<float>* logits) {
   const std::span results(step.results);
   device.download(parts_->memory.results, std::as_writable_bytes(results.first(step.draws)));
   device.download(parts_->memory.scores, std::as_writable_bytes(results.subspan(step.draws)));
+  for (const Row& row : rows) step.row_tokens.push_back(static_cast<int>(row.tokens.size()));
+  step.overflow_marks.resize(plan.token_count());
+  device.download(marks.on_device, std::as_writable_bytes(std::span(step.overflow_marks)));
   step.fence = device.fence();
 }
 
@@ -177,8 +203,13 @@ std::optional<std::vector<SampledToken>> Runner::try_finish() {
   std::vector<SampledToken> sampled(step.requests.size());
   std::transform(step.requests.begin(), step.requests.end(), step.results.begin(), sampled.begin(),
                  to_sampled);
+  parts_->overflowed_rows = overflowed_rows_of(step);
   parts_->started.pop_front();
   return sampled;
+}
+
+std::span<const int> Runner::overflowed_rows() const {
+  return parts_->overflowed_rows;
 }
 
 // A second step that waited for its peers would hold back the first one's tokens.

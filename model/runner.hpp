@@ -46,6 +46,10 @@ class Runner {
   // The tokens of the oldest step, if the device is through with it: those drawn, and then those scored.
   std::optional<std::vector<SampledToken>> try_finish();
 
+  // The rows of the step that finished last in which a NaN or an infinity came up, the same on every rank.
+  // Their tokens, scores, KV and state mean nothing. The other rows are not affected.
+  std::span<const int> overflowed_rows() const;
+
   // Whether a step may start. One can queue behind another, and take its tokens as `pending_token`.
   bool has_room() const;
 

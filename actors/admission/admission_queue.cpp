@@ -1,6 +1,6 @@
 #include "actors/admission/admission_queue.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <limits>
@@ -59,6 +59,18 @@ msg::SequenceLoad expected_load(const Option& option, bool prefills_there) {
   load.set_runs_to_limit(option.need.runs_to_limit);
   load.set_pages(option.pages());
   return load;
+}
+
+// A group that is down counts, since the request can wait for its restart.
+std::optional<msg::Ending> refusal_by_needs(const Capabilities& needs, const Ledger& ledger) {
+  if (needs.empty() || !ledger.can_serve()) return std::nullopt;
+  for (const msg::GroupShape& group : ledger.known_shapes()) {
+    if (group.role() != msg::ROLE_PREFILL && has_all(group, needs)) return std::nullopt;
+  }
+  const std::string reason = fmt::format(
+      "the request needs {}, which no group that decodes has: they run another version than the first node",
+      fmt::join(needs, " and "));
+  return make_ending(msg::CAUSE_UNAVAILABLE, reason, retry_after({}));
 }
 
 }  // namespace
@@ -182,8 +194,8 @@ void AdmissionQueue::release(Context& context) {
       ++entry;
       continue;
     }
-    const auto outcome =
-        place(options_for(request, groups, caches_, grants_), constraints_of(request, context.now()));
+    const auto outcome = place(options_for(request, groups, caches_, grants_),
+                               constraints_of(request, context.now()), request.needs());
     if (const auto* placement = std::get_if<Placement>(&outcome)) {
       admit(context, request, *placement);
       groups = ledger_.capacities();
@@ -376,6 +388,7 @@ Line AdmissionQueue::line_ahead_of(const msg::Enqueue& request, Time now) const 
 std::optional<msg::Ending> AdmissionQueue::refusal_on_arrival(const Entry& entry, Time now) const {
   if (entry.request().resumed()) return std::nullopt;
   if (auto refusal = unavailable_until(now + limits_.max_wait, now)) return refusal;
+  if (auto refusal = refusal_by_needs(entry.request().needs(), ledger_)) return refusal;
   if (!limits_.enabled) return std::nullopt;
   return line_ahead_of(entry.request(), now).refusal_by_wait(need_of(entry));
 }

@@ -1,6 +1,7 @@
 #include "actors/admission/placement.hpp"
 
 #include <algorithm>
+#include <set>
 #include <tuple>
 
 #include "actors/rank/reservation.hpp"
@@ -69,19 +70,42 @@ class Placer {
   Placer(std::span<const Option> options, Constraints constraints)
       : options_(options), constraints_(constraints), request_(options.front().need) {}
 
-  Outcome place() const {
-    const Outcome apart = place_apart();
-    const Outcome mixed = place_whole(msg::ROLE_MIXED);
-    const auto* on_pair = std::get_if<Placement>(&apart);
-    const auto* on_mixed = std::get_if<Placement>(&mixed);
-    if (on_pair != nullptr && on_mixed != nullptr)
-      return load_of(*on_mixed) < load_of(*on_pair) ? mixed : apart;
-    if (on_pair != nullptr) return apart;
-    if (on_mixed != nullptr) return mixed;
-    return std::max(std::get<Obstacle>(apart), std::get<Obstacle>(mixed));
+  // For groups that can all hand off to each other.
+  Outcome place() const { return better_of(place_apart(), place_whole(msg::ROLE_MIXED)); }
+
+  // For groups of several versions. Each way of handing off has its own pairs. With no pair at all, the
+  // request is prefilled where it decodes.
+  Outcome place_by_handoff() const {
+    std::set<std::string> handoffs;
+    for (const Option& option : options_) {
+      for (const std::string& name : option.group->shape().capabilities()) {
+        if (name.starts_with(handoff_prefix)) handoffs.insert(name);
+      }
+    }
+    Outcome best = Obstacle::no_group;
+    for (const std::string& name : handoffs) {
+      std::vector<Option> alike(options_.begin(), options_.end());
+      std::erase_if(alike,
+                    [&](const Option& option) { return !has_capability(option.group->shape(), name); });
+      best = better_of(best, Placer(alike, constraints_).place_apart());
+    }
+    const auto* obstacle = std::get_if<Obstacle>(&best);
+    if (obstacle != nullptr && *obstacle == Obstacle::no_group) best = place_whole(msg::ROLE_DECODE);
+    return better_of(best, place_whole(msg::ROLE_MIXED));
   }
 
  private:
+  // The less loaded placement, or the nearer miss.
+  static Outcome better_of(const Outcome& first, const Outcome& second) {
+    const auto* on_first = std::get_if<Placement>(&first);
+    const auto* on_second = std::get_if<Placement>(&second);
+    if (on_first != nullptr && on_second != nullptr)
+      return load_of(*on_second) < load_of(*on_first) ? second : first;
+    if (on_first != nullptr) return first;
+    if (on_second != nullptr) return second;
+    return std::max(std::get<Obstacle>(first), std::get<Obstacle>(second));
+  }
+
   static std::tuple<std::int64_t, std::size_t> load_of(const Placement& placement) {
     const Capacity& decodes = *placement.decode.value_or(placement.prefill).group;
     return {std::get<0>(cost_of(placement.prefill, Part::prefill)), decodes.sequences.size()};
@@ -168,8 +192,15 @@ std::optional<msg::Bottleneck> bottleneck_of(std::span<const Option> options) {
   return can_start ? std::nullopt : std::optional(msg::BOTTLENECK_PREFILL);
 }
 
-Outcome place(std::span<const Option> options, Constraints constraints) {
-  return Placer(options, constraints).place();
+Outcome place(std::span<const Option> options, Constraints constraints, const Capabilities& needs) {
+  const msg::GroupShape& first = options.front().group->shape();
+  const bool are_alike = std::ranges::all_of(options, [&](const Option& option) {
+    return std::ranges::equal(option.group->shape().capabilities(), first.capabilities());
+  });
+  if (are_alike && has_all(first, needs)) return Placer(options, constraints).place();
+  std::vector<Option> able(options.begin(), options.end());
+  std::erase_if(able, [&](const Option& option) { return !has_all(option.group->shape(), needs); });
+  return able.empty() ? Obstacle::no_group : Placer(able, constraints).place_by_handoff();
 }
 
 }  // namespace baton::actors

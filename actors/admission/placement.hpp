@@ -7,6 +7,7 @@
 #include <variant>
 
 #include "actors/admission/ledger.hpp"
+#include "actors/capabilities.hpp"
 
 namespace baton::actors {
 
@@ -61,8 +62,10 @@ struct Constraints {
   double seconds_to_spare = 0;  // For waiting for a better group.
 };
 
-// There is one option for each group that is up.
-std::variant<Placement, Obstacle> place(std::span<const Option> options, Constraints constraints);
+// There is one option for each group that is up. Only groups with the capabilities that the request `needs`
+// are taken, and two only if one can hand off to the other.
+std::variant<Placement, Obstacle> place(std::span<const Option> options, Constraints constraints,
+                                        const Capabilities& needs);
 
 // What it has to wait for, if anything.
 std::optional<msg::Bottleneck> bottleneck_of(std::span<const Option> options);

@@ -102,8 +102,9 @@ http::Settings http_settings(const config::Server& server) {
                               const msg::Launch& launch) {
   const msg::Process& self = launch.process();
   runtime.listen();
-  DiskEdge disk(runtime.outbox(disk_edge(self).address), HostPool(host_pool_descriptor, launch.tiers()),
-                PageStore(config.hicache.storage_dir, config.hicache.storage_size));
+  DiskEdge disk(
+      runtime.outbox(disk_edge(self).address), HostPool(host_pool_descriptor, launch.tiers()),
+      PageStore(config.hicache.storage_dir, launch.tiers().storage_folder(), config.hicache.storage_size));
   runtime.attach(disk_edge(self), disk);
   spawn_first_actors(runtime, config, launch, self);
   report_start(outbox, msg::about<msg::Member>(self));

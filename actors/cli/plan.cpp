@@ -6,6 +6,7 @@
 #include <cmath>
 #include <set>
 
+#include "actors/capabilities.hpp"
 #include "actors/cli/gpu_plan.hpp"
 #include "actors/cli/plan_errors.hpp"
 #include "actors/cli/plan_text.hpp"
@@ -76,6 +77,7 @@ struct Planner {
                    .is_dummy = group.device == "dummy"};
     plan.shape.set_numerics_id(numerics_id_of(plan, host) +
                                model::numerics_suffix(spec, dtype_named(config.model.kv_dtype)));
+    *plan.shape.mutable_capabilities() = actors::own_capabilities(config.cluster.kv_transport);
     plan.shape.set_page_tokens(layout.page_tokens);
     plan.shape.set_state_pages(layout.state_pages);
     plan.shape.set_max_sequences(group.max_running_requests);

@@ -10,8 +10,10 @@
 #include <thread>
 
 #include "actors/cache/page_hasher.hpp"
+#include "actors/cli/plan_text.hpp"
 #include "actors/cli/without_signals.hpp"
 #include "actors/hicache/page_store.hpp"
+#include "actors/hicache/private_folder.hpp"
 #include "model/small_files.hpp"
 #include "model/weights.hpp"
 
@@ -63,16 +65,19 @@ std::string describe_model(const config::Config& config, const msg::Launch& laun
   return facts.str();
 }
 
-std::string secret_of(const std::filesystem::path& storage_dir) {
+std::optional<std::string> secret_of(const config::Config& config) {
+  const std::filesystem::path& storage_dir = config.hicache.storage_dir;
   std::packaged_task read([storage_dir] { return actors::storage_secret(storage_dir); });
   std::future<std::string> secret = read.get_future();
   without_signals([&] { std::thread(std::move(read)).detach(); });
   try {
     if (secret.wait_for(std::chrono::seconds(5)) == std::future_status::ready) return secret.get();
     throw std::runtime_error(storage_dir.string() + " does not answer");
+  } catch (const actors::NotPrivateError& error) {
+    refuse(config, "hicache.storage_dir", fmt::format("storage_dir is not private: {}", error.what()));
   } catch (const std::runtime_error& error) {
     spdlog::warn("no stored page will outlive this run: {}", error.what());
-    return actors::random_secret();
+    return std::nullopt;
   }
 }
 
@@ -93,10 +98,23 @@ msg::TierShape plan_tiers(const config::Config& config, const model::CacheLayout
   return tiers;
 }
 
-std::string page_secret(const config::Config& config, const msg::Launch& launch, int weights) {
-  if (!config.cluster.prefix_cache) return {};
-  if (config.hicache.storage_dir.empty()) return actors::random_secret();
-  return actors::sha256(secret_of(config.hicache.storage_dir) + describe_model(config, launch, weights));
+// A worker makes no keys, but it comes to the same folder from the same facts. Runs with a random secret all
+// share one folder, so that each trims what the last has left.
+void add_cache_secret(const config::Config& config, int weights, msg::Launch& launch) {
+  constexpr std::size_t name_bytes = 8;
+  std::string secret = actors::random_secret();
+  if (!config.hicache.storage_dir.empty()) {
+    std::string folder = "temporary";
+    if (const auto stored = secret_of(config)) {
+      secret = actors::sha256(*stored + describe_model(config, launch, weights));
+      const std::string digest = actors::sha256("folder" + secret);
+      folder =
+          fmt::format("{:02x}", fmt::join(std::vector<unsigned char>(&digest[0], &digest[name_bytes]), ""));
+    }
+    launch.mutable_tiers()->set_storage_folder(folder);
+    spdlog::info("pages are stored in {}", (config.hicache.storage_dir / "v1/pages" / folder).string());
+  }
+  if (config.cluster.prefix_cache && !config.is_worker()) launch.set_page_secret(secret);
 }
 
 }  // namespace baton::cli

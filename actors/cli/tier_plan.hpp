@@ -11,8 +11,10 @@ namespace baton::cli {
 
 msg::TierShape plan_tiers(const config::Config& config, const model::CacheLayout& layout, PlanErrors& errors);
 
-// With storage it covers all that decides a page's bytes: the weights, the model's config, the KV's type and
-// layout, and the devices' numerics. Empty if nothing is cached.
-std::string page_secret(const config::Config& config, const msg::Launch& launch, int weights);
+// Gives the launch the cache secret, unless the node is a worker or nothing is cached, and the name of that
+// secret's folder in storage. With storage the secret covers all that decides a page's bytes: the weights,
+// the model's config, the KV's type and layout, and the devices' numerics. Throws config::ConfigError if the
+// storage is not private.
+void add_cache_secret(const config::Config& config, int weights, msg::Launch& launch);
 
 }  // namespace baton::cli

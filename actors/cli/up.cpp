@@ -152,12 +152,12 @@ int up(const UpOptions& options) {
     spdlog::warn("this host has an NVIDIA driver, but no GPU is used: {}", host.why_no_gpu);
   }
   for (const std::string& warning : warnings) spdlog::warn("{}", warning);
+  add_cache_secret(config, weights, launch);
   ports.admin.listen();
   const std::string admin_line = "the status page and the metrics are at " + ports.admin.url();
   if (!config.other_groups.empty() && ports.clients)
     spdlog::info("until it serves, {}/ says why not", ports.admin.url());
   if (ports.clients) {
-    launch.set_page_secret(page_secret(config, launch, weights));
     launch.set_banner(
         fmt::format("serving {} at {}\n{}", config.model.name, ports.clients->url(), admin_line));
     ports.clients->listen();

@@ -94,6 +94,8 @@ void Executor::on(Context& context, const msg::PagesCopied& copied) {
 void Executor::on(Context& context, const msg::StepDone& done) {
   note_step(vitals_, done, context.now());
   if (shard_.rank == 0) context.send(leader(context.process()), done);
+  // No more of their KV is handed off, from this step or from the next, which may be running already.
+  for (const msg::Attempt& attempt : done.overflowed()) sequences_.at(attempt).clear_targets();
   for (const msg::Row& row : steps_.front().rows()) {
     Sequence& sequence = sequences_.at(row.attempt());
     if (!sequence.targets().empty() && !sequence.closing()) {

@@ -53,9 +53,10 @@ void Stepper::on(const msg::RunStep& step) {
   for (const msg::Row& planned : step.rows()) rows.push_back(row_for(planned));
   runner_.start(rows);
 
-  auto& [done, draws, scores] = running_.emplace_back();
+  auto& [done, draws, scores, attempts] = running_.emplace_back();
   for (int index = 0; index < step.rows_size(); ++index) {
     const msg::Row& planned = step.rows(index);
+    attempts.push_back(planned.attempt());
     planned.is_prompt() ? done.set_prompt_tokens(done.prompt_tokens() + planned.tokens())
                         : done.set_decode_tokens(done.decode_tokens() + 1);
     const std::shared_ptr<Sequence>& sequence = sequences_.at(planned.attempt());
@@ -89,6 +90,7 @@ void Stepper::report_finished_steps() {
       const model::SampledToken& sampled = results->at(done.tokens_size());
       *done.add_tokens() = finish_draw(draw, sampled);
     }
+    for (const int row : runner_.overflowed_rows()) *done.add_overflowed() = step.rows[row];
     running_.pop_front();
     const Clock::time_point began = std::exchange(oldest_began_, Clock::now());
     done.set_duration((oldest_began_ - began) / std::chrono::microseconds(1));

@@ -68,6 +68,7 @@ class Stepper {
     msg::StepDone done;  // So far, only its size.
     std::vector<Draw> draws;
     std::vector<Scores> scores;
+    std::vector<msg::Attempt> rows;
   };
 
   bool can_start(const msg::RunStep& step) const;

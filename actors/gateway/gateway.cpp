@@ -80,6 +80,10 @@ void Gateway::on(Context& context, const msg::FlushCache& flush) {
   context.send(router(context.process()), flush);
 }
 
+void Gateway::on(Context& context, const msg::CacheFlushed& flushed) {
+  context.send(http_edge(context.process()), flushed);
+}
+
 void Gateway::finish_once_drained(Context& context) const {
   if (draining_ && meter_.live().empty()) context.send(http_edge(context.process()), msg::Drain());
 }

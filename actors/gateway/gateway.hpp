@@ -27,6 +27,7 @@ class Gateway {
   void on(Context& context, const msg::Alarm& alarm);
   void on(Context& context, const msg::Probe& probe);
   void on(Context& context, const msg::FlushCache& flush);
+  void on(Context& context, const msg::CacheFlushed& flushed);
   void on(Context& context, const msg::TurnedAway& turned_away) { meter_.note(turned_away, context.now()); }
   void on(Context& context, const msg::Progress& progress) { meter_.note(progress, context.now()); }
 

@@ -1,5 +1,6 @@
 #include "actors/gateway/http_edge.hpp"
 
+#include "actors/capabilities.hpp"
 #include "actors/ending.hpp"
 #include "actors/sealing.hpp"
 
@@ -56,17 +57,20 @@ http::StreamId HttpEdge::submit(http::Generation generation, std::shared_ptr<htt
   submit.set_client_id(std::move(generation.client_id));
   *submit.mutable_prompt() = seal_tokens(generation.prompt);
   submit.set_runs_to_limit(generation.end_tokens.empty());
+  if (!generation.steering.grammar.empty()) submit.add_needs(grammar_capability());
   Options options{.sampling = generation.sampling,
                   .end_tokens = std::move(generation.end_tokens),
                   .steering = std::move(generation.steering),
                   .prompt_tokens = static_cast<int>(generation.prompt.size()),
                   .score_from = generation.score_from};
+  const msg::Gate gate = current_gate();
   // A cached page has no logits to score the prompt with.
-  if (const PageHasher hasher = current_hasher(); hasher.is_on() && !generation.score_from) {
+  if (const PageHasher hasher = hasher_at(gate); hasher.is_on() && !generation.score_from) {
     const msg::PageKey root = hasher.root(generation.cache_salt);
     options.page_secret = hasher.secret();
     options.root_key = msg::as_field(root);
     submit.set_keys(hasher.keys(root, generation.prompt));
+    submit.set_numerics_ids(gate.numerics_ids());
   }
   *submit.mutable_options() = seal_options(options);
   if (generation.seed) submit.set_seed(*generation.seed);
@@ -90,8 +94,14 @@ void HttpEdge::cancel(http::StreamId stream, http::CancelCause cause) {
   outbox_->send(gateway(outbox_->process()), std::move(cancel));
 }
 
-void HttpEdge::flush_cache() {
-  outbox_->send(gateway(outbox_->process()), msg::FlushCache());
+void HttpEdge::flush_cache(http::Flushed tiers, http::FlushListener listener) {
+  msg::FlushCache flush;
+  flush.set_storage(tiers == http::Flushed::storage);
+  flush.set_spares_memory(tiers == http::Flushed::storage);
+  const std::scoped_lock lock(mutex_);
+  flush.set_number(++flushes_);
+  flush_listeners_.emplace(flushes_, std::move(listener));
+  outbox_->send(gateway(outbox_->process()), std::move(flush));
 }
 
 void HttpEdge::count_turned_away(std::string_view cause) {
@@ -138,6 +148,13 @@ void HttpEdge::on(const msg::Drain&) {
   changed_.notify_all();
 }
 
+void HttpEdge::on(const msg::CacheFlushed& flushed) {
+  std::unique_lock lock(mutex_);
+  const auto listener = flush_listeners_.extract(flushed.number());
+  lock.unlock();
+  listener.mapped()(flushed.error());
+}
+
 msg::Gate HttpEdge::wait_for_gate() {
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [this] { return has_gate_; });
@@ -149,12 +166,16 @@ void HttpEdge::wait_until_drained() {
   changed_.wait(lock, [this] { return drained_; });
 }
 
+msg::Gate HttpEdge::current_gate() const {
+  const std::scoped_lock lock(mutex_);
+  return gate_;
+}
+
 // Keys stand for the numerics of all the nodes, since a page may be computed on one and kept on another.
 // Nothing is cached while those are not known.
-PageHasher HttpEdge::current_hasher() const {
-  const std::scoped_lock lock(mutex_);
-  const bool is_on = hasher_.is_on() && gate_.max_total_tokens() > 0;
-  return {is_on ? hasher_.secret() + gate_.numerics_ids() : "", hasher_.page_tokens()};
+PageHasher HttpEdge::hasher_at(const msg::Gate& gate) const {
+  const bool is_on = hasher_.is_on() && gate.max_total_tokens() > 0;
+  return {is_on ? hasher_.secret() + gate.numerics_ids() : "", hasher_.page_tokens()};
 }
 
 std::shared_ptr<http::Listener> HttpEdge::listener_of(std::uint64_t request) const {

@@ -21,13 +21,14 @@ class HttpEdge final : public http::Cluster {
   std::optional<http::Ending> certain_refusal(int priority, int prompt_tokens) const override;
   http::StreamId submit(http::Generation generation, std::shared_ptr<http::Listener> listener) override;
   void cancel(http::StreamId stream, http::CancelCause cause) override;
-  void flush_cache() override;
+  void flush_cache(http::Flushed tiers, http::FlushListener listener) override;
   void count_turned_away(std::string_view cause) override;
 
   void on(const msg::Token& token);
   void on(const msg::Ended& ended);
   void on(const msg::Gate& gate);
   void on(const msg::Drain& drain);
+  void on(const msg::CacheFlushed& flushed);
 
   // The latest. Sleeps until there is one.
   msg::Gate wait_for_gate();
@@ -35,7 +36,8 @@ class HttpEdge final : public http::Cluster {
   void wait_until_drained();
 
  private:
-  PageHasher current_hasher() const;
+  msg::Gate current_gate() const;
+  PageHasher hasher_at(const msg::Gate& gate) const;
   void end_at_dead_end(std::uint64_t request);
   std::shared_ptr<http::Listener> listener_of(std::uint64_t request) const;
   // Null if the request has ended or was cancelled already.
@@ -46,6 +48,8 @@ class HttpEdge final : public http::Cluster {
   mutable std::mutex mutex_;
   std::unordered_map<std::uint64_t, std::shared_ptr<http::Listener>> listeners_;
   std::uint64_t requests_ = 0;
+  std::unordered_map<std::uint64_t, http::FlushListener> flush_listeners_;
+  std::uint64_t flushes_ = 0;
   msg::Gate gate_;
   bool has_gate_ = false;
   bool drained_ = false;

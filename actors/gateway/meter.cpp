@@ -73,6 +73,11 @@ void Meter::note(const msg::Ended& ended, Time now) {
   const Request request = std::move(live_.extract(msg::RequestId{ended.request()}).mapped());
   const msg::Cause cause = ended.ending().cause();
   count_ending(cause, now);
+  if (!ended.overflowed_on().empty()) {
+    Counts& total = counts(now);
+    total.set_overflows(total.overflows() + 1);
+    vitals_.set_overflowed_on(ended.overflowed_on());
+  }
   if (request.has_last_token_at())
     observe(*vitals_.mutable_duration(), seconds_since(request.arrived_at(), now));
   const bool got_something = request.streamed() && request.has_last_token_at();

@@ -21,6 +21,7 @@ DiskEdge::DiskEdge(std::unique_ptr<Outbox> outbox, HostPool pool, PageStore stor
     : outbox_(std::move(outbox)), pool_(std::move(pool)), store_(std::move(store)) {
   serve(reads_);
   serve(writes_);
+  writes_.push([this] { store_.announce_size(); });
 }
 
 void DiskEdge::on(const msg::ReadPages& pages) {
@@ -29,6 +30,10 @@ void DiskEdge::on(const msg::ReadPages& pages) {
 
 void DiskEdge::on(const msg::WritePages& pages) {
   writes_.push([this, pages] { outbox_->send(hicache(outbox_->process()), write(pages)); });
+}
+
+void DiskEdge::on(const msg::RemovePages& pages) {
+  writes_.push([this, pages] { outbox_->send(hicache(outbox_->process()), remove(pages)); });
 }
 
 msg::PagesRead DiskEdge::read(const msg::ReadPages& pages) const {
@@ -50,6 +55,19 @@ msg::PagesWritten DiskEdge::write(const msg::WritePages& pages) {
     }
   } catch (const std::system_error& error) {
     done.set_error(error.code().message());
+  }
+  return done;
+}
+
+msg::PagesRemoved DiskEdge::remove(const msg::RemovePages& pages) {
+  msg::PagesRemoved done;
+  *done.mutable_front() = pages.front();
+  done.mutable_answer()->set_number(pages.flush());
+  try {
+    if (pages.keys().empty()) store_.remove_all();
+    for (const msg::PageKey& key : msg::keys_in(pages.keys())) store_.remove(key);
+  } catch (const std::system_error& error) {
+    done.mutable_answer()->set_error(error.code().message());
   }
   return done;
 }

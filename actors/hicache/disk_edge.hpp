@@ -17,10 +17,12 @@ class DiskEdge {
 
   void on(const msg::ReadPages& pages);
   void on(const msg::WritePages& pages);
+  void on(const msg::RemovePages& pages);
 
  private:
   msg::PagesRead read(const msg::ReadPages& pages) const;
   msg::PagesWritten write(const msg::WritePages& pages);
+  msg::PagesRemoved remove(const msg::RemovePages& pages);
 
   std::unique_ptr<Outbox> outbox_;
   HostPool pool_;

@@ -63,10 +63,15 @@ void HostIndex::discard(int slot) {
   recency_.add_coldest(slot);
 }
 
-// What has yet to reach storage still does.
 void HostIndex::flush() {
   for (Slot& slot : slots_) slot.is_listed = false;
   by_key_.clear();
+}
+
+void HostIndex::forget(msg::PageKeys keys) {
+  for (const msg::PageKey& key : keys) {
+    if (const auto listed = by_key_.extract(key)) slots_[listed.mapped()].is_listed = false;
+  }
 }
 
 std::optional<int> HostIndex::victim_colder_than(std::optional<int> limit) const {

@@ -47,7 +47,10 @@ class HostIndex {
   void touch(int slot, std::optional<int> parent);
   // For a slot without a pin.
   void discard(int slot);
+  // Unlists every page. A slot keeps its content for those who have it pinned, and for storage.
   void flush();
+  // The same for these pages alone.
+  void forget(msg::PageKeys keys);
 
   msg::HostIndexState snapshot() const;
   void restore(const msg::HostIndexState& state);

@@ -58,8 +58,29 @@ void Manager::on(Context& context, const msg::Probe&) {
   context.send(supervisor_of(context.process()), msg::Heartbeat());
 }
 
-void Manager::on(Context&, const msg::FlushCache&) {
-  index_.flush();
+void Manager::on(Context& context, const msg::FlushCache& flush) {
+  std::vector<msg::PageKey> keys = msg::with_snapshots(msg::keys_in(flush.keys()), state_pages_);
+  if (!flush.spares_memory() && keys.empty()) index_.flush();
+  if (!flush.spares_memory()) index_.forget(keys);
+  if (!flush.storage() || !has_storage_) {
+    msg::CacheFlushed flushed;
+    flushed.set_number(flush.number());
+    return context.send(router(context.sender().process()), std::move(flushed));
+  }
+  std::ranges::sort(keys);
+  const auto is_flushed = [&](int slot) {
+    return keys.empty() || std::ranges::binary_search(keys, index_[slot].key);
+  };
+  for (auto& [id, loan] : loans_) {
+    if (std::ranges::any_of(loan.slots(), is_flushed)) loan.set_skips_storage(true);
+  }
+  writer_.note_removal(is_flushed);
+  msg::RemovePages remove;
+  remove.set_keys(msg::as_field(keys));
+  *remove.mutable_front() = context.sender().process();
+  remove.set_flush(flush.number());
+  context.send(disk_edge(context.process()), std::move(remove));
+  finish_once_drained(context);
 }
 
 void Manager::on(Context& context, const msg::Lookup& lookup) {
@@ -126,6 +147,10 @@ void Manager::on(Context& context, const msg::PagesWritten& written) {
   finish_once_drained(context);
 }
 
+void Manager::on(Context& context, const msg::PagesRemoved& removed) {
+  context.send(router(removed.front()), removed.answer());
+}
+
 Manager::LoanId Manager::id_of(const msg::Process& leader, std::uint64_t ticket) {
   return {leader.name(), leader.counter(), ticket};
 }
@@ -188,7 +213,8 @@ void Manager::take_back(Context& context, const Loan& loan, bool copied) {
       index_.discard(slot);
     }
   }
-  if (copied) writer_.write(context, std::vector(loan.slots().begin(), loan.slots().end()));
+  if (copied && !loan.skips_storage())
+    writer_.write(context, std::vector(loan.slots().begin(), loan.slots().end()));
 }
 
 void Manager::finish_once_drained(Context& context) {

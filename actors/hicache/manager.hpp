@@ -40,6 +40,7 @@ class Manager {
   // From the disk.
   void on(Context& context, const msg::PagesRead& read);
   void on(Context& context, const msg::PagesWritten& written);
+  void on(Context& context, const msg::PagesRemoved& removed);
 
   msg::ManagerState snapshot() const;
   void restore(const msg::ManagerState& state);

@@ -1,11 +1,14 @@
 #include "actors/hicache/page_quota.hpp"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 #include <functional>
 #include <optional>
 #include <system_error>
+
+#include "actors/hicache/private_folder.hpp"
 
 namespace baton::actors {
 namespace {
@@ -27,8 +30,34 @@ std::optional<Status> status_of(const std::string& path) {
 
 }  // namespace
 
-PageQuota::PageQuota(fs::path folder, std::int64_t limit_bytes)
-    : folder_(std::move(folder)), limit_bytes_(limit_bytes) {}
+PageQuota::PageQuota(fs::path folder, std::int64_t limit_bytes, fs::path lock_file)
+    : folder_(std::move(folder)),
+      own_limit_bytes_(limit_bytes),
+      limit_bytes_(limit_bytes),
+      lock_file_(std::move(lock_file)) {}
+
+// The file stays empty. Each user of the folder holds a read lock on as many of its bytes as its limit has.
+void PageQuota::announce() {
+  try {
+    make_private_folders(lock_file_.parent_path());
+  } catch (const std::system_error&) {
+    return;  // The first write reports it.
+  }
+  lock_.emplace(open(lock_file_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR));
+  struct flock range = {.l_type = F_RDLCK, .l_len = own_limit_bytes_};
+  fcntl(lock_->get(), F_OFD_SETLK, &range);
+}
+
+std::int64_t PageQuota::largest_limit() const {
+  std::int64_t largest = own_limit_bytes_;
+  while (lock_) {
+    struct flock beyond = {.l_type = F_WRLCK, .l_start = largest};
+    if (fcntl(lock_->get(), F_OFD_GETLK, &beyond) != 0 || beyond.l_type == F_UNLCK || beyond.l_len == 0)
+      break;
+    largest = beyond.l_start + beyond.l_len;
+  }
+  return largest;
+}
 
 void PageQuota::make_room(std::int64_t bytes) {
   if (bytes_until_stock_ <= 0) take_stock();
@@ -39,7 +68,8 @@ void PageQuota::make_room(std::int64_t bytes) {
 
 // What a crash left half-written counts like any other file, and goes when it is the oldest.
 void PageQuota::take_stock() {
-  fs::create_directories(folder_);
+  make_private_folders(folder_);
+  limit_bytes_ = largest_limit();
   bytes_until_stock_ = 0;
   files_.clear();
   bytes_ = 0;
@@ -50,7 +80,7 @@ void PageQuota::take_stock() {
     }
   }
   std::ranges::sort(files_, std::greater(), &File::used_at);
-  bytes_until_stock_ = limit_bytes_ / stocks_per_turnover;
+  bytes_until_stock_ = own_limit_bytes_ / stocks_per_turnover;
 }
 
 // One that was used since the listing stays.

@@ -12,6 +12,7 @@
 #include <random>
 #include <system_error>
 
+#include "actors/hicache/private_folder.hpp"
 #include "model/descriptor.hpp"
 
 namespace baton::actors {
@@ -53,7 +54,7 @@ class Draft {
  public:
   Draft(const fs::path& target, std::initializer_list<std::span<const std::byte>> parts)
       : name_{target.string() + ".XXXXXX"} {
-    fs::create_directories(target.parent_path());
+    make_private_folders(target.parent_path());
     model::Descriptor file(mkostemp(name_.path.data(), O_CLOEXEC));
     if (file.get() < 0) fail(target);
     for (const std::span<const std::byte> part : parts) write_all(file.get(), part, target);
@@ -76,15 +77,19 @@ std::string read_secret(const fs::path& path) {
   return std::ifstream(path, std::ios::binary).read(secret.data(), secret_bytes) ? secret : "";
 }
 
-}  // namespace
+// Pages are spread over folders that are named by the first digits of their keys.
+constexpr std::size_t spread_digits = 2;
 
-PageStore::PageStore(const fs::path& storage_dir, std::int64_t limit_bytes)
-    : folder_(storage_dir / format_folder / "pages"), quota_(folder_, limit_bytes) {}
+fs::path page_file(const fs::path& folder, const msg::PageKey& key) {
+  const std::string name = fmt::format("{:02x}", fmt::join(key.bytes, ""));
+  return folder / name.substr(0, spread_digits) / name;
+}
 
-bool PageStore::read(const msg::PageKey& key, std::span<std::byte> page) const {
-  const fs::path path = path_of(key);
+// Another user's file is a miss: that user may have replaced a folder above storage_dir.
+bool read_page_file(const fs::path& path, const msg::PageKey& key, std::span<std::byte> page) {
   const model::Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  if (file.get() < 0) return false;
+  struct stat status {};
+  if (file.get() < 0 || fstat(file.get(), &status) != 0 || status.st_uid != geteuid()) return false;
   Header header;
   const std::array parts{iovec{&header, sizeof header}, iovec{page.data(), page.size()}};
   const ssize_t bytes = readv(file.get(), parts.data(), parts.size());
@@ -96,33 +101,69 @@ bool PageStore::read(const msg::PageKey& key, std::span<std::byte> page) const {
   return true;
 }
 
-bool PageStore::mark_as_used(const msg::PageKey& key) const {
-  return utimensat(AT_FDCWD, path_of(key).c_str(), nullptr, 0) == 0;
+// The folders stay, since other hosts may be writing into them or emptying them too.
+void remove_page_files(const fs::path& folder) {
+  if (!fs::is_directory(folder)) return;
+  for (const fs::directory_entry& spread : fs::directory_iterator(folder)) {
+    if (spread.path().filename().native().size() != spread_digits || !spread.is_directory()) continue;
+    for (const fs::directory_entry& file : fs::directory_iterator(spread)) fs::remove(file);
+  }
 }
 
-// Nothing is synced: after a power cut the checksum finds what was lost.
+}  // namespace
+
+PageStore::PageStore(const fs::path& storage_dir, const std::string& own_folder, std::int64_t limit_bytes)
+    : all_pages_(storage_dir / format_folder / "pages"),
+      own_pages_(all_pages_ / own_folder),
+      quota_(own_pages_, limit_bytes, storage_dir / format_folder / "locks" / own_folder) {}
+
+bool PageStore::read(const msg::PageKey& key, std::span<std::byte> page) const {
+  return read_page_file(page_file(own_pages_, key), key, page) ||
+         read_page_file(page_file(all_pages_, key), key, page);
+}
+
+bool PageStore::mark_as_used(const msg::PageKey& key) const {
+  return utimensat(AT_FDCWD, page_file(own_pages_, key).c_str(), nullptr, 0) == 0;
+}
+
+// Nothing is synced: after a power cut the checksum finds what was lost. A draft is missing if another host
+// has just emptied the folder.
 void PageStore::write(const msg::PageKey& key, std::span<const std::byte> page) {
-  const fs::path path = path_of(key);
+  const fs::path path = page_file(own_pages_, key);
   quota_.make_room(static_cast<std::int64_t>(header_bytes + page.size()));
   const Header header = header_of(key, page);
   const Draft draft(path, {std::as_bytes(std::span(&header, 1)), page});
-  if (rename(draft.path(), path.c_str()) != 0) fail(path);
+  if (rename(draft.path(), path.c_str()) != 0 && errno != ENOENT) fail(path);
 }
 
-fs::path PageStore::path_of(const msg::PageKey& key) const {
-  const std::string name = fmt::format("{:02x}", fmt::join(key.bytes, ""));
-  return folder_ / name.substr(0, 2) / name;
+void PageStore::remove(const msg::PageKey& key) const {
+  fs::remove(page_file(own_pages_, key));
+  fs::remove(page_file(all_pages_, key));
+}
+
+void PageStore::remove_all() {
+  quota_.forget_stock();
+  remove_page_files(own_pages_);
+  remove_page_files(all_pages_);
 }
 
 // Of hosts that come at once, the one whose link succeeds has made it.
 std::string storage_secret(const fs::path& storage_dir) {
   const fs::path path = storage_dir / format_folder / "secret";
+  // Each is made before it is checked, so that nobody else can make it in between.
+  for (const fs::path& folder : {storage_dir, path.parent_path()}) {
+    make_private_folders(folder);
+    refuse_unless_private(folder);
+  }
+  refuse_unless_private(path);
+  std::error_code is_read_only;
+  fs::permissions(path.parent_path(), fs::perms::owner_all, is_read_only);
   if (std::string secret = read_secret(path); !secret.empty()) return secret;
   std::string fresh = random_secret();
   const Draft draft(path, {std::as_bytes(std::span(fresh))});
   if (link(draft.path(), path.c_str()) == 0) return fresh;
   if (std::string secret = read_secret(path); !secret.empty()) return secret;
-  if (access(path.c_str(), R_OK) != 0 && errno == EACCES) fail(path);  // It is another user's.
+  if (access(path.c_str(), R_OK) != 0 && errno == EACCES) fail(path);  // It is root's.
   // It is damaged, or the file system has no links.
   if (rename(draft.path(), path.c_str()) != 0) fail(path);
   return fresh;

@@ -45,6 +45,13 @@ void StorageWriter::on(Context& context, const msg::PagesWritten& written) {
   write_next(context);
 }
 
+void StorageWriter::note_removal(const std::function<bool(int slot)>& is_removed) {
+  std::erase_if(backlog_, is_removed);
+  for (int slot = 0; slot < state_.copies_size(); ++slot) {
+    if (is_removed(slot)) state_.mutable_copies(slot)->Clear();
+  }
+}
+
 StorageWriter::Copy& StorageWriter::copy_of(int slot) {
   while (state_.copies_size() <= slot) state_.add_copies();
   Copy& copy = *state_.mutable_copies(slot);

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <span>
 
 #include "actors/hicache/host_index.hpp"
@@ -23,6 +24,8 @@ class StorageWriter {
   // be marked as used there now and then.
   void refresh(Context& context, std::span<const int> slots);
   void on(Context& context, const msg::PagesWritten& written);
+  // The files of these slots' pages are about to go. Such a page is written again only after its next hit.
+  void note_removal(const std::function<bool(int slot)>& is_removed);
 
   std::int64_t storage_pages() const { return storage_pages_; }
   Time writing_since() const { return Time(state_.writing_since()); }

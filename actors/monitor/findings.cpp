@@ -18,6 +18,7 @@ using msg::Vitals;
 
 constexpr double window_seconds = 10;
 constexpr double cache_window_seconds = 60;
+constexpr double overflow_window_seconds = 60;  // One is enough for an alert, so a scrape must not miss it.
 constexpr double long_wait_seconds = 1;
 constexpr int failures_of_a_loop = 3;
 
@@ -41,6 +42,7 @@ class Doctor {
     if (findings_.empty()) find_slow_handoff();
     if (findings_.empty()) find_overload();
     for (const Surveyed* manager : all_with(survey_, Vitals::kTiers)) find_slow_storage(*manager);
+    find_overflows();
     find_impatience();
     return {std::move(findings_), describe_load(), advise_on_cache(), describe_numerics()};
   }
@@ -256,6 +258,19 @@ class Doctor {
                          {actors::unique_name(manager.child().address().process())},
                          fmt::format("Storage is slow or failing: {}.", evidence),
                          "Requests go on and lose hits. Check the disk behind storage_dir."});
+  }
+
+  void find_overflows() {
+    const std::int64_t overflows = Lately(gateway_, overflow_window_seconds)(&Counts::overflows);
+    if (overflows == 0) return;
+    const std::string& group = vitals_of(gateway_).requests().overflowed_on();
+    findings_.push_back(
+        {"nan",
+         {group},
+         fmt::format("NaN: in the last {} s, the model computed a NaN or an infinity for {} requests, which "
+                     "failed. The last was on {}.",
+                     overflow_window_seconds, overflows, group),
+         "If the log names only one group, drain it and check its hardware. Otherwise check the weights."});
   }
 
   void find_impatience() {

@@ -13,7 +13,8 @@ namespace baton::monitor {
 // docs/operations.md has a section for each.
 inline constexpr std::array causes{"frozen",       "crash_loop",   "restarting",      "drained",
                                    "slow_rank",    "slow_handoff", "slow_storage",    "prefill_overload",
-                                   "decode_pages", "decode_slots", "clients_give_up", "node_down"};
+                                   "decode_pages", "decode_slots", "clients_give_up", "node_down",
+                                   "nan"};
 
 struct Finding {
   std::string cause;

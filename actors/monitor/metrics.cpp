@@ -20,6 +20,20 @@ void add_actor(Exposition& page, const Surveyed& actor) {
   page.add("baton_messages_total", "Messages that the actor has handled.", actor.traffic().handled(), labels);
 }
 
+// Each actor reports the count of its whole process.
+void add_dropped_messages(Exposition& page, const msg::Survey& survey) {
+  std::map<std::string, std::int64_t> counts;
+  for (const Surveyed& actor : survey.actors()) {
+    if (actor.has_summary())
+      counts[actors::unique_name(actor.child().address().process())] = actor.traffic().dropped();
+  }
+  for (const auto& [process, count] : counts) {
+    page.add("baton_messages_dropped_total",
+             "Messages that the process could not read, or that had the wrong type.", count,
+             {{"process", process}});
+  }
+}
+
 void add_requests(Exposition& page, const Surveyed& gateway) {
   const msg::RequestVitals& vitals = vitals_of(gateway).requests();
   const auto& counts = vitals.counts();
@@ -39,6 +53,8 @@ void add_requests(Exposition& page, const Surveyed& gateway) {
   }
   page.add("baton_preemptions_total", "Attempts that gave way for lack of pages.", counts.preemptions());
   page.add("baton_failovers_total", "Attempts that were begun after a failure.", counts.failovers());
+  page.add("baton_nan_requests_total",
+           "Requests that failed because the model computed a NaN or an infinity.", counts.overflows());
   page.add("baton_queue_wait_seconds", "From a request's arrival until it was admitted.",
            vitals.queue_wait());
   page.add("baton_first_token_seconds", "From its arrival until its first token.", vitals.first_token());
@@ -98,6 +114,7 @@ void add_metrics(Exposition& page, const msg::Survey& survey) {
     return page.add("baton_joined", "Whether this worker node is in its cluster.", has_joined ? 1 : 0);
   }
   add_nodes(page, survey);
+  add_dropped_messages(page, survey);
   if (one_with(survey, Vitals::kTiers).has_summary()) add_tiers(page, all_tiers(survey));
   for (const Surveyed& actor : survey.actors()) {
     add_actor(page, actor);

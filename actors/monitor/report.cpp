@@ -124,18 +124,21 @@ Json node_row(const msg::Survey& survey, const std::string& name, std::string st
   Json version;
   std::vector<std::string_view> groups;
   std::set<std::string> numerics;
+  std::set<std::string> capabilities;
   for (const Surveyed& actor : survey.actors()) {
     if (node_of(survey, actor) != name) continue;
     if (vitals_of(actor).has_node()) version = vitals_of(actor).node().version();
     if (!vitals_of(actor).has_group()) continue;
     groups.push_back(actors::group_of(actor.child().address().process()));
     numerics.insert(vitals_of(actor).group().numerics_id());
+    for (const std::string& each : vitals_of(actor).group().capabilities()) capabilities.insert(each);
   }
   return {{"node", name.empty() ? Json() : Json(name)},
           {"state", state},
           {"version", version},
           {"groups", fmt::to_string(fmt::join(groups, " "))},
           {"numerics", fmt::to_string(fmt::join(numerics, " "))},
+          {"capabilities", fmt::to_string(fmt::join(capabilities, " "))},
           {"detail", detail}};
 }
 

@@ -81,6 +81,12 @@ void HostLink::on(Context& context, const msg::Alarm&) {
   settle(context);
 }
 
+bool HostLink::is_answered_up_to(std::uint64_t ticket) const {
+  return std::ranges::none_of(state_.transfers(), [ticket](const Transfer& transfer) {
+    return transfer.has_give_up_at() && transfer.copy().ticket() <= ticket;
+  });
+}
+
 HostLink::Transfer& HostLink::begin(Context& context, std::span<const PageId> pages) {
   state_.set_tickets(state_.tickets() + 1);
   Transfer& transfer = *state_.add_transfers();

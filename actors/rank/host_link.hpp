@@ -31,6 +31,10 @@ class HostLink {
   // Counts the times that saves may have been lost.
   int gaps() const { return state_.gaps(); }
 
+  std::uint64_t last_ticket() const { return state_.tickets(); }
+  // Whether the manager has answered each transfer up to this one, or it was given up.
+  bool is_answered_up_to(std::uint64_t ticket) const;
+
   // Both need a usable link. The pages to save are complete once a rank has done `after_steps`.
   void fetch(Context& context, const msg::Attempt& attempt, msg::PageKeys keys,
              std::span<const PageId> pages);

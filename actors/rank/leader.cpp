@@ -82,8 +82,12 @@ void Leader::on(Context& context, const msg::Release& release) {
   advance(context);
 }
 
-void Leader::on(Context& context, const msg::FlushCache&) {
-  scheduler_.pool().flush();
+void Leader::on(Context& context, const msg::FlushCache& flush) {
+  tiers_.flush(flush);
+  msg::LeaderState::Flush& unanswered = flushes_.emplace_back();
+  *unanswered.mutable_front() = context.sender().process();
+  unanswered.set_number(flush.number());
+  unanswered.set_last_ticket(tiers_.link().last_ticket());
   advance(context);
 }
 
@@ -91,6 +95,7 @@ void Leader::on(Context& context, const msg::FlushCache&) {
 void Leader::on(Context& context, const msg::StepDone& done) {
   note_step(pace_, steps_.front(), Duration(done.duration()));
   steps_done_ += 1;
+  for (const msg::Attempt& attempt : done.overflowed()) drop_overflowed(context, attempt);
   for (const msg::Row& row : steps_.front().rows()) {
     tiers_.publish(context, *scheduler_.find(row.attempt()), row, steps_done_);
   }
@@ -215,6 +220,15 @@ void Leader::close_all(Context& context) {
   for (const msg::Attempt& attempt : open) close(context, attempt);
 }
 
+void Leader::drop_overflowed(Context& context, const msg::Attempt& attempt) {
+  scheduler_.find(attempt)->is_uncached = true;
+  if (find_open(attempt) == nullptr) return;
+  auto overflowed = msg::about<msg::Overflowed>(attempt);
+  overflowed.set_group(shape_.name());
+  *report_.add_news()->mutable_overflowed() = std::move(overflowed);
+  close(context, attempt);
+}
+
 // The step that was in flight when a sequence ended still draws a token for it, which nobody wants.
 void Leader::commit(Context& context, const msg::Token& token) {
   Sequence* sequence = find_open(token.attempt());
@@ -245,6 +259,17 @@ void Leader::advance(Context& context) {
     steps_.push_back(std::move(*step));
   }
   report(context);
+  answer_flushes(context);
+}
+
+// The router flushes the manager next, and no earlier save may reach the manager after that.
+void Leader::answer_flushes(Context& context) {
+  while (!flushes_.empty() && tiers_.link().is_answered_up_to(flushes_.front().last_ticket())) {
+    msg::CacheFlushed flushed;
+    flushed.set_number(flushes_.front().number());
+    context.send(router(flushes_.front().front()), std::move(flushed));
+    flushes_.pop_front();
+  }
 }
 
 // A prompt that follows another through their common prefix has started, as far as max_wait goes.
@@ -304,6 +329,7 @@ msg::LeaderState Leader::snapshot() const {
   *state.mutable_pace() = pace_;
   state.set_steps_done(steps_done_);
   *state.mutable_host_link() = tiers_.link().snapshot();
+  state.mutable_flushes()->Assign(flushes_.begin(), flushes_.end());
   scheduler_.save(state);
   return state;
 }
@@ -315,6 +341,7 @@ void Leader::restore(const msg::LeaderState& state) {
   steps_.assign(state.steps().begin(), state.steps().end());
   pace_ = state.pace();
   steps_done_ = state.steps_done();
+  flushes_.assign(state.flushes().begin(), state.flushes().end());
   scheduler_.restore(state);
   tiers_.link().restore(state.host_link());
 }
@@ -332,6 +359,7 @@ msg::GroupVitals Leader::vitals() const {
   vitals.set_tp(shape_.tp());
   vitals.set_chunk_tokens(shape_.chunk_tokens());
   vitals.set_numerics_id(shape_.numerics_id());
+  *vitals.mutable_capabilities() = shape_.capabilities();
   vitals.set_prefill_rate(load.prefill_rate());
   vitals.set_step_seconds(load.step_seconds());
   return vitals;

@@ -54,8 +54,10 @@ class Leader {
   void begin(Context& context, Sequence& sequence);
   void close(Context& context, const msg::Attempt& attempt, bool is_preempted = false);
   void close_all(Context& context);
+  void drop_overflowed(Context& context, const msg::Attempt& attempt);
   void commit(Context& context, const msg::Token& token);
   void advance(Context& context);
+  void answer_flushes(Context& context);
   void ready_the_prompts(Context& context);
   void note_start(const msg::RunStep& step);
   void note_start(const msg::Attempt& attempt);
@@ -80,7 +82,8 @@ class Leader {
   std::deque<msg::RunStep> steps_;  // In flight. The first is running.
   std::uint64_t steps_done_ = 0;
   msg::PaceState pace_;
-  msg::GroupReport report_;  // Empty between messages.
+  std::deque<msg::LeaderState::Flush> flushes_;  // Not answered yet.
+  msg::GroupReport report_;                      // Empty between messages.
 };
 
 }  // namespace baton::actors

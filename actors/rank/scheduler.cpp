@@ -41,6 +41,7 @@ Sequence* Scheduler::open_with(const msg::Job& job, msg::PageKeys shared, bool r
                     .runs_to_limit = job.runs_to_limit(),
                     .keys = job.keys(),
                     .hoped_for = job.cached_tokens(),
+                    .is_uncached = job.is_uncached(),
                     .snapshots = std::move(held)};
   sequence.hits.set_prompt(prompt_tokens);
   sequence.hits.set_device(sequence.planned);

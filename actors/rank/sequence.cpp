@@ -35,6 +35,7 @@ msg::SequenceState Sequence::snapshot() const {
   *kept.mutable_hits() = hits;
   kept.set_reports_hits(reports_hits);
   if (order) *kept.mutable_order() = *order;
+  kept.set_is_uncached(is_uncached);
   for (const HeldSnapshot& held : snapshots) {
     msg::SequenceState::Snapshot& each = *kept.add_snapshots();
     add_pages(held.lease.pages(), *each.mutable_pages());
@@ -82,6 +83,7 @@ Sequence Sequence::restore(const msg::SequenceState& kept, std::vector<PageLease
           .hits = kept.hits(),
           .reports_hits = kept.reports_hits(),
           .order = kept.has_order() ? std::optional(kept.order()) : std::nullopt,
+          .is_uncached = kept.is_uncached(),
           .snapshots = std::move(snapshots),
           .branches = {kept.branches().begin(), kept.branches().end()},
           .last_snapshot = kept.last_snapshot()};

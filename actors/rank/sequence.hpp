@@ -52,6 +52,9 @@ struct Sequence {
   msg::CacheHits hits;                     // What it has found.
   bool reports_hits = false;               // With its next token.
   std::optional<msg::OpenSequence> order;  // Until the ranks are told of it.
+  // None of its further pages goes into any tier: it has overflowed, the cache was flushed, or its keys stand
+  // for other numerics.
+  bool is_uncached = false;
 
   std::list<HeldSnapshot> snapshots;
   std::set<int> branches;  // Positions where another prompt may part from its own.

@@ -72,7 +72,8 @@ bool Snapshots::is_in_flight(const Sequence& sequence) const {
 }
 
 void Snapshots::finish(Sequence& sequence, int position) {
-  if (const HeldSnapshot* taken = new_one_at(sequence, position)) {
+  const HeldSnapshot* taken = new_one_at(sequence, position);
+  if (taken != nullptr && !sequence.is_uncached) {
     auto page = taken->lease.pages().begin();
     for (const msg::PageKey& key : keys_at(sequence, position)) pool_.publish(*page++, key);
     const int earlier = std::exchange(sequence.last_snapshot, position);
@@ -112,6 +113,7 @@ bool Snapshots::is_passing(const Sequence& sequence, int position) const {
 
 // Without the key of the page before, it could not be cached.
 bool Snapshots::is_due(const Sequence& sequence, int position) const {
+  if (sequence.is_uncached) return false;
   const int pages = position / page_tokens_;
   if (position % page_tokens_ != 0 || pages == 0 || pages > std::ssize(msg::keys_in(sequence.keys)))
     return false;

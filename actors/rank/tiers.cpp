@@ -31,6 +31,7 @@ bool Tiers::prepare(Context& context, const msg::Attempt& attempt, Sequence& seq
 }
 
 void Tiers::publish(Context& context, Sequence& sequence, int position, std::uint64_t steps_done) {
+  if (sequence.is_uncached) return;
   const msg::PageKeys keys = msg::keys_in(sequence.keys);
   const int full_pages = std::min(position / page_tokens_, static_cast<int>(keys.size()));
   for (; sequence.published < full_pages; ++sequence.published) {
@@ -47,6 +48,7 @@ void Tiers::publish(Context& context, Sequence& sequence, const msg::Row& row, s
   publish(context, sequence, position + row.tokens(), steps_done);
   Snapshots& snapshots = scheduler_.snapshots();
   snapshots.finish(sequence, position);
+  if (sequence.is_uncached) return;
   const bool is_kept = !snapshots.is_passing(sequence, position) || sequence.is_closing();
   if (!row.restore_from().empty() || (!row.save_to().empty() && is_kept)) {
     save_snapshot(context, sequence, position, steps_done);
@@ -54,9 +56,20 @@ void Tiers::publish(Context& context, Sequence& sequence, const msg::Row& row, s
 }
 
 void Tiers::save_last(Context& context, Sequence& sequence, bool is_preempted, std::uint64_t steps_done) {
-  if (writes_back_ && !is_preempted) return;
+  if (sequence.is_uncached || (writes_back_ && !is_preempted)) return;
   save(context, sequence, sequence.published, steps_done);
   if (sequence.last_snapshot > 0) save_snapshot(context, sequence, sequence.last_snapshot, steps_done);
+}
+
+// A running sequence still holds such pages, and would offer them again.
+void Tiers::flush(const msg::FlushCache& flush) {
+  const msg::PageKeys keys = msg::keys_in(flush.keys());
+  for (auto& [attempt, sequence] : scheduler_.sequences()) {
+    if (keys.empty() || msg::common_pages(keys, msg::keys_in(sequence.keys)) > 0) sequence.is_uncached = true;
+  }
+  if (flush.spares_memory()) return;
+  if (keys.empty()) return scheduler_.pool().flush();
+  for (const msg::PageKey& key : msg::with_snapshots(keys, state_pages_)) scheduler_.pool().forget(key);
 }
 
 void Tiers::save_snapshot(Context& context, const Sequence& sequence, int position,

@@ -27,6 +27,9 @@ class Tiers {
   // For a sequence that is about to close. A preempted one is saved whole, whatever the policy.
   void save_last(Context& context, Sequence& sequence, bool is_preempted, std::uint64_t steps_done);
 
+  // The devices' part of it. The manager hears from the router.
+  void flush(const msg::FlushCache& flush);
+
   // Both come before any step is planned.
   void save_evicted(Context& context, std::uint64_t steps_done);
   void finish_fetches();

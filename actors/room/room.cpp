@@ -33,6 +33,13 @@ void note_pages(msg::RoomState::LookingUp& stage, const msg::Process& manager, i
   added.set_pages(pages);
 }
 
+// Without a list, all groups are on one host, and the secret itself stands for their numerics.
+bool keys_stand_for(const msg::Submit& request, const msg::Group& group) {
+  const std::string listed = " " + request.numerics_ids() + " ";
+  return request.numerics_ids().empty() ||
+         listed.find(" " + group.shape().numerics_id() + " ") != std::string::npos;
+}
+
 }  // namespace
 
 Room::Room(const config::Recovery& recovery, const config::HiCache& hicache)
@@ -72,13 +79,13 @@ void Room::on(Context& context, const msg::Admitted& admitted) {
   if (!is_current(admitted.attempt())) return;
   if (!admitted.has_decode()) {
     msg::Prefill prefill;
-    *prefill.mutable_job() = job(admitted.cached_tokens());
+    *prefill.mutable_job() = job(admitted.cached_tokens(), {&admitted.prefill()});
     context.send(leader(rank_0_of(admitted.prefill())), std::move(prefill));
     *state_.mutable_generating()->mutable_leader() = rank_0_of(admitted.prefill());
     return enter(context, msg::STAGE_PREFILLING);
   }
   msg::ReservePages reserve;
-  *reserve.mutable_job() = job(0);
+  *reserve.mutable_job() = job(0, {&admitted.prefill(), &admitted.decode()});
   *reserve.mutable_sources() = admitted.prefill().members();
   context.send(leader(rank_0_of(admitted.decode())), std::move(reserve));
   *state_.mutable_reserving()->mutable_prefill() = admitted.prefill();
@@ -95,7 +102,7 @@ void Room::on(Context& context, const msg::PagesReserved& reserved) {
   if (!is_current(reserved.attempt())) return;
   const State::Reserving groups = state_.reserving();
   msg::Prefill prefill;
-  *prefill.mutable_job() = job(groups.cached_tokens());
+  *prefill.mutable_job() = job(groups.cached_tokens(), {&groups.prefill()});
   prefill.set_handoff_from(reserved.cached_tokens());
   prefill.mutable_job()->set_max_new_tokens(1);
   *prefill.mutable_targets() = groups.decode().members();
@@ -152,6 +159,20 @@ void Room::on(Context& context, const msg::Preempted& preempted) {
   requeue(context);
 }
 
+// The pages of that step were never cached. The earlier ones go too, since the fault may have come from one
+// of them, and every later request that hit it would fail as well.
+void Room::on(Context& context, const msg::Overflowed& overflowed) {
+  if (!is_current(overflowed.attempt())) return;
+  if (!state_.request().keys().empty()) {
+    msg::FlushCache flush;
+    flush.set_keys(state_.request().keys());
+    flush.set_storage(true);
+    context.send(router(context.process()), std::move(flush));
+  }
+  const std::string reason = fmt::format("the model computed a NaN or an infinity on {}", overflowed.group());
+  end(context, make_ending(msg::CAUSE_FAILED, reason), overflowed.group());
+}
+
 void Room::on(Context& context, const msg::HandoffFailed& failed) {
   if (!is_current(failed.attempt()) || !state_.has_handing_off()) return;
   State::HandingOff& stage = *state_.mutable_handing_off();
@@ -194,7 +215,8 @@ void Room::begin_attempt(Context& context) {
     const Duration wait(state_.has_started_at() ? limits().max_resume_wait() : limits().max_wait());
     state_.set_start_by((context.now() + wait).count());
   }
-  const bool may_hit = hicache_.host_size > 0 && !state_.request().keys().empty();
+  const bool has_host_tier = hicache_.host_size > 0 || hicache_.is_on_other_nodes;
+  const bool may_hit = has_host_tier && !state_.request().keys().empty();
   may_hit ? look_up(context) : enqueue(context);
 }
 
@@ -227,6 +249,7 @@ void Room::enqueue(Context& context) {
   enqueue.set_found_no_room(state_.found_no_room());
   enqueue.set_avoids_handoff(state_.avoids_handoff());
   enqueue.set_suspect(is_suspect());
+  *enqueue.mutable_needs() = state_.request().needs();
   context.send(admission(context.process()), std::move(enqueue));
   state_.mutable_queued();
   enter(context, msg::STAGE_QUEUED);
@@ -283,7 +306,7 @@ void Room::abandon_attempt(Context& context, msg::Withdraw withdraw) {
   context.send(admission(context.process()), std::move(withdraw));
 }
 
-void Room::end(Context& context, const msg::Ending& ending) {
+void Room::end(Context& context, const msg::Ending& ending, const std::string& overflowed_on) {
   const msg::Cause cause = ending.cause();
   msg::Withdraw withdraw;
   if (cause == msg::CAUSE_END_TOKEN || cause == msg::CAUSE_LENGTH || cause == msg::CAUSE_STOP_STRING) {
@@ -297,6 +320,7 @@ void Room::end(Context& context, const msg::Ending& ending) {
   msg::Ended ended;
   ended.set_request(state_.request().request());
   *ended.mutable_ending() = ending;
+  ended.set_overflowed_on(overflowed_on);
   context.send(gateway(context.process()), ended);
   context.send(router(context.process()), std::move(ended));
   log_ending(context, ending);
@@ -368,7 +392,7 @@ std::vector<msg::Process> Room::leaders() const {
   }
 }
 
-msg::Job Room::job(int cached_tokens) const {
+msg::Job Room::job(int cached_tokens, std::initializer_list<const msg::Group*> computed_by) const {
   auto job = msg::about<msg::Job>(state_.attempt());
   *job.mutable_tokens() = state_.request().prompt();
   msg::append(*job.mutable_tokens(), state_.emitted());
@@ -379,6 +403,10 @@ msg::Job Room::job(int cached_tokens) const {
   job.set_priority(state_.request().priority());
   job.set_keys(state_.request().keys());
   job.set_cached_tokens(cached_tokens);
+  // A node of other numerics may have joined since the keys were made.
+  for (const msg::Group* group : computed_by) {
+    if (!keys_stand_for(state_.request(), *group)) job.set_is_uncached(true);
+  }
   return job;
 }
 

@@ -33,6 +33,7 @@ class Room {
   void on(Context& context, const msg::Token& token);
   void on(Context& context, const msg::NoRoom& no_room);
   void on(Context& context, const msg::Preempted& preempted);
+  void on(Context& context, const msg::Overflowed& overflowed);
   void on(Context& context, const msg::HandoffFailed& failed);
   void on(Context& context, const msg::GroupDown& down);
   void on(Context& context, const msg::Cancel& cancel);
@@ -54,7 +55,7 @@ class Room {
   void requeue(Context& context);
   void fail_attempt(Context& context, const std::string& reason);
   void abandon_attempt(Context& context, msg::Withdraw withdraw);
-  void end(Context& context, const msg::Ending& ending);
+  void end(Context& context, const msg::Ending& ending, const std::string& overflowed_on = {});
   void enter(Context& context, msg::RequestStage stage);
   void log_ending(Context& context, const msg::Ending& ending) const;
   void set_alarm(Context& context) const;
@@ -66,7 +67,8 @@ class Room {
   std::optional<Time> deadline() const;
   Duration handoff_timeout() const;
   std::vector<msg::Process> leaders() const;
-  msg::Job job(int cached_tokens) const;
+  // `computed_by` has the groups whose arithmetic goes into its pages.
+  msg::Job job(int cached_tokens, std::initializer_list<const msg::Group*> computed_by) const;
 
   config::Recovery recovery_;
   config::HiCache hicache_;

@@ -10,7 +10,10 @@ namespace baton::actors {
 
 Router::Router(const config::Admission& admission, const config::Recovery& recovery,
                const config::HiCache& hicache)
-    : limits_(to_message(admission)), recovery_(recovery), hicache_(hicache) {}
+    : limits_(to_message(admission)),
+      recovery_(recovery),
+      hicache_(hicache),
+      flushes_(groups_, managers_, !hicache.storage_dir.empty()) {}
 
 void Router::on(Context& context, const msg::Submit& submit) {
   const msg::RequestId request{submit.request()};
@@ -37,11 +40,14 @@ void Router::on(Context& context, const msg::GroupUp& up) {
   msg::Attach attach;
   *attach.mutable_group() = up.group();
   context.send(leader(rank_0_of(up.group())), std::move(attach));
+  flushes_.catch_up_leader(context, rank_0_of(up.group()));
+  flushes_.advance(context);
 }
 
 void Router::on(Context& context, const msg::GroupDown& down) {
   groups_.erase(down.group().shape().name());
   context.send(admission(context.process()), down);
+  flushes_.advance(context);
 }
 
 void Router::on(Context& context, const msg::GroupLeaving& leaving) {
@@ -74,12 +80,14 @@ void Router::on(Context& context, const msg::GroupReport& report) {
 void Router::on(Context& context, const msg::ManagerUp& up) {
   managers_[up.process().node()] = up.process();
   context.watch(up.process());
+  flushes_.catch_up_manager(context, up.process());
 }
 
 void Router::on(Context& context, const msg::ManagerDown& down) {
   if (!is_manager(down.process())) return;
   managers_.erase(down.process().node());
   for (const msg::RequestId request : rooms_) context.send(room(context.process(), request), down);
+  flushes_.advance(context);
 }
 
 void Router::on(Context& context, const msg::Lookup& lookup) {
@@ -92,11 +100,6 @@ void Router::on(Context& context, const msg::Lookup& lookup) {
     context.send(asker, std::move(asked));
   }
   for (const msg::Process& manager : managers) context.send(hicache(manager), lookup);
-}
-
-void Router::on(Context& context, const msg::FlushCache& flush) {
-  for (const auto& [node, manager] : managers_) context.send(hicache(manager), flush);
-  for (const auto& [name, group] : groups_) context.send(leader(rank_0_of(group)), flush);
 }
 
 void Router::on(Context& context, const msg::Settings& settings) {
@@ -115,6 +118,7 @@ void Router::pass_on(Context& context, const msg::RoomNews& news) const {
   if (news.has_kv_arrived()) to_its_room(news.kv_arrived());
   if (news.has_handoff_failed()) to_its_room(news.handoff_failed());
   if (news.has_preempted()) to_its_room(news.preempted());
+  if (news.has_overflowed()) to_its_room(news.overflowed());
 }
 
 const msg::Group* Router::group_led_by(const msg::Process& process) const {
@@ -146,6 +150,7 @@ msg::RouterState Router::snapshot() const {
   for (const auto& [name, group] : groups_) *state.add_groups() = group;
   for (const auto& [node, manager] : managers_) *state.add_managers() = manager;
   *state.mutable_limits() = limits_;
+  *state.mutable_flushes() = flushes_.snapshot();
   return state;
 }
 
@@ -154,6 +159,7 @@ void Router::restore(const msg::RouterState& state) {
   for (const msg::Group& group : state.groups()) groups_[group.shape().name()] = group;
   for (const msg::Process& manager : state.managers()) managers_[manager.node()] = manager;
   limits_ = state.limits();
+  flushes_.restore(state.flushes());
 }
 
 msg::Summary Router::summary() const {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "actors/protocol.hpp"
+#include "actors/router/flushes.hpp"
 #include "actors/runtime/context.hpp"
 #include "config/config.hpp"
 #include "messages/state.pb.h"
@@ -33,7 +34,9 @@ class Router {
   void on(Context& context, const msg::ManagerUp& up);
   void on(Context& context, const msg::ManagerDown& down);
   void on(Context& context, const msg::Lookup& lookup);
-  void on(Context& context, const msg::FlushCache& flush);
+  void on(Context& context, const msg::FlushCache& flush) { flushes_.begin(context, flush); }
+  void on(Context& context, const msg::CacheFlushed& flushed) { flushes_.on(context, flushed); }
+  void on(Context& context, const msg::Alarm&) { flushes_.advance(context); }
   void on(Context& context, const msg::Settings& settings);
 
   msg::RouterState snapshot() const;
@@ -52,6 +55,7 @@ class Router {
   std::map<std::string, msg::Process> managers_;  // By node.
   std::set<msg::RequestId> rooms_;
   std::map<std::string, msg::Group> groups_;  // Those that are up.
+  Flushes flushes_;
 };
 
 }  // namespace baton::actors

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "actors/protocol.hpp"
+#include "actors/runtime/dropped.hpp"
 #include "actors/runtime/exchange.hpp"
 #include "actors/runtime/redact.hpp"
 
@@ -87,13 +88,16 @@ class Links : public caf::event_based_actor {
 
   void on_incoming(const std::string& bytes) {
     msg::Envelope envelope;
-    if (!envelope.ParseFromString(bytes) || !reaches(envelope.to().process(), exchange_.self())) return;
+    if (!envelope.ParseFromString(bytes))
+      return note_dropped(envelope.GetTypeName(), exchange_.self().name());
+    if (!reaches(envelope.to().process(), exchange_.self())) return;
     *envelope.mutable_to()->mutable_process() = exchange_.self();
     const msg::Process& from = envelope.from().process();
     const auto [entry, is_new] = links_.try_emplace(key_of(from), Link{.process = from});
     if (is_new) establish(entry->second, caf::actor_cast<caf::actor>(current_sender()));
-    if (auto message = parse_message(envelope.type(), envelope.body()))
-      exchange_.post(std::make_shared<msg::Address>(envelope.from()), envelope.to(), std::move(message));
+    MessagePtr message = parse_message(envelope.type(), envelope.body());
+    if (!message) return note_dropped(envelope.type(), envelope.to().path());
+    exchange_.post(std::make_shared<msg::Address>(envelope.from()), envelope.to(), std::move(message));
   }
 
   void on_watch(const Watch& watch) {

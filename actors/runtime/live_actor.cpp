@@ -5,6 +5,7 @@
 #include <cmath>
 #include <random>
 
+#include "actors/runtime/dropped.hpp"
 #include "actors/runtime/exchange.hpp"
 
 namespace baton::actors {
@@ -43,6 +44,7 @@ msg::Traffic LiveActor::traffic() const {
   msg::Traffic traffic;
   traffic.set_mailbox(mailbox_);
   traffic.set_handled(handled_);
+  traffic.set_dropped(dropped_messages());
   traffic.set_rate(recent_ * std::exp(in_seconds(counted_at_ - now_) / rate_memory_seconds) /
                    rate_memory_seconds);
   return traffic;

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "actors/runtime/actor.hpp"
+#include "actors/runtime/dropped.hpp"
 
 namespace baton::actors {
 
@@ -32,8 +33,9 @@ class Runtime {
   // Calls `edge.on(message)` on the actors' thread, so it must not block.
   template <class Inbox, class Edge>
   void attach(const Ref<Inbox>& where, Edge& edge) {
-    listen_at(where.address.path(), [&edge](const Message& message) {
-      Inbox::dispatch(message, [&](const auto& typed) { edge.on(typed); });
+    listen_at(where.address.path(), [&edge, path = where.address.path()](const Message& message) {
+      if (!Inbox::dispatch(message, [&](const auto& typed) { edge.on(typed); }))
+        note_dropped(message.GetTypeName(), path);
     });
   }
 

@@ -6,6 +6,7 @@
 #include <cassert>
 
 #include "actors/protocol.hpp"
+#include "actors/runtime/dropped.hpp"
 #include "actors/runtime/exchange.hpp"
 #include "actors/runtime/live_actor.hpp"
 
@@ -33,10 +34,13 @@ Mailbox spawn_as(Accepts<Messages...>, caf::actor_system& system, const std::sha
     return {[live](const Letter<Messages>& letter) { live->handle(*letter.from, *letter.message); }...};
   });
   return [handle, live](const Sender& from, const MessagePtr& message) {
-    Accepts<Messages...>::dispatch(*message, [&]<class M>(const M& typed) {
+    const bool is_accepted = Accepts<Messages...>::dispatch(*message, [&]<class M>(const M& typed) {
       live->expect();
       caf::anon_send(handle, Letter<M>{from, std::shared_ptr<const M>(message, &typed)});
     });
+    // Every actor is offered Start, whether it has a use for it or not.
+    if (!is_accepted && message->GetDescriptor() != msg::Start::descriptor())
+      note_dropped(message->GetTypeName(), live->self().path());
   };
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "actors/capabilities.hpp"
 #include "actors/ending.hpp"
 #include "actors/sealing.hpp"
 #include "actors/sim/promise.hpp"
@@ -10,9 +11,9 @@
 namespace baton::sim {
 namespace {
 
-using Checked =
-    Accepts<msg::Submit, msg::Prefill, msg::PrefillStarted, msg::Preempted, msg::Token, msg::Ended,
-            msg::StartProcess, msg::GroupDown, msg::GroupVacated, msg::Failed, msg::Parted>;
+using Checked = Accepts<msg::Submit, msg::Prefill, msg::PrefillStarted, msg::Preempted, msg::Token,
+                        msg::Ended, msg::StartProcess, msg::GroupDown, msg::GroupVacated, msg::Failed,
+                        msg::Parted, msg::ReservePages, msg::StepDone, msg::FlushCache, msg::CacheFlushed>;
 
 // For a few turns of a few actors.
 constexpr Duration slack = 60ms;
@@ -30,6 +31,8 @@ Tally& Tally::operator+=(const Tally& other) {
   sessions_lost += other.sessions_lost;
   groups_vacated += other.groups_vacated;
   preemptions += other.preemptions;
+  overflows += other.overflows;
+  flushes += other.flushes;
   resumed += other.resumed;
   prompt_tokens += other.prompt_tokens;
   device_hits += other.device_hits;
@@ -88,6 +91,9 @@ void Checker::on(const msg::Address& to, const msg::Submit& submit) {
   request.max_new_tokens = submit.max_new_tokens();
   request.arrived_at = running_time(*request.front);
   if (submit.has_seed()) request.seed = submit.seed();
+  request.first_key = submit.keys().substr(0, sizeof(msg::PageKey));
+  if (flushed_at_.contains(to.process().counter()))
+    request.flushed_at = flushed_at_.at(to.process().counter());
   for (const model::Token token : prompt) {
     request.sum += scenario_.model.read_all(token, request.prompt_tokens++);
   }
@@ -95,8 +101,35 @@ void Checker::on(const msg::Address& to, const msg::Submit& submit) {
 
 // The room picks a seed where the client gave none, and must keep to it.
 void Checker::on(const msg::Address&, const msg::Prefill& prefill) {
+  note_job(prefill.job());
   Request& request = request_of(prefill.job().attempt());
   if (!request.seed) request.seed = prefill.job().seed();
+}
+
+void Checker::on(const msg::Address& to, const msg::ReservePages& reserve) {
+  note_job(reserve.job());
+  const msg::GroupShape& source = shape_of(reserve.sources(0).process());
+  const auto is_common_handoff = [&](const std::string& name) {
+    return name.starts_with(handoff_prefix) && has_capability(source, name);
+  };
+  demand(std::ranges::any_of(shape_of(to.process()).capabilities(), is_common_handoff),
+         "{} cannot hand off to {}", source.name(), group_of(to.process()));
+}
+
+void Checker::on(const msg::Address&, const msg::StepDone& done) {
+  for (const msg::Attempt& attempt : done.overflowed()) request_of(attempt).has_overflowed = true;
+}
+
+void Checker::on(const msg::Address& to, const msg::FlushCache& flush) {
+  if (to == gateway(to.process()).address && !flush.spares_memory())
+    flushes_asked_at_[{to.process().counter(), flush.number()}] = tally_.messages;
+}
+
+void Checker::on(const msg::Address& to, const msg::CacheFlushed& flushed) {
+  if (!is_edge(to) || !flushed.error().empty()) return;
+  tally_.flushes += 1;
+  const auto asked = flushes_asked_at_.find({to.process().counter(), flushed.number()});
+  if (asked != flushes_asked_at_.end()) flushed_at_[to.process().counter()] = asked->second;
 }
 
 void Checker::on(const msg::Address&, const msg::PrefillStarted& started) {
@@ -117,6 +150,11 @@ void Checker::on(const msg::Address& to, const msg::Token& token) {
          request.tokens + 1, request.name);
   request.sum += scenario_.model.read_all(drawn, request.prompt_tokens + request.tokens++);
   request.drew_end = token.is_end();
+  demand_no_flushed_hit(request, token);
+  if (request.first_key.empty() && !token.page_key().empty()) {  // Its prompt was less than a page.
+    request.first_key = token.page_key();
+    jobs_.insert({request.first_key, {token.attempt(), tally_.messages}});
+  }
   request.attempts.insert(token.attempt().number());
   tally_.tokens += 1;
   tally_.prompt_tokens += token.hits().prompt();
@@ -137,7 +175,10 @@ void Checker::on(const msg::Address& to, const msg::Ended& ended) {
   demand(is_complete == (cause == msg::CAUSE_END_TOKEN || cause == msg::CAUSE_LENGTH),
          "{} ended for the cause {} after {} of {} tokens", request.name, cause_name(cause), request.tokens,
          request.max_new_tokens);
-  if (cause == msg::CAUSE_FAILED) demand_cause_for_failure(request);
+  const bool blames_overflow = !ended.overflowed_on().empty();
+  demand(!blames_overflow || request.has_overflowed, "{} failed for another's overflow", request.name);
+  if (cause == msg::CAUSE_FAILED && !blames_overflow) demand_cause_for_failure(request);
+  tally_.overflows += blames_overflow ? 1 : 0;
   tally_.endings[cause] += 1;
   tally_.resumed += is_complete && request.attempts.size() > 1 ? 1 : 0;
 }
@@ -180,6 +221,25 @@ void Checker::end_the_wait(Request& request) const {
   const Duration waited = running_time(*request.front) - request.arrived_at;
   demand(waited <= limits.max_wait + slack, "{} waited {} s, which is longer than max_wait", request.name,
          in_seconds(waited));
+}
+
+void Checker::note_job(const msg::Job& job) {
+  jobs_.insert({job.keys().substr(0, sizeof(msg::PageKey)), {job.attempt(), tally_.messages}});
+}
+
+// After a flush, a page can be in memory only if some other attempt has computed it since, or storage had it.
+void Checker::demand_no_flushed_hit(const Request& request, const msg::Token& token) const {
+  if (!request.flushed_at || cached_tokens_in(token.hits()) == 0 || scenario_.tiers.storage_pages() > 0)
+    return;
+  const auto [first, end] = jobs_.equal_range(request.first_key);
+  const bool was_computed = std::any_of(first, end, [&](const auto& job) {
+    return job.second.first != token.attempt() && job.second.second > *request.flushed_at;
+  });
+  demand(was_computed, "{} hit a page from before a flush", request.name);
+}
+
+const msg::GroupShape& Checker::shape_of(const msg::Process& rank) const {
+  return *std::ranges::find(scenario_.groups, group_of(rank), &msg::GroupShape::name);
 }
 
 // A death costs a request one attempt at most, and the deaths that another request causes never its last.

@@ -12,6 +12,7 @@
 #include "actors/sim/scenario.hpp"
 #include "actors/sim/world.hpp"
 #include "messages/group.pb.h"
+#include "messages/page_key.hpp"
 
 namespace baton::sim {
 
@@ -23,6 +24,8 @@ struct Tally {
   std::int64_t sessions_lost = 0;
   std::int64_t groups_vacated = 0;
   std::int64_t preemptions = 0;
+  std::int64_t overflows = 0;
+  std::int64_t flushes = 0;        // That were done.
   std::int64_t resumed = 0;        // Answers that were completed after an attempt was lost mid-stream.
   std::int64_t prompt_tokens = 0;  // Of the requests that got a token.
   std::int64_t device_hits = 0;
@@ -57,6 +60,10 @@ class Checker final : public Observer {
     bool has_started = false;
     int endings = 0;
     int log_lines = 0;
+    bool has_overflowed = false;
+    std::string first_key;
+    std::optional<std::int64_t>
+        flushed_at;  // When the last flush that was done before it came was asked for.
   };
 
   void on_message(const msg::Address& from, const msg::Address& to, const Message& message) override;
@@ -74,8 +81,15 @@ class Checker final : public Observer {
   void on(const msg::Address& to, const msg::GroupVacated& vacated);
   void on(const msg::Address& to, const msg::Failed& failed);
   void on(const msg::Address& to, const msg::Parted& parted);
+  void on(const msg::Address& to, const msg::ReservePages& reserve);
+  void on(const msg::Address& to, const msg::StepDone& done);
+  void on(const msg::Address& to, const msg::FlushCache& flush);
+  void on(const msg::Address& to, const msg::CacheFlushed& flushed);
 
   void end_the_wait(Request& request) const;
+  void note_job(const msg::Job& job);
+  void demand_no_flushed_hit(const Request& request, const msg::Token& token) const;
+  const msg::GroupShape& shape_of(const msg::Process& rank) const;
   void demand_cause_for_failure(const Request& request) const;
   Time running_time(const Process& front) const;
   Request& request_of(const msg::Attempt& attempt) {
@@ -89,6 +103,10 @@ class Checker final : public Observer {
   std::set<Incarnation> dead_groups_;
   std::set<Incarnation> vacated_groups_;  // Their end costs no request an attempt.
   std::set<Incarnation> planned_restarts_;
+  // Moments are counted in messages.
+  std::map<std::pair<std::uint32_t, std::uint64_t>, std::int64_t> flushes_asked_at_;  // By front and number.
+  std::map<std::uint32_t, std::int64_t> flushed_at_;                                  // By front.
+  std::multimap<std::string, std::pair<msg::Attempt, std::int64_t>> jobs_;  // By their first page's key.
   Tally tally_;
 };
 

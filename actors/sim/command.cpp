@@ -32,6 +32,8 @@ void print_tally(const Options& options, const Tally& tally) {
   row("sessions that workers lost", tally.sessions_lost);
   row("groups vacated", tally.groups_vacated);
   row("preemptions", tally.preemptions);
+  row("requests that overflowed", tally.overflows);
+  row("flushes", tally.flushes);
   row("answers resumed mid-stream and completed", tally.resumed);
   row("prompt tokens", tally.prompt_tokens);
   row("of them cached on a device", tally.device_hits);

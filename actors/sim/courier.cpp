@@ -29,6 +29,7 @@ void Courier::on(const msg::SendKv& send) {
       const std::span<const Cell> cells = pool_.read(page, header.attempt());
       for (const int place : cells_between(shard_, target)) buffer.cells.push_back(cells[place]);
     }
+    demand(std::ranges::count(buffer.cells, ToyModel::nan) == 0, "{} handed off a NaN", process_.id.name());
     report_copied(header);
     transmit(send, std::move(buffer));
   });
@@ -111,6 +112,7 @@ std::vector<int> Courier::cells_between(model::Shard source, model::Shard target
 
 void Courier::copy_page(std::span<Cell> page, std::span<Cell> slot, bool to_host) const {
   if (to_host) {
+    demand(std::ranges::count(page, ToyModel::nan) == 0, "{} saved a NaN to the host", process_.id.name());
     for (const int place : cells_between(shard_, {})) slot[place] = page[place];
   } else {
     for (const int place : cells_between({}, shard_)) page[place] = slot[place];

@@ -40,6 +40,17 @@ void Disk::on(const msg::WritePages& pages) {
   });
 }
 
+void Disk::on(const msg::RemovePages& pages) {
+  after_the_disk(writer_, [this, pages] {
+    if (pages.keys().empty()) hardware_.stored.clear();
+    for (const msg::PageKey& key : msg::keys_in(pages.keys())) hardware_.stored.erase(key);
+    msg::PagesRemoved done;
+    *done.mutable_front() = pages.front();
+    done.mutable_answer()->set_number(pages.flush());
+    outbox_->send(hicache(outbox_->process()), std::move(done));
+  });
+}
+
 void Disk::after_the_disk(Thread& thread, Action work) {
   thread.push([this, &thread, work = std::move(work)] {
     const Duration hang = std::max(hardware_.disk_hangs_until - clock_.now(), Duration::zero());

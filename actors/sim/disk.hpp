@@ -15,6 +15,7 @@ class Disk {
 
   void on(const msg::ReadPages& pages);
   void on(const msg::WritePages& pages);
+  void on(const msg::RemovePages& pages);
 
  private:
   void after_the_disk(Thread& thread, Action work);

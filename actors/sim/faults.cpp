@@ -46,6 +46,10 @@ void Faults::slow_next_step(Process& rank, Duration by) {
   machine_.hardware().device_of(rank.id).stepper().slow_down(by);
 }
 
+void Faults::overflow_next_step(Process& rank) {
+  machine_.hardware().device_of(rank.id).stepper().set_overflowing(true);
+}
+
 // A link is the trouble of the HiCache manager if that is at one end, and else of a rank's group.
 void Faults::cut_link(Process& one, Process& other) {
   const auto is_rank = [](const Process& process) { return group_of(process.id) != process.id.name(); };
@@ -91,9 +95,27 @@ std::string Faults::strike_at_random() {
   return strike_process(victim);
 }
 
+std::string Faults::overflow_or_flush() {
+  if (machine_.front() != nullptr && machine_.front()->process.state == Process::State::running &&
+      random_.one_in(2)) {
+    const bool of_storage = random_.one_in(4);
+    machine_.front()->edge.flush_cache(of_storage ? http::Flushed::storage : http::Flushed::memory,
+                                       [](const std::string&) {});
+    return of_storage ? "clear storage" : "flush the cache";
+  }
+  std::vector<Process*> ranks = world_.living();
+  std::erase_if(ranks,
+                [this](const Process* process) { return !machine_.hardware().devices.contains(process); });
+  if (ranks.empty()) return "none, as no rank is up";
+  Process& rank = *random_.pick(ranks);
+  overflow_next_step(rank);
+  return "overflow the next step of " + rank.id.name();
+}
+
 Time Faults::heal() {
   for (const auto& [rank, device] : machine_.hardware().devices) {
     device->stepper().set_stuck(false);
+    device->stepper().set_overflowing(false);
     device->stepper().slow_down(0s);
   }
   return std::max(calm_at_, of_hosts_.calm_at());
@@ -163,11 +185,6 @@ std::string Faults::strike_cache() {
   if (random_.one_in(4)) {
     fill_disk(duration);
     return fmt::format("fill the disk for {} s", in_seconds(duration));
-  }
-  if (machine_.front() != nullptr && machine_.front()->process.state == Process::State::running &&
-      random_.one_in(2)) {
-    machine_.front()->edge.flush_cache();
-    return "flush the cache";
   }
   std::erase_if(machine_.hardware().stored, [this](const auto&) { return random_.one_in(4); });
   return "damage some stored pages";

@@ -20,14 +20,16 @@ class Faults {
   void starve(Process& process, Duration duration);
   void stick_next_step(Process& rank);
   void slow_next_step(Process& rank, Duration by);
+  void overflow_next_step(Process& rank);
   void cut_link(Process& one, Process& other);
   void stall_link(Process& from, Process& to, Duration duration);
   void trouble_transfers(const Weather& weather);
   void hang_disk(Duration duration);
   void fill_disk(Duration duration);
 
-  // Says what it did.
+  // Both say what they did.
   std::string strike_at_random();
+  std::string overflow_or_flush();
 
   // Takes back the faults that lie in wait for a step. Returns when the last of those that pass will have.
   Time heal();

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <map>
+#include <set>
 
 #include "actors/cache/page_hasher.hpp"
 #include "actors/sim/toy_model.hpp"
@@ -29,6 +30,7 @@ struct Hardware {
   Weather weather;
   std::map<const Process*, Device*> devices;  // Only for looking up.
   std::function<void(Process&)> on_poison;
+  std::set<std::string, std::less<>> groups_of_other_numerics;
   PageHasher hasher{"the simulation's secret", ToyModel::page_tokens};
 
   // Both outlive every process. Each node has a pool, and all share the storage.

@@ -1,5 +1,7 @@
 #include "actors/sim/pool.hpp"
 
+#include <algorithm>
+
 #include "actors/sim/promise.hpp"
 
 namespace baton::sim {
@@ -23,6 +25,7 @@ void Pool::give_filled(int page, const msg::Attempt& attempt) {
   const std::vector<Cell> cells = pages_.at(page).cells;
   give(page, attempt);
   if (!cells.empty()) pages_[page].cells = cells;
+  std::ranges::replace(pages_[page].cells, ToyModel::nan, 0);  // What its last holder left does no harm.
 }
 
 void Pool::share(int page, const msg::Attempt& attempt) {

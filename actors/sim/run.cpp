@@ -56,10 +56,25 @@ void schedule_faults(Simulation& simulation, const std::vector<Duration>& arriva
   }
 }
 
+// These stop no process, so they come on top of the other faults. Flushes need no host tier.
+void schedule_overflows_and_flushes(Simulation& simulation, const std::vector<Duration>& arrivals,
+                                    const std::optional<Trace>& trace) {
+  Random& random = simulation.world().random();
+  for (int left = random.pick({0, 0, 1, 4}); left > 0; --left) {
+    const Duration time = random.pick(arrivals) + random.between(0s, 20ms);
+    simulation.world().clock().after(std::min(time, simulation.scenario().length), [&] {
+      const std::string fault = simulation.faults().overflow_or_flush();
+      if (trace) trace->print("FAULT: " + fault);
+    });
+  }
+}
+
 void play(Simulation& simulation, const std::optional<Trace>& trace) {
   const Scenario& scenario = simulation.scenario();
   simulation.run_until_whole();
-  schedule_faults(simulation, schedule_clients(simulation), trace);
+  const std::vector<Duration> arrivals = schedule_clients(simulation);
+  schedule_faults(simulation, arrivals, trace);
+  schedule_overflows_and_flushes(simulation, arrivals, trace);
   if (scenario.ends_in_drain) {
     simulation.run_for(simulation.world().random().between(0s, scenario.length));
   } else {

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "actors/capabilities.hpp"
+
 namespace baton::sim {
 namespace {
 
@@ -56,6 +58,12 @@ void spread_over_hosts(Scenario& scenario, Random random) {
   for (msg::GroupShape& group : scenario.groups)
     scenario.place(group, random.pick({"a", "b", "b", "c", "c", "d"}));
   scenario.restart_delay = random.pick<Duration>({50ms, 2s, 8s});
+  const bool numerics_differ = random.one_in(2);
+  const bool handoffs_differ = random.one_in(4);
+  for (msg::GroupShape& group : scenario.groups) {
+    if (numerics_differ && group.node() == "b") group.set_numerics_id(ToyModel::other_numerics);
+    if (handoffs_differ && group.node() == "c") *group.mutable_capabilities() = own_capabilities("ucx");
+  }
 }
 
 void set_limits(config::Config& config, Random& random) {
@@ -87,6 +95,8 @@ msg::GroupShape& Scenario::add_group(msg::Role role, int tp, int pages) {
   group.set_page_tokens(ToyModel::page_tokens);
   group.set_max_sequences(16);
   group.set_chunk_tokens(16);
+  group.set_numerics_id(ToyModel::usual_numerics);
+  *group.mutable_capabilities() = own_capabilities("tls");
   return groups.emplace_back(std::move(group));
 }
 

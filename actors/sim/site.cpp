@@ -10,6 +10,10 @@ Site::Site(World& world, const Scenario& scenario)
                 .decode_step = scenario.decode_step,
                 .longest_copy = scenario.longest_copy} {
   if (!scenario.config.cluster.prefix_cache) hardware_.hasher = {"", ToyModel::page_tokens};
+  for (const msg::GroupShape& group : scenario.groups) {
+    if (group.numerics_id() == ToyModel::other_numerics)
+      hardware_.groups_of_other_numerics.insert(group.name());
+  }
   machines_.emplace_back(hardware_, scenario, "", 0);
   for (std::size_t index = 1; index < scenario.config.nodes.size(); ++index)
     boot(scenario.config.nodes[index].name);

@@ -34,7 +34,10 @@ void Stepper::on(const msg::OpenSequence& open) {
       .state = {open.state_pages().begin(), open.state_pages().end()},
       .seed = job.seed(),
       .stops_at_end = !options.end_tokens.empty(),
-      .keys = {{options.page_secret, ToyModel::page_tokens}, options.root_key, job.keys()}};
+      .keys = {{options.page_secret, ToyModel::page_tokens}, options.root_key, job.keys()},
+      .may_read_other_numerics = options.page_secret.find(ToyModel::other_numerics) != std::string::npos ||
+                                 has_other_numerics(process_.id) ||
+                                 (!open.sources().empty() && has_other_numerics(open.sources(0).process()))};
   thread_.push_quick([this, attempt = job.attempt(), sequence] { sequences_.emplace(attempt, sequence); });
 }
 
@@ -93,6 +96,8 @@ void Stepper::compute() {
     write_kv(row);
     if (row.draws()) share.push_back(read_kv(row));
   }
+  if (will_overflow_) overflow(step_.rows(0));
+  share.push_back(std::exchange(will_overflow_, false) ? 1 : 0);
   for (Stepper* rank : group_) {
     clock_.after(clock_.moment(), rank->process_,
                  [rank, step = steps_done_, share] { rank->add_share(step, share); });
@@ -132,32 +137,53 @@ void Stepper::advance_state(const msg::Row& row) {
 void Stepper::write_kv(const msg::Row& row) {
   const ToyModel& toy = hardware_.model;
   const model::Range heads = model::kv_heads_of(shard_, toy.query_heads, toy.kv_heads);
+  const Cell mark = has_other_numerics(process_.id) ? ToyModel::other_bit : 0;
   Sequence& sequence = sequences_.at(row.attempt());
   sequence.pages.insert(sequence.pages.end(), row.new_pages().begin(), row.new_pages().end());
   for (int position = row.first_position(); position < row.first_position() + row.tokens(); ++position) {
     const auto page = pool_.write(sequence.pages.at(position / ToyModel::page_tokens), row.attempt());
     for (int head = heads.first; head < heads.end(); ++head) {
       page[position % ToyModel::page_tokens * toy.kv_heads + head] =
-          ToyModel::cell(sequence.tokens.at(position), position, head);
+          ToyModel::cell(sequence.tokens.at(position), position, head) | mark;
     }
   }
+}
+
+void Stepper::overflow(const msg::Row& row) {
+  Sequence& sequence = sequences_.at(row.attempt());
+  sequence.has_overflowed = true;
+  const int page = sequence.pages.at(row.first_position() / ToyModel::page_tokens);
+  std::ranges::fill(pool_.write(page, row.attempt()), ToyModel::nan);
+}
+
+bool Stepper::has_other_numerics(const msg::Process& rank) const {
+  return hardware_.groups_of_other_numerics.contains(group_of(rank));
 }
 
 std::uint64_t Stepper::read_kv(const msg::Row& row) {
   const ToyModel& toy = hardware_.model;
   const model::Range heads = model::units_of(shard_, toy.query_heads);
-  const std::vector<int>& pages = sequences_.at(row.attempt()).pages;
+  const Sequence& sequence = sequences_.at(row.attempt());
   const int end = row.first_position() + row.tokens();
   std::uint64_t sum = 0;
+  bool has_nan = false;
+  Cell all_bits = 0;
   for (int first = 0; first < end; first += ToyModel::page_tokens) {
-    const auto page = pool_.read(pages.at(first / ToyModel::page_tokens), row.attempt());
+    const auto page = pool_.read(sequence.pages.at(first / ToyModel::page_tokens), row.attempt());
     for (int head = heads.first; head < heads.end(); ++head) {
       const int kv_head = toy.kv_head_of(head);
       for (int slot = 0; slot < std::min(ToyModel::page_tokens, end - first); ++slot) {
-        sum += ToyModel::read(page[slot * toy.kv_heads + kv_head], first + slot, head);
+        const Cell cell = page[slot * toy.kv_heads + kv_head];
+        sum += ToyModel::read(cell, first + slot, head);
+        has_nan = has_nan || cell == ToyModel::nan;
+        all_bits |= cell;
       }
     }
   }
+  demand(sequence.has_overflowed || !has_nan, "request {} read another's NaN on {}", row.attempt().request(),
+         process_.id.name());
+  demand(has_nan || sequence.may_read_other_numerics || (all_bits & ToyModel::other_bit) == 0,
+         "request {} hit a page of other numerics on {}", row.attempt().request(), process_.id.name());
   return sum;
 }
 
@@ -181,6 +207,7 @@ void Stepper::finish_step(const Sums& sums) {
     token.set_page_key(add_token(sequence, drawn));
     token.set_is_end(sequence.stops_at_end && ToyModel::is_end(drawn));
   }
+  if (sums.back() > 0) *done.add_overflowed() = step_.rows(0).attempt();
   done.set_duration((clock_.now() - step_began_).count());
   outbox_.send(executor(process_.id), std::move(done));
   steps_done_ += 1;

@@ -29,10 +29,12 @@ class Stepper {
   // Both concern the next step. A slow one keeps a core busy, and a stuck one sleeps for ever.
   void slow_down(Duration by) { slowed_by_ = by; }
   void set_stuck(bool stuck) { will_stick_ = stuck; }
+  // The first row of the next step gets NaNs on this rank. They are reported in that step alone.
+  void set_overflowing(bool overflows) { will_overflow_ = overflows; }
 
  private:
   using Pages = google::protobuf::RepeatedField<std::int32_t>;
-  using Sums = std::vector<std::uint64_t>;  // One for each row that draws.
+  using Sums = std::vector<std::uint64_t>;  // One for each row that draws, and then one for an overflow.
 
   struct Sequence {
     std::vector<model::Token> tokens;
@@ -41,6 +43,8 @@ class Stepper {
     std::uint64_t seed = 0;
     bool stops_at_end = false;
     KeyChain keys;
+    bool may_read_other_numerics = false;
+    bool has_overflowed = false;
   };
 
   struct Collective {
@@ -56,6 +60,8 @@ class Stepper {
   void copy_state(const msg::Row& row, const Pages& snapshot, bool saves);
   void advance_state(const msg::Row& row);
   void write_kv(const msg::Row& row);
+  void overflow(const msg::Row& row);
+  bool has_other_numerics(const msg::Process& rank) const;
   std::uint64_t read_kv(const msg::Row& row);
   void add_share(std::uint64_t step, const Sums& share);
   void finish_step(const Sums& sums);
@@ -77,6 +83,7 @@ class Stepper {
   std::map<std::uint64_t, Collective> collectives_;  // By step: a peer can be one ahead.
   Duration slowed_by_{};
   bool will_stick_ = false;
+  bool will_overflow_ = false;
 };
 
 }  // namespace baton::sim

@@ -20,6 +20,13 @@ struct ToyModel {
   // A prompt that starts with one of these kills the rank that prefills it, or the one that decodes it.
   static constexpr model::Token poison_for_prefill = vocabulary;
   static constexpr model::Token poison_for_decode = vocabulary + 1;
+  // What a step leaves in the cache when it overflows.
+  static constexpr Cell nan = ~Cell{0};
+  // A group with the second numerics id sets this bit in its cells. It changes no token, so an answer can be
+  // checked wherever it was computed.
+  static constexpr Cell other_bit = Cell{1} << 63;
+  static constexpr const char* usual_numerics = "usual";
+  static constexpr const char* other_numerics = "other";
 
   int query_heads = 9;
   int kv_heads = 3;
@@ -35,7 +42,7 @@ struct ToyModel {
   int kv_head_of(int query_head) const { return query_head / (query_heads / kv_heads); }
 
   static Cell cell(model::Token token, int position, int kv_head) {
-    return mix(mix(token) + 64 * static_cast<std::uint64_t>(position) + kv_head);
+    return mix(mix(token) + 64 * static_cast<std::uint64_t>(position) + kv_head) & ~other_bit;
   }
 
   // What a page of the state holds for a head after these tokens.
@@ -47,7 +54,7 @@ struct ToyModel {
 
   // A query head's share of the sum that decides the next token. Shares add up in any order.
   static std::uint64_t read(Cell cell, int position, int query_head) {
-    return cell *
+    return (cell & ~other_bit) *
            (128 * static_cast<std::uint64_t>(position) + 2 * static_cast<std::uint64_t>(query_head) + 1);
   }
 

@@ -42,6 +42,10 @@ groups:
         for: 15s
         labels: {severity: warning}
         annotations: {summary: "The storage tier is slow or takes no pages."}
+      - alert: BatonNaN
+        expr: baton_diagnosis{cause="nan"} == 1
+        labels: {severity: critical}
+        annotations: {summary: "The model computes NaNs or infinities, and those requests fail."}
       - alert: BatonPrefillOverload
         expr: baton_diagnosis{cause="prefill_overload"} == 1
         for: 15s

@@ -114,6 +114,7 @@ class CudaDevice final : public GpuDevice {
   void rotate_and_store(const RotateAndStore& op) override { launch_rotate_and_store(queue_.stream(), op); }
   void steer(const Steer& op) override { launch_steer(queue_.stream(), op); }
   void draw(const Draw& op) override { launch_draw(queue_.stream(), op, scratch()); }
+  void mark_overflows(const MarkOverflows& op) override { launch_mark_overflows(queue_.stream(), op); }
 
   void matmul(std::span<const Matmul> ops) override {
     const auto is_alike = [&](const Matmul& op) {

@@ -219,6 +219,17 @@ __global__ void steer(Steer op) {
   }
 }
 
+// Threads that find something all write the same 1.
+__global__ void mark_overflows(MarkOverflows op) {
+  bool found = false;
+#pragma unroll
+  for (const Activations& table : op.tables) {
+    for_own(table.row(blockIdx.x), op.columns_of(table),
+            [&](float value, int) { found = found || has_overflowed(value); });
+  }
+  if (found) op.mark(blockIdx.x);
+}
+
 __global__ void __launch_bounds__(most_threads, 1) draw(Draw op, Rank* scratch) {
   const DrawRequest request = op.requests[blockIdx.x];
   scratch += static_cast<std::size_t>(blockIdx.x) * op.vocab_size;
@@ -247,6 +258,12 @@ __global__ void __launch_bounds__(most_threads, 1) draw(Draw op, Rank* scratch) 
 
 void launch_steer(cudaStream_t stream, const Steer& op) {
   launch(steer, {stream, dim3(op.request_count), threads_for(op.vocab_size / 16)}, op);
+}
+
+void launch_mark_overflows(cudaStream_t stream, const MarkOverflows& op) {
+  const Activations& first = op.tables.front();
+  const int threads = std::min(most_threads, threads_for(op.columns_of(first) / 16));
+  launch(mark_overflows, {stream, dim3(first.rows), threads}, op);
 }
 
 void launch_draw(cudaStream_t stream, const Draw& op, Scratch scratch) {

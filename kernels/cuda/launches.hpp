@@ -7,6 +7,7 @@
 #include "kernels/cuda/runtime.hpp"
 #include "kernels/expert_ops.hpp"
 #include "kernels/latent_ops.hpp"
+#include "kernels/overflow_op.hpp"
 #include "kernels/steer_op.hpp"
 #include "kernels/strand_ops.hpp"
 
@@ -73,6 +74,7 @@ void launch_plain_attention(cudaStream_t stream, const Attention& op);
 
 void launch_steer(cudaStream_t stream, const Steer& op);
 void launch_draw(cudaStream_t stream, const Draw& op, Scratch scratch);
+void launch_mark_overflows(cudaStream_t stream, const MarkOverflows& op);
 
 // ---- copies.cu
 

@@ -118,8 +118,10 @@ class CompressedAttention final : public AttentionLayers {
     const Activations rows = rows_.first(normed.rows);
     rank_.device->matmul(std::array{Matmul{.input = normed, .weights = weights.query_down, .output = low},
                                     Matmul{.input = normed, .weights = weights.row, .output = rows}});
+    rank_.check(low, rows);
     rank_.device->add_norm({.residual = low, .norm = weights.query_norm, .output = low});
     rank_.matmul({.input = low, .weights = weights.query_up, .output = queries});
+    rank_.check(queries);
     turn(queries, {nullptr, spec_.head_dim, spec_.norm_epsilon}, rotations, false);
     turn(rows, weights.row_norm, rotations, false);
   }

@@ -36,6 +36,7 @@ Activations Compressor::compress(const StepPlan& plan, int index, Activations no
   const Activations rows = rows_.first(normed.rows);
   rank_.device->matmul(std::array{Matmul{.input = normed, .weights = weights.value, .output = values},
                                   Matmul{.input = normed, .weights = weights.gate, .output = gates}});
+  rank_.check(values, gates);
   rank_.device->compress({.values = values,
                           .gates = gates,
                           .gate_bias = weights.gate_bias,

@@ -42,6 +42,7 @@ class GroupedAttention final : public AttentionLayers {
     };
     rank_.device->matmul(std::array{projection(weights.query, queries), projection(weights.key, keys),
                                     projection(weights.value, values)});
+    rank_.check(queries, keys, values);
     rank_.device->rotate_and_store({.queries = queries,
                                     .keys = keys,
                                     .values = values,

@@ -56,6 +56,7 @@ void Indexer::pick_for(Range tokens, const StepPlan& plan, int index, Activation
                                          .weights = weights.head_weights,
                                          .output = head_weights}});
   const std::ptrdiff_t first = tokens.first;
+  rank_.device->mark_overflows({{queries, head_weights}, rank_.overflow_marks + first});
   const int rotated = rank_.spec.rotated_dim;
   const float* rotations = plan.rotations[compressed_ropes::with_blocks].on_device + first * rotated;
   rank_.device->turn_heads({queries, key_width_, {}, shape_.index_dim - rotated, rotated, rotations});

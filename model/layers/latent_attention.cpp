@@ -45,6 +45,7 @@ class LatentAttention final : public AttentionLayers {
     const Activations values = values_.first(normed.rows);
     const kernels::LatentCache cache = layer_cache(plan, layer);
     rank_.matmul({.input = normed, .weights = weights.row, .output = rows});
+    rank_.check(rows);
     turn(plan, rows, weights.row_norm);
     rank_.device->store_rows({rows, cache, kernels::StoreRows::Target::blocks});
 
@@ -120,6 +121,7 @@ class LatentAttention final : public AttentionLayers {
     if (spec_.latent.query_rank > 0) {
       const Activations low = low_queries_.first(input.rows);
       rank_.matmul({.input = input, .weights = weights.query_down, .output = low});
+      rank_.check(low);
       rank_.device->add_norm({.residual = low, .norm = weights.query_norm, .output = low});
       input = low;
     }

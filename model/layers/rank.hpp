@@ -23,6 +23,7 @@ struct Rank : Hardware {
   RunnerLimits limits;
   Workspace& workspace;
   Placer& placer;
+  float* overflow_marks;  // For each token of the step in hand.
 
   Dimension hidden() const { return plain(spec.hidden_size); }
 
@@ -47,6 +48,12 @@ struct Rank : Hardware {
   }
 
   void matmul(const kernels::Matmul& op) const { device->matmul({&op, 1}); }
+
+  // For values on their way into a norm or the cache, either of which could hide an overflow.
+  void check(kernels::Activations first, kernels::Activations second = {},
+             kernels::Activations third = {}) const {
+    device->mark_overflows({{first, second, third}, overflow_marks});
+  }
 };
 
 }  // namespace baton::model

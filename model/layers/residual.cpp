@@ -37,6 +37,7 @@ void Residual::add_block(const std::string& norm, const std::string& strands, bo
 
 void Residual::begin(const kernels::Matrix& embedding, kernels::StepTokens tokens, Activations normed) {
   current_ = all_.first(normed.rows);
+  kept_tokens_ = nullptr;
   next_block_ = 0;
   for (int column = 0; column < current_.width; column += normed.width) {
     rank_.device->embed({embedding, tokens, current_.from_column(column)});
@@ -57,6 +58,7 @@ void Residual::keep(const std::int32_t* tokens, int count) {
   assert(strands_ == 0);
   rank_.device->copy_rows({current_, tokens, kept_.first(count)});
   current_ = kept_.first(count);
+  kept_tokens_ = tokens;
 }
 
 void Residual::merge_strands(Activations normed) {

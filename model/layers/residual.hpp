@@ -19,6 +19,9 @@ class Residual {
   // Drops all but these tokens, which it can only without strands.
   void keep(const std::int32_t* tokens, int count);
 
+  // Marks the tokens that have overflowed. What goes wrong in any block stays in the residual.
+  void check() const { rank_.device->mark_overflows({{current_}, rank_.overflow_marks, kept_tokens_}); }
+
  private:
   struct Block {
     kernels::Norm norm;
@@ -40,6 +43,7 @@ class Residual {
 
   // Of the step in hand.
   kernels::Activations current_;
+  const std::int32_t* kept_tokens_ = nullptr;  // Null while it has all.
   std::size_t next_block_ = 0;
 };
 

@@ -131,7 +131,7 @@ def test_the_files_are_of_format_1(restart, hits, storage):
 def test_storage_keeps_to_its_size_and_keeps_what_is_in_use(restart, hits, storage):
     limit = 40 * FILE_BYTES
     cluster = restart(hicache={"storage_size": f"{limit}B"})
-    leftover = Path(storage["storage_dir"]) / "v1/pages/00/00.crashed"
+    leftover = Path(cluster.wait_for_log("pages are stored in (.*)")[1]) / "00/00.crashed"
     leftover.parent.mkdir(parents=True)
     leftover.write_bytes(bytes(5000))
     for seed in range(10, 22):

@@ -16,7 +16,7 @@ CACHED = 9 * PAGE_TOKENS
 
 
 def page_files(storage):
-    return sorted(Path(storage["storage_dir"]).glob("v1/pages/*/*"))
+    return sorted(Path(storage["storage_dir"]).glob("v1/pages/*/*/*"))
 
 
 def next_turn(body, answer, max_tokens=5):

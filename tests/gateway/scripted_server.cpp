@@ -106,7 +106,7 @@ class ScriptedCluster final : public Cluster {
     cancelled_.push_back({stream, causes[static_cast<int>(cause)]});
   }
 
-  void flush_cache() override {}
+  void flush_cache(http::Flushed, http::FlushListener listener) override { listener({}); }
   void count_turned_away(std::string_view) override {}
 
   json obey(const json& command) {

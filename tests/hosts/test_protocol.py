@@ -74,7 +74,19 @@ def test_a_node_ignores_messages_and_facts_of_a_later_build(fleet, tmp_path, col
         join.mutable_card()->add_facts()->set_name("a later fact");
         join.GetReflection()->MutableUnknownFields(&join)->AddVarint(1000, 1);
         context.forward(roster(context.process()).address, std::make_shared<msg::UplinkState>());
+        context.forward(archive(any_front_node()).address, std::make_shared<msg::Joined>());
     """
     program = build_with_change("nodes/uplink.cpp", right, right + later, tmp_path)
     fleet.configure([on("a", "prefill"), on("b", "decode")]).start("b", program=program)
-    assert fleet.start("a").wait_until_started().answer(request(50, 5)) == cold(request(50, 5))
+    front = fleet.start("a").wait_until_started()
+    assert front.answer(request(50, 5)) == cold(request(50, 5))
+    for path, kind in (("roster", "UplinkState"), ("node/archive", "Joined")):
+        front.wait_for_log(
+            f'warning.*dropped a message that "{path}" cannot take, of type "baton.msg.{kind}"'
+        )
+    dropped = {name: count for name, count in front.metrics().items() if "_dropped_" in name}
+    assert dropped.pop('baton_messages_dropped_total{process="node"}') >= 2
+    assert set(dropped.values()) == {0}
+    capabilities = [row["capabilities"] for row in front.console("nodes")]
+    assert capabilities[0] == capabilities[1]
+    assert re.fullmatch(r"grammar/\d+ kv/tls-\d+", capabilities[0])

@@ -9,6 +9,7 @@ device_tests = declare_dependency(
     'int8_test.cpp',
     'latent_test.cpp',
     'ops_test.cpp',
+    'overflow_test.cpp',
     'queue_test.cpp',
     'steps_test.cpp',
     dependencies: [doctest, checkpoints],

@@ -12,6 +12,7 @@ test(
     'handoff_test.cpp',
     'int8_test.cpp',
     'loading_test.cpp',
+    'overflow_test.cpp',
     'runner_test.cpp',
     'same_bits_test.cpp',
     'sparse_loading_test.cpp',

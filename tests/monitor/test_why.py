@@ -136,7 +136,7 @@ def test_clients_give_up(start_cluster, lengths, stage):
 def test_slow_storage(start_cluster, tmp_path):
     cluster = start_cluster(mixed(), hicache={"host_size": "16MB", "storage_dir": str(tmp_path)})
     cluster.answer(request(100, 2))
-    for file in wait_until(lambda: cluster.wait_until_clean() or list(tmp_path.glob("v1/pages/*/*"))):
+    for file in wait_until(lambda: cluster.wait_until_clean() or list(tmp_path.glob("v1/pages/*/*/*"))):
         file.unlink()
         os.mkfifo(file)
     cluster.flush_cache()

@@ -5,6 +5,8 @@
 #include <sstream>
 #include <stdexcept>
 
+#include "actors/capabilities.hpp"
+
 namespace baton::sim {
 
 struct Story::Command {
@@ -48,7 +50,7 @@ std::string Story::play(const std::string& line) {
   } else if (command.verb == "follow") {
     follow(command);
   } else if (command.verb == "flush") {
-    simulation().machine().front()->edge.flush_cache();
+    flush(command);
   } else if (command.verb == "hang_up") {
     clients_.at(command.words.at(0))->hang_up();
   } else if (command.verb == "run") {
@@ -71,6 +73,10 @@ void Story::add_group(const Command& command) {
   msg::GroupShape& group = scenario_.add_group(roles.at(command.words.at(0)), command.number("tp", 1),
                                                command.number("pages", 24));
   group.set_max_sequences(command.number("sequences", 16));
+  if (command.numbers.contains("other_numerics")) group.set_numerics_id(ToyModel::other_numerics);
+  if (command.numbers.contains("ucx")) *group.mutable_capabilities() = own_capabilities("ucx");
+  if (command.numbers.contains("old_grammar"))
+    std::ranges::replace(*group.mutable_capabilities(), grammar_capability(), std::string("grammar/0"));
   if (command.words.size() > 1) scenario_.place(group, command.words.back());
 }
 
@@ -90,6 +96,7 @@ void Story::submit(const Command& command) {
   request.priority = command.number("priority", 0);
   if (command.numbers.contains("deadline_ms")) request.deadline = command.time("deadline_ms");
   if (command.numbers.contains("poison")) request.prompt.front() = ToyModel::poison_for_decode;
+  if (command.numbers.contains("grammar")) request.steering.grammar = "any";
   ask(std::move(request));
 }
 
@@ -107,6 +114,13 @@ void Story::ask(http::Generation request) {
   clients_[name] = &client;
   client.ask();
   if (client.ending()) transcript_->add_line(fmt::format("{} is refused: {}", name, client.ending()->reason));
+}
+
+void Story::flush(const Command& command) {
+  const http::Flushed tiers = command.words.empty() ? http::Flushed::memory : http::Flushed::storage;
+  simulation().machine().front()->edge.flush_cache(tiers, [this](const std::string& error) {
+    transcript_->add_line(error.empty() ? "the flush is done" : "the flush has failed: " + error);
+  });
 }
 
 void Story::run(const Command& command) {
@@ -131,6 +145,7 @@ void Story::strike(const Command& command) {
   if (command.verb == "starve") return faults.starve(victim, command.time());
   if (command.verb == "cut") return faults.cut_link(victim, process(command.words.at(1)));
   if (command.verb == "stick") return faults.stick_next_step(victim);
+  if (command.verb == "overflow") return faults.overflow_next_step(victim);
   if (command.verb == "slow") return faults.slow_next_step(victim, command.time());
   throw std::invalid_argument("no such command: " + command.verb);
 }

@@ -89,6 +89,12 @@ BUGS = {
         "if (held.position != sequence.planned || !held.is_new) continue;",
         "the state of request .* is wrong",
     ),
+    "a step that overflowed is cached": Bug(
+        "rank/leader.cpp",
+        "  scheduler_.find(attempt)->is_uncached = true;\n",
+        "",
+        "NaN",
+    ),
     "a save that was given up counts as done": Bug(
         "rank/host_link.cpp",
         "returning(slots.ticket(), false)",

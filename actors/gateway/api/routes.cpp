@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "actors/gateway/api/flush.hpp"
 #include "actors/gateway/api/options.hpp"
 #include "actors/gateway/api/tokenize.hpp"
 #include "actors/gateway/http/keys.hpp"
@@ -65,7 +66,9 @@ const Routes::Route* Routes::find_route(std::string_view path) {
       {"/get_server_info", "GET, HEAD", Access::client, &Routes::report<&Reports::server_info>},
       {"/v1/loads", "GET, HEAD", Access::client, &Routes::loads},
       {"/abort_request", "POST", Access::admin, &Routes::abort},
-      {"/flush_cache", "GET, POST", Access::admin, &Routes::flush_cache},
+      {"/flush_cache", "GET, POST", Access::admin, &Routes::flush<Flushed::memory>},
+      {"/hicache/storage-backend/clear", "POST", Access::admin, &Routes::flush<Flushed::storage>},
+      {"/clear_hicache_storage_backend", "GET, POST", Access::admin, &Routes::flush<Flushed::storage>},
       {"/ping", "GET, HEAD", Access::open, &Routes::ping},
       {"/health", "GET, HEAD", Access::open, &Routes::health},
       {"/ready", "GET, HEAD", Access::open, &Routes::health},
@@ -161,10 +164,9 @@ Routes::Pending Routes::abort(Request& request, Channel& channel) {
   return nullptr;
 }
 
-Routes::Pending Routes::flush_cache(Request&, Channel& channel) {
-  services_.cluster.flush_cache();
-  channel.send({.content_type = "text/plain"}, "Cache flushed.\n");
-  return nullptr;
+template <Flushed tiers>
+Routes::Pending Routes::flush(Request&, Channel& channel) {
+  return respond_to_flush(tiers, services_, channel);
 }
 
 Routes::Pending Routes::ping(Request&, Channel& channel) {

@@ -35,7 +35,8 @@ class Routes {
   Pending report(Request& request, Channel& channel);
   Pending loads(Request& request, Channel& channel);
   Pending abort(Request& request, Channel& channel);
-  Pending flush_cache(Request& request, Channel& channel);
+  template <Flushed tiers>
+  Pending flush(Request& request, Channel& channel);
   Pending ping(Request& request, Channel& channel);
   Pending health(Request& request, Channel& channel);
   Pending health_generate(Request& request, Channel& channel);

@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -77,6 +78,12 @@ enum class StreamId : std::uint64_t {};
 
 enum class CancelCause { hang_up, stop_string, aborted };
 
+// The tiers of the prefix cache that a flush empties.
+enum class Flushed { memory, storage };
+
+// Hears why a flush is not done, or an empty text once it is. Called on the cluster's thread.
+using FlushListener = std::function<void(const std::string& error)>;
+
 struct Health {
   bool serving = false;
   std::string reason;  // Why not.
@@ -93,8 +100,7 @@ class Cluster {
   virtual StreamId submit(Generation generation, std::shared_ptr<Listener> listener) = 0;
   // Valid at any time, and may repeat.
   virtual void cancel(StreamId stream, CancelCause cause) = 0;
-  // Requests that are submitted afterwards find nothing cached in memory.
-  virtual void flush_cache() = 0;
+  virtual void flush_cache(Flushed tiers, FlushListener listener) = 0;
   // For a request that ended before it was submitted, with the cause that the log gives.
   virtual void count_turned_away(std::string_view cause) = 0;
 };
