@@ -35,7 +35,7 @@ using Sources = std::map<std::string, Source>;
 Sources read_template_files(const path& folder) {
   Sources sources;
   const auto read = [&](const char* name, const path& file) {
-    if (std::filesystem::exists(file)) sources[name] = {file.string(), read_text_file(file)};
+    if (has_small_file(file)) sources[name] = {file.string(), read_text_file(file)};
   };
   read("default", folder / "chat_template.jinja");
   if (!sources.empty()) read("tool_use", folder / "additional_chat_templates" / "tool_use.jinja");
