@@ -55,8 +55,9 @@ double Section::positive(const char* key, std::optional<double> fallback) const 
 
 bool Section::flag(const char* key, bool fallback) const {
   const json* value = find(key);
-  if (value != nullptr && !value->is_boolean()) refuse(key, "expected true or false");
-  return value != nullptr ? value->get<bool>() : fallback && !object_.contains(key);
+  if (value != nullptr ? !value->is_boolean() : fallback && object_.contains(key))
+    refuse(key, "expected true or false");
+  return value != nullptr ? value->get<bool>() : fallback;
 }
 
 std::string Section::text(const char* key, const char* fallback) const {

@@ -27,7 +27,7 @@ class Section {
   }
   double number(const char* key, double fallback) const;
   double positive(const char* key, std::optional<double> fallback = {}) const;
-  // Here null is false, as in Python.
+  // transformers reads null as false, so null is refused where the default is true.
   bool flag(const char* key, bool fallback = false) const;
   std::string text(const char* key, const char* fallback) const;
   // The first choice is the default.

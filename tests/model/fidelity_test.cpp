@@ -97,6 +97,7 @@ TEST_CASE("a key that would change the result in transformers is refused") {
        "dual_chunk_attention_config.chunk_size"},
       {"qwen3_moe", R"({"use_sliding_window": true, "sliding_window": 8, "max_window_layers": 3})",
        "use_sliding_window"},
+      {"deepseek_v3", R"({"norm_topk_prob": null})", "norm_topk_prob is null"},
       {"deepseek_v3", R"({"rope_interleave": null})", "rope_interleave"},
       {"deepseek_v3", R"({"partial_rotary_factor": 0.5})", "partial_rotary_factor"},
       {"deepseek_v3", R"({"num_local_experts": 8})", "num_local_experts"},
@@ -160,14 +161,11 @@ TEST_CASE("the context ends where another kind of attention would begin") {
   CHECK(context_with("deepseek_v3", R"({"attention_chunk_size": 32})") == "32 attention_chunk_size");
 }
 
-TEST_CASE("DeepSeek-V3 reads null and rms_norm_eps as transformers does") {
+TEST_CASE("DeepSeek-V3 applies rms_norm_eps where transformers does") {
   const FixtureCopy folder("deepseek_v3");
-  set_keys(folder, R"({"norm_topk_prob": null})");
-  CHECK_FALSE(read_spec(folder.path()).experts.rule.normalizes);
-
   // A residual 1,024 times larger and an epsilon 1,024 squared times larger cancel in the residual's norms.
   // So the logits stay the same only if the attention's own two norms keep their epsilon.
-  set_keys(folder, R"({"norm_topk_prob": true, "rms_norm_eps": 1.048576})");
+  set_keys(folder, R"({"rms_norm_eps": 1.048576})");
   edit_tensors(folder, [](Tensors& tensors) {
     for (auto& [name, tensor] : tensors) {
       if (!name.ends_with("embed_tokens.weight") && !name.ends_with("o_proj.weight") &&
