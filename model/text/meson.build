@@ -63,6 +63,7 @@ text_sources = {
     'grammar/numbers.cpp',
     'grammar/regex.cpp',
     'grammar/regex_parser.cpp',
+    'grammar/regex_rules.cpp',
     'grammar/rules.cpp',
     'grammar/schema.cpp',
     'grammar/schema_rules.cpp',

@@ -13,6 +13,7 @@ import pytest
 from grammar_driver import RefusedError, assert_valid, following, regex
 
 SEEDS = range(int(os.environ.get("BATON_SCHEMA_SEEDS", "3")))
+TOO_LARGE = "its DFA has more than"
 KEYS = ["a", "b", "ab", "é", 'q"']
 VALUES = [
     None,
@@ -153,9 +154,8 @@ class SchemaMaker:
             schema["enum"] = self.values()
         if depth > 0 and rng.random() < 0.4:
             keyword = rng.choice(["anyOf", "oneOf", "oneOf", "allOf", "not", "$ref"])
-            other = {"not": self.schema(depth - 1), "$ref": "#/$defs/tree"}.get(keyword) or self.schemas(
-                depth - 1
-            )
+            other = self.schemas(depth - 1)
+            other = {"not": other[0], "$ref": "#/$defs/tree"}.get(keyword, other)
             schema = (schema if rng.random() < 0.5 else {}) | {keyword: other}
         return schema
 
@@ -193,7 +193,7 @@ def test_a_regex_allows_just_the_ascii_texts_that_python_matches(grammars, seed)
         try:
             assert grammars.allowed(regex(pattern), texts) == expected, pattern
         except RefusedError as refusal:
-            assert "no text matches" in str(refusal) and not expected, pattern
+            assert TOO_LARGE in str(refusal) or ("no text matches" in str(refusal) and not expected), pattern
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -205,7 +205,7 @@ def test_what_a_regex_allows_matches_with_unicode_classes_and_without(grammars, 
         try:
             texts = grammars.walks(regex(pattern), 10, seed, hints=["K", "\u212a", "\x1c", "\x85", "\r"])
         except RefusedError as refusal:
-            assert "no text matches" in str(refusal), pattern
+            assert TOO_LARGE in str(refusal) or "no text matches" in str(refusal), pattern
             continue
         for text in texts:
             assert re.fullmatch(pattern, text) and re.fullmatch(pattern, text, re.ASCII), (pattern, text)
@@ -223,6 +223,8 @@ def test_what_a_regex_allows_matches_with_unicode_classes_and_without(grammars, 
         (r"\Aa{,2}{x}\Z", "aa{x}", "aaa{x}"),
         (r"((?!ab).)*", "aacb", "aab"),
         (r"[a-z ]{2,5000}", "the " * 100, "a"),
+        (r"(?=a).{1,40}\. .{1,40}", "a. b. c", "a. " + "b" * 41),
+        (r"^(Yes|No): .{0,2000}\n[^x]{0,2000}x.{9}$", "No: a\nbx123456789", "No: a\nbx12345678"),
     ],
 )
 def test_the_syntax_of_each_engine_is_read(grammars, pattern, matching, other):

@@ -247,8 +247,8 @@ def test_a_schema_with_properties_and_no_type_gets_an_object(grammars):
 
 
 def test_an_object_may_have_many_optional_keys(grammars):
-    schema = {"type": "object", "properties": {f"key{index}": STRING for index in range(400)}}
-    text = spellings({f"key{index}": "a" for index in range(7, 400, 49)})[1]
+    schema = {"type": "object", "properties": {f"key{index}": STRING for index in range(1000)}}
+    text = spellings({f"key{index}": "a" for index in range(7, 1000, 199)})[1]
     assert grammars.allowed(following(schema), [text]) == [text]
 
 

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "model/text/grammar/errors.hpp"
+#include "model/text/grammar/regex_rules.hpp"
 #include "model/text/grammar/schema_rules.hpp"
 
 namespace baton::model::grammar {
@@ -57,7 +58,7 @@ std::string ebnf_of_schema(const Json& format, TerminalNumbers& terminals) {
 
 std::string ebnf_of_regex(const std::string& pattern, TerminalNumbers& terminals) {
   Rules rules(terminals);
-  std::optional<std::string> ebnf = rules.ebnf(rules.terminal(full_matches(pattern)));
+  std::optional<std::string> ebnf = rules.ebnf(regex_rule(pattern, rules));
   if (!ebnf) throw GrammarError("no text matches its regex");
   return std::move(*ebnf);
 }

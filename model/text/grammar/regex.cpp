@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <functional>
 #include <optional>
 #include <set>
 #include <utility>
@@ -45,6 +46,8 @@ struct Nfa {
     int next = 0;
     int operand = 0;  // A fork's other way, a lookahead's first node, or else a set of characters.
     bool is_negative = false;
+    // For the characters of x{0,n}, the node of the last. One with a higher number has more repeats to spare.
+    int run = 0;
   };
 
   static constexpr int match = 0;  // Whatever follows.
@@ -86,8 +89,11 @@ struct Nfa {
       const int body = add(repeat.parts[0], first, reading);
       nodes[first].operand = body;
     } else {
+      const auto run = static_cast<int>(nodes.size());
       for (int count = repeat.min_count; count < repeat.max_count; ++count) {
-        first = add({Kind::fork, next, add(repeat.parts[0], first, reading)});
+        const int body = add(repeat.parts[0], first, reading);
+        if (repeat.parts[0].kind == Expression::Kind::character) nodes[body].run = run;
+        first = add({Kind::fork, next, body});
       }
     }
     for (int count = 0; count < repeat.min_count; ++count) {
@@ -220,7 +226,14 @@ class SubsetConstruction {
       }
     }
     count_visits(seen.size());
-    std::ranges::sort(waiting);
+    // Of the threads in one run, the one with most to spare does all that the others can. Keeping them all
+    // would give .{0,99}x.{0,99} a state for each set of places that an x has had.
+    std::ranges::sort(waiting, std::greater());
+    std::set<Thread> runs;
+    std::erase_if(waiting, [&](Thread thread) {
+      const int run = nfa_.nodes[thread.first].run;
+      return run != 0 && !runs.emplace(run, thread.second).second;
+    });
     return states_.number_of(std::move(waiting));
   }
 

@@ -79,8 +79,16 @@ class SchemaRules {
 
   // One of a list's entries, which comes once at most.
   struct Entry {
-    Rule rule;
+    Rule head;  // Enough to tell it from the others, such as its key.
+    Rule tail = Rules::empty;
     bool is_required = false;
+  };
+
+  // A list's rules end with its ending. If they could end after any entry, the parser would leave them all,
+  // and come back, for each token that may finish a value.
+  struct Punctuation {
+    Rule separator;
+    Rule ending;
   };
 
   Rule value(const Schemas& schemas, Types types = all_types) {
@@ -152,22 +160,32 @@ class SchemaRules {
     return rules_.terminal(language);
   }
 
-  // `entries` are at least one, and `may_be_empty` says whether none will do too.
+  Punctuation json_punctuation(std::string_view close) {
+    return {comma_, rules_.sequence({blanks_, rules_.literal(close)})};
+  }
+
+  // `entries` are at least one, with their ending.
   Rule enclosed(std::string_view open, Rule entries, bool may_be_empty, std::string_view close) {
-    const Rule content = rules_.choice({{entries, blanks_}, {may_be_empty ? Rules::empty : Rules::nothing}});
-    return rules_.sequence({rules_.literal(open), blanks_, content, rules_.literal(close)});
+    return rules_.sequence(
+        {rules_.literal(open), blanks_,
+         rules_.choice({{entries}, {may_be_empty ? rules_.literal(close) : Rules::nothing}})});
+  }
+
+  Rule after_entry(Punctuation marks, Rule rest, bool may_end) {
+    return rules_.choice({{marks.separator, rest}, {may_end ? marks.ending : Rules::nothing}});
   }
 
   // At least one of `rule`.
-  Rule separated(Rule rule, Rule separator, int least, int most) {
+  Rule separated(Rule rule, Punctuation marks, int least, int most) {
     if (most < 1) return Rules::nothing;
     const int more = most == unbounded ? unbounded : most - 1;
     return rules_.sequence(
-        {rule, rules_.repeat(rules_.sequence({separator, rule}), std::max(least - 1, 0), more)});
+        {rule, rules_.repeat(rules_.sequence({marks.separator, rule}), std::max(least - 1, 0), more),
+         marks.ending});
   }
 
   // At least one entry: some of `entries` in their order, and then any number of `other`.
-  Rule in_order(const std::vector<Entry>& entries, Rule other, Rule separator, Counts counts) {
+  Rule in_order(const std::vector<Entry>& entries, Rule other, Punctuation marks, Counts counts) {
     const auto size = static_cast<int>(entries.size());
     // Past this many entries, their number no longer matters.
     const bool is_bounded = counts.most < size || (counts.most != unbounded && other != Rules::nothing);
@@ -176,18 +194,18 @@ class SchemaRules {
     std::vector<std::vector<Sequence>> options;  // Those of each of `rests`.
     for (int before = 0; before <= counted; ++before) {
       rests.push_back(
-          separated(other, separator, counts.least - before, is_bounded ? counts.most - before : unbounded));
+          separated(other, marks, counts.least - before, is_bounded ? counts.most - before : unbounded));
       options.push_back({{rests.back()}});
     }
     bool may_end = true;
     for (int index = size - 1; index >= 0; --index) {
       for (int before = 0; before <= std::min(index, counted); ++before) {
-        const Rule more = rules_.sequence({separator, rests[std::min(before + 1, counted)]});
-        const Rule after = may_end && before + 1 >= counts.least ? rules_.maybe(more) : more;
+        const Rule after =
+            after_entry(marks, rests[std::min(before + 1, counted)], may_end && before + 1 >= counts.least);
+        const Rule head = before < counts.most ? entries[index].head : Rules::nothing;
         if (options[before].size() == most_options) options[before] = {{rests[before]}};
         if (entries[index].is_required) options[before].clear();
-        options[before].push_back(
-            {rules_.sequence({before < counts.most ? entries[index].rule : Rules::nothing, after})});
+        options[before].push_back({rules_.sequence({head, rules_.sequence({entries[index].tail, after})})});
         rests[before] = rules_.choice(options[before]);
       }
       may_end = may_end && !entries[index].is_required;
@@ -203,8 +221,9 @@ class SchemaRules {
       std::vector<Sequence> options;
       for (std::size_t index = 0; index < entries.size() && count <= counts.most; ++index) {
         if ((used >> index & 1) != 0) continue;
-        const Rule more = rules_.sequence({comma_, rests[used | std::size_t{1} << index]});
-        options.push_back({entries[index].rule, count >= counts.least ? rules_.maybe(more) : more});
+        const Rule rest = rests[used | std::size_t{1} << index];
+        options.push_back(
+            {entries[index].head, after_entry(json_punctuation("]"), rest, count >= counts.least)});
       }
       rests[used] = rules_.choice(std::move(options));
     }
@@ -221,11 +240,12 @@ class SchemaRules {
     std::set<std::string> seen;
     std::vector<Entry> entries;
     for (const Json* listed : listed_values(schemas, all_types)) {
-      if (seen.insert(canonical_text(*listed)).second)
+      if (seen.insert(canonical_text(*listed)).second) {
         entries.push_back({rules_.terminal(just({listed->dump()}))});
+      }
     }
     if (entries.size() <= most_shuffled_values) return in_any_order(entries, counts);
-    return in_order(entries, Rules::nothing, comma_, counts);
+    return in_order(entries, Rules::nothing, json_punctuation("]"), counts);
   }
 
   Rule array(const Branch& branch) {
@@ -239,28 +259,30 @@ class SchemaRules {
       }
       values_.document().cannot_enforce(*owner, "uniqueItems", "the items are not from an enum");
     }
+    const Punctuation marks = json_punctuation("]");
     const int others = counts->most == unbounded ? unbounded : counts->most - tuple;
-    Rule items = others == 0
-                     ? Rules::nothing
-                     : separated(value(branch.for_item(tuple)), comma_, counts->least - tuple, others);
+    Rule items = others == 0 ? Rules::nothing
+                             : separated(value(branch.for_item(tuple)), marks, counts->least - tuple, others);
     for (int index = tuple - 1; index >= 0; --index) {
-      const Rule more = rules_.sequence({comma_, items});
       items = rules_.sequence(
-          {value(branch.for_item(index)), index + 1 >= counts->least ? rules_.maybe(more) : more});
+          {value(branch.for_item(index)), after_entry(marks, items, index + 1 >= counts->least)});
     }
     return enclosed("[", items, counts->least == 0, "]");
   }
 
-  Rule member(Rule key, const Schemas& schemas, Members members) {
-    if (key == Rules::nothing) return key;
-    if (members == Members::xml) return xml_element(key, schemas);
-    return rules_.sequence({key, blanks_, rules_.literal(":"), blanks_, value(schemas)});
+  Entry member(Rule key, const Schemas& schemas, Members members) {
+    if (key == Rules::nothing) return {key};
+    if (members == Members::xml) {
+      return {rules_.sequence({rules_.literal(xml_->open), key}), after_xml_key(schemas)};
+    }
+    return {key, rules_.sequence({blanks_, rules_.literal(":"), blanks_, value(schemas)})};
   }
 
-  Rule named_member(const Branch& branch, const std::string& key, Members members) {
+  Entry named_member(const Branch& branch, const std::string& key, Members members) {
     const bool breaks_xml = members == Members::xml && !xml_keys().has(key);
-    if (breaks_xml || is_excluded(key) || !values_.matches(key, branch.for_keys(), Reading::sure))
-      return Rules::nothing;
+    if (breaks_xml || is_excluded(key) || !values_.matches(key, branch.for_keys(), Reading::sure)) {
+      return {Rules::nothing};
+    }
     const Rule spelled = rules_.literal(members == Members::xml ? key : Json(key).dump());
     return member(spelled, branch.for_member(key, Reading::sure), members);
   }
@@ -287,7 +309,8 @@ class SchemaRules {
       keys.push_back(
           {rules_.terminal(language, members == Members::xml ? Spelling::plain : Spelling::json_string)});
     }
-    return member(rules_.choice(std::move(keys)), schemas, members);
+    const Entry entry = member(rules_.choice(std::move(keys)), schemas, members);
+    return rules_.sequence({entry.head, entry.tail});
   }
 
   // A schema that lists properties gets keys of the model's own only if it speaks of them, or needs them.
@@ -317,19 +340,21 @@ class SchemaRules {
     }
     std::vector<Entry> entries;
     for (const std::string& key : keys) {
-      if (!shape->omitted.contains(key))
-        entries.push_back({named_member(branch, key, members), shape->required.contains(key)});
+      if (shape->omitted.contains(key)) continue;
+      entries.push_back(named_member(branch, key, members));
+      entries.back().is_required = shape->required.contains(key);
     }
     keys.insert(keys.end(), shape->omitted.begin(), shape->omitted.end());
     const Counts counts = branch.counts(&Schema::property_count);
     const Rule other = other_member(branch, just(keys), counts.least > std::ssize(entries), members);
 
+    const Punctuation marks =
+        members == Members::json ? json_punctuation("}") : Punctuation{xml_separator(), xml_separator()};
+    Rule list = in_order(entries, other, marks, counts);
     // The model may repeat a key of its own, so all those count as one toward minProperties.
-    const Rule separator = members == Members::json ? comma_ : xml_separator();
-    Rule list = in_order(entries, other, separator, counts);
     if (other != Rules::nothing && counts.least > std::ssize(shape->required) + 1) {
       if (counts.least <= std::ssize(entries)) {
-        list = in_order(entries, Rules::nothing, separator, counts);
+        list = in_order(entries, Rules::nothing, marks, counts);
       } else {
         const auto sets_least = [&](const Schema* part) {
           return part->property_count.least == counts.least;
@@ -341,8 +366,7 @@ class SchemaRules {
     const bool may_be_empty = counts.least == 0 && shape->required.empty();
     if (members == Members::json) return enclosed("{", list, may_be_empty, "}");
     const Rule lead = xml_->name == "deepseek_xml" ? blanks_ : Rules::empty;
-    return rules_.sequence(
-        {lead, rules_.choice({{list, separator}, {may_be_empty ? Rules::empty : Rules::nothing}})});
+    return rules_.sequence({lead, rules_.choice({{list}, {may_be_empty ? Rules::empty : Rules::nothing}})});
   }
 
   static const Language& xml_keys() {
@@ -356,7 +380,7 @@ class SchemaRules {
   }
 
   // A string is written bare. Where nothing marks it as one, it must not read as another value of the schema.
-  Rule xml_element(Rule key, const Schemas& schemas) {
+  Rule after_xml_key(const Schemas& schemas) {
     static const Language like_json =
         full_matches(R"(\s*(-?[0-9][0-9.eE+-]*|true|false|null|[\[{][\s\S]*)\s*)");
     const auto has_others = [](const Branch& branch) {
@@ -372,8 +396,10 @@ class SchemaRules {
     const Rule content =
         rules_.choice({{rules_.literal(xml_->before_text), rules_.choice(std::move(texts))},
                        {rules_.literal(xml_->before_json), value(schemas, all_types & ~string_type)}});
-    if (xml_->name == "glm_xml") key = rules_.sequence({key, rules_.literal("</arg_key>"), xml_separator()});
-    return rules_.sequence({rules_.literal(xml_->open), key, content, rules_.literal(xml_->close)});
+    const Rule key_end = xml_->name == "glm_xml"
+                             ? rules_.sequence({rules_.literal("</arg_key>"), xml_separator()})
+                             : Rules::empty;
+    return rules_.sequence({key_end, content, rules_.literal(xml_->close)});
   }
 
   Rule xml_arguments(const Schemas& schemas) {
