@@ -1,5 +1,9 @@
+import sys
+
 import pytest
-from grammar_driver import GrammarDriver
+from grammar_driver import ROOT, GrammarDriver
+
+sys.path.append(str(ROOT / "tests/text"))  # For the driver of the reply parser.
 
 
 @pytest.fixture(scope="session")

@@ -379,7 +379,16 @@ def test_arguments_in_xml_are_held_to_the_same_keywords(grammars, style):
     assert grammars.allowed(following(schema, style=style), wanted + unwanted) == wanted
 
 
-def test_a_bare_string_never_reads_as_a_number_that_is_out_of_range(grammars):
-    schema = closed(size={"anyOf": [STRING, INTEGER | {"minimum": 5}]})
-    texts = [XML_STYLES["qwen_xml"]("size", text, True) for text in ("3 cm", "7", "3")]
-    assert grammars.allowed(following(schema, style="qwen_xml"), texts) == texts[:2]
+@pytest.mark.parametrize(
+    ("schema", "allowed"),
+    [
+        (closed(size={"anyOf": [STRING, INTEGER | {"minimum": 5}]}), ["3 cm", "7"]),
+        ({"anyOf": [closed(size=STRING), closed(size=INTEGER, unit=STRING)]}, ["3 cm"]),
+        (closed(size={"type": ["string", "null"]}), ["3 cm", "7", "3"]),
+    ],
+)
+def test_a_bare_string_never_reads_as_an_invalid_number(grammars, schema, allowed):
+    texts = {XML_STYLES["qwen_xml"]("size", text, True): text for text in ("3 cm", "7", "3")}
+    assert [
+        texts[call] for call in grammars.allowed(following(schema, style="qwen_xml"), [*texts])
+    ] == allowed

@@ -17,6 +17,7 @@ Layout layout_of(const Json& format) {
   if (format.value("type", "") == "qwen_xml_parameter") layout.style = "qwen_xml";
   const Json whitespace = format.value("max_whitespace_cnt", Json());
   if (!whitespace.is_null()) layout.max_whitespace = whitespace.get<int>();
+  if (layout.style != "json") layout.parameter_types = find_parameter_types(format.at("json_schema").dump());
   return layout;
 }
 

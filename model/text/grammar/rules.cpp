@@ -134,15 +134,16 @@ std::optional<std::string> Rules::ebnf(Rule root) const {
     return fmt::format("r{}", rule);
   };
   std::string text = fmt::format("root ::= {}\n", mention(root));
-  for (std::size_t done = 0; done < used.size(); ++done) {
-    const Entry& entry = entries_[used[done]];
+  for (std::size_t done = 0; done < used.size();) {  // It grows as rules are mentioned.
+    const Rule rule = used[done++];
+    const Entry& entry = entries_[rule];
     std::vector<std::string> options;
     for (const Sequence& option : entry.options) {
       if (!std::ranges::all_of(option, [&](Rule part) -> bool { return finishable[part]; })) continue;
       options.emplace_back(option.empty() ? "\"\"" : "");
       for (const Rule part : option) options.back() += " " + mention(part);
     }
-    text += fmt::format("r{} ::= {}{}\n", used[done], entry.text, fmt::join(options, " |"));
+    text += fmt::format("r{} ::= {}{}\n", rule, entry.text, fmt::join(options, " |"));
   }
   return text;
 }

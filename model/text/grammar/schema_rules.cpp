@@ -41,10 +41,27 @@ constexpr std::array xml_styles{
     XmlStyle{"glm_xml", "<arg_key>", "<arg_value>", "<arg_value>", "</arg_value>", "</arg_value>"},
 };
 
+// The texts that the parser may take for one of the types, strings aside. It reads Python's words too.
+Language like_json(JsonTypes types) {
+  constexpr std::array<std::pair<JsonTypes, std::string_view>, 6> looks{
+      {{json_integer, "-?[0-9]+"},
+       {json_fraction, "-?[0-9]+[.eE][0-9.eE+-]+"},
+       {json_boolean, "[tT]rue|[fF]alse"},
+       {json_null, "null|None"},
+       {json_array, R"(\[.*\])"},
+       {json_object, R"(\{.*\})"}}};
+  std::vector<std::string_view> patterns;
+  for (const auto& [type, pattern] : looks) {
+    if ((types & type) != 0) patterns.push_back(pattern);
+  }
+  if (patterns.empty()) return {};
+  return full_matches(fmt::format(R"((?s)\s*({})\s*)", fmt::join(patterns, "|")));
+}
+
 class SchemaRules {
  public:
   SchemaRules(SchemaValues& values, const Layout& layout, TerminalNumbers& terminals)
-      : values_(values), rules_(terminals) {
+      : values_(values), parameter_types_(layout.parameter_types), rules_(terminals) {
     const auto style = std::ranges::find(xml_styles, layout.style, &XmlStyle::name);
     if (style == xml_styles.end() && layout.style != "json") {
       throw GrammarError(
@@ -270,10 +287,10 @@ class SchemaRules {
     return enclosed("[", items, counts->least == 0, "]");
   }
 
-  Entry member(Rule key, const Schemas& schemas, Members members) {
+  Entry member(Rule key, const Schemas& schemas, Members members, JsonTypes read_as) {
     if (key == Rules::nothing) return {key};
     if (members == Members::xml) {
-      return {rules_.sequence({rules_.literal(xml_->open), key}), after_xml_key(schemas)};
+      return {rules_.sequence({rules_.literal(xml_->open), key}), after_xml_key(schemas, read_as)};
     }
     return {key, rules_.sequence({blanks_, rules_.literal(":"), blanks_, value(schemas)})};
   }
@@ -284,7 +301,7 @@ class SchemaRules {
       return {Rules::nothing};
     }
     const Rule spelled = rules_.literal(members == Members::xml ? key : Json(key).dump());
-    return member(spelled, branch.for_member(key, Reading::sure), members);
+    return member(spelled, branch.for_member(key, Reading::sure), members, parameter_types_.of(key));
   }
 
   // The members whose keys are not `taken` and match `chosen` but no other pattern. With null, they match
@@ -309,7 +326,7 @@ class SchemaRules {
       keys.push_back(
           {rules_.terminal(language, members == Members::xml ? Spelling::plain : Spelling::json_string)});
     }
-    const Entry entry = member(rules_.choice(std::move(keys)), schemas, members);
+    const Entry entry = member(rules_.choice(std::move(keys)), schemas, members, parameter_types_.others);
     return rules_.sequence({entry.head, entry.tail});
   }
 
@@ -379,19 +396,13 @@ class SchemaRules {
     return xml_->name == "glm_xml" ? rules_.maybe(rules_.literal("\n")) : Rules::empty;
   }
 
-  // A string is written bare. Where nothing marks it as one, it must not read as another value of the schema.
-  Rule after_xml_key(const Schemas& schemas) {
-    static const Language like_json =
-        full_matches(R"(\s*(-?[0-9][0-9.eE+-]*|true|false|null|[\[{][\s\S]*)\s*)");
-    const auto has_others = [](const Branch& branch) {
-      return branch.types != string_type && branch.values() == nullptr;
-    };
-    const bool is_ambiguous = xml_->before_text == xml_->before_json &&
-                              (std::ranges::any_of(values_.branches(schemas), has_others) ||
-                               !listed_values(schemas, all_types & ~string_type).empty());
+  // A string is written bare. Where nothing marks it as one, it must not look like JSON of the types in
+  // `read_as`.
+  Rule after_xml_key(const Schemas& schemas, JsonTypes read_as) {
+    const Language misread = xml_->before_text == xml_->before_json ? like_json(read_as) : Language();
     std::vector<Sequence> texts;
     for (const Language& language : all_strings(schemas)) {
-      texts.push_back({rules_.terminal(is_ambiguous ? difference(language, like_json) : language)});
+      texts.push_back({rules_.terminal(difference(language, misread))});
     }
     const Rule content =
         rules_.choice({{rules_.literal(xml_->before_text), rules_.choice(std::move(texts))},
@@ -415,6 +426,7 @@ class SchemaRules {
   }
 
   SchemaValues& values_;
+  const ParameterTypes& parameter_types_;
   Rules rules_;
   const XmlStyle* xml_ = nullptr;
   std::vector<Language> excluded_;

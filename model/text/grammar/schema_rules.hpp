@@ -9,6 +9,7 @@
 
 #include "model/text/grammar/rules.hpp"
 #include "model/text/grammar/schema_values.hpp"
+#include "model/text/reply/parameter_types.hpp"
 
 namespace baton::model::grammar {
 
@@ -17,6 +18,7 @@ struct Layout {
   std::string style = "json";
   int max_whitespace = unbounded;     // In a row, between JSON's tokens.
   std::vector<std::string> excludes;  // Texts that no string may hold.
+  ParameterTypes parameter_types;     // What the parser of an XML style will read each argument as.
 };
 
 struct SchemaGrammar {
