@@ -110,6 +110,13 @@ def test_a_stop_string_ends_the_answer_and_not_the_reasoning(server, stream):
     assert message == {"role": "assistant", "content": text.removesuffix("\n\nMore.")}
 
 
+def test_tools_that_are_too_many_for_a_grammar_are_served_without_one(with_template):
+    server = with_template("{{ tools[0].function.name }}", tool_call_parser="qwen")
+    tools = [NOTE] + [{"function": {"name": f"{index:04}" * 64}} for index in range(128)]
+    _, finish = chat(server, CALL, tools=tools)
+    assert (finish, server.submitted()[-1]["has_grammar"]) == ("tool_calls", False)
+
+
 def test_a_stop_string_cuts_no_json(server):
     text = '{"a": "one END two"}'
     message, finish = chat(server, text, stop="END", response_format={"type": "json_object"})

@@ -157,6 +157,23 @@ def test_once_a_call_opens_the_grammar_holds_it_to_a_tool(text_driver, dialect):
     assert allows(text_driver, expectation(dialect, parallel=False), call, unusual) == [True, False]
 
 
+@each_dialect
+def test_a_name_is_no_pattern(text_driver, dialect):
+    names = ["a.b", "größe (m|ft)*", "a-b", "ab"]
+    expected = expectation(dialect, tools=[tool(name) for name in names[:2]])
+    texts = [write_calls(dialect, (name, {})) for name in names]
+    assert allows(text_driver, expected, *texts) == [True, True, False, False]
+
+
+def test_llama3s_call_without_a_marker_follows_a_strict_schema(text_driver):
+    expected = expectation(Dialect.LLAMA3, tools=[tool("weather", CITY, strict=True)])
+    call = '{"name": "weather", "parameters": {"city": "Oslo"}}'
+    wrong = call.replace('"Oslo"', "7")
+    good = ["", call, "\n" + call, '{"city": 7}', " Say " + wrong]
+    bad = [wrong, " " + wrong, "Now <|python_tag|>" + wrong]
+    assert allows(text_driver, expected, *good, *bad) == [True] * len(good) + [False] * len(bad)
+
+
 def test_qwen3_coder_may_forget_its_first_marker(text_driver):
     expected = expectation(Dialect.QWEN3_CODER)
     text = write_calls(Dialect.QWEN3_CODER, OSLO).replace("<tool_call>\n", "")
@@ -203,7 +220,20 @@ def test_what_the_grammar_lets_end_has_only_whole_calls(text_driver, dialect, st
     assert calls > 25
 
 
-def test_the_most_tools_that_a_request_may_have_fit_in_a_grammar(text_driver):
-    expected = expectation(Dialect.QWEN3_CODER, tools=[tool(f"tool_{index}") for index in range(1024)])
-    texts = [write_calls(Dialect.QWEN3_CODER, (f"tool_{index}", {"a": 1})) for index in (1023, 1024)]
-    assert allows(text_driver, expected, *texts) == [True, False]
+@pytest.mark.parametrize(
+    ("dialect", "strict"), [(Dialect.LLAMA3, False), (Dialect.LLAMA3, True), (Dialect.QWEN3_CODER, False)]
+)
+def test_many_tools_and_a_long_reply_fit_in_a_real_vocabulary(
+    text_driver, smollm2_text_folder, dialect, strict
+):
+    tools = [tool(f"{index}_search_the_repository") for index in range(128)]
+    tools.append(tool("weather", CITY, strict))
+    expected = expectation(dialect, reasoning=Reasoning.MAY_OPEN, tools=tools)
+    prose = 'If a < b, write <b> or {"b": "你好"}.\n' * 10
+    texts = [
+        f"<think>{prose}</think>\n\n{prose}"
+        + write_calls(dialect, (f"{index}_search_the_repository", {"a": prose}))
+        for index in (127, 128)
+    ]
+    settings = {"folder": str(smollm2_text_folder), "end_token": 2, "with_every_mask": True}
+    assert text_driver.call("grammar_allows", texts=texts, **settings, **expected) == [True, False]

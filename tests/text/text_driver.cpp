@@ -67,9 +67,16 @@ Json grammar_allows(const Json& request) {
   GrammarLibrary library(folder, vocab_size, [](const auto& load) { load(); });
   Json verdicts = Json::array();
   for (const Json& text : request.at("texts")) {
-    TokenSet allowed(vocab_size);
-    library.follow(grammar, {end})->find_allowed(tokenizer.encode(text.get<std::string>(), false), allowed);
-    verdicts.push_back(allowed.has(end));
+    std::vector<Token> tokens = tokenizer.encode(text.get<std::string>(), false);
+    tokens.push_back(end);
+    const std::unique_ptr<TokenFilter> filter = library.follow(grammar, {end});
+    // Asking for the last mask alone is quicker, but spends less of the grammar's allowance of work.
+    std::size_t length = request.value("with_every_mask", false) ? 0 : tokens.size() - 1;
+    for (TokenSet allowed(vocab_size); length < tokens.size(); ++length) {
+      filter->find_allowed(std::span(tokens).first(length), allowed);
+      if (!allowed.has(tokens[length])) break;
+    }
+    verdicts.push_back(length == tokens.size());
   }
   return verdicts;
 }

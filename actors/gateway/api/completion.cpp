@@ -14,6 +14,19 @@ namespace {
 // Each answer takes a copy of its compiled grammar to the ranks.
 constexpr std::size_t max_grammar_bytes = 128 << 20;
 
+// Tools that are too many for a grammar are served without one, unless they are strict or forced. The reply's
+// parser still reports only whole calls.
+std::string compile_grammar(Options& options, const model::GrammarCompiler& compiler) {
+  const std::string tag = std::exchange(options.structural_tag, {});
+  if (options.needs_grammar) return compiler.compile(tag);
+  try {
+    std::string grammar = compiler.compile(tag);
+    return grammar.size() * options.samples <= max_grammar_bytes ? grammar : "";
+  } catch (const model::GrammarError&) {
+    return {};
+  }
+}
+
 }  // namespace
 
 // Carries the cluster's news of one answer to the I/O thread.
@@ -118,7 +131,7 @@ void Completion::compile() {
     std::string& grammar = options.generation.steering.grammar;
     if (!options.structural_tag.empty()) {
       check_patience("for its grammars to be compiled");
-      grammar = services_.model.grammars.compile(std::exchange(options.structural_tag, {}));
+      grammar = compile_grammar(options, services_.model.grammars);
     }
     bytes += grammar.size() * options.samples;
     if (bytes > max_grammar_bytes) {

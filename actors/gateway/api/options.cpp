@@ -153,6 +153,14 @@ std::string read_salt(const Fields& body) {
   return extra_key.empty() ? part("cache_salt") : part("cache_salt") + '\xFF' + extra_key;
 }
 
+// Their grammar would take seconds to compile.
+bool has_too_many_tools(const model::Expectation& expectation) {
+  constexpr std::size_t max_bytes_of_names = 32 << 10;
+  std::size_t bytes = 0;
+  for (const model::Tool& tool : expectation.tools) bytes += tool.name.size();
+  return bytes > max_bytes_of_names;
+}
+
 bool asks_for_json(const model::Expectation& expectation) {
   const std::string& format = expectation.content_format;
   return !format.empty() && Json::parse(format)["type"] == "json_schema";
@@ -197,7 +205,8 @@ void constrain(Options& options, const model::Expectation& expectation, const Lo
   // Tools alone neither override ignore_eos nor need a model with an end token.
   const bool ends_as_usual =
       !end_tokens.empty() && std::ranges::includes(end_tokens, model.defaults.end_tokens);
-  if (!ends_as_usual && !model::needs_grammar(expectation)) return;
+  options.needs_grammar = model::needs_grammar(expectation);
+  if (!options.needs_grammar && (!ends_as_usual || has_too_many_tools(expectation))) return;
   options.structural_tag = model::structural_tag_for(expectation);
   if (options.structural_tag.empty()) return;
   // JSON that a stop string has cut would not fit its schema.

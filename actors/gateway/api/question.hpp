@@ -26,6 +26,7 @@ struct TextRules {
 struct Options {
   Generation generation;       // Without its name, its prompt and what depends on that.
   std::string structural_tag;  // The grammar, until it has been compiled.
+  bool needs_grammar = true;   // Otherwise it only keeps tool calls well-formed.
   TextRules text;
   int samples = 1;  // Answers to each prompt.
 };

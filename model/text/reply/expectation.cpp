@@ -1,8 +1,9 @@
 #include "model/text/reply/expectation.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
+#include <cctype>
 #include <nlohmann/json.hpp>
 
 #include "model/text/grammar_compiler.hpp"
@@ -26,6 +27,16 @@ Format literal(std::string_view text) {
 
 Format pattern(std::string_view regex) {
   return {{"type", "regex"}, {"pattern", regex}};
+}
+
+std::string regex_escaped(std::string_view text) {
+  std::string escaped;
+  for (const char letter : text) {
+    const auto byte = static_cast<unsigned char>(letter);
+    escaped +=
+        byte >= 0x80 || std::isalnum(byte) != 0 ? std::string(1, letter) : fmt::format("\\x{:02x}", byte);
+  }
+  return escaped;
 }
 
 Format text_without(const Strings& excluded) {
@@ -123,7 +134,6 @@ class ReplyGrammar {
   Format content() const { return parse(expectation_.content_format, "the format of the content"); }
 
   Format arguments(const Tool& tool) const {
-    if (!tool.strict && expectation_.calls != Calls::required) return any_arguments();
     Format format = json_like(schema_of(tool), style_of_arguments());
     format["strict"] = tool.strict;
     format["field"] = tool.field;
@@ -155,42 +165,55 @@ class ReplyGrammar {
     return sequence({literal(markers_.key_close), line_breaks(), tag(markers_.value_open, text, close)});
   }
 
+  // A tool's name, then `after_name`, then its arguments. The tools that take any arguments share one regex
+  // for their names, as each further choice adds to the work of following the grammar.
+  Format name_and_arguments(std::string_view after_name) const {
+    const bool is_json = dialect_ == ToolDialect::qwen || dialect_ == ToolDialect::llama3;
+    Formats choices;
+    Strings loose_names;
+    for (const Tool& tool : expectation_.tools) {
+      const std::string head = (is_json ? json_escaped(tool.name) : tool.name) + std::string(after_name);
+      if (tool.strict || expectation_.calls == Calls::required) {
+        choices.push_back(sequence({literal(head), arguments(tool)}));
+      } else {
+        loose_names.push_back(regex_escaped(head));
+      }
+    }
+    if (!loose_names.empty()) {
+      choices.push_back(sequence({pattern(fmt::to_string(fmt::join(loose_names, "|"))), any_arguments()}));
+    }
+    return one_of(choices);
+  }
+
   // Qwen3-Coder's call, with or without the section around it.
-  Format xml_call(const Tool& tool, bool in_section) const {
-    std::string begin = fmt::format("{}{}{}\n", markers_.call_open, tool.name, markers_.name_close);
+  Format xml_call(bool in_section) const {
+    std::string begin(markers_.call_open);
     std::string end(markers_.call_close);
     if (in_section) {
       begin.insert(0, fmt::format("{}\n", markers_.section_open));
       end += fmt::format("\n{}", markers_.section_close);
     }
-    return tag(begin, arguments(tool), end);
+    return tag(begin, name_and_arguments(fmt::format("{}\n", markers_.name_close)), end);
   }
 
-  Format call(const Tool& tool) const {
-    if (dialect_ == ToolDialect::qwen3_coder) return xml_call(tool, /*in_section=*/true);
-    const std::string name = json_quoted(tool.name);
+  Format call() const {
+    if (dialect_ == ToolDialect::qwen3_coder) return xml_call(/*in_section=*/true);
     if (dialect_ == ToolDialect::qwen) {
-      return tag(fmt::format("{}\n{{\"name\": {}, \"arguments\": ", markers_.call_open, name),
-                 arguments(tool), fmt::format("}}\n{}", markers_.call_close));
+      return tag(fmt::format("{}\n{{\"name\": \"", markers_.call_open),
+                 name_and_arguments(R"(", "arguments": )"), fmt::format("}}\n{}", markers_.call_close));
     }
     if (dialect_ == ToolDialect::llama3) {
-      const Format head = literal(fmt::format(R"("name": {}, "parameters": )", name));
-      return tag("{", sequence({maybe(literal(R"("type": "function", )")), head, arguments(tool)}), "}");
+      const Format start = sequence({maybe(literal(R"("type": "function", )")), literal(R"("name": ")")});
+      return tag("{", sequence({start, name_and_arguments(R"(", "parameters": )")}), "}");
     }
-    std::string begin =
-        fmt::format("{}{}{}{}", markers_.call_open, markers_.name_open, tool.name, markers_.name_close);
+    std::string after_name(markers_.name_close);
     std::string end(markers_.call_close);
     if (!markers_.fence_open.empty()) {
-      begin += fmt::format("{}\n", markers_.fence_open);
+      after_name += fmt::format("{}\n", markers_.fence_open);
       end.insert(0, fmt::format("\n{}", markers_.fence_close));
     }
-    return tag(begin, arguments(tool), end);
-  }
-
-  Formats each_call() const {
-    Formats calls;
-    for (const Tool& tool : expectation_.tools) calls.push_back(call(tool));
-    return calls;
+    return tag(fmt::format("{}{}", markers_.call_open, markers_.name_open), name_and_arguments(after_name),
+               end);
   }
 
   std::string_view separator() const {
@@ -199,12 +222,12 @@ class ReplyGrammar {
   }
 
   Format call_list() const {
-    if (!expectation_.parallel_calls) return one_of(each_call());
+    if (!expectation_.parallel_calls) return call();
     if (dialect_ == ToolDialect::glm) {  // Its releases differ in the separator.
-      return {{"type", "plus"}, {"content", sequence({one_of(each_call()), line_breaks()})}};
+      return {{"type", "plus"}, {"content", sequence({call(), line_breaks()})}};
     }
     return {{"type", "tags_with_separator"},
-            {"tags", each_call()},
+            {"tags", Format::array({call()})},
             {"separator", separator()},
             {"at_least_one", true}};
   }
@@ -230,13 +253,13 @@ class ReplyGrammar {
 
   Format text_and_calls() const {
     Strings triggers{std::string(has_section() ? markers_.section_open : markers_.call_open)};
-    Formats tags = has_section() ? Formats{section()} : each_call();
+    Formats tags(1, has_section() ? section() : call());
     // The parser takes a call outside a section too.
     Strings excluded;
     if (has_section()) excluded.emplace_back(markers_.call_open);
     if (dialect_ == ToolDialect::qwen3_coder) {
       triggers.emplace_back(markers_.section_open);
-      for (const Tool& tool : expectation_.tools) tags.push_back(xml_call(tool, /*in_section=*/false));
+      tags.push_back(xml_call(/*in_section=*/false));
     }
     return {{"type", "triggered_tags"},
             {"triggers", triggers},
@@ -245,18 +268,23 @@ class ReplyGrammar {
             {"excludes", excluded}};
   }
 
-  // An answer that starts with a brace is a call if it names a tool, so then it must be a proper one.
+  // An answer that starts with a brace is a call if it names a tool. With a strict tool it must then be a
+  // proper one. Other names are left free, as each that is excluded makes the grammar much slower to compile.
   Format llama3_text_or_calls() const {
-    // Without their first character, which the pattern before the text may have taken.
-    Strings excluded{std::string(markers_.call_open.substr(1))};
-    if (expectation_.reasoning != Reasoning::over) excluded.emplace_back(think_close.substr(1));
-    const Format prose = sequence({pattern(R"([^{ \t\r\n])"), text_without(excluded)});
+    Strings excluded{std::string(markers_.call_open)};
+    if (!needs_grammar(expectation_)) return sequence({text_without(excluded), maybe(marked_calls())});
+    if (expectation_.reasoning != Reasoning::over) excluded.emplace_back(think_close);
+    // One regex for all the prose. With a rule for its first character, a mask would have to try every token.
+    std::string prose = R"((?![ \t\r\n]*\{))";
+    for (const std::string& marker : excluded)
+      prose += fmt::format(R"((?![\s\S]*{}))", regex_escaped(marker));
+    prose += R"([\s\S]*)";
     for (const Tool& tool : expectation_.tools) {
-      excluded.push_back((tool.strict ? "" : R"("name": )") + json_quoted(tool.name));
+      if (tool.strict) excluded.push_back(json_quoted(tool.name));
     }
-    const Format object = sequence({literal("{"), text_without(excluded)});
-    const Format text = sequence({maybe(one_of({prose, object})), maybe(marked_calls())});
-    return sequence({pattern(R"([ \t\r\n]*)"), one_of({text, call_list()})});
+    const Format object = sequence({line_breaks(), literal("{"), text_without(excluded)});
+    const Format text = sequence({one_of({pattern(prose), object}), maybe(marked_calls())});
+    return one_of({text, sequence({line_breaks(), call_list()})});
   }
 
   const Expectation& expectation_;
