@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "actors/import/interpreter.hpp"
+#include "actors/import/text_operators.hpp"
 
 namespace baton::sglang {
 namespace {
@@ -51,7 +52,10 @@ Outcome Interpreter::run_simple(const Command& command) {
   for (const std::string& written : std::span(program, command.words.end())) {
     for (Word& word : expand_words(written, *this)) words.push_back(std::move(word));
   }
-  return words.empty() ? Outcome{} : run_words(settings, words);
+  // In `main "$@"`, the function's arguments are as unknown as the script's.
+  const bool passes_all =
+      is_one_of(command.words.back(), {"$@", "\"$@\""}) && variables().use(arguments_name) == nullptr;
+  return words.empty() ? Outcome{} : run_words(settings, words, passes_all && words.size() == 1);
 }
 
 void Interpreter::assign(std::string_view written) {
@@ -86,9 +90,10 @@ void Interpreter::declare(std::span<const std::string> written) {
 }
 
 // `settings` are the NAME=VALUE before the command, which hold for it alone.
-Outcome Interpreter::run_words(const Words& settings, const Words& words) {
+Outcome Interpreter::run_words(const Words& settings, const Words& words, bool keeps_arguments) {
   const auto function = shell_->functions.find(words.front());
-  if (function == shell_->functions.end() && !is_builtin(words.front())) {
+  const bool prints_to_variable = words.size() > 3 && words[0] == "printf" && words[1] == "-v";
+  if (function == shell_->functions.end() && !is_builtin(words.front()) && !prints_to_variable) {
     Words all = settings;
     all.insert(all.end(), words.begin(), words.end());
     const Outcome outcome = run_program(all);
@@ -104,8 +109,9 @@ Outcome Interpreter::run_words(const Words& settings, const Words& words) {
     hidden.try_emplace(name, copy_of(variables(), name));
     variables().assign(setting);
   }
-  const Outcome outcome = body ? call(words.front(), std::span(words).subspan(1), [&] { return run(*body); })
-                               : run_builtin(words);
+  const Arguments arguments = keeps_arguments ? Arguments() : std::span(words).subspan(1);
+  const Outcome outcome =
+      body ? call(words.front(), arguments, [&] { return run(*body); }) : run_builtin(words);
   restore(variables(), hidden);
   return outcome;
 }
@@ -141,6 +147,12 @@ Outcome Interpreter::run_builtin(const Words& words) {
   if (name == "eval") return run_script({join(rest), place_});
   if (name == "let")
     return run({.kind = Command::Kind::arithmetic, .place = place_, .words = {join(rest, ",")}});
+  if (name == "printf") {  // With -v NAME.
+    Words printing = {name};
+    printing.insert(printing.end(), words.begin() + 3, words.end());
+    variables().set(words[2],
+                    output_of_tool(printing, std::nullopt, *this).value_or(unknown("$" + words[2])));
+  }
   if (name == "unset") {
     for (const Word& variable : rest) variables().unset(variable);
   }
@@ -173,9 +185,11 @@ Outcome Interpreter::change_flow(const Words& words) {
 Outcome Interpreter::read_line(const Words& words) {
   const bool reads_lines = words.front() != "read";
   bool fills_array = reads_lines;
+  bool reads_all = reads_lines;
   Words names;
   for (std::size_t index = 1; index < words.size(); ++index) {
     if (!words[index].starts_with('-')) names.push_back(words[index]);
+    reads_all |= matches(words[index], "-d -rd");
     fills_array |= matches(words[index], "-*a");
     if (matches(words[index], "-[dnNpu] -r[dp] -s[p]") || (!reads_lines && words[index] == "-t")) ++index;
   }
@@ -185,7 +199,7 @@ Outcome Interpreter::read_line(const Words& words) {
   }
   if (input_->text.empty() || names.empty()) return {false};
   spend(input_->text.size());
-  const std::size_t end = reads_lines ? Word::npos : input_->text.find('\n');
+  const std::size_t end = reads_all ? Word::npos : input_->text.find('\n');
   const bool has_separators = variables().use("IFS") != nullptr;
   const Word separators = reads_lines ? "\n" : has_separators ? variables().value_of("IFS") : " \t";
   const Words fields = split(input_->text.substr(0, end), separators);

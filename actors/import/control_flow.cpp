@@ -15,6 +15,15 @@ constexpr std::size_t most_passes = 1024;
 // A loop that sleeps and launches nothing only waits for a server. Its later passes add nothing.
 constexpr std::size_t most_waiting_passes = 16;
 
+// After ROLE="", a script that reads its own options, as in `--role) ROLE=$2`, gets a role from there.
+void forget_empty_inputs(Variables& variables) {
+  Words inputs;
+  for (const auto& [name, variable] : variables.all()) {
+    if (is_input_name(name) && variable.values == Words{""}) inputs.push_back(name);
+  }
+  for (const Word& name : inputs) variables.unset(name);
+}
+
 }  // namespace
 
 Outcome Interpreter::run(const Command& command) {
@@ -179,11 +188,14 @@ Outcome Interpreter::run_cases(const Command& cases) {
       attempt_or_undo(arm, if_taken_as_true);
     } else if (!is_unknown(subject) || patterns.empty()) {
       attempt_aside(arm, copy_of_shell());
+    } else if (patterns.front().starts_with('-')) {
+      forget_empty_inputs(variables());
+      spend(variables().bytes());
     } else {
       // A role's name is the best of its aliases, since it may be passed on. Each host's name counts.
       const bool names_hosts = matches(lower_case(as_written(subject)), "*host* *nodename*");
       const auto is_role = [](const Word& pattern) { return is_one_of(pattern, {"prefill", "decode"}); };
-      std::ranges::stable_partition(patterns, is_role);
+      std::stable_partition(patterns.begin(), patterns.end(), is_role);
       if (!names_hosts) patterns.resize(1);
       for (const Word& pattern : patterns) findings_.choices.push_back({subject, pattern});
     }

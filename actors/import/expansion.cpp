@@ -51,7 +51,7 @@ class Expander {
   }
 
   Word key_of(const std::string& name, std::string_view index) {
-    const Word text = inner(index);
+    Word text = inner(index);
     const Variable* array = context_.variables().use(name);
     if (array != nullptr && array->has_text_keys) return text;
     const std::optional<std::int64_t> number = calculate(text, context_.variables());
@@ -208,6 +208,8 @@ class Expander {
     const bool counts = rest.size() > 1 && skip(rest, "#");
     const bool is_indirect = rest.size() > 1 && skip(rest, "!");
     Parameter parameter = take_parameter(rest);
+    // ${NAME[*]@Q} quotes each element.
+    if (rest == "@Q" && parameter.written.ends_with("[@]}")) parameter = list_of(parameter.name, true);
     if (is_indirect && parameter.is_list) parameter.values = parameter.keys;
     if (is_indirect && !parameter.is_list) parameter = parameter_of(parameter.values[0], std::nullopt);
     if (counts) {
@@ -243,8 +245,7 @@ class Expander {
     const Word value = join(parameter.values);
     // A key, a role or an argument that the script does not set came from outside. To take it for empty would
     // open a server that had a key.
-    const bool is_input =
-        is_secret_name(parameter.name) || matches(parameter.name, "[1-9] *ROLE MODE *_MODE");
+    const bool is_input = is_input_name(parameter.name);
     const bool is_from_outside =
         has_unknown(value) && is_input && (sign == '+' || is_one_of(rest, {"", "''", "\"\""}));
     const bool has_value = is_from_outside || (parameter.is_set && !(needs_text && value.empty()));
@@ -348,6 +349,10 @@ Word expand_document(std::string_view written, ExpansionContext& context) {
   return join(Expander(context, /*splits=*/false).expand(written, Quoting::document));
 }
 
+bool is_input_name(const std::string& name) {
+  return is_secret_name(name) || matches(lower_case(name), "[1-9] *role mode *_mode server_type");
+}
+
 bool is_shell_assignment(std::string_view written) {
   const std::size_t name = leading_name(written).size();
   return is_assignment(written) ||
@@ -355,7 +360,7 @@ bool is_shell_assignment(std::string_view written) {
 }
 
 std::string expand_assignment(std::string_view written, ExpansionContext& context) {
-  const std::string name(take(written, leading_name(written).size()));
+  std::string name(take(written, leading_name(written).size()));
   Word key = "0";
   const bool has_key = skip(written, "[");
   if (has_key) {

@@ -37,6 +37,9 @@ Word expand_document(std::string_view written, ExpansionContext& context);
 std::string expand_assignment(std::string_view written, ExpansionContext& context);
 bool is_shell_assignment(std::string_view written);
 
+// Whether a variable of this name is likely to come from outside the script: an argument, a role or a key.
+bool is_input_name(const std::string& name);
+
 // The numbers of `seq FIRST STEP LAST`. None if there are too many.
 std::optional<Words> numbers_from(std::int64_t first, std::int64_t step, std::int64_t last,
                                   std::size_t width);

@@ -33,11 +33,11 @@ constexpr Flags server_flags[] = {
 
 constexpr Flags router_flags[] = {
     {Arity::one,
-     "--host --port --api-key --decode --chat-template --tool-call-parser --reasoning-parser --queue-size "
+     "--host --port --api-key --chat-template --tool-call-parser --reasoning-parser --queue-size "
      "--queue-timeout-secs --shutdown-grace-period-secs --max-payload-size --retry-max-retries "
      "--prometheus-port --prometheus-host"},
     {Arity::none, "--pd-disaggregation --disable-retries"},
-    {Arity::any, "--prefill --worker-urls"},
+    {Arity::any, "--prefill --decode --worker-urls"},
 };
 
 FlagName find_flag(std::span<const Flags> table, const std::string& written, const Place& place) {

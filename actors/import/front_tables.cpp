@@ -23,7 +23,7 @@ std::string without_brackets(const std::string& host) {
 std::string set_host(Table& table, Setting& host, const Word& address, const Process& front,
                      std::vector<std::string>& warnings) {
   // As in --host $(hostname -i), on a host that ssh names.
-  const Word known = has_unknown(address) ? front.surroundings.host : without_brackets(address);
+  Word known = has_unknown(address) ? front.surroundings.host : without_brackets(address);
   if (known.empty() || has_unknown(known)) {
     table.add("host", std::string("127.0.0.1"), "Fill in: it was " + excerpt(address));
     warnings.push_back(
@@ -41,7 +41,7 @@ std::string set_published_address(Table& table, const Word& published, const Pro
   const std::size_t colon = published.rfind(':');
   Setting address{
       .written = "the published port", .values = {published.substr(colon + 1)}, .place = front.place};
-  const std::string host = set_host(
+  std::string host = set_host(
       table, address, colon == published.npos ? "0.0.0.0" : published.substr(0, colon), front, warnings);
   table.set("port", address.whole(), address, "As the container published it.");
   return host;

@@ -74,7 +74,7 @@ class HostFinder {
     }
     for (const Words* host : hosts)
       layout.hosts.push_back({name_for(*host, layout.hosts), address_among(*host)});
-    if (hosts.size() > 1 && front.empty()) {
+    if (hosts.size() > 1 && front.empty() && router_ != nullptr) {
       warnings.push_back("no command says on which host the router ran, so the front runs on " +
                          layout.hosts.front().name +
                          "; to give it a host of its own, put a [[node]] for that host first");
@@ -155,10 +155,10 @@ class HostFinder {
     if (router_ == nullptr) return {};
     Words names = host_names_of(*router_);
     if (is_router_here()) names.emplace_back(here);
-    if (names.empty()) names = names_of_routers_neighbours();
     // An unknown, as in --host $ADDRESS, counts if a URL has it too.
     const Setting* bound = router_->find("--host");
-    if (names.empty() && bound != nullptr && aliases_.find(bound->word()) != nullptr) names = {bound->word()};
+    if (bound != nullptr && aliases_.find(bound->word()) != nullptr) names.push_back(bound->word());
+    if (names.empty()) names = names_of_routers_neighbours();
     // A prompt alone could be another name of a host that a URL has.
     const Word& prompt = router_->surroundings.prompt_host;
     const bool prompts_differ = any_server(&Surroundings::prompt_host) || aliases_.find(prompt) != nullptr;
@@ -186,7 +186,7 @@ class HostFinder {
       return std::ranges::count(earlier, name, &Host::name) == 0;
     };
     for (const Word& name : names) {
-      const std::string first_label = name.substr(0, name.find('.'));
+      std::string first_label = name.substr(0, name.find('.'));
       if (is_host_name(name) && !is_ipv4(name) && first_label.size() < 64 && is_free(first_label))
         return first_label;
     }

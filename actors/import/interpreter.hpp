@@ -87,7 +87,7 @@ class Interpreter final : private ExpansionContext {
   Outcome run_simple(const Command& command);
   void assign(std::string_view written);
   void declare(std::span<const std::string> written);
-  Outcome run_words(const Words& settings, const Words& words);
+  Outcome run_words(const Words& settings, const Words& words, bool keeps_arguments);
   Outcome run_builtin(const Words& words);
   Outcome change_flow(const Words& words);
   Outcome read_line(const Words& words);

@@ -13,7 +13,8 @@ void set_key(Table& table, const KeyNames& names, Setting& setting, std::vector<
   if (value.empty()) return;
   const std::string written = is_unknown(value) ? as_written(value) : "";
   const Words command = split(matches(written, "$(*)") ? written.substr(2, written.size() - 3) : "", " ");
-  const bool reads_file = command.size() == 2 && command[0] == "cat" && !matches(command[1], "*[$\\<]*");
+  const bool is_one_file = command.size() == 2 || (command.size() == 6 && written.ends_with("| tr -d \\n)"));
+  const bool reads_file = is_one_file && command[0] == "cat" && !matches(command[1], "*[$\\<]*");
   const std::string file_key = names.key + "_file";
   if (table.has(reads_file ? names.key : file_key)) {
     setting.remark = "Another setting has decided server." + names.key + ".";

@@ -117,7 +117,7 @@ bool Interpreter::run_wrapped(const Words& words, std::size_t index) {
   }
   if (run_remote(words, index) || run_inner_script(words, index)) return true;
   if (const Text* file = matches(rest.front(), "-* *[=:]*") ? nullptr : open_file(rest.front())) {
-    run_inside(wrappers, Text(*file), rest.subspan(1));
+    run_inside(wrappers, Text(*file), rest.size() > 1 ? Arguments(rest.subspan(1)) : std::nullopt);
     return true;
   }
   // A shell with no script reads its standard input.
@@ -187,6 +187,7 @@ bool Interpreter::run_inner_script(const Words& words, std::size_t index) {
 void Interpreter::run_inside(std::span<const Word> wrappers, const Text& script, Arguments arguments) {
   Shell inside = copy_of_shell();
   inside.surroundings.apply(wrappers, containers_);
+  inside.surroundings.environment.unset(arguments_name);
   in_shell(inside, [&] {
     return call(script.place.text() + script.text.substr(0, 64), arguments, [&] { return run_file(script); });
   });

@@ -74,7 +74,7 @@ class Readings {
       choices.push_back({launch.role(), "decode"});
     }
     for (const Choice& choice : choices) {
-      // The script's own options, such as --model, lead to values that are unknown too.
+      // A script's own option, such as --model, only leads to another unknown.
       if (choice.value.starts_with('-') || !offered_.insert(choice).second) continue;
       offers_.push_back(assumed);
       offers_.back().push_back(choice);

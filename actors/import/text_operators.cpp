@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cctype>
 
+#include "actors/import/arithmetic.hpp"
+
 namespace baton::sglang {
 namespace {
 
@@ -119,6 +121,16 @@ std::optional<Word> cut_field(Words words, const Word& input) {
   return fields;
 }
 
+// `wc -l`, `wc -w`, and `awk -F, '{print NF}'` of one line.
+std::optional<Word> count_fields(const std::string& tool, Words words, const Word& input) {
+  const Word separators = take_option(words, "-F").value_or(" \t");
+  const Word job = tool + join(split(join(words), " "), "");
+  const auto lines = std::ranges::count(input, '\n');
+  if (job == "wc-l") return std::to_string(lines) + "\n";
+  const bool counts = job == "wc-w" || (job == "awk{printNF}" && lines == 1);
+  return counts ? std::optional(std::to_string(split(input, separators + "\n").size()) + "\n") : std::nullopt;
+}
+
 std::optional<Word> translate(const Words& words, Word input) {
   if (words.size() != 2) return std::nullopt;
   const Word from = with_escapes_read(words[0]);
@@ -132,6 +144,7 @@ std::optional<Word> translate(const Words& words, Word input) {
 
 std::optional<Word> apply_text_operator(const Word& value, std::string_view operation,
                                         ExpansionContext& context) {
+  if (operation == "@Q") return shell_quoted(value);
   if (has_unknown(value)) return std::nullopt;
   if (operation == ",,") return lower_case(value);
   if (operation == "^^") {
@@ -152,6 +165,10 @@ std::optional<Word> output_of_tool(const Words& command, const std::optional<Wor
   const Words words(command.begin() + 1, command.end());
   if (tool == "echo") return echo(words);
   if (tool == "printf") return print_formatted(words, context);
+  if (tool == "expr") {
+    const std::optional<std::int64_t> number = calculate(join(words), context.variables());
+    return number ? std::optional(std::to_string(*number) + "\n") : std::nullopt;
+  }
   if (tool == "seq") return sequence(words);
   if (tool == "basename" && words.size() == 1 && !words[0].ends_with('/') &&
       !has_unknown(file_name(words[0]))) {
@@ -159,6 +176,7 @@ std::optional<Word> output_of_tool(const Words& command, const std::optional<Wor
   }
   if (tool == "cat" && words.empty()) return input;
   if (!input || has_unknown(*input)) return std::nullopt;
+  if (tool == "wc" || tool == "awk") return count_fields(tool, words, *input);
   if (tool == "cut") return cut_field(words, *input);
   return tool == "tr" ? translate(words, *input) : std::nullopt;
 }

@@ -112,7 +112,7 @@ Word with_specifiers(std::string_view text) {
 }
 
 Word variable_of(Service& service, std::string_view name) {
-  const Word value = service.environment.value_of(std::string(name));
+  Word value = service.environment.value_of(std::string(name));
   service.expanded_bytes += value.size();
   if (service.expanded_bytes > 1 << 20) service.place.fail("the variables expand to more than 1 MiB");
   return value;

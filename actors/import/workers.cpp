@@ -131,7 +131,7 @@ Words host_names_of(Process& process) {
 }
 
 Word port_of(Process& server) {
-  const Word port = value_or(server, "--port", default_port);
+  Word port = value_or(server, "--port", default_port);
   const auto published = server.surroundings.ports.find(port);
   if (published == server.surroundings.ports.end()) return port;
   return published->second.substr(published->second.rfind(':') + 1);

@@ -102,6 +102,22 @@ CLUSTERS = {
         ],
         APART,
     ),
+    "a main function": (
+        [f'main() {{ case $1 in p) {PREFILL};; d) {DECODE};; esac; }}; main "$@"', router(A, B)],
+        APART,
+    ),
+    "a role in an option": (
+        [
+            'ROLE=""; while [ $# -gt 0 ]; do case $1 in --role) ROLE=$2; shift 2;; esac; done',
+            f"{ANY_ROLE} $ROLE",
+            router(A, B),
+        ],
+        APART,
+    ),
+    "two URLs after one flag": (
+        [PREFILL, DECODE, f"{ROUTER} --prefill http://{A} --decode http://{B} http://{C}"],
+        APART | {C: ["decode"]},
+    ),
     "a case for each host": (
         [f"case $(hostname) in a | b) {PREFILL};; c) {DECODE};; esac"],
         {"a": ["prefill"], "b": ["prefill"], "c": ["decode"]},
@@ -126,6 +142,7 @@ ON_ONE_HOST = {
         f"ssh h {DECODE} --host {B}",
         router(A, B),
     ],
+    "the router binds that address": [PREFILL, DECODE, f"ssh h {router('$IP', '$IP:1')} --host $IP"],
     "containers": [f"docker run --name p i {PREFILL}", f"docker run --name d i {DECODE}", router("p", "d")],
     "containers' prompts": [
         f"root@3f2a:/# {PREFILL}",
@@ -225,7 +242,7 @@ def test_a_ratio_multiplies_the_pools_of_one_host(tmp_path):
 
 
 def test_an_imported_cluster_serves_from_two_nodes(tmp_path, model, cold):
-    """The front is with decode, which has no host cache. Prefill's is still used."""
+    """The front is with decode, which has no host cache. Prefill's is still used, and outlives the cluster."""
     site = f"127.{random.SystemRandom().randint(1, 254)}.{random.SystemRandom().randint(1, 254)}"
     server = f"sglang serve {model} --device cpu --max-total-tokens 1k --disaggregation-mode"
     result = imported(
@@ -234,19 +251,18 @@ def test_an_imported_cluster_serves_from_two_nodes(tmp_path, model, cold):
         f"ssh d {router(f'{site}.1', f'{site}.2')} --host 127.0.0.1 --port 0",
     )
     config = tmp_path / "cluster.toml"
-    config.write_text(result.text)
+    config.write_text(result.text.replace("[hicache]", '[hicache]\npatience = "1m"\nmax_storage_wait = "1m"'))
     assert run_baton("certs", config).returncode == 0
-    with ExitStack() as stack:
-        front, worker = (Cluster(config, node=name) for name in "dp")
-        stack.callback(worker.stop)
-        stack.callback(front.stop)
-        front.wait_until_started()
-        assert {"decode-0", "prefill-0", "hicache@p"} <= front.actors().keys()
-        assert "hicache" not in front.actors()
-        body = request(321, 1)
-        front.answer(body)
-        front.wait_until_clean()
-        front.console("roll")
-        assert front.answer(body) == cold(body)
-        assert front.cached_tokens() == {"device": 0, "host": 320, "storage": 0}
+    body = request(321, 1)
+    for stored_tokens in (0, 320):
+        with ExitStack() as stack:
+            front, worker = (Cluster(config, node=name) for name in "dp")
+            stack.callback(worker.stop)
+            stack.callback(front.stop)
+            front.wait_until_started()
+            assert {"decode-0", "prefill-0", "hicache@p"} <= front.actors().keys()
+            assert "hicache" not in front.actors()
+            assert front.answer(body) == cold(body)
+            assert front.cached_tokens() == {"device": 0, "host": 0, "storage": stored_tokens}
+            front.wait_until_clean()
     assert any((tmp_path / "hicache").iterdir())

@@ -20,6 +20,7 @@ from importing import DECODE, PREFILL, ROUTER, SERVER, imported, refusal
         (f"KEY=abc; {SERVER} --api-key $KEY", "api_key", "abc"),
         (f"SGLANG_ADMIN_API_KEY=$BOSS {SERVER}", "admin_api_key", "${BOSS}"),
         (f"DIR=/run/keys; {SERVER} --api-key $(cat $DIR/api)", "api_key_file", "/run/keys/api"),
+        (f"{SERVER} --api-key $(cat ~/key | tr -d '\\n')", "api_key_file", "~/key"),
         (f'{SERVER} --admin-api-key "$(</run/admin)"', "admin_api_key_file", "/run/admin"),
         (f"{SERVER} --api-key $(vault read -field=key site)", "api_key", "${BATON_API_KEY}"),
         (f"{SERVER} --api-key <YOUR_KEY>", "api_key", "${BATON_API_KEY}"),

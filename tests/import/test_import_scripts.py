@@ -35,6 +35,8 @@ SNIPPETS = [
     "function f { [ $1 = a ] && return 0; return 1; }; f b || V=no; f a && V+=yes",
     'f() { V=$A; }; A=1; A=2 f; V+=$A; (V=lost); set -- x y; V+="$2"',
     "eval 'V=\"a b\"'",
+    "G=0,1,2; V=$(echo $G | tr , '\\n' | wc -l)$(wc -w <<< 'a b')$(echo $G | awk -F, '{print NF}')",
+    "printf -v V '%s:%d' a $(expr 2 \\* 3 + 1)",
     "V=a # it's a comment\nV+=b#c",
 ]
 
@@ -63,6 +65,8 @@ WRAPPED = {
     "a usage text": f"cat <<END\nIt's like: {SERVER} --tp 8\nEND\n{SERVER} --tp $TP",
     "a command in a variable": f'CMD="{SERVER} \\\n --tp $TP"\necho "$CMD"\neval "$CMD"',
     "printf %q": f"""ssh h "bash -c $(printf %q "{SERVER} --tp $TP")\"""",
+    "an array for ssh": f'CMD=({SERVER} --tp $TP --warmups "a; b"); ssh h "${{CMD[*]@Q}}"',
+    "read": f"read -r -d '' CMD <<END || true\ncd /srv\n{SERVER} --tp $TP\nEND\nssh h \"$CMD\"",
     "a substitution": f"ID=$(docker run -d image {SERVER} --tp $TP)",
     "tmux": f"""ssh h "tmux new-session -d -s p 'cd /srv && {SERVER} --tp $TP'\"""",
     "tmux's keys": f"tmux send-keys -t p \"N=$TP\" C-m\ntmux send-keys -t p '{SERVER} --tp $N' Enter",
