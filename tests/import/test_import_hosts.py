@@ -242,7 +242,7 @@ def test_a_ratio_multiplies_the_pools_of_one_host(tmp_path):
 
 
 def test_an_imported_cluster_serves_from_two_nodes(tmp_path, model, cold):
-    """The front is with decode, which has no host cache. Prefill's is still used, and outlives the cluster."""
+    """The front is with decode, which has no host cache. Prefill's stored pages are still found."""
     site = f"127.{random.SystemRandom().randint(1, 254)}.{random.SystemRandom().randint(1, 254)}"
     server = f"sglang serve {model} --device cpu --max-total-tokens 1k --disaggregation-mode"
     result = imported(
