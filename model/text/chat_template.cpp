@@ -202,6 +202,10 @@ bool ChatTemplate::mentions(std::string_view text) const {
   return parts_->mentions(text);
 }
 
+bool ChatTemplate::teaches_calls() const {
+  return parts_->tool_preamble && !mentions(deepseek_v3_markers.call_open);
+}
+
 const std::optional<std::string>& ChatTemplate::part_separator() const {
   return parts_->part_separator;
 }

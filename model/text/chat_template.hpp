@@ -31,6 +31,9 @@ class ChatTemplate {
 
   // Whether the template's source, or our description of the tools for it, has this text.
   bool mentions(std::string_view text) const;
+  // Whether the template knows no tools, so that the model learns how to call from our description alone.
+  bool teaches_calls() const;
+
   // What the template puts between a message's text parts. None if it takes only strings.
   const std::optional<std::string>& part_separator() const;
 

@@ -55,14 +55,14 @@ def test_a_call_that_the_model_opens_names_a_real_tool(smollm2):
     """Left to itself, this model copies NAME from the example in its prompt."""
     parameters = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
     tools = [{"type": "function", "function": {"name": "get_weather", "parameters": parameters}}]
-    messages = [{"role": "user", "content": "What is the weather in Paris?"}]
+    messages = [{"role": "user", "content": "Call the weather tool for Paris."}]
     with smollm2.openai() as client:
         (choice,) = client.chat.completions.create(
             model="test", messages=messages, tools=tools, temperature=0, max_tokens=60
         ).choices
-    assert "NAME" not in (choice.message.content or "")
+    assert choice.finish_reason == "tool_calls", choice
     assert choice.message.tool_calls[0].function.name == "get_weather"
-    assert isinstance(json.loads(choice.message.tool_calls[0].function.arguments), dict)
+    assert isinstance(json.loads(choice.message.tool_calls[0].function.arguments)["city"], str)
 
 
 def test_the_most_logprobs_start_with_the_usual_twenty(smollm2):

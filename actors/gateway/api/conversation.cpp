@@ -102,6 +102,7 @@ Conversation read_conversation(const Fields& body, const LoadedModel& model) {
     throw ApiError(400, "no_chat_template", "This model has no chat template. Use /v1/completions.");
   }
   model::Expectation expectation = read_tools(body, model.dialect.tools);
+  expectation.follows_schemas = model.chat_template->teaches_calls();
   Json messages = read_messages(body, model);
   read_task(body, *model.chat_template, messages);
   const std::string continued = read_continued_field(body, messages);

@@ -133,6 +133,11 @@ class ReplyGrammar {
 
   Format content() const { return parse(expectation_.content_format, "the format of the content"); }
 
+  bool follows_schema(const Tool& tool) const {
+    if (tool.strict || expectation_.calls == Calls::required) return true;
+    return expectation_.follows_schemas && parse(tool.parameters, tool.field)["type"] == "object";
+  }
+
   Format arguments(const Tool& tool) const {
     Format format = json_like(schema_of(tool), style_of_arguments());
     format["strict"] = tool.strict;
@@ -173,7 +178,7 @@ class ReplyGrammar {
     Strings loose_names;
     for (const Tool& tool : expectation_.tools) {
       const std::string head = (is_json ? json_escaped(tool.name) : tool.name) + std::string(after_name);
-      if (tool.strict || expectation_.calls == Calls::required) {
+      if (follows_schema(tool)) {
         choices.push_back(sequence({literal(head), arguments(tool)}));
       } else {
         loose_names.push_back(regex_escaped(head));

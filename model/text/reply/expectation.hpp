@@ -27,6 +27,8 @@ struct Expectation {
   Calls calls = Calls::allowed;
   bool parallel_calls = true;
   std::string content_format;  // The JSON of a structural tag's "format". Empty: any text.
+  // Every call follows its schema as far as it can. A model that was not trained for calls needs that.
+  bool follows_schemas = false;
 
   // These matter only to the parser.
   bool streams_calls = true;       // Otherwise a call waits until it is whole, and a broken one is content.
