@@ -23,8 +23,9 @@ std::optional<Variable> copy_of(const Variables& variables, const std::string& n
 }
 
 bool is_builtin(const Word& name) {
-  return is_one_of(name, {"[", "test", "false", "exit", "return", "break", "continue", "unset", "set",
-                          "shift", "read", "mapfile", "readarray", "let", "eval", "source", "."});
+  return is_one_of(name, {"[",     "test",   "false", "exit", "return",  "break",     "continue",
+                          "unset", "set",    "shift", "read", "mapfile", "readarray", "let",
+                          "eval",  "source", ".",     "cd",   "pushd",   "popd"});
 }
 
 }  // namespace
@@ -143,6 +144,7 @@ Outcome Interpreter::run_builtin(const Words& words) {
     return evaluate_test(rest.first(rest.size() - (words.back() == "]" ? 1 : 0)), findings_.choices);
   if (is_one_of(name, {"exit", "return", "break", "continue"})) return change_flow(words);
   if (is_one_of(name, {"read", "mapfile", "readarray"})) return read_line(words);
+  if (is_one_of(name, {"cd", "pushd", "popd"})) return change_folder(words);
   if (is_one_of(name, {"set", "shift"})) set_arguments(words);
   if (name == "eval") return run_script({join(rest), place_});
   if (name == "let")
@@ -179,6 +181,28 @@ Outcome Interpreter::change_flow(const Words& words) {
   // The cluster did start, so its script did not end with an error. If it seems to, a guess was wrong.
   if (words[0] == "exit" && status != 0) ++failures_;
   return words.size() > 1 && has_unknown(words[1]) ? assumed_success : Outcome{status == 0};
+}
+
+// `cd`, `pushd` and `popd`. The cluster did start, so the folder was there.
+Outcome Interpreter::change_folder(const Words& words) {
+  Surroundings& around = shell_->surroundings;
+  Words& pushed = shell_->pushed_folders;
+  const Word before = around.folder;
+  Word path = words.size() > 1 ? words.back() : "~";
+  spend(before.size() + path.size());
+  if (words.front() == "pushd") pushed.push_back(before);
+  if (words.front() == "popd") {
+    if (pushed.empty()) return assumed_success;
+    around.folder.clear();
+    path = pushed.back();
+    pushed.pop_back();
+  } else if (path == "-") {
+    around.folder.clear();
+    path = shell_->last_folder;
+  }
+  if (!path.empty() || around.folder.empty()) around.enter(path);
+  shell_->last_folder = before;
+  return {};
 }
 
 // `read -r NAME...`, `read -a ARRAY` and `mapfile -t ARRAY`.

@@ -29,6 +29,12 @@ std::optional<Words> alternatives_in(std::string_view inside) {
       .value_or(Words{unknown(inside)});
 }
 
+// Whether ${NAME:-text} is a key with a placeholder, and not a key's file, a switch or a count of tokens.
+bool is_placeholder(const std::string& name, const Word& text) {
+  return is_secret_name(name) && !matches(lower_case(name), "*file* *path* *dir") && !whole_number(text) &&
+         !matches(lower_case(text), "[/~.]* $(cat* $(<* `cat* true false yes no on off");
+}
+
 // What ${NAME[INDEX]} stands for, before any operator.
 struct Parameter {
   std::string name;
@@ -246,12 +252,14 @@ class Expander {
     // A key, a role or an argument that the script does not set came from outside. To take it for empty would
     // open a server that had a key.
     const bool is_input = is_input_name(parameter.name);
-    const bool is_from_outside =
-        has_unknown(value) && is_input && (sign == '+' || is_one_of(rest, {"", "''", "\"\""}));
+    const Word text = join(split(rest, "'\""), "");
+    const bool is_from_outside = has_unknown(value) && is_input &&
+                                 (sign == '+' || text.empty() || is_placeholder(parameter.name, text));
     const bool has_value = is_from_outside || (parameter.is_set && !(needs_text && value.empty()));
     if (sign == '+') return add_all(has_value ? rest : "", quoting);
     if (has_value || sign == '?') return add_parameter(parameter, quoting);
-    const bool is_role = is_one_of(join(split(rest, "'\""), ""), {"prefill", "decode"});
+    const bool is_role = is_one_of(text, {"prefill", "decode"});
+    if (is_unknown(value) && !text.empty()) context_.note_default(value, text);
     if (is_role && is_unknown(value)) context_.offer_roles(value);
     if (sign == '-') return add_all(rest, quoting);
     const Word fallback = inner(rest, quoting);

@@ -52,6 +52,7 @@ Outcome Interpreter::run_file(const Text& file) {
   for (const auto& [where, path] : units.variable_files) expect_file(where, path);
   for (const Service& service : units.services) {
     Shell own{.surroundings = {.environment = service.environment, .host = shell_->surroundings.host}};
+    own.surroundings.enter(service.folder);
     place_ = service.place;
     if (!service.words.empty()) in_shell(own, [&] { return run_program(service.words); });
   }
@@ -71,6 +72,9 @@ Outcome Interpreter::run_script(const Text& script) {
     if (starts_anew) condition_ = outer_condition;
     if (starts_anew && flow_ == Flow::leave_shell) flow_ = Flow::on;
     if (flow_ != Flow::on) continue;
+    const bool is_elsewhere = command.prompt_host && *command.prompt_host != shell_->surroundings.prompt_host;
+    if (depth_ == 0 && calls_.empty() && (command.kind == Command::Kind::shebang || is_elsewhere))
+      shell_->surroundings.enter("");
     shell_->surroundings.prompt_host =
         command.prompt_host.value_or(depth_ > 0 ? shell_->surroundings.prompt_host : "");
     outcome = run_joined(command, outcome);
@@ -79,7 +83,10 @@ Outcome Interpreter::run_script(const Text& script) {
     flow_ = Flow::on;
     const bool ends_session =
         command.words.front() == "exit" && assumed_.empty() && !shell_->surroundings.host.empty();
-    if (ends_session) shell_->surroundings.host.clear();
+    if (ends_session) {
+      shell_->surroundings.host.clear();
+      shell_->surroundings.enter("");
+    }
     if (!ends_session && command.words.front() == "exit") condition_ = "after an exit, which was passed over";
   }
   place_ = outer_place;
@@ -101,6 +108,9 @@ Shell Interpreter::copy_of_shell() {
   const Surroundings& around = shell_->surroundings;
   spend(variables().bytes() / 4 +
         sizeof(Word) * (shell_->functions.size() + around.mounts.size() + around.ports.size()));
+  for (const auto& [text, input] : shell_->defaults) spend(sizeof(Word) + text.size() + input.size());
+  for (const Word& folder : shell_->pushed_folders) spend(sizeof(Word) + folder.size());
+  spend(around.folder.size() + shell_->last_folder.size());
   return *shell_;
 }
 
@@ -124,6 +134,10 @@ Word Interpreter::resolved(const Word& value) {
 
 void Interpreter::offer_roles(const Word& input) {
   for (const char* role : {"prefill", "decode", "router"}) findings_.choices.push_back({input, role, true});
+}
+
+void Interpreter::note_default(const Word& input, const Word& text) {
+  shell_->defaults[text] = input;
 }
 
 void Interpreter::spend(std::size_t bytes) {
@@ -166,7 +180,8 @@ Text Interpreter::input_of(const Input& input) {
   const Word word = expand_word(input.text, *this);
   if (input.kind == Input::Kind::word) return Text{word + "\n", input.place};
   const Text* file = open_file(word);
-  return file != nullptr ? *file : Text{unknown("$(cat " + word + ")"), input.place};
+  return file != nullptr ? *file
+                         : Text{unknown("$(cat " + shell_->surroundings.on_host(word) + ")"), input.place};
 }
 
 void Interpreter::print(std::string_view text) {
@@ -181,6 +196,7 @@ void Interpreter::add(Launch launch) {
   for (const Word& path : launch.surroundings.variable_files) expect_file(place_, path);
   launch.place = place_;
   launch.condition = condition_;
+  launch.defaults = shell_->defaults;
   findings_.launches.push_back(std::move(launch));
   follows_launch_ = true;
 }

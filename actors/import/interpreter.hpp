@@ -22,6 +22,9 @@ struct Text {
 struct Shell {
   Surroundings surroundings;
   std::map<std::string, std::shared_ptr<const Command>> functions;
+  Defaults defaults;
+  Word last_folder;      // For `cd -`.
+  Words pushed_folders;  // For `popd`.
 };
 
 struct Findings {
@@ -53,6 +56,7 @@ class Interpreter final : private ExpansionContext {
   Word output_of(std::string_view script) override;
   Word resolved(const Word& value) override;
   void offer_roles(const Word& input) override;
+  void note_default(const Word& input, const Word& text) override;
   void spend(std::size_t bytes) override;
 
   // interpreter.cpp
@@ -90,6 +94,7 @@ class Interpreter final : private ExpansionContext {
   Outcome run_words(const Words& settings, const Words& words, bool keeps_arguments);
   Outcome run_builtin(const Words& words);
   Outcome change_flow(const Words& words);
+  Outcome change_folder(const Words& words);
   Outcome read_line(const Words& words);
   void set_arguments(const Words& words);
   Outcome call(const std::string& name, Arguments arguments, const Action& body);

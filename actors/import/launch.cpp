@@ -1,6 +1,7 @@
 #include "actors/import/launch.hpp"
 
 #include <algorithm>
+#include <filesystem>
 
 #include "actors/import/remote.hpp"
 
@@ -44,22 +45,33 @@ std::string without_last_slash(const std::string& path) {
   return path.ends_with('/') ? path.substr(0, path.size() - 1) : path;
 }
 
-void add_mount(Surroundings& inside, const Word& value) {
+Word path_from(const Word& folder, std::string_view path) {
+  if (folder.empty() || path.starts_with('/') || path.starts_with('~') ||
+      is_unknown(path.substr(0, path.find('/'))))
+    return Word(path);
+  skip(path, "./");
+  Word joined = folder + "/" + Word(path);
+  if (joined.starts_with('/')) joined = std::filesystem::path(joined).lexically_normal().string();
+  return joined == "/" ? joined : without_last_slash(joined);
+}
+
+void add_mount(Surroundings& inside, const Word& value, const Surroundings& outside) {
   const Words parts = split(value, ":");
   // Or else it is a named volume.
   const bool is_folder = parts.size() > 1 && (matches(parts[0], "[/.~]*") || has_unknown(parts[0]));
-  if (is_folder) inside.mounts[without_last_slash(parts[1])] = without_last_slash(parts[0]);
+  if (is_folder)
+    inside.mounts[without_last_slash(parts[1])] = without_last_slash(outside.in_folder(parts[0]));
 }
 
 // As in type=bind,source=/data,target=/models.
-void add_described_mount(Surroundings& inside, const Word& value) {
+void add_described_mount(Surroundings& inside, const Word& value, const Surroundings& outside) {
   Word source;
   Word target;
   for (const Word& part : split(value, ",")) {
     if (matches(part, "source=* src=*")) source = part.substr(part.find('=') + 1);
     if (matches(part, "target=* dst=* destination=*")) target = part.substr(part.find('=') + 1);
   }
-  add_mount(inside, source + ":" + target);
+  add_mount(inside, source + ":" + target, outside);
 }
 
 void add_port(Surroundings& inside, const Word& value) {
@@ -118,9 +130,10 @@ Surroundings container_of(std::span<const Word> words, const Surroundings& outsi
   for (std::size_t index = 0; index < words.size(); ++index) {
     const auto [option, value] = option_at(words, index);
     if (is_one_of(option, {"-e", "--env"})) add_variable(inside, value, outside.environment);
-    if (is_one_of(option, {"-v", "--volume"})) add_mount(inside, value);
+    if (is_one_of(option, {"-v", "--volume"})) add_mount(inside, value, outside);
+    if (is_one_of(option, {"-w", "--workdir"}) && value.starts_with('/')) inside.enter(value);
     if (option == "--env-file") inside.variable_files.push_back(value);
-    if (option == "--mount") add_described_mount(inside, value);
+    if (option == "--mount") add_described_mount(inside, value, outside);
     if (is_one_of(option, {"-p", "--publish"})) add_port(inside, value);
     if (option == "--gpus") add_gpus(inside, value);
     if (is_one_of(option, {"--name", "--network-alias", "--ip"})) inside.container_names.push_back(value);
@@ -142,12 +155,37 @@ void Surroundings::apply(std::span<const Word> wrappers, Containers& containers)
     // Apptainer's and Slurm's containers keep the variables, the ports and the GPUs.
     const auto [option, value] = option_at(wrappers, index);
     if (is_one_of(option, {"-B", "--bind", "--container-mounts"})) {
-      for (const Word& mount : split(value, ",")) add_mount(*this, mount);
+      for (const Word& mount : split(value, ",")) add_mount(*this, mount, *this);
     }
+    const bool is_envs = option == "-C" && index > 0 && wrappers[index - 1] == "env";
+    if (is_envs || is_one_of(option, {"--chdir", "--working-directory", "--container-workdir", "--pwd"}))
+      enter(value);
     const bool unsets = index > 1 && wrappers[index - 1] == "-u" && wrappers[index - 2] == "env";
     if (unsets) environment.unset(wrappers[index]);
     environment.assign(wrappers[index]);
   }
+}
+
+void Surroundings::enter(const Word& path) {
+  folder = path.empty() ? path : path_from(folder.empty() ? "." : folder, path);
+  environment.unset("PWD");
+  if (!matches(folder, "[/~]*")) return;
+  environment.set("PWD", folder);
+  environment.use("PWD");  // It is the shell's own, and no setting of SGLang's.
+}
+
+Word Surroundings::in_folder(const Word& path) const {
+  return has_unknown(folder) || path.empty() ? path : path_from(folder, path);
+}
+
+Word Surroundings::on_host(const Word& path) const {
+  const Word whole = in_folder(path);
+  // The deepest mount comes last.
+  for (auto mount = mounts.rbegin(); mount != mounts.rend(); ++mount) {
+    const auto& [inside, outside] = *mount;
+    if (whole == inside || whole.starts_with(inside + "/")) return outside + whole.substr(inside.size());
+  }
+  return whole;
 }
 
 Word Launch::value_of(std::string_view flag) const {

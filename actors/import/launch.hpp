@@ -18,6 +18,7 @@ struct Surroundings {
   Variables environment;
   Word host;         // As ssh or srun names it. Empty: where the text itself is run.
   Word prompt_host;  // As a prompt names it, which may be a container's name.
+  Word folder;       // The working folder. Empty: the text does not name it.
 
   // Those of a container:
   bool is_container = false;
@@ -28,7 +29,15 @@ struct Surroundings {
   Word gpus;                           // As in "4,5". Empty: all.
 
   void apply(std::span<const Word> wrappers, Containers& containers);
+  void enter(const Word& path);  // As `cd` does.
+  // A relative path stays as it is unless the text gives the working folder.
+  Word in_folder(const Word& path) const;
+  // Where a path that a program here names is on the host.
+  Word on_host(const Word& path) const;
 };
+
+// For each default that was taken, as in ${NAME:-text}: the unknown $NAME, by the text.
+using Defaults = std::map<Word, Word>;
 
 struct Launch {
   Program program = Program::server;
@@ -37,6 +46,7 @@ struct Launch {
   Place place;
   std::string condition;  // As in "when $1 is decode", if the text does not tell whether it runs.
   bool is_spare = false;  // See Choice.
+  Defaults defaults;
 
   // The value of a flag, if it is written in full. Otherwise empty.
   Word value_of(std::string_view flag) const;

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <filesystem>
 
 #include "actors/import/tables.hpp"
 
@@ -38,13 +39,21 @@ Setting& take_model(Process& server) {
                     (has_file ? "; the file of --config is not read, so write its options as flags" : ""));
 }
 
+// As in SGLang, org/name is a name on the hub unless there is such a folder.
+std::string model_path(const Process& server, const std::string& written) {
+  if (matches(written, "[/~.]* */ */*/*") || !matches(written, "*/*")) return server.host_path(written);
+  const Word path = server.surroundings.on_host(written);
+  std::error_code unreadable;
+  return std::filesystem::is_directory(path, unreadable) ? path : written;
+}
+
 void set_path(Table& table, Process& server, const Setting& first) {
   Setting& model = take_model(server);
   if (last_part(model.text()) != last_part(first.text())) {
     model.fail("names " + quoted_excerpt(model.text()) + ", but " + first.place.text() + " serves " +
                quoted_excerpt(first.text()) + "; a cluster has one model");
   }
-  const std::string path = server.host_path(model.text());
+  const std::string path = model_path(server, model.text());
   table.set("path", path, model, path.starts_with('.') ? relative_note : "");
   Setting* tokenizer = server.take("--tokenizer-path");
   if (tokenizer != nullptr && tokenizer->values != model.values) {
@@ -144,8 +153,8 @@ Table model_table(std::vector<Process>& processes) {
   for (Setting* revision : take_all(processes, "--revision"))
     table.set("revision", revision->text(), *revision);
   for (Setting* name : take_all(processes, "--served-model-name")) table.set("name", name->text(), *name);
-  if (servers.front().host_path(model.text()) != model.text()) {
-    table.add("name", model.text(), "The path in the container, which clients know it by.");
+  if (model_path(servers.front(), model.text()) != model.text()) {
+    table.add("name", model.text(), "The path in the command, which clients know it by.");
   }
   set_context_length(table, take_all(processes, "--context-length"));
   set_kv_dtype(table, processes);

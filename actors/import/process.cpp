@@ -101,6 +101,14 @@ Process process_of(const Launch& launch) {
     process.settings.push_back(
         {Setting::Kind::variable, name, name, variable.values, launch.place, is_spent});
   }
+  // The default of a key is a placeholder, whatever its variable is called.
+  for (Setting& setting : process.settings) {
+    if (!is_one_of(setting.name, {"--api-key", "--admin-api-key", "SGLANG_ADMIN_API_KEY"})) continue;
+    for (Word& value : setting.values) {
+      if (const auto found = launch.defaults.find(value); found != launch.defaults.end())
+        value = found->second;
+    }
+  }
   process.role = launch.program == Program::router ? Role::router : role_of(process);
   return process;
 }
@@ -173,14 +181,9 @@ std::int64_t Process::take_whole(std::string_view name, std::int64_t fallback) {
 }
 
 std::string Process::host_path(const std::string& path) const {
-  // The deepest mount comes last.
-  for (auto mount = surroundings.mounts.rbegin(); mount != surroundings.mounts.rend(); ++mount) {
-    const auto& [inside, outside] = *mount;
-    if (path != inside && !path.starts_with(inside + "/")) continue;
-    const Setting volume{.written = "the volume of " + inside, .values = {outside}, .place = place};
-    return volume.text() + path.substr(inside.size());
-  }
-  return path;
+  const Setting volume{
+      .written = "the volume of " + path, .values = {surroundings.on_host(path)}, .place = place};
+  return volume.text();
 }
 
 std::vector<Process> processes_of(const std::vector<Launch>& launches) {

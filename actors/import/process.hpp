@@ -24,7 +24,7 @@ struct Process {
   // The same, and marks it as taken.
   Setting* take(std::string_view name);
   std::int64_t take_whole(std::string_view name, std::int64_t fallback);
-  // Where a path in its container is on the host.
+  // Where a path that it names is on the host, by its working folder and its volumes.
   std::string host_path(const std::string& path) const;
 };
 

@@ -85,9 +85,14 @@ void Interpreter::run_tool(const Words& words) {
     if (!is_unknown(input_->text)) written_files_[file_name(words.back())] = *input_;
     return print(input_->text);
   }
-  if (output_ == nullptr || is_one_of(words.front(), {"cd", "true", ":", "sleep", "wait", "mkdir"})) return;
+  if (output_ == nullptr || is_one_of(words.front(), {"true", ":", "sleep", "wait", "mkdir"})) return;
   if (const Text* file = words.size() == 2 && words[0] == "cat" ? open_file(words[1]) : nullptr)
     return print(file->text);
+  const Surroundings& around = shell_->surroundings;
+  if (words[0] == "pwd" && matches(around.folder, "[/~]*")) return print(around.folder);
+  // The file is where this shell sees it, and the command that gets its text may run elsewhere.
+  if (words.size() == 2 && words[0] == "cat" && !words[1].starts_with('-'))
+    return print(unknown("$(cat " + around.on_host(words[1]) + ")"));
   spend(has_input ? input_->text.size() : 0);
   const auto printed = output_of_tool(words, has_input ? std::optional(input_->text) : std::nullopt, *this);
   if (printed) return print(*printed);
@@ -137,6 +142,7 @@ bool Interpreter::run_remote(const Words& words, std::size_t index) {
   // After a bare `ssh HOST`, the next lines are typed there.
   if (remote->command.empty() && input_ == nullptr && remote->hosts.size() == 1) {
     shell_->surroundings.host = remote->hosts.front();
+    shell_->surroundings.enter("");
     return true;
   }
   const Word script = remote->command.empty() ? "sh" : join(remote->command);

@@ -140,8 +140,8 @@ void add_expanded(Service& service, std::string_view rest) {
   service.words.push_back(expanded);
 }
 
-Service service_of(const Line& line, const Variables& environment) {
-  Service service{.place = line.place, .environment = environment};
+Service service_of(const Line& line, const Variables& environment, const Word& folder) {
+  Service service{.place = line.place, .environment = environment, .folder = folder};
   const std::string prefixes = line.value.substr(0, line.value.find_first_not_of("@-:+!|"));
   std::vector<std::string> words = unquote(line.value.substr(prefixes.size()), line.place);
   if (prefixes.find('@') != prefixes.npos && words.size() > 1) words.erase(words.begin() + 1);  // Its name.
@@ -170,6 +170,8 @@ class UnitReader {
       if (line->key == "[Unit]") end_unit();
       if (line->key == "Environment") read_environment(*line);
       if (line->key == "EnvironmentFile") units_.variable_files.emplace_back(line->place, line->value);
+      if (line->key == "WorkingDirectory")
+        folder_ = with_specifiers(line->value.substr(line->value.starts_with('-') ? 1 : 0));
       if (line->key == "ExecStart") read_start(*line);
     }
     if (!start_ && units_.services.empty()) units_.environment = environment_;
@@ -185,13 +187,16 @@ class UnitReader {
 
   // Where commands follow each other with no section between, each has the environment above it.
   void read_start(const Line& line) {
-    if (start_ && !line.value.empty()) units_.services.push_back(service_of(*start_, environment_at_start_));
+    if (start_ && !line.value.empty())
+      units_.services.push_back(service_of(*start_, environment_at_start_, folder_at_start_));
     start_ = line.value.empty() ? nullptr : &line;
     environment_at_start_ = environment_;
+    folder_at_start_ = folder_;
   }
 
   void end_unit() {
-    if (start_) units_.services.push_back(service_of(*start_, environment_));
+    if (start_) units_.services.push_back(service_of(*start_, environment_, folder_));
+    folder_.clear();
     start_ = nullptr;
     environment_ = given_;
   }
@@ -200,6 +205,8 @@ class UnitReader {
   Units& units_;
   Variables environment_ = given_;
   Variables environment_at_start_;
+  Word folder_;
+  Word folder_at_start_;
   const Line* start_ = nullptr;
 };
 

@@ -9,6 +9,7 @@ struct Service {
   Words words;
   Place place;
   Variables environment;
+  Word folder;  // Its WorkingDirectory=.
   std::size_t expanded_bytes = 0;
 };
 

@@ -18,6 +18,8 @@ from importing import DECODE, PREFILL, ROUTER, SERVER, imported, refusal
         ),
         (f"[Service]\nExecStart={SERVER} --api-key ${{KEY}}", "api_key", "${KEY}"),
         (f"KEY=abc; {SERVER} --api-key $KEY", "api_key", "abc"),
+        (f"KEY=abc; {SERVER} --api-key ${{KEY:-other}}", "api_key", "abc"),
+        (f"{SERVER} --api-key $(cat ${{KEY_FILE:-/run/api}})", "api_key_file", "/run/api"),
         (f"SGLANG_ADMIN_API_KEY=$BOSS {SERVER}", "admin_api_key", "${BOSS}"),
         (f"DIR=/run/keys; {SERVER} --api-key $(cat $DIR/api)", "api_key_file", "/run/keys/api"),
         (f"{SERVER} --api-key $(cat ~/key | tr -d '\\n')", "api_key_file", "~/key"),
@@ -28,6 +30,30 @@ from importing import DECODE, PREFILL, ROUTER, SERVER, imported, refusal
 )
 def test_where_a_key_comes_from(script, key, value):
     assert imported(script).config["server"] == {key: value, "sglang_compatible": True}
+
+
+@pytest.mark.parametrize(
+    ("script", "name"),
+    [
+        (f'{SERVER} --api-key "${{KEY:-hush}}"', "KEY"),
+        (f"KEY=${{KEY:-hush}}; {SERVER} --api-key $KEY", "KEY"),
+        (f': "${{KEY:=hush}}"; {SERVER} --api-key $KEY', "KEY"),
+        (f"K=${{KEY-${{OLD_KEY:-hush}}}}; ssh h {SERVER} --api-key $K", "KEY"),
+        (f'[ -z "$KEY" ] && KEY=hush; {SERVER} --api-key $KEY', "KEY"),
+        (f"A=${{AUTH:-'hush'}}; docker run -e B=$A image sh -c '{SERVER} --api-key $B'", "AUTH"),
+        (f"{SERVER} --api-key ${{KEY:-12345}}", "KEY"),
+        (f"{SERVER} --api-key ${{1:-hush}}", "BATON_API_KEY"),
+    ],
+)
+def test_a_placeholder_is_never_the_key(script, name):
+    result = imported(script)
+    assert result.config["server"]["api_key"] == f"${{{name}}}"
+    assert "hush" not in result.text + result.notes
+
+
+def test_two_keys_with_one_placeholder_stay_apart():
+    server = imported(f"{SERVER} --api-key ${{KEY:-x}} --admin-api-key ${{ADMIN_KEY:-x}}").config["server"]
+    assert (server["api_key"], server["admin_api_key"]) == ("${KEY}", "${ADMIN_KEY}")
 
 
 def test_the_importers_own_environment_is_not_read(monkeypatch):
