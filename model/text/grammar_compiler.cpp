@@ -71,8 +71,10 @@ GrammarCompiler::GrammarCompiler(const Tokenizer& tokenizer, int vocab_size, Gra
 
 GrammarCompiler::~GrammarCompiler() = default;
 
-bool GrammarCompiler::knows(const std::string& structural_tag) const {
-  return parts_->cache.find(structural_tag) || parts_->refusals.find(structural_tag);
+std::optional<std::size_t> GrammarCompiler::known_size(const std::string& structural_tag) const {
+  if (const auto compiled = parts_->cache.find(structural_tag)) return compiled->size();
+  if (parts_->refusals.find(structural_tag)) return 0;
+  return std::nullopt;
 }
 
 std::string GrammarCompiler::compile(const std::string& structural_tag) const {

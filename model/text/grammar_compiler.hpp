@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "model/text/grammar/errors.hpp"
@@ -28,8 +29,8 @@ class GrammarCompiler {
   // grammar/lowering.hpp has the fields that we add to it.
   // Blocks, for a bounded time. Throws GrammarError for a grammar that is invalid or too costly.
   std::string compile(const std::string& structural_tag) const;
-  // Whether compile() would answer from memory.
-  bool knows(const std::string& structural_tag) const;
+  // Nothing, unless compile() would answer from memory. Then the size of its result, or 0 for a refusal.
+  std::optional<std::size_t> known_size(const std::string& structural_tag) const;
 
  private:
   struct Parts;

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from scripted import CHAT, HELLO
+from scripted import CHAT, END, HELLO, encode, spell
 
 TAGS = {"type": "array", "uniqueItems": True}
 UNENFORCEABLE = {"type": "object", "properties": {"tags": {"anyOf": [{"type": "null"}, TAGS]}}}
@@ -72,3 +72,55 @@ def test_an_invalid_response_format_is_refused_even_if_not_strict(server):
     status, error = ask(server, **response_format({"type": "dict"}))
     assert (status, error["code"]) == (400, "invalid_grammar")
     assert "'dict' is no type" in error["message"]
+
+
+@pytest.mark.parametrize("kind", ["dict", "OBJECT", 5])
+def test_only_a_strict_tool_is_refused_for_an_invalid_type_of_its_parameters(server, kind):
+    schema = {"type": kind, "properties": {"a": {"type": "float"}}}
+    assert ask(server, **forced_tool(schema)) == (200, None)
+    assert ask(server, **forced_tool(schema, strict=True))[0] == 400
+
+
+def test_a_forced_tool_that_is_past_the_limits_keeps_only_its_name_unless_it_is_strict(server):
+    schema = {"properties": {"a": {"type": "string", "minLength": 60_000}}}  # Over 1 MiB for each answer.
+    assert "more than 128 MiB" in ask(server, n=128, **forced_tool(schema, strict=True))[1]["message"]
+    assert server.post({"messages": HELLO, "n": 128} | forced_tool(schema), CHAT).status == 200
+    assert [seen["has_grammar"] for seen in server.submitted()] == [True] * 128
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"no_stop_trim": True},
+        {"include_stop_str_in_output": True},
+        {"skip_special_tokens": False},
+        {"skip_special_tokens": False, "no_stop_trim": True},
+    ],
+    ids=str,
+)
+def test_the_end_token_adds_no_text_under_a_grammar(start_server, options):
+    server = start_server(tool_call_parser="qwen")
+
+    def message(text, fields):
+        server.answer_with(spell(text) + [END], "end_token")
+        return json.load(server.post({"messages": HELLO} | fields | options, CHAT))["choices"][0]["message"]
+
+    assert message("true", response_format({"const": True}, strict=True))["content"] == "true"
+    for choice in ("required", "auto"):
+        call = '<tool_call>\n{"name": "f", "arguments": {}}\n</tool_call>'
+        reply = message(call, forced_tool({}) | {"tool_choice": choice})
+        assert not reply["content"] and len(reply["tool_calls"]) == 1
+
+
+def test_only_special_tokens_end_an_answer_that_needs_a_grammar(server):
+    [comma], [brace], [special] = encode(","), encode("}"), encode("<|im_start|>")
+    ids = {"stop_token_ids": [comma, brace, special]}
+    for fields in (response_format({"type": "object"}), forced_tool({}), {"regex": "a,b"}):
+        assert ask(server, **fields, **ids) == (200, None)
+        assert server.submitted()[-1]["end_tokens"] == [special, END]
+
+    assert (
+        server.post({"messages": HELLO} | forced_tool({}) | ids | {"tool_choice": "auto"}, CHAT).status == 200
+    )
+    seen = server.submitted()[-1]
+    assert (seen["has_grammar"], seen["end_tokens"]) == (False, sorted([special, END, comma, brace]))

@@ -337,17 +337,31 @@ def test_an_invalid_keyword_is_refused_except_in_a_tool_that_is_not_strict(gramm
         STRING | {"format": "date", "maxLength": 9},
         STRING | {"enum": [1]},
         {"$ref": "#"},
-        {"$ref": "#/properties/odd"},
         {"oneOf": [STRING, STRING]},
     ],
     ids=str,
 )
-def test_a_schema_with_no_value_is_refused_or_if_not_strict_gives_some_object(grammars, inner):
+def test_a_property_with_no_value_is_refused_or_if_not_strict_takes_any(grammars, inner):
     with pytest.raises(RefusedError, match=r"no value"):
         grammars.walks(following(closed(odd=inner)), 0)
-    assert grammars.allowed(following(closed(odd=inner), strict=False), ['{"odd":"a"}', "1"]) == [
-        '{"odd":"a"}'
-    ]
+    loose = following(closed(odd=inner, id=INTEGER), strict=False)
+    texts = ['{"odd":"a","id":1}', '{"odd":"a","id":"a"}', '{"id":1}', "{}", "1"]
+    assert grammars.allowed(loose, texts) == texts[:1]
+
+
+def test_only_the_innermost_property_with_no_value_is_relaxed(grammars):
+    loose = following(closed(box=closed(odd=False, id=INTEGER)), strict=False)
+    texts = ['{"box":{"odd":[],"id":1}}', '{"box":{"odd":[],"id":"a"}}', '{"box":1}']
+    assert grammars.allowed(loose, texts) == texts[:1]
+
+
+@pytest.mark.parametrize(
+    "schema", [closed(id=INTEGER) | {"maxProperties": 0}, closed(odd={"$ref": "#/properties/odd"})], ids=str
+)
+def test_a_schema_with_no_value_is_refused_or_if_not_strict_gives_some_object(grammars, schema):
+    with pytest.raises(RefusedError, match=r"no value"):
+        grammars.walks(following(schema), 0)
+    assert grammars.allowed(following(schema, strict=False), ['{"odd":"a"}', "1"]) == ['{"odd":"a"}']
 
 
 XML_STYLES = {
@@ -377,6 +391,9 @@ def test_arguments_in_xml_are_held_to_the_same_keywords(grammars, style):
         element("note", "a", True),
     ]
     assert grammars.allowed(following(schema, style=style), wanted + unwanted) == wanted
+
+    loose = following(closed(note=False, size=INTEGER | {"multipleOf": 5}), style=style, strict=False)
+    assert grammars.allowed(loose, [call("x", 10), call("x", 11)]) == [call("x", 10)]
 
 
 @pytest.mark.parametrize(

@@ -44,7 +44,7 @@ void Answer::add(model::SampledToken sampled) {
 
   const bool ends = std::ranges::binary_search(options.generation.end_tokens, sampled.token);
   if (ends) matched_ = std::to_string(sampled.token);
-  const std::string decoded = ends && !options.text.keeps_stop ? "" : detokenizer_.push(sampled.token);
+  const std::string decoded = ends && !options.text.keeps_end_token ? "" : detokenizer_.push(sampled.token);
   Piece& piece =
       backlog_.emplace_back(Piece{.sampled = std::move(sampled), .characters = count_characters(decoded)});
   const bool was_reasoning = parser_->is_reasoning();

@@ -14,17 +14,31 @@ namespace {
 // Each answer takes a copy of its compiled grammar to the ranks.
 constexpr std::size_t max_grammar_bytes = 128 << 20;
 
-// Tools that are too many for a grammar are served without one, unless they are strict or forced. The reply's
-// parser still reports only whole calls.
+// Tools that are too many for a grammar give way, unless they are strict: first their schemas, and then,
+// unless a call is forced, their names. The reply's parser still reports only whole calls.
 std::string compile_grammar(Options& options, const model::GrammarCompiler& compiler) {
-  const std::string tag = std::exchange(options.structural_tag, {});
-  if (options.needs_grammar) return compiler.compile(tag);
-  try {
-    std::string grammar = compiler.compile(tag);
-    return grammar.size() * options.samples <= max_grammar_bytes ? grammar : "";
-  } catch (const model::GrammarError&) {
-    return {};
+  while (!options.structural_tag.empty()) {
+    const std::string tag = std::exchange(options.structural_tag, std::exchange(options.looser_tag, {}));
+    if (options.needs_grammar && options.structural_tag.empty()) return compiler.compile(tag);
+    try {
+      std::string grammar = compiler.compile(tag);
+      if (grammar.size() * options.samples > max_grammar_bytes) continue;
+      options.structural_tag.clear();
+      return grammar;
+    } catch (const model::GrammarError&) {
+      continue;
+    }
   }
+  return {};
+}
+
+// Whether compile_grammar() would answer from memory.
+bool is_grammar_known(const Options& options, const model::GrammarCompiler& compiler) {
+  if (options.structural_tag.empty()) return true;
+  const std::optional<std::size_t> bytes = compiler.known_size(options.structural_tag);
+  if (!bytes) return false;
+  const bool is_usable = *bytes > 0 && *bytes * options.samples <= max_grammar_bytes;
+  return is_usable || options.looser_tag.empty() || compiler.known_size(options.looser_tag).has_value();
 }
 
 }  // namespace
@@ -83,8 +97,7 @@ void Completion::start(Api api, Request request, WorkerPool& readers, WorkerPool
   run_on(readers, "to be tokenized", [this, api, shared, &compilers] {
     request_ = read_request(api, shared->body, services_.model, services_.cluster);
     const auto is_quick = [this](const Question& question) {
-      const std::string& tag = question.options->structural_tag;
-      return tag.empty() || services_.model.grammars.knows(tag);
+      return is_grammar_known(*question.options, services_.model.grammars);
     };
     if (std::ranges::all_of(request_.questions, is_quick)) return compile();
     run_on(compilers, "for a grammar to be compiled", [this] { compile(); });

@@ -135,9 +135,11 @@ std::vector<std::string> read_stop(const Fields& fields) {
 }
 
 TextRules read_text_rules(Api api, const Fields& fields) {
+  const bool keeps_stop = fields.boolean("no_stop_trim").value_or(false) ||
+                          fields.boolean("include_stop_str_in_output").value_or(false);
   return {.stop = read_stop(fields),
-          .keeps_stop = fields.boolean("no_stop_trim").value_or(false) ||
-                        fields.boolean("include_stop_str_in_output").value_or(false),
+          .keeps_stop = keeps_stop,
+          .keeps_end_token = keeps_stop,
           .keeps_special_tokens = !fields.boolean("skip_special_tokens").value_or(true),
           .continues_prompt = api != Api::chat};
 }
@@ -164,6 +166,18 @@ bool has_too_many_tools(const model::Expectation& expectation) {
 bool asks_for_json(const model::Expectation& expectation) {
   const std::string& format = expectation.content_format;
   return !format.empty() && Json::parse(format)["type"] == "json_schema";
+}
+
+// A grammar bars its end tokens until the match is complete, so they cannot be text that it may need, such as
+// a comma.
+std::vector<model::Token> end_tokens_for_grammar(const std::vector<model::Token>& asked,
+                                                 const LoadedModel& model) {
+  std::vector<model::Token> tokens = model.defaults.end_tokens;
+  for (const model::Token token : asked) {
+    if (model.tokenizer.is_special(token) || model.tokenizer.bytes_of(token).empty()) tokens.push_back(token);
+  }
+  make_ascending(tokens);
+  return tokens.empty() ? asked : tokens;  // Nothing but an end token can follow a complete match.
 }
 
 }  // namespace
@@ -202,19 +216,20 @@ void ask_for_logprobs(Options& options, int top, const ServedModel& served) {
 
 void constrain(Options& options, const model::Expectation& expectation, const LoadedModel& model) {
   std::vector<model::Token>& end_tokens = options.generation.end_tokens;
-  // Tools alone neither override ignore_eos nor need a model with an end token.
-  const bool ends_as_usual =
-      !end_tokens.empty() && std::ranges::includes(end_tokens, model.defaults.end_tokens);
+  const std::vector<model::Token> grammar_ends = end_tokens_for_grammar(end_tokens, model);
+  // Tools alone override neither ignore_eos nor stop_token_ids, and need no model with an end token.
+  const bool ends_as_usual = !end_tokens.empty() && end_tokens == grammar_ends;
   options.needs_grammar = model::needs_grammar(expectation);
   if (!options.needs_grammar && (!ends_as_usual || has_too_many_tools(expectation))) return;
   options.structural_tag = model::structural_tag_for(expectation);
   if (options.structural_tag.empty()) return;
+  options.looser_tag = model::looser_tag_for(expectation);
   // JSON that a stop string has cut would not fit its schema.
   if (!options.text.stop.empty() && asks_for_json(expectation)) options.text.stop.clear();
-  options.text.keeps_special_tokens = true;  // The text is then just what the grammar matched.
-  // Nothing but an end token can follow a complete match.
-  end_tokens.insert(end_tokens.end(), model.defaults.end_tokens.begin(), model.defaults.end_tokens.end());
-  make_ascending(end_tokens);
+  // The text is just what the grammar matched.
+  options.text.keeps_special_tokens = true;
+  options.text.keeps_end_token = false;
+  end_tokens = grammar_ends;
   if (end_tokens.empty()) {
     throw invalid_field("stop_token_ids", "is needed with a grammar, as this model names no end token");
   }

@@ -18,6 +18,7 @@ enum class Api : std::uint8_t { chat, completions, generate };
 struct TextRules {
   std::vector<std::string> stop;
   bool keeps_stop = false;
+  bool keeps_end_token = false;
   bool keeps_special_tokens = false;
   bool continues_prompt = true;
 };
@@ -26,6 +27,7 @@ struct TextRules {
 struct Options {
   Generation generation;       // Without its name, its prompt and what depends on that.
   std::string structural_tag;  // The grammar, until it has been compiled.
+  std::string looser_tag;      // Takes its place if that is past the limits. Empty if there is none.
   bool needs_grammar = true;   // Otherwise it only keeps tool calls well-formed.
   TextRules text;
   int samples = 1;  // Answers to each prompt.

@@ -144,9 +144,11 @@ std::optional<Language> format_language(const std::string& name) {
   static const Patterns patterns = all_patterns();
   const auto found = patterns.find(name);
   if (found == patterns.end()) return std::nullopt;
+  thread_local std::map<std::string, Language> made;  // A hundred tools may have the same format.
+  if (const auto known = made.find(name); known != made.end()) return known->second;
   Language language = full_matches(found->second);
   if (name.ends_with("hostname")) language.max_length = longest_host_name;
-  return language;
+  return made[name] = language;
 }
 
 }  // namespace baton::model::grammar

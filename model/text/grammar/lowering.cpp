@@ -45,7 +45,8 @@ std::string ebnf_of_schema(const Json& format, TerminalNumbers& terminals) {
   for (const bool heeds_exclusions : {true, false}) {
     try {
       SchemaValues values(document, heeds_exclusions);
-      if (auto ebnf = schema_grammar(values, layout, terminals).ebnf) return std::move(*ebnf);
+      if (auto ebnf = schema_grammar(values, layout, terminals, /*may_relax=*/!heeds_exclusions).ebnf)
+        return std::move(*ebnf);
     } catch (const GrammarError&) {
       if (is_strict) throw;
     }

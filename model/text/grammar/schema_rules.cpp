@@ -6,6 +6,7 @@
 #include <array>
 #include <bit>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "model/text/grammar/errors.hpp"
 #include "model/text/grammar/shapes.hpp"
@@ -43,6 +44,8 @@ constexpr std::array xml_styles{
 
 // The texts that the parser may take for one of the types, strings aside. It reads Python's words too.
 Language like_json(JsonTypes types) {
+  thread_local std::map<JsonTypes, Language> made;  // Each argument of each tool needs one.
+  if (const auto known = made.find(types); known != made.end()) return known->second;
   constexpr std::array<std::pair<JsonTypes, std::string_view>, 6> looks{
       {{json_integer, "-?[0-9]+"},
        {json_fraction, "-?[0-9]+[.eE][0-9.eE+-]+"},
@@ -55,7 +58,14 @@ Language like_json(JsonTypes types) {
     if ((types & type) != 0) patterns.push_back(pattern);
   }
   if (patterns.empty()) return {};
-  return full_matches(fmt::format(R"((?s)\s*({})\s*)", fmt::join(patterns, "|")));
+  return made[types] = full_matches(fmt::format(R"((?s)\s*({})\s*)", fmt::join(patterns, "|")));
+}
+
+// Each of a request's tools needs the same one.
+const Language& holding_end_marker(const XmlStyle& style) {
+  thread_local std::map<std::string_view, Language> made;
+  if (!made.contains(style.name)) made[style.name] = containing(style.end_marker);
+  return made[style.name];
 }
 
 class SchemaRules {
@@ -69,17 +79,19 @@ class SchemaRules {
     }
     if (style != xml_styles.end()) {
       xml_ = &*style;
-      excluded_.push_back(containing(xml_->end_marker));
+      excluded_.push_back(holding_end_marker(*xml_));
     }
     for (const std::string& text : layout.excludes) excluded_.push_back(containing(text));
     blanks_ = rules_.terminal(runs_of({{'\t', '\n'}, {' ', ' '}}, 0, layout.max_whitespace));
     comma_ = rules_.sequence({blanks_, rules_.literal(","), blanks_});
   }
 
-  SchemaGrammar grammar() {
+  SchemaGrammar grammar(bool may_relax) {
     const Schema* empty = &values_.document().root();
     const Schemas root{empty};
-    SchemaGrammar result{rules_.ebnf(xml_ == nullptr ? value(root) : xml_arguments(root))};
+    const Rule whole = xml_ == nullptr ? value(root) : xml_arguments(root);
+    if (may_relax && !rules_.find_finishable()[whole]) relax_empty_members();
+    SchemaGrammar result{rules_.ebnf(whole)};
     if (result.ebnf) return result;
     const std::vector<bool> finishable = rules_.find_finishable();
     for (const auto& [key, rule] : value_rules_) {
@@ -107,6 +119,25 @@ class SchemaRules {
     Rule separator;
     Rule ending;
   };
+
+  struct RequiredMember {
+    Entry entry;
+    Members members;
+    JsonTypes read_as;
+  };
+
+  // Inner members come first, so an object that is empty only for one of them keeps its other properties.
+  void relax_empty_members() {
+    std::vector<bool> finishable = rules_.find_finishable();
+    for (const RequiredMember& each : std::exchange(required_members_, {})) {
+      if (finishable[each.entry.tail]) continue;
+      rules_.define(each.entry.tail, {{member(each.entry.head, {}, each.members, each.read_as).tail}});
+      finishable = rules_.find_finishable();
+    }
+  }
+
+  // XGrammar makes a mask for each byte of a literal, wherever it stands. All the tools share one terminal.
+  Rule xml_marker(std::string_view text) { return rules_.terminal(just({std::string(text)})); }
 
   Rule value(const Schemas& schemas, Types types = all_types) {
     if (const auto known = value_rules_.find({schemas, types}); known != value_rules_.end())
@@ -290,7 +321,7 @@ class SchemaRules {
   Entry member(Rule key, const Schemas& schemas, Members members, JsonTypes read_as) {
     if (key == Rules::nothing) return {key};
     if (members == Members::xml) {
-      return {rules_.sequence({rules_.literal(xml_->open), key}), after_xml_key(schemas, read_as)};
+      return {rules_.sequence({xml_marker(xml_->open), key}), after_xml_key(schemas, read_as)};
     }
     return {key, rules_.sequence({blanks_, rules_.literal(":"), blanks_, value(schemas)})};
   }
@@ -360,6 +391,8 @@ class SchemaRules {
       if (shape->omitted.contains(key)) continue;
       entries.push_back(named_member(branch, key, members));
       entries.back().is_required = shape->required.contains(key);
+      if (entries.back().is_required)
+        required_members_.push_back({entries.back(), members, parameter_types_.of(key)});
     }
     keys.insert(keys.end(), shape->omitted.begin(), shape->omitted.end());
     const Counts counts = branch.counts(&Schema::property_count);
@@ -405,12 +438,11 @@ class SchemaRules {
       texts.push_back({rules_.terminal(difference(language, misread))});
     }
     const Rule content =
-        rules_.choice({{rules_.literal(xml_->before_text), rules_.choice(std::move(texts))},
-                       {rules_.literal(xml_->before_json), value(schemas, all_types & ~string_type)}});
-    const Rule key_end = xml_->name == "glm_xml"
-                             ? rules_.sequence({rules_.literal("</arg_key>"), xml_separator()})
-                             : Rules::empty;
-    return rules_.sequence({key_end, content, rules_.literal(xml_->close)});
+        rules_.choice({{xml_marker(xml_->before_text), rules_.choice(std::move(texts))},
+                       {xml_marker(xml_->before_json), value(schemas, all_types & ~string_type)}});
+    const Rule key_end =
+        xml_->name == "glm_xml" ? rules_.sequence({xml_marker("</arg_key>"), xml_separator()}) : Rules::empty;
+    return rules_.sequence({key_end, content, xml_marker(xml_->close)});
   }
 
   Rule xml_arguments(const Schemas& schemas) {
@@ -433,12 +465,14 @@ class SchemaRules {
   Rule blanks_ = Rules::empty;
   Rule comma_ = Rules::empty;
   std::map<std::pair<Schemas, Types>, Rule> value_rules_;
+  std::vector<RequiredMember> required_members_;
 };
 
 }  // namespace
 
-SchemaGrammar schema_grammar(SchemaValues& values, const Layout& layout, TerminalNumbers& terminals) {
-  return SchemaRules(values, layout, terminals).grammar();
+SchemaGrammar schema_grammar(SchemaValues& values, const Layout& layout, TerminalNumbers& terminals,
+                             bool may_relax) {
+  return SchemaRules(values, layout, terminals).grammar(may_relax);
 }
 
 }  // namespace baton::model::grammar

@@ -26,7 +26,9 @@ struct SchemaGrammar {
   std::string empty_at;             // Then, the innermost schema with no value, and its keywords.
 };
 
+// With `may_relax`, if the schema has no value, each required property that has none takes any value.
 // Throws GrammarError.
-SchemaGrammar schema_grammar(SchemaValues& values, const Layout& layout, TerminalNumbers& terminals);
+SchemaGrammar schema_grammar(SchemaValues& values, const Layout& layout, TerminalNumbers& terminals,
+                             bool may_relax = false);
 
 }  // namespace baton::model::grammar

@@ -124,8 +124,7 @@ const Language& SchemaValues::strings(const Branch& branch, Reading reading) {
       narrow(language, *part, "pattern", [&] { return part->pattern->in(reading); });
     // Any string is possible under a format, as a validator need not check it.
     if (part->format.empty() || reading == Reading::possible) continue;
-    if (!formats_.contains(part->format)) formats_[part->format] = format_language(part->format);
-    if (const auto& format = formats_[part->format])
+    if (const auto format = format_language(part->format))
       narrow(language, *part, "format", [&] { return *format; });
   }
   for (const Schema* part : branch.parts) {

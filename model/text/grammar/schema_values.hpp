@@ -47,7 +47,6 @@ class SchemaValues {
   bool heeds_exclusions_;
   std::map<Schemas, std::vector<Branch>> branches_;
   std::map<Schemas, bool> emptiness_;
-  std::map<std::string, std::optional<Language>> formats_;
   std::map<std::string, Language> languages_;  // By the keywords that they come from, as many are alike.
 };
 

@@ -79,14 +79,21 @@ Format parse(const std::string& text, const std::string& what) {
   return value;
 }
 
-// Arguments are an object, whether or not the schema says so.
+bool names_another_type(const Format& name) {
+  static const Strings names{"array", "boolean", "integer", "null", "number", "string"};
+  return name.is_string() && std::ranges::count(names, name.get<std::string>()) > 0;
+}
+
+// Arguments are an object, whether or not the schema says so. If the tool is not strict, an invalid type such
+// as "dict" is passed over.
 Format schema_of(const Tool& tool) {
   if (tool.parameters.empty()) return {{"type", "object"}, {"properties", Format::object()}};
   const std::string what = fmt::format("the parameters of tool '{}'", tool.name);
   Format schema = parse(tool.parameters, what);
   const Format type = schema.value("type", Format("object"));
   // A value that is no array iterates over itself.
-  if (std::find(type.begin(), type.end(), "object") == type.end()) {
+  if (std::find(type.begin(), type.end(), "object") == type.end() &&
+      (tool.strict || std::any_of(type.begin(), type.end(), names_another_type))) {
     throw GrammarError(what + " must have the type \"object\"");
   }
   schema["type"] = "object";
@@ -95,8 +102,12 @@ Format schema_of(const Tool& tool) {
 
 class ReplyGrammar {
  public:
-  explicit ReplyGrammar(const Expectation& expectation)
-      : expectation_(expectation), dialect_(dialect_of_calls(expectation)), markers_(markers_of(dialect_)) {}
+  // With `is_loose`, only strict tools follow their schemas.
+  ReplyGrammar(const Expectation& expectation, bool is_loose)
+      : expectation_(expectation),
+        is_loose_(is_loose),
+        dialect_(dialect_of_calls(expectation)),
+        markers_(markers_of(dialect_)) {}
 
   // Null if any reply will do.
   Format reply() const {
@@ -134,7 +145,8 @@ class ReplyGrammar {
   Format content() const { return parse(expectation_.content_format, "the format of the content"); }
 
   bool follows_schema(const Tool& tool) const {
-    if (tool.strict || expectation_.calls == Calls::required) return true;
+    if (tool.strict || is_loose_) return tool.strict;
+    if (expectation_.calls == Calls::required) return true;
     return expectation_.follows_schemas && parse(tool.parameters, tool.field)["type"] == "object";
   }
 
@@ -293,9 +305,16 @@ class ReplyGrammar {
   }
 
   const Expectation& expectation_;
+  bool is_loose_;
   ToolDialect dialect_;
   const CallMarkers& markers_;
 };
+
+std::string tag_text(const Format& reply) {
+  if (reply.is_null()) return {};
+  const Format whole = {{"type", "structural_tag"}, {"format", reply}};
+  return whole.dump(-1, ' ', false, Format::error_handler_t::replace);
+}
 
 }  // namespace
 
@@ -305,10 +324,13 @@ bool needs_grammar(const Expectation& expectation) {
 }
 
 std::string structural_tag_for(const Expectation& expectation) {
-  const Format reply = ReplyGrammar(expectation).reply();
-  if (reply.is_null()) return {};
-  const Format whole = {{"type", "structural_tag"}, {"format", reply}};
-  return whole.dump(-1, ' ', false, Format::error_handler_t::replace);
+  return tag_text(ReplyGrammar(expectation, /*is_loose=*/false).reply());
+}
+
+std::string looser_tag_for(const Expectation& expectation) {
+  const bool has_schemas = expectation.calls == Calls::required || expectation.follows_schemas;
+  if (!has_schemas || std::ranges::all_of(expectation.tools, &Tool::strict)) return {};
+  return tag_text(ReplyGrammar(expectation, /*is_loose=*/true).reply());
 }
 
 }  // namespace baton::model

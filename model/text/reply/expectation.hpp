@@ -45,4 +45,7 @@ bool needs_grammar(const Expectation& expectation);
 // Throws GrammarError if a tool's parameters are not the schema of an object.
 std::string structural_tag_for(const Expectation& expectation);
 
+// The same, but a tool that is not strict takes any arguments. Nothing if that makes no difference.
+std::string looser_tag_for(const Expectation& expectation);
+
 }  // namespace baton::model
