@@ -118,9 +118,8 @@ def test_generate_with_a_regex_and_a_cached_prompt(cluster):
 
 
 def test_a_grammar_with_no_way_on_is_an_error_and_no_stop(cluster):
-    (letter,) = ids(cluster.answer(request(20, 5, regex="b")))[:-1]
     with pytest.raises(BrokenStreamError, match="allows no further token"):
-        cluster.answer(request(20, 5, regex="ab", stop_token_ids=[letter]))
+        cluster.answer(request(20, 5, ebnf='root ::= "a" loop\nloop ::= loop "b"'))
 
 
 def test_loads_count_a_request_until_it_is_aborted(cluster):
