@@ -1,5 +1,9 @@
 #include "kernels/host_device.hpp"
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 #include <algorithm>
 
 #include "kernels/mapping.hpp"
@@ -26,11 +30,24 @@ void HostDevice::gather(std::span<const std::span<std::byte>> pieces, std::span<
   }
 }
 
+// An ordinary store first reads its line of the pool from memory. On x86 these stores do not, which on a
+// large pool nearly halves the time.
 void HostDevice::scatter(std::span<const std::byte> whole, std::span<const std::span<std::byte>> pieces) {
   for (const std::span<std::byte> piece : pieces) {
-    std::copy_n(whole.begin(), piece.size(), piece.begin());
+    std::size_t done = 0;
+#ifdef __SSE2__
+    const bool is_aligned = reinterpret_cast<std::uintptr_t>(piece.data()) % sizeof(__m128i) == 0;
+    for (; is_aligned && done + sizeof(__m128i) <= piece.size(); done += sizeof(__m128i)) {
+      const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(&whole[done]));
+      _mm_stream_si128(reinterpret_cast<__m128i*>(&piece[done]), bytes);
+    }
+#endif
+    std::copy_n(whole.data() + done, piece.size() - done, piece.data() + done);
     whole = whole.subspan(piece.size());
   }
+#ifdef __SSE2__
+  _mm_sfence();  // Other threads may not see such stores before this.
+#endif
 }
 
 void HostDevice::embed(const Embed& op) {

@@ -5,6 +5,8 @@
 
 #include <thread>
 
+#include "actors/executor/staging.hpp"
+
 namespace baton::actors {
 
 DeviceEdge::DeviceEdge(std::unique_ptr<Outbox> outbox, const model::Weights& weights, const HostPool& host,
@@ -23,6 +25,7 @@ DeviceEdge::DeviceEdge(std::unique_ptr<Outbox> outbox, const model::Weights& wei
       courier_(*outbox_, *hardware_.device, *hardware_.link, cache_, settings.shard, host) {
   *member_.mutable_process() = outbox_->process();
   member_.set_kv_address(courier_.address());
+  member_.set_kv_message_bytes(staging_kv_bytes(settings.layout));
   if (collective_) member_.set_collective_address(collective_->address());
 
   start_thread("baton-steps", [this] {

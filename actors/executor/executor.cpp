@@ -213,7 +213,8 @@ void Executor::queue_pieces(const Context& context, const Sequence& sequence, in
   const auto parts = model::handoff_parts(layout_, shard_, {target_rank, sequence.targets_size()});
   if (parts.empty()) return;
   const std::size_t page_bytes = model::handoff_bytes(layout_, parts, layout_.page_tokens);
-  const int piece_tokens = static_cast<int>(staging_kv_bytes(layout_) / page_bytes) * layout_.page_tokens;
+  const std::size_t piece_bytes = kv_message_bytes(layout_, sequence.targets(target_rank));
+  const int piece_tokens = static_cast<int>(piece_bytes / page_bytes) * layout_.page_tokens;
   for (int first = stretch.first; first < stretch.end; first += piece_tokens) {
     msg::SendKv piece;
     msg::KvHeader& header = *piece.mutable_header();

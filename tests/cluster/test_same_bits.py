@@ -62,6 +62,6 @@ def test_replicas_of_every_role_together(start_cluster, cold):
 
 
 def test_a_hand_off_larger_than_all_staging_buffers(start_cluster, cold, tmp_path):
-    wide = write_model(tmp_path, heads=32, kv_heads=32, layers=8)  # 16 KiB a token, and 8 MiB of buffers.
+    wide = write_model(tmp_path, heads=32, kv_heads=32, layers=26)  # 52 KiB a token, and 32 MiB of buffers.
     body = request(700, 3)
     assert start_cluster(pair(chunk_tokens=1024), wide).answer(body) == cold(body, wide)
