@@ -64,6 +64,8 @@ class Device {
   // Queues what `work` queues. A GPU records it as a graph, without its fences, and later launches that
   // instead. So under one key `work` must always make the same calls, and none that uploads or downloads.
   virtual void replay(int key, const std::function<void()>& work) = 0;
+  // Drops the graphs. Call it when the memory that they use is freed.
+  virtual void forget_replays() {}
 
   // Copy between pieces of device memory, each aligned to 16 bytes at both ends, and their concatenation on
   // the host or the device. These bypass the queue: they are complete on return, and safe from a second

@@ -162,7 +162,9 @@ Runner::Runner(kernels::Device& device, kernels::Collective* collective, const W
                KvCache& cache, Shard shard, RunnerLimits limits)
     : parts_(std::make_unique<Parts>(device, collective, weights, cache, shard, limits)) {}
 
-Runner::~Runner() = default;
+Runner::~Runner() {
+  parts_->device.forget_replays();
+}
 
 void Runner::start(std::span<const Row> rows, std::vector<float>* logits) {
   assert(has_room());

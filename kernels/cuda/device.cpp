@@ -99,6 +99,7 @@ class CudaDevice final : public GpuDevice {
   void synchronize() override { queue_.synchronize(); }
   std::uint64_t progress() const override { return queue_.progress(); }
   void replay(int key, const std::function<void()>& work) override { queue_.replay(key, work); }
+  void forget_replays() override { queue_.forget_replays(); }
 
   void gather(std::span<const std::span<std::byte>> pieces, std::span<std::byte> whole) override {
     copier_.gather(pieces, whole);

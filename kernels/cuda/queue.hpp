@@ -29,6 +29,7 @@ class Queue {
   std::uint64_t progress() const { return passed_; }
 
   void replay(int key, const std::function<void()>& work);
+  void forget_replays() { graphs_.clear(); }
 
  private:
   using Graph = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
