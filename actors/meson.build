@@ -127,6 +127,7 @@ version_flag = '-DBATON_VERSION="@0@"'.format(meson.project_version())
 
 commands = static_library(
   'commands',
+  'cli/api_keys.cpp',
   'cli/certs.cpp',
   'cli/check.cpp',
   'cli/child.cpp',
@@ -141,6 +142,7 @@ commands = static_library(
   'cli/node_door.cpp',
   'cli/plan.cpp',
   'cli/plan_text.cpp',
+  'cli/process_settings.cpp',
   'cli/replay.cpp',
   'cli/state_folder.cpp',
   'cli/systemd.cpp',

@@ -40,7 +40,7 @@ int line_of(const toml::source_region& source) {
   return static_cast<int>(source.begin.line);
 }
 
-// In the order of the file, so that the first mistake is the one reported.
+// In the order of the file, in which mistakes are reported.
 std::vector<Entry> entries_of(const toml::table& table) {
   std::map<toml::source_position, Entry> by_position;
   for (const auto& [key, node] : table) {
@@ -177,7 +177,8 @@ class Reader {
 
   Config read(std::string_view text) {
     const toml::table document = parse(text);
-    for (const Entry& entry : entries_of(document)) read_top_level(entry);
+    for (const Entry& entry : entries_of(document)) note_mistake([&] { read_top_level(entry); });
+    if (!mistakes_.empty()) throw ConfigError(fmt::to_string(fmt::join(mistakes_, "\n")));
 
     Model& model = draft_.model;
     if (model.path.empty()) {
@@ -187,6 +188,9 @@ class Reader {
     if (model.name.empty()) model.name = model.path;
     model.folder = resolve(model.path, draft_.file);
     if (!model.chat_template.empty()) model.chat_template = resolve(model.chat_template, draft_.file);
+    for (fs::path* file : {&draft_.server.api_key_file, &draft_.server.admin_api_key_file}) {
+      if (!file->empty()) *file = resolve(*file, draft_.file);
+    }
     draft_.cluster.state_dir = resolve(draft_.cluster.state_dir, draft_.file);
     draft_.cluster.tls_dir = resolve(draft_.cluster.tls_dir, draft_.file);
     if (document.contains("hicache")) settle_hicache();
@@ -203,6 +207,16 @@ class Reader {
 
   [[noreturn]] void fail(int line, std::string_view problem) const {
     throw ConfigError(fmt::format("{}: {}", at(line), problem));
+  }
+
+  // Goes on after a mistake, so that one run reports them all.
+  template <class Read>
+  void note_mistake(const Read& read) {
+    try {
+      read();
+    } catch (const ConfigError& error) {
+      mistakes_.emplace_back(error.what());
+    }
   }
 
   toml::table parse(std::string_view text) const {
@@ -228,20 +242,22 @@ class Reader {
     if (!entry.node->is_table()) {
       fail(entry.line, fmt::format("{0} must be one table, written [{0}] with its keys below", entry.name));
     }
-    remember(entry.name, read_table(entry.name, *entry.node->as_table()));
+    if (const auto lines = read_table(entry.name, *entry.node->as_table())) remember(entry.name, *lines);
   }
 
-  // Returns the line of each key.
-  Lines read_table(std::string_view name, const toml::table& table) {
+  // Returns the line of each key, or nothing if a key has a mistake.
+  std::optional<Lines> read_table(std::string_view name, const toml::table& table) {
     Lines lines;
     for (const Entry& entry : entries_of(table)) {
-      const Key* key = find_key(entry.name, name);
-      if (key == nullptr || key->table != name) fail(entry.line, unknown_key(entry.name, name));
-      const std::string subject = fmt::format("{}: {}.{}", at(entry.line), name, entry.name);
-      key->read(draft_, Value(subject, content_of(*entry.node)));
-      lines.emplace(entry.name, entry.line);
+      note_mistake([&] {
+        const Key* key = find_key(entry.name, name);
+        if (key == nullptr || key->table != name) fail(entry.line, unknown_key(entry.name, name));
+        const std::string subject = fmt::format("{}: {}.{}", at(entry.line), name, entry.name);
+        key->read(draft_, Value(subject, content_of(*entry.node)));
+        lines.emplace(entry.name, entry.line);
+      });
     }
-    return lines;
+    return lines.size() == table.size() ? std::optional(lines) : std::nullopt;
   }
 
   void settle_hicache() {
@@ -268,18 +284,24 @@ class Reader {
   }
 
   void read_nodes(const Entry& entry) {
-    for (const toml::node& table : tables_of(entry)) {
-      const Lines lines = read_table("node", *table.as_table());
-      if (!lines.contains("name")) fail(line_of(table.source()), "node.name is required");
-      const Node& node = draft_.nodes.emplace_back(std::exchange(draft_.node, {}));
-      if (!draft_.lines.emplace("node." + node.name, line_of(table.source())).second)
-        fail(lines.at("name"), fmt::format("two nodes are named {}", quote(node.name)));
-      remember("node." + node.name, lines);
-    }
+    for (const toml::node& table : tables_of(entry)) note_mistake([&] { read_node(*table.as_table()); });
+  }
+
+  void read_node(const toml::table& table) {
+    const std::optional<Lines> lines = read_table("node", table);
+    const Node node = std::exchange(draft_.node, {});
+    if (!lines) return;
+    if (!lines->contains("name")) fail(line_of(table.source()), "node.name is required");
+    if (!draft_.lines.emplace("node." + node.name, line_of(table.source())).second)
+      fail(lines->at("name"), fmt::format("two nodes are named {}", quote(node.name)));
+    remember("node." + node.name, *lines);
+    draft_.nodes.push_back(node);
   }
 
   void read_groups(const Entry& entry) {
-    for (const toml::node& node : tables_of(entry)) read_group(*node.as_table());
+    const std::size_t earlier_mistakes = mistakes_.size();
+    for (const toml::node& table : tables_of(entry)) note_mistake([&] { read_group(*table.as_table()); });
+    if (mistakes_.size() > earlier_mistakes) return;  // The group with the mistake may have the missing role.
 
     if (count(Role::mixed) > 0 || (count(Role::prefill) > 0 && count(Role::decode) > 0)) return;
     const Role missing = count(Role::prefill) == 0 ? Role::prefill : Role::decode;
@@ -291,7 +313,9 @@ class Reader {
   void read_group(const toml::table& table) {
     draft_.group = {};
     draft_.replicas = 1;
-    const Lines lines = read_table("group", table);
+    const std::optional<Lines> read = read_table("group", table);
+    if (!read) return;
+    const Lines& lines = *read;
     if (!lines.contains("role")) {
       fail(line_of(table.source()), R"(group.role is required: one of "prefill", "decode", "mixed")");
     }
@@ -353,6 +377,7 @@ class Reader {
   }
 
   Draft draft_;
+  std::vector<std::string> mistakes_;
 };
 
 }  // namespace

@@ -14,7 +14,7 @@
 
 namespace baton::config {
 
-// A mistake in a config file. The message starts with "FILE:LINE: " and is ready for the user.
+// Mistakes in a config file, one a line. Each starts with "FILE:LINE: " and is ready for the user.
 class ConfigError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
@@ -63,6 +63,7 @@ struct Cluster {
   std::int64_t trace_size = 256'000'000;
   std::string log_format = "text";  // Or json.
   bool allow_faults = false;
+  bool core_files = false;
   std::filesystem::path tls_dir = "tls";  // Absolute once loaded.
   std::string kv_transport = "tls";       // Between hosts. Or ucx, which is not encrypted.
 };

@@ -58,6 +58,21 @@ std::string_view without_spaces(std::string_view text) {
   return text;
 }
 
+bool is_variable_name(std::string_view text) {
+  const auto is_allowed = [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '_'; };
+  return !text.empty() && std::ranges::all_of(text, is_allowed);
+}
+
+// As shells, Kubernetes, Windows and template engines write one.
+bool looks_like_variable(std::string_view text) {
+  for (const std::string_view mark : {"${", "$(", "{{"}) {
+    if (text.find(mark) != std::string_view::npos) return true;
+  }
+  if (text.starts_with('$')) return is_variable_name(text.substr(1));
+  return text.size() > 2 && text.starts_with('%') && text.ends_with('%') &&
+         is_variable_name(text.substr(1, text.size() - 2));
+}
+
 std::string did_you_mean(std::string_view text) {
   return "did you mean " + quote(text) + "?";
 }
@@ -70,6 +85,12 @@ std::string quote(std::string_view text) {
   std::string shown(text.substr(0, length));
   std::replace_if(shown.begin(), shown.end(), is_control, ' ');
   return '"' + shown + (length < text.size() ? "...\"" : "\"");
+}
+
+std::optional<std::string> variable_named_by(std::string_view text) {
+  if (!text.starts_with("${") || !text.ends_with('}')) return std::nullopt;
+  const std::string_view name = text.substr(2, text.size() - 3);
+  return is_variable_name(name) ? std::optional(std::string(name)) : std::nullopt;
 }
 
 bool Value::boolean() const {
@@ -141,11 +162,22 @@ std::string Value::secret() const {
   return key;
 }
 
+std::string Value::secret_or_variable() const {
+  std::string key = secret();
+  if (looks_like_variable(key) && !variable_named_by(key)) {
+    throw ConfigError(subject_ + R"( looks like a variable, but only a whole "${NAME}" is expanded; )" +
+                      "if this is the key itself, put it in a key file");
+  }
+  return key;
+}
+
 std::string Value::word(Words choices) const {
   const std::string wanted = fmt::format("one of \"{}\"", fmt::join(choices, "\", \""));
   const auto* text = std::get_if<std::string>(&content_);
   if (text == nullptr) refuse(wanted);
-  if (std::find(choices.begin(), choices.end(), *text) != choices.end()) return *text;
+  for (const std::string_view choice : choices) {
+    if (is_same_word(choice, *text)) return std::string(choice);
+  }
   const auto guess = nearest(*text, std::span(choices.begin(), choices.size()));
   refuse(wanted, guess ? did_you_mean(*guess) : "");
 }

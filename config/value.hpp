@@ -15,6 +15,9 @@ namespace baton::config {
 // `text` in double quotes, fit for one line of a message: shortened, and without control characters.
 std::string quote(std::string_view text);
 
+// NAME, if `text` is "${NAME}" and nothing else.
+std::optional<std::string> variable_named_by(std::string_view text);
+
 // Each reader throws ConfigError if the value is of another type or out of range.
 class Value {
  public:
@@ -40,6 +43,9 @@ class Value {
   std::string label() const;
   // Text that a header can carry. No message shows it.
   std::string secret() const;
+  // The same, or "${NAME}". Refuses what only looks like a variable, since anyone could guess that key.
+  std::string secret_or_variable() const;
+  // The choice that the value spells, in capitals or not.
   std::string word(Words choices) const;
   std::chrono::milliseconds duration(std::chrono::milliseconds least = std::chrono::milliseconds(1)) const;
   std::int64_t size(std::int64_t least = 1) const;  // In bytes.

@@ -67,7 +67,7 @@ http::Settings http_settings(const config::Server& server) {
   limits.header_time = server.header_timeout;
   limits.body_time = server.body_timeout;
   return {.limits = limits,
-          .keys = {.client = server.api_key, .admin = server.admin_api_key},
+          .keys = std::make_shared<http::KeyRing>(api_keys_descriptor),
           .keep_alive_interval = server.keep_alive_interval,
           .incremental_generate = server.incremental_streaming_output};
 }

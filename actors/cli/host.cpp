@@ -63,6 +63,18 @@ Host this_host(const config::Config& config) {
   return host;
 }
 
+bool has_nvidia_hardware() {
+  std::error_code absent;
+  for (const fs::directory_entry& device : fs::directory_iterator("/sys/bus/pci/devices", absent)) {
+    std::string vendor;
+    std::string kind;
+    std::ifstream(device.path() / "vendor") >> vendor;
+    std::ifstream(device.path() / "class") >> kind;
+    if (vendor == "0x10de" && kind.starts_with("0x03")) return true;  // NVIDIA's, and a display controller.
+  }
+  return fs::exists("/dev/nvidiactl", absent);
+}
+
 Host stated_host(const config::Config& config, std::uint64_t gpu_bytes) {
   Host host = this_host(config);
   int named = 0;

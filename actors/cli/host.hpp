@@ -25,6 +25,9 @@ inline bool could_use_gpus(const config::Group& group) {
 // Looks for GPUs only if some group could use one.
 Host this_host(const config::Config& config);
 
+// Whether the host has an NVIDIA GPU, even one that this process cannot use.
+bool has_nvidia_hardware();
+
 // One with all the GPUs that the config could use, each of this size.
 Host stated_host(const config::Config& config, std::uint64_t gpu_bytes);
 

@@ -2,12 +2,14 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <fstream>
 #include <random>
 #include <system_error>
 
+#include "actors/hicache/private_folder.hpp"
 #include "actors/protocol.hpp"
 
 namespace baton::cli {
@@ -28,6 +30,26 @@ msg::Process node_with(const config::Config& config, std::uint64_t boot) {
     node.set_node_address(config.node.address());
   }
   return node;
+}
+
+std::error_code last_error() {
+  return {errno, std::generic_category()};
+}
+
+[[noreturn]] void refuse_state_folder(const fs::path& state_dir, std::error_code error) {
+  throw std::system_error(error, fmt::format("cannot use {} as state_dir", state_dir.string()));
+}
+
+// Whoever can rename what is in a state folder can put sockets of their own in place of the ranks'.
+void require_own_folder(const fs::path& folder, const fs::path& state_dir) {
+  struct stat status = {};
+  if (stat(folder.c_str(), &status) != 0) return;
+  const bool is_foreign = status.st_uid != geteuid() && status.st_uid != 0;
+  const bool is_open = (status.st_mode & S_IWOTH) != 0 && (status.st_mode & S_ISVTX) == 0;
+  if (!is_foreign && !is_open) return;
+  throw std::runtime_error(
+      fmt::format("cannot use {} as state_dir: {} {}; choose a folder of your own", state_dir.string(),
+                  is_foreign ? "another user owns" : "any user can write", folder.string()));
 }
 
 bool is_locked(const fs::path& file) {
@@ -52,13 +74,18 @@ fs::path trace_folder(const fs::path& state_dir) {
 msg::Process claim_state_folder(const config::Config& config) {
   const fs::path& state_dir = config.cluster.state_dir;
   std::error_code error;
-  fs::create_directories(state_dir, error);
-  // It stays open, and so locked, until the process ends in whatever way.
-  const int lock = error ? -1 : open(lock_file(state_dir).c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
-  if (lock < 0) {
-    throw std::system_error(error ? error : std::error_code(errno, std::generic_category()),
-                            fmt::format("cannot use {} as state_dir", state_dir.string()));
+  try {
+    actors::make_private_folders(state_dir);
+  } catch (const std::system_error& refusal) {
+    error = refusal.code();
   }
+  if (!config.nodes.empty()) require_own_folder(state_dir.parent_path(), state_dir);
+  for (const fs::path& folder : {state_dir, socket_folder(state_dir), trace_folder(state_dir)})
+    require_own_folder(folder, state_dir);
+  // It stays open, and so locked, until the process ends in whatever way.
+  const int lock =
+      error ? -1 : open(lock_file(state_dir).c_str(), O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0644);
+  if (lock < 0) refuse_state_folder(state_dir, error ? error : last_error());
   struct flock whole = {.l_type = F_WRLCK};
   if (fcntl(lock, F_OFD_SETLK, &whole) != 0) {
     throw std::runtime_error(
@@ -66,7 +93,10 @@ msg::Process claim_state_folder(const config::Config& config) {
                     state_dir.string()));
   }
 
-  fs::create_directory(socket_folder(state_dir));
+  if (const fs::space_info disk = fs::space(state_dir); disk.capacity > 0 && disk.available == 0)
+    refuse_state_folder(state_dir, std::make_error_code(std::errc::no_space_on_device));
+  fs::create_directory(socket_folder(state_dir), error);
+  if (error) refuse_state_folder(state_dir, error);
   fs::permissions(socket_folder(state_dir), fs::perms::owner_all);
   for (const fs::directory_entry& stale : fs::directory_iterator(socket_folder(state_dir))) {
     if (stale.is_socket()) fs::remove(stale);
@@ -74,7 +104,9 @@ msg::Process claim_state_folder(const config::Config& config) {
 
   std::random_device device;
   const std::uint64_t boot = std::uniform_int_distribution<std::uint64_t>(1)(device);
-  std::ofstream(lock_file(state_dir)) << boot << '\n';
+  // The console finds the cluster by this number. Its width is fixed, so it covers the last run's.
+  const std::string line = fmt::format("{:020}\n", boot);
+  if (write(lock, line.data(), line.size()) != std::ssize(line)) refuse_state_folder(state_dir, last_error());
   return node_with(config, boot);
 }
 

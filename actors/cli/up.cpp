@@ -3,10 +3,10 @@
 #include <spdlog/spdlog.h>
 #include <unistd.h>
 
-#include <csignal>
 #include <cstdlib>
 #include <random>
 
+#include "actors/cli/api_keys.hpp"
 #include "actors/cli/commands.hpp"
 #include "actors/cli/launch.hpp"
 #include "actors/cli/listener.hpp"
@@ -15,6 +15,7 @@
 #include "actors/cli/node_door.hpp"
 #include "actors/cli/plan.hpp"
 #include "actors/cli/plan_text.hpp"
+#include "actors/cli/process_settings.hpp"
 #include "actors/cli/state_folder.hpp"
 #include "actors/cli/systemd.hpp"
 #include "actors/cli/tier_plan.hpp"
@@ -101,7 +102,7 @@ struct Ports {
 };
 
 [[noreturn]] void run_node(const config::Config& config, const msg::Process& self, Ports& ports,
-                           const actors::ProcessEdge::Inheritance& inheritance) {
+                           ApiKeys& keys, const actors::ProcessEdge::Inheritance& inheritance) {
   using namespace actors;
   ProcessEdge::block_signals();
   Runtime runtime(self, socket_folder(config.cluster.state_dir));
@@ -116,7 +117,7 @@ struct Ports {
   const monitor::AdminServer admin(ports.admin.descriptor(), start_pages(surveyor, config));
   report_to_systemd(surveyor);
 
-  const std::string error = processes.run();
+  const std::string error = processes.run([&keys] { keys.reload(); });
   runtime.clean_up_after(self);
   if (error.empty()) spdlog::info("stopped");
   flush_log();
@@ -128,8 +129,7 @@ struct Ports {
 
 int up(const UpOptions& options) {
   const auto& [config_file, node, certificate_file] = options;
-  std::signal(SIGPIPE, SIG_IGN);          // The children inherit this, so a closed log pipe kills nobody.
-  std::signal(SIGXFSZ, SIG_IGN);          // A limit on the size of files is a full disk like any other.
+  ignore_stray_signals();
   setenv("NCCL_SOCKET_IFNAME", "lo", 1);  // A group lives on one host.
   setenv("NCCL_RAS_ENABLE", "0", 0);      // Its port would take commands from any user of the host.
   msg::Launch launch;
@@ -140,6 +140,8 @@ int up(const UpOptions& options) {
   const config::Config config =
       config::for_node(whole, node.empty() ? config::node_of_this_host(whole) : node);
 
+  if (!config.cluster.core_files) forbid_core_files();
+  ApiKeys keys(config);
   Ports ports(config, certificate_file, launch);
   const Host host = this_host(config);
   // A plan that cannot work is refused before any weights are downloaded.
@@ -148,8 +150,8 @@ int up(const UpOptions& options) {
   const auto [small_files, weights, warnings] = load_model(config, host, launch);
 
   start_logging(actors::node_name, config.cluster.log_format);
-  if (!host.why_no_gpu.empty() && std::filesystem::exists("/dev/nvidiactl")) {
-    spdlog::warn("this host has an NVIDIA driver, but no GPU is used: {}", host.why_no_gpu);
+  if (!host.why_no_gpu.empty() && has_nvidia_hardware()) {
+    spdlog::warn("this host has an NVIDIA GPU, but baton runs on its CPUs: {}", host.why_no_gpu);
   }
   for (const std::string& warning : warnings) spdlog::warn("{}", warning);
   add_cache_secret(config, weights, launch);
@@ -160,13 +162,15 @@ int up(const UpOptions& options) {
   if (ports.clients) {
     launch.set_banner(
         fmt::format("serving {} at {}\n{}", config.model.name, ports.clients->url(), admin_line));
+    keys.warn_if_open(ports.clients->host());
     ports.clients->listen();
   } else {
     spdlog::info(admin_line);
   }
-  run_node(config, self, ports,
+  run_node(config, self, ports, keys,
            {.launch = launch,
             .http_socket = ports.clients ? ports.clients->descriptor() : -1,
+            .api_keys = keys.descriptor(),
             .weights = weights,
             .host_pool = actors::make_host_pool(launch.tiers()),
             .model_files = small_files});

@@ -1,17 +1,47 @@
 #include "actors/console/collect.hpp"
 
+#include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/fsuid.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <fstream>
 
 #include "actors/monitor/view.hpp"
 #include "actors/nodes/standing.hpp"
 #include "actors/trace/segment.hpp"
+#include "model/descriptor.hpp"
 
 namespace baton::actors {
 namespace {
 
 namespace fs = std::filesystem;
+
+// While it lives, this thread uses files as the folder's owner. So what `sudo baton console` collects belongs
+// to the service, which must read it, and a link in the service's folder leads nowhere that the service could
+// not write.
+class AsOwnerOf {
+ public:
+  explicit AsOwnerOf(const fs::path& folder)
+      : folder_(open(folder.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC)) {
+    struct stat status = {};
+    if (fstat(folder_.get(), &status) != 0) throw std::runtime_error("cannot open " + folder.string());
+    setfsgid(status.st_gid);
+    setfsuid(status.st_uid);
+  }
+  AsOwnerOf(const AsOwnerOf&) = delete;
+  ~AsOwnerOf() {
+    setfsuid(geteuid());
+    setfsgid(getegid());
+  }
+
+  // systemd keeps a service's folder under one that only root can enter.
+  fs::path folder() const { return fmt::format("/proc/self/fd/{}", folder_.get()); }
+
+ private:
+  model::Descriptor folder_;
+};
 
 void save(const fs::path& path, const std::string& content) {
   const std::string draft = path.string() + ".new";
@@ -53,7 +83,8 @@ std::vector<std::string> collect_traces(ConsoleClient& client, const fs::path& t
       continue;
     try {
       if (!actor.has_summary()) throw std::runtime_error("it does not answer");
-      mirror(client, process, traces / fs::path(process.node()).filename());
+      const AsOwnerOf owner(traces.parent_path());
+      mirror(client, process, owner.folder() / traces.filename() / fs::path(process.node()).filename());
     } catch (const std::runtime_error& error) {
       problems.push_back(fmt::format("node {}: {}", process.node(), error.what()));
     }

@@ -37,6 +37,7 @@ http_sources = {
     'http/connection.cpp',
     'http/event_loop.cpp',
     'http/json_text.cpp',
+    'http/key_ring.cpp',
     'http/keys.cpp',
     'http/request_reader.cpp',
     'http/server.cpp',

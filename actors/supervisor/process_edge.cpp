@@ -23,7 +23,7 @@ constexpr int task_signal = SIGURG;
 sigset_t awaited_signals() {
   sigset_t signals;
   sigemptyset(&signals);
-  for (const int signal : {SIGINT, SIGTERM, SIGCHLD, task_signal}) sigaddset(&signals, signal);
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGCHLD, task_signal}) sigaddset(&signals, signal);
   return signals;
 }
 
@@ -101,11 +101,12 @@ ProcessEdge::ProcessEdge(Runtime& runtime, const msg::Process& node, Inheritance
       inheritance_(std::move(inheritance)),
       main_thread_(pthread_self()) {}
 
-std::string ProcessEdge::run() {
+std::string ProcessEdge::run(const std::function<void()>& on_sighup) {
   const sigset_t signals = awaited_signals();
   while (!exit_) {
     const int signal = sigwaitinfo(&signals, nullptr);
     if (signal == SIGINT || signal == SIGTERM) outbox_->send(node(outbox_->process()), msg::Shutdown());
+    if (signal == SIGHUP) on_sighup();
     reap();
     tasks_.run_pending();
   }
@@ -117,8 +118,10 @@ void ProcessEdge::carry_out(const msg::StartProcess& start) {
   msg::Launch launch = inheritance_.launch;
   *launch.mutable_process() = process;
   try {
-    const int inherited = process.name() == front_name ? inheritance_.http_socket : inheritance_.weights;
-    const pid_t pid = spawn_child(launch, {inherited, inheritance_.host_pool, inheritance_.model_files});
+    const Inheritance& held = inheritance_;
+    const pid_t pid = process.name() == front_name
+                          ? spawn_child(launch, {held.http_socket, held.api_keys, held.model_files})
+                          : spawn_child(launch, {held.weights, held.host_pool, held.model_files});
     children_[pid] = process;
     auto started = msg::about<msg::ProcessStarted>(process);
     started.set_pid(pid);

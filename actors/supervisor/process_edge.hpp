@@ -1,9 +1,10 @@
-// The supervisors' edge: starts, samples, kills and reaps processes, and hears the signals that stop the
-// node.
+// The supervisors' edge: starts, samples, kills and reaps processes, and hears the signals that are sent to
+// the node.
 #pragma once
 
 #include <sys/types.h>
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -19,6 +20,7 @@ namespace baton::actors {
 // A child reads its msg::Launch from standard input, and finds here the HTTP socket or the packed weights.
 inline constexpr int inherited_descriptor = 3;
 inline constexpr int host_pool_descriptor = 4;
+inline constexpr int api_keys_descriptor = 4;     // The front has no use for the host pool.
 inline constexpr int model_files_descriptor = 5;  // See model/small_files.hpp.
 
 class ProcessEdge {
@@ -26,6 +28,7 @@ class ProcessEdge {
   struct Inheritance {
     msg::Launch launch;  // Without the process.
     int http_socket = -1;
+    int api_keys = -1;
     int weights = -1;
     int host_pool = -1;
     int model_files = -1;
@@ -44,7 +47,7 @@ class ProcessEdge {
 
   // Until the node exits; returns its error, if any. Call it on the main thread: Linux kills a child when the
   // thread that started it ends.
-  std::string run();
+  std::string run(const std::function<void()>& on_sighup);
 
  private:
   void carry_out(const msg::StartProcess& start);

@@ -3,6 +3,7 @@
 #   baton certs baton.toml
 #   kubectl create secret generic baton-tls --from-file=tls/front-0.pem \
 #     --from-file=tls/worker-0.pem --from-file=tls/worker-1.pem
+#   kubectl create secret generic baton-keys --from-literal=api-keys="$(openssl rand -hex 32)"
 apiVersion: v1
 kind: ConfigMap
 metadata: {name: baton}
@@ -10,11 +11,13 @@ data:
   baton.toml: |
     model.path = "HuggingFaceTB/SmolLM2-135M-Instruct"
     server.host = "0.0.0.0"
+    server.api_key_file = "keys/api-keys"
     cluster.state_dir = "/var/lib/baton"
     node = [{name = "front-0", host = "front-0.baton-nodes"},
             {name = "worker-0", host = "worker-0.baton-nodes"},
             {name = "worker-1", host = "worker-1.baton-nodes"}]
-    group = [{role = "prefill", node = "worker-0"}, {role = "decode", node = "worker-1"}]
+    group = [{role = "prefill", node = "worker-0", device = "cuda"},
+             {role = "decode", node = "worker-1", device = "cuda"}]
 ---
 apiVersion: v1
 kind: Service
@@ -36,11 +39,20 @@ spec:
     metadata: {labels: {app: baton, part: front}}
     spec:
       terminationGracePeriodSeconds: 60
-      volumes: [{name: config, configMap: {name: baton}}, {name: tls, secret: {secretName: baton-tls}}]
+      automountServiceAccountToken: false
+      securityContext: {runAsNonRoot: true, fsGroup: 10001, seccompProfile: {type: RuntimeDefault}}
+      volumes:
+        - {name: config, configMap: {name: baton}}
+        - {name: tls, secret: {secretName: baton-tls, defaultMode: 0440}}
+        - {name: keys, secret: {secretName: baton-keys, defaultMode: 0440}}
       containers:
         - name: baton
           image: baton
-          volumeMounts: [{name: config, mountPath: /etc/baton}, {name: tls, mountPath: /etc/baton/tls}]
+          securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
+          volumeMounts:
+            - {name: config, mountPath: /etc/baton}
+            - {name: tls, mountPath: /etc/baton/tls}
+            - {name: keys, mountPath: /etc/baton/keys}
           readinessProbe: {httpGet: {path: /ping, port: 30000}}
 ---
 apiVersion: apps/v1
@@ -55,11 +67,21 @@ spec:
     metadata: {labels: {app: baton, part: worker}}
     spec:
       terminationGracePeriodSeconds: 60
-      volumes: [{name: config, configMap: {name: baton}}, {name: tls, secret: {secretName: baton-tls}}]
+      automountServiceAccountToken: false
+      securityContext: {runAsNonRoot: true, fsGroup: 10001, seccompProfile: {type: RuntimeDefault}}
+      volumes:
+        - {name: config, configMap: {name: baton}}
+        - {name: tls, secret: {secretName: baton-tls, defaultMode: 0440}}
+        - {name: shm, emptyDir: {medium: Memory}}  # NCCL needs more than the default 64 MB.
       containers:
         - name: baton
           image: baton
-          volumeMounts: [{name: config, mountPath: /etc/baton}, {name: tls, mountPath: /etc/baton/tls}]
+          securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
+          volumeMounts:
+            - {name: config, mountPath: /etc/baton}
+            - {name: tls, mountPath: /etc/baton/tls}
+            - {name: shm, mountPath: /dev/shm}
+          resources: {limits: {nvidia.com/gpu: 1}}
           # A rolling update goes on to the next pod only once the front has this one's groups.
           readinessProbe:
             exec: {command: [sh, -c, "baton console /etc/baton/baton.toml -c audit | grep -q ^ok"]}

@@ -24,5 +24,5 @@ install_data('many-hosts.conf', 'slurm.sh', 'kubernetes.yaml', install_dir: data
 install_data('baton.service', install_dir: 'lib/systemd/system')
 
 install_subdir(source / 'docs', install_dir: documents)
-install_data(source / 'README.md', source / 'LICENSE', install_dir: documents)
+install_data(source / 'README.md', source / 'CHANGELOG.md', source / 'LICENSE', install_dir: documents)
 install_data(xgrammar_notice, rename: 'NOTICE.xgrammar', install_dir: documents)

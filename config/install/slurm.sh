@@ -1,15 +1,19 @@
 #!/usr/bin/env bash
 # Untried. `sbatch slurm.sh MODEL`, from a folder that all hosts share. The first host runs the front and
-# prefill, and each of the others decodes.
+# prefill, and each of the others decodes. Clients need the key in baton-JOB/api-keys, which only you can read.
 #SBATCH --nodes=3 --ntasks-per-node=1 --exclusive --gpus-per-node=8 --signal=TERM@60
 set -euo pipefail
 
-config=$PWD/baton-$SLURM_JOB_ID/cluster.toml
-mkdir "$(dirname "$config")"
+umask 077
+folder=$PWD/baton-$SLURM_JOB_ID
+config=$folder/cluster.toml
+mkdir "$folder"
+head --bytes=32 /dev/urandom | base32 --wrap=0 | tr --delete = >"$folder/api-keys"
 cat >"$config" <<END
 model.path = "$1"
 server.host = "0.0.0.0"
-cluster.state_dir = "/tmp/baton-$SLURM_JOB_ID"
+server.api_key_file = "api-keys"
+cluster.state_dir = "$(mktemp --dry-run /tmp/baton-XXXXXXXXXXXX)"
 END
 
 role=prefill

@@ -195,10 +195,11 @@ const Mistake mistakes[] = {
     {"kv_dtpye = 1", R"(3: unknown key "kv_dtpye" in [model]; did you mean "kv_dtype"?)"},
     {"port = 1", R"(3: unknown key "port" in [model]; it belongs in [server])"},
     {"max-wait = 1", R"(3: unknown key "max-wait" in [model]; did you mean "max_wait" in [admission]?)"},
-    {"[server]\nzzz = 1\naaa = 1",
+    {"[server]\nzzz = 1",
      R"(4: unknown key "zzz" in [server]; its keys are host, port, admin_host, admin_port, drain_timeout, )"
-     "api_key, admin_api_key, max_body_size, max_connections, header_timeout, body_timeout, "
-     "keep_alive_interval, incremental_streaming_output"},
+     "api_key, api_key_file, admin_api_key, admin_api_key_file, max_body_size, max_connections, "
+     "header_timeout, body_timeout, "
+     "keep_alive_interval, incremental_streaming_output, sglang_compatible"},
     {"[[group]]\ntp_size = 2", R"(4: unknown key "tp_size" in [[group]]; did you mean "tp"?)"},
     {"[sevrer]", R"(3: unknown table "sevrer"; did you mean [server]?)"},
     {"[[groups]]", R"(3: unknown table "groups"; did you mean [[group]]?)"},
@@ -214,8 +215,8 @@ const Mistake mistakes[] = {
     {"name = 3", "3: model.name must be text in quotes, not 3"},
     {"name = ''", "3: model.name must not be empty"},
     {R"(name = "a\nb")", R"(3: model.name holds a control character; a backslash is written \\)"},
-    {"kv_dtype = 'BF16'",
-     R"(3: model.kv_dtype must be one of "bf16", "f32", "fp8", not "BF16"; did you mean "bf16"?)"},
+    {"kv_dtype = 'bf61'",
+     R"(3: model.kv_dtype must be one of "bf16", "f32", "fp8", not "bf61"; did you mean "bf16"?)"},
     {"[server]\nport = 65536", "4: server.port must be a whole number from 0 to 65535, not 65536"},
     {"[server]\nport = 80.0", "4: server.port must be a whole number from 0 to 65535, not 80.0"},
     {"[server]\nport = '80'",
@@ -281,6 +282,24 @@ TEST_CASE("a mistake names its file, line and key, and what was meant") {
   CHECK(error_of("").starts_with("a.toml: model.path is required"));
   CHECK(error_of("\n[model]").starts_with("a.toml:2: model.path is required"));
   CHECK(error_of("path = 'x'") == R"(a.toml:1: unknown key "path" outside any table; it belongs in [model])");
+}
+
+TEST_CASE("one run reports every mistake, in the order of the file") {
+  const std::string text =
+      "name = 3\n[server]\nport = 'x'\nhost = 1\n[[group]]\nrole = 'prefill'\ntp = 3\n"
+      "[[group]]\ntp = 1\n[[node]]\nname = ''\n[sevrer]";
+  std::istringstream error(error_of(model + text));
+  std::string places;
+  for (std::string line; std::getline(error, line);) places += line.substr(0, line.find(' '));
+  CHECK(places == "a.toml:3:a.toml:5:a.toml:6:a.toml:9:a.toml:10:a.toml:13:a.toml:14:");
+}
+
+TEST_CASE("a choice may be written in capitals") {
+  const Config config =
+      parse(model + "kv_dtype = 'FP8'\n[[group]]\nrole = 'PREFILL'\n[[group]]\nrole = 'Decode'");
+  CHECK(config.model.kv_dtype == "fp8");
+  CHECK(config.groups.at(0).name == "prefill-0");
+  CHECK(config.groups.at(1).role == Role::decode);
 }
 
 TEST_CASE("a syntax error shows its line") {

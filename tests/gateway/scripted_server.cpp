@@ -162,8 +162,12 @@ Limits limits_of(const json& settings) {
 }
 
 Settings settings_of(const json& settings) {
+  const auto keys = [&](const char* name) {
+    const std::string key = settings.value(name, "");
+    return key.empty() ? std::vector<std::string>() : std::vector{key};
+  };
   return {.limits = limits_of(settings),
-          .keys = {.client = settings.value("api_key", ""), .admin = settings.value("admin_api_key", "")},
+          .keys = std::make_shared<KeyRing>(keys("api_key"), keys("admin_api_key")),
           .keep_alive_interval = std::chrono::milliseconds(settings.value("keep_alive_ms", 0)),
           .incremental_generate = settings.value("incremental", false)};
 }

@@ -91,7 +91,8 @@ Routes::Routes(Services services, Reports reports)
 
 void Routes::screen(const RequestHead& head) const {
   const Route* route = find_route(path_of(head.target));
-  require_key(route != nullptr ? route->access : Access::client, head.authorization, services_.settings.keys);
+  require_key(route != nullptr ? route->access : Access::client, head.authorization,
+              *services_.settings.keys);
 }
 
 std::shared_ptr<Exchange> Routes::handle(Request request, Channel& channel) {

@@ -1,6 +1,5 @@
 #include "actors/gateway/http/keys.hpp"
 
-#include <openssl/crypto.h>
 #include <strings.h>
 
 #include "actors/gateway/http/api_error.hpp"
@@ -8,22 +7,24 @@
 namespace baton::http {
 namespace {
 
-// The time that it takes says nothing of how much of the key was right.
-bool bears(std::string_view authorization, std::string_view key) {
+// Empty if the header has another scheme. No key is empty.
+std::string_view bearer_token(std::string_view authorization) {
   constexpr std::string_view scheme = "bearer ";
-  return !key.empty() && authorization.size() == scheme.size() + key.size() &&
-         strncasecmp(authorization.data(), scheme.data(), scheme.size()) == 0 &&
-         CRYPTO_memcmp(authorization.data() + scheme.size(), key.data(), key.size()) == 0;
+  const bool is_bearer = authorization.size() >= scheme.size() &&
+                         strncasecmp(authorization.data(), scheme.data(), scheme.size()) == 0;
+  return is_bearer ? authorization.substr(scheme.size()) : std::string_view();
 }
 
 }  // namespace
 
-void require_key(Access access, std::string_view authorization, const Keys& keys) {
-  if (access == Access::open || bears(authorization, keys.admin)) return;
-  if (access == Access::admin && !keys.admin.empty()) {
+void require_key(Access access, std::string_view authorization, const KeyRing& keys) {
+  if (access == Access::open) return;
+  const auto [client, admin] = keys.match(bearer_token(authorization));
+  if (admin == KeyRing::Match::right_key) return;
+  if (access == Access::admin && admin == KeyRing::Match::wrong_key) {
     throw ApiError(401, "invalid_api_key", "This route needs the admin key, as 'Authorization: Bearer KEY'.");
   }
-  if (keys.client.empty() || bears(authorization, keys.client)) return;
+  if (client != KeyRing::Match::wrong_key) return;
   throw ApiError(401, "invalid_api_key", "This route needs the API key, as 'Authorization: Bearer KEY'.");
 }
 

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "actors/gateway/http/cluster.hpp"
+#include "actors/gateway/http/key_ring.hpp"
 #include "actors/gateway/http/page.hpp"
 
 namespace baton::http {
@@ -47,15 +48,9 @@ struct Limits {
   std::chrono::milliseconds stall_time = std::chrono::seconds(60);  // For a client that reads nothing.
 };
 
-// Sent as bearer tokens.
-struct Keys {
-  std::string client;  // Empty: none is needed.
-  std::string admin;   // Empty: the client's will do.
-};
-
 struct Settings {
   Limits limits;
-  Keys keys;
+  std::shared_ptr<const KeyRing> keys;
   std::chrono::milliseconds keep_alive_interval = {};  // Zero: a stream is silent until it has a token.
   bool incremental_generate = false;                   // Whether /generate's events hold only what is new.
 };

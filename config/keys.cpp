@@ -1,0 +1,76 @@
+#include "config/keys.hpp"
+
+#include <fmt/core.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+#include <fstream>
+#include <sstream>
+
+#include "config/value.hpp"
+
+namespace baton::config {
+namespace {
+
+constexpr std::size_t largest_key_file = 1 << 20;
+
+// `subject` opens each message, as in "site.toml:7: server.api_key".
+std::string key_from_config(const std::string& subject, const std::string& written) {
+  const std::optional<std::string> name = variable_named_by(written);
+  if (!name) return written;
+  const char* value = std::getenv(name->c_str());
+  if (value == nullptr) throw ConfigError(fmt::format("{}: the variable {} is not set", subject, *name));
+  return Value(fmt::format("{}: the variable {}", subject, *name), std::string(value)).secret();
+}
+
+std::string text_of_key_file(const std::string& subject, const std::filesystem::path& file) {
+  std::string text(largest_key_file + 1, '\0');
+  std::ifstream stream(file, std::ios::binary);
+  stream.read(text.data(), std::ssize(text));
+  if (stream.good()) throw ConfigError(fmt::format("{}: {} is over 1 MiB", subject, file.string()));
+  if (!stream.eof())
+    throw ConfigError(fmt::format("{}: cannot read {}: {}", subject, file.string(), std::strerror(errno)));
+  text.resize(stream.gcount());
+  if (text.find('\0') != std::string::npos)
+    throw ConfigError(fmt::format("{}: {} is not UTF-8 text; save it as UTF-8", subject, file.string()));
+  return text.starts_with("\uFEFF") ? text.substr(3) : text;
+}
+
+std::vector<std::string> keys_from_file(const std::string& subject, const std::filesystem::path& file) {
+  constexpr const char* blanks = " \t\r";
+  std::vector<std::string> keys;
+  std::istringstream lines(text_of_key_file(subject, file));
+  int number = 0;
+  for (std::string line; std::getline(lines, line);) {
+    ++number;
+    line.erase(0, line.find_first_not_of(blanks));
+    line.erase(line.find_last_not_of(blanks) + 1);
+    if (line.empty() || line.starts_with('#')) continue;
+    keys.push_back(Value(fmt::format("{}:{}: a key", file.string(), number), line).secret());
+  }
+  // An empty file would otherwise open the API to anyone.
+  if (keys.empty()) throw ConfigError(fmt::format("{}: {} holds no key", subject, file.string()));
+  if (keys.size() > most_keys)
+    throw ConfigError(fmt::format("{}: {} holds over {} keys", subject, file.string(), most_keys));
+  return keys;
+}
+
+std::vector<std::string> keys_for(const Config& config, const std::string& name, const std::string& written,
+                                  const std::filesystem::path& file) {
+  const auto subject = [&](const std::string& key) { return config.where(key) + ": " + key; };
+  std::vector<std::string> keys;
+  if (!file.empty()) keys = keys_from_file(subject(name + "_file"), file);
+  if (!written.empty()) keys.push_back(key_from_config(subject(name), written));
+  return keys;
+}
+
+}  // namespace
+
+ApiKeys read_api_keys(const Config& config) {
+  const Server& server = config.server;
+  return {.client = keys_for(config, "server.api_key", server.api_key, server.api_key_file),
+          .admin = keys_for(config, "server.admin_api_key", server.admin_api_key, server.admin_api_key_file)};
+}
+
+}  // namespace baton::config
