@@ -89,7 +89,8 @@ std::string Faults::strike_at_random() {
   std::erase_if(children, [](const Process* process) { return process->id.name() == node_name; });
   if (children.empty() || random_.one_in(6)) return strike_transfers();
   Process& victim = *random_.pick(children);
-  if (random_.one_in(8) && machine_.front() != nullptr) return strike_behind_late_news(victim);
+  const bool decodes = victim.id.name().starts_with("decode");
+  if (random_.one_in(decodes ? 2 : 8) && machine_.front() != nullptr) return strike_behind_late_news(victim);
   if (random_.one_in(5) && machine_.hardware().devices.contains(&victim)) return strike_device(victim);
   if (random_.one_in(3) && !world_.network().peers_of(victim).empty()) return strike_link(victim);
   return strike_process(victim);
