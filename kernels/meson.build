@@ -20,6 +20,7 @@ kernels = declare_dependency(
     'reference/device.cpp',
     'reference/draw.cpp',
     'reference/latent.cpp',
+    cpp_args: get_option('b_sanitize') == 'none' ? [] : ['-O1'],  # scripts/sanitize optimises nothing else.
     include_directories: root,
     dependencies: [fmt, highway, threads, dependency('dl')],
   ),

@@ -34,7 +34,8 @@ messages = declare_dependency(
     generated,
     include_directories: root,
     dependencies: protobuf,
-    override_options: ['optimization=1', 'unity=off'],
+    cpp_pch: 'pch/protobuf.hpp',
+    override_options: ['optimization=1', 'unity=off'],  # The generated files share private names.
   ),
   include_directories: root,
   dependencies: protobuf,

@@ -84,8 +84,7 @@ void refuse_unsupported(const Section& config) {
   const std::string activation = config.text("hidden_act", "silu");
   if (activation != "silu" && activation != "swish") config.refuse("hidden_act", "only silu is supported");
   if (config.flag("rope_interleaved")) config.refuse("rope_interleaved", "not supported");
-  if (!config.flag("is_causal", true))
-    config.refuse("is_causal", "only causal attention is supported");
+  if (!config.flag("is_causal", true)) config.refuse("is_causal", "only causal attention is supported");
   // These give some layers settings of their own, or send transformers to another config.
   for (const char* key : {"per_layer_config", "kv_sharing_modes", "configuration_files"}) {
     if (config.find(key) != nullptr && !config.find(key)->empty()) config.refuse(key, "not supported");

@@ -6,7 +6,7 @@ build=$(realpath -m "${BATON_BUILD:-$root/build}")
 venv=$(realpath -m "${BATON_VENV:-$root/.venv}")
 
 server_packages=(
-  g++ mold meson ninja-build pkg-config ca-certificates python3-venv
+  g++ mold meson ninja-build patch pkg-config ca-certificates python3-venv
   libcaf-dev libprotobuf-dev protobuf-compiler libucx-dev libhwy-dev libboost1.81-dev
   nlohmann-json3-dev libtomlplusplus-dev libcli11-dev libspdlog-dev libfmt-dev
   libcurl4-openssl-dev libssl-dev libpcre2-dev libutf8proc-dev libedit-dev libxxhash-dev libjemalloc-dev
@@ -120,4 +120,12 @@ configure_tests() {
 # Builds the named targets, or all of them.
 compile() {
   ninja -C "$build" -j "$(job_count)" "$@"
+}
+
+# Runs the configure function $1, and builds the other arguments with machine code for every supported GPU.
+compile_release() {
+  [[ -z ${BATON_AS_BUILT:-} ]] || return 0
+  "$1"
+  meson configure "$build" -Dgpu_architectures=80,90,100,120 >&2
+  compile "${@:2}" >&2
 }

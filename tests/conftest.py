@@ -1,11 +1,15 @@
 """Fixtures for the tests that run whole clusters."""
 
 import json
+import os
 from contextlib import ExitStack
 
 import pytest
 from cluster import Cluster, mixed, write_config
 from tiny_model import write_model
+
+# scripts/package and scripts/bundle would otherwise build again, while other tests use the build.
+os.environ["BATON_AS_BUILT"] = "1"
 
 
 @pytest.fixture(scope="session")

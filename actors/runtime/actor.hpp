@@ -89,7 +89,7 @@ class CoreActor final : public Actor {
 };
 
 template <IsCore Core, class... Settings>
-std::unique_ptr<Actor> make_actor(Settings... settings) {
+std::unique_ptr<Actor> make_actor(const Settings&... settings) {
   return std::make_unique<CoreActor<Core>>([=](std::optional<Core>& core) { core.emplace(settings...); });
 }
 

@@ -1,18 +1,4 @@
 # The CUDA and NCCL modules, which kernels/gpu.cpp loads.
-cuda_kernels = files(
-  'attention.cu',
-  'copies.cu',
-  'draw.cu',
-  'experts.cu',
-  'indexer.cu',
-  'latent_attention.cu',
-  'latent_rows.cu',
-  'mixed_products.cu',
-  'plain_attention.cu',
-  'products.cu',
-  'rows.cu',
-  'strands.cu',
-)
 cuda_host_code = files('blas.cpp', 'copier.cpp', 'device.cpp', 'queue.cpp', 'runtime.cpp')
 nccl_code = files('nccl.cpp')
 
@@ -60,7 +46,7 @@ cuda_objects = generator(
   output: '@BASENAME@.o',
   depfile: '@BASENAME@.d',
   arguments: nvcc_flags + ['-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
-).process(cuda_kernels)
+).process('all_kernels.cu')
 
 module_settings = {
   'install': true,

@@ -18,10 +18,12 @@ BATON = ROOT / os.environ.get("BATON_BUILD", "build") / "baton"
 
 
 def wait_until(condition, explain=lambda: ""):
-    deadline = time.monotonic() + PATIENCE
+    """Asks less often as time passes, since many conditions start a console each time."""
+    start = time.monotonic()
     while not (result := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting\n{explain()}"
-        time.sleep(0.01)
+        waited = time.monotonic() - start
+        assert waited < PATIENCE, f"gave up waiting\n{explain()}"
+        time.sleep(min(0.01 + waited / 5, 0.25))
     return result
 
 

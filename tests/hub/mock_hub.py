@@ -4,7 +4,7 @@ import hashlib
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 MODEL = "acme/tiny-1.5"
 
@@ -94,7 +94,9 @@ class Handler(BaseHTTPRequestHandler):
             etag = hub.etag or hashlib.sha1(hub.files[name]).hexdigest()
             self.answer(200, {"ETag": f'W/"{etag}"', **commit}, hub.files[name])
         else:
-            self.answer(307, {"Location": f"/small/{revisions[revision]}/{name}", **commit}, b"moved")
+            self.answer(
+                307, {"Location": f"/small/{quote(revisions[revision], safe='')}/{name}", **commit}, b"moved"
+            )
 
     def answer_as_storage(self, content, wanted):
         self.hub.storage_gate.wait()

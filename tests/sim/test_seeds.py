@@ -1,6 +1,7 @@
 """`baton sim` as its users run it."""
 
 import re
+from collections import Counter
 
 import pytest
 from cluster import run_baton
@@ -11,9 +12,11 @@ def counts(output):
 
 
 def test_two_thousand_seeds_keep_every_promise():
-    result = run_baton("sim", "--seeds", "2000")
-    assert result.returncode == 0, result.stderr
-    happened = counts(result.stdout)
+    happened = Counter()
+    for first in range(1, 2001, 250):
+        result = run_baton("sim", "--seed", str(first), "--seeds", "250")
+        assert result.returncode == 0, result.stderr
+        happened.update(counts(result.stdout))
     causes = ["end_token", "length", "hang_up", "overloaded", "unavailable", "deadline", "shutdown", "failed"]
     events = ["restarts", "preemptions", "answers resumed mid-stream and completed"]
     events += ["sessions that workers lost", "groups vacated", "requests that overflowed", "flushes"]

@@ -17,4 +17,5 @@ test(
     'LD_LIBRARY_PATH': meson.current_build_dir(),
   },
   timeout: 900,
+  priority: 1,  # It takes the longest, so it starts first.
 )

@@ -1,0 +1,13 @@
+// Every kernel, so that nvcc parses CUDA's headers once.
+#include "kernels/cuda/attention.cu"
+#include "kernels/cuda/copies.cu"
+#include "kernels/cuda/draw.cu"
+#include "kernels/cuda/experts.cu"
+#include "kernels/cuda/indexer.cu"
+#include "kernels/cuda/latent_attention.cu"
+#include "kernels/cuda/latent_rows.cu"
+#include "kernels/cuda/mixed_products.cu"
+#include "kernels/cuda/plain_attention.cu"
+#include "kernels/cuda/products.cu"
+#include "kernels/cuda/rows.cu"
+#include "kernels/cuda/strands.cu"

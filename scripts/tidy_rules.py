@@ -1,0 +1,50 @@
+"""Prints a ninja file that runs clang-tidy on each unity file of a build, and again only once it has changed.
+
+Usage: tidy_rules.py SOURCE_FOLDER BUILD_FOLDER FILE...
+The default targets are the unity files that include one of the FILEs. One that no target builds is an error.
+"""
+
+import json
+import re
+import sys
+from pathlib import Path
+
+# Warnings are the compiler's job, and clang does not know all of g++'s flags for them.
+RULE = """\
+builddir = lint
+rule tidy
+  command = clang-tidy-22 -p . --config-file="{root}/.clang-tidy" --quiet {arguments} \
+--extra-arg=-w --extra-arg=-Wp,-MD,$out.d $in && touch $out
+  depfile = $out.d
+  deps = gcc
+  description = clang-tidy $in
+"""
+
+
+def sources_of(unity_file: Path) -> set[Path]:
+    return {Path(name).resolve() for name in re.findall(r"#include<(.*)>", unity_file.read_text())}
+
+
+def escaped(path: Path) -> str:
+    return re.sub(r"[$ :]", r"$\g<0>", str(path))
+
+
+def main(root: Path, build: Path, files: set[Path]) -> None:
+    # clang-tidy does not look into system headers, and Protobuf's generated ones are large.
+    generated = [f"messages/{proto.stem}.pb.h" for proto in sorted(root.glob("messages/*.proto"))]
+    arguments = " ".join(f"--extra-arg=--system-header-prefix={header}" for header in generated)
+    print(RULE.format(root=root, arguments=arguments))
+    for entry in json.loads((build / "compile_commands.json").read_text()):
+        unit = entry["file"]
+        if "-unity" not in unit or not (included := sources_of(build / unit) & files):
+            continue
+        files -= included  # Some files are part of several targets.
+        print(f"build lint/{unit}.passed: tidy {unit} | {escaped(root / '.clang-tidy')}")
+    # The CUDA back end's files are built only where there is nvcc.
+    if unbuilt := sorted(str(file) for file in files if "cuda" not in file.relative_to(root).parts):
+        sys.exit(f"no meson.build names {', '.join(unbuilt)}")
+
+
+if __name__ == "__main__":
+    source_folder, build_folder, *names = (Path(word).resolve() for word in sys.argv[1:])
+    main(source_folder, build_folder, set(names))
