@@ -9,7 +9,7 @@
 #include <string_view>
 #include <unordered_map>
 
-struct curl_slist;
+struct curl_slist;  // NOLINT(readability-identifier-naming): libcurl names it.
 
 namespace baton::bench {
 

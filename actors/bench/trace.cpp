@@ -108,7 +108,7 @@ class AzureColumns {
   // None unless this line names a column. Throws if it names only some of them.
   static std::optional<AzureColumns> from_header(const std::string& line) {
     for (const char separator : {',', ';', '\t'}) {
-      const AzureColumns columns(line, separator);
+      AzureColumns columns(line, separator);
       const auto is_missing = [&columns](const char* name) {
         return columns.find(name) == columns.names_.size();
       };

@@ -179,7 +179,7 @@ Word Surroundings::in_folder(const Word& path) const {
 }
 
 Word Surroundings::on_host(const Word& path) const {
-  const Word whole = in_folder(path);
+  Word whole = in_folder(path);
   // The deepest mount comes last.
   for (auto mount = mounts.rbegin(); mount != mounts.rend(); ++mount) {
     const auto& [inside, outside] = *mount;

@@ -86,7 +86,7 @@ std::optional<Word> take_option(Words& words, std::string_view name) {
   const auto found = std::ranges::find_if(words, [&](const Word& word) { return word.starts_with(name); });
   if (found == words.end()) return std::nullopt;
   const bool is_apart = *found == name && found + 1 != words.end();
-  const Word value = is_apart ? found[1] : found->substr(name.size());
+  Word value = is_apart ? found[1] : found->substr(name.size());
   words.erase(found, found + (is_apart ? 2 : 1));
   return value;
 }

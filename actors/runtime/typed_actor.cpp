@@ -30,9 +30,12 @@ namespace {
 template <class... Messages>
 Mailbox spawn_as(Accepts<Messages...>, caf::actor_system& system, const std::shared_ptr<LiveActor>& live) {
   using Handle = caf::typed_actor<caf::reacts_to<Letter<Messages>>...>;
-  const Handle handle = system.spawn([live]() -> typename Handle::behavior_type {
-    return {[live](const Letter<Messages>& letter) { live->handle(*letter.from, *letter.message); }...};
-  });
+  const auto behave = [](const std::shared_ptr<LiveActor>& actor) -> typename Handle::behavior_type {
+    return {[actor](const Letter<Messages>& letter) { actor->handle(*letter.from, *letter.message); }...};
+  };
+  // Passed and not captured: CAF 0.17 dereferences a null pointer when it spawns a function with no
+  // arguments.
+  const Handle handle = system.spawn(behave, live);
   return [handle, live](const Sender& from, const MessagePtr& message) {
     const bool is_accepted = Accepts<Messages...>::dispatch(*message, [&]<class M>(const M& typed) {
       live->expect();

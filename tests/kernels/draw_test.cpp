@@ -51,7 +51,7 @@ TEST_CASE("tokens are drawn in the proportions that temperature, top_k, top_p an
       {{.min_p = 1}, {0, 1, 0, 0}}};
   with_the_reference_too([&](Device& device) {
     constexpr int draws = 1024;
-    for (auto [request, expected] : cases) {
+    for (const auto& [request, expected] : cases) {
       std::vector requests(draws, request);
       for (int index = 0; index < draws; ++index) requests[index].uniform = (index + 0.5) / draws;
       std::vector<float> shares(logits.size());

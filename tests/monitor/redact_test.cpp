@@ -42,7 +42,7 @@ class Filler {
 
   // Strings are of such lengths that the length of what holds them takes one byte, or two, or three.
   static void put(Message& message, const Field* field, std::uint64_t bits) {
-    const auto store = [&](auto add, auto set, auto value) {
+    const auto store = [&](auto add, auto set, const auto& value) {
       (message.GetReflection()->*(field->is_repeated() ? add : set))(&message, field, value);
     };
     switch (field->cpp_type()) {
