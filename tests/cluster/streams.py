@@ -2,12 +2,13 @@
 
 import http.client
 import json
+import os
 import random
 import select
 
 from tiny_model import VOCABULARY
 
-PATIENCE = 120  # Seconds. Only a failing test waits this long.
+PATIENCE = int(os.environ.get("BATON_PATIENCE", 120))  # Seconds. Only a failing test waits this long.
 ENDLESS = 30000  # Tokens. A test hangs up long before.
 
 
