@@ -34,6 +34,9 @@ struct Model {
   std::string tool_call_parser = "auto";    // From the chat template; or none, or a dialect's name.
   std::string reasoning_parser = "auto";    // From the chat template; or none, or think.
   std::string sampling_defaults = "model";  // Or openai.
+  std::string chat_template_kwargs =
+      "{}";  // JSON objects: what a request gets for the keys that it leaves out.
+  std::string preferred_sampling_params = "{}";
 };
 
 struct Server {

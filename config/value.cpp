@@ -8,6 +8,7 @@
 #include <charconv>
 #include <cmath>
 #include <cstring>
+#include <nlohmann/json.hpp>
 #include <span>
 
 #include "config/config.hpp"
@@ -140,6 +141,13 @@ std::string Value::text() const {
   if (std::any_of(text->begin(), text->end(), is_control)) {
     throw ConfigError(subject_ + " holds a control character; a backslash is written \\\\");
   }
+  return *text;
+}
+
+std::string Value::json_object() const {
+  const auto* text = std::get_if<std::string>(&content_);
+  const bool is_object = text != nullptr && nlohmann::json::parse(*text, nullptr, false).is_object();
+  if (!is_object) refuse("a JSON object in quotes", R"(an example is '{"name": false}')");
   return *text;
 }
 

@@ -39,6 +39,8 @@ class Value {
   int one_of(std::initializer_list<int> choices) const;
   double fraction() const;
   std::string text() const;
+  // Text that holds one. It may have line breaks.
+  std::string json_object() const;
   // Text that can name a folder, and a host in a certificate.
   std::string label() const;
   // Text that a header can carry. No message shows it.

@@ -60,6 +60,8 @@ class Device {
   virtual void synchronize() = 0;
   // The last fence that is known to have passed. Safe from any thread.
   virtual std::uint64_t progress() const = 0;
+  // Rises while a long operation runs, if the device can tell. Safe from any thread.
+  virtual std::uint64_t tasks_done() const { return 0; }
 
   // Queues what `work` queues. A GPU records it as a graph, without its fences, and later launches that
   // instead. So under one key `work` must always make the same calls, and none that uploads or downloads.

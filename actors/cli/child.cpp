@@ -56,7 +56,9 @@ http::ServedModel served_model(const config::Config& config, const msg::Launch& 
           .tool_call_parser = config.model.tool_call_parser,
           .reasoning_parser = config.model.reasoning_parser,
           .has_own_sampling = config.model.sampling_defaults == "model",
-          .sglang_compatible = config.server.sglang_compatible};
+          .sglang_compatible = config.server.sglang_compatible,
+          .chat_template_kwargs = config.model.chat_template_kwargs,
+          .preferred_sampling_params = config.model.preferred_sampling_params};
 }
 
 http::Settings http_settings(const config::Server& server) {

@@ -13,6 +13,7 @@
 #include "actors/runtime/runtime.hpp"
 #include "actors/sim/command.hpp"
 #include "actors/verify/verify.hpp"
+#include "model/text/grammar_helper.hpp"
 
 namespace baton::cli {
 namespace {
@@ -107,6 +108,7 @@ void add_cluster_commands(CLI::App& app, Arguments& arguments) {
 
   // Its argument is there for whoever reads the process list.
   add_command(app, arguments, "child", "", child).group("")->allow_extras();
+  add_command(app, arguments, model::grammar_helper_command, "", model::run_grammar_helper).group("");
 }
 
 void add_import_command(CLI::App& app, Arguments& arguments) {

@@ -6,9 +6,11 @@
 #include <algorithm>
 #include <future>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "actors/cli/plan.hpp"
 #include "model/json_file.hpp"
+#include "model/text/tokenizer.hpp"
 #include "model/weight_layout.hpp"
 
 namespace baton::cli {
@@ -62,6 +64,17 @@ std::uint64_t digest_of_config(const fs::path& folder) {
   return XXH3_64bits(text.data(), text.size());
 }
 
+// A rank follows a grammar by the bytes of its own tokenizer's tokens.
+std::uint64_t digest_of_vocabulary(const fs::path& folder) {
+  const model::Tokenizer tokenizer(folder);
+  std::uint64_t digest = 0;
+  for (model::Token token = 0; std::cmp_less(token, tokenizer.size()); ++token) {
+    const std::string_view bytes = tokenizer.bytes_of(token);
+    digest = XXH3_64bits_withSeed(bytes.data(), bytes.size(), digest);
+  }
+  return digest;
+}
+
 // It is in every group of a config, or in none.
 bool is_dummy(const config::Config& config) {
   return (config.groups.empty() ? config.other_groups : config.groups).front().device == "dummy";
@@ -90,8 +103,10 @@ msg::NodeCard make_card(const config::Config& config, const fs::path& model_fold
   add("model.index_dtype", config.model.index_dtype);
   add("model.context_length", std::to_string(context_length));
   add("the page size", std::to_string(layout_for(config, spec).page_tokens));
-  card.set_kv_transport(
-      config.cluster.kv_transport);  // Not a fact, since the keys of stored pages hash those.
+  card.set_kv_transport(config.cluster.kv_transport);
+  msg::Fact& vocabulary = *card.add_unkeyed_facts();
+  vocabulary.set_name("the digest of the tokenizer's vocabulary");
+  vocabulary.set_value(as_fact(digest_of_vocabulary(model_folder)));
   return card;
 }
 

@@ -50,7 +50,7 @@ DeviceEdge::DeviceEdge(std::unique_ptr<Outbox> outbox, const model::Weights& wei
 
 void DeviceEdge::on(const msg::Probe&) {
   msg::Heartbeat heartbeat;
-  heartbeat.set_progress(runner_.progress());
+  heartbeat.set_progress(runner_.progress() + hardware_.device->tasks_done());
   outbox_->send(executor(outbox_->process()), std::move(heartbeat));
 }
 

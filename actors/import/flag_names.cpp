@@ -18,6 +18,7 @@ constexpr Flags server_flags[] = {
      "--model-path|--model --served-model-name --tokenizer-path --context-length --kv-cache-dtype --revision "
      "--dtype "
      "--load-format --chat-template --tool-call-parser --reasoning-parser --sampling-defaults "
+     "--default-chat-template-kwargs --preferred-sampling-params --json-model-override-args "
      "--host --port --api-key --admin-api-key --max-queued-requests --log-requests-format --config "
      "--disaggregation-mode --tp-size|--tensor-parallel-size --dp-size|--data-parallel-size "
      "--nnodes --node-rank --device --base-gpu-id --gpu-id-step --mem-fraction-static --max-total-tokens "

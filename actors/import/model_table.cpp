@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <filesystem>
+#include <nlohmann/json.hpp>
 
 #include "actors/import/tables.hpp"
 
@@ -143,6 +144,41 @@ void set_parsers(Table& table, std::vector<Process>& processes) {
   }
 }
 
+nlohmann::ordered_json object_of(const Setting& setting) {
+  auto object = nlohmann::ordered_json::parse(setting.text(), nullptr, false);
+  if (!object.is_object()) setting.fail("is not a JSON object");
+  return object;
+}
+
+// SGLang's encoder for DeepSeek-V4 also takes two of them from its environment.
+void set_template_arguments(Table& table, Process& server, bool is_v4) {
+  auto arguments = nlohmann::ordered_json::object();
+  Setting* origin = nullptr;
+  if (Setting* thinks = is_v4 ? server.take("SGLANG_DEFAULT_THINKING") : nullptr) {
+    arguments["thinking"] = thinks->is_true();
+    origin = thinks;
+  }
+  if (Setting* effort = is_v4 ? server.take("SGLANG_DSV4_REASONING_EFFORT") : nullptr) {
+    if (!effort->text().empty()) arguments["reasoning_effort"] = effort->text();
+    origin = effort;
+  }
+  if (Setting* flag = server.take("--default-chat-template-kwargs")) {
+    arguments.update(object_of(*flag));
+    origin = flag;
+  }
+  if (!arguments.empty()) table.set("chat_template_kwargs", arguments.dump(), *origin);
+}
+
+// To list this flag and go on would serve another model than SGLang did.
+void refuse_overrides(std::vector<Process>& processes) {
+  for (const Setting* overrides : take_all(processes, "--json-model-override-args")) {
+    if (object_of(*overrides).empty()) continue;
+    overrides->fail(
+        "changes the model, and baton reads config.json as it is; make these changes in a copy of the "
+        "model's folder, and import again with that folder and without this flag");
+  }
+}
+
 }  // namespace
 
 Table model_table(std::vector<Process>& processes) {
@@ -165,6 +201,10 @@ Table model_table(std::vector<Process>& processes) {
   set_parsers(table, processes);
   set_choice(table, "sampling_defaults", take_all(processes, "--sampling-defaults"),
              {{"model", "model"}, {"openai", "openai"}});
+  for (Process& server : servers) set_template_arguments(table, server, is_deepseek_v4(processes));
+  for (Setting* preferred : take_all(processes, "--preferred-sampling-params"))
+    table.set("preferred_sampling_params", object_of(*preferred).dump(), *preferred);
+  refuse_overrides(processes);
   return table;
 }
 

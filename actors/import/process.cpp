@@ -8,6 +8,21 @@
 namespace baton::sglang {
 namespace {
 
+// Puts back the unknown of a default that is the key, or a part of it, as in sk-${TEAM:-dev}.
+Word without_placeholders(const Word& key, const Defaults& defaults) {
+  if (const auto whole = defaults.find(key); whole != defaults.end()) return whole->second;
+  const auto is_edge = [&](std::size_t index) {
+    return index >= key.size() || std::isalnum(static_cast<unsigned char>(key[index])) == 0;
+  };
+  for (const auto& [text, input] : defaults) {
+    for (std::size_t start = key.find(text); start != key.npos; start = key.find(text, start + 1)) {
+      const bool is_part = (start == 0 || is_edge(start - 1)) && is_edge(start + text.size());
+      if (is_part && !has_unknown(key)) return Word(key).replace(start, text.size(), input);
+    }
+  }
+  return key;
+}
+
 constexpr std::string_view router_prefix = "--router-";
 
 bool is_flag(const Word& word) {
@@ -104,10 +119,7 @@ Process process_of(const Launch& launch) {
   // The default of a key is a placeholder, whatever its variable is called.
   for (Setting& setting : process.settings) {
     if (!is_one_of(setting.name, {"--api-key", "--admin-api-key", "SGLANG_ADMIN_API_KEY"})) continue;
-    for (Word& value : setting.values) {
-      if (const auto found = launch.defaults.find(value); found != launch.defaults.end())
-        value = found->second;
-    }
+    for (Word& value : setting.values) value = without_placeholders(value, launch.defaults);
   }
   process.role = launch.program == Program::router ? Role::router : role_of(process);
   return process;

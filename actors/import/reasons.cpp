@@ -27,13 +27,10 @@ constexpr Rule rules[] = {
      "--attention-*-parallel* --dcp-* --*-cp --*-dp-* --moe-a2a-* --moe-dense-* --deepep-* --*eplb* "
      "SGLANG_DEEPEP_*",
      differs, "A group is tensor-parallel only, and its experts are split among its ranks."},
-    {"--json-model-override-args", differs,
-     "baton reads config.json as it is. Point model.path at a folder whose config.json has these changes."},
     {"--download-dir", differs, "Set HF_HUB_CACHE to this folder, in the environment of `baton up`."},
     {"--allow-auto-truncate", differs, "A prompt that is too long gets a 400."},
-    {"--default-chat-template-kwargs --preferred-sampling-params --stream-response-default-* "
-     "SGLANG_DEFAULT_THINKING "
-     "SGLANG_*REASONING_EFFORT SGLANG_MAX_NEW_TOKENS_LIMIT",
+    {"--stream-response-default-* SGLANG_DEFAULT_THINKING SGLANG_*REASONING_EFFORT "
+     "SGLANG_MAX_NEW_TOKENS_LIMIT",
      differs, "Send these with each request."},
     {"--schedule-* --*priority*", differs,
      "Requests go by `priority`, the highest first, and then by arrival."},

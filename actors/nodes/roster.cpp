@@ -32,12 +32,16 @@ void turn_away(Context& context, const msg::Join& join, const std::string& reaso
 // A fact that only one side knows of comes from a later version, and is no difference.
 std::vector<std::string> differences(const msg::NodeCard& ours, const msg::NodeCard& theirs) {
   std::vector<std::string> found;
-  for (const msg::Fact& fact : theirs.facts()) {
-    const auto own = std::ranges::find(ours.facts(), fact.name(), &msg::Fact::name);
-    if (own == ours.facts().end() || own->value() == fact.value()) continue;
-    found.push_back(fmt::format("{} is {} on node {}, but {} on node {}", fact.name(), fact.value(),
-                                theirs.name(), own->value(), ours.name()));
-  }
+  const auto compare = [&](const auto& our_facts, const auto& their_facts) {
+    for (const msg::Fact& fact : their_facts) {
+      const auto own = std::ranges::find(our_facts, fact.name(), &msg::Fact::name);
+      if (own == our_facts.end() || own->value() == fact.value()) continue;
+      found.push_back(fmt::format("{} is {} on node {}, but {} on node {}", fact.name(), fact.value(),
+                                  theirs.name(), own->value(), ours.name()));
+    }
+  };
+  compare(ours.facts(), theirs.facts());
+  compare(ours.unkeyed_facts(), theirs.unkeyed_facts());
   return found;
 }
 

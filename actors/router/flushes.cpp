@@ -15,6 +15,10 @@ bool empties_memory(const msg::FlushCache& flush) {
   return flush.keys().empty() && !flush.spares_memory();
 }
 
+bool clears_storage(const msg::FlushCache& flush) {
+  return flush.keys().empty() && flush.storage();
+}
+
 void answer_edge(Context& context, std::uint64_t number, const std::string& error) {
   if (number == 0) return;
   msg::CacheFlushed flushed;
@@ -33,6 +37,10 @@ void Flushes::begin(Context& context, const msg::FlushCache& asked) {
     state_.set_last_emptying(flush.order().number());
     state_.clear_emptied_nodes();
   }
+  if (clears_storage(asked)) {
+    state_.set_last_clearing(flush.order().number());
+    state_.clear_cleared_nodes();
+  }
   for (const auto& [name, group] : groups_) {
     *flush.add_awaited() = rank_0_of(group);
     context.send(leader(rank_0_of(group)), flush.order());
@@ -48,8 +56,12 @@ void Flushes::on(Context& context, const msg::CacheFlushed& flushed) {
     if (flush.order().number() != flushed.number() || found == awaited.end()) continue;
     awaited.erase(found);
     if (!flushed.error().empty()) flush.set_error(unique_name(sender) + ": " + flushed.error());
-    const bool is_latest = empties_memory(flush.order()) && flushed.number() >= state_.last_emptying();
-    if (flush.has_reached_managers() && is_latest) state_.add_emptied_nodes(sender.node());
+    if (!flush.has_reached_managers()) continue;
+    if (empties_memory(flush.order()) && flushed.number() >= state_.last_emptying())
+      state_.add_emptied_nodes(sender.node());
+    if (clears_storage(flush.order()) && flushed.number() >= state_.last_clearing() &&
+        flushed.error().empty())
+      state_.add_cleared_nodes(sender.node());
   }
   advance(context);
 }
@@ -68,8 +80,14 @@ void Flushes::catch_up_leader(Context& context, const msg::Process& rank_0) cons
 }
 
 void Flushes::catch_up_manager(Context& context, const msg::Process& manager) {
-  if (state_.last_emptying() > 0 && std::ranges::count(state_.emptied_nodes(), manager.node()) == 0) {
-    Flush& flush = add(context, {});
+  const auto has_missed = [&](std::uint64_t last, const auto& nodes) {
+    return last > 0 && std::ranges::count(nodes, manager.node()) == 0;
+  };
+  msg::FlushCache missed;
+  missed.set_spares_memory(!has_missed(state_.last_emptying(), state_.emptied_nodes()));
+  missed.set_storage(has_missed(state_.last_clearing(), state_.cleared_nodes()));
+  if (empties_memory(missed) || clears_storage(missed)) {
+    Flush& flush = add(context, missed);
     flush.set_has_reached_managers(true);
     *flush.add_awaited() = manager;
     context.send(hicache(manager), flush.order());
@@ -87,7 +105,7 @@ Flushes::Flush& Flushes::add(const Context& context, const msg::FlushCache& aske
   return flush;
 }
 
-// A process that is lost comes back empty, or catches up. The files of a manager that is lost stay, though.
+// A process that is lost comes back empty, or catches up. Until then, the files of a lost manager stay.
 bool Flushes::advance(Context& context, Flush& flush) const {
   auto& awaited = *flush.mutable_awaited();
   for (auto process = awaited.begin(); process != awaited.end();) {

@@ -95,7 +95,7 @@ void Exchange::post(const Sender& from, const msg::Address& to, MessagePtr messa
   if (to.process() == self_) {
     deliver(from, to.path(), std::move(message));
   } else {
-    caf::anon_send(links_, Outgoing{to.process(), seal_envelope(*from, to, *message)});
+    caf::anon_send(links_, publishing(*this, Outgoing{to.process(), seal_envelope(*from, to, *message)}));
   }
 }
 
@@ -104,11 +104,11 @@ void Exchange::notify(const std::string& path, MessagePtr message) {
 }
 
 void Exchange::wake_after(Duration delay, const std::string& path) {
-  caf::delayed_anon_send(links_, delay, Wake{path});
+  caf::delayed_anon_send(links_, delay, publishing(*this, Wake{path}));
 }
 
 void Exchange::watch(const msg::Process& process, const std::string& watcher) {
-  caf::anon_send(links_, Watch{process, watcher});
+  caf::anon_send(links_, publishing(*this, Watch{process, watcher}));
 }
 
 void Exchange::deliver(const Sender& from, const std::string& path, MessagePtr message) {

@@ -48,10 +48,10 @@ class Links : public caf::event_based_actor {
   caf::behavior make_behavior() override {
     set_down_handler([this](const caf::down_msg& down) { on_down(down.source); });
     return {
-        [this](Outgoing& outgoing) { on_outgoing(outgoing); },
+        [this](Outgoing& outgoing) { on_outgoing(published(exchange_, outgoing)); },
         [this](const std::string& envelope) { on_incoming(envelope); },
-        [this](const Watch& watch) { on_watch(watch); },
-        [this](const Wake& wake) { exchange_.notify(wake.path, std::make_shared<msg::Alarm>()); },
+        [this](const Watch& watch) { on_watch(published(exchange_, watch)); },
+        [this](const Wake& wake) { on_wake(published(exchange_, wake)); },
     };
   }
 
@@ -107,6 +107,8 @@ class Links : public caf::event_based_actor {
       tell_down(watch.watcher, watch.process);
     }
   }
+
+  void on_wake(const Wake& wake) { exchange_.notify(wake.path, std::make_shared<msg::Alarm>()); }
 
   void on_down(const caf::actor_addr& peer) {
     for (const auto& [key, link] : links_) {

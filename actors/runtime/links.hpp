@@ -8,9 +8,31 @@
 
 #include "messages/base.pb.h"
 
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+#endif
+
 namespace baton::actors {
 
 class Exchange;
+
+// A mailbox orders a message's making before its use, but TSan cannot see that inside Debian's CAF. So a
+// message passes through publishing() on its way to the links actor, and through published() when it arrives.
+template <class M>
+M&& publishing([[maybe_unused]] Exchange& exchange, M&& message) {
+#ifdef __SANITIZE_THREAD__
+  __tsan_release(&exchange);
+#endif
+  return std::forward<M>(message);
+}
+
+template <class M>
+M& published([[maybe_unused]] Exchange& exchange, M& message) {
+#ifdef __SANITIZE_THREAD__
+  __tsan_acquire(&exchange);
+#endif
+  return message;
+}
 
 // What the links actor accepts from its own process.
 struct Outgoing {

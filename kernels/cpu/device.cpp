@@ -59,6 +59,7 @@ class CpuDevice final : public HostDevice {
         pool_(threads) {}
 
   std::string numerics_id() const override { return fmt::format("cpu-{}-{}", kernels_.name, kernel_version); }
+  std::uint64_t tasks_done() const override { return pool_.callers_tasks(); }
 
   void add_norm(const AddNorm& op) override {
     for_each_token(op.residual.rows, [&](int token) { kernels_.add_norm(op, token); });

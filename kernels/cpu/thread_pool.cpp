@@ -60,7 +60,7 @@ void ThreadPool::stop() {
 
 void ThreadPool::run_job(const Job& job) {
   if (job.tasks <= 1 || workers_.empty()) {
-    for (int task = 0; task < job.tasks; ++task) job.call(job.body, task, 0);
+    for (int task = 0; task < job.tasks; ++task) run_task(job, task, 0);
     return;
   }
   job_ = job;
@@ -71,10 +71,15 @@ void ThreadPool::run_job(const Job& job) {
   caller_.wait_until([this] { return unfinished_ == 0; });
 }
 
+void ThreadPool::run_task(const Job& job, int task, int thread) {
+  job.call(job.body, task, thread);
+  if (thread == 0) callers_tasks_.store(callers_tasks() + 1, std::memory_order_relaxed);
+}
+
 void ThreadPool::run_tasks(int thread) {
   int finished = 0;
   for (std::int64_t left = unclaimed_--; left > 0; left = unclaimed_--) {
-    job_.call(job_.body, job_.tasks - static_cast<int>(left), thread);
+    run_task(job_, job_.tasks - static_cast<int>(left), thread);
     ++finished;
   }
   if (finished > 0 && (unfinished_ -= finished) == 0) caller_.wake();

@@ -32,6 +32,9 @@ class ThreadPool {
     run_job({call, &body, tasks});
   }
 
+  // How many tasks the callers of run() have finished themselves. Safe from any thread.
+  std::uint64_t callers_tasks() const { return callers_tasks_.load(std::memory_order_relaxed); }
+
  private:
   struct Job {
     void (*call)(const void* body, int task, int thread) = nullptr;
@@ -53,6 +56,7 @@ class ThreadPool {
   };
 
   void run_job(const Job& job);
+  void run_task(const Job& job, int task, int thread);
   void run_tasks(int thread);
   void work(int thread);
   void stop();
@@ -62,6 +66,7 @@ class ThreadPool {
   std::atomic<std::int64_t> unclaimed_ = 0;  // Failed claims take it below zero.
   std::atomic<int> unfinished_ = 0;
   std::atomic<bool> stopping_ = false;
+  alignas(64) std::atomic<std::uint64_t> callers_tasks_ = 0;  // One writer, so counting takes no lock.
   alignas(64) Waiters idle_workers_;
   Waiters caller_;
   std::vector<std::thread> workers_;

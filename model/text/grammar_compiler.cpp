@@ -3,17 +3,13 @@
 #include <fmt/core.h>
 
 #include <ctime>
-#include <future>
 
-#include "model/text/grammar_cache.hpp"
 #include "model/text/grammar_matcher.hpp"
 #include "model/text/grammar_sandbox.hpp"
 #include "model/token_set.hpp"
 
 namespace baton::model {
 namespace {
-
-constexpr std::size_t compiler_cache_bytes = 64 << 20;
 
 // XGrammar's messages may quote a whole schema.
 constexpr std::size_t longest_cause = 400;
@@ -57,40 +53,24 @@ std::string readable(std::string_view cause) {
 
 struct GrammarCompiler::Parts {
   GrammarLimits limits;
-  std::shared_future<xgrammar::TokenizerInfo> vocabulary;  // Made for the first grammar.
-  GrammarCache<std::string> cache{compiler_cache_bytes};
-  // Clients try again, and some refusals take seconds.
-  GrammarCache<GrammarError> refusals{compiler_cache_bytes / 8};
+  xgrammar::TokenizerInfo vocabulary;
 };
 
 GrammarCompiler::GrammarCompiler(const Tokenizer& tokenizer, int vocab_size, GrammarLimits limits)
-    : parts_(std::make_unique<Parts>()) {
-  parts_->limits = limits;
-  parts_->vocabulary = std::async(std::launch::deferred, grammar_vocabulary, tokenizer, vocab_size);
-}
+    : GrammarCompiler(spellings_of(tokenizer, vocab_size), vocab_size, limits) {}
+
+GrammarCompiler::GrammarCompiler(const std::vector<std::string>& spellings, int vocab_size,
+                                 GrammarLimits limits)
+    : parts_(new Parts{limits, grammar_vocabulary(spellings, vocab_size)}) {}
 
 GrammarCompiler::~GrammarCompiler() = default;
 
-std::optional<std::size_t> GrammarCompiler::known_size(const std::string& structural_tag) const {
-  if (const auto compiled = parts_->cache.find(structural_tag)) return compiled->size();
-  if (parts_->refusals.find(structural_tag)) return 0;
-  return std::nullopt;
-}
-
 std::string GrammarCompiler::compile(const std::string& structural_tag) const {
-  if (auto known = parts_->cache.find(structural_tag)) return std::move(*known);
-  if (const auto refusal = parts_->refusals.find(structural_tag)) throw GrammarError(*refusal);
-  const xgrammar::TokenizerInfo& vocabulary = parts_->vocabulary.get();
   const GrammarLimits& limits = parts_->limits;
   try {
-    std::string compiled =
-        run_sandboxed(limits, [&] { return compile_whole(structural_tag, vocabulary, limits); });
-    parts_->cache.add(structural_tag, compiled, compiled.size());
-    return compiled;
+    return run_sandboxed(limits, [&] { return compile_whole(structural_tag, parts_->vocabulary, limits); });
   } catch (const GrammarError& error) {
-    const std::string cause = readable(error.what());
-    parts_->refusals.add(structural_tag, GrammarError(cause, error.field()), cause.size());
-    throw GrammarError(cause, error.field());
+    throw GrammarError(readable(error.what()), error.field());
   }
 }
 

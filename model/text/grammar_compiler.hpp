@@ -3,8 +3,8 @@
 
 #include <chrono>
 #include <memory>
-#include <optional>
 #include <string>
+#include <vector>
 
 #include "model/text/grammar/errors.hpp"
 #include "model/text/tokenizer.hpp"
@@ -19,18 +19,17 @@ struct GrammarLimits {
   std::chrono::milliseconds load_time{500};  // Of a processor. A rank's step may have to wait for it.
 };
 
-// Safe from any thread.
+// Each compile forks, so this is for a process with one thread. A server uses GrammarService.
 class GrammarCompiler {
  public:
   GrammarCompiler(const Tokenizer& tokenizer, int vocab_size, GrammarLimits limits = {});
+  GrammarCompiler(const std::vector<std::string>& spellings, int vocab_size, GrammarLimits limits = {});
   ~GrammarCompiler();
 
   // Takes the JSON of an XGrammar structural tag, which can hold a JSON schema, a regex or an EBNF grammar.
   // grammar/lowering.hpp has the fields that we add to it.
   // Blocks, for a bounded time. Throws GrammarError for a grammar that is invalid or too costly.
   std::string compile(const std::string& structural_tag) const;
-  // Nothing, unless compile() would answer from memory. Then the size of its result, or 0 for a refusal.
-  std::optional<std::size_t> known_size(const std::string& structural_tag) const;
 
  private:
   struct Parts;

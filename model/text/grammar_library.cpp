@@ -73,8 +73,9 @@ GrammarLibrary::GrammarLibrary(const std::filesystem::path& model_folder, int vo
     : parts_(std::make_unique<Parts>()) {
   parts_->vocab_size = vocab_size;
   parts_->prepare = std::move(prepare);
-  parts_->vocabulary = std::async(std::launch::deferred,
-                                  [=] { return grammar_vocabulary(Tokenizer(model_folder), vocab_size); });
+  parts_->vocabulary = std::async(std::launch::deferred, [=] {
+    return grammar_vocabulary(spellings_of(Tokenizer(model_folder), vocab_size), vocab_size);
+  });
 }
 
 GrammarLibrary::~GrammarLibrary() = default;

@@ -42,9 +42,13 @@ xgrammar::GrammarMatcher start(const grammar::Loaded& grammar, std::int64_t& all
 
 }  // namespace
 
-xgrammar::TokenizerInfo grammar_vocabulary(const Tokenizer& tokenizer, int vocab_size) {
+std::vector<std::string> spellings_of(const Tokenizer& tokenizer, int vocab_size) {
   std::vector<std::string> spellings(std::min<std::size_t>(tokenizer.size(), vocab_size));
   for (Token token = 0; token < std::ssize(spellings); ++token) spellings[token] = tokenizer.bytes_of(token);
+  return spellings;
+}
+
+xgrammar::TokenizerInfo grammar_vocabulary(const std::vector<std::string>& spellings, int vocab_size) {
   return {spellings, xgrammar::VocabType::RAW, vocab_size, std::vector<Token>()};
 }
 

@@ -5,14 +5,18 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
+#include <vector>
 
 #include "model/text/grammar/compiled.hpp"
 #include "model/text/tokenizer.hpp"
 
 namespace baton::model {
 
-// Special tokens are spelled out like any other. Ids that the tokenizer lacks match nothing.
-xgrammar::TokenizerInfo grammar_vocabulary(const Tokenizer& tokenizer, int vocab_size);
+// The bytes of each token. Special tokens are spelled out like any other.
+std::vector<std::string> spellings_of(const Tokenizer& tokenizer, int vocab_size);
+// Ids that have no spelling match nothing.
+xgrammar::TokenizerInfo grammar_vocabulary(const std::vector<std::string>& spellings, int vocab_size);
 
 // Any call throws if the grammar is too costly at this point, and the matcher is then of no more use.
 class GrammarMatcher {

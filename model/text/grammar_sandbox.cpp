@@ -21,10 +21,6 @@ namespace {
 
 using namespace std::chrono;
 
-// The limit on processor time is the same on a busy machine. This one is for a child that gets no core.
-constexpr seconds longest_wait{30};
-constexpr int most_forks = 5;
-
 // The child's exit status. Sanitizers use 1.
 enum Verdict : int { done = 0, refused = 10, out_of_memory = 11, unheard = 12 };
 
@@ -79,24 +75,14 @@ void confine(const GrammarLimits& limits, int output) {
   }
 }
 
-// Compiling never sleeps. A child that does is waiting for a lock which another thread held at the fork.
-bool is_asleep(pid_t child) {
-  std::string stat;
-  std::getline(std::ifstream(fmt::format("/proc/{}/stat", child)), stat);
-  return stat.find(") S ") != std::string::npos;
-}
-
-// Nothing, if the child is deadlocked or has not finished in time.
-std::optional<std::string> read_all(int input, pid_t child) {
-  const auto deadline = steady_clock::now() + longest_wait;
+// Nothing, if the child has not finished in time.
+std::optional<std::string> read_all(int input) {
+  const auto deadline = steady_clock::now() + longest_sandbox_wait;
   std::string text;
   std::array<char, 1 << 16> buffer;
   while (steady_clock::now() < deadline) {
     pollfd readable{.fd = input, .events = POLLIN};
-    if (poll(&readable, 1, 1000) <= 0) {
-      if (is_asleep(child) && poll(&readable, 1, 0) == 0) break;  // A full pipe would put it to sleep too.
-      continue;
-    }
+    if (poll(&readable, 1, 1000) <= 0) continue;
     const ssize_t count = read(input, buffer.data(), buffer.size());
     if (count == 0) return text;
     if (count > 0) text.append(buffer.data(), count);
@@ -122,9 +108,9 @@ std::string cause_of(int status, const GrammarLimits& limits) {
   return "the grammar compiler crashed on it";
 }
 
-// Nothing, if the child was deadlocked.
-std::optional<std::string> run_in_child(const GrammarLimits& limits,
-                                        const std::function<std::string()>& work) {
+}  // namespace
+
+std::string run_sandboxed(const GrammarLimits& limits, const std::function<std::string()>& work) {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) fail("could not start the grammar compiler");
   const pid_t child = fork();
@@ -133,30 +119,19 @@ std::optional<std::string> run_in_child(const GrammarLimits& limits,
     be_child(work);
   }
   close(ends[1]);
-  std::optional<std::string> text = child > 0 ? read_all(ends[0], child) : std::nullopt;
-  const bool is_deadlocked = child > 0 && !text && is_asleep(child);
+  std::optional<std::string> text = child > 0 ? read_all(ends[0]) : std::nullopt;
   close(ends[0]);
   if (child < 0) fail("could not start the grammar compiler");
   if (!text) kill(child, SIGKILL);
 
   const int status = wait_for(child);
-  if (is_deadlocked) return std::nullopt;
-  if (!text) throw GrammarError(fmt::format("it was not compiled within {} s", longest_wait.count()));
-  if (WIFEXITED(status) && WEXITSTATUS(status) == done) return text;
+  if (!text) throw GrammarError(fmt::format("it was not compiled within {} s", longest_sandbox_wait.count()));
+  if (WIFEXITED(status) && WEXITSTATUS(status) == done) return std::move(*text);
   if (WIFEXITED(status) && WEXITSTATUS(status) == refused) {
     const std::size_t line_end = text->find('\n');
     throw GrammarError(text->substr(line_end + 1), text->substr(0, line_end));
   }
   throw GrammarError(cause_of(status, limits));
-}
-
-}  // namespace
-
-std::string run_sandboxed(const GrammarLimits& limits, const std::function<std::string()>& work) {
-  for (int attempt = 0; attempt < most_forks; ++attempt) {
-    if (std::optional<std::string> text = run_in_child(limits, work)) return std::move(*text);
-  }
-  throw std::runtime_error("the grammar compiler was deadlocked each time that it started");
 }
 
 }  // namespace baton::model

@@ -73,9 +73,11 @@ text_sources = {
   ],
   'grammar': [
     'grammar_compiler.cpp',
+    'grammar_helper.cpp',
     'grammar_library.cpp',
     'grammar_matcher.cpp',
     'grammar_sandbox.cpp',
+    'grammar_service.cpp',
   ],
   'text': [
     'call_style.cpp',

@@ -121,6 +121,14 @@ TEST_CASE("a size that could mean two things is refused with both") {
   CHECK(error_of(model + "[admission]\nmax_wait = '1,5s'").ends_with("so write 1.5 or 1500"));
 }
 
+TEST_CASE("defaults for requests are JSON objects") {
+  CHECK(parse(model + R"(chat_template_kwargs = '{"a": 1}')").model.chat_template_kwargs == R"({"a": 1})");
+  for (const char* value : {"'[]'", "'{a: 1}'", "{a = 1}"}) {
+    const std::string error = error_of(model + "preferred_sampling_params = " + value);
+    CHECK(error.find("must be a JSON object in quotes") != error.npos);
+  }
+}
+
 TEST_CASE("the keys for templates and parsers") {
   const Model defaults = parse(model).model;
   CHECK(defaults.chat_template.empty());

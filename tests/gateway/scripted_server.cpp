@@ -10,6 +10,7 @@
 #include <nlohmann/json.hpp>
 
 #include "actors/gateway/http/server.hpp"
+#include "model/text/grammar_helper.hpp"
 
 namespace baton::http {
 namespace {
@@ -186,6 +187,8 @@ void serve(const json& settings) {
       .tool_call_parser = settings.value("tool_call_parser", "auto"),
       .reasoning_parser = settings.value("reasoning_parser", "auto"),
       .sglang_compatible = settings.value("sglang_compatible", false),
+      .chat_template_kwargs = settings.value("chat_template_kwargs", "{}"),
+      .preferred_sampling_params = settings.value("preferred_sampling_params", "{}"),
   };
   ScriptedCluster cluster;
   const PageSource empty = [](const std::function<void(Page)>& send) {
@@ -208,6 +211,8 @@ void serve(const json& settings) {
 }  // namespace baton::http
 
 int main(int count, char** arguments) {
+  if (count > 1 && std::string_view(arguments[1]) == baton::model::grammar_helper_command)
+    return baton::model::run_grammar_helper();
   try {
     spdlog::set_default_logger(spdlog::stderr_logger_mt("server"));
     baton::http::serve(nlohmann::json::parse(count > 1 ? arguments[1] : ""));

@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from scripted import CHAT, COMPLETIONS, FOLDER, GENERATE, HELLO, MODEL, chat_prompt, encode
+from scripted import CHAT, COMPLETIONS, FOLDER, GENERATE, HELLO, MODEL, ScriptedServer, chat_prompt, encode
 
 BODIES = {CHAT: {"messages": HELLO}, COMPLETIONS: {"prompt": "Hi"}, GENERATE: {"text": "Hi"}}
 PARTS = [{"type": "text", "text": "one"}, {"type": "input_text", "text": "two"}]
@@ -109,3 +109,39 @@ def test_add_bos_token_reaches_all_but_chats(start_server, folder):
     assert submitted(server, COMPLETIONS)["prompt"] == submitted(server, GENERATE)["prompt"] == wanted
     assert json.load(server.post({"prompt": "Hi"}, "/tokenize"))["tokens"] == wanted
     assert submitted(server, CHAT)["prompt"] == chat_prompt(("user", "Hello"))
+
+
+def test_the_configs_template_arguments_give_way_to_the_requests(start_server, folder):
+    template = "{{ mood }} {{ 'yes' if thinking or enable_thinking else 'no' }}"
+    (folder / "chat_template.jinja").write_text(template)
+    server = start_server(folder=str(folder), chat_template_kwargs='{"mood": "calm", "thinking": true}')
+    for fields, prompt in [
+        ({}, "calm yes"),
+        ({"chat_template_kwargs": {"mood": "glad"}}, "glad yes"),
+        ({"chat_template_kwargs": {"enable_thinking": False}}, "calm no"),
+        ({"reasoning_effort": "none"}, "calm no"),
+    ]:
+        assert submitted(server, CHAT, **fields)["prompt"] == encode(prompt)
+
+
+def test_preferred_sampling_params_fill_in_generate_alone(start_server):
+    server = start_server(preferred_sampling_params='{"temperature": 0.5, "max_new_tokens": 7}')
+    usual = submitted(server, GENERATE)
+    assert (usual["temperature"], usual["max_new_tokens"]) == (0.5, 7)
+    own = submitted(server, GENERATE, sampling_params={"temperature": 0.25})
+    assert (own["temperature"], own["max_new_tokens"]) == (0.25, 7)
+    assert submitted(server, COMPLETIONS)["max_new_tokens"] != 7
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "field"),
+    [
+        ("preferred_sampling_params", '{"top_p": 2}', "top_p"),
+        ("chat_template_kwargs", '{"tools": []}', "tools"),
+    ],
+)
+def test_a_default_that_no_request_could_use_stops_the_start(tmp_path, key, value, field):
+    server = ScriptedServer(tmp_path / "server.log", **{key: value})
+    server.close()
+    assert server.process.returncode == 1
+    assert f"model.{key}: " in server.log() and field in server.log()

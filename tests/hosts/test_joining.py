@@ -67,6 +67,18 @@ def test_the_limits_of_a_request_are_those_of_the_workers(fleet):
     assert (info["max_req_input_len"], info["max_total_num_tokens"]) == (256, 512)
 
 
+def test_a_node_whose_tokens_are_spelled_otherwise_is_refused(fleet, tmp_path):
+    groups = [on("a", "mixed"), on("c", "mixed")]
+    fleet.configure(groups).start("a").wait_for_log("serving")
+    file = write_model(tmp_path / "other") / "tokenizer.json"
+    tokenizer = json.loads(file.read_text())
+    ids = tokenizer["model"]["vocab"]
+    ids["a"], ids["b"] = ids["b"], ids["a"]
+    file.write_text(json.dumps(tokenizer))
+    fleet.configure(groups, file.parent).start("c")
+    assert "the digest of the tokenizer's vocabulary is" in fleet.last_words("c")
+
+
 @pytest.mark.parametrize(
     ("change", "complaint"),
     [

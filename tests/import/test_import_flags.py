@@ -1,7 +1,7 @@
 """What each flag and variable of SGLang becomes."""
 
 import pytest
-from importing import DECODE, PREFILL, ROUTER, SERVER, imported
+from importing import DECODE, PREFILL, ROUTER, SERVER, imported, refusal
 
 
 def value_of(result, key):
@@ -30,6 +30,17 @@ def value_of(result, key):
         ("--reasoning-parser qwen3", "model.reasoning_parser", "think"),
         ("", "model.reasoning_parser", "none"),
         ("--sampling-defaults openai", "model.sampling_defaults", "openai"),
+        (
+            """--default-chat-template-kwargs '{"enable_thinking":\n false}'""",
+            "model.chat_template_kwargs",
+            '{"enable_thinking":false}',
+        ),
+        (
+            """--preferred-sampling-params '{"top_p": 0.9}'""",
+            "model.preferred_sampling_params",
+            '{"top_p":0.9}',
+        ),
+        ("--json-model-override-args {}", "group.tp", 1),
         ("--host [::1]", "server.host", "::1"),
         ("--port 8000", "server.port", 8000),
         ("--api-key one", "server.api_key", "one"),
@@ -205,3 +216,20 @@ def test_other_storage_is_listed():
     result = imported(f"{SERVER} --enable-hicache --hicache-size 8 --hicache-storage-backend mooncake")
     assert result.config["hicache"] == {"host_size": "8GB"}
     assert "set hicache.storage_dir" in result.listed["--hicache-storage-backend mooncake"]
+
+
+def test_deepseek_v4_thinks_by_default_as_its_environment_said():
+    command = "python -m sglang.launch_server --model-path deepseek-ai/DeepSeek-V4-Flash"
+    model = imported(f"SGLANG_DEFAULT_THINKING=1 SGLANG_DSV4_REASONING_EFFORT=max {command}").config["model"]
+    assert model["chat_template_kwargs"] == '{"thinking":true,"reasoning_effort":"max"}'
+
+
+@pytest.mark.parametrize(
+    ("flags", "complaint"),
+    [
+        ("""--json-model-override-args '{"num_hidden_layers": 2}'""", "changes the model"),
+        ("--default-chat-template-kwargs thinking", "is not a JSON object"),
+    ],
+)
+def test_a_flag_that_would_change_answers_unseen_stops_the_import(flags, complaint):
+    assert complaint in refusal(f"{SERVER} {flags}")

@@ -18,6 +18,7 @@ from importing import DECODE, PREFILL, ROUTER, SERVER, imported, refusal
         ),
         (f"[Service]\nExecStart={SERVER} --api-key ${{KEY}}", "api_key", "${KEY}"),
         (f"KEY=abc; {SERVER} --api-key $KEY", "api_key", "abc"),
+        (f"{SERVER} --tp ${{TP:-2}} --api-key sk-123", "api_key", "sk-123"),
         (f"KEY=abc; {SERVER} --api-key ${{KEY:-other}}", "api_key", "abc"),
         (f"{SERVER} --api-key $(cat ${{KEY_FILE:-/run/api}})", "api_key_file", "/run/api"),
         (f"SGLANG_ADMIN_API_KEY=$BOSS {SERVER}", "admin_api_key", "${BOSS}"),
@@ -43,6 +44,8 @@ def test_where_a_key_comes_from(script, key, value):
         (f"A=${{AUTH:-'hush'}}; docker run -e B=$A image sh -c '{SERVER} --api-key $B'", "AUTH"),
         (f"{SERVER} --api-key ${{KEY:-12345}}", "KEY"),
         (f"{SERVER} --api-key ${{1:-hush}}", "BATON_API_KEY"),
+        (f"{SERVER} --api-key sk-${{TEAM:-hush}}", "BATON_API_KEY"),
+        (f"T=${{TEAM:-hush}}; KEY=${{T}}_1; {SERVER} --api-key $KEY", "BATON_API_KEY"),
     ],
 )
 def test_a_placeholder_is_never_the_key(script, name):

@@ -32,6 +32,13 @@ TEST_CASE("each task runs once, with more threads than cores") {
   CHECK(wrong == 0);
 }
 
+TEST_CASE("the watchdog can see a job advance before it ends") {
+  ThreadPool pool(1);
+  std::vector<std::uint64_t> seen;
+  pool.run(3, [&](int, int) { seen.push_back(pool.callers_tasks()); });
+  CHECK(seen == std::vector<std::uint64_t>{0, 1, 2});
+}
+
 TEST_CASE("idle workers sleep, and all wake for a job that needs them") {
   constexpr int threads = 4;
   ThreadPool pool(threads);

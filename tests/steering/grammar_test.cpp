@@ -1,12 +1,7 @@
 // What grammars allow, and which are refused.
 #include <doctest/doctest.h>
-#include <pthread.h>
-#include <unistd.h>
 
 #include <cstdlib>
-#include <latch>
-#include <mutex>
-#include <thread>
 #include <utility>
 
 #include "model/text/grammar_compiler.hpp"
@@ -202,28 +197,6 @@ TEST_CASE("a compiled grammar is tagged, and one with another tag or none allows
        {rest, "baton grammar " + std::to_string(grammar_format + 1) + "\n" + rest}) {
     CHECK(allowed_after(*library().follow(foreign, {end_token}), {}).is_empty());
   }
-}
-
-TEST_CASE("a compiler that is forked while another thread holds its lock is forked again") {
-  static std::mutex lock;
-  std::array<int, 2> pipe_ends{};
-  REQUIRE(pipe(pipe_ends.data()) == 0);
-  std::latch is_held(1);
-  std::jthread holder([&] {
-    const std::lock_guard held(lock);
-    is_held.count_down();
-    char byte = 0;
-    CHECK(read(pipe_ends[0], &byte, 1) ==
-          0);  // Until the first child has been forked, and has closed its end.
-  });
-  is_held.wait();
-  static int write_end = pipe_ends[1];
-  pthread_atfork(
-      nullptr, [] { close(std::exchange(write_end, -1)); }, nullptr);
-  CHECK(run_sandboxed({}, [] {
-          const std::lock_guard held(lock);
-          return std::string("compiled");
-        }) == "compiled");
 }
 
 TEST_CASE("a crash of the compiler is a refusal") {

@@ -21,7 +21,7 @@ class Player {
   explicit Player(const std::string& folder)
       : tokenizer_(folder),
         vocab_size_(static_cast<int>(tokenizer_.size())),
-        vocabulary_(grammar_vocabulary(tokenizer_, vocab_size_)),
+        vocabulary_(grammar_vocabulary(spellings_of(tokenizer_, vocab_size_), vocab_size_)),
         compiler_(tokenizer_, vocab_size_) {
     for (Token token = 0; token < vocab_size_; ++token) {
       const std::string_view bytes = tokenizer_.bytes_of(token);

@@ -16,7 +16,7 @@ constexpr std::size_t max_grammar_bytes = 128 << 20;
 
 // Tools that are too many for a grammar give way, unless they are strict: first their schemas, and then,
 // unless a call is forced, their names. The reply's parser still reports only whole calls.
-std::string compile_grammar(Options& options, const model::GrammarCompiler& compiler) {
+std::string compile_grammar(Options& options, const model::GrammarService& compiler) {
   while (!options.structural_tag.empty()) {
     const std::string tag = std::exchange(options.structural_tag, std::exchange(options.looser_tag, {}));
     if (options.needs_grammar && options.structural_tag.empty()) return compiler.compile(tag);
@@ -33,7 +33,7 @@ std::string compile_grammar(Options& options, const model::GrammarCompiler& comp
 }
 
 // Whether compile_grammar() would answer from memory.
-bool is_grammar_known(const Options& options, const model::GrammarCompiler& compiler) {
+bool is_grammar_known(const Options& options, const model::GrammarService& compiler) {
   if (options.structural_tag.empty()) return true;
   const std::optional<std::size_t> bytes = compiler.known_size(options.structural_tag);
   if (!bytes) return false;

@@ -32,6 +32,15 @@ void read_effort(const Fields& fields, const std::string& key, Json& variables) 
   if (effort != "none") variables["reasoning_effort"] = *effort;
 }
 
+// Templates know the switch for reasoning by several names, so one that `later` has overrules them all.
+void overrule(Json& variables, const Json& later) {
+  constexpr std::array switches{"enable_thinking", "thinking", "thinking_mode"};
+  if (std::ranges::any_of(switches, [&](const char* name) { return Fields(later).find(name) != nullptr; })) {
+    for (const char* name : switches) variables.erase(name);
+  }
+  variables.update(later);
+}
+
 Json read_switches(const Fields& body) {
   Json variables = Json::object();
   read_effort(body, "reasoning_effort", variables);
@@ -42,16 +51,16 @@ Json read_switches(const Fields& body) {
     if (const auto type = settings->text("type")) switch_reasoning(variables, type != "disabled");
     if (const auto enabled = settings->boolean("enabled")) switch_reasoning(variables, *enabled);
   }
-  const auto arguments = body.object("chat_template_kwargs");
-  if (!arguments) return variables;
-  for (const char* reserved : {"messages", "add_generation_prompt", "tools"}) {
-    if (arguments->find(reserved) != nullptr) {
-      throw invalid_field(arguments->path_of(reserved), "may not be set");
-    }
+  return variables;
+}
+
+Json read_variables(const Fields& body, const ServedModel& served) {
+  Json variables = Json::parse(served.chat_template_kwargs);
+  overrule(variables, read_switches(body));
+  if (const auto arguments = body.object("chat_template_kwargs")) {
+    check_template_arguments(*arguments);
+    overrule(variables, arguments->json());
   }
-  if (arguments->find("enable_thinking") != nullptr) variables.erase("thinking");
-  if (arguments->find("thinking") != nullptr) variables.erase("enable_thinking");
-  variables.update(arguments->json());
   return variables;
 }
 
@@ -97,6 +106,13 @@ std::string render(const model::ChatTemplate& chat_template, Json variables, con
 
 }  // namespace
 
+void check_template_arguments(const Fields& arguments) {
+  for (const char* reserved : {"messages", "add_generation_prompt", "tools"}) {
+    if (arguments.find(reserved) != nullptr)
+      throw invalid_field(arguments.path_of(reserved), "may not be set");
+  }
+}
+
 Conversation read_conversation(const Fields& body, const LoadedModel& model) {
   if (!model.chat_template) {
     throw ApiError(400, "no_chat_template", "This model has no chat template. Use /v1/completions.");
@@ -109,7 +125,7 @@ Conversation read_conversation(const Fields& body, const LoadedModel& model) {
   const std::string beginning = continued.empty() ? "" : messages.back().value(continued, "");
   if (continued.empty() && model.served.sglang_compatible) give_last_word_to_user(body, messages.back());
 
-  Json variables = read_switches(body);
+  Json variables = read_variables(body, model.served);
   variables["add_generation_prompt"] = body.boolean("add_generation_prompt").value_or(true);
   variables["messages"] = std::move(messages);
   if (!expectation.tools.empty()) variables["tools"] = *body.find("tools");

@@ -23,7 +23,7 @@ constexpr const char* fields_of_a_prompt[] = {"sampling_params",  "rid",       "
                                               "cache_salt",       "priority",  "deadline_ms"};
 
 // What the body says of one of its prompts.
-Json item_of(const Fields& body, std::size_t index, std::size_t prompts) {
+Json item_of(const Fields& body, std::size_t index, std::size_t prompts, const ServedModel& served) {
   Json item = {{"sampling_params", Json::object()}};
   for (const char* field : fields_of_a_prompt) {
     const Json* value = body.find(field);
@@ -32,6 +32,10 @@ Json item_of(const Fields& body, std::size_t index, std::size_t prompts) {
       throw invalid_field(field, fmt::format("has {} items, for {} prompts", value->size(), prompts));
     }
     item[field] = value->is_array() ? (*value)[index] : *value;
+  }
+  if (Json& sampling = item["sampling_params"]; sampling.is_object()) {
+    const Json preferred = Json::parse(served.preferred_sampling_params);
+    for (const auto& [key, value] : preferred.items()) sampling.emplace(key, Json(value));
   }
   return item;
 }
@@ -95,6 +99,11 @@ Question ask(Prompt prompt, const Terms& terms, const ServedModel& served) {
 
 }  // namespace
 
+void check_preferred_sampling(const LoadedModel& model) {
+  const Json item = {{"sampling_params", Json::parse(model.served.preferred_sampling_params)}};
+  read_terms(Fields(item), model);
+}
+
 CompletionRequest read_generate_request(const Fields& body, const LoadedModel& model) {
   const bool has_ids = body.find("input_ids") != nullptr;
   if (has_ids == (body.find("text") != nullptr)) {
@@ -112,7 +121,8 @@ CompletionRequest read_generate_request(const Fields& body, const LoadedModel& m
   if (!shares_terms) check_shared_size(body, prompts.size());
   Terms terms;
   for (std::size_t index = 0; index < prompts.size(); ++index) {
-    if (index == 0 || !shares_terms) terms = read_terms(Fields(item_of(body, index, prompts.size())), model);
+    if (index == 0 || !shares_terms)
+      terms = read_terms(Fields(item_of(body, index, prompts.size(), model.served)), model);
     request.questions.push_back(ask(std::move(prompts[index]), terms, model.served));
     if (terms.options->samples > 1) request.delivery.is_batch = true;
   }

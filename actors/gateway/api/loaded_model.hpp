@@ -6,7 +6,7 @@
 #include "actors/gateway/http/server.hpp"
 #include "model/text/chat_template.hpp"
 #include "model/text/generation_defaults.hpp"
-#include "model/text/grammar_compiler.hpp"
+#include "model/text/grammar_service.hpp"
 #include "model/text/reply/dialect.hpp"
 #include "model/text/tokenizer.hpp"
 
@@ -20,7 +20,7 @@ struct LoadedModel {
   model::Tokenizer tokenizer;
   std::optional<model::ChatTemplate> chat_template;
   model::GenerationDefaults defaults;
-  model::GrammarCompiler grammars;
+  model::GrammarService grammars;
   model::Dialect dialect;
   bool has_special_markers = false;  // So that its replies are parsed with their special tokens.
 };

@@ -29,8 +29,10 @@ struct ServedModel {
   std::filesystem::path chat_template;  // In the place of the folder's.
   std::string tool_call_parser = "auto";
   std::string reasoning_parser = "auto";
-  bool has_own_sampling = true;    // Otherwise the defaults are OpenAI's.
-  bool sglang_compatible = false;  // Where SGLang's API and OpenAI's differ, it is SGLang's.
+  bool has_own_sampling = true;             // Otherwise the defaults are OpenAI's.
+  bool sglang_compatible = false;           // Where SGLang's API and OpenAI's differ, it is SGLang's.
+  std::string chat_template_kwargs = "{}";  // JSON objects, as in the config.
+  std::string preferred_sampling_params = "{}";
 };
 
 // What clients may take of the server. Anything past a limit is refused with an error that names it.
