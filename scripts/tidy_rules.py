@@ -9,15 +9,30 @@ import re
 import sys
 from pathlib import Path
 
-# Warnings are the compiler's job, and clang does not know all of g++'s flags for them.
-RULE = """\
+# Most files include these, and clang reads them faster precompiled.
+HEADERS = (
+    "algorithm array atomic charconv chrono cmath condition_variable deque filesystem fstream functional "
+    "future iostream list map memory mutex numeric optional random set span sstream string thread "
+    "unordered_map variant vector fmt/format.h nlohmann/json.hpp"
+)
+
+# Warnings are the compiler's job, and clang does not know all of g++'s flags for them. The units' flags
+# differ from the precompiled header's only in optimisation and in macros that those headers do not read.
+RULES = """\
 builddir = lint
+rule precompile
+  command = clang++-22 -std=c++20 -w -fpch-instantiate-templates {includes} -MD -MF $out.d \
+-x c++-header /dev/null -o $out
+  depfile = $out.d
+  deps = gcc
+  description = precompiling headers for clang-tidy
 rule tidy
   command = clang-tidy-22 -p . --config-file="{root}/.clang-tidy" --quiet {arguments} \
 --extra-arg=-w --extra-arg=-Wp,-MD,$out.d $in && touch $out
   depfile = $out.d
   deps = gcc
   description = clang-tidy $in
+build lint/headers.pch: precompile
 """
 
 
@@ -32,14 +47,19 @@ def escaped(path: Path) -> str:
 def main(root: Path, build: Path, files: set[Path]) -> None:
     # clang-tidy does not look into system headers, and Protobuf's generated ones are large.
     generated = [f"messages/{proto.stem}.pb.h" for proto in sorted(root.glob("messages/*.proto"))]
-    arguments = " ".join(f"--extra-arg=--system-header-prefix={header}" for header in generated)
-    print(RULE.format(root=root, arguments=arguments))
+    flags = [f"--system-header-prefix={header}" for header in generated]
+    flags += ["-include-pch", "lint/headers.pch", "-Xclang", "-fno-validate-pch"]
+    # Otherwise clang names the standard headers by way of a symlink, and ninja takes them for missing.
+    flags += ["--gcc-toolchain=/usr"]
+    arguments = " ".join(f"--extra-arg={flag}" for flag in flags)
+    includes = " ".join(f"-include {header}" for header in HEADERS.split())
+    print(RULES.format(root=root, arguments=arguments, includes=includes))
     for entry in json.loads((build / "compile_commands.json").read_text()):
         unit = entry["file"]
         if "-unity" not in unit or not (included := sources_of(build / unit) & files):
             continue
         files -= included  # Some files are part of several targets.
-        print(f"build lint/{unit}.passed: tidy {unit} | {escaped(root / '.clang-tidy')}")
+        print(f"build lint/{unit}.passed: tidy {unit} | lint/headers.pch {escaped(root / '.clang-tidy')}")
     # The CUDA back end's files are built only where there is nvcc.
     if unbuilt := sorted(str(file) for file in files if "cuda" not in file.relative_to(root).parts):
         sys.exit(f"no meson.build names {', '.join(unbuilt)}")

@@ -7,6 +7,7 @@ chat = declare_dependency(
     'line_editor.cpp',
     include_directories: root,
     dependencies: [curl, fmt, json, dependency('libedit', include_type: 'system')],
+    override_options: ['optimization=1'],
   ),
   include_directories: root,
 )

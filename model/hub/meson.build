@@ -9,6 +9,7 @@ hub = declare_dependency(
     'settings.cpp',
     include_directories: root,
     dependencies: [curl, fmt, json, dependency('libcrypto')],
+    override_options: ['optimization=1'],
   ),
   include_directories: root,
 )
