@@ -15,8 +15,10 @@ bool empties_memory(const msg::FlushCache& flush) {
   return flush.keys().empty() && !flush.spares_memory();
 }
 
-bool clears_storage(const msg::FlushCache& flush) {
-  return flush.keys().empty() && flush.storage();
+// It is not done later by itself, since that would also remove what others have stored meanwhile.
+std::string not_cleared(const std::string& node) {
+  const std::string name = node.empty() ? "the first node" : "node " + node;
+  return fmt::format("{} has no HiCache manager up, so its pages stay; clear again when it is back", name);
 }
 
 void answer_edge(Context& context, std::uint64_t number, const std::string& error) {
@@ -29,6 +31,13 @@ void answer_edge(Context& context, std::uint64_t number, const std::string& erro
 
 }  // namespace
 
+Flushes::Flushes(const std::map<std::string, msg::Group>& groups,
+                 const std::map<std::string, msg::Process>& managers, bool has_storage,
+                 const std::vector<std::string>& workers)
+    : groups_(groups), managers_(managers), has_storage_(has_storage) {
+  state_.mutable_away_nodes()->Add(workers.begin(), workers.end());
+}
+
 void Flushes::begin(Context& context, const msg::FlushCache& asked) {
   if (asked.number() != 0 && state_.under_way_size() >= most_flushes)
     return answer_edge(context, asked.number(), "too many flushes are under way");
@@ -36,10 +45,6 @@ void Flushes::begin(Context& context, const msg::FlushCache& asked) {
   if (empties_memory(asked)) {
     state_.set_last_emptying(flush.order().number());
     state_.clear_emptied_nodes();
-  }
-  if (clears_storage(asked)) {
-    state_.set_last_clearing(flush.order().number());
-    state_.clear_cleared_nodes();
   }
   for (const auto& [name, group] : groups_) {
     *flush.add_awaited() = rank_0_of(group);
@@ -56,12 +61,8 @@ void Flushes::on(Context& context, const msg::CacheFlushed& flushed) {
     if (flush.order().number() != flushed.number() || found == awaited.end()) continue;
     awaited.erase(found);
     if (!flushed.error().empty()) flush.set_error(unique_name(sender) + ": " + flushed.error());
-    if (!flush.has_reached_managers()) continue;
-    if (empties_memory(flush.order()) && flushed.number() >= state_.last_emptying())
-      state_.add_emptied_nodes(sender.node());
-    if (clears_storage(flush.order()) && flushed.number() >= state_.last_clearing() &&
-        flushed.error().empty())
-      state_.add_cleared_nodes(sender.node());
+    const bool is_latest = empties_memory(flush.order()) && flushed.number() >= state_.last_emptying();
+    if (flush.has_reached_managers() && is_latest) state_.add_emptied_nodes(sender.node());
   }
   advance(context);
 }
@@ -80,19 +81,19 @@ void Flushes::catch_up_leader(Context& context, const msg::Process& rank_0) cons
 }
 
 void Flushes::catch_up_manager(Context& context, const msg::Process& manager) {
-  const auto has_missed = [&](std::uint64_t last, const auto& nodes) {
-    return last > 0 && std::ranges::count(nodes, manager.node()) == 0;
-  };
-  msg::FlushCache missed;
-  missed.set_spares_memory(!has_missed(state_.last_emptying(), state_.emptied_nodes()));
-  missed.set_storage(has_missed(state_.last_clearing(), state_.cleared_nodes()));
-  if (empties_memory(missed) || clears_storage(missed)) {
-    Flush& flush = add(context, missed);
+  auto& away = *state_.mutable_away_nodes();
+  away.erase(std::remove(away.begin(), away.end(), manager.node()), away.end());
+  if (state_.last_emptying() > 0 && std::ranges::count(state_.emptied_nodes(), manager.node()) == 0) {
+    Flush& flush = add(context, {});
     flush.set_has_reached_managers(true);
     *flush.add_awaited() = manager;
     context.send(hicache(manager), flush.order());
   }
   advance(context);
+}
+
+void Flushes::note_lost_manager(const msg::Process& manager) {
+  if (has_storage_) state_.add_away_nodes(manager.node());
 }
 
 Flushes::Flush& Flushes::add(const Context& context, const msg::FlushCache& asked) {
@@ -105,7 +106,7 @@ Flushes::Flush& Flushes::add(const Context& context, const msg::FlushCache& aske
   return flush;
 }
 
-// A process that is lost comes back empty, or catches up. Until then, the files of a lost manager stay.
+// A process that is lost comes back empty, or catches up. The files of a manager that is lost stay, though.
 bool Flushes::advance(Context& context, Flush& flush) const {
   auto& awaited = *flush.mutable_awaited();
   for (auto process = awaited.begin(); process != awaited.end();) {
@@ -118,6 +119,8 @@ bool Flushes::advance(Context& context, Flush& flush) const {
     flush.set_has_reached_managers(true);
     if (managers_.empty() && has_storage_ && flush.order().storage())
       flush.set_error("no HiCache manager is up");
+    if (flush.order().storage() && !state_.away_nodes().empty())
+      flush.set_error(not_cleared(state_.away_nodes(0)));
     for (const auto& [node, manager] : managers_) {
       *flush.add_awaited() = manager;
       context.send(hicache(manager), flush.order());

@@ -4,6 +4,7 @@
 
 #include <map>
 #include <string>
+#include <vector>
 
 #include "actors/protocol.hpp"
 #include "actors/runtime/context.hpp"
@@ -14,9 +15,10 @@ namespace baton::actors {
 class Flushes {
  public:
   // The router's own: the groups that are up by name, and the managers by node.
+  // `workers` are the worker nodes that the config gives storage.
   Flushes(const std::map<std::string, msg::Group>& groups,
-          const std::map<std::string, msg::Process>& managers, bool has_storage)
-      : groups_(groups), managers_(managers), has_storage_(has_storage) {}
+          const std::map<std::string, msg::Process>& managers, bool has_storage,
+          const std::vector<std::string>& workers);
 
   void begin(Context& context, const msg::FlushCache& asked);
   void on(Context& context, const msg::CacheFlushed& flushed);
@@ -26,6 +28,7 @@ class Flushes {
   // Either may have kept its pages while this front could not reach it.
   void catch_up_leader(Context& context, const msg::Process& rank_0) const;
   void catch_up_manager(Context& context, const msg::Process& manager);
+  void note_lost_manager(const msg::Process& manager);
 
   const msg::FlushesState& snapshot() const { return state_; }
   void restore(const msg::FlushesState& state) { state_ = state; }

@@ -9,11 +9,11 @@
 namespace baton::actors {
 
 Router::Router(const config::Admission& admission, const config::Recovery& recovery,
-               const config::HiCache& hicache)
+               const config::HiCache& hicache, const std::vector<std::string>& workers_with_storage)
     : limits_(to_message(admission)),
       recovery_(recovery),
       hicache_(hicache),
-      flushes_(groups_, managers_, !hicache.storage_dir.empty()) {}
+      flushes_(groups_, managers_, !hicache.storage_dir.empty(), workers_with_storage) {}
 
 void Router::on(Context& context, const msg::Submit& submit) {
   const msg::RequestId request{submit.request()};
@@ -86,6 +86,7 @@ void Router::on(Context& context, const msg::ManagerUp& up) {
 void Router::on(Context& context, const msg::ManagerDown& down) {
   if (!is_manager(down.process())) return;
   managers_.erase(down.process().node());
+  flushes_.note_lost_manager(down.process());
   for (const msg::RequestId request : rooms_) context.send(room(context.process(), request), down);
   flushes_.advance(context);
 }

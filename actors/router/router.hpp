@@ -20,8 +20,8 @@ class Router {
  public:
   using Inbox = RouterInbox;
 
-  Router(const config::Admission& admission, const config::Recovery& recovery,
-         const config::HiCache& hicache);
+  Router(const config::Admission& admission, const config::Recovery& recovery, const config::HiCache& hicache,
+         const std::vector<std::string>& workers_with_storage);
 
   void on(Context& context, const msg::Submit& submit);
   void on(Context& context, const msg::Cancel& cancel);

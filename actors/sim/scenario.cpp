@@ -117,6 +117,7 @@ void Scenario::add_tiers(int host_pages, int storage_pages) {
   tiers.set_host_pages(host_pages);
   tiers.set_storage_pages(storage_pages);
   config.hicache.host_size = host_pages;
+  if (storage_pages > 0) config.hicache.storage_dir = "simulated";
 }
 
 Scenario random_scenario(Random& random) {

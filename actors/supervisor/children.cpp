@@ -37,6 +37,15 @@ std::vector<NamedActor> node_actors(const Blueprint& blueprint) {
   return actors;
 }
 
+std::vector<std::string> workers_with_storage(const config::Config& config) {
+  std::vector<std::string> names;
+  for (const config::Node& node : config.nodes) {
+    const bool has_groups = std::ranges::count(config.other_groups, node.name, &config::Group::node) > 0;
+    if (has_groups && node.host_size != 0 && !config.hicache.storage_dir.empty()) names.push_back(node.name);
+  }
+  return names;
+}
+
 std::vector<NamedActor> front_actors(const Blueprint& blueprint) {
   const config::Config& config = blueprint.config;
   std::vector<msg::GroupShape> groups = blueprint.groups;
@@ -46,7 +55,8 @@ std::vector<NamedActor> front_actors(const Blueprint& blueprint) {
       {gateway({}).address.path(),
        make_actor<Gateway>(blueprint.banner, config.server.drain_timeout, blueprint.layout.page_tokens)});
   actors.push_back(
-      {router({}).address.path(), make_actor<Router>(config.admission, config.recovery, config.hicache)});
+      {router({}).address.path(),
+       make_actor<Router>(config.admission, config.recovery, config.hicache, workers_with_storage(config))});
   actors.push_back({admission({}).address.path(),
                     make_actor<AdmissionQueue>(groups, config.admission, config.recovery.max_pause)});
   return actors;

@@ -85,6 +85,25 @@ def test_every_worker_restarts_in_turn(fleet, under_load, groups):
             fleet.wait_until_whole()
 
 
+def test_a_clear_of_storage_names_a_worker_that_is_away_even_to_a_front_that_never_met_it(fleet, tmp_path):
+    def clear():
+        return fleet.nodes["a"].fetch(fleet.nodes["a"].port, "POST", "/hicache/storage-backend/clear")
+
+    hicache = {"host_size": "8MB", "storage_dir": str(tmp_path / "storage")}
+    fleet.configure([on("a", "mixed"), on("b", "mixed")], hicache=hicache).start_all()
+    fleet.stop("b")
+    fleet.nodes["a"].wait_for_state("b", "left")
+    answers = [clear()]
+    fleet.stop("a")
+    front = fleet.start("a")
+    front.port = int(front.wait_for_log(r"serving .* at http://127.0.0.1:(\d+)")[1])
+    answers.append(clear())
+    for status, body in answers:
+        assert status == 503 and "node b has no HiCache manager up" in body
+    fleet.start("b")
+    wait_until(lambda: clear()[0] == 200, front.log)
+
+
 def test_sigterm_ends_a_worker_in_time_though_its_stream_has_nowhere_to_go(fleet, go_on_the_same):
     front = fleet.configure([on("b", "mixed")], server={"drain_timeout": "200ms"}, **STRICT).start_all()
     stream = front.send(request(70, ENDLESS, seed=1)).read(3)
