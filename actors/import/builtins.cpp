@@ -139,9 +139,9 @@ Outcome Interpreter::run_builtin(const Words& words) {
   const Word& name = words.front();
   const std::span rest = std::span(words).subspan(1);
   if (name == "false") return {false};
-  if (name == "test") return evaluate_test(rest, findings_.choices);
+  if (name == "test") return evaluate_test(rest, inputs_, findings_.choices);
   if (name == "[")
-    return evaluate_test(rest.first(rest.size() - (words.back() == "]" ? 1 : 0)), findings_.choices);
+    return evaluate_test(rest.first(rest.size() - (words.back() == "]" ? 1 : 0)), inputs_, findings_.choices);
   if (is_one_of(name, {"exit", "return", "break", "continue"})) return change_flow(words);
   if (is_one_of(name, {"read", "mapfile", "readarray"})) return read_line(words);
   if (is_one_of(name, {"cd", "pushd", "popd"})) return change_folder(words);

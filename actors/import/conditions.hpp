@@ -30,6 +30,6 @@ struct Choice {
 };
 
 // The words of `test`, [ ] or [[ ]], without the brackets. Adds the choices that they offer.
-Outcome evaluate_test(std::span<const Word> words, std::vector<Choice>& choices);
+Outcome evaluate_test(std::span<const Word> words, Inputs inputs, std::vector<Choice>& choices);
 
 }  // namespace baton::sglang

@@ -66,7 +66,7 @@ Outcome Interpreter::run_unredirected(const Command& command) {
     case Command::Kind::test: {
       Words words;
       for (const std::string& written : command.words) words.push_back(expand_word(written, *this));
-      return evaluate_test(words, findings_.choices);
+      return evaluate_test(words, inputs_, findings_.choices);
     }
     case Command::Kind::arithmetic: {
       const auto number = calculate(expand_word(command.words.front(), *this), variables());

@@ -255,11 +255,12 @@ class Expander {
     const Word text = join(split(rest, "'\""), "");
     const bool is_from_outside = has_unknown(value) && is_input &&
                                  (sign == '+' || text.empty() || is_placeholder(parameter.name, text));
-    const bool has_value = is_from_outside || (parameter.is_set && !(needs_text && value.empty()));
+    const bool is_given = has_unknown(value) && context_.inputs() == Inputs::given;
+    const bool has_value =
+        is_from_outside || is_given || (parameter.is_set && !(needs_text && value.empty()));
     if (sign == '+') return add_all(has_value ? rest : "", quoting);
     if (has_value || sign == '?') return add_parameter(parameter, quoting);
     const bool is_role = is_one_of(text, {"prefill", "decode"});
-    if (is_unknown(value) && !text.empty()) context_.note_default(value, text);
     if (is_role && is_unknown(value)) context_.offer_roles(value);
     if (sign == '-') return add_all(rest, quoting);
     const Word fallback = inner(rest, quoting);

@@ -19,8 +19,7 @@ class ExpansionContext {
   virtual Word resolved(const Word& value) = 0;
   // `input` has a role as its default, as in ${1:-prefill}. Other hosts may have given it another.
   virtual void offer_roles(const Word& input) = 0;
-  // The script does not set `input`, so `text` stands for it, as in ${NAME:-text}.
-  virtual void note_default(const Word& input, const Word& text) = 0;
+  virtual Inputs inputs() const = 0;
   // Counts work, in bytes. Throws when the commands have taken too much.
   virtual void spend(std::size_t bytes) = 0;
 

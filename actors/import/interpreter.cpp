@@ -108,7 +108,6 @@ Shell Interpreter::copy_of_shell() {
   const Surroundings& around = shell_->surroundings;
   spend(variables().bytes() / 4 +
         sizeof(Word) * (shell_->functions.size() + around.mounts.size() + around.ports.size()));
-  for (const auto& [text, input] : shell_->defaults) spend(sizeof(Word) + text.size() + input.size());
   for (const Word& folder : shell_->pushed_folders) spend(sizeof(Word) + folder.size());
   spend(around.folder.size() + shell_->last_folder.size());
   return *shell_;
@@ -134,10 +133,6 @@ Word Interpreter::resolved(const Word& value) {
 
 void Interpreter::offer_roles(const Word& input) {
   for (const char* role : {"prefill", "decode", "router"}) findings_.choices.push_back({input, role, true});
-}
-
-void Interpreter::note_default(const Word& input, const Word& text) {
-  shell_->defaults[text] = input;
 }
 
 void Interpreter::spend(std::size_t bytes) {
@@ -196,7 +191,6 @@ void Interpreter::add(Launch launch) {
   for (const Word& path : launch.surroundings.variable_files) expect_file(place_, path);
   launch.place = place_;
   launch.condition = condition_;
-  launch.defaults = shell_->defaults;
   findings_.launches.push_back(std::move(launch));
   follows_launch_ = true;
 }

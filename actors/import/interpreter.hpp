@@ -22,7 +22,6 @@ struct Text {
 struct Shell {
   Surroundings surroundings;
   std::map<std::string, std::shared_ptr<const Command>> functions;
-  Defaults defaults;
   Word last_folder;      // For `cd -`.
   Words pushed_folders;  // For `popd`.
 };
@@ -40,8 +39,8 @@ class Interpreter final : private ExpansionContext {
  public:
   // `files` are those that the user gave, which a script may run. `assumed` gives values to some unknowns.
   // `work` counts on from one interpreter to the next.
-  Interpreter(std::span<const Text> files, std::span<const Choice> assumed, std::size_t& work)
-      : files_(files), assumed_(assumed), work_(work) {}
+  Interpreter(std::span<const Text> files, std::span<const Choice> assumed, Inputs inputs, std::size_t& work)
+      : files_(files), assumed_(assumed), inputs_(inputs), work_(work) {}
 
   // A shell's text, systemd units, or both. Call it once.
   Findings read(const Text& script, Shell& shell);
@@ -56,7 +55,7 @@ class Interpreter final : private ExpansionContext {
   Word output_of(std::string_view script) override;
   Word resolved(const Word& value) override;
   void offer_roles(const Word& input) override;
-  void note_default(const Word& input, const Word& text) override;
+  Inputs inputs() const override { return inputs_; }
   void spend(std::size_t bytes) override;
 
   // interpreter.cpp
@@ -112,6 +111,7 @@ class Interpreter final : private ExpansionContext {
 
   std::span<const Text> files_;
   std::span<const Choice> assumed_;
+  Inputs inputs_;
   std::size_t& work_;
   Findings findings_;
 

@@ -36,9 +36,6 @@ struct Surroundings {
   Word on_host(const Word& path) const;
 };
 
-// For each default that was taken, as in ${NAME:-text}: the unknown $NAME, by the text.
-using Defaults = std::map<Word, Word>;
-
 struct Launch {
   Program program = Program::server;
   Words arguments;
@@ -46,7 +43,8 @@ struct Launch {
   Place place;
   std::string condition;  // As in "when $1 is decode", if the text does not tell whether it runs.
   bool is_spare = false;  // See Choice.
-  Defaults defaults;
+  // The script's launches if all its inputs are given. Null where the text is no script.
+  std::shared_ptr<const std::vector<Launch>> with_inputs;
 
   // The value of a flag, if it is written in full. Otherwise empty.
   Word value_of(std::string_view flag) const;

@@ -8,21 +8,6 @@
 namespace baton::sglang {
 namespace {
 
-// Puts back the unknown of a default that is the key, or a part of it, as in sk-${TEAM:-dev}.
-Word without_placeholders(const Word& key, const Defaults& defaults) {
-  if (const auto whole = defaults.find(key); whole != defaults.end()) return whole->second;
-  const auto is_edge = [&](std::size_t index) {
-    return index >= key.size() || std::isalnum(static_cast<unsigned char>(key[index])) == 0;
-  };
-  for (const auto& [text, input] : defaults) {
-    for (std::size_t start = key.find(text); start != key.npos; start = key.find(text, start + 1)) {
-      const bool is_part = (start == 0 || is_edge(start - 1)) && is_edge(start + text.size());
-      if (is_part && !has_unknown(key)) return Word(key).replace(start, text.size(), input);
-    }
-  }
-  return key;
-}
-
 constexpr std::string_view router_prefix = "--router-";
 
 bool is_flag(const Word& word) {
@@ -103,6 +88,30 @@ Role role_of(Process& server) {
   return Role::mixed;
 }
 
+// The value that the launch has for a setting of that name.
+std::optional<Word> key_of(const Launch& launch, const Setting& like) {
+  if (like.kind == Setting::Kind::variable) return launch.surroundings.environment.value_of(like.name);
+  std::optional<Word> key;
+  for (const Setting& flag : flags_of(launch)) {
+    if (flag.name == like.name && !flag.values.empty()) key = flag.values.front();  // The last counts.
+  }
+  return key;
+}
+
+// A key that the script falls back on, as in ${KEY:-dev} or `[ -n "$K" ] || K=dev`, is a placeholder which
+// anyone could guess. It shows by being another once the script's inputs are given, and becomes an unknown.
+Word without_placeholder(const Setting& setting, const Launch& launch) {
+  const Word& key = setting.values.front();
+  if (key.empty() || has_unknown(key) || !launch.with_inputs) return key;
+  Word input = unknown("...");
+  for (const Launch& other : *launch.with_inputs) {
+    const std::optional<Word> given = other.place == launch.place ? key_of(other, setting) : std::nullopt;
+    if (given == key) return key;
+    if (given && has_unknown(*given)) input = *given;
+  }
+  return input;
+}
+
 Process process_of(const Launch& launch) {
   Process process{.place = launch.place,
                   .condition = launch.condition,
@@ -116,10 +125,9 @@ Process process_of(const Launch& launch) {
     process.settings.push_back(
         {Setting::Kind::variable, name, name, variable.values, launch.place, is_spent});
   }
-  // The default of a key is a placeholder, whatever its variable is called.
   for (Setting& setting : process.settings) {
-    if (!is_one_of(setting.name, {"--api-key", "--admin-api-key", "SGLANG_ADMIN_API_KEY"})) continue;
-    for (Word& value : setting.values) value = without_placeholders(value, launch.defaults);
+    const bool is_key = is_one_of(setting.name, {"--api-key", "--admin-api-key", "SGLANG_ADMIN_API_KEY"});
+    if (is_key && !setting.values.empty()) setting.values.front() = without_placeholder(setting, launch);
   }
   process.role = launch.program == Program::router ? Role::router : role_of(process);
   return process;

@@ -49,7 +49,7 @@ class Readings {
 
   Findings read_all(Shell& given) {
     Shell shell = given;
-    all_ = Interpreter(files_, {}, work_).read(script_, shell);
+    all_ = read({}, shell);
     plain_ = without_repeats(all_.launches);
     offer(all_, {});
     for (std::size_t index = 0; index < std::min(offers_.size(), most_readings); ++index) {
@@ -66,6 +66,24 @@ class Readings {
   }
 
  private:
+  Findings read(const std::vector<Choice>& assumed, Shell& shell) {
+    const Shell at_start = shell;
+    Findings findings = Interpreter(files_, assumed, Inputs::mostly_unset, work_).read(script_, shell);
+    if (findings.launches.empty()) return findings;
+    const auto with_inputs = std::make_shared<std::vector<Launch>>(launches_with_inputs(assumed, at_start));
+    for (Launch& launch : findings.launches) launch.with_inputs = with_inputs;
+    return findings;
+  }
+
+  // None, if the script cannot be followed without its defaults.
+  std::vector<Launch> launches_with_inputs(const std::vector<Choice>& assumed, Shell shell) {
+    try {
+      return Interpreter(files_, assumed, Inputs::given, work_with_inputs_).read(script_, shell).launches;
+    } catch (const std::runtime_error&) {
+      return {};
+    }
+  }
+
   void offer(const Findings& findings, const std::vector<Choice>& assumed) {
     std::vector<Choice> choices = findings.choices;
     for (const Launch& launch : findings.launches) {
@@ -82,7 +100,7 @@ class Readings {
   }
 
   void read_with(const std::vector<Choice>& assumed, Shell shell) {
-    const Findings findings = Interpreter(files_, assumed, work_).read(script_, shell);
+    const Findings findings = read(assumed, shell);
     offer(findings, assumed);
     all_.files_run.insert(findings.files_run.begin(), findings.files_run.end());
     all_.files_named.insert(findings.files_named.begin(), findings.files_named.end());
@@ -135,6 +153,7 @@ class Readings {
   const Text& script_;
   std::span<const Text> files_;
   std::size_t work_ = 0;
+  std::size_t work_with_inputs_ = 0;
   Findings all_;
   std::vector<Launch> plain_;   // Of the reading that assumes nothing.
   std::vector<Launch> chosen_;  // Of the others.

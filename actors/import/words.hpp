@@ -24,6 +24,9 @@ struct Place {
 using Word = std::string;
 using Words = std::vector<Word>;
 
+// What a reading assumes of the variables that a script uses and does not set.
+enum class Inputs { mostly_unset, given };
+
 // An unknown is coded in bytes that mean nothing to a shell. So it stays in one piece when its word is split,
 // or is read again by an inner shell, as in ssh HOST "... $ADDRESS ...".
 Word unknown(std::string_view written);
