@@ -1,5 +1,7 @@
 #include "config/schema.hpp"
 
+#include "config/request_defaults.hpp"
+
 namespace baton::config {
 namespace {
 
@@ -35,8 +37,8 @@ constexpr Key keys[] = {
                     "deepseekv32", "deepseekv4"})),
     KEY(model, reasoning_parser, value.word({"auto", "none", "think"})),
     KEY(model, sampling_defaults, value.word({"model", "openai"})),
-    KEY(model, chat_template_kwargs, value.json_object()),
-    KEY(model, preferred_sampling_params, value.json_object()),
+    KEY(model, chat_template_kwargs, chat_template_kwargs_of(value)),
+    KEY(model, preferred_sampling_params, preferred_sampling_params_of(value)),
 
     KEY(server, host, value.text()),
     KEY(server, port, value.integer(0, 65535)),

@@ -243,6 +243,10 @@ std::string Value::written() const {
   return std::string(std::get<Other>(content_).kind);
 }
 
+void Value::fail(std::string_view problem) const {
+  throw ConfigError(fmt::format("{} {}", subject_, problem));
+}
+
 void Value::refuse(std::string_view wanted, std::string_view advice) const {
   const std::string_view separator = advice.empty() ? "" : "; ";
   throw ConfigError(fmt::format("{} must be {}, not {}{}{}", subject_, wanted, written(), separator, advice));

@@ -51,6 +51,8 @@ class Value {
   std::string word(Words choices) const;
   std::chrono::milliseconds duration(std::chrono::milliseconds least = std::chrono::milliseconds(1)) const;
   std::int64_t size(std::int64_t least = 1) const;  // In bytes.
+  // For a rule of one key. `problem` follows the key's name.
+  [[noreturn]] void fail(std::string_view problem) const;
 
  private:
   struct Quantity {

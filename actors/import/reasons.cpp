@@ -29,9 +29,9 @@ constexpr Rule rules[] = {
      differs, "A group is tensor-parallel only, and its experts are split among its ranks."},
     {"--download-dir", differs, "Set HF_HUB_CACHE to this folder, in the environment of `baton up`."},
     {"--allow-auto-truncate", differs, "A prompt that is too long gets a 400."},
-    {"--stream-response-default-* SGLANG_DEFAULT_THINKING SGLANG_*REASONING_EFFORT "
-     "SGLANG_MAX_NEW_TOKENS_LIMIT",
-     differs, "Send these with each request."},
+    {"SGLANG_DEFAULT_THINKING SGLANG_*REASONING_EFFORT", differs,
+     "Set `thinking` and `reasoning_effort` in model.chat_template_kwargs."},
+    {"--stream-response-default-* SGLANG_MAX_NEW_TOKENS_LIMIT", differs, "Send these with each request."},
     {"--schedule-* --*priority*", differs,
      "Requests go by `priority`, the highest first, and then by arrival."},
     {"--max-concurrent-requests --rate-limit-*", differs,

@@ -106,6 +106,8 @@ int run_grammar_helper() {
     for (;;) send_bytes(STDIN_FILENO, answer_to(receive_string(STDIN_FILENO), compiler));
   } catch (const GrammarHelper::Lost&) {
     return 0;
+  } catch (const std::runtime_error&) {
+    return 1;  // The server logs the loss, and tries another helper.
   }
 }
 

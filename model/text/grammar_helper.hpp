@@ -23,7 +23,7 @@ class GrammarHelper {
   // The process has died or has stopped answering, which says nothing about the grammar.
   class Lost : public std::runtime_error {
    public:
-    Lost() : std::runtime_error("the grammar compiler's process does not answer") {}
+    Lost() : std::runtime_error("the grammar compiler's process was killed or does not answer") {}
   };
 
   GrammarHelper(const Tokenizer& tokenizer, int vocab_size);

@@ -125,7 +125,8 @@ std::string run_sandboxed(const GrammarLimits& limits, const std::function<std::
   if (!text) kill(child, SIGKILL);
 
   const int status = wait_for(child);
-  if (!text) throw GrammarError(fmt::format("it was not compiled within {} s", longest_sandbox_wait.count()));
+  if (!text || (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL))
+    throw std::runtime_error("the grammar compiler was killed, or got no processor");
   if (WIFEXITED(status) && WEXITSTATUS(status) == done) return std::move(*text);
   if (WIFEXITED(status) && WEXITSTATUS(status) == refused) {
     const std::size_t line_end = text->find('\n');

@@ -13,6 +13,7 @@ namespace baton::model {
 inline constexpr std::chrono::seconds longest_sandbox_wait{30};
 
 // Returns what `work` returns. If it throws, crashes or passes a limit, this throws a GrammarError.
+// If the child is killed or starved, which says nothing about the grammar, this throws another error.
 // No other thread may be running, since `work` would wait for ever for any lock that it held at the fork.
 std::string run_sandboxed(const GrammarLimits& limits, const std::function<std::string()>& work);
 

@@ -14,12 +14,14 @@ constexpr std::size_t service_cache_bytes = 64 << 20;
 // There are as many helpers as there have been compiles at once.
 class HelperPool {
  public:
-  HelperPool(const Tokenizer& tokenizer, int vocab_size) : tokenizer_(tokenizer), vocab_size_(vocab_size) {}
+  HelperPool(const Tokenizer& tokenizer, int vocab_size, GrammarService::Warn warn)
+      : tokenizer_(tokenizer), vocab_size_(vocab_size), warn_(std::move(warn)) {}
 
   std::string compile(const std::string& structural_tag) {
     try {
       return compile_with(take_idle(), structural_tag);
-    } catch (const GrammarHelper::Lost&) {
+    } catch (const GrammarHelper::Lost& loss) {
+      warn_(std::string(loss.what()) + ", so another starts");
       return compile_with({}, structural_tag);
     }
   }
@@ -54,6 +56,7 @@ class HelperPool {
 
   const Tokenizer& tokenizer_;
   int vocab_size_;
+  GrammarService::Warn warn_;
   std::mutex mutex_;
   Helpers idle_;
 };
@@ -67,8 +70,8 @@ struct GrammarService::Parts {
   GrammarCache<GrammarError> refusals{service_cache_bytes / 8};
 };
 
-GrammarService::GrammarService(const Tokenizer& tokenizer, int vocab_size)
-    : parts_(new Parts{.helpers{tokenizer, vocab_size}}) {}
+GrammarService::GrammarService(const Tokenizer& tokenizer, int vocab_size, Warn warn)
+    : parts_(new Parts{.helpers{tokenizer, vocab_size, std::move(warn)}}) {}
 
 GrammarService::~GrammarService() = default;
 

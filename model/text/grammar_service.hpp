@@ -1,6 +1,7 @@
 // Compiles grammars for a server that has many threads, in helper processes, and remembers the results.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -13,8 +14,10 @@ namespace baton::model {
 // Safe from any thread.
 class GrammarService {
  public:
+  using Warn = std::function<void(const std::string& line)>;
+
   // The tokenizer outlives this.
-  GrammarService(const Tokenizer& tokenizer, int vocab_size);
+  GrammarService(const Tokenizer& tokenizer, int vocab_size, Warn warn);
   ~GrammarService();
 
   // As GrammarCompiler::compile(). Throws another error than GrammarError if no helper works.

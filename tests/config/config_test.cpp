@@ -129,6 +129,17 @@ TEST_CASE("defaults for requests are JSON objects") {
   }
 }
 
+TEST_CASE("a default for requests that could not work is refused by its name") {
+  const auto names = [](const std::string& line, const char* name) {
+    return error_of(model + line).find(name) != std::string::npos;
+  };
+  CHECK(names(R"(preferred_sampling_params = '{"temprature": 0}')", "sets \"temprature\""));
+  CHECK(names(R"(preferred_sampling_params = '{"regex": "("}')", "sets \"regex\""));
+  CHECK(names(R"(chat_template_kwargs = '{"tools": []}')", "sets tools"));
+  CHECK(names(R"(chat_template_kwargs = '{"chat_template": "x"}')", "sets chat_template"));
+  CHECK(names(R"(chat_template_kwargs = '{"thinking": "false"}')", "true or false"));
+}
+
 TEST_CASE("the keys for templates and parsers") {
   const Model defaults = parse(model).model;
   CHECK(defaults.chat_template.empty());

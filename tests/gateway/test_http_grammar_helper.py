@@ -2,15 +2,23 @@
 
 import os
 import signal
-import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 from scripted import wait_until
 
 
+def children_of(pid):
+    found = []
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError):
+            if int(stat.read_text().rpartition(") ")[2].split()[1]) == pid:
+                found.append(int(stat.parent.name))
+    return found
+
+
 def helpers(server):
-    listed = subprocess.run(["pgrep", "-P", str(server.process.pid)], capture_output=True, text=True)
-    return [int(pid) for pid in listed.stdout.split()]
+    return children_of(server.process.pid)
 
 
 def status_for(server, regex):
@@ -43,6 +51,7 @@ def test_a_helper_that_was_killed_is_replaced_and_no_request_fails(server):
     assert status_for(server, "b+") == 200
     [second] = helpers(server)
     assert second != first
+    assert "so another starts" in server.log()
 
 
 def test_a_helper_ends_with_its_server(server):

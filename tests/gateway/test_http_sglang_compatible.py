@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import urllib.request
 
 import pytest
 from scripted import CHAT, COMPLETIONS, FOLDER, GENERATE, HELLO, MODEL, ScriptedServer, chat_prompt, encode
@@ -120,8 +121,27 @@ def test_the_configs_template_arguments_give_way_to_the_requests(start_server, f
         ({"chat_template_kwargs": {"mood": "glad"}}, "glad yes"),
         ({"chat_template_kwargs": {"enable_thinking": False}}, "calm no"),
         ({"reasoning_effort": "none"}, "calm no"),
+        ({"chat_template_kwargs": {"thinking": None, "mood": None}}, "calm yes"),
     ]:
         assert submitted(server, CHAT, **fields)["prompt"] == encode(prompt)
+
+
+def test_a_switch_of_another_name_turns_the_configs_too(start_server, folder):
+    (folder / "chat_template.jinja").write_text("{{ 'no' if enable_thinking is false else 'yes' }}")
+    server = start_server(folder=str(folder), chat_template_kwargs='{"enable_thinking": false}')
+    for arguments, prompt in [
+        ({"thinking": False}, "no"),
+        ({"thinking_mode": "chat"}, "no"),
+        ({"thinking": True}, "yes"),
+    ]:
+        assert submitted(server, CHAT, chat_template_kwargs=arguments)["prompt"] == encode(prompt)
+
+
+def test_a_preferred_length_gives_way_to_the_context_and_shows_in_model_info(start_server):
+    server = start_server(preferred_sampling_params='{"max_new_tokens": 100000}')
+    assert submitted(server, GENERATE)["max_new_tokens"] == 1000 - len(encode("Hi"))
+    with urllib.request.urlopen(server.url + "/model_info") as response:
+        assert json.load(response)["preferred_sampling_params"] == {"max_new_tokens": 100000}
 
 
 def test_preferred_sampling_params_fill_in_generate_alone(start_server):
@@ -137,11 +157,14 @@ def test_preferred_sampling_params_fill_in_generate_alone(start_server):
     ("key", "value", "field"),
     [
         ("preferred_sampling_params", '{"top_p": 2}', "top_p"),
-        ("chat_template_kwargs", '{"tools": []}', "tools"),
+        ("chat_template_kwargs", '{"mood": "odd"}', "No such mood"),
     ],
 )
-def test_a_default_that_no_request_could_use_stops_the_start(tmp_path, key, value, field):
-    server = ScriptedServer(tmp_path / "server.log", **{key: value})
+def test_a_default_that_no_request_could_use_stops_the_start(tmp_path, folder, key, value, field):
+    (folder / "chat_template.jinja").write_text(
+        "{% if mood %}{{ raise_exception('No such mood') }}{% endif %}"
+    )
+    server = ScriptedServer(tmp_path / "server.log", folder=str(folder), **{key: value})
     server.close()
     assert server.process.returncode == 1
-    assert f"model.{key}: " in server.log() and field in server.log()
+    assert f"model.{key}" in server.log() and field in server.log()

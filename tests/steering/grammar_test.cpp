@@ -1,6 +1,7 @@
 // What grammars allow, and which are refused.
 #include <doctest/doctest.h>
 
+#include <csignal>
 #include <cstdlib>
 #include <utility>
 
@@ -196,6 +197,16 @@ TEST_CASE("a compiled grammar is tagged, and one with another tag or none allows
   for (const std::string& foreign :
        {rest, "baton grammar " + std::to_string(grammar_format + 1) + "\n" + rest}) {
     CHECK(allowed_after(*library().follow(foreign, {end_token}), {}).is_empty());
+  }
+}
+
+TEST_CASE("a compiler that is killed, as for want of memory, is no refusal") {
+  const auto killed = []() -> std::string { return std::to_string(raise(SIGKILL)); };
+  try {
+    run_sandboxed({}, killed);
+    FAIL("it returned");
+  } catch (const std::runtime_error& error) {
+    CHECK(dynamic_cast<const GrammarError*>(&error) == nullptr);
   }
 }
 

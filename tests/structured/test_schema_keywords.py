@@ -299,6 +299,8 @@ UNENFORCEABLE = [
     ("$ref", {"$ref": "other.json"}),
     ("pattern", STRING | {"pattern": r"^(a|b)\1$"}),
     ("pattern", STRING | {"pattern": "(?<=ab)c"}),
+    ("format", STRING | {"format": "jwt"}),
+    ("format", STRING | {"format": "zoneinfo"}),
     ("multipleOf", INTEGER | {"multipleOf": 1234567}),
     ("minLength", STRING | {"minLength": 10**6}),
     ("oneOf", {"oneOf": [closed(a=INTEGER), closed(a={"type": "number"})]}),

@@ -32,13 +32,27 @@ void read_effort(const Fields& fields, const std::string& key, Json& variables) 
   if (effort != "none") variables["reasoning_effort"] = *effort;
 }
 
-// Templates know the switch for reasoning by several names, so one that `later` has overrules them all.
-void overrule(Json& variables, const Json& later) {
-  constexpr std::array switches{"enable_thinking", "thinking", "thinking_mode"};
-  if (std::ranges::any_of(switches, [&](const char* name) { return Fields(later).find(name) != nullptr; })) {
-    for (const char* name : switches) variables.erase(name);
+// Whether the variables turn reasoning on, by any of the names that templates know. Nothing, if they do not
+// say.
+std::optional<bool> reasons_by(const Fields& variables) {
+  for (const char* name : {"enable_thinking", "thinking"}) {
+    if (const Json* value = variables.find(name)) return *value != false && *value != 0;
   }
-  variables.update(later);
+  if (const Json* mode = variables.find("thinking_mode")) return *mode == "thinking";
+  return std::nullopt;
+}
+
+// A later switch for reasoning also turns the earlier ones of other names.
+void overrule(Json& variables, const Json& later) {
+  if (const std::optional<bool> on = reasons_by(Fields(later))) {
+    for (const char* name : {"enable_thinking", "thinking"}) {
+      if (variables.contains(name)) variables[name] = *on;
+    }
+    if (variables.contains("thinking_mode")) variables["thinking_mode"] = *on ? "thinking" : "chat";
+  }
+  for (const auto& item : later.items()) {
+    if (!item.value().is_null() || !variables.contains(item.key())) variables[item.key()] = item.value();
+  }
 }
 
 Json read_switches(const Fields& body) {
@@ -58,7 +72,10 @@ Json read_variables(const Fields& body, const ServedModel& served) {
   Json variables = Json::parse(served.chat_template_kwargs);
   overrule(variables, read_switches(body));
   if (const auto arguments = body.object("chat_template_kwargs")) {
-    check_template_arguments(*arguments);
+    for (const char* reserved : {"messages", "add_generation_prompt", "tools", "chat_template"}) {
+      if (arguments->find(reserved) != nullptr)
+        throw invalid_field(arguments->path_of(reserved), "may not be set");
+    }
     overrule(variables, arguments->json());
   }
   return variables;
@@ -106,11 +123,22 @@ std::string render(const model::ChatTemplate& chat_template, Json variables, con
 
 }  // namespace
 
-void check_template_arguments(const Fields& arguments) {
-  for (const char* reserved : {"messages", "add_generation_prompt", "tools"}) {
-    if (arguments.find(reserved) != nullptr)
-      throw invalid_field(arguments.path_of(reserved), "may not be set");
-  }
+void check_template_arguments(const LoadedModel& model) {
+  const auto failure_with = [&](const std::string& arguments) -> std::optional<std::string> {
+    Json variables = Json::parse(arguments);
+    variables["add_generation_prompt"] = true;
+    variables["messages"] = Json::parse(R"([{"role": "user", "content": "Hello"}])");
+    try {
+      model.chat_template->render(variables);
+      return std::nullopt;
+    } catch (const model::TemplateError& error) {
+      return error.what();
+    }
+  };
+  const auto failure = failure_with(model.served.chat_template_kwargs);
+  if (!failure || failure_with("{}")) return;
+  throw std::runtime_error("model.chat_template_kwargs does not suit the chat template: " +
+                           excerpt(*failure));
 }
 
 Conversation read_conversation(const Fields& body, const LoadedModel& model) {

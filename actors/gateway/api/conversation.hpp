@@ -17,7 +17,7 @@ struct Conversation {
 
 // Throws ApiError.
 Conversation read_conversation(const Fields& body, const LoadedModel& model);
-// Throws ApiError if they would set a variable that is the request's to decide.
-void check_template_arguments(const Fields& arguments);
+// Throws if the config's arguments make the chat template refuse a plain chat.
+void check_template_arguments(const LoadedModel& model);
 
 }  // namespace baton::http

@@ -35,7 +35,9 @@ Json item_of(const Fields& body, std::size_t index, std::size_t prompts, const S
   }
   if (Json& sampling = item["sampling_params"]; sampling.is_object()) {
     const Json preferred = Json::parse(served.preferred_sampling_params);
-    for (const auto& [key, value] : preferred.items()) sampling.emplace(key, Json(value));
+    for (const auto& [key, value] : preferred.items()) {
+      if (key != "max_new_tokens") sampling.emplace(key, Json(value));  // read_terms() has that one.
+    }
   }
   return item;
 }
@@ -65,6 +67,13 @@ struct Terms {
   std::string id;
 };
 
+// Unlike a request's own, it gives way where the context has no room for it.
+std::optional<int> usual_length(const ServedModel& served) {
+  const Json preferred = Json::parse(served.preferred_sampling_params);
+  if (!preferred.contains("max_new_tokens")) return usual_new_tokens;
+  return Fields(preferred).integer("max_new_tokens", 0, INT_MAX);
+}
+
 Terms read_terms(const Fields& item, const LoadedModel& model) {
   const Fields sampling = item.required_object("sampling_params");
   refuse_unsupported(Api::generate, sampling);
@@ -75,7 +84,7 @@ Terms read_terms(const Fields& item, const LoadedModel& model) {
               .length = {sampling.path_of("max_new_tokens"), sampling.integer("max_new_tokens", 0, INT_MAX)},
               .id = read_id(item.find("rid"))};
   // Here null is not absent: it asks for all that fits.
-  if (!sampling.json().contains("max_new_tokens")) terms.length.usual = usual_new_tokens;
+  if (!sampling.json().contains("max_new_tokens")) terms.length.usual = usual_length(model.served);
   constrain(*terms.options, {.content_format = read_content_format(sampling)}, model);
   if (!item.boolean("return_logprob").value_or(false)) return terms;
   const int top = item.integer("top_logprobs_num", 0, model::max_top_logprobs).value_or(0);
@@ -101,7 +110,11 @@ Question ask(Prompt prompt, const Terms& terms, const ServedModel& served) {
 
 void check_preferred_sampling(const LoadedModel& model) {
   const Json item = {{"sampling_params", Json::parse(model.served.preferred_sampling_params)}};
-  read_terms(Fields(item), model);
+  try {
+    read_terms(Fields(item), model);
+  } catch (const ApiError& error) {
+    throw std::runtime_error(fmt::format("model.preferred_sampling_params: {}", error.what()));
+  }
 }
 
 CompletionRequest read_generate_request(const Fields& body, const LoadedModel& model) {

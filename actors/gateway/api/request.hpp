@@ -22,7 +22,7 @@ CompletionRequest read_chat_request(const Fields& body, const LoadedModel& model
 CompletionRequest read_completions_request(const Fields& body, const LoadedModel& model);
 CompletionRequest read_generate_request(const Fields& body, const LoadedModel& model);
 
-// Throws the ApiError that every request to /generate would get for the config's sampling_params.
+// Throws if the config's sampling_params would make /generate refuse a plain request.
 void check_preferred_sampling(const LoadedModel& model);
 
 }  // namespace baton::http

@@ -205,11 +205,13 @@ Routes::Pending Routes::one_model(Request& request, Channel& channel) {
 
 Routes::Pending Routes::model_info(Request&, Channel& channel) {
   const ServedModel& served = services_.model.served;
-  channel.send({}, fmt::format(R"({{"model_path":{0},"tokenizer_path":{0},"served_model_name":{1},)"
-                               R"("is_generation":true,"preferred_sampling_params":null,)"
-                               R"("weight_version":"default","has_image_understanding":false,)"
-                               R"("has_audio_understanding":false}})",
-                               json_string(served.path), json_string(served.name)));
+  channel.send(
+      {}, fmt::format(R"({{"model_path":{0},"tokenizer_path":{0},"served_model_name":{1},)"
+                      R"("is_generation":true,"preferred_sampling_params":{2},)"
+                      R"("weight_version":"default","has_image_understanding":false,)"
+                      R"("has_audio_understanding":false}})",
+                      json_string(served.path), json_string(served.name),
+                      served.preferred_sampling_params == "{}" ? "null" : served.preferred_sampling_params));
   return nullptr;
 }
 

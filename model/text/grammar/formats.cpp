@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 
+#include "model/text/grammar/errors.hpp"
 #include "model/text/grammar/regex.hpp"
 
 namespace baton::model::grammar {
@@ -12,6 +14,10 @@ namespace {
 using Patterns = std::map<std::string, std::string>;
 
 constexpr int longest_host_name = 253;
+
+// pydantic or zod writes these, and then checks them by a table, a checksum or a parser of its own.
+constexpr std::array<std::string_view, 5> unwritable_formats{"color", "credit_card", "jwt", "multi-host-uri",
+                                                             "zoneinfo"};
 
 // RFC 3339.
 void add_times(Patterns& patterns) {
@@ -141,6 +147,8 @@ Patterns all_patterns() {
 }  // namespace
 
 std::optional<Language> format_language(const std::string& name) {
+  if (std::ranges::count(unwritable_formats, name) > 0)
+    throw Unenforceable(fmt::format("baton has no grammar for {}", name));
   static const Patterns patterns = all_patterns();
   const auto found = patterns.find(name);
   if (found == patterns.end()) return std::nullopt;

@@ -101,7 +101,7 @@ bool SchemaValues::is_surely_empty(const Branch& branch, int depth) {
 template <class Make>
 void SchemaValues::narrow(Language& language, const Schema& schema, const char* keyword, const Make& make) {
   try {
-    language = intersection(language, make());
+    if (const std::optional<Language> other = make()) language = intersection(language, *other);
   } catch (const Unenforceable& error) {
     document_.cannot_enforce(schema, keyword, error.what());
   }
@@ -124,8 +124,7 @@ const Language& SchemaValues::strings(const Branch& branch, Reading reading) {
       narrow(language, *part, "pattern", [&] { return part->pattern->in(reading); });
     // Any string is possible under a format, as a validator need not check it.
     if (part->format.empty() || reading == Reading::possible) continue;
-    if (const auto format = format_language(part->format))
-      narrow(language, *part, "format", [&] { return *format; });
+    narrow(language, *part, "format", [&] { return format_language(part->format); });
   }
   for (const Schema* part : branch.parts) {
     if (language.is_empty() || part->length.least <= language.states[0].shortest) continue;
