@@ -13,6 +13,7 @@ config = declare_dependency(
     'value.cpp',
     include_directories: root,
     dependencies: [toml, fmt, json, dependency('libutf8proc')],
+    override_options: ['optimization=1'],
   ),
   include_directories: root,
 )

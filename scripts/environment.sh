@@ -5,6 +5,9 @@ root=$(dirname "$(dirname "$(realpath "${BASH_SOURCE[0]}")")")
 build=$(realpath -m "${BATON_BUILD:-$root/build}")
 venv=$(realpath -m "${BATON_VENV:-$root/.venv}")
 
+# Meson uses ccache where it is installed. This spares it a run of the preprocessor for each miss.
+export CCACHE_DEPEND=1
+
 server_packages=(
   g++ mold meson ninja-build patch pkg-config ca-certificates python3-venv
   libcaf-dev libprotobuf-dev protobuf-compiler libucx-dev libhwy-dev libboost1.81-dev

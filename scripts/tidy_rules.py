@@ -27,7 +27,7 @@ rule precompile
   deps = gcc
   description = precompiling headers for clang-tidy
 rule tidy
-  command = clang-tidy-22 -p . --config-file="{root}/.clang-tidy" --quiet {arguments} \
+  command = clang-tidy-22 -p . --config-file="{root}/.clang-tidy" --quiet {arguments} $precompiled \
 --extra-arg=-w --extra-arg=-Wp,-MD,$out.d $in && touch $out
   depfile = $out.d
   deps = gcc
@@ -44,22 +44,29 @@ def escaped(path: Path) -> str:
     return re.sub(r"[$ :]", r"$\g<0>", str(path))
 
 
+def for_clang(flags: list[str]) -> str:
+    return " ".join(f"--extra-arg={flag}" for flag in flags)
+
+
 def main(root: Path, build: Path, files: set[Path]) -> None:
     # clang-tidy does not look into system headers, and Protobuf's generated ones are large.
     generated = [f"messages/{proto.stem}.pb.h" for proto in sorted(root.glob("messages/*.proto"))]
     flags = [f"--system-header-prefix={header}" for header in generated]
-    flags += ["-include-pch", "lint/headers.pch", "-Xclang", "-fno-validate-pch"]
     # Otherwise clang names the standard headers by way of a symlink, and ninja takes them for missing.
     flags += ["--gcc-toolchain=/usr"]
-    arguments = " ".join(f"--extra-arg={flag}" for flag in flags)
     includes = " ".join(f"-include {header}" for header in HEADERS.split())
-    print(RULES.format(root=root, arguments=arguments, includes=includes))
+    print(RULES.format(root=root, arguments=for_clang(flags), includes=includes))
     for entry in json.loads((build / "compile_commands.json").read_text()):
         unit = entry["file"]
         if "-unity" not in unit or not (included := sources_of(build / unit) & files):
             continue
         files -= included  # Some files are part of several targets.
         print(f"build lint/{unit}.passed: tidy {unit} | lint/headers.pch {escaped(root / '.clang-tidy')}")
+        if "-std=c++20" in entry["command"]:  # Our hooks into XGrammar are C++17, as it is.
+            print(
+                "  precompiled =",
+                for_clang(["-include-pch", "lint/headers.pch", "-Xclang", "-fno-validate-pch"]),
+            )
     # The CUDA back end's files are built only where there is nvcc.
     if unbuilt := sorted(str(file) for file in files if "cuda" not in file.relative_to(root).parts):
         sys.exit(f"no meson.build names {', '.join(unbuilt)}")

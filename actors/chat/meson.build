@@ -7,7 +7,6 @@ chat = declare_dependency(
     'line_editor.cpp',
     include_directories: root,
     dependencies: [curl, fmt, json, dependency('libedit', include_type: 'system')],
-    override_options: ['optimization=1'],
   ),
   include_directories: root,
 )
