@@ -88,14 +88,14 @@ Role role_of(Process& server) {
   return Role::mixed;
 }
 
-// The value that the launch has for a setting of that name.
-std::optional<Word> key_of(const Launch& launch, const Setting& like) {
-  if (like.kind == Setting::Kind::variable) return launch.surroundings.environment.value_of(like.name);
-  std::optional<Word> key;
+// The values that the launch has for settings that are written so.
+Words keys_of(const Launch& launch, const Setting& like) {
+  if (like.kind == Setting::Kind::variable) return {launch.surroundings.environment.value_of(like.name)};
+  Words keys;
   for (const Setting& flag : flags_of(launch)) {
-    if (flag.name == like.name && !flag.values.empty()) key = flag.values.front();  // The last counts.
+    if (flag.written == like.written && !flag.values.empty()) keys.push_back(flag.values.front());
   }
-  return key;
+  return keys;
 }
 
 // A key that the script falls back on, as in ${KEY:-dev} or `[ -n "$K" ] || K=dev`, is a placeholder which
@@ -105,9 +105,11 @@ Word without_placeholder(const Setting& setting, const Launch& launch) {
   if (key.empty() || has_unknown(key) || !launch.with_inputs) return key;
   Word input = unknown("...");
   for (const Launch& other : *launch.with_inputs) {
-    const std::optional<Word> given = other.place == launch.place ? key_of(other, setting) : std::nullopt;
-    if (given == key) return key;
-    if (given && has_unknown(*given)) input = *given;
+    if (other.place != launch.place) continue;
+    for (const Word& given : keys_of(other, setting)) {
+      if (given == key) return key;
+      if (has_unknown(given)) input = given;
+    }
   }
   return input;
 }

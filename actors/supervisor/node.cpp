@@ -156,7 +156,7 @@ void Node::on(Context& context, const msg::GroupVacated& vacated) {
   leave_once_unneeded(context);
 }
 
-// UCX may never tell a sender that its peer is gone, so every wait for one ends on this word too.
+// A KV link may never tell a sender that its peer is gone, so every wait for one ends on this word too.
 void Node::on(Context& context, const msg::GroupDown& down) const {
   for (const Entry& entry : state_.groups()) {
     if (!entry.up()) continue;

@@ -21,6 +21,7 @@ from importing import DECODE, PREFILL, ROUTER, SERVER, imported, refusal
         (f"{SERVER} --tp ${{TP:-2}} --api-key sk-2", "api_key", "sk-2"),
         (f"for h in ${{HOSTS:-a b}}; do ssh $h {SERVER} --api-key abc; done", "api_key", "abc"),
         (f'if [ -z "$FAST" ]; then {SERVER} --api-key abc; fi', "api_key", "abc"),
+        (f"{SERVER} --api-key=old --api-key=abc", "api_key", "abc"),
         (f"KEY=abc; {SERVER} --api-key ${{KEY:-other}}", "api_key", "abc"),
         (f"{SERVER} --api-key $(cat ${{KEY_FILE:-/run/api}})", "api_key_file", "/run/api"),
         (f"SGLANG_ADMIN_API_KEY=$BOSS {SERVER}", "admin_api_key", "${BOSS}"),
