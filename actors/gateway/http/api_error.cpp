@@ -32,8 +32,8 @@ std::string_view type_of(int status) {
 
 }  // namespace
 
-ApiError::ApiError(int status, std::string code, const std::string& message, std::string param)
-    : std::runtime_error(message), status_(status), code_(std::move(code)), param_(std::move(param)) {}
+ApiError::ApiError(int status, std::string code, std::string message, std::string param)
+    : status_(status), code_(std::move(code)), message_(std::move(message)), param_(std::move(param)) {}
 
 ApiError::ApiError(const Ending& ending) : ApiError(error_of(ending)) {
   if (ending.outcome == Outcome::overloaded || ending.outcome == Outcome::unavailable) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <chrono>
-#include <stdexcept>
+#include <exception>
 #include <string>
 #include <string_view>
 
@@ -11,12 +11,15 @@
 
 namespace baton::http {
 
-class ApiError : public std::runtime_error {
+// Copies go to other threads, so each has its own message. Those of a std::runtime_error share theirs, under
+// a count that TSan cannot see.
+class ApiError : public std::exception {
  public:
   // `code` is one word for programs to match, and `param` is the field at fault, if there is one.
-  ApiError(int status, std::string code, const std::string& message, std::string param = {});
+  ApiError(int status, std::string code, std::string message, std::string param = {});
   explicit ApiError(const Ending& ending);
 
+  const char* what() const noexcept override { return message_.c_str(); }
   int status() const { return status_; }
   const std::string& code() const { return code_; }
   const std::string& param() const { return param_; }
@@ -28,6 +31,7 @@ class ApiError : public std::runtime_error {
  private:
   int status_;
   std::string code_;
+  std::string message_;
   std::string param_;
   std::chrono::seconds retry_after_ = {};  // Zero unless it is worth trying again.
 };
