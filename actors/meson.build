@@ -2,6 +2,7 @@ subdir('gateway')
 subdir('chat')
 subdir('bench')
 subdir('verify')
+subdir('selftest')
 subdir('import')
 
 # The actors' logic. It has no clock, thread or socket, so any host can run it.
@@ -154,7 +155,7 @@ commands = static_library(
   'console/questions.cpp',
   cpp_args: version_flag,
   dependencies: [
-    [cores, edges, runtime, sim, http, chat, bench, verify, import_sglang, hub, transport, monitor],
+    [cores, edges, runtime, sim, http, chat, bench, verify, selftest, import_sglang, hub, transport, monitor],
     [json, spdlog, xxhash, dependency('libcrypto'), dependency('libsystemd')],
   ],
   override_options: ['optimization=1'],

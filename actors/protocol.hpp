@@ -34,8 +34,8 @@ using RosterInbox =
 using UplinkInbox = Accepts<msg::Start, msg::Alarm, msg::PeerDown, msg::Welcome, msg::Unwelcome>;
 using ArchiveInbox = Accepts<msg::FetchSegment>;
 using SupervisorInbox =
-    Accepts<msg::Start, msg::Alarm, msg::PeerDown, msg::Started, msg::Failed, msg::Heartbeat, msg::Stop,
-            msg::ProcessStarted, msg::ProcessExited, msg::ProcessSample>;
+    Accepts<msg::Start, msg::Alarm, msg::PeerDown, msg::Started, msg::Failed, msg::WarmedUp, msg::Heartbeat,
+            msg::Stop, msg::ProcessStarted, msg::ProcessExited, msg::ProcessSample>;
 using ProcessEdgeInbox =
     Accepts<msg::StartProcess, msg::KillProcess, msg::SampleProcess, msg::SignalProcess, msg::Exit>;
 using ConsoleInbox = Accepts<msg::Alarm, msg::TakeSurvey, msg::Description, msg::Survey>;
@@ -78,8 +78,9 @@ using LeaderInbox =
 using FollowerInbox =
     Orders::And<msg::KvExpected, msg::KvStored, msg::HandoffFailed, msg::SequenceClosed, msg::PagesCopied>;
 using ExecutorInbox = Orders::And<msg::StepDone, msg::KvSent, msg::KvLanded, msg::KvCopied, msg::PagesCopied,
-                                  msg::GroupDown, msg::Probe, msg::Heartbeat>;
-using DeviceInbox = Orders::And<msg::SendKv, msg::StoreKv, msg::DropKv, msg::ForgetPeers, msg::Probe>;
+                                  msg::GroupDown, msg::Probe, msg::Heartbeat, msg::WarmUp, msg::WarmedUp>;
+using DeviceInbox =
+    Orders::And<msg::SendKv, msg::StoreKv, msg::DropKv, msg::ForgetPeers, msg::Probe, msg::WarmUp>;
 
 // ---- Addresses
 

@@ -64,7 +64,7 @@ def speed_cells(rates: Mapping[str, float], ceilings: Mapping[str, float], shape
 
 def report_speed(device: str, log: Path) -> None:
     shape = SHAPES / "deepseek-v4-cut"
-    probe = [str(BUILD / "benchmarks/device_benchmark"), device, str(SHAPES / "smollm2-135m")]
+    probe = [str(BUILD / "benchmarks/device_benchmark"), device]
     ceilings = json.loads(subprocess.check_output(probe))
     cells = {
         "Memory bandwidth": f"{ceilings['bandwidth'] / 1e9:.3g} GB/s",

@@ -4,11 +4,8 @@ import array
 import http.client
 import json
 import math
-import os
-import signal
 from collections.abc import Iterator
 from contextlib import closing
-from itertools import islice
 from pathlib import Path
 
 from baton_up import HOST, MODEL_NAME, Cluster, baton_up
@@ -70,6 +67,7 @@ def stream(cluster: Cluster, prompt: list[int], tokens: int) -> Iterator[tuple[i
 
 def groups(device: str, tp: int) -> str:
     keys = f'device = "{device}"\ntp = {tp}\nthreads = 1\nkv_tokens = 4096\nchunk_tokens = 100\n'
+    keys += "max_running_requests = 2\n"
     return "".join(f'[[group]]\nrole = "{role}"\n{keys}' for role in ("prefill", "decode"))
 
 
@@ -78,19 +76,3 @@ def check_fixture(folder: Path, device: str, tp: int, log: Path) -> float:
     golden = Golden(folder)
     with baton_up(str(folder), groups(device, tp), log, 'kv_dtype = "f32"\nindex_dtype = "f32"') as cluster:
         return golden.largest_error(list(stream(cluster, golden.prompt, len(golden.tokens))))
-
-
-def check_kill(folder: Path, device: str, log: Path) -> None:
-    """Kills a decode rank in the middle of a stream, which must go on as it would have."""
-    prompt, tokens = Golden(folder).prompt, 1500
-    with baton_up(str(folder), groups(device, 2), log, 'kv_dtype = "f32"') as cluster:
-        expected = list(stream(cluster, prompt, tokens))
-        victim = cluster.pid("decode-0/rank-1")
-        disturbed = stream(cluster, prompt, tokens)
-        answer = list(islice(disturbed, 3))
-        os.kill(victim, signal.SIGKILL)
-        answer += disturbed
-    if "attempts=2" not in log.read_text():
-        raise RuntimeError("the stream did not have to resume")
-    if [token for token, _ in answer] != [token for token, _ in expected]:
-        raise RuntimeError("the stream went on with other tokens")

@@ -18,7 +18,7 @@ executable(
 executable(
   'device_benchmark',
   'device_benchmark.cpp',
-  dependencies: [fmt, model],
+  dependencies: [fmt, model, selftest],
   build_rpath: '$ORIGIN/../kernels/cuda',
   kwargs: benchmark_settings,
 )

@@ -1,9 +1,11 @@
-"""What `visit` measures of baton, in PyTorch with bf16, as JSON: torch_peer.py DEVICE SHAPE PROMPT_TOKENS
+"""What `baton selftest` times of a dense model, in PyTorch with bf16: a title, a tab and a figure a line.
 
-Decode is a CUDA graph. Rotation and sampling are left out, which favours PyTorch.
+    torch_peer.py DEVICE SHAPE ONE_CONTEXT STREAMS STREAMS_CONTEXT PROMPT_TOKENS
+
+Decode is a CUDA graph. RoPE, the store into the cache and sampling are left out, and the cache has no pages,
+all of which favours PyTorch. Its GEMMs are cuBLAS's own choice for each batch.
 """
 
-import json
 import sys
 import time
 from collections.abc import Callable
@@ -13,35 +15,35 @@ import torch
 from shape import Shape
 from torch.nn import functional
 
-STREAMS = 32
-CONTEXT = 4096
+Cache = tuple[torch.Tensor, torch.Tensor]
+
+
+def on_gpu() -> bool:
+    return bool(torch.get_default_device().type == "cuda")
 
 
 def noise(*size: int) -> torch.Tensor:
-    return torch.randn(*size, dtype=torch.bfloat16) * size[-1] ** -0.5
+    return torch.randn(*size, dtype=torch.bfloat16).mul_(size[-1] ** -0.5)
 
 
-def seconds(call: Callable[[], object], calls: int) -> float:
-    """For one call, in the best of several rounds."""
-    times = []
-    for _ in range(3):
-        start = time.perf_counter()
-        for _ in range(calls):
-            call()
-        if torch.get_default_device().type == "cuda":
-            torch.cuda.synchronize()
-        times.append((time.perf_counter() - start) / calls)
-    return min(times)
+def timed(call: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    call()
+    if on_gpu():
+        torch.cuda.synchronize()
+    return time.perf_counter() - start
 
 
-def as_graph(call: Callable[[], object]) -> Callable[[], object]:
-    if torch.get_default_device().type != "cuda":
-        return call
-    seconds(call, 1)  # Loads its kernels.
+def best_seconds(call: Callable[[], object], calls: int) -> float:
+    """For one call, in the best of several rounds. A GPU runs them as a graph."""
+    if not on_gpu():
+        return min(timed(call) for _ in range(2))
+    timed(call)  # Loads its kernels.
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
-        call()
-    return lambda: graph.replay()
+        for _ in range(calls):
+            call()
+    return min(timed(graph.replay) for _ in range(4)) / calls
 
 
 class Layer:
@@ -52,63 +54,90 @@ class Layer:
         self.gate_up = noise(2 * shape.inner, shape.hidden)
         self.down = noise(shape.hidden, shape.inner)
 
-    def __call__(self, state: torch.Tensor) -> torch.Tensor:
+    def attend(self, heads: torch.Tensor, cache: Cache | None) -> torch.Tensor:
         shape = self.shape
-        heads = functional.linear(functional.rms_norm(state, [shape.hidden]), self.qkv)
-        heads = heads.view(1, len(state), -1, shape.head_dim).transpose(1, 2)
         queries, keys, values = heads.split([shape.heads, shape.kv_heads, shape.kv_heads], dim=1)
-        attended = functional.scaled_dot_product_attention(
-            queries, keys, values, is_causal=True, enable_gqa=True
-        )
-        state = state + functional.linear(attended.transpose(1, 2).reshape(len(state), -1), self.output)
-        gate, up = functional.linear(functional.rms_norm(state, [shape.hidden]), self.gate_up).chunk(
-            2, dim=-1
-        )
+        if cache is not None:
+            # A group's heads stand where the tokens would, so that each key is read once.
+            return functional.scaled_dot_product_attention(queries.unflatten(1, (shape.kv_heads, -1)), *cache)
+        by_head = (part.transpose(0, 1)[None] for part in (queries, keys, values))
+        return functional.scaled_dot_product_attention(*by_head, is_causal=True, enable_gqa=True)[
+            0
+        ].transpose(0, 1)
+
+    def __call__(self, state: torch.Tensor, cache: Cache | None) -> torch.Tensor:
+        hidden = [self.shape.hidden]
+        heads = functional.linear(functional.rms_norm(state, hidden), self.qkv)
+        attended = self.attend(heads.unflatten(1, (-1, self.shape.head_dim)), cache)
+        state = state + functional.linear(attended.flatten(1), self.output)
+        gate, up = functional.linear(functional.rms_norm(state, hidden), self.gate_up).chunk(2, dim=-1)
         return state + functional.linear(functional.silu(gate) * up, self.down)
 
+    def gemm_seconds(self, tokens: int) -> float:
+        pairs = [
+            (noise(tokens, weights.shape[1]), weights)
+            for weights in (self.qkv, self.output, self.gate_up, self.down)
+        ]
+        return best_seconds(lambda: [functional.linear(*pair) for pair in pairs], 10)
 
-def ceilings(size: int, calls: int) -> dict[str, float]:
-    source = noise(16384, 8192)
+
+class Model:
+    def __init__(self, shape: Shape) -> None:
+        self.shape = shape
+        self.layers = [Layer(shape) for _ in range(shape.layers)]
+        self.head = noise(shape.vocabulary, shape.hidden)
+
+    def step_seconds(self, tokens: int, context: int = 0) -> float:
+        """Of that many streams with a context each, or without a context of one prompt."""
+        size = (tokens, self.shape.kv_heads, context, self.shape.head_dim)
+        caches = [(noise(*size), noise(*size)) if context else None for _ in self.layers]
+        first_state = noise(tokens, self.shape.hidden)
+
+        def step() -> torch.Tensor:
+            state = first_state
+            for layer, cache in zip(self.layers, caches, strict=True):
+                state = layer(state, cache)
+            return functional.linear(state if context else state[-1], self.head)
+
+        return best_seconds(step, 1)
+
+
+def report(title: str, figure: str) -> None:
+    print(title, figure, sep="\t", flush=True)
+
+
+def report_ceilings() -> None:
+    source = noise(32768, 8192)
     target = torch.empty_like(source)
+    report(
+        "Memory bandwidth",
+        f"{2 * source.nbytes / best_seconds(lambda: target.copy_(source), 10) / 1e9:.0f} GB/s",
+    )
+    size = 8192 if on_gpu() else 1024
     left, right = noise(size, size), noise(size, size)
-    return {
-        "bandwidth": 2 * source.nbytes / seconds(lambda: target.copy_(source), calls),
-        "matrix_rate": 2 * size**3 / seconds(lambda: functional.linear(left, right), calls),
-    }
-
-
-def attention(shape: Shape, calls: int) -> dict[str, float]:
-    # A group's heads stand where the tokens would, so that each key is read once.
-    queries = noise(STREAMS, shape.kv_heads, shape.heads // shape.kv_heads, shape.head_dim)
-    keys, values = (noise(STREAMS, shape.kv_heads, CONTEXT, shape.head_dim) for _ in range(2))
-    taken = seconds(lambda: functional.scaled_dot_product_attention(queries, keys, values), calls)
-    return {"attention": 2 * keys.nbytes / taken}
-
-
-def steps(shape: Shape, prompt_tokens: int, calls: int) -> dict[str, float]:
-    layers = [Layer(shape) for _ in range(shape.layers)]
-    head = noise(shape.vocabulary, shape.hidden)
-
-    def step(state: torch.Tensor) -> torch.Tensor:
-        for layer in layers:
-            state = layer(state)
-        return functional.linear(state[-1], head)
-
-    token, prompt = noise(1, shape.hidden), noise(prompt_tokens, shape.hidden)
-    return {
-        "decode": 1 / seconds(as_graph(lambda: step(token)), calls),
-        "prefill": prompt_tokens / seconds(lambda: step(prompt), 1),
-    }
+    report(
+        "Matrix rate",
+        f"{2 * size**3 / best_seconds(lambda: functional.linear(left, right), 10) / 1e12:.4g} TFLOP/s",
+    )
 
 
 def main() -> None:
-    device, folder, prompt_tokens = sys.argv[1:]
+    device, folder, *sizes = sys.argv[1:]
+    one_context, streams, streams_context, prompt_tokens = map(int, sizes)
     torch.set_default_device(device)
-    shape = Shape.of(Path(folder))
-    size, calls = (8192, 20) if device == "cuda" else (1024, 2)
-    print(
-        json.dumps(ceilings(size, calls) | attention(shape, calls) | steps(shape, int(prompt_tokens), calls))
+    report_ceilings()
+    model = Model(Shape.of(Path(folder)))
+    report(
+        f"Decode, 1 stream at {one_context} tokens",
+        f"{1e3 * model.step_seconds(1, one_context):.3f} ms a step",
     )
+    seconds = model.step_seconds(streams, streams_context)
+    report(f"Decode, {streams} streams at {streams_context} tokens", f"{1e3 * seconds:.3f} ms a step")
+    report(f"Prefill, {prompt_tokens} tokens", f"{1e3 * model.step_seconds(prompt_tokens):.2f} ms")
+    for tokens in (1, 16, 64, 256, 4096) if on_gpu() else ():
+        report(
+            f"A layer's four GEMMs, {tokens} tokens", f"{1e6 * model.layers[0].gemm_seconds(tokens):.1f} us"
+        )
 
 
 if __name__ == "__main__":

@@ -130,8 +130,9 @@ struct Group {
   std::optional<std::int64_t> kv_tokens;  // At most one of kv_tokens and mem_fraction is set.
   std::optional<double> mem_fraction;
   int max_running_requests = 256;
-  std::optional<int> chunk_tokens;  // Prompt tokens per step.
-  int max_graph_batch = 32;
+  std::optional<int> chunk_tokens;   // Prompt tokens per step.
+  int max_graph_batch = 1024;        // Of which max_running_requests may allow fewer.
+  std::string gpu_kernels = "fast";  // Or scalar.
   std::chrono::milliseconds dummy_step_time = {};
 };
 

@@ -105,6 +105,7 @@ constexpr Key keys[] = {
     KEY(group, max_running_requests, value.integer(1, 65536)),
     KEY(group, chunk_tokens, value.integer(1, 65536)),
     KEY(group, max_graph_batch, value.integer(0, 1024)),
+    KEY(group, gpu_kernels, value.word({"fast", "scalar"})),
     KEY(group, dummy_step_time, value.duration(0ms)),
 };
 

@@ -4,6 +4,7 @@
 // come from one thread, and may still be running when a call returns. The host never reads device memory.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -27,12 +28,16 @@ class Device {
  public:
   virtual ~Device() = default;
 
-  // Names the back end, instruction set and kernel version. On a CPU, equal ids give equal bits.
+  // Names the back end, instruction set and kernel version. Equal ids give equal bits.
   virtual std::string numerics_id() const = 0;
 
-  // The type of activations that is multiplied fastest by plain weights of this type. f32 always works.
+  // The type of activations that is multiplied fastest by weights of this type. f32 always works.
   virtual Dtype operand_dtype(Dtype weights) const = 0;
+  // Whether it adds up `slice_ends` as a tree, so that the TP size changes no bit.
+  virtual bool sums_slices() const = 0;
   virtual int query_block_tokens() const = 0;
+  // How many blocks it takes to occupy a GPU, which decides what kernel a batch gets.
+  virtual int multiprocessors() const { return 1; }
 
   // Each thread but the one that made the device calls this before anything else.
   virtual void adopt_thread() = 0;
@@ -43,9 +48,11 @@ class Device {
   virtual Buffer allocate_staging(std::size_t bytes) = 0;
 
   // Makes constants in host memory readable by operations, for the life of the device. The host's copy must
-  // live as long: a CPU reads it in place, which is how ranks share one copy of the weights. A GPU's copy is
-  // stored row by row.
+  // live as long: a CPU reads it in place, which is how ranks share one copy of the weights. A GPU's copy has
+  // a layout of its own.
   virtual Matrix place(const Matrix& host) = 0;
+  // The same for weights that only meet activations of this type. A GPU rounds wider weights to it.
+  virtual Matrix place_for(const Matrix& host, Dtype /*operands*/) { return place(host); }
   virtual const float* place(std::span<const float> host) = 0;
 
   // An upload has read the host's memory when it returns. A download has written it once a later fence has
@@ -62,10 +69,13 @@ class Device {
   virtual std::uint64_t progress() const = 0;
   // Rises while a long operation runs, if the device can tell. Safe from any thread.
   virtual std::uint64_t tasks_done() const { return 0; }
+  // Whether a processor other than the host's has yet to reach a fence. Safe from any thread.
+  virtual bool has_queued_work() const { return false; }
 
   // Queues what `work` queues. A GPU records it as a graph, without its fences, and later launches that
   // instead. So under one key `work` must always make the same calls, and none that uploads or downloads.
   virtual void replay(int key, const std::function<void()>& work) = 0;
+  virtual bool has_graphs() const { return false; }
   // Drops the graphs. Call it when the memory that they use is freed.
   virtual void forget_replays() {}
 
@@ -76,6 +86,7 @@ class Device {
   virtual void scatter(std::span<const std::byte> whole, std::span<const std::span<std::byte>> pieces) = 0;
 
   virtual void embed(const Embed& op) = 0;
+  virtual void make_rope_table(const RopeTable& op) = 0;
   virtual void copy_rows(const CopyRows& op) = 0;
   virtual void add_norm(const AddNorm& op) = 0;
   // The products are independent of each other, and may run at once.
@@ -99,6 +110,23 @@ class Device {
 
   virtual void merge_strands(const MergeStrands& op) = 0;
   virtual void update_strands(const UpdateStrands& op) = 0;
+
+  // Runs of the operations above, which a device may fuse.
+
+  // Up to three products of the same tokens, whose outputs are then checked as by MarkOverflows.
+  virtual void checked_matmul(std::span<const Matmul> ops, float* marks) {
+    matmul(ops);
+    MarkOverflows check{.marks = marks};
+    std::ranges::transform(ops, check.tables.begin(), &Matmul::output);
+    mark_overflows(check);
+  }
+
+  virtual void advance_strands(const AdvanceStrands& op) {
+    if (op.update.data != nullptr) update_strands({op.merge.strands, op.merge.count, op.update, op.mixes});
+    const Matmul logits{.input = op.merge.strands, .weights = op.logit_weights, .output = op.merge.logits};
+    matmul({&logits, 1});
+    merge_strands(op.merge);
+  }
 };
 
 // Vectorised for the best of AVX-512, AVX2 and NEON that this CPU has; with none of them, the reference.

@@ -60,6 +60,8 @@ struct Experts {
   Activations results;
   std::int32_t* grouping = nullptr;  // [experts + 1 + choices]
 
+  int all_experts = 1;  // Of every rank. A GPU sizes its tiles by it, which changes no bit.
+
   // Counted from the first, or -1 for another rank's.
   constexpr int own_expert(int choice) const {
     const int expert = choices[choice].expert - first_expert;

@@ -54,8 +54,8 @@ std::vector<Gpu> find_gpus() {
   return gpus;
 }
 
-std::unique_ptr<GpuDevice> make_cuda_device(int gpu) {
-  return std::unique_ptr<GpuDevice>(FROM_MODULE(cuda_module, baton_make_cuda_device)(gpu));
+std::unique_ptr<GpuDevice> make_cuda_device(int gpu, GpuKernels kernels) {
+  return std::unique_ptr<GpuDevice>(FROM_MODULE(cuda_module, baton_make_cuda_device)(gpu, kernels));
 }
 
 void require_nccl() {

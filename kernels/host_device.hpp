@@ -12,6 +12,7 @@ namespace baton::kernels {
 class HostDevice : public Device {
  public:
   Dtype operand_dtype(Dtype) const override { return Dtype::f32; }
+  bool sums_slices() const override { return true; }
   int query_block_tokens() const override { return cpu_query_block_tokens; }
   void adopt_thread() override {}
   Buffer allocate(std::size_t bytes) override;
@@ -28,6 +29,7 @@ class HostDevice : public Device {
   void gather(std::span<const std::span<std::byte>> pieces, std::span<std::byte> whole) override;
   void scatter(std::span<const std::byte> whole, std::span<const std::span<std::byte>> pieces) override;
   void embed(const Embed& op) override;
+  void make_rope_table(const RopeTable& op) override;
   void copy_rows(const CopyRows& op) override;
   void steer(const Steer& op) override;
   void mark_overflows(const MarkOverflows& op) override;

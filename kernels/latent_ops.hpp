@@ -6,7 +6,7 @@
 
 namespace baton::kernels {
 
-// A GPU keeps a query in registers.
+// A GPU has a warp for every 64 channels.
 inline constexpr int max_latent_width = 640;
 
 // Where a token of a step is in its sequence.

@@ -3,6 +3,12 @@ highway = dependency('libhwy', include_type: 'system')
 kernels = declare_dependency(
   link_with: static_library(
     'kernels',
+    'check/attention_checks.cpp',
+    'check/check.cpp',
+    'check/gemm_checks.cpp',
+    'check/row_checks.cpp',
+    'check/samples.cpp',
+    'check/usual_checks.cpp',
     'cpu/device.cpp',
     'cpu/picker.cpp',
     'cpu/sampler.cpp',

@@ -1,7 +1,7 @@
 // The operations of a device, as plain descriptions. Pointers are to device memory; spans are host memory
 // and are read before the call returns.
 //
-// Each output depends only on its own token's inputs. A CPU sums it in an order that depends on neither the
+// Each output depends only on its own token's inputs, and is summed in an order that depends on neither the
 // other tokens nor the number of threads. Members are constexpr so that a GPU's kernels can call them.
 #pragma once
 
@@ -20,7 +20,7 @@ struct Activations {
   float* data = nullptr;
   int rows = 0;
   int width = 0;
-  // Only a product's input may be narrower: see Device::operand_dtype. It then fills the start of each row.
+  // What a tensor core reads may be narrower: see Device::operand_dtype. It then fills the start of each row.
   Dtype dtype = Dtype::f32;
 
   constexpr float* row(int index) const { return data + static_cast<std::ptrdiff_t>(index) * width; }
@@ -65,8 +65,8 @@ struct Matmul {
   Matrix weights;
   const float* bias = nullptr;
   // Where each of 1, 2, 4 or 8 runs of columns ends; none means one run. Each run is summed from zero and
-  // the runs are added as a balanced tree, so that ranks can split them and still reach the same bits. A GPU
-  // ignores this.
+  // the runs are added as a balanced tree, so that ranks can split them and still reach the same bits. See
+  // Device::sums_slices.
   std::span<const int> slice_ends;
   // Panels alternate between gate and up, and the output is silu(gate) * up, half as wide.
   bool gated = false;
@@ -127,6 +127,25 @@ struct PagedKv {
 struct KvSlot {
   std::int32_t page = 0;
   std::int32_t index = 0;
+};
+
+// table[t] = the cosines of positions[t] * frequencies, and then the sines, each times the magnitude. With
+// blocks, a token that ends one gets the angles of the block's first token, and the other tokens get zeros.
+struct RopeTable {
+  const std::int32_t* positions = nullptr;
+  int tokens = 0;
+  const float* frequencies = nullptr;
+  int pairs = 0;
+  float magnitude = 1;
+  int block_tokens = 1;
+  float* table = nullptr;
+
+  constexpr bool has_angles(int token) const { return (positions[token] + 1) % block_tokens == 0; }
+  // In f32, as in transformers: at a far position that rounding is a visible part of the angle.
+  constexpr float angle(int token, int pair) const {
+    return static_cast<float>(positions[token] + 1 - block_tokens) * frequencies[pair];
+  }
+  constexpr float* cosines(int token) const { return table + std::ptrdiff_t{2} * pairs * token; }
 };
 
 // Norms each head of the queries and keys (where the norm has a weight) and rotates it, in place; then

@@ -19,7 +19,7 @@ constexpr bool has_overflowed(float value) {
 
 // Sets the mark of each row in which any table has such a value to 1, and leaves the other marks alone.
 struct MarkOverflows {
-  std::array<Activations, 3> tables;              // In f32. All have the rows of the first, or no width.
+  std::array<Activations, 3> tables;              // All have the rows of the first, or no width.
   float* marks = nullptr;                         // Floats, so that ranks can add theirs up.
   const std::int32_t* indices = nullptr;          // Of each row's mark. Without them, the row's own.
   int columns = std::numeric_limits<int>::max();  // Further ones are padding.

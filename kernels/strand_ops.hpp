@@ -39,4 +39,13 @@ struct UpdateStrands {
   const StrandMix* mixes = nullptr;
 };
 
+// From one block to the next: UpdateStrands, the GEMM that makes `merge.logits`, and then the merge. A device
+// that fuses them may leave those logits unwritten.
+struct AdvanceStrands {
+  Activations update;  // None before the first block.
+  const StrandMix* mixes = nullptr;
+  Matrix logit_weights;  // In f32.
+  MergeStrands merge;
+};
+
 }  // namespace baton::kernels

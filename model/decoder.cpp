@@ -29,7 +29,7 @@ Decoder::Decoder(const Rank& rank)
 
   const int widest = std::max(normed_.width, attention_->output_slices().back());
   drawing_rows_ = rank.workspace.activations(rank.limits.max_rows, widest).data;
-  const int logit_rows = std::min(rank.limits.max_rows, max_logit_rows);
+  const int logit_rows = std::min(rank.limits.max_rows, rank.limits.max_logit_rows);
   if (rank.shard.tp > 1)
     logit_blocks_ = rank.workspace.activations(rank.shard.tp * logit_rows, vocabulary_block_);
   logits_ = rank.workspace.activations(logit_rows, rank.shard.tp * vocabulary_block_);
@@ -61,6 +61,7 @@ void Decoder::add_feed_forward(int layer) {
 void Decoder::forward(const StepPlan& plan, const kernels::DrawResult* last_draws) {
   const kernels::StepTokens tokens{plan.tokens.on_device, last_draws};
   const Activations normed = normed_.first(plan.token_count());
+  plan.make_rope_tables(*rank_.device);
   residual_->begin(embedding_, tokens, normed);
   const int last_layer = rank_.spec.layers - 1;
   for (int layer = 0; layer < last_layer; ++layer) {

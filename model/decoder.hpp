@@ -10,10 +10,6 @@
 
 namespace baton::model {
 
-// Logits are made for this many rows at a time. That is enough for the head's matmul to be bound by
-// arithmetic, and it keeps a large vocabulary's logits to tens of megabytes.
-inline constexpr int max_logit_rows = 48;
-
 class Decoder {
  public:
   explicit Decoder(const Rank& rank);

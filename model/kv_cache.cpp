@@ -11,7 +11,7 @@ KvCache::KvCache(kernels::Device& device, CacheLayout layout, Shard shard, int p
       shard_(shard),
       pages_(pages),
       page_stride_(page_bytes(layout_, shard)),
-      pool_(device.allocate(page_stride_ * pages)) {}
+      pool_(device.allocate(page_stride_ * (pages + 1))) {}
 
 void KvCache::gather(std::span<const KvPart> parts, std::span<const std::int32_t> pages, int first_token,
                      int tokens, std::span<std::byte> out) const {

@@ -31,6 +31,8 @@ class KvCache {
 
   const CacheLayout& layout() const { return layout_; }
   int pages() const { return pages_; }
+  // One more, which belongs to nobody. The rows that pad a step write to it.
+  std::int32_t spare_page() const { return pages_; }
   std::size_t page_stride() const { return page_stride_; }
 
   // The device address of a layer's blocks in page 0, one for each head that this rank holds.

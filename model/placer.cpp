@@ -49,8 +49,8 @@ Dimension part_of_heads(int heads, int head_dim, int first, int count) {
       heads * padded(count)};
 }
 
-Placer::Placer(const Spec& spec, kernels::Device* device, const std::byte* image)
-    : spec_(spec), device_(device), image_(image) {
+Placer::Placer(const Spec& spec, kernels::Device* device, const std::byte* image, Dtype operands)
+    : spec_(spec), device_(device), image_(image), operands_(operands) {
   reserve_bytes(sizeof(Spec));
 }
 
@@ -79,7 +79,7 @@ Matrix Placer::f32_matrix(const std::string& tensor, const Dimension& rows, cons
   const MatrixSlot slot = reserve(Dtype::f32, rows.packed, columns.packed);
   const WantedTensor values{tensor, shape_of(rows.axis.size, columns.axis.size), f32_first()};
   layout_.matrix_sources.push_back({values, std::nullopt, rows.axis, columns.axis, slot});
-  return place(slot);
+  return place_for(Dtype::f32, slot, {});
 }
 
 const float* Placer::f32_vector(const std::string& tensor, std::vector<std::uint64_t> shape,
@@ -140,12 +140,16 @@ void Placer::make_packed(MatrixSource& source, const std::string& module, Dtype 
 }
 
 Matrix Placer::place(const MatrixSlot& slot, const Share& share) {
+  return place_for(operands_, slot, share);
+}
+
+Matrix Placer::place_for(Dtype operands, const MatrixSlot& slot, const Share& share) {
   const Range rows = share.rows.value_or(Range{0, slot.rows});
   const Range columns = share.columns.value_or(Range{0, slot.columns});
   placed_bytes_ += Matrix::dense_bytes(slot.dtype, rows.count, columns.count);
   if (device_ == nullptr) return {};
-  return device_->place(
-      slot.in(image_).row_range(rows.first, rows.count).column_range(columns.first, columns.count));
+  return device_->place_for(
+      slot.in(image_).row_range(rows.first, rows.count).column_range(columns.first, columns.count), operands);
 }
 
 std::size_t Placer::reserve_floats(int count) {

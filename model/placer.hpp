@@ -39,7 +39,9 @@ struct Linear {
 
 class Placer {
  public:
-  Placer(const Spec& spec, kernels::Device* device, const std::byte* image);
+  // `operands` is the type of the activations that the matrices will meet.
+  Placer(const Spec& spec, kernels::Device* device, const std::byte* image,
+         kernels::Dtype operands = kernels::Dtype::f32);
 
   // From `module`.weight.
   kernels::Matrix matrix(const std::string& module, Use use, const Dimension& rows, const Dimension& columns,
@@ -68,12 +70,14 @@ class Placer {
   void fill_bias(std::size_t offset, const std::string& module, const Axis& rows);
   const float* place_floats(std::size_t offset, Range share);
 
+  kernels::Dtype operands() const { return operands_; }
   const std::byte* image() const { return image_; }
   std::size_t placed_bytes() const { return placed_bytes_; }
   WeightLayout layout() && { return std::move(layout_); }
 
  private:
   kernels::Dtype stored_dtype(Use use) const;
+  kernels::Matrix place_for(kernels::Dtype operands, const MatrixSlot& slot, const Share& share);
   std::size_t reserve_bytes(std::size_t bytes);
   std::vector<Stored> plain_types() const;
   void make_packed(MatrixSource& source, const std::string& module, kernels::Dtype dtype) const;
@@ -82,6 +86,7 @@ class Placer {
   const Spec& spec_;
   kernels::Device* device_;
   const std::byte* image_;
+  kernels::Dtype operands_;
   WeightLayout layout_;
   std::size_t placed_bytes_ = 0;
 };

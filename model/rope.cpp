@@ -1,5 +1,5 @@
-// Frequencies and angles are rounded to f32 where transformers rounds them: at a far position that rounding
-// is a visible part of the angle.
+// Frequencies are rounded to f32 where transformers rounds them: at a far position that rounding is a visible
+// part of the angle.
 #include "model/rope.hpp"
 
 #include <algorithm>
@@ -47,14 +47,6 @@ Rope::Rope(int channels, double theta, const RopeScaling& scaling, int block_tok
     }
     frequencies_.push_back(frequency);
   }
-}
-
-void Rope::append_rotation(int position, std::vector<float>& rotations) const {
-  if ((position + 1) % block_tokens_ != 0)
-    return rotations.resize(rotations.size() + 2 * frequencies_.size());
-  const auto at = static_cast<float>(position + 1 - block_tokens_);
-  for (const float frequency : frequencies_) rotations.push_back(std::cos(at * frequency) * magnitude_);
-  for (const float frequency : frequencies_) rotations.push_back(std::sin(at * frequency) * magnitude_);
 }
 
 std::vector<Rope> ropes_of(const Spec& spec) {

@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "kernels/device.hpp"
 #include "model/spec.hpp"
 
 namespace baton::model {
@@ -12,8 +13,13 @@ class Rope {
   // With blocks, a token that ends one gets the angles of the block's first token, and the others get zeros.
   Rope(int channels, double theta, const RopeScaling& scaling, int block_tokens = 1);
 
-  // Appends channels / 2 cosines, then as many sines.
-  void append_rotation(int position, std::vector<float>& rotations) const;
+  // Leaves out the tokens and the table. The rope must outlive the device's use of it.
+  kernels::RopeTable place(kernels::Device& device) const {
+    return {.frequencies = device.place(frequencies_),
+            .pairs = static_cast<int>(frequencies_.size()),
+            .magnitude = magnitude_,
+            .block_tokens = block_tokens_};
+  }
 
  private:
   std::vector<float> frequencies_;

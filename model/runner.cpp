@@ -10,12 +10,28 @@
 namespace baton::model {
 namespace {
 
+// Few enough to capture them all at start: 15 up to 256.
+std::vector<int> graph_sizes_up_to(int most) {
+  std::vector<int> sizes;
+  for (int rows = 1; rows < most; rows += rows < 8     ? rows
+                                          : rows < 32  ? 8
+                                          : rows < 64  ? 16
+                                          : rows < 256 ? 32
+                                                       : 64) {
+    sizes.push_back(rows);
+  }
+  if (most > 0) sizes.push_back(most);
+  return sizes;
+}
+
 // Without a device it only counts.
 struct StepMemory {
   StepMemory(const Hardware& hardware, const Spec& spec, const Weights* weights, const CacheLayout& layout,
              Shard shard, RunnerLimits limits)
       : workspace(hardware.device),
-        placer(spec, hardware.device, weights != nullptr ? weights->image() : nullptr),
+        placer(spec, hardware.device, weights != nullptr ? weights->image() : nullptr,
+               hardware.device != nullptr ? operand_dtype_for(*hardware.device, spec, layout)
+                                          : kernels::Dtype::f32),
         overflow_marks(workspace, limits.max_step_tokens),
         rank{hardware, spec, shard, limits, workspace, placer, overflow_marks.on_device},
         plan(workspace, spec, layout, limits,
@@ -71,30 +87,38 @@ struct Runner::Parts {
       : device(on),
         collective(group),
         only_queues(group == nullptr || group->is_queued()),
-        max_graph_rows(only_queues ? limits.max_graph_rows : 0),
+        graph_sizes(
+            graph_sizes_up_to(only_queues && on.has_graphs()
+                                  ? std::min({limits.max_graph_rows, limits.max_rows, limits.max_step_tokens})
+                                  : 0)),
         vocab_size(weights.spec().vocab_size),
         cache(pool),
         memory({&on, group, &pool}, weights.spec(), &weights, pool.layout(), shard, limits) {}
 
-  // When every token draws, the step's calls depend on their number alone. Steering uploads as it goes, so a
-  // steered step's graph ends before the logits.
-  void compute(std::span<float> logits_out) {
-    const StepPlan& plan = memory.plan;
+  // When every token draws, the step's calls depend on their number alone, so a graph of the next size can
+  // make them. Returns whether there is one.
+  bool pad_for_graph() {
+    StepPlan& plan = memory.plan;
     const int tokens = plan.token_count();
-    if (!logits_out.empty() || tokens != plan.draw_count() || tokens > max_graph_rows ||
-        plan.score_count() > 0) {
-      forward();
-      score();
-      draw(logits_out);
-    } else if (plan.is_steered()) {
-      device.replay(-tokens, [this] { forward(); });
-      draw({});
-    } else {
-      device.replay(tokens, [this] {
-        forward();
-        draw({});
-      });
-    }
+    const auto size = std::ranges::lower_bound(graph_sizes, tokens);
+    if (tokens == 0 || tokens != plan.draw_count() || plan.score_count() > 0 || size == graph_sizes.end())
+      return false;
+    plan.pad_for_graph(*size, cache.spare_page());
+    return true;
+  }
+
+  // Steering uploads as it goes, so the draw has a graph of its own, which a steered step does without.
+  void replay() {
+    const int tokens = memory.plan.token_count();
+    device.replay(tokens, [this] { forward(); });
+    if (memory.plan.is_steered()) return draw({});
+    device.replay(-tokens, [this] { draw({}); });
+  }
+
+  void compute(std::span<float> logits_out) {
+    forward();
+    score();
+    draw(logits_out);
   }
 
   void forward() { memory.decoder.forward(memory.plan, memory.results); }
@@ -145,13 +169,22 @@ struct Runner::Parts {
   kernels::Device& device;
   kernels::Collective* collective;
   bool only_queues;  // Otherwise a step waits for the other ranks halfway.
-  int max_graph_rows;
+  std::vector<int> graph_sizes;
   int vocab_size;
   KvCache& cache;
   StepMemory memory;
   std::deque<StartedStep> started;
   std::vector<int> overflowed_rows;
 };
+
+kernels::Dtype operand_dtype_for(const kernels::Device& device, const Spec& spec, const CacheLayout& layout) {
+  using kernels::Dtype;
+  if (layout.streams.front().dtype == Dtype::f32) return Dtype::f32;
+  // Tensor cores widen quantized weights to bf16, and have MLA in no other type.
+  const bool is_quantized = spec.has_fp8_projections || spec.has_fp4_experts;
+  const bool is_f16_mla = spec.attention != AttentionKind::grouped && spec.weight_dtype == Dtype::f16;
+  return device.operand_dtype(is_quantized || is_f16_mla ? Dtype::bf16 : spec.weight_dtype);
+}
 
 RunnerBytes runner_bytes(const Spec& spec, Shard shard, RunnerLimits limits) {
   const StepMemory memory({}, spec, nullptr, cache_layout(spec, KvDtype::f32), shard, limits);
@@ -173,6 +206,9 @@ void Runner::start(std::span<const Row> rows, std::vector<float>* logits) {
   const int pending_draws = parts_->started.empty() ? 0 : parts_->started.back().draws;
   plan.assign(rows, parts_->cache.pages(), pending_draws);
   if (logits != nullptr) logits->resize(plan.draws.host.size() * parts_->vocab_size);
+  StartedStep step{plan.draw_count(), plan.draws.host};
+  step.overflow_marks.resize(plan.token_count());
+  const bool is_graph = logits == nullptr && parts_->pad_for_graph();
   plan.upload(device);
   Mirrored<float>& marks = parts_->memory.overflow_marks;
   marks.host.resize(plan.token_count());
@@ -182,18 +218,22 @@ void Runner::start(std::span<const Row> rows, std::vector<float>* logits) {
     parts_->cache.copy_pages(row.state, row.save_to);
   }
 
-  if (plan.token_count() > 0) parts_->compute(logits != nullptr ? std::span(*logits) : std::span<float>());
+  if (is_graph) {
+    parts_->replay();
+  } else if (plan.token_count() > 0) {
+    parts_->compute(logits != nullptr ? std::span(*logits) : std::span<float>());
+  }
 
-  StartedStep& step = parts_->started.emplace_back(StartedStep{plan.draw_count(), plan.draws.host});
   step.requests.insert(step.requests.end(), plan.scores.host.begin(), plan.scores.host.end());
   step.results.resize(step.requests.size());
   const std::span results(step.results);
   device.download(parts_->memory.results, std::as_writable_bytes(results.first(step.draws)));
   device.download(parts_->memory.scores, std::as_writable_bytes(results.subspan(step.draws)));
   for (const Row& row : rows) step.row_tokens.push_back(static_cast<int>(row.tokens.size()));
-  step.overflow_marks.resize(plan.token_count());
   device.download(marks.on_device, std::as_writable_bytes(std::span(step.overflow_marks)));
   step.fence = device.fence();
+  parts_->started.push_back(
+      std::move(step));  // Its vectors keep their memory, into which the device downloads.
 }
 
 std::optional<std::vector<SampledToken>> Runner::try_finish() {
@@ -224,6 +264,10 @@ std::vector<SampledToken> Runner::run(std::span<const Row> rows, std::vector<flo
   start(rows, logits);
   parts_->device.synchronize();
   return try_finish().value();
+}
+
+std::span<const int> Runner::graph_sizes() const {
+  return parts_->graph_sizes;
 }
 
 std::uint64_t Runner::progress() const {

@@ -1,7 +1,7 @@
 // Runs one rank's share of a model, a step at a time.
 //
-// On a CPU, a token's logits depend on its prefix alone: not on the other rows, the chunking, the threads or
-// the TP size.
+// A token's logits depend on its prefix alone: not on the other rows, the chunking or the threads, and on a
+// CPU not on the TP size either.
 #pragma once
 
 #include <cstddef>
@@ -27,6 +27,9 @@ struct RunnerBytes {
 };
 
 RunnerBytes runner_bytes(const Spec& spec, Shard shard, RunnerLimits limits);
+
+// The type of the activations that the model's GEMMs read. An f32 cache asks for f32 throughout.
+kernels::Dtype operand_dtype_for(const kernels::Device& device, const Spec& spec, const CacheLayout& layout);
 
 class Runner {
  public:
@@ -55,6 +58,9 @@ class Runner {
 
   // Starts a step on an idle runner, and waits for it.
   std::vector<SampledToken> run(std::span<const Row> rows, std::vector<float>* logits = nullptr);
+
+  // A decode step is padded to the next of these numbers of rows, and runs as a graph. None on a CPU.
+  std::span<const int> graph_sizes() const;
 
   // Advances with each layer, and with each batch of scores. Safe from any thread.
   std::uint64_t progress() const;

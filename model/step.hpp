@@ -40,11 +40,17 @@ struct Row {
   Scoring scoring;
 };
 
+// With this many rows, a GPU spends as long on the head's arithmetic as on reading it.
+inline constexpr int gpu_logit_rows = 256;
+
 struct RunnerLimits {
   int max_step_tokens = 0;
   int max_rows = 0;
   int max_context = 0;
   int max_graph_rows = 0;  // A GPU runs decode steps of up to this many rows as graphs.
+  // Logits are made for this many rows at a time. On a CPU, 48 are enough for the head's GEMM to be bound by
+  // arithmetic, and they keep a large vocabulary's logits to tens of megabytes.
+  int max_logit_rows = 48;
 };
 
 }  // namespace baton::model

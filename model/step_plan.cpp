@@ -40,6 +40,7 @@ double uniform_at(std::uint64_t seed, int position) {
 StepPlan::StepPlan(Workspace& workspace, const Spec& spec, const CacheLayout& layout, RunnerLimits limits,
                    int block_tokens)
     : tokens(workspace, limits.max_step_tokens),
+      positions(workspace, limits.max_step_tokens),
       slots(workspace, limits.max_step_tokens),
       places(workspace, limits.max_step_tokens),
       query_blocks(workspace, limits.max_step_tokens / kernels::cpu_query_block_tokens + limits.max_rows),
@@ -55,8 +56,11 @@ StepPlan::StepPlan(Workspace& workspace, const Spec& spec, const CacheLayout& la
       vocab_size_(spec.vocab_size),
       limits_(limits),
       block_tokens_(block_tokens) {
-  while (rotations.size() < ropes_.size()) {
-    rotations.emplace_back(workspace, static_cast<std::size_t>(limits.max_step_tokens) * spec.rotated_dim);
+  for (const Rope& rope : ropes_) {
+    kernels::Device* device = workspace.device();
+    rope_tables_.push_back(device != nullptr ? rope.place(*device) : kernels::RopeTable());
+    rope_tables_.back().table =
+        workspace.array<float>(static_cast<std::size_t>(limits.max_step_tokens) * spec.rotated_dim);
   }
 }
 
@@ -65,7 +69,7 @@ void StepPlan::assign(std::span<const Row> rows, int pool_pages, int pending_dra
   tokens.host.clear();
   slots.host.clear();
   places.host.clear();
-  for (Mirrored<float>& table : rotations) table.host.clear();
+  positions.host.clear();
   query_blocks.host.clear();
   page_tables.host.clear();
   last_tokens.host.clear();
@@ -73,6 +77,7 @@ void StepPlan::assign(std::span<const Row> rows, int pool_pages, int pending_dra
   changes.clear();
   scores.host.clear();
   scored_states.clear();
+  longest_context_ = 0;
   for (const Row& row : rows) {
     check(row, pool_pages, pending_draws);
     add_tokens(row);
@@ -84,11 +89,32 @@ void StepPlan::assign(std::span<const Row> rows, int pool_pages, int pending_dra
   single_blocks_ = static_cast<int>(std::partition(blocks.begin(), blocks.end(), is_single) - blocks.begin());
 }
 
+void StepPlan::pad_for_graph(int rows, std::int32_t spare_page) {
+  const Token token = 0;
+  const Sampling greedy{.temperature = 0};
+  const std::vector state(state_pages_, spare_page);
+  const Row padding{.tokens = {&token, 1}, .pages = {&spare_page, 1}, .sampling = &greedy, .state = state};
+  while (token_count() < rows) {
+    add_tokens(padding);
+    add_draw(padding);
+  }
+  single_blocks_ = static_cast<int>(query_blocks.host.size());
+  longest_context_ = limits_.max_context;
+}
+
+void StepPlan::make_rope_tables(kernels::Device& device) const {
+  for (kernels::RopeTable op : rope_tables_) {
+    op.positions = positions.on_device;
+    op.tokens = token_count();
+    device.make_rope_table(op);
+  }
+}
+
 void StepPlan::upload(kernels::Device& device) const {
   tokens.upload(device);
   slots.upload(device);
   places.upload(device);
-  for (const Mirrored<float>& table : rotations) table.upload(device);
+  positions.upload(device);
   query_blocks.upload(device);
   page_tables.upload(device);
   last_tokens.upload(device);
@@ -118,11 +144,10 @@ void StepPlan::add_tokens(const Row& row) {
   has_latent_rows_ ? add_places(row, page_table) : add_slots(row, page_table);
   tables.insert(tables.end(), row.state.begin(), row.state.end());
   tokens.host.insert(tokens.host.end(), row.tokens.begin(), row.tokens.end());
-  for (std::size_t rope = 0; rope < ropes_.size(); ++rope) {
-    for (int position = row.first_position; position < end_position(row); ++position) {
-      ropes_[rope].append_rotation(position, rotations[rope].host);
-    }
+  for (int position = row.first_position; position < end_position(row); ++position) {
+    positions.host.push_back(position);
   }
+  longest_context_ = std::max(longest_context_, end_position(row));
 }
 
 void StepPlan::add_slots(const Row& row, int page_table) {

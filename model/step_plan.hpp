@@ -24,20 +24,28 @@ class StepPlan {
 
   // Throws std::invalid_argument for rows beyond the limits, the vocabulary or the pool.
   void assign(std::span<const Row> rows, int pool_pages, int pending_draws);
+  // Adds rows of one token that draw, until there are this many. All their KV and state goes to `spare_page`.
+  void pad_for_graph(int rows, std::int32_t spare_page);
   void upload(kernels::Device& device) const;
+  // After the upload.
+  void make_rope_tables(kernels::Device& device) const;
 
   int token_count() const { return static_cast<int>(tokens.host.size()); }
   int draw_count() const { return static_cast<int>(draws.host.size()); }
   bool is_steered() const { return std::ranges::count(changes, nullptr) < draw_count(); }
   int score_count() const { return static_cast<int>(scores.host.size()); }
   int single_blocks() const { return single_blocks_; }
+  // No row goes past it. A graph is replayed for other rows, so there it is the model's limit.
+  int longest_context() const { return longest_context_; }
+  // [tokens][rotated channels], for one of the model's ropes.
+  const float* rotations(int rope) const { return rope_tables_[rope].table; }
   kernels::Places token_places() const { return {places.on_device, page_tables.on_device}; }
 
   // For each token.
   Mirrored<Token> tokens;
-  std::vector<Mirrored<float>> rotations;  // For each of the model's ropes.
-  Mirrored<kernels::KvSlot> slots;         // For grouped attention.
-  Mirrored<kernels::TokenPlace> places;    // For latent rows.
+  Mirrored<std::int32_t> positions;
+  Mirrored<kernels::KvSlot> slots;       // For grouped attention.
+  Mirrored<kernels::TokenPlace> places;  // For latent rows.
 
   Mirrored<kernels::QueryBlock> query_blocks;  // Those of one token come first.
   Mirrored<std::int32_t> page_tables;          // Each row's pages, and then those of its state.
@@ -61,6 +69,7 @@ class StepPlan {
   int reported_tokens(int asked) const;
 
   std::vector<Rope> ropes_;
+  std::vector<kernels::RopeTable> rope_tables_;
   bool has_latent_rows_;
   int page_tokens_;
   std::size_t state_pages_;
@@ -68,6 +77,7 @@ class StepPlan {
   RunnerLimits limits_;
   int block_tokens_;
   int single_blocks_ = 0;
+  int longest_context_ = 0;
 };
 
 }  // namespace baton::model

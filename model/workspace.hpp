@@ -35,6 +35,7 @@ class Workspace {
     return values;
   }
 
+  kernels::Device* device() const { return device_; }
   std::size_t bytes() const { return bytes_; }
 
  private:

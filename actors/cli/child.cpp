@@ -31,8 +31,9 @@ using namespace actors;
   for (;;) pause();
 }
 
-void report_start(Outbox& outbox, const msg::Member& member) {
+void report_start(Outbox& outbox, const msg::Member& member, bool warms_up = false) {
   msg::Started started;
+  started.set_warms_up(warms_up);
   *started.mutable_member() = member;
   outbox.send(supervisor_of(outbox.process()), std::move(started));
 }
@@ -91,7 +92,7 @@ http::Settings http_settings(const config::Server& server) {
                                        served,
                                        launch.layout().page_tokens()};
   http::Server server(inherited_descriptor, served, edge, http_settings(config.server),
-                      start_pages(start_surveyor(runtime, self), config).reports(deployment));
+                      start_pages(start_surveyor(runtime, self), config, launch).reports(deployment));
   report_start(outbox, msg::about<msg::Member>(self));
   edge.wait_until_drained();
   server.finish(std::chrono::seconds(2));
@@ -126,10 +127,12 @@ http::Settings http_settings(const config::Server& server) {
   const DeviceSettings settings{
       .layout = layout_for(config, weights.spec()),
       .shard = shard,
-      .limits = runner_limits(*group, launch.context_length(), config.groups[index].max_graph_batch),
+      .limits = runner_limits(*group, launch.context_length(), processors.gpus_size() > 0,
+                              config.groups[index].max_graph_batch),
       .pages = group->pages(),
       .processors = {.threads = processors.threads(),
                      .gpus = {processors.gpus().begin(), processors.gpus().end()},
+                     .gpu_kernels = gpu_kernels_of(config.groups[index]),
                      .is_dummy = config.groups[index].device == "dummy",
                      .dummy_step_time = config.groups[index].dummy_step_time},
       .network = {.socket_folder = socket_folder(config.cluster.state_dir),
@@ -140,7 +143,7 @@ http::Settings http_settings(const config::Server& server) {
   DeviceEdge device(runtime.outbox(device_edge(self).address), weights, host_pool, settings);
   runtime.attach(device_edge(self), device);
   spawn_first_actors(runtime, config, launch, self);
-  report_start(outbox, device.member());
+  report_start(outbox, device.member(), device.warms_up());
   wait_to_be_killed();
 }
 

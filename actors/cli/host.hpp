@@ -22,6 +22,10 @@ inline bool could_use_gpus(const config::Group& group) {
   return group.device == "auto" || group.device == "cuda";
 }
 
+inline kernels::GpuKernels gpu_kernels_of(const config::Group& group) {
+  return group.gpu_kernels == "scalar" ? kernels::GpuKernels::scalar : kernels::GpuKernels::fast;
+}
+
 // Looks for GPUs only if some group could use one.
 Host this_host(const config::Config& config);
 

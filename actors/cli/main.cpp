@@ -11,6 +11,7 @@
 #include "actors/chat/chat.hpp"
 #include "actors/cli/commands.hpp"
 #include "actors/runtime/runtime.hpp"
+#include "actors/selftest/selftest.hpp"
 #include "actors/sim/command.hpp"
 #include "actors/verify/verify.hpp"
 #include "model/text/grammar_helper.hpp"
@@ -29,6 +30,7 @@ struct Arguments {
   chat::Options chat;
   bench::Options bench;
   verify::Options verify;
+  selftest::Options selftest;
   sim::Options sim;
   std::function<int()> command;
 };
@@ -163,6 +165,26 @@ void add_verify_command(CLI::App& app, Arguments& arguments) {
   command.add_flag("--json", options.json, "Print JSON");
 }
 
+void add_selftest_command(CLI::App& app, Arguments& arguments) {
+  selftest::Options& options = arguments.selftest;
+  auto& command = add_command(app, arguments, "selftest", "Prove and measure baton on this machine",
+                              [&] { return selftest::run(options); });
+  const CLI::IsMember is_step(selftest::step_names());
+  command.add_option("--device", options.device, "By default, cuda if the machine has NVIDIA's driver")
+      ->check(CLI::IsMember({"cpu", "cuda"}));
+  command.add_option("--steps", options.steps, "Only these, with commas between them")
+      ->delimiter(',')
+      ->check(is_step);
+  command.add_option("--deadline", options.deadline, "For all the steps together")->capture_default_str();
+  command.add_option("--output", options.output, "The folder for the results and each step's log")
+      ->capture_default_str();
+  command.add_option("--shape", options.shape, "A folder with the config.json of the dense model to time")
+      ->check(CLI::ExistingDirectory);
+  command.add_option("--sparse-shape", options.sparse_shape, "The same for DeepSeek-V4")
+      ->check(CLI::ExistingDirectory);
+  command.add_option("--one-step", options.one_step)->check(is_step)->group("");
+}
+
 void add_sim_command(CLI::App& app, Arguments& arguments) {
   auto& command =
       add_command(app, arguments, "sim", "Check baton's promises in a simulated cluster with faults",
@@ -206,6 +228,7 @@ int run(int count, char** words) {
   add_import_command(app, arguments);
   add_client_commands(app, arguments);
   add_verify_command(app, arguments);
+  add_selftest_command(app, arguments);
   add_replay_command(app, arguments);
   add_sim_command(app, arguments);
   try {

@@ -30,13 +30,14 @@ constexpr double most_pool_tokens = 1 << 30;
 constexpr int cpu_chunk_tokens = 256;
 constexpr int gpu_chunk_tokens = 4096;
 
-// The ranks of a group differ in it only if their GPUs do.
-std::string numerics_id_of(const GroupPlan& plan, const Host& host) {
+// The ranks of a group differ in it only if their GPUs do. A GPU sums its whole share of a row in one run, so
+// there the TP size changes the bits.
+std::string numerics_id_of(const config::Group& group, const GroupPlan& plan, const Host& host) {
   if (plan.is_dummy) return kernels::make_dummy_device()->numerics_id();
   if (plan.gpus.empty()) return kernels::make_cpu_device(1)->numerics_id();
   std::set<std::string> ids;
   for (const int gpu : plan.gpus) ids.insert(host.gpus[gpu].numerics_id);
-  return fmt::to_string(fmt::join(ids, " "));
+  return fmt::format("{}{}-tp{}", fmt::join(ids, "/"), numerics_suffix(gpu_kernels_of(group)), group.tp);
 }
 
 model::KvDtype dtype_named(const std::string& name) {
@@ -75,7 +76,7 @@ struct Planner {
                    .threads = group.threads.value_or(std::max(host.cores / group.tp, 1)),
                    .gpus = std::move(gpus),
                    .is_dummy = group.device == "dummy"};
-    plan.shape.set_numerics_id(numerics_id_of(plan, host) +
+    plan.shape.set_numerics_id(numerics_id_of(group, plan, host) +
                                model::numerics_suffix(spec, dtype_named(config.model.kv_dtype)));
     *plan.shape.mutable_capabilities() = actors::own_capabilities(config.cluster.kv_transport);
     plan.shape.set_page_tokens(layout.page_tokens);
@@ -90,7 +91,7 @@ struct Planner {
   RankMemory memory_of(const GroupPlan& plan, model::Shard shard) const {
     const bool on_gpu = !plan.gpus.empty();
     const model::RunnerBytes runner =
-        model::runner_bytes(spec, shard, runner_limits(plan.shape, context_length));
+        model::runner_bytes(spec, shard, runner_limits(plan.shape, context_length, on_gpu));
     const std::size_t working =
         runner.working + actors::staging_kv_bytes(layout) * actors::staging_buffers * 2;
     return {.weight_bytes = static_cast<double>(on_gpu ? runner.weights : 0),
@@ -258,11 +259,14 @@ model::CacheLayout layout_for(const config::Config& config, const model::Spec& s
   return model::cache_layout(spec, dtype_named(config.model.kv_dtype), dtype_named(config.model.index_dtype));
 }
 
-model::RunnerLimits runner_limits(const msg::GroupShape& shape, int context_length, int max_graph_rows) {
-  return {.max_step_tokens = shape.chunk_tokens() + shape.max_sequences(),
-          .max_rows = shape.max_sequences(),
-          .max_context = context_length,
-          .max_graph_rows = max_graph_rows};
+model::RunnerLimits runner_limits(const msg::GroupShape& shape, int context_length, bool on_gpu,
+                                  int max_graph_rows) {
+  model::RunnerLimits limits{.max_step_tokens = shape.chunk_tokens() + shape.max_sequences(),
+                             .max_rows = shape.max_sequences(),
+                             .max_context = context_length,
+                             .max_graph_rows = max_graph_rows};
+  if (on_gpu) limits.max_logit_rows = model::gpu_logit_rows;
+  return limits;
 }
 
 }  // namespace baton::cli

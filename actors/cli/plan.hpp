@@ -61,6 +61,7 @@ std::filesystem::path find_model(const config::Config& config, model::HubFiles f
 
 model::Spec spec_for(const config::Config& config, const std::filesystem::path& model_folder);
 model::CacheLayout layout_for(const config::Config& config, const model::Spec& spec);
-model::RunnerLimits runner_limits(const msg::GroupShape& shape, int context_length, int max_graph_rows = 0);
+model::RunnerLimits runner_limits(const msg::GroupShape& shape, int context_length, bool on_gpu,
+                                  int max_graph_rows = 0);
 
 }  // namespace baton::cli

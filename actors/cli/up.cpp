@@ -42,6 +42,7 @@ void add_plan(const config::Config& config, const model::Spec& spec, const Host&
     processors.set_threads(group.threads);
     processors.mutable_gpus()->Assign(group.gpus.begin(), group.gpus.end());
   }
+  for (const kernels::Gpu& gpu : host.gpus) launch.add_gpu_uuids(gpu.uuid);
   *launch.mutable_tiers() = plan.tiers;
   *launch.mutable_layout() = trace::to_message(layout_for(config, spec));
 }
@@ -114,7 +115,8 @@ struct Ports {
 
   spawn_first_actors(runtime, config, inheritance.launch, self);
   monitor::Surveyor& surveyor = start_surveyor(runtime, self);
-  const monitor::AdminServer admin(ports.admin.descriptor(), start_pages(surveyor, config));
+  const monitor::AdminServer admin(ports.admin.descriptor(),
+                                   start_pages(surveyor, config, inheritance.launch));
   report_to_systemd(surveyor);
 
   const std::string error = processes.run([&keys] { keys.reload(); });

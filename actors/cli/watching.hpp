@@ -36,8 +36,10 @@ inline monitor::Surveyor& start_surveyor(actors::Runtime& runtime, const msg::Pr
   return surveyor;
 }
 
-inline monitor::Pages& start_pages(monitor::Surveyor& surveyor, const config::Config& config) {
-  return *new monitor::Pages(surveyor, config.model.name, trace_folder(config.cluster.state_dir));
+inline monitor::Pages& start_pages(monitor::Surveyor& surveyor, const config::Config& config,
+                                   const msg::Launch& launch) {
+  return *new monitor::Pages(surveyor, config.model.name, trace_folder(config.cluster.state_dir),
+                             {launch.gpu_uuids().begin(), launch.gpu_uuids().end()});
 }
 
 }  // namespace baton::cli

@@ -23,15 +23,15 @@ std::size_t Courier::buffer_bytes(const model::CacheLayout& layout) {
 }
 
 Courier::Courier(Outbox& outbox, kernels::Device& device, kernels::KvLink& link, model::KvCache& cache,
-                 model::Shard shard, const HostPool& host)
-    : outbox_(outbox), device_(device), cache_(cache), shard_(shard), host_(host), link_(link) {}
+                 model::Shard shard, PinnedHostPool host)
+    : outbox_(outbox), device_(device), cache_(cache), shard_(shard), host_(std::move(host)), link_(link) {}
 
 void Courier::on(const msg::SendKv& send) {
   const msg::KvHeader& header = send.header();
   const auto parts = model::handoff_parts(cache_.layout(), shard_, {send.target_rank(), send.target_tp()});
   const std::size_t bytes = model::handoff_bytes(cache_.layout(), parts, header.tokens());
-  kernels::SendBuffer buffer = link_.try_acquire().value();
-  write_header(header, buffer.bytes());
+  kernels::SendBuffer buffer = link_.try_acquire_for(send.target_address()).value();
+  write_header(header, buffer);
   cache_.gather(parts, as_span(send.pages()), header.first_token(), header.tokens(),
                 buffer.bytes().subspan(kv_offset, bytes));
   report_copied(header);
@@ -79,24 +79,24 @@ void Courier::wait() {
   for (kernels::KvLink::Event& event : link_.wait()) std::visit([this](auto& news) { report(news); }, event);
 }
 
-void Courier::write_header(const msg::KvHeader& header, std::span<std::byte> buffer) {
+void Courier::write_header(const msg::KvHeader& header, const kernels::SendBuffer& buffer) {
   std::array<std::byte, kv_offset> bytes{static_cast<std::byte>(header.ByteSizeLong())};
   const bool fits = header.SerializeToArray(&bytes[1], kv_offset - 1);
   assert(fits);
-  if (link_.is_on_gpu()) {
-    device_.scatter(bytes, std::array{buffer.first(kv_offset)});
+  if (link_.is_on_gpu(buffer)) {
+    device_.scatter(bytes, std::array{buffer.bytes().first(kv_offset)});
   } else {
-    std::ranges::copy(bytes, buffer.begin());
+    std::ranges::copy(bytes, buffer.bytes().begin());
   }
 }
 
-bool Courier::read_header(std::span<std::byte> buffer, msg::KvHeader& header) {
-  if (buffer.size() < kv_offset) return false;
+bool Courier::read_header(const kernels::ReceivedBuffer& buffer, msg::KvHeader& header) {
+  if (buffer.bytes().size() < kv_offset) return false;
   std::array<std::byte, kv_offset> bytes{};
-  if (link_.is_on_gpu()) {
-    device_.gather(std::array{buffer.first(kv_offset)}, bytes);
+  if (link_.is_on_gpu(buffer)) {
+    device_.gather(std::array{buffer.bytes().first(kv_offset)}, bytes);
   } else {
-    std::ranges::copy(buffer.first(kv_offset), bytes.begin());
+    std::ranges::copy(buffer.bytes().first(kv_offset), bytes.begin());
   }
   return header.ParseFromArray(&bytes[1], std::to_integer<int>(bytes[0]));
 }
@@ -111,7 +111,7 @@ void Courier::report(kernels::Sent& sent) {
 
 void Courier::report(kernels::Landed& landed) {
   msg::KvLanded news;
-  if (!read_header(landed.buffer.bytes(), *news.mutable_header())) return;
+  if (!read_header(landed.buffer, *news.mutable_header())) return;
   news.set_buffer(++landings_);
   news.set_bytes(landed.buffer.bytes().size() - kv_offset);
   landed_.emplace(news.buffer(), std::move(landed.buffer));

@@ -7,7 +7,7 @@
 #include <map>
 #include <string>
 
-#include "actors/hicache/host_pool.hpp"
+#include "actors/executor/pinned_host_pool.hpp"
 #include "actors/protocol.hpp"
 #include "kernels/transport/kv_link.hpp"
 #include "model/kv_cache.hpp"
@@ -22,7 +22,7 @@ class Courier {
   static std::size_t buffer_bytes(const model::CacheLayout& layout);
 
   Courier(Outbox& outbox, kernels::Device& device, kernels::KvLink& link, model::KvCache& cache,
-          model::Shard shard, const HostPool& host);
+          model::Shard shard, PinnedHostPool host);
 
   std::string address() const { return link_.address(); }
 
@@ -40,8 +40,8 @@ class Courier {
   void wake() { link_.wake(); }
 
  private:
-  void write_header(const msg::KvHeader& header, std::span<std::byte> buffer);
-  bool read_header(std::span<std::byte> buffer, msg::KvHeader& header);
+  void write_header(const msg::KvHeader& header, const kernels::SendBuffer& buffer);
+  bool read_header(const kernels::ReceivedBuffer& buffer, msg::KvHeader& header);
   void report(kernels::Sent& sent);
   void report(kernels::Landed& landed);
   void report_copied(const msg::KvHeader& header);
@@ -50,7 +50,7 @@ class Courier {
   kernels::Device& device_;
   model::KvCache& cache_;
   model::Shard shard_;
-  const HostPool& host_;
+  PinnedHostPool host_;
   kernels::KvLink& link_;
   std::map<std::uint64_t, std::string> targets_;             // Of the transfers under way, by name.
   std::map<std::uint64_t, kernels::ReceivedBuffer> landed_;  // Until the executor says what to do with them.

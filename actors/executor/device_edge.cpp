@@ -6,14 +6,34 @@
 #include <thread>
 
 #include "actors/executor/staging.hpp"
+#include "model/kernel_check.hpp"
+#include "model/warm_up.hpp"
 
 namespace baton::actors {
+namespace {
+
+// A GPU's kernels are checked before its weights load, so that a wrong one shows at once. The check has a
+// device of its own, with which all its memory goes.
+RankHardware checked_hardware(const msg::Process& self, const model::Spec& spec,
+                              const DeviceSettings& settings) {
+  const Processors& processors = settings.processors;
+  if (!processors.gpus.empty()) {
+    const auto gpu =
+        kernels::make_cuda_device(processors.gpus.at(settings.shard.rank), processors.gpu_kernels);
+    model::require_right_kernels(*gpu, spec, settings.layout, settings.shard);
+  }
+  return open_hardware(self, processors, settings.network, settings.shard,
+                       Courier::buffer_bytes(settings.layout));
+}
+
+}  // namespace
 
 DeviceEdge::DeviceEdge(std::unique_ptr<Outbox> outbox, const model::Weights& weights, const HostPool& host,
                        const DeviceSettings& settings)
     : outbox_(std::move(outbox)),
-      hardware_(open_hardware(outbox_->process(), settings.processors, settings.network, settings.shard,
-                              Courier::buffer_bytes(settings.layout))),
+      limits_(settings.limits),
+      vocab_size_(weights.spec().vocab_size),
+      hardware_(checked_hardware(outbox_->process(), weights.spec(), settings)),
       collective_(hardware_.collective ? std::make_unique<TimedCollective>(std::move(hardware_.collective))
                                        : nullptr),
       cache_(*hardware_.device, settings.layout, settings.shard, settings.pages),
@@ -22,7 +42,8 @@ DeviceEdge::DeviceEdge(std::unique_ptr<Outbox> outbox, const model::Weights& wei
                 [this](std::function<void()> load) { loads_.push(std::move(load)); }),
       stepper_(*outbox_, runner_, collective_.get(), settings.layout.page_tokens, grammars_,
                weights.spec().vocab_size),
-      courier_(*outbox_, *hardware_.device, *hardware_.link, cache_, settings.shard, host) {
+      courier_(*outbox_, *hardware_.device, *hardware_.link, cache_, settings.shard,
+               PinnedHostPool(host, hardware_.gpu)) {
   *member_.mutable_process() = outbox_->process();
   member_.set_kv_address(courier_.address());
   member_.set_kv_message_bytes(staging_kv_bytes(settings.layout));
@@ -48,9 +69,20 @@ DeviceEdge::DeviceEdge(std::unique_ptr<Outbox> outbox, const model::Weights& wei
   });
 }
 
+void DeviceEdge::on(const msg::WarmUp& order) {
+  steps_.push([this, order] {
+    stepper_.connect(order.members());
+    msg::WarmedUp warmed;
+    warmed.set_batch_variance(model::warm_up(runner_, cache_, limits_, vocab_size_));
+    if (collective_) collective_->take_waiting_time();  // It is no part of the first step's.
+    outbox_->send(executor(outbox_->process()), std::move(warmed));
+  });
+}
+
 void DeviceEdge::on(const msg::Probe&) {
   msg::Heartbeat heartbeat;
   heartbeat.set_progress(runner_.progress() + hardware_.device->tasks_done());
+  heartbeat.set_waits_for_gpu(hardware_.device->has_queued_work());
   outbox_->send(executor(outbox_->process()), std::move(heartbeat));
 }
 

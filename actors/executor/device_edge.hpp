@@ -31,6 +31,7 @@ class DeviceEdge {
 
   // Where its peers reach it.
   const msg::Member& member() const { return member_; }
+  bool warms_up() const { return hardware_.gpu != nullptr; }
 
   template <AcceptedBy<StepOrders> Order>
   void on(const Order& order) {
@@ -43,6 +44,7 @@ class DeviceEdge {
     courier_.wake();
   }
 
+  void on(const msg::WarmUp& order);
   void on(const msg::Probe& probe);
 
  private:
@@ -50,6 +52,8 @@ class DeviceEdge {
   void start_thread(const char* name, std::function<void()> turn);
 
   std::unique_ptr<Outbox> outbox_;
+  model::RunnerLimits limits_;
+  int vocab_size_;
   RankHardware hardware_;
   std::unique_ptr<TimedCollective> collective_;  // Null when the group has one rank.
   model::KvCache cache_;

@@ -42,6 +42,17 @@ void note_step(msg::DeviceVitals& vitals, const msg::StepDone& done, Time now) {
 Executor::Executor(model::CacheLayout layout, model::Shard shard)
     : layout_(std::move(layout)), shard_(shard) {}
 
+void Executor::on(Context& context, const msg::WarmUp& order) {
+  vitals_.set_is_warming_up(true);
+  context.send(device(context), order);
+}
+
+void Executor::on(Context& context, const msg::WarmedUp& warmed) {
+  vitals_.set_is_warming_up(false);
+  vitals_.set_batch_variance(warmed.batch_variance());
+  context.send(supervisor_of(context.process()), warmed);
+}
+
 void Executor::on(Context& context, const msg::JoinGroup& join) {
   context.send(device(context), join);
 }
@@ -148,7 +159,7 @@ void Executor::on(Context& context, const msg::KvSent& sent) {
 
 void Executor::on(Context& context, const msg::Heartbeat& heartbeat) {
   msg::Heartbeat answer = heartbeat;
-  answer.set_working(!steps_.empty());
+  answer.set_working(!steps_.empty() || vitals_.is_warming_up());
   context.send(supervisor_of(context.process()), std::move(answer));
 }
 
@@ -283,7 +294,7 @@ void Executor::restore(const msg::ExecutorState& state) {
 
 msg::Summary Executor::summary() const {
   msg::Summary summary;
-  summary.set_state("running");
+  summary.set_state(vitals_.is_warming_up() ? "warming up" : "running");
   summary.set_detail(fmt::format("{} steps, {} transfers", steps_.size(), outbound_.sending()));
   *summary.mutable_vitals()->mutable_device() = vitals_;
   summary.set_staging_buffers(outbound_.sending());

@@ -22,6 +22,8 @@ class Executor {
   Executor(model::CacheLayout layout, model::Shard shard);
 
   // From the leader.
+  void on(Context& context, const msg::WarmUp& order);
+  void on(Context& context, const msg::WarmedUp& warmed);
   void on(Context& context, const msg::JoinGroup& join);
   void on(Context& context, const msg::OpenSequence& open);
   void on(Context& context, const msg::StartDecode& start);

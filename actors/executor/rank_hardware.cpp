@@ -3,7 +3,6 @@
 #include "actors/executor/staging.hpp"
 #include "actors/runtime/rank_socket.hpp"
 #include "kernels/dummy_device.hpp"
-#include "kernels/gpu.hpp"
 #include "kernels/staged_collective.hpp"
 #include "kernels/transport/shm_collective.hpp"
 #include "kernels/transport/shm_link.hpp"
@@ -37,10 +36,8 @@ std::unique_ptr<kernels::KvLink> open_kv_link(const msg::Process& self, const Ra
                                               std::size_t buffer_bytes, kernels::GpuDevice* gpu) {
   if (network.uses_ucx)
     return kernels::make_ucx_link(buffer_bytes, staging_buffers, ucx_memory(gpu), network.ucx);
-  kernels::ShmLinkSettings settings{.buffer_bytes = buffer_bytes, .buffers = staging_buffers};
-  if (gpu != nullptr) settings.pin = [gpu](std::span<std::byte> memory) { return gpu->pin(memory); };
   return kernels::make_shm_link(open_rank_socket(network.socket_folder, self, Channel::kv),
-                                std::move(settings));
+                                {.buffer_bytes = buffer_bytes, .buffers = staging_buffers, .gpu = gpu});
 }
 
 }  // namespace
@@ -48,18 +45,18 @@ std::unique_ptr<kernels::KvLink> open_kv_link(const msg::Process& self, const Ra
 RankHardware open_hardware(const msg::Process& self, const Processors& processors, const RankNetwork& network,
                            model::Shard shard, std::size_t kv_buffer_bytes) {
   RankHardware hardware;
-  kernels::GpuDevice* gpu = nullptr;
   if (processors.is_dummy) {
     hardware.device = kernels::make_dummy_device(processors.dummy_step_time);
   } else if (processors.gpus.empty()) {
     hardware.device = kernels::make_cpu_device(processors.threads);
   } else {
-    std::unique_ptr<kernels::GpuDevice> device = kernels::make_cuda_device(processors.gpus.at(shard.rank));
-    gpu = device.get();
+    std::unique_ptr<kernels::GpuDevice> device =
+        kernels::make_cuda_device(processors.gpus.at(shard.rank), processors.gpu_kernels);
+    hardware.gpu = device.get();
     hardware.device = std::move(device);
   }
-  hardware.collective = open_collective(self, processors, network, shard, gpu);
-  hardware.link = open_kv_link(self, network, kv_buffer_bytes, gpu);
+  hardware.collective = open_collective(self, processors, network, shard, hardware.gpu);
+  hardware.link = open_kv_link(self, network, kv_buffer_bytes, hardware.gpu);
   return hardware;
 }
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "kernels/collective.hpp"
-#include "kernels/device.hpp"
+#include "kernels/gpu.hpp"
 #include "kernels/transport/ucx_link.hpp"
 #include "messages/base.pb.h"
 #include "model/shard.hpp"
@@ -19,6 +19,7 @@ namespace baton::actors {
 struct Processors {
   int threads = 1;        // For each rank, on a CPU.
   std::vector<int> gpus;  // By rank. None on a CPU.
+  kernels::GpuKernels gpu_kernels = kernels::GpuKernels::fast;
   bool is_dummy = false;
   std::chrono::milliseconds dummy_step_time = {};
 };
@@ -37,6 +38,7 @@ struct RankNetwork {
 
 struct RankHardware {
   std::unique_ptr<kernels::Device> device;
+  kernels::GpuDevice* gpu = nullptr;                      // The same device, if it is a GPU.
   std::unique_ptr<kernels::RemoteCollective> collective;  // Null when the group has one rank.
   std::unique_ptr<kernels::KvLink> link;
 };

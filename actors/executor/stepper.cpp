@@ -15,10 +15,10 @@ Stepper::Stepper(Outbox& outbox, model::Runner& runner, TimedCollective* collect
       grammars_(grammars),
       vocab_size_(vocab_size) {}
 
-void Stepper::on(const msg::JoinGroup& join) {
-  if (collective_ == nullptr) return;
+void Stepper::connect(const google::protobuf::RepeatedPtrField<msg::Member>& members) {
+  if (collective_ == nullptr || std::exchange(is_connected_, true)) return;
   std::vector<std::string> addresses;
-  for (const msg::Member& member : join.members()) addresses.push_back(member.collective_address());
+  for (const msg::Member& member : members) addresses.push_back(member.collective_address());
   collective_->connect(addresses);
 }
 

@@ -26,7 +26,10 @@ class Stepper {
   Stepper(Outbox& outbox, model::Runner& runner, TimedCollective* collective, int page_tokens,
           model::GrammarLibrary& grammars, int vocab_size);
 
-  void on(const msg::JoinGroup& join);
+  // Only the first call connects. On a GPU, the warm-up makes it.
+  void connect(const google::protobuf::RepeatedPtrField<msg::Member>& members);
+
+  void on(const msg::JoinGroup& join) { connect(join.members()); }
   void on(const msg::OpenSequence& open);
   void on(const msg::StartDecode& start);
   void on(const msg::RunStep& step);
@@ -79,6 +82,7 @@ class Stepper {
   Outbox& outbox_;
   model::Runner& runner_;
   TimedCollective* collective_;
+  bool is_connected_ = false;
   int page_tokens_;
   model::GrammarLibrary& grammars_;
   int vocab_size_;

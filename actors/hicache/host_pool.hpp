@@ -18,6 +18,7 @@ class HostPool {
   HostPool(int descriptor, const msg::TierShape& tiers);
 
   std::span<std::byte> slot(int number) const;
+  int slots() const { return pages_; }
 
  private:
   std::size_t page_bytes_;

@@ -315,6 +315,11 @@ class Doctor {
   }
 
   std::string describe_numerics() const {
+    if (const auto variances = batch_variances(survey_); !variances.empty()) {
+      const auto& [group, step] = *variances.begin();
+      return fmt::format("Same bits does not hold on {}: when it started, {} changed a token's logits.",
+                         group, step);
+    }
     std::vector<std::string> parts;
     for (const auto& [id, groups] : groups_by_numerics(survey_))
       parts.push_back(fmt::format("{} on {}", id, fmt::join(groups, ", ")));

@@ -44,14 +44,16 @@ GpuReading read_gpu(void* gpu) {
 
 }  // namespace
 
-std::vector<GpuReading> read_gpus() {
+std::vector<GpuReading> read_gpus(const std::vector<std::string>& uuids) {
   static const bool is_ready = call("nvmlInit_v2");
   unsigned count = 0;
   if (!is_ready || !call("nvmlDeviceGetCount_v2", &count)) return {};
-  std::vector<GpuReading> readings(count);
-  for (unsigned index = 0; index < count; ++index) {
-    if (void* gpu = nullptr; call("nvmlDeviceGetHandleByIndex_v2", index, &gpu))
-      readings[index] = read_gpu(gpu);
+  std::vector<GpuReading> readings(uuids.empty() ? count : uuids.size());
+  for (unsigned index = 0; index < readings.size(); ++index) {
+    void* gpu = nullptr;
+    const bool is_found = uuids.empty() ? call("nvmlDeviceGetHandleByIndex_v2", index, &gpu)
+                                        : call("nvmlDeviceGetHandleByUUID", uuids[index].c_str(), &gpu);
+    if (is_found) readings[index] = read_gpu(gpu);
   }
   return readings;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <vector>
 
 namespace baton::monitor {
@@ -15,7 +16,8 @@ struct GpuReading {
   std::optional<double> celsius;
 };
 
-// By NVML's numbers. It may block for as long as the driver does.
-std::vector<GpuReading> read_gpus();
+// Of the GPUs with these UUIDs, in their order: NVML numbers cards in another order than CUDA, and ignores
+// CUDA_VISIBLE_DEVICES. Without any, of all that NVML has. It may block for as long as the driver does.
+std::vector<GpuReading> read_gpus(const std::vector<std::string>& uuids);
 
 }  // namespace baton::monitor

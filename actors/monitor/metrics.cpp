@@ -101,8 +101,10 @@ void add_nodes(Exposition& page, const msg::Survey& survey) {
     page.add("baton_node_up", "Whether the worker node is in the cluster.",
              actors::is_in_session(worker) ? 1 : 0, {{"node", worker.name()}});
   }
-  page.add("baton_same_bits", "Whether all groups have one numerics id.",
-           groups_by_numerics(survey).size() < 2 ? 1 : 0);
+  page.add("baton_same_bits",
+           "Whether a token gets the same bits in any batch and on any group: all groups have one numerics "
+           "id, and no GPU group's check at start found otherwise.",
+           groups_by_numerics(survey).size() < 2 && batch_variances(survey).empty() ? 1 : 0);
 }
 
 }  // namespace

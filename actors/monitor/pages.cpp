@@ -17,8 +17,12 @@ http::Page too_busy() {
 
 }  // namespace
 
-Pages::Pages(Surveyor& surveyor, std::string model, std::filesystem::path traces)
-    : surveyor_(surveyor), model_(std::move(model)), traces_(std::move(traces)) {}
+Pages::Pages(Surveyor& surveyor, std::string model, std::filesystem::path traces,
+             std::vector<std::string> gpu_uuids)
+    : surveyor_(surveyor),
+      model_(std::move(model)),
+      traces_(std::move(traces)),
+      gpu_uuids_(std::move(gpu_uuids)) {}
 
 http::PageSource Pages::metrics() {
   return from_survey(prometheus_text, [this](const msg::Survey& survey) {
@@ -71,7 +75,7 @@ http::PageSource Pages::from_survey(std::string_view content_type,
 
 // A driver that hangs costs only its own metrics.
 std::vector<GpuReading> Pages::gpus() {
-  if (!reading_.valid()) reading_ = std::async(std::launch::async, read_gpus);
+  if (!reading_.valid()) reading_ = std::async(std::launch::async, read_gpus, gpu_uuids_);
   const bool is_ready = reading_.wait_for(std::chrono::milliseconds(500)) == std::future_status::ready;
   return is_ready ? reading_.get() : std::vector<GpuReading>();
 }

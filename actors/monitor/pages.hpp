@@ -16,7 +16,8 @@ namespace baton::monitor {
 // No call blocks: the work is done on threads of its own.
 class Pages {
  public:
-  Pages(Surveyor& surveyor, std::string model, std::filesystem::path traces);
+  Pages(Surveyor& surveyor, std::string model, std::filesystem::path traces,
+        std::vector<std::string> gpu_uuids);
 
   http::PageSource metrics();
   http::PageSource status();
@@ -32,6 +33,7 @@ class Pages {
   Surveyor& surveyor_;
   std::string model_;
   std::filesystem::path traces_;
+  std::vector<std::string> gpu_uuids_;
   std::future<std::vector<GpuReading>> reading_;
   http::WorkerPool writer_{1, 128};
   http::WorkerPool trace_reader_{1, 4};

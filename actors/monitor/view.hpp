@@ -73,6 +73,16 @@ inline std::map<std::string, std::vector<std::string>> groups_by_numerics(const 
   return groups;
 }
 
+// The groups whose check at start found that the batch changes a token's bits, each with the step that did.
+inline std::map<std::string, std::string> batch_variances(const msg::Survey& survey) {
+  std::map<std::string, std::string> groups;
+  for (const Surveyed* executor : all_with(survey, msg::Vitals::kDevice)) {
+    const std::string& step = vitals_of(*executor).device().batch_variance();
+    if (!step.empty()) groups.emplace(actors::group_of(executor->child().address().process()), step);
+  }
+  return groups;
+}
+
 // Over all hosts.
 inline msg::TierVitals all_tiers(const msg::Survey& survey) {
   msg::TierVitals sum;

@@ -32,9 +32,12 @@ class Device {
     courier_.on(order);
   }
 
+  void on(const msg::WarmUp& order) { stepper_.on(order); }
+
   void on(const msg::Probe&) {
     msg::Heartbeat heartbeat;
     heartbeat.set_progress(stepper_.progress());
+    heartbeat.set_waits_for_gpu(stepper_.waits_for_gpu());
     outbox_->send(executor(outbox_->process()), std::move(heartbeat));
   }
 

@@ -31,6 +31,7 @@ struct Hardware {
   std::map<const Process*, Device*> devices;  // Only for looking up.
   std::function<void(Process&)> on_poison;
   std::set<std::string, std::less<>> groups_of_other_numerics;
+  bool on_gpus = false;
   PageHasher hasher{"the simulation's secret", ToyModel::page_tokens};
 
   // Both outlive every process. Each node has a pool, and all share the storage.

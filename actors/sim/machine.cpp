@@ -116,6 +116,8 @@ void Machine::spawn_first_actors(Process& process) {
 
 void Machine::report_start(const Process& process) {
   msg::Started started;
+  started.set_warms_up(scenario_.on_gpus && process.id.name() != front_name &&
+                       process.id.name() != hicache_name);
   *started.mutable_member() = msg::about<msg::Member>(process.id);
   world_.outbox(Ref<Accepts<>>(process.id, process.id.name()).address)
       ->send(supervisor_of(process.id), std::move(started));

@@ -137,12 +137,14 @@ Scenario random_scenario(Random& random) {
   add_cache(scenario, random);
   set_limits(scenario.config, random);
   spread_over_hosts(scenario, random);
+  scenario.on_gpus = Random(random).one_in(4);
   return scenario;
 }
 
 std::string describe(const Scenario& scenario) {
   std::string text;
   for (const msg::GroupShape& group : scenario.groups) text += group.ShortDebugString() + "\n";
+  if (scenario.on_gpus) text += "on GPUs\n";
   text += fmt::format("cache: {} write_policy={} topics={}\n", scenario.tiers.ShortDebugString(),
                       scenario.config.hicache.write_policy, scenario.topics);
   const config::Admission& admission = scenario.config.admission;

@@ -15,6 +15,7 @@ namespace baton::sim {
 struct Scenario {
   config::Config config;  // Without its groups.
   std::vector<msg::GroupShape> groups;
+  bool on_gpus = false;  // Ranks then warm up before they serve, and spin while a step is stuck.
   msg::TierShape tiers;
   ToyModel model;
   StepTime prompt_step;  // Of one that holds any prompt.

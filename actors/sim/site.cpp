@@ -8,7 +8,8 @@ Site::Site(World& world, const Scenario& scenario)
                 .model = scenario.model,
                 .prompt_step = scenario.prompt_step,
                 .decode_step = scenario.decode_step,
-                .longest_copy = scenario.longest_copy} {
+                .longest_copy = scenario.longest_copy,
+                .on_gpus = scenario.on_gpus} {
   if (!scenario.config.cluster.prefix_cache) hardware_.hasher = {"", ToyModel::page_tokens};
   for (const msg::GroupShape& group : scenario.groups) {
     if (group.numerics_id() == ToyModel::other_numerics)

@@ -15,6 +15,16 @@ Stepper::Stepper(Hardware& hardware, Process& process, Outbox& outbox, Pool& poo
       shard_(shard),
       thread_(clock_, process) {}
 
+void Stepper::on(const msg::WarmUp&) {
+  using namespace std::chrono_literals;
+  thread_.push([this] {
+    thread_.work(clock_.between(20ms, 200ms), [this] {
+      outbox_.send(executor(process_.id), msg::WarmedUp());
+      thread_.next();
+    });
+  });
+}
+
 void Stepper::on(const msg::JoinGroup& join) {
   for (const msg::Member& member : join.members()) {
     group_.push_back(&hardware_.device_of(member.process()).stepper());
@@ -75,7 +85,11 @@ std::string Stepper::add_token(Sequence& sequence, model::Token token) {
 }
 
 void Stepper::begin_step(const msg::RunStep& step) {
-  if (will_stick_) return;
+  if (will_stick_) {
+    waits_for_gpu_ = hardware_.on_gpus;
+    process_.busy_threads += waits_for_gpu_ ? 1 : 0;
+    return;
+  }
   step_ = step;
   step_began_ = clock_.now();
   const StepTime& speed = step.rows().rbegin()->is_prompt() ? hardware_.prompt_step : hardware_.decode_step;

@@ -18,6 +18,7 @@ class Stepper {
  public:
   Stepper(Hardware& hardware, Process& process, Outbox& outbox, Pool& pool, model::Shard shard);
 
+  void on(const msg::WarmUp& order);
   void on(const msg::JoinGroup& join);
   void on(const msg::OpenSequence& open);
   void on(const msg::StartDecode& start);
@@ -25,8 +26,9 @@ class Stepper {
   void on(const msg::CloseSequence& close);
 
   std::uint64_t progress() const { return steps_done_; }
+  bool waits_for_gpu() const { return waits_for_gpu_; }
 
-  // Both concern the next step. A slow one keeps a core busy, and a stuck one sleeps for ever.
+  // Both concern the next step. A slow one keeps a core busy, and a stuck one never ends.
   void slow_down(Duration by) { slowed_by_ = by; }
   void set_stuck(bool stuck) { will_stick_ = stuck; }
   // The first row of the next step gets NaNs on this rank. They are reported in that step alone.
@@ -83,6 +85,7 @@ class Stepper {
   std::map<std::uint64_t, Collective> collectives_;  // By step: a peer can be one ahead.
   Duration slowed_by_{};
   bool will_stick_ = false;
+  bool waits_for_gpu_ = false;
   bool will_overflow_ = false;
 };
 

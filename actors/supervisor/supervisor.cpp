@@ -34,9 +34,35 @@ void Supervisor::on(Context& context, const msg::Started& started) {
   if (!index || state_.stage() != State::STARTING) return;
   *state_.mutable_children(*index)->mutable_member() = started.member();
   state_.mutable_children(*index)->set_started(true);
+  state_.mutable_children(*index)->set_is_cold(started.warms_up());
   context.watch(started.member().process());
   if (!std::ranges::all_of(state_.children(), &State::Child::started)) return;
+  std::ranges::any_of(state_.children(), &State::Child::is_cold) ? warm_up_children(context)
+                                                                 : report_children_up(context);
+}
 
+// A warm-up has collectives, so the ranks begin it together.
+void Supervisor::warm_up_children(Context& context) {
+  state_.set_stage(State::WARMING_UP);
+  watchdog().reset(state_.children_size());
+  msg::WarmUp order;
+  for (const auto& child : state_.children()) *order.add_members() = child.member();
+  for (const msg::Member& member : order.members()) context.send(executor(member.process()), order);
+}
+
+void Supervisor::on(Context& context, const msg::WarmedUp& warmed) {
+  const auto index = index_of(context.sender().process());
+  if (!index || state_.stage() != State::WARMING_UP) return;
+  state_.mutable_children(*index)->set_is_cold(false);
+  if (std::ranges::any_of(state_.children(), &State::Child::is_cold)) return;
+  if (!warmed.batch_variance().empty()) {
+    context.log(Severity::warning, fmt::format("same bits does not hold on {}: {} changed a token's logits",
+                                               context.self().path(), warmed.batch_variance()));
+  }
+  report_children_up(context);
+}
+
+void Supervisor::report_children_up(Context& context) {
   state_.set_stage(State::RUNNING);
   state_.set_start_took(context.now().count() - state_.started_at());
   watchdog().reset(state_.children_size());
@@ -88,7 +114,7 @@ void Supervisor::on(Context& context, const msg::ProcessSample& sample) {
   const auto index = index_of(sample.process());
   if (!index) return;
   watchdog().note_sample(*index, sample.busy());
-  if (state_.stage() != State::RUNNING) return;
+  if (state_.stage() != State::RUNNING && state_.stage() != State::WARMING_UP) return;
   context.send(Ref<Accepts<msg::Probe>>(sample.process(), specs_[*index].actors.back()), msg::Probe());
 }
 
@@ -207,7 +233,7 @@ const char* Supervisor::stage_name() const {
   if (state_.stopping()) return "stopping";
   if (state_.stage() == State::RUNNING) return "running";
   if (state_.stage() == State::BACKING_OFF) return "backing off";
-  return state_.stage() == State::STARTING && state_.counter() == 1 ? "starting" : "restarting";
+  return is_starting() && state_.counter() == 1 ? "starting" : "restarting";
 }
 
 msg::Summary Supervisor::summary() const {

@@ -28,6 +28,7 @@ class Supervisor {
   void on(Context& context, const msg::Start& start);
   void on(Context& context, const msg::Alarm& alarm);
   void on(Context& context, const msg::Started& started);
+  void on(Context& context, const msg::WarmedUp& warmed);
   void on(Context& context, const msg::Failed& failed);
   void on(Context& context, const msg::PeerDown& down);
   void on(Context& context, const msg::Heartbeat& heartbeat);
@@ -44,6 +45,8 @@ class Supervisor {
   using State = msg::SupervisorState;
 
   void start_children(Context& context);
+  void warm_up_children(Context& context);
+  void report_children_up(Context& context);
   void check_children(Context& context);
   void fail(Context& context, const std::string& reason, bool is_own_fault);
   void restart(Context& context, const std::string& reason);
@@ -53,7 +56,10 @@ class Supervisor {
 
   // Nothing for a process of another incarnation.
   std::optional<int> index_of(const msg::Process& process) const;
-  bool is_watching() const { return state_.stage() == State::STARTING || state_.stage() == State::RUNNING; }
+  bool is_starting() const {
+    return state_.stage() == State::STARTING || state_.stage() == State::WARMING_UP;
+  }
+  bool is_watching() const { return is_starting() || state_.stage() == State::RUNNING; }
   Duration tick() const { return Duration(recovery_.watchdog) / Watchdog::patience; }
   Watchdog watchdog() { return Watchdog(*state_.mutable_watchdog()); }
   const char* stage_name() const;

@@ -55,7 +55,8 @@ std::optional<Watchdog::Verdict> Watchdog::tick(bool loading) {
   const auto& children = state_.children();
   const bool working =
       std::ranges::any_of(children, [](const auto& child) { return child.last().working(); });
-  const bool effort = std::ranges::any_of(children, [](const auto& child) { return child.busy(); });
+  const bool effort = std::ranges::any_of(
+      children, [](const auto& child) { return child.busy() && !child.last().waits_for_gpu(); });
   const bool stalled = all_answered && working && !state_.progressed();
   state_.set_progressed(false);
   if (lasts_too_long(*state_.mutable_stall(), stalled, effort, loading)) return Verdict{};

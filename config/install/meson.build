@@ -13,9 +13,10 @@ foreach example : ['local', 'mixed', 'tp4', 'three-nodes', 'gpu', 'deepseek-v4-f
     install_dir: data,
   )
 endforeach
-foreach shape : ['shapes/llama-3.1-8b', 'shapes/deepseek-v4-flash']
-  install_data('..' / shape / 'config.json', '../shapes/tokenizer.json', install_dir: data / shape)
+foreach shape : ['llama-3.1-8b', 'smollm2-135m', 'deepseek-v4-flash', 'deepseek-v4-cut', 'deepseek-v4-narrow']
+  install_data('../shapes' / shape / 'config.json', '../shapes/tokenizer.json', install_dir: data / 'shapes' / shape)
 endforeach
+install_data(source / 'benchmarks/torch_peer.py', source / 'benchmarks/shape.py', install_dir: data)
 install_subdir('../monitoring', install_dir: data)
 
 # Not into /etc, where it would replace the operator's.

@@ -2,13 +2,11 @@
 // product is output = transpose(weights) * input, with a column for each token.
 #include "kernels/cuda/blas.hpp"
 
+#include <array>
 #include <cassert>
 
 namespace baton::kernels::cuda {
 namespace {
-
-// Prompts come in every length, so the plans are dropped now and then.
-constexpr std::size_t most_plans = 8192;
 
 void check_blas(cublasStatus_t status, const char* action) {
   if (status == CUBLAS_STATUS_SUCCESS) return;
@@ -45,8 +43,8 @@ cublasLtMatmulPreference_t make_preference(std::uint64_t workspace_bytes) {
                "take preferences");
   };
   prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, workspace_bytes);
-  // Partial sums are never rounded to 16 bits.
-  prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+  // Where it splits a row depends on the number of tokens.
+  prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, std::uint32_t{CUBLASLT_REDUCTION_SCHEME_NONE});
   // It assumes 256 bytes. Activations may start at any row, and 16 is all that tensor cores ask.
   for (const auto alignment :
        {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES,
@@ -54,6 +52,24 @@ cublasLtMatmulPreference_t make_preference(std::uint64_t workspace_bytes) {
     prefer(alignment, std::uint32_t{16});
   }
   return preference;
+}
+
+// A GEMM's matrices, as cuBLASLt describes them.
+struct Layouts {
+  using Layout = Owned<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy>;
+
+  explicit Layouts(const BlasShape& shape)
+      : weights(make_layout(shape.dtype, shape.columns, shape.rows, shape.columns)),
+        input(make_layout(shape.dtype, shape.columns, shape.tokens, shape.input_stride)),
+        output(make_layout(shape.output_dtype, shape.rows, shape.tokens, shape.output_stride)) {}
+
+  Layout weights;
+  Layout input;
+  Layout output;
+};
+
+int stride_of(const Activations& table) {
+  return static_cast<int>(table.width * sizeof(float) / element_bytes(table.dtype));
 }
 
 cublasLtHandle_t make_handle() {
@@ -64,46 +80,45 @@ cublasLtHandle_t make_handle() {
 
 }  // namespace
 
-Blas::Blas(std::size_t workspace_bytes)
-    : workspace_bytes_(workspace_bytes),
-      workspace_(allocate_on_device(workspace_bytes)),
+BlasShape BlasShape::of(const Matmul& op) {
+  assert(op.input.dtype == op.weights.dtype);
+  return {op.weights.dtype,   op.output.dtype,     op.input.rows,       op.weights.rows,
+          op.weights.columns, stride_of(op.input), stride_of(op.output)};
+}
+
+Blas::Blas(std::span<std::byte> workspace)
+    : workspace_(workspace),
       handle_(make_handle()),
       operation_(make_operation()),
-      preference_(make_preference(workspace_bytes)) {}
+      preference_(make_preference(workspace.size())) {}
 
-void Blas::multiply(cudaStream_t stream, const Activations& input, const Matrix& weights,
-                    const Output& output) {
-  assert(input.dtype == weights.dtype);
-  const auto input_stride = static_cast<int>(input.width * sizeof(float) / element_bytes(input.dtype));
-  const Plan& plan = plan_for(
-      {weights.dtype, output.dtype, input.rows, weights.rows, weights.columns, input_stride, output.stride});
+std::vector<Blas::Algorithm> Blas::algorithms_for(const BlasShape& shape) const {
+  const Layouts layouts(shape);
+  std::array<cublasLtMatmulHeuristicResult_t, 4> best{};
+  int found = 0;
+  const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
+      handle_.get(), operation_.get(), layouts.weights.get(), layouts.input.get(), layouts.output.get(),
+      layouts.output.get(), preference_.get(), best.size(), best.data(), &found);
+  if (status == CUBLAS_STATUS_NOT_SUPPORTED) return {};
+  check_blas(status, "choose an algorithm");
+  std::vector<Algorithm> algorithms;
+  for (const cublasLtMatmulHeuristicResult_t& result : std::span(best).first(found)) {
+    if (result.state == CUBLAS_STATUS_SUCCESS) algorithms.push_back(result.algo);
+  }
+  return algorithms;
+}
+
+bool Blas::multiply(cudaStream_t stream, const Matmul& op, const Algorithm& algorithm) const {
+  const Layouts layouts(BlasShape::of(op));
   const float one = 1;
   const float zero = 0;
-  check_blas(cublasLtMatmul(handle_.get(), operation_.get(), &one, weights.data, plan.weights.get(),
-                            input.data, plan.input.get(), &zero, output.data, plan.output.get(), output.data,
-                            plan.output.get(), &plan.algorithm, workspace_.get(), workspace_bytes_, stream),
-             "multiply");
-}
-
-const Blas::Plan& Blas::plan_for(const Shape& shape) {
-  if (const auto known = plans_.find(shape); known != plans_.end()) return known->second;
-  if (plans_.size() == most_plans) plans_.clear();
-  return plans_.emplace(shape, make_plan(shape)).first->second;
-}
-
-Blas::Plan Blas::make_plan(const Shape& shape) const {
-  Plan plan{Layout(make_layout(shape.dtype, shape.columns, shape.rows, shape.columns)),
-            Layout(make_layout(shape.dtype, shape.columns, shape.tokens, shape.input_stride)),
-            Layout(make_layout(shape.output_dtype, shape.rows, shape.tokens, shape.output_stride))};
-  cublasLtMatmulHeuristicResult_t best{};
-  int found = 0;
-  check_blas(cublasLtMatmulAlgoGetHeuristic(handle_.get(), operation_.get(), plan.weights.get(),
-                                            plan.input.get(), plan.output.get(), plan.output.get(),
-                                            preference_.get(), 1, &best, &found),
-             "choose an algorithm");
-  check_blas(found == 1 ? best.state : CUBLAS_STATUS_NOT_SUPPORTED, "choose an algorithm");
-  plan.algorithm = best.algo;
-  return plan;
+  const cublasStatus_t status = cublasLtMatmul(
+      handle_.get(), operation_.get(), &one, op.weights.data, layouts.weights.get(), op.input.data,
+      layouts.input.get(), &zero, op.output.data, layouts.output.get(), op.output.data, layouts.output.get(),
+      &algorithm, workspace_.data(), workspace_.size(), stream);
+  if (status == CUBLAS_STATUS_NOT_SUPPORTED) return false;
+  check_blas(status, "multiply");
+  return true;
 }
 
 }  // namespace baton::kernels::cuda

@@ -1,61 +1,48 @@
-// Dense products through cuBLASLt, summed in f32.
+// Dense GEMMs of 16-bit operands through cuBLASLt, summed in f32.
 #pragma once
 
 #include <cublasLt.h>
 
 #include <compare>
-#include <map>
+#include <vector>
 
 #include "kernels/cuda/runtime.hpp"
 #include "kernels/ops.hpp"
 
 namespace baton::kernels::cuda {
 
+// No dimension is 0. Strides are in elements, from one token to the next.
+struct BlasShape {
+  Dtype dtype;
+  Dtype output_dtype;  // f32, or the same.
+  int tokens;
+  int rows;
+  int columns;
+  int input_stride;
+  int output_stride;
+
+  static BlasShape of(const Matmul& op);
+  auto operator<=>(const BlasShape&) const = default;
+};
+
 class Blas {
  public:
-  explicit Blas(std::size_t workspace_bytes);
+  using Algorithm = cublasLtMatmulAlgo_t;
 
-  // [token][row] of the weights, with `stride` elements from one token to the next.
-  struct Output {
-    void* data = nullptr;
-    Dtype dtype = Dtype::f32;  // f32, or the weights'.
-    int stride = 0;
-  };
+  explicit Blas(std::span<std::byte> workspace);
 
-  // The input is of the weights' type. No dimension is 0.
-  void multiply(cudaStream_t stream, const Activations& input, const Matrix& weights, const Output& output);
+  // A few that do not split a row, the fastest first. There may be none.
+  std::vector<Algorithm> algorithms_for(const BlasShape& shape) const;
+
+  // Without the bias and the gate. Returns false, and queues nothing, if the algorithm cannot take this
+  // shape.
+  bool multiply(cudaStream_t stream, const Matmul& op, const Algorithm& algorithm) const;
 
  private:
-  using Layout = Owned<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy>;
-
-  struct Shape {
-    Dtype dtype;
-    Dtype output_dtype;
-    int tokens;
-    int rows;
-    int columns;
-    int input_stride;
-    int output_stride;
-
-    auto operator<=>(const Shape&) const = default;
-  };
-
-  struct Plan {
-    Layout weights;
-    Layout input;
-    Layout output;
-    cublasLtMatmulAlgo_t algorithm{};
-  };
-
-  const Plan& plan_for(const Shape& shape);
-  Plan make_plan(const Shape& shape) const;
-
-  std::size_t workspace_bytes_;
-  DeviceMemory workspace_;
+  std::span<std::byte> workspace_;
   Owned<cublasLtHandle_t, cublasLtDestroy> handle_;
   Owned<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy> operation_;
   Owned<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceDestroy> preference_;
-  std::map<Shape, Plan> plans_;
 };
 
 }  // namespace baton::kernels::cuda

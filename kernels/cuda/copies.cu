@@ -1,4 +1,5 @@
-// Kernels that only move bytes: a packed matrix into rows, and pieces of pages to and from one buffer.
+// The kernels that serve transfers: pieces of pages to and from one buffer, the sum of what ranks have
+// exchanged, and a mark for the host.
 #include "kernels/cuda/elements.cuh"
 #include "kernels/cuda/launches.hpp"
 #include "kernels/cuda/reduce.cuh"
@@ -8,17 +9,9 @@ namespace {
 
 constexpr int copy_threads = 256;
 
-template <class Word>
-__global__ void unpack(Matrix packed, Word* rows) {
-  const int words = packed.columns / word_columns(packed.dtype);
-  Word* row = rows + static_cast<std::size_t>(blockIdx.x) * words;
-  for (int word = threadIdx.x; word < words; word += blockDim.x) {
-    row[word] = at<Word>(packed.data + packed.offset(blockIdx.x, word * word_columns(packed.dtype)));
-  }
-}
-
 __global__ void make_copies(const Copy* copies) {
   __shared__ Copy copy;  // It lies across the bus, so one thread fetches it.
+  await_earlier_kernels();
   if (threadIdx.x == 0) copy = copies[blockIdx.x];
   __syncthreads();
   for (std::size_t offset = threadIdx.x * sizeof(uint4); offset < copy.bytes;
@@ -27,15 +20,32 @@ __global__ void make_copies(const Copy* copies) {
   }
 }
 
+__global__ void set_word(std::uint64_t* target, std::uint64_t value) {
+  await_earlier_kernels();
+  if (threadIdx.x == 0) *static_cast<volatile std::uint64_t*>(target) = value;
+}
+
+__global__ void add_parts(const float* parts, int count, std::size_t stride, float* sum, std::size_t size) {
+  await_earlier_kernels();
+  const std::size_t index = std::size_t{blockIdx.x} * blockDim.x + threadIdx.x;
+  if (index >= size) return;
+  const auto two = [&](int part) {
+    return parts[part * stride + index] + parts[(part + 1) * stride + index];
+  };
+  const auto four = [&](int part) { return two(part) + two(part + 2); };
+  sum[index] = count == 2 ? two(0) : count == 4 ? four(0) : four(0) + four(4);
+}
+
 }  // namespace
 
-void launch_unpack(cudaStream_t stream, const Matrix& packed, std::byte* rows) {
-  const LaunchShape shape{stream, dim3(packed.rows), threads_for(packed.columns / 8)};
-  if (bytes_of(packed.dtype, word_columns(packed.dtype)) == sizeof(std::uint32_t)) {
-    launch(unpack<std::uint32_t>, shape, packed, reinterpret_cast<std::uint32_t*>(rows));
-  } else {
-    launch(unpack<std::uint16_t>, shape, packed, reinterpret_cast<std::uint16_t*>(rows));
-  }
+void launch_set(cudaStream_t stream, std::uint64_t* target, std::uint64_t value) {
+  launch(set_word, {stream, dim3(1), warp_lanes}, target, value);
+}
+
+void launch_add_parts(cudaStream_t stream, const float* parts, int count, std::size_t stride,
+                      std::span<float> sum) {
+  const dim3 blocks((sum.size() + copy_threads - 1) / copy_threads);
+  launch(add_parts, {stream, blocks, copy_threads}, parts, count, stride, sum.data(), sum.size());
 }
 
 void launch_copies(cudaStream_t stream, std::span<const Copy> copies) {

@@ -4,9 +4,11 @@
 #include <bit>
 
 #include "kernels/cuda/intrinsics.cuh"
-#include "kernels/ops.hpp"
+#include "kernels/overflow_op.hpp"
 
 namespace baton::kernels::cuda {
+
+inline constexpr float log2_e = 1.44269504F;
 
 template <class T>
 __device__ T& at(void* address) {
@@ -55,6 +57,24 @@ __device__ inline float4 four_fp8(std::uint32_t bits) {
   return {widen_fp8(bits), widen_fp8(bits >> 8), widen_fp8(bits >> 16), widen_fp8(bits >> 24)};
 }
 
+// The first or the second two fp8 of a word, as bf16 that are too small by the factor fp8_to_f32.
+__device__ inline std::uint32_t spread_fp8_pair(std::uint32_t word, int pair) {
+  return pick_bytes(word, pair == 0 ? 0x9180 : 0xb3a2) << 4 & 0x87f087f0;
+}
+
+// Exact, as in widen_fp8.
+__device__ inline std::uint32_t widen_fp8_pair(std::uint32_t word, int pair) {
+  return multiply_bf16(spread_fp8_pair(word, pair), narrow_to_bf16(fp8_to_f32) * 0x10001U);
+}
+
+// To any type but fp8, and back.
+__device__ inline float4 rounded(Dtype dtype, float4 values) {
+  if (dtype == Dtype::f32) return values;
+  const std::uint32_t low = pack(dtype, values.x, values.y);
+  const std::uint32_t high = pack(dtype, values.z, values.w);
+  return {widen(dtype, low), widen(dtype, low >> 16), widen(dtype, high), widen(dtype, high >> 16)};
+}
+
 __device__ inline void store_four(Dtype dtype, float4 values, void* elements) {
   if (dtype == Dtype::f32) {
     at<float4>(elements) = values;
@@ -84,9 +104,24 @@ __device__ inline float4 operator*(float4 values, float factor) {
   return values * float4{factor, factor, factor, factor};
 }
 
-__device__ inline float gated(float gate, float up, float limit) {
-  gate = fminf(gate, limit);
-  return gate / (1 + expf(-gate)) * fmaxf(fminf(up, limit), -limit);
+// nvcc is told to fuse no multiply and add, since it might do so in one kernel and not in its twin for other
+// batches.
+__device__ inline float4 add_scaled(float4 sums, float4 values, float factor) {
+  return {fmaf(values.x, factor, sums.x), fmaf(values.y, factor, sums.y), fmaf(values.z, factor, sums.z),
+          fmaf(values.w, factor, sums.w)};
+}
+
+__device__ inline bool any_overflowed(float4 values) {
+  return has_overflowed(values.x) || has_overflowed(values.y) || has_overflowed(values.z) ||
+         has_overflowed(values.w);
+}
+
+// Tensor cores read 16-bit operands from shared memory in rows of 64, which are 8 chunks of 16 bytes. Each
+// row has its chunks in another order, so that one chunk of 8 rows lies in all the banks.
+inline constexpr int swizzled_row_bytes = 128;
+
+__device__ inline int swizzled_row(int row, int chunk) {
+  return row * swizzled_row_bytes + (chunk ^ (row & 7)) * 16;
 }
 
 // Two values as a pair of bf16 and the pair of what that leaves over. Together they have 16 bits each.
@@ -100,8 +135,8 @@ __device__ inline SplitPair split(float first, float second) {
   return {high, pack_bf16(first - widen(Dtype::bf16, high), second - widen(Dtype::bf16, high >> 16))};
 }
 
-__device__ inline float dot(float4 left, float4 right) {
-  return left.x * right.x + left.y * right.y + left.z * right.z + left.w * right.w;
+__device__ inline float dot(float4 left, float4 right, float sum = 0) {
+  return fmaf(left.w, right.w, fmaf(left.z, right.z, fmaf(left.y, right.y, fmaf(left.x, right.x, sum))));
 }
 
 }  // namespace baton::kernels::cuda

@@ -1,156 +1,214 @@
-// The indexer: scores on tensor cores, then each token's best. Tokens take turns with the scratch memory, so
-// the scores of a long context never need more than that.
+// The indexer: a score for each key, and then each token's best keys. Tokens take turns with the scratch
+// memory, so the scores of a long context never need more than that.
 #include <cassert>
 
 #include "kernels/cuda/elements.cuh"
 #include "kernels/cuda/launches.hpp"
-#include "kernels/cuda/reduce.cuh"
-#include "kernels/ranking.hpp"
+#include "kernels/cuda/top_k.cuh"
 
 namespace baton::kernels::cuda {
 namespace {
 
-// A warp for each panel of a page.
-constexpr int index_threads = index_page_keys / panel_rows * warp_lanes;
-constexpr int mma_heads = 8;
-constexpr int head_tiles = 8;
-// Enough blocks to fill a GPU with one token. With many tokens, each takes more pages.
-constexpr int index_blocks = 1024;
+// What fits a warp's registers.
+constexpr int most_index_heads = 64;
+constexpr int most_index_width = 128;
+constexpr int index_warps = 4;
+constexpr int page_panels = index_page_keys / panel_rows;
 
-// One warp's work: 16 keys for one token.
-class PanelScorer {
+// One token's queries, in the registers of one warp, which takes the keys a panel at a time straight from the
+// cache. With g = lane / 4 and t = lane % 4, a lane has keys 2g and 2g + 1, and channels 4t to 4t + 3 of
+// every 16.
+template <Dtype Type>
+class IndexScorer {
  public:
-  __device__ PanelScorer(const PickRows& op, int token, int page)
-      : op_(op), token_(token), page_(page), key_(warp_index() * panel_rows + lane_index() / 4) {}
-
-  // Of the page's keys. A stale key spoils only its own.
-  __device__ void write(float* scores, int keys) {
-    for (int head = 0; head < op_.heads(); head += head_tiles * mma_heads) add_heads(head);
+  __device__ IndexScorer(const PickRows& op, int token) : op_(op), pages_(op.places.pages(token)) {
 #pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      const int key = key_ + 8 * half;
-      const float score = warp_reduce<Sum, 4>(scores_[half]);
-      if (lane_index() % 4 != 0 || key >= keys) continue;
-      scores[key] =
-          op_.cache.has_scales() ? score * at<float>(op_.cache.scales(page_) + key * sizeof(float)) : score;
+    for (int tile = 0; tile < head_tiles; ++tile) {
+      const int head = 8 * tile + lane_index() / 4;
+#pragma unroll
+      for (int step = 0; step < steps; ++step) {
+        queries_[tile][step] =
+            head < op.heads() && has_step(step)
+                ? at<uint2>(
+                      element(op.queries, token, head * op.cache.width + 16 * step + lane_index() % 4 * 4))
+                : uint2{};
+      }
+#pragma unroll
+      for (int column = 0; column < 2; ++column) {
+        const int summed = 8 * tile + lane_index() % 4 * 2 + column;
+        weights_[tile][column] = summed < op.heads() ? op.weights.row(token)[summed] : 0;
+      }
+    }
+  }
+
+  // A stale key spoils only its own score.
+  __device__ void score(int first_panel, int end_panel, int keys, float* scores) {
+    const auto page_of = [&](int panel) { return pages_[min(panel, end_panel - 1) / page_panels]; };
+    int page = page_of(first_panel);
+    int next_page = page_of(first_panel + 1);
+#pragma unroll
+    for (int step = 0; step < steps; ++step) fetch(own_keys(page, first_panel), step);
+#pragma unroll 1
+    for (int panel = first_panel; panel < end_panel; ++panel) {
+      const int later_page = page_of(panel + 2);
+      const int key = panel * panel_rows + lane_index() / 4 * 2 + lane_index() % 2;
+      const float scale =
+          Type == Dtype::fp8 ? at<float>(op_.cache.scales(page) + key % index_page_keys * sizeof(float)) : 1;
+      const float score = score_and_fetch(own_keys(next_page, min(panel + 1, end_panel - 1)));
+      if (lane_index() % 4 < 2 && key < keys) scores[key] = score * scale;
+      page = next_page;
+      next_page = later_page;
     }
   }
 
  private:
-  __device__ SplitPair key_pair(int key, int channel) const {
-    const Matrix keys = op_.cache.matrix(page_);
-    return split(load_one(keys.dtype, keys.data + keys.offset(key, channel)),
-                 load_one(keys.dtype, keys.data + keys.offset(key, channel + 1)));
+  static constexpr int head_tiles = most_index_heads / 8;
+  static constexpr int steps = most_index_width / 16;
+  // A panel's keys, at one pair of channels.
+  static constexpr int pair_bytes = 2 * panel_rows * element_bytes(Type);
+  using TwoKeys = std::conditional_t<Type == Dtype::fp8, std::uint32_t, uint2>;
+
+  __device__ bool has_step(int step) const {
+    return 16 * step < op_.cache.width;
   }
 
-  __device__ SplitPair query_pair(int head, int channel) const {
-    const float2 pair =
-        at<float2>(op_.queries.row(token_) + min(head, op_.heads() - 1) * op_.cache.width + channel);
-    return split(pair.x, pair.y);
+  __device__ const std::byte* own_keys(int page, int panel) const {
+    return op_.cache.block(page) +
+           (panel % page_panels * (op_.cache.width / 2) + lane_index() % 4 * 2) * pair_bytes +
+           lane_index() / 4 * sizeof(TwoKeys);
   }
 
-  __device__ void add_heads(int first_head) {
+  __device__ void fetch(const std::byte* keys, int step) {
+    if (!has_step(step)) return;
+    keys_[step][0] = read_cache<TwoKeys>(keys + 8 * step * pair_bytes);
+    keys_[step][1] = read_cache<TwoKeys>(keys + (8 * step + 1) * pair_bytes);
+  }
+
+  __device__ static std::uint32_t pair_of(TwoKeys keys, int key) {
+    if constexpr (Type == Dtype::fp8) {
+      return widen_fp8_pair(keys, key);
+    } else {
+      return key == 0 ? keys.x : keys.y;
+    }
+  }
+
+  // Returns the score of the lane's key 2g + t % 2.
+  __device__ float score_and_fetch(const std::byte* next_keys) {
     float dots[head_tiles][4] = {};
-    for (int first = 0; first < op_.cache.width; first += panel_rows) {
-      add_channels(dots, first_head, first + lane_index() % 4 * 2);
-    }
 #pragma unroll
-    for (int index = 0; index < head_tiles * 4; ++index) {
-      const int head = first_head + index / 4 * mma_heads + lane_index() % 4 * 2 + index % 2;
-      if (head >= op_.heads()) continue;
-      scores_[index % 4 / 2] += op_.weights.row(token_)[head] * fmaxf(dots[index / 4][index % 4], 0);
+    for (int step = 0; step < steps; ++step) {
+      const std::uint32_t keys[] = {pair_of(keys_[step][0], 0), pair_of(keys_[step][0], 1),
+                                    pair_of(keys_[step][1], 0), pair_of(keys_[step][1], 1)};
+#pragma unroll
+      for (int tile = 0; tile < head_tiles; ++tile)
+        mma_16x8x16(dots[tile], keys, queries_[tile][step].x, queries_[tile][step].y);
+      fetch(next_keys, step);
     }
+    float scores[2] = {};
+#pragma unroll
+    for (int index = 0; index < 4 * head_tiles; ++index) {
+      scores[index % 4 / 2] =
+          fmaf(weights_[index / 4][index % 2], fmaxf(dots[index / 4][index % 4], 0), scores[index % 4 / 2]);
+    }
+    const float even = warp_reduce<Sum, 4>(scores[0]);
+    const float odd = warp_reduce<Sum, 4>(scores[1]);
+    return lane_index() % 2 == 0 ? even : odd;
   }
 
-  __device__ void add_channels(float (&dots)[head_tiles][4], int first_head, int channel) const {
-    const SplitPair keys[] = {key_pair(key_, channel), key_pair(key_ + 8, channel),
-                              key_pair(key_, channel + 8), key_pair(key_ + 8, channel + 8)};
-    const std::uint32_t high[] = {keys[0].high, keys[1].high, keys[2].high, keys[3].high};
-    const std::uint32_t low[] = {keys[0].low, keys[1].low, keys[2].low, keys[3].low};
-#pragma unroll
-    for (int tile = 0; tile < head_tiles; ++tile) {
-      if (first_head + tile * mma_heads >= op_.heads()) break;
-      const int head = first_head + tile * mma_heads + lane_index() / 4;
-      const SplitPair first = query_pair(head, channel);
-      const SplitPair second = query_pair(head, channel + 8);
-      mma_16x8x16(dots[tile], high, first.high, second.high);
-      mma_16x8x16(dots[tile], high, first.low, second.low);
-      if (op_.cache.dtype == Dtype::f32) mma_16x8x16(dots[tile], low, first.high, second.high);
-    }
-  }
-
-  PickRows op_;
-  int token_;
-  int page_;
-  int key_;  // The lane's. It also has the one 8 further on.
-  float scores_[2] = {};
+  const PickRows& op_;
+  const std::int32_t* pages_;
+  uint2 queries_[head_tiles][steps];
+  float weights_[head_tiles][2];
+  TwoKeys keys_[steps][2] = {};
 };
 
-__device__ float* scores_of_block(const PickRows& op, float* scores) {
-  return scores + static_cast<std::ptrdiff_t>(blockIdx.x) * op.most_keys;
+// The tokens that have the scratch memory.
+struct IndexTurn {
+  int first_token;
+  int tokens;
+  float* scores;
+
+  __device__ float* scores_of(const PickRows& op, int index) const {
+    return scores + static_cast<std::ptrdiff_t>(index) * op.most_keys;
+  }
+};
+
+// A warp takes one part of a token's keys. A block's warps have neighbouring tokens, so in a prompt they
+// share keys in L1.
+template <Dtype Type>
+__global__ void __launch_bounds__(index_warps* warp_lanes, 2)
+    score_keys(const __grid_constant__ PickRows op, IndexTurn turn, int parts, int least_panels) {
+  await_earlier_kernels();
+  const int task = blockIdx.x * index_warps + warp_index();
+  const int index = task % turn.tokens;
+  const int keys = op.keys_of(turn.first_token + index);
+  const int panels = divide_up(keys, panel_rows);
+  const int each = max(least_panels, divide_up(panels, parts));
+  const int first = task / turn.tokens * each;
+  if (keys <= op.most_picks || first >= panels) return;
+  IndexScorer<Type>(op, turn.first_token + index)
+      .score(first, min(first + each, panels), keys, turn.scores_of(op, index));
 }
 
-// The grid is [token][pages].
-__global__ void __launch_bounds__(index_threads, 2) score_keys(PickRows op, int first_token, float* scores) {
-  const int token = first_token + blockIdx.x;
+// For any other type or size, a thread takes a key. The grid is [token][keys].
+__global__ void scalar_score_keys(PickRows op, IndexTurn turn) {
+  await_earlier_kernels();
+  const int token = turn.first_token + blockIdx.x;
   const int keys = op.keys_of(token);
-  if (keys <= op.most_picks) return;
-  for (int first = blockIdx.y * index_page_keys; first < keys; first += gridDim.y * index_page_keys) {
-    const int page = op.places.pages(token)[first / index_page_keys];
-    PanelScorer(op, token, page).write(scores_of_block(op, scores) + first, keys - first);
+  for (int key = blockIdx.y * blockDim.x + threadIdx.x; key < keys && keys > op.most_picks;
+       key += gridDim.y * blockDim.x) {
+    const int page = op.places.pages(token)[key / index_page_keys];
+    const Matrix page_keys = op.cache.matrix(page);
+    float score = 0;
+    for (int head = 0; head < op.heads(); ++head) {
+      float sum = 0;
+      for (int channel = 0; channel < op.cache.width; ++channel) {
+        sum =
+            fmaf(load_one(op.queries.dtype, element(op.queries, token, head * op.cache.width + channel)),
+                 load_one(page_keys.dtype, page_keys.data + page_keys.offset(key % index_page_keys, channel)),
+                 sum);
+      }
+      score = fmaf(op.weights.row(token)[head], fmaxf(sum, 0), score);
+    }
+    const float scale =
+        op.cache.has_scales() ? at<float>(op.cache.scales(page) + key % index_page_keys * sizeof(float)) : 1;
+    turn.scores_of(op, blockIdx.x)[key] = score * scale;
   }
-}
-
-// The order of the score at this rank, found bit by bit.
-__device__ std::uint32_t order_at(const float* scores, int keys, int rank) {
-  std::uint32_t found = 0;
-  for (std::uint32_t bit = 1U << 31; bit != 0; bit >>= 1) {
-    int as_high = 0;
-    for (int key = threadIdx.x; key < keys; key += blockDim.x)
-      as_high += order_of(scores[key]) >= (found | bit) ? 1 : 0;
-    if (block_reduce<Sum>(as_high) >= rank) found |= bit;
-  }
-  return found;
 }
 
 // A block takes a token.
-__global__ void pick_best(PickRows op, int first_token, float* all_scores) {
-  const int keys = op.keys_of(first_token + blockIdx.x);
-  std::int32_t* picks = op.picks_of(first_token + blockIdx.x);
-  const OwnItems own = own_items(keys);
-  if (keys <= op.most_picks) {
-    for (int key = own.first; key < own.end; ++key) picks[key] = key;
-    return;
+__global__ void __launch_bounds__(most_block_threads, 1) pick_best(PickRows op, IndexTurn turn) {
+  await_earlier_kernels();
+  const int token = turn.first_token + blockIdx.x;
+  list_top_k(turn.scores_of(op, blockIdx.x), op.keys_of(token), op.most_picks, op.picks_of(token));
+}
+
+void launch_scores(cudaStream_t stream, const PickRows& op, const IndexTurn& turn) {
+  const bool fits_registers = op.heads() <= most_index_heads && op.cache.width <= most_index_width;
+  if (op.queries.dtype != Dtype::bf16 || op.cache.dtype == Dtype::f32 || !fits_registers) {
+    constexpr int threads = 128;
+    const int parts = std::min(divide_up(op.most_keys, threads), divide_up(2048, turn.tokens));
+    return launch(scalar_score_keys, {stream, dim3(turn.tokens, parts), threads}, op, turn);
   }
-  const float* scores = scores_of_block(op, all_scores);
-  const std::uint32_t bar = order_at(scores, keys, op.most_picks);
-  int above = 0;
-  int level = 0;
-  for (int key = own.first; key < own.end; ++key) {
-    above += order_of(scores[key]) > bar ? 1 : 0;
-    level += order_of(scores[key]) == bar ? 1 : 0;
-  }
-  // The earliest of those at the bar fill the places that are left.
-  const int places_left = op.most_picks - block_reduce<Sum>(above);
-  int level_before = block_sum_before(level);
-  int next = block_sum_before(above) + min(level_before, places_left);
-  for (int key = own.first; key < own.end; ++key) {
-    const std::uint32_t order = order_of(scores[key]);
-    if (order > bar || (order == bar && level_before++ < places_left)) picks[next++] = key;
-  }
+  // Loading the queries costs as much as four panels, which is worth it only while SMs would be idle.
+  const int least_panels = std::clamp(turn.tokens / 4, 1, 16);
+  const int parts =
+      std::min({divide_up(op.most_keys, least_panels * panel_rows), divide_up(8192, turn.tokens), 1024});
+  launch(op.cache.dtype == Dtype::fp8 ? score_keys<Dtype::fp8> : score_keys<Dtype::bf16>,
+         {stream, dim3(divide_up(turn.tokens * parts, index_warps)), index_warps * warp_lanes}, op, turn,
+         parts, least_panels);
 }
 
 }  // namespace
 
 void launch_pick_rows(cudaStream_t stream, const PickRows& op, Scratch scratch) {
-  auto* scores = reinterpret_cast<float*>(scratch.data());
   const int at_once = static_cast<int>(scratch.size() / sizeof(float) / std::max(op.most_keys, 1));
   assert(at_once > 0);
   for (int first = 0; first < op.queries.rows; first += at_once) {
-    const int tokens = std::min(at_once, op.queries.rows - first);
-    const int parts = std::min(divide_up(index_blocks, tokens), divide_up(op.most_keys, index_page_keys));
-    launch(score_keys, {stream, dim3(tokens, parts), index_threads}, op, first, scores);
-    launch(pick_best, {stream, dim3(tokens), threads_for(op.most_keys / 32)}, op, first, scores);
+    const IndexTurn turn{first, std::min(at_once, op.queries.rows - first),
+                         reinterpret_cast<float*>(scratch.data())};
+    if (op.most_keys > op.most_picks) launch_scores(stream, op, turn);
+    launch(pick_best, {stream, dim3(turn.tokens), threads_for(op.most_keys / 8)}, op, turn);
   }
 }
 

@@ -1,5 +1,5 @@
-// All that the kernels need of a GPU beyond CUDA's keywords, barriers and shuffles. The tests put another
-// file in the place of this one, and so run the same kernels on a CPU.
+// All that the kernels need of a GPU beyond CUDA's keywords, barriers and shuffles, except Hopper's warpgroup
+// MMA. The tests put another file in the place of this one, and so run the same kernels on a CPU.
 #pragma once
 
 #include <cuda_bf16.h>
@@ -9,24 +9,71 @@
 #include <cstdint>
 
 #include "kernels/cuda/runtime.hpp"
+#include "kernels/dtype.hpp"
 
 namespace baton::kernels::cuda {
 
+// From Hopper on, a kernel starts while the one before it still runs (programmatic dependent launch). That
+// hides the time of a launch, and lets a GEMM fetch its first weights early. So every thread must call
+// await_earlier_kernels() before it touches anything but weights.
 template <class... Parameters, class... Arguments>
 void launch(void (*kernel)(Parameters...), const LaunchShape& shape, Arguments... arguments) {
   if (shape.is_empty()) return;
+  static const int starts_early = [&] {
+    cudaFuncAttributes attributes{};
+    check(cudaFuncGetAttributes(&attributes, kernel), "load a kernel");
+    return attributes.ptxVersion >= 90 ? 1 : 0;
+  }();
   if (shape.shared_bytes > default_shared_bytes) {
     check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shape.shared_bytes),
           "reserve shared memory");
   }
-  const cudaLaunchConfig_t config{shape.blocks, dim3(shape.threads), std::size_t(shape.shared_bytes),
-                                  shape.stream};
+  cudaLaunchAttribute early{.id = cudaLaunchAttributeProgrammaticStreamSerialization};
+  early.val.programmaticStreamSerializationAllowed = 1;
+  const cudaLaunchConfig_t config{
+      shape.blocks, dim3(shape.threads),   std::size_t(shape.shared_bytes), shape.stream,
+      &early,       unsigned(starts_early)};
   check(cudaLaunchKernelEx(&config, kernel, arguments...), "launch a kernel");
 }
 
+// Waits until they have ended, and lets the next kernel start.
+__device__ inline void await_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+// Aligned for the swizzled tiles of a warpgroup MMA, in a kernel that has no other shared memory.
 __device__ inline std::byte* dynamic_shared_memory() {
-  extern __shared__ uint4 shared_memory[];
+  extern __shared__ __align__(1024) uint4 shared_memory[];
   return reinterpret_cast<std::byte*>(shared_memory);
+}
+
+__device__ inline std::uint32_t shared_address(const void* shared) {
+  return static_cast<std::uint32_t>(__cvta_generic_to_shared(shared));
+}
+
+// Of the KV cache. A pointer to it may have been through shared memory, where the compiler loses track of its
+// kind.
+template <class T>
+__device__ T read_cache(const std::byte* address) {
+  __builtin_assume(__isGlobal(address));
+  return *reinterpret_cast<const T*>(address);
+}
+
+// Begins a branch that few turns of a hot loop take. It does nothing, but the budgets of the machine code
+// look for it.
+__device__ inline void mark_rare_path() {
+  asm volatile("pmevent 0;");
+}
+
+// pointer + count * unit, as one instruction. The compiler would make several of it, or keep every sum in
+// registers.
+__device__ inline const std::byte* offset_by(const std::byte* pointer, std::uint32_t count,
+                                             std::uint32_t unit) {
+  asm("mad.wide.u32 %0, %1, %2, %0;" : "+l"(pointer) : "r"(count), "r"(unit));
+  return pointer;
 }
 
 // In a pair of 16-bit values, the first is in the low half.
@@ -44,12 +91,21 @@ __device__ inline float widen_f16(std::uint16_t bits) {
   return __half2float(__ushort_as_half(bits));
 }
 
-// Both halves at once. Subnormals are kept.
-__device__ inline std::uint32_t multiply_bf16(std::uint32_t left, std::uint32_t right) {
-  constexpr std::uint32_t negative_zeros = 0x80008000;
-  std::uint32_t product = 0;
-  asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(product) : "r"(left), "r"(right), "r"(negative_zeros));
-  return product;
+// left * right + addend for both halves at once, rounded once. Subnormals are kept. The default adds -0, and
+// so nothing.
+__device__ inline std::uint32_t multiply_bf16(std::uint32_t left, std::uint32_t right,
+                                              std::uint32_t addend = 0x80008000) {
+  std::uint32_t result = 0;
+  asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(result) : "r"(left), "r"(right), "r"(addend));
+  return result;
+}
+
+// Each hex digit of the selector picks a byte of the result: 0 to 3 are the word's bytes, 4 is zero, and 8 to
+// B are the sign bits of the word's bytes, repeated.
+__device__ inline std::uint32_t pick_bytes(std::uint32_t word, std::uint32_t selector) {
+  std::uint32_t picked = 0;
+  asm("prmt.b32 %0, %1, 0, %2;" : "=r"(picked) : "r"(word), "r"(selector));
+  return picked;
 }
 
 __device__ inline float fast_exp2(float exponent) {
@@ -58,30 +114,67 @@ __device__ inline float fast_exp2(float exponent) {
   return power;
 }
 
-// c += a * b for a warp, where a is 16 by 16 and b is 16 by 8, in bf16. With g = lane / 4 and t = lane % 4:
+// c += a * b for a warp, where a is 16 by 16 and b is 16 by 8. With g = lane / 4 and t = lane % 4:
 //   a[0] holds row g, columns 2t and 2t + 1; a[1] is 8 rows on, a[2] is 8 columns on, and a[3] is both.
 //   b0 holds column g, rows 2t and 2t + 1; b1 is 8 rows on.
 //   c[0] and c[1] are row g, columns 2t and 2t + 1; c[2] and c[3] are 8 rows on.
-__device__ inline void mma_16x8x16(float (&c)[4], const std::uint32_t (&a)[4], std::uint32_t b0,
-                                   std::uint32_t b1) {
-  asm volatile(
-      "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "
-      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
-      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+template <Dtype Type = Dtype::bf16>
+__device__ void mma_16x8x16(float (&c)[4], const std::uint32_t (&a)[4], std::uint32_t b0, std::uint32_t b1) {
+#define BATON_MMA(type)                                                 \
+  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type            \
+      ".f32 "                                                           \
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])                  \
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
+  if constexpr (Type == Dtype::f16) {
+    BATON_MMA("f16");
+  } else {
+    BATON_MMA("bf16");
+  }
+#undef BATON_MMA
 }
 
-// Starts to copy 16 aligned bytes.
-__device__ inline void start_copy(std::byte* shared, const std::byte* global) {
-  const auto target = static_cast<std::uint32_t>(__cvta_generic_to_shared(shared));
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(target),
-               "l"(__cvta_generic_to_global(global))
-               : "memory");
+// Loads four 8 by 8 matrices of 16-bit values for a warp. Lane 8m + r names row r of matrix m, in shared
+// memory. Each lane gets columns 2t and 2t + 1 of row g of each matrix, or of its transpose.
+template <bool Transposed = false>
+__device__ void load_matrices(std::uint32_t (&pairs)[4], const std::byte* row) {
+#define BATON_LDMATRIX(suffix)                                                              \
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4" suffix ".shared.b16 {%0, %1, %2, %3}, [%4];" \
+               : "=r"(pairs[0]), "=r"(pairs[1]), "=r"(pairs[2]), "=r"(pairs[3])             \
+               : "r"(shared_address(row))                                                   \
+               : "memory")
+  if constexpr (Transposed) {
+    BATON_LDMATRIX(".trans");
+  } else {
+    BATON_LDMATRIX("");
+  }
+#undef BATON_LDMATRIX
 }
 
-// Waits for this thread's copies. Other threads see them after a barrier.
-__device__ inline void finish_copies() {
-  asm volatile("cp.async.wait_all;" ::: "memory");
+// Starts to copy 8 or 16 aligned bytes. Unless they exist, it reads nothing and writes zeros.
+template <int Bytes = 16>
+__device__ void start_copy(std::byte* shared, const std::byte* global, bool exists = true) {
+  const int read = exists ? Bytes : 0;
+  if constexpr (Bytes == 16) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(shared)), "l"(global),
+                 "r"(read)
+                 : "memory");
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 8, %2;" ::"r"(shared_address(shared)), "l"(global),
+                 "r"(read)
+                 : "memory");
+  }
+}
+
+// Makes a group of the copies that this thread has started since its last call.
+__device__ inline void group_copies() {
+  asm volatile("cp.async.commit_group;" ::: "memory");
+}
+
+// Waits for all of this thread's groups but the newest `Pending`. Other threads see them after a barrier.
+template <int Pending>
+__device__ void finish_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
 }
 
 }  // namespace baton::kernels::cuda

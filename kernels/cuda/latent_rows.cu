@@ -1,4 +1,4 @@
-// The kernels that make latent rows and index keys: norms and rotation, the compressor, and the stores.
+// The kernels that make latent rows and index keys: their norms and RoPE, and the stores.
 #include <cmath>
 
 #include "kernels/cuda/elements.cuh"
@@ -8,18 +8,80 @@
 namespace baton::kernels::cuda {
 namespace {
 
-// A warp takes a head. The grid is [token][head].
-__global__ void turn_heads(TurnHeads op) {
-  float* head = op.heads.row(blockIdx.x) + blockIdx.y * op.head_width;
-  if (op.norm.size > 0) normalize_head(op.norm, head);
+constexpr int turn_warps = 4;
+constexpr int head_quads = max_latent_width / (4 * warp_lanes);
+
+// The rotation of the pair at this channel, if it has one.
+__device__ void turn_pair(const TurnHeads& op, int channel, float& first, float& second) {
+  const int index = (channel - op.first_rotated) / 2;
+  if (channel < op.first_rotated || index >= op.rotated / 2) return;
   const float* cosines = op.rotations + static_cast<std::ptrdiff_t>(blockIdx.x) * op.rotated;
-  const float* sines = cosines + op.rotated / 2;
-  for (int index = lane_index(); index < op.rotated / 2; index += warp_lanes) {
-    float* pair = head + op.first_rotated + 2 * index;
-    const float sine = op.backwards ? -sines[index] : sines[index];
-    const float first = pair[0];
-    pair[0] = first * cosines[index] - pair[1] * sine;
-    pair[1] = pair[1] * cosines[index] + first * sine;
+  const float cosine = cosines[index];
+  const float sine = (op.backwards ? -1.0F : 1.0F) * cosines[op.rotated / 2 + index];
+  const float old = first;
+  first = old * cosine - second * sine;
+  second = second * cosine + old * sine;
+}
+
+// A warp keeps a head in registers. The grid is [token][heads]. Where pairs start at an odd channel, and so
+// cross from one lane into the next, it only norms.
+__global__ void turn_heads(TurnHeads op) {
+  await_earlier_kernels();
+  const int first_column = (blockIdx.y * turn_warps + warp_index()) * op.head_width;
+  if (first_column >= op.heads.width) return;
+  const auto channel_of = [](int quad) { return 4 * (quad * warp_lanes + lane_index()); };
+  const auto changes = [&](int channel) {
+    return channel < op.norm.size ||
+           (channel + 4 > op.first_rotated && channel < op.first_rotated + op.rotated);
+  };
+  const auto in_norm = [&](int channel, float4 values, float otherwise) {
+    const int left = op.norm.size - channel;
+    return float4{left > 0 ? values.x : otherwise, left > 1 ? values.y : otherwise,
+                  left > 2 ? values.z : otherwise, left > 3 ? values.w : otherwise};
+  };
+  float4 quads[head_quads] = {};
+#pragma unroll
+  for (int quad = 0; quad < head_quads; ++quad) {
+    if (changes(channel_of(quad)))
+      quads[quad] = load_four(op.heads.dtype, element(op.heads, blockIdx.x, first_column + channel_of(quad)));
+  }
+  float scale = 1;
+  if (op.norm.size > 0) {
+    float squares = 0;
+#pragma unroll
+    for (int quad = 0; quad < head_quads; ++quad) {
+      const float4 values = in_norm(channel_of(quad), quads[quad], 0);
+      squares = dot(values, values, squares);
+    }
+    scale = norm_scale(op.norm, warp_reduce<Sum>(squares));
+  }
+#pragma unroll
+  for (int quad = 0; quad < head_quads; ++quad) {
+    const int channel = channel_of(quad);
+    if (!changes(channel)) continue;
+    const bool has_weights = op.norm.weight != nullptr && channel < op.norm.size;
+    const float4 weights = has_weights ? at<float4>(op.norm.weight + channel) : float4{1, 1, 1, 1};
+    float4 values = quads[quad] * in_norm(channel, weights * scale, 1);
+    if (op.first_rotated % 2 == 0) {
+      turn_pair(op, channel, values.x, values.y);
+      turn_pair(op, channel + 2, values.z, values.w);
+    }
+    store_four(op.heads.dtype, values, element(op.heads, blockIdx.x, first_column + channel));
+  }
+}
+
+// For those odd pairs. The grid is [token][head].
+__global__ void turn_odd_pairs(TurnHeads op) {
+  await_earlier_kernels();
+  for (int channel = op.first_rotated + 2 * lane_index(); channel < op.first_rotated + op.rotated;
+       channel += 2 * warp_lanes) {
+    std::byte* pair = element(op.heads, blockIdx.x, blockIdx.y * op.head_width + channel);
+    std::byte* next = pair + element_bytes(op.heads.dtype);
+    float first = load_one(op.heads.dtype, pair);
+    float second = load_one(op.heads.dtype, next);
+    turn_pair(op, channel, first, second);
+    store_one(op.heads.dtype, first, pair);
+    store_one(op.heads.dtype, second, next);
   }
 }
 
@@ -31,26 +93,29 @@ __device__ std::uint8_t scale_for(const float* values, int count) {
   return fp8_scale_for(warp_reduce<Max>(largest));
 }
 
-// In both stores, a warp takes a token.
+// A block takes a token, and a warp the channels that share a scale.
 __global__ void store_rows(StoreRows op) {
+  await_earlier_kernels();
   std::byte* target = op.place_of(blockIdx.x);
   if (target == nullptr) return;
   const RowFormat format = op.cache.format;
   const float* row = op.rows.row(blockIdx.x);
-  for (int first = 0; first < format.narrow; first += RowFormat::scale_channels) {
-    const int end = min(first + RowFormat::scale_channels, format.narrow);
-    const std::uint8_t scale = scale_for(row + first, end - first);
-    if (lane_index() == 0) target[format.scale_offset(first)] = std::byte{scale};
-    for (int channel = first + lane_index(); channel < end; channel += warp_lanes) {
+  const int first = warp_index() * RowFormat::scale_channels;
+  const int end = min(first + RowFormat::scale_channels, format.width);
+  const std::uint8_t scale = scale_for(row + first, min(end, format.narrow) - first);
+  if (lane_index() == 0 && first < format.narrow) target[format.scale_offset(first)] = std::byte{scale};
+  for (int channel = first + lane_index(); channel < end; channel += warp_lanes) {
+    if (channel < format.narrow) {
       store_one(Dtype::fp8, row[channel] / power_of_two(scale), target + channel);
+    } else {
+      store_one(format.wide_dtype(), row[channel], target + format.offset(channel));
     }
-  }
-  for (int channel = format.narrow + lane_index(); channel < format.width; channel += warp_lanes) {
-    store_one(format.wide_dtype(), row[channel], target + format.offset(channel));
   }
 }
 
+// A warp takes a token.
 __global__ void store_keys(StoreKeys op) {
+  await_earlier_kernels();
   const int position = op.places[blockIdx.x].position;
   if ((position + 1) % index_block_tokens != 0) return;
   const IndexKeys cache = op.cache;
@@ -65,89 +130,24 @@ __global__ void store_keys(StoreKeys op) {
   }
 }
 
-// One channel of a block's row.
-struct RunningMean {
-  float highest = -INFINITY;
-  float total = 0;
-  float sum = 0;
-
-  __device__ void add(const Compress& op, int token, int position, int column) {
-    const float gate =
-        op.gates.row(token)[column] + op.gate_bias[position % op.block_tokens * op.gates.width + column];
-    const float next_highest = fmaxf(highest, gate);
-    const float decay = expf(highest - next_highest);
-    const float weight = expf(gate - next_highest);
-    *this = {next_highest, total * decay + weight, sum * decay + weight * op.values.row(token)[column]};
-  }
-};
-
-// Where a sequence's state keeps it.
-class StoredMean {
- public:
-  __device__ StoredMean(const Compress& op, int index, int channel)
-      : sums_(op.sums),
-        state_(op.places.state(blockIdx.x)),
-        first_row_(index * Compress::sum_rows),
-        channel_(channel) {}
-
-  __device__ RunningMean load() const { return {part(0), part(1), part(2)}; }
-
-  __device__ void store(const RunningMean& mean) const {
-    part(0) = mean.highest;
-    part(1) = mean.total;
-    part(2) = mean.sum;
-  }
-
- private:
-  __device__ float& part(int row) const {
-    return at<float>(sums_.at(state_, first_row_ + row) + channel_ * sizeof(float));
-  }
-
-  PagedRows sums_;
-  const std::int32_t* state_;
-  int first_row_;
-  int channel_;
-};
-
-// A thread takes a channel through all of a sequence's tokens. The grid is [token][channels].
-__global__ void compress(Compress op) {
-  const TokenPlace place = op.places[blockIdx.x];
-  const int channel = blockIdx.y * warp_lanes + lane_index();
-  if (place.position != place.first_position || channel >= op.output.width) return;
-  const StoredMean stored_current(op, 0, channel);
-  const StoredMean stored_next(op, op.overlaps ? 1 : 0, channel);
-  RunningMean current = place.position > 0 ? stored_current.load() : RunningMean();
-  RunningMean next = place.position > 0 && op.overlaps ? stored_next.load() : RunningMean();
-  for (int position = place.position, token = blockIdx.x; position < place.end_position;
-       ++position, ++token) {
-    if (position % op.block_tokens == 0) {
-      current = next;
-      next = {};
-    }
-    current.add(op, token, position, op.overlaps ? op.output.width + channel : channel);
-    if (op.overlaps) next.add(op, token, position, channel);
-    if ((position + 1) % op.block_tokens == 0) op.output.row(token)[channel] = current.sum / current.total;
-  }
-  stored_current.store(current);
-  if (op.overlaps) stored_next.store(next);
-}
-
 }  // namespace
 
 void launch_turn_heads(cudaStream_t stream, const TurnHeads& op) {
-  launch(turn_heads, {stream, dim3(op.heads.rows, op.heads.width / op.head_width), warp_lanes}, op);
+  const int heads = op.heads.width / op.head_width;
+  launch(turn_heads,
+         {stream, dim3(op.heads.rows, divide_up(heads, turn_warps)),
+          std::clamp(heads, 1, turn_warps) * warp_lanes},
+         op);
+  if (op.first_rotated % 2 != 0) launch(turn_odd_pairs, {stream, dim3(op.heads.rows, heads), warp_lanes}, op);
 }
 
 void launch_store_rows(cudaStream_t stream, const StoreRows& op) {
-  launch(store_rows, {stream, dim3(op.rows.rows), warp_lanes}, op);
+  const int warps = divide_up(op.cache.format.width, RowFormat::scale_channels);
+  launch(store_rows, {stream, dim3(op.rows.rows), warps * warp_lanes}, op);
 }
 
 void launch_store_keys(cudaStream_t stream, const StoreKeys& op) {
   launch(store_keys, {stream, dim3(op.keys.rows), warp_lanes}, op);
-}
-
-void launch_compress(cudaStream_t stream, const Compress& op) {
-  launch(compress, {stream, dim3(op.values.rows, divide_up(op.output.width, warp_lanes)), warp_lanes}, op);
 }
 
 }  // namespace baton::kernels::cuda

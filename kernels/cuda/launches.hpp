@@ -1,6 +1,7 @@
 // Each of these queues one operation's kernels. kernels/ops.hpp defines what they compute.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <span>
 
@@ -19,67 +20,133 @@ using Scratch = std::span<std::byte>;
 // ---- rows.cu
 
 void launch_embed(cudaStream_t stream, const Embed& op);
+void launch_rope_table(cudaStream_t stream, const RopeTable& op);
 void launch_copy_rows(cudaStream_t stream, const CopyRows& op);
 void launch_add_norm(cudaStream_t stream, const AddNorm& op);
 void launch_rotate_and_store(cudaStream_t stream, const RotateAndStore& op);
+void launch_mark_overflows(cudaStream_t stream, const MarkOverflows& op);
 
-// ---- products.cu
+// ---- weight_layout.cu. weight_tiles.cuh describes the tiles.
 
-// Up to this many tokens, a product is bound by memory even without tensor cores.
-inline constexpr int thin_product_tokens = 4;
-inline constexpr std::size_t thin_products_at_once = 3;
+inline constexpr int tile_columns = 64;
 
-// With their bias and gate, in one kernel. All have weights of one type.
-void launch_thin_products(cudaStream_t stream, std::span<const Matmul> ops);
+constexpr int tile_bytes(Dtype dtype) {
+  return static_cast<int>(bytes_of(dtype, std::size_t{panel_rows} * tile_columns));
+}
 
-// Finish what cuBLASLt began. `products` is [tokens][the weights' rows], of the output's type.
+constexpr int tile_scale_bytes(Dtype dtype) {
+  return static_cast<int>(scale_bytes(dtype, tile_columns));
+}
+
+// Writes a quantized matrix as tiles, and any other row by row in this type.
+void launch_lay_out(cudaStream_t stream, const Matrix& packed, Dtype dtype, std::byte* values,
+                    std::byte* scales);
+
+// ---- gemm.cu and scalar_gemm.cu
+
+// The tokens that one block multiplies by one group of the weights' rows.
+struct TokenTile {
+  std::int32_t group = 0;
+  std::int32_t first = 0;
+  std::int32_t count = 0;
+};
+
+// The tokens of a MoE's GEMM, which only the device knows. Each expert is a group.
+struct ExpertTokens {
+  const TokenTile* tiles = nullptr;  // The last ones may be empty.
+  int tile_count = 0;
+  const std::int32_t* choices = nullptr;  // Sorted by expert. A choice's number is its row of the output.
+  int choices_per_input = 1;
+};
+
+// What one launch multiplies: a few products of as many tokens and of the same types, or one product in
+// groups.
+struct Gemms {
+  static constexpr int most = 3;
+
+  Matmul ops[most];
+  int group_rows[most] = {};
+  int count = 0;
+  int groups = 1;
+  int input_step = 0;
+  int output_step = 0;
+  ExpertTokens experts;
+  float* marks = nullptr;  // As in MarkOverflows.
+
+  constexpr void add(const Matmul& op) {
+    group_rows[count] = op.weights.rows / groups;
+    ops[count++] = op;
+  }
+
+  constexpr int token_tiles(int tile_tokens) const {
+    return experts.tiles != nullptr ? experts.tile_count : divide_up(ops[0].input.rows, tile_tokens);
+  }
+};
+
+// What one block takes.
+struct GemmTiling {
+  int rows;
+  int tokens;
+};
+
+// The tiling that is fastest for this many tokens, where all the groups together have this many rows.
+GemmTiling gemm_tiling(Dtype weights, int tokens, int rows, int multiprocessors);
+// The input is of the weights' 16-bit type, or bf16 for quantized weights.
+void launch_gemms(cudaStream_t stream, const Gemms& gemms, GemmTiling tiling);
+
+inline constexpr GemmTiling scalar_tiling{32, 32};
+void launch_scalar_gemms(cudaStream_t stream, const Gemms& gemms);
+
+// ---- blas_steps.cu
+
 void launch_add_bias(cudaStream_t stream, const Matmul& op);
-void launch_gate(cudaStream_t stream, const Matmul& op, const std::byte* products);
+// `sums` has a column for each of the weights' rows.
+void launch_gate(cudaStream_t stream, const Matmul& op, const Activations& sums);
+// Sets `differs` to 1 unless the tables are equal in their first columns.
+void launch_compare(cudaStream_t stream, const Activations& left, const Activations& right, int columns,
+                    std::uint64_t* differs);
 
-// ---- mixed_products.cu: for weights of any type, whatever the input's.
-
-void launch_mixed_products(cudaStream_t stream, const GroupedMatmul& op);
-// Both of each expert's, once `grouping` is filled.
-void launch_expert_products(cudaStream_t stream, const Experts& op);
-
-// ---- experts.cu
+// ---- moe.cu
 
 void launch_route(cudaStream_t stream, const Route& op);
-void launch_experts(cudaStream_t stream, const Experts& op);
+// The tiles are in the scratch memory.
+ExpertTokens launch_group_choices(cudaStream_t stream, const Experts& op, int tile_tokens, Scratch scratch);
+void launch_add_results(cudaStream_t stream, const Experts& op);
 
-// ---- latent_rows.cu, indexer.cu and latent_attention.cu
+// ---- latent_rows.cu, compressor.cu and indexer.cu
 
 void launch_turn_heads(cudaStream_t stream, const TurnHeads& op);
 void launch_store_rows(cudaStream_t stream, const StoreRows& op);
 void launch_store_keys(cudaStream_t stream, const StoreKeys& op);
 void launch_compress(cudaStream_t stream, const Compress& op);
 void launch_pick_rows(cudaStream_t stream, const PickRows& op, Scratch scratch);
-void launch_latent_attention(cudaStream_t stream, const LatentAttention& op);
 
-// ---- strands.cu
+// ---- mla.cu and scalar_mla.cu
+
+void launch_mla(cudaStream_t stream, const LatentAttention& op, Scratch scratch);
+void launch_scalar_mla(cudaStream_t stream, const LatentAttention& op);
+
+// ---- hyper_connections.cu
 
 void launch_merge_strands(cudaStream_t stream, const MergeStrands& op);
 void launch_update_strands(cudaStream_t stream, const UpdateStrands& op);
+void launch_advance_strands(cudaStream_t stream, const AdvanceStrands& op, Scratch scratch);
 
-// ---- attention.cu and plain_attention.cu
+// ---- gqa.cu and scalar_gqa.cu
 
 // Enough to fill a tile even when no two heads share their KV.
 inline constexpr int query_block_tokens = 128;
 
 bool fits_tensor_cores(const PagedKv& cache);
-void launch_attention(cudaStream_t stream, const Attention& op, Scratch scratch);
-void launch_plain_attention(cudaStream_t stream, const Attention& op);
+void launch_gqa(cudaStream_t stream, const Attention& op, Scratch scratch);
+void launch_scalar_gqa(cudaStream_t stream, const Attention& op);
 
-// ---- draw.cu
+// ---- sampling.cu
 
 void launch_steer(cudaStream_t stream, const Steer& op);
 void launch_draw(cudaStream_t stream, const Draw& op, Scratch scratch);
-void launch_mark_overflows(cudaStream_t stream, const MarkOverflows& op);
 
 // ---- copies.cu
-
-// Writes the matrix row by row.
-void launch_unpack(cudaStream_t stream, const Matrix& packed, std::byte* rows);
 
 // All three are multiples of 16.
 struct Copy {
@@ -90,5 +157,10 @@ struct Copy {
 
 // One block makes each. `copies` is pinned memory.
 void launch_copies(cudaStream_t stream, std::span<const Copy> copies);
+// `target` is pinned memory.
+void launch_set(cudaStream_t stream, std::uint64_t* target, std::uint64_t value);
+// As GpuDevice::add_parts, for 2, 4 or 8.
+void launch_add_parts(cudaStream_t stream, const float* parts, int count, std::size_t stride,
+                      std::span<float> sum);
 
 }  // namespace baton::kernels::cuda

@@ -1,5 +1,14 @@
 # The CUDA and NCCL modules, which kernels/gpu.cpp loads.
-cuda_host_code = files('blas.cpp', 'copier.cpp', 'device.cpp', 'queue.cpp', 'runtime.cpp')
+cuda_host_code = files(
+  'blas.cpp',
+  'constants.cpp',
+  'copier.cpp',
+  'device.cpp',
+  'ipc.cpp',
+  'multiplier.cpp',
+  'queue.cpp',
+  'runtime.cpp',
+)
 nccl_code = files('nccl.cpp')
 
 # Blackwell needs 12.8.
@@ -20,6 +29,8 @@ nccl = cpp.find_library('nccl', dirs: toolkit_libraries, required: false)
 has_nccl = nccl.found() and cpp.has_header('nccl.h', dependencies: cuda_headers)
 
 nvcc_flags = ['-std=c++20', '-O2', '--expt-relaxed-constexpr', '-Xcompiler=-fPIC', '-I' + meson.project_source_root()]
+# As for the host's code: the compiler could fuse a multiply and an add in one kernel and not in its twin.
+nvcc_flags += '--fmad=false'
 architectures = get_option('gpu_architectures')
 nvidia_smi = find_program('nvidia-smi', required: false)
 if architectures == [] and nvidia_smi.found()
@@ -30,10 +41,10 @@ if architectures == [] and nvidia_smi.found()
     endif
   endforeach
 endif
-# No kernel needs more than Ampere's PTX. The module also holds that PTX, which the driver compiles for any other GPU.
+# The module also holds Ampere's PTX, which the driver compiles for any other GPU. Only sm_90a has the warpgroup MMA.
 nvcc_flags += '-gencode=arch=compute_80,code=compute_80'
 foreach architecture : architectures == [] ? ['90'] : architectures
-  nvcc_flags += '-gencode=arch=compute_80,code=sm_' + architecture
+  nvcc_flags += '-gencode=arch=compute_@0@,code=sm_@0@'.format(architecture == '90' ? '90a' : architecture)
 endforeach
 # ptxas reports any kernel that keeps registers in memory.
 nvcc_flags += '-Xptxas=--warn-on-spills,--warn-on-local-memory-usage'

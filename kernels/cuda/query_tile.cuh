@@ -6,6 +6,7 @@
 
 #include <cmath>
 
+#include "kernels/cuda/segments.cuh"
 #include "kernels/cuda/staged_page.cuh"
 
 namespace baton::kernels::cuda {
@@ -17,7 +18,7 @@ class QueryTile {
  public:
   using Page = StagedPage<Type, Width>;
 
-  __device__ explicit QueryTile(float scale) : scale_(scale * static_cast<float>(M_LOG2E)) {}
+  __device__ explicit QueryTile(float scale) : scale_(scale * log2_e) {}
 
   __device__ void load(int half, const float* query, int position) {
     positions_[half] = position;
@@ -28,41 +29,53 @@ class QueryTile {
     }
   }
 
-  // Every row sees some key of the first page that is added. Unless `Masked`, it sees the whole of this one.
-  // Nothing past `last_position` is read as a number.
+  // Unless `Masked`, every row sees the whole page. A page of which a row sees nothing changes none of its
+  // bits. Nothing past `last_position` is read as a number.
   template <bool Masked>
   __device__ void add(const Page& page, int first_key, int last_position) {
     const int own_key = first_key + lane_index() % 4 * 8;
     Scores scores = {};
     score(page, scores);
+#pragma unroll
+    for (int index = 0; index < 16; ++index) scores[index / 4][index % 4] *= scale_;
     if constexpr (Masked) hide(scores, own_key);
     weigh(scores);
     add_values<Masked>(page, scores, last_position + 1 - own_key);
   }
 
-  // Makes the totals whole. Call it once, after the last page.
-  __device__ void finish() {
-    totals_[0] = warp_reduce<Sum, 4>(totals_[0]);
-    totals_[1] = warp_reduce<Sum, 4>(totals_[1]);
-  }
-
-  // The base-2 logarithm of the sum of the row's exponentials, by which parts of a context are weighed.
-  __device__ float log_total(int half) const {
-    return highest_[half] * scale_ + log2f(totals_[half]);
-  }
-
-  __device__ void store(int half, float value_scale, Dtype dtype, std::byte* output) const {
-    const float share = value_scale / totals_[half];
+  __device__ void end_segment() {
 #pragma unroll
-    for (int channel = 0; channel < Width; channel += 32) {
+    for (int half = 0; half < 2; ++half) {
+      const Fold fold =
+          fold_into(all_[half], {segment_[half].highest, warp_reduce<Sum, 4>(segment_[half].total)});
+      segment_[half] = {};
 #pragma unroll
-      for (int column = 0; column < 2; ++column) {
-        const auto& tiles = sums_[channel / 32];
-        const int entry = 2 * half + column;
-        const float4 sums{tiles[0][entry], tiles[1][entry], tiles[2][entry], tiles[3][entry]};
-        store_four(dtype, sums * share,
-                   output + (channel + lane_index() % 4 * 8 + column * 4) * element_bytes(dtype));
+      for (int index = 0; index < Width / 4; ++index) {
+        float& sum = sums_[index / 8][index % 4][2 * half + index / 4 % 2];
+        folded_[half][index] = fold(folded_[half][index], sum);
+        sum = 0;
       }
+    }
+  }
+
+  // These three concern the segments that have ended.
+  __device__ SoftmaxSums softmax(int half) const {
+    return all_[half];
+  }
+
+  __device__ void forget(int half) {
+    all_[half] = {};
+#pragma unroll
+    for (float& sum : folded_[half]) sum = 0;
+  }
+
+  __device__ void store(int half, float factor, Dtype dtype, std::byte* output) const {
+#pragma unroll
+    for (int quad = 0; quad < Width / 16; ++quad) {
+      const float* sums = &folded_[half][4 * quad];
+      const int channel = quad / 2 * 32 + lane_index() % 4 * 8 + quad % 2 * 4;
+      store_four(dtype, float4{sums[0], sums[1], sums[2], sums[3]} * factor,
+                 output + channel * element_bytes(dtype));
     }
   }
 
@@ -96,21 +109,20 @@ class QueryTile {
     float decays[2];
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      float highest = highest_[half];
+      float highest = segment_[half].highest;
 #pragma unroll
       for (int key = 0; key < 8; ++key) highest = fmaxf(highest, scores[key % 4][2 * half + key / 4]);
       highest = warp_reduce<Max, 4>(highest);
-      decays[half] = fast_exp2((highest_[half] - highest) * scale_);
-      highest_[half] = highest;
-      totals_[half] *= decays[half];
+      decays[half] = fast_exp2(segment_[half].highest - highest);
+      segment_[half] = {highest, segment_[half].total * decays[half]};
 #pragma unroll
       for (int key = 0; key < 8; ++key) {
         float& score = scores[key % 4][2 * half + key / 4];
-        score = fast_exp2((score - highest) * scale_);
-        totals_[half] += score;
+        score = fast_exp2(score - highest);
+        segment_[half].total += score;
       }
     }
-    // Far into a context, few pages raise any row's highest score.
+    // Far into a segment, few pages raise any row's highest score.
     if (__any_sync(all_lanes, decays[0] != 1 || decays[1] != 1)) decay_sums(decays);
   }
 
@@ -153,9 +165,10 @@ class QueryTile {
   float scale_;
   std::uint32_t queries_[Width / 16][4];
   int positions_[2];
-  float highest_[2] = {-INFINITY, -INFINITY};
-  float totals_[2] = {};  // Of the lane's own keys, until finish().
-  float sums_[Width / 32][4][4] = {};
+  SoftmaxSums segment_[2];  // Its totals are of the lane's own keys.
+  SoftmaxSums all_[2];
+  float sums_[Width / 32][4][4] = {};  // Of the segment in hand.
+  float folded_[2][Width / 4] = {};    // Of those before it.
 };
 
 }  // namespace baton::kernels::cuda

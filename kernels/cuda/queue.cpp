@@ -5,6 +5,8 @@
 #include <cassert>
 #include <utility>
 
+#include "kernels/cuda/launches.hpp"
+
 namespace baton::kernels::cuda {
 
 Queue::~Queue() {
@@ -36,6 +38,8 @@ std::uint64_t Queue::fence() {
   if (!recording_) {
     retire_passed_fences();
     fences_.push_back({make_event(), std::exchange(copies_, {})});
+    queued_ = passed_ + fences_.size();
+    launch_set(stream(), reached_.address(), queued_);
     check(cudaEventRecord(fences_.back().event.get(), stream()), "queue a fence");
   }
   return passed_ + fences_.size();

@@ -26,7 +26,8 @@ class Queue {
   std::uint64_t fence();
   bool has_passed(std::uint64_t fence);
   void synchronize();
-  std::uint64_t progress() const { return passed_; }
+  std::uint64_t progress() const { return reached_.read(); }
+  bool has_queued_work() const { return reached_.read() < queued_; }
 
   void replay(int key, const std::function<void()>& work);
   void forget_replays() { graphs_.clear(); }
@@ -54,7 +55,11 @@ class Queue {
   std::multimap<std::size_t, PinnedMemory> spare_memory_;  // By capacity. Pinning anew takes milliseconds.
   std::vector<StagedCopy> copies_;
   std::deque<Fence> fences_;
-  std::atomic<std::uint64_t> passed_ = 0;
+  std::uint64_t passed_ = 0;
+  // The GPU itself notes the last fence that it has reached, so the watchdog need not rely on the thread that
+  // polls.
+  PinnedWord reached_;
+  std::atomic<std::uint64_t> queued_ = 0;
   std::map<int, Graph> graphs_;  // Null for a key that has been run once.
   bool recording_ = false;
 };

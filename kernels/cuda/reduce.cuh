@@ -18,6 +18,16 @@ inline int threads_for(int items) {
   return std::clamp(divide_up(items, warp_lanes) * warp_lanes, warp_lanes, most_block_threads);
 }
 
+// A thread for every four columns of a row. The grid is [row][columns].
+inline LaunchShape by_columns(cudaStream_t stream, int rows, int columns) {
+  const int threads = std::min(256, threads_for(columns / 4));
+  return {stream, dim3(rows, divide_up(columns, 4 * threads)), threads};
+}
+
+__device__ inline int own_column() {
+  return static_cast<int>(4 * (blockIdx.y * blockDim.x + threadIdx.x));
+}
+
 __device__ inline int lane_index() {
   return static_cast<int>(threadIdx.x % warp_lanes);
 }
@@ -62,9 +72,17 @@ __device__ T block_reduce(T value) {
   return warp_reduce<Combine>(lane_index() < warps ? of_warps[lane_index()] : T{0});
 }
 
+// Of a value that all lanes of a warp share. Every thread must call it.
+__device__ inline int sum_of_earlier_warps(int value) {
+  __shared__ int of_warps[warp_lanes];
+  __syncthreads();  // Some warp may still be reading the last call's results.
+  if (lane_index() == 0) of_warps[warp_index()] = value;
+  __syncthreads();
+  return warp_reduce<Sum>(lane_index() < warp_index() ? of_warps[lane_index()] : 0);
+}
+
 // The sum over the threads before this one. Every thread must call it.
 __device__ inline int block_sum_before(int value) {
-  __shared__ int of_warps[warp_lanes];
   int before = 0;
 #pragma unroll
   for (int distance = 1; distance < warp_lanes; distance *= 2) {
@@ -72,11 +90,27 @@ __device__ inline int block_sum_before(int value) {
     if ((lane_index() & distance) != 0) before += other;
     value += other;
   }
-  __syncthreads();  // Some warp may still be reading the last call's results.
-  if (lane_index() == 0) of_warps[warp_index()] = value;
-  __syncthreads();
-  for (int warp = 0; warp < warp_index(); ++warp) before += of_warps[warp];
-  return before;
+  return before + sum_of_earlier_warps(value);
+}
+
+// Visits this thread's share of the first `end` values, which lie a block's width apart. One block reads a
+// whole row, so it needs many loads on their way at once.
+template <class T, class Visit>
+__device__ void for_own(const T* values, int end, Visit visit) {
+  constexpr int at_once = 64 / sizeof(T);
+  for (int first = threadIdx.x; first < end; first += at_once * blockDim.x) {
+    T loaded[at_once];
+#pragma unroll
+    for (int load = 0; load < at_once; ++load) {
+      const int index = first + load * blockDim.x;
+      loaded[load] = index < end ? values[index] : T{};
+    }
+#pragma unroll
+    for (int load = 0; load < at_once; ++load) {
+      const int index = first + load * blockDim.x;
+      if (index < end) visit(loaded[load], index);
+    }
+  }
 }
 
 // This thread's run of neighbouring items, where a block shares them out in order.

@@ -1,4 +1,7 @@
-// The kernels that work on one token's row: lookups, norms, rotation and the store into the cache.
+// The kernels that work on one token's row: lookups, norms, RoPE, the store into the cache and the check for
+// overflows.
+#include <cmath>
+
 #include "kernels/cuda/elements.cuh"
 #include "kernels/cuda/launches.hpp"
 #include "kernels/cuda/norm.cuh"
@@ -6,46 +9,88 @@
 namespace baton::kernels::cuda {
 namespace {
 
-// A block takes a row, and a thread four columns at a time.
-LaunchShape by_rows(cudaStream_t stream, int rows, int width) {
-  return {stream, dim3(rows), threads_for(width / 4)};
+__global__ void embed(Embed op) {
+  await_earlier_kernels();
+  if (own_column() >= op.table.columns) return;
+  at<float4>(op.output.row(blockIdx.x) + own_column()) =
+      load_four(op.table.dtype, element(op.table, op.tokens[blockIdx.x], own_column()));
 }
 
-__global__ void embed(Embed op) {
-  const int token = op.tokens[blockIdx.x];
-  for (int column = 4 * threadIdx.x; column < op.table.columns; column += 4 * blockDim.x) {
-    at<float4>(op.output.row(blockIdx.x) + column) =
-        load_four(op.table.dtype, element(op.table, token, column));
+// A block takes a token. An angle can be a million radians, so it is brought down to one turn in f64.
+__global__ void rope_table(RopeTable op) {
+  await_earlier_kernels();
+  const int token = blockIdx.x;
+  for (int pair = threadIdx.x; pair < op.pairs; pair += blockDim.x) {
+    const double turns = op.angle(token, pair) * (0.5 * M_1_PI);
+    float sine = 0;
+    float cosine = 0;
+    if (op.has_angles(token)) sincospif(static_cast<float>(2 * (turns - rint(turns))), &sine, &cosine);
+    op.cosines(token)[pair] = cosine * op.magnitude;
+    op.cosines(token)[op.pairs + pair] = sine * op.magnitude;
   }
 }
 
 __global__ void copy_rows(CopyRows op) {
+  await_earlier_kernels();
+  if (own_column() >= op.input.width) return;
   const float* source = op.input.row(op.indices != nullptr ? op.indices[blockIdx.x] : blockIdx.x);
-  float* target = op.output.row(blockIdx.x) + op.first_column;
-  for (int column = 4 * threadIdx.x; column < op.input.width; column += 4 * blockDim.x) {
-    at<uint4>(target + column) = at<uint4>(source + column);
-  }
+  at<uint4>(op.output.row(blockIdx.x) + op.first_column + own_column()) = at<uint4>(source + own_column());
 }
 
-__global__ void add_norm(AddNorm op) {
-  const int token = blockIdx.x;
-  float* residual = op.residual.row(token);
-  float squares = 0;
-  for (int column = 4 * threadIdx.x; column < op.residual.width; column += 4 * blockDim.x) {
-    float4 values = at<float4>(residual + column);
-    if (op.update != nullptr) {
-      float4 update = at<float4>(op.update + (residual - op.residual.data) + column);
-      if (op.bias != nullptr) update = update + at<float4>(op.bias + column);
-      values = values + update;
-      at<float4>(residual + column) = values;
+// A block takes a token. Each thread norms the columns that it has added.
+__global__ void __launch_bounds__(most_block_threads, 1) add_norm(AddNorm op) {
+  await_earlier_kernels();
+  float* residual = op.residual.row(blockIdx.x);
+  if (op.update != nullptr) {
+    const float* updates = op.update + (residual - op.residual.data);
+    const int stride = 4 * blockDim.x;
+    for (int first = 4 * threadIdx.x; first < op.residual.width; first += kept_quads * stride) {
+      float4 sums[kept_quads];
+#pragma unroll
+      for (int quad = 0; quad < kept_quads; ++quad) {
+        const int column = min(first + quad * stride, op.residual.width - 4);
+        const float4 update = at<float4>(updates + column);
+        sums[quad] = at<float4>(residual + column) +
+                     (op.bias != nullptr ? update + at<float4>(op.bias + column) : update);
+      }
+#pragma unroll
+      for (int quad = 0; quad < kept_quads; ++quad) {
+        if (first + quad * stride < op.residual.width)
+          at<float4>(residual + first + quad * stride) = sums[quad];
+      }
     }
-    squares += dot(values, values);
   }
-  const float scale = norm_scale(op.norm, block_reduce<Sum>(squares));
-  for (int column = 4 * threadIdx.x; column < op.residual.width; column += 4 * blockDim.x) {
-    const float4 normed = at<float4>(residual + column) * scale * at<float4>(op.norm.weight + column);
-    store_four(op.output.dtype, normed, element(op.output, token, column));
+  normalize_row(op.norm, op.output, [&](int column) { return at<float4>(residual + column); });
+}
+
+// Threads that find something all write the same 1.
+__global__ void mark_overflows(MarkOverflows op) {
+  await_earlier_kernels();
+  bool found = false;
+#pragma unroll
+  for (const Activations& table : op.tables) {
+#pragma unroll 4
+    for (int column = own_column(); column < op.columns_of(table); column += 4 * gridDim.y * blockDim.x) {
+      const float4 values = load_four(table.dtype, element(table, blockIdx.x, column));
+      const int left = op.columns - column;
+      found |= any_overflowed(
+          {values.x, left > 1 ? values.y : 0, left > 2 ? values.z : 0, left > 3 ? values.w : 0});
+    }
   }
+  if (found) op.mark(blockIdx.x);
+}
+
+// By one warp, in place.
+__device__ void normalize_head(const Norm& norm, float* head) {
+  float squares = 0;
+  for (int channel = lane_index(); channel < norm.size; channel += warp_lanes) {
+    squares = fmaf(head[channel], head[channel], squares);
+  }
+  const float scale = norm_scale(norm, warp_reduce<Sum>(squares));
+  for (int channel = lane_index(); channel < norm.size; channel += warp_lanes) {
+    head[channel] = head[channel] * scale * norm.weight[channel];
+  }
+  __syncwarp();
 }
 
 __device__ void rotate_head(const RotateAndStore& op, int token, const Norm& norm, float* head) {
@@ -80,6 +125,7 @@ constexpr int heads_per_block = 4;
 
 // A warp takes a query head, or a KV head.
 __global__ void rotate_and_store(RotateAndStore op) {
+  await_earlier_kernels();
   const int token = blockIdx.x;
   const int width = op.cache.head_width;
   const int head = blockIdx.y * heads_per_block + warp_index();
@@ -96,15 +142,24 @@ __global__ void rotate_and_store(RotateAndStore op) {
 }  // namespace
 
 void launch_embed(cudaStream_t stream, const Embed& op) {
-  launch(embed, by_rows(stream, op.output.rows, op.table.columns), op);
+  launch(embed, by_columns(stream, op.output.rows, op.table.columns), op);
+}
+
+void launch_rope_table(cudaStream_t stream, const RopeTable& op) {
+  launch(rope_table, {stream, dim3(op.tokens), threads_for(op.pairs)}, op);
 }
 
 void launch_copy_rows(cudaStream_t stream, const CopyRows& op) {
-  launch(copy_rows, by_rows(stream, op.output.rows, op.input.width), op);
+  launch(copy_rows, by_columns(stream, op.output.rows, op.input.width), op);
 }
 
 void launch_add_norm(cudaStream_t stream, const AddNorm& op) {
-  launch(add_norm, by_rows(stream, op.residual.rows, op.residual.width), op);
+  launch(add_norm, {stream, dim3(op.residual.rows), norm_threads(op.residual.width)}, op);
+}
+
+void launch_mark_overflows(cudaStream_t stream, const MarkOverflows& op) {
+  const Activations& first = op.tables.front();
+  launch(mark_overflows, by_columns(stream, first.rows, std::max(op.columns_of(first) / 4, 1)), op);
 }
 
 void launch_rotate_and_store(cudaStream_t stream, const RotateAndStore& op) {

@@ -3,6 +3,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <cstdint>
 #include <memory>
 #include <stdexcept>
 #include <string>
@@ -39,8 +40,22 @@ Event make_event();
 DeviceMemory allocate_on_device(std::size_t bytes);
 PinnedMemory allocate_pinned(std::size_t bytes);
 
-// More than this must be asked for, kernel by kernel. Every supported GPU allows 99 KiB.
+// A word of the host's memory that kernels write. It starts as 0.
+class PinnedWord {
+ public:
+  PinnedWord() { *address() = 0; }
+
+  std::uint64_t* address() const { return reinterpret_cast<std::uint64_t*>(memory_.get()); }
+  std::uint64_t read() const { return __atomic_load_n(address(), __ATOMIC_ACQUIRE); }
+
+ private:
+  PinnedMemory memory_ = allocate_pinned(sizeof(std::uint64_t));
+};
+
+// Dynamic shared memory beyond the first must be asked for, kernel by kernel. Every supported GPU allows the
+// second.
 inline constexpr int default_shared_bytes = 48 << 10;
+inline constexpr int most_shared_bytes = 99 << 10;
 
 struct LaunchShape {
   cudaStream_t stream = nullptr;

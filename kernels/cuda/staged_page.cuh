@@ -11,13 +11,14 @@
 namespace baton::kernels::cuda {
 
 // A pair of bf16 for each of four tiles.
-struct Quad {
+struct alignas(16) Quad {
   std::uint32_t pairs[4];
 };
 
 template <Dtype Type, int Width>
 class StagedPage {
  public:
+  static constexpr Dtype dtype = Type;
   static constexpr int matrix_bytes = element_bytes(Type) * page_tokens * Width;
   static constexpr int bytes = 2 * matrix_bytes;
 
@@ -32,6 +33,18 @@ class StagedPage {
 #pragma unroll
     for (int first = 0; first < bytes; first += stride) {
       start_copy(address(own, first), block + first + own);
+    }
+  }
+
+  // Writes what this thread has loaded of an fp8 page into the same page in bf16.
+  template <int Threads>
+  __device__ void widen_own_copies(std::byte* widened) const {
+#pragma unroll
+    for (int first = 0; first < bytes; first += Threads * sizeof(uint4)) {
+      const int offset = first + threadIdx.x * sizeof(uint4);
+      const uint4 words = at<uint4>(shared_ + swizzled(offset));
+      at<Quad>(widened + swizzled(2 * offset)) = widen_quad({words.x, words.y});
+      at<Quad>(widened + swizzled(2 * offset + 16)) = widen_quad({words.z, words.w});
     }
   }
 
@@ -68,19 +81,15 @@ class StagedPage {
   __device__ Quad load(int of_lane, int constant) const {
     const std::byte* quad = address(of_lane, constant);
     if constexpr (Type == Dtype::bf16) {
-      const uint4 words = at<uint4>(quad);
-      return {words.x, words.y, words.z, words.w};
+      return at<Quad>(quad);
     } else {
-      const uint2 words = at<uint2>(quad);
-      return {widen_pair(words.x), widen_pair(words.x >> 16), widen_pair(words.y), widen_pair(words.y >> 16)};
+      return widen_quad(at<uint2>(quad));
     }
   }
 
-  // The two fp8 in the low half, as bf16. Exact, as in widen_fp8.
-  __device__ static std::uint32_t widen_pair(std::uint32_t pair) {
-    constexpr std::uint32_t factor = narrow_to_bf16(fp8_to_f32) * 0x10001U;
-    const std::uint32_t high_bytes = (pair & 0xff) << 8 | (pair & 0xff00) << 16;
-    return multiply_bf16((high_bytes & 0x80008000) | (high_bytes & 0x7f007f00) >> 4, factor);
+  __device__ static Quad widen_quad(uint2 words) {
+    return {widen_fp8_pair(words.x, 0), widen_fp8_pair(words.x, 1), widen_fp8_pair(words.y, 0),
+            widen_fp8_pair(words.y, 1)};
   }
 
   std::byte* shared_;

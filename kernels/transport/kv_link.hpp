@@ -40,11 +40,13 @@ class KvLink {
   // Names this link and no later one.
   virtual std::string address() const = 0;
 
-  // Whether its buffers are a GPU's memory, which the host cannot read.
-  virtual bool is_on_gpu() const = 0;
+  // Whether this buffer of its own is a GPU's memory, which the host cannot read.
+  virtual bool is_on_gpu(const StagingLease& buffer) const = 0;
 
   // Nothing while every send buffer is in use; a Sent event frees one.
   virtual std::optional<SendBuffer> try_acquire() = 0;
+  // The same, for a message to this peer that is sent before the next wait(). It may get faster memory.
+  virtual std::optional<SendBuffer> try_acquire_for(const std::string& /*peer*/) { return try_acquire(); }
 
   // Sends the first `length` bytes of `buffer`, without waiting. Any failure comes as a Sent event.
   virtual void send(const std::string& peer, SendBuffer buffer, std::size_t length, std::uint64_t cookie) = 0;

@@ -17,10 +17,11 @@ namespace {
 // Reading past the end of a file that has shrunk would kill the reader.
 constexpr int size_seals = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL;
 
-// Empty if the system refuses. Mapping all pages at once is several times cheaper than a fault for each.
-std::span<std::byte> map_whole(const Descriptor& file, std::size_t bytes) {
+// Null if the system refuses. Mapping all pages at once is several times cheaper than a fault for each.
+Buffer map_whole(const Descriptor& file, std::size_t bytes) {
   void* start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, file.get(), 0);
-  return start == MAP_FAILED ? std::span<std::byte>() : std::span(static_cast<std::byte*>(start), bytes);
+  if (start == MAP_FAILED) return nullptr;
+  return {static_cast<std::byte*>(start), [bytes](std::byte* mapped) { munmap(mapped, bytes); }};
 }
 
 // What sendmsg() and recvmsg() take, with room for one descriptor.
@@ -39,24 +40,35 @@ struct Parcel {
 }  // namespace
 
 SharedMemory::SharedMemory(const char* purpose, std::size_t bytes)
-    : file_(memfd_create(purpose, MFD_CLOEXEC | MFD_ALLOW_SEALING)) {
+    : file_(memfd_create(purpose, MFD_CLOEXEC | MFD_ALLOW_SEALING)), size_(bytes) {
   if (file_ && ftruncate(file_.get(), static_cast<off_t>(bytes)) == 0 &&
       fcntl(file_.get(), F_ADD_SEALS, size_seals) == 0) {
-    bytes_ = map_whole(file_, bytes);
+    memory_ = map_whole(file_, bytes);
   }
-  if (bytes_.empty()) throw std::system_error(errno, std::generic_category(), "cannot make shared memory");
-}
-
-SharedMemory::~SharedMemory() {
-  munmap(bytes_.data(), bytes_.size());
+  if (!memory_) throw std::system_error(errno, std::generic_category(), "cannot make shared memory");
 }
 
 std::shared_ptr<SharedMemory> SharedMemory::map(const Descriptor& file) {
   struct stat status {};
   const int seals = fcntl(file.get(), F_GET_SEALS);
   if (seals < 0 || (seals & size_seals) != size_seals || fstat(file.get(), &status) != 0) return nullptr;
-  const std::span<std::byte> bytes = map_whole(file, status.st_size);
-  return std::shared_ptr<SharedMemory>(bytes.empty() ? nullptr : new SharedMemory(bytes));
+  Buffer memory = map_whole(file, status.st_size);
+  return std::shared_ptr<SharedMemory>(
+      memory ? new SharedMemory(Descriptor(), std::move(memory), status.st_size, false) : nullptr);
+}
+
+std::shared_ptr<SharedMemory> SharedMemory::on_gpu(GpuDevice& gpu, std::size_t bytes) {
+  GpuDevice::Shared shared = gpu.allocate_shared(bytes);
+  Descriptor file(shared.descriptor);
+  return std::shared_ptr<SharedMemory>(
+      shared.memory ? new SharedMemory(std::move(file), std::move(shared.memory), bytes, true) : nullptr);
+}
+
+std::shared_ptr<SharedMemory> SharedMemory::map_on_gpu(GpuDevice& gpu, const Descriptor& file,
+                                                       std::size_t bytes) {
+  Buffer memory = gpu.map_shared(file.get(), bytes);
+  return std::shared_ptr<SharedMemory>(memory ? new SharedMemory(Descriptor(), std::move(memory), bytes, true)
+                                              : nullptr);
 }
 
 Descriptor PrivateSocket::accept() const {

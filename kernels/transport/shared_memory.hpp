@@ -12,6 +12,8 @@
 #include <string>
 #include <utility>
 
+#include "kernels/gpu.hpp"
+
 namespace baton::kernels {
 
 // Owns a file descriptor, or none.
@@ -40,20 +42,31 @@ class SharedMemory {
   SharedMemory(const char* purpose, std::size_t bytes);
   SharedMemory(const SharedMemory&) = delete;
   SharedMemory& operator=(const SharedMemory&) = delete;
-  ~SharedMemory();
 
   // Another process's. Null unless the descriptor is of such memory, and it can be mapped.
   static std::shared_ptr<SharedMemory> map(const Descriptor& file);
 
-  std::span<std::byte> bytes() const { return bytes_; }
+  // The same two for a GPU's memory, which the host cannot read. Null where CUDA refuses.
+  static std::shared_ptr<SharedMemory> on_gpu(GpuDevice& gpu, std::size_t bytes);
+  static std::shared_ptr<SharedMemory> map_on_gpu(GpuDevice& gpu, const Descriptor& file, std::size_t bytes);
+
+  // Lets this GPU copy to and from the host's memory at full speed.
+  void pin_for(GpuDevice& gpu) { pin_ = gpu.pin(bytes()); }
+
+  bool is_on_gpu() const { return is_on_gpu_; }
+  std::span<std::byte> bytes() const { return {memory_.get(), size_}; }
   // Only the process that made the memory keeps one.
   int descriptor() const { return file_.get(); }
 
  private:
-  explicit SharedMemory(std::span<std::byte> bytes) : bytes_(bytes) {}
+  SharedMemory(Descriptor file, Buffer memory, std::size_t size, bool is_on_gpu)
+      : file_(std::move(file)), memory_(std::move(memory)), size_(size), is_on_gpu_(is_on_gpu) {}
 
   Descriptor file_;
-  std::span<std::byte> bytes_;
+  Buffer memory_;
+  std::size_t size_;
+  bool is_on_gpu_ = false;
+  Buffer pin_;
 };
 
 // A Unix stream socket that listens where only the cluster's own processes can connect, and the way to its

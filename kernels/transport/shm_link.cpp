@@ -15,36 +15,34 @@ namespace {
 class ShmLink final : public KvLink {
  public:
   ShmLink(PrivateSocket socket, ShmLinkSettings settings)
-      : socket_(std::move(socket)), settings_(std::move(settings)), slots_(settings_.buffers) {
+      : socket_(std::move(socket)), settings_(settings), slots_(settings_.buffers) {
     assert(slots_.size() <= most_kv_buffers && std::in_range<std::uint32_t>(settings_.buffer_bytes));
   }
 
   std::string address() const override { return socket_.address; }
-  bool is_on_gpu() const override { return false; }
+  bool is_on_gpu(const StagingLease& buffer) const override { return buffer.is_ipc(); }
 
-  // The first that is free, so that few are ever made and those stay in the CPU's cache.
-  std::optional<SendBuffer> try_acquire() override {
-    const auto slot = std::ranges::find(slots_, false, &Slot::is_leased);
-    if (slot == slots_.end()) return std::nullopt;
-    if (!slot->memory) {
-      slot->memory = std::make_shared<SharedMemory>("baton-kv", settings_.buffer_bytes);
-      if (settings_.pin) slot->pin = settings_.pin(slot->memory->bytes());
-    }
-    slot->is_leased = true;
-    const auto give_back = [slot](std::byte*) { slot->is_leased = false; };
-    return SendBuffer({slot->memory->bytes().data(), give_back}, settings_.buffer_bytes);
+  std::optional<SendBuffer> try_acquire() override { return lease_slot(false); }
+
+  std::optional<SendBuffer> try_acquire_for(const std::string& peer) override {
+    const auto connection = outgoing_.find(peer);
+    return lease_slot(connection != outgoing_.end() && connection->second.reads_our_gpu);
   }
 
   void send(const std::string& peer, SendBuffer buffer, std::size_t length, std::uint64_t cookie) override {
     assert(length <= buffer.bytes().size());
-    KvOffer offer{.buffer = slot_of(buffer), .length = static_cast<std::uint32_t>(length)};
+    KvOffer offer{.buffer = slot_of(buffer),
+                  .length = static_cast<std::uint32_t>(length),
+                  .gpu_bytes = static_cast<std::uint32_t>(buffer.is_ipc() ? settings_.buffer_bytes : 0)};
+    const std::shared_ptr<SharedMemory> memory =
+        buffer.is_ipc() ? slots_[offer.buffer].on_gpu : slots_[offer.buffer].on_host;
     Outgoing& connection = outgoing_[peer];
     connection.transfers.emplace(offer.buffer, Transfer{std::move(buffer), cookie});
-    if (!connection.socket) connection.socket = socket_.connect(peer);
+    if (!connection.socket) connection.socket = connect(peer);
     if (!connection.socket) return disconnect(peer, "nothing listens there");
 
-    const std::shared_ptr<SharedMemory>& memory = slots_[offer.buffer].memory;
-    const bool is_new = std::exchange(connection.offered[offer.buffer], memory).lock() != memory;
+    const bool is_new =
+        std::exchange(connection.offered[{offer.buffer, memory->is_on_gpu()}], memory).lock() != memory;
     if (!send_note(connection.socket.get(), bytes_of_note(offer), is_new ? memory->descriptor() : -1))
       disconnect(peer, "the connection was closed");
   }
@@ -69,8 +67,8 @@ class ShmLink final : public KvLink {
   using Clock = std::chrono::steady_clock;
 
   struct Slot {
-    std::shared_ptr<SharedMemory> memory;
-    Buffer pin;
+    std::shared_ptr<SharedMemory> on_host;
+    std::shared_ptr<SharedMemory> on_gpu;
     bool is_leased = false;
   };
 
@@ -82,8 +80,10 @@ class ShmLink final : public KvLink {
 
   struct Outgoing {
     Descriptor socket;
-    std::map<std::uint32_t, Transfer> transfers;                   // By slot: those not yet released.
-    std::map<std::uint32_t, std::weak_ptr<SharedMemory>> offered;  // By slot: what the peer has mapped.
+    std::map<std::uint32_t, Transfer> transfers;  // By slot: those not yet released.
+    // By slot, and whether it is on the GPU: what the peer has mapped.
+    std::map<std::pair<std::uint32_t, bool>, std::weak_ptr<SharedMemory>> offered;
+    bool reads_our_gpu = false;
     Clock::time_point last_release;
   };
 
@@ -92,9 +92,39 @@ class ShmLink final : public KvLink {
     OfferedBuffers buffers;
   };
 
+  // The first that is free, so that few are ever made and those stay in the CPU's cache.
+  std::optional<SendBuffer> lease_slot(bool prefers_gpu) {
+    const auto slot = std::ranges::find(slots_, false, &Slot::is_leased);
+    if (slot == slots_.end()) return std::nullopt;
+    if (prefers_gpu && !slot->on_gpu)
+      slot->on_gpu = SharedMemory::on_gpu(*settings_.gpu, settings_.buffer_bytes);
+    const bool uses_gpu = prefers_gpu && slot->on_gpu;
+    if (!uses_gpu && !slot->on_host) {
+      slot->on_host = std::make_shared<SharedMemory>("baton-kv", settings_.buffer_bytes);
+      if (settings_.gpu != nullptr) slot->on_host->pin_for(*settings_.gpu);
+    }
+    slot->is_leased = true;
+    const auto give_back = [slot](std::byte*) { slot->is_leased = false; };
+    return SendBuffer({(uses_gpu ? slot->on_gpu : slot->on_host)->bytes().data(), give_back},
+                      settings_.buffer_bytes, uses_gpu);
+  }
+
+  Descriptor connect(const std::string& peer) {
+    Descriptor socket = socket_.connect(peer);
+    if (!socket || settings_.gpu == nullptr) return socket;
+    if (!test_pattern_) {
+      test_pattern_ = SharedMemory::on_gpu(*settings_.gpu, sizeof(TestPattern));
+      if (test_pattern_) settings_.gpu->scatter(test_pattern(), std::array{test_pattern_->bytes()});
+    }
+    KvOffer offer{.buffer = test_pattern_buffer};
+    if (test_pattern_) send_note(socket.get(), bytes_of_note(offer), test_pattern_->descriptor());
+    return socket;
+  }
+
   std::uint32_t slot_of(const SendBuffer& buffer) const {
     const auto slot = std::ranges::find_if(slots_, [&](const Slot& each) {
-      return each.memory && each.memory->bytes().data() == buffer.bytes().data();
+      const std::shared_ptr<SharedMemory>& memory = buffer.is_ipc() ? each.on_gpu : each.on_host;
+      return memory && memory->bytes().data() == buffer.bytes().data();
     });
     assert(slot != slots_.end());
     return slot - slots_.begin();
@@ -104,8 +134,8 @@ class ShmLink final : public KvLink {
     auto connection = outgoing_.extract(peer);
     if (!connection) return;
     for (auto& [slot, transfer] : connection.mapped().transfers) {
-      slots_[slot].pin.reset();
-      slots_[slot].memory.reset();  // The peer may still be reading it.
+      // The peer may still be reading it.
+      (transfer.buffer.is_ipc() ? slots_[slot].on_gpu : slots_[slot].on_host).reset();
       transfer.error = reason;
       ended_.push_back(std::move(transfer));
     }
@@ -141,7 +171,8 @@ class ShmLink final : public KvLink {
 
     if (sockets[1].revents != 0) {
       while (Descriptor socket = socket_.accept())
-        incoming_.emplace_back(std::make_shared<Incoming>())->socket = std::move(socket);
+        incoming_.emplace_back(
+            std::make_shared<Incoming>(Incoming{std::move(socket), OfferedBuffers(settings_.gpu)}));
     }
     if (sockets[0].revents != 0) doorbell_.reset();
     return sockets[0].revents != 0;
@@ -154,6 +185,10 @@ class ShmLink final : public KvLink {
     while (true) {
       const NoteStatus status = receive_note(connection.socket.get(), bytes_of_note(release), unused);
       if (status != NoteStatus::received) return status == NoteStatus::none_yet;
+      if (release.buffer == test_pattern_buffer && test_pattern_) {
+        connection.reads_our_gpu = true;
+        continue;
+      }
       auto transfer = connection.transfers.extract(release.buffer);
       if (!transfer) return false;
       ended_.push_back(std::move(transfer.mapped()));
@@ -172,13 +207,14 @@ class ShmLink final : public KvLink {
         KvRelease note{offer.buffer};
         if (const auto open = weak.lock()) send_note(open->socket.get(), bytes_of_note(note));
       };
-      landed_.emplace_back(Buffer(memory->bytes().data(), release), offer.length);
+      landed_.emplace_back(Buffer(memory->bytes().data(), release), offer.length, memory->is_on_gpu());
     }
   }
 
   PrivateSocket socket_;
   ShmLinkSettings settings_;
   Doorbell doorbell_;
+  std::shared_ptr<SharedMemory> test_pattern_;
   std::vector<Slot> slots_;  // Leases point into it, so it comes before them and never grows.
   std::map<std::string, Outgoing> outgoing_;
   std::vector<std::shared_ptr<Incoming>> incoming_;
@@ -189,7 +225,7 @@ class ShmLink final : public KvLink {
 }  // namespace
 
 std::unique_ptr<KvLink> make_shm_link(PrivateSocket socket, ShmLinkSettings settings) {
-  return std::make_unique<ShmLink>(std::move(socket), std::move(settings));
+  return std::make_unique<ShmLink>(std::move(socket), settings);
 }
 
 }  // namespace baton::kernels

@@ -5,9 +5,7 @@
 
 #include <chrono>
 #include <cstddef>
-#include <functional>
 #include <memory>
-#include <span>
 
 #include "kernels/transport/kv_link.hpp"
 #include "kernels/transport/shared_memory.hpp"
@@ -16,9 +14,8 @@ namespace baton::kernels {
 
 struct ShmLinkSettings {
   std::size_t buffer_bytes = 0;
-  int buffers = 0;  // For sending. Each is made when it is first needed.
-  // If set, it pins each buffer for a GPU, until its result is destroyed.
-  std::function<Buffer(std::span<std::byte>)> pin;
+  int buffers = 0;           // For sending. Each is made when it is first needed.
+  GpuDevice* gpu = nullptr;  // The rank's, if it has one.
   // A connection is closed after this long without a message, which frees what its far end has mapped or
   // relayed.
   std::chrono::milliseconds idle_time = std::chrono::seconds(10);

@@ -7,12 +7,17 @@
 //
 // Any failure ends the connection. The receiver may then still be reading, so the sender never writes to the
 // memory of an offer that was not released. It gives that buffer new memory.
+//
+// Between two GPUs the buffers are GPU memory, by CUDA IPC. A sender on a GPU begins each connection with an
+// offer of its test pattern. A receiver that can map that memory, and reads the right bytes there, releases
+// it. Any other says nothing, and goes on getting the host's memory.
 #pragma once
 
 #include <array>
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <utility>
 
 #include "kernels/transport/shared_memory.hpp"
 
@@ -23,7 +28,18 @@ inline constexpr std::uint32_t most_kv_buffers = 64;
 struct KvOffer {
   std::uint32_t buffer = 0;  // Under most_kv_buffers.
   std::uint32_t length = 0;
+  std::uint32_t gpu_bytes = 0;  // The size of the buffer, if it is a GPU's memory.
 };
+
+// In the place of a buffer's number.
+inline constexpr std::uint32_t test_pattern_buffer = 0xffff;
+using TestPattern = std::array<std::byte, 256>;
+
+inline TestPattern test_pattern() {
+  TestPattern pattern{};
+  for (std::size_t index = 0; index < pattern.size(); ++index) pattern[index] = static_cast<std::byte>(index);
+  return pattern;
+}
 
 struct KvRelease {
   std::uint32_t buffer = 0;
@@ -37,23 +53,52 @@ std::span<std::byte> bytes_of_note(Note& note) {
 // The sender's buffers, as the receiving end of one connection has mapped them.
 class OfferedBuffers {
  public:
+  // `gpu` is the receiver's, if it has one.
+  explicit OfferedBuffers(GpuDevice* gpu = nullptr) : gpu_(gpu) {}
+
   // Takes the next offer. If that names no memory, or more than there is, the connection counts as closed.
   NoteStatus receive(int socket, KvOffer& offer) {
     Descriptor file;
-    const NoteStatus status = receive_note(socket, bytes_of_note(offer), file);
+    NoteStatus status = receive_note(socket, bytes_of_note(offer), file);
+    if (status == NoteStatus::received && offer.buffer == test_pattern_buffer) {
+      KvRelease answer{test_pattern_buffer};
+      if (reads_test_pattern(std::exchange(file, Descriptor()))) send_note(socket, bytes_of_note(answer));
+      status = receive_note(socket, bytes_of_note(offer), file);
+    }
     if (status != NoteStatus::received) return status;
     if (offer.buffer >= most_kv_buffers) return NoteStatus::closed;
-    std::shared_ptr<SharedMemory>& memory = memories_[offer.buffer];
-    if (file) memory = SharedMemory::map(file);
+    std::shared_ptr<SharedMemory>& memory = memories_[index_of(offer)];
+    if (file) memory = map(file, offer.gpu_bytes);
     return memory && offer.length <= memory->bytes().size() ? status : NoteStatus::closed;
   }
 
   const std::shared_ptr<SharedMemory>& memory_of(const KvOffer& offer) const {
-    return memories_[offer.buffer];
+    return memories_[index_of(offer)];
   }
 
  private:
-  std::array<std::shared_ptr<SharedMemory>, most_kv_buffers> memories_;
+  // A buffer may have memory of both kinds.
+  static std::size_t index_of(const KvOffer& offer) {
+    return 2 * offer.buffer + (offer.gpu_bytes > 0 ? 1 : 0);
+  }
+
+  std::shared_ptr<SharedMemory> map(const Descriptor& file, std::size_t gpu_bytes) const {
+    if (gpu_bytes > 0) return gpu_ != nullptr ? SharedMemory::map_on_gpu(*gpu_, file, gpu_bytes) : nullptr;
+    std::shared_ptr<SharedMemory> memory = SharedMemory::map(file);
+    if (memory && gpu_ != nullptr) memory->pin_for(*gpu_);
+    return memory;
+  }
+
+  // On some boards a GPU can map another's memory, but reads garbage there.
+  bool reads_test_pattern(const Descriptor& file) const {
+    const std::shared_ptr<SharedMemory> memory = file ? map(file, sizeof(TestPattern)) : nullptr;
+    TestPattern found{};
+    if (memory) gpu_->gather(std::array{memory->bytes()}, found);
+    return found == test_pattern();
+  }
+
+  GpuDevice* gpu_;
+  std::array<std::shared_ptr<SharedMemory>, std::size_t{2} * most_kv_buffers> memories_;
 };
 
 }  // namespace baton::kernels

@@ -16,8 +16,11 @@ namespace baton::kernels {
 class [[nodiscard]] StagingLease {
  public:
   // The deleter of `start` gives the buffer back.
-  StagingLease(Buffer start, std::size_t length) : start_(std::move(start)), length_(length) {}
+  StagingLease(Buffer start, std::size_t length, bool is_ipc = false)
+      : start_(std::move(start)), length_(length), is_ipc_(is_ipc) {}
 
+  // Whether it is GPU memory that two processes share.
+  bool is_ipc() const { return is_ipc_; }
   std::span<std::byte> bytes() const { return {borrowed_ ? borrowed_.get() : start_.get(), length_}; }
 
   // Saves copying bytes that are already in memory. The buffer stays held, so the pool still bounds them.
@@ -26,6 +29,7 @@ class [[nodiscard]] StagingLease {
  private:
   Buffer start_;
   std::size_t length_;
+  bool is_ipc_;
   Buffer borrowed_;
 };
 

@@ -21,7 +21,7 @@ class UcxLink final : public KvLink {
         receiver_(worker_, receive_buffers_, memory.on_gpu, interface.address, password) {}
 
   std::string address() const override { return receiver_.address().to_string(); }
-  bool is_on_gpu() const override { return is_on_gpu_; }
+  bool is_on_gpu(const StagingLease&) const override { return is_on_gpu_; }
 
   std::optional<SendBuffer> try_acquire() override {
     return send_buffers_.try_acquire(send_buffers_.buffer_bytes());

@@ -1,6 +1,5 @@
 // DeepSeek-V4's attention: over a window of the last tokens' rows, and over rows that each stand for a block
 // of tokens. Ranks split the groups of heads that the output is projected in.
-#include <array>
 #include <cmath>
 
 #include "model/layers/attention.hpp"
@@ -24,11 +23,12 @@ class CompressedAttention final : public AttentionLayers {
         group_heads_(spec_.heads / shape_.output_groups),
         groups_(units_of(rank.shard, shape_.output_groups)),
         low_queries_(rank.activations(padded(spec_.latent.query_rank))),
+        normed_low_queries_(rank.operands(low_queries_.width)),
         rows_(rank.activations(padded(spec_.head_dim))),
         fresh_rows_(rank.activations(rows_.width)),
-        queries_(rank.activations(groups_.count * group_heads_ * rows_.width)),
-        attended_(rank.activations(queries_.width)),
-        low_outputs_(rank.activations(groups_.count * padded(shape_.output_rank))),
+        queries_(rank.operands(groups_.count * group_heads_ * rows_.width)),
+        attended_(rank.operands(queries_.width)),
+        low_outputs_(rank.operands(groups_.count * padded(shape_.output_rank))),
         short_blocks_(rank, compressed_streams::short_blocks, kernels::index_block_tokens, spec_.head_dim),
         long_blocks_(rank, compressed_streams::long_blocks, CompressedSpec::long_block_tokens,
                      spec_.head_dim),
@@ -44,7 +44,7 @@ class CompressedAttention final : public AttentionLayers {
     const kernels::LatentCache cache = layer_cache(plan, layer);
     const int rope =
         weights.compressor != nullptr ? compressed_ropes::with_blocks : compressed_ropes::window_only;
-    const float* rotations = plan.rotations[rope].on_device;
+    const float* rotations = plan.rotations(rope);
 
     make_queries_and_rows(weights, normed, rotations);
     rank_.device->store_rows({rows_.first(tokens), cache, Target::fresh});
@@ -56,7 +56,8 @@ class CompressedAttention final : public AttentionLayers {
     rank_.device->latent_attention(
         {.queries = queries_.first(tokens),
          .cache = cache,
-         .picks = picks ? indexer_.pick(plan, weights.index, normed, low_queries_.first(tokens)) : nullptr,
+         .picks =
+             picks ? indexer_.pick(plan, weights.index, normed, normed_low_queries_.first(tokens)) : nullptr,
          .most_picks = shape_.index_picks,
          .sinks = weights.sinks,
          .scale = 1 / std::sqrt(static_cast<float>(spec_.head_dim)),
@@ -116,12 +117,11 @@ class CompressedAttention final : public AttentionLayers {
     const Activations low = low_queries_.first(normed.rows);
     const Activations queries = queries_.first(normed.rows);
     const Activations rows = rows_.first(normed.rows);
-    rank_.device->matmul(std::array{Matmul{.input = normed, .weights = weights.query_down, .output = low},
-                                    Matmul{.input = normed, .weights = weights.row, .output = rows}});
-    rank_.check(low, rows);
-    rank_.device->add_norm({.residual = low, .norm = weights.query_norm, .output = low});
-    rank_.matmul({.input = low, .weights = weights.query_up, .output = queries});
-    rank_.check(queries);
+    rank_.checked_matmul({{.input = normed, .weights = weights.query_down, .output = low},
+                          {.input = normed, .weights = weights.row, .output = rows}});
+    const Activations normed_low = normed_low_queries_.first(normed.rows);
+    rank_.device->add_norm({.residual = low, .norm = weights.query_norm, .output = normed_low});
+    rank_.checked_matmul({{.input = normed_low, .weights = weights.query_up, .output = queries}});
     turn(queries, {nullptr, spec_.head_dim, spec_.norm_epsilon}, rotations, false);
     turn(rows, weights.row_norm, rotations, false);
   }
@@ -153,6 +153,7 @@ class CompressedAttention final : public AttentionLayers {
   int group_heads_;
   Range groups_;
   Activations low_queries_;
+  Activations normed_low_queries_;
   Activations rows_;
   Activations fresh_rows_;  // As the cache holds them.
   Activations queries_;

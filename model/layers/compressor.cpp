@@ -1,11 +1,8 @@
 #include "model/layers/compressor.hpp"
 
-#include <array>
-
 namespace baton::model {
 
 using kernels::Activations;
-using kernels::Matmul;
 
 Compressor::Compressor(const Rank& rank, int stream, int block_tokens, int row_dim)
     : rank_(rank),
@@ -34,9 +31,8 @@ Activations Compressor::compress(const StepPlan& plan, int index, Activations no
   const Activations values = values_.first(normed.rows);
   const Activations gates = gates_.first(normed.rows);
   const Activations rows = rows_.first(normed.rows);
-  rank_.device->matmul(std::array{Matmul{.input = normed, .weights = weights.value, .output = values},
-                                  Matmul{.input = normed, .weights = weights.gate, .output = gates}});
-  rank_.check(values, gates);
+  rank_.checked_matmul({{.input = normed, .weights = weights.value, .output = values},
+                        {.input = normed, .weights = weights.gate, .output = gates}});
   rank_.device->compress({.values = values,
                           .gates = gates,
                           .gate_bias = weights.gate_bias,
@@ -48,7 +44,7 @@ Activations Compressor::compress(const StepPlan& plan, int index, Activations no
   const int rope = overlaps() ? compressed_ropes::short_blocks : compressed_ropes::long_blocks;
   const int rotated = rank_.spec.rotated_dim;
   rank_.device->turn_heads(
-      {rows, rows.width, weights.norm, row_dim_ - rotated, rotated, plan.rotations[rope].on_device});
+      {rows, rows.width, weights.norm, row_dim_ - rotated, rotated, plan.rotations(rope)});
   return rows;
 }
 

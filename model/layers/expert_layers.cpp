@@ -9,13 +9,13 @@ ExpertLayers::ExpertLayers(const Rank& rank)
     : rank_(rank),
       shape_(rank.spec.experts),
       own_(units_of(rank.shard, shape_.rule.experts)),
-      slice_ends_(slice_ends(rank.shard, shape_.rule.experts, 1)),
+      slice_ends_(rank.slices_of(shape_.rule.experts, 1)),
       most_choices_(rank.limits.max_step_tokens * shape_.rule.picks),
       scores_(rank.activations(padded(shape_.rule.experts))),
       choices_(rank.workspace.array<kernels::ExpertChoice>(most_choices_)),
       grouping_(rank.workspace.array<std::int32_t>(own_.count + 1 + most_choices_)),
-      inner_(rank.workspace.activations(most_choices_, padded(shape_.width))),
-      results_(rank.workspace.activations(most_choices_, rank.hidden().packed)) {
+      inner_(rank.as_operands(rank.workspace.activations(most_choices_, padded(shape_.width)))),
+      results_(rank.as_operands(rank.workspace.activations(most_choices_, rank.hidden().packed))) {
   if (shape_.shared_width > 0) shared_.emplace(rank, shape_.shared_width, true);
 }
 
@@ -75,7 +75,8 @@ void ExpertLayers::run(int layer, kernels::StepTokens tokens, Activations normed
                          .output = update,
                          .inner = inner_,
                          .results = results_,
-                         .grouping = grouping_});
+                         .grouping = grouping_,
+                         .all_experts = shape_.rule.experts});
 }
 
 }  // namespace baton::model

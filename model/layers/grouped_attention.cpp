@@ -1,5 +1,4 @@
 // Grouped-query attention: Llama's and Qwen's.
-#include <array>
 #include <cmath>
 
 #include "model/kv_scales.hpp"
@@ -40,16 +39,15 @@ class GroupedAttention final : public AttentionLayers {
       return kernels::Matmul{
           .input = normed, .weights = linear.matrix, .bias = linear.bias, .output = output};
     };
-    rank_.device->matmul(std::array{projection(weights.query, queries), projection(weights.key, keys),
-                                    projection(weights.value, values)});
-    rank_.check(queries, keys, values);
+    rank_.checked_matmul({projection(weights.query, queries), projection(weights.key, keys),
+                          projection(weights.value, values)});
     rank_.device->rotate_and_store({.queries = queries,
                                     .keys = keys,
                                     .values = values,
                                     .query_norm = weights.query_norm,
                                     .key_norm = weights.key_norm,
                                     .head_dim = spec_.head_dim,
-                                    .rotations = plan.rotations.front().on_device,
+                                    .rotations = plan.rotations(0),
                                     .slots = plan.slots.on_device,
                                     .cache = layer_cache(layer)});
     const int group_size = spec_.heads / spec_.kv_heads;

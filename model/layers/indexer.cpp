@@ -13,7 +13,7 @@ Indexer::Indexer(const Rank& rank)
       shape_(rank.spec.compressed),
       key_width_(kernels::padded(shape_.index_dim)),
       compressor_(rank, compressed_streams::index_keys, kernels::index_block_tokens, shape_.index_dim),
-      queries_(rank.activations(shape_.index_heads * key_width_)),
+      queries_(rank.operands(shape_.index_heads * key_width_)),
       head_weights_(rank.activations(kernels::padded(shape_.index_heads))),
       picks_(rank.workspace.array<std::int32_t>(
           static_cast<std::size_t>(rank.limits.max_step_tokens + rank.shard.tp) * shape_.index_picks)) {}
@@ -49,22 +49,22 @@ void Indexer::pick_for(Range tokens, const StepPlan& plan, int index, Activation
   const Layer& weights = layers_[index];
   const Activations queries = queries_.first(tokens.count);
   const Activations head_weights = head_weights_.first(tokens.count);
-  rank_.device->matmul(std::array{Matmul{.input = low_queries.range(tokens.first, tokens.count),
-                                         .weights = weights.query,
-                                         .output = queries},
-                                  Matmul{.input = normed.range(tokens.first, tokens.count),
-                                         .weights = weights.head_weights,
-                                         .output = head_weights}});
   const std::ptrdiff_t first = tokens.first;
-  rank_.device->mark_overflows({{queries, head_weights}, rank_.overflow_marks + first});
+  const std::array products{Matmul{.input = low_queries.range(tokens.first, tokens.count),
+                                   .weights = weights.query,
+                                   .output = queries},
+                            Matmul{.input = normed.range(tokens.first, tokens.count),
+                                   .weights = weights.head_weights,
+                                   .output = head_weights}};
+  rank_.device->checked_matmul(products, rank_.overflow_marks + first);
   const int rotated = rank_.spec.rotated_dim;
-  const float* rotations = plan.rotations[compressed_ropes::with_blocks].on_device + first * rotated;
+  const float* rotations = plan.rotations(compressed_ropes::with_blocks) + first * rotated;
   rank_.device->turn_heads({queries, key_width_, {}, shape_.index_dim - rotated, rotated, rotations});
   rank_.device->pick_rows({.queries = queries,
                            .weights = head_weights,
                            .cache = layer_keys(index),
                            .places = {plan.places.on_device + first, plan.page_tables.on_device},
-                           .most_keys = rank_.limits.max_context / kernels::index_block_tokens,
+                           .most_keys = plan.longest_context() / kernels::index_block_tokens,
                            .most_picks = shape_.index_picks,
                            .picks = picks_ + first * shape_.index_picks});
 }

@@ -28,11 +28,12 @@ class LatentAttention final : public AttentionLayers {
         key_width_(padded(spec_.latent.key_dim)),
         value_width_(padded(spec_.latent.value_dim)),
         low_queries_(rank.activations(padded(spec_.latent.query_rank))),
-        key_queries_(rank.activations(heads_.count * key_width_)),
+        normed_low_queries_(rank.operands(low_queries_.width)),
+        key_queries_(rank.operands(heads_.count * key_width_)),
         rows_(rank.activations(padded(spec_.head_dim))),
-        queries_(rank.activations(heads_.count * rows_.width)),
-        attended_(rank.activations(queries_.width)),
-        values_(rank.activations(heads_.count * value_width_)) {
+        queries_(rank.operands(heads_.count * rows_.width)),
+        attended_(rank.operands(queries_.width)),
+        values_(rank.operands(heads_.count * value_width_)) {
     output_slices_ = slice_ends(rank.shard, spec_.heads, value_width_);
     for (int layer = 0; layer < spec_.layers; ++layer) add_layer(rank.layer_prefix(layer) + "self_attn.");
   }
@@ -44,8 +45,7 @@ class LatentAttention final : public AttentionLayers {
     const Activations attended = attended_.first(normed.rows);
     const Activations values = values_.first(normed.rows);
     const kernels::LatentCache cache = layer_cache(plan, layer);
-    rank_.matmul({.input = normed, .weights = weights.row, .output = rows});
-    rank_.check(rows);
+    rank_.checked_matmul({{.input = normed, .weights = weights.row, .output = rows}});
     turn(plan, rows, weights.row_norm);
     rank_.device->store_rows({rows, cache, kernels::StoreRows::Target::blocks});
 
@@ -120,10 +120,9 @@ class LatentAttention final : public AttentionLayers {
   void make_queries(const Layer& weights, Activations input) const {
     if (spec_.latent.query_rank > 0) {
       const Activations low = low_queries_.first(input.rows);
-      rank_.matmul({.input = input, .weights = weights.query_down, .output = low});
-      rank_.check(low);
-      rank_.device->add_norm({.residual = low, .norm = weights.query_norm, .output = low});
-      input = low;
+      rank_.checked_matmul({{.input = input, .weights = weights.query_down, .output = low}});
+      input = normed_low_queries_.first(input.rows);
+      rank_.device->add_norm({.residual = low, .norm = weights.query_norm, .output = input});
     }
     const Activations key_queries = key_queries_.first(input.rows);
     const Activations queries = queries_.first(input.rows);
@@ -140,8 +139,7 @@ class LatentAttention final : public AttentionLayers {
   }
 
   void turn(const StepPlan& plan, Activations heads, const kernels::Norm& norm) const {
-    rank_.device->turn_heads(
-        {heads, rows_.width, norm, latent_dim_, spec_.rotated_dim, plan.rotations.front().on_device});
+    rank_.device->turn_heads({heads, rows_.width, norm, latent_dim_, spec_.rotated_dim, plan.rotations(0)});
   }
 
   kernels::LatentCache layer_cache(const StepPlan& plan, int layer) const {
@@ -159,6 +157,7 @@ class LatentAttention final : public AttentionLayers {
   int key_width_;
   int value_width_;
   Activations low_queries_;
+  Activations normed_low_queries_;
   Activations key_queries_;
   Activations rows_;
   Activations queries_;

@@ -20,7 +20,7 @@ Mlp::Mlp(const Rank& rank, int width, bool keeps_slices)
     : rank_(rank),
       width_(plain(width, mlp_block_columns)),
       columns_(units_of(rank.shard, width_.packed / mlp_block_columns).times(mlp_block_columns)),
-      slice_ends_(slice_ends(rank.shard, width_.packed / mlp_block_columns, mlp_block_columns)),
+      slice_ends_(rank.slices_of(width_.packed / mlp_block_columns, mlp_block_columns)),
       keeps_slices_(keeps_slices),
       inner_(rank.operands(columns_.count)),
       slices_(rank.workspace.activations(

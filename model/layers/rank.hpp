@@ -38,21 +38,24 @@ struct Rank : Hardware {
     return workspace.activations(limits.max_step_tokens, width);
   }
 
-  // The same, for the input of a product. A device may narrow those of plain grouped attention and its MLP.
-  kernels::Activations operands(int width) const {
-    kernels::Activations table = activations(width);
-    if (device != nullptr && spec.attention == AttentionKind::grouped && !spec.has_fp8_projections) {
-      table.dtype = device->operand_dtype(spec.weight_dtype);
-    }
+  // The same, for what a tensor core reads.
+  kernels::Activations operands(int width) const { return as_operands(activations(width)); }
+  kernels::Activations as_operands(kernels::Activations table) const {
+    table.dtype = placer.operands();
     return table;
+  }
+
+  // The rank's slices of a sum that ranks share. A device that has no use for several gets one.
+  std::vector<int> slices_of(int units, int unit_columns) const {
+    const std::vector<int> ends = slice_ends(shard, units, unit_columns);
+    return device == nullptr || device->sums_slices() ? ends : std::vector{ends.back()};
   }
 
   void matmul(const kernels::Matmul& op) const { device->matmul({&op, 1}); }
 
-  // For values on their way into a norm or the cache, either of which could hide an overflow.
-  void check(kernels::Activations first, kernels::Activations second = {},
-             kernels::Activations third = {}) const {
-    device->mark_overflows({{first, second, third}, overflow_marks});
+  // For products on their way into a norm or the cache, either of which could hide an overflow.
+  void checked_matmul(std::initializer_list<kernels::Matmul> ops) const {
+    device->checked_matmul({ops.begin(), ops.size()}, overflow_marks);
   }
 };
 

@@ -42,7 +42,7 @@ void Residual::begin(const kernels::Matrix& embedding, kernels::StepTokens token
   for (int column = 0; column < current_.width; column += normed.width) {
     rank_.device->embed({embedding, tokens, current_.from_column(column)});
   }
-  if (strands_ > 0) return merge_strands(normed);
+  if (strands_ > 0) return advance_strands({}, normed);
   rank_.device->add_norm({.residual = current_, .norm = blocks_[next_block_++].norm, .output = normed});
 }
 
@@ -50,8 +50,7 @@ void Residual::add(Activations update, const float* bias, Activations normed) {
   if (strands_ == 0)
     return rank_.device->add_norm({current_, update.data, bias, blocks_[next_block_++].norm, normed});
   assert(bias == nullptr);
-  rank_.device->update_strands({current_, strands_, update, mixes_});
-  merge_strands(normed);
+  advance_strands(update, normed);
 }
 
 void Residual::keep(const std::int32_t* tokens, int count) {
@@ -61,20 +60,19 @@ void Residual::keep(const std::int32_t* tokens, int count) {
   kept_tokens_ = tokens;
 }
 
-void Residual::merge_strands(Activations normed) {
+void Residual::advance_strands(Activations update, Activations normed) {
   const Block& block = blocks_[next_block_++];
-  const Activations logits = logits_.first(normed.rows);
-  rank_.matmul({.input = current_, .weights = block.logits, .output = logits});
-  rank_.device->merge_strands({.strands = current_,
-                               .count = strands_,
-                               .logits = logits,
-                               .scales = block.scales,
-                               .bias = block.bias,
-                               .epsilon = rank_.spec.strands.epsilon,
-                               .rounds = rank_.spec.strands.rounds,
-                               .norm = block.norm,
-                               .output = normed,
-                               .mixes = next_block_ < blocks_.size() ? mixes_ : nullptr});
+  const kernels::MergeStrands merge{.strands = current_,
+                                    .count = strands_,
+                                    .logits = logits_.first(normed.rows),
+                                    .scales = block.scales,
+                                    .bias = block.bias,
+                                    .epsilon = rank_.spec.strands.epsilon,
+                                    .rounds = rank_.spec.strands.rounds,
+                                    .norm = block.norm,
+                                    .output = normed,
+                                    .mixes = next_block_ < blocks_.size() ? mixes_ : nullptr};
+  rank_.device->advance_strands({update, mixes_, block.logits, merge});
 }
 
 }  // namespace baton::model

@@ -31,7 +31,7 @@ class Residual {
   };
 
   void add_block(const std::string& norm, const std::string& strands, bool is_head);
-  void merge_strands(kernels::Activations normed);
+  void advance_strands(kernels::Activations update, kernels::Activations normed);
 
   const Rank& rank_;
   int strands_;

@@ -1,16 +1,15 @@
 """Whole clusters on emulated GPUs: the executor, graphs, collectives and the hand-off."""
 
-import json
 import os
+import re
 import signal
 
 import pytest
 from cluster import ROOT, mixed, pair
 from fixture_checks import check_fixture
+from gpu_groups import ON_GPU, narrow_model
 from streams import request
-from tiny_model import FIXTURE
 
-ON_GPU = {"device": "cuda", "kv_tokens": 1024}
 EXACT = {"kv_dtype": "f32"}
 
 
@@ -58,11 +57,9 @@ def test_deepseek_v4s_state_and_snapshots_work_on_gpus(gpus, start_cluster):
 @pytest.mark.parametrize("devices", [("cpu", "cuda"), ("cuda", "cpu")])
 def test_a_cpu_and_tensor_cores_read_each_others_pages(gpus, start_cluster, tmp_path, devices, kv_dtype):
     gpus(1)
-    config = json.loads((FIXTURE / "config.json").read_text()) | {"head_dim": 64, "dtype": "bfloat16"}
-    (tmp_path / "config.json").write_text(json.dumps(config))
-    (tmp_path / "tokenizer.json").symlink_to(FIXTURE / "tokenizer.json")
+    narrow_model(tmp_path)
     model = {"load_format": "dummy", "kv_dtype": kv_dtype}
-    groups = [group | {"device": device} for group, device in zip(pair(kv_tokens=1024), devices, strict=True)]
+    groups = [group | {"device": device} for group, device in zip(pair(**ON_GPU), devices, strict=True)]
     expected = start_cluster(mixed(), tmp_path, model=model).answer(request(70, 3))
     assert_close(start_cluster(groups, tmp_path, model=model).answer(request(70, 3)), expected, 0.05)
 
@@ -92,3 +89,45 @@ def test_a_cuda_error_ends_the_rank_and_the_stream_goes_on(gpus, start_cluster, 
     cluster.wait_for_log(
         "mixed-0 restarts: mixed-0/rank-0 failed: CUDA could not .*: an illegal memory access"
     )
+
+
+def test_a_hung_gpu_is_noticed_although_its_rank_spins(gpus, start_cluster, tmp_path, monkeypatch):
+    gpus(1)
+    monkeypatch.setenv("EMULATED_HANG_FILE", str(tmp_path / "hang"))
+    cluster = start_cluster(mixed(**ON_GPU), model=EXACT, recovery={"watchdog": "3s"})
+    body = request(20, 150)
+    expected = cluster.answer(body)
+    stream = cluster.send(body).read(3)
+    (tmp_path / "hang").touch()
+    assert (
+        stream.finish() == expected
+    )  # A busy process gets 60 times the watchdog, which outlasts this client.
+    cluster.wait_for_log("mixed-0 restarts: a step is stuck on every rank")
+
+
+@pytest.mark.parametrize("has_peer_access", [True, False])
+def test_kv_goes_from_gpu_to_gpu_where_it_can(gpus, start_cluster, monkeypatch, has_peer_access):
+    gpus(2)
+    monkeypatch.setenv("EMULATED_NO_PEER_ACCESS", str(int(not has_peer_access)))
+    bodies = [request(70, 4, seed) for seed in range(3)]
+    alone = start_cluster(mixed(**ON_GPU), model=EXACT)
+    cluster = start_cluster(pair(**ON_GPU), model=EXACT)
+    assert [cluster.answer(body) for body in bodies] == [alone.answer(body) for body in bodies]
+    mapped = cluster.log().count("another process's memory is mapped")
+    assert mapped > 1 if has_peer_access else mapped == 0  # The first is the test pattern.
+
+
+def test_the_host_tier_is_pinned_as_it_fills(gpus, start_cluster):
+    gpus(1)
+    hicache = {"host_size": "200MB", "patience": "1m"}
+    cluster = start_cluster(
+        mixed(**ON_GPU | {"kv_tokens": 128}), hicache=hicache, admission={"max_wait": "10m"}
+    )
+    assert "are pinned" not in cluster.log()
+    first, second = request(100, 2, 1), request(100, 2, 2)
+    expected = cluster.answer(first)
+    cluster.answer(second)
+    assert cluster.answer(first) == expected
+    assert cluster.cached_tokens()["host"] > 0
+    (pinned,) = re.findall(r"(\d+) bytes are pinned", cluster.log())
+    assert int(pinned) < 50e6

@@ -9,9 +9,12 @@
 #include <utility>
 #include <vector>
 
-#include "kernels/ops.hpp"
+#include "kernels/check/samples.hpp"
 
 namespace baton::kernels::testing {
+
+using check::step_of;
+using check::sum_tolerance;
 
 // Starts again with each test case, so that one has the same inputs alone as among the others.
 inline std::mt19937& random_engine() {
@@ -51,9 +54,6 @@ struct Table {
   std::vector<float> values;
 };
 
-// A sum of a few hundred terms of size 1 in f32 errs by about sqrt(n) steps of 2^-24 of its partial sums.
-inline constexpr double sum_tolerance = 2e-5;
-
 inline std::vector<float> joined(std::vector<float> first, const std::vector<float>& second) {
   first.insert(first.end(), second.begin(), second.end());
   return first;
@@ -69,13 +69,6 @@ inline void check_close(const std::vector<float>& actual, const std::vector<floa
     FAIL_CHECK("element " << index << " is " << actual[index] << ", not " << expected[index]);
     return;
   }
-}
-
-// The widest step between two neighbouring values, relative to them.
-inline double step_of(Dtype dtype) {
-  if (dtype == Dtype::fp8) return 0x1p-3;
-  if (dtype == Dtype::bf16) return 0x1p-7;
-  return dtype == Dtype::f16 ? 0x1p-10 : 0;
 }
 
 }  // namespace baton::kernels::testing

@@ -19,32 +19,13 @@ void check_against_reference(const std::function<std::vector<float>(Device&)>& r
 
 bool is_gpu(const Device& device);
 
-// Each array is an allocation of its own, so that a sanitizer sees an access past it.
-class DeviceArrays {
- public:
-  explicit DeviceArrays(Device& device) : device_(device) {}
+struct DeviceArrays : check::DeviceArrays {
+  using check::DeviceArrays::copy_of;
+  using check::DeviceArrays::DeviceArrays;
 
-  template <class T>
-  T* copy_of(const std::vector<T>& values) {
-    std::byte* copy = buffers_.emplace_back(device_.allocate(values.size() * sizeof(T))).get();
-    device_.upload(std::as_bytes(std::span(values)), copy);
-    return reinterpret_cast<T*>(copy);
+  Activations copy_of(const Table& values, Dtype dtype = Dtype::f32) {
+    return table(values.values, values.rows, values.width, dtype);
   }
-
-  template <class T>
-  std::vector<T> read(const T* values, std::size_t count) {
-    std::vector<T> copy(count);
-    device_.download(values, std::as_writable_bytes(std::span(copy)));
-    device_.synchronize();
-    return copy;
-  }
-
-  Activations copy_of(const Table& table, Dtype dtype = Dtype::f32);
-  std::vector<float> read(const Activations& table);
-
- private:
-  Device& device_;
-  std::vector<Buffer> buffers_;
 };
 
 }  // namespace baton::kernels::testing

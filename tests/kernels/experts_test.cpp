@@ -9,33 +9,7 @@ namespace {
 // A GPU keeps 16 bits of each operand, and the sums here have up to 200 terms of size 1.
 constexpr double product_tolerance = 3e-4;
 
-// Every code of a scaled type comes up, but for NaN. Its values are at most about 1.
-struct RandomMatrix {
-  RandomMatrix(Dtype dtype, int rows, int columns)
-      : storage(Matrix::dense_bytes(dtype, rows, columns)),
-        matrix(Matrix::dense(storage.data(), dtype, rows, columns)) {
-    const std::size_t value_bytes = bytes_of(dtype, columns) * rows;
-    const std::vector<float> noise = random_floats(storage.size());
-    for (std::size_t at = 0; at < value_bytes; at += element_bytes(is_scaled(dtype) ? Dtype::fp8 : dtype)) {
-      const auto code = static_cast<int>(128 + 127.9F * noise[at]);
-      if (is_scaled(dtype)) {
-        storage[at] = static_cast<std::byte>(dtype == Dtype::scaled_fp8 && code % 128 == 127 ? 0 : code);
-      } else {
-        store_element(dtype, noise[at], &storage[at]);
-      }
-    }
-    for (std::size_t at = value_bytes; at < storage.size(); at += dtype == Dtype::mxfp4 ? 1 : sizeof(float)) {
-      if (dtype == Dtype::mxfp4) {
-        storage[at] = static_cast<std::byte>(static_cast<int>(124 + 2 * noise[at]));
-      } else {
-        store_element(Dtype::f32, (2 + noise[at]) / 1000, &storage[at]);
-      }
-    }
-  }
-
-  std::vector<std::byte> storage;
-  Matrix matrix;
-};
+using check::RandomMatrix;
 
 TEST_CASE("E2M1 has the values of its specification") {
   const std::array values{0.0F, 0.5F, 1.0F, 1.5F, 2.0F, 3.0F, 4.0F, 6.0F};
@@ -48,7 +22,7 @@ TEST_CASE("E2M1 has the values of its specification") {
 TEST_CASE("grouped products of f32 and any type of weights, from a share of the columns") {
   for (const Dtype dtype : {Dtype::f32, Dtype::bf16, Dtype::f16, Dtype::scaled_fp8, Dtype::mxfp4}) {
     const int columns = is_scaled(dtype) ? 160 : 48;
-    const RandomMatrix weights(dtype, 2 * 48, 32 + columns);
+    const RandomMatrix weights(random_engine(), dtype, 2 * 48, 32 + columns);
     for (const int tokens : {1, 2, 5, 35}) {
       INFO(static_cast<int>(dtype), " with ", tokens, " tokens");
       const Table input(tokens, 16 + columns);
@@ -116,8 +90,8 @@ TEST_CASE("experts, of which one gets every token, one none, and some are anothe
   constexpr std::array slice_ends{1, own};
   for (const auto& sizes : {std::pair{Dtype::mxfp4, 37}, {Dtype::scaled_fp8, 1}, {Dtype::bf16, 7}}) {
     const int tokens = sizes.second;
-    const RandomMatrix gate_up(sizes.first, own * 2 * inner, hidden);
-    const RandomMatrix down(sizes.first, own * hidden, inner);
+    const RandomMatrix gate_up(random_engine(), sizes.first, own * 2 * inner, hidden);
+    const RandomMatrix down(random_engine(), sizes.first, own * hidden, inner);
     const Table input(tokens, hidden);
     const Table addends(2 * tokens, hidden);
     std::vector<ExpertChoice> choices;

@@ -3,6 +3,7 @@ device_tests = declare_dependency(
   link_whole: static_library(
     'device_tests',
     'attention_test.cpp',
+    'checks_test.cpp',
     'devices.cpp',
     'draw_test.cpp',
     'experts_test.cpp',

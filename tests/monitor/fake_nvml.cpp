@@ -1,5 +1,6 @@
 // Stands in for the driver's NVML: two GPUs, of which the second cannot tell its power.
 #include <array>
+#include <string_view>
 
 namespace {
 
@@ -23,6 +24,12 @@ int nvmlDeviceGetCount_v2(unsigned* count) {
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, unsigned** gpu) {
   *gpu = &gpus.at(index);
   return 0;
+}
+
+// The emulator's GPU 0 is the second here.
+int nvmlDeviceGetHandleByUUID(const char* uuid, unsigned** gpu) {
+  *gpu = &gpus[1];
+  return std::string_view(uuid) == "GPU-a0a0a0a0-a0a0-a0a0-a0a0-a0a0a0a0a0a0" ? 0 : not_supported;
 }
 
 int nvmlDeviceGetMemoryInfo(const unsigned*, std::array<unsigned long long, 3>* total_free_used) {

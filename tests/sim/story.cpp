@@ -82,6 +82,7 @@ void Story::add_group(const Command& command) {
 
 void Story::start(const Command& command) {
   config::Recovery& recovery = scenario_.config.recovery;
+  scenario_.on_gpus = command.numbers.contains("gpus");
   recovery.max_restarts = command.number("max_restarts", recovery.max_restarts);
   simulation_.emplace(scenario_, 1, Timing::even).run_until_whole();
   transcript_.emplace(simulation().world());

@@ -3,7 +3,7 @@
 //   group ROLE [tp=N] [pages=N] [sequences=N]   before `start`; a page holds 4 tokens, and a chunk 16
 //         [other_numerics=1] [ucx=1] [old_grammar=1]   how its build differs from the usual one
 //   hicache pages=N [storage=N] [back]          before `start`
-//   start [max_restarts=N]
+//   start [max_restarts=N] [gpus=1]
 //   show TYPE...                                the messages to write down from here on
 //   submit NAME prompt=N new=N [priority=N] [deadline_ms=N] [poison=1] [grammar=1]
 //          [topic=N [common=N]]                 the first `common` tokens, or all, are those of the topic

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "kernels/dtype.hpp"
+#include "tests/cuda/emulator/dry_run.hpp"
 #include "tests/cuda/emulator/grid.hpp"
 #include "tests/cuda/emulator/stream.hpp"
 
@@ -64,14 +65,19 @@ cublasStatus_t valid_if(bool condition) {
 }
 
 void multiply(float alpha, const void* a, const Layout& a_layout, const void* b, const Layout& b_layout,
-              void* d, const Layout& d_layout) {
+              void* d, const Layout& d_layout, bool splits) {
   const std::vector<float> left = a_layout.load_columns(a);
   const std::vector<float> right = b_layout.load_columns(b);
   const std::size_t depth = a_layout.rows;
+  const std::size_t split = splits ? depth / 2 : 0;
   for (std::size_t column = 0; column < d_layout.columns; ++column) {
     for (std::size_t row = 0; row < d_layout.rows; ++row) {
-      float sum = 0;
-      for (std::size_t k = 0; k < depth; ++k) sum += left[row * depth + k] * right[column * depth + k];
+      const auto part = [&](std::size_t first, std::size_t end) {
+        float sum = 0;
+        for (std::size_t k = first; k < end; ++k) sum += left[row * depth + k] * right[column * depth + k];
+        return sum;
+      };
+      const float sum = part(0, split) + part(split, depth);
       store_element(d_layout.dtype, alpha * sum, static_cast<std::byte*>(d) + d_layout.offset(row, column));
     }
   }
@@ -160,6 +166,15 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t, const void
   const Layout output = as<Layout>(d_layout);
   require(left.is_aligned(a, 256) && right.is_aligned(b, 16) && output.is_aligned(d, 16),
           "operands are aligned as promised");
-  enqueue(stream, [=] { multiply(scale, a, left, b, right, d, output); });
+  if (is_dry_run()) {
+    const auto weights = static_cast<double>(left.rows * left.columns);
+    enqueue(stream, [=] {
+      count_library_call({2 * weights, 2 * weights * static_cast<double>(right.columns)});
+    });
+    return CUBLAS_STATUS_SUCCESS;
+  }
+  const bool splits =
+      setting("EMULATED_BLAS_SPLITS") == 1 || (setting("EMULATED_BLAS_SPLITS") == 2 && records_graph());
+  enqueue(stream, [=] { multiply(scale, a, left, b, right, d, output, splits); });
   return valid_if(*static_cast<const float*>(beta) == 0);
 }

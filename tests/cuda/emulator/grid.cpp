@@ -5,8 +5,9 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <deque>
 #include <mutex>
+#include <span>
+#include <utility>
 #include <vector>
 
 namespace baton::emulator {
@@ -15,21 +16,30 @@ namespace {
 using boost::context::fiber;
 
 constexpr int lanes = 32;
-constexpr std::size_t copy_bytes = 16;
 
 enum class State { ready, waits_for_warp, waits_for_block, done };
 
+struct Copy {
+  std::byte* target;
+  const std::byte* source;
+  std::size_t bytes;
+  int group;
+};
+
 struct Thread {
   fiber self;
-  fiber scheduler;
   State state = State::done;
   int meetings = 0;
-  std::vector<std::pair<std::byte*, const std::byte*>> copies;
+  bool has_awaited = false;
+  int groups = 0;
+  std::vector<Copy> copies;
 };
 
 struct Machine {
   std::mutex mutex;
-  std::deque<Thread> threads;
+  std::array<Thread, 1024> threads;
+  fiber scheduler;
+  fiber* suspended = nullptr;  // Where the fiber that has just stopped running is to be kept.
   // For each warp two, used in turn: a lane may be at the next meeting while another still reads the last.
   std::array<std::array<std::array<Registers, lanes>, 2>, 32> meetings;
   std::vector<std::byte> shared;
@@ -44,33 +54,44 @@ Thread& current() {
   return machine.threads[threadIdx.x];
 }
 
-void pause(State state) {
-  Thread& thread = current();
-  thread.state = state;
-  thread.scheduler = std::move(thread.scheduler).resume();
-}
-
-fiber run_kernels(fiber&& scheduler) {
-  current().scheduler = std::move(scheduler);
-  for (;;) {
-    (*machine.kernel)();
-    require(current().copies.empty(), "a thread finishes its copies before it ends");
-    pause(State::done);
-  }
-}
-
 int in_order(int index, int count) {
   return machine.in_reverse ? count - 1 - index : index;
 }
 
-void run_warp(int warp) {
-  const auto first = machine.threads.begin() + std::ptrdiff_t{warp} * lanes;
+// Lanes hand over to each other, and only a warp's last to the scheduler. That halves the switches, which
+// take much of the emulator's time.
+void run_lanes_from(int warp, int turn, fiber& own) {
+  fiber* next = &machine.scheduler;
+  for (; turn < lanes && next == &machine.scheduler; ++turn) {
+    threadIdx.x = warp * lanes + in_order(turn, lanes);
+    if (current().state != State::done) next = &current().self;
+  }
+  if (next == &own) return;
+  machine.suspended = &own;
+  fiber previous = std::move(*next).resume();
+  *machine.suspended = std::move(previous);
+}
+
+void pause(State state) {
+  current().state = state;
+  const auto thread = static_cast<int>(threadIdx.x);
+  run_lanes_from(thread / lanes, in_order(thread % lanes, lanes) + 1, current().self);
+}
+
+fiber run_kernels(fiber&& previous) {
+  *machine.suspended = std::move(previous);
   for (;;) {
-    for (int lane = 0; lane < lanes; ++lane) {
-      threadIdx = {static_cast<unsigned>(warp * lanes + in_order(lane, lanes)), 0, 0};
-      Thread& thread = current();
-      if (thread.state != State::done) thread.self = std::move(thread.self).resume();
-    }
+    (*machine.kernel)();
+    require(current().copies.empty(), "a thread finishes its copies before it ends");
+    require(std::exchange(current().has_awaited, false), "a thread waits for the kernels before its own");
+    pause(State::done);
+  }
+}
+
+void run_warp(int warp) {
+  const Thread* first = &machine.threads[std::size_t{lanes} * warp];
+  for (;;) {
+    run_lanes_from(warp, 0, machine.scheduler);
     const auto meeting = std::count_if(
         first, first + lanes, [](const Thread& thread) { return thread.state == State::waits_for_warp; });
     if (meeting == 0) return;
@@ -81,7 +102,7 @@ void run_warp(int warp) {
 void run_block(int threads, int shared_bytes) {
   machine.shared = std::vector(shared_bytes, std::byte{0xff});
   machine.in_reverse = !machine.in_reverse;
-  const auto first = machine.threads.begin();
+  Thread* first = machine.threads.data();
   std::for_each(first, first + threads, [](Thread& thread) {
     thread.state = State::ready;
     thread.meetings = 0;
@@ -103,19 +124,20 @@ void require(bool condition, const char* rule) {
   std::abort();
 }
 
-void run_grid(dim3 blocks, int threads, int shared_bytes, const std::function<void()>& kernel) {
+void run_grid(dim3 blocks, int threads, int shared_bytes, const std::function<void()>& kernel,
+              std::size_t stride) {
   const std::scoped_lock lock(machine.mutex);
-  while (std::ssize(machine.threads) < threads) machine.threads.emplace_back().self = fiber(run_kernels);
+  for (Thread& thread : std::span(machine.threads).first(threads)) {
+    if (!thread.self) thread.self = fiber(run_kernels);
+  }
   machine.kernel = &kernel;
   gridDim = blocks;
   blockDim = dim3(threads);
-  for (unsigned z = 0; z < blocks.z; ++z) {
-    for (unsigned y = 0; y < blocks.y; ++y) {
-      for (unsigned x = 0; x < blocks.x; ++x) {
-        blockIdx = {x, y, z};
-        run_block(threads, shared_bytes);
-      }
-    }
+  const std::size_t count = std::size_t{blocks.x} * blocks.y * blocks.z;
+  for (std::size_t index = (count - 1) % stride; index < count; index += stride) {
+    blockIdx = {static_cast<unsigned>(index % blocks.x), static_cast<unsigned>(index / blocks.x % blocks.y),
+                static_cast<unsigned>(index / blocks.x / blocks.y)};
+    run_block(threads, shared_bytes);
   }
 }
 
@@ -134,16 +156,38 @@ std::byte* shared_memory() {
   return machine.shared.data();
 }
 
-void start_copy(std::byte* target, const std::byte* source) {
-  const auto addresses = reinterpret_cast<std::uintptr_t>(target) | reinterpret_cast<std::uintptr_t>(source);
-  require(addresses % copy_bytes == 0, "an asynchronous copy is aligned");
-  std::memset(target, 0xff, copy_bytes);
-  current().copies.emplace_back(target, source);
+const Registers& work_as_warp(const Registers& own, void (*work)(Warp&)) {
+  Warp& meeting = machine.meetings[threadIdx.x / lanes][current().meetings++ % 2];
+  const int lane = static_cast<int>(threadIdx.x % lanes);
+  meeting[lane] = own;
+  if (lane == in_order(lanes - 1, lanes)) work(meeting);
+  pause(State::waits_for_warp);
+  return meeting[lane];
 }
 
-void finish_copies() {
-  for (const auto& [target, source] : current().copies) std::memcpy(target, source, copy_bytes);
-  current().copies.clear();
+void await_earlier_kernels() {
+  current().has_awaited = true;
+}
+
+void start_copy(std::byte* target, const std::byte* source, std::size_t bytes) {
+  const auto addresses = reinterpret_cast<std::uintptr_t>(target) | reinterpret_cast<std::uintptr_t>(source);
+  require(addresses % bytes == 0, "an asynchronous copy is aligned");
+  std::memset(target, 0xff, bytes);
+  current().copies.push_back({target, source, bytes, current().groups});
+}
+
+void group_copies() {
+  current().groups += 1;
+}
+
+void finish_copies(int pending_groups) {
+  Thread& thread = current();
+  std::erase_if(thread.copies, [&](const Copy& copy) {
+    if (copy.group >= thread.groups - pending_groups) return false;
+    copy.source != nullptr ? std::memcpy(copy.target, copy.source, copy.bytes)
+                           : std::memset(copy.target, 0, copy.bytes);
+    return true;
+  });
 }
 
 }  // namespace baton::emulator

@@ -1,11 +1,15 @@
 // CUDA's memory and copies. Each allocation is the heap's, of its exact size, so ASan guards it.
+#include <sys/mman.h>
+
 #include <algorithm>
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <map>
 #include <mutex>
 #include <vector>
 
+#include "tests/cuda/emulator/dry_run.hpp"
 #include "tests/cuda/emulator/grid.hpp"
 #include "tests/cuda/emulator/stream.hpp"
 
@@ -25,8 +29,14 @@ std::map<const std::byte*, Allocation, std::greater<>> allocations;
 
 cudaError_t allocate(void** memory, std::size_t bytes, Kind kind) {
   require_no_recording();
-  if (posix_memalign(memory, 256, bytes) != 0) return cudaErrorMemoryAllocation;
-  std::memset(*memory, 0xff, std::min<std::size_t>(bytes, 1 << 20));
+  if (is_dry_run()) {
+    *memory =
+        mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (*memory == MAP_FAILED) return cudaErrorMemoryAllocation;
+  } else {
+    if (posix_memalign(memory, 256, bytes) != 0) return cudaErrorMemoryAllocation;
+    std::memset(*memory, 0xff, std::min<std::size_t>(bytes, 1 << 20));
+  }
   const std::scoped_lock lock(mutex);
   allocations[static_cast<std::byte*>(*memory)] = {bytes, kind};
   return cudaSuccess;
@@ -36,7 +46,7 @@ cudaError_t release(void* memory) {
   require_no_recording();
   const std::scoped_lock lock(mutex);
   require(allocations.erase(static_cast<std::byte*>(memory)) == 1, "memory is freed once");
-  std::free(memory);
+  if (!is_dry_run()) std::free(memory);
   return cudaSuccess;
 }
 
@@ -69,6 +79,7 @@ cudaError_t cudaFreeHost(void* memory) {
 cudaError_t cudaHostRegister(void* memory, std::size_t bytes, unsigned) {
   require_no_recording();
   const std::scoped_lock lock(mutex);
+  std::fprintf(stderr, "emulator: %zu bytes are pinned\n", bytes);
   const bool is_new =
       allocations.try_emplace(static_cast<std::byte*>(memory), Allocation{bytes, Kind::pinned}).second;
   return is_new ? cudaSuccess : cudaErrorHostMemoryAlreadyRegistered;
@@ -82,6 +93,7 @@ cudaError_t cudaHostUnregister(void* memory) {
 }
 
 cudaError_t cudaMemsetAsync(void* target, int value, std::size_t bytes, cudaStream_t stream) {
+  if (is_dry_run()) return cudaSuccess;
   return enqueue(stream, [=] { std::memset(target, value, bytes); });
 }
 
@@ -101,7 +113,7 @@ cudaError_t cudaMemcpy2DAsync(void* target, std::size_t target_pitch, const void
                               cudaMemcpyKind direction, cudaStream_t stream) {
   cudaError_t status =
       width <= std::min(target_pitch, source_pitch) ? cudaSuccess : cudaErrorInvalidPitchValue;
-  for (std::size_t row = 0; row < height && status == cudaSuccess; ++row) {
+  for (std::size_t row = 0; row < height && status == cudaSuccess && !is_dry_run(); ++row) {
     status =
         cudaMemcpyAsync(static_cast<std::byte*>(target) + row * target_pitch,
                         static_cast<const std::byte*>(source) + row * source_pitch, width, direction, stream);

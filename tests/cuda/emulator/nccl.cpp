@@ -1,5 +1,5 @@
-// As much of NCCL as baton uses, through Unix sockets to rank 0. Every call is "in progress" at first, and
-// has queued nothing until a later poll says otherwise.
+// As much of NCCL as baton uses, through Unix sockets to rank 0. As in NCCL, the order of a sum depends on
+// its size.
 #include <nccl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -72,18 +72,30 @@ void join(Group& group, const sockaddr_un& root) {
 
 struct ncclComm {  // NOLINT(readability-identifier-naming): NCCL's name.
   std::shared_ptr<Group> group = std::make_shared<Group>();
-  std::function<void()> in_progress;
-
-  ncclResult_t begin(std::function<void()> call) {
-    require(!in_progress, "a call to NCCL waits for the one before");
-    in_progress = std::move(call);
-    return ncclInProgress;
-  }
-
-  ncclResult_t begin_on(cudaStream_t stream, std::function<void()> work) {
-    return begin([stream, work = std::move(work)] { enqueue(stream, work); });
-  }
 };
+
+namespace {
+
+// The sends and receives since ncclGroupStart(), which must be one of each for every rank, all of one size.
+struct Exchange {
+  ncclComm_t communicator = nullptr;
+  cudaStream_t stream = nullptr;
+  std::size_t bytes = 0;
+  std::vector<const void*> sources;
+  std::vector<void*> targets;
+};
+
+thread_local Exchange exchange;
+
+ncclResult_t queue_on(cudaStream_t stream, std::function<void()> work) {
+  return enqueue(stream, std::move(work)) == cudaSuccess ? ncclSuccess : ncclUnhandledCudaError;
+}
+
+}  // namespace
+
+const char* ncclGetLastError(ncclComm_t) {
+  return setting("EMULATED_NCCL_FAILS") != 0 ? "the emulator has no transport" : "";
+}
 
 const char* ncclGetErrorString(ncclResult_t) {
   return "remote process exited or there was a network error";
@@ -101,20 +113,19 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
   return listens ? ncclSuccess : ncclSystemError;
 }
 
-ncclResult_t ncclCommInitRankConfig(ncclComm_t* communicator, int ranks, ncclUniqueId id, int rank,
-                                    ncclConfig_t* config) {
-  require(config->blocking == 0, "the communicator is non-blocking");
+ncclResult_t ncclCommInitRank(ncclComm_t* communicator, int ranks, ncclUniqueId id, int rank) {
+  if (setting("EMULATED_NCCL_FAILS") != 0) return ncclSystemError;
   sockaddr_un root{};
   std::memcpy(&root, id.internal, sizeof root);
   *communicator = new ncclComm;
   Group& group = *(*communicator)->group;
   group.rank = rank;
   group.sockets.resize(ranks);
-  return (*communicator)->begin([&group, root] { join(group, root); });
+  join(group, root);
+  return group.broken ? ncclRemoteError : ncclSuccess;
 }
 
 ncclResult_t ncclCommGetAsyncError(ncclComm_t communicator, ncclResult_t* state) {
-  if (communicator->in_progress) std::exchange(communicator->in_progress, nullptr)();
   *state = communicator->group->broken ? ncclRemoteError : ncclSuccess;
   return ncclSuccess;
 }
@@ -128,21 +139,59 @@ ncclResult_t ncclCommAbort(ncclComm_t communicator) {
 ncclResult_t ncclAllReduce(const void* source, void* target, std::size_t count, ncclDataType_t type,
                            ncclRedOp_t operation, ncclComm_t communicator, cudaStream_t stream) {
   require(type == ncclFloat32 && operation == ncclSum, "only sums of f32 are emulated");
-  return communicator->begin_on(stream, [=, group = communicator->group] {
+  return queue_on(stream, [=, group = communicator->group] {
     const std::vector<std::byte> all = group->gather(source, count * sizeof(float));
     const auto* values = reinterpret_cast<const float*>(all.data());
     auto* sums = static_cast<float*>(target);
     std::fill_n(sums, count, 0.0F);
-    for (std::size_t index = 0; index < all.size() / sizeof(float); ++index)
-      sums[index % count] += values[index];
+    const std::size_t ranks = group->sockets.size();
+    for (std::size_t index = 0; index < ranks * count; ++index) {
+      const std::size_t place = index % count;
+      sums[place] +=
+          values[(index / count + place * ranks / count) % ranks * count + place];  // Around a ring.
+    }
   });
 }
 
 ncclResult_t ncclAllGather(const void* source, void* target, std::size_t count, ncclDataType_t type,
                            ncclComm_t communicator, cudaStream_t stream) {
   require(type == ncclUint8, "only gathers of bytes are emulated");
-  return communicator->begin_on(stream, [=, group = communicator->group] {
+  return queue_on(stream, [=, group = communicator->group] {
     const std::vector<std::byte> all = group->gather(source, count);
     std::memcpy(target, all.data(), all.size());
+  });
+}
+
+ncclResult_t ncclGroupStart() {
+  exchange = {};
+  return ncclSuccess;
+}
+
+ncclResult_t ncclSend(const void* source, std::size_t count, ncclDataType_t type, int peer,
+                      ncclComm_t communicator, cudaStream_t stream) {
+  require(type == ncclFloat32 && peer == std::ssize(exchange.sources),
+          "only an exchange of f32 among all is emulated");
+  exchange.communicator = communicator;
+  exchange.stream = stream;
+  exchange.bytes = count * sizeof(float);
+  exchange.sources.push_back(source);
+  return ncclSuccess;
+}
+
+ncclResult_t ncclRecv(void* target, std::size_t count, ncclDataType_t, int peer, ncclComm_t, cudaStream_t) {
+  require(count * sizeof(float) == exchange.bytes && peer == std::ssize(exchange.targets),
+          "each send has its receive");
+  exchange.targets.push_back(target);
+  return ncclSuccess;
+}
+
+ncclResult_t ncclGroupEnd() {
+  return queue_on(exchange.stream, [own = exchange, group = exchange.communicator->group] {
+    for (int receiver = 0; receiver < std::ssize(own.sources); ++receiver) {
+      const std::vector<std::byte> all = group->gather(own.sources[receiver], own.bytes);
+      for (std::size_t sender = 0; receiver == group->rank && sender < own.targets.size(); ++sender) {
+        std::memcpy(own.targets[sender], &all[sender * own.bytes], own.bytes);
+      }
+    }
   });
 }

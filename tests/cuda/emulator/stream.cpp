@@ -1,6 +1,7 @@
 // CUDA's devices, streams, events and graphs.
 #include "tests/cuda/emulator/stream.hpp"
 
+#include <sched.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -46,15 +47,18 @@ thread_local int gpu = 0;
 thread_local bool is_recording = false;
 std::atomic<cudaError_t> sticky_error = cudaSuccess;
 
-int setting(const char* name, int otherwise) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? std::atoi(value) : otherwise;
+// Whether this process is the one that removes the file which the variable names.
+bool takes_file(const char* variable) {
+  const char* file = std::getenv(variable);
+  return file != nullptr && unlink(file) == 0;
 }
 
 cudaError_t run_until(cudaStream_t stream, std::size_t position) {
   require_no_recording();
-  const char* fault = std::getenv("EMULATED_FAULT_FILE");
-  if (fault != nullptr && unlink(fault) == 0) sticky_error = cudaErrorIllegalAddress;
+  if (takes_file("EMULATED_FAULT_FILE")) sticky_error = cudaErrorIllegalAddress;
+  if (stream->done < position && takes_file("EMULATED_HANG_FILE")) {
+    for (;;) sched_yield();  // As CUDA spins.
+  }
   for (; sticky_error == cudaSuccess && stream->done < position; ++stream->done) {
     stream->waiting.front()();
     stream->waiting.pop_front();
@@ -63,6 +67,11 @@ cudaError_t run_until(cudaStream_t stream, std::size_t position) {
 }
 
 }  // namespace
+
+int setting(const char* name, int otherwise) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? std::atoi(value) : otherwise;
+}
 
 cudaError_t enqueue(cudaStream_t stream, Work work) {
   require(stream != nullptr && stream->gpu == gpu, "work goes to a stream of the thread's own GPU");
@@ -78,6 +87,10 @@ cudaError_t finish(cudaStream_t stream) {
   return run_until(stream, stream->done + stream->waiting.size());
 }
 
+bool records_graph() {
+  return is_recording;
+}
+
 void require_no_recording() {
   require(!is_recording, "a thread that records a graph neither allocates nor waits");
 }
@@ -90,6 +103,10 @@ const char* cudaGetErrorString(cudaError_t error) {
   return error == cudaErrorIllegalAddress ? "an illegal memory access was encountered" : "invalid argument";
 }
 
+cudaError_t cudaGetLastError() {
+  return sticky_error;
+}
+
 cudaError_t cudaDriverGetVersion(int* version) {
   *version = CUDART_VERSION;
   return cudaSuccess;
@@ -100,10 +117,12 @@ cudaError_t cudaGetDeviceCount(int* count) {
   return *count > 0 ? cudaSuccess : cudaErrorNoDevice;
 }
 
-cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int) {
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   std::strcpy(properties->name, "Emulated GPU");
   properties->totalGlobalMem = static_cast<std::size_t>(setting("EMULATED_GPU_MIB", 16384)) << 20;
   properties->major = 8;
+  properties->multiProcessorCount = setting("EMULATED_SMS", 1);
+  std::memset(properties->uuid.bytes, 0xa0 + device, sizeof properties->uuid.bytes);
   return cudaSuccess;
 }
 

@@ -4,11 +4,14 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <utility>
 
 #include "kernels/cuda/runtime.hpp"
 #include "kernels/dtype.hpp"
+#include "tests/cuda/emulator/dry_run.hpp"
 #include "tests/cuda/emulator/grid.hpp"
 #include "tests/cuda/emulator/stream.hpp"
+#include "tests/cuda/emulator/tensor_cores.hpp"
 
 #undef __shared__
 #define __shared__ static
@@ -25,12 +28,19 @@ void launch(void (*kernel)(Parameters...), const LaunchShape& shape, Arguments..
   emulator::require(shape.threads > 0 && shape.threads % 32 == 0 && shape.threads <= 1024,
                     "a block is 1 to 32 warps");
   emulator::require(shape.blocks.y <= 65535 && shape.blocks.z <= 65535, "only a grid's x may pass 65,535");
-  emulator::require(shape.shared_bytes <= 99 << 10, "a block has at most 99 KiB of shared memory");
+  emulator::require(shape.shared_bytes <= most_shared_bytes, "a block has at most 99 KiB of shared memory");
   const auto run = [=] {
-    emulator::run_grid(shape.blocks, shape.threads, shape.shared_bytes, [&] { kernel(arguments...); });
+    const auto thread = [&] { kernel(arguments...); };
+    if (emulator::is_dry_run())
+      return emulator::count_launch(reinterpret_cast<void*>(kernel), shape, emulator::need_of(arguments...),
+                                    thread);
+    emulator::run_grid(shape.blocks, shape.threads, shape.shared_bytes, thread);
   };
   check(emulator::enqueue(shape.stream, run), "launch a kernel");
 }
+
+using emulator::await_earlier_kernels;
+using emulator::group_copies;
 
 inline int min(int left, int right) {
   return left < right ? left : right;
@@ -40,9 +50,26 @@ inline int max(int left, int right) {
   return left > right ? left : right;
 }
 
-template <class T>
-T __ldcs(const T* address) {
-  return *address;
+inline int __clz(int value) {
+  return std::countl_zero(static_cast<std::uint32_t>(value));
+}
+
+inline int __popc(std::uint32_t value) {
+  return std::popcount(value);
+}
+
+inline float __fdividef(float dividend, float divisor) {
+  return dividend / divisor;
+}
+
+inline void sincospif(float half_turns, float* sine, float* cosine) {
+  *sine = static_cast<float>(std::sin(M_PI * half_turns));
+  *cosine = static_cast<float>(std::cos(M_PI * half_turns));
+}
+
+// NOLINTNEXTLINE(readability-identifier-naming): CUDA's name.
+inline int atomicAdd(int* counter, int value) {
+  return std::exchange(*counter, *counter + value);
 }
 
 inline void __syncthreads() {
@@ -61,17 +88,53 @@ T __shfl_xor_sync(unsigned, T value, int distance) {
   return value;
 }
 
-inline bool __any_sync(unsigned, bool vote) {
-  for (const emulator::Registers& lane : emulator::meet_warp({vote})) vote |= lane[0] != 0;
-  return vote;
+inline std::uint32_t __ballot_sync(unsigned, bool vote) {
+  return emulator::work_as_warp({vote}, [](emulator::Warp& lanes) {
+    std::uint32_t votes = 0;
+    for (int lane = 0; lane < 32; ++lane) votes |= lanes[lane][0] << lane;
+    for (emulator::Registers& lane : lanes) lane[0] = votes;
+  })[0];
+}
+
+inline bool __any_sync(unsigned lanes, bool vote) {
+  return __ballot_sync(lanes, vote) != 0;
 }
 
 inline std::byte* dynamic_shared_memory() {
   return emulator::shared_memory();
 }
 
-using emulator::finish_copies;
-using emulator::start_copy;
+template <class T>
+T read_cache(const std::byte* address) {
+  emulator::streamed_bytes += sizeof(T);
+  return *reinterpret_cast<const T*>(address);
+}
+
+inline void mark_rare_path() {}
+
+inline const std::byte* offset_by(const std::byte* pointer, std::uint32_t count, std::uint32_t unit) {
+  return pointer + std::size_t{count} * unit;
+}
+
+template <int Bytes = 16>
+void start_copy(std::byte* shared, const std::byte* global, bool exists = true) {
+  emulator::streamed_bytes += exists ? Bytes : 0;
+  emulator::start_copy(shared, exists ? global : nullptr, Bytes);
+}
+
+template <int Pending>
+void finish_copies() {
+  emulator::finish_copies(Pending);
+}
+
+inline std::uint32_t pick_bytes(std::uint32_t word, std::uint32_t selector) {
+  std::uint32_t picked = 0;
+  for (int index = 0; index < 4; ++index, selector >>= 4) {
+    const std::uint32_t byte = std::uint64_t{word} >> 8 * (selector & 7) & 0xff;
+    picked |= ((selector & 8) != 0 ? byte / 0x80 * 0xff : byte) << 8 * index;
+  }
+  return picked;
+}
 
 inline std::uint32_t pack_bf16(float first, float second) {
   return narrow_to_bf16(first) | std::uint32_t{narrow_to_bf16(second)} << 16;
@@ -92,29 +155,37 @@ inline float bf16_half(std::uint32_t pair, int half) {
   return std::bit_cast<float>(pair >> 16 * half << 16);
 }
 
-inline std::uint32_t multiply_bf16(std::uint32_t left, std::uint32_t right) {
-  return pack_bf16(bf16_half(left, 0) * bf16_half(right, 0), bf16_half(left, 1) * bf16_half(right, 1));
+inline std::uint32_t multiply_bf16(std::uint32_t left, std::uint32_t right,
+                                   std::uint32_t addend = 0x80008000) {
+  // In f64, since a CPU is slow at subnormals in f32.
+  const auto one = [&](int half) {
+    return static_cast<float>(double{bf16_half(left, half)} * bf16_half(right, half) +
+                              bf16_half(addend, half));
+  };
+  return pack_bf16(one(0), one(1));
 }
 
 inline float fast_exp2(float exponent) {
   return exponent < -126 ? 0 : std::exp2(exponent);
 }
 
-// The layouts are those of the PTX manual's "Matrix Fragments for mma.m16n8k16 with floating point type".
-inline void mma_16x8x16(float (&c)[4], const std::uint32_t (&a)[4], std::uint32_t b0, std::uint32_t b1) {
-  const auto& lanes = emulator::meet_warp({a[0], a[1], a[2], a[3], b0, b1});
-  const auto a_at = [&](int row, int k) {
-    return bf16_half(lanes[row % 8 * 4 + k % 8 / 2][row / 8 + k / 8 * 2], k % 2);
-  };
-  const auto b_at = [&](int k, int column) {
-    return bf16_half(lanes[column * 4 + k % 8 / 2][4 + k / 8], k % 2);
-  };
-  const int lane = static_cast<int>(threadIdx.x % 32);
-  for (int index = 0; index < 4; ++index) {
-    const int row = lane / 4 + index / 2 * 8;
-    const int column = lane % 4 * 2 + index % 2;
-    for (int k = 0; k < 16; ++k) c[index] += a_at(row, k) * b_at(k, column);
-  }
+template <Dtype Type = Dtype::bf16>
+void mma_16x8x16(float (&c)[4], const std::uint32_t (&a)[4], std::uint32_t b0, std::uint32_t b1) {
+  emulator::Registers own{a[0], a[1], a[2], a[3], b0, b1};
+  std::memcpy(&own[6], c, sizeof c);
+  std::memcpy(c, &emulator::work_as_warp(own, Type == Dtype::f16 ? emulator::mma_f16 : emulator::mma_bf16)[6],
+              sizeof c);
+}
+
+template <bool Transposed = false>
+void load_matrices(std::uint32_t (&pairs)[4], const std::byte* row) {
+  emulator::Registers own{};
+  std::memcpy(own.data(), row, sizeof(uint4));
+  emulator::require(reinterpret_cast<std::uintptr_t>(row) % sizeof(uint4) == 0, "a matrix's row is aligned");
+  std::memcpy(
+      pairs,
+      &emulator::work_as_warp(own, Transposed ? emulator::deal_transposed : emulator::deal_matrices)[4],
+      sizeof pairs);
 }
 
 }  // namespace baton::kernels::cuda

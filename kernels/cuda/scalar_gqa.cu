@@ -1,4 +1,4 @@
-// Attention without tensor cores, for f32 KV and for the head sizes that attention.cu lacks. It is slow: each
+// GQA without tensor cores, for f32 KV and for the head sizes that gqa.cu lacks. It is slow: each
 // query head of each token has a warp, which reads the pages by itself.
 #include <cmath>
 
@@ -28,7 +28,8 @@ __device__ float weighted_sum(const Matrix& values, int channel, const float* we
 }
 
 // The grid is [block][query head][token].
-__global__ void plain_attention(Attention op) {
+__global__ void scalar_gqa(Attention op) {
+  await_earlier_kernels();
   const QueryBlock block = op.blocks[blockIdx.x];
   const int token = blockIdx.z;
   if (token >= block.tokens) return;
@@ -68,11 +69,11 @@ __global__ void plain_attention(Attention op) {
 
 }  // namespace
 
-void launch_plain_attention(cudaStream_t stream, const Attention& op) {
+void launch_scalar_gqa(cudaStream_t stream, const Attention& op) {
   const int tokens = op.block_count == op.single_blocks ? 1 : query_block_tokens;
   const dim3 blocks(op.block_count, op.queries.width / op.cache.head_width, tokens);
   const int shared_bytes = sizeof(float) * (page_tokens + op.cache.head_width);
-  launch(plain_attention, {stream, blocks, warp_lanes, shared_bytes}, op);
+  launch(scalar_gqa, {stream, blocks, warp_lanes, shared_bytes}, op);
 }
 
 }  // namespace baton::kernels::cuda

@@ -1,7 +1,8 @@
 // Sampling, with one block for each row of logits.
 //
-// Nothing is sorted: top_k, top_p and the draw itself are each one weighted quickselect. Weights are summed
-// as integers, so the order of a sum cannot matter, and every rank of a group draws the same token.
+// Nothing is sorted: top_k and top_p are each one weighted quickselect, and the draw narrows down a range of
+// tokens. Weights are summed as integers, so the order of a sum cannot matter, and every rank of a group
+// draws the same token.
 #include <cassert>
 #include <cmath>
 
@@ -38,16 +39,7 @@ __device__ int token_of(Rank rank) {
   return static_cast<int>(~static_cast<std::uint32_t>(rank));
 }
 
-// Orders in which tokens are counted, greatest first.
-struct LikeliestFirst {
-  __device__ static Rank key(Rank rank) { return rank; }
-};
-
-struct LowestTokenFirst {
-  __device__ static Rank key(Rank rank) { return static_cast<std::uint32_t>(rank); }
-};
-
-// Ways in which they are counted.
+// Ways in which tokens are counted.
 struct OneEach {
   __device__ Mass operator()(Rank) const { return 1; }
 };
@@ -62,26 +54,6 @@ struct Softmax {
     return weight < least_weight ? 0 : static_cast<Mass>(weight * unit_mass);
   }
 };
-
-// Visits this thread's share of the first `end` values, which lie a block's width apart. One block reads a
-// whole row, so it needs many loads on their way at once.
-template <class T, class Visit>
-__device__ void for_own(const T* values, int end, Visit visit) {
-  constexpr int at_once = 64 / sizeof(T);
-  for (int first = threadIdx.x; first < end; first += at_once * blockDim.x) {
-    T loaded[at_once];
-#pragma unroll
-    for (int load = 0; load < at_once; ++load) {
-      const int index = first + load * blockDim.x;
-      loaded[load] = index < end ? values[index] : T{};
-    }
-#pragma unroll
-    for (int load = 0; load < at_once; ++load) {
-      const int index = first + load * blockDim.x;
-      if (index < end) visit(loaded[load], index);
-    }
-  }
-}
 
 // The tokens that are still in question. Each thread has its own, a block's width apart.
 class Candidates {
@@ -125,6 +97,12 @@ class Candidates {
   Rank pivot_ = 0;
 };
 
+// `count` held between 1 and `total`, since doubles round.
+__device__ Mass within(double count, Mass total) {
+  const Mass whole = count >= 1 ? static_cast<Mass>(count) : 1;
+  return whole < total ? whole : total;
+}
+
 // Every thread of the block makes the same calls, and gets the same results.
 class Logits {
  public:
@@ -144,9 +122,9 @@ class Logits {
     return block_reduce<Sum>(sum);
   }
 
-  // Counts the tokens from `least` up in the given order, and returns the one with which the count reaches
+  // Counts the tokens from `least` up, the likeliest first, and returns the one with which the count reaches
   // `target`. That is at least 1, and at most their total.
-  template <class Order, class Measure>
+  template <class Measure>
   __device__ Rank select(Rank least, Measure measure, Mass target) const {
     Candidates candidates(scratch_);
     for_each([&](Rank rank) {
@@ -155,23 +133,57 @@ class Logits {
     Rank found = 0;
     for (int token = candidates.pivot_token(); token >= 0; token = candidates.pivot_token()) {
       const Rank pivot = at(token);
-      const Rank key = Order::key(pivot);
-      const Mass reached =
-          candidates.total([&](Rank rank) { return Order::key(rank) >= key ? measure(rank) : 0; });
+      const Mass reached = candidates.total([&](Rank rank) { return rank >= pivot ? measure(rank) : 0; });
       if (reached >= target) {
         found = pivot;
-        candidates.keep([&](Rank rank) { return Order::key(rank) > key; });
+        candidates.keep([&](Rank rank) { return rank > pivot; });
       } else {
         target -= reached;
-        candidates.keep([&](Rank rank) { return Order::key(rank) < key; });
+        candidates.keep([&](Rank rank) { return rank < pivot; });
       }
     }
     return found;
   }
 
-  __device__ Rank likeliest() const { return likeliest_below(~Rank{0}); }
-  __device__ Rank at(int token) const { return rank_of(logits_[token], token); }
-  __device__ int size() const { return vocab_size_; }
+  // The token at `uniform` in the cumulative distribution of those from `least` up, in token order. The warps
+  // weigh a run of tokens each, and then share out the run that holds it.
+  __device__ int draw(Rank least, Softmax softmax, double uniform) const {
+    __shared__ Mass of_warps[warp_lanes];
+    const int warps = blockDim.x / warp_lanes;
+    Mass target = 0;
+    int first = 0;
+    for (int end = vocab_size_; end - first > 1;) {
+      const int each = divide_up(end - first, warps);
+      const int own_end = min(end, first + (warp_index() + 1) * each);
+      Mass own = 0;
+#pragma unroll 8
+      for (int token = first + warp_index() * each + lane_index(); token < own_end; token += warp_lanes) {
+        const Rank rank = at(token);
+        own += rank >= least ? softmax(rank) : 0;
+      }
+      own = warp_reduce<Sum>(own);
+      __syncthreads();
+      if (lane_index() == 0) of_warps[warp_index()] = own;
+      __syncthreads();
+      if (target == 0) {
+        const Mass total = warp_reduce<Sum>(lane_index() < warps ? of_warps[lane_index()] : 0);
+        target = within(floor(uniform * total) + 1, total);
+      }
+      for (int warp = 0; target > of_warps[warp]; first += each) target -= of_warps[warp++];
+      end = min(end, first + each);
+    }
+    return first;
+  }
+
+  __device__ Rank likeliest() const {
+    return likeliest_below(~Rank{0});
+  }
+  __device__ Rank at(int token) const {
+    return rank_of(logits_[token], token);
+  }
+  __device__ int size() const {
+    return vocab_size_;
+  }
 
  private:
   template <class Visit>
@@ -184,33 +196,27 @@ class Logits {
   Rank* scratch_;
 };
 
-// `count` held between 1 and `total`, since doubles round.
-__device__ Mass within(double count, Mass total) {
-  const Mass whole = count >= 1 ? static_cast<Mass>(count) : 1;
-  return whole < total ? whole : total;
-}
-
-__device__ Rank sample(const Logits& logits, const DrawRequest& request, float highest) {
+__device__ int sample(const Logits& logits, const DrawRequest& request, float highest) {
   Softmax softmax{highest, fminf(request.temperature, temperature_limit)};
   Rank least = 0;
   if (request.top_k > 0 && request.top_k < logits.size()) {
-    least = logits.select<LikeliestFirst>(least, OneEach(), request.top_k);
+    least = logits.select(least, OneEach(), request.top_k);
   }
   if (request.top_p < 1) {
     const Mass total = logits.total(least, softmax);
-    least = logits.select<LikeliestFirst>(least, softmax, within(ceil(double{request.top_p} * total), total));
+    least = logits.select(least, softmax, within(ceil(double{request.top_p} * total), total));
   }
   softmax.least_weight = request.min_p;
-  const Mass total = logits.total(least, softmax);
-  return logits.select<LowestTokenFirst>(least, softmax, within(floor(request.uniform * total) + 1, total));
+  return logits.draw(least, softmax, request.uniform);
 }
 
 __device__ int choose(const Logits& logits, const DrawRequest& request, Rank best) {
   if (request.given_token >= 0) return request.given_token;
-  return token_of(request.temperature > 0 ? sample(logits, request, logit_of(best)) : best);
+  return request.temperature > 0 ? sample(logits, request, logit_of(best)) : token_of(best);
 }
 
 __global__ void steer(Steer op) {
+  await_earlier_kernels();
   const SteerRequest request = op.requests[blockIdx.x];
   for (int token = threadIdx.x; token < op.vocab_size; token += blockDim.x) op.scale(request, token);
   __syncthreads();
@@ -219,18 +225,8 @@ __global__ void steer(Steer op) {
   }
 }
 
-// Threads that find something all write the same 1.
-__global__ void mark_overflows(MarkOverflows op) {
-  bool found = false;
-#pragma unroll
-  for (const Activations& table : op.tables) {
-    for_own(table.row(blockIdx.x), op.columns_of(table),
-            [&](float value, int) { found = found || has_overflowed(value); });
-  }
-  if (found) op.mark(blockIdx.x);
-}
-
 __global__ void __launch_bounds__(most_threads, 1) draw(Draw op, Rank* scratch) {
+  await_earlier_kernels();
   const DrawRequest request = op.requests[blockIdx.x];
   scratch += static_cast<std::size_t>(blockIdx.x) * op.vocab_size;
   const Logits logits(op.logits.row(blockIdx.x), op.vocab_size, scratch);
@@ -260,12 +256,6 @@ void launch_steer(cudaStream_t stream, const Steer& op) {
   launch(steer, {stream, dim3(op.request_count), threads_for(op.vocab_size / 16)}, op);
 }
 
-void launch_mark_overflows(cudaStream_t stream, const MarkOverflows& op) {
-  const Activations& first = op.tables.front();
-  const int threads = std::min(most_threads, threads_for(op.columns_of(first) / 16));
-  launch(mark_overflows, {stream, dim3(first.rows), threads}, op);
-}
-
 void launch_draw(cudaStream_t stream, const Draw& op, Scratch scratch) {
   const auto rows_at_once = static_cast<int>(scratch.size() / (sizeof(Rank) * op.vocab_size));
   assert(rows_at_once > 0);
@@ -273,8 +263,9 @@ void launch_draw(cudaStream_t stream, const Draw& op, Scratch scratch) {
     const int rows = std::min(rows_at_once, op.logits.rows - first);
     Draw part{op.logits.range(first, rows), op.vocab_size, op.requests + first, op.results + first};
     if (op.steered.data != nullptr) part.steered = op.steered.range(first, rows);
-    launch(draw, {stream, dim3(rows), std::min(most_threads, threads_for(op.vocab_size / 16))}, part,
-           reinterpret_cast<Rank*>(scratch.data()));
+    launch(draw,
+           {stream, dim3(rows), std::clamp(threads_for(op.vocab_size / 16), 2 * warp_lanes, most_threads)},
+           part, reinterpret_cast<Rank*>(scratch.data()));
   }
 }
 

@@ -1,5 +1,6 @@
-// Routing, grouping the choices by expert, and adding up the experts' results. The host learns none of it, so
-// a step can be a graph.
+// A MoE around its GEMMs: routing, grouping the choices by expert, and adding up the experts' results. The
+// host learns none of it, so a step can be a graph.
+#include <cassert>
 #include <cmath>
 
 #include "kernels/cuda/elements.cuh"
@@ -68,7 +69,8 @@ class TokenRouter {
     std::uint64_t best = 0;
     for (int expert = first; expert < end; expert += step) {
       const std::uint64_t rank = rank_of(merit(expert), expert);
-      if ((groups >> expert / group_size() & 1) != 0 && rank < bound && rank > best) best = rank;
+      const bool is_kept = groups == all_lanes || (groups >> expert / group_size() & 1) != 0;
+      if (is_kept && rank < bound && rank > best) best = rank;
     }
     return best;
   }
@@ -111,43 +113,61 @@ class TokenRouter {
 };
 
 __global__ void route(Route op) {
+  await_earlier_kernels();
   TokenRouter(op).run();
 }
 
-// `grouping` gets where each expert's choices start, where the last one's end, and then the choices. A block
-// takes an expert.
-__global__ void group_choices(Experts op) {
-  const int expert = blockIdx.x;
-  const OwnItems own = own_items(op.input.rows * op.picks);
-  int earlier = 0;
-  int found = 0;
-  for (int choice = own.first; choice < own.end; ++choice) {
-    const int chosen = op.own_expert(choice);
-    earlier += chosen >= 0 && chosen < expert ? 1 : 0;
-    found += chosen == expert ? 1 : 0;
-  }
-  const int start = block_reduce<Sum>(earlier);
-  int next = start + block_sum_before(found);
-  for (int choice = own.first; choice < own.end; ++choice) {
-    if (op.own_expert(choice) == expert) op.grouping[op.experts + 1 + next++] = choice;
-  }
-  if (threadIdx.x + 1 < blockDim.x) return;
-  if (expert == 0) op.grouping[0] = 0;
-  op.grouping[expert + 1] = next;
+// One block, with a thread for each expert. An expert's choices end up in any order, which changes no token's
+// bits.
+__global__ void __launch_bounds__(most_block_threads, 1)
+    group_choices(Experts op, TokenTile* tiles, int tile_count, int tile_tokens) {
+  __shared__ int counters[max_experts];
+  await_earlier_kernels();
+  const int expert = threadIdx.x;
+  const auto for_own_choices = [&](auto visit) {
+    for_own(op.choices, op.input.rows * op.picks, [&](ExpertChoice choice, int index) {
+      const int own = choice.expert - op.first_expert;
+      if (own >= 0 && own < op.experts) visit(own, index);
+    });
+  };
+  counters[expert] = 0;
+  for (int tile = threadIdx.x; tile < tile_count; tile += blockDim.x) tiles[tile] = {};
+  __syncthreads();
+  for_own_choices([&](int own, int) { atomicAdd(&counters[own], 1); });
+  __syncthreads();
+  const int count = counters[expert];
+  const int start = block_sum_before(count);
+  int tile = block_sum_before(divide_up(count, tile_tokens));
+  for (int first = 0; first < count; first += tile_tokens)
+    tiles[tile++] = {expert, start + first, min(tile_tokens, count - first)};
+  counters[expert] = start;
+  __syncthreads();
+  for_own_choices([&](int own, int index) { op.grouping[atomicAdd(&counters[own], 1)] = index; });
 }
 
-// A block takes a token.
 __global__ void add_results(Experts op, int addends) {
+  await_earlier_kernels();
   const int token = blockIdx.x;
-  for (int column = 4 * threadIdx.x; column < op.output.width; column += 4 * blockDim.x) {
-    float4 sums{};
-    for (int slice = 0; slice < addends; ++slice) sums = sums + at<float4>(op.addend(slice, token) + column);
-    for (int choice = token * op.picks; choice < (token + 1) * op.picks; ++choice) {
-      if (op.own_expert(choice) >= 0)
-        sums = sums + at<float4>(op.results.row(choice) + column) * op.choices[choice].weight;
+  if (own_column() >= op.output.width) return;
+  float4 sums{};
+  for (int slice = 0; slice < addends; ++slice)
+    sums = sums + at<float4>(op.addend(slice, token) + own_column());
+  // Loads come first, so that they do not wait for each other.
+  constexpr int at_once = 8;
+  for (int first = 0; first < op.picks; first += at_once) {
+    float4 results[at_once];
+#pragma unroll
+    for (int pick = 0; pick < at_once; ++pick) {
+      const int choice = token * op.picks + first + pick;
+      const bool is_own = first + pick < op.picks && op.own_expert(choice) >= 0;
+      results[pick] = is_own ? load_four(op.results.dtype, element(op.results, choice, own_column())) *
+                                   op.choices[choice].weight
+                             : float4{};
     }
-    at<float4>(op.output.row(token) + column) = sums;
+#pragma unroll
+    for (const float4& result : results) sums = sums + result;
   }
+  at<float4>(op.output.row(token) + own_column()) = sums;
 }
 
 }  // namespace
@@ -156,11 +176,19 @@ void launch_route(cudaStream_t stream, const Route& op) {
   launch(route, {stream, dim3(op.scores.rows), warp_lanes}, op);
 }
 
-void launch_experts(cudaStream_t stream, const Experts& op) {
-  launch(group_choices, {stream, dim3(op.experts), threads_for(op.input.rows)}, op);
-  launch_expert_products(stream, op);
+ExpertTokens launch_group_choices(cudaStream_t stream, const Experts& op, int tile_tokens, Scratch scratch) {
+  const int choices = op.input.rows * op.picks;
+  const int tile_count = std::min(choices, choices / tile_tokens + op.experts);
+  assert(tile_count * sizeof(TokenTile) <= scratch.size());
+  auto* tiles = reinterpret_cast<TokenTile*>(scratch.data());
+  launch(group_choices, {stream, dim3(1), threads_for(std::max(op.experts, choices / 4))}, op, tiles,
+         tile_count, tile_tokens);
+  return {tiles, tile_count, op.grouping};
+}
+
+void launch_add_results(cudaStream_t stream, const Experts& op) {
   const int addends = op.addends != nullptr ? static_cast<int>(op.slice_ends.size()) : 0;
-  launch(add_results, {stream, dim3(op.output.rows), threads_for(op.output.width / 4)}, op, addends);
+  launch(add_results, by_columns(stream, op.output.rows, op.output.width), op, addends);
 }
 
 }  // namespace baton::kernels::cuda

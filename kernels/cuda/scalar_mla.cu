@@ -1,4 +1,4 @@
-// Latent attention, in f32 and without tensor cores. A block takes a token and some of its heads, and decodes
+// MLA in f32 and without tensor cores. A block takes a token and some of its heads, and decodes
 // each row once for them all. A warp keeps one head's query and sums in registers.
 #include <cmath>
 
@@ -34,7 +34,8 @@ class LatentHead {
         total_(op.sinks != nullptr ? 1 : 0) {
 #pragma unroll
     for (int quad = 0; quad < lane_quads; ++quad) {
-      query_[quad] = load_quad(op.queries.row(blockIdx.x) + head * width_, quad) * op.scale;
+      const std::byte* query = element(op.queries, blockIdx.x, head * width_ + channel_of(quad));
+      query_[quad] = channel_of(quad) < width_ ? load_four(op.queries.dtype, query) * op.scale : float4{};
     }
   }
 
@@ -44,20 +45,22 @@ class LatentHead {
 #pragma unroll
     for (int quad = 0; quad < lane_quads; ++quad) {
       values[quad] = load_quad(row, quad);
-      score += dot(values[quad], query_[quad]);
+      score = dot(values[quad], query_[quad], score);
     }
     score = warp_reduce<Sum>(score);
     if (score > highest_) raise_highest(score);
     const float weight = expf(score - highest_);
     total_ += weight;
 #pragma unroll
-    for (int quad = 0; quad < lane_quads; ++quad) sums_[quad] = sums_[quad] + values[quad] * weight;
+    for (int quad = 0; quad < lane_quads; ++quad) sums_[quad] = add_scaled(sums_[quad], values[quad], weight);
   }
 
-  __device__ void write(float* output) const {
+  __device__ void write(const Activations& output, int head) const {
 #pragma unroll
     for (int quad = 0; quad < lane_quads; ++quad) {
-      if (channel_of(quad) < width_) at<float4>(output + channel_of(quad)) = sums_[quad] * (1 / total_);
+      if (channel_of(quad) < width_)
+        store_four(output.dtype, sums_[quad] * (1 / total_),
+                   element(output, blockIdx.x, head * width_ + channel_of(quad)));
     }
   }
 
@@ -86,8 +89,9 @@ class LatentHead {
   float4 sums_[lane_quads] = {};
 };
 
-// The grid is [token][heads], and the output is f32.
-__global__ void __launch_bounds__(latent_warps* warp_lanes, 2) latent_attention(LatentAttention op) {
+// The grid is [token][heads].
+__global__ void __launch_bounds__(latent_warps* warp_lanes, 2) scalar_mla(LatentAttention op) {
+  await_earlier_kernels();
   const int token = blockIdx.x;
   const int head = blockIdx.y * latent_warps + warp_index();
   const int width = op.cache.format.width;
@@ -103,15 +107,15 @@ __global__ void __launch_bounds__(latent_warps* warp_lanes, 2) latent_attention(
     for (int row = 0; row < count && head < op.heads(); ++row) attention.add(staged + row * width);
     __syncthreads();
   }
-  if (head < op.heads()) attention.write(op.output.row(token) + head * width);
+  if (head < op.heads()) attention.write(op.output, head);
 }
 
 }  // namespace
 
-void launch_latent_attention(cudaStream_t stream, const LatentAttention& op) {
+void launch_scalar_mla(cudaStream_t stream, const LatentAttention& op) {
   const dim3 blocks(op.queries.rows, divide_up(op.heads(), latent_warps));
   const int shared_bytes = staged_rows * op.cache.format.width * sizeof(float);
-  launch(latent_attention, {stream, blocks, latent_warps * warp_lanes, shared_bytes}, op);
+  launch(scalar_mla, {stream, blocks, latent_warps * warp_lanes, shared_bytes}, op);
 }
 
 }  // namespace baton::kernels::cuda

@@ -1,0 +1,136 @@
+// GEMMs and the MoE. Their sizes leave tiles partly filled.
+#include <fmt/core.h>
+
+#include <array>
+#include <memory>
+#include <utility>
+
+#include "kernels/check/kinds.hpp"
+#include "kernels/check/samples.hpp"
+
+namespace baton::kernels::check {
+namespace {
+
+constexpr int gemm_period = 5;
+
+struct GemmSample {
+  GemmSample(Dtype dtype, int rows, int columns, int input_width)
+      : weights(random, dtype, rows, columns),
+        input(coarse_floats(random, std::size_t{gemm_period} * input_width, 0.125F)),
+        bias(coarse_floats(random, rows)) {}
+
+  std::mt19937 random{1};
+  RandomMatrix weights;
+  std::vector<float> input;
+  std::vector<float> bias;
+};
+
+// A GPU keeps the weights that it is given, so each device is given them once.
+class PlacedOnce {
+ public:
+  const Matrix& on(Device& device, const Matrix& host, Dtype operands) {
+    if (std::exchange(device_, &device) != &device) placed_ = device.place_for(host, operands);
+    return placed_;
+  }
+
+ private:
+  Device* device_ = nullptr;
+  Matrix placed_;
+};
+
+struct GemmSizes {
+  int rows;
+  std::vector<int> batches{1, 7};
+};
+
+GemmSizes sizes_for(int multiprocessors) {
+  GemmSizes sizes{.rows = 96 + multiprocessors / 4 * 32};
+  for (int tokens = 32; tokens <= std::max(256, 32 * multiprocessors); tokens *= 2)
+    sizes.batches.push_back(tokens - 3);
+  return sizes;
+}
+
+// Narrow operands round each weight, and the output. The sums are of size 1.
+double gemm_tolerance(Dtype operands) {
+  return sum_tolerance + 2 * step_of(operands);
+}
+
+enum class GemmForm : std::uint8_t { biased, gated, grouped, tall };
+
+KernelCheck gemm_check(const KernelScope& scope, Dtype dtype, GemmForm form, const GemmSizes& sizes) {
+  constexpr std::array titles{"GEMM", "SwiGLU GEMM", "grouped GEMM", "tall GEMM"};
+  // The first is longer than any pipeline.
+  const int columns = form == GemmForm::biased ? 1632 : 96;
+  const int input_width = form == GemmForm::grouped ? columns + 16 : columns;
+  const auto sample = std::make_shared<GemmSample>(dtype, sizes.rows, columns, input_width);
+  return {
+      fmt::format("{} of {} weights", titles.at(static_cast<std::size_t>(form)), name_of(dtype)),
+      gemm_tolerance(scope.operands), gemm_period, sizes.batches,
+      [=, weights = PlacedOnce()](Device& device, Dtype operands, int tokens) mutable {
+        DeviceArrays arrays(device);
+        const int rows = sample->weights.matrix.rows;
+        const Matmul op{.input = arrays.table(sample->input, tokens, input_width, operands),
+                        .weights = weights.on(device, sample->weights.matrix, operands),
+                        .bias = form == GemmForm::grouped ? nullptr : arrays.copy_of(sample->bias),
+                        .gated = form == GemmForm::gated,
+                        .output = arrays.blank_table(tokens, form == GemmForm::gated ? rows / 2 : rows,
+                                                     form == GemmForm::biased ? Dtype::f32 : operands),
+                        .limit = 1};
+        form == GemmForm::grouped ? device.grouped_matmul({op, 2, 16, rows / 2}) : device.matmul({&op, 1});
+        return arrays.read(op.output);
+      }};
+}
+
+// Expert 0 is another rank's, expert 1 gets every token, and expert 2 none.
+KernelCheck moe_check(const KernelScope& scope, const GemmSizes& sizes) {
+  constexpr int own = 4;
+  constexpr int hidden = 96;
+  const int inner = divide_up(sizes.rows, 4 * scale_columns) * scale_columns;
+  const auto gate_up = std::make_shared<GemmSample>(scope.expert_weights, own * 2 * inner, hidden, hidden);
+  const auto down = std::make_shared<GemmSample>(scope.expert_weights, own * hidden, inner, hidden);
+  std::vector<ExpertChoice> choices;
+  for (const int second : std::array<int, gemm_period>{0, 3, 4, 3, 0})
+    choices.insert(choices.end(), {{1, 0.25F}, {second, 0.5F}});
+  return {fmt::format("MoE of {} weights", name_of(scope.expert_weights)), gemm_tolerance(scope.operands),
+          gemm_period, sizes.batches,
+          [=, placed = std::array<PlacedOnce, 2>()](Device& device, Dtype operands, int tokens) mutable {
+            DeviceArrays arrays(device);
+            const std::array slice_ends{own};
+            const Experts op{.input = arrays.table(gate_up->input, tokens, hidden, operands),
+                             .choices = arrays.repeated(choices, std::size_t{2} * tokens),
+                             .picks = 2,
+                             .first_expert = 1,
+                             .experts = own,
+                             .slice_ends = slice_ends,
+                             .gate_up = placed[0].on(device, gate_up->weights.matrix, operands),
+                             .down = placed[1].on(device, down->weights.matrix, operands),
+                             .limit = 0.5F,
+                             .addends = arrays.table(down->input, tokens, hidden).data,
+                             .output = arrays.blank_table(tokens, hidden),
+                             .inner = arrays.blank_table(2 * tokens, inner, operands),
+                             .results = arrays.blank_table(2 * tokens, hidden, operands),
+                             .grouping = arrays.copy_of(std::vector<std::int32_t>(own + 1 + 2 * tokens)),
+                             .all_experts = own + 1};
+            device.experts(op);
+            return arrays.read(op.output);
+          }};
+}
+
+}  // namespace
+
+void add_gemm_checks(const KernelScope& scope, int multiprocessors, std::vector<KernelCheck>& checks) {
+  const GemmSizes sizes = sizes_for(multiprocessors);
+  for (const Dtype dtype : scope.weights) {
+    checks.push_back(gemm_check(scope, dtype, GemmForm::biased, sizes));
+    checks.push_back(gemm_check(scope, dtype, GemmForm::gated, sizes));
+    if (scope.mla_channels > 0) checks.push_back(gemm_check(scope, dtype, GemmForm::grouped, sizes));
+  }
+  // Many rows of quantized weights and few tokens, as in a MoE's decode step, have a tiling of their own.
+  for (const Dtype dtype : {Dtype::scaled_fp8, Dtype::mxfp4}) {
+    if (dtype != scope.expert_weights && std::ranges::count(scope.weights, dtype) == 0) continue;
+    checks.push_back(gemm_check(scope, dtype, GemmForm::tall, {192 * multiprocessors + 16, {29}}));
+  }
+  if (scope.routing.experts > 0) checks.push_back(moe_check(scope, sizes));
+}
+
+}  // namespace baton::kernels::check

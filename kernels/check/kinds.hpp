@@ -1,0 +1,12 @@
+// The checks of each kind of kernel.
+#pragma once
+
+#include "kernels/check/check.hpp"
+
+namespace baton::kernels::check {
+
+void add_row_checks(const KernelScope& scope, std::vector<KernelCheck>& checks);
+void add_gemm_checks(const KernelScope& scope, int multiprocessors, std::vector<KernelCheck>& checks);
+void add_attention_checks(const KernelScope& scope, std::vector<KernelCheck>& checks);
+
+}  // namespace baton::kernels::check

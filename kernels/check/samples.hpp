@@ -1,0 +1,80 @@
+// Random inputs for a kernel, and their copies in a device's memory.
+#pragma once
+
+#include <random>
+#include <vector>
+
+#include "kernels/device.hpp"
+
+namespace baton::kernels::check {
+
+// A sum of a few hundred terms of size 1 in f32 errs by about sqrt(n) steps of 2^-24 of its partial sums.
+inline constexpr double sum_tolerance = 2e-5;
+
+// The widest step between two neighbouring values, relative to them.
+constexpr double step_of(Dtype dtype) {
+  if (dtype == Dtype::fp8) return 0x1p-3;
+  if (dtype == Dtype::bf16) return 0x1p-7;
+  return dtype == Dtype::f16 ? 0x1p-10 : 0;
+}
+
+const char* name_of(Dtype dtype);
+
+// Values that every 16-bit type holds exactly, so that a narrow operand loses nothing. `bound` is a power of
+// two.
+std::vector<float> coarse_floats(std::mt19937& random, std::size_t count, float bound = 1);
+
+// Every code of a quantized type comes up, but for NaN. Its values are at most about 1.
+struct RandomMatrix {
+  RandomMatrix(std::mt19937& random, Dtype dtype, int rows, int columns);
+
+  std::vector<std::byte> storage;
+  Matrix matrix;
+};
+
+// Each array is an allocation of its own, so that a sanitizer sees an access past it.
+class DeviceArrays {
+ public:
+  explicit DeviceArrays(Device& device) : device_(device) {}
+
+  template <class T>
+  T* copy_of(const std::vector<T>& values) {
+    std::byte* copy = buffers_.emplace_back(device_.allocate(values.size() * sizeof(T))).get();
+    device_.upload(std::as_bytes(std::span(values)), copy);
+    return reinterpret_cast<T*>(copy);
+  }
+
+  // Of `count` values, where the given ones repeat.
+  template <class T>
+  T* repeated(const std::vector<T>& values, std::size_t count) {
+    std::vector<T> all;
+    all.reserve(count + values.size());
+    while (all.size() < count) all.insert(all.end(), values.begin(), values.end());
+    all.resize(count);
+    return copy_of(all);
+  }
+
+  template <class T>
+  std::vector<T> read(const T* values, std::size_t count) {
+    std::vector<T> copy(count);
+    device_.download(values, std::as_writable_bytes(std::span(copy)));
+    device_.synchronize();
+    return copy;
+  }
+
+  // Whose rows repeat those of `values`.
+  Activations table(const std::vector<float>& values, int rows, int width, Dtype dtype = Dtype::f32);
+  // Full of NaN.
+  Activations blank_table(int rows, int width, Dtype dtype = Dtype::f32);
+  std::vector<float> read(const Activations& table);
+
+ private:
+  Device& device_;
+  std::vector<Buffer> buffers_;
+};
+
+// Each token's values of the first, and then of the second.
+std::vector<float> side_by_side(const std::vector<float>& first, const std::vector<float>& second,
+                                int tokens);
+
+}  // namespace baton::kernels::check

@@ -1,0 +1,281 @@
+// One block's GEMM on tensor cores. The weights are the MMA's first operand and the tokens its second, so the
+// same code serves 8 tokens or 128.
+//
+// Every output is one chain of MMAs along the whole row, 16 columns at a time. No tiling changes that chain,
+// so the number of tokens changes no bit.
+#pragma once
+
+#include "kernels/cuda/gemm_job.cuh"
+#include "kernels/cuda/warpgroup_mma.cuh"
+#include "kernels/cuda/weight_tiles.cuh"
+
+namespace baton::kernels::cuda {
+
+// Each warp takes `Panels` panels. The pipeline has `Stages` stages, each of 1, 2 or 4 tiles of columns: its
+// `Depth`.
+template <Dtype Type, int Warps, int Panels, int Tokens, int Depth, int Stages>
+class GemmTile {
+ public:
+  using Job = GemmJob<Warps * Panels * panel_rows, Tokens>;
+
+  // Shared memory has every stage's inputs, then their weights, then their scales.
+  static constexpr int input_bytes = Depth * Tokens * swizzled_row_bytes;
+  static constexpr int weight_bytes = Warps * Panels * Depth * tile_bytes(Type);
+  static constexpr int scale_bytes = Warps * Panels * Depth * tile_scale_bytes(Type);
+  static constexpr int shared_bytes =
+      std::max(Stages * (input_bytes + weight_bytes + scale_bytes), Job::sum_bytes);
+
+  __device__ explicit GemmTile(const Job& job)
+      : job_(job), columns_(job.weights().columns), steps_(divide_up(columns_, step_columns)) {
+    const Matrix& weights = job.weights();
+    const int own =
+        is_scaled(Type) ? lane_index() * 16 : lane_index() / row_chunks * 2 * columns_ + own_chunk() * 16;
+#pragma unroll
+    for (int panel = 0; panel < Panels; ++panel) {
+      weights_[panel] = weights.data + job.panel(warp_index() * Panels + panel) * weights.panel_stride + own;
+    }
+    if constexpr (is_scaled(Type)) {
+      const int panel = min(lane_index() / scale_lanes, Panels - 1);
+      scales_ = weights.scales + job.panel(warp_index() * Panels + panel) * weights.scale_stride +
+                lane_index() % scale_lanes * 8;
+    }
+  }
+
+  // Weights do not wait for earlier kernels.
+  __device__ void start_first_weights() {
+#pragma unroll 1
+    for (int step = 0; step < min(ahead, steps_); ++step) load_weights(step, step);
+  }
+
+  __device__ void run() {
+    inputs_ = job_.inputs() + own_chunk() * 16;
+#pragma unroll
+    for (int pass = 0; pass < input_passes; ++pass) {
+      input_offsets_[pass] = job_.input_offset(min(own_token() + pass * pass_tokens, job_.tokens() - 1));
+    }
+#pragma unroll 1
+    for (int step = 0; step < ahead; ++step) {
+      if (step < steps_) load_inputs(step, step);
+      group_copies();
+    }
+    hold_all_sums();
+#pragma unroll 1
+    for (int step = 0, stage = 0, free_stage = ahead; step < steps_; ++step) {
+      finish_copies<ahead - 1>();
+      if constexpr (uses_warpgroups) show_copies_to_warpgroup();
+      __syncthreads();  // This stage is whole, and nobody still reads the free one.
+      if (step + ahead < steps_) {
+        load_weights(step + ahead, free_stage);
+        load_inputs(step + ahead, free_stage);
+      }
+      group_copies();
+      multiply(stage);
+      stage = stage + 1 == Stages ? 0 : stage + 1;
+      free_stage = free_stage + 1 == Stages ? 0 : free_stage + 1;
+    }
+    write();
+  }
+
+ private:
+  static constexpr Dtype operand = Type == Dtype::f16 ? Dtype::f16 : Dtype::bf16;
+  static constexpr bool uses_warpgroups =
+      has_warpgroup_mma && operand == Dtype::bf16 && Warps % 4 == 0 && Tokens >= 64;
+  // A warpgroup's last MMAs of a step are still reading their stage when the next step begins.
+  static constexpr int ahead = Stages - (uses_warpgroups ? 2 : 1);
+  static_assert(!uses_warpgroups || Panels * Depth % 2 == 0, "two sets of weight registers take turns");
+
+  static constexpr int step_columns = Depth * tile_columns;
+  // A stage has this many chunks of 16 bytes of each 16-bit row.
+  static constexpr int row_chunks = 8 * Depth;
+  static constexpr int pass_tokens = Warps * warp_lanes / row_chunks;
+  static constexpr int input_passes = Tokens / pass_tokens;
+  static_assert(Tokens % pass_tokens == 0);
+  // The lanes that copy one panel's scales, 8 bytes each.
+  static constexpr int scale_lanes = Depth * tile_scale_bytes(Type) / 8;
+  static_assert(Panels * scale_lanes <= warp_lanes);
+
+  __device__ static int own_token() {
+    return threadIdx.x / row_chunks;
+  }
+  __device__ static int own_chunk() {
+    return threadIdx.x % row_chunks;
+  }
+  __device__ static int own_tile(int stage, int panel) {
+    return ((stage * Warps + warp_index()) * Panels + panel) * Depth;
+  }
+
+  __device__ static std::byte* staged_inputs(int stage, int tile) {
+    return dynamic_shared_memory() + stage * input_bytes + tile * Tokens * swizzled_row_bytes;
+  }
+  __device__ static std::byte* staged_weights(int stage, int panel, int tile) {
+    return dynamic_shared_memory() + Stages * input_bytes +
+           (own_tile(stage, panel) + tile) * tile_bytes(Type);
+  }
+  __device__ static std::byte* staged_scales(int stage, int panel, int tile) {
+    return dynamic_shared_memory() + Stages * (input_bytes + weight_bytes) +
+           (own_tile(stage, panel) + tile) * tile_scale_bytes(Type);
+  }
+
+  // The thread's chunk of a row that is `further` rows after its first, where that is a constant. In this
+  // form most of it fits into the instruction.
+  __device__ static int own_place(int first_row, int further) {
+    return swizzled_row(first_row + further % 8, own_chunk() % 8) + further / 8 * 8 * swizzled_row_bytes;
+  }
+
+  // This and the next are called for one step after another. Whatever is missing becomes zeros.
+  __device__ void load_inputs(int step, int stage) {
+    const int tokens = step * step_columns + own_chunk() * 8 < columns_ ? job_.tokens() - own_token() : 0;
+    std::byte* staged = staged_inputs(stage, own_chunk() / 8);
+#pragma unroll
+    for (int pass = 0; pass < input_passes; ++pass) {
+      start_copy(staged + own_place(own_token(), pass * pass_tokens),
+                 offset_by(inputs_, input_offsets_[pass], 16), pass * pass_tokens < tokens);
+    }
+    inputs_ += 2 * step_columns;
+  }
+
+  // Each warp loads its own.
+  __device__ void load_weights(int step, int stage) {
+    const int columns_left = columns_ - step * step_columns;
+#pragma unroll
+    for (int panel = 0; panel < Panels; ++panel) {
+      if constexpr (is_scaled(Type)) {
+        load_tiles(staged_weights(stage, panel, 0) + lane_index() * 16, weights_[panel], columns_left);
+      } else {
+        load_rows(staged_weights(stage, panel, own_chunk() / 8), weights_[panel], columns_left);
+      }
+      weights_[panel] += is_scaled(Type) ? Depth * tile_bytes(Type) : 2 * step_columns;
+    }
+    if constexpr (is_scaled(Type)) {
+      const int tile = lane_index() % scale_lanes * 8 / tile_scale_bytes(Type);
+      if (lane_index() < Panels * scale_lanes)
+        start_copy<8>(staged_scales(stage, 0, 0) + lane_index() * 8, scales_,
+                      tile * tile_columns < columns_left);
+      scales_ += scale_lanes * 8;
+    }
+  }
+
+  __device__ static void load_tiles(std::byte* staged, const std::byte* source, int columns_left) {
+#pragma unroll
+    for (int first = 0; first < Depth * tile_bytes(Type); first += warp_lanes * 16) {
+      start_copy(staged + first, source + first,
+                 first < tile_bytes(Type) || first / tile_bytes(Type) * tile_columns < columns_left);
+    }
+  }
+
+  __device__ void load_rows(std::byte* staged, const std::byte* source, int columns_left) const {
+#pragma unroll
+    for (int row = 0; row < panel_rows; row += warp_lanes / row_chunks) {
+      start_copy(staged + own_place(lane_index() / row_chunks, row), offset_by(source, columns_, 2 * row),
+                 own_chunk() * 8 < columns_left);
+    }
+  }
+
+  // For two steps of the MMA.
+  __device__ static void fetch_weights(int stage, int panel, int tile, int half, std::uint32_t (*a)[4]) {
+    const std::byte* staged = staged_weights(stage, panel, tile);
+    if constexpr (is_scaled(Type)) {
+      widen_half_tile<Type>(staged, TileScales<Type>(staged_scales(stage, panel, tile), lane_index()), half,
+                            a);
+    } else {
+      load_matrices(a[0], staged + swizzled_row(lane_index() % 16, 4 * half + lane_index() / 16));
+      load_matrices(a[1], staged + swizzled_row(lane_index() % 16, 4 * half + 2 + lane_index() / 16));
+    }
+  }
+
+  __device__ void multiply(int stage) {
+#pragma unroll
+    for (int tile = 0; tile < Depth; ++tile) {
+      if constexpr (uses_warpgroups) {
+#pragma unroll
+        for (int panel = 0; panel < Panels; ++panel) {
+          std::uint32_t a[4][4];
+          fetch_weights(stage, panel, tile, 0, a);
+          fetch_weights(stage, panel, tile, 1, a + 2);
+          start_warpgroup_mma(sums_[panel], a, staged_inputs(stage, tile));
+          finish_warpgroup_mma<1>();
+        }
+      } else {
+        multiply_half(stage, tile, 0);
+        multiply_half(stage, tile, 1);
+      }
+    }
+  }
+
+  __device__ void multiply_half(int stage, int tile, int half) {
+    std::uint32_t a[Panels][2][4];
+#pragma unroll
+    for (int panel = 0; panel < Panels; ++panel) fetch_weights(stage, panel, tile, half, a[panel]);
+#pragma unroll
+    for (int tokens = 0; tokens < Tokens / 8; ++tokens) {
+      std::uint32_t b[4];
+      load_matrices(b, staged_inputs(stage, tile) +
+                           swizzled_row(8 * tokens + lane_index() % 8, 4 * half + lane_index() / 8));
+#pragma unroll
+      for (int index = 0; index < 2 * Panels; ++index) {
+        const int step = index / Panels;
+        mma_16x8x16<operand>(sums_[index % Panels][tokens], a[index % Panels][step], b[2 * step],
+                             b[2 * step + 1]);
+      }
+    }
+  }
+
+  __device__ void hold_all_sums() {
+    if constexpr (uses_warpgroups) {
+#pragma unroll
+      for (auto& sums : sums_) hold_sums(sums);
+    }
+  }
+
+  __device__ void write() {
+    if constexpr (uses_warpgroups) finish_warpgroup_mma<0>();
+    hold_all_sums();
+    finish_copies<0>();
+    __syncthreads();  // The sums take the stages' place.
+    auto* shared = reinterpret_cast<float*>(dynamic_shared_memory());
+    float* own = shared + lane_index() % 4 * 2 * Job::sum_stride + warp_index() * Panels * panel_rows +
+                 lane_index() / 4;
+#pragma unroll
+    for (int panel = 0; panel < Panels; ++panel) {
+#pragma unroll
+      for (int index = 0; index < Tokens / 2; ++index) {
+        const float sum = sums_[panel][index / 4][index % 4];
+        own[(index / 4 * 8 + index % 2) * Job::sum_stride + panel * panel_rows + index % 4 / 2 * 8] =
+            is_scaled(Type) ? sum * widened_shortfall : sum;
+      }
+    }
+    __syncthreads();
+    job_.write(shared);
+  }
+
+  const Job& job_;
+  int columns_;
+  int steps_;
+  const std::byte* weights_[Panels];
+  const std::byte* scales_ = nullptr;
+  const std::byte* inputs_ = nullptr;
+  std::uint32_t input_offsets_[input_passes];
+  float sums_[Panels][Tokens / 8][4] = {};
+};
+
+template <Dtype Type, int Warps, int Panels, int Tokens, int Depth, int Stages>
+__global__ void __launch_bounds__(Warps* warp_lanes, 1) gemm(const __grid_constant__ Gemms gemms) {
+  using Tile = GemmTile<Type, Warps, Panels, Tokens, Depth, Stages>;
+  const bool is_routed = gemms.experts.tiles != nullptr;
+  if (is_routed) await_earlier_kernels();
+  const typename Tile::Job job(gemms);
+  if (job.tokens() == 0) return;
+  Tile tile(job);
+  tile.start_first_weights();
+  if (!is_routed) await_earlier_kernels();
+  tile.run();
+}
+
+template <Dtype Type, int Warps, int Panels, int Tokens, int Depth, int Stages>
+void launch_tiles(cudaStream_t stream, const Gemms& gemms) {
+  using Tile = GemmTile<Type, Warps, Panels, Tokens, Depth, Stages>;
+  launch(gemm<Type, Warps, Panels, Tokens, Depth, Stages>,
+         {stream, Tile::Job::blocks(gemms), Warps * warp_lanes, Tile::shared_bytes}, gemms);
+}
+
+}  // namespace baton::kernels::cuda

@@ -1,0 +1,300 @@
+// Hyper-connections: the update of a token's strands, their logits, and their merge into the next block's
+// input.
+#include <cmath>
+
+#include "kernels/cuda/elements.cuh"
+#include "kernels/cuda/launches.hpp"
+#include "kernels/cuda/norm.cuh"
+
+namespace baton::kernels::cuda {
+namespace {
+
+// A token's logits come in parts, each over this many columns of every strand. The last entry of a part is no
+// logit, but the sum of the squares.
+constexpr int logit_warps = 8;
+constexpr int part_columns = 16 * logit_warps;
+constexpr int part_entries = 32;
+constexpr int squares_entry = part_entries - 1;
+constexpr int logit_octets = max_strands * (max_strands + 2) / 8;
+
+struct LogitParts {
+  float* entries = nullptr;  // [token][part][entry]. Null where a GEMM has made the logits.
+  int count = 0;
+};
+
+// Four columns of each strand.
+struct StrandQuads {
+  float4 of[max_strands] = {};
+
+  __device__ StrandQuads(const float* first, int count, int width) {
+#pragma unroll
+    for (int strand = 0; strand < max_strands; ++strand) {
+      if (strand < count) of[strand] = at<float4>(first + strand * width);
+    }
+  }
+
+  __device__ void update(float4 addition, const StrandMix& mix, float* first, int count, int width) {
+    const StrandQuads old = *this;
+#pragma unroll
+    for (int to = 0; to < max_strands; ++to) {
+      if (to >= count) continue;
+      of[to] = addition * mix.of_update[to];
+#pragma unroll
+      for (int from = 0; from < max_strands; ++from) {
+        if (from < count) of[to] = add_scaled(of[to], old.of[from], mix.of_strand[from][to]);
+      }
+      at<float4>(first + to * width) = of[to];
+    }
+  }
+};
+
+__global__ void update_strands(UpdateStrands op) {
+  await_earlier_kernels();
+  if (own_column() >= op.update.width) return;
+  float* first = op.strands.row(blockIdx.x) + own_column();
+  StrandQuads(first, op.count, op.update.width)
+      .update(at<float4>(op.update.row(blockIdx.x) + own_column()), op.mixes[blockIdx.x], first, op.count,
+              op.update.width);
+}
+
+// The logits' weights at a warp's 16 columns of each strand. Weights and strands are each split into two
+// bf16, so their products keep 16 bits. With g = lane / 4 and t = lane % 4, a lane has token g, and columns
+// 4t to 4t + 3.
+class LogitWeights {
+ public:
+  __device__ LogitWeights(const AdvanceStrands& op, int column) {
+    const int width = op.merge.output.width;
+#pragma unroll
+    for (int index = 0; index < max_strands * logit_octets; ++index) {
+      const int strand = index / logit_octets;
+      const int row = index % logit_octets * 8 + lane_index() / 4;
+      float4 weights{};
+      if (strand < op.merge.count && row < op.logit_weights.rows && column < width) {
+        weights = at<float4>(element(op.logit_weights, row, strand * width + column));
+      }
+      pairs_[strand][index % logit_octets][0] = split(weights.x, weights.y);
+      pairs_[strand][index % logit_octets][1] = split(weights.z, weights.w);
+    }
+  }
+
+  __device__ void multiply(const StrandQuads& strands, float (&sums)[2][4]) const {
+#pragma unroll
+    for (int index = 0; index < 2 * max_strands; ++index) {
+      const int strand = index / 2;
+      const int panel = index % 2;
+      const SplitPair first = split(strands.of[strand].x, strands.of[strand].y);
+      const SplitPair second = split(strands.of[strand].z, strands.of[strand].w);
+      const auto& upper = pairs_[strand][2 * panel];
+      const SplitPair lower[] = {panel == 0 ? pairs_[strand][1][0] : SplitPair{},
+                                 panel == 0 ? pairs_[strand][1][1] : SplitPair{}};
+      const std::uint32_t high[] = {upper[0].high, lower[0].high, upper[1].high, lower[1].high};
+      const std::uint32_t low[] = {upper[0].low, lower[0].low, upper[1].low, lower[1].low};
+      mma_16x8x16(sums[panel], low, first.high, second.high);
+      mma_16x8x16(sums[panel], high, first.low, second.low);
+      mma_16x8x16(sums[panel], high, first.high, second.high);
+    }
+  }
+
+ private:
+  SplitPair pairs_[max_strands][logit_octets][2];
+};
+
+// Updates the strands, and makes one part of their logits while they are in registers. The grid is
+// [part][tokens].
+__global__ void __launch_bounds__(logit_warps* warp_lanes, 2)
+    update_and_project(const __grid_constant__ AdvanceStrands op, LogitParts parts, int block_tokens) {
+  __shared__ float of_warps[2][logit_warps][8]
+                           [part_entries + 4];  // Two, so that one barrier a turn is enough.
+  const int width = op.merge.output.width;
+  const int column = blockIdx.x * part_columns + 16 * warp_index() + lane_index() % 4 * 4;
+  const LogitWeights weights(op, column);
+  await_earlier_kernels();
+  const int end = min(op.merge.strands.rows, static_cast<int>(blockIdx.y + 1) * block_tokens);
+#pragma unroll 1
+  for (int first = blockIdx.y * block_tokens; first < end; first += 8) {
+    const int token = first + lane_index() / 4;
+    const bool exists = token < end && column < width;
+    float* own = op.merge.strands.row(token) + column;
+    StrandQuads strands(own, exists ? op.merge.count : 0, width);
+    if (exists && op.update.data != nullptr) {
+      const StrandMix mix = op.mixes[token];
+      strands.update(at<float4>(op.update.row(token) + column), mix, own, op.merge.count, width);
+    }
+    float sums[2][4] = {};
+    weights.multiply(strands, sums);
+    float squares = 0;
+#pragma unroll
+    for (const float4& values : strands.of) squares = dot(values, values, squares);
+    squares = warp_reduce<Sum, 4>(squares);
+
+    auto& shares = of_warps[first / 8 % 2];
+#pragma unroll
+    for (int index = 0; index < 2 * logit_octets; ++index) {
+      shares[warp_index()][lane_index() % 4 * 2 + index % 2][index / 2 * 8 + lane_index() / 4] =
+          sums[index / 4][index % 4];
+    }
+    if (lane_index() % 4 == 0) shares[warp_index()][lane_index() / 4][squares_entry] = squares;
+    __syncthreads();
+    if (first + warp_index() >= end) continue;
+    float total = 0;
+    if (lane_index() < 8 * logit_octets || lane_index() == squares_entry) {
+      for (const auto& share : shares) total += share[warp_index()][lane_index()];
+    }
+    parts.entries[(static_cast<std::size_t>(first + warp_index()) * parts.count + blockIdx.x) * part_entries +
+                  lane_index()] = total;
+  }
+}
+
+// The block's token's logits, in shared memory.
+class StrandLogits {
+ public:
+  // By the whole block.
+  __device__ StrandLogits(const MergeStrands& op, LogitParts parts) : op_(op) {
+    __shared__ float of_warps[warp_lanes][part_entries];
+    __shared__ float totals[part_entries];
+    const int warps = blockDim.x / warp_lanes;
+    of_warps[warp_index()][lane_index()] =
+        parts.entries != nullptr ? share_of_parts(parts, warps) : share_of_row();
+    __syncthreads();
+    if (warp_index() == 0) {
+      float total = 0;
+      for (int warp = 0; warp < warps; ++warp) total += of_warps[warp][lane_index()];
+      totals[lane_index()] = total;
+    }
+    __syncthreads();
+    raw_ = totals;
+    factor_ = norm_scale({nullptr, op.count * op.norm.size, op.norm.epsilon}, totals[squares_entry]);
+  }
+
+  __device__ float weight(int strand) const { return sigmoid(0, strand) + op_.epsilon; }
+
+  // By one warp, whose first 16 lanes are the square.
+  __device__ void write_mix(StrandMix& mix) const {
+    const int from = lane_index() / max_strands;
+    const int to = lane_index() % max_strands;
+    const bool is_used = from < op_.count && to < op_.count;
+    const float own = is_used ? logit(2, from * op_.count + to) : -logit_limit;
+    const float power = expf(own - warp_reduce<Max, max_strands>(own));
+    const float share = power / warp_reduce<Sum, max_strands>(power);
+    float value = is_used ? share + op_.epsilon : 0;
+    for (int round = 0; round < op_.rounds; ++round) {
+      if (round > 0) value = __fdividef(value, sum_of_four(value, 1) + op_.epsilon);
+      value = __fdividef(value, sum_of_four(value, max_strands) + op_.epsilon);
+    }
+    if (is_used) mix.of_strand[from][to] = value;
+    if (is_used && from == 0) mix.of_update[to] = 2 * sigmoid(1, to);
+  }
+
+ private:
+  __device__ static float share_of_parts(LogitParts parts, int warps) {
+    const float* entries = parts.entries + static_cast<std::size_t>(blockIdx.x) * parts.count * part_entries;
+    float share = 0;
+#pragma unroll 4
+    for (int part = warp_index(); part < parts.count; part += warps)
+      share += entries[part * part_entries + lane_index()];
+    return share;
+  }
+
+  __device__ float share_of_row() const {
+    float squares = 0;
+    for (int column = 4 * threadIdx.x; column < op_.strands.width; column += 4 * blockDim.x) {
+      const float4 values = at<float4>(op_.strands.row(blockIdx.x) + column);
+      squares = dot(values, values, squares);
+    }
+    squares = warp_reduce<Sum>(squares);
+    if (lane_index() == squares_entry) return squares;
+    return warp_index() == 0 && lane_index() < op_.logits.width ? op_.logits.row(blockIdx.x)[lane_index()]
+                                                                : 0;
+  }
+
+  // Of a row or a column of the square. The rounds are a long chain, and these three shuffles do not wait for
+  // each other.
+  __device__ static float sum_of_four(float value, int step) {
+    const auto other = [&](int distance) { return __shfl_xor_sync(all_lanes, value, distance * step); };
+    const float next = other(1);
+    const float opposite = other(2);
+    return value + next + (opposite + other(3));
+  }
+
+  __device__ float logit(int part, int index) const {
+    const int place = part * op_.count + index;
+    return raw_[place] * factor_ * op_.scales[part] + op_.bias[place];
+  }
+
+  __device__ float sigmoid(int part, int index) const {
+    return __fdividef(1, 1 + fast_exp2(-log2_e * logit(part, index)));
+  }
+
+  const MergeStrands& op_;
+  const float* raw_;
+  float factor_;
+};
+
+// The grid is [token][2]. The second block makes the mix, which takes as long as all the rest.
+__global__ void __launch_bounds__(most_block_threads, 1)
+    merge_strands(const __grid_constant__ MergeStrands op, LogitParts parts) {
+  await_earlier_kernels();
+  const StrandLogits logits(op, parts);
+  if (blockIdx.y == 1) {
+    if (warp_index() == 0) logits.write_mix(op.mixes[blockIdx.x]);
+    return;
+  }
+  float weights[max_strands];
+#pragma unroll
+  for (int strand = 0; strand < max_strands; ++strand)
+    weights[strand] = strand < op.count ? logits.weight(strand) : 0;
+  normalize_row(op.norm, op.output, [&](int column) {
+    const StrandQuads strands(op.strands.row(blockIdx.x) + column, op.count, op.output.width);
+    float4 sums{};
+#pragma unroll
+    for (int strand = 0; strand < max_strands; ++strand)
+      sums = add_scaled(sums, strands.of[strand], weights[strand]);
+    return sums;
+  });
+}
+
+void launch_merge(cudaStream_t stream, const MergeStrands& op, LogitParts parts) {
+  launch(merge_strands,
+         {stream, dim3(op.strands.rows, op.mixes != nullptr ? 2 : 1), norm_threads(op.output.width)}, op,
+         parts);
+}
+
+AdvanceStrands token_range(AdvanceStrands op, int first, int count) {
+  if (op.update.data != nullptr) {
+    op.update = op.update.range(first, count);
+    op.mixes += first;
+  }
+  op.merge.strands = op.merge.strands.range(first, count);
+  op.merge.output = op.merge.output.range(first, count);
+  if (op.merge.mixes != nullptr) op.merge.mixes += first;
+  return op;
+}
+
+}  // namespace
+
+void launch_merge_strands(cudaStream_t stream, const MergeStrands& op) {
+  launch_merge(stream, op, {});
+}
+
+void launch_update_strands(cudaStream_t stream, const UpdateStrands& op) {
+  launch(update_strands, by_columns(stream, op.strands.rows, op.update.width), op);
+}
+
+void launch_advance_strands(cudaStream_t stream, const AdvanceStrands& op, Scratch scratch) {
+  const LogitParts parts{reinterpret_cast<float*>(scratch.data()),
+                         divide_up(op.merge.output.width, part_columns)};
+  const auto at_once = static_cast<int>(scratch.size() / (sizeof(float) * part_entries * parts.count));
+  for (int first = 0; first < op.merge.strands.rows; first += at_once) {
+    const int tokens = std::min(at_once, op.merge.strands.rows - first);
+    const AdvanceStrands turn = token_range(op, first, tokens);
+    // A block reads as many bytes of weights as of 24 tokens, so it takes more tokens once there are blocks
+    // enough.
+    const int block_tokens = 8 * std::clamp(tokens * parts.count / (8 * 256), 1, 16);
+    launch(update_and_project,
+           {stream, dim3(parts.count, divide_up(tokens, block_tokens)), logit_warps * warp_lanes}, turn,
+           parts, block_tokens);
+    launch_merge(stream, turn.merge, parts);
+  }
+}
+
+}  // namespace baton::kernels::cuda

@@ -1,0 +1,49 @@
+// Gives each GEMM to cuBLASLt, to baton's tensor-core kernel or to the scalar one.
+//
+// The tensor-core kernel defines the bits. cuBLASLt takes the large dense GEMMs, but only with an algorithm
+// that has given those very bits on this card: one is pinned for each shape and power of two of tokens, when
+// it is first needed. So neither the batch nor the library's version changes a token's logits.
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "kernels/cuda/blas.hpp"
+#include "kernels/cuda/launches.hpp"
+
+namespace baton::kernels::cuda {
+
+// What tensor cores multiply these weights by. They take none in f32.
+constexpr Dtype tensor_core_operands(Dtype weights) {
+  return is_scaled(weights) ? Dtype::bf16 : weights;
+}
+
+class Multiplier {
+ public:
+  Multiplier(Scratch scratch, int multiprocessors);
+
+  // With `marks`, as Device::checked_matmul. The first call with a shape may wait for the stream.
+  void matmul(cudaStream_t stream, std::span<const Matmul> ops, float* marks);
+  void grouped_matmul(cudaStream_t stream, const GroupedMatmul& op) const;
+  void experts(cudaStream_t stream, const Experts& op) const;
+
+ private:
+  GemmTiling tiling_for(const Matmul& op, int tokens, int rows) const;
+  void launch_own(cudaStream_t stream, const Gemms& gemms) const;
+  void launch_own(cudaStream_t stream, const Matmul& op) const;
+  bool suits_library(const Matmul& op) const;
+  void multiply_with_library(cudaStream_t stream, const Matmul& op);
+  // Without the bias and the gate.
+  void sum_with_library(cudaStream_t stream, const Matmul& op);
+  bool gives_our_bits(cudaStream_t stream, const Matmul& op, const Blas::Algorithm& algorithm);
+
+  Scratch scratch_;
+  int multiprocessors_;
+  std::size_t workspace_bytes_;
+  DeviceMemory workspace_;
+  Blas blas_;
+  PinnedWord differs_;
+  std::map<BlasShape, std::optional<Blas::Algorithm>> pinned_;
+};
+
+}  // namespace baton::kernels::cuda

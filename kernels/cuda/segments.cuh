@@ -1,0 +1,135 @@
+// How attention splits a context, so that prefill and decode give the same bits in any batch.
+//
+// Keys come in tiles of 32, and tiles in segments that start at fixed positions. Each segment gets a softmax
+// of its own, and the segments are folded into the result one after another. A block may do the folding
+// itself, or leave its segments in scratch memory for a second kernel. The arithmetic is the same, so the
+// split may suit the batch.
+#pragma once
+
+#include <cmath>
+
+#include "kernels/cuda/elements.cuh"
+#include "kernels/cuda/launches.hpp"
+#include "kernels/cuda/reduce.cuh"
+
+namespace baton::kernels::cuda {
+
+inline constexpr int tile_keys = 32;
+
+// The first 64 segments have this many tiles. After 8,192 keys, segments double in size whenever the context
+// has, so a million keys make 288 of them.
+inline constexpr int first_segment_tiles = 4;
+inline constexpr int segments_per_doubling = 32;
+
+__device__ inline int segment_of(int tile) {
+  const int units = tile / first_segment_tiles;
+  const int doublings = 32 - __clz(units / (2 * segments_per_doubling));
+  return doublings * segments_per_doubling + (units >> doublings);
+}
+
+__device__ inline int first_tile_of(int segment) {
+  const int doublings = max(segment / segments_per_doubling - 1, 0);
+  return ((segment - doublings * segments_per_doubling) << doublings) * first_segment_tiles;
+}
+
+// How many start before this tile.
+__device__ inline int segments_before(int tile) {
+  return tile == 0 ? 0 : segment_of(tile - 1) + 1;
+}
+
+// Scores are scaled to be powers of two. The weights are relative to the highest.
+struct alignas(8) SoftmaxSums {
+  float highest = -3e38F;  // Finite, so that keys which are all hidden weigh nothing and make no NaN.
+  float total = 0;
+};
+
+// What to multiply two runs' sums by, to add them up.
+struct Fold {
+  float of_earlier;
+  float of_later;
+
+  __device__ float operator()(float earlier, float later) const {
+    return fmaf(later, of_later, earlier * of_earlier);
+  }
+};
+
+__device__ inline Fold fold_into(SoftmaxSums& earlier, SoftmaxSums later) {
+  const float highest = fmaxf(earlier.highest, later.highest);
+  const Fold fold{fast_exp2(earlier.highest - highest), fast_exp2(later.highest - highest)};
+  earlier = {highest, fold(earlier.total, later.total)};
+  return fold;
+}
+
+// Each context gets the same number of workers, whatever its length, so that a graph can hold the launch.
+// Worker 0 folds the first segments. If those are all, it writes the output. Otherwise its result takes slot
+// 0, and each further segment a slot of its own.
+struct Split {
+  int workers = 1;
+  int least_tiles = 1;  // For a worker.
+  int slots = 1;
+  SoftmaxSums* softmaxes = nullptr;  // [query][slot]
+  float* sums = nullptr;             // [query][slot][channel]
+
+  static Split in(Scratch scratch, std::size_t queries, int width, int workers, int least_tiles) {
+    constexpr std::size_t most_slots = 512;
+    const auto slots = static_cast<int>(
+        std::min(most_slots, scratch.size() / (queries * (width * sizeof(float) + sizeof(SoftmaxSums)))));
+    if (workers < 2 || slots < 2) return {};
+    auto* sums = reinterpret_cast<float*>(scratch.data());
+    return {std::min(workers, slots), least_tiles, slots,
+            reinterpret_cast<SoftmaxSums*>(sums + queries * slots * width), sums};
+  }
+};
+
+// One context under a split.
+class SplitContext {
+ public:
+  __device__ SplitContext(const Split& split, int keys)
+      : tiles_(divide_up(keys, tile_keys)),
+        segments_(segments_before(tiles_)),
+        each_(max(split.least_tiles, divide_up(tiles_, split.workers))),
+        folded_(min(segments_, max(segments_before(each_), segments_ - split.slots + 1))) {}
+
+  // A worker's tiles end where the next one's start.
+  __device__ int first_tile(int worker) const {
+    return worker == 0
+               ? 0
+               : min(tiles_, first_tile_of(max(folded_, segments_before(min(worker * each_, tiles_)))));
+  }
+
+  // The first tile after the segment of this one.
+  __device__ int segment_end(int tile) const { return min(tiles_, first_tile_of(segment_of(tile) + 1)); }
+  __device__ int slot_of(int tile) const { return max(0, segment_of(tile) - folded_ + 1); }
+  __device__ int slots() const { return segments_ - folded_ + 1; }
+
+ private:
+  int tiles_;
+  int segments_;
+  int each_;
+  int folded_;
+};
+
+// Folds one channel of a query's slots, and their softmaxes into `all`.
+__device__ inline float fold_slots(const Split& split, int query, int slots, int width, int channel,
+                                   SoftmaxSums& all) {
+  constexpr int at_once = 16;
+  const int first_slot = query * split.slots;
+  float sum = 0;
+  for (int first = 0; first < slots; first += at_once) {
+    SoftmaxSums softmaxes[at_once];
+    float sums[at_once];
+#pragma unroll
+    for (int index = 0; index < at_once; ++index) {
+      const int slot = first_slot + min(first + index, slots - 1);
+      softmaxes[index] = split.softmaxes[slot];
+      sums[index] = split.sums[slot * width + channel];
+    }
+#pragma unroll
+    for (int index = 0; index < at_once; ++index) {
+      if (first + index < slots) sum = fold_into(all, softmaxes[index])(sum, sums[index]);
+    }
+  }
+  return sum;
+}
+
+}  // namespace baton::kernels::cuda

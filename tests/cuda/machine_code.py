@@ -1,0 +1,81 @@
+"""What a usual turn of each kernel's main loop costs, read from its SASS for sm_90."""
+
+import os
+import re
+import subprocess
+import sysconfig
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+TOOLS = Path(sysconfig.get_path("purelib")) / "nvidia/cu13/bin"
+DTYPES = ["f32", "bf16", "f16", "fp8", "fp8", "MXFP4"]
+
+
+def short_name(demangled):
+    """Such as gemm<fp8, 2, 1, 8, 4, 6>."""
+    name = re.sub(r"\(baton::kernels::Dtype\)(\d)", lambda number: DTYPES[int(number[1])], demangled)
+    return re.sub(r"^void |baton::kernels::cuda::|\(anonymous namespace\)::", "", name).split("(")[0]
+
+
+def mmas_in(instruction):
+    """In units of one warp's m16n8k16."""
+    if warpgroup := re.search(r"HGMMA\.64x(\d+)x16", instruction):
+        return int(warpgroup[1]) // 8
+    return int("HMMA.16816" in instruction)
+
+
+def branch_target(instruction):
+    branch = re.search(r"\bBRA\b.* 0x([0-9a-f]+)", instruction)
+    return int(branch[1], 16) if branch else None
+
+
+@dataclass(frozen=True)
+class Turn:
+    instructions: tuple = ()
+
+    @property
+    def mmas(self):
+        return sum(map(mmas_in, self.instructions))
+
+    @property
+    def per_mma(self):
+        return len(self.instructions) / self.mmas
+
+
+def longest_turn(code, first, last):
+    """The longest way from a loop's first instruction to its last that passes no mark_rare_path()."""
+    ways = {first: ()}
+    for address in range(first, last + 1, 16):
+        instruction = code[address]
+        if address not in ways or "PMTRIG" in instruction:
+            continue
+        way = (*ways[address], instruction)
+        if address == last:
+            return Turn(way)
+        target = branch_target(instruction)
+        always_leaves = re.match(r"(BRA 0x|EXIT)", instruction)
+        for following in ([] if always_leaves else [address + 16]) + ([target] if target else []):
+            if address < following <= last and len(way) > len(ways.get(following, ())):
+                ways[following] = way
+    return Turn()
+
+
+@cache
+def main_loops(module):
+    """By kernel, for those that use tensor cores."""
+    environment = os.environ | {"PATH": f"{TOOLS}:{os.environ['PATH']}"}
+    listing = subprocess.check_output(["cuobjdump", "-sass", "-arch", "sm_90a", module], env=environment)
+    loops = {}
+    for function in subprocess.check_output(["c++filt"], input=listing).decode().split("Function : ")[1:]:
+        code = {
+            int(address, 16): text
+            for address, text in re.findall(r"/\*([0-9a-f]{4,})\*/\s+(.*?)\s*;", function)
+        }
+        if not any(map(mmas_in, code.values())):
+            continue
+        backwards = [(branch_target(text), address) for address, text in code.items()]
+        turns = [longest_turn(code, first, last) for first, last in backwards if first and first < last]
+        turn = max(turns, key=lambda each: (each.mmas, len(each.instructions)))
+        loops[short_name(function.partition("\n")[0])] = turn
+    return loops
