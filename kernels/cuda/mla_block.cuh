@@ -23,19 +23,23 @@ template <Dtype Type, int HeadTiles, int Warps>
 class MlaBlock {
  public:
   static constexpr int heads = 16 * HeadTiles;
-  // Where they fit, the folded sums wait in shared memory, which leaves an SM registers for two blocks.
+  // A lane's folded sums wait in shared memory, as far as they fit in the 99 KB of the smallest GPUs. Where
+  // all do, an SM has registers for two blocks.
   static constexpr bool shares_sm = HeadTiles == 1 && Warps == 8;
+  static constexpr int shared_folds = shares_sm ? 8 : 2;
 
-  // The strides of 40 leave no bank conflict.
+  // The strides of 40 and 72 leave no bank conflict.
   struct Shared {
-    std::byte values[Warps][tile_keys * swizzled_row_bytes];
+    std::uint16_t values[Warps][tile_keys][72];
     float scores[Warps][heads][40];
     std::uint16_t weights[heads][40];
     float decays[heads];
     Fold folds[heads];
     const std::byte* rows[1024];  // A ring, since finding a row takes up to three loads in a row.
-    float4 folded[shares_sm ? 8 * Warps * warp_lanes : 1];
+    float4 folded[shared_folds][Warps * warp_lanes];
   };
+
+  static_assert(sizeof(Shared) <= 99 * 1024);
 
   __device__ MlaBlock(const LatentAttention& op, const Split& split, int token, int first_head)
       : op_(op),
@@ -86,6 +90,8 @@ class MlaBlock {
   // The first 256 threads weigh: this many for each head, each with this many keys.
   static constexpr int head_threads = 256 / heads;
   static constexpr int own_keys = tile_keys / head_threads;
+  // A score may pass the highest so far by this much, as a power of two, before the sums are scaled down.
+  static constexpr float slack = 8;
 
   __device__ static Shared& shared() {
     return at<Shared>(dynamic_shared_memory());
@@ -118,8 +124,8 @@ class MlaBlock {
 
   // The sums of the segments that have ended, at the lane's two pairs of a run of 16 channels.
   __device__ float4& folded(int half, int run) {
-    if constexpr (shares_sm) return shared().folded[(4 * half + run) * Warps * warp_lanes + threadIdx.x];
-    return folded_[shares_sm ? 0 : 4 * half + run];
+    const int index = 4 * half + run;
+    return index < shared_folds ? shared().folded[index][threadIdx.x] : folded_[index];
   }
 
   __device__ void forget_folded() {
@@ -159,15 +165,13 @@ class MlaBlock {
   __device__ void score() {
     pieces_.widen();
     __syncwarp();  // The last tile's values have been read.
-    std::byte* values = shared().values[warp_index()];
-    std::byte* low = values + swizzled_row(lane_index() / 4, lane_index() % 4 * 2);
-    std::byte* high = values + swizzled_row(lane_index() / 4, lane_index() % 4 * 2 + 1);
+    std::uint16_t* values = &shared().values[warp_index()][lane_index() / 4][lane_index() % 4 * 16];
     float* own = &shared().scores[warp_index()][own_head(0)][lane_index() % 4 * 2];
 #pragma unroll
     for (int part = 0; part < 4; ++part) {
       const std::uint32_t* pairs = pieces_.pairs(part);
-      at<uint4>(low + 8 * part * swizzled_row_bytes) = {pairs[0], pairs[1], pairs[2], pairs[3]};
-      at<uint4>(high + 8 * part * swizzled_row_bytes) = {pairs[4], pairs[5], pairs[6], pairs[7]};
+      at<uint4>(values + 8 * part * 72) = {pairs[0], pairs[1], pairs[2], pairs[3]};
+      at<uint4>(values + 8 * part * 72 + 8) = {pairs[4], pairs[5], pairs[6], pairs[7]};
 #pragma unroll
       for (int tile = 0; tile < HeadTiles; ++tile) {
         float scores[4] = {};
@@ -192,15 +196,17 @@ class MlaBlock {
 #pragma unroll
       for (int key = 0; key < own_keys; ++key) scores.of[key] += share.of[key];
     }
-    float highest = segment_.highest;
+    float highest = -INFINITY;
 #pragma unroll
     for (int key = 0; key < own_keys; ++key) {
       scores.of[key] =
           key < keys_ - tile * tile_keys - own_key ? scores.of[key] * (op_.scale * log2_e) : -INFINITY;
       highest = fmaxf(highest, scores.of[key]);
     }
-    highest = warp_reduce<Max, head_threads>(highest);
-    const float decay = fast_exp2(segment_.highest - highest);
+    highest = warp_reduce<FloatMax, head_threads>(highest);
+    if (highest <= segment_.highest + slack) highest = segment_.highest;
+    const bool starts_segment = segment_.highest == SoftmaxSums().highest;
+    const float decay = starts_segment ? 1 : fast_exp2(segment_.highest - highest);
     segment_ = {highest, segment_.total * decay};
 #pragma unroll
     for (float& score : scores.of) segment_.total += score = fast_exp2(score - highest);
@@ -221,9 +227,12 @@ class MlaBlock {
     for (int tile = 0; tile < HeadTiles; ++tile) {
       const float decays[] = {shared().decays[own_head(2 * tile)], shared().decays[own_head(2 * tile + 1)]};
       if (!__any_sync(all_lanes, decays[0] != 1 || decays[1] != 1)) continue;
+      mark_rare_path();
 #pragma unroll
       for (int index = 0; index < 32; ++index) sums_[tile][index / 4][index % 4] *= decays[index % 4 / 2];
     }
+    const std::uint16_t* own_values =
+        &shared().values[warp_index()][lane_index() % 16][lane_index() / 16 * 8];
 #pragma unroll
     for (int first = 0; first < tile_keys; first += 16) {
       std::uint32_t weights[HeadTiles][4];
@@ -236,8 +245,7 @@ class MlaBlock {
 #pragma unroll
       for (int chunk = 0; chunk < 8; chunk += 2) {
         std::uint32_t values[4];
-        load_matrices<true>(values, shared().values[warp_index()] + first * swizzled_row_bytes +
-                                        swizzled_row(lane_index() % 16, chunk + lane_index() / 16));
+        load_matrices<true>(values, reinterpret_cast<const std::byte*>(own_values + first * 72 + chunk * 8));
 #pragma unroll
         for (int tile = 0; tile < HeadTiles; ++tile) {
           mma_16x8x16(sums_[tile][chunk], weights[tile], values[0], values[1]);
@@ -316,7 +324,7 @@ class MlaBlock {
   RowPieces<Type> pieces_;
   std::uint32_t queries_[HeadTiles][4][4];
   float sums_[HeadTiles][8][4] = {};  // Of the segment in hand.
-  float4 folded_[shares_sm ? 1 : 8 * HeadTiles];
+  float4 folded_[8 * HeadTiles];
   SoftmaxSums segment_;  // These two are only for the threads that weigh. Its total is of their own keys.
   SoftmaxSums all_;
 };

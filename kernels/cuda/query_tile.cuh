@@ -112,7 +112,7 @@ class QueryTile {
       float highest = segment_[half].highest;
 #pragma unroll
       for (int key = 0; key < 8; ++key) highest = fmaxf(highest, scores[key % 4][2 * half + key / 4]);
-      highest = warp_reduce<Max, 4>(highest);
+      highest = warp_reduce<FloatMax, 4>(highest);
       decays[half] = fast_exp2(segment_[half].highest - highest);
       segment_[half] = {highest, segment_[half].total * decays[half]};
 #pragma unroll

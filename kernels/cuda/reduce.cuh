@@ -50,6 +50,11 @@ struct Max {
   }
 };
 
+// It takes one instruction, and skips a NaN.
+struct FloatMax {
+  __device__ float operator()(float left, float right) const { return fmaxf(left, right); }
+};
+
 // Over each run of `Lanes` lanes, all of which get the result. The whole warp must call it.
 template <class Combine, int Lanes = warp_lanes, class T>
 __device__ T warp_reduce(T value) {

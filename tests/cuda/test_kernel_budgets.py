@@ -16,7 +16,7 @@ def loops(gpus):
 def budget_of(kernel):
     """In instructions for each MMA. With 16 heads, a pair of fp8 feeds one MMA, and takes four to widen."""
     if kernel.startswith("mla<fp8, 1,"):
-        return 10 + 4
+        return 13
     return 6 if kernel.startswith("gemm") else 10
 
 
