@@ -122,17 +122,6 @@ class IndexScorer {
   TwoKeys keys_[steps][2] = {};
 };
 
-// The tokens that have the scratch memory.
-struct IndexTurn {
-  int first_token;
-  int tokens;
-  float* scores;
-
-  __device__ float* scores_of(const PickRows& op, int index) const {
-    return scores + static_cast<std::ptrdiff_t>(index) * op.most_keys;
-  }
-};
-
 // A warp takes one part of a token's keys. A block's warps have neighbouring tokens, so in a prompt they
 // share keys in L1.
 template <Dtype Type>

@@ -44,6 +44,17 @@ void launch_lay_out(cudaStream_t stream, const Matrix& packed, Dtype dtype, std:
 
 // ---- gemm.cu and scalar_gemm.cu
 
+// The indexer's tokens that have the scratch memory.
+struct IndexTurn {
+  int first_token;
+  int tokens;
+  float* scores;
+
+  constexpr float* scores_of(const PickRows& op, int index) const {
+    return scores + static_cast<std::ptrdiff_t>(index) * op.most_keys;
+  }
+};
+
 // The tokens that one block multiplies by one group of the weights' rows.
 struct TokenTile {
   std::int32_t group = 0;

@@ -40,16 +40,17 @@ void run(const char* folder, int tp, KvDtype kv, const char* counts) {
   constexpr int context = 4096;
   constexpr int streams = 256;
   const Weights weights = empty_weights(read_spec(folder));
+  const int longest = std::min(weights.spec().max_context, 512 << 10);
   const CacheLayout layout = cache_layout(weights.spec(), kv, KvDtype::bf16);
   const auto device = kernels::make_cuda_device(0);
   // They lie at the end of a pool of 64 GB, where an offset of 32 bits would overflow.
   const auto pool_pages = static_cast<int>((std::size_t{64} << 30) / page_bytes(layout, {0, tp}));
-  std::vector<std::int32_t> pages(layout.state_pages + context / layout.page_tokens);
+  std::vector<std::int32_t> pages(layout.state_pages + longest / layout.page_tokens);
   std::iota(pages.begin(), pages.end(), pool_pages - std::ssize(pages));
   KvCache cache(*device, layout, {0, tp}, pool_pages);
   NoPeers peers;
   Runner runner(*device, tp > 1 ? &peers : nullptr, weights, cache, {0, tp},
-                {context, streams, std::min(weights.spec().max_context, 512 << 10), streams, gpu_logit_rows});
+                {context, streams, longest, streams, gpu_logit_rows});
 
   const std::vector<Token> tokens(context, 1);
   const Sampling greedy{.temperature = 0};
@@ -69,6 +70,7 @@ void run(const char* folder, int tp, KvDtype kv, const char* counts) {
   step("decode, 1 stream", 1, context - 1, 1);
   step("decode, 256 streams", streams, context / 4 - 1, 1);
   step("prefill", 1, 0, context);
+  step("prefill, the end of the longest prompt", 1, longest - context, context);
 }
 
 }  // namespace

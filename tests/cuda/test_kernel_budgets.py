@@ -34,7 +34,7 @@ def test_the_main_kernels_of_each_step_keep_their_budgets(loops, model):
             assert launch.busy_blocks >= 0.95 * min(SMS, launch.most_blocks), (title, launch)
     for launch in ours["decode, 1 stream"]:
         assert launch.bytes_read <= 1.2 * launch.bytes_needed, launch
-    for launch in ours["prefill"]:
+    for launch in ours["prefill"] + ours["prefill, the end of the longest prompt"]:
         assert loops[launch.kernel].per_mma <= budget_of(launch.kernel), launch
 
 

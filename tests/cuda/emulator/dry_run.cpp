@@ -112,9 +112,9 @@ Need need_of_op(const LatentAttention& op) {
   return need;
 }
 
-Need need_of_op(const PickRows& op) {
+Need need_of_op(const PickRows& op, const cuda::IndexTurn& turn) {
   Need need;
-  for (int token = 0; token < op.queries.rows; ++token) {
+  for (int token = turn.first_token; token < turn.first_token + turn.tokens; ++token) {
     const int keys = op.keys_of(token) > op.most_picks ? op.keys_of(token) : 0;
     need.bytes += keys * static_cast<double>(op.cache.key_bytes());
     need.flops += 2.0 * keys * op.queries.width;

@@ -32,7 +32,7 @@ struct Need {
 Need need_of_op(const kernels::cuda::Gemms& gemms);
 Need need_of_op(const kernels::Attention& op);
 Need need_of_op(const kernels::LatentAttention& op);
-Need need_of_op(const kernels::PickRows& op);
+Need need_of_op(const kernels::PickRows& op, const kernels::cuda::IndexTurn& turn);
 // Also fills in choices that are spread evenly, since the router's weights are all zeros.
 Need need_of_op(const kernels::Route& op);
 
