@@ -186,7 +186,7 @@ struct Attention {
   int block_count = 0;
   const std::int32_t* pages = nullptr;
   Activations output;     // In the shape of the queries.
-  int single_blocks = 0;  // This many of the first blocks have one token, and a GPU splits their context.
+  int single_blocks = 0;  // This many of the first blocks have one token, and a GPU gives each a warp.
 };
 
 inline constexpr int max_top_tokens = 128;

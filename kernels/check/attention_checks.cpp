@@ -70,12 +70,12 @@ std::vector<float> check_kv_store(Device& device, int tokens, const KernelScope&
   return side_by_side(arrays.read(op.queries), stored, tokens);
 }
 
-// The sample's tokens lie on both sides of position 128. Only the first batch decodes them one by one.
+// Only the first batch decodes the sample's tokens one by one.
 constexpr int gqa_prompt = 37;
 
-std::vector<float> check_gqa(Device& device, Dtype operands, int tokens, const KernelScope& scope) {
-  constexpr int first_position = 125;
-  constexpr int pages = divide_up(first_position + gqa_prompt, page_tokens);
+std::vector<float> check_gqa(Device& device, Dtype operands, int tokens, const KernelScope& scope,
+                             int first_position) {
+  const int pages = divide_up(first_position + gqa_prompt, page_tokens);
   std::mt19937 random(1);
   DeviceArrays arrays(device);
   PagedKv cache = gqa_cache(scope);
@@ -287,7 +287,13 @@ void add_attention_checks(const KernelScope& scope, std::vector<KernelCheck>& ch
         [](Device& device, Dtype, int tokens, const KernelScope& own) {
           return check_kv_store(device, tokens, own);
         });
-    add("GQA" + with_kv, attention_tolerance(scope), gqa_prompt, {5, gqa_prompt}, check_gqa);
+    // A GPU splits a context after 128 keys for single tokens, and after 1,024 for a short prompt.
+    for (const int cached : {125, 1021}) {
+      add(fmt::format("GQA{} after {} tokens", with_kv, cached), attention_tolerance(scope), gqa_prompt,
+          {5, gqa_prompt}, [=](Device& device, Dtype operands, int tokens, const KernelScope& own) {
+            return check_gqa(device, operands, tokens, own, cached);
+          });
+    }
   }
   if (scope.mla_channels > 0) {
     add("MLA's norm and RoPE", sum_tolerance + step_of(scope.operands), mla_period, {1, 3}, check_mla_rope);

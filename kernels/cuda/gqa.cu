@@ -1,8 +1,8 @@
 // Paged GQA on tensor cores.
 //
 // A query block's rows are its tokens times the query heads that share one KV head, so a page is read once
-// for all of them. For prompts, eight warps take 128 rows through the whole context. For single tokens, one
-// warp takes a part of the context, as segments.cuh describes.
+// for all of them. A thread block has eight warps for 128 rows of a prompt, or one warp for a single token.
+// Where that would leave SMs idle, it takes only a part of the context, as segments.cuh describes.
 #include <type_traits>
 
 #include "kernels/cuda/launches.hpp"
@@ -15,6 +15,28 @@ constexpr int prompt_warps = query_block_tokens / tile_rows;
 
 constexpr int gqa_stages = 3;
 static_assert(page_tokens == tile_keys);
+
+// For a launch whose query blocks have up to `block_tokens` each.
+constexpr int tiles_in(const Attention& op, int block_tokens, int warps) {
+  return divide_up(block_tokens * op.group_size, warps * tile_rows);
+}
+
+// Numbers a launch's queries by block, token and head. In the main loop, one register then says where a row's
+// result goes.
+struct QueryNumbers {
+  int block_tokens;
+  int heads;
+
+  __device__ int of(int block, int token, int head) const {
+    return (block * block_tokens + token) * heads + head;
+  }
+
+  __device__ std::byte* output(const Attention& op, int query) const {
+    const int token = query / heads;
+    return element(op.output, op.blocks[token / block_tokens].first_row + token % block_tokens,
+                   query % heads * op.cache.head_width);
+  }
+};
 
 // The rows that one thread block works on. The grid counts KV heads fastest, then tiles and query blocks.
 class Rows {
@@ -105,11 +127,13 @@ class PageCopier {
 // The grid is [rows][worker].
 template <Dtype Type, int Width, int Warps>
 __global__ void __launch_bounds__(Warps* warp_lanes, 1)
-    gqa(const __grid_constant__ Attention op, int tiles, const __grid_constant__ Split split) {
+    gqa(const __grid_constant__ Attention op, QueryNumbers numbers, const __grid_constant__ Split split) {
   await_earlier_kernels();
-  const Rows rows(op, Warps * tile_rows, tiles);
+  const Rows rows(op, Warps * tile_rows, tiles_in(op, numbers.block_tokens, Warps));
   if (rows.first >= rows.end) return;
-  const SplitContext context(split, rows.position(rows.end - 1) + 1);
+  // All rows of a query block are split alike.
+  const SplitContext context(split, split.workers > 1 ? rows.block.first_position + rows.block.tokens
+                                                      : rows.position(rows.end - 1) + 1);
   const int worker = blockIdx.y;
   const int first_page = context.first_tile(worker);
   const int end_page = context.first_tile(worker + 1);
@@ -118,20 +142,20 @@ __global__ void __launch_bounds__(Warps* warp_lanes, 1)
   Source pages(op.cache, rows.kv_head, op.pages + rows.block.page_table, first_page, end_page);
 
   const int warp_row = rows.first + warp_index() * tile_rows;
-  const auto own_row = [&](int half) { return warp_row + lane_index() / 4 + 8 * half; };
   QueryTile<Source::Page::dtype, Width> tile(op.scale * op.cache.key_scale(rows.kv_head));
+  int queries[2];  // The lane's two, or -1 past the end.
 #pragma unroll
   for (int half = 0; half < 2; ++half) {
-    const int row = own_row(half);
+    const int row = warp_row + lane_index() / 4 + 8 * half;
+    queries[half] = row < rows.end ? numbers.of(rows.block_index, rows.token(row), rows.head(row)) : -1;
     tile.load(half, op.queries.row(rows.block.first_row + rows.token(row)) + rows.head(row) * Width,
               rows.position(row));
   }
   const auto move_to_slot = [&](int slot) {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const int own_slot =
-          (rows.block_index * (op.queries.width / Width) + rows.head(own_row(half))) * split.slots + slot;
-      if (own_row(half) < rows.end) {
+      const int own_slot = queries[half] * split.slots + slot;
+      if (queries[half] >= 0) {
         tile.store(half, 1, Dtype::f32, reinterpret_cast<std::byte*>(split.sums + own_slot * Width));
         if (lane_index() % 4 == 0) split.softmaxes[own_slot] = tile.softmax(half);
       }
@@ -156,73 +180,90 @@ __global__ void __launch_bounds__(Warps* warp_lanes, 1)
     mark_rare_path();
     segment_end = context.segment_end(page + 1);
     tile.end_segment();
-    if (Warps == 1 && (worker > 0 || (page + 1 == end_page && context.slots() > 1)))
-      move_to_slot(context.slot_of(page));
+    if (worker > 0) move_to_slot(context.slot_of(page));
   }
-  if (context.slots() > 1) return;
+  if (worker > 0) return;
+  if (context.slots() > 1) return move_to_slot(0);
 #pragma unroll
   for (int half = 0; half < 2; ++half) {
-    const int row = own_row(half);
-    if (row >= rows.end) continue;
+    if (queries[half] < 0) continue;
     tile.store(half, op.cache.value_scale(rows.kv_head) / tile.softmax(half).total, op.output.dtype,
-               element(op.output, rows.block.first_row + rows.token(row), rows.head(row) * Width));
+               numbers.output(op, queries[half]));
   }
 }
 
-// The grid is [block][heads and channels].
+// The grid is [block and token][heads and channels].
 constexpr int gqa_fold_threads = 128;
 
-__global__ void fold_gqa(Attention op, Split split) {
+__global__ void fold_gqa(Attention op, QueryNumbers numbers, Split split) {
   await_earlier_kernels();
-  const QueryBlock block = op.blocks[blockIdx.x];
+  const int block_index = blockIdx.x / numbers.block_tokens;
+  const int token = blockIdx.x % numbers.block_tokens;
+  const QueryBlock block = op.blocks[block_index];
   const int width = op.cache.head_width;
-  const int slots = SplitContext(split, block.first_position + 1).slots();
-  if (slots == 1) return;
+  const int slots = SplitContext(split, block.first_position + block.tokens).slots();
+  if (slots == 1 || token >= block.tokens) return;
   for (int column = blockIdx.y * blockDim.x + threadIdx.x; column < op.queries.width;
        column += gridDim.y * blockDim.x) {
     const int head = column / width;
     SoftmaxSums all;
     const float sum =
-        fold_slots(split, blockIdx.x * (op.queries.width / width) + head, slots, width, column % width, all);
+        fold_slots(split, numbers.of(block_index, token, head), slots, width, column % width, all);
     const float factor = op.cache.value_scale((head + op.group_offset) / op.group_size) / all.total;
-    store_one(op.output.dtype, sum * factor, element(op.output, block.first_row, column));
+    store_one(op.output.dtype, sum * factor, element(op.output, block.first_row + token, column));
   }
 }
 
+struct Workers {
+  int count = 1;
+  int least_tiles = 1;
+};
+
 // An H100 holds 528 of these warps. With many more, one long context among short ones is still shared out.
 // Starting a warp costs about a page's time, so short parts pay only while SMs would be idle.
-Split gqa_split(const Attention& op, Scratch scratch) {
-  const int contexts = op.single_blocks * op.cache.heads;
-  const std::size_t queries = std::size_t{1} * op.single_blocks * (op.queries.width / op.cache.head_width);
-  return Split::in(scratch, queries, op.cache.head_width, std::clamp(8192 / contexts, 4, 64),
-                   std::clamp(contexts / 32, first_segment_tiles, 64));
+Workers workers_for_singles(const Attention& op) {
+  const int contexts = op.block_count * op.cache.heads;
+  return {std::clamp(8192 / contexts, 4, 64), std::clamp(contexts / 32, first_segment_tiles, 64)};
+}
+
+// A few new tokens after a long cached prefix, such as a chat's next turn, fill few of an H100's 132 SMs. A
+// slot of 128 rows is as large as four pages, so only long parts pay.
+Workers workers_for_prompts(const Attention& op, int tokens) {
+  const int busy_blocks = std::max(op.block_count, tiles_in(op, tokens, prompt_warps)) * op.cache.heads;
+  return busy_blocks > 64 ? Workers() : Workers{std::min(1024 / busy_blocks, 64), 32};
 }
 
 template <Dtype Type, int Width, int Warps>
-void launch_blocks(cudaStream_t stream, const Attention& op, int block_tokens, const Split& split) {
-  const int tiles = divide_up(block_tokens * op.group_size, Warps * tile_rows);
-  const dim3 blocks(op.block_count * tiles * op.cache.heads, split.workers);
+void launch_blocks(cudaStream_t stream, const Attention& op, int block_tokens, Workers workers,
+                   Scratch scratch) {
+  const int tokens = op.block_count * block_tokens;
+  const QueryNumbers numbers{block_tokens, op.queries.width / Width};
+  const Split split =
+      Split::in(scratch, std::size_t{1} * tokens * numbers.heads, Width, workers.count, workers.least_tiles);
+  const dim3 blocks(op.block_count * tiles_in(op, block_tokens, Warps) * op.cache.heads, split.workers);
   launch(gqa<Type, Width, Warps>,
          {stream, blocks, Warps * warp_lanes, PageCopier<Type, Width, Warps * warp_lanes>::shared_bytes}, op,
-         tiles, split);
+         numbers, split);
+  if (split.workers == 1) return;
+  const int parts = std::min(divide_up(op.queries.width, gqa_fold_threads), divide_up(2048, tokens));
+  launch(fold_gqa, {stream, dim3(tokens, parts), gqa_fold_threads}, op, numbers, split);
 }
 
 template <Dtype Type, int Width>
 void launch_as(cudaStream_t stream, const Attention& op, Scratch scratch) {
-  Attention prompts = op;
-  prompts.blocks += op.single_blocks;
-  prompts.block_count -= op.single_blocks;
-  launch_blocks<Type, Width, prompt_warps>(stream, prompts, query_block_tokens, Split());
-  if (op.single_blocks == 0) return;
-
-  Attention singles = op;
-  singles.block_count = op.single_blocks;
-  const Split split = gqa_split(op, scratch);
-  launch_blocks<Type, Width, 1>(stream, singles, 1, split);
-  if (split.workers == 1) return;
-  const int parts =
-      std::min(divide_up(op.queries.width, gqa_fold_threads), divide_up(2048, op.single_blocks));
-  launch(fold_gqa, {stream, dim3(op.single_blocks, parts), gqa_fold_threads}, singles, split);
+  if (op.block_count > op.single_blocks) {
+    Attention prompts = op;
+    prompts.blocks += op.single_blocks;
+    prompts.block_count -= op.single_blocks;
+    const int tokens = op.queries.rows - op.single_blocks;
+    launch_blocks<Type, Width, prompt_warps>(stream, prompts, std::min(tokens, query_block_tokens),
+                                             workers_for_prompts(prompts, tokens), scratch);
+  }
+  if (op.single_blocks > 0) {
+    Attention singles = op;
+    singles.block_count = op.single_blocks;
+    launch_blocks<Type, Width, 1>(stream, singles, 1, workers_for_singles(singles), scratch);
+  }
 }
 
 template <Dtype Type>

@@ -147,6 +147,11 @@ TEST_CASE("attention for a prompt of several tiles") {
   check_attention({128, 2, 1, 0, false, 0.1F}, Dtype::fp8, 129, {{0, 129}});
 }
 
+TEST_CASE("attention for a few tokens after a long cached prefix") {
+  check_attention({64, 4, 4, 0, false, 0.3F}, Dtype::bf16, 2200, {{2100, 1}, {2170, 30}, {1020, 9}, {3, 2}});
+  check_attention({128, 2, 1, 0, false, 0.1F}, Dtype::fp8, 1160, {{1020, 140}});
+}
+
 TEST_CASE("attention for single tokens, with more pages than parts or more streams than scratch memory") {
   check_attention({64, 2, 2, 0, false, 0.3F}, Dtype::bf16, 2200, {{2199, 1}, {2047, 1}, {5, 1}});
   for (const int streams : {70, 130}) {
