@@ -55,12 +55,12 @@ double gemm_tolerance(Dtype operands) {
   return sum_tolerance + 2 * step_of(operands);
 }
 
-enum class GemmForm : std::uint8_t { biased, gated, grouped, tall };
+enum class GemmForm : std::uint8_t { biased, gated, narrow, grouped, tall };
 
 KernelCheck gemm_check(const KernelScope& scope, Dtype dtype, GemmForm form, const GemmSizes& sizes) {
-  constexpr std::array titles{"GEMM", "SwiGLU GEMM", "grouped GEMM", "tall GEMM"};
-  // The first is longer than any pipeline.
-  const int columns = form == GemmForm::biased ? 1632 : 96;
+  constexpr std::array titles{"GEMM", "SwiGLU GEMM", "narrow GEMM", "grouped GEMM", "tall GEMM"};
+  // The first three are longer than any pipeline, and have three slices if their rows are few.
+  const int columns = form <= GemmForm::narrow ? 1888 : 96;
   const int input_width = form == GemmForm::grouped ? columns + 16 : columns;
   const auto sample = std::make_shared<GemmSample>(dtype, sizes.rows, columns, input_width);
   return {
@@ -73,8 +73,9 @@ KernelCheck gemm_check(const KernelScope& scope, Dtype dtype, GemmForm form, con
                         .weights = weights.on(device, sample->weights.matrix, operands),
                         .bias = form == GemmForm::grouped ? nullptr : arrays.copy_of(sample->bias),
                         .gated = form == GemmForm::gated,
-                        .output = arrays.blank_table(tokens, form == GemmForm::gated ? rows / 2 : rows,
-                                                     form == GemmForm::biased ? Dtype::f32 : operands),
+                        .output = arrays.blank_table(
+                            tokens, form == GemmForm::gated ? rows / 2 : rows,
+                            form == GemmForm::biased || form == GemmForm::narrow ? Dtype::f32 : operands),
                         .limit = 1};
         form == GemmForm::grouped ? device.grouped_matmul({op, 2, 16, rows / 2}) : device.matmul({&op, 1});
         return arrays.read(op.output);
@@ -123,6 +124,8 @@ void add_gemm_checks(const KernelScope& scope, int multiprocessors, std::vector<
   for (const Dtype dtype : scope.weights) {
     checks.push_back(gemm_check(scope, dtype, GemmForm::biased, sizes));
     checks.push_back(gemm_check(scope, dtype, GemmForm::gated, sizes));
+    checks.push_back(
+        gemm_check(scope, dtype, GemmForm::narrow, {std::min(16 * multiprocessors, 496), sizes.batches}));
     if (scope.mla_channels > 0) checks.push_back(gemm_check(scope, dtype, GemmForm::grouped, sizes));
   }
   // Many rows of quantized weights and few tokens, as in a MoE's decode step, have a tiling of their own.

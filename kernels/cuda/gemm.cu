@@ -10,29 +10,65 @@ template <Dtype Type>
 void launch_gemms_of(cudaStream_t stream, const Gemms& gemms, GemmTiling tiling) {
   constexpr int gemv_stages = Type == Dtype::scaled_fp8 ? 6 : 4;
   constexpr int stages = is_scaled(Type) ? 4 : 3;
+  if (tiling.rows == 16) return launch_tiles<Type, 1, 1, 8, 4, gemv_stages + 2>(stream, gemms);
   if (tiling.tokens == 8) return launch_tiles<Type, 2, 1, 8, 4, gemv_stages>(stream, gemms);
   if (tiling.rows == 32) return launch_tiles<Type, 2, 1, 32, 2, 6>(stream, gemms);
   if (tiling.rows == 64) return launch_tiles<Type, 4, 1, 64, 2, stages>(stream, gemms);
   if constexpr (is_scaled(Type)) {
     if (tiling.tokens == 32) return launch_tiles<Type, 4, 2, 32, 2, 3>(stream, gemms);
   }
+  if constexpr (Type == Dtype::bf16 || Type == Dtype::scaled_fp8) {
+    if (tiling.tokens == 64) return launch_tiles<Type, 4, 2, 64, 1, 4>(stream, gemms);
+  }
   if constexpr (Type != Dtype::f16) launch_tiles<Type, 4, 2, 128, 1, stages>(stream, gemms);
 }
 
-}  // namespace
-
 // The largest tile of which there are enough.
-GemmTiling gemm_tiling(Dtype weights, int tokens, int rows, int multiprocessors) {
+GemmTiling largest_tiling(Dtype weights, bool has_slices, int tokens, int rows, int multiprocessors) {
   if (tokens <= 8) return {32, 8};
   const auto blocks_per_sm = [&](GemmTiling tiling) {
     return static_cast<double>(divide_up(rows, tiling.rows)) * divide_up(tokens, tiling.tokens) /
            multiprocessors;
   };
-  if (tokens > 64 && weights != Dtype::f16 && blocks_per_sm({128, 128}) >= 1.5) return {128, 128};
+  // Slices need a second set of sums, for which 128 tokens leave no registers.
+  const GemmTiling largest{128, has_slices ? 64 : 128};
+  const bool is_built = weights != Dtype::f16 && !(has_slices && weights == Dtype::mxfp4);
+  if (tokens > 64 && is_built && blocks_per_sm(largest) >= 1.5) return largest;
   if (tokens > 32 && blocks_per_sm({64, 64}) >= 0.95) return {64, 64};
   // Beside quantized weights, a short tile's inputs would be most of what a block moves.
   if (is_scaled(weights) && blocks_per_sm({128, 32}) >= 1.5) return {128, 32};
   return {32, 32};
+}
+
+}  // namespace
+
+// Slices make about 128 blocks of 32 rows, and are whole steps of every tiling. They cost a prompt the
+// largest tile, or cuBLASLt, so only the narrowest matrices get them.
+int slice_columns_of(const Matrix& weights) {
+  constexpr int least_columns = 512;
+  if (weights.rows == 0 || weights.rows > (is_scaled(weights.dtype) ? 1024 : 512)) return 0;
+  const int slices =
+      std::min({divide_up(128 * 32, weights.rows), weights.columns / least_columns, SplitK::most_slices});
+  return slices < 2 ? 0 : divide_up(weights.columns, slices * longest_step_columns) * longest_step_columns;
+}
+
+GemmTiling gemm_tiling(const Gemms& gemms, int multiprocessors) {
+  int rows = 0;
+  int slice_rows = 0;
+  bool is_gated = false;
+  for (int index = 0; index < gemms.count; ++index) {
+    rows += gemms.ops[index].weights.rows;
+    slice_rows += gemms.ops[index].weights.rows * gemms.slices(index);
+    is_gated = is_gated || gemms.ops[index].gated;
+  }
+  const int tokens = gemms.ops[0].input.rows;
+  // A gate and its up are two panels, which one block must have.
+  if (tokens <= 8 && !is_gated && divide_up(slice_rows, 32) < 0.95 * multiprocessors) return {16, 8};
+  return largest_tiling(gemms.ops[0].weights.dtype, gemms.most_slices() > 1, tokens, rows, multiprocessors);
+}
+
+GemmTiling expert_tiling(Dtype weights, int tokens, int rows, int multiprocessors) {
+  return largest_tiling(weights, false, tokens, rows, multiprocessors);
 }
 
 void launch_gemms(cudaStream_t stream, const Gemms& gemms, GemmTiling tiling) {

@@ -35,12 +35,15 @@ class GemmJob {
   static constexpr int sum_stride = Rows + 4;
   static constexpr int sum_bytes = Tokens * sum_stride * sizeof(float);
 
-  static dim3 blocks(const Gemms& gemms) { return dim3(row_tiles(gemms) * gemms.token_tiles(Tokens)); }
+  static dim3 blocks(const Gemms& gemms) {
+    return dim3(gemms.row_tiles(Rows) * gemms.token_tiles(Tokens),
+                gemms.split.sums != nullptr ? gemms.most_slices() : 1);
+  }
 
   __device__ explicit GemmJob(const Gemms& gemms) : gemms_(gemms) {
     // Blocks that run at the same time share a band of tokens, whose inputs then stay in L2.
     constexpr int band = 8;
-    const int band_blocks = band * row_tiles(gemms);
+    const int band_blocks = band * gemms.row_tiles(Rows);
     const int band_start = blockIdx.x / band_blocks * band;
     const int height = min(band, gemms.token_tiles(Tokens) - band_start);
     const int token_tile = band_start + blockIdx.x % band_blocks % height;
@@ -57,6 +60,15 @@ class GemmJob {
   __device__ int tokens() const { return tile_.count; }
   __device__ const Matrix& weights() const { return op().weights; }
   __device__ Dtype input_dtype() const { return op().input.dtype; }
+
+  // Under split-K, the block has only one slice. If a launch's other products have more, it may have none.
+  __device__ const SplitK& split() const { return gemms_.split; }
+  __device__ int slices() const { return gemms_.slices(index_); }
+  __device__ int slice_columns() const {
+    return gemms_.slice_columns[index_] == 0 ? weights().columns : gemms_.slice_columns[index_];
+  }
+  __device__ bool is_split() const { return gridDim.y > 1 && slices() > 1; }
+  __device__ bool has_work() const { return tokens() > 0 && static_cast<int>(blockIdx.y) < slices(); }
 
   // In the whole matrix. Panels past the end repeat the last.
   __device__ int panel(int index) const {
@@ -97,12 +109,6 @@ class GemmJob {
  private:
   static constexpr int group_tiles(const Gemms& gemms, int index) {
     return divide_up(gemms.group_rows[index], Rows);
-  }
-
-  static constexpr int row_tiles(const Gemms& gemms) {
-    int tiles = 0;
-    for (int index = 0; index < gemms.count; ++index) tiles += group_tiles(gemms, index);
-    return gemms.experts.tiles != nullptr ? tiles : tiles * gemms.groups;
   }
 
   __device__ const Matmul& op() const {

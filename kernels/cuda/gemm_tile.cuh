@@ -1,15 +1,19 @@
 // One block's GEMM on tensor cores. The weights are the MMA's first operand and the tokens its second, so the
 // same code serves 8 tokens or 128.
 //
-// Every output is one chain of MMAs along the whole row, 16 columns at a time. No tiling changes that chain,
-// so the number of tokens changes no bit.
+// Every output is one chain of MMAs along the whole row, 16 columns at a time. A narrow matrix has a chain
+// for each slice of the row, and they are added from first to last. No tiling changes that, so the number of
+// tokens changes no bit.
 #pragma once
 
 #include "kernels/cuda/gemm_job.cuh"
+#include "kernels/cuda/split_k.cuh"
 #include "kernels/cuda/warpgroup_mma.cuh"
 #include "kernels/cuda/weight_tiles.cuh"
 
 namespace baton::kernels::cuda {
+
+inline constexpr int longest_step_columns = 4 * tile_columns;
 
 // Each warp takes `Panels` panels. The pipeline has `Stages` stages, each of 1, 2 or 4 tiles of columns: its
 // `Depth`.
@@ -26,10 +30,16 @@ class GemmTile {
       std::max(Stages * (input_bytes + weight_bytes + scale_bytes), Job::sum_bytes);
 
   __device__ explicit GemmTile(const Job& job)
-      : job_(job), columns_(job.weights().columns), steps_(divide_up(columns_, step_columns)) {
+      : job_(job),
+        row_columns_(job.weights().columns),
+        columns_(can_split && job.is_split() ? min(job.slice_columns(), row_columns_ - first_column())
+                                             : row_columns_),
+        steps_(divide_up(columns_, step_columns)) {
     const Matrix& weights = job.weights();
-    const int own =
-        is_scaled(Type) ? lane_index() * 16 : lane_index() / row_chunks * 2 * columns_ + own_chunk() * 16;
+    const int first_tile = first_column() / tile_columns;
+    const int own = is_scaled(Type)
+                        ? first_tile * tile_bytes(Type) + lane_index() * 16
+                        : 2 * (lane_index() / row_chunks * row_columns_ + first_column()) + own_chunk() * 16;
 #pragma unroll
     for (int panel = 0; panel < Panels; ++panel) {
       weights_[panel] = weights.data + job.panel(warp_index() * Panels + panel) * weights.panel_stride + own;
@@ -37,7 +47,7 @@ class GemmTile {
     if constexpr (is_scaled(Type)) {
       const int panel = min(lane_index() / scale_lanes, Panels - 1);
       scales_ = weights.scales + job.panel(warp_index() * Panels + panel) * weights.scale_stride +
-                lane_index() % scale_lanes * 8;
+                first_tile * tile_scale_bytes(Type) + lane_index() % scale_lanes * 8;
     }
   }
 
@@ -48,7 +58,7 @@ class GemmTile {
   }
 
   __device__ void run() {
-    inputs_ = job_.inputs() + own_chunk() * 16;
+    inputs_ = job_.inputs() + 2 * first_column() + own_chunk() * 16;
 #pragma unroll
     for (int pass = 0; pass < input_passes; ++pass) {
       input_offsets_[pass] = job_.input_offset(min(own_token() + pass * pass_tokens, job_.tokens() - 1));
@@ -58,25 +68,17 @@ class GemmTile {
       if (step < steps_) load_inputs(step, step);
       group_copies();
     }
-    hold_all_sums();
-#pragma unroll 1
-    for (int step = 0, stage = 0, free_stage = ahead; step < steps_; ++step) {
-      finish_copies<ahead - 1>();
-      if constexpr (uses_warpgroups) show_copies_to_warpgroup();
-      __syncthreads();  // This stage is whole, and nobody still reads the free one.
-      if (step + ahead < steps_) {
-        load_weights(step + ahead, free_stage);
-        load_inputs(step + ahead, free_stage);
-      }
-      group_copies();
-      multiply(stage);
-      stage = stage + 1 == Stages ? 0 : stage + 1;
-      free_stage = free_stage + 1 == Stages ? 0 : free_stage + 1;
+    if constexpr (can_slice) {
+      add_slices();
+    } else {
+      run_steps(steps_);
     }
     write();
   }
 
  private:
+  static constexpr bool can_slice = Tokens <= 64;
+  static constexpr bool can_split = Warps * Panels * panel_rows * Tokens <= SplitK::tile_sums;
   static constexpr Dtype operand = Type == Dtype::f16 ? Dtype::f16 : Dtype::bf16;
   static constexpr bool uses_warpgroups =
       has_warpgroup_mma && operand == Dtype::bf16 && Warps % 4 == 0 && Tokens >= 64;
@@ -85,6 +87,7 @@ class GemmTile {
   static_assert(!uses_warpgroups || Panels * Depth % 2 == 0, "two sets of weight registers take turns");
 
   static constexpr int step_columns = Depth * tile_columns;
+  static_assert(longest_step_columns % step_columns == 0);
   // A stage has this many chunks of 16 bytes of each 16-bit row.
   static constexpr int row_chunks = 8 * Depth;
   static constexpr int pass_tokens = Warps * warp_lanes / row_chunks;
@@ -93,6 +96,54 @@ class GemmTile {
   // The lanes that copy one panel's scales, 8 bytes each.
   static constexpr int scale_lanes = Depth * tile_scale_bytes(Type) / 8;
   static_assert(Panels * scale_lanes <= warp_lanes);
+
+  __device__ int first_column() const {
+    return can_split ? blockIdx.y * job_.slice_columns() : 0;
+  }
+
+  // Adds to the sums, from the next step to this end.
+  __device__ void run_steps(int end) {
+    hold_all_sums();
+#pragma unroll 1
+    for (; step_ < end; ++step_) {
+      finish_copies<ahead - 1>();
+      if constexpr (uses_warpgroups) show_copies_to_warpgroup();
+      __syncthreads();  // This stage is whole, and nobody still reads the free one.
+      if (step_ + ahead < steps_) {
+        load_weights(step_ + ahead, free_stage_);
+        load_inputs(step_ + ahead, free_stage_);
+      }
+      group_copies();
+      multiply(stage_);
+      stage_ = stage_ + 1 == Stages ? 0 : stage_ + 1;
+      free_stage_ = free_stage_ + 1 == Stages ? 0 : free_stage_ + 1;
+    }
+    if constexpr (uses_warpgroups) finish_warpgroup_mma<0>();
+    hold_all_sums();
+  }
+
+  // Each slice's sums start from 0.
+  __device__ void add_slices() {
+    constexpr int count = Panels * Tokens / 2;
+    const auto sum = [&](int index) -> float& {
+      return sums_[index / (Tokens / 2)][index / 4 % (Tokens / 8)][index % 4];
+    };
+    const int slice_steps = divide_up(job_.slice_columns(), step_columns);
+    float totals[count];
+#pragma unroll
+    for (float& total : totals) total = no_slices;
+#pragma unroll 1
+    do {
+      mark_rare_path();
+#pragma unroll
+      for (int index = 0; index < count; ++index) sum(index) = 0;
+      run_steps(min(step_ + slice_steps, steps_));
+#pragma unroll
+      for (int index = 0; index < count; ++index) totals[index] += sum(index);
+    } while (step_ < steps_);
+#pragma unroll
+    for (int index = 0; index < count; ++index) sum(index) = totals[index];
+  }
 
   __device__ static int own_token() {
     return threadIdx.x / row_chunks;
@@ -166,7 +217,7 @@ class GemmTile {
   __device__ void load_rows(std::byte* staged, const std::byte* source, int columns_left) const {
 #pragma unroll
     for (int row = 0; row < panel_rows; row += warp_lanes / row_chunks) {
-      start_copy(staged + own_place(lane_index() / row_chunks, row), offset_by(source, columns_, 2 * row),
+      start_copy(staged + own_place(lane_index() / row_chunks, row), offset_by(source, row_columns_, 2 * row),
                  own_chunk() * 8 < columns_left);
     }
   }
@@ -228,8 +279,6 @@ class GemmTile {
   }
 
   __device__ void write() {
-    if constexpr (uses_warpgroups) finish_warpgroup_mma<0>();
-    hold_all_sums();
     finish_copies<0>();
     __syncthreads();  // The sums take the stages' place.
     auto* shared = reinterpret_cast<float*>(dynamic_shared_memory());
@@ -245,12 +294,21 @@ class GemmTile {
       }
     }
     __syncthreads();
+    if constexpr (can_split) {
+      if (job_.is_split() && !gather_slices<Warps * Panels * panel_rows, Tokens>(
+                                 job_.split(), job_.slices(), job_.tokens(), shared, Job::sum_stride))
+        return;
+    }
     job_.write(shared);
   }
 
   const Job& job_;
-  int columns_;
+  int row_columns_;
+  int columns_;  // The block's own.
   int steps_;
+  int step_ = 0;
+  int stage_ = 0;
+  int free_stage_ = ahead;
   const std::byte* weights_[Panels];
   const std::byte* scales_ = nullptr;
   const std::byte* inputs_ = nullptr;
@@ -264,7 +322,7 @@ __global__ void __launch_bounds__(Warps* warp_lanes, 1) gemm(const __grid_consta
   const bool is_routed = gemms.experts.tiles != nullptr;
   if (is_routed) await_earlier_kernels();
   const typename Tile::Job job(gemms);
-  if (job.tokens() == 0) return;
+  if (!job.has_work()) return await_earlier_kernels();
   Tile tile(job);
   tile.start_first_weights();
   if (!is_routed) await_earlier_kernels();

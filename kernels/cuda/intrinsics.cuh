@@ -62,6 +62,20 @@ __device__ T read_cache(const std::byte* address) {
   return *reinterpret_cast<const T*>(address);
 }
 
+// By all threads of each of `blocks` blocks. It is true in the block that comes last, where read_past_l1()
+// then sees what the others wrote before. `arrivals` starts and ends as 0.
+__device__ inline bool is_last_to_arrive(std::uint32_t* arrivals, int blocks) {
+  __threadfence();
+  __syncthreads();
+  const bool is_last = threadIdx.x == 0 && atomicInc(arrivals, blocks - 1) == blocks - 1;
+  if (is_last) __threadfence();
+  return __syncthreads_or(is_last) != 0;
+}
+
+__device__ inline float4 read_past_l1(const float4* address) {
+  return __ldcg(address);
+}
+
 // Begins a branch that few turns of a hot loop take. It does nothing, but the budgets of the machine code
 // look for it.
 __device__ inline void mark_rare_path() {

@@ -44,17 +44,6 @@ void launch_lay_out(cudaStream_t stream, const Matrix& packed, Dtype dtype, std:
 
 // ---- gemm.cu and scalar_gemm.cu
 
-// The indexer's tokens that have the scratch memory.
-struct IndexTurn {
-  int first_token;
-  int tokens;
-  float* scores;
-
-  constexpr float* scores_of(const PickRows& op, int index) const {
-    return scores + static_cast<std::ptrdiff_t>(index) * op.most_keys;
-  }
-};
-
 // The tokens that one block multiplies by one group of the weights' rows.
 struct TokenTile {
   std::int32_t group = 0;
@@ -70,6 +59,15 @@ struct ExpertTokens {
   int choices_per_input = 1;
 };
 
+// Where the blocks that share a tile meet. It has room for one tile on each SM.
+struct SplitK {
+  static constexpr int most_slices = 8;
+  static constexpr int tile_sums = 32 * 32;
+
+  float* sums = nullptr;              // [tile][slice][token][row]
+  std::uint32_t* arrivals = nullptr;  // [tile]
+};
+
 // What one launch multiplies: a few products of as many tokens and of the same types, or one product in
 // groups.
 struct Gemms {
@@ -77,16 +75,34 @@ struct Gemms {
 
   Matmul ops[most];
   int group_rows[most] = {};
+  int slice_columns[most] = {};  // From slice_columns_of(), or 0 for a row that is summed in one piece.
   int count = 0;
   int groups = 1;
   int input_step = 0;
   int output_step = 0;
   ExpertTokens experts;
   float* marks = nullptr;  // As in MarkOverflows.
+  SplitK split;            // Without it, one block takes a tile's slices one after another.
 
   constexpr void add(const Matmul& op) {
     group_rows[count] = op.weights.rows / groups;
     ops[count++] = op;
+  }
+
+  constexpr int slices(int index) const {
+    return slice_columns[index] == 0 ? 1 : divide_up(ops[index].weights.columns, slice_columns[index]);
+  }
+
+  constexpr int most_slices() const {
+    int slices_so_far = 1;
+    for (int index = 0; index < count; ++index) slices_so_far = std::max(slices_so_far, slices(index));
+    return slices_so_far;
+  }
+
+  constexpr int row_tiles(int tile_rows) const {
+    int tiles = 0;
+    for (int index = 0; index < count; ++index) tiles += divide_up(group_rows[index], tile_rows);
+    return experts.tiles != nullptr ? tiles : tiles * groups;
   }
 
   constexpr int token_tiles(int tile_tokens) const {
@@ -100,8 +116,13 @@ struct GemmTiling {
   int tokens;
 };
 
-// The tiling that is fastest for this many tokens, where all the groups together have this many rows.
-GemmTiling gemm_tiling(Dtype weights, int tokens, int rows, int multiprocessors);
+// A matrix with few rows is summed in slices of this many columns, so that a few tokens can still busy every
+// SM. Others get 0. This decides the bits, and so depends on the matrix alone.
+int slice_columns_of(const Matrix& weights);
+// The tiling that is fastest for these products, which have their slices.
+GemmTiling gemm_tiling(const Gemms& gemms, int multiprocessors);
+// The same for experts that each get about this many tokens, and together have this many rows.
+GemmTiling expert_tiling(Dtype weights, int tokens, int rows, int multiprocessors);
 // The input is of the weights' 16-bit type, or bf16 for quantized weights.
 void launch_gemms(cudaStream_t stream, const Gemms& gemms, GemmTiling tiling);
 
@@ -125,6 +146,17 @@ ExpertTokens launch_group_choices(cudaStream_t stream, const Experts& op, int ti
 void launch_add_results(cudaStream_t stream, const Experts& op);
 
 // ---- latent_rows.cu, compressor.cu and indexer.cu
+
+// The indexer's tokens that have the scratch memory.
+struct IndexTurn {
+  int first_token;
+  int tokens;
+  float* scores;
+
+  constexpr float* scores_of(const PickRows& op, int index) const {
+    return scores + static_cast<std::ptrdiff_t>(index) * op.most_keys;
+  }
+};
 
 void launch_turn_heads(cudaStream_t stream, const TurnHeads& op);
 void launch_store_rows(cudaStream_t stream, const StoreRows& op);

@@ -11,13 +11,15 @@ bool fits_tensor_cores(const Matmul& op) {
   return op.input.dtype != Dtype::f32 && op.input.dtype == tensor_core_operands(op.weights.dtype);
 }
 
-bool can_share_launch(const Matmul& one, const Matmul& other) {
-  return one.input.rows == other.input.rows && one.input.dtype == other.input.dtype &&
-         one.weights.dtype == other.weights.dtype;
+bool has_slices(const Matmul& op) {
+  return slice_columns_of(op.weights) > 0;
 }
 
-void launch_tiled(cudaStream_t stream, const Gemms& gemms, GemmTiling tiling) {
-  fits_tensor_cores(gemms.ops[0]) ? launch_gemms(stream, gemms, tiling) : launch_scalar_gemms(stream, gemms);
+// For many tokens, a matrix in slices would keep the other from its largest tile.
+bool can_share_launch(const Matmul& one, const Matmul& other) {
+  return one.input.rows == other.input.rows && one.input.dtype == other.input.dtype &&
+         one.weights.dtype == other.weights.dtype &&
+         (one.input.rows <= 64 || has_slices(one) == has_slices(other));
 }
 
 // Calls `turn` with runs of the product's tokens, and a table in `memory` for each run's sums.
@@ -43,7 +45,15 @@ Multiplier::Multiplier(Scratch scratch, int multiprocessors)
       multiprocessors_(multiprocessors),
       workspace_bytes_(scratch.size() / 8),  // 32 MiB, which is what cuBLAS asks for on Hopper and Blackwell.
       workspace_(allocate_on_device(workspace_bytes_)),
-      blas_({workspace_.get(), workspace_bytes_}) {}
+      blas_({workspace_.get(), workspace_bytes_}),
+      split_sums_(
+          allocate_on_device(sizeof(float) * multiprocessors * SplitK::most_slices * SplitK::tile_sums)),
+      arrivals_(allocate_on_device(sizeof(std::uint32_t) * multiprocessors)) {
+  const Stream stream = make_stream(false);
+  check(cudaMemsetAsync(arrivals_.get(), 0, sizeof(std::uint32_t) * multiprocessors, stream.get()),
+        "clear memory");
+  check(cudaStreamSynchronize(stream.get()), "clear memory");
+}
 
 void Multiplier::matmul(cudaStream_t stream, std::span<const Matmul> ops, float* marks) {
   Gemms own{.marks = marks};
@@ -80,15 +90,18 @@ void Multiplier::experts(cudaStream_t stream, const Experts& op) const {
     const double mean = static_cast<double>(choices) / op.all_experts;
     const int likely_tokens =
         std::min(op.input.rows, static_cast<int>(std::ceil(mean + 2 * std::sqrt(mean))));
+    const bool is_scalar = !fits_tensor_cores(op.gate_up_of(0));
+    const int busy_rows = std::min(choices, op.experts) * 2 * op.inner.width;
     const GemmTiling tiling =
-        tiling_for(op.gate_up_of(0), likely_tokens, std::min(choices, op.experts) * 2 * op.inner.width);
+        is_scalar ? scalar_tiling
+                  : expert_tiling(op.gate_up.dtype, likely_tokens, busy_rows, multiprocessors_);
     ExpertTokens tokens = launch_group_choices(stream, op, tiling.tokens, scratch_);
     const auto multiply = [&](Matmul product, const Matrix& all_weights, int choices_per_input) {
       product.weights = all_weights;
       tokens.choices_per_input = choices_per_input;
       Gemms gemms{.groups = op.experts, .experts = tokens};
       gemms.add(product);
-      launch_tiled(stream, gemms, tiling);
+      is_scalar ? launch_scalar_gemms(stream, gemms) : launch_gemms(stream, gemms, tiling);
     };
     assert(op.inner.dtype == op.input.dtype && op.down.dtype == op.gate_up.dtype);
     multiply(op.gate_up_of(0), op.gate_up, op.picks);
@@ -97,15 +110,17 @@ void Multiplier::experts(cudaStream_t stream, const Experts& op) const {
   launch_add_results(stream, op);
 }
 
-GemmTiling Multiplier::tiling_for(const Matmul& op, int tokens, int rows) const {
-  return fits_tensor_cores(op) ? gemm_tiling(op.weights.dtype, tokens, rows, multiprocessors_)
-                               : scalar_tiling;
-}
-
-void Multiplier::launch_own(cudaStream_t stream, const Gemms& gemms) const {
-  int rows = 0;
-  for (const Matmul& op : std::span(gemms.ops).first(gemms.count)) rows += op.weights.rows;
-  if (rows > 0) launch_tiled(stream, gemms, tiling_for(gemms.ops[0], gemms.ops[0].input.rows, rows));
+void Multiplier::launch_own(cudaStream_t stream, Gemms gemms) const {
+  if (gemms.row_tiles(panel_rows) == 0) return;
+  if (!fits_tensor_cores(gemms.ops[0])) return launch_scalar_gemms(stream, gemms);
+  for (int index = 0; index < gemms.count; ++index)
+    gemms.slice_columns[index] = slice_columns_of(gemms.ops[index].weights);
+  const GemmTiling tiling = gemm_tiling(gemms, multiprocessors_);
+  const int tiles = gemms.row_tiles(tiling.rows) * gemms.token_tiles(tiling.tokens);
+  if (tiles <= multiprocessors_ && tiling.rows * tiling.tokens <= SplitK::tile_sums)
+    gemms.split = {reinterpret_cast<float*>(split_sums_.get()),
+                   reinterpret_cast<std::uint32_t*>(arrivals_.get())};
+  launch_gemms(stream, gemms, tiling);
 }
 
 void Multiplier::launch_own(cudaStream_t stream, const Matmul& op) const {
@@ -119,7 +134,8 @@ bool Multiplier::suits_library(const Matmul& op) const {
   const bool is_large =
       op.input.rows > 32 && op.weights.rows >= 4 * multiprocessors_ && op.weights.columns > 0;
   const bool rounds_before_bias = op.bias != nullptr && !op.gated && op.output.dtype != Dtype::f32;
-  return is_large && fits_tensor_cores(op) && !is_scaled(op.weights.dtype) && !rounds_before_bias;
+  return is_large && fits_tensor_cores(op) && !is_scaled(op.weights.dtype) && !has_slices(op) &&
+         !rounds_before_bias;
 }
 
 void Multiplier::multiply_with_library(cudaStream_t stream, const Matmul& op) {

@@ -28,8 +28,7 @@ class Multiplier {
   void experts(cudaStream_t stream, const Experts& op) const;
 
  private:
-  GemmTiling tiling_for(const Matmul& op, int tokens, int rows) const;
-  void launch_own(cudaStream_t stream, const Gemms& gemms) const;
+  void launch_own(cudaStream_t stream, Gemms gemms) const;
   void launch_own(cudaStream_t stream, const Matmul& op) const;
   bool suits_library(const Matmul& op) const;
   void multiply_with_library(cudaStream_t stream, const Matmul& op);
@@ -42,6 +41,8 @@ class Multiplier {
   std::size_t workspace_bytes_;
   DeviceMemory workspace_;
   Blas blas_;
+  DeviceMemory split_sums_;
+  DeviceMemory arrivals_;
   PinnedWord differs_;
   std::map<BlasShape, std::optional<Blas::Algorithm>> pinned_;
 };

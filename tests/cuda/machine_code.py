@@ -61,6 +61,36 @@ def longest_turn(code, first, last):
     return Turn()
 
 
+def registers_written(instruction):
+    """By anything but a warpgroup MMA."""
+    written = re.match(r"(?:@\S+ )?(?!HGMMA)(\S+) (?:U?P\w, )?R(\d+)", instruction)
+    if not written:
+        return set()
+    widths = {r"\.128|LDSM.*\.4$|HMMA": 4, r"\.64|\.WIDE|LDSM.*\.2$|CS2R$": 2, "": 1}
+    width = next(width for suffix, width in widths.items() if re.search(suffix, written[1]))
+    return set(range(int(written[2]), int(written[2]) + width))
+
+
+def clobbered_operands(turn):
+    """The instructions that write a register while a warpgroup MMA may still read or write it.
+
+    The compiler promises nothing here, and the hardware does not wait.
+    """
+    in_flight = [set()]  # For each committed group, oldest first, and then for the open one.
+    clobbers = []
+    for instruction in turn.instructions * 2:
+        if mma := re.match(r"HGMMA\.64x(\d+)x16\S* R(\d+), R(\d+)", instruction):
+            tokens, sums, weights = map(int, mma.groups())
+            in_flight[-1] |= {*range(sums, sums + tokens // 2), *range(weights, weights + 4)}
+            if "gsb0" in instruction:
+                in_flight.append(set())
+        elif wait := re.match(r"WARPGROUP\.DEPBAR\.LE gsb0, (\w+)", instruction):
+            in_flight = in_flight[-1 - int(wait[1], 16) :]
+        elif registers_written(instruction) & set().union(*in_flight):
+            clobbers.append(instruction)
+    return clobbers
+
+
 @cache
 def main_loops(module):
     """By kernel, for those that use tensor cores."""

@@ -2,7 +2,7 @@
 
 import pytest
 from kernel_table import MODELS, REAL_MODULE, SMS, dry_run, main_launches
-from machine_code import longest_turn, main_loops
+from machine_code import Turn, clobbered_operands, longest_turn, main_loops
 
 
 @pytest.fixture
@@ -46,6 +46,22 @@ def test_main_loops_copy_16_bytes_at_a_time_and_the_large_gemms_use_warpgroups(l
         if kernel.startswith("gemm") and ", 128, " in kernel:
             assert "HGMMA.64x128x16" in text, kernel
             assert text.count("WARPGROUP.DEPBAR") * 4 == text.count("HGMMA"), f"{kernel} waits for each MMA"
+
+
+def test_nothing_writes_the_registers_of_a_warpgroup_mma_in_flight(loops):
+    with_warpgroups = {
+        kernel: turn for kernel, turn in loops.items() if "HGMMA" in "".join(turn.instructions)
+    }
+    assert with_warpgroups
+    for kernel, turn in with_warpgroups.items():
+        assert clobbered_operands(turn) == [], kernel
+
+
+def test_a_load_into_the_weights_of_an_mma_in_flight_is_found():
+    load = "LDSM.16.M88.4 R2, [R0]"
+    mma = "HGMMA.64x64x16.F32.BF16 R24, R4, gdesc[UR4], R24, gsb0"
+    assert clobbered_operands(Turn((load, mma, "WARPGROUP.DEPBAR.LE gsb0, 0x1"))) == [load]
+    assert clobbered_operands(Turn((load, mma, "WARPGROUP.DEPBAR.LE gsb0, 0x0"))) == []
 
 
 def test_a_turn_is_the_longest_way_that_is_not_rare():

@@ -122,6 +122,33 @@ TEST_CASE("products of different sizes in one call") {
   }
 }
 
+// A GPU sums these in eight slices, in two and in one. With few tokens, each slice has a block of its own.
+TEST_CASE("narrow products give the same bits, however many blocks share a row") {
+  const std::array weights{PackedMatrix(Dtype::bf16, 48, 4080), PackedMatrix(Dtype::bf16, 496, 1040),
+                           PackedMatrix(Dtype::bf16, 528, 1040)};
+  Table input(1, 4080);
+  input.coarsen();
+  const auto last_token_on = [&](Device& device, int tokens) {
+    DeviceArrays arrays(device);
+    std::vector<Matmul> ops;
+    for (const PackedMatrix& packed : weights) {
+      ops.push_back(
+          {.input = arrays.table(input.values, tokens, input.width, device.operand_dtype(Dtype::bf16)),
+           .weights = device.place(packed.matrix),
+           .output = arrays.blank_table(tokens, packed.matrix.rows)});
+    }
+    device.matmul(ops);
+    std::vector<float> outputs;
+    for (const Matmul& op : ops) outputs = joined(outputs, arrays.read(op.output.range(tokens - 1, 1)));
+    return outputs;
+  };
+  for_each_device([&](Device& device) {
+    const std::vector<float> alone = last_token_on(device, 1);
+    check_close(alone, last_token_on(reference_device(), 1), 10 * sum_tolerance);
+    for (const int tokens : {8, 33, 260}) CHECK(last_token_on(device, tokens) == alone);
+  });
+}
+
 TEST_CASE("rows are picked, and put at a column") {
   const Table input(5, 4112);
   const Table before(2, 4144);

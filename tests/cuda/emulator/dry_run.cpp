@@ -22,6 +22,8 @@ using namespace kernels;
 // The keys of a segment of attention, and the heads of MLA's smallest block.
 constexpr int segment_keys = 128;
 constexpr int block_heads = 16;
+// A GEMM's block with fewer columns would spend longer on meeting the others than on its MMAs.
+constexpr int least_block_columns = 512;
 
 void write_line(const std::string& kernel, double blocks, double busy, Need need, double streamed) {
   std::FILE* file = std::fopen(std::getenv("EMULATED_DRY_RUN"), "a");
@@ -84,7 +86,8 @@ Need need_of_op(const cuda::Gemms& gemms) {
       need.bytes += static_cast<double>(Matrix::dense_bytes(op.weights.dtype, rows, op.weights.columns)) +
                     2.0 * tokens * op.weights.columns;
       need.flops += 2.0 * tokens * rows * op.weights.columns;
-      need.most_blocks += 1.0 * divide_up(rows, 2 * panel_rows) * divide_up(tokens, 32);
+      need.most_blocks += 1.0 * divide_up(rows, (op.gated ? 2 : 1) * panel_rows) * divide_up(tokens, 32) *
+                          std::max(1, op.weights.columns / least_block_columns);
     }
   }
   return need;

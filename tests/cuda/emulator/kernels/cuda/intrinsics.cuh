@@ -110,6 +110,17 @@ T read_cache(const std::byte* address) {
   return *reinterpret_cast<const T*>(address);
 }
 
+inline bool is_last_to_arrive(std::uint32_t* arrivals, int blocks) {
+  __syncthreads();
+  if (threadIdx.x == 0) *arrivals = (*arrivals + 1) % blocks;
+  __syncthreads();
+  return *arrivals == 0;
+}
+
+inline float4 read_past_l1(const float4* address) {
+  return *address;
+}
+
 inline void mark_rare_path() {}
 
 inline const std::byte* offset_by(const std::byte* pointer, std::uint32_t count, std::uint32_t unit) {
