@@ -3,7 +3,7 @@
     torch_peer.py DEVICE SHAPE ONE_CONTEXT STREAMS STREAMS_CONTEXT PROMPT_TOKENS
 
 Decode is a CUDA graph. RoPE, the store into the cache and sampling are left out, and the cache has no pages,
-all of which favours PyTorch. Its GEMMs are cuBLAS's own choice for each batch.
+all of which favours PyTorch.
 """
 
 import sys
@@ -73,13 +73,6 @@ class Layer:
         gate, up = functional.linear(functional.rms_norm(state, hidden), self.gate_up).chunk(2, dim=-1)
         return state + functional.linear(functional.silu(gate) * up, self.down)
 
-    def gemm_seconds(self, tokens: int) -> float:
-        pairs = [
-            (noise(tokens, weights.shape[1]), weights)
-            for weights in (self.qkv, self.output, self.gate_up, self.down)
-        ]
-        return best_seconds(lambda: [functional.linear(*pair) for pair in pairs], 10)
-
 
 class Model:
     def __init__(self, shape: Shape) -> None:
@@ -134,10 +127,6 @@ def main() -> None:
     seconds = model.step_seconds(streams, streams_context)
     report(f"Decode, {streams} streams at {streams_context} tokens", f"{1e3 * seconds:.3f} ms a step")
     report(f"Prefill, {prompt_tokens} tokens", f"{1e3 * model.step_seconds(prompt_tokens):.2f} ms")
-    for tokens in (1, 16, 64, 256, 4096) if on_gpu() else ():
-        report(
-            f"A layer's four GEMMs, {tokens} tokens", f"{1e6 * model.layers[0].gemm_seconds(tokens):.1f} us"
-        )
 
 
 if __name__ == "__main__":

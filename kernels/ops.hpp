@@ -72,6 +72,9 @@ struct Matmul {
   bool gated = false;
   Activations output;
   float limit = std::numeric_limits<float>::infinity();  // Bounds a gate from above, and an up both ways.
+  // Only to measure what same bits costs. A GPU leaves a plain product of 16-bit weights to cuBLASLt's own
+  // choice.
+  bool any_bits = false;
 };
 
 // A product for each equal run of the weights' rows, with columns of its own in the input and the output.

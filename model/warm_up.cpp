@@ -19,7 +19,7 @@ struct Trial {
   bool others_decode = false;  // Otherwise they are prompts.
 
   std::string name() const {
-    return others_decode ? fmt::format("a decode step of {} streams", others + 1)
+    return others_decode ? fmt::format("a decode step of {} stream{}", others + 1, others == 0 ? "" : "s")
                          : fmt::format("a step of {} tokens", others + 1);
   }
 };

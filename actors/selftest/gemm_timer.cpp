@@ -49,6 +49,18 @@ class GemmTimer {
     return best / calls;
   }
 
+  GemmSeconds time_gemms(const std::vector<Matmul>& ops) {
+    const auto seconds = [&](bool any_bits) {
+      return best_seconds([&] {
+        for (Matmul op : ops) {
+          op.any_bits = any_bits;
+          device_.matmul({&op, 1});
+        }
+      });
+    };
+    return {seconds(false), seconds(true)};
+  }
+
  private:
   kernels::Device& device_;
   kernels::check::DeviceArrays arrays_;
@@ -73,14 +85,15 @@ Ceilings measure_ceilings(kernels::Device& device) {
   const double bytes = 2.0 * long_rows * size;
   const double copied =
       2 * bytes / timer.best_seconds([&] { device.copy_rows({.input = source, .output = target}); });
-  const double read = bytes / timer.best_seconds([&] { device.matmul({&gemv, 1}); });
-  return {std::max(copied, read), 2.0 * size * size * size / timer.best_seconds([&] {
-            device.matmul({&gemm, 1});
-          })};
+  const auto least_seconds = [&](const Matmul& op) {
+    const GemmSeconds seconds = timer.time_gemms({op});
+    return std::min(seconds.same_bits, seconds.any_bits);
+  };
+  return {std::max(copied, bytes / least_seconds(gemv)), 2.0 * size * size * size / least_seconds(gemm)};
 }
 
-std::vector<double> time_layer_gemms(kernels::Device& device, const model::Spec& spec,
-                                     const std::vector<int>& token_counts) {
+std::vector<GemmSeconds> time_layer_gemms(kernels::Device& device, const model::Spec& spec,
+                                          const std::vector<int>& token_counts) {
   GemmTimer timer(device);
   const int most_tokens = std::ranges::max(token_counts);
   std::vector<Matmul> ops;
@@ -95,15 +108,10 @@ std::vector<double> time_layer_gemms(kernels::Device& device, const model::Spec&
   add(spec.hidden_size, spec.heads * spec.head_dim);
   add(2 * spec.intermediate_size, spec.hidden_size);
   add(spec.hidden_size, spec.intermediate_size);
-  std::vector<double> seconds;
-  seconds.reserve(token_counts.size());
+  std::vector<GemmSeconds> seconds;
   for (const int tokens : token_counts) {
-    seconds.push_back(timer.best_seconds([&] {
-      for (Matmul op : ops) {
-        op.input.rows = op.output.rows = tokens;
-        device.matmul({&op, 1});
-      }
-    }));
+    for (Matmul& op : ops) op.input.rows = op.output.rows = tokens;
+    seconds.push_back(timer.time_gemms(ops));
   }
   return seconds;
 }

@@ -8,7 +8,8 @@
 
 namespace baton::selftest {
 
-// What a device can do at best.
+// What a device can do at best. On a GPU, each GEMM is baton's or cuBLASLt's free choice, whichever is
+// faster.
 struct Ceilings {
   double bytes_per_second = 0;  // The better of a copy, counting reads and writes, and of a GEMV.
   double flops_per_second = 0;  // A square GEMM of bf16 weights.
@@ -16,9 +17,13 @@ struct Ceilings {
 
 Ceilings measure_ceilings(kernels::Device& device);
 
-// The seconds that a dense layer's QKV, output, gate-and-up and down GEMMs take in bf16, for each number of
-// tokens.
-std::vector<double> time_layer_gemms(kernels::Device& device, const model::Spec& spec,
-                                     const std::vector<int>& token_counts);
+struct GemmSeconds {
+  double same_bits = 0;
+  double any_bits = 0;
+};
+
+// How long a dense layer's QKV, output, gate-and-up and down GEMMs take in bf16, for each number of tokens.
+std::vector<GemmSeconds> time_layer_gemms(kernels::Device& device, const model::Spec& spec,
+                                          const std::vector<int>& token_counts);
 
 }  // namespace baton::selftest

@@ -77,11 +77,13 @@ void time_dense_model(const Step& step) {
   time_model(step, *device, dense_shape(step), Dtype::bf16);
   if (!step.on_gpu()) return;
   const std::vector token_counts{1, 16, 64, 256, 4096};
-  const std::vector<double> seconds =
+  const std::vector<GemmSeconds> seconds =
       time_layer_gemms(*device, model::read_spec(dense_shape(step)), token_counts);
   for (std::size_t index = 0; index < seconds.size(); ++index) {
-    step.report(fmt::format("A layer's four GEMMs, {} tokens", token_counts[index]),
-                fmt::format("{:.1f} us", 1e6 * seconds[index]));
+    step.report(
+        fmt::format("A layer's four GEMMs, {} tokens", token_counts[index]),
+        fmt::format("{:.1f} us, {:.2f} times the time of cuBLASLt's free choice",
+                    1e6 * seconds[index].same_bits, seconds[index].same_bits / seconds[index].any_bits));
   }
 }
 

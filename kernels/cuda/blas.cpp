@@ -108,14 +108,14 @@ std::vector<Blas::Algorithm> Blas::algorithms_for(const BlasShape& shape) const 
   return algorithms;
 }
 
-bool Blas::multiply(cudaStream_t stream, const Matmul& op, const Algorithm& algorithm) const {
+bool Blas::multiply(cudaStream_t stream, const Matmul& op, const Algorithm* algorithm) const {
   const Layouts layouts(BlasShape::of(op));
   const float one = 1;
   const float zero = 0;
   const cublasStatus_t status = cublasLtMatmul(
       handle_.get(), operation_.get(), &one, op.weights.data, layouts.weights.get(), op.input.data,
       layouts.input.get(), &zero, op.output.data, layouts.output.get(), op.output.data, layouts.output.get(),
-      &algorithm, workspace_.data(), workspace_.size(), stream);
+      algorithm, workspace_.data(), workspace_.size(), stream);
   if (status == CUBLAS_STATUS_NOT_SUPPORTED) return false;
   check_blas(status, "multiply");
   return true;

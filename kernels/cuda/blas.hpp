@@ -35,8 +35,8 @@ class Blas {
   std::vector<Algorithm> algorithms_for(const BlasShape& shape) const;
 
   // Without the bias and the gate. Returns false, and queues nothing, if the algorithm cannot take this
-  // shape.
-  bool multiply(cudaStream_t stream, const Matmul& op, const Algorithm& algorithm) const;
+  // shape. With no algorithm, cuBLASLt chooses freely.
+  bool multiply(cudaStream_t stream, const Matmul& op, const Algorithm* algorithm) const;
 
  private:
   std::span<std::byte> workspace_;

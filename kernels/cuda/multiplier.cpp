@@ -60,6 +60,11 @@ void Multiplier::matmul(cudaStream_t stream, std::span<const Matmul> ops, float*
   MarkOverflows check{.marks = marks};
   int unchecked = 0;
   for (const Matmul& op : ops) {
+    if (op.any_bits) {
+      if (!blas_.multiply(stream, op, nullptr))
+        throw std::runtime_error("cuBLASLt cannot take a GEMM's shape");
+      continue;
+    }
     if (suits_library(op)) {
       multiply_with_library(stream, op);
       if (marks != nullptr) check.tables.at(unchecked++) = op.output;
@@ -159,11 +164,12 @@ void Multiplier::sum_with_library(cudaStream_t stream, const Matmul& op) {
       if (!pinned && gives_our_bits(stream, op, algorithm)) pinned = algorithm;
     }
   }
-  if (!pinned || !blas_.multiply(stream, op, *pinned)) launch_own(stream, op);
+  if (!pinned || !blas_.multiply(stream, op, &*pinned)) launch_own(stream, op);
 }
 
 bool Multiplier::gives_our_bits(cudaStream_t stream, const Matmul& op, const Blas::Algorithm& algorithm) {
-  if (bytes_of(op.output.dtype, op.weights.rows) > workspace_bytes_ || !blas_.multiply(stream, op, algorithm))
+  if (bytes_of(op.output.dtype, op.weights.rows) > workspace_bytes_ ||
+      !blas_.multiply(stream, op, &algorithm))
     return false;
   *differs_.address() = 0;
   in_turns(op, {workspace_.get(), workspace_bytes_}, op.output.dtype,
