@@ -14,6 +14,9 @@ namespace {
 // Of a GPU's memory, for all its ranks together, unless the config sizes their pools.
 constexpr double default_gpu_share = 0.9;
 
+constexpr const char* no_room_advice =
+    "spread the ranks and the weights over more GPUs, or lower chunk_tokens to save some working memory";
+
 double memory_of(const Host& host, int gpu) {
   return static_cast<double>(host.gpus[gpu].memory_bytes);
 }
@@ -83,11 +86,14 @@ double pages_in_gpu_share(const config::Config& config, const config::Group& gro
         group.mem_fraction.value_or(default_gpu_share / ranks_on(whole, gpu)) * memory_of(host, gpu);
     const double taken = rank.weight_bytes + (group.mem_fraction ? 0 : rank.working_bytes);
     if (share < taken + rank.page_bytes) {
-      refuse(
-          config, key_of(group, group.mem_fraction ? "mem_fraction" : "role"),
-          fmt::format(
-              "{}/rank-{} gets {} of GPU {}, and needs {} before any KV; give it a larger share, or raise tp",
-              group.name, index, format_bytes(share), gpu, format_bytes(taken)));
+      const std::string working = group.mem_fraction ? ""
+                                                     : fmt::format(", of which {} is working memory",
+                                                                   format_bytes(rank.working_bytes));
+      refuse(config, key_of(group, group.mem_fraction ? "mem_fraction" : "role"),
+             fmt::format("{}/rank-{} gets {} of GPU {}, and needs {} before any KV{}; {}", group.name, index,
+                         format_bytes(share), gpu, format_bytes(taken), working,
+                         taken < memory_of(host, gpu) ? "give it a larger share, or raise tp to use more GPUs"
+                                                      : no_room_advice));
     }
     if (rank.page_bytes > 0) pages = std::min(pages, std::floor((share - taken) / rank.page_bytes));
   }
@@ -100,12 +106,18 @@ void check_gpu_memory(const config::Config& config, const Plan& plan, const Host
     const config::Group& group = config.groups[index];
     if (!group.mem_fraction && !group.kv_tokens) continue;  // It keeps to its equal share.
     for (const int gpu : plan.groups[index].gpus) {
-      if (plan.gpu_bytes(gpu) <= memory_of(host, gpu) || named.contains(gpu)) continue;
+      const GpuMemory needed = plan.memory_on(gpu);
+      if (needed.total() <= memory_of(host, gpu) || named.contains(gpu)) continue;
       named.insert(plan.groups[index].gpus.begin(), plan.groups[index].gpus.end());
       const char* key = group.mem_fraction ? "mem_fraction" : "kv_tokens";
-      errors.add(fmt::format("{}: the plan needs {} of GPU {}, which has {}; lower the {} of {}",
-                             config.where(key_of(group, key)), format_bytes(plan.gpu_bytes(gpu)), gpu,
-                             format_bytes(memory_of(host, gpu)), key, group.name));
+      const bool fits_without_kv = needed.total() - needed.kv_bytes < memory_of(host, gpu);
+      errors.add(
+          fmt::format("{}: the plan needs {} for KV, {} for weights and {} of working memory: {} of GPU {}, "
+                      "which has {}; {}",
+                      config.where(key_of(group, key)), format_bytes(needed.kv_bytes),
+                      format_bytes(needed.weight_bytes), format_bytes(needed.working_bytes),
+                      format_bytes(needed.total()), gpu, format_bytes(memory_of(host, gpu)),
+                      fits_without_kv ? fmt::format("lower the {} of {}", key, group.name) : no_room_advice));
       break;
     }
   }

@@ -196,16 +196,17 @@ double Plan::host_bytes() const {
   return total;
 }
 
-double Plan::gpu_bytes(int gpu) const {
-  double total = 0;
+GpuMemory Plan::memory_on(int gpu) const {
+  GpuMemory memory;
   for (const GroupPlan& group : groups) {
     for (std::size_t index = 0; index < group.gpus.size(); ++index) {
-      const RankMemory& rank = group.ranks[index];
-      if (group.gpus[index] == gpu)
-        total += rank.weight_bytes + rank.working_bytes + group.pages * rank.page_bytes;
+      if (group.gpus[index] != gpu) continue;
+      memory.weight_bytes += group.ranks[index].weight_bytes;
+      memory.working_bytes += group.ranks[index].working_bytes;
+      memory.kv_bytes += group.pages * group.ranks[index].page_bytes;
     }
   }
-  return total;
+  return memory;
 }
 
 // After a refusal it goes on with the nearest plan that makes sense, to find the other refusals.

@@ -23,6 +23,15 @@ struct RankMemory {
   double working_bytes = 0;  // Activations and staging buffers.
 };
 
+// Of all the ranks on one GPU.
+struct GpuMemory {
+  double weight_bytes = 0;
+  double working_bytes = 0;
+  double kv_bytes = 0;
+
+  double total() const { return weight_bytes + working_bytes + kv_bytes; }
+};
+
 struct GroupPlan {
   msg::GroupShape shape;
   int threads = 1;        // For each rank, on a CPU.
@@ -45,7 +54,7 @@ struct Plan {
 
   double host_tier_bytes() const;
   double host_bytes() const;
-  double gpu_bytes(int gpu) const;
+  GpuMemory memory_on(int gpu) const;
 };
 
 // A pool of `kv_tokens` has these on top, for one sequence's state and one snapshot.

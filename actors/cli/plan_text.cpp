@@ -15,7 +15,7 @@ std::string describe_gpus(const Plan& plan, const Host& host) {
   std::string lines = host.why_no_gpu.empty() ? "" : fmt::format("GPUs     none: {}\n", host.why_no_gpu);
   for (int index = 0; index < std::ssize(host.gpus); ++index) {
     const kernels::Gpu& gpu = host.gpus[index];
-    lines += fmt::format("GPU {:<4} {} of {}, {}\n", index, format_bytes(plan.gpu_bytes(index)),
+    lines += fmt::format("GPU {:<4} {} of {}, {}\n", index, format_bytes(plan.memory_on(index).total()),
                          format_bytes(static_cast<double>(gpu.memory_bytes)), gpu.name);
   }
   return lines;

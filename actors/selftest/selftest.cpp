@@ -71,10 +71,15 @@ class SelfTest {
  public:
   explicit SelfTest(const Options& options, Clock::duration allowed)
       : options_(options), deadline_(Clock::now() + allowed) {
-    fs::create_directories(options.output);
+    std::error_code error;
+    fs::create_directories(options.output, error);
+    if (error)
+      throw std::runtime_error(fmt::format("--output: cannot make the folder \"{}\": {}",
+                                           options.output.string(), error.message()));
     results_.open(options.output / "results.txt");
     if (!results_)
-      throw std::runtime_error(fmt::format("cannot write {}", (options.output / "results.txt").string()));
+      throw std::runtime_error(
+          fmt::format("--output: cannot write {}", (options.output / "results.txt").string()));
   }
 
   int run() {
@@ -101,6 +106,7 @@ class SelfTest {
     if (!options_.shape.empty()) command.insert(command.end(), {"--shape", options_.shape});
     if (!options_.sparse_shape.empty())
       command.insert(command.end(), {"--sparse-shape", options_.sparse_shape});
+    write(name + "...");  // So that an interrupted run does not read like a whole one.
     Child child(command, log);
     while (const auto line = child.read_line(deadline_)) write("  " + *line);
     if (Clock::now() >= deadline_) return "stopped at the deadline";

@@ -89,3 +89,10 @@ def test_a_plan_that_the_gpus_cannot_hold_is_refused(gpus, tmp_path, count, grou
     assert message in refusal(
         write_config(tmp_path, LLAMA_8B, [group | {"device": "auto"} for group in groups])
     )
+
+
+@pytest.mark.parametrize("keys", [{}, {"kv_tokens": 64}, {"mem_fraction": 0.01}])
+def test_a_gpu_that_working_memory_alone_fills_is_not_blamed_on_kv(gpus, tmp_path, model, keys):
+    gpus(1, 2048)
+    message = refusal(write_config(tmp_path, model, mixed(device="cuda", **keys)))
+    assert re.search(r"2\.\d GiB (of|is) working memory.*; spread the ranks", message)

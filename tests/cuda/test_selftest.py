@@ -58,7 +58,17 @@ def test_a_hung_step_ends_at_the_deadline_with_the_results_so_far(gpus, selftest
         "stopped at the deadline",
         "not run: the deadline has passed",
     ]
-    assert "Emulated GPU" in (tmp_path / "out/results.txt").read_text()
+    assert re.search(
+        r"Emulated GPU.*\nkernels\.\.\.\n", (tmp_path / "out/results.txt").read_text(), re.DOTALL
+    )
+
+
+def test_an_output_that_is_a_file_is_named_and_kept(selftest, tmp_path):
+    (tmp_path / "out").write_text("notes")
+    result, _ = selftest()
+    assert result.returncode == 1
+    assert f'--output: cannot make the folder "{tmp_path}/out"' in result.stderr
+    assert (tmp_path / "out").read_text() == "notes"
 
 
 def test_without_a_gpu_it_says_why_and_stops(gpus, selftest):
