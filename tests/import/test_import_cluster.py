@@ -21,7 +21,8 @@ def test_flash_becomes_the_example_config():
     assert flash.config["model"] == example["model"] | parsers
     assert flash.config["server"] == {"host": "0.0.0.0", "port": 8000, "sglang_compatible": True}
     assert flash.config["admission"] == example["admission"]
-    assert flash.groups == [example["group"][0] | {"chunk_tokens": 8192}, example["group"][1]]
+    prefill, decode = example["group"]
+    assert flash.groups == [prefill | {"chunk_tokens": 8192}, decode | {"max_graph_batch": 32}]
 
 
 def test_all_else_is_listed():
