@@ -19,11 +19,11 @@ RankHardware checked_hardware(const msg::Process& self, const model::Spec& spec,
                               const DeviceSettings& settings) {
   const Processors& processors = settings.processors;
   if (!processors.gpus.empty()) {
-    spdlog::info("{} is checking its kernels", self.name());
+    spdlog::info("checking the GPU's kernels");
     const auto gpu =
         kernels::make_cuda_device(processors.gpus.at(settings.shard.rank), processors.gpu_kernels);
     model::require_right_kernels(*gpu, spec, settings.layout, settings.shard);
-    spdlog::info("{} has the right kernels, and is loading its weights", self.name());
+    spdlog::info("loading the weights");
   }
   return open_hardware(self, processors, settings.network, settings.shard,
                        Courier::buffer_bytes(settings.layout));
@@ -74,7 +74,7 @@ DeviceEdge::DeviceEdge(std::unique_ptr<Outbox> outbox, const model::Weights& wei
 
 void DeviceEdge::on(const msg::WarmUp& order) {
   steps_.push([this, order] {
-    spdlog::info("{} is warming up, and checking for same bits", outbox_->process().name());
+    spdlog::info("warming up, and checking for same bits");
     stepper_.connect(order.members());
     msg::WarmedUp warmed;
     warmed.set_batch_variance(model::warm_up(runner_, cache_, limits_, vocab_size_));

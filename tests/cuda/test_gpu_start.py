@@ -44,8 +44,8 @@ def test_an_nccl_that_cannot_start_ends_baton_with_its_reason(gpus, tmp_path, mo
 def test_every_graph_is_captured_before_the_first_request(gpus, start_cluster):
     gpus(1)
     cluster = start_cluster(mixed(**ON_GPU))
-    phases = re.findall(r"mixed-0/rank-0 .*?(checking its kernels|loading|warming up)", cluster.log())
-    assert phases == ["checking its kernels", "loading", "warming up"]
+    phases = re.findall(r"mixed-0/rank-0: (checking|loading|warming up)", cluster.log())
+    assert phases == ["checking", "loading", "warming up"]
     captured = cluster.log().count("emulator: a graph")
     assert captured == 2 * len([1, 2, 4, 6])  # One for the forward pass, and one for sampling.
     cluster.answer_together([request(5, 4 + 3 * seed, seed) for seed in range(6)])
