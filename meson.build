@@ -28,6 +28,8 @@ add_project_arguments('-Wshadow=local', '-Wno-missing-field-initializers', langu
 add_project_arguments('-Wno-subobject-linkage', language: 'cpp')
 add_project_link_arguments(cpp.get_supported_link_arguments('-fuse-ld=mold'), language: 'cpp')
 
+version_flag = '-DBATON_VERSION="@0@"'.format(meson.project_version())
+
 root = include_directories('.')
 threads = dependency('threads')
 fmt = dependency('fmt')

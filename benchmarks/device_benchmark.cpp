@@ -3,8 +3,8 @@
 //   device_benchmark cpu|cuda
 #include <fmt/core.h>
 
-#include "actors/selftest/gemm_timer.hpp"
-#include "actors/selftest/steps.hpp"
+#include "actors/cli/selftest/gemm_timer.hpp"
+#include "actors/cli/selftest/steps.hpp"
 
 int main(int argc, char** argv) try {
   using namespace baton::selftest;

@@ -13,8 +13,8 @@
 #include <string>
 #include <thread>
 
-#include "model/descriptor.hpp"
-#include "model/runner.hpp"
+#include "model/forward/runner.hpp"
+#include "model/spec/descriptor.hpp"
 
 namespace baton::model {
 namespace {

@@ -9,7 +9,7 @@
 #include <list>
 #include <unordered_map>
 
-#include "actors/bench/trace.hpp"
+#include "actors/cli/bench/trace.hpp"
 #include "actors/sim/simulation.hpp"
 
 namespace baton::sim {

@@ -8,8 +8,8 @@
 #include <numeric>
 #include <string>
 
-#include "model/descriptor.hpp"
-#include "model/runner.hpp"
+#include "model/forward/runner.hpp"
+#include "model/spec/descriptor.hpp"
 
 namespace baton::model {
 namespace {

@@ -10,7 +10,7 @@
 #include <algorithm>
 #include <chrono>
 
-#include "actors/bench/trace.hpp"
+#include "actors/cli/bench/trace.hpp"
 #include "actors/sim/simulation.hpp"
 
 namespace baton::sim {

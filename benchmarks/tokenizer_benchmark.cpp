@@ -5,7 +5,7 @@
 #include <iostream>
 #include <string>
 
-#include "model/text/tokenizer.hpp"
+#include "model/text/tokenizer/tokenizer.hpp"
 
 namespace {
 

@@ -12,12 +12,12 @@
 #include <span>
 #include <string>
 
-#include "kernels/expert_ops.hpp"
-#include "kernels/latent_ops.hpp"
-#include "kernels/ops.hpp"
-#include "kernels/overflow_op.hpp"
-#include "kernels/steer_op.hpp"
-#include "kernels/strand_ops.hpp"
+#include "kernels/ops/hyper_connections.hpp"
+#include "kernels/ops/logits_processors.hpp"
+#include "kernels/ops/mla.hpp"
+#include "kernels/ops/moe.hpp"
+#include "kernels/ops/ops.hpp"
+#include "kernels/ops/overflow.hpp"
 
 namespace baton::kernels {
 

@@ -3,7 +3,7 @@ protoc = find_program('protoc')
 
 protos = [
   'base', 'cache', 'cache_state', 'console', 'group', 'launch', 'nodes',
-  'rank', 'request', 'sealed', 'state', 'supervision', 'trace', 'vitals',
+  'payload', 'rank', 'request', 'state', 'supervision', 'trace', 'vitals',
 ]
 proto_files = []
 proto_outputs = []

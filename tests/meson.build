@@ -2,7 +2,7 @@
 test_options = ['optimization=0']
 
 doctest = declare_dependency(
-  link_with: static_library('doctest_main', 'main.cpp', override_options: test_options),
+  link_with: static_library('doctest_main', 'harness/main.cpp', override_options: test_options),
   include_directories: root,
   compile_args: [
     '-DDOCTEST_CONFIG_SUPER_FAST_ASSERTS',
@@ -12,15 +12,15 @@ doctest = declare_dependency(
 
 subdir('config')
 subdir('model')
+subdir('model/hub')
+subdir('model/text')
+subdir('model/text/grammar')
 subdir('kernels')
-subdir('cuda')
-subdir('transport')
-subdir('text')
-subdir('steering')
-subdir('structured')
+subdir('kernels/cuda')
+subdir('kernels/transport')
+subdir('actors/rank')
+subdir('actors/front')
+subdir('actors/node')
+subdir('actors/observe')
+subdir('actors/sim')
 subdir('fuzz')
-subdir('hub')
-subdir('gateway')
-subdir('sim')
-subdir('monitor')
-subdir('hosts')

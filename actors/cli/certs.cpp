@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "actors/cli/commands.hpp"
-#include "actors/nodes/certificates.hpp"
+#include "actors/node/membership/certificates.hpp"
 #include "actors/runtime/certificate_file.hpp"
 
 namespace baton::cli {

@@ -2,9 +2,9 @@
 #include <fmt/format.h>
 
 #include "actors/cli/commands.hpp"
-#include "actors/cli/plan.hpp"
-#include "actors/cli/plan_errors.hpp"
-#include "actors/cli/plan_text.hpp"
+#include "actors/node/plan/plan.hpp"
+#include "actors/node/plan/plan_errors.hpp"
+#include "actors/node/plan/plan_text.hpp"
 #include "config/nodes.hpp"
 #include "config/value.hpp"
 

@@ -8,19 +8,19 @@
 #include <csignal>
 
 #include "actors/cli/commands.hpp"
-#include "actors/cli/launch.hpp"
-#include "actors/cli/logging.hpp"
-#include "actors/cli/plan.hpp"
-#include "actors/cli/state_folder.hpp"
-#include "actors/cli/watching.hpp"
-#include "actors/executor/device_edge.hpp"
-#include "actors/gateway/http/server.hpp"
-#include "actors/gateway/http_edge.hpp"
+#include "actors/cli/serve/launch.hpp"
+#include "actors/cli/serve/logging.hpp"
+#include "actors/cli/serve/state_folder.hpp"
+#include "actors/cli/serve/watching.hpp"
+#include "actors/front/gateway/api/server.hpp"
+#include "actors/front/gateway/http_edge.hpp"
 #include "actors/hicache/disk_edge.hpp"
-#include "actors/supervisor/children.hpp"
-#include "actors/supervisor/process_edge.hpp"
+#include "actors/node/plan/plan.hpp"
+#include "actors/node/supervisor/process_edge.hpp"
+#include "actors/observe/actor_registry.hpp"
+#include "actors/rank/executor/device_edge.hpp"
 #include "config/nodes.hpp"
-#include "model/small_files.hpp"
+#include "model/spec/small_files.hpp"
 
 namespace baton::cli {
 namespace {

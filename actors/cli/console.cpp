@@ -7,10 +7,10 @@
 #include <iostream>
 #include <sstream>
 
-#include "actors/chat/line_editor.hpp"
+#include "actors/cli/chat/line_editor.hpp"
 #include "actors/cli/commands.hpp"
-#include "actors/cli/state_folder.hpp"
-#include "actors/console/commands.hpp"
+#include "actors/cli/console/commands.hpp"
+#include "actors/cli/serve/state_folder.hpp"
 #include "config/config.hpp"
 #include "config/nearest.hpp"
 #include "config/nodes.hpp"

@@ -4,8 +4,8 @@
 #include <map>
 
 #include "actors/cli/commands.hpp"
-#include "actors/cli/plan.hpp"
-#include "actors/import/import.hpp"
+#include "actors/cli/import/import.hpp"
+#include "actors/node/plan/plan.hpp"
 #include "config/nodes.hpp"
 #include "config/value.hpp"
 

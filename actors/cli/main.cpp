@@ -6,15 +6,15 @@
 #include <CLI/Formatter.hpp>
 #include <functional>
 
-#include "actors/bench/bench.hpp"
-#include "actors/bench/flags.hpp"
-#include "actors/chat/chat.hpp"
+#include "actors/cli/bench/bench.hpp"
+#include "actors/cli/bench/flags.hpp"
+#include "actors/cli/chat/chat.hpp"
 #include "actors/cli/commands.hpp"
+#include "actors/cli/selftest/selftest.hpp"
+#include "actors/cli/verify/verify.hpp"
 #include "actors/runtime/runtime.hpp"
-#include "actors/selftest/selftest.hpp"
 #include "actors/sim/command.hpp"
-#include "actors/verify/verify.hpp"
-#include "model/text/grammar_helper.hpp"
+#include "model/text/grammar/grammar_helper.hpp"
 
 namespace baton::cli {
 namespace {

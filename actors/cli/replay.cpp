@@ -6,12 +6,12 @@
 #include <sstream>
 
 #include "actors/cli/commands.hpp"
-#include "actors/cli/plan.hpp"
-#include "actors/monitor/report.hpp"
-#include "actors/trace/perfetto.hpp"
-#include "actors/trace/replayer.hpp"
-#include "actors/trace/timeline.hpp"
-#include "actors/trace/what_if.hpp"
+#include "actors/node/plan/plan.hpp"
+#include "actors/observe/monitor/report.hpp"
+#include "actors/observe/trace/perfetto.hpp"
+#include "actors/observe/trace/replayer.hpp"
+#include "actors/observe/trace/timeline.hpp"
+#include "actors/sim/what_if.hpp"
 
 namespace baton::cli {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "actors/hicache/host_pool.hpp"
 #include "actors/hicache/page_store.hpp"
-#include "actors/protocol.hpp"
+#include "actors/protocol/addresses.hpp"
 #include "actors/runtime/task_queue.hpp"
 
 namespace baton::actors {

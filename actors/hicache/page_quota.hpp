@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "model/descriptor.hpp"
+#include "model/spec/descriptor.hpp"
 
 namespace baton::actors {
 

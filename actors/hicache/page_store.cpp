@@ -13,7 +13,7 @@
 #include <system_error>
 
 #include "actors/hicache/private_folder.hpp"
-#include "model/descriptor.hpp"
+#include "model/spec/descriptor.hpp"
 
 namespace baton::actors {
 namespace {

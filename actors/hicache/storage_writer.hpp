@@ -8,7 +8,7 @@
 #include <span>
 
 #include "actors/hicache/host_index.hpp"
-#include "actors/protocol.hpp"
+#include "actors/protocol/addresses.hpp"
 #include "actors/runtime/context.hpp"
 
 namespace baton::actors {

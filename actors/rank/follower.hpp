@@ -1,7 +1,7 @@
 // Any rank but 0. It decides nothing: the leader's orders go to its executor, and the answers go back.
 #pragma once
 
-#include "actors/protocol.hpp"
+#include "actors/protocol/addresses.hpp"
 #include "actors/runtime/context.hpp"
 #include "messages/state.pb.h"
 

@@ -4,8 +4,8 @@
 
 #include <cassert>
 
+#include "actors/protocol/reservation.hpp"
 #include "actors/rank/pace.hpp"
-#include "actors/rank/reservation.hpp"
 
 namespace baton::actors {
 namespace {

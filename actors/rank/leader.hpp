@@ -7,7 +7,7 @@
 #include <deque>
 #include <vector>
 
-#include "actors/protocol.hpp"
+#include "actors/protocol/addresses.hpp"
 #include "actors/rank/scheduler.hpp"
 #include "actors/rank/tiers.hpp"
 #include "actors/runtime/context.hpp"

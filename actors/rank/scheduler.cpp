@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "actors/rank/reservation.hpp"
+#include "actors/protocol/reservation.hpp"
 
 namespace baton::actors {
 

@@ -8,7 +8,7 @@
 #include <unordered_set>
 #include <vector>
 
-#include "actors/rank/snapshots.hpp"
+#include "actors/rank/state_checkpoints.hpp"
 
 namespace baton::actors {
 

@@ -2,7 +2,7 @@
 // and pages are saved as they fill up (write-through) or as they are evicted (write-back).
 #pragma once
 
-#include "actors/rank/host_link.hpp"
+#include "actors/rank/hicache_link.hpp"
 #include "actors/rank/scheduler.hpp"
 #include "config/config.hpp"
 

@@ -1,23 +1,16 @@
 // Everything that a core can do to the world, and all that it can learn of it besides its messages.
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 
-#include "actors/runtime/inbox.hpp"
+#include "actors/protocol/inbox.hpp"
+#include "actors/protocol/time.hpp"
 
 namespace baton::actors {
-
-using Duration = std::chrono::microseconds;
-using Time = std::chrono::microseconds;  // Since the host started.
-
-inline double in_seconds(Duration duration) {
-  return std::chrono::duration<double>(duration).count();
-}
 
 enum class Severity { info, warning, error };
 

@@ -10,7 +10,7 @@
 #include <set>
 #include <vector>
 
-#include "actors/protocol.hpp"
+#include "actors/protocol/addresses.hpp"
 #include "actors/runtime/dropped.hpp"
 #include "actors/runtime/exchange.hpp"
 #include "actors/runtime/redact.hpp"

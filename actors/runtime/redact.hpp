@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "actors/runtime/inbox.hpp"
+#include "actors/protocol/inbox.hpp"
 
 namespace baton::actors {
 

@@ -9,7 +9,7 @@
 #include <set>
 #include <thread>
 
-#include "actors/protocol.hpp"
+#include "actors/protocol/addresses.hpp"
 #include "actors/runtime/dial.hpp"
 #include "actors/runtime/kv_relay.hpp"
 #include "actors/runtime/node_certificate.hpp"

@@ -5,7 +5,7 @@
 #include <caf/typed_event_based_actor.hpp>
 #include <cassert>
 
-#include "actors/protocol.hpp"
+#include "actors/protocol/addresses.hpp"
 #include "actors/runtime/dropped.hpp"
 #include "actors/runtime/exchange.hpp"
 #include "actors/runtime/live_actor.hpp"

@@ -6,7 +6,7 @@
 #include <string>
 #include <tuple>
 
-#include "actors/protocol.hpp"
+#include "actors/protocol/addresses.hpp"
 #include "actors/sim/process.hpp"
 
 namespace baton::sim {

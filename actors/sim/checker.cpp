@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "actors/capabilities.hpp"
-#include "actors/ending.hpp"
-#include "actors/sealing.hpp"
+#include "actors/protocol/capabilities.hpp"
+#include "actors/protocol/ending.hpp"
+#include "actors/protocol/payload.hpp"
 #include "actors/sim/promise.hpp"
 #include "messages/state.pb.h"
 

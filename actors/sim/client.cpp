@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "actors/ending.hpp"
-#include "actors/rank/reservation.hpp"
+#include "actors/protocol/ending.hpp"
+#include "actors/protocol/reservation.hpp"
 
 namespace baton::sim {
 

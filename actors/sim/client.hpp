@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "actors/gateway/http/cluster.hpp"
+#include "actors/front/gateway/http/cluster.hpp"
 #include "actors/sim/machine.hpp"
 
 namespace baton::sim {

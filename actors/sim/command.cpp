@@ -7,7 +7,7 @@
 #include <cstdio>
 #include <string>
 
-#include "actors/ending.hpp"
+#include "actors/protocol/ending.hpp"
 #include "actors/sim/run.hpp"
 
 namespace baton::sim {

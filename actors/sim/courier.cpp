@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "actors/executor/staging.hpp"
+#include "actors/rank/executor/staging.hpp"
 #include "actors/sim/device.hpp"
 #include "actors/sim/promise.hpp"
-#include "model/handoff.hpp"
+#include "model/cache/handoff.hpp"
 
 namespace baton::sim {
 

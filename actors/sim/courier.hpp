@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "actors/protocol.hpp"
+#include "actors/protocol/addresses.hpp"
 #include "actors/sim/hardware.hpp"
 #include "actors/sim/pool.hpp"
 #include "actors/sim/thread.hpp"

@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "actors/protocol.hpp"
+#include "actors/protocol/addresses.hpp"
 #include "actors/sim/hardware.hpp"
 #include "actors/sim/thread.hpp"
 

@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "actors/gateway/http_edge.hpp"
+#include "actors/front/gateway/http_edge.hpp"
 #include "actors/sim/world.hpp"
 
 namespace baton::sim {

@@ -5,7 +5,7 @@
 #include <map>
 #include <set>
 
-#include "actors/cache/page_hasher.hpp"
+#include "actors/hicache/page_hasher.hpp"
 #include "actors/sim/toy_model.hpp"
 #include "actors/sim/world.hpp"
 

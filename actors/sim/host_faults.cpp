@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "actors/admission/limits.hpp"
+#include "actors/front/admission/limits.hpp"
 
 namespace baton::sim {
 namespace {

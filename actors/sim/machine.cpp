@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "actors/supervisor/children.hpp"
+#include "actors/observe/actor_registry.hpp"
 
 namespace baton::sim {
 namespace {

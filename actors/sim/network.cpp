@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "actors/protocol.hpp"
+#include "actors/protocol/addresses.hpp"
 
 namespace baton::sim {
 namespace {

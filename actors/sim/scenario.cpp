@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "actors/capabilities.hpp"
+#include "actors/protocol/capabilities.hpp"
 
 namespace baton::sim {
 namespace {

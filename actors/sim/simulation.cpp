@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "actors/monitor/view.hpp"
-#include "actors/rank/reservation.hpp"
+#include "actors/observe/monitor/view.hpp"
+#include "actors/protocol/reservation.hpp"
 #include "actors/sim/promise.hpp"
 
 namespace baton::sim {

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "actors/console/audit.hpp"
+#include "actors/observe/monitor/audit.hpp"
 #include "actors/sim/checker.hpp"
 #include "actors/sim/client.hpp"
 #include "actors/sim/faults.hpp"

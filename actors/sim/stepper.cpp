@@ -1,6 +1,6 @@
 #include "actors/sim/stepper.hpp"
 
-#include "actors/sealing.hpp"
+#include "actors/protocol/payload.hpp"
 #include "actors/sim/device.hpp"
 #include "actors/sim/promise.hpp"
 

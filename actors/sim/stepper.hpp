@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "actors/protocol.hpp"
+#include "actors/protocol/addresses.hpp"
 #include "actors/sim/hardware.hpp"
 #include "actors/sim/pool.hpp"
 #include "actors/sim/thread.hpp"

@@ -6,8 +6,8 @@
 #include <span>
 
 #include "actors/sim/random.hpp"
-#include "model/cache_layout.hpp"
-#include "model/token.hpp"
+#include "model/cache/cache_layout.hpp"
+#include "model/sampling/token.hpp"
 
 namespace baton::sim {
 

@@ -1,6 +1,6 @@
 #include "actors/sim/world.hpp"
 
-#include "actors/sim/hosted_actor.hpp"
+#include "actors/sim/simulated_actor.hpp"
 
 namespace baton::sim {
 

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "kernels/expert_ops.hpp"
+#include "kernels/ops/moe.hpp"
 
 namespace baton::kernels::cpu {
 

@@ -26,9 +26,9 @@ HWY_BEFORE_NAMESPACE();
 
 #include "kernels/cpu/simd/integer_tile.hpp"
 
-#include "kernels/cpu/simd/attention.hpp"
-#include "kernels/cpu/simd/latent.hpp"
-#include "kernels/cpu/simd/matmul.hpp"
+#include "kernels/cpu/simd/gemm.hpp"
+#include "kernels/cpu/simd/gqa.hpp"
+#include "kernels/cpu/simd/mla.hpp"
 #include "kernels/cpu/simd/rows.hpp"
 
 HWY_AFTER_NAMESPACE();

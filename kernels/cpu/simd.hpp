@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "kernels/latent_ops.hpp"
+#include "kernels/ops/mla.hpp"
 
 namespace baton::kernels::cpu {
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "kernels/cuda/runtime.hpp"
-#include "kernels/ops.hpp"
+#include "kernels/ops/ops.hpp"
 
 namespace baton::kernels::cuda {
 

@@ -5,9 +5,9 @@
 
 #include "kernels/cuda/constants.hpp"
 #include "kernels/cuda/copier.hpp"
+#include "kernels/cuda/gemm_dispatcher.hpp"
 #include "kernels/cuda/ipc.hpp"
 #include "kernels/cuda/launches.hpp"
-#include "kernels/cuda/multiplier.hpp"
 #include "kernels/cuda/queue.hpp"
 #include "kernels/gpu.hpp"
 

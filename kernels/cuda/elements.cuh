@@ -4,7 +4,7 @@
 #include <bit>
 
 #include "kernels/cuda/intrinsics.cuh"
-#include "kernels/overflow_op.hpp"
+#include "kernels/ops/overflow.hpp"
 
 namespace baton::kernels::cuda {
 

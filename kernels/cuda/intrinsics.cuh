@@ -9,7 +9,7 @@
 #include <cstdint>
 
 #include "kernels/cuda/runtime.hpp"
-#include "kernels/dtype.hpp"
+#include "kernels/ops/dtype.hpp"
 
 namespace baton::kernels::cuda {
 

@@ -1,4 +1,4 @@
-// Each of these queues one operation's kernels. kernels/ops.hpp defines what they compute.
+// Each of these queues one operation's kernels. kernels/ops/ops.hpp defines what they compute.
 #pragma once
 
 #include <algorithm>
@@ -6,11 +6,11 @@
 #include <span>
 
 #include "kernels/cuda/runtime.hpp"
-#include "kernels/expert_ops.hpp"
-#include "kernels/latent_ops.hpp"
-#include "kernels/overflow_op.hpp"
-#include "kernels/steer_op.hpp"
-#include "kernels/strand_ops.hpp"
+#include "kernels/ops/hyper_connections.hpp"
+#include "kernels/ops/logits_processors.hpp"
+#include "kernels/ops/mla.hpp"
+#include "kernels/ops/moe.hpp"
+#include "kernels/ops/overflow.hpp"
 
 namespace baton::kernels::cuda {
 

@@ -4,8 +4,8 @@ cuda_host_code = files(
   'constants.cpp',
   'copier.cpp',
   'device.cpp',
+  'gemm_dispatcher.cpp',
   'ipc.cpp',
-  'multiplier.cpp',
   'queue.cpp',
   'runtime.cpp',
 )

@@ -6,7 +6,7 @@
 #include "kernels/cuda/elements.cuh"
 #include "kernels/cuda/launches.hpp"
 #include "kernels/cuda/reduce.cuh"
-#include "kernels/ranking.hpp"
+#include "kernels/ops/ranking.hpp"
 
 namespace baton::kernels::cuda {
 namespace {

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "kernels/cuda/intrinsics.cuh"
-#include "kernels/matrix.hpp"
+#include "kernels/ops/matrix.hpp"
 
 namespace baton::kernels::cuda {
 

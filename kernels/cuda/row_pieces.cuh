@@ -3,7 +3,7 @@
 #pragma once
 
 #include "kernels/cuda/elements.cuh"
-#include "kernels/latent_ops.hpp"
+#include "kernels/ops/mla.hpp"
 
 namespace baton::kernels::cuda {
 

@@ -1,8 +1,8 @@
 // One head's keys and values of one page, in shared memory, and read from there as tensor-core operands.
 //
-// The packed form of kernels/matrix.hpp keeps a pair of columns of four neighbouring rows together. One load
-// of such a quad is the `b` register of four tiles, if column n of tile i is taken to be row 4n + i. So a
-// page needs neither a transpose nor ldmatrix.
+// The packed form of kernels/ops/matrix.hpp keeps a pair of columns of four neighbouring rows together. One
+// load of such a quad is the `b` register of four tiles, if column n of tile i is taken to be row 4n + i. So
+// a page needs neither a transpose nor ldmatrix.
 #pragma once
 
 #include "kernels/cuda/elements.cuh"

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "kernels/cuda/reduce.cuh"
-#include "kernels/ranking.hpp"
+#include "kernels/ops/ranking.hpp"
 
 namespace baton::kernels::cuda {
 

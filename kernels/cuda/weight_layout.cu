@@ -1,4 +1,4 @@
-// Turns the packed weights of kernels/matrix.hpp into the layouts that a GPU multiplies.
+// Turns the packed weights of kernels/ops/matrix.hpp into the layouts that a GPU multiplies.
 #include "kernels/cuda/weight_tiles.cuh"
 
 namespace baton::kernels::cuda {

@@ -5,10 +5,10 @@
 #include <numeric>
 #include <vector>
 
-#include "kernels/host_device.hpp"
-#include "kernels/plain/plain.hpp"
-#include "kernels/reference/draw.hpp"
-#include "kernels/reference/latent.hpp"
+#include "kernels/cpu/host_device.hpp"
+#include "kernels/cpu/scalar/scalar.hpp"
+#include "kernels/reference/mla.hpp"
+#include "kernels/reference/sampling.hpp"
 
 namespace baton::kernels {
 namespace {

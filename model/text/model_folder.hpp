@@ -6,8 +6,8 @@
 #include <nlohmann/json_fwd.hpp>
 #include <string>
 
-#include "model/json_file.hpp"
-#include "model/small_files.hpp"
+#include "model/spec/json_file.hpp"
+#include "model/spec/small_files.hpp"
 
 namespace baton::model {
 

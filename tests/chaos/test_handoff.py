@@ -1,4 +1,4 @@
-"""However late, a hand-off never gives a request the wrong KV. tests/sim has each story step by step."""
+"""However late, a hand-off never gives a request the wrong KV. The simulator has each story step by step."""
 
 import os
 import signal

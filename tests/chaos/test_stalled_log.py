@@ -5,7 +5,8 @@ import re
 import subprocess
 
 import pytest
-from cluster import BATON, mixed, write_config
+from cluster import mixed, write_config
+from paths import BATON
 from streams import PATIENCE, Stream, request
 
 

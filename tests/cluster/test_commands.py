@@ -5,7 +5,8 @@ import socket
 import subprocess
 
 import pytest
-from cluster import BATON, Cluster, mixed, pair, processes_of_session, run_baton, wait_until, write_config
+from cluster import Cluster, mixed, pair, processes_of_session, run_baton, wait_until, write_config
+from paths import BATON
 from streams import PATIENCE, request
 from tiny_model import write_model
 

@@ -3,9 +3,10 @@
 import json
 
 import pytest
-from cluster import ROOT, Cluster, pair, run_baton, write_config
+from cluster import Cluster, pair, run_baton, write_config
+from paths import FIXTURES
 
-GOLDEN = json.loads((ROOT / "tests/fixtures/smollm2_golden.json").read_text())
+GOLDEN = json.loads((FIXTURES / "smollm2_golden.json").read_text())
 QUESTION = "What is the capital of France?"
 
 

@@ -6,9 +6,9 @@
 #include <nlohmann/json.hpp>
 #include <optional>
 
-#include "model/checkpoint.hpp"
+#include "model/weights/checkpoint.hpp"
 #include "tests/fuzz/target.hpp"
-#include "tests/text/scratch_folder.hpp"
+#include "tests/model/text/scratch_folder.hpp"
 
 namespace baton::fuzz {
 namespace {

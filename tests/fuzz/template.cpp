@@ -1,12 +1,12 @@
 // An input is the source of a chat template, which is rendered for a short conversation.
 #include <optional>
 
-#include "model/text/deepseek_v4_template.hpp"
-#include "model/text/jinja/fail.hpp"
-#include "model/text/jinja/interpreter.hpp"
-#include "model/text/jinja/limits.hpp"
-#include "model/text/jinja/parser.hpp"
-#include "model/text/message_values.hpp"
+#include "model/text/template/deepseek_v4_template.hpp"
+#include "model/text/template/jinja/fail.hpp"
+#include "model/text/template/jinja/interpreter.hpp"
+#include "model/text/template/jinja/limits.hpp"
+#include "model/text/template/jinja/parser.hpp"
+#include "model/text/template/message_values.hpp"
 #include "model/text/utf8.hpp"
 #include "tests/fuzz/target.hpp"
 

@@ -1,15 +1,15 @@
 // An input is a tokenizer.json, a form feed and a text. With nothing before the form feed, the text goes to
 // the byte-level tokenizer of the fixtures.
-#include "model/text/tokenizer.hpp"
+#include "model/text/tokenizer/tokenizer.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <optional>
 
-#include "model/text/detokenizer.hpp"
+#include "model/text/tokenizer/detokenizer.hpp"
 #include "tests/fuzz/target.hpp"
-#include "tests/text/scratch_folder.hpp"
+#include "tests/model/text/scratch_folder.hpp"
 
 namespace baton::fuzz {
 namespace {

@@ -7,9 +7,9 @@
 #include <array>
 #include <limits>
 
-#include "actors/trace/reader.hpp"
+#include "actors/observe/trace/reader.hpp"
 #include "tests/fuzz/target.hpp"
-#include "tests/text/scratch_folder.hpp"
+#include "tests/model/text/scratch_folder.hpp"
 
 namespace baton::fuzz {
 namespace {

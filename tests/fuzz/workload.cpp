@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "actors/bench/trace.hpp"
+#include "actors/cli/bench/trace.hpp"
 #include "tests/fuzz/target.hpp"
-#include "tests/text/scratch_folder.hpp"
+#include "tests/model/text/scratch_folder.hpp"
 
 namespace baton::fuzz {
 namespace {

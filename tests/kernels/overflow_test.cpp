@@ -1,7 +1,7 @@
 // On each device, finite weights that overflow are reported, wherever in the model they are.
 #include <limits>
 
-#include "model/runner.hpp"
+#include "model/forward/runner.hpp"
 #include "tests/kernels/devices.hpp"
 #include "tests/model/checkpoints.hpp"
 

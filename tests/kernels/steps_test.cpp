@@ -3,9 +3,9 @@
 #include <thread>
 
 #include "kernels/gpu.hpp"
-#include "model/descriptor.hpp"
-#include "model/runner.hpp"
-#include "model/steerer.hpp"
+#include "model/forward/runner.hpp"
+#include "model/sampling/logits_processor.hpp"
+#include "model/spec/descriptor.hpp"
 #include "tests/kernels/devices.hpp"
 #include "tests/model/checkpoints.hpp"
 

@@ -9,8 +9,8 @@
 #include <random>
 #include <sstream>
 
-#include "model/descriptor.hpp"
-#include "model/weight_layout.hpp"
+#include "model/spec/descriptor.hpp"
+#include "model/weights/weight_layout.hpp"
 
 namespace baton::model::testing {
 

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "model/token.hpp"
-#include "model/weights.hpp"
+#include "model/sampling/token.hpp"
+#include "model/weights/weights.hpp"
 
 namespace baton::model::testing {
 

@@ -8,8 +8,8 @@
 #include <set>
 #include <utility>
 
-#include "model/checkpoint_fit.hpp"
-#include "model/weight_layout.hpp"
+#include "model/weights/checkpoint_fit.hpp"
+#include "model/weights/weight_layout.hpp"
 #include "tests/model/checkpoints.hpp"
 #include "tests/model/group.hpp"
 

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "model/runner.hpp"
+#include "model/forward/runner.hpp"
 
 namespace baton::model::testing {
 

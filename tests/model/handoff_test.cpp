@@ -1,11 +1,11 @@
-#include "model/handoff.hpp"
+#include "model/cache/handoff.hpp"
 
 #include <doctest/doctest.h>
 
 #include <array>
 #include <numeric>
 
-#include "model/kv_cache.hpp"
+#include "model/cache/kv_cache.hpp"
 
 namespace baton::model {
 namespace {

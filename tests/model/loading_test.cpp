@@ -5,7 +5,7 @@
 #include <array>
 #include <stdexcept>
 
-#include "model/descriptor.hpp"
+#include "model/spec/descriptor.hpp"
 #include "tests/model/checkpoints.hpp"
 #include "tests/model/group.hpp"
 

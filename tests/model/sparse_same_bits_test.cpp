@@ -5,7 +5,7 @@
 #include <array>
 #include <functional>
 
-#include "model/descriptor.hpp"
+#include "model/spec/descriptor.hpp"
 #include "tests/model/checkpoints.hpp"
 #include "tests/model/group.hpp"
 

@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <string_view>
 
-#include "model/text/chat_template.hpp"
-#include "model/text/tokenizer.hpp"
+#include "model/text/template/chat_template.hpp"
+#include "model/text/tokenizer/tokenizer.hpp"
 
 namespace baton::model {
 

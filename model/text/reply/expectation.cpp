@@ -6,7 +6,7 @@
 #include <cctype>
 #include <nlohmann/json.hpp>
 
-#include "model/text/grammar_compiler.hpp"
+#include "model/text/grammar/grammar_compiler.hpp"
 #include "model/text/reply/json_text.hpp"
 #include "model/text/reply/markers.hpp"
 

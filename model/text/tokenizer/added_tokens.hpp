@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "model/token.hpp"
+#include "model/sampling/token.hpp"
 
 namespace baton::model {
 

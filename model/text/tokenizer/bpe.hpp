@@ -10,7 +10,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "model/token.hpp"
+#include "model/sampling/token.hpp"
 
 namespace baton::model {
 

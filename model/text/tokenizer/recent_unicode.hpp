@@ -1,6 +1,6 @@
 // What Unicode has added since the tables of Debian 12's PCRE2 (Unicode 14) and utf8proc (Unicode 15), as far
 // as `tokenizers` 1.0 knows of it. Its regular expressions have Unicode 16, its NFC has 17, and its Digits
-// step has 18. tests/text/test_recent_unicode.py compares the two, character by character.
+// step has 18. tests/model/text/test_recent_unicode.py compares the two, character by character.
 #pragma once
 
 #include <array>

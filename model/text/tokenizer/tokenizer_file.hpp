@@ -5,11 +5,11 @@
 #include <optional>
 #include <vector>
 
-#include "model/text/tokenizer.hpp"
 #include "model/text/tokenizer/added_tokens.hpp"
 #include "model/text/tokenizer/bpe.hpp"
 #include "model/text/tokenizer/normalizer.hpp"
 #include "model/text/tokenizer/pre_tokenizer.hpp"
+#include "model/text/tokenizer/tokenizer.hpp"
 
 namespace baton::model {
 

@@ -1,0 +1,22 @@
+bench = declare_dependency(
+  link_with: static_library(
+    'bench',
+    'answer.cpp',
+    'bench.cpp',
+    'clients.cpp',
+    'date.cpp',
+    'openai.cpp',
+    'output_files.cpp',
+    'plot.cpp',
+    'prompt.cpp',
+    'report.cpp',
+    'result_file.cpp',
+    'summary.cpp',
+    'svg.cpp',
+    'trace.cpp',
+    'workload.cpp',
+    dependencies: [client, fmt, json, boost, dependency('libutf8proc')],
+    override_options: ['optimization=1'],
+  ),
+  include_directories: root,
+)

@@ -1,0 +1,15 @@
+// Copies the workers' traces to this host, each into a subfolder with its node's name.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "actors/cli/console/client.hpp"
+
+namespace baton::actors {
+
+// Returns why any worker's could not be copied.
+std::vector<std::string> collect_traces(ConsoleClient& client, const std::filesystem::path& traces);
+
+}  // namespace baton::actors

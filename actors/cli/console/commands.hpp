@@ -1,0 +1,34 @@
+// The console's commands. Each prints its answer, or throws an error whose message is for the user.
+#pragma once
+
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "actors/cli/console/client.hpp"
+
+namespace baton::actors {
+
+struct ConsoleSession {
+  ConsoleClient& client;
+  std::filesystem::path traces;
+  bool as_json = false;
+  bool has_workers = false;  // Or could have.
+};
+
+using Words = std::vector<std::string>;
+
+struct ConsoleCommand {
+  std::string_view name;
+  std::string_view arguments;  // As the help shows them. Those in brackets may be left out.
+  std::string_view help;
+  void (*run)(ConsoleSession& session, const Words& arguments);
+};
+
+// Those that only look, and those that change something.
+std::span<const ConsoleCommand> questions();
+std::span<const ConsoleCommand> orders();
+
+}  // namespace baton::actors

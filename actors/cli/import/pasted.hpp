@@ -1,0 +1,11 @@
+// Reads the files that hold the launch commands.
+#pragma once
+
+#include "actors/cli/import/launch.hpp"
+
+namespace baton::sglang {
+
+// "-" is standard input, as is no file at all. Throws with the file and the cause.
+std::vector<Launch> read_launches(const std::vector<std::string>& files, std::vector<std::string>& warnings);
+
+}  // namespace baton::sglang

@@ -1,0 +1,31 @@
+// What a node of many has for the others: its port, its tunnels, and the archive of its traces.
+#pragma once
+
+#include <optional>
+
+#include "actors/cli/serve/listener.hpp"
+#include "actors/observe/trace/archive.hpp"
+#include "actors/runtime/runtime.hpp"
+#include "actors/runtime/tunnels.hpp"
+#include "messages/launch.pb.h"
+
+namespace baton::cli {
+
+// Lives as long as the process.
+class NodeDoor {
+ public:
+  // Reads the certificate, binds the port, and notes in `launch` how ranks reach each other. An empty
+  // path stands for this node's file in tls_dir.
+  NodeDoor(const config::Config& config, const std::filesystem::path& certificate_file, msg::Launch& launch);
+
+  void open(actors::Runtime& runtime, const msg::Process& self);
+
+ private:
+  const config::Config& config_;
+  std::filesystem::path certificate_file_;
+  actors::Tunnels tunnels_;
+  Listener listener_;
+  std::optional<trace::Archive> archive_;
+};
+
+}  // namespace baton::cli

@@ -1,0 +1,232 @@
+#include "actors/front/admission/group_registry.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "actors/protocol/addresses.hpp"
+#include "actors/protocol/reservation.hpp"
+
+namespace baton::actors {
+namespace {
+
+void drop_promise(msg::LedgerState::Account& account, const msg::Attempt& attempt) {
+  auto& promises = *account.mutable_promises();
+  const auto found = std::ranges::find(promises, attempt, &msg::LedgerState::Promise::attempt);
+  if (found != promises.end()) promises.erase(found);
+}
+
+bool is_known(const msg::GroupShape& shape) {
+  return shape.pages() > 0;
+}
+
+bool runs(const msg::LedgerState::Account& account) {
+  return !account.group().members().empty();
+}
+
+bool stays(const msg::LedgerState::Account& account) {
+  return runs(account) && !account.drained() && !account.has_leave_by();
+}
+
+std::string why_down(const msg::LedgerState::Account& account) {
+  const msg::GroupShape& shape = account.group().shape();
+  if (account.drained()) return shape.name() + " is drained";
+  if (account.has_leave_by()) return shape.name() + " is leaving";
+  if (!account.reason().empty()) return fmt::format("{} is restarting ({})", shape.name(), account.reason());
+  return is_known(shape) ? shape.name() + " is starting"
+                         : fmt::format("{} is awaited from node {}", shape.name(), shape.node());
+}
+
+}  // namespace
+
+Ledger::Ledger(const std::vector<msg::GroupShape>& groups) {
+  for (const msg::GroupShape& shape : groups) account_of(shape);
+}
+
+void Ledger::note_up(const msg::Group& group) {
+  Account& account = account_of(group.shape());
+  *account.mutable_group() = group;
+  account.set_vacated(false);
+  settle_drained(account);
+}
+
+bool Ledger::note_load(const msg::GroupLoad& load) {
+  Account& account = account_of(load.group());
+  if (account.vacated()) return false;
+  *account.mutable_load() = load;
+  account.mutable_load()->clear_keys_cached();
+  account.mutable_load()->clear_keys_evicted();
+  for (const msg::Attempt& attempt : load.seen()) drop_promise(account, attempt);
+  return true;
+}
+
+void Ledger::note_down(const msg::GroupDown& down, Time now) {
+  Account& account = account_of(down.group().shape());
+  account.mutable_group()->clear_members();
+  account.clear_load();
+  account.clear_promises();
+  account.clear_leave_by();
+  account.set_back_at(now.count() + down.back_in());
+  account.set_reason(down.reason());
+}
+
+void Ledger::set_drained(const msg::Settings& settings) {
+  *state_.mutable_settings() = settings;
+  for (Account& account : *state_.mutable_accounts()) settle_drained(account);
+}
+
+void Ledger::note_leaving(const msg::Process& leader, Time by) {
+  for (Account& account : *state_.mutable_accounts()) {
+    if (runs(account) && rank_0_of(account.group()) == leader) account.set_leave_by(by.count());
+  }
+}
+
+std::vector<msg::Group> Ledger::leaving() const {
+  std::vector<msg::Group> groups;
+  for (const Account& account : state_.accounts()) {
+    if (account.has_leave_by()) groups.push_back(account.group());
+  }
+  return groups;
+}
+
+bool Ledger::must_leave(const std::string& group, Time now) const {
+  return now >= Time(account_of(group).leave_by());
+}
+
+void Ledger::note_vacated(const std::string& group) {
+  account_of(group).set_vacated(true);
+}
+
+std::vector<msg::Group> Ledger::groups_on(const std::string& node) const {
+  std::vector<msg::Group> groups;
+  for (const Account& account : state_.accounts()) {
+    if (account.has_load() && account.group().shape().node() == node) groups.push_back(account.group());
+  }
+  return groups;
+}
+
+void Ledger::promise(const std::string& group, const msg::Attempt& attempt, const msg::SequenceLoad& load) {
+  Account& account = account_of(group);
+  state_.set_promises_made(state_.promises_made() + 1);
+  account.set_last_promise(state_.promises_made());
+  auto& promise = *account.add_promises();
+  *promise.mutable_attempt() = attempt;
+  *promise.mutable_load() = load;
+}
+
+void Ledger::withdraw(const msg::Attempt& attempt) {
+  for (Account& account : *state_.mutable_accounts()) drop_promise(account, attempt);
+}
+
+std::vector<Capacity> Ledger::capacities() const {
+  std::vector<Capacity> all;
+  for (const Account& account : state_.accounts()) {
+    if (!account.has_load() || account.drained()) continue;
+    if (account.has_leave_by() && can_serve_without_the_leaving()) continue;
+    Capacity capacity{.group = &account.group(),
+                      .load = &account.load(),
+                      .free_pages = account.load().free_pages(),
+                      .last_promise = account.last_promise()};
+    capacity.sequences.reserve(account.load().sequences_size() + account.promises_size());
+    for (const msg::SequenceLoad& sequence : account.load().sequences())
+      capacity.sequences.push_back(&sequence);
+    for (const auto& promise : account.promises()) {
+      capacity.sequences.push_back(&promise.load());
+      capacity.free_pages -= promise.load().pages();
+    }
+    all.push_back(std::move(capacity));
+  }
+  return all;
+}
+
+bool Ledger::is_up(const std::string& group) const {
+  return indices_.contains(group) && account_of(group).has_load();
+}
+
+bool Ledger::can_serve() const {
+  return serves_from() == Time::min();
+}
+
+bool Ledger::can_serve_without_the_leaving() const {
+  const auto has = [this](msg::Role role) {
+    return std::ranges::any_of(state_.accounts(), [role](const Account& account) {
+      return account.group().shape().role() == role && account.has_load() && stays(account);
+    });
+  };
+  return has(msg::ROLE_MIXED) || (has(msg::ROLE_PREFILL) && has(msg::ROLE_DECODE));
+}
+
+Time Ledger::serves_from() const {
+  return std::min(back_at(msg::ROLE_MIXED), std::max(back_at(msg::ROLE_PREFILL), back_at(msg::ROLE_DECODE)));
+}
+
+std::string Ledger::what_is_down() const {
+  std::vector<std::string> parts;
+  for (const Account& account : state_.accounts()) {
+    if (!stays(account) || !account.has_load()) parts.push_back(why_down(account));
+  }
+  return fmt::to_string(fmt::join(parts, "; "));
+}
+
+int Ledger::largest_prefill_pool() const {
+  int of_any = 0;
+  int of_staying = 0;
+  for (const Account& account : state_.accounts()) {
+    const msg::GroupShape& shape = account.group().shape();
+    if (shape.role() != msg::ROLE_PREFILL) continue;
+    of_any = std::max(of_any, pool_tokens(shape));
+    if (shape.node().empty() || stays(account)) of_staying = std::max(of_staying, pool_tokens(shape));
+  }
+  return of_staying > 0 ? of_staying : of_any;
+}
+
+std::vector<msg::GroupShape> Ledger::known_shapes() const {
+  return shapes_where([](const Account& account) { return is_known(account.group().shape()); });
+}
+
+std::vector<msg::GroupShape> Ledger::running_shapes() const {
+  return shapes_where(runs);
+}
+
+std::vector<msg::GroupShape> Ledger::staying_shapes() const {
+  return shapes_where(stays);
+}
+
+std::vector<msg::GroupShape> Ledger::shapes_where(bool (*holds)(const Account&)) const {
+  std::vector<msg::GroupShape> shapes;
+  for (const Account& account : state_.accounts()) {
+    if (holds(account)) shapes.push_back(account.group().shape());
+  }
+  return shapes;
+}
+
+void Ledger::restore(const msg::LedgerState& state) {
+  state_ = state;
+  indices_.clear();
+  for (const Account& account : state_.accounts())
+    indices_.emplace(account.group().shape().name(), indices_.size());
+}
+
+Ledger::Account& Ledger::account_of(const msg::GroupShape& shape) {
+  if (indices_.try_emplace(shape.name(), state_.accounts_size()).second)
+    *state_.add_accounts()->mutable_group()->mutable_shape() = shape;
+  return account_of(shape.name());
+}
+
+void Ledger::settle_drained(Account& account) const {
+  const msg::GroupShape& shape = account.group().shape();
+  account.set_drained(std::ranges::count(state_.settings().drained_groups(), shape.name()) > 0 ||
+                      std::ranges::count(state_.settings().drained_nodes(), shape.node()) > 0);
+}
+
+Time Ledger::back_at(msg::Role role) const {
+  Time earliest = Time::max();
+  for (const Account& account : state_.accounts()) {
+    if (account.group().shape().role() != role || account.drained()) continue;
+    if (account.has_load()) return Time::min();
+    earliest = std::min(earliest, Time(account.back_at()));
+  }
+  return earliest;
+}
+
+}  // namespace baton::actors

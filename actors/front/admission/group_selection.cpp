@@ -1,0 +1,206 @@
+#include "actors/front/admission/group_selection.hpp"
+
+#include <algorithm>
+#include <set>
+#include <tuple>
+
+#include "actors/protocol/reservation.hpp"
+
+namespace baton::actors {
+namespace {
+
+// A token that is computed again delays this request as one in the backlog does. It also delays all those
+// behind it, and pushes another out of the cache.
+constexpr int recompute_weight = 8;
+
+// The best group for one part of the work, or the nearest miss.
+struct Choice {
+  std::optional<Option> option;
+  Obstacle obstacle = Obstacle::no_group;
+};
+
+enum class Part { prefill, decode, whole };
+
+int prompt_tokens_ahead(const Capacity& group, int prefill_tokens) {
+  const int shares_from = std::max(much_longer * prefill_tokens, group.shape().chunk_tokens());
+  int ahead = 0;
+  for (const msg::SequenceLoad* sequence : group.sequences) {
+    if (sequence->prompt_left() <= shares_from) ahead += sequence->prompt_left();
+  }
+  return ahead;
+}
+
+std::int64_t backlog_of(const Capacity& group) {
+  std::int64_t tokens = group.load->prompt_tokens_in_flight();
+  for (const msg::SequenceLoad* sequence : group.sequences) tokens += sequence->prompt_left();
+  return tokens;
+}
+
+// Lower is better. Groups that tie take turns, which also spreads new prefixes over their caches.
+using Cost = std::tuple<std::int64_t, std::size_t, std::uint64_t>;
+
+// To a group that only decodes, one more sequence is as bad as one more chunk to hand off.
+Cost cost_of(const Option& option, Part part) {
+  const Capacity& group = *option.group;
+  const Need& need = option.need;
+  const std::int64_t tokens =
+      part == Part::decode ? std::ssize(group.sequences) * group.shape().chunk_tokens() + need.prompt_tokens -
+                                 need.reuse.device_tokens
+                           : backlog_of(group) + std::int64_t{recompute_weight} * need.prefill_tokens();
+  return {tokens, group.sequences.size(), group.last_promise};
+}
+
+// A group gets just enough prefill to fill its next step. The rest waits in the queue, where it holds no
+// pages and can still be reordered, refused or sent elsewhere.
+std::optional<Obstacle> obstacle_at(const Option& option, Part part) {
+  const auto& [group, need] = option;
+  const msg::GroupShape& shape = group->shape();
+  if (pages_at_end(shape, need.prompt_tokens, need.max_new_tokens) > shape.pages()) return Obstacle::no_group;
+  if (group->free_slots() <= 0 || group->free_pages < option.pages()) return Obstacle::no_room;
+  if (part != Part::decode && prompt_tokens_ahead(*group, need.prefill_tokens()) >= shape.chunk_tokens()) {
+    return Obstacle::busy;
+  }
+  return std::nullopt;
+}
+
+using Outcome = std::variant<Placement, Obstacle>;
+
+class Placer {
+ public:
+  Placer(std::span<const Option> options, Constraints constraints)
+      : options_(options), constraints_(constraints), request_(options.front().need) {}
+
+  // For groups that can all hand off to each other.
+  Outcome place() const { return better_of(place_apart(), place_whole(msg::ROLE_MIXED)); }
+
+  // For groups of several versions. Each way of handing off has its own pairs. With no pair at all, the
+  // request is prefilled where it decodes.
+  Outcome place_by_handoff() const {
+    std::set<std::string> handoffs;
+    for (const Option& option : options_) {
+      for (const std::string& name : option.group->shape().capabilities()) {
+        if (name.starts_with(handoff_prefix)) handoffs.insert(name);
+      }
+    }
+    Outcome best = Obstacle::no_group;
+    for (const std::string& name : handoffs) {
+      std::vector<Option> alike(options_.begin(), options_.end());
+      std::erase_if(alike,
+                    [&](const Option& option) { return !has_capability(option.group->shape(), name); });
+      best = better_of(best, Placer(alike, constraints_).place_apart());
+    }
+    const auto* obstacle = std::get_if<Obstacle>(&best);
+    if (obstacle != nullptr && *obstacle == Obstacle::no_group) best = place_whole(msg::ROLE_DECODE);
+    return better_of(best, place_whole(msg::ROLE_MIXED));
+  }
+
+ private:
+  // The less loaded placement, or the nearer miss.
+  static Outcome better_of(const Outcome& first, const Outcome& second) {
+    const auto* on_first = std::get_if<Placement>(&first);
+    const auto* on_second = std::get_if<Placement>(&second);
+    if (on_first != nullptr && on_second != nullptr)
+      return load_of(*on_second) < load_of(*on_first) ? second : first;
+    if (on_first != nullptr) return first;
+    if (on_second != nullptr) return second;
+    return std::max(std::get<Obstacle>(first), std::get<Obstacle>(second));
+  }
+
+  static std::tuple<std::int64_t, std::size_t> load_of(const Placement& placement) {
+    const Capacity& decodes = *placement.decode.value_or(placement.prefill).group;
+    return {std::get<0>(cost_of(placement.prefill, Part::prefill)), decodes.sequences.size()};
+  }
+
+  Outcome place_apart() const {
+    if (request_.prompt_tokens > constraints_.largest_prefill_pool) return place_whole(msg::ROLE_DECODE);
+    if (request_.max_new_tokens == 1) return place_whole(msg::ROLE_PREFILL);
+    const Choice prefill = choose(msg::ROLE_PREFILL, Part::prefill);
+    const Choice decode = choose(msg::ROLE_DECODE, Part::decode);
+    if (decode.option && is_faster_alone(*decode.option, prefill)) return Placement{*decode.option};
+    if (prefill.option && decode.option) return Placement{*prefill.option, decode.option};
+    if (prefill.option) return decode.obstacle;
+    if (decode.option) return prefill.obstacle;
+    return std::min(prefill.obstacle, decode.obstacle);
+  }
+
+  Outcome place_whole(msg::Role role) const {
+    const Choice choice = choose(role, Part::whole);
+    if (!choice.option) return choice.obstacle;
+    return Placement{*choice.option};
+  }
+
+  // A mostly cached prompt skips the hand-off if decode has no other prompt, and either can take the rest in
+  // half a step and no later than prefill, or has far less of it to compute.
+  static bool is_faster_alone(const Option& decode, const Choice& prefill) {
+    const int tokens = decode.need.prefill_tokens();
+    if (tokens > decode.need.reuse.cached_tokens || backlog_of(*decode.group) > 0) return false;
+    const bool is_little = 2 * tokens <= decode.group->shape().chunk_tokens();
+    if (!prefill.option) return is_little;
+    const int at_prefill = prefill.option->need.prefill_tokens();
+    return much_longer * tokens <= at_prefill ||
+           (is_little && tokens <= backlog_of(*prefill.option->group) + at_prefill);
+  }
+
+  Choice choose(msg::Role role, Part part) const {
+    Choice best;
+    std::optional<Option> best_busy;
+    const auto keep_cheaper = [part](std::optional<Option>& kept, const Option& option) {
+      if (!kept || cost_of(option, part) < cost_of(*kept, part)) kept = option;
+    };
+    for (Option option : options_) {
+      if (option.group->shape().role() != role) continue;
+      if (part == Part::prefill) option.need.max_new_tokens = 1;
+      const std::optional<Obstacle> obstacle = obstacle_at(option, part);
+      if (!obstacle) keep_cheaper(best.option, option);
+      if (obstacle == Obstacle::busy && can_wait_for(*option.group)) keep_cheaper(best_busy, option);
+      best.obstacle = std::max(best.obstacle, obstacle.value_or(Obstacle::no_group));
+    }
+    const bool waits = best.option && best_busy &&
+                       best_busy->need.prefill_tokens() < best.option->need.prefill_tokens() &&
+                       cost_of(*best_busy, part) < cost_of(*best.option, part);
+    return waits ? Choice{.obstacle = Obstacle::choosy} : best;
+  }
+
+  bool can_wait_for(const Capacity& group) const {
+    return static_cast<double>(backlog_of(group)) <
+           group.load->prefill_rate() * constraints_.seconds_to_spare;
+  }
+
+  std::span<const Option> options_;
+  Constraints constraints_;
+  Need request_;
+};
+
+}  // namespace
+
+int Option::pages() const {
+  return pages_at_start(group->shape(), need.prompt_tokens, need.max_new_tokens) - need.reuse.shared_pages;
+}
+
+std::optional<msg::Bottleneck> bottleneck_of(std::span<const Option> options) {
+  bool has_slot = false;
+  bool has_pages = false;
+  bool can_start = false;
+  for (const Option& option : options) {
+    if (option.group->prefills() && !obstacle_at(option, Part::prefill)) can_start = true;
+    if (!option.group->decodes() || option.group->free_slots() <= 0) continue;
+    has_slot = true;
+    has_pages = has_pages || option.group->free_pages >= option.pages();
+  }
+  if (!has_slot) return msg::BOTTLENECK_DECODE_SLOTS;
+  if (!has_pages) return msg::BOTTLENECK_DECODE_PAGES;
+  return can_start ? std::nullopt : std::optional(msg::BOTTLENECK_PREFILL);
+}
+
+Outcome place(std::span<const Option> options, Constraints constraints, const Capabilities& needs) {
+  const msg::GroupShape& first = options.front().group->shape();
+  const bool are_alike = std::ranges::all_of(options, [&](const Option& option) {
+    return std::ranges::equal(option.group->shape().capabilities(), first.capabilities());
+  });
+  if (are_alike && has_all(first, needs)) return Placer(options, constraints).place();
+  std::vector<Option> able(options.begin(), options.end());
+  std::erase_if(able, [&](const Option& option) { return !has_all(option.group->shape(), needs); });
+  return able.empty() ? Obstacle::no_group : Placer(able, constraints).place_by_handoff();
+}
+
+}  // namespace baton::actors

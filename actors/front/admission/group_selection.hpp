@@ -1,0 +1,73 @@
+// Picks the groups for a request, if some have room for it now. It weighs what each has cached against its
+// load.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <variant>
+
+#include "actors/front/admission/group_registry.hpp"
+#include "actors/protocol/capabilities.hpp"
+
+namespace baton::actors {
+
+// What the cache spares a request.
+struct Reuse {
+  int device_tokens = 0;  // On the group's devices now.
+  int cached_tokens = 0;  // Those, or on the host, or being computed there for another request.
+  int shared_pages = 0;   // Leased there by others already.
+};
+
+struct Need {
+  int prompt_tokens = 0;
+  int max_new_tokens = 0;
+  bool runs_to_limit = false;
+  Reuse reuse;
+
+  int prefill_tokens() const { return prompt_tokens - reuse.cached_tokens; }
+};
+
+inline Need need_of(const msg::Enqueue& request, Reuse reuse) {
+  return {request.prompt_tokens(), request.max_new_tokens(), request.runs_to_limit(), reuse};
+}
+
+// A prompt does not queue behind one that is this many times as long: the two share each step.
+inline constexpr int much_longer = 4;
+
+// A group, and what the request would need of it.
+struct Option {
+  const Capacity* group = nullptr;
+  Need need;
+
+  // Those that it would take from the group's free ones.
+  int pages() const;
+};
+
+struct Placement {
+  Option prefill;
+  std::optional<Option> decode;  // Unset when the first group serves the whole request.
+};
+
+// Each is a nearer miss than the one before.
+enum class Obstacle {
+  no_group,  // None that is up could ever hold it.
+  no_room,   // Pages or sequence slots.
+  busy,      // There is room, but prefill has enough to do.
+  choosy,    // A group is free, but the one that has its prefix is worth waiting for.
+};
+
+struct Constraints {
+  // In tokens. A prompt that is longer, as a resumed request's can be, is prefilled where it decodes.
+  int largest_prefill_pool = 0;
+  double seconds_to_spare = 0;  // For waiting for a better group.
+};
+
+// There is one option for each group that is up. Only groups with the capabilities that the request `needs`
+// are taken, and two only if one can hand off to the other.
+std::variant<Placement, Obstacle> place(std::span<const Option> options, Constraints constraints,
+                                        const Capabilities& needs);
+
+// What it has to wait for, if anything.
+std::optional<msg::Bottleneck> bottleneck_of(std::span<const Option> options);
+
+}  // namespace baton::actors

@@ -1,0 +1,87 @@
+#include "actors/front/admission/reuse.hpp"
+
+#include <algorithm>
+
+#include "actors/protocol/addresses.hpp"
+
+namespace baton::actors {
+namespace {
+
+msg::PageKeys reusable_keys(const msg::Enqueue& request, int page_tokens) {
+  return msg::reusable(msg::keys_in(request.keys()), request.prompt_tokens(), page_tokens);
+}
+
+// The most pages that a request has in common with any of those granted a group.
+struct Overlap {
+  int being_prefilled = 0;
+  int held = 0;
+};
+
+using Overlaps = std::map<std::string_view, Overlap>;
+
+Overlaps overlaps_with(msg::PageKeys keys, const Grants& grants) {
+  Overlaps overlaps;
+  for (const auto& [attempt, grant] : grants) {
+    const int common = msg::common_pages(keys, msg::keys_in(grant.keys()));
+    if (common == 0) continue;
+    int& being_prefilled = overlaps[grant.groups(0)].being_prefilled;
+    being_prefilled = std::max(being_prefilled, common);
+    int& held = overlaps[*grant.groups().rbegin()].held;
+    held = std::max(held, common);
+  }
+  return overlaps;
+}
+
+int pages_on_host(const msg::Enqueue& request, const msg::Group& group) {
+  const auto found = std::ranges::find(request.host_pages(), rank_0_of(group).node(), &msg::HostPages::node);
+  return found == request.host_pages().end() ? 0 : found->pages();
+}
+
+Reuse reuse_at(const msg::Group& group, const msg::Enqueue& request, const CacheMap& caches,
+               Overlap overlap) {
+  const msg::GroupShape& shape = group.shape();
+  const msg::PageKeys keys = reusable_keys(request, shape.page_tokens());
+  const int on_device = caches.match(shape.name(), keys);
+  const int on_host = std::min(pages_on_host(request, group), static_cast<int>(keys.size()));
+  // With state, a request that has passed the common pages leaves no snapshot there.
+  const bool is_of_use = shape.state_pages() == 0 || overlap.being_prefilled > on_device;
+  const int coming = is_of_use ? overlap.being_prefilled : 0;
+  // A request that has just found no room counts all its pages, so that a wrong guess here is not repeated.
+  return {.device_tokens = on_device * shape.page_tokens(),
+          .cached_tokens = std::max({caches.resumable(shape, keys.first(on_device)), on_host, coming}) *
+                           shape.page_tokens(),
+          .shared_pages = request.found_no_room() ? 0 : std::min(on_device, overlap.held)};
+}
+
+}  // namespace
+
+std::vector<Option> options_for(const msg::Enqueue& request, std::span<const Capacity> groups,
+                                const CacheMap& caches, const Grants& grants) {
+  std::vector<Option> options;
+  if (groups.empty()) return options;
+  Overlaps overlaps = overlaps_with(reusable_keys(request, groups.front().shape().page_tokens()), grants);
+  for (const Capacity& group : groups) {
+    const Reuse reuse = reuse_at(*group.group, request, caches, overlaps[group.shape().name()]);
+    options.push_back({&group, need_of(request, reuse)});
+  }
+  return options;
+}
+
+Reuse best_reuse(const msg::Enqueue& request, std::span<const Option> options,
+                 std::span<const msg::AdmissionState::Waiting> waiting) {
+  Reuse best;
+  if (options.empty()) return best;
+  for (const auto& [group, need] : options) {
+    if (group->prefills()) best.cached_tokens = std::max(best.cached_tokens, need.reuse.cached_tokens);
+    if (group->decodes()) best.shared_pages = std::max(best.shared_pages, need.reuse.shared_pages);
+  }
+  const int page_tokens = options.front().group->shape().page_tokens();
+  for (const auto& other : waiting) {
+    const int common =
+        msg::common_pages(reusable_keys(request, page_tokens), msg::keys_in(other.request().keys()));
+    best.cached_tokens = std::max(best.cached_tokens, common * page_tokens);
+  }
+  return best;
+}
+
+}  // namespace baton::actors

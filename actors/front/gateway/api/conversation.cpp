@@ -1,0 +1,167 @@
+#include "actors/front/gateway/api/conversation.hpp"
+
+#include <algorithm>
+#include <array>
+#include <nlohmann/json.hpp>
+
+#include "actors/front/gateway/api/messages.hpp"
+#include "actors/front/gateway/api/tools.hpp"
+#include "actors/front/gateway/http/api_error.hpp"
+#include "model/text/template/continuation.hpp"
+
+namespace baton::http {
+namespace {
+
+constexpr std::array<std::string_view, 7> efforts = {"none", "minimal", "low", "medium",
+                                                     "high", "xhigh",   "max"};
+
+// Qwen's templates know the switch by the first name, and DeepSeek's by the second. The template of a model
+// that does not reason reads neither.
+void switch_reasoning(Json& variables, bool on) {
+  variables["enable_thinking"] = on;
+  variables["thinking"] = on;
+}
+
+void read_effort(const Fields& fields, const std::string& key, Json& variables) {
+  const auto effort = fields.text(key);
+  if (!effort) return;
+  if (std::ranges::count(efforts, *effort) == 0) {
+    throw invalid_field(fields.path_of(key), "must be none, minimal, low, medium, high, xhigh or max");
+  }
+  switch_reasoning(variables, effort != "none");
+  if (effort != "none") variables["reasoning_effort"] = *effort;
+}
+
+// Whether the variables turn reasoning on, by any of the names that templates know. Nothing, if they do not
+// say.
+std::optional<bool> reasons_by(const Fields& variables) {
+  for (const char* name : {"enable_thinking", "thinking"}) {
+    if (const Json* value = variables.find(name)) return *value != false && *value != 0;
+  }
+  if (const Json* mode = variables.find("thinking_mode")) return *mode == "thinking";
+  return std::nullopt;
+}
+
+// A later switch for reasoning also turns the earlier ones of other names.
+void overrule(Json& variables, const Json& later) {
+  if (const std::optional<bool> on = reasons_by(Fields(later))) {
+    for (const char* name : {"enable_thinking", "thinking"}) {
+      if (variables.contains(name)) variables[name] = *on;
+    }
+    if (variables.contains("thinking_mode")) variables["thinking_mode"] = *on ? "thinking" : "chat";
+  }
+  for (const auto& item : later.items()) {
+    if (!item.value().is_null() || !variables.contains(item.key())) variables[item.key()] = item.value();
+  }
+}
+
+Json read_switches(const Fields& body) {
+  Json variables = Json::object();
+  read_effort(body, "reasoning_effort", variables);
+  for (const char* field : {"reasoning", "thinking"}) {
+    const auto settings = body.object(field);
+    if (!settings) continue;
+    read_effort(*settings, "effort", variables);
+    if (const auto type = settings->text("type")) switch_reasoning(variables, type != "disabled");
+    if (const auto enabled = settings->boolean("enabled")) switch_reasoning(variables, *enabled);
+  }
+  return variables;
+}
+
+Json read_variables(const Fields& body, const ServedModel& served) {
+  Json variables = Json::parse(served.chat_template_kwargs);
+  overrule(variables, read_switches(body));
+  if (const auto arguments = body.object("chat_template_kwargs")) {
+    for (const char* reserved : {"messages", "add_generation_prompt", "tools", "chat_template"}) {
+      if (arguments->find(reserved) != nullptr)
+        throw invalid_field(arguments->path_of(reserved), "may not be set");
+    }
+    overrule(variables, arguments->json());
+  }
+  return variables;
+}
+
+// The field of the last message that the reply goes on with. Empty if the reply is a new message.
+std::string read_continued_field(const Fields& body, const Json& messages) {
+  const Json* value = body.find("continue_final_message");
+  if (value == nullptr || *value == false) return {};
+  if (*value != true && *value != "content" && *value != "reasoning_content") {
+    throw invalid_field("continue_final_message", "must be true, false, 'content' or 'reasoning_content'");
+  }
+  if (messages.back()["role"] != "assistant") {
+    throw invalid_field("continue_final_message", "needs messages that end with the assistant's reply");
+  }
+  return *value == true ? "content" : value->get<std::string>();
+}
+
+// SGLang takes DeepSeek-V4's task beside the messages, and means it for the user's last.
+void read_task(const Fields& body, const model::ChatTemplate& chat_template, Json& messages) {
+  const auto task = body.text("task");
+  if (!task) return;
+  if (!chat_template.mentions("<｜action｜>")) throw unsupported_field("task", "this model has no tasks");
+  const auto last = std::find_if(messages.rbegin(), messages.rend(),
+                                 [](const Json& message) { return message["role"] == "user"; });
+  if (last == messages.rend()) throw invalid_field("task", "needs a message of the user's");
+  (*last)["task"] = *task;
+}
+
+// Unless it is to be continued, SGLang takes a last message of the assistant's for the user's.
+void give_last_word_to_user(const Fields& body, Json& last) {
+  const bool is_plain = !last.contains("reasoning_content") && !last.contains("tool_calls");
+  if (last["role"] == "assistant" && is_plain && body.find("add_generation_prompt") == nullptr)
+    last["role"] = "user";
+}
+
+std::string render(const model::ChatTemplate& chat_template, Json variables, const std::string& continued) {
+  try {
+    if (continued.empty()) return chat_template.render(variables);
+    return model::render_to_continue(chat_template, std::move(variables), continued);
+  } catch (const model::TemplateError& error) {
+    throw invalid_field("messages", "does not suit the model's chat template: " + excerpt(error.what()));
+  }
+}
+
+}  // namespace
+
+void check_template_arguments(const LoadedModel& model) {
+  const auto failure_with = [&](const std::string& arguments) -> std::optional<std::string> {
+    Json variables = Json::parse(arguments);
+    variables["add_generation_prompt"] = true;
+    variables["messages"] = Json::parse(R"([{"role": "user", "content": "Hello"}])");
+    try {
+      model.chat_template->render(variables);
+      return std::nullopt;
+    } catch (const model::TemplateError& error) {
+      return error.what();
+    }
+  };
+  const auto failure = failure_with(model.served.chat_template_kwargs);
+  if (!failure || failure_with("{}")) return;
+  throw std::runtime_error("model.chat_template_kwargs does not suit the chat template: " +
+                           excerpt(*failure));
+}
+
+Conversation read_conversation(const Fields& body, const LoadedModel& model) {
+  if (!model.chat_template) {
+    throw ApiError(400, "no_chat_template", "This model has no chat template. Use /v1/completions.");
+  }
+  model::Expectation expectation = read_tools(body, model.dialect.tools);
+  expectation.follows_schemas = model.chat_template->teaches_calls();
+  Json messages = read_messages(body, model);
+  read_task(body, *model.chat_template, messages);
+  const std::string continued = read_continued_field(body, messages);
+  const std::string beginning = continued.empty() ? "" : messages.back().value(continued, "");
+  if (continued.empty() && model.served.sglang_compatible) give_last_word_to_user(body, messages.back());
+
+  Json variables = read_variables(body, model.served);
+  variables["add_generation_prompt"] = body.boolean("add_generation_prompt").value_or(true);
+  variables["messages"] = std::move(messages);
+  if (!expectation.tools.empty()) variables["tools"] = *body.find("tools");
+
+  std::string prompt = render(*model.chat_template, std::move(variables), continued);
+  expectation.reasoning = model::reasoning_after(prompt, beginning, model.dialect);
+  expectation.continues_message = !beginning.empty();
+  return {std::move(prompt), std::move(expectation), !continued.empty()};
+}
+
+}  // namespace baton::http

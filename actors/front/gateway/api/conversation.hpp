@@ -1,0 +1,23 @@
+// From a chat's messages, tools and switches to the text of its prompt.
+#pragma once
+
+#include <string>
+
+#include "actors/front/gateway/api/fields.hpp"
+#include "actors/front/gateway/api/loaded_model.hpp"
+#include "model/text/reply/expectation.hpp"
+
+namespace baton::http {
+
+struct Conversation {
+  std::string prompt;
+  model::Expectation expectation;  // Without a content format.
+  bool is_continued = false;       // The request has continue_final_message.
+};
+
+// Throws ApiError.
+Conversation read_conversation(const Fields& body, const LoadedModel& model);
+// Throws if the config's arguments make the chat template refuse a plain chat.
+void check_template_arguments(const LoadedModel& model);
+
+}  // namespace baton::http

@@ -1,0 +1,28 @@
+// The served model, with the files that turn its text into tokens and back.
+#pragma once
+
+#include <optional>
+
+#include "actors/front/gateway/http/settings.hpp"
+#include "model/text/grammar/grammar_service.hpp"
+#include "model/text/reply/dialect.hpp"
+#include "model/text/template/chat_template.hpp"
+#include "model/text/tokenizer/generation_defaults.hpp"
+#include "model/text/tokenizer/tokenizer.hpp"
+
+namespace baton::http {
+
+// Shared as const between threads.
+struct LoadedModel {
+  explicit LoadedModel(ServedModel model);
+
+  ServedModel served;
+  model::Tokenizer tokenizer;
+  std::optional<model::ChatTemplate> chat_template;
+  model::GenerationDefaults defaults;
+  model::GrammarService grammars;
+  model::Dialect dialect;
+  bool has_special_markers = false;  // So that its replies are parsed with their special tokens.
+};
+
+}  // namespace baton::http

@@ -1,0 +1,98 @@
+#include "actors/front/gateway/api/request.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <limits>
+#include <nlohmann/json.hpp>
+
+#include "actors/front/gateway/api/options.hpp"
+#include "actors/front/gateway/api/prompt.hpp"
+#include "actors/front/gateway/api/unsupported.hpp"
+#include "actors/front/gateway/http/api_error.hpp"
+
+namespace baton::http {
+namespace {
+
+constexpr std::size_t values_beside_prompt = 1 << 18;
+// They travel in one message, and wait in memory for the client.
+constexpr std::size_t max_prompt_logprobs = 1 << 20;
+
+// Text takes about four bytes a token, and a list of ids about six. The rest of a body is its options.
+int fewest_tokens_in(std::string_view body, const Fields& fields) {
+  constexpr int bytes_per_token = 8;
+  constexpr int option_bytes = 256;
+  for (const char* field : {"prompt", "text", "input_ids"}) {
+    const Json* prompts = fields.find(field);
+    if (prompts != nullptr && is_list_of_prompts(*prompts) && prompts->size() > 1) return 1;
+  }
+  return std::max((static_cast<int>(body.size()) - option_bytes) / bytes_per_token, 1);
+}
+
+// So that a bad value is a 400 even in overload. Returns the highest priority that the request may have.
+int check_options(Api api, const Fields& body, const LoadedModel& model) {
+  if (api != Api::generate) return read_options(api, body, body, model).generation.priority;
+  const Json* priority = body.find("priority");
+  return priority != nullptr && priority->is_array() ? std::numeric_limits<int>::max() : read_priority(body);
+}
+
+void check_size(const CompletionRequest& request) {
+  std::size_t answers = 0;
+  std::size_t logprobs = 0;
+  for (const Question& question : request.questions) {
+    const Options& options = *question.options;
+    answers += options.samples;
+    const std::optional<int> top = options.generation.sampling.top_logprobs;
+    if (!top || !question.report_from) continue;
+    logprobs += (question.prompt.tokens.size() - *question.report_from) * (*top + 1) * options.samples;
+  }
+  if (answers > max_answers) {
+    throw invalid_field("n", fmt::format("times the prompts is {}, but may be {}", answers, max_answers));
+  }
+  if (logprobs > max_prompt_logprobs) {
+    throw invalid_field(request.api == Api::generate ? "logprob_start_len" : "echo",
+                        fmt::format("asks for {} logprobs of prompt tokens, but a request may have {}",
+                                    logprobs, max_prompt_logprobs));
+  }
+}
+
+// SGLang serves any name, and repeats it. Each event of a stream has the name, so a long one is not repeated.
+std::string name_in_response(const Fields& body, const ServedModel& served) {
+  constexpr std::size_t max_repeated_name = 256;
+  const std::string_view name = body.text("model").value_or("");
+  const bool repeats = served.sglang_compatible && !name.empty() && name.size() <= max_repeated_name;
+  return repeats ? std::string(name) : served.name;
+}
+
+CompletionRequest read_fields(Api api, const Fields& body, const LoadedModel& model) {
+  if (api == Api::generate) return read_generate_request(body, model);
+  return api == Api::chat ? read_chat_request(body, model) : read_completions_request(body, model);
+}
+
+}  // namespace
+
+Json read_body(std::string_view body, const ServedModel& served) {
+  Json document = parse_body(body, served.context_length + values_beside_prompt);
+  const std::string_view name = Fields(document).text("model").value_or("");
+  // SGLang's clients send "default" when they do not know the name.
+  const bool is_served = name.empty() || name == served.name || name == "default";
+  if (!is_served && !served.sglang_compatible) throw model_not_found(name, served.name);
+  return document;
+}
+
+CompletionRequest read_request(Api api, std::string_view body, const LoadedModel& model,
+                               const Cluster& cluster) {
+  const Json document = read_body(body, model.served);
+  const Fields fields(document);
+  refuse_unsupported(api, fields);
+  const int priority = check_options(api, fields, model);
+  if (const auto refusal = cluster.certain_refusal(priority, fewest_tokens_in(body, fields))) {
+    throw ApiError(*refusal);
+  }
+  CompletionRequest request = read_fields(api, fields, model);
+  request.model_name = name_in_response(fields, model.served);
+  check_size(request);
+  return request;
+}
+
+}  // namespace baton::http

@@ -1,0 +1,86 @@
+#include "actors/front/gateway/api/responder.hpp"
+
+#include <utility>
+
+namespace baton::http {
+namespace {
+
+// How much is rendered for one client before the others get their turn.
+constexpr int turn_pieces = 64;
+constexpr std::size_t turn_bytes = 32 << 10;
+
+}  // namespace
+
+Responder::Responder(Batch& batch, std::unique_ptr<Writer> writer, bool is_streamed)
+    : batch_(batch), writer_(std::move(writer)), is_streamed_(is_streamed) {
+  while (open_.size() < batch.answers().size()) open_.insert(open_.size());
+}
+
+void Responder::note(std::size_t index) {
+  const Answer& answer = batch_.answers()[index];
+  if (!open_.contains(index) || (!answer.has_begun() && !answer.finished())) return;
+  with_news_.insert(index);
+  is_committed_ = is_streamed_;
+}
+
+Responder::Next Responder::take_turn(Channel& channel) {
+  if (!channel.drained()) return Next::wait;
+  if (is_committed_) return go_on_streaming(channel);
+  if (batch_.failure()) {
+    send_error(channel, ApiError(*batch_.failure()));
+    return Next::done;
+  }
+  std::string document;
+  render(document);
+  if (!open_.empty()) return with_news_.empty() ? Next::wait : Next::another_turn;
+  writer_->write_document(document);
+  channel.send({}, document);
+  return Next::done;
+}
+
+Responder::Next Responder::go_on_streaming(Channel& channel) {
+  std::string events;
+  render(events);
+  const bool has_failed = batch_.failure() && with_news_.empty();
+  if (has_failed) events += "data: " + ApiError(*batch_.failure()).json() + "\n\n";
+  if (open_.empty()) writer_->write_last_events(events);
+  send_events(channel, events, has_failed || open_.empty());
+  if (has_failed || open_.empty()) return Next::done;
+  return channel.drained() && !with_news_.empty() ? Next::another_turn : Next::wait;
+}
+
+void Responder::render(std::string& events) {
+  for (int pieces = 0; pieces < turn_pieces && events.size() < turn_bytes && !with_news_.empty(); ++pieces) {
+    const std::size_t index = *with_news_.begin();
+    Answer& answer = batch_.answers()[index];
+    if (answer.has_piece()) {
+      const Piece piece = answer.take_piece();
+      writer_->add(index, piece);
+      if (is_streamed_ && !piece.is_prompt) writer_->write_event(events, index);
+      if (answer.has_piece()) continue;
+    }
+    with_news_.erase(index);
+    if (!answer.finished()) continue;
+    open_.erase(index);
+    writer_->close(index);
+    if (is_streamed_) writer_->write_event(events, index);
+  }
+}
+
+void Responder::keep_alive(Channel& channel, std::chrono::milliseconds interval) {
+  if (!is_streamed_ || !channel.drained() || std::chrono::steady_clock::now() < last_sent_ + interval) return;
+  is_committed_ = true;
+  send_events(channel, ": keep-alive\n\n", false);
+}
+
+void Responder::send_events(Channel& channel, std::string_view events, bool are_last) {
+  // The second header keeps nginx from holding events back.
+  static const ResponseHead head = {
+      .content_type = "text/event-stream; charset=utf-8",
+      .further_headers = "Cache-Control: no-cache\r\nX-Accel-Buffering: no\r\n"};
+  if (!std::exchange(has_sent_head_, true)) channel.begin(head);
+  if (!events.empty()) last_sent_ = std::chrono::steady_clock::now();
+  channel.send_part(events, are_last);
+}
+
+}  // namespace baton::http

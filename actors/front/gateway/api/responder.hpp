@@ -1,0 +1,45 @@
+// Sends a batch's answers to its client, as fast as the client takes them.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <memory>
+#include <set>
+#include <string>
+
+#include "actors/front/gateway/api/batch.hpp"
+#include "actors/front/gateway/api/writer.hpp"
+#include "actors/front/gateway/http/exchange.hpp"
+
+namespace baton::http {
+
+// A stream's tokens are rendered only when the socket has taken those before, so a slow client costs little
+// memory. Each turn is short, so a long answer holds up no one else.
+class Responder {
+ public:
+  enum class Next : std::uint8_t { wait, another_turn, done };
+
+  Responder(Batch& batch, std::unique_ptr<Writer> writer, bool is_streamed);
+
+  // Tells it that this answer has grown or finished.
+  void note(std::size_t index);
+  Next take_turn(Channel& channel);
+  // If a stream has been silent for that long. Its status is then 200, whatever follows.
+  void keep_alive(Channel& channel, std::chrono::milliseconds interval);
+
+ private:
+  void render(std::string& events);
+  Next go_on_streaming(Channel& channel);
+  void send_events(Channel& channel, std::string_view events, bool are_last);
+
+  Batch& batch_;
+  std::unique_ptr<Writer> writer_;
+  bool is_streamed_;
+  std::set<std::size_t> with_news_;
+  std::set<std::size_t> open_;
+  bool is_committed_ = false;  // To a 200.
+  bool has_sent_head_ = false;
+  std::chrono::steady_clock::time_point last_sent_ = std::chrono::steady_clock::now();
+};
+
+}  // namespace baton::http

@@ -1,0 +1,243 @@
+#include "actors/front/gateway/api/routes.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <utility>
+
+#include "actors/front/gateway/api/flush.hpp"
+#include "actors/front/gateway/api/options.hpp"
+#include "actors/front/gateway/api/tokenize.hpp"
+#include "actors/front/gateway/http/keys.hpp"
+#include "actors/front/gateway/http/later.hpp"
+#include "actors/front/gateway/http/request_reader.hpp"
+#include "actors/front/gateway/http/target.hpp"
+
+namespace baton::http {
+namespace {
+
+constexpr std::string_view model_prefix = "/v1/models/";
+
+// Most of the cores belong to the ranks.
+std::size_t threads_per_lane() {
+  return std::clamp(std::thread::hardware_concurrency() / 4, 1U, 4U);
+}
+
+std::mt19937_64 seeded_generator() {
+  std::random_device device;
+  std::seed_seq seed = {device(), device(), device(), device()};
+  return std::mt19937_64(seed);
+}
+
+Page page_from(const std::function<std::string()>& make_json) {
+  try {
+    return {200, "application/json", make_json()};
+  } catch (const ApiError& error) {
+    return error.page();
+  } catch (const std::exception& error) {
+    return ApiError(Ending{.outcome = Outcome::failed, .reason = error.what()}).page();
+  }
+}
+
+}  // namespace
+
+struct Routes::Route {
+  std::string_view path;
+  std::string_view methods;
+  Access access;
+  Pending (Routes::*handle)(Request&, Channel&);
+};
+
+const Routes::Route* Routes::find_route(std::string_view path) {
+  static constexpr Route routes[] = {
+      {"/v1/chat/completions", "POST", Access::client, &Routes::complete<Api::chat>},
+      {"/v1/completions", "POST", Access::client, &Routes::complete<Api::completions>},
+      {"/generate", "POST, PUT", Access::client, &Routes::complete<Api::generate>},
+      {"/tokenize", "POST", Access::client, &Routes::convert_text<tokenize>},
+      {"/v1/tokenize", "POST", Access::client, &Routes::convert_text<tokenize>},
+      {"/detokenize", "POST", Access::client, &Routes::convert_text<detokenize>},
+      {"/v1/detokenize", "POST", Access::client, &Routes::convert_text<detokenize>},
+      {"/v1/models", "GET, HEAD", Access::client, &Routes::list_models},
+      {model_prefix, "GET, HEAD", Access::client, &Routes::one_model},
+      {"/model_info", "GET, HEAD", Access::client, &Routes::model_info},
+      {"/get_model_info", "GET, HEAD", Access::client, &Routes::model_info},
+      {"/server_info", "GET, HEAD", Access::client, &Routes::report<&Reports::server_info>},
+      {"/get_server_info", "GET, HEAD", Access::client, &Routes::report<&Reports::server_info>},
+      {"/v1/loads", "GET, HEAD", Access::client, &Routes::loads},
+      {"/abort_request", "POST", Access::admin, &Routes::abort},
+      {"/flush_cache", "GET, POST", Access::admin, &Routes::flush<Flushed::memory>},
+      {"/hicache/storage-backend/clear", "POST", Access::admin, &Routes::flush<Flushed::storage>},
+      {"/clear_hicache_storage_backend", "GET, POST", Access::admin, &Routes::flush<Flushed::storage>},
+      {"/ping", "GET, HEAD", Access::open, &Routes::ping},
+      {"/health", "GET, HEAD", Access::open, &Routes::health},
+      {"/ready", "GET, HEAD", Access::open, &Routes::health},
+      {"/health_generate", "GET, HEAD", Access::open, &Routes::health_generate},
+      {"/metrics", "GET, HEAD", Access::open, &Routes::report<&Reports::metrics>},
+  };
+  const Route* route =
+      std::ranges::find(routes, path.starts_with(model_prefix) ? model_prefix : path, &Route::path);
+  return route == std::end(routes) ? nullptr : route;
+}
+
+Routes::Routes(Services services, Reports reports)
+    : services_(std::move(services)),
+      reports_(std::move(reports)),
+      random_(seeded_generator()),
+      probe_(std::make_shared<Probe>(services_)),
+      compilers_(threads_per_lane(), services_.settings.limits.backlog),
+      small_bodies_(threads_per_lane(), services_.settings.limits.backlog),
+      large_bodies_(threads_per_lane(), services_.settings.limits.backlog) {}
+
+void Routes::screen(const RequestHead& head) const {
+  const Route* route = find_route(path_of(head.target));
+  require_key(route != nullptr ? route->access : Access::client, head.authorization,
+              *services_.settings.keys);
+}
+
+std::shared_ptr<Exchange> Routes::handle(Request request, Channel& channel) {
+  const std::string path = path_of(request.target);
+  const Route* route = find_route(path);
+  if (route == nullptr) {
+    send_error(channel, {404, "not_found",
+                         fmt::format("There is nothing at {}. Text is generated at /v1/chat/completions, "
+                                     "/v1/completions and /generate.",
+                                     excerpt(path))});
+    return nullptr;
+  }
+  if (!require_method(route->methods, request, channel)) return nullptr;
+  return (this->*route->handle)(request, channel);
+}
+
+template <Api api>
+Routes::Pending Routes::complete(Request& request, Channel& channel) {
+  const std::string_view prefix = api == Api::chat ? "chatcmpl" : api == Api::completions ? "cmpl" : "gen";
+  auto completion = std::make_shared<Completion>(new_name(prefix), services_, channel);
+  remember(completion);
+  WorkerPool& readers = readers_for(request);
+  completion->start(api, std::move(request), readers, compilers_);
+  return completion;
+}
+
+template <std::string (*convert)(std::string_view, const LoadedModel&)>
+Routes::Pending Routes::convert_text(Request& request, Channel& channel) {
+  WorkerPool& readers = readers_for(request);
+  const auto shared = std::make_shared<Request>(std::move(request));
+  const auto too_late = std::chrono::steady_clock::now() + services_.settings.limits.backlog_time;
+  const auto converted = [shared, too_late, &model = services_.model] {
+    if (std::chrono::steady_clock::now() > too_late) throw overloaded("The request waited too long.");
+    return convert(shared->body, model);
+  };
+  const auto source = [&](const std::function<void(Page)>& send) {
+    if (readers.try_run([converted, send] { send(page_from(converted)); })) return;
+    send(overloaded("Too many requests are waiting to be tokenized.").page());
+  };
+  return respond_later(source, services_.post, channel);
+}
+
+template <PageSource Reports::*source>
+Routes::Pending Routes::report(Request&, Channel& channel) {
+  return respond_later(reports_.*source, services_.post, channel);
+}
+
+Routes::Pending Routes::loads(Request& request, Channel& channel) {
+  const bool as_metrics = has_in_query(request.target, "format=prometheus");
+  return respond_later(as_metrics ? reports_.loads_as_metrics : reports_.loads, services_.post, channel);
+}
+
+Routes::Pending Routes::abort(Request& request, Channel& channel) {
+  constexpr std::size_t most_bytes = 4096;  // It is parsed on the I/O thread.
+  try {
+    if (request.body.size() > most_bytes) {
+      throw ApiError(413, "body_too_large", fmt::format("This body may have {} bytes.", most_bytes));
+    }
+    const Json document = parse_body(request.body, most_bytes);
+    const Fields body(document);
+    std::optional<std::string> id = read_id(body.find("rid"));
+    if (body.boolean("abort_all").value_or(false)) id.reset();
+    for (const std::weak_ptr<Completion>& known : completions_) {
+      if (const auto completion = known.lock(); completion && id != "") completion->abort(id);
+    }
+    channel.send({.content_type = "text/plain"}, "");
+  } catch (const ApiError& error) {
+    send_error(channel, error);
+  }
+  return nullptr;
+}
+
+template <Flushed tiers>
+Routes::Pending Routes::flush(Request&, Channel& channel) {
+  return respond_to_flush(tiers, services_, channel);
+}
+
+Routes::Pending Routes::ping(Request&, Channel& channel) {
+  send_page(channel, healthy_page());
+  return nullptr;
+}
+
+Routes::Pending Routes::health(Request&, Channel& channel) {
+  const Health health = services_.cluster.health();
+  send_page(channel, health.serving
+                         ? healthy_page()
+                         : ApiError({.outcome = Outcome::unavailable, .reason = health.reason}).page());
+  return nullptr;
+}
+
+Routes::Pending Routes::health_generate(Request& request, Channel& channel) {
+  if (!services_.cluster.health().serving) return health(request, channel);
+  const auto source = [this](std::function<void(Page)> send) {
+    probe_->ask(new_name("health"), std::move(send));
+  };
+  return respond_later(source, services_.post, channel);
+}
+
+Routes::Pending Routes::list_models(Request&, Channel& channel) {
+  channel.send({}, fmt::format(R"({{"object":"list","data":[{}]}})", model_card()));
+  return nullptr;
+}
+
+Routes::Pending Routes::one_model(Request& request, Channel& channel) {
+  const std::string name = path_of(request.target).substr(model_prefix.size());
+  const std::string& served = services_.model.served.name;
+  name == served ? channel.send({}, model_card()) : send_error(channel, model_not_found(name, served));
+  return nullptr;
+}
+
+Routes::Pending Routes::model_info(Request&, Channel& channel) {
+  const ServedModel& served = services_.model.served;
+  channel.send(
+      {}, fmt::format(R"({{"model_path":{0},"tokenizer_path":{0},"served_model_name":{1},)"
+                      R"("is_generation":true,"preferred_sampling_params":{2},)"
+                      R"("weight_version":"default","has_image_understanding":false,)"
+                      R"("has_audio_understanding":false}})",
+                      json_string(served.path), json_string(served.name),
+                      served.preferred_sampling_params == "{}" ? "null" : served.preferred_sampling_params));
+  return nullptr;
+}
+
+std::string Routes::new_name(std::string_view prefix) {
+  return fmt::format("{}-{:016x}", prefix, random_());
+}
+
+std::string Routes::model_card() const {
+  const ServedModel& served = services_.model.served;
+  // Load generators read the tokenizer from `root`.
+  return fmt::format(
+      R"({{"id":{},"object":"model","created":{},"owned_by":"baton","root":{},"max_model_len":{}}})",
+      json_string(served.name), started_, json_string(served.folder.string()), served.limits().total);
+}
+
+WorkerPool& Routes::readers_for(const Request& request) {
+  return request.body.size() <= small_body_bytes ? small_bodies_ : large_bodies_;
+}
+
+// Forgets those that are over whenever the list is full, which costs each request a constant time.
+void Routes::remember(const std::shared_ptr<Completion>& completion) {
+  if (completions_.size() == completions_.capacity()) {
+    std::erase_if(completions_, [](const std::weak_ptr<Completion>& known) { return known.expired(); });
+    completions_.reserve(2 * completions_.size());
+  }
+  completions_.push_back(completion);
+}
+
+}  // namespace baton::http

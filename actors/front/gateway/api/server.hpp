@@ -1,0 +1,31 @@
+// The HTTP server: OpenAI's and SGLang's APIs in front of a Cluster.
+#pragma once
+
+#include <chrono>
+#include <memory>
+
+#include "actors/front/gateway/http/cluster.hpp"
+#include "actors/front/gateway/http/settings.hpp"
+
+namespace baton::http {
+
+// Serves on its own threads until it is destroyed, which cancels the requests that are still open.
+class Server {
+ public:
+  // Takes ownership of an IPv4 or IPv6 socket that already listens. The cluster must outlive the server,
+  // though it may keep its listeners for longer. Throws if the model's text files cannot be loaded.
+  Server(int listening_socket, ServedModel model, Cluster& cluster, Settings settings, Reports reports);
+  ~Server();
+
+  Server(const Server&) = delete;
+  Server& operator=(const Server&) = delete;
+
+  // Returns once the responses in progress have been written out, or at the limit.
+  void finish(std::chrono::milliseconds limit);
+
+ private:
+  class Implementation;
+  std::unique_ptr<Implementation> implementation_;
+};
+
+}  // namespace baton::http

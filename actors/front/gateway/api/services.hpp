@@ -1,0 +1,16 @@
+// What the routes work with. All of it outlives every request.
+#pragma once
+
+#include "actors/front/gateway/api/loaded_model.hpp"
+#include "actors/front/gateway/http/event_loop.hpp"
+
+namespace baton::http {
+
+struct Services {
+  const LoadedModel& model;
+  const Settings& settings;
+  Cluster& cluster;
+  Post post;
+};
+
+}  // namespace baton::http

@@ -1,0 +1,12 @@
+// A chat's tools, and which of them its reply may or must call.
+#pragma once
+
+#include "actors/front/gateway/api/fields.hpp"
+#include "model/text/reply/expectation.hpp"
+
+namespace baton::http {
+
+// Sets `tools`, `calls` and `parallel_calls`. Throws ApiError.
+model::Expectation read_tools(const Fields& body, model::ToolDialect dialect);
+
+}  // namespace baton::http

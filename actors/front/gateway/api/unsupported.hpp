@@ -1,0 +1,12 @@
+// The fields of OpenAI's API, and of other servers' extensions to it, that we lack.
+#pragma once
+
+#include "actors/front/gateway/api/fields.hpp"
+#include "actors/front/gateway/api/question.hpp"
+
+namespace baton::http {
+
+// Throws ApiError for the first such field whose value would change the output.
+void refuse_unsupported(Api api, const Fields& fields);
+
+}  // namespace baton::http

@@ -1,0 +1,58 @@
+// Puts a request's answers into the shapes of its API: as server-sent events, or as one JSON document.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "actors/front/gateway/api/answer.hpp"
+#include "actors/front/gateway/api/loaded_model.hpp"
+
+namespace baton::http {
+
+// Answers are named by their index, and calls append to `out`.
+class Writer {
+ public:
+  virtual ~Writer() = default;
+
+  // Renders the answer's next piece, and keeps it for the next event or for the document.
+  virtual void add(std::size_t index, const Piece& piece) = 0;
+  // Once, after the last piece of a finished answer.
+  virtual void close(std::size_t index) = 0;
+
+  // What was added since the answer's last event, if that is worth one, and its finish once it is closed.
+  virtual void write_event(std::string& out, std::size_t index) = 0;
+  // These two come once every answer is closed.
+  virtual void write_last_events(std::string& out) const = 0;
+  virtual void write_document(std::string& out) = 0;
+};
+
+// All of it must outlive the writer.
+struct Subject {
+  const CompletionRequest& request;
+  std::span<const Answer> answers;
+  const LoadedModel& model;
+  std::string name;
+  std::chrono::steady_clock::time_point arrival;
+};
+
+std::unique_ptr<Writer> make_chat_writer(const Subject& subject);
+std::unique_ptr<Writer> make_completions_writer(const Subject& subject);
+std::unique_ptr<Writer> make_generate_writer(const Subject& subject, bool is_incremental);
+
+// Adds an item to the inside of a JSON list.
+inline void append_item(std::string& list, std::string_view item) {
+  if (!list.empty()) list += ',';
+  list += item;
+}
+
+// As a member of a JSON object.
+inline std::string cached_tokens_details(const CachedTokens& from) {
+  return fmt::format(R"("cached_tokens_details":{{"device":{},"host":{},"storage":{}}})", from.device,
+                     from.host, from.storage);
+}
+
+}  // namespace baton::http

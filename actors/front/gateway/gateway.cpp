@@ -1,0 +1,116 @@
+#include "actors/front/gateway/gateway.hpp"
+
+#include <fmt/core.h>
+
+#include <sstream>
+
+#include "actors/protocol/ending.hpp"
+
+namespace baton::actors {
+namespace {
+
+msg::Ending shutting_down() {
+  return make_ending(msg::CAUSE_SHUTDOWN, "the server is shutting down", std::chrono::seconds(1));
+}
+
+void cut_short(Context& context, msg::RequestId request) {
+  msg::Cancel cancel;
+  cancel.set_request(static_cast<std::uint64_t>(request));
+  *cancel.mutable_ending() = shutting_down();
+  context.send(router(context.process()), std::move(cancel));
+}
+
+}  // namespace
+
+Gateway::Gateway(std::string banner, Duration drain_timeout, int page_tokens)
+    : banner_(std::move(banner)), drain_timeout_(drain_timeout), meter_(page_tokens) {}
+
+// Even one that slipped in as the drain began gets a room, which is where every request ends.
+void Gateway::on(Context& context, const msg::Submit& submit) {
+  const msg::RequestId request{submit.request()};
+  meter_.note(submit, context.now());
+  context.send(router(context.process()), submit);
+  if (draining_) cut_short(context, request);
+}
+
+void Gateway::on(Context& context, const msg::Cancel& cancel) {
+  if (meter_.live().contains(msg::RequestId{cancel.request()}))
+    context.send(router(context.process()), cancel);
+}
+
+void Gateway::on(Context& context, const msg::Token& token) {
+  meter_.note(token, context.now());
+  context.send(http_edge(context.process()), token);
+}
+
+void Gateway::on(Context& context, const msg::Ended& ended) {
+  meter_.note(ended, context.now());
+  context.send(http_edge(context.process()), ended);
+  finish_once_drained(context);
+}
+
+void Gateway::on(Context& context, const msg::Gate& gate) {
+  if (draining_) return;
+  gate_ = gate;
+  context.send(http_edge(context.process()), gate_);
+  if (!gate.serving() || std::exchange(has_served_, true)) return;
+  std::istringstream lines(banner_);
+  for (std::string line; std::getline(lines, line);) context.log(Severity::info, line);
+}
+
+void Gateway::on(Context& context, const msg::Drain&) {
+  draining_ = true;
+  gate_.Clear();
+  *gate_.mutable_refusal() = shutting_down();
+  gate_.set_reason(gate_.refusal().reason());
+  context.send(http_edge(context.process()), gate_);
+  context.set_alarm(context.now() + drain_timeout_);
+  finish_once_drained(context);
+}
+
+void Gateway::on(Context& context, const msg::Alarm&) {
+  for (const auto& [request, open] : meter_.live()) cut_short(context, request);
+}
+
+void Gateway::on(Context& context, const msg::Probe&) {
+  context.send(supervisor_of(context.process()), msg::Heartbeat());
+}
+
+void Gateway::on(Context& context, const msg::FlushCache& flush) {
+  context.send(router(context.process()), flush);
+}
+
+void Gateway::on(Context& context, const msg::CacheFlushed& flushed) {
+  context.send(http_edge(context.process()), flushed);
+}
+
+void Gateway::finish_once_drained(Context& context) const {
+  if (draining_ && meter_.live().empty()) context.send(http_edge(context.process()), msg::Drain());
+}
+
+msg::GatewayState Gateway::snapshot() const {
+  msg::GatewayState state;
+  *state.mutable_meter() = meter_.snapshot();
+  *state.mutable_gate() = gate_;
+  state.set_has_served(has_served_);
+  state.set_draining(draining_);
+  return state;
+}
+
+void Gateway::restore(const msg::GatewayState& state) {
+  meter_.restore(state.meter());
+  gate_ = state.gate();
+  has_served_ = state.has_served();
+  draining_ = state.draining();
+}
+
+msg::Summary Gateway::summary() const {
+  msg::Summary summary;
+  summary.set_state(draining_ ? "draining" : "running");
+  summary.set_detail(fmt::format("{} open streams", meter_.live().size()));
+  *summary.mutable_vitals()->mutable_requests() = meter_.vitals();
+  for (const auto& [request, open] : meter_.live()) summary.add_requests(static_cast<std::uint64_t>(request));
+  return summary;
+}
+
+}  // namespace baton::actors

@@ -1,0 +1,91 @@
+#include "actors/front/gateway/http/api_error.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "actors/front/gateway/http/json_text.hpp"
+
+namespace baton::http {
+namespace {
+
+ApiError error_of(const Ending& ending) {
+  switch (ending.outcome) {
+    case Outcome::dead_end:
+      return {400, "invalid_grammar", ending.reason};
+    case Outcome::overloaded:
+      return {429, "overloaded", ending.reason};
+    case Outcome::unavailable:
+      return {503, "unavailable", ending.reason};
+    case Outcome::timed_out:
+      return {504, "timed_out", ending.reason};
+    default:
+      return {500, "failed", ending.reason};
+  }
+}
+
+std::string_view type_of(int status) {
+  if (status == 429) return "rate_limit_error";
+  return status >= 500 ? "server_error" : "invalid_request_error";
+}
+
+}  // namespace
+
+ApiError::ApiError(int status, std::string code, std::string message, std::string param)
+    : status_(status), code_(std::move(code)), message_(std::move(message)), param_(std::move(param)) {}
+
+ApiError::ApiError(const Ending& ending) : ApiError(error_of(ending)) {
+  if (ending.outcome == Outcome::overloaded || ending.outcome == Outcome::unavailable) {
+    retry_after_ = std::max(ending.retry_after, std::chrono::seconds(1));
+  }
+}
+
+std::string ApiError::json() const {
+  return fmt::format(R"({{"error":{{"message":{},"type":"{}","param":{},"code":"{}"}}}})",
+                     json_string(what()), type_of(status_), param_.empty() ? "null" : json_string(param_),
+                     code_);
+}
+
+Page ApiError::page() const {
+  Page page{status_, "application/json", json()};
+  if (retry_after_.count() > 0)
+    page.further_headers = fmt::format("Retry-After: {}\r\n", retry_after_.count());
+  if (status_ == 401) page.further_headers = "WWW-Authenticate: Bearer\r\n";
+  return page;
+}
+
+ApiError invalid_field(const std::string& field, std::string_view complaint) {
+  return {400, "invalid_value", fmt::format("'{}' {}.", field, complaint), field};
+}
+
+ApiError unsupported_field(const std::string& field, std::string_view advice) {
+  return {400, "unsupported_parameter", fmt::format("'{}' is not supported: {}.", field, advice), field};
+}
+
+ApiError model_not_found(std::string_view asked, std::string_view served) {
+  return {404, "model_not_found",
+          fmt::format("The model '{}' does not exist. This server has '{}'.", excerpt(asked), served),
+          "model"};
+}
+
+ApiError overloaded(std::string reason) {
+  return ApiError(Ending{.outcome = Outcome::overloaded, .reason = std::move(reason)});
+}
+
+std::string excerpt(std::string_view text) {
+  constexpr std::size_t limit = 240;
+  std::string start(text.substr(0, limit));
+  std::replace(start.begin(), start.end(), '\0', ' ');  // A message is a C string.
+  return text.size() > limit ? start + "..." : start;
+}
+
+std::string printable(std::string_view id) {
+  constexpr std::size_t longest = 128;
+  std::string text(id.substr(0, longest));
+  std::ranges::replace_if(
+      text, [](char letter) { return letter < ' ' || letter > '~'; }, '?');
+  return text;
+}
+
+}  // namespace baton::http

@@ -1,0 +1,218 @@
+#include "actors/front/gateway/http/connection.hpp"
+
+#include <fmt/format.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+
+#include <iterator>
+#include <utility>
+
+namespace baton::http {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using ErrorCode = boost::system::error_code;
+
+// Closing a socket with unread input resets it, and the client may then lose the response. So input is
+// thrown away until the client closes, or for this long.
+constexpr std::chrono::seconds linger_time(2);
+// Of requests sent ahead of their turn. A client that sends more gets its connection closed after the
+// response in progress, which tells it to send them again.
+constexpr std::size_t max_pipelined_bytes = 1 << 20;
+// Without this the kernel takes megabytes for a client that reads nothing, and hides a slow one's progress.
+constexpr int max_unsent_bytes = 64 << 10;
+
+}  // namespace
+
+Connection::Connection(Socket socket, const Host& host)
+    : socket_(std::move(socket)), host_(host), reader_(host.limits, host.body_budget) {
+  // Either fails only if the client has gone, which the first read reports.
+  const int enabled = 1;
+  setsockopt(socket_.native_handle(), IPPROTO_TCP, TCP_NODELAY, &enabled, sizeof(enabled));
+  setsockopt(socket_.native_handle(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, &max_unsent_bytes,
+             sizeof(max_unsent_bytes));
+}
+
+void Connection::serve() {
+  enter(Phase::idle, host_.limits.idle_time);
+  receive();
+}
+
+void Connection::turn_away(const ApiError& error) {
+  refuse(error);
+  receive();
+}
+
+void Connection::enter(Phase phase, std::chrono::milliseconds time_allowed) {
+  phase_ = phase;
+  deadline_ = Clock::now() + time_allowed;
+}
+
+void Connection::tick(Clock::time_point now) {
+  if (exchange_) exchange_->on_tick();
+  if (now < deadline_ || (responding() && drained())) return;  // The cluster bounds its own waits.
+  if (phase_ != Phase::header && phase_ != Phase::body) {
+    close();
+    return;
+  }
+  const bool header = phase_ == Phase::header;
+  const auto limit = header ? host_.limits.header_time : host_.limits.body_time;
+  refuse({408, "request_timeout",
+          fmt::format("The request's {} took more than {} ms to arrive.", header ? "header" : "body",
+                      limit.count())});
+}
+
+void Connection::close() {
+  if (phase_ == Phase::closed) return;
+  phase_ = Phase::closed;
+  ErrorCode ignored;
+  socket_.close(ignored);
+  reader_.discard();
+  if (const auto exchange = std::exchange(exchange_, nullptr)) exchange->on_hang_up();
+  host_.on_close(*this);
+}
+
+bool Connection::client_left() {
+  pollfd watch = {.fd = socket_.native_handle(), .events = POLLRDHUP};
+  return poll(&watch, 1, 0) > 0;
+}
+
+void Connection::receive() {
+  socket_.async_read_some(boost::asio::buffer(received_),
+                          [this, self = shared_from_this()](const ErrorCode& error, std::size_t count) {
+                            if (error || phase_ == Phase::closed) {
+                              close();
+                              return;
+                            }
+                            on_received({received_.data(), count});
+                            receive();
+                          });
+}
+
+void Connection::on_received(std::string_view bytes) {
+  if (responding() && reader_.unread_bytes() > max_pipelined_bytes) framing_.keep_alive = false;
+  if (phase_ == Phase::lingering || (responding() && !framing_.keep_alive)) return;
+  reader_.append(bytes);
+  if (!responding()) read_request();
+}
+
+void Connection::read_request() {
+  using Progress = RequestReader::Progress;
+  Progress progress = Progress::nothing;
+  try {
+    progress = reader_.read();
+    const bool has_new_head = progress >= Progress::in_body && phase_ != Phase::body;
+    if (has_new_head && host_.screen) host_.screen(reader_.head());
+  } catch (const ApiError& error) {
+    refuse(error);
+    return;
+  }
+  if (progress == Progress::in_header && phase_ != Phase::header) {
+    enter(Phase::header, host_.limits.header_time);
+  } else if (progress == Progress::in_body && phase_ != Phase::body) {
+    enter(Phase::body, host_.limits.body_time);
+    if (reader_.framing().expects_continue) queued_ += "HTTP/1.1 100 Continue\r\n\r\n";
+    flush();
+  } else if (progress == Progress::complete) {
+    dispatch();
+  }
+}
+
+void Connection::dispatch() {
+  begin_response(reader_.framing());
+  exchange_ = host_.handler(reader_.take(), *this);
+}
+
+// The rest of the input has no known shape, so the connection closes afterwards.
+void Connection::refuse(const ApiError& error) {
+  begin_response({.keep_alive = false});
+  reader_.discard();
+  send_error(*this, error);
+}
+
+void Connection::begin_response(const Framing& framing) {
+  enter(Phase::responding, host_.limits.stall_time);
+  framing_ = framing;
+  client_id_ = reader_.head().client_id;
+}
+
+void Connection::queue_head(const ResponseHead& head, std::string_view length_header) {
+  fmt::format_to(std::back_inserter(queued_), "HTTP/1.{} {} {}\r\nContent-Type: {}\r\nConnection: {}\r\n{}{}",
+                 framing_.http_1_0 ? 0 : 1, head.status, reason_phrase(head.status), head.content_type,
+                 framing_.keep_alive ? "keep-alive" : "close", length_header, head.further_headers);
+  if (!client_id_.empty()) queued_ += "X-Request-ID: " + client_id_ + "\r\n";
+  queued_ += "\r\n";
+}
+
+void Connection::send(const ResponseHead& head, std::string_view body) {
+  queue_head(head, fmt::format("Content-Length: {}\r\n", body.size()));
+  if (!framing_.head_only) queued_ += body;
+  response_complete_ = true;
+  flush();
+}
+
+void Connection::begin(const ResponseHead& head) {
+  if (framing_.http_1_0) framing_.keep_alive = false;  // It has no chunks, so the close marks the end.
+  queue_head(head, framing_.http_1_0 ? "" : "Transfer-Encoding: chunked\r\n");
+}
+
+void Connection::send_part(std::string_view part, bool last) {
+  if (framing_.http_1_0) {
+    queued_ += part;
+  } else {
+    if (!part.empty()) fmt::format_to(std::back_inserter(queued_), "{:x}\r\n{}\r\n", part.size(), part);
+    if (last) queued_ += "0\r\n\r\n";
+  }
+  response_complete_ = last;
+  flush();
+}
+
+void Connection::flush() {
+  if (!drained() || queued_.empty()) return;
+  sending_.swap(queued_);
+  transmit();
+}
+
+void Connection::transmit() {
+  if (responding()) enter(Phase::responding, host_.limits.stall_time);
+  socket_.async_write_some(boost::asio::buffer(sending_) + sent_,
+                           [this, self = shared_from_this()](const ErrorCode& error, std::size_t count) {
+                             if (error || phase_ == Phase::closed) {
+                               close();
+                               return;
+                             }
+                             on_transmitted(count);
+                           });
+}
+
+void Connection::on_transmitted(std::size_t bytes) {
+  sent_ += bytes;
+  if (sent_ < sending_.size()) {
+    transmit();
+    return;
+  }
+  sent_ = 0;
+  sending_.clear();
+  if (!queued_.empty()) {
+    flush();
+  } else if (response_complete_) {
+    end_response();
+  } else if (exchange_) {
+    exchange_->on_drained();
+  }
+}
+
+void Connection::end_response() {
+  response_complete_ = false;
+  exchange_.reset();
+  if (framing_.keep_alive) {
+    enter(Phase::idle, host_.limits.idle_time);
+    read_request();
+    return;
+  }
+  enter(Phase::lingering, linger_time);
+  ErrorCode ignored;
+  socket_.shutdown(Socket::shutdown_send, ignored);
+}
+
+}  // namespace baton::http

@@ -1,0 +1,84 @@
+// One client's socket: requests in, responses out, and an eye on whether the client is still there.
+#pragma once
+
+#include <array>
+#include <boost/asio/basic_stream_socket.hpp>
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/ip/tcp.hpp>
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "actors/front/gateway/http/exchange.hpp"
+#include "actors/front/gateway/http/request_reader.hpp"
+
+namespace baton::http {
+
+using Socket = boost::asio::basic_stream_socket<boost::asio::ip::tcp, boost::asio::io_context::executor_type>;
+
+// A read is pending from start to close, whatever else goes on, so a hang-up is seen at once. Lives on the
+// I/O thread.
+class Connection final : public Channel, public std::enable_shared_from_this<Connection> {
+ public:
+  // What all connections share.
+  struct Host {
+    const Limits& limits;
+    ByteBudget& body_budget;
+    Handler handler;
+    Screen screen;  // May be empty.
+    std::function<void(Connection&)> on_close;
+  };
+
+  Connection(Socket socket, const Host& host);
+
+  void serve();
+  // In place of serve().
+  void turn_away(const ApiError& error);
+  // Several times a second. Keeps the time limits.
+  void tick(std::chrono::steady_clock::time_point now);
+  void close();
+  bool responding() const { return phase_ == Phase::responding; }
+
+  void send(const ResponseHead& head, std::string_view body) override;
+  void begin(const ResponseHead& head) override;
+  void send_part(std::string_view part, bool last) override;
+  bool drained() const override { return sending_.empty(); }
+  bool client_left() override;
+
+ private:
+  enum class Phase : std::uint8_t { idle, header, body, responding, lingering, closed };
+
+  void enter(Phase phase, std::chrono::milliseconds time_allowed);
+  void receive();
+  void on_received(std::string_view bytes);
+  void read_request();
+  void dispatch();
+  void refuse(const ApiError& error);
+  void begin_response(const Framing& framing);
+
+  void queue_head(const ResponseHead& head, std::string_view length_header);
+  void flush();
+  void transmit();
+  void on_transmitted(std::size_t bytes);
+  void end_response();
+
+  Socket socket_;
+  const Host& host_;
+  Phase phase_ = Phase::idle;
+  std::chrono::steady_clock::time_point deadline_;
+
+  std::array<char, 16 << 10> received_{};
+  RequestReader reader_;
+
+  Framing framing_;
+  std::string client_id_;  // Goes back in the response.
+  std::shared_ptr<Exchange> exchange_;
+  bool response_complete_ = false;
+  std::string sending_;  // The socket is taking this, so it must not move.
+  std::size_t sent_ = 0;
+  std::string queued_;
+};
+
+}  // namespace baton::http

@@ -1,0 +1,16 @@
+// Who may use a route.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "actors/front/gateway/http/key_ring.hpp"
+
+namespace baton::http {
+
+enum class Access : std::uint8_t { open, client, admin };
+
+// Throws a 401 unless the Authorization header has a key that is good for it. The admin's is good for all.
+void require_key(Access access, std::string_view authorization, const KeyRing& keys);
+
+}  // namespace baton::http

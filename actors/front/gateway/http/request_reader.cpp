@@ -1,0 +1,122 @@
+#include "actors/front/gateway/http/request_reader.hpp"
+
+#include <fmt/core.h>
+
+#include <boost/beast/http/parser.hpp>
+#include <boost/beast/http/string_body.hpp>
+
+namespace baton::http {
+namespace {
+
+namespace beast = boost::beast;
+
+ApiError header_too_large(const Limits& limits) {
+  return {431, "header_too_large",
+          fmt::format("The request's header is over {} bytes.", limits.header_bytes)};
+}
+
+ApiError refusal_for(const beast::error_code& error, const Limits& limits) {
+  if (error == beast::http::error::header_limit) return header_too_large(limits);
+  if (error == beast::http::error::body_limit) {
+    return {413, "body_too_large", fmt::format("The request's body is over {} bytes.", limits.body_bytes)};
+  }
+  return {400, "invalid_http", fmt::format("The request is not valid HTTP/1.1: {}.", error.message())};
+}
+
+}  // namespace
+
+struct RequestReader::Message {
+  Message(const Limits& limits, ByteBudget& budget) : lease(budget) {
+    parser.header_limit(limits.header_bytes);
+    parser.body_limit(limits.body_bytes);
+  }
+
+  beast::http::request_parser<beast::http::string_body> parser;
+  ByteLease lease;
+  std::size_t header_bytes = 0;  // Beast's own limit starts again with each piece of a header.
+};
+
+RequestReader::RequestReader(const Limits& limits, ByteBudget& budget) : limits_(limits), budget_(budget) {}
+
+RequestReader::~RequestReader() = default;
+
+RequestReader::Progress RequestReader::read() {
+  if (!message_) {
+    input_.erase(0, input_.find_first_not_of("\r\n"));  // Some clients end a body with a line break.
+    if (input_.empty()) return Progress::nothing;
+    message_ = std::make_unique<Message>(limits_, budget_);
+  }
+  input_.erase(0, parse(input_));
+  check_limits();
+  if (message_->parser.is_done()) return Progress::complete;
+  return message_->parser.is_header_done() ? Progress::in_body : Progress::in_header;
+}
+
+// Returns how many bytes the parser took.
+std::size_t RequestReader::parse(std::string_view bytes) {
+  auto& parser = message_->parser;
+  std::size_t taken = 0;
+  while (taken < bytes.size() && !parser.is_done()) {
+    const bool in_header = !parser.is_header_done();
+    // Beast throws on a trailer of 64 KiB, so it never sees that much at once.
+    const std::string_view next = bytes.substr(taken, limits_.header_bytes);
+    beast::error_code error;
+    const std::size_t count = parser.put(boost::asio::const_buffer(next.data(), next.size()), error);
+    taken += count;
+    if (in_header) message_->header_bytes += count;
+    if (error == beast::http::error::need_more) {
+      if (count == 0) break;
+    } else if (error) {
+      throw refusal_for(error, limits_);
+    }
+  }
+  return taken;
+}
+
+void RequestReader::check_limits() {
+  // What the parser leaves of an unfinished request is a line of the header, a chunk's size or a trailer.
+  const bool endless_line = !message_->parser.is_done() && input_.size() > limits_.header_bytes;
+  if (endless_line || message_->header_bytes > limits_.header_bytes) throw header_too_large(limits_);
+  const std::size_t body_bytes = message_->parser.get().body().size();
+  if (body_bytes > small_body_bytes && !message_->lease.grow_to(body_bytes)) {
+    throw overloaded(fmt::format("Large requests fill the {} bytes that the server keeps for their bodies.",
+                                 limits_.buffered_body_bytes));
+  }
+}
+
+Framing RequestReader::framing() const {
+  const auto& request = message_->parser.get();
+  const bool http_1_0 = request.version() == 10;
+  return {
+      .http_1_0 = http_1_0,
+      .keep_alive = request.keep_alive(),
+      .head_only = request.method() == beast::http::verb::head,
+      .expects_continue = !http_1_0 && beast::iequals(request[beast::http::field::expect], "100-continue"),
+  };
+}
+
+RequestHead RequestReader::head() const {
+  if (!message_) return {};
+  const auto& request = message_->parser.get();
+  return {.method = std::string(request.method_string()),
+          .target = std::string(request.target()),
+          .client_id = printable(request["X-Request-ID"]),
+          .authorization = std::string(request[beast::http::field::authorization])};
+}
+
+Request RequestReader::take() {
+  Request request{head(), std::move(message_->parser.get().body()), std::move(message_->lease)};
+  message_.reset();
+  return request;
+}
+
+void RequestReader::discard() {
+  message_.reset();
+  input_.clear();
+}
+
+std::string_view reason_phrase(int status) {
+  return beast::http::obsolete_reason(beast::http::int_to_status(status));
+}
+
+}  // namespace baton::http

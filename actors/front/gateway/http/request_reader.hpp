@@ -1,0 +1,61 @@
+// Cuts one connection's bytes into HTTP requests, within the limits. The only user of Beast.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "actors/front/gateway/http/exchange.hpp"
+#include "actors/front/gateway/http/settings.hpp"
+
+namespace baton::http {
+
+// Bodies up to this size are never held up, or refused, for the sake of larger ones.
+inline constexpr std::size_t small_body_bytes = 64 << 10;
+
+// What a request's header asks of the response.
+struct Framing {
+  bool http_1_0 = false;
+  bool keep_alive = false;
+  bool head_only = false;
+  bool expects_continue = false;
+};
+
+class RequestReader {
+ public:
+  enum class Progress : std::uint8_t { nothing, in_header, in_body, complete };
+
+  RequestReader(const Limits& limits, ByteBudget& budget);
+  ~RequestReader();
+
+  void append(std::string_view bytes) { input_ += bytes; }
+  std::size_t unread_bytes() const { return input_.size(); }
+
+  // Reads on, to the end of one request at most. Throws ApiError, after which nothing more can be read.
+  Progress read();
+  // From in_body on.
+  Framing framing() const;
+  // As much of it as has been read.
+  RequestHead head() const;
+  // When complete.
+  Request take();
+  void discard();
+
+ private:
+  struct Message;
+
+  std::size_t parse(std::string_view bytes);
+  void check_limits();
+
+  const Limits& limits_;
+  ByteBudget& budget_;
+  std::string input_;
+  std::unique_ptr<Message> message_;  // Null between requests.
+};
+
+// Such as "Not Found".
+std::string_view reason_phrase(int status);
+
+}  // namespace baton::http

@@ -1,0 +1,68 @@
+// What the HTTP server is told at its start: the model that it serves, its limits, and its monitoring pages.
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "actors/front/gateway/http/cluster.hpp"
+#include "actors/front/gateway/http/key_ring.hpp"
+#include "actors/front/gateway/http/page.hpp"
+
+namespace baton::http {
+
+struct TokenLimits {
+  int prompt = 0;
+  int total = 0;            // Prompt plus output: the context length, or less if the KV pool is smaller.
+  int usual_total = total;  // For an answer with no limit of its own. Less while some nodes are away.
+};
+
+struct ServedModel {
+  std::string name;
+  std::filesystem::path folder;  // Holds the tokenizer, the chat template and the generation defaults.
+  int vocab_size = 0;
+  std::function<TokenLimits()> limits;  // They change as nodes join.
+  int context_length = 0;
+  std::string path;                     // As the config has it.
+  std::filesystem::path chat_template;  // In the place of the folder's.
+  std::string tool_call_parser = "auto";
+  std::string reasoning_parser = "auto";
+  bool has_own_sampling = true;             // Otherwise the defaults are OpenAI's.
+  bool sglang_compatible = false;           // Where SGLang's API and OpenAI's differ, it is SGLang's.
+  std::string chat_template_kwargs = "{}";  // JSON objects, as in the config.
+  std::string preferred_sampling_params = "{}";
+};
+
+// What clients may take of the server. Anything past a limit is refused with an error that names it.
+struct Limits {
+  std::size_t header_bytes = 32 << 10;
+  std::size_t body_bytes = 32 << 20;            // Four times a prompt of a million token ids.
+  std::size_t buffered_body_bytes = 512 << 20;  // Over all the requests that are not tokenized yet.
+  std::size_t connections = 8192;               // Fewer if the process may not open that many files.
+  std::size_t backlog = 1024;                   // Requests that wait for a worker to tokenize them.
+  std::chrono::milliseconds backlog_time = std::chrono::seconds(10);
+  // Longer than clients keep an idle connection, so that they are the ones to close it.
+  std::chrono::milliseconds idle_time = std::chrono::seconds(120);
+  std::chrono::milliseconds header_time = std::chrono::seconds(10);  // From a request's first byte.
+  std::chrono::milliseconds body_time = std::chrono::seconds(60);
+  std::chrono::milliseconds stall_time = std::chrono::seconds(60);  // For a client that reads nothing.
+};
+
+struct Settings {
+  Limits limits;
+  std::shared_ptr<const KeyRing> keys;
+  std::chrono::milliseconds keep_alive_interval = {};  // Zero: a stream is silent until it has a token.
+  bool incremental_generate = false;                   // Whether /generate's events hold only what is new.
+};
+
+// The pages that tell of the whole cluster.
+struct Reports {
+  PageSource metrics;
+  PageSource server_info;
+  PageSource loads;
+  PageSource loads_as_metrics;
+};
+
+}  // namespace baton::http

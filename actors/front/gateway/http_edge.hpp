@@ -1,0 +1,59 @@
+// The gateway's edge: what the HTTP server takes for the cluster. It turns calls into messages and back.
+#pragma once
+
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <unordered_map>
+
+#include "actors/front/gateway/http/cluster.hpp"
+#include "actors/hicache/page_hasher.hpp"
+#include "actors/protocol/addresses.hpp"
+
+namespace baton::actors {
+
+class HttpEdge final : public http::Cluster {
+ public:
+  HttpEdge(std::unique_ptr<Outbox> outbox, PageHasher hasher)
+      : outbox_(std::move(outbox)), hasher_(std::move(hasher)) {}
+
+  http::Health health() const override;
+  std::optional<http::Ending> certain_refusal(int priority, int prompt_tokens) const override;
+  http::StreamId submit(http::Generation generation, std::shared_ptr<http::Listener> listener) override;
+  void cancel(http::StreamId stream, http::CancelCause cause) override;
+  void flush_cache(http::Flushed tiers, http::FlushListener listener) override;
+  void count_turned_away(std::string_view cause) override;
+
+  void on(const msg::Token& token);
+  void on(const msg::Ended& ended);
+  void on(const msg::Gate& gate);
+  void on(const msg::Drain& drain);
+  void on(const msg::CacheFlushed& flushed);
+
+  // The latest. Sleeps until there is one.
+  msg::Gate wait_for_gate();
+  // Sleeps until the cluster is shutting down and every request has ended.
+  void wait_until_drained();
+
+ private:
+  msg::Gate current_gate() const;
+  PageHasher hasher_at(const msg::Gate& gate) const;
+  void end_at_dead_end(std::uint64_t request);
+  std::shared_ptr<http::Listener> listener_of(std::uint64_t request) const;
+  // Null if the request has ended or was cancelled already.
+  std::shared_ptr<http::Listener> take_listener(std::uint64_t request);
+
+  std::unique_ptr<Outbox> outbox_;
+  PageHasher hasher_;
+  mutable std::mutex mutex_;
+  std::unordered_map<std::uint64_t, std::shared_ptr<http::Listener>> listeners_;
+  std::uint64_t requests_ = 0;
+  std::unordered_map<std::uint64_t, http::FlushListener> flush_listeners_;
+  std::uint64_t flushes_ = 0;
+  msg::Gate gate_;
+  bool has_gate_ = false;
+  bool drained_ = false;
+  std::condition_variable changed_;
+};
+
+}  // namespace baton::actors

@@ -1,0 +1,61 @@
+# The HTTP server. The gateway's core is built with the other cores.
+
+# Only Boost's headers are used.
+boost = dependency('boost', version: '>=1.81', include_type: 'system')
+
+http_dependencies = [text, fmt, json, spdlog, threads]
+
+http_sources = {
+  'api': [
+    'api/answer.cpp',
+    'api/batch.cpp',
+    'api/chat_writer.cpp',
+    'api/completion.cpp',
+    'api/completions_writer.cpp',
+    'api/content_format.cpp',
+    'api/conversation.cpp',
+    'api/echo.cpp',
+    'api/fields.cpp',
+    'api/generate_request.cpp',
+    'api/generate_writer.cpp',
+    'api/loaded_model.cpp',
+    'api/logprobs.cpp',
+    'api/messages.cpp',
+    'api/openai_request.cpp',
+    'api/openai_writer.cpp',
+    'api/options.cpp',
+    'api/probe.cpp',
+    'api/prompt.cpp',
+    'api/request.cpp',
+    'api/responder.cpp',
+    'api/routes.cpp',
+    'api/server.cpp',
+    'api/stop_matcher.cpp',
+    'api/tokenize.cpp',
+    'api/tools.cpp',
+    'api/unsupported.cpp',
+  ],
+  'http': [
+    'http/api_error.cpp',
+    'http/connection.cpp',
+    'http/event_loop.cpp',
+    'http/json_text.cpp',
+    'http/key_ring.cpp',
+    'http/keys.cpp',
+    'http/request_reader.cpp',
+    'http/target.cpp',
+    'http/worker_pool.cpp',
+  ],
+}
+
+http_libraries = []
+foreach name, sources : http_sources
+  http_libraries += static_library(
+    name,
+    sources,
+    include_directories: root,
+    dependencies: http_dependencies + [boost, dependency('libcrypto')],
+  )
+endforeach
+
+http = declare_dependency(link_with: http_libraries, include_directories: root, dependencies: http_dependencies)

@@ -1,0 +1,158 @@
+#include "actors/front/gateway/meter.hpp"
+
+#include "actors/front/gateway/histogram.hpp"
+#include "actors/protocol/addresses.hpp"
+
+namespace baton::actors {
+namespace {
+
+constexpr int history_seconds = 60;
+
+double seconds_since(std::int64_t time, Time now) {
+  return in_seconds(now - Time(time));
+}
+
+}  // namespace
+
+void Meter::note(const msg::Submit& submit, Time now) {
+  Counts& total = counts(now);
+  total.set_received(total.received() + 1);
+  Request& request = live_[msg::RequestId{submit.request()}];
+  request.set_number(submit.request());
+  request.set_name(submit.name());
+  request.set_client_id(submit.client_id());
+  request.set_streamed(submit.streamed());
+  request.set_arrived_at(now.count());
+  request.set_stage(msg::STAGE_QUEUED);
+  request.set_since(now.count());
+
+  const msg::PageKeys keys = msg::keys_in(submit.keys());
+  if (keys.empty()) return;
+  request.set_landmarks(SeenPrefixes::landmarks_of(keys));
+  request.set_seen_tokens(seen_.match(msg::reusable(keys, submit.prompt().count(), page_tokens_)) *
+                          page_tokens_);
+}
+
+void Meter::note(const msg::TurnedAway& turned_away, Time now) {
+  Counts& total = counts(now);
+  total.set_received(total.received() + 1);
+  count_ending(turned_away.cause(), now);
+}
+
+void Meter::note(const msg::Progress& progress, Time now) {
+  Request& request = live_.at(msg::RequestId{progress.request()});
+  Counts& total = counts(now);
+  if (progress.after_preemption()) total.set_preemptions(total.preemptions() + 1);
+  if (progress.after_failure()) total.set_failovers(total.failovers() + 1);
+  if (progress.lookup_cut_short()) total.set_lookups_cut_short(total.lookups_cut_short() + 1);
+  if (!progress.groups().empty() && !request.was_admitted()) {
+    request.set_was_admitted(true);
+    observe(*vitals_.mutable_queue_wait(), seconds_since(request.arrived_at(), now));
+  }
+  const bool was_aborted =
+      request.stage() == msg::STAGE_HANDING_OFF && progress.stage() != msg::STAGE_DECODING;
+  if (!was_aborted) finish_stage(request, now);
+  request.set_stage(progress.stage());
+  request.set_since(now.count());
+  *request.mutable_groups() = progress.groups();
+}
+
+void Meter::note(const msg::Token& token, Time now) {
+  Request& request = live_.at(msg::request_of(token.attempt()));
+  Counts& total = counts(now);
+  total.set_output_tokens(total.output_tokens() + 1);
+  if (request.has_last_token_at()) {
+    observe(*vitals_.mutable_inter_token(), seconds_since(request.last_token_at(), now));
+  } else {
+    note_first_token(request, token.hits(), now);
+  }
+  request.set_last_token_at(now.count());
+}
+
+void Meter::note(const msg::Ended& ended, Time now) {
+  const Request request = std::move(live_.extract(msg::RequestId{ended.request()}).mapped());
+  const msg::Cause cause = ended.ending().cause();
+  count_ending(cause, now);
+  if (!ended.overflowed_on().empty()) {
+    Counts& total = counts(now);
+    total.set_overflows(total.overflows() + 1);
+    vitals_.set_overflowed_on(ended.overflowed_on());
+  }
+  if (request.has_last_token_at())
+    observe(*vitals_.mutable_duration(), seconds_since(request.arrived_at(), now));
+  const bool got_something = request.streamed() && request.has_last_token_at();
+  if (!got_something && (cause == msg::CAUSE_HANG_UP || cause == msg::CAUSE_DEADLINE)) {
+    Counts& total = counts(now);
+    total.set_gave_up(total.gave_up() + 1);
+  }
+}
+
+Meter::Counts& Meter::counts(Time now) {
+  auto& history = *vitals_.mutable_history();
+  if (history.empty() || seconds_since(history.rbegin()->at(), now) >= 1) {
+    if (history.size() == history_seconds) history.erase(history.begin());
+    auto& earlier = *history.Add();
+    earlier.set_at(now.count());
+    *earlier.mutable_counts() = vitals_.counts();
+  }
+  return *vitals_.mutable_counts();
+}
+
+void Meter::finish_stage(const Request& request, Time now) {
+  const double seconds = seconds_since(request.since(), now);
+  Counts& total = counts(now);
+  if (request.stage() == msg::STAGE_LOOKING_UP) {
+    total.set_lookups(total.lookups() + 1);
+    total.set_lookup_seconds(total.lookup_seconds() + seconds);
+  } else if (request.stage() == msg::STAGE_HANDING_OFF) {
+    total.set_handoffs(total.handoffs() + 1);
+    total.set_handoff_seconds(total.handoff_seconds() + seconds);
+    observe(*vitals_.mutable_handoff(), seconds);
+    if (seconds >= slow_handoff_seconds) *vitals_.mutable_slow_handoff_groups() = request.groups();
+  }
+}
+
+void Meter::note_first_token(Request& request, const msg::CacheHits& hits, Time now) {
+  const double seconds = seconds_since(request.arrived_at(), now);
+  observe(*vitals_.mutable_first_token(), seconds);
+  Counts& total = counts(now);
+  total.set_first_tokens(total.first_tokens() + 1);
+  total.set_first_token_seconds(total.first_token_seconds() + seconds);
+  total.set_prompt_tokens(total.prompt_tokens() + hits.prompt());
+  total.set_device_tokens(total.device_tokens() + hits.device());
+  total.set_host_tokens(total.host_tokens() + hits.host());
+  total.set_storage_tokens(total.storage_tokens() + hits.storage());
+  total.set_missed_tokens(total.missed_tokens() +
+                          std::max(request.seen_tokens() - cached_tokens_in(hits), 0));
+  seen_.add(msg::keys_in(request.landmarks()));
+  request.clear_landmarks();
+}
+
+void Meter::count_ending(msg::Cause cause, Time now) {
+  vitals_.mutable_endings()->Resize(msg::Cause_ARRAYSIZE, 0);
+  vitals_.set_endings(cause, vitals_.endings(cause) + 1);
+  Counts& total = counts(now);
+  if (cause == msg::CAUSE_OVERLOADED) total.set_refused(total.refused() + 1);
+}
+
+msg::RequestVitals Meter::vitals() const {
+  msg::RequestVitals vitals = vitals_;
+  for (const auto& [id, request] : live_) *vitals.add_live() = request;
+  return vitals;
+}
+
+msg::MeterState Meter::snapshot() const {
+  msg::MeterState state;
+  *state.mutable_vitals() = vitals();
+  state.set_seen(seen_.snapshot());
+  return state;
+}
+
+void Meter::restore(const msg::MeterState& state) {
+  for (const Request& request : state.vitals().live()) live_[msg::RequestId{request.number()}] = request;
+  vitals_ = state.vitals();
+  vitals_.clear_live();
+  seen_.add(msg::keys_in(state.seen()));
+}
+
+}  // namespace baton::actors

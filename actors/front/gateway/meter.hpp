@@ -1,0 +1,47 @@
+// Counts and times requests as they pass the gateway, which no rank can hold up.
+#pragma once
+
+#include <map>
+
+#include "actors/front/gateway/seen_prefixes.hpp"
+#include "actors/runtime/context.hpp"
+#include "messages/state.pb.h"
+
+namespace baton::actors {
+
+// A hand-off should end moments after its prefill.
+inline constexpr double slow_handoff_seconds = 1;
+
+class Meter {
+ public:
+  using Request = msg::RequestVitals::Request;
+
+  explicit Meter(int page_tokens) : page_tokens_(page_tokens) {}
+
+  void note(const msg::Submit& submit, Time now);
+  void note(const msg::TurnedAway& turned_away, Time now);
+  void note(const msg::Progress& progress, Time now);
+  void note(const msg::Token& token, Time now);
+  void note(const msg::Ended& ended, Time now);
+
+  const std::map<msg::RequestId, Request>& live() const { return live_; }
+  msg::RequestVitals vitals() const;
+
+  msg::MeterState snapshot() const;
+  void restore(const msg::MeterState& state);
+
+ private:
+  using Counts = msg::RequestVitals::Counts;
+
+  Counts& counts(Time now);
+  void finish_stage(const Request& request, Time now);
+  void note_first_token(Request& request, const msg::CacheHits& hits, Time now);
+  void count_ending(msg::Cause cause, Time now);
+
+  int page_tokens_;
+  std::map<msg::RequestId, Request> live_;
+  SeenPrefixes seen_;
+  msg::RequestVitals vitals_;  // Without the live requests.
+};
+
+}  // namespace baton::actors

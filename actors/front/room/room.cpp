@@ -1,0 +1,422 @@
+#include "actors/front/room/room.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "actors/protocol/ending.hpp"
+#include "messages/content.hpp"
+
+namespace baton::actors {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Each attempt's prefill yields a token even if the request then kills its decode group, so it takes more
+// than one to show that the failures before were not the request's doing.
+constexpr int tokens_that_clear = 16;
+
+// A failed transfer is mostly the first sign of a death. Waiting for that news keeps the next attempt off the
+// dead group, so that one death costs one attempt.
+constexpr Duration wait_for_news = 200ms;
+
+// A prompt that prefill had cached travels whole after its first token, so a long one needs longer.
+constexpr int tokens_per_handoff_timeout = 32768;
+
+void note_pages(msg::RoomState::LookingUp& stage, const msg::Process& manager, int pages) {
+  auto& found = *stage.mutable_found();
+  const auto known = std::ranges::find(found, manager.node(), &msg::HostPages::node);
+  if (known != found.end()) found.erase(known);
+  if (pages == 0) return;
+  msg::HostPages& added = *found.Add();
+  added.set_node(manager.node());
+  added.set_pages(pages);
+}
+
+// Without a list, all groups are on one host, and the secret itself stands for their numerics.
+bool keys_stand_for(const msg::Submit& request, const msg::Group& group) {
+  const std::string listed = " " + request.numerics_ids() + " ";
+  return request.numerics_ids().empty() ||
+         listed.find(" " + group.shape().numerics_id() + " ") != std::string::npos;
+}
+
+}  // namespace
+
+Room::Room(const config::Recovery& recovery, const config::HiCache& hicache)
+    : recovery_(recovery), hicache_(hicache) {}
+
+void Room::on(Context& context, const msg::Submit& submit) {
+  *state_.mutable_request() = submit;
+  if (!submit.has_seed()) state_.mutable_request()->set_seed(context.random());
+  state_.mutable_attempt()->set_front(context.process().counter());
+  state_.mutable_attempt()->set_request(submit.request());
+  state_.set_arrived_at(context.now().count());
+  begin_attempt(context);
+}
+
+void Room::on(Context&, const msg::Asked& asked) {
+  if (is_current(asked.attempt()) && state_.has_looking_up())
+    state_.mutable_looking_up()->set_unfinished(asked.managers());
+}
+
+void Room::on(Context& context, const msg::Found& found) {
+  if (!is_current(found.attempt()) || !state_.has_looking_up()) return;
+  State::LookingUp& stage = *state_.mutable_looking_up();
+  note_pages(stage, context.sender().process(), found.pages());
+  if (!found.more_to_come()) stage.set_unfinished(stage.unfinished() - 1);
+  if (stage.unfinished() == 0) return enqueue(context);
+  stage.set_news_by((context.now() + hicache_.patience).count());
+  set_alarm(context);
+}
+
+void Room::on(Context& context, const msg::ManagerDown& down) {
+  if (!state_.has_looking_up()) return;
+  note_pages(*state_.mutable_looking_up(), down.process(), 0);
+  enqueue(context);
+}
+
+void Room::on(Context& context, const msg::Admitted& admitted) {
+  if (!is_current(admitted.attempt())) return;
+  if (!admitted.has_decode()) {
+    msg::Prefill prefill;
+    *prefill.mutable_job() = job(admitted.cached_tokens(), {&admitted.prefill()});
+    context.send(leader(rank_0_of(admitted.prefill())), std::move(prefill));
+    *state_.mutable_generating()->mutable_leader() = rank_0_of(admitted.prefill());
+    return enter(context, msg::STAGE_PREFILLING);
+  }
+  msg::ReservePages reserve;
+  *reserve.mutable_job() = job(0, {&admitted.prefill(), &admitted.decode()});
+  *reserve.mutable_sources() = admitted.prefill().members();
+  context.send(leader(rank_0_of(admitted.decode())), std::move(reserve));
+  *state_.mutable_reserving()->mutable_prefill() = admitted.prefill();
+  *state_.mutable_reserving()->mutable_decode() = admitted.decode();
+  state_.mutable_reserving()->set_cached_tokens(admitted.cached_tokens());
+  enter(context, msg::STAGE_RESERVING);
+}
+
+void Room::on(Context& context, const msg::Refused& refused) {
+  if (is_current(refused.attempt())) end(context, refused.ending());
+}
+
+void Room::on(Context& context, const msg::PagesReserved& reserved) {
+  if (!is_current(reserved.attempt())) return;
+  const State::Reserving groups = state_.reserving();
+  msg::Prefill prefill;
+  *prefill.mutable_job() = job(groups.cached_tokens(), {&groups.prefill()});
+  prefill.set_handoff_from(reserved.cached_tokens());
+  prefill.mutable_job()->set_max_new_tokens(1);
+  *prefill.mutable_targets() = groups.decode().members();
+  context.send(leader(rank_0_of(groups.prefill())), std::move(prefill));
+  *state_.mutable_handing_off()->mutable_prefill() = rank_0_of(groups.prefill());
+  *state_.mutable_handing_off()->mutable_decode() = rank_0_of(groups.decode());
+  enter(context, msg::STAGE_PREFILLING);
+}
+
+void Room::on(Context& context, const msg::PrefillStarted& started) {
+  if (!is_current(started.attempt())) return;
+  if (!state_.has_started_at()) state_.set_started_at(context.now().count());
+  state_.clear_start_by();
+  set_alarm(context);
+}
+
+void Room::on(Context& context, const msg::KvArrived& arrived) {
+  if (!is_current(arrived.attempt())) return;
+  state_.mutable_handing_off()->set_kv_arrived(true);
+  decode_once_handed_off(context);
+}
+
+void Room::on(Context& context, const msg::Token& token) {
+  if (!is_current(token.attempt())) return;
+  if (!state_.has_first_token_at()) state_.set_first_token_at(context.now().count());
+  msg::append(*state_.mutable_emitted(), token.token());
+  state_.mutable_request()->mutable_keys()->append(token.page_key());
+  msg::Token for_client = token;
+  if (token.has_hits()) note_hits(for_client);
+  context.send(gateway(context.process()), std::move(for_client));
+  if (token.is_end()) return end(context, make_ending(msg::CAUSE_END_TOKEN));
+  if (tokens_left() == 0) return end(context, make_ending(msg::CAUSE_LENGTH));
+  note_progress(context);
+  enter(context, state_.has_handing_off() ? msg::STAGE_HANDING_OFF : msg::STAGE_DECODING);
+  if (!state_.has_handing_off()) return;
+
+  State::HandingOff& stage = *state_.mutable_handing_off();
+  *stage.mutable_start()->mutable_attempt() = state_.attempt();
+  *stage.mutable_start()->mutable_token() = token.token();
+  stage.mutable_start()->set_page_key(token.page_key());
+  if (!stage.has_arrive_by()) stage.set_arrive_by((context.now() + handoff_timeout()).count());
+  decode_once_handed_off(context);
+}
+
+void Room::on(Context& context, const msg::NoRoom& no_room) {
+  if (!is_current(no_room.attempt())) return;
+  state_.set_found_no_room(true);
+  requeue(context);
+}
+
+void Room::on(Context& context, const msg::Preempted& preempted) {
+  if (!is_current(preempted.attempt())) return;
+  state_.mutable_progress()->set_after_preemption(true);
+  requeue(context);
+}
+
+// The pages of that step were never cached. The earlier ones go too, since the fault may have come from one
+// of them, and every later request that hit it would fail as well.
+void Room::on(Context& context, const msg::Overflowed& overflowed) {
+  if (!is_current(overflowed.attempt())) return;
+  if (!state_.request().keys().empty()) {
+    msg::FlushCache flush;
+    flush.set_keys(state_.request().keys());
+    flush.set_storage(true);
+    context.send(router(context.process()), std::move(flush));
+  }
+  const std::string reason = fmt::format("the model computed a NaN or an infinity on {}", overflowed.group());
+  end(context, make_ending(msg::CAUSE_FAILED, reason), overflowed.group());
+}
+
+void Room::on(Context& context, const msg::HandoffFailed& failed) {
+  if (!is_current(failed.attempt()) || !state_.has_handing_off()) return;
+  State::HandingOff& stage = *state_.mutable_handing_off();
+  if (!stage.failure().empty()) return;
+  stage.set_failure("the KV hand-off failed: " + failed.reason());
+  stage.set_arrive_by((context.now() + wait_for_news).count());
+  set_alarm(context);
+}
+
+void Room::on(Context& context, const msg::GroupDown& down) {
+  if (std::ranges::count(leaders(), rank_0_of(down.group())) == 0) return;
+  down.is_planned() ? requeue(context) : fail_attempt(context, down.reason());
+}
+
+void Room::on(Context& context, const msg::Cancel& cancel) {
+  end(context, cancel.ending());
+}
+
+void Room::on(Context& context, const msg::Alarm&) {
+  if (deadline() && context.now() >= *deadline()) {
+    return end(context, make_ending(msg::CAUSE_DEADLINE, "the request's deadline has passed"));
+  }
+  if (state_.has_start_by() && context.now() >= Time(state_.start_by())) {
+    const char* limit = state_.has_started_at() ? "max_resume_wait" : "max_wait";
+    return end(context, make_ending(msg::CAUSE_OVERLOADED, fmt::format("no room came within {}", limit), 1s));
+  }
+  if (state_.has_looking_up()) {
+    state_.mutable_progress()->set_lookup_cut_short(true);
+    return enqueue(context);
+  }
+  // Two hosts can both reach the front and not each other. The next attempt is prefilled where it decodes.
+  state_.set_avoids_handoff(state_.handing_off().prefill().node() != state_.handing_off().decode().node());
+  const std::string failure = state_.handing_off().failure();
+  fail_attempt(context, failure.empty() ? "the KV hand-off took longer than handoff_timeout" : failure);
+}
+
+void Room::begin_attempt(Context& context) {
+  state_.mutable_attempt()->set_number(state_.attempt().number() + 1);
+  if (limits().enabled() && !state_.has_start_by()) {
+    const Duration wait(state_.has_started_at() ? limits().max_resume_wait() : limits().max_wait());
+    state_.set_start_by((context.now() + wait).count());
+  }
+  const bool has_host_tier = hicache_.host_size > 0 || hicache_.is_on_other_nodes;
+  const bool may_hit = has_host_tier && !state_.request().keys().empty();
+  may_hit ? look_up(context) : enqueue(context);
+}
+
+void Room::look_up(Context& context) {
+  Duration longest = hicache_.max_storage_wait;
+  if (limits().enabled()) longest = std::min(longest, Duration(limits().max_wait()) / 5);
+  state_.mutable_looking_up()->set_news_by((context.now() + hicache_.patience).count());
+  state_.mutable_looking_up()->set_unfinished(1);
+  state_.mutable_looking_up()->set_done_by((context.now() + longest).count());
+  set_alarm(context);
+  enter(context, msg::STAGE_LOOKING_UP);
+
+  auto lookup = msg::about<msg::Lookup>(state_.attempt());
+  lookup.set_keys(state_.request().keys());
+  lookup.set_tokens(state_.request().prompt().count() + state_.emitted().count());
+  lookup.set_read_for(longest.count());
+  context.send(router(context.process()), std::move(lookup));
+}
+
+void Room::enqueue(Context& context) {
+  auto enqueue = msg::about<msg::Enqueue>(state_.attempt());
+  enqueue.set_keys(state_.request().keys());
+  *enqueue.mutable_host_pages() = state_.looking_up().found();
+  enqueue.set_prompt_tokens(state_.request().prompt().count() + state_.emitted().count());
+  enqueue.set_max_new_tokens(tokens_left());
+  enqueue.set_runs_to_limit(state_.request().runs_to_limit());
+  enqueue.set_priority(state_.request().priority());
+  if (state_.has_start_by()) enqueue.set_start_by(state_.start_by());
+  enqueue.set_resumed(state_.attempt().number() > 1);
+  enqueue.set_found_no_room(state_.found_no_room());
+  enqueue.set_avoids_handoff(state_.avoids_handoff());
+  enqueue.set_suspect(is_suspect());
+  *enqueue.mutable_needs() = state_.request().needs();
+  context.send(admission(context.process()), std::move(enqueue));
+  state_.mutable_queued();
+  enter(context, msg::STAGE_QUEUED);
+  set_alarm(context);
+}
+
+void Room::note_hits(msg::Token& token) {
+  const int cached = cached_tokens_in(token.hits());
+  if (!state_.has_cached_tokens()) return state_.set_cached_tokens(cached);
+  state_.set_recomputed_tokens(state_.recomputed_tokens() + token.hits().prompt() - cached);
+  token.clear_hits();
+}
+
+// The source holds its pages until here, and no timer ever moves the request on.
+void Room::decode_once_handed_off(Context& context) {
+  const State::HandingOff stage = state_.handing_off();
+  if (stage.kv_arrived() && stage.has_start()) {
+    context.send(leader(stage.decode()), stage.start());
+    context.send(leader(stage.prefill()), msg::about<msg::Release>(state_.attempt()));
+    *state_.mutable_generating()->mutable_leader() = stage.decode();
+    enter(context, msg::STAGE_DECODING);
+  }
+  set_alarm(context);
+}
+
+void Room::note_progress(Context& context) {
+  state_.set_found_no_room(false);
+  if (state_.emitted().count() < state_.emitted_at_failure() + tokens_that_clear) return;
+  if (is_suspect()) context.send(admission(context.process()), msg::about<msg::Cleared>(state_.attempt()));
+  state_.set_failures(0);
+}
+
+void Room::requeue(Context& context) {
+  abandon_attempt(context, {});
+  begin_attempt(context);
+}
+
+void Room::fail_attempt(Context& context, const std::string& reason) {
+  state_.set_failures(state_.failures() + 1);
+  state_.set_emitted_at_failure(state_.emitted().count());
+  state_.mutable_progress()->set_after_failure(true);
+  if (state_.failures() < recovery_.max_attempts) return requeue(context);
+  end(context,
+      make_ending(msg::CAUSE_FAILED, fmt::format("{}, and the request has no attempt left (max_attempts "
+                                                 "is {})",
+                                                 reason, recovery_.max_attempts)));
+}
+
+void Room::abandon_attempt(Context& context, msg::Withdraw withdraw) {
+  for (const msg::Process& rank_0 : leaders()) {
+    context.send(leader(rank_0), msg::about<msg::Release>(state_.attempt()));
+  }
+  *withdraw.mutable_attempt() = state_.attempt();
+  context.send(admission(context.process()), std::move(withdraw));
+}
+
+void Room::end(Context& context, const msg::Ending& ending, const std::string& overflowed_on) {
+  const msg::Cause cause = ending.cause();
+  msg::Withdraw withdraw;
+  if (cause == msg::CAUSE_END_TOKEN || cause == msg::CAUSE_LENGTH || cause == msg::CAUSE_STOP_STRING) {
+    withdraw.set_answer_tokens(state_.emitted().count());
+  } else if (!state_.has_first_token_at() && (cause == msg::CAUSE_HANG_UP || cause == msg::CAUSE_DEADLINE)) {
+    const std::int64_t waited_until = state_.has_started_at() ? state_.started_at() : context.now().count();
+    withdraw.set_gave_up_after(waited_until - state_.arrived_at());
+  }
+  abandon_attempt(context, std::move(withdraw));
+
+  msg::Ended ended;
+  ended.set_request(state_.request().request());
+  *ended.mutable_ending() = ending;
+  ended.set_overflowed_on(overflowed_on);
+  context.send(gateway(context.process()), ended);
+  context.send(router(context.process()), std::move(ended));
+  log_ending(context, ending);
+  context.stop();
+}
+
+void Room::enter(Context& context, msg::RequestStage stage) {
+  if (stage == msg::STAGE_DECODING && state_.progress().stage() == stage) return;
+  msg::Progress progress = std::exchange(*state_.mutable_progress(), {});
+  state_.mutable_progress()->set_stage(stage);
+  progress.set_request(state_.request().request());
+  progress.set_stage(stage);
+  for (const msg::Process& rank_0 : leaders()) progress.add_groups(std::string(group_of(rank_0)));
+  context.send(gateway(context.process()), std::move(progress));
+}
+
+void Room::log_ending(Context& context, const msg::Ending& ending) const {
+  const auto milliseconds_until = [&](std::int64_t time) { return (time - state_.arrived_at()) / 1000; };
+  std::string line =
+      fmt::format("request {} ended: cause={} prompt_tokens={} output_tokens={} attempts={}",
+                  state_.request().name(), cause_name(ending.cause()), state_.request().prompt().count(),
+                  state_.emitted().count(), state_.attempt().number());
+  if (state_.has_started_at()) line += fmt::format(" wait_ms={}", milliseconds_until(state_.started_at()));
+  if (state_.has_first_token_at())
+    line += fmt::format(" ttft_ms={}", milliseconds_until(state_.first_token_at()));
+  line += fmt::format(" total_ms={}", milliseconds_until(context.now().count()));
+  if (state_.cached_tokens() > 0) line += fmt::format(" cached_tokens={}", state_.cached_tokens());
+  if (state_.recomputed_tokens() > 0)
+    line += fmt::format(" recomputed_tokens={}", state_.recomputed_tokens());
+  if (!ending.reason().empty()) line += fmt::format(" reason=\"{}\"", ending.reason());
+  if (!state_.request().client_id().empty())
+    line += fmt::format(" client_id={:?}", state_.request().client_id());
+  context.log(ending.cause() == msg::CAUSE_FAILED ? Severity::warning : Severity::info, line);
+}
+
+void Room::set_alarm(Context& context) const {
+  std::optional<Time> earliest = deadline();
+  const auto consider = [&](std::int64_t time) {
+    earliest = std::min(earliest.value_or(Time::max()), Time(time));
+  };
+  if (state_.has_start_by()) consider(state_.start_by());
+  if (state_.has_looking_up())
+    consider(std::min(state_.looking_up().news_by(), state_.looking_up().done_by()));
+  if (state_.handing_off().has_arrive_by()) consider(state_.handing_off().arrive_by());
+  context.set_alarm(earliest);
+}
+
+std::optional<Time> Room::deadline() const {
+  if (!state_.request().has_deadline_in()) return std::nullopt;
+  return Time(state_.arrived_at() + state_.request().deadline_in());
+}
+
+Duration Room::handoff_timeout() const {
+  const int tokens = state_.request().prompt().count() + state_.emitted().count();
+  return recovery_.handoff_timeout * (1 + tokens / tokens_per_handoff_timeout);
+}
+
+// Of the groups that the current attempt still needs.
+std::vector<msg::Process> Room::leaders() const {
+  switch (state_.stage_case()) {
+    case State::kReserving:
+      return {rank_0_of(state_.reserving().prefill()), rank_0_of(state_.reserving().decode())};
+    case State::kHandingOff:
+      return {state_.handing_off().prefill(), state_.handing_off().decode()};
+    case State::kGenerating:
+      return {state_.generating().leader()};
+    default:
+      return {};
+  }
+}
+
+msg::Job Room::job(int cached_tokens, std::initializer_list<const msg::Group*> computed_by) const {
+  auto job = msg::about<msg::Job>(state_.attempt());
+  *job.mutable_tokens() = state_.request().prompt();
+  msg::append(*job.mutable_tokens(), state_.emitted());
+  *job.mutable_options() = state_.request().options();
+  job.set_seed(state_.request().seed());
+  job.set_max_new_tokens(tokens_left());
+  job.set_runs_to_limit(state_.request().runs_to_limit());
+  job.set_priority(state_.request().priority());
+  job.set_keys(state_.request().keys());
+  job.set_cached_tokens(cached_tokens);
+  // A node of other numerics may have joined since the keys were made.
+  for (const msg::Group* group : computed_by) {
+    if (!keys_stand_for(state_.request(), *group)) job.set_is_uncached(true);
+  }
+  return job;
+}
+
+msg::Summary Room::summary() const {
+  msg::Summary summary;
+  summary.set_state(State::descriptor()->FindFieldByNumber(state_.stage_case())->name());
+  summary.set_detail(fmt::format("{}, attempt {}, {} tokens emitted", state_.request().name(),
+                                 state_.attempt().number(), state_.emitted().count()));
+  summary.add_requests(state_.request().request());
+  return summary;
+}
+
+}  // namespace baton::actors

@@ -1,0 +1,179 @@
+#include "actors/front/router/router.hpp"
+
+#include <fmt/core.h>
+
+#include "actors/front/admission/limits.hpp"
+#include "actors/front/room/room.hpp"
+#include "actors/runtime/actor.hpp"
+
+namespace baton::actors {
+
+Router::Router(const config::Admission& admission, const config::Recovery& recovery,
+               const config::HiCache& hicache, const std::vector<std::string>& workers_with_storage)
+    : limits_(to_message(admission)),
+      recovery_(recovery),
+      hicache_(hicache),
+      flushes_(groups_, managers_, !hicache.storage_dir.empty(), workers_with_storage) {}
+
+void Router::on(Context& context, const msg::Submit& submit) {
+  const msg::RequestId request{submit.request()};
+  const auto opened = room(context.process(), request);
+  rooms_.insert(request);
+  context.spawn(opened.address.path(), make_actor<Room>(recovery_, hicache_));
+  msg::Submit with_limits = submit;
+  *with_limits.mutable_limits() = limits_;
+  context.send(opened, std::move(with_limits));
+}
+
+void Router::on(Context& context, const msg::Cancel& cancel) {
+  context.send(room(context.process(), msg::RequestId{cancel.request()}), cancel);
+}
+
+void Router::on(Context&, const msg::Ended& ended) {
+  rooms_.erase(msg::RequestId{ended.request()});
+}
+
+void Router::on(Context& context, const msg::GroupUp& up) {
+  groups_[up.group().shape().name()] = up.group();
+  context.send(admission(context.process()), up);
+  context.watch(rank_0_of(up.group()));
+  msg::Attach attach;
+  *attach.mutable_group() = up.group();
+  context.send(leader(rank_0_of(up.group())), std::move(attach));
+  flushes_.catch_up_leader(context, rank_0_of(up.group()));
+  flushes_.advance(context);
+}
+
+void Router::on(Context& context, const msg::GroupDown& down) {
+  groups_.erase(down.group().shape().name());
+  context.send(admission(context.process()), down);
+  flushes_.advance(context);
+}
+
+void Router::on(Context& context, const msg::GroupLeaving& leaving) {
+  context.send(admission(context.process()), leaving);
+}
+
+// The leader may be alive, but it has dropped our sequences. A restart gives both ends a clean slate.
+void Router::on(Context& context, const msg::PeerDown& down) {
+  if (is_manager(down.process())) {
+    on(context, msg::about<msg::ManagerDown>(down.process()));
+    return report_failure(context, down.process(), link_lost(down.process()));
+  }
+  const msg::Group* group = group_led_by(down.process());
+  if (group == nullptr) return;
+  msg::GroupDown lost;
+  *lost.mutable_group() = *group;
+  lost.set_reason(link_lost(down.process()));
+  lost.set_back_in(0);
+  report_failure(context, down.process(), lost.reason());
+  on(context, lost);
+}
+
+// The load goes first, so that a room which is sent back to the queue does not find the old one there.
+void Router::on(Context& context, const msg::GroupReport& report) {
+  if (group_led_by(context.sender().process()) == nullptr) return;
+  context.send(admission(context.process()), report.load());
+  for (const msg::RoomNews& news : report.news()) pass_on(context, news);
+}
+
+void Router::on(Context& context, const msg::ManagerUp& up) {
+  managers_[up.process().node()] = up.process();
+  context.watch(up.process());
+  flushes_.catch_up_manager(context, up.process());
+}
+
+void Router::on(Context& context, const msg::ManagerDown& down) {
+  if (!is_manager(down.process())) return;
+  managers_.erase(down.process().node());
+  flushes_.note_lost_manager(down.process());
+  for (const msg::RequestId request : rooms_) context.send(room(context.process(), request), down);
+  flushes_.advance(context);
+}
+
+void Router::on(Context& context, const msg::Lookup& lookup) {
+  const auto asker = room(context.process(), msg::request_of(lookup.attempt()));
+  const std::vector<msg::Process> managers = managers_to_ask();
+  if (managers.empty()) return context.send(asker, msg::about<msg::Found>(lookup.attempt()));
+  if (managers.size() > 1) {
+    auto asked = msg::about<msg::Asked>(lookup.attempt());
+    asked.set_managers(static_cast<int>(managers.size()));
+    context.send(asker, std::move(asked));
+  }
+  for (const msg::Process& manager : managers) context.send(hicache(manager), lookup);
+}
+
+void Router::on(Context& context, const msg::Settings& settings) {
+  limits_ = settings.limits();
+  context.send(admission(context.process()), settings);
+}
+
+void Router::pass_on(Context& context, const msg::RoomNews& news) const {
+  const auto to_its_room = [&](const auto& message) {
+    context.send(room(context.process(), msg::request_of(message.attempt())), message);
+  };
+  if (news.has_token()) to_its_room(news.token());
+  if (news.has_pages_reserved()) to_its_room(news.pages_reserved());
+  if (news.has_no_room()) to_its_room(news.no_room());
+  if (news.has_prefill_started()) to_its_room(news.prefill_started());
+  if (news.has_kv_arrived()) to_its_room(news.kv_arrived());
+  if (news.has_handoff_failed()) to_its_room(news.handoff_failed());
+  if (news.has_preempted()) to_its_room(news.preempted());
+  if (news.has_overflowed()) to_its_room(news.overflowed());
+}
+
+const msg::Group* Router::group_led_by(const msg::Process& process) const {
+  const auto found = groups_.find(std::string(group_of(process)));
+  return found != groups_.end() && rank_0_of(found->second) == process ? &found->second : nullptr;
+}
+
+bool Router::is_manager(const msg::Process& process) const {
+  const auto found = managers_.find(process.node());
+  return found != managers_.end() && found->second == process;
+}
+
+// A page on a host spares prefill only there, so workers that only decode are not asked.
+std::vector<msg::Process> Router::managers_to_ask() const {
+  std::set<std::string_view> nodes{""};
+  for (const auto& [name, group] : groups_) {
+    if (group.shape().role() != msg::ROLE_DECODE) nodes.insert(rank_0_of(group).node());
+  }
+  std::vector<msg::Process> managers;
+  for (const auto& [node, manager] : managers_) {
+    if (nodes.contains(node)) managers.push_back(manager);
+  }
+  return managers;
+}
+
+msg::RouterState Router::snapshot() const {
+  msg::RouterState state;
+  for (const msg::RequestId request : rooms_) state.add_rooms(static_cast<std::uint64_t>(request));
+  for (const auto& [name, group] : groups_) *state.add_groups() = group;
+  for (const auto& [node, manager] : managers_) *state.add_managers() = manager;
+  *state.mutable_limits() = limits_;
+  *state.mutable_flushes() = flushes_.snapshot();
+  return state;
+}
+
+void Router::restore(const msg::RouterState& state) {
+  for (const std::uint64_t request : state.rooms()) rooms_.insert(msg::RequestId{request});
+  for (const msg::Group& group : state.groups()) groups_[group.shape().name()] = group;
+  for (const msg::Process& manager : state.managers()) managers_[manager.node()] = manager;
+  limits_ = state.limits();
+  flushes_.restore(state.flushes());
+}
+
+msg::Summary Router::summary() const {
+  msg::Summary summary;
+  summary.set_state("running");
+  summary.set_detail(fmt::format("{} rooms, {} groups up", rooms_.size(), groups_.size()));
+  for (const msg::RequestId request : rooms_) {
+    summary.add_requests(static_cast<std::uint64_t>(request));
+    msg::Child& child = *summary.add_children();
+    child.mutable_address()->set_path(room({}, request).address.path());
+    child.set_state("running");
+  }
+  return summary;
+}
+
+}  // namespace baton::actors

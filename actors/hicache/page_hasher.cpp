@@ -1,0 +1,41 @@
+#include "actors/hicache/page_hasher.hpp"
+
+#include <openssl/sha.h>
+
+namespace baton::actors {
+
+// Its first letter keeps any salt from posing as a page.
+msg::PageKey PageHasher::root(std::string_view salt) const {
+  return hash("s" + std::string(salt));
+}
+
+std::string PageHasher::keys(msg::PageKey parent, std::span<const model::Token> tokens) const {
+  std::string keys;
+  for (; std::ssize(tokens) >= page_tokens_; tokens = tokens.subspan(page_tokens_)) {
+    const auto page = tokens.first(page_tokens_);
+    std::string text = "p" + msg::as_field(parent);
+    parent = hash(text.append(reinterpret_cast<const char*>(page.data()), page.size_bytes()));
+    keys += msg::as_field(parent);
+  }
+  return keys;
+}
+
+msg::PageKey PageHasher::hash(const std::string& text) const {
+  const std::string digest = sha256(secret_ + text);
+  return msg::keys_in(digest).front();
+}
+
+std::string KeyChain::extend(std::span<const model::Token> tokens) {
+  if (known_.empty() || tokens.size() % hasher_.page_tokens() != 0) return {};
+  known_ = hasher_.keys(msg::keys_in(known_).back(), tokens.last(hasher_.page_tokens()));
+  return known_;
+}
+
+std::string sha256(std::string_view bytes) {
+  std::string digest(SHA256_DIGEST_LENGTH, '\0');
+  SHA256(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(),
+         reinterpret_cast<unsigned char*>(digest.data()));
+  return digest;
+}
+
+}  // namespace baton::actors

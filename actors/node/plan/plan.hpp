@@ -1,0 +1,76 @@
+// Settles what a config leaves open, given the model and the host, and refuses what they cannot give.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "actors/node/plan/host.hpp"
+#include "config/config.hpp"
+#include "messages/cache.pb.h"
+#include "messages/supervision.pb.h"
+#include "model/cache/cache_layout.hpp"
+#include "model/forward/step.hpp"
+#include "model/hub/hub.hpp"
+#include "model/spec/spec.hpp"
+
+namespace baton::cli {
+
+// Sizes are doubles so that no config can overflow them.
+struct RankMemory {
+  double weight_bytes = 0;  // Where its device copies them.
+  double page_bytes = 0;
+  double working_bytes = 0;  // Activations and staging buffers.
+};
+
+// Of all the ranks on one GPU.
+struct GpuMemory {
+  double weight_bytes = 0;
+  double working_bytes = 0;
+  double kv_bytes = 0;
+
+  double total() const { return weight_bytes + working_bytes + kv_bytes; }
+};
+
+struct GroupPlan {
+  msg::GroupShape shape;
+  int threads = 1;        // For each rank, on a CPU.
+  std::vector<int> gpus;  // By rank. None on a CPU.
+  bool is_dummy = false;
+  std::vector<RankMemory> ranks;
+  double pages = 0;
+
+  // Over all its ranks.
+  double pool_bytes() const;
+  double working_bytes() const;
+};
+
+struct Plan {
+  int context_length = 0;
+  double weight_bytes = 0;
+  double checkpoint_bytes = 0;
+  std::vector<GroupPlan> groups;
+  msg::TierShape tiers;
+
+  double host_tier_bytes() const;
+  double host_bytes() const;
+  GpuMemory memory_on(int gpu) const;
+};
+
+// A pool of `kv_tokens` has these on top, for one sequence's state and one snapshot.
+inline int spare_pages(const msg::GroupShape& shape) {
+  return 2 * shape.state_pages();
+}
+
+// Throws config::ConfigError, with a line for each thing that is wrong.
+Plan make_plan(const config::Config& config, const model::Spec& spec, const Host& host);
+
+// The folder that the config names, or the hub's copy.
+std::filesystem::path find_model(const config::Config& config, model::HubFiles files);
+
+model::Spec spec_for(const config::Config& config, const std::filesystem::path& model_folder);
+model::CacheLayout layout_for(const config::Config& config, const model::Spec& spec);
+model::RunnerLimits runner_limits(const msg::GroupShape& shape, int context_length, bool on_gpu,
+                                  int max_graph_rows = 0);
+
+}  // namespace baton::cli

@@ -1,0 +1,74 @@
+// The supervisors' edge: starts, samples, kills and reaps processes, and hears the signals that are sent to
+// the node.
+#pragma once
+
+#include <sys/types.h>
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "actors/protocol/addresses.hpp"
+#include "actors/runtime/runtime.hpp"
+#include "actors/runtime/task_queue.hpp"
+#include "messages/launch.pb.h"
+
+namespace baton::actors {
+
+// A child reads its msg::Launch from standard input, and finds here the HTTP socket or the packed weights.
+inline constexpr int inherited_descriptor = 3;
+inline constexpr int host_pool_descriptor = 4;
+inline constexpr int api_keys_descriptor = 4;     // The front has no use for the host pool.
+inline constexpr int model_files_descriptor = 5;  // See model/spec/small_files.hpp.
+
+class ProcessEdge {
+ public:
+  struct Inheritance {
+    msg::Launch launch;  // Without the process.
+    int http_socket = -1;
+    int api_keys = -1;
+    int weights = -1;
+    int host_pool = -1;
+    int model_files = -1;
+  };
+
+  // Call it before any thread starts, so that all of them leave these signals to run().
+  static void block_signals();
+
+  ProcessEdge(Runtime& runtime, const msg::Process& node, Inheritance inheritance);
+
+  template <AcceptedBy<ProcessEdgeInbox> Order>
+  void on(const Order& order) {
+    tasks_.push([this, order] { carry_out(order); });
+    wake();
+  }
+
+  // Until the node exits; returns its error, if any. Call it on the main thread: Linux kills a child when the
+  // thread that started it ends.
+  std::string run(const std::function<void()>& on_sighup);
+
+ private:
+  void carry_out(const msg::StartProcess& start);
+  void carry_out(const msg::KillProcess& kill);
+  void carry_out(const msg::SampleProcess& sample);
+  void carry_out(const msg::SignalProcess& order);
+  void carry_out(const msg::Exit& exit);
+
+  void wake() const;
+  void reap();
+  void report_exit(const msg::Process& process, const std::string& how, bool signalled);
+  // Only children that are not reaped yet, whose pids therefore cannot have been reused.
+  std::optional<pid_t> pid_of(const msg::Process& process) const;
+
+  Runtime& runtime_;
+  std::unique_ptr<Outbox> outbox_;
+  Inheritance inheritance_;
+  pthread_t main_thread_;
+  TaskQueue tasks_;
+  std::map<pid_t, msg::Process> children_;
+  std::optional<std::string> exit_;
+};
+
+}  // namespace baton::actors

@@ -1,0 +1,262 @@
+#include "actors/node/supervisor/supervisor.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace baton::actors {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A dying process closes its sockets before it can be reaped, so its peers often report first. The exit says
+// more, and is worth this wait.
+constexpr Duration wait_for_exit = 100ms;
+constexpr Duration first_backoff = 1s;
+
+}  // namespace
+
+Supervisor::Supervisor(std::vector<ChildSpec> children, const config::Recovery& recovery)
+    : specs_(std::move(children)), recovery_(recovery) {}
+
+void Supervisor::on(Context& context, const msg::Start&) {
+  start_children(context);
+}
+
+void Supervisor::on(Context& context, const msg::Alarm&) {
+  if (is_watching()) return check_children(context);
+  if (state_.stage() == State::FAILING) return fail(context, state_.reason(), true);
+  if (state_.stage() == State::BACKING_OFF) start_children(context);
+}
+
+void Supervisor::on(Context& context, const msg::Started& started) {
+  const auto index = index_of(started.member().process());
+  if (!index || state_.stage() != State::STARTING) return;
+  *state_.mutable_children(*index)->mutable_member() = started.member();
+  state_.mutable_children(*index)->set_started(true);
+  state_.mutable_children(*index)->set_is_cold(started.warms_up());
+  context.watch(started.member().process());
+  if (!std::ranges::all_of(state_.children(), &State::Child::started)) return;
+  std::ranges::any_of(state_.children(), &State::Child::is_cold) ? warm_up_children(context)
+                                                                 : report_children_up(context);
+}
+
+// A warm-up has collectives, so the ranks begin it together.
+void Supervisor::warm_up_children(Context& context) {
+  state_.set_stage(State::WARMING_UP);
+  watchdog().reset(state_.children_size());
+  msg::WarmUp order;
+  for (const auto& child : state_.children()) *order.add_members() = child.member();
+  for (const msg::Member& member : order.members()) context.send(executor(member.process()), order);
+}
+
+void Supervisor::on(Context& context, const msg::WarmedUp& warmed) {
+  const auto index = index_of(context.sender().process());
+  if (!index || state_.stage() != State::WARMING_UP) return;
+  state_.mutable_children(*index)->set_is_cold(false);
+  if (std::ranges::any_of(state_.children(), &State::Child::is_cold)) return;
+  if (!warmed.batch_variance().empty()) {
+    context.log(Severity::warning, fmt::format("same bits does not hold on {}: {} changed a token's logits",
+                                               context.self().path(), warmed.batch_variance()));
+  }
+  report_children_up(context);
+}
+
+void Supervisor::report_children_up(Context& context) {
+  state_.set_stage(State::RUNNING);
+  state_.set_start_took(context.now().count() - state_.started_at());
+  watchdog().reset(state_.children_size());
+  if (state_.counter() > 1) context.log(Severity::info, fmt::format("{} is back", context.self().path()));
+  msg::ChildrenUp up;
+  for (const auto& child : state_.children()) *up.add_members() = child.member();
+  context.send(node(context.process()), std::move(up));
+}
+
+void Supervisor::on(Context& context, const msg::Failed& failed) {
+  if (!index_of(failed.process()) || !is_watching()) return;
+  if (failed.is_planned()) return restart(context, failed.reason());
+  state_.set_stage(State::FAILING);
+  state_.set_reason(failed.reason());
+  context.set_alarm(context.now() + wait_for_exit);
+}
+
+// The child may live on, but it could have missed the news that some group is down.
+void Supervisor::on(Context& context, const msg::PeerDown& down) {
+  auto failed = msg::about<msg::Failed>(down.process());
+  failed.set_reason(link_lost(down.process()));
+  on(context, failed);
+}
+
+void Supervisor::on(Context& context, const msg::Heartbeat& heartbeat) {
+  if (const auto index = index_of(context.sender().process())) watchdog().note_heartbeat(*index, heartbeat);
+}
+
+void Supervisor::on(Context& context, const msg::Stop&) {
+  state_.set_stopping(true);
+  kill_children(context);
+}
+
+void Supervisor::on(Context&, const msg::ProcessStarted& started) {
+  if (const auto index = index_of(started.process())) state_.mutable_children(*index)->set_pid(started.pid());
+}
+
+void Supervisor::on(Context& context, const msg::ProcessExited& exited) {
+  const auto index = index_of(exited.process());
+  if (!index) return;
+  state_.mutable_children(*index)->set_alive(false);
+  state_.mutable_children(*index)->set_pid(0);
+  if (state_.stage() == State::KILLING) return continue_once_reaped(context);
+  fail(context, fmt::format("{} {}", exited.process().name(), exited.how()), !exited.signalled());
+}
+
+// The probe follows the sample, or answering it would look like effort.
+void Supervisor::on(Context& context, const msg::ProcessSample& sample) {
+  const auto index = index_of(sample.process());
+  if (!index) return;
+  watchdog().note_sample(*index, sample.busy());
+  if (state_.stage() != State::RUNNING && state_.stage() != State::WARMING_UP) return;
+  context.send(Ref<Accepts<msg::Probe>>(sample.process(), specs_[*index].actors.back()), msg::Probe());
+}
+
+void Supervisor::start_children(Context& context) {
+  state_.set_stage(State::STARTING);
+  state_.set_counter(state_.counter() + 1);
+  state_.set_started_at(context.now().count());
+  state_.clear_children();
+  for (const ChildSpec& spec : specs_) {
+    auto& child = *state_.add_children();
+    child.set_alive(true);
+    auto& process = *child.mutable_member()->mutable_process();
+    process = context.process();
+    process.set_name(spec.process);
+    process.set_counter(state_.counter());
+    context.send(process_edge(process), msg::about<msg::StartProcess>(process));
+  }
+  watchdog().reset(state_.children_size());
+  context.set_alarm(context.now() + tick());
+}
+
+void Supervisor::check_children(Context& context) {
+  const bool loading = state_.stage() == State::STARTING;
+  for (int index = 0; loading && index < state_.children_size(); ++index) {
+    if (state_.children(index).started()) watchdog().excuse(index);
+  }
+  if (const auto verdict = watchdog().tick(loading)) {
+    const auto frozen = verdict->frozen_child;
+    return fail(context, frozen ? specs_[*frozen].process + " is frozen" : "a step is stuck on every rank",
+                false);
+  }
+  for (const auto& child : state_.children()) {
+    context.send(process_edge(context.process()), msg::about<msg::SampleProcess>(child.member().process()));
+  }
+  context.set_alarm(context.now() + tick());
+}
+
+void Supervisor::fail(Context& context, const std::string& reason, bool is_own_fault) {
+  state_.set_reason(reason);
+  const Duration backoff = charge_failure(context.now());
+  msg::ChildrenDown down;
+  down.set_reason(reason);
+  down.set_back_in(backoff.count() + state_.start_took());
+  down.set_fatal(!state_.has_start_took() && (is_own_fault || backoff > Duration::zero()));
+  if (backoff > Duration::zero()) {
+    context.log(Severity::error, fmt::format("{} keeps failing, and starts again in {:.0f} s: {}",
+                                             context.self().path(), in_seconds(backoff), reason));
+  } else if (!down.fatal()) {
+    context.log(Severity::warning, fmt::format("{} restarts: {}", context.self().path(), reason));
+  }
+  state_.set_stopping(down.fatal());
+  context.send(node(context.process()), std::move(down));
+  kill_children(context);
+}
+
+void Supervisor::restart(Context& context, const std::string& reason) {
+  context.log(Severity::info, fmt::format("{} restarts: {}", context.self().path(), reason));
+  state_.set_backoff(0);
+  msg::ChildrenDown down;
+  down.set_reason(reason);
+  down.set_back_in(state_.start_took());
+  context.send(node(context.process()), std::move(down));
+  kill_children(context);
+}
+
+// Returns the wait before the next start: none within the budget, and doubling beyond it. Once over the
+// budget, it takes a run as long as the window to get back under it.
+Duration Supervisor::charge_failure(Time now) {
+  const Duration window = recovery_.restart_window;
+  auto& failures = *state_.mutable_failures();
+  failures.erase(failures.begin(), std::ranges::lower_bound(failures, (now - window).count()));
+  failures.Add(now.count());
+
+  const Duration last_backoff(state_.backoff());
+  const bool still_failing = last_backoff > Duration::zero() && now - Time(state_.started_at()) < window;
+  Duration backoff = Duration::zero();
+  if (still_failing || failures.size() > recovery_.max_restarts) {
+    backoff = std::min<Duration>(still_failing ? 2 * last_backoff : first_backoff, recovery_.max_backoff);
+  }
+  state_.set_backoff(backoff.count());
+  return backoff;
+}
+
+void Supervisor::kill_children(Context& context) {
+  state_.set_stage(State::KILLING);
+  context.set_alarm(std::nullopt);
+  for (const auto& child : state_.children()) {
+    if (!child.alive()) continue;
+    context.send(process_edge(context.process()), msg::about<msg::KillProcess>(child.member().process()));
+  }
+  continue_once_reaped(context);
+}
+
+void Supervisor::continue_once_reaped(Context& context) {
+  if (std::ranges::any_of(state_.children(), &State::Child::alive)) return;
+  context.send(node(context.process()), msg::ChildrenGone());
+  if (state_.stopping()) {
+    state_.set_stage(State::STOPPED);
+    context.send(node(context.process()), msg::Stopped());
+  } else if (state_.backoff() > 0) {
+    state_.set_stage(State::BACKING_OFF);
+    context.set_alarm(context.now() + Duration(state_.backoff()));
+  } else {
+    start_children(context);
+  }
+}
+
+std::optional<int> Supervisor::index_of(const msg::Process& process) const {
+  for (int index = 0; index < state_.children_size(); ++index) {
+    if (state_.children(index).member().process() == process) return index;
+  }
+  return std::nullopt;
+}
+
+const char* Supervisor::stage_name() const {
+  if (state_.stopping()) return "stopping";
+  if (state_.stage() == State::RUNNING) return "running";
+  if (state_.stage() == State::BACKING_OFF) return "backing off";
+  return is_starting() && state_.counter() == 1 ? "starting" : "restarting";
+}
+
+msg::Summary Supervisor::summary() const {
+  const bool running = state_.stage() == State::RUNNING;
+  msg::Summary summary;
+  summary.set_state(stage_name());
+  if (!state_.reason().empty()) summary.set_detail("last failure: " + state_.reason());
+  msg::SupervisorVitals& vitals = *summary.mutable_vitals()->mutable_supervisor();
+  *vitals.mutable_failures() = state_.failures();
+  vitals.set_reason(state_.reason());
+  vitals.set_restarts(std::max<std::int64_t>(state_.counter(), 1) - 1);
+  if (!running) summary.add_problems(fmt::format("is {}", stage_name()));
+  for (int index = 0; index < state_.children_size(); ++index) {
+    for (const std::string& path : specs_[index].actors) {
+      msg::Child& child = *summary.add_children();
+      *child.mutable_address()->mutable_process() = state_.children(index).member().process();
+      child.mutable_address()->set_path(path);
+      child.set_pid(state_.children(index).pid());
+      child.set_restarts(static_cast<int>(state_.counter()) - 1);
+      if (!running) child.set_state(stage_name());
+    }
+  }
+  return summary;
+}
+
+}  // namespace baton::actors

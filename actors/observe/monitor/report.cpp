@@ -1,0 +1,257 @@
+#include "actors/observe/monitor/report.hpp"
+
+#include <fmt/format.h>
+#include <google/protobuf/util/json_util.h>
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "actors/node/membership/standing.hpp"
+#include "actors/observe/monitor/findings.hpp"
+#include "actors/observe/monitor/view.hpp"
+#include "actors/protocol/ending.hpp"
+#include "actors/runtime/redact.hpp"
+
+namespace baton::monitor {
+namespace {
+
+using Json = nlohmann::ordered_json;
+using msg::Vitals;
+
+constexpr int most_requests_listed = 20;
+
+std::string dump(const Json& value) {
+  return value.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+double rounded(double value) {
+  return std::round(value * 1000) / 1000;
+}
+
+// A header of the rows' keys, and each column as wide as it needs.
+std::string table(const Json& rows) {
+  if (rows.empty()) return {};
+  std::vector<std::string> lines(rows.size() + 1);
+  for (const auto& column : rows.front().items()) {
+    std::vector<std::string> cells{column.key()};
+    for (char& letter : cells.front()) letter = static_cast<char>(std::toupper(letter));
+    for (const Json& row : rows) {
+      const Json& cell = row[column.key()];
+      cells.push_back(cell.is_string() ? cell.get<std::string>() : cell.is_null() ? "-" : cell.dump());
+    }
+    const std::size_t width = std::ranges::max(cells, {}, &std::string::size).size();
+    for (std::size_t line = 0; line < lines.size(); ++line)
+      lines[line] += fmt::format("{:<{}}  ", cells[line], width);
+  }
+  std::string text;
+  for (const std::string& line : lines) text += line.substr(0, line.find_last_not_of(' ') + 1) + "\n";
+  return text;
+}
+
+Json row_of(const Surveyed& actor) {
+  const msg::Child& child = actor.child();
+  const std::string unasked = is_unresponsive(actor) ? "unresponsive" : child.state();
+  return {{"path", path_of(actor)},
+          {"pid", child.pid() == 0 ? Json() : Json(child.pid())},
+          {"state", actor.has_summary() ? actor.summary().state() : unasked},
+          {"restarts", child.restarts()},
+          {"mailbox", actor.has_traffic() ? Json(actor.traffic().mailbox()) : Json()},
+          {"rate", actor.has_traffic() ? Json(std::lround(actor.traffic().rate())) : Json()},
+          {"detail", actor.summary().detail()}};
+}
+
+// A supervisor's row stands for what it runs: their restarts, and for the front its one process.
+Json actor_rows(const msg::Survey& survey) {
+  Json rows = Json::array();
+  for (const Surveyed& actor : survey.actors()) {
+    Json row = row_of(actor);
+    if (!rows.empty()) {
+      const std::string above = rows.back()["path"];
+      const std::string process = actors::unique_name(actor.child().address().process());
+      if (process.starts_with(above)) rows.back()["restarts"] = row["restarts"];
+      if (process == above) rows.back()["pid"] = row["pid"];
+    }
+    rows.push_back(std::move(row));
+  }
+  return rows;
+}
+
+Json why_json(const Diagnosis& diagnosis) {
+  Json findings = Json::array();
+  for (const Finding& finding : diagnosis.findings) {
+    findings.push_back({{"cause", finding.cause},
+                        {"actors", finding.actors},
+                        {"what", finding.what},
+                        {"advice", finding.advice}});
+  }
+  return {{"ok", findings.empty()},
+          {"findings", findings},
+          {"load", diagnosis.load},
+          {"cache", diagnosis.cache_advice},
+          {"numerics", diagnosis.numerics}};
+}
+
+Json stage_rows(const Surveyed& gateway) {
+  Json rows = Json::array();
+  for (int stage = 0; gateway.has_summary() && stage < msg::RequestStage_ARRAYSIZE; ++stage) {
+    const Backlog backlog = backlog_in(gateway, msg::RequestStage{stage});
+    rows.push_back({{"stage", actors::stage_name(msg::RequestStage{stage})},
+                    {"requests", backlog.requests},
+                    {"oldest_s", rounded(backlog.oldest_seconds)}});
+  }
+  return rows;
+}
+
+Json group_rows(const msg::Survey& survey) {
+  Json rows = Json::array();
+  for (const Surveyed* leader : all_with(survey, Vitals::kGroup)) {
+    const msg::GroupVitals& group = vitals_of(*leader).group();
+    rows.push_back({{"group", actors::group_of(leader->child().address().process())},
+                    {"sequences", group.sequences()},
+                    {"pages", leader->summary().total_pages()},
+                    {"leased", leader->summary().leased_pages()},
+                    {"cached", group.cached_pages()},
+                    {"prefill_tokens/s", std::lround(group.prefill_rate())},
+                    {"step_ms", rounded(1000 * group.step_seconds())}});
+  }
+  return rows;
+}
+
+Json node_row(const msg::Survey& survey, const std::string& name, std::string state,
+              const std::string& detail) {
+  if (std::ranges::count(node_vitals(survey).settings().drained_nodes(), name) > 0) state += ", drained";
+  Json version;
+  std::vector<std::string_view> groups;
+  std::set<std::string> numerics;
+  std::set<std::string> capabilities;
+  for (const Surveyed& actor : survey.actors()) {
+    if (node_of(survey, actor) != name) continue;
+    if (vitals_of(actor).has_node()) version = vitals_of(actor).node().version();
+    if (!vitals_of(actor).has_group()) continue;
+    groups.push_back(actors::group_of(actor.child().address().process()));
+    numerics.insert(vitals_of(actor).group().numerics_id());
+    for (const std::string& each : vitals_of(actor).group().capabilities()) capabilities.insert(each);
+  }
+  return {{"node", name.empty() ? Json() : Json(name)},
+          {"state", state},
+          {"version", version},
+          {"groups", fmt::to_string(fmt::join(groups, " "))},
+          {"numerics", fmt::to_string(fmt::join(numerics, " "))},
+          {"capabilities", fmt::to_string(fmt::join(capabilities, " "))},
+          {"detail", detail}};
+}
+
+Json node_rows(const msg::Survey& survey) {
+  const msg::Summary& uplink = one_with(survey, Vitals::kUplink).summary();
+  const std::string& own_name = node_vitals(survey).name();
+  if (is_of_a_worker(survey))
+    return Json::array({node_row(survey, own_name, uplink.state(), uplink.detail())});
+  Json rows = Json::array({node_row(survey, own_name, "front", "")});
+  for (const actors::Standing& worker : workers_in(survey))
+    rows.push_back(node_row(survey, worker.name(), actors::standing_name(worker), worker.reason()));
+  return rows;
+}
+
+Json tier_rows(const msg::Survey& survey, const msg::RequestVitals::Counts& counts) {
+  std::int64_t cached = 0;
+  std::int64_t pages = 0;
+  for (const Surveyed* leader : all_with(survey, Vitals::kGroup)) {
+    cached += vitals_of(*leader).group().cached_pages();
+    pages += leader->summary().total_pages();
+  }
+  const msg::TierVitals tiers = all_tiers(survey);
+  Json rows = Json::array();
+  const auto add = [&](const char* tier, const Json& used, std::int64_t capacity, std::int64_t tokens) {
+    const double percent = 100 * static_cast<double>(tokens) / std::max<double>(counts.prompt_tokens(), 1);
+    if (capacity > 0)
+      rows.push_back(
+          {{"tier", tier}, {"pages", capacity}, {"cached", used}, {"hit_%", std::round(10 * percent) / 10}});
+  };
+  add("device", cached, pages, counts.device_tokens());
+  add("host", tiers.host_pages(), tiers.host_capacity(), counts.host_tokens());
+  add("storage", {}, tiers.storage_capacity(), counts.storage_tokens());
+  return rows;
+}
+
+// The oldest.
+Json request_rows(const Surveyed& gateway) {
+  Json rows = Json::array();
+  for (const auto& request : vitals_of(gateway).requests().live()) {
+    if (rows.size() == most_requests_listed) break;
+    rows.push_back({{"request", request.name()},
+                    {"client_id", request.client_id()},
+                    {"stage", actors::stage_name(request.stage())},
+                    {"age_s", rounded(seconds_since(gateway, request.arrived_at()))},
+                    {"groups", fmt::to_string(fmt::join(request.groups(), " "))}});
+  }
+  return rows;
+}
+
+// The mean time to the first token in each second that had one.
+Json first_token_points(const Surveyed& gateway) {
+  const msg::RequestVitals& vitals = vitals_of(gateway).requests();
+  Json points = Json::array();
+  for (int index = 0; index < vitals.history_size(); ++index) {
+    const auto& before = vitals.history(index).counts();
+    const auto& after =
+        index + 1 < vitals.history_size() ? vitals.history(index + 1).counts() : vitals.counts();
+    const auto count = static_cast<double>(after.first_tokens() - before.first_tokens());
+    if (count == 0) continue;
+    points.push_back({{"ago_s", rounded(seconds_since(gateway, vitals.history(index).at()))},
+                      {"seconds", (after.first_token_seconds() - before.first_token_seconds()) / count}});
+  }
+  return points;
+}
+
+}  // namespace
+
+std::string report_actors(const msg::Survey& survey, bool as_json) {
+  return as_json ? dump(actor_rows(survey)) : table(actor_rows(survey));
+}
+
+std::string report_nodes(const msg::Survey& survey, bool as_json) {
+  if (as_json) return dump(node_rows(survey));
+  const std::string numerics = diagnose(survey).numerics;
+  return table(node_rows(survey)) + (numerics.empty() ? "" : "\n" + numerics + "\n");
+}
+
+std::string report_why(const msg::Survey& survey, bool as_json) {
+  return as_json ? dump(why_json(diagnose(survey))) : to_text(diagnose(survey));
+}
+
+std::string report_status(const msg::Survey& survey, bool as_json) {
+  const Surveyed& gateway = one_with(survey, Vitals::kRequests);
+  Json status = {{"stages", stage_rows(gateway)},
+                 {"nodes", node_vitals(survey).name().empty() ? Json::array() : node_rows(survey)},
+                 {"groups", group_rows(survey)},
+                 {"tiers", tier_rows(survey, vitals_of(gateway).requests().counts())},
+                 {"requests", request_rows(gateway)}};
+  if (!as_json) {
+    std::string text = report_why(survey, false);
+    for (const Json& rows : status) text += rows.empty() ? "" : "\n" + table(rows);
+    return text;
+  }
+  status["first_tokens"] = first_token_points(gateway);
+  status["why"] = why_json(diagnose(survey));
+  status["actors"] = actor_rows(survey);
+  return dump(status);
+}
+
+std::string report_state(const msg::Survey& survey, const std::string& path) {
+  const auto actor = std::ranges::find(survey.actors(), path, path_of);
+  if (actor == survey.actors().end())
+    throw std::runtime_error(fmt::format("there is no actor {:?}; `actors` lists them", path));
+  const actors::MessagePtr state = actors::parse_message(actor->state_type(), actor->state());
+  if (!state)
+    throw std::runtime_error(fmt::format("{} does not answer; `tail {}` shows what it last did", path, path));
+  google::protobuf::util::JsonPrintOptions options;
+  options.add_whitespace = true;
+  options.preserve_proto_field_names = true;
+  std::string json;
+  const auto status = google::protobuf::util::MessageToJsonString(*state, &json, options);
+  if (!status.ok()) throw std::runtime_error(status.ToString());
+  return json;
+}
+
+}  // namespace baton::monitor

@@ -1,0 +1,144 @@
+#include "actors/observe/monitor/sglang_pages.hpp"
+
+#include <fmt/chrono.h>
+
+#include <ctime>
+#include <nlohmann/json.hpp>
+
+#include "actors/observe/monitor/exposition.hpp"
+#include "actors/observe/monitor/view.hpp"
+
+namespace baton::monitor {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// Of the groups that decode, where requests spend their time.
+struct Capacity {
+  std::int64_t tokens = 0;
+  std::int64_t requests = 0;
+  int tp = 0;
+};
+
+// With those of the workers' groups that are up.
+std::vector<msg::GroupShape> shapes_of(const msg::Survey& survey, const Deployment& deployment) {
+  std::vector<msg::GroupShape> shapes = deployment.groups;
+  for (const Surveyed* leader : all_with(survey, msg::Vitals::kGroup)) {
+    const msg::Process& process = leader->child().address().process();
+    if (!actors::is_on_worker(process)) continue;
+    const msg::GroupVitals& group = vitals_of(*leader).group();
+    msg::GroupShape& shape = shapes.emplace_back();
+    shape.set_name(std::string(actors::group_of(process)));
+    shape.set_role(group.decodes() ? msg::ROLE_DECODE : msg::ROLE_PREFILL);
+    shape.set_tp(group.tp());
+    shape.set_pages(leader->summary().total_pages());
+    shape.set_page_tokens(group.page_tokens());
+    shape.set_max_sequences(group.max_sequences());
+    shape.set_chunk_tokens(group.chunk_tokens());
+  }
+  return shapes;
+}
+
+Capacity capacity_of(const msg::Survey& survey, const Deployment& deployment) {
+  Capacity capacity;
+  for (const msg::GroupShape& group : shapes_of(survey, deployment)) {
+    if (group.role() == msg::ROLE_PREFILL) continue;
+    capacity.tokens += std::int64_t{group.pages()} * group.page_tokens();
+    capacity.requests += group.max_sequences();
+    capacity.tp = std::max(capacity.tp, group.tp());
+  }
+  return capacity;
+}
+
+std::int64_t used_tokens(const msg::Survey& survey) {
+  std::int64_t tokens = 0;
+  for (const Surveyed* leader : all_with(survey, msg::Vitals::kGroup)) {
+    const msg::GroupVitals& group = vitals_of(*leader).group();
+    if (group.decodes()) tokens += std::int64_t{leader->summary().leased_pages()} * group.page_tokens();
+  }
+  return tokens;
+}
+
+Json load_of(const msg::Survey& survey, const Deployment& deployment) {
+  const Surveyed& gateway = one_with(survey, msg::Vitals::kRequests);
+  const int waiting =
+      backlog_in(gateway, msg::STAGE_LOOKING_UP).requests + backlog_in(gateway, msg::STAGE_QUEUED).requests;
+  const Capacity capacity = capacity_of(survey, deployment);
+  const std::int64_t used = used_tokens(survey);
+  const SglangRates rates = sglang_rates(gateway);
+  return {{"num_running_reqs", vitals_of(gateway).requests().live_size() - waiting},
+          {"num_waiting_reqs", waiting},
+          {"num_used_tokens", used},
+          {"num_total_tokens", used},
+          {"max_total_num_tokens", capacity.tokens},
+          {"max_running_requests", capacity.requests},
+          {"token_usage", static_cast<double>(used) / std::max<double>(capacity.tokens, 1)},
+          {"gen_throughput", rates.output_tokens},
+          {"cache_hit_rate", rates.cache_hits}};
+}
+
+Json groups_of(const msg::Survey& survey, const Deployment& deployment) {
+  Json groups = Json::array();
+  for (const msg::GroupShape& group : shapes_of(survey, deployment)) {
+    groups.push_back({{"name", group.name()},
+                      {"tp_size", group.tp()},
+                      {"max_total_num_tokens", std::int64_t{group.pages()} * group.page_tokens()},
+                      {"max_running_requests", group.max_sequences()},
+                      {"chunked_prefill_size", group.chunk_tokens()}});
+  }
+  return groups;
+}
+
+std::string one_line(const Json& value) {
+  return value.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+}  // namespace
+
+std::string report_server_info(const msg::Survey& survey, const Deployment& deployment) {
+  const config::Config& config = deployment.config;
+  const Capacity capacity = capacity_of(survey, deployment);
+  const Json state = {
+      {"last_gen_throughput", sglang_rates(one_with(survey, msg::Vitals::kRequests)).output_tokens},
+      {"memory_usage", {{"token_capacity", capacity.tokens}}},
+      {"effective_max_running_requests_per_dp", capacity.requests}};
+  const msg::Limits& limits = node_vitals(survey).settings().limits();
+  return one_line({{"version", deployment.version},
+                   {"model_path", config.model.path},
+                   {"tokenizer_path", config.model.path},
+                   {"served_model_name", config.model.name},
+                   {"context_length", deployment.served.context_length},
+                   {"kv_cache_dtype", config.model.kv_dtype},
+                   {"tp_size", capacity.tp},
+                   {"dp_size", 1},
+                   {"disaggregation_mode", "null"},
+                   {"page_size", deployment.page_tokens},
+                   {"max_req_input_len", deployment.served.limits().prompt},
+                   {"max_total_num_tokens", capacity.tokens},
+                   {"max_running_requests", capacity.requests},
+                   {"max_queued_requests", limits.enabled() ? Json(limits.max_queued_requests()) : Json()},
+                   {"disable_radix_cache", !config.cluster.prefix_cache},
+                   {"enable_hierarchical_cache", config.hicache.host_size > 0},
+                   {"incremental_streaming_output", config.server.incremental_streaming_output},
+                   {"groups", groups_of(survey, deployment)},
+                   {"internal_states", Json::array({state})}});
+}
+
+std::string report_loads(const msg::Survey& survey, const Deployment& deployment) {
+  Json load = {{"dp_rank", 0}};
+  load.update(load_of(survey, deployment));
+  return one_line({{"timestamp", fmt::format("{:%FT%T}+00:00", fmt::gmtime(std::time(nullptr)))},
+                   {"version", deployment.version},
+                   {"loads", Json::array({load})}});
+}
+
+std::string report_loads_as_metrics(const msg::Survey& survey, const Deployment& deployment) {
+  Exposition page;
+  const Json load = load_of(survey, deployment);
+  for (const auto& [name, value] : load.items()) {
+    page.add("sglang_" + name, "As in SGLang.", value.get<double>(), {{"dp_rank", "0"}});
+  }
+  return page.text();
+}
+
+}  // namespace baton::monitor

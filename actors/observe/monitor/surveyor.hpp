@@ -1,0 +1,62 @@
+// Asks the console actor for surveys, from any process and thread. Those who ask at once share one.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "actors/protocol/addresses.hpp"
+
+namespace baton::monitor {
+
+// An edge, which lives as long as its process.
+class Surveyor {
+ public:
+  using Inbox = actors::Accepts<msg::Survey>;
+  using Callback = std::function<void(const msg::Survey&)>;
+
+  explicit Surveyor(std::unique_ptr<actors::Outbox> outbox) : outbox_(std::move(outbox)) {}
+
+  // The survey is younger than this call. `then` runs on the actors' thread, so it must not block. False if
+  // too many wait.
+  bool ask(Callback then, const std::string& inspect = {}) {
+    const std::scoped_lock lock(mutex_);
+    if (next_.size() == most_waiting) return false;
+    next_.push_back(std::move(then));
+    if (!inspect.empty()) next_ask_.add_inspect(inspect);
+    if (current_.empty()) begin_next();
+    return true;
+  }
+
+  // For when the node may never have got the question.
+  void give_up() {
+    const std::scoped_lock lock(mutex_);
+    current_.clear();
+    next_.clear();
+  }
+
+  void on(const msg::Survey& survey) {
+    std::unique_lock lock(mutex_);
+    const std::vector<Callback> answered = std::exchange(current_, {});
+    if (!next_.empty()) begin_next();
+    lock.unlock();
+    for (const Callback& then : answered) then(survey);
+  }
+
+ private:
+  static constexpr std::size_t most_waiting = 64;
+
+  void begin_next() {
+    current_ = std::exchange(next_, {});
+    outbox_->send(actors::console(outbox_->process()), std::exchange(next_ask_, {}));
+  }
+
+  std::unique_ptr<actors::Outbox> outbox_;
+  std::mutex mutex_;
+  std::vector<Callback> current_;
+  std::vector<Callback> next_;
+  msg::TakeSurvey next_ask_;
+};
+
+}  // namespace baton::monitor

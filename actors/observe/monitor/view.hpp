@@ -1,0 +1,157 @@
+// Ways to read a survey.
+#pragma once
+
+#include <algorithm>
+#include <map>
+#include <string_view>
+#include <vector>
+
+#include "actors/protocol/addresses.hpp"
+#include "actors/runtime/context.hpp"
+
+namespace baton::monitor {
+
+using Surveyed = msg::SurveyedActor;
+
+inline std::string path_of(const Surveyed& actor) {
+  return actors::unique_path(actor.child().address());
+}
+
+inline const msg::Vitals& vitals_of(const Surveyed& actor) {
+  return actor.summary().vitals();
+}
+
+inline bool is_unresponsive(const Surveyed& actor) {
+  return !actor.has_summary() && actor.child().state().empty();
+}
+
+// Since a time on the actor's own clock.
+inline double seconds_since(const Surveyed& actor, std::int64_t time) {
+  return actors::in_seconds(actors::Duration(actor.traffic().now() - time));
+}
+
+inline std::vector<const Surveyed*> all_with(const msg::Survey& survey, msg::Vitals::OfCase kind) {
+  std::vector<const Surveyed*> found;
+  for (const Surveyed& actor : survey.actors()) {
+    if (vitals_of(actor).of_case() == kind) found.push_back(&actor);
+  }
+  return found;
+}
+
+// An empty one if there is none, or it did not answer.
+inline const Surveyed& one_with(const msg::Survey& survey, msg::Vitals::OfCase kind) {
+  const auto found = all_with(survey, kind);
+  return found.empty() ? Surveyed::default_instance() : *found.front();
+}
+
+// Those of the node that took the survey.
+inline const msg::NodeVitals& node_vitals(const msg::Survey& survey) {
+  return vitals_of(one_with(survey, msg::Vitals::kNode)).node();
+}
+
+// Such a survey shows that node alone.
+inline bool is_of_a_worker(const msg::Survey& survey) {
+  return !survey.actors().empty() && actors::is_on_worker(survey.actors(0).child().address().process());
+}
+
+inline const auto& workers_in(const msg::Survey& survey) {
+  return vitals_of(one_with(survey, msg::Vitals::kRoster)).roster().workers();
+}
+
+// The name of the node that runs this actor.
+inline const std::string& node_of(const msg::Survey& survey, const Surveyed& actor) {
+  const msg::Process& process = actor.child().address().process();
+  return actors::is_on_worker(process) ? process.node() : node_vitals(survey).name();
+}
+
+// The groups that compute with each numerics id.
+inline std::map<std::string, std::vector<std::string>> groups_by_numerics(const msg::Survey& survey) {
+  std::map<std::string, std::vector<std::string>> groups;
+  for (const Surveyed* leader : all_with(survey, msg::Vitals::kGroup))
+    groups[vitals_of(*leader).group().numerics_id()].emplace_back(
+        actors::group_of(leader->child().address().process()));
+  return groups;
+}
+
+// The groups whose check at start found that the batch changes a token's bits, each with the step that did.
+inline std::map<std::string, std::string> batch_variances(const msg::Survey& survey) {
+  std::map<std::string, std::string> groups;
+  for (const Surveyed* executor : all_with(survey, msg::Vitals::kDevice)) {
+    const std::string& step = vitals_of(*executor).device().batch_variance();
+    if (!step.empty()) groups.emplace(actors::group_of(executor->child().address().process()), step);
+  }
+  return groups;
+}
+
+// Over all hosts.
+inline msg::TierVitals all_tiers(const msg::Survey& survey) {
+  msg::TierVitals sum;
+  for (const Surveyed* manager : all_with(survey, msg::Vitals::kTiers)) {
+    const msg::TierVitals& tiers = vitals_of(*manager).tiers();
+    sum.set_host_pages(sum.host_pages() + tiers.host_pages());
+    sum.set_host_capacity(sum.host_capacity() + tiers.host_capacity());
+    sum.set_storage_capacity(sum.storage_capacity() + tiers.storage_capacity());
+    sum.set_pages_to_write(sum.pages_to_write() + tiers.pages_to_write());
+  }
+  return sum;
+}
+
+// What the gateway has counted in the last so many seconds.
+class Lately {
+ public:
+  using Counts = msg::RequestVitals::Counts;
+
+  Lately(const Surveyed& gateway, double seconds)
+      : now_(vitals_of(gateway).requests().counts()), before_(&now_) {
+    const auto& history = vitals_of(gateway).requests().history();
+    const auto first = std::ranges::find_if(
+        history, [&](const auto& earlier) { return seconds_since(gateway, earlier.at()) <= seconds; });
+    if (first != history.end()) before_ = &first->counts();
+  }
+
+  template <class Number>
+  Number operator()(Number (Counts::*count)() const) const {
+    return (now_.*count)() - (before_->*count)();
+  }
+
+ private:
+  const Counts& now_;
+  const Counts* before_;
+};
+
+// Over the last ten seconds.
+struct SglangRates {
+  double output_tokens = 0;  // A second.
+  double cache_hits = 0;     // As a share of the prompts' tokens.
+};
+
+inline SglangRates sglang_rates(const Surveyed& gateway) {
+  using Counts = Lately::Counts;
+  constexpr double seconds = 10;
+  const Lately lately(gateway, seconds);
+  const double cached =
+      lately(&Counts::device_tokens) + lately(&Counts::host_tokens) + lately(&Counts::storage_tokens);
+  return {.output_tokens = static_cast<double>(lately(&Counts::output_tokens)) / seconds,
+          .cache_hits = cached / std::max<double>(lately(&Counts::prompt_tokens), 1)};
+}
+
+// The requests that are in one stage.
+struct Backlog {
+  int requests = 0;
+  double oldest_seconds = 0;
+  std::vector<std::string> groups_of_oldest;
+};
+
+inline Backlog backlog_in(const Surveyed& gateway, msg::RequestStage stage) {
+  Backlog backlog;
+  for (const auto& request : vitals_of(gateway).requests().live()) {
+    if (request.stage() != stage) continue;
+    backlog.requests += 1;
+    if (seconds_since(gateway, request.since()) <= backlog.oldest_seconds) continue;
+    backlog.oldest_seconds = seconds_since(gateway, request.since());
+    backlog.groups_of_oldest.assign(request.groups().begin(), request.groups().end());
+  }
+  return backlog;
+}
+
+}  // namespace baton::monitor

@@ -1,0 +1,72 @@
+// Reads a folder of segments, also while a cluster writes to it. Every call may throw DamagedTrace.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "actors/observe/trace/segment.hpp"
+#include "actors/runtime/context.hpp"
+
+namespace baton::trace {
+
+// Microseconds since 1970.
+using WallTime = std::chrono::microseconds;
+
+struct Segment {
+  std::filesystem::path path;
+  msg::SegmentHeader header;
+  WallTime ends_by = WallTime::max();  // When its process began the next.
+
+  WallTime begins_at() const { return WallTime(header.origin() + header.begins_at()); }
+};
+
+// A message as it was recorded.
+struct Recorded {
+  msg::Address peer;
+  std::string type;
+  std::string body;
+
+  template <class M>
+  std::optional<M> as() const {
+    M message;
+    return type == M::descriptor()->full_name() && message.ParseFromString(body) ? std::optional(message)
+                                                                                 : std::nullopt;
+  }
+  actors::MessagePtr parse() const;
+  std::string short_type() const { return type.substr(type.rfind('.') + 1); }
+  // On one line, without page keys and other bytes.
+  std::string text() const;
+};
+
+// One input of one actor, and what it did about it.
+struct Turn {
+  actors::Time time{};
+  WallTime wall_time{};
+  std::size_t offset = 0;
+  msg::Address actor;
+  Recorded input;
+  std::vector<Recorded> outputs;
+  std::vector<std::uint64_t> randoms;
+  bool is_finished = false;  // If not, its process died in it.
+};
+
+// With those in its subfolders, on the clock of the front's node, oldest first. Throws std::runtime_error if
+// there are none.
+std::vector<Segment> list_segments(const std::filesystem::path& folder);
+
+// Those of the front's `baton up` that had last begun one by then, and of its workers.
+std::vector<Segment> segments_of_run(std::vector<Segment> segments, WallTime at = WallTime::max());
+
+// From when on no process has lost any of its segments.
+WallTime whole_from(const std::vector<Segment>& segments);
+
+void read_segment(const Segment& segment, const std::function<void(const Turn&)>& on_turn,
+                  const std::function<void(const Recorded&)>& on_snapshot = {});
+
+// As the log gives it.
+std::string format_time(WallTime time);
+
+}  // namespace baton::trace

@@ -1,0 +1,15 @@
+// Time, as cores and their messages count it.
+#pragma once
+
+#include <chrono>
+
+namespace baton::actors {
+
+using Duration = std::chrono::microseconds;
+using Time = std::chrono::microseconds;  // Since the runtime started.
+
+inline double in_seconds(Duration duration) {
+  return std::chrono::duration<double>(duration).count();
+}
+
+}  // namespace baton::actors

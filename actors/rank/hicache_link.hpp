@@ -1,0 +1,72 @@
+// A leader's dealings with the HiCache manager: it asks for slots, has the ranks copy pages into or out of
+// them, and gives them back. A manager that is slow or dead costs hits, and holds nothing up for long.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "actors/protocol/addresses.hpp"
+#include "actors/rank/page_pool.hpp"
+#include "actors/runtime/context.hpp"
+
+namespace baton::actors {
+
+class HostLink {
+ public:
+  // A fetch that is over, however it went.
+  struct Fetched {
+    msg::Attempt attempt;
+    int pages = 0;
+    int from_storage = 0;
+  };
+
+  HostLink(PagePool& pool, int ranks, Duration patience) : pool_(pool), ranks_(ranks), patience_(patience) {}
+
+  void connect(Context& context, const msg::Process& manager);
+  void disconnect(Context& context);
+  bool is_connected_to(const msg::Process& process) const { return state_.manager() == process; }
+  bool is_usable() const { return state_.joined() && !state_.silent(); }
+
+  // Counts the times that saves may have been lost.
+  int gaps() const { return state_.gaps(); }
+
+  std::uint64_t last_ticket() const { return state_.tickets(); }
+  // Whether the manager has answered each transfer up to this one, or it was given up.
+  bool is_answered_up_to(std::uint64_t ticket) const;
+
+  // Both need a usable link. The pages to save are complete once a rank has done `after_steps`.
+  void fetch(Context& context, const msg::Attempt& attempt, msg::PageKeys keys,
+             std::span<const PageId> pages);
+  void save(Context& context, msg::SavePages ask, std::span<const PageId> pages, std::uint64_t after_steps);
+
+  // The order for the ranks, if there is anything to copy.
+  std::optional<msg::CopyPages> on(Context& context, const msg::Slots& slots);
+  void on(Context& context, const msg::PagesCopied& copied);
+  void on(Context& context, const msg::Alarm& alarm);
+
+  std::vector<Fetched> take_fetched() { return std::exchange(fetched_, {}); }
+  int transfers() const { return state_.transfers_size(); }
+
+  const msg::HostLinkState& snapshot() const { return state_; }
+  void restore(const msg::HostLinkState& state);
+
+ private:
+  using Transfer = msg::HostLinkState::Transfer;
+
+  Transfer& begin(Context& context, std::span<const PageId> pages);
+  Transfer* find(std::uint64_t ticket);
+  void keep_those_with_slots(msg::CopyPages& copy, const msg::Slots& slots);
+  void end(const Transfer& transfer, bool copied);
+  void give_up_unanswered();
+  void settle(Context& context);
+  Ref<ManagerInbox> manager() const { return hicache(state_.manager()); }
+
+  PagePool& pool_;
+  int ranks_;
+  Duration patience_;
+  msg::HostLinkState state_;
+  std::vector<Fetched> fetched_;  // Empty between messages.
+};
+
+}  // namespace baton::actors

@@ -1,0 +1,92 @@
+#include "actors/rank/scheduled_sequence.hpp"
+
+namespace baton::actors {
+
+void Sequence::skip(int tokens) {
+  if (tokens > 0) snapshots.remove_if([this](const HeldSnapshot& held) { return held.position == planned; });
+  planned += tokens;
+}
+
+void Sequence::tell_pages(int pages, PageNumbers& told) {
+  for (; pages_told < pages; ++pages_told) told.Add(static_cast<std::int32_t>(lease.pages()[pages_told]));
+}
+
+msg::SequenceState Sequence::snapshot() const {
+  msg::SequenceState kept;
+  add_pages(lease.pages(), *kept.mutable_pages());
+  add_pages(state.pages(), *kept.mutable_state_pages());
+  kept.set_stage(stage);
+  kept.set_priority(priority);
+  kept.set_prompt_tokens(prompt_tokens);
+  kept.set_planned(planned);
+  kept.set_end(end);
+  kept.set_tokens_left(tokens_left);
+  kept.set_runs_to_limit(runs_to_limit);
+  kept.set_is_source(is_source);
+  kept.set_has_started(has_started);
+  kept.set_pages_told(pages_told);
+  kept.set_confirmations(confirmations);
+  kept.set_ranks_stored(ranks_stored);
+  kept.set_keys(keys);
+  kept.set_published(published);
+  kept.set_saved(saved);
+  kept.set_gaps_at_save(gaps_at_save);
+  kept.set_hoped_for(hoped_for);
+  *kept.mutable_hits() = hits;
+  kept.set_reports_hits(reports_hits);
+  if (order) *kept.mutable_order() = *order;
+  kept.set_is_uncached(is_uncached);
+  for (const HeldSnapshot& held : snapshots) {
+    msg::SequenceState::Snapshot& each = *kept.add_snapshots();
+    add_pages(held.lease.pages(), *each.mutable_pages());
+    each.set_position(held.position);
+    each.set_is_new(held.is_new);
+  }
+  kept.mutable_branches()->Assign(branches.begin(), branches.end());
+  kept.set_last_snapshot(last_snapshot);
+  return kept;
+}
+
+void Sequence::list_leases(const msg::SequenceState& kept, std::vector<std::vector<PageId>>& leases) {
+  const auto add = [&](const PageNumbers& numbers) {
+    leases.emplace_back();
+    for (const std::int32_t page : numbers) leases.back().push_back(PageId{page});
+  };
+  for (const auto& held : kept.snapshots()) add(held.pages());
+  add(kept.pages());
+  add(kept.state_pages());
+}
+
+Sequence Sequence::restore(const msg::SequenceState& kept, std::vector<PageLease>::iterator& leases) {
+  std::list<HeldSnapshot> snapshots;
+  for (const auto& held : kept.snapshots())
+    snapshots.push_back({std::move(*leases++), held.position(), held.is_new()});
+  return {.lease = std::move(*leases++),
+          .state = std::move(*leases++),
+          .stage = kept.stage(),
+          .priority = kept.priority(),
+          .prompt_tokens = kept.prompt_tokens(),
+          .planned = kept.planned(),
+          .end = kept.end(),
+          .tokens_left = kept.tokens_left(),
+          .runs_to_limit = kept.runs_to_limit(),
+          .is_source = kept.is_source(),
+          .has_started = kept.has_started(),
+          .pages_told = kept.pages_told(),
+          .confirmations = kept.confirmations(),
+          .ranks_stored = kept.ranks_stored(),
+          .keys = kept.keys(),
+          .published = kept.published(),
+          .saved = kept.saved(),
+          .gaps_at_save = kept.gaps_at_save(),
+          .hoped_for = kept.hoped_for(),
+          .hits = kept.hits(),
+          .reports_hits = kept.reports_hits(),
+          .order = kept.has_order() ? std::optional(kept.order()) : std::nullopt,
+          .is_uncached = kept.is_uncached(),
+          .snapshots = std::move(snapshots),
+          .branches = {kept.branches().begin(), kept.branches().end()},
+          .last_snapshot = kept.last_snapshot()};
+}
+
+}  // namespace baton::actors

@@ -1,0 +1,219 @@
+#include "actors/sim/what_if.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "actors/protocol/reservation.hpp"
+#include "actors/sim/simulation.hpp"
+#include "messages/page_key.hpp"
+
+namespace baton::trace {
+namespace {
+
+using namespace actors;
+using namespace std::chrono_literals;
+
+// The same request this soon after one that failed is taken for its client's retry.
+constexpr Duration retry_window = 5s;
+
+Duration median(std::vector<Duration> times) {
+  std::ranges::sort(times);
+  return times.empty() ? 0s : times[times.size() / 2];
+}
+
+// The least-squares line through the steps' times, by their tokens, with no negative part.
+sim::StepTime fit(const std::vector<msg::StepDone>& steps, bool with_prompts) {
+  double count = 0;
+  double tokens = 0;
+  double time = 0;
+  double squares = 0;
+  double products = 0;
+  for (const msg::StepDone& step : steps) {
+    if ((step.prompt_tokens() > 0) != with_prompts) continue;
+    const double size = step.prompt_tokens() + step.decode_tokens();
+    count += 1;
+    tokens += size;
+    time += static_cast<double>(step.duration());
+    squares += size * size;
+    products += size * static_cast<double>(step.duration());
+  }
+  if (count == 0) return fit(steps, !with_prompts);
+  const double spread = count * squares - tokens * tokens;
+  const double slope =
+      spread <= 0 ? 0 : std::clamp((count * products - tokens * time) / spread, 0.0, time / tokens);
+  return {.base = sim::Microseconds((time - slope * tokens) / count), .per_token = sim::Microseconds(slope)};
+}
+
+// The first try of each client, and how they all behave.
+struct Crowd {
+  std::vector<const Try*> clients;
+  sim::Habits habits{.obeys_retry_after = true};
+};
+
+Crowd crowd_of(const History& history) {
+  struct Latest {
+    const Try* attempt = nullptr;
+    int retries = 0;
+  };
+  Crowd crowd;
+  std::map<std::tuple<std::string, int, int>, Latest> alike;
+  std::vector<Duration> delays;
+  std::vector<Duration> patiences;
+  for (const Try& each : history.tries) {
+    if (each.gave_up()) patiences.push_back(each.ended.value() - each.arrived);
+    Latest& latest = alike[{each.submit.keys(), each.submit.prompt().count(), each.submit.max_new_tokens()}];
+    const Try* before = std::exchange(latest.attempt, &each);
+    const bool has_failed = before != nullptr && before->ended && !before->is_complete();
+    const Duration delay = has_failed ? each.arrived - before->ended.value() : -1s;
+    latest.retries = delay >= 0s && delay < retry_window ? latest.retries + 1 : 0;
+    if (latest.retries == 0) crowd.clients.push_back(&each);
+    if (latest.retries > 0) delays.push_back(delay);
+    crowd.habits.retries = std::max(crowd.habits.retries, latest.retries);
+  }
+  crowd.habits.retry_delay = median(delays);
+  if (!patiences.empty()) crowd.habits.first_token_patience = median(patiences);
+  return crowd;
+}
+
+int typical_answer_in(const History& history) {
+  std::int64_t tokens = 0;
+  for (const Try& each : history.tries) tokens += each.is_complete() ? each.tokens : 0;
+  return static_cast<int>(std::max<std::int64_t>(
+      tokens / std::max<std::int64_t>(std::ranges::count_if(history.tries, &Try::is_complete), 1), 1));
+}
+
+// One that was never given is taken to be typical, unless it could not have ended early.
+int answer_tokens_of(const Try& original, int typical_answer) {
+  if (original.is_complete()) return original.tokens;
+  const int limit = original.submit.max_new_tokens();
+  return original.tokens > 0 || original.submit.runs_to_limit() ? limit : std::min(limit, typical_answer);
+}
+
+// Pages with the same key get the same tokens, so prompts share what they shared.
+http::Generation request_of(const Try& original, int answer_tokens, int page_tokens) {
+  const msg::Submit& submit = original.submit;
+  const msg::PageKeys keys = msg::keys_in(submit.keys());
+  http::Generation request{
+      .name = submit.name(), .max_new_tokens = answer_tokens, .priority = submit.priority()};
+  if (submit.has_deadline_in())
+    request.deadline = std::chrono::ceil<std::chrono::milliseconds>(Duration(submit.deadline_in()));
+  for (int position = 0; position < submit.prompt().count(); ++position) {
+    const std::size_t page = position / page_tokens;
+    const std::uint64_t text =
+        page < keys.size() ? std::hash<msg::PageKey>()(keys[page]) : sim::mix(submit.request());
+    request.prompt.push_back(sim::Random(text + position).between(0, sim::ToyModel::vocabulary - 1));
+  }
+  return request;
+}
+
+// The simulator's pages are smaller, and it gets more of them. State is left out.
+sim::Scenario scenario_of(const config::Config& config, const std::vector<msg::GroupShape>& groups,
+                          const msg::TierShape& tiers) {
+  sim::Scenario scenario{.config = config, .groups = groups, .tiers = tiers, .model = {1, 1}};
+  const int scale = groups.front().page_tokens() / sim::ToyModel::page_tokens;
+  for (msg::GroupShape& group : scenario.groups) {
+    group.set_tp(1);
+    group.set_pages(group.pages() * scale);
+    group.set_page_tokens(sim::ToyModel::page_tokens);
+    group.clear_state_pages();
+  }
+  scenario.tiers.clear_state_pages();
+  scenario.tiers.set_host_pages(tiers.host_pages() * scale);
+  scenario.tiers.set_storage_pages(tiers.storage_pages() * scale);
+  return scenario;
+}
+
+class Listener final : public sim::Observer {
+ public:
+  Listener(sim::World& world, History& history) : clock_(world.clock()), tries_(history) {
+    world.observe(*this);
+  }
+
+ private:
+  void on_message(const msg::Address&, const msg::Address& to, const Message& message) override {
+    if (to == gateway(to.process()).address) tries_.note(to.process(), message, clock_.now());
+  }
+  void on_log(const msg::Address&, std::string_view) override {}
+
+  sim::Clock& clock_;
+  TryLog tries_;
+};
+
+// Each figure has its name in JSON, and its title.
+std::vector<std::tuple<const char*, const char*, double>> figures_of(const History& history, Duration span) {
+  double completed = 0;
+  double tokens = 0;
+  std::vector<Duration> first_tokens;
+  for (const Try& each : history.tries) {
+    if (each.first_token) first_tokens.push_back(*each.first_token - each.arrived);
+    if (!each.is_complete()) continue;
+    completed += 1;
+    tokens += each.submit.prompt().count() + each.tokens;
+    span = std::max(span, each.ended.value());
+  }
+  const auto is_refused = [](const Try& each) { return each.ended && each.cause == msg::CAUSE_OVERLOADED; };
+  return {{"completed", "Completed", completed},
+          {"refused", "Refused", history.turned_away + std::ranges::count_if(history.tries, is_refused)},
+          {"gave_up", "Given up by their clients", std::ranges::count_if(history.tries, &Try::gave_up)},
+          {"requests_per_second", "Goodput, requests/s", completed / in_seconds(span)},
+          {"tokens_per_second", "Goodput, tokens/s", tokens / in_seconds(span)},
+          {"median_ttft", "Median first token, s", in_seconds(median(first_tokens))}};
+}
+
+}  // namespace
+
+History simulate(const History& recorded, int recorded_page_tokens, const config::Config& config,
+                 const std::vector<msg::GroupShape>& groups, const msg::TierShape& tiers) {
+  if (recorded.tries.empty() || recorded.steps.empty())
+    throw std::runtime_error("the trace has no request that ran");
+  sim::Scenario scenario = scenario_of(config, groups, tiers);
+  scenario.prompt_step = fit(recorded.steps, true);
+  scenario.decode_step = fit(recorded.steps, false);
+  const RequestLimits limits = request_limits(scenario.groups);
+  sim::Simulation simulation(std::move(scenario), 1, sim::Timing::even);
+  simulation.run_until_whole();
+
+  History predicted;
+  Listener listener(simulation.world(), predicted);
+  const Crowd crowd = crowd_of(recorded);
+  const int typical_answer = typical_answer_in(recorded);
+  std::vector<const sim::Client*> clients;
+  for (const Try* first : crowd.clients) {
+    http::Generation request =
+        request_of(*first, answer_tokens_of(*first, typical_answer), recorded_page_tokens);
+    const auto prompt_tokens = static_cast<int>(request.prompt.size());
+    if (prompt_tokens > limits.prompt_tokens) continue;
+    request.max_new_tokens = std::min(request.max_new_tokens, limits.total_tokens - prompt_tokens);
+    sim::Habits habits = crowd.habits;
+    if (first->tokens > 0 && !first->is_complete()) habits = {.leaves_after_tokens = first->tokens};
+    sim::Client& client = simulation.add_client(std::move(request), habits);
+    simulation.world().clock().after(first->arrived, [&client] { client.ask(); });
+    clients.push_back(&client);
+  }
+  while (!std::ranges::all_of(clients, &sim::Client::is_done)) simulation.run_for(1s);
+  return predicted;
+}
+
+std::string compare_outcomes(const History& recorded, const History& predicted, bool as_json) {
+  const Duration span = std::max<Duration>(recorded.tries.back().arrived, 1ms);
+  const auto was = figures_of(recorded, span);
+  const auto would = figures_of(predicted, span);
+  std::string table = fmt::format("{:<28}{:>12}{:>12}\n", "", "recorded", "predicted");
+  std::string json;
+  for (std::size_t index = 0; index < was.size(); ++index) {
+    const auto& [name, title, figure] = was[index];
+    const double prediction = std::get<double>(would[index]);
+    table += fmt::format("{:<28}{:>12.5g}{:>12.5g}\n", title, figure, prediction);
+    json += fmt::format(R"({}"{}":{{"recorded":{},"predicted":{}}})", index == 0 ? "{" : ",", name, figure,
+                        prediction);
+  }
+  if (recorded.turned_away > 0) {
+    table += fmt::format(
+        "\nThe prediction leaves out {} requests that the gateway refused before it knew their size.\n",
+        recorded.turned_away);
+  }
+  return as_json ? json + "}\n" : table;
+}
+
+}  // namespace baton::trace

@@ -1,0 +1,139 @@
+#include "kernels/cpu/host_device.hpp"
+
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
+#include <algorithm>
+#include <cmath>
+
+#include "kernels/cpu/scalar/scalar.hpp"
+#include "kernels/mapping.hpp"
+
+namespace baton::kernels {
+
+Buffer HostDevice::allocate(std::size_t bytes) {
+  return map_zeros(bytes);
+}
+
+void HostDevice::upload(std::span<const std::byte> host, void* target) {
+  std::copy(host.begin(), host.end(), static_cast<std::byte*>(target));
+}
+
+void HostDevice::download(const void* source, std::span<std::byte> host) {
+  std::copy_n(static_cast<const std::byte*>(source), host.size(), host.begin());
+}
+
+void HostDevice::gather(std::span<const std::span<std::byte>> pieces, std::span<std::byte> whole) {
+  for (const std::span<std::byte> piece : pieces) {
+    std::copy(piece.begin(), piece.end(), whole.begin());
+    whole = whole.subspan(piece.size());
+  }
+}
+
+// An ordinary store first reads its line of the pool from memory. On x86 these stores do not, which on a
+// large pool nearly halves the time.
+void HostDevice::scatter(std::span<const std::byte> whole, std::span<const std::span<std::byte>> pieces) {
+  for (const std::span<std::byte> piece : pieces) {
+    std::size_t done = 0;
+#ifdef __SSE2__
+    const bool is_aligned = reinterpret_cast<std::uintptr_t>(piece.data()) % sizeof(__m128i) == 0;
+    for (; is_aligned && done + sizeof(__m128i) <= piece.size(); done += sizeof(__m128i)) {
+      const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(&whole[done]));
+      _mm_stream_si128(reinterpret_cast<__m128i*>(&piece[done]), bytes);
+    }
+#endif
+    std::copy_n(whole.data() + done, piece.size() - done, piece.data() + done);
+    whole = whole.subspan(piece.size());
+  }
+#ifdef __SSE2__
+  _mm_sfence();  // Other threads may not see such stores before this.
+#endif
+}
+
+void HostDevice::embed(const Embed& op) {
+  for (int row = 0; row < op.output.rows; ++row) {
+    for (int column = 0; column < op.table.columns; ++column) {
+      op.output.row(row)[column] = op.table.at(op.tokens[row], column);
+    }
+  }
+}
+
+void HostDevice::make_rope_table(const RopeTable& op) {
+  share_out(op.tokens, [&](int token) {
+    float* cosines = op.cosines(token);
+    std::fill_n(cosines, 2 * op.pairs, 0.0F);
+    for (int pair = 0; op.has_angles(token) && pair < op.pairs; ++pair) {
+      cosines[pair] = std::cos(op.angle(token, pair)) * op.magnitude;
+      cosines[op.pairs + pair] = std::sin(op.angle(token, pair)) * op.magnitude;
+    }
+  });
+}
+
+void HostDevice::copy_rows(const CopyRows& op) {
+  for (int row = 0; row < op.output.rows; ++row) {
+    const float* source = op.input.row(op.indices != nullptr ? op.indices[row] : row);
+    std::copy_n(source, op.input.width, op.output.row(row) + op.first_column);
+  }
+}
+
+void HostDevice::grouped_matmul(const GroupedMatmul& op) {
+  products_.clear();
+  for (int group = 0; group < op.groups; ++group) products_.push_back(op.group(group));
+  matmul(products_);
+}
+
+void HostDevice::steer(const Steer& op) {
+  share_out(op.request_count, [&](int index) {
+    const SteerRequest request = op.requests[index];
+    for (int token = 0; token < op.vocab_size; ++token) op.scale(request, token);
+    for (int offset = 0; offset < request.offset_count; ++offset) op.shift(request, offset);
+  });
+}
+
+void HostDevice::mark_overflows(const MarkOverflows& op) {
+  share_out(op.tables.front().rows, [&](int row) {
+    int found = 0;
+    for (const Activations& table : op.tables) {
+      const std::span<const float> values(table.row(row), op.columns_of(table));
+      // Runs of a fixed length, with no early exit, are what the compiler vectorises.
+      std::size_t first = 0;
+      for (; first + panel_rows <= values.size(); first += panel_rows) {
+        for (int index = 0; index < panel_rows; ++index)
+          found += has_overflowed(values[first + index]) ? 1 : 0;
+      }
+      for (const float value : values.subspan(first)) found += has_overflowed(value) ? 1 : 0;
+    }
+    if (found > 0) op.mark(row);
+  });
+}
+
+void HostDevice::route(const Route& op) {
+  run_plain(plain::route, op, op.scores.rows);
+}
+
+void HostDevice::turn_heads(const TurnHeads& op) {
+  run_plain(plain::turn_heads, op, op.heads.rows);
+}
+
+void HostDevice::store_rows(const StoreRows& op) {
+  run_plain(plain::store_rows, op, op.rows.rows);
+}
+
+void HostDevice::store_keys(const StoreKeys& op) {
+  run_plain(plain::store_keys, op, op.keys.rows);
+}
+
+void HostDevice::compress(const Compress& op) {
+  run_plain(plain::compress, op, op.values.rows);
+}
+
+void HostDevice::merge_strands(const MergeStrands& op) {
+  run_plain(plain::merge_strands, op, op.strands.rows);
+}
+
+void HostDevice::update_strands(const UpdateStrands& op) {
+  run_plain(plain::update_strands, op, op.strands.rows);
+}
+
+}  // namespace baton::kernels

@@ -1,0 +1,113 @@
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <functional>
+#include <span>
+
+#include "kernels/cpu/scalar/scalar.hpp"
+#include "kernels/ops/ranking.hpp"
+
+namespace baton::kernels::plain {
+namespace {
+
+// Above this, log(1 + e^x) is x to the last bit.
+constexpr float softplus_linear_from = 20;
+
+void to_scores(Scoring scoring, std::span<float> values) {
+  if (scoring == Scoring::softmax) {
+    const float highest = *std::max_element(values.begin(), values.end());
+    float total = 0;
+    for (float& value : values) total += value = std::exp(value - highest);
+    for (float& value : values) value /= total;
+  } else if (scoring == Scoring::sigmoid) {
+    for (float& value : values) value = 1 / (1 + std::exp(-value));
+  } else {
+    for (float& value : values)
+      value = std::sqrt(value > softplus_linear_from ? value : std::log1p(std::exp(value)));
+  }
+}
+
+void put_best_first(std::span<std::uint64_t> ranks, int count) {
+  std::partial_sort(ranks.begin(), ranks.begin() + count, ranks.end(), std::greater());
+}
+
+float merit(const Route& op, int token, int expert) {
+  return op.scores.row(token)[expert] + (op.bias != nullptr ? op.bias[expert] : 0);
+}
+
+// Gives the experts of all but the best groups a rank below any other.
+void drop_groups(const Route& op, int token, std::span<std::uint64_t> ranks) {
+  const std::size_t size = op.rule.experts / op.rule.groups;
+  std::array<std::uint64_t, max_expert_groups> groups{};
+  for (int group = 0; group < op.rule.groups; ++group) {
+    const std::span<std::uint64_t> members = ranks.subspan(group * size, size);
+    put_best_first(members, 2);
+    groups[group] =
+        rank_of(merit(op, token, index_in(members[0])) + merit(op, token, index_in(members[1])), group);
+  }
+  put_best_first(std::span(groups).first(op.rule.groups), op.rule.groups);
+  for (int place = op.rule.kept_groups; place < op.rule.groups; ++place) {
+    std::ranges::fill(ranks.subspan(index_in(groups[place]) * size, size), 0);
+  }
+}
+
+void choose(const Route& op, int token, std::span<ExpertChoice> choices) {
+  if (op.table != nullptr) {
+    const float* listed = op.table + op.tokens[token] * choices.size();
+    for (ExpertChoice& choice : choices) choice.expert = static_cast<std::int32_t>(*listed++);
+    return;
+  }
+  std::array<std::uint64_t, max_experts> all;
+  const std::span<std::uint64_t> ranks = std::span(all).first(op.rule.experts);
+  for (int expert = 0; expert < op.rule.experts; ++expert)
+    ranks[expert] = rank_of(merit(op, token, expert), expert);
+  if (op.rule.kept_groups < op.rule.groups) drop_groups(op, token, ranks);
+  put_best_first(ranks, op.rule.picks);
+  for (int pick = 0; pick < op.rule.picks; ++pick) choices[pick].expert = index_in(ranks[pick]);
+}
+
+using Panel = std::array<float, panel_rows>;
+
+Panel sum_of_slice(const Experts& op, int token, int slice, int column) {
+  Panel sums{};
+  if (op.addends != nullptr) std::copy_n(op.addend(slice, token) + column, panel_rows, sums.begin());
+  const int first = slice == 0 ? 0 : op.slice_ends[slice - 1];
+  for (int choice = token * op.picks; choice < (token + 1) * op.picks; ++choice) {
+    const int expert = op.choices[choice].expert - op.first_expert;
+    if (expert < first || expert >= op.slice_ends[slice]) continue;
+    const float* result = op.results.row(choice) + column;
+    for (int lane = 0; lane < panel_rows; ++lane) sums[lane] += op.choices[choice].weight * result[lane];
+  }
+  return sums;
+}
+
+}  // namespace
+
+void route(const Route& op, int token) {
+  const std::span<float> scores(op.scores.row(token), op.rule.experts);
+  const std::span<ExpertChoice> choices(op.choices + static_cast<std::ptrdiff_t>(token) * op.rule.picks,
+                                        op.rule.picks);
+  to_scores(op.rule.scoring, scores);
+  choose(op, token, choices);
+  float total = least_total_score;
+  for (const ExpertChoice& choice : choices) total += scores[choice.expert];
+  for (ExpertChoice& choice : choices) {
+    choice.weight = scores[choice.expert] / (op.rule.normalizes ? total : 1) * op.rule.scale;
+  }
+}
+
+void add_results(const Experts& op, int token) {
+  const int slices = static_cast<int>(op.slice_ends.size());
+  std::array<Panel, max_slices> sums{};
+  for (int column = 0; column < op.output.width; column += panel_rows) {
+    for (int slice = 0; slice < slices; ++slice) sums[slice] = sum_of_slice(op, token, slice, column);
+    for (int gap = 1; gap < slices; gap *= 2) {
+      for (int slice = 0; slice < slices; slice += 2 * gap) {
+        std::ranges::transform(sums[slice], sums[slice + gap], sums[slice].begin(), std::plus());
+      }
+    }
+    std::ranges::copy(sums[0], op.output.row(token) + column);
+  }
+}
+
+}  // namespace baton::kernels::plain

@@ -1,0 +1,27 @@
+// The operations with too little arithmetic to be worth vectorising by hand. Each call does one token, and
+// both the CPU and the reference make them.
+#pragma once
+
+#include "kernels/ops/hyper_connections.hpp"
+#include "kernels/ops/mla.hpp"
+#include "kernels/ops/moe.hpp"
+
+namespace baton::kernels::plain {
+
+void route(const Route& op, int token);
+// From `results` to `output`.
+void add_results(const Experts& op, int token);
+
+// What an RMS norm multiplies by, for `size` values that zeros may pad up to `width`.
+float norm_factor(const float* values, int width, int size, float epsilon);
+
+void turn_heads(const TurnHeads& op, int token);
+void store_rows(const StoreRows& op, int token);
+void store_keys(const StoreKeys& op, int token);
+// A sequence's first token in the step does the work of all.
+void compress(const Compress& op, int token);
+
+void merge_strands(const MergeStrands& op, int token);
+void update_strands(const UpdateStrands& op, int token);
+
+}  // namespace baton::kernels::plain

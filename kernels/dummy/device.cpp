@@ -1,0 +1,91 @@
+#include "kernels/dummy/device.hpp"
+
+#include <algorithm>
+#include <deque>
+#include <thread>
+#include <utility>
+
+#include "kernels/cpu/host_device.hpp"
+
+namespace baton::kernels {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr std::size_t memory_page_bytes = 4096;
+
+// All memory that was never written is one page of zeros, which is much faster to copy than KV.
+void touch(std::span<std::byte> piece) {
+  for (std::size_t offset = 0; offset < piece.size(); offset += memory_page_bytes) piece[offset] = {};
+}
+
+class DummyDevice final : public HostDevice {
+ public:
+  explicit DummyDevice(std::chrono::milliseconds step_time) : step_time_(step_time) {}
+
+  std::string numerics_id() const override { return "dummy"; }
+
+  // A step goes from its first embedding to the download of its tokens.
+  void embed(const Embed&) override {
+    if (std::exchange(is_in_step_, true)) return;
+    busy_until_ = std::max(busy_until_, Clock::now()) + step_time_;
+    queue_.push_back({.first_fence = progress() + 1, .ends_at = busy_until_});
+  }
+
+  void download(const void* source, std::span<std::byte> host) override {
+    is_in_step_ = false;
+    HostDevice::download(source, host);
+  }
+
+  bool has_passed(std::uint64_t fence) override {
+    while (!queue_.empty() && queue_.front().ends_at <= Clock::now()) queue_.pop_front();
+    return queue_.empty() || fence < queue_.front().first_fence;
+  }
+
+  void synchronize() override { std::this_thread::sleep_until(busy_until_); }
+
+  void gather(std::span<const std::span<std::byte>> pieces, std::span<std::byte> whole) override {
+    for (const std::span<std::byte> piece : pieces) touch(piece);
+    HostDevice::gather(pieces, whole);
+  }
+
+  void draw(const Draw& op) override {
+    for (int row = 0; row < op.logits.rows; ++row) {
+      const DrawRequest& request = op.requests[row];
+      const auto drawn = static_cast<int>(request.uniform * op.vocab_size);
+      DrawResult& result = op.results[row];
+      result.chosen = {request.given_token < 0 ? drawn : request.given_token};
+      for (int index = 0; index < request.top_tokens; ++index) result.top[index] = {index};
+    }
+  }
+
+  void copy_rows(const CopyRows&) override {}
+  void add_norm(const AddNorm&) override {}
+  void matmul(std::span<const Matmul>) override {}
+  void rotate_and_store(const RotateAndStore&) override {}
+  void attention(const Attention&) override {}
+  void experts(const Experts&) override {}
+  void pick_rows(const PickRows&) override {}
+  void latent_attention(const LatentAttention&) override {}
+
+ private:
+  struct Step {
+    std::uint64_t first_fence;
+    Clock::time_point ends_at;
+  };
+
+  void share_out(int, const std::function<void(int)>&) override {}
+
+  std::chrono::milliseconds step_time_;
+  std::deque<Step> queue_;
+  Clock::time_point busy_until_;
+  bool is_in_step_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Device> make_dummy_device(std::chrono::milliseconds step_time) {
+  return std::make_unique<DummyDevice>(step_time);
+}
+
+}  // namespace baton::kernels

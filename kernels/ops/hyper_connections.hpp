@@ -1,0 +1,51 @@
+// Hyper-connections, where a token's residual is several strands. The rules of kernels/ops/ops.hpp hold.
+#pragma once
+
+#include "kernels/ops/ops.hpp"
+
+namespace baton::kernels {
+
+inline constexpr int max_strands = 4;
+
+// How a block's output and the old strands make the new ones.
+struct StrandMix {
+  std::array<float, max_strands> of_update;                           // [to]
+  std::array<std::array<float, max_strands>, max_strands> of_strand;  // [from][to]
+};
+
+// output = norm(the weighted sum of the strands). With n strands, a token has n logits for those weights,
+// then n and n * n for its mix. Each is divided by the RMS of all its strands, times its part's scale, plus
+// its bias.
+//
+// The weights are sigmoid + epsilon, and the update's are 2 sigmoid. The square is a softmax along each row,
+// plus epsilon; then Sinkhorn's rounds divide its columns, rows, columns... by their sums plus epsilon.
+struct MergeStrands {
+  Activations strands;  // [tokens][count][the output's width]
+  int count = 0;
+  Activations logits;
+  const float* scales = nullptr;
+  const float* bias = nullptr;
+  float epsilon = 0;
+  int rounds = 0;  // How often the columns are divided.
+  Norm norm;
+  Activations output;
+  StrandMix* mixes = nullptr;  // [tokens]. Null after the last block, which has only the first n logits.
+};
+
+struct UpdateStrands {
+  Activations strands;
+  int count = 0;
+  Activations update;
+  const StrandMix* mixes = nullptr;
+};
+
+// From one block to the next: UpdateStrands, the GEMM that makes `merge.logits`, and then the merge. A device
+// that fuses them may leave those logits unwritten.
+struct AdvanceStrands {
+  Activations update;  // None before the first block.
+  const StrandMix* mixes = nullptr;
+  Matrix logit_weights;  // In f32.
+  MergeStrands merge;
+};
+
+}  // namespace baton::kernels

@@ -1,0 +1,259 @@
+// The operations of a device, as plain descriptions. Pointers are to device memory; spans are host memory
+// and are read before the call returns.
+//
+// Each output depends only on its own token's inputs, and is summed in an order that depends on neither the
+// other tokens nor the number of threads. Members are constexpr so that a GPU's kernels can call them.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <span>
+
+#include "kernels/ops/matrix.hpp"
+
+namespace baton::kernels {
+
+// [rows][width], a row for each token. The width is a multiple of `panel_rows`.
+struct Activations {
+  float* data = nullptr;
+  int rows = 0;
+  int width = 0;
+  // What a tensor core reads may be narrower: see Device::operand_dtype. It then fills the start of each row.
+  Dtype dtype = Dtype::f32;
+
+  constexpr float* row(int index) const { return data + static_cast<std::ptrdiff_t>(index) * width; }
+  // The same rows from this column on, for an operation that has its own count of columns.
+  constexpr Activations from_column(int column) const {
+    return {data + column * element_bytes(dtype) / sizeof(float), rows, width, dtype};
+  }
+  Activations range(int first_row, int count) const { return {row(first_row), count, width, dtype}; }
+  Activations first(int count) const { return range(0, count); }
+  std::span<float> values() const { return {data, row(rows)}; }
+};
+
+// output[t][first_column...] = input[indices[t]], or input[t] without indices.
+struct CopyRows {
+  Activations input;
+  const std::int32_t* indices = nullptr;
+  Activations output;
+  int first_column = 0;
+};
+
+// An RMS norm over `size` values, which zeros follow up to the padded size.
+struct Norm {
+  const float* weight = nullptr;
+  int size = 0;
+  float epsilon = 0;
+};
+
+// residual += update + bias, each where given; then output = norm(residual).
+struct AddNorm {
+  Activations residual;
+  const float* update = nullptr;  // In the shape of the residual.
+  const float* bias = nullptr;    // Only with an update.
+  Norm norm;
+  Activations output;
+};
+
+inline constexpr int max_slices = 8;
+
+// output[t] = weights * input[t] + bias. Columns of the output beyond the product's are left alone.
+struct Matmul {
+  Activations input;
+  Matrix weights;
+  const float* bias = nullptr;
+  // Where each of 1, 2, 4 or 8 runs of columns ends; none means one run. Each run is summed from zero and
+  // the runs are added as a balanced tree, so that ranks can split them and still reach the same bits. See
+  // Device::sums_slices.
+  std::span<const int> slice_ends;
+  // Panels alternate between gate and up, and the output is silu(gate) * up, half as wide.
+  bool gated = false;
+  Activations output;
+  float limit = std::numeric_limits<float>::infinity();  // Bounds a gate from above, and an up both ways.
+  // Only to measure what same bits costs. A GPU leaves a plain product of 16-bit weights to cuBLASLt's own
+  // choice.
+  bool any_bits = false;
+};
+
+// A product for each equal run of the weights' rows, with columns of its own in the input and the output.
+struct GroupedMatmul {
+  Matmul whole;  // With more than one group, it has no bias, slices or gate.
+  int groups = 1;
+  int input_step = 0;
+  int output_step = 0;
+
+  constexpr Matmul group(int index) const {
+    Matmul part = whole;
+    const int rows = whole.weights.rows / groups;
+    part.input = whole.input.from_column(index * input_step);
+    part.weights = whole.weights.row_range(index * rows, rows);
+    part.output = whole.output.from_column(index * output_step);
+    return part;
+  }
+};
+
+// A multiple of `panel_rows`. At 32, a head's keys fill 4 KiB or more, enough for memory to stream.
+inline constexpr int page_tokens = 32;
+
+// One layer's KV in a pool of pages. For each page and head there is a block of two packed matrices: the
+// keys as [page_tokens][head_width], then the values as [head_width][page_tokens].
+struct PagedKv {
+  std::byte* data = nullptr;
+  Dtype dtype = Dtype::f32;  // Any but f16.
+  int heads = 0;
+  int head_width = 0;           // The padded head size.
+  std::size_t page_stride = 0;  // In bytes.
+  // [heads][2]: a head's stored keys, and then its stored values, are to be multiplied by these powers of
+  // two. Null stands for ones.
+  const float* scales = nullptr;
+
+  constexpr float key_scale(int head) const {
+    return scales != nullptr ? scales[std::ptrdiff_t{2} * head] : 1;
+  }
+  constexpr float value_scale(int head) const {
+    return scales != nullptr ? scales[std::ptrdiff_t{2} * head + 1] : 1;
+  }
+  constexpr std::size_t matrix_bytes() const { return element_bytes(dtype) * page_tokens * head_width; }
+  constexpr std::byte* block(int page, int head) const {
+    return data + page * page_stride + matrix_bytes() * 2 * head;
+  }
+  constexpr Matrix keys(int page, int head) const {
+    return Matrix::dense(block(page, head), dtype, page_tokens, head_width);
+  }
+  constexpr Matrix values(int page, int head) const {
+    return Matrix::dense(block(page, head) + matrix_bytes(), dtype, head_width, page_tokens);
+  }
+};
+
+struct KvSlot {
+  std::int32_t page = 0;
+  std::int32_t index = 0;
+};
+
+// table[t] = the cosines of positions[t] * frequencies, and then the sines, each times the magnitude. With
+// blocks, a token that ends one gets the angles of the block's first token, and the other tokens get zeros.
+struct RopeTable {
+  const std::int32_t* positions = nullptr;
+  int tokens = 0;
+  const float* frequencies = nullptr;
+  int pairs = 0;
+  float magnitude = 1;
+  int block_tokens = 1;
+  float* table = nullptr;
+
+  constexpr bool has_angles(int token) const { return (positions[token] + 1) % block_tokens == 0; }
+  // In f32, as in transformers: at a far position that rounding is a visible part of the angle.
+  constexpr float angle(int token, int pair) const {
+    return static_cast<float>(positions[token] + 1 - block_tokens) * frequencies[pair];
+  }
+  constexpr float* cosines(int token) const { return table + std::ptrdiff_t{2} * pairs * token; }
+};
+
+// Norms each head of the queries and keys (where the norm has a weight) and rotates it, in place; then
+// stores the keys and values. Channel i turns with channel i + head_dim / 2.
+struct RotateAndStore {
+  Activations queries;  // [tokens][query heads][head_width]
+  Activations keys;     // [tokens][KV heads][head_width]
+  Activations values;
+  Norm query_norm;
+  Norm key_norm;
+  int head_dim = 0;
+  const float* rotations = nullptr;  // [tokens][head_dim]: the cosines, then the sines.
+  const KvSlot* slots = nullptr;     // [tokens]
+  PagedKv cache;
+};
+
+// No device asks for shorter blocks. On a CPU it is enough tokens to reuse the keys in cache, and few enough
+// to share a short prompt among threads.
+inline constexpr int cpu_query_block_tokens = 16;
+
+// Consecutive tokens of one sequence, at most Device::query_block_tokens.
+struct QueryBlock {
+  std::int32_t first_row = 0;
+  std::int32_t tokens = 0;
+  std::int32_t first_position = 0;
+  std::int32_t page_table = 0;  // Where the sequence's pages start in `Attention::pages`.
+};
+
+// Causal attention over the cache. What a page holds beyond a block's last position has no effect.
+struct Attention {
+  Activations queries;  // [tokens][query heads][head_width]
+  PagedKv cache;
+  // Query head h reads KV head (h + group_offset) / group_size: a rank's heads may start inside a group.
+  int group_size = 1;
+  int group_offset = 0;
+  float scale = 1;
+  const QueryBlock* blocks = nullptr;
+  int block_count = 0;
+  const std::int32_t* pages = nullptr;
+  Activations output;     // In the shape of the queries.
+  int single_blocks = 0;  // This many of the first blocks have one token, and a GPU gives each a warp.
+};
+
+inline constexpr int max_top_tokens = 128;
+
+// Logits are clamped to this, and NaN counts as the lowest, so that every logprob is finite.
+inline constexpr float logit_limit = 1e30F;
+
+// Temperatures are held below this, so that the lowest logit still weighs nothing.
+inline constexpr float temperature_limit = 1e20F;
+
+// Keeps the `top_k` likeliest tokens, then the fewest of those whose share reaches `top_p`, then those that
+// are at least `min_p` times as likely as the first. It picks the one at `uniform` in their cumulative
+// distribution, in token order. Of equal logits the lower token is likelier.
+struct DrawRequest {
+  float temperature = 1;  // Greedy unless positive.
+  float top_p = 1;
+  int top_k = 0;       // Keeps all unless positive.
+  double uniform = 0;  // In [0, 1).
+  bool logprobs = false;
+  int top_tokens = 0;  // With logprobs: how many to report, at most `max_top_tokens` and the vocabulary.
+  float min_p = 0;
+  bool is_steered = false;  // The token comes from `Draw::steered`. Logprobs never do.
+  int given_token = -1;     // Unless negative, it is taken in place of a draw.
+};
+
+struct ScoredToken {
+  std::int32_t token = 0;
+  float score = 0;
+};
+
+// Scores are logprobs, where they were asked for.
+struct DrawResult {
+  ScoredToken chosen;
+  std::array<ScoredToken, max_top_tokens> top;
+};
+
+// Draws a token for each row of the logits, which it may overwrite.
+struct Draw {
+  Activations logits;
+  int vocab_size = 0;
+  const DrawRequest* requests = nullptr;
+  DrawResult* results = nullptr;
+  Activations steered;  // In the shape of the logits, if any request reads it.
+
+  constexpr float* drawn_from(int row) const {
+    return (requests[row].is_steered ? steered : logits).row(row);
+  }
+};
+
+// A step's tokens. A negative one stands for that of drawn[~token], which the host need not have seen.
+struct StepTokens {
+  const std::int32_t* tokens = nullptr;
+  const DrawResult* drawn = nullptr;
+
+  constexpr int operator[](int row) const {
+    return tokens[row] >= 0 ? tokens[row] : drawn[~tokens[row]].chosen.token;
+  }
+};
+
+// output[t] = table[tokens[t]].
+struct Embed {
+  Matrix table;
+  StepTokens tokens;
+  Activations output;
+};
+
+}  // namespace baton::kernels

@@ -1,0 +1,10 @@
+// The plain twin of the sampler: it sorts the whole vocabulary.
+#pragma once
+
+#include "kernels/ops/ops.hpp"
+
+namespace baton::kernels::reference {
+
+DrawResult draw(const Draw& op, int row);
+
+}  // namespace baton::kernels::reference

@@ -1,0 +1,73 @@
+// What a model keeps for each sequence, declared as streams of rows. Allocation and hand-off loop over this
+// declaration and move bytes.
+//
+// Rows that are kept for good fill the sequence's pages. Those that are overwritten are its *state*, which
+// takes a fixed number of further pages from the same pool. To go on from a page's edge takes the pages
+// before it and a snapshot of the state as it was there.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "model/spec/shard.hpp"
+#include "model/spec/spec.hpp"
+
+namespace baton::model {
+
+using KvDtype = kernels::Dtype;
+
+enum class Placement : std::uint8_t { sharded_by_head, replicated };
+
+struct CacheStream {
+  int layers = 0;
+  std::size_t row_bytes = 0;  // For one head of one layer.
+  int tokens_per_row = 1;     // Divides `page_tokens`.
+  Placement placement = Placement::sharded_by_head;
+  int heads = 1;
+  int query_heads = 1;           // A sharded head lives on each rank that has one of its query heads.
+  KvDtype dtype = KvDtype::f32;  // For the kernels; nothing else looks inside a row.
+};
+
+// A window of the last tokens, or running sums.
+struct StateStream {
+  int layers = 0;
+  std::size_t row_bytes = 0;
+  int rows = 0;  // For each layer.
+  KvDtype dtype = KvDtype::f32;
+};
+
+struct CacheLayout {
+  int page_tokens = 0;
+  std::vector<CacheStream> streams;
+  std::vector<StateStream> state;  // Laid over whole pages, so its model's streams are all replicated.
+  int state_pages = 0;
+};
+
+// DeepSeek-V4's streams, in order.
+namespace compressed_streams {
+inline constexpr int short_blocks = 0;
+inline constexpr int index_keys = 1;
+inline constexpr int long_blocks = 2;
+inline constexpr int window = 3;  // Only in the state, where the three above have their running sums.
+}  // namespace compressed_streams
+
+CacheLayout cache_layout(const Spec& spec, KvDtype dtype, KvDtype index_dtype = KvDtype::f32);
+
+// What is added to a device's numerics id where this model's arithmetic has had more than one version. The id
+// is part of every page's key, so pages of another version are misses.
+std::string numerics_suffix(const Spec& spec, KvDtype dtype);
+
+// Where a state's stream starts, when all the state's pages are cut into rows of its size.
+int first_state_row(const CacheLayout& layout, int stream);
+
+Range held_heads(const CacheStream& stream, Shard shard);
+
+// One page's rows for one head of one layer: the unit that is moved.
+std::size_t block_bytes(const CacheLayout& layout, const CacheStream& stream);
+
+// One page on one rank. Ranks differ, and it is 0 on a rank whose slices have no heads.
+std::size_t page_bytes(const CacheLayout& layout, Shard shard);
+
+}  // namespace baton::model

@@ -1,0 +1,55 @@
+// The forward pass on one rank, written once for every family and every device.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "model/forward/layers/attention.hpp"
+#include "model/forward/layers/moe.hpp"
+#include "model/forward/layers/residual.hpp"
+
+namespace baton::model {
+
+class Decoder {
+ public:
+  explicit Decoder(const Rank& rank);
+
+  // Stores every token's KV, and leaves the final state of each token that a draw or a score follows. The
+  // plan's negative tokens are looked up in `last_draws`.
+  void forward(const StepPlan& plan, const kernels::DrawResult* last_draws);
+
+  // After forward(): the final states for the plan's draws, and for one of its `scored_states`.
+  kernels::Activations drawing_states(const StepPlan& plan) const;
+  kernels::Activations scoring_states(Range tokens) const {
+    return normed_.range(tokens.first, tokens.count);
+  }
+
+  // For no more states than logit_table() has rows; whole on every rank, and valid until the next call.
+  kernels::Activations logits(kernels::Activations states) const;
+  kernels::Activations logit_table() const { return logits_; }
+
+ private:
+  void add_vocabulary();
+  void add_feed_forward(int layer);
+  void finish_layer(int layer, kernels::StepTokens tokens, kernels::Activations attended);
+  void add_to_residual(kernels::Activations update, const float* bias);
+  bool finishes_every_token(const StepPlan& plan) const;
+  kernels::Activations rows_that_draw(const StepPlan& plan, kernels::Activations all) const;
+
+  const Rank& rank_;
+  int vocabulary_block_;  // The same on every rank; the last ranks' may be partly or wholly unused.
+  kernels::Matrix embedding_;
+  kernels::Matrix head_;
+  std::unique_ptr<AttentionLayers> attention_;
+  Mlp mlp_;
+  std::optional<ExpertLayers> experts_;
+  std::optional<Residual> residual_;
+
+  kernels::Activations normed_;
+  kernels::Activations update_;  // What a block adds to the residual.
+  float* drawing_rows_ = nullptr;
+  kernels::Activations logit_blocks_;  // [rank][row][block], with more than one rank.
+  kernels::Activations logits_;
+};
+
+}  // namespace baton::model

@@ -1,0 +1,51 @@
+#include "model/forward/kernel_check.hpp"
+
+#include <fmt/core.h>
+
+#include <stdexcept>
+
+#include "model/forward/runner.hpp"
+
+namespace baton::model {
+
+kernels::KernelScope kernel_scope(const kernels::Device& device, const Spec& spec, const CacheLayout& layout,
+                                  Shard shard) {
+  using kernels::Dtype;
+  kernels::KernelScope scope{.operands = operand_dtype_for(device, spec, layout),
+                             .weights = {spec.weight_dtype},
+                             .kv = layout.streams.front().dtype,
+                             .routing = spec.experts.rule,
+                             .strands = spec.strands.count};
+  if (spec.has_fp8_projections) scope.weights.push_back(Dtype::scaled_fp8);
+  scope.expert_weights = spec.has_fp4_experts ? Dtype::mxfp4 : scope.weights.back();
+  if (spec.attention == AttentionKind::grouped) {
+    scope.gqa_head_dim = spec.head_dim;
+    return scope;
+  }
+  scope.mla_channels = spec.head_dim;
+  scope.mla_rotated = spec.rotated_dim;
+  scope.mla_heads = units_of(shard, spec.heads).count;
+  if (spec.attention == AttentionKind::compressed) {
+    const int groups = spec.compressed.output_groups;
+    scope.mla_heads = units_of(shard, groups).count * (spec.heads / groups);
+    scope.index_heads = spec.compressed.index_heads;
+    scope.index_dim = spec.compressed.index_dim;
+    scope.index_keys = layout.streams[compressed_streams::index_keys].dtype;
+  }
+  return scope;
+}
+
+void require_right_kernels(kernels::Device& device, const Spec& spec, const CacheLayout& layout,
+                           Shard shard) {
+  const kernels::KernelScope scope = kernel_scope(device, spec, layout, shard);
+  for (const kernels::KernelCheck& check : kernels::kernel_checks(scope, device)) {
+    const auto error = kernels::run_check(check, device, scope.operands).error;
+    if (!error) continue;
+    const bool has_choice = device.operand_dtype(kernels::Dtype::bf16) != kernels::Dtype::f32;
+    throw std::runtime_error(
+        fmt::format("the kernel for {} is wrong on this GPU: {}{}", check.name, *error,
+                    has_choice ? R"(; gpu_kernels = "scalar" chooses other kernels, which are slow)" : ""));
+  }
+}
+
+}  // namespace baton::model

@@ -1,0 +1,174 @@
+// DeepSeek-V4's attention: over a window of the last tokens' rows, and over rows that each stand for a block
+// of tokens. Ranks split the groups of heads that the output is projected in.
+#include <cmath>
+
+#include "model/forward/layers/attention.hpp"
+#include "model/forward/layers/indexer.hpp"
+
+namespace baton::model {
+namespace {
+
+using kernels::Activations;
+using kernels::Matmul;
+using kernels::Matrix;
+using kernels::padded;
+using Target = kernels::StoreRows::Target;
+
+class CompressedAttention final : public AttentionLayers {
+ public:
+  explicit CompressedAttention(const Rank& rank)
+      : rank_(rank),
+        spec_(rank.spec),
+        shape_(spec_.compressed),
+        group_heads_(spec_.heads / shape_.output_groups),
+        groups_(units_of(rank.shard, shape_.output_groups)),
+        low_queries_(rank.activations(padded(spec_.latent.query_rank))),
+        normed_low_queries_(rank.operands(low_queries_.width)),
+        rows_(rank.activations(padded(spec_.head_dim))),
+        fresh_rows_(rank.activations(rows_.width)),
+        queries_(rank.operands(groups_.count * group_heads_ * rows_.width)),
+        attended_(rank.operands(queries_.width)),
+        low_outputs_(rank.operands(groups_.count * padded(shape_.output_rank))),
+        short_blocks_(rank, compressed_streams::short_blocks, kernels::index_block_tokens, spec_.head_dim),
+        long_blocks_(rank, compressed_streams::long_blocks, CompressedSpec::long_block_tokens,
+                     spec_.head_dim),
+        indexer_(rank) {
+    output_slices_ = slice_ends(rank.shard, shape_.output_groups, padded(shape_.output_rank));
+    for (int layer = 0; layer < spec_.layers; ++layer) add_layer(layer, rank.layer_prefix(layer) + "attn.");
+  }
+
+  Activations attend(const StepPlan& plan, int layer, Activations normed) override {
+    const Layer& weights = layers_[layer];
+    const int tokens = normed.rows;
+    const Activations attended = attended_.first(tokens);
+    const kernels::LatentCache cache = layer_cache(plan, layer);
+    const int rope =
+        weights.compressor != nullptr ? compressed_ropes::with_blocks : compressed_ropes::window_only;
+    const float* rotations = plan.rotations(rope);
+
+    make_queries_and_rows(weights, normed, rotations);
+    rank_.device->store_rows({rows_.first(tokens), cache, Target::fresh});
+    if (weights.compressor != nullptr) {
+      rank_.device->store_rows(
+          {weights.compressor->compress(plan, weights.index, normed), cache, Target::blocks});
+    }
+    const bool picks = weights.compressor == &short_blocks_;
+    rank_.device->latent_attention(
+        {.queries = queries_.first(tokens),
+         .cache = cache,
+         .picks =
+             picks ? indexer_.pick(plan, weights.index, normed, normed_low_queries_.first(tokens)) : nullptr,
+         .most_picks = shape_.index_picks,
+         .sinks = weights.sinks,
+         .scale = 1 / std::sqrt(static_cast<float>(spec_.head_dim)),
+         .output = attended});
+    rank_.device->store_rows({rows_.first(tokens), cache, Target::ring});
+
+    // The rows served as values too, so their rotation is taken out again.
+    turn(attended, {}, rotations, true);
+    const Matmul down{
+        .input = attended, .weights = weights.output_down, .output = low_outputs_.first(tokens)};
+    rank_.device->grouped_matmul(
+        {down, groups_.count, group_heads_ * rows_.width, padded(shape_.output_rank)});
+    return down.output;
+  }
+
+ private:
+  struct Layer {
+    Matrix query_down;
+    kernels::Norm query_norm;
+    Matrix query_up;
+    Matrix row;
+    kernels::Norm row_norm;
+    const float* sinks = nullptr;
+    Matrix output_down;
+    Compressor* compressor = nullptr;  // Null with only a window.
+    int index = 0;                     // Among that compressor's layers.
+  };
+
+  void add_layer(int index, const std::string& prefix) {
+    Placer& placer = rank_.placer;
+    const Range heads = groups_.times(group_heads_);
+    const Range low_columns = groups_.times(padded(shape_.output_rank));
+    const Dimension low_query = plain(spec_.latent.query_rank);
+    const Dimension low_output = of_heads(shape_.output_groups, shape_.output_rank);
+    Layer& layer = layers_.emplace_back(Layer{
+        .query_down = placer.matrix(prefix + "wq_a", Use::projection, low_query, rank_.hidden()),
+        .query_norm = placer.norm(prefix + "q_norm", spec_.latent.query_rank),
+        .query_up = placer.matrix(prefix + "wq_b", Use::projection, of_heads(spec_.heads, spec_.head_dim),
+                                  low_query, {.rows = heads.times(rows_.width)}),
+        .row = placer.matrix(prefix + "wkv", Use::projection, plain(spec_.head_dim), rank_.hidden()),
+        .row_norm = placer.norm(prefix + "kv_norm", spec_.head_dim),
+        .sinks = placer.f32_vector(prefix + "attn_sink", {static_cast<std::uint64_t>(spec_.heads)},
+                                   plain(spec_.heads), heads),
+        .output_down = placer.matrix(prefix + "wo_a", Use::projection, low_output,
+                                     of_heads(group_heads_, spec_.head_dim), {.rows = low_columns})});
+    outputs_.push_back(
+        placer.linear(prefix + "wo_b", rank_.hidden(), low_output, {.columns = low_columns}, false));
+
+    if (shape_.block_tokens[index] == 0) return;
+    const bool is_short = shape_.block_tokens[index] == kernels::index_block_tokens;
+    layer.compressor = is_short ? &short_blocks_ : &long_blocks_;
+    layer.index = layer.compressor->add_layer(prefix + "compressor.");
+    if (is_short) indexer_.add_layer(prefix + "indexer.");
+  }
+
+  void make_queries_and_rows(const Layer& weights, Activations normed, const float* rotations) const {
+    const Activations low = low_queries_.first(normed.rows);
+    const Activations queries = queries_.first(normed.rows);
+    const Activations rows = rows_.first(normed.rows);
+    rank_.checked_matmul({{.input = normed, .weights = weights.query_down, .output = low},
+                          {.input = normed, .weights = weights.row, .output = rows}});
+    const Activations normed_low = normed_low_queries_.first(normed.rows);
+    rank_.device->add_norm({.residual = low, .norm = weights.query_norm, .output = normed_low});
+    rank_.checked_matmul({{.input = normed_low, .weights = weights.query_up, .output = queries}});
+    turn(queries, {nullptr, spec_.head_dim, spec_.norm_epsilon}, rotations, false);
+    turn(rows, weights.row_norm, rotations, false);
+  }
+
+  void turn(Activations heads, const kernels::Norm& norm, const float* rotations, bool backwards) const {
+    const int rotated = spec_.rotated_dim;
+    rank_.device->turn_heads(
+        {heads, rows_.width, norm, spec_.head_dim - rotated, rotated, rotations, backwards});
+  }
+
+  kernels::LatentCache layer_cache(const StepPlan& plan, int layer) const {
+    const KvCache& pool = *rank_.cache;
+    const Layer& weights = layers_[layer];
+    const KvDtype dtype = pool.layout().state[compressed_streams::window].dtype;
+    kernels::LatentCache cache{.format = kernels::RowFormat::of(dtype, spec_.head_dim, spec_.rotated_dim),
+                               .places = plan.token_places(),
+                               .window = shape_.window,
+                               .fresh = reinterpret_cast<std::byte*>(fresh_rows_.data),
+                               .ring = pool.state_rows(compressed_streams::window, layer),
+                               .block_tokens = shape_.block_tokens[layer]};
+    if (weights.compressor != nullptr)
+      cache.blocks = pool.paged_rows(weights.compressor->stream(), weights.index);
+    return cache;
+  }
+
+  const Rank& rank_;
+  const Spec& spec_;
+  const CompressedSpec& shape_;
+  int group_heads_;
+  Range groups_;
+  Activations low_queries_;
+  Activations normed_low_queries_;
+  Activations rows_;
+  Activations fresh_rows_;  // As the cache holds them.
+  Activations queries_;
+  Activations attended_;
+  Activations low_outputs_;
+  Compressor short_blocks_;
+  Compressor long_blocks_;
+  Indexer indexer_;
+  std::vector<Layer> layers_;
+};
+
+}  // namespace
+
+std::unique_ptr<AttentionLayers> make_compressed_attention(const Rank& rank) {
+  return std::make_unique<CompressedAttention>(rank);
+}
+
+}  // namespace baton::model

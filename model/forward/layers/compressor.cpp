@@ -1,0 +1,51 @@
+#include "model/forward/layers/compressor.hpp"
+
+namespace baton::model {
+
+using kernels::Activations;
+
+Compressor::Compressor(const Rank& rank, int stream, int block_tokens, int row_dim)
+    : rank_(rank),
+      stream_(stream),
+      block_tokens_(block_tokens),
+      row_dim_(row_dim),
+      rows_(rank.activations(kernels::padded(row_dim))),
+      values_(rank.activations(halves() * rows_.width)),
+      gates_(rank.activations(values_.width)) {}
+
+int Compressor::add_layer(const std::string& prefix) {
+  Placer& placer = rank_.placer;
+  const Dimension channels = of_heads(halves(), row_dim_);
+  const std::vector<std::uint64_t> bias_shape{static_cast<std::uint64_t>(block_tokens_),
+                                              static_cast<std::uint64_t>(channels.axis.size)};
+  layers_.push_back({.value = placer.matrix(prefix + "wkv", Use::plain, channels, rank_.hidden()),
+                     .gate = placer.matrix(prefix + "wgate", Use::plain, channels, rank_.hidden()),
+                     .gate_bias = placer.f32_vector(prefix + "ape", bias_shape,
+                                                    of_heads(block_tokens_ * halves(), row_dim_)),
+                     .norm = placer.norm(prefix + "norm", row_dim_)});
+  return static_cast<int>(layers_.size()) - 1;
+}
+
+Activations Compressor::compress(const StepPlan& plan, int index, Activations normed) const {
+  const Layer& weights = layers_[index];
+  const Activations values = values_.first(normed.rows);
+  const Activations gates = gates_.first(normed.rows);
+  const Activations rows = rows_.first(normed.rows);
+  rank_.checked_matmul({{.input = normed, .weights = weights.value, .output = values},
+                        {.input = normed, .weights = weights.gate, .output = gates}});
+  rank_.device->compress({.values = values,
+                          .gates = gates,
+                          .gate_bias = weights.gate_bias,
+                          .block_tokens = block_tokens_,
+                          .overlaps = overlaps(),
+                          .places = plan.token_places(),
+                          .sums = rank_.cache->state_rows(stream_, index),
+                          .output = rows});
+  const int rope = overlaps() ? compressed_ropes::short_blocks : compressed_ropes::long_blocks;
+  const int rotated = rank_.spec.rotated_dim;
+  rank_.device->turn_heads(
+      {rows, rows.width, weights.norm, row_dim_ - rotated, rotated, plan.rotations(rope)});
+  return rows;
+}
+
+}  // namespace baton::model

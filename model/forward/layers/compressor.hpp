@@ -1,0 +1,45 @@
+// One kind of DeepSeek-V4's compressors, in every layer that has it. It makes a row of each block of tokens,
+// and every rank does the same.
+#pragma once
+
+#include <vector>
+
+#include "model/forward/layers/rank.hpp"
+
+namespace baton::model {
+
+class Compressor {
+ public:
+  // `stream` is that of its rows and of its running sums.
+  Compressor(const Rank& rank, int stream, int block_tokens, int row_dim);
+
+  // Returns the layer's index among those of this kind.
+  int add_layer(const std::string& prefix);
+
+  // Each token that ends a block gets the block's row, normed and rotated.
+  kernels::Activations compress(const StepPlan& plan, int index, kernels::Activations normed) const;
+
+  int stream() const { return stream_; }
+
+ private:
+  struct Layer {
+    kernels::Matrix value;
+    kernels::Matrix gate;
+    const float* gate_bias = nullptr;
+    kernels::Norm norm;
+  };
+
+  bool overlaps() const { return block_tokens_ == kernels::index_block_tokens; }
+  int halves() const { return overlaps() ? 2 : 1; }
+
+  const Rank& rank_;
+  int stream_;
+  int block_tokens_;
+  int row_dim_;
+  kernels::Activations rows_;
+  kernels::Activations values_;
+  kernels::Activations gates_;
+  std::vector<Layer> layers_;
+};
+
+}  // namespace baton::model

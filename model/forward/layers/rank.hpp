@@ -1,0 +1,62 @@
+// What the parts of a decoder are made from and run on. Each part asks for its weights and its buffers when
+// it is made, so without hardware it only has them counted.
+#pragma once
+
+#include <string>
+
+#include "kernels/collective.hpp"
+#include "model/cache/kv_cache.hpp"
+#include "model/forward/step_plan.hpp"
+#include "model/weights/weight_loader.hpp"
+
+namespace baton::model {
+
+struct Hardware {
+  kernels::Device* device = nullptr;
+  kernels::Collective* collective = nullptr;  // Null with one rank.
+  KvCache* cache = nullptr;
+};
+
+struct Rank : Hardware {
+  const Spec& spec;
+  Shard shard;
+  RunnerLimits limits;
+  Workspace& workspace;
+  Placer& placer;
+  float* overflow_marks;  // For each token of the step in hand.
+
+  Dimension hidden() const { return plain(spec.hidden_size); }
+
+  // Otherwise its tensors are named as transformers names them.
+  bool has_deepseek_names() const { return spec.attention == AttentionKind::compressed; }
+  std::string layer_prefix(int layer) const {
+    return (has_deepseek_names() ? "layers." : "model.layers.") + std::to_string(layer) + ".";
+  }
+
+  // A row for each token of a step.
+  kernels::Activations activations(int width) const {
+    return workspace.activations(limits.max_step_tokens, width);
+  }
+
+  // The same, for what a tensor core reads.
+  kernels::Activations operands(int width) const { return as_operands(activations(width)); }
+  kernels::Activations as_operands(kernels::Activations table) const {
+    table.dtype = placer.operands();
+    return table;
+  }
+
+  // The rank's slices of a sum that ranks share. A device that has no use for several gets one.
+  std::vector<int> slices_of(int units, int unit_columns) const {
+    const std::vector<int> ends = slice_ends(shard, units, unit_columns);
+    return device == nullptr || device->sums_slices() ? ends : std::vector{ends.back()};
+  }
+
+  void matmul(const kernels::Matmul& op) const { device->matmul({&op, 1}); }
+
+  // For products on their way into a norm or the cache, either of which could hide an overflow.
+  void checked_matmul(std::initializer_list<kernels::Matmul> ops) const {
+    device->checked_matmul({ops.begin(), ops.size()}, overflow_marks);
+  }
+};
+
+}  // namespace baton::model

@@ -1,0 +1,50 @@
+// What a token carries from block to block: one sum, or the strands of hyper-connections. A layer has two
+// blocks, and after the last layer's comes the head. Every rank has all of it.
+#pragma once
+
+#include <vector>
+
+#include "model/forward/layers/rank.hpp"
+
+namespace baton::model {
+
+class Residual {
+ public:
+  explicit Residual(const Rank& rank);
+
+  // Both leave the next block's input in `normed`.
+  void begin(const kernels::Matrix& embedding, kernels::StepTokens tokens, kernels::Activations normed);
+  void add(kernels::Activations update, const float* bias, kernels::Activations normed);
+
+  // Drops all but these tokens, which it can only without strands.
+  void keep(const std::int32_t* tokens, int count);
+
+  // Marks the tokens that have overflowed. What goes wrong in any block stays in the residual.
+  void check() const { rank_.device->mark_overflows({{current_}, rank_.overflow_marks, kept_tokens_}); }
+
+ private:
+  struct Block {
+    kernels::Norm norm;
+    kernels::Matrix logits;  // These three are for strands.
+    const float* scales = nullptr;
+    const float* bias = nullptr;
+  };
+
+  void add_block(const std::string& norm, const std::string& strands, bool is_head);
+  void advance_strands(kernels::Activations update, kernels::Activations normed);
+
+  const Rank& rank_;
+  int strands_;
+  kernels::Activations all_;
+  kernels::Activations kept_;
+  kernels::Activations logits_;
+  kernels::StrandMix* mixes_;
+  std::vector<Block> blocks_;
+
+  // Of the step in hand.
+  kernels::Activations current_;
+  const std::int32_t* kept_tokens_ = nullptr;  // Null while it has all.
+  std::size_t next_block_ = 0;
+};
+
+}  // namespace baton::model

@@ -1,0 +1,64 @@
+// Frequencies are rounded to f32 where transformers rounds them: at a far position that rounding is a visible
+// part of the angle.
+#include "model/forward/rope.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "kernels/ops/mla.hpp"
+
+namespace baton::model {
+namespace {
+
+double scaled(double frequency, const Llama3RopeScaling& scaling) {
+  const double turns = scaling.original_context * frequency / (2 * std::numbers::pi);
+  if (turns >= scaling.high_frequency_factor) return frequency;
+  if (turns <= scaling.low_frequency_factor) return frequency / scaling.factor;
+  const double kept =
+      (turns - scaling.low_frequency_factor) / (scaling.high_frequency_factor - scaling.low_frequency_factor);
+  return (1 - kept) * frequency / scaling.factor + kept * frequency;
+}
+
+// From 0 for the pairs that YaRN leaves alone to 1 for those that it slows fully.
+float slowed_share(int pair, int channels, double theta, const YarnScaling& yarn) {
+  const auto pair_with = [&](double turns) {
+    return channels * std::log(yarn.original_context / (turns * 2 * std::numbers::pi)) /
+           (2 * std::log(theta));
+  };
+  const double low = std::max(std::floor(pair_with(yarn.fast_turns)), 0.0);
+  const double high = std::min(std::ceil(pair_with(yarn.slow_turns)), channels - 1.0);
+  return static_cast<float>(std::clamp((pair - low) / (high == low ? 0.001 : high - low), 0.0, 1.0));
+}
+
+}  // namespace
+
+Rope::Rope(int channels, double theta, const RopeScaling& scaling, int block_tokens)
+    : block_tokens_(block_tokens) {
+  for (int channel = 0; channel < channels; channel += 2) {
+    const float exponent = static_cast<float>(channel) / static_cast<float>(channels);
+    float frequency = 1 / static_cast<float>(std::pow(theta, exponent));
+    if (const auto* llama3 = std::get_if<Llama3RopeScaling>(&scaling)) {
+      frequency = static_cast<float>(scaled(frequency, *llama3));
+    } else if (const auto* yarn = std::get_if<YarnScaling>(&scaling)) {
+      const float slowed = slowed_share(channel / 2, channels, theta, *yarn);
+      frequency = frequency / static_cast<float>(yarn->factor) * slowed + frequency * (1 - slowed);
+      magnitude_ = static_cast<float>(yarn->magnitude);
+    }
+    frequencies_.push_back(frequency);
+  }
+}
+
+std::vector<Rope> ropes_of(const Spec& spec) {
+  const int channels = spec.rotated_dim;
+  if (spec.attention != AttentionKind::compressed)
+    return {Rope(channels, spec.rope_theta, spec.rope_scaling)};
+  RopeScaling scaling = spec.rope_scaling;
+  if (auto* yarn = std::get_if<YarnScaling>(&scaling)) yarn->magnitude = 1;
+  const double theta = spec.compressed.rope_theta;
+  return {Rope(channels, spec.rope_theta, {}), Rope(channels, theta, scaling),
+          Rope(channels, theta, scaling, kernels::index_block_tokens),
+          Rope(channels, theta, scaling, CompressedSpec::long_block_tokens)};
+}
+
+}  // namespace baton::model

@@ -1,0 +1,277 @@
+#include "model/forward/runner.hpp"
+
+#include <algorithm>
+#include <cassert>
+#include <deque>
+
+#include "model/forward/decoder.hpp"
+#include "model/forward/logit_change_table.hpp"
+
+namespace baton::model {
+namespace {
+
+// Few enough to capture them all at start: 15 up to 256.
+std::vector<int> graph_sizes_up_to(int most) {
+  std::vector<int> sizes;
+  for (int rows = 1; rows < most; rows += rows < 8     ? rows
+                                          : rows < 32  ? 8
+                                          : rows < 64  ? 16
+                                          : rows < 256 ? 32
+                                                       : 64) {
+    sizes.push_back(rows);
+  }
+  if (most > 0) sizes.push_back(most);
+  return sizes;
+}
+
+// Without a device it only counts.
+struct StepMemory {
+  StepMemory(const Hardware& hardware, const Spec& spec, const Weights* weights, const CacheLayout& layout,
+             Shard shard, RunnerLimits limits)
+      : workspace(hardware.device),
+        placer(spec, hardware.device, weights != nullptr ? weights->image() : nullptr,
+               hardware.device != nullptr ? operand_dtype_for(*hardware.device, spec, layout)
+                                          : kernels::Dtype::f32),
+        overflow_marks(workspace, limits.max_step_tokens),
+        rank{hardware, spec, shard, limits, workspace, placer, overflow_marks.on_device},
+        plan(workspace, spec, layout, limits,
+             hardware.device != nullptr ? hardware.device->query_block_tokens() : 0),
+        decoder(rank),
+        steering(workspace, decoder.logit_table(), spec.vocab_size),
+        results(workspace.array<kernels::DrawResult>(limits.max_rows)),
+        scores(workspace.array<kernels::DrawResult>(limits.max_step_tokens)) {}
+
+  Workspace workspace;
+  Placer placer;
+  Mirrored<float> overflow_marks;  // The host has the zeros that a step starts with.
+  Rank rank;
+  StepPlan plan;
+  Decoder decoder;
+  SteeringTable steering;
+  kernels::DrawResult* results;
+  kernels::DrawResult* scores;
+};
+
+struct StartedStep {
+  int draws = 0;
+  std::vector<kernels::DrawRequest> requests;  // The draws, and then the scores.
+  std::vector<kernels::DrawResult> results;
+  std::vector<int> row_tokens;
+  std::vector<float> overflow_marks;
+  std::uint64_t fence = 0;
+};
+
+SampledToken to_sampled(const kernels::DrawRequest& request, const kernels::DrawResult& result) {
+  SampledToken sampled{.token = result.chosen.token, .logprob = result.chosen.score};
+  for (const kernels::ScoredToken top : std::span(result.top).first(request.top_tokens)) {
+    sampled.top.push_back({top.token, top.score});
+  }
+  return sampled;
+}
+
+std::vector<int> overflowed_rows_of(const StartedStep& step) {
+  std::vector<int> rows;
+  std::span marks(step.overflow_marks);
+  for (int row = 0; row < std::ssize(step.row_tokens); ++row) {
+    if (std::ranges::max(marks.first(step.row_tokens[row])) > 0) rows.push_back(row);
+    marks = marks.subspan(step.row_tokens[row]);
+  }
+  return rows;
+}
+
+}  // namespace
+
+struct Runner::Parts {
+  Parts(kernels::Device& on, kernels::Collective* group, const Weights& weights, KvCache& pool, Shard shard,
+        RunnerLimits limits)
+      : device(on),
+        collective(group),
+        only_queues(group == nullptr || group->is_queued()),
+        graph_sizes(
+            graph_sizes_up_to(only_queues && on.has_graphs()
+                                  ? std::min({limits.max_graph_rows, limits.max_rows, limits.max_step_tokens})
+                                  : 0)),
+        vocab_size(weights.spec().vocab_size),
+        cache(pool),
+        memory({&on, group, &pool}, weights.spec(), &weights, pool.layout(), shard, limits) {}
+
+  // When every token draws, the step's calls depend on their number alone, so a graph of the next size can
+  // make them. Returns whether there is one.
+  bool pad_for_graph() {
+    StepPlan& plan = memory.plan;
+    const int tokens = plan.token_count();
+    const auto size = std::ranges::lower_bound(graph_sizes, tokens);
+    if (tokens == 0 || tokens != plan.draw_count() || plan.score_count() > 0 || size == graph_sizes.end())
+      return false;
+    plan.pad_for_graph(*size, cache.spare_page());
+    return true;
+  }
+
+  // Steering uploads as it goes, so the draw has a graph of its own, which a steered step does without.
+  void replay() {
+    const int tokens = memory.plan.token_count();
+    device.replay(tokens, [this] { forward(); });
+    if (memory.plan.is_steered()) return draw({});
+    device.replay(-tokens, [this] { draw({}); });
+  }
+
+  void compute(std::span<float> logits_out) {
+    forward();
+    score();
+    draw(logits_out);
+  }
+
+  void forward() { memory.decoder.forward(memory.plan, memory.results); }
+
+  // Of as many states, from `first` on, as there is room for.
+  kernels::Activations next_logits(kernels::Activations states, int first) const {
+    const int rows = std::min(memory.decoder.logit_table().rows, states.rows - first);
+    return memory.decoder.logits(states.range(first, rows));
+  }
+
+  void score() {
+    int scored = 0;
+    for (const Range tokens : memory.plan.scored_states) {
+      const kernels::Activations states = memory.decoder.scoring_states(tokens);
+      for (int first = 0; first < states.rows;) {
+        const kernels::Activations logits = next_logits(states, first);
+        device.mark_overflows({.tables = {logits},
+                               .marks = memory.overflow_marks.on_device + tokens.first + first,
+                               .columns = vocab_size});
+        device.draw({logits, vocab_size, memory.plan.scores.on_device + scored, memory.scores + scored});
+        device.fence();  // For the watchdog.
+        first += logits.rows;
+        scored += logits.rows;
+      }
+    }
+  }
+
+  // Every rank draws from the same logits, so none has to be told the tokens.
+  void draw(std::span<float> logits_out) {
+    const StepPlan& plan = memory.plan;
+    if (plan.draw_count() == 0) return;
+    const kernels::Activations states = memory.decoder.drawing_states(plan);
+    for (int first = 0; first < states.rows;) {
+      const kernels::Activations logits = next_logits(states, first);
+      for (int row = 0; row < logits.rows && !logits_out.empty(); ++row) {
+        device.download(logits.row(row), std::as_writable_bytes(logits_out.first(vocab_size)));
+        logits_out = logits_out.subspan(vocab_size);
+      }
+      device.mark_overflows(
+          {{logits}, memory.overflow_marks.on_device, plan.last_tokens.on_device + first, vocab_size});
+      const kernels::Activations steered =
+          memory.steering.steer(device, logits, std::span(plan.changes).subspan(first));
+      device.draw({logits, vocab_size, plan.draws.on_device + first, memory.results + first, steered});
+      first += logits.rows;
+    }
+  }
+
+  kernels::Device& device;
+  kernels::Collective* collective;
+  bool only_queues;  // Otherwise a step waits for the other ranks halfway.
+  std::vector<int> graph_sizes;
+  int vocab_size;
+  KvCache& cache;
+  StepMemory memory;
+  std::deque<StartedStep> started;
+  std::vector<int> overflowed_rows;
+};
+
+kernels::Dtype operand_dtype_for(const kernels::Device& device, const Spec& spec, const CacheLayout& layout) {
+  using kernels::Dtype;
+  if (layout.streams.front().dtype == Dtype::f32) return Dtype::f32;
+  // Tensor cores widen quantized weights to bf16, and have MLA in no other type.
+  const bool is_quantized = spec.has_fp8_projections || spec.has_fp4_experts;
+  const bool is_f16_mla = spec.attention != AttentionKind::grouped && spec.weight_dtype == Dtype::f16;
+  return device.operand_dtype(is_quantized || is_f16_mla ? Dtype::bf16 : spec.weight_dtype);
+}
+
+RunnerBytes runner_bytes(const Spec& spec, Shard shard, RunnerLimits limits) {
+  const StepMemory memory({}, spec, nullptr, cache_layout(spec, KvDtype::f32), shard, limits);
+  return {memory.placer.placed_bytes(), memory.workspace.bytes()};
+}
+
+Runner::Runner(kernels::Device& device, kernels::Collective* collective, const Weights& weights,
+               KvCache& cache, Shard shard, RunnerLimits limits)
+    : parts_(std::make_unique<Parts>(device, collective, weights, cache, shard, limits)) {}
+
+Runner::~Runner() {
+  parts_->device.forget_replays();
+}
+
+void Runner::start(std::span<const Row> rows, std::vector<float>* logits) {
+  assert(has_room());
+  kernels::Device& device = parts_->device;
+  StepPlan& plan = parts_->memory.plan;
+  const int pending_draws = parts_->started.empty() ? 0 : parts_->started.back().draws;
+  plan.assign(rows, parts_->cache.pages(), pending_draws);
+  if (logits != nullptr) logits->resize(plan.draws.host.size() * parts_->vocab_size);
+  StartedStep step{plan.draw_count(), plan.draws.host};
+  step.overflow_marks.resize(plan.token_count());
+  const bool is_graph = logits == nullptr && parts_->pad_for_graph();
+  plan.upload(device);
+  Mirrored<float>& marks = parts_->memory.overflow_marks;
+  marks.host.resize(plan.token_count());
+  marks.upload(device);
+  for (const Row& row : rows) {
+    parts_->cache.copy_pages(row.restore_from, row.state);
+    parts_->cache.copy_pages(row.state, row.save_to);
+  }
+
+  if (is_graph) {
+    parts_->replay();
+  } else if (plan.token_count() > 0) {
+    parts_->compute(logits != nullptr ? std::span(*logits) : std::span<float>());
+  }
+
+  step.requests.insert(step.requests.end(), plan.scores.host.begin(), plan.scores.host.end());
+  step.results.resize(step.requests.size());
+  const std::span results(step.results);
+  device.download(parts_->memory.results, std::as_writable_bytes(results.first(step.draws)));
+  device.download(parts_->memory.scores, std::as_writable_bytes(results.subspan(step.draws)));
+  for (const Row& row : rows) step.row_tokens.push_back(static_cast<int>(row.tokens.size()));
+  device.download(marks.on_device, std::as_writable_bytes(std::span(step.overflow_marks)));
+  step.fence = device.fence();
+  parts_->started.push_back(
+      std::move(step));  // Its vectors keep their memory, into which the device downloads.
+}
+
+std::optional<std::vector<SampledToken>> Runner::try_finish() {
+  if (parts_->started.empty()) return std::nullopt;
+  const StartedStep& step = parts_->started.front();
+  const bool has_run = parts_->device.has_passed(step.fence);
+  if (parts_->collective != nullptr) parts_->collective->check();
+  if (!has_run) return std::nullopt;
+  std::vector<SampledToken> sampled(step.requests.size());
+  std::transform(step.requests.begin(), step.requests.end(), step.results.begin(), sampled.begin(),
+                 to_sampled);
+  parts_->overflowed_rows = overflowed_rows_of(step);
+  parts_->started.pop_front();
+  return sampled;
+}
+
+std::span<const int> Runner::overflowed_rows() const {
+  return parts_->overflowed_rows;
+}
+
+// A second step that waited for its peers would hold back the first one's tokens.
+bool Runner::has_room() const {
+  return parts_->started.size() < (parts_->only_queues ? 2 : 1);
+}
+
+std::vector<SampledToken> Runner::run(std::span<const Row> rows, std::vector<float>* logits) {
+  assert(parts_->started.empty());
+  start(rows, logits);
+  parts_->device.synchronize();
+  return try_finish().value();
+}
+
+std::span<const int> Runner::graph_sizes() const {
+  return parts_->graph_sizes;
+}
+
+std::uint64_t Runner::progress() const {
+  return parts_->device.progress();
+}
+
+}  // namespace baton::model

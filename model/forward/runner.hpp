@@ -1,0 +1,73 @@
+// Runs one rank's share of a model, a step at a time.
+//
+// A token's logits depend on its prefix alone: not on the other rows, the chunking or the threads, and on a
+// CPU not on the TP size either.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "kernels/collective.hpp"
+#include "kernels/device.hpp"
+#include "model/cache/kv_cache.hpp"
+#include "model/forward/step.hpp"
+#include "model/sampling/token.hpp"
+#include "model/weights/weights.hpp"
+
+namespace baton::model {
+
+// The most memory that a runner takes beyond the KV pool.
+struct RunnerBytes {
+  std::size_t weights = 0;  // On a device that copies them.
+  std::size_t working = 0;
+};
+
+RunnerBytes runner_bytes(const Spec& spec, Shard shard, RunnerLimits limits);
+
+// The type of the activations that the model's GEMMs read. An f32 cache asks for f32 throughout.
+kernels::Dtype operand_dtype_for(const kernels::Device& device, const Spec& spec, const CacheLayout& layout);
+
+class Runner {
+ public:
+  // All four must outlive the runner. `collective` is null when tp is 1.
+  Runner(kernels::Device& device, kernels::Collective* collective, const Weights& weights, KvCache& cache,
+         Shard shard, RunnerLimits limits);
+  ~Runner();
+
+  // Queues a step, which stores the rows' KV and draws a token for each row that samples: the same on every
+  // rank, each of which must be given the same rows. `logits`, where given, is [sampling rows][vocab_size]
+  // once the step has finished, before any steering.
+  //
+  // Throws std::invalid_argument, before any work, for rows beyond the limits, the vocabulary or the pool.
+  // Any call throws CollectiveError when the group has broken.
+  void start(std::span<const Row> rows, std::vector<float>* logits = nullptr);
+
+  // The tokens of the oldest step, if the device is through with it: those drawn, and then those scored.
+  std::optional<std::vector<SampledToken>> try_finish();
+
+  // The rows of the step that finished last in which a NaN or an infinity came up, the same on every rank.
+  // Their tokens, scores, KV and state mean nothing. The other rows are not affected.
+  std::span<const int> overflowed_rows() const;
+
+  // Whether a step may start. One can queue behind another, and take its tokens as `pending_token`.
+  bool has_room() const;
+
+  // Starts a step on an idle runner, and waits for it.
+  std::vector<SampledToken> run(std::span<const Row> rows, std::vector<float>* logits = nullptr);
+
+  // A decode step is padded to the next of these numbers of rows, and runs as a graph. None on a CPU.
+  std::span<const int> graph_sizes() const;
+
+  // Advances with each layer, and with each batch of scores. Safe from any thread.
+  std::uint64_t progress() const;
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace baton::model

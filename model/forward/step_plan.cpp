@@ -1,0 +1,205 @@
+#include "model/forward/step_plan.hpp"
+
+#include <algorithm>
+#include <stdexcept>
+
+namespace baton::model {
+namespace {
+
+using kernels::divide_up;
+
+static_assert(max_top_logprobs <= kernels::max_top_tokens);
+
+// SplitMix64's output function: a bijection in which every bit depends on every bit.
+std::uint64_t mix(std::uint64_t bits) {
+  bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
+  bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
+  return bits ^ (bits >> 31);
+}
+
+void require(bool condition, const char* problem) {
+  if (!condition) throw std::invalid_argument(problem);
+}
+
+bool all_within(std::span<const std::int32_t> values, int first, int end) {
+  return std::all_of(values.begin(), values.end(), [=](int value) { return value >= first && value < end; });
+}
+
+int end_position(const Row& row) {
+  return row.first_position + static_cast<int>(row.tokens.size());
+}
+
+}  // namespace
+
+double uniform_at(std::uint64_t seed, int position) {
+  constexpr std::uint64_t golden_ratio = 0x9e3779b97f4a7c15;
+  const std::uint64_t bits = mix(mix(seed) + golden_ratio * static_cast<std::uint64_t>(position));
+  return static_cast<double>(bits >> 11) * 0x1p-53;
+}
+
+StepPlan::StepPlan(Workspace& workspace, const Spec& spec, const CacheLayout& layout, RunnerLimits limits,
+                   int block_tokens)
+    : tokens(workspace, limits.max_step_tokens),
+      positions(workspace, limits.max_step_tokens),
+      slots(workspace, limits.max_step_tokens),
+      places(workspace, limits.max_step_tokens),
+      query_blocks(workspace, limits.max_step_tokens / kernels::cpu_query_block_tokens + limits.max_rows),
+      page_tables(workspace, static_cast<std::size_t>(limits.max_rows) *
+                                 (divide_up(limits.max_context, layout.page_tokens) + layout.state_pages)),
+      last_tokens(workspace, limits.max_rows),
+      draws(workspace, limits.max_rows),
+      scores(workspace, limits.max_step_tokens),
+      ropes_(ropes_of(spec)),
+      has_latent_rows_(spec.attention != AttentionKind::grouped),
+      page_tokens_(layout.page_tokens),
+      state_pages_(layout.state_pages),
+      vocab_size_(spec.vocab_size),
+      limits_(limits),
+      block_tokens_(block_tokens) {
+  for (const Rope& rope : ropes_) {
+    kernels::Device* device = workspace.device();
+    rope_tables_.push_back(device != nullptr ? rope.place(*device) : kernels::RopeTable());
+    rope_tables_.back().table =
+        workspace.array<float>(static_cast<std::size_t>(limits.max_step_tokens) * spec.rotated_dim);
+  }
+}
+
+void StepPlan::assign(std::span<const Row> rows, int pool_pages, int pending_draws) {
+  require(std::ssize(rows) <= limits_.max_rows, "the step has too many rows");
+  tokens.host.clear();
+  slots.host.clear();
+  places.host.clear();
+  positions.host.clear();
+  query_blocks.host.clear();
+  page_tables.host.clear();
+  last_tokens.host.clear();
+  draws.host.clear();
+  changes.clear();
+  scores.host.clear();
+  scored_states.clear();
+  longest_context_ = 0;
+  for (const Row& row : rows) {
+    check(row, pool_pages, pending_draws);
+    add_tokens(row);
+    if (row.sampling != nullptr) add_draw(row);
+    if (!row.scoring.tokens.empty()) add_scores(row);
+  }
+  std::vector<kernels::QueryBlock>& blocks = query_blocks.host;
+  const auto is_single = [](const kernels::QueryBlock& block) { return block.tokens == 1; };
+  single_blocks_ = static_cast<int>(std::partition(blocks.begin(), blocks.end(), is_single) - blocks.begin());
+}
+
+void StepPlan::pad_for_graph(int rows, std::int32_t spare_page) {
+  const Token token = 0;
+  const Sampling greedy{.temperature = 0};
+  const std::vector state(state_pages_, spare_page);
+  const Row padding{.tokens = {&token, 1}, .pages = {&spare_page, 1}, .sampling = &greedy, .state = state};
+  while (token_count() < rows) {
+    add_tokens(padding);
+    add_draw(padding);
+  }
+  single_blocks_ = static_cast<int>(query_blocks.host.size());
+  longest_context_ = limits_.max_context;
+}
+
+void StepPlan::make_rope_tables(kernels::Device& device) const {
+  for (kernels::RopeTable op : rope_tables_) {
+    op.positions = positions.on_device;
+    op.tokens = token_count();
+    device.make_rope_table(op);
+  }
+}
+
+void StepPlan::upload(kernels::Device& device) const {
+  tokens.upload(device);
+  slots.upload(device);
+  places.upload(device);
+  positions.upload(device);
+  query_blocks.upload(device);
+  page_tables.upload(device);
+  last_tokens.upload(device);
+  draws.upload(device);
+  scores.upload(device);
+}
+
+void StepPlan::check(const Row& row, int pool_pages, int pending_draws) const {
+  require(!row.tokens.empty(), "a row has no tokens");
+  require(token_count() + std::ssize(row.tokens) <= limits_.max_step_tokens, "the step has too many tokens");
+  require(row.first_position >= 0 && row.first_position + std::ssize(row.tokens) <= limits_.max_context,
+          "a row goes past the context length");
+  require(all_within(row.tokens, -pending_draws, vocab_size_), "a row has a token outside the vocabulary");
+  const int pages = divide_up(end_position(row), page_tokens_);
+  require(pages <= std::ssize(row.pages), "a row has too few pages");
+  require(row.state.size() == state_pages_, "a row has the wrong number of pages for its state");
+  for (const auto table : {row.pages.first(pages), row.state, row.restore_from, row.save_to}) {
+    require(all_within(table, 0, pool_pages), "a row has a page outside the pool");
+  }
+}
+
+void StepPlan::add_tokens(const Row& row) {
+  std::vector<std::int32_t>& tables = page_tables.host;
+  const auto page_table = static_cast<int>(tables.size());
+  const auto pages = row.pages.first(divide_up(end_position(row), page_tokens_));
+  tables.insert(tables.end(), pages.begin(), pages.end());
+  has_latent_rows_ ? add_places(row, page_table) : add_slots(row, page_table);
+  tables.insert(tables.end(), row.state.begin(), row.state.end());
+  tokens.host.insert(tokens.host.end(), row.tokens.begin(), row.tokens.end());
+  for (int position = row.first_position; position < end_position(row); ++position) {
+    positions.host.push_back(position);
+  }
+  longest_context_ = std::max(longest_context_, end_position(row));
+}
+
+void StepPlan::add_slots(const Row& row, int page_table) {
+  const auto count = static_cast<int>(row.tokens.size());
+  for (int first = 0; first < count; first += block_tokens_) {
+    query_blocks.host.push_back({.first_row = token_count() + first,
+                                 .tokens = std::min(block_tokens_, count - first),
+                                 .first_position = row.first_position + first,
+                                 .page_table = page_table});
+  }
+  for (int position = row.first_position; position < end_position(row); ++position) {
+    slots.host.push_back({row.pages[position / page_tokens_], position % page_tokens_});
+  }
+}
+
+void StepPlan::add_places(const Row& row, int page_table) {
+  const auto state_table = static_cast<int>(page_tables.host.size());
+  for (int position = row.first_position; position < end_position(row); ++position) {
+    places.host.push_back({position, row.first_position, end_position(row), page_table, state_table});
+  }
+}
+
+void StepPlan::add_draw(const Row& row) {
+  const Sampling& sampling = *row.sampling;
+  last_tokens.host.push_back(token_count() - 1);
+  draws.host.push_back({.temperature = sampling.temperature,
+                        .top_p = sampling.top_p,
+                        .top_k = sampling.top_k,
+                        .uniform = uniform_at(row.seed, end_position(row)),
+                        .logprobs = sampling.top_logprobs.has_value(),
+                        .top_tokens = reported_tokens(sampling.top_logprobs.value_or(0)),
+                        .min_p = sampling.min_p,
+                        .is_steered = row.changes != nullptr});
+  changes.push_back(row.changes);
+}
+
+void StepPlan::add_scores(const Row& row) {
+  const Scoring& scoring = row.scoring;
+  const auto count = static_cast<int>(scoring.tokens.size());
+  const int first_state = scoring.first_position - 1;
+  require(first_state >= row.first_position && first_state + count <= end_position(row),
+          "a row scores a token that follows none of its own");
+  require(all_within(scoring.tokens, 0, vocab_size_), "a row scores a token outside the vocabulary");
+  scored_states.push_back({token_count() - (end_position(row) - first_state), count});
+  for (const Token token : scoring.tokens) {
+    scores.host.push_back(
+        {.logprobs = true, .top_tokens = reported_tokens(scoring.top_tokens), .given_token = token});
+  }
+}
+
+int StepPlan::reported_tokens(int asked) const {
+  return std::clamp(asked, 0, std::min(max_top_logprobs, vocab_size_));
+}
+
+}  // namespace baton::model

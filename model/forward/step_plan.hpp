@@ -1,0 +1,83 @@
+// A step's rows as the flat arrays that kernels read. It is made once, and every layer uses it.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <span>
+
+#include "model/cache/cache_layout.hpp"
+#include "model/forward/rope.hpp"
+#include "model/forward/step.hpp"
+#include "model/forward/workspace.hpp"
+#include "model/spec/shard.hpp"
+
+namespace baton::model {
+
+// The random number for the token at `position`. It has no state, so it is the same after a hand-off or a
+// failover, and in any batch.
+double uniform_at(std::uint64_t seed, int position);
+
+class StepPlan {
+ public:
+  StepPlan(Workspace& workspace, const Spec& spec, const CacheLayout& layout, RunnerLimits limits,
+           int block_tokens);
+
+  // Throws std::invalid_argument for rows beyond the limits, the vocabulary or the pool.
+  void assign(std::span<const Row> rows, int pool_pages, int pending_draws);
+  // Adds rows of one token that draw, until there are this many. All their KV and state goes to `spare_page`.
+  void pad_for_graph(int rows, std::int32_t spare_page);
+  void upload(kernels::Device& device) const;
+  // After the upload.
+  void make_rope_tables(kernels::Device& device) const;
+
+  int token_count() const { return static_cast<int>(tokens.host.size()); }
+  int draw_count() const { return static_cast<int>(draws.host.size()); }
+  bool is_steered() const { return std::ranges::count(changes, nullptr) < draw_count(); }
+  int score_count() const { return static_cast<int>(scores.host.size()); }
+  int single_blocks() const { return single_blocks_; }
+  // No row goes past it. A graph is replayed for other rows, so there it is the model's limit.
+  int longest_context() const { return longest_context_; }
+  // [tokens][rotated channels], for one of the model's ropes.
+  const float* rotations(int rope) const { return rope_tables_[rope].table; }
+  kernels::Places token_places() const { return {places.on_device, page_tables.on_device}; }
+
+  // For each token.
+  Mirrored<Token> tokens;
+  Mirrored<std::int32_t> positions;
+  Mirrored<kernels::KvSlot> slots;       // For grouped attention.
+  Mirrored<kernels::TokenPlace> places;  // For latent rows.
+
+  Mirrored<kernels::QueryBlock> query_blocks;  // Those of one token come first.
+  Mirrored<std::int32_t> page_tables;          // Each row's pages, and then those of its state.
+
+  // For each row that samples.
+  Mirrored<std::int32_t> last_tokens;  // Its last token's index in the step.
+  Mirrored<kernels::DrawRequest> draws;
+  std::vector<const LogitChanges*> changes;
+
+  // For each token that is scored.
+  Mirrored<kernels::DrawRequest> scores;
+  std::vector<Range> scored_states;  // The runs of the step's tokens that they follow.
+
+ private:
+  void check(const Row& row, int pool_pages, int pending_draws) const;
+  void add_tokens(const Row& row);
+  void add_slots(const Row& row, int page_table);
+  void add_places(const Row& row, int page_table);
+  void add_draw(const Row& row);
+  void add_scores(const Row& row);
+  int reported_tokens(int asked) const;
+
+  std::vector<Rope> ropes_;
+  std::vector<kernels::RopeTable> rope_tables_;
+  bool has_latent_rows_;
+  int page_tokens_;
+  std::size_t state_pages_;
+  int vocab_size_;
+  RunnerLimits limits_;
+  int block_tokens_;
+  int single_blocks_ = 0;
+  int longest_context_ = 0;
+};
+
+}  // namespace baton::model

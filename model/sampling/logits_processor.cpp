@@ -1,0 +1,78 @@
+#include "model/sampling/logits_processor.hpp"
+
+#include <cassert>
+
+namespace baton::model {
+namespace {
+
+TokenSet whole_vocabulary(int vocab_size) {
+  TokenSet all(vocab_size);
+  std::ranges::fill(all.words(), ~0U);
+  for (Token token = vocab_size; token % 32 != 0; ++token) all.remove(token);
+  return all;
+}
+
+}  // namespace
+
+Steerer::Steerer(const Steering& steering, std::unique_ptr<TokenFilter> filter,
+                 const std::vector<Token>& end_tokens, int prompt_tokens, int vocab_size)
+    : repetition_counts_prompt_(steering.repetition_counts_prompt),
+      presence_penalty_(steering.presence_penalty),
+      frequency_penalty_(steering.frequency_penalty),
+      min_tokens_(steering.min_tokens),
+      filter_(std::move(filter)),
+      end_tokens_(within_vocabulary(end_tokens, vocab_size)),
+      prompt_tokens_(prompt_tokens),
+      vocab_size_(vocab_size),
+      changes_{.repetition_penalty = steering.repetition_penalty} {
+  if (steering.repetition_penalty != 1) changes_.repeated.emplace(vocab_size);
+  for (const TokenBias& bias : steering.biases) {
+    assert(bias.token >= 0 && bias.token < vocab_size);
+    Offset& offset = offset_of(bias.token);
+    offset.bias = bias.bias;
+    changes_.offsets[offset.index].bias = bias.bias;
+  }
+}
+
+const LogitChanges* Steerer::changes_after(std::span<const Token> tokens) {
+  assert(tokens.size() >= prompt_tokens_);
+  for (; reads_tokens() && tokens_read_ < tokens.size(); ++tokens_read_) {
+    const Token token = tokens[tokens_read_];
+    assert(token >= 0 && token < vocab_size_);
+    const bool is_answer = tokens_read_ >= prompt_tokens_;
+    if (changes_.repeated && (is_answer || repetition_counts_prompt_)) changes_.repeated->add(token);
+    if (penalizes_answer() && is_answer) count_use(token);
+  }
+  find_allowed(tokens.subspan(prompt_tokens_));
+  return changes_.repeated || !changes_.offsets.empty() || changes_.allowed ? &changes_ : nullptr;
+}
+
+Steerer::Offset& Steerer::offset_of(Token token) {
+  const auto [entry, is_new] = offsets_.try_emplace(token, Offset{.index = changes_.offsets.size()});
+  if (is_new) changes_.offsets.push_back({.token = token});
+  return entry->second;
+}
+
+void Steerer::count_use(Token token) {
+  Offset& offset = offset_of(token);
+  offset.uses += 1;
+  const float penalty = presence_penalty_ + frequency_penalty_ * static_cast<float>(offset.uses);
+  changes_.offsets[offset.index].bias = offset.bias - penalty;
+}
+
+void Steerer::find_allowed(std::span<const Token> answer) {
+  const bool is_too_short = std::ssize(answer) < min_tokens_ && !end_tokens_.empty();
+  if (filter_ == nullptr && !is_too_short) return changes_.allowed.reset();
+
+  TokenSet& allowed = changes_.allowed.emplace(whole_vocabulary(vocab_size_));
+  if (filter_ != nullptr) filter_->find_allowed(answer, allowed);
+  is_at_dead_end_ = allowed.is_empty();
+  if (is_too_short) {
+    for (const Token token : end_tokens_) allowed.remove(token);
+  }
+  if (allowed.is_empty()) {  // A grammar that is over outranks min_tokens.
+    for (const Token token : end_tokens_) allowed.add(token);
+  }
+}
+
+}  // namespace baton::model

@@ -1,0 +1,39 @@
+// Turns a client's grammar into the form that ranks follow.
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "model/text/grammar/schema/errors.hpp"
+#include "model/text/tokenizer/tokenizer.hpp"
+
+namespace baton::model {
+
+struct GrammarLimits {
+  std::chrono::milliseconds processor_time{5000};
+  std::size_t memory_bytes = 1 << 30;
+  std::size_t compiled_bytes = 16 << 20;     // It goes to every rank with each request.
+  std::size_t mask_bytes = 128 << 20;        // On each rank, while it is in use.
+  std::chrono::milliseconds load_time{500};  // Of a processor. A rank's step may have to wait for it.
+};
+
+// Each compile forks, so this is for a process with one thread. A server uses GrammarService.
+class GrammarCompiler {
+ public:
+  GrammarCompiler(const Tokenizer& tokenizer, int vocab_size, GrammarLimits limits = {});
+  GrammarCompiler(const std::vector<std::string>& spellings, int vocab_size, GrammarLimits limits = {});
+  ~GrammarCompiler();
+
+  // Takes the JSON of an XGrammar structural tag, which can hold a JSON schema, a regex or an EBNF grammar.
+  // grammar/lowering.hpp has the fields that we add to it.
+  // Blocks, for a bounded time. Throws GrammarError for a grammar that is invalid or too costly.
+  std::string compile(const std::string& structural_tag) const;
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace baton::model

@@ -1,0 +1,87 @@
+#include "model/text/grammar/grammar_matcher.hpp"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "third_party/xgrammar_hooks.hpp"
+
+namespace baton::model {
+namespace {
+
+// In turns of the parser's loops. An answer starts with some savings, and each of its bytes adds to them.
+// That bounds the parser's memory, and the time to go over the answer again after a failover.
+constexpr std::int64_t first_savings = 1 << 22;
+constexpr std::int64_t savings_per_byte = 1 << 10;
+
+// Masks save up in the same way. One may have to try the whole vocabulary, but if each did so at length, it
+// would slow every step of its batch.
+constexpr std::int64_t saved_masks = 8;
+
+std::int64_t savings_per_mask(int vocab_size) {
+  return std::int64_t{16} * std::max(vocab_size, 1 << 15);
+}
+
+// While it lives, the parser on this thread draws on `allowance`.
+class WorkLimit {
+ public:
+  explicit WorkLimit(std::int64_t& allowance) : allowance_(allowance) { xgrammar::work_left = allowance; }
+  WorkLimit(const WorkLimit&) = delete;
+  ~WorkLimit() { allowance_ = std::exchange(xgrammar::work_left, xgrammar::unlimited_work); }
+
+ private:
+  std::int64_t& allowance_;
+};
+
+xgrammar::GrammarMatcher start(const grammar::Loaded& grammar, std::int64_t& allowance) {
+  const WorkLimit limit(allowance);
+  const xgrammar::TerminalScope scope(*grammar.terminals);
+  return {grammar.rules};
+}
+
+}  // namespace
+
+std::vector<std::string> spellings_of(const Tokenizer& tokenizer, int vocab_size) {
+  std::vector<std::string> spellings(std::min<std::size_t>(tokenizer.size(), vocab_size));
+  for (Token token = 0; token < std::ssize(spellings); ++token) spellings[token] = tokenizer.bytes_of(token);
+  return spellings;
+}
+
+xgrammar::TokenizerInfo grammar_vocabulary(const std::vector<std::string>& spellings, int vocab_size) {
+  return {spellings, xgrammar::VocabType::RAW, vocab_size, std::vector<Token>()};
+}
+
+GrammarMatcher::GrammarMatcher(const grammar::Loaded& grammar)
+    : vocabulary_(grammar.rules.GetTokenizerInfo()),
+      terminals_(grammar.terminals),
+      saved_work_(first_savings),
+      saved_mask_work_(saved_masks * savings_per_mask(vocabulary_.GetVocabSize())),
+      matcher_(start(grammar, saved_work_)) {}
+
+bool GrammarMatcher::advance(Token token) {
+  const std::vector<std::string>& spellings = vocabulary_.GetDecodedVocab();
+  if (token >= std::ssize(spellings)) return false;
+  saved_work_ = std::min(first_savings, saved_work_ + savings_per_byte * std::ssize(spellings[token]));
+  const WorkLimit limit(saved_work_);
+  const xgrammar::TerminalScope scope(*terminals_);
+  return matcher_.AcceptToken(token);
+}
+
+void GrammarMatcher::find_allowed(std::span<std::uint32_t> bits) {
+  std::int64_t words = std::ssize(bits);
+  DLTensor tensor{.data = bits.data(),
+                  .device = {kDLCPU, 0},
+                  .ndim = 1,
+                  .dtype = xgrammar::GetBitmaskDLType(),
+                  .shape = &words};
+  const int vocab_size = vocabulary_.GetVocabSize();
+  const std::int64_t savings = savings_per_mask(vocab_size);
+  saved_mask_work_ = std::min(saved_masks * savings, saved_mask_work_ + savings);
+  const WorkLimit limit(saved_mask_work_);
+  const xgrammar::TerminalScope scope(*terminals_);
+  matcher_.FillNextTokenBitmask(&tensor);
+  if (vocab_size % 32 != 0) bits.back() &= (1U << vocab_size % 32) - 1;
+}
+
+}  // namespace baton::model

@@ -1,0 +1,26 @@
+// How a model's publisher wants it sampled, and which tokens end its answers.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "model/sampling/token.hpp"
+#include "model/text/tokenizer/tokenizer.hpp"
+
+namespace baton::model {
+
+struct GenerationDefaults {
+  Sampling sampling;
+  float repetition_penalty = 1;
+  float stated_temperature = 1;   // As the file has it, even where do_sample is false.
+  std::vector<Token> end_tokens;  // Ascending, each once.
+  // Keys of generation_config.json that would change the output and that we do not apply.
+  std::vector<std::string> ignored_keys;
+};
+
+// Sampling comes from generation_config.json, which is optional. The end tokens are all those named there,
+// in config.json and in tokenizer_config.json.
+GenerationDefaults read_generation_defaults(const std::filesystem::path& folder, const Tokenizer& tokenizer);
+
+}  // namespace baton::model

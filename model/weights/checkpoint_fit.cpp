@@ -1,0 +1,95 @@
+#include "model/weights/checkpoint_fit.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <set>
+#include <stdexcept>
+
+#include "model/weights/weight_layout.hpp"
+
+namespace baton::model {
+namespace {
+
+// Their types may differ. A NaN equals nothing, so a head that has one is packed, and refused then.
+bool have_same_values(const Checkpoint& checkpoint, const Spec& spec, const std::string& first,
+                      const std::string& second) {
+  constexpr std::uint64_t piece_elements = 1 << 16;
+  WantedTensor wanted{
+      first,
+      {static_cast<std::uint64_t>(spec.vocab_size), static_cast<std::uint64_t>(spec.hidden_size)},
+      {Stored::bf16, Stored::f16, Stored::f32}};
+  const Checkpoint::Tensor left = checkpoint.find(wanted);
+  wanted.name = second;
+  const Checkpoint::Tensor right = checkpoint.find(wanted);
+
+  std::vector<std::byte> left_bytes;
+  std::vector<std::byte> right_bytes;
+  const auto values_of = [](Stored type, const std::vector<std::byte>& bytes) {
+    std::vector<float> values(bytes.size() / stored_bytes(type));
+    kernels::load_elements(dtype_of(type), bytes.data(), values);
+    return values;
+  };
+  for (std::uint64_t at = 0; at < wanted.elements(); at += piece_elements) {
+    const std::uint64_t count = std::min(piece_elements, wanted.elements() - at);
+    left_bytes.resize(count * stored_bytes(left.type));
+    right_bytes.resize(count * stored_bytes(right.type));
+    checkpoint.read(left, at * stored_bytes(left.type), left_bytes);
+    checkpoint.read(right, at * stored_bytes(right.type), right_bytes);
+    if (left.type == right.type && left_bytes == right_bytes) continue;
+    if (values_of(left.type, left_bytes) != values_of(right.type, right_bytes)) return false;
+  }
+  return true;
+}
+
+// transformers gives every layer of DeepSeek-V4 a shared expert, whatever n_shared_experts says.
+void refuse_unused_shared_expert(const Spec& spec, const Checkpoint& checkpoint) {
+  if (spec.attention != AttentionKind::compressed || spec.experts.shared_width > 0) return;
+  if (!checkpoint.has("layers.0.ffn.shared_experts.w1.weight")) return;
+  throw std::runtime_error(
+      fmt::format("{}: n_shared_experts is 0 in config.json, but the checkpoint has a shared expert",
+                  checkpoint.folder().string()));
+}
+
+// Draft layers follow the model's own, or have a prefix. Old checkpoints also hold RoPE's frequencies.
+bool is_expected_extra(const Spec& spec, const std::string& name) {
+  const bool is_draft =
+      name.starts_with("mtp.") || (spec.attention == AttentionKind::latent &&
+                                   name.starts_with(fmt::format("model.layers.{}.", spec.layers)));
+  return is_draft || name.ends_with("rotary_emb.inv_freq") || name == head_module(spec) + ".weight";
+}
+
+void warn_of_unused_tensors(const Spec& spec, const Checkpoint& checkpoint,
+                            std::vector<std::string>& warnings) {
+  std::set<std::string> used;
+  for (const WantedTensor& tensor : weight_layout(spec).tensors()) used.insert(tensor.name);
+  std::vector<std::string> unused = checkpoint.names();
+  std::erase_if(
+      unused, [&](const std::string& name) { return used.contains(name) || is_expected_extra(spec, name); });
+  if (unused.empty()) return;
+  warnings.push_back(
+      fmt::format("config.json has no use for {} of the checkpoint's tensors, such as {:.200}, so they are "
+                  "left out, as transformers leaves them out",
+                  unused.size(), nlohmann::json(unused.front()).dump()));
+}
+
+}  // namespace
+
+Spec fit_to_checkpoint(Spec spec, const Checkpoint& checkpoint, std::vector<std::string>* warnings) {
+  refuse_unused_shared_expert(spec, checkpoint);
+  const std::string embedding = embedding_module(spec) + ".weight";
+  const std::string head = head_module(spec) + ".weight";
+  if (spec.tied_embeddings && checkpoint.has(head)) {
+    spec.has_only_head = !checkpoint.has(embedding);
+    spec.tied_embeddings = spec.has_only_head || have_same_values(checkpoint, spec, embedding, head);
+    if (!spec.tied_embeddings && warnings != nullptr) {
+      warnings->push_back(fmt::format(
+          "tie_word_embeddings is true, but {} differs from {}, so they are not tied", head, embedding));
+    }
+  }
+  if (warnings != nullptr) warn_of_unused_tensors(spec, checkpoint, *warnings);
+  return spec;
+}
+
+}  // namespace baton::model

@@ -1,0 +1,18 @@
+// Settles the part of a spec that transformers decides from the checkpoint's tensors and not from
+// config.json.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "model/spec/spec.hpp"
+#include "model/weights/checkpoint.hpp"
+
+namespace baton::model {
+
+// With `tie_word_embeddings`, a checkpoint may hold the embedding, the head, or both. If it holds both and
+// their values differ, they are not tied. That, and tensors that the model does not use, are added to
+// `warnings`. Throws std::runtime_error.
+Spec fit_to_checkpoint(Spec spec, const Checkpoint& checkpoint, std::vector<std::string>* warnings = nullptr);
+
+}  // namespace baton::model

@@ -1,0 +1,78 @@
+#include "model/weights/dummy_tensors.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <random>
+
+namespace baton::model {
+namespace {
+
+using Bytes = std::vector<std::byte>;
+
+// A prime, so that no two rows of a matrix start at the same place in it.
+constexpr std::size_t noise_elements = 1'000'003;
+
+// The patterns are in the order of `Stored`, and then comes a 1 for the norms.
+constexpr std::size_t ones = static_cast<std::size_t>(Stored::i64) + 1;
+
+// Random E2M1 have the RMS of noise up to this, so with the same for E4M3 one scale suits both.
+constexpr float packed_bound = 5;
+
+template <class Draw>
+Bytes noise(std::size_t element_bytes, Draw draw) {
+  std::mt19937 random(1);
+  Bytes bytes(noise_elements * element_bytes);
+  for (std::size_t offset = 0; offset < bytes.size(); offset += element_bytes) draw(random, &bytes[offset]);
+  return bytes;
+}
+
+Bytes floats(kernels::Dtype dtype, float bound) {
+  return noise(kernels::element_bytes(dtype), [=](std::mt19937& random, std::byte* element) {
+    kernels::store_element(dtype, std::uniform_real_distribution(-bound, bound)(random), element);
+  });
+}
+
+Bytes integers(Stored type, int end) {
+  return noise(stored_bytes(type), [=](std::mt19937& random, std::byte* element) {
+    const std::uint64_t value = random() % end;
+    std::memcpy(element, &value, stored_bytes(type));
+  });
+}
+
+}  // namespace
+
+DummyTensors::DummyTensors(const Spec& spec) {
+  const float bound = std::sqrt(3.0F / static_cast<float>(spec.hidden_size));
+  const int experts = std::max(spec.experts.rule.experts, 1);
+  Bytes one(sizeof(float));
+  kernels::store_element(kernels::Dtype::f32, 1, one.data());
+  patterns_ = {floats(kernels::Dtype::f32, bound),
+               floats(kernels::Dtype::bf16, bound),
+               floats(kernels::Dtype::f16, bound),
+               floats(kernels::Dtype::fp8, packed_bound),
+               Bytes{static_cast<std::byte>(127 + std::lround(std::log2(bound / packed_bound)))},
+               integers(Stored::i8, 256),
+               integers(Stored::i32, experts),
+               integers(Stored::i64, experts),
+               one};
+}
+
+TensorSource::Tensor DummyTensors::find(const WantedTensor& wanted) const {
+  if (wanted.name.ends_with("norm.weight")) return {Stored::f32, ones};
+  const Stored type =
+      std::ranges::count(wanted.types, Stored::e8m0) > 0 ? Stored::e8m0 : wanted.types.front();
+  const std::size_t start = std::hash<std::string>()(wanted.name) % noise_elements;
+  return {type, static_cast<std::size_t>(type), start * stored_bytes(type)};
+}
+
+void DummyTensors::read(const Tensor& tensor, std::uint64_t offset, std::span<std::byte> bytes) const {
+  const Bytes& pattern = patterns_[tensor.file];
+  for (std::size_t start = (tensor.offset + offset) % pattern.size(); !bytes.empty(); start = 0) {
+    const std::size_t count = std::min(bytes.size(), pattern.size() - start);
+    std::copy_n(&pattern[start], count, bytes.begin());
+    bytes = bytes.subspan(count);
+  }
+}
+
+}  // namespace baton::model

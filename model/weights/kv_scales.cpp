@@ -1,0 +1,101 @@
+#include "model/weights/kv_scales.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <string>
+
+#include "model/weights/weight_layout.hpp"
+
+namespace baton::model {
+namespace {
+
+// No real model comes near these, and within them a scale's product with any other factor stays finite.
+constexpr double least_kv_bound = 0x1p-40;
+constexpr double greatest_kv_bound = 0x1p60;
+
+float scale_for_bound(double bound) {
+  const auto limited = static_cast<float>(std::clamp(bound, least_kv_bound, greatest_kv_bound));
+  return kernels::power_of_two(kernels::fp8_scale_for(limited));
+}
+
+class KvBounds {
+ public:
+  KvBounds(const Spec& spec, const std::byte* image) : spec_(spec) {
+    const WeightLayout layout = weight_layout(spec);
+    for (const MatrixSource& source : layout.matrix_sources)
+      matrices_[source.values.name] = source.slot.in(image);
+    for (const VectorSource& source : layout.vector_sources)
+      vectors_[source.values.name] = reinterpret_cast<const float*>(image + source.offset);
+  }
+
+  // RoPE turns channel i with channel i + head_dim / 2, and keeps the length of that pair.
+  double of_keys(const std::string& layer, int head) const {
+    const std::vector<double> bounds =
+        spec_.qk_norm ? after_key_norm(layer) : after_projection(layer, "k_proj", head);
+    const int half = spec_.head_dim / 2;
+    double largest = 0;
+    for (int channel = 0; channel < half; ++channel) {
+      const double low = bounds[channel];
+      const double high = bounds[half + channel];
+      largest = std::max(largest, std::sqrt(low * low + high * high));
+    }
+    return largest;
+  }
+
+  double of_values(const std::string& layer, int head) const {
+    return std::ranges::max(after_projection(layer, "v_proj", head));
+  }
+
+ private:
+  // Before its weights are applied, a normalized vector of n channels has a length of at most sqrt(n).
+  std::vector<double> after_key_norm(const std::string& layer) const {
+    const float* gains = vectors_.at(layer + "self_attn.k_norm.weight");
+    std::vector<double> bounds(spec_.head_dim);
+    for (int channel = 0; channel < spec_.head_dim; ++channel)
+      bounds[channel] = std::sqrt(spec_.head_dim) * std::abs(gains[channel]);
+    return bounds;
+  }
+
+  // A dot product is at most the product of the two lengths.
+  std::vector<double> after_projection(const std::string& layer, const char* projection, int head) const {
+    const std::string module = layer + "self_attn." + projection;
+    const kernels::Matrix& weights = matrices_.at(module + ".weight");
+    const float* gains = vectors_.at(layer + "input_layernorm.weight");
+    const float* bias = spec_.qkv_bias ? vectors_.at(module + ".bias") : nullptr;
+    std::vector<double> bounds(spec_.head_dim);
+    for (int channel = 0; channel < spec_.head_dim; ++channel) {
+      const int row = head * kernels::padded(spec_.head_dim) + channel;
+      double squares = 0;
+      for (int column = 0; column < spec_.hidden_size; ++column) {
+        const double weight = double{weights.at(row, column)} * gains[column];
+        squares += weight * weight;
+      }
+      bounds[channel] = std::sqrt(squares * spec_.hidden_size) + (bias != nullptr ? std::abs(bias[row]) : 0);
+    }
+    return bounds;
+  }
+
+  const Spec& spec_;
+  std::map<std::string, kernels::Matrix> matrices_;
+  std::map<std::string, const float*> vectors_;
+};
+
+}  // namespace
+
+std::vector<float> fp8_kv_scales(const Spec& spec, const std::byte* image, Range kv_heads) {
+  const KvBounds bounds(spec, image);
+  std::vector<float> scales;
+  for (int layer = 0; layer < spec.layers; ++layer) {
+    const std::string prefix = fmt::format("model.layers.{}.", layer);
+    for (int head = kv_heads.first; head < kv_heads.end(); ++head) {
+      scales.push_back(scale_for_bound(bounds.of_keys(prefix, head)));
+      scales.push_back(scale_for_bound(bounds.of_values(prefix, head)));
+    }
+  }
+  return scales;
+}
+
+}  // namespace baton::model

@@ -1,0 +1,161 @@
+#include "model/weights/packing.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cassert>
+#include <cstring>
+#include <stdexcept>
+
+namespace baton::model {
+namespace {
+
+using kernels::bytes_of;
+using kernels::Dtype;
+using kernels::scale_columns;
+
+// Few system calls, and still in cache when they are packed.
+constexpr int rows_per_read = 64;
+
+void require_finite(const std::string& tensor, Stored type, std::span<const std::byte> elements) {
+  if (are_finite(type, elements)) return;
+  throw std::runtime_error(
+      fmt::format("tensor {} has a value that is not finite (a NaN or an infinity)", tensor));
+}
+
+class WholeTensor {
+ public:
+  WholeTensor() = default;
+  WholeTensor(const TensorSource& checkpoint, const WantedTensor& wanted) : columns_(wanted.shape.back()) {
+    const TensorSource::Tensor tensor = checkpoint.find(wanted);
+    type_ = tensor.type;
+    bytes_.resize(wanted.elements() * stored_bytes(type_));
+    checkpoint.read(tensor, 0, bytes_);
+    require_finite(wanted.name, type_, bytes_);
+  }
+
+  const std::byte* element(int row, int column) const {
+    return &bytes_[(row * columns_ + column) * stored_bytes(type_)];
+  }
+  float at(int row, int column) const { return load_stored(type_, element(row, column)); }
+
+ private:
+  std::size_t columns_ = 0;
+  Stored type_ = Stored::f32;
+  std::vector<std::byte> bytes_;
+};
+
+class MatrixPacker {
+ public:
+  MatrixPacker(const TensorSource& checkpoint, const MatrixSource& source, std::byte* image)
+      : checkpoint_(checkpoint),
+        source_(source),
+        tensor_(checkpoint.find(source.values)),
+        scales_(source.scales ? WholeTensor(checkpoint, *source.scales) : WholeTensor()),
+        storage_(image + source.slot.offset),
+        matrix_(source.slot.in(image)),
+        padded_row_(bytes_of(matrix_.dtype, matrix_.columns)) {}
+
+  void run() {
+    const std::size_t row_bytes = source_.values.shape.back() * stored_bytes(tensor_.type);
+    std::vector<std::byte> rows(rows_per_read * row_bytes);
+    for (int first = 0; first < source_.rows.size; first += rows_per_read) {
+      const int count = std::min(rows_per_read, source_.rows.size - first);
+      const std::span piece = std::span(rows).first(count * row_bytes);
+      checkpoint_.read(tensor_, first * row_bytes, piece);
+      require_finite(source_.values.name, tensor_.type, piece);
+      for (int row = first; row < first + count; ++row) {
+        if (!source_.rows.keeps(row)) continue;
+        pack_row(row, &rows[(row - first) * row_bytes]);
+      }
+    }
+  }
+
+ private:
+  void pack_row(int row, const std::byte* elements) {
+    if (matrix_.dtype == Dtype::int8) return quantize_row(row, elements);
+    keeps_bits() ? copy_row(row, elements) : convert_row(row, elements);
+  }
+
+  // Its columns come in whole blocks, so they have no padding.
+  void quantize_row(int row, const std::byte* elements) {
+    floats_.resize(matrix_.columns);
+    kernels::load_elements(dtype_of(tensor_.type), elements, floats_);
+    [[maybe_unused]] const bool is_finite =
+        kernels::quantize_row(matrix_, storage_, source_.rows.packed_index(row), floats_);
+    assert(is_finite);
+  }
+
+  bool keeps_bits() const {
+    if (kernels::is_scaled(matrix_.dtype)) return true;
+    return !source_.scales && !source_.transposes && dtype_of(tensor_.type) == matrix_.dtype;
+  }
+
+  void copy_row(int row, const std::byte* elements) {
+    const Axis& columns = source_.columns;
+    for (int column = 0; column < columns.size; column += columns.run) {
+      std::memcpy(&padded_row_[bytes_of(matrix_.dtype, columns.packed_index(column))],
+                  elements + bytes_of(matrix_.dtype, column), bytes_of(matrix_.dtype, columns.run));
+    }
+    kernels::pack_row(matrix_, storage_, source_.rows.packed_index(row), padded_row_);
+    if (source_.scales) copy_scales(row);
+  }
+
+  void copy_scales(int row) {
+    std::byte* scales = storage_ + (matrix_.scales - matrix_.data);
+    const int packed_row = source_.rows.packed_index(row);
+    for (int column = 0; column < source_.columns.size; column += scale_columns) {
+      std::byte* scale = scales + matrix_.scale_offset(packed_row, source_.columns.packed_index(column));
+      if (matrix_.dtype == Dtype::mxfp4) {
+        *scale = *scales_.element(row, column / scale_columns);
+      } else {
+        kernels::store_element(Dtype::f32, tile_scale(row, column), scale);
+      }
+    }
+  }
+
+  void convert_row(int row, const std::byte* elements) {
+    const Axis& rows = source_.rows;
+    for (int column = 0; column < source_.columns.size; ++column) {
+      const float value = load_stored(tensor_.type, elements + column * stored_bytes(tensor_.type));
+      const std::size_t offset =
+          source_.transposes
+              ? matrix_.offset(row / rows.period * source_.columns.size + column, rows.place_in_run(row))
+              : matrix_.offset(rows.packed_index(row), source_.columns.packed_index(column));
+      kernels::store_element(matrix_.dtype, source_.scales ? value * tile_scale(row, column) : value,
+                             storage_ + offset);
+    }
+  }
+
+  float tile_scale(int row, int column) const { return scales_.at(row / fp8_tile, column / fp8_tile); }
+
+  const TensorSource& checkpoint_;
+  const MatrixSource& source_;
+  TensorSource::Tensor tensor_;
+  WholeTensor scales_;
+  std::byte* storage_;
+  kernels::Matrix matrix_;
+  std::vector<std::byte> padded_row_;
+  std::vector<float> floats_;
+};
+
+}  // namespace
+
+void pack_vector(const TensorSource& checkpoint, const VectorSource& source, std::byte* image) {
+  const WholeTensor tensor(checkpoint, source.values);
+  for (int index = 0; index < source.axis.size; ++index) {
+    const float value = tensor.at(0, index);
+    if (source.index_end > 0 && (value < 0 || value >= static_cast<float>(source.index_end))) {
+      throw std::runtime_error(fmt::format("tensor {} holds {}, but config.json implies numbers from 0 to {}",
+                                           source.values.name, value, source.index_end - 1));
+    }
+    kernels::store_element(Dtype::f32, value,
+                           image + source.offset + sizeof(float) * source.axis.packed_index(index));
+  }
+}
+
+void pack_matrix(const TensorSource& checkpoint, const MatrixSource& source, std::byte* image) {
+  MatrixPacker(checkpoint, source, image).run();
+}
+
+}  // namespace baton::model

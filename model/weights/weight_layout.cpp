@@ -1,0 +1,28 @@
+#include "model/weights/weight_layout.hpp"
+
+#include <set>
+
+namespace baton::model {
+
+std::vector<WantedTensor> WeightLayout::tensors() const {
+  std::vector<WantedTensor> all;
+  std::set<std::string> names;
+  const auto add = [&](const WantedTensor& tensor) {
+    if (names.insert(tensor.name).second) all.push_back(tensor);
+  };
+  for (const MatrixSource& source : matrix_sources) {
+    add(source.values);
+    if (source.scales) add(*source.scales);
+  }
+  for (const VectorSource& source : vector_sources) add(source.values);
+  return all;
+}
+
+std::uint64_t WeightLayout::checkpoint_bytes() const {
+  std::uint64_t total = 0;
+  for (const WantedTensor& tensor : tensors())
+    total += tensor.elements() * stored_bytes(tensor.types.front());
+  return total;
+}
+
+}  // namespace baton::model

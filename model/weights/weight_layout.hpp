@@ -1,0 +1,77 @@
+// Where each weight lies in the packed image, and which of the checkpoint's tensors fill it. It follows from
+// the spec alone, so the packer and the ranks work it out separately.
+//
+// A slice of a column-parallel matrix is a run of its panels, and a slice of a row-parallel one is the same
+// run of columns in every panel. So one image serves every TP size.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <vector>
+
+#include "kernels/ops/matrix.hpp"
+#include "model/spec/spec.hpp"
+#include "model/weights/checkpoint.hpp"
+
+namespace baton::model {
+
+// How one dimension of a tensor is padded, interleaved or picked from. Of each `period` indices, the `run`
+// from `skip` on are kept. Each run starts `stride` after the one before, and the first at `start`.
+struct Axis {
+  int size = 0;  // In the checkpoint.
+  int run = size;
+  int stride = run;
+  int start = 0;
+  int period = run;
+  int skip = 0;
+
+  int place_in_run(int index) const { return index % period - skip; }
+  bool keeps(int index) const { return place_in_run(index) >= 0 && place_in_run(index) < run; }
+  int packed_index(int index) const { return start + index / period * stride + place_in_run(index); }
+};
+
+// The offset is in bytes, and sizes are padded.
+struct MatrixSlot {
+  std::size_t offset = 0;
+  kernels::Dtype dtype = kernels::Dtype::f32;
+  int rows = 0;
+  int columns = 0;
+
+  kernels::Matrix in(const std::byte* image) const {
+    return kernels::Matrix::dense(image + offset, dtype, rows, columns);
+  }
+};
+
+struct MatrixSource {
+  WantedTensor values;
+  std::optional<WantedTensor> scales;
+  Axis rows;
+  Axis columns;
+  MatrixSlot slot;
+  bool follows_spec = false;  // Its slot has the spec's `weight_dtype`.
+  bool transposes = false;    // Each run of rows by itself, into as many rows as the tensor has columns.
+};
+
+// All its elements in order, as f32.
+struct VectorSource {
+  WantedTensor values;
+  Axis axis;
+  std::size_t offset = 0;
+  int index_end = 0;  // Unless 0, they are indices below this.
+};
+
+struct WeightLayout {
+  std::vector<MatrixSource> matrix_sources;
+  std::vector<VectorSource> vector_sources;
+  std::size_t bytes = 0;  // Of the image, which starts with the spec.
+
+  // Each once.
+  std::vector<WantedTensor> tensors() const;
+  // Of those, in their usual types.
+  std::uint64_t checkpoint_bytes() const;
+};
+
+// The forward pass decides it, so model/forward/decoder.cpp defines it.
+WeightLayout weight_layout(const Spec& spec);
+
+}  // namespace baton::model

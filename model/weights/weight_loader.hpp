@@ -1,0 +1,94 @@
+// Hands a rank its share of each weight that it asks for. Weights lie in the image in the order of asking, so
+// the same calls without a device give the image's layout, and the memory that a rank needs.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "kernels/device.hpp"
+#include "model/spec/shard.hpp"
+#include "model/weights/weight_layout.hpp"
+
+namespace baton::model {
+
+// An axis, and its size once packed.
+struct Dimension {
+  Axis axis;
+  int packed = 0;
+};
+
+Dimension plain(int size, int unit = kernels::panel_rows);
+// Each head is padded to whole panels, so that no panel belongs to two ranks.
+Dimension of_heads(int heads, int head_dim);
+// Only `count` channels of each head, from `first` on.
+Dimension part_of_heads(int heads, int head_dim, int first, int count);
+
+// What a matrix is for decides its type in a quantized checkpoint.
+enum class Use : std::uint8_t { plain, vocabulary, projection, expert };
+
+// Of a packed matrix. All, where none is given.
+struct Share {
+  std::optional<Range> rows;
+  std::optional<Range> columns;
+};
+
+struct Linear {
+  kernels::Matrix matrix;
+  const float* bias = nullptr;
+};
+
+class Placer {
+ public:
+  // `operands` is the type of the activations that the matrices will meet.
+  Placer(const Spec& spec, kernels::Device* device, const std::byte* image,
+         kernels::Dtype operands = kernels::Dtype::f32);
+
+  // From `module`.weight.
+  kernels::Matrix matrix(const std::string& module, Use use, const Dimension& rows, const Dimension& columns,
+                         const Share& share = {});
+  // And from `module`.bias, of which a rank gets the part for its rows.
+  Linear linear(const std::string& module, const Dimension& rows, const Dimension& columns,
+                const Share& share, bool has_bias);
+  kernels::Norm norm(const std::string& module, int size);
+
+  // For a tensor that releases keep in f32.
+  kernels::Matrix f32_matrix(const std::string& tensor, const Dimension& rows, const Dimension& columns);
+  // The same. The dimension runs over all its elements.
+  const float* f32_vector(const std::string& tensor, std::vector<std::uint64_t> shape,
+                          const Dimension& elements, std::optional<Range> share = {});
+  const float* indices(const std::string& tensor, int rows, int columns, int end);
+
+  // For a matrix that several tensors fill, or one that is filled in another way.
+  kernels::Dtype dtype_for(Use use, const Axis& columns) const;
+  MatrixSlot reserve(kernels::Dtype dtype, int rows, int columns);
+  void fill(const MatrixSlot& slot, const std::string& module, Use use, const Axis& rows, const Axis& columns,
+            bool transposes = false);
+  kernels::Matrix place(const MatrixSlot& slot, const Share& share = {});
+
+  // The same for a bias.
+  std::size_t reserve_floats(int count);
+  void fill_bias(std::size_t offset, const std::string& module, const Axis& rows);
+  const float* place_floats(std::size_t offset, Range share);
+
+  kernels::Dtype operands() const { return operands_; }
+  const std::byte* image() const { return image_; }
+  std::size_t placed_bytes() const { return placed_bytes_; }
+  WeightLayout layout() && { return std::move(layout_); }
+
+ private:
+  kernels::Dtype stored_dtype(Use use) const;
+  kernels::Matrix place_for(kernels::Dtype operands, const MatrixSlot& slot, const Share& share);
+  std::size_t reserve_bytes(std::size_t bytes);
+  std::vector<Stored> plain_types() const;
+  void make_packed(MatrixSource& source, const std::string& module, kernels::Dtype dtype) const;
+  const float* vector(VectorSource source, int packed, std::optional<Range> share);
+
+  const Spec& spec_;
+  kernels::Device* device_;
+  const std::byte* image_;
+  kernels::Dtype operands_;
+  WeightLayout layout_;
+  std::size_t placed_bytes_ = 0;
+};
+
+}  // namespace baton::model

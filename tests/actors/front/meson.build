@@ -1,0 +1,15 @@
+test(
+  'front',
+  executable(
+    'front_test',
+    'event_parser_test.cpp',
+    'json_text_test.cpp',
+    'stop_matcher_test.cpp',
+    dependencies: [doctest, http, client],
+    override_options: test_options,
+  ),
+)
+
+# pytest drives these two.
+executable('scripted_server', 'scripted_server.cpp', dependencies: [http], override_options: test_options)
+executable('chat_client', 'chat_client.cpp', dependencies: [chat], override_options: test_options)

@@ -1,0 +1,223 @@
+// The HTTP server in front of a cluster that does as it is told. Usage: scripted_server SETTINGS_JSON
+// Each line of standard input is a JSON command, and is answered by a line with all that the cluster has
+// seen.
+#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/spdlog.h>
+
+#include <condition_variable>
+#include <iostream>
+#include <mutex>
+#include <nlohmann/json.hpp>
+
+#include "actors/front/gateway/api/server.hpp"
+#include "model/text/grammar/grammar_helper.hpp"
+
+namespace baton::http {
+namespace {
+
+using nlohmann::json;
+
+Ending ending_of(const json& step) {
+  static const std::map<std::string, Outcome> outcomes = {
+      {"end_token", Outcome::end_token},   {"length", Outcome::length},
+      {"overloaded", Outcome::overloaded}, {"unavailable", Outcome::unavailable},
+      {"timed_out", Outcome::timed_out},   {"failed", Outcome::failed},
+  };
+  return {outcomes.at(step), "as scripted", std::chrono::seconds(7)};
+}
+
+// A token's logprob is -token / 7. The likeliest tokens are those after it.
+std::vector<model::SampledToken> tokens_of(const json& step, int top_logprobs) {
+  std::vector<model::SampledToken> tokens;
+  for (const model::Token token : step) {
+    tokens.push_back({.token = token, .logprob = static_cast<float>(-token) / 7});
+    for (int rank = 1; rank <= top_logprobs; ++rank) {
+      tokens.back().top.push_back({token + rank, static_cast<float>(-rank)});
+    }
+  }
+  return tokens;
+}
+
+json describe(const Generation& generation) {
+  const model::Sampling& sampling = generation.sampling;
+  const model::Steering& steering = generation.steering;
+  json biases = json::object();
+  for (const auto& [token, bias] : steering.biases) biases[std::to_string(token)] = bias;
+  return {
+      {"name", generation.name},
+      {"client_id", generation.client_id},
+      {"min_p", sampling.min_p},
+      {"repetition_penalty", steering.repetition_penalty},
+      {"repetition_counts_prompt", steering.repetition_counts_prompt},
+      {"presence_penalty", steering.presence_penalty},
+      {"frequency_penalty", steering.frequency_penalty},
+      {"logit_bias", biases},
+      {"min_tokens", steering.min_tokens},
+      {"has_grammar", !steering.grammar.empty()},
+      {"prompt", generation.prompt},
+      {"temperature", sampling.temperature},
+      {"top_p", sampling.top_p},
+      {"top_k", sampling.top_k},
+      {"top_logprobs", sampling.top_logprobs ? json(*sampling.top_logprobs) : json()},
+      {"seed", generation.seed ? json(*generation.seed) : json()},
+      {"end_tokens", generation.end_tokens},
+      {"max_new_tokens", generation.max_new_tokens},
+      {"priority", generation.priority},
+      {"deadline_ms", generation.deadline ? json(generation.deadline->count()) : json()},
+  };
+}
+
+class ScriptedCluster final : public Cluster {
+ public:
+  Health health() const override {
+    const std::lock_guard lock(mutex_);
+    return {.serving = settings_.at("unhealthy").is_null(), .reason = settings_.at("unhealthy").dump()};
+  }
+
+  // Holds the worker that asks while `hold_priority` is its priority.
+  std::optional<Ending> certain_refusal(int priority, int) const override {
+    std::unique_lock lock(mutex_);
+    ++workers_held_;
+    settings_changed_.wait(lock, [&] { return settings_.at("hold_priority") != priority; });
+    --workers_held_;
+    const json& threshold = settings_.at("refuse_below");
+    if (threshold.is_null() || priority >= threshold.get<int>()) return std::nullopt;
+    return ending_of("overloaded");
+  }
+
+  StreamId submit(Generation generation, std::shared_ptr<Listener> listener) override {
+    const std::lock_guard lock(mutex_);
+    submitted_.push_back(describe(generation));
+    const int top_logprobs = generation.sampling.top_logprobs.value_or(0);
+    if (const json& cached = settings_.at("cached"); !cached.is_null()) {
+      listener->on_cached({cached.at(0), cached.at(1), cached.at(2)});
+    }
+    if (generation.score_from) {
+      const std::vector scored(generation.prompt.begin() + *generation.score_from, generation.prompt.end());
+      listener->on_prompt_scores(tokens_of(scored, top_logprobs));
+    }
+    streams_.push_back({std::move(listener), top_logprobs});
+    play(streams_.back(), settings_.at("script"));
+    return static_cast<StreamId>(streams_.size() - 1);
+  }
+
+  void cancel(StreamId stream, CancelCause cause) override {
+    const std::lock_guard lock(mutex_);
+    constexpr const char* causes[] = {"hang_up", "stop_string", "aborted"};
+    cancelled_.push_back({stream, causes[static_cast<int>(cause)]});
+  }
+
+  void flush_cache(http::Flushed, http::FlushListener listener) override { listener({}); }
+  void count_turned_away(std::string_view) override {}
+
+  json obey(const json& command) {
+    const std::lock_guard lock(mutex_);
+    settings_.update(command.value("set", json::object()));
+    settings_changed_.notify_all();
+    if (command.contains("play")) play(streams_.at(command.at("stream")), command.at("play"));
+    return {{"submitted", submitted_}, {"cancelled", cancelled_}, {"workers_held", workers_held_}};
+  }
+
+ private:
+  struct Stream {
+    std::shared_ptr<Listener> listener;
+    int top_logprobs = 0;
+  };
+
+  // A step is a batch of tokens, or the name of an outcome.
+  static void play(const Stream& stream, const json& steps) {
+    for (const json& step : steps) {
+      if (step.is_array()) {
+        stream.listener->on_tokens(tokens_of(step, stream.top_logprobs));
+      } else {
+        stream.listener->on_ending(ending_of(step));
+      }
+    }
+  }
+
+  mutable std::mutex mutex_;
+  mutable std::condition_variable settings_changed_;
+  mutable int workers_held_ = 0;
+  json settings_ = {
+      {"script", {}}, {"unhealthy", {}}, {"refuse_below", {}}, {"hold_priority", {}}, {"cached", {}}};
+  std::vector<Stream> streams_;
+  json submitted_ = json::array();
+  json cancelled_ = json::array();
+};
+
+Limits limits_of(const json& settings) {
+  Limits limits;
+  limits.body_bytes = settings.value("body_bytes", limits.body_bytes);
+  limits.buffered_body_bytes = settings.value("buffered_body_bytes", limits.buffered_body_bytes);
+  limits.connections = settings.value("connections", limits.connections);
+  limits.backlog = settings.value("backlog", limits.backlog);
+  const auto read_time = [&](const char* key, std::chrono::milliseconds& time) {
+    time = std::chrono::milliseconds(settings.value(key, time.count()));
+  };
+  read_time("backlog_ms", limits.backlog_time);
+  read_time("idle_ms", limits.idle_time);
+  read_time("header_ms", limits.header_time);
+  read_time("body_ms", limits.body_time);
+  read_time("stall_ms", limits.stall_time);
+  return limits;
+}
+
+Settings settings_of(const json& settings) {
+  const auto keys = [&](const char* name) {
+    const std::string key = settings.value(name, "");
+    return key.empty() ? std::vector<std::string>() : std::vector{key};
+  };
+  return {.limits = limits_of(settings),
+          .keys = std::make_shared<KeyRing>(keys("api_key"), keys("admin_api_key")),
+          .keep_alive_interval = std::chrono::milliseconds(settings.value("keep_alive_ms", 0)),
+          .incremental_generate = settings.value("incremental", false)};
+}
+
+void serve(const json& settings) {
+  const TokenLimits limits{.prompt = settings.at("max_prompt_tokens"),
+                           .total = settings.at("max_total_tokens")};
+  const ServedModel model = {
+      .name = settings.at("name"),
+      .folder = settings.at("folder").get<std::string>(),
+      .vocab_size = settings.at("vocab_size"),
+      .limits = [limits] { return limits; },
+      .context_length = settings.at("context_length"),
+      .path = "org/toy",
+      .chat_template = settings.value("chat_template", ""),
+      .tool_call_parser = settings.value("tool_call_parser", "auto"),
+      .reasoning_parser = settings.value("reasoning_parser", "auto"),
+      .sglang_compatible = settings.value("sglang_compatible", false),
+      .chat_template_kwargs = settings.value("chat_template_kwargs", "{}"),
+      .preferred_sampling_params = settings.value("preferred_sampling_params", "{}"),
+  };
+  ScriptedCluster cluster;
+  const PageSource empty = [](const std::function<void(Page)>& send) {
+    send({200, "application/json", "{}"});
+  };
+  auto server = std::make_unique<Server>(settings.at("socket"), model, cluster, settings_of(settings),
+                                         Reports{empty, empty, empty, empty});
+  for (std::string line; std::getline(std::cin, line);) {
+    const json command = json::parse(line);
+    if (command.contains("finish_ms")) {
+      server->finish(std::chrono::milliseconds(command.at("finish_ms").get<int>()));
+      server.reset();
+    }
+    std::cout << cluster.obey(command) << std::endl;
+  }
+  cluster.obey({{"set", {{"hold_priority", nullptr}}}});
+}
+
+}  // namespace
+}  // namespace baton::http
+
+int main(int count, char** arguments) {
+  if (count > 1 && std::string_view(arguments[1]) == baton::model::grammar_helper_command)
+    return baton::model::run_grammar_helper();
+  try {
+    spdlog::set_default_logger(spdlog::stderr_logger_mt("server"));
+    baton::http::serve(nlohmann::json::parse(count > 1 ? arguments[1] : ""));
+  } catch (const std::exception& error) {
+    std::cerr << error.what() << '\n';
+    return 1;
+  }
+}

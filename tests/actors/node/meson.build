@@ -1,0 +1,6 @@
+shared_module('wrong_clock', 'wrong_clock.cpp', override_options: ['b_sanitize=none'])
+
+test(
+  'node',
+  executable('node_test', 'earlier_node_test.cpp', dependencies: [doctest, cores], override_options: test_options),
+)

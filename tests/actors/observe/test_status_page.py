@@ -1,0 +1,75 @@
+"""The status page in a browser, and the log."""
+
+import html
+import json
+import os
+import subprocess
+from urllib.parse import quote
+
+from cluster import fetch, mixed, pair, write_config
+from faults import frozen
+from paths import BATON
+from streams import ENDLESS, PATIENCE, request
+
+FORGERY = '<img src=x onerror="document.title=1"> cause=failed \\" }'
+
+
+def page_in_chromium(cluster, folder, query=""):
+    flags = [
+        "--headless",
+        "--no-sandbox",
+        "--disable-gpu",
+        "--disable-background-networking",
+        "--no-proxy-server",
+    ]
+    flags += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", f"--user-data-dir={folder}"]
+    url = f"http://127.0.0.1:{cluster.admin_port}/{query}"
+    command = ["chromium", *flags, "--virtual-time-budget=500", "--dump-dom", url]
+    dom = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, check=True).stdout
+    return dom.partition("<script>")[0]
+
+
+def test_the_page_shows_the_cluster_and_keeps_a_clients_text_as_text(start_cluster, tmp_path):
+    cluster = start_cluster(pair(1, 2), hicache={"host_size": "16MB"}, recovery={"watchdog": "10m"})
+    stream = cluster.send(request(100, ENDLESS), client_id=FORGERY).read(5)
+    with frozen(cluster.pid("decode-0/rank-1")):
+        page = page_in_chromium(cluster, tmp_path, "?request=" + quote(FORGERY))
+    stream.hang_up()
+    assert "<b>Frozen: decode-0/rank-1 gave" in page
+    assert all(f">{cell}</td>" in page for cell in ("unresponsive", "decoding", "prefill-0", "host"))
+    assert page.count('class="stage"') == 6
+    assert html.escape(FORGERY, quote=False) in page
+    assert "<img" not in page
+
+
+def test_the_admin_port_changes_nothing(start_cluster):
+    cluster = start_cluster(mixed())
+    asks = [("POST", "/"), ("GET", "/flush_cache"), ("GET", "/timeline/nobody"), ("GET", "/status")]
+    assert [fetch(cluster.admin_port, *ask)[0] for ask in asks] == [405, 404, 404, 200]
+
+
+def test_a_json_log_has_a_requests_fields_and_no_client_can_forge_one(start_cluster):
+    cluster = start_cluster(mixed(), cluster={"log_format": "json"})
+    stream = cluster.send(request(10, ENDLESS), client_id=FORGERY + "\t\x85").read(1)
+    stream.hang_up()
+    cluster.wait_for_log("hang_up")
+    (line,) = [line for line in map(json.loads, cluster.log().splitlines()) if "request" in line]
+    assert (line["request"], line["level"], line["cause"], line["prompt_tokens"]) == (
+        stream.id,
+        "info",
+        "hang_up",
+        10,
+    )
+    assert line["client_id"] == FORGERY + "??"
+
+
+def test_a_line_for_journald_has_its_priority_and_no_time(tmp_path, model):
+    reading, writing = os.pipe()
+    pipe = os.fstat(writing)
+    environment = os.environ | {"JOURNAL_STREAM": f"{pipe.st_dev}:{pipe.st_ino}"}
+    command = [BATON, "up", write_config(tmp_path, model, mixed())]
+    with subprocess.Popen(command, stderr=writing, env=environment) as node, open(reading) as log:
+        os.close(writing)
+        line = log.readline()
+        node.terminate()
+    assert line.startswith("<6>front: serving test at")

@@ -1,0 +1,10 @@
+test(
+  'rank',
+  executable(
+    'rank_test',
+    'model_worker_test.cpp',
+    dependencies: [doctest, checkpoints, cores, edges, text],
+    override_options: test_options,
+  ),
+  timeout: 120,
+)

@@ -1,0 +1,60 @@
+// Plays a story's commands on a simulated cluster, whose checker watches every token all along.
+//
+//   group ROLE [tp=N] [pages=N] [sequences=N]   before `start`; a page holds 4 tokens, and a chunk 16
+//         [other_numerics=1] [ucx=1] [old_grammar=1]   how its build differs from the usual one
+//   hicache pages=N [storage=N] [back]          before `start`
+//   start [max_restarts=N] [gpus=1]
+//   show TYPE...                                the messages to write down from here on
+//   submit NAME prompt=N new=N [priority=N] [deadline_ms=N] [poison=1] [grammar=1]
+//          [topic=N [common=N]]                 the first `common` tokens, or all, are those of the topic
+//   follow NAME EARLIER new=N                   its prompt is the earlier one and its answer
+//   flush [storage] | hang_disk ms=N | fill_disk ms=N
+//   hang_up NAME
+//   run ms=N | run TYPE [count=N]               for a time, or until such messages have been handled
+//   crash PROCESS | freeze PROCESS ms=N | starve PROCESS ms=N | cut PROCESS PROCESS
+//   stick PROCESS | slow PROCESS ms=N | overflow PROCESS   its next step
+//   transfers [delay_ms=N] [fail=1]             what becomes of those that start from here on
+//   audit
+//   settle                                      heals, and demands progress and a clean audit
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "actors/sim/simulation.hpp"
+#include "tests/actors/sim/transcript.hpp"
+
+namespace baton::sim {
+
+class Story {
+ public:
+  // Returns what happened meanwhile.
+  std::string play(const std::string& line);
+
+  Simulation& simulation() { return simulation_.value(); }
+
+ private:
+  struct Command;
+
+  void add_group(const Command& command);
+  void start(const Command& command);
+  void submit(const Command& command);
+  void follow(const Command& command);
+  void ask(http::Generation request);
+  void flush(const Command& command);
+  void run(const Command& command);
+  void strike(const Command& command);
+  void strike_node(const Command& command);
+  void audit();
+  void settle();
+  Process& process(const std::string& name);
+
+  Scenario scenario_;
+  std::optional<Simulation> simulation_;
+  std::optional<Transcript> transcript_;
+  std::map<std::string, Client*> clients_;
+};
+
+}  // namespace baton::sim

@@ -1,6 +1,0 @@
-shared_module('wrong_clock', 'wrong_clock.cpp', override_options: ['b_sanitize=none'])
-
-test(
-  'hosts',
-  executable('hosts_test', 'earlier_node_test.cpp', dependencies: [doctest, cores], override_options: test_options),
-)

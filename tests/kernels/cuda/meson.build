@@ -1,0 +1,27 @@
+# The CUDA back end's own sources, over an emulation of CUDA, cuBLASLt and NCCL. The modules have the real ones'
+# names, so LD_LIBRARY_PATH puts them in their place.
+if not has_cuda
+  warning('There is no nvcc, so the CUDA back end is neither built nor tested.')
+  subdir_done()
+endif
+
+emulator = {
+  'sources': cuda_host_code + files(
+    'emulator/blas.cpp',
+    'emulator/driver.cpp',
+    'emulator/dry_run.cpp',
+    'emulator/grid.cpp',
+    'emulator/kernels.cpp',
+    'emulator/memory.cpp',
+    'emulator/stream.cpp',
+    'emulator/tensor_cores.cpp',
+  ),
+  'include_directories': include_directories('emulator'),
+  'dependencies': [cuda_headers, kernels, cpp.find_library('boost_context')],
+}
+emulator_flags = ['-fno-strict-aliasing', '-Wno-unknown-pragmas', '-fno-semantic-interposition', '-fno-math-errno']
+
+subdir('unsanitized')
+subdir('sanitized')
+
+executable('dry_run', 'dry_run.cpp', dependencies: [fmt, model], override_options: test_options)
