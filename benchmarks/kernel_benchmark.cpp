@@ -58,11 +58,11 @@ void report_flops(benchmark::State& state, double multiply_adds) {
 void gate_up(benchmark::State& state, Dtype dtype) {
   Bench bench;
   const auto tokens = static_cast<int>(state.range(0));
-  const Matmul op{.input = bench.activations(tokens, hidden),
-                  .weights = bench.matrix(dtype, 2 * inner, hidden),
-                  .gated = true,
-                  .output = bench.activations(tokens, inner)};
-  while (state.KeepRunning()) bench.device->matmul({&op, 1});
+  const Gemm op{.input = bench.activations(tokens, hidden),
+                .weights = bench.matrix(dtype, 2 * inner, hidden),
+                .gated = true,
+                .output = bench.activations(tokens, inner)};
+  while (state.KeepRunning()) bench.device->gemm({&op, 1});
   report_flops(state, 2.0 * inner * hidden * tokens);
 }
 
@@ -71,11 +71,11 @@ void down_in_slices(benchmark::State& state) {
   const auto tokens = static_cast<int>(state.range(0));
   std::array<int, max_slices> ends{};
   for (int slice = 0; slice < max_slices; ++slice) ends[slice] = (slice + 1) * inner / max_slices;
-  const Matmul op{.input = bench.activations(tokens, inner),
-                  .weights = bench.matrix(Dtype::bf16, hidden, inner),
-                  .slice_ends = ends,
-                  .output = bench.activations(tokens, hidden)};
-  while (state.KeepRunning()) bench.device->matmul({&op, 1});
+  const Gemm op{.input = bench.activations(tokens, inner),
+                .weights = bench.matrix(Dtype::bf16, hidden, inner),
+                .slice_ends = ends,
+                .output = bench.activations(tokens, hidden)};
+  while (state.KeepRunning()) bench.device->gemm({&op, 1});
   report_flops(state, 1.0 * inner * hidden * tokens);
 }
 
@@ -89,15 +89,15 @@ void attention(benchmark::State& state) {
   }
   std::vector<std::int32_t> pages(divide_up(context, page_tokens));
   std::iota(pages.begin(), pages.end(), 0);
-  const Attention op{.queries = bench.activations(tokens, heads * head_dim),
-                     .cache = bench.cache(context),
-                     .group_size = heads / kv_heads,
-                     .scale = 0.125F,
-                     .blocks = blocks.data(),
-                     .block_count = static_cast<int>(blocks.size()),
-                     .pages = pages.data(),
-                     .output = bench.activations(tokens, heads * head_dim)};
-  while (state.KeepRunning()) bench.device->attention(op);
+  const Gqa op{.queries = bench.activations(tokens, heads * head_dim),
+               .cache = bench.cache(context),
+               .group_size = heads / kv_heads,
+               .scale = 0.125F,
+               .blocks = blocks.data(),
+               .block_count = static_cast<int>(blocks.size()),
+               .pages = pages.data(),
+               .output = bench.activations(tokens, heads * head_dim)};
+  while (state.KeepRunning()) bench.device->gqa(op);
   report_flops(state, 2.0 * heads * head_dim * tokens * (context - (tokens - 1) / 2.0));
 }
 
@@ -111,33 +111,33 @@ void add_norm(benchmark::State& state) {
   while (state.KeepRunning()) bench.device->add_norm(op);
 }
 
-void rotate_and_store(benchmark::State& state) {
+void rope_and_store(benchmark::State& state) {
   Bench bench;
   const auto tokens = static_cast<int>(state.range(0));
   std::vector<KvSlot> slots;
-  std::vector<float> rotations;
+  std::vector<float> cos_sin;
   for (int token = 0; token < tokens; ++token) {
     slots.push_back({token / page_tokens, token % page_tokens});
-    rotations.insert(rotations.end(), head_dim / 2, 0.6F);
-    rotations.insert(rotations.end(), head_dim / 2, 0.8F);
+    cos_sin.insert(cos_sin.end(), head_dim / 2, 0.6F);
+    cos_sin.insert(cos_sin.end(), head_dim / 2, 0.8F);
   }
-  const RotateAndStore op{.queries = bench.activations(tokens, heads * head_dim),
-                          .keys = bench.activations(tokens, kv_heads * head_dim),
-                          .values = bench.activations(tokens, kv_heads * head_dim),
-                          .head_dim = head_dim,
-                          .rotations = rotations.data(),
-                          .slots = slots.data(),
-                          .cache = bench.cache(tokens)};
-  while (state.KeepRunning()) bench.device->rotate_and_store(op);
+  const RopeAndStore op{.queries = bench.activations(tokens, heads * head_dim),
+                        .keys = bench.activations(tokens, kv_heads * head_dim),
+                        .values = bench.activations(tokens, kv_heads * head_dim),
+                        .head_dim = head_dim,
+                        .cos_sin = cos_sin.data(),
+                        .slots = slots.data(),
+                        .cache = bench.cache(tokens)};
+  while (state.KeepRunning()) bench.device->rope_and_store(op);
 }
 
 // On Qwen's vocabulary, which is three times SmolLM2's.
-void draw(benchmark::State& state, DrawRequest request) {
+void sample(benchmark::State& state, SampleRequest request) {
   constexpr int vocab_size = 151936;
   Bench bench;
-  DrawResult result;
-  const Draw op{bench.activations(1, vocab_size, 3), vocab_size, &request, &result};
-  while (state.KeepRunning()) bench.device->draw(op);
+  SampleResult result;
+  const Sample op{bench.activations(1, vocab_size, 3), vocab_size, &request, &result};
+  while (state.KeepRunning()) bench.device->sample(op);
 }
 
 BENCHMARK_CAPTURE(gate_up, bf16, Dtype::bf16)->Arg(1)->Arg(16)->Arg(512);
@@ -147,12 +147,12 @@ BENCHMARK_CAPTURE(gate_up, f32, Dtype::f32)->Arg(1)->Arg(512);
 BENCHMARK(down_in_slices)->Arg(1)->Arg(16)->Arg(512);
 BENCHMARK(attention)->ArgNames({"tokens", "context"})->Args({512, 512})->Args({1, 4096});
 BENCHMARK(add_norm)->Arg(1)->Arg(512);
-BENCHMARK(rotate_and_store)->Arg(1)->Arg(512);
-BENCHMARK_CAPTURE(draw, greedy, {.temperature = 0});
-BENCHMARK_CAPTURE(draw, temperature, {.temperature = 0.7F, .uniform = 0.5});
-BENCHMARK_CAPTURE(draw, top_k, {.temperature = 0.7F, .top_k = 50, .uniform = 0.5});
-BENCHMARK_CAPTURE(draw, top_p, {.temperature = 0.7F, .top_p = 0.9F, .uniform = 0.5});
-BENCHMARK_CAPTURE(draw, logprobs, {.temperature = 0, .logprobs = true, .top_tokens = 20});
+BENCHMARK(rope_and_store)->Arg(1)->Arg(512);
+BENCHMARK_CAPTURE(sample, greedy, {.temperature = 0});
+BENCHMARK_CAPTURE(sample, temperature, {.temperature = 0.7F, .uniform = 0.5});
+BENCHMARK_CAPTURE(sample, top_k, {.temperature = 0.7F, .top_k = 50, .uniform = 0.5});
+BENCHMARK_CAPTURE(sample, top_p, {.temperature = 0.7F, .top_p = 0.9F, .uniform = 0.5});
+BENCHMARK_CAPTURE(sample, logprobs, {.temperature = 0, .logprobs = true, .top_tokens = 20});
 
 }  // namespace
 }  // namespace baton::kernels

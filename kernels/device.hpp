@@ -90,42 +90,43 @@ class Device {
   virtual void copy_rows(const CopyRows& op) = 0;
   virtual void add_norm(const AddNorm& op) = 0;
   // The products are independent of each other, and may run at once.
-  virtual void matmul(std::span<const Matmul> ops) = 0;
-  virtual void rotate_and_store(const RotateAndStore& op) = 0;
-  virtual void attention(const Attention& op) = 0;
-  virtual void steer(const Steer& op) = 0;
-  virtual void draw(const Draw& op) = 0;
+  virtual void gemm(std::span<const Gemm> ops) = 0;
+  virtual void rope_and_store(const RopeAndStore& op) = 0;
+  virtual void gqa(const Gqa& op) = 0;
+  virtual void process_logits(const ProcessLogits& op) = 0;
+  virtual void sample(const Sample& op) = 0;
   virtual void mark_overflows(const MarkOverflows& op) = 0;
 
-  virtual void grouped_matmul(const GroupedMatmul& op) = 0;
+  virtual void grouped_gemm(const GroupedGemm& op) = 0;
   virtual void route(const Route& op) = 0;
-  virtual void experts(const Experts& op) = 0;
+  virtual void moe(const Moe& op) = 0;
 
-  virtual void turn_heads(const TurnHeads& op) = 0;
+  virtual void rope_heads(const RopeHeads& op) = 0;
   virtual void store_rows(const StoreRows& op) = 0;
   virtual void store_keys(const StoreKeys& op) = 0;
   virtual void compress(const Compress& op) = 0;
-  virtual void pick_rows(const PickRows& op) = 0;
-  virtual void latent_attention(const LatentAttention& op) = 0;
+  virtual void indexer_top_k(const IndexerTopK& op) = 0;
+  virtual void mla(const Mla& op) = 0;
 
-  virtual void merge_strands(const MergeStrands& op) = 0;
-  virtual void update_strands(const UpdateStrands& op) = 0;
+  virtual void merge_hc_streams(const MergeHcStreams& op) = 0;
+  virtual void update_hc_streams(const UpdateHcStreams& op) = 0;
 
   // Runs of the operations above, which a device may fuse.
 
   // Up to three products of the same tokens, whose outputs are then checked as by MarkOverflows.
-  virtual void checked_matmul(std::span<const Matmul> ops, float* marks) {
-    matmul(ops);
+  virtual void checked_gemm(std::span<const Gemm> ops, float* marks) {
+    gemm(ops);
     MarkOverflows check{.marks = marks};
-    std::ranges::transform(ops, check.tables.begin(), &Matmul::output);
+    std::ranges::transform(ops, check.tables.begin(), &Gemm::output);
     mark_overflows(check);
   }
 
-  virtual void advance_strands(const AdvanceStrands& op) {
-    if (op.update.data != nullptr) update_strands({op.merge.strands, op.merge.count, op.update, op.mixes});
-    const Matmul logits{.input = op.merge.strands, .weights = op.logit_weights, .output = op.merge.logits};
-    matmul({&logits, 1});
-    merge_strands(op.merge);
+  virtual void advance_hc_streams(const AdvanceHcStreams& op) {
+    if (op.update.data != nullptr)
+      update_hc_streams({op.merge.hc_streams, op.merge.count, op.update, op.mixes});
+    const Gemm logits{.input = op.merge.hc_streams, .weights = op.logit_weights, .output = op.merge.logits};
+    gemm({&logits, 1});
+    merge_hc_streams(op.merge);
   }
 };
 

@@ -8,7 +8,7 @@ namespace baton::msg {
 // For tokens: the result holds those of `content`, then those of `more`.
 inline void append(Content& content, const Content& more) {
   content.set_count(content.count() + more.count());
-  content.mutable_sealed()->append(more.sealed());
+  content.mutable_opaque()->append(more.opaque());
 }
 
 }  // namespace baton::msg

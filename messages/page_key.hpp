@@ -41,20 +41,20 @@ inline PageKeys reusable(PageKeys keys, int prompt_tokens, int page_tokens) {
 
 // A group takes a snapshot after every so many pages, among others. For DeepSeek-V4 that is 8,192 tokens, and
 // adds an eighth to the cache.
-inline constexpr int snapshot_interval = 32;
+inline constexpr int state_checkpoint_interval = 32;
 
 // A snapshot of the state at a page's end is cached as further pages, whose keys follow from that page's.
-inline std::vector<PageKey> snapshot_keys(const PageKey& page, int state_pages) {
+inline std::vector<PageKey> state_checkpoint_keys(const PageKey& page, int state_pages) {
   std::vector<PageKey> keys(state_pages, page);
   for (int index = 0; index < state_pages; ++index) keys[index].bytes.front() ^= index + 1;
   return keys;
 }
 
 // These pages, and the snapshots that may follow any of them.
-inline std::vector<PageKey> with_snapshots(PageKeys pages, int state_pages) {
+inline std::vector<PageKey> with_state_checkpoints(PageKeys pages, int state_pages) {
   std::vector<PageKey> keys(pages.begin(), pages.end());
   for (const PageKey& page : pages) {
-    for (const PageKey& key : snapshot_keys(page, state_pages)) keys.push_back(key);
+    for (const PageKey& key : state_checkpoint_keys(page, state_pages)) keys.push_back(key);
   }
   return keys;
 }
@@ -63,7 +63,8 @@ inline std::vector<PageKey> with_snapshots(PageKeys pages, int state_pages) {
 // snapshot.
 template <class IsCached>
 PageKeys resumable(PageKeys cached, int state_pages, const IsCached& is_cached) {
-  while (!cached.empty() && !std::ranges::all_of(snapshot_keys(cached.back(), state_pages), is_cached)) {
+  while (!cached.empty() &&
+         !std::ranges::all_of(state_checkpoint_keys(cached.back(), state_pages), is_cached)) {
     cached = cached.first(cached.size() - 1);
   }
   return cached;

@@ -76,7 +76,7 @@ HeldModel load_model(const config::Config& config, const Host& host, msg::Launch
   add_plan(config, spec, host, launch);
   if (!config.model.context_length && spec.context_limit != model::ContextLimit::positions)
     held.warnings.push_back(describe_context_limit(spec));
-  *launch.mutable_card() = make_card(config, folder, spec, launch.context_length());
+  *launch.mutable_card() = make_node_info(config, folder, spec, launch.context_length());
   if (!config.groups.empty())
     held.weights = is_dummy ? model::pack_dummy_weights(spec) : model::pack_weights(folder, spec);
   return held;
@@ -99,7 +99,7 @@ struct Ports {
 
   std::optional<Listener> clients;
   Listener admin;
-  std::optional<NodeDoor> door;
+  std::optional<ClusterPort> door;
 };
 
 [[noreturn]] void run_node(const config::Config& config, const msg::Process& self, Ports& ports,

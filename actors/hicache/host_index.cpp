@@ -27,8 +27,8 @@ int HostIndex::resumable(msg::PageKeys matched, int state_pages) const {
   return static_cast<int>(msg::resumable(matched, state_pages, is_whole).size());
 }
 
-std::vector<int> HostIndex::match_snapshot(const msg::PageKey& page, int state_pages) {
-  return match(msg::snapshot_keys(page, state_pages), find(page));
+std::vector<int> HostIndex::match_checkpoint(const msg::PageKey& page, int state_pages) {
+  return match(msg::state_checkpoint_keys(page, state_pages), find(page));
 }
 
 std::optional<int> HostIndex::claim(std::optional<int> parent) {

@@ -37,7 +37,7 @@ class HostIndex {
   // How long a start of such a match a sequence can go on from.
   int resumable(msg::PageKeys matched, int state_pages) const;
   // The slots of the snapshot that follows this page, touched likewise.
-  std::vector<int> match_snapshot(const msg::PageKey& page, int state_pages);
+  std::vector<int> match_checkpoint(const msg::PageKey& page, int state_pages);
 
   // An empty slot with one pin. It evicts the coldest page without a pin, if that is colder than `parent`.
   std::optional<int> claim(std::optional<int> parent);

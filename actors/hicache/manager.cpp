@@ -59,7 +59,7 @@ void Manager::on(Context& context, const msg::Probe&) {
 }
 
 void Manager::on(Context& context, const msg::FlushCache& flush) {
-  std::vector<msg::PageKey> keys = msg::with_snapshots(msg::keys_in(flush.keys()), state_pages_);
+  std::vector<msg::PageKey> keys = msg::with_state_checkpoints(msg::keys_in(flush.keys()), state_pages_);
   if (!flush.spares_memory() && keys.empty()) index_.flush();
   if (!flush.spares_memory()) index_.forget(keys);
   if (!flush.storage() || !has_storage_) {
@@ -87,7 +87,7 @@ void Manager::on(Context& context, const msg::Lookup& lookup) {
   StorageReader::Read read;
   *read.mutable_front() = context.sender().process();
   *read.mutable_lookup() = lookup;
-  // A snapshot at the prompt's very end would be of no use.
+  // A checkpoint at the prompt's very end would be of no use.
   if (state_pages_ > 0) {
     read.mutable_lookup()->set_keys(
         msg::as_field(msg::reusable(msg::keys_in(lookup.keys()), lookup.tokens(), page_tokens_)));
@@ -111,9 +111,9 @@ void Manager::on(Context& context, const msg::FetchPages& fetch) {
     if (std::exchange(index_[slot].from_storage, false)) slots.set_from_storage(slots.from_storage() + 1);
   }
   if (!found.empty() && state_pages_ > 0) {
-    const std::vector<int> snapshot = index_.match_snapshot(keys[found.size() - 1], state_pages_);
+    const std::vector<int> checkpoint = index_.match_checkpoint(keys[found.size() - 1], state_pages_);
     found.resize(keys.size(), no_slot);
-    found.insert(found.end(), snapshot.begin(), snapshot.end());
+    found.insert(found.end(), checkpoint.begin(), checkpoint.end());
   }
   for (const int slot : found) {
     if (slot != no_slot) index_[slot].pins += 1;

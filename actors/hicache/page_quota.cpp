@@ -59,7 +59,7 @@ std::int64_t PageQuota::largest_limit() const {
   return largest;
 }
 
-void PageQuota::make_room(std::int64_t bytes) {
+void PageQuota::make_space(std::int64_t bytes) {
   if (bytes_until_stock_ <= 0) take_stock();
   while (bytes_ > 0 && bytes_ + bytes > limit_bytes_) files_.empty() ? take_stock() : remove_oldest();
   bytes_ += bytes;

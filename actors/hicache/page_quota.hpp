@@ -24,7 +24,7 @@ class PageQuota {
   void forget_stock() { bytes_until_stock_ = 0; }
 
   // For a file that is about to be added. Throws std::system_error if old ones cannot be removed.
-  void make_room(std::int64_t bytes);
+  void make_space(std::int64_t bytes);
 
  private:
   struct File {

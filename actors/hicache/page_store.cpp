@@ -130,7 +130,7 @@ bool PageStore::mark_as_used(const msg::PageKey& key) const {
 // has just emptied the folder.
 void PageStore::write(const msg::PageKey& key, std::span<const std::byte> page) {
   const fs::path path = page_file(own_pages_, key);
-  quota_.make_room(static_cast<std::int64_t>(header_bytes + page.size()));
+  quota_.make_space(static_cast<std::int64_t>(header_bytes + page.size()));
   const Header header = header_of(key, page);
   const Draft draft(path, {std::as_bytes(std::span(&header, 1)), page});
   if (rename(draft.path(), path.c_str()) != 0 && errno != ENOENT) fail(path);

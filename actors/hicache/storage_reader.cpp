@@ -39,10 +39,10 @@ void StorageReader::on(Context& context, const msg::PagesRead& done) {
   for (const Read& queued : reads_) tell_room(context, queued, true);
   if (read.reads_interval()) {
     read.set_reads_interval(false);
-  } else if (read.has_pages_before_snapshot()) {
-    read.set_pages_before_snapshot(read.pages_before_snapshot() - 1);
+  } else if (read.has_pages_before_checkpoint()) {
+    read.set_pages_before_checkpoint(read.pages_before_checkpoint() - 1);
   } else if (done.pages() < read.pages().slots_size()) {
-    read.set_pages_before_snapshot(read.found() + done.pages());
+    read.set_pages_before_checkpoint(read.found() + done.pages());
   }
   look_up(context, std::move(read), true);
   for (Read& follower : std::exchange(followers_, {})) look_up(context, std::move(follower), true);
@@ -73,7 +73,7 @@ std::vector<int> StorageReader::match_further(Read& read) {
   read.set_found(read.found() + static_cast<int>(slots.size()));
   if (!slots.empty()) read.set_last_slot(slots.back());
   if (const int pages = resumable(read); pages > 0) {
-    for (const int slot : index_.match_snapshot(keys[pages - 1], state_pages_)) slots.push_back(slot);
+    for (const int slot : index_.match_checkpoint(keys[pages - 1], state_pages_)) slots.push_back(slot);
   }
   return slots;
 }
@@ -86,27 +86,27 @@ StorageReader::Missing StorageReader::next_missing(Read& read) const {
   const msg::PageKeys keys = msg::keys_in(read.lookup().keys());
   const int found = read.found();
   read.set_reads_interval(false);
-  if (read.has_pages_before_snapshot() || found == std::ssize(keys)) {
-    read.set_pages_before_snapshot(
-        read.has_pages_before_snapshot() ? std::min(read.pages_before_snapshot(), found) : found);
-    return missing_snapshot(read, read.pages_before_snapshot());
+  if (read.has_pages_before_checkpoint() || found == std::ssize(keys)) {
+    read.set_pages_before_checkpoint(
+        read.has_pages_before_checkpoint() ? std::min(read.pages_before_checkpoint(), found) : found);
+    return missing_checkpoint(read, read.pages_before_checkpoint());
   }
-  if (const int interval = found / msg::snapshot_interval * msg::snapshot_interval;
+  if (const int interval = found / msg::state_checkpoint_interval * msg::state_checkpoint_interval;
       interval > read.last_interval()) {
     read.set_last_interval(interval);
-    Missing snapshot = missing_snapshot(read, interval);
-    read.set_reads_interval(!snapshot.keys.empty());
-    if (read.reads_interval()) return snapshot;
+    Missing checkpoint = missing_checkpoint(read, interval);
+    read.set_reads_interval(!checkpoint.keys.empty());
+    if (read.reads_interval()) return checkpoint;
   }
   const std::size_t most = std::clamp(2 * read.pages().slots_size(), 1, most_pages_in_a_read);
   const msg::PageKeys next = keys.subspan(found, std::min(most, keys.size() - found));
   return {{next.begin(), next.end()}, found == 0 ? std::nullopt : std::optional(read.last_slot())};
 }
 
-StorageReader::Missing StorageReader::missing_snapshot(const Read& read, int pages) const {
+StorageReader::Missing StorageReader::missing_checkpoint(const Read& read, int pages) const {
   if (pages <= resumable(read)) return {};
   const msg::PageKey& page = msg::keys_in(read.lookup().keys())[pages - 1];
-  Missing missing{msg::snapshot_keys(page, state_pages_), index_.find(page)};
+  Missing missing{msg::state_checkpoint_keys(page, state_pages_), index_.find(page)};
   std::erase_if(missing.keys, [this](const msg::PageKey& key) { return index_.find(key).has_value(); });
   return missing;
 }

@@ -40,7 +40,7 @@ class StorageReader {
   std::vector<int> match_further(Read& read);
   int resumable(const Read& read) const;
   Missing next_missing(Read& read) const;
-  Missing missing_snapshot(const Read& read, int pages) const;
+  Missing missing_checkpoint(const Read& read, int pages) const;
   void tell_room(Context& context, const Read& read, bool more_to_come) const;
   bool is_being_read(const msg::PageKey& key) const;
   bool is_backed_up(Time now) const;

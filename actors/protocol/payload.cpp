@@ -7,54 +7,54 @@
 namespace baton::actors {
 namespace {
 
-msg::SealedSteering to_sealed(const model::Steering& steering) {
-  msg::SealedSteering sealed;
-  sealed.set_repetition_penalty(steering.repetition_penalty);
-  sealed.set_presence_penalty(steering.presence_penalty);
-  sealed.set_frequency_penalty(steering.frequency_penalty);
-  for (const model::TokenBias& bias : steering.biases) {
-    sealed.add_biased_tokens(bias.token);
-    sealed.add_biases(bias.bias);
+msg::SealedSteering to_payload(const model::LogitsOptions& logits_options) {
+  msg::SealedSteering payload;
+  payload.set_repetition_penalty(logits_options.repetition_penalty);
+  payload.set_presence_penalty(logits_options.presence_penalty);
+  payload.set_frequency_penalty(logits_options.frequency_penalty);
+  for (const model::TokenBias& bias : logits_options.biases) {
+    payload.add_biased_tokens(bias.token);
+    payload.add_biases(bias.bias);
   }
-  sealed.set_min_tokens(steering.min_tokens);
-  sealed.set_grammar(steering.grammar);
-  sealed.set_repetition_skips_prompt(!steering.repetition_counts_prompt);
-  return sealed;
+  payload.set_min_tokens(logits_options.min_tokens);
+  payload.set_grammar(logits_options.grammar);
+  payload.set_repetition_skips_prompt(!logits_options.repetition_counts_prompt);
+  return payload;
 }
 
-model::Steering from_sealed(const msg::SealedSteering& sealed) {
-  model::Steering steering{.repetition_penalty = sealed.repetition_penalty(),
-                           .presence_penalty = sealed.presence_penalty(),
-                           .frequency_penalty = sealed.frequency_penalty(),
-                           .min_tokens = sealed.min_tokens(),
-                           .grammar = sealed.grammar(),
-                           .repetition_counts_prompt = !sealed.repetition_skips_prompt()};
-  for (int index = 0; index < sealed.biased_tokens_size(); ++index) {
-    steering.biases.push_back({sealed.biased_tokens(index), sealed.biases(index)});
+model::LogitsOptions from_payload(const msg::SealedSteering& payload) {
+  model::LogitsOptions logits_options{.repetition_penalty = payload.repetition_penalty(),
+                                      .presence_penalty = payload.presence_penalty(),
+                                      .frequency_penalty = payload.frequency_penalty(),
+                                      .min_tokens = payload.min_tokens(),
+                                      .grammar = payload.grammar(),
+                                      .repetition_counts_prompt = !payload.repetition_skips_prompt()};
+  for (int index = 0; index < payload.biased_tokens_size(); ++index) {
+    logits_options.biases.push_back({payload.biased_tokens(index), payload.biases(index)});
   }
-  return steering;
+  return logits_options;
 }
 
 msg::SealedLogprobs logprobs_of(const model::SampledToken& token) {
-  msg::SealedLogprobs sealed;
-  sealed.set_logprob(token.logprob);
+  msg::SealedLogprobs payload;
+  payload.set_logprob(token.logprob);
   for (const model::TokenLogprob& top : token.top) {
-    sealed.add_top_tokens(top.token);
-    sealed.add_top_logprobs(top.logprob);
+    payload.add_top_tokens(top.token);
+    payload.add_top_logprobs(top.logprob);
   }
-  return sealed;
+  return payload;
 }
 
 msg::SealedLogprobs logprobs_of(const msg::Token& token) {
-  msg::SealedLogprobs sealed;
-  sealed.ParseFromString(token.logprobs().sealed());
-  return sealed;
+  msg::SealedLogprobs payload;
+  payload.ParseFromString(token.logprobs().opaque());
+  return payload;
 }
 
-model::SampledToken with_logprobs(model::Token token, const msg::SealedLogprobs& sealed) {
-  model::SampledToken sampled{.token = token, .logprob = sealed.logprob()};
-  for (int index = 0; index < sealed.top_tokens_size(); ++index) {
-    sampled.top.push_back({sealed.top_tokens(index), sealed.top_logprobs(index)});
+model::SampledToken with_logprobs(model::Token token, const msg::SealedLogprobs& payload) {
+  model::SampledToken sampled{.token = token, .logprob = payload.logprob()};
+  for (int index = 0; index < payload.top_tokens_size(); ++index) {
+    sampled.top.push_back({payload.top_tokens(index), payload.top_logprobs(index)});
   }
   return sampled;
 }
@@ -62,93 +62,93 @@ model::SampledToken with_logprobs(model::Token token, const msg::SealedLogprobs&
 }  // namespace
 
 // Plain 32-bit words, so that appending two contents appends their tokens.
-msg::Content seal_tokens(std::span<const model::Token> tokens) {
+msg::Content pack_tokens(std::span<const model::Token> tokens) {
   msg::Content content;
   content.set_count(static_cast<int>(tokens.size()));
-  content.set_sealed(tokens.data(), tokens.size_bytes());
+  content.set_opaque(tokens.data(), tokens.size_bytes());
   return content;
 }
 
-std::vector<model::Token> unseal_tokens(const msg::Content& content) {
+std::vector<model::Token> unpack_tokens(const msg::Content& content) {
   std::vector<model::Token> tokens(content.count());
-  content.sealed().copy(reinterpret_cast<char*>(tokens.data()), std::span(tokens).size_bytes());
+  content.opaque().copy(reinterpret_cast<char*>(tokens.data()), std::span(tokens).size_bytes());
   return tokens;
 }
 
-msg::Content seal_options(const Options& options) {
-  msg::SealedOptions sealed;
-  sealed.set_temperature(options.sampling.temperature);
-  sealed.set_top_p(options.sampling.top_p);
-  sealed.set_top_k(options.sampling.top_k);
-  sealed.set_min_p(options.sampling.min_p);
-  if (options.sampling.top_logprobs) sealed.set_top_logprobs(*options.sampling.top_logprobs);
-  sealed.mutable_end_tokens()->Assign(options.end_tokens.begin(), options.end_tokens.end());
-  sealed.set_root_key(options.root_key);
-  sealed.set_page_secret(options.page_secret);
-  *sealed.mutable_steering() = to_sealed(options.steering);
-  sealed.set_prompt_tokens(options.prompt_tokens);
-  if (options.score_from) sealed.set_score_from(*options.score_from);
+msg::Content pack_options(const Options& options) {
+  msg::SealedOptions payload;
+  payload.set_temperature(options.sampling.temperature);
+  payload.set_top_p(options.sampling.top_p);
+  payload.set_top_k(options.sampling.top_k);
+  payload.set_min_p(options.sampling.min_p);
+  if (options.sampling.top_logprobs) payload.set_top_logprobs(*options.sampling.top_logprobs);
+  payload.mutable_end_tokens()->Assign(options.end_tokens.begin(), options.end_tokens.end());
+  payload.set_root_key(options.root_key);
+  payload.set_page_secret(options.page_secret);
+  *payload.mutable_logits_options() = to_payload(options.logits_options);
+  payload.set_prompt_tokens(options.prompt_tokens);
+  if (options.score_from) payload.set_score_from(*options.score_from);
   msg::Content content;
-  content.set_sealed(sealed.SerializeAsString());
+  content.set_opaque(payload.SerializeAsString());
   return content;
 }
 
-Options unseal_options(const msg::Content& content) {
-  msg::SealedOptions sealed;
-  sealed.ParseFromString(content.sealed());
-  Options options{.sampling = {.temperature = sealed.temperature(),
-                               .top_p = sealed.top_p(),
-                               .top_k = sealed.top_k(),
-                               .min_p = sealed.min_p()},
-                  .end_tokens = {sealed.end_tokens().begin(), sealed.end_tokens().end()},
-                  .root_key = sealed.root_key(),
-                  .page_secret = sealed.page_secret(),
-                  .steering = from_sealed(sealed.steering()),
-                  .prompt_tokens = sealed.prompt_tokens()};
-  if (sealed.has_top_logprobs()) options.sampling.top_logprobs = sealed.top_logprobs();
-  if (sealed.has_score_from()) options.score_from = sealed.score_from();
+Options unpack_options(const msg::Content& content) {
+  msg::SealedOptions payload;
+  payload.ParseFromString(content.opaque());
+  Options options{.sampling = {.temperature = payload.temperature(),
+                               .top_p = payload.top_p(),
+                               .top_k = payload.top_k(),
+                               .min_p = payload.min_p()},
+                  .end_tokens = {payload.end_tokens().begin(), payload.end_tokens().end()},
+                  .root_key = payload.root_key(),
+                  .page_secret = payload.page_secret(),
+                  .logits_options = from_payload(payload.logits_options()),
+                  .prompt_tokens = payload.prompt_tokens()};
+  if (payload.has_top_logprobs()) options.sampling.top_logprobs = payload.top_logprobs();
+  if (payload.has_score_from()) options.score_from = payload.score_from();
   return options;
 }
 
-msg::Token seal_drawn(const model::SampledToken& drawn, const Options& options) {
+msg::Token pack_sampled(const model::SampledToken& sampled, const Options& options) {
   msg::Token token;
-  *token.mutable_token() = seal_tokens({&drawn.token, 1});
-  token.set_is_end(std::ranges::count(options.end_tokens, drawn.token) > 0);
+  *token.mutable_token() = pack_tokens({&sampled.token, 1});
+  token.set_is_end(std::ranges::count(options.end_tokens, sampled.token) > 0);
   if (options.sampling.top_logprobs) {
-    token.mutable_logprobs()->set_sealed(logprobs_of(drawn).SerializeAsString());
+    token.mutable_logprobs()->set_opaque(logprobs_of(sampled).SerializeAsString());
   }
   return token;
 }
 
-model::SampledToken unseal_drawn(const msg::Token& token) {
-  return with_logprobs(unseal_tokens(token.token()).at(0), logprobs_of(token));
+model::SampledToken unpack_sampled(const msg::Token& token) {
+  return with_logprobs(unpack_tokens(token.token()).at(0), logprobs_of(token));
 }
 
-void seal_prompt_scores(std::span<const model::SampledToken> scores, msg::Token& token) {
-  msg::SealedLogprobs sealed = logprobs_of(token);
-  msg::SealedPromptScores& prompt = *sealed.mutable_prompt();
+void pack_prompt_scores(std::span<const model::SampledToken> scores, msg::Token& token) {
+  msg::SealedLogprobs payload = logprobs_of(token);
+  msg::SealedPromptScores& prompt = *payload.mutable_prompt();
   for (const model::SampledToken& score : scores) {
     prompt.add_tokens(score.token);
     *prompt.add_scores() = logprobs_of(score);
   }
-  token.mutable_logprobs()->set_sealed(sealed.SerializeAsString());
+  token.mutable_logprobs()->set_opaque(payload.SerializeAsString());
 }
 
-std::optional<std::vector<model::SampledToken>> unseal_prompt_scores(const msg::Token& token) {
-  const msg::SealedLogprobs sealed = logprobs_of(token);
-  if (!sealed.has_prompt()) return std::nullopt;
+std::optional<std::vector<model::SampledToken>> unpack_prompt_scores(const msg::Token& token) {
+  const msg::SealedLogprobs payload = logprobs_of(token);
+  if (!payload.has_prompt()) return std::nullopt;
   std::vector<model::SampledToken> scores;
-  scores.reserve(sealed.prompt().tokens_size());
-  for (int index = 0; index < sealed.prompt().tokens_size(); ++index) {
-    scores.push_back(with_logprobs(sealed.prompt().tokens(index), sealed.prompt().scores(index)));
+  scores.reserve(payload.prompt().tokens_size());
+  for (int index = 0; index < payload.prompt().tokens_size(); ++index) {
+    scores.push_back(with_logprobs(payload.prompt().tokens(index), payload.prompt().scores(index)));
   }
   return scores;
 }
 
-void seal_dead_end(msg::Token& token) {
-  msg::SealedLogprobs sealed = logprobs_of(token);
-  sealed.set_is_dead_end(true);
-  token.mutable_logprobs()->set_sealed(sealed.SerializeAsString());
+void mark_dead_end(msg::Token& token) {
+  msg::SealedLogprobs payload = logprobs_of(token);
+  payload.set_is_dead_end(true);
+  token.mutable_logprobs()->set_opaque(payload.SerializeAsString());
   token.set_is_end(true);
 }
 

@@ -12,34 +12,34 @@
 
 namespace baton::actors {
 
-msg::Content seal_tokens(std::span<const model::Token> tokens);
-std::vector<model::Token> unseal_tokens(const msg::Content& content);
+msg::Content pack_tokens(std::span<const model::Token> tokens);
+std::vector<model::Token> unpack_tokens(const msg::Content& content);
 
 struct Options {
   model::Sampling sampling;
   std::vector<model::Token> end_tokens;
   std::string root_key;  // Empty when nothing is cached.
   std::string page_secret;
-  model::Steering steering;
+  model::LogitsOptions logits_options;
   int prompt_tokens = 0;          // The client's own: a later attempt's tokens go on into the answer.
   std::optional<int> score_from;  // The prompt's tokens from this position on get logprobs.
 };
 
-msg::Content seal_options(const Options& options);
-Options unseal_options(const msg::Content& content);
+msg::Content pack_options(const Options& options);
+Options unpack_options(const msg::Content& content);
 
 // Leaves the attempt unset.
-msg::Token seal_drawn(const model::SampledToken& drawn, const Options& options);
-model::SampledToken unseal_drawn(const msg::Token& token);
+msg::Token pack_sampled(const model::SampledToken& sampled, const Options& options);
+model::SampledToken unpack_sampled(const msg::Token& token);
 
-// Adds them to a token from seal_drawn().
-void seal_prompt_scores(std::span<const model::SampledToken> scores, msg::Token& token);
+// Adds them to a token from pack_sampled().
+void pack_prompt_scores(std::span<const model::SampledToken> scores, msg::Token& token);
 // Has a value on the first token of a request with `score_from`, and on no other.
-std::optional<std::vector<model::SampledToken>> unseal_prompt_scores(const msg::Token& token);
+std::optional<std::vector<model::SampledToken>> unpack_prompt_scores(const msg::Token& token);
 
-// Marks a token from seal_drawn() that was drawn where the grammar allows none, or had become too costly to
+// Marks a token from pack_sampled() that was drawn where the grammar allows none, or had become too costly to
 // follow. It ends its request, and is no part of the answer.
-void seal_dead_end(msg::Token& token);
+void mark_dead_end(msg::Token& token);
 bool is_dead_end(const msg::Token& token);
 
 }  // namespace baton::actors

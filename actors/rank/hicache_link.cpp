@@ -14,7 +14,7 @@ msg::ReturnSlots returning(std::uint64_t ticket, bool copied) {
 
 }  // namespace
 
-void HostLink::connect(Context& context, const msg::Process& manager) {
+void HicacheLink::connect(Context& context, const msg::Process& manager) {
   disconnect(context);
   *state_.mutable_manager() = manager;
   context.watch(manager);
@@ -22,7 +22,7 @@ void HostLink::connect(Context& context, const msg::Process& manager) {
 }
 
 // Copies that have begun run to their end, since no later manager gives out their slots before that.
-void HostLink::disconnect(Context& context) {
+void HicacheLink::disconnect(Context& context) {
   state_.clear_manager();
   state_.set_joined(false);
   state_.set_silent(false);
@@ -30,8 +30,8 @@ void HostLink::disconnect(Context& context) {
   settle(context);
 }
 
-void HostLink::fetch(Context& context, const msg::Attempt& attempt, msg::PageKeys keys,
-                     std::span<const PageId> pages) {
+void HicacheLink::fetch(Context& context, const msg::Attempt& attempt, msg::PageKeys keys,
+                        std::span<const PageId> pages) {
   Transfer& transfer = begin(context, pages);
   *transfer.mutable_attempt() = attempt;
   msg::FetchPages ask;
@@ -40,8 +40,8 @@ void HostLink::fetch(Context& context, const msg::Attempt& attempt, msg::PageKey
   context.send(manager(), std::move(ask));
 }
 
-void HostLink::save(Context& context, msg::SavePages ask, std::span<const PageId> pages,
-                    std::uint64_t after_steps) {
+void HicacheLink::save(Context& context, msg::SavePages ask, std::span<const PageId> pages,
+                       std::uint64_t after_steps) {
   msg::CopyPages& copy = *begin(context, pages).mutable_copy();
   copy.set_to_host(true);
   copy.set_after_steps(after_steps);
@@ -49,7 +49,7 @@ void HostLink::save(Context& context, msg::SavePages ask, std::span<const PageId
   context.send(manager(), std::move(ask));
 }
 
-std::optional<msg::CopyPages> HostLink::on(Context& context, const msg::Slots& slots) {
+std::optional<msg::CopyPages> HicacheLink::on(Context& context, const msg::Slots& slots) {
   if (!is_connected_to(context.sender().process())) return std::nullopt;
   state_.set_silent(false);
   Transfer* transfer = find(slots.ticket());
@@ -66,7 +66,7 @@ std::optional<msg::CopyPages> HostLink::on(Context& context, const msg::Slots& s
   return copy.pages().empty() ? std::nullopt : std::optional(copy);
 }
 
-void HostLink::on(Context& context, const msg::PagesCopied& copied) {
+void HicacheLink::on(Context& context, const msg::PagesCopied& copied) {
   Transfer& transfer = *find(copied.ticket());
   transfer.set_ranks_done(transfer.ranks_done() + 1);
   if (transfer.ranks_done() < ranks_) return;
@@ -75,19 +75,19 @@ void HostLink::on(Context& context, const msg::PagesCopied& copied) {
   settle(context);
 }
 
-void HostLink::on(Context& context, const msg::Alarm&) {
+void HicacheLink::on(Context& context, const msg::Alarm&) {
   state_.set_silent(true);
   give_up_unanswered();
   settle(context);
 }
 
-bool HostLink::is_answered_up_to(std::uint64_t ticket) const {
+bool HicacheLink::is_answered_up_to(std::uint64_t ticket) const {
   return std::ranges::none_of(state_.transfers(), [ticket](const Transfer& transfer) {
     return transfer.has_give_up_at() && transfer.copy().ticket() <= ticket;
   });
 }
 
-HostLink::Transfer& HostLink::begin(Context& context, std::span<const PageId> pages) {
+HicacheLink::Transfer& HicacheLink::begin(Context& context, std::span<const PageId> pages) {
   state_.set_tickets(state_.tickets() + 1);
   Transfer& transfer = *state_.add_transfers();
   transfer.mutable_copy()->set_ticket(state_.tickets());
@@ -101,14 +101,14 @@ HostLink::Transfer& HostLink::begin(Context& context, std::span<const PageId> pa
   return transfer;
 }
 
-HostLink::Transfer* HostLink::find(std::uint64_t ticket) {
+HicacheLink::Transfer* HicacheLink::find(std::uint64_t ticket) {
   for (Transfer& transfer : *state_.mutable_transfers()) {
     if (transfer.copy().ticket() == ticket) return &transfer;
   }
   return nullptr;
 }
 
-void HostLink::keep_those_with_slots(msg::CopyPages& copy, const msg::Slots& slots) {
+void HicacheLink::keep_those_with_slots(msg::CopyPages& copy, const msg::Slots& slots) {
   const auto asked_for = std::exchange(*copy.mutable_pages(), {});
   for (int index = 0; index < asked_for.size(); ++index) {
     if (index < slots.slots_size() && slots.slots(index) >= 0) {
@@ -120,7 +120,7 @@ void HostLink::keep_those_with_slots(msg::CopyPages& copy, const msg::Slots& slo
   }
 }
 
-void HostLink::end(const Transfer& transfer, bool copied) {
+void HicacheLink::end(const Transfer& transfer, bool copied) {
   const msg::CopyPages& copy = transfer.copy();
   for (const std::int32_t page : copy.pages()) pool_.end_copy(PageId{page});
   if (!copy.to_host()) {
@@ -130,14 +130,14 @@ void HostLink::end(const Transfer& transfer, bool copied) {
   transfers.erase(std::ranges::find_if(transfers, [&](const Transfer& each) { return &each == &transfer; }));
 }
 
-void HostLink::give_up_unanswered() {
+void HicacheLink::give_up_unanswered() {
   state_.set_gaps(state_.gaps() + 1);
   for (int index = state_.transfers_size() - 1; index >= 0; --index) {
     if (state_.transfers(index).has_give_up_at()) end(state_.transfers(index), false);
   }
 }
 
-void HostLink::settle(Context& context) {
+void HicacheLink::settle(Context& context) {
   const auto& transfers = state_.transfers();
   const auto oldest = std::ranges::find_if(transfers, &Transfer::has_give_up_at);
   context.set_alarm(oldest == transfers.end() ? std::nullopt : std::optional(Time(oldest->give_up_at())));
@@ -147,7 +147,7 @@ void HostLink::settle(Context& context) {
   }
 }
 
-void HostLink::restore(const msg::HostLinkState& state) {
+void HicacheLink::restore(const msg::HostLinkState& state) {
   state_ = state;
   for (const Transfer& transfer : state.transfers()) {
     for (const std::int32_t page : transfer.copy().pages()) pool_.begin_copy(PageId{page});

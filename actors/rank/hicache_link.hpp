@@ -12,7 +12,7 @@
 
 namespace baton::actors {
 
-class HostLink {
+class HicacheLink {
  public:
   // A fetch that is over, however it went.
   struct Fetched {
@@ -21,7 +21,8 @@ class HostLink {
     int from_storage = 0;
   };
 
-  HostLink(PagePool& pool, int ranks, Duration patience) : pool_(pool), ranks_(ranks), patience_(patience) {}
+  HicacheLink(PagePool& pool, int ranks, Duration patience)
+      : pool_(pool), ranks_(ranks), patience_(patience) {}
 
   void connect(Context& context, const msg::Process& manager);
   void disconnect(Context& context);

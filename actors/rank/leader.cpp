@@ -66,7 +66,7 @@ void Leader::on(Context& context, const msg::Prefill& prefill) {
 }
 
 void Leader::on(Context& context, const msg::StartDecode& start) {
-  Sequence* sequence = find_open(start.attempt());
+  ScheduledSequence* sequence = find_open(start.attempt());
   if (sequence == nullptr) return;
   assert(sequence->stage == Stage::ARRIVED);
   sequence->stage = Stage::RUNNING;
@@ -106,7 +106,7 @@ void Leader::on(Context& context, const msg::StepDone& done) {
 }
 
 void Leader::on(Context& context, const msg::KvExpected& expected) {
-  Sequence* sequence = find_open(expected.attempt());
+  ScheduledSequence* sequence = find_open(expected.attempt());
   if (sequence == nullptr || ++sequence->confirmations < shape_.tp()) return;
   sequence->stage = Stage::RECEIVING;
   auto reserved = msg::about<msg::PagesReserved>(expected.attempt());
@@ -116,7 +116,7 @@ void Leader::on(Context& context, const msg::KvExpected& expected) {
 }
 
 void Leader::on(Context& context, const msg::KvStored& stored) {
-  Sequence* sequence = find_open(stored.attempt());
+  ScheduledSequence* sequence = find_open(stored.attempt());
   if (sequence == nullptr || ++sequence->ranks_stored < shape_.tp()) return;
   sequence->stage = Stage::ARRIVED;
   *report_.add_news()->mutable_kv_arrived() = msg::about<msg::KvArrived>(stored.attempt());
@@ -179,7 +179,7 @@ void Leader::form_group(Context& context, const msg::Group& group) {
 void Leader::open(Context& context, msg::OpenSequence order) {
   const msg::Attempt& attempt = order.job().attempt();
   *report_.mutable_load()->add_seen() = attempt;
-  if (Sequence* sequence = scheduler_.open(order.job(), !order.sources().empty())) {
+  if (ScheduledSequence* sequence = scheduler_.open(order.job(), !order.sources().empty())) {
     sequence->order = std::move(order);
   } else {
     *report_.add_news()->mutable_no_room() = msg::about<msg::NoRoom>(attempt);
@@ -187,7 +187,7 @@ void Leader::open(Context& context, msg::OpenSequence order) {
   advance(context);
 }
 
-void Leader::begin(Context& context, Sequence& sequence) {
+void Leader::begin(Context& context, ScheduledSequence& sequence) {
   msg::OpenSequence order = std::exchange(sequence.order, std::nullopt).value();
   add_pages(sequence.state.pages(), *order.mutable_state_pages());
   if (order.sources().empty()) {
@@ -204,7 +204,7 @@ void Leader::begin(Context& context, Sequence& sequence) {
 }
 
 void Leader::close(Context& context, const msg::Attempt& attempt, bool is_preempted) {
-  Sequence& sequence = *scheduler_.find(attempt);
+  ScheduledSequence& sequence = *scheduler_.find(attempt);
   if (sequence.order) return scheduler_.erase(attempt);  // No rank knows of it.
   tiers_.save_last(context, sequence, is_preempted, steps_done_);
   sequence.stage = Stage::CLOSING;
@@ -231,7 +231,7 @@ void Leader::drop_overflowed(Context& context, const msg::Attempt& attempt) {
 
 // The step that was in flight when a sequence ended still draws a token for it, which nobody wants.
 void Leader::commit(Context& context, const msg::Token& token) {
-  Sequence* sequence = find_open(token.attempt());
+  ScheduledSequence* sequence = find_open(token.attempt());
   if (sequence == nullptr) return;
   msg::Token& news = *report_.add_news()->mutable_token() = token;
   if (std::exchange(sequence->reports_hits, false)) *news.mutable_hits() = sequence->hits;
@@ -250,7 +250,7 @@ void Leader::advance(Context& context) {
     }
     tiers_.save_evicted(context, steps_done_);
     ready_the_prompts(context);
-    scheduler_.snapshots().reserve();
+    scheduler_.checkpoints().reserve();
     tiers_.save_evicted(context, steps_done_);
     auto step = steps_.size() < steps_in_flight ? scheduler_.next_step(steps_) : std::nullopt;
     if (!step) break;
@@ -287,7 +287,7 @@ void Leader::note_start(const msg::RunStep& step) {
 }
 
 void Leader::note_start(const msg::Attempt& attempt) {
-  Sequence* sequence = find_open(attempt);
+  ScheduledSequence* sequence = find_open(attempt);
   if (sequence == nullptr || std::exchange(sequence->has_started, true)) return;
   *report_.add_news()->mutable_prefill_started() = msg::about<msg::PrefillStarted>(attempt);
 }
@@ -315,8 +315,8 @@ void Leader::broadcast(Context& context, const Order& order) const {
   }
 }
 
-Sequence* Leader::find_open(const msg::Attempt& attempt) {
-  Sequence* sequence = scheduler_.find(attempt);
+ScheduledSequence* Leader::find_open(const msg::Attempt& attempt) {
+  ScheduledSequence* sequence = scheduler_.find(attempt);
   return sequence == nullptr || sequence->is_closing() ? nullptr : sequence;
 }
 

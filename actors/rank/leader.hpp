@@ -51,7 +51,7 @@ class Leader {
  private:
   void form_group(Context& context, const msg::Group& group);
   void open(Context& context, msg::OpenSequence order);
-  void begin(Context& context, Sequence& sequence);
+  void begin(Context& context, ScheduledSequence& sequence);
   void close(Context& context, const msg::Attempt& attempt, bool is_preempted = false);
   void close_all(Context& context);
   void drop_overflowed(Context& context, const msg::Attempt& attempt);
@@ -71,7 +71,7 @@ class Leader {
     return attached_ && context.sender().process() == front_;
   }
   // Null once it is closing, since nothing more is to be said of it then.
-  Sequence* find_open(const msg::Attempt& attempt);
+  ScheduledSequence* find_open(const msg::Attempt& attempt);
 
   msg::GroupShape shape_;
   Scheduler scheduler_;

@@ -2,16 +2,17 @@
 
 namespace baton::actors {
 
-void Sequence::skip(int tokens) {
-  if (tokens > 0) snapshots.remove_if([this](const HeldSnapshot& held) { return held.position == planned; });
+void ScheduledSequence::skip(int tokens) {
+  if (tokens > 0)
+    checkpoints.remove_if([this](const HeldCheckpoint& held) { return held.position == planned; });
   planned += tokens;
 }
 
-void Sequence::tell_pages(int pages, PageNumbers& told) {
+void ScheduledSequence::tell_pages(int pages, PageNumbers& told) {
   for (; pages_told < pages; ++pages_told) told.Add(static_cast<std::int32_t>(lease.pages()[pages_told]));
 }
 
-msg::SequenceState Sequence::snapshot() const {
+msg::SequenceState ScheduledSequence::snapshot() const {
   msg::SequenceState kept;
   add_pages(lease.pages(), *kept.mutable_pages());
   add_pages(state.pages(), *kept.mutable_state_pages());
@@ -36,31 +37,33 @@ msg::SequenceState Sequence::snapshot() const {
   kept.set_reports_hits(reports_hits);
   if (order) *kept.mutable_order() = *order;
   kept.set_is_uncached(is_uncached);
-  for (const HeldSnapshot& held : snapshots) {
-    msg::SequenceState::Snapshot& each = *kept.add_snapshots();
+  for (const HeldCheckpoint& held : checkpoints) {
+    msg::SequenceState::Snapshot& each = *kept.add_checkpoints();
     add_pages(held.lease.pages(), *each.mutable_pages());
     each.set_position(held.position);
     each.set_is_new(held.is_new);
   }
   kept.mutable_branches()->Assign(branches.begin(), branches.end());
-  kept.set_last_snapshot(last_snapshot);
+  kept.set_last_checkpoint(last_checkpoint);
   return kept;
 }
 
-void Sequence::list_leases(const msg::SequenceState& kept, std::vector<std::vector<PageId>>& leases) {
+void ScheduledSequence::list_leases(const msg::SequenceState& kept,
+                                    std::vector<std::vector<PageId>>& leases) {
   const auto add = [&](const PageNumbers& numbers) {
     leases.emplace_back();
     for (const std::int32_t page : numbers) leases.back().push_back(PageId{page});
   };
-  for (const auto& held : kept.snapshots()) add(held.pages());
+  for (const auto& held : kept.checkpoints()) add(held.pages());
   add(kept.pages());
   add(kept.state_pages());
 }
 
-Sequence Sequence::restore(const msg::SequenceState& kept, std::vector<PageLease>::iterator& leases) {
-  std::list<HeldSnapshot> snapshots;
-  for (const auto& held : kept.snapshots())
-    snapshots.push_back({std::move(*leases++), held.position(), held.is_new()});
+ScheduledSequence ScheduledSequence::restore(const msg::SequenceState& kept,
+                                             std::vector<PageLease>::iterator& leases) {
+  std::list<HeldCheckpoint> checkpoints;
+  for (const auto& held : kept.checkpoints())
+    checkpoints.push_back({std::move(*leases++), held.position(), held.is_new()});
   return {.lease = std::move(*leases++),
           .state = std::move(*leases++),
           .stage = kept.stage(),
@@ -84,9 +87,9 @@ Sequence Sequence::restore(const msg::SequenceState& kept, std::vector<PageLease
           .reports_hits = kept.reports_hits(),
           .order = kept.has_order() ? std::optional(kept.order()) : std::nullopt,
           .is_uncached = kept.is_uncached(),
-          .snapshots = std::move(snapshots),
+          .checkpoints = std::move(checkpoints),
           .branches = {kept.branches().begin(), kept.branches().end()},
-          .last_snapshot = kept.last_snapshot()};
+          .last_checkpoint = kept.last_checkpoint()};
 }
 
 }  // namespace baton::actors

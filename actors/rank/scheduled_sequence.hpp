@@ -20,13 +20,13 @@ inline void add_pages(std::span<const PageId> pages, PageNumbers& numbers) {
 
 // Pages that a sequence's state is copied from or to when it goes on at this position. They are held until
 // that step is done.
-struct HeldSnapshot {
+struct HeldCheckpoint {
   PageLease lease;
   int position = 0;
   bool is_new = false;
 };
 
-struct Sequence {
+struct ScheduledSequence {
   using Stage = msg::SequenceState::Stage;
 
   PageLease lease;
@@ -56,9 +56,9 @@ struct Sequence {
   // for other numerics.
   bool is_uncached = false;
 
-  std::list<HeldSnapshot> snapshots;
-  std::set<int> branches;  // Positions where another prompt may part from its own.
-  int last_snapshot = 0;   // The position of the last that it took.
+  std::list<HeldCheckpoint> checkpoints;
+  std::set<int> branches;   // Positions where another prompt may part from its own.
+  int last_checkpoint = 0;  // The position of the last that it took.
 
   bool is_closing() const { return stage == msg::SequenceState::CLOSING; }
   bool prefills() const { return stage == msg::SequenceState::RUNNING && planned < prompt_tokens; }
@@ -81,7 +81,7 @@ struct Sequence {
   msg::SequenceState snapshot() const;
   // Restoring takes a lease for each of these lists in turn.
   static void list_leases(const msg::SequenceState& kept, std::vector<std::vector<PageId>>& leases);
-  static Sequence restore(const msg::SequenceState& kept, std::vector<PageLease>::iterator& leases);
+  static ScheduledSequence restore(const msg::SequenceState& kept, std::vector<PageLease>::iterator& leases);
 };
 
 }  // namespace baton::actors

@@ -7,58 +7,58 @@
 namespace baton::actors {
 
 Scheduler::Scheduler(const msg::GroupShape& shape)
-    : shape_(shape), pool_(shape.pages()), snapshots_(shape_, pool_, sequences_) {}
+    : shape_(shape), pool_(shape.pages()), checkpoints_(shape_, pool_, sequences_) {}
 
 // The target of a hand-off is sent its state, so any cached page serves it.
-Sequence* Scheduler::open(const msg::Job& job, bool awaits_handoff) {
+ScheduledSequence* Scheduler::open(const msg::Job& job, bool awaits_handoff) {
   const auto is_open = [](const Entry& entry) { return !entry.second.is_closing(); };
   if (std::ranges::count_if(sequences_, is_open) >= shape_.max_sequences()) return nullptr;
   const msg::PageKeys cached =
       pool_.match(msg::reusable(msg::keys_in(job.keys()), job.tokens().count(), shape_.page_tokens()));
   if (awaits_handoff || shape_.state_pages() == 0) return open_with(job, cached, false);
-  Sequence* sequence = open_with(job, pool_.resumable(cached, shape_.state_pages()), true);
+  ScheduledSequence* sequence = open_with(job, pool_.resumable(cached, shape_.state_pages()), true);
   if (sequence == nullptr) sequence = open_with(job, {}, false);  // There may be room without the snapshot.
-  if (sequence != nullptr) snapshots_.note_branches(*sequence, static_cast<int>(cached.size()));
+  if (sequence != nullptr) checkpoints_.note_branches(*sequence, static_cast<int>(cached.size()));
   return sequence;
 }
 
-Sequence* Scheduler::open_with(const msg::Job& job, msg::PageKeys shared, bool restores) {
+ScheduledSequence* Scheduler::open_with(const msg::Job& job, msg::PageKeys shared, bool restores) {
   const int prompt_tokens = job.tokens().count();
   const int planned = static_cast<int>(shared.size()) * shape_.page_tokens();
-  std::list<HeldSnapshot> held;
-  if (restores && planned > 0) held.push_back(snapshots_.hold(shared.back(), planned));
+  std::list<HeldCheckpoint> held;
+  if (restores && planned > 0) held.push_back(checkpoints_.hold(shared.back(), planned));
   std::optional<PageLease> lease =
       pool_.try_lease(pages_at_start(shape_, prompt_tokens, job.max_new_tokens()), shared);
   if (!lease) return nullptr;
   PageLease state = lease->split_off(shape_.state_pages());
-  Sequence sequence{.lease = std::move(*lease),
-                    .state = std::move(state),
-                    .priority = job.priority(),
-                    .prompt_tokens = prompt_tokens,
-                    .planned = planned,
-                    .end = prompt_tokens + job.max_new_tokens() - 1,
-                    .tokens_left = job.max_new_tokens(),
-                    .runs_to_limit = job.runs_to_limit(),
-                    .keys = job.keys(),
-                    .hoped_for = job.cached_tokens(),
-                    .is_uncached = job.is_uncached(),
-                    .snapshots = std::move(held)};
+  ScheduledSequence sequence{.lease = std::move(*lease),
+                             .state = std::move(state),
+                             .priority = job.priority(),
+                             .prompt_tokens = prompt_tokens,
+                             .planned = planned,
+                             .end = prompt_tokens + job.max_new_tokens() - 1,
+                             .tokens_left = job.max_new_tokens(),
+                             .runs_to_limit = job.runs_to_limit(),
+                             .keys = job.keys(),
+                             .hoped_for = job.cached_tokens(),
+                             .is_uncached = job.is_uncached(),
+                             .checkpoints = std::move(held)};
   sequence.hits.set_prompt(prompt_tokens);
   sequence.hits.set_device(sequence.planned);
   return &sequences_.emplace(job.attempt(), std::move(sequence)).first->second;
 }
 
-Sequence* Scheduler::find(const msg::Attempt& attempt) {
+ScheduledSequence* Scheduler::find(const msg::Attempt& attempt) {
   const auto found = sequences_.find(attempt);
   return found == sequences_.end() ? nullptr : &found->second;
 }
 
 void Scheduler::erase(const msg::Attempt& attempt) {
-  snapshots_.release_pages(sequences_.at(attempt));
+  checkpoints_.release_pages(sequences_.at(attempt));
   sequences_.erase(attempt);
 }
 
-msg::PageKeys Scheduler::wanted(const Sequence& sequence) const {
+msg::PageKeys Scheduler::wanted(const ScheduledSequence& sequence) const {
   const int page_tokens = shape_.page_tokens();
   const msg::PageKeys keys = msg::reusable(msg::keys_in(sequence.keys), sequence.prompt_tokens, page_tokens);
   const int next = sequence.planned / page_tokens;
@@ -67,27 +67,27 @@ msg::PageKeys Scheduler::wanted(const Sequence& sequence) const {
 }
 
 bool Scheduler::catch_up(const msg::Attempt& attempt) {
-  Sequence& sequence = sequences_.at(attempt);
+  ScheduledSequence& sequence = sequences_.at(attempt);
   const msg::PageKeys cached = pool_.resumable(pool_.match(wanted(sequence)), shape_.state_pages());
-  if (cached.empty()) return snapshots_.waits_for_another(attempt);
+  if (cached.empty()) return checkpoints_.waits_for_another(attempt);
   int page = sequence.planned / shape_.page_tokens();
   for (const msg::PageKey& key : cached) sequence.lease.share(page++, key);
   const int tokens = static_cast<int>(cached.size()) * shape_.page_tokens();
   sequence.skip(tokens);
   sequence.hits.set_device(sequence.hits.device() + tokens);
   if (shape_.state_pages() > 0)
-    sequence.snapshots.push_back(snapshots_.hold(cached.back(), sequence.planned));
+    sequence.checkpoints.push_back(checkpoints_.hold(cached.back(), sequence.planned));
   return true;
 }
 
 std::optional<msg::Attempt> Scheduler::grow() {
-  const std::vector<Entry*> ranked = by_rank();
+  const std::vector<Entry*> ranked = by_priority();
   bool starved = false;
   bool pages_coming = false;
   for (Entry* entry : ranked) {
-    Sequence& sequence = entry->second;
+    ScheduledSequence& sequence = entry->second;
     if (sequence.decodes() && !has_page_for_next(sequence) && !sequence.lease.try_grow()) starved = true;
-    if (sequence.is_closing() || snapshots_.is_in_flight(sequence)) pages_coming = true;
+    if (sequence.is_closing() || checkpoints_.is_in_flight(sequence)) pages_coming = true;
   }
   if (!starved || pages_coming) return std::nullopt;
   return ranked.back()->first;
@@ -98,9 +98,9 @@ std::optional<msg::RunStep> Scheduler::next_step(const std::deque<msg::RunStep>&
   Keys coming = std::ranges::any_of(sequences_, prefills) ? pages_filled_by(in_flight) : Keys();
   msg::RunStep step;
   std::vector<Entry*> prompts;
-  for (Entry* entry : by_rank()) {
-    const Sequence& sequence = entry->second;
-    if (!snapshots_.is_ready(sequence)) continue;
+  for (Entry* entry : by_priority()) {
+    const ScheduledSequence& sequence = entry->second;
+    if (!checkpoints_.is_ready(sequence)) continue;
     if (sequence.prefills() && claim_next_page(*entry, coming)) prompts.push_back(entry);
     if (can_decode(sequence)) add_row(step, *entry, 1);
   }
@@ -113,12 +113,13 @@ std::optional<msg::RunStep> Scheduler::next_step(const std::deque<msg::RunStep>&
 // starved by short ones, and does not block them.
 void Scheduler::plan_prompts(msg::RunStep& step, std::vector<Entry*> prompts) const {
   const Entry* first = prompts.front();
-  const int assured = std::min(snapshots_.tokens_until_next(first->second), (shape_.chunk_tokens() + 1) / 2);
+  const int assured =
+      std::min(checkpoints_.tokens_until_next(first->second), (shape_.chunk_tokens() + 1) / 2);
   int unclaimed = shape_.chunk_tokens() - assured;
   std::ranges::stable_sort(prompts, {}, [](const Entry* entry) { return entry->second.prompt_left(); });
   for (Entry* entry : prompts) {
     const int own = entry == first ? assured : 0;
-    const int extra = std::min(snapshots_.tokens_until_next(entry->second) - own, unclaimed);
+    const int extra = std::min(checkpoints_.tokens_until_next(entry->second) - own, unclaimed);
     unclaimed -= extra;
     if (own + extra > 0) add_row(step, *entry, own + extra);
   }
@@ -132,13 +133,13 @@ void Scheduler::add_row(msg::RunStep& step, Entry& entry, int tokens) const {
   row.set_first_position(sequence.planned);
   row.set_tokens(tokens);
   row.set_is_prompt(sequence.prefills());
-  for (const HeldSnapshot& held : sequence.snapshots) {
+  for (const HeldCheckpoint& held : sequence.checkpoints) {
     if (held.position != sequence.planned) continue;
     add_pages(held.lease.pages(), held.is_new ? *row.mutable_save_to() : *row.mutable_restore_from());
   }
   sequence.planned += tokens;
   sequence.hoped_for = 0;
-  row.set_draws(sequence.planned >= sequence.prompt_tokens);
+  row.set_samples(sequence.planned >= sequence.prompt_tokens);
   sequence.tell_pages(pages_for(shape_, sequence.planned), *row.mutable_new_pages());
 }
 
@@ -158,13 +159,13 @@ Scheduler::Keys Scheduler::pages_filled_by(const std::deque<msg::RunStep>& steps
 
 // False if another sequence computes that very page.
 bool Scheduler::claim_next_page(const Entry& entry, Keys& coming) const {
-  if (shape_.state_pages() > 0) return !snapshots_.waits_for_another(entry.first);
+  if (shape_.state_pages() > 0) return !checkpoints_.waits_for_another(entry.first);
   const msg::PageKeys keys = wanted(entry.second);
   return keys.empty() || coming.insert(keys.front()).second;
 }
 
 // By priority, then by age.
-std::vector<Scheduler::Entry*> Scheduler::by_rank() {
+std::vector<Scheduler::Entry*> Scheduler::by_priority() {
   std::vector<Entry*> ranked;
   ranked.reserve(sequences_.size());
   for (Entry& entry : sequences_) ranked.push_back(&entry);
@@ -172,11 +173,11 @@ std::vector<Scheduler::Entry*> Scheduler::by_rank() {
   return ranked;
 }
 
-bool Scheduler::has_page_for_next(const Sequence& sequence) const {
+bool Scheduler::has_page_for_next(const ScheduledSequence& sequence) const {
   return pages_for(shape_, sequence.planned + 1) <= sequence.lease.size();
 }
 
-bool Scheduler::can_decode(const Sequence& sequence) const {
+bool Scheduler::can_decode(const ScheduledSequence& sequence) const {
   if (!sequence.decodes() || !has_page_for_next(sequence)) return false;
   return !pool_.is_copied(sequence.lease.pages()[sequence.planned / shape_.page_tokens()]);
 }
@@ -191,11 +192,11 @@ void Scheduler::save(msg::LeaderState& state) const {
 
 void Scheduler::restore(const msg::LeaderState& state) {
   std::vector<std::vector<PageId>> pages;
-  for (const msg::SequenceState& saved : state.sequences()) Sequence::list_leases(saved, pages);
+  for (const msg::SequenceState& saved : state.sequences()) ScheduledSequence::list_leases(saved, pages);
   std::vector<PageLease> leases = pool_.restore(state.pool(), std::move(pages));
   auto lease = leases.begin();
   for (const msg::SequenceState& saved : state.sequences()) {
-    sequences_.emplace(saved.attempt(), Sequence::restore(saved, lease));
+    sequences_.emplace(saved.attempt(), ScheduledSequence::restore(saved, lease));
   }
 }
 

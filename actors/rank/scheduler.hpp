@@ -18,17 +18,17 @@ class Scheduler {
 
   // Leases all the pages of the prompt at once, so no sequence waits for memory with part of it, and shares
   // those that are cached. Null if there is no room.
-  Sequence* open(const msg::Job& job, bool awaits_handoff);
-  Sequence* find(const msg::Attempt& attempt);
+  ScheduledSequence* open(const msg::Job& job, bool awaits_handoff);
+  ScheduledSequence* find(const msg::Attempt& attempt);
   void erase(const msg::Attempt& attempt);
-  std::map<msg::Attempt, Sequence>& sequences() { return sequences_; }
-  const std::map<msg::Attempt, Sequence>& sequences() const { return sequences_; }
+  std::map<msg::Attempt, ScheduledSequence>& sequences() { return sequences_; }
+  const std::map<msg::Attempt, ScheduledSequence>& sequences() const { return sequences_; }
   PagePool& pool() { return pool_; }
   const PagePool& pool() const { return pool_; }
-  Snapshots& snapshots() { return snapshots_; }
+  StateCheckpoints& checkpoints() { return checkpoints_; }
 
   // The keys of the pages that come next in its prompt, and that a cache could still spare it.
-  msg::PageKeys wanted(const Sequence& sequence) const;
+  msg::PageKeys wanted(const ScheduledSequence& sequence) const;
   // Shares those of them that were published since it was opened. False if there were none, and it
   // waits for none.
   bool catch_up(const msg::Attempt& attempt);
@@ -44,13 +44,13 @@ class Scheduler {
   void restore(const msg::LeaderState& state);
 
  private:
-  using Entry = std::map<msg::Attempt, Sequence>::value_type;
+  using Entry = std::map<msg::Attempt, ScheduledSequence>::value_type;
   using Keys = std::unordered_set<msg::PageKey>;
 
-  Sequence* open_with(const msg::Job& job, msg::PageKeys shared, bool restores);
-  std::vector<Entry*> by_rank();
-  bool has_page_for_next(const Sequence& sequence) const;
-  bool can_decode(const Sequence& sequence) const;
+  ScheduledSequence* open_with(const msg::Job& job, msg::PageKeys shared, bool restores);
+  std::vector<Entry*> by_priority();
+  bool has_page_for_next(const ScheduledSequence& sequence) const;
+  bool can_decode(const ScheduledSequence& sequence) const;
   Keys pages_filled_by(const std::deque<msg::RunStep>& steps) const;
   bool claim_next_page(const Entry& entry, Keys& coming) const;
   void plan_prompts(msg::RunStep& step, std::vector<Entry*> prompts) const;
@@ -58,8 +58,8 @@ class Scheduler {
 
   msg::GroupShape shape_;
   PagePool pool_;
-  std::map<msg::Attempt, Sequence> sequences_;
-  Snapshots snapshots_;
+  std::map<msg::Attempt, ScheduledSequence> sequences_;
+  StateCheckpoints checkpoints_;
 };
 
 }  // namespace baton::actors

@@ -14,7 +14,7 @@ Tiers::Tiers(Scheduler& scheduler, const msg::GroupShape& shape, const config::H
       writes_back_(settings.write_policy == "back" && state_pages_ == 0),
       link_(scheduler.pool(), shape.tp(), settings.patience) {}
 
-bool Tiers::prepare(Context& context, const msg::Attempt& attempt, Sequence& sequence) {
+bool Tiers::prepare(Context& context, const msg::Attempt& attempt, ScheduledSequence& sequence) {
   if (sequence.stage != Stage::PREPARING) return sequence.stage == Stage::FETCHED;
   const auto unfilled = sequence.lease.pages().subspan(sequence.planned / page_tokens_);
   const PagePool& pool = scheduler_.pool();
@@ -30,7 +30,7 @@ bool Tiers::prepare(Context& context, const msg::Attempt& attempt, Sequence& seq
   return false;
 }
 
-void Tiers::publish(Context& context, Sequence& sequence, int position, std::uint64_t steps_done) {
+void Tiers::publish(Context& context, ScheduledSequence& sequence, int position, std::uint64_t steps_done) {
   if (sequence.is_uncached) return;
   const msg::PageKeys keys = msg::keys_in(sequence.keys);
   const int full_pages = std::min(position / page_tokens_, static_cast<int>(keys.size()));
@@ -43,22 +43,24 @@ void Tiers::publish(Context& context, Sequence& sequence, int position, std::uin
 }
 
 // As with pages, a snapshot that was a hit is offered too.
-void Tiers::publish(Context& context, Sequence& sequence, const msg::Row& row, std::uint64_t steps_done) {
+void Tiers::publish(Context& context, ScheduledSequence& sequence, const msg::Row& row,
+                    std::uint64_t steps_done) {
   const int position = row.first_position();
   publish(context, sequence, position + row.tokens(), steps_done);
-  Snapshots& snapshots = scheduler_.snapshots();
-  snapshots.finish(sequence, position);
+  StateCheckpoints& checkpoints = scheduler_.checkpoints();
+  checkpoints.finish(sequence, position);
   if (sequence.is_uncached) return;
-  const bool is_kept = !snapshots.is_passing(sequence, position) || sequence.is_closing();
+  const bool is_kept = !checkpoints.is_passing(sequence, position) || sequence.is_closing();
   if (!row.restore_from().empty() || (!row.save_to().empty() && is_kept)) {
     save_snapshot(context, sequence, position, steps_done);
   }
 }
 
-void Tiers::save_last(Context& context, Sequence& sequence, bool is_preempted, std::uint64_t steps_done) {
+void Tiers::save_last(Context& context, ScheduledSequence& sequence, bool is_preempted,
+                      std::uint64_t steps_done) {
   if (sequence.is_uncached || (writes_back_ && !is_preempted)) return;
   save(context, sequence, sequence.published, steps_done);
-  if (sequence.last_snapshot > 0) save_snapshot(context, sequence, sequence.last_snapshot, steps_done);
+  if (sequence.last_checkpoint > 0) save_snapshot(context, sequence, sequence.last_checkpoint, steps_done);
 }
 
 // A running sequence still holds such pages, and would offer them again.
@@ -69,13 +71,14 @@ void Tiers::flush(const msg::FlushCache& flush) {
   }
   if (flush.spares_memory()) return;
   if (keys.empty()) return scheduler_.pool().flush();
-  for (const msg::PageKey& key : msg::with_snapshots(keys, state_pages_)) scheduler_.pool().forget(key);
+  for (const msg::PageKey& key : msg::with_state_checkpoints(keys, state_pages_))
+    scheduler_.pool().forget(key);
 }
 
-void Tiers::save_snapshot(Context& context, const Sequence& sequence, int position,
+void Tiers::save_snapshot(Context& context, const ScheduledSequence& sequence, int position,
                           std::uint64_t steps_done) {
   const msg::PageKey& parent = msg::keys_in(sequence.keys)[position / page_tokens_ - 1];
-  std::vector<msg::PageKey> keys = msg::snapshot_keys(parent, state_pages_);
+  std::vector<msg::PageKey> keys = msg::state_checkpoint_keys(parent, state_pages_);
   const PagePool& pool = scheduler_.pool();
   std::erase_if(keys, [&](const msg::PageKey& key) { return !pool.has(key); });  // Saved when evicted.
   if (!link_.is_usable() || keys.empty()) return;
@@ -88,7 +91,7 @@ void Tiers::save_snapshot(Context& context, const Sequence& sequence, int positi
 }
 
 // Pages that were hits are offered too, and all of them again after a gap, in case the host lacks them.
-void Tiers::save(Context& context, Sequence& sequence, int pages, std::uint64_t steps_done) {
+void Tiers::save(Context& context, ScheduledSequence& sequence, int pages, std::uint64_t steps_done) {
   if (!link_.is_usable()) return;
   if (std::exchange(sequence.gaps_at_save, link_.gaps()) != link_.gaps()) sequence.saved = 0;
   if (pages <= sequence.saved) return;
@@ -105,7 +108,7 @@ void Tiers::save(Context& context, Sequence& sequence, int pages, std::uint64_t 
 void Tiers::save_evicted(Context& context, std::uint64_t steps_done) {
   std::vector<PagePool::Eviction> evictions = scheduler_.pool().take_evictions();
   if (!writes_back_ && !evictions.empty()) {
-    const auto unsaved = scheduler_.snapshots().latest_keys();
+    const auto unsaved = scheduler_.checkpoints().latest_keys();
     std::erase_if(evictions,
                   [&](const PagePool::Eviction& evicted) { return !unsaved.contains(evicted.key); });
   }
@@ -120,8 +123,8 @@ void Tiers::save_evicted(Context& context, std::uint64_t steps_done) {
 }
 
 void Tiers::finish_fetches() {
-  for (const HostLink::Fetched& fetched : link_.take_fetched()) {
-    Sequence* sequence = scheduler_.find(fetched.attempt);
+  for (const HicacheLink::Fetched& fetched : link_.take_fetched()) {
+    ScheduledSequence* sequence = scheduler_.find(fetched.attempt);
     if (sequence == nullptr) continue;
     sequence->stage = Stage::FETCHED;
     if (fetched.pages == 0) continue;

@@ -12,20 +12,20 @@ class Tiers {
  public:
   Tiers(Scheduler& scheduler, const msg::GroupShape& shape, const config::HiCache& settings);
 
-  HostLink& link() { return link_; }
-  const HostLink& link() const { return link_; }
+  HicacheLink& link() { return link_; }
+  const HicacheLink& link() const { return link_; }
 
   // For a sequence that the ranks have not been told of. True once they may be.
-  bool prepare(Context& context, const msg::Attempt& attempt, Sequence& sequence);
+  bool prepare(Context& context, const msg::Attempt& attempt, ScheduledSequence& sequence);
 
   // Caches the sequence's full pages up to that position, which every rank has after `steps_done`.
-  void publish(Context& context, Sequence& sequence, int position, std::uint64_t steps_done);
+  void publish(Context& context, ScheduledSequence& sequence, int position, std::uint64_t steps_done);
 
   // The same for all that a finished row leaves, its snapshots too.
-  void publish(Context& context, Sequence& sequence, const msg::Row& row, std::uint64_t steps_done);
+  void publish(Context& context, ScheduledSequence& sequence, const msg::Row& row, std::uint64_t steps_done);
 
   // For a sequence that is about to close. A preempted one is saved whole, whatever the policy.
-  void save_last(Context& context, Sequence& sequence, bool is_preempted, std::uint64_t steps_done);
+  void save_last(Context& context, ScheduledSequence& sequence, bool is_preempted, std::uint64_t steps_done);
 
   // The devices' part of it. The manager hears from the router.
   void flush(const msg::FlushCache& flush);
@@ -35,14 +35,15 @@ class Tiers {
   void finish_fetches();
 
  private:
-  void save(Context& context, Sequence& sequence, int pages, std::uint64_t steps_done);
-  void save_snapshot(Context& context, const Sequence& sequence, int position, std::uint64_t steps_done);
+  void save(Context& context, ScheduledSequence& sequence, int pages, std::uint64_t steps_done);
+  void save_snapshot(Context& context, const ScheduledSequence& sequence, int position,
+                     std::uint64_t steps_done);
 
   Scheduler& scheduler_;
   int page_tokens_;
   int state_pages_;
   bool writes_back_;
-  HostLink link_;
+  HicacheLink link_;
 };
 
 }  // namespace baton::actors

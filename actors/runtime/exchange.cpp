@@ -53,7 +53,7 @@ std::unique_ptr<caf::actor_system_config> make_config() {
   return config;
 }
 
-std::string seal_envelope(const msg::Address& from, const msg::Address& to, const Message& message) {
+std::string pack_envelope(const msg::Address& from, const msg::Address& to, const Message& message) {
   msg::Envelope envelope;
   *envelope.mutable_from() = from;
   *envelope.mutable_to() = to;
@@ -95,7 +95,7 @@ void Exchange::post(const Sender& from, const msg::Address& to, MessagePtr messa
   if (to.process() == self_) {
     deliver(from, to.path(), std::move(message));
   } else {
-    caf::anon_send(links_, publishing(*this, Outgoing{to.process(), seal_envelope(*from, to, *message)}));
+    caf::anon_send(links_, publishing(*this, Outgoing{to.process(), pack_envelope(*from, to, *message)}));
   }
 }
 

@@ -77,7 +77,7 @@ std::uint8_t* redact(const Hiding& hiding, const std::uint8_t* wire, const std::
       const std::size_t kept = redact(*hiding.fields[number], value, wire, inner) - inner;
       out = CodedOutputStream::WriteVarint32ToArray(kept, CodedOutputStream::WriteTagToArray(tag, out));
       out = move_down(inner, kept, out);
-    } else if (!hiding.is_content || number != msg::Content::kSealedFieldNumber) {
+    } else if (!hiding.is_content || number != msg::Content::kOpaqueFieldNumber) {
       out = move_down(field, wire - field, out);
     }
   }

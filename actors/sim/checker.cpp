@@ -83,7 +83,7 @@ void Checker::on_log(const msg::Address& actor, std::string_view) {
 void Checker::on(const msg::Address& to, const msg::Submit& submit) {
   const auto [entry, is_new] = requests_.try_emplace({to.process().counter(), submit.request()});
   if (!is_new) return;
-  const std::vector<model::Token> prompt = unseal_tokens(submit.prompt());
+  const std::vector<model::Token> prompt = unpack_tokens(submit.prompt());
   Request& request = entry->second;
   request.name = fmt::format("{} (request {})", submit.name(), submit.request());
   request.front = world_.find(to.process());
@@ -143,13 +143,13 @@ void Checker::on(const msg::Address&, const msg::Preempted&) {
 void Checker::on(const msg::Address& to, const msg::Token& token) {
   if (!is_edge(to)) return;
   Request& request = requests_.at({to.process().counter(), token.attempt().request()});
-  demand(request.endings == 0 && !request.drew_end && request.tokens < request.max_new_tokens,
+  demand(request.endings == 0 && !request.sampled_end && request.tokens < request.max_new_tokens,
          "{} got a token after its last", request.name);
-  const model::Token drawn = unseal_drawn(token).token;
-  demand(request.seed && drawn == ToyModel::draw(request.sum, *request.seed), "token {} of {} is wrong",
+  const model::Token drawn = unpack_sampled(token).token;
+  demand(request.seed && drawn == ToyModel::sample(request.sum, *request.seed), "token {} of {} is wrong",
          request.tokens + 1, request.name);
   request.sum += scenario_.model.read_all(drawn, request.prompt_tokens + request.tokens++);
-  request.drew_end = token.is_end();
+  request.sampled_end = token.is_end();
   demand_no_flushed_hit(request, token);
   if (request.first_key.empty() && !token.page_key().empty()) {  // Its prompt was less than a page.
     request.first_key = token.page_key();
@@ -171,7 +171,7 @@ void Checker::on(const msg::Address& to, const msg::Ended& ended) {
   end_the_wait(request);
 
   const msg::Cause cause = ended.ending().cause();
-  const bool is_complete = request.drew_end || request.tokens == request.max_new_tokens;
+  const bool is_complete = request.sampled_end || request.tokens == request.max_new_tokens;
   demand(is_complete == (cause == msg::CAUSE_END_TOKEN || cause == msg::CAUSE_LENGTH),
          "{} ended for the cause {} after {} of {} tokens", request.name, cause_name(cause), request.tokens,
          request.max_new_tokens);

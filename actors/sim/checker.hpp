@@ -54,7 +54,7 @@ class Checker final : public Observer {
     int tokens = 0;         // Emitted.
     std::uint64_t sum = 0;  // What a right cache gives for the next one.
     std::optional<std::uint64_t> seed;
-    bool drew_end = false;
+    bool sampled_end = false;
     std::set<std::uint32_t> attempts;  // Those that gave it tokens.
     Time arrived_at{};                 // By the time that its front has been running.
     bool has_started = false;

@@ -9,7 +9,8 @@
 
 namespace baton::sim {
 
-Courier::Courier(Hardware& hardware, Process& process, Outbox& outbox, Pool& pool, model::Shard shard)
+KvTransferWorker::KvTransferWorker(Hardware& hardware, Process& process, Outbox& outbox, Pool& pool,
+                                   model::Shard shard)
     : hardware_(hardware),
       clock_(hardware.world.clock()),
       process_(process),
@@ -19,7 +20,7 @@ Courier::Courier(Hardware& hardware, Process& process, Outbox& outbox, Pool& poo
       layout_(hardware.model.layout()),
       thread_(clock_, process) {}
 
-void Courier::on(const msg::SendKv& send) {
+void KvTransferWorker::on(const msg::SendKv& send) {
   copy_later([this, send] {
     const msg::KvHeader& header = send.header();
     const model::Shard target{send.target_rank(), send.target_tp()};
@@ -35,7 +36,7 @@ void Courier::on(const msg::SendKv& send) {
   });
 }
 
-void Courier::on(const msg::StoreKv& store) {
+void KvTransferWorker::on(const msg::StoreKv& store) {
   copy_later([this, store] {
     const Buffer buffer = std::move(landed_.at(store.buffer()));
     landed_.erase(store.buffer());
@@ -49,11 +50,11 @@ void Courier::on(const msg::StoreKv& store) {
   });
 }
 
-void Courier::on(const msg::DropKv& drop) {
+void KvTransferWorker::on(const msg::DropKv& drop) {
   landed_.erase(drop.buffer());
 }
 
-void Courier::on(const msg::ForgetPeers& forget) {
+void KvTransferWorker::on(const msg::ForgetPeers& forget) {
   thread_.push_quick([this, forget] {
     for (const auto& [transfer, target] : std::map(sending_)) {
       if (std::ranges::count(forget.members(), target, &msg::Member::process) > 0) {
@@ -63,7 +64,7 @@ void Courier::on(const msg::ForgetPeers& forget) {
   });
 }
 
-void Courier::on(const msg::CopyPages& copy) {
+void KvTransferWorker::on(const msg::CopyPages& copy) {
   std::vector<std::uint64_t> uses;
   for (const int page : copy.pages()) uses.push_back(pool_.lend(page, !copy.to_host()));
   host_copies_.emplace_back([this, copy, uses] {
@@ -79,7 +80,7 @@ void Courier::on(const msg::CopyPages& copy) {
 }
 
 // One at a time joins the thread's queue, as a real courier takes one a turn.
-void Courier::queue_host_copy() {
+void KvTransferWorker::queue_host_copy() {
   thread_.push(
       [this] { thread_.work(clock_.between(0s, hardware_.longest_copy), [this] { thread_.next(); }); });
   copy_later([this] {
@@ -89,7 +90,7 @@ void Courier::queue_host_copy() {
   });
 }
 
-void Courier::copy_later(Action copy) {
+void KvTransferWorker::copy_later(Action copy) {
   thread_.push([this, copy = std::move(copy)] {
     thread_.work(clock_.moment(), [this, copy] {
       copy();
@@ -98,7 +99,7 @@ void Courier::copy_later(Action copy) {
   });
 }
 
-std::vector<int> Courier::cells_between(model::Shard source, model::Shard target) const {
+std::vector<int> KvTransferWorker::cells_between(model::Shard source, model::Shard target) const {
   std::vector<int> places;
   for (const model::KvPart& part : model::handoff_parts(layout_, source, target)) {
     for (int token = 0; token < ToyModel::page_tokens; ++token) {
@@ -110,7 +111,7 @@ std::vector<int> Courier::cells_between(model::Shard source, model::Shard target
   return places;
 }
 
-void Courier::copy_page(std::span<Cell> page, std::span<Cell> slot, bool to_host) const {
+void KvTransferWorker::copy_page(std::span<Cell> page, std::span<Cell> slot, bool to_host) const {
   if (to_host) {
     demand(std::ranges::count(page, ToyModel::nan) == 0, "{} saved a NaN to the host", process_.id.name());
     for (const int place : cells_between(shard_, {})) slot[place] = page[place];
@@ -119,7 +120,7 @@ void Courier::copy_page(std::span<Cell> page, std::span<Cell> slot, bool to_host
   }
 }
 
-void Courier::transmit(const msg::SendKv& send, Buffer buffer) {
+void KvTransferWorker::transmit(const msg::SendKv& send, Buffer buffer) {
   const std::uint64_t transfer = send.transfer();
   sending_[transfer] = send.header().target();
   demand(sending_.size() <= staging_buffers, "{} sends from more staging buffers than it has",
@@ -128,7 +129,7 @@ void Courier::transmit(const msg::SendKv& send, Buffer buffer) {
   const Weather weather = clock_.now() < hardware_.weather.until ? hardware_.weather : Weather{};
   if (weather.fails) report_sent(transfer, "the connection was reset");
   if (!weather.lands) return;
-  Courier& target = hardware_.device_of(send.header().target()).courier();
+  KvTransferWorker& target = hardware_.device_of(send.header().target()).transfer_worker();
   const Duration flight = clock_.between(100us, 3ms) + clock_.between(weather.delay / 2, weather.delay);
   const Network& network = hardware_.world.network();
   clock_.after(network.wait_between(process_, target.process_) + flight, target.process_,
@@ -139,7 +140,7 @@ void Courier::transmit(const msg::SendKv& send, Buffer buffer) {
                });
 }
 
-void Courier::land(Buffer buffer) {
+void KvTransferWorker::land(Buffer buffer) {
   msg::KvLanded landed;
   landed.set_buffer(++landings_);
   *landed.mutable_header() = buffer.header;
@@ -148,13 +149,13 @@ void Courier::land(Buffer buffer) {
   outbox_.send(executor(process_.id), std::move(landed));
 }
 
-void Courier::report_copied(const msg::KvHeader& header) {
+void KvTransferWorker::report_copied(const msg::KvHeader& header) {
   auto copied = msg::about<msg::KvCopied>(header.attempt());
   copied.set_tokens(header.tokens());
   outbox_.send(executor(process_.id), std::move(copied));
 }
 
-void Courier::report_sent(std::uint64_t transfer, const std::string& error) {
+void KvTransferWorker::report_sent(std::uint64_t transfer, const std::string& error) {
   if (sending_.erase(transfer) == 0) return;
   msg::KvSent sent;
   sent.set_transfer(transfer);

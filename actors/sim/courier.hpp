@@ -15,11 +15,11 @@
 
 namespace baton::sim {
 
-class Courier {
+class KvTransferWorker {
  public:
   using Inbox = Accepts<msg::SendKv, msg::StoreKv, msg::DropKv, msg::ForgetPeers, msg::CopyPages>;
 
-  Courier(Hardware& hardware, Process& process, Outbox& outbox, Pool& pool, model::Shard shard);
+  KvTransferWorker(Hardware& hardware, Process& process, Outbox& outbox, Pool& pool, model::Shard shard);
 
   void on(const msg::SendKv& send);
   void on(const msg::StoreKv& store);

@@ -39,15 +39,15 @@ void Faults::starve(Process& process, Duration duration) {
 void Faults::stick_next_step(Process& rank) {
   blame_.break_group(rank.id);
   note_delay(Blame::forever);
-  machine_.hardware().device_of(rank.id).stepper().set_stuck(true);
+  machine_.hardware().device_of(rank.id).model_worker().set_stuck(true);
 }
 
 void Faults::slow_next_step(Process& rank, Duration by) {
-  machine_.hardware().device_of(rank.id).stepper().slow_down(by);
+  machine_.hardware().device_of(rank.id).model_worker().slow_down(by);
 }
 
 void Faults::overflow_next_step(Process& rank) {
-  machine_.hardware().device_of(rank.id).stepper().set_overflowing(true);
+  machine_.hardware().device_of(rank.id).model_worker().set_overflowing(true);
 }
 
 // A link is the trouble of the HiCache manager if that is at one end, and else of a rank's group.
@@ -115,9 +115,9 @@ std::string Faults::overflow_or_flush() {
 
 Time Faults::heal() {
   for (const auto& [rank, device] : machine_.hardware().devices) {
-    device->stepper().set_stuck(false);
-    device->stepper().set_overflowing(false);
-    device->stepper().slow_down(0s);
+    device->model_worker().set_stuck(false);
+    device->model_worker().set_overflowing(false);
+    device->model_worker().slow_down(0s);
   }
   return std::max(calm_at_, of_hosts_.calm_at());
 }

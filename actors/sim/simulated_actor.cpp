@@ -6,62 +6,62 @@ namespace baton::sim {
 namespace {
 
 template <class News>
-Letter from_the_host() {
+Letter from_the_runtime() {
   static const Letter letter{std::make_shared<msg::Address>(), std::make_shared<News>()};
   return letter;
 }
 
 }  // namespace
 
-HostedActor::HostedActor(World& world, Process& process, const std::string& path,
-                         std::unique_ptr<Actor> actor)
+SimulatedActor::SimulatedActor(World& world, Process& process, const std::string& path,
+                               std::unique_ptr<Actor> actor)
     : world_(world),
       process_(process),
       self_(std::make_shared<msg::Address>(Ref<Accepts<>>(process.id, path).address)),
       actor_(std::move(actor)) {
   process.mailboxes[path] = [this](Letter letter) { receive(std::move(letter)); };
-  receive(from_the_host<msg::Start>());
+  receive(from_the_runtime<msg::Start>());
 }
 
-void HostedActor::set_alarm(std::optional<Time> time) {
+void SimulatedActor::set_alarm(std::optional<Time> time) {
   if (std::exchange(alarm_, time) == time || !time) return;
-  world_.clock().after(*time - now(), process_, [this] { receive(from_the_host<msg::Alarm>()); });
+  world_.clock().after(*time - now(), process_, [this] { receive(from_the_runtime<msg::Alarm>()); });
 }
 
-void HostedActor::watch(const msg::Process& process) {
+void SimulatedActor::watch(const msg::Process& process) {
   world_.network().watch(process_, *world_.find(process), self_->path());
 }
 
-void HostedActor::spawn(const std::string& path, std::unique_ptr<Actor> actor) {
+void SimulatedActor::spawn(const std::string& path, std::unique_ptr<Actor> actor) {
   world_.spawn(process_, path, std::move(actor));
 }
 
-void HostedActor::stop() {
+void SimulatedActor::stop() {
   stopped_ = true;
 }
 
-void HostedActor::log(Severity, std::string_view line) {
+void SimulatedActor::log(Severity, std::string_view line) {
   for (Observer* observer : world_.observers_) observer->on_log(*self_, line);
 }
 
-void HostedActor::post(const msg::Address& to, MessagePtr message) {
+void SimulatedActor::post(const msg::Address& to, MessagePtr message) {
   world_.post(process_, to, {self_, std::move(message)});
 }
 
-void HostedActor::receive(Letter letter) {
+void SimulatedActor::receive(Letter letter) {
   if (stopped_) return;
   if (mailbox_.empty()) world_.clock().after(world_.clock().moment(), process_, [this] { take_turn(); });
   mailbox_.push_back(std::move(letter));
 }
 
 // A turn takes all that was waiting, so a long mailbox does not make an actor ever later.
-void HostedActor::take_turn() {
+void SimulatedActor::take_turn() {
   for (const Letter& letter : std::exchange(mailbox_, {})) {
     if (!stopped_) handle(letter);
   }
 }
 
-void HostedActor::handle(const Letter& letter) {
+void SimulatedActor::handle(const Letter& letter) {
   const Message& message = *letter.message;
   if (message.GetDescriptor() == msg::Alarm::descriptor()) {
     if (!alarm_ || now() < *alarm_) return;

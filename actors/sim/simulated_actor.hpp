@@ -10,9 +10,9 @@
 
 namespace baton::sim {
 
-class HostedActor final : public Context {
+class SimulatedActor final : public Context {
  public:
-  HostedActor(World& world, Process& process, const std::string& path, std::unique_ptr<Actor> actor);
+  SimulatedActor(World& world, Process& process, const std::string& path, std::unique_ptr<Actor> actor);
 
   const msg::Address& self() const override { return *self_; }
   Time now() const override { return world_.clock().now() - process_.started_at; }

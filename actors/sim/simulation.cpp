@@ -96,7 +96,7 @@ void Simulation::demand_nothing_held() {
     const Audit audit = run_until_whole();
     int buffers = audit.staging_buffers + audit.cache_copies;
     for (const auto& [rank, device] : machine_.hardware().devices) {
-      buffers += rank->is_alive() ? device->courier().buffers_in_use() : 0;
+      buffers += rank->is_alive() ? device->transfer_worker().buffers_in_use() : 0;
     }
     if (audit.live_requests == 0 && audit.leased_pages == 0 && buffers == 0) return;
     demand(!is_last_chance,

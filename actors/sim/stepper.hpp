@@ -14,9 +14,9 @@
 
 namespace baton::sim {
 
-class Stepper {
+class ModelWorker {
  public:
-  Stepper(Hardware& hardware, Process& process, Outbox& outbox, Pool& pool, model::Shard shard);
+  ModelWorker(Hardware& hardware, Process& process, Outbox& outbox, Pool& pool, model::Shard shard);
 
   void on(const msg::WarmUp& order);
   void on(const msg::JoinGroup& join);
@@ -38,7 +38,7 @@ class Stepper {
   using Pages = google::protobuf::RepeatedField<std::int32_t>;
   using Sums = std::vector<std::uint64_t>;  // One for each row that draws, and then one for an overflow.
 
-  struct Sequence {
+  struct ModelSequence {
     std::vector<model::Token> tokens;
     std::vector<int> pages;
     std::vector<int> state;
@@ -55,11 +55,11 @@ class Stepper {
   };
 
   void take_pages(const msg::Attempt& attempt, const Pages& pages, int writes_from);
-  static std::string add_token(Sequence& sequence, model::Token token);
+  static std::string add_token(ModelSequence& sequence, model::Token token);
   void begin_step(const msg::RunStep& step);
   void compute();
   bool is_poison(const msg::Row& row) const;
-  void copy_state(const msg::Row& row, const Pages& snapshot, bool saves);
+  void copy_state(const msg::Row& row, const Pages& checkpoint, bool saves);
   void advance_state(const msg::Row& row);
   void write_kv(const msg::Row& row);
   void overflow(const msg::Row& row);
@@ -75,10 +75,10 @@ class Stepper {
   Pool& pool_;
   model::Shard shard_;
   Thread thread_;
-  std::vector<Stepper*> group_;
-  std::map<msg::Attempt, Sequence> sequences_;
+  std::vector<ModelWorker*> group_;
+  std::map<msg::Attempt, ModelSequence> sequences_;
   std::map<msg::Attempt, int> pages_told_;
-  std::deque<std::uint64_t> snapshot_uses_;  // Of the queued steps' snapshot pages, in order.
+  std::deque<std::uint64_t> checkpoint_uses_;  // Of the queued steps' snapshot pages, in order.
   msg::RunStep step_;
   Time step_began_{};
   std::uint64_t steps_done_ = 0;

@@ -67,7 +67,7 @@ struct ToyModel {
     return sum;
   }
 
-  static model::Token draw(std::uint64_t sum, std::uint64_t seed) {
+  static model::Token sample(std::uint64_t sum, std::uint64_t seed) {
     return static_cast<model::Token>(mix(sum + mix(seed)) % vocabulary);
   }
 

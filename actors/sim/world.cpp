@@ -65,7 +65,7 @@ void World::pause(Process& process, Process::State how, Duration duration) {
 }
 
 void World::spawn(Process& process, const std::string& path, std::unique_ptr<Actor> actor) {
-  actors_.push_back(std::make_unique<HostedActor>(*this, process, path, std::move(actor)));
+  actors_.push_back(std::make_unique<SimulatedActor>(*this, process, path, std::move(actor)));
 }
 
 std::unique_ptr<Outbox> World::outbox(const msg::Address& edge) {

@@ -25,7 +25,7 @@ class Observer {
   virtual void on_log(const msg::Address& actor, std::string_view line) = 0;
 };
 
-class HostedActor;
+class SimulatedActor;
 
 class World {
  public:
@@ -60,7 +60,7 @@ class World {
   }
 
  private:
-  friend HostedActor;
+  friend SimulatedActor;
   class EdgeOutbox;
 
   void listen_at(const msg::Address& address, std::function<void(const Message&)> receive);
@@ -73,7 +73,7 @@ class World {
   Network network_;
   std::deque<Process> processes_;
   std::map<std::tuple<std::uint64_t, std::uint32_t, std::string_view>, Process*> index_;
-  std::vector<std::unique_ptr<HostedActor>> actors_;
+  std::vector<std::unique_ptr<SimulatedActor>> actors_;
   std::vector<Observer*> observers_;
 };
 

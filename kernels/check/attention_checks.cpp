@@ -47,17 +47,17 @@ std::vector<float> check_kv_store(Device& device, int tokens, const KernelScope&
   std::vector<KvSlot> slots(tokens);
   for (int token = 0; token < tokens; ++token) slots[token].index = page_tokens - 1 - token;
   const Norm norm{arrays.copy_of(coarse_floats(random, width)), scope.gqa_head_dim, 1e-6F};
-  const RotateAndStore op{rows(gqa_heads * width),
-                          rows(width),
-                          rows(width),
-                          norm,
-                          {},
-                          scope.gqa_head_dim,
-                          arrays.repeated(coarse_floats(random, std::size_t{gqa_period} * scope.gqa_head_dim),
-                                          std::size_t{1} * tokens * scope.gqa_head_dim),
-                          arrays.copy_of(slots),
-                          cache};
-  device.rotate_and_store(op);
+  const RopeAndStore op{rows(gqa_heads * width),
+                        rows(width),
+                        rows(width),
+                        norm,
+                        {},
+                        scope.gqa_head_dim,
+                        arrays.repeated(coarse_floats(random, std::size_t{gqa_period} * scope.gqa_head_dim),
+                                        std::size_t{1} * tokens * scope.gqa_head_dim),
+                        arrays.copy_of(slots),
+                        cache};
+  device.rope_and_store(op);
   std::vector<std::byte> page = arrays.read(cache.data, cache.page_stride);
   cache.data = page.data();
   std::vector<float> stored;
@@ -86,17 +86,16 @@ std::vector<float> check_gqa(Device& device, Dtype operands, int tokens, const K
   for (int first = 0; first < tokens; first += block_tokens)
     blocks.push_back({first, std::min(block_tokens, tokens - first), first_position + first});
   const int width = gqa_heads * cache.head_width;
-  const Attention op{
-      .queries = arrays.table(coarse_floats(random, std::size_t{gqa_prompt} * width), tokens, width),
-      .cache = cache,
-      .group_size = gqa_heads,
-      .scale = 8 / std::sqrt(static_cast<float>(cache.head_width)),
-      .blocks = arrays.copy_of(blocks),
-      .block_count = static_cast<int>(blocks.size()),
-      .pages = arrays.copy_of(pages_backwards(pages)),
-      .output = arrays.blank_table(tokens, width, operands),
-      .single_blocks = block_tokens == 1 ? tokens : 0};
-  device.attention(op);
+  const Gqa op{.queries = arrays.table(coarse_floats(random, std::size_t{gqa_prompt} * width), tokens, width),
+               .cache = cache,
+               .group_size = gqa_heads,
+               .scale = 8 / std::sqrt(static_cast<float>(cache.head_width)),
+               .blocks = arrays.copy_of(blocks),
+               .block_count = static_cast<int>(blocks.size()),
+               .pages = arrays.copy_of(pages_backwards(pages)),
+               .output = arrays.blank_table(tokens, width, operands),
+               .single_blocks = block_tokens == 1 ? tokens : 0};
+  device.gqa(op);
   return arrays.read(op.output);
 }
 
@@ -106,19 +105,19 @@ std::vector<float> check_mla_rope(Device& device, Dtype operands, int tokens, co
   std::mt19937 random(1);
   DeviceArrays arrays(device);
   const int width = padded(scope.mla_channels);
-  const int first_rotated = scope.mla_channels - scope.mla_rotated;
+  const int first_rope_channel = scope.mla_channels - scope.mla_rope_channels;
   std::vector<float> heads = coarse_floats(random, std::size_t{mla_period} * 5 * width);
-  const int normed = first_rotated / panel_rows * panel_rows;
-  const TurnHeads op{arrays.table(heads, tokens, 5 * width, operands),
+  const int normed = first_rope_channel / panel_rows * panel_rows;
+  const RopeHeads op{arrays.table(heads, tokens, 5 * width, operands),
                      width,
                      {arrays.copy_of(coarse_floats(random, width)), normed, 1e-6F},
-                     first_rotated,
-                     scope.mla_rotated,
+                     first_rope_channel,
+                     scope.mla_rope_channels,
                      arrays
-                         .table(coarse_floats(random, std::size_t{mla_period} * scope.mla_rotated), tokens,
-                                scope.mla_rotated)
+                         .table(coarse_floats(random, std::size_t{mla_period} * scope.mla_rope_channels),
+                                tokens, scope.mla_rope_channels)
                          .data};
-  device.turn_heads(op);
+  device.rope_heads(op);
   return arrays.read(op.heads);
 }
 
@@ -161,19 +160,19 @@ std::vector<float> check_mla(Device& device, Dtype operands, int tokens, const K
   constexpr int window = 7;
   std::mt19937 random(1);
   DeviceArrays arrays(device);
-  const RowFormat format = RowFormat::of(scope.kv, scope.mla_channels, scope.mla_rotated);
+  const RowFormat format = RowFormat::of(scope.kv, scope.mla_channels, scope.mla_rope_channels);
   const SampleSequence sequence(arrays, format.bytes() * context / SampleSequence::pages, context);
   const int width = std::min(scope.mla_heads, 35) * format.width;
   const auto random_rows = [&](int count, int period, int columns, Dtype dtype) {
     return arrays.table(coarse_floats(random, std::size_t{1} * period * columns), count, columns, dtype);
   };
-  LatentAttention op{.queries = random_rows(tokens, mla_period, width, operands),
-                     .cache = {.format = format,
-                               .places = sequence.whole,
-                               .block_tokens = 1,
-                               .blocks = sequence.rows(format.bytes())},
-                     .scale = 8 / std::sqrt(static_cast<float>(format.width)),
-                     .output = arrays.blank_table(tokens, width, operands)};
+  Mla op{.queries = random_rows(tokens, mla_period, width, operands),
+         .cache = {.format = format,
+                   .places = sequence.whole,
+                   .block_tokens = 1,
+                   .blocks = sequence.rows(format.bytes())},
+         .scale = 8 / std::sqrt(static_cast<float>(format.width)),
+         .output = arrays.blank_table(tokens, width, operands)};
   const Activations rows = random_rows(context, context, format.width, Dtype::f32);
   device.store_rows({rows, op.cache, StoreRows::Target::blocks});
   if (scope.index_heads > 0) {
@@ -190,7 +189,7 @@ std::vector<float> check_mla(Device& device, Dtype operands, int tokens, const K
     op.picks = arrays.repeated(picks, picks.size() * tokens);
   }
   op.cache.places = sequence.decoding(arrays, {context - 1, 2}, tokens);
-  device.latent_attention(op);
+  device.mla(op);
   return arrays.read(op.output);
 }
 
@@ -240,14 +239,14 @@ std::vector<float> check_indexer(Device& device, Dtype operands, int tokens, con
   cache.page_stride = sequence.page_stride;
   device.store_keys({whole_numbers(context, context, cache.width, Dtype::f32), cache, sequence.whole});
   const std::size_t count = std::size_t{picks} * tokens;
-  const PickRows op{whole_numbers(tokens, mla_period, scope.index_heads * cache.width, operands),
-                    whole_numbers(tokens, mla_period, padded(scope.index_heads), Dtype::f32),
-                    cache,
-                    sequence.decoding(arrays, {context - 1, 90}, tokens),
-                    200,
-                    picks,
-                    arrays.copy_of(std::vector<std::int32_t>(count))};
-  device.pick_rows(op);
+  const IndexerTopK op{whole_numbers(tokens, mla_period, scope.index_heads * cache.width, operands),
+                       whole_numbers(tokens, mla_period, padded(scope.index_heads), Dtype::f32),
+                       cache,
+                       sequence.decoding(arrays, {context - 1, 90}, tokens),
+                       200,
+                       picks,
+                       arrays.copy_of(std::vector<std::int32_t>(count))};
+  device.indexer_top_k(op);
   const std::vector<std::int32_t> picked = arrays.read(op.picks, count);
   return {picked.begin(), picked.end()};
 }

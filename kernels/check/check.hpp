@@ -18,14 +18,14 @@ struct KernelScope {
   Dtype kv = Dtype::f32;
   int gqa_head_dim = 0;
   int mla_channels = 0;
-  int mla_rotated = 0;
+  int mla_rope_channels = 0;
   int mla_heads = 0;
   int index_heads = 0;  // With an indexer come the window and the compressor.
   int index_dim = 0;
   Dtype index_keys = Dtype::f32;
   RoutingRule routing;
   Dtype expert_weights = Dtype::f32;
-  int strands = 0;
+  int hc_streams = 0;
 };
 
 // A sample has `period` different tokens, which a batch repeats. So the reference has little to do, however

@@ -63,23 +63,22 @@ KernelCheck gemm_check(const KernelScope& scope, Dtype dtype, GemmForm form, con
   const int columns = form <= GemmForm::narrow ? 1888 : 96;
   const int input_width = form == GemmForm::grouped ? columns + 16 : columns;
   const auto sample = std::make_shared<GemmSample>(dtype, sizes.rows, columns, input_width);
-  return {
-      fmt::format("{} of {} weights", titles.at(static_cast<std::size_t>(form)), name_of(dtype)),
-      gemm_tolerance(scope.operands), gemm_period, sizes.batches,
-      [=, weights = PlacedOnce()](Device& device, Dtype operands, int tokens) mutable {
-        DeviceArrays arrays(device);
-        const int rows = sample->weights.matrix.rows;
-        const Matmul op{.input = arrays.table(sample->input, tokens, input_width, operands),
-                        .weights = weights.on(device, sample->weights.matrix, operands),
-                        .bias = form == GemmForm::grouped ? nullptr : arrays.copy_of(sample->bias),
-                        .gated = form == GemmForm::gated,
-                        .output = arrays.blank_table(
-                            tokens, form == GemmForm::gated ? rows / 2 : rows,
-                            form == GemmForm::biased || form == GemmForm::narrow ? Dtype::f32 : operands),
-                        .limit = 1};
-        form == GemmForm::grouped ? device.grouped_matmul({op, 2, 16, rows / 2}) : device.matmul({&op, 1});
-        return arrays.read(op.output);
-      }};
+  return {fmt::format("{} of {} weights", titles.at(static_cast<std::size_t>(form)), name_of(dtype)),
+          gemm_tolerance(scope.operands), gemm_period, sizes.batches,
+          [=, weights = PlacedOnce()](Device& device, Dtype operands, int tokens) mutable {
+            DeviceArrays arrays(device);
+            const int rows = sample->weights.matrix.rows;
+            const Gemm op{.input = arrays.table(sample->input, tokens, input_width, operands),
+                          .weights = weights.on(device, sample->weights.matrix, operands),
+                          .bias = form == GemmForm::grouped ? nullptr : arrays.copy_of(sample->bias),
+                          .gated = form == GemmForm::gated,
+                          .output = arrays.blank_table(
+                              tokens, form == GemmForm::gated ? rows / 2 : rows,
+                              form == GemmForm::biased || form == GemmForm::narrow ? Dtype::f32 : operands),
+                          .limit = 1};
+            form == GemmForm::grouped ? device.grouped_gemm({op, 2, 16, rows / 2}) : device.gemm({&op, 1});
+            return arrays.read(op.output);
+          }};
 }
 
 // Expert 0 is another rank's, expert 1 gets every token, and expert 2 none.
@@ -97,22 +96,22 @@ KernelCheck moe_check(const KernelScope& scope, const GemmSizes& sizes) {
           [=, placed = std::array<PlacedOnce, 2>()](Device& device, Dtype operands, int tokens) mutable {
             DeviceArrays arrays(device);
             const std::array slice_ends{own};
-            const Experts op{.input = arrays.table(gate_up->input, tokens, hidden, operands),
-                             .choices = arrays.repeated(choices, std::size_t{2} * tokens),
-                             .picks = 2,
-                             .first_expert = 1,
-                             .experts = own,
-                             .slice_ends = slice_ends,
-                             .gate_up = placed[0].on(device, gate_up->weights.matrix, operands),
-                             .down = placed[1].on(device, down->weights.matrix, operands),
-                             .limit = 0.5F,
-                             .addends = arrays.table(down->input, tokens, hidden).data,
-                             .output = arrays.blank_table(tokens, hidden),
-                             .inner = arrays.blank_table(2 * tokens, inner, operands),
-                             .results = arrays.blank_table(2 * tokens, hidden, operands),
-                             .grouping = arrays.copy_of(std::vector<std::int32_t>(own + 1 + 2 * tokens)),
-                             .all_experts = own + 1};
-            device.experts(op);
+            const Moe op{.input = arrays.table(gate_up->input, tokens, hidden, operands),
+                         .choices = arrays.repeated(choices, std::size_t{2} * tokens),
+                         .picks = 2,
+                         .first_expert = 1,
+                         .experts = own,
+                         .slice_ends = slice_ends,
+                         .gate_up = placed[0].on(device, gate_up->weights.matrix, operands),
+                         .down = placed[1].on(device, down->weights.matrix, operands),
+                         .limit = 0.5F,
+                         .addends = arrays.table(down->input, tokens, hidden).data,
+                         .output = arrays.blank_table(tokens, hidden),
+                         .inner = arrays.blank_table(2 * tokens, inner, operands),
+                         .results = arrays.blank_table(2 * tokens, hidden, operands),
+                         .grouping = arrays.copy_of(std::vector<std::int32_t>(own + 1 + 2 * tokens)),
+                         .all_experts = own + 1};
+            device.moe(op);
             return arrays.read(op.output);
           }};
 }

@@ -18,9 +18,9 @@ std::vector<float> check_embedding(Device& device, Dtype operands, int tokens, D
   DeviceArrays arrays(device);
   const RandomMatrix table(random, weights, 32, row_width);
   const Activations output = arrays.blank_table(tokens, row_width);
-  const std::vector<DrawResult> drawn{{.chosen = {3}}, {.chosen = {17}}};
+  const std::vector<SampleResult> sampled{{.chosen = {3}}, {.chosen = {17}}};
   device.embed({device.place_for(table.matrix, operands),
-                {arrays.repeated(std::vector{31, ~1, 0}, tokens), arrays.copy_of(drawn)},
+                {arrays.repeated(std::vector{31, ~1, 0}, tokens), arrays.copy_of(sampled)},
                 output});
   return arrays.read(output);
 }
@@ -61,19 +61,20 @@ std::vector<float> check_sampling(Device& device, Dtype, int tokens) {
   constexpr int reported = 3;
   std::mt19937 random(1);
   DeviceArrays arrays(device);
-  const std::vector<DrawRequest> requests{{.temperature = 0, .logprobs = true, .top_tokens = reported},
-                                          {.uniform = 0.37, .logprobs = true, .top_tokens = reported},
-                                          {.temperature = 0.7F,
-                                           .top_p = 0.9F,
-                                           .top_k = 40,
-                                           .uniform = 0.81,
-                                           .logprobs = true,
-                                           .top_tokens = reported}};
-  DrawResult* results = arrays.copy_of(std::vector<DrawResult>(tokens));
-  device.draw({arrays.table(coarse_floats(random, std::size_t{row_period} * row_width, 8), tokens, row_width),
-               row_width - 5, arrays.repeated(requests, tokens), results});
+  const std::vector<SampleRequest> requests{{.temperature = 0, .logprobs = true, .top_tokens = reported},
+                                            {.uniform = 0.37, .logprobs = true, .top_tokens = reported},
+                                            {.temperature = 0.7F,
+                                             .top_p = 0.9F,
+                                             .top_k = 40,
+                                             .uniform = 0.81,
+                                             .logprobs = true,
+                                             .top_tokens = reported}};
+  SampleResult* results = arrays.copy_of(std::vector<SampleResult>(tokens));
+  device.sample(
+      {arrays.table(coarse_floats(random, std::size_t{row_period} * row_width, 8), tokens, row_width),
+       row_width - 5, arrays.repeated(requests, tokens), results});
   std::vector<float> values;
-  for (const DrawResult& result : arrays.read(results, tokens)) {
+  for (const SampleResult& result : arrays.read(results, tokens)) {
     for (const ScoredToken scored : {result.chosen, result.top[0], result.top[reported - 1]}) {
       values.insert(values.end(), {static_cast<float>(scored.token), scored.score});
     }
@@ -98,7 +99,7 @@ std::vector<float> check_routing(Device& device, int tokens, const RoutingRule& 
 }
 
 // From one block to the next, twice, so that the mixes are both made and used.
-std::vector<float> check_strands(Device& device, Dtype operands, int tokens, int count) {
+std::vector<float> check_hyper_connections(Device& device, Dtype operands, int tokens, int count) {
   constexpr int width = 304;
   std::mt19937 random(1);
   DeviceArrays arrays(device);
@@ -106,22 +107,22 @@ std::vector<float> check_strands(Device& device, Dtype operands, int tokens, int
   const auto rows = [&](int columns) {
     return arrays.table(coarse_floats(random, std::size_t{row_period} * columns), tokens, columns);
   };
-  AdvanceStrands op{.logit_weights = device.place(weights.matrix),
-                    .merge = {.strands = rows(count * width),
-                              .count = count,
-                              .logits = arrays.blank_table(tokens, weights.matrix.rows),
-                              .scales = arrays.copy_of(std::vector{0.05F, 0.04F, 0.06F}),
-                              .bias = arrays.copy_of(coarse_floats(random, weights.matrix.rows)),
-                              .epsilon = 1e-6F,
-                              .rounds = 20,
-                              .norm = {arrays.copy_of(coarse_floats(random, width)), width, 1e-6F},
-                              .output = arrays.blank_table(tokens, width, operands),
-                              .mixes = arrays.copy_of(std::vector<StrandMix>(tokens))}};
-  device.advance_strands(op);
+  AdvanceHcStreams op{.logit_weights = device.place(weights.matrix),
+                      .merge = {.hc_streams = rows(count * width),
+                                .count = count,
+                                .logits = arrays.blank_table(tokens, weights.matrix.rows),
+                                .scales = arrays.copy_of(std::vector{0.05F, 0.04F, 0.06F}),
+                                .bias = arrays.copy_of(coarse_floats(random, weights.matrix.rows)),
+                                .epsilon = 1e-6F,
+                                .rounds = 20,
+                                .norm = {arrays.copy_of(coarse_floats(random, width)), width, 1e-6F},
+                                .output = arrays.blank_table(tokens, width, operands),
+                                .mixes = arrays.copy_of(std::vector<HcMix>(tokens))}};
+  device.advance_hc_streams(op);
   op.update = rows(width);
   op.mixes = op.merge.mixes;
-  device.advance_strands(op);
-  return side_by_side(arrays.read(op.merge.strands), arrays.read(op.merge.output), tokens);
+  device.advance_hc_streams(op);
+  return side_by_side(arrays.read(op.merge.hc_streams), arrays.read(op.merge.output), tokens);
 }
 
 }  // namespace
@@ -144,9 +145,9 @@ void add_row_checks(const KernelScope& scope, std::vector<KernelCheck>& checks) 
           return check_routing(device, tokens, rule);
         });
   }
-  if (scope.strands > 0) {
-    add("hyper-connections", rounded, [count = scope.strands](Device& device, Dtype operands, int tokens) {
-      return check_strands(device, operands, tokens, count);
+  if (scope.hc_streams > 0) {
+    add("hyper-connections", rounded, [count = scope.hc_streams](Device& device, Dtype operands, int tokens) {
+      return check_hyper_connections(device, operands, tokens, count);
     });
   }
 }

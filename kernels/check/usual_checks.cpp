@@ -17,7 +17,7 @@ std::vector<KernelScope> usual_scopes(const Device& device) {
                        .weights = {Dtype::bf16, Dtype::scaled_fp8},
                        .kv = kv,
                        .mla_channels = channels,
-                       .mla_rotated = 64,
+                       .mla_rope_channels = 64,
                        .mla_heads = heads,
                        .routing = {Scoring::sigmoid, 256, 8, 8, 4, true, 2.5F},
                        .expert_weights = Dtype::scaled_fp8};
@@ -29,7 +29,7 @@ std::vector<KernelScope> usual_scopes(const Device& device) {
     scope.index_keys = kv;
     scope.routing = {Scoring::root_of_softplus, 256, 6, 1, 1, true, 1.5F};
     scope.expert_weights = Dtype::mxfp4;
-    scope.strands = 4;
+    scope.hc_streams = 4;
     return scope;
   };
   KernelScope qwen3_moe = gqa(Dtype::bf16, Dtype::fp8, 128);

@@ -21,7 +21,7 @@ namespace {
 constexpr int kernel_version = 2;
 
 // Enough tiles to pay for fetching a strip's weights, and few enough that threads finish close together.
-constexpr int matmul_task_tokens = 22 * tile_tokens;
+constexpr int gemm_task_tokens = 22 * tile_tokens;
 
 // A few microseconds of work; and a page's worth, so that threads seldom store into the same lines of KV.
 constexpr int row_task_tokens = page_tokens;
@@ -36,15 +36,15 @@ int spans_of(const QueryBlock& block) {
   return divide_up(block.first_position + block.tokens, span_keys);
 }
 
-int token_runs(const Matmul& op) {
-  return divide_up(op.input.rows, matmul_task_tokens);
+int token_runs(const Gemm& op) {
+  return divide_up(op.input.rows, gemm_task_tokens);
 }
 
-int task_count(const Matmul& op) {
+int task_count(const Gemm& op) {
   return divide_up(op.weights.rows, strip_rows) * token_runs(op);
 }
 
-bool share_operand(const Matmul& one, const Matmul& other) {
+bool share_operand(const Gemm& one, const Gemm& other) {
   return one.input.data == other.input.data && one.input.rows == other.input.rows &&
          one.input.width == other.input.width && one.weights.dtype == other.weights.dtype &&
          one.weights.columns == other.weights.columns;
@@ -55,7 +55,7 @@ class CpuDevice final : public HostDevice {
   CpuDevice(const SimdKernels& kernels, int threads)
       : kernels_(kernels),
         samplers_(std::max(threads, 1), Sampler(kernels)),
-        pickers_(samplers_.size(), Picker(kernels)),
+        selectors_(samplers_.size(), TopKSelector(kernels)),
         pool_(threads) {}
 
   std::string numerics_id() const override { return fmt::format("cpu-{}-{}", kernels_.name, kernel_version); }
@@ -65,60 +65,60 @@ class CpuDevice final : public HostDevice {
     for_each_token(op.residual.rows, [&](int token) { kernels_.add_norm(op, token); });
   }
 
-  void matmul(std::span<const Matmul> given) override {
-    const std::span<const Matmul> ops = with_operands(given);
+  void gemm(std::span<const Gemm> given) override {
+    const std::span<const Gemm> ops = with_operands(given);
     int tasks = 0;
-    for (const Matmul& op : ops) tasks += task_count(op);
+    for (const Gemm& op : ops) tasks += task_count(op);
     pool_.run(tasks, [&](int task, int) {
       auto op = ops.begin();
       for (; task >= task_count(*op); ++op) task -= task_count(*op);
-      const int first_token = task % token_runs(*op) * matmul_task_tokens;
-      const int tokens = std::min(matmul_task_tokens, op->input.rows - first_token);
-      kernels_.matmul(*op, task / token_runs(*op), {first_token, tokens});
+      const int first_token = task % token_runs(*op) * gemm_task_tokens;
+      const int tokens = std::min(gemm_task_tokens, op->input.rows - first_token);
+      kernels_.gemm(*op, task / token_runs(*op), {first_token, tokens});
     });
   }
 
-  void rotate_and_store(const RotateAndStore& op) override {
-    for_each_token(op.queries.rows, [&](int token) { kernels_.rotate_and_store(op, token); });
+  void rope_and_store(const RopeAndStore& op) override {
+    for_each_token(op.queries.rows, [&](int token) { kernels_.rope_and_store(op, token); });
   }
 
   // A prompt's last blocks see the most keys, so they go first.
-  void attention(const Attention& op) override {
+  void gqa(const Gqa& op) override {
     const int heads = op.cache.heads;
     if (const int spans = spans_to_share(op); spans > task_spans) return share_contexts(op, spans);
     pool_.run(op.block_count * heads, [&](int task, int) {
-      kernels_.attention(op, op.blocks[op.block_count - 1 - task / heads], task % heads);
+      kernels_.gqa(op, op.blocks[op.block_count - 1 - task / heads], task % heads);
     });
   }
 
-  void draw(const Draw& op) override {
+  void sample(const Sample& op) override {
     pool_.run(op.logits.rows,
-              [&](int row, int thread) { op.results[row] = samplers_[thread].draw(op, row); });
+              [&](int row, int thread) { op.results[row] = samplers_[thread].sample(op, row); });
   }
 
-  void experts(const Experts& op) override {
-    groups_.assign(op, matmul_task_tokens);
+  void moe(const Moe& op) override {
+    groups_.assign(op, gemm_task_tokens);
     const Activations input = operand(op.input, op.gate_up, 0);
     multiply_runs(input, 2 * op.inner.width, op.picks, [&](int expert) { return op.gate_up_of(expert); });
     const Activations inner = operand(op.inner.first(op.input.rows * op.picks), op.down, 0);
     multiply_runs(inner, op.results.width, 1, [&](int expert) { return op.down_of(expert); });
-    for_each_token(op.input.rows, [&](int token) { plain::add_results(op, token); });
+    for_each_token(op.input.rows, [&](int token) { scalar::add_results(op, token); });
   }
 
   // A task's tokens read each page of keys in turn, while it is in cache.
-  void pick_rows(const PickRows& op) override {
+  void indexer_top_k(const IndexerTopK& op) override {
     const int tokens = op.queries.rows;
-    const int each = std::clamp(tokens / (2 * static_cast<int>(pickers_.size())), 1, Picker::most_tokens);
+    const int each =
+        std::clamp(tokens / (2 * static_cast<int>(selectors_.size())), 1, TopKSelector::most_tokens);
     pool_.run(divide_up(tokens, each), [&](int task, int thread) {
-      pickers_[thread].pick(op, task * each, std::min(each, tokens - task * each));
+      selectors_[thread].pick(op, task * each, std::min(each, tokens - task * each));
     });
   }
 
-  void latent_attention(const LatentAttention& op) override {
-    const int parts = divide_up(op.heads(), latent_task_heads);
-    pool_.run(op.queries.rows * parts, [&](int task, int) {
-      kernels_.latent_attention(op, task / parts, task % parts * latent_task_heads);
-    });
+  void mla(const Mla& op) override {
+    const int parts = divide_up(op.heads(), mla_task_heads);
+    pool_.run(op.queries.rows * parts,
+              [&](int task, int) { kernels_.mla(op, task / parts, task % parts * mla_task_heads); });
   }
 
  private:
@@ -137,7 +137,7 @@ class CpuDevice final : public HostDevice {
     return rounded;
   }
 
-  std::span<const Matmul> with_operands(std::span<const Matmul> ops) {
+  std::span<const Gemm> with_operands(std::span<const Gemm> ops) {
     rounded_ops_.assign(ops.begin(), ops.end());
     for (std::size_t index = 0; index < ops.size(); ++index) {
       const bool repeats = index > 0 && share_operand(ops[index - 1], ops[index]);
@@ -148,7 +148,7 @@ class CpuDevice final : public HostDevice {
   }
 
   // Of the longest context, if these are a few single tokens.
-  int spans_to_share(const Attention& op) const {
+  int spans_to_share(const Gqa& op) const {
     const int threads = static_cast<int>(samplers_.size());
     if (threads == 1 || op.block_count * op.cache.heads >= least_tasks_per_thread * threads) return 0;
     int spans = 0;
@@ -159,7 +159,7 @@ class CpuDevice final : public HostDevice {
     return spans;
   }
 
-  void share_contexts(const Attention& op, int most_spans) {
+  void share_contexts(const Gqa& op, int most_spans) {
     const int heads = op.cache.heads;
     const int parts = divide_up(most_spans, task_spans);
     const SpanResults shape{nullptr, op.group_size, op.cache.head_width};
@@ -181,14 +181,14 @@ class CpuDevice final : public HostDevice {
     });
   }
 
-  template <class ProductOf>
-  void multiply_runs(const Activations& input, int rows, int outputs_per_input, const ProductOf& product_of) {
+  template <class GemmOf>
+  void multiply_runs(const Activations& input, int rows, int outputs_per_input, const GemmOf& gemm_of) {
     const int strips = divide_up(rows, strip_rows);
     pool_.run(static_cast<int>(groups_.runs().size()) * strips, [&](int task, int) {
       const ExpertGroups::Run& run = groups_.runs()[task / strips];
-      Matmul product = product_of(run.expert);
-      product.input = input;
-      kernels_.matmul(product, task % strips, {run.first, run.count, groups_.choices(), outputs_per_input});
+      Gemm gemm = gemm_of(run.expert);
+      gemm.input = input;
+      kernels_.gemm(gemm, task % strips, {run.first, run.count, groups_.choices(), outputs_per_input});
     });
   }
 
@@ -202,9 +202,9 @@ class CpuDevice final : public HostDevice {
 
   const SimdKernels& kernels_;
   std::vector<Sampler> samplers_;
-  std::vector<Picker> pickers_;
+  std::vector<TopKSelector> selectors_;
   ExpertGroups groups_;
-  std::vector<Matmul> rounded_ops_;
+  std::vector<Gemm> rounded_ops_;
   std::vector<Scratch> operands_;
   Scratch span_results_;
   ThreadPool pool_;

@@ -17,7 +17,7 @@ class ExpertGroups {
     int count = 0;
   };
 
-  void assign(const Experts& op, int longest_run) {
+  void assign(const Moe& op, int longest_run) {
     choices_.clear();
     for (int choice = 0; choice < op.input.rows * op.picks; ++choice) {
       if (op.own_expert(choice) >= 0) choices_.push_back(choice);

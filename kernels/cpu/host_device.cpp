@@ -77,15 +77,15 @@ void HostDevice::copy_rows(const CopyRows& op) {
   }
 }
 
-void HostDevice::grouped_matmul(const GroupedMatmul& op) {
-  products_.clear();
-  for (int group = 0; group < op.groups; ++group) products_.push_back(op.group(group));
-  matmul(products_);
+void HostDevice::grouped_gemm(const GroupedGemm& op) {
+  gemms_.clear();
+  for (int group = 0; group < op.groups; ++group) gemms_.push_back(op.group(group));
+  gemm(gemms_);
 }
 
-void HostDevice::steer(const Steer& op) {
+void HostDevice::process_logits(const ProcessLogits& op) {
   share_out(op.request_count, [&](int index) {
-    const SteerRequest request = op.requests[index];
+    const LogitsRequest request = op.requests[index];
     for (int token = 0; token < op.vocab_size; ++token) op.scale(request, token);
     for (int offset = 0; offset < request.offset_count; ++offset) op.shift(request, offset);
   });
@@ -109,31 +109,31 @@ void HostDevice::mark_overflows(const MarkOverflows& op) {
 }
 
 void HostDevice::route(const Route& op) {
-  run_plain(plain::route, op, op.scores.rows);
+  run_scalar(scalar::route, op, op.scores.rows);
 }
 
-void HostDevice::turn_heads(const TurnHeads& op) {
-  run_plain(plain::turn_heads, op, op.heads.rows);
+void HostDevice::rope_heads(const RopeHeads& op) {
+  run_scalar(scalar::rope_heads, op, op.heads.rows);
 }
 
 void HostDevice::store_rows(const StoreRows& op) {
-  run_plain(plain::store_rows, op, op.rows.rows);
+  run_scalar(scalar::store_rows, op, op.rows.rows);
 }
 
 void HostDevice::store_keys(const StoreKeys& op) {
-  run_plain(plain::store_keys, op, op.keys.rows);
+  run_scalar(scalar::store_keys, op, op.keys.rows);
 }
 
 void HostDevice::compress(const Compress& op) {
-  run_plain(plain::compress, op, op.values.rows);
+  run_scalar(scalar::compress, op, op.values.rows);
 }
 
-void HostDevice::merge_strands(const MergeStrands& op) {
-  run_plain(plain::merge_strands, op, op.strands.rows);
+void HostDevice::merge_hc_streams(const MergeHcStreams& op) {
+  run_scalar(scalar::merge_hc_streams, op, op.hc_streams.rows);
 }
 
-void HostDevice::update_strands(const UpdateStrands& op) {
-  run_plain(plain::update_strands, op, op.strands.rows);
+void HostDevice::update_hc_streams(const UpdateHcStreams& op) {
+  run_scalar(scalar::update_hc_streams, op, op.hc_streams.rows);
 }
 
 }  // namespace baton::kernels

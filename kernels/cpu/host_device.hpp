@@ -31,16 +31,16 @@ class HostDevice : public Device {
   void embed(const Embed& op) override;
   void make_rope_table(const RopeTable& op) override;
   void copy_rows(const CopyRows& op) override;
-  void steer(const Steer& op) override;
+  void process_logits(const ProcessLogits& op) override;
   void mark_overflows(const MarkOverflows& op) override;
-  void grouped_matmul(const GroupedMatmul& op) override;
+  void grouped_gemm(const GroupedGemm& op) override;
   void route(const Route& op) override;
-  void turn_heads(const TurnHeads& op) override;
+  void rope_heads(const RopeHeads& op) override;
   void store_rows(const StoreRows& op) override;
   void store_keys(const StoreKeys& op) override;
   void compress(const Compress& op) override;
-  void merge_strands(const MergeStrands& op) override;
-  void update_strands(const UpdateStrands& op) override;
+  void merge_hc_streams(const MergeHcStreams& op) override;
+  void update_hc_streams(const UpdateHcStreams& op) override;
 
  protected:
   // In any order, and perhaps at once.
@@ -48,11 +48,11 @@ class HostDevice : public Device {
 
  private:
   template <class Op>
-  void run_plain(void (*kernel)(const Op&, int), const Op& op, int tokens) {
+  void run_scalar(void (*kernel)(const Op&, int), const Op& op, int tokens) {
     share_out(tokens, [&](int token) { kernel(op, token); });
   }
 
-  std::vector<Matmul> products_;
+  std::vector<Gemm> gemms_;
   std::atomic<std::uint64_t> fences_ = 0;
 };
 

@@ -7,13 +7,13 @@
 
 namespace baton::kernels::cpu {
 
-void Picker::Candidates::keep_best(int count) {
+void TopKSelector::Candidates::keep_best(int count) {
   std::ranges::nth_element(ranks, ranks.begin() + count - 1, std::greater());
   ranks.resize(count);
   bar = ranks.back() >> 32;
 }
 
-void Picker::pick(const PickRows& op, int first_token, int tokens) {
+void TopKSelector::pick(const IndexerTopK& op, int first_token, int tokens) {
   const auto has_choice = [&](int token) { return op.keys_of(token) > op.most_picks; };
   int pages = 0;
   for (int index = 0; index < tokens; ++index) {
@@ -38,7 +38,7 @@ void Picker::pick(const PickRows& op, int first_token, int tokens) {
   }
 }
 
-void Picker::add_page(const PickRows& op, int token, int page, Candidates& candidates) const {
+void TopKSelector::add_page(const IndexerTopK& op, int token, int page, Candidates& candidates) const {
   const int first = page * index_page_keys;
   const int keys = std::min(index_page_keys, op.keys_of(token) - first);
   if (keys <= 0) return;

@@ -10,14 +10,14 @@
 
 namespace baton::kernels::cpu {
 
-class Picker {
+class TopKSelector {
  public:
   // Their queries, of 32 KiB each in DeepSeek-V4, stay in the second-level cache.
   static constexpr int most_tokens = 16;
 
-  explicit Picker(const SimdKernels& kernels) : kernels_(kernels) {}
+  explicit TopKSelector(const SimdKernels& kernels) : kernels_(kernels) {}
 
-  void pick(const PickRows& op, int first_token, int tokens);
+  void pick(const IndexerTopK& op, int first_token, int tokens);
 
  private:
   struct Candidates {
@@ -27,7 +27,7 @@ class Picker {
     void keep_best(int count);
   };
 
-  void add_page(const PickRows& op, int token, int page, Candidates& candidates) const;
+  void add_page(const IndexerTopK& op, int token, int page, Candidates& candidates) const;
 
   const SimdKernels& kernels_;
   std::array<Candidates, most_tokens> candidates_;

@@ -23,13 +23,13 @@ constexpr auto likelier = [](ScoredToken a, ScoredToken b) {
 
 }  // namespace
 
-DrawResult Sampler::draw(const Draw& op, int row) {
-  const DrawRequest& request = op.requests[row];
+SampleResult Sampler::sample(const Sample& op, int row) {
+  const SampleRequest& request = op.requests[row];
   vocab_size_ = op.vocab_size;
-  take(op.drawn_from(row));
-  DrawResult result{.chosen = {choose(request), 0}};
+  take(op.sampled_from(row));
+  SampleResult result{.chosen = {choose(request), 0}};
   if (!request.logprobs) return result;
-  if (request.is_steered) take(op.logits.row(row));
+  if (request.is_processed) take(op.logits.row(row));
   add_logprobs(request.top_tokens, result);
   return result;
 }
@@ -42,7 +42,7 @@ void Sampler::take(float* logits) {
   std::fill(logits_.begin() + vocab_size_, logits_.end(), minus_infinity);
 }
 
-int Sampler::choose(const DrawRequest& request) {
+int Sampler::choose(const SampleRequest& request) {
   if (request.given_token >= 0) return request.given_token;
   if (!(request.temperature > 0)) {
     return static_cast<int>(std::find(logits_.begin(), logits_.end(), highest_) - logits_.begin());
@@ -164,7 +164,7 @@ int Sampler::token_at(double mass) const {
   return chosen;
 }
 
-void Sampler::add_logprobs(int top_tokens, DrawResult& result) {
+void Sampler::add_logprobs(int top_tokens, SampleResult& result) {
   const double log_total = std::log(weigh(1));
   const auto with_logprob = [&](ScoredToken token) {
     return ScoredToken{token.token, static_cast<float>(double{logits_[token.token]} - highest_ - log_total)};

@@ -14,11 +14,11 @@ class Sampler {
   explicit Sampler(const SimdKernels& kernels) : kernels_(kernels) {}
 
   // Overwrites the row, which has room for the padded vocabulary.
-  DrawResult draw(const Draw& op, int row);
+  SampleResult sample(const Sample& op, int row);
 
  private:
   void take(float* logits);
-  int choose(const DrawRequest& request);
+  int choose(const SampleRequest& request);
   double weigh(float scale);
   void select_likeliest(int count);
   void select_heavier_than(float weight);
@@ -27,7 +27,7 @@ class Sampler {
   double drop_lighter_than(float weight);
   double mass_of(std::span<const ScoredToken> tokens) const;
   int token_at(double mass) const;
-  void add_logprobs(int top_tokens, DrawResult& result);
+  void add_logprobs(int top_tokens, SampleResult& result);
 
   const SimdKernels& kernels_;
   std::span<float> logits_;  // Padded.

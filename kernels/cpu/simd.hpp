@@ -51,22 +51,22 @@ struct SpanResults {
 };
 
 // Enough heads to pay for decoding each row, and few enough that two threads share one token of 64.
-inline constexpr int latent_task_heads = 32;
+inline constexpr int mla_task_heads = 32;
 
 struct SimdKernels {
   const char* name;
   void (*add_norm)(const AddNorm& op, int token);
   void (*round_inputs)(const float* input, int columns, InputBlock* blocks);
-  void (*matmul)(const Matmul& op, int strip, const TokenRows& tokens);
-  void (*rotate_and_store)(const RotateAndStore& op, int token);
-  void (*attention)(const Attention& op, const QueryBlock& block, int kv_head);
+  void (*gemm)(const Gemm& op, int strip, const TokenRows& tokens);
+  void (*rope_and_store)(const RopeAndStore& op, int token);
+  void (*gqa)(const Gqa& op, const QueryBlock& block, int kv_head);
   // The same bits in two steps, for a block of one token, so that threads can share a long context.
-  void (*attend_to_spans)(const Attention& op, const QueryBlock& block, int kv_head, int first_span,
-                          int spans, const SpanResults& results);
-  void (*merge_spans)(const Attention& op, const QueryBlock& block, int kv_head, const SpanResults& results);
-  void (*latent_attention)(const LatentAttention& op, int token, int first_head);
+  void (*attend_to_spans)(const Gqa& op, const QueryBlock& block, int kv_head, int first_span, int spans,
+                          const SpanResults& results);
+  void (*merge_spans)(const Gqa& op, const QueryBlock& block, int kv_head, const SpanResults& results);
+  void (*mla)(const Mla& op, int token, int first_head);
   // Of one page's `index_page_keys` keys. Returns the highest, or nonsense if the page is partly filled.
-  float (*score_keys)(const PickRows& op, int token, int page, float* scores);
+  float (*score_keys)(const IndexerTopK& op, int token, int page, float* scores);
 
   // Clamps to `logit_limit` in place, and returns the highest.
   float (*clamp_logits)(std::span<float> logits);

@@ -80,7 +80,7 @@ cublasLtHandle_t make_handle() {
 
 }  // namespace
 
-BlasShape BlasShape::of(const Matmul& op) {
+BlasShape BlasShape::of(const Gemm& op) {
   assert(op.input.dtype == op.weights.dtype);
   return {op.weights.dtype,   op.output.dtype,     op.input.rows,       op.weights.rows,
           op.weights.columns, stride_of(op.input), stride_of(op.output)};
@@ -108,7 +108,7 @@ std::vector<Blas::Algorithm> Blas::algorithms_for(const BlasShape& shape) const 
   return algorithms;
 }
 
-bool Blas::multiply(cudaStream_t stream, const Matmul& op, const Algorithm* algorithm) const {
+bool Blas::multiply(cudaStream_t stream, const Gemm& op, const Algorithm* algorithm) const {
   const Layouts layouts(BlasShape::of(op));
   const float one = 1;
   const float zero = 0;

@@ -21,7 +21,7 @@ struct BlasShape {
   int input_stride;
   int output_stride;
 
-  static BlasShape of(const Matmul& op);
+  static BlasShape of(const Gemm& op);
   auto operator<=>(const BlasShape&) const = default;
 };
 
@@ -36,7 +36,7 @@ class Blas {
 
   // Without the bias and the gate. Returns false, and queues nothing, if the algorithm cannot take this
   // shape. With no algorithm, cuBLASLt chooses freely.
-  bool multiply(cudaStream_t stream, const Matmul& op, const Algorithm* algorithm) const;
+  bool multiply(cudaStream_t stream, const Gemm& op, const Algorithm* algorithm) const;
 
  private:
   std::span<std::byte> workspace_;

@@ -5,14 +5,14 @@
 namespace baton::kernels::cuda {
 namespace {
 
-__global__ void add_bias(Matmul op) {
+__global__ void add_bias(Gemm op) {
   await_earlier_kernels();
   if (own_column() >= op.weights.rows) return;
   float4& values = at<float4>(op.output.row(blockIdx.x) + own_column());
   values = with_bias(op, own_column(), values);
 }
 
-__global__ void gate(Matmul op, Activations sums) {
+__global__ void gate(Gemm op, Activations sums) {
   await_earlier_kernels();
   // Twice as many columns as usual, since these reads are narrow.
   const int first = 2 * own_column();
@@ -40,11 +40,11 @@ __global__ void compare_sums(Activations left, Activations right, int columns, s
 
 }  // namespace
 
-void launch_add_bias(cudaStream_t stream, const Matmul& op) {
+void launch_add_bias(cudaStream_t stream, const Gemm& op) {
   launch(add_bias, by_columns(stream, op.output.rows, op.weights.rows), op);
 }
 
-void launch_gate(cudaStream_t stream, const Matmul& op, const Activations& sums) {
+void launch_gate(cudaStream_t stream, const Gemm& op, const Activations& sums) {
   launch(gate, by_columns(stream, op.output.rows, op.weights.rows / 4), op, sums);
 }
 

@@ -62,7 +62,7 @@ class CudaDevice final : public GpuDevice {
         scratch_bytes_(std::min(most_scratch_bytes, std::bit_floor(properties.totalGlobalMem / 64))),
         scratch_(allocate_on_device(scratch_bytes_)),
         constants_(scratch()),
-        multiplier_(scratch(), multiprocessors_),
+        gemms_(scratch(), multiprocessors_),
         copier_(scratch_bytes_ / 16) {}
 
   std::string numerics_id() const override { return numerics_id_; }
@@ -130,32 +130,32 @@ class CudaDevice final : public GpuDevice {
   void make_rope_table(const RopeTable& op) override { launch_rope_table(queue_.stream(), op); }
   void copy_rows(const CopyRows& op) override { launch_copy_rows(queue_.stream(), op); }
   void add_norm(const AddNorm& op) override { launch_add_norm(queue_.stream(), op); }
-  void rotate_and_store(const RotateAndStore& op) override { launch_rotate_and_store(queue_.stream(), op); }
-  void steer(const Steer& op) override { launch_steer(queue_.stream(), op); }
-  void draw(const Draw& op) override { launch_draw(queue_.stream(), op, scratch()); }
+  void rope_and_store(const RopeAndStore& op) override { launch_rope_and_store(queue_.stream(), op); }
+  void process_logits(const ProcessLogits& op) override { launch_process_logits(queue_.stream(), op); }
+  void sample(const Sample& op) override { launch_sample(queue_.stream(), op, scratch()); }
   void mark_overflows(const MarkOverflows& op) override { launch_mark_overflows(queue_.stream(), op); }
 
-  void matmul(std::span<const Matmul> ops) override { multiplier_.matmul(queue_.stream(), ops, nullptr); }
-  void checked_matmul(std::span<const Matmul> ops, float* marks) override {
-    multiplier_.matmul(queue_.stream(), ops, marks);
+  void gemm(std::span<const Gemm> ops) override { gemms_.gemm(queue_.stream(), ops, nullptr); }
+  void checked_gemm(std::span<const Gemm> ops, float* marks) override {
+    gemms_.gemm(queue_.stream(), ops, marks);
   }
-  void grouped_matmul(const GroupedMatmul& op) override { multiplier_.grouped_matmul(queue_.stream(), op); }
-  void experts(const Experts& op) override { multiplier_.experts(queue_.stream(), op); }
+  void grouped_gemm(const GroupedGemm& op) override { gemms_.grouped_gemm(queue_.stream(), op); }
+  void moe(const Moe& op) override { gemms_.moe(queue_.stream(), op); }
 
-  void attention(const Attention& op) override {
+  void gqa(const Gqa& op) override {
     if (is_fast_ && fits_tensor_cores(op.cache)) return launch_gqa(queue_.stream(), op, scratch());
     launch_scalar_gqa(queue_.stream(), op);
   }
 
-  void latent_attention(const LatentAttention& op) override {
+  void mla(const Mla& op) override {
     const bool is_narrow = op.queries.dtype == Dtype::bf16 && op.output.dtype == Dtype::bf16 &&
                            op.cache.format.dtype != Dtype::f32;
     is_narrow ? launch_mla(queue_.stream(), op, scratch()) : launch_scalar_mla(queue_.stream(), op);
   }
 
-  void advance_strands(const AdvanceStrands& op) override {
-    if (op.merge.output.dtype == Dtype::f32) return GpuDevice::advance_strands(op);
-    launch_advance_strands(queue_.stream(), op, scratch());
+  void advance_hc_streams(const AdvanceHcStreams& op) override {
+    if (op.merge.output.dtype == Dtype::f32) return GpuDevice::advance_hc_streams(op);
+    launch_advance_hc_streams(queue_.stream(), op, scratch());
   }
 
   void add_parts(const float* parts, int count, std::size_t stride, std::span<float> sum) override {
@@ -163,13 +163,15 @@ class CudaDevice final : public GpuDevice {
   }
 
   void route(const Route& op) override { launch_route(queue_.stream(), op); }
-  void turn_heads(const TurnHeads& op) override { launch_turn_heads(queue_.stream(), op); }
+  void rope_heads(const RopeHeads& op) override { launch_rope_heads(queue_.stream(), op); }
   void store_rows(const StoreRows& op) override { launch_store_rows(queue_.stream(), op); }
   void store_keys(const StoreKeys& op) override { launch_store_keys(queue_.stream(), op); }
   void compress(const Compress& op) override { launch_compress(queue_.stream(), op); }
-  void pick_rows(const PickRows& op) override { launch_pick_rows(queue_.stream(), op, scratch()); }
-  void merge_strands(const MergeStrands& op) override { launch_merge_strands(queue_.stream(), op); }
-  void update_strands(const UpdateStrands& op) override { launch_update_strands(queue_.stream(), op); }
+  void indexer_top_k(const IndexerTopK& op) override { launch_indexer_top_k(queue_.stream(), op, scratch()); }
+  void merge_hc_streams(const MergeHcStreams& op) override { launch_merge_hc_streams(queue_.stream(), op); }
+  void update_hc_streams(const UpdateHcStreams& op) override {
+    launch_update_hc_streams(queue_.stream(), op);
+  }
 
  private:
   Scratch scratch() const { return {scratch_.get(), scratch_bytes_}; }
@@ -181,7 +183,7 @@ class CudaDevice final : public GpuDevice {
   std::size_t scratch_bytes_;
   DeviceMemory scratch_;
   Constants constants_;
-  Multiplier multiplier_;
+  GemmDispatcher gemms_;
   Copier copier_;
   Queue queue_;  // Last, so that it has run out before anything that it uses is freed.
 };

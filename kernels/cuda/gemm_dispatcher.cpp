@@ -7,16 +7,16 @@
 namespace baton::kernels::cuda {
 namespace {
 
-bool fits_tensor_cores(const Matmul& op) {
+bool fits_tensor_cores(const Gemm& op) {
   return op.input.dtype != Dtype::f32 && op.input.dtype == tensor_core_operands(op.weights.dtype);
 }
 
-bool has_slices(const Matmul& op) {
+bool has_slices(const Gemm& op) {
   return slice_columns_of(op.weights) > 0;
 }
 
 // For many tokens, a matrix in slices would keep the other from its largest tile.
-bool can_share_launch(const Matmul& one, const Matmul& other) {
+bool can_share_launch(const Gemm& one, const Gemm& other) {
   return one.input.rows == other.input.rows && one.input.dtype == other.input.dtype &&
          one.weights.dtype == other.weights.dtype &&
          (one.input.rows <= 64 || has_slices(one) == has_slices(other));
@@ -24,13 +24,13 @@ bool can_share_launch(const Matmul& one, const Matmul& other) {
 
 // Calls `turn` with runs of the product's tokens, and a table in `memory` for each run's sums.
 template <class Turn>
-void in_turns(const Matmul& op, std::span<std::byte> memory, Dtype dtype, Turn turn) {
+void in_turns(const Gemm& op, std::span<std::byte> memory, Dtype dtype, Turn turn) {
   const std::size_t row_bytes = bytes_of(dtype, op.weights.rows);
   assert(row_bytes <= memory.size());
   const auto at_once = static_cast<int>(memory.size() / row_bytes);
   for (int first = 0; first < op.input.rows; first += at_once) {
     const int tokens = std::min(at_once, op.input.rows - first);
-    Matmul part = op;
+    Gemm part = op;
     part.input = op.input.range(first, tokens);
     part.output = op.output.range(first, tokens);
     turn(part, Activations{reinterpret_cast<float*>(memory.data()), tokens,
@@ -40,7 +40,7 @@ void in_turns(const Matmul& op, std::span<std::byte> memory, Dtype dtype, Turn t
 
 }  // namespace
 
-Multiplier::Multiplier(Scratch scratch, int multiprocessors)
+GemmDispatcher::GemmDispatcher(Scratch scratch, int multiprocessors)
     : scratch_(scratch),
       multiprocessors_(multiprocessors),
       workspace_bytes_(scratch.size() / 8),  // 32 MiB, which is what cuBLAS asks for on Hopper and Blackwell.
@@ -55,11 +55,11 @@ Multiplier::Multiplier(Scratch scratch, int multiprocessors)
   check(cudaStreamSynchronize(stream.get()), "clear memory");
 }
 
-void Multiplier::matmul(cudaStream_t stream, std::span<const Matmul> ops, float* marks) {
+void GemmDispatcher::gemm(cudaStream_t stream, std::span<const Gemm> ops, float* marks) {
   Gemms own{.marks = marks};
   MarkOverflows check{.marks = marks};
   int unchecked = 0;
-  for (const Matmul& op : ops) {
+  for (const Gemm& op : ops) {
     if (op.any_bits) {
       if (!blas_.multiply(stream, op, nullptr))
         throw std::runtime_error("cuBLASLt cannot take a GEMM's shape");
@@ -80,14 +80,14 @@ void Multiplier::matmul(cudaStream_t stream, std::span<const Matmul> ops, float*
   if (unchecked > 0) launch_mark_overflows(stream, check);
 }
 
-void Multiplier::grouped_matmul(cudaStream_t stream, const GroupedMatmul& op) const {
+void GemmDispatcher::grouped_gemm(cudaStream_t stream, const GroupedGemm& op) const {
   if (op.groups == 0) return;
   Gemms gemms{.groups = op.groups, .input_step = op.input_step, .output_step = op.output_step};
   gemms.add(op.whole);
   launch_own(stream, gemms);
 }
 
-void Multiplier::experts(cudaStream_t stream, const Experts& op) const {
+void GemmDispatcher::moe(cudaStream_t stream, const Moe& op) const {
   if (op.experts > 0) {
     // A second tile reads an expert's weights again, so the first has room for two standard deviations over
     // the mean.
@@ -101,11 +101,11 @@ void Multiplier::experts(cudaStream_t stream, const Experts& op) const {
         is_scalar ? scalar_tiling
                   : expert_tiling(op.gate_up.dtype, likely_tokens, busy_rows, multiprocessors_);
     ExpertTokens tokens = launch_group_choices(stream, op, tiling.tokens, scratch_);
-    const auto multiply = [&](Matmul product, const Matrix& all_weights, int choices_per_input) {
-      product.weights = all_weights;
+    const auto multiply = [&](Gemm gemm, const Matrix& all_weights, int choices_per_input) {
+      gemm.weights = all_weights;
       tokens.choices_per_input = choices_per_input;
       Gemms gemms{.groups = op.experts, .experts = tokens};
-      gemms.add(product);
+      gemms.add(gemm);
       is_scalar ? launch_scalar_gemms(stream, gemms) : launch_gemms(stream, gemms, tiling);
     };
     assert(op.inner.dtype == op.input.dtype && op.down.dtype == op.gate_up.dtype);
@@ -115,7 +115,7 @@ void Multiplier::experts(cudaStream_t stream, const Experts& op) const {
   launch_add_results(stream, op);
 }
 
-void Multiplier::launch_own(cudaStream_t stream, Gemms gemms) const {
+void GemmDispatcher::launch_own(cudaStream_t stream, Gemms gemms) const {
   if (gemms.row_tiles(panel_rows) == 0) return;
   if (!fits_tensor_cores(gemms.ops[0])) return launch_scalar_gemms(stream, gemms);
   for (int index = 0; index < gemms.count; ++index)
@@ -128,14 +128,14 @@ void Multiplier::launch_own(cudaStream_t stream, Gemms gemms) const {
   launch_gemms(stream, gemms, tiling);
 }
 
-void Multiplier::launch_own(cudaStream_t stream, const Matmul& op) const {
+void GemmDispatcher::launch_own(cudaStream_t stream, const Gemm& op) const {
   Gemms gemms;
   gemms.add(op);
   launch_own(stream, gemms);
 }
 
 // Below these sizes baton's kernel is as fast, and it needs no further kernels for the gate and the check.
-bool Multiplier::suits_library(const Matmul& op) const {
+bool GemmDispatcher::suits_library(const Gemm& op) const {
   const bool is_large =
       op.input.rows > 32 && op.weights.rows >= 4 * multiprocessors_ && op.weights.columns > 0;
   const bool rounds_before_bias = op.bias != nullptr && !op.gated && op.output.dtype != Dtype::f32;
@@ -143,9 +143,9 @@ bool Multiplier::suits_library(const Matmul& op) const {
          !rounds_before_bias;
 }
 
-void Multiplier::multiply_with_library(cudaStream_t stream, const Matmul& op) {
+void GemmDispatcher::multiply_with_library(cudaStream_t stream, const Gemm& op) {
   if (op.gated) {
-    return in_turns(op, scratch_, op.input.dtype, [&](const Matmul& part, const Activations& sums) {
+    return in_turns(op, scratch_, op.input.dtype, [&](const Gemm& part, const Activations& sums) {
       sum_with_library(stream, {.input = part.input, .weights = op.weights, .output = sums});
       launch_gate(stream, part, sums);
     });
@@ -154,7 +154,7 @@ void Multiplier::multiply_with_library(cudaStream_t stream, const Matmul& op) {
   if (op.bias != nullptr) launch_add_bias(stream, op);
 }
 
-void Multiplier::sum_with_library(cudaStream_t stream, const Matmul& op) {
+void GemmDispatcher::sum_with_library(cudaStream_t stream, const Gemm& op) {
   BlasShape shape = BlasShape::of(op);
   shape.tokens = static_cast<int>(std::bit_ceil<unsigned>(shape.tokens));
   const auto [entry, is_new] = pinned_.try_emplace(shape);
@@ -167,14 +167,14 @@ void Multiplier::sum_with_library(cudaStream_t stream, const Matmul& op) {
   if (!pinned || !blas_.multiply(stream, op, &*pinned)) launch_own(stream, op);
 }
 
-bool Multiplier::gives_our_bits(cudaStream_t stream, const Matmul& op, const Blas::Algorithm& algorithm) {
+bool GemmDispatcher::gives_our_bits(cudaStream_t stream, const Gemm& op, const Blas::Algorithm& algorithm) {
   if (bytes_of(op.output.dtype, op.weights.rows) > workspace_bytes_ ||
       !blas_.multiply(stream, op, &algorithm))
     return false;
   *differs_.address() = 0;
   in_turns(op, {workspace_.get(), workspace_bytes_}, op.output.dtype,
-           [&](const Matmul& part, const Activations& ours) {
-             launch_own(stream, Matmul{.input = part.input, .weights = op.weights, .output = ours});
+           [&](const Gemm& part, const Activations& ours) {
+             launch_own(stream, Gemm{.input = part.input, .weights = op.weights, .output = ours});
              launch_compare(stream, ours, part.output, op.weights.rows, differs_.address());
            });
   check(cudaStreamSynchronize(stream), "compare cuBLASLt's GEMM with baton's");

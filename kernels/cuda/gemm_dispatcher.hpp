@@ -18,23 +18,23 @@ constexpr Dtype tensor_core_operands(Dtype weights) {
   return is_scaled(weights) ? Dtype::bf16 : weights;
 }
 
-class Multiplier {
+class GemmDispatcher {
  public:
-  Multiplier(Scratch scratch, int multiprocessors);
+  GemmDispatcher(Scratch scratch, int multiprocessors);
 
-  // With `marks`, as Device::checked_matmul. The first call with a shape may wait for the stream.
-  void matmul(cudaStream_t stream, std::span<const Matmul> ops, float* marks);
-  void grouped_matmul(cudaStream_t stream, const GroupedMatmul& op) const;
-  void experts(cudaStream_t stream, const Experts& op) const;
+  // With `marks`, as Device::checked_gemm. The first call with a shape may wait for the stream.
+  void gemm(cudaStream_t stream, std::span<const Gemm> ops, float* marks);
+  void grouped_gemm(cudaStream_t stream, const GroupedGemm& op) const;
+  void moe(cudaStream_t stream, const Moe& op) const;
 
  private:
   void launch_own(cudaStream_t stream, Gemms gemms) const;
-  void launch_own(cudaStream_t stream, const Matmul& op) const;
-  bool suits_library(const Matmul& op) const;
-  void multiply_with_library(cudaStream_t stream, const Matmul& op);
+  void launch_own(cudaStream_t stream, const Gemm& op) const;
+  bool suits_library(const Gemm& op) const;
+  void multiply_with_library(cudaStream_t stream, const Gemm& op);
   // Without the bias and the gate.
-  void sum_with_library(cudaStream_t stream, const Matmul& op);
-  bool gives_our_bits(cudaStream_t stream, const Matmul& op, const Blas::Algorithm& algorithm);
+  void sum_with_library(cudaStream_t stream, const Gemm& op);
+  bool gives_our_bits(cudaStream_t stream, const Gemm& op, const Blas::Algorithm& algorithm);
 
   Scratch scratch_;
   int multiprocessors_;

@@ -12,12 +12,12 @@ __device__ inline int gate_row(int column) {
   return column / panel_rows * 2 * panel_rows + column % panel_rows;
 }
 
-__device__ inline float4 with_bias(const Matmul& op, int row, float4 sums) {
+__device__ inline float4 with_bias(const Gemm& op, int row, float4 sums) {
   return op.bias != nullptr ? sums + at<float4>(op.bias + row) : sums;
 }
 
 // Gates and ups are first rounded to the input's type, which is all that cuBLASLt can hand over cheaply.
-__device__ inline float4 swiglu(const Matmul& op, int row, float4 gates, float4 ups) {
+__device__ inline float4 swiglu(const Gemm& op, int row, float4 gates, float4 ups) {
   gates = with_bias(op, row, rounded(op.input.dtype, gates));
   ups = with_bias(op, row + panel_rows, rounded(op.input.dtype, ups));
   const auto one = [&](float gate, float up) {
@@ -86,23 +86,23 @@ class GemmJob {
 
   // By the whole block, after a barrier.
   __device__ void write(const float* sums) const {
-    const Matmul& product = op();
-    const int shift = product.gated ? 1 : 0;
+    const Gemm& gemm = op();
+    const int shift = gemm.gated ? 1 : 0;
     const int quads = Rows / 4 >> shift;
     const int column = threadIdx.x % quads * 4;
-    const int row = product.gated ? gate_row(column) : column;
+    const int row = gemm.gated ? gate_row(column) : column;
     if (first_row_ + row >= group_rows()) return;
 #pragma unroll 4
     for (int token = threadIdx.x / quads; token < tokens(); token += blockDim.x / quads) {
       const float* own = sums + token * sum_stride + row;
       const float4 values =
-          product.gated ? swiglu(product, first_row_ + row, at<float4>(own), at<float4>(own + panel_rows))
-                        : with_bias(product, first_row_ + row, at<float4>(own));
+          gemm.gated ? swiglu(gemm, first_row_ + row, at<float4>(own), at<float4>(own + panel_rows))
+                     : with_bias(gemm, first_row_ + row, at<float4>(own));
       const int target = output_row(token);
       if (gemms_.marks != nullptr && any_overflowed(values)) gemms_.marks[target] = 1;
       store_four(
-          product.output.dtype, values,
-          element(product.output, target, tile_.group * gemms_.output_step + (first_row_ >> shift) + column));
+          gemm.output.dtype, values,
+          element(gemm.output, target, tile_.group * gemms_.output_step + (first_row_ >> shift) + column));
     }
   }
 
@@ -111,7 +111,7 @@ class GemmJob {
     return divide_up(gemms.group_rows[index], Rows);
   }
 
-  __device__ const Matmul& op() const {
+  __device__ const Gemm& op() const {
     return gemms_.ops[index_];
   }
   __device__ int group_rows() const {

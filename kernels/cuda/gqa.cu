@@ -17,7 +17,7 @@ constexpr int gqa_stages = 3;
 static_assert(page_tokens == tile_keys);
 
 // For a launch whose query blocks have up to `block_tokens` each.
-constexpr int tiles_in(const Attention& op, int block_tokens, int warps) {
+constexpr int tiles_in(const Gqa& op, int block_tokens, int warps) {
   return divide_up(block_tokens * op.group_size, warps * tile_rows);
 }
 
@@ -31,7 +31,7 @@ struct QueryNumbers {
     return (block * block_tokens + token) * heads + head;
   }
 
-  __device__ std::byte* output(const Attention& op, int query) const {
+  __device__ std::byte* output(const Gqa& op, int query) const {
     const int token = query / heads;
     return element(op.output, op.blocks[token / block_tokens].first_row + token % block_tokens,
                    query % heads * op.cache.head_width);
@@ -41,7 +41,7 @@ struct QueryNumbers {
 // The rows that one thread block works on. The grid counts KV heads fastest, then tiles and query blocks.
 class Rows {
  public:
-  __device__ Rows(const Attention& op, int rows_per_tile, int tiles) {
+  __device__ Rows(const Gqa& op, int rows_per_tile, int tiles) {
     // A prompt's last rows see the most keys, so they go first.
     int index = gridDim.x - 1 - blockIdx.x;
     kv_head = take(index, op.cache.heads);
@@ -127,7 +127,7 @@ class PageCopier {
 // The grid is [rows][worker].
 template <Dtype Type, int Width, int Warps>
 __global__ void __launch_bounds__(Warps* warp_lanes, 1)
-    gqa(const __grid_constant__ Attention op, QueryNumbers numbers, const __grid_constant__ Split split) {
+    gqa(const __grid_constant__ Gqa op, QueryNumbers numbers, const __grid_constant__ Split split) {
   await_earlier_kernels();
   const Rows rows(op, Warps * tile_rows, tiles_in(op, numbers.block_tokens, Warps));
   if (rows.first >= rows.end) return;
@@ -195,7 +195,7 @@ __global__ void __launch_bounds__(Warps* warp_lanes, 1)
 // The grid is [block and token][heads and channels].
 constexpr int gqa_fold_threads = 128;
 
-__global__ void fold_gqa(Attention op, QueryNumbers numbers, Split split) {
+__global__ void fold_gqa(Gqa op, QueryNumbers numbers, Split split) {
   await_earlier_kernels();
   const int block_index = blockIdx.x / numbers.block_tokens;
   const int token = blockIdx.x % numbers.block_tokens;
@@ -221,21 +221,20 @@ struct Workers {
 
 // An H100 holds 528 of these warps. With many more, one long context among short ones is still shared out.
 // Starting a warp costs about a page's time, so short parts pay only while SMs would be idle.
-Workers workers_for_singles(const Attention& op) {
+Workers workers_for_singles(const Gqa& op) {
   const int contexts = op.block_count * op.cache.heads;
   return {std::clamp(8192 / contexts, 4, 64), std::clamp(contexts / 32, first_segment_tiles, 64)};
 }
 
 // A few new tokens after a long cached prefix, such as a chat's next turn, fill few of an H100's 132 SMs. A
 // slot of 128 rows is as large as four pages, so only long parts pay.
-Workers workers_for_prompts(const Attention& op, int tokens) {
+Workers workers_for_prompts(const Gqa& op, int tokens) {
   const int busy_blocks = std::max(op.block_count, tiles_in(op, tokens, prompt_warps)) * op.cache.heads;
   return busy_blocks > 64 ? Workers() : Workers{std::min(1024 / busy_blocks, 64), 32};
 }
 
 template <Dtype Type, int Width, int Warps>
-void launch_blocks(cudaStream_t stream, const Attention& op, int block_tokens, Workers workers,
-                   Scratch scratch) {
+void launch_blocks(cudaStream_t stream, const Gqa& op, int block_tokens, Workers workers, Scratch scratch) {
   const int tokens = op.block_count * block_tokens;
   const QueryNumbers numbers{block_tokens, op.queries.width / Width};
   const Split split =
@@ -250,9 +249,9 @@ void launch_blocks(cudaStream_t stream, const Attention& op, int block_tokens, W
 }
 
 template <Dtype Type, int Width>
-void launch_as(cudaStream_t stream, const Attention& op, Scratch scratch) {
+void launch_as(cudaStream_t stream, const Gqa& op, Scratch scratch) {
   if (op.block_count > op.single_blocks) {
-    Attention prompts = op;
+    Gqa prompts = op;
     prompts.blocks += op.single_blocks;
     prompts.block_count -= op.single_blocks;
     const int tokens = op.queries.rows - op.single_blocks;
@@ -260,14 +259,14 @@ void launch_as(cudaStream_t stream, const Attention& op, Scratch scratch) {
                                              workers_for_prompts(prompts, tokens), scratch);
   }
   if (op.single_blocks > 0) {
-    Attention singles = op;
+    Gqa singles = op;
     singles.block_count = op.single_blocks;
     launch_blocks<Type, Width, 1>(stream, singles, 1, workers_for_singles(singles), scratch);
   }
 }
 
 template <Dtype Type>
-void launch_as(cudaStream_t stream, const Attention& op, Scratch scratch) {
+void launch_as(cudaStream_t stream, const Gqa& op, Scratch scratch) {
   if (op.cache.head_width == 64) return launch_as<Type, 64>(stream, op, scratch);
   launch_as<Type, 128>(stream, op, scratch);
 }
@@ -278,7 +277,7 @@ bool fits_tensor_cores(const PagedKv& cache) {
   return cache.dtype != Dtype::f32 && (cache.head_width == 64 || cache.head_width == 128);
 }
 
-void launch_gqa(cudaStream_t stream, const Attention& op, Scratch scratch) {
+void launch_gqa(cudaStream_t stream, const Gqa& op, Scratch scratch) {
   if (op.cache.heads == 0) return;
   if (op.cache.dtype == Dtype::fp8) return launch_as<Dtype::fp8>(stream, op, scratch);
   launch_as<Dtype::bf16>(stream, op, scratch);

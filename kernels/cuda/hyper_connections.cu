@@ -15,7 +15,7 @@ constexpr int logit_warps = 8;
 constexpr int part_columns = 16 * logit_warps;
 constexpr int part_entries = 32;
 constexpr int squares_entry = part_entries - 1;
-constexpr int logit_octets = max_strands * (max_strands + 2) / 8;
+constexpr int logit_octets = max_hc_streams * (max_hc_streams + 2) / 8;
 
 struct LogitParts {
   float* entries = nullptr;  // [token][part][entry]. Null where a GEMM has made the logits.
@@ -23,36 +23,36 @@ struct LogitParts {
 };
 
 // Four columns of each strand.
-struct StrandQuads {
-  float4 of[max_strands] = {};
+struct HcQuads {
+  float4 of[max_hc_streams] = {};
 
-  __device__ StrandQuads(const float* first, int count, int width) {
+  __device__ HcQuads(const float* first, int count, int width) {
 #pragma unroll
-    for (int strand = 0; strand < max_strands; ++strand) {
-      if (strand < count) of[strand] = at<float4>(first + strand * width);
+    for (int hc_stream = 0; hc_stream < max_hc_streams; ++hc_stream) {
+      if (hc_stream < count) of[hc_stream] = at<float4>(first + hc_stream * width);
     }
   }
 
-  __device__ void update(float4 addition, const StrandMix& mix, float* first, int count, int width) {
-    const StrandQuads old = *this;
+  __device__ void update(float4 addition, const HcMix& mix, float* first, int count, int width) {
+    const HcQuads old = *this;
 #pragma unroll
-    for (int to = 0; to < max_strands; ++to) {
+    for (int to = 0; to < max_hc_streams; ++to) {
       if (to >= count) continue;
       of[to] = addition * mix.of_update[to];
 #pragma unroll
-      for (int from = 0; from < max_strands; ++from) {
-        if (from < count) of[to] = add_scaled(of[to], old.of[from], mix.of_strand[from][to]);
+      for (int from = 0; from < max_hc_streams; ++from) {
+        if (from < count) of[to] = add_scaled(of[to], old.of[from], mix.of_stream[from][to]);
       }
       at<float4>(first + to * width) = of[to];
     }
   }
 };
 
-__global__ void update_strands(UpdateStrands op) {
+__global__ void update_hc_streams(UpdateHcStreams op) {
   await_earlier_kernels();
   if (own_column() >= op.update.width) return;
-  float* first = op.strands.row(blockIdx.x) + own_column();
-  StrandQuads(first, op.count, op.update.width)
+  float* first = op.hc_streams.row(blockIdx.x) + own_column();
+  HcQuads(first, op.count, op.update.width)
       .update(at<float4>(op.update.row(blockIdx.x) + own_column()), op.mixes[blockIdx.x], first, op.count,
               op.update.width);
 }
@@ -62,31 +62,31 @@ __global__ void update_strands(UpdateStrands op) {
 // 4t to 4t + 3.
 class LogitWeights {
  public:
-  __device__ LogitWeights(const AdvanceStrands& op, int column) {
+  __device__ LogitWeights(const AdvanceHcStreams& op, int column) {
     const int width = op.merge.output.width;
 #pragma unroll
-    for (int index = 0; index < max_strands * logit_octets; ++index) {
-      const int strand = index / logit_octets;
+    for (int index = 0; index < max_hc_streams * logit_octets; ++index) {
+      const int hc_stream = index / logit_octets;
       const int row = index % logit_octets * 8 + lane_index() / 4;
       float4 weights{};
-      if (strand < op.merge.count && row < op.logit_weights.rows && column < width) {
-        weights = at<float4>(element(op.logit_weights, row, strand * width + column));
+      if (hc_stream < op.merge.count && row < op.logit_weights.rows && column < width) {
+        weights = at<float4>(element(op.logit_weights, row, hc_stream * width + column));
       }
-      pairs_[strand][index % logit_octets][0] = split(weights.x, weights.y);
-      pairs_[strand][index % logit_octets][1] = split(weights.z, weights.w);
+      pairs_[hc_stream][index % logit_octets][0] = split(weights.x, weights.y);
+      pairs_[hc_stream][index % logit_octets][1] = split(weights.z, weights.w);
     }
   }
 
-  __device__ void multiply(const StrandQuads& strands, float (&sums)[2][4]) const {
+  __device__ void multiply(const HcQuads& hc_streams, float (&sums)[2][4]) const {
 #pragma unroll
-    for (int index = 0; index < 2 * max_strands; ++index) {
-      const int strand = index / 2;
+    for (int index = 0; index < 2 * max_hc_streams; ++index) {
+      const int hc_stream = index / 2;
       const int panel = index % 2;
-      const SplitPair first = split(strands.of[strand].x, strands.of[strand].y);
-      const SplitPair second = split(strands.of[strand].z, strands.of[strand].w);
-      const auto& upper = pairs_[strand][2 * panel];
-      const SplitPair lower[] = {panel == 0 ? pairs_[strand][1][0] : SplitPair{},
-                                 panel == 0 ? pairs_[strand][1][1] : SplitPair{}};
+      const SplitPair first = split(hc_streams.of[hc_stream].x, hc_streams.of[hc_stream].y);
+      const SplitPair second = split(hc_streams.of[hc_stream].z, hc_streams.of[hc_stream].w);
+      const auto& upper = pairs_[hc_stream][2 * panel];
+      const SplitPair lower[] = {panel == 0 ? pairs_[hc_stream][1][0] : SplitPair{},
+                                 panel == 0 ? pairs_[hc_stream][1][1] : SplitPair{}};
       const std::uint32_t high[] = {upper[0].high, lower[0].high, upper[1].high, lower[1].high};
       const std::uint32_t low[] = {upper[0].low, lower[0].low, upper[1].low, lower[1].low};
       mma_16x8x16(sums[panel], low, first.high, second.high);
@@ -96,35 +96,35 @@ class LogitWeights {
   }
 
  private:
-  SplitPair pairs_[max_strands][logit_octets][2];
+  SplitPair pairs_[max_hc_streams][logit_octets][2];
 };
 
 // Updates the strands, and makes one part of their logits while they are in registers. The grid is
 // [part][tokens].
 __global__ void __launch_bounds__(logit_warps* warp_lanes, 2)
-    update_and_project(const __grid_constant__ AdvanceStrands op, LogitParts parts, int block_tokens) {
+    update_and_project(const __grid_constant__ AdvanceHcStreams op, LogitParts parts, int block_tokens) {
   __shared__ float of_warps[2][logit_warps][8]
                            [part_entries + 4];  // Two, so that one barrier a turn is enough.
   const int width = op.merge.output.width;
   const int column = blockIdx.x * part_columns + 16 * warp_index() + lane_index() % 4 * 4;
   const LogitWeights weights(op, column);
   await_earlier_kernels();
-  const int end = min(op.merge.strands.rows, static_cast<int>(blockIdx.y + 1) * block_tokens);
+  const int end = min(op.merge.hc_streams.rows, static_cast<int>(blockIdx.y + 1) * block_tokens);
 #pragma unroll 1
   for (int first = blockIdx.y * block_tokens; first < end; first += 8) {
     const int token = first + lane_index() / 4;
     const bool exists = token < end && column < width;
-    float* own = op.merge.strands.row(token) + column;
-    StrandQuads strands(own, exists ? op.merge.count : 0, width);
+    float* own = op.merge.hc_streams.row(token) + column;
+    HcQuads hc_streams(own, exists ? op.merge.count : 0, width);
     if (exists && op.update.data != nullptr) {
-      const StrandMix mix = op.mixes[token];
-      strands.update(at<float4>(op.update.row(token) + column), mix, own, op.merge.count, width);
+      const HcMix mix = op.mixes[token];
+      hc_streams.update(at<float4>(op.update.row(token) + column), mix, own, op.merge.count, width);
     }
     float sums[2][4] = {};
-    weights.multiply(strands, sums);
+    weights.multiply(hc_streams, sums);
     float squares = 0;
 #pragma unroll
-    for (const float4& values : strands.of) squares = dot(values, values, squares);
+    for (const float4& values : hc_streams.of) squares = dot(values, values, squares);
     squares = warp_reduce<Sum, 4>(squares);
 
     auto& shares = of_warps[first / 8 % 2];
@@ -146,10 +146,10 @@ __global__ void __launch_bounds__(logit_warps* warp_lanes, 2)
 }
 
 // The block's token's logits, in shared memory.
-class StrandLogits {
+class HcLogits {
  public:
   // By the whole block.
-  __device__ StrandLogits(const MergeStrands& op, LogitParts parts) : op_(op) {
+  __device__ HcLogits(const MergeHcStreams& op, LogitParts parts) : op_(op) {
     __shared__ float of_warps[warp_lanes][part_entries];
     __shared__ float totals[part_entries];
     const int warps = blockDim.x / warp_lanes;
@@ -166,22 +166,22 @@ class StrandLogits {
     factor_ = norm_scale({nullptr, op.count * op.norm.size, op.norm.epsilon}, totals[squares_entry]);
   }
 
-  __device__ float weight(int strand) const { return sigmoid(0, strand) + op_.epsilon; }
+  __device__ float weight(int hc_stream) const { return sigmoid(0, hc_stream) + op_.epsilon; }
 
   // By one warp, whose first 16 lanes are the square.
-  __device__ void write_mix(StrandMix& mix) const {
-    const int from = lane_index() / max_strands;
-    const int to = lane_index() % max_strands;
+  __device__ void write_mix(HcMix& mix) const {
+    const int from = lane_index() / max_hc_streams;
+    const int to = lane_index() % max_hc_streams;
     const bool is_used = from < op_.count && to < op_.count;
     const float own = is_used ? logit(2, from * op_.count + to) : -logit_limit;
-    const float power = expf(own - warp_reduce<Max, max_strands>(own));
-    const float share = power / warp_reduce<Sum, max_strands>(power);
+    const float power = expf(own - warp_reduce<Max, max_hc_streams>(own));
+    const float share = power / warp_reduce<Sum, max_hc_streams>(power);
     float value = is_used ? share + op_.epsilon : 0;
     for (int round = 0; round < op_.rounds; ++round) {
       if (round > 0) value = __fdividef(value, sum_of_four(value, 1) + op_.epsilon);
-      value = __fdividef(value, sum_of_four(value, max_strands) + op_.epsilon);
+      value = __fdividef(value, sum_of_four(value, max_hc_streams) + op_.epsilon);
     }
-    if (is_used) mix.of_strand[from][to] = value;
+    if (is_used) mix.of_stream[from][to] = value;
     if (is_used && from == 0) mix.of_update[to] = 2 * sigmoid(1, to);
   }
 
@@ -197,8 +197,8 @@ class StrandLogits {
 
   __device__ float share_of_row() const {
     float squares = 0;
-    for (int column = 4 * threadIdx.x; column < op_.strands.width; column += 4 * blockDim.x) {
-      const float4 values = at<float4>(op_.strands.row(blockIdx.x) + column);
+    for (int column = 4 * threadIdx.x; column < op_.hc_streams.width; column += 4 * blockDim.x) {
+      const float4 values = at<float4>(op_.hc_streams.row(blockIdx.x) + column);
       squares = dot(values, values, squares);
     }
     squares = warp_reduce<Sum>(squares);
@@ -225,46 +225,46 @@ class StrandLogits {
     return __fdividef(1, 1 + fast_exp2(-log2_e * logit(part, index)));
   }
 
-  const MergeStrands& op_;
+  const MergeHcStreams& op_;
   const float* raw_;
   float factor_;
 };
 
 // The grid is [token][2]. The second block makes the mix, which takes as long as all the rest.
 __global__ void __launch_bounds__(most_block_threads, 1)
-    merge_strands(const __grid_constant__ MergeStrands op, LogitParts parts) {
+    merge_hc_streams(const __grid_constant__ MergeHcStreams op, LogitParts parts) {
   await_earlier_kernels();
-  const StrandLogits logits(op, parts);
+  const HcLogits logits(op, parts);
   if (blockIdx.y == 1) {
     if (warp_index() == 0) logits.write_mix(op.mixes[blockIdx.x]);
     return;
   }
-  float weights[max_strands];
+  float weights[max_hc_streams];
 #pragma unroll
-  for (int strand = 0; strand < max_strands; ++strand)
-    weights[strand] = strand < op.count ? logits.weight(strand) : 0;
+  for (int hc_stream = 0; hc_stream < max_hc_streams; ++hc_stream)
+    weights[hc_stream] = hc_stream < op.count ? logits.weight(hc_stream) : 0;
   normalize_row(op.norm, op.output, [&](int column) {
-    const StrandQuads strands(op.strands.row(blockIdx.x) + column, op.count, op.output.width);
+    const HcQuads hc_streams(op.hc_streams.row(blockIdx.x) + column, op.count, op.output.width);
     float4 sums{};
 #pragma unroll
-    for (int strand = 0; strand < max_strands; ++strand)
-      sums = add_scaled(sums, strands.of[strand], weights[strand]);
+    for (int hc_stream = 0; hc_stream < max_hc_streams; ++hc_stream)
+      sums = add_scaled(sums, hc_streams.of[hc_stream], weights[hc_stream]);
     return sums;
   });
 }
 
-void launch_merge(cudaStream_t stream, const MergeStrands& op, LogitParts parts) {
-  launch(merge_strands,
-         {stream, dim3(op.strands.rows, op.mixes != nullptr ? 2 : 1), norm_threads(op.output.width)}, op,
+void launch_merge(cudaStream_t stream, const MergeHcStreams& op, LogitParts parts) {
+  launch(merge_hc_streams,
+         {stream, dim3(op.hc_streams.rows, op.mixes != nullptr ? 2 : 1), norm_threads(op.output.width)}, op,
          parts);
 }
 
-AdvanceStrands token_range(AdvanceStrands op, int first, int count) {
+AdvanceHcStreams token_range(AdvanceHcStreams op, int first, int count) {
   if (op.update.data != nullptr) {
     op.update = op.update.range(first, count);
     op.mixes += first;
   }
-  op.merge.strands = op.merge.strands.range(first, count);
+  op.merge.hc_streams = op.merge.hc_streams.range(first, count);
   op.merge.output = op.merge.output.range(first, count);
   if (op.merge.mixes != nullptr) op.merge.mixes += first;
   return op;
@@ -272,21 +272,21 @@ AdvanceStrands token_range(AdvanceStrands op, int first, int count) {
 
 }  // namespace
 
-void launch_merge_strands(cudaStream_t stream, const MergeStrands& op) {
+void launch_merge_hc_streams(cudaStream_t stream, const MergeHcStreams& op) {
   launch_merge(stream, op, {});
 }
 
-void launch_update_strands(cudaStream_t stream, const UpdateStrands& op) {
-  launch(update_strands, by_columns(stream, op.strands.rows, op.update.width), op);
+void launch_update_hc_streams(cudaStream_t stream, const UpdateHcStreams& op) {
+  launch(update_hc_streams, by_columns(stream, op.hc_streams.rows, op.update.width), op);
 }
 
-void launch_advance_strands(cudaStream_t stream, const AdvanceStrands& op, Scratch scratch) {
+void launch_advance_hc_streams(cudaStream_t stream, const AdvanceHcStreams& op, Scratch scratch) {
   const LogitParts parts{reinterpret_cast<float*>(scratch.data()),
                          divide_up(op.merge.output.width, part_columns)};
   const auto at_once = static_cast<int>(scratch.size() / (sizeof(float) * part_entries * parts.count));
-  for (int first = 0; first < op.merge.strands.rows; first += at_once) {
-    const int tokens = std::min(at_once, op.merge.strands.rows - first);
-    const AdvanceStrands turn = token_range(op, first, tokens);
+  for (int first = 0; first < op.merge.hc_streams.rows; first += at_once) {
+    const int tokens = std::min(at_once, op.merge.hc_streams.rows - first);
+    const AdvanceHcStreams turn = token_range(op, first, tokens);
     // A block reads as many bytes of weights as of 24 tokens, so it takes more tokens once there are blocks
     // enough.
     const int block_tokens = 8 * std::clamp(tokens * parts.count / (8 * 256), 1, 16);

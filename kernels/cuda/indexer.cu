@@ -21,7 +21,7 @@ constexpr int page_panels = index_page_keys / panel_rows;
 template <Dtype Type>
 class IndexScorer {
  public:
-  __device__ IndexScorer(const PickRows& op, int token) : op_(op), pages_(op.places.pages(token)) {
+  __device__ IndexScorer(const IndexerTopK& op, int token) : op_(op), pages_(op.places.pages(token)) {
 #pragma unroll
     for (int tile = 0; tile < head_tiles; ++tile) {
       const int head = 8 * tile + lane_index() / 4;
@@ -115,7 +115,7 @@ class IndexScorer {
     return lane_index() % 2 == 0 ? even : odd;
   }
 
-  const PickRows& op_;
+  const IndexerTopK& op_;
   const std::int32_t* pages_;
   uint2 queries_[head_tiles][steps];
   float weights_[head_tiles][2];
@@ -126,7 +126,7 @@ class IndexScorer {
 // share keys in L1.
 template <Dtype Type>
 __global__ void __launch_bounds__(index_warps* warp_lanes, 2)
-    score_keys(const __grid_constant__ PickRows op, IndexTurn turn, int parts, int least_panels) {
+    score_keys(const __grid_constant__ IndexerTopK op, IndexTurn turn, int parts, int least_panels) {
   await_earlier_kernels();
   const int task = blockIdx.x * index_warps + warp_index();
   const int index = task % turn.tokens;
@@ -140,7 +140,7 @@ __global__ void __launch_bounds__(index_warps* warp_lanes, 2)
 }
 
 // For any other type or size, a thread takes a key. The grid is [token][keys].
-__global__ void scalar_score_keys(PickRows op, IndexTurn turn) {
+__global__ void scalar_score_keys(IndexerTopK op, IndexTurn turn) {
   await_earlier_kernels();
   const int token = turn.first_token + blockIdx.x;
   const int keys = op.keys_of(token);
@@ -166,13 +166,13 @@ __global__ void scalar_score_keys(PickRows op, IndexTurn turn) {
 }
 
 // A block takes a token.
-__global__ void __launch_bounds__(most_block_threads, 1) pick_best(PickRows op, IndexTurn turn) {
+__global__ void __launch_bounds__(most_block_threads, 1) pick_best(IndexerTopK op, IndexTurn turn) {
   await_earlier_kernels();
   const int token = turn.first_token + blockIdx.x;
   list_top_k(turn.scores_of(op, blockIdx.x), op.keys_of(token), op.most_picks, op.picks_of(token));
 }
 
-void launch_scores(cudaStream_t stream, const PickRows& op, const IndexTurn& turn) {
+void launch_scores(cudaStream_t stream, const IndexerTopK& op, const IndexTurn& turn) {
   const bool fits_registers = op.heads() <= most_index_heads && op.cache.width <= most_index_width;
   if (op.queries.dtype != Dtype::bf16 || op.cache.dtype == Dtype::f32 || !fits_registers) {
     constexpr int threads = 128;
@@ -190,7 +190,7 @@ void launch_scores(cudaStream_t stream, const PickRows& op, const IndexTurn& tur
 
 }  // namespace
 
-void launch_pick_rows(cudaStream_t stream, const PickRows& op, Scratch scratch) {
+void launch_indexer_top_k(cudaStream_t stream, const IndexerTopK& op, Scratch scratch) {
   const int at_once = static_cast<int>(scratch.size() / sizeof(float) / std::max(op.most_keys, 1));
   assert(at_once > 0);
   for (int first = 0; first < op.queries.rows; first += at_once) {

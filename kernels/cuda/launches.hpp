@@ -23,7 +23,7 @@ void launch_embed(cudaStream_t stream, const Embed& op);
 void launch_rope_table(cudaStream_t stream, const RopeTable& op);
 void launch_copy_rows(cudaStream_t stream, const CopyRows& op);
 void launch_add_norm(cudaStream_t stream, const AddNorm& op);
-void launch_rotate_and_store(cudaStream_t stream, const RotateAndStore& op);
+void launch_rope_and_store(cudaStream_t stream, const RopeAndStore& op);
 void launch_mark_overflows(cudaStream_t stream, const MarkOverflows& op);
 
 // ---- weight_layout.cu. weight_tiles.cuh describes the tiles.
@@ -73,7 +73,7 @@ struct SplitK {
 struct Gemms {
   static constexpr int most = 3;
 
-  Matmul ops[most];
+  Gemm ops[most];
   int group_rows[most] = {};
   int slice_columns[most] = {};  // From slice_columns_of(), or 0 for a row that is summed in one piece.
   int count = 0;
@@ -84,7 +84,7 @@ struct Gemms {
   float* marks = nullptr;  // As in MarkOverflows.
   SplitK split;            // Without it, one block takes a tile's slices one after another.
 
-  constexpr void add(const Matmul& op) {
+  constexpr void add(const Gemm& op) {
     group_rows[count] = op.weights.rows / groups;
     ops[count++] = op;
   }
@@ -131,9 +131,9 @@ void launch_scalar_gemms(cudaStream_t stream, const Gemms& gemms);
 
 // ---- blas_steps.cu
 
-void launch_add_bias(cudaStream_t stream, const Matmul& op);
+void launch_add_bias(cudaStream_t stream, const Gemm& op);
 // `sums` has a column for each of the weights' rows.
-void launch_gate(cudaStream_t stream, const Matmul& op, const Activations& sums);
+void launch_gate(cudaStream_t stream, const Gemm& op, const Activations& sums);
 // Sets `differs` to 1 unless the tables are equal in their first columns.
 void launch_compare(cudaStream_t stream, const Activations& left, const Activations& right, int columns,
                     std::uint64_t* differs);
@@ -142,8 +142,8 @@ void launch_compare(cudaStream_t stream, const Activations& left, const Activati
 
 void launch_route(cudaStream_t stream, const Route& op);
 // The tiles are in the scratch memory.
-ExpertTokens launch_group_choices(cudaStream_t stream, const Experts& op, int tile_tokens, Scratch scratch);
-void launch_add_results(cudaStream_t stream, const Experts& op);
+ExpertTokens launch_group_choices(cudaStream_t stream, const Moe& op, int tile_tokens, Scratch scratch);
+void launch_add_results(cudaStream_t stream, const Moe& op);
 
 // ---- latent_rows.cu, compressor.cu and indexer.cu
 
@@ -153,27 +153,27 @@ struct IndexTurn {
   int tokens;
   float* scores;
 
-  constexpr float* scores_of(const PickRows& op, int index) const {
+  constexpr float* scores_of(const IndexerTopK& op, int index) const {
     return scores + static_cast<std::ptrdiff_t>(index) * op.most_keys;
   }
 };
 
-void launch_turn_heads(cudaStream_t stream, const TurnHeads& op);
+void launch_rope_heads(cudaStream_t stream, const RopeHeads& op);
 void launch_store_rows(cudaStream_t stream, const StoreRows& op);
 void launch_store_keys(cudaStream_t stream, const StoreKeys& op);
 void launch_compress(cudaStream_t stream, const Compress& op);
-void launch_pick_rows(cudaStream_t stream, const PickRows& op, Scratch scratch);
+void launch_indexer_top_k(cudaStream_t stream, const IndexerTopK& op, Scratch scratch);
 
 // ---- mla.cu and scalar_mla.cu
 
-void launch_mla(cudaStream_t stream, const LatentAttention& op, Scratch scratch);
-void launch_scalar_mla(cudaStream_t stream, const LatentAttention& op);
+void launch_mla(cudaStream_t stream, const Mla& op, Scratch scratch);
+void launch_scalar_mla(cudaStream_t stream, const Mla& op);
 
 // ---- hyper_connections.cu
 
-void launch_merge_strands(cudaStream_t stream, const MergeStrands& op);
-void launch_update_strands(cudaStream_t stream, const UpdateStrands& op);
-void launch_advance_strands(cudaStream_t stream, const AdvanceStrands& op, Scratch scratch);
+void launch_merge_hc_streams(cudaStream_t stream, const MergeHcStreams& op);
+void launch_update_hc_streams(cudaStream_t stream, const UpdateHcStreams& op);
+void launch_advance_hc_streams(cudaStream_t stream, const AdvanceHcStreams& op, Scratch scratch);
 
 // ---- gqa.cu and scalar_gqa.cu
 
@@ -181,13 +181,13 @@ void launch_advance_strands(cudaStream_t stream, const AdvanceStrands& op, Scrat
 inline constexpr int query_block_tokens = 128;
 
 bool fits_tensor_cores(const PagedKv& cache);
-void launch_gqa(cudaStream_t stream, const Attention& op, Scratch scratch);
-void launch_scalar_gqa(cudaStream_t stream, const Attention& op);
+void launch_gqa(cudaStream_t stream, const Gqa& op, Scratch scratch);
+void launch_scalar_gqa(cudaStream_t stream, const Gqa& op);
 
 // ---- sampling.cu
 
-void launch_steer(cudaStream_t stream, const Steer& op);
-void launch_draw(cudaStream_t stream, const Draw& op, Scratch scratch);
+void launch_process_logits(cudaStream_t stream, const ProcessLogits& op);
+void launch_sample(cudaStream_t stream, const Sample& op, Scratch scratch);
 
 // ---- copies.cu
 

@@ -5,12 +5,12 @@ namespace baton::kernels::cuda {
 namespace {
 
 constexpr int usual_mla_warps = 8;
-constexpr int most_mla_warps = max_latent_width / mla_warp_channels;
+constexpr int most_mla_warps = max_mla_width / mla_warp_channels;
 
 // The grid is [token and heads][worker]. The last tokens of a prompt have the most rows, so they go first.
 template <Dtype Type, int HeadTiles, int Warps>
 __global__ void __launch_bounds__(Warps* warp_lanes, MlaBlock<Type, HeadTiles, Warps>::shares_sm ? 2 : 1)
-    mla(const __grid_constant__ LatentAttention op, const __grid_constant__ Split split) {
+    mla(const __grid_constant__ Mla op, const __grid_constant__ Split split) {
   using Block = MlaBlock<Type, HeadTiles, Warps>;
   await_earlier_kernels();
   const int groups = divide_up(op.heads(), Block::heads);
@@ -21,7 +21,7 @@ __global__ void __launch_bounds__(Warps* warp_lanes, MlaBlock<Type, HeadTiles, W
 // The grid is [token][heads and channels].
 constexpr int mla_fold_threads = 256;
 
-__global__ void fold_mla(LatentAttention op, Split split) {
+__global__ void fold_mla(Mla op, Split split) {
   await_earlier_kernels();
   const int width = op.cache.format.width;
   const int slots = SplitContext(split, op.rows_of(blockIdx.x)).slots();
@@ -36,7 +36,7 @@ __global__ void fold_mla(LatentAttention op, Split split) {
 }
 
 // Splitting pays only while SMs would be idle, or where one context could be far longer than the others.
-Split mla_split(const LatentAttention& op, int blocks, Scratch scratch) {
+Split mla_split(const Mla& op, int blocks, Scratch scratch) {
   const int least_tiles = blocks <= 32 ? first_segment_tiles : blocks < 128 ? 2 * first_segment_tiles : 32;
   int workers = std::min(2048 / blocks, 64);
   if (op.cache.block_tokens == 0 || op.picks != nullptr) {
@@ -48,7 +48,7 @@ Split mla_split(const LatentAttention& op, int blocks, Scratch scratch) {
 }
 
 template <Dtype Type, int HeadTiles, int Warps>
-void launch_mla_blocks(cudaStream_t stream, const LatentAttention& op, Scratch scratch) {
+void launch_mla_blocks(cudaStream_t stream, const Mla& op, Scratch scratch) {
   using Block = MlaBlock<Type, HeadTiles, Warps>;
   const int blocks = op.queries.rows * divide_up(op.heads(), Block::heads);
   const Split split = mla_split(op, blocks, scratch);
@@ -62,7 +62,7 @@ void launch_mla_blocks(cudaStream_t stream, const LatentAttention& op, Scratch s
 
 // The shape of a block decides the order of some sums, so it follows from the model and never from the batch.
 template <Dtype Type>
-void launch_mla_as(cudaStream_t stream, const LatentAttention& op, Scratch scratch) {
+void launch_mla_as(cudaStream_t stream, const Mla& op, Scratch scratch) {
   if (op.cache.format.width > usual_mla_warps * mla_warp_channels)
     return launch_mla_blocks<Type, 1, most_mla_warps>(stream, op, scratch);
   // With 32 heads a block reads and widens each row half as often.
@@ -72,7 +72,7 @@ void launch_mla_as(cudaStream_t stream, const LatentAttention& op, Scratch scrat
 
 }  // namespace
 
-void launch_mla(cudaStream_t stream, const LatentAttention& op, Scratch scratch) {
+void launch_mla(cudaStream_t stream, const Mla& op, Scratch scratch) {
   if (op.heads() == 0) return;
   if (op.cache.format.dtype == Dtype::fp8) return launch_mla_as<Dtype::fp8>(stream, op, scratch);
   launch_mla_as<Dtype::bf16>(stream, op, scratch);

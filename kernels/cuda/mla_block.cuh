@@ -14,7 +14,7 @@ namespace baton::kernels::cuda {
 inline constexpr int mla_warp_channels = RowFormat::scale_channels;
 
 // What a head's folded sums are multiplied by in the end.
-__device__ inline float mla_factor(const LatentAttention& op, int head, SoftmaxSums all) {
+__device__ inline float mla_factor(const Mla& op, int head, SoftmaxSums all) {
   const float kept = op.sinks != nullptr ? fold_into(all, {op.sinks[head] * log2_e, 1}).of_earlier : 1;
   return all.total > 0 ? kept / all.total : all.total;
 }
@@ -41,7 +41,7 @@ class MlaBlock {
 
   static_assert(sizeof(Shared) <= 99 * 1024);
 
-  __device__ MlaBlock(const LatentAttention& op, const Split& split, int token, int first_head)
+  __device__ MlaBlock(const Mla& op, const Split& split, int token, int first_head)
       : op_(op),
         split_(split),
         token_(token),
@@ -314,7 +314,7 @@ class MlaBlock {
     });
   }
 
-  const LatentAttention& op_;
+  const Mla& op_;
   const Split& split_;
   int token_;
   int first_head_;

@@ -9,15 +9,15 @@ namespace baton::kernels::cuda {
 namespace {
 
 constexpr int turn_warps = 4;
-constexpr int head_quads = max_latent_width / (4 * warp_lanes);
+constexpr int head_quads = max_mla_width / (4 * warp_lanes);
 
 // The rotation of the pair at this channel, if it has one.
-__device__ void turn_pair(const TurnHeads& op, int channel, float& first, float& second) {
-  const int index = (channel - op.first_rotated) / 2;
-  if (channel < op.first_rotated || index >= op.rotated / 2) return;
-  const float* cosines = op.rotations + static_cast<std::ptrdiff_t>(blockIdx.x) * op.rotated;
+__device__ void turn_pair(const RopeHeads& op, int channel, float& first, float& second) {
+  const int index = (channel - op.first_rope_channel) / 2;
+  if (channel < op.first_rope_channel || index >= op.rope_channels / 2) return;
+  const float* cosines = op.cos_sin + static_cast<std::ptrdiff_t>(blockIdx.x) * op.rope_channels;
   const float cosine = cosines[index];
-  const float sine = (op.backwards ? -1.0F : 1.0F) * cosines[op.rotated / 2 + index];
+  const float sine = (op.backwards ? -1.0F : 1.0F) * cosines[op.rope_channels / 2 + index];
   const float old = first;
   first = old * cosine - second * sine;
   second = second * cosine + old * sine;
@@ -25,14 +25,14 @@ __device__ void turn_pair(const TurnHeads& op, int channel, float& first, float&
 
 // A warp keeps a head in registers. The grid is [token][heads]. Where pairs start at an odd channel, and so
 // cross from one lane into the next, it only norms.
-__global__ void turn_heads(TurnHeads op) {
+__global__ void rope_heads(RopeHeads op) {
   await_earlier_kernels();
   const int first_column = (blockIdx.y * turn_warps + warp_index()) * op.head_width;
   if (first_column >= op.heads.width) return;
   const auto channel_of = [](int quad) { return 4 * (quad * warp_lanes + lane_index()); };
   const auto changes = [&](int channel) {
     return channel < op.norm.size ||
-           (channel + 4 > op.first_rotated && channel < op.first_rotated + op.rotated);
+           (channel + 4 > op.first_rope_channel && channel < op.first_rope_channel + op.rope_channels);
   };
   const auto in_norm = [&](int channel, float4 values, float otherwise) {
     const int left = op.norm.size - channel;
@@ -62,7 +62,7 @@ __global__ void turn_heads(TurnHeads op) {
     const bool has_weights = op.norm.weight != nullptr && channel < op.norm.size;
     const float4 weights = has_weights ? at<float4>(op.norm.weight + channel) : float4{1, 1, 1, 1};
     float4 values = quads[quad] * in_norm(channel, weights * scale, 1);
-    if (op.first_rotated % 2 == 0) {
+    if (op.first_rope_channel % 2 == 0) {
       turn_pair(op, channel, values.x, values.y);
       turn_pair(op, channel + 2, values.z, values.w);
     }
@@ -71,10 +71,10 @@ __global__ void turn_heads(TurnHeads op) {
 }
 
 // For those odd pairs. The grid is [token][head].
-__global__ void turn_odd_pairs(TurnHeads op) {
+__global__ void turn_odd_pairs(RopeHeads op) {
   await_earlier_kernels();
-  for (int channel = op.first_rotated + 2 * lane_index(); channel < op.first_rotated + op.rotated;
-       channel += 2 * warp_lanes) {
+  for (int channel = op.first_rope_channel + 2 * lane_index();
+       channel < op.first_rope_channel + op.rope_channels; channel += 2 * warp_lanes) {
     std::byte* pair = element(op.heads, blockIdx.x, blockIdx.y * op.head_width + channel);
     std::byte* next = pair + element_bytes(op.heads.dtype);
     float first = load_one(op.heads.dtype, pair);
@@ -132,13 +132,14 @@ __global__ void store_keys(StoreKeys op) {
 
 }  // namespace
 
-void launch_turn_heads(cudaStream_t stream, const TurnHeads& op) {
+void launch_rope_heads(cudaStream_t stream, const RopeHeads& op) {
   const int heads = op.heads.width / op.head_width;
-  launch(turn_heads,
+  launch(rope_heads,
          {stream, dim3(op.heads.rows, divide_up(heads, turn_warps)),
           std::clamp(heads, 1, turn_warps) * warp_lanes},
          op);
-  if (op.first_rotated % 2 != 0) launch(turn_odd_pairs, {stream, dim3(op.heads.rows, heads), warp_lanes}, op);
+  if (op.first_rope_channel % 2 != 0)
+    launch(turn_odd_pairs, {stream, dim3(op.heads.rows, heads), warp_lanes}, op);
 }
 
 void launch_store_rows(cudaStream_t stream, const StoreRows& op) {

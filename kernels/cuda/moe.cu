@@ -120,7 +120,7 @@ __global__ void route(Route op) {
 // One block, with a thread for each expert. An expert's choices end up in any order, which changes no token's
 // bits.
 __global__ void __launch_bounds__(most_block_threads, 1)
-    group_choices(Experts op, TokenTile* tiles, int tile_count, int tile_tokens) {
+    group_choices(Moe op, TokenTile* tiles, int tile_count, int tile_tokens) {
   __shared__ int counters[max_experts];
   await_earlier_kernels();
   const int expert = threadIdx.x;
@@ -145,7 +145,7 @@ __global__ void __launch_bounds__(most_block_threads, 1)
   for_own_choices([&](int own, int index) { op.grouping[atomicAdd(&counters[own], 1)] = index; });
 }
 
-__global__ void add_results(Experts op, int addends) {
+__global__ void add_results(Moe op, int addends) {
   await_earlier_kernels();
   const int token = blockIdx.x;
   if (own_column() >= op.output.width) return;
@@ -176,7 +176,7 @@ void launch_route(cudaStream_t stream, const Route& op) {
   launch(route, {stream, dim3(op.scores.rows), warp_lanes}, op);
 }
 
-ExpertTokens launch_group_choices(cudaStream_t stream, const Experts& op, int tile_tokens, Scratch scratch) {
+ExpertTokens launch_group_choices(cudaStream_t stream, const Moe& op, int tile_tokens, Scratch scratch) {
   const int choices = op.input.rows * op.picks;
   const int tile_count = std::min(choices, choices / tile_tokens + op.experts);
   assert(tile_count * sizeof(TokenTile) <= scratch.size());
@@ -186,7 +186,7 @@ ExpertTokens launch_group_choices(cudaStream_t stream, const Experts& op, int ti
   return {tiles, tile_count, op.grouping};
 }
 
-void launch_add_results(cudaStream_t stream, const Experts& op) {
+void launch_add_results(cudaStream_t stream, const Moe& op) {
   const int addends = op.addends != nullptr ? static_cast<int>(op.slice_ends.size()) : 0;
   launch(add_results, by_columns(stream, op.output.rows, op.output.width), op, addends);
 }

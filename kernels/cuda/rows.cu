@@ -93,10 +93,10 @@ __device__ void normalize_head(const Norm& norm, float* head) {
   __syncwarp();
 }
 
-__device__ void rotate_head(const RotateAndStore& op, int token, const Norm& norm, float* head) {
+__device__ void apply_rope(const RopeAndStore& op, int token, const Norm& norm, float* head) {
   if (norm.weight != nullptr) normalize_head(norm, head);
   const int half = op.head_dim / 2;
-  const float* cosines = op.rotations + static_cast<std::ptrdiff_t>(token) * op.head_dim;
+  const float* cosines = op.cos_sin + static_cast<std::ptrdiff_t>(token) * op.head_dim;
   const float* sines = cosines + half;
   for (int channel = lane_index(); channel < half; channel += warp_lanes) {
     const float low = head[channel];
@@ -124,17 +124,17 @@ __device__ void store_head(const PagedKv& cache, KvSlot slot, int head, const fl
 constexpr int heads_per_block = 4;
 
 // A warp takes a query head, or a KV head.
-__global__ void rotate_and_store(RotateAndStore op) {
+__global__ void rope_and_store(RopeAndStore op) {
   await_earlier_kernels();
   const int token = blockIdx.x;
   const int width = op.cache.head_width;
   const int head = blockIdx.y * heads_per_block + warp_index();
   const int kv_head = head - op.queries.width / width;
   if (kv_head < 0) {
-    rotate_head(op, token, op.query_norm, op.queries.row(token) + head * width);
+    apply_rope(op, token, op.query_norm, op.queries.row(token) + head * width);
   } else if (kv_head < op.cache.heads) {
     float* key = op.keys.row(token) + kv_head * width;
-    rotate_head(op, token, op.key_norm, key);
+    apply_rope(op, token, op.key_norm, key);
     store_head(op.cache, op.slots[token], kv_head, key, op.values.row(token) + kv_head * width);
   }
 }
@@ -162,10 +162,10 @@ void launch_mark_overflows(cudaStream_t stream, const MarkOverflows& op) {
   launch(mark_overflows, by_columns(stream, first.rows, std::max(op.columns_of(first) / 4, 1)), op);
 }
 
-void launch_rotate_and_store(cudaStream_t stream, const RotateAndStore& op) {
+void launch_rope_and_store(cudaStream_t stream, const RopeAndStore& op) {
   const int heads = op.queries.width / op.cache.head_width + op.cache.heads;
   const dim3 blocks(op.queries.rows, divide_up(heads, heads_per_block));
-  launch(rotate_and_store, {stream, blocks, heads_per_block * warp_lanes}, op);
+  launch(rope_and_store, {stream, blocks, heads_per_block * warp_lanes}, op);
 }
 
 }  // namespace baton::kernels::cuda

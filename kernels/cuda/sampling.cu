@@ -147,7 +147,7 @@ class Logits {
 
   // The token at `uniform` in the cumulative distribution of those from `least` up, in token order. The warps
   // weigh a run of tokens each, and then share out the run that holds it.
-  __device__ int draw(Rank least, Softmax softmax, double uniform) const {
+  __device__ int sample(Rank least, Softmax softmax, double uniform) const {
     __shared__ Mass of_warps[warp_lanes];
     const int warps = blockDim.x / warp_lanes;
     Mass target = 0;
@@ -196,7 +196,7 @@ class Logits {
   Rank* scratch_;
 };
 
-__device__ int sample(const Logits& logits, const DrawRequest& request, float highest) {
+__device__ int sample(const Logits& logits, const SampleRequest& request, float highest) {
   Softmax softmax{highest, fminf(request.temperature, temperature_limit)};
   Rank least = 0;
   if (request.top_k > 0 && request.top_k < logits.size()) {
@@ -207,17 +207,17 @@ __device__ int sample(const Logits& logits, const DrawRequest& request, float hi
     least = logits.select(least, softmax, within(ceil(double{request.top_p} * total), total));
   }
   softmax.least_weight = request.min_p;
-  return logits.draw(least, softmax, request.uniform);
+  return logits.sample(least, softmax, request.uniform);
 }
 
-__device__ int choose(const Logits& logits, const DrawRequest& request, Rank best) {
+__device__ int choose(const Logits& logits, const SampleRequest& request, Rank best) {
   if (request.given_token >= 0) return request.given_token;
   return request.temperature > 0 ? sample(logits, request, logit_of(best)) : token_of(best);
 }
 
-__global__ void steer(Steer op) {
+__global__ void process_logits(ProcessLogits op) {
   await_earlier_kernels();
-  const SteerRequest request = op.requests[blockIdx.x];
+  const LogitsRequest request = op.requests[blockIdx.x];
   for (int token = threadIdx.x; token < op.vocab_size; token += blockDim.x) op.scale(request, token);
   __syncthreads();
   for (int offset = threadIdx.x; offset < request.offset_count; offset += blockDim.x) {
@@ -225,23 +225,23 @@ __global__ void steer(Steer op) {
   }
 }
 
-__global__ void __launch_bounds__(most_threads, 1) draw(Draw op, Rank* scratch) {
+__global__ void __launch_bounds__(most_threads, 1) sample_rows(Sample op, Rank* scratch) {
   await_earlier_kernels();
-  const DrawRequest request = op.requests[blockIdx.x];
+  const SampleRequest request = op.requests[blockIdx.x];
   scratch += static_cast<std::size_t>(blockIdx.x) * op.vocab_size;
   const Logits logits(op.logits.row(blockIdx.x), op.vocab_size, scratch);
-  const Logits drawn_from(op.drawn_from(blockIdx.x), op.vocab_size, scratch);
+  const Logits sampled_from(op.sampled_from(blockIdx.x), op.vocab_size, scratch);
   const Rank best = logits.likeliest();
   const float highest = logit_of(best);
   const Rank chosen =
-      logits.at(choose(drawn_from, request, request.is_steered ? drawn_from.likeliest() : best));
+      logits.at(choose(sampled_from, request, request.is_processed ? sampled_from.likeliest() : best));
 
   const float log_total = request.logprobs ? logf(logits.total(0, {highest, 1}) / unit_mass) : 0;
   const auto report = [&](Rank rank, ScoredToken& entry) {
     if (threadIdx.x == 0)
       entry = {token_of(rank), request.logprobs ? logit_of(rank) - highest - log_total : 0};
   };
-  DrawResult& result = op.results[blockIdx.x];
+  SampleResult& result = op.results[blockIdx.x];
   report(chosen, result.chosen);
   Rank next = best;
   for (int index = 0; request.logprobs && index < request.top_tokens; ++index) {
@@ -252,18 +252,18 @@ __global__ void __launch_bounds__(most_threads, 1) draw(Draw op, Rank* scratch) 
 
 }  // namespace
 
-void launch_steer(cudaStream_t stream, const Steer& op) {
-  launch(steer, {stream, dim3(op.request_count), threads_for(op.vocab_size / 16)}, op);
+void launch_process_logits(cudaStream_t stream, const ProcessLogits& op) {
+  launch(process_logits, {stream, dim3(op.request_count), threads_for(op.vocab_size / 16)}, op);
 }
 
-void launch_draw(cudaStream_t stream, const Draw& op, Scratch scratch) {
+void launch_sample(cudaStream_t stream, const Sample& op, Scratch scratch) {
   const auto rows_at_once = static_cast<int>(scratch.size() / (sizeof(Rank) * op.vocab_size));
   assert(rows_at_once > 0);
   for (int first = 0; first < op.logits.rows; first += rows_at_once) {
     const int rows = std::min(rows_at_once, op.logits.rows - first);
-    Draw part{op.logits.range(first, rows), op.vocab_size, op.requests + first, op.results + first};
-    if (op.steered.data != nullptr) part.steered = op.steered.range(first, rows);
-    launch(draw,
+    Sample part{op.logits.range(first, rows), op.vocab_size, op.requests + first, op.results + first};
+    if (op.processed.data != nullptr) part.processed = op.processed.range(first, rows);
+    launch(sample_rows,
            {stream, dim3(rows), std::clamp(threads_for(op.vocab_size / 16), 2 * warp_lanes, most_threads)},
            part, reinterpret_cast<Rank*>(scratch.data()));
   }

@@ -28,7 +28,7 @@ __device__ float weighted_sum(const Matrix& values, int channel, const float* we
 }
 
 // The grid is [block][query head][token].
-__global__ void scalar_gqa(Attention op) {
+__global__ void scalar_gqa(Gqa op) {
   await_earlier_kernels();
   const QueryBlock block = op.blocks[blockIdx.x];
   const int token = blockIdx.z;
@@ -69,7 +69,7 @@ __global__ void scalar_gqa(Attention op) {
 
 }  // namespace
 
-void launch_scalar_gqa(cudaStream_t stream, const Attention& op) {
+void launch_scalar_gqa(cudaStream_t stream, const Gqa& op) {
   const int tokens = op.block_count == op.single_blocks ? 1 : query_block_tokens;
   const dim3 blocks(op.block_count, op.queries.width / op.cache.head_width, tokens);
   const int shared_bytes = sizeof(float) * (page_tokens + op.cache.head_width);

@@ -9,10 +9,10 @@
 namespace baton::kernels::cuda {
 namespace {
 
-constexpr int latent_warps = 8;
+constexpr int scalar_mla_warps = 8;
 // They fit the shared memory that a kernel gets without asking.
 constexpr int staged_rows = 16;
-constexpr int lane_quads = max_latent_width / (4 * warp_lanes);
+constexpr int lane_quads = max_mla_width / (4 * warp_lanes);
 
 // By one warp.
 __device__ void decode_row(const RowFormat& format, const std::byte* stored, float* row) {
@@ -26,9 +26,9 @@ __device__ void decode_row(const RowFormat& format, const std::byte* stored, flo
   }
 }
 
-class LatentHead {
+class MlaHead {
  public:
-  __device__ LatentHead(const LatentAttention& op, int head)
+  __device__ MlaHead(const Mla& op, int head)
       : width_(op.cache.format.width),
         highest_(op.sinks != nullptr ? op.sinks[head] : -INFINITY),
         total_(op.sinks != nullptr ? 1 : 0) {
@@ -90,17 +90,17 @@ class LatentHead {
 };
 
 // The grid is [token][heads].
-__global__ void __launch_bounds__(latent_warps* warp_lanes, 2) scalar_mla(LatentAttention op) {
+__global__ void __launch_bounds__(scalar_mla_warps* warp_lanes, 2) scalar_mla(Mla op) {
   await_earlier_kernels();
   const int token = blockIdx.x;
-  const int head = blockIdx.y * latent_warps + warp_index();
+  const int head = blockIdx.y * scalar_mla_warps + warp_index();
   const int width = op.cache.format.width;
   auto* staged = reinterpret_cast<float*>(dynamic_shared_memory());
-  LatentHead attention(op, min(head, op.heads() - 1));
+  MlaHead attention(op, min(head, op.heads() - 1));
   const int rows = op.rows_of(token);
   for (int first = 0; first < rows; first += staged_rows) {
     const int count = min(staged_rows, rows - first);
-    for (int row = warp_index(); row < count; row += latent_warps) {
+    for (int row = warp_index(); row < count; row += scalar_mla_warps) {
       decode_row(op.cache.format, op.row(token, first + row), staged + row * width);
     }
     __syncthreads();
@@ -112,10 +112,10 @@ __global__ void __launch_bounds__(latent_warps* warp_lanes, 2) scalar_mla(Latent
 
 }  // namespace
 
-void launch_scalar_mla(cudaStream_t stream, const LatentAttention& op) {
-  const dim3 blocks(op.queries.rows, divide_up(op.heads(), latent_warps));
+void launch_scalar_mla(cudaStream_t stream, const Mla& op) {
+  const dim3 blocks(op.queries.rows, divide_up(op.heads(), scalar_mla_warps));
   const int shared_bytes = staged_rows * op.cache.format.width * sizeof(float);
-  launch(scalar_mla, {stream, blocks, latent_warps * warp_lanes, shared_bytes}, op);
+  launch(scalar_mla, {stream, blocks, scalar_mla_warps * warp_lanes, shared_bytes}, op);
 }
 
 }  // namespace baton::kernels::cuda

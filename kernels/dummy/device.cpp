@@ -49,24 +49,24 @@ class DummyDevice final : public HostDevice {
     HostDevice::gather(pieces, whole);
   }
 
-  void draw(const Draw& op) override {
+  void sample(const Sample& op) override {
     for (int row = 0; row < op.logits.rows; ++row) {
-      const DrawRequest& request = op.requests[row];
-      const auto drawn = static_cast<int>(request.uniform * op.vocab_size);
-      DrawResult& result = op.results[row];
-      result.chosen = {request.given_token < 0 ? drawn : request.given_token};
+      const SampleRequest& request = op.requests[row];
+      const auto sampled = static_cast<int>(request.uniform * op.vocab_size);
+      SampleResult& result = op.results[row];
+      result.chosen = {request.given_token < 0 ? sampled : request.given_token};
       for (int index = 0; index < request.top_tokens; ++index) result.top[index] = {index};
     }
   }
 
   void copy_rows(const CopyRows&) override {}
   void add_norm(const AddNorm&) override {}
-  void matmul(std::span<const Matmul>) override {}
-  void rotate_and_store(const RotateAndStore&) override {}
-  void attention(const Attention&) override {}
-  void experts(const Experts&) override {}
-  void pick_rows(const PickRows&) override {}
-  void latent_attention(const LatentAttention&) override {}
+  void gemm(std::span<const Gemm>) override {}
+  void rope_and_store(const RopeAndStore&) override {}
+  void gqa(const Gqa&) override {}
+  void moe(const Moe&) override {}
+  void indexer_top_k(const IndexerTopK&) override {}
+  void mla(const Mla&) override {}
 
  private:
   struct Step {

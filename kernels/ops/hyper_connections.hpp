@@ -5,12 +5,12 @@
 
 namespace baton::kernels {
 
-inline constexpr int max_strands = 4;
+inline constexpr int max_hc_streams = 4;
 
 // How a block's output and the old strands make the new ones.
-struct StrandMix {
-  std::array<float, max_strands> of_update;                           // [to]
-  std::array<std::array<float, max_strands>, max_strands> of_strand;  // [from][to]
+struct HcMix {
+  std::array<float, max_hc_streams> of_update;                              // [to]
+  std::array<std::array<float, max_hc_streams>, max_hc_streams> of_stream;  // [from][to]
 };
 
 // output = norm(the weighted sum of the strands). With n strands, a token has n logits for those weights,
@@ -19,8 +19,8 @@ struct StrandMix {
 //
 // The weights are sigmoid + epsilon, and the update's are 2 sigmoid. The square is a softmax along each row,
 // plus epsilon; then Sinkhorn's rounds divide its columns, rows, columns... by their sums plus epsilon.
-struct MergeStrands {
-  Activations strands;  // [tokens][count][the output's width]
+struct MergeHcStreams {
+  Activations hc_streams;  // [tokens][count][the output's width]
   int count = 0;
   Activations logits;
   const float* scales = nullptr;
@@ -29,23 +29,23 @@ struct MergeStrands {
   int rounds = 0;  // How often the columns are divided.
   Norm norm;
   Activations output;
-  StrandMix* mixes = nullptr;  // [tokens]. Null after the last block, which has only the first n logits.
+  HcMix* mixes = nullptr;  // [tokens]. Null after the last block, which has only the first n logits.
 };
 
-struct UpdateStrands {
-  Activations strands;
+struct UpdateHcStreams {
+  Activations hc_streams;
   int count = 0;
   Activations update;
-  const StrandMix* mixes = nullptr;
+  const HcMix* mixes = nullptr;
 };
 
-// From one block to the next: UpdateStrands, the GEMM that makes `merge.logits`, and then the merge. A device
-// that fuses them may leave those logits unwritten.
-struct AdvanceStrands {
+// From one block to the next: UpdateHcStreams, the GEMM that makes `merge.logits`, and then the merge. A
+// device that fuses them may leave those logits unwritten.
+struct AdvanceHcStreams {
   Activations update;  // None before the first block.
-  const StrandMix* mixes = nullptr;
+  const HcMix* mixes = nullptr;
   Matrix logit_weights;  // In f32.
-  MergeStrands merge;
+  MergeHcStreams merge;
 };
 
 }  // namespace baton::kernels

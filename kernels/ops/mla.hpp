@@ -7,7 +7,7 @@
 namespace baton::kernels {
 
 // A GPU has a warp for every 64 channels.
-inline constexpr int max_latent_width = 640;
+inline constexpr int max_mla_width = 640;
 
 // Where a token of a step is in its sequence.
 struct TokenPlace {
@@ -51,9 +51,9 @@ struct RowFormat {
   int narrow = 0;  // Channels in E4M3, a multiple of `panel_rows`.
 
   // Those that are rotated keep 16 bits.
-  static constexpr RowFormat of(Dtype dtype, int channels, int rotated) {
+  static constexpr RowFormat of(Dtype dtype, int channels, int rope_channels) {
     return {dtype, padded(channels),
-            dtype == Dtype::fp8 ? (channels - rotated) / panel_rows * panel_rows : 0};
+            dtype == Dtype::fp8 ? (channels - rope_channels) / panel_rows * panel_rows : 0};
   }
 
   constexpr Dtype wide_dtype() const { return dtype == Dtype::fp8 ? Dtype::bf16 : dtype; }
@@ -68,7 +68,7 @@ struct RowFormat {
 };
 
 // One layer's rows. Either kind may be absent.
-struct LatentCache {
+struct MlaCache {
   RowFormat format;
   Places places;
 
@@ -84,13 +84,13 @@ struct LatentCache {
 };
 
 // In place, for each head: a norm over its first channels, and then a rotation of neighbouring pairs.
-struct TurnHeads {
+struct RopeHeads {
   Activations heads;
   int head_width = 0;
   Norm norm;  // None if its size is 0. Its weight may be null.
-  int first_rotated = 0;
-  int rotated = 0;
-  const float* rotations = nullptr;  // [tokens][rotated]: the cosines, then the sines.
+  int first_rope_channel = 0;
+  int rope_channels = 0;
+  const float* cos_sin = nullptr;  // [tokens][rotated]: the cosines, then the sines.
   bool backwards = false;
 };
 
@@ -98,7 +98,7 @@ struct StoreRows {
   enum class Target : std::uint8_t { fresh, ring, blocks };
 
   Activations rows;  // For blocks, only those of the tokens that end one count.
-  LatentCache cache;
+  MlaCache cache;
   Target target = Target::fresh;
 
   // Null for a token that leaves no row.
@@ -165,7 +165,7 @@ struct StoreKeys {
 
 // Scores each whole block so far as the sum over heads of weight * max(0, query * key), and lists the best in
 // rising order. Of equal scores the earlier wins.
-struct PickRows {
+struct IndexerTopK {
   Activations queries;  // [tokens][heads][the keys' width]
   Activations weights;  // [tokens][heads...]
   IndexKeys cache;
@@ -182,10 +182,10 @@ struct PickRows {
 };
 
 // One softmax over a token's window and its blocks: all whole ones so far, or those picked.
-struct LatentAttention {
+struct Mla {
   Activations queries;  // [tokens][heads][the rows' width]
-  LatentCache cache;
-  const std::int32_t* picks = nullptr;  // As PickRows leaves them.
+  MlaCache cache;
+  const std::int32_t* picks = nullptr;  // As IndexerTopK leaves them.
   int most_picks = 0;
   const float* sinks = nullptr;  // For each head, the score of one more row, of zeros.
   float scale = 1;

@@ -42,7 +42,7 @@ struct Route {
 
 // output[t] = the weighted sum of the gated MLPs of those of its choices that are this rank's. Each slice of
 // experts is summed in the order of the choices, and the slices are added as in Matmul.
-struct Experts {
+struct Moe {
   Activations input;
   const ExpertChoice* choices = nullptr;
   int picks = 0;
@@ -68,7 +68,7 @@ struct Experts {
     return expert >= 0 && expert < experts ? expert : -1;
   }
 
-  constexpr Matmul gate_up_of(int expert) const {
+  constexpr Gemm gate_up_of(int expert) const {
     const int rows = 2 * inner.width;
     return {.input = input,
             .weights = gate_up.row_range(expert * rows, rows),
@@ -77,7 +77,7 @@ struct Experts {
             .limit = limit};
   }
 
-  constexpr Matmul down_of(int expert) const {
+  constexpr Gemm down_of(int expert) const {
     return {
         .input = inner, .weights = down.row_range(expert * results.width, results.width), .output = results};
   }

@@ -60,7 +60,7 @@ struct AddNorm {
 inline constexpr int max_slices = 8;
 
 // output[t] = weights * input[t] + bias. Columns of the output beyond the product's are left alone.
-struct Matmul {
+struct Gemm {
   Activations input;
   Matrix weights;
   const float* bias = nullptr;
@@ -78,14 +78,14 @@ struct Matmul {
 };
 
 // A product for each equal run of the weights' rows, with columns of its own in the input and the output.
-struct GroupedMatmul {
-  Matmul whole;  // With more than one group, it has no bias, slices or gate.
+struct GroupedGemm {
+  Gemm whole;  // With more than one group, it has no bias, slices or gate.
   int groups = 1;
   int input_step = 0;
   int output_step = 0;
 
-  constexpr Matmul group(int index) const {
-    Matmul part = whole;
+  constexpr Gemm group(int index) const {
+    Gemm part = whole;
     const int rows = whole.weights.rows / groups;
     part.input = whole.input.from_column(index * input_step);
     part.weights = whole.weights.row_range(index * rows, rows);
@@ -153,15 +153,15 @@ struct RopeTable {
 
 // Norms each head of the queries and keys (where the norm has a weight) and rotates it, in place; then
 // stores the keys and values. Channel i turns with channel i + head_dim / 2.
-struct RotateAndStore {
+struct RopeAndStore {
   Activations queries;  // [tokens][query heads][head_width]
   Activations keys;     // [tokens][KV heads][head_width]
   Activations values;
   Norm query_norm;
   Norm key_norm;
   int head_dim = 0;
-  const float* rotations = nullptr;  // [tokens][head_dim]: the cosines, then the sines.
-  const KvSlot* slots = nullptr;     // [tokens]
+  const float* cos_sin = nullptr;  // [tokens][head_dim]: the cosines, then the sines.
+  const KvSlot* slots = nullptr;   // [tokens]
   PagedKv cache;
 };
 
@@ -178,7 +178,7 @@ struct QueryBlock {
 };
 
 // Causal attention over the cache. What a page holds beyond a block's last position has no effect.
-struct Attention {
+struct Gqa {
   Activations queries;  // [tokens][query heads][head_width]
   PagedKv cache;
   // Query head h reads KV head (h + group_offset) / group_size: a rank's heads may start inside a group.
@@ -203,7 +203,7 @@ inline constexpr float temperature_limit = 1e20F;
 // Keeps the `top_k` likeliest tokens, then the fewest of those whose share reaches `top_p`, then those that
 // are at least `min_p` times as likely as the first. It picks the one at `uniform` in their cumulative
 // distribution, in token order. Of equal logits the lower token is likelier.
-struct DrawRequest {
+struct SampleRequest {
   float temperature = 1;  // Greedy unless positive.
   float top_p = 1;
   int top_k = 0;       // Keeps all unless positive.
@@ -211,8 +211,8 @@ struct DrawRequest {
   bool logprobs = false;
   int top_tokens = 0;  // With logprobs: how many to report, at most `max_top_tokens` and the vocabulary.
   float min_p = 0;
-  bool is_steered = false;  // The token comes from `Draw::steered`. Logprobs never do.
-  int given_token = -1;     // Unless negative, it is taken in place of a draw.
+  bool is_processed = false;  // The token comes from `Draw::steered`. Logprobs never do.
+  int given_token = -1;       // Unless negative, it is taken in place of a draw.
 };
 
 struct ScoredToken {
@@ -221,31 +221,31 @@ struct ScoredToken {
 };
 
 // Scores are logprobs, where they were asked for.
-struct DrawResult {
+struct SampleResult {
   ScoredToken chosen;
   std::array<ScoredToken, max_top_tokens> top;
 };
 
 // Draws a token for each row of the logits, which it may overwrite.
-struct Draw {
+struct Sample {
   Activations logits;
   int vocab_size = 0;
-  const DrawRequest* requests = nullptr;
-  DrawResult* results = nullptr;
-  Activations steered;  // In the shape of the logits, if any request reads it.
+  const SampleRequest* requests = nullptr;
+  SampleResult* results = nullptr;
+  Activations processed;  // In the shape of the logits, if any request reads it.
 
-  constexpr float* drawn_from(int row) const {
-    return (requests[row].is_steered ? steered : logits).row(row);
+  constexpr float* sampled_from(int row) const {
+    return (requests[row].is_processed ? processed : logits).row(row);
   }
 };
 
 // A step's tokens. A negative one stands for that of drawn[~token], which the host need not have seen.
 struct StepTokens {
   const std::int32_t* tokens = nullptr;
-  const DrawResult* drawn = nullptr;
+  const SampleResult* sampled = nullptr;
 
   constexpr int operator[](int row) const {
-    return tokens[row] >= 0 ? tokens[row] : drawn[~tokens[row]].chosen.token;
+    return tokens[row] >= 0 ? tokens[row] : sampled[~tokens[row]].chosen.token;
   }
 };
 

@@ -30,7 +30,7 @@ float dot(const Matrix& matrix, int row, const float* input, int first_column, i
   return static_cast<float>(sum);
 }
 
-float sum_of_slices(const Matmul& op, const float* input, int row) {
+float sum_of_slices(const Gemm& op, const float* input, int row) {
   if (op.slice_ends.empty()) return dot(op.weights, row, input, 0, op.weights.columns);
   std::array<float, max_slices> sums{};
   for (std::size_t slice = 0; slice < op.slice_ends.size(); ++slice) {
@@ -43,21 +43,21 @@ float sum_of_slices(const Matmul& op, const float* input, int row) {
   return sums[0];
 }
 
-float product(const Matmul& op, int token, int row) {
+float dot(const Gemm& op, int token, int row) {
   const float sum = sum_of_slices(op, op.input.row(token), row);
   return op.bias != nullptr ? sum + op.bias[row] : sum;
 }
 
-float gated_product(const Matmul& op, int token, int column) {
+float swiglu(const Gemm& op, int token, int column) {
   const int gate_row = column / panel_rows * 2 * panel_rows + column % panel_rows;
-  const double gate = std::min(product(op, token, gate_row), op.limit);
-  const double up = std::clamp(product(op, token, gate_row + panel_rows), -op.limit, op.limit);
+  const double gate = std::min(dot(op, token, gate_row), op.limit);
+  const double up = std::clamp(dot(op, token, gate_row + panel_rows), -op.limit, op.limit);
   return static_cast<float>(gate / (1 + std::exp(-gate)) * up);
 }
 
-void rotate_heads(const RotateAndStore& op, int token, const Activations& heads, const Norm& norm) {
+void apply_rope_to_heads(const RopeAndStore& op, int token, const Activations& heads, const Norm& norm) {
   const int half = op.head_dim / 2;
-  const float* cosines = op.rotations + static_cast<std::ptrdiff_t>(token) * op.head_dim;
+  const float* cosines = op.cos_sin + static_cast<std::ptrdiff_t>(token) * op.head_dim;
   const float* sines = cosines + half;
   for (int column = 0; column < heads.width; column += op.cache.head_width) {
     float* head = heads.row(token) + column;
@@ -71,7 +71,7 @@ void rotate_heads(const RotateAndStore& op, int token, const Activations& heads,
   }
 }
 
-void store_head(const RotateAndStore& op, int token, int head) {
+void store_head(const RopeAndStore& op, int token, int head) {
   const PagedKv& cache = op.cache;
   const KvSlot slot = op.slots[token];
   std::byte* keys = cache.block(slot.page, head);
@@ -85,7 +85,7 @@ void store_head(const RotateAndStore& op, int token, int head) {
   }
 }
 
-void attend(const Attention& op, const QueryBlock& block, int token, int head) {
+void attend(const Gqa& op, const QueryBlock& block, int token, int head) {
   const int width = op.cache.head_width;
   const int column = head * width;
   const int kv_head = (head + op.group_offset) / op.group_size;
@@ -127,27 +127,26 @@ class ReferenceDevice final : public HostDevice {
     }
   }
 
-  void matmul(std::span<const Matmul> ops) override {
-    for (const Matmul& op : ops) {
+  void gemm(std::span<const Gemm> ops) override {
+    for (const Gemm& op : ops) {
       const int columns = op.gated ? op.weights.rows / 2 : op.weights.rows;
       for (int token = 0; token < op.input.rows; ++token) {
         for (int column = 0; column < columns; ++column) {
-          op.output.row(token)[column] =
-              op.gated ? gated_product(op, token, column) : product(op, token, column);
+          op.output.row(token)[column] = op.gated ? swiglu(op, token, column) : dot(op, token, column);
         }
       }
     }
   }
 
-  void rotate_and_store(const RotateAndStore& op) override {
+  void rope_and_store(const RopeAndStore& op) override {
     for (int token = 0; token < op.queries.rows; ++token) {
-      rotate_heads(op, token, op.queries, op.query_norm);
-      rotate_heads(op, token, op.keys, op.key_norm);
+      apply_rope_to_heads(op, token, op.queries, op.query_norm);
+      apply_rope_to_heads(op, token, op.keys, op.key_norm);
       for (int head = 0; head < op.cache.heads; ++head) store_head(op, token, head);
     }
   }
 
-  void attention(const Attention& op) override {
+  void gqa(const Gqa& op) override {
     for (const QueryBlock& block : std::span(op.blocks, op.block_count)) {
       for (int token = 0; token < block.tokens; ++token) {
         for (int head = 0; head < op.queries.width / op.cache.head_width; ++head)
@@ -156,32 +155,32 @@ class ReferenceDevice final : public HostDevice {
     }
   }
 
-  void draw(const Draw& op) override {
-    for (int row = 0; row < op.logits.rows; ++row) op.results[row] = reference::draw(op, row);
+  void sample(const Sample& op) override {
+    for (int row = 0; row < op.logits.rows; ++row) op.results[row] = reference::sample(op, row);
   }
 
-  void experts(const Experts& op) override {
+  void moe(const Moe& op) override {
     for (int choice = 0; choice < op.input.rows * op.picks; ++choice) {
       const int expert = op.own_expert(choice);
       if (expert < 0) continue;
-      Matmul up = op.gate_up_of(expert);
+      Gemm up = op.gate_up_of(expert);
       up.input = op.input.range(choice / op.picks, 1);
       up.output = op.inner.range(choice, 1);
-      Matmul down = op.down_of(expert);
+      Gemm down = op.down_of(expert);
       down.input = up.output;
       down.output = op.results.range(choice, 1);
-      matmul({&up, 1});
-      matmul({&down, 1});
+      gemm({&up, 1});
+      gemm({&down, 1});
     }
-    share_out(op.input.rows, [&](int token) { plain::add_results(op, token); });
+    share_out(op.input.rows, [&](int token) { scalar::add_results(op, token); });
   }
 
-  void pick_rows(const PickRows& op) override {
-    share_out(op.queries.rows, [&](int token) { reference::pick_rows(op, token); });
+  void indexer_top_k(const IndexerTopK& op) override {
+    share_out(op.queries.rows, [&](int token) { reference::indexer_top_k(op, token); });
   }
 
-  void latent_attention(const LatentAttention& op) override {
-    share_out(op.queries.rows, [&](int token) { reference::latent_attention(op, token); });
+  void mla(const Mla& op) override {
+    share_out(op.queries.rows, [&](int token) { reference::mla(op, token); });
   }
 
  private:

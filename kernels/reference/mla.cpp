@@ -37,7 +37,7 @@ Values read_row(const RowFormat& format, const std::byte* stored) {
   return row;
 }
 
-void attend(const LatentAttention& op, int token, int head, const std::vector<Values>& rows) {
+void attend(const Mla& op, int token, int head, const std::vector<Values>& rows) {
   const int width = op.cache.format.width;
   const int column = head * width;
   Values weights;
@@ -55,7 +55,7 @@ void attend(const LatentAttention& op, int token, int head, const std::vector<Va
 
 }  // namespace
 
-void pick_rows(const PickRows& op, int token) {
+void indexer_top_k(const IndexerTopK& op, int token) {
   std::vector<std::uint64_t> ranks;
   for (int block = 0; block < op.keys_of(token); ++block) {
     const Values key =
@@ -73,7 +73,7 @@ void pick_rows(const PickRows& op, int token) {
   std::ranges::transform(ranks, op.picks_of(token), index_in);
 }
 
-void latent_attention(const LatentAttention& op, int token) {
+void mla(const Mla& op, int token) {
   std::vector<Values> rows(op.rows_of(token));
   for (int index = 0; index < std::ssize(rows); ++index)
     rows[index] = read_row(op.cache.format, op.row(token, index));

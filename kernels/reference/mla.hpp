@@ -5,7 +5,7 @@
 
 namespace baton::kernels::reference {
 
-void pick_rows(const PickRows& op, int token);
-void latent_attention(const LatentAttention& op, int token);
+void indexer_top_k(const IndexerTopK& op, int token);
+void mla(const Mla& op, int token);
 
 }  // namespace baton::kernels::reference

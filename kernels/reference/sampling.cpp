@@ -41,7 +41,7 @@ struct Softmax {
   }
 };
 
-int choose(std::vector<ScoredToken> tokens, const DrawRequest& request) {
+int choose(std::vector<ScoredToken> tokens, const SampleRequest& request) {
   if (request.given_token >= 0) return request.given_token;
   if (!(request.temperature > 0)) return tokens.front().token;
   const Softmax softmax{tokens.front().score, std::min(request.temperature, temperature_limit)};
@@ -56,10 +56,10 @@ int choose(std::vector<ScoredToken> tokens, const DrawRequest& request) {
 
 }  // namespace
 
-DrawResult draw(const Draw& op, int row) {
-  const DrawRequest& request = op.requests[row];
-  const int chosen = choose(likeliest_first(std::span(op.drawn_from(row), op.vocab_size)), request);
-  DrawResult result{.chosen = {chosen, 0}};
+SampleResult sample(const Sample& op, int row) {
+  const SampleRequest& request = op.requests[row];
+  const int chosen = choose(likeliest_first(std::span(op.sampled_from(row), op.vocab_size)), request);
+  SampleResult result{.chosen = {chosen, 0}};
   if (!request.logprobs) return result;
 
   const std::vector<ScoredToken> tokens = likeliest_first(std::span(op.logits.row(row), op.vocab_size));

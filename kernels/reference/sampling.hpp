@@ -5,6 +5,6 @@
 
 namespace baton::kernels::reference {
 
-DrawResult draw(const Draw& op, int row);
+SampleResult sample(const Sample& op, int row);
 
 }  // namespace baton::kernels::reference

@@ -27,7 +27,7 @@ std::size_t state_bytes(const CacheLayout& layout, int streams) {
   return end / (page / last.row_bytes) * page + end % (page / last.row_bytes) * last.row_bytes;
 }
 
-void make_room_for_state(CacheLayout& layout) {
+void add_state_pages(CacheLayout& layout) {
   constexpr std::size_t alignment = 16;
   std::size_t least_page = 0;
   for (const StateStream& stream : layout.state) {
@@ -59,17 +59,17 @@ CacheLayout compressed_layout(const Spec& spec, std::size_t row_bytes, KvDtype d
                                {short_layers, sizeof(float) * keys.width, 2 * Compress::sum_rows},
                                {long_layers, sum_bytes, Compress::sum_rows},
                                {spec.layers, row_bytes, shape.window, dtype}}};
-  make_room_for_state(layout);
+  add_state_pages(layout);
   return layout;
 }
 
 }  // namespace
 
 CacheLayout cache_layout(const Spec& spec, KvDtype dtype, KvDtype index_dtype) {
-  const std::size_t latent_bytes = kernels::RowFormat::of(dtype, spec.head_dim, spec.rotated_dim).bytes();
+  const std::size_t latent_bytes = kernels::RowFormat::of(dtype, spec.head_dim, spec.rope_dim).bytes();
   if (spec.attention == AttentionKind::compressed)
     return compressed_layout(spec, latent_bytes, dtype, index_dtype);
-  if (spec.attention == AttentionKind::latent) {
+  if (spec.attention == AttentionKind::mla) {
     return {.page_tokens = kernels::page_tokens,
             .streams = {replicated(spec.layers, latent_bytes, 1, dtype)}};
   }
@@ -82,9 +82,8 @@ CacheLayout cache_layout(const Spec& spec, KvDtype dtype, KvDtype index_dtype) {
 }
 
 std::string numerics_suffix(const Spec& spec, KvDtype dtype) {
-  if (spec.attention == AttentionKind::grouped && dtype == KvDtype::fp8) return "+scaled-fp8";
-  if (spec.attention == AttentionKind::latent && spec.norm_epsilon != latent_norm_epsilon)
-    return "+latent-eps";
+  if (spec.attention == AttentionKind::gqa && dtype == KvDtype::fp8) return "+scaled-fp8";
+  if (spec.attention == AttentionKind::mla && spec.norm_epsilon != latent_norm_epsilon) return "+latent-eps";
   return "";
 }
 

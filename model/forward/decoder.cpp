@@ -9,8 +9,7 @@ using kernels::Activations;
 
 std::unique_ptr<AttentionLayers> make_attention(const Rank& rank) {
   if (rank.spec.attention == AttentionKind::compressed) return make_compressed_attention(rank);
-  return rank.spec.attention == AttentionKind::latent ? make_latent_attention(rank)
-                                                      : make_grouped_attention(rank);
+  return rank.spec.attention == AttentionKind::mla ? make_mla(rank) : make_gqa(rank);
 }
 
 }  // namespace
@@ -24,11 +23,11 @@ Decoder::Decoder(const Rank& rank)
   add_vocabulary();
   attention_ = make_attention(rank);
   residual_.emplace(rank);
-  if (rank.spec.experts.layers.any()) experts_.emplace(rank);
+  if (rank.spec.moe.layers.any()) experts_.emplace(rank);
   for (int layer = 0; layer < rank.spec.layers; ++layer) add_feed_forward(layer);
 
   const int widest = std::max(normed_.width, attention_->output_slices().back());
-  drawing_rows_ = rank.workspace.activations(rank.limits.max_rows, widest).data;
+  sampling_rows_ = rank.workspace.activations(rank.limits.max_rows, widest).data;
   const int logit_rows = std::min(rank.limits.max_rows, rank.limits.max_logit_rows);
   if (rank.shard.tp > 1)
     logit_blocks_ = rank.workspace.activations(rank.shard.tp * logit_rows, vocabulary_block_);
@@ -37,29 +36,29 @@ Decoder::Decoder(const Rank& rank)
 
 // The embedding is whole on every rank, and the head is split by rows.
 void Decoder::add_vocabulary() {
-  Placer& placer = rank_.placer;
+  WeightLoader& loader = rank_.loader;
   const Dimension vocabulary = plain(rank_.spec.vocab_size);
   const auto table = [&](const std::string& module) {
-    const MatrixSlot slot = placer.reserve(placer.dtype_for(Use::vocabulary, rank_.hidden().axis),
+    const MatrixSlot slot = loader.reserve(loader.dtype_for(Use::vocabulary, rank_.hidden().axis),
                                            vocabulary.packed, rank_.hidden().packed);
-    placer.fill(slot, module, Use::vocabulary, vocabulary.axis, rank_.hidden().axis);
+    loader.fill(slot, module, Use::vocabulary, vocabulary.axis, rank_.hidden().axis);
     return slot;
   };
   const Spec& spec = rank_.spec;
   const MatrixSlot embedding = table(spec.has_only_head ? head_module(spec) : embedding_module(spec));
   const MatrixSlot head = spec.tied_embeddings ? embedding : table(head_module(spec));
   const int first = std::min(rank_.shard.rank * vocabulary_block_, vocabulary.packed);
-  embedding_ = placer.place(embedding);
-  head_ = placer.place(head, {.rows = Range{first, std::min(vocabulary_block_, vocabulary.packed - first)}});
+  embedding_ = loader.place(embedding);
+  head_ = loader.place(head, {.rows = Range{first, std::min(vocabulary_block_, vocabulary.packed - first)}});
 }
 
 void Decoder::add_feed_forward(int layer) {
   const std::string prefix = rank_.layer_prefix(layer) + (rank_.has_deepseek_names() ? "ffn." : "mlp.");
-  rank_.spec.experts.layers[layer] ? experts_->add_layer(layer, prefix) : mlp_.add_layer(layer, prefix);
+  rank_.spec.moe.layers[layer] ? experts_->add_layer(layer, prefix) : mlp_.add_layer(layer, prefix);
 }
 
-void Decoder::forward(const StepPlan& plan, const kernels::DrawResult* last_draws) {
-  const kernels::StepTokens tokens{plan.tokens.on_device, last_draws};
+void Decoder::forward(const StepPlan& plan, const kernels::SampleResult* last_samples) {
+  const kernels::StepTokens tokens{plan.tokens.on_device, last_samples};
   const Activations normed = normed_.first(plan.token_count());
   plan.make_rope_tables(*rank_.device);
   residual_->begin(embedding_, tokens, normed);
@@ -73,10 +72,10 @@ void Decoder::forward(const StepPlan& plan, const kernels::DrawResult* last_draw
   const Activations attended = attention_->attend(plan, last_layer, normed);
   if (finishes_every_token(plan)) {
     finish_layer(last_layer, tokens, attended);
-  } else if (plan.draw_count() > 0) {
+  } else if (plan.sample_count() > 0) {
     residual_->check();
-    residual_->keep(plan.last_tokens.on_device, plan.draw_count());
-    finish_layer(last_layer, {}, rows_that_draw(plan, attended));
+    residual_->keep(plan.last_tokens.on_device, plan.sample_count());
+    finish_layer(last_layer, {}, rows_that_sample(plan, attended));
   }
   residual_->check();
   // A rank has checked only its own heads.
@@ -84,13 +83,14 @@ void Decoder::forward(const StepPlan& plan, const kernels::DrawResult* last_draw
 }
 
 bool Decoder::finishes_every_token(const StepPlan& plan) const {
-  return plan.draw_count() == plan.token_count() || plan.score_count() > 0 || rank_.spec.strands.count > 0;
+  return plan.sample_count() == plan.token_count() || plan.score_count() > 0 ||
+         rank_.spec.hc_streams.count > 0;
 }
 
-Activations Decoder::drawing_states(const StepPlan& plan) const {
-  const bool are_apart = finishes_every_token(plan) && plan.draw_count() < plan.token_count();
-  return are_apart ? rows_that_draw(plan, normed_.first(plan.token_count()))
-                   : normed_.first(plan.draw_count());
+Activations Decoder::sampling_states(const StepPlan& plan) const {
+  const bool are_apart = finishes_every_token(plan) && plan.sample_count() < plan.token_count();
+  return are_apart ? rows_that_sample(plan, normed_.first(plan.token_count()))
+                   : normed_.first(plan.sample_count());
 }
 
 // Adds the attention's output and then the MLP's to the residual, and leaves the next input in `normed_`.
@@ -98,12 +98,12 @@ void Decoder::finish_layer(int layer, kernels::StepTokens tokens, Activations at
   const Activations normed = normed_.first(attended.rows);
   const Activations update = update_.first(attended.rows);
   const Linear& output = attention_->output(layer);
-  rank_.matmul({.input = attended,
-                .weights = output.matrix,
-                .slice_ends = attention_->output_slices(),
-                .output = update});
+  rank_.gemm({.input = attended,
+              .weights = output.matrix,
+              .slice_ends = attention_->output_slices(),
+              .output = update});
   add_to_residual(update, output.bias);
-  if (!rank_.spec.experts.layers[layer]) return add_to_residual(update, mlp_.run(layer, normed, update));
+  if (!rank_.spec.moe.layers[layer]) return add_to_residual(update, mlp_.run(layer, normed, update));
   experts_->run(layer, tokens, normed, update);
   add_to_residual(update, nullptr);
 }
@@ -115,8 +115,8 @@ void Decoder::add_to_residual(Activations update, const float* bias) {
   residual_->add(update, bias, normed_.first(update.rows));
 }
 
-Activations Decoder::rows_that_draw(const StepPlan& plan, Activations all) const {
-  const Activations rows{drawing_rows_, plan.draw_count(), all.width, all.dtype};
+Activations Decoder::rows_that_sample(const StepPlan& plan, Activations all) const {
+  const Activations rows{sampling_rows_, plan.sample_count(), all.width, all.dtype};
   rank_.device->copy_rows({all, plan.last_tokens.on_device, rows});
   return rows;
 }
@@ -126,11 +126,11 @@ Activations Decoder::logits(Activations states) const {
   const int rows = states.rows;
   const Activations whole = logits_.first(rows);
   if (shard.tp == 1) {
-    rank_.matmul({.input = states, .weights = head_, .output = whole});
+    rank_.gemm({.input = states, .weights = head_, .output = whole});
     return whole;
   }
   const auto block_of = [&](int rank) { return logit_blocks_.range(rank * rows, rows); };
-  rank_.matmul({.input = states, .weights = head_, .output = block_of(shard.rank)});
+  rank_.gemm({.input = states, .weights = head_, .output = block_of(shard.rank)});
   rank_.collective->all_gather(std::as_writable_bytes(logit_blocks_.first(shard.tp * rows).values()));
   for (int rank = 0; rank < shard.tp; ++rank) {
     rank_.device->copy_rows(
@@ -142,10 +142,10 @@ Activations Decoder::logits(Activations states) const {
 // Builds a decoder with no device, and notes the weights that it asks for.
 WeightLayout weight_layout(const Spec& spec) {
   Workspace workspace(nullptr);
-  Placer placer(spec, nullptr, nullptr);
-  const Rank rank{{}, spec, {}, {}, workspace, placer};
+  WeightLoader loader(spec, nullptr, nullptr);
+  const Rank rank{{}, spec, {}, {}, workspace, loader};
   const Decoder decoder(rank);
-  return std::move(placer).layout();
+  return std::move(loader).layout();
 }
 
 }  // namespace baton::model

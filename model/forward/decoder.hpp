@@ -15,11 +15,11 @@ class Decoder {
   explicit Decoder(const Rank& rank);
 
   // Stores every token's KV, and leaves the final state of each token that a draw or a score follows. The
-  // plan's negative tokens are looked up in `last_draws`.
-  void forward(const StepPlan& plan, const kernels::DrawResult* last_draws);
+  // plan's negative tokens are looked up in `last_samples`.
+  void forward(const StepPlan& plan, const kernels::SampleResult* last_samples);
 
   // After forward(): the final states for the plan's draws, and for one of its `scored_states`.
-  kernels::Activations drawing_states(const StepPlan& plan) const;
+  kernels::Activations sampling_states(const StepPlan& plan) const;
   kernels::Activations scoring_states(Range tokens) const {
     return normed_.range(tokens.first, tokens.count);
   }
@@ -34,7 +34,7 @@ class Decoder {
   void finish_layer(int layer, kernels::StepTokens tokens, kernels::Activations attended);
   void add_to_residual(kernels::Activations update, const float* bias);
   bool finishes_every_token(const StepPlan& plan) const;
-  kernels::Activations rows_that_draw(const StepPlan& plan, kernels::Activations all) const;
+  kernels::Activations rows_that_sample(const StepPlan& plan, kernels::Activations all) const;
 
   const Rank& rank_;
   int vocabulary_block_;  // The same on every rank; the last ranks' may be partly or wholly unused.
@@ -42,12 +42,12 @@ class Decoder {
   kernels::Matrix head_;
   std::unique_ptr<AttentionLayers> attention_;
   Mlp mlp_;
-  std::optional<ExpertLayers> experts_;
+  std::optional<MoeLayers> experts_;
   std::optional<Residual> residual_;
 
   kernels::Activations normed_;
   kernels::Activations update_;  // What a block adds to the residual.
-  float* drawing_rows_ = nullptr;
+  float* sampling_rows_ = nullptr;
   kernels::Activations logit_blocks_;  // [rank][row][block], with more than one rank.
   kernels::Activations logits_;
 };

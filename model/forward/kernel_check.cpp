@@ -14,16 +14,16 @@ kernels::KernelScope kernel_scope(const kernels::Device& device, const Spec& spe
   kernels::KernelScope scope{.operands = operand_dtype_for(device, spec, layout),
                              .weights = {spec.weight_dtype},
                              .kv = layout.streams.front().dtype,
-                             .routing = spec.experts.rule,
-                             .strands = spec.strands.count};
+                             .routing = spec.moe.rule,
+                             .hc_streams = spec.hc_streams.count};
   if (spec.has_fp8_projections) scope.weights.push_back(Dtype::scaled_fp8);
   scope.expert_weights = spec.has_fp4_experts ? Dtype::mxfp4 : scope.weights.back();
-  if (spec.attention == AttentionKind::grouped) {
+  if (spec.attention == AttentionKind::gqa) {
     scope.gqa_head_dim = spec.head_dim;
     return scope;
   }
   scope.mla_channels = spec.head_dim;
-  scope.mla_rotated = spec.rotated_dim;
+  scope.mla_rope_channels = spec.rope_dim;
   scope.mla_heads = units_of(shard, spec.heads).count;
   if (spec.attention == AttentionKind::compressed) {
     const int groups = spec.compressed.output_groups;

@@ -2,25 +2,25 @@
 
 namespace baton::model {
 
-SteeringTable::SteeringTable(Workspace& workspace, kernels::Activations shape, int vocab_size)
+LogitChangeTable::LogitChangeTable(Workspace& workspace, kernels::Activations shape, int vocab_size)
     : vocab_size_(vocab_size),
-      steered_(workspace.activations(shape.rows, shape.width)),
+      processed_(workspace.activations(shape.rows, shape.width)),
       requests_(workspace, shape.rows),
       sets_(workspace, std::size_t{2} * shape.rows * TokenSet::words_for(vocab_size)),
       offsets_(workspace, vocab_size) {}
 
-kernels::Activations SteeringTable::steer(kernels::Device& device, kernels::Activations logits,
-                                          std::span<const LogitChanges* const> changes) {
+kernels::Activations LogitChangeTable::process_logits(kernels::Device& device, kernels::Activations logits,
+                                                      std::span<const LogitChanges* const> changes) {
   for (int row = 0; row < logits.rows; ++row) {
     if (changes[row] == nullptr) continue;
     if (offsets_.host.size() + changes[row]->offsets.size() > offsets_.capacity) apply(device, logits);
     add(row, *changes[row]);
   }
   if (!requests_.host.empty()) apply(device, logits);
-  return steered_.first(logits.rows);
+  return processed_.first(logits.rows);
 }
 
-void SteeringTable::add(int row, const LogitChanges& changes) {
+void LogitChangeTable::add(int row, const LogitChanges& changes) {
   requests_.host.push_back({.row = row,
                             .repeated = add(changes.repeated),
                             .repetition_penalty = changes.repetition_penalty,
@@ -30,24 +30,24 @@ void SteeringTable::add(int row, const LogitChanges& changes) {
   for (const TokenBias& offset : changes.offsets) offsets_.host.push_back({offset.token, offset.bias});
 }
 
-int SteeringTable::add(const std::optional<TokenSet>& tokens) {
+int LogitChangeTable::add(const std::optional<TokenSet>& tokens) {
   if (!tokens) return kernels::no_token_set;
   const auto start = static_cast<int>(sets_.host.size());
   sets_.host.insert(sets_.host.end(), tokens->words().begin(), tokens->words().end());
   return start;
 }
 
-void SteeringTable::apply(kernels::Device& device, kernels::Activations logits) {
+void LogitChangeTable::apply(kernels::Device& device, kernels::Activations logits) {
   requests_.upload(device);
   sets_.upload(device);
   offsets_.upload(device);
-  device.steer({.logits = logits,
-                .vocab_size = vocab_size_,
-                .requests = requests_.on_device,
-                .request_count = static_cast<int>(requests_.host.size()),
-                .sets = sets_.on_device,
-                .offsets = offsets_.on_device,
-                .output = steered_.first(logits.rows)});
+  device.process_logits({.logits = logits,
+                         .vocab_size = vocab_size_,
+                         .requests = requests_.on_device,
+                         .request_count = static_cast<int>(requests_.host.size()),
+                         .sets = sets_.on_device,
+                         .offsets = offsets_.on_device,
+                         .output = processed_.first(logits.rows)});
   requests_.host.clear();
   sets_.host.clear();
   offsets_.host.clear();

@@ -8,15 +8,15 @@
 
 namespace baton::model {
 
-class SteeringTable {
+class LogitChangeTable {
  public:
   // For at most as many logits as `shape` has.
-  SteeringTable(Workspace& workspace, kernels::Activations shape, int vocab_size);
+  LogitChangeTable(Workspace& workspace, kernels::Activations shape, int vocab_size);
 
   // Takes an entry for each row of the logits. Returns a table of their shape, in which the rows with changes
   // are set. It is valid until the next call.
-  kernels::Activations steer(kernels::Device& device, kernels::Activations logits,
-                             std::span<const LogitChanges* const> changes);
+  kernels::Activations process_logits(kernels::Device& device, kernels::Activations logits,
+                                      std::span<const LogitChanges* const> changes);
 
  private:
   void add(int row, const LogitChanges& changes);
@@ -24,8 +24,8 @@ class SteeringTable {
   void apply(kernels::Device& device, kernels::Activations logits);
 
   int vocab_size_;
-  kernels::Activations steered_;
-  Mirrored<kernels::SteerRequest> requests_;
+  kernels::Activations processed_;
+  Mirrored<kernels::LogitsRequest> requests_;
   Mirrored<std::uint32_t> sets_;
   Mirrored<kernels::ScoredToken> offsets_;  // Enough for any one row. Rows take turns if they need more.
 };

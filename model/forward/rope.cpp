@@ -50,7 +50,7 @@ Rope::Rope(int channels, double theta, const RopeScaling& scaling, int block_tok
 }
 
 std::vector<Rope> ropes_of(const Spec& spec) {
-  const int channels = spec.rotated_dim;
+  const int channels = spec.rope_dim;
   if (spec.attention != AttentionKind::compressed)
     return {Rope(channels, spec.rope_theta, spec.rope_scaling)};
   RopeScaling scaling = spec.rope_scaling;

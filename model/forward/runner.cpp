@@ -29,39 +29,39 @@ struct StepMemory {
   StepMemory(const Hardware& hardware, const Spec& spec, const Weights* weights, const CacheLayout& layout,
              Shard shard, RunnerLimits limits)
       : workspace(hardware.device),
-        placer(spec, hardware.device, weights != nullptr ? weights->image() : nullptr,
+        loader(spec, hardware.device, weights != nullptr ? weights->image() : nullptr,
                hardware.device != nullptr ? operand_dtype_for(*hardware.device, spec, layout)
                                           : kernels::Dtype::f32),
         overflow_marks(workspace, limits.max_step_tokens),
-        rank{hardware, spec, shard, limits, workspace, placer, overflow_marks.on_device},
+        rank{hardware, spec, shard, limits, workspace, loader, overflow_marks.on_device},
         plan(workspace, spec, layout, limits,
              hardware.device != nullptr ? hardware.device->query_block_tokens() : 0),
         decoder(rank),
-        steering(workspace, decoder.logit_table(), spec.vocab_size),
-        results(workspace.array<kernels::DrawResult>(limits.max_rows)),
-        scores(workspace.array<kernels::DrawResult>(limits.max_step_tokens)) {}
+        logits_options(workspace, decoder.logit_table(), spec.vocab_size),
+        results(workspace.array<kernels::SampleResult>(limits.max_rows)),
+        scores(workspace.array<kernels::SampleResult>(limits.max_step_tokens)) {}
 
   Workspace workspace;
-  Placer placer;
+  WeightLoader loader;
   Mirrored<float> overflow_marks;  // The host has the zeros that a step starts with.
   Rank rank;
   StepPlan plan;
   Decoder decoder;
-  SteeringTable steering;
-  kernels::DrawResult* results;
-  kernels::DrawResult* scores;
+  LogitChangeTable logits_options;
+  kernels::SampleResult* results;
+  kernels::SampleResult* scores;
 };
 
 struct StartedStep {
-  int draws = 0;
-  std::vector<kernels::DrawRequest> requests;  // The draws, and then the scores.
-  std::vector<kernels::DrawResult> results;
+  int samples = 0;
+  std::vector<kernels::SampleRequest> requests;  // The draws, and then the scores.
+  std::vector<kernels::SampleResult> results;
   std::vector<int> row_tokens;
   std::vector<float> overflow_marks;
   std::uint64_t fence = 0;
 };
 
-SampledToken to_sampled(const kernels::DrawRequest& request, const kernels::DrawResult& result) {
+SampledToken to_sampled(const kernels::SampleRequest& request, const kernels::SampleResult& result) {
   SampledToken sampled{.token = result.chosen.token, .logprob = result.chosen.score};
   for (const kernels::ScoredToken top : std::span(result.top).first(request.top_tokens)) {
     sampled.top.push_back({top.token, top.score});
@@ -101,7 +101,7 @@ struct Runner::Parts {
     StepPlan& plan = memory.plan;
     const int tokens = plan.token_count();
     const auto size = std::ranges::lower_bound(graph_sizes, tokens);
-    if (tokens == 0 || tokens != plan.draw_count() || plan.score_count() > 0 || size == graph_sizes.end())
+    if (tokens == 0 || tokens != plan.sample_count() || plan.score_count() > 0 || size == graph_sizes.end())
       return false;
     plan.pad_for_graph(*size, cache.spare_page());
     return true;
@@ -111,14 +111,14 @@ struct Runner::Parts {
   void replay() {
     const int tokens = memory.plan.token_count();
     device.replay(tokens, [this] { forward(); });
-    if (memory.plan.is_steered()) return draw({});
-    device.replay(-tokens, [this] { draw({}); });
+    if (memory.plan.is_processed()) return sample({});
+    device.replay(-tokens, [this] { sample({}); });
   }
 
   void compute(std::span<float> logits_out) {
     forward();
     score();
-    draw(logits_out);
+    sample(logits_out);
   }
 
   void forward() { memory.decoder.forward(memory.plan, memory.results); }
@@ -138,7 +138,7 @@ struct Runner::Parts {
         device.mark_overflows({.tables = {logits},
                                .marks = memory.overflow_marks.on_device + tokens.first + first,
                                .columns = vocab_size});
-        device.draw({logits, vocab_size, memory.plan.scores.on_device + scored, memory.scores + scored});
+        device.sample({logits, vocab_size, memory.plan.scores.on_device + scored, memory.scores + scored});
         device.fence();  // For the watchdog.
         first += logits.rows;
         scored += logits.rows;
@@ -147,10 +147,10 @@ struct Runner::Parts {
   }
 
   // Every rank draws from the same logits, so none has to be told the tokens.
-  void draw(std::span<float> logits_out) {
+  void sample(std::span<float> logits_out) {
     const StepPlan& plan = memory.plan;
-    if (plan.draw_count() == 0) return;
-    const kernels::Activations states = memory.decoder.drawing_states(plan);
+    if (plan.sample_count() == 0) return;
+    const kernels::Activations states = memory.decoder.sampling_states(plan);
     for (int first = 0; first < states.rows;) {
       const kernels::Activations logits = next_logits(states, first);
       for (int row = 0; row < logits.rows && !logits_out.empty(); ++row) {
@@ -159,9 +159,9 @@ struct Runner::Parts {
       }
       device.mark_overflows(
           {{logits}, memory.overflow_marks.on_device, plan.last_tokens.on_device + first, vocab_size});
-      const kernels::Activations steered =
-          memory.steering.steer(device, logits, std::span(plan.changes).subspan(first));
-      device.draw({logits, vocab_size, plan.draws.on_device + first, memory.results + first, steered});
+      const kernels::Activations processed =
+          memory.logits_options.process_logits(device, logits, std::span(plan.changes).subspan(first));
+      device.sample({logits, vocab_size, plan.samples.on_device + first, memory.results + first, processed});
       first += logits.rows;
     }
   }
@@ -182,13 +182,13 @@ kernels::Dtype operand_dtype_for(const kernels::Device& device, const Spec& spec
   if (layout.streams.front().dtype == Dtype::f32) return Dtype::f32;
   // Tensor cores widen quantized weights to bf16, and have MLA in no other type.
   const bool is_quantized = spec.has_fp8_projections || spec.has_fp4_experts;
-  const bool is_f16_mla = spec.attention != AttentionKind::grouped && spec.weight_dtype == Dtype::f16;
+  const bool is_f16_mla = spec.attention != AttentionKind::gqa && spec.weight_dtype == Dtype::f16;
   return device.operand_dtype(is_quantized || is_f16_mla ? Dtype::bf16 : spec.weight_dtype);
 }
 
 RunnerBytes runner_bytes(const Spec& spec, Shard shard, RunnerLimits limits) {
   const StepMemory memory({}, spec, nullptr, cache_layout(spec, KvDtype::f32), shard, limits);
-  return {memory.placer.placed_bytes(), memory.workspace.bytes()};
+  return {memory.loader.placed_bytes(), memory.workspace.bytes()};
 }
 
 Runner::Runner(kernels::Device& device, kernels::Collective* collective, const Weights& weights,
@@ -200,13 +200,13 @@ Runner::~Runner() {
 }
 
 void Runner::start(std::span<const Row> rows, std::vector<float>* logits) {
-  assert(has_room());
+  assert(can_queue_step());
   kernels::Device& device = parts_->device;
   StepPlan& plan = parts_->memory.plan;
-  const int pending_draws = parts_->started.empty() ? 0 : parts_->started.back().draws;
-  plan.assign(rows, parts_->cache.pages(), pending_draws);
-  if (logits != nullptr) logits->resize(plan.draws.host.size() * parts_->vocab_size);
-  StartedStep step{plan.draw_count(), plan.draws.host};
+  const int pending_samples = parts_->started.empty() ? 0 : parts_->started.back().samples;
+  plan.assign(rows, parts_->cache.pages(), pending_samples);
+  if (logits != nullptr) logits->resize(plan.samples.host.size() * parts_->vocab_size);
+  StartedStep step{plan.sample_count(), plan.samples.host};
   step.overflow_marks.resize(plan.token_count());
   const bool is_graph = logits == nullptr && parts_->pad_for_graph();
   plan.upload(device);
@@ -227,8 +227,8 @@ void Runner::start(std::span<const Row> rows, std::vector<float>* logits) {
   step.requests.insert(step.requests.end(), plan.scores.host.begin(), plan.scores.host.end());
   step.results.resize(step.requests.size());
   const std::span results(step.results);
-  device.download(parts_->memory.results, std::as_writable_bytes(results.first(step.draws)));
-  device.download(parts_->memory.scores, std::as_writable_bytes(results.subspan(step.draws)));
+  device.download(parts_->memory.results, std::as_writable_bytes(results.first(step.samples)));
+  device.download(parts_->memory.scores, std::as_writable_bytes(results.subspan(step.samples)));
   for (const Row& row : rows) step.row_tokens.push_back(static_cast<int>(row.tokens.size()));
   device.download(marks.on_device, std::as_writable_bytes(std::span(step.overflow_marks)));
   step.fence = device.fence();
@@ -255,7 +255,7 @@ std::span<const int> Runner::overflowed_rows() const {
 }
 
 // A second step that waited for its peers would hold back the first one's tokens.
-bool Runner::has_room() const {
+bool Runner::can_queue_step() const {
   return parts_->started.size() < (parts_->only_queues ? 2 : 1);
 }
 

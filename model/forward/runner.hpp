@@ -54,7 +54,7 @@ class Runner {
   std::span<const int> overflowed_rows() const;
 
   // Whether a step may start. One can queue behind another, and take its tokens as `pending_token`.
-  bool has_room() const;
+  bool can_queue_step() const;
 
   // Starts a step on an idle runner, and waits for it.
   std::vector<SampledToken> run(std::span<const Row> rows, std::vector<float>* logits = nullptr);

@@ -9,8 +9,8 @@
 namespace baton::model {
 
 // Stands for the token of that draw of the step before, while that step is still running.
-constexpr Token pending_token(int draw) {
-  return ~draw;
+constexpr Token pending_token(int sample) {
+  return ~sample;
 }
 
 struct LogitChanges;

@@ -47,10 +47,10 @@ StepPlan::StepPlan(Workspace& workspace, const Spec& spec, const CacheLayout& la
       page_tables(workspace, static_cast<std::size_t>(limits.max_rows) *
                                  (divide_up(limits.max_context, layout.page_tokens) + layout.state_pages)),
       last_tokens(workspace, limits.max_rows),
-      draws(workspace, limits.max_rows),
+      samples(workspace, limits.max_rows),
       scores(workspace, limits.max_step_tokens),
       ropes_(ropes_of(spec)),
-      has_latent_rows_(spec.attention != AttentionKind::grouped),
+      has_latent_rows_(spec.attention != AttentionKind::gqa),
       page_tokens_(layout.page_tokens),
       state_pages_(layout.state_pages),
       vocab_size_(spec.vocab_size),
@@ -60,11 +60,11 @@ StepPlan::StepPlan(Workspace& workspace, const Spec& spec, const CacheLayout& la
     kernels::Device* device = workspace.device();
     rope_tables_.push_back(device != nullptr ? rope.place(*device) : kernels::RopeTable());
     rope_tables_.back().table =
-        workspace.array<float>(static_cast<std::size_t>(limits.max_step_tokens) * spec.rotated_dim);
+        workspace.array<float>(static_cast<std::size_t>(limits.max_step_tokens) * spec.rope_dim);
   }
 }
 
-void StepPlan::assign(std::span<const Row> rows, int pool_pages, int pending_draws) {
+void StepPlan::assign(std::span<const Row> rows, int pool_pages, int pending_samples) {
   require(std::ssize(rows) <= limits_.max_rows, "the step has too many rows");
   tokens.host.clear();
   slots.host.clear();
@@ -73,15 +73,15 @@ void StepPlan::assign(std::span<const Row> rows, int pool_pages, int pending_dra
   query_blocks.host.clear();
   page_tables.host.clear();
   last_tokens.host.clear();
-  draws.host.clear();
+  samples.host.clear();
   changes.clear();
   scores.host.clear();
   scored_states.clear();
   longest_context_ = 0;
   for (const Row& row : rows) {
-    check(row, pool_pages, pending_draws);
+    check(row, pool_pages, pending_samples);
     add_tokens(row);
-    if (row.sampling != nullptr) add_draw(row);
+    if (row.sampling != nullptr) add_sample(row);
     if (!row.scoring.tokens.empty()) add_scores(row);
   }
   std::vector<kernels::QueryBlock>& blocks = query_blocks.host;
@@ -96,7 +96,7 @@ void StepPlan::pad_for_graph(int rows, std::int32_t spare_page) {
   const Row padding{.tokens = {&token, 1}, .pages = {&spare_page, 1}, .sampling = &greedy, .state = state};
   while (token_count() < rows) {
     add_tokens(padding);
-    add_draw(padding);
+    add_sample(padding);
   }
   single_blocks_ = static_cast<int>(query_blocks.host.size());
   longest_context_ = limits_.max_context;
@@ -118,16 +118,16 @@ void StepPlan::upload(kernels::Device& device) const {
   query_blocks.upload(device);
   page_tables.upload(device);
   last_tokens.upload(device);
-  draws.upload(device);
+  samples.upload(device);
   scores.upload(device);
 }
 
-void StepPlan::check(const Row& row, int pool_pages, int pending_draws) const {
+void StepPlan::check(const Row& row, int pool_pages, int pending_samples) const {
   require(!row.tokens.empty(), "a row has no tokens");
   require(token_count() + std::ssize(row.tokens) <= limits_.max_step_tokens, "the step has too many tokens");
   require(row.first_position >= 0 && row.first_position + std::ssize(row.tokens) <= limits_.max_context,
           "a row goes past the context length");
-  require(all_within(row.tokens, -pending_draws, vocab_size_), "a row has a token outside the vocabulary");
+  require(all_within(row.tokens, -pending_samples, vocab_size_), "a row has a token outside the vocabulary");
   const int pages = divide_up(end_position(row), page_tokens_);
   require(pages <= std::ssize(row.pages), "a row has too few pages");
   require(row.state.size() == state_pages_, "a row has the wrong number of pages for its state");
@@ -170,17 +170,17 @@ void StepPlan::add_places(const Row& row, int page_table) {
   }
 }
 
-void StepPlan::add_draw(const Row& row) {
+void StepPlan::add_sample(const Row& row) {
   const Sampling& sampling = *row.sampling;
   last_tokens.host.push_back(token_count() - 1);
-  draws.host.push_back({.temperature = sampling.temperature,
-                        .top_p = sampling.top_p,
-                        .top_k = sampling.top_k,
-                        .uniform = uniform_at(row.seed, end_position(row)),
-                        .logprobs = sampling.top_logprobs.has_value(),
-                        .top_tokens = reported_tokens(sampling.top_logprobs.value_or(0)),
-                        .min_p = sampling.min_p,
-                        .is_steered = row.changes != nullptr});
+  samples.host.push_back({.temperature = sampling.temperature,
+                          .top_p = sampling.top_p,
+                          .top_k = sampling.top_k,
+                          .uniform = uniform_at(row.seed, end_position(row)),
+                          .logprobs = sampling.top_logprobs.has_value(),
+                          .top_tokens = reported_tokens(sampling.top_logprobs.value_or(0)),
+                          .min_p = sampling.min_p,
+                          .is_processed = row.changes != nullptr});
   changes.push_back(row.changes);
 }
 

@@ -23,7 +23,7 @@ class StepPlan {
            int block_tokens);
 
   // Throws std::invalid_argument for rows beyond the limits, the vocabulary or the pool.
-  void assign(std::span<const Row> rows, int pool_pages, int pending_draws);
+  void assign(std::span<const Row> rows, int pool_pages, int pending_samples);
   // Adds rows of one token that draw, until there are this many. All their KV and state goes to `spare_page`.
   void pad_for_graph(int rows, std::int32_t spare_page);
   void upload(kernels::Device& device) const;
@@ -31,14 +31,14 @@ class StepPlan {
   void make_rope_tables(kernels::Device& device) const;
 
   int token_count() const { return static_cast<int>(tokens.host.size()); }
-  int draw_count() const { return static_cast<int>(draws.host.size()); }
-  bool is_steered() const { return std::ranges::count(changes, nullptr) < draw_count(); }
+  int sample_count() const { return static_cast<int>(samples.host.size()); }
+  bool is_processed() const { return std::ranges::count(changes, nullptr) < sample_count(); }
   int score_count() const { return static_cast<int>(scores.host.size()); }
   int single_blocks() const { return single_blocks_; }
   // No row goes past it. A graph is replayed for other rows, so there it is the model's limit.
   int longest_context() const { return longest_context_; }
   // [tokens][rotated channels], for one of the model's ropes.
-  const float* rotations(int rope) const { return rope_tables_[rope].table; }
+  const float* cos_sin(int rope) const { return rope_tables_[rope].table; }
   kernels::Places token_places() const { return {places.on_device, page_tables.on_device}; }
 
   // For each token.
@@ -52,19 +52,19 @@ class StepPlan {
 
   // For each row that samples.
   Mirrored<std::int32_t> last_tokens;  // Its last token's index in the step.
-  Mirrored<kernels::DrawRequest> draws;
+  Mirrored<kernels::SampleRequest> samples;
   std::vector<const LogitChanges*> changes;
 
   // For each token that is scored.
-  Mirrored<kernels::DrawRequest> scores;
+  Mirrored<kernels::SampleRequest> scores;
   std::vector<Range> scored_states;  // The runs of the step's tokens that they follow.
 
  private:
-  void check(const Row& row, int pool_pages, int pending_draws) const;
+  void check(const Row& row, int pool_pages, int pending_samples) const;
   void add_tokens(const Row& row);
   void add_slots(const Row& row, int page_table);
   void add_places(const Row& row, int page_table);
-  void add_draw(const Row& row);
+  void add_sample(const Row& row);
   void add_scores(const Row& row);
   int reported_tokens(int asked) const;
 

@@ -63,16 +63,17 @@ class WarmUp {
 
   std::string run() {
     prefill(prefix_, false);
-    std::vector<SampledToken> drawn;
+    std::vector<SampledToken> sampled;
     for (const Trial& trial : trials_) {
-      std::vector rows{probe(prefix_ + static_cast<int>(drawn.size()), 1)};
+      std::vector rows{probe(prefix_ + static_cast<int>(sampled.size()), 1)};
       rows.front().sampling = &sampling_;
       add_others(trial, rows);
-      drawn.push_back(runner_.run(rows).front());
+      sampled.push_back(runner_.run(rows).front());
     }
     const std::vector<SampledToken> scored = prefill(prefix_ + static_cast<int>(trials_.size()), true);
-    const auto differs = std::ranges::mismatch(drawn, scored, {}, &SampledToken::top, &SampledToken::top).in1;
-    return differs == drawn.end() ? "" : trials_[differs - drawn.begin()].name();
+    const auto differs =
+        std::ranges::mismatch(sampled, scored, {}, &SampledToken::top, &SampledToken::top).in1;
+    return differs == sampled.end() ? "" : trials_[differs - sampled.begin()].name();
   }
 
  private:

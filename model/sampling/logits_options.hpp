@@ -14,7 +14,7 @@ struct TokenBias {
 };
 
 // Its effect depends on the sequence's tokens alone, so it is the same after a hand-off or a failover.
-struct Steering {
+struct LogitsOptions {
   float repetition_penalty = 1;  // For the tokens of the answer, and as a rule those of the prompt.
   float presence_penalty = 0;    // For those of the answer.
   float frequency_penalty = 0;

@@ -14,19 +14,19 @@ TokenSet whole_vocabulary(int vocab_size) {
 
 }  // namespace
 
-Steerer::Steerer(const Steering& steering, std::unique_ptr<TokenFilter> filter,
-                 const std::vector<Token>& end_tokens, int prompt_tokens, int vocab_size)
-    : repetition_counts_prompt_(steering.repetition_counts_prompt),
-      presence_penalty_(steering.presence_penalty),
-      frequency_penalty_(steering.frequency_penalty),
-      min_tokens_(steering.min_tokens),
+LogitsProcessor::LogitsProcessor(const LogitsOptions& logits_options, std::unique_ptr<TokenFilter> filter,
+                                 const std::vector<Token>& end_tokens, int prompt_tokens, int vocab_size)
+    : repetition_counts_prompt_(logits_options.repetition_counts_prompt),
+      presence_penalty_(logits_options.presence_penalty),
+      frequency_penalty_(logits_options.frequency_penalty),
+      min_tokens_(logits_options.min_tokens),
       filter_(std::move(filter)),
       end_tokens_(within_vocabulary(end_tokens, vocab_size)),
       prompt_tokens_(prompt_tokens),
       vocab_size_(vocab_size),
-      changes_{.repetition_penalty = steering.repetition_penalty} {
-  if (steering.repetition_penalty != 1) changes_.repeated.emplace(vocab_size);
-  for (const TokenBias& bias : steering.biases) {
+      changes_{.repetition_penalty = logits_options.repetition_penalty} {
+  if (logits_options.repetition_penalty != 1) changes_.repeated.emplace(vocab_size);
+  for (const TokenBias& bias : logits_options.biases) {
     assert(bias.token >= 0 && bias.token < vocab_size);
     Offset& offset = offset_of(bias.token);
     offset.bias = bias.bias;
@@ -34,7 +34,7 @@ Steerer::Steerer(const Steering& steering, std::unique_ptr<TokenFilter> filter,
   }
 }
 
-const LogitChanges* Steerer::changes_after(std::span<const Token> tokens) {
+const LogitChanges* LogitsProcessor::changes_after(std::span<const Token> tokens) {
   assert(tokens.size() >= prompt_tokens_);
   for (; reads_tokens() && tokens_read_ < tokens.size(); ++tokens_read_) {
     const Token token = tokens[tokens_read_];
@@ -47,20 +47,20 @@ const LogitChanges* Steerer::changes_after(std::span<const Token> tokens) {
   return changes_.repeated || !changes_.offsets.empty() || changes_.allowed ? &changes_ : nullptr;
 }
 
-Steerer::Offset& Steerer::offset_of(Token token) {
+LogitsProcessor::Offset& LogitsProcessor::offset_of(Token token) {
   const auto [entry, is_new] = offsets_.try_emplace(token, Offset{.index = changes_.offsets.size()});
   if (is_new) changes_.offsets.push_back({.token = token});
   return entry->second;
 }
 
-void Steerer::count_use(Token token) {
+void LogitsProcessor::count_use(Token token) {
   Offset& offset = offset_of(token);
   offset.uses += 1;
   const float penalty = presence_penalty_ + frequency_penalty_ * static_cast<float>(offset.uses);
   changes_.offsets[offset.index].bias = offset.bias - penalty;
 }
 
-void Steerer::find_allowed(std::span<const Token> answer) {
+void LogitsProcessor::find_allowed(std::span<const Token> answer) {
   const bool is_too_short = std::ssize(answer) < min_tokens_ && !end_tokens_.empty();
   if (filter_ == nullptr && !is_too_short) return changes_.allowed.reset();
 

@@ -29,11 +29,11 @@ class TokenFilter {
   virtual void find_allowed(std::span<const Token> answer, TokenSet& allowed) = 0;
 };
 
-class Steerer {
+class LogitsProcessor {
  public:
   // `filter` stands for the steering's grammar, and is null without one.
-  Steerer(const Steering& steering, std::unique_ptr<TokenFilter> filter, const std::vector<Token>& end_tokens,
-          int prompt_tokens, int vocab_size);
+  LogitsProcessor(const LogitsOptions& logits_options, std::unique_ptr<TokenFilter> filter,
+                  const std::vector<Token>& end_tokens, int prompt_tokens, int vocab_size);
 
   // Otherwise only their number counts, and they may still be pending.
   bool reads_tokens() const { return filter_ != nullptr || changes_.repeated || penalizes_answer(); }

@@ -12,7 +12,7 @@
 namespace baton::model {
 namespace {
 
-using kernels::max_latent_width;
+using kernels::max_mla_width;
 using nlohmann::json;
 
 // Low enough that the rows of all a layer's experts, or of all its heads, can be counted in an int.
@@ -22,8 +22,7 @@ constexpr int max_window = 1 << 12;
 constexpr int max_index_picks = 1 << 14;
 constexpr int max_sinkhorn_rounds = 1000;
 
-void read_experts(const Section& config, const char* count_key, kernels::Scoring scoring,
-                  ExpertSpec& experts) {
+void read_experts(const Section& config, const char* count_key, kernels::Scoring scoring, MoeSpec& experts) {
   experts.rule.scoring = scoring;
   experts.rule.experts = config.count(count_key, kernels::max_experts);
   experts.rule.picks =
@@ -31,7 +30,7 @@ void read_experts(const Section& config, const char* count_key, kernels::Scoring
   experts.width = config.count("moe_intermediate_size", max_part_width);
 }
 
-void read_deepseek_experts(const Section& config, kernels::Scoring scoring, ExpertSpec& experts) {
+void read_deepseek_experts(const Section& config, kernels::Scoring scoring, MoeSpec& experts) {
   config.word("topk_method", {"noaux_tc"});
   config.count("moe_layer_freq", 1, 1);
   read_experts(config, "n_routed_experts", scoring, experts);
@@ -57,8 +56,8 @@ void read_expert_groups(const Section& config, kernels::RoutingRule& rule) {
 void read_latent_rows(const Section& config, Spec& spec) {
   if (config.flag("attention_bias")) config.refuse("attention_bias", "not supported with latent attention");
   spec.kv_heads = 1;
-  spec.rotated_dim = config.count("qk_rope_head_dim", max_latent_width / 2);
-  if (spec.rotated_dim % 2 != 0) config.refuse("qk_rope_head_dim", "it must be even");
+  spec.rope_dim = config.count("qk_rope_head_dim", max_mla_width / 2);
+  if (spec.rope_dim % 2 != 0) config.refuse("qk_rope_head_dim", "it must be even");
 }
 
 // The list may go on, for draft layers.
@@ -86,7 +85,7 @@ void read_compressed(const Section& config, Spec& spec) {
     config.refuse("o_groups", "it must divide num_attention_heads");
   compressed.output_rank = config.count("o_lora_rank", max_part_width);
   compressed.index_heads = config.count("index_n_heads", max_heads);
-  compressed.index_dim = config.whole("index_head_dim", spec.rotated_dim, max_latent_width);
+  compressed.index_dim = config.whole("index_head_dim", spec.rope_dim, max_mla_width);
   compressed.index_picks = config.count("index_topk", max_index_picks);
 }
 
@@ -110,7 +109,7 @@ void refuse_v4_overrides(const Section& config, const Spec& spec) {
     return tokens == short_tokens ? "compressed_sparse_attention" : "heavily_compressed_attention";
   });
   require_layer_types(config, "mlp_layer_types", "num_hash_layers", spec.layers,
-                      [&](int layer) { return layer < spec.experts.hashed_layers ? "hash_moe" : "moe"; });
+                      [&](int layer) { return layer < spec.moe.hashed_layers ? "hash_moe" : "moe"; });
   const auto require_rates = [&](const Section& rates, const char* short_key, const char* long_key) {
     rates.whole(short_key, short_tokens, short_tokens, short_tokens);
     rates.whole(long_key, long_tokens, long_tokens, long_tokens);
@@ -120,46 +119,46 @@ void refuse_v4_overrides(const Section& config, const Spec& spec) {
     require_rates(config.section("compress_rates"), "compressed_sparse_attention",
                   "heavily_compressed_attention");
   if (config.find("partial_rotary_factor") != nullptr &&
-      std::floor(spec.head_dim * config.positive("partial_rotary_factor")) != spec.rotated_dim) {
+      std::floor(spec.head_dim * config.positive("partial_rotary_factor")) != spec.rope_dim) {
     config.refuse("partial_rotary_factor", "it must agree with qk_rope_head_dim");
   }
   if (config.flag("mlp_bias")) config.refuse("mlp_bias", "not supported");
   // transformers normalizes whatever this says, and SGLang does not.
-  if (!spec.experts.rule.normalizes) config.refuse("norm_topk_prob", "only true is supported");
+  if (!spec.moe.rule.normalizes) config.refuse("norm_topk_prob", "only true is supported");
 }
 
 }  // namespace
 
 void read_qwen3_experts(const Section& config, Spec& spec) {
   const char* count_key = config.find("num_local_experts") != nullptr ? "num_local_experts" : "num_experts";
-  read_experts(config, count_key, kernels::Scoring::softmax, spec.experts);
-  spec.experts.rule.normalizes = config.flag("norm_topk_prob");
+  read_experts(config, count_key, kernels::Scoring::softmax, spec.moe);
+  spec.moe.rule.normalizes = config.flag("norm_topk_prob");
   const int step = config.count("decoder_sparse_step", max_layers, 1);
   const json* dense = config.find("mlp_only_layers");
   if (dense != nullptr && !dense->is_array()) config.refuse("mlp_only_layers", "expected a list");
   for (int layer = step - 1; layer < spec.layers; layer += step) {
-    spec.experts.layers[layer] =
+    spec.moe.layers[layer] =
         dense == nullptr || std::find(dense->begin(), dense->end(), layer) == dense->end();
   }
 }
 
 void read_deepseek_v3(const Section& config, Spec& spec) {
-  spec.attention = AttentionKind::latent;
+  spec.attention = AttentionKind::mla;
   read_latent_rows(config, spec);
   if (!config.flag("rope_interleave", true)) config.refuse("rope_interleave", "only true is supported");
-  const int rank = config.count("kv_lora_rank", max_latent_width - spec.rotated_dim);
+  const int rank = config.count("kv_lora_rank", max_mla_width - spec.rope_dim);
   if (rank % kernels::panel_rows != 0) config.refuse("kv_lora_rank", "it must be a multiple of 16");
-  spec.head_dim = rank + spec.rotated_dim;
-  spec.latent = {.query_rank = config.whole("q_lora_rank", 0, max_part_width, 0),
-                 .key_dim = config.count("qk_nope_head_dim", max_latent_width),
-                 .value_dim = config.count("v_head_dim", max_latent_width)};
+  spec.head_dim = rank + spec.rope_dim;
+  spec.mla = {.query_rank = config.whole("q_lora_rank", 0, max_part_width, 0),
+              .key_dim = config.count("qk_nope_head_dim", max_mla_width),
+              .value_dim = config.count("v_head_dim", max_mla_width)};
   spec.intermediate_size = config.count("intermediate_size", max_width);
 
   config.word("scoring_func", {"sigmoid"});
-  read_deepseek_experts(config, kernels::Scoring::sigmoid, spec.experts);
-  read_expert_groups(config, spec.experts.rule);
+  read_deepseek_experts(config, kernels::Scoring::sigmoid, spec.moe);
+  read_expert_groups(config, spec.moe.rule);
   for (int layer = config.whole("first_k_dense_replace", 0, max_layers); layer < spec.layers; ++layer) {
-    spec.experts.layers[layer] = true;
+    spec.moe.layers[layer] = true;
   }
 }
 
@@ -167,18 +166,18 @@ void read_deepseek_v4(const Section& config, Spec& spec) {
   spec.attention = AttentionKind::compressed;
   read_latent_rows(config, spec);
   config.count("num_key_value_heads", 1, 1);
-  spec.head_dim = config.whole("head_dim", spec.rotated_dim, max_latent_width);
-  spec.latent.query_rank = config.count("q_lora_rank", max_part_width);
+  spec.head_dim = config.whole("head_dim", spec.rope_dim, max_mla_width);
+  spec.mla.query_rank = config.count("q_lora_rank", max_part_width);
   read_compressed(config, spec);
-  spec.strands = {.count = config.count("hc_mult", kernels::max_strands),
-                  .rounds = config.count("hc_sinkhorn_iters", max_sinkhorn_rounds),
-                  .epsilon = static_cast<float>(config.positive("hc_eps"))};
+  spec.hc_streams = {.count = config.count("hc_mult", kernels::max_hc_streams),
+                     .rounds = config.count("hc_sinkhorn_iters", max_sinkhorn_rounds),
+                     .epsilon = static_cast<float>(config.positive("hc_eps"))};
 
   config.word("scoring_func", {"sqrtsoftplus"});
-  read_deepseek_experts(config, kernels::Scoring::root_of_softplus, spec.experts);
-  spec.experts.layers.set();
-  spec.experts.hashed_layers = config.whole("num_hash_layers", 0, max_layers);
-  spec.experts.limit = static_cast<float>(config.positive("swiglu_limit"));
+  read_deepseek_experts(config, kernels::Scoring::root_of_softplus, spec.moe);
+  spec.moe.layers.set();
+  spec.moe.hashed_layers = config.whole("num_hash_layers", 0, max_layers);
+  spec.moe.limit = static_cast<float>(config.positive("swiglu_limit"));
   refuse_v4_overrides(config, spec);
 }
 

@@ -143,14 +143,14 @@ void read_dense(const Section& config, Family family, Spec& spec) {
   spec.head_dim =
       config.count("head_dim", max_head_dim, family == Family::qwen3 ? 128 : spec.hidden_size / spec.heads);
   if (spec.head_dim % 2 != 0) config.refuse("head_dim", "it must be even");
-  spec.rotated_dim = spec.head_dim;
+  spec.rope_dim = spec.head_dim;
   spec.qkv_bias = family == Family::qwen2 || config.flag("attention_bias");
   spec.attention_output_bias = family != Family::qwen2 && config.flag("attention_bias");
   spec.mlp_bias = family == Family::llama && config.flag("mlp_bias");
   spec.qk_norm = family == Family::qwen3 || family == Family::qwen3_moe;
 }
 
-void refuse_partial_rotation(const Section& section) {
+void refuse_partial_rope(const Section& section) {
   if (section.positive("partial_rotary_factor", 1) != 1)
     section.refuse("partial_rotary_factor", "only 1 is supported");
 }
@@ -180,10 +180,10 @@ YarnScaling read_yarn(const Section& rope, int original_context) {
   const auto gain = [&](double strength) {
     return 1 + 0.1 * strength * std::log(std::max(yarn.factor, 1.0));
   };
-  const double of_rotated = rope.number("mscale", 0);
+  const double of_rope = rope.number("mscale", 0);
   const double of_all = rope.number("mscale_all_dim", 0);
-  yarn.magnitude = rope.positive("attention_factor",
-                                 of_rotated != 0 && of_all != 0 ? gain(of_rotated) / gain(of_all) : gain(1));
+  yarn.magnitude =
+      rope.positive("attention_factor", of_rope != 0 && of_all != 0 ? gain(of_rope) / gain(of_all) : gain(1));
   yarn.score_factor = gain(of_all) * gain(of_all);
   return yarn;
 }
@@ -200,19 +200,19 @@ void read_rope_section(const Section& config, const char* key, Spec& spec) {
   for (const json& value : *config.find(key)) {
     if (value.is_object()) config.refuse(key, "settings for each kind of layer are not supported");
   }
-  const bool is_latent = spec.attention != AttentionKind::grouped;
+  const bool is_mla = spec.attention != AttentionKind::gqa;
   if (spec.attention == AttentionKind::compressed) refuse_other_v4_rope(rope, spec);
-  refuse_partial_rotation(rope);
+  refuse_partial_rope(rope);
   spec.rope_theta = rope.positive("rope_theta", spec.rope_theta);
   const char* type_key = rope.find("rope_type") != nullptr ? "rope_type" : "type";
-  if (rope.word(type_key, {"default", is_latent ? "yarn" : "llama3"}) == "default") return;
+  if (rope.word(type_key, {"default", is_mla ? "yarn" : "llama3"}) == "default") return;
   const int original = read_original_context(config, rope, spec);
-  spec.rope_scaling = is_latent ? RopeScaling(read_yarn(rope, original)) : read_llama3(rope, original);
+  spec.rope_scaling = is_mla ? RopeScaling(read_yarn(rope, original)) : read_llama3(rope, original);
 }
 
 // transformers 5 writes `rope_parameters`; before, there were `rope_theta` and `rope_scaling`.
 void read_rope(const Section& config, Spec& spec) {
-  if (spec.attention != AttentionKind::compressed) refuse_partial_rotation(config);
+  if (spec.attention != AttentionKind::compressed) refuse_partial_rope(config);
   spec.rope_theta = config.positive("rope_theta", 10000);
   const auto has = [&](const char* key) {
     return config.find(key) != nullptr && *config.find(key) != json::object();

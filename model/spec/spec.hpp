@@ -38,12 +38,12 @@ struct YarnScaling {
 using RopeScaling = std::variant<std::monostate, Llama3RopeScaling, YarnScaling>;
 
 enum class AttentionKind : std::uint8_t {
-  grouped,    // Keys and values for each KV head.
-  latent,     // DeepSeek-V3: one row for each token.
+  gqa,        // Keys and values for each KV head.
+  mla,        // DeepSeek-V3: one row for each token.
   compressed  // DeepSeek-V4: a window of such rows, and one for each block of tokens.
 };
 
-struct ExpertSpec {
+struct MoeSpec {
   std::bitset<max_layers> layers;  // The others have a dense MLP.
   kernels::RoutingRule rule;
   int width = 0;
@@ -53,7 +53,7 @@ struct ExpertSpec {
   float limit = std::numeric_limits<float>::infinity();
 };
 
-struct LatentSpec {
+struct MlaSpec {
   int query_rank = 0;  // 0: queries come straight from the hidden state.
   int key_dim = 0;     // The part of a head's key that the row stands for. These two are only DeepSeek-V3's.
   int value_dim = 0;
@@ -73,7 +73,7 @@ struct CompressedSpec {
 };
 
 // Hyper-connections. With no strands, the residual is a plain sum.
-struct StrandSpec {
+struct HyperConnectionSpec {
   int count = 0;
   int rounds = 0;
   float epsilon = 0;
@@ -91,8 +91,8 @@ struct Spec {
   int layers = 0;
   int heads = 0;
   int kv_heads = 0;
-  int head_dim = 0;     // With latent rows, their size.
-  int rotated_dim = 0;  // Its last channels.
+  int head_dim = 0;  // With latent rows, their size.
+  int rope_dim = 0;  // Its last channels.
   int hidden_size = 0;
   int intermediate_size = 0;
   float norm_epsilon = 0;
@@ -105,11 +105,11 @@ struct Spec {
   bool tied_embeddings = false;
   bool has_only_head = false;  // The checkpoint holds the tied table under the head's name.
   ContextLimit context_limit = ContextLimit::positions;
-  AttentionKind attention = AttentionKind::grouped;
-  LatentSpec latent;
+  AttentionKind attention = AttentionKind::gqa;
+  MlaSpec mla;
   CompressedSpec compressed;
-  StrandSpec strands;
-  ExpertSpec experts;
+  HyperConnectionSpec hc_streams;
+  MoeSpec moe;
   bool has_fp8_projections = false;
   bool has_fp4_experts = false;
   bool quantizes = false;  // Not from config.json: large plain matrices become int8 as they are packed.

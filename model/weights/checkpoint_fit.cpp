@@ -45,7 +45,7 @@ bool have_same_values(const Checkpoint& checkpoint, const Spec& spec, const std:
 
 // transformers gives every layer of DeepSeek-V4 a shared expert, whatever n_shared_experts says.
 void refuse_unused_shared_expert(const Spec& spec, const Checkpoint& checkpoint) {
-  if (spec.attention != AttentionKind::compressed || spec.experts.shared_width > 0) return;
+  if (spec.attention != AttentionKind::compressed || spec.moe.shared_width > 0) return;
   if (!checkpoint.has("layers.0.ffn.shared_experts.w1.weight")) return;
   throw std::runtime_error(
       fmt::format("{}: n_shared_experts is 0 in config.json, but the checkpoint has a shared expert",
@@ -55,7 +55,7 @@ void refuse_unused_shared_expert(const Spec& spec, const Checkpoint& checkpoint)
 // Draft layers follow the model's own, or have a prefix. Old checkpoints also hold RoPE's frequencies.
 bool is_expected_extra(const Spec& spec, const std::string& name) {
   const bool is_draft =
-      name.starts_with("mtp.") || (spec.attention == AttentionKind::latent &&
+      name.starts_with("mtp.") || (spec.attention == AttentionKind::mla &&
                                    name.starts_with(fmt::format("model.layers.{}.", spec.layers)));
   return is_draft || name.ends_with("rotary_emb.inv_freq") || name == head_module(spec) + ".weight";
 }

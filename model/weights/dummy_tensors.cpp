@@ -44,7 +44,7 @@ Bytes integers(Stored type, int end) {
 
 DummyTensors::DummyTensors(const Spec& spec) {
   const float bound = std::sqrt(3.0F / static_cast<float>(spec.hidden_size));
-  const int experts = std::max(spec.experts.rule.experts, 1);
+  const int experts = std::max(spec.moe.rule.experts, 1);
   Bytes one(sizeof(float));
   kernels::store_element(kernels::Dtype::f32, 1, one.data());
   patterns_ = {floats(kernels::Dtype::f32, bound),

@@ -49,20 +49,20 @@ Dimension part_of_heads(int heads, int head_dim, int first, int count) {
       heads * padded(count)};
 }
 
-Placer::Placer(const Spec& spec, kernels::Device* device, const std::byte* image, Dtype operands)
+WeightLoader::WeightLoader(const Spec& spec, kernels::Device* device, const std::byte* image, Dtype operands)
     : spec_(spec), device_(device), image_(image), operands_(operands) {
   reserve_bytes(sizeof(Spec));
 }
 
-Matrix Placer::matrix(const std::string& module, Use use, const Dimension& rows, const Dimension& columns,
-                      const Share& share) {
+Matrix WeightLoader::matrix(const std::string& module, Use use, const Dimension& rows,
+                            const Dimension& columns, const Share& share) {
   const MatrixSlot slot = reserve(dtype_for(use, columns.axis), rows.packed, columns.packed);
   fill(slot, module, use, rows.axis, columns.axis);
   return place(slot, share);
 }
 
-Linear Placer::linear(const std::string& module, const Dimension& rows, const Dimension& columns,
-                      const Share& share, bool has_bias) {
+Linear WeightLoader::linear(const std::string& module, const Dimension& rows, const Dimension& columns,
+                            const Share& share, bool has_bias) {
   const Matrix weights = matrix(module, Use::projection, rows, columns, share);
   if (!has_bias) return {weights};
   const std::size_t bias = reserve_floats(rows.packed);
@@ -70,48 +70,48 @@ Linear Placer::linear(const std::string& module, const Dimension& rows, const Di
   return {weights, place_floats(bias, share.rows.value_or(Range{0, rows.packed}))};
 }
 
-kernels::Norm Placer::norm(const std::string& module, int size) {
+kernels::Norm WeightLoader::norm(const std::string& module, int size) {
   const WantedTensor values{module + ".weight", {static_cast<std::uint64_t>(size)}, plain_types()};
   return {vector({values, {size}}, padded(size), {}), size, spec_.norm_epsilon};
 }
 
-Matrix Placer::f32_matrix(const std::string& tensor, const Dimension& rows, const Dimension& columns) {
+Matrix WeightLoader::f32_matrix(const std::string& tensor, const Dimension& rows, const Dimension& columns) {
   const MatrixSlot slot = reserve(Dtype::f32, rows.packed, columns.packed);
   const WantedTensor values{tensor, shape_of(rows.axis.size, columns.axis.size), f32_first()};
   layout_.matrix_sources.push_back({values, std::nullopt, rows.axis, columns.axis, slot});
   return place_for(Dtype::f32, slot, {});
 }
 
-const float* Placer::f32_vector(const std::string& tensor, std::vector<std::uint64_t> shape,
-                                const Dimension& elements, std::optional<Range> share) {
+const float* WeightLoader::f32_vector(const std::string& tensor, std::vector<std::uint64_t> shape,
+                                      const Dimension& elements, std::optional<Range> share) {
   return vector({{tensor, std::move(shape), f32_first()}, elements.axis}, elements.packed, share);
 }
 
-const float* Placer::indices(const std::string& tensor, int rows, int columns, int end) {
+const float* WeightLoader::indices(const std::string& tensor, int rows, int columns, int end) {
   const WantedTensor values{tensor, shape_of(rows, columns), {Stored::i64, Stored::i32}};
   return vector({.values = values, .axis = {rows * columns}, .index_end = end}, rows * columns, {});
 }
 
-Dtype Placer::stored_dtype(Use use) const {
+Dtype WeightLoader::stored_dtype(Use use) const {
   if (use == Use::expert && spec_.has_fp4_experts) return Dtype::mxfp4;
   const bool may_be_fp8 = use == Use::projection || use == Use::expert;
   return may_be_fp8 && spec_.has_fp8_projections ? Dtype::scaled_fp8 : spec_.weight_dtype;
 }
 
 // No block of int8 may span two runs of columns, as those may belong to two ranks.
-Dtype Placer::dtype_for(Use use, const Axis& columns) const {
+Dtype WeightLoader::dtype_for(Use use, const Axis& columns) const {
   const Dtype stored = stored_dtype(use);
   const bool suits_int8 =
       use != Use::plain && !kernels::is_scaled(stored) && columns.run % kernels::scale_columns == 0;
   return spec_.quantizes && suits_int8 ? Dtype::int8 : stored;
 }
 
-MatrixSlot Placer::reserve(Dtype dtype, int rows, int columns) {
+MatrixSlot WeightLoader::reserve(Dtype dtype, int rows, int columns) {
   return {reserve_bytes(Matrix::dense_bytes(dtype, rows, columns)), dtype, rows, columns};
 }
 
-void Placer::fill(const MatrixSlot& slot, const std::string& module, Use use, const Axis& rows,
-                  const Axis& columns, bool transposes) {
+void WeightLoader::fill(const MatrixSlot& slot, const std::string& module, Use use, const Axis& rows,
+                        const Axis& columns, bool transposes) {
   const bool is_packed = kernels::is_scaled(stored_dtype(use));
   MatrixSource source{.values = {module + ".weight", shape_of(rows.size, columns.size), plain_types()},
                       .rows = rows,
@@ -124,7 +124,7 @@ void Placer::fill(const MatrixSlot& slot, const std::string& module, Use use, co
   layout_.matrix_sources.push_back(std::move(source));
 }
 
-void Placer::make_packed(MatrixSource& source, const std::string& module, Dtype dtype) const {
+void WeightLoader::make_packed(MatrixSource& source, const std::string& module, Dtype dtype) const {
   const int rows = source.rows.size;
   const int columns = source.columns.size;
   const auto tiles = shape_of(divide_up(rows, fp8_tile), divide_up(columns, fp8_tile));
@@ -139,11 +139,11 @@ void Placer::make_packed(MatrixSource& source, const std::string& module, Dtype 
   }
 }
 
-Matrix Placer::place(const MatrixSlot& slot, const Share& share) {
+Matrix WeightLoader::place(const MatrixSlot& slot, const Share& share) {
   return place_for(operands_, slot, share);
 }
 
-Matrix Placer::place_for(Dtype operands, const MatrixSlot& slot, const Share& share) {
+Matrix WeightLoader::place_for(Dtype operands, const MatrixSlot& slot, const Share& share) {
   const Range rows = share.rows.value_or(Range{0, slot.rows});
   const Range columns = share.columns.value_or(Range{0, slot.columns});
   placed_bytes_ += Matrix::dense_bytes(slot.dtype, rows.count, columns.count);
@@ -152,35 +152,35 @@ Matrix Placer::place_for(Dtype operands, const MatrixSlot& slot, const Share& sh
       slot.in(image_).row_range(rows.first, rows.count).column_range(columns.first, columns.count), operands);
 }
 
-std::size_t Placer::reserve_floats(int count) {
+std::size_t WeightLoader::reserve_floats(int count) {
   return reserve_bytes(sizeof(float) * count);
 }
 
-void Placer::fill_bias(std::size_t offset, const std::string& module, const Axis& rows) {
+void WeightLoader::fill_bias(std::size_t offset, const std::string& module, const Axis& rows) {
   const WantedTensor values{module + ".bias", {static_cast<std::uint64_t>(rows.size)}, plain_types()};
   layout_.vector_sources.push_back({values, rows, offset});
 }
 
-const float* Placer::place_floats(std::size_t offset, Range share) {
+const float* WeightLoader::place_floats(std::size_t offset, Range share) {
   placed_bytes_ += sizeof(float) * share.count;
   if (device_ == nullptr) return nullptr;
   return device_->place(
       std::span(reinterpret_cast<const float*>(image_ + offset) + share.first, share.count));
 }
 
-std::size_t Placer::reserve_bytes(std::size_t bytes) {
+std::size_t WeightLoader::reserve_bytes(std::size_t bytes) {
   const std::size_t offset = layout_.bytes;
   layout_.bytes += (bytes + cache_line_bytes - 1) / cache_line_bytes * cache_line_bytes;
   return offset;
 }
 
-std::vector<Stored> Placer::plain_types() const {
+std::vector<Stored> WeightLoader::plain_types() const {
   if (spec_.weight_dtype == Dtype::bf16) return {Stored::bf16, Stored::f16, Stored::f32};
   if (spec_.weight_dtype == Dtype::f16) return {Stored::f16, Stored::bf16, Stored::f32};
   return f32_first();
 }
 
-const float* Placer::vector(VectorSource source, int packed, std::optional<Range> share) {
+const float* WeightLoader::vector(VectorSource source, int packed, std::optional<Range> share) {
   source.offset = reserve_floats(packed);
   return place_floats(layout_.vector_sources.emplace_back(std::move(source)).offset,
                       share.value_or(Range{0, packed}));

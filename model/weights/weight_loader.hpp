@@ -37,11 +37,11 @@ struct Linear {
   const float* bias = nullptr;
 };
 
-class Placer {
+class WeightLoader {
  public:
   // `operands` is the type of the activations that the matrices will meet.
-  Placer(const Spec& spec, kernels::Device* device, const std::byte* image,
-         kernels::Dtype operands = kernels::Dtype::f32);
+  WeightLoader(const Spec& spec, kernels::Device* device, const std::byte* image,
+               kernels::Dtype operands = kernels::Dtype::f32);
 
   // From `module`.weight.
   kernels::Matrix matrix(const std::string& module, Use use, const Dimension& rows, const Dimension& columns,

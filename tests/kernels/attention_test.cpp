@@ -51,8 +51,8 @@ class Sequence {
     const Norm norm{shape_.norm ? device.place(norm_weight_) : nullptr, shape_.head_dim, 1e-6F};
     const Activations queries = arrays.copy_of(queries_);
     place_cache(arrays);
-    device.rotate_and_store({queries, arrays.copy_of(keys_), arrays.copy_of(values_), norm, norm,
-                             shape_.head_dim, arrays.copy_of(rotations_), arrays.copy_of(slots), cache_});
+    device.rope_and_store({queries, arrays.copy_of(keys_), arrays.copy_of(values_), norm, norm,
+                           shape_.head_dim, arrays.copy_of(cos_sin_), arrays.copy_of(slots), cache_});
     pool_ = arrays.read(cache_.data, pool_.size());
     queries_.values = arrays.read(queries);
     std::vector<float> results = queries_.values;
@@ -79,9 +79,9 @@ class Sequence {
     place_cache(arrays);
     const Activations output = arrays.copy_of(Table(rows, queries_.width), device.operand_dtype(weights));
     const auto singles = std::count_if(runs.begin(), runs.end(), [](Run run) { return run.tokens == 1; });
-    device.attention({arrays.copy_of(queries_), cache_, shape_.group_size, shape_.group_offset, shape_.scale,
-                      arrays.copy_of(blocks), static_cast<int>(blocks.size()), arrays.copy_of(pages_), output,
-                      static_cast<int>(singles)});
+    device.gqa({arrays.copy_of(queries_), cache_, shape_.group_size, shape_.group_offset, shape_.scale,
+                arrays.copy_of(blocks), static_cast<int>(blocks.size()), arrays.copy_of(pages_), output,
+                static_cast<int>(singles)});
     return arrays.read(output);
   }
 
@@ -111,7 +111,7 @@ class Sequence {
   std::vector<std::int32_t> pages_;
   std::vector<std::byte> pool_;
   std::vector<float> norm_weight_ = random_floats(cache_.head_width);
-  std::vector<float> rotations_ = random_floats(std::size_t{1} * tokens_ * shape_.head_dim);
+  std::vector<float> cos_sin_ = random_floats(std::size_t{1} * tokens_ * shape_.head_dim);
 };
 
 void check_attention(const HeadShape& shape, Dtype dtype, int tokens, const std::vector<Run>& runs) {

@@ -67,13 +67,11 @@ TEST_CASE("products with int8 weights, sliced and gated, that share an input or 
           DeviceArrays arrays(device);
           const Activations in = arrays.copy_of(input);
           const std::array ops{
-              Matmul{
-                  .input = in, .weights = share, .slice_ends = slice_ends, .output = arrays.copy_of(output)},
-              Matmul{
+              Gemm{.input = in, .weights = share, .slice_ends = slice_ends, .output = arrays.copy_of(output)},
+              Gemm{
                   .input = in, .weights = share, .gated = true, .output = arrays.copy_of(output), .limit = 2},
-              Matmul{
-                  .input = in.from_column(panel_rows), .weights = share, .output = arrays.copy_of(output)}};
-          device.matmul(ops);
+              Gemm{.input = in.from_column(panel_rows), .weights = share, .output = arrays.copy_of(output)}};
+          device.gemm(ops);
           return joined(joined(arrays.read(ops[0].output), arrays.read(ops[1].output)),
                         arrays.read(ops[2].output));
         },
@@ -84,18 +82,18 @@ TEST_CASE("products with int8 weights, sliced and gated, that share an input or 
 TEST_CASE("devices that have one numerics id give the same bits, with VNNI or without") {
   const Quantized weights(Table(4 * panel_rows, 8 * scale_columns));
   const Table input(7, weights.matrix.columns);
-  const auto product_on = [&](Device& device) {
+  const auto gemm_on = [&](Device& device) {
     DeviceArrays arrays(device);
-    const Matmul op{.input = arrays.copy_of(input),
-                    .weights = weights.matrix,
-                    .gated = true,
-                    .output = arrays.copy_of(Table(input.rows, weights.matrix.rows / 2))};
-    device.matmul({&op, 1});
+    const Gemm op{.input = arrays.copy_of(input),
+                  .weights = weights.matrix,
+                  .gated = true,
+                  .output = arrays.copy_of(Table(input.rows, weights.matrix.rows / 2))};
+    device.gemm({&op, 1});
     return arrays.read(op.output);
   };
   const auto best = make_cpu_device(1);
   for_each_device([&](Device& device) {
-    if (device.numerics_id() == best->numerics_id()) CHECK(product_on(device) == product_on(*best));
+    if (device.numerics_id() == best->numerics_id()) CHECK(gemm_on(device) == gemm_on(*best));
   });
 }
 
@@ -109,10 +107,10 @@ TEST_CASE("the largest int8 products do not overflow, and a block of zeros adds 
   check_on_cpus(
       [&](Device& device) {
         DeviceArrays arrays(device);
-        const Matmul op{.input = arrays.copy_of(input),
-                        .weights = quantized.matrix,
-                        .output = arrays.copy_of(Table(1, panel_rows))};
-        device.matmul({&op, 1});
+        const Gemm op{.input = arrays.copy_of(input),
+                      .weights = quantized.matrix,
+                      .output = arrays.copy_of(Table(1, panel_rows))};
+        device.gemm({&op, 1});
         return arrays.read(op.output);
       },
       1e-3);

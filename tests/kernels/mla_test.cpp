@@ -14,8 +14,8 @@ const std::vector<std::int32_t> page_table{7, 2, 9, 0, 4, 5, 8, 1, 6, 3};
 constexpr int state_table = 6;
 
 // One sequence in a pool of its own.
-struct LatentSequence {
-  LatentSequence(Device& device, std::size_t page_bytes)
+struct MlaSequence {
+  MlaSequence(Device& device, std::size_t page_bytes)
       : arrays(device),
         page_stride((page_bytes + 15) / 16 * 16),
         pool(arrays.copy_of(std::vector(page_table.size() * page_stride, std::byte{0xff}))) {}
@@ -45,8 +45,8 @@ TEST_CASE("heads are normed and turned") {
           DeviceArrays arrays(device);
           const float* weights = device.place(constants);
           const std::array norms{Norm{}, Norm{nullptr, 96, 1e-6F}, Norm{weights, 16, 1e-6F}};
-          const TurnHeads op{arrays.copy_of(heads), 96, norms[variant], 18, 72, weights, variant == 0};
-          device.turn_heads(op);
+          const RopeHeads op{arrays.copy_of(heads), 96, norms[variant], 18, 72, weights, variant == 0};
+          device.rope_heads(op);
           return arrays.read(op.heads);
         },
         sum_tolerance);
@@ -63,7 +63,7 @@ TEST_CASE("blocks are compressed across steps that end anywhere") {
     const Table before(260, width);
     check_against_reference(
         [&](Device& device) {
-          LatentSequence sequence(device, sizeof(float) * width * 2);
+          MlaSequence sequence(device, sizeof(float) * width * 2);
           Compress op{sequence.arrays.copy_of(values),
                       sequence.arrays.copy_of(gates),
                       device.place(bias),
@@ -100,29 +100,29 @@ std::vector<float> attend(Device& device, Dtype dtype, const AttentionShape& sha
                           const Table& queries) {
   using Target = StoreRows::Target;
   const RowFormat format = RowFormat::of(dtype, shape.channels, 8);
-  LatentSequence sequence(device, 14 * format.bytes());
+  MlaSequence sequence(device, 14 * format.bytes());
   DeviceArrays& arrays = sequence.arrays;
   const Activations all_rows = arrays.copy_of(rows);
-  LatentAttention op{.queries = arrays.copy_of(queries),
-                     .cache = {format,
-                               {},
-                               shape.window,
-                               arrays.copy_of(std::vector<std::byte>(75 * format.bytes())),
-                               sequence.rows(format.bytes(), 5),
-                               shape.block_tokens,
-                               sequence.rows(format.bytes())},
-                     .picks = shape.picks.empty() ? nullptr : arrays.copy_of(shape.picks),
-                     .most_picks = static_cast<int>(shape.picks.size()) / 2,
-                     .sinks = shape.window > 0 ? all_rows.data : nullptr,
-                     .scale = 0.1F,
-                     .output = arrays.copy_of(queries)};
+  Mla op{.queries = arrays.copy_of(queries),
+         .cache = {format,
+                   {},
+                   shape.window,
+                   arrays.copy_of(std::vector<std::byte>(75 * format.bytes())),
+                   sequence.rows(format.bytes(), 5),
+                   shape.block_tokens,
+                   sequence.rows(format.bytes())},
+         .picks = shape.picks.empty() ? nullptr : arrays.copy_of(shape.picks),
+         .most_picks = static_cast<int>(shape.picks.size()) / 2,
+         .sinks = shape.window > 0 ? all_rows.data : nullptr,
+         .scale = 0.1F,
+         .output = arrays.copy_of(queries)};
   int first = 0;
   for (const int end : {66, 73, 75}) {
     op.cache.places = sequence.places(first, end);
     const Activations step = all_rows.range(first, end - first);
     device.store_rows({step, op.cache, Target::fresh});
     if (shape.block_tokens > 0) device.store_rows({step, op.cache, Target::blocks});
-    if (end == 75) device.latent_attention(op);
+    if (end == 75) device.mla(op);
     if (shape.window > 0) device.store_rows({step, op.cache, Target::ring});
     first = end;
   }
@@ -176,7 +176,7 @@ TEST_CASE("the indexer picks the best keys, and of equals the earlier") {
       check_against_reference(
           [&](Device& device) {
             IndexKeys cache{.dtype = dtype, .width = keys.width};
-            LatentSequence sequence(device, cache.key_bytes() * index_page_keys);
+            MlaSequence sequence(device, cache.key_bytes() * index_page_keys);
             DeviceArrays& arrays = sequence.arrays;
             cache.data = sequence.pool;
             cache.page_stride = sequence.page_stride;
@@ -184,8 +184,8 @@ TEST_CASE("the indexer picks the best keys, and of equals the earlier") {
             std::vector<float> picked;
             for (const int first : {2, 82, context - 3}) {
               std::int32_t* list = arrays.copy_of(std::vector<std::int32_t>(std::size_t{3} * picks, -1));
-              device.pick_rows({arrays.copy_of(queries), arrays.copy_of(weights), cache,
-                                sequence.places(first, first + 3), 2000, picks, list});
+              device.indexer_top_k({arrays.copy_of(queries), arrays.copy_of(weights), cache,
+                                    sequence.places(first, first + 3), 2000, picks, list});
               for (const std::int32_t key : arrays.read(list, std::size_t{3} * picks))
                 picked.push_back(static_cast<float>(key));
             }

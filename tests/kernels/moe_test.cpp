@@ -7,7 +7,7 @@ namespace baton::kernels::testing {
 namespace {
 
 // A GPU keeps 16 bits of each operand, and the sums here have up to 200 terms of size 1.
-constexpr double product_tolerance = 3e-4;
+constexpr double gemm_tolerance = 3e-4;
 
 using check::RandomMatrix;
 
@@ -30,13 +30,13 @@ TEST_CASE("grouped products of f32 and any type of weights, from a share of the 
       check_against_reference(
           [&](Device& device) {
             DeviceArrays arrays(device);
-            const Matmul whole{.input = arrays.copy_of(input),
-                               .weights = device.place(weights.matrix.column_range(32, columns)),
-                               .output = arrays.copy_of(before)};
-            device.grouped_matmul({whole, 2, 16, 64});
+            const Gemm whole{.input = arrays.copy_of(input),
+                             .weights = device.place(weights.matrix.column_range(32, columns)),
+                             .output = arrays.copy_of(before)};
+            device.grouped_gemm({whole, 2, 16, 64});
             return arrays.read(whole.output);
           },
-          product_tolerance);
+          gemm_tolerance);
     }
   }
 }
@@ -101,23 +101,23 @@ TEST_CASE("experts, of which one gets every token, one none, and some are anothe
         [&](Device& device) {
           DeviceArrays arrays(device);
           const Activations output = arrays.copy_of(Table(tokens, hidden));
-          device.experts({.input = arrays.copy_of(input),
-                          .choices = arrays.copy_of(choices),
-                          .picks = 2,
-                          .first_expert = 2,
-                          .experts = own,
-                          .slice_ends = slice_ends,
-                          .gate_up = device.place(gate_up.matrix),
-                          .down = device.place(down.matrix),
-                          .limit = 1.5F,
-                          .addends = arrays.copy_of(addends).data,
-                          .output = output,
-                          .inner = arrays.copy_of(Table(2 * tokens, inner)),
-                          .results = arrays.copy_of(Table(2 * tokens, hidden)),
-                          .grouping = arrays.copy_of(std::vector<std::int32_t>(own + 1 + choices.size()))});
+          device.moe({.input = arrays.copy_of(input),
+                      .choices = arrays.copy_of(choices),
+                      .picks = 2,
+                      .first_expert = 2,
+                      .experts = own,
+                      .slice_ends = slice_ends,
+                      .gate_up = device.place(gate_up.matrix),
+                      .down = device.place(down.matrix),
+                      .limit = 1.5F,
+                      .addends = arrays.copy_of(addends).data,
+                      .output = output,
+                      .inner = arrays.copy_of(Table(2 * tokens, inner)),
+                      .results = arrays.copy_of(Table(2 * tokens, hidden)),
+                      .grouping = arrays.copy_of(std::vector<std::int32_t>(own + 1 + choices.size()))});
           return arrays.read(output);
         },
-        product_tolerance);
+        gemm_tolerance);
   }
 }
 
@@ -125,7 +125,7 @@ TEST_CASE("strands are merged and updated") {
   constexpr int tokens = 3;
   constexpr int width = 304;
   for (const int count : {1, 3, 4}) {
-    const Table strands(tokens, count * width);
+    const Table hc_streams(tokens, count * width);
     const Table logits(tokens, 32, 2);
     const Table update(tokens, width);
     const std::vector<float> constants = random_floats(width);
@@ -133,19 +133,19 @@ TEST_CASE("strands are merged and updated") {
         [&](Device& device) {
           DeviceArrays arrays(device);
           const float* weights = device.place(constants);
-          const MergeStrands merge{.strands = arrays.copy_of(strands),
-                                   .count = count,
-                                   .logits = arrays.copy_of(logits),
-                                   .scales = weights + 40,
-                                   .bias = weights + 50,
-                                   .epsilon = 1e-6F,
-                                   .rounds = 3,
-                                   .norm = {weights, width, 1e-6F},
-                                   .output = arrays.copy_of(update),
-                                   .mixes = arrays.copy_of(std::vector<StrandMix>(tokens))};
-          device.merge_strands(merge);
-          device.update_strands({merge.strands, count, arrays.copy_of(update), merge.mixes});
-          return joined(arrays.read(merge.output), arrays.read(merge.strands));
+          const MergeHcStreams merge{.hc_streams = arrays.copy_of(hc_streams),
+                                     .count = count,
+                                     .logits = arrays.copy_of(logits),
+                                     .scales = weights + 40,
+                                     .bias = weights + 50,
+                                     .epsilon = 1e-6F,
+                                     .rounds = 3,
+                                     .norm = {weights, width, 1e-6F},
+                                     .output = arrays.copy_of(update),
+                                     .mixes = arrays.copy_of(std::vector<HcMix>(tokens))};
+          device.merge_hc_streams(merge);
+          device.update_hc_streams({merge.hc_streams, count, arrays.copy_of(update), merge.mixes});
+          return joined(arrays.read(merge.output), arrays.read(merge.hc_streams));
         },
         sum_tolerance);
   }

@@ -23,20 +23,20 @@ struct PackedMatrix {
 };
 
 // `op` has its weights in host memory.
-void check_matmul(const Matmul& op, int tokens, const std::vector<float>& bias = {},
-                  double tolerance = sum_tolerance) {
+void check_gemm(const Gemm& op, int tokens, const std::vector<float>& bias = {},
+                double tolerance = sum_tolerance) {
   Table input(tokens, op.weights.columns);
   if (op.weights.dtype != Dtype::f32) input.coarsen();
   const Table before(tokens, op.weights.rows + panel_rows);  // Wider than the product: the rest must stay.
   const auto run_on = [&](Device& device) {
     DeviceArrays arrays(device);
     const Dtype operand = device.operand_dtype(op.weights.dtype);
-    Matmul placed = op;
+    Gemm placed = op;
     placed.weights = device.place(op.weights);
     placed.bias = bias.empty() ? nullptr : device.place(bias);
     placed.input = arrays.copy_of(input, operand);
     placed.output = arrays.copy_of(before, op.gated ? operand : Dtype::f32);
-    device.matmul({&placed, 1});
+    device.gemm({&placed, 1});
     return arrays.read(placed.output);
   };
   const std::vector<float> expected = run_on(reference_device());
@@ -61,9 +61,9 @@ TEST_CASE("a packed row is looked up as it was written") {
     for_each_device([&](Device& device) {
       DeviceArrays arrays(device);
       const Activations output = arrays.copy_of(Table(2, 32));
-      const std::vector<DrawResult> drawn{{.chosen = {3}}, {.chosen = {token}}};
+      const std::vector<SampleResult> sampled{{.chosen = {3}}, {.chosen = {token}}};
       device.embed({device.place(table.matrix),
-                    {arrays.copy_of(std::vector{token, ~1}), arrays.copy_of(drawn)},
+                    {arrays.copy_of(std::vector{token, ~1}), arrays.copy_of(sampled)},
                     output});
       CHECK(arrays.read(output.row(0), 32) == row);
       CHECK(arrays.read(output.row(1), 32) == row);
@@ -79,12 +79,12 @@ TEST_CASE("matmul") {
       const std::vector<float> bias = random_floats(rows);
       for (const int tokens : {1, 2, 3, 4, 5, 6, 7, 139}) {
         INFO("type ", static_cast<int>(dtype), ", ", rows, " rows, ", tokens, " tokens");
-        check_matmul({.weights = weights.matrix}, tokens);
-        check_matmul({.weights = weights.matrix, .gated = rows % 32 == 0}, tokens, bias);
-        check_matmul({.weights = weights.matrix, .slice_ends = std::array{0, 16, 16, 48, 48, 48, 64, 80}},
-                     tokens);
-        check_matmul({.weights = weights.matrix.column_range(16, 48), .slice_ends = std::array{32, 48}},
-                     tokens);
+        check_gemm({.weights = weights.matrix}, tokens);
+        check_gemm({.weights = weights.matrix, .gated = rows % 32 == 0}, tokens, bias);
+        check_gemm({.weights = weights.matrix, .slice_ends = std::array{0, 16, 16, 48, 48, 48, 64, 80}},
+                   tokens);
+        check_gemm({.weights = weights.matrix.column_range(16, 48), .slice_ends = std::array{32, 48}},
+                   tokens);
       }
     }
   }
@@ -93,11 +93,11 @@ TEST_CASE("matmul") {
 TEST_CASE("matmul with long rows, many tokens, or nothing to do") {
   const PackedMatrix weights(Dtype::bf16, 96, 2320);
   for (const int tokens : {1, 3, 5}) {
-    check_matmul({.weights = weights.matrix}, tokens, {}, 10 * sum_tolerance);
-    check_matmul({.weights = weights.matrix.column_range(32, 0)}, tokens);
-    check_matmul({.weights = weights.matrix.row_range(32, 0)}, tokens);
+    check_gemm({.weights = weights.matrix}, tokens, {}, 10 * sum_tolerance);
+    check_gemm({.weights = weights.matrix.column_range(32, 0)}, tokens);
+    check_gemm({.weights = weights.matrix.row_range(32, 0)}, tokens);
   }
-  check_matmul({.weights = PackedMatrix(Dtype::bf16, 1056, 16).matrix, .gated = true}, 131);
+  check_gemm({.weights = PackedMatrix(Dtype::bf16, 1056, 16).matrix, .gated = true}, 131);
 }
 
 TEST_CASE("products of different sizes in one call") {
@@ -107,13 +107,13 @@ TEST_CASE("products of different sizes in one call") {
     input.coarsen();
     const auto run_on = [&](Device& device) {
       DeviceArrays arrays(device);
-      std::vector<Matmul> ops;
+      std::vector<Gemm> ops;
       for (const int rows : {16, 112, 48}) {
         ops.push_back({.input = arrays.copy_of(input, device.operand_dtype(Dtype::bf16)),
                        .weights = device.place(weights.matrix.row_range(112 - rows, rows)),
                        .output = arrays.copy_of(Table(tokens, rows))});
       }
-      device.matmul(ops);
+      device.gemm(ops);
       return joined(joined(arrays.read(ops[0].output), arrays.read(ops[1].output)),
                     arrays.read(ops[2].output));
     };
@@ -130,16 +130,16 @@ TEST_CASE("narrow products give the same bits, however many blocks share a row")
   input.coarsen();
   const auto last_token_on = [&](Device& device, int tokens) {
     DeviceArrays arrays(device);
-    std::vector<Matmul> ops;
+    std::vector<Gemm> ops;
     for (const PackedMatrix& packed : weights) {
       ops.push_back(
           {.input = arrays.table(input.values, tokens, input.width, device.operand_dtype(Dtype::bf16)),
            .weights = device.place(packed.matrix),
            .output = arrays.blank_table(tokens, packed.matrix.rows)});
     }
-    device.matmul(ops);
+    device.gemm(ops);
     std::vector<float> outputs;
-    for (const Matmul& op : ops) outputs = joined(outputs, arrays.read(op.output.range(tokens - 1, 1)));
+    for (const Gemm& op : ops) outputs = joined(outputs, arrays.read(op.output.range(tokens - 1, 1)));
     return outputs;
   };
   for_each_device([&](Device& device) {
@@ -170,8 +170,8 @@ TEST_CASE("the gate saturates without overflow") {
               bias.begin());
   // No up is near 0, where a large gate would magnify the rounding of its sum.
   std::fill(bias.begin() + panel_rows, bias.end(), 20.0F);
-  check_matmul({.weights = weights.matrix, .gated = true}, 2, bias);
-  check_matmul({.weights = weights.matrix, .gated = true}, 9, bias);
+  check_gemm({.weights = weights.matrix, .gated = true}, 2, bias);
+  check_gemm({.weights = weights.matrix, .gated = true}, 9, bias);
 }
 
 TEST_CASE("add and norm") {

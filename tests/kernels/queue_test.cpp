@@ -59,9 +59,9 @@ TEST_CASE("pieces of any number and size are gathered and scattered, from a seco
     }).join();
 
     CHECK(std::equal(numbers.begin(), numbers.end(), reinterpret_cast<const int*>(staging.get())));
-    std::vector<int> rotated = numbers;
-    std::rotate(rotated.begin(), rotated.end() - 20'000, rotated.end());
-    CHECK(arrays.read(reinterpret_cast<const int*>(pool.get()), numbers.size()) == rotated);
+    std::vector<int> rope_channels = numbers;
+    std::rotate(rope_channels.begin(), rope_channels.end() - 20'000, rope_channels.end());
+    CHECK(arrays.read(reinterpret_cast<const int*>(pool.get()), numbers.size()) == rope_channels);
   });
 }
 

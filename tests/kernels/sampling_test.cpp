@@ -11,8 +11,8 @@ constexpr float infinity = std::numeric_limits<float>::infinity();
 constexpr double almost_one = 1 - 0x1p-53;
 
 // A row for each request, all with the same logits.
-std::vector<DrawResult> draw_each(Device& device, const std::vector<float>& logits,
-                                  const std::vector<DrawRequest>& requests) {
+std::vector<SampleResult> sample_each(Device& device, const std::vector<float>& logits,
+                                      const std::vector<SampleRequest>& requests) {
   const auto vocab_size = static_cast<int>(logits.size());
   std::vector<float> rows;
   for (std::size_t row = 0; row < requests.size(); ++row) {
@@ -20,14 +20,14 @@ std::vector<DrawResult> draw_each(Device& device, const std::vector<float>& logi
     rows.resize((row + 1) * padded(vocab_size), infinity);  // Padding must never win.
   }
   DeviceArrays arrays(device);
-  DrawResult* results = arrays.copy_of(std::vector<DrawResult>(requests.size()));
+  SampleResult* results = arrays.copy_of(std::vector<SampleResult>(requests.size()));
   const Activations table{arrays.copy_of(rows), static_cast<int>(requests.size()), padded(vocab_size)};
-  device.draw({table, vocab_size, arrays.copy_of(requests), results});
+  device.sample({table, vocab_size, arrays.copy_of(requests), results});
   return arrays.read(results, requests.size());
 }
 
-DrawResult draw(Device& device, const std::vector<float>& logits, const DrawRequest& request) {
-  return draw_each(device, logits, {request}).front();
+SampleResult sample(Device& device, const std::vector<float>& logits, const SampleRequest& request) {
+  return sample_each(device, logits, {request}).front();
 }
 
 void with_the_reference_too(const std::function<void(Device&)>& check) {
@@ -37,7 +37,7 @@ void with_the_reference_too(const std::function<void(Device&)>& check) {
 
 TEST_CASE("tokens are drawn in the proportions that temperature, top_k, top_p and min_p leave") {
   const std::vector<float> logits{std::log(0.1F), std::log(0.4F), std::log(0.2F), std::log(0.3F)};
-  const std::vector<std::pair<DrawRequest, std::vector<float>>> cases{
+  const std::vector<std::pair<SampleRequest, std::vector<float>>> cases{
       {{}, {0.1F, 0.4F, 0.2F, 0.3F}},
       {{.temperature = 0}, {0, 1, 0, 0}},
       {{.temperature = 0.5F}, {1 / 30.0F, 16 / 30.0F, 4 / 30.0F, 9 / 30.0F}},
@@ -50,19 +50,19 @@ TEST_CASE("tokens are drawn in the proportions that temperature, top_k, top_p an
       {{.top_p = 0.75F, .min_p = 0.6F}, {0, 4 / 7.0F, 0, 3 / 7.0F}},
       {{.min_p = 1}, {0, 1, 0, 0}}};
   with_the_reference_too([&](Device& device) {
-    constexpr int draws = 1024;
+    constexpr int samples = 1024;
     for (const auto& [request, expected] : cases) {
-      std::vector requests(draws, request);
-      for (int index = 0; index < draws; ++index) requests[index].uniform = (index + 0.5) / draws;
+      std::vector requests(samples, request);
+      for (int index = 0; index < samples; ++index) requests[index].uniform = (index + 0.5) / samples;
       std::vector<float> shares(logits.size());
-      for (const DrawResult& result : draw_each(device, logits, requests))
-        shares.at(result.chosen.token) += 1.0F / draws;
-      check_close(shares, expected, 1.0 / draws);
+      for (const SampleResult& result : sample_each(device, logits, requests))
+        shares.at(result.chosen.token) += 1.0F / samples;
+      check_close(shares, expected, 1.0 / samples);
     }
   });
 }
 
-void check_same_result(const DrawResult& actual, const DrawResult& expected) {
+void check_same_result(const SampleResult& actual, const SampleResult& expected) {
   CHECK(actual.chosen.token == expected.chosen.token);
   CHECK(std::abs(actual.chosen.score - expected.chosen.score) < 1e-5);
   for (int index = 0; index < max_top_tokens; ++index) {
@@ -71,10 +71,10 @@ void check_same_result(const DrawResult& actual, const DrawResult& expected) {
   }
 }
 
-void check_draws(const std::vector<float>& logits, const std::vector<DrawRequest>& requests) {
-  const std::vector<DrawResult> expected = draw_each(reference_device(), logits, requests);
+void check_sampling(const std::vector<float>& logits, const std::vector<SampleRequest>& requests) {
+  const std::vector<SampleResult> expected = sample_each(reference_device(), logits, requests);
   for_each_device([&](Device& device) {
-    const std::vector<DrawResult> actual = draw_each(device, logits, requests);
+    const std::vector<SampleResult> actual = sample_each(device, logits, requests);
     for (std::size_t index = 0; index < requests.size(); ++index) {
       INFO(logits.size(), " tokens, request ", index);
       check_same_result(actual[index], expected[index]);
@@ -87,7 +87,7 @@ TEST_CASE("selection draws what sorting draws, among many ties") {
     std::vector<float> logits(vocab_size);
     for (int token = 0; token < vocab_size; ++token)
       logits[token] = static_cast<float>(token * token % 199) / 16;
-    std::vector<DrawRequest> requests{
+    std::vector<SampleRequest> requests{
         {.temperature = 0, .logprobs = true, .top_tokens = std::min(max_top_tokens, vocab_size)}};
     constexpr int top_tokens = 20;
     for (const int top_k : {0, 1, 7, 400}) {
@@ -98,29 +98,29 @@ TEST_CASE("selection draws what sorting draws, among many ties") {
         requests.push_back({1.3F, top_p, top_k, 0.6271, true, top_tokens, 0.2F});
       }
     }
-    check_draws(logits, requests);
+    check_sampling(logits, requests);
   }
 }
 
 TEST_CASE("a vocabulary of several tokens for each of a block's threads") {
-  check_draws(random_floats(17001, 12),
-              {{.temperature = 0, .logprobs = true, .top_tokens = 3}, {0.6F, 0.9F, 50, 0.41, true}});
+  check_sampling(random_floats(17001, 12),
+                 {{.temperature = 0, .logprobs = true, .top_tokens = 3}, {0.6F, 0.9F, 50, 0.41, true}});
 }
 
 TEST_CASE("extreme settings draw the likeliest token, and never a NaN") {
   const std::vector<float> logits{nan, 1, 3, 2.999F, -infinity, nan};
   with_the_reference_too([&](Device& device) {
-    for (DrawRequest request :
-         {DrawRequest{.temperature = 1e-45F}, DrawRequest{.temperature = 1e-9F},
-          DrawRequest{.temperature = nan}, DrawRequest{.top_p = 0}, DrawRequest{.top_p = 1e-30F},
-          DrawRequest{.temperature = 1e30F, .top_k = 1}}) {
+    for (SampleRequest request :
+         {SampleRequest{.temperature = 1e-45F}, SampleRequest{.temperature = 1e-9F},
+          SampleRequest{.temperature = nan}, SampleRequest{.top_p = 0}, SampleRequest{.top_p = 1e-30F},
+          SampleRequest{.temperature = 1e30F, .top_k = 1}}) {
       for (const double uniform : {0.0, almost_one}) {
         request.uniform = uniform;
-        CHECK(draw(device, logits, request).chosen.token == 2);
+        CHECK(sample(device, logits, request).chosen.token == 2);
       }
     }
-    CHECK(draw(device, logits, {.uniform = 0}).chosen.token == 1);
-    CHECK(draw(device, logits, {.uniform = almost_one}).chosen.token == 3);
+    CHECK(sample(device, logits, {.uniform = 0}).chosen.token == 1);
+    CHECK(sample(device, logits, {.uniform = almost_one}).chosen.token == 3);
   });
 }
 
@@ -129,8 +129,8 @@ TEST_CASE("logits that are not numbers still give a token in the vocabulary and 
     for (const float logit : {nan, infinity, -infinity}) {
       for (const float temperature : {0.0F, 1e-40F, 1.0F, infinity}) {
         for (const float top_p : {0.0F, 0.5F, 1.0F}) {
-          const DrawResult result =
-              draw(device, std::vector(5, logit), {temperature, top_p, 0, almost_one, true, 5});
+          const SampleResult result =
+              sample(device, std::vector(5, logit), {temperature, top_p, 0, almost_one, true, 5});
           CHECK((result.chosen.token >= 0 && result.chosen.token < 5));
           CHECK(result.chosen.score == doctest::Approx(std::log(0.2)));
           CHECK(result.top[4].token == 4);
@@ -142,8 +142,8 @@ TEST_CASE("logits that are not numbers still give a token in the vocabulary and 
 
 TEST_CASE("a given token is scored in place of a draw") {
   with_the_reference_too([&](Device& device) {
-    const DrawResult result = draw(device, {std::log(0.1F), std::log(0.7F), std::log(0.2F)},
-                                   {.logprobs = true, .top_tokens = 1, .given_token = 2});
+    const SampleResult result = sample(device, {std::log(0.1F), std::log(0.7F), std::log(0.2F)},
+                                       {.logprobs = true, .top_tokens = 1, .given_token = 2});
     CHECK(result.chosen.token == 2);
     CHECK(result.chosen.score == doctest::Approx(std::log(0.2)));
     CHECK(result.top[0].token == 1);
@@ -151,23 +151,23 @@ TEST_CASE("a given token is scored in place of a draw") {
 }
 
 // Steers the second of two rows, which have the same logits.
-struct SteeredRows {
-  SteeredRows(Device& on, std::vector<float> row, SteerRequest request,
-              const std::vector<std::uint32_t>& sets, const std::vector<ScoredToken>& offsets)
+struct ProcessedRows {
+  ProcessedRows(Device& on, std::vector<float> row, LogitsRequest request,
+                const std::vector<std::uint32_t>& sets, const std::vector<ScoredToken>& offsets)
       : device(on), arrays(on), vocab_size(static_cast<int>(row.size())) {
     row.resize(padded(vocab_size), infinity);
     logits = {arrays.copy_of(joined(row, row)), 2, padded(vocab_size)};
-    steered = {arrays.copy_of(std::vector(2 * row.size(), infinity)), 2, padded(vocab_size)};
+    processed = {arrays.copy_of(std::vector(2 * row.size(), infinity)), 2, padded(vocab_size)};
     request.row = 1;
-    device.steer({logits, vocab_size, arrays.copy_of(std::vector{request}), 1, arrays.copy_of(sets),
-                  arrays.copy_of(offsets), steered});
+    device.process_logits({logits, vocab_size, arrays.copy_of(std::vector{request}), 1, arrays.copy_of(sets),
+                           arrays.copy_of(offsets), processed});
   }
 
-  std::vector<DrawResult> draw(DrawRequest request) {
+  std::vector<SampleResult> sample(SampleRequest request) {
     std::vector requests(2, request);
-    requests[1].is_steered = true;
-    DrawResult* results = arrays.copy_of(std::vector<DrawResult>(2));
-    device.draw({logits, vocab_size, arrays.copy_of(requests), results, steered});
+    requests[1].is_processed = true;
+    SampleResult* results = arrays.copy_of(std::vector<SampleResult>(2));
+    device.sample({logits, vocab_size, arrays.copy_of(requests), results, processed});
     return arrays.read(results, 2);
   }
 
@@ -175,7 +175,7 @@ struct SteeredRows {
   DeviceArrays arrays;
   int vocab_size;
   Activations logits;
-  Activations steered;
+  Activations processed;
 };
 
 TEST_CASE("steering scales the repeated tokens, then adds offsets, then masks") {
@@ -200,14 +200,14 @@ TEST_CASE("steering scales the repeated tokens, then adds offsets, then masks") 
         sets[words + token / 32] |= 1U << token % 32;
       }
     }
-    const SteerRequest request{.repeated = 0,
-                               .repetition_penalty = 4,
-                               .first_offset = 1,
-                               .offset_count = static_cast<int>(offsets.size()) - 1,
-                               .allowed = words};
+    const LogitsRequest request{.repeated = 0,
+                                .repetition_penalty = 4,
+                                .first_offset = 1,
+                                .offset_count = static_cast<int>(offsets.size()) - 1,
+                                .allowed = words};
     with_the_reference_too([&](Device& device) {
-      SteeredRows rows(device, logits, request, sets, offsets);
-      check_close(rows.arrays.read(rows.steered.row(1), vocab_size), expected, 0);
+      ProcessedRows rows(device, logits, request, sets, offsets);
+      check_close(rows.arrays.read(rows.processed.row(1), vocab_size), expected, 0);
     });
   }
 }
@@ -216,15 +216,16 @@ TEST_CASE("only an allowed token is drawn, however unlikely, and its logprob is 
   const std::vector<float> logits{std::log(0.7F), nan, std::log(0.2F), std::log(0.1F), -infinity};
   with_the_reference_too([&](Device& device) {
     for (const int allowed : {1, 3, 4}) {
-      SteeredRows rows(device, logits, {.offset_count = 1, .allowed = 0}, {1U << allowed}, {{2, 100}});
-      for (const DrawRequest& request :
-           {DrawRequest{.temperature = 0}, DrawRequest{.temperature = infinity, .uniform = almost_one},
-            DrawRequest{.top_p = 0.9F, .top_k = 3}, DrawRequest{.top_p = 0.9F, .uniform = almost_one}}) {
-        CHECK(rows.draw(request)[1].chosen.token == allowed);
+      ProcessedRows rows(device, logits, {.offset_count = 1, .allowed = 0}, {1U << allowed}, {{2, 100}});
+      for (const SampleRequest& request :
+           {SampleRequest{.temperature = 0}, SampleRequest{.temperature = infinity, .uniform = almost_one},
+            SampleRequest{.top_p = 0.9F, .top_k = 3}, SampleRequest{.top_p = 0.9F, .uniform = almost_one}}) {
+        CHECK(rows.sample(request)[1].chosen.token == allowed);
       }
     }
-    const std::vector<DrawResult> results = SteeredRows(device, logits, {.allowed = 0}, {1U << 3}, {{}})
-                                                .draw({.temperature = 0, .logprobs = true, .top_tokens = 1});
+    const std::vector<SampleResult> results =
+        ProcessedRows(device, logits, {.allowed = 0}, {1U << 3}, {{}})
+            .sample({.temperature = 0, .logprobs = true, .top_tokens = 1});
     CHECK(results[0].chosen.token == 0);
     CHECK(results[1].chosen.score == doctest::Approx(std::log(0.1)));
     CHECK(results[1].top[0].token == 0);

@@ -117,7 +117,7 @@ TEST_CASE("with narrow weights and KV, logits stay near the reference's") {
 
 std::vector<SampledToken> wait_for_oldest(Runner& runner) {
   for (;; std::this_thread::yield()) {
-    if (auto drawn = runner.try_finish()) return *drawn;
+    if (auto sampled = runner.try_finish()) return *sampled;
   }
 }
 
@@ -125,9 +125,9 @@ std::vector<SampledToken> wait_for_oldest(Runner& runner) {
 Spec small_deepseek_v4() {
   Spec spec = read_spec(fixture("deepseek_v4_quant"));
   spec.layers = 2;
-  spec.hidden_size = spec.head_dim = spec.latent.query_rank = spec.compressed.output_rank = 32;
-  spec.compressed.index_dim = spec.experts.width = spec.experts.shared_width = 32;
-  spec.rotated_dim = spec.compressed.index_heads = spec.heads = spec.compressed.window = 4;
+  spec.hidden_size = spec.head_dim = spec.mla.query_rank = spec.compressed.output_rank = 32;
+  spec.compressed.index_dim = spec.moe.width = spec.moe.shared_width = 32;
+  spec.rope_dim = spec.compressed.index_heads = spec.heads = spec.compressed.window = 4;
   spec.compressed.index_picks = 1;
   return spec;
 }
@@ -138,7 +138,7 @@ void check_graphs(const Spec& spec, int steps) {
   const std::vector<std::int32_t> other_pages{12, 11};
   LogitChanges only_seven{.allowed = TokenSet(spec.vocab_size)};
   only_seven.allowed->add(7);
-  const auto is_steered = [](int position) { return position % 2 == 1; };
+  const auto is_processed = [](int position) { return position % 2 == 1; };
   // The two sequences swap rows at every step.
   const auto rows_at = [&](const Engine& engine, int position, const std::array<Token, 2>& tokens) {
     std::array rows{Row{{}, position, pages, &sampled, 1, engine.state(0)},
@@ -146,7 +146,7 @@ void check_graphs(const Spec& spec, int steps) {
     std::swap(rows[0], rows[position % 2]);
     rows[0].tokens = {&tokens[1], 1};
     rows[1].tokens = {&tokens[0], 1};
-    if (is_steered(position)) rows[1].changes = &only_seven;
+    if (is_processed(position)) rows[1].changes = &only_seven;
     return rows;
   };
   for_each_device([&](Device& shared) {
@@ -160,9 +160,9 @@ void check_graphs(const Spec& spec, int steps) {
     for (int position = 0; position < steps; ++position) {
       const std::vector<SampledToken> expected = plain.runner.run(rows_at(plain, position, tokens));
       tokens = {expected[0].token, expected[1].token};
-      if (is_steered(position)) CHECK(tokens[1] == 7);
+      if (is_processed(position)) CHECK(tokens[1] == 7);
       queued.runner.start(rows_at(queued, position + 1, {pending_token(0), pending_token(1)}));
-      CHECK_FALSE(queued.runner.has_room());
+      CHECK_FALSE(queued.runner.can_queue_step());
       CHECK(wait_for_oldest(queued.runner) == expected);
     }
     device.synchronize();

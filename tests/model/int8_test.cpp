@@ -32,7 +32,7 @@ TEST_CASE("int8 shrinks every family, stays near its logits, and gives the same 
     CHECK(relative_error(logits, Group(quantized, {.reference = true}).all_logits(tokens)) < 1e-3);
     // Each matrix is off by half a percent, and now and then that changes a choice of experts.
     CHECK(relative_error(logits, Group(plain).all_logits(tokens)) <
-          (plain.spec().experts.layers.any() ? 0.2 : 0.04));
+          (plain.spec().moe.layers.any() ? 0.2 : 0.04));
     for (const int tp : {2, 8}) {
       const StepOutput last = Group(quantized, {.tp = tp, .threads = 2}).run(tokens, 0, page_table(0));
       CHECK(std::ranges::equal(last.logits, std::span(logits).last(last.logits.size())));

@@ -71,12 +71,12 @@ TEST_CASE("logprobs are reported only when asked for") {
   std::vector<Row> rows;
   for (std::size_t row = 0; row < pages.size(); ++row)
     rows.push_back({tokens, 0, pages[row], &samplings[row]});
-  const std::vector<SampledToken> drawn = Group(weights).run(rows).tokens;
-  CHECK(drawn[0].logprob == 0);
-  CHECK(drawn[1].logprob < 0);
-  CHECK(drawn[1].top.empty());
-  REQUIRE(drawn[2].top.size() == max_top_logprobs);
-  CHECK(drawn[2].top[0] == TokenLogprob{drawn[0].token, drawn[1].logprob});
+  const std::vector<SampledToken> sampled = Group(weights).run(rows).tokens;
+  CHECK(sampled[0].logprob == 0);
+  CHECK(sampled[1].logprob < 0);
+  CHECK(sampled[1].top.empty());
+  REQUIRE(sampled[2].top.size() == max_top_logprobs);
+  CHECK(sampled[2].top[0] == TokenLogprob{sampled[0].token, sampled[1].logprob});
 }
 
 TEST_CASE("the seed decides the draw") {
@@ -97,15 +97,15 @@ TEST_CASE("the seed decides the draw") {
 
 TEST_CASE("random numbers are uniform, and independent across neighbouring seeds and positions") {
   constexpr int side = 8;
-  constexpr int draws = 64000;
+  constexpr int samples = 64000;
   for (const bool across_seeds : {false, true}) {
     std::array<int, side * side> cells{};
-    for (int draw = 0; draw < 2 * draws; draw += 2) {
-      const double first = across_seeds ? uniform_at(draw, 7) : uniform_at(0, draw);
-      const double second = across_seeds ? uniform_at(draw + 1, 7) : uniform_at(0, draw + 1);
+    for (int sample = 0; sample < 2 * samples; sample += 2) {
+      const double first = across_seeds ? uniform_at(sample, 7) : uniform_at(0, sample);
+      const double second = across_seeds ? uniform_at(sample + 1, 7) : uniform_at(0, sample + 1);
       ++cells.at(static_cast<int>(first * side) * side + static_cast<int>(second * side));
     }
-    const double expected = double{draws} / cells.size();
+    const double expected = double{samples} / cells.size();
     double chi_squared = 0;
     for (const int count : cells) chi_squared += (count - expected) * (count - expected) / expected;
     CHECK(chi_squared < 114);  // 63 degrees of freedom exceed it once in 10,000.

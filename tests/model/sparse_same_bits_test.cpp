@@ -129,7 +129,7 @@ TEST_CASE("a sequence goes on from a page and its snapshot, and not from the pag
   Group group = each.group(2);
   const int edge = group.cache(0).layout().page_tokens;
   const int state_pages = group.cache(0).layout().state_pages;
-  const auto snapshot = state_table(page_table(3), state_pages);
+  const auto checkpoint = state_table(page_table(3), state_pages);
   const Sampling sampling;
   const auto rest = std::span(each.tokens).subspan(edge);
   const auto pages = page_table(0);
@@ -138,12 +138,12 @@ TEST_CASE("a sequence goes on from a page and its snapshot, and not from the pag
                                          .first_position = edge,
                                          .pages = pages,
                                          .sampling = &sampling,
-                                         .save_to = snapshot}}),
+                                         .save_to = checkpoint}}),
                 length - 1);
 
   Row again{.tokens = rest, .first_position = edge, .pages = pages, .sampling = &sampling};
   const StepOutput without = group.run({&again, 1});
-  again.restore_from = snapshot;
+  again.restore_from = checkpoint;
   const StepOutput with = group.run({&again, 1});
   each.check_at(with, length - 1);
   CHECK_FALSE(with == without);

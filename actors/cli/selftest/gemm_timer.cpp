@@ -11,7 +11,7 @@ namespace {
 
 using kernels::Activations;
 using kernels::Dtype;
-using kernels::Matmul;
+using kernels::Gemm;
 
 class GemmTimer {
  public:
@@ -49,12 +49,12 @@ class GemmTimer {
     return best / calls;
   }
 
-  GemmSeconds time_gemms(const std::vector<Matmul>& ops) {
+  GemmSeconds time_gemms(const std::vector<Gemm>& ops) {
     const auto seconds = [&](bool any_bits) {
       return best_seconds([&] {
-        for (Matmul op : ops) {
+        for (Gemm op : ops) {
           op.any_bits = any_bits;
-          device_.matmul({&op, 1});
+          device_.gemm({&op, 1});
         }
       });
     };
@@ -79,13 +79,13 @@ Ceilings measure_ceilings(kernels::Device& device) {
   const kernels::Matrix weights = timer.weights(long_rows, size);
   const Activations source = timer.table(long_rows / 2, size);
   const Activations target = timer.table(long_rows / 2, size);
-  const Matmul gemv{.input = source.first(1), .weights = weights, .output = {target.data, 1, long_rows}};
-  const Matmul gemm{
+  const Gemm gemv{.input = source.first(1), .weights = weights, .output = {target.data, 1, long_rows}};
+  const Gemm gemm{
       .input = source.first(size), .weights = weights.row_range(0, size), .output = target.first(size)};
   const double bytes = 2.0 * long_rows * size;
   const double copied =
       2 * bytes / timer.best_seconds([&] { device.copy_rows({.input = source, .output = target}); });
-  const auto least_seconds = [&](const Matmul& op) {
+  const auto least_seconds = [&](const Gemm& op) {
     const GemmSeconds seconds = timer.time_gemms({op});
     return std::min(seconds.same_bits, seconds.any_bits);
   };
@@ -96,7 +96,7 @@ std::vector<GemmSeconds> time_layer_gemms(kernels::Device& device, const model::
                                           const std::vector<int>& token_counts) {
   GemmTimer timer(device);
   const int most_tokens = std::ranges::max(token_counts);
-  std::vector<Matmul> ops;
+  std::vector<Gemm> ops;
   const auto add = [&](int rows, int columns) {
     rows = kernels::padded(rows);
     columns = kernels::padded(columns);
@@ -110,7 +110,7 @@ std::vector<GemmSeconds> time_layer_gemms(kernels::Device& device, const model::
   add(spec.hidden_size, spec.intermediate_size);
   std::vector<GemmSeconds> seconds;
   for (const int tokens : token_counts) {
-    for (Matmul& op : ops) op.input.rows = op.output.rows = tokens;
+    for (Gemm& op : ops) op.input.rows = op.output.rows = tokens;
     seconds.push_back(timer.time_gemms(ops));
   }
   return seconds;

@@ -19,15 +19,15 @@ class LayerWeights {
       : spec_(spec),
         hidden_(spec.hidden_size),
         projections_(spec.has_fp8_projections ? Dtype::scaled_fp8 : spec.weight_dtype) {
-    if (spec.attention == AttentionKind::grouped)
+    if (spec.attention == AttentionKind::gqa)
       add(hidden_ * spec.head_dim * (spec.heads + 2 * spec.kv_heads), projections_);
-    if (spec.attention == AttentionKind::latent) add_mla();
+    if (spec.attention == AttentionKind::mla) add_mla();
     if (spec.attention == AttentionKind::compressed) add_compressed(spec.compressed.block_tokens[layer]);
     before_attention = per_token;
     add(hidden_ * output_columns(), projections_);
-    spec.experts.layers[layer] ? add_moe(tokens) : add(3 * hidden_ * spec.intermediate_size, projections_);
-    const int strands = spec.strands.count;
-    add(2 * hidden_ * strands * strands * (strands + 2), Dtype::f32);
+    spec.moe.layers[layer] ? add_moe(tokens) : add(3 * hidden_ * spec.intermediate_size, projections_);
+    const int hc_streams = spec.hc_streams.count;
+    add(2 * hidden_ * hc_streams * hc_streams * (hc_streams + 2), Dtype::f32);
   }
 
   double bytes = 0;
@@ -45,22 +45,20 @@ class LayerWeights {
   double output_columns() const {
     if (spec_.attention == AttentionKind::compressed)
       return 1.0 * spec_.compressed.output_groups * spec_.compressed.output_rank;
-    return 1.0 * spec_.heads *
-           (spec_.attention == AttentionKind::latent ? spec_.latent.value_dim : spec_.head_dim);
+    return 1.0 * spec_.heads * (spec_.attention == AttentionKind::mla ? spec_.mla.value_dim : spec_.head_dim);
   }
 
   void add_mla() {
-    const auto [rank, key_dim, value_dim] = spec_.latent;
+    const auto [rank, key_dim, value_dim] = spec_.mla;
     const double heads = spec_.heads;
-    add(hidden_ * (rank + spec_.head_dim) +
-            (rank > 0 ? rank : hidden_) * heads * (key_dim + spec_.rotated_dim),
+    add(hidden_ * (rank + spec_.head_dim) + (rank > 0 ? rank : hidden_) * heads * (key_dim + spec_.rope_dim),
         projections_);
-    add(heads * (spec_.head_dim - spec_.rotated_dim) * (key_dim + value_dim), projections_);
+    add(heads * (spec_.head_dim - spec_.rope_dim) * (key_dim + value_dim), projections_);
   }
 
   void add_compressed(int block_tokens) {
     const model::CompressedSpec& shape = spec_.compressed;
-    const double rank = spec_.latent.query_rank;
+    const double rank = spec_.mla.query_rank;
     add(hidden_ * (rank + spec_.head_dim) + (rank + shape.output_rank) * spec_.heads * spec_.head_dim,
         projections_);
     if (block_tokens == model::CompressedSpec::long_block_tokens)
@@ -71,7 +69,7 @@ class LayerWeights {
   }
 
   void add_moe(int tokens) {
-    const model::ExpertSpec& moe = spec_.experts;
+    const model::MoeSpec& moe = spec_.moe;
     const double share = 1.0 * moe.rule.picks / moe.rule.experts;
     add(hidden_ * moe.rule.experts, spec_.weight_dtype);
     add(3 * hidden_ * moe.shared_width, projections_);
@@ -133,7 +131,7 @@ double prefill_flops(const Spec& spec, int tokens) {
     const LayerWeights weights(spec, layer, tokens);
     // Once the last layer's KV is stored, only the last token matters. With hyper-connections baton goes on
     // with all.
-    const bool stops_early = layer + 1 == spec.layers && spec.strands.count == 0;
+    const bool stops_early = layer + 1 == spec.layers && spec.hc_streams.count == 0;
     flops += 2 * tokens * (stops_early ? weights.before_attention : weights.per_token);
     for (int context = 1; context <= tokens; ++context)
       flops += attention_flops(spec, attended(spec, layer, context));

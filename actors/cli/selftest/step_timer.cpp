@@ -61,7 +61,7 @@ double StepTimer::prefill(int tokens) {
 }
 
 StepTimer::LongPrompt StepTimer::long_prompt(int tokens) {
-  const Sequence own = sequence(0, tokens);
+  const TimedSequence own = sequence(0, tokens);
   const model::Sampling sampling;
   LongPrompt times;
   for (int first = 0; first < tokens; first += limits_.max_step_tokens) {
@@ -79,10 +79,10 @@ double StepTimer::decode(int streams, int context, float temperature) {
   constexpr int runs = 3;
   int position = context - runs * timed_steps / 2;
   long_prompt(position);
-  const Sequence first = sequence(0, position);
-  std::vector<Sequence> sequences;
+  const TimedSequence first = sequence(0, position);
+  std::vector<TimedSequence> sequences;
   for (int stream = 0; stream < streams; ++stream) {
-    const Sequence& own = sequences.emplace_back(sequence(stream, context + runs * timed_steps / 2));
+    const TimedSequence& own = sequences.emplace_back(sequence(stream, context + runs * timed_steps / 2));
     if (stream == 0) continue;
     cache_.copy_pages(first.pages, own.pages);
     cache_.copy_pages(first.state, own.state);
@@ -94,10 +94,10 @@ double StepTimer::decode(int streams, int context, float temperature) {
     for (int step = 0; step < timed_steps; ++step, ++position) {
       const std::span<const model::Token> tokens = random_tokens(streams);
       std::vector<model::Row> rows;
-      for (const Sequence& own : sequences)
+      for (const TimedSequence& own : sequences)
         rows.push_back(
             {tokens.subspan(rows.size(), 1), position, own.pages, &sampling, rows.size(), own.state});
-      while (!runner_.has_room()) runner_.try_finish();
+      while (!runner_.can_queue_step()) runner_.try_finish();
       runner_.start(rows);
     }
     device_.synchronize();
@@ -109,7 +109,7 @@ double StepTimer::decode(int streams, int context, float temperature) {
 }
 
 // The state comes first, so that sequence 0 has the same pages at any length.
-StepTimer::Sequence StepTimer::sequence(int index, int context) const {
+StepTimer::TimedSequence StepTimer::sequence(int index, int context) const {
   const model::CacheLayout& layout = cache_.layout();
   std::vector<std::int32_t> all(pages_of(layout, context));
   std::iota(all.begin(), all.end(), index * static_cast<int>(all.size()));

@@ -38,12 +38,12 @@ class StepTimer {
   LongPrompt long_prompt(int tokens);
 
  private:
-  struct Sequence {
+  struct TimedSequence {
     std::vector<std::int32_t> pages;
     std::vector<std::int32_t> state;
   };
 
-  Sequence sequence(int index, int context) const;
+  TimedSequence sequence(int index, int context) const;
   std::span<const model::Token> random_tokens(int count);
 
   kernels::Device& device_;

@@ -34,8 +34,8 @@ void allow_many_files() {
 
 }  // namespace
 
-NodeDoor::NodeDoor(const config::Config& config, const std::filesystem::path& certificate_file,
-                   msg::Launch& launch)
+ClusterPort::ClusterPort(const config::Config& config, const std::filesystem::path& certificate_file,
+                         msg::Launch& launch)
     : config_(config),
       certificate_file_(certificate_file.empty() ? actors::certificate_file(config, config.node.name)
                                                  : certificate_file),
@@ -52,7 +52,7 @@ NodeDoor::NodeDoor(const config::Config& config, const std::filesystem::path& ce
   launch.set_kv_password(actors::kv_password_in(certificate_file_));
 }
 
-void NodeDoor::open(actors::Runtime& runtime, const msg::Process& self) {
+void ClusterPort::open(actors::Runtime& runtime, const msg::Process& self) {
   allow_many_files();
   archive_.emplace(runtime.outbox(actors::archive(self).address), trace_folder(config_.cluster.state_dir));
   runtime.attach(actors::archive(self), *archive_);

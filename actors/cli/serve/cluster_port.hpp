@@ -12,11 +12,12 @@
 namespace baton::cli {
 
 // Lives as long as the process.
-class NodeDoor {
+class ClusterPort {
  public:
   // Reads the certificate, binds the port, and notes in `launch` how ranks reach each other. An empty
   // path stands for this node's file in tls_dir.
-  NodeDoor(const config::Config& config, const std::filesystem::path& certificate_file, msg::Launch& launch);
+  ClusterPort(const config::Config& config, const std::filesystem::path& certificate_file,
+              msg::Launch& launch);
 
   void open(actors::Runtime& runtime, const msg::Process& self);
 

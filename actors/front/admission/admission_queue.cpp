@@ -48,8 +48,8 @@ Need need_of(const msg::AdmissionState::Waiting& entry) {
                          {.cached_tokens = entry.cached_tokens(), .shared_pages = entry.shared_pages()});
 }
 
-void join(Line& line, const msg::AdmissionState::Waiting& entry) {
-  line.add(need_of(entry), entry.request().resumed());
+void join(QueueAhead& ahead, const msg::AdmissionState::Waiting& entry) {
+  ahead.add(need_of(entry), entry.request().resumed());
 }
 
 msg::SequenceLoad expected_load(const Option& option, bool prefills_there) {
@@ -62,9 +62,9 @@ msg::SequenceLoad expected_load(const Option& option, bool prefills_there) {
 }
 
 // A group that is down counts, since the request can wait for its restart.
-std::optional<msg::Ending> refusal_by_needs(const Capabilities& needs, const Ledger& ledger) {
-  if (needs.empty() || !ledger.can_serve()) return std::nullopt;
-  for (const msg::GroupShape& group : ledger.known_shapes()) {
+std::optional<msg::Ending> refusal_by_needs(const Capabilities& needs, const GroupRegistry& registry) {
+  if (needs.empty() || !registry.can_serve()) return std::nullopt;
+  for (const msg::GroupShape& group : registry.known_shapes()) {
     if (group.role() != msg::ROLE_PREFILL && has_all(group, needs)) return std::nullopt;
   }
   const std::string reason = fmt::format(
@@ -77,7 +77,7 @@ std::optional<msg::Ending> refusal_by_needs(const Capabilities& needs, const Led
 
 AdmissionQueue::AdmissionQueue(const std::vector<msg::GroupShape>& groups, const config::Admission& limits,
                                Duration max_pause)
-    : limits_(limits), max_pause_(max_pause), ledger_(groups), terms_(terms_of(ledger_)) {}
+    : limits_(limits), max_pause_(max_pause), registry_(groups), gate_limits_(gate_limits_of(registry_)) {}
 
 void AdmissionQueue::on(Context& context, const msg::Start&) {
   publish(context);
@@ -102,7 +102,7 @@ void AdmissionQueue::on(Context& context, const msg::Withdraw& withdraw) {
   constexpr double weight = 1.0 / 16;
   if (withdraw.has_answer_tokens()) typical_answer_ += weight * (withdraw.answer_tokens() - typical_answer_);
   // Whatever the forecast says, clients that give up show that the queue is too long.
-  if (Duration(withdraw.gave_up_after()) > Line::short_wait(limits_)) {
+  if (Duration(withdraw.gave_up_after()) > QueueAhead::short_wait(limits_)) {
     clients_leave_until_ = context.now() + limits_.max_wait;
     keep_shedding(context.now());
   }
@@ -110,7 +110,7 @@ void AdmissionQueue::on(Context& context, const msg::Withdraw& withdraw) {
   std::erase_if(waiting_,
                 [&](const Entry& entry) { return entry.request().attempt() == withdraw.attempt(); });
   grants_.erase(withdraw.attempt());
-  ledger_.withdraw(withdraw.attempt());
+  registry_.withdraw(withdraw.attempt());
   on(context, msg::about<msg::Cleared>(withdraw.attempt()));
 }
 
@@ -121,14 +121,14 @@ void AdmissionQueue::on(Context& context, const msg::Cleared& cleared) {
 }
 
 void AdmissionQueue::on(Context& context, const msg::GroupUp& up) {
-  ledger_.note_up(up.group());
-  terms_ = terms_of(ledger_);
+  registry_.note_up(up.group());
+  gate_limits_ = gate_limits_of(registry_);
   publish(context);
 }
 
 // This runs at every step of every group. More room cannot close the gate, so an open one is left alone.
 void AdmissionQueue::on(Context& context, const msg::GroupLoad& load) {
-  if (!ledger_.note_load(load)) return;
+  if (!registry_.note_load(load)) return;
   caches_.note_load(load);
   release(context);
   if (gate_.has_refusal() || !gate_.serving()) publish(context);
@@ -140,18 +140,18 @@ void AdmissionQueue::on(Context& context, const msg::GroupDown& down) {
 }
 
 void AdmissionQueue::on(Context& context, const msg::GroupLeaving& leaving) {
-  ledger_.note_leaving(leaving.leader(), context.now() + Duration(leaving.within()));
-  terms_ = terms_of(ledger_);
+  registry_.note_leaving(leaving.leader(), context.now() + Duration(leaving.within()));
+  gate_limits_ = gate_limits_of(registry_);
   vacate_the_leaving(context);
   publish(context);
 }
 
 void AdmissionQueue::on(Context& context, const msg::Settings& settings) {
   limits_ = to_config(settings.limits());
-  ledger_.set_drained(settings);
-  terms_ = terms_of(ledger_);
+  registry_.set_drained(settings);
+  gate_limits_ = gate_limits_of(registry_);
   for (const std::string& node : settings.drained_nodes()) {
-    for (const msg::Group& group : ledger_.groups_on(node)) move_requests_off(context, group);
+    for (const msg::Group& group : registry_.groups_on(node)) move_requests_off(context, group);
   }
   release(context);
   if (limits_.enabled) refuse_overflow(context);
@@ -161,7 +161,7 @@ void AdmissionQueue::on(Context& context, const msg::Settings& settings) {
 void AdmissionQueue::on(Context& context, const msg::Alarm&) {
   sweeping_ = false;
   if (!waiting_.empty()) note_bottleneck(waiting_.front().request());
-  if (!ledger_.can_serve()) {
+  if (!registry_.can_serve()) {
     refuse_the_stranded(context);
   } else if (limits_.enabled) {
     refuse_the_late(context);
@@ -172,7 +172,7 @@ void AdmissionQueue::on(Context& context, const msg::Alarm&) {
 }
 
 AdmissionQueue::Entry AdmissionQueue::entry_for(const msg::Enqueue& request) const {
-  const std::vector<Capacity> groups = ledger_.capacities();
+  const std::vector<Capacity> groups = registry_.capacities();
   const Reuse reuse = best_reuse(request, options_for(request, groups, caches_, grants_), waiting_);
   Entry entry;
   *entry.mutable_request() = request;
@@ -184,8 +184,8 @@ AdmissionQueue::Entry AdmissionQueue::entry_for(const msg::Enqueue& request) con
 // In order, except that a request may pass one which cannot use what it takes. Nobody passes a request that
 // waits for pages, or a large one would never get them.
 void AdmissionQueue::release(Context& context) {
-  if (waiting_.empty() || !ledger_.can_serve()) return;
-  std::vector<Capacity> groups = ledger_.capacities();
+  if (waiting_.empty() || !registry_.can_serve()) return;
+  std::vector<Capacity> groups = registry_.capacities();
   int longest_that_may_pass = std::numeric_limits<int>::max();
   for (auto entry = waiting_.begin(); entry != waiting_.end();) {
     const msg::Enqueue& request = entry->request();
@@ -194,15 +194,15 @@ void AdmissionQueue::release(Context& context) {
       ++entry;
       continue;
     }
-    const auto outcome = place(options_for(request, groups, caches_, grants_),
-                               constraints_of(request, context.now()), request.needs());
-    if (const auto* placement = std::get_if<Placement>(&outcome)) {
-      admit(context, request, *placement);
-      groups = ledger_.capacities();
+    const auto outcome = select_groups(options_for(request, groups, caches_, grants_),
+                                       constraints_of(request, context.now()), request.needs());
+    if (const auto* selection = std::get_if<Selection>(&outcome)) {
+      admit(context, request, *selection);
+      groups = registry_.capacities();
       entry = waiting_.erase(entry);
       continue;
     }
-    if (std::get<Obstacle>(outcome) == Obstacle::no_room) return;
+    if (std::get<Obstacle>(outcome) == Obstacle::no_capacity) return;
     if (std::get<Obstacle>(outcome) == Obstacle::busy) longest_that_may_pass = prefill_tokens / much_longer;
     ++entry;
   }
@@ -212,23 +212,23 @@ void AdmissionQueue::release(Context& context) {
 Constraints AdmissionQueue::constraints_of(const msg::Enqueue& request, Time now) const {
   const Duration longest = limits_.max_wait;
   const Duration left = request.has_start_by() ? std::min(Time(request.start_by()) - now, longest) : longest;
-  return {request.avoids_handoff() ? 0 : ledger_.largest_prefill_pool(), in_seconds(left - longest / 2)};
+  return {request.avoids_handoff() ? 0 : registry_.largest_prefill_pool(), in_seconds(left - longest / 2)};
 }
 
-void AdmissionQueue::admit(Context& context, const msg::Enqueue& request, const Placement& placement) {
+void AdmissionQueue::admit(Context& context, const msg::Enqueue& request, const Selection& selection) {
   const msg::Attempt& attempt = request.attempt();
   auto& grant = grants_[attempt] = msg::about<msg::AdmissionState::Grant>(attempt);
   grant.set_keys(request.keys());
   grant.set_total_tokens(request.prompt_tokens() + request.max_new_tokens());
   const auto promise = [&](const Option& option, bool prefills_there) {
     grant.add_groups(option.group->shape().name());
-    ledger_.promise(option.group->shape().name(), attempt, expected_load(option, prefills_there));
+    registry_.promise(option.group->shape().name(), attempt, expected_load(option, prefills_there));
     return *option.group->group;
   };
   auto admitted = msg::about<msg::Admitted>(attempt);
-  admitted.set_cached_tokens(placement.prefill.need.reuse.cached_tokens);
-  *admitted.mutable_prefill() = promise(placement.prefill, true);
-  if (placement.decode) *admitted.mutable_decode() = promise(*placement.decode, false);
+  admitted.set_cached_tokens(selection.prefill.need.reuse.cached_tokens);
+  *admitted.mutable_prefill() = promise(selection.prefill, true);
+  if (selection.decode) *admitted.mutable_decode() = promise(*selection.decode, false);
   if (request.suspect()) suspect_ = attempt;
   context.send(room(context.process(), msg::request_of(attempt)), std::move(admitted));
 }
@@ -243,33 +243,33 @@ AdmissionQueue::Waiting::iterator AdmissionQueue::refuse(Context& context, Waiti
 // Those at the back go: the newcomer, unless it has a higher priority.
 void AdmissionQueue::refuse_overflow(Context& context) {
   if (waiting_.empty()) return;
-  Line line = empty_line(context.now());
+  QueueAhead ahead = empty_queue(context.now());
   for (auto entry = waiting_.begin(); entry != waiting_.end();) {
     if (const auto refusal =
-            entry->request().resumed() ? std::nullopt : line.refusal_by_size(need_of(*entry))) {
+            entry->request().resumed() ? std::nullopt : ahead.refusal_by_size(need_of(*entry))) {
       entry = refuse(context, entry, *refusal);
     } else {
-      join(line, *entry++);
+      join(ahead, *entry++);
     }
   }
 }
 
 // Whoever can no longer start in time hears so now, and not when the time is up.
 void AdmissionQueue::refuse_the_late(Context& context) {
-  Line line = empty_line(context.now());
+  QueueAhead ahead = empty_queue(context.now());
   for (auto entry = waiting_.begin(); entry != waiting_.end();) {
     const msg::Enqueue& request = entry->request();
-    const Duration late_by = context.now() + line.wait_for(need_of(*entry)) - Time(request.start_by());
+    const Duration late_by = context.now() + ahead.wait_for(need_of(*entry)) - Time(request.start_by());
     const bool is_nearly_due =
         request.has_start_by() && context.now() + 2 * sweep_interval >= Time(request.start_by());
     if (is_nearly_due && is_too_large(*entry)) {
-      const std::string reason = "no other group can hold the request, and " + ledger_.what_is_down();
+      const std::string reason = "no other group can hold the request, and " + registry_.what_is_down();
       entry = refuse(context, entry, make_ending(msg::CAUSE_UNAVAILABLE, reason, retry_after({})));
     } else if (!request.resumed() && request.has_start_by() && late_by > Duration::zero()) {
       const char* reason = "the request could not have started within max_wait";
       entry = refuse(context, entry, make_ending(msg::CAUSE_OVERLOADED, reason, retry_after(late_by)));
     } else {
-      join(line, *entry++);
+      join(ahead, *entry++);
     }
   }
 }
@@ -289,7 +289,7 @@ void AdmissionQueue::refuse_the_stranded(Context& context) {
 // Tells the gateway of any change, and sweeps for as long as time alone can bring one.
 void AdmissionQueue::publish(Context& context) {
   const Time now = context.now();
-  unserved_since_ = ledger_.can_serve() ? std::nullopt : std::optional(unserved_since_.value_or(now));
+  unserved_since_ = registry_.can_serve() ? std::nullopt : std::optional(unserved_since_.value_or(now));
   msg::Gate current = gate(now);
   if (current.SerializeAsString() != gate_.SerializeAsString()) {
     gate_ = std::move(current);
@@ -297,7 +297,7 @@ void AdmissionQueue::publish(Context& context) {
   }
   // Refusals at the gate never get here, so a closed gate stands for them.
   if (gate_.serving() && gate_.has_refusal()) keep_shedding(now);
-  if (!sweeping_ && (!waiting_.empty() || gate_.has_refusal() || !ledger_.leaving().empty())) {
+  if (!sweeping_ && (!waiting_.empty() || gate_.has_refusal() || !registry_.leaving().empty())) {
     sweeping_ = true;
     context.set_alarm(now + sweep_interval);
   }
@@ -307,27 +307,27 @@ void AdmissionQueue::publish(Context& context) {
 void AdmissionQueue::drop_group(Context& context, const msg::GroupDown& down) {
   const std::string& name = down.group().shape().name();
   for (const auto& [attempt, grant] : grants_) {
-    if (ledger_.is_up(name) && uses(grant, down.group()))
+    if (registry_.is_up(name) && uses(grant, down.group()))
       context.send(room(context.process(), msg::request_of(attempt)), down);
   }
-  ledger_.note_down(down, context.now());
+  registry_.note_down(down, context.now());
   caches_.forget(name);
-  terms_ = terms_of(ledger_);
+  gate_limits_ = gate_limits_of(registry_);
 }
 
 // They go together, since a request needs both its prefill and its decode. If the rest cannot serve, that is
 // once the cluster is idle.
 void AdmissionQueue::vacate_the_leaving(Context& context) {
-  const std::vector<msg::Group> leaving = ledger_.leaving();
+  const std::vector<msg::Group> leaving = registry_.leaving();
   const bool are_needed =
       std::ranges::any_of(leaving, [this](const msg::Group& group) { return is_needed(group); });
   for (const msg::Group& group : leaving) {
-    if (are_needed && !ledger_.must_leave(group.shape().name(), context.now())) {
+    if (are_needed && !registry_.must_leave(group.shape().name(), context.now())) {
       move_requests_off(context, group);
       continue;
     }
     drop_group(context, as_planned(group));
-    ledger_.note_vacated(group.shape().name());
+    registry_.note_vacated(group.shape().name());
     context.send(keeper_of(rank_0_of(group), context.process()),
                  msg::about_group<msg::GroupVacated>(rank_0_of(group)));
   }
@@ -335,7 +335,7 @@ void AdmissionQueue::vacate_the_leaving(Context& context) {
 
 // Those that have nowhere to go finish there.
 void AdmissionQueue::move_requests_off(Context& context, const msg::Group& group) const {
-  const RequestLimits elsewhere = request_limits(ledger_.staying_shapes());
+  const RequestLimits elsewhere = request_limits(registry_.staying_shapes());
   for (const auto& [attempt, grant] : grants_) {
     if (uses(grant, group) && fits(grant, elsewhere))
       context.send(room(context.process(), msg::request_of(attempt)), as_planned(group));
@@ -343,7 +343,7 @@ void AdmissionQueue::move_requests_off(Context& context, const msg::Group& group
 }
 
 bool AdmissionQueue::is_needed(const msg::Group& group) const {
-  const RequestLimits elsewhere = request_limits(ledger_.staying_shapes());
+  const RequestLimits elsewhere = request_limits(registry_.staying_shapes());
   if (elsewhere.prompt_tokens <= 0) return !grants_.empty();
   return std::ranges::any_of(grants_, [&](const auto& entry) {
     return uses(entry.second, group) && !fits(entry.second, elsewhere);
@@ -351,20 +351,21 @@ bool AdmissionQueue::is_needed(const msg::Group& group) const {
 }
 
 bool AdmissionQueue::is_too_large(const Entry& entry) const {
-  return entry.request().prompt_tokens() + entry.request().max_new_tokens() > terms_.usual_total_tokens() &&
-         terms_.usual_total_tokens() < terms_.max_total_tokens();
+  return entry.request().prompt_tokens() + entry.request().max_new_tokens() >
+             gate_limits_.usual_total_tokens() &&
+         gate_limits_.usual_total_tokens() < gate_limits_.max_total_tokens();
 }
 
 void AdmissionQueue::note_bottleneck(const msg::Enqueue& request) {
-  if (!ledger_.can_serve()) return;
-  const std::vector<Capacity> groups = ledger_.capacities();
+  if (!registry_.can_serve()) return;
+  const std::vector<Capacity> groups = registry_.capacities();
   bottleneck_ = bottleneck_of(options_for(request, groups, caches_, grants_)).value_or(bottleneck_);
 }
 
 // Clients stop leaving as soon as the line is short, so what they showed is believed until the overload is
 // over.
 void AdmissionQueue::keep_shedding(Time now) {
-  shedding_until_ = now + Line::short_wait(limits_);
+  shedding_until_ = now + QueueAhead::short_wait(limits_);
   if (now < clients_leave_until_) clients_leave_until_ = now + limits_.max_wait;
 }
 
@@ -373,47 +374,47 @@ Pressure AdmissionQueue::pressure(Time now) const {
   return now < shedding_until_ ? Pressure::shedding : Pressure::none;
 }
 
-Line AdmissionQueue::empty_line(Time now) const {
-  return {limits_, Forecast(ledger_.capacities(), typical_answer_), pressure(now)};
+QueueAhead AdmissionQueue::empty_queue(Time now) const {
+  return {limits_, Forecast(registry_.capacities(), typical_answer_), pressure(now)};
 }
 
-Line AdmissionQueue::line_ahead_of(const msg::Enqueue& request, Time now) const {
-  Line line = empty_line(now);
+QueueAhead AdmissionQueue::queue_ahead_of(const msg::Enqueue& request, Time now) const {
+  QueueAhead ahead = empty_queue(now);
   for (const Entry& other : waiting_) {
-    if (goes_before(other.request(), request)) join(line, other);
+    if (goes_before(other.request(), request)) join(ahead, other);
   }
-  return line;
+  return ahead;
 }
 
 std::optional<msg::Ending> AdmissionQueue::refusal_on_arrival(const Entry& entry, Time now) const {
   if (entry.request().resumed()) return std::nullopt;
   if (auto refusal = unavailable_until(now + limits_.max_wait, now)) return refusal;
-  if (auto refusal = refusal_by_needs(entry.request().needs(), ledger_)) return refusal;
+  if (auto refusal = refusal_by_needs(entry.request().needs(), registry_)) return refusal;
   if (!limits_.enabled) return std::nullopt;
-  return line_ahead_of(entry.request(), now).refusal_by_wait(need_of(entry));
+  return queue_ahead_of(entry.request(), now).refusal_by_wait(need_of(entry));
 }
 
 std::optional<msg::Ending> AdmissionQueue::unavailable_until(Time time, Time now) const {
-  if (std::max(ledger_.serves_from(), now) <= time) return std::nullopt;
+  if (std::max(registry_.serves_from(), now) <= time) return std::nullopt;
   return unavailable(now);
 }
 
 msg::Ending AdmissionQueue::unavailable(Time now) const {
-  return make_ending(msg::CAUSE_UNAVAILABLE, ledger_.what_is_down(),
-                     retry_after(std::min<Duration>(ledger_.serves_from() - now, std::chrono::minutes(1))));
+  return make_ending(msg::CAUSE_UNAVAILABLE, registry_.what_is_down(),
+                     retry_after(std::min<Duration>(registry_.serves_from() - now, std::chrono::minutes(1))));
 }
 
 msg::Gate AdmissionQueue::gate(Time now) const {
-  msg::Gate gate = terms_;
-  gate.set_serving(ledger_.can_serve());
-  if (!gate.serving()) gate.set_reason(ledger_.what_is_down());
+  msg::Gate gate = gate_limits_;
+  gate.set_serving(registry_.can_serve());
+  if (!gate.serving()) gate.set_reason(registry_.what_is_down());
   if (auto refusal = unavailable_until(now + limits_.max_wait, now)) {
     *gate.mutable_refusal() = std::move(*refusal);
   } else if (limits_.enabled && !waiting_.empty() && now < shedding_until_) {
     // Open until the first refusal, which has to reach the queue to start the shedding.
     msg::Enqueue newcomer;
     newcomer.mutable_attempt()->set_request(std::numeric_limits<std::uint64_t>::max());
-    line_ahead_of(newcomer, now).close_gate_if_long(gate);
+    queue_ahead_of(newcomer, now).close_gate_if_long(gate);
   }
   return gate;
 }
@@ -423,7 +424,7 @@ msg::AdmissionState AdmissionQueue::snapshot() const {
   state.mutable_waiting()->Assign(waiting_.begin(), waiting_.end());
   for (const auto& [attempt, grant] : grants_) *state.add_grants() = grant;
   *state.mutable_caches() = caches_.snapshot();
-  *state.mutable_ledger() = ledger_.snapshot();
+  *state.mutable_registry() = registry_.snapshot();
   *state.mutable_gate() = gate_;
   state.set_shedding_until(shedding_until_.count());
   state.set_clients_leave_until(clients_leave_until_.count());
@@ -440,8 +441,8 @@ void AdmissionQueue::restore(const msg::AdmissionState& state) {
   waiting_.assign(state.waiting().begin(), state.waiting().end());
   for (const auto& grant : state.grants()) grants_[grant.attempt()] = grant;
   caches_.restore(state.caches());
-  ledger_.restore(state.ledger());
-  terms_ = terms_of(ledger_);
+  registry_.restore(state.registry());
+  gate_limits_ = gate_limits_of(registry_);
   gate_ = state.gate();
   shedding_until_ = Time(state.shedding_until());
   clients_leave_until_ = Time(state.clients_leave_until());
@@ -458,7 +459,7 @@ msg::Summary AdmissionQueue::summary() const {
   summary.set_state("running");
   summary.set_detail(fmt::format("{} waiting, {} admitted", waiting_.size(), grants_.size()));
   summary.mutable_vitals()->mutable_queue()->set_bottleneck(bottleneck_);
-  summary.mutable_vitals()->mutable_queue()->set_serving(ledger_.can_serve());
+  summary.mutable_vitals()->mutable_queue()->set_serving(registry_.can_serve());
   summary.mutable_vitals()->mutable_queue()->set_too_large(static_cast<int>(
       std::ranges::count_if(waiting_, [this](const Entry& entry) { return is_too_large(entry); })));
   for (const Entry& entry : waiting_) summary.add_requests(entry.request().attempt().request());

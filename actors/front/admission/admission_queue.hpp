@@ -49,7 +49,7 @@ class AdmissionQueue {
   Entry entry_for(const msg::Enqueue& request) const;
   void release(Context& context);
   Constraints constraints_of(const msg::Enqueue& request, Time now) const;
-  void admit(Context& context, const msg::Enqueue& request, const Placement& placement);
+  void admit(Context& context, const msg::Enqueue& request, const Selection& selection);
   Waiting::iterator refuse(Context& context, Waiting::iterator entry, const msg::Ending& ending);
   void refuse_overflow(Context& context);
   void refuse_the_late(Context& context);
@@ -62,8 +62,8 @@ class AdmissionQueue {
   bool is_needed(const msg::Group& group) const;
   bool is_too_large(const Entry& entry) const;
 
-  Line empty_line(Time now) const;
-  Line line_ahead_of(const msg::Enqueue& request, Time now) const;
+  QueueAhead empty_queue(Time now) const;
+  QueueAhead queue_ahead_of(const msg::Enqueue& request, Time now) const;
   std::optional<msg::Ending> refusal_on_arrival(const Entry& entry, Time now) const;
   // Nothing if some groups can serve now, or should be able to by `time`.
   std::optional<msg::Ending> unavailable_until(Time time, Time now) const;
@@ -75,8 +75,8 @@ class AdmissionQueue {
 
   config::Admission limits_;
   Duration max_pause_;
-  Ledger ledger_;
-  msg::Gate terms_;  // They follow from the ledger.
+  GroupRegistry registry_;
+  msg::Gate gate_limits_;  // They follow from the ledger.
   CacheMap caches_;
   Waiting waiting_;  // In the order of release.
   Grants grants_;

@@ -53,7 +53,7 @@ void Forecast::add(Need need) {
   add_prompt(need.prefill_tokens());
 }
 
-void Forecast::DecodeRoom::wait_until_it_fits(int pages) {
+void Forecast::DecodeCapacity::wait_until_it_fits(int pages) {
   for (; !fits(pages) && !departures.empty(); departures.pop()) {
     seconds = std::max(seconds, departures.top().seconds);
     free_pages += departures.top().pages;
@@ -77,7 +77,7 @@ double Forecast::prefill_wait(int prompt_tokens) const {
 
 double Forecast::decode_wait(int pages) const {
   if (decode_.fits(pages)) return decode_.seconds;
-  DecodeRoom later = decode_;
+  DecodeCapacity later = decode_;
   later.wait_until_it_fits(pages);
   return later.seconds;
 }

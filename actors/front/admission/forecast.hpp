@@ -31,7 +31,7 @@ class Forecast {
   };
 
   // All the decode groups as one, at some moment to come.
-  struct DecodeRoom {
+  struct DecodeCapacity {
     double seconds = 0;
     std::int64_t free_pages = 0;
     int free_slots = 0;
@@ -53,7 +53,7 @@ class Forecast {
   int chunk_tokens_ = 0;
   const msg::GroupShape* decode_shape_ = nullptr;
   std::array<std::int64_t, 33> prompt_tokens_{};  // By the bit width of each prompt's length.
-  DecodeRoom decode_;
+  DecodeCapacity decode_;
 };
 
 }  // namespace baton::actors

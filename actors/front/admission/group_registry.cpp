@@ -39,18 +39,18 @@ std::string why_down(const msg::LedgerState::Account& account) {
 
 }  // namespace
 
-Ledger::Ledger(const std::vector<msg::GroupShape>& groups) {
+GroupRegistry::GroupRegistry(const std::vector<msg::GroupShape>& groups) {
   for (const msg::GroupShape& shape : groups) account_of(shape);
 }
 
-void Ledger::note_up(const msg::Group& group) {
+void GroupRegistry::note_up(const msg::Group& group) {
   Account& account = account_of(group.shape());
   *account.mutable_group() = group;
   account.set_vacated(false);
   settle_drained(account);
 }
 
-bool Ledger::note_load(const msg::GroupLoad& load) {
+bool GroupRegistry::note_load(const msg::GroupLoad& load) {
   Account& account = account_of(load.group());
   if (account.vacated()) return false;
   *account.mutable_load() = load;
@@ -60,7 +60,7 @@ bool Ledger::note_load(const msg::GroupLoad& load) {
   return true;
 }
 
-void Ledger::note_down(const msg::GroupDown& down, Time now) {
+void GroupRegistry::note_down(const msg::GroupDown& down, Time now) {
   Account& account = account_of(down.group().shape());
   account.mutable_group()->clear_members();
   account.clear_load();
@@ -70,18 +70,18 @@ void Ledger::note_down(const msg::GroupDown& down, Time now) {
   account.set_reason(down.reason());
 }
 
-void Ledger::set_drained(const msg::Settings& settings) {
+void GroupRegistry::set_drained(const msg::Settings& settings) {
   *state_.mutable_settings() = settings;
   for (Account& account : *state_.mutable_accounts()) settle_drained(account);
 }
 
-void Ledger::note_leaving(const msg::Process& leader, Time by) {
+void GroupRegistry::note_leaving(const msg::Process& leader, Time by) {
   for (Account& account : *state_.mutable_accounts()) {
     if (runs(account) && rank_0_of(account.group()) == leader) account.set_leave_by(by.count());
   }
 }
 
-std::vector<msg::Group> Ledger::leaving() const {
+std::vector<msg::Group> GroupRegistry::leaving() const {
   std::vector<msg::Group> groups;
   for (const Account& account : state_.accounts()) {
     if (account.has_leave_by()) groups.push_back(account.group());
@@ -89,15 +89,15 @@ std::vector<msg::Group> Ledger::leaving() const {
   return groups;
 }
 
-bool Ledger::must_leave(const std::string& group, Time now) const {
+bool GroupRegistry::must_leave(const std::string& group, Time now) const {
   return now >= Time(account_of(group).leave_by());
 }
 
-void Ledger::note_vacated(const std::string& group) {
+void GroupRegistry::note_vacated(const std::string& group) {
   account_of(group).set_vacated(true);
 }
 
-std::vector<msg::Group> Ledger::groups_on(const std::string& node) const {
+std::vector<msg::Group> GroupRegistry::groups_on(const std::string& node) const {
   std::vector<msg::Group> groups;
   for (const Account& account : state_.accounts()) {
     if (account.has_load() && account.group().shape().node() == node) groups.push_back(account.group());
@@ -105,7 +105,8 @@ std::vector<msg::Group> Ledger::groups_on(const std::string& node) const {
   return groups;
 }
 
-void Ledger::promise(const std::string& group, const msg::Attempt& attempt, const msg::SequenceLoad& load) {
+void GroupRegistry::promise(const std::string& group, const msg::Attempt& attempt,
+                            const msg::SequenceLoad& load) {
   Account& account = account_of(group);
   state_.set_promises_made(state_.promises_made() + 1);
   account.set_last_promise(state_.promises_made());
@@ -114,11 +115,11 @@ void Ledger::promise(const std::string& group, const msg::Attempt& attempt, cons
   *promise.mutable_load() = load;
 }
 
-void Ledger::withdraw(const msg::Attempt& attempt) {
+void GroupRegistry::withdraw(const msg::Attempt& attempt) {
   for (Account& account : *state_.mutable_accounts()) drop_promise(account, attempt);
 }
 
-std::vector<Capacity> Ledger::capacities() const {
+std::vector<Capacity> GroupRegistry::capacities() const {
   std::vector<Capacity> all;
   for (const Account& account : state_.accounts()) {
     if (!account.has_load() || account.drained()) continue;
@@ -139,15 +140,15 @@ std::vector<Capacity> Ledger::capacities() const {
   return all;
 }
 
-bool Ledger::is_up(const std::string& group) const {
+bool GroupRegistry::is_up(const std::string& group) const {
   return indices_.contains(group) && account_of(group).has_load();
 }
 
-bool Ledger::can_serve() const {
+bool GroupRegistry::can_serve() const {
   return serves_from() == Time::min();
 }
 
-bool Ledger::can_serve_without_the_leaving() const {
+bool GroupRegistry::can_serve_without_the_leaving() const {
   const auto has = [this](msg::Role role) {
     return std::ranges::any_of(state_.accounts(), [role](const Account& account) {
       return account.group().shape().role() == role && account.has_load() && stays(account);
@@ -156,11 +157,11 @@ bool Ledger::can_serve_without_the_leaving() const {
   return has(msg::ROLE_MIXED) || (has(msg::ROLE_PREFILL) && has(msg::ROLE_DECODE));
 }
 
-Time Ledger::serves_from() const {
+Time GroupRegistry::serves_from() const {
   return std::min(back_at(msg::ROLE_MIXED), std::max(back_at(msg::ROLE_PREFILL), back_at(msg::ROLE_DECODE)));
 }
 
-std::string Ledger::what_is_down() const {
+std::string GroupRegistry::what_is_down() const {
   std::vector<std::string> parts;
   for (const Account& account : state_.accounts()) {
     if (!stays(account) || !account.has_load()) parts.push_back(why_down(account));
@@ -168,7 +169,7 @@ std::string Ledger::what_is_down() const {
   return fmt::to_string(fmt::join(parts, "; "));
 }
 
-int Ledger::largest_prefill_pool() const {
+int GroupRegistry::largest_prefill_pool() const {
   int of_any = 0;
   int of_staying = 0;
   for (const Account& account : state_.accounts()) {
@@ -180,19 +181,19 @@ int Ledger::largest_prefill_pool() const {
   return of_staying > 0 ? of_staying : of_any;
 }
 
-std::vector<msg::GroupShape> Ledger::known_shapes() const {
+std::vector<msg::GroupShape> GroupRegistry::known_shapes() const {
   return shapes_where([](const Account& account) { return is_known(account.group().shape()); });
 }
 
-std::vector<msg::GroupShape> Ledger::running_shapes() const {
+std::vector<msg::GroupShape> GroupRegistry::running_shapes() const {
   return shapes_where(runs);
 }
 
-std::vector<msg::GroupShape> Ledger::staying_shapes() const {
+std::vector<msg::GroupShape> GroupRegistry::staying_shapes() const {
   return shapes_where(stays);
 }
 
-std::vector<msg::GroupShape> Ledger::shapes_where(bool (*holds)(const Account&)) const {
+std::vector<msg::GroupShape> GroupRegistry::shapes_where(bool (*holds)(const Account&)) const {
   std::vector<msg::GroupShape> shapes;
   for (const Account& account : state_.accounts()) {
     if (holds(account)) shapes.push_back(account.group().shape());
@@ -200,26 +201,26 @@ std::vector<msg::GroupShape> Ledger::shapes_where(bool (*holds)(const Account&))
   return shapes;
 }
 
-void Ledger::restore(const msg::LedgerState& state) {
+void GroupRegistry::restore(const msg::LedgerState& state) {
   state_ = state;
   indices_.clear();
   for (const Account& account : state_.accounts())
     indices_.emplace(account.group().shape().name(), indices_.size());
 }
 
-Ledger::Account& Ledger::account_of(const msg::GroupShape& shape) {
+GroupRegistry::Account& GroupRegistry::account_of(const msg::GroupShape& shape) {
   if (indices_.try_emplace(shape.name(), state_.accounts_size()).second)
     *state_.add_accounts()->mutable_group()->mutable_shape() = shape;
   return account_of(shape.name());
 }
 
-void Ledger::settle_drained(Account& account) const {
+void GroupRegistry::settle_drained(Account& account) const {
   const msg::GroupShape& shape = account.group().shape();
   account.set_drained(std::ranges::count(state_.settings().drained_groups(), shape.name()) > 0 ||
                       std::ranges::count(state_.settings().drained_nodes(), shape.node()) > 0);
 }
 
-Time Ledger::back_at(msg::Role role) const {
+Time GroupRegistry::back_at(msg::Role role) const {
   Time earliest = Time::max();
   for (const Account& account : state_.accounts()) {
     if (account.group().shape().role() != role || account.drained()) continue;

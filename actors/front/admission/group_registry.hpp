@@ -26,9 +26,9 @@ struct Capacity {
   bool decodes() const { return shape().role() != msg::ROLE_PREFILL; }
 };
 
-class Ledger {
+class GroupRegistry {
  public:
-  explicit Ledger(const std::vector<msg::GroupShape>& groups);
+  explicit GroupRegistry(const std::vector<msg::GroupShape>& groups);
 
   // A group counts as up from the first load of its new incarnation. Any may come, with any shape.
   void note_up(const msg::Group& group);

@@ -56,26 +56,26 @@ std::optional<Obstacle> obstacle_at(const Option& option, Part part) {
   const auto& [group, need] = option;
   const msg::GroupShape& shape = group->shape();
   if (pages_at_end(shape, need.prompt_tokens, need.max_new_tokens) > shape.pages()) return Obstacle::no_group;
-  if (group->free_slots() <= 0 || group->free_pages < option.pages()) return Obstacle::no_room;
+  if (group->free_slots() <= 0 || group->free_pages < option.pages()) return Obstacle::no_capacity;
   if (part != Part::decode && prompt_tokens_ahead(*group, need.prefill_tokens()) >= shape.chunk_tokens()) {
     return Obstacle::busy;
   }
   return std::nullopt;
 }
 
-using Outcome = std::variant<Placement, Obstacle>;
+using Outcome = std::variant<Selection, Obstacle>;
 
-class Placer {
+class GroupSelector {
  public:
-  Placer(std::span<const Option> options, Constraints constraints)
+  GroupSelector(std::span<const Option> options, Constraints constraints)
       : options_(options), constraints_(constraints), request_(options.front().need) {}
 
   // For groups that can all hand off to each other.
-  Outcome place() const { return better_of(place_apart(), place_whole(msg::ROLE_MIXED)); }
+  Outcome select_groups() const { return better_of(select_pair(), select_one(msg::ROLE_MIXED)); }
 
   // For groups of several versions. Each way of handing off has its own pairs. With no pair at all, the
   // request is prefilled where it decodes.
-  Outcome place_by_handoff() const {
+  Outcome select_by_handoff() const {
     std::set<std::string> handoffs;
     for (const Option& option : options_) {
       for (const std::string& name : option.group->shape().capabilities()) {
@@ -87,18 +87,18 @@ class Placer {
       std::vector<Option> alike(options_.begin(), options_.end());
       std::erase_if(alike,
                     [&](const Option& option) { return !has_capability(option.group->shape(), name); });
-      best = better_of(best, Placer(alike, constraints_).place_apart());
+      best = better_of(best, GroupSelector(alike, constraints_).select_pair());
     }
     const auto* obstacle = std::get_if<Obstacle>(&best);
-    if (obstacle != nullptr && *obstacle == Obstacle::no_group) best = place_whole(msg::ROLE_DECODE);
-    return better_of(best, place_whole(msg::ROLE_MIXED));
+    if (obstacle != nullptr && *obstacle == Obstacle::no_group) best = select_one(msg::ROLE_DECODE);
+    return better_of(best, select_one(msg::ROLE_MIXED));
   }
 
  private:
   // The less loaded placement, or the nearer miss.
   static Outcome better_of(const Outcome& first, const Outcome& second) {
-    const auto* on_first = std::get_if<Placement>(&first);
-    const auto* on_second = std::get_if<Placement>(&second);
+    const auto* on_first = std::get_if<Selection>(&first);
+    const auto* on_second = std::get_if<Selection>(&second);
     if (on_first != nullptr && on_second != nullptr)
       return load_of(*on_second) < load_of(*on_first) ? second : first;
     if (on_first != nullptr) return first;
@@ -106,27 +106,27 @@ class Placer {
     return std::max(std::get<Obstacle>(first), std::get<Obstacle>(second));
   }
 
-  static std::tuple<std::int64_t, std::size_t> load_of(const Placement& placement) {
-    const Capacity& decodes = *placement.decode.value_or(placement.prefill).group;
-    return {std::get<0>(cost_of(placement.prefill, Part::prefill)), decodes.sequences.size()};
+  static std::tuple<std::int64_t, std::size_t> load_of(const Selection& selection) {
+    const Capacity& decodes = *selection.decode.value_or(selection.prefill).group;
+    return {std::get<0>(cost_of(selection.prefill, Part::prefill)), decodes.sequences.size()};
   }
 
-  Outcome place_apart() const {
-    if (request_.prompt_tokens > constraints_.largest_prefill_pool) return place_whole(msg::ROLE_DECODE);
-    if (request_.max_new_tokens == 1) return place_whole(msg::ROLE_PREFILL);
+  Outcome select_pair() const {
+    if (request_.prompt_tokens > constraints_.largest_prefill_pool) return select_one(msg::ROLE_DECODE);
+    if (request_.max_new_tokens == 1) return select_one(msg::ROLE_PREFILL);
     const Choice prefill = choose(msg::ROLE_PREFILL, Part::prefill);
     const Choice decode = choose(msg::ROLE_DECODE, Part::decode);
-    if (decode.option && is_faster_alone(*decode.option, prefill)) return Placement{*decode.option};
-    if (prefill.option && decode.option) return Placement{*prefill.option, decode.option};
+    if (decode.option && is_faster_alone(*decode.option, prefill)) return Selection{*decode.option};
+    if (prefill.option && decode.option) return Selection{*prefill.option, decode.option};
     if (prefill.option) return decode.obstacle;
     if (decode.option) return prefill.obstacle;
     return std::min(prefill.obstacle, decode.obstacle);
   }
 
-  Outcome place_whole(msg::Role role) const {
+  Outcome select_one(msg::Role role) const {
     const Choice choice = choose(role, Part::whole);
     if (!choice.option) return choice.obstacle;
-    return Placement{*choice.option};
+    return Selection{*choice.option};
   }
 
   // A mostly cached prompt skips the hand-off if decode has no other prompt, and either can take the rest in
@@ -192,15 +192,15 @@ std::optional<msg::Bottleneck> bottleneck_of(std::span<const Option> options) {
   return can_start ? std::nullopt : std::optional(msg::BOTTLENECK_PREFILL);
 }
 
-Outcome place(std::span<const Option> options, Constraints constraints, const Capabilities& needs) {
+Outcome select_groups(std::span<const Option> options, Constraints constraints, const Capabilities& needs) {
   const msg::GroupShape& first = options.front().group->shape();
   const bool are_alike = std::ranges::all_of(options, [&](const Option& option) {
     return std::ranges::equal(option.group->shape().capabilities(), first.capabilities());
   });
-  if (are_alike && has_all(first, needs)) return Placer(options, constraints).place();
+  if (are_alike && has_all(first, needs)) return GroupSelector(options, constraints).select_groups();
   std::vector<Option> able(options.begin(), options.end());
   std::erase_if(able, [&](const Option& option) { return !has_all(option.group->shape(), needs); });
-  return able.empty() ? Obstacle::no_group : Placer(able, constraints).place_by_handoff();
+  return able.empty() ? Obstacle::no_group : GroupSelector(able, constraints).select_by_handoff();
 }
 
 }  // namespace baton::actors

@@ -43,17 +43,17 @@ struct Option {
   int pages() const;
 };
 
-struct Placement {
+struct Selection {
   Option prefill;
   std::optional<Option> decode;  // Unset when the first group serves the whole request.
 };
 
 // Each is a nearer miss than the one before.
 enum class Obstacle {
-  no_group,  // None that is up could ever hold it.
-  no_room,   // Pages or sequence slots.
-  busy,      // There is room, but prefill has enough to do.
-  choosy,    // A group is free, but the one that has its prefix is worth waiting for.
+  no_group,     // None that is up could ever hold it.
+  no_capacity,  // Pages or sequence slots.
+  busy,         // There is room, but prefill has enough to do.
+  choosy,       // A group is free, but the one that has its prefix is worth waiting for.
 };
 
 struct Constraints {
@@ -64,8 +64,8 @@ struct Constraints {
 
 // There is one option for each group that is up. Only groups with the capabilities that the request `needs`
 // are taken, and two only if one can hand off to the other.
-std::variant<Placement, Obstacle> place(std::span<const Option> options, Constraints constraints,
-                                        const Capabilities& needs);
+std::variant<Selection, Obstacle> select_groups(std::span<const Option> options, Constraints constraints,
+                                                const Capabilities& needs);
 
 // What it has to wait for, if anything.
 std::optional<msg::Bottleneck> bottleneck_of(std::span<const Option> options);

@@ -14,18 +14,18 @@ constexpr int never_shed_below = 2;
 
 }  // namespace
 
-Line::Line(const config::Admission& limits, Forecast forecast, Pressure pressure)
+QueueAhead::QueueAhead(const config::Admission& limits, Forecast forecast, Pressure pressure)
     : limits_(limits), forecast_(std::move(forecast)), pressure_(pressure) {}
 
 // A resumed request takes its turn but no place in the queue: it was admitted long ago.
-void Line::add(Need need, bool resumed) {
+void QueueAhead::add(Need need, bool resumed) {
   forecast_.add(need);
   if (resumed) return;
   requests_ += 1;
   tokens_ += need.prompt_tokens;
 }
 
-std::optional<msg::Ending> Line::refusal_by_wait(Need need) const {
+std::optional<msg::Ending> QueueAhead::refusal_by_wait(Need need) const {
   // A fifth of max_wait is left for the forecast to be wrong by.
   const bool keep_short = pressure_ == Pressure::clients_leave ||
                           (pressure_ == Pressure::shedding && requests_ >= never_shed_below);
@@ -36,7 +36,7 @@ std::optional<msg::Ending> Line::refusal_by_wait(Need need) const {
                      retry_after(wait - allowed));
 }
 
-std::optional<msg::Ending> Line::refusal_by_size(Need need) const {
+std::optional<msg::Ending> QueueAhead::refusal_by_size(Need need) const {
   const auto full = [&](std::string_view key, std::int64_t limit) {
     const Duration until_one_leaves = wait_for(need) / std::max(requests_, 1);
     return make_ending(msg::CAUSE_OVERLOADED, fmt::format("the queue is full ({} is {})", key, limit),
@@ -50,7 +50,7 @@ std::optional<msg::Ending> Line::refusal_by_size(Need need) const {
   return std::nullopt;
 }
 
-void Line::close_gate_if_long(msg::Gate& gate) const {
+void QueueAhead::close_gate_if_long(msg::Gate& gate) const {
   constexpr int longest_prompt = 1 << 16;  // Beyond it, the forecast hardly depends on the length.
   for (int tokens = 1; tokens <= longest_prompt; tokens *= 2) {
     const Need need{.prompt_tokens = tokens, .max_new_tokens = 1};

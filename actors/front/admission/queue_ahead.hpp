@@ -18,9 +18,9 @@ enum class Pressure : std::uint8_t {
 };
 
 // The queue as a request finds it: those that it would wait behind.
-class Line {
+class QueueAhead {
  public:
-  Line(const config::Admission& limits, Forecast forecast, Pressure pressure);
+  QueueAhead(const config::Admission& limits, Forecast forecast, Pressure pressure);
 
   static Duration short_wait(const config::Admission& limits) { return Duration(limits.max_wait) / 5; }
 

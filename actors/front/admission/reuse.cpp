@@ -50,7 +50,7 @@ Reuse reuse_at(const msg::Group& group, const msg::Enqueue& request, const Cache
   return {.device_tokens = on_device * shape.page_tokens(),
           .cached_tokens = std::max({caches.resumable(shape, keys.first(on_device)), on_host, coming}) *
                            shape.page_tokens(),
-          .shared_pages = request.found_no_room() ? 0 : std::min(on_device, overlap.held)};
+          .shared_pages = request.found_no_capacity() ? 0 : std::min(on_device, overlap.held)};
 }
 
 }  // namespace

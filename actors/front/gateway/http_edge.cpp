@@ -55,12 +55,12 @@ http::StreamId HttpEdge::submit(http::Generation generation, std::shared_ptr<htt
   msg::Submit submit;
   submit.set_name(std::move(generation.name));
   submit.set_client_id(std::move(generation.client_id));
-  *submit.mutable_prompt() = seal_tokens(generation.prompt);
+  *submit.mutable_prompt() = pack_tokens(generation.prompt);
   submit.set_runs_to_limit(generation.end_tokens.empty());
-  if (!generation.steering.grammar.empty()) submit.add_needs(grammar_capability());
+  if (!generation.logits_options.grammar.empty()) submit.add_needs(grammar_capability());
   Options options{.sampling = generation.sampling,
                   .end_tokens = std::move(generation.end_tokens),
-                  .steering = std::move(generation.steering),
+                  .logits_options = std::move(generation.logits_options),
                   .prompt_tokens = static_cast<int>(generation.prompt.size()),
                   .score_from = generation.score_from};
   const msg::Gate gate = current_gate();
@@ -72,7 +72,7 @@ http::StreamId HttpEdge::submit(http::Generation generation, std::shared_ptr<htt
     submit.set_keys(hasher.keys(root, generation.prompt));
     submit.set_numerics_ids(gate.numerics_ids());
   }
-  *submit.mutable_options() = seal_options(options);
+  *submit.mutable_options() = pack_options(options);
   if (generation.seed) submit.set_seed(*generation.seed);
   submit.set_max_new_tokens(generation.max_new_tokens);
   submit.set_streamed(generation.streamed);
@@ -119,8 +119,8 @@ void HttpEdge::on(const msg::Token& token) {
   const msg::CacheHits& hits = token.hits();
   if (token.has_hits()) listener->on_cached({hits.device(), hits.host(), hits.storage()});
   if (token.attempt().number() > 1) listener->on_retries(static_cast<int>(token.attempt().number()) - 1);
-  if (auto scores = unseal_prompt_scores(token)) listener->on_prompt_scores(std::move(*scores));
-  listener->on_tokens({unseal_drawn(token)});
+  if (auto scores = unpack_prompt_scores(token)) listener->on_prompt_scores(std::move(*scores));
+  listener->on_tokens({unpack_sampled(token)});
 }
 
 // To its room that was an end token like any other.

@@ -149,7 +149,7 @@ void Room::on(Context& context, const msg::Token& token) {
 
 void Room::on(Context& context, const msg::NoRoom& no_room) {
   if (!is_current(no_room.attempt())) return;
-  state_.set_found_no_room(true);
+  state_.set_found_no_capacity(true);
   requeue(context);
 }
 
@@ -246,7 +246,7 @@ void Room::enqueue(Context& context) {
   enqueue.set_priority(state_.request().priority());
   if (state_.has_start_by()) enqueue.set_start_by(state_.start_by());
   enqueue.set_resumed(state_.attempt().number() > 1);
-  enqueue.set_found_no_room(state_.found_no_room());
+  enqueue.set_found_no_capacity(state_.found_no_capacity());
   enqueue.set_avoids_handoff(state_.avoids_handoff());
   enqueue.set_suspect(is_suspect());
   *enqueue.mutable_needs() = state_.request().needs();
@@ -276,7 +276,7 @@ void Room::decode_once_handed_off(Context& context) {
 }
 
 void Room::note_progress(Context& context) {
-  state_.set_found_no_room(false);
+  state_.set_found_no_capacity(false);
   if (state_.emitted().count() < state_.emitted_at_failure() + tokens_that_clear) return;
   if (is_suspect()) context.send(admission(context.process()), msg::about<msg::Cleared>(state_.attempt()));
   state_.set_failures(0);

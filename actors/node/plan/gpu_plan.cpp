@@ -14,7 +14,7 @@ namespace {
 // Of a GPU's memory, for all its ranks together, unless the config sizes their pools.
 constexpr double default_gpu_share = 0.9;
 
-constexpr const char* no_room_advice =
+constexpr const char* no_memory_advice =
     "spread the ranks and the weights over more GPUs, or lower chunk_tokens to save some working memory";
 
 double memory_of(const Host& host, int gpu) {
@@ -93,7 +93,7 @@ double pages_in_gpu_share(const config::Config& config, const config::Group& gro
              fmt::format("{}/rank-{} gets {} of GPU {}, and needs {} before any KV{}; {}", group.name, index,
                          format_bytes(share), gpu, format_bytes(taken), working,
                          taken < memory_of(host, gpu) ? "give it a larger share, or raise tp to use more GPUs"
-                                                      : no_room_advice));
+                                                      : no_memory_advice));
     }
     if (rank.page_bytes > 0) pages = std::min(pages, std::floor((share - taken) / rank.page_bytes));
   }
@@ -111,13 +111,13 @@ void check_gpu_memory(const config::Config& config, const Plan& plan, const Host
       named.insert(plan.groups[index].gpus.begin(), plan.groups[index].gpus.end());
       const char* key = group.mem_fraction ? "mem_fraction" : "kv_tokens";
       const bool fits_without_kv = needed.total() - needed.kv_bytes < memory_of(host, gpu);
-      errors.add(
-          fmt::format("{}: the plan needs {} for KV, {} for weights and {} of working memory: {} of GPU {}, "
-                      "which has {}; {}",
-                      config.where(key_of(group, key)), format_bytes(needed.kv_bytes),
-                      format_bytes(needed.weight_bytes), format_bytes(needed.working_bytes),
-                      format_bytes(needed.total()), gpu, format_bytes(memory_of(host, gpu)),
-                      fits_without_kv ? fmt::format("lower the {} of {}", key, group.name) : no_room_advice));
+      errors.add(fmt::format(
+          "{}: the plan needs {} for KV, {} for weights and {} of working memory: {} of GPU {}, "
+          "which has {}; {}",
+          config.where(key_of(group, key)), format_bytes(needed.kv_bytes), format_bytes(needed.weight_bytes),
+          format_bytes(needed.working_bytes), format_bytes(needed.total()), gpu,
+          format_bytes(memory_of(host, gpu)),
+          fits_without_kv ? fmt::format("lower the {} of {}", key, group.name) : no_memory_advice));
       break;
     }
   }

@@ -82,8 +82,8 @@ bool is_dummy(const config::Config& config) {
 
 }  // namespace
 
-msg::NodeCard make_card(const config::Config& config, const fs::path& model_folder, const model::Spec& spec,
-                        int context_length) {
+msg::NodeCard make_node_info(const config::Config& config, const fs::path& model_folder,
+                             const model::Spec& spec, int context_length) {
   msg::NodeCard card;
   card.set_name(config.node.name);
   card.set_version(BATON_VERSION);

@@ -10,7 +10,7 @@
 namespace baton::cli {
 
 // Reads the whole checkpoint, unless the config has no [[node]].
-msg::NodeCard make_card(const config::Config& config, const std::filesystem::path& model_folder,
-                        const model::Spec& spec, int context_length);
+msg::NodeCard make_node_info(const config::Config& config, const std::filesystem::path& model_folder,
+                             const model::Spec& spec, int context_length);
 
 }  // namespace baton::cli

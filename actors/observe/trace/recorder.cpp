@@ -15,48 +15,48 @@ using namespace actors;
 // Passes each call on to the host, and notes it.
 class Recorder::Turn final : public EffectContext {
  public:
-  Turn(Recorder& recorder, Context& host)
-      : recorder_(recorder), host_(host), outcome_(*recorder.outcome_.mutable_outcome()) {
+  Turn(Recorder& recorder, Context& runtime)
+      : recorder_(recorder), runtime_(runtime), outcome_(*recorder.outcome_.mutable_outcome()) {
     outcome_.Clear();
   }
 
-  const msg::Address& self() const override { return host_.self(); }
-  Time now() const override { return host_.now(); }
-  const msg::Address& sender() const override { return host_.sender(); }
+  const msg::Address& self() const override { return runtime_.self(); }
+  Time now() const override { return runtime_.now(); }
+  const msg::Address& sender() const override { return runtime_.sender(); }
 
   std::uint64_t random() override {
-    outcome_.add_randoms(host_.random());
+    outcome_.add_randoms(runtime_.random());
     return *outcome_.randoms().rbegin();
   }
 
   void set_alarm(std::optional<Time> time) override {
     EffectContext::set_alarm(time);
-    host_.set_alarm(time);
+    runtime_.set_alarm(time);
   }
 
   void watch(const msg::Process& process) override {
     EffectContext::watch(process);
-    host_.watch(process);
+    runtime_.watch(process);
   }
 
   void spawn(const std::string& path, std::unique_ptr<Actor> actor) override {
     EffectContext::spawn(path, nullptr);
-    host_.spawn(path, std::move(actor));
+    runtime_.spawn(path, std::move(actor));
   }
 
   void stop() override {
     EffectContext::stop();
-    host_.stop();
+    runtime_.stop();
   }
 
   void log(Severity severity, std::string_view line) override {
     EffectContext::log(severity, line);
-    host_.log(severity, line);
+    runtime_.log(severity, line);
   }
 
  private:
   void post(const msg::Address& to, MessagePtr message) override {
-    host_.forward(to, message);
+    runtime_.forward(to, message);
     note(to, *message);
   }
 
@@ -65,7 +65,7 @@ class Recorder::Turn final : public EffectContext {
   }
 
   Recorder& recorder_;
-  Context& host_;
+  Context& runtime_;
   msg::Record::Outcome& outcome_;
 };
 

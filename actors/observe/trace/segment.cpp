@@ -126,7 +126,7 @@ class Cursor {
 // It gets its name only once it has its header.
 SegmentWriter::SegmentWriter(const fs::path& path, const msg::SegmentHeader& header)
     : file_(create_locked(path.string() + ".new")), memory_(kernels::map_shared(file_.get(), address_space)) {
-  make_room(magic.size());
+  make_space(magic.size());
   std::memcpy(memory_.get(), magic.data(), used_ = magic.size());
   msg::Record record;
   *record.mutable_header() = header;
@@ -136,7 +136,7 @@ SegmentWriter::SegmentWriter(const fs::path& path, const msg::SegmentHeader& hea
 
 void SegmentWriter::append(const msg::Record& record) {
   Frame frame{.size = static_cast<std::uint32_t>(record.ByteSizeLong())};
-  make_room(2 * sizeof frame + frame.size);
+  make_space(2 * sizeof frame + frame.size);
   auto* const start = reinterpret_cast<std::uint8_t*>(memory_.get() + used_);
   std::memcpy(start, &frame.size, sizeof frame.size);
   std::atomic_signal_fence(std::memory_order_release);
@@ -155,7 +155,7 @@ void SegmentWriter::finish() {
 }
 
 // Blocks are allocated first, or a full disk would be a SIGBUS.
-void SegmentWriter::make_room(std::size_t bytes) {
+void SegmentWriter::make_space(std::size_t bytes) {
   if (used_ + bytes <= allocated_) return;
   const std::size_t wanted = in_whole_growths(used_ + bytes);
   check(wanted > address_space ? EFBIG : 0);

@@ -26,7 +26,7 @@ class SegmentWriter {
   std::size_t size() const { return used_; }
 
  private:
-  void make_room(std::size_t bytes);
+  void make_space(std::size_t bytes);
 
   model::Descriptor file_;
   kernels::Mapping memory_;

@@ -26,7 +26,7 @@ RankHardware checked_hardware(const msg::Process& self, const model::Spec& spec,
     spdlog::info("loading the weights");
   }
   return open_hardware(self, processors, settings.network, settings.shard,
-                       Courier::buffer_bytes(settings.layout));
+                       KvTransferWorker::buffer_bytes(settings.layout));
 }
 
 }  // namespace
@@ -43,28 +43,28 @@ DeviceEdge::DeviceEdge(std::unique_ptr<Outbox> outbox, const model::Weights& wei
       runner_(*hardware_.device, collective_.get(), weights, cache_, settings.shard, settings.limits),
       grammars_(settings.model_folder, weights.spec().vocab_size,
                 [this](std::function<void()> load) { loads_.push(std::move(load)); }),
-      stepper_(*outbox_, runner_, collective_.get(), settings.layout.page_tokens, grammars_,
-               weights.spec().vocab_size),
-      courier_(*outbox_, *hardware_.device, *hardware_.link, cache_, settings.shard,
-               PinnedHostPool(host, hardware_.gpu)) {
+      model_worker_(*outbox_, runner_, collective_.get(), settings.layout.page_tokens, grammars_,
+                    weights.spec().vocab_size),
+      transfer_worker_(*outbox_, *hardware_.device, *hardware_.link, cache_, settings.shard,
+                       PinnedHostPool(host, hardware_.gpu)) {
   *member_.mutable_process() = outbox_->process();
-  member_.set_kv_address(courier_.address());
+  member_.set_kv_address(transfer_worker_.address());
   member_.set_kv_message_bytes(staging_kv_bytes(settings.layout));
   if (collective_) member_.set_collective_address(collective_->address());
 
   start_thread("baton-steps", [this] {
-    if (stepper_.has_running_steps()) {
-      steps_.wait_at_most(Stepper::poll_interval);
+    if (model_worker_.has_running_steps()) {
+      steps_.wait_at_most(ModelWorker::poll_interval);
     } else {
       steps_.wait();
     }
     steps_.run_pending();
-    stepper_.report_finished_steps();
+    model_worker_.report_finished_steps();
   });
   start_thread("baton-transfers", [this] {
-    courier_.wait();
+    transfer_worker_.wait();
     transfers_.run_pending();
-    courier_.copy_once_with_host();
+    transfer_worker_.copy_once_with_host();
   });
   start_thread("baton-grammars", [this] {
     loads_.wait();
@@ -75,7 +75,7 @@ DeviceEdge::DeviceEdge(std::unique_ptr<Outbox> outbox, const model::Weights& wei
 void DeviceEdge::on(const msg::WarmUp& order) {
   steps_.push([this, order] {
     spdlog::info("warming up, and checking for same bits");
-    stepper_.connect(order.members());
+    model_worker_.connect(order.members());
     msg::WarmedUp warmed;
     warmed.set_batch_variance(model::warm_up(runner_, cache_, limits_, vocab_size_));
     if (collective_) collective_->take_waiting_time();  // It is no part of the first step's.

@@ -35,13 +35,13 @@ class DeviceEdge {
 
   template <AcceptedBy<StepOrders> Order>
   void on(const Order& order) {
-    steps_.push([this, order] { stepper_.on(order); });
+    steps_.push([this, order] { model_worker_.on(order); });
   }
 
-  template <AcceptedBy<Courier::Inbox> Order>
+  template <AcceptedBy<KvTransferWorker::Inbox> Order>
   void on(const Order& order) {
-    transfers_.push([this, order] { courier_.on(order); });
-    courier_.wake();
+    transfers_.push([this, order] { transfer_worker_.on(order); });
+    transfer_worker_.wake();
   }
 
   void on(const msg::WarmUp& order);
@@ -59,8 +59,8 @@ class DeviceEdge {
   model::KvCache cache_;
   model::Runner runner_;
   model::GrammarLibrary grammars_;
-  Stepper stepper_;
-  Courier courier_;
+  ModelWorker model_worker_;
+  KvTransferWorker transfer_worker_;
   msg::Member member_;
   TaskQueue steps_;
   TaskQueue transfers_;

@@ -58,7 +58,7 @@ void Executor::on(Context& context, const msg::JoinGroup& join) {
 }
 
 void Executor::on(Context& context, const msg::OpenSequence& open) {
-  Sequence& sequence = sequences_[open.job().attempt()];
+  HandoffSequence& sequence = sequences_[open.job().attempt()];
   *sequence.mutable_attempt() = open.job().attempt();
   sequence.set_prompt_tokens(open.job().tokens().count());
   *sequence.mutable_pages() = open.pages();
@@ -76,7 +76,7 @@ void Executor::on(Context& context, const msg::StartDecode& start) {
 
 void Executor::on(Context& context, const msg::RunStep& step) {
   for (const msg::Row& row : step.rows()) {
-    Sequence& sequence = sequences_.at(row.attempt());
+    HandoffSequence& sequence = sequences_.at(row.attempt());
     sequence.mutable_pages()->MergeFrom(row.new_pages());
     hold(sequence);
   }
@@ -86,7 +86,7 @@ void Executor::on(Context& context, const msg::RunStep& step) {
 }
 
 void Executor::on(Context& context, const msg::CloseSequence& close) {
-  Sequence& sequence = sequences_.at(close.attempt());
+  HandoffSequence& sequence = sequences_.at(close.attempt());
   sequence.set_closing(true);
   outbound_.drop(close.attempt());
   context.send(device(context), close);
@@ -108,7 +108,7 @@ void Executor::on(Context& context, const msg::StepDone& done) {
   // No more of their KV is handed off, from this step or from the next, which may be running already.
   for (const msg::Attempt& attempt : done.overflowed()) sequences_.at(attempt).clear_targets();
   for (const msg::Row& row : steps_.front().rows()) {
-    Sequence& sequence = sequences_.at(row.attempt());
+    HandoffSequence& sequence = sequences_.at(row.attempt());
     if (!sequence.targets().empty() && !sequence.closing()) {
       queue_kv(context, sequence, row.first_position() + row.tokens());
     }
@@ -127,7 +127,7 @@ void Executor::on(Context& context, const msg::KvLanded& landed) {
     drop.set_buffer(landed.buffer());
     return context.send(device(context), std::move(drop));
   }
-  Sequence& sequence = sequences_.at(landed.header().attempt());
+  HandoffSequence& sequence = sequences_.at(landed.header().attempt());
   hold(sequence);
   msg::StoreKv store;
   store.set_buffer(landed.buffer());
@@ -137,7 +137,7 @@ void Executor::on(Context& context, const msg::KvLanded& landed) {
 }
 
 void Executor::on(Context& context, const msg::KvCopied& copied) {
-  Sequence& sequence = sequences_.at(copied.attempt());
+  HandoffSequence& sequence = sequences_.at(copied.attempt());
   if (!sequence.sources().empty()) {
     sequence.set_tokens_missing(sequence.tokens_missing() - copied.tokens());
     if (sequence.tokens_missing() == 0)
@@ -174,7 +174,7 @@ void Executor::on(Context& context, const msg::GroupDown& down) {
   context.send(device(context), std::move(forget));
 }
 
-void Executor::expect_kv(Context& context, Sequence& sequence) const {
+void Executor::expect_kv(Context& context, HandoffSequence& sequence) const {
   const int source_tp = sequence.sources_size();
   for (int rank = 0; rank < source_tp; ++rank) {
     if (model::handoff_parts(layout_, {rank, source_tp}, shard_).empty()) continue;
@@ -194,7 +194,7 @@ bool Executor::is_expected(const Context& context, const msg::KvLanded& landed) 
   const auto found = sequences_.find(header.attempt());
   if (found == sequences_.end() || found->second.closing() || found->second.tokens_missing() == 0)
     return false;
-  const Sequence& sequence = found->second;
+  const HandoffSequence& sequence = found->second;
 
   const bool names_a_source = header.source_tp() == sequence.sources_size() && header.source_rank() >= 0 &&
                               header.source_rank() < header.source_tp();
@@ -210,7 +210,7 @@ bool Executor::is_expected(const Context& context, const msg::KvLanded& landed) 
 }
 
 // Full pages leave while prefill still runs, and the partly filled one and the state when the prompt ends.
-void Executor::queue_kv(const Context& context, Sequence& sequence, int computed) {
+void Executor::queue_kv(const Context& context, HandoffSequence& sequence, int computed) {
   const int end = computed == sequence.prompt_tokens() ? computed : computed - computed % layout_.page_tokens;
   for (int rank = 0; rank < sequence.targets_size(); ++rank) {
     queue_pieces(context, sequence, rank, {sequence.tokens_sent(), end});
@@ -219,7 +219,7 @@ void Executor::queue_kv(const Context& context, Sequence& sequence, int computed
   sequence.set_tokens_sent(std::max(end, sequence.tokens_sent()));
 }
 
-void Executor::queue_pieces(const Context& context, const Sequence& sequence, int target_rank,
+void Executor::queue_pieces(const Context& context, const HandoffSequence& sequence, int target_rank,
                             Stretch stretch) {
   const auto parts = model::handoff_parts(layout_, shard_, {target_rank, sequence.targets_size()});
   if (parts.empty()) return;
@@ -252,19 +252,19 @@ void Executor::send_kv(Context& context) {
   }
 }
 
-void Executor::let_go(Context& context, Sequence& sequence) {
+void Executor::let_go(Context& context, HandoffSequence& sequence) {
   sequence.set_users(sequence.users() - 1);
   close_once_unused(context, sequence);
 }
 
-void Executor::close_once_unused(Context& context, const Sequence& sequence) {
+void Executor::close_once_unused(Context& context, const HandoffSequence& sequence) {
   if (!sequence.closing() || sequence.users() > 0) return;
   auto closed = msg::about<msg::SequenceClosed>(sequence.attempt());
   sequences_.erase(closed.attempt());
   context.send(own_rank(context), std::move(closed));
 }
 
-void Executor::copy_pages(const Sequence& sequence, const msg::KvHeader& header,
+void Executor::copy_pages(const HandoffSequence& sequence, const msg::KvHeader& header,
                           google::protobuf::RepeatedField<std::int32_t>& pages) const {
   const int first = header.first_token() / layout_.page_tokens;
   const int last = (header.first_token() + header.tokens() - 1) / layout_.page_tokens;
@@ -284,7 +284,7 @@ msg::ExecutorState Executor::snapshot() const {
 }
 
 void Executor::restore(const msg::ExecutorState& state) {
-  for (const Sequence& sequence : state.sequences()) sequences_[sequence.attempt()] = sequence;
+  for (const HandoffSequence& sequence : state.sequences()) sequences_[sequence.attempt()] = sequence;
   steps_.assign(state.steps().begin(), state.steps().end());
   outbound_.restore(state.outbound());
   vitals_ = state.vitals();

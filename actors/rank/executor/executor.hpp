@@ -48,7 +48,7 @@ class Executor {
   msg::Summary summary() const;
 
  private:
-  using Sequence = msg::ExecutorState::Sequence;
+  using HandoffSequence = msg::ExecutorState::Sequence;
 
   // Some of a hand-off, in tokens.
   struct Stretch {
@@ -58,19 +58,20 @@ class Executor {
   };
 
   Stretch state_stretch() const { return {0, layout_.state_pages * layout_.page_tokens, true}; }
-  void expect_kv(Context& context, Sequence& sequence) const;
+  void expect_kv(Context& context, HandoffSequence& sequence) const;
   bool is_expected(const Context& context, const msg::KvLanded& landed) const;
-  void queue_kv(const Context& context, Sequence& sequence, int computed);
-  void queue_pieces(const Context& context, const Sequence& sequence, int target_rank, Stretch stretch);
+  void queue_kv(const Context& context, HandoffSequence& sequence, int computed);
+  void queue_pieces(const Context& context, const HandoffSequence& sequence, int target_rank,
+                    Stretch stretch);
   void send_kv(Context& context);
-  void let_go(Context& context, Sequence& sequence);
-  void close_once_unused(Context& context, const Sequence& sequence);
-  void copy_pages(const Sequence& sequence, const msg::KvHeader& header,
+  void let_go(Context& context, HandoffSequence& sequence);
+  void close_once_unused(Context& context, const HandoffSequence& sequence);
+  void copy_pages(const HandoffSequence& sequence, const msg::KvHeader& header,
                   google::protobuf::RepeatedField<std::int32_t>& pages) const;
 
   model::CacheLayout layout_;
   model::Shard shard_;
-  std::map<msg::Attempt, Sequence> sequences_;
+  std::map<msg::Attempt, HandoffSequence> sequences_;
   std::deque<msg::RunStep> steps_;  // Those that the device has not finished.
   std::uint64_t steps_done_ = 0;
   std::vector<msg::CopyPages> early_copies_;  // Of pages that this rank has yet to finish.

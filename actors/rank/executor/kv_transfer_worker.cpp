@@ -18,15 +18,15 @@ std::span<const std::int32_t> as_span(const google::protobuf::RepeatedField<std:
 
 }  // namespace
 
-std::size_t Courier::buffer_bytes(const model::CacheLayout& layout) {
+std::size_t KvTransferWorker::buffer_bytes(const model::CacheLayout& layout) {
   return kv_offset + staging_kv_bytes(layout);
 }
 
-Courier::Courier(Outbox& outbox, kernels::Device& device, kernels::KvLink& link, model::KvCache& cache,
-                 model::Shard shard, PinnedHostPool host)
+KvTransferWorker::KvTransferWorker(Outbox& outbox, kernels::Device& device, kernels::KvLink& link,
+                                   model::KvCache& cache, model::Shard shard, PinnedHostPool host)
     : outbox_(outbox), device_(device), cache_(cache), shard_(shard), host_(std::move(host)), link_(link) {}
 
-void Courier::on(const msg::SendKv& send) {
+void KvTransferWorker::on(const msg::SendKv& send) {
   const msg::KvHeader& header = send.header();
   const auto parts = model::handoff_parts(cache_.layout(), shard_, {send.target_rank(), send.target_tp()});
   const std::size_t bytes = model::handoff_bytes(cache_.layout(), parts, header.tokens());
@@ -39,7 +39,7 @@ void Courier::on(const msg::SendKv& send) {
   link_.send(send.target_address(), std::move(buffer), kv_offset + bytes, send.transfer());
 }
 
-void Courier::on(const msg::StoreKv& store) {
+void KvTransferWorker::on(const msg::StoreKv& store) {
   const msg::KvHeader& header = store.header();
   const auto parts =
       model::handoff_parts(cache_.layout(), {header.source_rank(), header.source_tp()}, shard_);
@@ -49,19 +49,19 @@ void Courier::on(const msg::StoreKv& store) {
   report_copied(header);
 }
 
-void Courier::on(const msg::DropKv& drop) {
+void KvTransferWorker::on(const msg::DropKv& drop) {
   landed_.erase(drop.buffer());
 }
 
-void Courier::on(const msg::ForgetPeers& forget) {
+void KvTransferWorker::on(const msg::ForgetPeers& forget) {
   for (const msg::Member& member : forget.members()) link_.forget(member.kv_address());
 }
 
-void Courier::on(const msg::CopyPages& copy) {
+void KvTransferWorker::on(const msg::CopyPages& copy) {
   host_copies_.push_back(copy);
 }
 
-void Courier::copy_once_with_host() {
+void KvTransferWorker::copy_once_with_host() {
   if (host_copies_.empty()) return;
   const msg::CopyPages copy = std::move(host_copies_.front());
   host_copies_.pop_front();
@@ -75,11 +75,11 @@ void Courier::copy_once_with_host() {
   outbox_.send(executor(outbox_.process()), std::move(copied));
 }
 
-void Courier::wait() {
+void KvTransferWorker::wait() {
   for (kernels::KvLink::Event& event : link_.wait()) std::visit([this](auto& news) { report(news); }, event);
 }
 
-void Courier::write_header(const msg::KvHeader& header, const kernels::SendBuffer& buffer) {
+void KvTransferWorker::write_header(const msg::KvHeader& header, const kernels::SendBuffer& buffer) {
   std::array<std::byte, kv_offset> bytes{static_cast<std::byte>(header.ByteSizeLong())};
   const bool fits = header.SerializeToArray(&bytes[1], kv_offset - 1);
   assert(fits);
@@ -90,7 +90,7 @@ void Courier::write_header(const msg::KvHeader& header, const kernels::SendBuffe
   }
 }
 
-bool Courier::read_header(const kernels::ReceivedBuffer& buffer, msg::KvHeader& header) {
+bool KvTransferWorker::read_header(const kernels::ReceivedBuffer& buffer, msg::KvHeader& header) {
   if (buffer.bytes().size() < kv_offset) return false;
   std::array<std::byte, kv_offset> bytes{};
   if (link_.is_on_gpu(buffer)) {
@@ -101,7 +101,7 @@ bool Courier::read_header(const kernels::ReceivedBuffer& buffer, msg::KvHeader& 
   return header.ParseFromArray(&bytes[1], std::to_integer<int>(bytes[0]));
 }
 
-void Courier::report(kernels::Sent& sent) {
+void KvTransferWorker::report(kernels::Sent& sent) {
   msg::KvSent news;
   news.set_transfer(sent.cookie);
   const std::string target = targets_.extract(sent.cookie).mapped();
@@ -109,7 +109,7 @@ void Courier::report(kernels::Sent& sent) {
   outbox_.send(executor(outbox_.process()), std::move(news));
 }
 
-void Courier::report(kernels::Landed& landed) {
+void KvTransferWorker::report(kernels::Landed& landed) {
   msg::KvLanded news;
   if (!read_header(landed.buffer, *news.mutable_header())) return;
   news.set_buffer(++landings_);
@@ -118,7 +118,7 @@ void Courier::report(kernels::Landed& landed) {
   outbox_.send(executor(outbox_.process()), std::move(news));
 }
 
-void Courier::report_copied(const msg::KvHeader& header) {
+void KvTransferWorker::report_copied(const msg::KvHeader& header) {
   auto copied = msg::about<msg::KvCopied>(header.attempt());
   copied.set_tokens(header.tokens());
   outbox_.send(executor(outbox_.process()), std::move(copied));

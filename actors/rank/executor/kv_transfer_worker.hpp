@@ -14,15 +14,15 @@
 
 namespace baton::actors {
 
-class Courier {
+class KvTransferWorker {
  public:
   using Inbox = Accepts<msg::SendKv, msg::StoreKv, msg::DropKv, msg::ForgetPeers, msg::CopyPages>;
 
   // What each of the link's buffers must hold.
   static std::size_t buffer_bytes(const model::CacheLayout& layout);
 
-  Courier(Outbox& outbox, kernels::Device& device, kernels::KvLink& link, model::KvCache& cache,
-          model::Shard shard, PinnedHostPool host);
+  KvTransferWorker(Outbox& outbox, kernels::Device& device, kernels::KvLink& link, model::KvCache& cache,
+                   model::Shard shard, PinnedHostPool host);
 
   std::string address() const { return link_.address(); }
 

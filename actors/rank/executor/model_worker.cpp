@@ -6,8 +6,8 @@
 
 namespace baton::actors {
 
-Stepper::Stepper(Outbox& outbox, model::Runner& runner, TimedCollective* collective, int page_tokens,
-                 model::GrammarLibrary& grammars, int vocab_size)
+ModelWorker::ModelWorker(Outbox& outbox, model::Runner& runner, TimedCollective* collective, int page_tokens,
+                         model::GrammarLibrary& grammars, int vocab_size)
     : outbox_(outbox),
       runner_(runner),
       collective_(collective),
@@ -15,36 +15,38 @@ Stepper::Stepper(Outbox& outbox, model::Runner& runner, TimedCollective* collect
       grammars_(grammars),
       vocab_size_(vocab_size) {}
 
-void Stepper::connect(const google::protobuf::RepeatedPtrField<msg::Member>& members) {
+void ModelWorker::connect(const google::protobuf::RepeatedPtrField<msg::Member>& members) {
   if (collective_ == nullptr || std::exchange(is_connected_, true)) return;
   std::vector<std::string> addresses;
   for (const msg::Member& member : members) addresses.push_back(member.collective_address());
   collective_->connect(addresses);
 }
 
-void Stepper::on(const msg::OpenSequence& open) {
-  Options options = unseal_options(open.job().options());
-  const model::Steering steering = std::exchange(options.steering, {});  // A grammar is large.
-  model::Steerer steerer(
-      steering, steering.grammar.empty() ? nullptr : grammars_.follow(steering.grammar, options.end_tokens),
+void ModelWorker::on(const msg::OpenSequence& open) {
+  Options options = unpack_options(open.job().options());
+  const model::LogitsOptions logits_options =
+      std::exchange(options.logits_options, {});  // A grammar is large.
+  model::LogitsProcessor logits_processor(
+      logits_options,
+      logits_options.grammar.empty() ? nullptr : grammars_.follow(logits_options.grammar, options.end_tokens),
       options.end_tokens, options.prompt_tokens, vocab_size_);
-  sequences_[open.job().attempt()] = std::make_shared<Sequence>(
-      Sequence{.tokens = unseal_tokens(open.job().tokens()),
-               .pages = {open.pages().begin(), open.pages().end()},
-               .state = {open.state_pages().begin(), open.state_pages().end()},
-               .options = options,
-               .seed = open.job().seed(),
-               .keys = {{options.page_secret, page_tokens_}, options.root_key, open.job().keys()},
-               .steerer = std::move(steerer)});
+  sequences_[open.job().attempt()] = std::make_shared<ModelSequence>(
+      ModelSequence{.tokens = unpack_tokens(open.job().tokens()),
+                    .pages = {open.pages().begin(), open.pages().end()},
+                    .state = {open.state_pages().begin(), open.state_pages().end()},
+                    .options = options,
+                    .seed = open.job().seed(),
+                    .keys = {{options.page_secret, page_tokens_}, options.root_key, open.job().keys()},
+                    .logits_processor = std::move(logits_processor)});
 }
 
-void Stepper::on(const msg::StartDecode& start) {
-  Sequence& sequence = *sequences_.at(start.attempt());
-  sequence.tokens.push_back(unseal_tokens(start.token()).at(0));
+void ModelWorker::on(const msg::StartDecode& start) {
+  ModelSequence& sequence = *sequences_.at(start.attempt());
+  sequence.tokens.push_back(unpack_tokens(start.token()).at(0));
   sequence.keys.extend(sequence.tokens);
 }
 
-void Stepper::on(const msg::RunStep& step) {
+void ModelWorker::on(const msg::RunStep& step) {
   for (report_finished_steps(); !can_start(step); report_finished_steps()) {
     std::this_thread::sleep_for(poll_interval);
   }
@@ -53,42 +55,42 @@ void Stepper::on(const msg::RunStep& step) {
   for (const msg::Row& planned : step.rows()) rows.push_back(row_for(planned));
   runner_.start(rows);
 
-  auto& [done, draws, scores, attempts] = running_.emplace_back();
+  auto& [done, samples, scores, attempts] = running_.emplace_back();
   for (int index = 0; index < step.rows_size(); ++index) {
     const msg::Row& planned = step.rows(index);
     attempts.push_back(planned.attempt());
     planned.is_prompt() ? done.set_prompt_tokens(done.prompt_tokens() + planned.tokens())
                         : done.set_decode_tokens(done.decode_tokens() + 1);
-    const std::shared_ptr<Sequence>& sequence = sequences_.at(planned.attempt());
+    const std::shared_ptr<ModelSequence>& sequence = sequences_.at(planned.attempt());
     if (!rows[index].scoring.tokens.empty()) scores.push_back({sequence, rows[index].scoring.tokens.size()});
-    if (!planned.draws()) continue;
-    sequence->tokens.push_back(model::pending_token(static_cast<int>(draws.size())));
-    draws.push_back(
-        {planned.attempt(), sequence, sequence->tokens.size() - 1, sequence->steerer.is_at_dead_end()});
+    if (!planned.samples()) continue;
+    sequence->tokens.push_back(model::pending_token(static_cast<int>(samples.size())));
+    samples.push_back({planned.attempt(), sequence, sequence->tokens.size() - 1,
+                       sequence->logits_processor.is_at_dead_end()});
   }
   report_finished_steps();
 }
 
 // Steering that reads a sequence's tokens has to wait for the last of them.
-bool Stepper::can_start(const msg::RunStep& step) const {
-  return runner_.has_room() && std::ranges::none_of(step.rows(), [this](const msg::Row& planned) {
-           const Sequence& sequence = *sequences_.at(planned.attempt());
-           return sequence.steerer.reads_tokens() && sequence.tokens.back() < 0;
+bool ModelWorker::can_start(const msg::RunStep& step) const {
+  return runner_.can_queue_step() && std::ranges::none_of(step.rows(), [this](const msg::Row& planned) {
+           const ModelSequence& sequence = *sequences_.at(planned.attempt());
+           return sequence.logits_processor.reads_tokens() && sequence.tokens.back() < 0;
          });
 }
 
-void Stepper::report_finished_steps() {
+void ModelWorker::report_finished_steps() {
   while (const auto results = runner_.try_finish()) {
     Step& step = running_.front();
-    std::span scored = std::span(*results).subspan(step.draws.size());
+    std::span scored = std::span(*results).subspan(step.samples.size());
     for (const auto& [sequence, count] : step.scores) {
       sequence->scores.insert(sequence->scores.end(), scored.begin(), scored.begin() + count);
       scored = scored.subspan(count);
     }
     msg::StepDone done = std::move(step.done);
-    for (const Draw& draw : step.draws) {
+    for (const PendingSample& pending : step.samples) {
       const model::SampledToken& sampled = results->at(done.tokens_size());
-      *done.add_tokens() = finish_draw(draw, sampled);
+      *done.add_tokens() = finish_sample(pending, sampled);
     }
     for (const int row : runner_.overflowed_rows()) *done.add_overflowed() = step.rows[row];
     running_.pop_front();
@@ -100,42 +102,42 @@ void Stepper::report_finished_steps() {
   }
 }
 
-msg::Token Stepper::finish_draw(const Draw& draw, const model::SampledToken& sampled) {
-  Sequence& sequence = *draw.sequence;
-  sequence.tokens[draw.position] = sampled.token;
-  msg::Token token = seal_drawn(sampled, sequence.options);
-  *token.mutable_attempt() = draw.attempt;
-  token.set_page_key(sequence.keys.extend(std::span(sequence.tokens).first(draw.position + 1)));
-  if (sequence.options.score_from && std::cmp_equal(draw.position, sequence.options.prompt_tokens)) {
-    seal_prompt_scores(std::exchange(sequence.scores, {}), token);
+msg::Token ModelWorker::finish_sample(const PendingSample& pending, const model::SampledToken& sampled) {
+  ModelSequence& sequence = *pending.sequence;
+  sequence.tokens[pending.position] = sampled.token;
+  msg::Token token = pack_sampled(sampled, sequence.options);
+  *token.mutable_attempt() = pending.attempt;
+  token.set_page_key(sequence.keys.extend(std::span(sequence.tokens).first(pending.position + 1)));
+  if (sequence.options.score_from && std::cmp_equal(pending.position, sequence.options.prompt_tokens)) {
+    pack_prompt_scores(std::exchange(sequence.scores, {}), token);
   }
-  if (draw.is_dead_end) seal_dead_end(token);
+  if (pending.is_dead_end) mark_dead_end(token);
   return token;
 }
 
-void Stepper::on(const msg::CloseSequence& close) {
+void ModelWorker::on(const msg::CloseSequence& close) {
   sequences_.erase(close.attempt());
 }
 
-model::Row Stepper::row_for(const msg::Row& planned) {
-  Sequence& sequence = *sequences_.at(planned.attempt());
+model::Row ModelWorker::row_for(const msg::Row& planned) {
+  ModelSequence& sequence = *sequences_.at(planned.attempt());
   assert(planned.first_position() + planned.tokens() <= std::ssize(sequence.tokens));
   sequence.pages.insert(sequence.pages.end(), planned.new_pages().begin(), planned.new_pages().end());
   const std::span so_far = std::span(sequence.tokens).first(planned.first_position() + planned.tokens());
   return {.tokens = so_far.subspan(planned.first_position()),
           .first_position = planned.first_position(),
           .pages = sequence.pages,
-          .sampling = planned.draws() ? &sequence.options.sampling : nullptr,
+          .sampling = planned.samples() ? &sequence.options.sampling : nullptr,
           .seed = sequence.seed,
           .state = sequence.state,
           .restore_from = std::span(planned.restore_from().data(), planned.restore_from_size()),
           .save_to = std::span(planned.save_to().data(), planned.save_to_size()),
-          .changes = planned.draws() ? sequence.steerer.changes_after(so_far) : nullptr,
+          .changes = planned.samples() ? sequence.logits_processor.changes_after(so_far) : nullptr,
           .scoring = scoring_for(sequence, planned)};
 }
 
 // A sequence that is longer than its prompt has had its first token, and the scores with it.
-model::Scoring Stepper::scoring_for(const Sequence& sequence, const msg::Row& planned) {
+model::Scoring ModelWorker::scoring_for(const ModelSequence& sequence, const msg::Row& planned) {
   const Options& options = sequence.options;
   if (!options.score_from || std::ssize(sequence.tokens) > options.prompt_tokens) return {};
   const int first = std::max(*options.score_from, planned.first_position() + 1);

@@ -17,14 +17,14 @@
 
 namespace baton::actors {
 
-class Stepper {
+class ModelWorker {
  public:
   // A GPU has its next step queued meanwhile, so this delays tokens and not steps.
   static constexpr std::chrono::microseconds poll_interval{100};
 
   // `collective` is null when the group has one rank.
-  Stepper(Outbox& outbox, model::Runner& runner, TimedCollective* collective, int page_tokens,
-          model::GrammarLibrary& grammars, int vocab_size);
+  ModelWorker(Outbox& outbox, model::Runner& runner, TimedCollective* collective, int page_tokens,
+              model::GrammarLibrary& grammars, int vocab_size);
 
   // Only the first call connects. On a GPU, the warm-up makes it.
   void connect(const google::protobuf::RepeatedPtrField<msg::Member>& members);
@@ -42,42 +42,42 @@ class Stepper {
  private:
   using Clock = std::chrono::steady_clock;
 
-  struct Sequence {
+  struct ModelSequence {
     std::vector<model::Token> tokens;
     std::vector<std::int32_t> pages;
     std::vector<std::int32_t> state;
     Options options;
     std::uint64_t seed = 0;
     KeyChain keys;
-    model::Steerer steerer;
+    model::LogitsProcessor logits_processor;
     std::vector<model::SampledToken> scores;  // Of the prompt, until its first token is drawn.
   };
 
   // A token that a running step will draw. It shares its sequence, which may be closed first.
-  struct Draw {
+  struct PendingSample {
     msg::Attempt attempt;
-    std::shared_ptr<Sequence> sequence;
+    std::shared_ptr<ModelSequence> sequence;
     std::size_t position = 0;
     bool is_dead_end = false;
   };
 
   // Tokens of a prompt that a running step will score.
   struct Scores {
-    std::shared_ptr<Sequence> sequence;
+    std::shared_ptr<ModelSequence> sequence;
     std::size_t count = 0;
   };
 
   struct Step {
     msg::StepDone done;  // So far, only its size.
-    std::vector<Draw> draws;
+    std::vector<PendingSample> samples;
     std::vector<Scores> scores;
     std::vector<msg::Attempt> rows;
   };
 
   bool can_start(const msg::RunStep& step) const;
   model::Row row_for(const msg::Row& planned);
-  static model::Scoring scoring_for(const Sequence& sequence, const msg::Row& planned);
-  msg::Token finish_draw(const Draw& draw, const model::SampledToken& sampled);
+  static model::Scoring scoring_for(const ModelSequence& sequence, const msg::Row& planned);
+  msg::Token finish_sample(const PendingSample& pending, const model::SampledToken& sampled);
 
   Outbox& outbox_;
   model::Runner& runner_;
@@ -86,7 +86,7 @@ class Stepper {
   int page_tokens_;
   model::GrammarLibrary& grammars_;
   int vocab_size_;
-  std::map<msg::Attempt, std::shared_ptr<Sequence>> sequences_;
+  std::map<msg::Attempt, std::shared_ptr<ModelSequence>> sequences_;
   std::deque<Step> running_;
   Clock::time_point oldest_began_;
 };

@@ -5,11 +5,11 @@
 
 #include "kernels/cpu/scalar/scalar.hpp"
 
-namespace baton::kernels::plain {
+namespace baton::kernels::scalar {
 namespace {
 
-using Strands = std::array<float, max_strands>;
-using Square = std::array<Strands, max_strands>;  // Zeros pad it.
+using HcStreams = std::array<float, max_hc_streams>;
+using Square = std::array<HcStreams, max_hc_streams>;  // Zeros pad it.
 using Panel = std::array<float, panel_rows>;
 
 float sigmoid(float value) {
@@ -17,39 +17,39 @@ float sigmoid(float value) {
 }
 
 void divide_rows(Square& square, float epsilon) {
-  for (Strands& row : square) {
+  for (HcStreams& row : square) {
     const float sum = row[0] + row[1] + row[2] + row[3] + epsilon;
     for (float& value : row) value /= sum;
   }
 }
 
 void divide_columns(Square& square, float epsilon) {
-  Strands sums{};
-  for (const Strands& row : square) std::ranges::transform(sums, row, sums.begin(), std::plus());
-  for (Strands& row : square) {
-    for (int column = 0; column < max_strands; ++column) row[column] /= sums[column] + epsilon;
+  HcStreams sums{};
+  for (const HcStreams& row : square) std::ranges::transform(sums, row, sums.begin(), std::plus());
+  for (HcStreams& row : square) {
+    for (int column = 0; column < max_hc_streams; ++column) row[column] /= sums[column] + epsilon;
   }
 }
 
 class Logits {
  public:
-  Logits(const MergeStrands& op, int token)
+  Logits(const MergeHcStreams& op, int token)
       : op_(op),
         raw_(op.logits.row(token)),
-        factor_(
-            norm_factor(op.strands.row(token), op.strands.width, op.count * op.norm.size, op.norm.epsilon)) {}
+        factor_(norm_factor(op.hc_streams.row(token), op.hc_streams.width, op.count * op.norm.size,
+                            op.norm.epsilon)) {}
 
-  float weight(int strand) const { return sigmoid(at(0, strand)) + op_.epsilon; }
+  float weight(int hc_stream) const { return sigmoid(at(0, hc_stream)) + op_.epsilon; }
 
-  StrandMix mix() const {
-    StrandMix mix{};
-    for (int strand = 0; strand < op_.count; ++strand) {
-      mix.of_update[strand] = 2 * sigmoid(at(1, strand));
-      mix.of_strand[strand] = softmax(strand);
+  HcMix mix() const {
+    HcMix mix{};
+    for (int hc_stream = 0; hc_stream < op_.count; ++hc_stream) {
+      mix.of_update[hc_stream] = 2 * sigmoid(at(1, hc_stream));
+      mix.of_stream[hc_stream] = softmax(hc_stream);
     }
     for (int round = 0; round < op_.rounds; ++round) {
-      if (round > 0) divide_rows(mix.of_strand, op_.epsilon);
-      divide_columns(mix.of_strand, op_.epsilon);
+      if (round > 0) divide_rows(mix.of_stream, op_.epsilon);
+      divide_columns(mix.of_stream, op_.epsilon);
     }
     return mix;
   }
@@ -60,8 +60,8 @@ class Logits {
     return raw_[place] * factor_ * op_.scales[part] + op_.bias[place];
   }
 
-  Strands softmax(int from) const {
-    Strands row{};
+  HcStreams softmax(int from) const {
+    HcStreams row{};
     for (int to = 0; to < op_.count; ++to) row[to] = at(2, from * op_.count + to);
     const float highest = *std::max_element(row.begin(), row.begin() + op_.count);
     float total = 0;
@@ -70,7 +70,7 @@ class Logits {
     return row;
   }
 
-  const MergeStrands& op_;
+  const MergeHcStreams& op_;
   const float* raw_;
   float factor_;
 };
@@ -81,18 +81,18 @@ void add_scaled(Panel& sums, float weight, const float* values) {
 
 }  // namespace
 
-void merge_strands(const MergeStrands& op, int token) {
+void merge_hc_streams(const MergeHcStreams& op, int token) {
   const Logits logits(op, token);
   if (op.mixes != nullptr) op.mixes[token] = logits.mix();
-  Strands weights{};
-  for (int strand = 0; strand < op.count; ++strand) weights[strand] = logits.weight(strand);
+  HcStreams weights{};
+  for (int hc_stream = 0; hc_stream < op.count; ++hc_stream) weights[hc_stream] = logits.weight(hc_stream);
 
   const std::ptrdiff_t width = op.output.width;
   float* output = op.output.row(token);
   for (int column = 0; column < width; column += panel_rows) {
     Panel sums{};
-    for (int strand = 0; strand < op.count; ++strand) {
-      add_scaled(sums, weights[strand], op.strands.row(token) + strand * width + column);
+    for (int hc_stream = 0; hc_stream < op.count; ++hc_stream) {
+      add_scaled(sums, weights[hc_stream], op.hc_streams.row(token) + hc_stream * width + column);
     }
     std::ranges::copy(sums, output + column);
   }
@@ -101,19 +101,19 @@ void merge_strands(const MergeStrands& op, int token) {
     output[column] = output[column] * factor * op.norm.weight[column];
 }
 
-void update_strands(const UpdateStrands& op, int token) {
-  const StrandMix& mix = op.mixes[token];
+void update_hc_streams(const UpdateHcStreams& op, int token) {
+  const HcMix& mix = op.mixes[token];
   const std::ptrdiff_t width = op.update.width;
   for (int column = 0; column < width; column += panel_rows) {
-    float* strands = op.strands.row(token) + column;
-    std::array<Panel, max_strands> sums{};
+    float* hc_streams = op.hc_streams.row(token) + column;
+    std::array<Panel, max_hc_streams> sums{};
     for (int to = 0; to < op.count; ++to) {
       add_scaled(sums[to], mix.of_update[to], op.update.row(token) + column);
       for (int from = 0; from < op.count; ++from)
-        add_scaled(sums[to], mix.of_strand[from][to], strands + from * width);
+        add_scaled(sums[to], mix.of_stream[from][to], hc_streams + from * width);
     }
-    for (int to = 0; to < op.count; ++to) std::ranges::copy(sums[to], strands + to * width);
+    for (int to = 0; to < op.count; ++to) std::ranges::copy(sums[to], hc_streams + to * width);
   }
 }
 
-}  // namespace baton::kernels::plain
+}  // namespace baton::kernels::scalar

@@ -7,7 +7,7 @@
 
 #include "kernels/cpu/scalar/scalar.hpp"
 
-namespace baton::kernels::plain {
+namespace baton::kernels::scalar {
 namespace {
 
 float largest_magnitude(const float* values, int count) {
@@ -23,10 +23,10 @@ void normalize(const Norm& norm, float* head) {
   }
 }
 
-void rotate(const TurnHeads& op, int token, float* pair) {
-  const float* cosines = op.rotations + static_cast<std::ptrdiff_t>(token) * op.rotated;
-  const float* sines = cosines + op.rotated / 2;
-  for (int index = 0; index < op.rotated / 2; ++index, pair += 2) {
+void rotate(const RopeHeads& op, int token, float* pair) {
+  const float* cosines = op.cos_sin + static_cast<std::ptrdiff_t>(token) * op.rope_channels;
+  const float* sines = cosines + op.rope_channels / 2;
+  for (int index = 0; index < op.rope_channels / 2; ++index, pair += 2) {
     const float sine = op.backwards ? -sines[index] : sines[index];
     const float first = pair[0];
     pair[0] = first * cosines[index] - pair[1] * sine;
@@ -102,11 +102,11 @@ float norm_factor(const float* values, int width, int size, float epsilon) {
                        epsilon);
 }
 
-void turn_heads(const TurnHeads& op, int token) {
+void rope_heads(const RopeHeads& op, int token) {
   for (int column = 0; column < op.heads.width; column += op.head_width) {
     float* head = op.heads.row(token) + column;
     if (op.norm.size > 0) normalize(op.norm, head);
-    rotate(op, token, head + op.first_rotated);
+    rotate(op, token, head + op.first_rope_channel);
   }
 }
 
@@ -163,4 +163,4 @@ void compress(const Compress& op, int token) {
   }
 }
 
-}  // namespace baton::kernels::plain
+}  // namespace baton::kernels::scalar

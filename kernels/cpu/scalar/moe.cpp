@@ -7,7 +7,7 @@
 #include "kernels/cpu/scalar/scalar.hpp"
 #include "kernels/ops/ranking.hpp"
 
-namespace baton::kernels::plain {
+namespace baton::kernels::scalar {
 namespace {
 
 // Above this, log(1 + e^x) is x to the last bit.
@@ -68,7 +68,7 @@ void choose(const Route& op, int token, std::span<ExpertChoice> choices) {
 
 using Panel = std::array<float, panel_rows>;
 
-Panel sum_of_slice(const Experts& op, int token, int slice, int column) {
+Panel sum_of_slice(const Moe& op, int token, int slice, int column) {
   Panel sums{};
   if (op.addends != nullptr) std::copy_n(op.addend(slice, token) + column, panel_rows, sums.begin());
   const int first = slice == 0 ? 0 : op.slice_ends[slice - 1];
@@ -96,7 +96,7 @@ void route(const Route& op, int token) {
   }
 }
 
-void add_results(const Experts& op, int token) {
+void add_results(const Moe& op, int token) {
   const int slices = static_cast<int>(op.slice_ends.size());
   std::array<Panel, max_slices> sums{};
   for (int column = 0; column < op.output.width; column += panel_rows) {
@@ -110,4 +110,4 @@ void add_results(const Experts& op, int token) {
   }
 }
 
-}  // namespace baton::kernels::plain
+}  // namespace baton::kernels::scalar

@@ -6,22 +6,22 @@
 #include "kernels/ops/mla.hpp"
 #include "kernels/ops/moe.hpp"
 
-namespace baton::kernels::plain {
+namespace baton::kernels::scalar {
 
 void route(const Route& op, int token);
 // From `results` to `output`.
-void add_results(const Experts& op, int token);
+void add_results(const Moe& op, int token);
 
 // What an RMS norm multiplies by, for `size` values that zeros may pad up to `width`.
 float norm_factor(const float* values, int width, int size, float epsilon);
 
-void turn_heads(const TurnHeads& op, int token);
+void rope_heads(const RopeHeads& op, int token);
 void store_rows(const StoreRows& op, int token);
 void store_keys(const StoreKeys& op, int token);
 // A sequence's first token in the step does the work of all.
 void compress(const Compress& op, int token);
 
-void merge_strands(const MergeStrands& op, int token);
-void update_strands(const UpdateStrands& op, int token);
+void merge_hc_streams(const MergeHcStreams& op, int token);
+void update_hc_streams(const UpdateHcStreams& op, int token);
 
-}  // namespace baton::kernels::plain
+}  // namespace baton::kernels::scalar

@@ -6,9 +6,9 @@ namespace baton::kernels::cpu::HWY_NAMESPACE {
 // On each of a strip's four streams: together they cover the latency of memory.
 inline constexpr std::ptrdiff_t weight_prefetch_bytes = 2048;
 
-HWY_INLINE void add_tiles(TileSums& sums, const TileSums& more, const Product& product) {
-  for (int token = 0; token < product.tokens; ++token) {
-    for (int row = 0; row < product.panels * panel_rows; row += lanes) {
+HWY_INLINE void add_tiles(TileSums& sums, const TileSums& more, const TileGemm& part) {
+  for (int token = 0; token < part.tokens; ++token) {
+    for (int row = 0; row < part.panels * panel_rows; row += lanes) {
       store(load(&sums[token][row]) + load(&more[token][row]), &sums[token][row]);
     }
   }
@@ -22,7 +22,7 @@ HWY_INLINE Vector silu(Vector x) {
   return x / (splat(1) + exp(hn::Min(hn::Neg(x), splat(exp_limit))));
 }
 
-HWY_INLINE void write_outputs(const Matmul& op, const float* sums, int token, int first_row, int rows) {
+HWY_INLINE void write_outputs(const Gemm& op, const float* sums, int token, int first_row, int rows) {
   const float* bias = op.bias != nullptr ? op.bias + first_row : nullptr;
   if (!op.gated) {
     float* output = op.output.row(token) + first_row;
@@ -39,7 +39,7 @@ HWY_INLINE void write_outputs(const Matmul& op, const float* sums, int token, in
   }
 }
 
-inline void matmul(const Matmul& op, int strip, const TokenRows& tokens) {
+inline void gemm(const Gemm& op, int strip, const TokenRows& tokens) {
   const Matrix& weights = op.weights;
   const int first_row = strip * strip_rows;
   const int panels = panels_in_strip(first_row, weights.rows);
@@ -54,23 +54,22 @@ inline void matmul(const Matmul& op, int strip, const TokenRows& tokens) {
   }
 
   alignas(cache_line_bytes) std::array<TileSums, max_slices> sums;
-  Product product{.dtype = weights.dtype, .panels = panels};
+  TileGemm part{.dtype = weights.dtype, .panels = panels};
   for (int tile = 0; tile < tokens.count; tile += tile_tokens) {
-    product.tokens = std::min(tile_tokens, tokens.count - tile);
-    for (int token = 0; token < product.tokens; ++token) {
-      product.inputs[token] = op.input.row(tokens.input(tile + token));
+    part.tokens = std::min(tile_tokens, tokens.count - tile);
+    for (int token = 0; token < part.tokens; ++token) {
+      part.inputs[token] = op.input.row(tokens.input(tile + token));
     }
     for (int slice = 0; slice < slices; ++slice) {
-      product.segments = std::span(&segments[slice], 1);
-      weights.dtype == Dtype::int8 ? multiply_integers(product, sums[slice]) : multiply(product, sums[slice]);
+      part.segments = std::span(&segments[slice], 1);
+      weights.dtype == Dtype::int8 ? multiply_integers(part, sums[slice]) : multiply(part, sums[slice]);
     }
     for (int gap = 1; gap < slices; gap *= 2) {
-      for (int slice = 0; slice < slices; slice += 2 * gap)
-        add_tiles(sums[slice], sums[slice + gap], product);
+      for (int slice = 0; slice < slices; slice += 2 * gap) add_tiles(sums[slice], sums[slice + gap], part);
     }
-    for (int token = 0; token < product.tokens; ++token) {
+    for (int token = 0; token < part.tokens; ++token) {
       write_outputs(op, sums[0][token].data(), tokens.output(tile + token), first_row,
-                    product.panels * panel_rows);
+                    part.panels * panel_rows);
     }
   }
 }

@@ -46,7 +46,7 @@ HWY_INLINE void divide_by_total(const Query& query, int width, float value_scale
 
 class HeadAttention {
  public:
-  HeadAttention(const Attention& op, const QueryBlock& block, int kv_head)
+  HeadAttention(const Gqa& op, const QueryBlock& block, int kv_head)
       : cache_(op.cache),
         scale_(op.scale * op.cache.key_scale(kv_head)),
         pages_(op.pages + block.page_table),
@@ -87,10 +87,10 @@ class HeadAttention {
       const Matrix page = cache_.keys(page_of(key), kv_head_);
       segment.panels[panel] = page.data + page.offset(key % page_tokens, 0);
     }
-    Product product{
+    TileGemm gemm{
         cache_.dtype, static_cast<int>(tile.size()), divide_up(keys, panel_rows), {}, {&segment, 1}};
-    for (int index = 0; index < product.tokens; ++index) product.inputs[index] = tile[index].input;
-    multiply(product, scores);
+    for (int index = 0; index < gemm.tokens; ++index) gemm.inputs[index] = tile[index].input;
+    multiply(gemm, scores);
   }
 
   // Turns a query's scores into weights. The mask also hides whatever a page holds in its unused slots.
@@ -124,17 +124,17 @@ class HeadAttention {
       segments[page] = {strip_at(values, first_channel, 0), key, std::min(page_tokens, keys - key),
                         next_keys.data - values.data};
     }
-    Product product{cache_.dtype,
-                    static_cast<int>(tile.size()),
-                    panels_in_strip(first_channel, cache_.head_width),
-                    {},
-                    std::span(segments).first(pages)};
-    for (int index = 0; index < product.tokens; ++index) product.inputs[index] = weights_[index].data();
+    TileGemm gemm{cache_.dtype,
+                  static_cast<int>(tile.size()),
+                  panels_in_strip(first_channel, cache_.head_width),
+                  {},
+                  std::span(segments).first(pages)};
+    for (int index = 0; index < gemm.tokens; ++index) gemm.inputs[index] = weights_[index].data();
     alignas(cache_line_bytes) TileSums sums;
-    multiply(product, sums);
+    multiply(gemm, sums);
 
-    for (int index = 0; index < product.tokens; ++index) {
-      merges_[index].add(sums[index].data(), product.panels * panel_rows, tile[index].output + first_channel);
+    for (int index = 0; index < gemm.tokens; ++index) {
+      merges_[index].add(sums[index].data(), gemm.panels * panel_rows, tile[index].output + first_channel);
     }
   }
 
@@ -152,7 +152,7 @@ class HeadAttention {
 // A block's queries for one KV head, by token and then by head.
 class BlockQueries {
  public:
-  BlockQueries(const Attention& op, const QueryBlock& block, int kv_head) : op_(op), block_(block) {
+  BlockQueries(const Gqa& op, const QueryBlock& block, int kv_head) : op_(op), block_(block) {
     const int group_start = kv_head * op.group_size - op.group_offset;
     first_head_ = std::max(0, group_start);
     heads_ = std::min(op.queries.width / op.cache.head_width, group_start + op.group_size) - first_head_;
@@ -172,13 +172,13 @@ class BlockQueries {
   }
 
  private:
-  const Attention& op_;
+  const Gqa& op_;
   const QueryBlock& block_;
   int first_head_;
   int heads_;
 };
 
-inline void attention(const Attention& op, const QueryBlock& block, int kv_head) {
+inline void gqa(const Gqa& op, const QueryBlock& block, int kv_head) {
   const BlockQueries queries(op, block, kv_head);
   HeadAttention head_attention(op, block, kv_head);
   std::array<Query, queries_per_pass> storage;
@@ -191,8 +191,8 @@ inline void attention(const Attention& op, const QueryBlock& block, int kv_head)
   }
 }
 
-inline void attend_to_spans(const Attention& op, const QueryBlock& block, int kv_head, int first_span,
-                            int spans, const SpanResults& results) {
+inline void attend_to_spans(const Gqa& op, const QueryBlock& block, int kv_head, int first_span, int spans,
+                            const SpanResults& results) {
   const BlockQueries queries(op, block, kv_head);
   HeadAttention head_attention(op, block, kv_head);
   std::array<Query, tile_tokens> storage;
@@ -211,8 +211,7 @@ inline void attend_to_spans(const Attention& op, const QueryBlock& block, int kv
   }
 }
 
-inline void merge_spans(const Attention& op, const QueryBlock& block, int kv_head,
-                        const SpanResults& results) {
+inline void merge_spans(const Gqa& op, const QueryBlock& block, int kv_head, const SpanResults& results) {
   const BlockQueries queries(op, block, kv_head);
   const int width = results.head_width;
   const float scale = op.scale * op.cache.key_scale(kv_head);

@@ -47,8 +47,8 @@ class IntegerTile {
  public:
   static constexpr int panels = panels_at_once(Tokens);
 
-  HWY_INLINE IntegerTile(const Product& product, int first_panel, TileSums& sums)
-      : product_(product), first_panel_(first_panel), sums_(sums) {
+  HWY_INLINE IntegerTile(const TileGemm& gemm, int first_panel, TileSums& sums)
+      : gemm_(gemm), first_panel_(first_panel), sums_(sums) {
     HWY_UNROLL(24)
     for (int index = 0; index < Tokens * vectors; ++index) store(splat(0), sum_at(index));
   }
@@ -74,7 +74,7 @@ class IntegerTile {
 
   HWY_INLINE const InputBlock& input(const Segment& segment, int token, int block) const {
     return reinterpret_cast<const InputBlock*>(
-        product_.inputs[token])[segment.first_input / scale_columns + block];
+        gemm_.inputs[token])[segment.first_input / scale_columns + block];
   }
 
   HWY_INLINE const std::byte* weights_at(const Segment& segment, int panel, int block,
@@ -131,27 +131,27 @@ class IntegerTile {
     }
   }
 
-  const Product& product_;
+  const TileGemm& gemm_;
   int first_panel_;
   TileSums& sums_;
   hn::Vec<Integers> block_sums_[Tokens * vectors];
 };
 
 template <int Tokens>
-void multiply_integers_as(const Product& shared, TileSums& sums) {
-  const Product product = shared;  // Of which the compiler knows that no store changes it.
-  for (int panel = 0; panel < product.panels; panel += IntegerTile<Tokens>::panels) {
-    IntegerTile<Tokens> tile(product, panel, sums);
-    for (const Segment segment : product.segments) tile.add(segment);
+void multiply_integers_as(const TileGemm& shared, TileSums& sums) {
+  const TileGemm gemm = shared;  // Of which the compiler knows that no store changes it.
+  for (int panel = 0; panel < gemm.panels; panel += IntegerTile<Tokens>::panels) {
+    IntegerTile<Tokens> tile(gemm, panel, sums);
+    for (const Segment segment : gemm.segments) tile.add(segment);
   }
 }
 
 // As multiply(), where the inputs are rows of InputBlock.
-HWY_INLINE void multiply_integers(const Product& product, TileSums& sums) {
+HWY_INLINE void multiply_integers(const TileGemm& gemm, TileSums& sums) {
   static constexpr std::array by_tokens{multiply_integers_as<1>, multiply_integers_as<2>,
                                         multiply_integers_as<3>, multiply_integers_as<4>,
                                         multiply_integers_as<5>, multiply_integers_as<6>};
-  by_tokens[product.tokens - 1](product, sums);
+  by_tokens[gemm.tokens - 1](gemm, sums);
 }
 
 }  // namespace baton::kernels::cpu::HWY_NAMESPACE

@@ -6,21 +6,21 @@ namespace baton::kernels::cpu::HWY_NAMESPACE {
 
 static_assert(index_page_keys == strip_rows);
 
-inline float score_keys(const PickRows& op, int token, int page, float* scores) {
+inline float score_keys(const IndexerTopK& op, int token, int page, float* scores) {
   const IndexKeys& cache = op.cache;
   const Segment segment{strip_at(cache.matrix(page), 0, 0), 0, cache.width, 0};
   const float* weights = op.weights.row(token);
   std::fill_n(scores, index_page_keys, 0.0F);
   alignas(cache_line_bytes) TileSums sums;
   for (int first = 0; first < op.heads(); first += tile_tokens) {
-    Product product{cache.dtype, std::min(tile_tokens, op.heads() - first), strip_panels, {}, {&segment, 1}};
-    for (int head = 0; head < product.tokens; ++head) {
-      product.inputs[head] = op.queries.row(token) + static_cast<std::ptrdiff_t>(first + head) * cache.width;
+    TileGemm gemm{cache.dtype, std::min(tile_tokens, op.heads() - first), strip_panels, {}, {&segment, 1}};
+    for (int head = 0; head < gemm.tokens; ++head) {
+      gemm.inputs[head] = op.queries.row(token) + static_cast<std::ptrdiff_t>(first + head) * cache.width;
     }
-    multiply(product, sums);
+    multiply(gemm, sums);
     for (int key = 0; key < index_page_keys; key += lanes) {
       Vector score = load(scores + key);
-      for (int head = 0; head < product.tokens; ++head) {
+      for (int head = 0; head < gemm.tokens; ++head) {
         score = hn::MulAdd(splat(weights[first + head]), hn::Max(load(&sums[head][key]), splat(0)), score);
       }
       store(score, scores + key);
@@ -37,7 +37,7 @@ inline float score_keys(const PickRows& op, int token, int page, float* scores) 
 }
 
 // A span's rows in f32, as a packed matrix with a column for each.
-class LatentSpan {
+class MlaSpan {
  public:
   static constexpr int most_rows = 32;
 
@@ -77,17 +77,16 @@ class LatentSpan {
     return hn::BitCast(Floats(), hn::ShiftLeft<16>(words));
   }
 
-  alignas(
-      cache_line_bytes) std::array<float, std::size_t{max_latent_width} / panel_rows * panel_floats> values_;
+  alignas(cache_line_bytes) std::array<float, std::size_t{max_mla_width} / panel_rows * panel_floats> values_;
 };
 
 class TokenAttention {
  public:
-  TokenAttention(const LatentAttention& op, int token, int first_head)
+  TokenAttention(const Mla& op, int token, int first_head)
       : op_(op),
         token_(token),
         width_(op.cache.format.width),
-        heads_(std::min(latent_task_heads, op.heads() - first_head)),
+        heads_(std::min(mla_task_heads, op.heads() - first_head)),
         queries_(op.queries.row(token) + first_head * width_),
         outputs_(op.output.row(token) + first_head * width_) {
     for (int head = 0; head < heads_; ++head) {
@@ -99,8 +98,8 @@ class TokenAttention {
   void run() {
     std::fill_n(outputs_, heads_ * width_, 0.0F);
     const int rows = op_.rows_of(token_);
-    for (int first = 0; first < rows; first += LatentSpan::most_rows) {
-      add_span(first, std::min(LatentSpan::most_rows, rows - first));
+    for (int first = 0; first < rows; first += MlaSpan::most_rows) {
+      add_span(first, std::min(MlaSpan::most_rows, rows - first));
     }
     for (int head = 0; head < heads_; ++head) {
       float* output = outputs_ + head * width_;
@@ -151,7 +150,7 @@ class TokenAttention {
     auto& weights = weights_[head];
     std::fill(weights.begin() + rows, weights.end(), -infinity);
     Vector highest_lanes = splat(highest_[head]);
-    for (int row = 0; row < LatentSpan::most_rows; row += lanes)
+    for (int row = 0; row < MlaSpan::most_rows; row += lanes)
       highest_lanes = hn::Max(highest_lanes, load(&weights[row]));
     const float highest = max_of_lanes(highest_lanes);
     decays_[head] = hn::GetLane(exp(splat(std::exchange(highest_[head], highest) - highest)));
@@ -161,38 +160,37 @@ class TokenAttention {
   void add_values(int first_head, int first_channel, int rows) {
     const Matrix values = span_.matrix(op_.cache.format.width);
     const Segment segment{strip_at(values, first_channel, 0), 0, rows, 0};
-    Product product{Dtype::f32,
-                    std::min(tile_tokens, heads_ - first_head),
-                    panels_in_strip(first_channel, values.rows),
-                    {},
-                    {&segment, 1}};
-    for (int head = 0; head < product.tokens; ++head)
-      product.inputs[head] = weights_[first_head + head].data();
+    TileGemm gemm{Dtype::f32,
+                  std::min(tile_tokens, heads_ - first_head),
+                  panels_in_strip(first_channel, values.rows),
+                  {},
+                  {&segment, 1}};
+    for (int head = 0; head < gemm.tokens; ++head) gemm.inputs[head] = weights_[first_head + head].data();
     alignas(cache_line_bytes) TileSums sums;
-    multiply(product, sums);
-    for (int head = 0; head < product.tokens; ++head) {
+    multiply(gemm, sums);
+    for (int head = 0; head < gemm.tokens; ++head) {
       float* output = outputs_ + (first_head + head) * width_ + first_channel;
       const Vector decay = splat(decays_[first_head + head]);
-      for (int channel = 0; channel < product.panels * panel_rows; channel += lanes) {
+      for (int channel = 0; channel < gemm.panels * panel_rows; channel += lanes) {
         store(hn::MulAdd(load(output + channel), decay, load(&sums[head][channel])), output + channel);
       }
     }
   }
 
-  const LatentAttention& op_;
+  const Mla& op_;
   int token_;
   std::ptrdiff_t width_;
   int heads_;
   const float* queries_;
   float* outputs_;
-  LatentSpan span_;
-  alignas(cache_line_bytes) std::array<std::array<float, LatentSpan::most_rows>, latent_task_heads> weights_;
-  std::array<float, latent_task_heads> highest_;  // The weights are relative to it.
-  std::array<float, latent_task_heads> totals_;
-  std::array<float, latent_task_heads> decays_;  // What the new highest does to the earlier spans' weights.
+  MlaSpan span_;
+  alignas(cache_line_bytes) std::array<std::array<float, MlaSpan::most_rows>, mla_task_heads> weights_;
+  std::array<float, mla_task_heads> highest_;  // The weights are relative to it.
+  std::array<float, mla_task_heads> totals_;
+  std::array<float, mla_task_heads> decays_;  // What the new highest does to the earlier spans' weights.
 };
 
-inline void latent_attention(const LatentAttention& op, int token, int first_head) {
+inline void mla(const Mla& op, int token, int first_head) {
   TokenAttention(op, token, first_head).run();
 }
 

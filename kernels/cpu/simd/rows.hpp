@@ -43,8 +43,9 @@ inline void rotate(float* head, const float* cosines, int half) {
   }
 }
 
-inline void rotate_heads(const RotateAndStore& op, int token, const Activations& heads, const Norm& norm) {
-  const float* cosines = op.rotations + static_cast<std::ptrdiff_t>(token) * op.head_dim;
+inline void apply_rope_to_heads(const RopeAndStore& op, int token, const Activations& heads,
+                                const Norm& norm) {
+  const float* cosines = op.cos_sin + static_cast<std::ptrdiff_t>(token) * op.head_dim;
   for (int column = 0; column < heads.width; column += op.cache.head_width) {
     float* head = heads.row(token) + column;
     if (norm.weight != nullptr) normalize(norm, head, head);
@@ -65,7 +66,7 @@ HWY_INLINE void store_as(float value, std::byte* element) {
 }
 
 template <Dtype Type>
-void store_heads(const RotateAndStore& op, int token) {
+void store_heads(const RopeAndStore& op, int token) {
   const int width = op.cache.head_width;
   const KvSlot slot = op.slots[token];
   const Matrix key_shape = Matrix::dense(nullptr, Type, page_tokens, width);
@@ -84,9 +85,9 @@ void store_heads(const RotateAndStore& op, int token) {
   }
 }
 
-inline void rotate_and_store(const RotateAndStore& op, int token) {
-  rotate_heads(op, token, op.queries, op.query_norm);
-  rotate_heads(op, token, op.keys, op.key_norm);
+inline void rope_and_store(const RopeAndStore& op, int token) {
+  apply_rope_to_heads(op, token, op.queries, op.query_norm);
+  apply_rope_to_heads(op, token, op.keys, op.key_norm);
   if (op.cache.dtype == Dtype::bf16) {
     store_heads<Dtype::bf16>(op, token);
   } else if (op.cache.dtype == Dtype::fp8) {

@@ -21,7 +21,7 @@ struct Segment {
 
 using TileSums = std::array<std::array<float, strip_rows>, tile_tokens>;
 
-struct Product {
+struct TileGemm {
   Dtype dtype;
   int tokens;
   int panels;
@@ -50,8 +50,7 @@ class Tile {
  public:
   static constexpr int panels = panels_at_once(Tokens);
 
-  HWY_INLINE Tile(const Product& product, int first_panel)
-      : inputs_(product.inputs), first_panel_(first_panel) {
+  HWY_INLINE Tile(const TileGemm& gemm, int first_panel) : inputs_(gemm.inputs), first_panel_(first_panel) {
     HWY_UNROLL(24)
     for (int index = 0; index < Tokens * vectors; ++index) sums_[index] = splat(0);
   }
@@ -141,10 +140,10 @@ class Tile {
 };
 
 template <Dtype Type, int Tokens>
-void multiply_as(const Product& product, TileSums& sums) {
-  for (int panel = 0; panel < product.panels; panel += Tile<Type, Tokens>::panels) {
-    Tile<Type, Tokens> tile(product, panel);
-    for (const Segment& segment : product.segments) tile.add(segment);
+void multiply_as(const TileGemm& gemm, TileSums& sums) {
+  for (int panel = 0; panel < gemm.panels; panel += Tile<Type, Tokens>::panels) {
+    Tile<Type, Tokens> tile(gemm, panel);
+    for (const Segment& segment : gemm.segments) tile.add(segment);
     tile.write(sums);
   }
 }
@@ -155,13 +154,13 @@ inline constexpr std::array multiply_by_tokens{multiply_as<Type, 1>, multiply_as
                                                multiply_as<Type, 5>, multiply_as<Type, 6>};
 
 // sums[token][row] = the sum over all the segments' columns, from zero.
-HWY_INLINE void multiply(const Product& product, TileSums& sums) {
+HWY_INLINE void multiply(const TileGemm& gemm, TileSums& sums) {
   // In the order of the enumeration.
   static constexpr std::array by_type{
       multiply_by_tokens<Dtype::f32>,        multiply_by_tokens<Dtype::bf16>,
       multiply_by_tokens<Dtype::f16>,        multiply_by_tokens<Dtype::fp8>,
       multiply_by_tokens<Dtype::scaled_fp8>, multiply_by_tokens<Dtype::mxfp4>};
-  by_type[static_cast<int>(product.dtype)][product.tokens - 1](product, sums);
+  by_type[static_cast<int>(gemm.dtype)][gemm.tokens - 1](gemm, sums);
 }
 
 HWY_INLINE int panels_in_strip(int first_row, int rows) {

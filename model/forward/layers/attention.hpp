@@ -24,8 +24,8 @@ class AttentionLayers {
   std::vector<int> output_slices_;
 };
 
-std::unique_ptr<AttentionLayers> make_grouped_attention(const Rank& rank);
-std::unique_ptr<AttentionLayers> make_latent_attention(const Rank& rank);
+std::unique_ptr<AttentionLayers> make_gqa(const Rank& rank);
+std::unique_ptr<AttentionLayers> make_mla(const Rank& rank);
 std::unique_ptr<AttentionLayers> make_compressed_attention(const Rank& rank);
 
 }  // namespace baton::model

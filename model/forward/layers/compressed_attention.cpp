@@ -9,7 +9,7 @@ namespace baton::model {
 namespace {
 
 using kernels::Activations;
-using kernels::Matmul;
+using kernels::Gemm;
 using kernels::Matrix;
 using kernels::padded;
 using Target = kernels::StoreRows::Target;
@@ -22,7 +22,7 @@ class CompressedAttention final : public AttentionLayers {
         shape_(spec_.compressed),
         group_heads_(spec_.heads / shape_.output_groups),
         groups_(units_of(rank.shard, shape_.output_groups)),
-        low_queries_(rank.activations(padded(spec_.latent.query_rank))),
+        low_queries_(rank.activations(padded(spec_.mla.query_rank))),
         normed_low_queries_(rank.operands(low_queries_.width)),
         rows_(rank.activations(padded(spec_.head_dim))),
         fresh_rows_(rank.activations(rows_.width)),
@@ -41,19 +41,19 @@ class CompressedAttention final : public AttentionLayers {
     const Layer& weights = layers_[layer];
     const int tokens = normed.rows;
     const Activations attended = attended_.first(tokens);
-    const kernels::LatentCache cache = layer_cache(plan, layer);
+    const kernels::MlaCache cache = layer_cache(plan, layer);
     const int rope =
         weights.compressor != nullptr ? compressed_ropes::with_blocks : compressed_ropes::window_only;
-    const float* rotations = plan.rotations(rope);
+    const float* cos_sin = plan.cos_sin(rope);
 
-    make_queries_and_rows(weights, normed, rotations);
+    make_queries_and_rows(weights, normed, cos_sin);
     rank_.device->store_rows({rows_.first(tokens), cache, Target::fresh});
     if (weights.compressor != nullptr) {
       rank_.device->store_rows(
           {weights.compressor->compress(plan, weights.index, normed), cache, Target::blocks});
     }
     const bool picks = weights.compressor == &short_blocks_;
-    rank_.device->latent_attention(
+    rank_.device->mla(
         {.queries = queries_.first(tokens),
          .cache = cache,
          .picks =
@@ -65,11 +65,9 @@ class CompressedAttention final : public AttentionLayers {
     rank_.device->store_rows({rows_.first(tokens), cache, Target::ring});
 
     // The rows served as values too, so their rotation is taken out again.
-    turn(attended, {}, rotations, true);
-    const Matmul down{
-        .input = attended, .weights = weights.output_down, .output = low_outputs_.first(tokens)};
-    rank_.device->grouped_matmul(
-        {down, groups_.count, group_heads_ * rows_.width, padded(shape_.output_rank)});
+    turn(attended, {}, cos_sin, true);
+    const Gemm down{.input = attended, .weights = weights.output_down, .output = low_outputs_.first(tokens)};
+    rank_.device->grouped_gemm({down, groups_.count, group_heads_ * rows_.width, padded(shape_.output_rank)});
     return down.output;
   }
 
@@ -87,24 +85,24 @@ class CompressedAttention final : public AttentionLayers {
   };
 
   void add_layer(int index, const std::string& prefix) {
-    Placer& placer = rank_.placer;
+    WeightLoader& loader = rank_.loader;
     const Range heads = groups_.times(group_heads_);
     const Range low_columns = groups_.times(padded(shape_.output_rank));
-    const Dimension low_query = plain(spec_.latent.query_rank);
+    const Dimension low_query = plain(spec_.mla.query_rank);
     const Dimension low_output = of_heads(shape_.output_groups, shape_.output_rank);
     Layer& layer = layers_.emplace_back(Layer{
-        .query_down = placer.matrix(prefix + "wq_a", Use::projection, low_query, rank_.hidden()),
-        .query_norm = placer.norm(prefix + "q_norm", spec_.latent.query_rank),
-        .query_up = placer.matrix(prefix + "wq_b", Use::projection, of_heads(spec_.heads, spec_.head_dim),
+        .query_down = loader.matrix(prefix + "wq_a", Use::projection, low_query, rank_.hidden()),
+        .query_norm = loader.norm(prefix + "q_norm", spec_.mla.query_rank),
+        .query_up = loader.matrix(prefix + "wq_b", Use::projection, of_heads(spec_.heads, spec_.head_dim),
                                   low_query, {.rows = heads.times(rows_.width)}),
-        .row = placer.matrix(prefix + "wkv", Use::projection, plain(spec_.head_dim), rank_.hidden()),
-        .row_norm = placer.norm(prefix + "kv_norm", spec_.head_dim),
-        .sinks = placer.f32_vector(prefix + "attn_sink", {static_cast<std::uint64_t>(spec_.heads)},
+        .row = loader.matrix(prefix + "wkv", Use::projection, plain(spec_.head_dim), rank_.hidden()),
+        .row_norm = loader.norm(prefix + "kv_norm", spec_.head_dim),
+        .sinks = loader.f32_vector(prefix + "attn_sink", {static_cast<std::uint64_t>(spec_.heads)},
                                    plain(spec_.heads), heads),
-        .output_down = placer.matrix(prefix + "wo_a", Use::projection, low_output,
+        .output_down = loader.matrix(prefix + "wo_a", Use::projection, low_output,
                                      of_heads(group_heads_, spec_.head_dim), {.rows = low_columns})});
     outputs_.push_back(
-        placer.linear(prefix + "wo_b", rank_.hidden(), low_output, {.columns = low_columns}, false));
+        loader.linear(prefix + "wo_b", rank_.hidden(), low_output, {.columns = low_columns}, false));
 
     if (shape_.block_tokens[index] == 0) return;
     const bool is_short = shape_.block_tokens[index] == kernels::index_block_tokens;
@@ -113,35 +111,35 @@ class CompressedAttention final : public AttentionLayers {
     if (is_short) indexer_.add_layer(prefix + "indexer.");
   }
 
-  void make_queries_and_rows(const Layer& weights, Activations normed, const float* rotations) const {
+  void make_queries_and_rows(const Layer& weights, Activations normed, const float* cos_sin) const {
     const Activations low = low_queries_.first(normed.rows);
     const Activations queries = queries_.first(normed.rows);
     const Activations rows = rows_.first(normed.rows);
-    rank_.checked_matmul({{.input = normed, .weights = weights.query_down, .output = low},
-                          {.input = normed, .weights = weights.row, .output = rows}});
+    rank_.checked_gemm({{.input = normed, .weights = weights.query_down, .output = low},
+                        {.input = normed, .weights = weights.row, .output = rows}});
     const Activations normed_low = normed_low_queries_.first(normed.rows);
     rank_.device->add_norm({.residual = low, .norm = weights.query_norm, .output = normed_low});
-    rank_.checked_matmul({{.input = normed_low, .weights = weights.query_up, .output = queries}});
-    turn(queries, {nullptr, spec_.head_dim, spec_.norm_epsilon}, rotations, false);
-    turn(rows, weights.row_norm, rotations, false);
+    rank_.checked_gemm({{.input = normed_low, .weights = weights.query_up, .output = queries}});
+    turn(queries, {nullptr, spec_.head_dim, spec_.norm_epsilon}, cos_sin, false);
+    turn(rows, weights.row_norm, cos_sin, false);
   }
 
-  void turn(Activations heads, const kernels::Norm& norm, const float* rotations, bool backwards) const {
-    const int rotated = spec_.rotated_dim;
-    rank_.device->turn_heads(
-        {heads, rows_.width, norm, spec_.head_dim - rotated, rotated, rotations, backwards});
+  void turn(Activations heads, const kernels::Norm& norm, const float* cos_sin, bool backwards) const {
+    const int rope_channels = spec_.rope_dim;
+    rank_.device->rope_heads(
+        {heads, rows_.width, norm, spec_.head_dim - rope_channels, rope_channels, cos_sin, backwards});
   }
 
-  kernels::LatentCache layer_cache(const StepPlan& plan, int layer) const {
+  kernels::MlaCache layer_cache(const StepPlan& plan, int layer) const {
     const KvCache& pool = *rank_.cache;
     const Layer& weights = layers_[layer];
     const KvDtype dtype = pool.layout().state[compressed_streams::window].dtype;
-    kernels::LatentCache cache{.format = kernels::RowFormat::of(dtype, spec_.head_dim, spec_.rotated_dim),
-                               .places = plan.token_places(),
-                               .window = shape_.window,
-                               .fresh = reinterpret_cast<std::byte*>(fresh_rows_.data),
-                               .ring = pool.state_rows(compressed_streams::window, layer),
-                               .block_tokens = shape_.block_tokens[layer]};
+    kernels::MlaCache cache{.format = kernels::RowFormat::of(dtype, spec_.head_dim, spec_.rope_dim),
+                            .places = plan.token_places(),
+                            .window = shape_.window,
+                            .fresh = reinterpret_cast<std::byte*>(fresh_rows_.data),
+                            .ring = pool.state_rows(compressed_streams::window, layer),
+                            .block_tokens = shape_.block_tokens[layer]};
     if (weights.compressor != nullptr)
       cache.blocks = pool.paged_rows(weights.compressor->stream(), weights.index);
     return cache;

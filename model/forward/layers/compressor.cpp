@@ -14,15 +14,15 @@ Compressor::Compressor(const Rank& rank, int stream, int block_tokens, int row_d
       gates_(rank.activations(values_.width)) {}
 
 int Compressor::add_layer(const std::string& prefix) {
-  Placer& placer = rank_.placer;
+  WeightLoader& loader = rank_.loader;
   const Dimension channels = of_heads(halves(), row_dim_);
   const std::vector<std::uint64_t> bias_shape{static_cast<std::uint64_t>(block_tokens_),
                                               static_cast<std::uint64_t>(channels.axis.size)};
-  layers_.push_back({.value = placer.matrix(prefix + "wkv", Use::plain, channels, rank_.hidden()),
-                     .gate = placer.matrix(prefix + "wgate", Use::plain, channels, rank_.hidden()),
-                     .gate_bias = placer.f32_vector(prefix + "ape", bias_shape,
+  layers_.push_back({.value = loader.matrix(prefix + "wkv", Use::plain, channels, rank_.hidden()),
+                     .gate = loader.matrix(prefix + "wgate", Use::plain, channels, rank_.hidden()),
+                     .gate_bias = loader.f32_vector(prefix + "ape", bias_shape,
                                                     of_heads(block_tokens_ * halves(), row_dim_)),
-                     .norm = placer.norm(prefix + "norm", row_dim_)});
+                     .norm = loader.norm(prefix + "norm", row_dim_)});
   return static_cast<int>(layers_.size()) - 1;
 }
 
@@ -31,8 +31,8 @@ Activations Compressor::compress(const StepPlan& plan, int index, Activations no
   const Activations values = values_.first(normed.rows);
   const Activations gates = gates_.first(normed.rows);
   const Activations rows = rows_.first(normed.rows);
-  rank_.checked_matmul({{.input = normed, .weights = weights.value, .output = values},
-                        {.input = normed, .weights = weights.gate, .output = gates}});
+  rank_.checked_gemm({{.input = normed, .weights = weights.value, .output = values},
+                      {.input = normed, .weights = weights.gate, .output = gates}});
   rank_.device->compress({.values = values,
                           .gates = gates,
                           .gate_bias = weights.gate_bias,
@@ -42,9 +42,9 @@ Activations Compressor::compress(const StepPlan& plan, int index, Activations no
                           .sums = rank_.cache->state_rows(stream_, index),
                           .output = rows});
   const int rope = overlaps() ? compressed_ropes::short_blocks : compressed_ropes::long_blocks;
-  const int rotated = rank_.spec.rotated_dim;
-  rank_.device->turn_heads(
-      {rows, rows.width, weights.norm, row_dim_ - rotated, rotated, plan.rotations(rope)});
+  const int rope_channels = rank_.spec.rope_dim;
+  rank_.device->rope_heads(
+      {rows, rows.width, weights.norm, row_dim_ - rope_channels, rope_channels, plan.cos_sin(rope)});
   return rows;
 }
 

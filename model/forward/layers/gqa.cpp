@@ -9,9 +9,9 @@ namespace {
 
 using kernels::Activations;
 
-class GroupedAttention final : public AttentionLayers {
+class GqaLayers final : public AttentionLayers {
  public:
-  explicit GroupedAttention(const Rank& rank)
+  explicit GqaLayers(const Rank& rank)
       : rank_(rank),
         spec_(rank.spec),
         head_width_(kernels::padded(spec_.head_dim)),
@@ -25,7 +25,7 @@ class GroupedAttention final : public AttentionLayers {
     for (int layer = 0; layer < spec_.layers; ++layer) add_layer(rank.layer_prefix(layer) + "self_attn.");
     if (rank.cache != nullptr && rank.cache->layout().streams.front().dtype == KvDtype::fp8 &&
         kv_heads_.count > 0) {
-      host_scales_ = fp8_kv_scales(spec_, rank.placer.image(), kv_heads_);
+      host_scales_ = fp8_kv_scales(spec_, rank.loader.image(), kv_heads_);
       scales_ = rank.device->place(host_scales_);
     }
   }
@@ -36,31 +36,30 @@ class GroupedAttention final : public AttentionLayers {
     const Activations keys = keys_.first(normed.rows);
     const Activations values = values_.first(normed.rows);
     const auto projection = [&](const Linear& linear, Activations output) {
-      return kernels::Matmul{
-          .input = normed, .weights = linear.matrix, .bias = linear.bias, .output = output};
+      return kernels::Gemm{.input = normed, .weights = linear.matrix, .bias = linear.bias, .output = output};
     };
-    rank_.checked_matmul({projection(weights.query, queries), projection(weights.key, keys),
-                          projection(weights.value, values)});
-    rank_.device->rotate_and_store({.queries = queries,
-                                    .keys = keys,
-                                    .values = values,
-                                    .query_norm = weights.query_norm,
-                                    .key_norm = weights.key_norm,
-                                    .head_dim = spec_.head_dim,
-                                    .rotations = plan.rotations(0),
-                                    .slots = plan.slots.on_device,
-                                    .cache = layer_cache(layer)});
+    rank_.checked_gemm({projection(weights.query, queries), projection(weights.key, keys),
+                        projection(weights.value, values)});
+    rank_.device->rope_and_store({.queries = queries,
+                                  .keys = keys,
+                                  .values = values,
+                                  .query_norm = weights.query_norm,
+                                  .key_norm = weights.key_norm,
+                                  .head_dim = spec_.head_dim,
+                                  .cos_sin = plan.cos_sin(0),
+                                  .slots = plan.slots.on_device,
+                                  .cache = layer_cache(layer)});
     const int group_size = spec_.heads / spec_.kv_heads;
-    rank_.device->attention({.queries = queries,
-                             .cache = layer_cache(layer),
-                             .group_size = group_size,
-                             .group_offset = heads_.first % group_size,
-                             .scale = 1 / std::sqrt(static_cast<float>(spec_.head_dim)),
-                             .blocks = plan.query_blocks.on_device,
-                             .block_count = static_cast<int>(plan.query_blocks.host.size()),
-                             .pages = plan.page_tables.on_device,
-                             .output = attended_.first(normed.rows),
-                             .single_blocks = plan.single_blocks()});
+    rank_.device->gqa({.queries = queries,
+                       .cache = layer_cache(layer),
+                       .group_size = group_size,
+                       .group_offset = heads_.first % group_size,
+                       .scale = 1 / std::sqrt(static_cast<float>(spec_.head_dim)),
+                       .blocks = plan.query_blocks.on_device,
+                       .block_count = static_cast<int>(plan.query_blocks.host.size()),
+                       .pages = plan.page_tables.on_device,
+                       .output = attended_.first(normed.rows),
+                       .single_blocks = plan.single_blocks()});
     return attended_.first(normed.rows);
   }
 
@@ -74,19 +73,19 @@ class GroupedAttention final : public AttentionLayers {
   };
 
   void add_layer(const std::string& prefix) {
-    Placer& placer = rank_.placer;
+    WeightLoader& loader = rank_.loader;
     const auto by_heads = [&](const char* name, int heads, Range own) {
-      return placer.linear(prefix + name, of_heads(heads, spec_.head_dim), rank_.hidden(),
+      return loader.linear(prefix + name, of_heads(heads, spec_.head_dim), rank_.hidden(),
                            {.rows = own.times(head_width_)}, spec_.qkv_bias);
     };
     Layer& layer = layers_.emplace_back(Layer{.query = by_heads("q_proj", spec_.heads, heads_),
                                               .key = by_heads("k_proj", spec_.kv_heads, kv_heads_),
                                               .value = by_heads("v_proj", spec_.kv_heads, kv_heads_)});
     if (spec_.qk_norm) {
-      layer.query_norm = placer.norm(prefix + "q_norm", spec_.head_dim);
-      layer.key_norm = placer.norm(prefix + "k_norm", spec_.head_dim);
+      layer.query_norm = loader.norm(prefix + "q_norm", spec_.head_dim);
+      layer.key_norm = loader.norm(prefix + "k_norm", spec_.head_dim);
     }
-    outputs_.push_back(placer.linear(prefix + "o_proj", rank_.hidden(), of_heads(spec_.heads, spec_.head_dim),
+    outputs_.push_back(loader.linear(prefix + "o_proj", rank_.hidden(), of_heads(spec_.heads, spec_.head_dim),
                                      {.columns = heads_.times(head_width_)}, spec_.attention_output_bias));
   }
 
@@ -115,8 +114,8 @@ class GroupedAttention final : public AttentionLayers {
 
 }  // namespace
 
-std::unique_ptr<AttentionLayers> make_grouped_attention(const Rank& rank) {
-  return std::make_unique<GroupedAttention>(rank);
+std::unique_ptr<AttentionLayers> make_gqa(const Rank& rank) {
+  return std::make_unique<GqaLayers>(rank);
 }
 
 }  // namespace baton::model

@@ -6,7 +6,7 @@
 namespace baton::model {
 
 using kernels::Activations;
-using kernels::Matmul;
+using kernels::Gemm;
 
 Indexer::Indexer(const Rank& rank)
     : rank_(rank),
@@ -19,12 +19,12 @@ Indexer::Indexer(const Rank& rank)
           static_cast<std::size_t>(rank.limits.max_step_tokens + rank.shard.tp) * shape_.index_picks)) {}
 
 void Indexer::add_layer(const std::string& prefix) {
-  Placer& placer = rank_.placer;
+  WeightLoader& loader = rank_.loader;
   compressor_.add_layer(prefix + "compressor.");
   layers_.push_back(
-      {placer.matrix(prefix + "wq_b", Use::projection, of_heads(shape_.index_heads, shape_.index_dim),
-                     plain(rank_.spec.latent.query_rank)),
-       placer.matrix(prefix + "weights_proj", Use::plain, plain(shape_.index_heads), rank_.hidden())});
+      {loader.matrix(prefix + "wq_b", Use::projection, of_heads(shape_.index_heads, shape_.index_dim),
+                     plain(rank_.spec.mla.query_rank)),
+       loader.matrix(prefix + "weights_proj", Use::plain, plain(shape_.index_heads), rank_.hidden())});
 }
 
 const std::int32_t* Indexer::pick(const StepPlan& plan, int index, Activations normed,
@@ -50,23 +50,24 @@ void Indexer::pick_for(Range tokens, const StepPlan& plan, int index, Activation
   const Activations queries = queries_.first(tokens.count);
   const Activations head_weights = head_weights_.first(tokens.count);
   const std::ptrdiff_t first = tokens.first;
-  const std::array products{Matmul{.input = low_queries.range(tokens.first, tokens.count),
-                                   .weights = weights.query,
-                                   .output = queries},
-                            Matmul{.input = normed.range(tokens.first, tokens.count),
-                                   .weights = weights.head_weights,
-                                   .output = head_weights}};
-  rank_.device->checked_matmul(products, rank_.overflow_marks + first);
-  const int rotated = rank_.spec.rotated_dim;
-  const float* rotations = plan.rotations(compressed_ropes::with_blocks) + first * rotated;
-  rank_.device->turn_heads({queries, key_width_, {}, shape_.index_dim - rotated, rotated, rotations});
-  rank_.device->pick_rows({.queries = queries,
-                           .weights = head_weights,
-                           .cache = layer_keys(index),
-                           .places = {plan.places.on_device + first, plan.page_tables.on_device},
-                           .most_keys = plan.longest_context() / kernels::index_block_tokens,
-                           .most_picks = shape_.index_picks,
-                           .picks = picks_ + first * shape_.index_picks});
+  const std::array gemms{Gemm{.input = low_queries.range(tokens.first, tokens.count),
+                              .weights = weights.query,
+                              .output = queries},
+                         Gemm{.input = normed.range(tokens.first, tokens.count),
+                              .weights = weights.head_weights,
+                              .output = head_weights}};
+  rank_.device->checked_gemm(gemms, rank_.overflow_marks + first);
+  const int rope_channels = rank_.spec.rope_dim;
+  const float* cos_sin = plan.cos_sin(compressed_ropes::with_blocks) + first * rope_channels;
+  rank_.device->rope_heads(
+      {queries, key_width_, {}, shape_.index_dim - rope_channels, rope_channels, cos_sin});
+  rank_.device->indexer_top_k({.queries = queries,
+                               .weights = head_weights,
+                               .cache = layer_keys(index),
+                               .places = {plan.places.on_device + first, plan.page_tables.on_device},
+                               .most_keys = plan.longest_context() / kernels::index_block_tokens,
+                               .most_picks = shape_.index_picks,
+                               .picks = picks_ + first * shape_.index_picks});
 }
 
 kernels::IndexKeys Indexer::layer_keys(int index) const {

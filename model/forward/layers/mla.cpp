@@ -15,19 +15,19 @@ using kernels::padded;
 float score_scale(const Spec& spec) {
   const auto* yarn = std::get_if<YarnScaling>(&spec.rope_scaling);
   return static_cast<float>((yarn != nullptr ? yarn->score_factor : 1) /
-                            std::sqrt(spec.latent.key_dim + spec.rotated_dim));
+                            std::sqrt(spec.mla.key_dim + spec.rope_dim));
 }
 
-class LatentAttention final : public AttentionLayers {
+class MlaLayers final : public AttentionLayers {
  public:
-  explicit LatentAttention(const Rank& rank)
+  explicit MlaLayers(const Rank& rank)
       : rank_(rank),
         spec_(rank.spec),
         heads_(units_of(rank.shard, spec_.heads)),
-        latent_dim_(spec_.head_dim - spec_.rotated_dim),
-        key_width_(padded(spec_.latent.key_dim)),
-        value_width_(padded(spec_.latent.value_dim)),
-        low_queries_(rank.activations(padded(spec_.latent.query_rank))),
+        latent_dim_(spec_.head_dim - spec_.rope_dim),
+        key_width_(padded(spec_.mla.key_dim)),
+        value_width_(padded(spec_.mla.value_dim)),
+        low_queries_(rank.activations(padded(spec_.mla.query_rank))),
         normed_low_queries_(rank.operands(low_queries_.width)),
         key_queries_(rank.operands(heads_.count * key_width_)),
         rows_(rank.activations(padded(spec_.head_dim))),
@@ -44,15 +44,14 @@ class LatentAttention final : public AttentionLayers {
     const Activations queries = queries_.first(normed.rows);
     const Activations attended = attended_.first(normed.rows);
     const Activations values = values_.first(normed.rows);
-    const kernels::LatentCache cache = layer_cache(plan, layer);
-    rank_.checked_matmul({{.input = normed, .weights = weights.row, .output = rows}});
+    const kernels::MlaCache cache = layer_cache(plan, layer);
+    rank_.checked_gemm({{.input = normed, .weights = weights.row, .output = rows}});
     turn(plan, rows, weights.row_norm);
     rank_.device->store_rows({rows, cache, kernels::StoreRows::Target::blocks});
 
     make_queries(weights, normed);
     turn(plan, queries, {});
-    rank_.device->latent_attention(
-        {.queries = queries, .cache = cache, .scale = score_scale(spec_), .output = attended});
+    rank_.device->mla({.queries = queries, .cache = cache, .scale = score_scale(spec_), .output = attended});
     by_head({.input = attended, .weights = weights.value, .output = values}, rows.width, value_width_);
     return values;
   }
@@ -62,7 +61,7 @@ class LatentAttention final : public AttentionLayers {
     Matrix query_down;
     kernels::Norm query_norm;
     Matrix key_query;
-    Matrix rotated_query;
+    Matrix rope_query;
     Matrix row;
     kernels::Norm row_norm;
     Matrix key_to_latent;
@@ -70,81 +69,81 @@ class LatentAttention final : public AttentionLayers {
   };
 
   void add_layer(const std::string& prefix) {
-    Placer& placer = rank_.placer;
+    WeightLoader& loader = rank_.loader;
     Layer& layer = layers_.emplace_back();
     add_queries(layer, prefix);
     layer.row =
-        placer.matrix(prefix + "kv_a_proj_with_mqa", Use::projection, plain(spec_.head_dim), rank_.hidden());
-    layer.row_norm = placer.norm(prefix + "kv_a_layernorm", latent_dim_);
+        loader.matrix(prefix + "kv_a_proj_with_mqa", Use::projection, plain(spec_.head_dim), rank_.hidden());
+    layer.row_norm = loader.norm(prefix + "kv_a_layernorm", latent_dim_);
     layer.row_norm.epsilon = latent_norm_epsilon;
     add_expansion(layer, prefix + "kv_b_proj");
-    outputs_.push_back(placer.linear(prefix + "o_proj", rank_.hidden(),
-                                     of_heads(spec_.heads, spec_.latent.value_dim),
+    outputs_.push_back(loader.linear(prefix + "o_proj", rank_.hidden(),
+                                     of_heads(spec_.heads, spec_.mla.value_dim),
                                      {.columns = heads_.times(value_width_)}, false));
   }
 
   void add_queries(Layer& layer, const std::string& prefix) const {
-    const auto [query_rank, key_dim, value_dim] = spec_.latent;
-    Placer& placer = rank_.placer;
+    const auto [query_rank, key_dim, value_dim] = spec_.mla;
+    WeightLoader& loader = rank_.loader;
     if (query_rank > 0) {
       layer.query_down =
-          placer.matrix(prefix + "q_a_proj", Use::projection, plain(query_rank), rank_.hidden());
-      layer.query_norm = placer.norm(prefix + "q_a_layernorm", query_rank);
+          loader.matrix(prefix + "q_a_proj", Use::projection, plain(query_rank), rank_.hidden());
+      layer.query_norm = loader.norm(prefix + "q_a_layernorm", query_rank);
       layer.query_norm.epsilon = latent_norm_epsilon;
     }
     const std::string module = prefix + (query_rank > 0 ? "q_b_proj" : "q_proj");
     const Dimension columns = query_rank > 0 ? plain(query_rank) : rank_.hidden();
-    const int head_dim = key_dim + spec_.rotated_dim;
+    const int head_dim = key_dim + spec_.rope_dim;
     const auto part = [&](int first, int count) {
-      return placer.matrix(module, Use::projection, part_of_heads(spec_.heads, head_dim, first, count),
+      return loader.matrix(module, Use::projection, part_of_heads(spec_.heads, head_dim, first, count),
                            columns, {.rows = heads_.times(padded(count))});
     };
     layer.key_query = part(0, key_dim);
-    layer.rotated_query = part(key_dim, spec_.rotated_dim);
+    layer.rope_query = part(key_dim, spec_.rope_dim);
   }
 
   // The keys' half is used transposed. Its scales would not survive that, so an fp8 one is widened.
   void add_expansion(Layer& layer, const std::string& module) const {
-    const auto [query_rank, key_dim, value_dim] = spec_.latent;
-    Placer& placer = rank_.placer;
+    const auto [query_rank, key_dim, value_dim] = spec_.mla;
+    WeightLoader& loader = rank_.loader;
     const kernels::Dtype dtype = spec_.has_fp8_projections ? kernels::Dtype::f32 : spec_.weight_dtype;
-    const MatrixSlot keys = placer.reserve(dtype, spec_.heads * latent_dim_, key_width_);
-    placer.fill(keys, module, Use::projection,
+    const MatrixSlot keys = loader.reserve(dtype, spec_.heads * latent_dim_, key_width_);
+    loader.fill(keys, module, Use::projection,
                 part_of_heads(spec_.heads, key_dim + value_dim, 0, key_dim).axis, {latent_dim_}, true);
-    layer.key_to_latent = placer.place(keys, {.rows = heads_.times(latent_dim_)});
-    layer.value = placer.matrix(module, Use::projection,
+    layer.key_to_latent = loader.place(keys, {.rows = heads_.times(latent_dim_)});
+    layer.value = loader.matrix(module, Use::projection,
                                 part_of_heads(spec_.heads, key_dim + value_dim, key_dim, value_dim),
                                 plain(latent_dim_), {.rows = heads_.times(value_width_)});
   }
 
   void make_queries(const Layer& weights, Activations input) const {
-    if (spec_.latent.query_rank > 0) {
+    if (spec_.mla.query_rank > 0) {
       const Activations low = low_queries_.first(input.rows);
-      rank_.checked_matmul({{.input = input, .weights = weights.query_down, .output = low}});
+      rank_.checked_gemm({{.input = input, .weights = weights.query_down, .output = low}});
       input = normed_low_queries_.first(input.rows);
       rank_.device->add_norm({.residual = low, .norm = weights.query_norm, .output = input});
     }
     const Activations key_queries = key_queries_.first(input.rows);
     const Activations queries = queries_.first(input.rows);
-    rank_.matmul({.input = input, .weights = weights.key_query, .output = key_queries});
+    rank_.gemm({.input = input, .weights = weights.key_query, .output = key_queries});
     by_head({.input = key_queries, .weights = weights.key_to_latent, .output = queries}, key_width_,
             rows_.width);
     if (heads_.count == 0) return;
-    by_head({.input = input, .weights = weights.rotated_query, .output = queries.from_column(latent_dim_)}, 0,
+    by_head({.input = input, .weights = weights.rope_query, .output = queries.from_column(latent_dim_)}, 0,
             rows_.width);
   }
 
-  void by_head(const kernels::Matmul& whole, int input_step, int output_step) const {
-    rank_.device->grouped_matmul({whole, heads_.count, input_step, output_step});
+  void by_head(const kernels::Gemm& whole, int input_step, int output_step) const {
+    rank_.device->grouped_gemm({whole, heads_.count, input_step, output_step});
   }
 
   void turn(const StepPlan& plan, Activations heads, const kernels::Norm& norm) const {
-    rank_.device->turn_heads({heads, rows_.width, norm, latent_dim_, spec_.rotated_dim, plan.rotations(0)});
+    rank_.device->rope_heads({heads, rows_.width, norm, latent_dim_, spec_.rope_dim, plan.cos_sin(0)});
   }
 
-  kernels::LatentCache layer_cache(const StepPlan& plan, int layer) const {
+  kernels::MlaCache layer_cache(const StepPlan& plan, int layer) const {
     const KvDtype dtype = rank_.cache->layout().streams.front().dtype;
-    return {.format = kernels::RowFormat::of(dtype, spec_.head_dim, spec_.rotated_dim),
+    return {.format = kernels::RowFormat::of(dtype, spec_.head_dim, spec_.rope_dim),
             .places = plan.token_places(),
             .block_tokens = 1,
             .blocks = rank_.cache->paged_rows(0, layer)};
@@ -168,8 +167,8 @@ class LatentAttention final : public AttentionLayers {
 
 }  // namespace
 
-std::unique_ptr<AttentionLayers> make_latent_attention(const Rank& rank) {
-  return std::make_unique<LatentAttention>(rank);
+std::unique_ptr<AttentionLayers> make_mla(const Rank& rank) {
+  return std::make_unique<MlaLayers>(rank);
 }
 
 }  // namespace baton::model

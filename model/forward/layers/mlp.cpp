@@ -33,31 +33,31 @@ void Mlp::add_layer(int layer, const std::string& prefix) {
 }
 
 Linear Mlp::add_gate_up(const MlpNames& names) const {
-  Placer& placer = rank_.placer;
+  WeightLoader& loader = rank_.loader;
   const GatedRows rows(width_.axis.size, 0);
-  const MatrixSlot slot = placer.reserve(placer.dtype_for(Use::projection, rank_.hidden().axis),
+  const MatrixSlot slot = loader.reserve(loader.dtype_for(Use::projection, rank_.hidden().axis),
                                          2 * width_.packed, rank_.hidden().packed);
-  placer.fill(slot, names.gate, Use::projection, rows.gate, rank_.hidden().axis);
-  placer.fill(slot, names.up, Use::projection, rows.up, rank_.hidden().axis);
-  const kernels::Matrix matrix = placer.place(slot, {.rows = columns_.times(2)});
+  loader.fill(slot, names.gate, Use::projection, rows.gate, rank_.hidden().axis);
+  loader.fill(slot, names.up, Use::projection, rows.up, rank_.hidden().axis);
+  const kernels::Matrix matrix = loader.place(slot, {.rows = columns_.times(2)});
   if (!rank_.spec.mlp_bias) return {matrix};
-  const std::size_t bias = placer.reserve_floats(slot.rows);
-  placer.fill_bias(bias, names.gate, rows.gate);
-  placer.fill_bias(bias, names.up, rows.up);
-  return {matrix, placer.place_floats(bias, columns_.times(2))};
+  const std::size_t bias = loader.reserve_floats(slot.rows);
+  loader.fill_bias(bias, names.gate, rows.gate);
+  loader.fill_bias(bias, names.up, rows.up);
+  return {matrix, loader.place_floats(bias, columns_.times(2))};
 }
 
 std::vector<Linear> Mlp::add_down(const MlpNames& names) const {
-  Placer& placer = rank_.placer;
+  WeightLoader& loader = rank_.loader;
   if (!keeps_slices_)
-    return {placer.linear(names.down, rank_.hidden(), width_, {.columns = columns_}, rank_.spec.mlp_bias)};
+    return {loader.linear(names.down, rank_.hidden(), width_, {.columns = columns_}, rank_.spec.mlp_bias)};
   const MatrixSlot slot =
-      placer.reserve(placer.dtype_for(Use::projection, width_.axis), rank_.hidden().packed, width_.packed);
-  placer.fill(slot, names.down, Use::projection, rank_.hidden().axis, width_.axis);
+      loader.reserve(loader.dtype_for(Use::projection, width_.axis), rank_.hidden().packed, width_.packed);
+  loader.fill(slot, names.down, Use::projection, rank_.hidden().axis, width_.axis);
   std::vector<Linear> slices;
   for (std::size_t slice = 0; slice < slice_ends_.size(); ++slice) {
     const Range columns{columns_.first + slice_start(slice), slice_ends_[slice] - slice_start(slice)};
-    slices.push_back({placer.place(slot, {.columns = columns})});
+    slices.push_back({loader.place(slot, {.columns = columns})});
   }
   return slices;
 }
@@ -65,7 +65,7 @@ std::vector<Linear> Mlp::add_down(const MlpNames& names) const {
 const float* Mlp::run(int layer, Activations normed, Activations update) const {
   const Layer& weights = layers_.at(layer);
   const Linear& down = weights.down.front();
-  rank_.matmul(
+  rank_.gemm(
       {.input = gate(weights, normed), .weights = down.matrix, .slice_ends = slice_ends_, .output = update});
   return down.bias;
 }
@@ -73,24 +73,24 @@ const float* Mlp::run(int layer, Activations normed, Activations update) const {
 const float* Mlp::run_slices(int layer, Activations normed) const {
   const Layer& weights = layers_.at(layer);
   const Activations inner = gate(weights, normed);
-  std::array<kernels::Matmul, kernels::max_slices> products;
+  std::array<kernels::Gemm, kernels::max_slices> gemms;
   for (int slice = 0; slice < std::ssize(slice_ends_); ++slice) {
-    products[slice] = {.input = inner.from_column(slice_start(slice)),
-                       .weights = weights.down[slice].matrix,
-                       .output = slices_.range(slice * normed.rows, normed.rows)};
+    gemms[slice] = {.input = inner.from_column(slice_start(slice)),
+                    .weights = weights.down[slice].matrix,
+                    .output = slices_.range(slice * normed.rows, normed.rows)};
   }
-  rank_.device->matmul(std::span(products).first(slice_ends_.size()));
+  rank_.device->gemm(std::span(gemms).first(slice_ends_.size()));
   return slices_.data;
 }
 
 Activations Mlp::gate(const Layer& weights, Activations normed) const {
   const Activations inner = inner_.first(normed.rows);
-  rank_.matmul({.input = normed,
-                .weights = weights.gate_up.matrix,
-                .bias = weights.gate_up.bias,
-                .gated = true,
-                .output = inner,
-                .limit = rank_.spec.experts.limit});
+  rank_.gemm({.input = normed,
+              .weights = weights.gate_up.matrix,
+              .bias = weights.gate_up.bias,
+              .gated = true,
+              .output = inner,
+              .limit = rank_.spec.moe.limit});
   return inner;
 }
 

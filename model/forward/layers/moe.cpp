@@ -5,9 +5,9 @@ namespace baton::model {
 using kernels::Activations;
 using kernels::padded;
 
-ExpertLayers::ExpertLayers(const Rank& rank)
+MoeLayers::MoeLayers(const Rank& rank)
     : rank_(rank),
-      shape_(rank.spec.experts),
+      shape_(rank.spec.moe),
       own_(units_of(rank.shard, shape_.rule.experts)),
       slice_ends_(rank.slices_of(shape_.rule.experts, 1)),
       most_choices_(rank.limits.max_step_tokens * shape_.rule.picks),
@@ -19,64 +19,64 @@ ExpertLayers::ExpertLayers(const Rank& rank)
   if (shape_.shared_width > 0) shared_.emplace(rank, shape_.shared_width, true);
 }
 
-void ExpertLayers::add_layer(int layer, const std::string& prefix) {
+void MoeLayers::add_layer(int layer, const std::string& prefix) {
   add_router(layers_[layer], layer < shape_.hashed_layers, prefix + "gate");
   add_experts(layers_[layer], prefix + "experts.");
   if (shared_) shared_->add_layer(layer, prefix + "shared_experts.");
 }
 
-void ExpertLayers::add_router(Layer& layer, bool is_hashed, const std::string& module) const {
-  Placer& placer = rank_.placer;
+void MoeLayers::add_router(Layer& layer, bool is_hashed, const std::string& module) const {
+  WeightLoader& loader = rank_.loader;
   const int experts = shape_.rule.experts;
-  layer.router = placer.matrix(module, Use::plain, plain(experts), rank_.hidden());
+  layer.router = loader.matrix(module, Use::plain, plain(experts), rank_.hidden());
   if (is_hashed) {
-    layer.table = placer.indices(module + ".tid2eid", rank_.spec.vocab_size, shape_.rule.picks, experts);
+    layer.table = loader.indices(module + ".tid2eid", rank_.spec.vocab_size, shape_.rule.picks, experts);
   } else if (shape_.has_bias) {
     const char* name = rank_.has_deepseek_names() ? ".bias" : ".e_score_correction_bias";
-    layer.bias = placer.f32_vector(module + name, {static_cast<std::uint64_t>(experts)}, plain(experts));
+    layer.bias = loader.f32_vector(module + name, {static_cast<std::uint64_t>(experts)}, plain(experts));
   }
 }
 
-void ExpertLayers::add_experts(Layer& layer, const std::string& prefix) const {
-  Placer& placer = rank_.placer;
+void MoeLayers::add_experts(Layer& layer, const std::string& prefix) const {
+  WeightLoader& loader = rank_.loader;
   const Dimension hidden = rank_.hidden();
   const Axis inner{shape_.width};
-  const MatrixSlot gate_up = placer.reserve(placer.dtype_for(Use::expert, hidden.axis),
+  const MatrixSlot gate_up = loader.reserve(loader.dtype_for(Use::expert, hidden.axis),
                                             shape_.rule.experts * 2 * inner_.width, hidden.packed);
   const MatrixSlot down =
-      placer.reserve(placer.dtype_for(Use::expert, inner), shape_.rule.experts * hidden.packed, inner_.width);
+      loader.reserve(loader.dtype_for(Use::expert, inner), shape_.rule.experts * hidden.packed, inner_.width);
   for (int expert = 0; expert < shape_.rule.experts; ++expert) {
     const MlpNames names(rank_, prefix + std::to_string(expert) + ".");
     const GatedRows rows(shape_.width, expert * 2 * inner_.width);
-    placer.fill(gate_up, names.gate, Use::expert, rows.gate, hidden.axis);
-    placer.fill(gate_up, names.up, Use::expert, rows.up, hidden.axis);
-    placer.fill(down, names.down, Use::expert, {.size = hidden.axis.size, .start = expert * hidden.packed},
+    loader.fill(gate_up, names.gate, Use::expert, rows.gate, hidden.axis);
+    loader.fill(gate_up, names.up, Use::expert, rows.up, hidden.axis);
+    loader.fill(down, names.down, Use::expert, {.size = hidden.axis.size, .start = expert * hidden.packed},
                 inner);
   }
-  layer.gate_up = placer.place(gate_up, {.rows = own_.times(2 * inner_.width)});
-  layer.down = placer.place(down, {.rows = own_.times(hidden.packed)});
+  layer.gate_up = loader.place(gate_up, {.rows = own_.times(2 * inner_.width)});
+  layer.down = loader.place(down, {.rows = own_.times(hidden.packed)});
 }
 
-void ExpertLayers::run(int layer, kernels::StepTokens tokens, Activations normed, Activations update) const {
+void MoeLayers::run(int layer, kernels::StepTokens tokens, Activations normed, Activations update) const {
   const Layer& weights = layers_.at(layer);
   const Activations scores = scores_.first(normed.rows);
-  rank_.matmul({.input = normed, .weights = weights.router, .output = scores});
+  rank_.gemm({.input = normed, .weights = weights.router, .output = scores});
   rank_.device->route({scores, shape_.rule, weights.bias, weights.table, tokens, choices_});
-  rank_.device->experts({.input = normed,
-                         .choices = choices_,
-                         .picks = shape_.rule.picks,
-                         .first_expert = own_.first,
-                         .experts = own_.count,
-                         .slice_ends = slice_ends_,
-                         .gate_up = weights.gate_up,
-                         .down = weights.down,
-                         .limit = shape_.limit,
-                         .addends = shared_ ? shared_->run_slices(layer, normed) : nullptr,
-                         .output = update,
-                         .inner = inner_,
-                         .results = results_,
-                         .grouping = grouping_,
-                         .all_experts = shape_.rule.experts});
+  rank_.device->moe({.input = normed,
+                     .choices = choices_,
+                     .picks = shape_.rule.picks,
+                     .first_expert = own_.first,
+                     .experts = own_.count,
+                     .slice_ends = slice_ends_,
+                     .gate_up = weights.gate_up,
+                     .down = weights.down,
+                     .limit = shape_.limit,
+                     .addends = shared_ ? shared_->run_slices(layer, normed) : nullptr,
+                     .output = update,
+                     .inner = inner_,
+                     .results = results_,
+                     .grouping = grouping_,
+                     .all_experts = shape_.rule.experts});
 }
 
 }  // namespace baton::model

@@ -8,9 +8,9 @@
 
 namespace baton::model {
 
-class ExpertLayers {
+class MoeLayers {
  public:
-  explicit ExpertLayers(const Rank& rank);
+  explicit MoeLayers(const Rank& rank);
 
   void add_layer(int layer, const std::string& prefix);
 
@@ -31,7 +31,7 @@ class ExpertLayers {
   void add_experts(Layer& layer, const std::string& prefix) const;
 
   const Rank& rank_;
-  const ExpertSpec& shape_;
+  const MoeSpec& shape_;
   Range own_;
   std::vector<int> slice_ends_;
   int most_choices_;

@@ -22,7 +22,7 @@ struct Rank : Hardware {
   Shard shard;
   RunnerLimits limits;
   Workspace& workspace;
-  Placer& placer;
+  WeightLoader& loader;
   float* overflow_marks;  // For each token of the step in hand.
 
   Dimension hidden() const { return plain(spec.hidden_size); }
@@ -41,7 +41,7 @@ struct Rank : Hardware {
   // The same, for what a tensor core reads.
   kernels::Activations operands(int width) const { return as_operands(activations(width)); }
   kernels::Activations as_operands(kernels::Activations table) const {
-    table.dtype = placer.operands();
+    table.dtype = loader.operands();
     return table;
   }
 
@@ -51,11 +51,11 @@ struct Rank : Hardware {
     return device == nullptr || device->sums_slices() ? ends : std::vector{ends.back()};
   }
 
-  void matmul(const kernels::Matmul& op) const { device->matmul({&op, 1}); }
+  void gemm(const kernels::Gemm& op) const { device->gemm({&op, 1}); }
 
   // For products on their way into a norm or the cache, either of which could hide an overflow.
-  void checked_matmul(std::initializer_list<kernels::Matmul> ops) const {
-    device->checked_matmul({ops.begin(), ops.size()}, overflow_marks);
+  void checked_gemm(std::initializer_list<kernels::Gemm> ops) const {
+    device->checked_gemm({ops.begin(), ops.size()}, overflow_marks);
   }
 };
 

@@ -30,15 +30,15 @@ class Residual {
     const float* bias = nullptr;
   };
 
-  void add_block(const std::string& norm, const std::string& strands, bool is_head);
-  void advance_strands(kernels::Activations update, kernels::Activations normed);
+  void add_block(const std::string& norm, const std::string& hc_streams, bool is_head);
+  void advance_hc_streams(kernels::Activations update, kernels::Activations normed);
 
   const Rank& rank_;
-  int strands_;
+  int hc_streams_;
   kernels::Activations all_;
   kernels::Activations kept_;
   kernels::Activations logits_;
-  kernels::StrandMix* mixes_;
+  kernels::HcMix* mixes_;
   std::vector<Block> blocks_;
 
   // Of the step in hand.

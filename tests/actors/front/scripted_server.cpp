@@ -40,20 +40,20 @@ std::vector<model::SampledToken> tokens_of(const json& step, int top_logprobs) {
 
 json describe(const Generation& generation) {
   const model::Sampling& sampling = generation.sampling;
-  const model::Steering& steering = generation.steering;
+  const model::LogitsOptions& logits_options = generation.logits_options;
   json biases = json::object();
-  for (const auto& [token, bias] : steering.biases) biases[std::to_string(token)] = bias;
+  for (const auto& [token, bias] : logits_options.biases) biases[std::to_string(token)] = bias;
   return {
       {"name", generation.name},
       {"client_id", generation.client_id},
       {"min_p", sampling.min_p},
-      {"repetition_penalty", steering.repetition_penalty},
-      {"repetition_counts_prompt", steering.repetition_counts_prompt},
-      {"presence_penalty", steering.presence_penalty},
-      {"frequency_penalty", steering.frequency_penalty},
+      {"repetition_penalty", logits_options.repetition_penalty},
+      {"repetition_counts_prompt", logits_options.repetition_counts_prompt},
+      {"presence_penalty", logits_options.presence_penalty},
+      {"frequency_penalty", logits_options.frequency_penalty},
       {"logit_bias", biases},
-      {"min_tokens", steering.min_tokens},
-      {"has_grammar", !steering.grammar.empty()},
+      {"min_tokens", logits_options.min_tokens},
+      {"has_grammar", !logits_options.grammar.empty()},
       {"prompt", generation.prompt},
       {"temperature", sampling.temperature},
       {"top_p", sampling.top_p},

@@ -37,7 +37,7 @@ def test_inspect_shows_any_actor_and_no_token(start_cluster):
     stream.hang_up()
     assert states["front/room/1"]["request"]["prompt"] == {"count": 40}
     assert states["decode-0/rank-0"]["sequences"][0]["prompt_tokens"] == 40
-    assert "sealed" not in json.dumps(states)
+    assert "opaque" not in json.dumps(states)
 
 
 def test_a_request_is_found_after_its_end_and_while_the_front_is_frozen(start_cluster):

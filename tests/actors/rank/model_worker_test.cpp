@@ -49,7 +49,7 @@ Model& tiny_model() {
   return model;
 }
 
-class DrawnTokens final : public Outbox {
+class SampledTokens final : public Outbox {
  public:
   const msg::Address& self() const override { return address_; }
   std::vector<msg::Token> tokens;
@@ -77,36 +77,36 @@ Tokens joined(Tokens first, const Tokens& second) {
 
 std::vector<msg::Token> run(Options options, const Attempt& attempt) {
   Model& model = tiny_model();
-  DrawnTokens drawn;
-  Stepper stepper(drawn, model.runner, nullptr, 32, model.grammars, vocab_size);
+  SampledTokens sampled;
+  ModelWorker model_worker(sampled, model.runner, nullptr, 32, model.grammars, vocab_size);
   options.prompt_tokens = static_cast<int>(prompt.size());
   msg::OpenSequence open;
-  *open.mutable_job()->mutable_tokens() = seal_tokens(joined(prompt, attempt.emitted));
-  *open.mutable_job()->mutable_options() = seal_options(options);
+  *open.mutable_job()->mutable_tokens() = pack_tokens(joined(prompt, attempt.emitted));
+  *open.mutable_job()->mutable_options() = pack_options(options);
   open.mutable_job()->set_seed(attempt.seed);
   open.mutable_pages()->Assign(pages.begin(), pages.end());
-  stepper.on(open);
+  model_worker.on(open);
 
   const int known = open.job().tokens().count();
-  for (int position = 0; std::ssize(drawn.tokens) < attempt.most_tokens;) {
+  for (int position = 0; std::ssize(sampled.tokens) < attempt.most_tokens;) {
     msg::RunStep step;
     msg::Row& row = *step.add_rows();
     row.set_first_position(position);
     row.set_tokens(std::clamp(known - position, 1, attempt.chunk));
     position += row.tokens();
-    row.set_draws(position >= known);
-    stepper.on(step);
-    REQUIRE_FALSE(stepper.has_running_steps());
-    if (!drawn.tokens.empty() && drawn.tokens.back().is_end()) break;
+    row.set_samples(position >= known);
+    model_worker.on(step);
+    REQUIRE_FALSE(model_worker.has_running_steps());
+    if (!sampled.tokens.empty() && sampled.tokens.back().is_end()) break;
   }
-  return drawn.tokens;
+  return sampled.tokens;
 }
 
 Tokens answer(const Options& options, const Attempt& attempt) {
   Tokens tokens = attempt.emitted;
   for (const msg::Token& token : run(options, attempt)) {
     CHECK_FALSE(is_dead_end(token));
-    tokens.push_back(unseal_drawn(token).token);
+    tokens.push_back(unpack_sampled(token).token);
   }
   return tokens;
 }
@@ -123,19 +123,21 @@ void check_resumes_anywhere(const Options& options, const Tokens& whole, std::ui
 }
 
 // By the formulas of OpenAI's and transformers' manuals.
-Tokens expected_greedy_answer(const model::Steering& steering, int length) {
+Tokens expected_greedy_answer(const model::LogitsOptions& logits_options, int length) {
   Tokens answer;
   while (std::ssize(answer) < length) {
     const Tokens so_far = joined(prompt, answer);
     std::vector<float> logits = tiny_model().logits_after(so_far);
     for (Token token = 0; token < vocab_size; ++token) {
-      if (std::ranges::count(steering.repetition_counts_prompt ? so_far : answer, token) > 0) {
-        logits[token] *= logits[token] > 0 ? 1 / steering.repetition_penalty : steering.repetition_penalty;
+      if (std::ranges::count(logits_options.repetition_counts_prompt ? so_far : answer, token) > 0) {
+        logits[token] *=
+            logits[token] > 0 ? 1 / logits_options.repetition_penalty : logits_options.repetition_penalty;
       }
       const auto uses = static_cast<float>(std::ranges::count(answer, token));
-      if (uses > 0) logits[token] -= steering.presence_penalty + uses * steering.frequency_penalty;
+      if (uses > 0)
+        logits[token] -= logits_options.presence_penalty + uses * logits_options.frequency_penalty;
     }
-    for (const model::TokenBias& bias : steering.biases) logits[bias.token] += bias.bias;
+    for (const model::TokenBias& bias : logits_options.biases) logits[bias.token] += bias.bias;
     answer.push_back(static_cast<Token>(std::ranges::max_element(logits) - logits.begin()));
   }
   return answer;
@@ -146,60 +148,61 @@ TEST_CASE("each penalty and bias changes a greedy answer as its formula says") {
   const std::vector<model::TokenBias> favourites{{prompt[0], 9}, {300, 8}, {400, 7.5F}};
   const Tokens only_biased = expected_greedy_answer({.biases = favourites}, length);
   CHECK(only_biased != expected_greedy_answer({}, length));
-  CHECK(answer({.sampling = {.temperature = 0}, .steering = {.biases = favourites}}, {length}) ==
+  CHECK(answer({.sampling = {.temperature = 0}, .logits_options = {.biases = favourites}}, {length}) ==
         only_biased);
 
-  for (model::Steering steering :
-       {model::Steering{.repetition_penalty = 0.1F}, model::Steering{.presence_penalty = 2},
-        model::Steering{.frequency_penalty = 0.7F}, model::Steering{1.5F, -0.5F, 1.1F}}) {
-    INFO(steering.repetition_penalty, " ", steering.presence_penalty, " ", steering.frequency_penalty);
-    steering.biases = favourites;
-    const Tokens expected = expected_greedy_answer(steering, length);
+  for (model::LogitsOptions logits_options :
+       {model::LogitsOptions{.repetition_penalty = 0.1F}, model::LogitsOptions{.presence_penalty = 2},
+        model::LogitsOptions{.frequency_penalty = 0.7F}, model::LogitsOptions{1.5F, -0.5F, 1.1F}}) {
+    INFO(logits_options.repetition_penalty, " ", logits_options.presence_penalty, " ",
+         logits_options.frequency_penalty);
+    logits_options.biases = favourites;
+    const Tokens expected = expected_greedy_answer(logits_options, length);
     CHECK(expected != only_biased);
-    CHECK(answer({.sampling = {.temperature = 0}, .steering = steering}, {length}) == expected);
+    CHECK(answer({.sampling = {.temperature = 0}, .logits_options = logits_options}, {length}) == expected);
   }
 }
 
 TEST_CASE("the repetition penalty can leave the prompt out") {
   constexpr int length = 8;
-  model::Steering steering{.repetition_penalty = 0.1F};
-  const Tokens with_prompt = expected_greedy_answer(steering, length);
-  steering.repetition_counts_prompt = false;
-  const Tokens expected = expected_greedy_answer(steering, length);
+  model::LogitsOptions logits_options{.repetition_penalty = 0.1F};
+  const Tokens with_prompt = expected_greedy_answer(logits_options, length);
+  logits_options.repetition_counts_prompt = false;
+  const Tokens expected = expected_greedy_answer(logits_options, length);
   CHECK(expected != with_prompt);
-  CHECK(answer({.sampling = {.temperature = 0}, .steering = steering}, {length}) == expected);
+  CHECK(answer({.sampling = {.temperature = 0}, .logits_options = logits_options}, {length}) == expected);
 }
 
 TEST_CASE("a steered answer is the same when it is resumed at any token") {
   const Options options{.sampling = {.temperature = 0.8F, .min_p = 0.05F},
-                        .steering = {1.3F, 0.5F, 0.7F, {{300, 6}, {400, 5}}}};
+                        .logits_options = {1.3F, 0.5F, 0.7F, {{300, 6}, {400, 5}}}};
   check_resumes_anywhere(options, answer(options, {.most_tokens = 20, .seed = 3}), 3);
 }
 
 TEST_CASE("min_p drops the tokens below its share of the likeliest") {
   const std::vector<float> logits = tiny_model().logits_after(prompt);
   const float bar = *std::ranges::max_element(logits) + std::log(0.5F);
-  const auto draws_below_bar = [&](float min_p) {
+  const auto samples_below_bar = [&](float min_p) {
     int count = 0;
     for (std::uint64_t seed = 0; seed < 30; ++seed) {
       count += logits[answer({.sampling = {.min_p = min_p}}, {.seed = seed}).at(0)] < bar ? 1 : 0;
     }
     return count;
   };
-  CHECK(draws_below_bar(0) > 0);
-  CHECK(draws_below_bar(0.5F) == 0);
+  CHECK(samples_below_bar(0) > 0);
+  CHECK(samples_below_bar(0.5F) == 0);
 }
 
 TEST_CASE("no end token comes before min_tokens, and logprobs ignore the bias that wants one") {
   Options options{.sampling = {.top_logprobs = 2},
                   .end_tokens = {end_token, vocab_size + 5},
-                  .steering = {.biases = {{end_token, 100}}}};
-  const SampledToken biased = unseal_drawn(run(options, {9}).at(0));
+                  .logits_options = {.biases = {{end_token, 100}}}};
+  const SampledToken biased = unpack_sampled(run(options, {9}).at(0));
   CHECK(biased.token == end_token);
   CHECK(biased.logprob < -1);
-  CHECK(biased.top == unseal_drawn(run({options.sampling}, {}).at(0)).top);
+  CHECK(biased.top == unpack_sampled(run({options.sampling}, {}).at(0)).top);
 
-  options.steering.min_tokens = 4;
+  options.logits_options.min_tokens = 4;
   const Tokens whole = answer(options, {9});
   CHECK(whole.size() == 5);
   CHECK(whole.back() == end_token);
@@ -207,7 +210,7 @@ TEST_CASE("no end token comes before min_tokens, and logprobs ignore the bias th
 }
 
 Options following(const std::string& tag) {
-  return {.end_tokens = {end_token}, .steering = {.grammar = tiny_model().compiler.compile(tag)}};
+  return {.end_tokens = {end_token}, .logits_options = {.grammar = tiny_model().compiler.compile(tag)}};
 }
 
 std::string text_before_end(const Tokens& tokens) {
@@ -238,13 +241,13 @@ TEST_CASE("an answer follows its schema, and is the same when it is resumed at a
 
 TEST_CASE("an end token that a grammar could read as text still comes only at the grammar's end") {
   Options options = following(regex_tag("[^#]{12}#"));
-  options.steering.biases = {{end_token, 100}};
+  options.logits_options.biases = {{end_token, 100}};
   CHECK(text_before_end(answer(options, {100})).ends_with('#'));
 }
 
 TEST_CASE("a grammar that is over outranks min_tokens") {
   Options options = following(regex_tag("yes"));
-  options.steering.min_tokens = 50;
+  options.logits_options.min_tokens = 50;
   CHECK(text_before_end(answer(options, {100})) == "yes");
 }
 
@@ -262,7 +265,7 @@ TEST_CASE("a prompt's scores are the same in any chunks, and come with its first
     CAPTURE(score_from);
     const Options options{.sampling = {.top_logprobs = 3}, .score_from = score_from};
     const std::vector<msg::Token> tokens = run(options, {2});
-    const std::vector<SampledToken> scores = unseal_prompt_scores(tokens.at(0)).value();
+    const std::vector<SampledToken> scores = unpack_prompt_scores(tokens.at(0)).value();
     REQUIRE(scores.size() == prompt.size() - score_from);
     for (int position = score_from; position < std::ssize(prompt); ++position) {
       const std::vector<float> logits =
@@ -276,11 +279,11 @@ TEST_CASE("a prompt's scores are the same in any chunks, and come with its first
     }
     for (const int chunk : {1, 2, 7, 8, 20}) {
       const msg::Token first = run(options, {.chunk = chunk}).at(0);
-      CHECK(unseal_prompt_scores(first).value() == scores);
-      CHECK(unseal_drawn(first) == unseal_drawn(tokens[0]));
+      CHECK(unpack_prompt_scores(first).value() == scores);
+      CHECK(unpack_sampled(first) == unpack_sampled(tokens[0]));
     }
-    CHECK_FALSE(unseal_prompt_scores(tokens.at(1)).has_value());
-    CHECK_FALSE(unseal_prompt_scores(run(options, {.emitted = {5}}).at(0)).has_value());
+    CHECK_FALSE(unpack_prompt_scores(tokens.at(1)).has_value());
+    CHECK_FALSE(unpack_prompt_scores(run(options, {.emitted = {5}}).at(0)).has_value());
   }
 }
 

@@ -97,7 +97,7 @@ void Story::submit(const Command& command) {
   request.priority = command.number("priority", 0);
   if (command.numbers.contains("deadline_ms")) request.deadline = command.time("deadline_ms");
   if (command.numbers.contains("poison")) request.prompt.front() = ToyModel::poison_for_decode;
-  if (command.numbers.contains("grammar")) request.steering.grammar = "any";
+  if (command.numbers.contains("grammar")) request.logits_options.grammar = "any";
   ask(std::move(request));
 }
 

@@ -50,7 +50,7 @@ void Answer::add(model::SampledToken sampled) {
   const bool was_reasoning = parser_->is_reasoning();
   add_to(piece, parser_->push(decoded));
   piece.is_reasoning = was_reasoning || parser_->is_reasoning();
-  if (tokens_added_++ >= options.generation.steering.min_tokens) piece.text = look_for_stop(piece.text);
+  if (tokens_added_++ >= options.generation.logits_options.min_tokens) piece.text = look_for_stop(piece.text);
   if (finished_) stop_reading();
 }
 

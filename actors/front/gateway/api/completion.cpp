@@ -141,7 +141,7 @@ void Completion::compile() {
   std::size_t bytes = 0;
   for (const Question& question : request_.questions) {
     Options& options = *question.options;
-    std::string& grammar = options.generation.steering.grammar;
+    std::string& grammar = options.generation.logits_options.grammar;
     if (!options.structural_tag.empty()) {
       check_patience("for its grammars to be compiled");
       grammar = compile_grammar(options, services_.model.grammars);

@@ -36,7 +36,7 @@ Json item_of(const Fields& body, std::size_t index, std::size_t prompts, const S
   if (Json& sampling = item["sampling_params"]; sampling.is_object()) {
     const Json preferred = Json::parse(served.preferred_sampling_params);
     for (const auto& [key, value] : preferred.items()) {
-      if (key != "max_new_tokens") sampling.emplace(key, Json(value));  // read_terms() has that one.
+      if (key != "max_new_tokens") sampling.emplace(key, Json(value));  // read_item_options() has that one.
     }
   }
   return item;
@@ -60,7 +60,7 @@ void check_shared_size(const Fields& body, std::size_t prompts) {
 }
 
 // All that a question has besides its prompt.
-struct Terms {
+struct ItemOptions {
   std::shared_ptr<Options> options;
   Length length;
   int logprobs_from = -1;
@@ -74,34 +74,35 @@ std::optional<int> usual_length(const ServedModel& served) {
   return Fields(preferred).integer("max_new_tokens", 0, INT_MAX);
 }
 
-Terms read_terms(const Fields& item, const LoadedModel& model) {
+ItemOptions read_item_options(const Fields& item, const LoadedModel& model) {
   const Fields sampling = item.required_object("sampling_params");
   refuse_unsupported(Api::generate, sampling);
   if (sampling.find("max_tokens") != nullptr) {
     throw unsupported_field(sampling.path_of("max_tokens"), "here it is 'max_new_tokens'");
   }
-  Terms terms{.options = std::make_shared<Options>(read_options(Api::generate, item, sampling, model)),
-              .length = {sampling.path_of("max_new_tokens"), sampling.integer("max_new_tokens", 0, INT_MAX)},
-              .id = read_id(item.find("rid"))};
+  ItemOptions item_options{
+      .options = std::make_shared<Options>(read_options(Api::generate, item, sampling, model)),
+      .length = {sampling.path_of("max_new_tokens"), sampling.integer("max_new_tokens", 0, INT_MAX)},
+      .id = read_id(item.find("rid"))};
   // Here null is not absent: it asks for all that fits.
-  if (!sampling.json().contains("max_new_tokens")) terms.length.usual = usual_length(model.served);
-  constrain(*terms.options, {.content_format = read_content_format(sampling)}, model);
-  if (!item.boolean("return_logprob").value_or(false)) return terms;
+  if (!sampling.json().contains("max_new_tokens")) item_options.length.usual = usual_length(model.served);
+  constrain(*item_options.options, {.content_format = read_content_format(sampling)}, model);
+  if (!item.boolean("return_logprob").value_or(false)) return item_options;
   const int top = item.integer("top_logprobs_num", 0, model::max_top_logprobs).value_or(0);
-  ask_for_logprobs(*terms.options, top, model.served);
-  terms.logprobs_from = item.integer("logprob_start_len", -1, INT_MAX).value_or(-1);
-  return terms;
+  ask_for_logprobs(*item_options.options, top, model.served);
+  item_options.logprobs_from = item.integer("logprob_start_len", -1, INT_MAX).value_or(-1);
+  return item_options;
 }
 
-Question ask(Prompt prompt, const Terms& terms, const ServedModel& served) {
+Question ask(Prompt prompt, const ItemOptions& item_options, const ServedModel& served) {
   const auto prompt_tokens = static_cast<int>(prompt.tokens.size());
-  if (terms.logprobs_from > prompt_tokens) {
+  if (item_options.logprobs_from > prompt_tokens) {
     throw invalid_field("logprob_start_len", fmt::format("is past the prompt's {} tokens", prompt_tokens));
   }
-  Question question{.options = terms.options, .prompt = std::move(prompt), .id = terms.id};
-  question.max_new_tokens = fit_answer(terms.length, question, served);
-  if (terms.logprobs_from >= 0 && terms.logprobs_from < prompt_tokens) {
-    question.report_from = terms.logprobs_from;
+  Question question{.options = item_options.options, .prompt = std::move(prompt), .id = item_options.id};
+  question.max_new_tokens = fit_answer(item_options.length, question, served);
+  if (item_options.logprobs_from >= 0 && item_options.logprobs_from < prompt_tokens) {
+    question.report_from = item_options.logprobs_from;
   }
   return question;
 }
@@ -111,7 +112,7 @@ Question ask(Prompt prompt, const Terms& terms, const ServedModel& served) {
 void check_preferred_sampling(const LoadedModel& model) {
   const Json item = {{"sampling_params", Json::parse(model.served.preferred_sampling_params)}};
   try {
-    read_terms(Fields(item), model);
+    read_item_options(Fields(item), model);
   } catch (const ApiError& error) {
     throw std::runtime_error(fmt::format("model.preferred_sampling_params: {}", error.what()));
   }
@@ -130,14 +131,14 @@ CompletionRequest read_generate_request(const Fields& body, const LoadedModel& m
                    .is_batch = is_list_of_prompts(*body.find(field))}};
 
   std::vector<Prompt> prompts = read_prompts(body, field, model);
-  const bool shares_terms = !differs_by_prompt(body);
-  if (!shares_terms) check_shared_size(body, prompts.size());
-  Terms terms;
+  const bool shares_options = !differs_by_prompt(body);
+  if (!shares_options) check_shared_size(body, prompts.size());
+  ItemOptions item_options;
   for (std::size_t index = 0; index < prompts.size(); ++index) {
-    if (index == 0 || !shares_terms)
-      terms = read_terms(Fields(item_of(body, index, prompts.size(), model.served)), model);
-    request.questions.push_back(ask(std::move(prompts[index]), terms, model.served));
-    if (terms.options->samples > 1) request.delivery.is_batch = true;
+    if (index == 0 || !shares_options)
+      item_options = read_item_options(Fields(item_of(body, index, prompts.size(), model.served)), model);
+    request.questions.push_back(ask(std::move(prompts[index]), item_options, model.served));
+    if (item_options.options->samples > 1) request.delivery.is_batch = true;
   }
   return request;
 }

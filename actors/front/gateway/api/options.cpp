@@ -70,20 +70,21 @@ std::vector<model::TokenBias> read_biases(const Fields& fields, const ServedMode
   return list;
 }
 
-model::Steering read_steering(Api api, const Fields& fields, const LoadedModel& model) {
-  model::Steering steering;
-  steering.repetition_penalty = fields.number("repetition_penalty", 0, max_penalty)
-                                    .value_or(defaults_for(api, model).repetition_penalty);
-  steering.repetition_counts_prompt = !model.served.sglang_compatible;
-  if (steering.repetition_penalty < greedy_below) {
+model::LogitsOptions read_logits_options(Api api, const Fields& fields, const LoadedModel& model) {
+  model::LogitsOptions logits_options;
+  logits_options.repetition_penalty = fields.number("repetition_penalty", 0, max_penalty)
+                                          .value_or(defaults_for(api, model).repetition_penalty);
+  logits_options.repetition_counts_prompt = !model.served.sglang_compatible;
+  if (logits_options.repetition_penalty < greedy_below) {
     throw invalid_field(fields.path_of("repetition_penalty"), "must be above 0; 1 turns it off");
   }
-  steering.presence_penalty = fields.number("presence_penalty", -max_penalty, max_penalty).value_or(0);
-  steering.frequency_penalty = fields.number("frequency_penalty", -max_penalty, max_penalty).value_or(0);
-  steering.biases = read_biases(fields, model.served);
-  steering.min_tokens =
+  logits_options.presence_penalty = fields.number("presence_penalty", -max_penalty, max_penalty).value_or(0);
+  logits_options.frequency_penalty =
+      fields.number("frequency_penalty", -max_penalty, max_penalty).value_or(0);
+  logits_options.biases = read_biases(fields, model.served);
+  logits_options.min_tokens =
       fields.integer(api == Api::generate ? "min_new_tokens" : "min_tokens", 0, INT_MAX).value_or(0);
-  return steering;
+  return logits_options;
 }
 
 std::optional<std::uint64_t> read_seed(const Fields& fields) {
@@ -186,7 +187,7 @@ Options read_options(Api api, const Fields& body, const Fields& sampling, const 
   Options options;
   Generation& generation = options.generation;
   generation.sampling = read_sampling(api, sampling, model);
-  generation.steering = read_steering(api, sampling, model);
+  generation.logits_options = read_logits_options(api, sampling, model);
   generation.seed = read_seed(sampling);
   generation.end_tokens = read_end_tokens(sampling, model);
   generation.priority = read_priority(body);
@@ -237,19 +238,19 @@ void constrain(Options& options, const model::Expectation& expectation, const Lo
 
 int fit_answer(const Length& length, const Question& question, const ServedModel& served) {
   const auto prompt_tokens = static_cast<int>(question.prompt.tokens.size());
-  const int room = served.limits().total - prompt_tokens;
-  if (length.asked > room) {
+  const int tokens_left = served.limits().total - prompt_tokens;
+  if (length.asked > tokens_left) {
     throw ApiError(
         400, "context_length_exceeded",
         fmt::format("The prompt has {} tokens and '{}' is {}, but the maximum context length here is "
                     "{} tokens, which leaves {} for the answer.",
-                    prompt_tokens, length.field, *length.asked, served.limits().total, room),
+                    prompt_tokens, length.field, *length.asked, served.limits().total, tokens_left),
         length.field);
   }
-  const int least = question.options->generation.steering.min_tokens;
-  const int usual_room = served.limits().usual_total - prompt_tokens;
-  const int usual = std::min(length.usual.value_or(room), usual_room > 0 ? usual_room : room);
-  const int most = length.asked.value_or(std::min(room, std::max(least, usual)));
+  const int least = question.options->generation.logits_options.min_tokens;
+  const int usual_left = served.limits().usual_total - prompt_tokens;
+  const int usual = std::min(length.usual.value_or(tokens_left), usual_left > 0 ? usual_left : tokens_left);
+  const int most = length.asked.value_or(std::min(tokens_left, std::max(least, usual)));
   if (least <= most) return most;
   throw invalid_field(length.field,
                       fmt::format("allows {} tokens, but at least {} are asked for", most, least));

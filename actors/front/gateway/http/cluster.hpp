@@ -21,7 +21,7 @@ struct Generation {
   std::string client_id;  // Its X-Request-ID, if any.
   std::vector<model::Token> prompt;
   model::Sampling sampling;
-  model::Steering steering;
+  model::LogitsOptions logits_options;
   // The prompt's tokens from this position on, which is 1 or more, get logprobs as `sampling` asks. Such a
   // prompt is computed whole, and is not cached.
   std::optional<int> score_from;

@@ -24,8 +24,8 @@ constexpr int max_unsent_bytes = 64 << 10;
 
 }  // namespace
 
-Connection::Connection(Socket socket, const Host& host)
-    : socket_(std::move(socket)), host_(host), reader_(host.limits, host.body_budget) {
+Connection::Connection(Socket socket, const Owner& owner)
+    : socket_(std::move(socket)), owner_(owner), reader_(owner.limits, owner.body_budget) {
   // Either fails only if the client has gone, which the first read reports.
   const int enabled = 1;
   setsockopt(socket_.native_handle(), IPPROTO_TCP, TCP_NODELAY, &enabled, sizeof(enabled));
@@ -34,7 +34,7 @@ Connection::Connection(Socket socket, const Host& host)
 }
 
 void Connection::serve() {
-  enter(Phase::idle, host_.limits.idle_time);
+  enter(Phase::idle, owner_.limits.idle_time);
   receive();
 }
 
@@ -56,7 +56,7 @@ void Connection::tick(Clock::time_point now) {
     return;
   }
   const bool header = phase_ == Phase::header;
-  const auto limit = header ? host_.limits.header_time : host_.limits.body_time;
+  const auto limit = header ? owner_.limits.header_time : owner_.limits.body_time;
   refuse({408, "request_timeout",
           fmt::format("The request's {} took more than {} ms to arrive.", header ? "header" : "body",
                       limit.count())});
@@ -69,7 +69,7 @@ void Connection::close() {
   socket_.close(ignored);
   reader_.discard();
   if (const auto exchange = std::exchange(exchange_, nullptr)) exchange->on_hang_up();
-  host_.on_close(*this);
+  owner_.on_close(*this);
 }
 
 bool Connection::client_left() {
@@ -102,15 +102,15 @@ void Connection::read_request() {
   try {
     progress = reader_.read();
     const bool has_new_head = progress >= Progress::in_body && phase_ != Phase::body;
-    if (has_new_head && host_.screen) host_.screen(reader_.head());
+    if (has_new_head && owner_.screen) owner_.screen(reader_.head());
   } catch (const ApiError& error) {
     refuse(error);
     return;
   }
   if (progress == Progress::in_header && phase_ != Phase::header) {
-    enter(Phase::header, host_.limits.header_time);
+    enter(Phase::header, owner_.limits.header_time);
   } else if (progress == Progress::in_body && phase_ != Phase::body) {
-    enter(Phase::body, host_.limits.body_time);
+    enter(Phase::body, owner_.limits.body_time);
     if (reader_.framing().expects_continue) queued_ += "HTTP/1.1 100 Continue\r\n\r\n";
     flush();
   } else if (progress == Progress::complete) {
@@ -120,7 +120,7 @@ void Connection::read_request() {
 
 void Connection::dispatch() {
   begin_response(reader_.framing());
-  exchange_ = host_.handler(reader_.take(), *this);
+  exchange_ = owner_.handler(reader_.take(), *this);
 }
 
 // The rest of the input has no known shape, so the connection closes afterwards.
@@ -131,7 +131,7 @@ void Connection::refuse(const ApiError& error) {
 }
 
 void Connection::begin_response(const Framing& framing) {
-  enter(Phase::responding, host_.limits.stall_time);
+  enter(Phase::responding, owner_.limits.stall_time);
   framing_ = framing;
   client_id_ = reader_.head().client_id;
 }
@@ -174,7 +174,7 @@ void Connection::flush() {
 }
 
 void Connection::transmit() {
-  if (responding()) enter(Phase::responding, host_.limits.stall_time);
+  if (responding()) enter(Phase::responding, owner_.limits.stall_time);
   socket_.async_write_some(boost::asio::buffer(sending_) + sent_,
                            [this, self = shared_from_this()](const ErrorCode& error, std::size_t count) {
                              if (error || phase_ == Phase::closed) {
@@ -206,7 +206,7 @@ void Connection::end_response() {
   response_complete_ = false;
   exchange_.reset();
   if (framing_.keep_alive) {
-    enter(Phase::idle, host_.limits.idle_time);
+    enter(Phase::idle, owner_.limits.idle_time);
     read_request();
     return;
   }

@@ -23,7 +23,7 @@ using Socket = boost::asio::basic_stream_socket<boost::asio::ip::tcp, boost::asi
 class Connection final : public Channel, public std::enable_shared_from_this<Connection> {
  public:
   // What all connections share.
-  struct Host {
+  struct Owner {
     const Limits& limits;
     ByteBudget& body_budget;
     Handler handler;
@@ -31,7 +31,7 @@ class Connection final : public Channel, public std::enable_shared_from_this<Con
     std::function<void(Connection&)> on_close;
   };
 
-  Connection(Socket socket, const Host& host);
+  Connection(Socket socket, const Owner& owner);
 
   void serve();
   // In place of serve().
@@ -65,7 +65,7 @@ class Connection final : public Channel, public std::enable_shared_from_this<Con
   void end_response();
 
   Socket socket_;
-  const Host& host_;
+  const Owner& owner_;
   Phase phase_ = Phase::idle;
   std::chrono::steady_clock::time_point deadline_;
 

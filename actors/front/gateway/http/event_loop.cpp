@@ -63,10 +63,10 @@ struct Mailbox {
 class EventLoop::Implementation {
  public:
   Implementation(int listening_socket, const Limits& limits, ByteBudget& body_budget)
-      : host_{.limits = limits, .body_budget = body_budget},
+      : owner_{.limits = limits, .body_budget = body_budget},
         max_connections_(make_room_for(limits.connections)),
         acceptor_(context_.get_executor(), protocol_of(listening_socket), listening_socket) {
-    host_.on_close = [this](Connection& connection) { connections_.erase(&connection); };
+    owner_.on_close = [this](Connection& connection) { connections_.erase(&connection); };
     mailbox_->context = &context_;
   }
 
@@ -88,8 +88,8 @@ class EventLoop::Implementation {
   }
 
   void start(Handler handler, Screen screen) {
-    host_.screen = std::move(screen);
-    host_.handler = std::move(handler);
+    owner_.screen = std::move(screen);
+    owner_.handler = std::move(handler);
     accept();
     sweep();
     thread_ = std::thread([this] { context_.run(); });
@@ -132,7 +132,7 @@ class EventLoop::Implementation {
   }
 
   void open(Socket socket) {
-    const auto connection = std::make_shared<Connection>(std::move(socket), host_);
+    const auto connection = std::make_shared<Connection>(std::move(socket), owner_);
     connections_.emplace(connection.get(), connection);
     if (connections_.size() <= max_connections_) {
       connection->serve();
@@ -156,7 +156,7 @@ class EventLoop::Implementation {
     return copy;
   }
 
-  Connection::Host host_;
+  Connection::Owner owner_;
   std::size_t max_connections_;
   asio::io_context context_{1};
   Acceptor acceptor_;

@@ -74,7 +74,7 @@ bool is_dry_run() {
 Need need_of_op(const cuda::Gemms& gemms) {
   Need need;
   for (int index = 0; index < gemms.count; ++index) {
-    const Matmul& op = gemms.ops[index];
+    const Gemm& op = gemms.ops[index];
     const int rows = gemms.group_rows[index];
     std::map<int, int> tokens_of_groups;
     for (int group = 0; group < gemms.groups && gemms.experts.tiles == nullptr; ++group)
@@ -93,7 +93,7 @@ Need need_of_op(const cuda::Gemms& gemms) {
   return need;
 }
 
-Need need_of_op(const Attention& op) {
+Need need_of_op(const Gqa& op) {
   Need need;
   for (const QueryBlock& block : std::span(op.blocks, op.block_count)) {
     const int keys = block.first_position + block.tokens;
@@ -105,7 +105,7 @@ Need need_of_op(const Attention& op) {
   return need;
 }
 
-Need need_of_op(const LatentAttention& op) {
+Need need_of_op(const Mla& op) {
   Need need;
   for (int token = 0; token < op.queries.rows; ++token) {
     need.bytes += op.rows_of(token) * static_cast<double>(op.cache.format.bytes());
@@ -115,7 +115,7 @@ Need need_of_op(const LatentAttention& op) {
   return need;
 }
 
-Need need_of_op(const PickRows& op, const cuda::IndexTurn& turn) {
+Need need_of_op(const IndexerTopK& op, const cuda::IndexTurn& turn) {
   Need need;
   for (int token = turn.first_token; token < turn.first_token + turn.tokens; ++token) {
     const int keys = op.keys_of(token) > op.most_picks ? op.keys_of(token) : 0;
@@ -141,7 +141,7 @@ Need need_of_op(const Route& op) {
   return {.is_done = true};
 }
 
-Need need_of_op(const Experts&, const cuda::TokenTile*) {
+Need need_of_op(const Moe&, const cuda::TokenTile*) {
   return {.makes_table = true};
 }
 

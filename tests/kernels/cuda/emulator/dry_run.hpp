@@ -30,13 +30,13 @@ struct Need {
 };
 
 Need need_of_op(const kernels::cuda::Gemms& gemms);
-Need need_of_op(const kernels::Attention& op);
-Need need_of_op(const kernels::LatentAttention& op);
-Need need_of_op(const kernels::PickRows& op, const kernels::cuda::IndexTurn& turn);
+Need need_of_op(const kernels::Gqa& op);
+Need need_of_op(const kernels::Mla& op);
+Need need_of_op(const kernels::IndexerTopK& op, const kernels::cuda::IndexTurn& turn);
 // Also fills in choices that are spread evenly, since the router's weights are all zeros.
 Need need_of_op(const kernels::Route& op);
 
-Need need_of_op(const kernels::Experts& op, const kernels::cuda::TokenTile* tiles);
+Need need_of_op(const kernels::Moe& op, const kernels::cuda::TokenTile* tiles);
 
 // Of a kernel with these arguments.
 template <class Op, class Second = int, class... Others>
