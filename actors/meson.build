@@ -5,10 +5,12 @@ core_sources = {
   'front_cores': [
     'front/admission/admission_queue.cpp',
     'front/admission/cache_map.cpp',
+    'front/admission/draining.cpp',
     'front/admission/forecast.cpp',
     'front/admission/group_registry.cpp',
     'front/admission/group_selection.cpp',
     'front/admission/queue_ahead.cpp',
+    'front/admission/refusals.cpp',
     'front/admission/reuse.cpp',
     'front/gateway/gateway.cpp',
     'front/gateway/http_edge.cpp',

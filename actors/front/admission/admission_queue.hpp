@@ -1,18 +1,15 @@
-// The only place where a request waits for capacity, and it holds no pages here.
+// The admission queue: the only place where a request waits for capacity. It holds no KV pages meanwhile.
 //
-// A request is refused on arrival if the queue is full or its predicted wait is too long. Otherwise it is
-// released, with its groups, once prefill and decode both have room for it.
+// A request is admitted, with the groups that will serve it, once prefill and decode both have capacity for
+// it. refusals.hpp decides which requests may not wait, and draining.hpp moves requests off groups that go
+// away.
 #pragma once
 
-#include <map>
 #include <optional>
-#include <string>
-#include <tuple>
 #include <vector>
 
-#include "actors/front/admission/group_registry.hpp"
-#include "actors/front/admission/queue_ahead.hpp"
-#include "actors/front/admission/reuse.hpp"
+#include "actors/front/admission/draining.hpp"
+#include "actors/front/admission/refusals.hpp"
 #include "actors/protocol/addresses.hpp"
 #include "actors/runtime/context.hpp"
 #include "config/config.hpp"
@@ -43,50 +40,26 @@ class AdmissionQueue {
   msg::Summary summary() const;
 
  private:
-  using Entry = msg::AdmissionState::Waiting;
-  using Waiting = std::vector<Entry>;
-
-  Entry entry_for(const msg::Enqueue& request) const;
+  WaitingRequest entry_for(const msg::Enqueue& request) const;
   void release(Context& context);
   Constraints constraints_of(const msg::Enqueue& request, Time now) const;
   void admit(Context& context, const msg::Enqueue& request, const Selection& selection);
-  Waiting::iterator refuse(Context& context, Waiting::iterator entry, const msg::Ending& ending);
-  void refuse_overflow(Context& context);
-  void refuse_the_late(Context& context);
-  void refuse_the_stranded(Context& context);
   void publish(Context& context);
-
-  void drop_group(Context& context, const msg::GroupDown& down);
-  void vacate_the_leaving(Context& context);
-  void move_requests_off(Context& context, const msg::Group& group) const;
-  bool is_needed(const msg::Group& group) const;
-  bool is_too_large(const Entry& entry) const;
-
-  QueueAhead empty_queue(Time now) const;
-  QueueAhead queue_ahead_of(const msg::Enqueue& request, Time now) const;
-  std::optional<msg::Ending> refusal_on_arrival(const Entry& entry, Time now) const;
-  // Nothing if some groups can serve now, or should be able to by `time`.
-  std::optional<msg::Ending> unavailable_until(Time time, Time now) const;
-  msg::Ending unavailable(Time now) const;
-  msg::Gate gate(Time now) const;
   void note_bottleneck(const msg::Enqueue& request);
-  void keep_shedding(Time now);
-  Pressure pressure(Time now) const;
 
   config::Admission limits_;
-  Duration max_pause_;
   GroupRegistry registry_;
-  msg::Gate gate_limits_;  // They follow from the ledger.
+  msg::Gate gate_limits_;  // Kept equal to gate_limits_of(registry_).
   CacheMap caches_;
-  Waiting waiting_;  // In the order of release.
-  Grants grants_;
-  std::optional<msg::Attempt> suspect_;  // Suspects run one at a time.
-  double typical_answer_ = 128;
-  Time shedding_until_{};
-  Time clients_leave_until_{};
-  std::optional<Time> unserved_since_;
+  WaitingRequests waiting_;
+  Grants grants_;  // The requests that were admitted and have not ended.
+  Refusals refusals_;
+  Draining draining_;
+  // A request that may have crashed a rank. Such requests run one at a time, so that a further crash tells
+  // which of them is to blame.
+  std::optional<msg::Attempt> suspect_;
   bool sweeping_ = false;  // The alarm is set.
-  msg::Gate gate_;
+  msg::Gate gate_;         // As the gateway last heard it.
   msg::Bottleneck bottleneck_{};
 };
 
