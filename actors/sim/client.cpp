@@ -110,7 +110,7 @@ http::Generation random_request(std::string name, const Scenario& scenario, Rand
                      random.one_in(2) ? prompt_tokens : random.between(0, prompt_tokens));
   if (scenario.topics > 0 && random.one_in(8)) request.cache_salt = "salt";
   if (random.one_in(2)) request.seed = random.next();
-  if (!scenario.long_answers && random.one_in(2)) request.end_tokens = {0};
+  if (!scenario.long_answers && random.one_in(2)) request.end_tokens = {ToyModel::end_token};
   if (random.one_in(5)) request.priority = random.between(-1, 2);
   if (random.one_in(10)) request.deadline = std::chrono::milliseconds(random.between(1, 3000));
   return request;

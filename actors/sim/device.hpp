@@ -1,51 +1,63 @@
-// Stands in for a rank's device edge.
+// Stands in for a rank's device edge. It runs the production model worker and KV transfer worker, each on a
+// simulated thread, over a fake model, fake KV memory and a fake link.
 #pragma once
 
+#include <map>
 #include <memory>
 
-#include "actors/sim/courier.hpp"
-#include "actors/sim/stepper.hpp"
+#include "actors/rank/executor/kv_transfer_worker.hpp"
+#include "actors/rank/executor/model_worker.hpp"
+#include "actors/sim/fake_kv_link.hpp"
+#include "actors/sim/fake_kv_memory.hpp"
+#include "actors/sim/fake_model.hpp"
 
 namespace baton::sim {
 
 class Device {
  public:
-  Device(Hardware& hardware, Process& process, int pages, model::Shard shard)
-      : outbox_(hardware.world.outbox(device_edge(process.id).address)),
-        pool_(process.id.name(), pages, hardware.model.kv_heads),
-        model_worker_(hardware, process, *outbox_, pool_, shard),
-        transfer_worker_(hardware, process, *outbox_, pool_, shard) {
-    hardware.devices[&process] = this;
-    hardware.world.attach(device_edge(process.id), *this);
-  }
+  Device(Hardware& hardware, Process& process, int pages, model::Shard shard);
 
-  ModelWorker& model_worker() { return model_worker_; }
-  KvTransferWorker& transfer_worker() { return transfer_worker_; }
+  FakeModel& model() { return model_; }
+  const FakeKvLink& link() const { return link_; }
 
-  template <AcceptedBy<StepOrders> Order>
-  void on(const Order& order) {
-    model_worker_.on(order);
-  }
+  // The pool learns who may touch a page as each order arrives, however much work is queued before that
+  // order.
+  void on(const msg::WarmUp& order);
+  void on(const msg::JoinGroup& join) { model_worker_.on(join); }
+  void on(const msg::OpenSequence& open);
+  void on(const msg::StartDecode& start);
+  void on(const msg::RunStep& step);
+  void on(const msg::CloseSequence& close);
 
-  template <AcceptedBy<KvTransferWorker::Inbox> Order>
-  void on(const Order& order) {
-    transfer_worker_.on(order);
-  }
+  void on(const msg::SendKv& send);
+  void on(const msg::StoreKv& store);
+  void on(const msg::DropKv& drop) { transfer_worker_.on(drop); }
+  void on(const msg::ForgetPeers& forget);
+  void on(const msg::CopyPages& copy);
 
-  void on(const msg::WarmUp& order) { model_worker_.on(order); }
-
-  void on(const msg::Probe&) {
-    msg::Heartbeat heartbeat;
-    heartbeat.set_progress(model_worker_.progress());
-    heartbeat.set_waits_for_gpu(model_worker_.waits_for_gpu());
-    outbox_->send(executor(outbox_->process()), std::move(heartbeat));
-  }
+  void on(const msg::Probe& probe);
 
  private:
+  void take_pages(const msg::Attempt& attempt, const google::protobuf::RepeatedField<std::int32_t>& pages,
+                  int writes_from);
+  void finish_step();
+  // Runs it on the transfer thread, where it takes a moment.
+  void queue_copy(Action copy);
+  void queue_host_copy();
+
+  Hardware& hardware_;
+  Clock& clock_;
   std::unique_ptr<Outbox> outbox_;
   Pool pool_;
+  Thread steps_;
+  Thread transfers_;
+  FakeModel model_;
+  FakeKvMemory memory_;
+  FakeKvLink link_;
   ModelWorker model_worker_;
   KvTransferWorker transfer_worker_;
+  std::map<msg::Attempt, int> page_counts_;  // How long each attempt's page table is.
+  bool has_queued_host_copy_ = false;
 };
 
 }  // namespace baton::sim

@@ -39,15 +39,15 @@ void Faults::starve(Process& process, Duration duration) {
 void Faults::stick_next_step(Process& rank) {
   blame_.break_group(rank.id);
   note_delay(Blame::forever);
-  machine_.hardware().device_of(rank.id).model_worker().set_stuck(true);
+  machine_.hardware().device_of(rank.id).model().set_stuck(true);
 }
 
 void Faults::slow_next_step(Process& rank, Duration by) {
-  machine_.hardware().device_of(rank.id).model_worker().slow_down(by);
+  machine_.hardware().device_of(rank.id).model().slow_down(by);
 }
 
 void Faults::overflow_next_step(Process& rank) {
-  machine_.hardware().device_of(rank.id).model_worker().set_overflowing(true);
+  machine_.hardware().device_of(rank.id).model().set_overflowing(true);
 }
 
 // A link is the trouble of the HiCache manager if that is at one end, and else of a rank's group.
@@ -66,10 +66,10 @@ void Faults::stall_link(Process& from, Process& to, Duration duration) {
   world_.network().stall(from, to, duration);
 }
 
-void Faults::trouble_transfers(const Weather& weather) {
+void Faults::trouble_transfers(const TransferTrouble& trouble) {
   blame_.trouble_handoffs();
-  calm_at_ = std::max(calm_at_, weather.until + weather.delay);
-  machine_.hardware().weather = weather;
+  calm_at_ = std::max(calm_at_, trouble.until + trouble.delay);
+  machine_.hardware().trouble = trouble;
 }
 
 void Faults::hang_disk(Duration duration) {
@@ -115,9 +115,9 @@ std::string Faults::overflow_or_flush() {
 
 Time Faults::heal() {
   for (const auto& [rank, device] : machine_.hardware().devices) {
-    device->model_worker().set_stuck(false);
-    device->model_worker().set_overflowing(false);
-    device->model_worker().slow_down(0s);
+    device->model().set_stuck(false);
+    device->model().set_overflowing(false);
+    device->model().slow_down(0s);
   }
   return std::max(calm_at_, of_hosts_.calm_at());
 }
@@ -192,14 +192,14 @@ std::string Faults::strike_cache() {
 }
 
 std::string Faults::strike_transfers() {
-  Weather weather{.until = world_.clock().now() + random_.between(1ms, 500ms),
-                  .delay = random_.pick<Duration>({20ms, 500ms, 2 * recovery_.handoff_timeout}),
-                  .fails = random_.one_in(2)};
-  weather.lands = !weather.fails || random_.one_in(2);
-  trouble_transfers(weather);
-  const std::string fate = weather.lands ? fmt::format("land up to {} s late", in_seconds(weather.delay))  //
+  TransferTrouble trouble{.until = world_.clock().now() + random_.between(1ms, 500ms),
+                          .delay = random_.pick<Duration>({20ms, 500ms, 2 * recovery_.handoff_timeout}),
+                          .fails = random_.one_in(2)};
+  trouble.lands = !trouble.fails || random_.one_in(2);
+  trouble_transfers(trouble);
+  const std::string fate = trouble.lands ? fmt::format("land up to {} s late", in_seconds(trouble.delay))  //
                                          : "never land";
-  return fmt::format("transfers {}{}", weather.fails ? "fail and " : "", fate);
+  return fmt::format("transfers {}{}", trouble.fails ? "fail and " : "", fate);
 }
 
 void Faults::note_delay(Duration duration) {

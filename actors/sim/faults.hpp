@@ -23,7 +23,7 @@ class Faults {
   void overflow_next_step(Process& rank);
   void cut_link(Process& one, Process& other);
   void stall_link(Process& from, Process& to, Duration duration);
-  void trouble_transfers(const Weather& weather);
+  void trouble_transfers(const TransferTrouble& trouble);
   void hang_disk(Duration duration);
   void fill_disk(Duration duration);
 

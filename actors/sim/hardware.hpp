@@ -12,9 +12,10 @@
 namespace baton::sim {
 
 class Device;
+class FakeKvLink;
 
 // What becomes of the transfers that start during a spell of trouble.
-struct Weather {
+struct TransferTrouble {
   Time until{};
   Duration delay{};
   bool fails = false;  // The sender is told so at once.
@@ -26,9 +27,11 @@ struct Hardware {
   ToyModel model;
   StepTime prompt_step;
   StepTime decode_step;
-  Duration longest_copy{};  // To or from the host.
-  Weather weather;
+  Duration shortest_copy{};  // To or from the host tier.
+  Duration longest_copy{};
+  TransferTrouble trouble;
   std::map<const Process*, Device*> devices;  // Only for looking up.
+  std::map<std::string, FakeKvLink*> links;   // By address.
   std::function<void(Process&)> on_poison;
   std::set<std::string, std::less<>> groups_of_other_numerics;
   bool on_gpus = false;

@@ -116,9 +116,10 @@ void Machine::spawn_first_actors(Process& process) {
 
 void Machine::report_start(const Process& process) {
   msg::Started started;
-  started.set_warms_up(scenario_.on_gpus && process.id.name() != front_name &&
-                       process.id.name() != hicache_name);
+  const bool is_rank = process.id.name() != front_name && process.id.name() != hicache_name;
+  started.set_warms_up(scenario_.on_gpus && is_rank);
   *started.mutable_member() = msg::about<msg::Member>(process.id);
+  if (is_rank) started.mutable_member()->set_kv_address(hardware_.device_of(process.id).link().address());
   world_.outbox(Ref<Accepts<>>(process.id, process.id.name()).address)
       ->send(supervisor_of(process.id), std::move(started));
 }

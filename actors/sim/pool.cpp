@@ -39,8 +39,8 @@ void Pool::close(const msg::Attempt& attempt) {
   held_.erase(attempt);
 }
 
-std::uint64_t Pool::lend(int page, bool will_be_written) {
-  return will_be_written ? reuse(page, "a fetch").use : pages_.at(page).use;
+void Pool::lend(int page, Borrower borrower, bool will_be_written) {
+  loans_[borrower].push_back(will_be_written ? reuse(page, "a fetch").use : pages_.at(page).use);
 }
 
 std::span<const Cell> Pool::read(int page, const msg::Attempt& attempt) {
@@ -56,7 +56,11 @@ std::span<Cell> Pool::write(int page, const msg::Attempt& attempt) {
       fmt::format("{} wrote page {} of {}, which it only shares", name_of(attempt), page, rank_));
 }
 
-std::span<Cell> Pool::borrow(int page, std::uint64_t use) {
+std::span<Cell> Pool::borrow(int page, Borrower borrower) {
+  std::deque<std::uint64_t>& loans = loans_[borrower];
+  demand(!loans.empty(), "a copy touched page {} of {} unasked", page, rank_);
+  const std::uint64_t use = loans.front();
+  loans.pop_front();
   demand(pages_.at(page).use == use, "a copy touched page {} of {} after it was reused", page, rank_);
   return pages_[page].cells;
 }

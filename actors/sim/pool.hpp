@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <optional>
 #include <set>
@@ -15,6 +16,9 @@ namespace baton::sim {
 
 class Pool {
  public:
+  // Who uses a page that no attempt holds. Each uses its pages in the order in which they were lent to it.
+  enum class Borrower : std::uint8_t { step, host_copy };
+
   Pool(std::string rank, int pages, int kv_heads);
 
   // These five are called as the leader's order arrives, however much work is still queued on the device.
@@ -23,13 +27,13 @@ class Pool {
   // As `give`, but the page keeps what a fetch has put there.
   void give_filled(int page, const msg::Attempt& attempt);
   void close(const msg::Attempt& attempt);
-  // For a copy to or from the host or a snapshot. Returns what that has to show for each page.
-  std::uint64_t lend(int page, bool will_be_written);
+  // For a copy to or from the host tier or a state checkpoint.
+  void lend(int page, Borrower borrower, bool will_be_written);
 
-  // Of one page, by token and then by head.
+  // A page's cells, by token and then by head. Each throws BrokenPromise if the page is not the caller's.
   std::span<const Cell> read(int page, const msg::Attempt& attempt);
   std::span<Cell> write(int page, const msg::Attempt& attempt);
-  std::span<Cell> borrow(int page, std::uint64_t use);
+  std::span<Cell> borrow(int page, Borrower borrower);
 
  private:
   struct Page {
@@ -46,6 +50,7 @@ class Pool {
   int kv_heads_;
   std::vector<Page> pages_;
   std::map<msg::Attempt, std::vector<int>> held_;
+  std::map<Borrower, std::deque<std::uint64_t>> loans_;  // The `use` that each lent page had then.
 };
 
 }  // namespace baton::sim

@@ -96,7 +96,7 @@ void Simulation::demand_nothing_held() {
     const Audit audit = run_until_whole();
     int buffers = audit.staging_buffers + audit.cache_copies;
     for (const auto& [rank, device] : machine_.hardware().devices) {
-      buffers += rank->is_alive() ? device->transfer_worker().buffers_in_use() : 0;
+      buffers += rank->is_alive() ? device->link().buffers_in_use() : 0;
     }
     if (audit.live_requests == 0 && audit.leased_pages == 0 && buffers == 0) return;
     demand(!is_last_chance,
@@ -109,7 +109,7 @@ void Simulation::demand_largest_request_served() {
   const RequestLimits limits = request_limits(scenario_.groups);
   const int max_new_tokens = std::min(limits.total_tokens - limits.prompt_tokens, 3);
   // The probe evicts whole pools, and slow copies of those alone can take longer than the shortest max_wait.
-  machine_.hardware().longest_copy = {};
+  machine_.hardware().shortest_copy = machine_.hardware().longest_copy = {};
   Client& probe =
       add_client(plain_request("the probe", limits.prompt_tokens, max_new_tokens, world_.random()));
   probe.ask();

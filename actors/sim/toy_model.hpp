@@ -17,6 +17,7 @@ using Cell = std::uint64_t;
 struct ToyModel {
   static constexpr int page_tokens = 4;
   static constexpr int vocabulary = 1 << 16;
+  static constexpr model::Token end_token = 0;
   // A prompt that starts with one of these kills the rank that prefills it, or the one that decodes it.
   static constexpr model::Token poison_for_prefill = vocabulary;
   static constexpr model::Token poison_for_decode = vocabulary + 1;
@@ -45,12 +46,11 @@ struct ToyModel {
     return mix(mix(token) + 64 * static_cast<std::uint64_t>(position) + kv_head) & ~other_bit;
   }
 
-  // What a page of the state holds for a head after these tokens.
-  static Cell state(std::span<const model::Token> tokens, int page, int kv_head) {
-    Cell running = page;
-    for (const model::Token token : tokens) running = mix(running + token + kv_head);
-    return running;
-  }
+  // Where a position's cell for a head is in its page.
+  int index_of(int position, int kv_head) const { return position % page_tokens * kv_heads + kv_head; }
+
+  // A head's state after one more token, which left this cell.
+  static Cell next_state(Cell state, Cell cell) { return mix(state + (cell & ~other_bit)); }
 
   // A query head's share of the sum that decides the next token. Shares add up in any order.
   static std::uint64_t read(Cell cell, int position, int query_head) {
@@ -67,11 +67,11 @@ struct ToyModel {
     return sum;
   }
 
+  // One token in 32 is the end token.
   static model::Token sample(std::uint64_t sum, std::uint64_t seed) {
-    return static_cast<model::Token>(mix(sum + mix(seed)) % vocabulary);
+    const auto token = static_cast<model::Token>(mix(sum + mix(seed)) % vocabulary);
+    return token % 32 == 0 ? end_token : token;
   }
-
-  static bool is_end(model::Token token) { return token % 32 == 0; }
 };
 
 }  // namespace baton::sim

@@ -13,6 +13,10 @@
 namespace baton::actors {
 namespace {
 
+// How often a running step is checked for its end. A GPU has its next step queued meanwhile, so this delays
+// tokens and not steps.
+constexpr std::chrono::microseconds poll_interval{100};
+
 // A GPU's kernels are checked before its weights load, so that a wrong one shows at once. The check has a
 // device of its own, with which all its memory goes.
 RankHardware checked_hardware(const msg::Process& self, const model::Spec& spec,
@@ -43,10 +47,10 @@ DeviceEdge::DeviceEdge(std::unique_ptr<Outbox> outbox, const model::Weights& wei
       runner_(*hardware_.device, collective_.get(), weights, cache_, settings.shard, settings.limits),
       grammars_(settings.model_folder, weights.spec().vocab_size,
                 [this](std::function<void()> load) { loads_.push(std::move(load)); }),
-      model_worker_(*outbox_, runner_, collective_.get(), settings.layout.page_tokens, grammars_,
-                    weights.spec().vocab_size),
-      transfer_worker_(*outbox_, *hardware_.device, *hardware_.link, cache_, settings.shard,
-                       PinnedHostPool(host, hardware_.gpu)) {
+      backend_(runner_, collective_.get(), grammars_, vocab_size_, settings.layout.page_tokens),
+      model_worker_(*outbox_, backend_),
+      kv_memory_(*hardware_.device, cache_, PinnedHostPool(host, hardware_.gpu)),
+      transfer_worker_(*outbox_, kv_memory_, *hardware_.link, settings.shard) {
   *member_.mutable_process() = outbox_->process();
   member_.set_kv_address(transfer_worker_.address());
   member_.set_kv_message_bytes(staging_kv_bytes(settings.layout));
@@ -54,7 +58,7 @@ DeviceEdge::DeviceEdge(std::unique_ptr<Outbox> outbox, const model::Weights& wei
 
   start_thread("baton-steps", [this] {
     if (model_worker_.has_running_steps()) {
-      steps_.wait_at_most(ModelWorker::poll_interval);
+      steps_.wait_at_most(poll_interval);
     } else {
       steps_.wait();
     }
@@ -72,13 +76,24 @@ DeviceEdge::DeviceEdge(std::unique_ptr<Outbox> outbox, const model::Weights& wei
   });
 }
 
+void DeviceEdge::on(const msg::RunStep& step) {
+  steps_.push([this, step] {
+    model_worker_.report_finished_steps();
+    while (!model_worker_.can_start(step)) {
+      std::this_thread::sleep_for(poll_interval);
+      model_worker_.report_finished_steps();
+    }
+    model_worker_.on(step);
+  });
+}
+
 void DeviceEdge::on(const msg::WarmUp& order) {
   steps_.push([this, order] {
     spdlog::info("warming up, and checking for same bits");
-    model_worker_.connect(order.members());
+    backend_.connect(order.members());
     msg::WarmedUp warmed;
     warmed.set_batch_variance(model::warm_up(runner_, cache_, limits_, vocab_size_));
-    if (collective_) collective_->take_waiting_time();  // It is no part of the first step's.
+    backend_.take_waiting_time();  // The warm-up's waiting must not count for the first step.
     outbox_->send(executor(outbox_->process()), std::move(warmed));
   });
 }

@@ -5,9 +5,11 @@
 #include <functional>
 #include <memory>
 
+#include "actors/rank/executor/device_kv_memory.hpp"
 #include "actors/rank/executor/kv_transfer_worker.hpp"
 #include "actors/rank/executor/model_worker.hpp"
 #include "actors/rank/executor/rank_hardware.hpp"
+#include "actors/rank/executor/runner_backend.hpp"
 #include "actors/runtime/task_queue.hpp"
 #include "model/forward/runner.hpp"
 
@@ -29,7 +31,7 @@ class DeviceEdge {
   DeviceEdge(std::unique_ptr<Outbox> outbox, const model::Weights& weights, const HostPool& host,
              const DeviceSettings& settings);
 
-  // Where its peers reach it.
+  // The addresses at which other ranks reach this one.
   const msg::Member& member() const { return member_; }
   bool warms_up() const { return hardware_.gpu != nullptr; }
 
@@ -44,6 +46,7 @@ class DeviceEdge {
     transfer_worker_.wake();
   }
 
+  void on(const msg::RunStep& step);
   void on(const msg::WarmUp& order);
   void on(const msg::Probe& probe);
 
@@ -59,7 +62,9 @@ class DeviceEdge {
   model::KvCache cache_;
   model::Runner runner_;
   model::GrammarLibrary grammars_;
+  RunnerBackend backend_;
   ModelWorker model_worker_;
+  DeviceKvMemory kv_memory_;
   KvTransferWorker transfer_worker_;
   msg::Member member_;
   TaskQueue steps_;

@@ -22,18 +22,13 @@ std::size_t KvTransferWorker::buffer_bytes(const model::CacheLayout& layout) {
   return kv_offset + staging_kv_bytes(layout);
 }
 
-KvTransferWorker::KvTransferWorker(Outbox& outbox, kernels::Device& device, kernels::KvLink& link,
-                                   model::KvCache& cache, model::Shard shard, PinnedHostPool host)
-    : outbox_(outbox), device_(device), cache_(cache), shard_(shard), host_(std::move(host)), link_(link) {}
-
 void KvTransferWorker::on(const msg::SendKv& send) {
   const msg::KvHeader& header = send.header();
-  const auto parts = model::handoff_parts(cache_.layout(), shard_, {send.target_rank(), send.target_tp()});
-  const std::size_t bytes = model::handoff_bytes(cache_.layout(), parts, header.tokens());
+  const auto parts = model::handoff_parts(memory_.layout(), shard_, {send.target_rank(), send.target_tp()});
+  const std::size_t bytes = model::handoff_bytes(memory_.layout(), parts, header.tokens());
   kernels::SendBuffer buffer = link_.try_acquire_for(send.target_address()).value();
   write_header(header, buffer);
-  cache_.gather(parts, as_span(send.pages()), header.first_token(), header.tokens(),
-                buffer.bytes().subspan(kv_offset, bytes));
+  memory_.gather(header, parts, as_span(send.pages()), buffer.bytes().subspan(kv_offset, bytes));
   report_copied(header);
   targets_[send.transfer()] = header.target().name();
   link_.send(send.target_address(), std::move(buffer), kv_offset + bytes, send.transfer());
@@ -42,9 +37,9 @@ void KvTransferWorker::on(const msg::SendKv& send) {
 void KvTransferWorker::on(const msg::StoreKv& store) {
   const msg::KvHeader& header = store.header();
   const auto parts =
-      model::handoff_parts(cache_.layout(), {header.source_rank(), header.source_tp()}, shard_);
+      model::handoff_parts(memory_.layout(), {header.source_rank(), header.source_tp()}, shard_);
   const auto kv = landed_.at(store.buffer()).bytes().subspan(kv_offset);
-  cache_.scatter(parts, as_span(store.pages()), header.first_token(), header.tokens(), kv);
+  memory_.scatter(header, parts, as_span(store.pages()), kv);
   landed_.erase(store.buffer());
   report_copied(header);
 }
@@ -67,8 +62,8 @@ void KvTransferWorker::copy_once_with_host() {
   host_copies_.pop_front();
   if (!host_copies_.empty()) wake();
   for (int index = 0; index < copy.pages_size(); ++index) {
-    const std::span<std::byte> slot = host_.slot(copy.slots(index));
-    copy.to_host() ? cache_.save(copy.pages(index), slot) : cache_.load(copy.pages(index), slot);
+    const std::int32_t page = copy.pages(index);
+    copy.to_host() ? memory_.save(page, copy.slots(index)) : memory_.load(page, copy.slots(index));
   }
   msg::PagesCopied copied;
   copied.set_ticket(copy.ticket());
@@ -84,7 +79,7 @@ void KvTransferWorker::write_header(const msg::KvHeader& header, const kernels::
   const bool fits = header.SerializeToArray(&bytes[1], kv_offset - 1);
   assert(fits);
   if (link_.is_on_gpu(buffer)) {
-    device_.scatter(bytes, std::array{buffer.bytes().first(kv_offset)});
+    memory_.copy_to_device(bytes, buffer.bytes().first(kv_offset));
   } else {
     std::ranges::copy(bytes, buffer.bytes().begin());
   }
@@ -94,7 +89,7 @@ bool KvTransferWorker::read_header(const kernels::ReceivedBuffer& buffer, msg::K
   if (buffer.bytes().size() < kv_offset) return false;
   std::array<std::byte, kv_offset> bytes{};
   if (link_.is_on_gpu(buffer)) {
-    device_.gather(std::array{buffer.bytes().first(kv_offset)}, bytes);
+    memory_.copy_from_device(buffer.bytes().first(kv_offset), bytes);
   } else {
     std::ranges::copy(buffer.bytes().first(kv_offset), bytes.begin());
   }

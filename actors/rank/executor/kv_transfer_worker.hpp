@@ -1,6 +1,8 @@
-// Moves KV between a rank's pool and its staging buffers, between those and its peers', and between the pool
-// and the host tier.
-// All its calls but wake() come from one thread.
+// The KV transfer worker: sends a rank's KV to other ranks, stores the KV that they send, and copies pages to
+// and from the host tier. KV always passes through the link's staging buffers.
+//
+// It has no thread. A rank's device edge makes every call but wake() from one thread, and so does the
+// simulator.
 #pragma once
 
 #include <deque>
@@ -8,9 +10,8 @@
 #include <string>
 
 #include "actors/protocol/addresses.hpp"
-#include "actors/rank/executor/pinned_host_pool.hpp"
+#include "actors/rank/executor/kv_memory.hpp"
 #include "kernels/transport/kv_link.hpp"
-#include "model/cache/kv_cache.hpp"
 
 namespace baton::actors {
 
@@ -21,8 +22,8 @@ class KvTransferWorker {
   // What each of the link's buffers must hold.
   static std::size_t buffer_bytes(const model::CacheLayout& layout);
 
-  KvTransferWorker(Outbox& outbox, kernels::Device& device, kernels::KvLink& link, model::KvCache& cache,
-                   model::Shard shard, PinnedHostPool host);
+  KvTransferWorker(Outbox& outbox, KvMemory& memory, kernels::KvLink& link, model::Shard shard)
+      : outbox_(outbox), memory_(memory), link_(link), shard_(shard) {}
 
   std::string address() const { return link_.address(); }
 
@@ -32,10 +33,10 @@ class KvTransferWorker {
   void on(const msg::ForgetPeers& forget);
   void on(const msg::CopyPages& copy);
 
-  // Those to and from the host take turns with all else, so that a backlog of them delays no hand-off.
+  // Carries out the oldest CopyPages. Doing one at a time lets hand-offs pass a backlog of them.
   void copy_once_with_host();
 
-  // Sleeps until the link has news, which goes to the executor, or until wake().
+  // Sleeps until the link has events, which it reports to the executor, or until wake().
   void wait();
   void wake() { link_.wake(); }
 
@@ -47,12 +48,10 @@ class KvTransferWorker {
   void report_copied(const msg::KvHeader& header);
 
   Outbox& outbox_;
-  kernels::Device& device_;
-  model::KvCache& cache_;
-  model::Shard shard_;
-  PinnedHostPool host_;
+  KvMemory& memory_;
   kernels::KvLink& link_;
-  std::map<std::uint64_t, std::string> targets_;             // Of the transfers under way, by name.
+  model::Shard shard_;
+  std::map<std::uint64_t, std::string> targets_;  // The name of the rank that each open transfer goes to.
   std::map<std::uint64_t, kernels::ReceivedBuffer> landed_;  // Until the executor says what to do with them.
   std::deque<msg::CopyPages> host_copies_;
   std::uint64_t landings_ = 0;

@@ -2,42 +2,27 @@
 
 #include <algorithm>
 #include <cassert>
-#include <thread>
+#include <utility>
 
 namespace baton::actors {
-
-ModelWorker::ModelWorker(Outbox& outbox, model::Runner& runner, TimedCollective* collective, int page_tokens,
-                         model::GrammarLibrary& grammars, int vocab_size)
-    : outbox_(outbox),
-      runner_(runner),
-      collective_(collective),
-      page_tokens_(page_tokens),
-      grammars_(grammars),
-      vocab_size_(vocab_size) {}
-
-void ModelWorker::connect(const google::protobuf::RepeatedPtrField<msg::Member>& members) {
-  if (collective_ == nullptr || std::exchange(is_connected_, true)) return;
-  std::vector<std::string> addresses;
-  for (const msg::Member& member : members) addresses.push_back(member.collective_address());
-  collective_->connect(addresses);
-}
 
 void ModelWorker::on(const msg::OpenSequence& open) {
   Options options = unpack_options(open.job().options());
   const model::LogitsOptions logits_options =
-      std::exchange(options.logits_options, {});  // A grammar is large.
+      std::exchange(options.logits_options, {});  // Not kept, since a grammar is large.
   model::LogitsProcessor logits_processor(
       logits_options,
-      logits_options.grammar.empty() ? nullptr : grammars_.follow(logits_options.grammar, options.end_tokens),
-      options.end_tokens, options.prompt_tokens, vocab_size_);
-  sequences_[open.job().attempt()] = std::make_shared<ModelSequence>(
-      ModelSequence{.tokens = unpack_tokens(open.job().tokens()),
-                    .pages = {open.pages().begin(), open.pages().end()},
-                    .state = {open.state_pages().begin(), open.state_pages().end()},
-                    .options = options,
-                    .seed = open.job().seed(),
-                    .keys = {{options.page_secret, page_tokens_}, options.root_key, open.job().keys()},
-                    .logits_processor = std::move(logits_processor)});
+      logits_options.grammar.empty() ? nullptr
+                                     : backend_.follow_grammar(logits_options.grammar, options.end_tokens),
+      options.end_tokens, options.prompt_tokens, backend_.vocab_size());
+  sequences_[open.job().attempt()] = std::make_shared<ModelSequence>(ModelSequence{
+      .tokens = unpack_tokens(open.job().tokens()),
+      .pages = {open.pages().begin(), open.pages().end()},
+      .state = {open.state_pages().begin(), open.state_pages().end()},
+      .options = options,
+      .seed = open.job().seed(),
+      .keys = {{options.page_secret, backend_.page_tokens()}, options.root_key, open.job().keys()},
+      .logits_processor = std::move(logits_processor)});
 }
 
 void ModelWorker::on(const msg::StartDecode& start) {
@@ -47,13 +32,11 @@ void ModelWorker::on(const msg::StartDecode& start) {
 }
 
 void ModelWorker::on(const msg::RunStep& step) {
-  for (report_finished_steps(); !can_start(step); report_finished_steps()) {
-    std::this_thread::sleep_for(poll_interval);
-  }
-  if (running_.empty()) oldest_began_ = Clock::now();
+  assert(can_start(step));
+  if (running_.empty()) oldest_began_ = backend_.now();
   std::vector<model::Row> rows;
   for (const msg::Row& planned : step.rows()) rows.push_back(row_for(planned));
-  runner_.start(rows);
+  backend_.start(rows);
 
   auto& [done, samples, scores, attempts] = running_.emplace_back();
   for (int index = 0; index < step.rows_size(); ++index) {
@@ -71,16 +54,15 @@ void ModelWorker::on(const msg::RunStep& step) {
   report_finished_steps();
 }
 
-// Steering that reads a sequence's tokens has to wait for the last of them.
 bool ModelWorker::can_start(const msg::RunStep& step) const {
-  return runner_.can_queue_step() && std::ranges::none_of(step.rows(), [this](const msg::Row& planned) {
+  return backend_.can_queue_step() && std::ranges::none_of(step.rows(), [this](const msg::Row& planned) {
            const ModelSequence& sequence = *sequences_.at(planned.attempt());
            return sequence.logits_processor.reads_tokens() && sequence.tokens.back() < 0;
          });
 }
 
 void ModelWorker::report_finished_steps() {
-  while (const auto results = runner_.try_finish()) {
+  while (const auto results = backend_.try_finish()) {
     Step& step = running_.front();
     std::span scored = std::span(*results).subspan(step.samples.size());
     for (const auto& [sequence, count] : step.scores) {
@@ -92,12 +74,11 @@ void ModelWorker::report_finished_steps() {
       const model::SampledToken& sampled = results->at(done.tokens_size());
       *done.add_tokens() = finish_sample(pending, sampled);
     }
-    for (const int row : runner_.overflowed_rows()) *done.add_overflowed() = step.rows[row];
+    for (const int row : backend_.overflowed_rows()) *done.add_overflowed() = step.rows[row];
     running_.pop_front();
-    const Clock::time_point began = std::exchange(oldest_began_, Clock::now());
-    done.set_duration((oldest_began_ - began) / std::chrono::microseconds(1));
-    if (collective_ != nullptr)
-      done.set_waited(collective_->take_waiting_time() / std::chrono::microseconds(1));
+    const Time began = std::exchange(oldest_began_, backend_.now());
+    done.set_duration((oldest_began_ - began).count());
+    done.set_waited(backend_.take_waiting_time().count());
     outbox_.send(executor(outbox_.process()), std::move(done));
   }
 }
@@ -136,7 +117,7 @@ model::Row ModelWorker::row_for(const msg::Row& planned) {
           .scoring = scoring_for(sequence, planned)};
 }
 
-// A sequence that is longer than its prompt has had its first token, and the scores with it.
+// A sequence that is longer than its prompt has had its first token, and the prompt's logprobs went with it.
 model::Scoring ModelWorker::scoring_for(const ModelSequence& sequence, const msg::Row& planned) {
   const Options& options = sequence.options;
   if (!options.score_from || std::ssize(sequence.tokens) > options.prompt_tokens) return {};

@@ -1,4 +1,4 @@
-// Steered and scored requests, from their sealed options to their sealed tokens.
+// Requests with penalties, grammars and prompt logprobs, from their OpenSequence to their StepDone.
 #include "actors/rank/executor/model_worker.hpp"
 
 #include <doctest/doctest.h>
@@ -8,6 +8,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "actors/rank/executor/runner_backend.hpp"
 #include "model/text/grammar/grammar_compiler.hpp"
 #include "tests/model/checkpoints.hpp"
 #include "tests/model/text/grammar/tags.hpp"
@@ -78,7 +79,8 @@ Tokens joined(Tokens first, const Tokens& second) {
 std::vector<msg::Token> run(Options options, const Attempt& attempt) {
   Model& model = tiny_model();
   SampledTokens sampled;
-  ModelWorker model_worker(sampled, model.runner, nullptr, 32, model.grammars, vocab_size);
+  RunnerBackend backend(model.runner, nullptr, model.grammars, vocab_size, 32);
+  ModelWorker model_worker(sampled, backend);
   options.prompt_tokens = static_cast<int>(prompt.size());
   msg::OpenSequence open;
   *open.mutable_job()->mutable_tokens() = pack_tokens(joined(prompt, attempt.emitted));

@@ -83,7 +83,7 @@ BUGS = {
         "if (!slot) break;",
         "is wrong",
     ),
-    "a hit does not restore its snapshot": Bug(
+    "a hit does not restore its state checkpoint": Bug(
         "actors/rank/scheduler.cpp",
         "if (held.position != sequence.planned) continue;",
         "if (held.position != sequence.planned || !held.is_new) continue;",
@@ -94,6 +94,18 @@ BUGS = {
         "  scheduler_.find(attempt)->is_uncached = true;\n",
         "",
         "NaN",
+    ),
+    "the model worker forgets a sequence's new pages": Bug(
+        "actors/rank/executor/model_worker.cpp",
+        "planned.new_pages().begin(), planned.new_pages().end()",
+        "planned.new_pages().end(), planned.new_pages().end()",
+        "too few pages",
+    ),
+    "the KV transfer worker keeps a buffer that it should drop": Bug(
+        "actors/rank/executor/kv_transfer_worker.cpp",
+        "landed_.erase(drop.buffer());",
+        "",
+        "staging buffers",
     ),
     "a save that was given up counts as done": Bug(
         "actors/rank/hicache_link.cpp",

@@ -1,0 +1,180 @@
+#include "actors/sim/fake_model.hpp"
+
+#include "actors/protocol/payload.hpp"
+#include "actors/sim/device.hpp"
+#include "actors/sim/promise.hpp"
+
+namespace baton::sim {
+
+FakeModel::FakeModel(Hardware& hardware, Process& process, Pool& pool, model::Shard shard, Thread& thread,
+                     Action on_finish)
+    : hardware_(hardware),
+      clock_(hardware.world.clock()),
+      process_(process),
+      pool_(pool),
+      shard_(shard),
+      thread_(thread),
+      on_finish_(std::move(on_finish)) {}
+
+void FakeModel::note_open(const msg::OpenSequence& open) {
+  const std::string secret = unpack_options(open.job().options()).page_secret;
+  requests_[open.job().attempt()] = {
+      .first_token = unpack_tokens(open.job().tokens()).front(),
+      .may_read_other_numerics = secret.find(ToyModel::other_numerics) != std::string::npos ||
+                                 has_other_numerics(process_.id) ||
+                                 (!open.sources().empty() && has_other_numerics(open.sources(0).process()))};
+}
+
+void FakeModel::connect(const Members& members) {
+  if (!group_.empty()) return;
+  for (const msg::Member& member : members) group_.push_back(&hardware_.device_of(member.process()).model());
+}
+
+void FakeModel::start(std::span<const model::Row> rows) {
+  for (int index = 0; index < std::ssize(rows); ++index) {
+    const model::Row& row = rows[index];
+    const msg::Row& planned = order_->rows(index);
+    rows_.push_back({row, {row.tokens.begin(), row.tokens.end()}, planned.attempt(), planned.is_prompt()});
+  }
+  if (will_stick_) {
+    waits_for_gpu_ = hardware_.on_gpus;
+    process_.busy_threads += waits_for_gpu_ ? 1 : 0;
+    return;
+  }
+  const StepTime& speed = rows_.back().is_prompt ? hardware_.prompt_step : hardware_.decode_step;
+  Microseconds exact = speed.base;
+  for (const model::Row& row : rows) exact += std::ssize(row.tokens) * speed.per_token;
+  const auto duration = std::chrono::round<Duration>(exact);
+  thread_.work(clock_.between(duration, duration * 5 / 4) + std::exchange(slowed_by_, {}),
+               [this] { compute(); });
+}
+
+void FakeModel::compute() {
+  Sums share;
+  for (const AttemptRow& row : rows_) {
+    if (is_poison(row)) return hardware_.on_poison(process_);
+    copy_state(row, row.restore_from, false);
+    copy_state(row, row.save_to, true);
+    write_kv(row);
+    advance_state(row);
+    if (row.sampling != nullptr) share.push_back(read_kv(row));
+  }
+  if (will_overflow_) overflow(rows_.front());
+  share.push_back(std::exchange(will_overflow_, false) ? 1 : 0);
+  for (FakeModel* rank : group_) {
+    clock_.after(clock_.moment(), rank->process_,
+                 [rank, step = steps_done_, share] { rank->add_share(step, share); });
+  }
+}
+
+bool FakeModel::is_poison(const AttemptRow& row) const {
+  const model::Token poison = row.is_prompt ? ToyModel::poison_for_prefill : ToyModel::poison_for_decode;
+  return shard_.rank == shard_.tp - 1 && requests_.at(row.attempt).first_token == poison;
+}
+
+void FakeModel::copy_state(const AttemptRow& row, std::span<const std::int32_t> checkpoint, bool saves) {
+  for (std::size_t index = 0; index < checkpoint.size(); ++index) {
+    const auto own = pool_.write(row.state[index], row.attempt);
+    const auto kept = pool_.borrow(checkpoint[index], Pool::Borrower::step);
+    std::ranges::copy(saves ? own : kept, (saves ? kept : own).begin());
+  }
+}
+
+void FakeModel::write_kv(const AttemptRow& row) {
+  const ToyModel& toy = hardware_.model;
+  demand(std::ssize(row.pages) * ToyModel::page_tokens >= row.end_position(),
+         "request {} has too few pages on {}", row.attempt.request(), process_.id.name());
+  const model::Range heads = model::kv_heads_of(shard_, toy.query_heads, toy.kv_heads);
+  const Cell mark = has_other_numerics(process_.id) ? ToyModel::other_bit : 0;
+  for (int position = row.first_position; position < row.end_position(); ++position) {
+    const auto page = pool_.write(row.pages[position / ToyModel::page_tokens], row.attempt);
+    for (int head = heads.first; head < heads.end(); ++head) {
+      page[toy.index_of(position, head)] =
+          ToyModel::cell(row.own_tokens[position - row.first_position], position, head) | mark;
+    }
+  }
+}
+
+void FakeModel::advance_state(const AttemptRow& row) {
+  const ToyModel& toy = hardware_.model;
+  const model::Range heads = model::kv_heads_of(shard_, toy.query_heads, toy.kv_heads);
+  const bool has_state = row.first_position > 0 && !requests_.at(row.attempt).has_overflowed;
+  for (int page = 0; page < toy.state_pages; ++page) {
+    const auto cells = pool_.write(row.state[page], row.attempt);
+    for (int head = heads.first; head < heads.end(); ++head) {
+      demand(!has_state || cells[head] == state_at(row, row.first_position, page, head),
+             "the state of request {} is wrong on {}", row.attempt.request(), process_.id.name());
+      cells[head] = state_at(row, row.end_position(), page, head);
+    }
+  }
+}
+
+// The toy model's state is a hash of all the KV before that position.
+Cell FakeModel::state_at(const AttemptRow& row, int position, int state_page, int head) {
+  Cell state = state_page;
+  for (int first = 0; first < position; first += ToyModel::page_tokens) {
+    const auto page = pool_.read(row.pages[first / ToyModel::page_tokens], row.attempt);
+    for (int at = first; at < std::min(position, first + ToyModel::page_tokens); ++at) {
+      state = ToyModel::next_state(state, page[hardware_.model.index_of(at, head)]);
+    }
+  }
+  return state;
+}
+
+void FakeModel::overflow(const AttemptRow& row) {
+  requests_.at(row.attempt).has_overflowed = true;
+  const int page = row.pages[row.first_position / ToyModel::page_tokens];
+  std::ranges::fill(pool_.write(page, row.attempt), ToyModel::nan);
+}
+
+bool FakeModel::has_other_numerics(const msg::Process& rank) const {
+  return hardware_.groups_of_other_numerics.contains(group_of(rank));
+}
+
+std::uint64_t FakeModel::read_kv(const AttemptRow& row) {
+  const ToyModel& toy = hardware_.model;
+  const model::Range heads = model::units_of(shard_, toy.query_heads);
+  const int end = row.end_position();
+  std::uint64_t sum = 0;
+  bool has_nan = false;
+  Cell all_bits = 0;
+  for (int first = 0; first < end; first += ToyModel::page_tokens) {
+    const auto page = pool_.read(row.pages[first / ToyModel::page_tokens], row.attempt);
+    for (int head = heads.first; head < heads.end(); ++head) {
+      const int kv_head = toy.kv_head_of(head);
+      for (int position = first; position < std::min(end, first + ToyModel::page_tokens); ++position) {
+        const Cell cell = page[toy.index_of(position, kv_head)];
+        sum += ToyModel::read(cell, position, head);
+        has_nan = has_nan || cell == ToyModel::nan;
+        all_bits |= cell;
+      }
+    }
+  }
+  const Request& request = requests_.at(row.attempt);
+  demand(request.has_overflowed || !has_nan, "request {} read another's NaN on {}", row.attempt.request(),
+         process_.id.name());
+  demand(has_nan || request.may_read_other_numerics || (all_bits & ToyModel::other_bit) == 0,
+         "request {} hit a page of other numerics on {}", row.attempt.request(), process_.id.name());
+  return sum;
+}
+
+void FakeModel::add_share(std::uint64_t step, const Sums& share) {
+  AllReduce& reduce = all_reduces_[step];
+  if (++reduce.shares == 1) reduce.sums.resize(share.size());
+  demand(reduce.sums.size() == share.size(), "the ranks of {} ran different steps", group_of(process_.id));
+  for (std::size_t row = 0; row < share.size(); ++row) reduce.sums[row] += share[row];
+  if (reduce.shares == shard_.tp) finish_step(all_reduces_.extract(step).mapped().sums);
+}
+
+void FakeModel::finish_step(const Sums& sums) {
+  std::vector<model::SampledToken>& tokens = finished_.emplace();
+  for (const AttemptRow& row : rows_) {
+    if (row.sampling != nullptr) tokens.push_back({.token = ToyModel::sample(sums[tokens.size()], row.seed)});
+  }
+  overflowed_rows_ = sums.back() > 0 ? std::vector{0} : std::vector<int>();
+  rows_.clear();
+  steps_done_ += 1;
+  on_finish_();
+}
+
+}  // namespace baton::sim
