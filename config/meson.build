@@ -4,7 +4,6 @@ config = declare_dependency(
   link_with: static_library(
     'config',
     'config.cpp',
-    'keys.cpp',
     'nearest.cpp',
     'nodes.cpp',
     'path.cpp',

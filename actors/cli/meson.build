@@ -19,6 +19,7 @@ commands = static_library(
   'replay.cpp',
   'serve/api_keys.cpp',
   'serve/cluster_port.cpp',
+  'serve/key_files.cpp',
   'serve/listener.cpp',
   'serve/log_format.cpp',
   'serve/logging.cpp',

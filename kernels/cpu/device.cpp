@@ -6,12 +6,12 @@
 #include <algorithm>
 
 #include "kernels/cpu/expert_groups.hpp"
-#include "kernels/cpu/host_device.hpp"
 #include "kernels/cpu/indexer_top_k.hpp"
 #include "kernels/cpu/sampler.hpp"
 #include "kernels/cpu/scalar/scalar.hpp"
 #include "kernels/cpu/scratch.hpp"
 #include "kernels/cpu/thread_pool.hpp"
+#include "kernels/host_device.hpp"
 
 namespace baton::kernels {
 namespace cpu {

@@ -5,7 +5,7 @@
 #include <thread>
 #include <utility>
 
-#include "kernels/cpu/host_device.hpp"
+#include "kernels/host_device.hpp"
 
 namespace baton::kernels {
 namespace {

@@ -5,8 +5,8 @@
 #include <numeric>
 #include <vector>
 
-#include "kernels/cpu/host_device.hpp"
 #include "kernels/cpu/scalar/scalar.hpp"
+#include "kernels/host_device.hpp"
 #include "kernels/reference/mla.hpp"
 #include "kernels/reference/sampling.hpp"
 

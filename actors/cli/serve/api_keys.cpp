@@ -2,7 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
-#include "config/keys.hpp"
+#include "actors/cli/serve/key_files.hpp"
 
 namespace baton::cli {
 

@@ -1,4 +1,4 @@
-#include "kernels/cpu/host_device.hpp"
+#include "kernels/host_device.hpp"
 
 #ifdef __SSE2__
 #include <emmintrin.h>

@@ -1,4 +1,4 @@
-#include "config/keys.hpp"
+#include "actors/cli/serve/key_files.hpp"
 
 #include <fmt/core.h>
 
