@@ -11,7 +11,7 @@ config = declare_dependency(
     'schema.cpp',
     'value.cpp',
     include_directories: root,
-    dependencies: [toml, fmt, json, dependency('libutf8proc')],
+    dependencies: [toml, fmt, json],
     override_options: ['optimization=1'],
   ),
   include_directories: root,

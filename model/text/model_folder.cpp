@@ -10,9 +10,7 @@ namespace baton::model {
 using nlohmann::json;
 
 std::string read_text_file(const std::filesystem::path& path) {
-  std::string text = read_small_file(path);
-  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
-  if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
+  std::string text(without_byte_order_mark(read_small_file(path)));
   if (!is_valid_utf8(text)) throw std::runtime_error(path.string() + " is not UTF-8 text; save it as UTF-8");
   return text;
 }

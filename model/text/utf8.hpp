@@ -9,6 +9,12 @@ namespace baton::model {
 
 inline constexpr std::string_view replacement_character = "\xEF\xBF\xBD";
 
+// Some editors start a UTF-8 file with a byte-order mark, which is no part of its text.
+constexpr std::string_view without_byte_order_mark(std::string_view text) {
+  constexpr std::string_view mark = "\xEF\xBB\xBF";
+  return text.starts_with(mark) ? text.substr(mark.size()) : text;
+}
+
 // Replaces each maximal ill-formed sequence with U+FFFD, as Python and Rust do.
 std::string valid_utf8(std::string_view bytes);
 bool is_valid_utf8(std::string_view bytes);

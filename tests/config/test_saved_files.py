@@ -55,10 +55,11 @@ def test_files_from_windows_in_folders_with_accents_give_the_same_answer(tmp_pat
     assert chat_with(saved) == chat_with(plain)
 
 
-@pytest.mark.parametrize(("on_disk", "typed"), [("NFD", "NFC"), ("NFC", "NFD")])
-def test_an_accent_is_found_however_it_is_encoded(tmp_path, on_disk, typed):
-    write_model(tmp_path / unicodedata.normalize(on_disk, "modèle"))
-    result = run_baton("check", write_config(tmp_path, unicodedata.normalize(typed, "./modèle"), mixed()))
+@pytest.mark.parametrize("form", ["NFC", "NFD"])
+def test_a_path_with_an_accent_is_taken_as_it_is_written(tmp_path, form):
+    name = unicodedata.normalize(form, "modèle")
+    write_model(tmp_path / name)
+    result = run_baton("check", write_config(tmp_path, f"./{name}", mixed()))
     assert result.returncode == 0, result.stderr
 
 

@@ -15,7 +15,7 @@ bench = declare_dependency(
     'svg.cpp',
     'trace.cpp',
     'workload.cpp',
-    dependencies: [client, fmt, json, boost, dependency('libutf8proc')],
+    dependencies: [client, fmt, json, boost, text],
     override_options: ['optimization=1'],
   ),
   include_directories: root,

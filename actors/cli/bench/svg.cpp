@@ -1,22 +1,23 @@
 #include "actors/cli/bench/svg.hpp"
 
 #include <fmt/core.h>
-#include <utf8proc.h>
 
 #include <algorithm>
+
+#include "model/text/utf8.hpp"
 
 namespace baton::bench {
 namespace {
 
 // As character references, but for plain ASCII. What XML forbids becomes U+FFFD.
-std::string escape(std::string_view text, int most_characters) {
+std::string escape(std::string_view bytes, int most_characters) {
+  const std::string valid = model::valid_utf8(bytes);
+  std::string_view text = valid;
   std::string escaped;
   for (int count = 0; !text.empty(); ++count) {
     if (count == most_characters) return escaped + "&#8230;";
-    utf8proc_int32_t code = 0;
-    const auto length =
-        utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &code);
-    text.remove_prefix(std::max<utf8proc_ssize_t>(length, 1));
+    std::uint32_t code = model::first_code_point(text);
+    text.remove_prefix(model::first_character(text).size());
     if (code < ' ' || code == 0xfffe || code == 0xffff) code = 0xfffd;
     const bool is_plain = code <= '~' && code != '<' && code != '>' && code != '&';
     escaped += is_plain ? std::string(1, static_cast<char>(code)) : fmt::format("&#{};", code);

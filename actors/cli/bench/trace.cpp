@@ -15,6 +15,7 @@
 
 #include "actors/cli/bench/date.hpp"
 #include "actors/cli/client/number.hpp"
+#include "model/text/utf8.hpp"
 
 namespace baton::bench {
 namespace {
@@ -162,12 +163,11 @@ struct Line {
 
 // A line ends in LF, CRLF or CR. Leaves out blank lines, and a spreadsheet's empty rows.
 std::vector<Line> read_lines(const std::string& path) {
-  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
   std::ifstream file(path);
   std::vector<Line> lines;
   int number = 0;
   for (std::string until_feed; std::getline(file, until_feed);) {
-    if (until_feed.starts_with(byte_order_mark)) until_feed.erase(0, byte_order_mark.size());
+    until_feed = model::without_byte_order_mark(until_feed);
     if (!until_feed.ends_with('\r')) until_feed += '\r';
     std::istringstream pieces(until_feed);
     for (std::string text; std::getline(pieces, text, '\r');) {

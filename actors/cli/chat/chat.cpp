@@ -10,6 +10,7 @@
 
 #include "actors/cli/chat/line_editor.hpp"
 #include "actors/cli/client/chat_client.hpp"
+#include "model/text/utf8.hpp"
 
 namespace baton::chat {
 namespace {
@@ -96,9 +97,8 @@ void converse_on_terminal(Conversation& conversation) {
 }
 
 void converse_on_pipe(Conversation& conversation) {
-  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
   for (std::string line; std::getline(std::cin, line);) {
-    if (line.starts_with(byte_order_mark)) line.erase(0, byte_order_mark.size());
+    line = model::without_byte_order_mark(line);
     if (line.ends_with('\r')) line.pop_back();
     if (!is_blank(line)) conversation.ask(line);
   }

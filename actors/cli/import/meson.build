@@ -32,7 +32,7 @@ import_sglang = declare_dependency(
     'variables.cpp',
     'words.cpp',
     'workers.cpp',
-    dependencies: [config, fmt, json, dependency('libutf8proc')],
+    dependencies: [config, fmt, json, text],
     override_options: ['optimization=1'],
   ),
   include_directories: root,

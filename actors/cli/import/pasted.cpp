@@ -1,7 +1,5 @@
 #include "actors/cli/import/pasted.hpp"
 
-#include <utf8proc.h>
-
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
@@ -10,12 +8,12 @@
 #include <stdexcept>
 
 #include "actors/cli/import/script.hpp"
+#include "model/text/utf8.hpp"
 
 namespace baton::sglang {
 namespace {
 
 constexpr std::size_t largest_file = 256 * 1024;
-constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
 
 std::string read_bytes(std::istream& stream, const std::string& source) {
   std::string bytes(largest_file + 1, '\0');
@@ -27,19 +25,13 @@ std::string read_bytes(std::istream& stream, const std::string& source) {
 }
 
 bool is_text(std::string_view bytes) {
-  const auto* start = reinterpret_cast<const utf8proc_uint8_t*>(bytes.data());
-  return bytes.find('\0') == bytes.npos &&
-         utf8proc_decompose(start, std::ssize(bytes), nullptr, 0, UTF8PROC_STABLE) >= 0;
+  return bytes.find('\0') == bytes.npos && model::is_valid_utf8(bytes);
 }
 
 // Files that `cat` has joined have a byte-order mark each.
 std::string with_plain_lines(std::string_view bytes) {
   std::string text;
-  while (!bytes.empty()) {
-    if (bytes.starts_with(byte_order_mark)) {
-      bytes.remove_prefix(byte_order_mark.size());
-      continue;
-    }
+  while (!(bytes = model::without_byte_order_mark(bytes)).empty()) {
     text += bytes.front() == '\r' ? '\n' : bytes.front();
     bytes.remove_prefix(bytes.starts_with("\r\n") ? 2 : 1);
   }

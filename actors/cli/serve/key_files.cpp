@@ -9,6 +9,7 @@
 #include <sstream>
 
 #include "config/value.hpp"
+#include "model/text/utf8.hpp"
 
 namespace baton::config {
 namespace {
@@ -34,7 +35,7 @@ std::string text_of_key_file(const std::string& subject, const std::filesystem::
   text.resize(stream.gcount());
   if (text.find('\0') != std::string::npos)
     throw ConfigError(fmt::format("{}: {} is not UTF-8 text; save it as UTF-8", subject, file.string()));
-  return text.starts_with("\uFEFF") ? text.substr(3) : text;
+  return std::string(model::without_byte_order_mark(text));
 }
 
 std::vector<std::string> keys_from_file(const std::string& subject, const std::filesystem::path& file) {

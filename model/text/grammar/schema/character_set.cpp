@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "model/text/grammar/schema/errors.hpp"
+#include "model/text/utf8.hpp"
 
 namespace baton::model::grammar {
 namespace {
@@ -147,15 +148,9 @@ CharacterSet in_both_cases(const CharacterSet& set, char32_t last) {
 }
 
 std::u32string code_points_of(std::string_view text) {
+  if (!is_valid_utf8(text)) throw GrammarError("it holds text that is not UTF-8");
   std::u32string characters;
-  while (!text.empty()) {
-    utf8proc_int32_t character = 0;
-    const utf8proc_ssize_t bytes = utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()),
-                                                    std::ssize(text), &character);
-    if (bytes < 0) throw GrammarError("it holds text that is not UTF-8");
-    characters += static_cast<char32_t>(character);
-    text.remove_prefix(bytes);
-  }
+  for_each_character(text, [&](std::string_view character) { characters += first_code_point(character); });
   return characters;
 }
 
