@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/cpu/scalar/scalar.hpp"
 #include "kernels/mapping.hpp"
 
 namespace baton::kernels {
@@ -106,34 +105,6 @@ void HostDevice::mark_overflows(const MarkOverflows& op) {
     }
     if (found > 0) op.mark(row);
   });
-}
-
-void HostDevice::route(const Route& op) {
-  run_scalar(scalar::route, op, op.scores.rows);
-}
-
-void HostDevice::rope_heads(const RopeHeads& op) {
-  run_scalar(scalar::rope_heads, op, op.heads.rows);
-}
-
-void HostDevice::store_rows(const StoreRows& op) {
-  run_scalar(scalar::store_rows, op, op.rows.rows);
-}
-
-void HostDevice::store_keys(const StoreKeys& op) {
-  run_scalar(scalar::store_keys, op, op.keys.rows);
-}
-
-void HostDevice::compress(const Compress& op) {
-  run_scalar(scalar::compress, op, op.values.rows);
-}
-
-void HostDevice::merge_hc_streams(const MergeHcStreams& op) {
-  run_scalar(scalar::merge_hc_streams, op, op.hc_streams.rows);
-}
-
-void HostDevice::update_hc_streams(const UpdateHcStreams& op) {
-  run_scalar(scalar::update_hc_streams, op, op.hc_streams.rows);
 }
 
 }  // namespace baton::kernels

@@ -34,24 +34,12 @@ class HostDevice : public Device {
   void process_logits(const ProcessLogits& op) override;
   void mark_overflows(const MarkOverflows& op) override;
   void grouped_gemm(const GroupedGemm& op) override;
-  void route(const Route& op) override;
-  void rope_heads(const RopeHeads& op) override;
-  void store_rows(const StoreRows& op) override;
-  void store_keys(const StoreKeys& op) override;
-  void compress(const Compress& op) override;
-  void merge_hc_streams(const MergeHcStreams& op) override;
-  void update_hc_streams(const UpdateHcStreams& op) override;
 
  protected:
   // In any order, and perhaps at once.
   virtual void share_out(int tokens, const std::function<void(int token)>& body) = 0;
 
  private:
-  template <class Op>
-  void run_scalar(void (*kernel)(const Op&, int), const Op& op, int tokens) {
-    share_out(tokens, [&](int token) { kernel(op, token); });
-  }
-
   std::vector<Gemm> gemms_;
   std::atomic<std::uint64_t> fences_ = 0;
 };

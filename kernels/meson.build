@@ -24,7 +24,10 @@ kernels = declare_dependency(
     'ops/dtype.cpp',
     'ops/matrix.cpp',
     'reference/device.cpp',
+    'reference/hyper_connections.cpp',
     'reference/mla.cpp',
+    'reference/mla_cache.cpp',
+    'reference/moe.cpp',
     'reference/sampling.cpp',
     cpp_args: get_option('b_sanitize') == 'none' ? [] : ['-O1'],  # scripts/sanitize optimises nothing else.
     include_directories: root,

@@ -121,7 +121,24 @@ class CpuDevice final : public HostDevice {
               [&](int task, int) { kernels_.mla(op, task / parts, task % parts * mla_task_heads); });
   }
 
+  void route(const Route& op) override { run_scalar(scalar::route, op, op.scores); }
+  void rope_heads(const RopeHeads& op) override { run_scalar(scalar::rope_heads, op, op.heads); }
+  void store_rows(const StoreRows& op) override { run_scalar(scalar::store_rows, op, op.rows); }
+  void store_keys(const StoreKeys& op) override { run_scalar(scalar::store_keys, op, op.keys); }
+  void compress(const Compress& op) override { run_scalar(scalar::compress, op, op.values); }
+  void merge_hc_streams(const MergeHcStreams& op) override {
+    run_scalar(scalar::merge_hc_streams, op, op.hc_streams);
+  }
+  void update_hc_streams(const UpdateHcStreams& op) override {
+    run_scalar(scalar::update_hc_streams, op, op.hc_streams);
+  }
+
  private:
+  template <class Op>
+  void run_scalar(void (*kernel)(const Op&, int), const Op& op, Activations tokens) {
+    share_out(tokens.rows, [&](int token) { kernel(op, token); });
+  }
+
   void share_out(int tokens, const std::function<void(int)>& body) override { for_each_token(tokens, body); }
 
   // The input in the form that these weights are multiplied by. It lasts until that slot is used again.

@@ -67,6 +67,13 @@ class DummyDevice final : public HostDevice {
   void moe(const Moe&) override {}
   void indexer_top_k(const IndexerTopK&) override {}
   void mla(const Mla&) override {}
+  void route(const Route&) override {}
+  void rope_heads(const RopeHeads&) override {}
+  void store_rows(const StoreRows&) override {}
+  void store_keys(const StoreKeys&) override {}
+  void compress(const Compress&) override {}
+  void merge_hc_streams(const MergeHcStreams&) override {}
+  void update_hc_streams(const UpdateHcStreams&) override {}
 
  private:
   struct Step {

@@ -1,26 +1,22 @@
-// The plain twin of each kernel: the definition written out, with sums in double.
+// The reference device: each operation's definition written out, with sums in double. It shares no arithmetic
+// kernel with another device, so that a test which compares the two has a second source.
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <numeric>
 #include <vector>
 
-#include "kernels/cpu/scalar/scalar.hpp"
 #include "kernels/host_device.hpp"
+#include "kernels/reference/hyper_connections.hpp"
 #include "kernels/reference/mla.hpp"
+#include "kernels/reference/mla_cache.hpp"
+#include "kernels/reference/moe.hpp"
+#include "kernels/reference/rms_norm.hpp"
 #include "kernels/reference/sampling.hpp"
+#include "kernels/reference/tree_sum.hpp"
 
 namespace baton::kernels {
 namespace {
-
-void normalize(const Norm& norm, const float* input, float* output) {
-  double squares = 0;
-  for (int index = 0; index < norm.size; ++index) squares += double{input[index]} * input[index];
-  const double scale = 1 / std::sqrt(squares / norm.size + norm.epsilon);
-  for (int index = 0; index < padded(norm.size); ++index) {
-    output[index] = static_cast<float>(input[index] * scale * norm.weight[index]);
-  }
-}
 
 float dot(const Matrix& matrix, int row, const float* input, int first_column, int end_column) {
   double sum = 0;
@@ -37,21 +33,18 @@ float sum_of_slices(const Gemm& op, const float* input, int row) {
     sums[slice] =
         dot(op.weights, row, input, slice == 0 ? 0 : op.slice_ends[slice - 1], op.slice_ends[slice]);
   }
-  for (std::size_t count = op.slice_ends.size() / 2; count > 0; count /= 2) {
-    for (std::size_t pair = 0; pair < count; ++pair) sums[pair] = sums[2 * pair] + sums[2 * pair + 1];
-  }
-  return sums[0];
+  return reference::tree_sum(std::span(sums).first(op.slice_ends.size()));
 }
 
-float dot(const Gemm& op, int token, int row) {
+float linear(const Gemm& op, int token, int row) {
   const float sum = sum_of_slices(op, op.input.row(token), row);
   return op.bias != nullptr ? sum + op.bias[row] : sum;
 }
 
 float swiglu(const Gemm& op, int token, int column) {
   const int gate_row = column / panel_rows * 2 * panel_rows + column % panel_rows;
-  const double gate = std::min(dot(op, token, gate_row), op.limit);
-  const double up = std::clamp(dot(op, token, gate_row + panel_rows), -op.limit, op.limit);
+  const double gate = std::min(linear(op, token, gate_row), op.limit);
+  const double up = std::clamp(linear(op, token, gate_row + panel_rows), -op.limit, op.limit);
   return static_cast<float>(gate / (1 + std::exp(-gate)) * up);
 }
 
@@ -61,7 +54,7 @@ void apply_rope_to_heads(const RopeAndStore& op, int token, const Activations& h
   const float* sines = cosines + half;
   for (int column = 0; column < heads.width; column += op.cache.head_width) {
     float* head = heads.row(token) + column;
-    if (norm.weight != nullptr) normalize(norm, head, head);
+    if (norm.weight != nullptr) reference::rms_norm(norm, head, head);
     for (int index = 0; index < half; ++index) {
       const float low = head[index];
       const float high = head[half + index];
@@ -114,7 +107,7 @@ void attend(const Gqa& op, const QueryBlock& block, int token, int head) {
 
 class ReferenceDevice final : public HostDevice {
  public:
-  std::string numerics_id() const override { return "reference-1"; }
+  std::string numerics_id() const override { return "reference-2"; }
 
   void add_norm(const AddNorm& op) override {
     const Activations& residual = op.residual;
@@ -123,7 +116,7 @@ class ReferenceDevice final : public HostDevice {
         const float update = op.update[static_cast<std::ptrdiff_t>(token) * residual.width + column];
         residual.row(token)[column] += op.bias != nullptr ? update + op.bias[column] : update;
       }
-      normalize(op.norm, residual.row(token), op.output.row(token));
+      reference::rms_norm(op.norm, residual.row(token), op.output.row(token));
     }
   }
 
@@ -132,7 +125,7 @@ class ReferenceDevice final : public HostDevice {
       const int columns = op.gated ? op.weights.rows / 2 : op.weights.rows;
       for (int token = 0; token < op.input.rows; ++token) {
         for (int column = 0; column < columns; ++column) {
-          op.output.row(token)[column] = op.gated ? swiglu(op, token, column) : dot(op, token, column);
+          op.output.row(token)[column] = op.gated ? swiglu(op, token, column) : linear(op, token, column);
         }
       }
     }
@@ -172,18 +165,29 @@ class ReferenceDevice final : public HostDevice {
       gemm({&up, 1});
       gemm({&down, 1});
     }
-    share_out(op.input.rows, [&](int token) { scalar::add_results(op, token); });
+    each_token(reference::combine_experts, op, op.input);
   }
 
-  void indexer_top_k(const IndexerTopK& op) override {
-    share_out(op.queries.rows, [&](int token) { reference::indexer_top_k(op, token); });
+  void route(const Route& op) override { each_token(reference::route, op, op.scores); }
+  void rope_heads(const RopeHeads& op) override { each_token(reference::rope_heads, op, op.heads); }
+  void store_rows(const StoreRows& op) override { each_token(reference::store_rows, op, op.rows); }
+  void store_keys(const StoreKeys& op) override { each_token(reference::store_keys, op, op.keys); }
+  void compress(const Compress& op) override { each_token(reference::compress, op, op.values); }
+  void merge_hc_streams(const MergeHcStreams& op) override {
+    each_token(reference::merge_hc_streams, op, op.hc_streams);
   }
-
-  void mla(const Mla& op) override {
-    share_out(op.queries.rows, [&](int token) { reference::mla(op, token); });
+  void update_hc_streams(const UpdateHcStreams& op) override {
+    each_token(reference::update_hc_streams, op, op.hc_streams);
   }
+  void indexer_top_k(const IndexerTopK& op) override { each_token(reference::indexer_top_k, op, op.queries); }
+  void mla(const Mla& op) override { each_token(reference::mla, op, op.queries); }
 
  private:
+  template <class Op>
+  static void each_token(void (*kernel)(const Op&, int), const Op& op, Activations tokens) {
+    for (int token = 0; token < tokens.rows; ++token) kernel(op, token);
+  }
+
   void share_out(int tokens, const std::function<void(int)>& body) override {
     for (int token = 0; token < tokens; ++token) body(token);
   }

@@ -1,4 +1,4 @@
-// The plain twins of the indexer and of latent attention, for one token.
+// The reference for MLA and for the indexer's top-k. Each call does one token.
 #pragma once
 
 #include "kernels/ops/mla.hpp"
