@@ -2,10 +2,11 @@ test(
   'front',
   executable(
     'front_test',
+    'draining_test.cpp',
     'event_parser_test.cpp',
     'json_text_test.cpp',
     'stop_matcher_test.cpp',
-    dependencies: [doctest, http, client],
+    dependencies: [doctest, cores, http, client],
     override_options: test_options,
   ),
 )

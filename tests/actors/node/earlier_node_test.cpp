@@ -2,40 +2,12 @@
 // first.
 #include <doctest/doctest.h>
 
-#include <vector>
-
 #include "actors/node/membership/roster.hpp"
 #include "actors/node/membership/uplink.hpp"
-#include "actors/runtime/actor.hpp"
+#include "tests/harness/kept_messages.hpp"
 
 namespace baton::actors {
 namespace {
-
-class KeptMessages final : public Context {
- public:
-  const msg::Address& self() const override { return address_; }
-  const msg::Address& sender() const override { return address_; }
-  Time now() const override { return {}; }
-  std::uint64_t random() override { return 0; }
-  void set_alarm(std::optional<Time>) override {}
-  void watch(const msg::Process&) override {}
-  void spawn(const std::string&, std::unique_ptr<Actor>) override {}
-  void stop() override {}
-  void log(Severity, std::string_view) override {}
-
-  // The one message that was sent, or null if it has another type.
-  template <class M>
-  const M* only() const {
-    REQUIRE(sent_.size() == 1);
-    return dynamic_cast<const M*>(sent_.front().get());
-  }
-
- private:
-  void post(const msg::Address&, MessagePtr message) override { sent_.push_back(std::move(message)); }
-
-  msg::Address address_;
-  std::vector<MessagePtr> sent_;
-};
 
 config::Config two_nodes() {
   config::Config config;

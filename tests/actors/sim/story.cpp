@@ -138,6 +138,11 @@ void Story::strike(const Command& command) {
                                      .delay = 2 * command.time("delay_ms"),  // Even timing takes half.
                                      .fails = command.numbers.contains("fail")});
   }
+  if (command.verb == "host_copies") {
+    Hardware& hardware = simulation().site().hardware();
+    hardware.shortest_copy = hardware.longest_copy = command.time();
+    return;
+  }
   if (command.verb == "hang_disk") return faults.hang_disk(command.time());
   if (command.verb == "fill_disk") return faults.fill_disk(command.time());
   Process& victim = process(command.words.at(0));

@@ -14,6 +14,7 @@
 //   crash PROCESS | freeze PROCESS ms=N | starve PROCESS ms=N | cut PROCESS PROCESS
 //   stick PROCESS | slow PROCESS ms=N | overflow PROCESS   its next step
 //   transfers [delay_ms=N] [fail=1]             what becomes of those that start from here on
+//   host_copies ms=N                            how long each copy to or from the host tier takes
 //   audit
 //   settle                                      heals, and demands progress and a clean audit
 #pragma once

@@ -25,16 +25,6 @@ def test_two_thousand_seeds_keep_every_promise():
         assert happened[name] >= 20, name
 
 
-def test_a_backlog_of_copies_to_the_host_times_out_no_handoff():
-    result = run_baton("sim", "--seed", "52752")
-    assert result.returncode == 0, result.stderr
-
-
-def test_a_group_that_the_front_has_yet_to_hear_of_is_not_vacated():
-    result = run_baton("sim", "--seed", "14007")
-    assert result.returncode == 0, result.stderr
-
-
 def test_a_seed_repeats_exactly():
     first, again, other = (run_baton("sim", "--seed", seed, "--trace").stdout for seed in ("3", "3", "5"))
     assert "StepDone" in first

@@ -10,7 +10,7 @@ MODULES = BUILD / "tests/kernels/cuda/unsanitized"
 def gpus(monkeypatch):
     def emulate(count, mebibytes=16384):
         if not (MODULES / "libbaton-nccl.so").exists():
-            pytest.skip("this build has no CUDA or no NCCL")
+            pytest.skip("this build found no nvcc or no NCCL, so it has no emulated GPU")
         monkeypatch.setenv("LD_LIBRARY_PATH", str(MODULES))
         monkeypatch.setenv("EMULATED_GPUS", str(count))
         monkeypatch.setenv("EMULATED_GPU_MIB", str(mebibytes))

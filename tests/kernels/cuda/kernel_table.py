@@ -1,6 +1,6 @@
 """Prints the kernels of each kind of step, from a dry run at real shapes and from their machine code.
 
-scripts/test cuda && .venv/bin/python tests/kernels/cuda/kernel_table.py
+scripts/test cuda && PYTHONPATH=tests/harness .venv/bin/python tests/kernels/cuda/kernel_table.py
 """
 
 import os

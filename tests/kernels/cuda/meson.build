@@ -1,7 +1,8 @@
 # The CUDA back end's own sources, over an emulation of CUDA, cuBLASLt and NCCL. The modules have the real ones'
 # names, so LD_LIBRARY_PATH puts them in their place.
 if not has_cuda
-  warning('There is no nvcc, so the CUDA back end is neither built nor tested.')
+  # Meson reports a test that exits with 77 as skipped.
+  test('emulated GPU: there is no nvcc, so CUDA is neither built nor tested', find_program('sh'), args: ['-c', 'exit 77'])
   subdir_done()
 endif
 

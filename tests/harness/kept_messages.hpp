@@ -1,0 +1,45 @@
+// A context for testing one core by itself. It keeps what the core sends, and its time stands still.
+#pragma once
+
+#include <doctest/doctest.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "actors/runtime/actor.hpp"
+
+namespace baton::actors {
+
+class KeptMessages final : public Context {
+ public:
+  const msg::Address& self() const override { return address_; }
+  const msg::Address& sender() const override { return address_; }
+  Time now() const override { return {}; }
+  std::uint64_t random() override { return 0; }
+  void set_alarm(std::optional<Time>) override {}
+  void watch(const msg::Process&) override {}
+  void spawn(const std::string&, std::unique_ptr<Actor>) override {}
+  void stop() override {}
+  void log(Severity, std::string_view) override {}
+
+  // The one message that was sent, or null if it has another type.
+  template <class M>
+  const M* only() const {
+    REQUIRE(sent_.size() == 1);
+    return dynamic_cast<const M*>(sent_.front().get());
+  }
+
+  template <class M>
+  auto count() const {
+    return std::ranges::count_if(
+        sent_, [](const MessagePtr& message) { return dynamic_cast<const M*>(message.get()) != nullptr; });
+  }
+
+ private:
+  void post(const msg::Address&, MessagePtr message) override { sent_.push_back(std::move(message)); }
+
+  msg::Address address_;
+  std::vector<MessagePtr> sent_;
+};
+
+}  // namespace baton::actors
