@@ -3,13 +3,13 @@ benchmark_settings = {'implicit_include_directories': false}
 google_benchmark = dependency('benchmark', required: false, disabler: true)
 
 foreach name : ['kernel_benchmark', 'runner_benchmark']
-  executable(name, name + '.cpp', dependencies: [google_benchmark, model], kwargs: benchmark_settings)
+  executable(name, 'micro' / name + '.cpp', dependencies: [google_benchmark, model], kwargs: benchmark_settings)
 endforeach
 
-executable('int8_divergence', 'int8_divergence.cpp', dependencies: [fmt, model], kwargs: benchmark_settings)
+executable('int8_divergence', 'micro/int8_divergence.cpp', dependencies: [fmt, model], kwargs: benchmark_settings)
 executable(
   'machine_limits',
-  'machine_limits.cpp',
+  'micro/machine_limits.cpp',
   cpp_args: '-march=native',
   dependencies: [fmt, highway, kernels],
   kwargs: benchmark_settings,
@@ -17,13 +17,13 @@ executable(
 
 executable(
   'device_benchmark',
-  'device_benchmark.cpp',
+  'micro/device_benchmark.cpp',
   dependencies: [fmt, model, selftest],
   build_rpath: '$ORIGIN/../kernels/cuda',
   kwargs: benchmark_settings,
 )
 
-executable('tokenizer_benchmark', 'tokenizer_benchmark.cpp', dependencies: [google_benchmark, text], kwargs: benchmark_settings)
-executable('index_benchmark', 'index_benchmark.cpp', dependencies: [google_benchmark, cores], kwargs: benchmark_settings)
-executable('routing_benchmark', 'routing_benchmark.cpp', dependencies: [bench, sim], kwargs: benchmark_settings)
-executable('scale_benchmark', 'scale_benchmark.cpp', dependencies: [allocator, bench, sim], kwargs: benchmark_settings)
+executable('tokenizer_benchmark', 'micro/tokenizer_benchmark.cpp', dependencies: [google_benchmark, text], kwargs: benchmark_settings)
+executable('index_benchmark', 'micro/index_benchmark.cpp', dependencies: [google_benchmark, cores], kwargs: benchmark_settings)
+executable('routing_benchmark', 'micro/routing_benchmark.cpp', dependencies: [bench, sim], kwargs: benchmark_settings)
+executable('scale_benchmark', 'micro/scale_benchmark.cpp', dependencies: [allocator, bench, sim], kwargs: benchmark_settings)

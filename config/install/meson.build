@@ -16,7 +16,8 @@ endforeach
 foreach shape : ['llama-3.1-8b', 'smollm2-135m', 'deepseek-v4-flash', 'deepseek-v4-cut', 'deepseek-v4-narrow']
   install_data('../shapes' / shape / 'config.json', '../shapes/tokenizer.json', install_dir: data / 'shapes' / shape)
 endforeach
-install_data(source / 'benchmarks/torch_peer.py', source / 'benchmarks/shape.py', install_dir: data)
+install_data(source / 'benchmarks/peers/torch_peer.py', install_dir: data)
+install_data(source / 'benchmarks/lib/__init__.py', source / 'benchmarks/lib/shape.py', install_dir: data / 'lib')
 install_subdir('../monitoring', install_dir: data)
 
 # Not into /etc, where it would replace the operator's.

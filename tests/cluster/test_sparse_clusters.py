@@ -6,7 +6,7 @@ import signal
 
 import pytest
 from cluster import mixed, pair
-from fixture_checks import check_fixture
+from lib.fixture_checks import check_fixture
 from paths import FIXTURES, ROOT
 from streams import request
 

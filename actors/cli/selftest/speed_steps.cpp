@@ -1,6 +1,8 @@
 // Times models with random weights, against ceilings that the same process measures.
 #include <fmt/core.h>
 
+#include <cstdlib>
+
 #include "actors/cli/selftest/child.hpp"
 #include "actors/cli/selftest/gemm_timer.hpp"
 #include "actors/cli/selftest/least_work.hpp"
@@ -107,13 +109,16 @@ void time_long_prompt(const Step& step) {
 }
 
 void time_pytorch(const Step& step) {
-  const std::filesystem::path script = find_data("torch_peer.py", "benchmarks/torch_peer.py");
+  const std::filesystem::path script = find_data("torch_peer.py", "benchmarks/peers/torch_peer.py");
   if (!is_on_path("python3") ||
       Child({"python3", "-c", "import importlib.util as u; exit(not u.find_spec('torch'))"}).wait() != 0) {
     throw Skipped("python3 has no PyTorch");
   }
   const Workload load = workload_for(step);
-  Command command{"python3", "-B", script, step.options.device, dense_shape(step)};
+  // The script imports lib.shape. The user's own PYTHONPATH stays, because PyTorch may be found through it.
+  std::string python_path = "PYTHONPATH=" + find_data("lib", "benchmarks/lib").parent_path().string();
+  if (const char* given = std::getenv("PYTHONPATH")) python_path += fmt::format(":{}", given);
+  Command command{"env", python_path, "python3", "-B", script, step.options.device, dense_shape(step)};
   for (const int size : {load.one_context, load.streams, load.streams_context, load.prompt})
     command.push_back(std::to_string(size));
   Child python(command);

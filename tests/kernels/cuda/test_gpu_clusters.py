@@ -6,8 +6,8 @@ import signal
 
 import pytest
 from cluster import mixed, pair
-from fixture_checks import check_fixture
 from gpu_groups import ON_GPU, narrow_model
+from lib.fixture_checks import check_fixture
 from paths import FIXTURES, ROOT
 from streams import request
 

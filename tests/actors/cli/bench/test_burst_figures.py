@@ -1,8 +1,8 @@
 """The arithmetic behind benchmarks/overload and benchmarks/incident."""
 
 import pytest
-from burst_figures import burst_goodput, time_to_normal
-from load import Burst, Goodput, Try
+from lib.burst_figures import burst_goodput, time_to_normal
+from lib.load import Burst, Goodput, Try
 
 BURST = Burst(factor=10, before=10, seconds=10, after=30)
 

@@ -1,8 +1,8 @@
 """The device that computes nothing, and the client with which benchmarks/runtime loads it."""
 
 import pytest
-from bare_client import ask, connect, flood
 from cluster import mixed, pair, run_baton
+from lib.bare_client import ask, connect, flood
 from streams import request
 from tiny_model import VOCABULARY
 

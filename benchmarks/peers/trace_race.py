@@ -12,10 +12,11 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from baton_up import BUILD, HOST, baton_up
-from llama_peer import LlamaPeer
-from llama_server import llama_server
-from table import format_table
+from lib.baton_up import BUILD, HOST, baton_up
+from lib.table import format_table
+
+from peers.llama_peer import LlamaPeer
+from peers.llama_server import llama_server
 
 REQUESTS = 50
 PROMPT_SCALE = 1 / 8  # Answers keep their lengths, up to the longest.

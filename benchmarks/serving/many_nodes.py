@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from bare_client import ask, connect, flood
-from baton_up import BUILD, Cluster, baton_up
-from load import LIMITS_OFF
-from usage import cpu_time
+from lib.bare_client import ask, connect, flood
+from lib.baton_up import BUILD, Cluster, baton_up
+from lib.load import LIMITS_OFF
+from lib.usage import cpu_time
 
 Row = tuple[str, str, str]
 

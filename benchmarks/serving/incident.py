@@ -9,10 +9,10 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from baton_up import BUILD, DEFAULT_MODEL, ROOT, baton_up, cluster_config
-from burst_figures import burst_goodput, count, time_to_normal
-from load import LIMITS_OFF, Burst, Goodput, Try, bench, closed_loop, read_tries, warm_up
-from table import print_table
+from lib.baton_up import BUILD, DEFAULT_MODEL, ROOT, baton_up, cluster_config
+from lib.burst_figures import burst_goodput, count, time_to_normal
+from lib.load import LIMITS_OFF, Burst, Goodput, Try, bench, closed_loop, read_tries, warm_up
+from lib.table import print_table
 
 GROUPS = '[[group]]\nrole = "prefill"\ntp = 4\n[[group]]\nrole = "decode"\ntp = 4\n'
 BURST = Burst(factor=10, before=10, seconds=20, after=40)

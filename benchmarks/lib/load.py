@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from baton_up import BUILD, HOST, Cluster
+from lib.baton_up import BUILD, HOST, Cluster
 
 LIMITS_OFF = "[admission]\nenabled = false\n"
 PROMPT_TOKENS = "16-511"

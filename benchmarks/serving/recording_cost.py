@@ -5,10 +5,10 @@ import statistics
 import subprocess
 import sys
 
-from baton_server import BatonClient
-from baton_up import BUILD, DEFAULT_MODEL, baton_up
-from table import print_table
-from work import Work
+from lib.baton_server import BatonClient
+from lib.baton_up import BUILD, DEFAULT_MODEL, baton_up
+from lib.table import print_table
+from lib.work import Work
 
 VOCABULARY = 256  # Any model has these ids.
 # Short steps, since each costs the same to record. Short turns, so that a noisy moment falls on both.

@@ -5,9 +5,10 @@ import struct
 import subprocess
 from pydoc_data.topics import topics
 
-from baton_up import BUILD
-from llama_peer import LlamaPeer, build_tool
-from table import format_table
+from lib.baton_up import BUILD
+from lib.table import format_table
+
+from peers.llama_peer import LlamaPeer, build_tool
 
 CHUNK_TOKENS = 512
 CHUNKS = 8

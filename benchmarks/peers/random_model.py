@@ -7,8 +7,9 @@ import struct
 from pathlib import Path
 
 import numpy as np
-from gguf_file import encode_values
-from shape import Shape
+from lib.shape import Shape
+
+from peers.gguf_file import encode_values
 
 SIZES = {
     "hidden_size": 1280,

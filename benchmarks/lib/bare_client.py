@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from baton_up import HOST
+from lib.baton_up import HOST
 
 PATIENCE_SECONDS = 120
 END_OF_BODY = b"\r\n0\r\n\r\n"

@@ -15,10 +15,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from baton_server import token_times
-from baton_up import BUILD, ROOT, Cluster, baton_up
-from sparse_shape import SparseShape
-from table import print_table
+from lib.baton_server import token_times
+from lib.baton_up import BUILD, ROOT, Cluster, baton_up
+from lib.sparse_shape import SparseShape
+from lib.table import print_table
 
 SHAPES = ROOT / "config/shapes"
 # Past 2,051 tokens the indexer has to choose.

@@ -8,15 +8,16 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from baton_up import BUILD, DEFAULT_MODEL
-from divergence import compare_divergence
 from huggingface_hub import snapshot_download
-from llama_peer import LlamaPeer
-from random_model import write_random_model
-from rates import Machine, Rates, measure_rates, rates_table
-from rates_plot import plot_rates
-from trace_race import race
-from work import WORKS
+from lib.baton_up import BUILD, DEFAULT_MODEL
+from lib.work import WORKS
+
+from peers.divergence import compare_divergence
+from peers.llama_peer import LlamaPeer
+from peers.random_model import write_random_model
+from peers.rates import Machine, Rates, measure_rates, rates_table
+from peers.rates_plot import plot_rates
+from peers.trace_race import race
 
 PARTS = ["rates", "larger", "divergence"]
 

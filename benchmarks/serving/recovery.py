@@ -12,9 +12,9 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from baton_server import token_times
-from baton_up import BUILD, DEFAULT_MODEL, Cluster, baton_up
-from table import print_table
+from lib.baton_server import token_times
+from lib.baton_up import BUILD, DEFAULT_MODEL, Cluster, baton_up
+from lib.table import print_table
 
 PROMPT_TOKENS = 512
 OUTPUT_TOKENS = 384

@@ -7,12 +7,13 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from baton_server import serve
-from baton_up import BUILD
-from llama_peer import LlamaPeer, Settings
-from shape import Shape
-from table import format_table
-from work import Work
+from lib.baton_server import serve
+from lib.baton_up import BUILD
+from lib.shape import Shape
+from lib.table import format_table
+from lib.work import Work
+
+from peers.llama_peer import LlamaPeer, Settings
 
 # Of 16 bits: a byte for each weight, and two for each 32.
 INT8_SIZE = 17 / 32

@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from baton_up import HOST, MODEL_NAME, baton_up
-from work import Work
+from lib.baton_up import HOST, MODEL_NAME, baton_up
+from lib.work import Work
 
 TIMEOUT_SECONDS = 3600
 

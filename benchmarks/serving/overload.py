@@ -7,10 +7,10 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from baton_up import BUILD, DEFAULT_MODEL, baton_up
-from burst_figures import burst_goodput, count, of_burst, refusal_times, time_to_normal
-from load import LIMITS_OFF, Burst, Goodput, Try, bench, closed_loop, read_tries, warm_up
-from table import print_table
+from lib.baton_up import BUILD, DEFAULT_MODEL, baton_up
+from lib.burst_figures import burst_goodput, count, of_burst, refusal_times, time_to_normal
+from lib.load import LIMITS_OFF, Burst, Goodput, Try, bench, closed_loop, read_tries, warm_up
+from lib.table import print_table
 
 MAX_WAIT = 10
 LIMITS_ON = f'[admission]\nmax_wait = "{MAX_WAIT}s"\n'

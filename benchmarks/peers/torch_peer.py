@@ -12,7 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import torch
-from shape import Shape
+from lib.shape import Shape
 from torch.nn import functional
 
 Cache = tuple[torch.Tensor, torch.Tensor]

@@ -11,9 +11,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from baton_server import token_times
-from baton_up import BUILD, DEFAULT_MODEL, Cluster, baton_up
-from table import print_table
+from lib.baton_server import token_times
+from lib.baton_up import BUILD, DEFAULT_MODEL, Cluster, baton_up
+from lib.table import print_table
 
 VOCABULARY = 256  # Any model has these ids.
 QUESTION_TOKENS = 16

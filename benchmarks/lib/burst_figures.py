@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from load import Burst, Goodput, Try, goodput
+from lib.load import Burst, Goodput, Try, goodput
 
 # Even in calm, a request may find a long prompt or two ahead of it, at up to a second each on two cores.
 NORMAL_WAIT = 2.0

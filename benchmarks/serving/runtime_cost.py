@@ -14,14 +14,15 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-import many_nodes
-from bare_client import Flood, ask, connect, flood
-from baton_up import BUILD, DEFAULT_MODEL, Cluster, baton_up
 from huggingface_hub import snapshot_download
-from load import LIMITS_OFF
-from shape import ELEMENT_BYTES, Shape
-from table import print_table
-from usage import CpuTime, Memory, cpu_time
+from lib.bare_client import Flood, ask, connect, flood
+from lib.baton_up import BUILD, DEFAULT_MODEL, Cluster, baton_up
+from lib.load import LIMITS_OFF
+from lib.shape import ELEMENT_BYTES, Shape
+from lib.table import print_table
+from lib.usage import CpuTime, Memory, cpu_time
+
+from serving import many_nodes
 
 Row = tuple[str, str, str]  # What was measured, the figure and its target.
 

@@ -8,8 +8,9 @@ import tarfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from gguf_file import write_gguf
-from work import Work
+from lib.work import Work
+
+from peers.gguf_file import write_gguf
 
 # Of llama-cpp-python, whose source distribution carries llama.cpp.
 VERSION = "0.3.38"

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-from baton_up import HOST, MODEL_NAME, Cluster, baton_up
+from lib.baton_up import HOST, MODEL_NAME, Cluster, baton_up
 
 # Logits are held to 2e-4, and a logprob is the difference of two such numbers.
 TOLERANCE = 4e-4

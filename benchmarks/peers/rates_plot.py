@@ -7,7 +7,8 @@ from pathlib import Path
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from rates import Rates
+
+from peers.rates import Rates
 
 
 def draw_bars(axes: Axes, shares: Sequence[Sequence[float]], shift: float, name: str, colour: str) -> None:

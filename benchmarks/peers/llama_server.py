@@ -7,8 +7,9 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 
-from baton_up import HOST, START_SECONDS
-from llama_peer import LlamaPeer, build_tool
+from lib.baton_up import HOST, START_SECONDS
+
+from peers.llama_peer import LlamaPeer, build_tool
 
 
 def is_healthy(port: int) -> bool:

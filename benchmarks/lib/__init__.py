@@ -1,0 +1,1 @@
+"""Code that the benchmarks share. It imports nothing from serving/ or peers/."""

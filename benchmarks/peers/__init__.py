@@ -1,0 +1,1 @@
+"""Programs that compare baton with llama.cpp and PyTorch."""
