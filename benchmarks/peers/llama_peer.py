@@ -10,7 +10,7 @@ from pathlib import Path
 
 from lib.work import Work
 
-from peers.gguf_file import write_gguf
+from peers.llama_to_gguf import write_gguf
 
 # Of llama-cpp-python, whose source distribution carries llama.cpp.
 VERSION = "0.3.38"

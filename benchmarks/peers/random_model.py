@@ -7,9 +7,8 @@ import struct
 from pathlib import Path
 
 import numpy as np
+from gguf import GGMLQuantizationType, quantize
 from lib.shape import Shape
-
-from peers.gguf_file import encode_values
 
 SIZES = {
     "hidden_size": 1280,
@@ -53,7 +52,8 @@ def write_weights(file: Path, shapes: dict[str, tuple[int, ...]]) -> None:
         output.write(struct.pack("<Q", len(encoded)) + encoded)
         for sizes in shapes.values():
             noise = (random.random(sizes, np.float32) - np.float32(0.5)) / np.float32(16)
-            output.write(encode_values(noise if len(sizes) == 2 else noise + np.float32(1), "bf16"))
+            values = noise if len(sizes) == 2 else noise + np.float32(1)
+            output.write(quantize(values, GGMLQuantizationType.BF16).tobytes())
 
 
 def write_random_model(like: Path, folder: Path) -> Path:
