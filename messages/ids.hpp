@@ -1,4 +1,4 @@
-// The names that messages carry, as values that compare.
+// Comparisons for the ids in messages (attempts, processes, addresses), and builders of messages about an id.
 #pragma once
 
 #include <compare>
@@ -33,7 +33,7 @@ inline bool operator==(const Address& left, const Address& right) {
   return left.path() == right.path() && left.process() == right.process();
 }
 
-// Builds any of the messages that say nothing but which attempt they concern.
+// Builds a message with only its `attempt` set, for example about<Release>(attempt).
 template <class Message>
 Message about(const Attempt& attempt) {
   Message message;
@@ -41,7 +41,7 @@ Message about(const Attempt& attempt) {
   return message;
 }
 
-// The same for a process.
+// Builds a message with only its `process` set.
 template <class Message>
 Message about(const Process& process) {
   Message message;
@@ -49,7 +49,7 @@ Message about(const Process& process) {
   return message;
 }
 
-// And for a group, by its leader.
+// Builds a message with only its `leader` set, which identifies a group.
 template <class Message>
 Message about_group(const Process& leader) {
   Message message;

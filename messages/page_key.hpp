@@ -1,5 +1,5 @@
-// The name of a full page of KV: a keyed hash of its tokens and of all those before it. Cores compare keys
-// and never hash.
+// Page keys. A key names a full page of KV: it is a keyed hash of the page's tokens and of all the tokens
+// before them. Edges compute keys, and cores only compare them.
 #pragma once
 
 #include <algorithm>
@@ -21,7 +21,7 @@ struct PageKey {
 
 using PageKeys = std::span<const PageKey>;
 
-// A message holds keys end to end, in one field of bytes.
+// A message holds a list of keys concatenated in one bytes field.
 inline PageKeys keys_in(const std::string& field) {
   return {reinterpret_cast<const PageKey*>(field.data()), field.size() / sizeof(PageKey)};
 }
@@ -34,23 +34,26 @@ inline std::string as_field(const PageKey& key) {
   return as_field(PageKeys(&key, 1));
 }
 
-// Those of a prompt's keys that a cache may serve. Its last token is always computed, for its logits.
+// The keys of the pages that a prompt may take from a cache. The prompt's last token is always computed, for
+// its logits, so the page that holds it is left out.
 inline PageKeys reusable(PageKeys keys, int prompt_tokens, int page_tokens) {
   return keys.first(std::min<std::size_t>(keys.size(), (prompt_tokens - 1) / page_tokens));
 }
 
-// A group takes a snapshot after every so many pages, among others. For DeepSeek-V4 that is 8,192 tokens, and
-// adds an eighth to the cache.
+// A group takes a state checkpoint after every this many pages, and at a few other positions (see
+// actors/rank/state_checkpoints.hpp). For DeepSeek-V4 that is every 8,192 tokens, which adds an eighth to the
+// cache.
 inline constexpr int state_checkpoint_interval = 32;
 
-// A snapshot of the state at a page's end is cached as further pages, whose keys follow from that page's.
+// A checkpoint of the model's state at the end of a page is cached as `state_pages` more pages. Their keys
+// are derived from that page's key.
 inline std::vector<PageKey> state_checkpoint_keys(const PageKey& page, int state_pages) {
   std::vector<PageKey> keys(state_pages, page);
   for (int index = 0; index < state_pages; ++index) keys[index].bytes.front() ^= index + 1;
   return keys;
 }
 
-// These pages, and the snapshots that may follow any of them.
+// The keys of these pages, and of the state checkpoint that may follow each page.
 inline std::vector<PageKey> with_state_checkpoints(PageKeys pages, int state_pages) {
   std::vector<PageKey> keys(pages.begin(), pages.end());
   for (const PageKey& page : pages) {
@@ -59,8 +62,8 @@ inline std::vector<PageKey> with_state_checkpoints(PageKeys pages, int state_pag
   return keys;
 }
 
-// The longest start of these cached pages that a sequence can go on from: with state, one that ends at a
-// snapshot.
+// The longest prefix of these cached pages that a sequence can resume from. For a model with state, the
+// prefix must end at a cached state checkpoint.
 template <class IsCached>
 PageKeys resumable(PageKeys cached, int state_pages, const IsCached& is_cached) {
   while (!cached.empty() &&
@@ -70,7 +73,8 @@ PageKeys resumable(PageKeys cached, int state_pages, const IsCached& is_cached) 
   return cached;
 }
 
-// How many pages two sequences have in common. Once their keys differ, they differ for good.
+// How many leading pages two sequences have in common. After the first keys that differ, all later keys
+// differ too, so a binary search works.
 inline int common_pages(PageKeys left, PageKeys right) {
   const PageKeys both = left.first(std::min(left.size(), right.size()));
   if (both.empty() || left.front() != right.front()) return 0;
@@ -80,7 +84,7 @@ inline int common_pages(PageKeys left, PageKeys right) {
 
 }  // namespace baton::msg
 
-// A key is a hash already, and one that no client can steer.
+// A key is already a hash, and no client can choose its value, so its first bytes are enough.
 template <>
 struct std::hash<baton::msg::PageKey> {
   std::size_t operator()(const baton::msg::PageKey& key) const noexcept {

@@ -1,4 +1,4 @@
-// Where each actor lives: its process and its path, with the inbox that it has there.
+// The address of each actor and edge: its process and its path, typed with the inbox that it accepts.
 #pragma once
 
 #include <string>
@@ -15,7 +15,7 @@ inline std::string rank_name(const std::string& group, int rank) {
   return group + "/rank-" + std::to_string(rank);
 }
 
-// The number in a rank's name.
+// The number in a rank's name: 1 for "decode-0/rank-1".
 inline int rank_of(const msg::Process& rank) {
   return std::stoi(rank.name().substr(rank.name().rfind('-') + 1));
 }
@@ -31,7 +31,8 @@ inline bool is_on_worker(const msg::Process& process) {
   return !process.node().empty();
 }
 
-// The front's node, whichever boot runs now. No boot is 0.
+// An address for the front's node that matches whichever boot of it runs now. Its boot is 0, which no real
+// boot is.
 inline msg::Process any_front_node() {
   return node_of({});
 }
@@ -40,7 +41,7 @@ inline bool is_front_node(const msg::Process& process) {
   return process.name() == node_name && !is_on_worker(process);
 }
 
-// Whether what is sent to `to` is meant for `process`.
+// Whether a message addressed to `to` is meant for `process`.
 inline bool reaches(const msg::Process& to, const msg::Process& process) {
   return to == process || (to == any_front_node() && is_front_node(process));
 }
@@ -61,7 +62,8 @@ inline Ref<ArchiveInbox> archive(const msg::Process& any) {
   return {node_of(any), "node/archive"};
 }
 
-// The way from `sender` to the node that runs `process`.
+// Where `sender` sends an order for the node that runs `process`: to its own node, or else to the roster,
+// which passes the order on.
 inline Ref<NodeOrders> keeper_of(const msg::Process& process, const msg::Process& sender) {
   return Ref<NodeOrders>(process.node() == sender.node() ? node(sender).address : roster(sender).address);
 }
@@ -133,7 +135,8 @@ inline Ref<DeviceInbox> device_edge(const msg::Process& rank) {
   return {rank, rank.name() + "/executor/device"};
 }
 
-// A path that is unique in the cluster. Every node has some of the same actors, so a worker's end in "@NAME".
+// A path that is unique in the cluster. Some actors, such as "node", exist on every node, so on a worker
+// their paths get "@NAME" appended.
 inline std::string unique_path(const msg::Address& address) {
   const std::string root = address.path().substr(0, address.path().find('/'));
   const bool is_common = root == node_name || root == hicache_name || root == "console" || root == "uplink";

@@ -1,5 +1,6 @@
-// What a group can do, by name. Each group reports those of its own build, so that a cluster of two versions
-// uses only what both have. A name never changes its meaning: a new format gets a new name.
+// Capabilities: the names of the features and formats that a group supports. Each group reports the
+// capabilities of its own build, so that a cluster of two versions uses only what both support. A name never
+// changes its meaning: a new format gets a new name.
 #pragma once
 
 #include <algorithm>
@@ -13,13 +14,13 @@ namespace baton::actors {
 
 using Capabilities = google::protobuf::RepeatedPtrField<std::string>;
 
-// Two groups can hand off KV if they have one with this prefix in common.
+// Two groups can hand off KV if they share a capability that has this prefix, such as "kv/ucx-1".
 inline constexpr std::string_view handoff_prefix = "kv/";
 
-// Of the bytes between two ranks: the transport's framing, the KvHeader and the KV's layout.
+// The version of the bytes between two ranks: the transport's framing, the KvHeader and the KV's layout.
 inline constexpr int handoff_version = 1;
 
-// It can follow a grammar that this build has compiled.
+// A group with this capability can follow a grammar that this build has compiled.
 inline std::string grammar_capability() {
   return "grammar/" + std::to_string(model::grammar_format);
 }

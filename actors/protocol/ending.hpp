@@ -1,4 +1,4 @@
-// How a request ends, and the words for that and for its stages.
+// Builds a request's msg::Ending, and gives the names of causes and stages for logs and metrics.
 #pragma once
 
 #include <string>

@@ -1,4 +1,5 @@
-// An actor's type is the list of messages that it accepts. Sending it any other fails to compile.
+// Typed inboxes and addresses. An inbox is the list of message types that an actor accepts, and sending the
+// actor any other type fails to compile.
 #pragma once
 
 #include <concepts>
@@ -59,7 +60,7 @@ class Outbox {
     post(to.address, std::make_shared<const M>(std::move(message)));
   }
 
-  // For an outbox that stands in front of this one.
+  // For an outbox that wraps this one, and passes on a message whose type it has already checked.
   void forward(const msg::Address& to, MessagePtr message) { post(to, std::move(message)); }
 
  protected:

@@ -17,9 +17,9 @@ namespace baton::actors {
 
 // ---- In the `baton up` process
 
-// What the front has to know of a node.
+// What the front has to know about a node's groups and its HiCache manager.
 using GroupNews = Accepts<msg::GroupUp, msg::GroupDown, msg::GroupLeaving, msg::ManagerUp>;
-// What a node is told of its own processes from elsewhere.
+// The orders about a node's own processes that may come from another host.
 using NodeOrders = Accepts<msg::GroupVacated, msg::SignalProcess>;
 
 using NodeInbox =

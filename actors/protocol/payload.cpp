@@ -61,7 +61,7 @@ model::SampledToken with_logprobs(model::Token token, const msg::SealedLogprobs&
 
 }  // namespace
 
-// Plain 32-bit words, so that appending two contents appends their tokens.
+// The payload is raw 32-bit words, so appending two payloads appends their tokens.
 msg::Content pack_tokens(std::span<const model::Token> tokens) {
   msg::Content content;
   content.set_count(static_cast<int>(tokens.size()));

@@ -1,4 +1,5 @@
-// How many pages a sequence takes. The admission queue promises by the rule that a leader reserves by.
+// How many pages a sequence takes. The admission queue promises pages, and a leader reserves them, by these
+// same functions.
 #pragma once
 
 #include <algorithm>
@@ -8,20 +9,22 @@
 
 namespace baton::actors {
 
-// Room for this much output is set aside at the start, and the rest page by page. Most answers end well short
-// of their limit, so reserving it all would idle the pool; reserving none would preempt all the time.
+// Pages for this many output tokens are reserved at the start, and the rest one page at a time. Most answers
+// end well short of their limit, so reserving for the whole limit would leave the pool idle. Reserving
+// nothing would preempt all the time.
 inline constexpr int reserved_output_tokens = 256;
 
 inline int pages_for(const msg::GroupShape& group, int positions) {
   return (positions + group.page_tokens() - 1) / group.page_tokens();
 }
 
-// The most that one sequence can have.
+// The most tokens that one sequence can have in this group's pool.
 inline int pool_tokens(const msg::GroupShape& group) {
   return (group.pages() - group.state_pages()) * group.page_tokens();
 }
 
-// With those of its state. The last token is drawn but never fed back, so it takes no position.
+// Includes the pages of the sequence's model state. The last token is sampled but never fed back, so it takes
+// no position.
 inline int pages_at_end(const msg::GroupShape& group, int prompt_tokens, int max_new_tokens) {
   return pages_for(group, prompt_tokens + max_new_tokens - 1) + group.state_pages();
 }
@@ -30,13 +33,13 @@ inline int pages_at_start(const msg::GroupShape& group, int prompt_tokens, int m
   return pages_at_end(group, prompt_tokens, std::min(max_new_tokens, reserved_output_tokens));
 }
 
-// Beyond these, a request can never fit.
+// A request that exceeds these limits can never fit.
 struct RequestLimits {
   int prompt_tokens = 0;
-  int total_tokens = 0;  // With its output.
+  int total_tokens = 0;  // The prompt and the output together.
 };
 
-// The prompt has to fit some group that prefills, and all of the request some group that decodes.
+// The prompt has to fit in some group that prefills, and the whole request in some group that decodes.
 inline RequestLimits request_limits(std::span<const msg::GroupShape> groups) {
   RequestLimits limits;
   for (const msg::GroupShape& group : groups) {

@@ -1,4 +1,4 @@
-// Time, as cores and their messages count it.
+// The types for times and durations in cores and their messages.
 #pragma once
 
 #include <chrono>

@@ -1,4 +1,4 @@
-// What every generated file includes, to be compiled once.
+// The precompiled header: the Protobuf headers that every generated file includes.
 
 #include <google/protobuf/arena.h>
 #include <google/protobuf/arenastring.h>
