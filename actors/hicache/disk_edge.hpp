@@ -1,4 +1,5 @@
-// The manager's edge: one thread that reads pages from storage into the pool, and one that writes them out.
+// The HiCache manager's edge to the disk: one thread reads pages from storage into the host pool, and another
+// writes pages out.
 #pragma once
 
 #include <memory>
@@ -10,7 +11,7 @@
 
 namespace baton::actors {
 
-// Its threads never end, so it lives as long as the process.
+// The threads never end, so the edge must live as long as the process.
 class DiskEdge {
  public:
   DiskEdge(std::unique_ptr<Outbox> outbox, HostPool pool, PageStore store);

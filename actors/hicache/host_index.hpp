@@ -1,7 +1,8 @@
-// Which page is in which slot of the host's pool. It grows as slots come into use, so a large pool costs
-// nothing at the start.
+// The index of the host tier: which page is in which slot of the host pool, in LRU order from cold to warm.
+// The index grows as slots come into use, so a large pool costs nothing at the start.
 //
-// A page is kept colder than the page before it, without which it is useless, so that it is evicted first.
+// A page is useless without its parent, the page before it in the sequence. So a page is kept colder than its
+// parent, and is evicted first.
 #pragma once
 
 #include <optional>
@@ -18,10 +19,10 @@ class HostIndex {
  public:
   struct Slot {
     msg::PageKey key;
-    bool is_listed = false;  // It can be found by its key.
-    bool is_whole = false;   // It holds that page.
+    bool is_listed = false;  // The slot can be found by its key.
+    bool is_whole = false;   // The page has been copied into the slot completely.
     int pins = 0;
-    bool from_storage = false;  // And not fetched since.
+    bool from_storage = false;  // The page was read from storage, and no group has fetched it since.
   };
 
   explicit HostIndex(int capacity) : capacity_(capacity) {}
@@ -32,24 +33,26 @@ class HostIndex {
   const Slot& operator[](int slot) const { return slots_[slot]; }
 
   std::optional<int> find(const msg::PageKey& key) const;
-  // The slots of the longest start of `keys` that is whole. Each is touched in turn.
+  // The slots of the longest prefix of `keys` whose pages are all complete. Each slot is touched in turn.
   std::vector<int> match(msg::PageKeys keys, std::optional<int> parent = {});
-  // How long a start of such a match a sequence can go on from.
+  // How many pages of such a match a sequence can resume from: see msg::resumable().
   int resumable(msg::PageKeys matched, int state_pages) const;
-  // The slots of the snapshot that follows this page, touched likewise.
+  // The slots of the state checkpoint that follows this page. They are touched as in match().
   std::vector<int> match_checkpoint(const msg::PageKey& page, int state_pages);
 
-  // An empty slot with one pin. It evicts the coldest page without a pin, if that is colder than `parent`.
+  // Returns an empty slot with one pin. If no slot is free, evicts the coldest unpinned page, provided that
+  // the page is colder than `parent`.
   std::optional<int> claim(std::optional<int> parent);
-  // Lists a claimed slot under a key that no other has.
+  // Lists a claimed slot under a key. No other slot may have that key.
   void list(int slot, const msg::PageKey& key);
-  // Makes it just colder than `parent`, or else the warmest.
+  // Makes the slot just colder than `parent`, or the warmest slot if there is no parent.
   void touch(int slot, std::optional<int> parent);
-  // For a slot without a pin.
+  // Empties a slot, which must have no pin.
   void discard(int slot);
-  // Unlists every page. A slot keeps its content for those who have it pinned, and for storage.
+  // Unlists every page. A slot keeps its content for the copies that have pinned it, and for a pending write
+  // to storage.
   void flush();
-  // The same for these pages alone.
+  // Unlists only these pages, as flush() does.
   void forget(msg::PageKeys keys);
 
   msg::HostIndexState snapshot() const;

@@ -1,5 +1,5 @@
-// The host tier's memory: one shared file of equal slots. The node holds it, so it outlives every process
-// that maps it, and it takes up memory only as slots come into use.
+// The host pool, which is the host tier's memory: one shared memory file of equal slots. The node holds the
+// file, so the file outlives every process that maps it. It takes up memory only as slots come into use.
 #pragma once
 
 #include <cstddef>

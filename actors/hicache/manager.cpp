@@ -166,7 +166,8 @@ bool Manager::is_gone(const msg::Process& leader) const {
   return has_reached(state_.gone(), leader);
 }
 
-// Pages whose parent is missing could never be reached, and would only push out some that can.
+// Claims nothing if the parent page is missing. No lookup could reach such pages, so they would only evict
+// useful pages.
 std::vector<int> Manager::claim_slots(const msg::SavePages& save) {
   std::optional<int> parent;
   if (!save.parent().empty()) {

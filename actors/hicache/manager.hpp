@@ -1,7 +1,7 @@
 // The HiCache manager: the host and storage tiers of the prefix cache, for all the groups of one host.
 //
-// It touches no KV. It lends slots of a shared pool to groups, whose ranks copy pages in and out, and takes a
-// loan back only when the group returns it or has been reaped.
+// The manager never touches KV itself. It lends slots of the host pool to groups, whose ranks copy pages in
+// and out. It takes a slot back only when the group returns the slot or has been reaped.
 #pragma once
 
 #include <cstdint>
@@ -48,7 +48,8 @@ class Manager {
 
  private:
   using Loan = msg::ManagerState::Loan;
-  using LoanId = std::tuple<std::string, std::uint32_t, std::uint64_t>;  // A leader, its counter, its ticket.
+  // A leader's name, the leader's counter, and the ticket of its request.
+  using LoanId = std::tuple<std::string, std::uint32_t, std::uint64_t>;
 
   static LoanId id_of(const msg::Process& leader, std::uint64_t ticket);
   bool is_open() const;
@@ -66,7 +67,7 @@ class Manager {
   StorageReader reader_;
   StorageWriter writer_;
   std::map<LoanId, Loan> loans_;
-  msg::ManagerState state_;  // Without the four above.
+  msg::ManagerState state_;  // Without the index, reader, writer and loans, which the members above hold.
 };
 
 }  // namespace baton::actors

@@ -4,7 +4,7 @@
 
 namespace baton::actors {
 
-// Its first letter keeps any salt from posing as a page.
+// The hashed text starts with "s" here and with "p" for a page, so no salt can give the key of a page.
 msg::PageKey PageHasher::root(std::string_view salt) const {
   return hash("s" + std::string(salt));
 }

@@ -1,7 +1,7 @@
-// Makes page keys. For the edges; no core includes this.
+// Computes page keys from tokens. Only edges include this file, because cores never see tokens.
 //
-// A key is SHA-256, cut to 128 bits, of a secret, the key before it and the page's tokens. Without the secret
-// a client cannot aim for a collision, and nobody can test a guess at the tokens behind a key.
+// A key is the SHA-256, cut to 128 bits, of a secret, the previous page's key and the page's tokens. Without
+// the secret, a client cannot construct a collision, and nobody can test a guess at the tokens behind a key.
 #pragma once
 
 #include <span>
@@ -15,15 +15,16 @@ namespace baton::actors {
 
 class PageHasher {
  public:
-  // The secret also stands for whatever else decides a page's bytes. An empty one turns the cache off.
+  // The secret also covers everything else that decides a page's bytes, such as the weights. An empty secret
+  // turns the cache off.
   PageHasher(std::string secret, int page_tokens) : secret_(std::move(secret)), page_tokens_(page_tokens) {}
 
   bool is_on() const { return !secret_.empty(); }
 
-  // What comes before a request's first page.
+  // The parent key of a request's first page.
   msg::PageKey root(std::string_view salt) const;
 
-  // The keys of the full pages among `tokens`, as a message holds them. The first page follows `parent`.
+  // The keys of the full pages among `tokens`, concatenated as in a message. The first page follows `parent`.
   std::string keys(msg::PageKey parent, std::span<const model::Token> tokens) const;
 
   const std::string& secret() const { return secret_; }
@@ -36,14 +37,15 @@ class PageHasher {
   int page_tokens_;
 };
 
-// Follows one sequence on a device, to name the pages that its own tokens fill.
+// Follows one sequence on a rank, and computes the key of each page that its generated tokens fill.
 class KeyChain {
  public:
-  // `keys` are those of the tokens that it starts with. Both are empty if the cache is off.
+  // `keys` are the keys of the tokens that the sequence starts with. `root` and `keys` are empty if the cache
+  // is off.
   KeyChain(PageHasher hasher, const std::string& root, const std::string& keys)
       : hasher_(std::move(hasher)), known_(root + keys) {}
 
-  // The key of the page that the last of `tokens` fills, if it fills one.
+  // If the last of `tokens` fills a page, returns that page's key. Otherwise returns an empty string.
   std::string extend(std::span<const model::Token> tokens);
 
  private:

@@ -36,12 +36,13 @@ PageQuota::PageQuota(fs::path folder, std::int64_t limit_bytes, fs::path lock_fi
       limit_bytes_(limit_bytes),
       lock_file_(std::move(lock_file)) {}
 
-// The file stays empty. Each user of the folder holds a read lock on as many of its bytes as its limit has.
+// The lock file stays empty. Each user of the folder holds a read lock on the file's first N bytes, where N
+// is that user's limit.
 void PageQuota::announce() {
   try {
     make_private_folders(lock_file_.parent_path());
   } catch (const std::system_error&) {
-    return;  // The first write reports it.
+    return;  // The first write reports the error.
   }
   lock_.emplace(open(lock_file_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR));
   struct flock range = {.l_type = F_RDLCK, .l_len = own_limit_bytes_};
@@ -66,7 +67,7 @@ void PageQuota::make_space(std::int64_t bytes) {
   bytes_until_stock_ -= bytes;
 }
 
-// What a crash left half-written counts like any other file, and goes when it is the oldest.
+// A half-written file from a crash counts like any other file, and is removed when it is the oldest.
 void PageQuota::take_stock() {
   make_private_folders(folder_);
   limit_bytes_ = largest_limit();
@@ -83,7 +84,7 @@ void PageQuota::take_stock() {
   bytes_until_stock_ = own_limit_bytes_ / stocks_per_turnover;
 }
 
-// One that was used since the listing stays.
+// A file that was used after the listing is kept.
 void PageQuota::remove_oldest() {
   const File oldest = std::move(files_.back());
   files_.pop_back();

@@ -1,8 +1,8 @@
-// Keeps a folder within its size, by removing the files that were used longest ago.
+// Keeps a storage folder within its size limit, by removing the least recently used files.
 //
-// Other hosts may write there too, so it trusts no books of its own for long: it lists the folder before its
-// first write, and again each time it has added a sixteenth of the limit. If their limits differ, the
-// largest of those that run counts.
+// Other hosts may write to the folder too, so PageQuota does not trust its own count for long. It lists the
+// folder before its first write, and again each time it has added a sixteenth of the limit. If the running
+// hosts have different limits, the largest limit applies.
 #pragma once
 
 #include <cstdint>
@@ -19,11 +19,13 @@ class PageQuota {
  public:
   PageQuota(std::filesystem::path folder, std::int64_t limit_bytes, std::filesystem::path lock_file);
 
-  // Tells the others its limit, for as long as this process lives. Does nothing where that fails.
+  // Publishes this process's limit to the folder's other users, for as long as the process lives. A failure
+  // is ignored.
   void announce();
   void forget_stock() { bytes_until_stock_ = 0; }
 
-  // For a file that is about to be added. Throws std::system_error if old ones cannot be removed.
+  // Makes space for a file that is about to be added. Throws std::system_error if old files cannot be
+  // removed.
   void make_space(std::int64_t bytes);
 
  private:
@@ -39,7 +41,7 @@ class PageQuota {
 
   std::filesystem::path folder_;
   std::int64_t own_limit_bytes_;
-  std::int64_t limit_bytes_;  // As of the last listing.
+  std::int64_t limit_bytes_;  // The largest limit of all users, as of the last listing.
   std::filesystem::path lock_file_;
   std::optional<model::Descriptor> lock_;
   std::int64_t bytes_ = 0;

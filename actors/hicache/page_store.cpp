@@ -49,7 +49,8 @@ void write_all(int file, std::span<const std::byte> bytes, const fs::path& path)
   }
 }
 
-// A file beside its final place, which goes unless it is renamed. So no reader sees half of one.
+// A temporary file next to its final path, which is deleted unless it is renamed. So no reader sees a
+// half-written file.
 class Draft {
  public:
   Draft(const fs::path& target, std::initializer_list<std::span<const std::byte>> parts)
@@ -85,7 +86,7 @@ fs::path page_file(const fs::path& folder, const msg::PageKey& key) {
   return folder / name.substr(0, spread_digits) / name;
 }
 
-// Another user's file is a miss: that user may have replaced a folder above storage_dir.
+// A file that another user owns counts as a miss: that user may have replaced a folder above storage_dir.
 bool read_page_file(const fs::path& path, const msg::PageKey& key, std::span<std::byte> page) {
   const model::Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   struct stat status {};
@@ -126,8 +127,8 @@ bool PageStore::mark_as_used(const msg::PageKey& key) const {
   return utimensat(AT_FDCWD, page_file(own_pages_, key).c_str(), nullptr, 0) == 0;
 }
 
-// Nothing is synced: after a power cut the checksum finds what was lost. A draft is missing if another host
-// has just emptied the folder.
+// Nothing is synced: after a power cut, the checksum detects a damaged page. ENOENT is ignored, because the
+// draft is missing if another host has just emptied the folder.
 void PageStore::write(const msg::PageKey& key, std::span<const std::byte> page) {
   const fs::path path = page_file(own_pages_, key);
   quota_.make_space(static_cast<std::int64_t>(header_bytes + page.size()));
@@ -147,10 +148,11 @@ void PageStore::remove_all() {
   remove_page_files(all_pages_);
 }
 
-// Of hosts that come at once, the one whose link succeeds has made it.
+// If several hosts create the secret at once, the host whose link() succeeds wins, and the others read its
+// secret.
 std::string storage_secret(const fs::path& storage_dir) {
   const fs::path path = storage_dir / format_folder / "secret";
-  // Each is made before it is checked, so that nobody else can make it in between.
+  // Each folder is created before it is checked, so that nobody else can create it between the two.
   for (const fs::path& folder : {storage_dir, path.parent_path()}) {
     make_private_folders(folder);
     refuse_unless_private(folder);
@@ -163,8 +165,8 @@ std::string storage_secret(const fs::path& storage_dir) {
   const Draft draft(path, {std::as_bytes(std::span(fresh))});
   if (link(draft.path(), path.c_str()) == 0) return fresh;
   if (std::string secret = read_secret(path); !secret.empty()) return secret;
-  if (access(path.c_str(), R_OK) != 0 && errno == EACCES) fail(path);  // It is root's.
-  // It is damaged, or the file system has no links.
+  if (access(path.c_str(), R_OK) != 0 && errno == EACCES) fail(path);  // The file belongs to root.
+  // The existing file is damaged, or the file system has no hard links.
   if (rename(draft.path(), path.c_str()) != 0) fail(path);
   return fresh;
 }

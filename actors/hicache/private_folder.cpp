@@ -15,7 +15,7 @@ void make_private_folders(const std::filesystem::path& folder) {
     throw std::system_error(errno, std::generic_category(), "cannot make " + folder.string());
 }
 
-// The owner of a link can point it elsewhere, so both ends count.
+// The owner of a symbolic link can point it elsewhere, so both the link and its target are checked.
 void refuse_unless_private(const std::filesystem::path& path) {
   const std::filesystem::path name = path.has_filename() ? path : path.parent_path();
   struct stat link {};

@@ -1,4 +1,5 @@
-// Keeps storage to its user. Whoever can write there can plant KV, and whoever can read it learns prompts.
+// Keeps the storage folder private to the user who runs baton. Anyone who can write there can plant KV, and
+// anyone who can read there can learn prompts.
 #pragma once
 
 #include <filesystem>
@@ -14,8 +15,8 @@ class NotPrivateError : public std::runtime_error {
 // Makes the folder, and those above it that are missing, with mode 700. Throws std::system_error.
 void make_private_folders(const std::filesystem::path& folder);
 
-// Throws NotPrivateError if others can write it, or if it belongs to neither this user nor root. Does nothing
-// if it is missing.
+// Throws NotPrivateError if other users can write to the path, or if it belongs to neither this user nor
+// root. Does nothing if the path is missing.
 void refuse_unless_private(const std::filesystem::path& path);
 
 }  // namespace baton::actors

@@ -1,4 +1,5 @@
-// Small numbers, such as pages or slots, in the order of their last use. Every call takes constant time.
+// An LRU list of small integers, such as page or slot numbers. The coldest item is the least recently used.
+// Every call takes constant time.
 #pragma once
 
 #include <algorithm>
@@ -18,7 +19,7 @@ class Recency {
     return warmer == ends ? std::nullopt : std::optional(warmer);
   }
 
-  // Each of these takes an item that is not in the order.
+  // Each of these three takes an item that is not in the list.
   void add_warmest(int item) { add_just_colder(item, ends); }
   void add_coldest(int item) { add_just_colder(item, links_of(ends).warmer); }
   void add_just_colder(int item, int warmer) {
@@ -38,7 +39,7 @@ class Recency {
   }
 
  private:
-  // The order is a ring, in which this stands between the warmest and the coldest.
+  // The list is a ring, and this sentinel stands between the warmest item and the coldest.
   static constexpr int ends = -1;
 
   struct Links {

@@ -30,7 +30,7 @@ std::vector<int> StorageReader::look_up(Context& context, Read read, bool may_re
   return slots;
 }
 
-// Every room that waits hears that the disk is alive.
+// Every room that waits gets a Found, which tells it that the disk is alive.
 void StorageReader::on(Context& context, const msg::PagesRead& done) {
   Read read = std::move(reads_.front());
   reads_.pop_front();
@@ -63,7 +63,8 @@ void StorageReader::take_in(const msg::ReadPages& pages, int whole) {
   }
 }
 
-// It starts over only if the last page that it found is gone, which is the first of them to go.
+// Continues from the last page that was matched. It starts over only if that page is gone: of the matched
+// pages, the last is evicted first.
 std::vector<int> StorageReader::match_further(Read& read) {
   const msg::PageKeys keys = msg::keys_in(read.lookup().keys());
   const std::optional<int> parent = read.found() == 0 ? std::nullopt : index_.find(keys[read.found() - 1]);
@@ -125,13 +126,14 @@ bool StorageReader::is_being_read(const msg::PageKey& key) const {
   return std::ranges::any_of(reads_, brings_it);
 }
 
-// Then nobody new waits for the disk.
+// While the disk is backed up, new lookups do not wait for it.
 bool StorageReader::is_backed_up(Time now) const {
   return reads_.size() + followers_.size() >= most_waiting ||
          (!reads_.empty() && now - silent_since_ >= patience_);
 }
 
-// They are not listed until they are read, so a disk that hangs keeps no rank from saving the same pages.
+// The slots are not listed until they are read, so a disk that hangs does not keep ranks from saving the same
+// pages.
 msg::ReadPages StorageReader::claim_slots(msg::PageKeys keys, std::optional<int> parent) {
   msg::ReadPages pages;
   for (const msg::PageKey& key : keys) {

@@ -1,8 +1,10 @@
-// Answers lookups, and reads the pages that follow the host's hits from storage into the pool.
+// Answers rooms' lookups. It matches a prompt against the host pool, and prefetches the pages after that
+// match from storage into the pool.
 //
-// Storage has no index: other hosts write to it too, and it has to be usable at once. So a read asks for one
-// page first, and for more as long as they are there. For a model with state it reads the regular snapshots
-// on its way, in case time runs out, and at the end it tries the snapshot after each page, from the last.
+// Storage has no index, because other hosts write to it too, and it has to be usable right after a start. So
+// a lookup reads one page first, and then more for as long as the pages exist. For a model with state, it
+// also reads the periodic state checkpoints on its way, in case time runs out. At the end it looks for a
+// checkpoint after each page, from the last page backwards.
 #pragma once
 
 #include <deque>
@@ -20,7 +22,8 @@ class StorageReader {
   StorageReader(HostIndex& index, int state_pages, Duration patience)
       : index_(index), state_pages_(state_pages), patience_(patience) {}
 
-  // Tells the room what the pool has, and reads on if it may. Returns the slots that it newly found.
+  // Tells the room how many pages the pool has, and starts the next read from storage if `may_read`. Returns
+  // the slots that were newly matched.
   std::vector<int> look_up(Context& context, Read read, bool may_read);
   void on(Context& context, const msg::PagesRead& done);
 
@@ -31,7 +34,7 @@ class StorageReader {
   void restore(const msg::StorageReaderState& state);
 
  private:
-  // What to read next, and the slot of the page before it.
+  // The pages to read next, and the slot of their parent page.
   struct Missing {
     std::vector<msg::PageKey> keys;
     std::optional<int> parent;

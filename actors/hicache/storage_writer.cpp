@@ -4,7 +4,7 @@ namespace baton::actors {
 namespace {
 
 constexpr int most_pages_in_a_write = 8;
-// A page in use is marked this many times while storage turns over once.
+// A page that is in use is marked as used this many times in the time that it takes to fill storage once.
 constexpr int marks_per_turnover = 16;
 
 }  // namespace
@@ -27,7 +27,7 @@ void StorageWriter::refresh(Context& context, std::span<const int> slots) {
   write_next(context);
 }
 
-// After a failure the pages stay as they were, so their next hit tries again.
+// After a failed write the pages' entries are unchanged, so the next hit on a page tries the write again.
 void StorageWriter::on(Context& context, const msg::PagesWritten& written) {
   for (const int slot : state_.writing().slots()) {
     index_[slot].pins -= 1;
@@ -75,7 +75,7 @@ void StorageWriter::write_next(Context& context) {
   for (; !backlog_.empty() && pages.slots_size() < most_pages_in_a_write; backlog_.pop_front()) {
     HostIndex::Slot& slot = index_[backlog_.front()];
     copy_of(backlog_.front()).set_queued(false);
-    if (!slot.is_whole) continue;  // It was evicted meanwhile.
+    if (!slot.is_whole) continue;  // The page was evicted while it was queued.
     slot.pins += 1;
     pages.mutable_keys()->append(msg::as_field(slot.key));
     pages.add_slots(backlog_.front());

@@ -1,5 +1,5 @@
-// Writes the pool's pages to storage, a few at a time. Only those few are pinned, so a disk that hangs or
-// falls behind loses pages to eviction and holds up nobody.
+// Writes the host pool's pages to storage, a few at a time. Only the pages being written are pinned. So if
+// the disk hangs or falls behind, unwritten pages are evicted and nothing else is held up.
 #pragma once
 
 #include <cstdint>
@@ -18,13 +18,14 @@ class StorageWriter {
   StorageWriter(HostIndex& index, std::int64_t storage_pages)
       : index_(index), storage_pages_(storage_pages) {}
 
-  // For slots that were just filled.
+  // Queues slots that were just filled.
   void write(Context& context, std::span<const int> slots);
-  // For slots that were hit. Storage evicts by age, so a page that is only ever served from the pool has to
-  // be marked as used there now and then.
+  // Queues slots that were cache hits. Storage evicts by age, so a page that is only ever served from the
+  // pool has to be marked as used in storage now and then.
   void refresh(Context& context, std::span<const int> slots);
   void on(Context& context, const msg::PagesWritten& written);
-  // The files of these slots' pages are about to go. Such a page is written again only after its next hit.
+  // Notes that the files of these slots' pages are about to be removed. Such a page is written again only
+  // after its next hit.
   void note_removal(const std::function<bool(int slot)>& is_removed);
 
   std::int64_t storage_pages() const { return storage_pages_; }
@@ -38,7 +39,7 @@ class StorageWriter {
  private:
   using Copy = msg::StorageWriterState::Copy;
 
-  // Of the page that the slot holds now.
+  // The entry for the page that the slot holds now. An entry for an earlier page is reset.
   Copy& copy_of(int slot);
   void queue(int slot);
   void write_next(Context& context);

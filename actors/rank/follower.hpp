@@ -1,4 +1,5 @@
-// Any rank but 0. It decides nothing: the leader's orders go to its executor, and the answers go back.
+// The follower is the actor of every rank but rank 0. It decides nothing: it relays the leader's orders to
+// its executor, and the executor's answers to the leader.
 #pragma once
 
 #include "actors/protocol/addresses.hpp"

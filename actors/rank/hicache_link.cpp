@@ -21,7 +21,8 @@ void HicacheLink::connect(Context& context, const msg::Process& manager) {
   settle(context);
 }
 
-// Copies that have begun run to their end, since no later manager gives out their slots before that.
+// Copies that have begun run to their end. That is safe, because a later manager lends no slot until they
+// have ended.
 void HicacheLink::disconnect(Context& context) {
   state_.clear_manager();
   state_.set_joined(false);

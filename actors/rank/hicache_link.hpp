@@ -1,5 +1,6 @@
-// A leader's dealings with the HiCache manager: it asks for slots, has the ranks copy pages into or out of
-// them, and gives them back. A manager that is slow or dead costs hits, and holds nothing up for long.
+// A leader's client of the HiCache manager. It asks the manager for slots, has the ranks copy pages into or
+// out of the slots, and returns the slots. A manager that is slow or dead costs cache hits, but holds nothing
+// up for long.
 #pragma once
 
 #include <optional>
@@ -14,7 +15,7 @@ namespace baton::actors {
 
 class HicacheLink {
  public:
-  // A fetch that is over, however it went.
+  // A fetch that has ended. `pages` is 0 if it found nothing or was given up.
   struct Fetched {
     msg::Attempt attempt;
     int pages = 0;
@@ -33,15 +34,16 @@ class HicacheLink {
   int gaps() const { return state_.gaps(); }
 
   std::uint64_t last_ticket() const { return state_.tickets(); }
-  // Whether the manager has answered each transfer up to this one, or it was given up.
+  // Whether every transfer up to this ticket has been answered by the manager, or given up.
   bool is_answered_up_to(std::uint64_t ticket) const;
 
-  // Both need a usable link. The pages to save are complete once a rank has done `after_steps`.
+  // fetch() and save() need is_usable(). The pages to save are complete once a rank has finished
+  // `after_steps` steps.
   void fetch(Context& context, const msg::Attempt& attempt, msg::PageKeys keys,
              std::span<const PageId> pages);
   void save(Context& context, msg::SavePages ask, std::span<const PageId> pages, std::uint64_t after_steps);
 
-  // The order for the ranks, if there is anything to copy.
+  // Returns the order for the ranks, if there is anything to copy.
   std::optional<msg::CopyPages> on(Context& context, const msg::Slots& slots);
   void on(Context& context, const msg::PagesCopied& copied);
   void on(Context& context, const msg::Alarm& alarm);

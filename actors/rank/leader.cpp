@@ -12,7 +12,7 @@ namespace {
 
 using Stage = msg::SequenceState;
 
-// One runs and one waits, so the device never waits for its scheduler.
+// One step runs while the next is queued, so the device never waits for the scheduler.
 constexpr std::size_t steps_in_flight = 2;
 
 void report_holdings(Scheduler& scheduler, msg::GroupLoad& load) {
@@ -38,7 +38,8 @@ Leader::Leader(const msg::GroupShape& shape, const config::HiCache& hicache)
 
 void Leader::on(Context& context, const msg::Attach& attach) {
   const msg::Process& front = context.sender().process();
-  if (front.counter() <= front_.counter()) return;  // A dead front's word, overtaken by its successor's.
+  // A late Attach from a dead front, which the Attach of a newer front has overtaken.
+  if (front.counter() <= front_.counter()) return;
   if (ranks_.empty()) form_group(context, attach.group());
   close_all(context);
   front_ = front;
@@ -196,7 +197,7 @@ void Leader::begin(Context& context, ScheduledSequence& sequence) {
     sequence.reports_hits = true;
   } else {
     sequence.stage = Stage::OPENING;
-    sequence.tokens_left -= 1;  // Prefill draws the first.
+    sequence.tokens_left -= 1;  // The prefill group samples the first token.
     order.set_handoff_from(std::exchange(sequence.planned, sequence.prompt_tokens));
     sequence.tell_pages(pages_for(shape_, sequence.prompt_tokens), *order.mutable_pages());
   }
@@ -205,7 +206,7 @@ void Leader::begin(Context& context, ScheduledSequence& sequence) {
 
 void Leader::close(Context& context, const msg::Attempt& attempt, bool is_preempted) {
   ScheduledSequence& sequence = *scheduler_.find(attempt);
-  if (sequence.order) return scheduler_.erase(attempt);  // No rank knows of it.
+  if (sequence.order) return scheduler_.erase(attempt);  // No rank has been told of the sequence.
   tiers_.save_last(context, sequence, is_preempted, steps_done_);
   sequence.stage = Stage::CLOSING;
   sequence.confirmations = 0;
@@ -229,7 +230,8 @@ void Leader::drop_overflowed(Context& context, const msg::Attempt& attempt) {
   close(context, attempt);
 }
 
-// The step that was in flight when a sequence ended still draws a token for it, which nobody wants.
+// The step that was in flight when a sequence ended still samples a token for the sequence. That token is
+// dropped.
 void Leader::commit(Context& context, const msg::Token& token) {
   ScheduledSequence* sequence = find_open(token.attempt());
   if (sequence == nullptr) return;
@@ -245,7 +247,8 @@ void Leader::advance(Context& context) {
   for (;;) {
     while (const auto victim = scheduler_.grow()) {
       *report_.add_news()->mutable_preempted() = msg::about<msg::Preempted>(*victim);
-      tiers_.save_evicted(context, steps_done_);  // While the victim's snapshot is still worth saving.
+      // Before the victim closes, while its state checkpoint still counts as worth saving.
+      tiers_.save_evicted(context, steps_done_);
       close(context, *victim, true);
     }
     tiers_.save_evicted(context, steps_done_);
@@ -262,7 +265,8 @@ void Leader::advance(Context& context) {
   answer_flushes(context);
 }
 
-// The router flushes the manager next, and no earlier save may reach the manager after that.
+// A flush is answered only once the manager has heard of all earlier saves. The router flushes the manager
+// next, and a save that arrived after that would bring flushed pages back.
 void Leader::answer_flushes(Context& context) {
   while (!flushes_.empty() && tiers_.link().is_answered_up_to(flushes_.front().last_ticket())) {
     msg::CacheFlushed flushed;
@@ -272,7 +276,8 @@ void Leader::answer_flushes(Context& context) {
   }
 }
 
-// A prompt that follows another through their common prefix has started, as far as max_wait goes.
+// A prompt that reuses, or waits for, the prefix that another prompt is computing counts as started, so
+// max_wait no longer applies to it.
 void Leader::ready_the_prompts(Context& context) {
   for (auto& [attempt, sequence] : scheduler_.sequences()) {
     if (sequence.order && tiers_.prepare(context, attempt, sequence)) begin(context, sequence);

@@ -1,5 +1,5 @@
-// Rank 0 of a prefill, decode or mixed group. It alone schedules and owns the pages; the other ranks do as it
-// says and never decide by their own clock or state.
+// The leader is the actor of rank 0 in a prefill, decode or mixed group. It alone schedules steps and owns
+// the pages. The other ranks follow its orders, and never decide anything by their own clock or state.
 //
 // A sequence's pages are freed only after every rank has confirmed that no step or copy still touches them.
 #pragma once
@@ -70,7 +70,7 @@ class Leader {
   bool is_from_front(const Context& context) const {
     return attached_ && context.sender().process() == front_;
   }
-  // Null once it is closing, since nothing more is to be said of it then.
+  // Null for an unknown sequence, and for a closing sequence, since nothing more is reported about it.
   ScheduledSequence* find_open(const msg::Attempt& attempt);
 
   msg::GroupShape shape_;
@@ -79,7 +79,7 @@ class Leader {
   msg::Process front_;
   bool attached_ = false;
   std::vector<msg::Process> ranks_;
-  std::deque<msg::RunStep> steps_;  // In flight. The first is running.
+  std::deque<msg::RunStep> steps_;  // The steps in flight. The first is running.
   std::uint64_t steps_done_ = 0;
   msg::PaceState pace_;
   std::deque<msg::LeaderState::Flush> flushes_;  // Not answered yet.

@@ -1,4 +1,4 @@
-// How fast a group has been lately, for the admission queue's forecast.
+// Measures a group's recent prefill rate and decode step time, for the admission queue's forecast.
 #pragma once
 
 #include "actors/runtime/context.hpp"
@@ -12,7 +12,8 @@ inline int prompt_tokens_in(const msg::RunStep& step) {
   return tokens;
 }
 
-// A step that both prefills and decodes counts in full for each, since each has to wait for all of it.
+// A step that both prefills and decodes counts in full for both measures, since each kind of row waits for
+// the whole step.
 inline void note_step(msg::PaceState& pace, const msg::RunStep& step, Duration duration) {
   constexpr double memory_seconds = 2;
   const double seconds = in_seconds(duration);

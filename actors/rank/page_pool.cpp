@@ -11,7 +11,7 @@ PageLease::PageLease(PagePool& pool, std::vector<PageId> pages) : pool_(pool), p
 PageLease::PageLease(PageLease&& other) noexcept
     : pool_(other.pool_), pages_(std::exchange(other.pages_, {})) {}
 
-// From the end, so that a page is evicted before those that it is useless without.
+// Returns the last page first, so that a page is evicted before the earlier pages that it depends on.
 PageLease::~PageLease() {
   for (auto page = pages_.rbegin(); page != pages_.rend(); ++page) pool_.give_back(*page);
 }

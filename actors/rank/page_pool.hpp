@@ -1,8 +1,8 @@
-// A group's KV pages, by number, and the device tier of the prefix cache. Each rank has the same numbers, and
-// only the leader deals them out.
+// The allocator of a group's KV pages, and the device tier of the prefix cache. Page numbers are the same on
+// every rank, and only the leader allocates them.
 //
-// A full page can be published under its key. Other sequences may then share it, and it stays cached after
-// its last lease, until no free page is left.
+// A full page can be published under its key. Other sequences may then share the page. It stays cached after
+// its last lease ends, and is evicted only when no free page is left.
 #pragma once
 
 #include <cstdint>
@@ -23,7 +23,7 @@ enum class PageId : std::int32_t {};
 
 class PagePool;
 
-// The only way to hold pages. However a sequence ends, they go back when this does.
+// A lease is the only way to hold pages. Its destructor returns them to the pool, however the sequence ends.
 class [[nodiscard]] PageLease {
  public:
   PageLease(PageLease&& other) noexcept;
@@ -35,9 +35,9 @@ class [[nodiscard]] PageLease {
 
   // False if the pool has no page left.
   bool try_grow();
-  // Trades a page that was never used for the cached one of this key.
+  // Replaces the page at `index`, which must not have been used yet, with the cached page that has this key.
   void share(int index, const msg::PageKey& key);
-  // Gives its last pages a lease of their own.
+  // Moves the last `pages` pages into a new lease.
   PageLease split_off(int pages);
 
  private:
@@ -48,7 +48,7 @@ class [[nodiscard]] PageLease {
   std::vector<PageId> pages_;
 };
 
-// Gives out the lowest free page first, and then the cached one that was used longest ago.
+// Allocates the lowest free page first. With no page free, it evicts the least recently used cached page.
 class PagePool {
  public:
   struct Eviction {
@@ -66,35 +66,37 @@ class PagePool {
   int cached() const { return static_cast<int>(by_key_.size()); }
 
   bool has(const msg::PageKey& key) const { return by_key_.contains(key); }
-  // The longest start of `keys` that is cached.
+  // The longest prefix of `keys` that is cached.
   msg::PageKeys match(msg::PageKeys keys) const;
-  // The longest start of such a match that a sequence can go on from.
+  // The longest prefix of such a match that a sequence can resume from: see msg::resumable().
   msg::PageKeys resumable(msg::PageKeys matched, int state_pages) const;
   PageId page_of(const msg::PageKey& key) const { return by_key_.at(key); }
 
-  // Its first pages are the cached ones of `shared`, which is a match.
+  // Leases `pages` pages in all. The first are the cached pages of `shared`, whose keys must all be cached.
   std::optional<PageLease> try_lease(int pages, msg::PageKeys shared);
 
   // Does nothing if some page has this key already.
   void publish(PageId page, const msg::PageKey& key);
-  // Does nothing if none has.
+  // Removes the page with this key from the cache. Does nothing if no page has the key.
   void forget(const msg::PageKey& key);
   void flush();
 
-  // While a page is copied to or from the host it may change hands, but its new holder must leave it alone.
+  // A page may be leased to another sequence while it is copied to or from the host tier, but the new holder
+  // must not touch the page until the copy ends.
   void begin_copy(PageId page) { at(page).copies += 1; }
   void end_copy(PageId page) { at(page).copies -= 1; }
   bool is_copied(PageId page) const { return pages_[static_cast<int>(page)].copies > 0; }
   bool is_any_copied(std::span<const PageId> pages) const;
 
-  // Since the last call. An evicted page keeps its content until its new holder writes it.
+  // Both return what happened since their last call. An evicted page keeps its content until its new holder
+  // writes to it.
   std::vector<Eviction> take_evictions() { return std::exchange(evictions_, {}); }
   std::vector<msg::PageKey> take_changed_keys() { return std::exchange(changed_, {}); }
   // Makes every cached key count as changed.
   void retell_keys();
 
   msg::PoolState snapshot() const;
-  // Makes the cache and the leases of a snapshot again, in a new pool.
+  // Rebuilds the cache and the leases of a snapshot. The pool must be new.
   std::vector<PageLease> restore(const msg::PoolState& state, std::vector<std::vector<PageId>> leases);
 
  private:
@@ -113,12 +115,12 @@ class PagePool {
   void unpublish(PageId page);
 
   int total_;
-  std::vector<Page> pages_;  // Those that were ever used.
+  std::vector<Page> pages_;  // By page number, for the pages that were ever used.
   std::priority_queue<PageId, std::vector<PageId>, std::greater<>> free_;
-  Recency idle_;  // Cached, and without a lease.
+  Recency idle_;  // The cached pages that have no lease.
   std::unordered_map<msg::PageKey, PageId> by_key_;
   std::vector<Eviction> evictions_;    // Empty between messages.
-  std::vector<msg::PageKey> changed_;  // The same.
+  std::vector<msg::PageKey> changed_;  // Also empty between messages.
 };
 
 }  // namespace baton::actors

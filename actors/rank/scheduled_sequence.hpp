@@ -1,4 +1,4 @@
-// What a leader knows of one attempt.
+// ScheduledSequence is a leader's record of one attempt: its pages, its stage and its progress.
 #pragma once
 
 #include <algorithm>
@@ -18,8 +18,8 @@ inline void add_pages(std::span<const PageId> pages, PageNumbers& numbers) {
   for (const PageId page : pages) numbers.Add(static_cast<std::int32_t>(page));
 }
 
-// Pages that a sequence's state is copied from or to when it goes on at this position. They are held until
-// that step is done.
+// The pages of a state checkpoint at `position`. The step that starts there saves the sequence's state to the
+// pages (if `is_new`) or restores the state from them. The pages are held until that step is done.
 struct HeldCheckpoint {
   PageLease lease;
   int position = 0;
@@ -34,31 +34,31 @@ struct ScheduledSequence {
   Stage stage = msg::SequenceState::PREPARING;
   int priority = 0;
   int prompt_tokens = 0;
-  int planned = 0;             // Positions that are in the cache, or in a step, or due from a hand-off.
-  int end = 0;                 // Positions in all, if it runs to its limit.
-  int tokens_left = 0;         // To be drawn, at most.
-  bool runs_to_limit = false;  // It draws them all.
-  bool is_source = false;      // Of a hand-off: it keeps its pages until its room lets go.
-  bool has_started = false;    // Its room knows so.
-  int pages_told = 0;          // How many of its pages the ranks know of.
+  int planned = 0;             // Positions that are cached, in a step, or expected from a hand-off.
+  int end = 0;                 // All positions, if the sequence runs to max_new_tokens.
+  int tokens_left = 0;         // The most tokens that are still to be sampled.
+  bool runs_to_limit = false;  // No end token stops the sequence early.
+  bool is_source = false;      // It sends a hand-off, and keeps its pages until the room's Release.
+  bool has_started = false;    // PrefillStarted has been sent to the room.
+  int pages_told = 0;          // How many of the sequence's pages the ranks know of.
   int confirmations = 0;       // Ranks that have answered the order that began this stage.
   int ranks_stored = 0;        // Ranks that hold their share of the hand-off.
 
-  std::string keys;                        // Of its full pages, as far as its tokens are known.
-  int published = 0;                       // How many of those were offered to the devices' cache.
-  int saved = 0;                           // And to the host's.
-  int gaps_at_save = 0;                    // The link's count of them then.
-  int hoped_for = 0;                       // Prompt tokens that admission expects it to find cached.
-  msg::CacheHits hits;                     // What it has found.
-  bool reports_hits = false;               // With its next token.
-  std::optional<msg::OpenSequence> order;  // Until the ranks are told of it.
-  // None of its further pages goes into any tier: it has overflowed, the cache was flushed, or its keys stand
-  // for other numerics.
+  std::string keys;                        // The keys of its full pages whose tokens are known.
+  int published = 0;                       // Pages that were offered to the device tier.
+  int saved = 0;                           // Pages that were offered to the host tier.
+  int gaps_at_save = 0;                    // HicacheLink::gaps() at the last save.
+  int hoped_for = 0;                       // Prompt tokens that admission expects to be cached.
+  msg::CacheHits hits;                     // The cache hits so far.
+  bool reports_hits = false;               // The next token carries `hits`.
+  std::optional<msg::OpenSequence> order;  // Held until the ranks are told of the sequence.
+  // No further page of the sequence goes into any cache tier: a step overflowed, the cache was flushed, or
+  // the keys were hashed for other numerics.
   bool is_uncached = false;
 
   std::list<HeldCheckpoint> checkpoints;
-  std::set<int> branches;   // Positions where another prompt may part from its own.
-  int last_checkpoint = 0;  // The position of the last that it took.
+  std::set<int> branches;   // Positions where another prompt may diverge from this prompt.
+  int last_checkpoint = 0;  // The position of the last state checkpoint that was taken.
 
   bool is_closing() const { return stage == msg::SequenceState::CLOSING; }
   bool prefills() const { return stage == msg::SequenceState::RUNNING && planned < prompt_tokens; }
@@ -66,20 +66,22 @@ struct ScheduledSequence {
     return stage == msg::SequenceState::RUNNING && planned >= prompt_tokens && planned < end;
   }
   int prompt_left() const { return std::max(prompt_tokens - planned, 0); }
-  // What it will probably have to compute here.
+  // The prompt tokens that this group will probably have to compute for the sequence.
   int work_left() const {
     const bool awaits_handoff = order && !order->sources().empty();
     return awaits_handoff ? 0 : std::min(prompt_left(), prompt_tokens - hoped_for);
   }
 
-  // Lets go of the snapshots that it holds for its next row, since that row is skipped.
+  // Advances over tokens that were found cached. Releases the state checkpoints that were held for the old
+  // position, since no row will start there.
   void skip(int tokens);
 
-  // Names those of its first `pages` pages that the ranks have not been told of yet.
+  // Of the sequence's first `pages` pages, appends to `told` the pages that the ranks do not know of yet.
   void tell_pages(int pages, PageNumbers& told);
 
   msg::SequenceState snapshot() const;
-  // Restoring takes a lease for each of these lists in turn.
+  // Appends the pages of each of the sequence's leases. restore() consumes one lease for each list, in this
+  // order.
   static void list_leases(const msg::SequenceState& kept, std::vector<std::vector<PageId>>& leases);
   static ScheduledSequence restore(const msg::SequenceState& kept, std::vector<PageLease>::iterator& leases);
 };

@@ -9,7 +9,8 @@ namespace baton::actors {
 Scheduler::Scheduler(const msg::GroupShape& shape)
     : shape_(shape), pool_(shape.pages()), checkpoints_(shape_, pool_, sequences_) {}
 
-// The target of a hand-off is sent its state, so any cached page serves it.
+// The target of a hand-off receives its model state from the source, so it can use cached pages that have no
+// state checkpoint.
 ScheduledSequence* Scheduler::open(const msg::Job& job, bool awaits_handoff) {
   const auto is_open = [](const Entry& entry) { return !entry.second.is_closing(); };
   if (std::ranges::count_if(sequences_, is_open) >= shape_.max_sequences()) return nullptr;
@@ -17,7 +18,8 @@ ScheduledSequence* Scheduler::open(const msg::Job& job, bool awaits_handoff) {
       pool_.match(msg::reusable(msg::keys_in(job.keys()), job.tokens().count(), shape_.page_tokens()));
   if (awaits_handoff || shape_.state_pages() == 0) return open_with(job, cached, false);
   ScheduledSequence* sequence = open_with(job, pool_.resumable(cached, shape_.state_pages()), true);
-  if (sequence == nullptr) sequence = open_with(job, {}, false);  // There may be room without the snapshot.
+  // The job may fit if it does not hold a state checkpoint's pages.
+  if (sequence == nullptr) sequence = open_with(job, {}, false);
   if (sequence != nullptr) checkpoints_.note_branches(*sequence, static_cast<int>(cached.size()));
   return sequence;
 }
@@ -109,8 +111,8 @@ std::optional<msg::RunStep> Scheduler::next_step(const std::deque<msg::RunStep>&
   return step;
 }
 
-// The first in rank is sure of half the chunk, and the rest goes to the shortest. So a long prompt is not
-// starved by short ones, and does not block them.
+// The first prompt, by priority and then age, is guaranteed half the chunk, and the rest goes to the shortest
+// prompts. So a long prompt is not starved by short prompts, and does not block them.
 void Scheduler::plan_prompts(msg::RunStep& step, std::vector<Entry*> prompts) const {
   const Entry* first = prompts.front();
   const int assured =
@@ -125,7 +127,8 @@ void Scheduler::plan_prompts(msg::RunStep& step, std::vector<Entry*> prompts) co
   }
 }
 
-// Pages are told only as they are needed, so that later ones can still be traded for cached ones.
+// The ranks are told of a page only when a row needs it, so that later pages can still be replaced with
+// cached pages.
 void Scheduler::add_row(msg::RunStep& step, Entry& entry, int tokens) const {
   auto& [attempt, sequence] = entry;
   msg::Row& row = *step.add_rows();
@@ -157,7 +160,7 @@ Scheduler::Keys Scheduler::pages_filled_by(const std::deque<msg::RunStep>& steps
   return filled;
 }
 
-// False if another sequence computes that very page.
+// False if another sequence is already computing the prompt's next page.
 bool Scheduler::claim_next_page(const Entry& entry, Keys& coming) const {
   if (shape_.state_pages() > 0) return !checkpoints_.waits_for_another(entry.first);
   const msg::PageKeys keys = wanted(entry.second);

@@ -1,5 +1,6 @@
-// Decides what a group's next step holds: a token of every sequence that decodes, and a chunk of prompts.
-// It sees ids and counts, never tokens. The roles differ only in the sequences that they are given.
+// The scheduler decides what a group's next step holds: one token of every decoding sequence, and a chunk of
+// prompt tokens. It sees ids and counts, never tokens. Prefill, decode and mixed groups use the same
+// scheduler, and differ only in the sequences that they are given.
 #pragma once
 
 #include <deque>
@@ -16,8 +17,8 @@ class Scheduler {
  public:
   explicit Scheduler(const msg::GroupShape& shape);
 
-  // Leases all the pages of the prompt at once, so no sequence waits for memory with part of it, and shares
-  // those that are cached. Null if there is no room.
+  // Leases all the prompt's pages at once, so no sequence waits for memory while it holds part of what it
+  // needs. Cached pages are shared. Null if the group has no capacity for the job.
   ScheduledSequence* open(const msg::Job& job, bool awaits_handoff);
   ScheduledSequence* find(const msg::Attempt& attempt);
   void erase(const msg::Attempt& attempt);
@@ -27,17 +28,20 @@ class Scheduler {
   const PagePool& pool() const { return pool_; }
   StateCheckpoints& checkpoints() { return checkpoints_; }
 
-  // The keys of the pages that come next in its prompt, and that a cache could still spare it.
+  // The keys of the prompt's next pages, which the sequence could still take from a cache instead of
+  // computing them.
   msg::PageKeys wanted(const ScheduledSequence& sequence) const;
-  // Shares those of them that were published since it was opened. False if there were none, and it
-  // waits for none.
+  // Shares the wanted() pages that other sequences have published since this sequence was opened. False if
+  // there were no such pages, and the sequence is not waiting for any.
   bool catch_up(const msg::Attempt& attempt);
 
-  // Gives each decoding sequence the page for its next token. If pages run out and none are on their way
-  // back, names the sequence to preempt: the youngest of the lowest priority, so the oldest always finishes.
+  // Gives each decoding sequence the page for its next token. If pages run out and none are about to be
+  // freed, returns the sequence to preempt: the youngest of the lowest priority, so the oldest always
+  // finishes.
   std::optional<msg::Attempt> grow();
 
-  // A prompt whose next page another sequence is computing sits it out, and catches up afterwards.
+  // If another sequence is computing a prompt's next page, the prompt skips this step, and shares that page
+  // afterwards through catch_up().
   std::optional<msg::RunStep> next_step(const std::deque<msg::RunStep>& in_flight);
 
   void save(msg::LeaderState& state) const;

@@ -28,7 +28,7 @@ void StateCheckpoints::note_branches(ScheduledSequence& sequence, int cached_pag
   }
 }
 
-// Of two at one position, the later attempt waits.
+// If two sequences are at the same position, the younger attempt waits.
 bool StateCheckpoints::waits_for_another(const msg::Attempt& attempt) const {
   const ScheduledSequence& sequence = sequences_.at(attempt);
   if (state_pages_ == 0 || sequence.planned % page_tokens_ != 0) return false;
@@ -50,7 +50,7 @@ int StateCheckpoints::tokens_until_next(const ScheduledSequence& sequence) const
   return std::min(position, sequence.prompt_tokens) - sequence.planned;
 }
 
-// The youngest comes first, since it is the first to be preempted.
+// The youngest sequence comes first, since it is the first to be preempted.
 void StateCheckpoints::reserve() {
   if (state_pages_ == 0) return;
   for (auto entry = sequences_.rbegin(); entry != sequences_.rend(); ++entry) {
@@ -113,7 +113,7 @@ bool StateCheckpoints::is_passing(const ScheduledSequence& sequence, int positio
          position % (msg::state_checkpoint_interval * page_tokens_) != 0;
 }
 
-// Without the key of the page before, it could not be cached.
+// A checkpoint is due only if the key of the page before it is known, since it could not be cached otherwise.
 bool StateCheckpoints::is_due(const ScheduledSequence& sequence, int position) const {
   if (sequence.is_uncached) return false;
   const int pages = position / page_tokens_;

@@ -1,9 +1,9 @@
-// Where a group takes snapshots of its sequences' state, without which cached pages are no hit. For a model
-// without state it does nothing.
+// Decides where a group takes checkpoints of its sequences' model state. For a model with state, cached pages
+// are a hit only up to a checkpoint. For a model without state, this class does nothing.
 //
-// A snapshot is several pages large, so they are few: at a prompt's last page, where prompts part, at fixed
-// intervals, and at a reply's latest page. Each is taken as a step leaves that page's edge, and only if the
-// pool has pages to spare.
+// A checkpoint takes several pages, so there are few: at a prompt's last full page, where two prompts
+// diverge, at fixed intervals, and at a reply's latest full page. A checkpoint is taken by the step that
+// starts at that page's end, and only if the pool has pages to spare.
 #pragma once
 
 #include <map>
@@ -23,31 +23,33 @@ class StateCheckpoints {
         pool_(pool),
         sequences_(sequences) {}
 
-  // The cached one that follows this page.
+  // Leases the cached checkpoint that follows this page.
   HeldCheckpoint hold(const msg::PageKey& page, int position);
 
-  // For a new prompt, of which so many pages are cached.
+  // For a new prompt with `cached_pages` cached: notes where it diverges from the cache and from other
+  // prompts.
   void note_branches(ScheduledSequence& sequence, int cached_pages);
-  // Whether another prompt is on its way to a snapshot that would spare this one some work.
+  // Whether another prompt is about to reach a checkpoint that would save this prompt some work.
   bool waits_for_another(const msg::Attempt& attempt) const;
 
-  // How much of its prompt it may take in one row.
+  // How many prompt tokens the sequence may run in one row, which must end where the next checkpoint is due.
   int tokens_until_next(const ScheduledSequence& sequence) const;
-  // Leases pages for each sequence that stands where one is due.
+  // Leases pages for each sequence that is at a position where a checkpoint is due.
   void reserve();
-  // False while those are still being saved for their last owner.
+  // False while the pages for the sequence's next checkpoint are still being saved to the host tier for their
+  // previous owner.
   bool is_ready(const ScheduledSequence& sequence) const;
   bool is_in_flight(const ScheduledSequence& sequence) const;
-  // Once the row at that position is done. Caches a new one.
+  // Called once the row that starts at `position` is done. Caches the checkpoint if the row took a new one.
   void finish(ScheduledSequence& sequence, int position);
 
-  // Gives back its pages from the end, and touches each cached snapshot among them. So a snapshot is evicted
-  // only after the pages that follow it.
+  // Returns the sequence's pages to the pool from the last, and touches each cached checkpoint on the way. So
+  // a checkpoint is evicted only after the pages that follow it.
   void release_pages(ScheduledSequence& sequence);
-  // The keys of each open sequence's last one.
+  // The keys of each open sequence's latest checkpoint.
   std::unordered_set<msg::PageKey> latest_keys() const;
 
-  // Whether the sequence's next one will take its place.
+  // Whether the checkpoint at `position` is temporary: the sequence's next checkpoint will replace it.
   bool is_passing(const ScheduledSequence& sequence, int position) const;
 
  private:

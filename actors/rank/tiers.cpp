@@ -6,7 +6,8 @@ namespace baton::actors {
 
 using Stage = msg::SequenceState;
 
-// Write-back would leave the host with snapshots whose pages are on a device, which neither could use.
+// A model with state always uses write-through. Write-back would leave the host tier with state checkpoints
+// whose KV pages are only on a device, and neither tier could use its half.
 Tiers::Tiers(Scheduler& scheduler, const msg::GroupShape& shape, const config::HiCache& settings)
     : scheduler_(scheduler),
       page_tokens_(shape.page_tokens()),
@@ -20,7 +21,8 @@ bool Tiers::prepare(Context& context, const msg::Attempt& attempt, ScheduledSequ
   const PagePool& pool = scheduler_.pool();
   if (pool.is_any_copied(unfilled) || pool.is_any_copied(sequence.state.pages())) return false;
 
-  // What the target of a hand-off lacks comes from its source, which needs it anyway.
+  // The target of a hand-off fetches nothing. It gets its missing pages from the source, which needs those
+  // pages anyway.
   const msg::PageKeys wanted = scheduler_.wanted(sequence);
   if (wanted.empty() || !sequence.order->sources().empty() || !link_.is_usable()) return true;
   std::vector pages(unfilled.begin(), unfilled.begin() + std::ssize(wanted));
@@ -37,12 +39,13 @@ void Tiers::publish(Context& context, ScheduledSequence& sequence, int position,
   for (; sequence.published < full_pages; ++sequence.published) {
     scheduler_.pool().publish(sequence.lease.pages()[sequence.published], keys[sequence.published]);
   }
-  // A prefix that is in use may never be evicted, and the pages after it cannot be looked up without it.
+  // Even write-back saves the pages that were hits. A prefix that is in use might never be evicted, and
+  // without the prefix the host tier could not look up the pages after it.
   const int pages_hit = sequence.hits.device() / page_tokens_;
   save(context, sequence, writes_back_ ? std::min(pages_hit, full_pages) : full_pages, steps_done);
 }
 
-// As with pages, a snapshot that was a hit is offered too.
+// As with pages, a state checkpoint that was a hit is offered to the host tier too.
 void Tiers::publish(Context& context, ScheduledSequence& sequence, const msg::Row& row,
                     std::uint64_t steps_done) {
   const int position = row.first_position();
@@ -63,7 +66,7 @@ void Tiers::save_last(Context& context, ScheduledSequence& sequence, bool is_pre
   if (sequence.last_checkpoint > 0) save_snapshot(context, sequence, sequence.last_checkpoint, steps_done);
 }
 
-// A running sequence still holds such pages, and would offer them again.
+// A running sequence that holds flushed pages is marked as uncached, or it would publish the pages again.
 void Tiers::flush(const msg::FlushCache& flush) {
   const msg::PageKeys keys = msg::keys_in(flush.keys());
   for (auto& [attempt, sequence] : scheduler_.sequences()) {
@@ -80,7 +83,8 @@ void Tiers::save_snapshot(Context& context, const ScheduledSequence& sequence, i
   const msg::PageKey& parent = msg::keys_in(sequence.keys)[position / page_tokens_ - 1];
   std::vector<msg::PageKey> keys = msg::state_checkpoint_keys(parent, state_pages_);
   const PagePool& pool = scheduler_.pool();
-  std::erase_if(keys, [&](const msg::PageKey& key) { return !pool.has(key); });  // Saved when evicted.
+  // A page that is missing here was saved when it was evicted.
+  std::erase_if(keys, [&](const msg::PageKey& key) { return !pool.has(key); });
   if (!link_.is_usable() || keys.empty()) return;
   std::vector<PageId> pages(keys.size());
   std::ranges::transform(keys, pages.begin(), [&](const msg::PageKey& key) { return pool.page_of(key); });
@@ -90,7 +94,8 @@ void Tiers::save_snapshot(Context& context, const ScheduledSequence& sequence, i
   link_.save(context, std::move(ask), pages, steps_done);
 }
 
-// Pages that were hits are offered too, and all of them again after a gap, in case the host lacks them.
+// In case the host tier lacks them, pages that were hits are offered too, and all pages are offered again
+// after saves may have been lost (a gap).
 void Tiers::save(Context& context, ScheduledSequence& sequence, int pages, std::uint64_t steps_done) {
   if (!link_.is_usable()) return;
   if (std::exchange(sequence.gaps_at_save, link_.gaps()) != link_.gaps()) sequence.saved = 0;
@@ -103,8 +108,9 @@ void Tiers::save(Context& context, ScheduledSequence& sequence, int pages, std::
   link_.save(context, std::move(ask), sequence.lease.pages().subspan(first, pages - first), steps_done);
 }
 
-// Under write-through, only a running reply's snapshot has yet to be saved: a preemption may follow. The
-// manager takes the first as the warmest, and that was evicted last.
+// Under write-through, the only unsaved pages are a running reply's latest state checkpoint, which is needed
+// if the reply is preempted. The pages go in reverse order of eviction, because the manager treats the first
+// page as the warmest.
 void Tiers::save_evicted(Context& context, std::uint64_t steps_done) {
   std::vector<PagePool::Eviction> evictions = scheduler_.pool().take_evictions();
   if (!writes_back_ && !evictions.empty()) {

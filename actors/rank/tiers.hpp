@@ -1,5 +1,6 @@
-// When a group's pages move between its devices and the host: a new sequence fetches what the devices lack,
-// and pages are saved as they fill up (write-through) or as they are evicted (write-back).
+// Decides when a group's pages move between the device tier and the host tier. A new sequence fetches the
+// pages that the devices lack. Pages are saved as they fill up (write-through) or as they are evicted
+// (write-back).
 #pragma once
 
 #include "actors/rank/hicache_link.hpp"
@@ -15,22 +16,25 @@ class Tiers {
   HicacheLink& link() { return link_; }
   const HicacheLink& link() const { return link_; }
 
-  // For a sequence that the ranks have not been told of. True once they may be.
+  // For a sequence that the ranks have not been told of: starts its fetch from the host tier, if it needs
+  // one. True once the ranks may be told.
   bool prepare(Context& context, const msg::Attempt& attempt, ScheduledSequence& sequence);
 
-  // Caches the sequence's full pages up to that position, which every rank has after `steps_done`.
+  // Caches the sequence's full pages up to `position`. A rank has those pages once it has finished
+  // `steps_done` steps.
   void publish(Context& context, ScheduledSequence& sequence, int position, std::uint64_t steps_done);
 
-  // The same for all that a finished row leaves, its snapshots too.
+  // Caches all that a finished row has produced: its full pages and its state checkpoint.
   void publish(Context& context, ScheduledSequence& sequence, const msg::Row& row, std::uint64_t steps_done);
 
-  // For a sequence that is about to close. A preempted one is saved whole, whatever the policy.
+  // Saves the pages of a sequence that is about to close. A preempted sequence is saved whole, whatever the
+  // write policy.
   void save_last(Context& context, ScheduledSequence& sequence, bool is_preempted, std::uint64_t steps_done);
 
-  // The devices' part of it. The manager hears from the router.
+  // Flushes the device tier only. The router tells the manager to flush the other tiers.
   void flush(const msg::FlushCache& flush);
 
-  // Both come before any step is planned.
+  // Call both of these before any step is planned.
   void save_evicted(Context& context, std::uint64_t steps_done);
   void finish_fetches();
 

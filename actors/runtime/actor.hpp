@@ -1,4 +1,5 @@
-// Wraps a core, a plain class with no clock, thread, socket or randomness, so that any host can run it.
+// Actor wraps a core, which is a plain class with no clock, thread, socket or randomness, so that any runtime
+// (production, the simulator or the replayer) can run it.
 #pragma once
 
 #include <functional>
@@ -11,7 +12,7 @@
 
 namespace baton::actors {
 
-// Besides these, a core has `void on(Context&, const M&)` for each M in its inbox.
+// Besides these members, a core has `void on(Context&, const M&)` for each M in its inbox.
 template <class Core>
 concept IsCore = requires(Core core, const Core fixed) {
   typename Core::Inbox;
@@ -25,7 +26,7 @@ class Actor {
 
   virtual std::type_index inbox() const = 0;
 
-  // Ignores a message that is not in the inbox, such as the Start that hosts offer to every actor.
+  // Ignores a message that is not in the inbox, such as the Start that a runtime offers to every actor.
   virtual void receive(Context& context, const Message& message) = 0;
 
   virtual MessagePtr snapshot() const = 0;
@@ -36,7 +37,7 @@ class Actor {
   virtual msg::Summary summary() const = 0;
 };
 
-// How a host answers the console, without the core's knowing.
+// A runtime calls this to answer the console's Describe. The core never sees that message.
 inline void describe(const Actor& actor, Context& context, const msg::Describe& ask, msg::Traffic traffic) {
   msg::Description description;
   description.set_survey(ask.survey());
@@ -51,11 +52,12 @@ inline void describe(const Actor& actor, Context& context, const msg::Describe& 
   context.send(Ref<Accepts<msg::Description>>(context.sender()), std::move(description));
 }
 
-// Stands between a host and its actors, to record what they do. Every call comes from the actors' thread.
+// A hook between a runtime and its actors, which records what the actors do. Every call comes from the
+// actors' thread.
 class Witness {
  public:
   virtual ~Witness() = default;
-  // Has the actor receive the message. The actor lives until it stops.
+  // Delivers the message to the actor. The actor object stays alive until it calls stop().
   virtual void run_turn(Actor& actor, Context& context, const Message& message) = 0;
 };
 

@@ -1,5 +1,5 @@
-// A file that `baton certs` writes: in PEM, a private key, the certificate of that key, and further
-// certificates.
+// Reads and writes the files of `baton certs`. Each holds, in PEM, a private key, that key's certificate, and
+// further certificates.
 #pragma once
 
 #include <openssl/x509.h>
@@ -23,7 +23,7 @@ struct CertificateFile {
   static CertificateFile parse(const std::string& text, const std::filesystem::path& path);
   static CertificateFile read(const std::filesystem::path& path) { return parse(read_text(path), path); }
 
-  // Only its owner can read it, and it gets its name only once it is whole.
+  // Only the owner can read the file. It is written under a temporary name, and renamed once it is complete.
   void write(const std::filesystem::path& path) const;
 
   PrivateKey key;

@@ -1,4 +1,5 @@
-// Everything that a core can do to the world, and all that it can learn of it besides its messages.
+// Context is a core's only interface to the world: it sends messages, tells the time, sets the alarm and
+// gives random numbers.
 #pragma once
 
 #include <cstdint>
@@ -18,7 +19,7 @@ class Actor;
 
 class Context : public Outbox {
  public:
-  // Stands still while one message is handled.
+  // The time does not advance while one message is handled.
   virtual Time now() const = 0;
   virtual const msg::Address& sender() const = 0;
   virtual std::uint64_t random() = 0;
@@ -31,7 +32,7 @@ class Context : public Outbox {
 
   virtual void spawn(const std::string& path, std::unique_ptr<Actor> actor) = 0;
 
-  // Ends this actor after the current message. Later ones are dropped.
+  // Ends this actor after the current message. Later messages are dropped.
   virtual void stop() = 0;
 
   virtual void log(Severity severity, std::string_view line) = 0;

@@ -1,4 +1,5 @@
-// How a link between two hosts begins: two bytes of length, the high one first, and a msg::Dial.
+// The framing of the msg::Dial that begins a link between two hosts: a big-endian length of two bytes, and
+// then the message.
 #pragma once
 
 #include <array>

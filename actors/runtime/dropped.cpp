@@ -27,7 +27,7 @@ Drops& drops_of_process() {
 }  // namespace
 
 void note_dropped(const std::string& type, const std::string& path) {
-  constexpr std::size_t most_types = 256;  // Further ones share a count.
+  constexpr std::size_t most_types = 256;  // Any further types share one count.
   constexpr std::size_t longest_name = 80;
   Drops& drops = drops_of_process();
   const std::scoped_lock lock(drops.mutex);

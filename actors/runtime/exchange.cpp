@@ -14,10 +14,10 @@
 namespace baton::actors {
 namespace {
 
-// CAF makes a process's id of the host's MAC addresses and the pid, and drops a connection to a peer with an
-// id that it has met. Containers on the host's network have the same of both, so this module draws the id at
-// random. CAF has no setter for the id. It initializes this module after its networking, and before any actor
-// exists.
+// CAF derives a process's id from the host's MAC addresses and the pid, and drops a connection to a peer
+// whose id it has already met. Containers on the host's network can have the same MAC addresses and pid, so
+// this module draws the id at random. CAF has no setter for the id, but it initializes this module after its
+// networking and before any actor exists.
 class RandomNodeId final : public caf::actor_system::module {
  public:
   explicit RandomNodeId(caf::actor_system& system) : system_(system) {}
@@ -31,7 +31,7 @@ class RandomNodeId final : public caf::actor_system::module {
 
   void start() override {}
   void stop() override {}
-  id_t id() const override { return opencl_manager; }  // A place that baton does not otherwise use.
+  id_t id() const override { return opencl_manager; }  // A module slot that baton does not otherwise use.
   void* subtype_ptr() override { return this; }
 
  private:
@@ -44,11 +44,11 @@ std::unique_ptr<caf::actor_system_config> make_config() {
   config->module_factories.emplace_back([](caf::actor_system& system) { return new OneThread(system); });
   config->module_factories.emplace_back([](caf::actor_system& system) { return new RandomNodeId(system); });
   config->set("scheduler.max-threads", 0);
-  // Messages in a turn: enough for the gateway to keep up with all the rooms, and few enough to starve
-  // nobody.
+  // The most messages that one actor handles in a turn: enough for the gateway to keep up with all the rooms,
+  // and few enough that no other actor starves.
   config->set("scheduler.max-throughput", 16384);
   config->set("middleman.workers", 0);
-  // A frozen peer is the watchdog's business: a heartbeat cannot tell it from a busy machine.
+  // The watchdog detects a frozen peer. CAF's heartbeat could not tell a frozen peer from a busy machine.
   config->set("middleman.heartbeat-interval", caf::timespan::zero());
   return config;
 }

@@ -1,4 +1,5 @@
-// Takes a message to its address: a mailbox in this process, or the link to another.
+// The Exchange delivers each message to its address: to a mailbox in this process, or over the link to
+// another process.
 #pragma once
 
 #include <caf/actor.hpp>
@@ -15,7 +16,7 @@
 
 namespace baton::actors {
 
-// Every letter names its sender, so they share one copy of its address.
+// Every message names its sender, so all of a sender's messages share one copy of its address.
 using Sender = std::shared_ptr<const msg::Address>;
 using Mailbox = std::function<void(const Sender& from, MessagePtr message)>;
 
@@ -38,7 +39,7 @@ class Exchange {
   void close_mailbox(const std::string& path);
 
   void post(const Sender& from, const msg::Address& to, MessagePtr message);
-  // For what the host itself has to say.
+  // Delivers a message from the runtime itself, such as Start or Alarm.
   void notify(const std::string& path, MessagePtr message);
   void wake_after(Duration delay, const std::string& path);
   void watch(const msg::Process& process, const std::string& watcher);

@@ -11,13 +11,13 @@
 namespace baton::actors {
 namespace {
 
-// One for each rank of a host with eight GPUs.
+// One thread for each rank of a host with eight GPUs.
 constexpr unsigned most_relay_threads = 8;
 
 // Far more than any model's page.
 constexpr std::uint32_t most_message_bytes = 1 << 30;
 
-// While it is corked, the kernel packs several records of TLS into each packet.
+// While the socket is corked, the kernel packs several TLS records into each packet.
 void set_cork(Tunnel& tunnel, int is_corked) {
   setsockopt(tunnel.far.next_layer().native_handle(), IPPROTO_TCP, TCP_CORK, &is_corked, sizeof(is_corked));
 }

@@ -18,11 +18,13 @@
 namespace baton::actors {
 namespace {
 
-// CAF files a published actor under its TCP port. A Unix socket has none, so each pretends to this one.
+// CAF looks up a published actor by its TCP port. A Unix socket has no port, so every socket reports this
+// one.
 constexpr std::uint16_t nominal_port = 1;
 
-// One envelope may hold a token for every room. With few let in at a time, a backlog waits here, where it is
-// twenty times smaller, and the other actors work within the CPU's cache.
+// One envelope may hold a token for every room. If the links actor takes only a few envelopes in a turn, a
+// backlog waits as envelopes, which are twenty times smaller than their unpacked messages, and the other
+// actors' work fits in the CPU's cache.
 constexpr std::size_t messages_in_a_turn = 8;
 
 class UnixDoorman : public caf::io::network::doorman_impl {
@@ -35,12 +37,14 @@ caf::actor socket_broker(caf::actor_system& system) {
   return system.middleman().named_broker<caf::io::basp_broker>(caf::atom("BASP"));
 }
 
-// The first process to speak dials, and the other answers over the same connection. The protocol has no pair
-// in which both might speak first, which matters because CAF would then close one of two connections.
+// The process that sends first dials, and the other process answers over the same connection. The protocol
+// has no pair of processes in which both might send first. That matters, because CAF would then close one of
+// the two connections.
 //
-// Neither dials again after a loss. So what a process gets from another is all of it up to some point, and
-// never has a gap: a rank that missed one step would add up its next with its leader's last. The one
-// exception is a worker node's link to the front's node, which has sessions for that.
+// Neither process dials again after a link is lost. So a process receives all of a peer's messages up to some
+// point, and never sees a gap. A gap would corrupt results: a rank that missed one step would all-reduce its
+// next step with the leader's previous step. The one exception is a worker node's link to the front's node,
+// where sessions mark the gaps.
 class Links : public caf::event_based_actor {
  public:
   Links(caf::actor_config& config, Exchange* exchange) : event_based_actor(config), exchange_(*exchange) {}
@@ -60,13 +64,13 @@ class Links : public caf::event_based_actor {
   }
 
  private:
-  using Lineage = std::pair<std::string, std::uint64_t>;  // A name and a boot.
+  using Lineage = std::pair<std::string, std::uint64_t>;  // A process's name and its boot.
   using Key = std::pair<Lineage, std::uint32_t>;
 
   struct Link {
     msg::Process process;
     caf::actor peer;                 // Unset during the handshake.
-    std::vector<std::string> early;  // Envelopes that wait for it.
+    std::vector<std::string> early;  // Envelopes that wait for the handshake.
     std::vector<std::string> watchers;
   };
 
@@ -116,7 +120,7 @@ class Links : public caf::event_based_actor {
     }
   }
 
-  // Null if nothing listens there, or the link was lost.
+  // Null if the process is not listening, or the link to it was lost.
   Link* link_to(const msg::Process& process) {
     const Key key = key_of(process);
     if (const auto known = links_.find(key); known != links_.end()) return &known->second;
@@ -156,7 +160,8 @@ class Links : public caf::event_based_actor {
 
   Exchange& exchange_;
   std::map<Key, Link> links_;
-  std::map<Lineage, std::uint32_t> first_to_dial_;  // The incarnation after the last one lost.
+  // The lowest counter that may still be dialled: the incarnation after the last one that was lost.
+  std::map<Lineage, std::uint32_t> first_to_dial_;
 };
 
 }  // namespace

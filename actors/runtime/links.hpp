@@ -1,5 +1,5 @@
-// The one CAF actor that other processes can see. It carries envelopes to and from its twins there, monitors
-// them, and keeps this process's alarms.
+// The links actor is the only CAF actor that other processes can see. It exchanges envelopes with the links
+// actors of other processes, monitors those actors, and keeps this process's alarms.
 #pragma once
 
 #include <caf/actor.hpp>
@@ -16,8 +16,9 @@ namespace baton::actors {
 
 class Exchange;
 
-// A mailbox orders a message's making before its use, but TSan cannot see that inside Debian's CAF. So a
-// message passes through publishing() on its way to the links actor, and through published() when it arrives.
+// CAF's mailbox guarantees that a message is written before it is read, but TSan cannot see that inside
+// Debian's build of CAF. So a message passes through publishing() on its way to the links actor, and through
+// published() when it arrives.
 template <class M>
 M&& publishing([[maybe_unused]] Exchange& exchange, M&& message) {
 #ifdef __SANITIZE_THREAD__
@@ -51,7 +52,7 @@ struct Wake {
 
 caf::actor spawn_links(Exchange& exchange);
 
-// Takes ownership of the socket, which listens.
+// Takes ownership of the listening socket.
 void publish_links(Exchange& exchange, const caf::actor& links, int socket);
 
 }  // namespace baton::actors

@@ -11,7 +11,8 @@
 namespace baton::actors {
 namespace {
 
-// A wake-up outlives the actor that ordered it, so a distant alarm is reached in hops.
+// A scheduled wake-up stays in memory even after its actor has stopped, so a distant alarm is reached in
+// short hops.
 constexpr Duration longest_hop = std::chrono::seconds(10);
 constexpr double rate_memory_seconds = 2;
 
@@ -77,7 +78,7 @@ void LiveActor::spawn(const std::string& path, std::unique_ptr<Actor> actor) {
   spawn_typed(exchange_, path, std::move(actor));
 }
 
-// The mailbox holds the only handle, and CAF ends an actor that nobody can reach.
+// The mailbox holds the only handle to the CAF actor, and CAF ends an actor that nobody can reach.
 void LiveActor::stop() {
   stopped_ = true;
   exchange_.close_mailbox(self_->path());

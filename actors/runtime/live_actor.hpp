@@ -1,4 +1,5 @@
-// A running actor: its core, and the context that gives it real time, real links and real randomness.
+// LiveActor is an actor in production: its core, and the Context that gives the core real time, real links
+// and real randomness.
 #pragma once
 
 #include <atomic>
@@ -16,7 +17,7 @@ class LiveActor final : public Context {
  public:
   LiveActor(Exchange& exchange, const std::string& path, std::unique_ptr<Actor> actor);
 
-  // From any thread, for each message that handle() will get.
+  // Counts a message into the mailbox. Called from any thread, once for each message that handle() will get.
   void expect() { mailbox_ += 1; }
   // An exception from a core is a bug, and ends the process.
   void handle(const msg::Address& from, const Message& message) noexcept;
@@ -43,11 +44,13 @@ class LiveActor final : public Context {
   const msg::Address* sender_ = nullptr;
   Time now_{};
   std::optional<Time> alarm_;
-  std::optional<Time> wake_;  // The earliest wake-up on order. One cannot be taken back, so some come early.
+  // The earliest wake-up that is scheduled. A wake-up cannot be cancelled, so some come before the alarm is
+  // due.
+  std::optional<Time> wake_;
   bool stopped_ = false;
   std::atomic<int> mailbox_ = 0;
   std::int64_t handled_ = 0;
-  double recent_ = 0;  // Messages, each weighing less with age.
+  double recent_ = 0;  // A count of messages that decays exponentially, for the rate.
   Time counted_at_{};
 };
 

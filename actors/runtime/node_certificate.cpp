@@ -24,7 +24,8 @@ NodeCertificate::NodeCertificate(const std::string& text, const std::filesystem:
   SSL_CTX_set_min_proto_version(tls, TLS1_3_VERSION);
   SSL_CTX_set_verify(tls, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, nullptr);
   SSL_CTX_set_num_tickets(tls, 0);
-  SSL_CTX_set_mode(tls, SSL_MODE_NO_AUTO_CHAIN);  // An authority is never shown: see kv_password_in().
+  // Never send the authority's certificate: see kv_password_in().
+  SSL_CTX_set_mode(tls, SSL_MODE_NO_AUTO_CHAIN);
   bool is_usable = SSL_CTX_use_certificate(tls, content.certificate.get()) == 1 &&
                    SSL_CTX_use_PrivateKey(tls, content.key.get()) == 1;
   for (const Certificate& other : content.others) {
@@ -69,7 +70,7 @@ WallTime NodeCertificate::trusted_until(const std::string& shown) const {
   return until;
 }
 
-// A client's session lists the peer's own certificate among the others too, which does no harm.
+// On the client's side, OpenSSL's chain includes the peer's own certificate again, which does no harm.
 std::string certificates_shown_in(const SSL* session) {
   std::string shown = der_of(SSL_get0_peer_certificate(session));
   const STACK_OF(X509)* others = SSL_get_peer_cert_chain(session);

@@ -1,4 +1,5 @@
-// What a node shows its peers, and whom it trusts, by one version of its .pem file.
+// A node's TLS identity, loaded from one version of its .pem file: the certificate that it shows its peers,
+// and the authorities that it trusts.
 #pragma once
 
 #include <openssl/ssl.h>
@@ -14,11 +15,11 @@ namespace baton::actors {
 
 class NodeCertificate {
  public:
-  // `text` is the content of `file`. Throws std::runtime_error if the certificate is of no use, or has
-  // expired.
+  // `text` is the content of `file`. Throws std::runtime_error if the certificate is unusable or has expired.
   NodeCertificate(const std::string& text, const std::filesystem::path& file);
 
-  // For one connection of mutual TLS 1.3. The caller owns it, and it may outlive this object.
+  // A session for one connection of mutual TLS 1.3. The caller owns the session, which may outlive this
+  // object.
   SSL* new_session() const { return SSL_new(tls_.get()); }
 
   WallTime expiry() const { return expiry_; }
@@ -27,7 +28,7 @@ class NodeCertificate {
   bool trusts(const std::string& shown);
 
  private:
-  // The end of the time for which they are trusted, which is in the past if they are not.
+  // Until when these certificates are trusted. The time is in the past if they are not trusted at all.
   WallTime trusted_until(const std::string& shown) const;
 
   std::shared_ptr<SSL_CTX> tls_;
@@ -35,7 +36,7 @@ class NodeCertificate {
   std::map<std::string, WallTime> verified_;
 };
 
-// After a handshake: the peer's certificate and those that it sent along, as bytes.
+// After a handshake: the peer's certificate and the chain that the peer sent with it, as DER bytes.
 std::string certificates_shown_in(const SSL* session);
 
 }  // namespace baton::actors

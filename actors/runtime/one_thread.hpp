@@ -1,7 +1,7 @@
-// CAF's scheduler, made to run every actor on the thread that serves the sockets.
+// A CAF scheduler that runs every actor on the thread that serves the sockets.
 //
-// No handler blocks, so one thread is enough. With a worker beside it, each message between processes would
-// wake two more threads on its way. CAF's default workers also poll for work to steal.
+// No handler blocks, so one thread is enough. With a separate worker thread, each message between processes
+// would wake two more threads on its way. CAF's default workers also poll for work to steal.
 #pragma once
 
 #include <caf/io/middleman.hpp>
@@ -10,7 +10,7 @@
 
 namespace baton::actors {
 
-// Configure it with no workers. What is left of its base keeps the clock.
+// Configure CAF with no worker threads. The base class is then used only for its clock.
 class OneThread final : public caf::scheduler::coordinator<caf::policy::work_sharing> {
  public:
   using coordinator::coordinator;

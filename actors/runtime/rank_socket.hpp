@@ -1,4 +1,4 @@
-// The sockets by which a rank's KV link and its collective find their peers.
+// Opens the Unix sockets through which a rank's KV link and its collective reach their peers.
 #pragma once
 
 #include <filesystem>

@@ -16,10 +16,11 @@ namespace {
 using google::protobuf::Descriptor;
 using Wire = google::protobuf::internal::WireFormatLite;
 
-// Where a type of message may hold content.
+// Which fields of a message type may hold a msg::Content, at any depth.
 struct Hiding {
   bool is_content = false;
-  std::vector<const Hiding*> fields;  // By number, up to the last that may. Null for the others.
+  // By field number, up to the last field that may hold content. Null for a field that cannot.
+  std::vector<const Hiding*> fields;
 
   bool has_content() const { return is_content || !fields.empty(); }
 };
@@ -47,7 +48,8 @@ std::uint64_t read_varint(const std::uint8_t*& wire) {
   }
 }
 
-// Steps over a value, or over the length that stands before it. Returns the bytes that are left of it.
+// Advances `wire` past a varint value, or past the length prefix of a value. Returns how many bytes of the
+// value are still ahead.
 std::size_t read_head(std::uint64_t tag, const std::uint8_t*& wire) {
   const Wire::WireType type = Wire::GetTagWireType(tag);
   if (type == Wire::WIRETYPE_FIXED32) return 4;
@@ -62,7 +64,7 @@ std::uint8_t* move_down(const std::uint8_t* from, std::size_t bytes, std::uint8_
 }
 
 // Copies a message that was just serialized, without its content, and returns the end of the copy. The copy
-// is never ahead of its source, so they may be the same bytes.
+// never gets ahead of its source, so both may be in the same buffer.
 std::uint8_t* redact(const Hiding& hiding, const std::uint8_t* wire, const std::uint8_t* end,
                      std::uint8_t* out) {
   using google::protobuf::io::CodedOutputStream;
@@ -86,7 +88,8 @@ std::uint8_t* redact(const Hiding& hiding, const std::uint8_t* wire, const std::
 
 }  // namespace
 
-// The recorder does this to every message. Cutting the bytes is several times faster than clearing a copy.
+// The recorder calls this for every message. Cutting content out of the serialized bytes is several times
+// faster than copying the message and clearing its fields.
 void serialize_redacted(const Message& message, std::string& bytes) {
   message.SerializeToString(&bytes);
   const Hiding& hiding = hiding_in(message.GetDescriptor());

@@ -56,7 +56,8 @@ void Runtime::clean_up_after(const msg::Process& process) {
 }
 
 void end_process(int status) {
-  std::fflush(stdout);  // Not stderr, whose lock the log's writer holds while its reader stalls.
+  // Do not flush stderr: the log's writer holds stderr's lock for as long as the log's reader stalls.
+  std::fflush(stdout);
   std::_Exit(status);
 }
 

@@ -1,4 +1,4 @@
-// The production host: runs cores as CAF typed actors, and links this process to the others.
+// The production runtime: runs cores as CAF typed actors, and links this process to the other processes.
 #pragma once
 
 #include <filesystem>
@@ -13,16 +13,17 @@ namespace baton::actors {
 
 class Exchange;
 
-// Its threads run until the process ends, and so must every edge that it was given: see end_process().
+// The runtime's threads run until the process ends, so every attached edge must live as long: see
+// end_process().
 class Runtime {
  public:
   // Processes find each other by name, through Unix sockets in `socket_folder`.
   Runtime(const msg::Process& self, const std::filesystem::path& socket_folder);
 
-  // Lets other processes connect. One that only connects to others need not.
+  // Lets other processes connect. A process that only dials others need not call this.
   void listen();
 
-  // Before any actor is spawned.
+  // Call this before any actor is spawned.
   void set_witness(std::unique_ptr<Witness> witness);
 
   void spawn(const std::string& path, std::unique_ptr<Actor> actor);

@@ -72,7 +72,7 @@ std::optional<int> SocketFolder::dial(const msg::Process& from, const msg::Proce
   *dial.mutable_to() = to;
   const std::string bytes = frame(dial);
   const std::optional<int> socket = connect_to(tunnels());
-  // A new socket has room for this. If the node is gone, the handshake finds that out.
+  // A new socket's buffer is large enough for these bytes. If the node is gone, the handshake finds that out.
   if (socket) send(*socket, bytes.data(), bytes.size(), MSG_NOSIGNAL);
   return socket;
 }
@@ -82,7 +82,8 @@ void SocketFolder::remove(const msg::Process& process) const {
     unlink(path_of(process, channel).c_str());
 }
 
-// A socket's path has at most 107 bytes, so it goes through the open folder, however deep that lies.
+// A socket's path is limited to 107 bytes. Going through the folder's descriptor keeps the path short,
+// however deep the folder is.
 std::string SocketFolder::path_of(const msg::Process& process, Channel channel) const {
   std::string name = process.name();
   std::replace(name.begin(), name.end(), '/', '.');

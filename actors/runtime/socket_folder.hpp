@@ -1,5 +1,5 @@
-// The Unix sockets by which the processes of one host find each other. Whoever cannot enter their folder
-// cannot talk to the cluster.
+// The folder of Unix sockets through which the processes of one host find each other. A user who cannot enter
+// the folder cannot talk to the cluster.
 #pragma once
 
 #include <filesystem>
@@ -10,8 +10,8 @@
 
 namespace baton::actors {
 
-// What a socket carries. Every process has one for its actors' messages, and a rank has the other two as
-// well.
+// What a socket carries. Every process has a socket for its actors' messages, and a rank has the other two
+// kinds as well.
 enum class Channel { actors, kv, collective };
 
 class SocketFolder {
@@ -21,12 +21,12 @@ class SocketFolder {
   SocketFolder& operator=(const SocketFolder&) = delete;
   ~SocketFolder();
 
-  // Each returns a socket that the caller owns. None waits for the peer.
+  // Each of these functions returns a socket that the caller owns, and none waits for the peer.
   int listen_as(const msg::Process& process, Channel channel = Channel::actors) const;
   std::optional<int> connect_to(const msg::Process& process, Channel channel = Channel::actors) const;
-  // The node's tunnels take the connections that are for other nodes.
+  // The socket on which the node's tunnels accept connections that are bound for other nodes.
   int listen_for_tunnels() const;
-  // Connects to a process of this node, or through a tunnel to one of another.
+  // Connects to a process of this node directly, or to a process of another node through a tunnel.
   std::optional<int> dial(const msg::Process& from, const msg::Process& to, Channel channel) const;
 
   void remove(const msg::Process& process) const;

@@ -1,4 +1,4 @@
-// How an edge hands work from the actors' thread to a thread of its own.
+// A queue of tasks, through which an edge hands work from the actors' thread to the edge's own thread.
 #pragma once
 
 #include <chrono>

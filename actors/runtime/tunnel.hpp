@@ -1,5 +1,5 @@
-// One connection between two hosts: a Unix socket to a process of this node, and TLS to the other node. For
-// this folder only, as it brings in Asio.
+// A Tunnel is one connection between two hosts: a Unix socket to a process of this node (`near`), and TLS to
+// the other node (`far`). Include this header only from this folder, since it brings in Asio.
 #pragma once
 
 #include <boost/asio.hpp>
@@ -28,17 +28,17 @@ struct Tunnel : std::enable_shared_from_this<Tunnel> {
     });
   }
 
-  // Runs `work` on the thread of the sockets. However that ends, so does the tunnel.
+  // Runs `work` on the sockets' thread. The tunnel closes when `work` ends, for whatever reason.
   void run(asio::awaitable<void> work) {
     asio::co_spawn(home, std::move(work),
                    [self = shared_from_this()](const std::exception_ptr&) { self->close(); });
   }
 
-  asio::io_context::executor_type home;  // Only its thread uses the two sockets.
+  asio::io_context::executor_type home;  // Only this executor's thread uses the two sockets.
   Near near;
   asio::ssl::stream<asio::ip::tcp::socket> far;
 
-  // The rest is for the thread that made the tunnel.
+  // Only the thread that made the tunnel uses the members below.
   asio::steady_timer deadline;
   std::string peer_address;       // The other node's "host:port".
   std::string peer_certificates;  // Empty until the handshake is over.

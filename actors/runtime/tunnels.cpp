@@ -28,14 +28,16 @@ using Unix = asio::local::stream_protocol;
 using Clock = std::chrono::steady_clock;
 using TunnelPtr = std::shared_ptr<Tunnel>;
 
-// Beyond these, the oldest are closed. So strangers who connect and say nothing keep no node out.
+// With more handshakes under way than this, the oldest are closed. So peers that connect and stay silent
+// cannot keep a real node out.
 constexpr std::size_t most_handshakes = 256;
 constexpr auto handshake_time = 10s;
 constexpr auto complaint_interval = 60s;
 
-// How long a tunnel outlives the trust in its peer's certificate, while the peer is asked for a newer one.
+// How long a tunnel stays open after its peer's certificate has lost our trust, while the peer is asked for a
+// newer certificate.
 constexpr int most_seconds_in_doubt = 5;
-constexpr int most_ends_in_a_dial = 3000;  // Of 19 bytes each, in at most 65,535.
+constexpr int most_ends_in_a_dial = 3000;  // Each end takes 19 bytes, and a Dial has at most 65,535.
 constexpr auto expiry_warning_time = std::chrono::days(30);
 
 std::string explain(Tunnel& tunnel, const boost::system::error_code& error) {
@@ -55,8 +57,8 @@ std::string secret_of(SSL* session) {
   return secret;
 }
 
-// The two ends have different names, so a peer that gives this node's own address cannot make it vouch for
-// itself.
+// The two ends of a tunnel have different names. Otherwise a peer could give this node's address as its own,
+// and this node would then answer its own request for proof.
 std::string own_end(const Tunnel& tunnel) {
   return tunnel.secret + (tunnel.was_dialled_here ? 'd' : 'a');
 }
@@ -143,7 +145,7 @@ class Tunnels::Service {
     }
   }
 
-  // It fails while the process is out of descriptors.
+  // Tries again after an error, because accepting fails while the process is out of descriptors.
   template <class Acceptor, class Socket>
   awaitable<void> accept(Acceptor& acceptor, Socket& socket) {
     boost::system::error_code error;
@@ -244,7 +246,7 @@ class Tunnels::Service {
     }
   }
 
-  // On a thread of its own, since the file may be on a network's disk that stalls.
+  // Runs on its own thread, since the file may be on a network file system that stalls.
   [[noreturn]] void watch_file() {
     std::string text = first_text_;
     for (std::string last_complaint;; std::this_thread::sleep_for(1s)) {
@@ -317,7 +319,8 @@ class Tunnels::Service {
     }
   }
 
-  // The tunnels that the peer answers for go by the certificates that it has shown in this call.
+  // Each tunnel whose other end the peer proves to hold is from now on judged by the certificates that the
+  // peer showed in this call.
   awaitable<void> ask_for_proof(TunnelPtr call, msg::Dial question) {
     co_await connect(call);
     co_await write_dial(*call, question);
@@ -355,8 +358,9 @@ class Tunnels::Service {
     handshakes_.pop_front();
   }
 
-  // A worker dials again as soon as it has lost its link, which may be before this end knows. CAF cannot have
-  // two connections to one peer, so both are closed, and the next try finds the way clear.
+  // A worker dials again as soon as it has lost its link, which may be before this node has noticed. CAF
+  // cannot have two connections to one peer, so both the old and the new tunnel are closed, and the worker's
+  // next try succeeds.
   bool claim(const msg::Dial& dial, const TunnelPtr& tunnel) {
     std::erase_if(claims_, [](const auto& claim) { return claim.second.expired(); });
     const std::string key =
@@ -378,7 +382,7 @@ class Tunnels::Service {
 
   TunnelSettings settings_;
   asio::io_context io_{1};
-  const std::string first_text_;  // Of the certificate's file.
+  const std::string first_text_;  // The certificate file's text at the start.
   NodeCertificate certificate_;
   WallTime next_expiry_warning_;
   msg::Process node_;

@@ -1,11 +1,12 @@
-// Carries the links and the KV between hosts, each as a connection of its own, with mutual TLS.
+// Tunnels carries actors' links and KV between hosts. Each link gets its own connection, with mutual TLS.
 //
 // A process dials a peer on another host through its own node, and the peer's node connects to the peer's
-// Unix socket. So only nodes hold keys and ports, and no byte of a stranger's gets past the handshake.
+// Unix socket. So only nodes hold keys and ports, and no byte from an untrusted peer gets past the handshake.
 //
 // The certificate's file is read again every second. When a peer's certificate expires, or its authority is
-// no longer in the file, its tunnels are closed. But a lost link is never made again, so the peer first gets
-// a few seconds to prove, over a new connection with a valid certificate, that it holds their other ends.
+// no longer in the file, the peer's tunnels are closed. But a lost link is never made again, so the peer
+// first gets a few seconds to keep the tunnels: it must prove, over a new connection with a valid
+// certificate, that it holds their other ends.
 #pragma once
 
 #include <chrono>
@@ -24,14 +25,14 @@ struct TunnelSettings {
   std::chrono::milliseconds timeout;
 };
 
-// Its threads never end, so it lives as long as the process.
+// The threads of Tunnels never end, so the object must live as long as the process.
 class Tunnels {
  public:
-  // Throws std::runtime_error if the certificate is of no use.
+  // Throws std::runtime_error if the certificate is unusable.
   explicit Tunnels(TunnelSettings settings);
   ~Tunnels();
 
-  // Takes ownership of the TCP socket, which listens. Connections to other nodes come from its address too.
+  // Takes ownership of the listening TCP socket. Outgoing connections are bound to the same IP address.
   void start(const msg::Process& node, const std::filesystem::path& socket_folder, int socket);
 
  private:

@@ -1,4 +1,4 @@
-// Turns an inbox into a caf::typed_actor. All are made here, so that no core has to include CAF.
+// Turns an inbox into a caf::typed_actor. All typed actors are made here, so that no core has to include CAF.
 #include <caf/actor_system.hpp>
 #include <caf/send.hpp>
 #include <caf/typed_actor.hpp>
@@ -20,7 +20,7 @@ struct Letter {
 
 }  // namespace baton::actors
 
-// Letters stay in their process. What leaves it goes in an envelope.
+// A Letter never leaves its process. A message for another process goes in a msg::Envelope.
 template <class M>
 struct caf::allowed_unsafe_message_type<baton::actors::Letter<M>> : std::true_type {};
 
@@ -33,7 +33,7 @@ Mailbox spawn_as(Accepts<Messages...>, caf::actor_system& system, const std::sha
   const auto behave = [](const std::shared_ptr<LiveActor>& actor) -> typename Handle::behavior_type {
     return {[actor](const Letter<Messages>& letter) { actor->handle(*letter.from, *letter.message); }...};
   };
-  // Passed and not captured: CAF 0.17 dereferences a null pointer when it spawns a function with no
+  // `live` is passed and not captured: CAF 0.17 dereferences a null pointer when it spawns a function with no
   // arguments.
   const Handle handle = system.spawn(behave, live);
   return [handle, live](const Sender& from, const MessagePtr& message) {

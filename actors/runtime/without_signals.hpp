@@ -1,5 +1,6 @@
-// For threads that start before the node's loop does. A thread inherits its maker's mask, and one that took
-// SIGTERM would end the process without a drain.
+// Starts threads with all signals blocked. It is for threads that start before the node's signal loop does. A
+// thread inherits its creator's signal mask, and a thread that took SIGTERM would end the process without a
+// drain.
 #pragma once
 
 #include <csignal>

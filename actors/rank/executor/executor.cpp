@@ -16,14 +16,14 @@ Ref<DeviceInbox> device(const Context& context) {
   return device_edge(context.process());
 }
 
-// A KV header has little room, and a process is known without its node.
+// A KV header has few bytes to spare, and a process's name, boot and counter identify it without its node.
 msg::Process in_brief(msg::Process process) {
   process.clear_node();
   process.clear_node_address();
   return process;
 }
 
-// For each step or copy that touches the sequence's pages.
+// Called for each step or copy that touches the sequence's pages. let_go() undoes it.
 void hold(msg::ExecutorState::Sequence& sequence) {
   sequence.set_users(sequence.users() + 1);
 }
@@ -105,7 +105,8 @@ void Executor::on(Context& context, const msg::PagesCopied& copied) {
 void Executor::on(Context& context, const msg::StepDone& done) {
   note_step(vitals_, done, context.now());
   if (shard_.rank == 0) context.send(leader(context.process()), done);
-  // No more of their KV is handed off, from this step or from the next, which may be running already.
+  // No more KV of an overflowed sequence is handed off, from this step or from the next step, which may be
+  // running already.
   for (const msg::Attempt& attempt : done.overflowed()) sequences_.at(attempt).clear_targets();
   for (const msg::Row& row : steps_.front().rows()) {
     HandoffSequence& sequence = sequences_.at(row.attempt());
@@ -187,8 +188,8 @@ void Executor::expect_kv(Context& context, HandoffSequence& sequence) const {
     context.send(own_rank(context), msg::about<msg::KvStored>(sequence.attempt()));
 }
 
-// KV can come from a cancelled attempt, a replaced incarnation or a stranger, long after its pages were
-// reused.
+// KV can come from a cancelled attempt, a replaced incarnation or an unknown sender, long after the pages
+// that it was meant for have been reused.
 bool Executor::is_expected(const Context& context, const msg::KvLanded& landed) const {
   const msg::KvHeader& header = landed.header();
   const auto found = sequences_.find(header.attempt());
@@ -209,7 +210,8 @@ bool Executor::is_expected(const Context& context, const msg::KvLanded& landed) 
   return is_due && !parts.empty() && landed.bytes() == model::handoff_bytes(layout_, parts, header.tokens());
 }
 
-// Full pages leave while prefill still runs, and the partly filled one and the state when the prompt ends.
+// Full pages are sent while prefill still runs. The last, partly filled page and the model state are sent
+// when the prompt ends.
 void Executor::queue_kv(const Context& context, HandoffSequence& sequence, int computed) {
   const int end = computed == sequence.prompt_tokens() ? computed : computed - computed % layout_.page_tokens;
   for (int rank = 0; rank < sequence.targets_size(); ++rank) {

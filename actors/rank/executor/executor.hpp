@@ -1,6 +1,7 @@
-// The kernel executor's core, one for each device. It passes the leader's orders to the device, sends each
-// finished chunk of KV on its way, lets KV into the pool only if this very attempt expects it from this very
-// sender, and knows when nothing touches a sequence's pages any more.
+// The executor is the core that drives one device. It passes the leader's orders to the device edge, and
+// sends each finished chunk of KV to the hand-off's targets. It lets incoming KV into the pool only if an
+// open attempt expects that KV from that sender. It also tracks when no step or copy touches a sequence's
+// pages any more.
 #pragma once
 
 #include <deque>
@@ -21,7 +22,7 @@ class Executor {
 
   Executor(model::CacheLayout layout, model::Shard shard);
 
-  // From the leader.
+  // From the leader, except that WarmUp comes from the supervisor and WarmedUp from the device.
   void on(Context& context, const msg::WarmUp& order);
   void on(Context& context, const msg::WarmedUp& warmed);
   void on(Context& context, const msg::JoinGroup& join);
@@ -50,7 +51,7 @@ class Executor {
  private:
   using HandoffSequence = msg::ExecutorState::Sequence;
 
-  // Some of a hand-off, in tokens.
+  // A range of a hand-off's tokens: [first, end).
   struct Stretch {
     int first = 0;
     int end = 0;
@@ -72,9 +73,10 @@ class Executor {
   model::CacheLayout layout_;
   model::Shard shard_;
   std::map<msg::Attempt, HandoffSequence> sequences_;
-  std::deque<msg::RunStep> steps_;  // Those that the device has not finished.
+  std::deque<msg::RunStep> steps_;  // The steps that the device has not finished.
   std::uint64_t steps_done_ = 0;
-  std::vector<msg::CopyPages> early_copies_;  // Of pages that this rank has yet to finish.
+  // Copies that wait, because this rank has yet to finish the steps that fill their pages.
+  std::vector<msg::CopyPages> early_copies_;
   Outbound outbound_;
   msg::DeviceVitals vitals_;
 };

@@ -1,4 +1,4 @@
-// The pieces of KV that a rank has to send, metered by its staging buffers.
+// The queue of KV pieces that a rank has to send. A piece starts only when a staging buffer is free.
 #pragma once
 
 #include <deque>
@@ -17,16 +17,17 @@ class Outbound {
  public:
   void add(msg::SendKv piece);
 
-  // A piece that may have a buffer now. Attempts take turns, so a long hand-off cannot hold up a short one.
-  // One group never gets more than half of the buffers, so a frozen group cannot hold up the others.
+  // The next piece that may take a buffer now, if any. Attempts take turns, so a long hand-off cannot hold up
+  // a short hand-off. One target group never gets more than half of the buffers, so a frozen group cannot
+  // hold up the other groups.
   std::optional<msg::SendKv> start_next();
 
-  // Frees the transfer's buffer, and says whose it was.
+  // Frees the transfer's buffer, and returns the transfer's attempt.
   msg::Attempt finish(std::uint64_t transfer);
 
-  // Drops the pieces that have not started.
+  // Drops the attempt's pieces that have not started.
   void drop(const msg::Attempt& attempt);
-  // The same for every piece to these ranks, now or later.
+  // Drops every piece for these ranks that has not started, and any such piece that is added later.
   void forget(const msg::Group& dead);
 
   int sending() const { return static_cast<int>(sending_.size()); }
@@ -35,7 +36,8 @@ class Outbound {
   void restore(const msg::OutboundState& state);
 
  private:
-  using Pieces = std::deque<msg::SendKv>;  // Of one attempt, so to one group. Never empty.
+  // The pieces of one attempt, which all go to one group. Never empty.
+  using Pieces = std::deque<msg::SendKv>;
 
   void enqueue(msg::SendKv piece);
   void note_dead(const msg::Process& rank);
@@ -43,7 +45,7 @@ class Outbound {
 
   std::list<Pieces> waiting_;  // In the order of their turns.
   std::map<std::uint64_t, msg::SendKv> sending_;
-  // By name and boot: the last incarnation of each rank that is known to be.
+  // By name and boot: the latest incarnation of each rank that is known to be dead.
   std::map<std::pair<std::string, std::uint64_t>, msg::Process> dead_;
   std::uint64_t transfers_ = 0;
 };

@@ -10,7 +10,7 @@
 namespace baton::actors {
 namespace {
 
-// In each of these, `gpu` is null on a CPU.
+// In each of these functions, `gpu` is null on a CPU.
 
 std::unique_ptr<kernels::RemoteCollective> open_collective(const msg::Process& self,
                                                            const Processors& processors,

@@ -1,4 +1,4 @@
-// Chooses a rank's device, its collective, and the link that its KV travels over.
+// Chooses a rank's device, its collective, and the link that carries its KV.
 #pragma once
 
 #include <chrono>
@@ -15,7 +15,7 @@
 
 namespace baton::actors {
 
-// What a group computes on.
+// The CPU threads or the GPUs that a group computes on.
 struct Processors {
   int threads = 1;        // For each rank, on a CPU.
   std::vector<int> gpus;  // By rank. None on a CPU.
@@ -24,15 +24,17 @@ struct Processors {
   std::chrono::milliseconds dummy_step_time = {};
 };
 
-// NCCL wants a GPU for each rank.
+// NCCL needs a separate GPU for each rank.
 inline bool needs_nccl(const std::vector<int>& gpus) {
   return gpus.size() > 1 && std::set(gpus.begin(), gpus.end()).size() == gpus.size();
 }
 
-// How a rank reaches the others.
+// How a rank reaches other ranks.
 struct RankNetwork {
   std::filesystem::path socket_folder;
-  bool uses_ucx = false;  // For KV. Otherwise shared memory, and between hosts the nodes' TLS.
+  // Send KV over UCX. Otherwise KV goes through shared memory, and between hosts through the nodes' TLS
+  // tunnels.
+  bool uses_ucx = false;
   kernels::UcxNetwork ucx;
 };
 

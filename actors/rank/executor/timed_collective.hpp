@@ -1,4 +1,5 @@
-// Adds up how long a rank waits for the others, which shows the one that they all wait for.
+// A collective that measures how long its rank waits for the other ranks. The rank that waits least is the
+// straggler.
 #pragma once
 
 #include <chrono>
@@ -15,7 +16,7 @@ class TimedCollective final : public kernels::RemoteCollective {
 
   explicit TimedCollective(std::unique_ptr<kernels::RemoteCollective> inner) : inner_(std::move(inner)) {}
 
-  // Since the last call. One that only queues work on a GPU shows none.
+  // The time waited since the last call. A collective that only queues work on a GPU shows no waiting.
   Clock::duration take_waiting_time() { return std::exchange(waited_, {}); }
 
   void all_reduce(std::span<float> values) override {
