@@ -25,7 +25,8 @@ void cut_short(Context& context, msg::RequestId request) {
 Gateway::Gateway(std::string banner, Duration drain_timeout, int page_tokens)
     : banner_(std::move(banner)), drain_timeout_(drain_timeout), meter_(page_tokens) {}
 
-// Even one that slipped in as the drain began gets a room, which is where every request ends.
+// Even a request that arrives just as the drain begins gets a room, because every request is ended by its
+// room.
 void Gateway::on(Context& context, const msg::Submit& submit) {
   const msg::RequestId request{submit.request()};
   meter_.note(submit, context.now());

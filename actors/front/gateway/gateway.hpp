@@ -1,5 +1,5 @@
-// The gateway's core: knows which streams are open and whether new ones are welcome. Sockets and text are the
-// business of its edge, under http/.
+// The gateway's core tracks which streams are open and whether new requests are accepted. Its edge handles
+// the sockets and the text: see http_edge.hpp, http/ and api/.
 #pragma once
 
 #include <string>

@@ -123,7 +123,7 @@ void HttpEdge::on(const msg::Token& token) {
   listener->on_tokens({unpack_sampled(token)});
 }
 
-// To its room that was an end token like any other.
+// The room treats a dead-end token as an ordinary end token, so the edge reports the error to the client.
 void HttpEdge::end_at_dead_end(std::uint64_t request) {
   const auto listener = take_listener(request);
   if (!listener) return;
@@ -171,8 +171,8 @@ msg::Gate HttpEdge::current_gate() const {
   return gate_;
 }
 
-// Keys stand for the numerics of all the nodes, since a page may be computed on one and kept on another.
-// Nothing is cached while those are not known.
+// Keys are hashed with the numerics of all the nodes, since a page may be computed on one node and kept on
+// another. Nothing is cached until the numerics are known.
 PageHasher HttpEdge::hasher_at(const msg::Gate& gate) const {
   const bool is_on = hasher_.is_on() && gate.max_total_tokens() > 0;
   return {is_on ? hasher_.secret() + gate.numerics_ids() : "", hasher_.page_tokens()};

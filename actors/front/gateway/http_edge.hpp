@@ -1,4 +1,5 @@
-// The gateway's edge: what the HTTP server takes for the cluster. It turns calls into messages and back.
+// The gateway's edge implements http::Cluster for the HTTP server. It turns the server's calls into messages,
+// and messages into calls to the server's listeners.
 #pragma once
 
 #include <condition_variable>
@@ -30,7 +31,7 @@ class HttpEdge final : public http::Cluster {
   void on(const msg::Drain& drain);
   void on(const msg::CacheFlushed& flushed);
 
-  // The latest. Sleeps until there is one.
+  // Returns the latest Gate. Sleeps until the first has arrived.
   msg::Gate wait_for_gate();
   // Sleeps until the cluster is shutting down and every request has ended.
   void wait_until_drained();

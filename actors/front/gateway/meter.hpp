@@ -1,4 +1,5 @@
-// Counts and times requests as they pass the gateway, which no rank can hold up.
+// The meter counts and times requests as they pass through the gateway, so a stalled rank cannot hold up the
+// metrics.
 #pragma once
 
 #include <map>

@@ -1,5 +1,5 @@
-// Remembers earlier prompts by a few of their page keys, long after any cache has evicted them. That tells
-// how many misses a larger cache would have hit.
+// Remembers earlier prompts by a few of their page keys, long after any cache has evicted their pages. That
+// shows how many misses a larger cache would have turned into hits.
 #pragma once
 
 #include <deque>
@@ -12,7 +12,7 @@ namespace baton::actors {
 
 class SeenPrefixes {
  public:
-  // The keys of pages 1, 2, 4, 8... and of the last.
+  // The keys of pages 1, 2, 4, 8 and so on, and of the last page.
   static std::string landmarks_of(msg::PageKeys keys) {
     std::string landmarks;
     for (std::size_t pages = 1; pages < keys.size(); pages *= 2) landmarks += msg::as_field(keys[pages - 1]);
@@ -26,14 +26,14 @@ class SeenPrefixes {
     for (; order_.size() > most_keys; order_.pop_front()) known_.erase(order_.front());
   }
 
-  // At least this many of the pages were seen before.
+  // A lower bound on how many of these leading pages were seen before.
   int match(msg::PageKeys keys) const {
     auto pages = static_cast<int>(keys.size());
     while (pages > 0 && !known_.contains(keys[pages - 1])) --pages;
     return pages;
   }
 
-  // As add() takes it.
+  // The keys, in the form that add() takes.
   std::string snapshot() const {
     std::string keys;
     for (const msg::PageKey& key : order_) keys += msg::as_field(key);

@@ -12,15 +12,16 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Each attempt's prefill yields a token even if the request then kills its decode group, so it takes more
-// than one to show that the failures before were not the request's doing.
+// After this many new tokens, a request's earlier failures are forgotten. One token would prove nothing: each
+// attempt's prefill yields a token even if the request then kills its decode group.
 constexpr int tokens_that_clear = 16;
 
-// A failed transfer is mostly the first sign of a death. Waiting for that news keeps the next attempt off the
-// dead group, so that one death costs one attempt.
+// A failed transfer is usually the first sign that a group has died. Waiting for the GroupDown keeps the next
+// attempt off the dead group, so that one death costs only one attempt.
 constexpr Duration wait_for_news = 200ms;
 
-// A prompt that prefill had cached travels whole after its first token, so a long one needs longer.
+// If prefill had the prompt cached, all of the KV is transferred after the first token. So a long prompt gets
+// one more handoff_timeout for each this many tokens.
 constexpr int tokens_per_handoff_timeout = 32768;
 
 void note_pages(msg::RoomState::LookingUp& stage, const msg::Process& manager, int pages) {
@@ -33,7 +34,8 @@ void note_pages(msg::RoomState::LookingUp& stage, const msg::Process& manager, i
   added.set_pages(pages);
 }
 
-// Without a list, all groups are on one host, and the secret itself stands for their numerics.
+// Whether the request's page keys were hashed for this group's numerics. An empty list means that all groups
+// are on one host, where the cache secret itself covers their numerics.
 bool keys_stand_for(const msg::Submit& request, const msg::Group& group) {
   const std::string listed = " " + request.numerics_ids() + " ";
   return request.numerics_ids().empty() ||
@@ -159,8 +161,8 @@ void Room::on(Context& context, const msg::Preempted& preempted) {
   requeue(context);
 }
 
-// The pages of that step were never cached. The earlier ones go too, since the fault may have come from one
-// of them, and every later request that hit it would fail as well.
+// The pages of the step that overflowed were never cached. The request's earlier pages are flushed too: the
+// fault may have come from one of them, and then every later request that hit that page would fail as well.
 void Room::on(Context& context, const msg::Overflowed& overflowed) {
   if (!is_current(overflowed.attempt())) return;
   if (!state_.request().keys().empty()) {
@@ -263,7 +265,8 @@ void Room::note_hits(msg::Token& token) {
   token.clear_hits();
 }
 
-// The source holds its pages until here, and no timer ever moves the request on.
+// Decode starts only when both the KV and the first token have arrived, and never on a timer. The prefill
+// group holds its pages until then.
 void Room::decode_once_handed_off(Context& context) {
   const State::HandingOff stage = state_.handing_off();
   if (stage.kv_arrived() && stage.has_start()) {
@@ -378,7 +381,7 @@ Duration Room::handoff_timeout() const {
   return recovery_.handoff_timeout * (1 + tokens / tokens_per_handoff_timeout);
 }
 
-// Of the groups that the current attempt still needs.
+// The leaders of the groups that the current attempt still needs.
 std::vector<msg::Process> Room::leaders() const {
   switch (state_.stage_case()) {
     case State::kReserving:
@@ -403,7 +406,7 @@ msg::Job Room::job(int cached_tokens, std::initializer_list<const msg::Group*> c
   job.set_priority(state_.request().priority());
   job.set_keys(state_.request().keys());
   job.set_cached_tokens(cached_tokens);
-  // A node of other numerics may have joined since the keys were made.
+  // A node with other numerics may have joined since the keys were hashed.
   for (const msg::Group* group : computed_by) {
     if (!keys_stand_for(state_.request(), *group)) job.set_is_uncached(true);
   }

@@ -1,8 +1,8 @@
-// The KV bootstrap room: the one owner of a request, from its arrival to its one ending.
+// A room (SGLang's bootstrap room) is the one owner of a request, from its arrival to its single ending.
 //
-// It serves the request in attempts. Each waits for admission, reserves decode pages, starts prefill, follows
-// the hand-off and starts decode. The room keeps what was emitted, so after a failure or a preemption the
-// next attempt takes that as part of its prompt, and the stream goes on with the same bits.
+// The room serves the request in attempts. Each attempt waits for admission, reserves decode pages, starts
+// prefill, follows the hand-off and starts decode. The room keeps the emitted tokens, so after a failure or a
+// preemption the next attempt takes them as part of its prompt, and the stream goes on with the same bits.
 #pragma once
 
 #include <optional>
@@ -67,7 +67,7 @@ class Room {
   std::optional<Time> deadline() const;
   Duration handoff_timeout() const;
   std::vector<msg::Process> leaders() const;
-  // `computed_by` has the groups whose arithmetic goes into its pages.
+  // `computed_by` lists the groups that compute the KV in the job's pages.
   msg::Job job(int cached_tokens, std::initializer_list<const msg::Group*> computed_by) const;
 
   config::Recovery recovery_;

@@ -7,7 +7,8 @@
 namespace baton::actors {
 namespace {
 
-// The watchdog restarts a frozen process much sooner, but nothing ends the wait for a disk.
+// The watchdog restarts a frozen process much sooner than this. The limit is for a disk that hangs, which
+// nothing else detects.
 constexpr std::chrono::seconds longest_flush(60);
 constexpr int most_flushes = 256;
 
@@ -15,7 +16,8 @@ bool empties_memory(const msg::FlushCache& flush) {
   return flush.keys().empty() && !flush.spares_memory();
 }
 
-// It is not done later by itself, since that would also remove what others have stored meanwhile.
+// The flush is not repeated automatically when the node is back, since that would also remove the pages that
+// other nodes have stored meanwhile.
 std::string not_cleared(const std::string& node) {
   const std::string name = node.empty() ? "the first node" : "node " + node;
   return fmt::format("{} has no HiCache manager up, so its pages stay; clear again when it is back", name);
@@ -106,7 +108,8 @@ Flushes::Flush& Flushes::add(const Context& context, const msg::FlushCache& aske
   return flush;
 }
 
-// A process that is lost comes back empty, or catches up. The files of a manager that is lost stay, though.
+// The flush stops waiting for a lost process, which either restarts empty or is flushed when it is back. But
+// a lost manager's files stay in storage, so a flush of storage then fails.
 bool Flushes::advance(Context& context, Flush& flush) const {
   auto& awaited = *flush.mutable_awaited();
   for (auto process = awaited.begin(); process != awaited.end();) {

@@ -1,5 +1,6 @@
-// Takes each flush of the prefix cache through the cluster, and answers once it is done: first the leaders,
-// which could otherwise still save pages, and then the HiCache managers.
+// The router's bookkeeping of prefix cache flushes. Each flush goes first to the leaders, which could
+// otherwise still save pages, and then to the HiCache managers. The flush is answered once both have
+// finished.
 #pragma once
 
 #include <map>
@@ -14,18 +15,19 @@ namespace baton::actors {
 
 class Flushes {
  public:
-  // The router's own: the groups that are up by name, and the managers by node.
-  // `workers` are the worker nodes that the config gives storage.
+  // `groups` and `managers` are the router's own maps: the groups that are up, by name, and the managers, by
+  // node. `workers` are the worker nodes that have storage in the config.
   Flushes(const std::map<std::string, msg::Group>& groups,
           const std::map<std::string, msg::Process>& managers, bool has_storage,
           const std::vector<std::string>& workers);
 
   void begin(Context& context, const msg::FlushCache& asked);
   void on(Context& context, const msg::CacheFlushed& flushed);
-  // After the alarm, or the loss of a group or a manager.
+  // Call this after the alarm, and after the loss of a group or a manager.
   void advance(Context& context);
 
-  // Either may have kept its pages while this front could not reach it.
+  // A leader or a manager may have missed a flush while this front could not reach it. These two repeat the
+  // flush.
   void catch_up_leader(Context& context, const msg::Process& rank_0) const;
   void catch_up_manager(Context& context, const msg::Process& manager);
   void note_lost_manager(const msg::Process& manager);
@@ -37,7 +39,7 @@ class Flushes {
   using Flush = msg::FlushesState::Flush;
 
   Flush& add(const Context& context, const msg::FlushCache& asked);
-  // True once it is over.
+  // True once the flush is over.
   bool advance(Context& context, Flush& flush) const;
   bool is_up(const msg::Process& process) const;
 

@@ -54,7 +54,8 @@ void Router::on(Context& context, const msg::GroupLeaving& leaving) {
   context.send(admission(context.process()), leaving);
 }
 
-// The leader may be alive, but it has dropped our sequences. A restart gives both ends a clean slate.
+// A leader whose link is lost may be alive, but it has dropped our sequences. Restarting its group gives both
+// ends a clean slate.
 void Router::on(Context& context, const msg::PeerDown& down) {
   if (is_manager(down.process())) {
     on(context, msg::about<msg::ManagerDown>(down.process()));
@@ -70,7 +71,7 @@ void Router::on(Context& context, const msg::PeerDown& down) {
   on(context, lost);
 }
 
-// The load goes first, so that a room which is sent back to the queue does not find the old one there.
+// The load goes first, so that a room which re-enters the queue is not admitted against the group's old load.
 void Router::on(Context& context, const msg::GroupReport& report) {
   if (group_led_by(context.sender().process()) == nullptr) return;
   context.send(admission(context.process()), report.load());
@@ -132,7 +133,8 @@ bool Router::is_manager(const msg::Process& process) const {
   return found != managers_.end() && found->second == process;
 }
 
-// A page on a host spares prefill only there, so workers that only decode are not asked.
+// A page in a node's host tier saves work only for a prefill on that node, so workers that only decode are
+// not asked.
 std::vector<msg::Process> Router::managers_to_ask() const {
   std::set<std::string_view> nodes{""};
   for (const auto& [name, group] : groups_) {

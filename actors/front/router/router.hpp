@@ -1,6 +1,6 @@
-// Opens a room for each request, and is the front's end of the link to each group: it takes a group's report
-// apart, and sends the load to the admission queue and each piece of news to its room. It also
-// knows the way to each node's HiCache manager.
+// The router opens a room for each request, and is the front's end of the link to each group. It splits a
+// group's report: the load goes to the admission queue, and each piece of news goes to its room. The router
+// also passes lookups and flushes on to each node's HiCache manager.
 #pragma once
 
 #include <map>
@@ -54,7 +54,7 @@ class Router {
   config::HiCache hicache_;
   std::map<std::string, msg::Process> managers_;  // By node.
   std::set<msg::RequestId> rooms_;
-  std::map<std::string, msg::Group> groups_;  // Those that are up.
+  std::map<std::string, msg::Group> groups_;  // The groups that are up.
   Flushes flushes_;
 };
 

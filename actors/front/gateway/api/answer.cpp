@@ -40,7 +40,7 @@ void Answer::add(model::SampledToken sampled) {
     parser_.emplace(expectation_);
     matcher_.emplace(options.text.stop);
   }
-  if (question_.max_new_tokens == 0) return;  // The cluster draws one all the same.
+  if (question_.max_new_tokens == 0) return;  // The cluster samples one token even then.
 
   const bool ends = std::ranges::binary_search(options.generation.end_tokens, sampled.token);
   if (ends) matched_ = std::to_string(sampled.token);
@@ -67,7 +67,7 @@ void Answer::finish(Finish how) {
   if (!parser_) return;
   add_to(tail_, parser_->push(detokenizer_.finish()));
   add_to(tail_, parser_->finish(/*is_cut=*/how != Finish::stop));
-  if (parser_->has_broken_call()) {  // Its text may have become content just now.
+  if (parser_->has_broken_call()) {  // The broken call's text may have just become content.
     tail_.text.insert(0, matcher_->finish());
   } else {
     tail_.text = look_for_stop(tail_.text);

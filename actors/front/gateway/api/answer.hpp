@@ -1,4 +1,5 @@
-// One answer as it grows: the tokens that the client has not been sent yet, and the text that each adds.
+// One answer while it is generated: the tokens that the client has not been sent yet, and the text that each
+// token adds.
 #pragma once
 
 #include <cstddef>
@@ -15,11 +16,12 @@ namespace baton::http {
 
 enum class Finish : std::uint8_t { stop, length, abort };
 
-// Takes tokens one at a time, so the result does not depend on how they were batched. Stop strings are looked
-// for in the content alone, so they cut neither the reasoning nor a tool call.
+// Takes tokens one at a time, so the result does not depend on how the tokens were batched. Stop strings are
+// matched only in the content, so they cut neither the reasoning nor a tool call.
 class Answer {
  public:
-  // The first three must outlive the answer. `sample` counts the answers to one question.
+  // The first three arguments must outlive the answer. `sample` is its index among the `n` answers to one
+  // question.
   Answer(const Question& question, const model::Expectation& expectation, const model::Tokenizer& tokenizer,
          int sample);
 
@@ -29,26 +31,26 @@ class Answer {
   void set_cached(CachedTokens cached) { cached_ = cached; }
   void set_retries(int retries) { retries_ = retries; }
   void set_prompt_scores(std::vector<model::SampledToken> scores) { echo_->set_scores(std::move(scores)); }
-  // Only until it is finished, which a stop string does.
+  // Call this only until the answer is finished. A token that completes a stop string finishes it.
   void add(model::SampledToken sampled);
   // Moves the text that was held back into the tail.
   void finish(Finish how);
 
   bool has_begun() const { return has_begun_; }
-  // Whether the cluster is about to end it.
+  // Whether the last token has been added, so that the cluster is about to end the answer.
   bool has_last_token() const;
   std::optional<Finish> finished() const { return finished_; }
   // The stop string or the end token, as JSON.
   const std::string& matched() const { return matched_; }
   const Piece& tail() const { return tail_; }
-  // Once it is finished: whether it has tool calls, and all are whole.
+  // Once the answer is finished: whether it has tool calls, and all of them are complete.
   bool has_whole_calls() const { return has_whole_calls_; }
   const CachedTokens& cached() const { return cached_; }
   int retries() const { return retries_; }
 
   bool has_piece() const;
   Piece take_piece();
-  // Of the answer's own.
+  // Counts generated tokens only, and not echoed prompt tokens.
   int tokens_taken() const { return tokens_added_ - static_cast<int>(backlog_.size()); }
 
  private:
@@ -59,7 +61,7 @@ class Answer {
   const model::Expectation& expectation_;
   int sample_;
   model::Detokenizer detokenizer_;
-  // These two live only while tokens come, as they can be large.
+  // These two can be large, so they exist only while tokens arrive.
   std::optional<model::ReplyParser> parser_;
   std::optional<StopMatcher> matcher_;
   std::optional<Echo> echo_;

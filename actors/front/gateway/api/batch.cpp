@@ -32,7 +32,8 @@ void Batch::submit_more() {
   auto next = unsubmitted_.begin();
   while (next != unsubmitted_.end() && starting_.size() < most_starting && !backs_off_) {
     const std::size_t index = *next;
-    // Further answers to a prompt wait for its first, and then find the prompt in the cache.
+    // A prompt's further answers wait until its first answer has a token, and then find the prompt in the
+    // cache.
     if (answers_[index].sample() > 0 && starting_.contains(index - answers_[index].sample())) {
       ++next;
       continue;

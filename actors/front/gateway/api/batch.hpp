@@ -1,4 +1,5 @@
-// The answers that one request asks for. Each is a request of its own to the cluster.
+// A Batch is all the answers that one HTTP request asks for: `n` for each prompt. Each answer is a separate
+// request to the cluster.
 #pragma once
 
 #include <cstddef>
@@ -13,8 +14,8 @@
 
 namespace baton::http {
 
-// Submits a few answers at a time, so that a long list neither fills the admission queue nor waits out
-// max_wait behind itself. All calls are on the I/O thread, and name an answer by its index.
+// Submits a few answers at a time, so that a long list neither fills the admission queue nor exceeds max_wait
+// by queuing behind its own answers. All calls are on the I/O thread, and name an answer by its index.
 class Batch {
  public:
   struct Origin {
@@ -29,13 +30,13 @@ class Batch {
         ListenerFor listener_for);
 
   std::vector<Answer>& answers() { return answers_; }
-  // What ended the whole request, unless every answer is or may yet be complete.
+  // The error that ended the whole request. Unset while every answer is complete or may still complete.
   const std::optional<Ending>& failure() const { return failure_; }
 
   void submit_more();
   void add_tokens(std::size_t index, std::vector<model::SampledToken> tokens);
   void end(std::size_t index, const Ending& ending);
-  // Finishes it with what it has, unless it is finished.
+  // Finishes the answer with the tokens that it has, unless it is already finished.
   void abort(std::size_t index);
   void cancel_all(CancelCause cause);
 
@@ -48,11 +49,12 @@ class Batch {
   Cluster& cluster_;
   ListenerFor listener_for_;
   std::vector<Answer> answers_;
-  std::vector<std::optional<StreamId>> streams_;  // Of those that the cluster has.
+  std::vector<std::optional<StreamId>> streams_;  // By answer. Set while the cluster runs that answer.
   std::set<std::size_t> unsubmitted_;
   std::set<std::size_t> starting_;  // Submitted, and without a token yet.
   std::size_t submitted_ = 0;
-  bool backs_off_ = false;  // The cluster had no room for one more, so the next waits until another ends.
+  // The cluster refused an answer for overload, so nothing more is submitted until another answer ends.
+  bool backs_off_ = false;
   std::optional<Ending> failure_;
 };
 

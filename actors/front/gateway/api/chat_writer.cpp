@@ -1,4 +1,4 @@
-// The choices of /v1/chat/completions, with their reasoning and their tool calls.
+// Writes the choices of /v1/chat/completions, with their reasoning and their tool calls.
 #include <fmt/format.h>
 
 #include <utility>
@@ -21,7 +21,7 @@ class ChatWriter final : public OpenAiWriter {
  private:
   struct Reply {
     model::ReplyDelta unsent;
-    std::string logprobs;  // The inside of a list.
+    std::string logprobs;  // JSON list items, without the brackets.
     int reasoning_tokens = 0;
     bool has_role = false;
   };

@@ -14,8 +14,9 @@ namespace {
 // Each answer takes a copy of its compiled grammar to the ranks.
 constexpr std::size_t max_grammar_bytes = 128 << 20;
 
-// Tools that are too many for a grammar give way, unless they are strict: first their schemas, and then,
-// unless a call is forced, their names. The reply's parser still reports only whole calls.
+// If the tools are too many for a grammar and are not strict, the grammar is loosened: first it drops their
+// schemas, and then, unless a call is forced, their names. The reply's parser still reports only complete
+// calls.
 std::string compile_grammar(Options& options, const model::GrammarService& compiler) {
   while (!options.structural_tag.empty()) {
     const std::string tag = std::exchange(options.structural_tag, std::exchange(options.looser_tag, {}));
@@ -32,7 +33,7 @@ std::string compile_grammar(Options& options, const model::GrammarService& compi
   return {};
 }
 
-// Whether compile_grammar() would answer from memory.
+// Whether compile_grammar() would answer from the compiler's cache.
 bool is_grammar_known(const Options& options, const model::GrammarService& compiler) {
   if (options.structural_tag.empty()) return true;
   const std::optional<std::size_t> bytes = compiler.known_size(options.structural_tag);
@@ -104,7 +105,7 @@ void Completion::start(Api api, Request request, WorkerPool& readers, WorkerPool
   });
 }
 
-// What the work throws is the response.
+// Runs `work` on a worker thread. An exception from it becomes the error response.
 void Completion::run_on(WorkerPool& workers, std::string_view task, std::function<void()> work) {
   const auto refuse_later = [self = shared_from_this()](const ApiError& error) {
     self->services_.post([self, error] { self->refuse(error); });
@@ -214,7 +215,7 @@ void Completion::refuse(const ApiError& error) {
   if (error.status() == 429 || error.status() >= 500) {
     log_ending(error.code() == "timed_out" ? "deadline" : error.code(),
                fmt::format("status={} reason={:?}", error.status(), std::string_view(error.what())));
-  } else {  // Its message may repeat the client's text.
+  } else {  // The error's message may repeat the client's text, so it is not logged.
     log_ending("invalid",
                fmt::format("status={} code={} param={:?}", error.status(), error.code(), error.param()));
   }
@@ -249,7 +250,8 @@ void Completion::respond() {
   if (next == Responder::Next::another_turn) respond_soon();
 }
 
-// Behind all the news that has been posted, so the busier this thread is, the more tokens share a write.
+// Responds after all the tasks that are already posted. So the busier this thread is, the more tokens share
+// one write.
 void Completion::respond_soon() {
   if (std::exchange(has_turn_coming_, true)) return;
   services_.post([self = shared_from_this()] {

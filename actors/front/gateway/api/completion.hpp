@@ -1,4 +1,5 @@
-// The life of one completion request: prepared by workers, submitted, then answered as tokens arrive.
+// A Completion runs one completion request: worker threads prepare it, then it is submitted, and then it is
+// answered as tokens arrive.
 #pragma once
 
 #include <atomic>
@@ -14,13 +15,14 @@
 
 namespace baton::http {
 
-// Runs on the I/O thread, but for the work of its workers, which only posts to it.
+// Runs on the I/O thread, except for the jobs on worker threads, which post their results back to the I/O
+// thread.
 class Completion final : public Exchange, public std::enable_shared_from_this<Completion> {
  public:
   Completion(std::string name, Services services, Channel& channel);
 
   void start(Api api, Request request, WorkerPool& readers, WorkerPool& compilers);
-  // Finishes the answers that go by this id, or all of them, with what they have.
+  // Finishes the answers that have this id, or all answers if there is no id, with the tokens that they have.
   void abort(const std::optional<std::string>& id);
 
   void on_drained() override { respond(); }
@@ -48,10 +50,11 @@ class Completion final : public Exchange, public std::enable_shared_from_this<Co
   const Services services_;
   const std::chrono::steady_clock::time_point arrival_ = std::chrono::steady_clock::now();
   Channel* channel_;                     // Null once the response is complete or the client has left.
-  std::atomic<bool> abandoned_ = false;  // Spares the workers.
-  std::set<std::optional<std::string>> early_aborts_;  // From before its ids were read.
+  std::atomic<bool> abandoned_ = false;  // Lets the worker threads skip its jobs.
+  // Aborts that came before the request's ids were parsed.
+  std::set<std::optional<std::string>> early_aborts_;
   bool has_turn_coming_ = false;
-  CompletionRequest request_;  // The workers' until it is submitted.
+  CompletionRequest request_;  // Only the worker threads use it until it is submitted.
   std::optional<Batch> batch_;
   std::optional<Responder> responder_;
 };

@@ -1,4 +1,4 @@
-// The choices of /v1/completions.
+// Writes the choices of /v1/completions.
 #include <fmt/format.h>
 
 #include <iterator>
@@ -19,7 +19,7 @@ class CompletionsWriter final : public OpenAiWriter {
         offsets_(subject.answers.size()) {}
 
  private:
-  // But for the text, each is the inside of a list.
+  // Each field but `text` holds JSON list items, without the brackets.
   struct Unsent {
     std::string text;
     std::string tokens;

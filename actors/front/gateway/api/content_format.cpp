@@ -9,13 +9,14 @@
 namespace baton::http {
 namespace {
 
-// Room for a line break and deep indentation. Without a bound a model can emit blanks until its tokens run
-// out.
+// Enough for a line break and deep indentation. Without a bound, a model can emit whitespace until its tokens
+// run out.
 constexpr int max_whitespace = 32;
 constexpr std::size_t max_structures = 1024;
 constexpr std::size_t max_embedded_values = 1 << 18;
 
-// SGLang takes a schema or a tag as the text of its JSON, and OpenAI as the JSON itself.
+// SGLang takes a schema or a tag as a string that holds JSON, and OpenAI takes the JSON itself. Both are
+// accepted.
 Json embedded_json(const Fields& fields, const std::string& key) {
   const Json* value = fields.find(key);
   if (value == nullptr) throw invalid_field(fields.path_of(key), "is required");
@@ -51,7 +52,7 @@ Json read_schema(const Fields& fields, const std::string& key, bool is_strict_by
   return format;
 }
 
-// Treats the schemas inside a format as those outside are treated.
+// Gives the schemas nested in a format the same strictness and whitespace limit as a top-level schema.
 void hold_schemas_in(Json& format, const std::string& field) {
   if (format.is_object() && format.contains("json_schema")) {
     set_strictness(format, Fields(format, field).boolean("strict").value_or(true), field);
@@ -61,7 +62,7 @@ void hold_schemas_in(Json& format, const std::string& field) {
   }
 }
 
-// The older form lists structures and triggers in the place of a format.
+// The older form of a structural tag has `structures` and `triggers` instead of `format`.
 Json read_structural_tag(const Fields& tag) {
   if (tag.find("structures") == nullptr) {
     Json format = tag.required_object("format").json();

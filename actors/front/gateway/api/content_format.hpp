@@ -1,4 +1,5 @@
-// The fields that hold an answer's text to a grammar: OpenAI's response_format, and SGLang's own.
+// Reads the fields that constrain an answer's text with a grammar: OpenAI's response_format, and SGLang's
+// json_schema, regex, ebnf and structural_tag.
 #pragma once
 
 #include <string>
@@ -7,7 +8,8 @@
 
 namespace baton::http {
 
-// As model::Expectation takes it, and empty for any text. Throws ApiError.
+// Returns the format as model::Expectation takes it, or an empty string if any text is allowed. Throws
+// ApiError.
 std::string read_content_format(const Fields& fields);
 
 }  // namespace baton::http

@@ -15,7 +15,7 @@ namespace {
 constexpr std::array<std::string_view, 7> efforts = {"none", "minimal", "low", "medium",
                                                      "high", "xhigh",   "max"};
 
-// Qwen's templates know the switch by the first name, and DeepSeek's by the second. The template of a model
+// Qwen's templates call the switch enable_thinking, and DeepSeek's call it thinking. The template of a model
 // that does not reason reads neither.
 void switch_reasoning(Json& variables, bool on) {
   variables["enable_thinking"] = on;
@@ -32,7 +32,7 @@ void read_effort(const Fields& fields, const std::string& key, Json& variables) 
   if (effort != "none") variables["reasoning_effort"] = *effort;
 }
 
-// Whether the variables turn reasoning on, by any of the names that templates know. Nothing, if they do not
+// Whether the variables turn reasoning on, by any of the names that templates use. Nullopt if they do not
 // say.
 std::optional<bool> reasons_by(const Fields& variables) {
   for (const char* name : {"enable_thinking", "thinking"}) {
@@ -42,7 +42,8 @@ std::optional<bool> reasons_by(const Fields& variables) {
   return std::nullopt;
 }
 
-// A later switch for reasoning also turns the earlier ones of other names.
+// Merges `later` into `variables`. If `later` switches reasoning on or off, the earlier switches with other
+// names are changed to agree.
 void overrule(Json& variables, const Json& later) {
   if (const std::optional<bool> on = reasons_by(Fields(later))) {
     for (const char* name : {"enable_thinking", "thinking"}) {
@@ -81,7 +82,7 @@ Json read_variables(const Fields& body, const ServedModel& served) {
   return variables;
 }
 
-// The field of the last message that the reply goes on with. Empty if the reply is a new message.
+// The field of the last message that the reply continues. Empty if the reply is a new message.
 std::string read_continued_field(const Fields& body, const Json& messages) {
   const Json* value = body.find("continue_final_message");
   if (value == nullptr || *value == false) return {};
@@ -94,7 +95,7 @@ std::string read_continued_field(const Fields& body, const Json& messages) {
   return *value == true ? "content" : value->get<std::string>();
 }
 
-// SGLang takes DeepSeek-V4's task beside the messages, and means it for the user's last.
+// SGLang takes DeepSeek-V4's `task` as a top-level field, and applies it to the user's last message.
 void read_task(const Fields& body, const model::ChatTemplate& chat_template, Json& messages) {
   const auto task = body.text("task");
   if (!task) return;
@@ -105,7 +106,7 @@ void read_task(const Fields& body, const model::ChatTemplate& chat_template, Jso
   (*last)["task"] = *task;
 }
 
-// Unless it is to be continued, SGLang takes a last message of the assistant's for the user's.
+// If the last message is the assistant's and is not to be continued, SGLang treats it as a user message.
 void give_last_word_to_user(const Fields& body, Json& last) {
   const bool is_plain = !last.contains("reasoning_content") && !last.contains("tool_calls");
   if (last["role"] == "assistant" && is_plain && body.find("add_generation_prompt") == nullptr)

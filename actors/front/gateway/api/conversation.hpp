@@ -1,4 +1,4 @@
-// From a chat's messages, tools and switches to the text of its prompt.
+// Renders a chat's messages, tools and template arguments into the text of its prompt.
 #pragma once
 
 #include <string>
@@ -17,7 +17,7 @@ struct Conversation {
 
 // Throws ApiError.
 Conversation read_conversation(const Fields& body, const LoadedModel& model);
-// Throws if the config's arguments make the chat template refuse a plain chat.
+// Throws if the config's chat_template_kwargs make the chat template refuse a simple chat.
 void check_template_arguments(const LoadedModel& model);
 
 }  // namespace baton::http

@@ -29,7 +29,7 @@ Piece Echo::take_piece() {
   if (piece.is_scored) piece.sampled = std::move(scores_.at(position - first_ - 1));
   piece.text = decode(piece.sampled.token, !has_piece());
   piece.characters = count_characters(piece.text);
-  // A tokenizer may normalize text, so what the client wrote goes back as it came.
+  // A tokenizer may normalize text, so the client's own text is echoed instead of the decoded tokens.
   if (prompt_.text) piece.text = position == first_ ? *prompt_.text : "";
   return piece;
 }

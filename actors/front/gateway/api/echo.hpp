@@ -1,4 +1,5 @@
-// The part of a prompt that is reported before its answer, as pieces that are made when they are taken.
+// Echo yields the prompt tokens that are reported before an answer, for `echo` or prompt logprobs. Each Piece
+// is made only when it is taken.
 #pragma once
 
 #include <cstddef>
@@ -12,7 +13,7 @@ namespace baton::http {
 
 class Echo {
  public:
-  // The question has `report_from`. Both must outlive the echo.
+  // The question must have `report_from`. The question and the tokenizer must outlive the echo.
   Echo(const Question& question, const model::Tokenizer& tokenizer);
 
   void set_scores(std::vector<model::SampledToken> scores) { scores_ = std::move(scores); }
@@ -25,7 +26,7 @@ class Echo {
   const Prompt& prompt_;
   const model::Tokenizer& tokenizer_;
   model::Detokenizer detokenizer_;
-  std::vector<model::SampledToken> scores_;  // From the second token on, where logprobs were asked for.
+  std::vector<model::SampledToken> scores_;  // From the second reported token on, if logprobs were asked for.
   std::size_t first_;
   std::size_t next_;
   std::size_t bytes_decoded_ = 0;

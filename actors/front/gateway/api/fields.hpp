@@ -11,7 +11,7 @@
 
 namespace baton::http {
 
-// A field that is null counts as absent. One of the wrong type, or out of range, throws ApiError.
+// A field that is null counts as absent. A field of the wrong type, or out of range, throws ApiError.
 class Fields {
  public:
   // `path` is the object's place in the body, such as "messages[2]", and is empty for the body itself.
@@ -26,7 +26,7 @@ class Fields {
   std::optional<Fields> object(const std::string& key) const;
   Fields required_object(const std::string& key) const;
   const Json* list(const std::string& key, std::size_t most_items) const;
-  // The items of a list of objects. None if it is absent.
+  // The items of a list of objects. Empty if the list is absent.
   std::vector<Fields> objects(const std::string& key, std::size_t most_items) const;
 
   const Json& json() const { return object_; }
@@ -37,7 +37,7 @@ class Fields {
   std::string path_;
 };
 
-// None unless the value is a whole number in the range. 16.0 is one.
+// Nullopt unless the value is a whole number in the range. 16.0 counts as whole.
 std::optional<int> as_integer(const Json& value, int lowest, int highest);
 
 }  // namespace baton::http

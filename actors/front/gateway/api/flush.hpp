@@ -1,4 +1,4 @@
-// /flush_cache and SGLang's routes that empty storage. Each answers once every node is done.
+// Serves /flush_cache and SGLang's routes that clear storage. Each responds once every node is done.
 #pragma once
 
 #include "actors/front/gateway/api/services.hpp"

@@ -1,5 +1,5 @@
-// The body of SGLang's /generate. In a batch, a field is one value for all prompts or a list with one for
-// each.
+// Reads the body of SGLang's /generate. In a batch, a field is either one value for all prompts, or a list
+// with a value for each prompt.
 #include <fmt/core.h>
 
 #include <climits>
@@ -22,7 +22,7 @@ constexpr const char* fields_of_a_prompt[] = {"sampling_params",  "rid",       "
                                               "top_logprobs_num", "extra_key", "logprob_start_len",
                                               "cache_salt",       "priority",  "deadline_ms"};
 
-// What the body says of one of its prompts.
+// The body's fields for the prompt at `index`.
 Json item_of(const Fields& body, std::size_t index, std::size_t prompts, const ServedModel& served) {
   Json item = {{"sampling_params", Json::object()}};
   for (const char* field : fields_of_a_prompt) {
@@ -36,7 +36,8 @@ Json item_of(const Fields& body, std::size_t index, std::size_t prompts, const S
   if (Json& sampling = item["sampling_params"]; sampling.is_object()) {
     const Json preferred = Json::parse(served.preferred_sampling_params);
     for (const auto& [key, value] : preferred.items()) {
-      if (key != "max_new_tokens") sampling.emplace(key, Json(value));  // read_item_options() has that one.
+      // Leave max_new_tokens to read_item_options().
+      if (key != "max_new_tokens") sampling.emplace(key, Json(value));
     }
   }
   return item;
@@ -48,7 +49,8 @@ bool differs_by_prompt(const Fields& body) {
   });
 }
 
-// Where prompts differ, what they share is read again for each.
+// If any field differs by prompt, the shared fields are copied and read again for each prompt, so their total
+// size is limited.
 void check_shared_size(const Fields& body, std::size_t prompts) {
   for (const char* field : fields_of_a_prompt) {
     const Json* value = body.find(field);
@@ -67,7 +69,8 @@ struct ItemOptions {
   std::string id;
 };
 
-// Unlike a request's own, it gives way where the context has no room for it.
+// The default for max_new_tokens. Unlike a request's own value, the default is lowered if the context is too
+// short for it.
 std::optional<int> usual_length(const ServedModel& served) {
   const Json preferred = Json::parse(served.preferred_sampling_params);
   if (!preferred.contains("max_new_tokens")) return usual_new_tokens;
@@ -84,7 +87,7 @@ ItemOptions read_item_options(const Fields& item, const LoadedModel& model) {
       .options = std::make_shared<Options>(read_options(Api::generate, item, sampling, model)),
       .length = {sampling.path_of("max_new_tokens"), sampling.integer("max_new_tokens", 0, INT_MAX)},
       .id = read_id(item.find("rid"))};
-  // Here null is not absent: it asks for all that fits.
+  // Here null differs from absent: it asks for as many tokens as fit.
   if (!sampling.json().contains("max_new_tokens")) item_options.length.usual = usual_length(model.served);
   constrain(*item_options.options, {.content_format = read_content_format(sampling)}, model);
   if (!item.boolean("return_logprob").value_or(false)) return item_options;

@@ -1,4 +1,5 @@
-// The answers of SGLang's /generate. Unless the config says otherwise, each event repeats the answer so far.
+// Writes the answers of SGLang's /generate. Unless the config says otherwise, each event repeats the answer
+// so far.
 #include <fmt/format.h>
 
 #include <iterator>
@@ -51,7 +52,7 @@ class GenerateWriter final : public Writer {
   }
 
  private:
-  // The insides of two lists, each with an item for each token.
+  // Two JSON lists without their brackets, each with an item for each token.
   struct Logprobs {
     std::string chosen;
     std::string top;

@@ -22,7 +22,7 @@ struct LoadedModel {
   model::GenerationDefaults defaults;
   model::GrammarService grammars;
   model::Dialect dialect;
-  bool has_special_markers = false;  // So that its replies are parsed with their special tokens.
+  bool has_special_markers = false;  // If so, replies are parsed with their special tokens kept.
 };
 
 }  // namespace baton::http

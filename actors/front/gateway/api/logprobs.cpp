@@ -45,7 +45,8 @@ std::string completion_top_logprobs(const model::SampledToken& sampled, const mo
   std::vector<std::string> members;
   for (const model::TokenLogprob& entry : entries) {
     const std::string key = completion_token(entry.token, tokenizer);
-    if (std::find(keys.begin(), keys.end(), key) != keys.end()) continue;  // The likelier one keeps the key.
+    // The likelier token keeps the key.
+    if (std::find(keys.begin(), keys.end(), key) != keys.end()) continue;
     keys.push_back(key);
     members.push_back(key + ":" + json_logprob(entry.logprob));
   }

@@ -1,4 +1,4 @@
-// One token's logprobs as JSON, in the shapes of the two APIs.
+// Formats one token's logprobs as JSON, for the chat API and the completions API.
 #pragma once
 
 #include <string>
@@ -11,8 +11,8 @@ namespace baton::http {
 // An item of a chat choice's logprobs.content.
 std::string chat_logprob(const model::SampledToken& sampled, const model::Tokenizer& tokenizer);
 
-// An item of a completion's logprobs.tokens. Part of a character is spelled as in "bytes:\xe2\x82", so that
-// it stays distinct as a key.
+// An item of a completion's logprobs.tokens. A token that is only part of a character is spelled like
+// "bytes:\xe2\x82", so that it stays distinct as a key.
 std::string completion_token(model::Token token, const model::Tokenizer& tokenizer);
 
 // An item of a completion's logprobs.top_logprobs: the likeliest tokens, and the chosen one.

@@ -44,8 +44,8 @@ std::string_view read_role(const Fields& message) {
   throw invalid_field(message.path_of("role"), "must be system, developer, user, assistant or tool");
 }
 
-// The API carries arguments as text, and templates take an object. Text that holds none stays text: a reply
-// that was cut inside a call comes back so.
+// The API carries a call's arguments as text, and templates take an object. Text that is not a JSON object
+// stays text: a client sends that back when a reply was cut off inside a call.
 Json read_arguments(const Fields& function) {
   const Json* arguments = function.find("arguments");
   if (arguments == nullptr || *arguments == "") return Json::object();
@@ -68,7 +68,7 @@ Json read_call(const Fields& call) {
   return plain;
 }
 
-// Clients and templates know the reasoning by three names.
+// Clients and templates use three names for the reasoning: reasoning_content, thinking and reasoning.
 void add_reasoning(const Fields& message, Json& plain) {
   std::optional<std::string_view> reasoning = message.text("reasoning_content");
   const Json* thinking = message.find("thinking");
@@ -96,7 +96,7 @@ Json read_message(const Fields& message, const LoadedModel& model) {
   for (const Fields& call : message.objects("tool_calls", max_parts)) {
     plain["tool_calls"].push_back(read_call(call));
   }
-  // Templates take even an empty list for calls.
+  // Empty values are left out, because templates treat even an empty tool_calls list as having calls.
   for (const auto& [key, value] : message.json().get_ref<const Json::object_t&>()) {
     if (!value.empty() && !plain.contains(key)) plain[key] = value;
   }

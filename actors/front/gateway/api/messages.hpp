@@ -1,4 +1,4 @@
-// A chat's messages, in the form that chat templates expect.
+// Reads a chat's messages into the form that chat templates expect.
 #pragma once
 
 #include "actors/front/gateway/api/fields.hpp"
@@ -6,8 +6,8 @@
 
 namespace baton::http {
 
-// Each has a role and, as one string, its content. Fields that we do not know reach the template, as they do
-// in transformers. The model must have a template. Throws ApiError.
+// Each message gets a role, and its content as one string. Fields that we do not know are passed to the
+// template, as in transformers. The model must have a template. Throws ApiError.
 Json read_messages(const Fields& body, const LoadedModel& model);
 
 }  // namespace baton::http

@@ -1,4 +1,4 @@
-// The bodies of /v1/chat/completions and /v1/completions.
+// Reads the bodies of /v1/chat/completions and /v1/completions.
 #include <limits>
 #include <nlohmann/json.hpp>
 
@@ -27,7 +27,7 @@ Delivery read_delivery(const Fields& body) {
 
 Length read_length(const Fields& body, int least) {
   Length length{.field = "max_tokens"};
-  for (const char* field : {"max_tokens", "max_completion_tokens"}) {  // The newer one wins.
+  for (const char* field : {"max_tokens", "max_completion_tokens"}) {  // The newer field wins.
     if (const auto tokens = body.integer(field, least, std::numeric_limits<int>::max())) {
       length = {field, tokens};
     }

@@ -1,4 +1,5 @@
-// What OpenAI's two APIs have in common: the envelope, the finish reason and the usage.
+// The base of the writers for OpenAI's two APIs. It writes what they have in common: the envelope, the finish
+// reason and the usage.
 #pragma once
 
 #include <string>
@@ -23,9 +24,9 @@ class OpenAiWriter : public Writer {
   virtual void add_text(std::size_t index, const Piece& piece) = 0;
   virtual void add_logprobs(std::size_t index, const Piece& piece) = 0;
   virtual bool has_text(std::size_t index) const = 0;
-  // Writes the members that hold the choice's text and logprobs, and forgets those.
+  // Writes the JSON members that hold the choice's unsent text and logprobs, and then clears both.
   virtual void write_members(std::string& out, std::size_t index, bool with_logprobs) = 0;
-  // Of a model that reasons.
+  // Nullopt unless the model reasons.
   virtual std::optional<int> reasoning_tokens(std::size_t) const { return std::nullopt; }
 
   const Subject subject_;

@@ -28,7 +28,7 @@ constexpr std::size_t max_stop_bytes = 1024;
 constexpr std::size_t max_salt_bytes = 1024;
 constexpr std::size_t max_id_bytes = 128;
 
-// SGLang applies generation_config.json to chats alone.
+// SGLang applies generation_config.json only to chats.
 const model::GenerationDefaults& defaults_for(Api api, const LoadedModel& model) {
   static const model::GenerationDefaults neutral;
   return model.served.sglang_compatible && api != Api::chat ? neutral : model.defaults;
@@ -152,11 +152,11 @@ std::string read_salt(const Fields& body) {
     throw invalid_field(field, fmt::format("may have at most {} bytes", max_salt_bytes));
   };
   const std::string extra_key = part("extra_key");
-  // No valid text holds that byte, so no two pairs give one salt.
+  // Valid UTF-8 never holds the byte 0xFF, so two different pairs never give the same salt.
   return extra_key.empty() ? part("cache_salt") : part("cache_salt") + '\xFF' + extra_key;
 }
 
-// Their grammar would take seconds to compile.
+// The grammar for so many tools would take seconds to compile.
 bool has_too_many_tools(const model::Expectation& expectation) {
   constexpr std::size_t max_bytes_of_names = 32 << 10;
   std::size_t bytes = 0;
@@ -169,8 +169,8 @@ bool asks_for_json(const model::Expectation& expectation) {
   return !format.empty() && Json::parse(format)["type"] == "json_schema";
 }
 
-// A grammar bars its end tokens until the match is complete, so they cannot be text that it may need, such as
-// a comma.
+// A grammar forbids its end tokens until the match is complete. So an end token must not be text that the
+// grammar may need, such as a comma.
 std::vector<model::Token> end_tokens_for_grammar(const std::vector<model::Token>& asked,
                                                  const LoadedModel& model) {
   std::vector<model::Token> tokens = model.defaults.end_tokens;
@@ -218,7 +218,8 @@ void ask_for_logprobs(Options& options, int top, const ServedModel& served) {
 void constrain(Options& options, const model::Expectation& expectation, const LoadedModel& model) {
   std::vector<model::Token>& end_tokens = options.generation.end_tokens;
   const std::vector<model::Token> grammar_ends = end_tokens_for_grammar(end_tokens, model);
-  // Tools alone override neither ignore_eos nor stop_token_ids, and need no model with an end token.
+  // A grammar that only keeps tool calls well-formed is optional. It is skipped if it would override
+  // ignore_eos or stop_token_ids, or if the model has no end token.
   const bool ends_as_usual = !end_tokens.empty() && end_tokens == grammar_ends;
   options.needs_grammar = model::needs_grammar(expectation);
   if (!options.needs_grammar && (!ends_as_usual || has_too_many_tools(expectation))) return;
@@ -227,7 +228,7 @@ void constrain(Options& options, const model::Expectation& expectation, const Lo
   options.looser_tag = model::looser_tag_for(expectation);
   // JSON that a stop string has cut would not fit its schema.
   if (!options.text.stop.empty() && asks_for_json(expectation)) options.text.stop.clear();
-  // The text is just what the grammar matched.
+  // The answer's text must be exactly what the grammar matched.
   options.text.keeps_special_tokens = true;
   options.text.keeps_end_token = false;
   end_tokens = grammar_ends;

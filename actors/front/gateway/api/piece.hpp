@@ -1,4 +1,4 @@
-// One token as a client is told of it.
+// A Piece is one token as it is reported to a client, with its text and logprobs.
 #pragma once
 
 #include <algorithm>
@@ -14,18 +14,19 @@ namespace baton::http {
 
 struct Piece {
   model::SampledToken sampled;
-  std::string text;  // What this token let out, which may be nothing or include earlier tokens' text.
-  std::size_t characters = 0;  // How many this token itself completed.
+  // The text that this token released. It may be empty, or include text held back from earlier tokens.
+  std::string text;
+  std::size_t characters = 0;  // How many characters this token itself completed.
   bool is_prompt = false;
-  bool is_scored = true;  // The first of a prompt's tokens that is reported has no logprob.
+  bool is_scored = true;  // False for the first reported prompt token, which has no logprob.
 
-  // In a chat, `text` is only the content, and these are the rest.
+  // In a chat, `text` is only the content. These fields hold the reasoning and the tool calls.
   std::string reasoning;
   std::vector<model::CallDelta> calls;
   bool is_reasoning = false;
 };
 
-// Of valid UTF-8.
+// `text` must be valid UTF-8.
 inline std::size_t count_characters(std::string_view text) {
   return std::ranges::count_if(text, [](unsigned char byte) { return (byte & 0xC0U) != 0x80U; });
 }

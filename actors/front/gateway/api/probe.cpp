@@ -8,7 +8,8 @@ namespace {
 constexpr std::chrono::seconds time_allowed(20);  // As in SGLang.
 constexpr std::size_t most_waiting = 1024;
 
-// A cluster that refuses for overload is at work, and restarting it would make things worse.
+// A cluster that refuses for overload counts as healthy: it is working, and restarting it would make things
+// worse.
 Page page_for(const Ending& ending) {
   if (ending.outcome == Outcome::length || ending.outcome == Outcome::overloaded) return healthy_page();
   return ApiError({.outcome = Outcome::unavailable, .reason = ending.reason}).page();

@@ -1,4 +1,5 @@
-// /health_generate: proves that the cluster can serve by having it draw two tokens, which takes a hand-off.
+// Serves /health_generate, which proves that the cluster can serve by generating two tokens. The second token
+// needs a hand-off.
 #pragma once
 
 #include <functional>
@@ -10,8 +11,8 @@
 
 namespace baton::http {
 
-// Those who ask while a probe is under way share its result, so this route, which needs no key, never has
-// more than one request in the cluster. Lives on the I/O thread.
+// Callers that ask while a probe is under way share its result. So this route, which needs no API key, never
+// has more than one request in the cluster. Lives on the I/O thread.
 class Probe final : public Listener, public std::enable_shared_from_this<Probe> {
  public:
   explicit Probe(Services services) : services_(std::move(services)) {}

@@ -1,4 +1,4 @@
-// A request's prompts, as tokens.
+// Reads a request's prompts into tokens.
 #pragma once
 
 #include <string>
@@ -11,11 +11,11 @@
 
 namespace baton::http {
 
-// A prompt has at least one token, all in the vocabulary, and few enough to leave room for an answer. Else
-// these throw an ApiError that names `field`.
+// A prompt must have at least one token, only tokens in the vocabulary, and few enough tokens that an answer
+// still fits. Otherwise these functions throw an ApiError that names `field`.
 std::vector<model::Token> encode_prompt(const std::string& field, std::string_view text,
                                         bool add_special_tokens, const LoadedModel& model);
-// The field holds a string, token ids, or a list of those.
+// The field holds a string, a list of token ids, or a list of such prompts.
 std::vector<Prompt> read_prompts(const Fields& body, const std::string& field, const LoadedModel& model);
 
 bool is_list_of_prompts(const Json& value);

@@ -1,4 +1,5 @@
-// A completion request once it has been read: what to ask of the cluster, and how to tell the answers.
+// A completion request after parsing. Each Question is one prompt to send to the cluster, and Delivery says
+// how to report the answers.
 #pragma once
 
 #include <cstdint>
@@ -23,27 +24,27 @@ struct TextRules {
   bool continues_prompt = true;
 };
 
-// What the prompts of one request may share.
+// The options that the prompts of one request may share.
 struct Options {
-  Generation generation;       // Without its name, its prompt and what depends on that.
+  Generation generation;       // Without the name, the prompt, and the fields that depend on the prompt.
   std::string structural_tag;  // The grammar, until it has been compiled.
-  std::string looser_tag;      // Takes its place if that is past the limits. Empty if there is none.
-  bool needs_grammar = true;   // Otherwise it only keeps tool calls well-formed.
+  std::string looser_tag;      // Used instead if structural_tag exceeds the limits. May be empty.
+  bool needs_grammar = true;   // If false, the grammar only keeps tool calls well-formed.
   TextRules text;
   int samples = 1;  // Answers to each prompt.
 };
 
 struct Prompt {
   std::vector<model::Token> tokens;
-  std::optional<std::string> text;  // As the client wrote it, if that is to be echoed.
+  std::optional<std::string> text;  // As the client wrote it, if the prompt is to be echoed.
 };
 
 struct Question {
   std::shared_ptr<Options> options;
   Prompt prompt;
-  int max_new_tokens = 0;          // With none, only the prompt is reported.
-  std::optional<int> report_from;  // The first of the prompt's tokens that come before the answer's.
-  std::string id;                  // The client's own for this prompt, if any.
+  int max_new_tokens = 0;          // With 0, only the prompt is reported.
+  std::optional<int> report_from;  // The first prompt token to report before the answer's tokens.
+  std::string id;                  // The client's own id for this prompt, if any.
 };
 
 struct Delivery {
@@ -59,11 +60,11 @@ struct Delivery {
 
 struct CompletionRequest {
   Api api = Api::completions;
-  std::string id;          // The client's own, if any.
-  std::string model_name;  // As the response has it.
+  std::string id;          // The client's own id, if any.
+  std::string model_name;  // The name to put in the response.
   std::vector<Question> questions;
   Delivery delivery;
-  model::Expectation expectation;  // Of a chat's reply.
+  model::Expectation expectation;  // What a chat's reply is expected to hold.
 };
 
 }  // namespace baton::http

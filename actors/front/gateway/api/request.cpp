@@ -15,10 +15,11 @@ namespace baton::http {
 namespace {
 
 constexpr std::size_t values_beside_prompt = 1 << 18;
-// They travel in one message, and wait in memory for the client.
+// A prompt's logprobs travel in one message, and wait in memory for the client.
 constexpr std::size_t max_prompt_logprobs = 1 << 20;
 
-// Text takes about four bytes a token, and a list of ids about six. The rest of a body is its options.
+// A low estimate of the prompt's tokens, from the body's size. Text takes about four bytes a token, and a
+// list of ids about six. The rest of a body is its options.
 int fewest_tokens_in(std::string_view body, const Fields& fields) {
   constexpr int bytes_per_token = 8;
   constexpr int option_bytes = 256;
@@ -29,7 +30,8 @@ int fewest_tokens_in(std::string_view body, const Fields& fields) {
   return std::max((static_cast<int>(body.size()) - option_bytes) / bytes_per_token, 1);
 }
 
-// So that a bad value is a 400 even in overload. Returns the highest priority that the request may have.
+// Validates the options early, so that a bad value gets a 400 even in overload. Returns the highest priority
+// that the request may have.
 int check_options(Api api, const Fields& body, const LoadedModel& model) {
   if (api != Api::generate) return read_options(api, body, body, model).generation.priority;
   const Json* priority = body.find("priority");
@@ -56,7 +58,8 @@ void check_size(const CompletionRequest& request) {
   }
 }
 
-// SGLang serves any name, and repeats it. Each event of a stream has the name, so a long one is not repeated.
+// SGLang accepts any model name, and repeats it in the response. Every event of a stream carries the name, so
+// a long name is not repeated.
 std::string name_in_response(const Fields& body, const ServedModel& served) {
   constexpr std::size_t max_repeated_name = 256;
   const std::string_view name = body.text("model").value_or("");

@@ -1,4 +1,4 @@
-// From the body of a completion request to questions that the cluster can trust.
+// Turns the body of a completion request into validated questions, which the cluster can trust.
 #pragma once
 
 #include <string_view>
@@ -9,12 +9,12 @@
 
 namespace baton::http {
 
-// Parses, validates, renders and tokenizes. Throws ApiError, which is the cluster's refusal if that is
-// certain before the costly steps.
+// Parses, validates, renders and tokenizes. Throws ApiError. If the cluster is certain to refuse the request,
+// that refusal is thrown before the costly steps.
 CompletionRequest read_request(Api api, std::string_view body, const LoadedModel& model,
                                const Cluster& cluster);
 
-// Any route's body, within the limits on JSON, and for the model that is served.
+// Parses any route's body, and checks the limits on JSON and that the body names the served model.
 Json read_body(std::string_view body, const ServedModel& served);
 
 // The parts of read_request() for each API.
@@ -22,7 +22,7 @@ CompletionRequest read_chat_request(const Fields& body, const LoadedModel& model
 CompletionRequest read_completions_request(const Fields& body, const LoadedModel& model);
 CompletionRequest read_generate_request(const Fields& body, const LoadedModel& model);
 
-// Throws if the config's sampling_params would make /generate refuse a plain request.
+// Throws if the config's preferred_sampling_params would make /generate refuse a simple request.
 void check_preferred_sampling(const LoadedModel& model);
 
 }  // namespace baton::http

@@ -13,18 +13,19 @@
 
 namespace baton::http {
 
-// A stream's tokens are rendered only when the socket has taken those before, so a slow client costs little
-// memory. Each turn is short, so a long answer holds up no one else.
+// A stream's tokens are rendered only when the socket has taken the earlier tokens, so a slow client costs
+// little memory. Each turn is short, so a long answer holds up no other client.
 class Responder {
  public:
   enum class Next : std::uint8_t { wait, another_turn, done };
 
   Responder(Batch& batch, std::unique_ptr<Writer> writer, bool is_streamed);
 
-  // Tells it that this answer has grown or finished.
+  // Notes that this answer has grown or finished.
   void note(std::size_t index);
   Next take_turn(Channel& channel);
-  // If a stream has been silent for that long. Its status is then 200, whatever follows.
+  // Sends an SSE comment if a stream has been silent for `interval`. The HTTP status is then 200, whatever
+  // follows.
   void keep_alive(Channel& channel, std::chrono::milliseconds interval);
 
  private:
@@ -37,7 +38,7 @@ class Responder {
   bool is_streamed_;
   std::set<std::size_t> with_news_;
   std::set<std::size_t> open_;
-  bool is_committed_ = false;  // To a 200.
+  bool is_committed_ = false;  // The status is fixed at 200.
   bool has_sent_head_ = false;
   std::chrono::steady_clock::time_point last_sent_ = std::chrono::steady_clock::now();
 };

@@ -19,7 +19,7 @@ namespace {
 
 constexpr std::string_view model_prefix = "/v1/models/";
 
-// Most of the cores belong to the ranks.
+// Leaves most of the CPU cores to the ranks.
 std::size_t threads_per_lane() {
   return std::clamp(std::thread::hardware_concurrency() / 4, 1U, 4U);
 }
@@ -146,7 +146,7 @@ Routes::Pending Routes::loads(Request& request, Channel& channel) {
 }
 
 Routes::Pending Routes::abort(Request& request, Channel& channel) {
-  constexpr std::size_t most_bytes = 4096;  // It is parsed on the I/O thread.
+  constexpr std::size_t most_bytes = 4096;  // Small, because the body is parsed on the I/O thread.
   try {
     if (request.body.size() > most_bytes) {
       throw ApiError(413, "body_too_large", fmt::format("This body may have {} bytes.", most_bytes));
@@ -231,7 +231,8 @@ WorkerPool& Routes::readers_for(const Request& request) {
   return request.body.size() <= small_body_bytes ? small_bodies_ : large_bodies_;
 }
 
-// Forgets those that are over whenever the list is full, which costs each request a constant time.
+// Whenever the list is full, drops the completions that are over. That costs amortized constant time for each
+// request.
 void Routes::remember(const std::shared_ptr<Completion>& completion) {
   if (completions_.size() == completions_.capacity()) {
     std::erase_if(completions_, [](const std::weak_ptr<Completion>& known) { return known.expired(); });

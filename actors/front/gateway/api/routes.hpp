@@ -1,4 +1,4 @@
-// Which path does what, and which key it takes.
+// The HTTP routes: which handler serves each path, and which API key the path needs.
 #pragma once
 
 #include <ctime>
@@ -55,8 +55,8 @@ class Routes {
   std::mt19937_64 random_;
   std::shared_ptr<Probe> probe_;
   std::vector<std::weak_ptr<Completion>> completions_;  // For /abort_request.
-  // Three lanes, so that a short prompt never waits for a long one to be tokenized, nor for a grammar. The
-  // readers hand work to the compilers, so they stop first.
+  // Three pools, so that a short prompt never waits for a long prompt to be tokenized, nor for a grammar. The
+  // two pools that read bodies hand work to the compilers, so they are declared last and stop first.
   WorkerPool compilers_;
   WorkerPool small_bodies_;
   WorkerPool large_bodies_;

@@ -12,8 +12,9 @@ namespace baton::http {
 // Serves on its own threads until it is destroyed, which cancels the requests that are still open.
 class Server {
  public:
-  // Takes ownership of an IPv4 or IPv6 socket that already listens. The cluster must outlive the server,
-  // though it may keep its listeners for longer. Throws if the model's text files cannot be loaded.
+  // Takes ownership of a listening IPv4 or IPv6 socket. The cluster must outlive the server, and may hold the
+  // server's listeners after the server is gone. Throws if the model's tokenizer or template cannot be
+  // loaded.
   Server(int listening_socket, ServedModel model, Cluster& cluster, Settings settings, Reports reports);
   ~Server();
 

@@ -1,4 +1,4 @@
-// What the routes work with. All of it outlives every request.
+// The objects that the routes work with. All of them outlive every request.
 #pragma once
 
 #include "actors/front/gateway/api/loaded_model.hpp"

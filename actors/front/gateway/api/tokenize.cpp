@@ -16,7 +16,7 @@ namespace {
 
 using model::Detokenizer;
 
-// As JSON.
+// Both fields are JSON text.
 struct Tokenized {
   std::string tokens;
   std::string count;

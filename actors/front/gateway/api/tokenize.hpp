@@ -1,4 +1,5 @@
-// SGLang's /tokenize and /detokenize. Each takes a body and returns the response's, or throws ApiError.
+// Serves SGLang's /tokenize and /detokenize. Each function takes the request's body and returns the
+// response's body, or throws ApiError.
 #pragma once
 
 #include <string>

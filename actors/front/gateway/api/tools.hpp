@@ -1,4 +1,4 @@
-// A chat's tools, and which of them its reply may or must call.
+// Reads a chat's tools, and which of them the reply may or must call.
 #pragma once
 
 #include "actors/front/gateway/api/fields.hpp"

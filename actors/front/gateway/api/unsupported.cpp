@@ -8,7 +8,7 @@
 namespace baton::http {
 namespace {
 
-// Each field, with the values of it that change nothing.
+// Each unsupported field, with the values that are accepted because they change nothing.
 constexpr std::string_view lacking = R"({
   "use_beam_search": [false],
   "beam_width": [1],
@@ -78,7 +78,7 @@ constexpr std::string_view lacking_outside_chat = R"({
   "task": []
 })";
 
-// A batch may say that none of its prompts has one.
+// A batch may give a list of nulls, which leaves the field unset for every prompt.
 bool is_list_of_nulls(const Json& value) {
   return value.is_array() && !value.empty() &&
          std::all_of(value.begin(), value.end(), [](const Json& item) { return item.is_null(); });

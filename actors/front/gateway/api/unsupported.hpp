@@ -1,4 +1,4 @@
-// The fields of OpenAI's API, and of other servers' extensions to it, that we lack.
+// Refuses the fields that baton does not support, from OpenAI's API and from other servers' extensions to it.
 #pragma once
 
 #include "actors/front/gateway/api/fields.hpp"

@@ -1,4 +1,4 @@
-// Puts a request's answers into the shapes of its API: as server-sent events, or as one JSON document.
+// A Writer formats a request's answers for its API: as server-sent events, or as one JSON document.
 #pragma once
 
 #include <fmt/core.h>
@@ -23,14 +23,15 @@ class Writer {
   // Once, after the last piece of a finished answer.
   virtual void close(std::size_t index) = 0;
 
-  // What was added since the answer's last event, if that is worth one, and its finish once it is closed.
+  // Writes an event with what was added since the answer's last event, if there is anything to report. Once
+  // the answer is closed, the event has its finish reason.
   virtual void write_event(std::string& out, std::size_t index) = 0;
-  // These two come once every answer is closed.
+  // Call one of these two once every answer is closed.
   virtual void write_last_events(std::string& out) const = 0;
   virtual void write_document(std::string& out) = 0;
 };
 
-// All of it must outlive the writer.
+// What a writer writes about. The objects that it refers to must outlive the writer.
 struct Subject {
   const CompletionRequest& request;
   std::span<const Answer> answers;
@@ -43,13 +44,13 @@ std::unique_ptr<Writer> make_chat_writer(const Subject& subject);
 std::unique_ptr<Writer> make_completions_writer(const Subject& subject);
 std::unique_ptr<Writer> make_generate_writer(const Subject& subject, bool is_incremental);
 
-// Adds an item to the inside of a JSON list.
+// Adds an item to a JSON list that has no brackets yet.
 inline void append_item(std::string& list, std::string_view item) {
   if (!list.empty()) list += ',';
   list += item;
 }
 
-// As a member of a JSON object.
+// Formats the cache hits as a member of a JSON object.
 inline std::string cached_tokens_details(const CachedTokens& from) {
   return fmt::format(R"("cached_tokens_details":{{"device":{},"host":{},"storage":{}}})", from.device,
                      from.host, from.storage);

@@ -1,4 +1,4 @@
-// A refusal or a failure, as the client is told of it.
+// ApiError is a refusal or a failure as the client sees it: an HTTP status and OpenAI's error object.
 #pragma once
 
 #include <chrono>
@@ -11,8 +11,8 @@
 
 namespace baton::http {
 
-// Copies go to other threads, so each has its own message. Those of a std::runtime_error share theirs, under
-// a count that TSan cannot see.
+// Copies go to other threads, so each copy owns its message. Copies of a std::runtime_error would share one
+// message, with a reference count that TSan cannot see.
 class ApiError : public std::exception {
  public:
   // `code` is one word for programs to match, and `param` is the field at fault, if there is one.
@@ -38,14 +38,15 @@ class ApiError : public std::exception {
 
 // A 400 that reads "'<field>' <complaint>."
 ApiError invalid_field(const std::string& field, std::string_view complaint);
-// A 400 for something that would change the output and that we lack.
+// A 400 for a field that would change the output and that baton does not support.
 ApiError unsupported_field(const std::string& field, std::string_view advice);
 ApiError model_not_found(std::string_view asked, std::string_view served);
 ApiError overloaded(std::string reason);
 
 // As much of a client's text as an error message should repeat.
 std::string excerpt(std::string_view text);
-// A client's id as headers, the log and traces have it: cut to 128 bytes, with ? for all but printable ASCII.
+// A client's id in the form used in headers, the log and traces: cut to 128 bytes, with "?" for every byte
+// that is not printable ASCII.
 std::string printable(std::string_view id);
 
 }  // namespace baton::http

@@ -18,7 +18,7 @@ class ByteLease {
   ByteLease& operator=(ByteLease&&) = delete;
   ~ByteLease() { *budget_ += bytes_; }
 
-  // Returns false if that overdraws the budget, and then the holder must let go.
+  // Returns false if the growth overdraws the budget. The holder must then destroy the lease.
   [[nodiscard]] bool grow_to(std::size_t bytes) {
     const std::ptrdiff_t more = static_cast<std::ptrdiff_t>(bytes) - bytes_;
     bytes_ += more;

@@ -16,17 +16,18 @@ using ErrorCode = boost::system::error_code;
 // Closing a socket with unread input resets it, and the client may then lose the response. So input is
 // thrown away until the client closes, or for this long.
 constexpr std::chrono::seconds linger_time(2);
-// Of requests sent ahead of their turn. A client that sends more gets its connection closed after the
-// response in progress, which tells it to send them again.
+// The limit on requests that are sent before the current response is done. If a client sends more, its
+// connection is closed after the response in progress, which tells the client to send those requests again.
 constexpr std::size_t max_pipelined_bytes = 1 << 20;
-// Without this the kernel takes megabytes for a client that reads nothing, and hides a slow one's progress.
+// Without this limit the kernel buffers megabytes for a client that reads nothing, and hides a slow client's
+// progress.
 constexpr int max_unsent_bytes = 64 << 10;
 
 }  // namespace
 
 Connection::Connection(Socket socket, const Owner& owner)
     : socket_(std::move(socket)), owner_(owner), reader_(owner.limits, owner.body_budget) {
-  // Either fails only if the client has gone, which the first read reports.
+  // These calls fail only if the client has gone, which the first read reports.
   const int enabled = 1;
   setsockopt(socket_.native_handle(), IPPROTO_TCP, TCP_NODELAY, &enabled, sizeof(enabled));
   setsockopt(socket_.native_handle(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, &max_unsent_bytes,
@@ -123,7 +124,7 @@ void Connection::dispatch() {
   exchange_ = owner_.handler(reader_.take(), *this);
 }
 
-// The rest of the input has no known shape, so the connection closes afterwards.
+// After an error, the start of the next request cannot be found in the input, so the connection closes.
 void Connection::refuse(const ApiError& error) {
   begin_response({.keep_alive = false});
   reader_.discard();
@@ -152,7 +153,7 @@ void Connection::send(const ResponseHead& head, std::string_view body) {
 }
 
 void Connection::begin(const ResponseHead& head) {
-  if (framing_.http_1_0) framing_.keep_alive = false;  // It has no chunks, so the close marks the end.
+  if (framing_.http_1_0) framing_.keep_alive = false;  // HTTP/1.0 has no chunks, so closing marks the end.
   queue_head(head, framing_.http_1_0 ? "" : "Transfer-Encoding: chunked\r\n");
 }
 

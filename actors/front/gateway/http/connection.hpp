@@ -1,4 +1,5 @@
-// One client's socket: requests in, responses out, and an eye on whether the client is still there.
+// A Connection serves one client's socket: it reads requests, writes responses, and notices when the client
+// hangs up.
 #pragma once
 
 #include <array>
@@ -18,8 +19,7 @@ namespace baton::http {
 
 using Socket = boost::asio::basic_stream_socket<boost::asio::ip::tcp, boost::asio::io_context::executor_type>;
 
-// A read is pending from start to close, whatever else goes on, so a hang-up is seen at once. Lives on the
-// I/O thread.
+// A read is always pending, even during a response, so a hang-up is seen at once. Lives on the I/O thread.
 class Connection final : public Channel, public std::enable_shared_from_this<Connection> {
  public:
   // What all connections share.
@@ -34,9 +34,9 @@ class Connection final : public Channel, public std::enable_shared_from_this<Con
   Connection(Socket socket, const Owner& owner);
 
   void serve();
-  // In place of serve().
+  // Call this instead of serve() to refuse the connection.
   void turn_away(const ApiError& error);
-  // Several times a second. Keeps the time limits.
+  // Called several times a second, to enforce the time limits.
   void tick(std::chrono::steady_clock::time_point now);
   void close();
   bool responding() const { return phase_ == Phase::responding; }
@@ -76,7 +76,7 @@ class Connection final : public Channel, public std::enable_shared_from_this<Con
   std::string client_id_;  // Goes back in the response.
   std::shared_ptr<Exchange> exchange_;
   bool response_complete_ = false;
-  std::string sending_;  // The socket is taking this, so it must not move.
+  std::string sending_;  // A write from this buffer is in progress, so it must not move.
   std::size_t sent_ = 0;
   std::string queued_;
 };

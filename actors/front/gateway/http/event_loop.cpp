@@ -27,9 +27,10 @@ using Timer = asio::basic_waitable_timer<Clock, asio::wait_traits<Clock>, asio::
 // One sweep checks every deadline, so that a token costs no timer.
 constexpr std::chrono::milliseconds sweep_interval(250);
 constexpr std::chrono::milliseconds retry_interval(5);
-// Connections past the limit that may be open while they are told so. Further ones wait in the kernel.
+// How many connections past the limit may be open while they are refused. Any more wait in the kernel's
+// backlog.
 constexpr std::size_t spare_connections = 128;
-// For the rest of the process.
+// File descriptors that are left for the rest of the process.
 constexpr std::size_t spare_files = 128;
 
 asio::ip::tcp protocol_of(int socket) {
@@ -101,7 +102,7 @@ class EventLoop::Implementation {
   }
 
  private:
-  // Asked from outside the loop, behind every token and ending that was posted before.
+  // Called from outside the loop. The check runs after every token and ending that was posted before.
   bool any_responding() {
     const auto answer = std::make_shared<std::promise<bool>>();
     poster()([this, answer] {
@@ -117,7 +118,7 @@ class EventLoop::Implementation {
       return;
     }
     acceptor_.async_accept([this](const ErrorCode& error, Socket socket) {
-      if (error) {  // Out of files or memory, which passes.
+      if (error) {  // Out of descriptors or memory, which is temporary.
         accept_later();
         return;
       }
@@ -148,7 +149,7 @@ class EventLoop::Implementation {
     sweep_timer_.async_wait([this](const ErrorCode&) { sweep(); });
   }
 
-  // A copy, as a connection that closes leaves the map.
+  // Returns a copy, because a connection that closes removes itself from the map.
   std::vector<std::shared_ptr<Connection>> open_connections() const {
     std::vector<std::shared_ptr<Connection>> copy;
     copy.reserve(connections_.size());

@@ -1,4 +1,5 @@
-// The I/O thread: accepts connections, runs them, and keeps their time limits.
+// The event loop is the HTTP server's I/O thread: it accepts connections, runs them, and enforces their time
+// limits.
 #pragma once
 
 #include <chrono>
@@ -17,7 +18,7 @@ class EventLoop {
  public:
   // Takes ownership of the socket. The budget must outlive every request that the handler is given.
   EventLoop(int listening_socket, const Limits& limits, ByteBudget& body_budget);
-  // Closes every connection, which its exchange hears as a hang-up.
+  // Closes every connection. Each connection's Exchange sees that as a hang-up.
   ~EventLoop();
 
   Post poster() const;

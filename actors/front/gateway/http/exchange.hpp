@@ -1,4 +1,5 @@
-// Where connections meet the API: one request, and the way back for its response.
+// The interface between connections and the API's routes: a request, and the channel that carries its
+// response.
 #pragma once
 
 #include <functional>
@@ -14,13 +15,13 @@ namespace baton::http {
 struct RequestHead {
   std::string method;
   std::string target;     // As sent: percent-encoded, and with its query.
-  std::string client_id;  // Its X-Request-ID, made printable.
+  std::string client_id;  // The client's X-Request-ID, made printable.
   std::string authorization;
 };
 
 struct Request : RequestHead {
   std::string body;
-  ByteLease lease;  // Pays for the body.
+  ByteLease lease;  // Counts the body against the ByteBudget.
 };
 
 struct ResponseHead {
@@ -29,15 +30,15 @@ struct ResponseHead {
   std::string further_headers;  // Each line ends in CRLF.
 };
 
-// Carries one response, on the I/O thread. It is gone once the response is complete or the client has hung
-// up. No call blocks, and none calls back into the Exchange.
+// Carries one response, on the I/O thread. A channel must not be used once the response is complete or the
+// client has hung up. No call blocks, and none calls back into the Exchange.
 class Channel {
  public:
   virtual ~Channel() = default;
 
-  // A complete response.
+  // Sends a complete response.
   virtual void send(const ResponseHead& head, std::string_view body) = 0;
-  // Or one of unknown length, whose head goes out with the first part.
+  // Begins a response of unknown length. Its head goes out with the first part.
   virtual void begin(const ResponseHead& head) = 0;
   virtual void send_part(std::string_view part, bool last) = 0;
 
@@ -47,7 +48,8 @@ class Channel {
   virtual bool client_left() = 0;
 };
 
-// A response that takes time. Its connection keeps it until it is complete.
+// A response that is produced over time. The connection keeps the Exchange alive until the response is
+// complete.
 class Exchange {
  public:
   virtual ~Exchange() = default;

@@ -43,7 +43,7 @@ std::size_t repair_escape(std::string& text, std::size_t position) {
   return escape_bytes;
 }
 
-// Takes the position of a string's opening quote, and returns that of its closing one.
+// Takes the position of a string's opening quote, and returns the position of its closing quote.
 std::size_t repair_string(std::string& text, std::size_t position) {
   ++position;
   while (position < text.size() && text[position] != '"') {
@@ -57,9 +57,9 @@ void check_limit(std::size_t count, std::size_t limit, std::string_view what) {
   throw ApiError(400, "json_too_complex", fmt::format("The body has more than {} {}.", limit, what));
 }
 
-// Leaves syntax to the parser.
+// Repairs lone surrogates and checks the limits. Syntax errors are left to the parser.
 void repair_and_measure(std::string& text, std::size_t max_values) {
-  std::vector<std::size_t> keys;  // Of each array or object that is open.
+  std::vector<std::size_t> keys;  // The count of keys in each array or object that is open.
   std::size_t values = 0;
   for (std::size_t position = 0; position < text.size(); ++position) {
     const char byte = text[position];
@@ -92,7 +92,7 @@ Json parse_body(std::string_view body, std::size_t max_values) {
 }
 
 std::string json_string(std::string_view bytes) {
-  // Most tokens are such, and the library's writer is slow to start.
+  // A fast path: most tokens need no escaping, and the library's writer is slow to set up.
   const auto is_plain = [](char byte) { return byte >= ' ' && byte <= '~' && byte != '"' && byte != '\\'; };
   if (std::ranges::all_of(bytes, is_plain)) return fmt::format("\"{}\"", bytes);
   return Json(bytes).dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);

@@ -1,4 +1,4 @@
-// JSON as it crosses the wire: a request's body in, strings and numbers out.
+// JSON for the wire: parses a request's body, and formats strings and numbers for a response.
 #pragma once
 
 #include <cstddef>
@@ -21,7 +21,8 @@ Json parse_body(std::string_view body, std::size_t max_values);
 // Quoted, and escaped down to ASCII, as some clients split a stream's lines at U+0085 and U+2028 too.
 std::string json_string(std::string_view bytes);
 
-// Reads back as exactly this value, as a float or as a double. What JSON cannot hold is OpenAI's -9999.
+// The text parses back to exactly this value, as a float or as a double. An infinity or a NaN, which JSON
+// cannot hold, becomes OpenAI's -9999.
 std::string json_logprob(float logprob);
 
 }  // namespace baton::http

@@ -1,4 +1,4 @@
-// The API keys in force, as SHA-256 digests in shared memory. The node replaces them and its front reads
+// The API keys in force, as SHA-256 digests in shared memory. The node writes the digests and its front reads
 // them, so a new key takes effect with no message, and a restarted front reads no key file.
 #pragma once
 
@@ -13,26 +13,26 @@ namespace baton::http {
 
 class KeyRing {
  public:
-  // What one kind of key, the clients' or the admins', says of a request.
+  // How a request's key compares with one kind of key: the clients' keys or the admins' keys.
   enum class Match { no_keys, wrong_key, right_key };
   struct Matches {
     Match client;
     Match admin;
   };
 
-  // Of each kind: a full key file, and the key in the config.
+  // The most keys of each kind: a full key file, plus the key in the config.
   static constexpr std::size_t capacity = 1025;
 
   KeyRing(const std::vector<std::string>& client, const std::vector<std::string>& admin);
-  // The ring that another process made. The descriptor stays open until the process ends.
+  // Opens the ring that another process made. The descriptor stays open until the process ends.
   explicit KeyRing(int descriptor);
 
   int descriptor() const { return descriptor_; }
 
-  // From one thread of one process.
+  // Only one thread of one process may call this.
   void replace(const std::vector<std::string>& client, const std::vector<std::string>& admin);
 
-  // The time that it takes says nothing of how much of a key was right.
+  // The time that this takes does not reveal how much of a key was right.
   Matches match(std::string_view key) const;
 
  private:

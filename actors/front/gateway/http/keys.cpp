@@ -7,7 +7,7 @@
 namespace baton::http {
 namespace {
 
-// Empty if the header has another scheme. No key is empty.
+// Empty if the header has another scheme. An empty token matches nothing, since no key is empty.
 std::string_view bearer_token(std::string_view authorization) {
   constexpr std::string_view scheme = "bearer ";
   const bool is_bearer = authorization.size() >= scheme.size() &&

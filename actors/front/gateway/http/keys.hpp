@@ -1,4 +1,4 @@
-// Who may use a route.
+// Checks a request's API key against the access that its route needs.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +10,8 @@ namespace baton::http {
 
 enum class Access : std::uint8_t { open, client, admin };
 
-// Throws a 401 unless the Authorization header has a key that is good for it. The admin's is good for all.
+// Throws a 401 unless the Authorization header has a key that grants `access`. An admin key grants every
+// access.
 void require_key(Access access, std::string_view authorization, const KeyRing& keys);
 
 }  // namespace baton::http

@@ -1,4 +1,4 @@
-// Responds with a page that some other thread will bring.
+// Responds with a page that another thread will produce later.
 #pragma once
 
 #include <memory>

@@ -1,4 +1,4 @@
-// A complete response, which any thread may make.
+// A Page is a complete HTTP response, which any thread may make.
 #pragma once
 
 #include <functional>
@@ -14,7 +14,7 @@ struct Page {
   std::string further_headers;  // Each line ends in CRLF.
 };
 
-// Calls its argument once with the page, from any thread. It must not block.
+// A source calls its argument once with the page, from any thread. The source must not block.
 using PageSource = std::function<void(std::function<void(Page)>)>;
 
 inline Page healthy_page() {

@@ -74,7 +74,8 @@ std::size_t RequestReader::parse(std::string_view bytes) {
 }
 
 void RequestReader::check_limits() {
-  // What the parser leaves of an unfinished request is a line of the header, a chunk's size or a trailer.
+  // The bytes that the parser leaves unread in an unfinished request are one incomplete line: of the header,
+  // a chunk's size or a trailer.
   const bool endless_line = !message_->parser.is_done() && input_.size() > limits_.header_bytes;
   if (endless_line || message_->header_bytes > limits_.header_bytes) throw header_too_large(limits_);
   const std::size_t body_bytes = message_->parser.get().body().size();

@@ -1,4 +1,5 @@
-// Cuts one connection's bytes into HTTP requests, within the limits. The only user of Beast.
+// Parses one connection's bytes into HTTP requests, and enforces the size limits. It is the only code that
+// uses Boost.Beast.
 #pragma once
 
 #include <cstddef>
@@ -12,7 +13,7 @@
 
 namespace baton::http {
 
-// Bodies up to this size are never held up, or refused, for the sake of larger ones.
+// Bodies up to this size are never delayed or refused because of larger bodies.
 inline constexpr std::size_t small_body_bytes = 64 << 10;
 
 // What a request's header asks of the response.
@@ -35,11 +36,11 @@ class RequestReader {
 
   // Reads on, to the end of one request at most. Throws ApiError, after which nothing more can be read.
   Progress read();
-  // From in_body on.
+  // Valid once read() has returned in_body or complete.
   Framing framing() const;
-  // As much of it as has been read.
+  // As much of the head as has been read.
   RequestHead head() const;
-  // When complete.
+  // Valid once read() has returned complete.
   Request take();
   void discard();
 

@@ -1,4 +1,4 @@
-// What the HTTP server is told at its start: the model that it serves, its limits, and its monitoring pages.
+// The HTTP server's settings: the model that it serves, its limits, and its monitoring pages.
 #pragma once
 
 #include <chrono>
@@ -23,19 +23,20 @@ struct ServedModel {
   std::string name;
   std::filesystem::path folder;  // Holds the tokenizer, the chat template and the generation defaults.
   int vocab_size = 0;
-  std::function<TokenLimits()> limits;  // They change as nodes join.
+  std::function<TokenLimits()> limits;  // The limits change as nodes join.
   int context_length = 0;
   std::string path;                     // As the config has it.
-  std::filesystem::path chat_template;  // In the place of the folder's.
+  std::filesystem::path chat_template;  // Overrides the folder's template.
   std::string tool_call_parser = "auto";
   std::string reasoning_parser = "auto";
   bool has_own_sampling = true;             // Otherwise the defaults are OpenAI's.
-  bool sglang_compatible = false;           // Where SGLang's API and OpenAI's differ, it is SGLang's.
+  bool sglang_compatible = false;           // Where SGLang's API and OpenAI's differ, follow SGLang.
   std::string chat_template_kwargs = "{}";  // JSON objects, as in the config.
   std::string preferred_sampling_params = "{}";
 };
 
-// What clients may take of the server. Anything past a limit is refused with an error that names it.
+// Limits on the server's resources that clients may use. Anything past a limit is refused with an error that
+// names the limit.
 struct Limits {
   std::size_t header_bytes = 32 << 10;
   std::size_t body_bytes = 32 << 20;            // Four times a prompt of a million token ids.
@@ -57,7 +58,7 @@ struct Settings {
   bool incremental_generate = false;                   // Whether /generate's events hold only what is new.
 };
 
-// The pages that tell of the whole cluster.
+// The pages that report on the whole cluster.
 struct Reports {
   PageSource metrics;
   PageSource server_info;

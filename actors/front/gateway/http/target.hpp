@@ -1,4 +1,4 @@
-// The first line of a request: its method, its path and its query.
+// Helpers for the first line of a request: its method, its path and its query.
 #pragma once
 
 #include <string>
@@ -10,10 +10,11 @@ namespace baton::http {
 
 // Without the query, and percent-decoded.
 std::string path_of(std::string_view target);
-// `pair` is as in "format=json".
+// Whether the query has this pair, such as "format=json".
 bool has_in_query(std::string_view target, std::string_view pair);
 
-// Responds with a 405 if the method is not one of these, which are as in "GET, HEAD".
+// Responds with a 405 and returns false if the request's method is not in `methods`, a list such as "GET,
+// HEAD".
 bool require_method(std::string_view methods, const Request& request, Channel& channel);
 
 }  // namespace baton::http

@@ -1,4 +1,4 @@
-// Threads for the work that would hold up streams if the I/O thread did it.
+// A thread pool for work that would hold up streams if the I/O thread did it, such as tokenizing.
 #pragma once
 
 #include <condition_variable>
@@ -11,7 +11,7 @@
 
 namespace baton::http {
 
-// Jobs start in order. Those that have not started when the pool is destroyed never do.
+// Jobs start in order. Jobs that have not started when the pool is destroyed never run.
 class WorkerPool {
  public:
   WorkerPool(std::size_t threads, std::size_t max_backlog);
