@@ -1,5 +1,5 @@
-// The registry of actors: which ones each process starts with, and how each is made. The server, the
-// simulator and the replayer all take their actors from here.
+// The registry of actors: which actors each process starts with, and how each is made. All three runtimes
+// (production, the simulator and the replayer) take their actors from here.
 #pragma once
 
 #include <memory>
@@ -19,10 +19,10 @@ struct NamedActor {
   std::unique_ptr<Actor> actor;
 };
 
-// All that decides how a node's actors are made.
+// Everything that is needed to construct a node's actors.
 struct Blueprint {
   const config::Config& config;         // As that node sees it.
-  std::vector<msg::GroupShape> groups;  // Its own.
+  std::vector<msg::GroupShape> groups;  // The node's own groups.
   msg::TierShape tiers;
   model::CacheLayout layout;
   std::string banner;
@@ -30,10 +30,11 @@ struct Blueprint {
   int node_pid = 0;
 };
 
-// In the order of spawning: an actor comes after those that its start sends to.
+// The actors that a process starts with, in the order of spawning. An actor comes after the actors that it
+// sends to when it starts.
 std::vector<NamedActor> first_actors(const Blueprint& blueprint, const msg::Process& process);
 
-// Any actor of that process, also one that another would spawn.
+// Makes any actor of that process, including one that another actor would normally spawn.
 std::unique_ptr<Actor> make_actor_at(const Blueprint& blueprint, const msg::Process& process,
                                      const std::string& path);
 

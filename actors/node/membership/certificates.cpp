@@ -37,8 +37,8 @@ struct Subject {
   PrivateKey key{EVP_EC_gen("P-256"), EVP_PKEY_free};
 };
 
-// Without an issuer, the subject signs for itself. It is valid from 1970, so a host whose clock is behind
-// takes it.
+// Without an issuer, the certificate is self-signed. It is valid from 1970, so a host whose clock is behind
+// still accepts it.
 Certificate certify(const Subject& subject, const CertificateFile* issuer) {
   Certificate made(X509_new(), X509_free);
   X509* certificate = made.get();
@@ -90,7 +90,8 @@ void refuse_if_expired(const config::Config& config, const CertificateFile& auth
 fs::path write_node_file(const config::Config& config, const std::string& node,
                          const CertificateFile& authority, std::chrono::days lifetime) {
   const WallTime end = expiry_of(authority.certificate.get());
-  const bool never_ends = end > wall_time() + std::chrono::years(1000);  // As earlier releases made them.
+  // Earlier releases made authorities that never expire.
+  const bool never_ends = end > wall_time() + std::chrono::years(1000);
   const Subject subject{.name = node, .expiry = never_ends ? wall_time() + lifetime : end};
   CertificateFile file{subject.key, certify(subject, &authority), authority.others};
   file.others.insert(file.others.begin(), authority.certificate);
@@ -117,7 +118,8 @@ std::vector<fs::path> make_certificates(const config::Config& config, std::chron
   const auto has_file = [&](const config::Node& node) {
     return fs::exists(certificate_file(config, node.name));
   };
-  // Only then, because nodes of two authorities could not talk to each other.
+  // A new authority is made only if no file exists yet, because nodes of two authorities could not talk to
+  // each other.
   if (!fs::exists(authority_file(config)) && std::ranges::none_of(config.nodes, has_file)) {
     fs::create_directories(config.cluster.tls_dir);
     const Subject subject = new_authority(lifetime);

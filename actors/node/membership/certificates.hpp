@@ -1,11 +1,11 @@
-// The files in tls_dir, by which nodes know each other.
+// Makes and renews the certificates in tls_dir, with which nodes authenticate each other.
 //
 //   authority.key   The key and certificate that sign the others. No node needs it.
 //   NAME.pem        One node's key, its certificate, and the authority's certificate.
 //
-// After a renewal, each file also holds the earlier authorities' certificates, and for each of those its
-// signature of the authority that replaced it. So nodes with the new files and nodes with the old ones trust
-// each other, until a revocation takes those certificates out.
+// After a renewal, each file also holds the earlier authorities' certificates, and each earlier authority's
+// signature of its successor. So nodes with the new files and nodes with the old files trust each other,
+// until a revocation removes the earlier certificates.
 #pragma once
 
 #include <chrono>
@@ -23,7 +23,7 @@ std::filesystem::path certificate_file(const config::Config& config, const std::
 // Each of these three returns the paths that it wrote, and throws std::runtime_error. A new authority is
 // valid for `lifetime`, and a node's certificate expires with its authority.
 
-// Makes those that are missing.
+// Makes the files that are missing.
 std::vector<std::filesystem::path> make_certificates(const config::Config& config,
                                                      std::chrono::days lifetime);
 // Makes a new authority, and a new key and certificate for each node.
@@ -33,8 +33,8 @@ std::vector<std::filesystem::path> renew_certificates(const config::Config& conf
 std::vector<std::filesystem::path> revoke_certificates(const config::Config& config,
                                                        std::chrono::days lifetime);
 
-// For `kv_transport = "ucx"`. It is the serial number of the authority's own certificate, which every node
-// has, no handshake shows, and a renewal keeps.
+// The password for `kv_transport = "ucx"`. It is the serial number of the authority's self-signed
+// certificate: every node has that certificate, no handshake sends it, and a renewal keeps the number.
 std::uint64_t kv_password_in(const std::filesystem::path& certificate_file);
 
 }  // namespace baton::actors

@@ -1,4 +1,5 @@
-// All nodes must send KV the same way, so that none ever falls back to plain KV.
+// The error for two nodes with different KV transports. All nodes must send KV the same way, so that no node
+// ever falls back to unencrypted KV.
 #pragma once
 
 #include <fmt/core.h>
@@ -9,7 +10,7 @@
 
 namespace baton::actors {
 
-// Why the node with this card cannot be in one cluster with `node`, which has stated another transport.
+// Says why the node with this card cannot be in one cluster with `node`, which uses `transport`.
 inline std::string describe_other_transport(const msg::NodeCard& card, const std::string& node,
                                             const std::string& transport) {
   if (transport.empty()) {

@@ -1,5 +1,5 @@
-// The pace of a session between the roster and an uplink. Each side counts its own ticks and not time, so a
-// pause of its own accuses nobody.
+// The heartbeat interval and the timeout of a session between the roster and an uplink. Each side counts its
+// own ticks and not elapsed time, so a side that was itself paused does not blame the other for the silence.
 #pragma once
 
 #include <fmt/core.h>

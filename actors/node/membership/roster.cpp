@@ -29,7 +29,7 @@ void turn_away(Context& context, const msg::Join& join, const std::string& reaso
   context.send(uplink(context.sender().process()), std::move(unwelcome));
 }
 
-// A fact that only one side knows of comes from a later version, and is no difference.
+// A fact that only one node reports was added in a later version, and does not count as a difference.
 std::vector<std::string> differences(const msg::NodeCard& ours, const msg::NodeCard& theirs) {
   std::vector<std::string> found;
   const auto compare = [&](const auto& our_facts, const auto& their_facts) {
@@ -91,7 +91,8 @@ void Roster::on(Context& context, const msg::NodeLeaving&) {
   if (worker != nullptr) set_standing(context, *worker->mutable_vitals(), Vitals::LEAVING);
 }
 
-// A worker that restarts its groups between two sessions does not report their end.
+// A worker that restarted a group between two sessions has sent no GroupDown for it, so the old incarnation
+// may still be listed as up.
 void Roster::on(Context& context, const msg::GroupUp& up) {
   msg::GroupEntry* entry = entry_of(context.sender().process(), up.group().shape().name());
   if (entry == nullptr) return;
@@ -167,7 +168,7 @@ void Roster::consider(Context& context, const msg::Join& join) {
   const std::optional<std::string> objection = objection_to(join);
   if (!objection) return begin_session(context, join);
 
-  // One that the config does not name is not missed afterwards.
+  // A refused node that the config does not name gets no entry, so it is not reported as missing afterwards.
   Standing stranger;
   stranger.set_name(join.card().name());
   set_standing(context, known != nullptr ? *known->mutable_vitals() : stranger, Vitals::REFUSED, *objection);
@@ -214,7 +215,8 @@ void Roster::begin_session(Context& context, const msg::Join& join) {
   welcome(context, join);
 }
 
-// Its ranks may live on. But the front drops them for good, and every attempt that they knew of.
+// The worker's ranks may still be alive. But the front drops those ranks for good, with every attempt that
+// they knew of.
 void Roster::end_session(Context& context, Worker& worker, const std::string& reason) {
   Standing& vitals = *worker.mutable_vitals();
   vitals.standing() == Vitals::LEAVING ? set_standing(context, vitals, Vitals::LEFT)

@@ -1,5 +1,6 @@
-// The list of worker nodes, kept by the front's node. It lets a worker join, and ends its session when it
-// falls silent. It passes the workers' news to the front, and the front's orders to them.
+// The roster is the actor on the front's node that lists the worker nodes. It lets a worker join, and ends
+// the worker's session when the worker falls silent. It passes the workers' news to the front, and the
+// front's orders to the workers.
 #pragma once
 
 #include <optional>
@@ -17,14 +18,14 @@ class Roster {
  public:
   using Inbox = RosterInbox;
 
-  // The card and the groups are those of the front's node.
+  // `card` and `groups` describe the front's node.
   Roster(const config::Config& config, msg::NodeCard card, std::vector<msg::GroupShape> groups);
 
   void on(Context& context, const msg::Start& start);
   void on(Context& context, const msg::Alarm& alarm);
   void on(Context& context, const msg::PeerDown& down);
 
-  // From the workers. GroupDown also comes from its own node, for their ranks.
+  // From the workers. The roster's own node also sends GroupDown, to be passed on to the workers' ranks.
   void on(Context& context, const msg::Join& join);
   void on(Context& context, const msg::NodeLeaving& leaving);
   void on(Context& context, const msg::GroupUp& up);
@@ -32,7 +33,7 @@ class Roster {
   void on(Context& context, const msg::GroupLeaving& leaving);
   void on(Context& context, const msg::ManagerUp& up);
 
-  // From its own host.
+  // From the processes on the roster's own host.
   void on(Context& context, const msg::FrontUp& up);
   void on(Context& context, const msg::FrontDown& down);
   void on(Context& context, const msg::Failed& failed);
@@ -56,7 +57,7 @@ class Roster {
   void tell_front(Context& context, const msg::GroupEntry& entry) const;
   void tell_other_nodes(Context& context, const msg::GroupDown& down) const;
 
-  // Each is null if there is none.
+  // Each of these returns null if it finds nothing.
   Worker* worker_named(const std::string& name);
   Worker* session_of(const msg::Process& process);
   msg::GroupEntry* entry_of(const msg::Process& sender, std::string_view group);

@@ -1,4 +1,4 @@
-// Where a worker node stands with the roster.
+// Helpers for a worker node's status in the roster: absent, joined, leaving, left, lost or refused.
 #pragma once
 
 #include <fmt/core.h>
@@ -16,7 +16,7 @@ inline bool is_in_session(const Standing& worker) {
   return worker.standing() == msg::RosterVitals::JOINED || worker.standing() == msg::RosterVitals::LEAVING;
 }
 
-// One that has left in good order is not.
+// Whether the worker should be in the cluster and is not. A worker that left in an orderly way is not missed.
 inline bool is_missed(const Standing& worker) {
   return !is_in_session(worker) && worker.standing() != msg::RosterVitals::LEFT;
 }

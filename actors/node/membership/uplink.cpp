@@ -23,7 +23,7 @@ void Uplink::on(Context& context, const msg::Alarm&) {
   ask_to_join(context);
 }
 
-// The roster sets the pace, since the two nodes' configs may differ.
+// The uplink takes the timeout from the roster, since the two nodes' configs may differ.
 void Uplink::on(Context& context, const msg::Welcome& welcome) {
   if (welcome.session() != state_.session()) return;
   if (welcome.kv_transport() != card_.kv_transport()) return refuse_front_node(context, welcome);
@@ -48,8 +48,8 @@ void Uplink::on(Context& context, const msg::PeerDown&) {
   end_session(context, "there is no link to it");
 }
 
-// A first node that knows only plain KV sees no difference, and welcomes this one. It has not heard of any
-// rank yet.
+// An older first node, which can send KV only unencrypted, does not compare transports and welcomes this
+// node. So this node refuses instead, before it has told the first node of any rank.
 void Uplink::refuse_front_node(Context& context, const msg::Welcome& welcome) const {
   msg::Unwelcome unwelcome;
   unwelcome.set_session(state_.session());

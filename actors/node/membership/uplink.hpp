@@ -1,5 +1,5 @@
-// A worker node's end of its session with the roster. It asks to join until it is welcome, and tells its node
-// when a session begins and ends.
+// The uplink is a worker node's end of its session with the roster. It sends Join until it is welcomed, and
+// tells its node when a session begins and ends.
 #pragma once
 
 #include <string>

@@ -11,7 +11,7 @@
 namespace baton::cli {
 namespace {
 
-// Of a GPU's memory, for all its ranks together, unless the config sizes their pools.
+// The share of a GPU's memory that all its ranks get together, unless the config sizes their pools.
 constexpr double default_gpu_share = 0.9;
 
 constexpr const char* no_memory_advice =
@@ -101,10 +101,10 @@ double pages_in_gpu_share(const config::Config& config, const config::Group& gro
 }
 
 void check_gpu_memory(const config::Config& config, const Plan& plan, const Host& host, PlanErrors& errors) {
-  std::set<int> named;  // Groups that share a GPU are one mistake.
+  std::set<int> named;  // GPUs that an error already covers. Groups that share a GPU get one error.
   for (std::size_t index = 0; index < plan.groups.size(); ++index) {
     const config::Group& group = config.groups[index];
-    if (!group.mem_fraction && !group.kv_tokens) continue;  // It keeps to its equal share.
+    if (!group.mem_fraction && !group.kv_tokens) continue;  // The group stays within its equal share.
     for (const int gpu : plan.groups[index].gpus) {
       const GpuMemory needed = plan.memory_on(gpu);
       if (needed.total() <= memory_of(host, gpu) || named.contains(gpu)) continue;

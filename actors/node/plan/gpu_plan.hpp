@@ -1,4 +1,4 @@
-// The part of a plan that concerns GPUs: which rank gets which, and how much of it.
+// The GPU part of the memory plan: which GPU each rank gets, and how much of that GPU's memory.
 #pragma once
 
 #include <optional>
@@ -10,12 +10,13 @@
 
 namespace baton::cli {
 
-// Gives each rank that names no GPU the one with the fewest ranks.
+// Assigns GPUs. A rank for which the config names no GPU gets the GPU with the fewest ranks.
 class GpuDealer {
  public:
   GpuDealer(const config::Config& config, const Host& host, PlanErrors& errors);
 
-  // By rank, and empty for a group that runs on the CPU. Nothing if it asks for GPUs that the host lacks.
+  // The group's GPUs by rank, or an empty list for a group on the CPU. Nullopt if the group asks for GPUs
+  // that the host lacks.
   std::optional<std::vector<int>> deal(const config::Group& group);
 
  private:

@@ -1,4 +1,4 @@
-// What a config alone says of a group's shape, before the group's node has planned the rest.
+// The part of a group's shape that the config alone gives, before the group's node has planned the rest.
 #pragma once
 
 #include "config/config.hpp"

@@ -13,8 +13,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// This process's cgroup and those above it. Its line reads "0::/some/path" under cgroup v2, which has no
-// `controller`, and "4:memory:/some/path" under v1.
+// The folders of this process's cgroup and of its ancestors. The cgroup's line reads "0::/some/path" under
+// cgroup v2, where `controller` is empty, and "4:memory:/some/path" under v1.
 std::vector<fs::path> cgroup_folders(const std::string& controller) {
   const std::string mark = ":" + controller + ":";
   fs::path cgroup = "/";
@@ -29,7 +29,7 @@ std::vector<fs::path> cgroup_folders(const std::string& controller) {
   }
 }
 
-// A file holds "max" where it sets no limit, which does not read as a number.
+// Where there is no limit, the file holds "max", which fails to parse as a number and so is skipped.
 void apply_cgroup_limits(Host& host) {
   const auto limit_memory = [&](const fs::path& file) {
     if (std::uint64_t bytes = 0; std::ifstream(file) >> bytes)
@@ -70,7 +70,7 @@ bool has_nvidia_hardware() {
     std::string kind;
     std::ifstream(device.path() / "vendor") >> vendor;
     std::ifstream(device.path() / "class") >> kind;
-    if (vendor == "0x10de" && kind.starts_with("0x03")) return true;  // NVIDIA's, and a display controller.
+    if (vendor == "0x10de" && kind.starts_with("0x03")) return true;  // An NVIDIA display controller.
   }
   return fs::exists("/dev/nvidiactl", absent);
 }

@@ -1,4 +1,5 @@
-// What this host gives baton, within the limits that its affinity mask and its cgroup set.
+// The memory, CPU cores and GPUs that baton may use on this host, within the limits of its affinity mask and
+// its cgroup.
 #pragma once
 
 #include <cstdint>
@@ -14,8 +15,8 @@ struct Host {
   std::uint64_t memory_bytes = 0;
   int cores = 1;
   std::vector<kernels::Gpu> gpus;
-  std::string why_no_gpu;  // Empty if there are some, or none was looked for.
-  bool is_stated = false;  // It is only planned for, and nothing but its GPUs is known.
+  std::string why_no_gpu;  // Empty if the host has GPUs, or if baton did not look for any.
+  bool is_stated = false;  // The host is hypothetical: a plan is made for it, and only its GPUs are known.
 };
 
 inline bool could_use_gpus(const config::Group& group) {
@@ -32,7 +33,7 @@ Host this_host(const config::Config& config);
 // Whether the host has an NVIDIA GPU, even one that this process cannot use.
 bool has_nvidia_hardware();
 
-// One with all the GPUs that the config could use, each of this size.
+// A hypothetical host with all the GPUs that the config could use, each with `gpu_bytes` of memory.
 Host stated_host(const config::Config& config, std::uint64_t gpu_bytes);
 
 }  // namespace baton::cli

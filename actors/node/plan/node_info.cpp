@@ -36,7 +36,7 @@ std::uint64_t digest_of(const model::Checkpoint& checkpoint, const model::Wanted
   return digest;
 }
 
-// A sum, so it does not depend on how the tensors are dealt to files or to threads.
+// The sum of the tensors' digests, so it does not depend on how the tensors are split among files or threads.
 std::uint64_t digest_of_weights(const fs::path& folder, const model::Spec& spec) {
   constexpr std::size_t threads = 16;
   const model::Checkpoint checkpoint(folder);
@@ -55,7 +55,7 @@ std::uint64_t digest_of_weights(const fs::path& folder, const model::Spec& spec)
   return sum;
 }
 
-// Of what it says, however it is laid out and whoever saved it.
+// The digest covers only the settings in config.json: not its formatting, nor who saved it.
 std::uint64_t digest_of_config(const fs::path& folder) {
   nlohmann::json settings = model::read_json_object(folder / "config.json");
   settings.erase("_name_or_path");
@@ -64,7 +64,8 @@ std::uint64_t digest_of_config(const fs::path& folder) {
   return XXH3_64bits(text.data(), text.size());
 }
 
-// A rank follows a grammar by the bytes of its own tokenizer's tokens.
+// Nodes must agree on the vocabulary, because each rank matches a grammar against the token bytes of its own
+// tokenizer.
 std::uint64_t digest_of_vocabulary(const fs::path& folder) {
   const model::Tokenizer tokenizer(folder);
   std::uint64_t digest = 0;
@@ -75,7 +76,7 @@ std::uint64_t digest_of_vocabulary(const fs::path& folder) {
   return digest;
 }
 
-// It is in every group of a config, or in none.
+// Either every group of a config uses the dummy device or no group does, so the first group tells.
 bool is_dummy(const config::Config& config) {
   return (config.groups.empty() ? config.other_groups : config.groups).front().device == "dummy";
 }

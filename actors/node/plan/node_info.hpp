@@ -1,4 +1,5 @@
-// What a node tells the roster of itself, with the facts that all nodes must share.
+// Builds the description that a node gives the roster: its name, its version, and the facts on which all
+// nodes must agree.
 #pragma once
 
 #include <filesystem>

@@ -20,18 +20,18 @@
 namespace baton::cli {
 namespace {
 
-// Of the host's memory, for all the pools together, unless the config sizes them.
+// The share of host memory that all KV pools get together, unless the config sizes them.
 constexpr double default_pool_share = 0.25;
 // So that positions and their sums fit an int.
 constexpr double most_pool_tokens = 1 << 30;
 
-// A CPU's steps stay short enough for streams to flow between them. A GPU needs thousands of tokens to be
+// On a CPU, a small chunk keeps steps short enough for streams to flow. A GPU needs thousands of tokens to be
 // busy.
 constexpr int cpu_chunk_tokens = 256;
 constexpr int gpu_chunk_tokens = 4096;
 
-// The ranks of a group differ in it only if their GPUs do. A GPU sums its whole share of a row in one run, so
-// there the TP size changes the bits.
+// The ranks of a group differ in numerics only if their GPUs differ. A GPU sums its whole share of a row in
+// one pass, so on GPUs the TP size changes the bits.
 std::string numerics_id_of(const config::Group& group, const GroupPlan& plan, const Host& host) {
   if (plan.is_dummy) return kernels::make_dummy_device()->numerics_id();
   if (plan.gpus.empty()) return kernels::make_cpu_device(1)->numerics_id();
@@ -127,7 +127,7 @@ double on_host(const GroupPlan& group) {
   return group.gpus.empty() ? group.pool_bytes() + group.working_bytes() : 0;
 }
 
-// Something that takes the host's memory, and the key that sizes it.
+// Something that takes host memory, and the config key that sizes it.
 struct MemoryItem {
   double bytes = 0;
   std::string key;
@@ -158,7 +158,7 @@ std::vector<MemoryItem> largest_items_first(const config::Config& config, const 
   return items;
 }
 
-// Names the largest item, and then the next for as long as the rest would still not fit.
+// Reports the largest item, and then the next largest, until the remaining items would fit.
 void check_host_memory(const config::Config& config, const Plan& plan, const Host& host, PlanErrors& errors) {
   const auto memory = static_cast<double>(host.memory_bytes);
   double needed = plan.host_bytes();
@@ -209,7 +209,7 @@ GpuMemory Plan::memory_on(int gpu) const {
   return memory;
 }
 
-// After a refusal it goes on with the nearest plan that makes sense, to find the other refusals.
+// After an error, planning goes on with the nearest plan that makes sense, to find the other errors too.
 Plan make_plan(const config::Config& config, const model::Spec& spec, const Host& host) {
   PlanErrors errors;
   Planner planner{config, spec, host, layout_for(config, spec), spec.max_context};
@@ -225,7 +225,7 @@ Plan make_plan(const config::Config& config, const model::Spec& spec, const Host
     const bool has_devices = gpus.has_value();
     GroupPlan& planned =
         plan.groups.emplace_back(planner.shape(group, std::move(gpus).value_or(std::vector<int>())));
-    if (!has_devices) planned.ranks.clear();  // It then takes no memory anywhere.
+    if (!has_devices) planned.ranks.clear();  // Without ranks, the group takes no memory anywhere.
     errors.attempt([&] { planner.refuse_int8_on_gpus(planned); });
   }
   for (std::size_t index = 0; index < plan.groups.size(); ++index) {

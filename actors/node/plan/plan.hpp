@@ -1,4 +1,5 @@
-// Settles what a config leaves open, given the model and the host, and refuses what they cannot give.
+// The memory plan: it decides the sizes that a config leaves open, given the model and the host, and refuses
+// a config that the model or the host cannot satisfy.
 #pragma once
 
 #include <filesystem>
@@ -18,12 +19,12 @@ namespace baton::cli {
 
 // Sizes are doubles so that no config can overflow them.
 struct RankMemory {
-  double weight_bytes = 0;  // Where its device copies them.
+  double weight_bytes = 0;  // Only for a device that keeps its own copy of the weights.
   double page_bytes = 0;
   double working_bytes = 0;  // Activations and staging buffers.
 };
 
-// Of all the ranks on one GPU.
+// The memory of all the ranks on one GPU.
 struct GpuMemory {
   double weight_bytes = 0;
   double working_bytes = 0;
@@ -40,7 +41,7 @@ struct GroupPlan {
   std::vector<RankMemory> ranks;
   double pages = 0;
 
-  // Over all its ranks.
+  // Both are summed over the group's ranks.
   double pool_bytes() const;
   double working_bytes() const;
 };
@@ -57,7 +58,8 @@ struct Plan {
   GpuMemory memory_on(int gpu) const;
 };
 
-// A pool of `kv_tokens` has these on top, for one sequence's state and one snapshot.
+// A pool that is sized by `kv_tokens` gets these pages on top, for one sequence's model state and one state
+// checkpoint.
 inline int spare_pages(const msg::GroupShape& shape) {
   return 2 * shape.state_pages();
 }
@@ -65,7 +67,7 @@ inline int spare_pages(const msg::GroupShape& shape) {
 // Throws config::ConfigError, with a line for each thing that is wrong.
 Plan make_plan(const config::Config& config, const model::Spec& spec, const Host& host);
 
-// The folder that the config names, or the hub's copy.
+// The model folder that the config names, or else the copy that is fetched from the hub.
 std::filesystem::path find_model(const config::Config& config, model::HubFiles files);
 
 model::Spec spec_for(const config::Config& config, const std::filesystem::path& model_folder);

@@ -1,4 +1,4 @@
-// Collects a plan's refusals, so that one run names them all.
+// Collects the errors that planning finds in a config, so that one run reports them all.
 #pragma once
 
 #include <fmt/format.h>
@@ -13,7 +13,7 @@ namespace baton::cli {
 
 class PlanErrors {
  public:
-  // Runs the step, and keeps what it refuses. Returns whether it passed.
+  // Runs the step, and records the ConfigError if it throws one. Returns whether the step passed.
   template <class Step>
   bool attempt(const Step& step) {
     try {
@@ -25,7 +25,7 @@ class PlanErrors {
     }
   }
 
-  // A line that is there already, as from a group's replicas or from another node, is not repeated.
+  // Skips a line that is already recorded, as happens with a group's replicas or with several nodes.
   void add(const std::string& lines) {
     for (std::size_t start = 0; start < lines.size();) {
       const std::size_t end = std::min(lines.find('\n', start), lines.size());

@@ -1,4 +1,4 @@
-// A plan in words: its table, and its refusals.
+// The text of a plan: its table, and its error messages.
 #pragma once
 
 #include <string>
@@ -16,10 +16,10 @@ std::string describe_context_limit(const model::Spec& spec);
 
 std::string format_bytes(double bytes);
 
-// For Config::where.
+// The name of one of a group's keys, in the form that Config::where takes.
 std::string key_of(const config::Group& group, std::string_view name);
 
-// Throws config::ConfigError, with the key's place.
+// Throws config::ConfigError, which says where the key is in the config.
 [[noreturn]] void refuse(const config::Config& config, const std::string& key, const std::string& problem);
 
 }  // namespace baton::cli

@@ -32,7 +32,7 @@ std::int64_t pages_in(const config::Config& config, const std::string& key, std:
   return bytes / page_bytes;
 }
 
-// In a fixed number of parts, so that it is the same on any host.
+// The weights are hashed in a fixed number of parts, so that the digest is the same on any host.
 std::string digest_of(std::span<const std::byte> weights) {
   constexpr std::size_t parts = 16;
   std::vector<std::future<std::string>> digests;
@@ -47,8 +47,8 @@ std::string digest_of(std::span<const std::byte> weights) {
   return all;
 }
 
-// Of one host, its packed weights and its devices. Of many, their common facts: the gateway adds their
-// devices.
+// What decides a page's bytes. On a single host, that includes the packed weights and the devices' numerics.
+// With several nodes it is the facts that all nodes share, and the gateway adds the devices' numerics later.
 std::string describe_model(const config::Config& config, const msg::Launch& launch, int weights) {
   if (!config.nodes.empty()) {
     std::string facts;
@@ -98,8 +98,8 @@ msg::TierShape plan_tiers(const config::Config& config, const model::CacheLayout
   return tiers;
 }
 
-// A worker makes no keys, but it comes to the same folder from the same facts. Runs with a random secret all
-// share one folder, so that each trims what the last has left.
+// A worker computes no keys, but it derives the same folder name from the same facts. All runs with a random
+// secret share one folder, so that each run's quota removes what earlier runs left behind.
 void add_cache_secret(const config::Config& config, int weights, msg::Launch& launch) {
   constexpr std::size_t name_bytes = 8;
   std::string secret = actors::random_secret();

@@ -1,4 +1,4 @@
-// Sizes the host and storage tiers, and makes the secret that keys their pages.
+// Sizes the host and storage tiers, and makes the cache secret that page keys are hashed with.
 #pragma once
 
 #include <string>
@@ -11,10 +11,10 @@ namespace baton::cli {
 
 msg::TierShape plan_tiers(const config::Config& config, const model::CacheLayout& layout, PlanErrors& errors);
 
-// Gives the launch the cache secret, unless the node is a worker or nothing is cached, and the name of that
-// secret's folder in storage. With storage the secret covers all that decides a page's bytes: the weights,
-// the model's config, the KV's type and layout, and the devices' numerics. Throws config::ConfigError if the
-// storage is not private.
+// Sets two things in `launch`: the cache secret (unless the node is a worker or nothing is cached), and the
+// name of that secret's folder in storage. With storage, the secret covers all that decides a page's bytes:
+// the weights, the model's config, the KV's type and layout, and the devices' numerics. Throws
+// config::ConfigError if the storage folder is not private.
 void add_cache_secret(const config::Config& config, int weights, msg::Launch& launch);
 
 }  // namespace baton::cli

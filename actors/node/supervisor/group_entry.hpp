@@ -1,4 +1,4 @@
-// What a node knows of one of its groups, as news for the front.
+// Turns a node's record of one of its groups (msg::GroupEntry) into GroupUp and GroupDown for the front.
 #pragma once
 
 #include "actors/protocol/addresses.hpp"

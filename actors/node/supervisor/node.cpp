@@ -11,9 +11,9 @@
 namespace baton::actors {
 namespace {
 
-// After the drain's own limit, for the front to write its last errors out.
+// Added to drain_timeout, so that the front can write its last error responses.
 constexpr Duration time_to_flush = std::chrono::seconds(3);
-// For the last pages to reach storage. A disk that hangs must not keep the cluster from stopping.
+// How long the last pages get to reach storage. A disk that hangs must not keep the cluster from stopping.
 constexpr Duration time_to_save = std::chrono::seconds(5);
 
 std::vector<ChildSpec> hicache_table() {
@@ -132,7 +132,8 @@ void Node::on(Context& context, const msg::Joined&) {
   tell_front_all(context);
 }
 
-// The front has dropped these groups for good, and they may have missed the news of some peer's death.
+// The node restarts its groups. The front has dropped them for good, and they may have missed the news of
+// some peer's death.
 void Node::on(Context& context, const msg::Parted&) {
   state_.set_joined(false);
   if (state_.stage() == State::DRAINING) return save_and_stop(context);
@@ -156,7 +157,8 @@ void Node::on(Context& context, const msg::GroupVacated& vacated) {
   leave_once_unneeded(context);
 }
 
-// A KV link may never tell a sender that its peer is gone, so every wait for one ends on this word too.
+// A KV link may never tell a sender that its peer is gone. So every executor gets the GroupDown, which ends
+// its transfers to that group.
 void Node::on(Context& context, const msg::GroupDown& down) const {
   for (const Entry& entry : state_.groups()) {
     if (!entry.up()) continue;
@@ -224,7 +226,7 @@ void Node::tell_of_manager(Context& context, const Entry& entry) const {
   context.send(leader(rank_0_of(entry.group())), msg::about<msg::ManagerUp>(state_.manager()));
 }
 
-// A node does not start to serve without its manager, so stored pages can be hit from the first request.
+// A node announces no group until its manager is up, so that the very first request can hit stored pages.
 std::optional<Ref<GroupNews>> Node::way_to_front(const Context& context) const {
   if (state_.awaits_manager()) return std::nullopt;
   if (state_.has_front()) return Ref<GroupNews>(router(state_.front()).address);
@@ -243,7 +245,7 @@ void Node::tell_front(Context& context, const Entry& entry) const {
   if (const auto front = way_to_front(context)) tell_of(context, *front, entry);
 }
 
-// The roster tells the other nodes, and has heard of a worker's group already.
+// The roster passes the news on to the other nodes. On a worker, tell_front() has already told the roster.
 void Node::tell_ranks(Context& context, const Entry& lost) const {
   const msg::GroupDown down = news_of_loss(lost, context.now());
   on(context, down);

@@ -1,7 +1,8 @@
-// The root of a host's supervision tree (one_for_one): a supervisor for the front, one for the HiCache
-// manager and one for each group. It tells them of each other, and takes them down in order.
+// The node actor is the root of a host's supervision tree (one_for_one). It has a supervisor for the front,
+// one for the HiCache manager and one for each group. It tells those processes about each other, and shuts
+// them down in order.
 //
-// A worker node has no front. Its news goes to the roster, for as long as its uplink has a session there.
+// A worker node has no front. It sends its news to the roster, for as long as its uplink has a session there.
 #pragma once
 
 #include <optional>
@@ -35,7 +36,7 @@ class Node {
   void on(Context& context, const msg::Parted& parted);
   void on(Context& context, const msg::Unwelcome& unwelcome);
 
-  // From the front or the roster. This GroupDown is of another node's group.
+  // From the front or the roster. GroupDown here is about another node's group.
   void on(Context& context, const msg::GroupVacated& vacated);
   void on(Context& context, const msg::GroupDown& down) const;
 
@@ -45,7 +46,7 @@ class Node {
   void on(Context& context, const msg::CancelRequest& order);
   void on(Context& context, const msg::SignalProcess& order) const;
 
-  // The supervisor that it spawns under this path.
+  // Makes the supervisor that the node spawns under this path.
   std::unique_ptr<Actor> make_supervisor(const std::string& path) const;
 
   msg::NodeState snapshot() const { return state_; }
@@ -60,7 +61,8 @@ class Node {
   void welcome_front(Context& context, const msg::Process& front);
   void lose_front(Context& context);
   void welcome_manager(Context& context, const msg::Process& manager);
-  // The router, or on a worker the roster. Nothing while it should be told nothing.
+  // Where news for the front goes: to the router, or on a worker to the roster. Nullopt while no news should
+  // be sent.
   std::optional<Ref<GroupNews>> way_to_front(const Context& context) const;
   void tell_front_all(Context& context) const;
   void tell_front(Context& context, const Entry& entry) const;

@@ -17,7 +17,7 @@
 namespace baton::actors {
 namespace {
 
-// Wakes run() for a task. Nothing else uses it, and one that comes from outside does no harm.
+// Wakes run() for a task. Nothing else uses this signal, and a SIGURG from outside does no harm.
 constexpr int task_signal = SIGURG;
 
 sigset_t awaited_signals() {
@@ -35,14 +35,15 @@ int write_to_memory_file(const Message& message) {
   throw std::system_error(error, std::generic_category());
 }
 
-// Runs this very program, even if its file has been replaced since. The child gets a process group of its
-// own, so that Ctrl-C reaches the node alone, which drains.
+// Runs the same executable as this process, even if its file has been replaced since. The child gets its own
+// process group, so that Ctrl-C reaches only the node, which then drains.
 pid_t spawn_child(const msg::Launch& launch, const std::array<int, 3>& inherited) {
   const int launch_file = write_to_memory_file(launch);
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
   posix_spawn_file_actions_adddup2(&files, launch_file, STDIN_FILENO);
-  // They go by way of higher numbers, since one of them may now have the number that another is to get.
+  // The descriptors are first copied to higher numbers, since one of them may now have the number that
+  // another is to get.
   const int spare = std::max(std::ranges::max(inherited), model_files_descriptor) + 1;
   for (int index = 0; index < std::ssize(inherited); ++index)
     posix_spawn_file_actions_adddup2(&files, inherited[index], spare + index);
@@ -68,7 +69,8 @@ pid_t spawn_child(const msg::Launch& launch, const std::array<int, 3>& inherited
   return pid;
 }
 
-// A thread's stat reads "1234 (its name) R ...". R runs or waits for a core, and D waits for the disk.
+// A thread's stat reads "1234 (its name) R ...". R means running or waiting for a CPU core, and D means
+// waiting for the disk.
 bool has_busy_thread(pid_t pid) {
   std::error_code gone;
   std::filesystem::directory_iterator thread(fmt::format("/proc/{}/task", pid), gone);
@@ -90,7 +92,8 @@ std::string describe_exit(int status) {
 }  // namespace
 
 void ProcessEdge::block_signals() {
-  std::signal(SIGCHLD, SIG_DFL);  // Were it ignored, as a parent can arrange, there would be nothing to reap.
+  // A parent can leave SIGCHLD ignored, and then there would be no child to reap.
+  std::signal(SIGCHLD, SIG_DFL);
   const sigset_t signals = awaited_signals();
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
 }

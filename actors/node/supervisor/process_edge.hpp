@@ -1,5 +1,5 @@
-// The supervisors' edge: starts, samples, kills and reaps processes, and hears the signals that are sent to
-// the node.
+// The supervisors' edge to the operating system. It starts, samples, kills and reaps processes, and receives
+// the signals that are sent to the node.
 #pragma once
 
 #include <sys/types.h>
@@ -17,16 +17,17 @@
 
 namespace baton::actors {
 
-// A child reads its msg::Launch from standard input, and finds here the HTTP socket or the packed weights.
+// The descriptors that a child inherits. It reads its msg::Launch from standard input. This first descriptor
+// is the HTTP socket for the front, and the packed weights for any other child.
 inline constexpr int inherited_descriptor = 3;
 inline constexpr int host_pool_descriptor = 4;
-inline constexpr int api_keys_descriptor = 4;     // The front has no use for the host pool.
+inline constexpr int api_keys_descriptor = 4;     // The same number, since the front has no host pool.
 inline constexpr int model_files_descriptor = 5;  // See model/spec/small_files.hpp.
 
 class ProcessEdge {
  public:
   struct Inheritance {
-    msg::Launch launch;  // Without the process.
+    msg::Launch launch;  // Its `process` is filled in for each child.
     int http_socket = -1;
     int api_keys = -1;
     int weights = -1;
@@ -34,7 +35,7 @@ class ProcessEdge {
     int model_files = -1;
   };
 
-  // Call it before any thread starts, so that all of them leave these signals to run().
+  // Call this before any thread starts, so that every thread leaves the node's signals to run().
   static void block_signals();
 
   ProcessEdge(Runtime& runtime, const msg::Process& node, Inheritance inheritance);
@@ -45,8 +46,8 @@ class ProcessEdge {
     wake();
   }
 
-  // Until the node exits; returns its error, if any. Call it on the main thread: Linux kills a child when the
-  // thread that started it ends.
+  // Runs until the node exits, and returns the node's error, if any. Call it on the main thread: Linux kills
+  // a child when the thread that started the child ends.
   std::string run(const std::function<void()>& on_sighup);
 
  private:
@@ -59,7 +60,7 @@ class ProcessEdge {
   void wake() const;
   void reap();
   void report_exit(const msg::Process& process, const std::string& how, bool signalled);
-  // Only children that are not reaped yet, whose pids therefore cannot have been reused.
+  // Finds only children that are not reaped yet, whose pids therefore cannot have been reused.
   std::optional<pid_t> pid_of(const msg::Process& process) const;
 
   Runtime& runtime_;

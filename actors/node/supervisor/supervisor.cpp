@@ -9,8 +9,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// A dying process closes its sockets before it can be reaped, so its peers often report first. The exit says
-// more, and is worth this wait.
+// A dying process closes its sockets before it can be reaped, so its peers often report the failure first.
+// The exit status explains more, so the supervisor waits this long for it.
 constexpr Duration wait_for_exit = 100ms;
 constexpr Duration first_backoff = 1s;
 
@@ -41,7 +41,7 @@ void Supervisor::on(Context& context, const msg::Started& started) {
                                                                  : report_children_up(context);
 }
 
-// A warm-up has collectives, so the ranks begin it together.
+// A warm-up runs collectives, so all the ranks begin it together.
 void Supervisor::warm_up_children(Context& context) {
   state_.set_stage(State::WARMING_UP);
   watchdog().reset(state_.children_size());
@@ -80,7 +80,8 @@ void Supervisor::on(Context& context, const msg::Failed& failed) {
   context.set_alarm(context.now() + wait_for_exit);
 }
 
-// The child may live on, but it could have missed the news that some group is down.
+// A child whose link is lost may still be alive, but it is restarted, since it could have missed the news
+// that some group is down.
 void Supervisor::on(Context& context, const msg::PeerDown& down) {
   auto failed = msg::about<msg::Failed>(down.process());
   failed.set_reason(link_lost(down.process()));
@@ -109,7 +110,7 @@ void Supervisor::on(Context& context, const msg::ProcessExited& exited) {
   fail(context, fmt::format("{} {}", exited.process().name(), exited.how()), !exited.signalled());
 }
 
-// The probe follows the sample, or answering it would look like effort.
+// The probe is sent after the sample is taken, or the work of answering it would make the process look busy.
 void Supervisor::on(Context& context, const msg::ProcessSample& sample) {
   const auto index = index_of(sample.process());
   if (!index) return;
@@ -180,8 +181,9 @@ void Supervisor::restart(Context& context, const std::string& reason) {
   kill_children(context);
 }
 
-// Returns the wait before the next start: none within the budget, and doubling beyond it. Once over the
-// budget, it takes a run as long as the window to get back under it.
+// Records a failure, and returns the wait before the next start. There is no wait within max_restarts, and
+// beyond that the wait doubles each time. Once a group backs off, it must run for a whole restart window to
+// stop backing off.
 Duration Supervisor::charge_failure(Time now) {
   const Duration window = recovery_.restart_window;
   auto& failures = *state_.mutable_failures();

@@ -1,5 +1,6 @@
-// Supervises processes that live and die together (one_for_all): the ranks of a group, or the front alone.
-// A lost connection proves no death, so it starts them again only after each was killed and reaped.
+// A supervisor runs processes that live and die together (one_for_all): the ranks of a group, or the front or
+// the HiCache manager alone. A lost connection does not prove that a process is dead, so the supervisor
+// restarts the processes only after each was killed and reaped.
 #pragma once
 
 #include <optional>
@@ -16,7 +17,7 @@ namespace baton::actors {
 
 struct ChildSpec {
   std::string process;
-  std::vector<std::string> actors;  // Their paths. The last one answers probes.
+  std::vector<std::string> actors;  // The actors' paths. The last actor answers probes.
 };
 
 class Supervisor {
@@ -54,7 +55,7 @@ class Supervisor {
   void kill_children(Context& context);
   void continue_once_reaped(Context& context);
 
-  // Nothing for a process of another incarnation.
+  // Nullopt for a process of another incarnation.
   std::optional<int> index_of(const msg::Process& process) const;
   bool is_starting() const {
     return state_.stage() == State::STARTING || state_.stage() == State::WARMING_UP;

@@ -7,7 +7,7 @@ namespace {
 
 using Silence = msg::WatchdogState::Silence;
 
-// Adds a tick, or ends the silence. True once it has lasted too long.
+// Adds a tick to the silence, or resets it if `silent` is false. True once the silence has lasted too long.
 bool lasts_too_long(Silence& silence, bool silent, bool effort, bool loading) {
   if (!silent) {
     silence.Clear();
@@ -51,7 +51,7 @@ std::optional<Watchdog::Verdict> Watchdog::tick(bool loading) {
     child.set_answered(false);
   }
 
-  // Ranks sleep while they wait for the slowest, so a step is stuck only if none of them moves.
+  // Ranks sleep while they wait for the slowest rank, so a step is stuck only if no rank makes progress.
   const auto& children = state_.children();
   const bool working =
       std::ranges::any_of(children, [](const auto& child) { return child.last().working(); });

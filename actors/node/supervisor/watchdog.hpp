@@ -1,7 +1,9 @@
-// Tells a frozen process or a stuck step from a slow step, a long load or a busy machine.
+// The watchdog distinguishes a frozen process or a stuck step from a slow step, a long load or a busy
+// machine.
 //
-// It counts its own ticks and not time, so a pause of the whole machine accuses nobody. And silence counts
-// only while the operating system shows no effort behind it: a thread that waits for a core is not dead.
+// It counts its own ticks and not elapsed time, so no process is blamed when the whole machine pauses.
+// Silence counts only while the operating system shows no effort, meaning no busy thread: a thread that waits
+// for a CPU core is not dead.
 #pragma once
 
 #include <optional>
@@ -14,9 +16,9 @@ namespace baton::actors {
 
 class Watchdog {
  public:
-  // The configured time is this many ticks.
+  // The configured watchdog time is this many ticks.
   static constexpr int patience = 5;
-  // What a process gets that keeps a core busy and has nothing to show for it.
+  // The ticks allowed to a process that keeps a CPU core busy but shows no progress.
   static constexpr int patience_with_effort = 60 * patience;
 
   explicit Watchdog(msg::WatchdogState& state) : state_(state) {}
@@ -24,14 +26,14 @@ class Watchdog {
   void reset(int children);
   void note_sample(int child, bool busy);
   void note_heartbeat(int child, const msg::Heartbeat& heartbeat);
-  // For a child that has started, while the others still load.
+  // Counts a child as having answered. For a child that has started while the other children still load.
   void excuse(int child);
 
   struct Verdict {
-    std::optional<int> frozen_child;  // Unset when all answer, but their step does not advance.
+    std::optional<int> frozen_child;  // Unset when all children answer, but their step does not advance.
   };
 
-  // A load may take any time, so with `loading` only a lack of effort counts.
+  // Loading may take any time, so with `loading` a child is frozen only if it has no busy thread.
   std::optional<Verdict> tick(bool loading);
 
  private:

@@ -6,7 +6,8 @@ namespace baton::actors {
 namespace {
 
 constexpr Duration patience = std::chrono::seconds(1);
-// Less, so that a worker's survey of a frozen rank still arrives in time.
+// A worker's timeout is shorter, so that its survey still reaches the front's node in time when a rank is
+// frozen.
 constexpr Duration workers_patience = std::chrono::milliseconds(700);
 
 msg::Child in_process_of(const msg::Child& parent, msg::Child child) {
@@ -18,7 +19,7 @@ msg::Child in_process_of(const msg::Child& parent, msg::Child child) {
 
 }  // namespace
 
-// One who asks during a survey waits for the next, or the answer could be older than the question.
+// Whoever asks during a survey waits for the next survey, or the answer could be older than the question.
 void Console::on(Context& context, const msg::TakeSurvey& take) {
   state_.mutable_next_inspect()->MergeFrom(take.inspect());
   msg::ConsoleState::Asker& asker = *state_.add_next_askers();

@@ -1,6 +1,6 @@
-// Surveys the supervision tree for `baton console`. It asks the node, then each child that an answer names,
-// and reports what it has when all have answered or its patience ends. A frozen actor cannot hold it up.
-// Each worker node's own console surveys that node.
+// The console actor surveys the supervision tree for `baton console`. It asks the node for a summary, and
+// then each child that a summary names. It reports when all have answered or after a timeout, so a frozen
+// actor cannot hold it up. A worker node is surveyed by its own console actor.
 #pragma once
 
 #include "actors/protocol/addresses.hpp"

@@ -1,4 +1,5 @@
-// The admin port. The node serves it, so it answers whatever the front and the ranks do. It is read-only.
+// The read-only HTTP server on the admin port. It runs in the node's process, so it answers even when the
+// front or the ranks are down.
 #pragma once
 
 #include <memory>
@@ -10,7 +11,7 @@ namespace baton::monitor {
 
 class AdminServer {
  public:
-  // Takes ownership of a socket that listens.
+  // Takes ownership of the listening socket.
   AdminServer(int socket, Pages& pages);
 
  private:

@@ -19,7 +19,7 @@ std::set<std::uint64_t> open_rooms(const msg::Survey& survey) {
   return {};
 }
 
-// Every rank of a group holds the same pages, so the one that holds most speaks for it.
+// Every rank of a group holds the same pages, so a group counts once, by the rank that holds the most.
 int leased_pages(const msg::Survey& survey) {
   std::map<std::string_view, int> by_group;
   for (const msg::SurveyedActor& actor : survey.actors()) {

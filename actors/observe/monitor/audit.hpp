@@ -11,13 +11,14 @@
 namespace baton::actors {
 
 struct Audit {
-  int live_requests = 0;  // That any actor still knows of.
+  int live_requests = 0;  // The requests that any actor still knows of.
   int leased_pages = 0;
   int total_pages = 0;
   int staging_buffers = 0;
   int cache_copies = 0;
   std::vector<std::string> problems;
-  // Actors answer at slightly different moments, so one of these is a leak only if a later survey has it too.
+  // Requests that an actor holds although they have no room. Actors answer at slightly different moments, so
+  // a stray is a leak only if a later survey shows it too.
   std::set<std::string> strays;
 };
 

@@ -18,7 +18,8 @@ using msg::Vitals;
 
 constexpr double window_seconds = 10;
 constexpr double cache_window_seconds = 60;
-constexpr double overflow_window_seconds = 60;  // One is enough for an alert, so a scrape must not miss it.
+// One overflow is enough for an alert, so the window is long enough that no scrape misses it.
+constexpr double overflow_window_seconds = 60;
 constexpr double long_wait_seconds = 1;
 constexpr int failures_of_a_loop = 3;
 
@@ -31,7 +32,7 @@ class Doctor {
   explicit Doctor(const msg::Survey& survey)
       : survey_(survey), gateway_(one_with(survey, Vitals::kRequests)), lately_(gateway_, window_seconds) {}
 
-  // A queue behind a broken part is that part's doing, so only the part is named.
+  // A queue that builds up behind a broken part is only a symptom, so only the broken part is named.
   Diagnosis diagnose() && {
     find_missing_nodes();
     find_frozen();
@@ -48,7 +49,8 @@ class Doctor {
   }
 
  private:
-  // One that has left or is drained is missed only if some request cannot be served without it.
+  // A node that left in an orderly way is reported only if some request cannot be served without it. A
+  // drained node is left to find_drained().
   void find_missing_nodes() {
     const char* advice =
         "A node joins by itself once it runs and can reach the first. Its log says why it cannot.";
@@ -120,7 +122,8 @@ class Doctor {
                          "Use the console's `undrain`."});
   }
 
-  // The ranks of a group wait for each other, so it cannot tell which one is to blame.
+  // Names a group and not a rank: the ranks of a group wait for each other, so a survey cannot tell which
+  // rank is to blame.
   void find_stuck_steps() {
     for (const Surveyed* device : all_with(survey_, Vitals::kDevice)) {
       const msg::DeviceVitals& vitals = vitals_of(*device).device();
@@ -152,7 +155,8 @@ class Doctor {
     }
   }
 
-  // Uneven heads make a rank take up to twice as long as another.
+  // The threshold is three times, because heads that are split unevenly can make a healthy rank take twice as
+  // long as another.
   void find_slow_rank(std::vector<const Surveyed*>& devices) {
     const auto own_seconds = [](const Surveyed* device) {
       const msg::DeviceVitals& vitals = vitals_of(*device).device();

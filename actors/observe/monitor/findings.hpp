@@ -1,5 +1,5 @@
-// `why`: what holds a cluster up, from one survey of it. Nothing else goes in, so it works the same on a
-// replayed moment.
+// The diagnosis behind `why`: what is holding the cluster up. Its only input is one survey, so it works the
+// same on a replayed trace.
 #pragma once
 
 #include <array>
@@ -10,7 +10,7 @@
 
 namespace baton::monitor {
 
-// docs/operations.md has a section for each.
+// docs/operations.md has a section for each cause.
 inline constexpr std::array causes{"frozen",       "crash_loop",   "restarting",      "drained",
                                    "slow_rank",    "slow_handoff", "slow_storage",    "prefill_overload",
                                    "decode_pages", "decode_slots", "clients_give_up", "node_down",
@@ -18,16 +18,17 @@ inline constexpr std::array causes{"frozen",       "crash_loop",   "restarting",
 
 struct Finding {
   std::string cause;
-  std::vector<std::string> actors;  // The paths of those that hold things up.
+  std::vector<std::string> actors;  // The paths of the actors that hold things up.
   std::string what;
   std::string advice;
 };
 
 struct Diagnosis {
-  std::vector<Finding> findings;  // The deepest cause first. None if nothing is wrong.
-  std::string load;               // In a sentence.
-  std::string cache_advice;       // Whether more host cache would help. Empty without prompts to judge by.
-  std::string numerics;           // Empty while same bits holds across all groups.
+  std::vector<Finding> findings;  // The root cause first. Empty if nothing is wrong.
+  std::string load;               // The current load, in a sentence.
+  // Whether more host cache would help. Empty if there were no prompts to judge by.
+  std::string cache_advice;
+  std::string numerics;  // Empty while same bits holds across all groups.
 };
 
 Diagnosis diagnose(const msg::Survey& survey);

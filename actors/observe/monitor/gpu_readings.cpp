@@ -1,4 +1,4 @@
-// NVML's header comes only with some toolkits, so the little that is used of it is declared here.
+// NVML's header comes only with some toolkits, so the few declarations that we use are repeated here.
 #include "actors/observe/monitor/gpu_readings.hpp"
 
 #include <dlfcn.h>

@@ -1,4 +1,4 @@
-// Each GPU's memory, use, power and temperature, through the driver's NVML if this host has it.
+// Reads each GPU's memory, utilization, power and temperature, through the driver's NVML if this host has it.
 #pragma once
 
 #include <optional>
@@ -16,8 +16,9 @@ struct GpuReading {
   std::optional<double> celsius;
 };
 
-// Of the GPUs with these UUIDs, in their order: NVML numbers cards in another order than CUDA, and ignores
-// CUDA_VISIBLE_DEVICES. Without any, of all that NVML has. It may block for as long as the driver does.
+// Reads the GPUs with these UUIDs, in this order, or all GPUs if `uuids` is empty. UUIDs are needed because
+// NVML numbers GPUs differently from CUDA, and ignores CUDA_VISIBLE_DEVICES. The call blocks for as long as
+// the driver does.
 std::vector<GpuReading> read_gpus(const std::vector<std::string>& uuids);
 
 }  // namespace baton::monitor

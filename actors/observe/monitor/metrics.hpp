@@ -1,5 +1,5 @@
-// A survey as Prometheus metrics. An actor that did not answer has none but baton_actor_up, so no gauge goes
-// on showing what a stopped loop last wrote.
+// Turns a survey into Prometheus metrics. An actor that did not answer gets no metric but baton_actor_up, so
+// no gauge keeps showing a stale value.
 #pragma once
 
 #include <span>
@@ -13,7 +13,7 @@ namespace baton::monitor {
 
 void add_metrics(Exposition& page, const msg::Survey& survey);
 void add_gpu_metrics(Exposition& page, std::span<const GpuReading> gpus);
-// The main ones again, under SGLang's names and labels.
+// The main metrics again, under SGLang's names and labels.
 void add_sglang_metrics(Exposition& page, const msg::Survey& survey, const std::string& model);
 
 }  // namespace baton::monitor

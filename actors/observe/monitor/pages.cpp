@@ -73,7 +73,7 @@ http::PageSource Pages::from_survey(std::string_view content_type,
   };
 }
 
-// A driver that hangs costs only its own metrics.
+// Reads on another thread, so if the driver hangs, only the GPU metrics are lost.
 std::vector<GpuReading> Pages::gpus() {
   if (!reading_.valid()) reading_ = std::async(std::launch::async, read_gpus, gpu_uuids_);
   const bool is_ready = reading_.wait_for(std::chrono::milliseconds(500)) == std::future_status::ready;

@@ -1,4 +1,4 @@
-// Makes the pages that tell of a cluster: its metrics, its status and a request's timeline.
+// Makes the HTTP pages that report on the cluster: its metrics, its status and a request's timeline.
 #pragma once
 
 #include <filesystem>
@@ -13,7 +13,7 @@
 
 namespace baton::monitor {
 
-// No call blocks: the work is done on threads of its own.
+// No call blocks: the work is done on the object's own threads.
 class Pages {
  public:
   Pages(Surveyor& surveyor, std::string model, std::filesystem::path traces,
@@ -22,7 +22,7 @@ class Pages {
   http::PageSource metrics();
   http::PageSource status();
   http::PageSource timeline(std::string id);
-  // Those that the front serves.
+  // The pages that the front serves.
   http::Reports reports(const Deployment& deployment);
 
  private:

@@ -29,7 +29,7 @@ double rounded(double value) {
   return std::round(value * 1000) / 1000;
 }
 
-// A header of the rows' keys, and each column as wide as it needs.
+// Formats the rows as a text table, with their keys as the header.
 std::string table(const Json& rows) {
   if (rows.empty()) return {};
   std::vector<std::string> lines(rows.size() + 1);
@@ -61,7 +61,8 @@ Json row_of(const Surveyed& actor) {
           {"detail", actor.summary().detail()}};
 }
 
-// A supervisor's row stands for what it runs: their restarts, and for the front its one process.
+// A supervisor's row shows the restarts of its children, and the pid too if it runs a single process such as
+// the front.
 Json actor_rows(const msg::Survey& survey) {
   Json rows = Json::array();
   for (const Surveyed& actor : survey.actors()) {
@@ -174,7 +175,7 @@ Json tier_rows(const msg::Survey& survey, const msg::RequestVitals::Counts& coun
   return rows;
 }
 
-// The oldest.
+// Lists only the oldest live requests.
 Json request_rows(const Surveyed& gateway) {
   Json rows = Json::array();
   for (const auto& request : vitals_of(gateway).requests().live()) {

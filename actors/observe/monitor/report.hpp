@@ -1,4 +1,4 @@
-// A survey for people and for scripts, as the console, the status page and a replay all show it.
+// Formats a survey as text or JSON. The console, the status page and a replay all use these functions.
 #pragma once
 
 #include <string>
@@ -12,7 +12,8 @@ std::string report_nodes(const msg::Survey& survey, bool as_json);
 std::string report_why(const msg::Survey& survey, bool as_json);
 // Stages, groups, tiers and live requests. The JSON also has the actors, `why` and the last minute.
 std::string report_status(const msg::Survey& survey, bool as_json);
-// For a survey that inspected this path. Throws std::runtime_error if it has no such state.
+// The snapshot of the actor at `path`, which the survey must have inspected. Throws std::runtime_error if the
+// survey lacks that snapshot.
 std::string report_state(const msg::Survey& survey, const std::string& path);
 
 }  // namespace baton::monitor

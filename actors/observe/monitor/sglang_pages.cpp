@@ -13,14 +13,14 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-// Of the groups that decode, where requests spend their time.
+// The capacity of the groups that decode, where requests spend most of their time.
 struct Capacity {
   std::int64_t tokens = 0;
   std::int64_t requests = 0;
   int tp = 0;
 };
 
-// With those of the workers' groups that are up.
+// The groups of the front's node, and the workers' groups that are up.
 std::vector<msg::GroupShape> shapes_of(const msg::Survey& survey, const Deployment& deployment) {
   std::vector<msg::GroupShape> shapes = deployment.groups;
   for (const Surveyed* leader : all_with(survey, msg::Vitals::kGroup)) {

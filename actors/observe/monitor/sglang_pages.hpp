@@ -1,4 +1,5 @@
-// /server_info and /v1/loads. To SGLang's clients the whole cluster is one server with one scheduler.
+// SGLang's /server_info and /v1/loads pages. To SGLang's clients, the whole cluster looks like one server
+// with one scheduler.
 #pragma once
 
 #include <string>
@@ -11,11 +12,11 @@
 
 namespace baton::monitor {
 
-// What does not change while the cluster runs.
+// The facts that do not change while the cluster runs.
 struct Deployment {
   std::string version;
   config::Config config;
-  std::vector<msg::GroupShape> groups;  // Those on the front's node.
+  std::vector<msg::GroupShape> groups;  // The groups on the front's node.
   http::ServedModel served;
   int page_tokens = 0;
 };

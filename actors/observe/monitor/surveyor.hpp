@@ -1,4 +1,5 @@
-// Asks the console actor for surveys, from any process and thread. Those who ask at once share one.
+// The Surveyor asks the console actor for surveys, from any process and any thread. Callers that ask at the
+// same time share one survey.
 #pragma once
 
 #include <functional>
@@ -10,7 +11,7 @@
 
 namespace baton::monitor {
 
-// An edge, which lives as long as its process.
+// The Surveyor is an edge, and must live as long as its process.
 class Surveyor {
  public:
   using Inbox = actors::Accepts<msg::Survey>;
@@ -18,8 +19,8 @@ class Surveyor {
 
   explicit Surveyor(std::unique_ptr<actors::Outbox> outbox) : outbox_(std::move(outbox)) {}
 
-  // The survey is younger than this call. `then` runs on the actors' thread, so it must not block. False if
-  // too many wait.
+  // Calls `then` with a survey that began after this call. `then` runs on the actors' thread, so it must not
+  // block. False if too many callers are waiting.
   bool ask(Callback then, const std::string& inspect = {}) {
     const std::scoped_lock lock(mutex_);
     if (next_.size() == most_waiting) return false;
@@ -29,7 +30,7 @@ class Surveyor {
     return true;
   }
 
-  // For when the node may never have got the question.
+  // Drops all waiting callers. For when the node may never have received the request.
   void give_up() {
     const std::scoped_lock lock(mutex_);
     current_.clear();

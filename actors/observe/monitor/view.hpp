@@ -1,4 +1,4 @@
-// Ways to read a survey.
+// Helpers that read a survey: they find actors, and add up their figures.
 #pragma once
 
 #include <algorithm>
@@ -25,7 +25,7 @@ inline bool is_unresponsive(const Surveyed& actor) {
   return !actor.has_summary() && actor.child().state().empty();
 }
 
-// Since a time on the actor's own clock.
+// `time` is on the actor's own clock.
 inline double seconds_since(const Surveyed& actor, std::int64_t time) {
   return actors::in_seconds(actors::Duration(actor.traffic().now() - time));
 }
@@ -38,18 +38,18 @@ inline std::vector<const Surveyed*> all_with(const msg::Survey& survey, msg::Vit
   return found;
 }
 
-// An empty one if there is none, or it did not answer.
+// The first actor with this kind of vitals. An empty entry if there is no such actor, or it did not answer.
 inline const Surveyed& one_with(const msg::Survey& survey, msg::Vitals::OfCase kind) {
   const auto found = all_with(survey, kind);
   return found.empty() ? Surveyed::default_instance() : *found.front();
 }
 
-// Those of the node that took the survey.
+// The vitals of the node that took the survey.
 inline const msg::NodeVitals& node_vitals(const msg::Survey& survey) {
   return vitals_of(one_with(survey, msg::Vitals::kNode)).node();
 }
 
-// Such a survey shows that node alone.
+// Whether a worker node took the survey, which then shows that node alone.
 inline bool is_of_a_worker(const msg::Survey& survey) {
   return !survey.actors().empty() && actors::is_on_worker(survey.actors(0).child().address().process());
 }
@@ -73,7 +73,8 @@ inline std::map<std::string, std::vector<std::string>> groups_by_numerics(const 
   return groups;
 }
 
-// The groups whose check at start found that the batch changes a token's bits, each with the step that did.
+// The groups whose start-up check found that batching changes a token's bits, each with the kind of step that
+// changed them.
 inline std::map<std::string, std::string> batch_variances(const msg::Survey& survey) {
   std::map<std::string, std::string> groups;
   for (const Surveyed* executor : all_with(survey, msg::Vitals::kDevice)) {
@@ -83,7 +84,7 @@ inline std::map<std::string, std::string> batch_variances(const msg::Survey& sur
   return groups;
 }
 
-// Over all hosts.
+// The cache tiers' figures, summed over all hosts.
 inline msg::TierVitals all_tiers(const msg::Survey& survey) {
   msg::TierVitals sum;
   for (const Surveyed* manager : all_with(survey, msg::Vitals::kTiers)) {
@@ -96,7 +97,7 @@ inline msg::TierVitals all_tiers(const msg::Survey& survey) {
   return sum;
 }
 
-// What the gateway has counted in the last so many seconds.
+// How much the gateway's counts have grown in the last `seconds` seconds.
 class Lately {
  public:
   using Counts = msg::RequestVitals::Counts;
@@ -119,9 +120,9 @@ class Lately {
   const Counts* before_;
 };
 
-// Over the last ten seconds.
+// Two rates that SGLang reports, over the last ten seconds.
 struct SglangRates {
-  double output_tokens = 0;  // A second.
+  double output_tokens = 0;  // Tokens a second.
   double cache_hits = 0;     // As a share of the prompts' tokens.
 };
 

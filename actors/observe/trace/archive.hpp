@@ -1,4 +1,5 @@
-// A node's edge to its folder of traces: it hands copies to a console on another host.
+// The archive is a node's edge to its folder of traces. It sends copies of segments to a console on another
+// host.
 #pragma once
 
 #include <filesystem>

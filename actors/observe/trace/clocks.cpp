@@ -11,14 +11,14 @@ using namespace actors;
 
 using ByBoot = std::map<std::uint64_t, std::int64_t>;
 
-// So that no sum of them overflows.
+// Rejects times that are so far out of range that adding them could overflow.
 bool has_possible_times(const msg::Welcome& welcome, const Turn& turn) {
   constexpr Duration longest_run = std::chrono::years(100);
   return welcome.join_sent_at() >= 0 && Time(welcome.join_sent_at()) <= turn.time &&
          welcome.answered_at() >= 0 && Time(welcome.answered_at()) < longest_run;
 }
 
-// By its quickest round trip.
+// How far a worker's clock must be shifted, as measured by the quickest round trip in this segment.
 std::optional<std::int64_t> shift_in(const Segment& segment, const ByBoot& front_origins) {
   std::optional<std::int64_t> shift;
   Duration quickest = Duration::max();

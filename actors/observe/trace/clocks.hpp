@@ -1,7 +1,8 @@
-// Puts the traces of all hosts on one clock, that of the front's node.
+// Puts the traces of all hosts on one clock: the clock of the front's node.
 //
-// A worker's trace holds each Welcome, with when its Join left, when the roster answered, and when the answer
-// came. The roster answered halfway through, give or take half of that round trip.
+// A worker's trace holds each Welcome, which gives three times: when the Join was sent, when the roster
+// answered, and when the answer arrived. The roster is assumed to have answered halfway through that round
+// trip, so the error is at most half of the round trip.
 #pragma once
 
 #include <vector>
@@ -10,7 +11,7 @@
 
 namespace baton::trace {
 
-// Moves the origins of the workers' segments. One that never joined in this trace keeps its own.
+// Shifts the origins of the workers' segments. A worker that never joined in this trace keeps its own clock.
 void align_clocks(std::vector<Segment>& segments);
 
 }  // namespace baton::trace

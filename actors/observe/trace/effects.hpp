@@ -1,4 +1,5 @@
-// A context in which all that a core does is a message: recording and replay see its outputs alike.
+// A Context that turns everything a core does, such as setting its alarm or logging, into a message. So
+// recording and replay can treat all outputs alike.
 #pragma once
 
 #include "actors/runtime/actor.hpp"

@@ -1,4 +1,4 @@
-// A cache layout as a trace holds it, so that replay needs no model.
+// Converts a model::CacheLayout to and from the message that a trace holds, so that replay needs no model.
 #pragma once
 
 #include "messages/trace.pb.h"

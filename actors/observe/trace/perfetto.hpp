@@ -1,4 +1,4 @@
-// A trace as ui.perfetto.dev opens it: each rank's steps, each request's stages, and the log.
+// Exports a trace for ui.perfetto.dev: each rank's steps, each request's stages, and the log.
 #pragma once
 
 #include <filesystem>
@@ -8,7 +8,7 @@
 
 namespace baton::trace {
 
-// In the Trace Event JSON format. Throws std::runtime_error if the file cannot be written.
+// Writes the Trace Event JSON format. Throws std::runtime_error if the file cannot be written.
 void write_perfetto(const std::vector<Segment>& segments, const std::filesystem::path& file);
 
 }  // namespace baton::trace

@@ -54,7 +54,8 @@ bool is_collected(const fs::path& path, const msg::SegmentHeader& header) {
   return path.parent_path().filename() == header.process().node();
 }
 
-// A folder may hold both a worker's segment and an earlier copy of it.
+// A folder may hold both a worker's own segment and an earlier copy of that segment. The worker's own is
+// kept.
 std::vector<Segment> find_segments(const fs::path& folder) {
   std::map<std::pair<std::string, std::uint64_t>, Segment> found;
   std::error_code gone;
@@ -126,7 +127,7 @@ std::vector<Segment> list_segments(const fs::path& folder) {
   return segments;
 }
 
-// Workers come and go by themselves, so theirs are those of every boot that overlaps the run.
+// Workers start and stop independently, so the run includes every boot of a worker that overlaps it.
 std::vector<Segment> segments_of_run(std::vector<Segment> segments, WallTime at) {
   const bool has_front = !std::ranges::all_of(segments, is_of_worker);
   const Run run =

@@ -1,4 +1,4 @@
-// Reads a folder of segments, also while a cluster writes to it. Every call may throw DamagedTrace.
+// Reads a folder of trace segments, even while a cluster writes to it. Every call may throw DamagedTrace.
 #pragma once
 
 #include <filesystem>
@@ -18,7 +18,7 @@ using WallTime = std::chrono::microseconds;
 struct Segment {
   std::filesystem::path path;
   msg::SegmentHeader header;
-  WallTime ends_by = WallTime::max();  // When its process began the next.
+  WallTime ends_by = WallTime::max();  // When the same process began its next segment.
 
   WallTime begins_at() const { return WallTime(header.origin() + header.begins_at()); }
 };
@@ -37,11 +37,11 @@ struct Recorded {
   }
   actors::MessagePtr parse() const;
   std::string short_type() const { return type.substr(type.rfind('.') + 1); }
-  // On one line, without page keys and other bytes.
+  // The message on one line, with only the size of page keys and other bytes fields.
   std::string text() const;
 };
 
-// One input of one actor, and what it did about it.
+// One input of one actor, and the actor's outputs in response.
 struct Turn {
   actors::Time time{};
   WallTime wall_time{};
@@ -50,23 +50,24 @@ struct Turn {
   Recorded input;
   std::vector<Recorded> outputs;
   std::vector<std::uint64_t> randoms;
-  bool is_finished = false;  // If not, its process died in it.
+  bool is_finished = false;  // False if the process died during this turn.
 };
 
-// With those in its subfolders, on the clock of the front's node, oldest first. Throws std::runtime_error if
-// there are none.
+// The segments in the folder and its subfolders, oldest first, with times on the clock of the front's node.
+// Throws std::runtime_error if there are none.
 std::vector<Segment> list_segments(const std::filesystem::path& folder);
 
-// Those of the front's `baton up` that had last begun one by then, and of its workers.
+// Keeps the segments of one run: the latest `baton up` of the front's node that had begun by `at`, and that
+// run's workers.
 std::vector<Segment> segments_of_run(std::vector<Segment> segments, WallTime at = WallTime::max());
 
-// From when on no process has lost any of its segments.
+// The time from which the trace is complete: no process's segments after it have been removed.
 WallTime whole_from(const std::vector<Segment>& segments);
 
 void read_segment(const Segment& segment, const std::function<void(const Turn&)>& on_turn,
                   const std::function<void(const Recorded&)>& on_snapshot = {});
 
-// As the log gives it.
+// Formats a time as the log does.
 std::string format_time(WallTime time);
 
 }  // namespace baton::trace

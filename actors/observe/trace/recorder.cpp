@@ -12,7 +12,7 @@ namespace baton::trace {
 
 using namespace actors;
 
-// Passes each call on to the host, and notes it.
+// Passes each call on to the runtime's Context, and records it.
 class Recorder::Turn final : public EffectContext {
  public:
   Turn(Recorder& recorder, Context& runtime)
@@ -77,7 +77,7 @@ Recorder::Recorder(std::filesystem::path folder, std::int64_t limit_bytes, int p
       header_(std::move(header)) {}
 
 void Recorder::run_turn(Actor& actor, Context& context, const Message& message) {
-  // Its surveys are large, and decide nothing.
+  // The console actor is not recorded: its surveys are large, and affect no other actor.
   static const std::string console_path = console({}).address.path();
   if (context.self().path() == console_path) return actor.receive(context, message);
   keep_a_segment_open(context.now());
@@ -128,7 +128,7 @@ void Recorder::begin_segment(Time now) {
     fill(*record.mutable_snapshot(), Ref<Accepts<>>(header_.process(), path).address, *actor->snapshot());
     append(record);
   }
-  // Large snapshots are taken less often.
+  // If the snapshots are large, the segment is made longer, so that they are taken less often.
   if (segment_) full_at_ = segment_->size() + std::max<std::size_t>(segment_bytes_, segment_->size());
 }
 

@@ -1,7 +1,7 @@
 // The flight recorder of one process: every input and output of its cores, without users' content.
 //
-// Each segment starts with their snapshots, so older ones can go. If the disk refuses, the process goes on
-// unrecorded and tries again later.
+// Each segment starts with the cores' snapshots, so older segments can be deleted. If a write to disk fails,
+// the process goes on unrecorded and tries again later.
 #pragma once
 
 #include <filesystem>
@@ -16,7 +16,8 @@ namespace baton::trace {
 
 class Recorder final : public actors::Witness {
  public:
-  // `processes` share the folder and its limit. `header` lacks what differs between segments.
+  // `processes` is how many processes share the folder and its limit. `header` has only the fields that are
+  // the same in all segments.
   Recorder(std::filesystem::path folder, std::int64_t limit_bytes, int processes, msg::SegmentHeader header);
 
   void run_turn(actors::Actor& actor, actors::Context& context, const actors::Message& message) override;
@@ -35,14 +36,14 @@ class Recorder final : public actors::Witness {
 
   std::filesystem::path folder_;
   std::int64_t segment_bytes_;
-  std::int64_t kept_bytes_;  // Of the limit, what is not set aside for the segments that are being written.
+  std::int64_t kept_bytes_;  // The limit, less what is set aside for the segments that are being written.
   msg::SegmentHeader header_;
-  std::unordered_map<const actors::Actor*, std::string> paths_;  // Of those that live.
+  std::unordered_map<const actors::Actor*, std::string> paths_;  // The paths of the live actors.
   std::optional<SegmentWriter> segment_;
-  // The numbers of this segment's names.
-  std::unordered_map<std::string, std::uint32_t> addresses_;  // By path in this process, and else serialized.
+  // The index of each name record in this segment.
+  std::unordered_map<std::string, std::uint32_t> addresses_;  // By path, or serialized if remote.
   std::unordered_map<const std::type_info*, std::uint32_t> types_;
-  // Every turn fills these again, so they keep their memory.
+  // Every turn reuses these two records, to avoid allocating.
   msg::Record input_;
   msg::Record outcome_;
   std::size_t full_at_ = 0;

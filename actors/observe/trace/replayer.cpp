@@ -121,7 +121,8 @@ void Replayer::run_turn(Process& process, const Segment& segment, const Turn& tu
   if (turn.is_finished) compare(segment, turn, context.outputs());
   if (context.has_stopped()) process.actors.erase(turn.actor.path());
   for (const Recorded& output : turn.outputs) {
-    // By another host's clock, a message may seem to have been sent after it was read.
+    // Messages from other hosts are left out. By another host's clock, a message may seem to have been sent
+    // after it was read.
     const msg::Process& peer = output.peer.process();
     if (peer == turn.actor.process() || peer.node() != turn.actor.process().node()) continue;
     posted_to_[peer.SerializeAsString()].insert(std::chrono::floor<Tenths>(turn.wall_time));
@@ -141,7 +142,8 @@ msg::Survey Replayer::survey(const std::string& inspect) const {
   return survey;
 }
 
-// It has left a message unread for a second, or has missed two of the watchdog's probes.
+// A process counts as frozen if it has left a message unread for a second, or has missed two of the
+// watchdog's probes.
 bool Replayer::was_frozen(const Process& process, WallTime at) const {
   if (at - process.last_turn > 2 * Duration(process.config.recovery.watchdog) / Watchdog::patience)
     return true;
@@ -151,8 +153,9 @@ bool Replayer::was_frozen(const Process& process, WallTime at) const {
   return unread != posted->second.end() && at - *unread > std::chrono::seconds(1);
 }
 
-// A worker's trace is a copy, which may end while the roster still hears from it. That is no freeze: it is
-// shown as of its end, if that is recent.
+// The time at which to show a worker. A worker's trace is a copy, which may end while the roster still hears
+// from the worker. That is not a freeze, so the worker is shown in its last recorded state. If its trace ends
+// a minute or more before `at`, the worker is left out.
 std::optional<WallTime> Replayer::moment_for(const msg::Process& worker, WallTime at) const {
   const auto found = processes_.find(worker.SerializeAsString());
   if (found == processes_.end()) return std::nullopt;
@@ -181,7 +184,7 @@ void Replayer::add_to_survey(msg::Survey& survey, const msg::Child& child, WallT
 
   const auto actor = process.actors.find(path);
   if (actor == process.actors.end())
-    return surveyed.mutable_summary()->set_state("running");  // It had no turn yet.
+    return surveyed.mutable_summary()->set_state("running");  // The actor has had no turn yet.
   const msg::Summary summary = actor->second->summary();
   *surveyed.mutable_summary() = summary;
   surveyed.mutable_traffic()->set_now(at.count() - process.header.origin());

@@ -1,4 +1,5 @@
-// The third host: runs the real cores on a trace's inputs, and compares what they do with what was recorded.
+// The replayer is the third runtime, besides production and the simulator. It runs the real cores on a
+// trace's inputs, and compares their outputs with the recorded outputs.
 #pragma once
 
 #include <map>
@@ -15,7 +16,7 @@
 
 namespace baton::trace {
 
-// Its message shows the input, and the recorded and the replayed output.
+// A replayed output that differs from the recorded output. what() shows the input and both outputs.
 class Difference : public std::runtime_error {
  public:
   Difference(const std::string& message, WallTime time) : std::runtime_error(message), at(time) {}
@@ -32,7 +33,7 @@ class Replayer {
   std::int64_t outputs() const { return outputs_; }
   WallTime last_time() const { return last_time_; }
 
-  // What the console would have found where the replay stopped.
+  // The survey that the console would have taken at the time where the replay stopped.
   msg::Survey survey(const std::string& inspect) const;
 
  private:
@@ -55,7 +56,7 @@ class Replayer {
                      const std::string& inspect) const;
 
   std::map<std::string, Process> processes_;           // By their serialized ids.
-  std::map<std::string, std::set<Tenths>> posted_to_;  // When, for each process.
+  std::map<std::string, std::set<Tenths>> posted_to_;  // When messages were sent to each process.
   std::map<std::uint64_t, WallTime> last_join_;  // By boot: when the roster last heard from each worker.
   std::optional<WallTime> stopped_at_;           // Unset if the trace ended first.
   msg::Process node_;

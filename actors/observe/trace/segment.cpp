@@ -21,7 +21,7 @@ constexpr std::string_view magic = "batontr1";
 constexpr std::size_t growth_bytes = 32 << 10;
 constexpr std::size_t address_space = std::size_t{1} << 31;
 
-// The checksum is written last, and is never 0. So a 0 there marks the record that a kill cut short.
+// The checksum is written last, and is never 0. So a checksum of 0 marks a record that a kill cut short.
 struct Frame {
   std::uint32_t size = 0;
   std::uint32_t checksum = 0;
@@ -35,7 +35,7 @@ std::size_t in_whole_growths(std::size_t bytes) {
   return (bytes + growth_bytes - 1) / growth_bytes * growth_bytes;
 }
 
-// Readers add these and print them as dates.
+// Readers add these times and print them as dates, so the times must be in range.
 bool has_possible_times(const msg::Record& record) {
   constexpr std::int64_t farthest = 10'000'000'000'000'000;  // Microseconds: 317 years.
   const std::array times{record.header().origin(), record.header().begins_at(), record.input().time()};
@@ -78,7 +78,7 @@ class Cursor {
   std::size_t offset() const { return offset_; }
   std::string bytes_so_far() const { return bytes_.substr(0, offset_); }
 
-  // False where its writer was killed, or has got to.
+  // False at the point where the writer was killed, or that a live writer has reached.
   bool next(msg::Record& record) {
     const Frame frame = frame_at(offset_);
     const std::size_t end = offset_ + sizeof frame + frame.size;
@@ -123,7 +123,7 @@ class Cursor {
 
 }  // namespace
 
-// It gets its name only once it has its header.
+// The file gets its final name only once its header is written.
 SegmentWriter::SegmentWriter(const fs::path& path, const msg::SegmentHeader& header)
     : file_(create_locked(path.string() + ".new")), memory_(kernels::map_shared(file_.get(), address_space)) {
   make_space(magic.size());
@@ -154,7 +154,7 @@ void SegmentWriter::finish() {
   check(ftruncate(file_.get(), static_cast<off_t>(used_)) != 0 ? errno : 0);
 }
 
-// Blocks are allocated first, or a full disk would be a SIGBUS.
+// Blocks are allocated before they are written, or a full disk would cause a SIGBUS.
 void SegmentWriter::make_space(std::size_t bytes) {
   if (used_ + bytes <= allocated_) return;
   const std::size_t wanted = in_whole_growths(used_ + bytes);

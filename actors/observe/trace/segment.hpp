@@ -1,4 +1,5 @@
-// One file of a trace: records of a size, a checksum and a msg::Record. docs/traces.md gives the format.
+// Writes and reads a segment, which is one file of a trace. Each record is a size, a checksum and a
+// msg::Record. docs/traces.md gives the format.
 #pragma once
 
 #include <cstddef>
@@ -15,8 +16,8 @@
 
 namespace baton::trace {
 
-// Writes through shared memory, so a record outlives its process from the moment that it is written, and
-// costs no system call. Every call throws std::system_error.
+// Writes through a shared mapping of the file, so a record needs no system call, and survives a crash as soon
+// as it is written. Every call may throw std::system_error.
 class SegmentWriter {
  public:
   SegmentWriter(const std::filesystem::path& path, const msg::SegmentHeader& header);
@@ -34,25 +35,25 @@ class SegmentWriter {
   std::size_t allocated_ = 0;
 };
 
-// Its message names the file and the byte.
+// what() names the file and the offset of the damage.
 class DamagedTrace : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
 
-// A file that has been removed has neither.
+// Nullopt if the file has been removed. For such a file, read_records() visits nothing.
 std::optional<msg::SegmentHeader> read_header(const std::filesystem::path& path);
 // Calls `visit` with each whole record and its offset.
 void read_records(const std::filesystem::path& path,
                   const std::function<void(const msg::Record&, std::size_t)>& visit);
 
-// Of the files in this very folder, in order.
+// The names of the segments directly in this folder, sorted.
 std::vector<std::string> segment_names(const std::filesystem::path& folder);
-// As the file would be, had its writer been killed just now.
+// The file's bytes as they would be if its writer had been killed just now.
 std::optional<std::string> copy_of_segment(const std::filesystem::path& path);
 std::uint64_t digest_of(std::string_view copy);
 
-// Removes the oldest segments that nobody writes, until the folder holds no more than this.
+// Removes the oldest segments that are not being written, until the folder holds at most `bytes`.
 void trim_segments(const std::filesystem::path& folder, std::int64_t bytes);
 
 inline constexpr const char* segment_extension = ".trace";

@@ -16,9 +16,9 @@ namespace {
 using namespace actors;
 using google::protobuf::FieldDescriptor;
 
-// For the ranks to drop what a request held.
+// How long after a request's ending to keep reading, while the ranks release what it held.
 constexpr Duration aftermath = std::chrono::seconds(2);
-// More than a worker's aligned clock is off by.
+// An upper bound on the error of a worker's aligned clock.
 constexpr Duration clock_error = std::chrono::seconds(1);
 
 struct Target {
@@ -113,7 +113,8 @@ class Builder {
     if (named == 0 && turn.actor != room_) return;
     if (turn.input.as<msg::Enqueue>()) attempt_ = named;
     if (turn.input.as<msg::Admitted>()) admitted_at_[named] = at;
-    // A worker's clock is known only roughly, but it cannot hear of an attempt before that is admitted.
+    // A worker's clock is known only roughly, but a worker cannot hear of an attempt before the attempt is
+    // admitted.
     const Duration first = is_on_worker(turn.actor.process()) ? std::max(at, admitted_at_[named]) : at;
     events_.push_back(
         {named == 0 ? attempt_ : named, {.first = first, .actor = unique_path(turn.actor), .message = type}});
@@ -150,7 +151,7 @@ double milliseconds(Duration duration) {
 
 }  // namespace
 
-// The front's segments go first, since they say when to stop reading the others.
+// The front's segments are read first, since they say when to stop reading the other segments.
 Timeline find_timeline(const std::vector<Segment>& segments, const std::string& id) {
   const Target target = find_target(segments, id);
   Builder builder(target);

@@ -1,4 +1,5 @@
-// One request's way through all its actors, as the trace has it.
+// The timeline of one request, built from a trace: its stages, and the messages about it that each actor
+// received.
 #pragma once
 
 #include <string>
@@ -28,12 +29,13 @@ struct Timeline {
   std::string name;
   std::string client_id;
   WallTime arrived_at{};
-  std::string ending;  // Its line in the log. Empty while it lives.
+  std::string ending;  // The log line of the request's ending. Empty if it has not ended.
   std::vector<Stage> stages;
   std::vector<Event> events;
 };
 
-// Of the last request with this id or X-Request-ID. Throws std::runtime_error if the trace has none.
+// The timeline of the last request with this id or X-Request-ID. Throws std::runtime_error if the trace has
+// no such request.
 Timeline find_timeline(const std::vector<Segment>& segments, const std::string& id);
 
 std::string to_text(const Timeline& timeline);
