@@ -1,4 +1,4 @@
-# This folder's `compare` would hide the standard header of that name.
+# Keeps this folder off the include path, where the script `compare` would hide the standard <compare> header.
 benchmark_settings = {'implicit_include_directories': false}
 google_benchmark = dependency('benchmark', required: false, disabler: true)
 

@@ -1,4 +1,4 @@
-"""Streams over bare sockets and parses nothing until the end, so that the server is the limit."""
+"""A streaming client on raw sockets. It parses almost nothing, so that the server is the bottleneck."""
 
 import json
 import re
@@ -13,12 +13,12 @@ from lib.baton_up import HOST
 PATIENCE_SECONDS = 120
 END_OF_BODY = b"\r\n0\r\n\r\n"
 END_OF_CHUNK = b"\n\n\r\n"
-# The sockets' buffers hold this long a stretch of every stream, so one read gets many tokens.
+# The pause between reads. Tokens collect in the sockets' buffers meanwhile, so one read gets many.
 SWEEP_SECONDS = 0.02
 
 
 def streamed_request(question: Mapping[str, object], tokens: int) -> bytes:
-    """`question` has the messages or the prompt."""
+    """Builds the HTTP request. `question` holds either "messages" or "prompt", and any other fields."""
     options = {"max_tokens": tokens, "ignore_eos": True, "stream_options": {"include_usage": True}}
     body = json.dumps({"stream": True, **options, **question}).encode()
     path = "/v1/chat/completions" if "messages" in question else "/v1/completions"
@@ -34,7 +34,7 @@ def connect(port: int) -> socket.socket:
 class Reply:
     def __init__(self, connection: socket.socket) -> None:
         self.connection = connection
-        self.first_at: float | None = None  # The status waits for the first token.
+        self.first_at: float | None = None  # baton sends the HTTP status with the first token.
         self.ended_at: float | None = None
         self.writes = 0
         self.tail = b""
@@ -58,7 +58,7 @@ class Reply:
             pass
 
     def times(self, tokens: int) -> tuple[float, float]:
-        """Of its start and its end, provided that it had this many tokens."""
+        """Returns when the reply started and ended. Raises unless it had exactly `tokens` tokens."""
         if not (
             self.first_at and self.ended_at and re.search(rb'"completion_tokens":%d,' % tokens, self.tail)
         ):
@@ -69,7 +69,7 @@ class Reply:
 
 
 def ask(connection: socket.socket, question: Mapping[str, object], tokens: int = 2) -> tuple[float, float]:
-    """Returns the seconds until the first token, and until the last."""
+    """Sends one request, and returns the seconds to its first token and to its last."""
     request = streamed_request(question, tokens)
     reply = Reply(connection)
     sent = time.perf_counter()
@@ -85,11 +85,11 @@ class Flood:
     tokens: int
     seconds: float  # From the first request to the last token.
     writes: int
-    most_open: int  # Streams that had begun and not ended, at one time.
+    most_open: int  # The largest number of streams that were in progress at the same time.
 
 
 def flood(port: int, streams: int, tokens: int, question: Mapping[str, object]) -> Flood:
-    """Asks for all the streams at once."""
+    """Sends `streams` requests at once, and reads every reply to its end."""
     request = streamed_request(question, tokens)
     with ExitStack() as stack:
         replies = [Reply(stack.enter_context(connect(port))) for _ in range(streams)]

@@ -16,7 +16,7 @@ TIMEOUT_SECONDS = 3600
 
 
 def token_times(port: int, prompt: list[int], tokens: int) -> list[float]:
-    """When each token arrived. An event's logprobs say how many tokens it carries."""
+    """Returns each token's arrival time. An event can carry several tokens, so we count its logprobs."""
     request = {
         "model": MODEL_NAME,
         "prompt": prompt,
@@ -47,7 +47,7 @@ class BatonClient:
     def __init__(self, port: int, vocab_size: int) -> None:
         self.port = port
         self.vocab_size = vocab_size
-        # Every prompt is new, so that no cache of prefixes can help.
+        # Every prompt is new, so that the prefix cache never hits.
         self.random = random.Random(0)
 
     def tokens_per_second(self, work: Work) -> float:

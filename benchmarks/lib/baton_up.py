@@ -19,7 +19,7 @@ HOST = "127.0.0.1"
 MODEL_NAME = "benchmark"
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PROCESS_NAME = r"node(@.*)?|front|hicache|.*/rank-\d+"
-START_SECONDS = 600  # It may have to download the model.
+START_SECONDS = 600  # The server may have to download the model first.
 
 
 @dataclass(frozen=True)
@@ -29,11 +29,11 @@ class Cluster:
     config: Path
 
     def pid(self, path: str) -> int:
-        """Of the process that hosts an actor, such as decode-0/rank-0."""
+        """Returns the id of the process that runs an actor, such as decode-0/rank-0."""
         return self.actors()[path]
 
     def pids(self) -> dict[str, int]:
-        """Of every process, by its name."""
+        """Returns the id of each of the cluster's processes, by process name."""
         return {path: pid for path, pid in self.actors().items() if re.fullmatch(PROCESS_NAME, path)}
 
     def actors(self) -> dict[str, int]:
@@ -41,7 +41,7 @@ class Cluster:
         return {row["path"]: row["pid"] for row in json.loads(subprocess.check_output(console))}
 
     def cached_tokens(self) -> dict[str, int]:
-        """By tier, since it started."""
+        """Returns the prompt tokens that each cache tier has supplied since the cluster started."""
         with closing(http.client.HTTPConnection(HOST, self.port)) as connection:
             connection.request("GET", "/metrics")
             metrics = connection.getresponse().read().decode()
@@ -85,7 +85,11 @@ def running(config: Path, log: Path, node: str | None) -> Iterator[subprocess.Po
 
 @contextmanager
 def baton_up(model: str, tables: str, log: Path, model_keys: str = "") -> Iterator[Cluster]:
-    """`model` is a hub name or a folder, `model_keys` go under [model], and `tables` is the rest."""
+    """Runs a cluster for the length of the `with` block.
+
+    `model` is a hub name or a folder. `model_keys` is TOML that goes under [model], and `tables` is the rest
+    of the config.
+    """
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         config = Path(folder) / "cluster.toml"
         config.write_text(cluster_config(model, tables, model_keys), encoding="utf-8")

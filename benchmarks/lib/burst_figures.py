@@ -1,26 +1,30 @@
-"""What a cluster made of a burst."""
+"""Computes goodput, refusal times and recovery time from the tries of a run with a burst of load."""
 
 from collections.abc import Sequence
 
 from lib.load import Burst, Goodput, Try, goodput
 
-# Even in calm, a request may find a long prompt or two ahead of it, at up to a second each on two cores.
+# In seconds. Even under light load, a request may queue behind one or two long prompts, and each takes
+# up to a second on two cores.
 NORMAL_WAIT = 2.0
 
 
 def of_burst(burst: Burst, tries: Sequence[Try]) -> list[Try]:
-    """Those of the clients that arrived in it, with their retries."""
+    """Returns the tries of the clients that arrived during the burst, including their retries."""
     return [record for record in tries if burst.before <= record.arrived < burst.end]
 
 
 def burst_goodput(burst: Burst, tries: Sequence[Try]) -> Goodput:
-    """Until the burst's last try ended, so that work which was queued in it is paid for in time as well."""
+    """Measures until the burst's last try ended, so that the time to drain the queue counts too."""
     endings = [record.ended for record in of_burst(burst, tries)]
     return goodput(tries, burst.before, max([burst.end, *endings]))
 
 
 def time_to_normal(burst: Burst, tries: Sequence[Try]) -> float:
-    """From the burst's end until its tries have ended, and no later one fails or waits over NORMAL_WAIT."""
+    """Returns the seconds from the end of the burst until service is normal.
+
+    Service is normal once the burst's tries have ended and no later try fails or waits over NORMAL_WAIT.
+    """
     troubled_until = [burst.end]
     for record in tries:
         if record.arrived < burst.end or record.outcome != "completed":

@@ -1,4 +1,4 @@
-"""Holds a cluster's answers on the tiny fixtures to those of transformers."""
+"""Checks a cluster's tokens and logprobs on the tiny test models against those recorded from transformers."""
 
 import array
 import http.client
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from lib.baton_up import HOST, MODEL_NAME, Cluster, baton_up
 
-# Logits are held to 2e-4, and a logprob is the difference of two such numbers.
+# A logit may be off by 2e-4. A logprob is a logit minus a log-sum-exp, so it may be off by twice as much.
 TOLERANCE = 4e-4
 PATIENCE = 60
 
@@ -42,7 +42,7 @@ class Golden:
 
 
 def stream(cluster: Cluster, prompt: list[int], tokens: int) -> Iterator[tuple[int, float]]:
-    """Each greedy token, with its logprob."""
+    """Yields each token of a greedy completion, with its logprob."""
     request = {
         "model": MODEL_NAME,
         "prompt": prompt,
@@ -72,7 +72,7 @@ def groups(device: str, tp: int) -> str:
 
 
 def check_fixture(folder: Path, device: str, tp: int, log: Path) -> float:
-    """The largest error of a logprob."""
+    """Serves the fixture, checks its answer, and returns the largest error in a logprob."""
     golden = Golden(folder)
     with baton_up(str(folder), groups(device, tp), log, 'kv_dtype = "f32"\nindex_dtype = "f32"') as cluster:
         return golden.largest_error(list(stream(cluster, golden.prompt, len(golden.tokens))))

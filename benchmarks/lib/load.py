@@ -1,4 +1,4 @@
-"""Puts load on a cluster with `baton bench`, and joins what the clients saw to the cluster's log."""
+"""Puts load on a cluster with `baton bench`, and matches the clients' records with the cluster's log."""
 
 import json
 import re
@@ -13,26 +13,27 @@ from lib.baton_up import BUILD, HOST, Cluster
 LIMITS_OFF = "[admission]\nenabled = false\n"
 PROMPT_TOKENS = "16-511"
 OUTPUT_TOKENS = "8-24"
-# Of capacity. Low enough that requests seldom meet, so a long wait after a burst is the burst's doing.
+# The load before and after a burst, as a fraction of capacity. Requests seldom overlap at this load, so a
+# long wait after a burst was caused by the burst.
 CALM_LOAD = 0.3
 
 
 @dataclass(frozen=True)
 class Try:
-    """Times are in seconds from the start of the run."""
+    """One attempt at a request: a client's first, or a retry. Times are seconds from the start of the run."""
 
-    arrived: float  # When its client's first try was planned.
+    arrived: float  # When this client's first try was scheduled.
     planned: float
     ended: float
     outcome: str
     prompt_tokens: int
     tokens: int  # Prompt and output.
-    wait: float | None  # Until its prefill started, by the log. None unless it got a first token.
+    wait: float | None  # The queue time before prefill, from the log. None if no token arrived.
 
 
 @dataclass(frozen=True)
 class Goodput:
-    """Per second, of completed tries only."""
+    """Requests and tokens per second, counting only the tries that completed."""
 
     requests: float
     tokens: float
@@ -63,7 +64,7 @@ def read_tries(result: Path, log: Path) -> list[Try]:
 
 
 def bench(cluster: Cluster, result: Path, title: str, flags: Sequence[str]) -> None:
-    """Leaves its JSON in `result`, and its plot beside that."""
+    """Runs `baton bench`. Writes the JSON report to `result`, and an SVG plot next to the report."""
     print(f"\n== {title}", file=sys.stderr)
     command = [str(BUILD / "baton"), "bench", "--url", f"http://{HOST}:{cluster.port}", "--title", title]
     lengths = ["--prompt-tokens", PROMPT_TOKENS, "--output-tokens", OUTPUT_TOKENS]
@@ -72,7 +73,7 @@ def bench(cluster: Cluster, result: Path, title: str, flags: Sequence[str]) -> N
 
 
 def warm_up(cluster: Cluster, folder: Path) -> None:
-    """Touches the weights, and lets the groups measure their pace."""
+    """Sends a few requests, so that the weights are paged in and the groups have measured their speed."""
     bench(cluster, folder / "warm-up.json", "Warm-up", ["--concurrency", "2", "--requests", "4"])
 
 
@@ -87,7 +88,7 @@ def closed_loop(cluster: Cluster, folder: Path, clients: int, seconds: float) ->
 
 @dataclass(frozen=True)
 class Burst:
-    """Calm, a burst at `factor` times capacity, and calm again. Lengths are in seconds."""
+    """Light load, a burst at `factor` times capacity, and light load again. Durations are in seconds."""
 
     factor: float
     before: float

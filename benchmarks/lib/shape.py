@@ -1,4 +1,4 @@
-"""A dense decoder's sizes, and the least work that serving it takes."""
+"""A dense decoder's dimensions, and the minimum memory traffic and FLOPs needed to serve it."""
 
 import json
 from dataclasses import dataclass
@@ -40,7 +40,7 @@ class Shape:
         return self.hidden * (self.heads * self.head_dim + 3 * self.inner)
 
     def decode_bytes(self) -> int:
-        """The weights that one token reads."""
+        """Returns the bytes of weights that one decode step reads."""
         layer = self.weights_before_attention + self.weights_after_attention
         return ELEMENT_BYTES * (self.layers * layer + self.vocabulary * self.hidden)
 
@@ -52,7 +52,10 @@ class Shape:
         return 2 * (self.decode_bytes() // ELEMENT_BYTES + attention)
 
     def prefill_flops(self, tokens: int) -> int:
-        """For each token of such a prompt. The last layer's second half is needed for one token only."""
+        """Returns the FLOPs per token for a prompt of `tokens` tokens.
+
+        The last layer's output projection and MLP are left out, because only the last token needs them.
+        """
         weights = (
             self.layers * self.weights_before_attention + (self.layers - 1) * self.weights_after_attention
         )

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 
 def format_table(corner: str, columns: Mapping[str, Mapping[str, str]]) -> str:
-    """Each column maps the names of rows to its cells. A row that it lacks is left empty."""
+    """Each column maps row names to cells. If a column has no entry for a row, that cell is left empty."""
     rows = dict.fromkeys(row for column in columns.values() for row in column)
     lines = [f"| {' | '.join([corner, *columns])} |", "|---|" + "--:|" * len(columns)]
     lines += [

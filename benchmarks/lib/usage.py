@@ -1,4 +1,4 @@
-"""What a cluster's processes take of the machine, by /proc."""
+"""Reads the CPU time and memory use of a cluster's processes from /proc."""
 
 import re
 from collections import Counter
@@ -10,10 +10,11 @@ from pathlib import Path
 
 @dataclass
 class CpuTime:
-    by_thread: Counter[tuple[str, str]] = field(default_factory=Counter)  # Nanoseconds, by process and name.
+    # Nanoseconds, by process name and thread name.
+    by_thread: Counter[tuple[str, str]] = field(default_factory=Counter)
 
     def seconds(self, process: str = "", thread: str = "") -> float:
-        """Of the threads whose process and name start so."""
+        """Sums the CPU time of the threads whose process name and thread name start with these prefixes."""
         return 1e-9 * sum(
             spent
             for (its_process, name), spent in self.by_thread.items()
@@ -32,7 +33,7 @@ def nanoseconds_so_far(pids: Mapping[str, int]) -> Counter[tuple[str, str]]:
 
 @contextmanager
 def cpu_time(pids: Mapping[str, int]) -> Iterator[CpuTime]:
-    """Is filled in when the block ends. It includes the kernel's time."""
+    """Measures user and system CPU time over the `with` block. The result is filled in at its end."""
     spent = CpuTime()
     before = nanoseconds_so_far(pids)
     yield spent
@@ -41,7 +42,7 @@ def cpu_time(pids: Mapping[str, int]) -> Iterator[CpuTime]:
 
 @dataclass(frozen=True)
 class Memory:
-    """In bytes of PSS, which divides each shared page among those that map it."""
+    """A process's memory in bytes of PSS, which splits each shared page among the processes that map it."""
 
     weights: int
     rest: int

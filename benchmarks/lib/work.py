@@ -1,4 +1,4 @@
-"""The pieces of work that both engines are timed on."""
+"""The workloads on which baton and llama.cpp are timed."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 class Work:
     title: str
     prompt_tokens: int
-    # Decode steps after the prompt. With none, the rate is that of the prompt's own tokens.
+    # Decode steps after the prompt. With 0, the workload measures prefill instead of decode.
     steps: int
     streams: int = 1
     is_int8: bool = False

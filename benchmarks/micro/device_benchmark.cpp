@@ -1,4 +1,4 @@
-// A device's ceilings as `baton selftest` measures them, as JSON:
+// Prints a device's memory bandwidth and GEMM rate as JSON, measured as in `baton selftest`:
 //
 //   device_benchmark cpu|cuda
 #include <fmt/core.h>

@@ -1,4 +1,4 @@
-// The host tier's index at the size of 300 GB of SmolLM2's pages, without their memory.
+// Times the host cache tier's index with entries for 300 GB of SmolLM2's KV pages. No pages are allocated.
 #include <benchmark/benchmark.h>
 
 #include <random>
@@ -39,7 +39,7 @@ void count_pages(benchmark::State& state) {
       prompt_pages, benchmark::Counter::kIsIterationInvariantRate | benchmark::Counter::kInvert);
 }
 
-// Prompts are drawn at random, so that nearly every page misses the CPU's caches.
+// Prompts are picked at random, so that nearly every page's lookup misses the CPU's caches.
 void look_up(benchmark::State& state) {
   std::mt19937_64 random;
   HostIndex index(pages_in(state));

@@ -1,5 +1,5 @@
-// The mean KL divergence of the int8 model from the model as stored. As in llama-perplexity, each chunk of
-// tokens is a sequence of its own, and is scored from its middle to its last token but one.
+// Prints the mean KL divergence of the int8 model from the unquantized model. As in llama-perplexity, each
+// chunk of tokens is a separate sequence, which is scored from its middle to its second-to-last token.
 //
 //   int8_divergence MODEL_FOLDER CHUNK_TOKENS < TOKEN_IDS
 #include <fmt/core.h>

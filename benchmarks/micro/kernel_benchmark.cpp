@@ -1,4 +1,4 @@
-// Each CPU kernel on one thread, at SmolLM2-135M's sizes and with its data in cache.
+// Times each CPU kernel on one thread, at SmolLM2-135M's sizes and with its data in cache.
 #include <benchmark/benchmark.h>
 
 #include <algorithm>
@@ -34,7 +34,7 @@ struct Bench {
   }
 
   Matrix matrix(Dtype dtype, int rows, int columns) {
-    // For int8, the bytes of random numbers in bf16 serve both as values and as scales.
+    // An int8 matrix is filled with random bf16 numbers, whose bytes are valid as values and as scales.
     const Dtype filling = is_scaled(dtype) ? Dtype::bf16 : dtype;
     const std::size_t elements = Matrix::dense_bytes(dtype, rows, columns) / element_bytes(filling);
     return Matrix::dense(random_elements(filling, elements), dtype, rows, columns);
@@ -131,7 +131,7 @@ void rope_and_store(benchmark::State& state) {
   while (state.KeepRunning()) bench.device->rope_and_store(op);
 }
 
-// On Qwen's vocabulary, which is three times SmolLM2's.
+// Samples from a vocabulary of Qwen's size, which is three times SmolLM2's.
 void sample(benchmark::State& state, SampleRequest request) {
   constexpr int vocab_size = 151936;
   Bench bench;

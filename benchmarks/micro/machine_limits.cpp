@@ -1,5 +1,4 @@
-// What no engine can beat on this many threads, as JSON: the rate of reading memory, and of multiply-adds in
-// f32.
+// Prints the machine's roofline for a number of threads as JSON: memory read bandwidth and peak f32 FLOP/s.
 //
 //   machine_limits THREADS
 #include <fmt/core.h>
@@ -25,10 +24,10 @@ namespace hn = hwy::HWY_NAMESPACE;
 using Floats = hn::ScalableTag<float>;
 constexpr std::size_t lanes = hn::MaxLanes(Floats());
 
-// Independent sums, to fill two pipes of four cycles each with some to spare.
+// Independent accumulators. Two FMA units with a latency of four cycles need 8, and 12 leaves a margin.
 constexpr int chains = 12;
 constexpr int multiply_rounds = 1 << 24;
-// Many times any cache.
+// Much larger than a CPU's caches, so that the reads go to memory.
 constexpr std::size_t memory_bytes = std::size_t{1} << 30;
 
 float multiply_and_add(float seed) {
@@ -42,7 +41,7 @@ float multiply_and_add(float seed) {
   return hn::GetLane(std::accumulate(sums + 1, sums + chains, sums[0]));
 }
 
-// One float of each cache line, from several places at once.
+// Reads one float from each cache line, in `streams` interleaved sequential passes.
 float read_in_streams(const float* values, std::size_t count, std::size_t streams) {
   constexpr std::size_t line = 16;
   constexpr std::size_t ahead = 512;

@@ -1,5 +1,5 @@
-// Sends a Mooncake trace through a simulated cluster with four prefill groups, and compares its hit rate with
-// those of one ideal LRU cache of the same size and of four that take requests in turn:
+// Sends a Mooncake trace through a simulated cluster with four prefill groups, and compares its prefix cache
+// hit rate with two baselines: one ideal LRU cache of the same total size, and four behind round-robin:
 //
 //   routing_benchmark TRACE.jsonl
 //
@@ -17,7 +17,7 @@ namespace {
 
 constexpr int groups = 4;
 constexpr int scale = bench::trace_block_tokens / ToyModel::page_tokens;
-// Of one group. The conversation trace then keeps four of them half busy with no cache.
+// One group's speed. With no cache, the conversation trace then keeps four groups half busy.
 constexpr int prefill_tokens_per_second = 20'000;
 constexpr int chunk_tokens = 4096;
 
@@ -27,12 +27,12 @@ int prompt_tokens_of(const bench::Arrival& arrival) {
   return (arrival.prompt_tokens + scale - 1) / scale;
 }
 
-// It keeps full pages, and evicts a prompt's last ones first.
+// An LRU cache that keeps only full pages, and evicts a prompt's last pages first.
 class IdealCache {
  public:
   explicit IdealCache(int pages) : capacity_(pages) {}
 
-  // Returns the tokens that it had.
+  // Caches the prompt, and returns how many of its tokens were cached already.
   int serve(const bench::Arrival& arrival) {
     const int tokens = prompt_tokens_of(arrival);
     int hits = 0;
@@ -106,7 +106,7 @@ void print_row(const Trace& trace, int device_tokens, int host_tokens) {
   const int host_pages = host_tokens / bench::trace_block_tokens;
   const double ours = simulated_hit_rate(trace, device_pages, host_pages);
   const double ideal = hit_rate_in_turn(trace, 1, groups * device_pages + host_pages);
-  // A host tier is shared, however requests are routed.
+  // All groups share the host tier whatever the routing, so round-robin is compared only without that tier.
   const std::string in_turn =
       host_pages > 0 ? "" : fmt::format("{:.1f}%", 100 * hit_rate_in_turn(trace, groups, device_pages));
   fmt::print("| {:g}M | {:g}M | {:.1f}% | {:.1f}% | {:.1f}% | {} |\n", device_tokens / 1e6, host_tokens / 1e6,

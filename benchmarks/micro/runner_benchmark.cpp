@@ -1,4 +1,4 @@
-// Whole steps of a real model, without the server:
+// Times whole forward steps of a real model, without the server:
 //
 //   runner_benchmark [--benchmark_...] MODEL_FOLDER THREADS [int8]
 #include <benchmark/benchmark.h>
@@ -41,7 +41,7 @@ struct Engine {
   std::vector<Token> prompt = std::vector<Token>(limits.max_step_tokens);
 };
 
-// Made on first use, with every page filled.
+// The engine is created on first use, with every KV page filled.
 Engine& engine() {
   static Engine shared;
   return shared;

@@ -20,9 +20,9 @@ using Trace = std::vector<bench::Arrival>;
 
 constexpr int block_tokens = 2 * ToyModel::page_tokens;
 constexpr int scale = bench::trace_block_tokens / block_tokens;
-constexpr int prefill_tokens_per_second = 20'000;  // Of one group.
+constexpr int prefill_tokens_per_second = 20'000;  // One group's speed.
 constexpr Duration decode_step = 25ms;
-// With that, the conversation trace keeps prefill about three quarters busy.
+// Copies of the trace per prefill and decode pair. The conversation trace then keeps prefill about 75% busy.
 constexpr double copies_per_pair = 0.375;
 constexpr Duration length = 60s;
 constexpr Duration fault_interval = 4s;
@@ -35,7 +35,7 @@ class FrontTimer final : public Observer {
   using Stopwatch = std::chrono::steady_clock;
 
   void on_message(const msg::Address&, const msg::Address& to, const Message&) override {
-    if (to.path().ends_with("/http")) return;  // The edge runs within the gateway's turn.
+    if (to.path().ends_with("/http")) return;  // The HTTP edge is timed as part of the gateway's handler.
     began_ = to.process().name() == front_name ? std::optional(Stopwatch::now()) : std::nullopt;
   }
   void on_handled(const Actor&, const Message&) override {
@@ -64,7 +64,7 @@ Scenario cluster_of(int pairs) {
   return scenario;
 }
 
-// The copies start at different places of the trace, and share no prompt.
+// Each copy of the trace starts at a different offset, and no two copies share a prompt.
 http::Generation request_of(const bench::Arrival& arrival, int copy) {
   http::Generation request{.name = "request", .max_new_tokens = std::max(arrival.output_tokens, 1)};
   for (int position = 0; position * scale < arrival.prompt_tokens; ++position) {
@@ -89,7 +89,7 @@ std::vector<Client*> schedule_clients(Simulation& simulation, const Trace& trace
   return clients;
 }
 
-// By turns: a rank dies, a host loses its power, a host is cut off for 8 s, and one is restarted.
+// Cycles through four faults: a rank crash, a host's power loss, an 8 s partition, and a host's restart.
 void strike(Simulation& simulation, int turn) {
   World& world = simulation.world();
   Machine& worker = *world.random().pick(simulation.site().workers());
@@ -106,7 +106,8 @@ void strike(Simulation& simulation, int turn) {
   faults.partition(worker, {.to = name, .until = world.clock().now() + 8s});
 }
 
-// The time that a new front's cores take to learn of all groups and their cached pages.
+// Crashes the front, and returns the time that its replacement's cores take to learn all groups and their
+// cached pages.
 double seconds_to_replace_front(Simulation& simulation, const FrontTimer& timer) {
   const double before = timer.seconds();
   simulation.faults().crash(simulation.machine().front()->process);
@@ -130,7 +131,7 @@ void print_row(const Trace& trace, int pairs) {
   simulation.heal_and_demand_progress();
 
   Tally tally = simulation.tally();
-  const std::int64_t complete = tally.endings[msg::CAUSE_LENGTH] - 1;  // Without the probe.
+  const std::int64_t complete = tally.endings[msg::CAUSE_LENGTH] - 1;  // The probe request is not counted.
   const double seconds = timer.seconds();
   fmt::print(
       "| {0}+{0} | {1:.0f} | {2:.0f} | {3} | {4} | {5} | {6} | {7:.2f} ms | {8:.0f}% | {9} | {10:.0f} ms |\n",

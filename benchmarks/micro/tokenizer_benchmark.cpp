@@ -1,4 +1,4 @@
-// Tokenizes the texts that could take more than linear time, at three sizes.
+// Times the tokenizer, at three sizes, on texts that could take more than linear time.
 // Usage: tokenizer_benchmark MODEL_FOLDER [Google Benchmark's flags]
 #include <benchmark/benchmark.h>
 
@@ -27,7 +27,7 @@ constexpr Text texts[] = {
     {"almost_special", "<|im_start<|begin_of_text<｜begin▁of▁sentence"},
 };
 
-// The last letter is there so that a pattern which wants the run to end the text has to give it back.
+// The final "x" forces backtracking in any regex that matches the repeated run only at the end of the text.
 std::string repeated(const char* unit, std::size_t bytes) {
   std::string text;
   while (text.size() < bytes) text += unit;

@@ -1,4 +1,4 @@
-"""What int8 and Q8_0 each lose against their own engine's 16-bit model, on the same English text."""
+"""Measures the KL divergence of baton's int8 and llama.cpp's Q8_0, each from its engine's 16-bit model."""
 
 import re
 import struct
@@ -12,7 +12,7 @@ from peers.llama_peer import LlamaPeer, build_tool
 
 CHUNK_TOKENS = 512
 CHUNKS = 8
-# Of Python's language reference.
+# Both engines score the same English text: these sections of Python's language reference.
 TOPICS = ["objects", "naming", "exceptions", "execmodel", "types"]
 
 
@@ -28,7 +28,7 @@ def compare_divergence(peer: LlamaPeer) -> str:
 
     perplexity("f16", "--file", str(text))
     (theirs,) = re.findall(r"Mean +KLD: +([\d.]+)", perplexity("q8_0", "--kl-divergence"))
-    # The file starts with a name of eight letters and three sizes, and then has the tokens.
+    # The logits file has an 8-byte magic string and three 32-bit sizes, followed by the token ids.
     tokens = struct.unpack_from(f"<{CHUNKS * CHUNK_TOKENS}i", logits.read_bytes(), 20)
     command = [str(BUILD / "benchmarks/int8_divergence"), str(peer.model), str(CHUNK_TOKENS)]
     ours = subprocess.check_output(command, input=" ".join(map(str, tokens)), text=True)

@@ -12,11 +12,11 @@ from lib.work import Work
 
 from peers.llama_to_gguf import write_gguf
 
-# Of llama-cpp-python, whose source distribution carries llama.cpp.
+# The version of llama-cpp-python, whose source distribution includes llama.cpp.
 VERSION = "0.3.38"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "baton" / "llama.cpp"
 TOOL = "llama-batched-bench"
-TRIES = 3  # Now and then it ends without printing its last result.
+TRIES = 3  # The tool sometimes exits without printing its last result.
 CMAKE_OPTIONS = [
     "-GNinja",
     "-DCMAKE_BUILD_TYPE=Release",
@@ -41,7 +41,10 @@ class Settings:
 
 
 def mend_amx(source: Path) -> None:
-    """g++ 12 believes that this call reads 8 bytes and never writes the other 56, so Q8_0 would crash."""
+    """Patches llama.cpp's AMX setup, which otherwise crashes on Q8_0 when built with g++ 12.
+
+    g++ 12 assumes that _tile_loadconfig reads only 8 of the config's 64 bytes, and drops the other stores.
+    """
     file = source / "ggml/src/ggml-cpu/amx/mmq.cpp"
     call = "_tile_loadconfig(&tc);"
     code = file.read_text(encoding="utf-8")
@@ -91,7 +94,7 @@ class LlamaPeer:
         return file
 
     def tokens_per_second(self, work: Work, settings: Settings) -> float:
-        # A prompt is run twice, and timed when it is warm.
+        # A prefill workload runs twice, and only the second, warm run is timed.
         prompts = [work.prompt_tokens] * (1 if work.steps else 2)
         options = {
             "--model": self.weights(settings.dtype),

@@ -1,4 +1,4 @@
-"""Writes a Llama checkpoint of 0.52 billion random weights in bf16, in which no size is SmolLM2's."""
+"""Writes a Llama checkpoint of 0.52 billion random bf16 weights, with layer sizes unlike SmolLM2's."""
 
 import json
 import math
@@ -40,7 +40,7 @@ def tensor_shapes(shape: Shape) -> dict[str, tuple[int, ...]]:
 
 
 def write_weights(file: Path, shapes: dict[str, tuple[int, ...]]) -> None:
-    """By hand, because numpy has no bf16."""
+    """Writes the safetensors format directly, because numpy has no bf16 type."""
     header = {}
     end = 0
     for name, sizes in shapes.items():
@@ -57,7 +57,7 @@ def write_weights(file: Path, shapes: dict[str, tuple[int, ...]]) -> None:
 
 
 def write_random_model(like: Path, folder: Path) -> Path:
-    """It takes its tokenizer from `like`."""
+    """Writes the model into `folder`. The tokenizer and the rest of the config come from the model `like`."""
     folder.mkdir()
     for name in ("tokenizer.json", "tokenizer_config.json"):
         shutil.copy(like / name, folder)

@@ -1,4 +1,4 @@
-"""Tokens a second of both engines on each piece of work, and the most that the machine allows."""
+"""Measures the tokens per second of baton and llama.cpp on each workload, and the machine's roofline."""
 
 import json
 import statistics
@@ -15,7 +15,7 @@ from lib.work import Work
 
 from peers.llama_peer import LlamaPeer, Settings
 
-# Of 16 bits: a byte for each weight, and two for each 32.
+# The size of int8 weights relative to 16-bit: one byte per weight, plus a 2-byte scale per 32 weights.
 INT8_SIZE = 17 / 32
 
 
@@ -31,7 +31,7 @@ class Machine:
         )
 
     def limit(self, shape: Shape, work: Work) -> float:
-        """In tokens a second. It counts multiply-adds at their rate in f32, which integers can beat."""
+        """Returns the roofline in tokens per second. It assumes f32 arithmetic, so int8 GEMMs can beat it."""
         if not work.steps:
             return self.flops / shape.prefill_flops(work.prompt_tokens)
         context = work.prompt_tokens + work.steps // 2
@@ -54,7 +54,7 @@ class Rates:
 
 
 def measure_rates(work: Work, peer: LlamaPeer, machine: Machine, rounds: int) -> Rates:
-    """The engines take turns, so that a noisy minute falls on both."""
+    """Alternates between the engines, so that noise on the machine affects both alike."""
     rates = Rates(work, [], [], peer.best_settings(work), machine.limit(Shape.of(peer.model), work))
     with serve(peer.model, peer.scratch, peer.threads, work.is_int8) as baton:
         baton.tokens_per_second(Work("warm-up", prompt_tokens=256, steps=4))

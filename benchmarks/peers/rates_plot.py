@@ -1,4 +1,4 @@
-"""Draws both engines' rates as shares of the machine's limit, with their ranges."""
+"""Plots the rates of baton and llama.cpp as percentages of the roofline, with their ranges as error bars."""
 
 import statistics
 from collections.abc import Mapping, Sequence

@@ -1,9 +1,9 @@
-"""What `baton selftest` times of a dense model, in PyTorch with bf16: a title, a tab and a figure a line.
+"""Repeats the dense-model timings of `baton selftest` in PyTorch with bf16.
 
     torch_peer.py DEVICE SHAPE ONE_CONTEXT STREAMS STREAMS_CONTEXT PROMPT_TOKENS
 
-Decode is a CUDA graph. RoPE, the store into the cache and sampling are left out, and the cache has no pages,
-all of which favours PyTorch.
+Each line of output is a title, a tab and a figure. On a GPU, each step runs as a CUDA graph. RoPE, KV cache
+writes and sampling are left out, and the KV cache is not paged. All of that favours PyTorch.
 """
 
 import sys
@@ -35,10 +35,10 @@ def timed(call: Callable[[], object]) -> float:
 
 
 def best_seconds(call: Callable[[], object], calls: int) -> float:
-    """For one call, in the best of several rounds. A GPU runs them as a graph."""
+    """Returns the seconds per call in the fastest of several rounds. On a GPU, a round is one CUDA graph."""
     if not on_gpu():
         return min(timed(call) for _ in range(2))
-    timed(call)  # Loads its kernels.
+    timed(call)  # Loads the kernels before the graph is captured.
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         for _ in range(calls):
@@ -58,7 +58,7 @@ class Layer:
         shape = self.shape
         queries, keys, values = heads.split([shape.heads, shape.kv_heads, shape.kv_heads], dim=1)
         if cache is not None:
-            # A group's heads stand where the tokens would, so that each key is read once.
+            # GQA: the query heads that share a KV head go on the token axis, so each key is read once.
             return functional.scaled_dot_product_attention(queries.unflatten(1, (shape.kv_heads, -1)), *cache)
         by_head = (part.transpose(0, 1)[None] for part in (queries, keys, values))
         return functional.scaled_dot_product_attention(*by_head, is_causal=True, enable_gqa=True)[
@@ -81,7 +81,7 @@ class Model:
         self.head = noise(shape.vocabulary, shape.hidden)
 
     def step_seconds(self, tokens: int, context: int = 0) -> float:
-        """Of that many streams with a context each, or without a context of one prompt."""
+        """Times a decode step of `tokens` streams or, if `context` is 0, a prefill of `tokens` tokens."""
         size = (tokens, self.shape.kv_heads, context, self.shape.head_dim)
         caches = [(noise(*size), noise(*size)) if context else None for _ in self.layers]
         first_state = noise(tokens, self.shape.hidden)

@@ -1,4 +1,4 @@
-"""The highest rate at which each server takes a stretch of an Azure trace within the same latency targets."""
+"""Finds the highest request rate at which each server meets the latency targets on part of an Azure trace."""
 
 import bisect
 import csv
@@ -19,16 +19,17 @@ from peers.llama_peer import LlamaPeer
 from peers.llama_server import llama_server
 
 REQUESTS = 50
-PROMPT_SCALE = 1 / 8  # Answers keep their lengths, up to the longest.
+PROMPT_SCALE = 1 / 8  # Only prompts are scaled. Answers are capped at LONGEST_ANSWER tokens.
 LONGEST_ANSWER = 128
 FIRST_TOKEN_SECONDS = 3
 SECONDS_PER_TOKEN = 0.25  # The mean over one answer.
 SHARE_IN_TIME = 0.9
-FIRST_RATE = 1.0  # Every server is tried at this one.
+FIRST_RATE = 1.0  # In requests per second. The search starts here for every server.
 STRIDE = 1.5
-HALVINGS = 2  # They leave a step of 11%.
+HALVINGS = 2  # Bisecting STRIDE twice finds the rate to within 11%.
 
-# Its slots, and how much prompt a step takes, are like baton's. It keeps no prompts, as none is repeated.
+# llama-server gets a batch size and a prefill chunk size like baton's. Its prompt cache is off, because no
+# prompt is repeated.
 PEER_FLAGS = ["-np", "16", "-c", "20480", "-b", "256", "--cache-ram", "0"]
 PEER_CHOICES = [["-fa", "on"], ["-fa", "off"], ["-fa", "on", "-kvu"]]
 
@@ -48,7 +49,7 @@ class Run:
 
 
 def busiest_stretch(trace: Path) -> list[Request]:
-    """The first requests of its busiest minute, scaled."""
+    """Returns the first requests of the trace's busiest minute, with their lengths scaled down."""
     with trace.open(encoding="utf-8-sig", newline="") as file:
         rows = list(csv.DictReader(file))
     times = [datetime.fromisoformat(row["TIMESTAMP"]).timestamp() for row in rows]
@@ -84,7 +85,7 @@ def replay(requests: list[Request], port: int, rate: float, scratch: Path) -> Ru
 
 
 def next_rate(runs: list[Run]) -> float | None:
-    """None once the highest rate in time is known closely enough."""
+    """Returns the next rate to try, or None once the highest rate that meets the targets has been found."""
     good = max((run.rate for run in runs if run.in_time >= SHARE_IN_TIME), default=None)
     bad = min((run.rate for run in runs if run.in_time < SHARE_IN_TIME), default=None)
     if good is None:

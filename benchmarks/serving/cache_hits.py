@@ -15,7 +15,7 @@ from lib.baton_server import token_times
 from lib.baton_up import BUILD, DEFAULT_MODEL, Cluster, baton_up
 from lib.table import print_table
 
-VOCABULARY = 256  # Any model has these ids.
+VOCABULARY = 256  # Every model has at least this many token ids.
 QUESTION_TOKENS = 16
 LOG = BUILD / "cache.log"
 
@@ -35,21 +35,21 @@ def new_tokens(count: int) -> list[int]:
 
 
 def tables(prefix_tokens: int, storage: Path) -> str:
-    """The devices hold one such prompt, and so the next one evicts it."""
+    """Returns a config whose device KV pools hold one prompt, so that each prompt evicts the one before."""
     pool = f"kv_tokens = {prefix_tokens + 2 * QUESTION_TOKENS}"
     groups = "".join(f'[[group]]\nrole = "{role}"\n{pool}\n' for role in ("prefill", "decode"))
     return f'{groups}[hicache]\nhost_size = "2GB"\nstorage_dir = {json.dumps(str(storage))}\n'
 
 
 def first_token_seconds(cluster: Cluster, prefix: list[int], tier: str | None) -> float:
-    """Makes sure that the whole prefix came from that tier."""
+    """Times the first token. Raises unless the whole prefix came from `tier`; None expects no cache hit."""
     before = cluster.cached_tokens()
     sent = time.perf_counter()
     first, _ = token_times(cluster.port, prefix + new_tokens(QUESTION_TOKENS), 2)
     found = {name: count - before[name] for name, count in cluster.cached_tokens().items()}
     if found != {name: len(prefix) // 32 * 32 if name == tier else 0 for name in found}:
         raise RuntimeError(f"the prefix should have come from {tier}, but the hits were {found}")
-    time.sleep(0.5)  # For its pages to be saved.
+    time.sleep(0.5)  # Gives the cache time to save this prompt's pages.
     return first - sent
 
 

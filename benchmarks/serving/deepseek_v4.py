@@ -21,7 +21,7 @@ from lib.sparse_shape import SparseShape
 from lib.table import print_table
 
 SHAPES = ROOT / "config/shapes"
-# Past 2,051 tokens the indexer has to choose.
+# Long enough to run the indexer's top-k, which starts after 2,051 tokens.
 PROMPT_TOKENS = 2304
 DECODE_STEPS = 32
 RANKS = ("prefill-0/rank-0", "decode-0/rank-0")
@@ -37,7 +37,7 @@ def serve(shape: Path, device: str, tokens: int, log: Path) -> Iterator[Cluster]
 
 
 def time_request(cluster: Cluster, shape: Path, prompt_tokens: int) -> dict[str, float]:
-    """In tokens a second."""
+    """Returns the prefill and decode rates of one request, in tokens per second."""
     prompt = random.Random(prompt_tokens).choices(range(SparseShape(shape).vocabulary), k=prompt_tokens)
     sent = time.perf_counter()
     first, second, *_, last = token_times(cluster.port, prompt, DECODE_STEPS + 2)
@@ -46,7 +46,7 @@ def time_request(cluster: Cluster, shape: Path, prompt_tokens: int) -> dict[str,
 
 def measure_speed(shape: Path, device: str, log: Path) -> dict[str, float]:
     with serve(shape, device, PROMPT_TOKENS + 2 * DECODE_STEPS, log) as cluster:
-        time_request(cluster, shape, 32)  # So that the weights are mapped.
+        time_request(cluster, shape, 32)  # A warm-up, which pages in the weights.
         return time_request(cluster, shape, PROMPT_TOKENS)
 
 
@@ -75,7 +75,7 @@ def report_speed(device: str, log: Path) -> None:
 
 
 def resident_mebibytes(pid: int) -> float:
-    """Pools and buffers are never given back, so this is also their peak."""
+    """A rank never frees its pools and buffers, so their current size is also their peak."""
     (kibibytes,) = re.findall(r"VmRSS:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
     return int(kibibytes) / 1024
 

@@ -1,4 +1,4 @@
-"""Replays a burst on prefill TP4 and decode TP4, with the admission limits off and on, and draws both."""
+"""Replays a burst on prefill TP4 and decode TP4, with the admission limits off and on, and plots both."""
 
 import argparse
 import json
@@ -47,7 +47,7 @@ def replay(model: str, title: str, result: Path, capacity: Goodput) -> list[Try]
 
 
 def what_if(model: str) -> dict[str, dict[str, str]]:
-    """The run with the limits on, as its own trace has it and as the other run's trace predicts it."""
+    """Compares the recorded limits-on run with what `baton replay` predicts from the limits-off trace."""
     config = FOLDER / "limits-on.toml"
     config.write_text(cluster_config(model, GROUPS), encoding="utf-8")
     columns = {}

@@ -1,4 +1,4 @@
-"""Measures what it costs to have the front on a node of its own, and what the front's death costs."""
+"""Measures the overhead of running the front on a separate node, and the outage when the front is killed."""
 
 import os
 import signal
@@ -36,13 +36,13 @@ def first_token_ms(cluster: Cluster) -> float:
     times = []
     with connect(cluster.port) as client:
         for _ in range(100):
-            time.sleep(0.003)  # Every thread goes to sleep.
+            time.sleep(0.003)  # Lets the server's threads sleep, so that waking them is timed too.
             times.append(1e3 * ask(client, QUESTION)[0])
     return statistics.median(times)
 
 
 def flooded(cluster: Cluster) -> tuple[float, float]:
-    """Tokens a second, and for each the microseconds of CPU in the front and its node."""
+    """Returns tokens per second, and the microseconds of CPU per token in the front and its node process."""
     with cpu_time({name: pid for name, pid in cluster.pids().items() if name in ("node", "front")}) as cpu:
         run = flood(cluster.port, 256, 600, QUESTION)
     return run.tokens / run.seconds, 1e6 * cpu.seconds() / run.tokens

@@ -46,12 +46,12 @@ def measure_capacity(model: str, seconds: float) -> dict[int, Goodput]:
 
 
 def longest_wait(log: Path) -> float:
-    """Of every request whose prefill started, even if its client then left."""
+    """Returns the longest queue time of any request whose prefill started, even if its client then left."""
     return max(int(milliseconds) for milliseconds in re.findall(r" wait_ms=(\d+)", log.read_text())) / 1000
 
 
 def offer(model: str, burst: Burst, flags: Sequence[str]) -> tuple[list[Try], float]:
-    """The tries, and the longest wait."""
+    """Runs a burst with the limits on. Returns the tries, and the longest queue time in seconds."""
     result = FOLDER / f"{burst.factor:g}x.json"
     with baton_up(model, LIMITS_ON, FOLDER / f"{burst.factor:g}x.log") as cluster:
         warm_up(cluster, FOLDER)

@@ -1,4 +1,4 @@
-"""Times a default cluster with the flight recorder on and off, in turns."""
+"""Measures the flight recorder's overhead by alternating between a cluster with it and one without."""
 
 import argparse
 import statistics
@@ -10,8 +10,9 @@ from lib.baton_up import BUILD, DEFAULT_MODEL, baton_up
 from lib.table import print_table
 from lib.work import Work
 
-VOCABULARY = 256  # Any model has these ids.
-# Short steps, since each costs the same to record. Short turns, so that a noisy moment falls on both.
+VOCABULARY = 256  # Every model has at least this many token ids.
+# Every step costs the same to record, so short steps show the overhead best. The runs are short too, so that
+# noise on the machine affects both clusters alike.
 WORKS = [
     Work("One stream", prompt_tokens=8, steps=24),
     Work("16 streams", prompt_tokens=8, steps=12, streams=16),

@@ -18,7 +18,7 @@ from lib.table import print_table
 
 PROMPT_TOKENS = 512
 OUTPUT_TOKENS = 384
-VOCABULARY = 256  # Any model has these ids.
+VOCABULARY = 256  # Every model has at least this many token ids.
 LOG = BUILD / "recovery.log"
 
 
@@ -26,8 +26,8 @@ LOG = BUILD / "recovery.log"
 class Fault:
     group: str
     signal: signal.Signals
-    streams: int  # That it hits. A prefill group works on one such prompt at a time.
-    # When it comes, as a share of the time that the streams' prompts take to prefill.
+    streams: int  # How many streams the fault hits. A prefill group runs one prompt of this size at a time.
+    # When the fault happens, as a multiple of the time that the streams' prompts take to prefill.
     moment: float
 
 
@@ -41,11 +41,11 @@ FAULTS = {
 
 @dataclass(frozen=True)
 class Recovery:
-    """In seconds."""
+    """The timings of one recovery, in seconds."""
 
     serves: float  # From the fault until the group is back.
     resumes: float  # From the fault until the last stream has its next token.
-    cold_prefill: float  # Of the streams' prompts and the tokens that they had, on the idle cluster.
+    cold_prefill: float  # To prefill the streams' prompts and output so far, on the idle cluster.
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -62,7 +62,7 @@ def new_prompt(tokens: int) -> list[int]:
 
 
 def prefill_seconds(cluster: Cluster, lengths: Sequence[int]) -> float:
-    """Until the last of these prompts, sent together, has its first token."""
+    """Sends prompts of these lengths together, and returns the seconds until each has its first token."""
     sent = time.perf_counter()
     with ThreadPoolExecutor(len(lengths)) as pool:
         streams = pool.map(lambda length: token_times(cluster.port, new_prompt(length), 2), lengths)
@@ -70,7 +70,7 @@ def prefill_seconds(cluster: Cluster, lengths: Sequence[int]) -> float:
 
 
 def strike(cluster: Cluster, fault: Fault, delay: float) -> tuple[float, float]:
-    """When it struck, and when the group was back."""
+    """Signals the group's rank 0 after `delay`. Returns the times of the fault and of the group's return."""
     pid = cluster.pid(f"{fault.group}/rank-0")
     is_back = f"{fault.group} is back"
     earlier = cluster.log.read_text().count(is_back)
@@ -118,7 +118,7 @@ def main() -> None:
     for title, fault in FAULTS.items():
         print(title, file=sys.stderr)
         with baton_up(arguments.model, "", LOG) as cluster:
-            prefill_seconds(cluster, [PROMPT_TOKENS])  # Warms it up.
+            prefill_seconds(cluster, [PROMPT_TOKENS])  # Warms the cluster up.
             results[title] = figures([measure(cluster, fault) for _ in range(arguments.rounds)])
     print_table("After the fault", results)
 

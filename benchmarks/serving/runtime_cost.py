@@ -1,4 +1,4 @@
-"""Measures what baton itself costs: for a request, a step, a token and a hand-off, and at rest."""
+"""Measures baton's overhead beyond the model: per request, step, token and hand-off, and when idle."""
 
 import argparse
 import json
@@ -43,7 +43,7 @@ def serve(
 
 
 def with_one_layer(model: Path) -> Path:
-    """So that the plan has room for the KV of a thousand streams."""
+    """Copies the model's config with one layer, so that the KV cache of a thousand streams fits in memory."""
     folder = BUILD / "runtime-model"
     folder.mkdir(exist_ok=True)
     config = json.loads((model / "config.json").read_text(encoding="utf-8-sig"))
@@ -76,7 +76,7 @@ def first_token(model: Path) -> Iterator[Row]:
             times = []
             with cpu_time(cluster.pids()) as cpu:
                 for number in range(300):
-                    time.sleep(0.003)  # Every thread goes to sleep.
+                    time.sleep(0.003)  # Lets the server's threads sleep, so that waking them is timed too.
                     times.append(1e3 * ask(client, chat(f"What is {number} squared?"))[0])
         tail = statistics.quantiles(times, n=100)[-1]
         name = " and ".join(roles)
@@ -90,7 +90,7 @@ def serve_streams(model: Path, step_ms: int) -> AbstractContextManager[Cluster]:
 
 
 def steady_state(model: Path, streams: int, step_ms: int) -> tuple[float, float]:
-    """While all streams run: the seconds between a stream's tokens, and the front's CPU seconds for each."""
+    """Returns the inter-token latency and the front's CPU time per token, in seconds, at full load."""
     tokens = 2000 // step_ms
     with (
         serve_streams(model, step_ms) as cluster,
@@ -99,7 +99,7 @@ def steady_state(model: Path, streams: int, step_ms: int) -> tuple[float, float]
     ):
         pids = cluster.pids()
         others = pool.submit(flood, cluster.port, streams - 1, 2 * tokens, chat("Go on."))
-        time.sleep(1.5)  # They start before the one that is timed, and end after it.
+        time.sleep(1.5)  # The other streams start before the timed stream, and end after it.
         with cpu_time(pids) as cpu:
             first, last = ask(client, chat("Go on."), tokens)
         others.result()
@@ -154,7 +154,7 @@ def handoff_rate(model: Path) -> Iterator[Row]:
     source, target = bytearray(b"s") * size, bytearray(b"t") * size
     rates, memcpy_rates = [], []
     with serve(model, PAIR, f"{DUMMY}\nkv_tokens = 8192") as cluster, connect(cluster.port) as client:
-        ask(client, new_prompt(tokens))  # Touches the pools.
+        ask(client, new_prompt(tokens))  # A warm-up, which pages in the KV pools.
         for _ in range(15):
             rates.append(size / ask(client, new_prompt(tokens))[1] / 1e9)
             memcpy_rates.append(size / memcpy_seconds(target, source) / 1e9)
@@ -165,7 +165,7 @@ def handoff_rate(model: Path) -> Iterator[Row]:
 
 
 def serve_apart(model: Path, transport: str, subnet: str, keys: str) -> AbstractContextManager[Cluster]:
-    """Prefill and decode on a node each, over loopback."""
+    """Runs prefill and decode on separate nodes, which talk over loopback."""
     tables = f'[cluster]\nkv_transport = "{transport}"\n'
     for number, role in enumerate(PAIR, 1):
         tables += f'[[node]]\nname = "{role}"\nhost = "{subnet}.{number}"\n'
@@ -175,7 +175,7 @@ def serve_apart(model: Path, transport: str, subnet: str, keys: str) -> Abstract
 
 
 def times_by_transport(model: Path, keys: str, tokens: int, rounds: int) -> list[list[float]]:
-    """The seconds to the second token, over TLS and over plain UCX, which take turns."""
+    """Returns the seconds to the second token over TLS, and over unencrypted UCX. The two runs alternate."""
     with (
         serve_apart(model, "tls", "127.0.31", keys) as tls,
         serve_apart(model, "ucx", "127.0.32", keys) as ucx,
@@ -185,7 +185,7 @@ def times_by_transport(model: Path, keys: str, tokens: int, rounds: int) -> list
             for cluster in (tls, ucx) if round_ % 2 else (ucx, tls):
                 with connect(cluster.port) as client:
                     times[cluster].append(ask(client, new_prompt(tokens))[1])
-    return [seconds[1:] for seconds in times.values()]  # The first round touches the pools.
+    return [seconds[1:] for seconds in times.values()]  # The first round only pages in the KV pools.
 
 
 def handoff_tls(model: Path) -> Iterator[Row]:
@@ -235,7 +235,7 @@ def at_rest(model: Path) -> Iterator[Row]:
     tp, pool_tokens, idle_seconds = 2, 512, 5
     with serve(model, PAIR, f"{CPU}\ntp = {tp}\nreplicas = 2\nkv_tokens = {pool_tokens}") as cluster:
         with connect(cluster.port) as client:
-            for _ in range(4):  # They fill every pool.
+            for _ in range(4):  # Four requests fill every KV pool.
                 ask(client, new_prompt(pool_tokens - 2))
         pids = cluster.pids()
         memory = {name: Memory.of(pid) for name, pid in pids.items()}
