@@ -1,5 +1,5 @@
-// Which pages each group has on its devices. Leaders report every change, so it is exact but for their
-// messages in flight.
+// Which pages each group has on its devices. Leaders report every change, so the map is exact except for the
+// reports that are still on their way.
 #pragma once
 
 #include <map>
@@ -17,9 +17,10 @@ class CacheMap {
   void note_load(const msg::GroupLoad& load);
   void forget(const std::string& group) { groups_.erase(group); }
 
-  // How long a start of `keys` the group has, in pages.
+  // How many of the first `keys` the group has cached.
   int match(const std::string& group, msg::PageKeys keys) const;
-  // How long a start of those it could go on from.
+  // How many of the matched pages a request could skip. A model with state also needs a state checkpoint
+  // there.
   int resumable(const msg::GroupShape& group, msg::PageKeys matched) const;
 
   msg::CacheMapState snapshot() const;

@@ -65,7 +65,7 @@ void Forecast::add_prompt(int tokens) {
   prompt_tokens_[length_class(tokens)] += tokens;
 }
 
-// Much longer prompts are not waited for, but they take half of each step for as long as they last.
+// A prompt does not wait for much longer prompts, but those take half of each step for as long as they last.
 double Forecast::prefill_wait(int prompt_tokens) const {
   if (prefill_rate_ == 0) return 0;
   const int longest_ahead = std::max(much_longer * prompt_tokens, chunk_tokens_);
@@ -82,7 +82,7 @@ double Forecast::decode_wait(int pages) const {
   return later.seconds;
 }
 
-// An answer that may end early counts as twice the typical one, so that a limit near that is taken as it is.
+// An answer that may end early counts as twice the typical one, or as its max_new_tokens if that is less.
 double Forecast::seconds_to_serve(Need need) const {
   const double prefill = prefill_rate_ == 0 ? 0 : need.prefill_tokens() / prefill_rate_;
   const double limit = need.max_new_tokens;

@@ -1,5 +1,6 @@
 // Predicts how long a request will wait until its prefill starts, from the rates that the groups measure.
-// The wait is the longer of two: for prefill to get through the prompts ahead, and for decode to have room.
+// The wait is the longer of two: for prefill to get through the prompts ahead, and for decode to have
+// capacity.
 #pragma once
 
 #include <array>
@@ -48,11 +49,12 @@ class Forecast {
   int decode_pages(Need need) const;
 
   double typical_answer_;
-  double prefill_rate_ = 0;  // Of all the groups together.
+  double prefill_rate_ = 0;  // Tokens a second, of all the groups together.
   double step_seconds_ = 0;
   int chunk_tokens_ = 0;
   const msg::GroupShape* decode_shape_ = nullptr;
-  std::array<std::int64_t, 33> prompt_tokens_{};  // By the bit width of each prompt's length.
+  std::array<std::int64_t, 33>
+      prompt_tokens_{};  // The tokens of the prompts ahead, by the bit width of their length.
   DecodeCapacity decode_;
 };
 

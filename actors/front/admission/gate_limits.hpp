@@ -1,4 +1,5 @@
-// What the gateway has to know of the groups before it submits a request. It changes as nodes come and go.
+// What the gateway has to know of the groups before it submits a request: the longest request that fits, and
+// their numerics ids. Both change as nodes come and go.
 #pragma once
 
 #include <fmt/format.h>

@@ -1,5 +1,5 @@
-// What the front knows of each group: whether it is up, the load that it last reported, and what has been
-// promised to requests that this load does not show yet.
+// The group registry: what the front knows of each group. That is whether it is up, the load that it last
+// reported, and what has been promised to requests that this load does not show yet.
 #pragma once
 
 #include <cstdint>
@@ -12,13 +12,13 @@
 
 namespace baton::actors {
 
-// A group that is up, with the promises counted in. Valid until the ledger changes.
+// A group that is up, with the promises counted in. Valid until the registry changes.
 struct Capacity {
   const msg::Group* group = nullptr;
   const msg::GroupLoad* load = nullptr;
   std::vector<const msg::SequenceLoad*> sequences;
   int free_pages = 0;
-  std::uint64_t last_promise = 0;  // Counts up over all groups.
+  std::uint64_t last_promise = 0;  // Which promise, counted over all groups, was its latest.
 
   const msg::GroupShape& shape() const { return group->shape(); }
   int free_slots() const { return shape().max_sequences() - static_cast<int>(sequences.size()); }
@@ -30,20 +30,21 @@ class GroupRegistry {
  public:
   explicit GroupRegistry(const std::vector<msg::GroupShape>& groups);
 
-  // A group counts as up from the first load of its new incarnation. Any may come, with any shape.
+  // A group counts as up from the first load of its new incarnation. A group that the registry has never
+  // heard of may come up too.
   void note_up(const msg::Group& group);
   // False if the group has been vacated.
   bool note_load(const msg::GroupLoad& load);
   void note_down(const msg::GroupDown& down, Time now);
-  // A drained group counts as up only for those who use it already.
+  // A drained group counts as up only for the requests that already use it.
   void set_drained(const msg::Settings& settings);
 
   void note_leaving(const msg::Process& leader, Time by);
   std::vector<msg::Group> leaving() const;
   bool must_leave(const std::string& group, Time now) const;
-  // It counts as down from here on, whatever it still reports.
+  // The group counts as down from here on, whatever it still reports.
   void note_vacated(const std::string& group);
-  // Those that are up, on this node.
+  // The groups of this node that are up.
   std::vector<msg::Group> groups_on(const std::string& node) const;
 
   void promise(const std::string& group, const msg::Attempt& attempt, const msg::SequenceLoad& load);
@@ -54,16 +55,17 @@ class GroupRegistry {
   bool is_up(const std::string& group) const;
   // A mixed group is up, or both a prefill and a decode group are.
   bool can_serve() const;
-  // When that should be so. It lies in the past while it is so, and for a start that is overdue.
+  // When can_serve() is expected to hold. The time is in the past while it holds, or if a start is overdue.
   Time serves_from() const;
   std::string what_is_down() const;
-  // The most prompt tokens that any prefill group could hold: one that stays, or else any.
+  // The most prompt tokens that any prefill group could hold. Groups that are leaving count only if no other
+  // is up.
   int largest_prefill_pool() const;
 
-  // Of all the groups whose nodes have been heard from, up or not.
+  // The shapes of all the groups whose nodes have been heard from, up or not.
   std::vector<msg::GroupShape> known_shapes() const;
   std::vector<msg::GroupShape> running_shapes() const;
-  // Of those that run, and are neither drained nor leaving.
+  // The shapes of the groups that run, and are neither drained nor leaving.
   std::vector<msg::GroupShape> staying_shapes() const;
 
   const msg::LedgerState& snapshot() const { return state_; }
@@ -72,7 +74,7 @@ class GroupRegistry {
  private:
   using Account = msg::LedgerState::Account;
 
-  // Opens it if need be.
+  // Adds an account if the group has none.
   Account& account_of(const msg::GroupShape& shape);
   Account& account_of(const std::string& group) { return *state_.mutable_accounts(indices_.at(group)); }
   const Account& account_of(const std::string& group) const { return state_.accounts(indices_.at(group)); }
@@ -83,7 +85,7 @@ class GroupRegistry {
   Time back_at(msg::Role role) const;
 
   msg::LedgerState state_;
-  std::map<std::string, int> indices_;  // Of the accounts.
+  std::map<std::string, int> indices_;  // Each group's index in the accounts.
 };
 
 }  // namespace baton::actors

@@ -9,11 +9,11 @@
 namespace baton::actors {
 namespace {
 
-// A token that is computed again delays this request as one in the backlog does. It also delays all those
-// behind it, and pushes another out of the cache.
+// A token that has to be computed delays this request as much as a token in the group's backlog does. It
+// weighs more because it also delays every later request, and evicts another token from the cache.
 constexpr int recompute_weight = 8;
 
-// The best group for one part of the work, or the nearest miss.
+// The best group for one part of the work, or else why no group can take it.
 struct Choice {
   std::optional<Option> option;
   Obstacle obstacle = Obstacle::no_group;
@@ -95,7 +95,7 @@ class GroupSelector {
   }
 
  private:
-  // The less loaded placement, or the nearer miss.
+  // The less loaded selection, or the obstacle that is nearer to admission.
   static Outcome better_of(const Outcome& first, const Outcome& second) {
     const auto* on_first = std::get_if<Selection>(&first);
     const auto* on_second = std::get_if<Selection>(&second);

@@ -1,5 +1,5 @@
-// Picks the groups for a request, if some have room for it now. It weighs what each has cached against its
-// load.
+// Group selection: picks the prefill and decode groups for a request, if some have capacity for it now. It
+// weighs how much of the prompt each group has cached against its load.
 #pragma once
 
 #include <optional>
@@ -11,11 +11,11 @@
 
 namespace baton::actors {
 
-// What the cache spares a request.
+// How much of a prompt the prefix cache covers.
 struct Reuse {
   int device_tokens = 0;  // On the group's devices now.
-  int cached_tokens = 0;  // Those, or on the host, or being computed there for another request.
-  int shared_pages = 0;   // Leased there by others already.
+  int cached_tokens = 0;  // On its devices, in the host tier, or being computed for another request.
+  int shared_pages = 0;   // Pages that other requests in the group already hold.
 };
 
 struct Need {
@@ -39,7 +39,7 @@ struct Option {
   const Capacity* group = nullptr;
   Need need;
 
-  // Those that it would take from the group's free ones.
+  // How many of the group's free pages the request would take.
   int pages() const;
 };
 
@@ -48,18 +48,18 @@ struct Selection {
   std::optional<Option> decode;  // Unset when the first group serves the whole request.
 };
 
-// Each is a nearer miss than the one before.
+// Why a request cannot be admitted now. Each is nearer to admission than the one before.
 enum class Obstacle {
-  no_group,     // None that is up could ever hold it.
-  no_capacity,  // Pages or sequence slots.
-  busy,         // There is room, but prefill has enough to do.
+  no_group,     // No group that is up could ever hold it.
+  no_capacity,  // Too few free pages or sequence slots.
+  busy,         // There is capacity, but prefill has enough to do.
   choosy,       // A group is free, but the one that has its prefix is worth waiting for.
 };
 
 struct Constraints {
   // In tokens. A prompt that is longer, as a resumed request's can be, is prefilled where it decodes.
   int largest_prefill_pool = 0;
-  double seconds_to_spare = 0;  // For waiting for a better group.
+  double seconds_to_spare = 0;  // How long the request may wait for a group that has its prefix.
 };
 
 // There is one option for each group that is up. Only groups with the capabilities that the request `needs`
@@ -67,7 +67,7 @@ struct Constraints {
 std::variant<Selection, Obstacle> select_groups(std::span<const Option> options, Constraints constraints,
                                                 const Capabilities& needs);
 
-// What it has to wait for, if anything.
+// What a request with these options has to wait for, if anything.
 std::optional<msg::Bottleneck> bottleneck_of(std::span<const Option> options);
 
 }  // namespace baton::actors

@@ -30,7 +30,7 @@ inline config::Admission to_config(const msg::Limits& limits) {
           milliseconds(limits.max_wait()), milliseconds(limits.max_resume_wait())};
 }
 
-// Groups and nodes.
+// The names of the drained groups, and then of the drained nodes.
 inline std::vector<std::string> all_drained(const msg::Settings& settings) {
   std::vector<std::string> drained(settings.drained_groups().begin(), settings.drained_groups().end());
   drained.insert(drained.end(), settings.drained_nodes().begin(), settings.drained_nodes().end());

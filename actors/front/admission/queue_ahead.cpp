@@ -9,7 +9,7 @@
 namespace baton::actors {
 namespace {
 
-// Arrivals are random, so a line shorter than this would now and then leave the groups idle.
+// Arrivals are random, so a queue shorter than this would now and then leave the groups idle.
 constexpr int never_shed_below = 2;
 
 }  // namespace
@@ -17,7 +17,8 @@ constexpr int never_shed_below = 2;
 QueueAhead::QueueAhead(const config::Admission& limits, Forecast forecast, Pressure pressure)
     : limits_(limits), forecast_(std::move(forecast)), pressure_(pressure) {}
 
-// A resumed request takes its turn but no place in the queue: it was admitted long ago.
+// A resumed request delays those behind it, but does not count toward the queue's size: it was admitted
+// before.
 void QueueAhead::add(Need need, bool resumed) {
   forecast_.add(need);
   if (resumed) return;
@@ -26,7 +27,7 @@ void QueueAhead::add(Need need, bool resumed) {
 }
 
 std::optional<msg::Ending> QueueAhead::refusal_by_wait(Need need) const {
-  // A fifth of max_wait is left for the forecast to be wrong by.
+  // A fifth of max_wait is kept as a margin, in case the forecast is wrong.
   const bool keep_short = pressure_ == Pressure::clients_leave ||
                           (pressure_ == Pressure::shedding && requests_ >= never_shed_below);
   const Duration allowed = keep_short ? short_wait(limits_) : limits_.max_wait - short_wait(limits_);

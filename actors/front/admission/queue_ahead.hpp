@@ -1,4 +1,5 @@
-// Whether a new request may join the queue, and if not, what to tell its client.
+// The requests ahead of some place in the admission queue. From their number and their predicted time it
+// tells whether one more may wait there, and if not, what to tell its client.
 #pragma once
 
 #include <cstdint>
@@ -10,14 +11,13 @@
 
 namespace baton::actors {
 
-// Under either kind of pressure the line is kept short.
+// Under either kind of pressure the queue is kept short.
 enum class Pressure : std::uint8_t {
   none,
-  shedding,       // Requests are being turned away anyway, so a long line would add only delay.
-  clients_leave,  // A long line would also spend prefill on those who are about to leave.
+  shedding,       // Requests are being turned away anyway, so a long queue would add only delay.
+  clients_leave,  // A long queue would also spend prefill on clients that are about to hang up.
 };
 
-// The queue as a request finds it: those that it would wait behind.
 class QueueAhead {
  public:
   QueueAhead(const config::Admission& limits, Forecast forecast, Pressure pressure);
@@ -42,7 +42,7 @@ class QueueAhead {
   std::int64_t tokens_ = 0;
 };
 
-// Rounded up to whole seconds, and at least one.
+// The value of a Retry-After header: the wait rounded up to whole seconds, and at least one.
 Duration retry_after(Duration wait);
 
 }  // namespace baton::actors

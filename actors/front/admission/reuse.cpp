@@ -11,7 +11,7 @@ msg::PageKeys reusable_keys(const msg::Enqueue& request, int page_tokens) {
   return msg::reusable(msg::keys_in(request.keys()), request.prompt_tokens(), page_tokens);
 }
 
-// The most pages that a request has in common with any of those granted a group.
+// The most pages that a request has in common with any request that was admitted to this group.
 struct Overlap {
   int being_prefilled = 0;
   int held = 0;
@@ -43,10 +43,12 @@ Reuse reuse_at(const msg::Group& group, const msg::Enqueue& request, const Cache
   const msg::PageKeys keys = reusable_keys(request, shape.page_tokens());
   const int on_device = caches.match(shape.name(), keys);
   const int on_host = std::min(pages_on_host(request, group), static_cast<int>(keys.size()));
-  // With state, a request that has passed the common pages leaves no snapshot there.
+  // For a model with state: a request that is already past the common pages will leave no state checkpoint
+  // there.
   const bool is_of_use = shape.state_pages() == 0 || overlap.being_prefilled > on_device;
   const int coming = is_of_use ? overlap.being_prefilled : 0;
-  // A request that has just found no room counts all its pages, so that a wrong guess here is not repeated.
+  // A request that has just found no capacity counts all its pages, so that a wrong guess here is not
+  // repeated.
   return {.device_tokens = on_device * shape.page_tokens(),
           .cached_tokens = std::max({caches.resumable(shape, keys.first(on_device)), on_host, coming}) *
                            shape.page_tokens(),

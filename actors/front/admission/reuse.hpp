@@ -11,11 +11,11 @@ namespace baton::actors {
 
 using Grants = std::map<msg::Attempt, msg::AdmissionState::Grant>;
 
-// What each of the groups would spare this request.
+// For each group, how much of this request's prompt it would not have to compute.
 std::vector<Option> options_for(const msg::Enqueue& request, std::span<const Capacity> groups,
                                 const CacheMap& caches, const Grants& grants);
 
-// The most that any would, or a request that waits ahead of it with the same prefix.
+// The most that any group would reuse. A prefix shared with a request that waits ahead counts as cached too.
 Reuse best_reuse(const msg::Enqueue& request, std::span<const Option> options,
                  std::span<const msg::AdmissionState::Waiting> waiting);
 
