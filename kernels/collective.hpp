@@ -1,5 +1,5 @@
-// What the ranks of one tensor-parallel group do together. Every rank makes the same calls in the same
-// order, from one thread, on memory of its device.
+// The collectives (all-reduce and all-gather) of one tensor-parallel group. Every rank makes the same calls
+// in the same order, from one thread, on memory of its device.
 #pragma once
 
 #include <cstddef>
@@ -20,17 +20,19 @@ class Collective {
  public:
   virtual ~Collective() = default;
 
-  // Leaves on every rank the same sum over ranks. Between CPUs it is added as a balanced tree:
-  // ((0+1)+(2+3))+((4+5)+(6+7)). These are the upper levels of the tree in which a rank adds its own slices.
+  // Leaves the same sum on every rank. Between CPUs the ranks are added as a balanced tree:
+  // ((0+1)+(2+3))+((4+5)+(6+7)). This continues the tree in which each rank adds its own slices (see
+  // Gemm::slice_ends), so the TP size changes no bit.
   virtual void all_reduce(std::span<float> values) = 0;
 
-  // `blocks` is one equal block for each rank. Each rank brings its own and leaves with all.
+  // `blocks` has an equal block for each rank. A rank fills its own block before the call, and has all of
+  // them after.
   virtual void all_gather(std::span<std::byte> blocks) = 0;
 
-  // Whether calls only join the device's queue. Otherwise they wait for the other ranks.
+  // Whether calls only add work to the device's queue. Otherwise they block until the other ranks arrive.
   virtual bool is_queued() const { return false; }
 
-  // Throws CollectiveError if the group has broken. The results of queued calls count only if this returns
+  // Throws CollectiveError if the group has broken. Trust the results of queued calls only if check() returns
   // after they have run.
   virtual void check() {}
 
@@ -38,7 +40,7 @@ class Collective {
   virtual void abort() = 0;
 };
 
-// One whose ranks are in different processes.
+// A collective whose ranks are in different processes.
 class RemoteCollective : public Collective {
  public:
   // What the other ranks pass to connect().

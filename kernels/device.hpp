@@ -1,7 +1,8 @@
-// The device that model code is written against.
-//
-// A device has one queue. Operations, uploads and downloads take effect in the order of their calls, which
-// come from one thread, and may still be running when a call returns. The host never reads device memory.
+// The device interface that model code is written against. The CPU, CUDA and reference back ends implement
+// it.
+//  A device has one queue. Operations, uploads and downloads take effect in the order of their calls, which
+// come from one thread, and may still be running when a call returns. Callers never read device memory
+// directly.
 #pragma once
 
 #include <algorithm>
@@ -31,32 +32,33 @@ class Device {
   // Names the back end, instruction set and kernel version. Equal ids give equal bits.
   virtual std::string numerics_id() const = 0;
 
-  // The type of activations that is multiplied fastest by weights of this type. f32 always works.
+  // The activation type that this device multiplies fastest with weights of this type. f32 always works.
   virtual Dtype operand_dtype(Dtype weights) const = 0;
-  // Whether it adds up `slice_ends` as a tree, so that the TP size changes no bit.
+  // Whether the device adds up the slices of Gemm::slice_ends as a tree, so that the TP size changes no bit.
   virtual bool sums_slices() const = 0;
   virtual int query_block_tokens() const = 0;
-  // How many blocks it takes to occupy a GPU, which decides what kernel a batch gets.
+  // A GPU's number of SMs, which decides what kernel a batch gets.
   virtual int multiprocessors() const { return 1; }
 
-  // Each thread but the one that made the device calls this before anything else.
+  // Every thread except the one that made the device must call this before any other method.
   virtual void adopt_thread() = 0;
 
-  // Zeroed. On a CPU it takes up memory only as it is touched.
+  // The memory is zeroed. On a CPU it takes up physical memory only as it is touched.
   virtual Buffer allocate(std::size_t bytes) = 0;
   // Host memory that `gather` and `scatter` reach at full speed.
   virtual Buffer allocate_staging(std::size_t bytes) = 0;
 
-  // Makes constants in host memory readable by operations, for the life of the device. The host's copy must
-  // live as long: a CPU reads it in place, which is how ranks share one copy of the weights. A GPU's copy has
-  // a layout of its own.
+  // Makes constants in host memory readable by operations, for the life of the device. The copy in host
+  // memory must live as long as the device: a CPU reads it in place, which is how ranks share one copy of the
+  // weights. A GPU's copy has a layout of its own.
   virtual Matrix place(const Matrix& host) = 0;
-  // The same for weights that only meet activations of this type. A GPU rounds wider weights to it.
+  // Like place(), for weights that are only multiplied with activations of this type. A GPU rounds wider
+  // weights to that type.
   virtual Matrix place_for(const Matrix& host, Dtype /*operands*/) { return place(host); }
   virtual const float* place(std::span<const float> host) = 0;
 
-  // An upload has read the host's memory when it returns. A download has written it once a later fence has
-  // passed.
+  // An upload has read the host memory when it returns. A download has written the host memory once a later
+  // fence has passed.
   virtual void upload(std::span<const std::byte> host, void* target) = 0;
   virtual void download(const void* source, std::span<std::byte> host) = 0;
 
@@ -69,19 +71,20 @@ class Device {
   virtual std::uint64_t progress() const = 0;
   // Rises while a long operation runs, if the device can tell. Safe from any thread.
   virtual std::uint64_t tasks_done() const { return 0; }
-  // Whether a processor other than the host's has yet to reach a fence. Safe from any thread.
+  // Whether a GPU has yet to reach a queued fence. Safe from any thread.
   virtual bool has_queued_work() const { return false; }
 
-  // Queues what `work` queues. A GPU records it as a graph, without its fences, and later launches that
-  // instead. So under one key `work` must always make the same calls, and none that uploads or downloads.
+  // Queues what `work` queues. A GPU records the work as a CUDA graph, without its fences, and later launches
+  // the graph instead. So under one key `work` must always make the same calls, and none that uploads or
+  // downloads.
   virtual void replay(int key, const std::function<void()>& work) = 0;
   virtual bool has_graphs() const { return false; }
   // Drops the graphs. Call it when the memory that they use is freed.
   virtual void forget_replays() {}
 
-  // Copy between pieces of device memory, each aligned to 16 bytes at both ends, and their concatenation on
-  // the host or the device. These bypass the queue: they are complete on return, and safe from a second
-  // thread for memory that no queued operation uses.
+  // Copy between pieces of device memory, each aligned to 16 bytes at both ends, and their concatenation in
+  // host or device memory. These bypass the queue: they are complete on return, and safe from a second thread
+  // for memory that no queued operation uses.
   virtual void gather(std::span<const std::span<std::byte>> pieces, std::span<std::byte> whole) = 0;
   virtual void scatter(std::span<const std::byte> whole, std::span<const std::span<std::byte>> pieces) = 0;
 
@@ -89,7 +92,7 @@ class Device {
   virtual void make_rope_table(const RopeTable& op) = 0;
   virtual void copy_rows(const CopyRows& op) = 0;
   virtual void add_norm(const AddNorm& op) = 0;
-  // The products are independent of each other, and may run at once.
+  // The GEMMs are independent of each other, and may run at once.
   virtual void gemm(std::span<const Gemm> ops) = 0;
   virtual void rope_and_store(const RopeAndStore& op) = 0;
   virtual void gqa(const Gqa& op) = 0;
@@ -111,9 +114,9 @@ class Device {
   virtual void merge_hc_streams(const MergeHcStreams& op) = 0;
   virtual void update_hc_streams(const UpdateHcStreams& op) = 0;
 
-  // Runs of the operations above, which a device may fuse.
+  // Sequences of the operations above, which a device may fuse.
 
-  // Up to three products of the same tokens, whose outputs are then checked as by MarkOverflows.
+  // Up to three GEMMs of the same tokens, whose outputs are then checked as by MarkOverflows.
   virtual void checked_gemm(std::span<const Gemm> ops, float* marks) {
     gemm(ops);
     MarkOverflows check{.marks = marks};
@@ -134,7 +137,7 @@ class Device {
 // `threads` counts the calling thread.
 std::unique_ptr<Device> make_cpu_device(int threads);
 
-// The plain twin of every kernel: scalar, on one thread.
+// The reference for every kernel: scalar code, on one thread.
 std::unique_ptr<Device> make_reference_device();
 
 }  // namespace baton::kernels

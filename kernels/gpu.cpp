@@ -31,7 +31,8 @@ void* load(const Module& module) {
 
 #define FROM_MODULE(module, function) reinterpret_cast<decltype(&function)>(dlsym(load(module), #function))
 
-// CUDA starts threads, which inherit this mask, and must not take the signals that the node waits for.
+// CUDA starts threads, which inherit this signal mask. Those threads must not take the signals that the node
+// waits for.
 class SignalsBlocked {
  public:
   SignalsBlocked() {

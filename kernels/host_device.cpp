@@ -30,8 +30,8 @@ void HostDevice::gather(std::span<const std::span<std::byte>> pieces, std::span<
   }
 }
 
-// An ordinary store first reads its line of the pool from memory. On x86 these stores do not, which on a
-// large pool nearly halves the time.
+// An ordinary store first reads its cache line of the pool from memory. x86's non-temporal stores do not,
+// which on a large pool nearly halves the time.
 void HostDevice::scatter(std::span<const std::byte> whole, std::span<const std::span<std::byte>> pieces) {
   for (const std::span<std::byte> piece : pieces) {
     std::size_t done = 0;
@@ -46,7 +46,7 @@ void HostDevice::scatter(std::span<const std::byte> whole, std::span<const std::
     whole = whole.subspan(piece.size());
   }
 #ifdef __SSE2__
-  _mm_sfence();  // Other threads may not see such stores before this.
+  _mm_sfence();  // Other threads may not see non-temporal stores before this.
 #endif
 }
 
@@ -95,7 +95,7 @@ void HostDevice::mark_overflows(const MarkOverflows& op) {
     int found = 0;
     for (const Activations& table : op.tables) {
       const std::span<const float> values(table.row(row), op.columns_of(table));
-      // Runs of a fixed length, with no early exit, are what the compiler vectorises.
+      // The compiler vectorises only loops of a fixed length with no early exit.
       std::size_t first = 0;
       for (; first + panel_rows <= values.size(); first += panel_rows) {
         for (int index = 0; index < panel_rows; ++index)

@@ -1,5 +1,5 @@
-// The part that the CPU and reference devices share: their memory is the host's, and each call is complete on
-// return. Lookups, copies and the operations with little arithmetic (kernels/plain) are shared too.
+// The base of the CPU and reference devices: their memory is host memory, and each call is complete on
+// return. They also share lookups, copies and the operations with little arithmetic (kernels/cpu/scalar).
 #pragma once
 
 #include <atomic>
@@ -36,7 +36,7 @@ class HostDevice : public Device {
   void grouped_gemm(const GroupedGemm& op) override;
 
  protected:
-  // In any order, and perhaps at once.
+  // Calls `body` for each token, in any order and perhaps in parallel.
   virtual void share_out(int tokens, const std::function<void(int token)>& body) = 0;
 
  private:

@@ -46,7 +46,8 @@ Mapping map_zeros(std::size_t bytes) {
 Mapping map_for_writing(int fd, std::size_t bytes) {
   if (ftruncate(fd, static_cast<off_t>(bytes)) != 0) refuse(bytes);
   Mapping mapping = map_file(fd, bytes, PROT_READ | PROT_WRITE, MAP_SHARED);
-  // Only a range with a page in it is collapsed, and collapsing it now leaves nothing to copy.
+  // The kernel collapses a range only if it has a page in it. Collapsing now, before the memory is filled,
+  // leaves nothing to copy.
   for (std::size_t offset = 0; offset < bytes; offset += huge_page_bytes) mapping.get()[offset] = {};
   madvise(mapping.get(), bytes / huge_page_bytes * huge_page_bytes, collapse_advice);
   return mapping;
@@ -57,7 +58,8 @@ Mapping map_shared(int fd, std::size_t bytes) {
 }
 
 Mapping map_for_reading(int fd, std::size_t bytes) {
-  // Older kernels refuse a shared mapping of a sealed memfd. A private one that is never written shares too.
+  // Older kernels refuse a shared mapping of a sealed memfd. A private mapping that is never written shares
+  // the pages just as well.
   return map_file(fd, bytes, PROT_READ, MAP_PRIVATE);
 }
 

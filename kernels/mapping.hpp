@@ -12,7 +12,7 @@ using Mapping = std::unique_ptr<std::byte, std::function<void(std::byte*)>>;
 
 inline constexpr std::size_t huge_page_bytes = std::size_t{2} << 20;
 
-// All throw std::system_error when the system refuses.
+// All of these functions throw std::system_error when the system refuses.
 
 // Private zeros, which take up memory only as they are touched.
 Mapping map_zeros(std::size_t bytes);
@@ -22,7 +22,7 @@ Mapping map_for_writing(int fd, std::size_t bytes);
 
 Mapping map_for_reading(int fd, std::size_t bytes);
 
-// For reading and writing, as other processes do. It touches nothing.
+// Maps a file that other processes also read and write. It touches no page.
 Mapping map_shared(int fd, std::size_t bytes);
 
 }  // namespace baton::kernels

@@ -1,5 +1,5 @@
-// GQA and MLA, and what fills their caches. Contexts are long enough to be split, and their pages are out of
-// order.
+// Checks of GQA, MLA and the kernels that fill their caches. Contexts are long enough for a GPU to split
+// them, and their pages are out of order.
 #include <fmt/core.h>
 
 #include <cmath>
@@ -70,7 +70,7 @@ std::vector<float> check_kv_store(Device& device, int tokens, const KernelScope&
   return side_by_side(arrays.read(op.queries), stored, tokens);
 }
 
-// Only the first batch decodes the sample's tokens one by one.
+// The batch of this size runs as one prompt. The smaller batch runs its tokens as single decode tokens.
 constexpr int gqa_prompt = 37;
 
 std::vector<float> check_gqa(Device& device, Dtype operands, int tokens, const KernelScope& scope,
@@ -137,7 +137,7 @@ struct SampleSequence {
     return {arrays.copy_of(all), tables};
   }
 
-  // Sequences that share its pages, each of which decodes at one of these positions.
+  // Decode tokens at these positions, each as a sequence of its own. All of them read this sequence's pages.
   Places decoding(DeviceArrays& arrays, const std::vector<int>& positions, int tokens) const {
     std::vector<TokenPlace> all;
     all.reserve(positions.size());
@@ -193,7 +193,7 @@ std::vector<float> check_mla(Device& device, Dtype operands, int tokens, const K
   return arrays.read(op.output);
 }
 
-// One sequence, which comes in steps of this size.
+// Compresses one sequence, which arrives in steps of `step_tokens`.
 std::vector<float> check_compressor(Device& device, int block_tokens, int step_tokens) {
   constexpr int width = 48;
   const int context = 3 * block_tokens + 2;
@@ -222,7 +222,7 @@ std::vector<float> check_compressor(Device& device, int block_tokens, int step_t
   return arrays.read(whole.output);
 }
 
-// Small whole numbers, so that every device has the same scores, and many are equal.
+// The inputs are small whole numbers, so that every device computes the same scores, and many scores tie.
 std::vector<float> check_indexer(Device& device, Dtype operands, int tokens, const KernelScope& scope) {
   constexpr int context = 603;
   constexpr int picks = 20;
@@ -253,7 +253,8 @@ std::vector<float> check_indexer(Device& device, Dtype operands, int tokens, con
 
 void add_compressor_checks(std::vector<KernelCheck>& checks) {
   for (const int block_tokens : {index_block_tokens, 128}) {
-    // Each "token" of the batch is the whole sequence, in steps of another size.
+    // Here the batch size is used as the step size, so each batch compresses the same sequence in different
+    // steps.
     checks.push_back({fmt::format("compressor of {} tokens", block_tokens),
                       sum_tolerance,
                       1,

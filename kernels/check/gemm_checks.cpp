@@ -1,4 +1,4 @@
-// GEMMs and the MoE. Their sizes leave tiles partly filled.
+// Checks of GEMMs and the MoE. The sizes are chosen to leave tiles partly filled.
 #include <fmt/core.h>
 
 #include <array>
@@ -25,7 +25,7 @@ struct GemmSample {
   std::vector<float> bias;
 };
 
-// A GPU keeps the weights that it is given, so each device is given them once.
+// A GPU never frees the weights that it is given, so this copies a matrix to each device only once.
 class PlacedOnce {
  public:
   const Matrix& on(Device& device, const Matrix& host, Dtype operands) {
@@ -50,7 +50,7 @@ GemmSizes sizes_for(int multiprocessors) {
   return sizes;
 }
 
-// Narrow operands round each weight, and the output. The sums are of size 1.
+// With 16-bit operands, both the weights and the output are rounded. The sums are about 1 in magnitude.
 double gemm_tolerance(Dtype operands) {
   return sum_tolerance + 2 * step_of(operands);
 }
@@ -59,7 +59,8 @@ enum class GemmForm : std::uint8_t { biased, gated, narrow, grouped, tall };
 
 KernelCheck gemm_check(const KernelScope& scope, Dtype dtype, GemmForm form, const GemmSizes& sizes) {
   constexpr std::array titles{"GEMM", "SwiGLU GEMM", "narrow GEMM", "grouped GEMM", "tall GEMM"};
-  // The first three are longer than any pipeline, and have three slices if their rows are few.
+  // In the first three forms a row is longer than any kernel's pipeline, and split-K cuts it into three
+  // slices if the matrix has few rows.
   const int columns = form <= GemmForm::narrow ? 1888 : 96;
   const int input_width = form == GemmForm::grouped ? columns + 16 : columns;
   const auto sample = std::make_shared<GemmSample>(dtype, sizes.rows, columns, input_width);

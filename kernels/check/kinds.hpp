@@ -1,4 +1,4 @@
-// The checks of each kind of kernel.
+// The kernel checks, by kind. Each function appends the checks that the scope needs.
 #pragma once
 
 #include "kernels/check/check.hpp"

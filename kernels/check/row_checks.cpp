@@ -1,4 +1,4 @@
-// The kernels that work on one token's row, from its embedding to its sample.
+// Checks of the kernels that work on one token's row, from the embedding to sampling.
 #include <fmt/core.h>
 
 #include <limits>
@@ -10,7 +10,7 @@ namespace baton::kernels::check {
 namespace {
 
 constexpr int row_period = 3;
-// More than one block or one turn of a loop takes.
+// Wider than one thread block, or one iteration of a kernel's loop, covers.
 constexpr int row_width = 1104;
 
 std::vector<float> check_embedding(Device& device, Dtype operands, int tokens, Dtype weights) {
@@ -98,7 +98,7 @@ std::vector<float> check_routing(Device& device, int tokens, const RoutingRule& 
   return values;
 }
 
-// From one block to the next, twice, so that the mixes are both made and used.
+// Advances the streams twice, so that the mixes which the first call makes are used by the second.
 std::vector<float> check_hyper_connections(Device& device, Dtype operands, int tokens, int count) {
   constexpr int width = 304;
   std::mt19937 random(1);

@@ -11,7 +11,7 @@ namespace baton::kernels::check {
 // A sum of a few hundred terms of size 1 in f32 errs by about sqrt(n) steps of 2^-24 of its partial sums.
 inline constexpr double sum_tolerance = 2e-5;
 
-// The widest step between two neighbouring values, relative to them.
+// The largest relative gap between two neighbouring values of the type. f32 counts as exact.
 constexpr double step_of(Dtype dtype) {
   if (dtype == Dtype::fp8) return 0x1p-3;
   if (dtype == Dtype::bf16) return 0x1p-7;
@@ -20,11 +20,11 @@ constexpr double step_of(Dtype dtype) {
 
 const char* name_of(Dtype dtype);
 
-// Values that every 16-bit type holds exactly, so that a narrow operand loses nothing. `bound` is a power of
-// two.
+// Random values that every 16-bit type holds exactly, so that 16-bit operands lose nothing. `bound` is a
+// power of two.
 std::vector<float> coarse_floats(std::mt19937& random, std::size_t count, float bound = 1);
 
-// Every code of a quantized type comes up, but for NaN. Its values are at most about 1.
+// Random weights of magnitude at most about 1. A quantized type uses every code except NaN.
 struct RandomMatrix {
   RandomMatrix(std::mt19937& random, Dtype dtype, int rows, int columns);
 
@@ -44,7 +44,7 @@ class DeviceArrays {
     return reinterpret_cast<T*>(copy);
   }
 
-  // Of `count` values, where the given ones repeat.
+  // An array of `count` elements, filled by repeating `values`.
   template <class T>
   T* repeated(const std::vector<T>& values, std::size_t count) {
     std::vector<T> all;
@@ -62,9 +62,9 @@ class DeviceArrays {
     return copy;
   }
 
-  // Whose rows repeat those of `values`.
+  // A table whose rows repeat the rows of `values`.
   Activations table(const std::vector<float>& values, int rows, int width, Dtype dtype = Dtype::f32);
-  // Full of NaN.
+  // A table filled with NaN.
   Activations blank_table(int rows, int width, Dtype dtype = Dtype::f32);
   std::vector<float> read(const Activations& table);
 
@@ -73,7 +73,7 @@ class DeviceArrays {
   std::vector<Buffer> buffers_;
 };
 
-// Each token's values of the first, and then of the second.
+// Joins two tables token by token: a token's values from `first`, and then its values from `second`.
 std::vector<float> side_by_side(const std::vector<float>& first, const std::vector<float>& second,
                                 int tokens);
 

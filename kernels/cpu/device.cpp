@@ -1,4 +1,5 @@
-// Cuts each operation into tasks for the thread pool. No sum spans two tasks, so the cut changes no bits.
+// The CPU device. It cuts each operation into tasks for the thread pool. No sum spans two tasks, so the way
+// that the work is cut changes no bits.
 #include "kernels/cpu/device.hpp"
 
 #include <fmt/core.h>
@@ -23,10 +24,11 @@ constexpr int kernel_version = 2;
 // Enough tiles to pay for fetching a strip's weights, and few enough that threads finish close together.
 constexpr int gemm_task_tokens = 22 * tile_tokens;
 
-// A few microseconds of work; and a page's worth, so that threads seldom store into the same lines of KV.
+// A few microseconds of work. It is also one page of tokens, so that threads seldom store into the same lines
+// of KV.
 constexpr int row_task_tokens = page_tokens;
 
-// Some ten microseconds of one token's attention.
+// About ten microseconds of one token's attention.
 constexpr int task_spans = 2;
 
 // With fewer, some threads would be idle for much of an operation.
@@ -105,7 +107,7 @@ class CpuDevice final : public HostDevice {
     for_each_token(op.input.rows, [&](int token) { scalar::add_results(op, token); });
   }
 
-  // A task's tokens read each page of keys in turn, while it is in cache.
+  // Each task has several tokens, which all score a page of keys while that page is in the CPU's cache.
   void indexer_top_k(const IndexerTopK& op) override {
     const int tokens = op.queries.rows;
     const int each =
@@ -141,7 +143,8 @@ class CpuDevice final : public HostDevice {
 
   void share_out(int tokens, const std::function<void(int)>& body) override { for_each_token(tokens, body); }
 
-  // The input in the form that these weights are multiplied by. It lasts until that slot is used again.
+  // Converts the input to the form that these weights need: InputBlocks for int8, and unchanged otherwise.
+  // The result is valid until `slot` is used again.
   Activations operand(const Activations& input, const Matrix& weights, std::size_t slot) {
     if (weights.dtype != Dtype::int8) return input;
     const int width = weights.columns / scale_columns * static_cast<int>(sizeof(InputBlock) / sizeof(float));
@@ -164,7 +167,8 @@ class CpuDevice final : public HostDevice {
     return rounded_ops_;
   }
 
-  // Of the longest context, if these are a few single tokens.
+  // Threads share out the contexts only if the batch is a few decode tokens. Returns the number of spans in
+  // the longest context then, and otherwise 0.
   int spans_to_share(const Gqa& op) const {
     const int threads = static_cast<int>(samplers_.size());
     if (threads == 1 || op.block_count * op.cache.heads >= least_tasks_per_thread * threads) return 0;

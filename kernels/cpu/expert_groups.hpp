@@ -1,4 +1,5 @@
-// A step's choices grouped by expert, so that each expert's weights are read once for all its tokens.
+// Groups a MoE step's choices (token and expert pairs) by expert, so that each expert's weights are read once
+// for all its tokens.
 #pragma once
 
 #include <algorithm>
@@ -10,7 +11,7 @@ namespace baton::kernels::cpu {
 
 class ExpertGroups {
  public:
-  // Some of one expert's choices, in `choices()`.
+  // A range of `choices()` that all go to one expert.
   struct Run {
     int expert = 0;
     int first = 0;

@@ -1,5 +1,5 @@
-// One thread's indexer. It keeps only each token's best keys so far, so its memory does not grow with the
-// context.
+// The indexer top-k on a CPU. Each thread has one selector. It keeps only each token's best keys so far, so
+// its memory does not grow with the context.
 #pragma once
 
 #include <array>
@@ -12,7 +12,7 @@ namespace baton::kernels::cpu {
 
 class TopKSelector {
  public:
-  // Their queries, of 32 KiB each in DeepSeek-V4, stay in the second-level cache.
+  // The queries of this many tokens, 32 KiB each in DeepSeek-V4, stay in the L2 cache.
   static constexpr int most_tokens = 16;
 
   explicit TopKSelector(const SimdKernels& kernels) : kernels_(kernels) {}

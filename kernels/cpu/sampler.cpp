@@ -8,7 +8,8 @@
 namespace baton::kernels::cpu {
 namespace {
 
-// Short enough that an f32 sum of a run loses nothing that matters, and that walking one is quick.
+// Weights are summed in runs of this many tokens. A run is short enough that its f32 sum loses nothing that
+// matters, and that a linear search of it is quick.
 constexpr int run_tokens = 512;
 
 // The bounds on 1 / temperature.
@@ -36,7 +37,8 @@ SampleResult Sampler::sample(const Sample& op, int row) {
 
 void Sampler::take(float* logits) {
   logits_ = std::span(logits, padded(vocab_size_));
-  // Padding must not be the highest; and after the clamp it must again be below every real token.
+  // The padding must not become the highest logit. The clamp raises it, so it is filled again to stay below
+  // every real token.
   std::fill(logits_.begin() + vocab_size_, logits_.end(), minus_infinity);
   highest_ = kernels_.clamp_logits(logits_);
   std::fill(logits_.begin() + vocab_size_, logits_.end(), minus_infinity);
@@ -54,7 +56,8 @@ int Sampler::choose(const SampleRequest& request) {
     select_likeliest(request.top_k);
     total = mass_of(selected_);
   } else if (has_top_p) {
-    // Lighter tokens cannot be in the nucleus: all together they weigh less than what it leaves out.
+    // Lighter tokens cannot be in the top-p nucleus: together they weigh less than the mass that top-p leaves
+    // out.
     select_heavier_than(static_cast<float>(std::min(1.0, (1 - request.top_p) * total / vocab_size_) / 2));
   }
   if (has_top_p) keep_nucleus(request.top_p * total);
@@ -73,7 +76,7 @@ double Sampler::weigh(float scale) {
   return std::accumulate(run_weights_.begin(), run_weights_.end(), 0.0);
 }
 
-// Collects up to twice as many as wanted, then keeps the better half and raises the bar.
+// Top-k: collects up to twice as many tokens as wanted, then keeps the better half and raises the threshold.
 void Sampler::select_likeliest(int count) {
   const auto keep_best = [&] {
     std::nth_element(selected_.begin(), selected_.begin() + count - 1, selected_.end(), likelier);
@@ -97,7 +100,7 @@ void Sampler::select_heavier_than(float weight) {
   }
 }
 
-// Keeps the fewest likeliest tokens that reach `mass`, by halving the range in which the last of them lies.
+// Top-p: keeps the fewest likeliest tokens that reach `mass`. It bisects the range in which the cut-off lies.
 void Sampler::keep_nucleus(double mass) {
   auto first = selected_.begin();
   auto end = selected_.end();
@@ -144,7 +147,7 @@ double Sampler::mass_of(std::span<const ScoredToken> tokens) const {
   return mass;
 }
 
-// Where rounding leaves `mass` past the end of a run, or of them all, the last token with any weight is
+// Where rounding leaves `mass` past the end of a run, or of all runs, the last token with any weight is
 // taken.
 int Sampler::token_at(double mass) const {
   int run = 0;

@@ -1,4 +1,5 @@
-// Draws a token in time linear in the vocabulary: top-k and top-p select, and never sort it.
+// Sampling on a CPU, in time linear in the vocabulary: top-k and top-p use selection, and never sort the
+// vocabulary.
 #pragma once
 
 #include <span>
@@ -8,12 +9,12 @@
 
 namespace baton::kernels::cpu {
 
-// One for each thread. It keeps its scratch memory from one draw to the next.
+// Each thread has one sampler, which keeps its scratch memory from call to call.
 class Sampler {
  public:
   explicit Sampler(const SimdKernels& kernels) : kernels_(kernels) {}
 
-  // Overwrites the row, which has room for the padded vocabulary.
+  // Overwrites the row of logits, which must be as wide as the padded vocabulary.
   SampleResult sample(const Sample& op, int row);
 
  private:

@@ -8,7 +8,7 @@ namespace baton::kernels::cpu {
 
 class Scratch {
  public:
-  // What it held before is lost.
+  // The earlier contents may be lost.
   float* floats(std::size_t count) {
     if (count > values_.size()) values_ = std::vector<float>(count);
     return values_.data();

@@ -17,7 +17,7 @@
 #if HWY_TARGET & (HWY_AVX2 | HWY_AVX3 | HWY_AVX3_DL | HWY_NEON)
 HWY_BEFORE_NAMESPACE();
 
-// Each of these builds on those before it.
+// Each of these headers uses the ones before it.
 #include "kernels/cpu/simd/vector.hpp"
 
 #include "kernels/cpu/simd/columns.hpp"
@@ -34,7 +34,7 @@ HWY_BEFORE_NAMESPACE();
 HWY_AFTER_NAMESPACE();
 
 namespace baton::kernels::cpu::HWY_NAMESPACE {
-// VNNI changes only sums that are exact, so it needs no name of its own.
+// VNNI changes only exact integer sums, so it gives AVX-512's bits and shares its name.
 const SimdKernels kernels{HWY_TARGET == HWY_NEON   ? "neon"
                           : HWY_TARGET == HWY_AVX2 ? "avx2"
                                                    : "avx512",

@@ -26,7 +26,8 @@ void ThreadPool::Waiters::wait_until(const Condition& condition) {
     if (condition()) return;
     relax();
   }
-  // All of these atomics are sequentially consistent: either `wake` sees the count, or this sees the change.
+  // All of these atomics are sequentially consistent: either `wake` sees `asleep_` above 0, or this thread
+  // sees that the condition holds.
   std::unique_lock lock(mutex_);
   ++asleep_;
   changed_.wait(lock, condition);

@@ -1,8 +1,7 @@
 // Runs the tasks of one kernel on several threads.
-//
-// Cores may be oversubscribed, by other ranks above all. So tasks are claimed one by one, the caller claims
+//  Cores may be oversubscribed, by other ranks above all. So tasks are claimed one by one, the caller claims
 // them too, and it waits only for tasks that have begun: a worker without a core delays nobody until it has
-// claimed one. Threads spin just long enough to bridge two kernels, and then sleep.
+// claimed a task. Threads spin just long enough to bridge two kernels, and then sleep.
 #pragma once
 
 #include <atomic>
@@ -42,7 +41,7 @@ class ThreadPool {
     int tasks = 0;
   };
 
-  // Where threads wait for a condition on atomics. Waking costs no system call unless one is asleep.
+  // Where threads wait for a condition on atomics. Waking costs no system call unless a thread is asleep.
   class Waiters {
    public:
     template <class Condition>

@@ -14,7 +14,7 @@ using Clock = std::chrono::steady_clock;
 
 constexpr std::size_t memory_page_bytes = 4096;
 
-// All memory that was never written is one page of zeros, which is much faster to copy than KV.
+// Memory that was never written maps to one page of zeros, which would be much faster to copy than real KV.
 void touch(std::span<std::byte> piece) {
   for (std::size_t offset = 0; offset < piece.size(); offset += memory_page_bytes) piece[offset] = {};
 }

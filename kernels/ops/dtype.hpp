@@ -8,15 +8,15 @@
 
 namespace baton::kernels {
 
-// fp8 is E4M3, for KV. The last three are for weights alone, and come with scales (see Matrix): E4M3, E2M1
-// with two to a byte, and signed bytes, which only CPUs take.
+// fp8 is E4M3, for KV. The last three types are only for weights, and come with scales (see Matrix).
+// scaled_fp8 is E4M3, mxfp4 is E2M1 with two values to a byte, and int8 runs only on CPUs.
 enum class Dtype : std::uint8_t { f32, bf16, f16, fp8, scaled_fp8, mxfp4, int8 };
 
 constexpr bool is_scaled(Dtype dtype) {
   return dtype == Dtype::scaled_fp8 || dtype == Dtype::mxfp4 || dtype == Dtype::int8;
 }
 
-// Of any type but mxfp4.
+// Not valid for mxfp4, whose elements are half a byte.
 constexpr std::size_t element_bytes(Dtype dtype) {
   if (dtype == Dtype::fp8 || dtype == Dtype::scaled_fp8 || dtype == Dtype::int8) return 1;
   return dtype == Dtype::f32 ? 4 : 2;
@@ -33,10 +33,11 @@ constexpr std::uint16_t narrow_to_bf16(float value) {
   return is_nan ? 0x7fc0 : static_cast<std::uint16_t>(rounded >> 16);
 }
 
-// The difference of the exponents' biases: an fp8's bits, put at the top of an f32's fraction, times this.
+// 2 to the difference of the exponents' biases. To widen an fp8, put its bits at the top of an f32's fraction
+// and multiply by this.
 inline constexpr float fp8_to_f32 = 0x1p120F;
 
-// Saturates at 448, and so does NaN.
+// Saturates at 448. NaN also becomes 448.
 constexpr std::uint8_t narrow_to_fp8(float value) {
   const auto bits = std::bit_cast<std::uint32_t>(value) & 0x7fffffff;
   const auto sign = (std::bit_cast<std::uint32_t>(value) >> 24) & 0x80;
@@ -52,12 +53,12 @@ constexpr float widen_fp8(std::uint8_t bits) {
   return std::bit_cast<float>((bits & 0x80U) << 24 | (bits & 0x7fU) << 20) * fp8_to_f32;
 }
 
-// Of the low four bits: a sign, and one of 0, 0.5, 1, 1.5, 2, 3, 4 and 6.
+// Decodes the E2M1 in the low four bits: a sign, and one of 0, 0.5, 1, 1.5, 2, 3, 4 and 6.
 constexpr float widen_fp4(std::uint32_t bits) {
   return std::bit_cast<float>((bits & 8) << 28 | (bits & 7) << 22) * 0x1p126F;
 }
 
-// An E8M0 scale, 2^(code - 127). The least is taken as 0.
+// Decodes an E8M0 scale, 2^(code - 127). Code 0 gives 0.
 constexpr float power_of_two(std::uint8_t code) {
   return std::bit_cast<float>(std::uint32_t{code} << 23);
 }
@@ -68,8 +69,8 @@ constexpr std::uint8_t fp8_scale_for(float magnitude) {
   return code < 1 ? 1 : code > 254 ? 254 : code;
 }
 
-// None is for scaled types, or needs its bytes to be aligned.
-// Storing rounds to the nearest value, ties to even.
+// These three do not take scaled types, and need no alignment. Storing rounds to the nearest value, ties to
+// even.
 float load_element(Dtype dtype, const std::byte* element);
 void load_elements(Dtype dtype, const std::byte* elements, std::span<float> values);
 void store_element(Dtype dtype, float value, std::byte* element);

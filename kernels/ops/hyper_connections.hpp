@@ -1,4 +1,5 @@
-// Hyper-connections, where a token's residual is several strands. The rules of kernels/ops/ops.hpp hold.
+// The operations of hyper-connections (DeepSeek-V4's mHC), where a token's residual is several streams
+// instead of one. The rules of kernels/ops/ops.hpp hold.
 #pragma once
 
 #include "kernels/ops/ops.hpp"
@@ -7,18 +8,19 @@ namespace baton::kernels {
 
 inline constexpr int max_hc_streams = 4;
 
-// How a block's output and the old strands make the new ones.
+// One token's mix: the weights with which a block's output and the old streams add up to each new stream.
 struct HcMix {
   std::array<float, max_hc_streams> of_update;                              // [to]
   std::array<std::array<float, max_hc_streams>, max_hc_streams> of_stream;  // [from][to]
 };
 
-// output = norm(the weighted sum of the strands). With n strands, a token has n logits for those weights,
-// then n and n * n for its mix. Each is divided by the RMS of all its strands, times its part's scale, plus
-// its bias.
+// output = norm(the weighted sum of the streams). With n streams, a token has three groups of logits: n for
+// the weights of that sum, n for HcMix::of_update, and n * n for HcMix::of_stream. Each logit is divided by
+// the RMS of all the token's streams, multiplied by its group's scale, and then gets its bias.
 //
-// The weights are sigmoid + epsilon, and the update's are 2 sigmoid. The square is a softmax along each row,
-// plus epsilon; then Sinkhorn's rounds divide its columns, rows, columns... by their sums plus epsilon.
+// The sum's weights are sigmoid + epsilon, and `of_update` is 2 * sigmoid. `of_stream` is a softmax along
+// each row, plus epsilon. Sinkhorn iterations then divide its columns, rows, columns... by their sums plus
+// epsilon.
 struct MergeHcStreams {
   Activations hc_streams;  // [tokens][count][the output's width]
   int count = 0;
@@ -26,7 +28,7 @@ struct MergeHcStreams {
   const float* scales = nullptr;
   const float* bias = nullptr;
   float epsilon = 0;
-  int rounds = 0;  // How often the columns are divided.
+  int rounds = 0;  // Sinkhorn iterations: how often the columns are divided.
   Norm norm;
   Activations output;
   HcMix* mixes = nullptr;  // [tokens]. Null after the last block, which has only the first n logits.
@@ -39,8 +41,8 @@ struct UpdateHcStreams {
   const HcMix* mixes = nullptr;
 };
 
-// From one block to the next: UpdateHcStreams, the GEMM that makes `merge.logits`, and then the merge. A
-// device that fuses them may leave those logits unwritten.
+// Goes from one block (attention or MLP) to the next: UpdateHcStreams, the GEMM that makes `merge.logits`,
+// and then the merge. A device that fuses the three may leave `merge.logits` unwritten.
 struct AdvanceHcStreams {
   Activations update;  // None before the first block.
   const HcMix* mixes = nullptr;

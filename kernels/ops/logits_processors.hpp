@@ -1,4 +1,4 @@
-// Changes logits before a draw: penalties, biases and masks.
+// The logits processors, which change logits before sampling: penalties, logit biases and token masks.
 #pragma once
 
 #include "kernels/ops/ops.hpp"
@@ -7,18 +7,22 @@ namespace baton::kernels {
 
 inline constexpr int no_token_set = -1;
 
-// A set is a bit for each token, named by the index of its first word in `Steer::sets`.
+// The changes to one row of logits. A token set is a bitmask over the vocabulary, named by the index of its
+// first word in `ProcessLogits::sets`.
 struct LogitsRequest {
   int row = 0;
-  int repeated = no_token_set;  // Their positive logits are divided by the penalty, and others multiplied.
+  // A token set. Its tokens' positive logits are divided by the penalty, and their other logits are
+  // multiplied by it.
+  int repeated = no_token_set;
   float repetition_penalty = 1;
-  int first_offset = 0;  // Then these are added. No two are for one token.
+  // A range of `ProcessLogits::offsets`, added after the penalty. A token has at most one offset.
+  int first_offset = 0;
   int offset_count = 0;
-  int allowed = no_token_set;  // If given, no other token can be drawn.
+  int allowed = no_token_set;  // A token set. If given, no token outside it can be sampled.
 };
 
-// Sets the rows of the output that the requests name, with scale() for every token and then shift() for each
-// offset.
+// Writes the output rows that the requests name. A device calls scale() for every token, and then shift() for
+// each offset.
 struct ProcessLogits {
   Activations logits;
   int vocab_size = 0;
@@ -44,7 +48,7 @@ struct ProcessLogits {
  private:
   constexpr bool has(int set, int token) const { return (sets[set + token / 32] >> token % 32 & 1) != 0; }
 
-  // An allowed token stays far above the others, even if its logit is NaN.
+  // An allowed token stays far above the masked tokens, even if its logit is NaN.
   constexpr void store(const LogitsRequest& request, int token, float logit) const {
     constexpr float lowest_allowed = -logit_limit / 2;
     const bool is_allowed = request.allowed == no_token_set || has(request.allowed, token);

@@ -16,10 +16,11 @@ void spread_words(std::span<const std::byte> words, std::byte* lane) {
   }
 }
 
-// The least bf16 that brings the block's values within 127. It is not finite if one of them is not.
+// The least bf16 scale that brings the block's values within 127. It is not finite if any value is not
+// finite.
 float int8_scale_for(std::span<const float, scale_columns> block) {
   constexpr float least_scale = 1e-30F;
-  std::int32_t highest = 0;  // The bits of magnitudes are in their order, with NaN last.
+  std::int32_t highest = 0;  // As integers, magnitudes keep their order, and NaN is the greatest.
   for (const float value : block)
     highest = std::max(highest, std::bit_cast<std::int32_t>(value) & 0x7fffffff);
   const auto magnitude = std::bit_cast<float>(highest);
@@ -29,7 +30,7 @@ float int8_scale_for(std::span<const float, scale_columns> block) {
 }
 
 std::array<std::int8_t, scale_columns> round_block(std::span<const float, scale_columns> block, float scale) {
-  constexpr float rounder = 0x1.8p23F;  // Adding it leaves no fraction.
+  constexpr float rounder = 0x1.8p23F;  // Adding this rounds a float to an integer.
   const float inverse = 1 / scale;
   std::array<std::int8_t, scale_columns> codes{};
   for (int column = 0; column < scale_columns; ++column) {

@@ -1,10 +1,9 @@
 // The packed form of a matrix, which weights and KV pages share on every instruction set.
-//
-// Rows (outputs) are grouped into panels of 16. A panel is stored column by column, so that a kernel loads
+//  Rows (outputs) are grouped into panels of 16. A panel is stored column by column, so that a kernel loads
 // one column of 16 outputs as vectors and never sums across lanes. In bf16 two neighbouring columns share
-// each 32-bit word, so that a shift widens one and a mask the other; bytes are paired likewise. A pair is
-// also what a tensor core takes in one register, so a GPU reads the same pages. In mxfp4 eight columns share
-// a word.
+// each 32-bit word, so that a shift widens one column and a mask widens the other; bytes are paired likewise.
+// A pair is also what a tensor core takes in one register, so a GPU reads the same pages. In mxfp4 eight
+// columns share a word.
 #pragma once
 
 #include <cstddef>
@@ -25,8 +24,8 @@ constexpr int padded(int count) {
   return divide_up(count, panel_rows) * panel_rows;
 }
 
-// A scaled matrix has scales for each panel and each run of this many columns: one f32 for scaled_fp8, and
-// for each row an E8M0 for mxfp4 or a bf16 for int8.
+// A scaled (quantized) matrix has scales for each panel and each run of this many columns. scaled_fp8 has one
+// f32 for the whole panel. mxfp4 has an E8M0 for each row, and int8 has a bf16 for each row.
 inline constexpr int scale_columns = 32;
 
 constexpr std::size_t row_scale_bytes(Dtype dtype) {
@@ -53,9 +52,9 @@ struct Matrix {
   int columns = 0;
   std::size_t panel_stride = 0;  // In bytes.
   const std::byte* scales = nullptr;
-  std::size_t scale_stride = 0;  // The same.
+  std::size_t scale_stride = 0;  // In bytes.
 
-  // Its scales follow its values.
+  // A matrix with no gaps between its panels. Its scales follow its values.
   static constexpr Matrix dense(const std::byte* data, Dtype dtype, int rows, int columns) {
     const std::size_t stride = bytes_of(dtype, columns) * panel_rows;
     const std::byte* scales = is_scaled(dtype) ? data + stride * (rows / panel_rows) : nullptr;
@@ -66,7 +65,7 @@ struct Matrix {
     return bytes_of(dtype, columns) * rows + scale_bytes(dtype, columns) * (rows / panel_rows);
   }
 
-  // Of the element, in bytes from `data`.
+  // The element's offset, in bytes from `data`.
   constexpr std::size_t offset(int row, int column) const {
     const std::size_t word = word_columns(dtype);
     const std::size_t index = column;
@@ -74,7 +73,7 @@ struct Matrix {
     return row / panel_rows * panel_stride + bytes_of(dtype, in_panel);
   }
 
-  // Of the element's scale, in bytes from `scales`.
+  // The offset of the element's scale, in bytes from `scales`.
   constexpr std::size_t scale_offset(int row, int column) const {
     const std::size_t lane = row % panel_rows * row_scale_bytes(dtype);
     return row / panel_rows * scale_stride + scale_bytes(dtype, column) + lane;
@@ -82,8 +81,8 @@ struct Matrix {
 
   float at(int row, int column) const;
 
-  // `first` and `count` are multiples of `panel_rows`, and for the columns of a scaled matrix of
-  // `scale_columns`.
+  // `first` and `count` are multiples of `panel_rows`. For a column range of a scaled matrix they are
+  // multiples of `scale_columns`.
   constexpr Matrix row_range(int first, int count) const {
     return {data + offset(first, 0),         dtype,       count, columns, panel_stride,
             scales + scale_offset(first, 0), scale_stride};
@@ -91,10 +90,10 @@ struct Matrix {
   Matrix column_range(int first, int count) const;
 };
 
-// Writes one whole row, given as plain elements of the matrix's type. `storage` is the writable `data`.
+// Writes one whole row, given as consecutive elements of the matrix's type. `storage` is the writable `data`.
 void pack_row(const Matrix& matrix, std::byte* storage, int row, std::span<const std::byte> elements);
 
-// The same for an int8 matrix, from f32. Returns false if a value is not finite.
+// Quantizes one row of f32 into an int8 matrix. Returns false if a value is not finite.
 [[nodiscard]] bool quantize_row(const Matrix& matrix, std::byte* storage, int row,
                                 std::span<const float> values);
 

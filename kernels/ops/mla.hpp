@@ -1,4 +1,5 @@
-// The operations of latent attention, where one cached row is both key and value for every head. The rules of
+// The operations of MLA (multi-head latent attention), where one cached row is both key and value for every
+// head. They include DeepSeek-V4's sliding window, compressor and indexer top-k. The rules of
 // kernels/ops/ops.hpp hold.
 #pragma once
 
@@ -12,10 +13,11 @@ inline constexpr int max_mla_width = 640;
 // Where a token of a step is in its sequence.
 struct TokenPlace {
   std::int32_t position = 0;
-  std::int32_t first_position = 0;  // Of the sequence's tokens in this step, which are neighbours.
+  // The range of positions that the sequence has in this step. Its tokens are consecutive rows.
+  std::int32_t first_position = 0;
   std::int32_t end_position = 0;
   std::int32_t page_table = 0;   // Where the sequence's pages start in `Places::tables`.
-  std::int32_t state_table = 0;  // And the pages of its state.
+  std::int32_t state_table = 0;  // Where the pages of its state start there.
 };
 
 struct Places {
@@ -27,7 +29,7 @@ struct Places {
   constexpr const std::int32_t* state(int token) const { return tables + of_tokens[token].state_table; }
 };
 
-// Rows of one size that run on through a table of pages.
+// An array of equal rows that is spread over the pages of a page table.
 struct PagedRows {
   std::byte* data = nullptr;  // In page 0.
   std::size_t page_stride = 0;
@@ -41,8 +43,8 @@ struct PagedRows {
   }
 };
 
-// A cached row. In fp8 its first channels are E4M3, the rest are bf16, and then comes an E8M0 scale for each
-// 64 of the first.
+// The format of a cached MLA row. In fp8 a row has `narrow` channels in E4M3, the other channels in bf16, and
+// then an E8M0 scale for every 64 E4M3 channels.
 struct RowFormat {
   static constexpr int scale_channels = 64;
 
@@ -50,14 +52,14 @@ struct RowFormat {
   int width = 0;   // Padded.
   int narrow = 0;  // Channels in E4M3, a multiple of `panel_rows`.
 
-  // Those that are rotated keep 16 bits.
+  // In fp8, the RoPE channels stay in bf16.
   static constexpr RowFormat of(Dtype dtype, int channels, int rope_channels) {
     return {dtype, padded(channels),
             dtype == Dtype::fp8 ? (channels - rope_channels) / panel_rows * panel_rows : 0};
   }
 
   constexpr Dtype wide_dtype() const { return dtype == Dtype::fp8 ? Dtype::bf16 : dtype; }
-  // Of any channel up to the width.
+  // A channel's offset in bytes. `channel` may equal the width, which gives the end of the values.
   constexpr std::size_t offset(int channel) const {
     return channel < narrow ? channel : narrow + (channel - narrow) * element_bytes(wide_dtype());
   }
@@ -67,41 +69,42 @@ struct RowFormat {
   }
 };
 
-// One layer's rows. Either kind may be absent.
+// One layer's MLA cache. It has a sliding window, rows for blocks of tokens, or both.
 struct MlaCache {
   RowFormat format;
   Places places;
 
-  // A row for each of the last tokens. They wait in `fresh` while the step's queries still need the older
-  // ones in the ring.
+  // The sliding window: a row for each of the last `window` tokens. A step's new rows wait in `fresh`,
+  // because the step's queries still need the older rows that they will overwrite in `ring`.
   int window = 0;
   std::byte* fresh = nullptr;  // [tokens][row]
-  PagedRows ring;              // In the state.
+  PagedRows ring;              // In the sequence's state.
 
-  // A row for each whole block of tokens.
+  // A row for each whole block of `block_tokens` tokens. DeepSeek-V3 has blocks of one token.
   int block_tokens = 0;
-  PagedRows blocks;  // In the pages.
+  PagedRows blocks;  // In the sequence's pages.
 };
 
-// In place, for each head: a norm over its first channels, and then a rotation of neighbouring pairs.
+// In place, for each head: an RMS norm over its first channels, and then interleaved RoPE, which pairs
+// neighbouring channels.
 struct RopeHeads {
   Activations heads;
   int head_width = 0;
   Norm norm;  // None if its size is 0. Its weight may be null.
   int first_rope_channel = 0;
   int rope_channels = 0;
-  const float* cos_sin = nullptr;  // [tokens][rotated]: the cosines, then the sines.
+  const float* cos_sin = nullptr;  // [tokens][rope_channels]: the cosines, then the sines.
   bool backwards = false;
 };
 
 struct StoreRows {
   enum class Target : std::uint8_t { fresh, ring, blocks };
 
-  Activations rows;  // For blocks, only those of the tokens that end one count.
+  Activations rows;  // For Target::blocks, only the rows of tokens that end a block are stored.
   MlaCache cache;
   Target target = Target::fresh;
 
-  // Null for a token that leaves no row.
+  // Where the token's row goes, or null if the token stores no row.
   constexpr std::byte* place_of(int token) const {
     const TokenPlace& place = cache.places[token];
     if (target == Target::fresh) return cache.fresh + token * cache.format.bytes();
@@ -114,12 +117,14 @@ struct StoreRows {
   }
 };
 
-// Each block's row is a mean of its tokens' values, weighted channel by channel with the softmax of their
-// gates. It is kept in the state as running sums, token by token, so a step may end anywhere.
+// DeepSeek-V4's compressor, which makes one row for each block of tokens. The row is a mean of the block's
+// values, weighted channel by channel with the softmax of their gates. An unfinished row is kept in the
+// sequence's state as running sums, updated token by token, so a step may end anywhere.
 //
-// With `overlaps`, values and gates are twice as wide: a token's first half goes to the next block's row.
+// With `overlaps`, values and gates are twice as wide, and a token's first half goes to the next block's row.
 struct Compress {
-  // The highest gate so far, and the sums of the weights and of the weighted values relative to it.
+  // An unfinished row takes three rows of state: the highest gate so far, the sum of the weights, and the sum
+  // of the weighted values. The weights are relative to the highest gate.
   static constexpr int sum_rows = 3;
 
   Activations values;
@@ -128,15 +133,15 @@ struct Compress {
   int block_tokens = 0;
   bool overlaps = false;
   Places places;
-  PagedRows sums;      // In the state, as f32: this block's rows, then the next one's.
+  PagedRows sums;      // In the state, as f32: this block's sums, then the next block's.
   Activations output;  // Only for the tokens that end a block.
 };
 
 inline constexpr int index_block_tokens = 4;
 inline constexpr int index_page_keys = 64;
 
-// A key for each block of tokens. A page has them as one packed matrix, which in fp8 an f32 scale for each
-// key follows.
+// The indexer's cache: a key for each block of tokens. A page holds its keys as one packed matrix. In fp8, an
+// f32 scale for each key follows the matrix.
 struct IndexKeys {
   std::byte* data = nullptr;  // In page 0.
   std::size_t page_stride = 0;
@@ -163,14 +168,15 @@ struct StoreKeys {
   Places places;
 };
 
-// Scores each whole block so far as the sum over heads of weight * max(0, query * key), and lists the best in
-// rising order. Of equal scores the earlier wins.
+// The indexer top-k of DeepSeek's sparse attention. For each token, it scores every whole block so far as the
+// sum over heads of weight * max(0, query * key), and lists the best blocks in order of position. If scores
+// tie, the earlier block wins.
 struct IndexerTopK {
   Activations queries;  // [tokens][heads][the keys' width]
   Activations weights;  // [tokens][heads...]
   IndexKeys cache;
   Places places;
-  int most_keys = 0;  // No token sees more.
+  int most_keys = 0;  // No token sees more keys than this.
   int most_picks = 0;
   std::int32_t* picks = nullptr;  // [tokens][most_picks]
 
@@ -181,13 +187,14 @@ struct IndexerTopK {
   }
 };
 
-// One softmax over a token's window and its blocks: all whole ones so far, or those picked.
+// MLA: one softmax over a token's window and its blocks. The blocks are those in `picks`, or without `picks`
+// all whole blocks so far.
 struct Mla {
   Activations queries;  // [tokens][heads][the rows' width]
   MlaCache cache;
   const std::int32_t* picks = nullptr;  // As IndexerTopK leaves them.
   int most_picks = 0;
-  const float* sinks = nullptr;  // For each head, the score of one more row, of zeros.
+  const float* sinks = nullptr;  // Attention sinks: for each head, the score of an extra row of zeros.
   float scale = 1;
   Activations output;  // In the shape of the queries.
 
@@ -203,7 +210,7 @@ struct Mla {
     return window_rows(token) + (picks != nullptr && blocks > most_picks ? most_picks : blocks);
   }
 
-  // The window's come first, from the oldest.
+  // The rows that a token attends to: first the window's rows, oldest first, and then the blocks' rows.
   constexpr const std::byte* row(int token, int index) const {
     const int block = index - window_rows(token);
     if (block >= 0) {

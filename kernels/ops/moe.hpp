@@ -1,4 +1,5 @@
-// The operations of a mixture of experts. The rules of kernels/ops/ops.hpp hold.
+// The operations of a MoE (mixture of experts): routing and the experts' MLPs. The rules of
+// kernels/ops/ops.hpp hold.
 #pragma once
 
 #include "kernels/ops/ops.hpp"
@@ -18,10 +19,11 @@ struct RoutingRule {
   Scoring scoring = Scoring::softmax;
   int experts = 0;
   int picks = 0;
-  // Experts form equal groups, each worth its two best. Picks come only from the best groups.
+  // Group-limited routing. Experts form equal groups, and a group's score is the sum of its two best scores.
+  // A token's experts come only from the `kept_groups` best groups.
   int groups = 1;
   int kept_groups = 1;
-  bool normalizes = false;  // The weights then add up to `scale`.
+  bool normalizes = false;  // If set, a token's weights add up to `scale`.
   float scale = 1;
 };
 
@@ -30,29 +32,32 @@ struct ExpertChoice {
   float weight = 0;
 };
 
-// Picks each token's best experts, of equals the lower, and weighs them by their scores.
+// The router's top-k: picks each token's best experts, and weighs them by their scores. If scores tie, the
+// lower expert wins.
 struct Route {
-  Activations scores;  // Logits, which it overwrites.
+  Activations scores;  // The router's logits, which the operation overwrites.
   RoutingRule rule;
-  const float* bias = nullptr;   // Counts in the choice, but not in the weights.
-  const float* table = nullptr;  // [vocabulary][picks]. Where given, it names the experts.
+  const float* bias = nullptr;   // Added to the scores to choose experts, but not to weigh them.
+  const float* table = nullptr;  // [vocabulary][picks]. If given, the token's id decides its experts.
   StepTokens tokens;
   ExpertChoice* choices = nullptr;  // [tokens][picks]
 };
 
-// output[t] = the weighted sum of the gated MLPs of those of its choices that are this rank's. Each slice of
-// experts is summed in the order of the choices, and the slices are added as in Matmul.
+// output[t] = the weighted sum of the SwiGLU MLPs of the experts that token t chose and this rank holds. A
+// choice is one pair of a token and an expert. Each slice of experts is summed in the order of the choices,
+// and the slices are added as a tree, as in Gemm.
 struct Moe {
   Activations input;
   const ExpertChoice* choices = nullptr;
   int picks = 0;
   int first_expert = 0;
   int experts = 0;
-  std::span<const int> slice_ends;  // In experts from the first.
+  std::span<const int> slice_ends;  // Counted in experts, from `first_expert`.
   Matrix gate_up;                   // The experts' rows, one after another.
   Matrix down;
   float limit = std::numeric_limits<float>::infinity();
-  const float* addends = nullptr;  // Where given: for each slice, what its sum starts from, as in `output`.
+  // Optional, [slice][token][width]: the value at which each slice's sum starts.
+  const float* addends = nullptr;
   Activations output;
 
   // Working memory.
@@ -60,9 +65,9 @@ struct Moe {
   Activations results;
   std::int32_t* grouping = nullptr;  // [experts + 1 + choices]
 
-  int all_experts = 1;  // Of every rank. A GPU sizes its tiles by it, which changes no bit.
+  int all_experts = 1;  // The experts of all ranks. A GPU sizes its tiles by this, which changes no bit.
 
-  // Counted from the first, or -1 for another rank's.
+  // The choice's expert, counted from `first_expert`, or -1 if another rank holds that expert.
   constexpr int own_expert(int choice) const {
     const int expert = choices[choice].expert - first_expert;
     return expert >= 0 && expert < experts ? expert : -1;

@@ -1,7 +1,6 @@
-// The operations of a device, as plain descriptions. Pointers are to device memory; spans are host memory
-// and are read before the call returns.
-//
-// Each output depends only on its own token's inputs, and is summed in an order that depends on neither the
+// The operations of a device, each a struct of its arguments: GEMM, RMS norm, RoPE, GQA, sampling and
+// embedding. Pointers are to device memory; spans are host memory and are read before the call returns.
+//  Each output depends only on its own token's inputs, and is summed in an order that depends on neither the
 // other tokens nor the number of threads. Members are constexpr so that a GPU's kernels can call them.
 #pragma once
 
@@ -20,11 +19,13 @@ struct Activations {
   float* data = nullptr;
   int rows = 0;
   int width = 0;
-  // What a tensor core reads may be narrower: see Device::operand_dtype. It then fills the start of each row.
+  // A table that tensor cores read may have a 16-bit type (see Device::operand_dtype). Its values then fill
+  // only the start of each row, and rows stay `width` floats apart.
   Dtype dtype = Dtype::f32;
 
   constexpr float* row(int index) const { return data + static_cast<std::ptrdiff_t>(index) * width; }
-  // The same rows from this column on, for an operation that has its own count of columns.
+  // The same rows, starting at this column. `width` stays the row stride, so the operation must know its own
+  // number of columns.
   constexpr Activations from_column(int column) const {
     return {data + column * element_bytes(dtype) / sizeof(float), rows, width, dtype};
   }
@@ -41,7 +42,7 @@ struct CopyRows {
   int first_column = 0;
 };
 
-// An RMS norm over `size` values, which zeros follow up to the padded size.
+// An RMS norm over `size` values. Zeros follow the values, up to the padded size.
 struct Norm {
   const float* weight = nullptr;
   int size = 0;
@@ -52,34 +53,38 @@ struct Norm {
 struct AddNorm {
   Activations residual;
   const float* update = nullptr;  // In the shape of the residual.
-  const float* bias = nullptr;    // Only with an update.
+  const float* bias = nullptr;    // Ignored if `update` is null.
   Norm norm;
   Activations output;
 };
 
 inline constexpr int max_slices = 8;
 
-// output[t] = weights * input[t] + bias. Columns of the output beyond the product's are left alone.
+// A GEMM: output[t] = weights * input[t] + bias. If the output is wider than the result, its other columns
+// are left alone.
 struct Gemm {
   Activations input;
   Matrix weights;
   const float* bias = nullptr;
-  // Where each of 1, 2, 4 or 8 runs of columns ends; none means one run. Each run is summed from zero and
-  // the runs are added as a balanced tree, so that ranks can split them and still reach the same bits. See
-  // Device::sums_slices.
+  // Cuts the weights' columns into 1, 2, 4 or 8 slices, by where each slice ends; empty means one slice. Each
+  // slice is summed from zero and the slices are added as a balanced tree, so ranks can split the slices and
+  // still reach the same bits. See Device::sums_slices.
   std::span<const int> slice_ends;
-  // Panels alternate between gate and up, and the output is silu(gate) * up, half as wide.
+  // Fused SwiGLU: the weights' panels alternate between gate and up, and the output is silu(gate) * up, half
+  // as wide.
   bool gated = false;
   Activations output;
-  float limit = std::numeric_limits<float>::infinity();  // Bounds a gate from above, and an up both ways.
-  // Only to measure what same bits costs. A GPU leaves a plain product of 16-bit weights to cuBLASLt's own
-  // choice.
+  // SwiGLU clamps a gate to at most this, and an up to within plus or minus this.
+  float limit = std::numeric_limits<float>::infinity();
+  // Only for measuring what "same bits" (batch invariance) costs. If set, a GPU lets cuBLASLt choose any
+  // algorithm for a GEMM of 16-bit weights without a bias or a gate.
   bool any_bits = false;
 };
 
-// A product for each equal run of the weights' rows, with columns of its own in the input and the output.
+// A grouped GEMM. The weights' rows are cut into equal groups, and each group is a GEMM with its own columns
+// of the input and the output.
 struct GroupedGemm {
-  Gemm whole;  // With more than one group, it has no bias, slices or gate.
+  Gemm whole;  // With more than one group, `whole` has no bias, slices or gate.
   int groups = 1;
   int input_step = 0;
   int output_step = 0;
@@ -94,19 +99,20 @@ struct GroupedGemm {
   }
 };
 
-// A multiple of `panel_rows`. At 32, a head's keys fill 4 KiB or more, enough for memory to stream.
+// A multiple of `panel_rows`. At 32, a head's keys fill 4 KiB or more, enough to be read at memory's full
+// speed.
 inline constexpr int page_tokens = 32;
 
 // One layer's KV in a pool of pages. For each page and head there is a block of two packed matrices: the
 // keys as [page_tokens][head_width], then the values as [head_width][page_tokens].
 struct PagedKv {
   std::byte* data = nullptr;
-  Dtype dtype = Dtype::f32;  // Any but f16.
+  Dtype dtype = Dtype::f32;  // Any unscaled type but f16.
   int heads = 0;
   int head_width = 0;           // The padded head size.
   std::size_t page_stride = 0;  // In bytes.
-  // [heads][2]: a head's stored keys, and then its stored values, are to be multiplied by these powers of
-  // two. Null stands for ones.
+  // [heads][2]: the key scale and the value scale of each head. Stored values are multiplied by these powers
+  // of two. Null means that all scales are 1.
   const float* scales = nullptr;
 
   constexpr float key_scale(int head) const {
@@ -132,8 +138,9 @@ struct KvSlot {
   std::int32_t index = 0;
 };
 
-// table[t] = the cosines of positions[t] * frequencies, and then the sines, each times the magnitude. With
-// blocks, a token that ends one gets the angles of the block's first token, and the other tokens get zeros.
+// RoPE's table: table[t] = the cosines of positions[t] * frequencies, and then the sines, each times the
+// magnitude. With `block_tokens` above 1, a token that ends a block gets the angles of the block's first
+// token, and the other tokens get zeros.
 struct RopeTable {
   const std::int32_t* positions = nullptr;
   int tokens = 0;
@@ -151,8 +158,9 @@ struct RopeTable {
   constexpr float* cosines(int token) const { return table + std::ptrdiff_t{2} * pairs * token; }
 };
 
-// Norms each head of the queries and keys (where the norm has a weight) and rotates it, in place; then
-// stores the keys and values. Channel i turns with channel i + head_dim / 2.
+// For GQA. Norms each head of the queries and keys (where the norm has a weight) and applies RoPE, in place;
+// then stores the keys and values in the cache. RoPE pairs channel i with channel i + head_dim / 2 (NeoX
+// style).
 struct RopeAndStore {
   Activations queries;  // [tokens][query heads][head_width]
   Activations keys;     // [tokens][KV heads][head_width]
@@ -165,8 +173,8 @@ struct RopeAndStore {
   PagedKv cache;
 };
 
-// No device asks for shorter blocks. On a CPU it is enough tokens to reuse the keys in cache, and few enough
-// to share a short prompt among threads.
+// The smallest query block that any device asks for. On a CPU it is enough tokens to reuse the keys in cache,
+// and few enough to share a short prompt among threads.
 inline constexpr int cpu_query_block_tokens = 16;
 
 // Consecutive tokens of one sequence, at most Device::query_block_tokens.
@@ -174,10 +182,11 @@ struct QueryBlock {
   std::int32_t first_row = 0;
   std::int32_t tokens = 0;
   std::int32_t first_position = 0;
-  std::int32_t page_table = 0;  // Where the sequence's pages start in `Attention::pages`.
+  std::int32_t page_table = 0;  // Where the sequence's pages start in `Gqa::pages`.
 };
 
-// Causal attention over the cache. What a page holds beyond a block's last position has no effect.
+// Causal GQA (grouped-query attention) over the paged KV cache. What a page holds beyond a block's last
+// position has no effect.
 struct Gqa {
   Activations queries;  // [tokens][query heads][head_width]
   PagedKv cache;
@@ -189,7 +198,7 @@ struct Gqa {
   int block_count = 0;
   const std::int32_t* pages = nullptr;
   Activations output;     // In the shape of the queries.
-  int single_blocks = 0;  // This many of the first blocks have one token, and a GPU gives each a warp.
+  int single_blocks = 0;  // The first this many blocks have one token each. A GPU gives each of them a warp.
 };
 
 inline constexpr int max_top_tokens = 128;
@@ -200,9 +209,10 @@ inline constexpr float logit_limit = 1e30F;
 // Temperatures are held below this, so that the lowest logit still weighs nothing.
 inline constexpr float temperature_limit = 1e20F;
 
-// Keeps the `top_k` likeliest tokens, then the fewest of those whose share reaches `top_p`, then those that
-// are at least `min_p` times as likely as the first. It picks the one at `uniform` in their cumulative
-// distribution, in token order. Of equal logits the lower token is likelier.
+// How one token is sampled. The sampler keeps the `top_k` likeliest tokens, then the fewest of those whose
+// probability reaches `top_p`, then those that are at least `min_p` times as likely as the likeliest. It
+// takes the token at `uniform` in the kept tokens' cumulative distribution, in token order. If logits tie,
+// the lower token counts as likelier.
 struct SampleRequest {
   float temperature = 1;  // Greedy unless positive.
   float top_p = 1;
@@ -211,8 +221,9 @@ struct SampleRequest {
   bool logprobs = false;
   int top_tokens = 0;  // With logprobs: how many to report, at most `max_top_tokens` and the vocabulary.
   float min_p = 0;
-  bool is_processed = false;  // The token comes from `Draw::steered`. Logprobs never do.
-  int given_token = -1;       // Unless negative, it is taken in place of a draw.
+  // If set, the token is sampled from `Sample::processed`. Logprobs always come from the original logits.
+  bool is_processed = false;
+  int given_token = -1;  // Unless negative, this token is taken and none is sampled.
 };
 
 struct ScoredToken {
@@ -226,20 +237,21 @@ struct SampleResult {
   std::array<ScoredToken, max_top_tokens> top;
 };
 
-// Draws a token for each row of the logits, which it may overwrite.
+// Samples a token for each row of the logits, and may overwrite the logits.
 struct Sample {
   Activations logits;
   int vocab_size = 0;
   const SampleRequest* requests = nullptr;
   SampleResult* results = nullptr;
-  Activations processed;  // In the shape of the logits, if any request reads it.
+  Activations processed;  // ProcessLogits' output, if any request `is_processed`.
 
   constexpr float* sampled_from(int row) const {
     return (requests[row].is_processed ? processed : logits).row(row);
   }
 };
 
-// A step's tokens. A negative one stands for that of drawn[~token], which the host need not have seen.
+// A step's input tokens. A negative token t stands for the token in sampled[~t], so a step can be queued
+// before the previous step's tokens are downloaded.
 struct StepTokens {
   const std::int32_t* tokens = nullptr;
   const SampleResult* sampled = nullptr;

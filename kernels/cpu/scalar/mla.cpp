@@ -91,7 +91,7 @@ class RunningRow {
 
 }  // namespace
 
-// A sum for each lane, which the compiler can keep in vectors.
+// Keeps a separate sum for each lane, so that the compiler can vectorise the loop.
 float norm_factor(const float* values, int width, int size, float epsilon) {
   std::array<float, panel_rows> squares{};
   for (int first = 0; first < width; first += panel_rows) {
@@ -150,7 +150,7 @@ void compress(const Compress& op, int token) {
   const TokenPlace& place = op.places[token];
   if (place.position != place.first_position) return;
   RunningRow current(op, token, 0);
-  RunningRow next(op, token, op.overlaps ? 1 : 0);  // Without overlap, the two are one.
+  RunningRow next(op, token, op.overlaps ? 1 : 0);  // Without overlap, this is the current block's row again.
   for (int position = place.position; position < place.end_position; ++position, ++token) {
     if (position % op.block_tokens == 0) {
       if (position == 0) next.clear();

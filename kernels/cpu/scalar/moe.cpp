@@ -35,7 +35,7 @@ float merit(const Route& op, int token, int expert) {
   return op.scores.row(token)[expert] + (op.bias != nullptr ? op.bias[expert] : 0);
 }
 
-// Gives the experts of all but the best groups a rank below any other.
+// Group-limited routing: ranks the experts outside the best groups below all other experts.
 void drop_groups(const Route& op, int token, std::span<std::uint64_t> ranks) {
   const std::size_t size = op.rule.experts / op.rule.groups;
   std::array<std::uint64_t, max_expert_groups> groups{};

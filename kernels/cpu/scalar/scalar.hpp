@@ -1,5 +1,5 @@
-// The operations with too little arithmetic to be worth vectorising by hand. Each call does one token, and
-// both the CPU and the reference make them.
+// The scalar kernels: operations with too little arithmetic to be worth vectorising by hand. Each call does
+// one token. Both the CPU device and the reference device use them.
 #pragma once
 
 #include "kernels/ops/hyper_connections.hpp"
@@ -9,7 +9,7 @@
 namespace baton::kernels::scalar {
 
 void route(const Route& op, int token);
-// From `results` to `output`.
+// Adds up the token's rows of `op.results`, with the router's weights, into `op.output`.
 void add_results(const Moe& op, int token);
 
 // What an RMS norm multiplies by, for `size` values that zeros may pad up to `width`.
@@ -18,7 +18,7 @@ float norm_factor(const float* values, int width, int size, float epsilon);
 void rope_heads(const RopeHeads& op, int token);
 void store_rows(const StoreRows& op, int token);
 void store_keys(const StoreKeys& op, int token);
-// A sequence's first token in the step does the work of all.
+// The call for a sequence's first token in the step does the work for all of that sequence's tokens.
 void compress(const Compress& op, int token);
 
 void merge_hc_streams(const MergeHcStreams& op, int token);

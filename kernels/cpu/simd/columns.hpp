@@ -1,4 +1,4 @@
-// How each stored type's columns become vectors of f32.
+// Loads the columns of a packed matrix, in each stored type, as vectors of f32.
 
 namespace baton::kernels::cpu::HWY_NAMESPACE {
 
@@ -24,8 +24,8 @@ HWY_INLINE Vector load_column(const std::byte* pair, int vector) {
   }
 }
 
-// An E4M3's bits, put at the top of an f16's fraction, are its value over 2^8, subnormals too. `bits` has
-// them in its high bytes.
+// An E4M3's bits, put at the top of an f16's fraction, give its value divided by 2^8, even for subnormals.
+// `bits` has an E4M3 in the high byte of each lane.
 inline constexpr float fp8_as_f16_unit = 256;
 using Halves = hn::Rebind<std::int16_t, Floats>;
 
@@ -34,7 +34,7 @@ HWY_INLINE Vector fp8_as_f16(hn::Vec<Halves> bits) {
   return hn::PromoteTo(Floats(), hn::BitCast(hn::Rebind<hwy::float16_t, Floats>(), halves));
 }
 
-// Twice the value of each E2M1, so that all are whole.
+// Twice the value of each E2M1 code, so that all are integers.
 alignas(16) inline constexpr std::array<std::int8_t, 16> doubled_fp4{0, 1,  2,  3,  4,  6,  8,  12,
                                                                      0, -1, -2, -3, -4, -6, -8, -12};
 
@@ -67,8 +67,8 @@ HWY_INLINE Vector fp4_column(hn::Vec<Words> words) {
 }
 #endif
 
-// One vector of a column of a scaled type, where `line` points at 64 bytes of a panel. Times `load_scales`,
-// it is the weights.
+// One vector of a column of a scaled type, where `line` points at 64 bytes of a panel. Multiply the result by
+// `load_scales` to get the weights.
 template <Dtype Type, int Column>
 HWY_INLINE Vector load_unscaled(const std::byte* line, int vector) {
   const int lane = vector * lanes;

@@ -1,9 +1,9 @@
-// One strip of a matmul's outputs for a run of tokens. The strip's weights come from memory for the first
-// tile and from cache for the rest.
+// The CPU's GEMM, with its bias and SwiGLU. One call computes one strip of outputs for a run of tokens. The
+// strip's weights come from memory for the first tile of tokens, and from cache for the other tiles.
 
 namespace baton::kernels::cpu::HWY_NAMESPACE {
 
-// On each of a strip's four streams: together they cover the latency of memory.
+// How far ahead each of a strip's four panels is prefetched. Together the four cover the latency of memory.
 inline constexpr std::ptrdiff_t weight_prefetch_bytes = 2048;
 
 HWY_INLINE void add_tiles(TileSums& sums, const TileSums& more, const TileGemm& part) {

@@ -1,8 +1,9 @@
-// Attention for a block of tokens and all the query heads that share one KV head, in one pass over its pages.
-//
-// Keys are taken in spans at absolute positions. Each span has a softmax of its own, and their results are
-// merged in order, so it does not matter which thread works out a span. A key that a query cannot see gets a
-// weight of exactly 0, which changes no bit, so a query's result does not depend on its companions.
+// The CPU's paged GQA: attention for a block of tokens and all the query heads that share one KV head, in one
+// pass over its pages.
+//  Keys are taken in spans at absolute positions. Each span has a softmax of its own, and the spans' results
+// are merged in order, so it does not matter which thread works out a span. A key that a query cannot see
+// gets a weight of exactly 0, which changes no bit, so a query's result does not depend on the other queries
+// in its tile.
 
 namespace baton::kernels::cpu::HWY_NAMESPACE {
 
@@ -17,7 +18,7 @@ struct Query {
   float total = 0;            // The sum of the weights so far.
 };
 
-// Brings a query's sums so far, and those of one more span, to the same highest score.
+// The factors that rescale a query's sums so far, and the sums of one more span, to the same highest score.
 struct Merge {
   float earlier = 0;
   float added = 0;
@@ -62,7 +63,7 @@ class HeadAttention {
   }
 
  private:
-  // Pages past the sequence's last stand for the last: they are masked, or only prefetched.
+  // A key past the sequence's last page maps to that last page. Such keys are masked, or only prefetched.
   int page_of(int key) const { return pages_[std::min(key / page_tokens, last_page_)]; }
 
   void add_to_tile(std::span<Query> tile, int first_key) {
@@ -98,7 +99,8 @@ class HeadAttention {
     const int visible = query.position + 1 - first_key;
     const int covered = padded(keys);
     float* weights = weights_[index].data();
-    Vector highest_lanes = splat(std::numeric_limits<float>::lowest());  // Finite, even if it sees no key.
+    // Finite, even if the query sees no key.
+    Vector highest_lanes = splat(std::numeric_limits<float>::lowest());
     for (int key = 0; key < covered; key += lanes) {
       Vector scores = load(&scores_[key / strip_rows][index][key % strip_rows]);
       if (key + lanes > visible) {
@@ -119,7 +121,7 @@ class HeadAttention {
     for (int page = 0; page < pages; ++page) {
       const int key = page * page_tokens;
       const Matrix values = cache_.values(page_of(first_key + key), kv_head_);
-      // Reading a page's values prefetches the keys of the page one span on.
+      // Reading a page's values prefetches the keys of the page that is one span later.
       const Matrix next_keys = cache_.keys(page_of(first_key + key + span_keys), kv_head_);
       segments[page] = {strip_at(values, first_channel, 0), key, std::min(page_tokens, keys - key),
                         next_keys.data - values.data};
@@ -143,7 +145,7 @@ class HeadAttention {
   const std::int32_t* pages_;
   int last_page_;
   int kv_head_;
-  // Of the tile and span in hand.
+  // Working memory for the current tile and span.
   alignas(cache_line_bytes) std::array<TileSums, span_keys / strip_rows> scores_;
   alignas(cache_line_bytes) std::array<std::array<float, span_keys>, tile_tokens> weights_;
   std::array<Merge, tile_tokens> merges_;
@@ -160,7 +162,8 @@ class BlockQueries {
 
   int count() const { return block_.tokens * heads_; }
 
-  // Clears its sums, which are kept in the operation's output unless another place is given.
+  // Returns a query with cleared sums. The sums are kept in `sums` if that is given, and otherwise in the
+  // operation's output.
   Query start(int index, float* sums = nullptr) const {
     const int token = index / heads_;
     const int row = block_.first_row + token;

@@ -1,7 +1,6 @@
-// The inner loop for int8 weights. Their inputs are rounded to 16 bits, which a CPU multiplies and adds
-// faster than f32. On AVX2, inputs of 8 bits would be no faster.
-//
-// A block of columns is summed exactly, in integers. Each output is then one chain of multiply-adds over the
+// The inner loop of a GEMM with int8 weights. The activations are rounded to 16 bits, which a CPU multiplies
+// and adds faster than f32. On AVX2, inputs of 8 bits would be no faster.
+//  A block of columns is summed exactly, in integers. Each output is then one chain of multiply-adds over the
 // blocks in order, whatever the tile's shape.
 
 namespace baton::kernels::cpu::HWY_NAMESPACE {
@@ -10,7 +9,7 @@ using Integers = hn::RebindToSigned<Floats>;
 using Shorts = hn::Repartition<std::int16_t, Floats>;
 
 inline void round_inputs(const float* input, int columns, InputBlock* blocks) {
-  // A block of zeros gets a scale too.
+  // Keeps the scale of a block of zeros above 0.
   constexpr float least_magnitude = 1e-30F;
   for (int first = 0; first < columns; first += scale_columns, ++blocks) {
     Vector magnitudes = splat(least_magnitude);
@@ -41,7 +40,7 @@ HWY_INLINE hn::Vec<Integers> add_products(hn::Vec<Integers> sums, hn::Vec<Shorts
 #endif
 }
 
-// The integer sums take all the registers, so those in f32 stay in memory.
+// The integer sums take all the registers, so the f32 sums stay in memory.
 template <int Tokens>
 class IntegerTile {
  public:
@@ -109,7 +108,8 @@ class IntegerTile {
       const auto inputs = hn::BitCast(Shorts(), hn::Set(Integers(), pair));
       block_sums_[index] = add_products(block_sums_[index], inputs, weights[index % vectors]);
 #if HWY_ARCH_X86
-      // Without this g++ does all the multiplications first, runs out of registers, and loses a third.
+      // Without this g++ does all the multiplications first, runs out of registers, and loses a third of the
+      // speed.
       asm("" : "+v"(block_sums_[index].raw));
 #endif
     }
@@ -139,7 +139,7 @@ class IntegerTile {
 
 template <int Tokens>
 void multiply_integers_as(const TileGemm& shared, TileSums& sums) {
-  const TileGemm gemm = shared;  // Of which the compiler knows that no store changes it.
+  const TileGemm gemm = shared;  // A local copy, so the compiler knows that no store changes it.
   for (int panel = 0; panel < gemm.panels; panel += IntegerTile<Tokens>::panels) {
     IntegerTile<Tokens> tile(gemm, panel, sums);
     for (const Segment segment : gemm.segments) tile.add(segment);

@@ -1,6 +1,7 @@
-// The indexer's scores, and latent attention for one token and many heads, which read each row once for all.
+// The CPU's MLA for one token and many heads, and the indexer's scores. Each cached row is read once for all
+// the heads.
 //
-// Rows are taken in spans at fixed places of the token's list, with a running softmax.
+// MLA takes the rows in spans, at fixed places in the token's list of rows, with an online softmax.
 
 namespace baton::kernels::cpu::HWY_NAMESPACE {
 
@@ -36,7 +37,7 @@ inline float score_keys(const IndexerTopK& op, int token, int page, float* score
   return max_of_lanes(highest);
 }
 
-// A span's rows in f32, as a packed matrix with a column for each.
+// A span's cached rows in f32, as a packed matrix with one column for each cached row.
 class MlaSpan {
  public:
   static constexpr int most_rows = 32;
@@ -63,7 +64,7 @@ class MlaSpan {
   }
 
  private:
-  // One line more than a panel needs, so that panels fall into different sets of the cache.
+  // One cache line more than a panel needs, so that panels fall into different sets of the CPU's cache.
   static constexpr int panel_floats = (most_rows + 1) * panel_rows;
 
   static std::size_t index_of(std::size_t row, std::size_t channel) {
@@ -110,7 +111,8 @@ class TokenAttention {
   }
 
  private:
-  // A sum for each pair, a vector of each row, and one of a query fill the registers.
+  // These sizes fill the registers: a sum for each head and row, a vector of each row, and a vector of one
+  // query.
   static constexpr int score_heads = 4;
   static constexpr int score_rows = HWY_TARGET == HWY_AVX2 ? 2 : 4;
 
@@ -125,7 +127,7 @@ class TokenAttention {
     }
   }
 
-  // Heads and rows past the last repeat it.
+  // A head or row past the end repeats the last head or row.
   void score(int first_head, int first_row, int last_row) {
     Vector sums[score_heads * score_rows];
     HWY_UNROLL(16)
@@ -185,9 +187,10 @@ class TokenAttention {
   float* outputs_;
   MlaSpan span_;
   alignas(cache_line_bytes) std::array<std::array<float, MlaSpan::most_rows>, mla_task_heads> weights_;
-  std::array<float, mla_task_heads> highest_;  // The weights are relative to it.
+  // Each head's highest score, to which its weights are relative.
+  std::array<float, mla_task_heads> highest_;
   std::array<float, mla_task_heads> totals_;
-  std::array<float, mla_task_heads> decays_;  // What the new highest does to the earlier spans' weights.
+  std::array<float, mla_task_heads> decays_;  // Rescales the earlier spans' weights to the new highest score.
 };
 
 inline void mla(const Mla& op, int token, int first_head) {

@@ -1,4 +1,5 @@
-// The kernels that work on one token's row: norms, rotation, the store into the cache, and clamping logits.
+// The CPU kernels that work on one token's row: RMS norms, RoPE, the store into the KV cache, and clamping
+// logits.
 
 namespace baton::kernels::cpu::HWY_NAMESPACE {
 

@@ -1,8 +1,7 @@
-// The inner loop of every product: up to 6 tokens by a strip of 4 panels. Matmul runs it on weights, and
-// attention on the keys and values of pages.
-//
-// Each output is one chain of multiply-adds over the columns in order, whatever the tile's shape. That is why
-// a token gets the same bits alone and in a batch.
+// The inner loop of every CPU GEMM: up to 6 tokens by a strip of 4 panels. gemm() runs it on weights, and
+// attention runs it on the keys and values of pages.
+//  Each output is one chain of multiply-adds over the columns in order, whatever the tile's shape. That is
+// why a token gets the same bits alone and in a batch.
 
 namespace baton::kernels::cpu::HWY_NAMESPACE {
 
@@ -11,11 +10,12 @@ inline constexpr int cache_line_bytes = 64;
 
 // A run of columns of a strip.
 struct Segment {
-  // At the run's first column. Those past the product's count repeat the last, and their sums are unused.
+  // Each panel, at the run's first column. Entries past `TileGemm::panels` repeat the last panel, and their
+  // sums are unused.
   std::array<const std::byte*, strip_panels> panels;
-  int first_input;  // The column of the inputs that it starts at.
+  int first_input;  // The column of the inputs at which the run starts.
   int columns;
-  std::ptrdiff_t prefetch_ahead;                      // From each byte read to one that will be needed soon.
+  std::ptrdiff_t prefetch_ahead;  // The distance from each byte read to a byte that will be needed soon.
   std::array<const std::byte*, strip_panels> scales;  // Like `panels`, for a scaled type.
 };
 
@@ -30,7 +30,7 @@ struct TileGemm {
 };
 
 // As many panels at once as fit: a register for each sum and each vector of weights, and two to spare. With
-// one token a vector of weights is used at once, and needs none.
+// one token a vector of weights is used immediately, and needs no register.
 constexpr int panels_at_once(int tokens) {
   const int registers = HWY_TARGET == HWY_AVX2 ? 16 : 32;
   const int per_panel = panel_vectors * (tokens == 1 ? 1 : tokens + 1);
@@ -39,8 +39,8 @@ constexpr int panels_at_once(int tokens) {
   return panels;
 }
 
-// A few tokens wait for memory, and the first-level cache tracks too few misses to keep that busy. So they
-// prefetch into the second level, which on Zen 4 streams a quarter faster.
+// A GEMM of a few tokens is bound by memory, and the L1 cache tracks too few misses to keep memory busy. So
+// such a GEMM prefetches into L2, which on Zen 4 streams a quarter faster.
 template <int Tokens>
 inline constexpr int prefetch_locality = Tokens <= 4 ? 2 : 3;
 
@@ -155,7 +155,7 @@ inline constexpr std::array multiply_by_tokens{multiply_as<Type, 1>, multiply_as
 
 // sums[token][row] = the sum over all the segments' columns, from zero.
 HWY_INLINE void multiply(const TileGemm& gemm, TileSums& sums) {
-  // In the order of the enumeration.
+  // In the order of Dtype.
   static constexpr std::array by_type{
       multiply_by_tokens<Dtype::f32>,        multiply_by_tokens<Dtype::bf16>,
       multiply_by_tokens<Dtype::f16>,        multiply_by_tokens<Dtype::fp8>,
