@@ -1,4 +1,4 @@
-// Every kernel, so that nvcc parses CUDA's headers once.
+// Includes every kernel's file, so that nvcc parses CUDA's headers only once.
 #include "kernels/cuda/blas_steps.cu"
 #include "kernels/cuda/compressor.cu"
 #include "kernels/cuda/copies.cu"

@@ -1,5 +1,5 @@
-// cuBLASLt's matrices are stored column by column. Read that way, ours are their own transposes, so the
-// product is output = transpose(weights) * input, with a column for each token.
+// cuBLASLt's matrices are stored column by column. Read that way, baton's row-major matrices appear
+// transposed, so the GEMM is output = transpose(weights) * input, with a column for each token.
 #include "kernels/cuda/blas.hpp"
 
 #include <array>
@@ -43,9 +43,10 @@ cublasLtMatmulPreference_t make_preference(std::uint64_t workspace_bytes) {
                "take preferences");
   };
   prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, workspace_bytes);
-  // Where it splits a row depends on the number of tokens.
+  // No split-K: where cuBLASLt splits a row depends on the number of tokens.
   prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, std::uint32_t{CUBLASLT_REDUCTION_SCHEME_NONE});
-  // It assumes 256 bytes. Activations may start at any row, and 16 is all that tensor cores ask.
+  // cuBLASLt assumes an alignment of 256 bytes. Activations may start at any row, and tensor cores need only
+  // 16.
   for (const auto alignment :
        {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES,
         CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES}) {

@@ -14,7 +14,7 @@ namespace baton::kernels::cuda {
 // No dimension is 0. Strides are in elements, from one token to the next.
 struct BlasShape {
   Dtype dtype;
-  Dtype output_dtype;  // f32, or the same.
+  Dtype output_dtype;  // f32, or the same as `dtype`.
   int tokens;
   int rows;
   int columns;
@@ -31,11 +31,11 @@ class Blas {
 
   explicit Blas(std::span<std::byte> workspace);
 
-  // A few that do not split a row, the fastest first. There may be none.
+  // A few algorithms without split-K, the fastest first. There may be none.
   std::vector<Algorithm> algorithms_for(const BlasShape& shape) const;
 
-  // Without the bias and the gate. Returns false, and queues nothing, if the algorithm cannot take this
-  // shape. With no algorithm, cuBLASLt chooses freely.
+  // Queues the GEMM without its bias and SwiGLU. Returns false, and queues nothing, if the algorithm cannot
+  // take this shape. With no algorithm, cuBLASLt chooses freely.
   bool multiply(cudaStream_t stream, const Gemm& op, const Algorithm* algorithm) const;
 
  private:

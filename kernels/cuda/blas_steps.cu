@@ -1,5 +1,5 @@
-// The kernels around a call of cuBLASLt: its bias, its gate, and the comparison with baton's own GEMM. In
-// each, a thread takes four columns of a token.
+// The kernels that follow a cuBLASLt GEMM: the bias, SwiGLU, and the comparison with baton's own GEMM. In
+// each kernel, a thread takes four columns of a token.
 #include "kernels/cuda/gemm_job.cuh"
 
 namespace baton::kernels::cuda {
@@ -14,7 +14,7 @@ __global__ void add_bias(Gemm op) {
 
 __global__ void gate(Gemm op, Activations sums) {
   await_earlier_kernels();
-  // Twice as many columns as usual, since these reads are narrow.
+  // A thread takes eight columns here, since the sums are only 16 bits wide.
   const int first = 2 * own_column();
   if (first >= op.weights.rows / 2) return;
   const int row = gate_row(first);

@@ -25,7 +25,7 @@ struct RunningMean {
   }
 };
 
-// Where a sequence's state keeps it.
+// Loads and stores a RunningMean in the sequence's state.
 class StoredMean {
  public:
   __device__ StoredMean(const Compress& op, int index, int channel)
@@ -53,15 +53,15 @@ class StoredMean {
   int channel_;
 };
 
-// One channel of the sequence that the block's token belongs to.
+// Compresses one channel of the sequence that this thread block's token belongs to.
 class ChannelCompressor {
  public:
   __device__ ChannelCompressor(const Compress& op, int channel)
       : op_(op), place_(op.places[blockIdx.x]), channel_(channel) {}
 
-  // The step's first token makes the rows that began in earlier steps, and then leaves the state for the
-  // next. So the thread that reads the state is the one that writes it. Every other row is made by the token
-  // that ends its block.
+  // The sequence's first token in the step makes the rows that began in earlier steps, and then writes the
+  // state for the next step. So the thread that reads the state is the one that writes it. Every other row is
+  // made by the token that ends its block.
   __device__ void run() const {
     const int first_block = place_.first_position / op_.block_tokens;
     const int resumed_blocks = op_.overlaps ? 2 : 1;
@@ -98,7 +98,7 @@ class ChannelCompressor {
  private:
   __device__ int token_at(int position) const { return blockIdx.x + position - place_.position; }
 
-  // Adds all that this step's tokens bring to the block's row.
+  // Adds this step's tokens to the running mean of the block's row.
   __device__ RunningMean mean_of(int block, RunningMean mean) const {
     if (op_.overlaps) add_tokens(block - 1, channel_, mean);
     add_tokens(block, op_.overlaps ? op_.output.width + channel_ : channel_, mean);
@@ -115,7 +115,7 @@ class ChannelCompressor {
     }
   }
 
-  // If the block ends in this step.
+  // Writes the block's row, if the block ends in this step.
   __device__ void write(int block, const RunningMean& mean) const {
     const int last = (block + 1) * op_.block_tokens - 1;
     if (last < place_.end_position) op_.output.row(token_at(last))[channel_] = mean.sum / mean.total;

@@ -5,7 +5,7 @@
 namespace baton::kernels::cuda {
 namespace {
 
-// Into scratch memory, still packed.
+// Uploads the matrix into scratch memory, still in its packed form.
 Matrix upload_panels(cudaStream_t stream, const Matrix& host, std::byte* scratch) {
   const Matrix packed = Matrix::dense(scratch, host.dtype, host.rows, host.columns);
   const auto upload = [&](const std::byte* target, std::size_t panel_bytes, const std::byte* source,

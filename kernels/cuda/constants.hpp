@@ -1,5 +1,5 @@
-// A GPU's copies of the weights. Each is whole when its call returns, since a GEMM reads weights without
-// waiting for the kernels before it.
+// A GPU's copies of the weights. Each copy is complete when place() returns, since a GEMM reads weights
+// without waiting for the kernels before it.
 #pragma once
 
 #include <vector>
@@ -12,7 +12,7 @@ class Constants {
  public:
   explicit Constants(Scratch scratch) : scratch_(scratch) {}
 
-  // A quantized matrix keeps its type. Any other is rounded to this one.
+  // A quantized matrix keeps its type. Any other matrix is rounded to `dtype`.
   Matrix place(cudaStream_t stream, const Matrix& host, Dtype dtype);
   const float* place(cudaStream_t stream, std::span<const float> host);
 

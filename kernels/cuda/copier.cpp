@@ -6,7 +6,7 @@
 namespace baton::kernels::cuda {
 namespace {
 
-// Enough for one block to pay for its start, and little enough to spread a page over the SMs.
+// Enough bytes to pay for starting a thread block, and few enough to spread a page over the SMs.
 constexpr std::size_t largest_copy = 32 << 10;
 constexpr std::size_t table_entries = 4096;
 

@@ -1,5 +1,5 @@
-// Gathers and scatters pieces of pages, on a stream of its own, so that a hand-off overlaps the steps.
-// A kernel moves the pieces to or from one buffer on the GPU, and a single copy crosses the bus.
+// Gathers and scatters pieces of KV pages, on a stream of its own, so that a hand-off overlaps the steps. A
+// kernel moves the pieces to or from one buffer on the GPU, and a single copy crosses the bus.
 #pragma once
 
 #include <span>
@@ -17,9 +17,9 @@ class Copier {
   void scatter(std::span<const std::byte> whole, std::span<const std::span<std::byte>> pieces);
 
  private:
-  // As many parts of pieces as the buffer and the table take.
+  // As much of the pieces as fits in the buffer and in the table of copies at once.
   struct Batch {
-    std::size_t first_byte = 0;  // In the whole.
+    std::size_t first_byte = 0;  // Its offset in `whole`.
     std::size_t bytes = 0;
     std::vector<Copy> into_buffer;
   };

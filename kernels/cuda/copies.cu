@@ -1,5 +1,5 @@
-// The kernels that serve transfers: pieces of pages to and from one buffer, the sum of what ranks have
-// exchanged, and a mark for the host.
+// The kernels that serve transfers. They copy pieces of pages to and from one buffer, add up what ranks have
+// exchanged, and set a word in host memory.
 #include "kernels/cuda/elements.cuh"
 #include "kernels/cuda/launches.hpp"
 #include "kernels/cuda/reduce.cuh"
@@ -10,7 +10,7 @@ namespace {
 constexpr int copy_threads = 256;
 
 __global__ void make_copies(const Copy* copies) {
-  __shared__ Copy copy;  // It lies across the bus, so one thread fetches it.
+  __shared__ Copy copy;  // The table is in host memory, so only one thread fetches the entry.
   await_earlier_kernels();
   if (threadIdx.x == 0) copy = copies[blockIdx.x];
   __syncthreads();

@@ -18,7 +18,8 @@ namespace {
 // Raise it whenever a kernel's arithmetic changes.
 constexpr int kernel_version = 2;
 
-// Holds the gates and ups of 4,096 tokens of Llama-3.1-8B. An operation that needs more works in turns.
+// Holds the gates and ups of 4,096 tokens of Llama-3.1-8B. An operation that needs more takes its tokens in
+// several passes.
 constexpr std::size_t most_scratch_bytes = 256 << 20;
 
 cudaDeviceProp properties_of(int gpu) {
@@ -27,7 +28,8 @@ cudaDeviceProp properties_of(int gpu) {
   return properties;
 }
 
-// The toolkit's version stands for its mathematical functions. cuBLASLt's plays no part: see multiplier.hpp.
+// The toolkit's version stands for its mathematical functions. cuBLASLt's version changes no bit: see
+// gemm_dispatcher.hpp.
 std::string numerics_id_of(const cudaDeviceProp& properties) {
   return "cuda" + std::to_string(CUDART_VERSION / 1000) + "." + std::to_string(CUDART_VERSION % 1000 / 10) +
          "-sm" + std::to_string(10 * properties.major + properties.minor) + "-" +
@@ -87,7 +89,7 @@ class CudaDevice final : public GpuDevice {
 
   Buffer pin(std::span<std::byte> memory) override {
     if (cudaHostRegister(memory.data(), memory.size(), cudaHostRegisterDefault) != cudaSuccess) {
-      cudaGetLastError();  // Or cuBLASLt would take it for its own.
+      cudaGetLastError();  // Clears the error, or cuBLASLt would report it as its own.
       return nullptr;
     }
     return {memory.data(), [](std::byte* start) { cudaHostUnregister(start); }};
@@ -185,7 +187,7 @@ class CudaDevice final : public GpuDevice {
   Constants constants_;
   GemmDispatcher gemms_;
   Copier copier_;
-  Queue queue_;  // Last, so that it has run out before anything that it uses is freed.
+  Queue queue_;  // Declared last, so that it drains before anything that it uses is freed.
 };
 
 }  // namespace

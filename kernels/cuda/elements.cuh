@@ -20,7 +20,7 @@ __device__ const T& at(const void* address) {
   return *static_cast<const T*>(address);
 }
 
-// Of bf16 or f16, in the low half of `bits`.
+// Widens the bf16 or f16 in the low half of `bits`.
 __device__ inline float widen(Dtype dtype, std::uint32_t bits) {
   return dtype == Dtype::f16 ? widen_f16(bits) : std::bit_cast<float>(bits << 16);
 }
@@ -45,7 +45,7 @@ __device__ inline void store_one(Dtype dtype, float value, std::byte* element) {
   }
 }
 
-// Four aligned neighbours, of any type but fp8.
+// Loads four consecutive, aligned elements of any type but fp8.
 __device__ inline float4 load_four(Dtype dtype, const void* elements) {
   if (dtype == Dtype::f32) return at<float4>(elements);
   const uint2 pairs = at<uint2>(elements);
@@ -57,7 +57,8 @@ __device__ inline float4 four_fp8(std::uint32_t bits) {
   return {widen_fp8(bits), widen_fp8(bits >> 8), widen_fp8(bits >> 16), widen_fp8(bits >> 24)};
 }
 
-// The first or the second two fp8 of a word, as bf16 that are too small by the factor fp8_to_f32.
+// The first or the second pair of fp8 values in a word, as bf16 values that are too small by the factor
+// fp8_to_f32.
 __device__ inline std::uint32_t spread_fp8_pair(std::uint32_t word, int pair) {
   return pick_bytes(word, pair == 0 ? 0x9180 : 0xb3a2) << 4 & 0x87f087f0;
 }
@@ -67,7 +68,7 @@ __device__ inline std::uint32_t widen_fp8_pair(std::uint32_t word, int pair) {
   return multiply_bf16(spread_fp8_pair(word, pair), narrow_to_bf16(fp8_to_f32) * 0x10001U);
 }
 
-// To any type but fp8, and back.
+// Rounds to `dtype`, which is not fp8, and widens back to f32.
 __device__ inline float4 rounded(Dtype dtype, float4 values) {
   if (dtype == Dtype::f32) return values;
   const std::uint32_t low = pack(dtype, values.x, values.y);
@@ -87,7 +88,7 @@ __device__ inline std::byte* element(const Activations& table, int row, int colu
   return reinterpret_cast<std::byte*>(table.row(row)) + column * element_bytes(table.dtype);
 }
 
-// Of a matrix that is stored row by row.
+// The address of an element of a row-major matrix.
 __device__ inline const std::byte* element(const Matrix& matrix, int row, int column) {
   return matrix.data + bytes_of(matrix.dtype, static_cast<std::size_t>(row) * matrix.columns + column);
 }
@@ -104,8 +105,8 @@ __device__ inline float4 operator*(float4 values, float factor) {
   return values * float4{factor, factor, factor, factor};
 }
 
-// nvcc is told to fuse no multiply and add, since it might do so in one kernel and not in its twin for other
-// batches.
+// The FMAs are explicit. nvcc is told not to fuse on its own, since it might fuse in the kernel for one batch
+// size and not in the kernel for another.
 __device__ inline float4 add_scaled(float4 sums, float4 values, float factor) {
   return {fmaf(values.x, factor, sums.x), fmaf(values.y, factor, sums.y), fmaf(values.z, factor, sums.z),
           fmaf(values.w, factor, sums.w)};
@@ -116,15 +117,16 @@ __device__ inline bool any_overflowed(float4 values) {
          has_overflowed(values.w);
 }
 
-// Tensor cores read 16-bit operands from shared memory in rows of 64, which are 8 chunks of 16 bytes. Each
-// row has its chunks in another order, so that one chunk of 8 rows lies in all the banks.
+// Tensor cores read 16-bit operands from shared memory in rows of 64, which are 8 chunks of 16 bytes. The
+// swizzle gives each row a different order of chunks, so that the same chunk of 8 rows covers all the banks.
 inline constexpr int swizzled_row_bytes = 128;
 
 __device__ inline int swizzled_row(int row, int chunk) {
   return row * swizzled_row_bytes + (chunk ^ (row & 7)) * 16;
 }
 
-// Two values as a pair of bf16 and the pair of what that leaves over. Together they have 16 bits each.
+// Two values, each split into a bf16 (`high`) and the bf16 of the remainder (`low`). That keeps 16 bits of
+// each value.
 struct SplitPair {
   std::uint32_t high;
   std::uint32_t low;

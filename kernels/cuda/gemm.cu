@@ -1,11 +1,11 @@
-// Chooses the tiling of a GEMM on tensor cores. All give the same bits, so only speed decides.
+// Chooses the tiling of a GEMM on tensor cores. All tilings give the same bits, so only speed decides.
 #include "kernels/cuda/gemm_tile.cuh"
 
 namespace baton::kernels::cuda {
 namespace {
 
-// Each has as many stages as leave room for two blocks on an SM, or for few tokens as keep its share of the
-// memory busy.
+// Each tiling has as many pipeline stages as still let two blocks fit on an SM. A tiling for few tokens has
+// as many as it takes to use its share of the memory bandwidth.
 template <Dtype Type>
 void launch_gemms_of(cudaStream_t stream, const Gemms& gemms, GemmTiling tiling) {
   constexpr int gemv_stages = Type == Dtype::scaled_fp8 ? 6 : 4;
@@ -23,7 +23,7 @@ void launch_gemms_of(cudaStream_t stream, const Gemms& gemms, GemmTiling tiling)
   if constexpr (Type != Dtype::f16) launch_tiles<Type, 4, 2, 128, 1, stages>(stream, gemms);
 }
 
-// The largest tile of which there are enough.
+// The largest tile that still makes enough blocks to occupy the SMs.
 GemmTiling largest_tiling(Dtype weights, bool has_slices, int tokens, int rows, int multiprocessors) {
   if (tokens <= 8) return {32, 8};
   const auto blocks_per_sm = [&](GemmTiling tiling) {
@@ -35,15 +35,16 @@ GemmTiling largest_tiling(Dtype weights, bool has_slices, int tokens, int rows, 
   const bool is_built = weights != Dtype::f16 && !(has_slices && weights == Dtype::mxfp4);
   if (tokens > 64 && is_built && blocks_per_sm(largest) >= 1.5) return largest;
   if (tokens > 32 && blocks_per_sm({64, 64}) >= 0.95) return {64, 64};
-  // Beside quantized weights, a short tile's inputs would be most of what a block moves.
+  // With quantized weights, a tile of few rows would spend most of its memory traffic on the inputs.
   if (is_scaled(weights) && blocks_per_sm({128, 32}) >= 1.5) return {128, 32};
   return {32, 32};
 }
 
 }  // namespace
 
-// Slices make about 128 blocks of 32 rows, and are whole steps of every tiling. They cost a prompt the
-// largest tile, or cuBLASLt, so only the narrowest matrices get them.
+// The slices are sized to make about 128 blocks of 32 rows, and each slice is a whole number of steps in
+// every tiling. A sliced matrix cannot use the largest tile or cuBLASLt, which slows prefill, so only the
+// matrices with the fewest rows are sliced.
 int slice_columns_of(const Matrix& weights) {
   constexpr int least_columns = 512;
   if (weights.rows == 0 || weights.rows > (is_scaled(weights.dtype) ? 1024 : 512)) return 0;
@@ -62,7 +63,7 @@ GemmTiling gemm_tiling(const Gemms& gemms, int multiprocessors) {
     is_gated = is_gated || gemms.ops[index].gated;
   }
   const int tokens = gemms.ops[0].input.rows;
-  // A gate and its up are two panels, which one block must have.
+  // SwiGLU needs a gate panel and its up panel in the same block, so it cannot use tiles of 16 rows.
   if (tokens <= 8 && !is_gated && divide_up(slice_rows, 32) < 0.95 * multiprocessors) return {16, 8};
   return largest_tiling(gemms.ops[0].weights.dtype, gemms.most_slices() > 1, tokens, rows, multiprocessors);
 }

@@ -15,14 +15,16 @@ bool has_slices(const Gemm& op) {
   return slice_columns_of(op.weights) > 0;
 }
 
-// For many tokens, a matrix in slices would keep the other from its largest tile.
+// With many tokens, a sliced matrix would keep an unsliced matrix in the same launch from using its largest
+// tile.
 bool can_share_launch(const Gemm& one, const Gemm& other) {
   return one.input.rows == other.input.rows && one.input.dtype == other.input.dtype &&
          one.weights.dtype == other.weights.dtype &&
          (one.input.rows <= 64 || has_slices(one) == has_slices(other));
 }
 
-// Calls `turn` with runs of the product's tokens, and a table in `memory` for each run's sums.
+// Cuts the GEMM's tokens into runs whose sums fit in `memory`. Calls `turn` with each run's GEMM and a table
+// for its sums.
 template <class Turn>
 void in_turns(const Gemm& op, std::span<std::byte> memory, Dtype dtype, Turn turn) {
   const std::size_t row_bytes = bytes_of(dtype, op.weights.rows);
@@ -89,8 +91,8 @@ void GemmDispatcher::grouped_gemm(cudaStream_t stream, const GroupedGemm& op) co
 
 void GemmDispatcher::moe(cudaStream_t stream, const Moe& op) const {
   if (op.experts > 0) {
-    // A second tile reads an expert's weights again, so the first has room for two standard deviations over
-    // the mean.
+    // A second tile would read the expert's weights again, so a tile is sized for the mean number of tokens
+    // per expert plus two standard deviations.
     const int choices = op.input.rows * op.picks;
     const double mean = static_cast<double>(choices) / op.all_experts;
     const int likely_tokens =
@@ -134,7 +136,8 @@ void GemmDispatcher::launch_own(cudaStream_t stream, const Gemm& op) const {
   launch_own(stream, gemms);
 }
 
-// Below these sizes baton's kernel is as fast, and it needs no further kernels for the gate and the check.
+// Below these sizes baton's kernel is as fast, and it needs no further kernels for SwiGLU and the overflow
+// check.
 bool GemmDispatcher::suits_library(const Gemm& op) const {
   const bool is_large =
       op.input.rows > 32 && op.weights.rows >= 4 * multiprocessors_ && op.weights.columns > 0;

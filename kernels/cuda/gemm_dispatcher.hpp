@@ -1,8 +1,7 @@
-// Gives each GEMM to cuBLASLt, to baton's tensor-core kernel or to the scalar one.
-//
-// The tensor-core kernel defines the bits. cuBLASLt takes the large dense GEMMs, but only with an algorithm
-// that has given those very bits on this card: one is pinned for each shape and power of two of tokens, when
-// it is first needed. So neither the batch nor the library's version changes a token's logits.
+// Gives each GEMM to cuBLASLt, to baton's tensor-core kernel or to the scalar kernel.
+//  The tensor-core kernel defines the bits. cuBLASLt takes the large dense GEMMs, but only with an algorithm
+// that has given exactly the same bits on this GPU. An algorithm is pinned for each shape and power of two of
+// tokens, when it is first needed. So neither the batch nor the library's version changes a token's logits.
 #pragma once
 
 #include <map>
@@ -13,7 +12,7 @@
 
 namespace baton::kernels::cuda {
 
-// What tensor cores multiply these weights by. They take none in f32.
+// The activation type that tensor cores multiply with these weights. f32 weights do not use tensor cores.
 constexpr Dtype tensor_core_operands(Dtype weights) {
   return is_scaled(weights) ? Dtype::bf16 : weights;
 }
@@ -32,7 +31,7 @@ class GemmDispatcher {
   void launch_own(cudaStream_t stream, const Gemm& op) const;
   bool suits_library(const Gemm& op) const;
   void multiply_with_library(cudaStream_t stream, const Gemm& op);
-  // Without the bias and the gate.
+  // Runs the GEMM without its bias and SwiGLU.
   void sum_with_library(cudaStream_t stream, const Gemm& op);
   bool gives_our_bits(cudaStream_t stream, const Gemm& op, const Blas::Algorithm& algorithm);
 

@@ -7,7 +7,7 @@
 
 namespace baton::kernels::cuda {
 
-// The weights' row that gates an output. Its up row is one panel on.
+// For SwiGLU: the weight row of an output column's gate. The row of its up is one panel later.
 __device__ inline int gate_row(int column) {
   return column / panel_rows * 2 * panel_rows + column % panel_rows;
 }
@@ -16,7 +16,8 @@ __device__ inline float4 with_bias(const Gemm& op, int row, float4 sums) {
   return op.bias != nullptr ? sums + at<float4>(op.bias + row) : sums;
 }
 
-// Gates and ups are first rounded to the input's type, which is all that cuBLASLt can hand over cheaply.
+// Gates and ups are first rounded to the input's type. cuBLASLt can hand them over cheaply only in that type,
+// and both paths must give the same bits.
 __device__ inline float4 swiglu(const Gemm& op, int row, float4 gates, float4 ups) {
   gates = with_bias(op, row, rounded(op.input.dtype, gates));
   ups = with_bias(op, row + panel_rows, rounded(op.input.dtype, ups));
@@ -27,7 +28,7 @@ __device__ inline float4 swiglu(const Gemm& op, int row, float4 gates, float4 up
   return {one(gates.x, ups.x), one(gates.y, ups.y), one(gates.z, ups.z), one(gates.w, ups.w)};
 }
 
-// One block's share of a launch: `Rows` rows of one product's weights, for up to `Tokens` tokens.
+// One block's share of a launch: `Rows` rows of one GEMM's weights, for up to `Tokens` tokens.
 template <int Rows, int Tokens>
 class GemmJob {
  public:
@@ -61,7 +62,8 @@ class GemmJob {
   __device__ const Matrix& weights() const { return op().weights; }
   __device__ Dtype input_dtype() const { return op().input.dtype; }
 
-  // Under split-K, the block has only one slice. If a launch's other products have more, it may have none.
+  // Under split-K, a block has only one slice. It may have none, if another GEMM of the launch has more
+  // slices than its own.
   __device__ const SplitK& split() const { return gemms_.split; }
   __device__ int slices() const { return gemms_.slices(index_); }
   __device__ int slice_columns() const {
@@ -70,7 +72,7 @@ class GemmJob {
   __device__ bool is_split() const { return gridDim.y > 1 && slices() > 1; }
   __device__ bool has_work() const { return tokens() > 0 && static_cast<int>(blockIdx.y) < slices(); }
 
-  // In the whole matrix. Panels past the end repeat the last.
+  // The number, in the whole matrix, of one of the block's panels. Panels past the end repeat the last panel.
   __device__ int panel(int index) const {
     return (tile_.group * group_rows() + min(first_row_ + index * panel_rows, group_rows() - panel_rows)) /
            panel_rows;
@@ -79,12 +81,12 @@ class GemmJob {
   __device__ const std::byte* inputs() const {
     return element(op().input, 0, tile_.group * gemms_.input_step);
   }
-  // From there, in units of 16 bytes.
+  // The token's offset from inputs(), in units of 16 bytes.
   __device__ std::uint32_t input_offset(int token) const {
     return std::uint32_t(output_row(token) / gemms_.experts.choices_per_input) * (op().input.width / 4);
   }
 
-  // By the whole block, after a barrier.
+  // Writes the outputs. The whole block calls it, after a barrier.
   __device__ void write(const float* sums) const {
     const Gemm& gemm = op();
     const int shift = gemm.gated ? 1 : 0;

@@ -1,9 +1,8 @@
 // One block's GEMM on tensor cores. The weights are the MMA's first operand and the tokens its second, so the
 // same code serves 8 tokens or 128.
-//
-// Every output is one chain of MMAs along the whole row, 16 columns at a time. A narrow matrix has a chain
-// for each slice of the row, and they are added from first to last. No tiling changes that, so the number of
-// tokens changes no bit.
+//  Every output is one chain of MMAs along the whole row, 16 columns at a time. A matrix with few rows has a
+// chain for each slice of the columns (split-K), and the slices are added from first to last. No tiling
+// changes that, so the number of tokens changes no bit.
 #pragma once
 
 #include "kernels/cuda/gemm_job.cuh"
@@ -15,8 +14,8 @@ namespace baton::kernels::cuda {
 
 inline constexpr int longest_step_columns = 4 * tile_columns;
 
-// Each warp takes `Panels` panels. The pipeline has `Stages` stages, each of 1, 2 or 4 tiles of columns: its
-// `Depth`.
+// Each warp takes `Panels` panels. The pipeline has `Stages` stages, and a stage holds `Depth` (1, 2 or 4)
+// tiles of columns.
 template <Dtype Type, int Warps, int Panels, int Tokens, int Depth, int Stages>
 class GemmTile {
  public:
@@ -51,7 +50,7 @@ class GemmTile {
     }
   }
 
-  // Weights do not wait for earlier kernels.
+  // No earlier kernel writes the weights, so they can load before await_earlier_kernels().
   __device__ void start_first_weights() {
 #pragma unroll 1
     for (int step = 0; step < min(ahead, steps_); ++step) load_weights(step, step);
@@ -101,14 +100,14 @@ class GemmTile {
     return can_split ? blockIdx.y * job_.slice_columns() : 0;
   }
 
-  // Adds to the sums, from the next step to this end.
+  // Runs the pipeline's steps up to `end`, and adds them to the sums.
   __device__ void run_steps(int end) {
     hold_all_sums();
 #pragma unroll 1
     for (; step_ < end; ++step_) {
       finish_copies<ahead - 1>();
       if constexpr (uses_warpgroups) show_copies_to_warpgroup();
-      __syncthreads();  // This stage is whole, and nobody still reads the free one.
+      __syncthreads();  // This stage has arrived, and no warp still reads the stage to refill.
       if (step_ + ahead < steps_) {
         load_weights(step_ + ahead, free_stage_);
         load_inputs(step_ + ahead, free_stage_);
@@ -167,13 +166,14 @@ class GemmTile {
            (own_tile(stage, panel) + tile) * tile_scale_bytes(Type);
   }
 
-  // The thread's chunk of a row that is `further` rows after its first, where that is a constant. In this
-  // form most of it fits into the instruction.
+  // The offset of the thread's chunk in the row that is `further` rows after `first_row`. `further` is a
+  // constant, so in this form most of the offset becomes an immediate of the instruction.
   __device__ static int own_place(int first_row, int further) {
     return swizzled_row(first_row + further % 8, own_chunk() % 8) + further / 8 * 8 * swizzled_row_bytes;
   }
 
-  // This and the next are called for one step after another. Whatever is missing becomes zeros.
+  // load_inputs() and load_weights() are called for consecutive steps. Anything past the end is loaded as
+  // zeros.
   __device__ void load_inputs(int step, int stage) {
     const int tokens = step * step_columns + own_chunk() * 8 < columns_ ? job_.tokens() - own_token() : 0;
     std::byte* staged = staged_inputs(stage, own_chunk() / 8);
@@ -185,7 +185,7 @@ class GemmTile {
     inputs_ += 2 * step_columns;
   }
 
-  // Each warp loads its own.
+  // Each warp loads its own panels.
   __device__ void load_weights(int step, int stage) {
     const int columns_left = columns_ - step * step_columns;
 #pragma unroll
@@ -222,7 +222,7 @@ class GemmTile {
     }
   }
 
-  // For two steps of the MMA.
+  // Loads the `a` registers for two steps of the MMA.
   __device__ static void fetch_weights(int stage, int panel, int tile, int half, std::uint32_t (*a)[4]) {
     const std::byte* staged = staged_weights(stage, panel, tile);
     if constexpr (is_scaled(Type)) {
@@ -280,7 +280,7 @@ class GemmTile {
 
   __device__ void write() {
     finish_copies<0>();
-    __syncthreads();  // The sums take the stages' place.
+    __syncthreads();  // The sums overwrite the stages in shared memory.
     auto* shared = reinterpret_cast<float*>(dynamic_shared_memory());
     float* own = shared + lane_index() % 4 * 2 * Job::sum_stride + warp_index() * Panels * panel_rows +
                  lane_index() / 4;
@@ -304,7 +304,7 @@ class GemmTile {
 
   const Job& job_;
   int row_columns_;
-  int columns_;  // The block's own.
+  int columns_;  // How many columns this block sums.
   int steps_;
   int step_ = 0;
   int stage_ = 0;

@@ -1,8 +1,7 @@
 // Paged GQA on tensor cores.
-//
-// A query block's rows are its tokens times the query heads that share one KV head, so a page is read once
+//  A query block's rows are its tokens times the query heads that share one KV head, so a page is read once
 // for all of them. A thread block has eight warps for 128 rows of a prompt, or one warp for a single token.
-// Where that would leave SMs idle, it takes only a part of the context, as segments.cuh describes.
+// Where that would leave SMs idle, a block takes only a part of the context, as segments.cuh describes.
 #include <type_traits>
 
 #include "kernels/cuda/launches.hpp"
@@ -16,7 +15,7 @@ constexpr int prompt_warps = query_block_tokens / tile_rows;
 constexpr int gqa_stages = 3;
 static_assert(page_tokens == tile_keys);
 
-// For a launch whose query blocks have up to `block_tokens` each.
+// How many tiles of rows a query block of up to `block_tokens` tokens needs.
 constexpr int tiles_in(const Gqa& op, int block_tokens, int warps) {
   return divide_up(block_tokens * op.group_size, warps * tile_rows);
 }
@@ -55,7 +54,7 @@ class Rows {
     end = min(first + rows_per_tile, block.tokens * heads_);
   }
 
-  // Rows past the end repeat the last.
+  // Rows past the end repeat the last row.
   __device__ int token(int row) const { return min(row, end - 1) / heads_; }
   __device__ int head(int row) const { return first_head_ + min(row, end - 1) % heads_; }
   __device__ int position(int row) const { return block.first_position + token(row); }
@@ -77,8 +76,8 @@ class Rows {
   int heads_;
 };
 
-// Brings one KV head's pages into shared memory, two ahead of their use. A page's id is loaded a turn before
-// that.
+// Brings one KV head's pages into shared memory, two pages ahead of their use. A page's id is loaded one
+// iteration before its data.
 template <Dtype Type, int Width, int Threads>
 class PageCopier {
  public:
@@ -100,7 +99,7 @@ class PageCopier {
     finish_copies<gqa_stages - 2>();
     std::byte* widened = dynamic_shared_memory() + gqa_stages * Stored::bytes + page % 2 * Page::bytes;
     if constexpr (widens) staged(page).template widen_own_copies<Threads>(widened);
-    __syncthreads();  // This page is whole, and nobody still reads the one before.
+    __syncthreads();  // This page has arrived, and no warp still reads the page before.
     start(page + 2, next_id_);
     next_id_ = table_[min(page + 3, end_ - 1)];
     return Page(widens ? widened : stage_of(page));
@@ -143,7 +142,7 @@ __global__ void __launch_bounds__(Warps* warp_lanes, 1)
 
   const int warp_row = rows.first + warp_index() * tile_rows;
   QueryTile<Source::Page::dtype, Width> tile(op.scale * op.cache.key_scale(rows.kv_head));
-  int queries[2];  // The lane's two, or -1 past the end.
+  int queries[2];  // The lane's two queries, or -1 past the end.
 #pragma unroll
   for (int half = 0; half < 2; ++half) {
     const int row = warp_row + lane_index() / 4 + 8 * half;
@@ -219,8 +218,9 @@ struct Workers {
   int least_tiles = 1;
 };
 
-// An H100 holds 528 of these warps. With many more, one long context among short ones is still shared out.
-// Starting a warp costs about a page's time, so short parts pay only while SMs would be idle.
+// Split-KV for decode. An H100 holds 528 of these warps. Launching many more than that lets one long context
+// among short ones still be shared out. Starting a warp costs about as much as reading a page, so short parts
+// pay only while SMs would be idle.
 Workers workers_for_singles(const Gqa& op) {
   const int contexts = op.block_count * op.cache.heads;
   return {std::clamp(8192 / contexts, 4, 64), std::clamp(contexts / 32, first_segment_tiles, 64)};

@@ -1,4 +1,4 @@
-// Hyper-connections: the update of a token's strands, their logits, and their merge into the next block's
+// Hyper-connections: the update of a token's streams, their logits, and their merge into the next block's
 // input.
 #include <cmath>
 
@@ -9,8 +9,8 @@
 namespace baton::kernels::cuda {
 namespace {
 
-// A token's logits come in parts, each over this many columns of every strand. The last entry of a part is no
-// logit, but the sum of the squares.
+// A token's logits come as partial sums, each over `part_columns` columns of every stream. The last entry of
+// a part is not a logit but the sum of the squares, for the RMS.
 constexpr int logit_warps = 8;
 constexpr int part_columns = 16 * logit_warps;
 constexpr int part_entries = 32;
@@ -22,7 +22,7 @@ struct LogitParts {
   int count = 0;
 };
 
-// Four columns of each strand.
+// Four columns of each hyper-connection stream.
 struct HcQuads {
   float4 of[max_hc_streams] = {};
 
@@ -57,7 +57,7 @@ __global__ void update_hc_streams(UpdateHcStreams op) {
               op.update.width);
 }
 
-// The logits' weights at a warp's 16 columns of each strand. Weights and strands are each split into two
+// The logits' weights at a warp's 16 columns of each stream. Weights and streams are each split into two
 // bf16, so their products keep 16 bits. With g = lane / 4 and t = lane % 4, a lane has token g, and columns
 // 4t to 4t + 3.
 class LogitWeights {
@@ -99,12 +99,13 @@ class LogitWeights {
   SplitPair pairs_[max_hc_streams][logit_octets][2];
 };
 
-// Updates the strands, and makes one part of their logits while they are in registers. The grid is
+// Updates the streams, and computes one part of their logits while the streams are in registers. The grid is
 // [part][tokens].
 __global__ void __launch_bounds__(logit_warps* warp_lanes, 2)
     update_and_project(const __grid_constant__ AdvanceHcStreams op, LogitParts parts, int block_tokens) {
   __shared__ float of_warps[2][logit_warps][8]
-                           [part_entries + 4];  // Two, so that one barrier a turn is enough.
+                           // Double-buffered, so that one barrier an iteration is enough.
+                           [part_entries + 4];
   const int width = op.merge.output.width;
   const int column = blockIdx.x * part_columns + 16 * warp_index() + lane_index() % 4 * 4;
   const LogitWeights weights(op, column);
@@ -145,10 +146,10 @@ __global__ void __launch_bounds__(logit_warps* warp_lanes, 2)
   }
 }
 
-// The block's token's logits, in shared memory.
+// The logits of this thread block's token, in shared memory.
 class HcLogits {
  public:
-  // By the whole block.
+  // The whole block calls it.
   __device__ HcLogits(const MergeHcStreams& op, LogitParts parts) : op_(op) {
     __shared__ float of_warps[warp_lanes][part_entries];
     __shared__ float totals[part_entries];
@@ -168,7 +169,7 @@ class HcLogits {
 
   __device__ float weight(int hc_stream) const { return sigmoid(0, hc_stream) + op_.epsilon; }
 
-  // By one warp, whose first 16 lanes are the square.
+  // One warp calls it. The first 16 lanes each hold an element of the 4 by 4 matrix `of_stream`.
   __device__ void write_mix(HcMix& mix) const {
     const int from = lane_index() / max_hc_streams;
     const int to = lane_index() % max_hc_streams;
@@ -207,8 +208,8 @@ class HcLogits {
                                                                 : 0;
   }
 
-  // Of a row or a column of the square. The rounds are a long chain, and these three shuffles do not wait for
-  // each other.
+  // Sums a row or a column of that matrix. The Sinkhorn iterations are a long dependent chain, so this uses
+  // three shuffles that do not wait for each other.
   __device__ static float sum_of_four(float value, int step) {
     const auto other = [&](int distance) { return __shfl_xor_sync(all_lanes, value, distance * step); };
     const float next = other(1);
@@ -287,8 +288,8 @@ void launch_advance_hc_streams(cudaStream_t stream, const AdvanceHcStreams& op, 
   for (int first = 0; first < op.merge.hc_streams.rows; first += at_once) {
     const int tokens = std::min(at_once, op.merge.hc_streams.rows - first);
     const AdvanceHcStreams turn = token_range(op, first, tokens);
-    // A block reads as many bytes of weights as of 24 tokens, so it takes more tokens once there are blocks
-    // enough.
+    // A block's weights are as many bytes as 24 tokens, so each block takes more tokens once there are enough
+    // blocks.
     const int block_tokens = 8 * std::clamp(tokens * parts.count / (8 * 256), 1, 16);
     launch(update_and_project,
            {stream, dim3(parts.count, divide_up(tokens, block_tokens)), logit_warps * warp_lanes}, turn,

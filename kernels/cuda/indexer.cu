@@ -1,5 +1,5 @@
-// The indexer: a score for each key, and then each token's best keys. Tokens take turns with the scratch
-// memory, so the scores of a long context never need more than that.
+// The indexer top-k: one kernel scores each key, and another picks each token's best keys. Tokens are
+// processed in runs whose scores fit in the scratch memory, so a long context needs no more memory than that.
 #include <cassert>
 
 #include "kernels/cuda/elements.cuh"
@@ -9,7 +9,7 @@
 namespace baton::kernels::cuda {
 namespace {
 
-// What fits a warp's registers.
+// The largest query that fits in a warp's registers.
 constexpr int most_index_heads = 64;
 constexpr int most_index_width = 128;
 constexpr int index_warps = 4;
@@ -64,7 +64,7 @@ class IndexScorer {
  private:
   static constexpr int head_tiles = most_index_heads / 8;
   static constexpr int steps = most_index_width / 16;
-  // A panel's keys, at one pair of channels.
+  // The size of one pair of channels, over a panel's keys.
   static constexpr int pair_bytes = 2 * panel_rows * element_bytes(Type);
   using TwoKeys = std::conditional_t<Type == Dtype::fp8, std::uint32_t, uint2>;
 
@@ -123,7 +123,7 @@ class IndexScorer {
 };
 
 // A warp takes one part of a token's keys. A block's warps have neighbouring tokens, so in a prompt they
-// share keys in L1.
+// share keys in the L1 cache.
 template <Dtype Type>
 __global__ void __launch_bounds__(index_warps* warp_lanes, 2)
     score_keys(const __grid_constant__ IndexerTopK op, IndexTurn turn, int parts, int least_panels) {
@@ -139,7 +139,7 @@ __global__ void __launch_bounds__(index_warps* warp_lanes, 2)
       .score(first, min(first + each, panels), keys, turn.scores_of(op, index));
 }
 
-// For any other type or size, a thread takes a key. The grid is [token][keys].
+// The scalar kernel, for any other type or size. A thread takes a key. The grid is [token][keys].
 __global__ void scalar_score_keys(IndexerTopK op, IndexTurn turn) {
   await_earlier_kernels();
   const int token = turn.first_token + blockIdx.x;
@@ -179,7 +179,8 @@ void launch_scores(cudaStream_t stream, const IndexerTopK& op, const IndexTurn& 
     const int parts = std::min(divide_up(op.most_keys, threads), divide_up(2048, turn.tokens));
     return launch(scalar_score_keys, {stream, dim3(turn.tokens, parts), threads}, op, turn);
   }
-  // Loading the queries costs as much as four panels, which is worth it only while SMs would be idle.
+  // Loading a warp's queries costs as much as scoring four panels, so short parts pay only while SMs would be
+  // idle.
   const int least_panels = std::clamp(turn.tokens / 4, 1, 16);
   const int parts =
       std::min({divide_up(op.most_keys, least_panels * panel_rows), divide_up(8192, turn.tokens), 1024});

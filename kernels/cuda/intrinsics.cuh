@@ -1,5 +1,6 @@
-// All that the kernels need of a GPU beyond CUDA's keywords, barriers and shuffles, except Hopper's warpgroup
-// MMA. The tests put another file in the place of this one, and so run the same kernels on a CPU.
+// The PTX intrinsics and the kernel launch: all that the kernels need of a GPU beyond CUDA's keywords,
+// barriers and shuffles, except Hopper's warpgroup MMA. The tests put another file in the place of this one,
+// and so run the same kernels on a CPU.
 #pragma once
 
 #include <cuda_bf16.h>
@@ -36,7 +37,7 @@ void launch(void (*kernel)(Parameters...), const LaunchShape& shape, Arguments..
   check(cudaLaunchKernelEx(&config, kernel, arguments...), "launch a kernel");
 }
 
-// Waits until they have ended, and lets the next kernel start.
+// Waits until the earlier kernels have ended, and lets the next kernel start.
 __device__ inline void await_earlier_kernels() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");
@@ -54,16 +55,16 @@ __device__ inline std::uint32_t shared_address(const void* shared) {
   return static_cast<std::uint32_t>(__cvta_generic_to_shared(shared));
 }
 
-// Of the KV cache. A pointer to it may have been through shared memory, where the compiler loses track of its
-// kind.
+// Reads the KV cache. A pointer to the cache may have passed through shared memory, and the compiler then no
+// longer knows that it points to global memory.
 template <class T>
 __device__ T read_cache(const std::byte* address) {
   __builtin_assume(__isGlobal(address));
   return *reinterpret_cast<const T*>(address);
 }
 
-// By all threads of each of `blocks` blocks. It is true in the block that comes last, where read_past_l1()
-// then sees what the others wrote before. `arrivals` starts and ends as 0.
+// All threads of each of `blocks` blocks call this. It returns true in the block that arrives last, where
+// read_past_l1() then sees what the other blocks wrote before they arrived. `arrivals` starts and ends as 0.
 __device__ inline bool is_last_to_arrive(std::uint32_t* arrivals, int blocks) {
   __threadfence();
   __syncthreads();
@@ -76,14 +77,14 @@ __device__ inline float4 read_past_l1(const float4* address) {
   return __ldcg(address);
 }
 
-// Begins a branch that few turns of a hot loop take. It does nothing, but the budgets of the machine code
-// look for it.
+// Marks a branch that few iterations of a hot loop take. It does nothing, but the tests that count
+// instructions in the machine code look for it.
 __device__ inline void mark_rare_path() {
   asm volatile("pmevent 0;");
 }
 
-// pointer + count * unit, as one instruction. The compiler would make several of it, or keep every sum in
-// registers.
+// pointer + count * unit, as one instruction. The compiler would use several instructions, or keep every sum
+// in registers.
 __device__ inline const std::byte* offset_by(const std::byte* pointer, std::uint32_t count,
                                              std::uint32_t unit) {
   asm("mad.wide.u32 %0, %1, %2, %0;" : "+l"(pointer) : "r"(count), "r"(unit));
@@ -105,8 +106,8 @@ __device__ inline float widen_f16(std::uint16_t bits) {
   return __half2float(__ushort_as_half(bits));
 }
 
-// left * right + addend for both halves at once, rounded once. Subnormals are kept. The default adds -0, and
-// so nothing.
+// left * right + addend for both halves at once, rounded once. Subnormals are kept. The default addend is -0,
+// which changes nothing.
 __device__ inline std::uint32_t multiply_bf16(std::uint32_t left, std::uint32_t right,
                                               std::uint32_t addend = 0x80008000) {
   std::uint32_t result = 0;
@@ -165,7 +166,8 @@ __device__ void load_matrices(std::uint32_t (&pairs)[4], const std::byte* row) {
 #undef BATON_LDMATRIX
 }
 
-// Starts to copy 8 or 16 aligned bytes. Unless they exist, it reads nothing and writes zeros.
+// Starts an asynchronous copy of 8 or 16 aligned bytes. If `exists` is false, it reads nothing and writes
+// zeros.
 template <int Bytes = 16>
 __device__ void start_copy(std::byte* shared, const std::byte* global, bool exists = true) {
   const int read = exists ? Bytes : 0;
@@ -185,7 +187,8 @@ __device__ inline void group_copies() {
   asm volatile("cp.async.commit_group;" ::: "memory");
 }
 
-// Waits for all of this thread's groups but the newest `Pending`. Other threads see them after a barrier.
+// Waits for all of this thread's groups but the newest `Pending`. Other threads see the copied bytes after a
+// barrier.
 template <int Pending>
 __device__ void finish_copies() {
   asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");

@@ -1,6 +1,6 @@
-// This needs the driver's virtual memory calls: the runtime's own IPC leaves it undefined what happens when
-// the maker of the memory ends first. They are looked up, so that the module also loads where there is no
-// driver.
+// CUDA IPC through the driver's virtual memory calls. The runtime's own IPC leaves it undefined what happens
+// when the process that allocated the memory ends first. The driver's functions are looked up at run time, so
+// that the module also loads where there is no driver.
 #include "kernels/cuda/ipc.hpp"
 
 #include <cuda.h>
@@ -18,7 +18,7 @@ Function driver_function(const char* name) {
   return reinterpret_cast<Function>(function);
 }
 
-// Whether it succeeded.
+// Calls a driver function, and gives whether it succeeded.
 #define DRIVER_CALL(function, ...) \
   (driver_function<decltype(&function)>(#function)(__VA_ARGS__) == CUDA_SUCCESS)
 
@@ -30,7 +30,7 @@ CUmemAllocationProp shareable_on(int gpu) {
           .location = {CU_MEM_LOCATION_TYPE_DEVICE, gpu}};
 }
 
-// Rounded up to whole pages of the GPU. 0 if it cannot share memory.
+// `bytes` rounded up to whole pages of the GPU, or 0 if the GPU cannot share memory.
 std::size_t shareable_size(int gpu, std::size_t bytes) {
   const CUmemAllocationProp properties = shareable_on(gpu);
   std::size_t page = 0;

@@ -1,4 +1,5 @@
-// Each of these queues one operation's kernels. kernels/ops/ops.hpp defines what they compute.
+// The CUDA kernels' launch functions. Each queues the kernels of one operation, and kernels/ops/ defines what
+// the operations compute.
 #pragma once
 
 #include <algorithm>
@@ -38,7 +39,7 @@ constexpr int tile_scale_bytes(Dtype dtype) {
   return static_cast<int>(scale_bytes(dtype, tile_columns));
 }
 
-// Writes a quantized matrix as tiles, and any other row by row in this type.
+// Writes a quantized matrix as tiles, and any other matrix row by row in `dtype`.
 void launch_lay_out(cudaStream_t stream, const Matrix& packed, Dtype dtype, std::byte* values,
                     std::byte* scales);
 
@@ -53,13 +54,14 @@ struct TokenTile {
 
 // The tokens of a MoE's GEMM, which only the device knows. Each expert is a group.
 struct ExpertTokens {
-  const TokenTile* tiles = nullptr;  // The last ones may be empty.
+  const TokenTile* tiles = nullptr;  // The last tiles may be empty.
   int tile_count = 0;
   const std::int32_t* choices = nullptr;  // Sorted by expert. A choice's number is its row of the output.
   int choices_per_input = 1;
 };
 
-// Where the blocks that share a tile meet. It has room for one tile on each SM.
+// The workspace of split-K, where the blocks that share a tile leave their partial sums. It holds one tile
+// for each SM.
 struct SplitK {
   static constexpr int most_slices = 8;
   static constexpr int tile_sums = 32 * 32;
@@ -68,8 +70,7 @@ struct SplitK {
   std::uint32_t* arrivals = nullptr;  // [tile]
 };
 
-// What one launch multiplies: a few products of as many tokens and of the same types, or one product in
-// groups.
+// What one launch multiplies: a few GEMMs with the same types and number of tokens, or one grouped GEMM.
 struct Gemms {
   static constexpr int most = 3;
 
@@ -82,7 +83,7 @@ struct Gemms {
   int output_step = 0;
   ExpertTokens experts;
   float* marks = nullptr;  // As in MarkOverflows.
-  SplitK split;            // Without it, one block takes a tile's slices one after another.
+  SplitK split;            // If unset, one block takes a tile's slices one after another.
 
   constexpr void add(const Gemm& op) {
     group_rows[count] = op.weights.rows / groups;
@@ -110,18 +111,19 @@ struct Gemms {
   }
 };
 
-// What one block takes.
+// The weight rows and the tokens that one thread block takes.
 struct GemmTiling {
   int rows;
   int tokens;
 };
 
-// A matrix with few rows is summed in slices of this many columns, so that a few tokens can still busy every
-// SM. Others get 0. This decides the bits, and so depends on the matrix alone.
+// Split-K: a matrix with few rows is summed in slices of this many columns, so that a few tokens can still
+// occupy every SM. Other matrices get 0. The slices decide the bits, so they depend only on the matrix and
+// never on the batch.
 int slice_columns_of(const Matrix& weights);
-// The tiling that is fastest for these products, which have their slices.
+// The fastest tiling for these GEMMs. Set their `slice_columns` first.
 GemmTiling gemm_tiling(const Gemms& gemms, int multiprocessors);
-// The same for experts that each get about this many tokens, and together have this many rows.
+// The fastest tiling for a MoE whose experts each get about `tokens` tokens, and together have `rows` rows.
 GemmTiling expert_tiling(Dtype weights, int tokens, int rows, int multiprocessors);
 // The input is of the weights' 16-bit type, or bf16 for quantized weights.
 void launch_gemms(cudaStream_t stream, const Gemms& gemms, GemmTiling tiling);
@@ -141,13 +143,13 @@ void launch_compare(cudaStream_t stream, const Activations& left, const Activati
 // ---- moe.cu
 
 void launch_route(cudaStream_t stream, const Route& op);
-// The tiles are in the scratch memory.
+// Groups the choices by expert. The returned tiles are in the scratch memory.
 ExpertTokens launch_group_choices(cudaStream_t stream, const Moe& op, int tile_tokens, Scratch scratch);
 void launch_add_results(cudaStream_t stream, const Moe& op);
 
-// ---- latent_rows.cu, compressor.cu and indexer.cu
+// ---- mla_cache.cu, compressor.cu and indexer.cu
 
-// The indexer's tokens that have the scratch memory.
+// One run of the indexer's tokens, whose scores fit in the scratch memory.
 struct IndexTurn {
   int first_token;
   int tokens;
@@ -191,18 +193,18 @@ void launch_sample(cudaStream_t stream, const Sample& op, Scratch scratch);
 
 // ---- copies.cu
 
-// All three are multiples of 16.
+// Both addresses and the size are multiples of 16.
 struct Copy {
   std::byte* source;
   std::byte* target;
   std::size_t bytes;
 };
 
-// One block makes each. `copies` is pinned memory.
+// One thread block makes each copy. `copies` is pinned memory.
 void launch_copies(cudaStream_t stream, std::span<const Copy> copies);
 // `target` is pinned memory.
 void launch_set(cudaStream_t stream, std::uint64_t* target, std::uint64_t value);
-// As GpuDevice::add_parts, for 2, 4 or 8.
+// As GpuDevice::add_parts, for 2, 4 or 8 parts.
 void launch_add_parts(cudaStream_t stream, const float* parts, int count, std::size_t stride,
                       std::span<float> sum);
 

@@ -60,7 +60,8 @@ void launch_mla_blocks(cudaStream_t stream, const Mla& op, Scratch scratch) {
   launch(fold_mla, {stream, dim3(op.queries.rows, parts), mla_fold_threads}, op, split);
 }
 
-// The shape of a block decides the order of some sums, so it follows from the model and never from the batch.
+// The shape of a thread block decides the order of some sums, so the shape depends on the model and never on
+// the batch.
 template <Dtype Type>
 void launch_mla_as(cudaStream_t stream, const Mla& op, Scratch scratch) {
   if (op.cache.format.width > usual_mla_warps * mla_warp_channels)

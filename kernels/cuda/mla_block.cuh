@@ -1,9 +1,8 @@
 // One block's MLA on tensor cores: 16 or 32 heads of one token, over some tiles of its rows.
-//
-// Each warp owns 64 channels, of the queries, the rows and the output, and keeps them in registers. For a
-// tile, the warps' parts of each score meet in shared memory, where a thread for every four scores turns them
-// into weights. With g = lane / 4 and t = lane % 4, a lane loads channels 16t to 16t + 15 of every eighth row
-// from g on.
+//  Each warp owns 64 channels, of the queries, the rows and the output, and keeps them in registers. For a
+// tile, the warps' parts of each score meet in shared memory, where each thread turns four scores into
+// softmax weights. With g = lane / 4 and t = lane % 4, a lane loads channels 16t to 16t + 15 of every eighth
+// row from g on.
 #pragma once
 
 #include "kernels/cuda/row_pieces.cuh"
@@ -13,7 +12,7 @@ namespace baton::kernels::cuda {
 
 inline constexpr int mla_warp_channels = RowFormat::scale_channels;
 
-// What a head's folded sums are multiplied by in the end.
+// The final factor for a head's folded sums: the softmax's normalization, with the attention sink.
 __device__ inline float mla_factor(const Mla& op, int head, SoftmaxSums all) {
   const float kept = op.sinks != nullptr ? fold_into(all, {op.sinks[head] * log2_e, 1}).of_earlier : 1;
   return all.total > 0 ? kept / all.total : all.total;
@@ -23,8 +22,8 @@ template <Dtype Type, int HeadTiles, int Warps>
 class MlaBlock {
  public:
   static constexpr int heads = 16 * HeadTiles;
-  // A lane's folded sums wait in shared memory, as far as they fit in the 99 KB of the smallest GPUs. Where
-  // all do, an SM has registers for two blocks.
+  // A lane keeps its folded sums in shared memory, as far as they fit in the 99 KB of the smallest GPUs. If
+  // all of them fit, an SM has enough registers for two blocks.
   static constexpr bool shares_sm = HeadTiles == 1 && Warps == 8;
   static constexpr int shared_folds = shares_sm ? 8 : 2;
 
@@ -35,7 +34,8 @@ class MlaBlock {
     std::uint16_t weights[heads][40];
     float decays[heads];
     Fold folds[heads];
-    const std::byte* rows[1024];  // A ring, since finding a row takes up to three loads in a row.
+    // A ring of row addresses, since finding a row takes up to three dependent loads.
+    const std::byte* rows[1024];
     float4 folded[shared_folds][Warps * warp_lanes];
   };
 
@@ -49,7 +49,8 @@ class MlaBlock {
         all_heads_(op.heads()),
         keys_(op.rows_of(token)),
         context_(split, keys_),
-        // A lane past the rows' end reads their start, and multiplies that by queries of zeros.
+        // A lane whose channels lie past the row's width reads the row's start instead, and multiplies that
+        // by queries of zeros.
         pieces_(op.cache.format, own_channel() < width() ? own_channel() : 0) {}
 
   __device__ void run(int worker) {
@@ -87,7 +88,8 @@ class MlaBlock {
 
  private:
   static constexpr int ring_tiles = 1024 / tile_keys;
-  // The first 256 threads weigh: this many for each head, each with this many keys.
+  // The first 256 threads compute the softmax weights: `head_threads` threads for each head, each with
+  // `own_keys` keys.
   static constexpr int head_threads = 256 / heads;
   static constexpr int own_keys = tile_keys / head_threads;
   // A score may pass the highest so far by this much, as a power of two, before the sums are scaled down.
@@ -122,7 +124,7 @@ class MlaBlock {
     return first_channel() < width();
   }
 
-  // The sums of the segments that have ended, at the lane's two pairs of a run of 16 channels.
+  // The sums of the finished segments, at the lane's two pairs of channels in a run of 16 channels.
   __device__ float4& folded(int half, int run) {
     const int index = 4 * half + run;
     return index < shared_folds ? shared().folded[index][threadIdx.x] : folded_[index];
@@ -149,7 +151,7 @@ class MlaBlock {
     }
   }
 
-  // Keys past the end repeat the last, and get no weight.
+  // Keys past the end repeat the last key, and get no weight.
   __device__ void find_rows(int first_tile, int end_tile) const {
     mark_rare_path();
     for (int key = first_tile * tile_keys + threadIdx.x; key < end_tile * tile_keys;
@@ -323,9 +325,10 @@ class MlaBlock {
   SplitContext context_;
   RowPieces<Type> pieces_;
   std::uint32_t queries_[HeadTiles][4][4];
-  float sums_[HeadTiles][8][4] = {};  // Of the segment in hand.
+  float sums_[HeadTiles][8][4] = {};  // The current segment's.
   float4 folded_[8 * HeadTiles];
-  SoftmaxSums segment_;  // These two are only for the threads that weigh. Its total is of their own keys.
+  // Only the threads that compute weights use these two. `segment_.total` covers only the thread's own keys.
+  SoftmaxSums segment_;
   SoftmaxSums all_;
 };
 

@@ -1,4 +1,4 @@
-// The kernels that make latent rows and index keys: their norms and RoPE, and the stores.
+// The kernels that fill the MLA cache and the indexer's cache: norms, RoPE and the stores.
 #include <cmath>
 
 #include "kernels/cuda/elements.cuh"
@@ -11,7 +11,7 @@ namespace {
 constexpr int turn_warps = 4;
 constexpr int head_quads = max_mla_width / (4 * warp_lanes);
 
-// The rotation of the pair at this channel, if it has one.
+// Applies RoPE to the pair at this channel, if the channel is a RoPE channel.
 __device__ void turn_pair(const RopeHeads& op, int channel, float& first, float& second) {
   const int index = (channel - op.first_rope_channel) / 2;
   if (channel < op.first_rope_channel || index >= op.rope_channels / 2) return;
@@ -23,8 +23,8 @@ __device__ void turn_pair(const RopeHeads& op, int channel, float& first, float&
   second = second * cosine + old * sine;
 }
 
-// A warp keeps a head in registers. The grid is [token][heads]. Where pairs start at an odd channel, and so
-// cross from one lane into the next, it only norms.
+// A warp keeps a head in registers. The grid is [token][heads]. If the RoPE pairs start at an odd channel,
+// and so cross from one lane into the next, this kernel only applies the norm.
 __global__ void rope_heads(RopeHeads op) {
   await_earlier_kernels();
   const int first_column = (blockIdx.y * turn_warps + warp_index()) * op.head_width;
@@ -70,7 +70,7 @@ __global__ void rope_heads(RopeHeads op) {
   }
 }
 
-// For those odd pairs. The grid is [token][head].
+// RoPE for pairs that start at an odd channel. The grid is [token][head].
 __global__ void turn_odd_pairs(RopeHeads op) {
   await_earlier_kernels();
   for (int channel = op.first_rope_channel + 2 * lane_index();
@@ -85,7 +85,7 @@ __global__ void turn_odd_pairs(RopeHeads op) {
   }
 }
 
-// By one warp.
+// One warp calls it.
 __device__ std::uint8_t scale_for(const float* values, int count) {
   float largest = 0;
   for (int index = lane_index(); index < count; index += warp_lanes)

@@ -1,5 +1,5 @@
-// A MoE around its GEMMs: routing, grouping the choices by expert, and adding up the experts' results. The
-// host learns none of it, so a step can be a graph.
+// The MoE kernels other than its GEMMs: routing, grouping the choices by expert, and adding up the experts'
+// results. None of their results is read back to the CPU, so a step can be a CUDA graph.
 #include <cassert>
 #include <cmath>
 
@@ -15,7 +15,7 @@ static_assert(max_expert_picks <= warp_lanes && max_expert_groups <= warp_lanes,
 
 constexpr std::uint64_t above_all = ~std::uint64_t{0};
 
-// One warp's work.
+// One warp routes one token.
 class TokenRouter {
  public:
   __device__ explicit TokenRouter(const Route& op) : op_(op), scores_(op.scores.row(blockIdx.x)) {}
@@ -77,7 +77,7 @@ class TokenRouter {
 
   __device__ int group_size() const { return op_.rule.experts / op_.rule.groups; }
 
-  // A bit for each. A lane rates one group.
+  // Returns a bit for each group that is kept. Each lane scores one group.
   __device__ std::uint32_t kept_groups() const {
     if (op_.rule.kept_groups == op_.rule.groups) return all_lanes;
     std::uint64_t own = 0;
@@ -96,7 +96,7 @@ class TokenRouter {
     return kept;
   }
 
-  // Lane i gets the i-th best.
+  // Returns the i-th best expert in lane i.
   __device__ int choose() const {
     const std::uint32_t groups = kept_groups();
     std::uint64_t last = above_all;

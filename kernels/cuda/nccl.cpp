@@ -1,11 +1,9 @@
-// Collectives between GPUs. They are queued on the device's stream, like any other operation.
-//
-// NCCL orders a sum by the size of the message, so with more than two ranks a token's bits would depend on
+// Collectives between GPUs, through NCCL. They are queued on the device's stream, like any other operation.
+//  NCCL orders a sum by the size of the message, so with more than two ranks a token's bits would depend on
 // its batch. Such groups therefore only exchange their values through NCCL, and add them up in a fixed tree.
-//
-// The communicator is a blocking one, since a non-blocking one starts a thread for each call. Only connect()
-// and the first call of each kind wait for peers, and those come in the warm-up. If a peer dies then, the
-// supervisor kills the group.
+//  The communicator is a blocking one, since a non-blocking communicator starts a thread for each call. Only
+// connect() and the first call of each kind wait for peers, and those come in the warm-up. If a peer dies
+// then, the supervisor kills the group.
 #include <nccl.h>
 
 #include <algorithm>
@@ -19,7 +17,7 @@ namespace baton::kernels {
 namespace {
 
 constexpr std::size_t exchange_floats = 16 << 20;
-// Up to this many, one gather of everything is quicker than two exchanges of shards.
+// Up to this many floats, one all-gather of everything is quicker than two exchanges of shards.
 constexpr std::size_t small_sum_floats = 32 << 10;
 
 class NcclCollective final : public RemoteCollective {
@@ -35,7 +33,7 @@ class NcclCollective final : public RemoteCollective {
 
   ~NcclCollective() override { abort(); }
 
-  // Only rank 0's means anything.
+  // Only rank 0's address, the NCCL unique id, is used.
   std::string address() const override { return {id_.internal, sizeof id_.internal}; }
 
   void connect(const std::vector<std::string>& addresses) override {
@@ -75,9 +73,9 @@ class NcclCollective final : public RemoteCollective {
     });
   }
 
-  // Kernels that wait for a peer give up, and leave garbage. NCCL then waits for every graph that holds one
-  // of them to be destroyed, so the lock is not held meanwhile. A call that is in progress throws when it
-  // returns, and its caller aborts in turn.
+  // Kernels that wait for a peer give up, and leave garbage. NCCL then waits for every graph that holds such
+  // a kernel to be destroyed, so the lock is not held meanwhile. A call that is in progress throws when it
+  // returns, and its caller then calls abort() again.
   void abort() override {
     aborted_ = true;
     std::unique_lock lock(mutex_, std::try_to_lock);

@@ -10,15 +10,15 @@ __device__ inline float norm_scale(const Norm& norm, float squares) {
   return 1 / sqrtf(squares / static_cast<float>(norm.size) + norm.epsilon);
 }
 
-// A thread keeps this many quads of a row in registers. It makes any further ones twice.
+// A thread keeps this many quads (four values) of a row in registers. It computes any further quads twice.
 inline constexpr int kept_quads = 2;
 
 inline int norm_threads(int width) {
   return threads_for(divide_up(width, 4 * kept_quads));
 }
 
-// Sets the block's row of the output to the norm of a row, whose four values from a column on `quad_at`
-// gives.
+// Writes the norm of a row to this thread block's row of the output. `quad_at(column)` gives the row's four
+// values from that column on.
 template <class QuadAt>
 __device__ void normalize_row(const Norm& norm, const Activations& output, QuadAt quad_at) {
   const auto column_of = [](int quad) { return static_cast<int>(4 * (quad * blockDim.x + threadIdx.x)); };

@@ -1,7 +1,9 @@
-// Sixteen queries in the registers of one warp, and their running softmax over the pages that it is shown.
+// GQA's inner loop: sixteen queries in the registers of one warp, and their online softmax over the pages
+// that are added.
 //
-// With g = lane / 4 and t = lane % 4, a lane works on rows g and g + 8, its two halves. In the order that
-// staged_page.cuh gives them, it scores keys 8t to 8t + 7 of a page, and sums those channels of every 32.
+// With g = lane / 4 and t = lane % 4, a lane works on rows g and g + 8, called its two halves. In the order
+// that staged_page.cuh gives them, the lane scores keys 8t to 8t + 7 of a page, and sums channels 8t to 8t +
+// 7 of every 32.
 #pragma once
 
 #include <cmath>
@@ -29,8 +31,8 @@ class QueryTile {
     }
   }
 
-  // Unless `Masked`, every row sees the whole page. A page of which a row sees nothing changes none of its
-  // bits. Nothing past `last_position` is read as a number.
+  // Unless `Masked`, every row sees the whole page. If a row sees nothing of the page, none of that row's
+  // bits change. Nothing past `last_position` is read as a number.
   template <bool Masked>
   __device__ void add(const Page& page, int first_key, int last_position) {
     const int own_key = first_key + lane_index() % 4 * 8;
@@ -58,7 +60,7 @@ class QueryTile {
     }
   }
 
-  // These three concern the segments that have ended.
+  // These three methods work on the folded result of the finished segments.
   __device__ SoftmaxSums softmax(int half) const {
     return all_[half];
   }
@@ -132,7 +134,7 @@ class QueryTile {
       sums_[index / 16][index / 4 % 4][index % 4] *= decays[index / 2 % 2];
   }
 
-  // A product takes four of each lane's eight keys, so the weights stay in the lanes that made them.
+  // An MMA takes four of each lane's eight keys, so the weights stay in the lanes that made them.
   template <bool Masked>
   __device__ void add_values(const Page& page, const Scores& weights, int own_keys_written) {
 #pragma unroll
@@ -165,10 +167,10 @@ class QueryTile {
   float scale_;
   std::uint32_t queries_[Width / 16][4];
   int positions_[2];
-  SoftmaxSums segment_[2];  // Its totals are of the lane's own keys.
+  SoftmaxSums segment_[2];  // Its totals cover only the lane's own keys.
   SoftmaxSums all_[2];
-  float sums_[Width / 32][4][4] = {};  // Of the segment in hand.
-  float folded_[2][Width / 4] = {};    // Of those before it.
+  float sums_[Width / 32][4][4] = {};  // The current segment's.
+  float folded_[2][Width / 4] = {};    // The earlier segments'.
 };
 
 }  // namespace baton::kernels::cuda

@@ -10,7 +10,7 @@
 namespace baton::kernels::cuda {
 
 Queue::~Queue() {
-  cudaStreamSynchronize(stream());  // Its copies still use the pinned memory.
+  cudaStreamSynchronize(stream());  // Queued copies still use the pinned memory.
 }
 
 void Queue::upload(std::span<const std::byte> host, void* target) {

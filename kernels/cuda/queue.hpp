@@ -43,7 +43,7 @@ class Queue {
 
   struct Fence {
     Event event;
-    std::vector<StagedCopy> copies;  // Those queued since the fence before.
+    std::vector<StagedCopy> copies;  // The copies queued since the previous fence.
   };
 
   // Pinned memory that stays taken until the next fence has passed.

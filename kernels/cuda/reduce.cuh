@@ -1,5 +1,5 @@
-// Sums and maxima over a warp or a block. Their order is fixed, so ranks with the same input get the same
-// bits.
+// Reductions: sums and maxima over a warp or a block. Their order is fixed, so ranks with the same input get
+// the same bits.
 #pragma once
 
 #include <algorithm>
@@ -13,7 +13,7 @@ inline constexpr int warp_lanes = 32;
 inline constexpr int most_block_threads = 1024;
 inline constexpr unsigned all_lanes = 0xffffffff;
 
-// Whole warps, with a thread for each item as far as a block goes.
+// A thread for each item, rounded up to whole warps and capped at the largest block.
 inline int threads_for(int items) {
   return std::clamp(divide_up(items, warp_lanes) * warp_lanes, warp_lanes, most_block_threads);
 }
@@ -50,12 +50,12 @@ struct Max {
   }
 };
 
-// It takes one instruction, and skips a NaN.
+// fmaxf takes one instruction, and ignores a NaN.
 struct FloatMax {
   __device__ float operator()(float left, float right) const { return fmaxf(left, right); }
 };
 
-// Over each run of `Lanes` lanes, all of which get the result. The whole warp must call it.
+// Reduces each run of `Lanes` lanes, and all lanes of the run get the result. The whole warp must call it.
 template <class Combine, int Lanes = warp_lanes, class T>
 __device__ T warp_reduce(T value) {
 #pragma unroll
@@ -65,7 +65,7 @@ __device__ T warp_reduce(T value) {
   return value;
 }
 
-// Of values that are not negative. Every thread must call it, and gets the result.
+// Reduces over the block. The values must not be negative. Every thread must call it, and gets the result.
 template <class Combine, class T>
 __device__ T block_reduce(T value) {
   __shared__ T of_warps[warp_lanes];
@@ -77,7 +77,8 @@ __device__ T block_reduce(T value) {
   return warp_reduce<Combine>(lane_index() < warps ? of_warps[lane_index()] : T{0});
 }
 
-// Of a value that all lanes of a warp share. Every thread must call it.
+// The sum of `value` over the warps before this one. All lanes of a warp pass the same value. Every thread
+// must call it.
 __device__ inline int sum_of_earlier_warps(int value) {
   __shared__ int of_warps[warp_lanes];
   __syncthreads();  // Some warp may still be reading the last call's results.
@@ -99,7 +100,7 @@ __device__ inline int block_sum_before(int value) {
 }
 
 // Visits this thread's share of the first `end` values, which lie a block's width apart. One block reads a
-// whole row, so it needs many loads on their way at once.
+// whole row, so it needs many loads in flight.
 template <class T, class Visit>
 __device__ void for_own(const T* values, int end, Visit visit) {
   constexpr int at_once = 64 / sizeof(T);

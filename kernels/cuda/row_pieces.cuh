@@ -16,7 +16,7 @@ class RowPieces {
       : values_(static_cast<int>(format.offset(channel))),
         scale_(channel < format.narrow ? static_cast<int>(format.scale_offset(channel)) : -1) {}
 
-  // Of every eighth row.
+  // Loads the lane's channels of every eighth row.
   __device__ void fetch(const std::byte* const* rows) {
     const std::byte* starts[count];
 #pragma unroll
@@ -82,7 +82,8 @@ class RowPieces {
     }
   }
 
-  int values_;  // Where the lane's channels and their scale lie in a row. The rotated channels have no scale.
+  // The offsets in a row of the lane's channels and of their scale. RoPE channels have no scale.
+  int values_;
   int scale_;
   std::uint32_t words_[count][8] = {};
 };

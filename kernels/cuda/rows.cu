@@ -16,7 +16,7 @@ __global__ void embed(Embed op) {
       load_four(op.table.dtype, element(op.table, op.tokens[blockIdx.x], own_column()));
 }
 
-// A block takes a token. An angle can be a million radians, so it is brought down to one turn in f64.
+// A block takes a token. An angle can be a million radians, so it is reduced modulo 2 pi in f64.
 __global__ void rope_table(RopeTable op) {
   await_earlier_kernels();
   const int token = blockIdx.x;
@@ -63,7 +63,7 @@ __global__ void __launch_bounds__(most_block_threads, 1) add_norm(AddNorm op) {
   normalize_row(op.norm, op.output, [&](int column) { return at<float4>(residual + column); });
 }
 
-// Threads that find something all write the same 1.
+// Threads that find an overflow all write the same 1.
 __global__ void mark_overflows(MarkOverflows op) {
   await_earlier_kernels();
   bool found = false;
@@ -80,7 +80,7 @@ __global__ void mark_overflows(MarkOverflows op) {
   if (found) op.mark(blockIdx.x);
 }
 
-// By one warp, in place.
+// One warp norms the head, in place.
 __device__ void normalize_head(const Norm& norm, float* head) {
   float squares = 0;
   for (int channel = lane_index(); channel < norm.size; channel += warp_lanes) {

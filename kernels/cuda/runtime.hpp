@@ -30,17 +30,17 @@ using Event = Owned<cudaEvent_t, cudaEventDestroy>;
 using DeviceMemory = Owned<std::byte*, cudaFree>;
 using PinnedMemory = Owned<std::byte*, cudaFreeHost>;
 
-// It never waits for CUDA's default stream. An urgent stream's blocks go before those that others have
-// waiting.
+// The stream never waits for CUDA's default stream. An urgent stream's blocks run before the waiting blocks
+// of other streams.
 Stream make_stream(bool urgent);
 
-// A thread that waits for it sleeps.
+// A thread that waits for this event sleeps, and does not spin.
 Event make_event();
 
 DeviceMemory allocate_on_device(std::size_t bytes);
 PinnedMemory allocate_pinned(std::size_t bytes);
 
-// A word of the host's memory that kernels write. It starts as 0.
+// A word of pinned host memory that kernels write. It starts as 0.
 class PinnedWord {
  public:
   PinnedWord() { *address() = 0; }
@@ -52,8 +52,8 @@ class PinnedWord {
   PinnedMemory memory_ = allocate_pinned(sizeof(std::uint64_t));
 };
 
-// Dynamic shared memory beyond the first must be asked for, kernel by kernel. Every supported GPU allows the
-// second.
+// A kernel must ask for dynamic shared memory beyond `default_shared_bytes`. Every supported GPU allows
+// `most_shared_bytes`.
 inline constexpr int default_shared_bytes = 48 << 10;
 inline constexpr int most_shared_bytes = 99 << 10;
 

@@ -1,8 +1,7 @@
 // Sampling, with one block for each row of logits.
-//
-// Nothing is sorted: top_k and top_p are each one weighted quickselect, and the draw narrows down a range of
-// tokens. Weights are summed as integers, so the order of a sum cannot matter, and every rank of a group
-// draws the same token.
+//  Nothing is sorted: top_k and top_p are each one weighted quickselect, and the final choice narrows down a
+// range of tokens. Weights are summed as integers, so the order of a sum cannot matter, and every rank of a
+// group samples the same token.
 #include <cassert>
 #include <cmath>
 
@@ -15,7 +14,7 @@ namespace {
 
 // A token and its logit in one number, which is greater for the likelier token and never 0.
 using Rank = unsigned long long;
-// A share of probability, in which the likeliest token has 2^40. That leaves room for 2^24 tokens.
+// A share of probability, in which the likeliest token has 2^40. A sum over 2^24 tokens still fits.
 using Mass = unsigned long long;
 
 // More would leave a thread too few registers.
@@ -39,7 +38,7 @@ __device__ int token_of(Rank rank) {
   return static_cast<int>(~static_cast<std::uint32_t>(rank));
 }
 
-// Ways in which tokens are counted.
+// The measures for select(): top-k counts each token once, and top-p counts its softmax weight.
 struct OneEach {
   __device__ Mass operator()(Rank) const { return 1; }
 };
@@ -68,7 +67,7 @@ class Candidates {
     pivot_ = Max()(pivot_, Rank{hash} << 32 | token_of(rank));
   }
 
-  // -1 when there are none.
+  // Returns -1 when there are no candidates.
   __device__ int pivot_token() const {
     const Rank pivot = block_reduce<Max>(pivot_);
     return pivot == 0 ? -1 : static_cast<int>(pivot & 0xffffffff);
@@ -97,7 +96,7 @@ class Candidates {
   Rank pivot_ = 0;
 };
 
-// `count` held between 1 and `total`, since doubles round.
+// Clamps `count` between 1 and `total`, since doubles round.
 __device__ Mass within(double count, Mass total) {
   const Mass whole = count >= 1 ? static_cast<Mass>(count) : 1;
   return whole < total ? whole : total;
@@ -115,15 +114,15 @@ class Logits {
     return block_reduce<Max>(best);
   }
 
-  // Of the tokens from `least` up.
+  // The mass of the tokens that rank at or above `least`.
   __device__ Mass total(Rank least, Softmax softmax) const {
     Mass sum = 0;
     for_each([&](Rank rank) { sum += rank >= least ? softmax(rank) : 0; });
     return block_reduce<Sum>(sum);
   }
 
-  // Counts the tokens from `least` up, the likeliest first, and returns the one with which the count reaches
-  // `target`. That is at least 1, and at most their total.
+  // Measures the tokens that rank at or above `least`, the likeliest first, and returns the token with which
+  // the measure reaches `target`. `target` is at least 1, and at most those tokens' total.
   template <class Measure>
   __device__ Rank select(Rank least, Measure measure, Mass target) const {
     Candidates candidates(scratch_);
@@ -145,8 +144,9 @@ class Logits {
     return found;
   }
 
-  // The token at `uniform` in the cumulative distribution of those from `least` up, in token order. The warps
-  // weigh a run of tokens each, and then share out the run that holds it.
+  // The token at `uniform` in the cumulative distribution of the tokens that rank at or above `least`, in
+  // token order. Each warp weighs a run of tokens, and then the warps share out the run that holds the
+  // answer.
   __device__ int sample(Rank least, Softmax softmax, double uniform) const {
     __shared__ Mass of_warps[warp_lanes];
     const int warps = blockDim.x / warp_lanes;

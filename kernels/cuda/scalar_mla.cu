@@ -10,11 +10,11 @@ namespace baton::kernels::cuda {
 namespace {
 
 constexpr int scalar_mla_warps = 8;
-// They fit the shared memory that a kernel gets without asking.
+// This many rows fit in a kernel's default shared memory.
 constexpr int staged_rows = 16;
 constexpr int lane_quads = max_mla_width / (4 * warp_lanes);
 
-// By one warp.
+// One warp dequantizes a cached row to f32.
 __device__ void decode_row(const RowFormat& format, const std::byte* stored, float* row) {
   for (int channel = 4 * lane_index(); channel < format.width; channel += 4 * warp_lanes) {
     if (channel >= format.narrow) {

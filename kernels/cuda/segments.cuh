@@ -1,9 +1,8 @@
-// How attention splits a context, so that prefill and decode give the same bits in any batch.
-//
-// Keys come in tiles of 32, and tiles in segments that start at fixed positions. Each segment gets a softmax
-// of its own, and the segments are folded into the result one after another. A block may do the folding
-// itself, or leave its segments in scratch memory for a second kernel. The arithmetic is the same, so the
-// split may suit the batch.
+// Split-KV: how attention splits a context, so that prefill and decode give the same bits in any batch.
+//  Keys come in tiles of 32, and tiles in segments that start at fixed positions. Each segment gets a softmax
+// of its own, and the segments are folded (merged) into the result one after another. A block may do the
+// folding itself, or leave its segments in scratch memory for a second kernel. The arithmetic is the same, so
+// the split may suit the batch.
 #pragma once
 
 #include <cmath>
@@ -16,8 +15,8 @@ namespace baton::kernels::cuda {
 
 inline constexpr int tile_keys = 32;
 
-// The first 64 segments have this many tiles. After 8,192 keys, segments double in size whenever the context
-// has, so a million keys make 288 of them.
+// The first 64 segments have this many tiles. After 8,192 keys, segments double in size each time that the
+// context doubles, so a million keys make 288 segments.
 inline constexpr int first_segment_tiles = 4;
 inline constexpr int segments_per_doubling = 32;
 
@@ -32,18 +31,18 @@ __device__ inline int first_tile_of(int segment) {
   return ((segment - doublings * segments_per_doubling) << doublings) * first_segment_tiles;
 }
 
-// How many start before this tile.
+// How many segments start before this tile.
 __device__ inline int segments_before(int tile) {
   return tile == 0 ? 0 : segment_of(tile - 1) + 1;
 }
 
-// Scores are scaled to be powers of two. The weights are relative to the highest.
+// The state of an online softmax. Scores are scaled for exp2, and weights are relative to the highest score.
 struct alignas(8) SoftmaxSums {
-  float highest = -3e38F;  // Finite, so that keys which are all hidden weigh nothing and make no NaN.
+  float highest = -3e38F;  // Finite, so that a run of masked keys weighs nothing and makes no NaN.
   float total = 0;
 };
 
-// What to multiply two runs' sums by, to add them up.
+// The factors by which the sums of two runs of keys are multiplied, to add them up.
 struct Fold {
   float of_earlier;
   float of_later;
@@ -60,12 +59,12 @@ __device__ inline Fold fold_into(SoftmaxSums& earlier, SoftmaxSums later) {
   return fold;
 }
 
-// Each context gets the same number of workers, whatever its length, so that a graph can hold the launch.
-// Worker 0 folds the first segments. If those are all, it writes the output. Otherwise its result takes slot
-// 0, and each further segment a slot of its own.
+// Each context gets the same number of workers, whatever its length, so that a CUDA graph can hold the
+// launch. Worker 0 folds the first segments. If there are no other segments, it writes the output. Otherwise
+// its result takes slot 0, and each further segment takes a slot of its own.
 struct Split {
   int workers = 1;
-  int least_tiles = 1;  // For a worker.
+  int least_tiles = 1;  // The fewest tiles that a worker gets.
   int slots = 1;
   SoftmaxSums* softmaxes = nullptr;  // [query][slot]
   float* sums = nullptr;             // [query][slot][channel]
@@ -97,7 +96,7 @@ class SplitContext {
                : min(tiles_, first_tile_of(max(folded_, segments_before(min(worker * each_, tiles_)))));
   }
 
-  // The first tile after the segment of this one.
+  // The first tile after the segment that holds `tile`.
   __device__ int segment_end(int tile) const { return min(tiles_, first_tile_of(segment_of(tile) + 1)); }
   __device__ int slot_of(int tile) const { return max(0, segment_of(tile) - folded_ + 1); }
   __device__ int slots() const { return segments_ - folded_ + 1; }

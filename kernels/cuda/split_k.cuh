@@ -7,7 +7,7 @@
 
 namespace baton::kernels::cuda {
 
-// The sum of no slices. Unlike +0, it leaves the first slice's sum exactly as it is.
+// The starting value of the sum. Unlike +0, adding -0 leaves the first slice's sum exactly as it is.
 inline constexpr float no_slices = -0.0F;
 
 // The grid is [tile][slice]. `sums` is the block's tile in shared memory, as GemmJob describes it. Returns

@@ -24,7 +24,7 @@ class StagedPage {
 
   __device__ explicit StagedPage(std::byte* shared) : shared_(shared) {}
 
-  // By all of a block's threads.
+  // All threads of the block call it.
   template <int Threads>
   __device__ void start_to_load(const std::byte* block) const {
     constexpr int stride = Threads * sizeof(uint4);
@@ -64,16 +64,16 @@ class StagedPage {
  private:
   static constexpr int moved_bits = 0b1100000;
 
-  // The lanes of one load differ in bits 7 to 9 of their offsets, which choose no bank. Folding those into
-  // bits 5 and 6 leaves no conflict, for keys and values of both types.
+  // The lanes of one load differ in bits 7 to 9 of their offsets, which do not affect the bank. Folding those
+  // into bits 5 and 6 leaves no conflict, for keys and values of both types.
   __device__ static int swizzled(int offset) {
     const int bit_5 = (offset >> 7 ^ offset >> 8) & 1;
     const int bit_6 = (offset >> 7 ^ offset >> 9) & 1;
     return offset ^ bit_5 << 5 ^ bit_6 << 6;
   }
 
-  // The two offsets share no bit, and the second is a constant. Taking them apart like this leaves a lane
-  // four addresses to keep, and the rest in the instruction.
+  // The two offsets share no bit, and the second is a constant. Split like this, a lane keeps only four
+  // addresses in registers, and the rest becomes the instruction's immediate.
   __device__ std::byte* address(int of_lane, int constant) const {
     return shared_ + (swizzled(of_lane) ^ (swizzled(constant) & moved_bits)) + (constant & ~moved_bits);
   }

@@ -7,7 +7,7 @@
 
 namespace baton::kernels::cuda {
 
-// Every score above this one is among the best, and so are this many that equal it.
+// The top-k's threshold. Every score above `order` is among the best, and so are `ties` scores that equal it.
 struct TopBar {
   std::uint32_t order;
   int ties;
@@ -43,7 +43,7 @@ __device__ inline TopBar find_bar(const float* scores, int count, int wanted) {
 }
 
 // Visits the scores of this warp's run, 32 neighbours at a time. Lanes past its end get an order of 0, which
-// is below all.
+// is below every score.
 template <class Visit>
 __device__ void for_run_of_warp(const float* scores, int count, Visit visit) {
   constexpr int at_once = 8;
@@ -63,8 +63,8 @@ __device__ void for_run_of_warp(const float* scores, int count, Visit visit) {
   }
 }
 
-// Lists the indices of the best scores, in rising order. Of equal scores the earlier wins. With no more than
-// are wanted, it reads no score.
+// Lists the indices of the best scores, in rising order. If scores tie, the earlier wins. If `count` is at
+// most `wanted`, it reads no score.
 __device__ inline void list_top_k(const float* scores, int count, int wanted, std::int32_t* indices) {
   if (count <= wanted) {
     for (int index = threadIdx.x; index < count; index += blockDim.x) indices[index] = index;

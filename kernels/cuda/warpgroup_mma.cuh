@@ -11,7 +11,7 @@ namespace baton::kernels::cuda {
 
 inline constexpr bool has_warpgroup_mma = true;
 
-// Call it after finish_copies(), and before the barrier after which a warpgroup MMA reads them.
+// Call it after finish_copies(), and before the barrier after which a warpgroup MMA reads the copied bytes.
 __device__ inline void show_copies_to_warpgroup() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
@@ -74,7 +74,7 @@ __device__ void start_warpgroup_mma(float (&sums)[Tiles][4], std::uint32_t (&a)[
 
 inline constexpr bool has_warpgroup_mma = false;
 
-// For the branches that are then discarded.
+// Declarations for other GPUs, where only discarded `if constexpr` branches name these functions.
 __device__ void show_copies_to_warpgroup();
 template <int Pending>
 __device__ void finish_warpgroup_mma();

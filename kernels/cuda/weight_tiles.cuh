@@ -14,7 +14,7 @@
 
 namespace baton::kernels::cuda {
 
-// Widened weights are too small by this factor, which leaves a bf16 room for scales up to 2^33.
+// Widened weights are too small by this factor, so that a bf16 can hold scales up to 2^33.
 inline constexpr float widened_shortfall = 0x1p32F;
 
 // A word holds this many `a` registers.
@@ -41,7 +41,7 @@ __device__ constexpr int word_offset(int lane, int word) {
 }
 
 // The scales of a tile, as a lane needs them. For fp8, each run of 32 columns has a bf16 and then the bf16 of
-// what that leaves over. For MXFP4, each g has four exponents: of rows g and g + 8, for the first run and
+// the remainder. For MXFP4, each g = lane / 4 has four exponents: of rows g and g + 8, for the first run and
 // then the second.
 template <Dtype Type>
 class TileScales {
@@ -54,7 +54,7 @@ class TileScales {
     }
   }
 
-  // For the `a` register with this index among the tile's 16.
+  // Scales the `a` register with this index among the tile's 16.
   __device__ std::uint32_t apply(std::uint32_t spread, int index) const {
     if constexpr (Type == Dtype::mxfp4) {
       return multiply_bf16(spread, exponents(index));

@@ -1,7 +1,7 @@
-// Carries KV from rank to rank, through bounded staging buffers. Each rank has one link, and one thread
-// drives it. Messages move only while that thread is in send() or wait(), and in no fixed order.
-//
-// There are two kinds: shm_link.hpp, the default, and ucx_link.hpp.
+// The KV transport's interface. A link carries KV from rank to rank, through bounded staging buffers. Each
+// rank has one link, and one thread drives it. Messages move only while that thread is in send() or wait(),
+// and in no fixed order.
+//  There are two kinds: shm_link.hpp, the default, and ucx_link.hpp.
 #pragma once
 
 #include <cstddef>
@@ -19,14 +19,14 @@ namespace baton::kernels {
 using SendBuffer = StagingLease;      // bytes() is the whole buffer, to fill.
 using ReceivedBuffer = StagingLease;  // bytes() is the message, at any alignment.
 
-// Ends each send, exactly once. Its buffer is free again.
+// The event that ends a send. Each send gets exactly one, and its buffer is then free again.
 struct Sent {
   std::uint64_t cookie = 0;
-  bool ok = false;  // The message landed at the peer. After a failure it may have, or not.
+  bool ok = false;  // The message reached the peer. After a failure, it may or may not have.
   std::string error;
 };
 
-// A whole message has arrived. A receiver that keeps its messages holds their senders back.
+// A whole message has arrived. A receiver that does not release its buffers makes the senders wait.
 struct Landed {
   ReceivedBuffer buffer;
 };
@@ -37,15 +37,16 @@ class KvLink {
 
   virtual ~KvLink() = default;
 
-  // Names this link and no later one.
+  // Names this link. A later link never has the same address.
   virtual std::string address() const = 0;
 
-  // Whether this buffer of its own is a GPU's memory, which the host cannot read.
+  // Whether one of this link's buffers is GPU memory, which the CPU cannot read.
   virtual bool is_on_gpu(const StagingLease& buffer) const = 0;
 
-  // Nothing while every send buffer is in use; a Sent event frees one.
+  // Returns nothing while every send buffer is in use. A Sent event frees a buffer.
   virtual std::optional<SendBuffer> try_acquire() = 0;
-  // The same, for a message to this peer that is sent before the next wait(). It may get faster memory.
+  // Like try_acquire(), for a message to this peer that is sent before the next wait(). The buffer may be in
+  // faster memory.
   virtual std::optional<SendBuffer> try_acquire_for(const std::string& /*peer*/) { return try_acquire(); }
 
   // Sends the first `length` bytes of `buffer`, without waiting. Any failure comes as a Sent event.

@@ -24,7 +24,7 @@ Buffer map_whole(const Descriptor& file, std::size_t bytes) {
   return {static_cast<std::byte*>(start), [bytes](std::byte* mapped) { munmap(mapped, bytes); }};
 }
 
-// What sendmsg() and recvmsg() take, with room for one descriptor.
+// What sendmsg() and recvmsg() take, with space for one descriptor.
 struct Parcel {
   explicit Parcel(std::span<const std::byte> note)
       : bytes{const_cast<std::byte*>(note.data()), note.size()} {}
@@ -73,7 +73,8 @@ std::shared_ptr<SharedMemory> SharedMemory::map_on_gpu(GpuDevice& gpu, const Des
 
 Descriptor PrivateSocket::accept() const {
   Descriptor connection(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
-  // Out of descriptors, say. The listener would stay ready for good, and its thread would spin.
+  // For example, the process is out of descriptors. The listener would then stay ready for ever, and its
+  // thread would spin.
   if (!connection && errno != EAGAIN && errno != ECONNABORTED && errno != EINTR)
     throw std::system_error(errno, std::generic_category(), "cannot accept a connection from a rank");
   return connection;
@@ -99,7 +100,7 @@ NoteStatus receive_note(int socket, std::span<std::byte> note, Descriptor& descr
   if (const cmsghdr* rights = CMSG_FIRSTHDR(&parcel.header))
     std::memcpy(&number, CMSG_DATA(rights), sizeof(number));
   descriptor = Descriptor(number);
-  // Without its descriptor, a note would stand for the memory of an earlier one.
+  // If its descriptor was lost, a note would be taken to mean the memory of an earlier note.
   const bool is_whole = size == std::ssize(note) && (parcel.header.msg_flags & MSG_CTRUNC) == 0;
   return is_whole ? NoteStatus::received : NoteStatus::closed;
 }

@@ -38,24 +38,24 @@ class Descriptor {
 
 class SharedMemory {
  public:
-  // Zeros, whose size nobody can change. Throws std::system_error.
+  // Makes zeroed memory whose size nobody can change. Throws std::system_error.
   SharedMemory(const char* purpose, std::size_t bytes);
   SharedMemory(const SharedMemory&) = delete;
   SharedMemory& operator=(const SharedMemory&) = delete;
 
-  // Another process's. Null unless the descriptor is of such memory, and it can be mapped.
+  // Maps another process's SharedMemory. Null if the descriptor is of anything else, or cannot be mapped.
   static std::shared_ptr<SharedMemory> map(const Descriptor& file);
 
-  // The same two for a GPU's memory, which the host cannot read. Null where CUDA refuses.
+  // Make and map shared GPU memory, which the CPU cannot read. Null where CUDA refuses.
   static std::shared_ptr<SharedMemory> on_gpu(GpuDevice& gpu, std::size_t bytes);
   static std::shared_ptr<SharedMemory> map_on_gpu(GpuDevice& gpu, const Descriptor& file, std::size_t bytes);
 
-  // Lets this GPU copy to and from the host's memory at full speed.
+  // Lets this GPU copy to and from this host memory at full speed.
   void pin_for(GpuDevice& gpu) { pin_ = gpu.pin(bytes()); }
 
   bool is_on_gpu() const { return is_on_gpu_; }
   std::span<std::byte> bytes() const { return {memory_.get(), size_}; }
-  // Only the process that made the memory keeps one.
+  // Only the process that made the memory keeps a descriptor.
   int descriptor() const { return file_.get(); }
 
  private:
@@ -69,8 +69,8 @@ class SharedMemory {
   Buffer pin_;
 };
 
-// A Unix stream socket that listens where only the cluster's own processes can connect, and the way to its
-// peers'. No socket here blocks.
+// A rank's listening Unix stream socket, to which only the cluster's own processes can connect, and a
+// function that connects to its peers' sockets. No socket here blocks.
 struct PrivateSocket {
   Descriptor listener;
   std::string address;
@@ -79,9 +79,9 @@ struct PrivateSocket {
   Descriptor accept() const;  // None if no connection waits.
 };
 
-// Sends a few bytes, and with them a copy of `descriptor` unless that is -1. Returns whether they went. Notes
-// are so few and so short that a socket always has room, so a failure means that the connection is of no more
-// use.
+// Sends a note of a few bytes, and with them a copy of `descriptor` unless that is -1. Returns whether the
+// note was sent. Notes are so few and so short that a socket always has space, so a failure means that the
+// connection is of no more use.
 bool send_note(int socket, std::span<const std::byte> note, int descriptor = -1);
 
 enum class NoteStatus { received, none_yet, closed };
@@ -89,7 +89,7 @@ enum class NoteStatus { received, none_yet, closed };
 // Fills `note`, and takes the descriptor that came with it, if any.
 NoteStatus receive_note(int socket, std::span<std::byte> note, Descriptor& descriptor);
 
-// Makes poll() on descriptor() return, from any thread.
+// An eventfd. ring() makes a poll() on descriptor() return, from any thread.
 class Doorbell {
  public:
   Doorbell();

@@ -70,8 +70,8 @@ class ShmCollective final : public RemoteCollective {
     }
   }
 
-  // Before each round a rank holds an aligned run of `distance` blocks, and its partner holds the next or
-  // last.
+  // Before each round a rank holds an aligned run of `distance` blocks, and its partner holds the run just
+  // before or after it.
   void all_gather(std::span<std::byte> blocks) override {
     assert(blocks.size() % size_ == 0);
     throw_if_aborted();

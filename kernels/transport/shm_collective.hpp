@@ -1,6 +1,5 @@
 // Collectives between the ranks of one host, through shared memory. A rank that waits sleeps.
-//
-// Shared memory gives no news of a peer's death, so whoever learns of one must call abort().
+//  Shared memory does not show that a peer has died, so whoever learns of a death must call abort().
 #pragma once
 
 #include <memory>

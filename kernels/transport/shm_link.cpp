@@ -80,8 +80,8 @@ class ShmLink final : public KvLink {
 
   struct Outgoing {
     Descriptor socket;
-    std::map<std::uint32_t, Transfer> transfers;  // By slot: those not yet released.
-    // By slot, and whether it is on the GPU: what the peer has mapped.
+    std::map<std::uint32_t, Transfer> transfers;  // The transfers that are not yet released, by slot.
+    // The memory that the peer has mapped, by slot and by whether it is on the GPU.
     std::map<std::pair<std::uint32_t, bool>, std::weak_ptr<SharedMemory>> offered;
     bool reads_our_gpu = false;
     Clock::time_point last_release;
@@ -92,7 +92,7 @@ class ShmLink final : public KvLink {
     OfferedBuffers buffers;
   };
 
-  // The first that is free, so that few are ever made and those stay in the CPU's cache.
+  // Leases the first free slot, so that few buffers are ever allocated and they stay in the CPU's cache.
   std::optional<SendBuffer> lease_slot(bool prefers_gpu) {
     const auto slot = std::ranges::find(slots_, false, &Slot::is_leased);
     if (slot == slots_.end()) return std::nullopt;
@@ -141,7 +141,7 @@ class ShmLink final : public KvLink {
     }
   }
 
-  // Returns the milliseconds until the next may be due, or -1 for never.
+  // Returns the milliseconds until another connection may become idle, or -1 for never.
   int close_idle_connections() {
     const Clock::time_point now = Clock::now();
     std::erase_if(outgoing_, [&](const auto& entry) {
@@ -151,7 +151,7 @@ class ShmLink final : public KvLink {
     return std::ranges::any_of(outgoing_, is_idle) ? static_cast<int>(settings_.idle_time.count()) : -1;
   }
 
-  // Sleeps until one has news. Returns whether wake() was called.
+  // Sleeps until a socket is ready. Returns whether wake() was called.
   bool serve_sockets(int timeout_ms) {
     std::vector<pollfd> sockets{{doorbell_.descriptor(), POLLIN}, {socket_.listener.get(), POLLIN}};
     for (const auto& [peer, connection] : outgoing_) sockets.push_back({connection.socket.get(), POLLIN});
@@ -178,7 +178,7 @@ class ShmLink final : public KvLink {
     return sockets[0].revents != 0;
   }
 
-  // This and the next return whether the connection is still good.
+  // This function and the next return whether the connection is still good.
   bool take_releases(Outgoing& connection) {
     KvRelease release;
     Descriptor unused;

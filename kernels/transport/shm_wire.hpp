@@ -1,16 +1,13 @@
-// What two shared-memory links say to each other, over a Unix socket.
-//
-// The sender fills one of its buffers, each of which is shared memory of its own, and sends a KvOffer. The
+// The protocol between two shared-memory KV links, over a Unix socket.
+//  The sender fills one of its buffers, each of which is shared memory of its own, and sends a KvOffer. The
 // first offer of that memory on a connection carries its descriptor. The receiver copies straight out of the
 // buffer, and then returns a KvRelease. Only that lets the sender fill the buffer again. So a receiver has no
 // buffers of its own, and a sender that dies or freezes holds nothing there.
-//
-// Any failure ends the connection. The receiver may then still be reading, so the sender never writes to the
-// memory of an offer that was not released. It gives that buffer new memory.
-//
-// Between two GPUs the buffers are GPU memory, by CUDA IPC. A sender on a GPU begins each connection with an
+//  Any failure ends the connection. The receiver may then still be reading, so the sender never writes to the
+// memory of an offer that was not released. The sender gives that buffer new memory.
+//  Between two GPUs the buffers are GPU memory, by CUDA IPC. A sender on a GPU begins each connection with an
 // offer of its test pattern. A receiver that can map that memory, and reads the right bytes there, releases
-// it. Any other says nothing, and goes on getting the host's memory.
+// the offer. Any other receiver does not answer, and keeps getting buffers in host memory.
 #pragma once
 
 #include <array>
@@ -31,7 +28,7 @@ struct KvOffer {
   std::uint32_t gpu_bytes = 0;  // The size of the buffer, if it is a GPU's memory.
 };
 
-// In the place of a buffer's number.
+// The buffer number that marks an offer of the test pattern.
 inline constexpr std::uint32_t test_pattern_buffer = 0xffff;
 using TestPattern = std::array<std::byte, 256>;
 
@@ -56,7 +53,8 @@ class OfferedBuffers {
   // `gpu` is the receiver's, if it has one.
   explicit OfferedBuffers(GpuDevice* gpu = nullptr) : gpu_(gpu) {}
 
-  // Takes the next offer. If that names no memory, or more than there is, the connection counts as closed.
+  // Takes the next offer. If the offer names no memory, or a length beyond its memory, the connection counts
+  // as closed.
   NoteStatus receive(int socket, KvOffer& offer) {
     Descriptor file;
     NoteStatus status = receive_note(socket, bytes_of_note(offer), file);
@@ -77,7 +75,7 @@ class OfferedBuffers {
   }
 
  private:
-  // A buffer may have memory of both kinds.
+  // One buffer number may have both host memory and GPU memory.
   static std::size_t index_of(const KvOffer& offer) {
     return 2 * offer.buffer + (offer.gpu_bytes > 0 ? 1 : 0);
   }

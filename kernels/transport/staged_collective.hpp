@@ -1,5 +1,5 @@
-// Collectives on device memory through one that works on the host's. It is for ranks that share a GPU, which
-// NCCL does not allow. Each call empties the device's queue.
+// Collectives on device memory, staged through a collective on host memory. This is for ranks that share a
+// GPU, which NCCL does not allow. Each call waits for the device's queue to empty.
 #pragma once
 
 #include <memory>

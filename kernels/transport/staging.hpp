@@ -1,4 +1,4 @@
-// A fixed number of equal buffers, and the lease by which one of them is held.
+// The staging buffers of KV transfers: a fixed pool of equal buffers, and the lease that holds one buffer.
 #pragma once
 
 #include <cstddef>
@@ -12,7 +12,8 @@
 
 namespace baton::kernels {
 
-// Gives its buffer back when destroyed, which must happen on its lender's thread and before its lender's end.
+// Gives its buffer back when destroyed. That must happen on the thread of the pool or link that lent the
+// buffer, and before the lender is destroyed.
 class [[nodiscard]] StagingLease {
  public:
   // The deleter of `start` gives the buffer back.
@@ -23,7 +24,8 @@ class [[nodiscard]] StagingLease {
   bool is_ipc() const { return is_ipc_; }
   std::span<std::byte> bytes() const { return {borrowed_ ? borrowed_.get() : start_.get(), length_}; }
 
-  // Saves copying bytes that are already in memory. The buffer stays held, so the pool still bounds them.
+  // Makes bytes() point at `bytes`, which saves copying them into the buffer. The buffer stays leased, so the
+  // pool still bounds how many messages are held.
   void stand_for(Buffer bytes) { borrowed_ = std::move(bytes); }
 
  private:

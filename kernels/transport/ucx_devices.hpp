@@ -1,8 +1,6 @@
 // Which network devices and which address UCX uses.
-//
-// UCX knows an interface by its first address, and has no setting for another. So this file takes the place
-// of the three functions with which UCX finds an interface's address, finds an address's interface, and
-// connects.
+//  UCX knows an interface by its first address, and has no setting for another. So this file overrides the
+// three functions with which UCX finds an interface's address, finds an address's interface, and connects.
 #pragma once
 
 #include <netinet/in.h>
@@ -17,7 +15,8 @@ struct Interface {
   in_addr address;
 };
 
-// Throws std::runtime_error if none has that IPv4 address. All of loopback counts as 127.0.0.1.
+// The interface that has this IPv4 address. Throws std::runtime_error if there is none. All of loopback
+// counts as 127.0.0.1.
 Interface interface_with(const std::string& host);
 
 // From now on UCX, in this whole process, listens on this address of the interface and connects from it.

@@ -1,4 +1,4 @@
-// The KV link of `kv_transport = "ucx"`: plain UCX, over RDMA where UCX finds it and over TCP otherwise.
+// The KV transport of `kv_transport = "ucx"`: UCX, over RDMA where UCX finds it and over TCP otherwise.
 // Nothing is encrypted. ucx_wire.hpp has its protocol.
 #pragma once
 
@@ -15,7 +15,7 @@ namespace baton::kernels {
 // Where a link's buffers are.
 struct UcxMemory {
   StagingPool::Allocate allocate = map_zeros;
-  // Receivers then fetch each message straight from the sender's buffer.
+  // If set, receivers fetch each message straight from the sender's buffer.
   bool on_gpu = false;
 };
 

@@ -24,10 +24,12 @@ class UcxReceiver {
 
   const KvAddress& address() const { return address_; }
 
-  // Drops their waiting messages too. Returns whether it closed any, which gives the worker more to do.
+  // Also drops those connections' waiting messages. Returns whether it closed any connection, in which case
+  // the worker has more to do.
   bool close_broken_connections();
 
-  // Moves waiting messages into buffers, oldest first. Returns whether it started any, as above.
+  // Starts to move waiting messages into buffers, oldest first. Returns whether it started any, in which case
+  // the worker has more to do.
   bool start_fetches();
 
   // Appends a Landed event for each message that is whole and confirmed.

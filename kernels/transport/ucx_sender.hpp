@@ -25,7 +25,7 @@ class UcxSender {
   // Closes the connection, and fails with `reason` the sends that have no outcome yet.
   void disconnect(const std::string& peer, const std::string& reason);
 
-  // Returns whether it closed any, which gives the worker more to do.
+  // Returns whether it closed any connection, in which case the worker has more to do.
   bool close_broken_connections();
 
   // Appends a Sent event for each send that has ended, and frees its buffer.
@@ -43,7 +43,8 @@ class UcxSender {
     SendBuffer buffer;
     std::uint64_t cookie = 0;
     KvHeader header{};
-    ucp_ep_h fetcher = nullptr;  // Who awaits the confirmation, if anyone. Valid until there is an outcome.
+    // The receiver that awaits the confirmation, if any. Valid until there is an outcome.
+    ucp_ep_h fetcher = nullptr;
     bool held_by_ucx = false;
     std::optional<std::string> outcome;  // The error, or empty if the message landed.
 

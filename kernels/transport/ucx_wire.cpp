@@ -27,8 +27,8 @@ std::string KvAddress::to_string() const {
   return std::string(host.data()) + ":" + std::to_string(ntohs(socket.sin_port)) + "/" + std::to_string(link);
 }
 
-// Not UCX's shared memory: over that it never completes a send to a peer that died, and all senders share one
-// queue, which a sender that stops halfway through a message blocks for the others.
+// UCX's shared-memory transport is left out. Over it, a send to a dead peer never completes. Also, all
+// senders share one queue there, so a sender that stops halfway through a message blocks the others.
 UcxWorker make_kv_worker(bool on_gpu, const Interface& interface, std::uint64_t password) {
   const std::string transports = on_gpu ? "tcp,ib,cuda_copy,cuda_ipc" : "tcp,ib";
   const char* chosen = std::getenv("UCX_NET_DEVICES");

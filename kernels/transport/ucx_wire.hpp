@@ -1,14 +1,12 @@
-// What two UCX links say to each other.
-//
-// A sender connects to the receiver's listener and sends each message eagerly. UCX assembles it in memory of
+// The protocol between two UCX KV links.
+//  A sender connects to the receiver's listener and sends each message eagerly. UCX assembles it in memory of
 // its own, and the receiver takes a staging buffer only for a whole message, so a sender that dies or freezes
-// halfway holds none. The receiver then returns a receipt, and only that frees the sender's buffer. Hence no
-// sender has more messages waiting at a receiver than it has buffers.
-//
-// From a GPU's memory, the sender only announces a message, and the receiver fetches it into a staging
-// buffer. A sender that gives up reuses its buffer, perhaps in the middle of that. So the message lands only
-// once the sender has confirmed that it held the buffer to the end. A frozen sender then does hold buffers,
-// until it is killed.
+// halfway holds no buffer. The receiver then returns a receipt, and only that frees the sender's buffer.
+// Hence no sender has more messages waiting at a receiver than it has buffers.
+//  From a GPU's memory, the sender only announces a message, and the receiver fetches it into a staging
+// buffer. A sender that gives up reuses its buffer, perhaps in the middle of the fetch. So the message lands
+// only once the sender has confirmed that it held the buffer to the end. A frozen sender then does hold
+// buffers, until it is killed.
 #pragma once
 
 #include <netinet/in.h>
@@ -27,7 +25,7 @@ inline constexpr unsigned kv_receipt_id = 2;
 inline constexpr unsigned kv_confirmation_id = 3;  // With the message's header.
 
 struct KvHeader {
-  std::uint64_t link;  // The link it is meant for: a later one may listen on the same port.
+  std::uint64_t link;  // The link that the message is for. A later link may listen on the same port.
   std::uint64_t transfer;
 };
 
@@ -47,7 +45,8 @@ struct KvAddress {
   std::string to_string() const;
 };
 
-// With the settings of a link. It uses TCP on the interface, and RDMA unless that is loopback.
+// A worker with a KV link's settings. It uses TCP on the interface, and also RDMA unless the interface is
+// loopback.
 UcxWorker make_kv_worker(bool on_gpu, const Interface& interface, std::uint64_t password);
 
 }  // namespace baton::kernels

@@ -104,7 +104,7 @@ void UcxWorker::sleep() {
   check_ucx(status, "arm its wake-up");
   pollfd events{.events = POLLIN};
   check_ucx(ucp_worker_get_efd(get(), &events.fd), "give its event descriptor");
-  poll(&events, 1, -1);  // An interrupted sleep is only a short one.
+  poll(&events, 1, -1);  // If a signal interrupts the sleep, it just ends early.
 }
 
 void UcxWorker::signal() {

@@ -15,10 +15,11 @@ namespace baton::kernels {
 // Throws std::runtime_error, saying that UCX could not do `action`, unless `status` is UCS_OK.
 void check_ucx(ucs_status_t status, std::string_view action);
 
-// Fails the endpoint's sends, without a word with its peer. They complete in later calls of progress().
+// Closes the endpoint without telling its peer. Its sends fail, and complete in later calls of progress().
 void force_close(ucp_ep_h endpoint);
 
-// Sends a header alone. If it cannot be sent the connection is broken, of which each end learns by itself.
+// Sends a header with no data. If the header cannot be sent, the connection is broken, and each end detects
+// that by itself.
 void send_header(ucp_ep_h endpoint, unsigned id, std::span<const std::byte> header);
 
 class UcxWorker {
@@ -37,7 +38,8 @@ class UcxWorker {
 
   bool supports(ucs_memory_type_t memory) const;
 
-  // Does all that can be done without waiting. Every callback runs in here, or in the call that it ends.
+  // Does all that can be done without waiting. Every callback runs in here, or in the UCX call whose
+  // operation it completes.
   void progress();
 
   // Returns once progress() may have more to do, or signal() was called since the last sleep.
