@@ -1,4 +1,4 @@
-// The grammars that were used last, by their text.
+// An LRU cache of grammars, keyed by their text.
 #pragma once
 
 #include <algorithm>
@@ -44,7 +44,7 @@ class GrammarCache {
 
   std::size_t most_bytes_;
   std::mutex mutex_;
-  std::list<Entry> entries_;  // The latest first.
+  std::list<Entry> entries_;  // The most recently used first.
   std::size_t bytes_ = 0;
 };
 

@@ -14,7 +14,7 @@ namespace {
 // XGrammar's messages may quote a whole schema.
 constexpr std::size_t longest_cause = 400;
 
-// Loads it as a rank will, so that what goes wrong at once goes wrong here.
+// Loads the grammar as a rank will, so that a grammar which fails at its first token is refused here.
 void try_out(const std::string& compiled, const xgrammar::TokenizerInfo& vocabulary,
              const GrammarLimits& limits) {
   const std::clock_t began = std::clock();

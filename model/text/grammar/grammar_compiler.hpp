@@ -1,4 +1,5 @@
-// Turns a client's grammar into the form that ranks follow.
+// The grammar compiler for structured output: turns a client's JSON schema, regex or EBNF into the compiled
+// form that ranks follow.
 #pragma once
 
 #include <chrono>
@@ -14,9 +15,9 @@ namespace baton::model {
 struct GrammarLimits {
   std::chrono::milliseconds processor_time{5000};
   std::size_t memory_bytes = 1 << 30;
-  std::size_t compiled_bytes = 16 << 20;     // It goes to every rank with each request.
-  std::size_t mask_bytes = 128 << 20;        // On each rank, while it is in use.
-  std::chrono::milliseconds load_time{500};  // Of a processor. A rank's step may have to wait for it.
+  std::size_t compiled_bytes = 16 << 20;     // A compiled grammar goes to every rank with each request.
+  std::size_t mask_bytes = 128 << 20;        // On each rank, while the grammar is in use.
+  std::chrono::milliseconds load_time{500};  // Processor time. A rank's step may have to wait for the load.
 };
 
 // Each compile forks, so this is for a process with one thread. A server uses GrammarService.
@@ -27,8 +28,8 @@ class GrammarCompiler {
   ~GrammarCompiler();
 
   // Takes the JSON of an XGrammar structural tag, which can hold a JSON schema, a regex or an EBNF grammar.
-  // grammar/lowering.hpp has the fields that we add to it.
-  // Blocks, for a bounded time. Throws GrammarError for a grammar that is invalid or too costly.
+  // schema/lowering.hpp has the fields that we add to it. Blocks, for a bounded time. Throws GrammarError for
+  // a grammar that is invalid or too costly.
   std::string compile(const std::string& structural_tag) const;
 
  private:

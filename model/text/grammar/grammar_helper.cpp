@@ -19,7 +19,8 @@
 namespace baton::model {
 namespace {
 
-// The first string of an answer is this, or else the field of a refusal. The second is the result or cause.
+// An answer's first string is this mark, or for a refusal the request's field. Its second string is the
+// compiled grammar, or the refusal's cause.
 constexpr std::string_view compiled_mark = "\n";
 
 void append_string(std::string& bytes, std::string_view text) {

@@ -1,5 +1,6 @@
-// A process that compiles one grammar at a time for a server. It is this program, started anew, so it has one
-// thread and can fork. It holds the vocabulary, and none of the server's memory or descriptors.
+// The grammar helper: a process that compiles one grammar at a time for a server. It is this program, started
+// anew, so it has one thread and can fork. It holds the vocabulary, and none of the server's memory or
+// descriptors.
 #pragma once
 
 #include <sys/types.h>
@@ -36,7 +37,7 @@ class GrammarHelper {
  private:
   pid_t pid_ = 0;
   Descriptor socket_;
-  std::string unsent_;  // The vocabulary, until it has gone out with the first grammar.
+  std::string unsent_;  // The vocabulary, until it has been sent with the first grammar.
 };
 
 }  // namespace baton::model

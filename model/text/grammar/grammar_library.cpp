@@ -9,7 +9,7 @@
 namespace baton::model {
 namespace {
 
-// Each grammar counts with the most that its terminals' masks may take, so this keeps about 30.
+// Each grammar is charged the most that its terminals' masks may take, so the cache holds about 30 grammars.
 constexpr std::size_t library_cache_bytes = 512 << 20;
 
 using LazyGrammar = std::shared_future<grammar::Loaded>;
@@ -20,7 +20,8 @@ class GrammarFilter final : public TokenFilter {
       : grammar_(std::move(grammar)), end_tokens_(std::move(end_tokens)) {}
 
   void find_allowed(std::span<const Token> answer, TokenSet& allowed) override {
-    // A failure to load is this rank's own. It must not go on and draw other tokens than its peers.
+    // A failure to load is local to this rank. The rank must not go on, or it would sample other tokens than
+    // its peers.
     const grammar::Loaded& grammar = grammar_.get();
     try {
       is_over_ = is_over_ || !catch_up(grammar, answer);
@@ -40,7 +41,7 @@ class GrammarFilter final : public TokenFilter {
     return true;
   }
 
-  // An end token may never stand for its spelling.
+  // An end token is never allowed as text, even if the grammar matches its spelling.
   void find_next(TokenSet& allowed) {
     matcher_->find_allowed(allowed.words());
     for (const Token token : end_tokens_)

@@ -1,4 +1,4 @@
-// The compiled grammars that a rank follows.
+// A rank's cache of loaded grammars. It makes the token filter that constrains each request's output.
 #pragma once
 
 #include <filesystem>
@@ -13,10 +13,10 @@ namespace baton::model {
 
 class GrammarLibrary {
  public:
-  // Takes work that is better done soon on another thread. A filter that needs it first does it itself.
+  // Runs a grammar's loading soon, on another thread. A filter that needs the grammar sooner loads it itself.
   using Prepare = std::function<void(std::function<void()>)>;
 
-  // The folder's tokenizer is read for the first grammar.
+  // The folder's tokenizer is read only when the first grammar comes.
   GrammarLibrary(const std::filesystem::path& model_folder, int vocab_size, Prepare prepare);
   ~GrammarLibrary();
 

@@ -10,20 +10,21 @@
 namespace baton::model {
 namespace {
 
-// In turns of the parser's loops. An answer starts with some savings, and each of its bytes adds to them.
-// That bounds the parser's memory, and the time to go over the answer again after a failover.
+// The work budget, in iterations of the parser's loops. An answer starts with this budget, and each of its
+// bytes adds more. That bounds the parser's memory, and the time to go over the answer again after a
+// failover.
 constexpr std::int64_t first_savings = 1 << 22;
 constexpr std::int64_t savings_per_byte = 1 << 10;
 
-// Masks save up in the same way. One may have to try the whole vocabulary, but if each did so at length, it
-// would slow every step of its batch.
+// Masks have a budget that grows in the same way. One mask may have to try the whole vocabulary, but if every
+// mask took that long, it would slow every step of its batch.
 constexpr std::int64_t saved_masks = 8;
 
 std::int64_t savings_per_mask(int vocab_size) {
   return std::int64_t{16} * std::max(vocab_size, 1 << 15);
 }
 
-// While it lives, the parser on this thread draws on `allowance`.
+// While this object lives, the parser's work on this thread is charged to `allowance`.
 class WorkLimit {
  public:
   explicit WorkLimit(std::int64_t& allowance) : allowance_(allowance) { xgrammar::work_left = allowance; }

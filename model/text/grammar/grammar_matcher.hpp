@@ -32,7 +32,7 @@ class GrammarMatcher {
  private:
   xgrammar::TokenizerInfo vocabulary_;
   std::shared_ptr<xgrammar::Terminals> terminals_;
-  std::int64_t saved_work_;  // What advancing may still take.
+  std::int64_t saved_work_;  // The work budget that is left for advance().
   std::int64_t saved_mask_work_;
   xgrammar::GrammarMatcher matcher_;
 };

@@ -64,7 +64,7 @@ void confine(const GrammarLimits& limits, int output) {
   _exit(verdict);
 }
 
-// A refusal is a line with its field, and then its cause.
+// A refusal is written as a line with its field, and then its cause.
 [[noreturn]] void be_child(const std::function<std::string()>& work) {
   try {
     answer(work(), done);

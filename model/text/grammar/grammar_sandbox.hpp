@@ -9,12 +9,13 @@
 
 namespace baton::model {
 
-// The limit on processor time is the same on a busy machine. This one is for a child that gets no core.
+// The limit on processor time does not depend on the machine's load. This wall-clock limit is for a child
+// that gets no core.
 inline constexpr std::chrono::seconds longest_sandbox_wait{30};
 
-// Returns what `work` returns. If it throws, crashes or passes a limit, this throws a GrammarError.
-// If the child is killed or starved, which says nothing about the grammar, this throws another error.
-// No other thread may be running, since `work` would wait for ever for any lock that it held at the fork.
+// Returns what `work` returns. If it throws, crashes or passes a limit, this throws a GrammarError. If the
+// child is killed or starved, which says nothing about the grammar, this throws another error. No other
+// thread may be running, since `work` would wait for ever for any lock that such a thread held at the fork.
 std::string run_sandboxed(const GrammarLimits& limits, const std::function<std::string()>& work);
 
 }  // namespace baton::model

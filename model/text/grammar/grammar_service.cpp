@@ -66,7 +66,7 @@ class HelperPool {
 struct GrammarService::Parts {
   HelperPool helpers;
   GrammarCache<std::string> cache{service_cache_bytes};
-  // Clients try again, and some refusals take seconds.
+  // Refusals are cached too, since clients retry and some refusals take seconds.
   GrammarCache<GrammarError> refusals{service_cache_bytes / 8};
 };
 

@@ -22,7 +22,7 @@ class GrammarService {
 
   // As GrammarCompiler::compile(). Throws another error than GrammarError if no helper works.
   std::string compile(const std::string& structural_tag) const;
-  // Nothing, unless compile() would answer from memory. Then the size of its result, or 0 for a refusal.
+  // If compile() would answer from its cache: the size of the result, or 0 for a refusal. Otherwise nothing.
   std::optional<std::size_t> known_size(const std::string& structural_tag) const;
 
  private:

@@ -11,8 +11,8 @@
 namespace baton::model {
 
 // A call is whole if its arguments are a JSON object. It is announced, in a delta, once it is whole. With
-// `streams_calls` it is announced when that object opens, so a cut call never looks like one without
-// arguments.
+// `streams_calls` it is announced as soon as that object opens, but no sooner, so a call that is cut short
+// never looks like a call without arguments.
 class AnswerWriter {
  public:
   AnswerWriter(bool parallel_calls, bool streams_calls)
@@ -21,8 +21,8 @@ class AnswerWriter {
   void add_content(std::string_view text);
   void begin_call(std::string_view name);
   void add_arguments(std::string_view text);
-  // `is_closed`: the model has closed the call, so one that has no arguments needs none.
-  // Returns false if the call's text is to be content after all.
+  // `is_closed` means that the model closed the call, so missing arguments count as an empty object. Returns
+  // false if the call's text is to be content after all.
   bool end_call(bool is_closed);
   void end_answer();
 
@@ -30,7 +30,7 @@ class AnswerWriter {
   bool is_in_announced_call() const { return is_in_call_ && is_announced_; }
   bool has_calls() const { return calls_ > 0; }
   bool has_broken_call() const { return has_broken_call_ || is_in_announced_call(); }
-  // Of the content that came before the first call.
+  // The size of the content that came before the first call.
   std::size_t leading_bytes() const { return leading_bytes_; }
   ReplyDelta take_delta();
 
@@ -42,12 +42,12 @@ class AnswerWriter {
   bool streams_calls_;
   ReplyDelta delta_;
   TrailingSpaces spaces_;
-  int calls_ = 0;  // Announced.
+  int calls_ = 0;  // How many calls have been announced.
   std::size_t leading_bytes_ = 0;
   bool has_content_ = false;
   bool has_broken_call_ = false;
 
-  // Of the latest call.
+  // These describe the latest call.
   std::string name_;
   std::string arguments_;
   bool is_in_call_ = false;

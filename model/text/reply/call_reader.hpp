@@ -1,4 +1,5 @@
-// Reads what may be one tool call, from just after its opening marker to the end of its arguments.
+// The tool call parsers. Each reads what may be one tool call, from just after its opening marker to the end
+// of its arguments.
 #pragma once
 
 #include <cstdint>
@@ -10,10 +11,11 @@
 
 namespace baton::model {
 
-// It begins a call in the writer once it knows the tool. If it ends before that, the text was no call.
+// A reader begins a call in the writer once it knows the tool. If the reader ends before that, the text was
+// not a call.
 class CallReader {
  public:
-  // It has failed if it meets text that no call has there.
+  // `failed` means that the reader met text which no call has in that place.
   enum class Progress : std::uint8_t { going, needs_text, ended, failed };
 
   virtual ~CallReader() = default;
@@ -24,12 +26,13 @@ class CallReader {
 
 // The expectation must outlive these.
 
-// Qwen and Llama 3: an object with the name and the arguments. One that no marker opened may as well be an
-// ordinary answer, so it must look like a call and like nothing else.
+// Qwen and Llama 3: a JSON object with the name and the arguments. An object that no marker opened could be
+// an ordinary answer, so it must look like a call and like nothing else.
 std::unique_ptr<CallReader> read_object_call(const Expectation& expectation, bool has_marker);
 // The other dialects: the name between markers, and then the arguments.
 std::unique_ptr<CallReader> read_named_call(const Expectation& expectation);
-// These read the arguments of a call that has begun: DeepSeek-V3.2's and V4's, and Qwen3-Coder's and GLM's.
+// These read the arguments of a call that has begun. The first is for DeepSeek-V3.2 and V4, and the second
+// for Qwen3-Coder and GLM.
 std::unique_ptr<CallReader> read_dsml_parameters();
 std::unique_ptr<CallReader> read_xml_parameters(ToolDialect dialect, const Tool& tool);
 

@@ -18,7 +18,7 @@ void CallSplitter::push(std::string_view piece) {
   while (!text_.empty() && step()) continue;
 }
 
-// Half a marker in a call, or just after one, is dropped as the whole would have been.
+// Half a marker in a call, or just after a call, is dropped as the whole marker would have been.
 void CallSplitter::finish() {
   const bool ends_in_call = writer_.is_in_call() && writer_.end_call(/*is_closed=*/false);
   if (!ends_in_call && place_ != Place::after_call) {

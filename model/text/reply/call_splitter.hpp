@@ -10,8 +10,8 @@
 
 namespace baton::model {
 
-// What is read as a call is recorded until the call is announced. If it turns out to be no call, it becomes
-// content and is not searched again, which keeps the time linear.
+// Text that is read as a call is recorded until the call is announced. If the text turns out not to be a
+// call, it becomes content and is not searched again, which keeps the time linear.
 class CallSplitter {
  public:
   // Reasoning has no format, and its calls are never streamed.
@@ -29,7 +29,7 @@ class CallSplitter {
  private:
   enum class Place : std::uint8_t { start, content, section, call, after_call };
 
-  // These return whether to go on without more text.
+  // These return whether parsing can go on without more text.
   bool step();
   bool read_start();
   bool read_content();
@@ -48,7 +48,7 @@ class CallSplitter {
   UnreadText text_;
   AnswerWriter writer_;
   std::unique_ptr<CallReader> reader_;
-  Markers closers_;  // Those that may still follow the last call, in their order.
+  Markers closers_;  // The closing markers that may still follow the last call, in order.
 };
 
 }  // namespace baton::model

@@ -1,4 +1,5 @@
-// How a family of models marks the reasoning and the tool calls in its replies.
+// Chooses a model's tool call parser and reasoning parser. A dialect is how a family of models marks the
+// reasoning and the tool calls in its replies.
 #pragma once
 
 #include <cstdint>
@@ -30,11 +31,11 @@ struct Dialect {
 Dialect choose_dialect(const ChatTemplate& chat_template, std::string_view tool_call_parser,
                        std::string_view reasoning_parser);
 
-// Where the end of a prompt leaves the reply.
+// Whether a reply starts inside its reasoning, given how the prompt ends.
 enum class Reasoning : std::uint8_t {
-  over,      // The prompt has closed it, or the model does not reason.
+  over,      // The prompt has closed the reasoning, or the model does not reason.
   may_open,  // The reply may start with <think>.
-  open,      // The prompt has opened it.
+  open,      // The prompt has opened the reasoning.
 };
 
 Reasoning reasoning_after(std::string_view prompt, const Dialect& dialect);

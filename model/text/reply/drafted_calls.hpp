@@ -16,7 +16,7 @@ class DraftedCalls {
   explicit DraftedCalls(const Expectation& expectation)
       : splitter_(expectation, CallSplitter::Source::reasoning) {}
 
-  // Returns what is surely reasoning. All from the first whole call on is held back.
+  // Returns the text that is surely reasoning. Everything from the first whole call on is held back.
   std::string push(std::string_view reasoning) {
     held_ += reasoning;
     splitter_.push(reasoning);

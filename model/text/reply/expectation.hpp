@@ -1,4 +1,5 @@
-// What a request lets a reply hold. The reply's grammar and its parser are both made from this.
+// What a request allows in a reply: tools, reasoning and a content format. The reply's grammar and its parser
+// are both made from this.
 #pragma once
 
 #include <cstdint>
@@ -23,29 +24,32 @@ enum class Calls : std::uint8_t { allowed, required };
 struct Expectation {
   ToolDialect dialect = ToolDialect::none;
   Reasoning reasoning = Reasoning::over;
-  std::vector<Tool> tools;  // Those that may be called. With none, no text is taken for a call.
+  std::vector<Tool> tools;  // The tools that may be called. If empty, no text is parsed as a call.
   Calls calls = Calls::allowed;
   bool parallel_calls = true;
   std::string content_format;  // The JSON of a structural tag's "format". Empty: any text.
-  // Every call follows its schema as far as it can. A model that was not trained for calls needs that.
+  // If set, every call follows its schema as far as that can be enforced. A model that was not trained for
+  // calls needs this.
   bool follows_schemas = false;
 
   // These matter only to the parser.
-  bool streams_calls = true;       // Otherwise a call waits until it is whole, and a broken one is content.
-  bool trims_reasoning = true;     // Otherwise the reasoning keeps its markers, and the spaces around them.
+  // If false, a call is held until it is whole, and a broken call becomes content.
+  bool streams_calls = true;
+  bool trims_reasoning = true;     // If false, the reasoning keeps its markers and the spaces around them.
   bool continues_message = false;  // The reply goes on from text that the client wrote.
 };
 
 // Whether the request demands a schema or a call. Otherwise a grammar only keeps calls well-formed.
 bool needs_grammar(const Expectation& expectation);
 
-// The JSON of the XGrammar structural tag that holds a reply to this, or nothing if any reply will do.
-// Once a call opens, it names a tool and its arguments are an object.
-// Reasoning is never constrained. A reply with a content format is either that or tool calls.
-// Throws GrammarError if a tool's parameters are not the schema of an object.
+// The JSON of the XGrammar structural tag that constrains a reply to the expectation, or an empty string if
+// any reply will do. Once a call opens, it must name a tool and its arguments must be an object. Reasoning is
+// never constrained. A reply with a content format is either content in that format or tool calls. Throws
+// GrammarError if a tool's parameters are not the schema of an object.
 std::string structural_tag_for(const Expectation& expectation);
 
-// The same, but a tool that is not strict takes any arguments. Nothing if that makes no difference.
+// Like structural_tag_for(), but a tool that is not strict takes any arguments. Empty if that makes no
+// difference.
 std::string looser_tag_for(const Expectation& expectation);
 
 }  // namespace baton::model

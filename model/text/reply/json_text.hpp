@@ -1,4 +1,4 @@
-// JSON that is passed on as text while it streams, and so cannot wait for a parser.
+// Scans and escapes JSON that is passed on as text while it streams, and so cannot wait for a parser.
 #pragma once
 
 #include <cstddef>
@@ -29,7 +29,7 @@ class JsonScanner {
   bool has_ended_ = false;
 };
 
-// What stands between the quotes of a JSON string. It may be given any part of the text.
+// Escapes text for use between the quotes of a JSON string. The text may be given in pieces.
 std::string json_escaped(std::string_view text);
 std::string json_quoted(std::string_view text);
 // Nothing if this is not a JSON string.

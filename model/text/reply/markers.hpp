@@ -1,4 +1,4 @@
-// How each dialect spells its calls. The parser and the grammars both read this.
+// The markers with which each dialect writes its tool calls. The parser and the grammars both read this.
 #pragma once
 
 #include <string_view>
@@ -10,7 +10,7 @@ namespace baton::model {
 inline constexpr std::string_view think_open = "<think>";
 inline constexpr std::string_view think_close = "</think>";
 
-// In the order in which they come. A dialect leaves empty those that it lacks.
+// In the order in which they appear. A dialect leaves the markers that it lacks empty.
 struct CallMarkers {
   std::string_view section_open;  // Around all of a reply's calls.
   std::string_view call_open;
@@ -114,7 +114,7 @@ constexpr const CallMarkers& markers_of(ToolDialect dialect) {
 }
 
 // The dialect that this reply's calls are in, or none if it can have no calls. A model without a dialect can
-// still be made to call, as the grammar writes the markers for it.
+// still be forced to call a tool, as the grammar writes the markers for it.
 inline ToolDialect dialect_of_calls(const Expectation& expectation) {
   if (expectation.tools.empty()) return ToolDialect::none;
   const bool borrows = expectation.dialect == ToolDialect::none && expectation.calls == Calls::required;

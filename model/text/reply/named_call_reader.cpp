@@ -7,7 +7,7 @@
 namespace baton::model {
 namespace {
 
-// Steps through a text that is expected, against one that may not have come in full.
+// Compares an expected text, piece by piece, with a streaming text that may not have arrived in full.
 class Comparison {
  public:
   explicit Comparison(std::string_view text) : rest_(text) {}

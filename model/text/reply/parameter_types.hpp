@@ -21,7 +21,7 @@ struct ParameterTypes {
   JsonTypes others = json_any;
 };
 
-// Takes a JSON schema, as text. What it cannot make out allows any type.
+// Takes a JSON schema, as text. A part of the schema that cannot be understood allows any type.
 ParameterTypes find_parameter_types(const std::string& schema);
 
 }  // namespace baton::model

@@ -1,4 +1,5 @@
-// Takes the reasoning off the front of a streaming reply. What follows it is the answer.
+// The reasoning parser: takes the reasoning off the front of a streaming reply. What follows the reasoning is
+// the answer.
 #pragma once
 
 #include <cstdint>
@@ -27,7 +28,7 @@ class ReasoningSplitter {
  private:
   enum class Place : std::uint8_t { start, before_reasoning, reasoning, before_answer, answer };
 
-  // These return whether to go on without more text.
+  // These return whether parsing can go on without more text.
   bool step(Parts& parts);
   bool read_start(Parts& parts);
   bool read_reasoning(Parts& parts);

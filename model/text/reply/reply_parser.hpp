@@ -33,9 +33,9 @@ class ReplyParser {
   ReplyParser(ReplyParser&&) noexcept;
   ~ReplyParser();
 
-  // The text has its special tokens spelled out, but for the end token.
+  // `text` has the special tokens spelled out, except for the end token.
   ReplyDelta push(std::string_view text);
-  // What was held back. `is_cut`: the model did not end the reply itself.
+  // Returns what was held back. `is_cut` means that the model did not end the reply itself.
   ReplyDelta finish(bool is_cut);
 
   // Whether the text so far has opened the reasoning and not closed it.

@@ -1,4 +1,4 @@
-// Holds back the white space at the end of a streaming text, which a marker may yet make void.
+// Holds back the white space at the end of a streaming text, since it is dropped if a marker follows.
 #pragma once
 
 #include <string>
@@ -11,7 +11,7 @@ namespace baton::model {
 
 class TrailingSpaces {
  public:
-  // Adds to `out` all that has come but the spaces at its end.
+  // Appends to `out` all the text so far, except the spaces at its end.
   void pass(std::string_view text, std::string& out) {
     const std::size_t last = text.find_last_not_of(reply_spaces);
     if (last != std::string_view::npos) {

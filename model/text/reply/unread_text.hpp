@@ -1,4 +1,4 @@
-// The part of a streaming reply that has come and has not been read.
+// A buffer for the part of a streaming reply that has arrived but has not been parsed.
 #pragma once
 
 #include <cstddef>
@@ -13,11 +13,11 @@ inline constexpr std::string_view reply_spaces = " \t\r\n";
 
 std::string_view without_spaces_around(std::string_view text);
 
-// Empty ones never match, so a dialect can leave out those that it lacks.
+// An empty marker never matches, so a dialect can leave out the markers that it lacks.
 using Markers = std::vector<std::string_view>;
 
-// Nothing here decides on what the next piece could change, so where the pieces end makes no difference.
-// The views that it returns last until the next append().
+// No method makes a decision that the next piece could change, so it does not matter where the pieces end.
+// The views that the methods return are valid until the next append().
 class UnreadText {
  public:
   void append(std::string_view piece);
@@ -27,10 +27,10 @@ class UnreadText {
   std::string_view take(std::size_t bytes);
   std::string_view take_rest() { return take(rest().size()); }
   std::string_view take_spaces();
-  // Whether anything follows them.
+  // Returns whether any text follows the spaces.
   bool skip_spaces();
-  // The first of the markers that stands here, an empty view if none does, or nothing if it is too soon to
-  // say.
+  // The first of `markers` that the unread text starts with, an empty view if there is none, or nothing if
+  // more text is needed to tell.
   std::optional<std::string_view> peek_marker(const Markers& markers) const;
   std::optional<std::string_view> take_marker(const Markers& markers);
   // Up to where a marker starts, or may start.

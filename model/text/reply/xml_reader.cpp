@@ -80,7 +80,7 @@ class XmlReader : public CallReader {
     return marker->empty() ? Progress::failed : go_to(Place::margin);
   }
 
-  // What can only be text is passed on as it comes.
+  // A value that can only be a string is passed on as it streams.
   Progress read_value(UnreadText& text, AnswerWriter& writer) {
     const Markers ends{margin_and_close_, markers_.value_close};
     held_ += text.take_until(ends);

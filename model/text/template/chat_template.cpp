@@ -63,7 +63,7 @@ Sources read_config_templates(const path& file) {
 Sources built_in_templates(const path& config_file) {
   const json config = read_optional_json_object(config_file);
   if (member(config, "model_type") != "deepseek_v4") return {};
-  // Its draft model is all that tells the release of 0731 from the first in config.json.
+  // In config.json, only the draft model tells the 0731 release from the first release.
   const bool is_first_release = !config.contains("dspark_block_size");
   const std::string setting = fmt::format("{{% set is_first_release = {} %}}", is_first_release);
   return {{"default", {"DeepSeek-V4's chat encoding", setting + deepseek_v4_template}}};
@@ -119,7 +119,7 @@ jinja::Dict to_variables(const ordered_json& variables) {
   }
 }
 
-// What transformers defines whether or not its caller does.
+// The variables that transformers defines whether or not its caller does.
 jinja::Dict read_default_variables(const path& folder) {
   jinja::Dict defaults{
       {Value("add_generation_prompt"), Value(false)},

@@ -31,7 +31,8 @@ class ChatTemplate {
 
   // Whether the template's source, or our description of the tools for it, has this text.
   bool mentions(std::string_view text) const;
-  // Whether the template knows no tools, so that the model learns how to call from our description alone.
+  // Whether the template has no support for tools, so that the model learns how to call them only from our
+  // description.
   bool teaches_calls() const;
 
   // What the template puts between a message's text parts. None if it takes only strings.

@@ -19,7 +19,7 @@ inline Value message(const char* role, std::string_view content) {
   return object({{"role", Value(role)}, {"content", Value(content)}});
 }
 
-// None if there is no such member, or no object.
+// None if there is no such member, or if `holder` is not an object.
 inline Value member(const Value& holder, std::string_view key) {
   const Value* found = holder.is(Type::dict) ? find_entry(holder.entries(), key) : nullptr;
   return found == nullptr ? Value() : *found;

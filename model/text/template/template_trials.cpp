@@ -64,7 +64,7 @@ CallStyle with_quirks(const Render& render, CallStyle style) {
   };
   style.has_short_ids = prompt_of({.ids = {"call_0123456789"}}).empty();
   style.has_one_call_a_message = prompt_of({.ids = {"123456789", "987654321"}}).empty();
-  style.takes_text_too = true;  // For the trial, which decides.
+  style.takes_text_too = true;  // Set for the trial, whose result then decides it.
   style.takes_text_too = contains(prompt_of({.arguments = Value(trial_text)}), trial_text);
   return style;
 }

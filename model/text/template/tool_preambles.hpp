@@ -1,10 +1,10 @@
-// Templates that tell a model of the `tools`, for chat templates that do not.
+// Jinja templates that describe the `tools` to a model whose chat template does not.
 #pragma once
 
 namespace baton::model {
 
-// DeepSeek-V3's templates show calls and their results, but leave this to their caller.
-// `has_fences` is false for V3.1's form of a call.
+// DeepSeek-V3's templates show calls and their results, but leave the description of the tools to their
+// caller. `has_fences` is false for V3.1's form of a call.
 inline constexpr const char* deepseek_v3_tool_preamble = R"jinja(## Tools
 You have access to the following tools:
 

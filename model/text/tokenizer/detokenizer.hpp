@@ -1,4 +1,4 @@
-// Tokens to text, one token at a time, for streaming.
+// The incremental detokenizer: turns tokens into text one token at a time, for streaming.
 #pragma once
 
 #include <cstdint>

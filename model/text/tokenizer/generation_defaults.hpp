@@ -1,4 +1,4 @@
-// How a model's publisher wants it sampled, and which tokens end its answers.
+// A model's default sampling parameters, from generation_config.json, and the tokens that end its answers.
 #pragma once
 
 #include <filesystem>

@@ -58,7 +58,7 @@ inline constexpr auto alphabetic_marks = std::to_array<Range>(
      {0x11F00, 0x11F01}, {0x11F03, 0x11F03}, {0x11F34, 0x11F3A}, {0x11F3E, 0x11F40}, {0x1611E, 0x1612E},
      {0x1E08F, 0x1E08F}});
 
-// The numbers of 17 and 18, as the inside of a character class.
+// The number characters that Unicode 17 and 18 added, as the inside of a character class.
 inline constexpr std::string_view later_numbers =
     R"(\x{11DE0}-\x{11DE9}\x{1246F}\x{12475}-\x{1247F}\x{12550}-\x{12686}\x{16FF4}-\x{16FF6})";
 
@@ -68,7 +68,7 @@ struct CombiningMarks {
   int combining_class;
 };
 
-// Of 16 and 17.
+// The combining marks that Unicode 16 and 17 added.
 inline constexpr auto combining_marks = std::to_array<CombiningMarks>({{0x0897, 0x0897, 230},
                                                                        {0x1ACF, 0x1ADC, 230},
                                                                        {0x1ADD, 0x1ADD, 220},
@@ -93,7 +93,7 @@ struct Composition {
   std::int32_t second;
 };
 
-// Of 16 and 17, in ascending order.
+// The compositions that Unicode 16 and 17 added, in ascending order.
 inline constexpr auto compositions = std::to_array<Composition>(
     {{0x105C9, 0x105D2, 0x0307},  {0x105E4, 0x105DA, 0x0307},  {0x11383, 0x11382, 0x113C9},
      {0x11385, 0x11384, 0x113BB}, {0x1138E, 0x1138B, 0x113C2}, {0x11391, 0x11390, 0x113C9},

@@ -92,7 +92,7 @@ std::string describe(int error) {
   return reinterpret_cast<const char*>(message.data());
 }
 
-// Giving back a run of some million spaces is linear work, yet passes PCRE2's default limit.
+// Backtracking over a run of millions of spaces is linear work, yet exceeds PCRE2's default limit.
 std::uint32_t steps_allowed(std::string_view text) {
   constexpr std::size_t most = std::numeric_limits<std::uint32_t>::max();
   return static_cast<std::uint32_t>(std::min(10'000 + 64 * text.size(), most));

@@ -1,6 +1,5 @@
-// Text to tokens, as the `tokenizers` library does it for a model's tokenizer.json.
-//
-// Covers byte-level BPE and SentencePiece-style BPE with byte fallback. Any other component is refused at
+// The tokenizer: turns text into tokens, as the `tokenizers` library does it for a model's tokenizer.json.
+//  Covers byte-level BPE and SentencePiece-style BPE with byte fallback. Any other component is refused at
 // load, by name.
 #pragma once
 
@@ -30,12 +29,13 @@ class Tokenizer {
   // `add_special_tokens` adds those that the tokenizer puts around a text, such as a first BOS.
   std::vector<Token> encode(std::string_view text, bool add_special_tokens) const;
 
-  // May be part of a character. Empty for an id that the tokenizer lacks, as models pad their vocabulary.
+  // The token's bytes, which may be only part of a character. Empty for an id that the tokenizer lacks, as
+  // models pad their vocabulary.
   std::string_view bytes_of(Token token) const;
   bool is_special(Token token) const;
   // Whether this is one of SentencePiece's <0xNN> tokens.
   bool is_fallback_byte(Token token) const;
-  // The token that tokenizer.json spells so, such as "<|im_end|>".
+  // The token that has this spelling in tokenizer.json, such as "<|im_end|>".
   std::optional<Token> find(std::string_view spelling) const;
 
   // One more than the highest id.

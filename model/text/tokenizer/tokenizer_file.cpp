@@ -19,7 +19,7 @@ using nlohmann::json;
 constexpr Token max_token_id = 1 << 22;
 // Bounds recursion, here and while encoding. Published sequences have fewer than ten steps.
 constexpr std::size_t max_steps = 64;
-// Published tokenizers double a text, or make three bytes of a space.
+// Published tokenizers at most double a text, or turn a space into three bytes.
 constexpr int max_growth = 32;
 
 // What ByteLevel splits by when it is given no pattern of its own: GPT-2's.

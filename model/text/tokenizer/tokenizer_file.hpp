@@ -1,4 +1,4 @@
-// Reads tokenizer.json into the stages that it describes, and refuses by name what we lack.
+// Reads tokenizer.json into the stages that it describes, and refuses any component that we lack, by name.
 #pragma once
 
 #include <filesystem>

@@ -43,7 +43,7 @@ Branches expand(const Schema& schema, Schemas outer) {
   if (schema.types == 0) return {};
   Branches branches{{.types = schema.types, .parts = {&schema}}};
   if (schema.negated != nullptr) {
-    expand(*schema.negated, outer);  // For its check against circles.
+    expand(*schema.negated, outer);  // Only to check for circular references.
     branches[0].exclusions.push_back({schema.negated, &schema});
   }
   for (const Schema* part : schema.all_of) branches = combinations(branches, expand(*part, outer));

@@ -1,4 +1,5 @@
-// A schema without its combinators: a value is valid if it fits one of the schema's branches.
+// Expands a JSON schema's combinators (allOf, anyOf, oneOf and not) into branches. A value is valid if it
+// fits one of the schema's branches.
 #pragma once
 
 #include <string>
@@ -18,13 +19,14 @@ struct Branch {
   };
 
   Types types = all_types;
-  Schemas parts;  // The value meets the keywords of each, its combinators aside.
+  Schemas parts;  // The value must meet every part's keywords, apart from the part's combinators.
   std::vector<Exclusion> exclusions;
 
-  // The types that we write. A schema with `properties` or `items` and no `type` is meant for objects or
-  // arrays.
+  // The types that the grammar lets the model write. A schema with `properties` or `items` and no `type` is
+  // meant for objects or arrays.
   Types intended_types() const;
-  // The first list of values, if a part has one. Other parts may refuse some of them.
+  // The values of the first part that has an `enum` or a `const`, or null. Other parts may refuse some of
+  // those values.
   const std::vector<const Json*>* values() const;
   Counts counts(Counts Schema::*keyword) const;
   // The first part for which `member` is set, or null.
@@ -36,7 +38,7 @@ struct Branch {
     return nullptr;
   }
 
-  // Those in `properties`, in order, and then the others in `required`.
+  // The keys in `properties`, in order, and then the other keys in `required`.
   std::vector<std::string> named_keys() const;
   std::vector<std::string> required_keys() const;
   std::size_t tuple_length() const;
@@ -47,7 +49,8 @@ struct Branch {
   Schemas for_keys() const;
 };
 
-// The branches of a value that must match all the schemas. Throws GrammarError if they are too many.
+// The branches of a value that must match all the schemas. Throws GrammarError if there are too many
+// branches.
 std::vector<Branch> branches_of(const Schemas& schemas);
 
 Schemas joined(Schemas first, const Schemas& second);

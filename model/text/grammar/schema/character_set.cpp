@@ -40,7 +40,7 @@ std::string every_character() {
   return utf8_of(text);
 }
 
-// PCRE2 has the tables, and shows them only by matching.
+// PCRE2 has Unicode's tables, but they can be read only by matching characters against them.
 CharacterSet look_up_property(const std::string& name) {
   const std::string pattern = fmt::format("\\p{{{}}}++", name);
   int error = 0;

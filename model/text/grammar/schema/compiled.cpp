@@ -1,4 +1,5 @@
-// The bytes are a line with the tag, each terminal after its size, a size of 0, and then XGrammar's part.
+// A compiled grammar's bytes are: a line with the format's tag, each terminal after its size, a size of 0,
+// and then XGrammar's part.
 #include "model/text/grammar/schema/compiled.hpp"
 
 #include <fmt/core.h>

@@ -12,7 +12,7 @@ class GrammarError : public std::runtime_error {
   explicit GrammarError(const std::string& cause, std::string field = {})
       : std::runtime_error(cause), field_(std::move(field)) {}
 
-  // The request's field that holds a strict schema which is valid but cannot be enforced. Otherwise empty.
+  // If a strict schema is valid but cannot be enforced: the request's field that holds it. Otherwise empty.
   const std::string& field() const { return field_; }
 
  private:

@@ -15,7 +15,7 @@ using Patterns = std::map<std::string, std::string>;
 
 constexpr int longest_host_name = 253;
 
-// pydantic or zod writes these, and then checks them by a table, a checksum or a parser of its own.
+// pydantic or zod emits these formats, and checks them by a table, a checksum or a parser of its own.
 constexpr std::array<std::string_view, 5> unwritable_formats{"color", "credit_card", "jwt", "multi-host-uri",
                                                              "zoneinfo"};
 
@@ -125,7 +125,8 @@ void add_identifiers(Patterns& patterns) {
       R"(([a-zA-Z0-9!#$&()*+,./:;=?@_~-]|%[0-9a-fA-F]{2}|\{[+#./;?&]?\w+\*?(,\w+\*?)*\})*)";
 }
 
-// Regexes are no regular language. These have no nested groups.
+// The set of valid regexes is not a regular language, so this pattern allows only regexes without nested
+// groups.
 std::string regex_pattern() {
   const std::string escape = R"(\\[dDwWsSnt^$\\.*+?()\[\]{}|/])";
   const std::string set = fmt::format(R"(\[\^?(a-[fz]|A-[FZ]|[01]-9|[a-zA-Z0-9_ .,:;@%+/]|{})+-?\])", escape);

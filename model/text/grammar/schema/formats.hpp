@@ -1,4 +1,4 @@
-// The strings that we write for each `format` of JSON Schema, and for those that pydantic adds.
+// The strings that a grammar allows for each `format` of JSON Schema, and for the formats that pydantic adds.
 #pragma once
 
 #include <optional>
@@ -8,9 +8,9 @@
 
 namespace baton::model::grammar {
 
-// Every string in it is valid, but rare forms such as leap seconds and quoted mailboxes are left out.
-// Nothing for any other name: to a validator, that is only a note. Throws Unenforceable for one
-// that pydantic or zod would check.
+// Every string in the language is valid, but rare forms such as leap seconds and quoted mailboxes are left
+// out. Returns nothing for an unknown format, which a validator treats as a mere annotation. Throws
+// Unenforceable for a format that we lack and that pydantic or zod would check.
 std::optional<Language> format_language(const std::string& name);
 
 }  // namespace baton::model::grammar

@@ -27,9 +27,10 @@ struct Language {
     int shortest = 0;  // The fewest characters that lead from here to a state that accepts.
   };
 
-  // The first is the start. Each leads to a state that accepts, so an empty language has none.
+  // The first state is the start. Every state can reach a state that accepts, so an empty language has no
+  // states.
   std::vector<State> states;
-  // Kept apart from the states, which it would multiply.
+  // Kept outside the DFA, since counting the length would multiply its states.
   int max_length = unbounded;
 
   bool is_empty() const { return states.empty() || states[0].shortest > max_length; }

@@ -21,7 +21,7 @@ Layout layout_of(const Json& format) {
   return layout;
 }
 
-// Tells the client of a strict schema why we can write no value for it.
+// Tells the client why the grammar of a strict schema allows no value.
 [[noreturn]] void refuse_as_empty(const SchemaDocument& document, const Layout& layout) {
   TerminalNumbers unused;
   SchemaValues loose(document, /*heeds_exclusions=*/false);
@@ -33,7 +33,7 @@ Layout layout_of(const Json& format) {
       fmt::format("no value can be written that meets all the keywords at {}", grammar.empty_at));
 }
 
-// A schema that is not strict gives way, by steps, until there is a grammar.
+// A schema that is not strict is relaxed, step by step, until it has a grammar.
 std::string ebnf_of_schema(const Json& format, TerminalNumbers& terminals) {
   const Layout layout = layout_of(format);
   const Json& schema = format.at("json_schema");

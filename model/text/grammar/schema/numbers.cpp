@@ -24,7 +24,7 @@ struct Decimal {
   }
 };
 
-// A numeral's magnitude so far, beside a bound's.
+// The state of comparing a numeral's magnitude so far with a bound's.
 struct Comparing {
   bool is_negative = false;
   bool is_past_point = false;

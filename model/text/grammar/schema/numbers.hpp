@@ -1,4 +1,4 @@
-// Bounds and multiples, as languages of decimal numerals with no exponent.
+// JSON Schema's numeric bounds and multipleOf, as regular languages of decimal numerals with no exponent.
 #pragma once
 
 #include <cstdint>
@@ -18,10 +18,10 @@ Language numerals(Comparison comparison, const std::string& bound);
 // Exact, so 0.07 is a multiple of 0.01. Throws Unenforceable if the DFA is too large.
 Language multiples_of(const std::string& step);
 
-// The numerals that we write where a bound or a step applies. One with a fraction has at most 15 significant
-// digits, so it still compares with every bound as written once it has been read into a double.
+// The numerals that a grammar allows where a bound or multipleOf applies. A numeral with a fraction has at
+// most 15 significant digits, so reading it into a double does not change how it compares with any bound.
 Language exact_numerals(bool with_fractions);
-// Those that we write elsewhere, which may have an exponent.
+// The numerals that a grammar allows elsewhere, which may have an exponent.
 Language free_numerals();
 
 }  // namespace baton::model::grammar

@@ -188,7 +188,7 @@ class SubsetConstruction {
 
   bool is_in(int kind, int set) const { return std::ranges::binary_search(classes_[kind], set); }
 
-  // Nothing if one of them has failed.
+  // Returns nothing if one of the duties has failed.
   std::optional<int> unsettled(std::vector<Duty> duties) {
     const auto has_failed = [](Duty duty) { return duty.first == (duty.second ? always : never); };
     if (std::ranges::any_of(duties, has_failed)) return std::nullopt;
@@ -226,8 +226,8 @@ class SubsetConstruction {
       }
     }
     count_visits(seen.size());
-    // Of the threads in one run, the one with most to spare does all that the others can. Keeping them all
-    // would give .{0,99}x.{0,99} a state for each set of places that an x has had.
+    // Of the threads in one run, the thread with the most repeats to spare matches all that the others can.
+    // Keeping them all would give .{0,99}x.{0,99} a state for each set of places that an x has had.
     std::ranges::sort(waiting, std::greater());
     std::set<Thread> runs;
     std::erase_if(waiting, [&](Thread thread) {

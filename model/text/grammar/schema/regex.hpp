@@ -1,4 +1,4 @@
-// The language of a regular expression, with its lookaheads and anchors.
+// Compiles a regular expression, with its lookaheads and anchors, to a DFA.
 #pragma once
 
 #include <cstdint>
@@ -8,8 +8,9 @@
 
 namespace baton::model::grammar {
 
-// Validators differ at the edges, such as on whether \d matches an Arabic digit. What we write must be `sure`
-// to match. To be sure that a text does not match, we ask whether a match is `possible`.
+// Validators differ in details, such as whether \d matches an Arabic digit. A `sure` reading has the texts
+// that every validator matches, and is what a grammar allows. A `possible` reading has the texts that some
+// validator matches, and is used to rule a match out.
 enum class Reading : std::uint8_t { sure, possible };
 
 inline Reading opposite(Reading reading) {

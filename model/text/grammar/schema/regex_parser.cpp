@@ -16,7 +16,8 @@ using Kind = Expression::Kind;
 
 constexpr int most_nested_groups = 200;
 
-// A class as the engines read it that know only ASCII, and as those do that know the most of Unicode.
+// A character class in two readings: by the engines that know only ASCII, and by those that know the most of
+// Unicode.
 struct ClassReadings {
   CharacterSet ascii;
   CharacterSet unicode;
@@ -145,7 +146,7 @@ class RegexParser {
     if (take(U"^") || take(U"\\A")) return {.kind = Kind::start};
     if (take(U"$") || take(U"\\Z") || take(U"\\z")) return {.kind = Kind::end};
     if (take(U"\\b")) return parse_regex(R"((?<=\w)(?!\w)|(?<!\w)(?=\w))");
-    // Python's does not match an empty text.
+    // Python's \B does not match an empty text.
     if (take(U"\\B")) return parse_regex(R"((?<=\w)(?=\w)|(?<!\w)(?!\w)(?!^$))");
     if (take(U".")) {
       if (flags_.dot_matches_all) return one_character(read_alike(CharacterSet::all()));

@@ -7,8 +7,8 @@
 
 namespace baton::model::grammar {
 
-// One terminal if its DFA is within the limit. Otherwise it has a rule for each part, which the parser
-// follows in every way that they can match. Throws GrammarError.
+// The rule is one terminal if the regex's DFA is within the limit. Otherwise each part of the regex gets a
+// rule, and the parser follows every way in which the parts can match. Throws GrammarError.
 Rule regex_rule(std::string_view pattern, Rules& rules);
 
 }  // namespace baton::model::grammar

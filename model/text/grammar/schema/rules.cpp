@@ -13,7 +13,8 @@ namespace {
 
 constexpr std::size_t most_rules = 100'000;
 
-// No answer has room for more items, and each doubling of a count is a level for the parser to follow.
+// No answer is long enough for more items, and each doubling of a count is one more level for the parser to
+// follow.
 constexpr int most_counted = 1 << 20;
 
 }  // namespace

@@ -37,7 +37,8 @@ class Rules {
 
   // For each rule, whether any text matches it.
   std::vector<bool> find_finishable() const;
-  // Leaves out each option that can never be finished, which would be a dead end. Nothing if the root is one.
+  // Leaves out each option that can never be finished, which would be a dead end. Returns nothing if the root
+  // can never be finished.
   std::optional<std::string> ebnf(Rule root) const;
 
  private:

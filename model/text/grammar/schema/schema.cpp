@@ -90,7 +90,7 @@ class SchemaDocument::Reader {
     Schema* schema = nullptr;
   };
 
-  // It is read later, so references may go round in circles.
+  // The schema is only queued here and read later, so references may be circular.
   const Schema* schema_at(Place place) {
     expect(place.json->is_object() || place.json->is_boolean(), "a schema");
     expect(place.depth <= most_schema_depth, fmt::format("at a depth of at most {}", most_schema_depth));

@@ -22,7 +22,7 @@ using Types = unsigned;
 inline constexpr Types null_type = 1;
 inline constexpr Types boolean_type = 2;
 inline constexpr Types integer_type = 4;
-inline constexpr Types fraction_type = 8;  // A number that is no integer.
+inline constexpr Types fraction_type = 8;  // A number that is not an integer.
 inline constexpr Types string_type = 16;
 inline constexpr Types array_type = 32;
 inline constexpr Types object_type = 64;
@@ -86,7 +86,8 @@ struct Schema {
   const Schema* property_names = nullptr;
   std::vector<std::string> required;
   Counts property_count;
-  // OpenAPI's discriminator. Pydantic needs this key even where it has a default, and so is not `required`.
+  // OpenAPI's discriminator. Pydantic needs this key in the value even where the key has a default, and so is
+  // not in `required`.
   std::string tag;
 };
 
@@ -95,7 +96,7 @@ enum class Strictness : std::uint8_t { refuse_both, refuse_invalid, ignore_both 
 
 class SchemaDocument {
  public:
-  // `json` must outlive it. `field` is where the request has it. Throws GrammarError.
+  // `json` must outlive the document. `field` is where the request has the schema. Throws GrammarError.
   SchemaDocument(const Json& json, Strictness strictness, std::string field);
 
   const Schema& root() const { return schemas_.front(); }

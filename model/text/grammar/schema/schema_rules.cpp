@@ -14,7 +14,8 @@
 namespace baton::model::grammar {
 namespace {
 
-// A numeral may be this much longer than the shortest. A model that repeats a digit is then made to go on.
+// A numeral may be this much longer than the shortest. A model that repeats a digit is then forced to end the
+// number.
 constexpr int spare_digits = 40;
 
 // Unique items come in any order up to this many values, which takes a rule for each subset. Past it they
@@ -61,7 +62,7 @@ Language like_json(JsonTypes types) {
   return made[types] = full_matches(fmt::format(R"((?s)\s*({})\s*)", fmt::join(patterns, "|")));
 }
 
-// Each of a request's tools needs the same one.
+// One of a list's entries, which may appear at most once.
 const Language& holding_end_marker(const XmlStyle& style) {
   thread_local std::map<std::string_view, Language> made;
   if (!made.contains(style.name)) made[style.name] = containing(style.end_marker);
@@ -223,7 +224,7 @@ class SchemaRules {
     return rules_.choice({{marks.separator, rest}, {may_end ? marks.ending : Rules::nothing}});
   }
 
-  // At least one of `rule`.
+  // A list of at least one `rule`.
   Rule separated(Rule rule, Punctuation marks, int least, int most) {
     if (most < 1) return Rules::nothing;
     const int more = most == unbounded ? unbounded : most - 1;
@@ -335,8 +336,8 @@ class SchemaRules {
     return member(spelled, branch.for_member(key, Reading::sure), members, parameter_types_.of(key));
   }
 
-  // The members whose keys are not `taken` and match `chosen` but no other pattern. With null, they match
-  // none.
+  // The members whose keys are not `taken` and match `chosen` but no other pattern. If `chosen` is null, the
+  // keys match no pattern.
   Rule patterned_member(const Branch& branch, const Language& taken, const Pattern* chosen, Members members) {
     Schemas schemas;
     std::vector<const Language*> avoided{&taken};
@@ -361,7 +362,7 @@ class SchemaRules {
     return rules_.sequence({entry.head, entry.tail});
   }
 
-  // A schema that lists properties gets keys of the model's own only if it speaks of them, or needs them.
+  // A schema that lists properties allows further keys only if it mentions further keys, or needs them.
   Rule other_member(const Branch& branch, const Language& taken, bool is_needed, Members members) {
     std::vector<Sequence> options;
     for (const Schema* part : branch.parts) {
@@ -401,7 +402,7 @@ class SchemaRules {
     const Punctuation marks =
         members == Members::json ? json_punctuation("}") : Punctuation{xml_separator(), xml_separator()};
     Rule list = in_order(entries, other, marks, counts);
-    // The model may repeat a key of its own, so all those count as one toward minProperties.
+    // The model may repeat a key that it makes up, so all such keys count as one toward minProperties.
     if (other != Rules::nothing && counts.least > std::ssize(shape->required) + 1) {
       if (counts.least <= std::ssize(entries)) {
         list = in_order(entries, Rules::nothing, marks, counts);

@@ -10,7 +10,7 @@
 
 namespace baton::model::grammar {
 
-// A list of schemas stands for a value that must match them all. Every answer is kept.
+// A list of schemas stands for a value that must match them all. Results are cached.
 class SchemaValues {
  public:
   // Without `heeds_exclusions`, oneOf acts as anyOf and `not` is passed over.
@@ -23,7 +23,7 @@ class SchemaValues {
   bool matches(const Json& value, const Schemas& schemas, Reading reading);
   bool fits(const Json& value, const Branch& branch, Reading reading);
 
-  // True only if no validator takes any value. False may also mean that we cannot tell.
+  // True only if no validator accepts any value. False may also mean that we cannot tell.
   bool is_surely_empty(const Schemas& schemas, int depth = 0);
 
   // These two leave out the branch's `enum` and exclusions.
@@ -47,7 +47,8 @@ class SchemaValues {
   bool heeds_exclusions_;
   std::map<Schemas, std::vector<Branch>> branches_;
   std::map<Schemas, bool> emptiness_;
-  std::map<std::string, Language> languages_;  // By the keywords that they come from, as many are alike.
+  // Keyed by the keywords that they come from, since many schemas have the same ones.
+  std::map<std::string, Language> languages_;
 };
 
 }  // namespace baton::model::grammar

@@ -100,7 +100,7 @@ std::optional<ObjectShape> object_shape(SchemaValues& values, const Branch& bran
 }
 
 std::optional<Counts> array_shape(SchemaValues& values, const Branch& branch) {
-  // A tuple is written whole. More items follow only if a keyword speaks of them.
+  // A tuple is written whole. More items follow only if a keyword mentions them.
   Counts counts = branch.counts(&Schema::item_count);
   int tuple = 0;
   while (std::cmp_less(tuple, branch.tuple_length()) && !values.is_surely_empty(branch.for_item(tuple)))

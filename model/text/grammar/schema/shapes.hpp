@@ -14,8 +14,8 @@ struct ObjectShape {
   std::set<std::string> omitted;
 };
 
-// Each gives nothing if every object, or array, is excluded. Where no shape is found that keeps clear of an
-// exclusion, they report its keyword as one that cannot be enforced.
+// Each function returns nothing if every object, or every array, is excluded. If it finds no shape that
+// avoids an exclusion, it reports that exclusion's keyword as one that cannot be enforced.
 std::optional<ObjectShape> object_shape(SchemaValues& values, const Branch& branch);
 std::optional<Counts> array_shape(SchemaValues& values, const Branch& branch);
 

@@ -12,7 +12,8 @@ namespace baton::model::grammar {
 
 enum class Spelling : std::uint8_t {
   plain,
-  // With its quotes. Lengths count characters, however they are escaped. \u is not for printable ASCII.
+  // A JSON string with its quotes. Lengths count characters, however they are escaped. Printable ASCII may
+  // not be written with \u.
   json_string,
 };
 

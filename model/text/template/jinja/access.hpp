@@ -1,12 +1,12 @@
-// Reaches into values: attributes, subscripts, slices and iteration. Strings count in code points.
+// Jinja's attributes, subscripts, slices and iteration. Strings count in code points.
 #pragma once
 
 #include "model/text/template/jinja/value.hpp"
 
 namespace baton::model::jinja {
 
-// `value.name` looks for a method and then for an entry, and `value[key]` the other way round.
-// What is absent is undefined. Reaching into an undefined value is an error.
+// `value.name` looks for a method and then for an entry, and `value[key]` the other way round. What is absent
+// is undefined. An attribute or item of an undefined value is an error.
 Value get_attribute(const Value& value, std::string_view name);
 Value get_item(const Value& value, const Value& key);
 

@@ -1,4 +1,4 @@
-// The filters, tests, methods and functions that a template can call.
+// The Jinja filters, tests, methods and functions that a template can call.
 #pragma once
 
 #include <span>

@@ -1,4 +1,4 @@
-// The parsers' place among a template's lexemes.
+// The Jinja parsers' position in a template's lexemes.
 #pragma once
 
 #include <cstddef>
@@ -28,7 +28,7 @@ class Cursor {
   std::string expect_name();
   [[noreturn]] void fail_expecting(std::string_view expected) const;
 
-  // Of the lexeme that was taken last.
+  // The line of the lexeme that was taken last.
   int line() const { return line_; }
 
  private:

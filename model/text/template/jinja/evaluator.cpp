@@ -9,7 +9,7 @@ namespace {
 
 using Kind = Expression::Kind;
 
-// Whatever is done with a long string takes time by its length, and so does building a list.
+// Work on a long string takes time in proportion to its length, and so does building a list.
 std::size_t steps_for(const Expression& expression, const Value& result) {
   constexpr std::size_t bytes_per_step = 256;
   constexpr std::size_t items_per_step = 4;

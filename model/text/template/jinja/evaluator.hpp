@@ -1,4 +1,4 @@
-// Evaluates expressions, and keeps count of the work that one rendering does.
+// Evaluates Jinja expressions, and counts the work that one rendering does.
 #pragma once
 
 #include <cstddef>

@@ -1,4 +1,4 @@
-// Parses expressions, with Jinja's precedence. Refuses the filters, tests and methods that we lack.
+// Parses Jinja expressions, with Jinja's precedence. Refuses the filters, tests and methods that we lack.
 #pragma once
 
 #include <initializer_list>

@@ -209,7 +209,7 @@ class Interpreter {
   Evaluator evaluator_;
   std::deque<Dict> namespaces_;
   std::string output_;          // Of the innermost macro or captured block.
-  std::size_t held_bytes_ = 0;  // The output so far of those around it.
+  std::size_t held_bytes_ = 0;  // The size of the output so far of the enclosing macros and blocks.
   int line_ = 1;
 };
 

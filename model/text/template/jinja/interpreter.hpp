@@ -1,4 +1,4 @@
-// Runs a template's statements.
+// The Jinja interpreter, which runs a template's statements.
 #pragma once
 
 #include <string>

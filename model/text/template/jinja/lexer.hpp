@@ -1,4 +1,4 @@
-// Cuts a template into lexemes, and applies the whitespace rules: trim_blocks, lstrip_blocks, - and +.
+// Cuts a Jinja template into lexemes, and applies the whitespace rules: trim_blocks, lstrip_blocks, - and +.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,5 @@
-// Bounds on what a template may use, so that neither it nor a request can exhaust the stack, memory or time.
+// Bounds on what a Jinja template may use, so that neither a template nor a request can exhaust the stack,
+// memory or time.
 #pragma once
 
 #include <cstddef>
@@ -12,14 +13,14 @@ inline constexpr std::size_t limit_divisor = 512;
 inline constexpr std::size_t limit_divisor = 1;
 #endif
 
-// Of expressions, of blocks, and of lists and dicts.
+// The deepest nesting of expressions, of blocks, and of lists and dicts.
 inline constexpr int max_nesting = 200;
-// Of the interpreter's own calls, which a recursive macro adds to.
+// The deepest recursion of the interpreter's own calls, which a recursive macro adds to.
 inline constexpr int max_recursion = 500;
-// Of any string and of the output: some ten times a prompt of a million tokens.
+// The size of any string and of the output: about ten times a prompt of a million tokens.
 inline constexpr std::size_t max_text_bytes = (std::size_t{64} << 20U) / limit_divisor;
 inline constexpr std::size_t max_items = 1'000'000 / limit_divisor;
-// Of a list or dict with all that it holds, counting a shared part each time that it appears.
+// The size of a list or dict with all that it holds, counting a shared part each time that it appears.
 inline constexpr std::size_t max_value_bytes = 4 * max_text_bytes;
 // Expressions and loop rounds in one rendering. Published templates take a few hundred for each message.
 inline constexpr std::size_t max_steps = 20'000'000 / limit_divisor;

@@ -1,4 +1,4 @@
-// Python's arithmetic and comparisons. Integers have 64 bits, and overflow is an error.
+// Jinja's arithmetic and comparisons, which are Python's. Integers have 64 bits, and overflow is an error.
 #pragma once
 
 #include <string_view>

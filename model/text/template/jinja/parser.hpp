@@ -1,4 +1,4 @@
-// Parses a template's statements.
+// Parses a Jinja template's statements.
 #pragma once
 
 #include <string_view>

@@ -22,13 +22,13 @@ std::string to_upper(std::string_view text);
 std::string to_lower(std::string_view text);
 std::string capitalize(std::string_view text);
 
-// A negative limit is none. `separator` is a string, or None for runs of spaces.
+// A negative limit means no limit. `separator` is a string, or None for runs of spaces.
 std::string replace(std::string_view text, std::string_view from, std::string_view to, std::int64_t limit);
 List split(std::string_view text, const Value& separator, std::int64_t limit);
 List split_from_end(std::string_view text, const Value& separator, std::int64_t limit);
 List split_lines(std::string_view text);
 
-// Of each item as it prints.
+// Joins the items, each converted to text.
 std::string join(const List& items, std::string_view separator);
 
 }  // namespace baton::model::jinja

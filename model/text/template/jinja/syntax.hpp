@@ -1,4 +1,4 @@
-// The syntax tree of a template.
+// The syntax tree of a Jinja template.
 #pragma once
 
 #include <cstdint>

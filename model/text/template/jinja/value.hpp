@@ -1,4 +1,5 @@
-// The values of a template, which behave as Python's do. All but namespaces are immutable and cheap to copy.
+// The values of a Jinja template, which behave as Python's do. All but namespaces are immutable and cheap to
+// copy.
 #pragma once
 
 #include <cstddef>
@@ -47,7 +48,7 @@ class Value {
   explicit Value(List items, Type type = Type::list);
   explicit Value(Dict entries);
 
-  // The name is for the error of whoever uses it.
+  // `name` goes into the error that a use of this value raises.
   static Value undefined(std::string_view name);
   static Value count(std::size_t number) { return Value(static_cast<std::int64_t>(number)); }
   // The rendering owns the attributes, so a namespace that holds itself leaks nothing.
