@@ -10,14 +10,14 @@ namespace {
 using kernels::Compress;
 using kernels::padded;
 
-// Bounds the copies that a snapshot takes, for a model with almost nothing but state.
+// Bounds the page copies that a state checkpoint takes, for a model whose cache is almost all state.
 constexpr std::size_t most_state_pages = 16;
 
 CacheStream replicated(int layers, std::size_t row_bytes, int tokens_per_row, KvDtype dtype) {
   return {layers, row_bytes, tokens_per_row, Placement::replicated, 1, 1, dtype};
 }
 
-// Of the first `streams` of the state, where no row crosses into another page.
+// The bytes that the first `streams` state streams take, when no row crosses into another page.
 std::size_t state_bytes(const CacheLayout& layout, int streams) {
   if (streams == 0) return 0;
   const StateStream& last = layout.state[streams - 1];

@@ -1,9 +1,9 @@
-// What a model keeps for each sequence, declared as streams of rows. Allocation and hand-off loop over this
-// declaration and move bytes.
+// The KV cache layout: what a model keeps for each sequence, declared as streams of rows. Allocation and
+// hand-off loop over this declaration and move bytes.
 //
-// Rows that are kept for good fill the sequence's pages. Those that are overwritten are its *state*, which
-// takes a fixed number of further pages from the same pool. To go on from a page's edge takes the pages
-// before it and a snapshot of the state as it was there.
+// Rows that are never overwritten fill the sequence's pages. Rows that are overwritten, such as a sliding
+// window, are the sequence's *state*, which takes a fixed number of further pages from the same pool. To
+// resume a sequence at a page's edge takes the pages before that edge and a state checkpoint made there.
 #pragma once
 
 #include <cstddef>
@@ -27,10 +27,10 @@ struct CacheStream {
   Placement placement = Placement::sharded_by_head;
   int heads = 1;
   int query_heads = 1;           // A sharded head lives on each rank that has one of its query heads.
-  KvDtype dtype = KvDtype::f32;  // For the kernels; nothing else looks inside a row.
+  KvDtype dtype = KvDtype::f32;  // Only the kernels use it, since nothing else looks inside a row.
 };
 
-// A window of the last tokens, or running sums.
+// One kind of state: a sliding window of the last tokens, or a compressor's running sums.
 struct StateStream {
   int layers = 0;
   std::size_t row_bytes = 0;
@@ -41,7 +41,8 @@ struct StateStream {
 struct CacheLayout {
   int page_tokens = 0;
   std::vector<CacheStream> streams;
-  std::vector<StateStream> state;  // Laid over whole pages, so its model's streams are all replicated.
+  // The state is laid over whole pages, so a model with state must have only replicated streams.
+  std::vector<StateStream> state;
   int state_pages = 0;
 };
 
@@ -50,24 +51,25 @@ namespace compressed_streams {
 inline constexpr int short_blocks = 0;
 inline constexpr int index_keys = 1;
 inline constexpr int long_blocks = 2;
-inline constexpr int window = 3;  // Only in the state, where the three above have their running sums.
+// Only a state stream. The three streams above also have state: their running sums.
+inline constexpr int window = 3;
 }  // namespace compressed_streams
 
 CacheLayout cache_layout(const Spec& spec, KvDtype dtype, KvDtype index_dtype = KvDtype::f32);
 
 // What is added to a device's numerics id where this model's arithmetic has had more than one version. The id
-// is part of every page's key, so pages of another version are misses.
+// is part of every page's key, so pages that another version computed are cache misses.
 std::string numerics_suffix(const Spec& spec, KvDtype dtype);
 
-// Where a state's stream starts, when all the state's pages are cut into rows of its size.
+// The row at which a state stream starts, if all the state's pages are cut into rows of that stream's size.
 int first_state_row(const CacheLayout& layout, int stream);
 
 Range held_heads(const CacheStream& stream, Shard shard);
 
-// One page's rows for one head of one layer: the unit that is moved.
+// The bytes of one page's rows for one head of one layer. Such a block is the unit that is moved.
 std::size_t block_bytes(const CacheLayout& layout, const CacheStream& stream);
 
-// One page on one rank. Ranks differ, and it is 0 on a rank whose slices have no heads.
+// The bytes of one page on one rank. Ranks may differ, and a rank whose slices have no heads has 0.
 std::size_t page_bytes(const CacheLayout& layout, Shard shard);
 
 }  // namespace baton::model

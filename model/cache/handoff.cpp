@@ -7,7 +7,8 @@
 namespace baton::model {
 namespace {
 
-// A sharded head is sent by the lowest rank that holds it. The ranks take turns with a replicated stream.
+// A sharded head is sent by the lowest rank that holds it. For a replicated stream, the target ranks are
+// shared out among the source ranks.
 Range sent_heads(const CacheStream& stream, Shard source, Shard target) {
   const Range held = held_heads(stream, source);
   if (stream.placement == Placement::replicated) {

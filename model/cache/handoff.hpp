@@ -1,4 +1,4 @@
-// Which rank sends which KV to which, between groups of any two TP sizes.
+// The plan of a KV hand-off: which rank sends which heads to which rank, between groups of any two TP sizes.
 #pragma once
 
 #include <cstddef>
@@ -22,7 +22,7 @@ struct KvPart {
 // holds exactly once.
 std::vector<KvPart> handoff_parts(const CacheLayout& layout, Shard source, Shard target);
 
-// For `tokens` that start on a page's edge. Pages move whole, the partly filled last one too.
+// The bytes sent for `tokens` that start on a page's edge. Pages move whole, even a partly filled last page.
 std::size_t handoff_bytes(const CacheLayout& layout, std::span<const KvPart> parts, int tokens);
 
 }  // namespace baton::model

@@ -34,7 +34,7 @@ Decoder::Decoder(const Rank& rank)
   logits_ = rank.workspace.activations(logit_rows, rank.shard.tp * vocabulary_block_);
 }
 
-// The embedding is whole on every rank, and the head is split by rows.
+// The embedding is whole on every rank, and the LM head is split by rows.
 void Decoder::add_vocabulary() {
   WeightLoader& loader = rank_.loader;
   const Dimension vocabulary = plain(rank_.spec.vocab_size);
@@ -65,10 +65,12 @@ void Decoder::forward(const StepPlan& plan, const kernels::SampleResult* last_sa
   const int last_layer = rank_.spec.layers - 1;
   for (int layer = 0; layer < last_layer; ++layer) {
     finish_layer(layer, tokens, attention_->attend(plan, layer, normed));
-    rank_.device->fence();  // For the watchdog. The runner adds the last layer's.
+    // A fence after each layer shows the watchdog progress. The runner adds the last layer's.
+    rank_.device->fence();
   }
 
-  // Once the last layer's KV is stored, only the tokens that a draw or a score follows matter.
+  // Once the last layer's KV is stored, only the tokens whose logits are needed, to sample or to score, go
+  // on.
   const Activations attended = attention_->attend(plan, last_layer, normed);
   if (finishes_every_token(plan)) {
     finish_layer(last_layer, tokens, attended);

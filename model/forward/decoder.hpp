@@ -1,4 +1,4 @@
-// The forward pass on one rank, written once for every family and every device.
+// The model's forward pass on one rank, written once for every model family and every device.
 #pragma once
 
 #include <memory>
@@ -14,17 +14,19 @@ class Decoder {
  public:
   explicit Decoder(const Rank& rank);
 
-  // Stores every token's KV, and leaves the final state of each token that a draw or a score follows. The
-  // plan's negative tokens are looked up in `last_samples`.
+  // Stores every token's KV, and leaves the final hidden state of each token whose logits are needed, to
+  // sample or to score. The plan's negative tokens are looked up in `last_samples`.
   void forward(const StepPlan& plan, const kernels::SampleResult* last_samples);
 
-  // After forward(): the final states for the plan's draws, and for one of its `scored_states`.
+  // After forward(): the final hidden states of the rows that sample, and of one range of the plan's
+  // `scored_states`.
   kernels::Activations sampling_states(const StepPlan& plan) const;
   kernels::Activations scoring_states(Range tokens) const {
     return normed_.range(tokens.first, tokens.count);
   }
 
-  // For no more states than logit_table() has rows; whole on every rank, and valid until the next call.
+  // Runs the LM head on at most as many states as logit_table() has rows. Every rank gets all the logits,
+  // which are valid until the next call.
   kernels::Activations logits(kernels::Activations states) const;
   kernels::Activations logit_table() const { return logits_; }
 
@@ -37,7 +39,9 @@ class Decoder {
   kernels::Activations rows_that_sample(const StepPlan& plan, kernels::Activations all) const;
 
   const Rank& rank_;
-  int vocabulary_block_;  // The same on every rank; the last ranks' may be partly or wholly unused.
+  // Each rank's share of the vocabulary. It is the same size on every rank, so the last ranks' may be partly
+  // or wholly unused.
+  int vocabulary_block_;
   kernels::Matrix embedding_;
   kernels::Matrix head_;
   std::unique_ptr<AttentionLayers> attention_;

@@ -1,4 +1,5 @@
-// Takes the logit changes of a step's draws to the device, and holds the logits that result.
+// Uploads what the logits processors change in a step, applies the changes on the device, and holds the
+// processed logits.
 #pragma once
 
 #include <span>
@@ -13,8 +14,8 @@ class LogitChangeTable {
   // For at most as many logits as `shape` has.
   LogitChangeTable(Workspace& workspace, kernels::Activations shape, int vocab_size);
 
-  // Takes an entry for each row of the logits. Returns a table of their shape, in which the rows with changes
-  // are set. It is valid until the next call.
+  // `changes` has an entry, perhaps null, for each row of the logits. Returns a table of the logits' shape,
+  // in which only the rows with changes are written. It is valid until the next call.
   kernels::Activations process_logits(kernels::Device& device, kernels::Activations logits,
                                       std::span<const LogitChanges* const> changes);
 
@@ -27,7 +28,8 @@ class LogitChangeTable {
   kernels::Activations processed_;
   Mirrored<kernels::LogitsRequest> requests_;
   Mirrored<std::uint32_t> sets_;
-  Mirrored<kernels::ScoredToken> offsets_;  // Enough for any one row. Rows take turns if they need more.
+  // Holds any one row's offsets. If a step has more, its rows are processed in several passes.
+  Mirrored<kernels::ScoredToken> offsets_;
 };
 
 }  // namespace baton::model

@@ -20,7 +20,8 @@ double scaled(double frequency, const Llama3RopeScaling& scaling) {
   return (1 - kept) * frequency / scaling.factor + kept * frequency;
 }
 
-// From 0 for the pairs that YaRN leaves alone to 1 for those that it slows fully.
+// YaRN's ramp: from 0 for the pairs whose frequency is left alone, to 1 for those that are fully
+// interpolated.
 float slowed_share(int pair, int channels, double theta, const YarnScaling& yarn) {
   const auto pair_with = [&](double turns) {
     return channels * std::log(yarn.original_context / (turns * 2 * std::numbers::pi)) /

@@ -1,4 +1,4 @@
-// The angles of rotary position embedding.
+// The frequencies of RoPE (rotary position embedding), with Llama 3's or YaRN's scaling.
 #pragma once
 
 #include <vector>
@@ -10,10 +10,12 @@ namespace baton::model {
 
 class Rope {
  public:
-  // With blocks, a token that ends one gets the angles of the block's first token, and the others get zeros.
+  // With `block_tokens` above 1, a token that ends a block gets the angles of the block's first token, and
+  // the other tokens get zeros.
   Rope(int channels, double theta, const RopeScaling& scaling, int block_tokens = 1);
 
-  // Leaves out the tokens and the table. The rope must outlive the device's use of it.
+  // The caller fills in the result's positions, tokens and table. This Rope must outlive the device's use of
+  // the result.
   kernels::RopeTable place(kernels::Device& device) const {
     return {.frequencies = device.place(frequencies_),
             .pairs = static_cast<int>(frequencies_.size()),
@@ -27,7 +29,7 @@ class Rope {
   int block_tokens_;
 };
 
-// DeepSeek-V4's ropes, in order. Other models have one.
+// The indices of DeepSeek-V4's RoPE variants in ropes_of(). Other models have only one.
 namespace compressed_ropes {
 inline constexpr int window_only = 0;
 inline constexpr int with_blocks = 1;

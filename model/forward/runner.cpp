@@ -10,7 +10,7 @@
 namespace baton::model {
 namespace {
 
-// Few enough to capture them all at start: 15 up to 256.
+// The batch sizes that get a CUDA graph. They are few enough to capture at start: 15 sizes up to 256.
 std::vector<int> graph_sizes_up_to(int most) {
   std::vector<int> sizes;
   for (int rows = 1; rows < most; rows += rows < 8     ? rows
@@ -24,7 +24,7 @@ std::vector<int> graph_sizes_up_to(int most) {
   return sizes;
 }
 
-// Without a device it only counts.
+// All the memory that steps use. Without a device, it only counts the bytes.
 struct StepMemory {
   StepMemory(const Hardware& hardware, const Spec& spec, const Weights* weights, const CacheLayout& layout,
              Shard shard, RunnerLimits limits)
@@ -43,7 +43,7 @@ struct StepMemory {
 
   Workspace workspace;
   WeightLoader loader;
-  Mirrored<float> overflow_marks;  // The host has the zeros that a step starts with.
+  Mirrored<float> overflow_marks;  // Its copy in host memory holds the zeros that a step starts with.
   Rank rank;
   StepPlan plan;
   Decoder decoder;
@@ -54,7 +54,7 @@ struct StepMemory {
 
 struct StartedStep {
   int samples = 0;
-  std::vector<kernels::SampleRequest> requests;  // The draws, and then the scores.
+  std::vector<kernels::SampleRequest> requests;  // The tokens to sample, and then the tokens to score.
   std::vector<kernels::SampleResult> results;
   std::vector<int> row_tokens;
   std::vector<float> overflow_marks;
@@ -95,8 +95,8 @@ struct Runner::Parts {
         cache(pool),
         memory({&on, group, &pool}, weights.spec(), &weights, pool.layout(), shard, limits) {}
 
-  // When every token draws, the step's calls depend on their number alone, so a graph of the next size can
-  // make them. Returns whether there is one.
+  // When a token is sampled after every token of the step, the step's calls depend only on the number of
+  // tokens, so the step can be padded to the next graph size. Returns whether it was.
   bool pad_for_graph() {
     StepPlan& plan = memory.plan;
     const int tokens = plan.token_count();
@@ -107,7 +107,8 @@ struct Runner::Parts {
     return true;
   }
 
-  // Steering uploads as it goes, so the draw has a graph of its own, which a steered step does without.
+  // Logits processors upload their changes during the step, which a graph cannot do. So sampling has a graph
+  // of its own, and a step with logits processors samples without that graph.
   void replay() {
     const int tokens = memory.plan.token_count();
     device.replay(tokens, [this] { forward(); });
@@ -123,7 +124,7 @@ struct Runner::Parts {
 
   void forward() { memory.decoder.forward(memory.plan, memory.results); }
 
-  // Of as many states, from `first` on, as there is room for.
+  // The logits of as many states, from `first` on, as fit in the table.
   kernels::Activations next_logits(kernels::Activations states, int first) const {
     const int rows = std::min(memory.decoder.logit_table().rows, states.rows - first);
     return memory.decoder.logits(states.range(first, rows));
@@ -146,7 +147,7 @@ struct Runner::Parts {
     }
   }
 
-  // Every rank draws from the same logits, so none has to be told the tokens.
+  // Every rank samples from the same logits, so no rank has to be told the tokens.
   void sample(std::span<float> logits_out) {
     const StepPlan& plan = memory.plan;
     if (plan.sample_count() == 0) return;
@@ -168,7 +169,8 @@ struct Runner::Parts {
 
   kernels::Device& device;
   kernels::Collective* collective;
-  bool only_queues;  // Otherwise a step waits for the other ranks halfway.
+  // Whether a step only queues work. Otherwise it blocks halfway, to wait for the other ranks.
+  bool only_queues;
   std::vector<int> graph_sizes;
   int vocab_size;
   KvCache& cache;
@@ -180,7 +182,7 @@ struct Runner::Parts {
 kernels::Dtype operand_dtype_for(const kernels::Device& device, const Spec& spec, const CacheLayout& layout) {
   using kernels::Dtype;
   if (layout.streams.front().dtype == Dtype::f32) return Dtype::f32;
-  // Tensor cores widen quantized weights to bf16, and have MLA in no other type.
+  // The tensor-core kernels widen quantized weights to bf16, and do MLA only in bf16.
   const bool is_quantized = spec.has_fp8_projections || spec.has_fp4_experts;
   const bool is_f16_mla = spec.attention != AttentionKind::gqa && spec.weight_dtype == Dtype::f16;
   return device.operand_dtype(is_quantized || is_f16_mla ? Dtype::bf16 : spec.weight_dtype);
@@ -254,7 +256,7 @@ std::span<const int> Runner::overflowed_rows() const {
   return parts_->overflowed_rows;
 }
 
-// A second step that waited for its peers would hold back the first one's tokens.
+// A second step that waited for its peers would hold back the first step's tokens.
 bool Runner::can_queue_step() const {
   return parts_->started.size() < (parts_->only_queues ? 2 : 1);
 }

@@ -1,4 +1,4 @@
-// What a runner is asked to do in one step, and the most that it can be asked.
+// The input of one forward step (its batch of rows), and the limits on a step's size.
 #pragma once
 
 #include <cstdint>
@@ -8,14 +8,16 @@
 
 namespace baton::model {
 
-// Stands for the token of that draw of the step before, while that step is still running.
+// A placeholder for the token that the previous step samples at index `sample`, while that step is still
+// running.
 constexpr Token pending_token(int sample) {
   return ~sample;
 }
 
 struct LogitChanges;
 
-// Known tokens whose logprobs are wanted. Each must follow one of its row's tokens.
+// Known tokens, such as a prompt's, whose logprobs are wanted. Each must come right after one of the row's
+// tokens.
 struct Scoring {
   std::span<const Token> tokens;
   int first_position = 0;
@@ -27,20 +29,21 @@ struct Row {
   std::span<const Token> tokens;
   int first_position = 0;
   std::span<const std::int32_t> pages;  // The sequence's page table, from position 0 through these tokens.
-  const Sampling* sampling = nullptr;   // Null: no token is drawn for this row.
+  const Sampling* sampling = nullptr;   // Null: no token is sampled for this row.
   std::uint64_t seed = 0;
 
-  // For a model with state, which takes a sequence's rows in order and one a step. Before these tokens, the
-  // state is restored and then saved, each where pages are given. No rank finishes the step until all have.
+  // For a model with state. Such a model takes a sequence's rows in order, and one row in each step. Before
+  // these tokens run, the state is restored from the state checkpoint in `restore_from` and then saved to
+  // `save_to`, each where pages are given. No rank finishes the step until all ranks have made these copies.
   std::span<const std::int32_t> state;
   std::span<const std::int32_t> restore_from;
   std::span<const std::int32_t> save_to;
 
-  const LogitChanges* changes = nullptr;  // For the draw.
+  const LogitChanges* changes = nullptr;  // What the logits processors change before sampling.
   Scoring scoring;
 };
 
-// With this many rows, a GPU spends as long on the head's arithmetic as on reading it.
+// With this many rows, a GPU spends as long on the LM head's arithmetic as on reading its weights.
 inline constexpr int gpu_logit_rows = 256;
 
 struct RunnerLimits {
@@ -48,8 +51,8 @@ struct RunnerLimits {
   int max_rows = 0;
   int max_context = 0;
   int max_graph_rows = 0;  // A GPU runs decode steps of up to this many rows as graphs.
-  // Logits are made for this many rows at a time. On a CPU, 48 are enough for the head's GEMM to be bound by
-  // arithmetic, and they keep a large vocabulary's logits to tens of megabytes.
+  // Logits are made for this many rows at a time. On a CPU, 48 are enough for the LM head's GEMM to be bound
+  // by arithmetic, and they keep a large vocabulary's logits to tens of megabytes.
   int max_logit_rows = 48;
 };
 

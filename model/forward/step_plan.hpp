@@ -24,10 +24,10 @@ class StepPlan {
 
   // Throws std::invalid_argument for rows beyond the limits, the vocabulary or the pool.
   void assign(std::span<const Row> rows, int pool_pages, int pending_samples);
-  // Adds rows of one token that draw, until there are this many. All their KV and state goes to `spare_page`.
+  // Pads the batch to `rows` with decode rows that sample. All their KV and state goes to `spare_page`.
   void pad_for_graph(int rows, std::int32_t spare_page);
   void upload(kernels::Device& device) const;
-  // After the upload.
+  // Call it after upload().
   void make_rope_tables(kernels::Device& device) const;
 
   int token_count() const { return static_cast<int>(tokens.host.size()); }
@@ -35,20 +35,21 @@ class StepPlan {
   bool is_processed() const { return std::ranges::count(changes, nullptr) < sample_count(); }
   int score_count() const { return static_cast<int>(scores.host.size()); }
   int single_blocks() const { return single_blocks_; }
-  // No row goes past it. A graph is replayed for other rows, so there it is the model's limit.
+  // No row's context is longer. A graph is replayed for other rows, so a step padded for a graph gives the
+  // model's limit.
   int longest_context() const { return longest_context_; }
-  // [tokens][rotated channels], for one of the model's ropes.
+  // [tokens][RoPE channels], for one of the model's RoPE variants.
   const float* cos_sin(int rope) const { return rope_tables_[rope].table; }
   kernels::Places token_places() const { return {places.on_device, page_tables.on_device}; }
 
   // For each token.
   Mirrored<Token> tokens;
   Mirrored<std::int32_t> positions;
-  Mirrored<kernels::KvSlot> slots;       // For grouped attention.
-  Mirrored<kernels::TokenPlace> places;  // For latent rows.
+  Mirrored<kernels::KvSlot> slots;       // For GQA.
+  Mirrored<kernels::TokenPlace> places;  // For MLA.
 
-  Mirrored<kernels::QueryBlock> query_blocks;  // Those of one token come first.
-  Mirrored<std::int32_t> page_tables;          // Each row's pages, and then those of its state.
+  Mirrored<kernels::QueryBlock> query_blocks;  // The blocks of one token come first.
+  Mirrored<std::int32_t> page_tables;          // Each row's pages, and then the pages of its state.
 
   // For each row that samples.
   Mirrored<std::int32_t> last_tokens;  // Its last token's index in the step.
@@ -57,7 +58,7 @@ class StepPlan {
 
   // For each token that is scored.
   Mirrored<kernels::SampleRequest> scores;
-  std::vector<Range> scored_states;  // The runs of the step's tokens that they follow.
+  std::vector<Range> scored_states;  // The runs of the step's tokens whose logits give those scores.
 
  private:
   void check(const Row& row, int pool_pages, int pending_samples) const;

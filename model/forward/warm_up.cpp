@@ -13,7 +13,7 @@ namespace {
 constexpr int probe_prefix = 125;
 constexpr int compared_logprobs = 32;
 
-// The probe's token, and the tokens of other sequences beside it.
+// One step of the warm-up: the probe's token, and `others` tokens of other sequences.
 struct Trial {
   int others = 0;
   bool others_decode = false;  // Otherwise they are prompts.
@@ -77,7 +77,8 @@ class WarmUp {
   }
 
  private:
-  // Once the pool runs out, its last page stands for the rest. Only the other sequences can need that.
+  // Once the pool runs out, its last page is given out again. Only the other sequences, and never the probe,
+  // can need that.
   std::vector<std::int32_t> take_pages(int count, int pool_pages) {
     std::vector<std::int32_t> pages(count);
     for (std::int32_t& page : pages) page = std::min(taken_pages_++, pool_pages - 1);
@@ -91,7 +92,7 @@ class WarmUp {
             .state = probe_state_};
   }
 
-  // They overwrite each other's pages, since nothing reads their results.
+  // The other sequences overwrite each other's pages, which is harmless since nothing reads their results.
   void add_others(const Trial& trial, std::vector<Row>& rows) const {
     const int longest = trial.others_decode ? 1 : limits_.max_context;
     for (int first = 0; first < trial.others && std::ssize(rows) < limits_.max_rows; first += longest) {
@@ -102,7 +103,7 @@ class WarmUp {
     }
   }
 
-  // Computes the probe's first tokens. With `scores`, returns the logprobs after each one past the prefix.
+  // Computes the probe's first tokens. With `scores`, returns the logprobs after each token past the prefix.
   std::vector<SampledToken> prefill(int tokens, bool scores) {
     std::vector<SampledToken> scored;
     for (int first = 0; first < tokens; first += limits_.max_step_tokens) {

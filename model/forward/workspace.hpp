@@ -44,7 +44,7 @@ class Workspace {
   std::size_t bytes_ = 0;
 };
 
-// An array on the host and its twin on the device.
+// An array in host memory and its copy on the device.
 template <class T>
 struct Mirrored {
   Mirrored(Workspace& workspace, std::size_t most)

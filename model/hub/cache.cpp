@@ -26,7 +26,7 @@ nlohmann::json read_member(const fs::path& file, const char* name) {
   return document.contains(name) ? std::move(document[name]) : nlohmann::json();
 }
 
-// Files are made under this name and then renamed, so that another process sees all of one or nothing.
+// Files are made under this name and then renamed, so that another process sees a whole file or none.
 fs::path draft_of(const fs::path& path) {
   fs::create_directories(path.parent_path());
   fs::path draft = path.parent_path() / ("." + path.filename().string() + "." + std::to_string(getpid()));

@@ -22,7 +22,7 @@ class ModelCache {
  public:
   ModelCache(const std::filesystem::path& cache, const std::string& model);
 
-  // A commit hash stands for itself, and has no file in refs.
+  // A revision that is a commit hash is returned as it is, and has no file in refs.
   std::optional<std::string> commit_of(const std::string& revision) const;
   void set_commit_of(const std::string& revision, const std::string& commit) const;
 
@@ -35,7 +35,7 @@ class ModelCache {
   // Downloads the content unless it is here already, and links it into its snapshot.
   void add(HubClient& client, const RemoteFile& file) const;
 
-  // The files that the snapshot's index of weights names, each a plain name.
+  // The files that the snapshot's model.safetensors.index.json names. Each passes is_plain_name().
   std::vector<std::string> shards(const std::string& commit) const;
 
  private:

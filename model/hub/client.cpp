@@ -34,7 +34,7 @@ struct HubClient::Response {
   std::map<std::string, std::string> headers;  // By name, in lower case.
   const Sink* sink = nullptr;                  // Null for HEAD.
   std::uint64_t received = 0;
-  bool is_cut_short = false;  // By us, having seen enough.
+  bool is_cut_short = false;  // We ended the transfer, having seen enough.
   std::exception_ptr sink_failure;
 
   std::string header(const std::string& name) const { return headers.contains(name) ? headers.at(name) : ""; }
@@ -186,7 +186,7 @@ void HubClient::prepare(const std::string& revision, const std::string& name, Re
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, &Response::callback<&Response::take_body>);
   curl_easy_setopt(curl, CURLOPT_WRITEDATA, &response);
   if (!settings_.token.empty()) {
-    // libcurl drops it when a redirect changes the host, port or scheme.
+    // libcurl drops the token when a redirect changes the host, port or scheme.
     curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
     curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, settings_.token.c_str());
   }

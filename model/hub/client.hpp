@@ -1,4 +1,4 @@
-// Asks the hub about one model's files, and fetches their bytes, over HTTP.
+// The Hugging Face hub's HTTP client: it asks about one model's files, and fetches their bytes.
 #pragma once
 
 #include <chrono>
@@ -14,7 +14,7 @@
 
 namespace baton::model {
 
-// A failure that a second try may not meet.
+// A failure that may not happen again on a retry.
 class TransientHubError : public std::runtime_error {
  public:
   explicit TransientHubError(const std::string& problem, std::optional<std::chrono::seconds> wait = {})
@@ -29,7 +29,7 @@ bool is_plain_name(std::string_view text);
 // A whole commit hash. Any other revision is a branch, a tag or a short hash, which the hub resolves.
 bool is_commit_hash(std::string_view revision);
 
-// `commit` and `etag` are plain names.
+// `commit` and `etag` pass is_plain_name().
 struct RemoteFile {
   std::string name;
   std::string commit;

@@ -116,7 +116,8 @@ void download_blob(HubClient& client, const RemoteFile& file, const fs::path& bl
 
   const fs::path partial = blob.string() + ".incomplete";
   while (!fs::exists(blob)) {
-    const bool is_resumed = fs::exists(partial);  // Then the damage may be old, so a fresh try is worth it.
+    // In a resumed file the damage may be from an earlier run, so a fresh try is worth it.
+    const bool is_resumed = fs::exists(partial);
     fetch_rest(client, file, partial);
     if (is_intact(partial, file)) return fs::rename(partial, blob);
     fs::remove(partial);

@@ -60,7 +60,7 @@ class Fetcher {
     }
     if (missing) return download(cached);
     try {
-      // The model can be served as it is, so a hub that fails is not asked twice.
+      // The cached files are enough to serve the model, so a failed request to the hub is not retried.
       HubClient client(settings_, model_);
       for (const char* name : optional_files) download_file(client, *cached, name, false);
     } catch (const std::runtime_error& error) {

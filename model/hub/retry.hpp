@@ -1,4 +1,4 @@
-// Tries a request to the hub again after a failure that may pass, with huggingface_hub's pauses.
+// Retries a request to the hub after a transient failure, with the same pauses as huggingface_hub.
 #pragma once
 
 #include <chrono>

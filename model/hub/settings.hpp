@@ -11,7 +11,7 @@ struct HubSettings {
   std::string endpoint;  // Without a final slash.
   std::string token;     // Empty if there is none.
   bool offline = false;
-  long timeout_seconds = 60;  // Of silence, not of a whole request.
+  long timeout_seconds = 60;  // How long the hub may be silent. A whole request may take longer.
 
   static HubSettings from_environment();
 };

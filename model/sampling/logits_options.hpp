@@ -1,4 +1,5 @@
-// What a request does to the logits before a token is drawn from them.
+// A request's logits options: the penalties, biases and grammar that change the logits before a token is
+// sampled.
 #pragma once
 
 #include <string>
@@ -13,13 +14,15 @@ struct TokenBias {
   float bias = 0;
 };
 
-// Its effect depends on the sequence's tokens alone, so it is the same after a hand-off or a failover.
+// The options' effect depends only on the sequence's tokens, so it is the same after a hand-off or a
+// failover.
 struct LogitsOptions {
-  float repetition_penalty = 1;  // For the tokens of the answer, and as a rule those of the prompt.
-  float presence_penalty = 0;    // For those of the answer.
+  // For the answer's tokens, and with `repetition_counts_prompt` the prompt's too.
+  float repetition_penalty = 1;
+  float presence_penalty = 0;  // For the answer's tokens.
   float frequency_penalty = 0;
   std::vector<TokenBias> biases;  // At most one for each token of the vocabulary.
-  int min_tokens = 0;             // No end token is drawn until the answer has this many tokens.
+  int min_tokens = 0;             // No end token is sampled until the answer has this many tokens.
   std::string grammar;            // From GrammarCompiler::compile(), or empty.
   bool repetition_counts_prompt = true;
 };

@@ -70,7 +70,7 @@ void LogitsProcessor::find_allowed(std::span<const Token> answer) {
   if (is_too_short) {
     for (const Token token : end_tokens_) allowed.remove(token);
   }
-  if (allowed.is_empty()) {  // A grammar that is over outranks min_tokens.
+  if (allowed.is_empty()) {  // If the grammar allows nothing more, the answer ends even before min_tokens.
     for (const Token token : end_tokens_) allowed.add(token);
   }
 }

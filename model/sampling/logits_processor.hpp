@@ -1,5 +1,5 @@
-// Works out what a request's steering does to the logits of its next token. It keeps up with the sequence
-// token by token, and the result depends on those tokens alone.
+// The logits processor, which works out what a request's logits options do to the logits of its next token.
+// It follows the sequence token by token, and the result depends only on those tokens.
 #pragma once
 
 #include <memory>
@@ -13,12 +13,12 @@
 
 namespace baton::model {
 
-// In the order in which they apply.
+// The changes to one token's logits, in the order in which they apply.
 struct LogitChanges {
   std::optional<TokenSet> repeated;
   float repetition_penalty = 1;
   std::vector<TokenBias> offsets;   // At most one for each token.
-  std::optional<TokenSet> allowed;  // Unset: all are.
+  std::optional<TokenSet> allowed;  // Unset: every token is allowed.
 };
 
 // Says which tokens may follow an answer.
@@ -31,15 +31,16 @@ class TokenFilter {
 
 class LogitsProcessor {
  public:
-  // `filter` stands for the steering's grammar, and is null without one.
+  // `filter` enforces the options' grammar, and is null if there is no grammar.
   LogitsProcessor(const LogitsOptions& logits_options, std::unique_ptr<TokenFilter> filter,
                   const std::vector<Token>& end_tokens, int prompt_tokens, int vocab_size);
 
-  // Otherwise only their number counts, and they may still be pending.
+  // Whether changes_after() reads the tokens' values. Otherwise only their number matters, and they may still
+  // be pending.
   bool reads_tokens() const { return filter_ != nullptr || changes_.repeated || penalizes_answer(); }
 
-  // For the token after `tokens`, which start with those of the call before. Null if nothing changes, and
-  // valid until the next call.
+  // The changes for the token after `tokens`, which must extend the previous call's tokens. Null if nothing
+  // changes. The result is valid until the next call.
   const LogitChanges* changes_after(std::span<const Token> tokens);
 
   // Whether the filter allowed no token at the last call.
@@ -47,9 +48,9 @@ class LogitsProcessor {
 
  private:
   struct Offset {
-    std::size_t index = 0;  // In the changes.
+    std::size_t index = 0;  // In `changes_.offsets`.
     float bias = 0;
-    int uses = 0;  // In the answer.
+    int uses = 0;  // How often the answer has the token.
   };
 
   bool penalizes_answer() const { return presence_penalty_ != 0 || frequency_penalty_ != 0; }

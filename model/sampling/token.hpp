@@ -1,4 +1,4 @@
-// Tokens, and what a request asks of the sampler that draws them.
+// Tokens, a request's sampling parameters, and a sampled token with its logprobs.
 #pragma once
 
 #include <cstdint>

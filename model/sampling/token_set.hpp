@@ -1,4 +1,4 @@
-// Tokens of a vocabulary, as a bit for each.
+// A set of tokens, as a bitmask over the vocabulary.
 #pragma once
 
 #include <algorithm>
@@ -32,7 +32,7 @@ class TokenSet {
   std::vector<std::uint32_t> words_;
 };
 
-// A model's files may name end tokens that it cannot draw.
+// A model's files may name end tokens that lie outside its vocabulary.
 inline std::vector<Token> within_vocabulary(std::vector<Token> tokens, int vocab_size) {
   std::erase_if(tokens, [=](Token token) { return token < 0 || token >= vocab_size; });
   return tokens;

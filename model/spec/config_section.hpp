@@ -1,4 +1,5 @@
-// An object of config.json. A key that is null counts as absent, and every refusal names its key.
+// Reads checked values from one object of config.json. A key that is null counts as absent, and every refusal
+// names its key.
 #pragma once
 
 #include <initializer_list>

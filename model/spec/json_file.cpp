@@ -20,7 +20,7 @@ std::string cause_of(const nlohmann::json::exception& error, std::string_view te
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF") || cause.find("UTF-8") != cause.npos) {
     return "it is not UTF-8 text; save the file as UTF-8";
   }
-  return std::string(cause.substr(cause.find(' ') + 1, 200));  // After the library's name for the error.
+  return std::string(cause.substr(cause.find(' ') + 1, 200));  // Skips the library's name for the error.
 }
 
 }  // namespace

@@ -60,7 +60,7 @@ void read_latent_rows(const Section& config, Spec& spec) {
   if (spec.rope_dim % 2 != 0) config.refuse("qk_rope_head_dim", "it must be even");
 }
 
-// The list may go on, for draft layers.
+// The list may be longer than the model's layers, for its MTP (draft) layers.
 void read_block_tokens(const Section& config, Spec& spec) {
   const json* ratios = config.find("compress_ratios");
   if (ratios == nullptr || !ratios->is_array() || std::ssize(*ratios) < spec.layers) {
@@ -99,7 +99,7 @@ void require_layer_types(const Section& config, const char* key, const char* old
   if (!agrees) config.refuse(key, fmt::format("it must agree with {}", older_key));
 }
 
-// transformers has keys of its own for what DeepSeek's keys say, and lets its own win.
+// transformers has its own keys for the settings that DeepSeek's keys give, and its own keys win.
 void refuse_v4_overrides(const Section& config, const Spec& spec) {
   constexpr int short_tokens = kernels::index_block_tokens;
   constexpr int long_tokens = CompressedSpec::long_block_tokens;

@@ -1,4 +1,5 @@
-// The keys of config.json that belong to the families with experts. Each needs the spec's layers and heads.
+// Reads the keys of config.json that belong to the MoE families. Each function needs the spec's layers and
+// heads to be set already.
 #pragma once
 
 #include "model/spec/config_section.hpp"

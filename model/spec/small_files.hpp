@@ -28,7 +28,7 @@ bool has_small_file(const std::filesystem::path& file);
 // Throws std::runtime_error, naming the file.
 std::string read_small_file(const std::filesystem::path& file);
 
-// Returns a sealed memfd that holds the files, and notes those that do not exist. The caller owns the
+// Returns a sealed memfd that holds the files, and notes which files do not exist. The caller owns the
 // descriptor, which is close-on-exec.
 int copy_small_files(const std::vector<std::filesystem::path>& files);
 

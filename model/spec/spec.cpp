@@ -61,7 +61,7 @@ const Architecture& read_architecture(const Section& config) {
 }
 
 void refuse_sliding_window(const Section& config, Family family, const Spec& spec) {
-  // Qwen3-MoE slides in every layer, whatever the keys below say.
+  // Qwen3-MoE has a sliding window in every layer, whatever the keys below say.
   if (family == Family::qwen3_moe && config.flag("use_sliding_window"))
     config.refuse("use_sliding_window", "sliding-window attention is not supported");
   if (const json* types = config.find("layer_types")) {
@@ -72,7 +72,7 @@ void refuse_sliding_window(const Section& config, Family family, const Spec& spe
     }
     return;
   }
-  // Qwen's layers slide from `max_window_layers` on.
+  // Qwen's layers have a sliding window from `max_window_layers` on.
   const json* full_layers = config.find("max_window_layers");
   const bool all_full = full_layers != nullptr && full_layers->is_number() && *full_layers >= spec.layers;
   if (config.flag("use_sliding_window") && !all_full) {
@@ -117,7 +117,8 @@ void limit_context(const Section& config, Family family, Spec& spec) {
   if (config.find(chunks) != nullptr && !config.find(chunks)->empty())
     limit(ContextLimit::dual_chunk_attention, exact_dual_chunk_tokens(config.section(chunks)));
 
-  // Without layer_types, transformers' cache drops old keys by these, even if the model has no such setting.
+  // Without layer_types, transformers' KV cache drops old keys according to these config keys, even if the
+  // model has no such setting.
   const bool has_layer_types = family == Family::qwen2 || family == Family::qwen3 ||
                                family == Family::deepseek_v4 || config.find("layer_types") != nullptr;
   if (has_layer_types) return;
@@ -188,7 +189,7 @@ YarnScaling read_yarn(const Section& rope, int original_context) {
   return yarn;
 }
 
-// DeepSeek-V4 takes its two thetas from the top of config.json, and does not scale its rotations.
+// DeepSeek-V4 takes its two thetas from the top of config.json, and does not scale RoPE's magnitude.
 void refuse_other_v4_rope(const Section& rope, const Spec& spec) {
   if (rope.positive("rope_theta", spec.rope_theta) != spec.rope_theta)
     rope.refuse("rope_theta", "it must equal the rope_theta at the top of config.json");
@@ -224,7 +225,8 @@ void read_rope(const Section& config, Spec& spec) {
     return;
   }
   read_rope_section(config, "rope_scaling", spec);
-  // Given both, transformers drops all of rope_parameters, which nobody who wrote both means.
+  // If a config has both, transformers ignores all of rope_parameters, which the config's author cannot have
+  // meant.
   const auto is_scaled = [](const Spec& read) {
     return !std::holds_alternative<std::monostate>(read.rope_scaling);
   };

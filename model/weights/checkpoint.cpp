@@ -45,12 +45,12 @@ float load_integer(const std::byte* element) {
   return static_cast<float>(value);
 }
 
-// The system would end the name at a NUL.
+// A name with a NUL is refused, since the system would end the name there.
 bool is_file_name(const std::string& name) {
   return name.find('/') == std::string::npos && name.find('\0') == std::string::npos;
 }
 
-// Saturates, at more than any file has.
+// On overflow the result saturates, at more bytes than any file has.
 std::uint64_t bytes_of(const std::vector<std::uint64_t>& shape, Stored type) {
   std::uint64_t bytes = stored_bytes(type);
   for (const std::uint64_t extent : shape) {

@@ -19,9 +19,9 @@ namespace baton::model {
 enum class Stored : std::uint8_t { f32, bf16, f16, e4m3, e8m0, i8, i32, i64 };
 
 std::size_t stored_bytes(Stored type);
-// Of one of the first three.
+// Only for f32, bf16 and f16.
 kernels::Dtype dtype_of(Stored type);
-// Of any type but i8.
+// For any type but i8.
 float load_stored(Stored type, const std::byte* element);
 // Whether none of the elements is a NaN or an infinity.
 bool are_finite(Stored type, std::span<const std::byte> elements);
@@ -29,7 +29,7 @@ bool are_finite(Stored type, std::span<const std::byte> elements);
 struct WantedTensor {
   std::string name;
   std::vector<std::uint64_t> shape;
-  std::vector<Stored> types;  // Any will do, and the first is what releases use.
+  std::vector<Stored> types;  // Any of these is accepted. The first is what published checkpoints use.
 
   std::uint64_t elements() const;
 };

@@ -12,7 +12,8 @@
 namespace baton::model {
 namespace {
 
-// Their types may differ. A NaN equals nothing, so a head that has one is packed, and refused then.
+// The two tensors' types may differ. A NaN equals nothing, so an LM head that has a NaN counts as untied, and
+// is refused when it is packed.
 bool have_same_values(const Checkpoint& checkpoint, const Spec& spec, const std::string& first,
                       const std::string& second) {
   constexpr std::uint64_t piece_elements = 1 << 16;
@@ -52,7 +53,8 @@ void refuse_unused_shared_expert(const Spec& spec, const Checkpoint& checkpoint)
                   checkpoint.folder().string()));
 }
 
-// Draft layers follow the model's own, or have a prefix. Old checkpoints also hold RoPE's frequencies.
+// MTP (draft) layers follow the model's own layers, or have a prefix. Old checkpoints also hold RoPE's
+// frequencies.
 bool is_expected_extra(const Spec& spec, const std::string& name) {
   const bool is_draft =
       name.starts_with("mtp.") || (spec.attention == AttentionKind::mla &&

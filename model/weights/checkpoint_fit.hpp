@@ -10,9 +10,9 @@
 
 namespace baton::model {
 
-// With `tie_word_embeddings`, a checkpoint may hold the embedding, the head, or both. If it holds both and
-// their values differ, they are not tied. That, and tensors that the model does not use, are added to
-// `warnings`. Throws std::runtime_error.
+// With `tie_word_embeddings`, a checkpoint may hold the embedding, the LM head, or both. If it holds both and
+// their values differ, they are not tied. `warnings` gets a line about that, and about tensors that the model
+// does not use. Throws std::runtime_error.
 Spec fit_to_checkpoint(Spec spec, const Checkpoint& checkpoint, std::vector<std::string>* warnings = nullptr);
 
 }  // namespace baton::model

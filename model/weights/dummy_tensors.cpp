@@ -10,13 +10,14 @@ namespace {
 
 using Bytes = std::vector<std::byte>;
 
-// A prime, so that no two rows of a matrix start at the same place in it.
+// A prime, so that no two rows of a matrix start at the same place in the noise.
 constexpr std::size_t noise_elements = 1'000'003;
 
-// The patterns are in the order of `Stored`, and then comes a 1 for the norms.
+// The patterns are in the order of `Stored`. After them comes a pattern of ones, for the norms.
 constexpr std::size_t ones = static_cast<std::size_t>(Stored::i64) + 1;
 
-// Random E2M1 have the RMS of noise up to this, so with the same for E4M3 one scale suits both.
+// Random E2M1 codes have the RMS of uniform noise up to this bound. E4M3 noise gets the same bound, so one
+// scale suits both.
 constexpr float packed_bound = 5;
 
 template <class Draw>

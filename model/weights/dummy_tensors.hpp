@@ -19,7 +19,7 @@ class DummyTensors final : public TensorSource {
   void read(const Tensor& tensor, std::uint64_t offset, std::span<std::byte> bytes) const override;
 
  private:
-  // Every tensor of a type repeats one of these, from a place of its own.
+  // Every tensor repeats its type's pattern, starting from a place of its own.
   std::vector<std::vector<std::byte>> patterns_;
 };
 

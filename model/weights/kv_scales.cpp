@@ -12,7 +12,7 @@
 namespace baton::model {
 namespace {
 
-// No real model comes near these, and within them a scale's product with any other factor stays finite.
+// No real model comes near these bounds. Within them, a scale times any other factor stays finite.
 constexpr double least_kv_bound = 0x1p-40;
 constexpr double greatest_kv_bound = 0x1p60;
 
@@ -31,7 +31,7 @@ class KvBounds {
       vectors_[source.values.name] = reinterpret_cast<const float*>(image + source.offset);
   }
 
-  // RoPE turns channel i with channel i + head_dim / 2, and keeps the length of that pair.
+  // RoPE pairs channel i with channel i + head_dim / 2, and keeps the length of that pair.
   double of_keys(const std::string& layer, int head) const {
     const std::vector<double> bounds =
         spec_.qk_norm ? after_key_norm(layer) : after_projection(layer, "k_proj", head);

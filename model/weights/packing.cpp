@@ -14,7 +14,7 @@ using kernels::bytes_of;
 using kernels::Dtype;
 using kernels::scale_columns;
 
-// Few system calls, and still in cache when they are packed.
+// Enough rows to need few system calls, and few enough to be still in cache when they are packed.
 constexpr int rows_per_read = 64;
 
 void require_finite(const std::string& tensor, Stored type, std::span<const std::byte> elements) {
@@ -77,7 +77,7 @@ class MatrixPacker {
     keeps_bits() ? copy_row(row, elements) : convert_row(row, elements);
   }
 
-  // Its columns come in whole blocks, so they have no padding.
+  // An int8 matrix's columns come in whole blocks, so they have no padding.
   void quantize_row(int row, const std::byte* elements) {
     floats_.resize(matrix_.columns);
     kernels::load_elements(dtype_of(tensor_.type), elements, floats_);

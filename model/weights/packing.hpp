@@ -1,5 +1,5 @@
-// Copies a checkpoint's tensors to their places in the packed image, which starts out as zeros. Sources share
-// no bytes of it, so threads may pack them at once.
+// Copies a checkpoint's tensors to their places in the packed image, which starts out as zeros. No two
+// sources write the same bytes of the image, so threads may pack sources in parallel.
 #pragma once
 
 #include "model/weights/weight_layout.hpp"

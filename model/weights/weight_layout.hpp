@@ -1,8 +1,7 @@
-// Where each weight lies in the packed image, and which of the checkpoint's tensors fill it. It follows from
-// the spec alone, so the packer and the ranks work it out separately.
-//
-// A slice of a column-parallel matrix is a run of its panels, and a slice of a row-parallel one is the same
-// run of columns in every panel. So one image serves every TP size.
+// Where each weight lies in the packed image, and which of the checkpoint's tensors fill it. The layout
+// depends only on the spec, so the packer and the ranks work it out separately.
+//  A slice of a column-parallel matrix is a run of its panels, and a slice of a row-parallel matrix is the
+// same run of columns in every panel. So one image serves every TP size.
 #pragma once
 
 #include <cstddef>
@@ -16,7 +15,9 @@
 namespace baton::model {
 
 // How one dimension of a tensor is padded, interleaved or picked from. Of each `period` indices, the `run`
-// from `skip` on are kept. Each run starts `stride` after the one before, and the first at `start`.
+// from `skip` on are kept. Each run starts `stride` after the one before, and the first at `start`. For
+// example, {.size = 64, .run = 16, .stride = 32} packs indices 0-15 at 0, 16-31 at 32, and so on, which
+// leaves gaps for another tensor's panels.
 struct Axis {
   int size = 0;  // In the checkpoint.
   int run = size;
@@ -30,7 +31,7 @@ struct Axis {
   int packed_index(int index) const { return start + index / period * stride + place_in_run(index); }
 };
 
-// The offset is in bytes, and sizes are padded.
+// A matrix's place in the image. The offset is in bytes, and sizes are padded.
 struct MatrixSlot {
   std::size_t offset = 0;
   kernels::Dtype dtype = kernels::Dtype::f32;
@@ -49,29 +50,30 @@ struct MatrixSource {
   Axis columns;
   MatrixSlot slot;
   bool follows_spec = false;  // Its slot has the spec's `weight_dtype`.
-  bool transposes = false;    // Each run of rows by itself, into as many rows as the tensor has columns.
+  // Each run of rows is transposed by itself, into as many rows as the tensor has columns.
+  bool transposes = false;
 };
 
-// All its elements in order, as f32.
+// A tensor that is stored as f32, with all its elements in order.
 struct VectorSource {
   WantedTensor values;
   Axis axis;
   std::size_t offset = 0;
-  int index_end = 0;  // Unless 0, they are indices below this.
+  int index_end = 0;  // Unless 0, the elements are indices, and must be below this.
 };
 
 struct WeightLayout {
   std::vector<MatrixSource> matrix_sources;
   std::vector<VectorSource> vector_sources;
-  std::size_t bytes = 0;  // Of the image, which starts with the spec.
+  std::size_t bytes = 0;  // The size of the image, which starts with the spec.
 
-  // Each once.
+  // The checkpoint's tensors that the sources read, each listed once.
   std::vector<WantedTensor> tensors() const;
-  // Of those, in their usual types.
+  // The size of those tensors, in their usual types.
   std::uint64_t checkpoint_bytes() const;
 };
 
-// The forward pass decides it, so model/forward/decoder.cpp defines it.
+// The forward pass decides the layout, so model/forward/decoder.cpp defines this function.
 WeightLayout weight_layout(const Spec& spec);
 
 }  // namespace baton::model

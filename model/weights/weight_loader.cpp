@@ -22,7 +22,7 @@ std::vector<std::uint64_t> shape_of(int rows, int columns) {
   return {static_cast<std::uint64_t>(rows), static_cast<std::uint64_t>(columns)};
 }
 
-// Packed, a scale covers whole panels and whole runs of columns.
+// In the packed form, a scale must cover whole panels and whole runs of columns.
 void require_whole_scales(const MatrixSource& source) {
   const Axis& rows = source.rows;
   const bool splits_panels =
@@ -98,7 +98,7 @@ Dtype WeightLoader::stored_dtype(Use use) const {
   return may_be_fp8 && spec_.has_fp8_projections ? Dtype::scaled_fp8 : spec_.weight_dtype;
 }
 
-// No block of int8 may span two runs of columns, as those may belong to two ranks.
+// No int8 block may span two runs of columns, as the runs may belong to two ranks.
 Dtype WeightLoader::dtype_for(Use use, const Axis& columns) const {
   const Dtype stored = stored_dtype(use);
   const bool suits_int8 =

@@ -1,5 +1,6 @@
-// Hands a rank its share of each weight that it asks for. Weights lie in the image in the order of asking, so
-// the same calls without a device give the image's layout, and the memory that a rank needs.
+// The weight loader, which gives a rank its shard of each weight that a layer asks for. Weights lie in the
+// packed image in the order in which they are asked for. So the same calls without a device give the image's
+// layout, and the memory that a rank needs.
 #pragma once
 
 #include <optional>
@@ -26,7 +27,7 @@ Dimension part_of_heads(int heads, int head_dim, int first, int count);
 // What a matrix is for decides its type in a quantized checkpoint.
 enum class Use : std::uint8_t { plain, vocabulary, projection, expert };
 
-// Of a packed matrix. All, where none is given.
+// A rank's shard of a packed matrix. An unset range means all rows, or all columns.
 struct Share {
   std::optional<Range> rows;
   std::optional<Range> columns;
@@ -39,33 +40,34 @@ struct Linear {
 
 class WeightLoader {
  public:
-  // `operands` is the type of the activations that the matrices will meet.
+  // `operands` is the type of the activations that the matrices will be multiplied with.
   WeightLoader(const Spec& spec, kernels::Device* device, const std::byte* image,
                kernels::Dtype operands = kernels::Dtype::f32);
 
-  // From `module`.weight.
+  // Loads `module`.weight.
   kernels::Matrix matrix(const std::string& module, Use use, const Dimension& rows, const Dimension& columns,
                          const Share& share = {});
-  // And from `module`.bias, of which a rank gets the part for its rows.
+  // Loads `module`.weight and `module`.bias. A rank gets the part of the bias for its rows.
   Linear linear(const std::string& module, const Dimension& rows, const Dimension& columns,
                 const Share& share, bool has_bias);
   kernels::Norm norm(const std::string& module, int size);
 
-  // For a tensor that releases keep in f32.
+  // For a tensor that published checkpoints keep in f32.
   kernels::Matrix f32_matrix(const std::string& tensor, const Dimension& rows, const Dimension& columns);
-  // The same. The dimension runs over all its elements.
+  // Also for an f32 tensor. `elements` runs over all its elements, flattened.
   const float* f32_vector(const std::string& tensor, std::vector<std::uint64_t> shape,
                           const Dimension& elements, std::optional<Range> share = {});
   const float* indices(const std::string& tensor, int rows, int columns, int end);
 
-  // For a matrix that several tensors fill, or one that is filled in another way.
+  // The separate steps of matrix(), for a matrix that several tensors fill (such as gate and up) or that is
+  // transposed.
   kernels::Dtype dtype_for(Use use, const Axis& columns) const;
   MatrixSlot reserve(kernels::Dtype dtype, int rows, int columns);
   void fill(const MatrixSlot& slot, const std::string& module, Use use, const Axis& rows, const Axis& columns,
             bool transposes = false);
   kernels::Matrix place(const MatrixSlot& slot, const Share& share = {});
 
-  // The same for a bias.
+  // The same steps for a bias.
   std::size_t reserve_floats(int count);
   void fill_bias(std::size_t offset, const std::string& module, const Axis& rows);
   const float* place_floats(std::size_t offset, Range share);

@@ -29,7 +29,7 @@ constexpr unsigned max_packing_threads = 8;
 
 constexpr int seals = F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL;
 
-// The plain matrices' own type, or f32, which holds every value, when they are of several.
+// The type of the unquantized matrices. If they have several types it is f32, which holds every value.
 kernels::Dtype matrix_dtype(const TensorSource& checkpoint, const WeightLayout& layout) {
   std::set<Stored> types;
   for (const MatrixSource& source : layout.matrix_sources) {
@@ -40,7 +40,8 @@ kernels::Dtype matrix_dtype(const TensorSource& checkpoint, const WeightLayout& 
 
 void fill_image(int fd, const TensorSource& checkpoint, const Spec& spec) {
   const WeightLayout layout = weight_layout(spec);
-  for (const WantedTensor& tensor : layout.tensors()) checkpoint.find(tensor);  // Before minutes of reading.
+  // Fails now, and not after minutes of reading.
+  for (const WantedTensor& tensor : layout.tensors()) checkpoint.find(tensor);
   const kernels::Mapping image = kernels::map_for_writing(fd, layout.bytes);
   std::memcpy(image.get(), &spec, sizeof spec);
   for (const VectorSource& source : layout.vector_sources) pack_vector(checkpoint, source, image.get());
@@ -90,7 +91,8 @@ int pack_weights(const std::filesystem::path& folder, const Spec& spec) {
   try {
     return pack(fit_to_checkpoint(spec, checkpoint), checkpoint);
   } catch (const std::runtime_error& error) {
-    if (!std::string_view(error.what()).starts_with("tensor ")) throw;  // The others name their file.
+    // Other errors already name their file.
+    if (!std::string_view(error.what()).starts_with("tensor ")) throw;
     throw std::runtime_error(folder.string() + ": " + error.what());
   }
 }

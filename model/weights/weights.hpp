@@ -18,7 +18,7 @@ std::size_t packed_weight_bytes(const Spec& spec);
 // or an infinity, or does not match its config.json. The threads that it uses have ended when it returns.
 int pack_weights(const std::filesystem::path& folder, const Spec& spec);
 
-// The same, with random weights.
+// Like pack_weights(), with random weights.
 int pack_dummy_weights(const Spec& spec);
 
 class Weights {
@@ -27,7 +27,7 @@ class Weights {
   explicit Weights(int fd);
 
   const Spec& spec() const { return spec_; }
-  // As `weight_layout` has it.
+  // Laid out as weight_layout() says.
   const std::byte* image() const { return mapping_.get(); }
 
   // All the tensors, as packed.

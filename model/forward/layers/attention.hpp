@@ -1,4 +1,5 @@
-// The attention of all a model's layers, on one rank. Ranks split the heads.
+// The interface of attention (GQA, MLA or DeepSeek-V4's) in all of a model's layers, on one rank. Ranks split
+// the heads.
 #pragma once
 
 #include <memory>
@@ -12,10 +13,10 @@ class AttentionLayers {
  public:
   virtual ~AttentionLayers() = default;
 
-  // Caches what later tokens need of these, and returns the input of the layer's output projection.
+  // Stores these tokens' KV, attends, and returns the input of the layer's output projection.
   virtual kernels::Activations attend(const StepPlan& plan, int layer, kernels::Activations normed) = 0;
 
-  // The rank's columns of that projection, and their slices.
+  // The rank's columns of the output projection, and the slices of those columns.
   const Linear& output(int layer) const { return outputs_[layer]; }
   std::span<const int> output_slices() const { return output_slices_; }
 

@@ -1,5 +1,6 @@
-// DeepSeek-V4's attention: over a window of the last tokens' rows, and over rows that each stand for a block
-// of tokens. Ranks split the groups of heads that the output is projected in.
+// DeepSeek-V4's attention: MLA over a sliding window of the last tokens' rows, and over compressed rows that
+// each stand for a block of tokens. The output projection works on groups of heads, and ranks split those
+// groups.
 #include <cmath>
 
 #include "model/forward/layers/attention.hpp"
@@ -64,7 +65,7 @@ class CompressedAttention final : public AttentionLayers {
          .output = attended});
     rank_.device->store_rows({rows_.first(tokens), cache, Target::ring});
 
-    // The rows served as values too, so their rotation is taken out again.
+    // The cached rows served as values too, so the result carries their RoPE. Inverse RoPE removes it.
     turn(attended, {}, cos_sin, true);
     const Gemm down{.input = attended, .weights = weights.output_down, .output = low_outputs_.first(tokens)};
     rank_.device->grouped_gemm({down, groups_.count, group_heads_ * rows_.width, padded(shape_.output_rank)});
@@ -80,8 +81,8 @@ class CompressedAttention final : public AttentionLayers {
     kernels::Norm row_norm;
     const float* sinks = nullptr;
     Matrix output_down;
-    Compressor* compressor = nullptr;  // Null with only a window.
-    int index = 0;                     // Among that compressor's layers.
+    Compressor* compressor = nullptr;  // Null in a layer that has only the window.
+    int index = 0;                     // The layer's index among that compressor's layers.
   };
 
   void add_layer(int index, const std::string& prefix) {
@@ -153,7 +154,7 @@ class CompressedAttention final : public AttentionLayers {
   Activations low_queries_;
   Activations normed_low_queries_;
   Activations rows_;
-  Activations fresh_rows_;  // As the cache holds them.
+  Activations fresh_rows_;  // The step's new rows, in the cache's format.
   Activations queries_;
   Activations attended_;
   Activations low_outputs_;

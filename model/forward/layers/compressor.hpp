@@ -1,5 +1,5 @@
-// One kind of DeepSeek-V4's compressors, in every layer that has it. It makes a row of each block of tokens,
-// and every rank does the same.
+// One kind of DeepSeek-V4's KV compressors, in every layer that has that kind. It makes one cached row from
+// each block of tokens. Every rank does the same work.
 #pragma once
 
 #include <vector>
@@ -10,13 +10,13 @@ namespace baton::model {
 
 class Compressor {
  public:
-  // `stream` is that of its rows and of its running sums.
+  // `stream` is the index, in the cache layout, of the compressor's rows and of its running sums.
   Compressor(const Rank& rank, int stream, int block_tokens, int row_dim);
 
   // Returns the layer's index among those of this kind.
   int add_layer(const std::string& prefix);
 
-  // Each token that ends a block gets the block's row, normed and rotated.
+  // Each token that ends a block gets the block's row, after the norm and RoPE.
   kernels::Activations compress(const StepPlan& plan, int index, kernels::Activations normed) const;
 
   int stream() const { return stream_; }

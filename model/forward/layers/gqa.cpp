@@ -1,4 +1,4 @@
-// Grouped-query attention: Llama's and Qwen's.
+// GQA (grouped-query attention), as in Llama and Qwen.
 #include <cmath>
 
 #include "model/forward/layers/attention.hpp"
@@ -108,7 +108,7 @@ class GqaLayers final : public AttentionLayers {
   Activations values_;
   Activations attended_;
   std::vector<Layer> layers_;
-  std::vector<float> host_scales_;  // A CPU reads them where they are.
+  std::vector<float> host_scales_;  // Kept, because a CPU device reads the scales in place.
   const float* scales_ = nullptr;   // Only for an fp8 cache.
 };
 

@@ -1,7 +1,8 @@
-// DeepSeek-V4's indexer, in every layer with short blocks: it picks the blocks that a token attends to.
+// DeepSeek-V4's indexer, in every layer with short blocks. Its top-k picks the blocks that a token attends
+// to.
 //
-// Every rank has its weights and keys. Ranks split a step's tokens and not the heads, so no score is a sum
-// over ranks, and what they exchange does not grow with the context.
+// Every rank has all the indexer's weights and keys. Ranks split a step's tokens and not the heads, so no
+// score is a sum over ranks, and what the ranks exchange does not grow with the context.
 #pragma once
 
 #include "model/forward/layers/compressor.hpp"
@@ -14,7 +15,7 @@ class Indexer {
 
   void add_layer(const std::string& prefix);
 
-  // Stores the new keys, and returns [tokens][the spec's picks].
+  // Stores the new keys, and returns the picked blocks as [tokens][CompressedSpec::index_picks].
   const std::int32_t* pick(const StepPlan& plan, int index, kernels::Activations normed,
                            kernels::Activations low_queries) const;
 

@@ -1,5 +1,6 @@
-// DeepSeek-V3's attention. A token's row is a latent, from which every head's key and value follow, and one
-// rotated key. Rows are never expanded: queries are taken into the latent's space, and the results out of it.
+// DeepSeek-V3's MLA (multi-head latent attention). A token's cached row is a latent, from which every head's
+// key and value follow, and one RoPE key. This is the absorbed form, which never expands a row: queries are
+// projected into the latent's space, and the results out of it.
 #include <array>
 #include <cmath>
 
@@ -102,7 +103,8 @@ class MlaLayers final : public AttentionLayers {
     layer.rope_query = part(key_dim, spec_.rope_dim);
   }
 
-  // The keys' half is used transposed. Its scales would not survive that, so an fp8 one is widened.
+  // The keys' half of kv_b_proj is used transposed. Its fp8 scales would not survive that, so an fp8 half is
+  // dequantized.
   void add_expansion(Layer& layer, const std::string& module) const {
     const auto [query_rank, key_dim, value_dim] = spec_.mla;
     WeightLoader& loader = rank_.loader;

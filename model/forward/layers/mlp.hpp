@@ -1,4 +1,4 @@
-// A gated MLP of one width, in every layer that has it. Ranks split its inner columns.
+// A SwiGLU MLP of one width, in every layer that has it. Ranks split its inner columns.
 #pragma once
 
 #include <map>
@@ -11,7 +11,7 @@ namespace baton::model {
 // The unit in which the inner dimension is dealt into slices.
 inline constexpr int mlp_block_columns = 32;
 
-// The modules of one MLP in a checkpoint.
+// The names of one MLP's modules in a checkpoint.
 struct MlpNames {
   MlpNames(const Rank& rank, const std::string& prefix);
 
@@ -20,7 +20,8 @@ struct MlpNames {
   std::string down;
 };
 
-// The rows of a gate and its up in one matrix, where their panels alternate from `first_row` on.
+// Where the gate's and the up projection's rows go in one fused matrix. Their panels alternate from
+// `first_row` on.
 struct GatedRows {
   GatedRows(int width, int first_row);
 
@@ -30,14 +31,14 @@ struct GatedRows {
 
 class Mlp {
  public:
-  // `keeps_slices`: for `run_slices`, in place of `run`.
+  // With `keeps_slices`, call `run_slices` instead of `run`.
   Mlp(const Rank& rank, int width, bool keeps_slices);
 
   void add_layer(int layer, const std::string& prefix);
 
-  // Leaves the rank's part of the sum in `update`, and returns the bias for the whole.
+  // Leaves the rank's partial sum in `update`. Returns the bias, which the caller adds after the all-reduce.
   const float* run(int layer, kernels::Activations normed, kernels::Activations update) const;
-  // Returns each of the rank's slices of the sum, as [slice][token][hidden].
+  // Returns the partial sum of each of the rank's slices, as [slice][token][hidden].
   const float* run_slices(int layer, kernels::Activations normed) const;
 
  private:

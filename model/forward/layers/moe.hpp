@@ -1,4 +1,5 @@
-// The mixture of experts, in every layer that has one. Every rank routes, and runs its own experts.
+// The MoE (mixture of experts), in every layer that has one. Every rank routes all tokens, and runs only its
+// own experts.
 #pragma once
 
 #include <map>
@@ -14,7 +15,7 @@ class MoeLayers {
 
   void add_layer(int layer, const std::string& prefix);
 
-  // Leaves the rank's part of the sum in `update`.
+  // Leaves the rank's partial sum in `update`.
   void run(int layer, kernels::StepTokens tokens, kernels::Activations normed,
            kernels::Activations update) const;
 

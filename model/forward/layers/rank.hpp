@@ -1,5 +1,6 @@
-// What the parts of a decoder are made from and run on. Each part asks for its weights and its buffers when
-// it is made, so without hardware it only has them counted.
+// What every layer of a decoder needs of its rank: the device, the collective, the cache and the weight
+// loader. Each layer asks for its weights and buffers when it is constructed. Without hardware, they are only
+// counted.
 #pragma once
 
 #include <string>
@@ -23,11 +24,11 @@ struct Rank : Hardware {
   RunnerLimits limits;
   Workspace& workspace;
   WeightLoader& loader;
-  float* overflow_marks;  // For each token of the step in hand.
+  float* overflow_marks;  // One for each token of the current step.
 
   Dimension hidden() const { return plain(spec.hidden_size); }
 
-  // Otherwise its tensors are named as transformers names them.
+  // Whether the checkpoint uses DeepSeek's own tensor names, and not those of transformers.
   bool has_deepseek_names() const { return spec.attention == AttentionKind::compressed; }
   std::string layer_prefix(int layer) const {
     return (has_deepseek_names() ? "layers." : "model.layers.") + std::to_string(layer) + ".";
@@ -38,14 +39,15 @@ struct Rank : Hardware {
     return workspace.activations(limits.max_step_tokens, width);
   }
 
-  // The same, for what a tensor core reads.
+  // Like activations(), in the type that tensor cores read.
   kernels::Activations operands(int width) const { return as_operands(activations(width)); }
   kernels::Activations as_operands(kernels::Activations table) const {
     table.dtype = loader.operands();
     return table;
   }
 
-  // The rank's slices of a sum that ranks share. A device that has no use for several gets one.
+  // Where the rank's slices end, in a sum that ranks share. A device that does not add slices as a tree gets
+  // a single slice.
   std::vector<int> slices_of(int units, int unit_columns) const {
     const std::vector<int> ends = slice_ends(shard, units, unit_columns);
     return device == nullptr || device->sums_slices() ? ends : std::vector{ends.back()};
@@ -53,7 +55,7 @@ struct Rank : Hardware {
 
   void gemm(const kernels::Gemm& op) const { device->gemm({&op, 1}); }
 
-  // For products on their way into a norm or the cache, either of which could hide an overflow.
+  // For GEMMs whose outputs go into a norm or the cache, either of which could hide an overflow.
   void checked_gemm(std::initializer_list<kernels::Gemm> ops) const {
     device->checked_gemm({ops.begin(), ops.size()}, overflow_marks);
   }

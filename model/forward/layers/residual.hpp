@@ -1,5 +1,6 @@
-// What a token carries from block to block: one sum, or the strands of hyper-connections. A layer has two
-// blocks, and after the last layer's comes the head. Every rank has all of it.
+// The residual stream, which a token carries from block to block: one sum, or several hyper-connection
+// streams. A layer has two blocks, attention and MLP, and the LM head follows the last layer. Every rank has
+// the whole residual.
 #pragma once
 
 #include <vector>
@@ -16,16 +17,16 @@ class Residual {
   void begin(const kernels::Matrix& embedding, kernels::StepTokens tokens, kernels::Activations normed);
   void add(kernels::Activations update, const float* bias, kernels::Activations normed);
 
-  // Drops all but these tokens, which it can only without strands.
+  // Drops all but these tokens. Not supported with hyper-connections.
   void keep(const std::int32_t* tokens, int count);
 
-  // Marks the tokens that have overflowed. What goes wrong in any block stays in the residual.
+  // Marks the tokens that have overflowed. An overflow in any block stays visible in the residual.
   void check() const { rank_.device->mark_overflows({{current_}, rank_.overflow_marks, kept_tokens_}); }
 
  private:
   struct Block {
     kernels::Norm norm;
-    kernels::Matrix logits;  // These three are for strands.
+    kernels::Matrix logits;  // These three are for hyper-connections.
     const float* scales = nullptr;
     const float* bias = nullptr;
   };
@@ -41,9 +42,9 @@ class Residual {
   kernels::HcMix* mixes_;
   std::vector<Block> blocks_;
 
-  // Of the step in hand.
+  // The current step's residual.
   kernels::Activations current_;
-  const std::int32_t* kept_tokens_ = nullptr;  // Null while it has all.
+  const std::int32_t* kept_tokens_ = nullptr;  // Null until keep() drops tokens.
   std::size_t next_block_ = 0;
 };
 
