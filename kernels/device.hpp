@@ -1,6 +1,7 @@
 // The device interface that model code is written against. The CPU, CUDA and reference back ends implement
 // it.
-//  A device has one queue. Operations, uploads and downloads take effect in the order of their calls, which
+//
+// A device has one queue. Operations, uploads and downloads take effect in the order of their calls, which
 // come from one thread, and may still be running when a call returns. Callers never read device memory
 // directly.
 #pragma once

@@ -1,5 +1,6 @@
 // Runs the tasks of one kernel on several threads.
-//  Cores may be oversubscribed, by other ranks above all. So tasks are claimed one by one, the caller claims
+//
+// Cores may be oversubscribed, by other ranks above all. So tasks are claimed one by one, the caller claims
 // them too, and it waits only for tasks that have begun: a worker without a core delays nobody until it has
 // claimed a task. Threads spin just long enough to bridge two kernels, and then sleep.
 #pragma once

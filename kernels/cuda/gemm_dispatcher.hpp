@@ -1,5 +1,6 @@
 // Gives each GEMM to cuBLASLt, to baton's tensor-core kernel or to the scalar kernel.
-//  The tensor-core kernel defines the bits. cuBLASLt takes the large dense GEMMs, but only with an algorithm
+//
+// The tensor-core kernel defines the bits. cuBLASLt takes the large dense GEMMs, but only with an algorithm
 // that has given exactly the same bits on this GPU. An algorithm is pinned for each shape and power of two of
 // tokens, when it is first needed. So neither the batch nor the library's version changes a token's logits.
 #pragma once

@@ -1,6 +1,7 @@
 // One block's GEMM on tensor cores. The weights are the MMA's first operand and the tokens its second, so the
 // same code serves 8 tokens or 128.
-//  Every output is one chain of MMAs along the whole row, 16 columns at a time. A matrix with few rows has a
+//
+// Every output is one chain of MMAs along the whole row, 16 columns at a time. A matrix with few rows has a
 // chain for each slice of the columns (split-K), and the slices are added from first to last. No tiling
 // changes that, so the number of tokens changes no bit.
 #pragma once

@@ -1,5 +1,6 @@
 // Paged GQA on tensor cores.
-//  A query block's rows are its tokens times the query heads that share one KV head, so a page is read once
+//
+// A query block's rows are its tokens times the query heads that share one KV head, so a page is read once
 // for all of them. A thread block has eight warps for 128 rows of a prompt, or one warp for a single token.
 // Where that would leave SMs idle, a block takes only a part of the context, as segments.cuh describes.
 #include <type_traits>

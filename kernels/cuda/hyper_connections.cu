@@ -104,8 +104,7 @@ class LogitWeights {
 __global__ void __launch_bounds__(logit_warps* warp_lanes, 2)
     update_and_project(const __grid_constant__ AdvanceHcStreams op, LogitParts parts, int block_tokens) {
   __shared__ float of_warps[2][logit_warps][8]
-                           // Double-buffered, so that one barrier an iteration is enough.
-                           [part_entries + 4];
+                           [part_entries + 4];  // Two buffers, so that one barrier an iteration is enough.
   const int width = op.merge.output.width;
   const int column = blockIdx.x * part_columns + 16 * warp_index() + lane_index() % 4 * 4;
   const LogitWeights weights(op, column);

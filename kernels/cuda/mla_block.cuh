@@ -1,5 +1,6 @@
 // One block's MLA on tensor cores: 16 or 32 heads of one token, over some tiles of its rows.
-//  Each warp owns 64 channels, of the queries, the rows and the output, and keeps them in registers. For a
+//
+// Each warp owns 64 channels, of the queries, the rows and the output, and keeps them in registers. For a
 // tile, the warps' parts of each score meet in shared memory, where each thread turns four scores into
 // softmax weights. With g = lane / 4 and t = lane % 4, a lane loads channels 16t to 16t + 15 of every eighth
 // row from g on.

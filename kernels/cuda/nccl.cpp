@@ -1,7 +1,9 @@
 // Collectives between GPUs, through NCCL. They are queued on the device's stream, like any other operation.
-//  NCCL orders a sum by the size of the message, so with more than two ranks a token's bits would depend on
+//
+// NCCL orders a sum by the size of the message, so with more than two ranks a token's bits would depend on
 // its batch. Such groups therefore only exchange their values through NCCL, and add them up in a fixed tree.
-//  The communicator is a blocking one, since a non-blocking communicator starts a thread for each call. Only
+//
+// The communicator is a blocking one, since a non-blocking communicator starts a thread for each call. Only
 // connect() and the first call of each kind wait for peers, and those come in the warm-up. If a peer dies
 // then, the supervisor kills the group.
 #include <nccl.h>

@@ -1,5 +1,6 @@
 // Sampling, with one block for each row of logits.
-//  Nothing is sorted: top_k and top_p are each one weighted quickselect, and the final choice narrows down a
+//
+// Nothing is sorted: top_k and top_p are each one weighted quickselect, and the final choice narrows down a
 // range of tokens. Weights are summed as integers, so the order of a sum cannot matter, and every rank of a
 // group samples the same token.
 #include <cassert>

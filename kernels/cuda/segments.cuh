@@ -1,5 +1,6 @@
 // Split-KV: how attention splits a context, so that prefill and decode give the same bits in any batch.
-//  Keys come in tiles of 32, and tiles in segments that start at fixed positions. Each segment gets a softmax
+//
+// Keys come in tiles of 32, and tiles in segments that start at fixed positions. Each segment gets a softmax
 // of its own, and the segments are folded (merged) into the result one after another. A block may do the
 // folding itself, or leave its segments in scratch memory for a second kernel. The arithmetic is the same, so
 // the split may suit the batch.

@@ -1,5 +1,6 @@
 // The packed form of a matrix, which weights and KV pages share on every instruction set.
-//  Rows (outputs) are grouped into panels of 16. A panel is stored column by column, so that a kernel loads
+//
+// Rows (outputs) are grouped into panels of 16. A panel is stored column by column, so that a kernel loads
 // one column of 16 outputs as vectors and never sums across lanes. In bf16 two neighbouring columns share
 // each 32-bit word, so that a shift widens one column and a mask widens the other; bytes are paired likewise.
 // A pair is also what a tensor core takes in one register, so a GPU reads the same pages. In mxfp4 eight

@@ -1,6 +1,7 @@
 // The operations of a device, each a struct of its arguments: GEMM, RMS norm, RoPE, GQA, sampling and
 // embedding. Pointers are to device memory; spans are host memory and are read before the call returns.
-//  Each output depends only on its own token's inputs, and is summed in an order that depends on neither the
+//
+// Each output depends only on its own token's inputs, and is summed in an order that depends on neither the
 // other tokens nor the number of threads. Members are constexpr so that a GPU's kernels can call them.
 #pragma once
 
@@ -198,7 +199,7 @@ struct Gqa {
   int block_count = 0;
   const std::int32_t* pages = nullptr;
   Activations output;     // In the shape of the queries.
-  int single_blocks = 0;  // The first this many blocks have one token each. A GPU gives each of them a warp.
+  int single_blocks = 0;  // How many of the first blocks have one token. A GPU gives each a warp.
 };
 
 inline constexpr int max_top_tokens = 128;

@@ -1,7 +1,8 @@
 // The KV transport's interface. A link carries KV from rank to rank, through bounded staging buffers. Each
 // rank has one link, and one thread drives it. Messages move only while that thread is in send() or wait(),
 // and in no fixed order.
-//  There are two kinds: shm_link.hpp, the default, and ucx_link.hpp.
+//
+// There are two kinds: shm_link.hpp, the default, and ucx_link.hpp.
 #pragma once
 
 #include <cstddef>

@@ -1,5 +1,6 @@
 // Collectives between the ranks of one host, through shared memory. A rank that waits sleeps.
-//  Shared memory does not show that a peer has died, so whoever learns of a death must call abort().
+//
+// Shared memory does not show that a peer has died, so whoever learns of a death must call abort().
 #pragma once
 
 #include <memory>

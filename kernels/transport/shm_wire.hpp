@@ -1,11 +1,14 @@
 // The protocol between two shared-memory KV links, over a Unix socket.
-//  The sender fills one of its buffers, each of which is shared memory of its own, and sends a KvOffer. The
+//
+// The sender fills one of its buffers, each of which is shared memory of its own, and sends a KvOffer. The
 // first offer of that memory on a connection carries its descriptor. The receiver copies straight out of the
 // buffer, and then returns a KvRelease. Only that lets the sender fill the buffer again. So a receiver has no
 // buffers of its own, and a sender that dies or freezes holds nothing there.
-//  Any failure ends the connection. The receiver may then still be reading, so the sender never writes to the
+//
+// Any failure ends the connection. The receiver may then still be reading, so the sender never writes to the
 // memory of an offer that was not released. The sender gives that buffer new memory.
-//  Between two GPUs the buffers are GPU memory, by CUDA IPC. A sender on a GPU begins each connection with an
+//
+// Between two GPUs the buffers are GPU memory, by CUDA IPC. A sender on a GPU begins each connection with an
 // offer of its test pattern. A receiver that can map that memory, and reads the right bytes there, releases
 // the offer. Any other receiver does not answer, and keeps getting buffers in host memory.
 #pragma once

@@ -1,5 +1,6 @@
 // Which network devices and which address UCX uses.
-//  UCX knows an interface by its first address, and has no setting for another. So this file overrides the
+//
+// UCX knows an interface by its first address, and has no setting for another. So this file overrides the
 // three functions with which UCX finds an interface's address, finds an address's interface, and connects.
 #pragma once
 

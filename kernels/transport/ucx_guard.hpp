@@ -1,8 +1,8 @@
 // Keeps strangers off UCX's ports. UCX trusts whoever connects: it parses the first bytes with assertions,
 // and offers no say in whom it accepts. So this file overrides UCX's accept().
-//  A listener accepts a connection only if its first bytes hold the cluster's password, which UCX sends as
-// the "client id". The ports for data accept only this host, and hosts that gave the password or were
-// dialled.
+//
+// A listener accepts a connection only if its first bytes hold the cluster's password, which UCX sends as the
+// "client id". The ports for data accept only this host, and hosts that gave the password or were dialled.
 #pragma once
 
 #include <netinet/in.h>

@@ -1,9 +1,11 @@
 // The protocol between two UCX KV links.
-//  A sender connects to the receiver's listener and sends each message eagerly. UCX assembles it in memory of
+//
+// A sender connects to the receiver's listener and sends each message eagerly. UCX assembles it in memory of
 // its own, and the receiver takes a staging buffer only for a whole message, so a sender that dies or freezes
 // halfway holds no buffer. The receiver then returns a receipt, and only that frees the sender's buffer.
 // Hence no sender has more messages waiting at a receiver than it has buffers.
-//  From a GPU's memory, the sender only announces a message, and the receiver fetches it into a staging
+//
+// From a GPU's memory, the sender only announces a message, and the receiver fetches it into a staging
 // buffer. A sender that gives up reuses its buffer, perhaps in the middle of the fetch. So the message lands
 // only once the sender has confirmed that it held the buffer to the end. A frozen sender then does hold
 // buffers, until it is killed.

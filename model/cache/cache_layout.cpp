@@ -10,7 +10,8 @@ namespace {
 using kernels::Compress;
 using kernels::padded;
 
-// Bounds the page copies that a state checkpoint takes, for a model whose cache is almost all state.
+// The most pages that a state may take. Pages are padded to keep to it, which bounds the copies in a state
+// checkpoint.
 constexpr std::size_t most_state_pages = 16;
 
 CacheStream replicated(int layers, std::size_t row_bytes, int tokens_per_row, KvDtype dtype) {

@@ -51,7 +51,7 @@ namespace compressed_streams {
 inline constexpr int short_blocks = 0;
 inline constexpr int index_keys = 1;
 inline constexpr int long_blocks = 2;
-// Only a state stream. The three streams above also have state: their running sums.
+// The window is only a state stream. The three streams above have state too: their running sums.
 inline constexpr int window = 3;
 }  // namespace compressed_streams
 

@@ -1,6 +1,7 @@
 // The warm-up, which runs each kind and size of step before a rank serves. That loads the kernels, picks the
 // GEMM algorithms, connects the collectives and captures the graphs, so that no request pays for them.
-//  One sequence, the probe, has a token in every one of those steps. The probe is then computed again as one
+//
+// One sequence, the probe, has a token in every one of those steps. The probe is then computed again as one
 // prompt, and each position must give the same bits both times.
 #pragma once
 

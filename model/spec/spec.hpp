@@ -49,7 +49,7 @@ struct MoeSpec {
   kernels::RoutingRule rule;
   int width = 0;
   int shared_width = 0;   // The width of the shared expert, which every token takes too.
-  int hashed_layers = 0;  // In this many first layers, the token's id decides its experts.
+  int hashed_layers = 0;  // How many of the first layers choose experts by the token's id.
   bool has_bias = false;
   float limit = std::numeric_limits<float>::infinity();
 };

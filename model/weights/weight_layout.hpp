@@ -1,6 +1,7 @@
 // Where each weight lies in the packed image, and which of the checkpoint's tensors fill it. The layout
 // depends only on the spec, so the packer and the ranks work it out separately.
-//  A slice of a column-parallel matrix is a run of its panels, and a slice of a row-parallel matrix is the
+//
+// A slice of a column-parallel matrix is a run of its panels, and a slice of a row-parallel matrix is the
 // same run of columns in every panel. So one image serves every TP size.
 #pragma once
 

@@ -1,6 +1,7 @@
 // The CPU's paged GQA: attention for a block of tokens and all the query heads that share one KV head, in one
 // pass over its pages.
-//  Keys are taken in spans at absolute positions. Each span has a softmax of its own, and the spans' results
+//
+// Keys are taken in spans at absolute positions. Each span has a softmax of its own, and the spans' results
 // are merged in order, so it does not matter which thread works out a span. A key that a query cannot see
 // gets a weight of exactly 0, which changes no bit, so a query's result does not depend on the other queries
 // in its tile.
@@ -99,8 +100,7 @@ class HeadAttention {
     const int visible = query.position + 1 - first_key;
     const int covered = padded(keys);
     float* weights = weights_[index].data();
-    // Finite, even if the query sees no key.
-    Vector highest_lanes = splat(std::numeric_limits<float>::lowest());
+    Vector highest_lanes = splat(std::numeric_limits<float>::lowest());  // Finite, even if it sees no key.
     for (int key = 0; key < covered; key += lanes) {
       Vector scores = load(&scores_[key / strip_rows][index][key % strip_rows]);
       if (key + lanes > visible) {

@@ -1,6 +1,7 @@
 // The inner loop of a GEMM with int8 weights. The activations are rounded to 16 bits, which a CPU multiplies
 // and adds faster than f32. On AVX2, inputs of 8 bits would be no faster.
-//  A block of columns is summed exactly, in integers. Each output is then one chain of multiply-adds over the
+//
+// A block of columns is summed exactly, in integers. Each output is then one chain of multiply-adds over the
 // blocks in order, whatever the tile's shape.
 
 namespace baton::kernels::cpu::HWY_NAMESPACE {

@@ -1,7 +1,8 @@
 // The inner loop of every CPU GEMM: up to 6 tokens by a strip of 4 panels. gemm() runs it on weights, and
 // attention runs it on the keys and values of pages.
-//  Each output is one chain of multiply-adds over the columns in order, whatever the tile's shape. That is
-// why a token gets the same bits alone and in a batch.
+//
+// Each output is one chain of multiply-adds over the columns in order, whatever the tile's shape. That is why
+// a token gets the same bits alone and in a batch.
 
 namespace baton::kernels::cpu::HWY_NAMESPACE {
 

@@ -1,9 +1,11 @@
 // DeepSeek-V4's chat encoding. The release has a Python program in the place of a template. The English in it
 // is what the model was trained on, so not a byte of it may change.
-//  In thinking mode a reply starts inside its reasoning. The reasoning of earlier turns is dropped, unless
+//
+// In thinking mode a reply starts inside its reasoning. The reasoning of earlier turns is dropped, unless
 // there are tools or `drop_thinking` is false. A client may send the reasoning back as it came, in the
 // content and ended by </think>. Messages of users and tools that follow each other make one turn.
-//  A message's `task` asks for a quick answer of a fixed kind, such as a title. Its token takes the place of
+//
+// A message's `task` asks for a quick answer of a fixed kind, such as a title. Its token takes the place of
 // the assistant's header, or for "action" follows it, and the answer has no reasoning.
 #pragma once
 

@@ -1,5 +1,6 @@
 // The tokenizer: turns text into tokens, as the `tokenizers` library does it for a model's tokenizer.json.
-//  Covers byte-level BPE and SentencePiece-style BPE with byte fallback. Any other component is refused at
+//
+// Covers byte-level BPE and SentencePiece-style BPE with byte fallback. Any other component is refused at
 // load, by name.
 #pragma once
 

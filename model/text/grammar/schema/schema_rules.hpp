@@ -1,5 +1,6 @@
 // Turns a JSON schema into a grammar, all of whose texts are valid under the schema.
-//  The grammar need not allow every valid text. For example, keys must come in the schema's order.
+//
+// The grammar need not allow every valid text. For example, keys must come in the schema's order.
 #pragma once
 
 #include <optional>
