@@ -40,7 +40,7 @@ int line_of(const toml::source_region& source) {
   return static_cast<int>(source.begin.line);
 }
 
-// In the order of the file, in which mistakes are reported.
+// In the order of the file, so that mistakes are reported in that order.
 std::vector<Entry> entries_of(const toml::table& table) {
   std::map<toml::source_position, Entry> by_position;
   for (const auto& [key, node] : table) {
@@ -80,7 +80,7 @@ std::vector<std::string_view> table_names() {
   return names;
 }
 
-// An empty `table` stands for any.
+// An empty `table` stands for any table.
 std::vector<std::string_view> key_names(std::string_view table) {
   std::vector<std::string_view> names;
   for (const Key& key : schema()) {
@@ -89,7 +89,7 @@ std::vector<std::string_view> key_names(std::string_view table) {
   return names;
 }
 
-// That of `table` if it has one of this name, and else that of the first table which has.
+// The key of this name in `table`, or else in the first table that has such a key.
 const Key* find_key(std::string_view name, std::string_view table) {
   const Key* found = nullptr;
   for (const Key& key : schema()) {
@@ -130,7 +130,7 @@ std::string_view text_of_line(std::string_view text, int line) {
   return text.substr(0, text.find_first_of("\r\n"));
 }
 
-// What an editor, or a copy from a page, puts into a line unseen.
+// A character that an editor, or a copy from a web page, puts into a line unnoticed.
 struct Lookalike {
   std::string_view text;
   std::string_view advice;
@@ -336,7 +336,7 @@ class Reader {
     if (!is_dummy && lines.contains("dummy_step_time")) {
       fail(lines.at("dummy_step_time"), R"(group.dummy_step_time is set, but group.device is not "dummy")");
     }
-    // A real group would take the KV of a dummy one for true.
+    // A real group would accept a dummy group's meaningless KV as real.
     if (!draft_.groups.empty() && (draft_.groups[0].device == "dummy") != is_dummy) {
       fail(line, R"(group.device must be "dummy" in every group, or in none)");
     }

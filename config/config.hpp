@@ -24,18 +24,18 @@ struct Model {
   std::string path;               // As written: a folder or a hub name.
   std::filesystem::path folder;   // `path` made absolute. If it does not exist, `path` is a hub name.
   std::string name;               // As served.
-  std::string revision = "main";  // Of a model from the hub: a branch, a tag or a commit.
+  std::string revision = "main";  // For a model from the hub: a branch, a tag or a commit.
   std::optional<int> context_length;
   std::string kv_dtype = "bf16";  // f32, bf16 or fp8.
   std::string index_dtype = "bf16";
   std::string quantization = "none";
   std::string load_format = "safetensors";  // Or dummy.
   std::filesystem::path chat_template;      // Absolute once loaded. Empty: the model's own.
-  std::string tool_call_parser = "auto";    // From the chat template; or none, or a dialect's name.
-  std::string reasoning_parser = "auto";    // From the chat template; or none, or think.
+  std::string tool_call_parser = "auto";    // "auto" reads the template. Or "none", or a dialect's name.
+  std::string reasoning_parser = "auto";    // "auto" reads the template. Or "none", or "think".
   std::string sampling_defaults = "model";  // Or openai.
-  std::string chat_template_kwargs =
-      "{}";  // JSON objects: what a request gets for the keys that it leaves out.
+  // These two are JSON objects. They give the default values for the keys that a request leaves out.
+  std::string chat_template_kwargs = "{}";
   std::string preferred_sampling_params = "{}";
 };
 
@@ -76,7 +76,7 @@ struct Admission {
   int max_queued_requests = 256;
   std::int64_t max_queued_tokens = 4194304;
   std::chrono::milliseconds max_wait = std::chrono::seconds(10);
-  // How long a preempted or failed-over request may wait for room.
+  // How long a preempted or failed-over request may wait for capacity.
   std::chrono::milliseconds max_resume_wait = std::chrono::minutes(5);
 };
 
@@ -91,13 +91,14 @@ struct Recovery {
   std::chrono::milliseconds max_backoff = std::chrono::seconds(30);
 };
 
-// Sizes are in bytes. A tier of none does not exist.
+// Sizes are in bytes. A tier of size 0 does not exist.
 struct HiCache {
   std::int64_t host_size = 0;
   std::string write_policy = "through";  // Or back.
   std::filesystem::path storage_dir;     // Absolute once loaded.
   std::int64_t storage_size = 0;
-  // How long a request waits for any word from the manager or the disk, and how long for storage in all.
+  // `patience` is how long a request waits for any answer from the manager or the disk. `max_storage_wait` is
+  // how long it waits for storage in all.
   std::chrono::milliseconds patience = std::chrono::milliseconds(250);
   std::chrono::milliseconds max_storage_wait = std::chrono::seconds(2);
   bool is_on_other_nodes = false;  // Set by for_node(), for a node that has no host tier itself.
@@ -131,7 +132,7 @@ struct Group {
   std::optional<double> mem_fraction;
   int max_running_requests = 256;
   std::optional<int> chunk_tokens;   // Prompt tokens per step.
-  int max_graph_batch = 1024;        // Of which max_running_requests may allow fewer.
+  int max_graph_batch = 1024;        // max_running_requests also caps the graphs' batch size.
   std::string gpu_kernels = "fast";  // Or scalar.
   std::chrono::milliseconds dummy_step_time = {};
 };
@@ -144,14 +145,14 @@ struct Config {
   Recovery recovery;
   HiCache hicache;
   std::vector<Group> groups;  // Holds a mixed group, or both a prefill and a decode group.
-  std::vector<Node> nodes;    // The first runs the front.
+  std::vector<Node> nodes;    // The first node runs the front.
 
-  // Set by for_node(), which leaves only that node's own in `groups`.
+  // Set by for_node(), which leaves that node's groups in `groups` and moves the rest to `other_groups`.
   Node node;
   std::vector<Group> other_groups;
 
   std::filesystem::path file;                     // As the user named it.
-  std::map<std::string, int, std::less<>> lines;  // Of the keys that were written.
+  std::map<std::string, int, std::less<>> lines;  // The line of each key that was written.
 
   // "FILE:LINE" for a key such as "model.path" or "group.decode-0.kv_tokens", or "FILE" if it was not
   // written. For mistakes that show only once the model is known.

@@ -32,7 +32,8 @@ std::string no_such_node(const Config& config, std::string_view name) {
                : fmt::format("{}; the nodes are {}", problem, fmt::join(names_of(config.nodes), ", "));
 }
 
-// The config gives that of the first node. Nodes on loopback share its host, and so cannot share its port.
+// The config gives the first node's admin address. Nodes on loopback share that node's host, and so cannot
+// share its port.
 void move_admin_address(Config& config) {
   Server& server = config.server;
   if (!is_loopback(server.admin_host)) server.admin_host = config.node.host;

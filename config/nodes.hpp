@@ -10,7 +10,7 @@ namespace baton::config {
 // Checks the nodes against each other and the groups, and gives every group its node.
 void settle_nodes(Config& config);
 
-// By how it is written.
+// Judges only by how the host is written, without resolving it.
 bool is_loopback(const std::string& host);
 
 // The name of the node that is named like this host. Empty if none is.

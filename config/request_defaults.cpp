@@ -24,7 +24,7 @@ std::string chat_template_kwargs_of(const Value& value) {
   }
   if (object.contains("chat_template"))
     value.fail("sets chat_template; put the template in a file, and name that in model.chat_template");
-  // To a template, the text "false" is true.
+  // A template would treat the text "false" as true.
   for (const char* name : {"enable_thinking", "thinking"}) {
     if (object.contains(name) && !object[name].is_boolean())
       value.fail(fmt::format("must have true or false, without quotes, for {}", name));

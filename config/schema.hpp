@@ -23,7 +23,7 @@ struct Key {
   void (*read)(Draft& draft, const Value& value);
 };
 
-// The keys of one table are together.
+// The keys of one table are next to each other.
 std::span<const Key> schema();
 
 }  // namespace baton::config

@@ -50,7 +50,7 @@ bool is_control(char letter) {
   return std::iscntrl(static_cast<unsigned char>(letter)) != 0;
 }
 
-// At both ends. Documents put a no-break space before a unit.
+// Trims both ends. Text copied from a document may have a no-break space before a unit.
 std::string_view without_spaces(std::string_view text) {
   for (const std::string_view space : {" ", "\u00A0", "\u202F"}) {
     while (text.starts_with(space)) text.remove_prefix(space.size());
@@ -64,7 +64,7 @@ bool is_variable_name(std::string_view text) {
   return !text.empty() && std::ranges::all_of(text, is_allowed);
 }
 
-// As shells, Kubernetes, Windows and template engines write one.
+// Whether the text is a variable as shells, Kubernetes, Windows or template engines write one.
 bool looks_like_variable(std::string_view text) {
   for (const std::string_view mark : {"${", "$(", "{{"}) {
     if (text.find(mark) != std::string_view::npos) return true;

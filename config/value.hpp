@@ -39,19 +39,20 @@ class Value {
   int one_of(std::initializer_list<int> choices) const;
   double fraction() const;
   std::string text() const;
-  // Text that holds one. It may have line breaks.
+  // Text that holds a JSON object. It may have line breaks.
   std::string json_object() const;
-  // Text that can name a folder, and a host in a certificate.
+  // Text that is valid both as a folder's name and as a host's name in a certificate.
   std::string label() const;
-  // Text that a header can carry. No message shows it.
+  // Text that an HTTP header can carry. No error message shows it.
   std::string secret() const;
-  // The same, or "${NAME}". Refuses what only looks like a variable, since anyone could guess that key.
+  // A secret(), or "${NAME}". Refuses text that only looks like a variable, since anyone could guess that
+  // key.
   std::string secret_or_variable() const;
-  // The choice that the value spells, in capitals or not.
+  // The choice that the value spells, ignoring case.
   std::string word(Words choices) const;
   std::chrono::milliseconds duration(std::chrono::milliseconds least = std::chrono::milliseconds(1)) const;
   std::int64_t size(std::int64_t least = 1) const;  // In bytes.
-  // For a rule of one key. `problem` follows the key's name.
+  // Throws for a rule that is particular to one key. In the message, `problem` follows the key's name.
   [[noreturn]] void fail(std::string_view problem) const;
 
  private:

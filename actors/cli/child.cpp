@@ -78,7 +78,7 @@ http::Settings http_settings(const config::Server& server) {
 [[noreturn]] void run_front(Runtime& runtime, Outbox& outbox, const config::Config& config,
                             const msg::Launch& launch) {
   const msg::Process& self = launch.process();
-  // On the heap for good, since the runtime's threads go on using it if anything below throws.
+  // Never freed, since the runtime's threads go on using the edge if anything below throws.
   auto& edge = *new HttpEdge(runtime.outbox(http_edge(self).address),
                              {launch.page_secret(), launch.layout().page_tokens()});
   runtime.attach(http_edge(self), edge);

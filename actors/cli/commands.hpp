@@ -10,7 +10,7 @@ namespace baton::cli {
 
 struct UpOptions {
   std::filesystem::path config_file;
-  std::string node;                        // Empty: the one named like this host.
+  std::string node;                        // Empty: the node named like this host.
   std::filesystem::path certificate_file;  // Empty: that node's in tls_dir.
 };
 
@@ -27,7 +27,7 @@ int certs(const CertsOptions& options);
 
 struct CheckOptions {
   std::filesystem::path config_file;
-  std::string node;                    // Empty: each in turn.
+  std::string node;                    // Empty: each node in turn.
   std::filesystem::path model_folder;  // Empty: the config's model.
   std::string gpu_memory;              // Empty: this host's GPUs.
 };
@@ -44,7 +44,7 @@ int import_sglang(const ImportOptions& options);
 
 struct ConsoleOptions {
   std::filesystem::path config_file;
-  std::string node;                    // Empty: the first that runs on this host.
+  std::string node;                    // Empty: the first node that runs on this host.
   std::optional<std::string> command;  // Unset: read commands from standard input.
   bool json = false;
 };
@@ -64,7 +64,7 @@ struct ReplayOptions {
 
 int replay(const ReplayOptions& options);
 
-// The front, the HiCache manager or a rank. Only `baton up` starts it.
+// Runs the front, the HiCache manager or a rank. Only `baton up` starts this subcommand.
 int child();
 
 }  // namespace baton::cli

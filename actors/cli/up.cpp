@@ -65,7 +65,8 @@ struct HeldModel {
   std::vector<std::string> warnings;
 };
 
-// A node without groups holds no weights, but it reads them too, to know that its workers have the same.
+// A node without groups keeps no weights. It still reads them, to check that its workers have the same
+// weights.
 HeldModel load_model(const config::Config& config, const Host& host, msg::Launch& launch) {
   const bool is_dummy = config.model.load_format == "dummy";
   const auto folder = find_model(config, is_dummy ? model::HubFiles::metadata : model::HubFiles::all);
@@ -88,7 +89,8 @@ void keep_kv_on_this_host(msg::Launch& launch) {
   launch.set_kv_password(std::uniform_int_distribution<std::uint64_t>()(entropy));
 }
 
-// What a node listens on. A worker has no clients, and a node that is alone no door.
+// What a node listens on. A worker has no port for clients, and a node that is alone has no port for other
+// nodes.
 struct Ports {
   Ports(const config::Config& config, const std::filesystem::path& certificate_file, msg::Launch& launch)
       : clients(config.is_worker() ? std::nullopt : std::optional(Listener::for_clients(config))),

@@ -1,4 +1,4 @@
-// Follows the response to one try, and judges how it ended.
+// Follows the streamed response to one try (one HTTP request), and judges how it ended.
 #pragma once
 
 #include <string>
@@ -13,7 +13,7 @@ namespace baton::bench {
 
 class Answer {
  public:
-  // Both must outlive it. It fills in `record` and adds to `token_gaps`.
+  // Both arguments must outlive the Answer, which fills in `record` and adds to `token_gaps`.
   Answer(Try& record, std::vector<double>& token_gaps) : record_(record), token_gaps_(token_gaps) {}
 
   // False once the rest of the response cannot matter.
@@ -38,7 +38,7 @@ class Answer {
   std::optional<Usage> usage_;
   int token_events_ = 0;
   double last_token_ = 0;
-  bool done_ = false;  // [DONE] came.
+  bool done_ = false;  // Whether the stream's [DONE] event came.
 };
 
 }  // namespace baton::bench

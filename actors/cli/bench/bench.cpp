@@ -53,7 +53,7 @@ std::pair<HttpEnding, std::string> fetch(HttpPool& pool, const std::string& url,
   return {*ending, body};
 }
 
-// With --model, a server needs no list of models, but it must be there.
+// With --model, the server need not list its models, but it must still be reachable.
 ServedModel choose_model(HttpPool& pool, const Options& options) {
   const std::string url = chat::api_url(options.url, "models");
   const auto [ending, body] = fetch(pool, url, probe_seconds);

@@ -1,4 +1,4 @@
-// Plays the clients of a run: each arrives, waits, gives up, retries and takes its next turn.
+// Simulates the clients of a run: each arrives, waits, gives up, retries and takes its next turn.
 #pragma once
 
 #include <chrono>
@@ -18,10 +18,11 @@ namespace baton::bench {
 
 class Clients {
  public:
-  // The run's clock starts here. The references must outlive it.
+  // The run's clock starts here. The references must outlive this object.
   Clients(const Options& options, const Workload& workload, std::string model, HttpPool& pool);
 
-  // Sends what is due and handles what has come. Takes a tenth of a second at most, plus that work.
+  // Sends the requests that are due and handles the responses that have come. Waits for a tenth of a second
+  // at most.
   void step();
   bool done() const;
 
@@ -71,8 +72,9 @@ class Clients {
   std::size_t arrived_ = 0;
   std::multimap<double, Client> waiting_;  // By the time of their next try.
   std::map<std::size_t, OpenTry> open_;    // By index in `tries_`.
-  std::size_t next_to_time_out_ = 0;       // All have the same patience, so tries run out of it in order.
-  std::deque<Try> tries_;                  // An open try's answer points into it.
+  // All tries have the same patience, so they time out in the order of sending.
+  std::size_t next_to_time_out_ = 0;
+  std::deque<Try> tries_;  // A deque, because an open try's Answer points into it.
   std::vector<double> token_gaps_;
   ByOutcome<int> ended_;
 };

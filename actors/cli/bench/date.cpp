@@ -35,7 +35,8 @@ double take_fraction(const char*& rest) {
   return fraction;
 }
 
-// The seconds from midnight in UTC, of what follows a date: "T18:17:03.98+01:00", " 6:17 PM" or nothing.
+// Reads the time that follows a date, as seconds from midnight in UTC: "T18:17:03.98+01:00", " 6:17 PM" or
+// nothing.
 std::optional<double> read_time_of_day(const char* rest) {
   if (*rest == '\0') return 0;
   std::tm time{};
@@ -63,7 +64,8 @@ std::optional<double> read_as(const char* text, std::span<const char* const> for
     const int day = date.tm_mday;
     const auto midnight = static_cast<double>(timegm(&date));
     const std::optional<double> time = read_time_of_day(rest);
-    if (time && date.tm_mday == day) return midnight + *time;  // timegm makes 1 December of 31 November.
+    // timegm would turn 31 November into 1 December.
+    if (time && date.tm_mday == day) return midnight + *time;
   }
   return std::nullopt;
 }

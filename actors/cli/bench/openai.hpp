@@ -17,7 +17,7 @@ struct RequestSettings {
   bool ignore_eos = false;
 };
 
-// Each asks for a stream that ends with its usage.
+// Each body asks for a streamed response that ends with its usage.
 std::string request_body(const RequestSettings& settings, const std::string& prompt);
 std::string request_body(const RequestSettings& settings, const std::vector<int>& token_ids);
 std::string request_body(const RequestSettings& settings, const std::vector<chat::Message>& messages);
@@ -26,7 +26,7 @@ std::string request_body(const RequestSettings& settings, const std::vector<chat
 struct Chunk {
   std::string id;
   std::string text;
-  bool has_token = false;  // Text, or reasoning, which is no part of the answer.
+  bool has_token = false;  // Whether it has text or reasoning. Reasoning is not added to `text`.
   std::string finish_reason;
   std::optional<Usage> usage;
   std::string error;

@@ -29,7 +29,7 @@ struct Phase {
 
 struct Options {
   std::string url = "http://127.0.0.1:30000";
-  std::string model;  // Empty: the server's first.
+  std::string model;  // Empty: the first model that the server lists.
 
   double rate = 1;
   std::optional<double> duration;  // Unset: see `arrival_seconds`.

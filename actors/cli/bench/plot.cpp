@@ -61,7 +61,7 @@ Bars sent_bars(const Result& result, double bar_seconds) {
   return bars;
 }
 
-// In tokens, since a server that serves only the shortest prompts completes many requests.
+// Goodput is counted in tokens, since a server that serves only the shortest prompts completes many requests.
 Bars goodput_bars(const Result& result, double bar_seconds) {
   Bars bars(static_cast<std::size_t>(result.seconds / bar_seconds) + 1);
   for (const Try& record : result.tries) {
@@ -80,7 +80,7 @@ double tallest(const Bars& bars) {
   return height;
 }
 
-// Until its first token, or else until it ended.
+// How long a try waited for its first token, or for its end if it got no token.
 double wait_of(const Try& record) {
   return record.first_token.value_or(record.ended) - record.planned;
 }
@@ -112,7 +112,7 @@ Scales shared_scales(std::span<const Result> results) {
   return {bar_seconds, Axis(seconds, 9), Axis(sent, 5), Axis(goodput, 5), Axis(wait, 5)};
 }
 
-// One chart, with the run's time across.
+// One chart, with the run's time on the x axis.
 class Panel {
  public:
   Panel(Svg& svg, const Box& box, const Axis& time, const Axis& value)

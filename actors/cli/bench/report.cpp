@@ -66,7 +66,7 @@ std::string refusals_by_length(const Summary& summary) {
   return text;
 }
 
-// Messages often differ only in their figures, so one stands for each outcome and status.
+// Error messages often differ only in their numbers, so one message is shown for each outcome and status.
 std::string errors(const Result& result) {
   std::map<std::pair<Outcome, int>, std::vector<const Try*>> kinds;
   for (const Try& record : result.tries) {

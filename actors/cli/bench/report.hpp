@@ -1,4 +1,4 @@
-// A run in words, for a terminal.
+// Describes a run in words, for a terminal.
 #pragma once
 
 #include <string>

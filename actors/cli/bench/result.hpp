@@ -1,4 +1,4 @@
-// What happened in a run. Times are in seconds from its start.
+// The records of a `baton bench` run. Times are in seconds from the run's start.
 #pragma once
 
 #include <array>
@@ -54,10 +54,10 @@ struct Try {
   int client = 0;
   int turn = 1;
   int attempt = 1;
-  int asked_prompt_tokens = 0;  // With the earlier turns.
+  int asked_prompt_tokens = 0;  // Including the earlier turns.
   int asked_output_tokens = 0;
 
-  double first_planned = 0;  // Of the turn's first attempt.
+  double first_planned = 0;  // When the turn's first attempt was planned.
   double planned = 0;
   double sent = 0;
   std::optional<double> first_token;
@@ -70,7 +70,7 @@ struct Try {
   std::string finish_reason;
   std::string error;
   Usage usage;
-  bool usage_is_estimated = false;  // The server sent none, so a word or an event counts as a token.
+  bool usage_is_estimated = false;  // The server sent no usage, so a word or an event counts as a token.
 
   bool is_refusal() const { return outcome == Outcome::refused || outcome == Outcome::unavailable; }
 };

@@ -1,4 +1,4 @@
-// The figures of a run, from its records. Times are in seconds.
+// The statistics of a run, computed from its records. Times are in seconds.
 #pragma once
 
 #include <cstdint>
@@ -17,7 +17,7 @@ struct Percentiles {
   double max = 0;
 };
 
-// Tries with asked prompt lengths from a power of two to just under the next.
+// The tries whose asked prompt length is from a power of two to just under the next.
 struct LengthBucket {
   int least = 0;
   int most = 0;
@@ -27,10 +27,10 @@ struct LengthBucket {
 
 struct Second {
   int sent = 0;
-  int open = 0;  // At its end.
+  int open = 0;  // At the end of this second.
   ByOutcome<int> ended;
-  std::int64_t output_tokens = 0;  // Of the tries that completed in it.
-  Percentiles ttft;                // Of the tries that were planned in it.
+  std::int64_t output_tokens = 0;  // Of the tries that completed in this second.
+  Percentiles ttft;                // Of the tries that were planned in this second.
 };
 
 struct Summary {
@@ -51,7 +51,7 @@ struct Summary {
   Percentiles inter_token;
   Percentiles total;
   Percentiles refusal;
-  Percentiles lateness;  // Of the generator itself.
+  Percentiles lateness;  // How late the load generator itself sent its requests.
 
   std::vector<LengthBucket> lengths;
   std::vector<Second> timeline;

@@ -9,7 +9,7 @@
 namespace baton::bench {
 namespace {
 
-// As character references, but for plain ASCII. What XML forbids becomes U+FFFD.
+// Writes all but plain ASCII as character references. What XML forbids becomes U+FFFD.
 std::string escape(std::string_view bytes, int most_characters) {
   const std::string valid = model::valid_utf8(bytes);
   std::string_view text = valid;

@@ -1,4 +1,4 @@
-// Who arrives when, and how much each asks for.
+// A benchmark's workload: when each client arrives, and how many tokens it asks for.
 #pragma once
 
 #include <cstdint>
@@ -12,11 +12,11 @@ struct Arrival {
   double at = 0;  // Seconds from the start of the run.
   int prompt_tokens = 0;
   int output_tokens = 0;
-  std::vector<std::uint64_t> blocks;  // A trace's ids for the pieces of the prompt. Equal ids, equal pieces.
+  std::vector<std::uint64_t> blocks;  // A trace's ids for the prompt's blocks. Equal ids give equal text.
 };
 
 struct Workload {
-  std::vector<Arrival> arrivals;  // In order of time. In a closed loop, each client's first.
+  std::vector<Arrival> arrivals;  // In order of time. In a closed loop, only each client's first arrival.
   std::vector<Phase> phases;      // Empty unless arrivals are Poisson.
   double seconds = 0;             // How long arrivals go on, if that is known in advance.
 };

@@ -19,7 +19,7 @@ class LineEditor {
   explicit LineEditor(std::string prompt = "> ", Choices choices = {});
   LineEditor(const LineEditor&) = delete;
 
-  // Without its line end. None at the end of input.
+  // Returns the line without its line end, or nothing at the end of input.
   std::optional<std::string> read_line();
 
  private:

@@ -49,7 +49,7 @@ struct HttpPool::Transfer {
     return static_cast<int>(status);
   }
 
-  // Seconds or a date. CURLINFO_RETRY_AFTER would make 0 of a fraction and of nonsense.
+  // The header holds seconds or a date. CURLINFO_RETRY_AFTER would turn a fraction, or nonsense, into 0.
   std::optional<double> retry_after() const {
     curl_header* header = nullptr;
     if (curl_easy_header(easy.get(), "Retry-After", 0, CURLH_HEADER, -1, &header) != CURLHE_OK) return {};

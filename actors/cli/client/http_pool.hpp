@@ -1,4 +1,5 @@
-// Many HTTP requests at once on one thread. The cost of a wait grows with the busy ones, not the open ones.
+// Runs many HTTP requests at once on one thread. The cost of a wait grows with the number of active requests,
+// and not with the number of open ones.
 #pragma once
 
 #include <chrono>

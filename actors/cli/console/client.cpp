@@ -33,7 +33,8 @@ msg::Survey ConsoleClient::survey(const std::string& inspect) {
   return answer.get();
 }
 
-// Each question has an address of its own, so that a late answer is not taken for the next.
+// Each question has a reply address of its own, so that a late answer is not taken for the answer to the next
+// question.
 msg::SegmentCopy ConsoleClient::fetch(const msg::Process& node, msg::FetchSegment fetch) {
   const Ref<Accepts<msg::SegmentCopy>> tray(outbox_->process(), "tray/" + std::to_string(trays_.size()));
   std::future<msg::SegmentCopy> answer = trays_.emplace_back().answer.get_future();

@@ -17,7 +17,7 @@ class ConsoleClient {
  public:
   ConsoleClient(const msg::Process& node, const std::filesystem::path& socket_folder);
 
-  // Throws if the node does not answer. The node has had every earlier order by then.
+  // Throws if the node does not answer. When this returns, the node has received every earlier order.
   msg::Survey survey(const std::string& inspect = {});
 
   // Throws if that node does not answer.

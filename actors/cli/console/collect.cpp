@@ -18,9 +18,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// While it lives, this thread uses files as the folder's owner. So what `sudo baton console` collects belongs
-// to the service, which must read it, and a link in the service's folder leads nowhere that the service could
-// not write.
+// While this object lives, the thread uses files as the folder's owner. So what `sudo baton console` collects
+// belongs to the service, which must read it. Also, a link in the service's folder cannot lead to a place
+// that the service itself could not write.
 class AsOwnerOf {
  public:
   explicit AsOwnerOf(const fs::path& folder)
@@ -50,7 +50,7 @@ void save(const fs::path& path, const std::string& content) {
   fs::rename(draft, path);
 }
 
-// The folder ends up as the worker's own is, so it is no larger than that.
+// The folder ends up as a copy of the worker's own trace folder, so it is no larger than that folder.
 void mirror(ConsoleClient& client, const msg::Process& worker, const fs::path& folder) {
   fs::create_directories(folder);
   fs::permissions(folder, fs::perms::owner_all);

@@ -9,7 +9,7 @@
 
 namespace baton::actors {
 
-// Returns why any worker's could not be copied.
+// Returns the reason for each worker whose traces could not be copied.
 std::vector<std::string> collect_traces(ConsoleClient& client, const std::filesystem::path& traces);
 
 }  // namespace baton::actors

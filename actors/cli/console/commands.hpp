@@ -15,19 +15,19 @@ struct ConsoleSession {
   ConsoleClient& client;
   std::filesystem::path traces;
   bool as_json = false;
-  bool has_workers = false;  // Or could have.
+  bool has_workers = false;  // Whether the cluster has, or could have, worker nodes.
 };
 
 using Words = std::vector<std::string>;
 
 struct ConsoleCommand {
   std::string_view name;
-  std::string_view arguments;  // As the help shows them. Those in brackets may be left out.
+  std::string_view arguments;  // As the help shows them. Arguments in brackets are optional.
   std::string_view help;
   void (*run)(ConsoleSession& session, const Words& arguments);
 };
 
-// Those that only look, and those that change something.
+// questions() are the commands that only look. orders() are the commands that change something.
 std::span<const ConsoleCommand> questions();
 std::span<const ConsoleCommand> orders();
 

@@ -18,7 +18,7 @@ void say(const ConsoleSession& session, const std::string& text) {
   session.as_json ? fmt::print("{{\"done\":{}}}\n", http::json_string(text)) : fmt::print("{}\n", text);
 }
 
-// The survey makes sure that the order is there before this process may end.
+// Taking a survey makes sure that the order has arrived before this process ends.
 template <AcceptedBy<NodeInbox> Order>
 void give(ConsoleSession& session, Order order, const std::string& done) {
   session.client.outbox().send(node(session.client.outbox().process()), std::move(order));

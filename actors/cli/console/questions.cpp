@@ -27,7 +27,7 @@ void show_nodes(ConsoleSession& session, const Words&) {
   fmt::print("{}", monitor::report_nodes(session.client.survey(), session.as_json));
 }
 
-// As far as the workers can be reached.
+// Includes the segments of those workers that can be reached.
 std::vector<trace::Segment> all_segments(ConsoleSession& session) {
   if (session.has_workers) {
     for (const std::string& problem : collect_traces(session.client, session.traces))

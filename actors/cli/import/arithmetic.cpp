@@ -14,7 +14,7 @@ struct Operator {
   int precedence;
 };
 
-// A sign comes before the shorter ones that it starts with.
+// An operator comes before any shorter operator that it starts with.
 constexpr Operator operators[] = {{"||", 1}, {"&&", 2}, {"==", 3}, {"!=", 3}, {"<=", 4}, {">=", 4}, {"<", 4},
                                   {">", 4},  {"+", 5},  {"-", 5},  {"*", 6},  {"/", 6},  {"%", 6}};
 

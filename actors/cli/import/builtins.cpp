@@ -178,12 +178,13 @@ Outcome Interpreter::change_flow(const Words& words) {
   if (words[0] == "continue") flow_ = Flow::next_pass;
   if (words[0] == "return") flow_ = Flow::leave_function;
   if (words[0] == "exit" && status == 0) flow_ = Flow::leave_shell;
-  // The cluster did start, so its script did not end with an error. If it seems to, a guess was wrong.
+  // The pasted cluster did start, so its script did not end with an error. If the script seems to, a guess
+  // was wrong.
   if (words[0] == "exit" && status != 0) ++failures_;
   return words.size() > 1 && has_unknown(words[1]) ? assumed_success : Outcome{status == 0};
 }
 
-// `cd`, `pushd` and `popd`. The cluster did start, so the folder was there.
+// `cd`, `pushd` and `popd`. The pasted cluster did start, so the folder existed.
 Outcome Interpreter::change_folder(const Words& words) {
   Surroundings& around = shell_->surroundings;
   Words& pushed = shell_->pushed_folders;

@@ -49,7 +49,8 @@ Outcome evaluate_one(std::span<const Word> words, Inputs inputs, std::vector<Cho
   return is_negated ? negated(outcome) : outcome;
 }
 
-// Tests with "or" between them, or with "and". It stops at the first that is known to decide.
+// Evaluates tests that are joined by "or", or by "and". Stops at the first test that is known to decide the
+// result.
 Outcome evaluate_joined(std::span<const Word> words, bool is_or, Inputs inputs,
                         std::vector<Choice>& choices) {
   const auto is_joint = [&](const Word& word) {

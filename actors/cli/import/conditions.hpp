@@ -1,4 +1,4 @@
-// Whether a command succeeds, as far as the text tells.
+// Evaluates a shell's conditions: whether a command succeeds, as far as the script's text tells.
 #pragma once
 
 #include "actors/cli/import/words.hpp"
@@ -24,12 +24,13 @@ inline constexpr Outcome assumed_success{true, Outcome::Basis::guess};
 struct Choice {
   Word unknown;
   Word value;
-  bool is_spare = false;  // What it starts counts only for a role that no other command has.
+  bool is_spare = false;  // If set, a launch under this choice counts only if no other command has its role.
 
   auto operator<=>(const Choice&) const = default;
 };
 
-// The words of `test`, [ ] or [[ ]], without the brackets. Adds the choices that they offer.
+// Evaluates the words of `test`, [ ] or [[ ]], without the brackets. Adds to `choices` each value that an
+// unknown is compared with.
 Outcome evaluate_test(std::span<const Word> words, Inputs inputs, std::vector<Choice>& choices);
 
 }  // namespace baton::sglang

@@ -1,5 +1,5 @@
 // Lists, pipelines, conditions and loops. A condition that the text decides is followed as a shell would. Any
-// other is guessed, and the branch that is not taken is still searched for launches.
+// other condition is guessed, and the branch that is not taken is still searched for launches.
 #include <algorithm>
 #include <utility>
 
@@ -126,8 +126,8 @@ Outcome Interpreter::run_pipeline(const Command& pipeline) {
   return assumed_success;
 }
 
-// Runs a command that may not have run. What comes after it may have, so it cannot leave a loop, a function
-// or the script. None if it only leads to an exit.
+// Runs a command that may not have run in the real script. The commands after it may have run, so it is not
+// allowed to leave a loop, a function or the script. Returns None if the command only leads to an exit.
 std::optional<Outcome> Interpreter::attempt(const Command& command, std::string_view condition) {
   const int failures = failures_;
   const std::size_t launches = findings_.launches.size();
@@ -152,7 +152,7 @@ bool Interpreter::attempt_or_undo(const Command& command, std::string_view condi
   return false;
 }
 
-// Only its launches count.
+// Runs the command in a copy of the shell, so that only its launches count.
 void Interpreter::attempt_aside(const Command& command, Shell shell) {
   const std::size_t launches = findings_.launches.size();
   const std::size_t warnings = findings_.warnings.size();
@@ -237,7 +237,7 @@ Outcome Interpreter::run_loop(const Command& loop) {
     const Outcome condition = run(loop.parts[0]);
     if (!condition.is_true || flow_ != Flow::on) break;
     if (condition.basis != Basis::known) {
-      // A command that is started again whenever it ends is no doubtful one.
+      // A command that is restarted whenever it ends surely runs, so its launch is not conditional.
       const std::vector<Command>& tests = loop.parts[0].parts;
       const bool is_endless = tests.size() == 1 && is_one_of(join(tests[0].words), {"true", ":"});
       if (pass == 0) attempt(loop.parts[1], is_endless ? condition_ : once_for_unknown_values);
@@ -245,7 +245,7 @@ Outcome Interpreter::run_loop(const Command& loop) {
     }
     if (!run_pass(loop.parts[1], pass)) break;
     if (loop.parts.size() > 2) run(loop.parts[2]);
-    // So is one that the next pass starts just as this one did.
+    // The same holds for a command that the next pass starts exactly as this pass did.
     const std::vector<Launch>& all = findings_.launches;
     const auto is_repeat = [&](const Launch& last, const Launch& previous) {
       return last.arguments == previous.arguments && last.surroundings.host == previous.surroundings.host;

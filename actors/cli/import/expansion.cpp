@@ -120,7 +120,7 @@ class Expander {
     if (part.starts_with('\'')) return add(inside(1, 1));
     if (part.starts_with("$'")) return add(with_escapes_read(inside(2, 1)));
     if (part.starts_with('"')) {
-      // "" is an empty word, but an empty list is none.
+      // "" is one empty word, but an empty list gives no word.
       if (!matches(std::string(inside(1, 1)), "$@ ${*@*}")) add("");
       return add_all(inside(1, 1), Quoting::double_quotes);
     }
@@ -249,8 +249,8 @@ class Expander {
     const bool needs_text = skip(rest, ":");
     const char sign = take(rest, 1).front();
     const Word value = join(parameter.values);
-    // A key, a role or an argument that the script does not set came from outside. To take it for empty would
-    // open a server that had a key.
+    // A key, a role or an argument that the script does not set came from outside. Treating it as empty would
+    // drop the API key of a server that had one.
     const bool is_input = is_input_name(parameter.name);
     const Word text = join(split(rest, "'\""), "");
     const bool is_from_outside = has_unknown(value) && is_input &&
@@ -294,7 +294,7 @@ class Expander {
   bool splits_;
   int depth_;
   Words words_;
-  std::optional<Word> word_;  // Being made.
+  std::optional<Word> word_;  // The word that is being built.
 };
 
 // gpu{1..3} is three words, whose other expansions come after.

@@ -5,7 +5,8 @@
 
 namespace baton::sglang {
 
-// The variable that holds a script's or a function's arguments. A pasted script has none: its $1 is unknown.
+// The variable that holds a script's or a function's arguments. A pasted script does not have it, so its $1
+// is unknown.
 inline constexpr const char* arguments_name = "@";
 
 // What an expansion needs from the shell that it is in.
@@ -17,17 +18,18 @@ class ExpansionContext {
   virtual Word output_of(std::string_view script) = 0;
   // The value that an unknown is taken to have, or else `value` itself.
   virtual Word resolved(const Word& value) = 0;
-  // `input` has a role as its default, as in ${1:-prefill}. Other hosts may have given it another.
+  // Reports that `input` has a role as its default, as in ${1:-prefill}. On other hosts the input may have
+  // been another role.
   virtual void offer_roles(const Word& input) = 0;
   virtual Inputs inputs() const = 0;
-  // Counts work, in bytes. Throws when the commands have taken too much.
+  // Counts work, in bytes. Throws when the script has taken too much work.
   virtual void spend(std::size_t bytes) = 0;
 
  protected:
   ~ExpansionContext() = default;
 };
 
-// A command's word, which may become several or none.
+// Expands a command's word, which may become several words or none.
 Words expand_words(std::string_view written, ExpansionContext& context);
 // The value of an assignment, which is never split.
 Word expand_word(std::string_view written, ExpansionContext& context);

@@ -6,13 +6,14 @@
 namespace baton::sglang {
 namespace {
 
-// Flags are parted by spaces. The aliases of a flag, its names before SGLang 1.0 among them, follow a bar.
+// Flags are separated by spaces. A flag's aliases, including its names before SGLang 1.0, follow a bar.
 struct Flags {
   Arity arity;
   std::string_view names;
 };
 
-// A flag whose name starts that of another is here even if it has no use, or it would pass for the other.
+// A flag whose name is a prefix of another flag's is listed even if baton has no use for it. Otherwise it
+// would be read as an abbreviation of the other.
 constexpr Flags server_flags[] = {
     {Arity::one,
      "--model-path|--model --served-model-name --tokenizer-path --context-length --kv-cache-dtype --revision "

@@ -12,7 +12,8 @@ struct FlagName {
   Arity arity = Arity::any;
 };
 
-// As argparse does, these take any start of a name that only one flag has. They throw if several have it.
+// As argparse does, these accept any prefix of a name that only one flag has. They throw if the prefix is
+// ambiguous.
 FlagName server_flag(const std::string& written, const Place& place);
 FlagName router_flag(const std::string& written, const Place& place);
 

@@ -12,7 +12,8 @@ constexpr std::int64_t most_gpus = 1024;
 // About what SGLang takes of a GPU when it is not told.
 constexpr double default_share = 0.9;
 
-// Those of `gpus` that a list such as "4,5" leaves visible. None if it has other names, such as UUIDs.
+// The GPUs of `gpus` that a list such as "4,5" leaves visible. None if the list has other names, such as
+// UUIDs.
 Gpus narrowed(const Gpus& gpus, const Word& list) {
   if (list == "all") return gpus;
   Gpus visible;

@@ -11,7 +11,7 @@ struct Group {
   std::size_t host = 0;  // In Layout::hosts.
   std::int64_t tp = 1;
   std::int64_t replicas = 1;
-  // Over all replicas. There are fewer here if baton does not take the server's sizes.
+  // Over all replicas. baton's group has fewer ranks if baton does not support the server's sizes.
   double ranks_in_sglang = 1;
   bool is_on_cpu = false;
   Table table{"group"};

@@ -25,7 +25,7 @@ std::string format_size(double bytes) {
 // The memory that the host pools of one host's servers took together.
 class HostSize {
  public:
-  // `pools` is measured when a first ratio needs it.
+  // `pools` is measured only when a ratio first needs it.
   HostSize(const MeasurePools& measure_pools, std::optional<std::vector<double>>& pools)
       : measure_pools_(measure_pools), pools_(pools) {}
 

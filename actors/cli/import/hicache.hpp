@@ -10,8 +10,9 @@ namespace baton::sglang {
 // The bytes of each group's KV pool, over all its ranks and replicas. None if they cannot be known.
 using MeasurePools = std::function<std::vector<double>()>;
 
-// The [hicache] table, as a comment if its size cannot be known. Empty if no server has a host cache. A host
-// whose servers had less than the largest gets its own size in `nodes`, which has a table for each host.
+// The [hicache] table, commented out if its size cannot be known. Empty if no server has a host cache. If a
+// host's servers had a smaller cache than the largest host's, that host gets its own size in `nodes`, which
+// has a table for each host.
 std::string hicache_text(std::vector<Group>& groups, std::vector<Table>& nodes,
                          const MeasurePools& measure_pools, std::vector<std::string>& warnings);
 

@@ -107,8 +107,8 @@ class HostFinder {
     return names;
   }
 
-  // For a server that names no host. If the others' only host is named by --host, it is taken to be there
-  // too, unless its port is in use.
+  // The host of a server that names none. If --host names the only host of the other servers, this server is
+  // taken to be there too, unless its port is in use there.
   Word neighbour_of(std::size_t own) const {
     Word host;
     for (std::size_t index = 0; index < pairings_.size(); ++index) {
@@ -137,7 +137,8 @@ class HostFinder {
     return router_->surroundings.host.empty() && std::ranges::all_of(names_, names_none);
   }
 
-  // Where ssh or prompts tell hosts apart, the router is with the servers that were started as it was.
+  // Where ssh or prompts tell hosts apart, the router is on the host of the servers that were started in the
+  // same way.
   Words names_of_routers_neighbours() const {
     if (!any_server(&Surroundings::host) && !any_server(&Surroundings::prompt_host)) return {};
     const Surroundings& around = router_->surroundings;
@@ -169,7 +170,7 @@ class HostFinder {
     return names.front();
   }
 
-  // The router's URLs come first, since other hosts did reach those. ssh's names may be aliases.
+  // The router's URLs come first, since other hosts did reach those addresses. ssh's names may be aliases.
   Word address_among(const Words& names) const {
     const auto rank = [&](const Word& name) {
       const bool is_in_url = std::ranges::any_of(
@@ -180,7 +181,7 @@ class HostFinder {
     return best == here ? Word() : best;
   }
 
-  // `baton up` runs the node that has its host's name, so that is the best.
+  // `baton up` runs the node that is named like its host, so the host's name is the best node name.
   static std::string name_for(const Words& names, const std::vector<Host>& earlier) {
     const auto is_free = [&](const std::string& name) {
       return std::ranges::count(earlier, name, &Host::name) == 0;

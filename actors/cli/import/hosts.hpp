@@ -7,7 +7,7 @@
 namespace baton::sglang {
 
 struct Host {
-  std::string name;  // Of its node.
+  std::string name;  // The name of the host's node.
   Word address;      // May be unknown, or empty if no command names it.
 };
 
@@ -18,14 +18,14 @@ struct Worker {
 };
 
 struct Layout {
-  std::vector<Host> hosts;  // The first runs the front.
+  std::vector<Host> hosts;  // The first host runs the front.
   std::vector<Worker> workers;
 };
 
 // Takes the router's URLs. A server under a condition is left out if the router does not name it.
 Layout lay_out(std::vector<Process>& processes, std::vector<std::string>& warnings);
 
-// One for each host. That of a lone host is empty.
+// A table for each host. If there is only one host, its table is empty.
 std::vector<Table> node_tables(const Layout& layout, std::vector<std::string>& warnings);
 
 }  // namespace baton::sglang

@@ -8,7 +8,7 @@
 namespace baton::sglang {
 namespace {
 
-// In bytes that are read, expanded or copied. It takes about a second.
+// The limit on work, in bytes that are read, expanded or copied. This much takes about a second.
 constexpr std::size_t most_work = 64 << 20;
 
 // How many folders and names two paths share at their ends.

@@ -1,6 +1,6 @@
-// Follows a script from command to command as a shell would, but runs no program. It collects the commands
-// that start SGLang. control_flow.cpp has the compound commands, builtins.cpp the shell's own simple ones,
-// and programs.cpp the rest.
+// The shell interpreter of `baton import-sglang`. It follows a script from command to command as a shell
+// would, but runs no program. It collects the commands that start SGLang. control_flow.cpp has the compound
+// commands, builtins.cpp the shell's own simple commands, and programs.cpp the rest.
 #pragma once
 
 #include <functional>
@@ -18,7 +18,7 @@ struct Text {
   Place place;
 };
 
-// All that a subshell gets a copy of.
+// The shell's state that a subshell gets a copy of.
 struct Shell {
   Surroundings surroundings;
   std::map<std::string, std::shared_ptr<const Command>> functions;
@@ -30,19 +30,19 @@ struct Findings {
   std::vector<Launch> launches;
   std::vector<std::string> warnings;
   std::vector<Choice> choices;
-  // The user's files that the script runs or sources, and those that it names for a unit or a container.
+  // The user's files that the script runs or sources, and the files that it names for a unit or a container.
   std::set<std::string> files_run;
   std::set<std::string> files_named;
 };
 
 class Interpreter final : private ExpansionContext {
  public:
-  // `files` are those that the user gave, which a script may run. `assumed` gives values to some unknowns.
-  // `work` counts on from one interpreter to the next.
+  // `files` are the files that the user gave, which a script may run. `assumed` gives values to some
+  // unknowns. `work` is a running total over all interpreters.
   Interpreter(std::span<const Text> files, std::span<const Choice> assumed, Inputs inputs, std::size_t& work)
       : files_(files), assumed_(assumed), inputs_(inputs), work_(work) {}
 
-  // A shell's text, systemd units, or both. Call it once.
+  // Reads a shell script, systemd units, or both. Call it once.
   Findings read(const Text& script, Shell& shell);
 
  private:
@@ -120,19 +120,19 @@ class Interpreter final : private ExpansionContext {
   Text* input_ = nullptr;   // The standard input, if the script redirects it.
   Word* output_ = nullptr;  // Where the standard output goes, if anything reads it.
   Flow flow_ = Flow::on;
-  std::string_view condition_;  // Why it is not sure that the present command runs. Empty if it is.
+  std::string_view condition_;  // Why the present command may not have run. Empty if it surely runs.
   int depth_ = 0;
   int guesses_ = 0;
   int sleeps_ = 0;
-  int failures_ = 0;  // Exits with an error.
+  int failures_ = 0;  // How many times the script has exited with an error.
   bool follows_launch_ = false;
 
   std::vector<std::string> calls_;  // The functions and files that are running.
-  // For each of those, what its local variables hide.
+  // For each entry of `calls_`, the variables that its local variables hide.
   std::vector<std::map<std::string, std::optional<Variable>>> hidden_;
   std::map<std::string, Text> written_files_;     // By their names, without the folder.
-  std::set<std::string> opened_files_;            // Among those.
-  std::map<std::pair<Word, Word>, Shell> panes_;  // tmux's, by their host and their name.
+  std::set<std::string> opened_files_;            // The written files that were also opened.
+  std::map<std::pair<Word, Word>, Shell> panes_;  // tmux's panes, by their host and their name.
   Containers containers_;
 };
 

@@ -5,7 +5,8 @@ namespace {
 
 struct KeyNames {
   std::string key;
-  const char* variable;  // For a key that only a command, which is not run, could give.
+  // The variable that the config names if the key comes from a command, since commands are not run.
+  const char* variable;
 };
 
 void set_key(Table& table, const KeyNames& names, Setting& setting, std::vector<std::string>& warnings) {

@@ -1,5 +1,5 @@
-// Writes the API keys. One that is not in the text is read where SGLang's script read it: from a variable or
-// from a file.
+// Writes the API keys into the config. A key that is not in the text is read from where SGLang's script read
+// it: a variable or a file.
 #pragma once
 
 #include "actors/cli/import/process.hpp"

@@ -94,7 +94,8 @@ void add_variable(Surroundings& inside, const Word& value, const Variables& outs
   }
 }
 
-// Of words[index], if it is "--name=value", "-nvalue", or an option whose value is the next word.
+// The name and the value of the option at words[index]: "--name=value", "-nvalue", or an option whose value
+// is the next word.
 std::pair<Word, Word> option_at(std::span<const Word> words, std::size_t index) {
   const Word& word = words[index];
   const std::size_t end = word.starts_with("--") ? word.find('=') : 2;

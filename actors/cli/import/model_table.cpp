@@ -169,7 +169,7 @@ void set_template_arguments(Table& table, Process& server, bool is_v4) {
   if (!arguments.empty()) table.set("chat_template_kwargs", arguments.dump(), *origin);
 }
 
-// To list this flag and go on would serve another model than SGLang did.
+// Throws for the flag: to only list it and go on would serve a different model than SGLang did.
 void refuse_overrides(std::vector<Process>& processes) {
   for (const Setting* overrides : take_all(processes, "--json-model-override-args")) {
     if (object_of(*overrides).empty()) continue;

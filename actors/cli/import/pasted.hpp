@@ -5,7 +5,7 @@
 
 namespace baton::sglang {
 
-// "-" is standard input, as is no file at all. Throws with the file and the cause.
+// "-" means standard input, and so does an empty list. Throws with the file and the cause.
 std::vector<Launch> read_launches(const std::vector<std::string>& files, std::vector<std::string>& warnings);
 
 }  // namespace baton::sglang

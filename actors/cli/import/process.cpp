@@ -26,7 +26,8 @@ bool takes(Arity arity, const Setting& flag, const Word& next) {
   if (is_flag(next) || arity == Arity::none) return false;
   if (arity == Arity::one) return flag.values.empty();
   if (!is_unknown(next)) return true;
-  // A word such as $MORE_FLAGS can be only the first value, and not of what looks like a switch.
+  // A word such as $MORE_FLAGS can only be a flag's first value, and never the value of what looks like a
+  // switch.
   return flag.values.empty() && !matches(flag.name, "--enable-* --disable-* --trust-*");
 }
 
@@ -68,7 +69,7 @@ std::vector<Setting> flags_of(const Launch& launch) {
     if (flags.empty() && launch.program == Program::server) {  // As in `sglang serve MODEL`.
       flags.push_back({.name = "--model-path", .written = "serve", .values = {word}, .place = launch.place});
     } else {
-      // It may be a key that has slipped, as in `--api-key= KEY` or `-api-key KEY`.
+      // The stray word may be a mistyped key, as in `--api-key= KEY` or `-api-key KEY`.
       const bool hides = !flags.empty() &&
                          (is_secret_name(flags.back().name) || is_secret_name(flags.back().written)) &&
                          !is_unknown(word);
@@ -99,7 +100,8 @@ Words keys_of(const Launch& launch, const Setting& like) {
 }
 
 // A key that the script falls back on, as in ${KEY:-dev} or `[ -n "$K" ] || K=dev`, is a placeholder which
-// anyone could guess. It shows by being another once the script's inputs are given, and becomes an unknown.
+// anyone could guess. It is detected because its value changes once the script's inputs are given, and it is
+// replaced by an unknown.
 Word without_placeholder(const Setting& setting, const Launch& launch) {
   const Word& key = setting.values.front();
   if (key.empty() || has_unknown(key) || !launch.with_inputs) return key;
@@ -122,7 +124,7 @@ Process process_of(const Launch& launch) {
   const Variables& environment = launch.surroundings.environment;
   for (const auto& [name, variable] : environment.all()) {
     if (variable.is_array || variable.values.empty() || name == lower_case(name)) continue;
-    // One that the script expands is the script's own, unless a library reads it too.
+    // A variable that the script expands is the script's own, unless a library reads it too.
     const bool is_spent = environment.was_used(name) && !matches(name, "SGL* HF_* NCCL_* UCX_* CUDA_*");
     process.settings.push_back(
         {Setting::Kind::variable, name, name, variable.values, launch.place, is_spent});

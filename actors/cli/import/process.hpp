@@ -19,19 +19,19 @@ struct Process {
   std::vector<Setting> settings;
   Surroundings surroundings;
 
-  // The one that counts, which is the last, or null.
+  // The last setting of this name, which is the one that counts, or null.
   Setting* find(std::string_view name);
-  // The same, and marks it as taken.
+  // Like find(), and marks the setting as taken.
   Setting* take(std::string_view name);
   std::int64_t take_whole(std::string_view name, std::int64_t fallback);
-  // Where a path that it names is on the host, by its working folder and its volumes.
+  // The host's path for a path that the process names, given its working folder and its volumes.
   std::string host_path(const std::string& path) const;
 };
 
 // In the order of their roles. Throws unless they make up a cluster that baton can run.
 std::vector<Process> processes_of(const std::vector<Launch>& launches);
 
-// Throws unless they have a mixed server, or both a prefill and a decode server, and one router at most.
+// Throws unless there is a mixed server, or both a prefill and a decode server, and at most one router.
 void check_roles(const std::vector<Process>& processes);
 
 // Takes the flag or variable from each process that has it.

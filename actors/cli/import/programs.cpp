@@ -77,7 +77,7 @@ Outcome Interpreter::run_program(const Words& words) {
   return assumed_success;
 }
 
-// Prints what the command does. For most programs that is an unknown, which names the command.
+// Produces the command's output. For most programs the output is an unknown, which names the command.
 void Interpreter::run_tool(const Words& words) {
   const bool has_input = input_ != nullptr;
   if (words.front() == "tee" && has_input) {
@@ -210,8 +210,8 @@ bool Interpreter::may_launch(const Word& script) {
   return std::ranges::any_of(split(script, " \t\n;&|()<>'\""), is_known);
 }
 
-// They go on from the line above, whose backslash is lost or hidden by a comment. Or the program was left
-// out.
+// Reads a line that starts with flags. They continue the line above, whose backslash is lost or hidden by a
+// comment, or else the program's name was left out.
 void Interpreter::read_bare_flags(const Words& words) {
   if (follows_launch_) {
     Words& arguments = findings_.launches.back().arguments;

@@ -13,7 +13,8 @@ struct Rule {
 
 using enum Verdict;
 
-// The first that fits counts. A flag that may change an answer, or who can ask, is never needless.
+// The first rule that matches counts. A flag that may change an answer, or who may send requests, is never
+// `needless`.
 constexpr Rule rules[] = {
     {"--config", differs, "The file was not read. Write its options as flags, and import again."},
     {"--ssl-* --tls-* --enable-ssl-* --client-*-path --ca-cert-paths --jwt-* --control-plane-* --cors-*",

@@ -65,7 +65,7 @@ std::optional<Remote> read_ssh(std::span<const Word> rest) {
   if (std::ranges::any_of(rest.first(std::min(rest.size(), most_options)), opens_no_shell))
     return std::nullopt;
   skip_options(rest, with_values);
-  // In `ssh $OPTIONS HOST`, the first word is no host.
+  // In `ssh $OPTIONS HOST`, the first word is not a host.
   while (rest.size() > 1 && matches(lower_case(as_written(rest.front())), "$*opt* $*args* $*flags*")) {
     rest = rest.subspan(1);
     skip_options(rest, with_values);

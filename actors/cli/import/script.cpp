@@ -31,7 +31,7 @@ bool is_same_process(const Launch& one, const Launch& other) {
          one.surroundings.container_names == other.surroundings.container_names;
 }
 
-// Launches under a condition give way to sure ones, and to earlier ones.
+// A launch under a condition is dropped if a sure launch, or an earlier launch, starts the same process.
 std::vector<Launch> without_repeats(const std::vector<Launch>& launches) {
   std::vector<Launch> kept;
   for (const Launch& launch : launches) {
@@ -155,8 +155,8 @@ class Readings {
   std::size_t work_ = 0;
   std::size_t work_with_inputs_ = 0;
   Findings all_;
-  std::vector<Launch> plain_;   // Of the reading that assumes nothing.
-  std::vector<Launch> chosen_;  // Of the others.
+  std::vector<Launch> plain_;   // The launches of the reading that assumes nothing.
+  std::vector<Launch> chosen_;  // The launches of the other readings.
   std::set<Choice> offered_;
   std::vector<std::vector<Choice>> offers_;  // What each further reading assumes.
 };

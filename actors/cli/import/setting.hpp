@@ -16,11 +16,11 @@ struct Setting {
   Words values;
   Place place;
 
-  // It is listed at the end of the config unless it is taken and has no remark.
+  // The setting is listed at the end of the config, unless it is taken and has no remark.
   bool is_taken = false;
   std::string remark;
 
-  // Its value, even if that has unknowns. Throws if it has none.
+  // The setting's value, even if that has unknowns. Throws if there is no value.
   const Word& word(std::size_t index = 0) const;
   // Each of these throws if the value is missing, is of another type, or is not in the pasted text.
   std::string text(std::size_t index = 0) const;
@@ -28,7 +28,7 @@ struct Setting {
   std::int64_t whole(std::size_t index = 0) const;
   bool is_true() const;  // As SGLang reads a variable.
 
-  // The nearest to `value` that baton takes. A change leaves a remark.
+  // The nearest number to `value` that baton accepts. A change leaves a remark.
   std::int64_t clamp(std::int64_t value, std::int64_t least, std::int64_t most);
 
   bool may_be_secret() const;

@@ -55,7 +55,7 @@ class ShellParser {
     return list;
   }
 
-  // Adds it to `word` as it is written.
+  // Adds the next part of a word to `word`, as it is written.
   void read_part(std::string& word, bool is_in_quotes) {
     if (!is_in_quotes && rest_.starts_with('"')) return read_double_quotes(word);
     const std::string_view start = rest_;
@@ -379,7 +379,8 @@ class ShellParser {
     return test;
   }
 
-  // An `if` or a `while` that its keywords do not follow is prose, and the commands after it are plain ones.
+  // An `if` or a `while` without its later keywords is prose, and the commands after it are ordinary
+  // commands.
   Command read_branch() {
     const Nested nested(*this);
     Command branch{.kind = Kind::branch, .place = here()};

@@ -9,7 +9,7 @@
 namespace baton::sglang {
 
 inline constexpr int most_nesting = 64;
-// Comes before each element in the word NAME=(...). No input holds it.
+// Comes before each element in the word NAME=(...). No input contains this character.
 inline constexpr char element_mark = '\0';
 
 struct Input {
@@ -45,7 +45,8 @@ struct Command {
 
   Joint joint = Joint::always;
   bool is_negated = false;
-  std::optional<std::string> prompt_host;  // If it follows a prompt. Empty if that names no host.
+  // Set if the command follows a prompt. Empty if the prompt names no host.
+  std::optional<std::string> prompt_host;
   std::shared_ptr<Input> input;
   std::optional<std::string> output_file;
 };

@@ -12,13 +12,13 @@ class Table {
 
   explicit Table(std::string name) : name_(std::move(name)) {}
 
-  // The first value for a key stays, and a setting that asks for another gets a remark. Throws if the key
-  // does not take the value.
+  // The first value for a key stays, and a setting that asks for another value gets a remark. Throws if the
+  // key does not accept the value.
   void set(const std::string& key, const Content& value, Setting& origin, const std::string& note = {});
-  // The same, for a value that can be checked only where the config is loaded.
+  // Like set(), for a value that can be checked only where the config is loaded.
   void set_unchecked(const std::string& key, const Content& value, Setting& origin,
                      const std::string& note = {});
-  // For a value that no one setting gave. Does nothing if the key is set.
+  // For a value that no single setting gave. Does nothing if the key is set.
   void add(const std::string& key, const Content& value, const std::string& note = {});
 
   bool has(const std::string& key) const { return find(key) != nullptr; }

@@ -1,4 +1,5 @@
-// Writes the tables that a cluster has one of. Each function takes the settings that it has a use for.
+// Writes the config's tables of which a cluster has only one, such as [model]. Each function takes the
+// settings that it has a use for.
 #pragma once
 
 #include "actors/cli/import/process.hpp"

@@ -17,7 +17,7 @@ std::string_view take_line(std::string_view& rest) {
   return line;
 }
 
-// The names of a shell's variables are in one case, and a unit's keys in both.
+// A shell variable's name is all in one case, while a unit's keys are in mixed case.
 bool is_unit_line(std::string_view line) {
   if (is_one_of(line, {"[Unit]", "[Service]", "[Install]"})) return true;
   const std::string key(trim(line.substr(0, line.find('='))));

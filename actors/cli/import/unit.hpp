@@ -16,7 +16,7 @@ struct Service {
 struct Units {
   std::vector<Service> services;
   std::vector<std::pair<Place, std::string>> variable_files;
-  Variables environment;    // With what a drop-in sets that came without its unit.
+  Variables environment;    // Includes what a drop-in sets, if the drop-in came without its unit.
   std::string other_lines;  // The text, with the units' lines left empty.
 };
 

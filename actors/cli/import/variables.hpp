@@ -24,15 +24,16 @@ struct Variable {
 
 class Variables {
  public:
-  // Does nothing, and returns false, unless `word` is NAME=VALUE or NAME+=VALUE.
+  // Assigns `word` if it is NAME=VALUE or NAME+=VALUE. Otherwise does nothing, and returns false.
   bool assign(const Word& word);
   void set(const std::string& name, const Word& value) { values_[name].at("0") = value; }
   void unset(const std::string& name) { values_.erase(name); }
   Variable& at(const std::string& name) { return values_[name]; }
 
-  // Null if it is not set. The variable then counts as used by the script, in every copy of this object.
+  // Returns the variable, or null if it is not set. The variable then counts as used by the script, in every
+  // copy of this object.
   const Variable* use(const std::string& name) const;
-  // The same, for $NAME: an unknown if it is not set.
+  // Like use(), for $NAME. Returns an unknown if the variable is not set.
   Word value_of(const std::string& name) const;
   bool was_used(const std::string& name) const { return used_->contains(name); }
 

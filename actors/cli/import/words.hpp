@@ -24,7 +24,7 @@ struct Place {
 using Word = std::string;
 using Words = std::vector<Word>;
 
-// What a reading assumes of the variables that a script uses and does not set.
+// What one reading of a script assumes of the variables that the script uses but does not set.
 enum class Inputs { mostly_unset, given };
 
 // An unknown is coded in bytes that mean nothing to a shell. So it stays in one piece when its word is split,
@@ -35,7 +35,7 @@ bool has_unknown(std::string_view word);
 bool is_unknown(std::string_view word);
 // Empty if there is none.
 Word first_unknown(std::string_view word);
-// With each unknown as the script has it.
+// The word with each unknown as the script wrote it.
 std::string as_written(std::string_view word);
 
 // Users' text, fit for a message or a comment: short, with no control character, and cut before any secret.
@@ -63,7 +63,7 @@ std::string_view trim(std::string_view text);
 std::string lower_case(std::string_view text);
 // Takes the first `length` bytes off `rest`, or all that it has.
 std::string_view take(std::string_view& rest, std::size_t length);
-// Takes `start` off `rest`, if it starts so.
+// Removes `start` from the front of `rest`, if it is there.
 bool skip(std::string_view& rest, std::string_view start);
 
 }  // namespace baton::sglang

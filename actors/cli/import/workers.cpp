@@ -54,7 +54,7 @@ int fit_of(Process& server, const Address& url, Process& router) {
   return has_other_ip ? port - 2 : 1 + port;
 }
 
-// The pairs that fit best are made first, and equal ones in the order of the text.
+// The pairs that fit best are made first. Pairs that fit equally are made in the order of the text.
 std::vector<Pairing> pair_role(const std::vector<Process*>& servers, const std::vector<Address>& urls,
                                Process& router) {
   std::vector<std::tuple<int, std::size_t, std::size_t>> candidates;
@@ -68,7 +68,8 @@ std::vector<Pairing> pair_role(const std::vector<Process*>& servers, const std::
   std::vector<bool> is_paired(servers.size());
   for (const bool is_copy : {false, true}) {
     for (const auto& [misfit, url, server] : candidates) {
-      // With as many commands as URLs, two addresses that differ are those of one host on two networks.
+      // With as many commands as URLs, two addresses that differ are taken to be one host's addresses on two
+      // networks.
       const bool is_free = !is_paired[server] && (misfit < 0 || urls.size() == servers.size());
       if (pairings[url].server != nullptr || !(is_copy || is_free)) continue;
       pairings[url] = {servers[server], urls[url], is_copy};

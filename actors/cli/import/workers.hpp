@@ -10,7 +10,8 @@ namespace baton::sglang {
 struct Pairing {
   Process* server = nullptr;
   std::optional<Address> url;  // None if the router does not name it.
-  bool is_copy = false;        // Of a command that another URL has. What that says of its host does not hold.
+  // Another URL has the same command, so what the command says of its host does not hold here.
+  bool is_copy = false;
 };
 
 // In the order of the roles. Takes the router's URLs.
@@ -18,7 +19,7 @@ std::vector<Pairing> pair_workers(std::vector<Process>& processes, std::vector<s
 
 // What a command says of its own host: the name that ssh or srun has for it, and the address that it binds.
 Words host_names_of(Process& process);
-// The port at which others reach it.
+// The port at which other processes reach the server.
 Word port_of(Process& server);
 // "GPU-1" and "gpu-1.example.org" are taken for one host.
 bool is_same_host(const Word& one, const Word& other);

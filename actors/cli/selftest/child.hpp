@@ -21,7 +21,7 @@ Command baton_command(Command arguments);
 
 bool is_on_path(const std::string& program);
 
-// It is killed with this object, and when this process ends in any way.
+// The child is killed when this object is destroyed, and when this process ends in any way.
 class Child {
  public:
   // Its standard error goes to `log`, or without one to this process's.
@@ -30,11 +30,12 @@ class Child {
   Child& operator=(const Child&) = delete;
   ~Child();
 
-  // Of its standard output. Nothing once that has ended, or the deadline has passed.
+  // The next line of the child's standard output. Nothing once the output has ended, or the deadline has
+  // passed.
   std::optional<std::string> read_line(Clock::time_point deadline = Clock::time_point::max());
 
   bool has_ended();
-  // Its exit status, or 128 and the signal.
+  // The child's exit status, or 128 plus the signal that ended it.
   int wait();
 
  private:

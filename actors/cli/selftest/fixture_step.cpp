@@ -1,4 +1,4 @@
-// Holds the logits of the tiny checkpoints to those that transformers computed in f32.
+// Compares the logits of the tiny checkpoints with those that transformers computed in f32.
 #include <fmt/core.h>
 
 #include <cmath>
@@ -16,7 +16,7 @@ namespace {
 using kernels::Dtype;
 using nlohmann::json;
 
-// Logits are held to 2e-4, and a logprob is the difference of two such numbers.
+// Logits must be within 2e-4, and a logprob is the difference of two such numbers.
 constexpr double f32_tolerance = 4e-4;
 
 class Fixture {
@@ -42,8 +42,8 @@ class Fixture {
   // The last token has none after it to score.
   int length() const { return static_cast<int>(tokens_.size()) - 1; }
 
-  // What the model expects after each token: in one step for the first `prompt`, and then one by one up to
-  // `end`.
+  // The model's prediction after each token. The first `prompt` tokens run in one step, and the rest one by
+  // one up to `end`.
   std::vector<model::SampledToken> predict(kernels::Device& device, Dtype kv, int prompt, int end) const {
     const model::CacheLayout layout = cache_layout(weights_.spec(), kv, kv);
     std::vector<std::int32_t> pages(layout.state_pages + kernels::divide_up(end, layout.page_tokens));
@@ -68,7 +68,7 @@ class Fixture {
     double largest = 0;
   };
 
-  // Of the logprobs of the likeliest tokens.
+  // The errors in the logprobs of the likeliest tokens.
   Errors errors(const std::vector<model::SampledToken>& predicted) const {
     Errors errors;
     for (std::size_t position = 0; position < predicted.size(); ++position) {

@@ -27,13 +27,13 @@ class GemmTimer {
     return device_.place(kernels::Matrix::dense(bytes.data(), Dtype::bf16, rows, columns));
   }
 
-  // Random bf16 are random f32 too.
+  // Pairs of random bf16 also serve as random f32.
   Activations table(int rows, int width) {
     return {reinterpret_cast<float*>(arrays_.repeated(noise_.storage, sizeof(float) * rows * width)), rows,
             width, device_.operand_dtype(Dtype::bf16)};
   }
 
-  // For one call, in the best of several rounds. A GPU runs them as a graph.
+  // The time of one call, in the best of several rounds. A GPU runs the calls as a graph.
   double best_seconds(const std::function<void()>& call) {
     const int calls = device_.has_graphs() ? 10 : 1;
     const int key = ++graphs_;

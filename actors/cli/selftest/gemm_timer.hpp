@@ -8,10 +8,10 @@
 
 namespace baton::selftest {
 
-// What a device can do at best. On a GPU, each GEMM is baton's or cuBLASLt's free choice, whichever is
-// faster.
+// The best rates that a device reaches. On a GPU, each GEMM is the faster of baton's kernel and cuBLASLt's
+// free choice.
 struct Ceilings {
-  double bytes_per_second = 0;  // The better of a copy, counting reads and writes, and of a GEMV.
+  double bytes_per_second = 0;  // The better of a copy (counting reads and writes) and a GEMV.
   double flops_per_second = 0;  // A square GEMM of bf16 weights.
 };
 

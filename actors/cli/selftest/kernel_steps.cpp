@@ -1,4 +1,4 @@
-// The steps that concern single kernels.
+// The self-test's steps that check single kernels.
 #include <fmt/core.h>
 
 #include "actors/cli/selftest/child.hpp"
@@ -23,7 +23,7 @@ void check_kernels(const Step& step) {
   int checks = 0;
   int faults = 0;
   for (const auto& [title, check, operands] : kernels::usual_checks(*device)) {
-    fmt::print(stderr, "{}\n", title);  // For a crash.
+    fmt::print(stderr, "{}\n", title);  // So that the log shows where a crash happened.
     const kernels::CheckResult result = run_check(check, *device, operands);
     checks += 1;
     if (!result.error && result.has_same_bits) continue;

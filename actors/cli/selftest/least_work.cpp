@@ -31,11 +31,11 @@ class LayerWeights {
   }
 
   double bytes = 0;
-  double per_token = 0;  // How many a token is multiplied by.
+  double per_token = 0;  // How many weights a token is multiplied by.
   double before_attention = 0;
 
  private:
-  // `shared`: how many times as many the whole step reads as one token does.
+  // `shared` is the weights that the whole step reads, divided by the weights that one token reads.
   void add(double count, Dtype dtype, double shared = 1) {
     per_token += count;
     bytes += count * shared *
@@ -130,7 +130,7 @@ double prefill_flops(const Spec& spec, int tokens) {
   for (int layer = 0; layer < spec.layers; ++layer) {
     const LayerWeights weights(spec, layer, tokens);
     // Once the last layer's KV is stored, only the last token matters. With hyper-connections baton goes on
-    // with all.
+    // with all tokens.
     const bool stops_early = layer + 1 == spec.layers && spec.hc_streams.count == 0;
     flops += 2 * tokens * (stops_early ? weights.before_attention : weights.per_token);
     for (int context = 1; context <= tokens; ++context)

@@ -11,10 +11,10 @@ struct Work {
   double flops = 0;
 };
 
-// Each stream has a context of its own. Their tokens choose experts at random.
+// Each stream has a context of its own. The streams' tokens choose experts at random.
 Work decode_work(const model::Spec& spec, const model::CacheLayout& layout, int streams, int context);
 
-// Of one prompt from its start, with logits for its last token.
+// The FLOPs of one prompt from its start, with logits for its last token.
 double prefill_flops(const model::Spec& spec, int tokens);
 
 }  // namespace baton::selftest

@@ -25,7 +25,7 @@ struct Rendezvous {
   std::atomic<int> finished;
 };
 
-// Of sizes so unlike that the order of a sum shows in its bits.
+// The values differ so much in size that the order of a sum shows in its bits.
 float value_of(int rank, std::size_t index) {
   return static_cast<float>((index * 2654435761U + std::size_t{40503} * rank) % 1999) / 7 *
          (rank == static_cast<int>(index % 4) ? 1e4F : 1);
@@ -42,7 +42,7 @@ void check_sums(kernels::GpuDevice& device, kernels::Collective& group, int rank
   }
   kernels::check::DeviceArrays arrays(device);
   float* values = arrays.copy_of(own);
-  for (int run = 0; run < 3; ++run) {  // The second is captured.
+  for (int run = 0; run < 3; ++run) {  // The second run is captured.
     device.upload(std::as_bytes(std::span(own)), values);
     device.replay(static_cast<int>(count), [&] { group.all_reduce({values, count}); });
     const bool is_right = arrays.read(values, count) == expected;

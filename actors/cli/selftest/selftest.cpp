@@ -26,7 +26,7 @@ struct NamedStep {
   void (*run)(const Step&);
 };
 
-// The most telling come first. The first always runs.
+// The most informative steps come first. The first step always runs.
 constexpr std::array all_steps{
     NamedStep{"device", describe_device},  NamedStep{"kernels", check_kernels},
     NamedStep{"fixtures", check_fixtures}, NamedStep{"cluster", check_cluster},
@@ -52,8 +52,8 @@ int run_one_step(const Options& options) {
   }
 }
 
-// On many machines PyTorch's wheels hold the only copy of CUDA's libraries. They go last, so that
-// LD_LIBRARY_PATH chooses.
+// On many machines PyTorch's wheels hold the only copy of CUDA's libraries. Their folders go last on the
+// search path, so that the user's LD_LIBRARY_PATH wins.
 void use_pytorchs_cuda_libraries() {
   if (!is_on_path("python3")) return;
   Child python({"python3", "-c",

@@ -1,4 +1,5 @@
-// `baton selftest`: proves and measures baton on this machine. docs/gpu.md describes its steps.
+// `baton selftest`, the GPU self-test: checks and measures baton on this machine. docs/gpu.md describes its
+// steps.
 #pragma once
 
 #include <filesystem>
@@ -12,9 +13,9 @@ struct Options {
   std::vector<std::string> steps;  // Empty: all.
   std::string deadline = "8m";
   std::filesystem::path output = "selftest";
-  std::filesystem::path shape;  // Empty: by the device.
+  std::filesystem::path shape;  // Empty: chosen by the device.
   std::filesystem::path sparse_shape;
-  std::string one_step;  // Each step runs in a process of its own, which is given this.
+  std::string one_step;  // Each step runs in a process of its own. This names that process's step.
 };
 
 // In the order in which they run.

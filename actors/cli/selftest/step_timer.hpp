@@ -1,4 +1,4 @@
-// Times whole steps of a model with random weights, as a rank runs them: planned on the host, queued behind
+// Times whole steps of a model with random weights, as a rank runs them: planned on the CPU, queued behind
 // each other, and sampled.
 #pragma once
 
@@ -22,15 +22,15 @@ class StepTimer {
   StepTimer(kernels::Device& device, const model::Spec& spec, const model::CacheLayout& layout,
             StepSizes sizes);
 
-  // As a rank does it. Returns what model::warm_up() does.
+  // Warms up as a rank does. Returns what model::warm_up() returns.
   std::string warm_up();
 
-  // Each is in seconds, and the median of several runs.
+  // Each result is in seconds, and is the median of several runs.
   double prefill(int tokens);
   // Every stream has pages of its own, with the KV of a real prompt.
   double decode(int streams, int context, float temperature = 1);
 
-  // Of the slowest step of one prompt, which is what the watchdog sees.
+  // The time of one whole prompt, and of its slowest step, which is what the watchdog sees.
   struct LongPrompt {
     double seconds = 0;
     double slowest_step = 0;

@@ -11,13 +11,13 @@ class ApiKeys {
   // Throws if a key cannot be read. A worker has no API, and reads none.
   explicit ApiKeys(const config::Config& config);
 
-  // For the front.
+  // The descriptor through which the front reads the keys.
   int descriptor() const { return ring_.descriptor(); }
 
   // Logs a warning if other hosts can use the API with no key.
   void warn_if_open(const std::string& listening_host) const;
 
-  // Logs what came of it. If a file is bad, the keys stay as they were.
+  // Logs the result. If a file is bad, the keys stay as they were.
   void reload();
 
  private:

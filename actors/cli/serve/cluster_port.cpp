@@ -18,13 +18,14 @@ actors::TunnelSettings tunnel_settings(const config::Config& config, const std::
                     "its own to {}",
                     config.node.name, config.file.string(), file.string()));
   }
-  // Later than the roster gives a node up, so that one silence has one cause in the log.
+  // This timeout is longer than the roster's for a silent node, so that one silence has only one cause in the
+  // log.
   return {.certificate_file = file,
           .front_node_address = config.nodes.front().address(),
           .timeout = 2 * config.recovery.watchdog};
 }
 
-// Each link to another host takes two.
+// Each link to another host takes two file descriptors.
 void allow_many_files() {
   rlimit files{};
   getrlimit(RLIMIT_NOFILE, &files);

@@ -1,4 +1,5 @@
-// What a node of many has for the others: its port, its tunnels, and the archive of its traces.
+// What a node of a multi-host cluster offers the other nodes: its port, its tunnels, and the archive of its
+// traces.
 #pragma once
 
 #include <optional>

@@ -1,4 +1,5 @@
-// What every process of a node makes of the msg::Launch that the node has filled in.
+// Starts a process's first actors, from the msg::Launch that the node has filled in. Every process of a node
+// does this.
 #pragma once
 
 #include "actors/observe/actor_registry.hpp"

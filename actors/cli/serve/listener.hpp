@@ -1,5 +1,5 @@
-// A node's TCP sockets. It holds the front's too, so connections wait in its backlog while the front
-// restarts.
+// A node's listening TCP sockets. The node holds the front's socket too, so connections wait in its backlog
+// while the front restarts.
 #pragma once
 
 #include <string>
@@ -11,7 +11,8 @@ namespace baton::cli {
 // Stays open until the process ends. Each call throws an error that names the address.
 class Listener {
  public:
-  // Each binds, so that a port in use shows before any download. Connections are still refused.
+  // Each function binds its port, so that a port in use is reported before any download. Connections are
+  // refused until listen().
   static Listener for_clients(const config::Config& config);
   static Listener for_admin(const config::Config& config);
   static Listener for_nodes(const config::Config& config);
@@ -19,13 +20,13 @@ class Listener {
   void listen() const;
 
   int descriptor() const { return descriptor_; }
-  // In digits.
+  // As a numeric address.
   std::string host() const;
   std::string url() const;
 
  private:
   struct Keys {
-    std::string prefix;  // Of the two that give the address.
+    std::string prefix;  // The prefix of the two config keys that give the address.
     std::string table;
   };
 

@@ -23,7 +23,7 @@ int milliseconds_of(const Entry& entry) {
   return static_cast<int>(entry.time.time_since_epoch() / std::chrono::milliseconds(1) % 1000);
 }
 
-// Those of "request ID ended: key=value key="a text"", as members of an object.
+// The fields of a message such as "request ID ended: key=value key="a text"", as members of a JSON object.
 std::string fields_of(const std::string& message) {
   std::istringstream words(message);
   std::string first;

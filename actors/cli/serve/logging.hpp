@@ -1,6 +1,7 @@
 // The log: standard error, each line under the name of its process.
 //
-// A thread of its own writes it, so a reader that stalls costs the oldest lines and holds up no request.
+// A separate thread writes the log. If the log's reader stalls, the oldest lines are lost and no request is
+// held up.
 #pragma once
 
 #include <string>

@@ -10,8 +10,8 @@
 namespace baton::cli {
 
 void ignore_stray_signals() {
-  // SIGPIPE comes from a closed log pipe, and SIGXFSZ from a limit on files, which is a full disk like any
-  // other. Log rotators and job schedulers send the rest.
+  // SIGPIPE comes from a closed log pipe, and SIGXFSZ from a limit on file size, which is handled like a full
+  // disk. Log rotators and job schedulers send the rest.
   for (const int number : {SIGPIPE, SIGXFSZ, SIGHUP, SIGUSR1, SIGUSR2}) std::signal(number, SIG_IGN);
   // Linux keeps a blocked signal even if it is ignored. Children start with nothing blocked.
   sigset_t hang_up;

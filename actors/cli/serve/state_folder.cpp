@@ -40,7 +40,7 @@ std::error_code last_error() {
   throw std::system_error(error, fmt::format("cannot use {} as state_dir", state_dir.string()));
 }
 
-// Whoever can rename what is in a state folder can put sockets of their own in place of the ranks'.
+// Anyone who can rename files in a state folder could replace the ranks' sockets with their own.
 void require_own_folder(const fs::path& folder, const fs::path& state_dir) {
   struct stat status = {};
   if (stat(folder.c_str(), &status) != 0) return;
@@ -104,7 +104,8 @@ msg::Process claim_state_folder(const config::Config& config) {
 
   std::random_device device;
   const std::uint64_t boot = std::uniform_int_distribution<std::uint64_t>(1)(device);
-  // The console finds the cluster by this number. Its width is fixed, so it covers the last run's.
+  // The console finds the cluster by this number. Its width is fixed, so it fully overwrites the last run's
+  // number.
   const std::string line = fmt::format("{:020}\n", boot);
   if (write(lock, line.data(), line.size()) != std::ssize(line)) refuse_state_folder(state_dir, last_error());
   return node_with(config, boot);

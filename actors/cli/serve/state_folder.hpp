@@ -11,13 +11,14 @@ namespace baton::cli {
 std::filesystem::path socket_folder(const std::filesystem::path& state_dir);
 std::filesystem::path trace_folder(const std::filesystem::path& state_dir);
 
-// Each takes the config as one node sees it.
+// Each of these functions takes the config as one node sees it.
 
-// Makes the folder this process's until it ends, and returns the new node's name. Throws if a cluster has it.
+// Locks the folder until this process ends, and returns the new node's name. Throws if a running cluster has
+// the folder.
 msg::Process claim_state_folder(const config::Config& config);
 
 bool is_running(const config::Config& config);
-// Throws if none runs there.
+// Throws if no node runs there.
 msg::Process running_node(const config::Config& config);
 
 }  // namespace baton::cli

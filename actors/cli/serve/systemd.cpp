@@ -23,7 +23,7 @@ msg::Survey take_survey(monitor::Surveyor& surveyor) {
                                                                                         : msg::Survey();
 }
 
-// A worker does once it has joined, and the front has all its groups.
+// A worker is serving once it has joined, and the front has all its groups.
 bool is_serving(const msg::Survey& survey) {
   if (monitor::one_with(survey, msg::Vitals::kUplink).has_summary())
     return actors::audit(survey).problems.empty();

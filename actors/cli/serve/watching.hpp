@@ -1,4 +1,4 @@
-// Starts what lets a process of a cluster be watched: its flight recorder, and its pages.
+// Starts a process's observability: its flight recorder, and its status and metrics pages.
 #pragma once
 
 #include "actors/cli/serve/state_folder.hpp"
@@ -28,7 +28,7 @@ inline void start_recording(actors::Runtime& runtime, const config::Config& conf
       trace_folder(config.cluster.state_dir), config.cluster.trace_size, processes, std::move(header)));
 }
 
-// It lives as long as the process, like every edge. So do the pages.
+// The surveyor lives as long as the process, like every edge. So do the pages.
 inline monitor::Surveyor& start_surveyor(actors::Runtime& runtime, const msg::Process& self) {
   const actors::Ref<monitor::Surveyor::Inbox> address(self, self.name() + "/surveyor");
   auto& surveyor = *new monitor::Surveyor(runtime.outbox(address.address));

@@ -1,4 +1,5 @@
-// A text of any length with facts planted evenly through it, and a question after it for each.
+// A needle-in-a-haystack test: a text of any length with facts planted evenly through it, and a question for
+// each fact.
 #pragma once
 
 #include <cstdint>

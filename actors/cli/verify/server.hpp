@@ -27,10 +27,10 @@ class Server {
   // Enough for a code of six digits after a few words.
   static constexpr int answer_tokens = 16;
 
-  // Asks it for its model. The key is in that variable of the environment.
+  // Asks the server for its model. `key_variable` is the environment variable that holds the API key.
   Server(std::string url, const char* key_variable);
 
-  // 0 if it does not say.
+  // 0 if the server does not say.
   int context_length() const { return context_length_; }
 
   Completion complete(const std::string& prompt);

@@ -30,7 +30,7 @@ struct Outcome {
   int recalled_count() const { return static_cast<int>(std::ranges::count(recalled, true)); }
 };
 
-// A token that is not among the other's likeliest is at most as likely as the last of them.
+// A token that is not among the other server's likeliest tokens is at most as likely as the last of those.
 double difference(const Choice& own, const Choice& other) {
   if (own.token == other.token) return std::abs(own.logprob - other.logprob);
   if (other.likeliest.contains(own.token)) return std::abs(own.logprob - other.likeliest.at(own.token));
@@ -39,7 +39,7 @@ double difference(const Choice& own, const Choice& other) {
   return std::max(own.logprob - lowest, 0.0);
 }
 
-// Up to the first token that differs, after which their prompts do.
+// Compares up to the first token that differs, since after that the two servers have different contexts.
 void compare(const Completion& own, const Completion& other, Outcome& outcome) {
   for (std::size_t index = 0; index < std::min(own.choices.size(), other.choices.size()); ++index) {
     const Choice& ours = own.choices[index];
@@ -95,7 +95,7 @@ class Verifier {
   }
 
  private:
-  // The lower of those that are stated, or 0.
+  // The lower of the context lengths that the servers state, or 0.
   int context_limit() const {
     const int own = server_.context_length();
     const int other = other_ ? other_->context_length() : 0;
