@@ -9,7 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "actors/hicache/recency.hpp"
+#include "actors/hicache/lru_list.hpp"
 #include "messages/cache_state.pb.h"
 #include "messages/page_key.hpp"
 

@@ -12,7 +12,7 @@
 
 #include "actors/protocol/addresses.hpp"
 #include "actors/runtime/dropped.hpp"
-#include "actors/runtime/exchange.hpp"
+#include "actors/runtime/message_bus.hpp"
 #include "actors/runtime/redact.hpp"
 
 namespace baton::actors {

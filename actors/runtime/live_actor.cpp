@@ -6,7 +6,7 @@
 #include <random>
 
 #include "actors/runtime/dropped.hpp"
-#include "actors/runtime/exchange.hpp"
+#include "actors/runtime/message_bus.hpp"
 
 namespace baton::actors {
 namespace {

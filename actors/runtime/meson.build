@@ -10,7 +10,7 @@ runtime = declare_dependency(
     static_library(
       'runtime',
       'dropped.cpp',
-      'exchange.cpp',
+      'message_bus.cpp',
       'links.cpp',
       'live_actor.cpp',
       'runtime.cpp',

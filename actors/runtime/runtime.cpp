@@ -3,8 +3,8 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "actors/runtime/exchange.hpp"
 #include "actors/runtime/live_actor.hpp"
+#include "actors/runtime/message_bus.hpp"
 
 namespace baton::actors {
 namespace {

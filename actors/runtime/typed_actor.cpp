@@ -7,8 +7,8 @@
 
 #include "actors/protocol/addresses.hpp"
 #include "actors/runtime/dropped.hpp"
-#include "actors/runtime/exchange.hpp"
 #include "actors/runtime/live_actor.hpp"
+#include "actors/runtime/message_bus.hpp"
 
 namespace baton::actors {
 

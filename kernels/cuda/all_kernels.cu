@@ -1,8 +1,8 @@
 // Includes every kernel's file, so that nvcc parses CUDA's headers only once.
-#include "kernels/cuda/blas_steps.cu"
 #include "kernels/cuda/compressor.cu"
 #include "kernels/cuda/copies.cu"
 #include "kernels/cuda/gemm.cu"
+#include "kernels/cuda/gemm_epilogue.cu"
 #include "kernels/cuda/gqa.cu"
 #include "kernels/cuda/hyper_connections.cu"
 #include "kernels/cuda/indexer.cu"

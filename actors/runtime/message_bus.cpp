@@ -1,4 +1,4 @@
-#include "actors/runtime/exchange.hpp"
+#include "actors/runtime/message_bus.hpp"
 
 #include <unistd.h>
 
