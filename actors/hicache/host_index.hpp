@@ -64,7 +64,7 @@ class HostIndex {
   int capacity_;
   std::vector<Slot> slots_;
   std::unordered_map<msg::PageKey, int> by_key_;
-  Recency recency_;
+  LruList recency_;
 };
 
 }  // namespace baton::actors

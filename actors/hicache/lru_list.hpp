@@ -9,7 +9,7 @@
 
 namespace baton::actors {
 
-class Recency {
+class LruList {
  public:
   int size() const { return size_; }
 

@@ -61,17 +61,17 @@ std::int64_t PageQuota::largest_limit() const {
 }
 
 void PageQuota::make_space(std::int64_t bytes) {
-  if (bytes_until_stock_ <= 0) take_stock();
-  while (bytes_ > 0 && bytes_ + bytes > limit_bytes_) files_.empty() ? take_stock() : remove_oldest();
+  if (bytes_until_rescan_ <= 0) rescan();
+  while (bytes_ > 0 && bytes_ + bytes > limit_bytes_) files_.empty() ? rescan() : remove_oldest();
   bytes_ += bytes;
-  bytes_until_stock_ -= bytes;
+  bytes_until_rescan_ -= bytes;
 }
 
 // A half-written file from a crash counts like any other file, and is removed when it is the oldest.
-void PageQuota::take_stock() {
+void PageQuota::rescan() {
   make_private_folders(folder_);
   limit_bytes_ = largest_limit();
-  bytes_until_stock_ = 0;
+  bytes_until_rescan_ = 0;
   files_.clear();
   bytes_ = 0;
   for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder_)) {
@@ -81,7 +81,7 @@ void PageQuota::take_stock() {
     }
   }
   std::ranges::sort(files_, std::greater(), &File::used_at);
-  bytes_until_stock_ = own_limit_bytes_ / stocks_per_turnover;
+  bytes_until_rescan_ = own_limit_bytes_ / stocks_per_turnover;
 }
 
 // A file that was used after the listing is kept.

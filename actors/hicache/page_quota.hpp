@@ -22,7 +22,7 @@ class PageQuota {
   // Publishes this process's limit to the folder's other users, for as long as the process lives. A failure
   // is ignored.
   void announce();
-  void forget_stock() { bytes_until_stock_ = 0; }
+  void force_rescan() { bytes_until_rescan_ = 0; }
 
   // Makes space for a file that is about to be added. Throws std::system_error if old files cannot be
   // removed.
@@ -35,7 +35,7 @@ class PageQuota {
     std::string path;
   };
 
-  void take_stock();
+  void rescan();
   void remove_oldest();
   std::int64_t largest_limit() const;
 
@@ -45,7 +45,7 @@ class PageQuota {
   std::filesystem::path lock_file_;
   std::optional<model::Descriptor> lock_;
   std::int64_t bytes_ = 0;
-  std::int64_t bytes_until_stock_ = 0;
+  std::int64_t bytes_until_rescan_ = 0;
   std::vector<File> files_;  // The oldest is last.
 };
 

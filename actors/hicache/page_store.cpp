@@ -143,7 +143,7 @@ void PageStore::remove(const msg::PageKey& key) const {
 }
 
 void PageStore::remove_all() {
-  quota_.forget_stock();
+  quota_.force_rescan();
   remove_page_files(own_pages_);
   remove_page_files(all_pages_);
 }

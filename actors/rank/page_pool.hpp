@@ -117,7 +117,7 @@ class PagePool {
   int total_;
   std::vector<Page> pages_;  // By page number, for the pages that were ever used.
   std::priority_queue<PageId, std::vector<PageId>, std::greater<>> free_;
-  Recency idle_;  // The cached pages that have no lease.
+  LruList idle_;  // The cached pages that have no lease.
   std::unordered_map<msg::PageKey, PageId> by_key_;
   std::vector<Eviction> evictions_;    // Empty between messages.
   std::vector<msg::PageKey> changed_;  // Also empty between messages.

@@ -55,7 +55,7 @@ void Tiers::publish(Context& context, ScheduledSequence& sequence, const msg::Ro
   if (sequence.is_uncached) return;
   const bool is_kept = !checkpoints.is_passing(sequence, position) || sequence.is_closing();
   if (!row.restore_from().empty() || (!row.save_to().empty() && is_kept)) {
-    save_snapshot(context, sequence, position, steps_done);
+    save_checkpoint(context, sequence, position, steps_done);
   }
 }
 
@@ -63,7 +63,7 @@ void Tiers::save_last(Context& context, ScheduledSequence& sequence, bool is_pre
                       std::uint64_t steps_done) {
   if (sequence.is_uncached || (writes_back_ && !is_preempted)) return;
   save(context, sequence, sequence.published, steps_done);
-  if (sequence.last_checkpoint > 0) save_snapshot(context, sequence, sequence.last_checkpoint, steps_done);
+  if (sequence.last_checkpoint > 0) save_checkpoint(context, sequence, sequence.last_checkpoint, steps_done);
 }
 
 // A running sequence that holds flushed pages is marked as uncached, or it would publish the pages again.
@@ -78,8 +78,8 @@ void Tiers::flush(const msg::FlushCache& flush) {
     scheduler_.pool().forget(key);
 }
 
-void Tiers::save_snapshot(Context& context, const ScheduledSequence& sequence, int position,
-                          std::uint64_t steps_done) {
+void Tiers::save_checkpoint(Context& context, const ScheduledSequence& sequence, int position,
+                            std::uint64_t steps_done) {
   const msg::PageKey& parent = msg::keys_in(sequence.keys)[position / page_tokens_ - 1];
   std::vector<msg::PageKey> keys = msg::state_checkpoint_keys(parent, state_pages_);
   const PagePool& pool = scheduler_.pool();

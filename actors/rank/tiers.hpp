@@ -40,8 +40,8 @@ class Tiers {
 
  private:
   void save(Context& context, ScheduledSequence& sequence, int pages, std::uint64_t steps_done);
-  void save_snapshot(Context& context, const ScheduledSequence& sequence, int position,
-                     std::uint64_t steps_done);
+  void save_checkpoint(Context& context, const ScheduledSequence& sequence, int position,
+                       std::uint64_t steps_done);
 
   Scheduler& scheduler_;
   int page_tokens_;

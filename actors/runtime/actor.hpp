@@ -54,9 +54,9 @@ inline void describe(const Actor& actor, Context& context, const msg::Describe& 
 
 // A hook between a runtime and its actors, which records what the actors do. Every call comes from the
 // actors' thread.
-class Witness {
+class TurnRecorder {
  public:
-  virtual ~Witness() = default;
+  virtual ~TurnRecorder() = default;
   // Delivers the message to the actor. The actor object stays alive until it calls stop().
   virtual void run_turn(Actor& actor, Context& context, const Message& message) = 0;
 };

@@ -47,15 +47,15 @@ caf::actor socket_broker(caf::actor_system& system) {
 // where sessions mark the gaps.
 class Links : public caf::event_based_actor {
  public:
-  Links(caf::actor_config& config, Exchange* exchange) : event_based_actor(config), exchange_(*exchange) {}
+  Links(caf::actor_config& config, MessageBus* bus) : event_based_actor(config), bus_(*bus) {}
 
   caf::behavior make_behavior() override {
     set_down_handler([this](const caf::down_msg& down) { on_down(down.source); });
     return {
-        [this](Outgoing& outgoing) { on_outgoing(published(exchange_, outgoing)); },
+        [this](Outgoing& outgoing) { on_outgoing(published(bus_, outgoing)); },
         [this](const std::string& envelope) { on_incoming(envelope); },
-        [this](const Watch& watch) { on_watch(published(exchange_, watch)); },
-        [this](const Wake& wake) { on_wake(published(exchange_, wake)); },
+        [this](const Watch& watch) { on_watch(published(bus_, watch)); },
+        [this](const Wake& wake) { on_wake(published(bus_, wake)); },
     };
   }
 
@@ -74,7 +74,7 @@ class Links : public caf::event_based_actor {
     std::vector<std::string> watchers;
   };
 
-  bool is_uplink(const msg::Process& to) const { return is_on_worker(exchange_.self()) && is_front_node(to); }
+  bool is_uplink(const msg::Process& to) const { return is_on_worker(bus_.self()) && is_front_node(to); }
 
   Key key_of(const msg::Process& process) const {
     return {{process.name(), is_uplink(process) ? 0 : process.boot()}, process.counter()};
@@ -92,16 +92,15 @@ class Links : public caf::event_based_actor {
 
   void on_incoming(const std::string& bytes) {
     msg::Envelope envelope;
-    if (!envelope.ParseFromString(bytes))
-      return note_dropped(envelope.GetTypeName(), exchange_.self().name());
-    if (!reaches(envelope.to().process(), exchange_.self())) return;
-    *envelope.mutable_to()->mutable_process() = exchange_.self();
+    if (!envelope.ParseFromString(bytes)) return note_dropped(envelope.GetTypeName(), bus_.self().name());
+    if (!reaches(envelope.to().process(), bus_.self())) return;
+    *envelope.mutable_to()->mutable_process() = bus_.self();
     const msg::Process& from = envelope.from().process();
     const auto [entry, is_new] = links_.try_emplace(key_of(from), Link{.process = from});
     if (is_new) establish(entry->second, caf::actor_cast<caf::actor>(current_sender()));
     MessagePtr message = parse_message(envelope.type(), envelope.body());
     if (!message) return note_dropped(envelope.type(), envelope.to().path());
-    exchange_.post(std::make_shared<msg::Address>(envelope.from()), envelope.to(), std::move(message));
+    bus_.post(std::make_shared<msg::Address>(envelope.from()), envelope.to(), std::move(message));
   }
 
   void on_watch(const Watch& watch) {
@@ -112,7 +111,7 @@ class Links : public caf::event_based_actor {
     }
   }
 
-  void on_wake(const Wake& wake) { exchange_.notify(wake.path, std::make_shared<msg::Alarm>()); }
+  void on_wake(const Wake& wake) { bus_.notify(wake.path, std::make_shared<msg::Alarm>()); }
 
   void on_down(const caf::actor_addr& peer) {
     for (const auto& [key, link] : links_) {
@@ -125,7 +124,7 @@ class Links : public caf::event_based_actor {
     const Key key = key_of(process);
     if (const auto known = links_.find(key); known != links_.end()) return &known->second;
     if (process.counter() < first_to_dial_[key.first] && !is_uplink(process)) return nullptr;
-    const std::optional<int> socket = exchange_.sockets().dial(exchange_.self(), process, Channel::actors);
+    const std::optional<int> socket = bus_.sockets().dial(bus_.self(), process, Channel::actors);
     if (!socket) return nullptr;
     shake_hands(key, *socket);
     return &links_.emplace(key, Link{.process = process}).first->second;
@@ -155,10 +154,10 @@ class Links : public caf::event_based_actor {
   }
 
   void tell_down(const std::string& watcher, const msg::Process& process) {
-    exchange_.notify(watcher, std::make_shared<msg::PeerDown>(msg::about<msg::PeerDown>(process)));
+    bus_.notify(watcher, std::make_shared<msg::PeerDown>(msg::about<msg::PeerDown>(process)));
   }
 
-  Exchange& exchange_;
+  MessageBus& bus_;
   std::map<Key, Link> links_;
   // The lowest counter that may still be dialled: the incarnation after the last one that was lost.
   std::map<Lineage, std::uint32_t> first_to_dial_;
@@ -166,15 +165,14 @@ class Links : public caf::event_based_actor {
 
 }  // namespace
 
-caf::actor spawn_links(Exchange& exchange) {
-  return exchange.system().spawn<Links>(&exchange);
+caf::actor spawn_links(MessageBus& bus) {
+  return bus.system().spawn<Links>(&bus);
 }
 
-void publish_links(Exchange& exchange, const caf::actor& links, int socket) {
-  auto& backend =
-      static_cast<caf::io::network::default_multiplexer&>(exchange.system().middleman().backend());
+void publish_links(MessageBus& bus, const caf::actor& links, int socket) {
+  auto& backend = static_cast<caf::io::network::default_multiplexer&>(bus.system().middleman().backend());
   caf::io::doorman_ptr doorman = caf::make_counted<UnixDoorman>(backend, socket);
-  caf::anon_send(socket_broker(exchange.system()), caf::publish_atom::value, std::move(doorman), nominal_port,
+  caf::anon_send(socket_broker(bus.system()), caf::publish_atom::value, std::move(doorman), nominal_port,
                  caf::actor_cast<caf::strong_actor_ptr>(links), std::set<std::string>{});
 }
 

@@ -14,23 +14,23 @@
 
 namespace baton::actors {
 
-class Exchange;
+class MessageBus;
 
 // CAF's mailbox guarantees that a message is written before it is read, but TSan cannot see that inside
 // Debian's build of CAF. So a message passes through publishing() on its way to the links actor, and through
 // published() when it arrives.
 template <class M>
-M&& publishing([[maybe_unused]] Exchange& exchange, M&& message) {
+M&& publishing([[maybe_unused]] MessageBus& bus, M&& message) {
 #ifdef __SANITIZE_THREAD__
-  __tsan_release(&exchange);
+  __tsan_release(&bus);
 #endif
   return std::forward<M>(message);
 }
 
 template <class M>
-M& published([[maybe_unused]] Exchange& exchange, M& message) {
+M& published([[maybe_unused]] MessageBus& bus, M& message) {
 #ifdef __SANITIZE_THREAD__
-  __tsan_acquire(&exchange);
+  __tsan_acquire(&bus);
 #endif
   return message;
 }
@@ -50,10 +50,10 @@ struct Wake {
   std::string path;
 };
 
-caf::actor spawn_links(Exchange& exchange);
+caf::actor spawn_links(MessageBus& bus);
 
 // Takes ownership of the listening socket.
-void publish_links(Exchange& exchange, const caf::actor& links, int socket);
+void publish_links(MessageBus& bus, const caf::actor& links, int socket);
 
 }  // namespace baton::actors
 

@@ -18,22 +18,22 @@ constexpr double rate_memory_seconds = 2;
 
 }  // namespace
 
-LiveActor::LiveActor(Exchange& exchange, const std::string& path, std::unique_ptr<Actor> actor)
-    : exchange_(exchange),
-      self_(std::make_shared<msg::Address>(Ref<Accepts<>>(exchange.self(), path).address)),
+LiveActor::LiveActor(MessageBus& bus, const std::string& path, std::unique_ptr<Actor> actor)
+    : bus_(bus),
+      self_(std::make_shared<msg::Address>(Ref<Accepts<>>(bus.self(), path).address)),
       actor_(std::move(actor)) {}
 
 void LiveActor::handle(const msg::Address& from, const Message& message) noexcept {
   mailbox_ -= 1;
   if (stopped_) return;
-  now_ = exchange_.now();
+  now_ = bus_.now();
   sender_ = &from;
   if (typeid(message) == typeid(msg::Alarm) && !alarm_is_due()) return;
   const auto answer = [this](const msg::Describe& ask) { describe(*actor_, *this, ask, traffic()); };
   if (Accepts<msg::Describe>::dispatch(message, answer)) return;
   count_message();
-  Witness* witness = exchange_.witness();
-  witness != nullptr ? witness->run_turn(*actor_, *this, message) : actor_->receive(*this, message);
+  TurnRecorder* recorder = bus_.recorder();
+  recorder != nullptr ? recorder->run_turn(*actor_, *this, message) : actor_->receive(*this, message);
 }
 
 void LiveActor::count_message() {
@@ -62,7 +62,7 @@ void LiveActor::set_alarm(std::optional<Time> time) {
   alarm_ = time;
   if (!time || (wake_ && *wake_ <= *time)) return;
   wake_ = std::clamp(*time, now_, now_ + longest_hop);
-  exchange_.wake_after(*wake_ - now_, self_->path());
+  bus_.wake_after(*wake_ - now_, self_->path());
 }
 
 std::uint64_t LiveActor::random() {
@@ -71,17 +71,17 @@ std::uint64_t LiveActor::random() {
 }
 
 void LiveActor::watch(const msg::Process& process) {
-  exchange_.watch(process, self_->path());
+  bus_.watch(process, self_->path());
 }
 
 void LiveActor::spawn(const std::string& path, std::unique_ptr<Actor> actor) {
-  spawn_typed(exchange_, path, std::move(actor));
+  spawn_typed(bus_, path, std::move(actor));
 }
 
 // The mailbox holds the only handle to the CAF actor, and CAF ends an actor that nobody can reach.
 void LiveActor::stop() {
   stopped_ = true;
-  exchange_.close_mailbox(self_->path());
+  bus_.close_mailbox(self_->path());
 }
 
 void LiveActor::log(Severity severity, std::string_view line) {
@@ -96,7 +96,7 @@ void LiveActor::log(Severity severity, std::string_view line) {
 }
 
 void LiveActor::post(const msg::Address& to, MessagePtr message) {
-  exchange_.post(self_, to, std::move(message));
+  bus_.post(self_, to, std::move(message));
 }
 
 }  // namespace baton::actors

@@ -11,11 +11,11 @@
 
 namespace baton::actors {
 
-class Exchange;
+class MessageBus;
 
 class LiveActor final : public Context {
  public:
-  LiveActor(Exchange& exchange, const std::string& path, std::unique_ptr<Actor> actor);
+  LiveActor(MessageBus& bus, const std::string& path, std::unique_ptr<Actor> actor);
 
   // Counts a message into the mailbox. Called from any thread, once for each message that handle() will get.
   void expect() { mailbox_ += 1; }
@@ -38,7 +38,7 @@ class LiveActor final : public Context {
   void count_message();
   msg::Traffic traffic() const;
 
-  Exchange& exchange_;
+  MessageBus& bus_;
   std::shared_ptr<const msg::Address> self_;
   std::unique_ptr<Actor> actor_;
   const msg::Address* sender_ = nullptr;
@@ -55,6 +55,6 @@ class LiveActor final : public Context {
 };
 
 // Runs the actor as a CAF typed actor, whose type is the actor's inbox.
-void spawn_typed(Exchange& exchange, const std::string& path, std::unique_ptr<Actor> actor);
+void spawn_typed(MessageBus& bus, const std::string& path, std::unique_ptr<Actor> actor);
 
 }  // namespace baton::actors

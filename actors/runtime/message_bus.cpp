@@ -64,34 +64,34 @@ std::string pack_envelope(const msg::Address& from, const msg::Address& to, cons
 
 }  // namespace
 
-Exchange::Exchange(msg::Process self, const std::filesystem::path& socket_folder)
+MessageBus::MessageBus(msg::Process self, const std::filesystem::path& socket_folder)
     : self_(std::move(self)),
       sockets_(socket_folder),
       config_(make_config()),
       system_(std::make_unique<caf::actor_system>(*config_)),
       links_(spawn_links(*this)) {}
 
-Exchange::~Exchange() = default;
+MessageBus::~MessageBus() = default;
 
-Time Exchange::now() const {
+Time MessageBus::now() const {
   return std::chrono::duration_cast<Time>(std::chrono::steady_clock::now() - start_);
 }
 
-void Exchange::listen() {
+void MessageBus::listen() {
   publish_links(*this, links_, sockets_.listen_as(self_));
 }
 
-void Exchange::open_mailbox(const std::string& path, Mailbox mailbox) {
+void MessageBus::open_mailbox(const std::string& path, Mailbox mailbox) {
   const std::scoped_lock lock(mutex_);
   mailboxes_[path] = std::make_shared<Mailbox>(std::move(mailbox));
 }
 
-void Exchange::close_mailbox(const std::string& path) {
+void MessageBus::close_mailbox(const std::string& path) {
   const std::scoped_lock lock(mutex_);
   mailboxes_.erase(path);
 }
 
-void Exchange::post(const Sender& from, const msg::Address& to, MessagePtr message) {
+void MessageBus::post(const Sender& from, const msg::Address& to, MessagePtr message) {
   if (to.process() == self_) {
     deliver(from, to.path(), std::move(message));
   } else {
@@ -99,19 +99,19 @@ void Exchange::post(const Sender& from, const msg::Address& to, MessagePtr messa
   }
 }
 
-void Exchange::notify(const std::string& path, MessagePtr message) {
+void MessageBus::notify(const std::string& path, MessagePtr message) {
   deliver(nobody_, path, std::move(message));
 }
 
-void Exchange::wake_after(Duration delay, const std::string& path) {
+void MessageBus::wake_after(Duration delay, const std::string& path) {
   caf::delayed_anon_send(links_, delay, publishing(*this, Wake{path}));
 }
 
-void Exchange::watch(const msg::Process& process, const std::string& watcher) {
+void MessageBus::watch(const msg::Process& process, const std::string& watcher) {
   caf::anon_send(links_, publishing(*this, Watch{process, watcher}));
 }
 
-void Exchange::deliver(const Sender& from, const std::string& path, MessagePtr message) {
+void MessageBus::deliver(const Sender& from, const std::string& path, MessagePtr message) {
   std::unique_lock lock(mutex_);
   const auto found = mailboxes_.find(path);
   if (found == mailboxes_.end()) return;

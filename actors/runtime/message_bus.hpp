@@ -1,4 +1,4 @@
-// The Exchange delivers each message to its address: to a mailbox in this process, or over the link to
+// The message bus delivers each message to its address: to a mailbox in this process, or over the link to
 // another process.
 #pragma once
 
@@ -21,18 +21,18 @@ using Sender = std::shared_ptr<const msg::Address>;
 using Mailbox = std::function<void(const Sender& from, MessagePtr message)>;
 
 // Safe from any thread.
-class Exchange {
+class MessageBus {
  public:
-  Exchange(msg::Process self, const std::filesystem::path& socket_folder);
-  ~Exchange();
+  MessageBus(msg::Process self, const std::filesystem::path& socket_folder);
+  ~MessageBus();
 
   const msg::Process& self() const { return self_; }
   caf::actor_system& system() { return *system_; }
   const SocketFolder& sockets() const { return sockets_; }
   Time now() const;
   // Set before any actor is spawned. Null if nothing is recorded.
-  Witness* witness() const { return witness_.get(); }
-  void set_witness(std::unique_ptr<Witness> witness) { witness_ = std::move(witness); }
+  TurnRecorder* recorder() const { return recorder_.get(); }
+  void set_recorder(std::unique_ptr<TurnRecorder> recorder) { recorder_ = std::move(recorder); }
 
   void listen();
   void open_mailbox(const std::string& path, Mailbox mailbox);
@@ -51,7 +51,7 @@ class Exchange {
   Sender nobody_ = std::make_shared<msg::Address>();
   SocketFolder sockets_;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-  std::unique_ptr<Witness> witness_;
+  std::unique_ptr<TurnRecorder> recorder_;
   std::mutex mutex_;
   std::unordered_map<std::string, std::shared_ptr<Mailbox>> mailboxes_;
   std::unique_ptr<caf::actor_system_config> config_;

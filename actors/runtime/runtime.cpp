@@ -11,48 +11,46 @@ namespace {
 
 class EdgeOutbox final : public Outbox {
  public:
-  EdgeOutbox(Exchange& exchange, const msg::Address& self)
-      : exchange_(exchange), self_(std::make_shared<msg::Address>(self)) {}
+  EdgeOutbox(MessageBus& bus, const msg::Address& self)
+      : bus_(bus), self_(std::make_shared<msg::Address>(self)) {}
 
   const msg::Address& self() const override { return *self_; }
 
  private:
-  void post(const msg::Address& to, MessagePtr message) override {
-    exchange_.post(self_, to, std::move(message));
-  }
+  void post(const msg::Address& to, MessagePtr message) override { bus_.post(self_, to, std::move(message)); }
 
-  Exchange& exchange_;
+  MessageBus& bus_;
   Sender self_;
 };
 
 }  // namespace
 
 Runtime::Runtime(const msg::Process& self, const std::filesystem::path& socket_folder)
-    : exchange_(new Exchange(self, socket_folder)) {}
+    : bus_(new MessageBus(self, socket_folder)) {}
 
 void Runtime::listen() {
-  exchange_->listen();
+  bus_->listen();
 }
 
-void Runtime::set_witness(std::unique_ptr<Witness> witness) {
-  exchange_->set_witness(std::move(witness));
+void Runtime::set_recorder(std::unique_ptr<TurnRecorder> recorder) {
+  bus_->set_recorder(std::move(recorder));
 }
 
 void Runtime::spawn(const std::string& path, std::unique_ptr<Actor> actor) {
-  spawn_typed(*exchange_, path, std::move(actor));
+  spawn_typed(*bus_, path, std::move(actor));
 }
 
 std::unique_ptr<Outbox> Runtime::outbox(const msg::Address& edge) {
-  return std::make_unique<EdgeOutbox>(*exchange_, edge);
+  return std::make_unique<EdgeOutbox>(*bus_, edge);
 }
 
 void Runtime::listen_at(const std::string& path, std::function<void(const Message&)> receive) {
-  exchange_->open_mailbox(
+  bus_->open_mailbox(
       path, [receive = std::move(receive)](const Sender&, const MessagePtr& message) { receive(*message); });
 }
 
 void Runtime::clean_up_after(const msg::Process& process) {
-  exchange_->sockets().remove(process);
+  bus_->sockets().remove(process);
 }
 
 void end_process(int status) {

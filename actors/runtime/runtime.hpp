@@ -11,7 +11,7 @@
 
 namespace baton::actors {
 
-class Exchange;
+class MessageBus;
 
 // The runtime's threads run until the process ends, so every attached edge must live as long: see
 // end_process().
@@ -24,7 +24,7 @@ class Runtime {
   void listen();
 
   // Call this before any actor is spawned.
-  void set_witness(std::unique_ptr<Witness> witness);
+  void set_recorder(std::unique_ptr<TurnRecorder> recorder);
 
   void spawn(const std::string& path, std::unique_ptr<Actor> actor);
 
@@ -46,7 +46,7 @@ class Runtime {
  private:
   void listen_at(const std::string& path, std::function<void(const Message&)> receive);
 
-  Exchange* exchange_;  // Never destroyed: CAF's shutdown would wait for frozen peers.
+  MessageBus* bus_;  // Never destroyed: CAF's shutdown would wait for frozen peers.
 };
 
 // Flushes the output and exits, without destroying what other threads still use.

@@ -58,14 +58,13 @@ Mailbox spawn_one_of(std::type_index inbox, caf::actor_system& system,
 
 }  // namespace
 
-void spawn_typed(Exchange& exchange, const std::string& path, std::unique_ptr<Actor> actor) {
+void spawn_typed(MessageBus& bus, const std::string& path, std::unique_ptr<Actor> actor) {
   const std::type_index inbox = actor->inbox();
-  const auto live = std::make_shared<LiveActor>(exchange, path, std::move(actor));
-  exchange.open_mailbox(
-      path, spawn_one_of<RoomInbox, NodeInbox, SupervisorInbox, ConsoleInbox, GatewayInbox, RouterInbox,
-                         AdmissionInbox, LeaderInbox, FollowerInbox, ExecutorInbox, ManagerInbox, RosterInbox,
-                         UplinkInbox>(inbox, exchange.system(), live));
-  exchange.notify(path, std::make_shared<msg::Start>());
+  const auto live = std::make_shared<LiveActor>(bus, path, std::move(actor));
+  bus.open_mailbox(path, spawn_one_of<RoomInbox, NodeInbox, SupervisorInbox, ConsoleInbox, GatewayInbox,
+                                      RouterInbox, AdmissionInbox, LeaderInbox, FollowerInbox, ExecutorInbox,
+                                      ManagerInbox, RosterInbox, UplinkInbox>(inbox, bus.system(), live));
+  bus.notify(path, std::make_shared<msg::Start>());
 }
 
 }  // namespace baton::actors

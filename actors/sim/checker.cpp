@@ -145,10 +145,10 @@ void Checker::on(const msg::Address& to, const msg::Token& token) {
   Request& request = requests_.at({to.process().counter(), token.attempt().request()});
   demand(request.endings == 0 && !request.sampled_end && request.tokens < request.max_new_tokens,
          "{} got a token after its last", request.name);
-  const model::Token drawn = unpack_sampled(token).token;
-  demand(request.seed && drawn == ToyModel::sample(request.sum, *request.seed), "token {} of {} is wrong",
+  const model::Token sampled = unpack_sampled(token).token;
+  demand(request.seed && sampled == ToyModel::sample(request.sum, *request.seed), "token {} of {} is wrong",
          request.tokens + 1, request.name);
-  request.sum += scenario_.model.read_all(drawn, request.prompt_tokens + request.tokens++);
+  request.sum += scenario_.model.read_all(sampled, request.prompt_tokens + request.tokens++);
   request.sampled_end = token.is_end();
   demand_no_flushed_hit(request, token);
   if (request.first_key.empty() && !token.page_key().empty()) {  // Its prompt was less than a page.

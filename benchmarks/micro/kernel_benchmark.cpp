@@ -60,7 +60,7 @@ void gate_up(benchmark::State& state, Dtype dtype) {
   const auto tokens = static_cast<int>(state.range(0));
   const Gemm op{.input = bench.activations(tokens, hidden),
                 .weights = bench.matrix(dtype, 2 * inner, hidden),
-                .gated = true,
+                .swiglu = true,
                 .output = bench.activations(tokens, inner)};
   while (state.KeepRunning()) bench.device->gemm({&op, 1});
   report_flops(state, 2.0 * inner * hidden * tokens);

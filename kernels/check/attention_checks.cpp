@@ -183,9 +183,9 @@ std::vector<float> check_mla(Device& device, Dtype operands, int tokens, const K
     device.store_rows(
         {random_rows(tokens, mla_period, format.width, Dtype::f32), op.cache, StoreRows::Target::fresh});
     op.sinks = rows.data;
-    op.most_picks = 130;
-    std::vector<std::int32_t> picks(op.most_picks);
-    for (int pick = 0; pick < op.most_picks; ++pick) picks[pick] = pick + pick / 8;
+    op.top_k = 130;
+    std::vector<std::int32_t> picks(op.top_k);
+    for (int pick = 0; pick < op.top_k; ++pick) picks[pick] = pick + pick / 8;
     op.picks = arrays.repeated(picks, picks.size() * tokens);
   }
   op.cache.places = sequence.decoding(arrays, {context - 1, 2}, tokens);

@@ -55,7 +55,7 @@ double gemm_tolerance(Dtype operands) {
   return sum_tolerance + 2 * step_of(operands);
 }
 
-enum class GemmForm : std::uint8_t { biased, gated, narrow, grouped, tall };
+enum class GemmForm : std::uint8_t { biased, swiglu, narrow, grouped, tall };
 
 KernelCheck gemm_check(const KernelScope& scope, Dtype dtype, GemmForm form, const GemmSizes& sizes) {
   constexpr std::array titles{"GEMM", "SwiGLU GEMM", "narrow GEMM", "grouped GEMM", "tall GEMM"};
@@ -72,9 +72,9 @@ KernelCheck gemm_check(const KernelScope& scope, Dtype dtype, GemmForm form, con
             const Gemm op{.input = arrays.table(sample->input, tokens, input_width, operands),
                           .weights = weights.on(device, sample->weights.matrix, operands),
                           .bias = form == GemmForm::grouped ? nullptr : arrays.copy_of(sample->bias),
-                          .gated = form == GemmForm::gated,
+                          .swiglu = form == GemmForm::swiglu,
                           .output = arrays.blank_table(
-                              tokens, form == GemmForm::gated ? rows / 2 : rows,
+                              tokens, form == GemmForm::swiglu ? rows / 2 : rows,
                               form == GemmForm::biased || form == GemmForm::narrow ? Dtype::f32 : operands),
                           .limit = 1};
             form == GemmForm::grouped ? device.grouped_gemm({op, 2, 16, rows / 2}) : device.gemm({&op, 1});
@@ -123,7 +123,7 @@ void add_gemm_checks(const KernelScope& scope, int multiprocessors, std::vector<
   const GemmSizes sizes = sizes_for(multiprocessors);
   for (const Dtype dtype : scope.weights) {
     checks.push_back(gemm_check(scope, dtype, GemmForm::biased, sizes));
-    checks.push_back(gemm_check(scope, dtype, GemmForm::gated, sizes));
+    checks.push_back(gemm_check(scope, dtype, GemmForm::swiglu, sizes));
     checks.push_back(
         gemm_check(scope, dtype, GemmForm::narrow, {std::min(16 * multiprocessors, 496), sizes.batches}));
     if (scope.mla_channels > 0) checks.push_back(gemm_check(scope, dtype, GemmForm::grouped, sizes));

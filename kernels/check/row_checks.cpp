@@ -114,7 +114,7 @@ std::vector<float> check_hyper_connections(Device& device, Dtype operands, int t
                                 .scales = arrays.copy_of(std::vector{0.05F, 0.04F, 0.06F}),
                                 .bias = arrays.copy_of(coarse_floats(random, weights.matrix.rows)),
                                 .epsilon = 1e-6F,
-                                .rounds = 20,
+                                .sinkhorn_iterations = 20,
                                 .norm = {arrays.copy_of(coarse_floats(random, width)), width, 1e-6F},
                                 .output = arrays.blank_table(tokens, width, operands),
                                 .mixes = arrays.copy_of(std::vector<HcMix>(tokens))}};

@@ -14,7 +14,7 @@ void TopKSelector::Candidates::keep_best(int count) {
 }
 
 void TopKSelector::pick(const IndexerTopK& op, int first_token, int tokens) {
-  const auto has_choice = [&](int token) { return op.keys_of(token) > op.most_picks; };
+  const auto has_choice = [&](int token) { return op.keys_of(token) > op.top_k; };
   int pages = 0;
   for (int index = 0; index < tokens; ++index) {
     candidates_[index].ranks.clear();
@@ -33,7 +33,7 @@ void TopKSelector::pick(const IndexerTopK& op, int first_token, int tokens) {
       continue;
     }
     Candidates& candidates = candidates_[token - first_token];
-    candidates.keep_best(op.most_picks);
+    candidates.keep_best(op.top_k);
     std::sort(picks, std::ranges::transform(candidates.ranks, picks, index_in).out);
   }
 }
@@ -48,7 +48,7 @@ void TopKSelector::add_page(const IndexerTopK& op, int token, int page, Candidat
   for (int key = 0; key < keys; ++key) {
     if (order_of(scores[key]) > candidates.bar) candidates.ranks.push_back(rank_of(scores[key], first + key));
   }
-  if (std::ssize(candidates.ranks) >= std::ptrdiff_t{2} * op.most_picks) candidates.keep_best(op.most_picks);
+  if (std::ssize(candidates.ranks) >= std::ptrdiff_t{2} * op.top_k) candidates.keep_best(op.top_k);
 }
 
 }  // namespace baton::kernels::cpu

@@ -27,11 +27,11 @@ cublasLtMatrixLayout_t make_layout(Dtype dtype, int rows, int columns, int strid
 
 cublasLtMatmulDesc_t make_operation() {
   cublasLtMatmulDesc_t operation = nullptr;
-  check_blas(cublasLtMatmulDescCreate(&operation, CUBLAS_COMPUTE_32F, CUDA_R_32F), "describe a product");
+  check_blas(cublasLtMatmulDescCreate(&operation, CUBLAS_COMPUTE_32F, CUDA_R_32F), "describe a GEMM");
   const std::int32_t transposed = CUBLAS_OP_T;
   check_blas(
       cublasLtMatmulDescSetAttribute(operation, CUBLASLT_MATMUL_DESC_TRANSA, &transposed, sizeof transposed),
-      "describe a product");
+      "describe a GEMM");
   return operation;
 }
 

@@ -60,7 +60,7 @@ GemmTiling gemm_tiling(const Gemms& gemms, int multiprocessors) {
   for (int index = 0; index < gemms.count; ++index) {
     rows += gemms.ops[index].weights.rows;
     slice_rows += gemms.ops[index].weights.rows * gemms.slices(index);
-    is_gated = is_gated || gemms.ops[index].gated;
+    is_gated = is_gated || gemms.ops[index].swiglu;
   }
   const int tokens = gemms.ops[0].input.rows;
   // SwiGLU needs a gate panel and its up panel in the same block, so it cannot use tiles of 16 rows.

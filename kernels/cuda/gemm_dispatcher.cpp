@@ -141,16 +141,16 @@ void GemmDispatcher::launch_own(cudaStream_t stream, const Gemm& op) const {
 bool GemmDispatcher::suits_library(const Gemm& op) const {
   const bool is_large =
       op.input.rows > 32 && op.weights.rows >= 4 * multiprocessors_ && op.weights.columns > 0;
-  const bool rounds_before_bias = op.bias != nullptr && !op.gated && op.output.dtype != Dtype::f32;
+  const bool rounds_before_bias = op.bias != nullptr && !op.swiglu && op.output.dtype != Dtype::f32;
   return is_large && fits_tensor_cores(op) && !is_scaled(op.weights.dtype) && !has_slices(op) &&
          !rounds_before_bias;
 }
 
 void GemmDispatcher::multiply_with_library(cudaStream_t stream, const Gemm& op) {
-  if (op.gated) {
+  if (op.swiglu) {
     return in_turns(op, scratch_, op.input.dtype, [&](const Gemm& part, const Activations& sums) {
       sum_with_library(stream, {.input = part.input, .weights = op.weights, .output = sums});
-      launch_gate(stream, part, sums);
+      launch_swiglu(stream, part, sums);
     });
   }
   sum_with_library(stream, {.input = op.input, .weights = op.weights, .output = op.output});

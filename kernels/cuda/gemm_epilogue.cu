@@ -44,7 +44,7 @@ void launch_add_bias(cudaStream_t stream, const Gemm& op) {
   launch(add_bias, by_columns(stream, op.output.rows, op.weights.rows), op);
 }
 
-void launch_gate(cudaStream_t stream, const Gemm& op, const Activations& sums) {
+void launch_swiglu(cudaStream_t stream, const Gemm& op, const Activations& sums) {
   launch(gate, by_columns(stream, op.output.rows, op.weights.rows / 4), op, sums);
 }
 

@@ -89,17 +89,17 @@ class GemmJob {
   // Writes the outputs. The whole block calls it, after a barrier.
   __device__ void write(const float* sums) const {
     const Gemm& gemm = op();
-    const int shift = gemm.gated ? 1 : 0;
+    const int shift = gemm.swiglu ? 1 : 0;
     const int quads = Rows / 4 >> shift;
     const int column = threadIdx.x % quads * 4;
-    const int row = gemm.gated ? gate_row(column) : column;
+    const int row = gemm.swiglu ? gate_row(column) : column;
     if (first_row_ + row >= group_rows()) return;
 #pragma unroll 4
     for (int token = threadIdx.x / quads; token < tokens(); token += blockDim.x / quads) {
       const float* own = sums + token * sum_stride + row;
       const float4 values =
-          gemm.gated ? swiglu(gemm, first_row_ + row, at<float4>(own), at<float4>(own + panel_rows))
-                     : with_bias(gemm, first_row_ + row, at<float4>(own));
+          gemm.swiglu ? swiglu(gemm, first_row_ + row, at<float4>(own), at<float4>(own + panel_rows))
+                      : with_bias(gemm, first_row_ + row, at<float4>(own));
       const int target = output_row(token);
       if (gemms_.marks != nullptr && any_overflowed(values)) gemms_.marks[target] = 1;
       store_four(

@@ -195,7 +195,7 @@ __global__ void __launch_bounds__(Warps* warp_lanes, 1)
 // The grid is [block and token][heads and channels].
 constexpr int gqa_fold_threads = 128;
 
-__global__ void fold_gqa(Gqa op, QueryNumbers numbers, Split split) {
+__global__ void merge_gqa_splits(Gqa op, QueryNumbers numbers, Split split) {
   await_earlier_kernels();
   const int block_index = blockIdx.x / numbers.block_tokens;
   const int token = blockIdx.x % numbers.block_tokens;
@@ -246,7 +246,7 @@ void launch_blocks(cudaStream_t stream, const Gqa& op, int block_tokens, Workers
          numbers, split);
   if (split.workers == 1) return;
   const int parts = std::min(divide_up(op.queries.width, gqa_fold_threads), divide_up(2048, tokens));
-  launch(fold_gqa, {stream, dim3(tokens, parts), gqa_fold_threads}, op, numbers, split);
+  launch(merge_gqa_splits, {stream, dim3(tokens, parts), gqa_fold_threads}, op, numbers, split);
 }
 
 template <Dtype Type, int Width>

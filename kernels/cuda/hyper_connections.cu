@@ -177,7 +177,7 @@ class HcLogits {
     const float power = expf(own - warp_reduce<Max, max_hc_streams>(own));
     const float share = power / warp_reduce<Sum, max_hc_streams>(power);
     float value = is_used ? share + op_.epsilon : 0;
-    for (int round = 0; round < op_.rounds; ++round) {
+    for (int round = 0; round < op_.sinkhorn_iterations; ++round) {
       if (round > 0) value = __fdividef(value, sum_of_four(value, 1) + op_.epsilon);
       value = __fdividef(value, sum_of_four(value, max_hc_streams) + op_.epsilon);
     }

@@ -134,7 +134,7 @@ __global__ void __launch_bounds__(index_warps* warp_lanes, 2)
   const int panels = divide_up(keys, panel_rows);
   const int each = max(least_panels, divide_up(panels, parts));
   const int first = task / turn.tokens * each;
-  if (keys <= op.most_picks || first >= panels) return;
+  if (keys <= op.top_k || first >= panels) return;
   IndexScorer<Type>(op, turn.first_token + index)
       .score(first, min(first + each, panels), keys, turn.scores_of(op, index));
 }
@@ -144,7 +144,7 @@ __global__ void scalar_score_keys(IndexerTopK op, IndexTurn turn) {
   await_earlier_kernels();
   const int token = turn.first_token + blockIdx.x;
   const int keys = op.keys_of(token);
-  for (int key = blockIdx.y * blockDim.x + threadIdx.x; key < keys && keys > op.most_picks;
+  for (int key = blockIdx.y * blockDim.x + threadIdx.x; key < keys && keys > op.top_k;
        key += gridDim.y * blockDim.x) {
     const int page = op.places.pages(token)[key / index_page_keys];
     const Matrix page_keys = op.cache.matrix(page);
@@ -169,7 +169,7 @@ __global__ void scalar_score_keys(IndexerTopK op, IndexTurn turn) {
 __global__ void __launch_bounds__(most_block_threads, 1) pick_best(IndexerTopK op, IndexTurn turn) {
   await_earlier_kernels();
   const int token = turn.first_token + blockIdx.x;
-  list_top_k(turn.scores_of(op, blockIdx.x), op.keys_of(token), op.most_picks, op.picks_of(token));
+  list_top_k(turn.scores_of(op, blockIdx.x), op.keys_of(token), op.top_k, op.picks_of(token));
 }
 
 void launch_scores(cudaStream_t stream, const IndexerTopK& op, const IndexTurn& turn) {
@@ -197,7 +197,7 @@ void launch_indexer_top_k(cudaStream_t stream, const IndexerTopK& op, Scratch sc
   for (int first = 0; first < op.queries.rows; first += at_once) {
     const IndexTurn turn{first, std::min(at_once, op.queries.rows - first),
                          reinterpret_cast<float*>(scratch.data())};
-    if (op.most_keys > op.most_picks) launch_scores(stream, op, turn);
+    if (op.most_keys > op.top_k) launch_scores(stream, op, turn);
     launch(pick_best, {stream, dim3(turn.tokens), threads_for(op.most_keys / 8)}, op, turn);
   }
 }

@@ -135,7 +135,7 @@ void launch_scalar_gemms(cudaStream_t stream, const Gemms& gemms);
 
 void launch_add_bias(cudaStream_t stream, const Gemm& op);
 // `sums` has a column for each of the weights' rows.
-void launch_gate(cudaStream_t stream, const Gemm& op, const Activations& sums);
+void launch_swiglu(cudaStream_t stream, const Gemm& op, const Activations& sums);
 // Sets `differs` to 1 unless the tables are equal in their first columns.
 void launch_compare(cudaStream_t stream, const Activations& left, const Activations& right, int columns,
                     std::uint64_t* differs);

@@ -21,7 +21,7 @@ __global__ void __launch_bounds__(Warps* warp_lanes, MlaBlock<Type, HeadTiles, W
 // The grid is [token][heads and channels].
 constexpr int mla_fold_threads = 256;
 
-__global__ void fold_mla(Mla op, Split split) {
+__global__ void merge_mla_splits(Mla op, Split split) {
   await_earlier_kernels();
   const int width = op.cache.format.width;
   const int slots = SplitContext(split, op.rows_of(blockIdx.x)).slots();
@@ -40,7 +40,7 @@ Split mla_split(const Mla& op, int blocks, Scratch scratch) {
   const int least_tiles = blocks <= 32 ? first_segment_tiles : blocks < 128 ? 2 * first_segment_tiles : 32;
   int workers = std::min(2048 / blocks, 64);
   if (op.cache.block_tokens == 0 || op.picks != nullptr) {
-    const int most_rows = op.cache.window + (op.picks != nullptr ? op.most_picks : 0);
+    const int most_rows = op.cache.window + (op.picks != nullptr ? op.top_k : 0);
     workers = std::min(workers, divide_up(most_rows, least_tiles * tile_keys));
   }
   return Split::in(scratch, std::size_t{1} * op.queries.rows * op.heads(), op.cache.format.width, workers,
@@ -57,7 +57,7 @@ void launch_mla_blocks(cudaStream_t stream, const Mla& op, Scratch scratch) {
          split);
   if (split.workers == 1) return;
   const int parts = std::min(divide_up(op.queries.width, mla_fold_threads), divide_up(2048, op.queries.rows));
-  launch(fold_mla, {stream, dim3(op.queries.rows, parts), mla_fold_threads}, op, split);
+  launch(merge_mla_splits, {stream, dim3(op.queries.rows, parts), mla_fold_threads}, op, split);
 }
 
 // The shape of a thread block decides the order of some sums, so the shape depends on the model and never on

@@ -8,16 +8,16 @@
 namespace baton::kernels::cuda {
 namespace {
 
-constexpr int turn_warps = 4;
+constexpr int rope_warps = 4;
 constexpr int head_quads = max_mla_width / (4 * warp_lanes);
 
 // Applies RoPE to the pair at this channel, if the channel is a RoPE channel.
-__device__ void turn_pair(const RopeHeads& op, int channel, float& first, float& second) {
+__device__ void rope_pair(const RopeHeads& op, int channel, float& first, float& second) {
   const int index = (channel - op.first_rope_channel) / 2;
   if (channel < op.first_rope_channel || index >= op.rope_channels / 2) return;
   const float* cosines = op.cos_sin + static_cast<std::ptrdiff_t>(blockIdx.x) * op.rope_channels;
   const float cosine = cosines[index];
-  const float sine = (op.backwards ? -1.0F : 1.0F) * cosines[op.rope_channels / 2 + index];
+  const float sine = (op.inverse ? -1.0F : 1.0F) * cosines[op.rope_channels / 2 + index];
   const float old = first;
   first = old * cosine - second * sine;
   second = second * cosine + old * sine;
@@ -27,7 +27,7 @@ __device__ void turn_pair(const RopeHeads& op, int channel, float& first, float&
 // and so cross from one lane into the next, this kernel only applies the norm.
 __global__ void rope_heads(RopeHeads op) {
   await_earlier_kernels();
-  const int first_column = (blockIdx.y * turn_warps + warp_index()) * op.head_width;
+  const int first_column = (blockIdx.y * rope_warps + warp_index()) * op.head_width;
   if (first_column >= op.heads.width) return;
   const auto channel_of = [](int quad) { return 4 * (quad * warp_lanes + lane_index()); };
   const auto changes = [&](int channel) {
@@ -63,15 +63,15 @@ __global__ void rope_heads(RopeHeads op) {
     const float4 weights = has_weights ? at<float4>(op.norm.weight + channel) : float4{1, 1, 1, 1};
     float4 values = quads[quad] * in_norm(channel, weights * scale, 1);
     if (op.first_rope_channel % 2 == 0) {
-      turn_pair(op, channel, values.x, values.y);
-      turn_pair(op, channel + 2, values.z, values.w);
+      rope_pair(op, channel, values.x, values.y);
+      rope_pair(op, channel + 2, values.z, values.w);
     }
     store_four(op.heads.dtype, values, element(op.heads, blockIdx.x, first_column + channel));
   }
 }
 
 // RoPE for pairs that start at an odd channel. The grid is [token][head].
-__global__ void turn_odd_pairs(RopeHeads op) {
+__global__ void rope_odd_pairs(RopeHeads op) {
   await_earlier_kernels();
   for (int channel = op.first_rope_channel + 2 * lane_index();
        channel < op.first_rope_channel + op.rope_channels; channel += 2 * warp_lanes) {
@@ -79,7 +79,7 @@ __global__ void turn_odd_pairs(RopeHeads op) {
     std::byte* next = pair + element_bytes(op.heads.dtype);
     float first = load_one(op.heads.dtype, pair);
     float second = load_one(op.heads.dtype, next);
-    turn_pair(op, channel, first, second);
+    rope_pair(op, channel, first, second);
     store_one(op.heads.dtype, first, pair);
     store_one(op.heads.dtype, second, next);
   }
@@ -135,11 +135,11 @@ __global__ void store_keys(StoreKeys op) {
 void launch_rope_heads(cudaStream_t stream, const RopeHeads& op) {
   const int heads = op.heads.width / op.head_width;
   launch(rope_heads,
-         {stream, dim3(op.heads.rows, divide_up(heads, turn_warps)),
-          std::clamp(heads, 1, turn_warps) * warp_lanes},
+         {stream, dim3(op.heads.rows, divide_up(heads, rope_warps)),
+          std::clamp(heads, 1, rope_warps) * warp_lanes},
          op);
   if (op.first_rope_channel % 2 != 0)
-    launch(turn_odd_pairs, {stream, dim3(op.heads.rows, heads), warp_lanes}, op);
+    launch(rope_odd_pairs, {stream, dim3(op.heads.rows, heads), warp_lanes}, op);
 }
 
 void launch_store_rows(cudaStream_t stream, const StoreRows& op) {

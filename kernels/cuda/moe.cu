@@ -11,7 +11,8 @@
 namespace baton::kernels::cuda {
 namespace {
 
-static_assert(max_expert_picks <= warp_lanes && max_expert_groups <= warp_lanes, "a lane keeps one of each");
+static_assert(max_experts_per_token <= warp_lanes && max_expert_groups <= warp_lanes,
+              "a lane keeps one of each");
 
 constexpr std::uint64_t above_all = ~std::uint64_t{0};
 
@@ -78,8 +79,8 @@ class TokenRouter {
   __device__ int group_size() const { return op_.rule.experts / op_.rule.groups; }
 
   // Returns a bit for each group that is kept. Each lane scores one group.
-  __device__ std::uint32_t kept_groups() const {
-    if (op_.rule.kept_groups == op_.rule.groups) return all_lanes;
+  __device__ std::uint32_t top_k_groups() const {
+    if (op_.rule.top_k_groups == op_.rule.groups) return all_lanes;
     std::uint64_t own = 0;
     if (lane_index() < op_.rule.groups) {
       const int first = lane_index() * group_size();
@@ -88,7 +89,7 @@ class TokenRouter {
       own = rank_of(merit(index_in(best)) + merit(index_in(second)), lane_index());
     }
     std::uint32_t kept = 0;
-    for (int place = 0; place < op_.rule.kept_groups; ++place) {
+    for (int place = 0; place < op_.rule.top_k_groups; ++place) {
       const int group = index_in(warp_reduce<Max>(own));
       kept |= 1U << group;
       if (group == lane_index()) own = 0;
@@ -98,7 +99,7 @@ class TokenRouter {
 
   // Returns the i-th best expert in lane i.
   __device__ int choose() const {
-    const std::uint32_t groups = kept_groups();
+    const std::uint32_t groups = top_k_groups();
     std::uint64_t last = above_all;
     int own = 0;
     for (int pick = 0; pick < op_.rule.picks; ++pick) {

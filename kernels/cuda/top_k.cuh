@@ -8,17 +8,17 @@
 namespace baton::kernels::cuda {
 
 // The top-k's threshold. Every score above `order` is among the best, and so are `ties` scores that equal it.
-struct TopBar {
+struct TopKThreshold {
   std::uint32_t order;
   int ties;
 };
 
-__device__ inline TopBar find_bar(const float* scores, int count, int wanted) {
+__device__ inline TopKThreshold find_threshold(const float* scores, int count, int wanted) {
   constexpr int digit_bits = 11;
   constexpr int bins = 1 << digit_bits;
   __shared__ int histogram[bins];  // The highest digit comes first.
-  __shared__ TopBar found;
-  TopBar bar{0, wanted};
+  __shared__ TopKThreshold found;
+  TopKThreshold bar{0, wanted};
   for (int end_bit = 32; end_bit > 0; end_bit -= digit_bits) {
     const int shift = max(end_bit - digit_bits, 0);
     const std::uint32_t known = end_bit == 32 ? 0 : ~0U << end_bit;
@@ -70,7 +70,7 @@ __device__ inline void list_top_k(const float* scores, int count, int wanted, st
     for (int index = threadIdx.x; index < count; index += blockDim.x) indices[index] = index;
     return;
   }
-  const TopBar bar = find_bar(scores, count, wanted);
+  const TopKThreshold bar = find_threshold(scores, count, wanted);
   int above = 0;
   int level = 0;
   for_run_of_warp(scores, count, [&](std::uint32_t order, int) {

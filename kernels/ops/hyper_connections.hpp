@@ -28,7 +28,7 @@ struct MergeHcStreams {
   const float* scales = nullptr;
   const float* bias = nullptr;
   float epsilon = 0;
-  int rounds = 0;  // Sinkhorn iterations: how often the columns are divided.
+  int sinkhorn_iterations = 0;  // Sinkhorn iterations: how often the columns are divided.
   Norm norm;
   Activations output;
   HcMix* mixes = nullptr;  // [tokens]. Null after the last block, which has only the first n logits.

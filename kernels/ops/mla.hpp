@@ -94,7 +94,7 @@ struct RopeHeads {
   int first_rope_channel = 0;
   int rope_channels = 0;
   const float* cos_sin = nullptr;  // [tokens][rope_channels]: the cosines, then the sines.
-  bool backwards = false;
+  bool inverse = false;
 };
 
 struct StoreRows {
@@ -177,13 +177,13 @@ struct IndexerTopK {
   IndexKeys cache;
   Places places;
   int most_keys = 0;  // No token sees more keys than this.
-  int most_picks = 0;
-  std::int32_t* picks = nullptr;  // [tokens][most_picks]
+  int top_k = 0;
+  std::int32_t* picks = nullptr;  // [tokens][top_k]
 
   constexpr int heads() const { return queries.width / cache.width; }
   constexpr int keys_of(int token) const { return (places[token].position + 1) / index_block_tokens; }
   constexpr std::int32_t* picks_of(int token) const {
-    return picks + static_cast<std::ptrdiff_t>(token) * most_picks;
+    return picks + static_cast<std::ptrdiff_t>(token) * top_k;
   }
 };
 
@@ -193,7 +193,7 @@ struct Mla {
   Activations queries;  // [tokens][heads][the rows' width]
   MlaCache cache;
   const std::int32_t* picks = nullptr;  // As IndexerTopK leaves them.
-  int most_picks = 0;
+  int top_k = 0;
   const float* sinks = nullptr;  // Attention sinks: for each head, the score of an extra row of zeros.
   float scale = 1;
   Activations output;  // In the shape of the queries.
@@ -207,14 +207,14 @@ struct Mla {
 
   constexpr int rows_of(int token) const {
     const int blocks = cache.block_tokens == 0 ? 0 : (cache.places[token].position + 1) / cache.block_tokens;
-    return window_rows(token) + (picks != nullptr && blocks > most_picks ? most_picks : blocks);
+    return window_rows(token) + (picks != nullptr && blocks > top_k ? top_k : blocks);
   }
 
   // The rows that a token attends to: first the window's rows, oldest first, and then the blocks' rows.
   constexpr const std::byte* row(int token, int index) const {
     const int block = index - window_rows(token);
     if (block >= 0) {
-      const std::ptrdiff_t pick = static_cast<std::ptrdiff_t>(token) * most_picks + block;
+      const std::ptrdiff_t pick = static_cast<std::ptrdiff_t>(token) * top_k + block;
       return cache.blocks.at(cache.places.pages(token), picks != nullptr ? picks[pick] : block);
     }
     const TokenPlace& place = cache.places[token];

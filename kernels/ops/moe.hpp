@@ -7,7 +7,7 @@
 namespace baton::kernels {
 
 inline constexpr int max_experts = 1024;
-inline constexpr int max_expert_picks = 32;
+inline constexpr int max_experts_per_token = 32;
 inline constexpr int max_expert_groups = 32;
 
 // Keeps the weights finite if every score is 0.
@@ -20,9 +20,9 @@ struct RoutingRule {
   int experts = 0;
   int picks = 0;
   // Group-limited routing. Experts form equal groups, and a group's score is the sum of its two best scores.
-  // A token's experts come only from the `kept_groups` best groups.
+  // A token's experts come only from the `top_k_groups` best groups.
   int groups = 1;
-  int kept_groups = 1;
+  int top_k_groups = 1;
   bool normalizes = false;  // If set, a token's weights add up to `scale`.
   float scale = 1;
 };
@@ -77,7 +77,7 @@ struct Moe {
     const int rows = 2 * inner.width;
     return {.input = input,
             .weights = gate_up.row_range(expert * rows, rows),
-            .gated = true,
+            .swiglu = true,
             .output = inner,
             .limit = limit};
   }

@@ -73,7 +73,7 @@ struct Gemm {
   std::span<const int> slice_ends;
   // Fused SwiGLU: the weights' panels alternate between gate and up, and the output is silu(gate) * up, half
   // as wide.
-  bool gated = false;
+  bool swiglu = false;
   Activations output;
   // SwiGLU clamps a gate to at most this, and an up to within plus or minus this.
   float limit = std::numeric_limits<float>::infinity();

@@ -41,7 +41,7 @@ float linear(const Gemm& op, int token, int row) {
   return op.bias != nullptr ? sum + op.bias[row] : sum;
 }
 
-float swiglu(const Gemm& op, int token, int column) {
+float swiglu_output(const Gemm& op, int token, int column) {
   const int gate_row = column / panel_rows * 2 * panel_rows + column % panel_rows;
   const double gate = std::min(linear(op, token, gate_row), op.limit);
   const double up = std::clamp(linear(op, token, gate_row + panel_rows), -op.limit, op.limit);
@@ -122,10 +122,11 @@ class ReferenceDevice final : public HostDevice {
 
   void gemm(std::span<const Gemm> ops) override {
     for (const Gemm& op : ops) {
-      const int columns = op.gated ? op.weights.rows / 2 : op.weights.rows;
+      const int columns = op.swiglu ? op.weights.rows / 2 : op.weights.rows;
       for (int token = 0; token < op.input.rows; ++token) {
         for (int column = 0; column < columns; ++column) {
-          op.output.row(token)[column] = op.gated ? swiglu(op, token, column) : linear(op, token, column);
+          op.output.row(token)[column] =
+              op.swiglu ? swiglu_output(op, token, column) : linear(op, token, column);
         }
       }
     }

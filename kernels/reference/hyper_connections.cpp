@@ -47,7 +47,7 @@ void sinkhorn(const MergeHcStreams& op, std::span<double> matrix) {
   }
   divide_by_sums(matrix, op.count, false, 0);
   for (double& value : matrix) value += op.epsilon;
-  for (int round = 0; round < op.rounds; ++round) {
+  for (int round = 0; round < op.sinkhorn_iterations; ++round) {
     if (round > 0) divide_by_sums(matrix, op.count, false, op.epsilon);
     divide_by_sums(matrix, op.count, true, op.epsilon);
   }

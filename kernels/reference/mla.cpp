@@ -68,7 +68,7 @@ void indexer_top_k(const IndexerTopK& op, int token) {
     ranks.push_back(rank_of(static_cast<float>(score), block));
   }
   std::ranges::sort(ranks, std::greater());
-  ranks.resize(std::min(op.keys_of(token), op.most_picks));
+  ranks.resize(std::min(op.keys_of(token), op.top_k));
   std::ranges::sort(ranks, {}, index_in);
   std::ranges::transform(ranks, op.picks_of(token), index_in);
 }

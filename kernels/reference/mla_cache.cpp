@@ -71,7 +71,7 @@ void rope_heads(const RopeHeads& op, int token) {
       const int channel = op.first_rope_channel + 2 * pair;
       const std::complex<double> turn(cosines[pair], cosines[pairs + pair]);
       const auto turned =
-          std::complex<double>(head[channel], head[channel + 1]) * (op.backwards ? std::conj(turn) : turn);
+          std::complex<double>(head[channel], head[channel + 1]) * (op.inverse ? std::conj(turn) : turn);
       head[channel] = static_cast<float>(turned.real());
       head[channel + 1] = static_cast<float>(turned.imag());
     }

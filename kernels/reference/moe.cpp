@@ -48,7 +48,7 @@ std::vector<int> best_groups(const RoutingRule& rule, std::span<const float> mer
     worth.push_back(members[order[0]] + members[order[1]]);
   }
   std::vector<int> groups = best_first(worth);
-  groups.resize(rule.kept_groups);
+  groups.resize(rule.top_k_groups);
   return groups;
 }
 
@@ -61,7 +61,7 @@ std::vector<int> chosen_experts(const Route& op, int token, std::vector<float> m
   for (int expert = 0; op.bias != nullptr && expert < rule.experts; ++expert)
     merits[expert] += op.bias[expert];
   std::vector<int> experts = best_first(merits);
-  if (rule.kept_groups < rule.groups) {
+  if (rule.top_k_groups < rule.groups) {
     const std::vector<int> groups = best_groups(rule, merits);
     std::erase_if(experts, [&](int expert) {
       return std::ranges::count(groups, expert / (rule.experts / rule.groups)) == 0;

@@ -37,7 +37,7 @@ Decoder::Decoder(const Rank& rank)
 // The embedding is whole on every rank, and the LM head is split by rows.
 void Decoder::add_vocabulary() {
   WeightLoader& loader = rank_.loader;
-  const Dimension vocabulary = plain(rank_.spec.vocab_size);
+  const Dimension vocabulary = padded_dimension(rank_.spec.vocab_size);
   const auto table = [&](const std::string& module) {
     const MatrixSlot slot = loader.reserve(loader.dtype_for(Use::vocabulary, rank_.hidden().axis),
                                            vocabulary.packed, rank_.hidden().packed);

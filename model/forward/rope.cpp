@@ -27,8 +27,8 @@ float slowed_share(int pair, int channels, double theta, const YarnScaling& yarn
     return channels * std::log(yarn.original_context / (turns * 2 * std::numbers::pi)) /
            (2 * std::log(theta));
   };
-  const double low = std::max(std::floor(pair_with(yarn.fast_turns)), 0.0);
-  const double high = std::min(std::ceil(pair_with(yarn.slow_turns)), channels - 1.0);
+  const double low = std::max(std::floor(pair_with(yarn.beta_fast)), 0.0);
+  const double high = std::min(std::ceil(pair_with(yarn.beta_slow)), channels - 1.0);
   return static_cast<float>(std::clamp((pair - low) / (high == low ? 0.001 : high - low), 0.0, 1.0));
 }
 

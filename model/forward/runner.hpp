@@ -38,15 +38,15 @@ class Runner {
          Shard shard, RunnerLimits limits);
   ~Runner();
 
-  // Queues a step, which stores the rows' KV and draws a token for each row that samples: the same on every
-  // rank, each of which must be given the same rows. `logits`, where given, is [sampling rows][vocab_size]
-  // once the step has finished, before any steering.
+  // Queues a step, which stores the rows' KV and samples a token for each row that asks for one: the same on
+  // every rank, each of which must be given the same rows. `logits`, where given, is [sampling
+  // rows][vocab_size] once the step has finished, before any logits processor.
   //
   // Throws std::invalid_argument, before any work, for rows beyond the limits, the vocabulary or the pool.
   // Any call throws CollectiveError when the group has broken.
   void start(std::span<const Row> rows, std::vector<float>* logits = nullptr);
 
-  // The tokens of the oldest step, if the device is through with it: those drawn, and then those scored.
+  // The tokens of the oldest step, if the device is through with it: the sampled ones, then the scored ones.
   std::optional<std::vector<SampledToken>> try_finish();
 
   // The rows of the step that finished last in which a NaN or an infinity came up, the same on every rank.

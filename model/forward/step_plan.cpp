@@ -50,7 +50,7 @@ StepPlan::StepPlan(Workspace& workspace, const Spec& spec, const CacheLayout& la
       samples(workspace, limits.max_rows),
       scores(workspace, limits.max_step_tokens),
       ropes_(ropes_of(spec)),
-      has_latent_rows_(spec.attention != AttentionKind::gqa),
+      uses_mla_cache_(spec.attention != AttentionKind::gqa),
       page_tokens_(layout.page_tokens),
       state_pages_(layout.state_pages),
       vocab_size_(spec.vocab_size),
@@ -141,7 +141,7 @@ void StepPlan::add_tokens(const Row& row) {
   const auto page_table = static_cast<int>(tables.size());
   const auto pages = row.pages.first(divide_up(end_position(row), page_tokens_));
   tables.insert(tables.end(), pages.begin(), pages.end());
-  has_latent_rows_ ? add_places(row, page_table) : add_slots(row, page_table);
+  uses_mla_cache_ ? add_places(row, page_table) : add_slots(row, page_table);
   tables.insert(tables.end(), row.state.begin(), row.state.end());
   tokens.host.insert(tokens.host.end(), row.tokens.begin(), row.tokens.end());
   for (int position = row.first_position; position < end_position(row); ++position) {

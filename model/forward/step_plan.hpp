@@ -71,7 +71,7 @@ class StepPlan {
 
   std::vector<Rope> ropes_;
   std::vector<kernels::RopeTable> rope_tables_;
-  bool has_latent_rows_;
+  bool uses_mla_cache_;
   int page_tokens_;
   std::size_t state_pages_;
   int vocab_size_;

@@ -26,7 +26,7 @@ void read_experts(const Section& config, const char* count_key, kernels::Scoring
   experts.rule.scoring = scoring;
   experts.rule.experts = config.count(count_key, kernels::max_experts);
   experts.rule.picks =
-      config.count("num_experts_per_tok", std::min(kernels::max_expert_picks, experts.rule.experts));
+      config.count("num_experts_per_tok", std::min(kernels::max_experts_per_token, experts.rule.experts));
   experts.width = config.count("moe_intermediate_size", max_part_width);
 }
 
@@ -47,8 +47,8 @@ void read_expert_groups(const Section& config, kernels::RoutingRule& rule) {
   if (rule.experts % rule.groups != 0 || (rule.groups > 1 && rule.groups == rule.experts)) {
     config.refuse("n_group", "it must divide n_routed_experts into groups of two or more");
   }
-  rule.kept_groups = config.count("topk_group", rule.groups);
-  if (rule.experts / rule.groups * rule.kept_groups < rule.picks) {
+  rule.top_k_groups = config.count("topk_group", rule.groups);
+  if (rule.experts / rule.groups * rule.top_k_groups < rule.picks) {
     config.refuse("topk_group", "those groups hold fewer experts than num_experts_per_tok");
   }
 }
@@ -86,7 +86,7 @@ void read_compressed(const Section& config, Spec& spec) {
   compressed.output_rank = config.count("o_lora_rank", max_part_width);
   compressed.index_heads = config.count("index_n_heads", max_heads);
   compressed.index_dim = config.whole("index_head_dim", spec.rope_dim, max_mla_width);
-  compressed.index_picks = config.count("index_topk", max_index_picks);
+  compressed.index_top_k = config.count("index_topk", max_index_picks);
 }
 
 template <class TypeOfLayer>
@@ -149,7 +149,7 @@ void read_deepseek_v3(const Section& config, Spec& spec) {
   const int rank = config.count("kv_lora_rank", max_mla_width - spec.rope_dim);
   if (rank % kernels::panel_rows != 0) config.refuse("kv_lora_rank", "it must be a multiple of 16");
   spec.head_dim = rank + spec.rope_dim;
-  spec.mla = {.query_rank = config.whole("q_lora_rank", 0, max_part_width, 0),
+  spec.mla = {.q_lora_rank = config.whole("q_lora_rank", 0, max_part_width, 0),
               .key_dim = config.count("qk_nope_head_dim", max_mla_width),
               .value_dim = config.count("v_head_dim", max_mla_width)};
   spec.intermediate_size = config.count("intermediate_size", max_width);
@@ -167,10 +167,10 @@ void read_deepseek_v4(const Section& config, Spec& spec) {
   read_latent_rows(config, spec);
   config.count("num_key_value_heads", 1, 1);
   spec.head_dim = config.whole("head_dim", spec.rope_dim, max_mla_width);
-  spec.mla.query_rank = config.count("q_lora_rank", max_part_width);
+  spec.mla.q_lora_rank = config.count("q_lora_rank", max_part_width);
   read_compressed(config, spec);
   spec.hc_streams = {.count = config.count("hc_mult", kernels::max_hc_streams),
-                     .rounds = config.count("hc_sinkhorn_iters", max_sinkhorn_rounds),
+                     .sinkhorn_iterations = config.count("hc_sinkhorn_iters", max_sinkhorn_rounds),
                      .epsilon = static_cast<float>(config.positive("hc_eps"))};
 
   config.word("scoring_func", {"sqrtsoftplus"});

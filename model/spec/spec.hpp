@@ -25,12 +25,12 @@ struct Llama3RopeScaling {
   int original_context = 0;
 };
 
-// YaRN's RoPE scaling: divides by `factor` the frequencies that make under `slow_turns` full turns in the
-// original context, keeps those that make over `fast_turns`, and blends between them.
+// YaRN's RoPE scaling: divides by `factor` the frequencies that make under `beta_slow` full turns in the
+// original context, keeps those that make over `beta_fast`, and blends between them.
 struct YarnScaling {
   double factor = 1;
-  double fast_turns = 0;
-  double slow_turns = 0;
+  double beta_fast = 0;
+  double beta_slow = 0;
   int original_context = 0;
   double magnitude = 1;     // Multiplies RoPE's cosines and sines.
   double score_factor = 1;  // Multiplies the attention scores.
@@ -55,7 +55,7 @@ struct MoeSpec {
 };
 
 struct MlaSpec {
-  int query_rank = 0;  // 0: queries come straight from the hidden state.
+  int q_lora_rank = 0;  // 0: queries come straight from the hidden state.
   // qk_nope_head_dim: the part of a head's key without RoPE. Only DeepSeek-V3 has this and `value_dim`.
   int key_dim = 0;
   int value_dim = 0;
@@ -71,13 +71,13 @@ struct CompressedSpec {
   int output_rank = 0;
   int index_heads = 0;
   int index_dim = 0;
-  int index_picks = 0;
+  int index_top_k = 0;
 };
 
 // Hyper-connections. With a `count` of 0 streams, the residual is an ordinary sum.
 struct HyperConnectionSpec {
   int count = 0;
-  int rounds = 0;
+  int sinkhorn_iterations = 0;
   float epsilon = 0;
 };
 

@@ -35,7 +35,7 @@ void require_whole_scales(const MatrixSource& source) {
 
 }  // namespace
 
-Dimension plain(int size, int unit) {
+Dimension padded_dimension(int size, int unit) {
   return {{size}, divide_up(size, unit) * unit};
 }
 
@@ -71,7 +71,7 @@ Linear WeightLoader::linear(const std::string& module, const Dimension& rows, co
 }
 
 kernels::Norm WeightLoader::norm(const std::string& module, int size) {
-  const WantedTensor values{module + ".weight", {static_cast<std::uint64_t>(size)}, plain_types()};
+  const WantedTensor values{module + ".weight", {static_cast<std::uint64_t>(size)}, unquantized_types()};
   return {vector({values, {size}}, padded(size), {}), size, spec_.norm_epsilon};
 }
 
@@ -102,7 +102,7 @@ Dtype WeightLoader::stored_dtype(Use use) const {
 Dtype WeightLoader::dtype_for(Use use, const Axis& columns) const {
   const Dtype stored = stored_dtype(use);
   const bool suits_int8 =
-      use != Use::plain && !kernels::is_scaled(stored) && columns.run % kernels::scale_columns == 0;
+      use != Use::unquantized && !kernels::is_scaled(stored) && columns.run % kernels::scale_columns == 0;
   return spec_.quantizes && suits_int8 ? Dtype::int8 : stored;
 }
 
@@ -113,7 +113,7 @@ MatrixSlot WeightLoader::reserve(Dtype dtype, int rows, int columns) {
 void WeightLoader::fill(const MatrixSlot& slot, const std::string& module, Use use, const Axis& rows,
                         const Axis& columns, bool transposes) {
   const bool is_packed = kernels::is_scaled(stored_dtype(use));
-  MatrixSource source{.values = {module + ".weight", shape_of(rows.size, columns.size), plain_types()},
+  MatrixSource source{.values = {module + ".weight", shape_of(rows.size, columns.size), unquantized_types()},
                       .rows = rows,
                       .columns = columns,
                       .slot = slot,
@@ -157,7 +157,7 @@ std::size_t WeightLoader::reserve_floats(int count) {
 }
 
 void WeightLoader::fill_bias(std::size_t offset, const std::string& module, const Axis& rows) {
-  const WantedTensor values{module + ".bias", {static_cast<std::uint64_t>(rows.size)}, plain_types()};
+  const WantedTensor values{module + ".bias", {static_cast<std::uint64_t>(rows.size)}, unquantized_types()};
   layout_.vector_sources.push_back({values, rows, offset});
 }
 
@@ -174,7 +174,7 @@ std::size_t WeightLoader::reserve_bytes(std::size_t bytes) {
   return offset;
 }
 
-std::vector<Stored> WeightLoader::plain_types() const {
+std::vector<Stored> WeightLoader::unquantized_types() const {
   if (spec_.weight_dtype == Dtype::bf16) return {Stored::bf16, Stored::f16, Stored::f32};
   if (spec_.weight_dtype == Dtype::f16) return {Stored::f16, Stored::bf16, Stored::f32};
   return f32_first();

@@ -18,14 +18,14 @@ struct Dimension {
   int packed = 0;
 };
 
-Dimension plain(int size, int unit = kernels::panel_rows);
+Dimension padded_dimension(int size, int unit = kernels::panel_rows);
 // Each head is padded to whole panels, so that no panel belongs to two ranks.
 Dimension of_heads(int heads, int head_dim);
 // Only `count` channels of each head, from `first` on.
 Dimension part_of_heads(int heads, int head_dim, int first, int count);
 
 // What a matrix is for decides its type in a quantized checkpoint.
-enum class Use : std::uint8_t { plain, vocabulary, projection, expert };
+enum class Use : std::uint8_t { unquantized, vocabulary, projection, expert };
 
 // A rank's shard of a packed matrix. An unset range means all rows, or all columns.
 struct Share {
@@ -81,7 +81,7 @@ class WeightLoader {
   kernels::Dtype stored_dtype(Use use) const;
   kernels::Matrix place_for(kernels::Dtype operands, const MatrixSlot& slot, const Share& share);
   std::size_t reserve_bytes(std::size_t bytes);
-  std::vector<Stored> plain_types() const;
+  std::vector<Stored> unquantized_types() const;
   void make_packed(MatrixSource& source, const std::string& module, kernels::Dtype dtype) const;
   const float* vector(VectorSource source, int packed, std::optional<Range> share);
 

@@ -102,7 +102,7 @@ def test_the_next_turn_goes_on_from_the_reply(start_cluster, hits, cold, groups)
     hits(cluster, first)
     reply = [token for token, *_ in cold(first, V4)]
     assert hits(cluster, ask(0) | {"prompt": [*first["prompt"], *reply, 7]}) == 3 * PAGE
-    # Three pages and one snapshot, once for all ranks.
+    # Three pages and one state checkpoint, once for all ranks.
     assert cluster.actors()["hicache/manager"]["detail"].startswith(f"{3 + STATE_PAGES} of")
 
 

@@ -68,8 +68,11 @@ TEST_CASE("products with int8 weights, sliced and gated, that share an input or 
           const Activations in = arrays.copy_of(input);
           const std::array ops{
               Gemm{.input = in, .weights = share, .slice_ends = slice_ends, .output = arrays.copy_of(output)},
-              Gemm{
-                  .input = in, .weights = share, .gated = true, .output = arrays.copy_of(output), .limit = 2},
+              Gemm{.input = in,
+                   .weights = share,
+                   .swiglu = true,
+                   .output = arrays.copy_of(output),
+                   .limit = 2},
               Gemm{.input = in.from_column(panel_rows), .weights = share, .output = arrays.copy_of(output)}};
           device.gemm(ops);
           return joined(joined(arrays.read(ops[0].output), arrays.read(ops[1].output)),
@@ -86,7 +89,7 @@ TEST_CASE("devices that have one numerics id give the same bits, with VNNI or wi
     DeviceArrays arrays(device);
     const Gemm op{.input = arrays.copy_of(input),
                   .weights = weights.matrix,
-                  .gated = true,
+                  .swiglu = true,
                   .output = arrays.copy_of(Table(input.rows, weights.matrix.rows / 2))};
     device.gemm({&op, 1});
     return arrays.read(op.output);

@@ -36,7 +36,7 @@ struct MlaSequence {
   std::byte* pool;
 };
 
-TEST_CASE("heads are normed and turned") {
+TEST_CASE("heads are normed and get RoPE") {
   const Table heads(3, 2 * 96);
   const std::vector<float> constants = random_floats(std::size_t{3} * 72);
   for (const int variant : {0, 1, 2}) {
@@ -112,7 +112,7 @@ std::vector<float> attend(Device& device, Dtype dtype, const AttentionShape& sha
                    shape.block_tokens,
                    sequence.rows(format.bytes())},
          .picks = shape.picks.empty() ? nullptr : arrays.copy_of(shape.picks),
-         .most_picks = static_cast<int>(shape.picks.size()) / 2,
+         .top_k = static_cast<int>(shape.picks.size()) / 2,
          .sinks = shape.window > 0 ? all_rows.data : nullptr,
          .scale = 0.1F,
          .output = arrays.copy_of(queries)};
@@ -129,7 +129,7 @@ std::vector<float> attend(Device& device, Dtype dtype, const AttentionShape& sha
   return arrays.read(op.output);
 }
 
-TEST_CASE("latent attention over a window, blocks, picked blocks or both") {
+TEST_CASE("MLA over a window, blocks, picked blocks or both") {
   const std::array shapes{AttentionShape{576, 3, 0, 1}, AttentionShape{80, 35, 7, 0},
                           AttentionShape{160, 9, 33, 4}, AttentionShape{16, 1, 50, 4, {0, 7, 17, 2, 3, 16}}};
   for (const AttentionShape& shape : shapes) {

@@ -19,7 +19,7 @@ TEST_CASE("E2M1 has the values of its specification") {
   }
 }
 
-TEST_CASE("grouped products of f32 and any type of weights, from a share of the columns") {
+TEST_CASE("grouped GEMMs of f32 and any type of weights, from a share of the columns") {
   for (const Dtype dtype : {Dtype::f32, Dtype::bf16, Dtype::f16, Dtype::scaled_fp8, Dtype::mxfp4}) {
     const int columns = is_scaled(dtype) ? 160 : 48;
     const RandomMatrix weights(random_engine(), dtype, 2 * 48, 32 + columns);
@@ -121,7 +121,7 @@ TEST_CASE("experts, of which one gets every token, one none, and some are anothe
   }
 }
 
-TEST_CASE("strands are merged and updated") {
+TEST_CASE("hyper-connection streams are merged and updated") {
   constexpr int tokens = 3;
   constexpr int width = 304;
   for (const int count : {1, 3, 4}) {
@@ -139,7 +139,7 @@ TEST_CASE("strands are merged and updated") {
                                      .scales = weights + 40,
                                      .bias = weights + 50,
                                      .epsilon = 1e-6F,
-                                     .rounds = 3,
+                                     .sinkhorn_iterations = 3,
                                      .norm = {weights, width, 1e-6F},
                                      .output = arrays.copy_of(update),
                                      .mixes = arrays.copy_of(std::vector<HcMix>(tokens))};

@@ -1,4 +1,4 @@
-// Lookups, products and norms against their plain twins, at sizes that leave tiles, strips and warps partly
+// Lookups, GEMMs and norms against their references, at sizes that leave tiles, strips and warps partly
 // filled.
 #include <algorithm>
 #include <array>
@@ -27,7 +27,7 @@ void check_gemm(const Gemm& op, int tokens, const std::vector<float>& bias = {},
                 double tolerance = sum_tolerance) {
   Table input(tokens, op.weights.columns);
   if (op.weights.dtype != Dtype::f32) input.coarsen();
-  const Table before(tokens, op.weights.rows + panel_rows);  // Wider than the product: the rest must stay.
+  const Table before(tokens, op.weights.rows + panel_rows);  // Wider than the GEMM: the rest must stay.
   const auto run_on = [&](Device& device) {
     DeviceArrays arrays(device);
     const Dtype operand = device.operand_dtype(op.weights.dtype);
@@ -35,14 +35,14 @@ void check_gemm(const Gemm& op, int tokens, const std::vector<float>& bias = {},
     placed.weights = device.place(op.weights);
     placed.bias = bias.empty() ? nullptr : device.place(bias);
     placed.input = arrays.copy_of(input, operand);
-    placed.output = arrays.copy_of(before, op.gated ? operand : Dtype::f32);
+    placed.output = arrays.copy_of(before, op.swiglu ? operand : Dtype::f32);
     device.gemm({&placed, 1});
     return arrays.read(placed.output);
   };
   const std::vector<float> expected = run_on(reference_device());
   for_each_device([&](Device& device) {
     // A gate, its up and their product may each be rounded, and a gate's error grows by its up.
-    const double rounding = op.gated ? 4 * step_of(device.operand_dtype(op.weights.dtype)) : 0;
+    const double rounding = op.swiglu ? 4 * step_of(device.operand_dtype(op.weights.dtype)) : 0;
     check_close(run_on(device), expected, tolerance + rounding);
   });
 }
@@ -72,7 +72,7 @@ TEST_CASE("a packed row is looked up as it was written") {
   }
 }
 
-TEST_CASE("matmul") {
+TEST_CASE("GEMM") {
   for (const Dtype dtype : {Dtype::f32, Dtype::bf16, Dtype::f16}) {
     for (const int rows : {16, 32, 48, 96, 144}) {
       const PackedMatrix weights(dtype, rows, 80);
@@ -80,7 +80,7 @@ TEST_CASE("matmul") {
       for (const int tokens : {1, 2, 3, 4, 5, 6, 7, 139}) {
         INFO("type ", static_cast<int>(dtype), ", ", rows, " rows, ", tokens, " tokens");
         check_gemm({.weights = weights.matrix}, tokens);
-        check_gemm({.weights = weights.matrix, .gated = rows % 32 == 0}, tokens, bias);
+        check_gemm({.weights = weights.matrix, .swiglu = rows % 32 == 0}, tokens, bias);
         check_gemm({.weights = weights.matrix, .slice_ends = std::array{0, 16, 16, 48, 48, 48, 64, 80}},
                    tokens);
         check_gemm({.weights = weights.matrix.column_range(16, 48), .slice_ends = std::array{32, 48}},
@@ -90,17 +90,17 @@ TEST_CASE("matmul") {
   }
 }
 
-TEST_CASE("matmul with long rows, many tokens, or nothing to do") {
+TEST_CASE("GEMM with long rows, many tokens, or nothing to do") {
   const PackedMatrix weights(Dtype::bf16, 96, 2320);
   for (const int tokens : {1, 3, 5}) {
     check_gemm({.weights = weights.matrix}, tokens, {}, 10 * sum_tolerance);
     check_gemm({.weights = weights.matrix.column_range(32, 0)}, tokens);
     check_gemm({.weights = weights.matrix.row_range(32, 0)}, tokens);
   }
-  check_gemm({.weights = PackedMatrix(Dtype::bf16, 1056, 16).matrix, .gated = true}, 131);
+  check_gemm({.weights = PackedMatrix(Dtype::bf16, 1056, 16).matrix, .swiglu = true}, 131);
 }
 
-TEST_CASE("products of different sizes in one call") {
+TEST_CASE("GEMMs of different sizes in one call") {
   const PackedMatrix weights(Dtype::bf16, 112, 48);
   for (const int tokens : {2, 7}) {
     Table input(tokens, 48);
@@ -123,7 +123,7 @@ TEST_CASE("products of different sizes in one call") {
 }
 
 // A GPU sums these in eight slices, in two and in one. With few tokens, each slice has a block of its own.
-TEST_CASE("narrow products give the same bits, however many blocks share a row") {
+TEST_CASE("narrow GEMMs give the same bits, however many blocks share a row") {
   const std::array weights{PackedMatrix(Dtype::bf16, 48, 4080), PackedMatrix(Dtype::bf16, 496, 1040),
                            PackedMatrix(Dtype::bf16, 528, 1040)};
   Table input(1, 4080);
@@ -170,8 +170,8 @@ TEST_CASE("the gate saturates without overflow") {
               bias.begin());
   // No up is near 0, where a large gate would magnify the rounding of its sum.
   std::fill(bias.begin() + panel_rows, bias.end(), 20.0F);
-  check_gemm({.weights = weights.matrix, .gated = true}, 2, bias);
-  check_gemm({.weights = weights.matrix, .gated = true}, 9, bias);
+  check_gemm({.weights = weights.matrix, .swiglu = true}, 2, bias);
+  check_gemm({.weights = weights.matrix, .swiglu = true}, 9, bias);
 }
 
 TEST_CASE("add and norm") {

@@ -36,7 +36,7 @@ TEST_CASE("a row is marked for a NaN, an infinity or a huge value in any table, 
   });
 }
 
-TEST_CASE("a step reports an overflow in all that it caches, scores or draws from") {
+TEST_CASE("a step reports an overflow in all that it caches, scores or samples from") {
   struct Case {
     std::string tensor;
     float factor;

@@ -35,7 +35,7 @@ void with_the_reference_too(const std::function<void(Device&)>& check) {
   for_each_device(check);
 }
 
-TEST_CASE("tokens are drawn in the proportions that temperature, top_k, top_p and min_p leave") {
+TEST_CASE("tokens are sampled in the proportions that temperature, top_k, top_p and min_p leave") {
   const std::vector<float> logits{std::log(0.1F), std::log(0.4F), std::log(0.2F), std::log(0.3F)};
   const std::vector<std::pair<SampleRequest, std::vector<float>>> cases{
       {{}, {0.1F, 0.4F, 0.2F, 0.3F}},
@@ -82,7 +82,7 @@ void check_sampling(const std::vector<float>& logits, const std::vector<SampleRe
   });
 }
 
-TEST_CASE("selection draws what sorting draws, among many ties") {
+TEST_CASE("selection samples what sorting samples, among many ties") {
   for (const int vocab_size : {21, 513, 3001}) {
     std::vector<float> logits(vocab_size);
     for (int token = 0; token < vocab_size; ++token)
@@ -107,7 +107,7 @@ TEST_CASE("a vocabulary of several tokens for each of a block's threads") {
                  {{.temperature = 0, .logprobs = true, .top_tokens = 3}, {0.6F, 0.9F, 50, 0.41, true}});
 }
 
-TEST_CASE("extreme settings draw the likeliest token, and never a NaN") {
+TEST_CASE("extreme settings sample the likeliest token, and never a NaN") {
   const std::vector<float> logits{nan, 1, 3, 2.999F, -infinity, nan};
   with_the_reference_too([&](Device& device) {
     for (SampleRequest request :
@@ -140,7 +140,7 @@ TEST_CASE("logits that are not numbers still give a token in the vocabulary and 
   });
 }
 
-TEST_CASE("a given token is scored in place of a draw") {
+TEST_CASE("a given token is scored in place of a sampled one") {
   with_the_reference_too([&](Device& device) {
     const SampleResult result = sample(device, {std::log(0.1F), std::log(0.7F), std::log(0.2F)},
                                        {.logprobs = true, .top_tokens = 1, .given_token = 2});
@@ -150,7 +150,7 @@ TEST_CASE("a given token is scored in place of a draw") {
   });
 }
 
-// Steers the second of two rows, which have the same logits.
+// Processes the second of two rows, which have the same logits.
 struct ProcessedRows {
   ProcessedRows(Device& on, std::vector<float> row, LogitsRequest request,
                 const std::vector<std::uint32_t>& sets, const std::vector<ScoredToken>& offsets)
@@ -178,7 +178,7 @@ struct ProcessedRows {
   Activations processed;
 };
 
-TEST_CASE("steering scales the repeated tokens, then adds offsets, then masks") {
+TEST_CASE("processing logits scales the repeated tokens, then adds offsets, then masks") {
   for (const int vocab_size : {37, 3001}) {
     const std::vector<float> logits = random_floats(vocab_size, 4);
     const int words = (vocab_size + 31) / 32;
@@ -212,7 +212,7 @@ TEST_CASE("steering scales the repeated tokens, then adds offsets, then masks") 
   }
 }
 
-TEST_CASE("only an allowed token is drawn, however unlikely, and its logprob is the model's own") {
+TEST_CASE("only an allowed token is sampled, however unlikely, and its logprob is the model's own") {
   const std::vector<float> logits{std::log(0.7F), nan, std::log(0.2F), std::log(0.1F), -infinity};
   with_the_reference_too([&](Device& device) {
     for (const int allowed : {1, 3, 4}) {

@@ -125,10 +125,10 @@ std::vector<SampledToken> wait_for_oldest(Runner& runner) {
 Spec small_deepseek_v4() {
   Spec spec = read_spec(fixture("deepseek_v4_quant"));
   spec.layers = 2;
-  spec.hidden_size = spec.head_dim = spec.mla.query_rank = spec.compressed.output_rank = 32;
+  spec.hidden_size = spec.head_dim = spec.mla.q_lora_rank = spec.compressed.output_rank = 32;
   spec.compressed.index_dim = spec.moe.width = spec.moe.shared_width = 32;
   spec.rope_dim = spec.compressed.index_heads = spec.heads = spec.compressed.window = 4;
-  spec.compressed.index_picks = 1;
+  spec.compressed.index_top_k = 1;
   return spec;
 }
 
@@ -169,7 +169,7 @@ void check_graphs(const Spec& spec, int steps) {
   });
 }
 
-TEST_CASE("steps that queue behind each other as graphs draw what they draw one at a time") {
+TEST_CASE("steps that queue behind each other as graphs sample what they sample one at a time") {
   check_graphs(wide_heads(Dtype::bf16), 6);
   check_graphs(small_deepseek_v4(), 9);
 }

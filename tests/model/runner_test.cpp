@@ -52,7 +52,7 @@ TEST_CASE("the families with experts agree with transformers at every position")
   }
 }
 
-TEST_CASE("a row without sampling draws nothing, and progress counts layers") {
+TEST_CASE("a row without sampling samples nothing, and progress counts layers") {
   const Weights weights = load_weights(fixture("llama"));
   Group group(weights);
   const std::vector<Token> tokens{5, 6, 7};
@@ -79,7 +79,7 @@ TEST_CASE("logprobs are reported only when asked for") {
   CHECK(sampled[2].top[0] == TokenLogprob{sampled[0].token, sampled[1].logprob});
 }
 
-TEST_CASE("the seed decides the draw") {
+TEST_CASE("the seed decides the sample") {
   const Weights weights = load_weights(fixture("llama"));
   Group group(weights);
   const std::vector<Token> tokens{5, 6, 7};

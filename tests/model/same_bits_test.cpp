@@ -54,7 +54,7 @@ bool are_logits_at(std::span<const float> logits, const std::vector<float>& all,
   return std::equal(logits.begin(), logits.end(), all.begin() + std::ptrdiff_t{position} * vocab_size);
 }
 
-TEST_CASE("a prompt's scores are the same at any TP size, and leave the other rows' draws alone") {
+TEST_CASE("a prompt's scores are the same at any TP size, and leave the other rows' samples alone") {
   for_each_model([](const Weights& weights, KvDtype kv_dtype) {
     const std::vector<Token> tokens = random_tokens(90, vocab_size, 1);
     const std::span prompt = std::span(tokens);

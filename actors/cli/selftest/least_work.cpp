@@ -58,7 +58,7 @@ class LayerWeights {
 
   void add_compressed(int block_tokens) {
     const model::CompressedSpec& shape = spec_.compressed;
-    const double rank = spec_.mla.query_rank;
+    const double rank = spec_.mla.q_lora_rank;
     add(hidden_ * (rank + spec_.head_dim) + (rank + shape.output_rank) * spec_.heads * spec_.head_dim,
         projections_);
     if (block_tokens == model::CompressedSpec::long_block_tokens)
@@ -92,8 +92,8 @@ Attended attended(const Spec& spec, int layer, int context) {
   if (spec.attention != AttentionKind::compressed) return {1.0 * context};
   const model::CompressedSpec& shape = spec.compressed;
   const int blocks = shape.block_tokens[layer] > 0 ? context / shape.block_tokens[layer] : 0;
-  const bool chooses = shape.block_tokens[layer] == kernels::index_block_tokens && blocks > shape.index_picks;
-  return {1.0 * std::min(context, shape.window) + (chooses ? shape.index_picks : blocks),
+  const bool chooses = shape.block_tokens[layer] == kernels::index_block_tokens && blocks > shape.index_top_k;
+  return {1.0 * std::min(context, shape.window) + (chooses ? shape.index_top_k : blocks),
           chooses ? 1.0 * blocks : 0};
 }
 

@@ -24,7 +24,7 @@ inline void start_recording(actors::Runtime& runtime, const config::Config& conf
   *header.mutable_card() = launch.card();
   int processes = 3;  // The node, the front and the HiCache manager.
   for (const msg::GroupShape& group : launch.groups()) processes += group.tp();
-  runtime.set_witness(std::make_unique<trace::Recorder>(
+  runtime.set_recorder(std::make_unique<trace::Recorder>(
       trace_folder(config.cluster.state_dir), config.cluster.trace_size, processes, std::move(header)));
 }
 

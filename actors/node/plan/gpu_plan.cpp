@@ -39,14 +39,14 @@ void check_nccl(const config::Config& config, const config::Group& group) {
 
 }  // namespace
 
-GpuDealer::GpuDealer(const config::Config& config, const Host& host, PlanErrors& errors)
+GpuAssigner::GpuAssigner(const config::Config& config, const Host& host, PlanErrors& errors)
     : config_(config), host_(host), errors_(errors), ranks_on_(host.gpus.size()) {
   for (const config::Group& group : config.groups) {
     if (!errors.attempt([&] { count_named(group); })) refused_groups_.insert(group.name);
   }
 }
 
-void GpuDealer::count_named(const config::Group& group) {
+void GpuAssigner::count_named(const config::Group& group) {
   if (host_.gpus.empty() && group.device == "cuda") {
     refuse(config_, key_of(group, "device"),
            "device is \"cuda\", but there is no GPU to use: " + host_.why_no_gpu);
@@ -62,7 +62,7 @@ void GpuDealer::count_named(const config::Group& group) {
   }
 }
 
-std::optional<std::vector<int>> GpuDealer::deal(const config::Group& group) {
+std::optional<std::vector<int>> GpuAssigner::deal(const config::Group& group) {
   if (refused_groups_.contains(group.name)) return std::nullopt;
   if (!could_use_gpus(group) || host_.gpus.empty()) return std::vector<int>();
   std::vector<int> gpus = group.gpus;

@@ -11,9 +11,9 @@
 namespace baton::cli {
 
 // Assigns GPUs. A rank for which the config names no GPU gets the GPU with the fewest ranks.
-class GpuDealer {
+class GpuAssigner {
  public:
-  GpuDealer(const config::Config& config, const Host& host, PlanErrors& errors);
+  GpuAssigner(const config::Config& config, const Host& host, PlanErrors& errors);
 
   // The group's GPUs by rank, or an empty list for a group on the CPU. Nullopt if the group asks for GPUs
   // that the host lacks.

@@ -219,7 +219,7 @@ Plan make_plan(const config::Config& config, const model::Spec& spec, const Host
             .weight_bytes = static_cast<double>(weights.bytes),
             .checkpoint_bytes = static_cast<double>(weights.checkpoint_bytes()),
             .tiers = plan_tiers(config, planner.layout, errors)};
-  GpuDealer dealer(config, host, errors);
+  GpuAssigner dealer(config, host, errors);
   for (const config::Group& group : config.groups) {
     std::optional<std::vector<int>> gpus = dealer.deal(group);
     const bool has_devices = gpus.has_value();

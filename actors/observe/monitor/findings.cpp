@@ -13,7 +13,7 @@
 namespace baton::monitor {
 namespace {
 
-using Counts = Lately::Counts;
+using Counts = RecentCounts::Counts;
 using msg::Vitals;
 
 constexpr double window_seconds = 10;
@@ -27,9 +27,9 @@ std::string group_name(const Surveyed& rank) {
   return std::string(actors::group_of(rank.child().address().process()));
 }
 
-class Doctor {
+class Diagnoser {
  public:
-  explicit Doctor(const msg::Survey& survey)
+  explicit Diagnoser(const msg::Survey& survey)
       : survey_(survey), gateway_(one_with(survey, Vitals::kRequests)), lately_(gateway_, window_seconds) {}
 
   // A queue that builds up behind a broken part is only a symptom, so only the broken part is named.
@@ -265,7 +265,7 @@ class Doctor {
   }
 
   void find_overflows() {
-    const std::int64_t overflows = Lately(gateway_, overflow_window_seconds)(&Counts::overflows);
+    const std::int64_t overflows = RecentCounts(gateway_, overflow_window_seconds)(&Counts::overflows);
     if (overflows == 0) return;
     const std::string& group = vitals_of(gateway_).requests().overflowed_on();
     findings_.push_back(
@@ -302,7 +302,7 @@ class Doctor {
   }
 
   std::string advise_on_cache() const {
-    const Lately minute(gateway_, cache_window_seconds);
+    const RecentCounts minute(gateway_, cache_window_seconds);
     const std::int64_t computed = minute(&Counts::prompt_tokens) - minute(&Counts::device_tokens) -
                                   minute(&Counts::host_tokens) - minute(&Counts::storage_tokens);
     if (computed == 0) return {};
@@ -346,14 +346,14 @@ class Doctor {
 
   const msg::Survey& survey_;
   const Surveyed& gateway_;
-  Lately lately_;
+  RecentCounts lately_;
   std::vector<Finding> findings_;
 };
 
 }  // namespace
 
 Diagnosis diagnose(const msg::Survey& survey) {
-  return Doctor(survey).diagnose();
+  return Diagnoser(survey).diagnose();
 }
 
 std::string to_text(const Diagnosis& diagnosis) {

@@ -4,7 +4,7 @@
 namespace baton::monitor {
 namespace {
 
-using Counts = Lately::Counts;
+using Counts = RecentCounts::Counts;
 
 constexpr const char* help = "As in SGLang.";
 

@@ -98,11 +98,11 @@ inline msg::TierVitals all_tiers(const msg::Survey& survey) {
 }
 
 // How much the gateway's counts have grown in the last `seconds` seconds.
-class Lately {
+class RecentCounts {
  public:
   using Counts = msg::RequestVitals::Counts;
 
-  Lately(const Surveyed& gateway, double seconds)
+  RecentCounts(const Surveyed& gateway, double seconds)
       : now_(vitals_of(gateway).requests().counts()), before_(&now_) {
     const auto& history = vitals_of(gateway).requests().history();
     const auto first = std::ranges::find_if(
@@ -127,9 +127,9 @@ struct SglangRates {
 };
 
 inline SglangRates sglang_rates(const Surveyed& gateway) {
-  using Counts = Lately::Counts;
+  using Counts = RecentCounts::Counts;
   constexpr double seconds = 10;
-  const Lately lately(gateway, seconds);
+  const RecentCounts lately(gateway, seconds);
   const double cached =
       lately(&Counts::device_tokens) + lately(&Counts::host_tokens) + lately(&Counts::storage_tokens);
   return {.output_tokens = static_cast<double>(lately(&Counts::output_tokens)) / seconds,

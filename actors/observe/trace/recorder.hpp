@@ -14,7 +14,7 @@
 
 namespace baton::trace {
 
-class Recorder final : public actors::Witness {
+class Recorder final : public actors::TurnRecorder {
  public:
   // `processes` is how many processes share the folder and its limit. `header` has only the fields that are
   // the same in all segments.

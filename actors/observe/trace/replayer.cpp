@@ -25,7 +25,9 @@ class ReplayContext final : public EffectContext {
   const msg::Address& self() const override { return turn_.actor; }
   Time now() const override { return turn_.time; }
   const msg::Address& sender() const override { return turn_.input.peer; }
-  std::uint64_t random() override { return sampled_ < turn_.randoms.size() ? turn_.randoms[sampled_++] : 0; }
+  std::uint64_t random() override {
+    return randoms_used_ < turn_.randoms.size() ? turn_.randoms[randoms_used_++] : 0;
+  }
 
  private:
   void note(const msg::Address& to, const Message& message) override {
@@ -33,7 +35,7 @@ class ReplayContext final : public EffectContext {
   }
 
   const Turn& turn_;
-  std::size_t sampled_ = 0;
+  std::size_t randoms_used_ = 0;
   std::vector<Recorded> outputs_;
 };
 

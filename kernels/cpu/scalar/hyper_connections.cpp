@@ -47,7 +47,7 @@ class Logits {
       mix.of_update[hc_stream] = 2 * sigmoid(at(1, hc_stream));
       mix.of_stream[hc_stream] = softmax(hc_stream);
     }
-    for (int round = 0; round < op_.rounds; ++round) {
+    for (int round = 0; round < op_.sinkhorn_iterations; ++round) {
       if (round > 0) divide_rows(mix.of_stream, op_.epsilon);
       divide_columns(mix.of_stream, op_.epsilon);
     }

@@ -27,7 +27,7 @@ void rotate(const RopeHeads& op, int token, float* pair) {
   const float* cosines = op.cos_sin + static_cast<std::ptrdiff_t>(token) * op.rope_channels;
   const float* sines = cosines + op.rope_channels / 2;
   for (int index = 0; index < op.rope_channels / 2; ++index, pair += 2) {
-    const float sine = op.backwards ? -sines[index] : sines[index];
+    const float sine = op.inverse ? -sines[index] : sines[index];
     const float first = pair[0];
     pair[0] = first * cosines[index] - pair[1] * sine;
     pair[1] = pair[1] * cosines[index] + first * sine;

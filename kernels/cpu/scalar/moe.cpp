@@ -46,7 +46,7 @@ void drop_groups(const Route& op, int token, std::span<std::uint64_t> ranks) {
         rank_of(merit(op, token, index_in(members[0])) + merit(op, token, index_in(members[1])), group);
   }
   put_best_first(std::span(groups).first(op.rule.groups), op.rule.groups);
-  for (int place = op.rule.kept_groups; place < op.rule.groups; ++place) {
+  for (int place = op.rule.top_k_groups; place < op.rule.groups; ++place) {
     std::ranges::fill(ranks.subspan(index_in(groups[place]) * size, size), 0);
   }
 }
@@ -61,7 +61,7 @@ void choose(const Route& op, int token, std::span<ExpertChoice> choices) {
   const std::span<std::uint64_t> ranks = std::span(all).first(op.rule.experts);
   for (int expert = 0; expert < op.rule.experts; ++expert)
     ranks[expert] = rank_of(merit(op, token, expert), expert);
-  if (op.rule.kept_groups < op.rule.groups) drop_groups(op, token, ranks);
+  if (op.rule.top_k_groups < op.rule.groups) drop_groups(op, token, ranks);
   put_best_first(ranks, op.rule.picks);
   for (int pick = 0; pick < op.rule.picks; ++pick) choices[pick].expert = index_in(ranks[pick]);
 }

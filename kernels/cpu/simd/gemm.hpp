@@ -24,7 +24,7 @@ HWY_INLINE Vector silu(Vector x) {
 
 HWY_INLINE void write_outputs(const Gemm& op, const float* sums, int token, int first_row, int rows) {
   const float* bias = op.bias != nullptr ? op.bias + first_row : nullptr;
-  if (!op.gated) {
+  if (!op.swiglu) {
     float* output = op.output.row(token) + first_row;
     for (int row = 0; row < rows; row += lanes) store(with_bias(sums, bias, row), output + row);
     return;

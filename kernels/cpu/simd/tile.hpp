@@ -60,7 +60,7 @@ class Tile {
     if constexpr (is_scaled(Type)) {
       for (int column = 0; column < segment.columns; column += scale_columns) add_scaled(segment, column);
     } else {
-      add_plain(segment);
+      add_unscaled(segment);
     }
   }
 
@@ -77,7 +77,7 @@ class Tile {
   static constexpr int step_columns = Type == Dtype::mxfp4 ? 8 : Type == Dtype::scaled_fp8 ? 4 : 2;
   static constexpr int step_bytes = bytes_of(Type, step_columns) * panel_rows;
 
-  HWY_INLINE void add_plain(const Segment& segment) {
+  HWY_INLINE void add_unscaled(const Segment& segment) {
     const std::ptrdiff_t end = segment.first_input + segment.columns;
     std::ptrdiff_t input = segment.first_input;
     std::ptrdiff_t offset = 0;

@@ -23,7 +23,7 @@ class CompressedAttention final : public AttentionLayers {
         shape_(spec_.compressed),
         group_heads_(spec_.heads / shape_.output_groups),
         groups_(units_of(rank.shard, shape_.output_groups)),
-        low_queries_(rank.activations(padded(spec_.mla.query_rank))),
+        low_queries_(rank.activations(padded(spec_.mla.q_lora_rank))),
         normed_low_queries_(rank.operands(low_queries_.width)),
         rows_(rank.activations(padded(spec_.head_dim))),
         fresh_rows_(rank.activations(rows_.width)),
@@ -59,14 +59,14 @@ class CompressedAttention final : public AttentionLayers {
          .cache = cache,
          .picks =
              picks ? indexer_.pick(plan, weights.index, normed, normed_low_queries_.first(tokens)) : nullptr,
-         .most_picks = shape_.index_picks,
+         .top_k = shape_.index_top_k,
          .sinks = weights.sinks,
          .scale = 1 / std::sqrt(static_cast<float>(spec_.head_dim)),
          .output = attended});
     rank_.device->store_rows({rows_.first(tokens), cache, Target::ring});
 
     // The cached rows served as values too, so the result carries their RoPE. Inverse RoPE removes it.
-    turn(attended, {}, cos_sin, true);
+    apply_rope(attended, {}, cos_sin, true);
     const Gemm down{.input = attended, .weights = weights.output_down, .output = low_outputs_.first(tokens)};
     rank_.device->grouped_gemm({down, groups_.count, group_heads_ * rows_.width, padded(shape_.output_rank)});
     return down.output;
@@ -89,17 +89,18 @@ class CompressedAttention final : public AttentionLayers {
     WeightLoader& loader = rank_.loader;
     const Range heads = groups_.times(group_heads_);
     const Range low_columns = groups_.times(padded(shape_.output_rank));
-    const Dimension low_query = plain(spec_.mla.query_rank);
+    const Dimension low_query = padded_dimension(spec_.mla.q_lora_rank);
     const Dimension low_output = of_heads(shape_.output_groups, shape_.output_rank);
     Layer& layer = layers_.emplace_back(Layer{
         .query_down = loader.matrix(prefix + "wq_a", Use::projection, low_query, rank_.hidden()),
-        .query_norm = loader.norm(prefix + "q_norm", spec_.mla.query_rank),
+        .query_norm = loader.norm(prefix + "q_norm", spec_.mla.q_lora_rank),
         .query_up = loader.matrix(prefix + "wq_b", Use::projection, of_heads(spec_.heads, spec_.head_dim),
                                   low_query, {.rows = heads.times(rows_.width)}),
-        .row = loader.matrix(prefix + "wkv", Use::projection, plain(spec_.head_dim), rank_.hidden()),
+        .row =
+            loader.matrix(prefix + "wkv", Use::projection, padded_dimension(spec_.head_dim), rank_.hidden()),
         .row_norm = loader.norm(prefix + "kv_norm", spec_.head_dim),
         .sinks = loader.f32_vector(prefix + "attn_sink", {static_cast<std::uint64_t>(spec_.heads)},
-                                   plain(spec_.heads), heads),
+                                   padded_dimension(spec_.heads), heads),
         .output_down = loader.matrix(prefix + "wo_a", Use::projection, low_output,
                                      of_heads(group_heads_, spec_.head_dim), {.rows = low_columns})});
     outputs_.push_back(
@@ -121,14 +122,14 @@ class CompressedAttention final : public AttentionLayers {
     const Activations normed_low = normed_low_queries_.first(normed.rows);
     rank_.device->add_norm({.residual = low, .norm = weights.query_norm, .output = normed_low});
     rank_.checked_gemm({{.input = normed_low, .weights = weights.query_up, .output = queries}});
-    turn(queries, {nullptr, spec_.head_dim, spec_.norm_epsilon}, cos_sin, false);
-    turn(rows, weights.row_norm, cos_sin, false);
+    apply_rope(queries, {nullptr, spec_.head_dim, spec_.norm_epsilon}, cos_sin, false);
+    apply_rope(rows, weights.row_norm, cos_sin, false);
   }
 
-  void turn(Activations heads, const kernels::Norm& norm, const float* cos_sin, bool backwards) const {
+  void apply_rope(Activations heads, const kernels::Norm& norm, const float* cos_sin, bool inverse) const {
     const int rope_channels = spec_.rope_dim;
     rank_.device->rope_heads(
-        {heads, rows_.width, norm, spec_.head_dim - rope_channels, rope_channels, cos_sin, backwards});
+        {heads, rows_.width, norm, spec_.head_dim - rope_channels, rope_channels, cos_sin, inverse});
   }
 
   kernels::MlaCache layer_cache(const StepPlan& plan, int layer) const {

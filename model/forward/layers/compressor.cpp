@@ -18,8 +18,8 @@ int Compressor::add_layer(const std::string& prefix) {
   const Dimension channels = of_heads(halves(), row_dim_);
   const std::vector<std::uint64_t> bias_shape{static_cast<std::uint64_t>(block_tokens_),
                                               static_cast<std::uint64_t>(channels.axis.size)};
-  layers_.push_back({.value = loader.matrix(prefix + "wkv", Use::plain, channels, rank_.hidden()),
-                     .gate = loader.matrix(prefix + "wgate", Use::plain, channels, rank_.hidden()),
+  layers_.push_back({.value = loader.matrix(prefix + "wkv", Use::unquantized, channels, rank_.hidden()),
+                     .gate = loader.matrix(prefix + "wgate", Use::unquantized, channels, rank_.hidden()),
                      .gate_bias = loader.f32_vector(prefix + "ape", bias_shape,
                                                     of_heads(block_tokens_ * halves(), row_dim_)),
                      .norm = loader.norm(prefix + "norm", row_dim_)});

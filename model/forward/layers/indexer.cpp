@@ -16,15 +16,16 @@ Indexer::Indexer(const Rank& rank)
       queries_(rank.operands(shape_.index_heads * key_width_)),
       head_weights_(rank.activations(kernels::padded(shape_.index_heads))),
       picks_(rank.workspace.array<std::int32_t>(
-          static_cast<std::size_t>(rank.limits.max_step_tokens + rank.shard.tp) * shape_.index_picks)) {}
+          static_cast<std::size_t>(rank.limits.max_step_tokens + rank.shard.tp) * shape_.index_top_k)) {}
 
 void Indexer::add_layer(const std::string& prefix) {
   WeightLoader& loader = rank_.loader;
   compressor_.add_layer(prefix + "compressor.");
   layers_.push_back(
       {loader.matrix(prefix + "wq_b", Use::projection, of_heads(shape_.index_heads, shape_.index_dim),
-                     plain(rank_.spec.mla.query_rank)),
-       loader.matrix(prefix + "weights_proj", Use::plain, plain(shape_.index_heads), rank_.hidden())});
+                     padded_dimension(rank_.spec.mla.q_lora_rank)),
+       loader.matrix(prefix + "weights_proj", Use::unquantized, padded_dimension(shape_.index_heads),
+                     rank_.hidden())});
 }
 
 const std::int32_t* Indexer::pick(const StepPlan& plan, int index, Activations normed,
@@ -39,7 +40,7 @@ const std::int32_t* Indexer::pick(const StepPlan& plan, int index, Activations n
   const int each = kernels::divide_up(tokens, rank_.shard.tp);
   const int first = rank_.shard.rank * each;
   if (first < tokens) pick_for({first, std::min(each, tokens - first)}, plan, index, normed, low_queries);
-  const std::size_t picks = static_cast<std::size_t>(each) * rank_.shard.tp * shape_.index_picks;
+  const std::size_t picks = static_cast<std::size_t>(each) * rank_.shard.tp * shape_.index_top_k;
   rank_.collective->all_gather(std::as_writable_bytes(std::span(picks_, picks)));
   return picks_;
 }
@@ -66,8 +67,8 @@ void Indexer::pick_for(Range tokens, const StepPlan& plan, int index, Activation
                                .cache = layer_keys(index),
                                .places = {plan.places.on_device + first, plan.page_tables.on_device},
                                .most_keys = plan.longest_context() / kernels::index_block_tokens,
-                               .most_picks = shape_.index_picks,
-                               .picks = picks_ + first * shape_.index_picks});
+                               .top_k = shape_.index_top_k,
+                               .picks = picks_ + first * shape_.index_top_k});
 }
 
 kernels::IndexKeys Indexer::layer_keys(int index) const {

@@ -15,7 +15,7 @@ class Indexer {
 
   void add_layer(const std::string& prefix);
 
-  // Stores the new keys, and returns the picked blocks as [tokens][CompressedSpec::index_picks].
+  // Stores the new keys, and returns the picked blocks as [tokens][CompressedSpec::index_top_k].
   const std::int32_t* pick(const StepPlan& plan, int index, kernels::Activations normed,
                            kernels::Activations low_queries) const;
 

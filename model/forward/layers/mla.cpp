@@ -28,7 +28,7 @@ class MlaLayers final : public AttentionLayers {
         latent_dim_(spec_.head_dim - spec_.rope_dim),
         key_width_(padded(spec_.mla.key_dim)),
         value_width_(padded(spec_.mla.value_dim)),
-        low_queries_(rank.activations(padded(spec_.mla.query_rank))),
+        low_queries_(rank.activations(padded(spec_.mla.q_lora_rank))),
         normed_low_queries_(rank.operands(low_queries_.width)),
         key_queries_(rank.operands(heads_.count * key_width_)),
         rows_(rank.activations(padded(spec_.head_dim))),
@@ -73,8 +73,8 @@ class MlaLayers final : public AttentionLayers {
     WeightLoader& loader = rank_.loader;
     Layer& layer = layers_.emplace_back();
     add_queries(layer, prefix);
-    layer.row =
-        loader.matrix(prefix + "kv_a_proj_with_mqa", Use::projection, plain(spec_.head_dim), rank_.hidden());
+    layer.row = loader.matrix(prefix + "kv_a_proj_with_mqa", Use::projection,
+                              padded_dimension(spec_.head_dim), rank_.hidden());
     layer.row_norm = loader.norm(prefix + "kv_a_layernorm", latent_dim_);
     layer.row_norm.epsilon = latent_norm_epsilon;
     add_expansion(layer, prefix + "kv_b_proj");
@@ -84,16 +84,16 @@ class MlaLayers final : public AttentionLayers {
   }
 
   void add_queries(Layer& layer, const std::string& prefix) const {
-    const auto [query_rank, key_dim, value_dim] = spec_.mla;
+    const auto [q_lora_rank, key_dim, value_dim] = spec_.mla;
     WeightLoader& loader = rank_.loader;
-    if (query_rank > 0) {
+    if (q_lora_rank > 0) {
       layer.query_down =
-          loader.matrix(prefix + "q_a_proj", Use::projection, plain(query_rank), rank_.hidden());
-      layer.query_norm = loader.norm(prefix + "q_a_layernorm", query_rank);
+          loader.matrix(prefix + "q_a_proj", Use::projection, padded_dimension(q_lora_rank), rank_.hidden());
+      layer.query_norm = loader.norm(prefix + "q_a_layernorm", q_lora_rank);
       layer.query_norm.epsilon = latent_norm_epsilon;
     }
-    const std::string module = prefix + (query_rank > 0 ? "q_b_proj" : "q_proj");
-    const Dimension columns = query_rank > 0 ? plain(query_rank) : rank_.hidden();
+    const std::string module = prefix + (q_lora_rank > 0 ? "q_b_proj" : "q_proj");
+    const Dimension columns = q_lora_rank > 0 ? padded_dimension(q_lora_rank) : rank_.hidden();
     const int head_dim = key_dim + spec_.rope_dim;
     const auto part = [&](int first, int count) {
       return loader.matrix(module, Use::projection, part_of_heads(spec_.heads, head_dim, first, count),
@@ -106,7 +106,7 @@ class MlaLayers final : public AttentionLayers {
   // The keys' half of kv_b_proj is used transposed. Its fp8 scales would not survive that, so an fp8 half is
   // dequantized.
   void add_expansion(Layer& layer, const std::string& module) const {
-    const auto [query_rank, key_dim, value_dim] = spec_.mla;
+    const auto [q_lora_rank, key_dim, value_dim] = spec_.mla;
     WeightLoader& loader = rank_.loader;
     const kernels::Dtype dtype = spec_.has_fp8_projections ? kernels::Dtype::f32 : spec_.weight_dtype;
     const MatrixSlot keys = loader.reserve(dtype, spec_.heads * latent_dim_, key_width_);
@@ -115,11 +115,11 @@ class MlaLayers final : public AttentionLayers {
     layer.key_to_latent = loader.place(keys, {.rows = heads_.times(latent_dim_)});
     layer.value = loader.matrix(module, Use::projection,
                                 part_of_heads(spec_.heads, key_dim + value_dim, key_dim, value_dim),
-                                plain(latent_dim_), {.rows = heads_.times(value_width_)});
+                                padded_dimension(latent_dim_), {.rows = heads_.times(value_width_)});
   }
 
   void make_queries(const Layer& weights, Activations input) const {
-    if (spec_.mla.query_rank > 0) {
+    if (spec_.mla.q_lora_rank > 0) {
       const Activations low = low_queries_.first(input.rows);
       rank_.checked_gemm({{.input = input, .weights = weights.query_down, .output = low}});
       input = normed_low_queries_.first(input.rows);

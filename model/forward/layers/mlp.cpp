@@ -18,7 +18,7 @@ GatedRows::GatedRows(int width, int first_row)
 
 Mlp::Mlp(const Rank& rank, int width, bool keeps_slices)
     : rank_(rank),
-      width_(plain(width, mlp_block_columns)),
+      width_(padded_dimension(width, mlp_block_columns)),
       columns_(units_of(rank.shard, width_.packed / mlp_block_columns).times(mlp_block_columns)),
       slice_ends_(rank.slices_of(width_.packed / mlp_block_columns, mlp_block_columns)),
       keeps_slices_(keeps_slices),
@@ -88,7 +88,7 @@ Activations Mlp::gate(const Layer& weights, Activations normed) const {
   rank_.gemm({.input = normed,
               .weights = weights.gate_up.matrix,
               .bias = weights.gate_up.bias,
-              .gated = true,
+              .swiglu = true,
               .output = inner,
               .limit = rank_.spec.moe.limit});
   return inner;

@@ -28,12 +28,13 @@ void MoeLayers::add_layer(int layer, const std::string& prefix) {
 void MoeLayers::add_router(Layer& layer, bool is_hashed, const std::string& module) const {
   WeightLoader& loader = rank_.loader;
   const int experts = shape_.rule.experts;
-  layer.router = loader.matrix(module, Use::plain, plain(experts), rank_.hidden());
+  layer.router = loader.matrix(module, Use::unquantized, padded_dimension(experts), rank_.hidden());
   if (is_hashed) {
     layer.table = loader.indices(module + ".tid2eid", rank_.spec.vocab_size, shape_.rule.picks, experts);
   } else if (shape_.has_bias) {
     const char* name = rank_.has_deepseek_names() ? ".bias" : ".e_score_correction_bias";
-    layer.bias = loader.f32_vector(module + name, {static_cast<std::uint64_t>(experts)}, plain(experts));
+    layer.bias =
+        loader.f32_vector(module + name, {static_cast<std::uint64_t>(experts)}, padded_dimension(experts));
   }
 }
 

@@ -26,7 +26,7 @@ struct Rank : Hardware {
   WeightLoader& loader;
   float* overflow_marks;  // One for each token of the current step.
 
-  Dimension hidden() const { return plain(spec.hidden_size); }
+  Dimension hidden() const { return padded_dimension(spec.hidden_size); }
 
   // Whether the checkpoint uses DeepSeek's own tensor names, and not those of transformers.
   bool has_deepseek_names() const { return spec.attention == AttentionKind::compressed; }

@@ -29,10 +29,12 @@ void Residual::add_block(const std::string& norm, const std::string& hc_streams,
   if (hc_streams_ == 0) return;
   const int logits = is_head ? hc_streams_ : hc_streams_ * (hc_streams_ + 2);
   const int parts = is_head ? 1 : 3;
-  block.logits =
-      loader.f32_matrix(hc_streams + "_fn", plain(logits), of_heads(hc_streams_, rank_.spec.hidden_size));
-  block.scales = loader.f32_vector(hc_streams + "_scale", {static_cast<std::uint64_t>(parts)}, plain(parts));
-  block.bias = loader.f32_vector(hc_streams + "_base", {static_cast<std::uint64_t>(logits)}, plain(logits));
+  block.logits = loader.f32_matrix(hc_streams + "_fn", padded_dimension(logits),
+                                   of_heads(hc_streams_, rank_.spec.hidden_size));
+  block.scales =
+      loader.f32_vector(hc_streams + "_scale", {static_cast<std::uint64_t>(parts)}, padded_dimension(parts));
+  block.bias =
+      loader.f32_vector(hc_streams + "_base", {static_cast<std::uint64_t>(logits)}, padded_dimension(logits));
 }
 
 void Residual::begin(const kernels::Matrix& embedding, kernels::StepTokens tokens, Activations normed) {
@@ -68,7 +70,7 @@ void Residual::advance_hc_streams(Activations update, Activations normed) {
                                       .scales = block.scales,
                                       .bias = block.bias,
                                       .epsilon = rank_.spec.hc_streams.epsilon,
-                                      .rounds = rank_.spec.hc_streams.rounds,
+                                      .sinkhorn_iterations = rank_.spec.hc_streams.sinkhorn_iterations,
                                       .norm = block.norm,
                                       .output = normed,
                                       .mixes = next_block_ < blocks_.size() ? mixes_ : nullptr};

@@ -37,7 +37,7 @@ def test_options_reach_the_cluster(server):
     assert (seen["top_k"], seen["seed"], seen["temperature"]) == (0, 2**63, 0)
 
 
-def test_steering_reaches_the_cluster(server):
+def test_logits_options_reach_the_cluster(server):
     options = {"repetition_penalty": 1.5, "presence_penalty": -0.5, "frequency_penalty": 0.25, "min_p": 0.125}
     options |= {"logit_bias": {"7": -100, "300": 2.5}, "min_tokens": 4, "temperature": 1}
     seen = generation(server, {"prompt": "Hi", "stop_token_ids": [9, 3, 9]} | options)

@@ -30,7 +30,7 @@ def test_the_official_client_sees_cached_tokens(start_cluster):
     assert last.usage.prompt_tokens_details.cached_tokens == CACHED
 
 
-# At 31 tokens the one that prefill draws fills a page.
+# At 31 tokens the one that prefill samples fills a page.
 @pytest.mark.parametrize("prompt_tokens", [30, 31, 32])
 def test_the_next_turn_hits_the_answer(start_cluster, hits, cold, prompt_tokens):
     cluster = start_cluster(pair(2, 1))

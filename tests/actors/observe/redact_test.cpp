@@ -28,7 +28,7 @@ class Filler {
         }
         const std::uint64_t bits = random_() >> random_() % 64;
         put(message, field, bits);
-        if (field->full_name() != "baton.msg.Content.sealed") put(twin, field, bits);
+        if (field->full_name() != "baton.msg.Content.opaque") put(twin, field, bits);
       }
     }
   }

@@ -175,7 +175,7 @@ TEST_CASE("the repetition penalty can leave the prompt out") {
   CHECK(answer({.sampling = {.temperature = 0}, .logits_options = logits_options}, {length}) == expected);
 }
 
-TEST_CASE("a steered answer is the same when it is resumed at any token") {
+TEST_CASE("an answer with logits processors is the same when it is resumed at any token") {
   const Options options{.sampling = {.temperature = 0.8F, .min_p = 0.05F},
                         .logits_options = {1.3F, 0.5F, 0.7F, {{300, 6}, {400, 5}}}};
   check_resumes_anywhere(options, answer(options, {.most_tokens = 20, .seed = 3}), 3);

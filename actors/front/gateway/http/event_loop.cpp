@@ -44,7 +44,7 @@ asio::ip::tcp protocol_of(int socket) {
 }
 
 // Raises the limit on open files, which is often 1,024, and returns how many connections it allows.
-std::size_t make_room_for(std::size_t connections) {
+std::size_t raise_file_limit(std::size_t connections) {
   constexpr std::size_t spare = spare_connections + spare_files;
   rlimit files = {};
   getrlimit(RLIMIT_NOFILE, &files);
@@ -65,7 +65,7 @@ class EventLoop::Implementation {
  public:
   Implementation(int listening_socket, const Limits& limits, ByteBudget& body_budget)
       : owner_{.limits = limits, .body_budget = body_budget},
-        max_connections_(make_room_for(limits.connections)),
+        max_connections_(raise_file_limit(limits.connections)),
         acceptor_(context_.get_executor(), protocol_of(listening_socket), listening_socket) {
     owner_.on_close = [this](Connection& connection) { connections_.erase(&connection); };
     mailbox_->context = &context_;

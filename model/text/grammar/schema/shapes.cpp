@@ -28,7 +28,7 @@ bool may_have_type(const Branch& branch, Types type) {
 }
 
 // Tries the ways that cost the model the least freedom first.
-bool steer_object(SchemaValues& values, const Branch& branch, const Branch& rival, ObjectShape& shape) {
+bool constrain_object(SchemaValues& values, const Branch& branch, const Branch& rival, ObjectShape& shape) {
   const auto tells_apart = [&](const std::string& key) {
     const Schemas own = branch.for_member(key, Reading::sure);
     return values.is_surely_empty(joined(own, rival.for_member(key, Reading::possible))) &&
@@ -51,7 +51,7 @@ bool steer_object(SchemaValues& values, const Branch& branch, const Branch& riva
   return false;
 }
 
-bool steer_array(SchemaValues& values, const Branch& branch, const Branch& rival, Counts& counts) {
+bool constrain_array(SchemaValues& values, const Branch& branch, const Branch& rival, Counts& counts) {
   const Counts other = rival.counts(&Schema::item_count);
   if (counts.most < other.least || counts.least > other.most) return true;
   const auto distinct_places = static_cast<int>(std::max(branch.tuple_length(), rival.tuple_length())) + 1;
@@ -71,11 +71,12 @@ bool steer_array(SchemaValues& values, const Branch& branch, const Branch& rival
 }
 
 // False if the branch can have no value of this type.
-template <class Steer>
-bool steer_clear(SchemaValues& values, const Branch& branch, Types type, const Steer& steer) {
+template <class Constrain>
+bool constrain_against_rivals(SchemaValues& values, const Branch& branch, Types type,
+                              const Constrain& constrain) {
   for (const Branch::Exclusion& exclusion : branch.exclusions) {
     for (const Branch& rival : values.branches({exclusion.schema})) {
-      if (!may_have_type(rival, type) || steer(rival)) continue;
+      if (!may_have_type(rival, type) || constrain(rival)) continue;
       const bool takes_all = type == object_type ? takes_every_object(rival) : takes_every_array(rival);
       if (takes_all && rival.values() == nullptr && rival.exclusions.empty()) return false;
       values.document().cannot_enforce(*exclusion.owner, exclusion.keyword(),
@@ -94,8 +95,8 @@ std::optional<ObjectShape> object_shape(SchemaValues& values, const Branch& bran
     if (!part->tag.empty() && std::ranges::count(branch.named_keys(), part->tag) > 0)
       shape.required.insert(part->tag);
   }
-  const auto steer = [&](const Branch& rival) { return steer_object(values, branch, rival, shape); };
-  if (!steer_clear(values, branch, object_type, steer)) return std::nullopt;
+  const auto constrain = [&](const Branch& rival) { return constrain_object(values, branch, rival, shape); };
+  if (!constrain_against_rivals(values, branch, object_type, constrain)) return std::nullopt;
   return shape;
 }
 
@@ -109,8 +110,9 @@ std::optional<Counts> array_shape(SchemaValues& values, const Branch& branch) {
   if (tuple > 0 && branch.part_with(&Schema::other_items) == nullptr) {
     counts.most = std::min(counts.most, counts.least);
   }
-  const auto steer = [&](const Branch& rival) { return steer_array(values, branch, rival, counts); };
-  if (!steer_clear(values, branch, array_type, steer) || counts.least > counts.most) return std::nullopt;
+  const auto constrain = [&](const Branch& rival) { return constrain_array(values, branch, rival, counts); };
+  if (!constrain_against_rivals(values, branch, array_type, constrain) || counts.least > counts.most)
+    return std::nullopt;
   return counts;
 }
 

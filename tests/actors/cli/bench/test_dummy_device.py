@@ -7,7 +7,7 @@ from streams import request
 from tiny_model import VOCABULARY
 
 
-def test_a_dummy_cluster_draws_by_the_seed_whatever_its_groups(start_cluster):
+def test_a_dummy_cluster_samples_by_the_seed_whatever_its_groups(start_cluster):
     clusters = [
         start_cluster(mixed(device="dummy")),
         start_cluster(pair(2, 1, device="dummy", dummy_step_time="1ms")),

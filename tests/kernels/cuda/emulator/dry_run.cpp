@@ -86,7 +86,7 @@ Need need_of_op(const cuda::Gemms& gemms) {
       need.bytes += static_cast<double>(Matrix::dense_bytes(op.weights.dtype, rows, op.weights.columns)) +
                     2.0 * tokens * op.weights.columns;
       need.flops += 2.0 * tokens * rows * op.weights.columns;
-      need.most_blocks += 1.0 * divide_up(rows, (op.gated ? 2 : 1) * panel_rows) * divide_up(tokens, 32) *
+      need.most_blocks += 1.0 * divide_up(rows, (op.swiglu ? 2 : 1) * panel_rows) * divide_up(tokens, 32) *
                           std::max(1, op.weights.columns / least_block_columns);
     }
   }
@@ -118,7 +118,7 @@ Need need_of_op(const Mla& op) {
 Need need_of_op(const IndexerTopK& op, const cuda::IndexTurn& turn) {
   Need need;
   for (int token = turn.first_token; token < turn.first_token + turn.tokens; ++token) {
-    const int keys = op.keys_of(token) > op.most_picks ? op.keys_of(token) : 0;
+    const int keys = op.keys_of(token) > op.top_k ? op.keys_of(token) : 0;
     need.bytes += keys * static_cast<double>(op.cache.key_bytes());
     need.flops += 2.0 * keys * op.queries.width;
     need.most_blocks += divide_up(keys, index_page_keys);

@@ -30,7 +30,7 @@ test(
 test(
   'emulated GPU with idle SMs',
   emulated_test,
-  args: '--test-case=narrow products*,products of different sizes*',
+  args: '--test-case=narrow GEMMs*,GEMMs of different sizes*',
   env: on_emulator + {'EMULATED_SMS': '132'},
   timeout: 300,
 )
