@@ -13,10 +13,11 @@ using msg::Vitals;
 void add_actor(Exposition& page, const Surveyed& actor) {
   if (path_of(actor).starts_with("front/room/")) return;
   const Labels labels{{"actor", path_of(actor)}};
-  page.add("baton_actor_up", "Whether the actor answered within a second.", actor.has_summary() ? 1 : 0,
-           labels);
+  page.add("baton_actor_up", "1 if the actor answered this scrape within a second, else 0.",
+           actor.has_summary() ? 1 : 0, labels);
   if (!actor.has_summary()) return;
-  page.add("baton_mailbox_messages", "Messages that wait for the actor.", actor.traffic().mailbox(), labels);
+  page.add("baton_mailbox_messages", "Messages waiting in the actor's mailbox.", actor.traffic().mailbox(),
+           labels);
   page.add("baton_messages_total", "Messages that the actor has handled.", actor.traffic().handled(), labels);
 }
 
@@ -29,7 +30,7 @@ void add_dropped_messages(Exposition& page, const msg::Survey& survey) {
   }
   for (const auto& [process, count] : counts) {
     page.add("baton_messages_dropped_total",
-             "Messages that the process could not read, or that had the wrong type.", count,
+             "Messages that the process dropped because they were unreadable or of the wrong type.", count,
              {{"process", process}});
   }
 }
@@ -37,73 +38,87 @@ void add_dropped_messages(Exposition& page, const msg::Survey& survey) {
 void add_requests(Exposition& page, const Surveyed& gateway) {
   const msg::RequestVitals& vitals = vitals_of(gateway).requests();
   const auto& counts = vitals.counts();
-  page.add("baton_requests_received_total", "Requests for a completion. Each has ended or is live.",
+  page.add("baton_requests_received_total", "Completion requests received, including refused requests.",
            counts.received());
   for (int cause = 0; cause < msg::Cause_ARRAYSIZE; ++cause) {
-    page.add("baton_requests_ended_total", "Requests that have ended, by the cause in the log.",
+    page.add("baton_requests_ended_total",
+             "Completion requests that have ended, by the cause that the log gives.",
              vitals.endings().empty() ? 0 : vitals.endings(cause),
              {{"cause", actors::cause_name(msg::Cause{cause})}});
   }
   for (int stage = 0; stage < msg::RequestStage_ARRAYSIZE; ++stage) {
     const Backlog backlog = backlog_in(gateway, msg::RequestStage{stage});
     const Labels labels{{"stage", actors::stage_name(msg::RequestStage{stage})}};
-    page.add("baton_requests_live", "Requests in each stage.", backlog.requests, labels);
-    page.add("baton_oldest_request_seconds", "How long the oldest has been in its stage.",
+    page.add("baton_requests_live", "Requests that have not ended, by the stage that they are in.",
+             backlog.requests, labels);
+    page.add("baton_oldest_request_seconds", "The longest time that a live request has been in this stage.",
              backlog.oldest_seconds, labels);
   }
-  page.add("baton_preemptions_total", "Attempts that gave way for lack of pages.", counts.preemptions());
-  page.add("baton_failovers_total", "Attempts that were begun after a failure.", counts.failovers());
+  page.add("baton_preemptions_total",
+           "Times that a request was preempted because its group ran out of KV pages.", counts.preemptions());
+  page.add("baton_failovers_total", "Times that a request was retried after a failure, such as a dead rank.",
+           counts.failovers());
   page.add("baton_nan_requests_total",
            "Requests that failed because the model computed a NaN or an infinity.", counts.overflows());
-  page.add("baton_queue_wait_seconds", "From a request's arrival until it was admitted.",
+  page.add("baton_queue_wait_seconds", "Time from a request's arrival until it was admitted.",
            vitals.queue_wait());
-  page.add("baton_first_token_seconds", "From its arrival until its first token.", vitals.first_token());
-  page.add("baton_inter_token_seconds", "Between two tokens of a request.", vitals.inter_token());
-  page.add("baton_handoff_seconds", "From the end of prefill until decode had all the KV.", vitals.handoff());
-  page.add("baton_request_seconds", "From the arrival until the end of a request that got a token.",
+  page.add("baton_first_token_seconds", "Time from a request's arrival until its first token (TTFT).",
+           vitals.first_token());
+  page.add("baton_inter_token_seconds", "Time between consecutive output tokens of a request.",
+           vitals.inter_token());
+  page.add("baton_handoff_seconds",
+           "Time from the end of a request's prefill until decode had all of its KV.", vitals.handoff());
+  page.add("baton_request_seconds",
+           "Time from a request's arrival until its end, for requests that got at least one token.",
            vitals.duration());
 }
 
 void add_tokens(Exposition& page, const msg::RequestVitals::Counts& counts) {
-  page.add("baton_output_tokens_total", "Tokens that were generated.", counts.output_tokens());
-  page.add("baton_prompt_tokens_total", "Prompt tokens of the requests that got a token.",
+  page.add("baton_output_tokens_total", "Output tokens generated for all requests.", counts.output_tokens());
+  page.add("baton_prompt_tokens_total", "Prompt tokens of the requests that got at least one output token.",
            counts.prompt_tokens());
-  const char* help = "Prompt tokens that came from the prefix cache.";
+  const char* help = "Prompt tokens that hit the prefix cache, by cache tier.";
   page.add("baton_cached_tokens_total", help, counts.device_tokens(), {{"tier", "device"}});
   page.add("baton_cached_tokens_total", help, counts.host_tokens(), {{"tier", "host"}});
   page.add("baton_cached_tokens_total", help, counts.storage_tokens(), {{"tier", "storage"}});
-  page.add("baton_missed_tokens_total", "Prompt tokens that a larger cache would have had.",
+  page.add("baton_missed_tokens_total",
+           "Prompt tokens that missed the prefix cache although an earlier prompt had the same prefix.",
            counts.missed_tokens());
 }
 
 void add_group(Exposition& page, const Surveyed& leader) {
   const msg::GroupVitals& group = vitals_of(leader).group();
   const Labels labels{{"group", std::string(actors::group_of(leader.child().address().process()))}};
-  page.add("baton_sequences", "Sequences that the group holds.", group.sequences(), labels);
-  page.add("baton_pages", "Pages of the group's KV pool.", leader.summary().total_pages(), labels);
-  page.add("baton_pages_leased", "Those that sequences hold.", leader.summary().leased_pages(), labels);
-  page.add("baton_pages_cached", "Those that later prompts can hit, leased or not.", group.cached_pages(),
+  page.add("baton_sequences", "Requests that the group is running or holds KV pages for.", group.sequences(),
            labels);
-  page.add("baton_prefill_tokens_per_second", "The group's speed when it last prefilled.",
+  page.add("baton_pages", "Size of the group's KV pool, in pages.", leader.summary().total_pages(), labels);
+  page.add("baton_pages_leased", "Pages of the group's KV pool that live requests hold.",
+           leader.summary().leased_pages(), labels);
+  page.add("baton_pages_cached",
+           "Pages of the group's KV pool that later prompts can hit, including pages in use.",
+           group.cached_pages(), labels);
+  page.add("baton_prefill_tokens_per_second",
+           "Prompt tokens a second that the group computed in its most recent prefill steps.",
            group.prefill_rate(), labels);
-  page.add("baton_decode_step_seconds", "The time of its recent steps that decoded.", group.step_seconds(),
-           labels);
+  page.add("baton_decode_step_seconds", "Mean duration of the group's recent decode steps.",
+           group.step_seconds(), labels);
 }
 
 void add_tiers(Exposition& page, const msg::TierVitals& tiers) {
-  page.add("baton_host_pages", "Pages that the host tier can hold.", tiers.host_capacity());
-  page.add("baton_host_pages_cached", "Those that it holds.", tiers.host_pages());
-  page.add("baton_storage_pages_to_write", "Pages that wait for the disk.", tiers.pages_to_write());
+  page.add("baton_host_pages", "Capacity of the host cache tier, in pages.", tiers.host_capacity());
+  page.add("baton_host_pages_cached", "Pages in the host cache tier.", tiers.host_pages());
+  page.add("baton_storage_pages_to_write", "Pages waiting to be written to the storage cache tier.",
+           tiers.pages_to_write());
 }
 
 void add_nodes(Exposition& page, const msg::Survey& survey) {
   for (const actors::Standing& worker : workers_in(survey)) {
-    page.add("baton_node_up", "Whether the worker node is in the cluster.",
+    page.add("baton_node_up", "1 if the worker node is joined to the cluster, else 0.",
              actors::is_in_session(worker) ? 1 : 0, {{"node", worker.name()}});
   }
   page.add("baton_same_bits",
-           "Whether a token gets the same bits in any batch and on any group: all groups have one numerics "
-           "id, and no GPU group's check at start found otherwise.",
+           "1 if a token's logits are bit-for-bit equal in any batch and on any group: all groups have one "
+           "numerics id, and no GPU group's check at start found a difference. Else 0.",
            groups_by_numerics(survey).size() < 2 && batch_variances(survey).empty() ? 1 : 0);
 }
 
@@ -113,7 +128,8 @@ void add_nodes(Exposition& page, const msg::Survey& survey) {
 void add_metrics(Exposition& page, const msg::Survey& survey) {
   if (is_of_a_worker(survey)) {
     const bool has_joined = vitals_of(one_with(survey, Vitals::kUplink)).uplink().joined();
-    return page.add("baton_joined", "Whether this worker node is in its cluster.", has_joined ? 1 : 0);
+    return page.add("baton_joined", "1 if this worker node is joined to its cluster, else 0.",
+                    has_joined ? 1 : 0);
   }
   add_nodes(page, survey);
   add_dropped_messages(page, survey);
@@ -131,7 +147,8 @@ void add_metrics(Exposition& page, const msg::Survey& survey) {
   const Diagnosis diagnosis = diagnose(survey);
   for (const char* cause : causes) {
     const bool is_found = std::ranges::count(diagnosis.findings, cause, &Finding::cause) > 0;
-    page.add("baton_diagnosis", "Whether `why` finds this cause.", is_found ? 1 : 0, {{"cause", cause}});
+    page.add("baton_diagnosis", "1 if the console's `why` command finds this cause of trouble, else 0.",
+             is_found ? 1 : 0, {{"cause", cause}});
   }
 }
 
@@ -140,12 +157,12 @@ void add_gpu_metrics(Exposition& page, std::span<const GpuReading> gpus) {
     const auto add = [&](const char* name, const char* help, std::optional<double> value) {
       if (value) page.add(name, help, *value, {{"gpu", std::to_string(index)}});
     };
-    add("baton_gpu_memory_used_bytes", "The GPU's memory that is in use.", gpus[index].memory_used_bytes);
-    add("baton_gpu_memory_bytes", "All its memory.", gpus[index].memory_bytes);
-    add("baton_gpu_utilization_ratio", "The share of time in which it ran a kernel.",
+    add("baton_gpu_memory_used_bytes", "GPU memory in use.", gpus[index].memory_used_bytes);
+    add("baton_gpu_memory_bytes", "Total memory of the GPU.", gpus[index].memory_bytes);
+    add("baton_gpu_utilization_ratio", "Share of recent time in which the GPU ran a kernel, from 0 to 1.",
         gpus[index].utilization);
-    add("baton_gpu_power_watts", "Its power.", gpus[index].watts);
-    add("baton_gpu_temperature_celsius", "Its temperature.", gpus[index].celsius);
+    add("baton_gpu_power_watts", "Power that the GPU draws.", gpus[index].watts);
+    add("baton_gpu_temperature_celsius", "Temperature of the GPU.", gpus[index].celsius);
   }
 }
 

@@ -6,7 +6,8 @@ namespace {
 
 using Counts = RecentCounts::Counts;
 
-constexpr const char* help = "As in SGLang.";
+constexpr const char* help =
+    "SGLang's metric of the same name, as baton measures it. baton's docs/sglang.md defines each.";
 
 void add_requests(Exposition& page, const Surveyed& gateway, const Labels& labels) {
   const msg::RequestVitals& vitals = vitals_of(gateway).requests();

@@ -136,7 +136,8 @@ std::string report_loads_as_metrics(const msg::Survey& survey, const Deployment&
   Exposition page;
   const Json load = load_of(survey, deployment);
   for (const auto& [name, value] : load.items()) {
-    page.add("sglang_" + name, "As in SGLang.", value.get<double>(), {{"dp_rank", "0"}});
+    page.add("sglang_" + name, "The field of this name in SGLang's /v1/loads, for the whole cluster.",
+             value.get<double>(), {{"dp_rank", "0"}});
   }
   return page.text();
 }
