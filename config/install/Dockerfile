@@ -3,7 +3,7 @@
 #   docker build -f config/install/Dockerfile -t baton .
 #   docker run --gpus all --shm-size 1g --network host --stop-timeout 60 baton
 #
-# As it stands, the container serves on the host's loopback address alone.
+# With the default config, the container listens only on the host's loopback address.
 
 FROM nvidia/cuda:13.0.0-devel-ubuntu22.04 AS cuda
 

@@ -1,4 +1,5 @@
-# Untried. Each pod is the node of its name. With the config below saved as baton.toml:
+# This example has not run on Kubernetes. Each pod runs the baton node that has the pod's name.
+# Save the config below as baton.toml, and make the two secrets:
 #
 #   baton certs baton.toml
 #   kubectl create secret generic baton-tls --from-file=tls/front-0.pem \
@@ -82,7 +83,7 @@ spec:
             - {name: tls, mountPath: /etc/baton/tls}
             - {name: shm, mountPath: /dev/shm}
           resources: {limits: {nvidia.com/gpu: 1}}
-          # A rolling update goes on to the next pod only once the front has this one's groups.
+          # A rolling update goes on to the next pod only once the front can use this pod's groups.
           readinessProbe:
             exec: {command: [sh, -c, "baton console /etc/baton/baton.toml -c audit | grep -q ^ok"]}
             timeoutSeconds: 5

@@ -20,7 +20,7 @@ install_data(source / 'benchmarks/peers/torch_peer.py', install_dir: data)
 install_data(source / 'benchmarks/lib/__init__.py', source / 'benchmarks/lib/shape.py', install_dir: data / 'lib')
 install_subdir('../monitoring', install_dir: data)
 
-# Not into /etc, where it would replace the operator's.
+# service.toml is not installed into /etc, where it would replace the operator's own config.
 install_data('service.toml', install_dir: data)
 install_data('many-hosts.conf', 'slurm.sh', 'kubernetes.yaml', install_dir: data)
 install_data('baton.service', install_dir: 'lib/systemd/system')

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Untried. `sbatch slurm.sh MODEL`, from a folder that all hosts share. The first host runs the front and
-# prefill, and each of the others decodes. Clients need the key in baton-JOB/api-keys, which only you can read.
+# This example has not run under Slurm. Run `sbatch slurm.sh MODEL` from a folder that all hosts share.
+# The first host runs the front and a prefill group, and every other host runs a decode group.
+# Clients need the key in baton-JOB/api-keys, which only you can read.
 #SBATCH --nodes=3 --ntasks-per-node=1 --exclusive --gpus-per-node=8 --signal=TERM@60
 set -euo pipefail
 
@@ -31,5 +32,5 @@ END
 done
 
 baton certs "$config"
-# shellcheck disable=SC2016 # Each host expands it.
+# shellcheck disable=SC2016 # Each host's shell expands $SLURMD_NODENAME.
 srun --no-kill --kill-on-bad-exit=0 sh -c 'exec baton up "$0" --node "$SLURMD_NODENAME"' "$config"

@@ -1,4 +1,4 @@
-# Each alert but the first is a cause that `baton console CONFIG -c why` explains, with its evidence and what to change.
+# For each alert but the first, `baton console CONFIG -c why` gives the evidence and says what to change.
 groups:
   - name: baton
     rules:
@@ -11,17 +11,17 @@ groups:
         expr: baton_diagnosis{cause="frozen"} == 1
         for: 15s
         labels: {severity: critical}
-        annotations: {summary: "A process gives no answer."}
+        annotations: {summary: "A baton process, such as a rank or the front, does not answer."}
       - alert: BatonCrashLoop
         expr: baton_diagnosis{cause="crash_loop"} == 1
         for: 15s
         labels: {severity: critical}
-        annotations: {summary: "A group keeps failing."}
+        annotations: {summary: "A group, the front or the HiCache manager keeps crashing and restarting."}
       - alert: BatonRestarting
         expr: baton_diagnosis{cause="restarting"} == 1
         for: 5m
         labels: {severity: warning}
-        annotations: {summary: "A group has been down for minutes."}
+        annotations: {summary: "A group, the front or the HiCache manager has been starting for over five minutes."}
       - alert: BatonDrained
         expr: baton_diagnosis{cause="drained"} == 1
         for: 15s
@@ -31,21 +31,21 @@ groups:
         expr: baton_diagnosis{cause="slow_rank"} == 1
         for: 15s
         labels: {severity: warning}
-        annotations: {summary: "A group waits for one of its ranks."}
+        annotations: {summary: "A slow rank, or one very slow step, is holding up a group."}
       - alert: BatonSlowHandoff
         expr: baton_diagnosis{cause="slow_handoff"} == 1
         for: 15s
         labels: {severity: warning}
-        annotations: {summary: "KV is slow to reach decode."}
+        annotations: {summary: "KV takes over a second to go from prefill to decode."}
       - alert: BatonSlowStorage
         expr: baton_diagnosis{cause="slow_storage"} == 1
         for: 15s
         labels: {severity: warning}
-        annotations: {summary: "The storage tier is slow or takes no pages."}
+        annotations: {summary: "The prefix cache's storage tier is slow, or writes to it fail."}
       - alert: BatonNaN
         expr: baton_diagnosis{cause="nan"} == 1
         labels: {severity: critical}
-        annotations: {summary: "The model computes NaNs or infinities, and those requests fail."}
+        annotations: {summary: "Requests are failing because the model computes NaNs or infinities."}
       - alert: BatonPrefillOverload
         expr: baton_diagnosis{cause="prefill_overload"} == 1
         for: 15s
@@ -60,12 +60,12 @@ groups:
         expr: baton_diagnosis{cause="decode_slots"} == 1
         for: 15s
         labels: {severity: warning}
-        annotations: {summary: "Decode runs as many requests as it may."}
+        annotations: {summary: "Requests wait because decode has reached max_running_requests."}
       - alert: BatonClientsGiveUp
         expr: baton_diagnosis{cause="clients_give_up"} == 1
         for: 15s
         labels: {severity: warning}
-        annotations: {summary: "Clients leave before their first token."}
+        annotations: {summary: "Clients hang up before they get their first token."}
       - alert: BatonNodeDown
         expr: baton_diagnosis{cause="node_down"} == 1
         for: 15s

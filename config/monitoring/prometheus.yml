@@ -1,5 +1,5 @@
-# Scrapes a cluster that has admin_port = 30100 under [server]. Its first node gives the figures of all. Add the
-# workers for those of their GPUs.
+# Scrapes a cluster that has admin_port = 30100 under [server]. The first node reports the metrics of the whole
+# cluster, except for the GPUs of worker nodes. To get those too, add each worker's admin port to the targets.
 global:
   scrape_interval: 5s
   evaluation_interval: 5s
