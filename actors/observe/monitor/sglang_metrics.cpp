@@ -6,37 +6,42 @@ namespace {
 
 using Counts = RecentCounts::Counts;
 
-constexpr const char* help =
-    "SGLang's metric of the same name, as baton measures it. baton's docs/sglang.md defines each.";
-
 void add_requests(Exposition& page, const Surveyed& gateway, const Labels& labels) {
   const msg::RequestVitals& vitals = vitals_of(gateway).requests();
   const Counts& counts = vitals.counts();
   const auto ended = [&](msg::Cause cause) { return vitals.endings().empty() ? 0 : vitals.endings(cause); };
-  const auto add = [&](const std::string& name, const auto& value) {
+  const auto add = [&](const std::string& name, const char* help, const auto& value) {
     page.add("sglang:" + name, help, value, labels);
   };
-  add("num_requests_total",
+  add("num_requests_total", "Requests whose answer was completed.",
       ended(msg::CAUSE_END_TOKEN) + ended(msg::CAUSE_LENGTH) + ended(msg::CAUSE_STOP_STRING));
-  add("num_aborted_requests_total", ended(msg::CAUSE_HANG_UP) + ended(msg::CAUSE_CANCELLED));
-  add("num_retracted_requests_total", counts.preemptions());
-  add("prompt_tokens_total", counts.prompt_tokens());
-  add("generation_tokens_total", counts.output_tokens());
-  add("queue_time_seconds", vitals.queue_wait());
-  add("time_to_first_token_seconds", vitals.first_token());
-  add("inter_token_latency_seconds", vitals.inter_token());
-  add("e2e_request_latency_seconds", vitals.duration());
-  add("num_queue_reqs", backlog_in(gateway, msg::STAGE_QUEUED).requests);
-  add("num_decode_prealloc_queue_reqs", backlog_in(gateway, msg::STAGE_RESERVING).requests);
-  add("num_decode_transfer_queue_reqs", backlog_in(gateway, msg::STAGE_HANDING_OFF).requests);
+  add("num_aborted_requests_total", "Requests whose client hung up, or that were cancelled.",
+      ended(msg::CAUSE_HANG_UP) + ended(msg::CAUSE_CANCELLED));
+  add("num_retracted_requests_total", "Times that a request was preempted because a KV pool was full.",
+      counts.preemptions());
+  add("prompt_tokens_total", "Prompt tokens of the requests that got a first token.", counts.prompt_tokens());
+  add("generation_tokens_total", "Output tokens of all requests.", counts.output_tokens());
+  add("queue_time_seconds", "Time from a request's arrival until its admission.", vitals.queue_wait());
+  add("time_to_first_token_seconds", "Time from a request's arrival until its first token.",
+      vitals.first_token());
+  add("inter_token_latency_seconds", "Time between two output tokens of a request.", vitals.inter_token());
+  add("e2e_request_latency_seconds", "Time from a request's arrival until its end.", vitals.duration());
+  add("num_queue_reqs", "Requests that wait in the admission queue.",
+      backlog_in(gateway, msg::STAGE_QUEUED).requests);
+  add("num_decode_prealloc_queue_reqs", "Requests that are reserving KV pages on a decode group.",
+      backlog_in(gateway, msg::STAGE_RESERVING).requests);
+  add("num_decode_transfer_queue_reqs", "Requests whose KV is still on its way from prefill to decode.",
+      backlog_in(gateway, msg::STAGE_HANDING_OFF).requests);
 
   const SglangRates rates = sglang_rates(gateway);
-  add("gen_throughput", rates.output_tokens);
-  add("cache_hit_rate", rates.cache_hits);
+  add("gen_throughput", "Output tokens a second, over the last 10 seconds.", rates.output_tokens);
+  add("cache_hit_rate", "Share of prompt tokens that hit the prefix cache, over the last 10 seconds.",
+      rates.cache_hits);
   for (const auto& [source, tokens] : {std::pair{"device", counts.device_tokens()},
                                        {"host", counts.host_tokens()},
                                        {"storage", counts.storage_tokens()}}) {
-    page.add("sglang:cached_tokens_total", help, tokens, {labels.front(), {"cache_source", source}});
+    page.add("sglang:cached_tokens_total", "Prompt tokens that hit the prefix cache, by cache tier.", tokens,
+             {labels.front(), {"cache_source", source}});
   }
 }
 
@@ -48,10 +53,12 @@ void add_group(Exposition& page, const Surveyed& leader, Labels labels) {
   labels.emplace_back("group", actors::group_of(leader.child().address().process()));
   const double leased = leader.summary().leased_pages();
   const double total = leader.summary().total_pages();
-  page.add("sglang:num_running_reqs", help, group.sequences(), labels);
-  page.add("sglang:num_used_tokens", help, leased * group.page_tokens(), labels);
-  page.add("sglang:max_total_num_tokens", help, total * group.page_tokens(), labels);
-  page.add("sglang:token_usage", help, leased / total, labels);
+  page.add("sglang:num_running_reqs", "Requests that a group holds.", group.sequences(), labels);
+  page.add("sglang:num_used_tokens", "Tokens of a group's KV pool that requests hold.",
+           leased * group.page_tokens(), labels);
+  page.add("sglang:max_total_num_tokens", "Size of a group's KV pool, in tokens.",
+           total * group.page_tokens(), labels);
+  page.add("sglang:token_usage", "Share of a group's KV pool that requests hold.", leased / total, labels);
 }
 
 }  // namespace
@@ -67,8 +74,10 @@ void add_sglang_metrics(Exposition& page, const msg::Survey& survey, const std::
   }
   const msg::TierVitals tiers = all_tiers(survey);
   if (tiers.host_capacity() == 0 || page_tokens == 0) return;
-  page.add("sglang:hicache_host_used_tokens", help, tiers.host_pages() * page_tokens, labels);
-  page.add("sglang:hicache_host_total_tokens", help, tiers.host_capacity() * page_tokens, labels);
+  page.add("sglang:hicache_host_used_tokens", "Tokens in the host cache tier.",
+           tiers.host_pages() * page_tokens, labels);
+  page.add("sglang:hicache_host_total_tokens", "Size of the host cache tier, in tokens.",
+           tiers.host_capacity() * page_tokens, labels);
 }
 
 }  // namespace baton::monitor

@@ -59,22 +59,40 @@ std::int64_t used_tokens(const msg::Survey& survey) {
   return tokens;
 }
 
-Json load_of(const msg::Survey& survey, const Deployment& deployment) {
+// A field of /v1/loads, with its help as a metric.
+struct LoadField {
+  const char* name;
+  const char* help;
+  Json value;
+};
+
+std::vector<LoadField> load_fields(const msg::Survey& survey, const Deployment& deployment) {
   const Surveyed& gateway = one_with(survey, msg::Vitals::kRequests);
   const int waiting =
       backlog_in(gateway, msg::STAGE_LOOKING_UP).requests + backlog_in(gateway, msg::STAGE_QUEUED).requests;
   const Capacity capacity = capacity_of(survey, deployment);
   const std::int64_t used = used_tokens(survey);
   const SglangRates rates = sglang_rates(gateway);
-  return {{"num_running_reqs", vitals_of(gateway).requests().live_size() - waiting},
-          {"num_waiting_reqs", waiting},
-          {"num_used_tokens", used},
-          {"num_total_tokens", used},
-          {"max_total_num_tokens", capacity.tokens},
-          {"max_running_requests", capacity.requests},
-          {"token_usage", static_cast<double>(used) / std::max<double>(capacity.tokens, 1)},
-          {"gen_throughput", rates.output_tokens},
-          {"cache_hit_rate", rates.cache_hits}};
+  return {{"num_running_reqs", "Requests that were admitted and have not ended.",
+           vitals_of(gateway).requests().live_size() - waiting},
+          {"num_waiting_reqs", "Requests that wait for admission.", waiting},
+          {"num_used_tokens", "Tokens of the decode groups' KV pools that requests hold.", used},
+          {"num_total_tokens",
+           "Tokens of the decode groups' KV pools that requests hold, as in num_used_tokens.", used},
+          {"max_total_num_tokens", "Size of all the decode groups' KV pools, in tokens.", capacity.tokens},
+          {"max_running_requests", "Most requests that all the decode groups can hold at once.",
+           capacity.requests},
+          {"token_usage", "Share of the decode groups' KV pools that requests hold.",
+           static_cast<double>(used) / std::max<double>(capacity.tokens, 1)},
+          {"gen_throughput", "Output tokens a second, over the last 10 seconds.", rates.output_tokens},
+          {"cache_hit_rate", "Share of prompt tokens that hit the prefix cache, over the last 10 seconds.",
+           rates.cache_hits}};
+}
+
+Json load_of(const msg::Survey& survey, const Deployment& deployment) {
+  Json load;
+  for (const LoadField& field : load_fields(survey, deployment)) load[field.name] = field.value;
+  return load;
 }
 
 Json groups_of(const msg::Survey& survey, const Deployment& deployment) {
@@ -134,10 +152,8 @@ std::string report_loads(const msg::Survey& survey, const Deployment& deployment
 
 std::string report_loads_as_metrics(const msg::Survey& survey, const Deployment& deployment) {
   Exposition page;
-  const Json load = load_of(survey, deployment);
-  for (const auto& [name, value] : load.items()) {
-    page.add("sglang_" + name, "The field of this name in SGLang's /v1/loads, for the whole cluster.",
-             value.get<double>(), {{"dp_rank", "0"}});
+  for (const LoadField& field : load_fields(survey, deployment)) {
+    page.add(std::string("sglang_") + field.name, field.help, field.value.get<double>(), {{"dp_rank", "0"}});
   }
   return page.text();
 }
