@@ -35,7 +35,7 @@ def includes():
 
 
 def parts_of(file):
-    """Each folder of LAYERS that the file is in, from the outermost, with the part of it that has the file."""
+    """Each folder of LAYERS that the file is in, from the outermost, with the part that has the file."""
     names = [*PurePosixPath(file).parent.parts, "."]
     folders = ["/".join(names[:depth]) or "." for depth in range(len(names))]
     return [(folder, name) for folder, name in zip(folders, names, strict=True) if folder in LAYERS]

@@ -11,12 +11,13 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import openai
+from console import Console
 from paths import BATON
 from streams import PATIENCE, Stream
 
 
 def wait_until(condition, explain=lambda: ""):
-    """Asks less often as time passes, since many conditions start a console each time."""
+    """Asks less often as time passes, to leave the CPU to what it waits for."""
     start = time.monotonic()
     while not (result := condition()):
         waited = time.monotonic() - start
@@ -85,6 +86,7 @@ class Cluster:
             )
         self.port = None
         self.admin_port = None
+        self.open_console = None
 
     def wait_until_started(self):
         self.port = int(self.wait_for_log(r"serving .* at http://127.0.0.1:(\d+)")[1])
@@ -94,6 +96,8 @@ class Cluster:
 
     def stop(self):
         """Ends it, and checks that it went in good order."""
+        if self.open_console:
+            self.open_console.close()
         self.process.terminate()
         try:
             status = self.process.wait(PATIENCE)
@@ -168,8 +172,13 @@ class Cluster:
         assert result.returncode == 0, result.stderr
         return json.loads(result.stdout)
 
+    def poll(self, question):
+        """As console(), for the questions that tests ask again and again."""
+        self.open_console = self.open_console or Console(self.config, *self.node_flags)
+        return self.open_console.ask(question)
+
     def actors(self):
-        return {row["path"]: row for row in self.console("actors")}
+        return {row["path"]: row for row in self.poll("actors")}
 
     def restarts(self):
         """Of the front and the groups that have had any."""
@@ -184,7 +193,7 @@ class Cluster:
 
     def wait_for_audit(self, **wanted):
         def matches():
-            return wanted.items() <= self.console("audit").items()
+            return wanted.items() <= self.poll("audit").items()
 
         wait_until(matches, lambda: f"{self.console('audit')}\n{self.log()[-4000:]}")
 

@@ -32,13 +32,13 @@ class Node(Cluster):
                 os.kill(pid, number)
 
     def states(self):
-        return {row["node"]: row["state"] for row in self.console("nodes")}
+        return {row["node"]: row["state"] for row in self.poll("nodes")}
 
     def wait_for_state(self, node, state):
         wait_until(lambda: self.states().get(node) == state, self.log)
 
     def causes(self):
-        return [(finding["cause"], finding["actors"]) for finding in self.console("why")["findings"]]
+        return [(finding["cause"], finding["actors"]) for finding in self.poll("why")["findings"]]
 
 
 class Fleet:

@@ -14,7 +14,7 @@ PATIENT = {"max_wait": "1h"}
 
 
 def findings_of(cluster):
-    return {finding["cause"]: finding["actors"] for finding in cluster.console("why")["findings"]}
+    return {finding["cause"]: finding["actors"] for finding in cluster.poll("why")["findings"]}
 
 
 def wait_for_findings(cluster, **wanted):

@@ -21,6 +21,8 @@ emulator = {
   'dependencies': [cuda_headers, kernels, cpp.find_library('boost_context')],
 }
 emulator_flags = ['-fno-strict-aliasing', '-Wno-unknown-pragmas', '-fno-semantic-interposition', '-fno-math-errno']
+# The emulator runs only where it was built. With FMA instructions it needs no call for each fmaf().
+emulator_flags += '-march=native'
 
 subdir('unsanitized')
 subdir('sanitized')
