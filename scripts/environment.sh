@@ -16,6 +16,8 @@ server_packages=(
   libsystemd-dev
 )
 test_packages=(doctest-dev libbenchmark-dev libboost-context1.81-dev dpkg-dev patchelf iproute2 nftables)
+# shellcheck disable=SC2034  # scripts/lint and .ci/run read it.
+lint_packages=(git clang-format clang-22 clang-tidy-22 shellcheck python3-venv)
 
 say() {
   echo "baton: $*" >&2
@@ -123,6 +125,18 @@ configure_tests() {
 # Builds the named targets, or all of them.
 compile() {
   ninja -C "$build" -j "$(job_count)" "$@"
+}
+
+# Builds every target, and meanwhile installs the tools that the tests run.
+build_everything() {
+  configure_tests
+  (
+    install_python_packages
+    install_monitoring_tools
+  ) &
+  local installing=$!
+  compile || { wait; exit 1; }
+  wait "$installing"
 }
 
 # Runs the configure function $1, and builds the other arguments with machine code for every supported GPU.

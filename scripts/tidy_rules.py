@@ -22,7 +22,7 @@ RULES = """\
 builddir = lint
 rule precompile
   command = clang++-22 -std=c++20 -w -fpch-instantiate-templates {includes} -MD -MF $out.d \
--x c++-header /dev/null -o $out
+$more -x c++-header /dev/null -o $out
   depfile = $out.d
   deps = gcc
   description = precompiling headers for clang-tidy
@@ -33,6 +33,8 @@ rule tidy
   deps = gcc
   description = clang-tidy $in
 build lint/headers.pch: precompile
+build lint/messages.pch: precompile
+  more = -I. {messages}
 """
 
 
@@ -55,18 +57,17 @@ def main(root: Path, build: Path, files: set[Path]) -> None:
     # Otherwise clang names the standard headers by way of a symlink, and ninja takes them for missing.
     flags += ["--gcc-toolchain=/usr"]
     includes = " ".join(f"-include {header}" for header in HEADERS.split())
-    print(RULES.format(root=root, arguments=for_clang(flags), includes=includes))
+    messages = " ".join(f"--system-header-prefix={header} -include {header}" for header in generated)
+    print(RULES.format(root=root, arguments=for_clang(flags), includes=includes, messages=messages))
     for entry in json.loads((build / "compile_commands.json").read_text()):
         unit = entry["file"]
         if "-unity" not in unit or not (included := sources_of(build / unit) & files):
             continue
         files -= included  # Some files are part of several targets.
-        print(f"build lint/{unit}.passed: tidy {unit} | lint/headers.pch {escaped(root / '.clang-tidy')}")
+        headers = "lint/messages.pch" if "-Imessages" in entry["command"] else "lint/headers.pch"
+        print(f"build lint/{unit}.passed: tidy {unit} | {headers} {escaped(root / '.clang-tidy')}")
         if "-std=c++20" in entry["command"]:  # Our hooks into XGrammar are C++17, as it is.
-            print(
-                "  precompiled =",
-                for_clang(["-include-pch", "lint/headers.pch", "-Xclang", "-fno-validate-pch"]),
-            )
+            print("  precompiled =", for_clang(["-include-pch", headers, "-Xclang", "-fno-validate-pch"]))
     # The CUDA back end's files are built only where there is nvcc.
     if unbuilt := sorted(str(file) for file in files if "cuda" not in file.relative_to(root).parts):
         sys.exit(f"no meson.build names {', '.join(unbuilt)}")
