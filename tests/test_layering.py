@@ -7,11 +7,17 @@ import pytest
 from paths import ROOT
 
 # The parts of each folder, from the bottom up. A part may include only itself and the parts before it.
-# "." is the files that lie in the folder itself. A folder with no row here is one part, with its subfolders.
+# "." is the files that lie in the folder itself. Every folder with subfolders of source needs a row.
 LAYERS = {
     ".": "messages config kernels model actors",
+    "messages": ". pch",
     "kernels": "ops . reference cpu dummy check transport cuda",
+    "kernels/cpu": "scalar simd .",
     "model": "spec sampling cache weights forward text hub",
+    "model/forward": "step layers .",
+    "model/text": ". tokenizer template grammar reply",
+    "model/text/template": "jinja .",
+    "model/text/grammar": "schema .",
     "actors": "protocol runtime hicache rank front node observe sim cli",
     "actors/rank": "executor .",
     "actors/front": "admission room router gateway",
@@ -30,33 +36,40 @@ def includes():
     for folder in LAYERS["."].split():
         for file in sorted((ROOT / folder).rglob("*")):
             if file.suffix in (".cpp", ".hpp", ".cu", ".cuh"):
-                for header in re.findall(r'^#include ["<](.*)[">]', file.read_text(), re.MULTILINE):
+                for header in re.findall(r'^\s*#\s*include\s*["<](.*?)[">]', file.read_text(), re.MULTILINE):
                     yield str(file.relative_to(ROOT)), header
 
 
 def parts_of(file):
-    """Each folder of LAYERS that the file is in, from the outermost, with the part that has the file."""
+    """Each folder that the file is in, from the outermost, with the part of that folder that has the file."""
     names = [*PurePosixPath(file).parent.parts, "."]
-    folders = ["/".join(names[:depth]) or "." for depth in range(len(names))]
-    return [(folder, name) for folder, name in zip(folders, names, strict=True) if folder in LAYERS]
+    return [("/".join(names[:depth]) or ".", name) for depth, name in enumerate(names)]
+
+
+def brings_caf(header):
+    own_header = ROOT / header
+    return header.startswith("caf/") or (own_header.is_file() and "<caf/" in own_header.read_text())
 
 
 def fault_in(file, header):
     user, used = file.split("/")[0], header.split("/")[0]
-    if used == "caf":
-        return None if file.startswith("actors/runtime/") else "only actors/runtime includes CAF"
-    if used in ("tests", "benchmarks", ".."):
+    if brings_caf(header) and not file.startswith("actors/runtime/"):
+        return "only actors/runtime includes CAF"
+    if used in ("tests", "benchmarks") or ".." in header:
         return "that is no part of the source"
+    if header.startswith("kernels/reference/") and not file.startswith("kernels/reference/"):
+        return "a kernel that used its reference would be tested against itself"
     if used not in LAYERS["."].split():
         return None
     if user != used and user in ONLY_USES and used not in ONLY_USES[user]:
         return f"{user} may not use {used}"
     for (folder, own), (_, other) in zip(parts_of(file), parts_of(header), strict=False):
-        order = LAYERS[folder].split()
+        if own == other:
+            continue
+        order = LAYERS.get(folder, "").split()
         if own not in order or other not in order:
-            return f"LAYERS has no place in {folder} for {own if own not in order else other}"
-        if own != other:
-            return f"{other} comes after {own} in {folder}" if order.index(other) > order.index(own) else None
+            return f"LAYERS does not say whether {own} or {other} comes first in {folder}"
+        return f"{other} comes after {own} in {folder}" if order.index(other) > order.index(own) else None
     return None
 
 
@@ -77,6 +90,9 @@ def test_no_include_points_upward():
         ("actors/new/thing.cpp", "actors/protocol/time.hpp"),
         ("actors/rank/leader.cpp", "caf/all.hpp"),
         ("kernels/reference/device.cpp", "kernels/cpu/scalar/scalar.hpp"),
+        ("actors/cli/up.cpp", "actors/runtime/links.hpp"),
+        ("actors/sim/new/thing.cpp", "actors/sim/clock.hpp"),
+        ("kernels/cpu/device.cpp", "kernels/reference/moe.hpp"),
         ("model/spec/spec.cpp", "config/config.hpp"),
         ("config/config.cpp", "messages/ids.hpp"),
     ],

@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include "messages/supervision.pb.h"
-#include "model/text/grammar/grammar_format.hpp"
+#include "model/text/grammar/schema/grammar_format.hpp"
 
 namespace baton::actors {
 

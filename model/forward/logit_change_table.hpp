@@ -4,7 +4,7 @@
 
 #include <span>
 
-#include "model/forward/workspace.hpp"
+#include "model/forward/step/workspace.hpp"
 #include "model/sampling/logits_processor.hpp"
 
 namespace baton::model {

@@ -14,7 +14,7 @@
 #include "kernels/collective.hpp"
 #include "kernels/device.hpp"
 #include "model/cache/kv_cache.hpp"
-#include "model/forward/step.hpp"
+#include "model/forward/step/step.hpp"
 #include "model/sampling/token.hpp"
 #include "model/weights/weights.hpp"
 

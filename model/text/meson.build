@@ -35,7 +35,7 @@ text_sources = {
     'reply/json_text.cpp',
     'reply/named_call_reader.cpp',
     'reply/object_call_reader.cpp',
-    'reply/parameter_types.cpp',
+    'parameter_types.cpp',
     'reply/reasoning_splitter.cpp',
     'reply/reply_parser.cpp',
     'reply/unread_text.cpp',

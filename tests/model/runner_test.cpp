@@ -6,7 +6,7 @@
 #include <set>
 #include <stdexcept>
 
-#include "model/forward/step_plan.hpp"
+#include "model/forward/step/step_plan.hpp"
 #include "tests/model/checkpoints.hpp"
 #include "tests/model/group.hpp"
 

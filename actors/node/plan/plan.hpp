@@ -11,7 +11,7 @@
 #include "messages/cache.pb.h"
 #include "messages/supervision.pb.h"
 #include "model/cache/cache_layout.hpp"
-#include "model/forward/step.hpp"
+#include "model/forward/step/step.hpp"
 #include "model/hub/hub.hpp"
 #include "model/spec/spec.hpp"
 

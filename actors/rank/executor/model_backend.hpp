@@ -10,7 +10,7 @@
 
 #include "actors/protocol/time.hpp"
 #include "messages/supervision.pb.h"
-#include "model/forward/step.hpp"
+#include "model/forward/step/step.hpp"
 #include "model/sampling/logits_processor.hpp"
 
 namespace baton::actors {

@@ -7,7 +7,7 @@
 
 #include "kernels/collective.hpp"
 #include "model/cache/kv_cache.hpp"
-#include "model/forward/step_plan.hpp"
+#include "model/forward/step/step_plan.hpp"
 #include "model/weights/weight_loader.hpp"
 
 namespace baton::model {

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "model/text/parameter_types.hpp"
 #include "model/text/reply/dialect.hpp"
-#include "model/text/reply/parameter_types.hpp"
 
 namespace baton::model {
 

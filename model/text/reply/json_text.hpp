@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "model/text/reply/json_types.hpp"
+#include "model/text/json_types.hpp"
 #include "model/text/reply/unread_text.hpp"
 
 namespace baton::model {

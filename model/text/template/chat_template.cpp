@@ -4,8 +4,8 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
+#include "model/text/call_markers.hpp"
 #include "model/text/model_folder.hpp"
-#include "model/text/reply/markers.hpp"
 #include "model/text/template/call_style.hpp"
 #include "model/text/template/deepseek_v4_template.hpp"
 #include "model/text/template/jinja/fail.hpp"

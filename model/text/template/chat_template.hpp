@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-#include "model/text/template/template_error.hpp"
+#include "model/text/template/jinja/template_error.hpp"
 
 namespace baton::model {
 

@@ -1,7 +1,7 @@
 #include "model/text/template/template_trials.hpp"
 
+#include "model/text/template/jinja/template_error.hpp"
 #include "model/text/template/message_values.hpp"
-#include "model/text/template/template_error.hpp"
 
 namespace baton::model {
 namespace {

@@ -8,8 +8,8 @@
 #include <charconv>
 #include <vector>
 
-#include "model/text/grammar/grammar_format.hpp"
 #include "model/text/grammar/schema/errors.hpp"
+#include "model/text/grammar/schema/grammar_format.hpp"
 #include "model/text/grammar/schema/lowering.hpp"
 #include "model/text/grammar/schema/terminal.hpp"
 #include "third_party/xgrammar_hooks.hpp"

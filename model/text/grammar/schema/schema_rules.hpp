@@ -9,7 +9,7 @@
 
 #include "model/text/grammar/schema/rules.hpp"
 #include "model/text/grammar/schema/schema_values.hpp"
-#include "model/text/reply/parameter_types.hpp"
+#include "model/text/parameter_types.hpp"
 
 namespace baton::model::grammar {
 

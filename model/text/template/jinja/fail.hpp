@@ -5,7 +5,7 @@
 
 #include <utility>
 
-#include "model/text/template/template_error.hpp"
+#include "model/text/template/jinja/template_error.hpp"
 
 namespace baton::model::jinja {
 

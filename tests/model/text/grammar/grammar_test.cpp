@@ -6,9 +6,9 @@
 #include <utility>
 
 #include "model/text/grammar/grammar_compiler.hpp"
-#include "model/text/grammar/grammar_format.hpp"
 #include "model/text/grammar/grammar_library.hpp"
 #include "model/text/grammar/grammar_sandbox.hpp"
+#include "model/text/grammar/schema/grammar_format.hpp"
 #include "tests/model/checkpoints.hpp"
 #include "tests/model/text/grammar/tags.hpp"
 

@@ -6,9 +6,9 @@
 #include <span>
 
 #include "model/cache/cache_layout.hpp"
-#include "model/forward/rope.hpp"
-#include "model/forward/step.hpp"
-#include "model/forward/workspace.hpp"
+#include "model/forward/step/rope.hpp"
+#include "model/forward/step/step.hpp"
+#include "model/forward/step/workspace.hpp"
 #include "model/spec/shard.hpp"
 
 namespace baton::model {

@@ -1,4 +1,4 @@
-#include "model/text/reply/parameter_types.hpp"
+#include "model/text/parameter_types.hpp"
 
 #include <cstdint>
 #include <nlohmann/json.hpp>

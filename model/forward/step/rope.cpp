@@ -1,6 +1,6 @@
 // Frequencies are rounded to f32 where transformers rounds them: at a far position that rounding is a visible
 // part of the angle.
-#include "model/forward/rope.hpp"
+#include "model/forward/step/rope.hpp"
 
 #include <algorithm>
 #include <cmath>

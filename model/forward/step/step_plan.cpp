@@ -1,4 +1,4 @@
-#include "model/forward/step_plan.hpp"
+#include "model/forward/step/step_plan.hpp"
 
 #include <algorithm>
 #include <stdexcept>
