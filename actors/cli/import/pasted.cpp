@@ -31,7 +31,11 @@ bool is_text(std::string_view bytes) {
 // Files that `cat` has joined have a byte-order mark each.
 std::string with_plain_lines(std::string_view bytes) {
   std::string text;
-  while (!(bytes = model::without_byte_order_mark(bytes)).empty()) {
+  while (!bytes.empty()) {
+    if (const std::string_view rest = model::without_byte_order_mark(bytes); rest.size() < bytes.size()) {
+      bytes = rest;
+      continue;
+    }
     text += bytes.front() == '\r' ? '\n' : bytes.front();
     bytes.remove_prefix(bytes.starts_with("\r\n") ? 2 : 1);
   }
