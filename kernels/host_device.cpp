@@ -5,7 +5,6 @@
 #endif
 
 #include <algorithm>
-#include <cmath>
 
 #include "kernels/mapping.hpp"
 
@@ -56,17 +55,6 @@ void HostDevice::embed(const Embed& op) {
       op.output.row(row)[column] = op.table.at(op.tokens[row], column);
     }
   }
-}
-
-void HostDevice::make_rope_table(const RopeTable& op) {
-  share_out(op.tokens, [&](int token) {
-    float* cosines = op.cosines(token);
-    std::fill_n(cosines, 2 * op.pairs, 0.0F);
-    for (int pair = 0; op.has_angles(token) && pair < op.pairs; ++pair) {
-      cosines[pair] = std::cos(op.angle(token, pair)) * op.magnitude;
-      cosines[op.pairs + pair] = std::sin(op.angle(token, pair)) * op.magnitude;
-    }
-  });
 }
 
 void HostDevice::copy_rows(const CopyRows& op) {

@@ -29,7 +29,6 @@ class HostDevice : public Device {
   void gather(std::span<const std::span<std::byte>> pieces, std::span<std::byte> whole) override;
   void scatter(std::span<const std::byte> whole, std::span<const std::span<std::byte>> pieces) override;
   void embed(const Embed& op) override;
-  void make_rope_table(const RopeTable& op) override;
   void copy_rows(const CopyRows& op) override;
   void process_logits(const ProcessLogits& op) override;
   void mark_overflows(const MarkOverflows& op) override;

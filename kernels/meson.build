@@ -15,6 +15,7 @@ kernels = declare_dependency(
     'cpu/scalar/hyper_connections.cpp',
     'cpu/scalar/mla.cpp',
     'cpu/scalar/moe.cpp',
+    'cpu/scalar/rope.cpp',
     'cpu/simd.cpp',
     'cpu/thread_pool.cpp',
     'dummy/device.cpp',

@@ -123,6 +123,10 @@ class CpuDevice final : public HostDevice {
               [&](int task, int) { kernels_.mla(op, task / parts, task % parts * mla_task_heads); });
   }
 
+  void make_rope_table(const RopeTable& op) override {
+    share_out(op.tokens, [&](int token) { scalar::make_rope_table(op, token); });
+  }
+
   void route(const Route& op) override { run_scalar(scalar::route, op, op.scores); }
   void rope_heads(const RopeHeads& op) override { run_scalar(scalar::rope_heads, op, op.heads); }
   void store_rows(const StoreRows& op) override { run_scalar(scalar::store_rows, op, op.rows); }

@@ -67,6 +67,7 @@ class DummyDevice final : public HostDevice {
   void moe(const Moe&) override {}
   void indexer_top_k(const IndexerTopK&) override {}
   void mla(const Mla&) override {}
+  void make_rope_table(const RopeTable&) override {}
   void route(const Route&) override {}
   void rope_heads(const RopeHeads&) override {}
   void store_rows(const StoreRows&) override {}

@@ -1,8 +1,10 @@
-// The reference device: each operation's definition written out, with sums in double. It shares no arithmetic
-// kernel with another device, so that a test which compares the two has a second source.
+// The reference device: each operation's definition written out, with sums in double. A test that compares
+// another device with it has a second source. The exceptions are HostDevice's operations, such as embed and
+// process_logits, which the CPU shares. Their tests spell out the expected values.
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <complex>
 #include <numeric>
 #include <vector>
 
@@ -128,6 +130,17 @@ class ReferenceDevice final : public HostDevice {
           op.output.row(token)[column] =
               op.swiglu ? swiglu_output(op, token, column) : linear(op, token, column);
         }
+      }
+    }
+  }
+
+  void make_rope_table(const RopeTable& op) override {
+    for (int token = 0; token < op.tokens; ++token) {
+      const double magnitude = op.has_angles(token) ? op.magnitude : 0;
+      for (int pair = 0; pair < op.pairs; ++pair) {
+        const std::complex<double> turn = magnitude * std::polar(1.0, double{op.angle(token, pair)});
+        op.cosines(token)[pair] = static_cast<float>(turn.real());
+        op.cosines(token)[op.pairs + pair] = static_cast<float>(turn.imag());
       }
     }
   }
