@@ -131,7 +131,7 @@ void launch_gemms(cudaStream_t stream, const Gemms& gemms, GemmTiling tiling);
 inline constexpr GemmTiling scalar_tiling{32, 32};
 void launch_scalar_gemms(cudaStream_t stream, const Gemms& gemms);
 
-// ---- blas_steps.cu
+// ---- gemm_epilogue.cu
 
 void launch_add_bias(cudaStream_t stream, const Gemm& op);
 // `sums` has a column for each of the weights' rows.

@@ -95,8 +95,8 @@ struct Runner::Parts {
         cache(pool),
         memory({&on, group, &pool}, weights.spec(), &weights, pool.layout(), shard, limits) {}
 
-  // When a token is sampled after every token of the step, the step's calls depend only on the number of
-  // tokens, so the step can be padded to the next graph size. Returns whether it was.
+  // In a step of decode alone, every row has one token and samples one. Its calls then depend only on the
+  // number of rows, so it can be padded to the next graph size. Returns whether it was.
   bool pad_for_graph() {
     StepPlan& plan = memory.plan;
     const int tokens = plan.token_count();

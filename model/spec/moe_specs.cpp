@@ -54,7 +54,7 @@ void read_expert_groups(const Section& config, kernels::RoutingRule& rule) {
 }
 
 void read_latent_rows(const Section& config, Spec& spec) {
-  if (config.flag("attention_bias")) config.refuse("attention_bias", "not supported with latent attention");
+  if (config.flag("attention_bias")) config.refuse("attention_bias", "not supported with MLA");
   spec.kv_heads = 1;
   spec.rope_dim = config.count("qk_rope_head_dim", max_mla_width / 2);
   if (spec.rope_dim % 2 != 0) config.refuse("qk_rope_head_dim", "it must be even");

@@ -72,7 +72,7 @@ def test_every_tier_gives_the_same_bits(start_cluster, hits, tmp_path, name):
     assert cluster.cached_tokens()["storage"] == sum(reusable)
 
 
-def test_storage_serves_a_prefix_longer_than_the_host_up_to_a_regular_snapshot(start_cluster, tmp_path):
+def test_storage_serves_a_prefix_longer_than_the_host_up_to_a_regular_checkpoint(start_cluster, tmp_path):
     shape, model = (
         ROOT / "config/shapes/deepseek-v4-narrow",
         {"load_format": "dummy", "context_length": 16384},
@@ -89,7 +89,7 @@ def test_storage_serves_a_prefix_longer_than_the_host_up_to_a_regular_snapshot(s
     assert cluster.cached_tokens()["storage"] == 32 * PAGE
 
 
-def test_pages_are_no_hit_until_a_branch_has_its_snapshot(start_cluster, hits):
+def test_pages_are_no_hit_until_a_branch_has_its_checkpoint(start_cluster, hits):
     cluster = start_cluster(mixed(), V4)
     bodies = [ask(0) | {"prompt": ask(600)["prompt"] + ask(400, seed=seed)["prompt"]} for seed in (2, 3, 4)]
     assert [hits(cluster, body) for body in bodies] == [0, 0, 2 * PAGE]

@@ -52,7 +52,7 @@ TEST_CASE("int8 refuses a value that is not finite") {
   }
 }
 
-TEST_CASE("products with int8 weights, sliced and gated, that share an input or do not") {
+TEST_CASE("GEMMs with int8 weights, sliced and with SwiGLU, that share an input or do not") {
   constexpr int columns = 5 * scale_columns;
   constexpr std::array slice_ends{32, 32, 128, columns};
   const Quantized weights(Table(6 * panel_rows, scale_columns + columns));

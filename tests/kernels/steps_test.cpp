@@ -19,7 +19,7 @@ using namespace kernels::testing;
 const Sampling greedy{.temperature = 0, .top_logprobs = 1};
 const std::vector<std::int32_t> pages{9, 2, 5, 0, 7, 1, 10, 3, 8, 4, 6};
 
-// There is room for the state of two sequences after the pages.
+// There is space for the state of two sequences after the pages.
 struct Engine {
   Engine(Device& device, const Weights& weights, Dtype kv_dtype, int max_graph_rows = 0)
       : cache(device, cache_layout(weights.spec(), kv_dtype), {},

@@ -124,7 +124,7 @@ TEST_CASE("sparse models give the same bits after a hand-off at any edge") {
   });
 }
 
-TEST_CASE("a sequence goes on from a page and its snapshot, and not from the page alone") {
+TEST_CASE("a sequence goes on from a page and its state checkpoint, and not from the page alone") {
   const Case& each = cases()[2];
   Group group = each.group(2);
   const int edge = group.cache(0).layout().page_tokens;

@@ -36,7 +36,7 @@ constexpr Rule rules[] = {
     {"--schedule-* --*priority*", differs,
      "Requests go by `priority`, the highest first, and then by arrival."},
     {"--max-concurrent-requests --rate-limit-*", differs,
-     "Admission goes by the groups' room and their max_running_requests."},
+     "Admission goes by the groups' free KV pages and their max_running_requests."},
     {"--request-timeout-secs SGLANG_REQ_RUNNING_TIMEOUT", differs,
      "admission.max_wait bounds the wait, and a request's deadline_ms its whole time."},
     {"--service-discovery* --*selector", differs, "The groups are those of this file."},

@@ -102,7 +102,7 @@ void AdmissionQueue::on(Context& context, const msg::Alarm&) {
   sweeping_ = false;
   if (!waiting_.empty()) note_bottleneck(waiting_.front().request());
   if (!registry_.can_serve()) {
-    refusals_.refuse_stranded(context);
+    refusals_.refuse_while_unavailable(context);
   } else if (limits_.enabled) {
     refusals_.refuse_late(context, gate_limits_);
     release(context);

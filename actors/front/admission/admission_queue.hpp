@@ -23,6 +23,9 @@ class AdmissionQueue {
 
   AdmissionQueue(const std::vector<msg::GroupShape>& groups, const config::Admission& limits,
                  Duration max_pause);
+  // Some members refer to others, so a copy would act on the original.
+  AdmissionQueue(const AdmissionQueue&) = delete;
+  AdmissionQueue& operator=(const AdmissionQueue&) = delete;
 
   void on(Context& context, const msg::Start& start);
   void on(Context& context, const msg::Enqueue& request);

@@ -68,7 +68,7 @@ void Refusals::refuse_late(Context& context, const msg::Gate& gate_limits) {
 }
 
 // It refuses one sweep early, so that the client gets 503 from here and not 429 from its room's timer.
-void Refusals::refuse_stranded(Context& context) {
+void Refusals::refuse_while_unavailable(Context& context) {
   const Time now = context.now();
   const bool paused_too_long = now - *unserved_since_ >= max_pause_;
   for (auto entry = waiting_.begin(); entry != waiting_.end();) {

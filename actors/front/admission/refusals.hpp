@@ -28,7 +28,7 @@ class Refusals {
   // A request that can no longer start in time hears so now, and not when its time is up.
   void refuse_late(Context& context, const msg::Gate& gate_limits);
   // For while no group can serve. Refuses the requests that will time out before one is back.
-  void refuse_stranded(Context& context);
+  void refuse_while_unavailable(Context& context);
 
   // Learns how long answers are, and whether clients are giving up.
   void note_withdrawal(const msg::Withdraw& withdraw, Time now);

@@ -21,7 +21,7 @@ constexpr int tokens_that_clear = 16;
 constexpr Duration wait_for_news = 200ms;
 
 // If prefill had the prompt cached, all of the KV is transferred after the first token. So a long prompt gets
-// one more handoff_timeout for each this many tokens.
+// one more handoff_timeout for every 32,768 tokens.
 constexpr int tokens_per_handoff_timeout = 32768;
 
 void note_pages(msg::RoomState::LookingUp& stage, const msg::Process& manager, int pages) {
@@ -199,7 +199,8 @@ void Room::on(Context& context, const msg::Alarm&) {
   }
   if (state_.has_start_by() && context.now() >= Time(state_.start_by())) {
     const char* limit = state_.has_started_at() ? "max_resume_wait" : "max_wait";
-    return end(context, make_ending(msg::CAUSE_OVERLOADED, fmt::format("no room came within {}", limit), 1s));
+    return end(context,
+               make_ending(msg::CAUSE_OVERLOADED, fmt::format("no group had capacity within {}", limit), 1s));
   }
   if (state_.has_looking_up()) {
     state_.mutable_progress()->set_lookup_cut_short(true);

@@ -25,7 +25,7 @@ std::string describe_cache(const msg::TierShape& tiers) {
   std::string line = fmt::format("KV       {} bytes a token, in pages of {}",
                                  tiers.page_bytes() / tiers.page_tokens(), tiers.page_tokens());
   if (tiers.state_pages() == 0) return line + "\n";
-  return line + fmt::format("; a running request's state, or a snapshot, takes {} pages ({})\n",
+  return line + fmt::format("; a running request's state, or a state checkpoint, takes {} pages ({})\n",
                             tiers.state_pages(),
                             format_bytes(static_cast<double>(tiers.page_bytes()) * tiers.state_pages()));
 }

@@ -56,7 +56,7 @@ void compare(const Segment& segment, const Turn& turn, const std::vector<Recorde
       fmt::format("{} differs at {}, in its output {} ({}, byte {})\n"
                   "  input     from {}: {}\n  recorded  {}\n  replayed  {}",
                   unique_path(turn.actor), format_time(turn.wall_time), index + 1,
-                  segment.path.filename().string(), turn.offset, sender.empty() ? "its host" : sender,
+                  segment.path.filename().string(), turn.offset, sender.empty() ? "its runtime" : sender,
                   turn.input.text(), shown(turn.outputs), shown(outputs)),
       turn.wall_time);
 }

@@ -28,7 +28,7 @@ class KvMemory {
   virtual void save(std::int32_t page, int slot) = 0;
   virtual void load(std::int32_t page, int slot) = 0;
 
-  // For the headers of buffers in device memory, which the host cannot touch.
+  // For the headers of buffers in device memory, which the CPU cannot touch.
   virtual void copy_to_device(std::span<const std::byte> host, std::span<std::byte> device) = 0;
   virtual void copy_from_device(std::span<std::byte> device, std::span<std::byte> host) = 0;
 };

@@ -181,7 +181,7 @@ def test_a_folder_that_cannot_be_written_fails_no_request(restart, hits, tmp_pat
 
 
 def test_a_burst_after_a_restart_reads_its_prefix_once(restart, cold):
-    """The host has room for the prefix, and not for a copy of it for each request."""
+    """The host has space for the prefix, and not for a copy of it for each request."""
     prefix = request(40 * PAGE_TOKENS, 1)["prompt"]
     bodies = [request(1, 2, seed) | {"prompt": [*prefix, seed]} for seed in range(16)]
     restart().answer(bodies[0])

@@ -41,7 +41,7 @@ def test_a_batch_that_shrinks_answers_as_a_cpu_does(gpus, start_cluster, max_gra
     assert ("emulator: a graph" in cluster.log()) == has_graphs
 
 
-def test_deepseek_v4s_state_and_snapshots_work_on_gpus(gpus, start_cluster):
+def test_deepseek_v4s_state_and_checkpoints_work_on_gpus(gpus, start_cluster):
     gpus(4)
     shape = ROOT / "config/shapes/deepseek-v4-narrow"
     model = EXACT | {"load_format": "dummy", "index_dtype": "f32", "context_length": 1024}

@@ -95,7 +95,7 @@ void run_warp(int warp) {
     const auto meeting = std::count_if(
         first, first + lanes, [](const Thread& thread) { return thread.state == State::waits_for_warp; });
     if (meeting == 0) return;
-    require(meeting == lanes, "all of a warp's lanes reach each shuffle, vote or product");
+    require(meeting == lanes, "all of a warp's lanes reach each shuffle, vote or MMA");
   }
 }
 
