@@ -16,6 +16,7 @@ SPELLINGS = {
     "a comment in backquotes": f"{SERVER} `# two GPUs` \\\n --tp 2",
     "lost line breaks": f"{SERVER} \\ --tp 2",
     "Windows": f"\ufeff{SERVER} \\\r\n  --tp 2\r\n",
+    "joined by cat to a file with only a byte-order mark": f"\ufeff\ufeffTP=2\n{SERVER} --tp $TP\n",
     "a web page": f"```bash\n$ {SERVER} \\\n\u00a0\u00a0--tp 2\n```",
     "variables": 'ORG=org\nexport M="$ORG/m"\nsglang serve ${M} --tp ${TP:-2}',
     "flags in a variable": f'FLAGS="--tp 2"; {SERVER} $FLAGS',
