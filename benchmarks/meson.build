@@ -25,5 +25,5 @@ executable(
 
 executable('tokenizer_benchmark', 'micro/tokenizer_benchmark.cpp', dependencies: [google_benchmark, text], kwargs: benchmark_settings)
 executable('index_benchmark', 'micro/index_benchmark.cpp', dependencies: [google_benchmark, cores], kwargs: benchmark_settings)
-executable('routing_benchmark', 'micro/routing_benchmark.cpp', dependencies: [bench, sim], kwargs: benchmark_settings)
-executable('scale_benchmark', 'micro/scale_benchmark.cpp', dependencies: [allocator, bench, sim], kwargs: benchmark_settings)
+executable('routing_benchmark', 'micro/routing_benchmark.cpp', dependencies: [clients, sim], kwargs: benchmark_settings)
+executable('scale_benchmark', 'micro/scale_benchmark.cpp', dependencies: [allocator, clients, sim], kwargs: benchmark_settings)

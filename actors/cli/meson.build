@@ -1,7 +1,35 @@
-subdir('client')
-subdir('chat')
-subdir('bench')
-subdir('verify')
+# The commands that are clients of a server: chat, bench and verify.
+clients = declare_dependency(
+  link_with: static_library(
+    'clients',
+    'bench/answer.cpp',
+    'bench/bench.cpp',
+    'bench/clients.cpp',
+    'bench/date.cpp',
+    'bench/openai.cpp',
+    'bench/output_files.cpp',
+    'bench/plot.cpp',
+    'bench/prompt.cpp',
+    'bench/report.cpp',
+    'bench/result_file.cpp',
+    'bench/summary.cpp',
+    'bench/svg.cpp',
+    'bench/trace.cpp',
+    'bench/workload.cpp',
+    'chat/chat.cpp',
+    'chat/line_editor.cpp',
+    'client/chat_client.cpp',
+    'client/event_parser.cpp',
+    'client/http_pool.cpp',
+    'verify/haystack.cpp',
+    'verify/server.cpp',
+    'verify/verify.cpp',
+    dependencies: [boost, curl, fmt, json, text, dependency('libedit', include_type: 'system')],
+    override_options: ['optimization=1'],
+  ),
+  include_directories: root,
+)
+
 subdir('selftest')
 subdir('import')
 
@@ -29,7 +57,7 @@ commands = static_library(
   'up.cpp',
   cpp_args: version_flag,
   dependencies: [
-    [cores, edges, plan, runtime, sim, http, chat, bench, verify, selftest, import_sglang, hub, transport, monitor],
+    [cores, edges, plan, runtime, sim, http, clients, selftest, import_sglang, hub, transport, monitor],
     [json, spdlog, xxhash, dependency('libcrypto'), dependency('libsystemd')],
   ],
   override_options: ['optimization=1'],

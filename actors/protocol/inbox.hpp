@@ -29,6 +29,10 @@ struct Accepts {
     const std::type_info& type = typeid(message);  // Several times faster than asking for descriptors.
     return ((type == typeid(Messages) && (handler(static_cast<const Messages&>(message)), true)) || ...);
   }
+
+  static bool holds(const Message& message) {
+    return dispatch(message, [](const Message&) {});
+  }
 };
 
 template <class M, class Inbox>

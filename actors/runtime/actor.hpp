@@ -5,7 +5,6 @@
 #include <functional>
 #include <memory>
 #include <optional>
-#include <typeindex>
 
 #include "actors/runtime/context.hpp"
 #include "actors/runtime/redact.hpp"
@@ -20,11 +19,14 @@ concept IsCore = requires(Core core, const Core fixed) {
   { fixed.summary() } -> std::same_as<msg::Summary>;
 };
 
+// Whether a message's type is in some inbox. Any thread may call it.
+using InboxTest = bool (*)(const Message&);
+
 class Actor {
  public:
   virtual ~Actor() = default;
 
-  virtual std::type_index inbox() const = 0;
+  virtual InboxTest inbox() const = 0;
 
   // Ignores a message that is not in the inbox, such as the Start that a runtime offers to every actor.
   virtual void receive(Context& context, const Message& message) = 0;
@@ -68,7 +70,7 @@ class CoreActor final : public Actor {
 
   explicit CoreActor(Make make) : make_(std::move(make)) { make_(core_); }
 
-  std::type_index inbox() const override { return typeid(typename Core::Inbox); }
+  InboxTest inbox() const override { return &Core::Inbox::holds; }
 
   void receive(Context& context, const Message& message) override {
     Core::Inbox::dispatch(message, [&](const auto& typed) { core_->on(context, typed); });

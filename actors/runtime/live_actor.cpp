@@ -75,7 +75,7 @@ void LiveActor::watch(const msg::Process& process) {
 }
 
 void LiveActor::spawn(const std::string& path, std::unique_ptr<Actor> actor) {
-  spawn_typed(bus_, path, std::move(actor));
+  spawn_live(bus_, path, std::move(actor));
 }
 
 // The mailbox holds the only handle to the CAF actor, and CAF ends an actor that nobody can reach.

@@ -54,7 +54,7 @@ class LiveActor final : public Context {
   Time counted_at_{};
 };
 
-// Runs the actor as a CAF typed actor, whose type is the actor's inbox.
-void spawn_typed(MessageBus& bus, const std::string& path, std::unique_ptr<Actor> actor);
+// Gives the actor a mailbox at this path, and offers it Start.
+void spawn_live(MessageBus& bus, const std::string& path, std::unique_ptr<Actor> actor);
 
 }  // namespace baton::actors

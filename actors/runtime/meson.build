@@ -10,14 +10,15 @@ runtime = declare_dependency(
     static_library(
       'runtime',
       'dropped.cpp',
-      'message_bus.cpp',
       'links.cpp',
       'live_actor.cpp',
+      'mailbox.cpp',
+      'message_bus.cpp',
       'runtime.cpp',
       'socket_folder.cpp',
       kwargs: runtime_settings,
     ),
-    # Each of these takes as long to compile as the rest together.
+    # These take as long to compile as the rest together.
     static_library(
       'tunnels',
       'certificate_file.cpp',
@@ -26,7 +27,6 @@ runtime = declare_dependency(
       'tunnels.cpp',
       kwargs: runtime_settings,
     ),
-    static_library('typed_actor', 'typed_actor.cpp', kwargs: runtime_settings),
   ],
   dependencies: messages,
 )

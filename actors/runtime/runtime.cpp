@@ -37,7 +37,7 @@ void Runtime::set_recorder(std::unique_ptr<TurnRecorder> recorder) {
 }
 
 void Runtime::spawn(const std::string& path, std::unique_ptr<Actor> actor) {
-  spawn_typed(*bus_, path, std::move(actor));
+  spawn_live(*bus_, path, std::move(actor));
 }
 
 std::unique_ptr<Outbox> Runtime::outbox(const msg::Address& edge) {

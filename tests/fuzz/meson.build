@@ -10,7 +10,7 @@ test(
     'tool_calls.cpp',
     'trace.cpp',
     'workload.cpp',
-    dependencies: [doctest, bench, text, trace, xxhash],
+    dependencies: [doctest, clients, text, trace, xxhash],
     override_options: test_options,
   ),
   env: {'TMPDIR': '/dev/shm'},  # Most inputs are written to a file, which takes ten times as long on a disk.

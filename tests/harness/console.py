@@ -1,4 +1,4 @@
-"""A `baton console` that stays open. Tests poll it often, and starting one for each question would be slow."""
+"""A `baton console` that stays open. Tests poll it often, and a start for each question would be slow."""
 
 import json
 import subprocess

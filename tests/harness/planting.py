@@ -15,15 +15,23 @@ PLANTED = BUILD / "planted"
 
 # These headers take most of the time to compile a core.
 PRECOMPILED = """\
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
+#include <deque>
+#include <functional>
+#include <list>
 #include <map>
+#include <ranges>
 #include <set>
+#include <unordered_map>
+#include <unordered_set>
 
 #include "actors/protocol/addresses.hpp"
 #include "actors/runtime/context.hpp"
 #include "config/config.hpp"
+#include "messages/cache_state.pb.h"
+#include "messages/state.pb.h"
 """
 
 RULES = """\

@@ -12,7 +12,7 @@ selftest = declare_dependency(
     'speed_steps.cpp',
     'step_timer.cpp',
     cpp_args: '-DBATON_SOURCE="@0@"'.format(meson.project_source_root()),
-    dependencies: [client, config, fmt, json, model],
+    dependencies: [clients, config, fmt, json, model],
     override_options: ['optimization=1'],
   ),
   include_directories: root,

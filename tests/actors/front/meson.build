@@ -6,11 +6,11 @@ test(
     'event_parser_test.cpp',
     'json_text_test.cpp',
     'stop_matcher_test.cpp',
-    dependencies: [doctest, cores, http, client],
+    dependencies: [doctest, cores, http, clients],
     override_options: test_options,
   ),
 )
 
 # pytest drives these two.
 executable('scripted_server', 'scripted_server.cpp', dependencies: [http], override_options: test_options)
-executable('chat_client', 'chat_client.cpp', dependencies: [chat], override_options: test_options)
+executable('chat_client', 'chat_client.cpp', dependencies: [clients], override_options: test_options)
