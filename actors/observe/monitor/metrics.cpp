@@ -38,7 +38,8 @@ void add_dropped_messages(Exposition& page, const msg::Survey& survey) {
 void add_requests(Exposition& page, const Surveyed& gateway) {
   const msg::RequestVitals& vitals = vitals_of(gateway).requests();
   const auto& counts = vitals.counts();
-  page.add("baton_requests_received_total", "Completion requests received, including refused requests.",
+  page.add("baton_requests_received_total",
+           "Completion requests received, including refused requests. Each of n choices counts as one.",
            counts.received());
   for (int cause = 0; cause < msg::Cause_ARRAYSIZE; ++cause) {
     page.add("baton_requests_ended_total",

@@ -13,7 +13,7 @@ void add_requests(Exposition& page, const Surveyed& gateway, const Labels& label
   const auto add = [&](const std::string& name, const char* help, const auto& value) {
     page.add("sglang:" + name, help, value, labels);
   };
-  add("num_requests_total", "Requests whose answer was completed.",
+  add("num_requests_total", "Requests whose answer was completed. Each of n choices counts as a request.",
       ended(msg::CAUSE_END_TOKEN) + ended(msg::CAUSE_LENGTH) + ended(msg::CAUSE_STOP_STRING));
   add("num_aborted_requests_total", "Requests whose client hung up, or that were cancelled.",
       ended(msg::CAUSE_HANG_UP) + ended(msg::CAUSE_CANCELLED));
@@ -25,7 +25,8 @@ void add_requests(Exposition& page, const Surveyed& gateway, const Labels& label
   add("time_to_first_token_seconds", "Time from a request's arrival until its first token.",
       vitals.first_token());
   add("inter_token_latency_seconds", "Time between two output tokens of a request.", vitals.inter_token());
-  add("e2e_request_latency_seconds", "Time from a request's arrival until its end.", vitals.duration());
+  add("e2e_request_latency_seconds",
+      "Time from a request's arrival until its end, for requests that got a token.", vitals.duration());
   add("num_queue_reqs", "Requests that wait in the admission queue.",
       backlog_in(gateway, msg::STAGE_QUEUED).requests);
   add("num_decode_prealloc_queue_reqs", "Requests that are reserving KV pages on a decode group.",
@@ -53,7 +54,8 @@ void add_group(Exposition& page, const Surveyed& leader, Labels labels) {
   labels.emplace_back("group", actors::group_of(leader.child().address().process()));
   const double leased = leader.summary().leased_pages();
   const double total = leader.summary().total_pages();
-  page.add("sglang:num_running_reqs", "Requests that a group holds.", group.sequences(), labels);
+  page.add("sglang:num_running_reqs", "Requests that a group is running or holds KV pages for.",
+           group.sequences(), labels);
   page.add("sglang:num_used_tokens", "Tokens of a group's KV pool that requests hold.",
            leased * group.page_tokens(), labels);
   page.add("sglang:max_total_num_tokens", "Size of a group's KV pool, in tokens.",
