@@ -50,11 +50,14 @@ def write_config(folder, path, groups, nodes=(), **tables):
     """Each further argument is a table of the config, as a dict."""
     tables["model"] = {"path": str(path), "name": "test", **tables.get("model", {})}
     tables["server"] = {"port": 0, **tables.get("server", {})}
+    # With the default max_wait, a cluster on a busy machine rightly answers 429, and would fail its test.
+    admission = {"max_wait": "10m", **tables.pop("admission", {})}
     sections = [(f"[{name}]", keys) for name, keys in tables.items()]
     sections += [("[[node]]", keys) for keys in nodes]
     sections += [
         ("[[group]]", {"threads": 1, **keys, "device": keys.get("device", "cpu")}) for keys in groups
     ]
+    sections += [("[admission]", admission)]
     lines = []
     for header, keys in sections:
         lines += [header, *(f"{key} = {json.dumps(value)}" for key, value in keys.items())]
