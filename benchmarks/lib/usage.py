@@ -54,3 +54,7 @@ class Memory:
         )
         weights = sum(1024 * int(size) for title, size in mappings if "memfd:baton-weights" in title)
         return Memory(weights, sum(1024 * int(size) for _, size in mappings) - weights)
+
+
+def peak_resident_bytes(pid: int) -> int:
+    return 1024 * int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0])

@@ -1,7 +1,9 @@
 // Finds the tokens that are matched whole before any other stage sees the text, such as <|im_start|>.
 #pragma once
 
+#include <array>
 #include <cstddef>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -9,6 +11,7 @@
 #include <vector>
 
 #include "model/sampling/token.hpp"
+#include "model/text/tokenizer/pace.hpp"
 
 namespace baton::model {
 
@@ -24,16 +27,13 @@ struct AddedToken {
 
 class AddedTokenMatcher {
  public:
-  // Plain text, which may be empty, and the token that follows it. The last segment has no token.
-  struct Segment {
-    std::string_view text;
-    std::optional<Token> token;
-  };
+  // Takes plain text, which may be empty, and the token that follows it. The last segment has no token.
+  using VisitSegment = std::function<void(std::string_view, std::optional<Token>)>;
 
   void add(AddedToken token);
 
   // The leftmost match wins, and then the longest. The text must be valid UTF-8.
-  std::vector<Segment> split(std::string_view text) const;
+  void split(std::string_view text, Pace& pace, const VisitSegment& visit) const;
 
  private:
   struct Node {
@@ -41,9 +41,12 @@ class AddedTokenMatcher {
     std::optional<AddedToken> token;
   };
 
-  const AddedToken* longest_at_start(std::string_view text) const;
+  std::size_t next_candidate(std::string_view text, std::size_t position, Pace& pace) const;
+  const AddedToken* longest_at_start(std::string_view text, Pace& pace) const;
 
   std::vector<Node> trie_{1};
+  std::array<bool, 256> starts_token_{};  // By byte.
+  std::string first_bytes_;               // The same bytes, as a list.
 };
 
 }  // namespace baton::model

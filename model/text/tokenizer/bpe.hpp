@@ -1,4 +1,4 @@
-// The last stage of tokenizing: byte-pair encoding, which merges a word's characters into tokens.
+// The model of byte-pair encoding: its vocabulary, its merges, and the tokens that characters start as.
 #pragma once
 
 #include <array>
@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "model/sampling/token.hpp"
+#include "model/text/tokenizer/merge_table.hpp"
 
 namespace baton::model {
 
@@ -36,27 +37,25 @@ class Bpe {
   // Merges that were added earlier are applied first.
   void add_merge(std::string_view left, std::string_view right);
 
-  // Appends the word's tokens, in O(n log n) time.
-  void encode(std::string_view word, std::vector<Token>& tokens) const;
+  // Appends the symbols of one character: the tokens that it is before any merge. `after_unknown` starts as
+  // false for each word.
+  void append_symbols(std::string_view character, bool& after_unknown, std::vector<Token>& symbols) const;
+  // Whether no character is ever unknown.
+  bool falls_back_on_every_byte() const;
 
+  bool ignores_merges() const { return ignore_merges_; }
+  const MergeTable& merges() const { return merges_; }
   const Vocabulary& vocabulary() const { return vocabulary_; }
   std::optional<Token> find(std::string_view spelling) const;
 
  private:
-  struct Merge {
-    std::uint32_t rank;
-    Token result;
-  };
-  class Merger;
-
   Token require(std::string_view spelling, std::string_view role) const;
-  std::vector<Token> character_tokens(std::string_view word) const;
   bool append_fallback_bytes(std::string_view character, std::vector<Token>& tokens) const;
 
   Vocabulary vocabulary_;
   std::unordered_map<char32_t, Token> characters_;
   std::array<std::optional<Token>, 256> fallback_bytes_;
-  std::unordered_map<std::uint64_t, Merge> merges_;  // By the pair of tokens.
+  MergeTable merges_;
   std::uint32_t next_rank_ = 0;
   std::optional<Token> unknown_;
   bool fuse_unknown_;

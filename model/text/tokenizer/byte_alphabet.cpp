@@ -2,21 +2,20 @@
 
 #include <array>
 #include <cstdint>
-#include <unordered_map>
 
 #include "model/text/utf8.hpp"
 
 namespace baton::model {
 namespace {
 
-struct Alphabet {
+struct ByteLetters {
   std::array<std::string, 256> letters;
-  std::unordered_map<char32_t, char> bytes;
+  std::array<std::optional<char>, 0x200> bytes;  // By letter.
 };
 
 // A byte that Latin-1 prints is its own letter. The others take U+0100 and onwards, in order.
-Alphabet make_alphabet() {
-  Alphabet made;
+ByteLetters make_alphabet() {
+  ByteLetters made;
   char32_t next_spare = 0x100;
   for (char32_t byte = 0; byte < made.letters.size(); ++byte) {
     const bool prints = (byte > 0x20 && byte < 0x7F) || (byte > 0xA0 && byte != 0xAD);
@@ -27,8 +26,8 @@ Alphabet make_alphabet() {
   return made;
 }
 
-const Alphabet& alphabet() {
-  static const Alphabet instance = make_alphabet();
+const ByteLetters& alphabet() {
+  static const ByteLetters instance = make_alphabet();
   return instance;
 }
 
@@ -41,13 +40,17 @@ std::string to_byte_alphabet(std::string_view bytes) {
   return spelling;
 }
 
-std::string from_byte_alphabet(std::string_view spelling) {
+std::optional<char> byte_of_letter(char32_t letter) {
   const auto& known = alphabet().bytes;
+  return letter < known.size() ? known[letter] : std::nullopt;
+}
+
+std::string from_byte_alphabet(std::string_view spelling) {
   std::string bytes;
   for (std::string_view rest = spelling; !rest.empty(); rest.remove_prefix(first_character(rest).size())) {
-    const auto found = known.find(first_code_point(rest));
-    if (found == known.end()) return std::string(spelling);
-    bytes += found->second;
+    const auto byte = byte_of_letter(first_code_point(rest));
+    if (!byte) return std::string(spelling);
+    bytes += *byte;
   }
   return bytes;
 }

@@ -8,7 +8,7 @@
 #include <cassert>
 
 #include "model/text/tokenizer/recent_unicode.hpp"
-#include "model/text/utf8.hpp"
+#include "model/text/tokenizer/scanning.hpp"
 
 namespace baton::model {
 namespace {
@@ -25,13 +25,6 @@ bool is_within(std::string_view category, std::string_view property) {
   if (property == "Alphabetic") return category.starts_with('L');
   if (property == "LC") return category == "Lu" || category == "Ll" || category == "Lt";
   return category.starts_with(property);
-}
-
-std::string_view category_of(char32_t code_point) {
-  const auto& ranges = recent_unicode::categories;
-  const auto* range = std::ranges::lower_bound(ranges, code_point, {}, &Range::last);
-  if (range != ranges.end() && range->first <= code_point) return range->category;
-  return utf8proc_category_string(static_cast<utf8proc_int32_t>(code_point));
 }
 
 // Slow to match, and so only for a class that the new characters have left, which PCRE2 cannot subtract from.
@@ -51,6 +44,13 @@ std::string spell_out(std::string_view property, bool is_complement) {
 
 }  // namespace
 
+std::string_view category_of(char32_t code_point) {
+  const auto& ranges = recent_unicode::categories;
+  const auto* range = std::ranges::lower_bound(ranges, code_point, {}, &Range::last);
+  if (range != ranges.end() && range->first <= code_point) return range->category;
+  return utf8proc_category_string(static_cast<utf8proc_int32_t>(code_point));
+}
+
 std::string class_of_property(std::string_view property, bool is_complement) {
   assert(!is_complement || property != "Alphabetic");
   // New characters were Cn, and one mark has gone from Mn to Mc.
@@ -63,6 +63,12 @@ std::string class_of_property(std::string_view property, bool is_complement) {
   }
   if (property != "Alphabetic") return members;
   for (const Range& range : recent_unicode::alphabetic_marks) members += spell_range(range.first, range.last);
+  return members;
+}
+
+std::string class_of_digits_step() {
+  std::string members = "\\p{N}";
+  for (const Range& range : recent_unicode::later_numbers) members += spell_range(range.first, range.last);
   return members;
 }
 
@@ -79,7 +85,7 @@ bool has_recent_character(std::string_view text) {
   constexpr unsigned char least_first_byte = 0xCD;  // Of U+0340 and above.
   for (std::size_t place = 0; place < text.size(); ++place) {
     if (static_cast<unsigned char>(text[place]) < least_first_byte) continue;
-    const char32_t code_point = first_code_point(text.substr(place));
+    const char32_t code_point = scanning::read_character(&text[place]).code_point;
     if (code_point < recent.size() && recent[code_point]) return true;
   }
   return false;

@@ -1,53 +1,104 @@
 #include "model/text/tokenizer/pre_tokenizer.hpp"
 
-#include <algorithm>
 #include <utility>
 
 #include "model/text/tokenizer/byte_alphabet.hpp"
 #include "model/text/tokenizer/normalizer.hpp"
 
 namespace baton::model {
+namespace {
 
-void Split::apply(Word word, const VisitWord& visit) const {
-  regex.split(word.text, [&](std::string_view part) { visit({part, std::exchange(word.is_first, false)}); });
+void visit_alone(std::string_view word, bool is_first, const VisitWords& visit) {
+  visit({.list = {&word, 1}, .source = word, .is_first = is_first});
 }
 
-void ByteLevel::apply(Word word, const VisitWord& visit) const {
-  std::string spaced;
-  if (add_prefix_space && !word.text.starts_with(' ')) {
-    spaced = " " + std::string(word.text);
-    word.text = spaced;
+}  // namespace
+
+Split::Split(std::string_view pattern) : splitter_(find_splitter(pattern)) {
+  if (splitter_ == nullptr) regex_.emplace(pattern);
+}
+
+void Split::apply(const Words& words, Pace& pace, const VisitWords& visit) const {
+  WordBatch parts(words.source, words.is_first, pace, visit);
+  for (const std::string_view word : words.list) {
+    if (!regex_) {
+      splitter_(word, pace, parts);
+      continue;
+    }
+    regex_->split(word, [&](std::string_view part) {
+      pace.spend(part.size());
+      parts.add(part);
+    });
   }
-  const auto respell = [&](std::string_view part) {
-    visit({to_byte_alphabet(part), std::exchange(word.is_first, false)});
-  };
-  if (regex) {
-    regex->split(word.text, respell);
-  } else {
-    respell(word.text);
+  parts.flush();
+}
+
+void PrefixSpace::apply(const Words& words, Pace& pace, const VisitWords& visit) const {
+  bool is_first = words.is_first;
+  for (std::string_view word : words.list) {
+    std::string storage;
+    if (!word.starts_with(' ')) word = Prepend{" "}.apply(word, storage, pace);
+    visit_alone(word, std::exchange(is_first, false), visit);
   }
 }
 
-void Metaspace::apply(Word word, const VisitWord& visit) const {
-  std::string marked = Replace{.from = " ", .to = marker}.apply(word.text);
-  const bool prepends = prepend_to == PrependTo::all || (prepend_to == PrependTo::first && word.is_first);
-  if (prepends && !marked.starts_with(marker)) marked.insert(0, marker);
-
-  std::string_view rest = marked;
-  while (!rest.empty()) {
-    const std::size_t length = split ? std::min(rest.find(marker, 1), rest.size()) : rest.size();
-    visit({rest.substr(0, length), std::exchange(word.is_first, false)});
-    rest.remove_prefix(length);
+void ByteLevel::apply(const Words& words, Pace& pace, const VisitWords& visit) const {
+  bool is_first = words.is_first;
+  for (const std::string_view word : words.list) {
+    std::string spelling;
+    spelling.reserve(2 * word.size());
+    for (std::size_t start = 0; start < word.size(); start += Pace::block) {
+      const std::string_view block = word.substr(start, Pace::block);
+      spelling += to_byte_alphabet(block);
+      pace.spend(block.size());
+    }
+    visit_alone(spelling, std::exchange(is_first, false), visit);
   }
 }
 
-void pre_tokenize(std::span<const PreTokenizerStep> steps, Word word, const VisitWord& visit) {
+void Metaspace::apply(const Words& words, Pace& pace, const VisitWords& visit) const {
+  const Replace mark_spaces{.from = " ", .to = marker};
+  bool is_first = words.is_first;
+  for (std::string_view word : words.list) {
+    const bool prepends = prepend_to == PrependTo::all || (prepend_to == PrependTo::first && is_first);
+    std::string spaced;
+    if (prepends && !word.starts_with(' ') && !word.starts_with(marker))
+      word = Prepend{" "}.apply(word, spaced, pace);
+    std::string marked;
+    word = mark_spaces.apply(word, marked, pace);
+
+    WordBatch parts(word, std::exchange(is_first, false), pace, visit);
+    while (!word.empty()) {
+      const std::size_t length = split ? pace.find(word, marker, 1) : word.size();
+      parts.add(word.substr(0, length));
+      word.remove_prefix(length);
+    }
+    parts.flush();
+  }
+}
+
+void MarkerRuns::apply(const Words& words, Pace& pace, const VisitWords& visit) const {
+  WordBatch parts(words.source, words.is_first, pace, visit);
+  for (std::string_view word : words.list) {
+    while (!word.empty()) {
+      std::size_t run = 0;
+      for (; word.substr(run).starts_with(marker); run += marker.size()) pace.spend(1);
+      const std::size_t length = pace.find(word, marker, run);
+      parts.add(word.substr(0, length));
+      word.remove_prefix(length);
+    }
+  }
+  parts.flush();
+}
+
+void pre_tokenize(std::span<const PreTokenizerStep> steps, const Words& words, Pace& pace,
+                  const VisitWords& visit) {
   if (steps.empty()) {
-    visit(word);
+    visit(words);
     return;
   }
-  const auto later_steps = [&](Word part) { pre_tokenize(steps.subspan(1), part, visit); };
-  std::visit([&](const auto& step) { step.apply(word, later_steps); }, steps.front());
+  const auto later_steps = [&](const Words& parts) { pre_tokenize(steps.subspan(1), parts, pace, visit); };
+  std::visit([&](const auto& step) { step.apply(words, pace, std::cref(later_steps)); }, steps.front());
 }
 
 }  // namespace baton::model

@@ -2,38 +2,38 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <variant>
-#include <vector>
 
 #include "model/text/tokenizer/regex.hpp"
+#include "model/text/tokenizer/splitters.hpp"
+#include "model/text/tokenizer/words.hpp"
 
 namespace baton::model {
 
-struct Word {
-  std::string_view text;  // Valid UTF-8, and not empty.
-  bool is_first = false;  // Whether nothing at all comes before it, not even an added token.
+// Each match is a word, and so is each stretch between matches.
+class Split {
+ public:
+  explicit Split(std::string_view pattern);
+
+  void apply(const Words& words, Pace& pace, const VisitWords& visit) const;
+
+ private:
+  Splitter splitter_;
+  std::optional<Regex> regex_;  // For a pattern that has no splitter.
 };
 
-using VisitWord = std::function<void(Word)>;
-
-// Each match is a word, and so is each stretch between matches.
-struct Split {
-  Regex regex;
-
-  void apply(Word word, const VisitWord& visit) const;
+// Puts a space before each word that starts without one.
+struct PrefixSpace {
+  void apply(const Words& words, Pace& pace, const VisitWords& visit) const;
 };
 
 // Respells bytes in the byte alphabet.
 struct ByteLevel {
-  bool add_prefix_space = false;
-  std::optional<Regex> regex;
-
-  void apply(Word word, const VisitWord& visit) const;
+  void apply(const Words& words, Pace& pace, const VisitWords& visit) const;
 };
 
 // Respells spaces as SentencePiece's marker.
@@ -44,12 +44,21 @@ struct Metaspace {
   PrependTo prepend_to = PrependTo::all;
   bool split = true;  // Whether each marker starts a word.
 
-  void apply(Word word, const VisitWord& visit) const;
+  void apply(const Words& words, Pace& pace, const VisitWords& visit) const;
 };
 
-using PreTokenizerStep = std::variant<Split, ByteLevel, Metaspace>;
+// Starts a word at each run of markers. No file asks for this step. A SentencePiece-style tokenizer takes its
+// whole text for one word, and this step makes words short enough to cache where that changes no token.
+struct MarkerRuns {
+  static constexpr std::string_view marker = "▁";
 
-// Each step cuts the words of the one before. A word's text lasts only for its visit.
-void pre_tokenize(std::span<const PreTokenizerStep> steps, Word word, const VisitWord& visit);
+  void apply(const Words& words, Pace& pace, const VisitWords& visit) const;
+};
+
+using PreTokenizerStep = std::variant<Split, PrefixSpace, ByteLevel, Metaspace, MarkerRuns>;
+
+// Each step cuts the words of the one before.
+void pre_tokenize(std::span<const PreTokenizerStep> steps, const Words& words, Pace& pace,
+                  const VisitWords& visit);
 
 }  // namespace baton::model

@@ -58,9 +58,9 @@ inline constexpr auto alphabetic_marks = std::to_array<Range>(
      {0x11F00, 0x11F01}, {0x11F03, 0x11F03}, {0x11F34, 0x11F3A}, {0x11F3E, 0x11F40}, {0x1611E, 0x1612E},
      {0x1E08F, 0x1E08F}});
 
-// The number characters that Unicode 17 and 18 added, as the inside of a character class.
-inline constexpr std::string_view later_numbers =
-    R"(\x{11DE0}-\x{11DE9}\x{1246F}\x{12475}-\x{1247F}\x{12550}-\x{12686}\x{16FF4}-\x{16FF6})";
+// The number characters that Unicode 17 and 18 added.
+inline constexpr auto later_numbers = std::to_array<Range>(
+    {{0x11DE0, 0x11DE9}, {0x1246F, 0x1246F}, {0x12475, 0x1247F}, {0x12550, 0x12686}, {0x16FF4, 0x16FF6}});
 
 struct CombiningMarks {
   std::int32_t first;

@@ -6,8 +6,10 @@
 #include <utility>
 
 #include "model/text/tokenizer/byte_alphabet.hpp"
+#include "model/text/tokenizer/repair.hpp"
 #include "model/text/tokenizer/tokenizer_config.hpp"
 #include "model/text/tokenizer/tokenizer_file.hpp"
+#include "model/text/tokenizer/word_encoder.hpp"
 
 namespace baton::model {
 namespace {
@@ -31,13 +33,25 @@ DecodedToken decode(const Decoding& decoding, std::string_view spelling) {
   if (const auto byte = decoding.byte_fallback ? fallback_byte(spelling) : std::nullopt) {
     return {.bytes = std::string(1, *byte), .is_fallback_byte = true};
   }
-  return {.bytes = decoding.replace ? decoding.replace->apply(spelling) : std::string(spelling)};
+  Pace pace;
+  std::string storage;
+  return {.bytes =
+              std::string(decoding.replace ? decoding.replace->apply(spelling, storage, pace) : spelling)};
+}
+
+// A last ByteLevel step would only respell each word, so the model reads the word's bytes instead.
+Alphabet take_alphabet(std::vector<PreTokenizerStep>& steps) {
+  if (steps.empty() || !std::holds_alternative<ByteLevel>(steps.back())) return Alphabet::characters;
+  steps.pop_back();
+  return Alphabet::bytes;
 }
 
 }  // namespace
 
 struct Tokenizer::Pipeline {
-  explicit Pipeline(TokenizerFile stages) : file(std::move(stages)) {
+  explicit Pipeline(TokenizerFile stages)
+      : file(std::move(stages)), words(file.model, take_alphabet(file.pre_tokenizer)) {
+    if (words.never_merges_up_to(MarkerRuns::marker)) file.pre_tokenizer.emplace_back(MarkerRuns{});
     for (const auto& [spelling, token] : file.model.vocabulary()) define(token, spelling);
     for (const AddedToken& token : file.added_tokens) add(token);
   }
@@ -54,7 +68,11 @@ struct Tokenizer::Pipeline {
 
   void add(AddedToken token) {
     longest_token_bytes = std::max(longest_token_bytes, token.content.size());
-    if (token.normalized) token.content = normalize(file.normalizer, token.content);
+    if (token.normalized) {
+      Pace pace;
+      std::string storage;
+      token.content = std::string(normalize(file.normalizer, token.content, storage, pace));
+    }
     define(token.id, token.content).is_special = token.special;
     AddedTokenMatcher& matcher = token.normalized ? normalized_added : raw_added;
     matcher.add(std::move(token));
@@ -66,24 +84,38 @@ struct Tokenizer::Pipeline {
     return index < decoded.size() ? decoded[index] : missing;
   }
 
-  void encode(std::string_view text, std::vector<Token>& tokens) const {
+  void encode(std::string_view text, Pace& pace, WordEncoder& encoder) const {
     bool is_first = true;
-    for (const auto& segment : raw_added.split(text)) {
-      encode_normalized(normalize(file.normalizer, segment.text), std::exchange(is_first, false), tokens);
-      if (segment.token) tokens.push_back(*segment.token);
-    }
+    const VisitWords encode_words = [&](const Words& batch) { encoder.add_words(batch); };
+    const AddedTokenMatcher::VisitSegment encode_normalized = [&](std::string_view plain,
+                                                                  std::optional<Token> token) {
+      const Words whole{.list = {&plain, 1}, .source = plain, .is_first = std::exchange(is_first, false)};
+      if (!plain.empty()) pre_tokenize(file.pre_tokenizer, whole, pace, encode_words);
+      if (token) encoder.add_token(*token);
+    };
+    raw_added.split(text, pace, [&](std::string_view plain, std::optional<Token> token) {
+      std::string storage;
+      normalized_added.split(normalize(file.normalizer, plain, storage, pace), pace, encode_normalized);
+      if (token) encoder.add_token(*token);
+    });
   }
 
-  void encode_normalized(std::string_view text, bool is_first, std::vector<Token>& tokens) const {
-    const VisitWord encode_word = [&](Word word) { file.model.encode(word.text, tokens); };
-    for (const auto& segment : normalized_added.split(text)) {
-      if (!segment.text.empty()) pre_tokenize(file.pre_tokenizer, {segment.text, is_first}, encode_word);
-      if (segment.token) tokens.push_back(*segment.token);
-      is_first = false;
-    }
+  // Throws EncodingStopped when a limit is reached.
+  std::vector<Token> encode(std::string_view text, bool add_special_tokens,
+                            const EncodeLimits& limits) const {
+    static const Frame no_frame;
+    const Frame& frame = add_special_tokens ? file.frame : no_frame;
+    Pace pace(limits.go_on);
+    WordEncoder encoder(words, text.size(), limits.max_tokens, pace);
+    std::string storage;
+    for (const Token token : frame.before) encoder.add_token(token);
+    encode(repair_utf8(text, storage, pace), pace, encoder);
+    for (const Token token : frame.after) encoder.add_token(token);
+    return encoder.take_tokens();
   }
 
   TokenizerFile file;
+  WordModel words;  // Refers to `file.model`.
   AddedTokenMatcher raw_added;
   AddedTokenMatcher normalized_added;
   std::vector<DecodedToken> decoded;  // By id.
@@ -97,12 +129,17 @@ Tokenizer::Tokenizer(const std::filesystem::path& folder) {
 }
 
 std::vector<Token> Tokenizer::encode(std::string_view text, bool add_special_tokens) const {
-  const Frame& frame = pipeline_->file.frame;
-  std::vector<Token> tokens;
-  if (add_special_tokens) tokens = frame.before;
-  pipeline_->encode(valid_utf8(text), tokens);
-  if (add_special_tokens) tokens.insert(tokens.end(), frame.after.begin(), frame.after.end());
-  return tokens;
+  return pipeline_->encode(text, add_special_tokens, EncodeLimits{});
+}
+
+std::optional<std::vector<Token>> Tokenizer::encode_within(std::string_view text, bool add_special_tokens,
+                                                           const EncodeLimits& limits) const {
+  if (limits.go_on && !limits.go_on()) return std::nullopt;
+  try {
+    return pipeline_->encode(text, add_special_tokens, limits);
+  } catch (const EncodingStopped&) {
+    return std::nullopt;
+  }
 }
 
 std::string_view Tokenizer::bytes_of(Token token) const {

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string_view>
@@ -20,6 +21,13 @@ namespace baton::model {
 // What decoding does at the start of a text, where SentencePiece-style encoding has put a space.
 enum class LeadingSpace : std::uint8_t { kept, first_dropped, dropped_from_first_token };
 
+// Bounds on one call of `encode_within`.
+struct EncodeLimits {
+  std::size_t max_tokens = SIZE_MAX;  // Counts the tokens that `add_special_tokens` adds, too.
+  // Called after every millisecond or two of work, also within one huge word. It may block, and may be empty.
+  std::function<bool()> go_on;
+};
+
 // Immutable, so any thread may use it. Copies share one vocabulary.
 class Tokenizer {
  public:
@@ -29,6 +37,9 @@ class Tokenizer {
   // Bytes that are not valid UTF-8 count as U+FFFD. Special tokens written in the text are always recognised;
   // `add_special_tokens` adds those that the tokenizer puts around a text, such as a first BOS.
   std::vector<Token> encode(std::string_view text, bool add_special_tokens) const;
+  // As `encode`, but gives nothing if the text has more than `max_tokens` tokens or if `go_on` returns false.
+  std::optional<std::vector<Token>> encode_within(std::string_view text, bool add_special_tokens,
+                                                  const EncodeLimits& limits) const;
 
   // The token's bytes, which may be only part of a character. Empty for an id that the tokenizer lacks, as
   // models pad their vocabulary.

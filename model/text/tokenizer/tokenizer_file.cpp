@@ -8,7 +8,6 @@
 #include <utility>
 
 #include "model/text/model_folder.hpp"
-#include "model/text/tokenizer/recent_unicode.hpp"
 
 namespace baton::model {
 namespace {
@@ -21,10 +20,6 @@ constexpr Token max_token_id = 1 << 22;
 constexpr std::size_t max_steps = 64;
 // Published tokenizers at most double a text, or turn a space into three bytes.
 constexpr int max_growth = 32;
-
-// What ByteLevel splits by when it is given no pattern of its own: GPT-2's.
-constexpr std::string_view byte_level_pattern =
-    R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 
 [[noreturn]] void refuse(std::string_view what, std::string_view name) {
   throw std::runtime_error(fmt::format("{} '{}' is not supported", what, name));
@@ -112,18 +107,13 @@ Split read_split(const json& step) {
   if (pattern.contains("String")) refuse("the Split pattern", "String");
   // tokenizers 1.0 can write the pattern as an object that also names its dialect.
   const json& regex = required(pattern, "Regex");
-  return {Regex(regex.is_object() ? text_of(regex, "pattern") : text_of(pattern, "Regex"))};
+  return Split(regex.is_object() ? text_of(regex, "pattern") : text_of(pattern, "Regex"));
 }
 
-Split read_digits(const json& step) {
-  const char* repeat = flag_of(step, "individual_digits") ? "" : "+";
-  return {Regex(fmt::format("[\\p{{N}}{}]{}", recent_unicode::later_numbers, repeat))};
-}
-
-ByteLevel read_byte_level(const json& step) {
-  ByteLevel byte_level{.add_prefix_space = flag_of(step, "add_prefix_space", true)};
-  if (flag_of(step, "use_regex", true)) byte_level.regex.emplace(byte_level_pattern);
-  return byte_level;
+void add_byte_level(const json& step, std::vector<PreTokenizerStep>& steps) {
+  if (flag_of(step, "add_prefix_space", true)) steps.emplace_back(PrefixSpace{});
+  if (flag_of(step, "use_regex", true)) steps.emplace_back(Split(gpt2_pattern));
+  steps.emplace_back(ByteLevel{});
 }
 
 Metaspace::PrependTo read_prepend_scheme(const json& step) {
@@ -141,18 +131,22 @@ Metaspace read_metaspace(const json& step) {
           .split = flag_of(step, "split", true)};
 }
 
-PreTokenizerStep read_pre_tokenizer_step(const json& step) {
-  const std::string type = text_of(step, "type");
-  if (type == "Split") return read_split(step);
-  if (type == "Digits") return read_digits(step);
-  if (type == "ByteLevel") return read_byte_level(step);
-  if (type == "Metaspace") return read_metaspace(step);
-  refuse("the pre-tokenizer", type);
-}
-
 std::vector<PreTokenizerStep> read_pre_tokenizer(const json& stage) {
   std::vector<PreTokenizerStep> steps;
-  for (const json* step : steps_of(stage, "pretokenizers")) steps.push_back(read_pre_tokenizer_step(*step));
+  for (const json* step : steps_of(stage, "pretokenizers")) {
+    const std::string type = text_of(*step, "type");
+    if (type == "Split") {
+      steps.emplace_back(read_split(*step));
+    } else if (type == "Digits") {
+      steps.emplace_back(Split(digits_pattern(flag_of(*step, "individual_digits"))));
+    } else if (type == "ByteLevel") {
+      add_byte_level(*step, steps);
+    } else if (type == "Metaspace") {
+      steps.emplace_back(read_metaspace(*step));
+    } else {
+      refuse("the pre-tokenizer", type);
+    }
+  }
   return steps;
 }
 

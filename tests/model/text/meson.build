@@ -4,6 +4,8 @@ test(
     'text_test',
     'chat_template_test.cpp',
     'generation_defaults_test.cpp',
+    'tokenizer_limits_test.cpp',
+    'tokenizer_paths_test.cpp',
     'tokenizer_test.cpp',
     dependencies: [doctest, text],
     override_options: test_options,
