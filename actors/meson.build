@@ -9,6 +9,7 @@ core_sources = {
     'front/admission/forecast.cpp',
     'front/admission/group_registry.cpp',
     'front/admission/group_selection.cpp',
+    'front/admission/lending.cpp',
     'front/admission/queue_ahead.cpp',
     'front/admission/refusals.cpp',
     'front/admission/reuse.cpp',
@@ -36,6 +37,7 @@ core_sources = {
     'rank/scheduler.cpp',
     'rank/scheduled_sequence.cpp',
     'rank/state_checkpoints.cpp',
+    'rank/step_cost.cpp',
     'rank/tiers.cpp',
   ],
   'node_cores': [

@@ -333,9 +333,12 @@ class Reader {
 
   void check_dummy(int line, const Lines& lines) const {
     const bool is_dummy = draft_.group.device == "dummy";
-    if (!is_dummy && lines.contains("dummy_step_time")) {
-      fail(lines.at("dummy_step_time"), R"(group.dummy_step_time is set, but group.device is not "dummy")");
+    for (const char* key : {"dummy_step_time", "dummy_token_rate", "dummy_doubling_position"}) {
+      if (!is_dummy && lines.contains(key))
+        fail(lines.at(key), fmt::format(R"(group.{} is set, but group.device is not "dummy")", key));
     }
+    if (lines.contains("dummy_doubling_position") && !lines.contains("dummy_token_rate"))
+      fail(lines.at("dummy_doubling_position"), "group.dummy_doubling_position needs a dummy_token_rate");
     // A real group would accept a dummy group's meaningless KV as real.
     if (!draft_.groups.empty() && (draft_.groups[0].device == "dummy") != is_dummy) {
       fail(line, R"(group.device must be "dummy" in every group, or in none)");

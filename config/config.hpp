@@ -51,6 +51,7 @@ struct Server {
   std::filesystem::path api_key_file;  // Absolute once loaded.
   std::filesystem::path admin_api_key_file;
   std::int64_t max_body_size = 32 << 20;
+  std::optional<std::int64_t> max_request_memory;  // Unset: 768 MiB, or more for a large max_body_size.
   int max_connections = 8192;
   std::chrono::milliseconds header_timeout = std::chrono::seconds(10);
   std::chrono::milliseconds body_timeout = std::chrono::seconds(60);
@@ -69,6 +70,9 @@ struct Cluster {
   bool core_files = false;
   std::filesystem::path tls_dir = "tls";  // Absolute once loaded.
   std::string kv_transport = "tls";       // Between hosts. Or ucx, which is not encrypted.
+  // How far a group may run ahead of the front (see msg::Credit): 32 steps of 256 streams. It is not a key,
+  // and only the simulator varies it.
+  int credit_window = 16384;
 };
 
 struct Admission {
@@ -78,6 +82,8 @@ struct Admission {
   std::chrono::milliseconds max_wait = std::chrono::seconds(10);
   // How long a preempted or failed-over request may wait for capacity.
   std::chrono::milliseconds max_resume_wait = std::chrono::minutes(5);
+  // How far a decode group may slow its streams to help prefill. Zero: it never helps.
+  std::chrono::milliseconds max_token_gap = std::chrono::milliseconds(100);
 };
 
 struct Recovery {
@@ -135,6 +141,8 @@ struct Group {
   int max_graph_batch = 1024;        // max_running_requests also caps the graphs' batch size.
   std::string gpu_kernels = "fast";  // Or scalar.
   std::chrono::milliseconds dummy_step_time = {};
+  int dummy_token_rate = 0;         // Tokens a second, at position 0. With 0, tokens cost nothing.
+  int dummy_doubling_position = 0;  // Where a token costs twice as much as at position 0. With 0, nowhere.
 };
 
 struct Config {

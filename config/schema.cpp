@@ -50,6 +50,7 @@ constexpr Key keys[] = {
     KEY(server, admin_api_key, value.secret_or_variable()),
     KEY(server, admin_api_key_file, value.text()),
     KEY(server, max_body_size, value.size(1024)),
+    KEY(server, max_request_memory, value.size(16 << 20)),
     KEY(server, max_connections, value.integer(1, million)),
     KEY(server, header_timeout, value.duration()),
     KEY(server, body_timeout, value.duration()),
@@ -72,6 +73,7 @@ constexpr Key keys[] = {
     KEY(admission, max_queued_tokens, value.long_integer(1, trillion)),
     KEY(admission, max_wait, value.duration()),
     KEY(admission, max_resume_wait, value.duration()),
+    KEY(admission, max_token_gap, value.duration(0ms)),
 
     KEY(recovery, max_attempts, value.integer(1, million)),
     KEY(recovery, max_pause, value.duration(0ms)),
@@ -107,6 +109,8 @@ constexpr Key keys[] = {
     KEY(group, max_graph_batch, value.integer(0, 1024)),
     KEY(group, gpu_kernels, value.word({"fast", "scalar"})),
     KEY(group, dummy_step_time, value.duration(0ms)),
+    KEY(group, dummy_token_rate, value.integer(1, 1000 * million)),
+    KEY(group, dummy_doubling_position, value.integer(1, 1000 * million)),
 };
 
 #undef KEY

@@ -1,6 +1,7 @@
 // The processes that `baton up` starts: the front, the HiCache manager, and one for each rank. They run until
 // they are killed.
 #include <fmt/core.h>
+#include <malloc.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -65,7 +66,9 @@ http::ServedModel served_model(const config::Config& config, const msg::Launch& 
 http::Settings http_settings(const config::Server& server) {
   http::Limits limits;
   limits.body_bytes = server.max_body_size;
-  limits.buffered_body_bytes = std::max(limits.buffered_body_bytes, 2 * limits.body_bytes);
+  // By default the largest body can be read.
+  limits.memory_bytes =
+      server.max_request_memory.value_or(std::max(limits.memory_bytes, 24 * limits.body_bytes));
   limits.connections = server.max_connections;
   limits.header_time = server.header_timeout;
   limits.body_time = server.body_timeout;
@@ -78,6 +81,8 @@ http::Settings http_settings(const config::Server& server) {
 [[noreturn]] void run_front(Runtime& runtime, Outbox& outbox, const config::Config& config,
                             const msg::Launch& launch) {
   const msg::Process& self = launch.process();
+  // Without a fixed threshold, malloc soon takes large buffers from its arenas too, which give little back.
+  mallopt(M_MMAP_THRESHOLD, 1 << 20);
   // Never freed, since the runtime's threads go on using the edge if anything below throws.
   auto& edge = *new HttpEdge(runtime.outbox(http_edge(self).address),
                              {launch.page_secret(), launch.layout().page_tokens()});
@@ -114,6 +119,13 @@ http::Settings http_settings(const config::Server& server) {
   wait_to_be_killed();
 }
 
+kernels::DummyCost dummy_cost_of(const config::Group& group) {
+  kernels::DummyCost cost{.step = group.dummy_step_time};
+  if (group.dummy_token_rate > 0) cost.token = std::chrono::duration<double>(1.0 / group.dummy_token_rate);
+  if (group.dummy_doubling_position > 0) cost.position = cost.token / group.dummy_doubling_position;
+  return cost;
+}
+
 [[noreturn]] void run_rank(Runtime& runtime, Outbox& outbox, const config::Config& config,
                            const msg::Launch& launch) {
   const msg::Process& self = launch.process();
@@ -134,7 +146,7 @@ http::Settings http_settings(const config::Server& server) {
                      .gpus = {processors.gpus().begin(), processors.gpus().end()},
                      .gpu_kernels = gpu_kernels_of(config.groups[index]),
                      .is_dummy = config.groups[index].device == "dummy",
-                     .dummy_step_time = config.groups[index].dummy_step_time},
+                     .dummy_cost = dummy_cost_of(config.groups[index])},
       .network = {.socket_folder = socket_folder(config.cluster.state_dir),
                   .uses_ucx = config.cluster.kv_transport == "ucx",
                   .ucx = {.host = launch.kv_host(), .password = launch.kv_password()}},

@@ -50,9 +50,9 @@ std::vector<NamedActor> front_actors(const Blueprint& blueprint) {
   actors.push_back(
       {gateway({}).address.path(),
        make_actor<Gateway>(blueprint.banner, config.server.drain_timeout, blueprint.layout.page_tokens)});
-  actors.push_back(
-      {router({}).address.path(),
-       make_actor<Router>(config.admission, config.recovery, config.hicache, workers_with_storage(config))});
+  actors.push_back({router({}).address.path(),
+                    make_actor<Router>(config.admission, config.recovery, config.hicache,
+                                       workers_with_storage(config), config.cluster.credit_window)});
   actors.push_back({admission({}).address.path(),
                     make_actor<AdmissionQueue>(groups, config.admission, config.recovery.max_pause)});
   return actors;

@@ -1,6 +1,7 @@
 // Builds a request's msg::Ending, and gives the names of causes and stages for logs and metrics.
 #pragma once
 
+#include <array>
 #include <string>
 #include <utility>
 
@@ -31,5 +32,17 @@ inline std::string cause_name(msg::Cause cause) {
 inline std::string stage_name(msg::RequestStage stage) {
   return plain_name(msg::RequestStage_Name(stage));
 }
+
+inline std::string stage_name(msg::GatewayStage stage) {
+  return plain_name(msg::GatewayStage_Name(stage));
+}
+
+// In the order in which a request goes through them.
+inline constexpr std::array gateway_stages{msg::GATEWAY_READING, msg::GATEWAY_TOKENIZING,
+                                           msg::GATEWAY_COMPILING};
+inline constexpr std::array request_stages{
+    msg::STAGE_LOOKING_UP, msg::STAGE_QUEUED,      msg::STAGE_RESERVING, msg::STAGE_AWAITING_PREFILL,
+    msg::STAGE_PREFILLING, msg::STAGE_HANDING_OFF, msg::STAGE_DECODING,  msg::STAGE_PAUSED};
+static_assert(request_stages.size() == msg::RequestStage_ARRAYSIZE);
 
 }  // namespace baton::actors

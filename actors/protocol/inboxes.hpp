@@ -42,18 +42,18 @@ using ConsoleInbox = Accepts<msg::Alarm, msg::TakeSurvey, msg::Description, msg:
 
 using GatewayInbox =
     Accepts<msg::Alarm, msg::Submit, msg::Cancel, msg::Token, msg::Ended, msg::Gate, msg::Drain, msg::Probe,
-            msg::FlushCache, msg::CacheFlushed, msg::TurnedAway, msg::Progress>;
-using HttpEdgeInbox = Accepts<msg::Token, msg::Ended, msg::Gate, msg::Drain, msg::CacheFlushed>;
-using RouterInbox =
-    GroupNews::And<msg::PeerDown, msg::Submit, msg::Cancel, msg::Ended, msg::GroupReport, msg::Lookup,
-                   msg::ManagerDown, msg::FlushCache, msg::CacheFlushed, msg::Settings, msg::Alarm>;
+            msg::FlushCache, msg::CacheFlushed, msg::TurnedAway, msg::Progress, msg::Pause, msg::GatewayLoad>;
+using HttpEdgeInbox = Accepts<msg::Token, msg::Ended, msg::Gate, msg::Drain, msg::CacheFlushed, msg::Credit>;
+using RouterInbox = GroupNews::And<msg::PeerDown, msg::Submit, msg::Cancel, msg::Ended, msg::GroupReport,
+                                   msg::Lookup, msg::ManagerDown, msg::FlushCache, msg::CacheFlushed,
+                                   msg::Settings, msg::Alarm, msg::Pause>;
 using AdmissionInbox =
     Accepts<msg::Start, msg::Alarm, msg::Enqueue, msg::Withdraw, msg::Cleared, msg::GroupUp, msg::GroupDown,
-            msg::GroupLeaving, msg::GroupLoad, msg::Settings>;
-using RoomInbox =
-    Accepts<msg::Alarm, msg::Submit, msg::Cancel, msg::Admitted, msg::Refused, msg::GroupDown,
-            msg::PagesReserved, msg::NoRoom, msg::PrefillStarted, msg::KvArrived, msg::HandoffFailed,
-            msg::Preempted, msg::Overflowed, msg::Token, msg::Asked, msg::Found, msg::ManagerDown>;
+            msg::GroupLeaving, msg::GroupLoad, msg::Settings, msg::TurnedAway, msg::PauseDecode>;
+using RoomInbox = Accepts<msg::Alarm, msg::Submit, msg::Cancel, msg::Admitted, msg::Refused, msg::GroupDown,
+                          msg::PagesReserved, msg::NoRoom, msg::PrefillStarted, msg::KvArrived,
+                          msg::HandoffFailed, msg::Preempted, msg::Overflowed, msg::Token, msg::Asked,
+                          msg::Found, msg::ManagerDown, msg::Pause>;
 
 // ---- In the HiCache manager's process
 
@@ -70,9 +70,9 @@ using Orders = StepOrders::And<msg::CopyPages>;
 using Answers =
     Accepts<msg::KvExpected, msg::KvStored, msg::HandoffFailed, msg::SequenceClosed, msg::PagesCopied>;
 
-using LeaderInbox =
-    Answers::And<msg::StepDone, msg::PeerDown, msg::Attach, msg::ReservePages, msg::Prefill, msg::StartDecode,
-                 msg::Release, msg::FlushCache, msg::ManagerUp, msg::Slots, msg::Alarm>;
+using LeaderInbox = Answers::And<msg::StepDone, msg::PeerDown, msg::Attach, msg::ReservePages, msg::Prefill,
+                                 msg::StartDecode, msg::Release, msg::FlushCache, msg::ManagerUp, msg::Slots,
+                                 msg::Alarm, msg::PauseDecode, msg::Credit>;
 using FollowerInbox =
     Orders::And<msg::KvExpected, msg::KvStored, msg::HandoffFailed, msg::SequenceClosed, msg::PagesCopied>;
 using ExecutorInbox = Orders::And<msg::StepDone, msg::KvSent, msg::KvLanded, msg::KvCopied, msg::PagesCopied,

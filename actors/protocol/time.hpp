@@ -12,4 +12,8 @@ inline double in_seconds(Duration duration) {
   return std::chrono::duration<double>(duration).count();
 }
 
+inline Duration from_seconds(double seconds) {
+  return std::chrono::duration_cast<Duration>(std::chrono::duration<double>(seconds));
+}
+
 }  // namespace baton::actors

@@ -5,6 +5,7 @@
 #include <cassert>
 
 #include "actors/protocol/reservation.hpp"
+#include "actors/rank/lent_chunk.hpp"
 #include "actors/rank/pace.hpp"
 
 namespace baton::actors {
@@ -25,6 +26,9 @@ void report_holdings(Scheduler& scheduler, msg::GroupLoad& load) {
     if (sequence.is_closing()) continue;
     msg::SequenceLoad& entry = *load.add_sequences();
     entry.set_prompt_left(sequence.work_left());
+    entry.set_prompt_tokens(sequence.prompt_tokens);
+    entry.set_is_decoding(sequence.decodes());
+    entry.set_is_paused(sequence.is_paused);
     entry.set_output_left(sequence.tokens_left);
     entry.set_runs_to_limit(sequence.runs_to_limit);
     entry.set_pages(sequence.lease.size() + sequence.state.size());
@@ -44,6 +48,7 @@ void Leader::on(Context& context, const msg::Attach& attach) {
   close_all(context);
   front_ = front;
   attached_ = true;
+  credit_.open(attach.credit_window());
   context.watch(front_);
   scheduler_.pool().retell_keys();
   advance(context);
@@ -72,6 +77,7 @@ void Leader::on(Context& context, const msg::StartDecode& start) {
   assert(sequence->stage == Stage::ARRIVED);
   sequence->stage = Stage::RUNNING;
   sequence->keys += start.page_key();
+  sequence->awaits_decode_since = context.now();
   broadcast(context, start);
   tiers_.publish(context, *sequence, sequence->prompt_tokens, steps_done_);
   advance(context);
@@ -81,6 +87,20 @@ void Leader::on(Context& context, const msg::Release& release) {
   if (find_open(release.attempt()) == nullptr) return;
   close(context, release.attempt());
   advance(context);
+}
+
+void Leader::on(Context& context, const msg::PauseDecode& pause) {
+  ScheduledSequence* sequence = find_open(pause.attempt());
+  if (sequence == nullptr) return;
+  sequence->is_paused = pause.is_paused();
+  advance(context);
+}
+
+void Leader::on(Context& context, const msg::Credit& credit) {
+  if (!is_from_front(context)) return;
+  const bool had_credit = credit_.has_credit();
+  credit_.grant(credit);
+  if (!had_credit) advance(context);
 }
 
 void Leader::on(Context& context, const msg::FlushCache& flush) {
@@ -95,6 +115,8 @@ void Leader::on(Context& context, const msg::FlushCache& flush) {
 // The pages of a closing sequence are published too, so a client that tries again need not start over.
 void Leader::on(Context& context, const msg::StepDone& done) {
   note_step(pace_, steps_.front(), Duration(done.duration()));
+  cost_.note(done);
+  charge_prompts(steps_.front(), Duration(done.duration()));
   steps_done_ += 1;
   for (const msg::Attempt& attempt : done.overflowed()) drop_overflowed(context, attempt);
   for (const msg::Row& row : steps_.front().rows()) {
@@ -132,7 +154,7 @@ void Leader::on(Context& context, const msg::HandoffFailed& failed) {
 
 void Leader::on(Context& context, const msg::SequenceClosed& closed) {
   if (++scheduler_.find(closed.attempt())->confirmations < shape_.tp()) return;
-  scheduler_.erase(closed.attempt());
+  erase(closed.attempt());
   advance(context);
 }
 
@@ -239,7 +261,25 @@ void Leader::commit(Context& context, const msg::Token& token) {
   if (std::exchange(sequence->reports_hits, false)) *news.mutable_hits() = sequence->hits;
   sequence->keys += token.page_key();
   sequence->tokens_left -= 1;
+  sequence->prefill_seconds = 0;
   if (!sequence->is_source && (token.is_end() || sequence->tokens_left == 0)) close(context, token.attempt());
+}
+
+// Shares out a step's time by its rows' tokens.
+void Leader::charge_prompts(const msg::RunStep& step, Duration duration) {
+  const StepTerms work = work_of(step);
+  for (const msg::Row& row : step.rows()) {
+    if (!row.is_prompt()) continue;
+    const double seconds = in_seconds(duration) * row.tokens() / (work.prompt_tokens + work.decode_tokens);
+    scheduler_.find(row.attempt())->prefill_seconds += seconds;
+    pace_.set_prefill_seconds(pace_.prefill_seconds() + seconds);
+  }
+}
+
+void Leader::erase(const msg::Attempt& attempt) {
+  pace_.set_abandoned_prefill_seconds(pace_.abandoned_prefill_seconds() +
+                                      scheduler_.find(attempt)->prefill_seconds);
+  scheduler_.erase(attempt);
 }
 
 void Leader::advance(Context& context) {
@@ -255,14 +295,25 @@ void Leader::advance(Context& context) {
     ready_the_prompts(context);
     scheduler_.checkpoints().reserve();
     tiers_.save_evicted(context, steps_done_);
-    auto step = steps_.size() < steps_in_flight ? scheduler_.next_step(steps_) : std::nullopt;
+    std::optional<msg::RunStep> step = plan_step(context.now());
     if (!step) break;
     if (steps_.empty()) note_start(*step);
     broadcast(context, *step);
     steps_.push_back(std::move(*step));
   }
+  credit_.set_throttled(steps_.empty() && !credit_.has_credit() && !scheduler_.sequences().empty(),
+                        context.now());
   report(context);
   answer_flushes(context);
+}
+
+// A group that lends its time queues no second step, which a stream that is handed off would have to wait for
+// too.
+std::optional<msg::RunStep> Leader::plan_step(Time now) {
+  if (steps_.size() == steps_in_flight || !credit_.has_credit()) return std::nullopt;
+  const std::optional<int> lent = lent_chunk(scheduler_, cost_, shape_.chunk_tokens(), now);
+  if (lent && !steps_.empty()) return std::nullopt;
+  return scheduler_.next_step(steps_, lent.value_or(shape_.chunk_tokens()));
 }
 
 // A flush is answered only once the manager has heard of all earlier saves. The router flushes the manager
@@ -303,9 +354,13 @@ void Leader::report(Context& context) {
   load.set_group(shape_.name());
   report_pace(pace_, load);
   report_holdings(scheduler_, load);
+  *load.mutable_cost() = prefill_cost(scheduler_, cost_);
   for (const msg::RunStep& step : steps_) {
+    if (prompt_tokens_in(step) == 0) continue;
     load.set_prompt_tokens_in_flight(load.prompt_tokens_in_flight() + prompt_tokens_in(step));
+    load.set_seconds_in_flight(load.seconds_in_flight() + cost_.coefficients().seconds_for(work_of(step)));
   }
+  credit_.spend_on(report);
   if (attached_) context.send(router(front_), std::move(report));
 }
 
@@ -332,6 +387,8 @@ msg::LeaderState Leader::snapshot() const {
   state.mutable_ranks()->Assign(ranks_.begin(), ranks_.end());
   state.mutable_steps()->Assign(steps_.begin(), steps_.end());
   *state.mutable_pace() = pace_;
+  *state.mutable_cost() = cost_.snapshot();
+  *state.mutable_credit() = credit_.snapshot();
   state.set_steps_done(steps_done_);
   *state.mutable_host_link() = tiers_.link().snapshot();
   state.mutable_flushes()->Assign(flushes_.begin(), flushes_.end());
@@ -345,6 +402,8 @@ void Leader::restore(const msg::LeaderState& state) {
   ranks_.assign(state.ranks().begin(), state.ranks().end());
   steps_.assign(state.steps().begin(), state.steps().end());
   pace_ = state.pace();
+  cost_.restore(state.cost());
+  credit_.restore(state.credit());
   steps_done_ = state.steps_done();
   flushes_.assign(state.flushes().begin(), state.flushes().end());
   scheduler_.restore(state);
@@ -367,6 +426,9 @@ msg::GroupVitals Leader::vitals() const {
   *vitals.mutable_capabilities() = shape_.capabilities();
   vitals.set_prefill_rate(load.prefill_rate());
   vitals.set_step_seconds(load.step_seconds());
+  vitals.set_prefill_seconds(pace_.prefill_seconds());
+  vitals.set_abandoned_prefill_seconds(pace_.abandoned_prefill_seconds());
+  credit_.report(vitals);
   return vitals;
 }
 

@@ -8,7 +8,9 @@
 #include <vector>
 
 #include "actors/protocol/addresses.hpp"
+#include "actors/rank/credit.hpp"
 #include "actors/rank/scheduler.hpp"
+#include "actors/rank/step_cost.hpp"
 #include "actors/rank/tiers.hpp"
 #include "actors/runtime/context.hpp"
 #include "messages/state.pb.h"
@@ -27,6 +29,8 @@ class Leader {
   void on(Context& context, const msg::Prefill& prefill);
   void on(Context& context, const msg::StartDecode& start);
   void on(Context& context, const msg::Release& release);
+  void on(Context& context, const msg::PauseDecode& pause);
+  void on(Context& context, const msg::Credit& credit);
   void on(Context& context, const msg::FlushCache& flush);
 
   // From the ranks.
@@ -56,7 +60,10 @@ class Leader {
   void close_all(Context& context);
   void drop_overflowed(Context& context, const msg::Attempt& attempt);
   void commit(Context& context, const msg::Token& token);
+  void charge_prompts(const msg::RunStep& step, Duration duration);
+  void erase(const msg::Attempt& attempt);
   void advance(Context& context);
+  std::optional<msg::RunStep> plan_step(Time now);
   void answer_flushes(Context& context);
   void ready_the_prompts(Context& context);
   void note_start(const msg::RunStep& step);
@@ -82,6 +89,8 @@ class Leader {
   std::deque<msg::RunStep> steps_;  // The steps in flight. The first is running.
   std::uint64_t steps_done_ = 0;
   msg::PaceState pace_;
+  StepCost cost_;
+  CreditAccount credit_;
   std::deque<msg::LeaderState::Flush> flushes_;  // Not answered yet.
   msg::GroupReport report_;                      // Empty between messages.
 };

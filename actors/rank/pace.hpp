@@ -1,4 +1,5 @@
-// Measures a group's recent prefill rate and decode step time, for the admission queue's forecast.
+// Measures a group's recent prefill rate and decode step time, for the metrics and for the forecast of when
+// decode will have capacity. step_cost.hpp predicts the time of prompts.
 #pragma once
 
 #include "actors/runtime/context.hpp"

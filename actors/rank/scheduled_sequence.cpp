@@ -28,6 +28,10 @@ msg::SequenceState ScheduledSequence::snapshot() const {
   kept.set_pages_told(pages_told);
   kept.set_confirmations(confirmations);
   kept.set_ranks_stored(ranks_stored);
+  kept.set_is_paused(is_paused);
+  kept.set_max_token_gap(max_token_gap.count());
+  if (awaits_decode_since) kept.set_awaits_decode_since(awaits_decode_since->count());
+  kept.set_prefill_seconds(prefill_seconds);
   kept.set_keys(keys);
   kept.set_published(published);
   kept.set_saved(saved);
@@ -78,6 +82,11 @@ ScheduledSequence ScheduledSequence::restore(const msg::SequenceState& kept,
           .pages_told = kept.pages_told(),
           .confirmations = kept.confirmations(),
           .ranks_stored = kept.ranks_stored(),
+          .is_paused = kept.is_paused(),
+          .max_token_gap = Duration(kept.max_token_gap()),
+          .awaits_decode_since =
+              kept.has_awaits_decode_since() ? std::optional(Time(kept.awaits_decode_since())) : std::nullopt,
+          .prefill_seconds = kept.prefill_seconds(),
           .keys = kept.keys(),
           .published = kept.published(),
           .saved = kept.saved(),

@@ -7,6 +7,7 @@
 #include <set>
 #include <string>
 
+#include "actors/protocol/time.hpp"
 #include "actors/rank/page_pool.hpp"
 #include "messages/state.pb.h"
 
@@ -43,6 +44,10 @@ struct ScheduledSequence {
   int pages_told = 0;          // How many of the sequence's pages the ranks know of.
   int confirmations = 0;       // Ranks that have answered the order that began this stage.
   int ranks_stored = 0;        // Ranks that hold their share of the hand-off.
+  bool is_paused = false;      // Its client has fallen behind.
+  Duration max_token_gap{};    // Set for a prompt that a decode group took as a loan to prefill.
+  std::optional<Time> awaits_decode_since;  // From StartDecode until its first step.
+  double prefill_seconds = 0;               // Its share of the time of its steps, until it has a token.
 
   std::string keys;                        // The keys of its full pages whose tokens are known.
   int published = 0;                       // Pages that were offered to the device tier.
@@ -63,7 +68,7 @@ struct ScheduledSequence {
   bool is_closing() const { return stage == msg::SequenceState::CLOSING; }
   bool prefills() const { return stage == msg::SequenceState::RUNNING && planned < prompt_tokens; }
   bool decodes() const {
-    return stage == msg::SequenceState::RUNNING && planned >= prompt_tokens && planned < end;
+    return stage == msg::SequenceState::RUNNING && planned >= prompt_tokens && planned < end && !is_paused;
   }
   int prompt_left() const { return std::max(prompt_tokens - planned, 0); }
   // The prompt tokens that this group will probably have to compute for the sequence.

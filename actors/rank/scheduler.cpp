@@ -41,6 +41,7 @@ ScheduledSequence* Scheduler::open_with(const msg::Job& job, msg::PageKeys share
                              .end = prompt_tokens + job.max_new_tokens() - 1,
                              .tokens_left = job.max_new_tokens(),
                              .runs_to_limit = job.runs_to_limit(),
+                             .max_token_gap = Duration(job.max_token_gap()),
                              .keys = job.keys(),
                              .hoped_for = job.cached_tokens(),
                              .is_uncached = job.is_uncached(),
@@ -92,10 +93,13 @@ std::optional<msg::Attempt> Scheduler::grow() {
     if (sequence.is_closing() || checkpoints_.is_in_flight(sequence)) pages_coming = true;
   }
   if (!starved || pages_coming) return std::nullopt;
-  return ranked.back()->first;
+  const auto paused = std::find_if(ranked.rbegin(), ranked.rend(),
+                                   [](const Entry* entry) { return entry->second.is_paused; });
+  return paused != ranked.rend() ? (*paused)->first : ranked.back()->first;
 }
 
-std::optional<msg::RunStep> Scheduler::next_step(const std::deque<msg::RunStep>& in_flight) {
+std::optional<msg::RunStep> Scheduler::next_step(const std::deque<msg::RunStep>& in_flight,
+                                                 int chunk_tokens) {
   const auto prefills = [](const Entry& entry) { return entry.second.prefills(); };
   Keys coming = std::ranges::any_of(sequences_, prefills) ? pages_filled_by(in_flight) : Keys();
   msg::RunStep step;
@@ -106,19 +110,21 @@ std::optional<msg::RunStep> Scheduler::next_step(const std::deque<msg::RunStep>&
     if (sequence.prefills() && claim_next_page(*entry, coming)) prompts.push_back(entry);
     if (can_decode(sequence)) add_row(step, *entry, 1);
   }
-  if (!prompts.empty()) plan_prompts(step, std::move(prompts));
+  if (!prompts.empty()) plan_prompts(step, std::move(prompts), chunk_tokens);
   if (step.rows().empty()) return std::nullopt;
   return step;
 }
 
-// The first prompt, by priority and then age, is guaranteed half the chunk, and the rest goes to the shortest
-// prompts. So a long prompt is not starved by short prompts, and does not block them.
-void Scheduler::plan_prompts(msg::RunStep& step, std::vector<Entry*> prompts) const {
-  const Entry* first = prompts.front();
-  const int assured =
-      std::min(checkpoints_.tokens_until_next(first->second), (shape_.chunk_tokens() + 1) / 2);
-  int unclaimed = shape_.chunk_tokens() - assured;
-  std::ranges::stable_sort(prompts, {}, [](const Entry* entry) { return entry->second.prompt_left(); });
+// The oldest prompt is guaranteed half the chunk, whatever its priority. The rest goes by priority, and then
+// to the shortest prompts. So a long prompt is not starved by short or urgent prompts, and does not block
+// them.
+void Scheduler::plan_prompts(msg::RunStep& step, std::vector<Entry*> prompts, int chunk_tokens) const {
+  const Entry* first = std::ranges::min(prompts, {}, [](const Entry* entry) { return entry->first; });
+  const int assured = std::min(checkpoints_.tokens_until_next(first->second), (chunk_tokens + 1) / 2);
+  int unclaimed = chunk_tokens - assured;
+  std::ranges::stable_sort(prompts, {}, [](const Entry* entry) {
+    return std::pair(-std::int64_t{entry->second.priority}, entry->second.prompt_left());
+  });
   for (Entry* entry : prompts) {
     const int own = entry == first ? assured : 0;
     const int extra = std::min(checkpoints_.tokens_until_next(entry->second) - own, unclaimed);
@@ -142,6 +148,7 @@ void Scheduler::add_row(msg::RunStep& step, Entry& entry, int tokens) const {
   }
   sequence.planned += tokens;
   sequence.hoped_for = 0;
+  sequence.awaits_decode_since.reset();
   row.set_samples(sequence.planned >= sequence.prompt_tokens);
   sequence.tell_pages(pages_for(shape_, sequence.planned), *row.mutable_new_pages());
 }

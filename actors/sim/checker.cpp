@@ -11,9 +11,10 @@
 namespace baton::sim {
 namespace {
 
-using Checked = Accepts<msg::Submit, msg::Prefill, msg::PrefillStarted, msg::Preempted, msg::Token,
-                        msg::Ended, msg::StartProcess, msg::GroupDown, msg::GroupVacated, msg::Failed,
-                        msg::Parted, msg::ReservePages, msg::StepDone, msg::FlushCache, msg::CacheFlushed>;
+using Checked =
+    Accepts<msg::Submit, msg::Prefill, msg::PrefillStarted, msg::Preempted, msg::Token, msg::Ended,
+            msg::StartProcess, msg::GroupDown, msg::GroupVacated, msg::Failed, msg::Parted, msg::ReservePages,
+            msg::StepDone, msg::FlushCache, msg::CacheFlushed, msg::TurnedAway, msg::Pause, msg::Admitted>;
 
 // For a few turns of a few actors.
 constexpr Duration slack = 60ms;
@@ -32,6 +33,11 @@ Tally& Tally::operator+=(const Tally& other) {
   groups_vacated += other.groups_vacated;
   preemptions += other.preemptions;
   overflows += other.overflows;
+  lent_prompts += other.lent_prompts;
+  pauses += other.pauses;
+  credits += other.credits;
+  gateway_refusals += other.gateway_refusals;
+  explanations += other.explanations;
   flushes += other.flushes;
   resumed += other.resumed;
   prompt_tokens += other.prompt_tokens;
@@ -90,6 +96,7 @@ void Checker::on(const msg::Address& to, const msg::Submit& submit) {
   request.is_poison = prompt.front() >= ToyModel::vocabulary;
   request.max_new_tokens = submit.max_new_tokens();
   request.arrived_at = running_time(*request.front);
+  request.waited_in_gateway = Duration(submit.waited());
   if (submit.has_seed()) request.seed = submit.seed();
   request.first_key = submit.keys().substr(0, sizeof(msg::PageKey));
   if (flushed_at_.contains(to.process().counter()))
@@ -97,6 +104,28 @@ void Checker::on(const msg::Address& to, const msg::Submit& submit) {
   for (const model::Token token : prompt) {
     request.sum += scenario_.model.read_all(token, request.prompt_tokens++);
   }
+}
+
+void Checker::on(const msg::Address&, const msg::TurnedAway& turned_away) {
+  tally_.gateway_refusals += turned_away.shortage() == msg::SHORTAGE_GATEWAY ? 1 : 0;
+}
+
+void Checker::on(const msg::Address& to, const msg::Pause& pause) {
+  if (!to.path().starts_with("front/room/") || !pause.is_paused()) return;
+  end_the_wait(requests_.at({to.process().counter(), pause.request()}));
+  tally_.pauses += 1;
+}
+
+void Checker::on(const msg::Address&, const msg::Admitted& admitted) {
+  if (admitted.max_token_gap() == 0) return;
+  const msg::GroupShape& lender = admitted.prefill().shape();
+  const auto has_its_numerics = [&](const msg::GroupShape& group) {
+    return group.role() == msg::ROLE_PREFILL && group.numerics_id() == lender.numerics_id();
+  };
+  demand(std::ranges::any_of(scenario_.groups, has_its_numerics),
+         "{} lent its time to prefill of other numerics", lender.name());
+  demand(lender.processors().cores().empty(), "{} lent time on a core that it shares", lender.name());
+  tally_.lent_prompts += 1;
 }
 
 // The room picks a seed where the client gave none, and must keep to it.
@@ -167,6 +196,7 @@ void Checker::on(const msg::Address& to, const msg::Ended& ended) {
   if (!is_edge(to)) return;
   Request& request = requests_.at({to.process().counter(), ended.request()});
   demand(++request.endings == 1, "{} ended twice", request.name);
+  request.log_lines += ended.log_line().empty() ? 0 : 1;  // The gateway logs these, unless there is a flood.
   demand(request.log_lines == 1, "{} has {} lines in the log", request.name, request.log_lines);
   end_the_wait(request);
 
@@ -218,7 +248,9 @@ void Checker::on(const msg::Address& to, const msg::Parted&) {
 void Checker::end_the_wait(Request& request) const {
   const config::Admission& limits = scenario_.config.admission;
   if (std::exchange(request.has_started, true) || !limits.enabled) return;
-  const Duration waited = running_time(*request.front) - request.arrived_at;
+  // However long the gateway took, a fifth of max_wait is left.
+  const Duration waited = running_time(*request.front) - request.arrived_at +
+                          std::min(request.waited_in_gateway, Duration(limits.max_wait) * 4 / 5);
   demand(waited <= limits.max_wait + slack, "{} waited {} s, which is longer than max_wait", request.name,
          in_seconds(waited));
 }

@@ -25,6 +25,11 @@ struct Tally {
   std::int64_t groups_vacated = 0;
   std::int64_t preemptions = 0;
   std::int64_t overflows = 0;
+  std::int64_t lent_prompts = 0;
+  std::int64_t pauses = 0;
+  std::int64_t credits = 0;
+  std::int64_t gateway_refusals = 0;
+  std::int64_t explanations = 0;   // The times that `why` had to name a cause, and did.
   std::int64_t flushes = 0;        // That were done.
   std::int64_t resumed = 0;        // Answers that were completed after an attempt was lost mid-stream.
   std::int64_t prompt_tokens = 0;  // Of the requests that got a token.
@@ -57,7 +62,8 @@ class Checker final : public Observer {
     bool sampled_end = false;
     std::set<std::uint32_t> attempts;  // Those that gave it tokens.
     Time arrived_at{};                 // By the time that its front has been running.
-    bool has_started = false;
+    Duration waited_in_gateway{};
+    bool has_started = false;  // Or was paused, after which it waits for its own client.
     int endings = 0;
     int log_lines = 0;
     bool has_overflowed = false;
@@ -71,6 +77,9 @@ class Checker final : public Observer {
   void on_log(const msg::Address& actor, std::string_view line) override;
 
   void on(const msg::Address& to, const msg::Submit& submit);
+  void on(const msg::Address& to, const msg::TurnedAway& turned_away);
+  void on(const msg::Address& to, const msg::Pause& pause);
+  void on(const msg::Address& to, const msg::Admitted& admitted);
   void on(const msg::Address& to, const msg::Prefill& prefill);
   void on(const msg::Address& to, const msg::PrefillStarted& started);
   void on(const msg::Address& to, const msg::Preempted& preempted);

@@ -1,5 +1,7 @@
 #include "actors/sim/client.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "actors/protocol/ending.hpp"
@@ -19,22 +21,75 @@ void Client::ask() {
   tries_ += 1;
   tokens_.clear();
   ending_.reset();
-  const int prompt_tokens = static_cast<int>(request_.prompt.size());
-  if (auto refusal = front->edge.certain_refusal(request_.priority, prompt_tokens)) {
-    front->edge.count_turned_away(refusal->outcome == http::Outcome::overloaded ? "overloaded"
-                                                                                : "unavailable");
-    return on_ending(std::move(*refusal));
-  }
   front_ = front;
-  stream_ = front->edge.submit(request_, shared_from_this());
-  if (habits_.patience) hang_up_after(*habits_.patience);
+  asked_at_ = clock_.now();
+  habits_.preparation > 0s ? prepare() : submit(0s);
+  if (front_ == nullptr) return;
+  if (habits_.patience) later_in_this_try(*habits_.patience, [this] { hang_up(); });
   if (!habits_.first_token_patience) return;
-  clock_.after(*habits_.first_token_patience, front->process, [this, that_try = tries_] {
-    if (tries_ == that_try && tokens_.empty()) hang_up();
+  later_in_this_try(*habits_.first_token_patience, [this] {
+    if (tokens_.empty()) hang_up();
   });
 }
 
+void Client::prepare() {
+  const auto preparation = preparation_ = std::make_shared<Preparation>();
+  preparation->takes = habits_.preparation;
+  preparation->predicted_share = habits_.predicted_share;
+  preparation->on_refusal = [this](const http::Ending& ending) { refuse(ending); };
+  preparation->on_done = [this, own = preparation.get()] {
+    if (preparation_.get() == own) submit(clock_.now() - asked_at_ - habits_.preparation);
+  };
+  front_->tokenizer.submit(preparation);
+}
+
+void Client::submit(Duration waited) {
+  preparation_.reset();
+  if (auto refusal = front_->edge.likely_refusal(request_.priority, static_cast<int>(request_.prompt.size())))
+    return refuse(std::move(*refusal));
+  request_.age = clock_.now() - asked_at_;
+  request_.waited = waited;
+  stream_ = front_->edge.submit(request_, shared_from_this());
+  if (!habits_.pauses_after) return;
+  later_in_this_try(*habits_.pauses_after, [this] {
+    set_paused(true);
+    later_in_this_try(habits_.pauses_for, [this] { end_pause(); });
+  });
+}
+
+void Client::refuse(http::Ending ending) {
+  const char* cause = ending.outcome == http::Outcome::overloaded ? "overloaded" : "unavailable";
+  turn_away({.cause = cause,
+             .shortage = ending.shortage,
+             .reason = ending.reason,
+             .log_line =
+                 fmt::format("request {} ended: cause={} reason={:?}", request_.name, cause, ending.reason)});
+  on_ending(std::move(ending));
+}
+
+void Client::turn_away(http::TurnedAway turned_away) {
+  preparation_.reset();
+  turned_away.stage = http::Stage::tokenizing;
+  turned_away.age = clock_.now() - asked_at_;
+  std::exchange(front_, nullptr)->edge.count_turned_away(std::move(turned_away));
+}
+
+void Client::set_paused(bool is_paused) {
+  front_->edge.pause(stream_, is_paused);
+}
+
+void Client::end_pause() {
+  if (!habits_.is_dropped_when_paused) return set_paused(false);
+  front_->edge.cancel(stream_, http::CancelCause::slow_reader);
+  on_ending({.outcome = http::Outcome::slow_reader});
+}
+
 void Client::hang_up() {
+  if (preparation_) {
+    front_->tokenizer.withdraw(*preparation_);
+    turn_away({.cause = "hang_up"});
+    return try_again_after(habits_.retry_delay);
+  }
   Front* front = std::exchange(front_, nullptr);
   if (front == nullptr) return;
   front->edge.cancel(stream_, http::CancelCause::hang_up);
@@ -54,7 +109,8 @@ bool Client::is_done() const {
 
 void Client::on_tokens(std::vector<model::SampledToken> tokens) {
   tokens_.push_back(tokens.front().token);
-  if (habits_.leaves_after_tokens == std::ssize(tokens_)) hang_up_after(clock_.moment());
+  if (habits_.leaves_after_tokens == std::ssize(tokens_))
+    later_in_this_try(clock_.moment(), [this] { hang_up(); });
 }
 
 void Client::on_ending(http::Ending ending) {
@@ -66,9 +122,9 @@ void Client::on_ending(http::Ending ending) {
   ending_ = std::move(ending);
 }
 
-void Client::hang_up_after(Duration delay) {
-  clock_.after(delay, front_->process, [this, that_try = tries_] {
-    if (tries_ == that_try) hang_up();
+void Client::later_in_this_try(Duration delay, Action action) {
+  clock_.after(delay, front_->process, [this, that_try = tries_, action = std::move(action)] {
+    if (tries_ == that_try && front_ != nullptr) action();
   });
 }
 
@@ -112,6 +168,7 @@ http::Generation random_request(std::string name, const Scenario& scenario, Rand
   if (random.one_in(2)) request.seed = random.next();
   if (!scenario.long_answers && random.one_in(2)) request.end_tokens = {ToyModel::end_token};
   if (random.one_in(5)) request.priority = random.between(-1, 2);
+  request.is_extra = random.one_in(10);
   if (random.one_in(10)) request.deadline = std::chrono::milliseconds(random.between(1, 3000));
   return request;
 }
@@ -124,6 +181,13 @@ Habits random_habits(const Scenario& scenario, Random& random) {
   }
   if (random.one_in(8)) habits.leaves_after_tokens = random.between(1, scenario.long_answers ? 300 : 3);
   if (scenario.topics > 0 && !scenario.long_answers) habits.further_turns = random.pick({0, 0, 1, 2});
+  habits.preparation = random.between(0s, scenario.longest_preparation);
+  habits.predicted_share = random.pick({0.05, 1.0, 1.0, 3.0});
+  if (random.one_in(scenario.long_answers ? 2 : 8)) {
+    habits.pauses_after = random.between(0s, random.pick<Duration>({5ms, 100ms, 2s}));
+    habits.pauses_for = random.between(0s, random.pick<Duration>({1ms, 200ms, 8s}));
+    habits.is_dropped_when_paused = random.one_in(4);
+  }
   return habits;
 }
 

@@ -18,6 +18,12 @@ struct Habits {
   Duration retry_delay{};          // After it hung up.
   bool obeys_retry_after = false;  // Otherwise it comes back any time until then.
   int further_turns = 0;           // In each, the prompt is the last one and its answer.
+  Duration preparation{};          // The time that the gateway's worker takes for each try.
+  double predicted_share = 1;      // As in Preparation.
+  // It stops reading this long after each submission, for this long.
+  std::optional<Duration> pauses_after;
+  Duration pauses_for{};
+  bool is_dropped_when_paused = false;  // At the end of its pause, as the gateway drops a slow reader.
 };
 
 class Client final : public http::Listener, public std::enable_shared_from_this<Client> {
@@ -28,6 +34,7 @@ class Client final : public http::Listener, public std::enable_shared_from_this<
   void ask();
   // Says so twice.
   void hang_up();
+  void set_paused(bool is_paused);
 
   // It will not ask again, and no answer is on its way to it.
   bool is_done() const;
@@ -37,9 +44,15 @@ class Client final : public http::Listener, public std::enable_shared_from_this<
   const std::vector<model::Token>& tokens() const { return tokens_; }
 
  private:
+  void prepare();
+  void submit(Duration waited);
+  void refuse(http::Ending ending);
+  void turn_away(http::TurnedAway turned_away);
+  void end_pause();
+  // Does nothing if the try is over by then.
+  void later_in_this_try(Duration delay, Action action);
   void on_tokens(std::vector<model::SampledToken> tokens) override;
   void on_ending(http::Ending ending) override;
-  void hang_up_after(Duration delay);
   void try_again_after(Duration delay);
   void take_next_turn();
 
@@ -50,6 +63,8 @@ class Client final : public http::Listener, public std::enable_shared_from_this<
   int tries_ = 0;
   bool will_ask_ = true;
   Front* front_ = nullptr;  // Set while it waits for that one.
+  Time asked_at_{};
+  std::shared_ptr<Preparation> preparation_;  // Until it is submitted.
   http::StreamId stream_{};
   std::vector<model::Token> tokens_;
   std::optional<http::Ending> ending_;

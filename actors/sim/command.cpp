@@ -33,6 +33,11 @@ void print_tally(const Options& options, const Tally& tally) {
   row("groups vacated", tally.groups_vacated);
   row("preemptions", tally.preemptions);
   row("requests that overflowed", tally.overflows);
+  row("prompts that decode prefilled for prefill", tally.lent_prompts);
+  row("pauses by slow readers", tally.pauses);
+  row("credits", tally.credits);
+  row("requests that the gateway had no time for", tally.gateway_refusals);
+  row("troubles that `why` explained", tally.explanations);
   row("flushes", tally.flushes);
   row("answers resumed mid-stream and completed", tally.resumed);
   row("prompt tokens", tally.prompt_tokens);

@@ -41,10 +41,8 @@ void FakeModel::start(std::span<const model::Row> rows) {
     process_.busy_threads += waits_for_gpu_ ? 1 : 0;
     return;
   }
-  const StepTime& speed = rows_.back().is_prompt ? hardware_.prompt_step : hardware_.decode_step;
-  Microseconds exact = speed.base;
-  for (const model::Row& row : rows) exact += std::ssize(row.tokens) * speed.per_token;
-  const auto duration = std::chrono::round<Duration>(exact);
+  const auto duration = std::chrono::round<Duration>(
+      std::chrono::duration<double>(hardware_.step_cost.seconds_for(work_of(*order_))));
   thread_.work(clock_.between(duration, duration * 5 / 4) + std::exchange(slowed_by_, {}),
                [this] { compute(); });
 }

@@ -4,16 +4,20 @@
 #include <memory>
 
 #include "actors/front/gateway/http_edge.hpp"
+#include "actors/sim/tokenizer.hpp"
 #include "actors/sim/world.hpp"
 
 namespace baton::sim {
 
 struct Front {
-  Front(World& world, Process& its_process, const PageHasher& hasher)
+  Front(World& world, Process& its_process, const PageHasher& hasher, Duration lag)
       : process(its_process),
         outbox(world.outbox(http_edge(process.id).address)),
-        edge(world.outbox(outbox->self()), hasher) {
+        edge(world.outbox(outbox->self()), hasher),
+        tokenizer(world.clock(), process, edge) {
     world.attach(http_edge(process.id), *this);
+    edge.keep_pace_with(
+        [this, &world, lag](Action task) { world.clock().after(lag, process, std::move(task)); });
   }
 
   template <AcceptedBy<HttpEdgeInbox> News>
@@ -27,6 +31,7 @@ struct Front {
   Process& process;
   std::unique_ptr<Outbox> outbox;
   HttpEdge edge;
+  Tokenizer tokenizer;
 };
 
 }  // namespace baton::sim

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "actors/hicache/page_hasher.hpp"
+#include "actors/rank/step_cost.hpp"
 #include "actors/sim/toy_model.hpp"
 #include "actors/sim/world.hpp"
 
@@ -25,8 +26,7 @@ struct TransferTrouble {
 struct Hardware {
   World& world;
   ToyModel model;
-  StepTime prompt_step;
-  StepTime decode_step;
+  StepTerms step_cost;
   Duration shortest_copy{};  // To or from the host tier.
   Duration longest_copy{};
   TransferTrouble trouble;

@@ -1,10 +1,46 @@
 #include "actors/sim/history.hpp"
 
+#include <algorithm>
+
 #include "actors/protocol/addresses.hpp"
 
 namespace baton::trace {
 
 using namespace actors;
+
+namespace {
+
+// A try with the body of a submitted one is the same request. Any other is taken to be like the submitted one
+// that is next in size, with a prompt of its own in proportion to its bytes.
+void guess_unread(std::vector<Try>& tries) {
+  std::map<std::uint64_t, const msg::Submit*> by_fingerprint;
+  std::map<std::int64_t, const msg::Submit*> by_bytes;
+  for (const Try& each : tries) {
+    if (each.was_turned_away) continue;
+    by_fingerprint[each.submit.body().fingerprint()] = &each.submit;
+    by_bytes[each.submit.body().bytes()] = &each.submit;
+  }
+  by_fingerprint.erase(0);
+  std::uint64_t unread = 0;
+  for (Try& each : tries) {
+    if (!each.was_turned_away || by_bytes.empty()) continue;
+    const msg::Body body = each.submit.body();
+    if (const auto same = by_fingerprint.find(body.fingerprint()); same != by_fingerprint.end()) {
+      each.submit = *same->second;
+      continue;
+    }
+    const auto larger = by_bytes.lower_bound(body.bytes());
+    const auto& [bytes, alike] = larger == by_bytes.end() ? *by_bytes.rbegin() : *larger;
+    const std::int64_t tokens =
+        bytes == 0 ? alike->prompt().count() : alike->prompt().count() * body.bytes() / bytes;
+    each.submit.set_request(~++unread);
+    each.submit.mutable_prompt()->set_count(static_cast<int>(std::max<std::int64_t>(tokens, 1)));
+    each.submit.set_max_new_tokens(alike->max_new_tokens());
+    each.submit.set_runs_to_limit(alike->runs_to_limit());
+  }
+}
+
+}  // namespace
 
 void TryLog::note(const msg::Process& front, const Message& message, Duration time) {
   const auto find = [&](std::uint64_t request) {
@@ -24,7 +60,14 @@ void TryLog::note(const msg::Process& front, const Message& message, Duration ti
     known->ended = time - start_.value();
     known->cause = ended->ending().cause();
   } else if (const auto* turned_away = dynamic_cast<const msg::TurnedAway*>(&message)) {
-    history_.turned_away += turned_away->cause() == msg::CAUSE_OVERLOADED ? 1 : 0;
+    if (turned_away->cause() != msg::CAUSE_OVERLOADED && turned_away->cause() != msg::CAUSE_HANG_UP) return;
+    start_ = start_.value_or(time);
+    const Duration now = time - *start_;
+    history_.tries.push_back({.was_turned_away = true,
+                              .arrived = std::max(now - Duration(turned_away->age()), Duration::zero()),
+                              .ended = now,
+                              .cause = turned_away->cause()});
+    *history_.tries.back().submit.mutable_body() = turned_away->body();
   }
 }
 
@@ -41,6 +84,8 @@ History read_history(const std::vector<Segment>& segments) {
       history.steps.push_back(std::move(*done));
     });
   }
+  std::ranges::stable_sort(history.tries, {}, &Try::arrived);
+  guess_unread(history.tries);
   return history;
 }
 

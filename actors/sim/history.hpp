@@ -11,9 +11,10 @@
 
 namespace baton::trace {
 
-// One submitted request. Times count from the first one's arrival.
+// One request, submitted or turned away by the gateway. Times count from the first one's arrival.
 struct Try {
-  msg::Submit submit;
+  msg::Submit submit;  // If it was turned away: only its body, until read_history() has filled in the rest.
+  bool was_turned_away = false;
   actors::Duration arrived{};
   std::optional<actors::Duration> first_token;
   std::optional<actors::Duration> ended;
@@ -29,7 +30,6 @@ struct Try {
 
 struct History {
   std::vector<Try> tries;  // In order of arrival.
-  int turned_away = 0;     // By the gateway for overload, before it knew their size.
   std::vector<msg::StepDone> steps;
 };
 
@@ -45,6 +45,7 @@ class TryLog {
   std::map<std::pair<std::uint32_t, std::uint64_t>, std::size_t> open_;
 };
 
+// The tries that were turned away are given the likeliest prompts, since the gateway never tokenized them.
 History read_history(const std::vector<Segment>& segments);
 
 }  // namespace baton::trace

@@ -88,7 +88,7 @@ void Machine::on(const msg::Exit& exit) {
 
 void Machine::load(Process& process) {
   if (process.id.name() == front_name) {
-    fronts_.emplace_back(world_, process, hardware_.hasher);
+    fronts_.emplace_back(world_, process, hardware_.hasher, scenario_.front_lag);
   } else if (process.id.name() == hicache_name) {
     disks_.emplace_back(hardware_, process);
   } else {

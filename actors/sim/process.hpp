@@ -16,13 +16,6 @@ using namespace std::chrono_literals;
 
 using Action = std::function<void()>;
 
-using Microseconds = std::chrono::duration<double, std::micro>;
-
-struct StepTime {
-  Microseconds base = 5ms;
-  Microseconds per_token = 1ms;
-};
-
 struct Letter {
   std::shared_ptr<const msg::Address> from;
   MessagePtr message;

@@ -69,12 +69,21 @@ void schedule_overflows_and_flushes(Simulation& simulation, const std::vector<Du
   }
 }
 
+void schedule_questions(Simulation& simulation, const std::vector<Duration>& arrivals) {
+  Random& random = simulation.world().random();
+  for (int left = 4; left > 0; --left) {
+    const Duration time = random.pick(arrivals) + random.between(0s, random.pick<Duration>({100ms, 2s, 10s}));
+    simulation.world().clock().after(time, [&] { simulation.why().ask(); });
+  }
+}
+
 void play(Simulation& simulation, const std::optional<Trace>& trace) {
   const Scenario& scenario = simulation.scenario();
   simulation.run_until_whole();
   const std::vector<Duration> arrivals = schedule_clients(simulation);
   schedule_faults(simulation, arrivals, trace);
   schedule_overflows_and_flushes(simulation, arrivals, trace);
+  schedule_questions(simulation, arrivals);
   if (scenario.ends_in_drain) {
     simulation.run_for(simulation.world().random().between(0s, scenario.length));
   } else {

@@ -31,6 +31,7 @@ Roles random_roles(Random& random) {
 }
 
 void add_groups(Scenario& scenario, Random& random) {
+  const bool share_a_core = random.one_in(4);
   const bool wide = !scenario.long_answers && random.one_in(4);
   for (const msg::Role role : random_roles(random)) {
     const int tp = wide ? random.pick({1, 2, 4, 4, 8}) : random.pick({1, 1, 2});
@@ -40,6 +41,7 @@ void add_groups(Scenario& scenario, Random& random) {
     msg::GroupShape& group = scenario.add_group(role, tp, pages);
     group.set_max_sequences(random.pick({2, 4, 16}));
     group.set_chunk_tokens(random.pick({3, 16, 64}));
+    if (share_a_core) group.mutable_processors()->set_cores("\x01");
   }
 }
 
@@ -66,12 +68,20 @@ void spread_over_hosts(Scenario& scenario, Random random) {
   }
 }
 
+void slow_the_front(Scenario& scenario, Random& random) {
+  scenario.longest_preparation = random.pick<Duration>({0s, 0s, 5ms, 300ms, 3s});
+  if (!random.one_in(4)) return;
+  scenario.config.cluster.credit_window = random.pick({1, 8, 64});
+  scenario.front_lag = random.pick<Duration>({0s, 2ms, 30ms});
+}
+
 void set_limits(config::Config& config, Random& random) {
   config.admission.enabled = !random.one_in(8);
   config.admission.max_queued_requests = random.pick({0, 3, 256, 256});
   config.admission.max_queued_tokens = random.pick({100, 100000, 100000});
   config.admission.max_wait = random.pick<milliseconds>({300ms, 2s, 10s});
   config.admission.max_resume_wait = random.pick<milliseconds>({3s, 5min, 5min});
+  config.admission.max_token_gap = random.pick<milliseconds>({0ms, 20ms, 100ms, 100ms});
   config.recovery.max_attempts = random.pick({1, 2, 4, 4, 4});
   config.recovery.max_pause = random.pick<milliseconds>({2s, 60s, 60s});
   config.recovery.watchdog = random.pick<milliseconds>({2s, 5s});
@@ -124,8 +134,8 @@ Scenario random_scenario(Random& random) {
   Scenario scenario;
   scenario.model = random.pick<ToyModel>({{9, 3}, {4, 1}, {2, 2}, {8, 8}});
   scenario.model.state_pages = random.pick({0, 0, 0, 1, 2});
-  scenario.prompt_step.per_token = random.pick<Duration>({100us, 1ms, 10ms});
-  scenario.decode_step = scenario.prompt_step;
+  const double token = random.pick({100e-6, 1e-3, 10e-3});
+  scenario.step_cost = {5e-3, token, random.pick({0.0, token / 100}), token, 0};
   scenario.longest_load = random.pick<Duration>({50ms, 50ms, 500ms, 500ms, 8s});
   scenario.length = random.pick<Duration>({300ms, 2s, 6s});
   scenario.long_answers = random.one_in(8);
@@ -136,6 +146,7 @@ Scenario random_scenario(Random& random) {
   add_groups(scenario, random);
   add_cache(scenario, random);
   set_limits(scenario.config, random);
+  slow_the_front(scenario, random);
   spread_over_hosts(scenario, random);
   scenario.on_gpus = Random(random).one_in(4);
   return scenario;
@@ -152,6 +163,9 @@ std::string describe(const Scenario& scenario) {
   text += fmt::format("admission {}: max_queued_requests={} max_wait={}ms max_resume_wait={}ms\n",
                       admission.enabled ? "on" : "off", admission.max_queued_requests,
                       admission.max_wait.count(), admission.max_resume_wait.count());
+  text += fmt::format("max_token_gap={}ms credit_window={} front_lag={}s longest_preparation={}s\n",
+                      admission.max_token_gap.count(), scenario.config.cluster.credit_window,
+                      in_seconds(scenario.front_lag), in_seconds(scenario.longest_preparation));
   text += fmt::format("recovery: max_attempts={} max_pause={}ms watchdog={}ms handoff_timeout={}ms\n",
                       recovery.max_attempts, recovery.max_pause.count(), recovery.watchdog.count(),
                       recovery.handoff_timeout.count());

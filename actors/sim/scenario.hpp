@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "actors/rank/step_cost.hpp"
 #include "actors/sim/process.hpp"
 #include "actors/sim/toy_model.hpp"
 #include "config/config.hpp"
@@ -18,9 +19,10 @@ struct Scenario {
   bool on_gpus = false;  // Ranks then warm up before they serve, and spin while a step is stuck.
   msg::TierShape tiers;
   ToyModel model;
-  StepTime prompt_step;  // Of one that holds any prompt.
-  StepTime decode_step;
-  Duration longest_load = 300ms;  // Of a process, from its start.
+  StepTerms step_cost{.steps = 5e-3, .prompt_tokens = 1e-3, .decode_tokens = 1e-3};
+  Duration front_lag{};            // How far the front's I/O thread is behind the tokens.
+  Duration longest_preparation{};  // Of a request, on the gateway's worker.
+  Duration longest_load = 300ms;   // Of a process, from its start.
   Duration longest_copy = 1ms;
   Duration restart_delay = 2s;  // At most, of a worker node that has stopped.
 

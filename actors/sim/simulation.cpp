@@ -20,12 +20,21 @@ Simulation::Simulation(Scenario scenario, std::uint64_t seed, Timing timing)
     : scenario_(std::move(scenario)),
       world_(seed, timing),
       checker_(world_, scenario_, blame_),
+      flow_checker_(world_, scenario_),
       site_(world_, scenario_),
       machine_(site_.front_machine()),
+      why_(world_, machine_),
       faults_(world_, site_, scenario_, blame_) {
   const Ref<Accepts<msg::Survey>> desk(machine_.node_process().id, "operator");
   operator_ = world_.outbox(desk.address);
   world_.attach(desk, *this);
+}
+
+Tally Simulation::tally() const {
+  Tally tally = checker_.tally();
+  tally.credits = flow_checker_.credits();
+  tally.explanations = why_.explanations();
+  return tally;
 }
 
 Client& Simulation::add_client(http::Generation request, Habits habits) {

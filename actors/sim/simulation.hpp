@@ -11,6 +11,8 @@
 #include "actors/sim/checker.hpp"
 #include "actors/sim/client.hpp"
 #include "actors/sim/faults.hpp"
+#include "actors/sim/flow_checker.hpp"
+#include "actors/sim/why_checker.hpp"
 
 namespace baton::sim {
 
@@ -25,7 +27,8 @@ class Simulation {
   Machine& machine() { return machine_; }
   Faults& faults() { return faults_; }
   const Scenario& scenario() const { return scenario_; }
-  const Tally& tally() const { return checker_.tally(); }
+  WhyChecker& why() { return why_; }
+  Tally tally() const;
 
   // It has yet to ask.
   Client& add_client(http::Generation request, Habits habits = {});
@@ -56,8 +59,10 @@ class Simulation {
   World world_;
   Blame blame_;
   Checker checker_;
+  FlowChecker flow_checker_;
   Site site_;
   Machine& machine_;
+  WhyChecker why_;
   Faults faults_;
   std::vector<std::shared_ptr<Client>> clients_;
   std::unique_ptr<Outbox> operator_;

@@ -6,8 +6,7 @@ Site::Site(World& world, const Scenario& scenario)
     : scenario_(scenario),
       hardware_{.world = world,
                 .model = scenario.model,
-                .prompt_step = scenario.prompt_step,
-                .decode_step = scenario.decode_step,
+                .step_cost = scenario.step_cost,
                 .longest_copy = scenario.longest_copy,
                 .on_gpus = scenario.on_gpus} {
   if (!scenario.config.cluster.prefix_cache) hardware_.hasher = {"", ToyModel::page_tokens};

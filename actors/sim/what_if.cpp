@@ -22,27 +22,31 @@ Duration median(std::vector<Duration> times) {
   return times.empty() ? 0s : times[times.size() / 2];
 }
 
-// The least-squares line through the steps' times, by their tokens, with no negative part.
-sim::StepTime fit(const std::vector<msg::StepDone>& steps, bool with_prompts) {
-  double count = 0;
-  double tokens = 0;
-  double time = 0;
-  double squares = 0;
-  double products = 0;
-  for (const msg::StepDone& step : steps) {
-    if ((step.prompt_tokens() > 0) != with_prompts) continue;
-    const double size = step.prompt_tokens() + step.decode_tokens();
-    count += 1;
-    tokens += size;
-    time += static_cast<double>(step.duration());
-    squares += size * size;
-    products += size * static_cast<double>(step.duration());
+// The fit weighs relative errors, and so makes light of the steps that were held up. They count in the total.
+StepTerms step_cost_of(const std::vector<msg::StepDone>& steps) {
+  constexpr double weight_of_all = 30;  // About that of all the kinds of step that a leader remembers.
+  std::vector<StepSample> samples;
+  for (const msg::StepDone& step : steps)
+    samples.push_back({work_of(step), in_seconds(std::max<Duration>(Duration(step.duration()), 1us)),
+                       weight_of_all / static_cast<double>(steps.size())});
+  const StepTerms cost = fit_step_cost(samples);
+  double measured = 0;
+  double fitted = 0;
+  for (const StepSample& sample : samples) {
+    measured += sample.seconds;
+    fitted += cost.seconds_for(sample.work);
   }
-  if (count == 0) return fit(steps, !with_prompts);
-  const double spread = count * squares - tokens * tokens;
-  const double slope =
-      spread <= 0 ? 0 : std::clamp((count * products - tokens * time) / spread, 0.0, time / tokens);
-  return {.base = sim::Microseconds((time - slope * tokens) / count), .per_token = sim::Microseconds(slope)};
+  const double scale = measured / fitted;
+  return {scale * cost.steps, scale * cost.prompt_tokens, scale * cost.prompt_positions,
+          scale * cost.decode_tokens, scale * cost.decode_positions};
+}
+
+// Two tries with the same identity ask for the same thing.
+using Identity = std::tuple<std::uint64_t, std::string, int, int>;
+
+Identity identity_of(const msg::Submit& submit) {
+  if (submit.body().fingerprint() != 0) return {submit.body().fingerprint(), {}, 0, 0};
+  return {0, submit.keys(), submit.prompt().count(), submit.max_new_tokens()};
 }
 
 // The first try of each client, and how they all behave.
@@ -57,12 +61,12 @@ Crowd crowd_of(const History& history) {
     int retries = 0;
   };
   Crowd crowd;
-  std::map<std::tuple<std::string, int, int>, Latest> alike;
+  std::map<Identity, Latest> alike;
   std::vector<Duration> delays;
   std::vector<Duration> patiences;
   for (const Try& each : history.tries) {
     if (each.gave_up()) patiences.push_back(each.ended.value() - each.arrived);
-    Latest& latest = alike[{each.submit.keys(), each.submit.prompt().count(), each.submit.max_new_tokens()}];
+    Latest& latest = alike[identity_of(each.submit)];
     const Try* before = std::exchange(latest.attempt, &each);
     const bool has_failed = before != nullptr && before->ended && !before->is_complete();
     const Duration delay = has_failed ? each.arrived - before->ended.value() : -1s;
@@ -154,7 +158,7 @@ std::vector<std::tuple<const char*, const char*, double>> figures_of(const Histo
   }
   const auto is_refused = [](const Try& each) { return each.ended && each.cause == msg::CAUSE_OVERLOADED; };
   return {{"completed", "Completed", completed},
-          {"refused", "Refused", history.turned_away + std::ranges::count_if(history.tries, is_refused)},
+          {"refused", "Refused", std::ranges::count_if(history.tries, is_refused)},
           {"gave_up", "Given up by their clients", std::ranges::count_if(history.tries, &Try::gave_up)},
           {"requests_per_second", "Goodput, requests/s", completed / in_seconds(span)},
           {"tokens_per_second", "Goodput, tokens/s", tokens / in_seconds(span)},
@@ -165,11 +169,10 @@ std::vector<std::tuple<const char*, const char*, double>> figures_of(const Histo
 
 History simulate(const History& recorded, int recorded_page_tokens, const config::Config& config,
                  const std::vector<msg::GroupShape>& groups, const msg::TierShape& tiers) {
-  if (recorded.tries.empty() || recorded.steps.empty())
+  if (std::ranges::all_of(recorded.tries, &Try::was_turned_away) || recorded.steps.empty())
     throw std::runtime_error("the trace has no request that ran");
   sim::Scenario scenario = scenario_of(config, groups, tiers);
-  scenario.prompt_step = fit(recorded.steps, true);
-  scenario.decode_step = fit(recorded.steps, false);
+  scenario.step_cost = step_cost_of(recorded.steps);
   const RequestLimits limits = request_limits(scenario.groups);
   sim::Simulation simulation(std::move(scenario), 1, sim::Timing::even);
   simulation.run_until_whole();
@@ -207,11 +210,6 @@ std::string compare_outcomes(const History& recorded, const History& predicted, 
     table += fmt::format("{:<28}{:>12.5g}{:>12.5g}\n", title, figure, prediction);
     json += fmt::format(R"({}"{}":{{"recorded":{},"predicted":{}}})", index == 0 ? "{" : ",", name, figure,
                         prediction);
-  }
-  if (recorded.turned_away > 0) {
-    table += fmt::format(
-        "\nThe prediction leaves out {} requests that the gateway refused before it knew their size.\n",
-        recorded.turned_away);
   }
   return as_json ? json + "}\n" : table;
 }

@@ -75,8 +75,10 @@ http::Generation request_of(const bench::Arrival& arrival) {
 }
 
 Scenario cluster_of(int device_pages, int host_pages) {
-  Scenario scenario{.model = {1, 1},
-                    .prompt_step = {.per_token = Duration(1s) * scale / prefill_tokens_per_second}};
+  Scenario scenario{
+      .model = {1, 1},
+      .step_cost = {
+          .steps = 5e-3, .prompt_tokens = 1.0 * scale / prefill_tokens_per_second, .decode_tokens = 1e-3}};
   scenario.config.admission.enabled = false;  // So that every request is served.
   for (int index = 0; index < groups; ++index) {
     scenario.add_group(msg::ROLE_PREFILL, 1, device_pages).set_chunk_tokens(chunk_tokens / scale);

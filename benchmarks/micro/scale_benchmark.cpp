@@ -21,6 +21,7 @@ using Trace = std::vector<bench::Arrival>;
 constexpr int block_tokens = 2 * ToyModel::page_tokens;
 constexpr int scale = bench::trace_block_tokens / block_tokens;
 constexpr int prefill_tokens_per_second = 20'000;  // One group's speed.
+constexpr int chunk_tokens = 4096;
 constexpr Duration decode_step = 25ms;
 // Copies of the trace per prefill and decode pair. The conversation trace then keeps prefill about 75% busy.
 constexpr double copies_per_pair = 0.375;
@@ -48,14 +49,16 @@ class FrontTimer final : public Observer {
 };
 
 Scenario cluster_of(int pairs) {
-  Scenario scenario{.model = {8, 1},
-                    .prompt_step = {.per_token = Duration(1s) * scale / prefill_tokens_per_second},
-                    .decode_step = {.base = decode_step, .per_token = 0s}};
+  const double chunk_seconds = 1.0 * chunk_tokens / prefill_tokens_per_second;
+  Scenario scenario{
+      .model = {8, 1},
+      .step_cost = {.steps = in_seconds(decode_step),
+                    .prompt_tokens = (chunk_seconds - in_seconds(decode_step)) * scale / chunk_tokens}};
   for (int index = 0; index < 2 * pairs; ++index) {
     const bool prefills = index < pairs;
     msg::GroupShape& group =
         scenario.add_group(prefills ? msg::ROLE_PREFILL : msg::ROLE_DECODE, 8, prefills ? 2048 : 6144);
-    group.set_chunk_tokens(4096 / scale);
+    group.set_chunk_tokens(chunk_tokens / scale);
     group.set_max_sequences(256);
     scenario.place(group, fmt::format("host-{}", index));
   }

@@ -36,7 +36,7 @@ groups:
         expr: baton_diagnosis{cause="slow_handoff"} == 1
         for: 15s
         labels: {severity: warning}
-        annotations: {summary: "KV takes over a second to go from prefill to decode."}
+        annotations: {summary: "KV takes over a second to go from prefill to decode, or does not arrive."}
       - alert: BatonSlowStorage
         expr: baton_diagnosis{cause="slow_storage"} == 1
         for: 15s
@@ -71,3 +71,33 @@ groups:
         for: 15s
         labels: {severity: critical}
         annotations: {summary: "A worker node is lost, refused or has never joined."}
+      - alert: BatonGatewayOverload
+        expr: baton_diagnosis{cause="gateway_overload"} == 1
+        for: 15s
+        labels: {severity: warning}
+        annotations: {summary: "Requests wait to be tokenized or for their grammars, or the gateway refuses them."}
+      - alert: BatonFrontOutOfMemory
+        expr: baton_diagnosis{cause="front_memory"} == 1
+        for: 15s
+        labels: {severity: warning}
+        annotations: {summary: "Requests are refused because max_request_memory is used up."}
+      - alert: BatonFrontSaturated
+        expr: baton_diagnosis{cause="front_saturated"} == 1
+        for: 15s
+        labels: {severity: warning}
+        annotations: {summary: "The front cannot pass tokens on as fast as the groups generate them."}
+      - alert: BatonFailedRequests
+        expr: baton_diagnosis{cause="failed_requests"} == 1
+        for: 15s
+        labels: {severity: warning}
+        annotations: {summary: "Requests fail or get a 503, though no part of the cluster is down."}
+      - alert: BatonSlowClients
+        expr: baton_diagnosis{cause="slow_clients"} == 1
+        for: 5m
+        labels: {severity: info}
+        annotations: {summary: "Some clients send their requests or read their answers slowly."}
+      - alert: BatonLongWait
+        expr: baton_diagnosis{cause="long_wait"} == 1
+        for: 5m
+        labels: {severity: info}
+        annotations: {summary: "Some requests wait long for a token, as very long prompts do."}

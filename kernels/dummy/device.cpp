@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <numeric>
 #include <thread>
 #include <utility>
 
@@ -21,14 +22,21 @@ void touch(std::span<std::byte> piece) {
 
 class DummyDevice final : public HostDevice {
  public:
-  explicit DummyDevice(std::chrono::milliseconds step_time) : step_time_(step_time) {}
+  explicit DummyDevice(DummyCost cost) : cost_(cost) {}
 
   std::string numerics_id() const override { return "dummy"; }
+
+  // Every model makes its RoPE tables before it embeds, and they hold the positions of the step's tokens.
+  void make_rope_table(const RopeTable& op) override {
+    const double positions = std::accumulate(op.positions, op.positions + op.tokens, 0.0);
+    token_time_ = op.tokens * cost_.token + positions * cost_.position;
+  }
 
   // A step goes from its first embedding to the download of its tokens.
   void embed(const Embed&) override {
     if (std::exchange(is_in_step_, true)) return;
-    busy_until_ = std::max(busy_until_, Clock::now()) + step_time_;
+    busy_until_ =
+        std::max(busy_until_, Clock::now()) + std::chrono::round<Clock::duration>(cost_.step + token_time_);
     queue_.push_back({.first_fence = progress() + 1, .ends_at = busy_until_});
   }
 
@@ -67,7 +75,6 @@ class DummyDevice final : public HostDevice {
   void moe(const Moe&) override {}
   void indexer_top_k(const IndexerTopK&) override {}
   void mla(const Mla&) override {}
-  void make_rope_table(const RopeTable&) override {}
   void route(const Route&) override {}
   void rope_heads(const RopeHeads&) override {}
   void store_rows(const StoreRows&) override {}
@@ -84,7 +91,8 @@ class DummyDevice final : public HostDevice {
 
   void share_out(int, const std::function<void(int)>&) override {}
 
-  std::chrono::milliseconds step_time_;
+  DummyCost cost_;
+  std::chrono::duration<double> token_time_{};  // Of the step that is being queued.
   std::deque<Step> queue_;
   Clock::time_point busy_until_;
   bool is_in_step_ = false;
@@ -92,8 +100,8 @@ class DummyDevice final : public HostDevice {
 
 }  // namespace
 
-std::unique_ptr<Device> make_dummy_device(std::chrono::milliseconds step_time) {
-  return std::make_unique<DummyDevice>(step_time);
+std::unique_ptr<Device> make_dummy_device(DummyCost cost) {
+  return std::make_unique<DummyDevice>(cost);
 }
 
 }  // namespace baton::kernels

@@ -1,10 +1,14 @@
-"""Under a flood the queue is kept short, and the gateway refuses before it tokenizes."""
+"""Under a flood the queue is kept short, decode helps prefill, and a slow client holds up only itself."""
+
+import os
 
 import pytest
-from cluster import pair, wait_until
+from cluster import fetch, mixed, pair, wait_until
+from faults import frozen
 from streams import RefusedError, request
 
 ENDLESS = 30000
+SLOW_DUMMY = {"device": "dummy", "dummy_step_time": "50ms"}
 
 
 def test_the_queue_sees_the_first_refusal_and_the_gateway_makes_the_rest(start_cluster):
@@ -27,3 +31,56 @@ def test_the_queue_sees_the_first_refusal_and_the_gateway_makes_the_rest(start_c
     assert len(queued.finish()) == 2
     cluster.wait_until_clean()
     assert len(cluster.answer(request(10, 2))) == 2
+
+
+def causes_in(cluster):
+    return [finding["cause"] for finding in cluster.poll("why")["findings"]]
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="groups that share a core do not lend")
+def test_decode_prefills_what_would_be_refused_and_gives_the_same_bits(start_cluster, cold):
+    limits = {"max_queued_requests": 0, "max_token_gap": "10s"}
+    groups = pair(max_running_requests=4096, kv_tokens=4_000_000)
+    cluster = start_cluster(groups, admission=limits, recovery={"watchdog": "10m"})
+    cluster.answer(request(600, 2))
+    first, second, third = (request(600, 2, seed) for seed in (1, 2, 3))
+    with frozen(cluster.pid("prefill-0/rank-0")):
+        held = cluster.send(first)
+        cluster.wait_for_sequences("decode-0", 1)
+        assert cluster.answer(second) == cold(second)
+        cluster.console("set max_token_gap 0s")
+        with pytest.raises(RefusedError, match="429"):
+            cluster.answer(third)
+    assert held.finish() == cold(first)
+    assert cluster.metrics()["baton_lent_prompts_total"] == 1
+
+
+def test_a_slow_reader_is_paused_and_preempted_and_loses_no_bit(start_cluster, cold):
+    cluster = start_cluster(mixed(max_running_requests=1))
+    body = request(10, 2500, seed=1, logprobs=128)
+    slow = cluster.send(body).read(1)
+    wait_until(lambda: cluster.metrics()['baton_requests_live{stage="paused"}'] == 1)
+    assert causes_in(cluster) == ["slow_clients"]
+    assert cluster.answer(request(10, 2)) == cold(request(10, 2))
+    assert slow.finish() == cold(body)
+    assert int(cluster.ending(slow)["attempts"]) > 1
+
+
+def test_every_response_is_counted_by_route_and_status(start_cluster):
+    cluster = start_cluster(mixed(), server={"api_key": "right"})
+    assert fetch(cluster.port, "POST", "/v1/completions", {"prompt": "a"}, key="wrong")[0] == 401
+    assert fetch(cluster.port, "GET", "/any/path", key="right")[0] == 404
+    metrics = cluster.metrics(cluster.port)
+    assert metrics['baton_http_responses_total{route="/v1/completions",status="401"}'] == 1
+    assert metrics['baton_http_responses_total{route="other",status="404"}'] == 1
+
+
+def test_a_flood_has_a_warning_and_few_lines_in_the_log(start_cluster):
+    cluster = start_cluster(mixed(max_running_requests=1, **SLOW_DUMMY), admission={"max_queued_requests": 0})
+    running = cluster.send(request(10, ENDLESS)).read(1)
+    for _ in range(300):
+        with pytest.raises(RefusedError):
+            cluster.answer(request(10, 2))
+    running.hang_up()
+    assert cluster.log().count("overload began") == 1
+    assert 100 <= cluster.log().count("cause=overloaded") < 300

@@ -143,6 +143,9 @@ Table admission_table(std::vector<Process>& processes) {
       }
     }
   }
+  if (std::ranges::count(processes, Role::decode, &Process::role) > 0)
+    table.add("max_token_gap", std::string("0s"),
+              "As in SGLang, decode never helps prefill. The default is 100ms.");
   return table;
 }
 

@@ -14,6 +14,7 @@ namespace {
 msg::SequenceLoad expected_load(const Option& option, bool prefills_there) {
   msg::SequenceLoad load;
   load.set_prompt_left(prefills_there ? option.need.prefill_tokens() : 0);
+  load.set_prompt_tokens(option.need.prompt_tokens);
   load.set_output_left(option.need.max_new_tokens);
   load.set_runs_to_limit(option.need.runs_to_limit);
   load.set_pages(option.pages());
@@ -27,7 +28,8 @@ AdmissionQueue::AdmissionQueue(const std::vector<msg::GroupShape>& groups, const
     : limits_(limits),
       registry_(groups),
       gate_limits_(gate_limits_of(registry_)),
-      refusals_(limits_, max_pause, registry_, waiting_),
+      pressure_(limits_),
+      refusals_(limits_, max_pause, registry_, pressure_, waiting_),
       draining_(registry_, caches_, grants_) {}
 
 void AdmissionQueue::on(Context& context, const msg::Start&) {
@@ -36,18 +38,28 @@ void AdmissionQueue::on(Context& context, const msg::Start&) {
 
 void AdmissionQueue::on(Context& context, const msg::Enqueue& request) {
   WaitingRequest entry = entry_for(request);
-  if (waiting_.empty()) note_bottleneck(request);
-  if (!refusals_.refuse_on_arrival(context, entry)) {
+  if (waiting_.empty()) note_bottleneck(request, context.now());
+  if (std::optional<msg::Ending> refusal = refusals_.refusal_on_arrival(entry, context.now())) {
+    turn_away(context, {{std::move(entry), std::move(*refusal)}});
+  } else {
     waiting_.insert(std::ranges::upper_bound(waiting_, request, goes_before, &WaitingRequest::request),
                     std::move(entry));
     release(context);
-    refusals_.refuse_overflow(context);
+    turn_away(context, refusals_.take_overflow(context.now()));
   }
   publish(context);
 }
 
 void AdmissionQueue::on(Context& context, const msg::Withdraw& withdraw) {
-  refusals_.note_withdrawal(withdraw, context.now());
+  refusals_.note_withdrawal(withdraw);
+  pressure_.note_withdrawal(withdraw, context.now());
+  if (withdraw.has_handed_off()) {
+    const auto& groups = grants_.at(withdraw.attempt()).groups();
+    cuts_.note_handoff(registry_.shape_of(groups[0]), registry_.shape_of(groups[1]), withdraw.handed_off(),
+                       context.now());
+  }
+  if (withdraw.has_gave_up_after() && limits_.enabled && pressure_.patience(context.now()))
+    turn_away(context, refusals_.take_late(context.now(), gate_limits_));
   std::erase_if(waiting_,
                 [&](const WaitingRequest& entry) { return entry.request().attempt() == withdraw.attempt(); });
   grants_.erase(withdraw.attempt());
@@ -61,7 +73,20 @@ void AdmissionQueue::on(Context& context, const msg::Cleared& cleared) {
   if (gate_.has_refusal()) publish(context);
 }
 
+void AdmissionQueue::on(Context& context, const msg::PauseDecode& pause) {
+  grants_.at(pause.attempt()).set_is_paused(pause.is_paused());
+  release(context);
+}
+
+// The gateway has refused a request by the gate.
+void AdmissionQueue::on(Context& context, const msg::TurnedAway&) {
+  const bool was_shedding = pressure_.is_shedding(context.now());
+  pressure_.note_refusal(context.now());
+  if (!was_shedding) publish(context);
+}
+
 void AdmissionQueue::on(Context& context, const msg::GroupUp& up) {
+  cuts_.forget(up.group().shape().node());
   registry_.note_up(up.group());
   gate_limits_ = gate_limits_of(registry_);
   publish(context);
@@ -94,17 +119,17 @@ void AdmissionQueue::on(Context& context, const msg::Settings& settings) {
   gate_limits_ = gate_limits_of(registry_);
   draining_.drain_nodes(context, settings);
   release(context);
-  refusals_.refuse_overflow(context);
+  turn_away(context, refusals_.take_overflow(context.now()));
   publish(context);
 }
 
 void AdmissionQueue::on(Context& context, const msg::Alarm&) {
   sweeping_ = false;
-  if (!waiting_.empty()) note_bottleneck(waiting_.front().request());
+  if (!waiting_.empty()) note_bottleneck(waiting_.front().request(), context.now());
   if (!registry_.can_serve()) {
-    refusals_.refuse_while_unavailable(context);
+    turn_away(context, refusals_.take_while_unavailable(context.now()));
   } else if (limits_.enabled) {
-    refusals_.refuse_late(context, gate_limits_);
+    turn_away(context, refusals_.take_late(context.now(), gate_limits_));
     release(context);
   }
   draining_.vacate_leaving_groups(context);
@@ -144,7 +169,7 @@ void AdmissionQueue::release(Context& context) {
       entry = waiting_.erase(entry);
       continue;
     }
-    if (std::get<Obstacle>(outcome) == Obstacle::no_capacity) return;
+    if (std::get<Obstacle>(outcome) == Obstacle::no_capacity) return preempt_paused(context);
     if (std::get<Obstacle>(outcome) == Obstacle::busy) longest_that_may_pass = prefill_tokens / much_longer;
     ++entry;
   }
@@ -154,10 +179,12 @@ void AdmissionQueue::release(Context& context) {
 Constraints AdmissionQueue::constraints_of(const msg::Enqueue& request, Time now) const {
   const Duration longest = limits_.max_wait;
   const Duration left = request.has_start_by() ? std::min(Time(request.start_by()) - now, longest) : longest;
-  return {request.avoids_handoff() ? 0 : registry_.largest_prefill_pool(), in_seconds(left - longest / 2)};
+  return {request.avoids_handoff() ? 0 : registry_.largest_prefill_pool(), in_seconds(left - longest / 2),
+          pressure_.longest_pass(now), cuts_.avoided(now)};
 }
 
-void AdmissionQueue::admit(Context& context, const msg::Enqueue& request, const Selection& selection) {
+void AdmissionQueue::admit(Context& context, const msg::Enqueue& request, const Selection& selection,
+                           Duration max_token_gap) {
   const msg::Attempt& attempt = request.attempt();
   auto& grant = grants_[attempt] = msg::about<msg::AdmissionState::Grant>(attempt);
   grant.set_keys(request.keys());
@@ -170,9 +197,47 @@ void AdmissionQueue::admit(Context& context, const msg::Enqueue& request, const 
   auto admitted = msg::about<msg::Admitted>(attempt);
   admitted.set_cached_tokens(selection.prefill.need.reuse.cached_tokens);
   *admitted.mutable_prefill() = promise(selection.prefill, true);
-  if (selection.decode) *admitted.mutable_decode() = promise(*selection.decode, false);
+  admitted.set_max_token_gap(max_token_gap.count());
+  if (selection.decode) {
+    *admitted.mutable_decode() = promise(*selection.decode, false);
+    cuts_.note_admission(admitted.prefill().shape(), admitted.decode().shape(), context.now());
+  }
   if (request.suspect()) suspect_ = attempt;
   context.send(room(context.process(), msg::request_of(attempt)), std::move(admitted));
+}
+
+// A request that a decode group takes counts as a refusal too: the queue had no time for it.
+void AdmissionQueue::turn_away(Context& context, const std::vector<Refusal>& refusals) {
+  for (const auto& [entry, ending] : refusals) {
+    if (ending.cause() == msg::CAUSE_OVERLOADED) {
+      pressure_.note_refusal(context.now());
+      if (lend_to(context, entry.request())) continue;
+    }
+    const msg::Attempt& attempt = entry.request().attempt();
+    auto refused = msg::about<msg::Refused>(attempt);
+    *refused.mutable_ending() = ending;
+    context.send(room(context.process(), msg::request_of(attempt)), std::move(refused));
+  }
+}
+
+bool AdmissionQueue::lend_to(Context& context, const msg::Enqueue& request) {
+  const Time now = context.now();
+  const std::vector<Capacity> groups = registry_.capacities();
+  const std::vector<Option> options = options_for(request, groups, caches_, grants_);
+  if (bottleneck_of(options, pressure_.longest_pass(now)) != msg::BOTTLENECK_PREFILL) return false;
+  const std::optional<Option> lender =
+      choose_lender(options, request.needs(), refusals_.lending_terms(request, now));
+  if (lender) admit(context, request, {*lender}, limits_.max_token_gap);
+  return lender.has_value();
+}
+
+// A request whose client is not reading does not keep another from starting.
+void AdmissionQueue::preempt_paused(Context& context) {
+  for (auto& [attempt, grant] : grants_) {
+    if (!grant.is_paused()) continue;
+    grant.set_is_paused(false);
+    context.send(room(context.process(), msg::request_of(attempt)), msg::about<msg::Preempted>(attempt));
+  }
 }
 
 // Tells the gateway of any change to the gate, and sweeps for as long as time alone can bring one.
@@ -183,16 +248,18 @@ void AdmissionQueue::publish(Context& context) {
     gate_ = std::move(current);
     context.send(gateway(context.process()), gate_);
   }
-  if (!sweeping_ && (!waiting_.empty() || gate_.has_refusal() || !registry_.leaving().empty())) {
+  const bool is_pressed = gate_.has_refusal() || pressure_.is_shedding(context.now());
+  if (!sweeping_ && (!waiting_.empty() || is_pressed || !registry_.leaving().empty())) {
     sweeping_ = true;
     context.set_alarm(context.now() + sweep_interval);
   }
 }
 
-void AdmissionQueue::note_bottleneck(const msg::Enqueue& request) {
+void AdmissionQueue::note_bottleneck(const msg::Enqueue& request, Time now) {
   if (!registry_.can_serve()) return;
   const std::vector<Capacity> groups = registry_.capacities();
-  bottleneck_ = bottleneck_of(options_for(request, groups, caches_, grants_)).value_or(bottleneck_);
+  bottleneck_ = bottleneck_of(options_for(request, groups, caches_, grants_), pressure_.longest_pass(now))
+                    .value_or(bottleneck_);
 }
 
 msg::AdmissionState AdmissionQueue::snapshot() const {
@@ -202,6 +269,8 @@ msg::AdmissionState AdmissionQueue::snapshot() const {
   *state.mutable_caches() = caches_.snapshot();
   *state.mutable_registry() = registry_.snapshot();
   *state.mutable_gate() = gate_;
+  pressure_.save(state);
+  cuts_.save(state);
   refusals_.save(state);
   state.set_sweeping(sweeping_);
   *state.mutable_limits() = to_message(limits_);
@@ -217,6 +286,8 @@ void AdmissionQueue::restore(const msg::AdmissionState& state) {
   registry_.restore(state.registry());
   gate_limits_ = gate_limits_of(registry_);
   gate_ = state.gate();
+  pressure_.restore(state);
+  cuts_.restore(state);
   refusals_.restore(state);
   sweeping_ = state.sweeping();
   limits_ = to_config(state.limits());
@@ -232,6 +303,7 @@ msg::Summary AdmissionQueue::summary() const {
   summary.mutable_vitals()->mutable_queue()->set_serving(registry_.can_serve());
   summary.mutable_vitals()->mutable_queue()->set_too_large(static_cast<int>(std::ranges::count_if(
       waiting_, [this](const WaitingRequest& entry) { return needs_absent_group(entry, gate_limits_); })));
+  cuts_.report(*summary.mutable_vitals()->mutable_queue());
   for (const WaitingRequest& entry : waiting_) summary.add_requests(entry.request().attempt().request());
   for (const auto& [attempt, grant] : grants_) summary.add_requests(attempt.request());
   return summary;

@@ -1,13 +1,14 @@
 // The admission queue: the only place where a request waits for capacity. It holds no KV pages meanwhile.
 //
 // A request is admitted, with the groups that will serve it, once prefill and decode both have capacity for
-// it. refusals.hpp decides which requests may not wait, and draining.hpp moves requests off groups that go
-// away.
+// it. refusals.hpp decides which requests may not wait, lending.hpp finds some of those a decode group to
+// prefill on, and draining.hpp moves requests off groups that go away.
 #pragma once
 
 #include <optional>
 #include <vector>
 
+#include "actors/front/admission/cuts.hpp"
 #include "actors/front/admission/draining.hpp"
 #include "actors/front/admission/refusals.hpp"
 #include "actors/protocol/addresses.hpp"
@@ -31,6 +32,8 @@ class AdmissionQueue {
   void on(Context& context, const msg::Enqueue& request);
   void on(Context& context, const msg::Withdraw& withdraw);
   void on(Context& context, const msg::Cleared& cleared);
+  void on(Context& context, const msg::PauseDecode& pause);
+  void on(Context& context, const msg::TurnedAway& turned_away);
   void on(Context& context, const msg::GroupUp& up);
   void on(Context& context, const msg::GroupLoad& load);
   void on(Context& context, const msg::GroupDown& down);
@@ -46,9 +49,13 @@ class AdmissionQueue {
   WaitingRequest entry_for(const msg::Enqueue& request) const;
   void release(Context& context);
   Constraints constraints_of(const msg::Enqueue& request, Time now) const;
-  void admit(Context& context, const msg::Enqueue& request, const Selection& selection);
+  void admit(Context& context, const msg::Enqueue& request, const Selection& selection,
+             Duration max_token_gap = {});
+  void turn_away(Context& context, const std::vector<Refusal>& refusals);
+  bool lend_to(Context& context, const msg::Enqueue& request);
+  void preempt_paused(Context& context);
   void publish(Context& context);
-  void note_bottleneck(const msg::Enqueue& request);
+  void note_bottleneck(const msg::Enqueue& request, Time now);
 
   config::Admission limits_;
   GroupRegistry registry_;
@@ -56,6 +63,8 @@ class AdmissionQueue {
   CacheMap caches_;
   WaitingRequests waiting_;
   Grants grants_;  // The requests that were admitted and have not ended.
+  Pressure pressure_;
+  Cuts cuts_;
   Refusals refusals_;
   Draining draining_;
   // A request that may have crashed a rank. Such requests run one at a time, so that a further crash tells

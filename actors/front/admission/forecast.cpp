@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <numeric>
 
 #include "actors/protocol/reservation.hpp"
 
@@ -15,16 +14,16 @@ int length_class(int tokens) {
 
 }  // namespace
 
-Forecast::Forecast(std::span<const Capacity> groups, double typical_answer)
-    : typical_answer_(typical_answer) {
+Forecast::Forecast(std::span<const Capacity> groups, double typical_answer, double longest_pass)
+    : typical_answer_(typical_answer), longest_pass_(longest_pass) {
   for (const Capacity& group : groups) {
-    if (group.prefills()) {
-      prefill_rate_ += group.load->prefill_rate();
-      chunk_tokens_ = std::max(chunk_tokens_, group.shape().chunk_tokens());
-      prompt_tokens_[0] += group.load->prompt_tokens_in_flight();  // Ahead of any prompt, however short.
-      for (const msg::SequenceLoad* sequence : group.sequences) add_prompt(sequence->prompt_left());
-    }
     if (group.decodes()) step_seconds_ = std::max(step_seconds_, group.load->step_seconds());
+    if (!group.prefills()) continue;
+    PrefillGroup& prefills = prefill_.emplace_back(PrefillGroup{&group});
+    for (const msg::SequenceLoad* sequence : group.sequences) {
+      if (sequence->prompt_left() > 0)
+        prefills.add_prompt(sequence->prompt_left(), sequence->prompt_tokens());
+    }
   }
   for (const Capacity& group : groups) {
     if (!group.decodes()) continue;
@@ -32,15 +31,20 @@ Forecast::Forecast(std::span<const Capacity> groups, double typical_answer)
     decode_.free_pages += group.free_pages;
     decode_.free_slots += group.free_slots();
     for (const msg::SequenceLoad* sequence : group.sequences) {
-      const Need left{sequence->prompt_left(), sequence->output_left(), sequence->runs_to_limit()};
-      decode_.departures.push({seconds_to_serve(left), sequence->pages()});
+      const double seconds = group.seconds_for(sequence->prompt_left(), sequence->prompt_tokens()) +
+                             decode_seconds(sequence->output_left(), sequence->runs_to_limit());
+      // A paused sequence is preempted as soon as a request waits for what it holds.
+      decode_.departures.push({sequence->is_paused() ? 0 : seconds, sequence->pages()});
     }
   }
 }
 
 Duration Forecast::wait_for(Need need) const {
-  const double seconds = std::max(prefill_wait(need.prefill_tokens()), decode_wait(decode_pages(need)));
-  return std::chrono::duration_cast<Duration>(std::chrono::duration<double>(seconds));
+  return from_seconds(std::max(earliest_start(need).wait, decode_wait(decode_pages(need))));
+}
+
+Duration Forecast::prefill_time(Need need) const {
+  return from_seconds(earliest_start(need).prefill);
 }
 
 void Forecast::add(Need need) {
@@ -48,9 +52,10 @@ void Forecast::add(Need need) {
   decode_.wait_until_it_fits(pages);
   decode_.free_pages -= pages;
   decode_.free_slots -= 1;
-  const double start = std::max(decode_.seconds, prefill_wait(need.prefill_tokens()));
-  decode_.departures.push({start + seconds_to_serve(need), pages});
-  add_prompt(need.prefill_tokens());
+  const Start start = earliest_start(need);
+  const double first_token = std::max(decode_.seconds, start.wait) + start.prefill;
+  decode_.departures.push({first_token + decode_seconds(need.max_new_tokens, need.runs_to_limit), pages});
+  if (start.group >= 0) prefill_[start.group].add_prompt(need.prefill_tokens(), need.prompt_tokens);
 }
 
 void Forecast::DecodeCapacity::wait_until_it_fits(int pages) {
@@ -61,18 +66,27 @@ void Forecast::DecodeCapacity::wait_until_it_fits(int pages) {
   }
 }
 
-void Forecast::add_prompt(int tokens) {
-  prompt_tokens_[length_class(tokens)] += tokens;
+void Forecast::PrefillGroup::add_prompt(int tokens, int end) {
+  const double seconds = capacity->seconds_for(tokens, end);
+  for (double& sum : std::span(seconds_up_to).subspan(length_class(tokens))) sum += seconds;
 }
 
 // A prompt does not wait for much longer prompts, but those take half of each step for as long as they last.
-double Forecast::prefill_wait(int prompt_tokens) const {
-  if (prefill_rate_ == 0) return 0;
-  const int longest_ahead = std::max(much_longer * prompt_tokens, chunk_tokens_);
-  const auto* const split = prompt_tokens_.begin() + length_class(longest_ahead) + 1;
-  const std::int64_t ahead = std::accumulate(prompt_tokens_.begin(), split, std::int64_t{0});
-  const std::int64_t beside = std::accumulate(split, prompt_tokens_.end(), std::int64_t{0});
-  return static_cast<double>(ahead + std::min(ahead, beside)) / prefill_rate_;
+double Forecast::PrefillGroup::wait_for(const Need& need, double longest_pass) const {
+  const double ahead = seconds_up_to[length_class(longest_prompt_ahead(*capacity, need, longest_pass))];
+  return capacity->load->seconds_in_flight() + ahead + std::min(ahead, seconds_up_to.back() - ahead);
+}
+
+// A prompt is not split between groups, so one long prompt delays only the group that has it.
+Forecast::Start Forecast::earliest_start(const Need& need) const {
+  Start best;
+  for (int group = 0; group < std::ssize(prefill_); ++group) {
+    const double wait = prefill_[group].wait_for(need, longest_pass_);
+    if (group == 0 || wait < best.wait) best = {group, wait};
+  }
+  if (best.group >= 0)
+    best.prefill = prefill_[best.group].capacity->seconds_for(need.prefill_tokens(), need.prompt_tokens);
+  return best;
 }
 
 double Forecast::decode_wait(int pages) const {
@@ -82,12 +96,8 @@ double Forecast::decode_wait(int pages) const {
   return later.seconds;
 }
 
-// An answer that may end early counts as twice the typical one, or as its max_new_tokens if that is less.
-double Forecast::seconds_to_serve(Need need) const {
-  const double prefill = prefill_rate_ == 0 ? 0 : need.prefill_tokens() / prefill_rate_;
-  const double limit = need.max_new_tokens;
-  const double steps = need.runs_to_limit ? limit : std::min(limit, 2 * typical_answer_);
-  return prefill + steps * step_seconds_;
+double Forecast::decode_seconds(int max_new_tokens, bool runs_to_limit) const {
+  return expected_answer(max_new_tokens, runs_to_limit, typical_answer_) * step_seconds_;
 }
 
 int Forecast::decode_pages(Need need) const {

@@ -1,8 +1,9 @@
-// Predicts how long a request will wait until its prefill starts, from the rates that the groups measure.
+// Predicts how long a request will wait until its prefill starts, from the costs that the groups measure.
 // The wait is the longer of two: for prefill to get through the prompts ahead, and for decode to have
 // capacity.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <queue>
@@ -13,13 +14,21 @@
 
 namespace baton::actors {
 
+// How many tokens an answer is expected to take. `typical_answer` is the mean length of recent answers. One
+// that may end early counts as twice that, or as its limit if that is less.
+inline double expected_answer(int max_new_tokens, bool runs_to_limit, double typical_answer) {
+  return runs_to_limit ? max_new_tokens : std::min<double>(max_new_tokens, 2 * typical_answer);
+}
+
 class Forecast {
  public:
-  // `typical_answer` is in tokens. Most answers end far short of their limit.
-  Forecast(std::span<const Capacity> groups, double typical_answer);
+  // The groups must outlive the forecast. `longest_pass` is as in Constraints.
+  Forecast(std::span<const Capacity> groups, double typical_answer, double longest_pass);
 
   // For a request that joins the queue behind all that were added.
   Duration wait_for(Need need) const;
+  // The time of its own prefill.
+  Duration prefill_time(Need need) const;
   void add(Need need);
 
  private:
@@ -42,19 +51,33 @@ class Forecast {
     void wait_until_it_fits(int pages);
   };
 
-  void add_prompt(int tokens);
-  double prefill_wait(int prompt_tokens) const;
+  // A group that prefills, with the prompts that it has and those that it is expected to get.
+  struct PrefillGroup {
+    const Capacity* capacity = nullptr;
+    // For each bit width: the time of all the prompts whose length has at most that many bits.
+    std::array<double, 32> seconds_up_to{};
+
+    void add_prompt(int tokens, int end);
+    double wait_for(const Need& need, double longest_pass) const;
+  };
+
+  // Where and when a prompt would start. If no group prefills: nowhere, at once.
+  struct Start {
+    int group = -1;
+    double wait = 0;
+    double prefill = 0;
+  };
+
+  Start earliest_start(const Need& need) const;
   double decode_wait(int pages) const;
-  double seconds_to_serve(Need need) const;
+  double decode_seconds(int max_new_tokens, bool runs_to_limit) const;
   int decode_pages(Need need) const;
 
   double typical_answer_;
-  double prefill_rate_ = 0;  // Tokens a second, of all the groups together.
+  double longest_pass_;
   double step_seconds_ = 0;
-  int chunk_tokens_ = 0;
   const msg::GroupShape* decode_shape_ = nullptr;
-  std::array<std::int64_t, 33>
-      prompt_tokens_{};  // The tokens of the prompts ahead, by the bit width of their length.
+  std::vector<PrefillGroup> prefill_;
   DecodeCapacity decode_;
 };
 

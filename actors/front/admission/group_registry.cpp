@@ -37,7 +37,23 @@ std::string why_down(const msg::LedgerState::Account& account) {
                          : fmt::format("{} is awaited from node {}", shape.name(), shape.node());
 }
 
+bool share_processors(const msg::Processors& left, const msg::Processors& right) {
+  if (std::ranges::find_first_of(left.gpus(), right.gpus()) != left.gpus().end()) return true;
+  if (left.machine() != right.machine()) return false;
+  for (std::size_t byte = 0; byte < std::min(left.cores().size(), right.cores().size()); ++byte) {
+    if ((left.cores()[byte] & right.cores()[byte]) != 0) return true;
+  }
+  return false;
+}
+
 }  // namespace
+
+double Capacity::backlog_seconds() const {
+  double seconds = load->seconds_in_flight();
+  for (const msg::SequenceLoad* sequence : sequences)
+    seconds += seconds_for(sequence->prompt_left(), sequence->prompt_tokens());
+  return seconds;
+}
 
 GroupRegistry::GroupRegistry(const std::vector<msg::GroupShape>& groups) {
   for (const msg::GroupShape& shape : groups) account_of(shape);
@@ -48,6 +64,7 @@ void GroupRegistry::note_up(const msg::Group& group) {
   *account.mutable_group() = group;
   account.set_vacated(false);
   settle_drained(account);
+  settle_lenders();
 }
 
 bool GroupRegistry::note_load(const msg::GroupLoad& load) {
@@ -127,7 +144,8 @@ std::vector<Capacity> GroupRegistry::capacities() const {
     Capacity capacity{.group = &account.group(),
                       .load = &account.load(),
                       .free_pages = account.load().free_pages(),
-                      .last_promise = account.last_promise()};
+                      .last_promise = account.last_promise(),
+                      .may_lend = account.may_lend() && account.load().has_cost()};
     capacity.sequences.reserve(account.load().sequences_size() + account.promises_size());
     for (const msg::SequenceLoad& sequence : account.load().sequences())
       capacity.sequences.push_back(&sequence);
@@ -218,6 +236,18 @@ void GroupRegistry::settle_drained(Account& account) const {
   const msg::GroupShape& shape = account.group().shape();
   account.set_drained(std::ranges::count(state_.settings().drained_groups(), shape.name()) > 0 ||
                       std::ranges::count(state_.settings().drained_nodes(), shape.node()) > 0);
+}
+
+// A decode group that competes with another group for its devices or cores has no idle time to lend.
+void GroupRegistry::settle_lenders() {
+  for (Account& account : *state_.mutable_accounts()) {
+    const msg::GroupShape& shape = account.group().shape();
+    const auto competes = [&](const Account& other) {
+      return &other != &account && share_processors(shape.processors(), other.group().shape().processors());
+    };
+    account.set_may_lend(shape.role() == msg::ROLE_DECODE &&
+                         std::ranges::none_of(state_.accounts(), competes));
+  }
 }
 
 Time GroupRegistry::back_at(msg::Role role) const {

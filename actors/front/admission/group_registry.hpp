@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "actors/protocol/prefill_cost.hpp"
 #include "actors/runtime/context.hpp"
 #include "messages/state.pb.h"
 
@@ -19,9 +20,16 @@ struct Capacity {
   std::vector<const msg::SequenceLoad*> sequences;
   int free_pages = 0;
   std::uint64_t last_promise = 0;  // Which promise, counted over all groups, was its latest.
+  bool may_lend = false;           // See lending.hpp.
 
   const msg::GroupShape& shape() const { return group->shape(); }
   int free_slots() const { return shape().max_sequences() - static_cast<int>(sequences.size()); }
+  // For the `tokens` prompt tokens that end at position `end`.
+  double seconds_for(int tokens, int end) const {
+    return prefill_seconds(load->cost(), shape().chunk_tokens(), tokens, end);
+  }
+  // Until the group has computed all the prompts that it has.
+  double backlog_seconds() const;
   bool prefills() const { return shape().role() != msg::ROLE_DECODE; }
   bool decodes() const { return shape().role() != msg::ROLE_PREFILL; }
 };
@@ -52,6 +60,9 @@ class GroupRegistry {
 
   // Without the groups that are leaving, if the rest can serve.
   std::vector<Capacity> capacities() const;
+  const msg::GroupShape& shape_of(const std::string& group) const {
+    return account_of(group).group().shape();
+  }
   bool is_up(const std::string& group) const;
   // A mixed group is up, or both a prefill and a decode group are.
   bool can_serve() const;
@@ -80,6 +91,7 @@ class GroupRegistry {
   const Account& account_of(const std::string& group) const { return state_.accounts(indices_.at(group)); }
   std::vector<msg::GroupShape> shapes_where(bool (*holds)(const Account&)) const;
   void settle_drained(Account& account) const;
+  void settle_lenders();
   bool can_serve_without_the_leaving() const;
   // Time::min() if a group of this role is up, and Time::max() if there is none.
   Time back_at(msg::Role role) const;

@@ -21,8 +21,8 @@ struct Choice {
 
 enum class Part { prefill, decode, whole };
 
-int prompt_tokens_ahead(const Capacity& group, int prefill_tokens) {
-  const int shares_from = std::max(much_longer * prefill_tokens, group.shape().chunk_tokens());
+int prompt_tokens_ahead(const Capacity& group, const Need& need, double longest_pass) {
+  const int shares_from = longest_prompt_ahead(group, need, longest_pass);
   int ahead = 0;
   for (const msg::SequenceLoad* sequence : group.sequences) {
     if (sequence->prompt_left() <= shares_from) ahead += sequence->prompt_left();
@@ -50,14 +50,22 @@ Cost cost_of(const Option& option, Part part) {
   return {tokens, group.sequences.size(), group.last_promise};
 }
 
+// The further answers of one HTTP request leave an eighth of a group's slots and pages to other clients.
+bool has_capacity(const Option& option) {
+  const auto& [group, need] = option;
+  const bool leaves_some = need.is_extra && !group->sequences.empty();
+  return group->free_slots() > (leaves_some ? group->shape().max_sequences() / 8 : 0) &&
+         group->free_pages - option.pages() >= (leaves_some ? group->shape().pages() / 8 : 0);
+}
+
 // A group gets just enough prefill to fill its next step. The rest waits in the queue, where it holds no
 // pages and can still be reordered, refused or sent elsewhere.
-std::optional<Obstacle> obstacle_at(const Option& option, Part part) {
+std::optional<Obstacle> obstacle_at(const Option& option, Part part, double longest_pass) {
   const auto& [group, need] = option;
   const msg::GroupShape& shape = group->shape();
   if (pages_at_end(shape, need.prompt_tokens, need.max_new_tokens) > shape.pages()) return Obstacle::no_group;
-  if (group->free_slots() <= 0 || group->free_pages < option.pages()) return Obstacle::no_capacity;
-  if (part != Part::decode && prompt_tokens_ahead(*group, need.prefill_tokens()) >= shape.chunk_tokens()) {
+  if (!has_capacity(option)) return Obstacle::no_capacity;
+  if (part != Part::decode && prompt_tokens_ahead(*group, need, longest_pass) >= shape.chunk_tokens()) {
     return Obstacle::busy;
   }
   return std::nullopt;
@@ -67,14 +75,14 @@ using Outcome = std::variant<Selection, Obstacle>;
 
 class GroupSelector {
  public:
-  GroupSelector(std::span<const Option> options, Constraints constraints)
+  GroupSelector(std::span<const Option> options, const Constraints& constraints)
       : options_(options), constraints_(constraints), request_(options.front().need) {}
 
   // For groups that can all hand off to each other.
   Outcome select_groups() const { return better_of(select_pair(), select_one(msg::ROLE_MIXED)); }
 
-  // For groups of several versions. Each way of handing off has its own pairs. With no pair at all, the
-  // request is prefilled where it decodes.
+  // For groups of several versions, or nodes that cannot all reach each other. Each way of handing off has
+  // its own pairs. With no pair at all, the request is prefilled where it decodes.
   Outcome select_by_handoff() const {
     std::set<std::string> handoffs;
     for (const Option& option : options_) {
@@ -87,7 +95,7 @@ class GroupSelector {
       std::vector<Option> alike(options_.begin(), options_.end());
       std::erase_if(alike,
                     [&](const Option& option) { return !has_capability(option.group->shape(), name); });
-      best = better_of(best, GroupSelector(alike, constraints_).select_pair());
+      best = better_of(best, GroupSelector(alike, constraints_).select_pair_in_reach());
     }
     const auto* obstacle = std::get_if<Obstacle>(&best);
     if (obstacle != nullptr && *obstacle == Obstacle::no_group) best = select_one(msg::ROLE_DECODE);
@@ -109,6 +117,25 @@ class GroupSelector {
   static std::tuple<std::int64_t, std::size_t> load_of(const Selection& selection) {
     const Capacity& decodes = *selection.decode.value_or(selection.prefill).group;
     return {std::get<0>(cost_of(selection.prefill, Part::prefill)), decodes.sequences.size()};
+  }
+
+  Outcome select_pair_in_reach() const {
+    if (constraints_.cuts.empty()) return select_pair();
+    std::set<std::string> decode_nodes;
+    for (const Option& option : options_) {
+      if (option.group->shape().role() == msg::ROLE_DECODE) decode_nodes.insert(option.group->shape().node());
+    }
+    Outcome best = Obstacle::no_group;
+    for (const std::string& node : decode_nodes) {
+      std::vector<Option> in_reach(options_.begin(), options_.end());
+      std::erase_if(in_reach, [&](const Option& option) {
+        const msg::GroupShape& shape = option.group->shape();
+        if (shape.role() == msg::ROLE_DECODE) return shape.node() != node;
+        return std::ranges::count(constraints_.cuts, std::pair(shape.node(), node)) > 0;
+      });
+      best = better_of(best, GroupSelector(in_reach, constraints_).select_pair());
+    }
+    return best;
   }
 
   Outcome select_pair() const {
@@ -150,7 +177,7 @@ class GroupSelector {
     for (Option option : options_) {
       if (option.group->shape().role() != role) continue;
       if (part == Part::prefill) option.need.max_new_tokens = 1;
-      const std::optional<Obstacle> obstacle = obstacle_at(option, part);
+      const std::optional<Obstacle> obstacle = obstacle_at(option, part, constraints_.longest_pass);
       if (!obstacle) keep_cheaper(best.option, option);
       if (obstacle == Obstacle::busy && can_wait_for(*option.group)) keep_cheaper(best_busy, option);
       best.obstacle = std::max(best.obstacle, obstacle.value_or(Obstacle::no_group));
@@ -162,27 +189,35 @@ class GroupSelector {
   }
 
   bool can_wait_for(const Capacity& group) const {
-    return static_cast<double>(backlog_of(group)) <
-           group.load->prefill_rate() * constraints_.seconds_to_spare;
+    return group.load->cost().step() + group.load->cost().token() > 0 &&
+           group.backlog_seconds() < constraints_.seconds_to_spare;
   }
 
   std::span<const Option> options_;
-  Constraints constraints_;
+  const Constraints& constraints_;
   Need request_;
 };
 
 }  // namespace
 
+int longest_prompt_ahead(const Capacity& group, const Need& need, double longest_pass) {
+  const int tokens = need.prefill_tokens();
+  const bool passes =
+      tokens <= group.shape().chunk_tokens() || group.seconds_for(tokens, need.prompt_tokens) <= longest_pass;
+  return passes ? std::max(much_longer * tokens, group.shape().chunk_tokens())
+                : std::numeric_limits<int>::max();
+}
+
 int Option::pages() const {
   return pages_at_start(group->shape(), need.prompt_tokens, need.max_new_tokens) - need.reuse.shared_pages;
 }
 
-std::optional<msg::Bottleneck> bottleneck_of(std::span<const Option> options) {
+std::optional<msg::Bottleneck> bottleneck_of(std::span<const Option> options, double longest_pass) {
   bool has_slot = false;
   bool has_pages = false;
   bool can_start = false;
   for (const Option& option : options) {
-    if (option.group->prefills() && !obstacle_at(option, Part::prefill)) can_start = true;
+    if (option.group->prefills() && !obstacle_at(option, Part::prefill, longest_pass)) can_start = true;
     if (!option.group->decodes() || option.group->free_slots() <= 0) continue;
     has_slot = true;
     has_pages = has_pages || option.group->free_pages >= option.pages();
@@ -192,12 +227,14 @@ std::optional<msg::Bottleneck> bottleneck_of(std::span<const Option> options) {
   return can_start ? std::nullopt : std::optional(msg::BOTTLENECK_PREFILL);
 }
 
-Outcome select_groups(std::span<const Option> options, Constraints constraints, const Capabilities& needs) {
+Outcome select_groups(std::span<const Option> options, const Constraints& constraints,
+                      const Capabilities& needs) {
   const msg::GroupShape& first = options.front().group->shape();
   const bool are_alike = std::ranges::all_of(options, [&](const Option& option) {
     return std::ranges::equal(option.group->shape().capabilities(), first.capabilities());
   });
-  if (are_alike && has_all(first, needs)) return GroupSelector(options, constraints).select_groups();
+  if (are_alike && constraints.cuts.empty() && has_all(first, needs))
+    return GroupSelector(options, constraints).select_groups();
   std::vector<Option> able(options.begin(), options.end());
   std::erase_if(able, [&](const Option& option) { return !has_all(option.group->shape(), needs); });
   return able.empty() ? Obstacle::no_group : GroupSelector(able, constraints).select_by_handoff();

@@ -2,6 +2,7 @@
 // weighs how much of the prompt each group has cached against its load.
 #pragma once
 
+#include <limits>
 #include <optional>
 #include <span>
 #include <variant>
@@ -23,16 +24,21 @@ struct Need {
   int max_new_tokens = 0;
   bool runs_to_limit = false;
   Reuse reuse;
+  bool is_extra = false;  // As in msg::Submit.
 
   int prefill_tokens() const { return prompt_tokens - reuse.cached_tokens; }
 };
 
 inline Need need_of(const msg::Enqueue& request, Reuse reuse) {
-  return {request.prompt_tokens(), request.max_new_tokens(), request.runs_to_limit(), reuse};
+  return {request.prompt_tokens(), request.max_new_tokens(), request.runs_to_limit(), reuse,
+          request.is_extra()};
 }
 
 // A prompt does not queue behind one that is this many times as long: the two share each step.
 inline constexpr int much_longer = 4;
+
+// The longest prompt that this one has to wait for on this group. `longest_pass` is as in Constraints.
+int longest_prompt_ahead(const Capacity& group, const Need& need, double longest_pass);
 
 // A group, and what the request would need of it.
 struct Option {
@@ -41,6 +47,7 @@ struct Option {
 
   // How many of the group's free pages the request would take.
   int pages() const;
+  double prefill_seconds() const { return group->seconds_for(need.prefill_tokens(), need.prompt_tokens); }
 };
 
 struct Selection {
@@ -60,14 +67,18 @@ struct Constraints {
   // In tokens. A prompt that is longer, as a resumed request's can be, is prefilled where it decodes.
   int largest_prefill_pool = 0;
   double seconds_to_spare = 0;  // How long the request may wait for a group that has its prefix.
+  // In seconds. A prompt that takes longer does not share steps with a much longer one, but waits for it.
+  double longest_pass = std::numeric_limits<double>::infinity();
+  std::vector<std::pair<std::string, std::string>>
+      cuts;  // KV does not get from the first node to the second.
 };
 
 // There is one option for each group that is up. Only groups with the capabilities that the request `needs`
 // are taken, and two only if one can hand off to the other.
-std::variant<Selection, Obstacle> select_groups(std::span<const Option> options, Constraints constraints,
-                                                const Capabilities& needs);
+std::variant<Selection, Obstacle> select_groups(std::span<const Option> options,
+                                                const Constraints& constraints, const Capabilities& needs);
 
 // What a request with these options has to wait for, if anything.
-std::optional<msg::Bottleneck> bottleneck_of(std::span<const Option> options);
+std::optional<msg::Bottleneck> bottleneck_of(std::span<const Option> options, double longest_pass);
 
 }  // namespace baton::actors

@@ -19,6 +19,7 @@ inline msg::Limits to_message(const config::Admission& admission) {
   limits.set_max_queued_tokens(admission.max_queued_tokens);
   limits.set_max_wait(Duration(admission.max_wait).count());
   limits.set_max_resume_wait(Duration(admission.max_resume_wait).count());
+  limits.set_max_token_gap(Duration(admission.max_token_gap).count());
   return limits;
 }
 
@@ -26,8 +27,12 @@ inline config::Admission to_config(const msg::Limits& limits) {
   const auto milliseconds = [](std::int64_t time) {
     return std::chrono::duration_cast<std::chrono::milliseconds>(Duration(time));
   };
-  return {limits.enabled(), limits.max_queued_requests(), limits.max_queued_tokens(),
-          milliseconds(limits.max_wait()), milliseconds(limits.max_resume_wait())};
+  return {limits.enabled(),
+          limits.max_queued_requests(),
+          limits.max_queued_tokens(),
+          milliseconds(limits.max_wait()),
+          milliseconds(limits.max_resume_wait()),
+          milliseconds(limits.max_token_gap())};
 }
 
 // The names of the drained groups, and then of the drained nodes.
@@ -40,10 +45,11 @@ inline std::vector<std::string> all_drained(const msg::Settings& settings) {
 inline std::string describe(const msg::Settings& settings) {
   const msg::Limits& limits = settings.limits();
   return fmt::format(
-      "enabled={} max_queued_requests={} max_queued_tokens={} max_wait={}s max_resume_wait={}s drained={}",
+      "enabled={} max_queued_requests={} max_queued_tokens={} max_wait={}s max_resume_wait={}s "
+      "max_token_gap={}s drained={}",
       limits.enabled(), limits.max_queued_requests(), limits.max_queued_tokens(),
       in_seconds(Duration(limits.max_wait())), in_seconds(Duration(limits.max_resume_wait())),
-      fmt::join(all_drained(settings), ","));
+      in_seconds(Duration(limits.max_token_gap())), fmt::join(all_drained(settings), ","));
 }
 
 }  // namespace baton::actors

@@ -7,15 +7,9 @@
 #include "actors/protocol/ending.hpp"
 
 namespace baton::actors {
-namespace {
 
-// Arrivals are random, so a queue shorter than this would now and then leave the groups idle.
-constexpr int never_shed_below = 2;
-
-}  // namespace
-
-QueueAhead::QueueAhead(const config::Admission& limits, Forecast forecast, Pressure pressure)
-    : limits_(limits), forecast_(std::move(forecast)), pressure_(pressure) {}
+QueueAhead::QueueAhead(const config::Admission& limits, Forecast forecast)
+    : limits_(limits), forecast_(std::move(forecast)) {}
 
 // A resumed request delays those behind it, but does not count toward the queue's size: it was admitted
 // before.
@@ -26,11 +20,7 @@ void QueueAhead::add(Need need, bool resumed) {
   tokens_ += need.prompt_tokens;
 }
 
-std::optional<msg::Ending> QueueAhead::refusal_by_wait(Need need) const {
-  // A fifth of max_wait is kept as a margin, in case the forecast is wrong.
-  const bool keep_short = pressure_ == Pressure::clients_leave ||
-                          (pressure_ == Pressure::shedding && requests_ >= never_shed_below);
-  const Duration allowed = keep_short ? short_wait(limits_) : limits_.max_wait - short_wait(limits_);
+std::optional<msg::Ending> QueueAhead::refusal_by_wait(Need need, Duration allowed) const {
   const Duration wait = wait_for(need);
   if (wait <= allowed) return std::nullopt;
   return make_ending(msg::CAUSE_OVERLOADED, "more requests are arriving than the cluster can serve",
@@ -49,19 +39,6 @@ std::optional<msg::Ending> QueueAhead::refusal_by_size(Need need) const {
     return full("max_queued_tokens", limits_.max_queued_tokens);
   }
   return std::nullopt;
-}
-
-void QueueAhead::close_gate_if_long(msg::Gate& gate) const {
-  constexpr int longest_prompt = 1 << 16;  // Beyond it, the forecast hardly depends on the length.
-  for (int tokens = 1; tokens <= longest_prompt; tokens *= 2) {
-    const Need need{.prompt_tokens = tokens, .max_new_tokens = 1};
-    std::optional<msg::Ending> refusal = refusal_by_wait(need);
-    if (!refusal) refusal = refusal_by_size(need);
-    if (!refusal) continue;
-    *gate.mutable_refusal() = std::move(*refusal);
-    gate.set_refused_from(tokens);
-    return;
-  }
 }
 
 Duration retry_after(Duration wait) {

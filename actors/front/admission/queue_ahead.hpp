@@ -11,33 +11,21 @@
 
 namespace baton::actors {
 
-// Under either kind of pressure the queue is kept short.
-enum class Pressure : std::uint8_t {
-  none,
-  shedding,       // Requests are being turned away anyway, so a long queue would add only delay.
-  clients_leave,  // A long queue would also spend prefill on clients that are about to hang up.
-};
-
 class QueueAhead {
  public:
-  QueueAhead(const config::Admission& limits, Forecast forecast, Pressure pressure);
-
-  static Duration short_wait(const config::Admission& limits) { return Duration(limits.max_wait) / 5; }
+  QueueAhead(const config::Admission& limits, Forecast forecast);
 
   void add(Need need, bool resumed);
   Duration wait_for(Need need) const { return forecast_.wait_for(need); }
+  Duration prefill_time(Need need) const { return forecast_.prefill_time(need); }
 
-  std::optional<msg::Ending> refusal_by_wait(Need need) const;
+  std::optional<msg::Ending> refusal_by_wait(Need need, Duration allowed) const;
   // For a request that cannot start at once.
   std::optional<msg::Ending> refusal_by_size(Need need) const;
-
-  // Notes in the gate the shortest prompt that would be refused, if any would.
-  void close_gate_if_long(msg::Gate& gate) const;
 
  private:
   const config::Admission& limits_;
   Forecast forecast_;
-  Pressure pressure_;
   int requests_ = 0;
   std::int64_t tokens_ = 0;
 };

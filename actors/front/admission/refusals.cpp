@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 #include <limits>
 
-#include "actors/protocol/addresses.hpp"
 #include "actors/protocol/ending.hpp"
 
 namespace baton::actors {
@@ -27,66 +27,79 @@ std::optional<msg::Ending> refusal_by_needs(const Capabilities& needs, const Gro
   return make_ending(msg::CAUSE_UNAVAILABLE, reason, retry_after({}));
 }
 
+// Removes the requests, in order, for which `refusal_of` gives an ending.
+template <class RefusalOf>
+std::vector<Refusal> take_refused(WaitingRequests& waiting, const RefusalOf& refusal_of) {
+  std::vector<Refusal> refused;
+  for (auto entry = waiting.begin(); entry != waiting.end();) {
+    if (std::optional<msg::Ending> ending = refusal_of(*entry)) {
+      refused.push_back({std::move(*entry), std::move(*ending)});
+      entry = waiting.erase(entry);
+    } else {
+      ++entry;
+    }
+  }
+  return refused;
+}
+
 }  // namespace
 
-bool Refusals::refuse_on_arrival(Context& context, const WaitingRequest& entry) {
-  const std::optional<msg::Ending> refusal = refusal_on_arrival(entry, context.now());
-  if (refusal) send(context, entry, *refusal);
-  return refusal.has_value();
+std::optional<msg::Ending> Refusals::refusal_on_arrival(const WaitingRequest& entry, Time now) const {
+  const msg::Enqueue& request = entry.request();
+  if (request.resumed()) return std::nullopt;
+  if (auto refusal = unavailable_until(now + limits_.max_wait, now)) return refusal;
+  if (auto refusal = refusal_by_needs(request.needs(), registry_)) return refusal;
+  if (!limits_.enabled) return std::nullopt;
+  const std::vector<Capacity> groups = registry_.capacities();
+  return queue_ahead_of(request, groups, now).refusal_by_wait(need_of(entry), allowed_wait(request, now));
 }
 
-void Refusals::refuse_overflow(Context& context) {
-  if (!limits_.enabled || waiting_.empty()) return;
-  QueueAhead ahead = empty_queue(context.now());
-  for (auto entry = waiting_.begin(); entry != waiting_.end();) {
-    if (const auto refusal =
-            entry->request().resumed() ? std::nullopt : ahead.refusal_by_size(need_of(*entry))) {
-      entry = remove(context, entry, *refusal);
-    } else {
-      add_to(ahead, *entry++);
-    }
-  }
+std::vector<Refusal> Refusals::take_overflow(Time now) {
+  if (!limits_.enabled || waiting_.empty()) return {};
+  const std::vector<Capacity> groups = registry_.capacities();
+  QueueAhead ahead = empty_queue(groups, now);
+  return take_refused(waiting_, [&](const WaitingRequest& entry) {
+    auto refusal = entry.request().resumed() ? std::nullopt : ahead.refusal_by_size(need_of(entry));
+    if (!refusal) add_to(ahead, entry);
+    return refusal;
+  });
 }
 
-void Refusals::refuse_late(Context& context, const msg::Gate& gate_limits) {
-  QueueAhead ahead = empty_queue(context.now());
-  for (auto entry = waiting_.begin(); entry != waiting_.end();) {
-    const msg::Enqueue& request = entry->request();
-    const Duration late_by = context.now() + ahead.wait_for(need_of(*entry)) - Time(request.start_by());
-    const bool is_nearly_due =
-        request.has_start_by() && context.now() + 2 * sweep_interval >= Time(request.start_by());
-    if (is_nearly_due && needs_absent_group(*entry, gate_limits)) {
+std::vector<Refusal> Refusals::take_late(Time now, const msg::Gate& gate_limits) {
+  const std::vector<Capacity> groups = registry_.capacities();
+  QueueAhead ahead = empty_queue(groups, now);
+  return take_refused(waiting_, [&](const WaitingRequest& entry) -> std::optional<msg::Ending> {
+    const msg::Enqueue& request = entry.request();
+    const bool is_nearly_due = request.has_start_by() && now + 2 * sweep_interval >= Time(request.start_by());
+    if (is_nearly_due && needs_absent_group(entry, gate_limits)) {
       const std::string reason = "no other group can hold the request, and " + registry_.what_is_down();
-      entry = remove(context, entry, make_ending(msg::CAUSE_UNAVAILABLE, reason, retry_after({})));
-    } else if (!request.resumed() && request.has_start_by() && late_by > Duration::zero()) {
-      const char* reason = "the request could not have started within max_wait";
-      entry = remove(context, entry, make_ending(msg::CAUSE_OVERLOADED, reason, retry_after(late_by)));
-    } else {
-      add_to(ahead, *entry++);
+      return make_ending(msg::CAUSE_UNAVAILABLE, reason, retry_after({}));
     }
-  }
+    auto refusal = refusal_for_lateness(entry, ahead, now);
+    if (!refusal) add_to(ahead, entry);
+    return refusal;
+  });
 }
 
 // It refuses one sweep early, so that the client gets 503 from here and not 429 from its room's timer.
-void Refusals::refuse_while_unavailable(Context& context) {
-  const Time now = context.now();
+std::vector<Refusal> Refusals::take_while_unavailable(Time now) {
   const bool paused_too_long = now - *unserved_since_ >= max_pause_;
-  for (auto entry = waiting_.begin(); entry != waiting_.end();) {
-    const msg::Enqueue& request = entry->request();
+  return take_refused(waiting_, [&](const WaitingRequest& entry) {
+    const msg::Enqueue& request = entry.request();
     const bool out_of_time =
         request.has_start_by() && unavailable_until(Time(request.start_by()) - sweep_interval, now);
-    entry = paused_too_long || out_of_time ? remove(context, entry, unavailable(now)) : entry + 1;
-  }
+    return paused_too_long || out_of_time ? std::optional(unavailable(now)) : std::nullopt;
+  });
 }
 
-void Refusals::note_withdrawal(const msg::Withdraw& withdraw, Time now) {
+void Refusals::note_withdrawal(const msg::Withdraw& withdraw) {
   constexpr double weight = 1.0 / 16;
   if (withdraw.has_answer_tokens()) typical_answer_ += weight * (withdraw.answer_tokens() - typical_answer_);
-  // Whatever the forecast says, clients that give up show that the queue is too long.
-  if (Duration(withdraw.gave_up_after()) > QueueAhead::short_wait(limits_)) {
-    clients_leave_until_ = now + limits_.max_wait;
-    keep_shedding(now);
-  }
+}
+
+LendingTerms Refusals::lending_terms(const msg::Enqueue& request, Time now) const {
+  return {limits_.max_token_gap, std::min(allowed_wait(request, now), pressure_.short_wait()),
+          typical_answer_};
 }
 
 void Refusals::update_gate(msg::Gate& gate, Time now) {
@@ -95,50 +108,24 @@ void Refusals::update_gate(msg::Gate& gate, Time now) {
   if (!gate.serving()) gate.set_reason(registry_.what_is_down());
   if (auto refusal = unavailable_until(now + limits_.max_wait, now)) {
     *gate.mutable_refusal() = std::move(*refusal);
-  } else if (limits_.enabled && !waiting_.empty() && now < shedding_until_) {
-    // The gate stays open until the first refusal, which has to happen here to start the shedding.
-    msg::Enqueue newcomer;
-    newcomer.mutable_attempt()->set_request(std::numeric_limits<std::uint64_t>::max());
-    queue_ahead_of(newcomer, now).close_gate_if_long(gate);
+  } else if (limits_.enabled && pressure_.is_refusing(now)) {
+    close_gate_if_long(gate, now);
   }
-  // Requests that the gateway refuses never get here, so a closed gate counts as a refusal.
-  if (gate.serving() && gate.has_refusal()) keep_shedding(now);
+  if (!limits_.enabled) return;
+  // While the queue sheds, most of what waits to be tokenized will be refused, and should hear so soon.
+  gate.set_tokenize_within(
+      (pressure_.is_shedding(now) ? pressure_.short_wait() / 4 : pressure_.long_wait()).count());
+  gate.set_compile_within(pressure_.long_wait().count());
 }
 
 void Refusals::save(msg::AdmissionState& state) const {
-  state.set_shedding_until(shedding_until_.count());
-  state.set_clients_leave_until(clients_leave_until_.count());
   state.set_typical_answer(typical_answer_);
   if (unserved_since_) state.set_unserved_since(unserved_since_->count());
 }
 
 void Refusals::restore(const msg::AdmissionState& state) {
-  shedding_until_ = Time(state.shedding_until());
-  clients_leave_until_ = Time(state.clients_leave_until());
   typical_answer_ = state.typical_answer();
   if (state.has_unserved_since()) unserved_since_ = Time(state.unserved_since());
-}
-
-void Refusals::send(Context& context, const WaitingRequest& entry, const msg::Ending& ending) {
-  if (ending.cause() == msg::CAUSE_OVERLOADED) keep_shedding(context.now());
-  const msg::Attempt& attempt = entry.request().attempt();
-  auto refused = msg::about<msg::Refused>(attempt);
-  *refused.mutable_ending() = ending;
-  context.send(room(context.process(), msg::request_of(attempt)), std::move(refused));
-}
-
-WaitingRequests::iterator Refusals::remove(Context& context, WaitingRequests::iterator entry,
-                                           const msg::Ending& ending) {
-  send(context, *entry, ending);
-  return waiting_.erase(entry);
-}
-
-std::optional<msg::Ending> Refusals::refusal_on_arrival(const WaitingRequest& entry, Time now) const {
-  if (entry.request().resumed()) return std::nullopt;
-  if (auto refusal = unavailable_until(now + limits_.max_wait, now)) return refusal;
-  if (auto refusal = refusal_by_needs(entry.request().needs(), registry_)) return refusal;
-  if (!limits_.enabled) return std::nullopt;
-  return queue_ahead_of(entry.request(), now).refusal_by_wait(need_of(entry));
 }
 
 std::optional<msg::Ending> Refusals::unavailable_until(Time time, Time now) const {
@@ -151,28 +138,62 @@ msg::Ending Refusals::unavailable(Time now) const {
                      retry_after(std::min<Duration>(registry_.serves_from() - now, std::chrono::minutes(1))));
 }
 
-QueueAhead Refusals::empty_queue(Time now) const {
-  return {limits_, Forecast(registry_.capacities(), typical_answer_), pressure(now)};
+// A request may have spent some of its max_wait already, in the gateway or on a lookup.
+Duration Refusals::allowed_wait(const msg::Enqueue& request, Time now) const {
+  if (!request.has_start_by()) return pressure_.allowed_wait(now);
+  return std::min(pressure_.allowed_wait(now), (Time(request.start_by()) - now) * 4 / 5);
 }
 
-QueueAhead Refusals::queue_ahead_of(const msg::Enqueue& request, Time now) const {
-  QueueAhead ahead = empty_queue(now);
+// Prefill is not spent on a client that has queued for long, and will probably have left before its first
+// token.
+std::optional<msg::Ending> Refusals::refusal_for_lateness(const WaitingRequest& entry,
+                                                          const QueueAhead& ahead, Time now) const {
+  const msg::Enqueue& request = entry.request();
+  if (request.resumed() || !request.has_start_by()) return std::nullopt;
+  const Time starts_at = now + ahead.wait_for(need_of(entry));
+  if (const Duration late_by = starts_at - Time(request.start_by()); late_by > Duration::zero())
+    return make_ending(msg::CAUSE_OVERLOADED, "the request could not have started within max_wait",
+                       retry_after(late_by));
+  const Time arrived_at = Time(request.start_by()) - limits_.max_wait;
+  const std::optional<Duration> patience = pressure_.patience(now);
+  if (!patience || now - arrived_at <= pressure_.short_wait()) return std::nullopt;
+  if (starts_at + ahead.prefill_time(need_of(entry)) - arrived_at < *patience * 9 / 10) return std::nullopt;
+  return make_ending(msg::CAUSE_OVERLOADED, "clients that wait as long as this request would are giving up",
+                     retry_after(starts_at - now));
+}
+
+// Finds the length from which every prompt that misses the cache would be refused.
+void Refusals::close_gate_if_long(msg::Gate& gate, Time now) const {
+  msg::Enqueue newcomer;
+  newcomer.mutable_attempt()->set_request(std::numeric_limits<std::uint64_t>::max());
+  const std::vector<Capacity> groups = registry_.capacities();
+  const QueueAhead ahead = queue_ahead_of(newcomer, groups, now);
+  std::vector<Option> options;
+  for (const Capacity& group : groups) options.push_back({&group});
+  for (auto tokens = static_cast<int>(std::bit_floor<unsigned>(gate.max_prompt_tokens())); tokens > 0;
+       tokens /= 2) {
+    const Need need{.prompt_tokens = tokens, .max_new_tokens = 1};
+    std::optional<msg::Ending> refusal = ahead.refusal_by_wait(need, pressure_.allowed_wait(now));
+    // A request that can start at once needs no place in the queue.
+    if (!refusal && !waiting_.empty()) refusal = ahead.refusal_by_size(need);
+    for (Option& option : options) option.need = need;
+    if (!refusal || choose_lender(options, {}, lending_terms(newcomer, now))) return;
+    *gate.mutable_refusal() = std::move(*refusal);
+    gate.set_refused_from(tokens);
+  }
+}
+
+QueueAhead Refusals::empty_queue(std::span<const Capacity> groups, Time now) const {
+  return {limits_, Forecast(groups, typical_answer_, pressure_.longest_pass(now))};
+}
+
+QueueAhead Refusals::queue_ahead_of(const msg::Enqueue& request, std::span<const Capacity> groups,
+                                    Time now) const {
+  QueueAhead ahead = empty_queue(groups, now);
   for (const WaitingRequest& other : waiting_) {
     if (goes_before(other.request(), request)) add_to(ahead, other);
   }
   return ahead;
-}
-
-// Clients stop giving up as soon as the queue is short. If that ended the pressure, the queue would grow
-// again, so the pressure lasts until the overload is over.
-void Refusals::keep_shedding(Time now) {
-  shedding_until_ = now + QueueAhead::short_wait(limits_);
-  if (now < clients_leave_until_) clients_leave_until_ = now + limits_.max_wait;
-}
-
-Pressure Refusals::pressure(Time now) const {
-  if (now < clients_leave_until_) return Pressure::clients_leave;
-  return now < shedding_until_ ? Pressure::shedding : Pressure::none;
 }
 
 }  // namespace baton::actors

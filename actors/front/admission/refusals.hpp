@@ -1,39 +1,49 @@
-// Decides which requests the admission queue refuses, and tells their rooms why.
+// Decides which requests may not wait in the admission queue, and what their clients are told.
 //
 // A request gets 429 if the queue is full or would take too long, and 503 if no group can serve it in time.
-// While requests are being refused, the queue is kept short. That is called shedding.
+// While requests are being refused, the queue is kept short. That is called shedding: see pressure.hpp.
 #pragma once
 
 #include <optional>
+#include <vector>
 
+#include "actors/front/admission/lending.hpp"
+#include "actors/front/admission/pressure.hpp"
 #include "actors/front/admission/queue_ahead.hpp"
 #include "actors/front/admission/waiting.hpp"
 
 namespace baton::actors {
 
+struct Refusal {
+  WaitingRequest entry;
+  msg::Ending ending;
+};
+
 class Refusals {
  public:
   // The references are to the admission queue's own members.
   Refusals(const config::Admission& limits, Duration max_pause, const GroupRegistry& registry,
-           WaitingRequests& waiting)
-      : limits_(limits), max_pause_(max_pause), registry_(registry), waiting_(waiting) {}
+           const Pressure& pressure, WaitingRequests& waiting)
+      : limits_(limits), max_pause_(max_pause), registry_(registry), pressure_(pressure), waiting_(waiting) {}
 
-  // For a request that is not in the queue yet. False if it may join.
-  bool refuse_on_arrival(Context& context, const WaitingRequest& entry);
+  // For a request that is not in the queue yet. Nothing if it may join.
+  std::optional<msg::Ending> refusal_on_arrival(const WaitingRequest& entry, Time now) const;
 
-  // These three remove from the queue the requests that they refuse.
+  // These three remove from the queue the requests that they return.
 
   // Refuses from the back until the queue is within its size: the newcomer, unless it has a higher priority.
-  void refuse_overflow(Context& context);
+  std::vector<Refusal> take_overflow(Time now);
   // A request that can no longer start in time hears so now, and not when its time is up.
-  void refuse_late(Context& context, const msg::Gate& gate_limits);
-  // For while no group can serve. Refuses the requests that will time out before one is back.
-  void refuse_while_unavailable(Context& context);
+  std::vector<Refusal> take_late(Time now, const msg::Gate& gate_limits);
+  // For while no group can serve: the requests that will time out before one is back.
+  std::vector<Refusal> take_while_unavailable(Time now);
 
-  // Learns how long answers are, and whether clients are giving up.
-  void note_withdrawal(const msg::Withdraw& withdraw, Time now);
+  // Learns how long answers are.
+  void note_withdrawal(const msg::Withdraw& withdraw);
+  LendingTerms lending_terms(const msg::Enqueue& request, Time now) const;
 
-  // Adds to the gate whether the cluster serves, and which prompts the gateway should refuse by itself.
+  // Adds to the gate whether the cluster serves, which prompts the gateway should refuse by itself, and how
+  // long they may wait there.
   void update_gate(msg::Gate& gate, Time now);
 
   // They use their own fields of the admission queue's snapshot.
@@ -41,27 +51,24 @@ class Refusals {
   void restore(const msg::AdmissionState& state);
 
  private:
-  void send(Context& context, const WaitingRequest& entry, const msg::Ending& ending);
-  WaitingRequests::iterator remove(Context& context, WaitingRequests::iterator entry,
-                                   const msg::Ending& ending);
-
-  std::optional<msg::Ending> refusal_on_arrival(const WaitingRequest& entry, Time now) const;
   // Nothing if some groups can serve now, or should be able to by `time`.
   std::optional<msg::Ending> unavailable_until(Time time, Time now) const;
   msg::Ending unavailable(Time now) const;
 
-  QueueAhead empty_queue(Time now) const;
-  QueueAhead queue_ahead_of(const msg::Enqueue& request, Time now) const;
-  void keep_shedding(Time now);
-  Pressure pressure(Time now) const;
+  Duration allowed_wait(const msg::Enqueue& request, Time now) const;
+  std::optional<msg::Ending> refusal_for_lateness(const WaitingRequest& entry, const QueueAhead& ahead,
+                                                  Time now) const;
+  void close_gate_if_long(msg::Gate& gate, Time now) const;
+  // These refer to `groups`.
+  QueueAhead empty_queue(std::span<const Capacity> groups, Time now) const;
+  QueueAhead queue_ahead_of(const msg::Enqueue& request, std::span<const Capacity> groups, Time now) const;
 
   const config::Admission& limits_;
   Duration max_pause_;
   const GroupRegistry& registry_;
+  const Pressure& pressure_;
   WaitingRequests& waiting_;
   double typical_answer_ = 128;  // In tokens: a moving average, for the forecast.
-  Time shedding_until_{};
-  Time clients_leave_until_{};
   std::optional<Time> unserved_since_;
 };
 

@@ -15,10 +15,11 @@ using WaitingRequests = std::vector<WaitingRequest>;  // Sorted by goes_before()
 // How often the queue checks whether its requests can still start in time.
 inline constexpr Duration sweep_interval = std::chrono::milliseconds(200);
 
-// Resumed requests first, then by priority, then by age.
+// Resumed requests first, then by priority, then each HTTP request's first answer before any further ones,
+// then by age.
 inline bool goes_before(const msg::Enqueue& left, const msg::Enqueue& right) {
-  return std::tuple(right.resumed(), right.priority(), left.attempt().request()) <
-         std::tuple(left.resumed(), left.priority(), right.attempt().request());
+  return std::tuple(right.resumed(), right.priority(), left.is_extra(), left.attempt().request()) <
+         std::tuple(left.resumed(), left.priority(), right.is_extra(), right.attempt().request());
 }
 
 inline Need need_of(const WaitingRequest& entry) {

@@ -39,6 +39,18 @@ void Gateway::on(Context& context, const msg::Cancel& cancel) {
     context.send(router(context.process()), cancel);
 }
 
+void Gateway::on(Context& context, const msg::Pause& pause) {
+  if (meter_.live().contains(msg::RequestId{pause.request()})) context.send(router(context.process()), pause);
+}
+
+void Gateway::on(Context& context, const msg::TurnedAway& turned_away) {
+  meter_.note(turned_away, context.now());
+  if (turned_away.cause() != msg::CAUSE_OVERLOADED) return;
+  log_refusal(context, turned_away.log_line(), turned_away.reason());
+  if (turned_away.shortage() == msg::SHORTAGE_CLUSTER)
+    context.send(admission(context.process()), turned_away);
+}
+
 void Gateway::on(Context& context, const msg::Token& token) {
   meter_.note(token, context.now());
   context.send(http_edge(context.process()), token);
@@ -46,6 +58,7 @@ void Gateway::on(Context& context, const msg::Token& token) {
 
 void Gateway::on(Context& context, const msg::Ended& ended) {
   meter_.note(ended, context.now());
+  if (!ended.log_line().empty()) log_refusal(context, ended.log_line(), ended.ending().reason());
   context.send(http_edge(context.process()), ended);
   finish_once_drained(context);
 }
@@ -65,12 +78,18 @@ void Gateway::on(Context& context, const msg::Drain&) {
   *gate_.mutable_refusal() = shutting_down();
   gate_.set_reason(gate_.refusal().reason());
   context.send(http_edge(context.process()), gate_);
-  context.set_alarm(context.now() + drain_timeout_);
+  drain_ends_at_ = context.now() + drain_timeout_;
+  set_alarm(context);
   finish_once_drained(context);
 }
 
 void Gateway::on(Context& context, const msg::Alarm&) {
-  for (const auto& [request, open] : meter_.live()) cut_short(context, request);
+  refusals_.summarize_if_due(context);
+  if (drain_ends_at_ && context.now() >= *drain_ends_at_) {
+    drain_ends_at_.reset();
+    for (const auto& [request, open] : meter_.live()) cut_short(context, request);
+  }
+  set_alarm(context);
 }
 
 void Gateway::on(Context& context, const msg::Probe&) {
@@ -85,6 +104,17 @@ void Gateway::on(Context& context, const msg::CacheFlushed& flushed) {
   context.send(http_edge(context.process()), flushed);
 }
 
+void Gateway::log_refusal(Context& context, const std::string& line, const std::string& reason) {
+  const bool had_alarm = refusals_.next_summary().has_value();
+  refusals_.note(context, line, reason);
+  if (!had_alarm) set_alarm(context);
+}
+
+void Gateway::set_alarm(Context& context) const {
+  const std::optional<Time> summary = refusals_.next_summary();
+  context.set_alarm(!summary || (drain_ends_at_ && *drain_ends_at_ < *summary) ? drain_ends_at_ : summary);
+}
+
 void Gateway::finish_once_drained(Context& context) const {
   if (draining_ && meter_.live().empty()) context.send(http_edge(context.process()), msg::Drain());
 }
@@ -95,6 +125,8 @@ msg::GatewayState Gateway::snapshot() const {
   *state.mutable_gate() = gate_;
   state.set_has_served(has_served_);
   state.set_draining(draining_);
+  if (drain_ends_at_) state.set_drain_ends_at(drain_ends_at_->count());
+  *state.mutable_refusals() = refusals_.snapshot();
   return state;
 }
 
@@ -103,6 +135,8 @@ void Gateway::restore(const msg::GatewayState& state) {
   gate_ = state.gate();
   has_served_ = state.has_served();
   draining_ = state.draining();
+  if (state.has_drain_ends_at()) drain_ends_at_ = Time(state.drain_ends_at());
+  refusals_.restore(state.refusals());
 }
 
 msg::Summary Gateway::summary() const {

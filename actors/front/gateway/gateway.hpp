@@ -5,6 +5,7 @@
 #include <string>
 
 #include "actors/front/gateway/meter.hpp"
+#include "actors/front/gateway/refusal_log.hpp"
 #include "actors/protocol/addresses.hpp"
 #include "actors/runtime/context.hpp"
 #include "messages/state.pb.h"
@@ -28,7 +29,9 @@ class Gateway {
   void on(Context& context, const msg::Probe& probe);
   void on(Context& context, const msg::FlushCache& flush);
   void on(Context& context, const msg::CacheFlushed& flushed);
-  void on(Context& context, const msg::TurnedAway& turned_away) { meter_.note(turned_away, context.now()); }
+  void on(Context& context, const msg::Pause& pause);
+  void on(Context& context, const msg::TurnedAway& turned_away);
+  void on(Context& context, const msg::GatewayLoad& load) { meter_.note(load, context.now()); }
   void on(Context& context, const msg::Progress& progress) { meter_.note(progress, context.now()); }
 
   msg::GatewayState snapshot() const;
@@ -36,14 +39,18 @@ class Gateway {
   msg::Summary summary() const;
 
  private:
+  void log_refusal(Context& context, const std::string& line, const std::string& reason);
+  void set_alarm(Context& context) const;
   void finish_once_drained(Context& context) const;
 
   std::string banner_;
   Duration drain_timeout_;
   Meter meter_;
+  RefusalLog refusals_;
   msg::Gate gate_;
   bool has_served_ = false;
   bool draining_ = false;
+  std::optional<Time> drain_ends_at_;  // Until the requests that are left have been cut short.
 };
 
 }  // namespace baton::actors

@@ -25,9 +25,30 @@ http::Outcome outcome_of(msg::Cause cause) {
   }
 }
 
-msg::Cause cause_of(http::CancelCause cause) {
-  if (cause == http::CancelCause::hang_up) return msg::CAUSE_HANG_UP;
-  return cause == http::CancelCause::stop_string ? msg::CAUSE_STOP_STRING : msg::CAUSE_CANCELLED;
+msg::Ending ending_for(http::CancelCause cause) {
+  switch (cause) {
+    case http::CancelCause::hang_up:
+      return make_ending(msg::CAUSE_HANG_UP);
+    case http::CancelCause::stop_string:
+      return make_ending(msg::CAUSE_STOP_STRING);
+    case http::CancelCause::slow_reader:
+      return make_ending(msg::CAUSE_SLOW_READER);
+    case http::CancelCause::out_of_memory: {
+      msg::Ending ending =
+          make_ending(msg::CAUSE_OVERLOADED, "a response outgrew its share of max_request_memory");
+      ending.set_shortage(msg::SHORTAGE_MEMORY);
+      return ending;
+    }
+    default:
+      return make_ending(msg::CAUSE_CANCELLED);
+  }
+}
+
+msg::Body to_message(const http::BodySummary& summary) {
+  msg::Body body;
+  body.set_bytes(static_cast<std::int64_t>(summary.bytes));
+  body.set_fingerprint(summary.fingerprint);
+  return body;
 }
 
 http::Ending for_client(const msg::Ending& ending) {
@@ -43,12 +64,27 @@ http::Health HttpEdge::health() const {
   return {.serving = gate_.serving(), .reason = gate_.reason()};
 }
 
-std::optional<http::Ending> HttpEdge::certain_refusal(int priority, int prompt_tokens) const {
+std::optional<http::Ending> HttpEdge::likely_refusal(int priority, int uncached_tokens) const {
   const std::scoped_lock lock(mutex_);
   if (!gate_.has_refusal()) return std::nullopt;
-  const bool may_get_in = priority > 0 || prompt_tokens < gate_.refused_from();
+  const bool may_get_in = priority > 0 || uncached_tokens < gate_.refused_from();
   if (gate_.refusal().cause() == msg::CAUSE_OVERLOADED && may_get_in) return std::nullopt;
   return for_client(gate_.refusal());
+}
+
+std::optional<http::Microseconds> HttpEdge::longest_wait(http::Stage stage) const {
+  const std::scoped_lock lock(mutex_);
+  if (!gate_.has_tokenize_within()) return std::nullopt;
+  return Duration(stage == http::Stage::compiling ? gate_.compile_within() : gate_.tokenize_within());
+}
+
+std::shared_ptr<const http::PromptKeys> HttpEdge::hash_prompt(std::span<const model::Token> prompt,
+                                                              const std::string& cache_salt) const {
+  const msg::Gate gate = current_gate();
+  const PageHasher hasher = hasher_at(gate);
+  if (!hasher.is_on()) return nullptr;
+  return std::make_shared<http::PromptKeys>(
+      http::PromptKeys{hasher.keys(hasher.root(cache_salt), prompt), gate.numerics_ids()});
 }
 
 http::StreamId HttpEdge::submit(http::Generation generation, std::shared_ptr<http::Listener> listener) {
@@ -69,7 +105,8 @@ http::StreamId HttpEdge::submit(http::Generation generation, std::shared_ptr<htt
     const msg::PageKey root = hasher.root(generation.cache_salt);
     options.page_secret = hasher.secret();
     options.root_key = msg::as_field(root);
-    submit.set_keys(hasher.keys(root, generation.prompt));
+    const bool has_keys = generation.keys && generation.keys->numerics_ids == gate.numerics_ids();
+    submit.set_keys(has_keys ? generation.keys->keys : hasher.keys(root, generation.prompt));
     submit.set_numerics_ids(gate.numerics_ids());
   }
   *submit.mutable_options() = pack_options(options);
@@ -78,6 +115,10 @@ http::StreamId HttpEdge::submit(http::Generation generation, std::shared_ptr<htt
   submit.set_streamed(generation.streamed);
   submit.set_priority(generation.priority);
   if (generation.deadline) submit.set_deadline_in(Duration(*generation.deadline).count());
+  submit.set_age(generation.age.count());
+  submit.set_waited(generation.waited.count());
+  submit.set_is_extra(generation.is_extra);
+  *submit.mutable_body() = to_message(generation.body);
 
   const std::scoped_lock lock(mutex_);
   submit.set_request(++requests_);
@@ -90,8 +131,15 @@ void HttpEdge::cancel(http::StreamId stream, http::CancelCause cause) {
   msg::Cancel cancel;
   cancel.set_request(static_cast<std::uint64_t>(stream));
   if (!take_listener(cancel.request())) return;
-  *cancel.mutable_ending() = make_ending(cause_of(cause));
+  *cancel.mutable_ending() = ending_for(cause);
   outbox_->send(gateway(outbox_->process()), std::move(cancel));
+}
+
+void HttpEdge::pause(http::StreamId stream, bool is_paused) {
+  msg::Pause pause;
+  pause.set_request(static_cast<std::uint64_t>(stream));
+  pause.set_is_paused(is_paused);
+  outbox_->send(gateway(outbox_->process()), std::move(pause));
 }
 
 void HttpEdge::flush_cache(http::Flushed tiers, http::FlushListener listener) {
@@ -104,12 +152,50 @@ void HttpEdge::flush_cache(http::Flushed tiers, http::FlushListener listener) {
   outbox_->send(gateway(outbox_->process()), std::move(flush));
 }
 
-void HttpEdge::count_turned_away(std::string_view cause) {
+void HttpEdge::count_turned_away(http::TurnedAway request) {
   msg::TurnedAway turned_away;
   for (int number = 0; number < msg::Cause_ARRAYSIZE; ++number) {
-    if (cause_name(msg::Cause{number}) == cause) turned_away.set_cause(msg::Cause{number});
+    if (cause_name(msg::Cause{number}) == request.cause) turned_away.set_cause(msg::Cause{number});
   }
+  turned_away.set_shortage(static_cast<msg::Shortage>(request.shortage));
+  turned_away.set_reason(std::move(request.reason));
+  turned_away.set_stage(static_cast<msg::GatewayStage>(request.stage));
+  turned_away.set_age(request.age.count());
+  *turned_away.mutable_body() = to_message(request.body);
+  turned_away.set_log_line(std::move(request.log_line));
   outbox_->send(gateway(outbox_->process()), std::move(turned_away));
+}
+
+void HttpEdge::report_load(const http::GatewayLoad& load) {
+  msg::GatewayLoad report;
+  for (const auto& [stage, held] : load.stages) {
+    msg::GatewayLoad::Wait& wait = *report.add_waits();
+    wait.set_stage(static_cast<msg::GatewayStage>(stage));
+    wait.set_requests(held.requests);
+    wait.set_longest(held.longest.count());
+  }
+  report.set_memory_bytes(static_cast<std::int64_t>(load.memory_bytes));
+  report.set_memory_limit(static_cast<std::int64_t>(load.memory_limit));
+  for (const auto& [kind, count] : load.responses) {
+    msg::GatewayLoad::Responses& responses = *report.add_responses();
+    responses.set_route(std::string(kind.first));
+    responses.set_status(kind.second);
+    responses.set_count(count);
+  }
+  outbox_->send(gateway(outbox_->process()), std::move(report));
+}
+
+void HttpEdge::keep_pace_with(http::Post post) {
+  const std::scoped_lock lock(mutex_);
+  post_ = std::move(post);
+}
+
+// The credit goes back only after the server's thread has worked through the tokens that came before it.
+void HttpEdge::on(const msg::Credit& credit) {
+  std::unique_lock lock(mutex_);
+  const http::Post post = post_;
+  lock.unlock();
+  post([this, credit] { outbox_->send(leader(credit.leader()), credit); });
 }
 
 void HttpEdge::on(const msg::Token& token) {

@@ -19,15 +19,22 @@ class HttpEdge final : public http::Cluster {
       : outbox_(std::move(outbox)), hasher_(std::move(hasher)) {}
 
   http::Health health() const override;
-  std::optional<http::Ending> certain_refusal(int priority, int prompt_tokens) const override;
+  std::optional<http::Ending> likely_refusal(int priority, int uncached_tokens) const override;
+  std::optional<http::Microseconds> longest_wait(http::Stage stage) const override;
+  std::shared_ptr<const http::PromptKeys> hash_prompt(std::span<const model::Token> prompt,
+                                                      const std::string& cache_salt) const override;
   http::StreamId submit(http::Generation generation, std::shared_ptr<http::Listener> listener) override;
   void cancel(http::StreamId stream, http::CancelCause cause) override;
+  void pause(http::StreamId stream, bool is_paused) override;
   void flush_cache(http::Flushed tiers, http::FlushListener listener) override;
-  void count_turned_away(std::string_view cause) override;
+  void count_turned_away(http::TurnedAway request) override;
+  void report_load(const http::GatewayLoad& load) override;
+  void keep_pace_with(http::Post post) override;
 
   void on(const msg::Token& token);
   void on(const msg::Ended& ended);
   void on(const msg::Gate& gate);
+  void on(const msg::Credit& credit);
   void on(const msg::Drain& drain);
   void on(const msg::CacheFlushed& flushed);
 
@@ -51,6 +58,7 @@ class HttpEdge final : public http::Cluster {
   std::uint64_t requests_ = 0;
   std::unordered_map<std::uint64_t, http::FlushListener> flush_listeners_;
   std::uint64_t flushes_ = 0;
+  http::Post post_ = [](const std::function<void()>& task) { task(); };
   msg::Gate gate_;
   bool has_gate_ = false;
   bool drained_ = false;

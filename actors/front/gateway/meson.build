@@ -3,7 +3,7 @@
 # Only Boost's headers are used.
 boost = dependency('boost', version: '>=1.81', include_type: 'system')
 
-http_dependencies = [text, fmt, json, spdlog, threads]
+http_dependencies = [text, fmt, json, spdlog, threads, dependency('libxxhash')]
 
 http_sources = {
   'api': [
@@ -14,8 +14,10 @@ http_sources = {
     'api/completions_writer.cpp',
     'api/content_format.cpp',
     'api/conversation.cpp',
+    'api/conversion.cpp',
     'api/echo.cpp',
     'api/fields.cpp',
+    'api/flow_control.cpp',
     'api/generate_request.cpp',
     'api/generate_writer.cpp',
     'api/loaded_model.cpp',
@@ -24,6 +26,7 @@ http_sources = {
     'api/openai_request.cpp',
     'api/openai_writer.cpp',
     'api/options.cpp',
+    'api/preparation.cpp',
     'api/probe.cpp',
     'api/prompt.cpp',
     'api/request.cpp',
@@ -34,6 +37,12 @@ http_sources = {
     'api/tokenize.cpp',
     'api/tools.cpp',
     'api/unsupported.cpp',
+    'api/worker_job.cpp',
+  ],
+  'tokenize': [
+    'tokenize/known_prefixes.cpp',
+    'tokenize/work_queue.cpp',
+    'tokenize/workers.cpp',
   ],
   'http': [
     'http/api_error.cpp',

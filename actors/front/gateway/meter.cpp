@@ -1,7 +1,10 @@
 #include "actors/front/gateway/meter.hpp"
 
+#include <fmt/format.h>
+
 #include "actors/front/gateway/histogram.hpp"
 #include "actors/protocol/addresses.hpp"
+#include "actors/protocol/ending.hpp"
 
 namespace baton::actors {
 namespace {
@@ -10,6 +13,10 @@ constexpr int history_seconds = 60;
 
 double seconds_since(std::int64_t time, Time now) {
   return in_seconds(now - Time(time));
+}
+
+bool is_giving_up(msg::Cause cause) {
+  return cause == msg::CAUSE_HANG_UP || cause == msg::CAUSE_DEADLINE;
 }
 
 }  // namespace
@@ -22,7 +29,8 @@ void Meter::note(const msg::Submit& submit, Time now) {
   request.set_name(submit.name());
   request.set_client_id(submit.client_id());
   request.set_streamed(submit.streamed());
-  request.set_arrived_at(now.count());
+  request.set_prompt_tokens(submit.prompt().count());
+  request.set_arrived_at(now.count() - submit.age());
   request.set_stage(msg::STAGE_QUEUED);
   request.set_since(now.count());
 
@@ -36,7 +44,14 @@ void Meter::note(const msg::Submit& submit, Time now) {
 void Meter::note(const msg::TurnedAway& turned_away, Time now) {
   Counts& total = counts(now);
   total.set_received(total.received() + 1);
-  count_ending(turned_away.cause(), now);
+  count_ending(turned_away.cause(), turned_away.shortage(), turned_away.reason(), now);
+  if (is_giving_up(turned_away.cause()))
+    count_give_up(in_seconds(Duration(turned_away.age())), stage_name(turned_away.stage()), now);
+}
+
+void Meter::note(const msg::GatewayLoad& load, Time now) {
+  *vitals_.mutable_gateway() = load;
+  vitals_.set_gateway_at(now.count());
 }
 
 void Meter::note(const msg::Progress& progress, Time now) {
@@ -45,12 +60,16 @@ void Meter::note(const msg::Progress& progress, Time now) {
   if (progress.after_preemption()) total.set_preemptions(total.preemptions() + 1);
   if (progress.after_failure()) total.set_failovers(total.failovers() + 1);
   if (progress.lookup_cut_short()) total.set_lookups_cut_short(total.lookups_cut_short() + 1);
+  if (progress.is_lent()) total.set_lent_prompts(total.lent_prompts() + 1);
+  if (!progress.failed_handoff().empty()) {
+    total.set_failed_handoffs(total.failed_handoffs() + 1);
+    *vitals_.mutable_failed_handoff_groups() = progress.failed_handoff();
+  }
   if (!progress.groups().empty() && !request.was_admitted()) {
     request.set_was_admitted(true);
     observe(*vitals_.mutable_queue_wait(), seconds_since(request.arrived_at(), now));
   }
-  const bool was_aborted =
-      request.stage() == msg::STAGE_HANDING_OFF && progress.stage() != msg::STAGE_DECODING;
+  const bool was_aborted = request.stage() == msg::STAGE_HANDING_OFF && progress.groups().size() != 1;
   if (!was_aborted) finish_stage(request, now);
   request.set_stage(progress.stage());
   request.set_since(now.count());
@@ -72,7 +91,7 @@ void Meter::note(const msg::Token& token, Time now) {
 void Meter::note(const msg::Ended& ended, Time now) {
   const Request request = std::move(live_.extract(msg::RequestId{ended.request()}).mapped());
   const msg::Cause cause = ended.ending().cause();
-  count_ending(cause, now);
+  count_ending(cause, ended.ending().shortage(), ended.ending().reason(), now);
   if (!ended.overflowed_on().empty()) {
     Counts& total = counts(now);
     total.set_overflows(total.overflows() + 1);
@@ -81,10 +100,10 @@ void Meter::note(const msg::Ended& ended, Time now) {
   if (request.has_last_token_at())
     observe(*vitals_.mutable_duration(), seconds_since(request.arrived_at(), now));
   const bool got_something = request.streamed() && request.has_last_token_at();
-  if (!got_something && (cause == msg::CAUSE_HANG_UP || cause == msg::CAUSE_DEADLINE)) {
-    Counts& total = counts(now);
-    total.set_gave_up(total.gave_up() + 1);
-  }
+  if (got_something || !is_giving_up(cause)) return;
+  const std::string groups =
+      request.groups().empty() ? "" : fmt::format(" on {}", fmt::join(request.groups(), " and "));
+  count_give_up(seconds_since(request.arrived_at(), now), stage_name(request.stage()) + groups, now);
 }
 
 Meter::Counts& Meter::counts(Time now) {
@@ -128,11 +147,30 @@ void Meter::note_first_token(Request& request, const msg::CacheHits& hits, Time 
   request.clear_landmarks();
 }
 
-void Meter::count_ending(msg::Cause cause, Time now) {
+void Meter::count_ending(msg::Cause cause, msg::Shortage shortage, const std::string& reason, Time now) {
   vitals_.mutable_endings()->Resize(msg::Cause_ARRAYSIZE, 0);
   vitals_.set_endings(cause, vitals_.endings(cause) + 1);
   Counts& total = counts(now);
   if (cause == msg::CAUSE_OVERLOADED) total.set_refused(total.refused() + 1);
+  if (cause == msg::CAUSE_SLOW_READER) total.set_slow_readers(total.slow_readers() + 1);
+  if (shortage == msg::SHORTAGE_GATEWAY) {
+    total.set_refused_by_gateway(total.refused_by_gateway() + 1);
+    vitals_.set_gateway_refusal(reason);
+  } else if (shortage == msg::SHORTAGE_MEMORY) {
+    total.set_refused_for_memory(total.refused_for_memory() + 1);
+    vitals_.set_memory_refusal(reason);
+  } else if (cause == msg::CAUSE_FAILED || cause == msg::CAUSE_UNAVAILABLE || cause == msg::CAUSE_SHUTDOWN) {
+    total.set_unserved(total.unserved() + 1);
+    vitals_.set_unserved_reason(reason);
+  }
+}
+
+void Meter::count_give_up(double seconds, std::string place, Time now) {
+  Counts& total = counts(now);
+  total.set_gave_up(total.gave_up() + 1);
+  if (seconds < late_give_up_seconds) return;
+  total.set_gave_up_late(total.gave_up_late() + 1);
+  vitals_.set_gave_up_in(std::move(place));
 }
 
 msg::RequestVitals Meter::vitals() const {

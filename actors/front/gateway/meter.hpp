@@ -13,6 +13,9 @@ namespace baton::actors {
 // A hand-off should end moments after its prefill.
 inline constexpr double slow_handoff_seconds = 1;
 
+// A client that leaves sooner than this has not been kept waiting.
+inline constexpr double late_give_up_seconds = 1;
+
 class Meter {
  public:
   using Request = msg::RequestVitals::Request;
@@ -21,6 +24,7 @@ class Meter {
 
   void note(const msg::Submit& submit, Time now);
   void note(const msg::TurnedAway& turned_away, Time now);
+  void note(const msg::GatewayLoad& load, Time now);
   void note(const msg::Progress& progress, Time now);
   void note(const msg::Token& token, Time now);
   void note(const msg::Ended& ended, Time now);
@@ -37,7 +41,8 @@ class Meter {
   Counts& counts(Time now);
   void finish_stage(const Request& request, Time now);
   void note_first_token(Request& request, const msg::CacheHits& hits, Time now);
-  void count_ending(msg::Cause cause, Time now);
+  void count_ending(msg::Cause cause, msg::Shortage shortage, const std::string& reason, Time now);
+  void count_give_up(double seconds, std::string place, Time now);
 
   int page_tokens_;
   std::map<msg::RequestId, Request> live_;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "actors/front/room/ending_line.hpp"
 #include "actors/protocol/ending.hpp"
 #include "messages/content.hpp"
 
@@ -82,9 +83,11 @@ void Room::on(Context& context, const msg::Admitted& admitted) {
   if (!admitted.has_decode()) {
     msg::Prefill prefill;
     *prefill.mutable_job() = job(admitted.cached_tokens(), {&admitted.prefill()});
+    prefill.mutable_job()->set_max_token_gap(admitted.max_token_gap());
+    state_.mutable_progress()->set_is_lent(admitted.max_token_gap() > 0);
     context.send(leader(rank_0_of(admitted.prefill())), std::move(prefill));
     *state_.mutable_generating()->mutable_leader() = rank_0_of(admitted.prefill());
-    return enter(context, msg::STAGE_PREFILLING);
+    return enter(context, msg::STAGE_AWAITING_PREFILL);
   }
   msg::ReservePages reserve;
   *reserve.mutable_job() = job(0, {&admitted.prefill(), &admitted.decode()});
@@ -111,19 +114,21 @@ void Room::on(Context& context, const msg::PagesReserved& reserved) {
   context.send(leader(rank_0_of(groups.prefill())), std::move(prefill));
   *state_.mutable_handing_off()->mutable_prefill() = rank_0_of(groups.prefill());
   *state_.mutable_handing_off()->mutable_decode() = rank_0_of(groups.decode());
-  enter(context, msg::STAGE_PREFILLING);
+  enter(context, msg::STAGE_AWAITING_PREFILL);
 }
 
 void Room::on(Context& context, const msg::PrefillStarted& started) {
   if (!is_current(started.attempt())) return;
   if (!state_.has_started_at()) state_.set_started_at(context.now().count());
   state_.clear_start_by();
+  enter(context, msg::STAGE_PREFILLING);
   set_alarm(context);
 }
 
 void Room::on(Context& context, const msg::KvArrived& arrived) {
   if (!is_current(arrived.attempt())) return;
   state_.mutable_handing_off()->set_kv_arrived(true);
+  state_.set_handed_off(true);
   decode_once_handed_off(context);
 }
 
@@ -193,6 +198,21 @@ void Room::on(Context& context, const msg::Cancel& cancel) {
   end(context, cancel.ending());
 }
 
+// A request that holds no pages waits for its client without any. One that does keeps them until they are
+// needed.
+void Room::on(Context& context, const msg::Pause& pause) {
+  if (pause.is_paused() == state_.is_paused()) return;
+  state_.set_is_paused(pause.is_paused());
+  if (state_.has_parked()) return begin_attempt(context);
+  if (leaders().empty()) return requeue(context);
+  auto order = msg::about<msg::PauseDecode>(state_.attempt());
+  order.set_is_paused(pause.is_paused());
+  context.send(leader(leaders().back()), order);
+  context.send(admission(context.process()), std::move(order));
+  const msg::RequestStage stage = state_.progress().stage();
+  if (stage == msg::STAGE_DECODING || stage == msg::STAGE_PAUSED) enter(context, msg::STAGE_DECODING);
+}
+
 void Room::on(Context& context, const msg::Alarm&) {
   if (deadline() && context.now() >= *deadline()) {
     return end(context, make_ending(msg::CAUSE_DEADLINE, "the request's deadline has passed"));
@@ -206,21 +226,40 @@ void Room::on(Context& context, const msg::Alarm&) {
     state_.mutable_progress()->set_lookup_cut_short(true);
     return enqueue(context);
   }
-  // Two hosts can both reach the front and not each other. The next attempt is prefilled where it decodes.
+  fail_handoff(context);
+}
+
+// Two hosts can both reach the front and not each other. The next attempt is then prefilled where it decodes.
+void Room::fail_handoff(Context& context) {
   state_.set_avoids_handoff(state_.handing_off().prefill().node() != state_.handing_off().decode().node());
+  state_.set_handed_off(false);
+  for (const msg::Process& rank_0 : leaders())
+    state_.mutable_progress()->add_failed_handoff(std::string(group_of(rank_0)));
   const std::string failure = state_.handing_off().failure();
   fail_attempt(context, failure.empty() ? "the KV hand-off took longer than handoff_timeout" : failure);
 }
 
 void Room::begin_attempt(Context& context) {
+  if (state_.is_paused()) return park(context);
   state_.mutable_attempt()->set_number(state_.attempt().number() + 1);
   if (limits().enabled() && !state_.has_start_by()) {
-    const Duration wait(state_.has_started_at() ? limits().max_resume_wait() : limits().max_wait());
+    // The wait for the gateway's workers counts too, but never leaves less than a fifth of max_wait.
+    const std::int64_t first_wait =
+        std::max(limits().max_wait() - state_.request().waited(), limits().max_wait() / 5);
+    const Duration wait(state_.has_started_at() ? limits().max_resume_wait() : first_wait);
     state_.set_start_by((context.now() + wait).count());
   }
   const bool has_host_tier = hicache_.host_size > 0 || hicache_.is_on_other_nodes;
   const bool may_hit = has_host_tier && !state_.request().keys().empty();
   may_hit ? look_up(context) : enqueue(context);
+}
+
+// The gateway's edge bounds how long a client may keep its request paused.
+void Room::park(Context& context) {
+  state_.mutable_parked();
+  state_.clear_start_by();
+  set_alarm(context);
+  enter(context, msg::STAGE_PAUSED);
 }
 
 void Room::look_up(Context& context) {
@@ -252,6 +291,7 @@ void Room::enqueue(Context& context) {
   enqueue.set_found_no_capacity(state_.found_no_capacity());
   enqueue.set_avoids_handoff(state_.avoids_handoff());
   enqueue.set_suspect(is_suspect());
+  enqueue.set_is_extra(state_.request().is_extra());
   *enqueue.mutable_needs() = state_.request().needs();
   context.send(admission(context.process()), std::move(enqueue));
   state_.mutable_queued();
@@ -307,6 +347,8 @@ void Room::abandon_attempt(Context& context, msg::Withdraw withdraw) {
     context.send(leader(rank_0), msg::about<msg::Release>(state_.attempt()));
   }
   *withdraw.mutable_attempt() = state_.attempt();
+  if (state_.has_handed_off()) withdraw.set_handed_off(state_.handed_off());
+  state_.clear_handed_off();
   context.send(admission(context.process()), std::move(withdraw));
 }
 
@@ -318,6 +360,7 @@ void Room::end(Context& context, const msg::Ending& ending, const std::string& o
   } else if (!state_.has_first_token_at() && (cause == msg::CAUSE_HANG_UP || cause == msg::CAUSE_DEADLINE)) {
     const std::int64_t waited_until = state_.has_started_at() ? state_.started_at() : context.now().count();
     withdraw.set_gave_up_after(waited_until - state_.arrived_at());
+    withdraw.set_patience(context.now().count() - state_.arrived_at());
   }
   abandon_attempt(context, std::move(withdraw));
 
@@ -325,39 +368,26 @@ void Room::end(Context& context, const msg::Ending& ending, const std::string& o
   ended.set_request(state_.request().request());
   *ended.mutable_ending() = ending;
   ended.set_overflowed_on(overflowed_on);
+  const std::string line = ending_line(state_, ending, context.now());
+  if (cause == msg::CAUSE_OVERLOADED) {
+    ended.set_log_line(line);
+  } else {
+    context.log(cause == msg::CAUSE_FAILED ? Severity::warning : Severity::info, line);
+  }
   context.send(gateway(context.process()), ended);
   context.send(router(context.process()), std::move(ended));
-  log_ending(context, ending);
   context.stop();
 }
 
 void Room::enter(Context& context, msg::RequestStage stage) {
-  if (stage == msg::STAGE_DECODING && state_.progress().stage() == stage) return;
+  if (stage == msg::STAGE_DECODING && state_.is_paused()) stage = msg::STAGE_PAUSED;
+  if (state_.has_generating() && state_.progress().stage() == stage) return;
   msg::Progress progress = std::exchange(*state_.mutable_progress(), {});
   state_.mutable_progress()->set_stage(stage);
   progress.set_request(state_.request().request());
   progress.set_stage(stage);
   for (const msg::Process& rank_0 : leaders()) progress.add_groups(std::string(group_of(rank_0)));
   context.send(gateway(context.process()), std::move(progress));
-}
-
-void Room::log_ending(Context& context, const msg::Ending& ending) const {
-  const auto milliseconds_until = [&](std::int64_t time) { return (time - state_.arrived_at()) / 1000; };
-  std::string line =
-      fmt::format("request {} ended: cause={} prompt_tokens={} output_tokens={} attempts={}",
-                  state_.request().name(), cause_name(ending.cause()), state_.request().prompt().count(),
-                  state_.emitted().count(), state_.attempt().number());
-  if (state_.has_started_at()) line += fmt::format(" wait_ms={}", milliseconds_until(state_.started_at()));
-  if (state_.has_first_token_at())
-    line += fmt::format(" ttft_ms={}", milliseconds_until(state_.first_token_at()));
-  line += fmt::format(" total_ms={}", milliseconds_until(context.now().count()));
-  if (state_.cached_tokens() > 0) line += fmt::format(" cached_tokens={}", state_.cached_tokens());
-  if (state_.recomputed_tokens() > 0)
-    line += fmt::format(" recomputed_tokens={}", state_.recomputed_tokens());
-  if (!ending.reason().empty()) line += fmt::format(" reason=\"{}\"", ending.reason());
-  if (!state_.request().client_id().empty())
-    line += fmt::format(" client_id={:?}", state_.request().client_id());
-  context.log(ending.cause() == msg::CAUSE_FAILED ? Severity::warning : Severity::info, line);
 }
 
 void Room::set_alarm(Context& context) const {

@@ -37,6 +37,7 @@ class Room {
   void on(Context& context, const msg::HandoffFailed& failed);
   void on(Context& context, const msg::GroupDown& down);
   void on(Context& context, const msg::Cancel& cancel);
+  void on(Context& context, const msg::Pause& pause);
   void on(Context& context, const msg::Alarm& alarm);
 
   msg::RoomState snapshot() const { return state_; }
@@ -47,21 +48,24 @@ class Room {
   using State = msg::RoomState;
 
   void begin_attempt(Context& context);
+  void park(Context& context);
   void look_up(Context& context);
   void enqueue(Context& context);
   void note_hits(msg::Token& token);
   void decode_once_handed_off(Context& context);
   void note_progress(Context& context);
+  void fail_handoff(Context& context);
   void requeue(Context& context);
   void fail_attempt(Context& context, const std::string& reason);
   void abandon_attempt(Context& context, msg::Withdraw withdraw);
   void end(Context& context, const msg::Ending& ending, const std::string& overflowed_on = {});
   void enter(Context& context, msg::RequestStage stage);
-  void log_ending(Context& context, const msg::Ending& ending) const;
   void set_alarm(Context& context) const;
 
   const msg::Limits& limits() const { return state_.request().limits(); }
-  bool is_current(const msg::Attempt& attempt) const { return attempt == state_.attempt(); }
+  bool is_current(const msg::Attempt& attempt) const {
+    return attempt == state_.attempt() && !state_.has_parked();
+  }
   bool is_suspect() const { return state_.failures() > 0 && state_.failures() + 1 == recovery_.max_attempts; }
   int tokens_left() const { return state_.request().max_new_tokens() - state_.emitted().count(); }
   std::optional<Time> deadline() const;

@@ -9,10 +9,12 @@
 namespace baton::actors {
 
 Router::Router(const config::Admission& admission, const config::Recovery& recovery,
-               const config::HiCache& hicache, const std::vector<std::string>& workers_with_storage)
+               const config::HiCache& hicache, const std::vector<std::string>& workers_with_storage,
+               int credit_window)
     : limits_(to_message(admission)),
       recovery_(recovery),
       hicache_(hicache),
+      credit_window_(credit_window),
       flushes_(groups_, managers_, !hicache.storage_dir.empty(), workers_with_storage) {}
 
 void Router::on(Context& context, const msg::Submit& submit) {
@@ -29,6 +31,10 @@ void Router::on(Context& context, const msg::Cancel& cancel) {
   context.send(room(context.process(), msg::RequestId{cancel.request()}), cancel);
 }
 
+void Router::on(Context& context, const msg::Pause& pause) {
+  context.send(room(context.process(), msg::RequestId{pause.request()}), pause);
+}
+
 void Router::on(Context&, const msg::Ended& ended) {
   rooms_.erase(msg::RequestId{ended.request()});
 }
@@ -39,6 +45,7 @@ void Router::on(Context& context, const msg::GroupUp& up) {
   context.watch(rank_0_of(up.group()));
   msg::Attach attach;
   *attach.mutable_group() = up.group();
+  attach.set_credit_window(credit_window_);
   context.send(leader(rank_0_of(up.group())), std::move(attach));
   flushes_.catch_up_leader(context, rank_0_of(up.group()));
   flushes_.advance(context);
@@ -76,6 +83,11 @@ void Router::on(Context& context, const msg::GroupReport& report) {
   if (group_led_by(context.sender().process()) == nullptr) return;
   context.send(admission(context.process()), report.load());
   for (const msg::RoomNews& news : report.news()) pass_on(context, news);
+  if (report.asks_credit_for() == 0) return;
+  msg::Credit credit;
+  *credit.mutable_leader() = context.sender().process();
+  credit.set_reported(report.asks_credit_for());
+  context.send(http_edge(context.process()), std::move(credit));
 }
 
 void Router::on(Context& context, const msg::ManagerUp& up) {

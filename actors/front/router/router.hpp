@@ -21,10 +21,11 @@ class Router {
   using Inbox = RouterInbox;
 
   Router(const config::Admission& admission, const config::Recovery& recovery, const config::HiCache& hicache,
-         const std::vector<std::string>& workers_with_storage);
+         const std::vector<std::string>& workers_with_storage, int credit_window);
 
   void on(Context& context, const msg::Submit& submit);
   void on(Context& context, const msg::Cancel& cancel);
+  void on(Context& context, const msg::Pause& pause);
   void on(Context& context, const msg::Ended& ended);
   void on(Context& context, const msg::GroupUp& up);
   void on(Context& context, const msg::GroupDown& down);
@@ -52,6 +53,7 @@ class Router {
   msg::Limits limits_;
   config::Recovery recovery_;
   config::HiCache hicache_;
+  int credit_window_;
   std::map<std::string, msg::Process> managers_;  // By node.
   std::set<msg::RequestId> rooms_;
   std::map<std::string, msg::Group> groups_;  // The groups that are up.

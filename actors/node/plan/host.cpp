@@ -44,6 +44,17 @@ void apply_cgroup_limits(Host& host) {
   }
 }
 
+void name_cores(Host& host, const cpu_set_t& allowed) {
+  std::vector<int> numbers;
+  for (int core = 0; core < CPU_SETSIZE; ++core) {
+    if (CPU_ISSET(core, &allowed)) numbers.push_back(core);
+  }
+  if (!numbers.empty()) host.core_numbers = numbers;
+  std::string boot_id;
+  std::ifstream("/proc/sys/kernel/random/boot_id") >> boot_id;
+  host.machine = std::hash<std::string>()(boot_id);
+}
+
 void add_gpus(Host& host) {
   try {
     host.gpus = kernels::find_gpus();
@@ -55,9 +66,10 @@ void add_gpus(Host& host) {
 }  // namespace
 
 Host this_host(const config::Config& config) {
-  cpu_set_t allowed;
+  cpu_set_t allowed{};
   Host host{.memory_bytes = static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE),
             .cores = sched_getaffinity(0, sizeof(allowed), &allowed) == 0 ? CPU_COUNT(&allowed) : 1};
+  name_cores(host, allowed);
   if (std::ranges::any_of(config.groups, could_use_gpus)) add_gpus(host);
   apply_cgroup_limits(host);
   return host;

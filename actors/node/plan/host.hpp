@@ -14,6 +14,8 @@ namespace baton::cli {
 struct Host {
   std::uint64_t memory_bytes = 0;
   int cores = 1;
+  std::vector<int> core_numbers{0};  // Those in the affinity mask. A cgroup's quota can make `cores` fewer.
+  std::uint64_t machine = 0;         // The same for all processes and containers on one kernel.
   std::vector<kernels::Gpu> gpus;
   std::string why_no_gpu;  // Empty if the host has GPUs, or if baton did not look for any.
   bool is_stated = false;  // The host is hypothetical: a plan is made for it, and only its GPUs are known.

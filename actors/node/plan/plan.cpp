@@ -123,6 +123,24 @@ struct Planner {
   }
 };
 
+// Threads are not pinned. The cores are dealt out in turn only to tell which groups compete: two groups get
+// the same core if the node has fewer cores than its groups have threads.
+void name_processors(Plan& plan, const Host& host) {
+  int threads_dealt = 0;
+  for (GroupPlan& group : plan.groups) {
+    msg::Processors& processors = *group.shape.mutable_processors();
+    for (const int gpu : group.gpus) processors.add_gpus(host.gpus[gpu].uuid);
+    if (group.is_dummy || !group.gpus.empty()) continue;
+    processors.set_machine(host.machine);
+    std::string& bits = *processors.mutable_cores();
+    bits.resize(host.core_numbers.back() / 8 + 1);
+    for (int thread = 0; thread < group.threads * group.shape.tp(); ++thread) {
+      const int core = host.core_numbers[threads_dealt++ % host.cores];
+      bits[core / 8] = static_cast<char>(bits[core / 8] | 1 << core % 8);
+    }
+  }
+}
+
 double on_host(const GroupPlan& group) {
   return group.gpus.empty() ? group.pool_bytes() + group.working_bytes() : 0;
 }
@@ -235,6 +253,7 @@ Plan make_plan(const config::Config& config, const model::Spec& spec, const Host
     group.shape.set_pages(
         static_cast<int>(std::min(group.pages, most_pool_tokens / planner.layout.page_tokens)));
   }
+  name_processors(plan, host);
   if (!host.is_stated && !plan.groups.empty()) check_host_memory(config, plan, host, errors);
   check_gpu_memory(config, plan, host, errors);
   errors.throw_if_any();

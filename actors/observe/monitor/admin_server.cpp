@@ -7,6 +7,7 @@
 namespace baton::monitor {
 namespace {
 
+constexpr std::size_t memory_bytes = 64 << 20;
 constexpr std::string_view timeline_prefix = "/timeline/";
 
 // The page loads nothing from elsewhere.
@@ -16,9 +17,11 @@ constexpr const char* page_headers =
 
 }  // namespace
 
-AdminServer::AdminServer(int socket, Pages& pages) : pages_(pages), loop_(socket, limits_, body_budget_) {
-  loop_.start(
-      [this](const http::Request& request, http::Channel& channel) { return handle(request, channel); });
+AdminServer::AdminServer(int socket, Pages& pages)
+    : pages_(pages), loop_(socket, limits_, std::make_shared<http::MemoryBudget>(memory_bytes)) {
+  loop_.start({.handle = [this](const http::Request& request, http::Channel& channel) {
+    return handle(request, channel);
+  }});
 }
 
 std::shared_ptr<http::Exchange> AdminServer::handle(const http::Request& request, http::Channel& channel) {

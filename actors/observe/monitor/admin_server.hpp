@@ -18,8 +18,7 @@ class AdminServer {
   std::shared_ptr<http::Exchange> handle(const http::Request& request, http::Channel& channel);
 
   Pages& pages_;
-  const http::Limits limits_{.body_bytes = 1024, .buffered_body_bytes = 1 << 20, .connections = 64};
-  http::ByteBudget body_budget_{1 << 20};
+  const http::Limits limits_{.body_bytes = 1024, .memory_bytes = 64 << 20, .connections = 64};
   http::EventLoop loop_;
 };
 

@@ -11,10 +11,11 @@
 namespace baton::monitor {
 
 // docs/operations.md has a section for each cause.
-inline constexpr std::array causes{"frozen",       "crash_loop",   "restarting",      "drained",
-                                   "slow_rank",    "slow_handoff", "slow_storage",    "prefill_overload",
-                                   "decode_pages", "decode_slots", "clients_give_up", "node_down",
-                                   "nan"};
+inline constexpr std::array causes{"frozen",       "crash_loop",       "restarting",      "drained",
+                                   "slow_rank",    "slow_handoff",     "slow_storage",    "prefill_overload",
+                                   "decode_pages", "decode_slots",     "clients_give_up", "node_down",
+                                   "nan",          "gateway_overload", "front_memory",    "front_saturated",
+                                   "slow_clients", "failed_requests",  "long_wait"};
 
 struct Finding {
   std::string cause;

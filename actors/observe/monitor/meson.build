@@ -8,6 +8,8 @@ monitor = declare_dependency(
   link_with: static_library(
     'monitor',
     'admin_server.cpp',
+    'bottlenecks.cpp',
+    'broken_parts.cpp',
     'exposition.cpp',
     'findings.cpp',
     'gpu_readings.cpp',
@@ -16,6 +18,7 @@ monitor = declare_dependency(
     'report.cpp',
     'sglang_metrics.cpp',
     'sglang_pages.cpp',
+    'symptoms.cpp',
     dependencies: [trace, http, json],
     override_options: ['optimization=1'],
   ),

@@ -47,9 +47,9 @@ void add_requests(Exposition& page, const Surveyed& gateway) {
              vitals.endings().empty() ? 0 : vitals.endings(cause),
              {{"cause", actors::cause_name(msg::Cause{cause})}});
   }
-  for (int stage = 0; stage < msg::RequestStage_ARRAYSIZE; ++stage) {
-    const Backlog backlog = backlog_in(gateway, msg::RequestStage{stage});
-    const Labels labels{{"stage", actors::stage_name(msg::RequestStage{stage})}};
+  for (const msg::RequestStage stage : actors::request_stages) {
+    const Backlog backlog = backlog_in(gateway, stage);
+    const Labels labels{{"stage", actors::stage_name(stage)}};
     page.add("baton_requests_live", "Requests that have not ended, by the stage that they are in.",
              backlog.requests, labels);
     page.add("baton_oldest_request_seconds", "The longest time that a live request has been in this stage.",
@@ -59,6 +59,9 @@ void add_requests(Exposition& page, const Surveyed& gateway) {
            "Times that a request was preempted because its group ran out of KV pages.", counts.preemptions());
   page.add("baton_failovers_total", "Times that a request was retried after a failure, such as a dead rank.",
            counts.failovers());
+  page.add("baton_lent_prompts_total",
+           "Prompts that a decode group prefilled because prefill had no time for them.",
+           counts.lent_prompts());
   page.add("baton_nan_requests_total",
            "Requests that failed because the model computed a NaN or an infinity.", counts.overflows());
   page.add("baton_queue_wait_seconds", "Time from a request's arrival until it was admitted.",
@@ -72,6 +75,28 @@ void add_requests(Exposition& page, const Surveyed& gateway) {
   page.add("baton_request_seconds",
            "Time from a request's arrival until its end, for requests that got at least one token.",
            vitals.duration());
+}
+
+void add_gateway(Exposition& page, const Surveyed& gateway) {
+  for (const msg::GatewayStage stage : actors::gateway_stages) {
+    const Backlog backlog = backlog_in(gateway, stage);
+    const Labels labels{{"stage", actors::stage_name(stage)}};
+    page.add("baton_gateway_requests",
+             "HTTP requests that have not reached the admission queue yet, by the stage that they are in.",
+             backlog.requests, labels);
+    page.add("baton_gateway_oldest_request_seconds",
+             "The longest time that such a request has been in this stage.", backlog.oldest_seconds, labels);
+  }
+  const msg::GatewayLoad& load = vitals_of(gateway).requests().gateway();
+  page.add("baton_request_memory_bytes", "The front's memory that connections, requests and answers hold.",
+           load.memory_bytes());
+  page.add("baton_request_memory_limit_bytes", "The limit on that memory: max_request_memory.",
+           load.memory_limit());
+  for (const auto& responses : load.responses()) {
+    page.add("baton_http_responses_total",
+             "Responses on the API's port. The route of an unknown path is `other`.", responses.count(),
+             {{"route", responses.route()}, {"status", std::to_string(responses.status())}});
+  }
 }
 
 void add_tokens(Exposition& page, const msg::RequestVitals::Counts& counts) {
@@ -103,6 +128,11 @@ void add_group(Exposition& page, const Surveyed& leader) {
            group.prefill_rate(), labels);
   page.add("baton_decode_step_seconds", "Mean duration of the group's recent decode steps.",
            group.step_seconds(), labels);
+  page.add("baton_prefill_seconds_total", "Time that the group's device has spent on prompts.",
+           group.prefill_seconds(), labels);
+  page.add("baton_abandoned_prefill_seconds_total",
+           "The part of that time that went to prompts which were dropped before their first token.",
+           group.abandoned_prefill_seconds(), labels);
 }
 
 void add_tiers(Exposition& page, const msg::TierVitals& tiers) {
@@ -139,6 +169,7 @@ void add_metrics(Exposition& page, const msg::Survey& survey) {
     add_actor(page, actor);
     const Vitals& vitals = vitals_of(actor);
     if (vitals.has_requests()) add_requests(page, actor);
+    if (vitals.has_requests()) add_gateway(page, actor);
     if (vitals.has_requests()) add_tokens(page, vitals.requests().counts());
     if (vitals.has_group()) add_group(page, actor);
     if (!vitals.has_supervisor()) continue;

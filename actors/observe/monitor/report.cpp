@@ -95,12 +95,15 @@ Json why_json(const Diagnosis& diagnosis) {
 
 Json stage_rows(const Surveyed& gateway) {
   Json rows = Json::array();
-  for (int stage = 0; gateway.has_summary() && stage < msg::RequestStage_ARRAYSIZE; ++stage) {
-    const Backlog backlog = backlog_in(gateway, msg::RequestStage{stage});
-    rows.push_back({{"stage", actors::stage_name(msg::RequestStage{stage})},
+  if (!gateway.has_summary()) return rows;
+  const auto add = [&](auto stage) {
+    const Backlog backlog = backlog_in(gateway, stage);
+    rows.push_back({{"stage", actors::stage_name(stage)},
                     {"requests", backlog.requests},
                     {"oldest_s", rounded(backlog.oldest_seconds)}});
-  }
+  };
+  std::ranges::for_each(actors::gateway_stages, add);
+  std::ranges::for_each(actors::request_stages, add);
   return rows;
 }
 

@@ -155,4 +155,12 @@ inline Backlog backlog_in(const Surveyed& gateway, msg::RequestStage stage) {
   return backlog;
 }
 
+inline Backlog backlog_in(const Surveyed& gateway, msg::GatewayStage stage) {
+  const msg::RequestVitals& vitals = vitals_of(gateway).requests();
+  const auto& waits = vitals.gateway().waits();
+  const auto wait = std::ranges::find(waits, stage, &msg::GatewayLoad::Wait::stage);
+  if (wait == waits.end()) return {};
+  return {wait->requests(), seconds_since(gateway, vitals.gateway_at() - wait->longest())};
+}
+
 }  // namespace baton::monitor

@@ -120,16 +120,22 @@ class Builder {
         {named == 0 ? attempt_ : named, {.first = first, .actor = unique_path(turn.actor), .message = type}});
   }
 
+  static std::optional<std::string> ending_line_in(const Recorded& output) {
+    if (const auto logged = output.as<msg::LogLine>()) return logged->line();
+    const auto ended = output.as<msg::Ended>();
+    return ended && !ended->log_line().empty() ? std::optional(ended->log_line()) : std::nullopt;
+  }
+
   void add_outputs(const Turn& turn, Duration at) {
     for (const Recorded& output : turn.outputs) {
       const auto progress = output.as<msg::Progress>();
-      const auto logged = output.as<msg::LogLine>();
+      const std::optional<std::string> logged = ending_line_in(output);
       if ((progress || logged) && !timeline_.stages.empty()) timeline_.stages.back().ends = at;
       if (progress) {
         timeline_.stages.push_back(
             {stage_name(progress->stage()), at, at, {progress->groups().begin(), progress->groups().end()}});
       } else if (logged) {
-        timeline_.ending = logged->line();
+        timeline_.ending = *logged;
         until_ = turn.wall_time + aftermath;
       }
     }

@@ -5,6 +5,21 @@
 #include <utility>
 
 namespace baton::actors {
+namespace {
+
+void count_row(const msg::Row& row, msg::StepDone& done) {
+  const std::int64_t tokens = row.tokens();
+  const std::int64_t positions = tokens * row.first_position() + tokens * (tokens - 1) / 2;
+  if (row.is_prompt()) {
+    done.set_prompt_tokens(done.prompt_tokens() + row.tokens());
+    done.set_prompt_positions(done.prompt_positions() + positions);
+  } else {
+    done.set_decode_tokens(done.decode_tokens() + row.tokens());
+    done.set_decode_positions(done.decode_positions() + positions);
+  }
+}
+
+}  // namespace
 
 void ModelWorker::on(const msg::OpenSequence& open) {
   Options options = unpack_options(open.job().options());
@@ -42,8 +57,7 @@ void ModelWorker::on(const msg::RunStep& step) {
   for (int index = 0; index < step.rows_size(); ++index) {
     const msg::Row& planned = step.rows(index);
     attempts.push_back(planned.attempt());
-    planned.is_prompt() ? done.set_prompt_tokens(done.prompt_tokens() + planned.tokens())
-                        : done.set_decode_tokens(done.decode_tokens() + 1);
+    count_row(planned, done);
     const std::shared_ptr<ModelSequence>& sequence = sequences_.at(planned.attempt());
     if (!rows[index].scoring.tokens.empty()) scores.push_back({sequence, rows[index].scoring.tokens.size()});
     if (!planned.samples()) continue;

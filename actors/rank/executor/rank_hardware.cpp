@@ -46,7 +46,7 @@ RankHardware open_hardware(const msg::Process& self, const Processors& processor
                            model::Shard shard, std::size_t kv_buffer_bytes) {
   RankHardware hardware;
   if (processors.is_dummy) {
-    hardware.device = kernels::make_dummy_device(processors.dummy_step_time);
+    hardware.device = kernels::make_dummy_device(processors.dummy_cost);
   } else if (processors.gpus.empty()) {
     hardware.device = kernels::make_cpu_device(processors.threads);
   } else {

@@ -1,13 +1,13 @@
 // Chooses a rank's device, its collective, and the link that carries its KV.
 #pragma once
 
-#include <chrono>
 #include <filesystem>
 #include <memory>
 #include <set>
 #include <vector>
 
 #include "kernels/collective.hpp"
+#include "kernels/dummy/device.hpp"
 #include "kernels/gpu.hpp"
 #include "kernels/transport/ucx_link.hpp"
 #include "messages/base.pb.h"
@@ -21,7 +21,7 @@ struct Processors {
   std::vector<int> gpus;  // By rank. None on a CPU.
   kernels::GpuKernels gpu_kernels = kernels::GpuKernels::fast;
   bool is_dummy = false;
-  std::chrono::milliseconds dummy_step_time = {};
+  kernels::DummyCost dummy_cost;
 };
 
 // NCCL needs a separate GPU for each rank.

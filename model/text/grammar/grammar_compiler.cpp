@@ -65,10 +65,14 @@ GrammarCompiler::GrammarCompiler(const std::vector<std::string>& spellings, int 
 
 GrammarCompiler::~GrammarCompiler() = default;
 
-std::string GrammarCompiler::compile(const std::string& structural_tag) const {
-  const GrammarLimits& limits = parts_->limits;
+std::string GrammarCompiler::compile(const std::string& structural_tag, bool is_quick, int interrupt) const {
+  GrammarLimits limits = parts_->limits;
+  if (is_quick) limits.processor_time = limits.quick_processor_time;
   try {
-    return run_sandboxed(limits, [&] { return compile_whole(structural_tag, parts_->vocabulary, limits); });
+    return run_sandboxed(
+        limits, [&] { return compile_whole(structural_tag, parts_->vocabulary, limits); }, interrupt);
+  } catch (const GrammarUnfinished&) {
+    throw;
   } catch (const GrammarError& error) {
     throw GrammarError(readable(error.what()), error.field());
   }

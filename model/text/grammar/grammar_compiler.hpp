@@ -12,8 +12,15 @@
 
 namespace baton::model {
 
+// The compile ran out of time, or was interrupted.
+class GrammarUnfinished : public GrammarError {
+ public:
+  using GrammarError::GrammarError;
+};
+
 struct GrammarLimits {
   std::chrono::milliseconds processor_time{5000};
+  std::chrono::milliseconds quick_processor_time{500};  // For a first try, while other grammars wait.
   std::size_t memory_bytes = 1 << 30;
   std::size_t compiled_bytes = 16 << 20;     // A compiled grammar goes to every rank with each request.
   std::size_t mask_bytes = 128 << 20;        // On each rank, while the grammar is in use.
@@ -29,8 +36,8 @@ class GrammarCompiler {
 
   // Takes the JSON of an XGrammar structural tag, which can hold a JSON schema, a regex or an EBNF grammar.
   // schema/lowering.hpp has the fields that we add to it. Blocks, for a bounded time. Throws GrammarError for
-  // a grammar that is invalid or too costly.
-  std::string compile(const std::string& structural_tag) const;
+  // a grammar that is invalid or too costly. `interrupt` is as for run_sandboxed().
+  std::string compile(const std::string& structural_tag, bool is_quick = false, int interrupt = -1) const;
 
  private:
   struct Parts;

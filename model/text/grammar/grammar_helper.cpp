@@ -1,7 +1,9 @@
 // Both ends exchange strings, each after its length. The server sends the vocabulary's size, the number of
-// spellings, the spellings, and then structural tags. The helper answers each tag with two strings.
+// spellings, the spellings, and then orders. An order to compile is followed by a structural tag, and is
+// answered with two strings. An order to stop has no answer.
 #include "model/text/grammar/grammar_helper.hpp"
 
+#include <poll.h>
 #include <spawn.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -22,6 +24,12 @@ namespace {
 // An answer's first string is this mark, or for a refusal the request's field. Its second string is the
 // compiled grammar, or the refusal's cause.
 constexpr std::string_view compiled_mark = "\n";
+// In place of that mark, for GrammarUnfinished.
+constexpr std::string_view unfinished_mark = "\t";
+
+constexpr std::string_view order_to_compile = "compile";
+constexpr std::string_view order_to_try = "try";
+constexpr std::string_view order_to_stop = "stop";
 
 void append_string(std::string& bytes, std::string_view text) {
   const std::size_t size = text.size();
@@ -59,12 +67,15 @@ GrammarCompiler receive_compiler(int socket) {
   return {spellings, vocab_size};
 }
 
-std::string answer_to(const std::string& structural_tag, const GrammarCompiler& compiler) {
+std::string answer_to(const std::string& structural_tag, bool is_quick, const GrammarCompiler& compiler) {
   std::string answer;
   try {
-    const std::string compiled = compiler.compile(structural_tag);
+    const std::string compiled = compiler.compile(structural_tag, is_quick, STDIN_FILENO);
     append_string(answer, compiled_mark);
     append_string(answer, compiled);
+  } catch (const GrammarUnfinished& error) {
+    append_string(answer, unfinished_mark);
+    append_string(answer, error.what());
   } catch (const GrammarError& error) {
     append_string(answer, error.field());
     append_string(answer, error.what());
@@ -104,7 +115,11 @@ int run_grammar_helper() {
   prctl(PR_SET_NAME, "baton");
   try {
     const GrammarCompiler compiler = receive_compiler(STDIN_FILENO);
-    for (;;) send_bytes(STDIN_FILENO, answer_to(receive_string(STDIN_FILENO), compiler));
+    for (;;) {
+      const std::string order = receive_string(STDIN_FILENO);
+      if (order != order_to_stop)
+        send_bytes(STDIN_FILENO, answer_to(receive_string(STDIN_FILENO), order == order_to_try, compiler));
+    }
   } catch (const GrammarHelper::Lost&) {
     return 0;
   } catch (const std::runtime_error&) {
@@ -124,14 +139,33 @@ GrammarHelper::~GrammarHelper() {
   waitpid(pid_, nullptr, 0);
 }
 
-std::string GrammarHelper::compile(const std::string& structural_tag) {
+std::optional<std::string> GrammarHelper::compile(const std::string& structural_tag,
+                                                  const CompileTerms& terms) {
   std::string request = std::exchange(unsent_, {});
+  append_string(request, terms.is_quick ? order_to_try : order_to_compile);
   append_string(request, structural_tag);
   send_bytes(socket_.get(), request);
+  const bool was_interrupted = !await_answer(terms);
   const std::string mark_or_field = receive_string(socket_.get());
   std::string text = receive_string(socket_.get());
-  if (mark_or_field != compiled_mark) throw GrammarError(text, mark_or_field);
-  return text;
+  if (mark_or_field == compiled_mark) return text;
+  if (mark_or_field != unfinished_mark) throw GrammarError(text, mark_or_field);
+  if (was_interrupted || terms.is_quick) return std::nullopt;
+  throw GrammarError(text);
+}
+
+bool GrammarHelper::await_answer(const CompileTerms& terms) {
+  const auto deadline = std::chrono::steady_clock::now() + 2 * longest_sandbox_wait;
+  pollfd readable{.fd = socket_.get(), .events = POLLIN};
+  while (poll(&readable, 1, 50) <= 0) {
+    if (std::chrono::steady_clock::now() > deadline) throw Lost();
+    if (!terms.go_on || terms.go_on()) continue;
+    std::string order;
+    append_string(order, order_to_stop);
+    send_bytes(socket_.get(), order);
+    return false;
+  }
+  return true;
 }
 
 }  // namespace baton::model

@@ -5,6 +5,8 @@
 
 #include <sys/types.h>
 
+#include <functional>
+#include <optional>
 #include <stdexcept>
 #include <string>
 
@@ -19,6 +21,12 @@ inline constexpr const char* grammar_helper_command = "grammar-compiler";
 // Returns the exit status, once the server has gone.
 int run_grammar_helper();
 
+// When a compile may stop before it is done.
+struct CompileTerms {
+  bool is_quick = false;        // It gets only GrammarLimits::quick_processor_time.
+  std::function<bool()> go_on;  // Asked several times a second. May be empty.
+};
+
 class GrammarHelper {
  public:
   // The process has died or has stopped answering, which says nothing about the grammar.
@@ -31,10 +39,13 @@ class GrammarHelper {
   GrammarHelper(const GrammarHelper&) = delete;
   ~GrammarHelper();  // Kills the process.
 
-  // As GrammarCompiler::compile(), or throws Lost.
-  std::string compile(const std::string& structural_tag);
+  // As GrammarCompiler::compile(), or throws Lost. Nothing if the terms stopped it.
+  std::optional<std::string> compile(const std::string& structural_tag, const CompileTerms& terms);
 
  private:
+  // False if it had to interrupt the compile.
+  bool await_answer(const CompileTerms& terms);
+
   pid_t pid_ = 0;
   Descriptor socket_;
   std::string unsent_;  // The vocabulary, until it has been sent with the first grammar.

@@ -75,14 +75,20 @@ void confine(const GrammarLimits& limits, int output) {
   }
 }
 
-// Nothing, if the child has not finished in time.
-std::optional<std::string> read_all(int input) {
+bool is_readable(int descriptor) {
+  pollfd readable{.fd = descriptor, .events = POLLIN};
+  return poll(&readable, 1, 0) > 0;
+}
+
+// Nothing, if the child has not finished in time or is interrupted.
+std::optional<std::string> read_all(int input, int interrupt) {
   const auto deadline = steady_clock::now() + longest_sandbox_wait;
   std::string text;
   std::array<char, 1 << 16> buffer;
   while (steady_clock::now() < deadline) {
-    pollfd readable{.fd = input, .events = POLLIN};
-    if (poll(&readable, 1, 1000) <= 0) continue;
+    std::array<pollfd, 2> readable{{{.fd = input, .events = POLLIN}, {.fd = interrupt, .events = POLLIN}}};
+    if (poll(readable.data(), readable.size(), 1000) <= 0) continue;
+    if (readable[1].revents != 0) break;
     const ssize_t count = read(input, buffer.data(), buffer.size());
     if (count == 0) return text;
     if (count > 0) text.append(buffer.data(), count);
@@ -99,9 +105,6 @@ int wait_for(pid_t child) {
 }
 
 std::string cause_of(int status, const GrammarLimits& limits) {
-  if (WIFSIGNALED(status) && WTERMSIG(status) == SIGPROF) {
-    return fmt::format("it takes more than {} s to compile", duration<double>(limits.processor_time).count());
-  }
   if (WIFEXITED(status) && WEXITSTATUS(status) == out_of_memory) {
     return fmt::format("it takes more than {} MiB to compile", limits.memory_bytes >> 20);
   }
@@ -110,7 +113,8 @@ std::string cause_of(int status, const GrammarLimits& limits) {
 
 }  // namespace
 
-std::string run_sandboxed(const GrammarLimits& limits, const std::function<std::string()>& work) {
+std::string run_sandboxed(const GrammarLimits& limits, const std::function<std::string()>& work,
+                          int interrupt) {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) fail("could not start the grammar compiler");
   const pid_t child = fork();
@@ -119,12 +123,17 @@ std::string run_sandboxed(const GrammarLimits& limits, const std::function<std::
     be_child(work);
   }
   close(ends[1]);
-  std::optional<std::string> text = child > 0 ? read_all(ends[0]) : std::nullopt;
+  std::optional<std::string> text = child > 0 ? read_all(ends[0], interrupt) : std::nullopt;
   close(ends[0]);
   if (child < 0) fail("could not start the grammar compiler");
   if (!text) kill(child, SIGKILL);
 
   const int status = wait_for(child);
+  if (!text && is_readable(interrupt)) throw GrammarUnfinished("its compile was interrupted");
+  if (WIFSIGNALED(status) && WTERMSIG(status) == SIGPROF) {
+    throw GrammarUnfinished(
+        fmt::format("it takes more than {} s to compile", duration<double>(limits.processor_time).count()));
+  }
   if (!text || (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL))
     throw std::runtime_error("the grammar compiler was killed, or got no processor");
   if (WIFEXITED(status) && WEXITSTATUS(status) == done) return std::move(*text);

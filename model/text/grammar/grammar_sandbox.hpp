@@ -16,6 +16,10 @@ inline constexpr std::chrono::seconds longest_sandbox_wait{30};
 // Returns what `work` returns. If it throws, crashes or passes a limit, this throws a GrammarError. If the
 // child is killed or starved, which says nothing about the grammar, this throws another error. No other
 // thread may be running, since `work` would wait for ever for any lock that such a thread held at the fork.
-std::string run_sandboxed(const GrammarLimits& limits, const std::function<std::string()>& work);
+//
+// If `interrupt` is a descriptor and becomes readable, the child is killed. That, and running out of
+// processor time, throw GrammarUnfinished.
+std::string run_sandboxed(const GrammarLimits& limits, const std::function<std::string()>& work,
+                          int interrupt = -1);
 
 }  // namespace baton::model

@@ -4,7 +4,6 @@
 #include <mutex>
 
 #include "model/text/grammar/grammar_cache.hpp"
-#include "model/text/grammar/grammar_helper.hpp"
 
 namespace baton::model {
 namespace {
@@ -17,12 +16,12 @@ class HelperPool {
   HelperPool(const Tokenizer& tokenizer, int vocab_size, GrammarService::Warn warn)
       : tokenizer_(tokenizer), vocab_size_(vocab_size), warn_(std::move(warn)) {}
 
-  std::string compile(const std::string& structural_tag) {
+  std::optional<std::string> compile(const std::string& structural_tag, const CompileTerms& terms) {
     try {
-      return compile_with(take_idle(), structural_tag);
+      return compile_with(take_idle(), structural_tag, terms);
     } catch (const GrammarHelper::Lost& loss) {
       warn_(std::string(loss.what()) + ", so another starts");
-      return compile_with({}, structural_tag);
+      return compile_with({}, structural_tag, terms);
     }
   }
 
@@ -42,10 +41,11 @@ class HelperPool {
     idle_.splice(idle_.begin(), taken);
   }
 
-  std::string compile_with(Helpers taken, const std::string& structural_tag) {
+  std::optional<std::string> compile_with(Helpers taken, const std::string& structural_tag,
+                                          const CompileTerms& terms) {
     if (taken.empty()) taken.emplace_back(tokenizer_, vocab_size_);
     try {
-      std::string compiled = taken.front().compile(structural_tag);
+      std::optional<std::string> compiled = taken.front().compile(structural_tag, terms);
       give_back(taken);
       return compiled;
     } catch (const GrammarError&) {
@@ -68,6 +68,7 @@ struct GrammarService::Parts {
   GrammarCache<std::string> cache{service_cache_bytes};
   // Refusals are cached too, since clients retry and some refusals take seconds.
   GrammarCache<GrammarError> refusals{service_cache_bytes / 8};
+  GrammarCache<bool> slow{service_cache_bytes / 8};  // Those that a quick compile did not finish.
 };
 
 GrammarService::GrammarService(const Tokenizer& tokenizer, int vocab_size, Warn warn)
@@ -81,12 +82,16 @@ std::optional<std::size_t> GrammarService::known_size(const std::string& structu
   return std::nullopt;
 }
 
-std::string GrammarService::compile(const std::string& structural_tag) const {
-  if (auto known = parts_->cache.find(structural_tag)) return std::move(*known);
+std::optional<std::string> GrammarService::compile(const std::string& structural_tag,
+                                                   const CompileTerms& terms) const {
+  if (auto known = parts_->cache.find(structural_tag)) return known;
   if (const auto refusal = parts_->refusals.find(structural_tag)) throw GrammarError(*refusal);
+  if (terms.is_quick && parts_->slow.find(structural_tag)) return std::nullopt;
   try {
-    std::string compiled = parts_->helpers.compile(structural_tag);
-    parts_->cache.add(structural_tag, compiled, compiled.size());
+    std::optional<std::string> compiled = parts_->helpers.compile(structural_tag, terms);
+    if (compiled) parts_->cache.add(structural_tag, *compiled, compiled->size());
+    if (!compiled && terms.is_quick && (!terms.go_on || terms.go_on()))
+      parts_->slow.add(structural_tag, true, 0);
     return compiled;
   } catch (const GrammarError& error) {
     parts_->refusals.add(structural_tag, error, std::string_view(error.what()).size());

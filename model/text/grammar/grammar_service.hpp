@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "model/text/grammar/grammar_helper.hpp"
 #include "model/text/grammar/schema/errors.hpp"
 #include "model/text/tokenizer/tokenizer.hpp"
 
@@ -20,8 +21,9 @@ class GrammarService {
   GrammarService(const Tokenizer& tokenizer, int vocab_size, Warn warn);
   ~GrammarService();
 
-  // As GrammarCompiler::compile(). Throws another error than GrammarError if no helper works.
-  std::string compile(const std::string& structural_tag) const;
+  // As GrammarCompiler::compile(). Throws another error than GrammarError if no helper works. Nothing if the
+  // terms stopped it.
+  std::optional<std::string> compile(const std::string& structural_tag, const CompileTerms& terms = {}) const;
   // If compile() would answer from its cache: the size of the result, or 0 for a refusal. Otherwise nothing.
   std::optional<std::size_t> known_size(const std::string& structural_tag) const;
 

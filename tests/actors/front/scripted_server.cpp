@@ -75,11 +75,13 @@ class ScriptedCluster final : public Cluster {
   }
 
   // Holds the worker that asks while `hold_priority` is its priority.
-  std::optional<Ending> certain_refusal(int priority, int) const override {
+  std::optional<Ending> likely_refusal(int priority, int uncached_tokens) const override {
     std::unique_lock lock(mutex_);
     ++workers_held_;
     settings_changed_.wait(lock, [&] { return settings_.at("hold_priority") != priority; });
     --workers_held_;
+    const json& refused_from = settings_.at("refused_from");
+    if (!refused_from.is_null() && uncached_tokens >= refused_from.get<int>()) return ending_of("overloaded");
     const json& threshold = settings_.at("refuse_below");
     if (threshold.is_null() || priority >= threshold.get<int>()) return std::nullopt;
     return ending_of("overloaded");
@@ -103,19 +105,38 @@ class ScriptedCluster final : public Cluster {
 
   void cancel(StreamId stream, CancelCause cause) override {
     const std::lock_guard lock(mutex_);
-    constexpr const char* causes[] = {"hang_up", "stop_string", "aborted"};
+    constexpr const char* causes[] = {"hang_up", "stop_string", "aborted", "slow_reader", "out_of_memory"};
     cancelled_.push_back({stream, causes[static_cast<int>(cause)]});
   }
 
   void flush_cache(http::Flushed, http::FlushListener listener) override { listener({}); }
-  void count_turned_away(std::string_view) override {}
+
+  void pause(StreamId stream, bool is_paused) override {
+    const std::lock_guard lock(mutex_);
+    pauses_.push_back({stream, is_paused});
+  }
+
+  void count_turned_away(TurnedAway request) override {
+    if (!request.log_line.empty()) spdlog::info("{}", request.log_line);
+  }
+
+  void report_load(const GatewayLoad& load) override {
+    const std::lock_guard lock(mutex_);
+    load_ = load;
+  }
 
   json obey(const json& command) {
     const std::lock_guard lock(mutex_);
     settings_.update(command.value("set", json::object()));
     settings_changed_.notify_all();
     if (command.contains("play")) play(streams_.at(command.at("stream")), command.at("play"));
-    return {{"submitted", submitted_}, {"cancelled", cancelled_}, {"workers_held", workers_held_}};
+    return {{"submitted", submitted_},
+            {"cancelled", cancelled_},
+            {"workers_held", workers_held_},
+            {"pauses", pauses_},
+            {"memory_bytes", load_.memory_bytes},
+            {"tokenizing", load_.stages[Stage::tokenizing].requests},
+            {"compiling", load_.stages[Stage::compiling].requests}};
   }
 
  private:
@@ -138,18 +159,22 @@ class ScriptedCluster final : public Cluster {
   mutable std::mutex mutex_;
   mutable std::condition_variable settings_changed_;
   mutable int workers_held_ = 0;
-  json settings_ = {
-      {"script", {}}, {"unhealthy", {}}, {"refuse_below", {}}, {"hold_priority", {}}, {"cached", {}}};
+  json settings_ = {{"script", {}},        {"unhealthy", {}}, {"refuse_below", {}},
+                    {"hold_priority", {}}, {"cached", {}},    {"refused_from", {}}};
   std::vector<Stream> streams_;
   json submitted_ = json::array();
   json cancelled_ = json::array();
+  json pauses_ = json::array();
+  GatewayLoad load_;
 };
 
 Limits limits_of(const json& settings) {
   Limits limits;
   limits.body_bytes = settings.value("body_bytes", limits.body_bytes);
-  limits.buffered_body_bytes = settings.value("buffered_body_bytes", limits.buffered_body_bytes);
+  limits.memory_bytes = settings.value("memory_bytes", limits.memory_bytes);
+  limits.unsent_bytes = settings.value("unsent_bytes", limits.unsent_bytes);
   limits.connections = settings.value("connections", limits.connections);
+  limits.lane_threads = 1;  // So that a test can hold all of a lane's.
   limits.backlog = settings.value("backlog", limits.backlog);
   const auto read_time = [&](const char* key, std::chrono::milliseconds& time) {
     time = std::chrono::milliseconds(settings.value(key, time.count()));
@@ -158,6 +183,7 @@ Limits limits_of(const json& settings) {
   read_time("idle_ms", limits.idle_time);
   read_time("header_ms", limits.header_time);
   read_time("body_ms", limits.body_time);
+  read_time("pause_ms", limits.pause_time);
   read_time("stall_ms", limits.stall_time);
   return limits;
 }

@@ -131,16 +131,6 @@ def test_time_before_the_cluster_counts(start_server):
     assert start_server(backlog_ms=-1).post(PLAIN).status == 429
 
 
-def test_large_bodies_share_a_budget_and_give_it_back(start_server):
-    server = start_server(buffered_body_bytes=150_000)
-    held = hold_a_worker(server, LARGE)
-    assert server.post(LARGE).status == 429
-    assert server.post(PLAIN).status == 200
-    server.set(hold_priority=None)
-    assert read_head(held).status == 200
-    wait_until(lambda: server.post(LARGE).status == 200)
-
-
 def test_a_client_that_does_not_read_holds_up_no_one_and_loses_nothing(server):
     server.answer_with(HEAVY_TOKENS, "length")
     slow = server.post(HEAVY_STREAM)

@@ -1,11 +1,12 @@
 """Grammars are compiled in a process of their own, which the server can do without."""
 
+import json
 import os
 import signal
 from contextlib import suppress
 from pathlib import Path
 
-from scripted import wait_until
+from scripted import http_request, wait_until
 
 
 def children_of(pid):
@@ -59,3 +60,20 @@ def test_a_helper_ends_with_its_server(server):
     [helper] = helpers(server)
     server.close()
     wait_until(lambda: has_ended(helper))
+
+
+def test_a_cheap_grammar_passes_costly_ones_and_a_hang_up_ends_a_compile(server):
+    def costly(number):
+        schema = {"enum": [f"{number} {value * 7919}" for value in range(100_000)]}
+        return server.send(http_request({"prompt": "Hello", "json_schema": json.dumps(schema)}))
+
+    first = costly(0)
+    [compile_] = wait_until(lambda: [child for helper in helpers(server) for child in children_of(helper)])
+    os.kill(compile_, signal.SIGSTOP)
+    second = costly(1)
+    wait_until(lambda: server.tell()["compiling"] == 2)
+    assert status_for(server, "true|false") == 200
+    assert len(server.submitted()) == 1
+    second.close()
+    first.close()
+    wait_until(lambda: has_ended(compile_) and server.tell()["compiling"] == 0)

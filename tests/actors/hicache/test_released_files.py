@@ -2,7 +2,6 @@
 
 import json
 import random
-import re
 import shutil
 
 import pytest
@@ -57,8 +56,12 @@ def test_its_kv_gives_its_answer_if_the_numerics_are_the_same_and_is_a_miss_if_n
     assert tokens == ANSWER["tokens"] or not is_same
 
 
-def test_its_trace_replays_whole():
-    result = run_baton("replay", RELEASED / "traces")
-    assert re.match(r"All \d{3,} outputs of \d{3,} inputs were reproduced", result.stdout), result.stderr
+def test_its_trace_opens_whole(tmp_path):
+    """Only the build that recorded a trace reproduces its outputs. Any later one reads all its records."""
+    assert run_baton("replay", RELEASED / "traces", "--perfetto", tmp_path / "run.json").returncode == 0
+    assert "ended: cause=length" in (tmp_path / "run.json").read_text()
+    config = write_config(tmp_path, LLAMA, mixed())
+    outcome = json.loads(run_baton("replay", RELEASED / "traces", "--with", config, "--json").stdout)
+    assert outcome["completed"] == {"recorded": 1, "predicted": 1}
     timeline = run_baton("replay", RELEASED / "traces", "--request", "released").stdout
     assert all(word in timeline for word in ("prefill-0", "decode-0", "length")), timeline

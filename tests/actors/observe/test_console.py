@@ -53,6 +53,7 @@ def test_a_request_is_found_after_its_end_and_while_the_front_is_frozen(start_cl
     assert [stage["stage"] for stage in timeline["stages"]] == [
         "queued",
         "reserving",
+        "awaiting_prefill",
         "prefilling",
         "handing_off",
         "decoding",

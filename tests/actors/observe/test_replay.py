@@ -11,7 +11,7 @@ import pytest
 from cluster import Cluster, mixed, pair, processes_of_session, run_baton, wait_until, write_config
 from faults import frozen
 from planting import build_with_change
-from streams import ENDLESS, PATIENCE, request
+from streams import ENDLESS, PATIENCE, RefusedError, request
 
 # Two ids that no count, time or key of a trace is likely to put side by side, as a prompt holds them.
 SECRET = [457, 389] * 50
@@ -72,7 +72,7 @@ def test_a_trace_holds_no_text_and_no_token(incident):
 
 
 def test_a_changed_scheduler_fails_at_its_first_step(incident, tmp_path):
-    right = "(shape_.chunk_tokens() + 1) / 2);\n  int unclaimed = shape_.chunk_tokens() - assured;"
+    right = "int unclaimed = chunk_tokens - assured;"
     changed = build_with_change(
         "actors/rank/scheduler.cpp", right, right.replace("- assured", "- assured - 1"), tmp_path
     )
@@ -182,6 +182,24 @@ def test_what_if_sends_the_recorded_clients_through_other_limits(start_cluster, 
     (_, completed), (_, refused) = outcome(max_queued_requests=1, max_wait="1h")
     assert refused > 0
     assert completed + refused == 6
+
+
+def test_what_if_includes_the_requests_that_the_gateway_refused(start_cluster, tmp_path, model):
+    groups = pair(max_running_requests=1)
+    cluster = start_cluster(groups, admission={"max_queued_requests": 1})
+    with frozen(cluster.pid("prefill-0/rank-0")):
+        served = [cluster.send(request(100, 2000, seed)) for seed in range(2)]
+        wait_until(lambda: cluster.metrics()['baton_requests_live{stage="queued"}'] == 1)
+        for seed in range(2, 30):
+            with pytest.raises(RefusedError):
+                cluster.answer(request(100, 5, seed))
+    assert [len(stream.finish()) for stream in served] == [2000] * 2
+    cluster.stop()
+    assert "cause=overloaded status=429" in cluster.log()
+    config = write_config(tmp_path, model, groups, admission={"enabled": False})
+    figures = json.loads(replayed(traces_of(cluster), "--with", config, "--json"))
+    assert figures["completed"] == {"recorded": 2, "predicted": 30}
+    assert figures["refused"] == {"recorded": 28, "predicted": 0}
 
 
 def test_a_folder_without_a_trace_is_named(tmp_path):

@@ -37,7 +37,7 @@ def test_the_page_shows_the_cluster_and_keeps_a_clients_text_as_text(start_clust
     stream.hang_up()
     assert "<b>Frozen: decode-0/rank-1 gave" in page
     assert all(f">{cell}</td>" in page for cell in ("unresponsive", "decoding", "prefill-0", "host"))
-    assert page.count('class="stage"') == 6
+    assert page.count('class="stage"') == 7
     assert html.escape(FORGERY, quote=False) in page
     assert "<img" not in page
 

@@ -53,6 +53,10 @@ std::string Story::play(const std::string& line) {
     flush(command);
   } else if (command.verb == "hang_up") {
     clients_.at(command.words.at(0))->hang_up();
+  } else if (command.verb == "pause" || command.verb == "resume") {
+    clients_.at(command.words.at(0))->set_paused(command.verb == "pause");
+  } else if (command.verb == "why") {
+    why();
   } else if (command.verb == "run") {
     run(command);
   } else if (command.verb == "node") {
@@ -77,6 +81,7 @@ void Story::add_group(const Command& command) {
   if (command.numbers.contains("ucx")) *group.mutable_capabilities() = own_capabilities("ucx");
   if (command.numbers.contains("old_grammar"))
     std::ranges::replace(*group.mutable_capabilities(), grammar_capability(), std::string("grammar/0"));
+  if (command.numbers.contains("shared_core")) group.mutable_processors()->set_cores("\x01");
   if (command.words.size() > 1) scenario_.place(group, command.words.back());
 }
 
@@ -84,6 +89,12 @@ void Story::start(const Command& command) {
   config::Recovery& recovery = scenario_.config.recovery;
   scenario_.on_gpus = command.numbers.contains("gpus");
   recovery.max_restarts = command.number("max_restarts", recovery.max_restarts);
+  if (command.numbers.contains("max_wait_ms"))
+    scenario_.config.admission.max_wait = command.time("max_wait_ms");
+  if (command.numbers.contains("max_token_gap_ms"))
+    scenario_.config.admission.max_token_gap = command.time("max_token_gap_ms");
+  scenario_.config.cluster.credit_window = command.number("credit", scenario_.config.cluster.credit_window);
+  scenario_.front_lag = command.time("front_lag_ms");
   simulation_.emplace(scenario_, 1, Timing::even).run_until_whole();
   transcript_.emplace(simulation().world());
 }
@@ -98,7 +109,8 @@ void Story::submit(const Command& command) {
   if (command.numbers.contains("deadline_ms")) request.deadline = command.time("deadline_ms");
   if (command.numbers.contains("poison")) request.prompt.front() = ToyModel::poison_for_decode;
   if (command.numbers.contains("grammar")) request.logits_options.grammar = "any";
-  ask(std::move(request));
+  request.is_extra = command.numbers.contains("extra");
+  ask(std::move(request), {.preparation = command.time("tokenize_ms")});
 }
 
 void Story::follow(const Command& command) {
@@ -109,9 +121,9 @@ void Story::follow(const Command& command) {
   ask(std::move(request));
 }
 
-void Story::ask(http::Generation request) {
+void Story::ask(http::Generation request, const Habits& habits) {
   const std::string name = request.name;
-  Client& client = simulation().add_client(std::move(request));
+  Client& client = simulation().add_client(std::move(request), habits);
   clients_[name] = &client;
   client.ask();
   if (client.ending()) transcript_->add_line(fmt::format("{} is refused: {}", name, client.ending()->reason));
@@ -175,6 +187,15 @@ void Story::audit() {
   const Audit found = simulation().take_audit();
   transcript_->add_line(fmt::format("audit: {} requests, {} pages", found.live_requests, found.leased_pages));
   for (const std::string& problem : found.problems) transcript_->add_line("audit: " + problem);
+}
+
+void Story::why() {
+  WhyChecker& why = simulation().why();
+  why.ask();
+  simulation().run_until("`why` to answer", [&] { return why.answer().has_value(); });
+  if (why.answer()->findings.empty()) transcript_->add_line("why: nothing is wrong");
+  for (const monitor::Finding& finding : why.answer()->findings)
+    transcript_->add_line("why: " + finding.what);
 }
 
 void Story::settle() {

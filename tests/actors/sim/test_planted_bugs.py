@@ -107,6 +107,24 @@ BUGS = {
         "",
         "staging buffers",
     ),
+    "`why` overlooks requests that failed": Bug(
+        "actors/observe/monitor/symptoms.cpp",
+        "if (unserved == 0) return;",
+        "if (unserved >= 0) return;",
+        "`why` named no cause",
+    ),
+    "a leader ignores its credit": Bug(
+        "actors/rank/leader.cpp",
+        " || !credit_.has_credit()) return std::nullopt;",
+        ") return std::nullopt;",
+        "ran ahead of its credit",
+    ),
+    "a paused sequence goes on decoding": Bug(
+        "actors/rank/leader.cpp",
+        "sequence->is_paused = pause.is_paused();",
+        "",
+        "while it was paused",
+    ),
     "a save that was given up counts as done": Bug(
         "actors/rank/hicache_link.cpp",
         "returning(slots.ticket(), false)",

@@ -20,6 +20,9 @@ def test_two_thousand_seeds_keep_every_promise():
     causes = ["end_token", "length", "hang_up", "overloaded", "unavailable", "deadline", "shutdown", "failed"]
     events = ["restarts", "preemptions", "answers resumed mid-stream and completed"]
     events += ["sessions that workers lost", "groups vacated", "requests that overflowed", "flushes"]
+    events += ["prompts that decode prefilled for prefill", "pauses by slow readers", "credits"]
+    events += ["requests that the gateway had no time for", "troubles that `why` explained"]
+    causes += ["slow_reader"]
     events += [f"of them cached {where}" for where in ("on a device", "on the host", "in storage")]
     for name in [*events, *(f"ended: {cause}" for cause in causes)]:
         assert happened[name] >= 20, name

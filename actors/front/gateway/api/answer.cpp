@@ -51,6 +51,7 @@ void Answer::add(model::SampledToken sampled) {
   add_to(piece, parser_->push(decoded));
   piece.is_reasoning = was_reasoning || parser_->is_reasoning();
   if (tokens_added_++ >= options.generation.logits_options.min_tokens) piece.text = look_for_stop(piece.text);
+  backlog_bytes_ += piece.bytes();
   if (finished_) stop_reading();
 }
 
@@ -94,6 +95,7 @@ Piece Answer::take_piece() {
   if (echo_ && echo_->has_piece()) return echo_->take_piece();
   Piece piece = std::move(backlog_.front());
   backlog_.pop_front();
+  backlog_bytes_ -= piece.bytes();
   return piece;
 }
 

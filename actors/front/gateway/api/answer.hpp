@@ -50,7 +50,10 @@ class Answer {
 
   bool has_piece() const;
   Piece take_piece();
+  // The memory of the generated pieces that have not been taken.
+  std::size_t backlog_bytes() const { return backlog_bytes_; }
   // Counts generated tokens only, and not echoed prompt tokens.
+  int tokens_added() const { return tokens_added_; }
   int tokens_taken() const { return tokens_added_ - static_cast<int>(backlog_.size()); }
 
  private:
@@ -66,6 +69,7 @@ class Answer {
   std::optional<StopMatcher> matcher_;
   std::optional<Echo> echo_;
   std::deque<Piece> backlog_;
+  std::size_t backlog_bytes_ = 0;
   int tokens_added_ = 0;
   bool has_begun_ = false;
   std::optional<Finish> finished_;

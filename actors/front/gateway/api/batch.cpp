@@ -13,16 +13,18 @@ constexpr std::size_t most_starting = 16;
 
 }  // namespace
 
-Batch::Batch(const CompletionRequest& request, Origin origin, const model::Tokenizer& tokenizer,
-             Cluster& cluster, ListenerFor listener_for)
+Batch::Batch(const CompletionRequest& request, Origin origin, const Services& services,
+             ListenerFor listener_for)
     : request_(request),
       origin_(std::move(origin)),
-      cluster_(cluster),
+      cluster_(services.cluster),
+      known_prefixes_(services.known_prefixes),
+      in_cluster_(services.budget),
       listener_for_(std::move(listener_for)) {
   for (const Question& question : request.questions) {
     for (int sample = 0; sample < question.options->samples; ++sample) {
       unsubmitted_.insert(answers_.size());
-      answers_.emplace_back(question, request.expectation, tokenizer, sample);
+      answers_.emplace_back(question, request.expectation, services.model.tokenizer, sample);
     }
   }
   streams_.resize(answers_.size());
@@ -30,7 +32,8 @@ Batch::Batch(const CompletionRequest& request, Origin origin, const model::Token
 
 void Batch::submit_more() {
   auto next = unsubmitted_.begin();
-  while (next != unsubmitted_.end() && starting_.size() < most_starting && !backs_off_) {
+  while (next != unsubmitted_.end() && starting_.size() < most_starting && !is_paused_) {
+    if (backs_off_ && submitted_ > 0) return;
     const std::size_t index = *next;
     // A prompt's further answers wait until its first answer has a token, and then find the prompt in the
     // cache.
@@ -38,11 +41,52 @@ void Batch::submit_more() {
       ++next;
       continue;
     }
+    if (!lease_for(index)) {
+      backs_off_ = true;
+      return;
+    }
     next = unsubmitted_.erase(next);
     starting_.insert(index);
-    submitted_ += 1;
+    if (submitted_++ > 0) extras_.insert(index);
+    known_prefixes_.add(answers_[index].question().prompt.new_marks);
     streams_[index] = cluster_.submit(generation_for(index), listener_for_(index));
+    has_submitted_ = true;
   }
+}
+
+void Batch::set_paused(bool is_paused) {
+  is_paused_ = is_paused;
+  for (const std::optional<StreamId>& stream : streams_) {
+    if (stream) cluster_.pause(*stream, is_paused);
+  }
+  submit_more();
+}
+
+Piece Batch::take_piece(std::size_t index) {
+  unsent_bytes_ -= answers_[index].backlog_bytes();
+  Piece piece = answers_[index].take_piece();
+  unsent_bytes_ += answers_[index].backlog_bytes();
+  return piece;
+}
+
+// While it runs, an answer also has a room, a reply parser, and a table for each stop string.
+std::size_t Batch::bytes_in_cluster(std::size_t index) const {
+  constexpr std::size_t fixed_bytes = 8 << 10;
+  const Question& question = answers_[index].question();
+  const model::LogitsOptions& logits = question.options->generation.logits_options;
+  std::size_t bytes = fixed_bytes + question.prompt.tokens.size() * bytes_a_token + logits.grammar.size() +
+                      logits.biases.size() * sizeof(model::TokenLogprob);
+  for (const std::string& stop : question.options->text.stop)
+    bytes += stop.size() * (2 + sizeof(std::size_t));
+  return bytes;
+}
+
+// One answer can always run, since reading the request took more memory than that.
+bool Batch::lease_for(std::size_t index) {
+  const std::size_t bytes = in_cluster_.bytes() + bytes_in_cluster(index);
+  if (submitted_ > 0) return in_cluster_.try_resize(bytes, Use::large_request);
+  in_cluster_.resize(bytes);
+  return true;
 }
 
 Generation Batch::generation_for(std::size_t index) const {
@@ -58,10 +102,16 @@ Generation Batch::generation_for(std::size_t index) const {
   if (question.report_from && generation.sampling.top_logprobs) {
     generation.score_from = *question.report_from + 1;
   }
-  if (generation.deadline) {
-    const auto age = std::chrono::floor<milliseconds>(std::chrono::steady_clock::now() - origin_.arrival);
-    generation.deadline = std::max(*generation.deadline - age, milliseconds(0));
-  }
+  const auto age = std::chrono::floor<Microseconds>(std::chrono::steady_clock::now() - origin_.arrival);
+  if (generation.deadline)
+    generation.deadline =
+        std::max(*generation.deadline - std::chrono::floor<milliseconds>(age), milliseconds(0));
+  generation.keys = question.prompt.keys;
+  generation.is_extra = extras_.contains(index);
+  if (has_submitted_) return generation;
+  generation.age = age;
+  generation.waited = origin_.waited;
+  generation.body = origin_.body;
   return generation;
 }
 
@@ -70,7 +120,11 @@ void Batch::add_tokens(std::size_t index, std::vector<model::SampledToken> token
   Answer& answer = answers_[index];
   const bool were_the_first = starting_.erase(index) > 0;
   for (model::SampledToken& token : tokens) {
+    unsent_bytes_ -= answer.backlog_bytes();
+    generated_tokens_ -= answer.tokens_added();
     answer.add(std::move(token));
+    unsent_bytes_ += answer.backlog_bytes();
+    generated_tokens_ += answer.tokens_added();
     if (!answer.finished()) continue;
     cluster_.cancel(*streams_[index], CancelCause::stop_string);
     let_go(index);
@@ -81,18 +135,26 @@ void Batch::add_tokens(std::size_t index, std::vector<model::SampledToken> token
 
 void Batch::end(std::size_t index, const Ending& ending) {
   if (!streams_[index]) return;
+  const bool was_extra = extras_.contains(index);
   let_go(index);
   Answer& answer = answers_[index];
+  const bool was_refused = ending.outcome == Outcome::overloaded && !answer.has_begun();
+  if (was_refused && answer.sample() == 0) known_prefixes_.remove(answer.question().prompt.new_marks);
   if (ending.outcome == Outcome::end_token || ending.outcome == Outcome::length) {
     answer.finish(ending.outcome == Outcome::length ? Finish::length : Finish::stop);
-  } else if (ending.outcome == Outcome::overloaded && !answer.has_begun() && submitted_ > 0) {
+  } else if (was_refused && (submitted_ > 0 || was_extra)) {
+    // An extra answer gave way to other clients. Once it is alone, it has its turn like them.
     unsubmitted_.insert(index);
     backs_off_ = true;
   } else {
-    failure_ = ending;
-    cancel_all(CancelCause::aborted);
+    fail(ending, CancelCause::aborted);
   }
   submit_more();
+}
+
+void Batch::fail(Ending ending, CancelCause cause) {
+  failure_ = std::move(ending);
+  cancel_all(cause);
 }
 
 void Batch::abort(std::size_t index) {
@@ -116,7 +178,10 @@ void Batch::cancel_all(CancelCause cause) {
 void Batch::let_go(std::size_t index) {
   streams_[index].reset();
   starting_.erase(index);
+  extras_.erase(index);
   submitted_ -= 1;
+  generated_tokens_ -= answers_[index].tokens_added();
+  in_cluster_.resize(in_cluster_.bytes() - bytes_in_cluster(index));
   backs_off_ = false;
 }
 

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "actors/front/gateway/api/answer.hpp"
+#include "actors/front/gateway/api/services.hpp"
 
 namespace baton::http {
 
@@ -22,38 +23,60 @@ class Batch {
     std::string name;
     std::string client_id;
     std::chrono::steady_clock::time_point arrival;
+    Microseconds waited{};  // For the gateway's workers.
+    BodySummary body;
   };
   using ListenerFor = std::function<std::shared_ptr<Listener>(std::size_t index)>;
 
   // The request must outlive the batch.
-  Batch(const CompletionRequest& request, Origin origin, const model::Tokenizer& tokenizer, Cluster& cluster,
-        ListenerFor listener_for);
+  Batch(const CompletionRequest& request, Origin origin, const Services& services, ListenerFor listener_for);
 
   std::vector<Answer>& answers() { return answers_; }
   // The error that ended the whole request. Unset while every answer is complete or may still complete.
   const std::optional<Ending>& failure() const { return failure_; }
 
+  bool has_more_to_generate() const { return submitted_ > 0 || !unsubmitted_.empty(); }
+  // The memory of the tokens that have not been taken, and of the cluster's copy of all tokens so far.
+  std::size_t unsent_bytes() const { return unsent_bytes_; }
+  std::size_t generated_bytes() const { return generated_tokens_ * bytes_a_token; }
+
   void submit_more();
+  void set_paused(bool is_paused);
+  Piece take_piece(std::size_t index);
   void add_tokens(std::size_t index, std::vector<model::SampledToken> tokens);
   void end(std::size_t index, const Ending& ending);
   // Finishes the answer with the tokens that it has, unless it is already finished.
   void abort(std::size_t index);
   void cancel_all(CancelCause cause);
+  void fail(Ending ending, CancelCause cause);
 
  private:
+  // A request's room holds its tokens, and the front holds their pages' keys four times.
+  static constexpr std::size_t bytes_a_token = 8;
+
+  std::size_t bytes_in_cluster(std::size_t index) const;
+  bool lease_for(std::size_t index);
   Generation generation_for(std::size_t index) const;
   void let_go(std::size_t index);
 
   const CompletionRequest& request_;
   Origin origin_;
   Cluster& cluster_;
+  KnownPrefixes& known_prefixes_;
+  MemoryLease in_cluster_;  // For the answers that are submitted.
   ListenerFor listener_for_;
   std::vector<Answer> answers_;
   std::vector<std::optional<StreamId>> streams_;  // By answer. Set while the cluster runs that answer.
   std::set<std::size_t> unsubmitted_;
   std::set<std::size_t> starting_;  // Submitted, and without a token yet.
+  std::set<std::size_t> extras_;    // Submitted beside another answer.
   std::size_t submitted_ = 0;
-  // The cluster refused an answer for overload, so nothing more is submitted until another answer ends.
+  bool has_submitted_ = false;
+  bool is_paused_ = false;
+  std::size_t unsent_bytes_ = 0;
+  std::size_t generated_tokens_ = 0;  // Of the answers that are submitted.
+  // An answer was refused for overload or for lack of memory, so only one answer is submitted at a
+  // time until an answer ends otherwise.
   bool backs_off_ = false;
   std::optional<Ending> failure_;
 };

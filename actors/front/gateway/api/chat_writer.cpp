@@ -49,6 +49,13 @@ class ChatWriter final : public OpenAiWriter {
     return !unsent.content.empty() || !unsent.reasoning.empty() || !unsent.calls.empty();
   }
 
+  std::size_t unsent_bytes(std::size_t index) const override {
+    const Reply& reply = replies_[index];
+    std::size_t bytes = reply.unsent.content.size() + reply.unsent.reasoning.size() + reply.logprobs.size();
+    for (const model::CallDelta& call : reply.unsent.calls) bytes += sizeof(call) + call.arguments.size();
+    return bytes;
+  }
+
   void write_members(std::string& out, std::size_t index, bool with_logprobs) override {
     Reply& reply = replies_[index];
     const model::ReplyDelta unsent = std::exchange(reply.unsent, {});

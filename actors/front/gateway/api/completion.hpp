@@ -1,27 +1,24 @@
-// A Completion runs one completion request: worker threads prepare it, then it is submitted, and then it is
-// answered as tokens arrive.
+// A Completion runs one completion request: the gateway's workers prepare it, then it is submitted, and then
+// it is answered as tokens arrive.
 #pragma once
 
-#include <atomic>
 #include <chrono>
 #include <memory>
 #include <optional>
 #include <set>
 #include <string>
 
-#include "actors/front/gateway/api/responder.hpp"
-#include "actors/front/gateway/api/services.hpp"
-#include "actors/front/gateway/http/worker_pool.hpp"
+#include "actors/front/gateway/api/flow_control.hpp"
+#include "actors/front/gateway/api/preparation.hpp"
 
 namespace baton::http {
 
-// Runs on the I/O thread, except for the jobs on worker threads, which post their results back to the I/O
-// thread.
+// Runs on the I/O thread.
 class Completion final : public Exchange, public std::enable_shared_from_this<Completion> {
  public:
   Completion(std::string name, Services services, Channel& channel);
 
-  void start(Api api, Request request, WorkerPool& readers, WorkerPool& compilers);
+  void start(Api api, Request request);
   // Finishes the answers that have this id, or all answers if there is no id, with the tokens that they have.
   void abort(const std::optional<std::string>& id);
 
@@ -32,16 +29,14 @@ class Completion final : public Exchange, public std::enable_shared_from_this<Co
  private:
   class Relay;
 
-  void run_on(WorkerPool& workers, std::string_view task, std::function<void()> work);
-  void check_patience(std::string_view task) const;
-  void compile();
+  const CompletionRequest& request() const { return preparation_->request(); }
   void submit();
   std::unique_ptr<Writer> make_writer();
   void abort_answers(const std::optional<std::string>& id);
   bool goes_by(std::size_t index, const std::string& id);
   void refuse(const ApiError& error);
-  void log_ending(std::string_view cause, std::string_view details) const;
-  std::chrono::milliseconds age() const;
+  TurnedAway as_turned_away(std::string cause = {}) const;
+  Microseconds age() const;
   void respond();
   void respond_soon();
 
@@ -49,14 +44,15 @@ class Completion final : public Exchange, public std::enable_shared_from_this<Co
   std::string client_id_;
   const Services services_;
   const std::chrono::steady_clock::time_point arrival_ = std::chrono::steady_clock::now();
-  Channel* channel_;                     // Null once the response is complete or the client has left.
-  std::atomic<bool> abandoned_ = false;  // Lets the worker threads skip its jobs.
+  Channel* channel_;  // Null once the response is complete or the client has left.
+  BodySummary body_;
   // Aborts that came before the request's ids were parsed.
   std::set<std::optional<std::string>> early_aborts_;
   bool has_turn_coming_ = false;
-  CompletionRequest request_;  // Only the worker threads use it until it is submitted.
+  std::shared_ptr<Preparation> preparation_;
   std::optional<Batch> batch_;
   std::optional<Responder> responder_;
+  std::optional<FlowControl> flow_;
 };
 
 }  // namespace baton::http

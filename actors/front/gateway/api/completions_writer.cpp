@@ -43,6 +43,11 @@ class CompletionsWriter final : public OpenAiWriter {
 
   bool has_text(std::size_t index) const override { return !unsent_[index].text.empty(); }
 
+  std::size_t unsent_bytes(std::size_t index) const override {
+    const auto& [text, tokens, logprobs, top_logprobs, offsets] = unsent_[index];
+    return text.size() + tokens.size() + logprobs.size() + top_logprobs.size() + offsets.size();
+  }
+
   void write_members(std::string& out, std::size_t index, bool with_logprobs) override {
     const Unsent unsent = std::exchange(unsent_[index], {});
     out += R"("text":)" + json_string(unsent.text);

@@ -121,7 +121,8 @@ void check_preferred_sampling(const LoadedModel& model) {
   }
 }
 
-CompletionRequest read_generate_request(const Fields& body, const LoadedModel& model) {
+CompletionRequest read_generate_request(const Fields& body, const PromptReader& reader) {
+  const LoadedModel& model = reader.model();
   const bool has_ids = body.find("input_ids") != nullptr;
   if (has_ids == (body.find("text") != nullptr)) {
     throw invalid_field("text", "or 'input_ids' is required, and only one of them");
@@ -133,7 +134,7 @@ CompletionRequest read_generate_request(const Fields& body, const LoadedModel& m
                    .text_in_logprobs = body.boolean("return_text_in_logprobs").value_or(false),
                    .is_batch = is_list_of_prompts(*body.find(field))}};
 
-  std::vector<Prompt> prompts = read_prompts(body, field, model);
+  std::vector<Prompt> prompts = reader.read(field);
   const bool shares_options = !differs_by_prompt(body);
   if (!shares_options) check_shared_size(body, prompts.size());
   ItemOptions item_options;

@@ -29,6 +29,12 @@ class GenerateWriter final : public Writer {
     outputs_[index].is_closed = true;
   }
 
+  std::size_t kept_bytes(std::size_t index) const override {
+    const Output& kept = outputs_[index];
+    return kept.text.size() + kept.ids.size() + kept.input.chosen.size() + kept.input.top.size() +
+           kept.output.chosen.size() + kept.output.top.size();
+  }
+
   // A client that lags gets one event for all that it has missed, and the last token comes with the finish.
   void write_event(std::string& out, std::size_t index) override {
     const Answer& answer = subject_.answers[index];

@@ -51,7 +51,8 @@ std::optional<int> read_completion_logprobs(const Fields& body) {
 
 }  // namespace
 
-CompletionRequest read_chat_request(const Fields& body, const LoadedModel& model) {
+CompletionRequest read_chat_request(const Fields& body, const PromptReader& prompts) {
+  const LoadedModel& model = prompts.model();
   CompletionRequest request{
       .api = Api::chat, .id = read_id(body.find("rid")), .delivery = read_delivery(body)};
   const auto options = std::make_shared<Options>(read_options(Api::chat, body, body, model));
@@ -72,13 +73,14 @@ CompletionRequest read_chat_request(const Fields& body, const LoadedModel& model
   if (!expectation.tools.empty() || model.has_special_markers) options->text.keeps_special_tokens = true;
 
   const bool add_special_tokens = body.boolean("add_special_tokens").value_or(false);
-  Question question{options, {encode_prompt("messages", conversation.prompt, add_special_tokens, model)}};
+  Question question{options, prompts.encode("messages", conversation.prompt, add_special_tokens)};
   question.max_new_tokens = fit_answer(length, question, model.served);
   request.questions.push_back(std::move(question));
   return request;
 }
 
-CompletionRequest read_completions_request(const Fields& body, const LoadedModel& model) {
+CompletionRequest read_completions_request(const Fields& body, const PromptReader& prompts) {
+  const LoadedModel& model = prompts.model();
   CompletionRequest request{.id = read_id(body.find("rid")), .delivery = read_delivery(body)};
   const auto options = std::make_shared<Options>(read_options(Api::completions, body, body, model));
   if (const auto top = read_completion_logprobs(body)) ask_for_logprobs(*options, *top, model.served);
@@ -87,7 +89,7 @@ CompletionRequest read_completions_request(const Fields& body, const LoadedModel
   Length length = read_length(body, echo ? 0 : 1);
   length.usual = usual_completion_tokens;
 
-  for (Prompt& prompt : read_prompts(body, "prompt", model)) {
+  for (Prompt& prompt : prompts.read("prompt")) {
     Question question{options, std::move(prompt)};
     question.max_new_tokens = fit_answer(length, question, model.served);
     if (echo) question.report_from = 0;

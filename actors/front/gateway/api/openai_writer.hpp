@@ -14,6 +14,9 @@ class OpenAiWriter : public Writer {
  public:
   void add(std::size_t index, const Piece& piece) final;
   void close(std::size_t index) final;
+  std::size_t kept_bytes(std::size_t index) const final {
+    return choices_[index].token_ids.size() + unsent_bytes(index);
+  }
   void write_event(std::string& out, std::size_t index) final;
   void write_last_events(std::string& out) const final;
   void write_document(std::string& out) final;
@@ -24,6 +27,7 @@ class OpenAiWriter : public Writer {
   virtual void add_text(std::size_t index, const Piece& piece) = 0;
   virtual void add_logprobs(std::size_t index, const Piece& piece) = 0;
   virtual bool has_text(std::size_t index) const = 0;
+  virtual std::size_t unsent_bytes(std::size_t index) const = 0;
   // Writes the JSON members that hold the choice's unsent text and logprobs, and then clears both.
   virtual void write_members(std::string& out, std::size_t index, bool with_logprobs) = 0;
   // Nullopt unless the model reasons.

@@ -24,6 +24,14 @@ struct Piece {
   std::string reasoning;
   std::vector<model::CallDelta> calls;
   bool is_reasoning = false;
+
+  std::size_t bytes() const {
+    std::size_t total =
+        sizeof(*this) + sampled.top.capacity() * sizeof(model::TokenLogprob) + text.size() + reasoning.size();
+    for (const model::CallDelta& call : calls)
+      total += sizeof(call) + call.name.size() + call.arguments.size();
+    return total;
+  }
 };
 
 // `text` must be valid UTF-8.

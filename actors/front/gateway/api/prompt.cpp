@@ -33,48 +33,86 @@ void check_length(const std::string& field, std::size_t tokens, const ServedMode
   if (tokens > prompt_limit(served)) throw too_long(field, fmt::format("{} tokens", tokens), served);
 }
 
-Prompt read_prompt(const Json& value, const Fields& body, const std::string& field,
-                   const LoadedModel& model) {
-  if (value.is_array()) {
-    check_length(field, value.size(), model.served);
-    return {.tokens = read_token_ids(value, field, model.served)};
+// Only requests with the same salt share cached pages, and a refusal must not tell one of them of another's
+// text.
+std::string salt_of(const Fields& body) {
+  std::string salt;
+  for (const char* field : {"cache_salt", "extra_key"}) {
+    const Json* value = body.find(field);
+    salt += value == nullptr ? "null" : value->dump();
   }
-  if (!value.is_string()) throw invalid_field(field, "must be a string, token ids, or a list of those");
-  const auto& text = value.get_ref<const std::string&>();
-  Prompt prompt{encode_prompt(field, text, body.boolean("add_special_tokens").value_or(true), model)};
-  if (body.boolean("echo").value_or(false)) prompt.text = text;
-  return prompt;
+  return salt;
+}
+
+// Text takes about four bytes a token.
+int fewest_tokens_in(std::size_t bytes) {
+  return static_cast<int>(std::max<std::size_t>(bytes / 8, 1));
 }
 
 }  // namespace
 
-Tokens encode_prompt(const std::string& field, std::string_view text, bool add_special_tokens,
-                     const LoadedModel& model) {
-  if (text.empty()) throw invalid_field(field, "must not be empty");
-  const std::size_t longest = model.tokenizer.longest_token_bytes();
-  if (text.size() > prompt_limit(model.served) * longest) {
-    const auto size = fmt::format("{} bytes, which is {} tokens or more", text.size(), text.size() / longest);
-    throw too_long(field, size, model.served);
-  }
-  Tokens tokens = model.tokenizer.encode(text, add_special_tokens);
-  check_length(field, tokens.size(), model.served);
-  const model::Token highest = *std::max_element(tokens.begin(), tokens.end());
-  if (highest >= model.served.vocab_size) {
-    throw invalid_field(field,
-                        fmt::format("holds token {}, which the tokenizer has and the model lacks", highest));
-  }
-  return tokens;
+Prompt PromptReader::encode(const std::string& field, std::string_view text, bool add_special_tokens) const {
+  return encode(field, text, add_special_tokens, true);
 }
 
-std::vector<Prompt> read_prompts(const Fields& body, const std::string& field, const LoadedModel& model) {
-  const Json* value = body.find(field);
-  if (value == nullptr) throw invalid_field(field, "is required");
-  if (!is_list_of_prompts(*value)) return {read_prompt(*value, body, field, model)};
-  std::vector<Prompt> prompts;
-  for (const Json& item : *body.list(field, max_answers)) {
-    prompts.push_back(read_prompt(item, body, field, model));
+Prompt PromptReader::encode(const std::string& field, std::string_view text, bool add_special_tokens,
+                            bool is_alone) const {
+  const ServedModel& served = model_.served;
+  if (text.empty()) throw invalid_field(field, "must not be empty");
+  const std::size_t longest = model_.tokenizer.longest_token_bytes();
+  if (text.size() > prompt_limit(served) * longest) {
+    const auto size = fmt::format("{} bytes, which is {} tokens or more", text.size(), text.size() / longest);
+    throw too_long(field, size, served);
   }
+
+  const KnownPrefixes& known = reading_.services.known_prefixes;
+  KnownPrefixes::Marks marks = known.marks_of(text, salt_of(body_));
+  const std::size_t known_blocks = known.known_blocks(marks);
+  marks.erase(marks.begin(), marks.begin() + static_cast<std::ptrdiff_t>(known_blocks));
+  // A cache tier may also hold text that this front has never seen. Only tokenizing finds out, if there is
+  // time for it.
+  if (is_alone && !reading_.has_spare_time) {
+    const int new_tokens = fewest_tokens_in(text.size() - known_blocks * KnownPrefixes::block_bytes);
+    if (const auto refusal = reading_.services.cluster.likely_refusal(priority_, new_tokens))
+      throw ApiError(*refusal);
+  }
+
+  // A client whose prompt is a little too long is told by how much.
+  const std::size_t most_counted = 2 * prompt_limit(served) + (1 << 16);
+  std::optional<Tokens> tokens =
+      model_.tokenizer.encode_within(text, add_special_tokens, {most_counted, reading_.go_on});
+  if (!tokens) throw too_long(field, fmt::format("more than {} tokens", most_counted), served);
+  check_length(field, tokens->size(), served);
+  if (const model::Token highest = std::ranges::max(*tokens); highest >= served.vocab_size)
+    throw invalid_field(field,
+                        fmt::format("holds token {}, which the tokenizer has and the model lacks", highest));
+  tokens->shrink_to_fit();
+  return {.tokens = std::move(*tokens), .new_marks = std::move(marks)};
+}
+
+std::vector<Prompt> PromptReader::read(const std::string& field) const {
+  const Json* value = body_.find(field);
+  if (value == nullptr) throw invalid_field(field, "is required");
+  std::vector<Prompt> prompts;
+  if (!is_list_of_prompts(*value)) {
+    prompts.push_back(read_one(*value, field, true));
+    return prompts;
+  }
+  for (const Json& item : *body_.list(field, max_answers))
+    prompts.push_back(read_one(item, field, value->size() == 1));
   return prompts;
+}
+
+Prompt PromptReader::read_one(const Json& value, const std::string& field, bool is_alone) const {
+  if (value.is_array()) {
+    check_length(field, value.size(), model_.served);
+    return {.tokens = read_token_ids(value, field, model_.served)};
+  }
+  if (!value.is_string()) throw invalid_field(field, "must be a string, token ids, or a list of those");
+  const auto& text = value.get_ref<const std::string&>();
+  Prompt prompt = encode(field, text, body_.boolean("add_special_tokens").value_or(true), is_alone);
+  if (body_.boolean("echo").value_or(false)) prompt.text = text;
+  return prompt;
 }
 
 bool is_list_of_prompts(const Json& value) {

@@ -37,6 +37,8 @@ struct Options {
 struct Prompt {
   std::vector<model::Token> tokens;
   std::optional<std::string> text;  // As the client wrote it, if the prompt is to be echoed.
+  std::shared_ptr<const PromptKeys> keys;
+  std::vector<std::uint64_t> new_marks;  // Those of its text's marks that KnownPrefixes lacked.
 };
 
 struct Question {

@@ -18,18 +18,6 @@ constexpr std::size_t values_beside_prompt = 1 << 18;
 // A prompt's logprobs travel in one message, and wait in memory for the client.
 constexpr std::size_t max_prompt_logprobs = 1 << 20;
 
-// A low estimate of the prompt's tokens, from the body's size. Text takes about four bytes a token, and a
-// list of ids about six. The rest of a body is its options.
-int fewest_tokens_in(std::string_view body, const Fields& fields) {
-  constexpr int bytes_per_token = 8;
-  constexpr int option_bytes = 256;
-  for (const char* field : {"prompt", "text", "input_ids"}) {
-    const Json* prompts = fields.find(field);
-    if (prompts != nullptr && is_list_of_prompts(*prompts) && prompts->size() > 1) return 1;
-  }
-  return std::max((static_cast<int>(body.size()) - option_bytes) / bytes_per_token, 1);
-}
-
 // Validates the options early, so that a bad value gets a 400 even in overload. Returns the highest priority
 // that the request may have.
 int check_options(Api api, const Fields& body, const LoadedModel& model) {
@@ -67,9 +55,9 @@ std::string name_in_response(const Fields& body, const ServedModel& served) {
   return repeats ? std::string(name) : served.name;
 }
 
-CompletionRequest read_fields(Api api, const Fields& body, const LoadedModel& model) {
-  if (api == Api::generate) return read_generate_request(body, model);
-  return api == Api::chat ? read_chat_request(body, model) : read_completions_request(body, model);
+CompletionRequest read_fields(Api api, const Fields& body, const PromptReader& prompts) {
+  if (api == Api::generate) return read_generate_request(body, prompts);
+  return api == Api::chat ? read_chat_request(body, prompts) : read_completions_request(body, prompts);
 }
 
 }  // namespace
@@ -83,16 +71,26 @@ Json read_body(std::string_view body, const ServedModel& served) {
   return document;
 }
 
-CompletionRequest read_request(Api api, std::string_view body, const LoadedModel& model,
-                               const Cluster& cluster) {
+// Text is copied by the parser, into the chat's messages, into the template's values, and into the prompt.
+// Each JSON value is held by the document, the messages and the template.
+std::size_t bytes_to_read(std::string_view body, const ServedModel& served) {
+  constexpr std::size_t copies_of_text = 10;
+  constexpr std::size_t bytes_of_a_value = 160;
+  const auto starts_value = [](char byte) { return byte == ',' || byte == '[' || byte == '{'; };
+  const auto values = std::min<std::size_t>(std::ranges::count_if(body, starts_value),
+                                            served.context_length + values_beside_prompt);
+  return copies_of_text * body.size() + bytes_of_a_value * values;
+}
+
+CompletionRequest read_request(Api api, std::string_view body, const Reading& reading) {
+  const LoadedModel& model = reading.services.model;
   const Json document = read_body(body, model.served);
   const Fields fields(document);
   refuse_unsupported(api, fields);
   const int priority = check_options(api, fields, model);
-  if (const auto refusal = cluster.certain_refusal(priority, fewest_tokens_in(body, fields))) {
-    throw ApiError(*refusal);
-  }
-  CompletionRequest request = read_fields(api, fields, model);
+  // No cache hit would help against this refusal.
+  if (const auto refusal = reading.services.cluster.likely_refusal(priority, 1)) throw ApiError(*refusal);
+  CompletionRequest request = read_fields(api, fields, {reading, fields, priority});
   request.model_name = name_in_response(fields, model.served);
   check_size(request);
   return request;

@@ -18,7 +18,7 @@ Responder::Responder(Batch& batch, std::unique_ptr<Writer> writer, bool is_strea
 
 void Responder::note(std::size_t index) {
   const Answer& answer = batch_.answers()[index];
-  if (!open_.contains(index) || (!answer.has_begun() && !answer.finished())) return;
+  if (skips_ || !open_.contains(index) || (!answer.has_begun() && !answer.finished())) return;
   with_news_.insert(index);
   is_committed_ = is_streamed_;
 }
@@ -52,19 +52,25 @@ Responder::Next Responder::go_on_streaming(Channel& channel) {
 void Responder::render(std::string& events) {
   for (int pieces = 0; pieces < turn_pieces && events.size() < turn_bytes && !with_news_.empty(); ++pieces) {
     const std::size_t index = *with_news_.begin();
-    Answer& answer = batch_.answers()[index];
-    if (answer.has_piece()) {
-      const Piece piece = answer.take_piece();
-      writer_->add(index, piece);
-      if (is_streamed_ && !piece.is_prompt) writer_->write_event(events, index);
-      if (answer.has_piece()) continue;
-    }
-    with_news_.erase(index);
-    if (!answer.finished()) continue;
-    open_.erase(index);
-    writer_->close(index);
-    if (is_streamed_) writer_->write_event(events, index);
+    rendered_bytes_ -= writer_->kept_bytes(index);
+    render_next(index, events);
+    rendered_bytes_ += writer_->kept_bytes(index);
   }
+}
+
+void Responder::render_next(std::size_t index, std::string& events) {
+  const Answer& answer = batch_.answers()[index];
+  if (answer.has_piece()) {
+    const Piece piece = batch_.take_piece(index);
+    writer_->add(index, piece);
+    if (is_streamed_ && !piece.is_prompt) writer_->write_event(events, index);
+    if (answer.has_piece()) return;
+  }
+  with_news_.erase(index);
+  if (!answer.finished()) return;
+  open_.erase(index);
+  writer_->close(index);
+  if (is_streamed_) writer_->write_event(events, index);
 }
 
 void Responder::keep_alive(Channel& channel, std::chrono::milliseconds interval) {

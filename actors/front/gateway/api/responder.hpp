@@ -24,12 +24,20 @@ class Responder {
   // Notes that this answer has grown or finished.
   void note(std::size_t index);
   Next take_turn(Channel& channel);
+  // For a batch that has failed: the client gets the error next, without the tokens that are still waiting.
+  void skip_the_rest() {
+    with_news_.clear();
+    skips_ = true;
+  }
+  // The memory of what the writer keeps for later events, or for the document.
+  std::size_t rendered_bytes() const { return rendered_bytes_; }
   // Sends an SSE comment if a stream has been silent for `interval`. The HTTP status is then 200, whatever
   // follows.
   void keep_alive(Channel& channel, std::chrono::milliseconds interval);
 
  private:
   void render(std::string& events);
+  void render_next(std::size_t index, std::string& events);
   Next go_on_streaming(Channel& channel);
   void send_events(Channel& channel, std::string_view events, bool are_last);
 
@@ -39,6 +47,8 @@ class Responder {
   std::set<std::size_t> with_news_;
   std::set<std::size_t> open_;
   bool is_committed_ = false;  // The status is fixed at 200.
+  bool skips_ = false;
+  std::size_t rendered_bytes_ = 0;
   bool has_sent_head_ = false;
   std::chrono::steady_clock::time_point last_sent_ = std::chrono::steady_clock::now();
 };

@@ -9,9 +9,9 @@
 #include "actors/front/gateway/api/flush.hpp"
 #include "actors/front/gateway/api/options.hpp"
 #include "actors/front/gateway/api/tokenize.hpp"
+#include "actors/front/gateway/api/turned_away.hpp"
 #include "actors/front/gateway/http/keys.hpp"
 #include "actors/front/gateway/http/later.hpp"
-#include "actors/front/gateway/http/request_reader.hpp"
 #include "actors/front/gateway/http/target.hpp"
 
 namespace baton::http {
@@ -19,25 +19,10 @@ namespace {
 
 constexpr std::string_view model_prefix = "/v1/models/";
 
-// Leaves most of the CPU cores to the ranks.
-std::size_t threads_per_lane() {
-  return std::clamp(std::thread::hardware_concurrency() / 4, 1U, 4U);
-}
-
 std::mt19937_64 seeded_generator() {
   std::random_device device;
   std::seed_seq seed = {device(), device(), device(), device()};
   return std::mt19937_64(seed);
-}
-
-Page page_from(const std::function<std::string()>& make_json) {
-  try {
-    return {200, "application/json", make_json()};
-  } catch (const ApiError& error) {
-    return error.page();
-  } catch (const std::exception& error) {
-    return ApiError(Ending{.outcome = Outcome::failed, .reason = error.what()}).page();
-  }
 }
 
 }  // namespace
@@ -84,15 +69,42 @@ Routes::Routes(Services services, Reports reports)
     : services_(std::move(services)),
       reports_(std::move(reports)),
       random_(seeded_generator()),
-      probe_(std::make_shared<Probe>(services_)),
-      compilers_(threads_per_lane(), services_.settings.limits.backlog),
-      small_bodies_(threads_per_lane(), services_.settings.limits.backlog),
-      large_bodies_(threads_per_lane(), services_.settings.limits.backlog) {}
+      probe_(std::make_shared<Probe>(services_)) {}
+
+Handlers Routes::handlers() {
+  const auto on_response = [this](std::string_view target, int status) {
+    const Route* route = find_route(path_of(target));
+    load_.count_response(route != nullptr ? route->path : "other", status);
+  };
+  const auto on_tick = [this](StageLoad reading) {
+    services_.workers.refuse_late();
+    load_.set_reading(reading);
+    load_.report();
+  };
+  return {.handle = [this](Request request, Channel& channel) { return handle(std::move(request), channel); },
+          .screen = [this](const RequestHead& head) { screen(head); },
+          .on_refusal = [this](const RequestHead& head,
+                               const ApiError& error) { note_refusal(head, error, Stage::reading); },
+          .on_response = on_response,
+          .on_tick = on_tick};
+}
 
 void Routes::screen(const RequestHead& head) const {
   const Route* route = find_route(path_of(head.target));
   require_key(route != nullptr ? route->access : Access::client, head.authorization,
               *services_.settings.keys);
+  // A small body costs less to read than its client's next connection would.
+  const std::size_t bytes = head.content_length;
+  if (bytes <= small_body_bytes) return;
+  if (const auto refusal = services_.workers.refusal(lane_for_body(bytes), work_for_body(bytes)))
+    throw ApiError(*refusal);
+}
+
+// A mistake in a request that was never read, such as a wrong key, is counted only among the responses.
+void Routes::note_refusal(const RequestHead& head, const ApiError& error, Stage stage) {
+  if (error.status() != 429) return;
+  turn_away(services_.cluster, {.stage = stage, .body = {head.content_length}}, new_name("http"),
+            head.client_id, error);
 }
 
 std::shared_ptr<Exchange> Routes::handle(Request request, Channel& channel) {
@@ -114,29 +126,21 @@ Routes::Pending Routes::complete(Request& request, Channel& channel) {
   const std::string_view prefix = api == Api::chat ? "chatcmpl" : api == Api::completions ? "cmpl" : "gen";
   auto completion = std::make_shared<Completion>(new_name(prefix), services_, channel);
   remember(completion);
-  WorkerPool& readers = readers_for(request);
-  completion->start(api, std::move(request), readers, compilers_);
+  completion->start(api, std::move(request));
   return completion;
 }
 
-template <std::string (*convert)(std::string_view, const LoadedModel&)>
+template <Convert convert>
 Routes::Pending Routes::convert_text(Request& request, Channel& channel) {
-  WorkerPool& readers = readers_for(request);
-  const auto shared = std::make_shared<Request>(std::move(request));
-  const auto too_late = std::chrono::steady_clock::now() + services_.settings.limits.backlog_time;
-  const auto converted = [shared, too_late, &model = services_.model] {
-    if (std::chrono::steady_clock::now() > too_late) throw overloaded("The request waited too long.");
-    return convert(shared->body, model);
+  auto on_refusal = [this, head = RequestHead{.client_id = request.client_id}](const ApiError& error) {
+    note_refusal(head, error, Stage::tokenizing);
   };
-  const auto source = [&](const std::function<void(Page)>& send) {
-    if (readers.try_run([converted, send] { send(page_from(converted)); })) return;
-    send(overloaded("Too many requests are waiting to be tokenized.").page());
-  };
-  return respond_later(source, services_.post, channel);
+  return start_conversion(convert, services_, std::move(request), channel, std::move(on_refusal));
 }
 
 template <PageSource Reports::*source>
 Routes::Pending Routes::report(Request&, Channel& channel) {
+  load_.report();
   return respond_later(reports_.*source, services_.post, channel);
 }
 
@@ -225,10 +229,6 @@ std::string Routes::model_card() const {
   return fmt::format(
       R"({{"id":{},"object":"model","created":{},"owned_by":"baton","root":{},"max_model_len":{}}})",
       json_string(served.name), started_, json_string(served.folder.string()), served.limits().total);
-}
-
-WorkerPool& Routes::readers_for(const Request& request) {
-  return request.body.size() <= small_body_bytes ? small_bodies_ : large_bodies_;
 }
 
 // Whenever the list is full, drops the completions that are over. That costs amortized constant time for each

@@ -8,6 +8,8 @@
 #include <vector>
 
 #include "actors/front/gateway/api/completion.hpp"
+#include "actors/front/gateway/api/conversion.hpp"
+#include "actors/front/gateway/api/load_reporter.hpp"
 #include "actors/front/gateway/api/probe.hpp"
 
 namespace baton::http {
@@ -17,9 +19,8 @@ class Routes {
  public:
   Routes(Services services, Reports reports);
 
-  // Throws ApiError for a request that lacks its key, before its body is read.
-  void screen(const RequestHead& head) const;
-  std::shared_ptr<Exchange> handle(Request request, Channel& channel);
+  // They refer to this object.
+  Handlers handlers();
 
  private:
   using Pending = std::shared_ptr<Exchange>;
@@ -27,9 +28,15 @@ class Routes {
 
   static const Route* find_route(std::string_view path);
 
+  // Throws ApiError, before the body is read, for a request that lacks its key or that the gateway has no
+  // time or memory for.
+  void screen(const RequestHead& head) const;
+  Pending handle(Request request, Channel& channel);
+  void note_refusal(const RequestHead& head, const ApiError& error, Stage stage);
+
   template <Api api>
   Pending complete(Request& request, Channel& channel);
-  template <std::string (*convert)(std::string_view, const LoadedModel&)>
+  template <Convert convert>
   Pending convert_text(Request& request, Channel& channel);
   template <PageSource Reports::*source>
   Pending report(Request& request, Channel& channel);
@@ -46,7 +53,6 @@ class Routes {
 
   std::string new_name(std::string_view prefix);
   std::string model_card() const;
-  WorkerPool& readers_for(const Request& request);
   void remember(const std::shared_ptr<Completion>& completion);
 
   Services services_;
@@ -55,11 +61,7 @@ class Routes {
   std::mt19937_64 random_;
   std::shared_ptr<Probe> probe_;
   std::vector<std::weak_ptr<Completion>> completions_;  // For /abort_request.
-  // Three pools, so that a short prompt never waits for a long prompt to be tokenized, nor for a grammar. The
-  // two pools that read bodies hand work to the compilers, so they are declared last and stop first.
-  WorkerPool compilers_;
-  WorkerPool small_bodies_;
-  WorkerPool large_bodies_;
+  LoadReporter load_{services_};
 };
 
 }  // namespace baton::http

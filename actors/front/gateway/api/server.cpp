@@ -13,14 +13,14 @@ class Server::Implementation {
   Implementation(int listening_socket, ServedModel model, Cluster& cluster, Settings settings,
                  Reports reports)
       : settings_(std::move(settings)),
-        body_budget_(static_cast<std::ptrdiff_t>(settings_.limits.buffered_body_bytes)),
-        loop_(std::make_unique<EventLoop>(listening_socket, settings_.limits, body_budget_)),
+        budget_(std::make_shared<MemoryBudget>(settings_.limits.memory_bytes)),
+        loop_(std::make_unique<EventLoop>(listening_socket, settings_.limits, budget_)),
         model_(std::move(model)),
-        routes_({.model = model_, .settings = settings_, .cluster = cluster, .post = loop_->poster()},
+        workers_(settings_.limits, cluster),
+        routes_({model_, settings_, cluster, loop_->poster(), budget_, workers_, known_prefixes_},
                 std::move(reports)) {
-    loop_->start(
-        [this](Request request, Channel& channel) { return routes_.handle(std::move(request), channel); },
-        [this](const RequestHead& head) { routes_.screen(head); });
+    cluster.keep_pace_with(loop_->poster());
+    loop_->start(routes_.handlers());
   }
 
   // The loop uses the routes, so it stops first.
@@ -30,9 +30,11 @@ class Server::Implementation {
 
  private:
   const Settings settings_;
-  ByteBudget body_budget_;
+  std::shared_ptr<MemoryBudget> budget_;
   std::unique_ptr<EventLoop> loop_;
   const LoadedModel model_;
+  KnownPrefixes known_prefixes_;
+  Workers workers_;  // Their tasks use all of the above.
   Routes routes_;
 };
 

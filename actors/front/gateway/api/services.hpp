@@ -3,6 +3,8 @@
 
 #include "actors/front/gateway/api/loaded_model.hpp"
 #include "actors/front/gateway/http/event_loop.hpp"
+#include "actors/front/gateway/tokenize/known_prefixes.hpp"
+#include "actors/front/gateway/tokenize/workers.hpp"
 
 namespace baton::http {
 
@@ -11,6 +13,9 @@ struct Services {
   const Settings& settings;
   Cluster& cluster;
   Post post;
+  std::shared_ptr<MemoryBudget> budget;
+  Workers& workers;
+  KnownPrefixes& known_prefixes;
 };
 
 }  // namespace baton::http

@@ -22,22 +22,43 @@ struct Tokenized {
   std::string count;
 };
 
-Tokenized encode(std::string_view text, bool add_special_tokens, const LoadedModel& model) {
-  const std::vector<model::Token> tokens = model.tokenizer.encode(text, add_special_tokens);
-  return {fmt::format("[{}]", fmt::join(tokens, ",")), std::to_string(tokens.size())};
-}
+// Encodes a request's texts. The response may take a quarter of the memory budget.
+class TextEncoder {
+ public:
+  explicit TextEncoder(const Reading& reading) : reading_(reading), lease_(reading.services.budget) {}
 
-Tokenized encode_fields(const Fields& body, const LoadedModel& model) {
-  if (body.find("messages") != nullptr) return encode(read_conversation(body, model).prompt, false, model);
+  Tokenized encode(std::string_view text, bool add_special_tokens) {
+    const std::size_t most = lease_.budget().limit() / 4 / bytes_a_token;
+    const auto tokens = reading_.services.model.tokenizer.encode_within(text, add_special_tokens,
+                                                                        {most - count_, reading_.go_on});
+    if (!tokens)
+      throw ApiError(400, "response_too_large", fmt::format("This route returns at most {} tokens.", most));
+    count_ += tokens->size();
+    const Use use = use_for_body(count_);
+    if (!lease_.try_resize(count_ * bytes_a_token, use))
+      throw out_of_memory(count_ * bytes_a_token, use, lease_.budget());
+    return {fmt::format("[{}]", fmt::join(*tokens, ",")), std::to_string(tokens->size())};
+  }
+
+ private:
+  static constexpr std::size_t bytes_a_token = 24;  // As a number, and as text that is copied twice.
+
+  const Reading& reading_;
+  MemoryLease lease_;
+  std::size_t count_ = 0;
+};
+
+Tokenized encode_fields(const Fields& body, TextEncoder& encoder, const LoadedModel& model) {
+  if (body.find("messages") != nullptr) return encoder.encode(read_conversation(body, model).prompt, false);
   const bool add_special_tokens = body.boolean("add_special_tokens").value_or(true);
   const Json* prompts = body.find("prompt");
   if (prompts == nullptr || !prompts->is_array()) {
-    return encode(body.required_text("prompt"), add_special_tokens, model);
+    return encoder.encode(body.required_text("prompt"), add_special_tokens);
   }
   Tokenized all;
   for (const Json& prompt : *prompts) {
     if (!prompt.is_string()) throw invalid_field("prompt", "must be a string or a list of strings");
-    const Tokenized one = encode(prompt.get_ref<const std::string&>(), add_special_tokens, model);
+    const Tokenized one = encoder.encode(prompt.get_ref<const std::string&>(), add_special_tokens);
     append_item(all.tokens, one.tokens);
     append_item(all.count, one.count);
   }
@@ -54,14 +75,17 @@ std::string decode(const Json& ids, Detokenizer::Specials specials, const Loaded
 
 }  // namespace
 
-std::string tokenize(std::string_view body, const LoadedModel& model) {
+std::string tokenize(std::string_view body, const Reading& reading) {
+  const LoadedModel& model = reading.services.model;
   const Json document = read_body(body, model.served);
-  const Tokenized result = encode_fields(Fields(document), model);
+  TextEncoder encoder(reading);
+  const Tokenized result = encode_fields(Fields(document), encoder, model);
   return fmt::format(R"({{"tokens":{},"count":{},"max_model_len":{}}})", result.tokens, result.count,
                      model.served.limits().total);
 }
 
-std::string detokenize(std::string_view body, const LoadedModel& model) {
+std::string detokenize(std::string_view body, const Reading& reading) {
+  const LoadedModel& model = reading.services.model;
   const Json document = read_body(body, model.served);
   const Fields fields(document);
   const Json* tokens = fields.find("tokens");

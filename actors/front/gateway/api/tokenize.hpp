@@ -5,11 +5,11 @@
 #include <string>
 #include <string_view>
 
-#include "actors/front/gateway/api/loaded_model.hpp"
+#include "actors/front/gateway/api/prompt.hpp"
 
 namespace baton::http {
 
-std::string tokenize(std::string_view body, const LoadedModel& model);
-std::string detokenize(std::string_view body, const LoadedModel& model);
+std::string tokenize(std::string_view body, const Reading& reading);
+std::string detokenize(std::string_view body, const Reading& reading);
 
 }  // namespace baton::http

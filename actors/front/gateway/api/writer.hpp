@@ -22,6 +22,8 @@ class Writer {
   virtual void add(std::size_t index, const Piece& piece) = 0;
   // Once, after the last piece of a finished answer.
   virtual void close(std::size_t index) = 0;
+  // The memory of what is kept of the answer.
+  virtual std::size_t kept_bytes(std::size_t index) const = 0;
 
   // Writes an event with what was added since the answer's last event, if there is anything to report. Once
   // the answer is closed, the event has its finish reason.

@@ -20,6 +20,10 @@ ApiError error_of(const Ending& ending) {
       return {503, "unavailable", ending.reason};
     case Outcome::timed_out:
       return {504, "timed_out", ending.reason};
+    case Outcome::slow_reader:
+      return {408, "slow_reader", ending.reason};
+    case Outcome::too_large:
+      return {400, "response_too_large", ending.reason};
     default:
       return {500, "failed", ending.reason};
   }
@@ -36,6 +40,7 @@ ApiError::ApiError(int status, std::string code, std::string message, std::strin
     : status_(status), code_(std::move(code)), message_(std::move(message)), param_(std::move(param)) {}
 
 ApiError::ApiError(const Ending& ending) : ApiError(error_of(ending)) {
+  shortage_ = ending.shortage;
   if (ending.outcome == Outcome::overloaded || ending.outcome == Outcome::unavailable) {
     retry_after_ = std::max(ending.retry_after, std::chrono::seconds(1));
   }
@@ -70,7 +75,21 @@ ApiError model_not_found(std::string_view asked, std::string_view served) {
 }
 
 ApiError overloaded(std::string reason) {
-  return ApiError(Ending{.outcome = Outcome::overloaded, .reason = std::move(reason)});
+  return ApiError(
+      Ending{.outcome = Outcome::overloaded, .reason = std::move(reason), .shortage = Shortage::gateway});
+}
+
+ApiError out_of_memory(std::size_t bytes, Use use, const MemoryBudget& budget) {
+  if (bytes > budget.limit_for(use)) {
+    return {
+        413, "body_too_large",
+        fmt::format("The request needs {} MiB of memory, and max_request_memory leaves one request {} MiB.",
+                    (bytes >> 20) + 1, budget.limit_for(use) >> 20)};
+  }
+  return ApiError(Ending{.outcome = Outcome::overloaded,
+                         .reason = fmt::format("other requests hold {} of the {} MiB of max_request_memory",
+                                               budget.used() >> 20, budget.limit() >> 20),
+                         .shortage = Shortage::memory});
 }
 
 std::string excerpt(std::string_view text) {

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "actors/front/gateway/http/cluster.hpp"
+#include "actors/front/gateway/http/memory_budget.hpp"
 #include "actors/front/gateway/http/page.hpp"
 
 namespace baton::http {
@@ -23,6 +24,7 @@ class ApiError : public std::exception {
   int status() const { return status_; }
   const std::string& code() const { return code_; }
   const std::string& param() const { return param_; }
+  Shortage shortage() const { return shortage_; }
 
   // OpenAI's error object, on one line.
   std::string json() const;
@@ -34,6 +36,7 @@ class ApiError : public std::exception {
   std::string message_;
   std::string param_;
   std::chrono::seconds retry_after_ = {};  // Zero unless it is worth trying again.
+  Shortage shortage_ = Shortage::cluster;
 };
 
 // A 400 that reads "'<field>' <complaint>."
@@ -41,7 +44,11 @@ ApiError invalid_field(const std::string& field, std::string_view complaint);
 // A 400 for a field that would change the output and that baton does not support.
 ApiError unsupported_field(const std::string& field, std::string_view advice);
 ApiError model_not_found(std::string_view asked, std::string_view served);
+// A 429 for a lack of the gateway's own workers or connections.
 ApiError overloaded(std::string reason);
+// For a request that needs these bytes and cannot have them: a 429, or a 413 if even an idle server lacks
+// them.
+ApiError out_of_memory(std::size_t bytes, Use use, const MemoryBudget& budget);
 
 // As much of a client's text as an error message should repeat.
 std::string excerpt(std::string_view text);

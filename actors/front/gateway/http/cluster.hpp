@@ -1,11 +1,14 @@
 // The cluster as the HTTP server sees it: token ids go in, and token ids come out.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -14,6 +17,23 @@
 #include "model/sampling/token.hpp"
 
 namespace baton::http {
+
+using Microseconds = std::chrono::microseconds;
+
+// Runs a task on the I/O thread, in order. Safe from any thread, and does nothing once the server is gone.
+using Post = std::function<void(std::function<void()>)>;
+
+// The keys of a prompt's pages in the prefix cache. Only the cluster looks inside.
+struct PromptKeys {
+  std::string keys;
+  std::string numerics_ids;
+};
+
+// As msg::Body.
+struct BodySummary {
+  std::size_t bytes = 0;
+  std::uint64_t fingerprint = 0;
+};
 
 // A request that passed validation.
 struct Generation {
@@ -32,6 +52,12 @@ struct Generation {
   int priority = 0;                                   // Higher goes first.
   std::optional<std::chrono::milliseconds> deadline;  // For the whole answer, from now.
   std::string cache_salt;                             // Only requests with the same salt share cached pages.
+  std::shared_ptr<const PromptKeys> keys;  // From Cluster::hash_prompt(). If null, submit() computes them.
+  // These four are as in msg::Submit.
+  Microseconds age{};
+  Microseconds waited{};
+  bool is_extra = false;
+  BodySummary body;
 };
 
 enum class Outcome {
@@ -42,12 +68,18 @@ enum class Outcome {
   unavailable,  // 503
   timed_out,    // 504: the request's own deadline passed.
   failed,       // 500
+  slow_reader,  // 408: the client kept its stream paused for too long.
+  too_large,    // 400: the answer takes more memory than one request may.
 };
+
+// As msg::Shortage.
+enum class Shortage : std::uint8_t { cluster, gateway, memory };
 
 struct Ending {
   Outcome outcome = Outcome::failed;
   std::string reason;                     // For the client, when the outcome is an error.
   std::chrono::seconds retry_after = {};  // When overloaded or unavailable.
+  Shortage shortage = Shortage::cluster;  // When overloaded.
 };
 
 // How many of a prompt's tokens came from each tier of the cache.
@@ -77,7 +109,43 @@ class Listener {
 
 enum class StreamId : std::uint64_t {};
 
-enum class CancelCause { hang_up, stop_string, aborted };
+enum class CancelCause { hang_up, stop_string, aborted, slow_reader, out_of_memory };
+
+// As msg::GatewayStage.
+enum class Stage : std::uint8_t { reading, tokenizing, compiling };
+
+// As msg::TurnedAway. `cause` is as the log gives it.
+struct TurnedAway {
+  std::string cause;
+  Shortage shortage = Shortage::cluster;
+  std::string reason;
+  Stage stage = Stage::reading;
+  Microseconds age{};
+  BodySummary body;
+  std::string log_line;
+};
+
+// The requests that are in one stage.
+struct StageLoad {
+  int requests = 0;
+  Microseconds longest{};
+
+  void add(Microseconds age) {
+    requests += 1;
+    longest = std::max(longest, age);
+  }
+  bool operator==(const StageLoad&) const = default;
+};
+
+// As msg::GatewayLoad.
+struct GatewayLoad {
+  std::map<Stage, StageLoad> stages;
+  std::size_t memory_bytes = 0;
+  std::size_t memory_limit = 0;
+  std::map<std::pair<std::string_view, int>, std::int64_t> responses;  // By route and status.
+
+  bool operator==(const GatewayLoad&) const = default;
+};
 
 // The tiers of the prefix cache that a flush empties.
 enum class Flushed { memory, storage };
@@ -95,15 +163,27 @@ class Cluster {
  public:
   virtual ~Cluster() = default;
   virtual Health health() const = 0;
-  // The refusal that a request of this priority and at least this size is certain to get, if any. Such a
-  // request need not be tokenized.
-  virtual std::optional<Ending> certain_refusal(int priority, int prompt_tokens) const = 0;
+  // The refusal that a request of this priority would get if at least this many of its tokens miss the cache.
+  virtual std::optional<Ending> likely_refusal(int priority, int uncached_tokens) const = 0;
+  // How long a request may wait for a worker in this stage. Nothing if the cluster sets no limit.
+  virtual std::optional<Microseconds> longest_wait(Stage) const { return std::nullopt; }
+  // This is the one call that takes time, about as long as tokenizing does.
+  virtual std::shared_ptr<const PromptKeys> hash_prompt(std::span<const model::Token>,
+                                                        const std::string& /*cache_salt*/) const {
+    return nullptr;
+  }
   virtual StreamId submit(Generation generation, std::shared_ptr<Listener> listener) = 0;
   // Valid at any time, and may repeat.
   virtual void cancel(StreamId stream, CancelCause cause) = 0;
+  // Stops or resumes the stream's tokens. Those that are on their way still come.
+  virtual void pause(StreamId stream, bool is_paused) = 0;
   virtual void flush_cache(Flushed tiers, FlushListener listener) = 0;
-  // Counts a request that ended before it was submitted. `cause` is as the log gives it.
-  virtual void count_turned_away(std::string_view cause) = 0;
+  // Counts a request that ended before it was submitted.
+  virtual void count_turned_away(TurnedAway request) = 0;
+  virtual void report_load(const GatewayLoad& load) = 0;
+  // Names the thread that listeners hand their tokens to. The cluster then generates no faster than that
+  // thread works.
+  virtual void keep_pace_with(Post) {}
 };
 
 }  // namespace baton::http

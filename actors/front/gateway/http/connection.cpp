@@ -6,6 +6,7 @@
 
 #include <iterator>
 #include <utility>
+#include <vector>
 
 namespace baton::http {
 namespace {
@@ -14,7 +15,7 @@ using Clock = std::chrono::steady_clock;
 using ErrorCode = boost::system::error_code;
 
 // Closing a socket with unread input resets it, and the client may then lose the response. So input is
-// thrown away until the client closes, or for this long.
+// thrown away until the client closes, or has sent nothing for this long.
 constexpr std::chrono::seconds linger_time(2);
 // The limit on requests that are sent before the current response is done. If a client sends more, its
 // connection is closed after the response in progress, which tells the client to send those requests again.
@@ -22,11 +23,15 @@ constexpr std::size_t max_pipelined_bytes = 1 << 20;
 // Without this limit the kernel buffers megabytes for a client that reads nothing, and hides a slow client's
 // progress.
 constexpr int max_unsent_bytes = 64 << 10;
+// An output buffer that is larger than this is freed once it has been sent.
+constexpr std::size_t kept_buffer_bytes = 4 << 10;
+constexpr std::size_t longest_kept_target = 128;
 
 }  // namespace
 
 Connection::Connection(Socket socket, const Owner& owner)
-    : socket_(std::move(socket)), owner_(owner), reader_(owner.limits, owner.body_budget) {
+    : socket_(std::move(socket)), owner_(owner), buffers_(owner.budget), reader_(owner.limits, owner.budget) {
+  count_buffers();
   // These calls fail only if the client has gone, which the first read reports.
   const int enabled = 1;
   setsockopt(socket_.native_handle(), IPPROTO_TCP, TCP_NODELAY, &enabled, sizeof(enabled));
@@ -51,6 +56,7 @@ void Connection::enter(Phase phase, std::chrono::milliseconds time_allowed) {
 
 void Connection::tick(Clock::time_point now) {
   if (exchange_) exchange_->on_tick();
+  if (hoards_memory(now)) return close();
   if (now < deadline_ || (responding() && drained())) return;  // The cluster bounds its own waits.
   if (phase_ != Phase::header && phase_ != Phase::body) {
     close();
@@ -61,6 +67,22 @@ void Connection::tick(Clock::time_point now) {
   refuse({408, "request_timeout",
           fmt::format("The request's {} took more than {} ms to arrive.", header ? "header" : "body",
                       limit.count())});
+}
+
+std::optional<Microseconds> Connection::reading_for(Clock::time_point now) const {
+  if (phase_ != Phase::header && phase_ != Phase::body) return std::nullopt;
+  return std::chrono::floor<Microseconds>(now - began_at_);
+}
+
+// A client may read a large response as slowly as it likes, but not while other requests are refused for its
+// memory.
+bool Connection::hoards_memory(Clock::time_point now) const {
+  return response_complete_ && buffers_.bytes() > owner_.limits.unsent_bytes &&
+         now - began_at_ > owner_.limits.pause_time && !owner_.budget->has(0, Use::large_request);
+}
+
+void Connection::count_buffers() {
+  buffers_.resize(sizeof(*this) + reader_.buffer_bytes() + sending_.capacity() + queued_.capacity());
 }
 
 void Connection::close() {
@@ -86,13 +108,31 @@ void Connection::receive() {
                               return;
                             }
                             on_received({received_.data(), count});
+                            if (count == received_.size()) receive_more();
+                            count_buffers();
                             receive();
                           });
 }
 
+// Each connection's own buffer is small. A large body goes through one buffer that all connections share.
+void Connection::receive_more() {
+  thread_local std::vector<char> shared(256 << 10);
+  const ssize_t count = recv(socket_.native_handle(), shared.data(), shared.size(), MSG_DONTWAIT);
+  if (count > 0) on_received({shared.data(), static_cast<std::size_t>(count)});
+}
+
 void Connection::on_received(std::string_view bytes) {
-  if (responding() && reader_.unread_bytes() > max_pipelined_bytes) framing_.keep_alive = false;
-  if (phase_ == Phase::lingering || (responding() && !framing_.keep_alive)) return;
+  if (phase_ == Phase::lingering) {
+    deadline_ = std::min(Clock::now() + linger_time,
+                         began_at_ + std::max<Clock::duration>(owner_.limits.body_time, linger_time));
+    return;
+  }
+  if (responding()) {
+    const std::size_t ahead = reader_.unread_bytes() + bytes.size();
+    if (ahead > max_pipelined_bytes || !owner_.budget->has(ahead, use_for_body(ahead)))
+      framing_.keep_alive = false;
+    if (!framing_.keep_alive) return;
+  }
   reader_.append(bytes);
   if (!responding()) read_request();
 }
@@ -100,10 +140,11 @@ void Connection::on_received(std::string_view bytes) {
 void Connection::read_request() {
   using Progress = RequestReader::Progress;
   Progress progress = Progress::nothing;
+  if (phase_ == Phase::idle) began_at_ = Clock::now();
   try {
     progress = reader_.read();
     const bool has_new_head = progress >= Progress::in_body && phase_ != Phase::body;
-    if (has_new_head && owner_.screen) owner_.screen(reader_.head());
+    if (has_new_head && owner_.handlers.screen) owner_.handlers.screen(reader_.head());
   } catch (const ApiError& error) {
     refuse(error);
     return;
@@ -121,11 +162,12 @@ void Connection::read_request() {
 
 void Connection::dispatch() {
   begin_response(reader_.framing());
-  exchange_ = owner_.handler(reader_.take(), *this);
+  exchange_ = owner_.handlers.handle(reader_.take(), *this);
 }
 
 // After an error, the start of the next request cannot be found in the input, so the connection closes.
 void Connection::refuse(const ApiError& error) {
+  if (owner_.handlers.on_refusal) owner_.handlers.on_refusal(reader_.head(), error);
   begin_response({.keep_alive = false});
   reader_.discard();
   send_error(*this, error);
@@ -134,10 +176,13 @@ void Connection::refuse(const ApiError& error) {
 void Connection::begin_response(const Framing& framing) {
   enter(Phase::responding, owner_.limits.stall_time);
   framing_ = framing;
-  client_id_ = reader_.head().client_id;
+  RequestHead head = reader_.head();
+  client_id_ = std::move(head.client_id);
+  target_ = head.target.substr(0, longest_kept_target);
 }
 
 void Connection::queue_head(const ResponseHead& head, std::string_view length_header) {
+  if (owner_.handlers.on_response) owner_.handlers.on_response(target_, head.status);
   fmt::format_to(std::back_inserter(queued_), "HTTP/1.{} {} {}\r\nContent-Type: {}\r\nConnection: {}\r\n{}{}",
                  framing_.http_1_0 ? 0 : 1, head.status, reason_phrase(head.status), head.content_type,
                  framing_.keep_alive ? "keep-alive" : "close", length_header, head.further_headers);
@@ -149,6 +194,7 @@ void Connection::send(const ResponseHead& head, std::string_view body) {
   queue_head(head, fmt::format("Content-Length: {}\r\n", body.size()));
   if (!framing_.head_only) queued_ += body;
   response_complete_ = true;
+  began_at_ = Clock::now();
   flush();
 }
 
@@ -165,10 +211,12 @@ void Connection::send_part(std::string_view part, bool last) {
     if (last) queued_ += "0\r\n\r\n";
   }
   response_complete_ = last;
+  if (last) began_at_ = Clock::now();
   flush();
 }
 
 void Connection::flush() {
+  count_buffers();
   if (!drained() || queued_.empty()) return;
   sending_.swap(queued_);
   transmit();
@@ -194,6 +242,8 @@ void Connection::on_transmitted(std::size_t bytes) {
   }
   sent_ = 0;
   sending_.clear();
+  if (sending_.capacity() > kept_buffer_bytes) sending_.shrink_to_fit();
+  count_buffers();
   if (!queued_.empty()) {
     flush();
   } else if (response_complete_) {
@@ -212,6 +262,9 @@ void Connection::end_response() {
     return;
   }
   enter(Phase::lingering, linger_time);
+  began_at_ = Clock::now();
+  reader_.discard();
+  count_buffers();
   ErrorCode ignored;
   socket_.shutdown(Socket::shutdown_send, ignored);
 }

@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "actors/front/gateway/http/exchange.hpp"
@@ -25,9 +26,8 @@ class Connection final : public Channel, public std::enable_shared_from_this<Con
   // What all connections share.
   struct Owner {
     const Limits& limits;
-    ByteBudget& body_budget;
-    Handler handler;
-    Screen screen;  // May be empty.
+    std::shared_ptr<MemoryBudget> budget;
+    Handlers handlers;
     std::function<void(Connection&)> on_close;
   };
 
@@ -40,6 +40,8 @@ class Connection final : public Channel, public std::enable_shared_from_this<Con
   void tick(std::chrono::steady_clock::time_point now);
   void close();
   bool responding() const { return phase_ == Phase::responding; }
+  // For how long a request has been arriving, if one is.
+  std::optional<Microseconds> reading_for(std::chrono::steady_clock::time_point now) const;
 
   void send(const ResponseHead& head, std::string_view body) override;
   void begin(const ResponseHead& head) override;
@@ -52,6 +54,7 @@ class Connection final : public Channel, public std::enable_shared_from_this<Con
 
   void enter(Phase phase, std::chrono::milliseconds time_allowed);
   void receive();
+  void receive_more();
   void on_received(std::string_view bytes);
   void read_request();
   void dispatch();
@@ -63,17 +66,22 @@ class Connection final : public Channel, public std::enable_shared_from_this<Con
   void transmit();
   void on_transmitted(std::size_t bytes);
   void end_response();
+  void count_buffers();
+  bool hoards_memory(std::chrono::steady_clock::time_point now) const;
 
   Socket socket_;
   const Owner& owner_;
   Phase phase_ = Phase::idle;
   std::chrono::steady_clock::time_point deadline_;
+  std::chrono::steady_clock::time_point began_at_;  // Of the request, the complete response, or lingering.
+  MemoryLease buffers_;
 
-  std::array<char, 16 << 10> received_{};
+  std::array<char, 4 << 10> received_{};
   RequestReader reader_;
 
   Framing framing_;
   std::string client_id_;  // Goes back in the response.
+  std::string target_;
   std::shared_ptr<Exchange> exchange_;
   bool response_complete_ = false;
   std::string sending_;  // A write from this buffer is in progress, so it must not move.

@@ -1,6 +1,7 @@
 #include "actors/front/gateway/http/event_loop.hpp"
 
 #include <fmt/core.h>
+#include <malloc.h>
 #include <sys/resource.h>
 
 #include <algorithm>
@@ -63,8 +64,8 @@ struct Mailbox {
 
 class EventLoop::Implementation {
  public:
-  Implementation(int listening_socket, const Limits& limits, ByteBudget& body_budget)
-      : owner_{.limits = limits, .body_budget = body_budget},
+  Implementation(int listening_socket, const Limits& limits, std::shared_ptr<MemoryBudget> budget)
+      : owner_{.limits = limits, .budget = std::move(budget)},
         max_connections_(raise_file_limit(limits.connections)),
         acceptor_(context_.get_executor(), protocol_of(listening_socket), listening_socket) {
     owner_.on_close = [this](Connection& connection) { connections_.erase(&connection); };
@@ -88,9 +89,8 @@ class EventLoop::Implementation {
     };
   }
 
-  void start(Handler handler, Screen screen) {
-    owner_.screen = std::move(screen);
-    owner_.handler = std::move(handler);
+  void start(Handlers handlers) {
+    owner_.handlers = std::move(handlers);
     accept();
     sweep();
     thread_ = std::thread([this] { context_.run(); });
@@ -144,9 +144,23 @@ class EventLoop::Implementation {
 
   void sweep() {
     const auto now = Clock::now();
-    for (const auto& connection : open_connections()) connection->tick(now);
+    StageLoad reading;
+    for (const auto& connection : open_connections()) {
+      connection->tick(now);
+      if (const auto age = connection->reading_for(now)) reading.add(*age);
+    }
+    if (owner_.handlers.on_tick) owner_.handlers.on_tick(reading);
+    return_freed_memory(now);
     sweep_timer_.expires_after(sweep_interval);
     sweep_timer_.async_wait([this](const ErrorCode&) { sweep(); });
+  }
+
+  // malloc keeps what a burst has freed, unless it is asked to give it back.
+  void return_freed_memory(Clock::time_point now) {
+    constexpr std::size_t worth_returning = 16 << 20;
+    if (now < next_trim_) return;
+    next_trim_ = now + std::chrono::seconds(2);
+    if (owner_.budget->take_freed() >= worth_returning) malloc_trim(0);
   }
 
   // Returns a copy, because a connection that closes removes itself from the map.
@@ -165,11 +179,12 @@ class EventLoop::Implementation {
   Timer sweep_timer_{context_};
   std::unordered_map<Connection*, std::shared_ptr<Connection>> connections_;
   std::shared_ptr<Mailbox> mailbox_ = std::make_shared<Mailbox>();
+  Clock::time_point next_trim_;
   std::thread thread_;
 };
 
-EventLoop::EventLoop(int listening_socket, const Limits& limits, ByteBudget& body_budget)
-    : implementation_(std::make_unique<Implementation>(listening_socket, limits, body_budget)) {}
+EventLoop::EventLoop(int listening_socket, const Limits& limits, std::shared_ptr<MemoryBudget> budget)
+    : implementation_(std::make_unique<Implementation>(listening_socket, limits, std::move(budget))) {}
 
 EventLoop::~EventLoop() = default;
 
@@ -177,8 +192,8 @@ Post EventLoop::poster() const {
   return implementation_->poster();
 }
 
-void EventLoop::start(Handler handler, Screen screen) {
-  implementation_->start(std::move(handler), std::move(screen));
+void EventLoop::start(Handlers handlers) {
+  implementation_->start(std::move(handlers));
 }
 
 void EventLoop::await_responses(std::chrono::milliseconds limit) {

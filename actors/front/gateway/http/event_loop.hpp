@@ -11,18 +11,15 @@
 
 namespace baton::http {
 
-// Runs a task on the I/O thread, in order. Safe from any thread, and does nothing once the loop is gone.
-using Post = std::function<void(std::function<void()>)>;
-
 class EventLoop {
  public:
-  // Takes ownership of the socket. The budget must outlive every request that the handler is given.
-  EventLoop(int listening_socket, const Limits& limits, ByteBudget& body_budget);
+  // Takes ownership of the socket.
+  EventLoop(int listening_socket, const Limits& limits, std::shared_ptr<MemoryBudget> budget);
   // Closes every connection. Each connection's Exchange sees that as a hang-up.
   ~EventLoop();
 
   Post poster() const;
-  void start(Handler handler, Screen screen = {});
+  void start(Handlers handlers);
   // Returns when no response is in progress, or at the limit.
   void await_responses(std::chrono::milliseconds limit);
 

@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include "actors/front/gateway/http/api_error.hpp"
-#include "actors/front/gateway/http/byte_budget.hpp"
+#include "actors/front/gateway/http/memory_budget.hpp"
 
 namespace baton::http {
 
@@ -17,11 +17,19 @@ struct RequestHead {
   std::string target;     // As sent: percent-encoded, and with its query.
   std::string client_id;  // The client's X-Request-ID, made printable.
   std::string authorization;
+  std::size_t content_length = 0;  // 0 if the header does not say.
 };
+
+// Requests with bodies up to this size are never delayed or refused because of larger ones.
+inline constexpr std::size_t small_body_bytes = 64 << 10;
+
+inline Use use_for_body(std::size_t bytes) {
+  return bytes <= small_body_bytes ? Use::small : Use::large_request;
+}
 
 struct Request : RequestHead {
   std::string body;
-  ByteLease lease;  // Counts the body against the ByteBudget.
+  MemoryLease lease;  // For the head and the body.
 };
 
 struct ResponseHead {
@@ -59,11 +67,19 @@ class Exchange {
   virtual void on_tick() {}
 };
 
-// Returns null if it has responded already.
-using Handler = std::function<std::shared_ptr<Exchange>(Request, Channel&)>;
-
-// Sees a request before its body is read, and throws ApiError to refuse it.
-using Screen = std::function<void(const RequestHead&)>;
+// What the event loop calls, on its thread. All but `handle` may be empty.
+struct Handlers {
+  // Returns null if it has responded already.
+  std::function<std::shared_ptr<Exchange>(Request, Channel&)> handle;
+  // Sees a request before its body is read, and throws ApiError to refuse it.
+  std::function<void(const RequestHead&)> screen;
+  // For each request or connection that is refused before `handle` has seen it.
+  std::function<void(const RequestHead&, const ApiError&)> on_refusal;
+  // For every response. The target is cut short, and is empty if it was not read.
+  std::function<void(std::string_view target, int status)> on_response;
+  // Several times a second, with the requests that are being read.
+  std::function<void(StageLoad reading)> on_tick;
+};
 
 inline void send_page(Channel& channel, const Page& page) {
   channel.send({page.status, page.content_type, page.further_headers}, page.body);

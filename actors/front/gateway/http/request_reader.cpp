@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/string_body.hpp>
 
@@ -9,6 +10,9 @@ namespace baton::http {
 namespace {
 
 namespace beast = boost::beast;
+
+// What Beast takes for a header field, besides its text.
+constexpr std::size_t bytes_of_a_field = 80;
 
 ApiError header_too_large(const Limits& limits) {
   return {431, "header_too_large",
@@ -26,17 +30,19 @@ ApiError refusal_for(const beast::error_code& error, const Limits& limits) {
 }  // namespace
 
 struct RequestReader::Message {
-  Message(const Limits& limits, ByteBudget& budget) : lease(budget) {
+  Message(const Limits& limits, const std::shared_ptr<MemoryBudget>& budget) : lease(budget) {
     parser.header_limit(limits.header_bytes);
     parser.body_limit(limits.body_bytes);
   }
 
   beast::http::request_parser<beast::http::string_body> parser;
-  ByteLease lease;
+  MemoryLease lease;
+  std::size_t header_lines = 0;
   std::size_t header_bytes = 0;  // Beast's own limit starts again with each piece of a header.
 };
 
-RequestReader::RequestReader(const Limits& limits, ByteBudget& budget) : limits_(limits), budget_(budget) {}
+RequestReader::RequestReader(const Limits& limits, std::shared_ptr<MemoryBudget> budget)
+    : limits_(limits), budget_(std::move(budget)) {}
 
 RequestReader::~RequestReader() = default;
 
@@ -47,6 +53,7 @@ RequestReader::Progress RequestReader::read() {
     message_ = std::make_unique<Message>(limits_, budget_);
   }
   input_.erase(0, parse(input_));
+  input_.shrink_to_fit();
   check_limits();
   if (message_->parser.is_done()) return Progress::complete;
   return message_->parser.is_header_done() ? Progress::in_body : Progress::in_header;
@@ -63,7 +70,10 @@ std::size_t RequestReader::parse(std::string_view bytes) {
     beast::error_code error;
     const std::size_t count = parser.put(boost::asio::const_buffer(next.data(), next.size()), error);
     taken += count;
-    if (in_header) message_->header_bytes += count;
+    if (in_header) {
+      message_->header_bytes += count;
+      message_->header_lines += std::ranges::count(next.substr(0, count), '\n');
+    }
     if (error == beast::http::error::need_more) {
       if (count == 0) break;
     } else if (error) {
@@ -79,10 +89,13 @@ void RequestReader::check_limits() {
   const bool endless_line = !message_->parser.is_done() && input_.size() > limits_.header_bytes;
   if (endless_line || message_->header_bytes > limits_.header_bytes) throw header_too_large(limits_);
   const std::size_t body_bytes = message_->parser.get().body().size();
-  if (body_bytes > small_body_bytes && !message_->lease.grow_to(body_bytes)) {
-    throw overloaded(fmt::format("Large requests fill the {} bytes that the server keeps for their bodies.",
-                                 limits_.buffered_body_bytes));
-  }
+  const std::size_t bytes = message_->header_bytes + bytes_of_a_field * message_->header_lines + body_bytes;
+  const Use use = use_for_body(std::max(body_bytes, head_content_length()));
+  if (!message_->lease.try_resize(bytes, use)) throw out_of_memory(bytes, use, *budget_);
+}
+
+std::size_t RequestReader::head_content_length() const {
+  return message_->parser.is_header_done() ? message_->parser.content_length().value_or(0) : 0;
 }
 
 Framing RequestReader::framing() const {
@@ -102,7 +115,8 @@ RequestHead RequestReader::head() const {
   return {.method = std::string(request.method_string()),
           .target = std::string(request.target()),
           .client_id = printable(request["X-Request-ID"]),
-          .authorization = std::string(request[beast::http::field::authorization])};
+          .authorization = std::string(request[beast::http::field::authorization]),
+          .content_length = head_content_length()};
 }
 
 Request RequestReader::take() {
@@ -114,6 +128,7 @@ Request RequestReader::take() {
 void RequestReader::discard() {
   message_.reset();
   input_.clear();
+  input_.shrink_to_fit();
 }
 
 std::string_view reason_phrase(int status) {

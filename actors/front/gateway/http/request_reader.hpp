@@ -13,9 +13,6 @@
 
 namespace baton::http {
 
-// Bodies up to this size are never delayed or refused because of larger bodies.
-inline constexpr std::size_t small_body_bytes = 64 << 10;
-
 // What a request's header asks of the response.
 struct Framing {
   bool http_1_0 = false;
@@ -28,11 +25,13 @@ class RequestReader {
  public:
   enum class Progress : std::uint8_t { nothing, in_header, in_body, complete };
 
-  RequestReader(const Limits& limits, ByteBudget& budget);
+  RequestReader(const Limits& limits, std::shared_ptr<MemoryBudget> budget);
   ~RequestReader();
 
   void append(std::string_view bytes) { input_ += bytes; }
   std::size_t unread_bytes() const { return input_.size(); }
+  // The memory of those bytes. What has been parsed is in the request's own lease.
+  std::size_t buffer_bytes() const { return input_.capacity(); }
 
   // Reads on, to the end of one request at most. Throws ApiError, after which nothing more can be read.
   Progress read();
@@ -49,9 +48,10 @@ class RequestReader {
 
   std::size_t parse(std::string_view bytes);
   void check_limits();
+  std::size_t head_content_length() const;
 
   const Limits& limits_;
-  ByteBudget& budget_;
+  std::shared_ptr<MemoryBudget> budget_;
   std::string input_;
   std::unique_ptr<Message> message_;  // Null between requests.
 };

@@ -1,11 +1,13 @@
 // The HTTP server's settings: the model that it serves, its limits, and its monitoring pages.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <filesystem>
 #include <functional>
 #include <memory>
 #include <string>
+#include <thread>
 
 #include "actors/front/gateway/http/cluster.hpp"
 #include "actors/front/gateway/http/key_ring.hpp"
@@ -39,16 +41,22 @@ struct ServedModel {
 // names the limit.
 struct Limits {
   std::size_t header_bytes = 32 << 10;
-  std::size_t body_bytes = 32 << 20;            // Four times a prompt of a million token ids.
-  std::size_t buffered_body_bytes = 512 << 20;  // Over all the requests that are not tokenized yet.
-  std::size_t connections = 8192;               // Fewer if the process may not open that many files.
-  std::size_t backlog = 1024;                   // Requests that wait for a worker to tokenize them.
-  std::chrono::milliseconds backlog_time = std::chrono::seconds(10);
+  std::size_t body_bytes = 32 << 20;     // Four times a prompt of a million token ids.
+  std::size_t memory_bytes = 768 << 20;  // For all requests together: see memory_budget.hpp.
+  std::size_t connections = 8192;        // Fewer if the process may not open that many files.
+  // For each lane of tokenizing or compiling. This leaves most of the CPU cores to the ranks.
+  std::size_t lane_threads = std::clamp(std::thread::hardware_concurrency() / 4, 1U, 4U);
+  std::size_t backlog = 1024;  // Requests that wait for the workers of one lane.
+  std::chrono::milliseconds backlog_time = std::chrono::seconds(10);  // The cluster may allow less.
   // Longer than clients keep an idle connection, so that they are the ones to close it.
   std::chrono::milliseconds idle_time = std::chrono::seconds(120);
   std::chrono::milliseconds header_time = std::chrono::seconds(10);  // From a request's first byte.
   std::chrono::milliseconds body_time = std::chrono::seconds(60);
   std::chrono::milliseconds stall_time = std::chrono::seconds(60);  // For a client that reads nothing.
+  // A stream is paused while its client is this far behind, and is dropped once it has been paused this long
+  // in all.
+  std::size_t unsent_bytes = 1 << 20;
+  std::chrono::milliseconds pause_time = std::chrono::seconds(60);
 };
 
 struct Settings {

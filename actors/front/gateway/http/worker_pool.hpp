@@ -1,4 +1,5 @@
-// A thread pool for work that would hold up streams if the I/O thread did it, such as tokenizing.
+// A thread pool for work that would hold up streams if the I/O thread did it, such as rendering a page of
+// metrics.
 #pragma once
 
 #include <condition_variable>

@@ -21,7 +21,7 @@ def test_flash_becomes_the_example_config():
     parsers = {"tool_call_parser": "deepseekv4", "reasoning_parser": "think"}
     assert flash.config["model"] == example["model"] | parsers
     assert flash.config["server"] == {"host": "0.0.0.0", "port": 8000, "sglang_compatible": True}
-    assert flash.config["admission"] == example["admission"]
+    assert flash.config["admission"] == example["admission"] | {"max_token_gap": "0s"}
     prefill, decode = example["group"]
     assert flash.groups == [prefill | {"chunk_tokens": 8192}, decode | {"max_graph_batch": 32}]
 

@@ -1,0 +1,31 @@
+// Prepares a completion request on the gateway's workers: parses it, tokenizes and hashes its prompts, and
+// compiles its grammars.
+#pragma once
+
+#include "actors/front/gateway/api/question.hpp"
+#include "actors/front/gateway/api/worker_job.hpp"
+
+namespace baton::http {
+
+class Preparation final : public WorkerJob {
+ public:
+  Preparation(Services services, Api api, Request request)
+      : WorkerJob(std::move(services), std::move(request)), api_(api) {}
+
+  // Once the job is done. The job's lease covers the request for as long as the job lives.
+  const CompletionRequest& request() const { return request_; }
+
+ private:
+  std::optional<Next> work_in(Lane lane) override;
+  void read(Lane lane);
+  std::optional<Next> lane_for_grammars() const;
+  // False if a grammar needs more time than the lane allows.
+  bool compile(Lane lane);
+  void hold_request();
+
+  Api api_;
+  std::size_t body_bytes_ = 0;
+  CompletionRequest request_;
+};
+
+}  // namespace baton::http
