@@ -40,12 +40,18 @@ class Cluster:
         console = [str(BUILD / "baton"), "console", str(self.config), "--json", "-c", "actors"]
         return {row["path"]: row["pid"] for row in json.loads(subprocess.check_output(console))}
 
-    def cached_tokens(self) -> dict[str, int]:
-        """Returns the prompt tokens that each cache tier has supplied since the cluster started."""
+    def metrics(self) -> str:
         with closing(http.client.HTTPConnection(HOST, self.port)) as connection:
             connection.request("GET", "/metrics")
-            metrics = connection.getresponse().read().decode()
-        return {tier: int(count) for tier, count in re.findall(r'{tier="(\w+)"} (\d+)', metrics)}
+            return connection.getresponse().read().decode()
+
+    def total(self, metric: str) -> float:
+        """Returns the sum of a metric over all its labels."""
+        return sum(map(float, re.findall(rf"^{metric}(?:{{.*}})? (.*)$", self.metrics(), re.MULTILINE)))
+
+    def cached_tokens(self) -> dict[str, int]:
+        """Returns the prompt tokens that each cache tier has supplied since the cluster started."""
+        return {tier: int(count) for tier, count in re.findall(r'{tier="(\w+)"} (\d+)', self.metrics())}
 
 
 def cluster_config(model: str, tables: str, model_keys: str = "") -> str:

@@ -11,8 +11,7 @@ from pathlib import Path
 from lib.baton_up import BUILD, HOST, Cluster
 
 LIMITS_OFF = "[admission]\nenabled = false\n"
-PROMPT_TOKENS = "16-511"
-OUTPUT_TOKENS = "8-24"
+LENGTHS = ("--prompt-tokens", "16-511", "--output-tokens", "8-24")
 # The load before and after a burst, as a fraction of capacity. Requests seldom overlap at this load, so a
 # long wait after a burst was caused by the burst.
 CALM_LOAD = 0.3
@@ -24,6 +23,7 @@ class Try:
 
     arrived: float  # When this client's first try was scheduled.
     planned: float
+    first_token: float | None
     ended: float
     outcome: str
     prompt_tokens: int
@@ -53,6 +53,7 @@ def read_tries(result: Path, log: Path) -> list[Try]:
         Try(
             arrived=arrivals[record["client"]],
             planned=record["planned"],
+            first_token=record["first_token"],
             ended=record["ended"],
             outcome=record["outcome"],
             prompt_tokens=record["asked_prompt_tokens"],
@@ -63,11 +64,12 @@ def read_tries(result: Path, log: Path) -> list[Try]:
     ]
 
 
-def bench(cluster: Cluster, result: Path, title: str, flags: Sequence[str]) -> None:
+def bench(
+    cluster: Cluster, result: Path, title: str, flags: Sequence[str], lengths: Sequence[str] = LENGTHS
+) -> None:
     """Runs `baton bench`. Writes the JSON report to `result`, and an SVG plot next to the report."""
     print(f"\n== {title}", file=sys.stderr)
     command = [str(BUILD / "baton"), "bench", "--url", f"http://{HOST}:{cluster.port}", "--title", title]
-    lengths = ["--prompt-tokens", PROMPT_TOKENS, "--output-tokens", OUTPUT_TOKENS]
     outputs = ["--json", str(result), "--plot", str(result.with_suffix(".svg"))]
     subprocess.run([*command, *lengths, *outputs, *flags], stdout=sys.stderr, check=True)
 

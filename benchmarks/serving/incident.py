@@ -1,4 +1,8 @@
-"""Replays a burst on prefill TP4 and decode TP4, with the admission limits off and on, and plots both."""
+"""Replays a burst at ten times capacity, with the admission limits off and on.
+
+The small size runs a real model on prefill TP4 and decode TP4, and plots both runs. The real size runs prompts
+of up to 512K tokens on the dummy device, with the model's tokenizer.
+"""
 
 import argparse
 import json
@@ -14,6 +18,8 @@ from lib.burst_figures import burst_goodput, count, time_to_normal
 from lib.load import LIMITS_OFF, Burst, Goodput, Try, bench, closed_loop, read_tries, warm_up
 from lib.table import print_table
 
+from serving import real_incident
+
 GROUPS = '[[group]]\nrole = "prefill"\ntp = 4\n[[group]]\nrole = "decode"\ntp = 4\n'
 BURST = Burst(factor=10, before=10, seconds=20, after=40)
 CLIENT_FLAGS = ("--patience", "6", "--retries", "2")
@@ -28,6 +34,11 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--model", default=DEFAULT_MODEL, help="a hub name or a folder")
     parser.add_argument("--plot", type=Path, default=ROOT / "docs/incident.svg", help="the picture to write")
+    sizes = ["small", "real"]
+    parser.add_argument("--sizes", nargs="+", choices=sizes, default=sizes, help="which to run")
+    parser.add_argument("--seconds", type=float, default=180, help="of the flood at the real size")
+    parser.add_argument("--seed", type=int, default=1, help="of the arrivals at the real size")
+    parser.add_argument("--limits-on-only", action="store_true", help="at the real size")
     return parser.parse_args()
 
 
@@ -75,9 +86,7 @@ def figures(tries: Sequence[Try], capacity: Goodput) -> dict[str, str]:
     }
 
 
-def main() -> None:
-    arguments = parse_arguments()
-    FOLDER.mkdir(exist_ok=True)
+def run_small(arguments: argparse.Namespace) -> None:
     capacity = measure_capacity(arguments.model)
     results = dict(zip(RUNS, [FOLDER / "limits-off.json", FOLDER / "limits-on.json"], strict=True))
     runs = {title: replay(arguments.model, title, result, capacity) for title, result in results.items()}
@@ -89,6 +98,16 @@ def main() -> None:
     print(f"Capacity: {capacity.requests:.2f} requests/s, {capacity.tokens:.0f} tokens/s")
     print_table("", {title: figures(tries, capacity) for title, tries in runs.items()})
     print_table("Limits on", what_if(arguments.model))
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    FOLDER.mkdir(exist_ok=True)
+    if "small" in arguments.sizes:
+        run_small(arguments)
+    if "real" in arguments.sizes:
+        titles = list(real_incident.RUNS)[1 if arguments.limits_on_only else 0 :]
+        real_incident.run(arguments.model, FOLDER, arguments.seconds, arguments.seed, titles)
 
 
 if __name__ == "__main__":

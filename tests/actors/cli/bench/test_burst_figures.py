@@ -8,7 +8,7 @@ BURST = Burst(factor=10, before=10, seconds=10, after=30)
 
 
 def a_try(planned, ended, outcome="completed", wait=0.0, arrived=None):
-    return Try(arrived or planned, planned, ended, outcome, prompt_tokens=90, tokens=100, wait=wait)
+    return Try(arrived or planned, planned, None, ended, outcome, prompt_tokens=90, tokens=100, wait=wait)
 
 
 def test_goodput_counts_answers_until_the_last_retry_of_the_burst():
