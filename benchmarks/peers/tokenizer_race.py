@@ -1,4 +1,4 @@
-"""Times baton's tokenizer and the `tokenizers` library on one thread, in turns, and checks that their ids agree."""
+"""Times baton's tokenizer and the `tokenizers` library on one thread, and checks that their ids agree."""
 
 import argparse
 import ctypes

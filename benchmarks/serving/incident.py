@@ -1,7 +1,7 @@
 """Replays a burst at ten times capacity, with the admission limits off and on.
 
-The small size runs a real model on prefill TP4 and decode TP4, and plots both runs. The real size runs prompts
-of up to 512K tokens on the dummy device, with the model's tokenizer.
+The small size runs a real model on prefill TP4 and decode TP4, and plots both runs. The real size runs
+prompts of up to 512K tokens on the dummy device, with the model's tokenizer.
 """
 
 import argparse

@@ -27,7 +27,7 @@ class Traffic:
     share_of_capacity: float
 
     def rate(self) -> float:
-        """Returns the requests a second. Capacity is what prefill or decode could serve, whichever is less."""
+        """Returns the requests a second. Capacity is the lesser of what prefill and decode could serve."""
         prefill = 1 / statistics.fmean(map(prefill_seconds, self.prompt_tokens))
         decode = MAX_RUNNING_REQUESTS / (STEP_SECONDS * statistics.fmean(self.output_tokens))
         return self.share_of_capacity * min(prefill, decode)

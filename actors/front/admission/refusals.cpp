@@ -113,8 +113,7 @@ void Refusals::update_gate(msg::Gate& gate, Time now) {
   }
   if (!limits_.enabled) return;
   // While the queue sheds, most of what waits to be tokenized will be refused, and should hear so soon.
-  gate.set_tokenize_within(
-      (pressure_.is_shedding(now) ? pressure_.short_wait() / 4 : pressure_.long_wait()).count());
+  gate.set_tokenize_within((pressure_.is_shedding(now) ? pressure_.moment() : pressure_.long_wait()).count());
   gate.set_compile_within(pressure_.long_wait().count());
 }
 
@@ -155,8 +154,13 @@ std::optional<msg::Ending> Refusals::refusal_for_lateness(const WaitingRequest& 
     return make_ending(msg::CAUSE_OVERLOADED, "the request could not have started within max_wait",
                        retry_after(late_by));
   const Time arrived_at = Time(request.start_by()) - limits_.max_wait;
+  // The first requests of a flood filled the queue before any was refused. Later ones can take their places
+  // with far less delay, so those at the back are told while they have lost little time.
+  const bool is_new = now - arrived_at <= pressure_.short_wait();
+  if (is_new && pressure_.is_flooded(now) && starts_at - arrived_at > 2 * pressure_.short_wait())
+    return ahead.refusal_by_wait(need_of(entry), pressure_.short_wait());
   const std::optional<Duration> patience = pressure_.patience(now);
-  if (!patience || now - arrived_at <= pressure_.short_wait()) return std::nullopt;
+  if (!patience || is_new) return std::nullopt;
   if (starts_at + ahead.prefill_time(need_of(entry)) - arrived_at < *patience * 9 / 10) return std::nullopt;
   return make_ending(msg::CAUSE_OVERLOADED, "clients that wait as long as this request would are giving up",
                      retry_after(starts_at - now));

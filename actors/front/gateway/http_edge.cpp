@@ -185,9 +185,9 @@ void HttpEdge::report_load(const http::GatewayLoad& load) {
   outbox_->send(gateway(outbox_->process()), std::move(report));
 }
 
-void HttpEdge::keep_pace_with(http::Post post) {
+void HttpEdge::keep_pace_with(const http::Post& post) {
   const std::scoped_lock lock(mutex_);
-  post_ = std::move(post);
+  post_ = post;
 }
 
 // The credit goes back only after the server's thread has worked through the tokens that came before it.

@@ -29,7 +29,7 @@ class HttpEdge final : public http::Cluster {
   void flush_cache(http::Flushed tiers, http::FlushListener listener) override;
   void count_turned_away(http::TurnedAway request) override;
   void report_load(const http::GatewayLoad& load) override;
-  void keep_pace_with(http::Post post) override;
+  void keep_pace_with(const http::Post& post) override;
 
   void on(const msg::Token& token);
   void on(const msg::Ended& ended);

@@ -83,12 +83,11 @@ bool has_recent_character(std::string_view text) {
     return bits;
   }();
   constexpr unsigned char least_first_byte = 0xCD;  // Of U+0340 and above.
-  for (std::size_t place = 0; place < text.size(); ++place) {
-    if (static_cast<unsigned char>(text[place]) < least_first_byte) continue;
-    const char32_t code_point = scanning::read_character(&text[place]).code_point;
-    if (code_point < recent.size() && recent[code_point]) return true;
-  }
-  return false;
+  return std::ranges::any_of(text, [](const char& byte) {
+    if (static_cast<unsigned char>(byte) < least_first_byte) return false;
+    const char32_t code_point = scanning::read_character(&byte).code_point;
+    return code_point < recent.size() && recent[code_point];
+  });
 }
 
 }  // namespace baton::model

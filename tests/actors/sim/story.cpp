@@ -47,6 +47,8 @@ std::string Story::play(const std::string& line) {
     transcript_.value().show({command.words.begin(), command.words.end()});
   } else if (command.verb == "submit") {
     submit(command);
+  } else if (command.verb == "flood") {
+    flood(command);
   } else if (command.verb == "follow") {
     follow(command);
   } else if (command.verb == "flush") {
@@ -111,6 +113,15 @@ void Story::submit(const Command& command) {
   if (command.numbers.contains("grammar")) request.logits_options.grammar = "any";
   request.is_extra = command.numbers.contains("extra");
   ask(std::move(request), {.preparation = command.time("tokenize_ms")});
+}
+
+void Story::flood(const Command& command) {
+  for (int left = command.numbers.at("count"); left > 0; --left) {
+    simulation()
+        .add_client(plain_request("flood", command.numbers.at("prompt"), 1, simulation().world().random()))
+        .ask();
+    simulation().run_for(command.time());
+  }
 }
 
 void Story::follow(const Command& command) {

@@ -9,6 +9,7 @@
 //   submit NAME prompt=N new=N [priority=N] [deadline_ms=N] [poison=1] [grammar=1]
 //          [extra=1] [tokenize_ms=N]
 //          [topic=N [common=N]]                 the first `common` tokens, or all, are those of the topic
+//   flood prompt=N count=N ms=N                 that many requests, that far apart
 //   follow NAME EARLIER new=N                   its prompt is the earlier one and its answer
 //   flush [storage] | hang_disk ms=N | fill_disk ms=N
 //   hang_up NAME | pause NAME | resume NAME
@@ -44,6 +45,7 @@ class Story {
   void add_group(const Command& command);
   void start(const Command& command);
   void submit(const Command& command);
+  void flood(const Command& command);
   void follow(const Command& command);
   void ask(http::Generation request, const Habits& habits = {});
   void flush(const Command& command);

@@ -183,7 +183,7 @@ class Cluster {
   virtual void report_load(const GatewayLoad& load) = 0;
   // Names the thread that listeners hand their tokens to. The cluster then generates no faster than that
   // thread works.
-  virtual void keep_pace_with(Post) {}
+  virtual void keep_pace_with(const Post&) {}
 };
 
 }  // namespace baton::http
