@@ -1,13 +1,13 @@
 // The processes that `baton up` starts: the front, the HiCache manager, and one for each rank. They run until
 // they are killed.
 #include <fmt/core.h>
-#include <malloc.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
 
+#include "actors/cli/allocator.hpp"
 #include "actors/cli/commands.hpp"
 #include "actors/cli/serve/launch.hpp"
 #include "actors/cli/serve/logging.hpp"
@@ -81,8 +81,7 @@ http::Settings http_settings(const config::Server& server) {
 [[noreturn]] void run_front(Runtime& runtime, Outbox& outbox, const config::Config& config,
                             const msg::Launch& launch) {
   const msg::Process& self = launch.process();
-  // Without a fixed threshold, malloc soon takes large buffers from its arenas too, which give little back.
-  mallopt(M_MMAP_THRESHOLD, 1 << 20);
+  return_freed_memory_while_idle();
   // Never freed, since the runtime's threads go on using the edge if anything below throws.
   auto& edge = *new HttpEdge(runtime.outbox(http_edge(self).address),
                              {launch.page_secret(), launch.layout().page_tokens()});

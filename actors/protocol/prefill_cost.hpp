@@ -20,7 +20,7 @@ inline double prefill_seconds(const msg::PrefillCost& cost, int chunk_tokens, in
 // The longest gap between two tokens that a lending group plans for. The rest of the limit is for errors in
 // the plan.
 inline double planned_gap_seconds(Duration max_token_gap) {
-  return 0.9 * in_seconds(max_token_gap);
+  return 0.85 * in_seconds(max_token_gap);
 }
 
 // The length of its steps. A stream that is handed off as a step begins waits for that step, and then for a

@@ -45,7 +45,8 @@ void Client::prepare() {
 
 void Client::submit(Duration waited) {
   preparation_.reset();
-  if (auto refusal = front_->edge.likely_refusal(request_.priority, static_cast<int>(request_.prompt.size())))
+  const int new_tokens = habits_.has_known_text ? 1 : static_cast<int>(request_.prompt.size());
+  if (auto refusal = front_->edge.likely_refusal(request_.priority, new_tokens))
     return refuse(std::move(*refusal));
   request_.age = clock_.now() - asked_at_;
   request_.waited = waited;
@@ -105,6 +106,11 @@ void Client::hang_up() {
 
 bool Client::is_done() const {
   return !will_ask_ && (front_ == nullptr || !front_->process.is_alive());
+}
+
+bool Client::forget_if_done() {
+  if (is_done()) request_.prompt = std::vector<model::Token>();
+  return is_done();
 }
 
 void Client::on_tokens(std::vector<model::SampledToken> tokens) {

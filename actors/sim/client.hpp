@@ -20,6 +20,7 @@ struct Habits {
   int further_turns = 0;           // In each, the prompt is the last one and its answer.
   Duration preparation{};          // The time that the gateway's worker takes for each try.
   double predicted_share = 1;      // As in Preparation.
+  bool has_known_text = false;     // The gateway then leaves its refusal to the admission queue.
   // It stops reading this long after each submission, for this long.
   std::optional<Duration> pauses_after;
   Duration pauses_for{};
@@ -38,6 +39,8 @@ class Client final : public http::Listener, public std::enable_shared_from_this<
 
   // It will not ask again, and no answer is on its way to it.
   bool is_done() const;
+  // The same, and if so it frees its prompt.
+  bool forget_if_done();
   // Of its last try. Unset if it hung up, or the front died.
   const std::optional<http::Ending>& ending() const { return ending_; }
   const std::vector<model::Token>& prompt() const { return request_.prompt; }

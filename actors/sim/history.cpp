@@ -84,6 +84,8 @@ History read_history(const std::vector<Segment>& segments) {
       history.steps.push_back(std::move(*done));
     });
   }
+  std::erase_if(history.tries,
+                [](const Try& each) { return each.ended && each.cause == msg::CAUSE_DEFERRED; });
   std::ranges::stable_sort(history.tries, {}, &Try::arrived);
   guess_unread(history.tries);
   return history;

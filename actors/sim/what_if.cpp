@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <limits>
 
 #include "actors/protocol/reservation.hpp"
 #include "actors/sim/simulation.hpp"
@@ -44,8 +45,10 @@ StepTerms step_cost_of(const std::vector<msg::StepDone>& steps) {
 // Two tries with the same identity ask for the same thing.
 using Identity = std::tuple<std::uint64_t, std::string, int, int>;
 
-Identity identity_of(const msg::Submit& submit) {
+Identity identity_of(const Try& each) {
+  const msg::Submit& submit = each.submit;
   if (submit.body().fingerprint() != 0) return {submit.body().fingerprint(), {}, 0, 0};
+  if (each.was_turned_away || submit.is_extra()) return {submit.request(), {}, 0, 0};
   return {0, submit.keys(), submit.prompt().count(), submit.max_new_tokens()};
 }
 
@@ -66,7 +69,7 @@ Crowd crowd_of(const History& history) {
   std::vector<Duration> patiences;
   for (const Try& each : history.tries) {
     if (each.gave_up()) patiences.push_back(each.ended.value() - each.arrived);
-    Latest& latest = alike[identity_of(each.submit)];
+    Latest& latest = alike[identity_of(each)];
     const Try* before = std::exchange(latest.attempt, &each);
     const bool has_failed = before != nullptr && before->ended && !before->is_complete();
     const Duration delay = has_failed ? each.arrived - before->ended.value() : -1s;
@@ -78,6 +81,14 @@ Crowd crowd_of(const History& history) {
   crowd.habits.retry_delay = median(delays);
   if (!patiences.empty()) crowd.habits.first_token_patience = median(patiences);
   return crowd;
+}
+
+sim::Habits habits_of(const Try& first, const Crowd& crowd) {
+  sim::Habits habits = crowd.habits;
+  if (first.tokens > 0 && !first.is_complete()) habits = {.leaves_after_tokens = first.tokens};
+  if (first.submit.is_extra() && first.is_complete()) habits = {.retries = std::numeric_limits<int>::max()};
+  habits.has_known_text = !first.was_turned_away;
+  return habits;
 }
 
 int typical_answer_in(const History& history) {
@@ -98,8 +109,10 @@ int answer_tokens_of(const Try& original, int typical_answer) {
 http::Generation request_of(const Try& original, int answer_tokens, int page_tokens) {
   const msg::Submit& submit = original.submit;
   const msg::PageKeys keys = msg::keys_in(submit.keys());
-  http::Generation request{
-      .name = submit.name(), .max_new_tokens = answer_tokens, .priority = submit.priority()};
+  http::Generation request{.name = submit.name(),
+                           .max_new_tokens = answer_tokens,
+                           .priority = submit.priority(),
+                           .is_extra = submit.is_extra()};
   if (submit.has_deadline_in())
     request.deadline = std::chrono::ceil<std::chrono::milliseconds>(Duration(submit.deadline_in()));
   for (int position = 0; position < submit.prompt().count(); ++position) {
@@ -181,20 +194,24 @@ History simulate(const History& recorded, int recorded_page_tokens, const config
   Listener listener(simulation.world(), predicted);
   const Crowd crowd = crowd_of(recorded);
   const int typical_answer = typical_answer_in(recorded);
-  std::vector<const sim::Client*> clients;
+  // A prompt can have half a million tokens, so each exists only while its client is active.
+  std::vector<sim::Client*> active;
+  const Time start = simulation.world().clock().now();
+  const auto run_until = [&](Time time) {
+    simulation.run_for(time - simulation.world().clock().now());
+    std::erase_if(active, [](sim::Client* client) { return client->forget_if_done(); });
+  };
   for (const Try* first : crowd.clients) {
-    http::Generation request =
-        request_of(*first, answer_tokens_of(*first, typical_answer), recorded_page_tokens);
-    const auto prompt_tokens = static_cast<int>(request.prompt.size());
+    const int prompt_tokens = first->submit.prompt().count();
     if (prompt_tokens > limits.prompt_tokens) continue;
-    request.max_new_tokens = std::min(request.max_new_tokens, limits.total_tokens - prompt_tokens);
-    sim::Habits habits = crowd.habits;
-    if (first->tokens > 0 && !first->is_complete()) habits = {.leaves_after_tokens = first->tokens};
-    sim::Client& client = simulation.add_client(std::move(request), habits);
-    simulation.world().clock().after(first->arrived, [&client] { client.ask(); });
-    clients.push_back(&client);
+    run_until(start + first->arrived);
+    const int answer_tokens =
+        std::min(answer_tokens_of(*first, typical_answer), limits.total_tokens - prompt_tokens);
+    active.push_back(&simulation.add_client(request_of(*first, answer_tokens, recorded_page_tokens),
+                                            habits_of(*first, crowd)));
+    active.back()->ask();
   }
-  while (!std::ranges::all_of(clients, &sim::Client::is_done)) simulation.run_for(1s);
+  while (!active.empty()) run_until(simulation.world().clock().now() + 1s);
   return predicted;
 }
 

@@ -84,7 +84,7 @@ void WhyChecker::note(const msg::Describe&) {
 }
 
 void WhyChecker::note_ending(msg::Cause cause, Duration wait_with_no_token) {
-  if (cause == msg::CAUSE_END_TOKEN || cause == msg::CAUSE_LENGTH) return;
+  if (cause == msg::CAUSE_END_TOKEN || cause == msg::CAUSE_LENGTH || cause == msg::CAUSE_DEFERRED) return;
   const bool client_left = cause == msg::CAUSE_HANG_UP || cause == msg::CAUSE_DEADLINE;
   if (client_left && wait_with_no_token <= longest_unexplained_patience) return;
   last_trouble_ = {clock_.now(), "a request had ended for the cause " + cause_name(cause)};

@@ -22,11 +22,12 @@ class Overload:
     title: str
     prompt_tokens: str
     output_tokens: str
-    rate: float  # About three times what the cluster serves without lending.
+    rate: float  # Requests a second: three to ten times what the cluster serves without lending.
 
 
 OVERLOADS = {
     "prefill": Overload("Prefill-bound", "2000-30000", "50-150", rate=10),
+    "long": Overload("Prefill-bound, long prompts", "100000-524288", "100-300", rate=1),
     "both": Overload("Both nearly full", "500-3500", "200-400", rate=70),
     "decode": Overload("Decode-bound", "100-1100", "300-500", rate=70),
 }

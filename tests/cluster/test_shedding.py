@@ -1,6 +1,7 @@
 """Under a flood the queue is kept short, decode helps prefill, and a slow client holds up only itself."""
 
 import os
+from pathlib import Path
 
 import pytest
 from cluster import fetch, mixed, pair, wait_until
@@ -84,3 +85,27 @@ def test_a_flood_has_a_warning_and_few_lines_in_the_log(start_cluster):
     running.hang_up()
     assert cluster.log().count("overload began") == 1
     assert 100 <= cluster.log().count("cause=overloaded") < 300
+
+
+def test_the_answers_of_one_request_give_way_and_count_as_no_refusal(start_cluster):
+    groups = mixed(max_running_requests=8, **SLOW_DUMMY)
+    cluster = start_cluster(groups, admission={"max_queued_requests": 2})
+    status, _ = fetch(cluster.port, "POST", "/v1/completions", request(10, 4, seed=1, n=24))
+    metrics = cluster.metrics()
+    assert (status, metrics['baton_requests_ended_total{cause="length"}']) == (200, 24)
+    assert metrics['baton_requests_ended_total{cause="deferred"}'] > 0
+    assert metrics['baton_requests_ended_total{cause="overloaded"}'] == 0
+
+
+def test_the_front_gives_a_huge_requests_memory_back(start_cluster):
+    cluster = start_cluster(mixed())
+    status = Path(f"/proc/{cluster.pid('front')}/status")
+
+    def megabytes(field):
+        return int(status.read_text().split(field)[1].split()[0]) // 1024
+
+    before = megabytes("VmRSS:")
+    messages = [{"role": "user", "content": "word " * 40}] * 50_000
+    assert fetch(cluster.port, "POST", "/v1/chat/completions", {"messages": messages})[0] == 400
+    assert megabytes("VmHWM:") > before + 40
+    wait_until(lambda: megabytes("VmRSS:") < before + 15)

@@ -206,10 +206,11 @@ void AdmissionQueue::admit(Context& context, const msg::Enqueue& request, const 
   context.send(room(context.process(), msg::request_of(attempt)), std::move(admitted));
 }
 
-// A request that a decode group takes counts as a refusal too: the queue had no time for it.
+// A request that a decode group takes counts as a refusal too: the queue had no time for it. An extra answer
+// does not count, since it only gives way and comes again.
 void AdmissionQueue::turn_away(Context& context, const std::vector<Refusal>& refusals) {
   for (const auto& [entry, ending] : refusals) {
-    if (ending.cause() == msg::CAUSE_OVERLOADED) {
+    if (ending.cause() == msg::CAUSE_OVERLOADED && !entry.request().is_extra()) {
       pressure_.note_refusal(context.now());
       if (lend_to(context, entry.request())) continue;
     }

@@ -51,11 +51,16 @@ Cost cost_of(const Option& option, Part part) {
 }
 
 // The further answers of one HTTP request leave an eighth of a group's slots and pages to other clients.
-bool has_capacity(const Option& option) {
-  const auto& [group, need] = option;
-  const bool leaves_some = need.is_extra && !group->sequences.empty();
-  return group->free_slots() > (leaves_some ? group->shape().max_sequences() / 8 : 0) &&
-         group->free_pages - option.pages() >= (leaves_some ? group->shape().pages() / 8 : 0);
+int held_back(const Option& option, int total) {
+  return option.need.is_extra && !option.group->sequences.empty() ? total / 8 : 0;
+}
+
+bool has_slot_for(const Option& option) {
+  return option.group->free_slots() > held_back(option, option.group->shape().max_sequences());
+}
+
+bool has_pages_for(const Option& option) {
+  return option.group->free_pages - option.pages() >= held_back(option, option.group->shape().pages());
 }
 
 // A group gets just enough prefill to fill its next step. The rest waits in the queue, where it holds no
@@ -64,7 +69,7 @@ std::optional<Obstacle> obstacle_at(const Option& option, Part part, double long
   const auto& [group, need] = option;
   const msg::GroupShape& shape = group->shape();
   if (pages_at_end(shape, need.prompt_tokens, need.max_new_tokens) > shape.pages()) return Obstacle::no_group;
-  if (!has_capacity(option)) return Obstacle::no_capacity;
+  if (!has_slot_for(option) || !has_pages_for(option)) return Obstacle::no_capacity;
   if (part != Part::decode && prompt_tokens_ahead(*group, need, longest_pass) >= shape.chunk_tokens()) {
     return Obstacle::busy;
   }
@@ -218,9 +223,9 @@ std::optional<msg::Bottleneck> bottleneck_of(std::span<const Option> options, do
   bool can_start = false;
   for (const Option& option : options) {
     if (option.group->prefills() && !obstacle_at(option, Part::prefill, longest_pass)) can_start = true;
-    if (!option.group->decodes() || option.group->free_slots() <= 0) continue;
+    if (!option.group->decodes() || !has_slot_for(option)) continue;
     has_slot = true;
-    has_pages = has_pages || option.group->free_pages >= option.pages();
+    has_pages = has_pages || has_pages_for(option);
   }
   if (!has_slot) return msg::BOTTLENECK_DECODE_SLOTS;
   if (!has_pages) return msg::BOTTLENECK_DECODE_PAGES;

@@ -42,7 +42,9 @@ class Lender {
     }
     const double own = seconds_for(need.prefill_tokens(), need.prompt_tokens);
     const double delay = backlog + std::max(own - prefill_.prefill_seconds(), 0.0);
-    if (prompts >= most_lent_prompts || delay > in_seconds(terms_.allowed_wait)) return std::nullopt;
+    if (prompts >= most_lent_prompts || backlog > in_seconds(terms_.allowed_wait) ||
+        delay > in_seconds(terms_.allowed_delay))
+      return std::nullopt;
     if (!holds_its_streams() || !holds_streams_like_this(prefill_rate + 1 / own)) return std::nullopt;
     return backlog + own;
   }

@@ -14,8 +14,8 @@ namespace baton::actors {
 
 struct LendingTerms {
   Duration max_token_gap{};
-  // The lender's backlog may delay the first token by this much, together with the lender's slower pace.
-  Duration allowed_wait{};
+  Duration allowed_wait{};   // For the lender's other prompts.
+  Duration allowed_delay{};  // Of the first token, by that wait and the lender's slower pace together.
   double typical_answer = 0;
 };
 

@@ -98,7 +98,8 @@ void Refusals::note_withdrawal(const msg::Withdraw& withdraw) {
 }
 
 LendingTerms Refusals::lending_terms(const msg::Enqueue& request, Time now) const {
-  return {limits_.max_token_gap, std::min(allowed_wait(request, now), pressure_.short_wait()),
+  const Duration wait = std::min(allowed_wait(request, now), pressure_.short_wait());
+  return {limits_.max_token_gap, wait, pressure_.patience(now) ? wait : 3 * pressure_.short_wait(),
           typical_answer_};
 }
 

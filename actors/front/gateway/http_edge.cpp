@@ -14,6 +14,7 @@ http::Outcome outcome_of(msg::Cause cause) {
     case msg::CAUSE_LENGTH:
       return http::Outcome::length;
     case msg::CAUSE_OVERLOADED:
+    case msg::CAUSE_DEFERRED:
       return http::Outcome::overloaded;
     case msg::CAUSE_UNAVAILABLE:
     case msg::CAUSE_SHUTDOWN:
@@ -33,6 +34,8 @@ msg::Ending ending_for(http::CancelCause cause) {
       return make_ending(msg::CAUSE_STOP_STRING);
     case http::CancelCause::slow_reader:
       return make_ending(msg::CAUSE_SLOW_READER);
+    case http::CancelCause::too_large:
+      return make_ending(msg::CAUSE_INVALID, "the response is too large");
     case http::CancelCause::out_of_memory: {
       msg::Ending ending =
           make_ending(msg::CAUSE_OVERLOADED, "a response outgrew its share of max_request_memory");

@@ -159,6 +159,8 @@ void Meter::count_ending(msg::Cause cause, msg::Shortage shortage, const std::st
   } else if (shortage == msg::SHORTAGE_MEMORY) {
     total.set_refused_for_memory(total.refused_for_memory() + 1);
     vitals_.set_memory_refusal(reason);
+  } else if (cause == msg::CAUSE_OVERLOADED) {
+    vitals_.set_queue_refusal(reason);
   } else if (cause == msg::CAUSE_FAILED || cause == msg::CAUSE_UNAVAILABLE || cause == msg::CAUSE_SHUTDOWN) {
     total.set_unserved(total.unserved() + 1);
     vitals_.set_unserved_reason(reason);

@@ -162,7 +162,7 @@ void Room::on(Context& context, const msg::NoRoom& no_room) {
 
 void Room::on(Context& context, const msg::Preempted& preempted) {
   if (!is_current(preempted.attempt())) return;
-  state_.mutable_progress()->set_after_preemption(true);
+  state_.mutable_progress()->set_after_preemption(!state_.is_paused());
   requeue(context);
 }
 
@@ -352,7 +352,11 @@ void Room::abandon_attempt(Context& context, msg::Withdraw withdraw) {
   context.send(admission(context.process()), std::move(withdraw));
 }
 
-void Room::end(Context& context, const msg::Ending& ending, const std::string& overflowed_on) {
+void Room::end(Context& context, msg::Ending ending, const std::string& overflowed_on) {
+  const bool is_refused =
+      ending.cause() == msg::CAUSE_OVERLOADED && ending.shortage() == msg::SHORTAGE_CLUSTER;
+  if (is_refused && state_.request().is_extra() && state_.emitted().count() == 0)
+    ending.set_cause(msg::CAUSE_DEFERRED);
   const msg::Cause cause = ending.cause();
   msg::Withdraw withdraw;
   if (cause == msg::CAUSE_END_TOKEN || cause == msg::CAUSE_LENGTH || cause == msg::CAUSE_STOP_STRING) {

@@ -58,7 +58,7 @@ class Room {
   void requeue(Context& context);
   void fail_attempt(Context& context, const std::string& reason);
   void abandon_attempt(Context& context, msg::Withdraw withdraw);
-  void end(Context& context, const msg::Ending& ending, const std::string& overflowed_on = {});
+  void end(Context& context, msg::Ending ending, const std::string& overflowed_on = {});
   void enter(Context& context, msg::RequestStage stage);
   void set_alarm(Context& context) const;
 

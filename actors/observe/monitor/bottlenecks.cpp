@@ -89,8 +89,10 @@ void find_overload(Examination& exam) {
   const bool queue_is_long = queue.oldest_seconds >= long_wait_seconds || refused > 0;
   if (!queue_is_long && preemptions == 0 && lent == 0 && in_groups.oldest_seconds < long_wait_seconds) return;
 
-  std::string evidence = fmt::format("In the last {} s, {} of {} requests were refused.", window_seconds,
-                                     refused, lately(&Counts::received));
+  std::string evidence =
+      fmt::format("In the last {} s, {} of {} requests were refused.", window_seconds,
+                  lately(&Counts::refused), std::max(lately(&Counts::received), lately(&Counts::refused)));
+  if (refused > 0) evidence += fmt::format(" The last reason was that {}.", exam.requests.queue_refusal());
   if (queue.requests > 0)
     evidence +=
         fmt::format(" The queue holds {}, the oldest for {:.1f} s.", queue.requests, queue.oldest_seconds);

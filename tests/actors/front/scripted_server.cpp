@@ -105,7 +105,8 @@ class ScriptedCluster final : public Cluster {
 
   void cancel(StreamId stream, CancelCause cause) override {
     const std::lock_guard lock(mutex_);
-    constexpr const char* causes[] = {"hang_up", "stop_string", "aborted", "slow_reader", "out_of_memory"};
+    constexpr const char* causes[] = {"hang_up",     "stop_string",   "aborted",
+                                      "slow_reader", "out_of_memory", "too_large"};
     cancelled_.push_back({stream, causes[static_cast<int>(cause)]});
   }
 

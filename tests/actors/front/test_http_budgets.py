@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from scripted import http_request, read_error, read_head, spell, wait_until
+from scripted import CHAT, http_request, read_error, read_head, spell, wait_until
 
 PLAIN = {"prompt": "Hello"}
 LARGE = PLAIN | {"padding": "x" * 100_000}
@@ -76,7 +76,7 @@ def test_a_response_that_is_not_streamed_fails_when_it_outgrows_its_share(start_
     server.answer_with(HEAVY_TOKENS)
     status, error = read_error(server.send(http_request(HEAVY)))
     assert (status, error["code"]) == (400, "response_too_large")
-    assert server.cancelled() == [[0, "out_of_memory"]]
+    assert server.cancelled() == [[0, "too_large"]]
 
 
 @pytest.mark.parametrize("letters", ["e", "qz", " ", "\u4e00"])
@@ -109,3 +109,19 @@ def test_in_a_flood_a_long_prompt_gets_in_only_if_its_text_is_known(start_server
     assert status_behind_another({"prompt": known + "and a question"}) == 200
     assert status_behind_another({"prompt": "new " + known}) == 429
     assert status_behind_another({"prompt": known, "cache_salt": "another's"}) == 429
+
+
+def test_the_next_turn_of_a_served_conversation_passes_a_full_lane(start_server):
+    server = start_server(**LONG_CONTEXT, backlog=1)
+    turn = {"role": "user", "content": "one more word " * 8000}
+    assert server.post({"messages": [turn], "cache_salt": 'a "salt"'}, CHAT).status == 200
+    server.set(hold_priority=9)
+    server.send(http_request(LARGE | {"priority": 9}))
+    wait_until(lambda: server.tell()["workers_held"])
+    server.send(http_request(LARGE))
+    wait_until(lambda: server.tell()["tokenizing"] == 2)
+
+    next_turn = {"max_tokens": 5, "messages": [turn, {"role": "user", "content": "And then?"}]}
+    assert server.post(next_turn | {"cache_salt": 'a "salt"'}, CHAT).status == 200
+    assert server.post(next_turn | {"cache_salt": 'a "pepper"'}, CHAT).status == 429
+    assert server.post(next_turn, CHAT).status == 429

@@ -21,7 +21,7 @@ std::shared_ptr<Task> add_task(WorkQueue& queue, Work work, WorkQueue::Time now)
 // It has measured that a unit of work takes a second, and one of 4 units has been running for a second at 11
 // s.
 WorkQueue busy_queue() {
-  WorkQueue queue({.most_waiting = 3, .seconds_a_unit = 1e-6});
+  WorkQueue queue({.most_waiting = 3, .seconds_a_unit = 0.2});
   const auto first = add_task(queue, {.size = 10}, 0s);
   queue.start_next(0s);
   queue.finish(*first, 10s);
@@ -41,6 +41,25 @@ TEST_CASE("a task is refused on arrival if the work ahead of it would take too l
   CHECK(refusal.value_or(Ending()).retry_after == 5s);
   queue.withdraw(*waiting);
   CHECK_FALSE(queue.refusal({}, 11s, 3100ms));
+}
+
+TEST_CASE("one task that was held up for an hour does not make the lane predict hours") {
+  WorkQueue queue({.most_waiting = 3, .seconds_a_unit = 0.01});
+  const auto held_up = add_task(queue, {}, 0s);
+  queue.start_next(0s);
+  queue.finish(*held_up, 1h);
+  add_task(queue, {}, 1h);
+  CHECK_FALSE(queue.refusal({}, 1h, 100ms));
+  CHECK(queue.refusal({}, 1h, 20ms));
+}
+
+TEST_CASE("a task neither waits behind those of higher ranks, nor is refused for them") {
+  WorkQueue queue({.most_waiting = 3, .seconds_a_unit = 1});
+  add_task(queue, {.size = 100, .rank = 2}, 0s);
+  CHECK(queue.refusal({.rank = 2}, 0s, 1s));
+  CHECK_FALSE(queue.refusal({.rank = 1}, 0s, 1s));
+  const auto short_one = add_task(queue, {.rank = 1}, 0s);
+  CHECK(queue.start_next(0s) == short_one);
 }
 
 TEST_CASE("tasks that will find their result cached add no wait, but still count toward the limit") {

@@ -22,7 +22,7 @@ def test_two_thousand_seeds_keep_every_promise():
     events += ["sessions that workers lost", "groups vacated", "requests that overflowed", "flushes"]
     events += ["prompts that decode prefilled for prefill", "pauses by slow readers", "credits"]
     events += ["requests that the gateway had no time for", "troubles that `why` explained"]
-    causes += ["slow_reader"]
+    causes += ["slow_reader", "deferred"]
     events += [f"of them cached {where}" for where in ("on a device", "on the host", "in storage")]
     for name in [*events, *(f"ended: {cause}" for cause in causes)]:
         assert happened[name] >= 20, name

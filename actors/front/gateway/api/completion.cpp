@@ -30,6 +30,8 @@ class Completion::Relay final : public Listener {
   }
 
   void on_tokens(std::vector<model::SampledToken> tokens) override {
+    if (index_ == 0 && !std::exchange(has_tokens_, true))
+      completion_->services_.known_prefixes.add(completion_->body_marks_);
     post([tokens = std::move(tokens)](Batch& batch, std::size_t index) mutable {
       batch.add_tokens(index, std::move(tokens));
     });
@@ -53,6 +55,7 @@ class Completion::Relay final : public Listener {
 
   std::shared_ptr<Completion> completion_;
   std::size_t index_;
+  bool has_tokens_ = false;
 };
 
 Completion::Completion(std::string name, Services services, Channel& channel)
@@ -61,10 +64,15 @@ Completion::Completion(std::string name, Services services, Channel& channel)
 void Completion::start(Api api, Request request) {
   client_id_ = request.client_id;
   body_ = {request.body.size(), services_.known_prefixes.fingerprint(request.body)};
+  const KnownPrefixes& known = services_.known_prefixes;
+  if (request.body.size() > small_body_bytes) body_marks_ = known.marks_of_body(request.body);
+  const bool is_known = 2 * known.known_blocks(body_marks_) > body_marks_.size();
   preparation_ = std::make_shared<Preparation>(services_, api, std::move(request));
-  preparation_->start([self = shared_from_this()](const std::optional<ApiError>& error) {
-    error ? self->refuse(*error) : self->submit();
-  });
+  preparation_->start(
+      [self = shared_from_this()](const std::optional<ApiError>& error) {
+        error ? self->refuse(*error) : self->submit();
+      },
+      is_known);
 }
 
 void Completion::submit() {

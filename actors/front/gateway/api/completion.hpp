@@ -46,6 +46,7 @@ class Completion final : public Exchange, public std::enable_shared_from_this<Co
   const std::chrono::steady_clock::time_point arrival_ = std::chrono::steady_clock::now();
   Channel* channel_;  // Null once the response is complete or the client has left.
   BodySummary body_;
+  KnownPrefixes::Marks body_marks_;  // They become known once the request is served.
   // Aborts that came before the request's ids were parsed.
   std::set<std::optional<std::string>> early_aborts_;
   bool has_turn_coming_ = false;

@@ -13,8 +13,10 @@ constexpr std::size_t copies_of_rendered = 3;
 }  // namespace
 
 void FlowControl::update() {
-  const std::size_t unsent = batch_.unsent_bytes();
-  const std::size_t kept = batch_.generated_bytes() + copies_of_rendered * responder_.rendered_bytes();
+  // Only a stream's client can be behind.
+  const std::size_t unsent = responder_.is_streamed() ? batch_.unsent_bytes() : 0;
+  const std::size_t kept = batch_.unsent_bytes() - unsent + batch_.generated_bytes() +
+                           copies_of_rendered * responder_.rendered_bytes();
   const std::size_t bytes = ((unsent + kept) / lease_step + 1) * lease_step;
   const bool is_tight = !lease_.budget().has(0, Use::large_answer);
   const bool fits = lease_.try_resize(bytes, Use::large_answer);
@@ -27,7 +29,7 @@ void FlowControl::update() {
                      "The response takes more than {} MiB, a quarter of max_request_memory. Stream it "
                      "in increments, or ask for fewer tokens or logprobs.",
                      most >> 20)},
-                CancelCause::out_of_memory);
+                CancelCause::too_large);
   }
   if (!fits && kept > limits_.unsent_bytes) {
     return fail(

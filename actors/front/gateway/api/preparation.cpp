@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "actors/front/gateway/api/request.hpp"
@@ -110,7 +111,9 @@ std::optional<WorkerJob::Next> Preparation::lane_for_grammars() const {
   const bool has_one_grammar = request_.questions.front().options == request_.questions.back().options;
   const Lane lane =
       has_one_grammar && tag.size() <= longest_quick_tag ? Lane::quick_grammars : Lane::slow_grammars;
-  return Next{lane, {.key = has_one_grammar ? services_.known_prefixes.fingerprint(tag) : 0}};
+  return Next{lane,
+              {.key = has_one_grammar ? services_.known_prefixes.fingerprint(tag) : 0,
+               .rank = static_cast<int>(std::bit_width(tag.size()))}};
 }
 
 bool Preparation::compile(Lane lane) {

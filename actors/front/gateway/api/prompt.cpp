@@ -44,11 +44,6 @@ std::string salt_of(const Fields& body) {
   return salt;
 }
 
-// Text takes about four bytes a token.
-int fewest_tokens_in(std::size_t bytes) {
-  return static_cast<int>(std::max<std::size_t>(bytes / 8, 1));
-}
-
 }  // namespace
 
 Prompt PromptReader::encode(const std::string& field, std::string_view text, bool add_special_tokens) const {

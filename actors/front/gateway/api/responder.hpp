@@ -21,6 +21,7 @@ class Responder {
 
   Responder(Batch& batch, std::unique_ptr<Writer> writer, bool is_streamed);
 
+  bool is_streamed() const { return is_streamed_; }
   // Notes that this answer has grown or finished.
   void note(std::size_t index);
   Next take_turn(Channel& channel);

@@ -93,9 +93,10 @@ void Routes::screen(const RequestHead& head) const {
   const Route* route = find_route(path_of(head.target));
   require_key(route != nullptr ? route->access : Access::client, head.authorization,
               *services_.settings.keys);
-  // A small body costs less to read than its client's next connection would.
+  // A small body costs less to read than its client's next connection would. A large one may turn out to be
+  // known, so it is read too, unless bodies are coming faster than they can be read.
   const std::size_t bytes = head.content_length;
-  if (bytes <= small_body_bytes) return;
+  if (bytes <= small_body_bytes || services_.budget->used() < services_.budget->limit() / 2) return;
   if (const auto refusal = services_.workers.refusal(lane_for_body(bytes), work_for_body(bytes)))
     throw ApiError(*refusal);
 }

@@ -12,9 +12,9 @@ WorkerJob::WorkerJob(Services services, Request request)
       use_(use_for_body(request_.body.size())),
       lane_(lane_for_body(request_.body.size())) {}
 
-void WorkerJob::start(Done done) {
+void WorkerJob::start(Done done, bool is_known) {
   done_ = std::move(done);
-  move_to({lane_, work_for_body(request_.body.size())});
+  move_to({is_known ? Lane::known_bodies : lane_.load(), work_for_body(request_.body.size())});
 }
 
 void WorkerJob::cancel() {

@@ -21,7 +21,7 @@ class WorkerJob : public Task, public std::enable_shared_from_this<WorkerJob> {
   WorkerJob(Services services, Request request);
 
   // These three are for the I/O thread.
-  void start(Done done);
+  void start(Done done, bool is_known = false);
   void cancel();
   Stage stage() const { return lane_ < Lane::quick_grammars ? Stage::tokenizing : Stage::compiling; }
 

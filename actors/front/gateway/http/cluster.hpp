@@ -109,7 +109,7 @@ class Listener {
 
 enum class StreamId : std::uint64_t {};
 
-enum class CancelCause { hang_up, stop_string, aborted, slow_reader, out_of_memory };
+enum class CancelCause { hang_up, stop_string, aborted, slow_reader, out_of_memory, too_large };
 
 // As msg::GatewayStage.
 enum class Stage : std::uint8_t { reading, tokenizing, compiling };

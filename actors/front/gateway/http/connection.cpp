@@ -17,6 +17,8 @@ using ErrorCode = boost::system::error_code;
 // Closing a socket with unread input resets it, and the client may then lose the response. So input is
 // thrown away until the client closes, or has sent nothing for this long.
 constexpr std::chrono::seconds linger_time(2);
+// The same for a client that still has a large body to send, and may be busy sending many.
+constexpr std::chrono::seconds upload_linger_time(10);
 // The limit on requests that are sent before the current response is done. If a client sends more, its
 // connection is closed after the response in progress, which tells the client to send those requests again.
 constexpr std::size_t max_pipelined_bytes = 1 << 20;
@@ -30,7 +32,11 @@ constexpr std::size_t longest_kept_target = 128;
 }  // namespace
 
 Connection::Connection(Socket socket, const Owner& owner)
-    : socket_(std::move(socket)), owner_(owner), buffers_(owner.budget), reader_(owner.limits, owner.budget) {
+    : socket_(std::move(socket)),
+      owner_(owner),
+      linger_(linger_time),
+      buffers_(owner.budget),
+      reader_(owner.limits, owner.budget) {
   count_buffers();
   // These calls fail only if the client has gone, which the first read reports.
   const int enabled = 1;
@@ -117,13 +123,14 @@ void Connection::receive() {
 // Each connection's own buffer is small. A large body goes through one buffer that all connections share.
 void Connection::receive_more() {
   thread_local std::vector<char> shared(256 << 10);
-  const ssize_t count = recv(socket_.native_handle(), shared.data(), shared.size(), MSG_DONTWAIT);
+  const int discards = phase_ == Phase::lingering ? MSG_TRUNC : 0;  // The kernel then copies nothing.
+  const ssize_t count = recv(socket_.native_handle(), shared.data(), shared.size(), MSG_DONTWAIT | discards);
   if (count > 0) on_received({shared.data(), static_cast<std::size_t>(count)});
 }
 
 void Connection::on_received(std::string_view bytes) {
   if (phase_ == Phase::lingering) {
-    deadline_ = std::min(Clock::now() + linger_time,
+    deadline_ = std::min(Clock::now() + linger_,
                          began_at_ + std::max<Clock::duration>(owner_.limits.body_time, linger_time));
     return;
   }
@@ -168,6 +175,7 @@ void Connection::dispatch() {
 // After an error, the start of the next request cannot be found in the input, so the connection closes.
 void Connection::refuse(const ApiError& error) {
   if (owner_.handlers.on_refusal) owner_.handlers.on_refusal(reader_.head(), error);
+  if (reader_.head().content_length > small_body_bytes) linger_ = upload_linger_time;
   begin_response({.keep_alive = false});
   reader_.discard();
   send_error(*this, error);
@@ -261,7 +269,7 @@ void Connection::end_response() {
     read_request();
     return;
   }
-  enter(Phase::lingering, linger_time);
+  enter(Phase::lingering, linger_);
   began_at_ = Clock::now();
   reader_.discard();
   count_buffers();

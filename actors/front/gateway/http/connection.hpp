@@ -74,6 +74,7 @@ class Connection final : public Channel, public std::enable_shared_from_this<Con
   Phase phase_ = Phase::idle;
   std::chrono::steady_clock::time_point deadline_;
   std::chrono::steady_clock::time_point began_at_;  // Of the request, the complete response, or lingering.
+  std::chrono::seconds linger_;
   MemoryLease buffers_;
 
   std::array<char, 4 << 10> received_{};

@@ -1,7 +1,6 @@
 #include "actors/front/gateway/http/event_loop.hpp"
 
 #include <fmt/core.h>
-#include <malloc.h>
 #include <sys/resource.h>
 
 #include <algorithm>
@@ -70,6 +69,7 @@ class EventLoop::Implementation {
         acceptor_(context_.get_executor(), protocol_of(listening_socket), listening_socket) {
     owner_.on_close = [this](Connection& connection) { connections_.erase(&connection); };
     mailbox_->context = &context_;
+    acceptor_.non_blocking(true);
   }
 
   ~Implementation() {
@@ -123,8 +123,20 @@ class EventLoop::Implementation {
         return;
       }
       open(std::move(socket));
+      accept_the_rest();
       accept();
     });
+  }
+
+  // With one accept for each round of the loop, a busy loop would leave clients unseen in the kernel's
+  // backlog.
+  void accept_the_rest() {
+    while (connections_.size() < max_connections_) {
+      ErrorCode error;
+      Socket socket = acceptor_.accept(error);
+      if (error) return;
+      open(std::move(socket));
+    }
   }
 
   void accept_later() {
@@ -150,17 +162,8 @@ class EventLoop::Implementation {
       if (const auto age = connection->reading_for(now)) reading.add(*age);
     }
     if (owner_.handlers.on_tick) owner_.handlers.on_tick(reading);
-    return_freed_memory(now);
     sweep_timer_.expires_after(sweep_interval);
     sweep_timer_.async_wait([this](const ErrorCode&) { sweep(); });
-  }
-
-  // malloc keeps what a burst has freed, unless it is asked to give it back.
-  void return_freed_memory(Clock::time_point now) {
-    constexpr std::size_t worth_returning = 16 << 20;
-    if (now < next_trim_) return;
-    next_trim_ = now + std::chrono::seconds(2);
-    if (owner_.budget->take_freed() >= worth_returning) malloc_trim(0);
   }
 
   // Returns a copy, because a connection that closes removes itself from the map.
@@ -179,7 +182,6 @@ class EventLoop::Implementation {
   Timer sweep_timer_{context_};
   std::unordered_map<Connection*, std::shared_ptr<Connection>> connections_;
   std::shared_ptr<Mailbox> mailbox_ = std::make_shared<Mailbox>();
-  Clock::time_point next_trim_;
   std::thread thread_;
 };
 

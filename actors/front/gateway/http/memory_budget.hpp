@@ -24,15 +24,12 @@ class MemoryBudget {
   std::size_t limit_for(Use use) const { return limit_ / 8 * static_cast<std::size_t>(use); }
   std::size_t used() const { return used_; }
   bool has(std::size_t bytes, Use use) const { return used_ + bytes <= limit_for(use); }
-  // The bytes that have been given back since the last call.
-  std::size_t take_freed() { return freed_.exchange(0); }
 
  private:
   friend class MemoryLease;
 
   const std::size_t limit_;
   std::atomic<std::size_t> used_ = 0;
-  std::atomic<std::size_t> freed_ = 0;
 };
 
 // Gives its bytes back when it is destroyed, on any thread.
@@ -63,7 +60,6 @@ class MemoryLease {
   // For memory that is held already. It may overdraw the budget, which then refuses all growth.
   void resize(std::size_t bytes) {
     if (bytes == bytes_) return;
-    if (bytes < bytes_) budget_->freed_ += bytes_ - bytes;
     budget_->used_ += bytes - std::exchange(bytes_, bytes);
   }
 

@@ -2,7 +2,9 @@
 
 #include <xxhash.h>
 
+#include <cstring>
 #include <random>
+#include <string>
 
 namespace baton::http {
 namespace {
@@ -19,6 +21,22 @@ std::uint64_t random_secret() {
   return std::uniform_int_distribution<std::uint64_t>()(device);
 }
 
+// Within a JSON string a quote is escaped, so a quoted word is a key or a whole value.
+std::string_view from_key(std::string_view body, std::string_view quoted_key) {
+  const void* found = memmem(body.data(), body.size(), quoted_key.data(), quoted_key.size());
+  return found == nullptr ? std::string_view() : body.substr(static_cast<const char*>(found) - body.data());
+}
+
+// The key with its value, if that is a string.
+std::string_view member_of(std::string_view body, std::string_view quoted_key) {
+  constexpr std::size_t longest = 8 << 10;
+  const std::string_view rest = from_key(body, quoted_key).substr(0, longest);
+  std::size_t end = rest.find_first_not_of(" \t\r\n:", quoted_key.size());
+  if (end == std::string_view::npos || rest[end] != '"') return {};
+  for (++end; end < rest.size() && rest[end] != '"'; ++end) end += rest[end] == '\\' ? 1 : 0;
+  return rest.substr(0, end);
+}
+
 }  // namespace
 
 KnownPrefixes::KnownPrefixes() : secret_(random_secret()), table_(table_marks) {}
@@ -31,6 +49,18 @@ KnownPrefixes::Marks KnownPrefixes::marks_of(std::string_view text, std::string_
     marks.push_back(mark);
   }
   return marks;
+}
+
+KnownPrefixes::Marks KnownPrefixes::marks_of_body(std::string_view body) const {
+  std::string salt(member_of(body, R"("cache_salt")"));
+  salt += member_of(body, R"("extra_key")");
+  std::string_view from_prompt;
+  for (const std::string_view key : {R"("messages")", R"("prompt")", R"("text")", R"("input_ids")"}) {
+    const std::string_view before = body.substr(0, body.size() - from_prompt.size());
+    if (const std::string_view found = from_key(before, key); !found.empty())
+      from_prompt = body.substr(before.size() - found.size());
+  }
+  return marks_of(from_prompt, salt);
 }
 
 std::size_t KnownPrefixes::known_blocks(const Marks& marks) const {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 namespace baton::http {
 namespace {
@@ -30,34 +31,31 @@ std::optional<Ending> WorkQueue::refusal(Work work, Time now, Microseconds allow
         .reason = fmt::format("{} requests are waiting {}", waiting_.size(), purpose_of(shape_.stage)),
         .shortage = Shortage::gateway};
   }
-  const Microseconds wait =
-      entry_with(work.key) != nullptr ? Microseconds(0) : wait_behind(waiting_size_, now);
+  const double ahead = std::accumulate(waiting_.begin(), place_for(work), 0.0,
+                                       [](double sum, const Entry& entry) { return sum + entry.work.size; });
+  const Microseconds wait = entry_with(work.key) != nullptr ? Microseconds(0) : wait_behind(ahead, now);
   return wait > allowed ? std::optional(too_late(wait - allowed)) : std::nullopt;
 }
 
 void WorkQueue::add(std::shared_ptr<Task> task, Work work, Time now) {
   if (entry_with(work.key) != nullptr) work.size = 0;
-  waiting_size_ += work.size;
-  waiting_.push_back({std::move(task), work, now});
+  waiting_.insert(place_for(work), {std::move(task), work, now});
 }
 
 void WorkQueue::withdraw(const Task& task) {
-  const auto found = std::ranges::find(waiting_, &task, [](const Entry& entry) { return entry.task.get(); });
-  if (found == waiting_.end()) return;
-  waiting_size_ -= found->work.size;
-  waiting_.erase(found);
+  std::erase_if(waiting_, [&](const Entry& entry) { return entry.task.get() == &task; });
 }
 
 std::vector<WorkQueue::Late> WorkQueue::take_late(Time now, Microseconds allowed) {
   std::vector<Late> late;
   std::deque<Entry> kept;
-  waiting_size_ = 0;
+  double ahead = 0;
   for (Entry& entry : waiting_) {
-    const Microseconds to_come = entry.work.size == 0 ? Microseconds(0) : wait_behind(waiting_size_, now);
+    const Microseconds to_come = entry.work.size == 0 ? Microseconds(0) : wait_behind(ahead, now);
     if (const Microseconds wait = now - entry.added_at + to_come; wait > allowed) {
       late.push_back({std::move(entry.task), too_late(wait - allowed)});
     } else {
-      waiting_size_ += entry.work.size;
+      ahead += entry.work.size;
       kept.push_back(std::move(entry));
     }
   }
@@ -69,7 +67,6 @@ std::shared_ptr<Task> WorkQueue::start_next(Time now) {
   if (waiting_.empty() || running_.size() == shape_.workers) return nullptr;
   Entry& entry = running_.emplace_back(std::move(waiting_.front()));
   waiting_.pop_front();
-  waiting_size_ -= entry.work.size;
   entry.started_at = now;
   return entry.task;
 }
@@ -79,7 +76,10 @@ void WorkQueue::finish(const Task& task, Time now) {
   const double seconds = Seconds(now - found->started_at).count();
   if (found->work.size > 0) {
     constexpr double kept = 0.8;
-    recent_seconds_ = kept * recent_seconds_ + seconds;
+    // A task that ran while the whole process was held up must not make all later ones look slow.
+    constexpr double most_surprise = 8;
+    recent_seconds_ =
+        kept * recent_seconds_ + std::min(seconds, most_surprise * found->work.size * seconds_a_unit_);
     recent_size_ = kept * recent_size_ + found->work.size;
     seconds_a_unit_ = recent_seconds_ / recent_size_;
   }
@@ -91,6 +91,11 @@ void WorkQueue::finish(const Task& task, Time now) {
 void WorkQueue::add_load(GatewayLoad& load, Time now) const {
   for (const Entry& entry : waiting_) load.stages[shape_.stage].add(now - entry.added_at);
   for (const Entry& entry : running_) load.stages[shape_.stage].add(now - entry.added_at);
+}
+
+std::deque<WorkQueue::Entry>::const_iterator WorkQueue::place_for(const Work& work) const {
+  return std::ranges::upper_bound(waiting_, work.rank, {},
+                                  [](const Entry& entry) { return entry.work.rank; });
 }
 
 const WorkQueue::Entry* WorkQueue::entry_with(std::uint64_t key) const {

@@ -26,6 +26,7 @@ class Task {
 struct Work {
   double size = 1;        // In the lane's own unit.
   std::uint64_t key = 0;  // If not 0: a task with the key of an earlier one will find its result cached.
+  int rank = 0;           // A task goes ahead of those of higher ranks.
 };
 
 class WorkQueue {
@@ -73,6 +74,7 @@ class WorkQueue {
     Time started_at{};
   };
 
+  std::deque<Entry>::const_iterator place_for(const Work& work) const;
   const Entry* entry_with(std::uint64_t key) const;
   // The wait behind the running tasks and this much waiting work.
   Microseconds wait_behind(double size, Time now) const;
@@ -82,7 +84,6 @@ class WorkQueue {
   Shape shape_;
   std::deque<Entry> waiting_;
   std::vector<Entry> running_;
-  double waiting_size_ = 0;
   double seconds_a_unit_;
   double recent_seconds_ = 0;  // These two decay with each task, and their ratio is the lane's pace.
   double recent_size_ = 0;

@@ -27,7 +27,7 @@ Workers::Workers(const Limits& limits, const Cluster& cluster) : limits_(limits)
   const std::size_t threads = limits.lane_threads;
   const WorkQueue::Shape bodies{Stage::tokenizing, threads, limits.backlog, 30e-9};
   const WorkQueue::Shape grammars{Stage::compiling, threads, limits.backlog, 0.01};
-  for (const WorkQueue::Shape& shape : {bodies, bodies, bodies, grammars, grammars})
+  for (const WorkQueue::Shape& shape : {bodies, bodies, bodies, bodies, grammars, grammars})
     lanes_.emplace_back(shape);
   for (LaneState& lane : lanes_) {
     for (std::size_t count = 0; count < threads; ++count)
@@ -38,8 +38,15 @@ Workers::Workers(const Limits& limits, const Cluster& cluster) : limits_(limits)
 std::optional<Ending> Workers::refusal(Lane lane, Work work) const {
   const WorkQueue& queue = lanes_[static_cast<std::size_t>(lane)].queue;
   const Microseconds allowed = allowed_wait(queue);
-  const std::scoped_lock lock(mutex_);
-  return queue.refusal(work, steady_now(), allowed);
+  std::unique_lock lock(mutex_);
+  std::optional<Ending> refusal = queue.refusal(work, steady_now(), allowed);
+  lock.unlock();
+  // The admission queue may be busy for far longer than the lane is.
+  if (refusal && lane < Lane::known_bodies) {
+    const auto later = cluster_.likely_refusal(0, fewest_tokens_in(static_cast<std::size_t>(work.size)));
+    if (later) refusal->retry_after = std::max(refusal->retry_after, later->retry_after);
+  }
+  return refusal;
 }
 
 void Workers::submit(Lane lane, const std::shared_ptr<Task>& task, Work work) {

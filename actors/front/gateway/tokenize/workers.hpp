@@ -16,10 +16,24 @@ namespace baton::http {
 
 // A grammar's cost cannot be told from its text. So a short one is tried in the quick lane, for a short time,
 // first.
-enum class Lane : std::uint8_t { short_bodies, medium_bodies, long_bodies, quick_grammars, slow_grammars };
+// Known bodies are large ones that mostly repeat a request that was served, as a conversation's next turn
+// does.
+enum class Lane : std::uint8_t {
+  short_bodies,
+  medium_bodies,
+  long_bodies,
+  known_bodies,
+  quick_grammars,
+  slow_grammars
+};
 
 Lane lane_for_body(std::size_t bytes);
 Work work_for_body(std::size_t bytes);
+
+// Text takes about four bytes a token.
+inline int fewest_tokens_in(std::size_t bytes) {
+  return static_cast<int>(std::max<std::size_t>(bytes / 8, 1));
+}
 
 // Safe from any thread. Tasks that have not started when this is destroyed never run.
 class Workers {
