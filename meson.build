@@ -59,7 +59,8 @@ baton = executable(
   cpp_args: version_flag,
   dependencies: [allocator, messages, fmt],
   link_with: commands,
-  override_options: ['optimization=0'],  # It only reads the command line, and CLI11 is slow to optimise.
+  # The linker keeps the first copy of each template, such as std::string's, and that is this file's.
+  override_options: ['optimization=1'],
   link_depends: gpu_modules,
   build_rpath: '$ORIGIN/kernels/cuda',
   install: true,

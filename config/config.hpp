@@ -51,7 +51,7 @@ struct Server {
   std::filesystem::path api_key_file;  // Absolute once loaded.
   std::filesystem::path admin_api_key_file;
   std::int64_t max_body_size = 32 << 20;
-  std::optional<std::int64_t> max_request_memory;  // Unset: 768 MiB, or more for a large max_body_size.
+  std::optional<std::int64_t> max_request_memory;  // Unset: 640 MiB, or more for a large max_body_size.
   int max_connections = 8192;
   std::chrono::milliseconds header_timeout = std::chrono::seconds(10);
   std::chrono::milliseconds body_timeout = std::chrono::seconds(60);

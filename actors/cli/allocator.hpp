@@ -16,7 +16,7 @@ namespace baton::cli {
 // start.
 inline void return_freed_memory_while_idle() {
   if (mallctl == nullptr) return;
-  ssize_t decay_milliseconds = 2000;
+  ssize_t decay_milliseconds = 1000;
   mallctl("arenas.dirty_decay_ms", nullptr, nullptr, &decay_milliseconds, sizeof(decay_milliseconds));
   bool is_on = true;
   mallctl("background_thread", nullptr, nullptr, &is_on, sizeof(is_on));

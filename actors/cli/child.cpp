@@ -68,7 +68,7 @@ http::Settings http_settings(const config::Server& server) {
   limits.body_bytes = server.max_body_size;
   // By default the largest body can be read.
   limits.memory_bytes =
-      server.max_request_memory.value_or(std::max(limits.memory_bytes, 24 * limits.body_bytes));
+      server.max_request_memory.value_or(std::max(limits.memory_bytes, 20 * limits.body_bytes));
   limits.connections = server.max_connections;
   limits.header_time = server.header_timeout;
   limits.body_time = server.body_timeout;

@@ -24,6 +24,7 @@ inline msg::PrefillCost prefill_cost(const Scheduler& scheduler, const StepCost&
   cost.set_step(coefficients.seconds_for(decoding));
   cost.set_token(coefficients.prompt_tokens);
   cost.set_position(coefficients.prompt_positions);
+  cost.set_measured_to(model.measured_to());
   return cost;
 }
 

@@ -124,6 +124,11 @@ void StepCost::note(const msg::StepDone& done) {
   const double seconds = in_seconds(std::max(Duration(done.duration()), Duration(1)));
   state_.set_busy_seconds(state_.busy_seconds() + seconds);
 
+  if (work.prompt_tokens > 0) {
+    const double end = work.prompt_positions / work.prompt_tokens + work.prompt_tokens / 2;
+    state_.set_measured_to(std::max(state_.measured_to(), static_cast<int>(end)));
+  }
+
   auto& kinds = *state_.mutable_kinds();
   const auto known = std::ranges::find(kinds, kind_of(work), &msg::StepCostState::Kind::key);
   const bool is_new = known == kinds.end();

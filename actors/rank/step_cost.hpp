@@ -47,6 +47,7 @@ class StepCost {
   StepTerms coefficients() const;
   // The most prompt tokens that a remembered kind of step holds.
   int largest_chunk() const;
+  int measured_to() const { return state_.measured_to(); }
 
   const msg::StepCostState& snapshot() const { return state_; }
   void restore(const msg::StepCostState& state) { state_ = state; }

@@ -14,6 +14,8 @@ constexpr double fullest = 0.8;
 constexpr double least_lent_share = 0.2;
 // Enough to keep a lender busy between arrivals. More would only hold its slots and pages.
 constexpr int most_lent_prompts = 4;
+// The cost of a prompt that is this many times as long as any so far is too uncertain to slow it down.
+constexpr int most_extrapolation = 8;
 
 // A decode group, as it would run while it lends.
 class Lender {
@@ -33,6 +35,8 @@ class Lender {
     const Need& need = option_.need;
     if (share_ < least_lent_share ||
         pages_at_end(group_.shape(), need.prompt_tokens, need.max_new_tokens) > group_.shape().pages())
+      return std::nullopt;
+    if (need.prompt_tokens / most_extrapolation > prefill_.group->load->cost().measured_to())
       return std::nullopt;
     double backlog = 0;
     int prompts = 0;

@@ -89,16 +89,32 @@ Handlers Routes::handlers() {
           .on_tick = on_tick};
 }
 
-void Routes::screen(const RequestHead& head) const {
+void Routes::screen(const RequestHead& head) {
   const Route* route = find_route(path_of(head.target));
   require_key(route != nullptr ? route->access : Access::client, head.authorization,
               *services_.settings.keys);
-  // A small body costs less to read than its client's next connection would. A large one may turn out to be
-  // known, so it is read too, unless bodies are coming faster than they can be read.
+  // A small body costs less to read than its client's next connection would.
   const std::size_t bytes = head.content_length;
-  if (bytes <= small_body_bytes || services_.budget->used() < services_.budget->limit() / 2) return;
-  if (const auto refusal = services_.workers.refusal(lane_for_body(bytes), work_for_body(bytes)))
-    throw ApiError(*refusal);
+  if (bytes <= small_body_bytes) return;
+  // Only reading a body tells whether it is a known one, which has a lane of its own.
+  const Lane lane = lane_for_body(bytes);
+  const auto refusal = services_.workers.refusal(lane, work_for_body(bytes));
+  if (refusal && services_.budget->used() > services_.budget->limit() / 2) throw ApiError(*refusal);
+  if ((refusal || lane == Lane::long_bodies) && !has_time_to_read(bytes))
+    throw refusal ? ApiError(*refusal)
+                  : overloaded("large bodies are arriving faster than the front reads them");
+}
+
+// The rate takes about a quarter of the I/O thread's time, and a second's worth may come at once. A body's
+// cost is capped, so that a few clients which announce huge bodies and send nothing do not use it all.
+bool Routes::has_time_to_read(std::size_t bytes) {
+  constexpr double bytes_a_second = 256 << 20;
+  const std::chrono::duration<double> cost(std::min<double>(bytes, 4 << 20) / bytes_a_second);
+  const auto now = std::chrono::steady_clock::now();
+  const auto until = std::max(reads_until_, now) + std::chrono::ceil<Microseconds>(cost);
+  if (until > now + std::chrono::seconds(1)) return false;
+  reads_until_ = until;
+  return true;
 }
 
 // A mistake in a request that was never read, such as a wrong key, is counted only among the responses.

@@ -30,7 +30,8 @@ class Routes {
 
   // Throws ApiError, before the body is read, for a request that lacks its key or that the gateway has no
   // time or memory for.
-  void screen(const RequestHead& head) const;
+  void screen(const RequestHead& head);
+  bool has_time_to_read(std::size_t bytes);
   Pending handle(Request request, Channel& channel);
   void note_refusal(const RequestHead& head, const ApiError& error, Stage stage);
 
@@ -58,6 +59,7 @@ class Routes {
   Services services_;
   Reports reports_;
   std::time_t started_ = std::time(nullptr);
+  std::chrono::steady_clock::time_point reads_until_;  // See has_time_to_read().
   std::mt19937_64 random_;
   std::shared_ptr<Probe> probe_;
   std::vector<std::weak_ptr<Completion>> completions_;  // For /abort_request.

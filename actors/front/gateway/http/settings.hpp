@@ -42,7 +42,7 @@ struct ServedModel {
 struct Limits {
   std::size_t header_bytes = 32 << 10;
   std::size_t body_bytes = 32 << 20;     // Four times a prompt of a million token ids.
-  std::size_t memory_bytes = 768 << 20;  // For all requests together: see memory_budget.hpp.
+  std::size_t memory_bytes = 640 << 20;  // For all requests together: see memory_budget.hpp.
   std::size_t connections = 8192;        // Fewer if the process may not open that many files.
   // For each lane of tokenizing or compiling. This leaves most of the CPU cores to the ranks.
   std::size_t lane_threads = std::clamp(std::thread::hardware_concurrency() / 4, 1U, 4U);

@@ -54,13 +54,11 @@ KnownPrefixes::Marks KnownPrefixes::marks_of(std::string_view text, std::string_
 KnownPrefixes::Marks KnownPrefixes::marks_of_body(std::string_view body) const {
   std::string salt(member_of(body, R"("cache_salt")"));
   salt += member_of(body, R"("extra_key")");
-  std::string_view from_prompt;
-  for (const std::string_view key : {R"("messages")", R"("prompt")", R"("text")", R"("input_ids")"}) {
-    const std::string_view before = body.substr(0, body.size() - from_prompt.size());
-    if (const std::string_view found = from_key(before, key); !found.empty())
-      from_prompt = body.substr(before.size() - found.size());
-  }
-  return marks_of(from_prompt, salt);
+  const std::string_view start = body.substr(0, 256 << 10);
+  std::size_t prompt_at = start.size();
+  for (const std::string_view key : {R"("messages")", R"("prompt")", R"("text")", R"("input_ids")"})
+    prompt_at -= from_key(start.substr(0, prompt_at), key).size();
+  return marks_of(body.substr(prompt_at == start.size() ? 0 : prompt_at), salt);
 }
 
 std::size_t KnownPrefixes::known_blocks(const Marks& marks) const {
