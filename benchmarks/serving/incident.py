@@ -87,9 +87,12 @@ def figures(tries: Sequence[Try], capacity: Goodput) -> dict[str, str]:
 
 
 def run_small(arguments: argparse.Namespace) -> None:
-    capacity = measure_capacity(arguments.model)
     results = dict(zip(RUNS, [FOLDER / "limits-off.json", FOLDER / "limits-on.json"], strict=True))
-    runs = {title: replay(arguments.model, title, result, capacity) for title, result in results.items()}
+    # A shared machine's speed drifts, so capacity is measured both before and after the runs.
+    before = measure_capacity(arguments.model)
+    runs = {title: replay(arguments.model, title, result, before) for title, result in results.items()}
+    after = measure_capacity(arguments.model)
+    capacity = Goodput((before.requests + after.requests) / 2, (before.tokens + after.tokens) / 2)
     subprocess.run(
         [BUILD / "baton", "bench", "--compare", *results.values(), "--plot", arguments.plot], check=True
     )

@@ -85,8 +85,10 @@ def replay(model: Path, title: str, trace: Path, result: Path) -> dict[str, str]
         spent = cluster.total("baton_prefill_seconds_total")
         abandoned = cluster.total("baton_abandoned_prefill_seconds_total")
         peak = peak_resident_bytes(cluster.pid("front"))
+    gaps = json.loads(result.read_text(encoding="utf-8"))["summary"]["inter_token"]
     return client_figures(read_tries(result, cluster.log)) | {
-        "Prefill's device time": f"{spent:.0f} s",
+        "p99 gap between tokens": f"{1000 * gaps['p99']:.0f} ms",
+        "Device time on prompts": f"{spent:.0f} s",
         "Of that, for requests that completed": f"{1 - abandoned / spent:.1%}",
         "The front's peak memory": f"{peak / 1e6:.0f} MB",
     }

@@ -158,13 +158,19 @@ std::optional<msg::Ending> Refusals::refusal_for_lateness(const WaitingRequest& 
   // The first requests of a flood filled the queue before any was refused. Later ones can take their places
   // with far less delay, so those at the back are told while they have lost little time.
   const bool is_new = now - arrived_at <= pressure_.short_wait();
-  if (is_new && pressure_.is_flooded(now) && starts_at - arrived_at > 2 * pressure_.short_wait())
+  if (is_new && has_filled_quickly(now) && starts_at - arrived_at > 2 * pressure_.short_wait())
     return ahead.refusal_by_wait(need_of(entry), pressure_.short_wait());
   const std::optional<Duration> patience = pressure_.patience(now);
   if (!patience || is_new) return std::nullopt;
   if (starts_at + ahead.prefill_time(need_of(entry)) - arrived_at < *patience * 9 / 10) return std::nullopt;
   return make_ending(msg::CAUSE_OVERLOADED, "clients that wait as long as this request would are giving up",
                      retry_after(starts_at - now));
+}
+
+// A milder overload fills the queue so slowly that only a few requests at its back are still new.
+bool Refusals::has_filled_quickly(Time now) const {
+  const Time first_arrived_at = Time(waiting_.front().request().start_by()) - limits_.max_wait;
+  return pressure_.is_flooded(now) && now - first_arrived_at <= 2 * pressure_.short_wait();
 }
 
 // Finds the length from which every prompt that misses the cache would be refused.

@@ -58,6 +58,7 @@ class Refusals {
   Duration allowed_wait(const msg::Enqueue& request, Time now) const;
   std::optional<msg::Ending> refusal_for_lateness(const WaitingRequest& entry, const QueueAhead& ahead,
                                                   Time now) const;
+  bool has_filled_quickly(Time now) const;
   void close_gate_if_long(msg::Gate& gate, Time now) const;
   // These refer to `groups`.
   QueueAhead empty_queue(std::span<const Capacity> groups, Time now) const;
