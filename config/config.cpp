@@ -12,6 +12,7 @@
 #include <sstream>
 #include <utility>
 
+#include "config/etcd.hpp"
 #include "config/nearest.hpp"
 #include "config/nodes.hpp"
 #include "config/path.hpp"
@@ -52,6 +53,11 @@ std::vector<Entry> entries_of(const toml::table& table) {
 }
 
 Value::Content content_of(const toml::array& array) {
+  if (array.is_homogeneous(toml::node_type::string)) {
+    Value::Texts texts;
+    for (const toml::node& element : array) texts.push_back(element.as_string()->get());
+    return texts;
+  }
   if (!array.is_homogeneous(toml::node_type::integer))
     return Value::Other{"an array"};  // Also if it is empty.
   Value::Integers numbers;
@@ -188,7 +194,10 @@ class Reader {
     if (model.name.empty()) model.name = model.path;
     model.folder = resolve(model.path, draft_.file);
     if (!model.chat_template.empty()) model.chat_template = resolve(model.chat_template, draft_.file);
-    for (fs::path* file : {&draft_.server.api_key_file, &draft_.server.admin_api_key_file}) {
+    Cluster& cluster = draft_.cluster;
+    for (fs::path* file :
+         {&draft_.server.api_key_file, &draft_.server.admin_api_key_file, &cluster.etcd_password_file,
+          &cluster.etcd_ca_file, &cluster.etcd_certificate, &cluster.etcd_key}) {
       if (!file->empty()) *file = resolve(*file, draft_.file);
     }
     draft_.cluster.state_dir = resolve(draft_.cluster.state_dir, draft_.file);
@@ -199,6 +208,7 @@ class Reader {
       add_group({.role = Role::decode}, {});
     }
     settle_nodes(draft_);
+    check_etcd(draft_);
     return static_cast<const Config&>(draft_);
   }
 
@@ -393,6 +403,12 @@ std::string_view to_string(Role role) {
 std::string Config::where(std::string_view key) const {
   const auto entry = lines.find(key);
   return entry == lines.end() ? file.string() : fmt::format("{}:{}", file.string(), entry->second);
+}
+
+bool Config::has_spread_front() const {
+  return has_election() || std::ranges::any_of(nodes, [this](const Node& each) {
+           return !is_first(each) && runs_gateway(each);
+         });
 }
 
 std::string read_config_text(const fs::path& file) {

@@ -70,9 +70,17 @@ struct Cluster {
   bool core_files = false;
   std::filesystem::path tls_dir = "tls";  // Absolute once loaded.
   std::string kv_transport = "tls";       // Between hosts. Or ucx, which is not encrypted.
-  // How far a group may run ahead of the front (see msg::Credit): 32 steps of 256 streams. It is not a key,
+  // The URLs of the etcd that elects the coordinator. With none, the first node coordinates.
+  std::vector<std::string> etcd;
+  std::string etcd_user;
+  // These four are absolute once loaded.
+  std::filesystem::path etcd_password_file;
+  std::filesystem::path etcd_ca_file;
+  std::filesystem::path etcd_certificate;
+  std::filesystem::path etcd_key;
+  // How far a group may run ahead of a gateway (see msg::Credit): 32 steps of 256 streams. It is not a key,
   // and only the simulator varies it.
-  int credit_window = 16384;
+  int credit_window = 8192;
 };
 
 struct Admission {
@@ -95,6 +103,7 @@ struct Recovery {
   int max_restarts = 10;
   std::chrono::milliseconds restart_window = std::chrono::seconds(30);
   std::chrono::milliseconds max_backoff = std::chrono::seconds(30);
+  double recheck_share = 0.001;  // Of finished answers, which are computed again.
 };
 
 // Sizes are in bytes. A tier of size 0 does not exist.
@@ -115,6 +124,8 @@ struct Node {
   std::string host = "127.0.0.1";
   int port = 30200;
   std::optional<std::int64_t> host_size;  // In place of hicache.host_size. 0: no host or storage tier.
+  std::optional<bool> front;              // Whether it runs a gateway. By default only the first node does.
+  std::optional<int> api_port;            // In place of server.port.
 
   std::string address() const { return host + ":" + std::to_string(port); }
 };
@@ -153,7 +164,7 @@ struct Config {
   Recovery recovery;
   HiCache hicache;
   std::vector<Group> groups;  // Holds a mixed group, or both a prefill and a decode group.
-  std::vector<Node> nodes;    // The first node runs the front.
+  std::vector<Node> nodes;
 
   // Set by for_node(), which leaves that node's groups in `groups` and moves the rest to `other_groups`.
   Node node;
@@ -166,7 +177,18 @@ struct Config {
   // written. For mistakes that show only once the model is known.
   std::string where(std::string_view key) const;
 
-  bool is_worker() const { return !node.name.empty() && node.name != nodes.front().name; }
+  bool is_first(const Node& other) const { return nodes.empty() || other.name == nodes.front().name; }
+  bool runs_gateway(const Node& other) const { return other.front.value_or(is_first(other)); }
+  bool may_coordinate(const Node& other) const {
+    return cluster.etcd.empty() ? is_first(other) : runs_gateway(other);
+  }
+  // Whether the node of for_node() runs no part of the front.
+  bool is_worker() const { return !runs_gateway(node) && !may_coordinate(node); }
+  bool has_election() const { return !cluster.etcd.empty(); }
+  // Whether that node may ever have to join another.
+  bool has_uplink() const { return has_election() || !may_coordinate(node); }
+  // Whether the front is on several nodes, or can move.
+  bool has_spread_front() const;
 };
 
 // Each of these throws ConfigError.

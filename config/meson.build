@@ -4,6 +4,7 @@ config = declare_dependency(
   link_with: static_library(
     'config',
     'config.cpp',
+    'etcd.cpp',
     'nearest.cpp',
     'nodes.cpp',
     'path.cpp',

@@ -40,6 +40,23 @@ void move_admin_address(Config& config) {
   if (is_loopback(config.node.host)) server.admin_port = 0;
 }
 
+// Likewise for the API's address, unless it is one that every host has.
+void move_api_address(Config& config) {
+  std::string& host = config.server.host;
+  if (!is_loopback(host) && host != "0.0.0.0" && host != "::") host = config.node.host;
+}
+
+void check_fronts(const Config& config) {
+  const auto runs_gateway = [&](const Node& node) { return config.runs_gateway(node); };
+  if (!config.nodes.empty() && std::ranges::none_of(config.nodes, runs_gateway))
+    refuse(config, "node." + config.nodes.front().name + ".front",
+           "no [[node]] has front = true, so nothing would take requests");
+  for (const Node& node : config.nodes) {
+    if (node.api_port && !runs_gateway(node))
+      refuse(config, "node." + node.name + ".api_port", "node.api_port needs front = true");
+  }
+}
+
 void check_address(const Config& config, const Node& node) {
   const std::string key = "node." + node.name;
   if (node.host == "0.0.0.0" || node.host.find_first_of(":/ ") != std::string::npos) {
@@ -86,12 +103,14 @@ void settle_nodes(Config& config) {
     if (node.host_size && config.hicache.host_size == 0)
       refuse(config, "node." + node.name + ".host_size", "node.host_size needs a [hicache] table");
   }
+  check_fronts(config);
   for (Group& group : config.groups) place(config, group);
   for (const Node& node : config.nodes) {
-    if (&node == &config.nodes.front() || std::ranges::count(config.groups, node.name, &Group::node) > 0)
+    if (config.runs_gateway(node) || config.may_coordinate(node) ||
+        std::ranges::count(config.groups, node.name, &Group::node) > 0)
       continue;
     refuse(config, "node." + node.name,
-           fmt::format("no [[group]] has node = {}; only the first node, which runs the front, may have none",
+           fmt::format("no [[group]] has node = {}; only a node that runs the front may have none",
                        quote(node.name)));
   }
 }
@@ -121,7 +140,11 @@ Config for_node(Config config, std::string_view name) {
     config.hicache.host_size = *own->host_size;
   }
   config.cluster.state_dir /= own->name;
-  if (config.is_worker()) move_admin_address(config);
+  config.server.port = own->api_port.value_or(config.server.port);
+  if (!config.is_first(*own)) {
+    move_admin_address(config);
+    move_api_address(config);
+  }
   for (Group& group : std::exchange(config.groups, {}))
     (group.node == name ? config.groups : config.other_groups).push_back(std::move(group));
   return config;

@@ -1,5 +1,6 @@
 #include "config/schema.hpp"
 
+#include "config/etcd.hpp"
 #include "config/request_defaults.hpp"
 
 namespace baton::config {
@@ -67,6 +68,12 @@ constexpr Key keys[] = {
     KEY(cluster, core_files, value.boolean()),
     KEY(cluster, tls_dir, value.text()),
     KEY(cluster, kv_transport, value.word({"tls", "ucx"})),
+    KEY(cluster, etcd, etcd_urls_of(value)),
+    KEY(cluster, etcd_user, value.text()),
+    KEY(cluster, etcd_password_file, value.text()),
+    KEY(cluster, etcd_ca_file, value.text()),
+    KEY(cluster, etcd_certificate, value.text()),
+    KEY(cluster, etcd_key, value.text()),
 
     KEY(admission, enabled, value.boolean()),
     KEY(admission, max_queued_requests, value.integer(0, million)),
@@ -82,6 +89,7 @@ constexpr Key keys[] = {
     KEY(recovery, max_restarts, value.integer(0, million)),
     KEY(recovery, restart_window, value.duration()),
     KEY(recovery, max_backoff, value.duration()),
+    KEY(recovery, recheck_share, value.share()),
 
     KEY(hicache, host_size, value.size()),
     KEY(hicache, write_policy, value.word({"through", "back"})),
@@ -94,6 +102,8 @@ constexpr Key keys[] = {
     KEY(node, host, value.text()),
     KEY(node, port, value.integer(1, 65535)),
     KEY(node, host_size, value.size(0)),
+    KEY(node, front, value.boolean()),
+    KEY(node, api_port, value.integer(0, 65535)),
 
     KEY(group, role, role_of(value)),
     KEY(group, node, value.text()),

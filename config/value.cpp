@@ -134,6 +134,21 @@ double Value::fraction() const {
   return number;
 }
 
+double Value::share() const {
+  double number = -1;
+  if (const auto* whole = std::get_if<std::int64_t>(&content_)) number = static_cast<double>(*whole);
+  if (const auto* real = std::get_if<double>(&content_)) number = *real;
+  const bool in_range = number >= 0 && number <= 1;
+  if (!in_range) refuse_unquoted("a number from 0 to 1, such as 0.001");
+  return number;
+}
+
+Value::Texts Value::texts(std::string_view example) const {
+  const auto* texts = std::get_if<Texts>(&content_);
+  if (texts == nullptr) refuse(fmt::format("a list of texts in quotes, such as [{}]", quote(example)));
+  return *texts;
+}
+
 std::string Value::text() const {
   const auto* text = std::get_if<std::string>(&content_);
   if (text == nullptr) refuse("text in quotes");
@@ -240,6 +255,7 @@ std::string Value::written() const {
   if (const auto* real = std::get_if<double>(&content_)) return fmt::format("{:#}", *real);
   if (const auto* text = std::get_if<std::string>(&content_)) return quote(*text);
   if (const auto* list = std::get_if<Integers>(&content_)) return fmt::format("[{}]", fmt::join(*list, ", "));
+  if (std::holds_alternative<Texts>(content_)) return "an array";
   return std::string(std::get<Other>(content_).kind);
 }
 

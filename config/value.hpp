@@ -26,7 +26,8 @@ class Value {
     std::string_view kind;
   };
   using Integers = std::vector<std::int64_t>;
-  using Content = std::variant<Other, bool, std::int64_t, double, std::string, Integers>;
+  using Texts = std::vector<std::string>;
+  using Content = std::variant<Other, bool, std::int64_t, double, std::string, Integers, Texts>;
   using Words = std::initializer_list<std::string_view>;
 
   // `subject` opens each message, as in "local.toml:7: server.port".
@@ -38,7 +39,9 @@ class Value {
   std::vector<int> integers(int least, int most) const;  // At least one.
   int one_of(std::initializer_list<int> choices) const;
   double fraction() const;
+  double share() const;  // As fraction(), or 0.
   std::string text() const;
+  Texts texts(std::string_view example) const;  // At least one.
   // Text that holds a JSON object. It may have line breaks.
   std::string json_object() const;
   // Text that is valid both as a folder's name and as a host's name in a certificate.

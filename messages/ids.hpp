@@ -29,6 +29,14 @@ inline bool operator==(const Process& left, const Process& right) {
   return left.counter() == right.counter() && left.boot() == right.boot() && left.name() == right.name();
 }
 
+inline std::strong_ordering operator<=>(const Epoch& left, const Epoch& right) {
+  return std::pair(left.era(), left.revision()) <=> std::pair(right.era(), right.revision());
+}
+
+inline bool operator==(const Epoch& left, const Epoch& right) {
+  return std::is_eq(left <=> right);
+}
+
 inline bool operator==(const Address& left, const Address& right) {
   return left.path() == right.path() && left.process() == right.process();
 }

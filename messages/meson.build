@@ -2,7 +2,7 @@ protobuf = dependency('protobuf', include_type: 'system')
 protoc = find_program('protoc')
 
 protos = [
-  'base', 'cache', 'cache_state', 'console', 'group', 'launch', 'nodes',
+  'base', 'cache', 'cache_state', 'console', 'etcd', 'group', 'launch', 'nodes',
   'payload', 'rank', 'request', 'state', 'supervision', 'trace', 'vitals',
 ]
 proto_files = []

@@ -15,7 +15,8 @@ server_packages=(
   libcurl4-openssl-dev libssl-dev libpcre2-dev libutf8proc-dev libedit-dev libxxhash-dev libjemalloc-dev
   libsystemd-dev
 )
-test_packages=(doctest-dev libbenchmark-dev libboost-context1.81-dev dpkg-dev patchelf iproute2 nftables)
+test_packages=(doctest-dev libbenchmark-dev libboost-context1.81-dev dpkg-dev patchelf iproute2 nftables
+  etcd-server etcd-client openssl)
 # shellcheck disable=SC2034  # scripts/lint and .ci/run read it.
 lint_packages=(git clang-format clang-22 clang-tidy-22 shellcheck python3-venv)
 

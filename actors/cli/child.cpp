@@ -1,5 +1,5 @@
-// The processes that `baton up` starts: the front, the HiCache manager, and one for each rank. They run until
-// they are killed.
+// The processes that `baton up` starts: a gateway, the coordinator, the HiCache manager, and one for each
+// rank. They run until they are killed.
 #include <fmt/core.h>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -63,7 +63,7 @@ http::ServedModel served_model(const config::Config& config, const msg::Launch& 
           .preferred_sampling_params = config.model.preferred_sampling_params};
 }
 
-http::Settings http_settings(const config::Server& server) {
+http::Settings http_settings(const config::Server& server, const msg::Launch& launch) {
   http::Limits limits;
   limits.body_bytes = server.max_body_size;
   // By default the largest body can be read.
@@ -75,16 +75,19 @@ http::Settings http_settings(const config::Server& server) {
   return {.limits = limits,
           .keys = std::make_shared<http::KeyRing>(api_keys_descriptor),
           .keep_alive_interval = server.keep_alive_interval,
-          .incremental_generate = server.incremental_streaming_output};
+          .incremental_generate = server.incremental_streaming_output,
+          .stream_secret = launch.stream_secret()};
 }
 
-[[noreturn]] void run_front(Runtime& runtime, Outbox& outbox, const config::Config& config,
-                            const msg::Launch& launch) {
+[[noreturn]] void run_gateway(Runtime& runtime, Outbox& outbox, const config::Config& config,
+                              const msg::Launch& launch) {
   const msg::Process& self = launch.process();
   return_freed_memory_while_idle();
+  runtime.listen();
   // Never freed, since the runtime's threads go on using the edge if anything below throws.
   auto& edge = *new HttpEdge(runtime.outbox(http_edge(self).address),
-                             {launch.page_secret(), launch.layout().page_tokens()});
+                             {launch.page_secret(), launch.layout().page_tokens()},
+                             config.recovery.recheck_share, random_secret());
   runtime.attach(http_edge(self), edge);
 
   spawn_first_actors(runtime, config, launch, self);
@@ -95,13 +98,25 @@ http::Settings http_settings(const config::Server& server) {
                                        {launch.groups().begin(), launch.groups().end()},
                                        served,
                                        launch.layout().page_tokens()};
-  http::Server server(inherited_descriptor, served, edge, http_settings(config.server),
-                      start_pages(start_surveyor(runtime, self), config, launch).reports(deployment));
+  http::Server server(
+      inherited_descriptor, served, edge, http_settings(config.server, launch),
+      start_pages(start_surveyor(runtime, self, "surveyor", monitor::surveys_for(config, self)), config,
+                  launch)
+          .reports(deployment));
   report_start(outbox, msg::about<msg::Member>(self));
   edge.wait_until_drained();
   server.finish(std::chrono::seconds(2));
   flush_log();
   outbox.send(node(self), msg::Drained());
+  wait_to_be_killed();
+}
+
+[[noreturn]] void run_coordinator(Runtime& runtime, Outbox& outbox, const config::Config& config,
+                                  const msg::Launch& launch) {
+  return_freed_memory_while_idle();
+  runtime.listen();
+  spawn_first_actors(runtime, config, launch, launch.process());
+  report_start(outbox, msg::about<msg::Member>(launch.process()));
   wait_to_be_killed();
 }
 
@@ -178,7 +193,8 @@ int child() {
   start_recording(runtime, config, launch, self);
   const auto outbox = runtime.outbox(Ref<Accepts<>>(self, self.name()).address);
   try {
-    if (self.name() == front_name) run_front(runtime, *outbox, config, launch);
+    if (self.name() == front_name) run_gateway(runtime, *outbox, config, launch);
+    if (self.name() == coordinator_name) run_coordinator(runtime, *outbox, config, launch);
     if (self.name() == hicache_name) run_hicache(runtime, *outbox, config, launch);
     run_rank(runtime, *outbox, config, launch);
   } catch (const std::exception& error) {

@@ -87,9 +87,14 @@ Words choices_after(ConsoleSession& session, std::string_view start) {
 
 config::Config node_to_ask(const config::Config& whole, const std::string& name) {
   if (!name.empty() || whole.nodes.empty()) return config::for_node(whole, name);
-  const auto running = std::ranges::find_if(
-      whole.nodes, [&](const config::Node& node) { return is_running(config::for_node(whole, node.name)); });
-  return config::for_node(whole, running == whole.nodes.end() ? whole.nodes.front().name : running->name);
+  // A front node sees more than a worker.
+  for (const bool takes_workers : {false, true}) {
+    for (const config::Node& node : whole.nodes) {
+      config::Config config = config::for_node(whole, node.name);
+      if ((takes_workers || !config.is_worker()) && is_running(config)) return config;
+    }
+  }
+  return config::for_node(whole, whole.nodes.front().name);
 }
 
 int run_session(ConsoleSession& session) {
@@ -120,9 +125,13 @@ int run_session(ConsoleSession& session) {
 int console(const ConsoleOptions& options) {
   const config::Config config = node_to_ask(config::load_config(options.config_file), options.node);
   const std::filesystem::path& state_dir = config.cluster.state_dir;
-  static actors::ConsoleClient client(running_node(config), socket_folder(state_dir));
-  ConsoleSession session{client, trace_folder(state_dir), options.json,
-                         !config.nodes.empty() && !config.is_worker()};
+  static actors::ConsoleClient client(config, running_node(config), socket_folder(state_dir));
+  ConsoleSession session{client,
+                         trace_folder(state_dir),
+                         options.json,
+                         !config.nodes.empty() && !config.is_worker(),
+                         config.is_worker(),
+                         config.has_election()};
   if (!options.command) return run_session(session);
   run_command(session, words_of(*options.command));
   return 0;

@@ -195,6 +195,8 @@ void add_sim_command(CLI::App& app, Arguments& arguments) {
   command.add_option("--seeds", arguments.sim.seeds, "How many to run")
       ->check(CLI::Range(1, 1'000'000'000))
       ->capture_default_str();
+  command.add_flag("--two-coordinators", arguments.sim.two_coordinators,
+                   "Have two coordinators alive at once in every seed");
   command.add_flag("--trace", arguments.sim.trace, "Print every message and fault");
 }
 

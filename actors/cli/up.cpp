@@ -17,11 +17,14 @@
 #include "actors/cli/serve/systemd.hpp"
 #include "actors/cli/serve/watching.hpp"
 #include "actors/hicache/host_pool.hpp"
+#include "actors/hicache/page_hasher.hpp"
+#include "actors/hicache/page_store.hpp"
 #include "actors/node/plan/node_info.hpp"
 #include "actors/node/plan/plan.hpp"
 #include "actors/node/plan/plan_text.hpp"
 #include "actors/node/plan/tier_plan.hpp"
 #include "actors/node/supervisor/process_edge.hpp"
+#include "actors/node/supervisor/weight_scrubber.hpp"
 #include "actors/observe/monitor/admin_server.hpp"
 #include "actors/observe/trace/layout.hpp"
 #include "config/nodes.hpp"
@@ -51,7 +54,7 @@ void add_plan(const config::Config& config, const model::Spec& spec, const Host&
 int hold_small_files(const config::Config& config, const std::filesystem::path& folder) {
   std::vector<std::filesystem::path> files;
   for (const char* name : model::model_file_names) files.push_back(folder / name);
-  if (!config.is_worker() && !config.model.chat_template.empty())
+  if (config.runs_gateway(config.node) && !config.model.chat_template.empty())
     files.emplace_back(config.model.chat_template);
   const int copies = model::copy_small_files(files);
   model::use_copies_of_small_files(copies);
@@ -89,11 +92,19 @@ void keep_kv_on_this_host(msg::Launch& launch) {
   launch.set_kv_password(std::uniform_int_distribution<std::uint64_t>()(entropy));
 }
 
+// A gateway that is alone keeps its secret in state_dir, so that a stream can be resumed after a restart.
+std::string stream_secret(const config::Config& config, const std::string& shared_secret) {
+  return actors::sha256("streams" + (shared_secret.empty()
+                                         ? actors::storage_secret(config.cluster.state_dir / "streams")
+                                         : shared_secret));
+}
+
 // What a node listens on. A worker has no port for clients, and a node that is alone has no port for other
 // nodes.
 struct Ports {
   Ports(const config::Config& config, const std::filesystem::path& certificate_file, msg::Launch& launch)
-      : clients(config.is_worker() ? std::nullopt : std::optional(Listener::for_clients(config))),
+      : clients(config.runs_gateway(config.node) ? std::optional(Listener::for_clients(config))
+                                                 : std::nullopt),
         admin(Listener::for_admin(config)) {
     if (config.nodes.empty()) keep_kv_on_this_host(launch);
     if (!config.nodes.empty()) door.emplace(config, certificate_file, launch);
@@ -105,7 +116,8 @@ struct Ports {
 };
 
 [[noreturn]] void run_node(const config::Config& config, const msg::Process& self, Ports& ports,
-                           ApiKeys& keys, const actors::ProcessEdge::Inheritance& inheritance) {
+                           ApiKeys& keys, std::optional<actors::WeightScrubber>& scrubber,
+                           const actors::ProcessEdge::Inheritance& inheritance) {
   using namespace actors;
   ProcessEdge::block_signals();
   Runtime runtime(self, socket_folder(config.cluster.state_dir));
@@ -116,10 +128,12 @@ struct Ports {
   if (ports.door) ports.door->open(runtime, self);
 
   spawn_first_actors(runtime, config, inheritance.launch, self);
-  monitor::Surveyor& surveyor = start_surveyor(runtime, self);
+  if (scrubber) scrubber->start(runtime.outbox(Ref<Accepts<>>(self, "node/scrubber").address));
+  monitor::Surveyor& surveyor = start_surveyor(runtime, self, "surveyor", monitor::surveys_for(config, self));
   const monitor::AdminServer admin(ports.admin.descriptor(),
                                    start_pages(surveyor, config, inheritance.launch));
-  report_to_systemd(surveyor);
+  report_to_systemd(start_surveyor(runtime, self, "systemd",
+                                   Ref<monitor::Surveyor::Source>(actors::console(self).address)));
 
   const std::string error = processes.run([&keys] { keys.reload(); });
   runtime.clean_up_after(self);
@@ -158,7 +172,11 @@ int up(const UpOptions& options) {
     spdlog::warn("this host has an NVIDIA GPU, but baton runs on its CPUs: {}", host.why_no_gpu);
   }
   for (const std::string& warning : warnings) spdlog::warn("{}", warning);
-  add_cache_secret(config, weights, launch);
+  std::optional<actors::WeightScrubber> scrubber;
+  if (weights >= 0 && config.model.load_format != "dummy") scrubber.emplace(weights);
+  const std::string shared_secret = ports.door ? ports.door->shared_secret() : "";
+  add_cache_secret(config, weights, shared_secret, launch);
+  if (ports.clients) launch.set_stream_secret(stream_secret(config, shared_secret));
   ports.admin.listen();
   const std::string admin_line = "the status page and the metrics are at " + ports.admin.url();
   if (!config.other_groups.empty() && ports.clients)
@@ -171,7 +189,7 @@ int up(const UpOptions& options) {
   } else {
     spdlog::info(admin_line);
   }
-  run_node(config, self, ports, keys,
+  run_node(config, self, ports, keys, scrubber,
            {.launch = launch,
             .http_socket = ports.clients ? ports.clients->descriptor() : -1,
             .api_keys = keys.descriptor(),

@@ -31,6 +31,12 @@ std::string KeyChain::extend(std::span<const model::Token> tokens) {
   return known_;
 }
 
+std::uint64_t short_sha256(std::string_view bytes) {
+  std::uint64_t word = 0;
+  sha256(bytes).copy(reinterpret_cast<char*>(&word), sizeof word);
+  return word;
+}
+
 std::string sha256(std::string_view bytes) {
   std::string digest(SHA256_DIGEST_LENGTH, '\0');
   SHA256(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(),

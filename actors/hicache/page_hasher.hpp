@@ -54,5 +54,7 @@ class KeyChain {
 };
 
 std::string sha256(std::string_view bytes);
+// The first 64 bits of sha256().
+std::uint64_t short_sha256(std::string_view bytes);
 
 }  // namespace baton::actors

@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "actors/front/admission/admission_queue.hpp"
+#include "actors/front/admission/gate_limits.hpp"
 #include "actors/front/gateway/gateway.hpp"
+#include "actors/front/gateway/rechecker.hpp"
 #include "actors/front/room/room.hpp"
 #include "actors/front/router/router.hpp"
 #include "actors/hicache/manager.hpp"
@@ -12,6 +14,7 @@
 #include "actors/node/plan/group_outline.hpp"
 #include "actors/node/supervisor/node.hpp"
 #include "actors/observe/console/console.hpp"
+#include "actors/observe/console/survey_relay.hpp"
 #include "actors/rank/executor/executor.hpp"
 #include "actors/rank/follower.hpp"
 #include "actors/rank/leader.hpp"
@@ -23,11 +26,13 @@ std::vector<NamedActor> node_actors(const Blueprint& blueprint) {
   const config::Config& config = blueprint.config;
   std::vector<NamedActor> actors;
   actors.push_back({console({}).address.path(), make_actor<Console>(blueprint.node_pid)});
-  if (!config.nodes.empty() && !config.is_worker())
+  if (config.has_uplink() && !config.is_worker())
+    actors.push_back({survey_relay({}).address.path(), make_actor<SurveyRelay>()});
+  if (!config.nodes.empty() && config.may_coordinate(config.node))
     actors.push_back(
         {roster({}).address.path(), make_actor<Roster>(config, blueprint.card, blueprint.groups)});
   actors.push_back({node_name, make_actor<Node>(config, blueprint.card, blueprint.groups)});
-  if (config.is_worker())
+  if (config.has_uplink())
     actors.push_back(
         {uplink({}).address.path(), make_actor<Uplink>(config, blueprint.card, blueprint.groups)});
   return actors;
@@ -37,24 +42,38 @@ std::vector<std::string> workers_with_storage(const config::Config& config) {
   std::vector<std::string> names;
   for (const config::Node& node : config.nodes) {
     const bool has_groups = std::ranges::count(config.other_groups, node.name, &config::Group::node) > 0;
-    if (has_groups && node.host_size != 0 && !config.hicache.storage_dir.empty()) names.push_back(node.name);
+    if (has_groups && node.host_size != 0 && !config.hicache.storage_dir.empty())
+      names.push_back(config.is_first(node) ? "" : node.name);
   }
   return names;
 }
 
-std::vector<NamedActor> front_actors(const Blueprint& blueprint) {
-  const config::Config& config = blueprint.config;
+std::vector<msg::GroupShape> all_groups(const Blueprint& blueprint) {
   std::vector<msg::GroupShape> groups = blueprint.groups;
-  for (const config::Group& group : config.other_groups) groups.push_back(outline_of(group));
+  for (const config::Group& group : blueprint.config.other_groups) groups.push_back(outline_of(group));
+  return groups;
+}
+
+std::vector<NamedActor> gateway_actors(const Blueprint& blueprint) {
+  const config::Config& config = blueprint.config;
+  msg::Gate first_gate = gate_limits_of(GroupRegistry(all_groups(blueprint)));
+  if (config.admission.enabled) first_gate.set_max_wait(Duration(config.admission.max_wait).count());
   std::vector<NamedActor> actors;
-  actors.push_back(
-      {gateway({}).address.path(),
-       make_actor<Gateway>(blueprint.banner, config.server.drain_timeout, blueprint.layout.page_tokens)});
+  actors.push_back({rechecker({}).address.path(), make_actor<Rechecker>()});
+  actors.push_back({gateway({}).address.path(),
+                    make_actor<Gateway>(config, blueprint.banner, first_gate, blueprint.layout.page_tokens)});
+  return actors;
+}
+
+std::vector<NamedActor> coordinator_actors(const Blueprint& blueprint) {
+  const config::Config& config = blueprint.config;
+  std::vector<NamedActor> actors;
   actors.push_back({router({}).address.path(),
                     make_actor<Router>(config.admission, config.recovery, config.hicache,
                                        workers_with_storage(config), config.cluster.credit_window)});
-  actors.push_back({admission({}).address.path(),
-                    make_actor<AdmissionQueue>(groups, config.admission, config.recovery.max_pause)});
+  actors.push_back(
+      {admission({}).address.path(),
+       make_actor<AdmissionQueue>(all_groups(blueprint), config.admission, config.recovery.max_pause)});
   return actors;
 }
 
@@ -80,7 +99,8 @@ std::vector<NamedActor> rank_actors(const Blueprint& blueprint, const msg::Proce
 
 std::vector<NamedActor> first_actors(const Blueprint& blueprint, const msg::Process& process) {
   if (process.name() == node_name) return node_actors(blueprint);
-  if (process.name() == front_name) return front_actors(blueprint);
+  if (process.name() == front_name) return gateway_actors(blueprint);
+  if (process.name() == coordinator_name) return coordinator_actors(blueprint);
   return process.name() == hicache_name ? hicache_actors(blueprint) : rank_actors(blueprint, process);
 }
 

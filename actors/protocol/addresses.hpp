@@ -8,7 +8,8 @@
 namespace baton::actors {
 
 inline constexpr const char* node_name = "node";
-inline constexpr const char* front_name = "front";
+inline constexpr const char* front_name = "front";  // A gateway's process.
+inline constexpr const char* coordinator_name = "coordinator";
 inline constexpr const char* hicache_name = "hicache";
 
 inline std::string rank_name(const std::string& group, int rank) {
@@ -27,23 +28,48 @@ inline msg::Process node_of(msg::Process process) {
   return process;
 }
 
-inline bool is_on_worker(const msg::Process& process) {
-  return !process.node().empty();
+inline bool is_rank(const msg::Process& process) {
+  return process.name().find('/') != std::string::npos;
 }
 
-// An address for the front's node that matches whichever boot of it runs now. Its boot is 0, which no real
-// boot is.
-inline msg::Process any_front_node() {
-  return node_of({});
+// The first node of the config goes unnamed in addresses, like the only node of a config that has no
+// [[node]].
+inline bool is_on_first_node(const msg::Process& process) {
+  return process.node().empty();
 }
 
-inline bool is_front_node(const msg::Process& process) {
-  return process.name() == node_name && !is_on_worker(process);
+// An address for the node of `process` that matches whichever boot of it runs now. Its boot is 0, which no
+// real boot is.
+inline msg::Process any_boot_of(const msg::Process& process) {
+  msg::Process any = node_of(process);
+  any.clear_boot();
+  return any;
 }
 
 // Whether a message addressed to `to` is meant for `process`.
 inline bool reaches(const msg::Process& to, const msg::Process& process) {
-  return to == process || (to == any_front_node() && is_front_node(process));
+  if (to.boot() != 0) return to == process;
+  return to.name() == node_name && process.name() == node_name && to.node() == process.node();
+}
+
+// Whether `from` dials `to` again after their link was lost. On these links the protocol marks the gap: by
+// sessions between nodes and with the coordinator, and by new rounds for a leader's tokens.
+inline bool dials_again(const msg::Process& from, const msg::Process& to) {
+  if (from.name() == node_name) return to.name() == node_name;
+  return from.name() == front_name ? to.name() == coordinator_name : is_rank(from) && to.name() == front_name;
+}
+
+// The value of Attempt.front.
+inline std::uint32_t tag_of_coordinator(const msg::Process& coordinator) {
+  constexpr std::uint64_t spread = 0x9e3779b97f4a7c15;
+  return static_cast<std::uint32_t>(coordinator.boot() * spread >> 32) + coordinator.counter();
+}
+
+// Stands for a group in the id of a resumable stream's event. It is FNV-1a, which every build agrees on.
+inline std::uint32_t tag_of_group(std::string_view name) {
+  std::uint32_t tag = 2166136261;
+  for (const unsigned char letter : name) tag = (tag ^ letter) * 16777619;
+  return tag;
 }
 
 inline Ref<NodeInbox> node(const msg::Process& any) {
@@ -51,7 +77,7 @@ inline Ref<NodeInbox> node(const msg::Process& any) {
 }
 
 inline Ref<RosterInbox> roster(const msg::Process& any) {
-  return {is_on_worker(any) ? any_front_node() : node_of(any), "roster"};
+  return {node_of(any), "roster"};
 }
 
 inline Ref<UplinkInbox> uplink(const msg::Process& any) {
@@ -62,10 +88,12 @@ inline Ref<ArchiveInbox> archive(const msg::Process& any) {
   return {node_of(any), "node/archive"};
 }
 
-// Where `sender` sends an order for the node that runs `process`: to its own node, or else to the roster,
-// which passes the order on.
-inline Ref<NodeOrders> keeper_of(const msg::Process& process, const msg::Process& sender) {
-  return Ref<NodeOrders>(process.node() == sender.node() ? node(sender).address : roster(sender).address);
+inline Ref<ElectionEdgeInbox> election_edge(const msg::Process& any) {
+  return {node_of(any), "uplink/etcd"};
+}
+
+inline Ref<SurveyRelayInbox> survey_relay(const msg::Process& any) {
+  return {node_of(any), "console/relay"};
 }
 
 inline Ref<ProcessEdgeInbox> process_edge(const msg::Process& any) {
@@ -93,16 +121,20 @@ inline Ref<HttpEdgeInbox> http_edge(const msg::Process& front) {
   return {front, "front/gateway/http"};
 }
 
-inline Ref<RouterInbox> router(const msg::Process& front) {
-  return {front, "front/router"};
+inline Ref<RecheckerInbox> rechecker(const msg::Process& front) {
+  return {front, "front/gateway/rechecker"};
 }
 
-inline Ref<AdmissionInbox> admission(const msg::Process& front) {
-  return {front, "front/admission"};
+inline Ref<RouterInbox> router(const msg::Process& coordinator) {
+  return {coordinator, "front/router"};
 }
 
-inline Ref<RoomInbox> room(const msg::Process& front, msg::RequestId request) {
-  return {front, "front/room/" + std::to_string(static_cast<std::uint64_t>(request))};
+inline Ref<AdmissionInbox> admission(const msg::Process& coordinator) {
+  return {coordinator, "front/admission"};
+}
+
+inline Ref<RoomInbox> room(const msg::Process& coordinator, msg::RequestId request) {
+  return {coordinator, "front/room/" + std::to_string(static_cast<std::uint64_t>(request))};
 }
 
 inline Ref<ManagerInbox> hicache(const msg::Process& process) {
@@ -135,13 +167,16 @@ inline Ref<DeviceInbox> device_edge(const msg::Process& rank) {
   return {rank, rank.name() + "/executor/device"};
 }
 
-// A path that is unique in the cluster. Some actors, such as "node", exist on every node, so on a worker
-// their paths get "@NAME" appended.
+// A path that is unique in the cluster. Some actors, such as "node", exist on several nodes, so on any but
+// the first their paths get "@NAME" appended. Only one coordinator counts at a time, so its actors keep their
+// paths.
 inline std::string unique_path(const msg::Address& address) {
+  const msg::Process& process = address.process();
   const std::string root = address.path().substr(0, address.path().find('/'));
-  const bool is_common = root == node_name || root == hicache_name || root == "console" || root == "uplink";
-  return is_common && is_on_worker(address.process()) ? address.path() + "@" + address.process().node()
-                                                      : address.path();
+  const bool is_common = root == node_name || root == hicache_name || root == "console" || root == "uplink" ||
+                         root == coordinator_name ||
+                         (root == front_name && process.name() != coordinator_name);
+  return is_common && !is_on_first_node(process) ? address.path() + "@" + process.node() : address.path();
 }
 
 inline std::string unique_name(const msg::Process& process) {
@@ -157,11 +192,13 @@ inline std::string link_lost(const msg::Process& process) {
 }
 
 // Asks the supervisor of `process` to restart it, and the rest of its group.
-inline void report_failure(Outbox& outbox, const msg::Process& process, const std::string& reason) {
+inline void report_failure(Outbox& outbox, const msg::Process& process, const std::string& reason,
+                           bool is_planned = false) {
   auto failed = msg::about<msg::Failed>(process);
   failed.set_reason(reason);
+  failed.set_is_planned(is_planned);
   if (process.node() != outbox.process().node())
-    return outbox.send(roster(outbox.process()), std::move(failed));
+    return outbox.send(node(outbox.process()), std::move(failed));
   outbox.send(supervisor_of(process), std::move(failed));
 }
 

@@ -18,6 +18,11 @@ inline msg::Ending make_ending(msg::Cause cause, std::string reason = {}, Durati
   return ending;
 }
 
+// Whether the request has its whole answer.
+inline bool is_complete(msg::Cause cause) {
+  return cause == msg::CAUSE_END_TOKEN || cause == msg::CAUSE_LENGTH || cause == msg::CAUSE_STOP_STRING;
+}
+
 // "hang_up" for "CAUSE_HANG_UP".
 inline std::string plain_name(const std::string& enumerator) {
   std::string name = enumerator.substr(enumerator.find('_') + 1);

@@ -17,43 +17,56 @@ namespace baton::actors {
 
 // ---- In the `baton up` process
 
-// What the front has to know about a node's groups and its HiCache manager.
-using GroupNews = Accepts<msg::GroupUp, msg::GroupDown, msg::GroupLeaving, msg::ManagerUp>;
-// The orders about a node's own processes that may come from another host.
-using NodeOrders = Accepts<msg::GroupVacated, msg::SignalProcess>;
+// What the coordinator has to know about a node's groups and its HiCache manager.
+using GroupNews = Accepts<msg::GroupUp, msg::GroupDown, msg::GroupLeaving, msg::ManagerUp, msg::Blame>;
+// Orders about a process, which may be on another node. They go through the roster and that node's uplink.
+using NodeOrders = Accepts<msg::GroupVacated, msg::SignalProcess, msg::Failed, msg::CancelRequest>;
 
-using NodeInbox =
-    NodeOrders::And<msg::Start, msg::Alarm, msg::ChildrenUp, msg::ChildrenDown, msg::ChildrenGone,
-                    msg::Stopped, msg::Shutdown, msg::Drained, msg::Settings, msg::CancelRequest,
-                    msg::GroupLeaving, msg::GroupDown, msg::Joined, msg::Parted, msg::Unwelcome>;
-using RosterInbox =
-    GroupNews::And<msg::Start, msg::Alarm, msg::PeerDown, msg::Join, msg::NodeLeaving, msg::FrontUp,
-                   msg::FrontDown, msg::Failed, msg::GroupVacated, msg::SignalProcess>;
-using UplinkInbox = Accepts<msg::Start, msg::Alarm, msg::PeerDown, msg::Welcome, msg::Unwelcome>;
+using NodeInbox = NodeOrders::And<msg::Start, msg::Alarm, msg::ChildrenUp, msg::ChildrenDown,
+                                  msg::ChildrenGone, msg::Stopped, msg::Shutdown, msg::Drained, msg::Settings,
+                                  msg::GroupLeaving, msg::Joined, msg::Parted, msg::Unwelcome, msg::Follow,
+                                  msg::Coordinate, msg::Blame, msg::WeightsDamaged>;
+using RosterInbox = GroupNews::And<msg::Start, msg::Alarm, msg::PeerDown, msg::Join, msg::NodeLeaving,
+                                   msg::FrontUp, msg::FrontDown, msg::Coordinate, msg::Settings,
+                                   msg::GroupVacated, msg::SignalProcess, msg::Failed, msg::CancelRequest>;
+using UplinkInbox =
+    NodeOrders::And<msg::Start, msg::Alarm, msg::PeerDown, msg::Welcome, msg::Unwelcome, msg::Settings,
+                    msg::EpochNews, msg::Ballot, msg::Fitness, msg::ResetEpoch>;
+using ElectionEdgeInbox = Accepts<msg::Campaign>;
 using ArchiveInbox = Accepts<msg::FetchSegment>;
 using SupervisorInbox =
     Accepts<msg::Start, msg::Alarm, msg::PeerDown, msg::Started, msg::Failed, msg::WarmedUp, msg::Heartbeat,
-            msg::Stop, msg::ProcessStarted, msg::ProcessExited, msg::ProcessSample>;
+            msg::Stop, msg::Standby, msg::ProcessStarted, msg::ProcessExited, msg::ProcessSample>;
 using ProcessEdgeInbox =
     Accepts<msg::StartProcess, msg::KillProcess, msg::SampleProcess, msg::SignalProcess, msg::Exit>;
 using ConsoleInbox = Accepts<msg::Alarm, msg::TakeSurvey, msg::Description, msg::Survey>;
 
-// ---- In the front
+using SurveyRelayInbox = Accepts<msg::Alarm, msg::TakeSurvey, msg::Survey, msg::Joined, msg::Parted>;
 
-using GatewayInbox =
-    Accepts<msg::Alarm, msg::Submit, msg::Cancel, msg::Token, msg::Ended, msg::Gate, msg::Drain, msg::Probe,
-            msg::FlushCache, msg::CacheFlushed, msg::TurnedAway, msg::Progress, msg::Pause, msg::GatewayLoad>;
-using HttpEdgeInbox = Accepts<msg::Token, msg::Ended, msg::Gate, msg::Drain, msg::CacheFlushed, msg::Credit>;
-using RouterInbox = GroupNews::And<msg::PeerDown, msg::Submit, msg::Cancel, msg::Ended, msg::GroupReport,
-                                   msg::Lookup, msg::ManagerDown, msg::FlushCache, msg::CacheFlushed,
-                                   msg::Settings, msg::Alarm, msg::Pause>;
-using AdmissionInbox =
-    Accepts<msg::Start, msg::Alarm, msg::Enqueue, msg::Withdraw, msg::Cleared, msg::GroupUp, msg::GroupDown,
-            msg::GroupLeaving, msg::GroupLoad, msg::Settings, msg::TurnedAway, msg::PauseDecode>;
+// ---- In a gateway's process
+
+using GatewayInbox = Accepts<msg::Tokens, msg::Progress, msg::Submit, msg::Start, msg::Alarm, msg::PeerDown,
+                             msg::Cancel, msg::Ended, msg::Recall, msg::Gate, msg::Follow, msg::Dismissed,
+                             msg::Drain, msg::Probe, msg::FlushCache, msg::CacheFlushed, msg::FetchKept,
+                             msg::KeptTokens, msg::TurnedAway, msg::Pause, msg::GatewayLoad, msg::Blame>;
+using HttpEdgeInbox =
+    Accepts<msg::Tokens, msg::Ended, msg::Gate, msg::Drain, msg::CacheFlushed, msg::KeptTokens, msg::Credit>;
+using RecheckerInbox = Accepts<msg::Alarm, msg::Answered, msg::Ended>;
+
+// ---- In the coordinator
+
+using RouterInbox =
+    Accepts<msg::GroupReport, msg::Submit, msg::Cancel, msg::Ended, msg::Pause, msg::Recalled, msg::Enlist,
+            msg::Gate, msg::TurnedAway, msg::Tokens, msg::Credit, msg::FetchKept, msg::KeptTokens,
+            msg::GroupUp, msg::GroupDown, msg::GroupLeaving, msg::ManagerUp, msg::Blame, msg::PeerDown,
+            msg::Lookup, msg::ManagerDown, msg::FlushCache, msg::CacheFlushed, msg::Settings, msg::Alarm>;
+using AdmissionInbox = Accepts<msg::GroupLoad, msg::Start, msg::Alarm, msg::Enqueue, msg::Withdraw,
+                               msg::Cleared, msg::GroupUp, msg::GroupDown, msg::GroupLeaving, msg::Settings,
+                               msg::TurnedAway, msg::PauseDecode, msg::Blame, msg::Probe>;
 using RoomInbox = Accepts<msg::Alarm, msg::Submit, msg::Cancel, msg::Admitted, msg::Refused, msg::GroupDown,
                           msg::PagesReserved, msg::NoRoom, msg::PrefillStarted, msg::KvArrived,
                           msg::HandoffFailed, msg::Preempted, msg::Overflowed, msg::Token, msg::Asked,
-                          msg::Found, msg::ManagerDown, msg::Pause>;
+                          msg::Found, msg::ManagerDown, msg::Pause, msg::Recalled, msg::GatewayLost>;
 
 // ---- In the HiCache manager's process
 
@@ -66,18 +79,19 @@ using DiskInbox = Accepts<msg::ReadPages, msg::WritePages, msg::RemovePages>;
 
 using StepOrders =
     Accepts<msg::JoinGroup, msg::OpenSequence, msg::StartDecode, msg::RunStep, msg::CloseSequence>;
-using Orders = StepOrders::And<msg::CopyPages>;
+using DeviceOrders = StepOrders::And<msg::CopyPages>;
+using Orders = DeviceOrders::And<msg::GroupDown, msg::EndTransfers>;
 using Answers =
     Accepts<msg::KvExpected, msg::KvStored, msg::HandoffFailed, msg::SequenceClosed, msg::PagesCopied>;
 
 using LeaderInbox = Answers::And<msg::StepDone, msg::PeerDown, msg::Attach, msg::ReservePages, msg::Prefill,
                                  msg::StartDecode, msg::Release, msg::FlushCache, msg::ManagerUp, msg::Slots,
-                                 msg::Alarm, msg::PauseDecode, msg::Credit>;
+                                 msg::Alarm, msg::PauseDecode, msg::Credit, msg::GroupDown, msg::FetchKept>;
 using FollowerInbox =
     Orders::And<msg::KvExpected, msg::KvStored, msg::HandoffFailed, msg::SequenceClosed, msg::PagesCopied>;
 using ExecutorInbox = Orders::And<msg::StepDone, msg::KvSent, msg::KvLanded, msg::KvCopied, msg::PagesCopied,
-                                  msg::GroupDown, msg::Probe, msg::Heartbeat, msg::WarmUp, msg::WarmedUp>;
+                                  msg::Probe, msg::Heartbeat, msg::WarmUp, msg::WarmedUp>;
 using DeviceInbox =
-    Orders::And<msg::SendKv, msg::StoreKv, msg::DropKv, msg::ForgetPeers, msg::Probe, msg::WarmUp>;
+    DeviceOrders::And<msg::SendKv, msg::StoreKv, msg::DropKv, msg::ForgetPeers, msg::Probe, msg::WarmUp>;
 
 }  // namespace baton::actors

@@ -85,6 +85,7 @@ msg::Content pack_options(const Options& options) {
   payload.mutable_end_tokens()->Assign(options.end_tokens.begin(), options.end_tokens.end());
   payload.set_root_key(options.root_key);
   payload.set_page_secret(options.page_secret);
+  payload.set_fingerprint_key(options.fingerprint_key);
   *payload.mutable_logits_options() = to_payload(options.logits_options);
   payload.set_prompt_tokens(options.prompt_tokens);
   if (options.score_from) payload.set_score_from(*options.score_from);
@@ -104,7 +105,8 @@ Options unpack_options(const msg::Content& content) {
                   .root_key = payload.root_key(),
                   .page_secret = payload.page_secret(),
                   .logits_options = from_payload(payload.logits_options()),
-                  .prompt_tokens = payload.prompt_tokens()};
+                  .prompt_tokens = payload.prompt_tokens(),
+                  .fingerprint_key = payload.fingerprint_key()};
   if (payload.has_top_logprobs()) options.sampling.top_logprobs = payload.top_logprobs();
   if (payload.has_score_from()) options.score_from = payload.score_from();
   return options;

@@ -25,6 +25,7 @@ struct Options {
   // The length of the client's prompt. A later attempt's tokens also include the answer so far.
   int prompt_tokens = 0;
   std::optional<int> score_from;  // The prompt's tokens from this position on get logprobs.
+  std::string fingerprint_key;    // If set, each token gets a msg::Token::fingerprint.
 };
 
 msg::Content pack_options(const Options& options);

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <algorithm>
-#include <span>
 
 #include "messages/supervision.pb.h"
 
@@ -40,7 +39,8 @@ struct RequestLimits {
 };
 
 // The prompt has to fit in some group that prefills, and the whole request in some group that decodes.
-inline RequestLimits request_limits(std::span<const msg::GroupShape> groups) {
+template <class Shapes>
+RequestLimits request_limits(const Shapes& groups) {
   RequestLimits limits;
   for (const msg::GroupShape& group : groups) {
     const int tokens = pool_tokens(group);

@@ -2,11 +2,17 @@
 #pragma once
 
 #include <chrono>
+#include <optional>
 
 namespace baton::actors {
 
 using Duration = std::chrono::microseconds;
 using Time = std::chrono::microseconds;  // Since the runtime started.
+
+// The earlier of two times, either of which may be unset.
+inline std::optional<Time> earlier_of(std::optional<Time> one, std::optional<Time> other) {
+  return !one || (other && *other < *one) ? other : one;
+}
 
 inline double in_seconds(Duration duration) {
   return std::chrono::duration<double>(duration).count();

@@ -7,6 +7,7 @@
 #include "actors/protocol/reservation.hpp"
 #include "actors/rank/lent_chunk.hpp"
 #include "actors/rank/pace.hpp"
+#include "actors/rank/throttle.hpp"
 
 namespace baton::actors {
 namespace {
@@ -15,6 +16,9 @@ using Stage = msg::SequenceState;
 
 // One step runs while the next is queued, so the device never waits for the scheduler.
 constexpr std::size_t steps_in_flight = 2;
+// A decode step changes little that admission needs to know, so it is reported only this long after the last
+// report.
+constexpr Duration report_interval = std::chrono::milliseconds(100);
 
 void report_holdings(Scheduler& scheduler, msg::GroupLoad& load) {
   PagePool& pool = scheduler.pool();
@@ -25,10 +29,10 @@ void report_holdings(Scheduler& scheduler, msg::GroupLoad& load) {
   for (const auto& [attempt, sequence] : scheduler.sequences()) {
     if (sequence.is_closing()) continue;
     msg::SequenceLoad& entry = *load.add_sequences();
-    entry.set_prompt_left(sequence.work_left());
+    entry.set_prompt_left(sequence.is_recheck ? 0 : sequence.work_left());
     entry.set_prompt_tokens(sequence.prompt_tokens);
     entry.set_is_decoding(sequence.decodes());
-    entry.set_is_paused(sequence.is_paused);
+    entry.set_is_paused(sequence.is_paused || sequence.is_recheck);
     entry.set_output_left(sequence.tokens_left);
     entry.set_runs_to_limit(sequence.runs_to_limit);
     entry.set_pages(sequence.lease.size() + sequence.state.size());
@@ -38,24 +42,27 @@ void report_holdings(Scheduler& scheduler, msg::GroupLoad& load) {
 }  // namespace
 
 Leader::Leader(const msg::GroupShape& shape, const config::HiCache& hicache)
-    : shape_(shape), scheduler_(shape), tiers_(scheduler_, shape, hicache) {}
+    : shape_(shape), scheduler_(shape), tiers_(scheduler_, shape, hicache), outlets_(shape.name()) {}
 
 void Leader::on(Context& context, const msg::Attach& attach) {
-  const msg::Process& front = context.sender().process();
-  // A late Attach from a dead front, which the Attach of a newer front has overtaken.
-  if (front.counter() <= front_.counter()) return;
-  if (ranks_.empty()) form_group(context, attach.group());
+  const msg::Process& coordinator = context.sender().process();
+  // A late Attach from a dead or deposed coordinator, which that of its successor has overtaken.
+  if (std::pair(attach.group().session(), coordinator.counter()) <=
+      std::pair(session_, coordinator_.counter()))
+    return;
   close_all(context);
-  front_ = front;
+  ranks_.empty() ? form_group(context, attach.group()) : broadcast(context, msg::EndTransfers());
+  coordinator_ = coordinator;
+  session_ = attach.group().session();
   attached_ = true;
-  credit_.open(attach.credit_window());
-  context.watch(front_);
+  outlets_.set_window(attach.credit_window());
+  context.watch(coordinator_);
   scheduler_.pool().retell_keys();
   advance(context);
 }
 
 void Leader::on(Context& context, const msg::ReservePages& reserve) {
-  if (!is_from_front(context)) return;
+  if (!is_from_coordinator(context)) return;
   msg::OpenSequence order;
   *order.mutable_job() = reserve.job();
   *order.mutable_sources() = reserve.sources();
@@ -63,7 +70,7 @@ void Leader::on(Context& context, const msg::ReservePages& reserve) {
 }
 
 void Leader::on(Context& context, const msg::Prefill& prefill) {
-  if (!is_from_front(context)) return;
+  if (!is_from_coordinator(context)) return;
   msg::OpenSequence order;
   *order.mutable_job() = prefill.job();
   *order.mutable_targets() = prefill.targets();
@@ -78,7 +85,10 @@ void Leader::on(Context& context, const msg::StartDecode& start) {
   sequence->stage = Stage::RUNNING;
   sequence->keys += start.page_key();
   sequence->awaits_decode_since = context.now();
-  broadcast(context, start);
+  msg::StartDecode order = start;
+  outlets_.add(*order.mutable_first());
+  order.clear_first();
+  broadcast(context, order);
   tiers_.publish(context, *sequence, sequence->prompt_tokens, steps_done_);
   advance(context);
 }
@@ -97,10 +107,24 @@ void Leader::on(Context& context, const msg::PauseDecode& pause) {
 }
 
 void Leader::on(Context& context, const msg::Credit& credit) {
-  if (!is_from_front(context)) return;
-  const bool had_credit = credit_.has_credit();
-  credit_.grant(credit);
-  if (!had_credit) advance(context);
+  const bool was_held_back = outlets_.is_any_without_credit();
+  outlets_.on(context, credit);
+  if (was_held_back) advance(context);
+}
+
+// A KV link may never tell a sender that its peer is gone. So every executor gets the GroupDown, which ends
+// its transfers to that group.
+void Leader::on(Context& context, const msg::GroupDown& down) {
+  if (is_from_coordinator(context)) broadcast(context, down);
+}
+
+void Leader::on(Context& context, const msg::FetchKept& fetch) {
+  if (!is_from_coordinator(context)) return;
+  msg::KeptTokens kept;
+  kept.set_number(fetch.number());
+  *kept.mutable_gateway() = fetch.gateway();
+  *kept.mutable_tokens() = outlets_.kept(fetch.key(), context.now());
+  context.send(router(coordinator_), std::move(kept));
 }
 
 void Leader::on(Context& context, const msg::FlushCache& flush) {
@@ -125,7 +149,14 @@ void Leader::on(Context& context, const msg::StepDone& done) {
   steps_.pop_front();
   for (const msg::Token& token : done.tokens()) commit(context, token);
   if (!steps_.empty()) note_start(steps_.front());
-  advance(context);
+  const std::size_t queued = steps_.size();
+  plan_steps(context);
+  outlets_.send(context, attached_ ? &coordinator_ : nullptr);
+  const bool only_decodes =
+      done.prompt_tokens() == 0 && steps_.size() > queued && prompt_tokens_in(steps_.back()) == 0;
+  if (!only_decodes || !report_.news().empty() || context.now() - reported_at_ >= report_interval)
+    report(context);
+  answer_flushes(context);
 }
 
 void Leader::on(Context& context, const msg::KvExpected& expected) {
@@ -180,13 +211,22 @@ void Leader::on(Context& context, const msg::Alarm& alarm) {
 
 void Leader::on(Context& context, const msg::PeerDown& down) {
   if (tiers_.link().is_connected_to(down.process())) tiers_.link().disconnect(context);
-  if (down.process() == front_) {
+  if (down.process() == coordinator_) {
     attached_ = false;
     close_all(context);
-  } else if (down.process().name() != front_name) {
+  } else if (down.process().name() == front_name) {
+    lose_gateway(context, down.process());
+  } else if (down.process().name() != coordinator_name) {
     report_failure(context, down.process(), link_lost(down.process()));
   }
   advance(context);
+}
+
+void Leader::lose_gateway(Context& context, const msg::Process& gateway) {
+  for (const msg::Attempt& attempt : outlets_.lose(gateway)) close(context, attempt);
+  msg::GatewayLost& lost = *report_.add_news()->mutable_gateway_lost();
+  *lost.mutable_gateway() = gateway;
+  *lost.mutable_leader() = context.process();
 }
 
 void Leader::form_group(Context& context, const msg::Group& group) {
@@ -203,6 +243,8 @@ void Leader::open(Context& context, msg::OpenSequence order) {
   const msg::Attempt& attempt = order.job().attempt();
   *report_.mutable_load()->add_seen() = attempt;
   if (ScheduledSequence* sequence = scheduler_.open(order.job(), !order.sources().empty())) {
+    outlets_.open(context, attempt, order.job().recipient());
+    order.mutable_job()->clear_recipient();
     sequence->order = std::move(order);
   } else {
     *report_.add_news()->mutable_no_room() = msg::about<msg::NoRoom>(attempt);
@@ -228,6 +270,7 @@ void Leader::begin(Context& context, ScheduledSequence& sequence) {
 
 void Leader::close(Context& context, const msg::Attempt& attempt, bool is_preempted) {
   ScheduledSequence& sequence = *scheduler_.find(attempt);
+  outlets_.close(attempt, context.now());
   if (sequence.order) return scheduler_.erase(attempt);  // No rank has been told of the sequence.
   tiers_.save_last(context, sequence, is_preempted, steps_done_);
   sequence.stage = Stage::CLOSING;
@@ -257,8 +300,10 @@ void Leader::drop_overflowed(Context& context, const msg::Attempt& attempt) {
 void Leader::commit(Context& context, const msg::Token& token) {
   ScheduledSequence* sequence = find_open(token.attempt());
   if (sequence == nullptr) return;
-  msg::Token& news = *report_.add_news()->mutable_token() = token;
-  if (std::exchange(sequence->reports_hits, false)) *news.mutable_hits() = sequence->hits;
+  msg::Token news = token;
+  const bool is_first = std::exchange(sequence->reports_hits, false);
+  if (is_first) *news.mutable_hits() = sequence->hits;
+  if (outlets_.add(news) || is_first) *report_.add_news()->mutable_token() = std::move(news);
   sequence->keys += token.page_key();
   sequence->tokens_left -= 1;
   sequence->prefill_seconds = 0;
@@ -283,7 +328,15 @@ void Leader::erase(const msg::Attempt& attempt) {
 }
 
 void Leader::advance(Context& context) {
+  plan_steps(context);
+  outlets_.send(context, attached_ ? &coordinator_ : nullptr);
+  report(context);
+  answer_flushes(context);
+}
+
+void Leader::plan_steps(Context& context) {
   tiers_.finish_fetches();
+  hold_for_credit();
   for (;;) {
     while (const auto victim = scheduler_.grow()) {
       *report_.add_news()->mutable_preempted() = msg::about<msg::Preempted>(*victim);
@@ -301,16 +354,21 @@ void Leader::advance(Context& context) {
     broadcast(context, *step);
     steps_.push_back(std::move(*step));
   }
-  credit_.set_throttled(steps_.empty() && !credit_.has_credit() && !scheduler_.sequences().empty(),
-                        context.now());
-  report(context);
-  answer_flushes(context);
+  const auto is_held = [](const auto& entry) { return entry.second.is_held; };
+  set_throttled(throttling_, steps_.empty() && std::ranges::any_of(scheduler_.sequences(), is_held),
+                context.now());
+}
+
+void Leader::hold_for_credit() {
+  const bool is_short = outlets_.is_any_without_credit();
+  for (auto& [attempt, sequence] : scheduler_.sequences())
+    sequence.is_held = is_short && !sequence.is_closing() && !outlets_.has_credit(attempt);
 }
 
 // A group that lends its time queues no second step, which a stream that is handed off would have to wait for
 // too.
 std::optional<msg::RunStep> Leader::plan_step(Time now) {
-  if (steps_.size() == steps_in_flight || !credit_.has_credit()) return std::nullopt;
+  if (steps_.size() == steps_in_flight) return std::nullopt;
   const std::optional<int> lent = lent_chunk(scheduler_, cost_, shape_.chunk_tokens(), now);
   if (lent && !steps_.empty()) return std::nullopt;
   return scheduler_.next_step(steps_, lent.value_or(shape_.chunk_tokens()));
@@ -360,8 +418,8 @@ void Leader::report(Context& context) {
     load.set_prompt_tokens_in_flight(load.prompt_tokens_in_flight() + prompt_tokens_in(step));
     load.set_seconds_in_flight(load.seconds_in_flight() + cost_.coefficients().seconds_for(work_of(step)));
   }
-  credit_.spend_on(report);
-  if (attached_) context.send(router(front_), std::move(report));
+  reported_at_ = context.now();
+  if (attached_) context.send(router(coordinator_), std::move(report));
 }
 
 template <AcceptedBy<Orders> Order>
@@ -382,13 +440,16 @@ ScheduledSequence* Leader::find_open(const msg::Attempt& attempt) {
 
 msg::LeaderState Leader::snapshot() const {
   msg::LeaderState state;
-  *state.mutable_front() = front_;
+  *state.mutable_front() = coordinator_;
   state.set_front_attached(attached_);
   state.mutable_ranks()->Assign(ranks_.begin(), ranks_.end());
   state.mutable_steps()->Assign(steps_.begin(), steps_.end());
   *state.mutable_pace() = pace_;
   *state.mutable_cost() = cost_.snapshot();
-  *state.mutable_credit() = credit_.snapshot();
+  *state.mutable_credit() = throttling_;
+  *state.mutable_outlets() = outlets_.snapshot();
+  state.set_session(session_);
+  state.set_reported_at(reported_at_.count());
   state.set_steps_done(steps_done_);
   *state.mutable_host_link() = tiers_.link().snapshot();
   state.mutable_flushes()->Assign(flushes_.begin(), flushes_.end());
@@ -397,13 +458,16 @@ msg::LeaderState Leader::snapshot() const {
 }
 
 void Leader::restore(const msg::LeaderState& state) {
-  front_ = state.front();
+  coordinator_ = state.front();
   attached_ = state.front_attached();
   ranks_.assign(state.ranks().begin(), state.ranks().end());
   steps_.assign(state.steps().begin(), state.steps().end());
   pace_ = state.pace();
   cost_.restore(state.cost());
-  credit_.restore(state.credit());
+  throttling_ = state.credit();
+  outlets_.restore(state.outlets());
+  session_ = state.session();
+  reported_at_ = Time(state.reported_at());
   steps_done_ = state.steps_done();
   flushes_.assign(state.flushes().begin(), state.flushes().end());
   scheduler_.restore(state);
@@ -428,7 +492,7 @@ msg::GroupVitals Leader::vitals() const {
   vitals.set_step_seconds(load.step_seconds());
   vitals.set_prefill_seconds(pace_.prefill_seconds());
   vitals.set_abandoned_prefill_seconds(pace_.abandoned_prefill_seconds());
-  credit_.report(vitals);
+  report_throttling(throttling_, vitals);
   return vitals;
 }
 

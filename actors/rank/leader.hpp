@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "actors/protocol/addresses.hpp"
-#include "actors/rank/credit.hpp"
+#include "actors/rank/outlets.hpp"
 #include "actors/rank/scheduler.hpp"
 #include "actors/rank/step_cost.hpp"
 #include "actors/rank/tiers.hpp"
@@ -23,7 +23,7 @@ class Leader {
 
   Leader(const msg::GroupShape& shape, const config::HiCache& hicache);
 
-  // From the front.
+  // From the coordinator. Credit comes from a gateway.
   void on(Context& context, const msg::Attach& attach);
   void on(Context& context, const msg::ReservePages& reserve);
   void on(Context& context, const msg::Prefill& prefill);
@@ -32,6 +32,8 @@ class Leader {
   void on(Context& context, const msg::PauseDecode& pause);
   void on(Context& context, const msg::Credit& credit);
   void on(Context& context, const msg::FlushCache& flush);
+  void on(Context& context, const msg::GroupDown& down);
+  void on(Context& context, const msg::FetchKept& fetch);
 
   // From the ranks.
   void on(Context& context, const msg::StepDone& done);
@@ -63,6 +65,9 @@ class Leader {
   void charge_prompts(const msg::RunStep& step, Duration duration);
   void erase(const msg::Attempt& attempt);
   void advance(Context& context);
+  void plan_steps(Context& context);
+  void hold_for_credit();
+  void lose_gateway(Context& context, const msg::Process& gateway);
   std::optional<msg::RunStep> plan_step(Time now);
   void answer_flushes(Context& context);
   void ready_the_prompts(Context& context);
@@ -74,8 +79,8 @@ class Leader {
   template <AcceptedBy<Orders> Order>
   void broadcast(Context& context, const Order& order) const;
 
-  bool is_from_front(const Context& context) const {
-    return attached_ && context.sender().process() == front_;
+  bool is_from_coordinator(const Context& context) const {
+    return attached_ && context.sender().process() == coordinator_;
   }
   // Null for an unknown sequence, and for a closing sequence, since nothing more is reported about it.
   ScheduledSequence* find_open(const msg::Attempt& attempt);
@@ -83,14 +88,17 @@ class Leader {
   msg::GroupShape shape_;
   Scheduler scheduler_;
   Tiers tiers_;
-  msg::Process front_;
+  msg::Process coordinator_;
+  std::uint64_t session_ = 0;  // As in its Attach.
   bool attached_ = false;
   std::vector<msg::Process> ranks_;
   std::deque<msg::RunStep> steps_;  // The steps in flight. The first is running.
   std::uint64_t steps_done_ = 0;
   msg::PaceState pace_;
   StepCost cost_;
-  CreditAccount credit_;
+  Outlets outlets_;
+  msg::CreditState throttling_;
+  Time reported_at_{};
   std::deque<msg::LeaderState::Flush> flushes_;  // Not answered yet.
   msg::GroupReport report_;                      // Empty between messages.
 };

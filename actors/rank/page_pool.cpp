@@ -121,6 +121,7 @@ void PagePool::unpublish(PageId page) {
 
 msg::PoolState PagePool::snapshot() const {
   msg::PoolState state;
+  state.set_changed_keys(msg::as_field(changed_));
   state.set_pages_ever_used(static_cast<int>(pages_.size()));
   const auto add = [&](int number) {
     state.add_pages(number);
@@ -146,7 +147,8 @@ std::vector<PageLease> PagePool::restore(const msg::PoolState& state,
     publish(page, msg::keys_in(state.keys())[index]);
     if (at(page).leases == 0) idle_.add_warmest(state.pages(index));
   }
-  changed_.clear();
+  const msg::PageKeys changed = msg::keys_in(state.changed_keys());
+  changed_.assign(changed.begin(), changed.end());
   for (int number = 0; number < std::ssize(pages_); ++number) {
     if (pages_[number].leases == 0 && !pages_[number].key) free_.push(PageId{number});
   }

@@ -119,8 +119,8 @@ class PagePool {
   std::priority_queue<PageId, std::vector<PageId>, std::greater<>> free_;
   LruList idle_;  // The cached pages that have no lease.
   std::unordered_map<msg::PageKey, PageId> by_key_;
-  std::vector<Eviction> evictions_;    // Empty between messages.
-  std::vector<msg::PageKey> changed_;  // Also empty between messages.
+  std::vector<Eviction> evictions_;  // Empty between messages.
+  std::vector<msg::PageKey> changed_;
 };
 
 }  // namespace baton::actors

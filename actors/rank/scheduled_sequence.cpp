@@ -29,6 +29,8 @@ msg::SequenceState ScheduledSequence::snapshot() const {
   kept.set_confirmations(confirmations);
   kept.set_ranks_stored(ranks_stored);
   kept.set_is_paused(is_paused);
+  kept.set_is_held(is_held);
+  kept.set_is_recheck(is_recheck);
   kept.set_max_token_gap(max_token_gap.count());
   if (awaits_decode_since) kept.set_awaits_decode_since(awaits_decode_since->count());
   kept.set_prefill_seconds(prefill_seconds);
@@ -83,6 +85,8 @@ ScheduledSequence ScheduledSequence::restore(const msg::SequenceState& kept,
           .confirmations = kept.confirmations(),
           .ranks_stored = kept.ranks_stored(),
           .is_paused = kept.is_paused(),
+          .is_held = kept.is_held(),
+          .is_recheck = kept.is_recheck(),
           .max_token_gap = Duration(kept.max_token_gap()),
           .awaits_decode_since =
               kept.has_awaits_decode_since() ? std::optional(Time(kept.awaits_decode_since())) : std::nullopt,

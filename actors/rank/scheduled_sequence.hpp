@@ -45,7 +45,9 @@ struct ScheduledSequence {
   int confirmations = 0;       // Ranks that have answered the order that began this stage.
   int ranks_stored = 0;        // Ranks that hold their share of the hand-off.
   bool is_paused = false;      // Its client has fallen behind.
-  Duration max_token_gap{};    // Set for a prompt that a decode group took as a loan to prefill.
+  bool is_held = false;        // Its gateway has fallen behind.
+  bool is_recheck = false;
+  Duration max_token_gap{};                 // Set for a prompt that a decode group took as a loan to prefill.
   std::optional<Time> awaits_decode_since;  // From StartDecode until its first step.
   double prefill_seconds = 0;               // Its share of the time of its steps, until it has a token.
 
@@ -68,7 +70,8 @@ struct ScheduledSequence {
   bool is_closing() const { return stage == msg::SequenceState::CLOSING; }
   bool prefills() const { return stage == msg::SequenceState::RUNNING && planned < prompt_tokens; }
   bool decodes() const {
-    return stage == msg::SequenceState::RUNNING && planned >= prompt_tokens && planned < end && !is_paused;
+    return stage == msg::SequenceState::RUNNING && planned >= prompt_tokens && planned < end && !is_paused &&
+           !is_held;
   }
   int prompt_left() const { return std::max(prompt_tokens - planned, 0); }
   // The prompt tokens that this group will probably have to compute for the sequence.

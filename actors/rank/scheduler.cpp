@@ -41,6 +41,7 @@ ScheduledSequence* Scheduler::open_with(const msg::Job& job, msg::PageKeys share
                              .end = prompt_tokens + job.max_new_tokens() - 1,
                              .tokens_left = job.max_new_tokens(),
                              .runs_to_limit = job.runs_to_limit(),
+                             .is_recheck = job.is_recheck(),
                              .max_token_gap = Duration(job.max_token_gap()),
                              .keys = job.keys(),
                              .hoped_for = job.cached_tokens(),
@@ -93,8 +94,9 @@ std::optional<msg::Attempt> Scheduler::grow() {
     if (sequence.is_closing() || checkpoints_.is_in_flight(sequence)) pages_coming = true;
   }
   if (!starved || pages_coming) return std::nullopt;
-  const auto paused = std::find_if(ranked.rbegin(), ranked.rend(),
-                                   [](const Entry* entry) { return entry->second.is_paused; });
+  const auto paused = std::find_if(ranked.rbegin(), ranked.rend(), [](const Entry* entry) {
+    return entry->second.is_paused || entry->second.is_recheck;
+  });
   return paused != ranked.rend() ? (*paused)->first : ranked.back()->first;
 }
 
@@ -104,15 +106,28 @@ std::optional<msg::RunStep> Scheduler::next_step(const std::deque<msg::RunStep>&
   Keys coming = std::ranges::any_of(sequences_, prefills) ? pages_filled_by(in_flight) : Keys();
   msg::RunStep step;
   std::vector<Entry*> prompts;
+  Entry* recheck = nullptr;
   for (Entry* entry : by_priority()) {
     const ScheduledSequence& sequence = entry->second;
     if (!checkpoints_.is_ready(sequence)) continue;
+    if (sequence.is_recheck) {
+      if (sequence.prefills() || can_decode(sequence)) recheck = entry;
+      continue;
+    }
     if (sequence.prefills() && claim_next_page(*entry, coming)) prompts.push_back(entry);
     if (can_decode(sequence)) add_row(step, *entry, 1);
   }
   if (!prompts.empty()) plan_prompts(step, std::move(prompts), chunk_tokens);
+  if (recheck != nullptr && step.rows().empty() && in_flight.empty())
+    plan_recheck(step, *recheck, chunk_tokens);
   if (step.rows().empty()) return std::nullopt;
   return step;
+}
+
+// A request that arrives meanwhile waits for this one short step at most.
+void Scheduler::plan_recheck(msg::RunStep& step, Entry& recheck, int chunk_tokens) const {
+  if (can_decode(recheck.second)) add_row(step, recheck, 1);
+  if (recheck.second.prefills()) plan_prompts(step, {&recheck}, std::max(chunk_tokens / 8, 1));
 }
 
 // The oldest prompt is guaranteed half the chunk, whatever its priority. The rest goes by priority, and then

@@ -36,8 +36,8 @@ class Scheduler {
   bool catch_up(const msg::Attempt& attempt);
 
   // Gives each decoding sequence the page for its next token. If pages run out and none are about to be
-  // freed, returns the sequence to preempt: a paused one, or else the youngest of the lowest priority, so
-  // the oldest always finishes.
+  // freed, returns the sequence to preempt: a paused one or a recheck, or else the youngest of the lowest
+  // priority, so the oldest always finishes.
   std::optional<msg::Attempt> grow();
 
   // If another sequence is computing a prompt's next page, the prompt skips this step, and shares that page
@@ -58,6 +58,7 @@ class Scheduler {
   Keys pages_filled_by(const std::deque<msg::RunStep>& steps) const;
   bool claim_next_page(const Entry& entry, Keys& coming) const;
   void plan_prompts(msg::RunStep& step, std::vector<Entry*> prompts, int chunk_tokens) const;
+  void plan_recheck(msg::RunStep& step, Entry& recheck, int chunk_tokens) const;
   void add_row(msg::RunStep& step, Entry& entry, int tokens) const;
 
   msg::GroupShape shape_;

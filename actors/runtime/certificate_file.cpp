@@ -23,6 +23,19 @@ int no_password(char*, int, int, void*) {
   return -1;
 }
 
+constexpr const char* secret_label = "BATON CLUSTER SECRET";
+
+std::string secret_in(const std::string& text) {
+  unsigned char* bytes = nullptr;
+  long size = 0;
+  if (PEM_bytes_read_bio(&bytes, &size, nullptr, secret_label, reader_of(text).get(), no_password, nullptr) !=
+      1)
+    return {};
+  std::string secret(reinterpret_cast<const char*>(bytes), size);
+  OPENSSL_free(bytes);
+  return secret;
+}
+
 }  // namespace
 
 std::string CertificateFile::read_text(const std::filesystem::path& path) {
@@ -43,6 +56,7 @@ CertificateFile CertificateFile::parse(const std::string& text, const std::files
   const bool was_read_to_the_end = ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE;
   const bool is_sound = was_read_to_the_end && file.key && file.certificate &&
                         X509_check_private_key(file.certificate.get(), file.key.get()) == 1;
+  file.secret = secret_in(text);
   ERR_clear_error();
   if (!is_sound) throw std::runtime_error(path.string() + " is not as `baton certs` makes it");
   return file;
@@ -55,6 +69,9 @@ void CertificateFile::write(const std::filesystem::path& path) const {
   const Bio file(BIO_new_fd(descriptor, BIO_CLOSE), BIO_free);
   bool is_written =
       descriptor >= 0 &&
+      (secret.empty() ||
+       PEM_write_bio(file.get(), secret_label, "", reinterpret_cast<const unsigned char*>(secret.data()),
+                     std::ssize(secret)) > 0) &&
       PEM_write_bio_PrivateKey(file.get(), key.get(), nullptr, nullptr, 0, nullptr, nullptr) == 1 &&
       PEM_write_bio_X509(file.get(), certificate.get()) == 1;
   for (const Certificate& other : others)

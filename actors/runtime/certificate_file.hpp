@@ -1,5 +1,5 @@
-// Reads and writes the files of `baton certs`. Each holds, in PEM, a private key, that key's certificate, and
-// further certificates.
+// Reads and writes the files of `baton certs`. Each holds, in PEM, a private key, that key's certificate,
+// further certificates, and the cluster's secret.
 #pragma once
 
 #include <openssl/x509.h>
@@ -29,6 +29,7 @@ struct CertificateFile {
   PrivateKey key;
   Certificate certificate;
   std::vector<Certificate> others;
+  std::string secret;  // Empty in the files of fda1852.
 };
 
 WallTime wall_time();

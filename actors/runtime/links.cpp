@@ -37,14 +37,12 @@ caf::actor socket_broker(caf::actor_system& system) {
   return system.middleman().named_broker<caf::io::basp_broker>(caf::atom("BASP"));
 }
 
-// The process that sends first dials, and the other process answers over the same connection. The protocol
-// has no pair of processes in which both might send first. That matters, because CAF would then close one of
-// the two connections.
+// The process that sends first dials, and the other process answers over the same connection. Only two nodes
+// might both send first. CAF then closes a connection or both, and the nodes try again.
 //
-// Neither process dials again after a link is lost. So a process receives all of a peer's messages up to some
-// point, and never sees a gap. A gap would corrupt results: a rank that missed one step would all-reduce its
-// next step with the leader's previous step. The one exception is a worker node's link to the front's node,
-// where sessions mark the gaps.
+// As a rule, neither process dials again after a link is lost. So a process receives all of a peer's messages
+// up to some point, and never sees a gap. A gap would corrupt results: a rank that missed one step would
+// all-reduce its next step with the leader's previous step. dials_again() has the exceptions.
 class Links : public caf::event_based_actor {
  public:
   Links(caf::actor_config& config, MessageBus* bus) : event_based_actor(config), bus_(*bus) {}
@@ -64,7 +62,7 @@ class Links : public caf::event_based_actor {
   }
 
  private:
-  using Lineage = std::pair<std::string, std::uint64_t>;  // A process's name and its boot.
+  using Lineage = std::tuple<std::string, std::string, std::uint64_t>;  // A process's name, node and boot.
   using Key = std::pair<Lineage, std::uint32_t>;
 
   struct Link {
@@ -72,12 +70,11 @@ class Links : public caf::event_based_actor {
     caf::actor peer;                 // Unset during the handshake.
     std::vector<std::string> early;  // Envelopes that wait for the handshake.
     std::vector<std::string> watchers;
+    std::uint64_t number = 0;  // Counts the links that peers have dialled.
   };
 
-  bool is_uplink(const msg::Process& to) const { return is_on_worker(bus_.self()) && is_front_node(to); }
-
-  Key key_of(const msg::Process& process) const {
-    return {{process.name(), is_uplink(process) ? 0 : process.boot()}, process.counter()};
+  static Key key_of(const msg::Process& process) {
+    return {{process.name(), process.node(), process.boot()}, process.counter()};
   }
 
   void on_outgoing(Outgoing& outgoing) {
@@ -96,8 +93,10 @@ class Links : public caf::event_based_actor {
     if (!reaches(envelope.to().process(), bus_.self())) return;
     *envelope.mutable_to()->mutable_process() = bus_.self();
     const msg::Process& from = envelope.from().process();
-    const auto [entry, is_new] = links_.try_emplace(key_of(from), Link{.process = from});
-    if (is_new) establish(entry->second, caf::actor_cast<caf::actor>(current_sender()));
+    if (const auto [entry, is_new] = links_.try_emplace(key_of(from)); is_new) {
+      entry->second = {.process = from, .number = ++accepted_};
+      establish(entry->second, caf::actor_cast<caf::actor>(current_sender()));
+    }
     MessagePtr message = parse_message(envelope.type(), envelope.body());
     if (!message) return note_dropped(envelope.type(), envelope.to().path());
     bus_.post(std::make_shared<msg::Address>(envelope.from()), envelope.to(), std::move(message));
@@ -113,17 +112,31 @@ class Links : public caf::event_based_actor {
 
   void on_wake(const Wake& wake) { bus_.notify(wake.path, std::make_shared<msg::Alarm>()); }
 
+  // A node that was dialled as any boot, and has answered, is listed twice.
   void on_down(const caf::actor_addr& peer) {
+    std::vector<Key> lost;
     for (const auto& [key, link] : links_) {
-      if (link.peer == peer) return lose(key);
+      if (link.peer == peer) lost.push_back(key);
     }
+    for (const Key& key : lost) lose(key);
+  }
+
+  // The latest link that some boot of this node has dialled.
+  Link* link_from_any_boot(const msg::Process& node) {
+    Link* latest = nullptr;
+    for (auto entry = links_.lower_bound(key_of(node));
+         entry != links_.end() && reaches(node, entry->second.process); ++entry) {
+      if (latest == nullptr || entry->second.number > latest->number) latest = &entry->second;
+    }
+    return latest;
   }
 
   // Null if the process is not listening, or the link to it was lost.
   Link* link_to(const msg::Process& process) {
     const Key key = key_of(process);
     if (const auto known = links_.find(key); known != links_.end()) return &known->second;
-    if (process.counter() < first_to_dial_[key.first] && !is_uplink(process)) return nullptr;
+    if (Link* link = process.boot() == 0 ? link_from_any_boot(process) : nullptr) return link;
+    if (process.counter() < first_to_dial_[key.first] && !dials_again(bus_.self(), process)) return nullptr;
     const std::optional<int> socket = bus_.sockets().dial(bus_.self(), process, Channel::actors);
     if (!socket) return nullptr;
     shake_hands(key, *socket);
@@ -159,6 +172,7 @@ class Links : public caf::event_based_actor {
 
   MessageBus& bus_;
   std::map<Key, Link> links_;
+  std::uint64_t accepted_ = 0;
   // The lowest counter that may still be dialled: the incarnation after the last one that was lost.
   std::map<Lineage, std::uint32_t> first_to_dial_;
 };

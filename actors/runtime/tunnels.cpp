@@ -158,7 +158,7 @@ class Tunnels::Service {
   }
 
   const std::string& address_of(const msg::Process& process) const {
-    return is_on_worker(process) ? process.node_address() : settings_.front_node_address;
+    return is_on_first_node(process) ? settings_.first_node_address : process.node_address();
   }
 
   awaitable<void> dial_out(TunnelPtr tunnel) {

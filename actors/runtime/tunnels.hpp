@@ -20,7 +20,7 @@ namespace baton::actors {
 
 struct TunnelSettings {
   std::filesystem::path certificate_file;
-  std::string front_node_address;  // "host:port"
+  std::string first_node_address;  // "host:port"
   // A connection is closed once its peer's kernel has been silent for this long.
   std::chrono::milliseconds timeout;
 };

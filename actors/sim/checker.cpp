@@ -12,12 +12,17 @@ namespace baton::sim {
 namespace {
 
 using Checked =
-    Accepts<msg::Submit, msg::Prefill, msg::PrefillStarted, msg::Preempted, msg::Token, msg::Ended,
-            msg::StartProcess, msg::GroupDown, msg::GroupVacated, msg::Failed, msg::Parted, msg::ReservePages,
-            msg::StepDone, msg::FlushCache, msg::CacheFlushed, msg::TurnedAway, msg::Pause, msg::Admitted>;
+    Accepts<msg::Submit, msg::Prefill, msg::PrefillStarted, msg::Preempted, msg::Tokens, msg::Ended,
+            msg::Standby, msg::Recalled, msg::Answered, msg::Blame, msg::StartProcess, msg::GroupDown,
+            msg::GroupVacated, msg::Failed, msg::Parted, msg::ReservePages, msg::StepDone, msg::FlushCache,
+            msg::CacheFlushed, msg::TurnedAway, msg::Pause, msg::Admitted>;
 
 // For a few turns of a few actors.
 constexpr Duration slack = 60ms;
+
+bool is_room(const msg::Address& address) {
+  return address.path().starts_with("front/room/");
+}
 
 bool is_edge(const msg::Address& address) {
   return address.path().ends_with("/http");
@@ -30,6 +35,13 @@ Tally& Tally::operator+=(const Tally& other) {
   tokens += other.tokens;
   restarts += other.restarts;
   sessions_lost += other.sessions_lost;
+  elections += other.elections;
+  two_coordinators += other.two_coordinators;
+  outlived_coordinator += other.outlived_coordinator;
+  resumed_from_kept += other.resumed_from_kept;
+  relayed_tokens += other.relayed_tokens;
+  rechecks += other.rechecks;
+  blames += other.blames;
   groups_vacated += other.groups_vacated;
   preemptions += other.preemptions;
   overflows += other.overflows;
@@ -55,11 +67,13 @@ Checker::Checker(World& world, const Scenario& scenario, const Blame& blame)
 
 void Checker::demand_all_ended() const {
   for (const auto& [key, request] : requests_) {
-    demand(request.endings == 1 || !request.front->is_alive(), "{} never ended", request.name);
+    demand(request.endings == 1 || request.is_recheck || !request.front->is_alive(), "{} never ended",
+           request.name);
   }
 }
 
-void Checker::on_message(const msg::Address&, const msg::Address& to, const Message& message) {
+void Checker::on_message(const msg::Address& from, const msg::Address& to, const Message& message) {
+  sender_ = &from;
   tally_.messages += 1;
   Checked::dispatch(message, [&](const auto& typed) { on(to, typed); });
 }
@@ -80,40 +94,66 @@ void Checker::on_handled(const Actor& actor, const Message& message) {
          "the queue has grown to {} requests of {} tokens", requests, tokens);
 }
 
-void Checker::on_log(const msg::Address& actor, std::string_view) {
-  if (!actor.path().starts_with("front/room/")) return;
-  const std::uint64_t number = std::stoull(actor.path().substr(actor.path().rfind('/') + 1));
-  requests_.at({actor.process().counter(), number}).log_lines += 1;
+void Checker::on_log(const msg::Address&, std::string_view line) {
+  demand(!line.starts_with("a recheck found") || !blame_.spoiled_groups().empty(), "a false alarm: {}", line);
+  if (line.starts_with("request ") && line.find("cause=overloaded") == std::string_view::npos)
+    unclaimed_log_lines_ += 1;
 }
 
 void Checker::on(const msg::Address& to, const msg::Submit& submit) {
-  const auto [entry, is_new] = requests_.try_emplace({to.process().counter(), submit.request()});
-  if (!is_new) return;
-  const std::vector<model::Token> prompt = unpack_tokens(submit.prompt());
-  Request& request = entry->second;
+  if (is_room(to)) return open_room(to, submit);
+  if (to != gateway(to.process()).address) return;
+  std::vector<model::Token> tokens = unpack_tokens(submit.prompt());
+  Request& request = requests_[key_of(to.process(), submit.request())];
   request.name = fmt::format("{} (request {})", submit.name(), submit.request());
   request.front = world_.find(to.process());
-  request.is_poison = prompt.front() >= ToyModel::vocabulary;
+  request.is_poison = tokens.front() >= ToyModel::vocabulary;
+  request.is_recheck = submit.has_recheck();
   request.max_new_tokens = submit.max_new_tokens();
-  request.arrived_at = running_time(*request.front);
-  request.waited_in_gateway = Duration(submit.waited());
+  request.prompt_tokens = submit.prompt().count();
+  request.tokens = submit.emitted().count();
   if (submit.has_seed()) request.seed = submit.seed();
   request.first_key = submit.keys().substr(0, sizeof(msg::PageKey));
-  if (flushed_at_.contains(to.process().counter()))
-    request.flushed_at = flushed_at_.at(to.process().counter());
-  for (const model::Token token : prompt) {
-    request.sum += scenario_.model.read_all(token, request.prompt_tokens++);
-  }
+  std::ranges::copy(unpack_tokens(submit.emitted()), std::back_inserter(tokens));
+  for (int position = 0; position < std::ssize(tokens); ++position)
+    request.sum += scenario_.model.read_all(tokens[position], position);
+  tally_.resumed_from_kept += request.tokens > 0 ? 1 : 0;
 }
 
-void Checker::on(const msg::Address&, const msg::TurnedAway& turned_away) {
+void Checker::open_room(const msg::Address& to, const msg::Submit& submit) {
+  const std::uint32_t tag = tag_of_coordinator(to.process());
+  Request& request = requests_.at(key_of(submit.gateway(), submit.request()));
+  Process* coordinator = world_.find(to.process());
+  rooms_[{tag, submit.room()}] = {&request, coordinator, running_time(*coordinator),
+                                  Duration(submit.waited()), submit.has_started() || submit.is_paused()};
+  request.round = std::max(request.round, submit.round());
+  const bool is_first = submit.round() == 1;
+  if (std::exchange(request.coordinator, tag) != tag && !is_first && request.tokens > 0)
+    request.has_changed_coordinator = true;
+  request.flushed_at.reset();
+  if (is_first && flushed_at_.contains(tag)) request.flushed_at = flushed_at_.at(tag);
+}
+
+void Checker::on(const msg::Address& to, const msg::TurnedAway& turned_away) {
+  if (to.process().name() != front_name) return;
   tally_.gateway_refusals += turned_away.shortage() == msg::SHORTAGE_GATEWAY ? 1 : 0;
 }
 
 void Checker::on(const msg::Address& to, const msg::Pause& pause) {
-  if (!to.path().starts_with("front/room/") || !pause.is_paused()) return;
-  end_the_wait(requests_.at({to.process().counter(), pause.request()}));
+  if (!is_room(to) || !pause.is_paused()) return;
+  end_the_wait(room_at(to));
   tally_.pauses += 1;
+}
+
+void Checker::on(const msg::Address& to, const msg::Recalled& recalled) {
+  if (!is_room(to)) return;
+  room_at(to).request->round = std::max(room_at(to).request->round, recalled.round());
+  if (recalled.emitted().count() > 0) end_the_wait(room_at(to));
+}
+
+Checker::Room& Checker::room_at(const msg::Address& address) {
+  return rooms_.at({tag_of_coordinator(address.process()),
+                    std::stoull(address.path().substr(address.path().rfind('/') + 1))});
 }
 
 void Checker::on(const msg::Address&, const msg::Admitted& admitted) {
@@ -128,7 +168,7 @@ void Checker::on(const msg::Address&, const msg::Admitted& admitted) {
   tally_.lent_prompts += 1;
 }
 
-// The room picks a seed where the client gave none, and must keep to it.
+// The gateway picks a seed where the client gave none, and must keep to it.
 void Checker::on(const msg::Address&, const msg::Prefill& prefill) {
   note_job(prefill.job());
   Request& request = request_of(prefill.job().attempt());
@@ -150,28 +190,36 @@ void Checker::on(const msg::Address&, const msg::StepDone& done) {
 }
 
 void Checker::on(const msg::Address& to, const msg::FlushCache& flush) {
-  if (to == gateway(to.process()).address && !flush.spares_memory())
-    flushes_asked_at_[{to.process().counter(), flush.number()}] = tally_.messages;
+  if (to == router(to.process()).address && flush.number() != 0 && !flush.spares_memory())
+    flushes_asked_at_[key_of(sender_->process(), flush.number())] = {tag_of_coordinator(to.process()),
+                                                                     tally_.messages};
 }
 
 void Checker::on(const msg::Address& to, const msg::CacheFlushed& flushed) {
   if (!is_edge(to) || !flushed.error().empty()) return;
   tally_.flushes += 1;
-  const auto asked = flushes_asked_at_.find({to.process().counter(), flushed.number()});
-  if (asked != flushes_asked_at_.end()) flushed_at_[to.process().counter()] = asked->second;
+  const auto asked = flushes_asked_at_.find(key_of(to.process(), flushed.number()));
+  if (asked != flushes_asked_at_.end()) flushed_at_[asked->second.first] = asked->second.second;
 }
 
 void Checker::on(const msg::Address&, const msg::PrefillStarted& started) {
-  end_the_wait(request_of(started.attempt()));
+  end_the_wait(room_of(started.attempt()));
 }
 
 void Checker::on(const msg::Address&, const msg::Preempted&) {
   tally_.preemptions += 1;
 }
 
-void Checker::on(const msg::Address& to, const msg::Token& token) {
+void Checker::on(const msg::Address& to, const msg::Tokens& tokens) {
+  if (to == router(to.process()).address) tally_.relayed_tokens += tokens.tokens_size();
   if (!is_edge(to)) return;
-  Request& request = requests_.at({to.process().counter(), token.attempt().request()});
+  for (const msg::Token& token : tokens.tokens())
+    check_token(requests_.at(key_of(to.process(), token.attempt().request())), token);
+}
+
+void Checker::check_token(Request& request, const msg::Token& token) {
+  demand(token.attempt().number() >= request.round, "{} got a token of a round after it was recalled",
+         request.name);
   demand(request.endings == 0 && !request.sampled_end && request.tokens < request.max_new_tokens,
          "{} got a token after its last", request.name);
   const model::Token sampled = unpack_sampled(token).token;
@@ -182,9 +230,9 @@ void Checker::on(const msg::Address& to, const msg::Token& token) {
   demand_no_flushed_hit(request, token);
   if (request.first_key.empty() && !token.page_key().empty()) {  // Its prompt was less than a page.
     request.first_key = token.page_key();
-    jobs_.insert({request.first_key, {token.attempt(), tally_.messages}});
+    jobs_.insert({request.first_key, {&request, tally_.messages}});
   }
-  request.attempts.insert(token.attempt().number());
+  request.rounds.insert(token.attempt().number());
   tally_.tokens += 1;
   tally_.prompt_tokens += token.hits().prompt();
   tally_.device_hits += token.hits().device();
@@ -193,13 +241,14 @@ void Checker::on(const msg::Address& to, const msg::Token& token) {
 }
 
 void Checker::on(const msg::Address& to, const msg::Ended& ended) {
+  if (to == router(to.process()).address)
+    end_the_wait(rooms_.at({tag_of_coordinator(to.process()), ended.request()}));
   if (!is_edge(to)) return;
-  Request& request = requests_.at({to.process().counter(), ended.request()});
+  Request& request = requests_.at(key_of(to.process(), ended.request()));
   demand(++request.endings == 1, "{} ended twice", request.name);
-  request.log_lines += ended.log_line().empty() ? 0 : 1;  // The gateway logs these, unless there is a flood.
-  demand(request.log_lines == 1, "{} has {} lines in the log", request.name, request.log_lines);
-  end_the_wait(request);
-
+  // The line of a refusal comes with its ending, and is logged unless there is a flood.
+  const int log_lines = std::exchange(unclaimed_log_lines_, 0) + (ended.log_line().empty() ? 0 : 1);
+  demand(log_lines == 1, "{} has {} lines in the log", request.name, log_lines);
   const msg::Cause cause = ended.ending().cause();
   const bool is_complete = request.sampled_end || request.tokens == request.max_new_tokens;
   demand(is_complete == (cause == msg::CAUSE_END_TOKEN || cause == msg::CAUSE_LENGTH),
@@ -210,11 +259,28 @@ void Checker::on(const msg::Address& to, const msg::Ended& ended) {
   if (cause == msg::CAUSE_FAILED && !blames_overflow) demand_cause_for_failure(request);
   tally_.overflows += blames_overflow ? 1 : 0;
   tally_.endings[cause] += 1;
-  tally_.resumed += is_complete && request.attempts.size() > 1 ? 1 : 0;
+  tally_.outlived_coordinator += is_complete && request.has_changed_coordinator ? 1 : 0;
+  tally_.resumed += is_complete && request.rounds.size() > 1 ? 1 : 0;
+}
+
+void Checker::on(const msg::Address& to, const msg::Standby& standby) {
+  if (standby.is_on() && coordinators_.contains(to.process().boot()))
+    planned_restarts_.insert(incarnation_of(coordinators_.at(to.process().boot())));
+}
+
+void Checker::on(const msg::Address&, const msg::Answered& answered) {
+  tally_.rechecks += answered.request().has_recheck() ? 1 : 0;
+}
+
+void Checker::on(const msg::Address& to, const msg::Blame& blame) {
+  demand(blame_.spoiled_groups().contains(blame.group()), "{} was blamed though it computes rightly",
+         blame.group());
+  tally_.blames += to.path() == node_name ? 1 : 0;
 }
 
 // The watchdog counts five ticks, and the first may come right after the silence began.
 void Checker::on(const msg::Address&, const msg::StartProcess& start) {
+  if (start.process().name() == coordinator_name) coordinators_[start.process().boot()] = start.process();
   msg::Process before = start.process();
   before.set_counter(before.counter() - 1);
   if (before.counter() == 0) return;
@@ -245,18 +311,18 @@ void Checker::on(const msg::Address& to, const msg::Parted&) {
   tally_.sessions_lost += 1;
 }
 
-void Checker::end_the_wait(Request& request) const {
+void Checker::end_the_wait(Room& room) const {
   const config::Admission& limits = scenario_.config.admission;
-  if (std::exchange(request.has_started, true) || !limits.enabled) return;
+  if (std::exchange(room.has_started, true) || !limits.enabled) return;
   // However long the gateway took, a fifth of max_wait is left.
-  const Duration waited = running_time(*request.front) - request.arrived_at +
-                          std::min(request.waited_in_gateway, Duration(limits.max_wait) * 4 / 5);
-  demand(waited <= limits.max_wait + slack, "{} waited {} s, which is longer than max_wait", request.name,
-         in_seconds(waited));
+  const Duration waited = running_time(*room.coordinator) - room.opened_at +
+                          std::min(room.waited_before, Duration(limits.max_wait) * 4 / 5);
+  demand(waited <= limits.max_wait + slack, "{} waited {} s, which is longer than max_wait",
+         room.request->name, in_seconds(waited));
 }
 
 void Checker::note_job(const msg::Job& job) {
-  jobs_.insert({job.keys().substr(0, sizeof(msg::PageKey)), {job.attempt(), tally_.messages}});
+  jobs_.insert({job.keys().substr(0, sizeof(msg::PageKey)), {&request_of(job.attempt()), tally_.messages}});
 }
 
 // After a flush, a page can be in memory only if some other attempt has computed it since, or storage had it.
@@ -265,7 +331,8 @@ void Checker::demand_no_flushed_hit(const Request& request, const msg::Token& to
     return;
   const auto [first, end] = jobs_.equal_range(request.first_key);
   const bool was_computed = std::any_of(first, end, [&](const auto& job) {
-    return job.second.first != token.attempt() && job.second.second > *request.flushed_at;
+    return (job.second.first != &request || token.attempt().number() > 1) &&
+           job.second.second > *request.flushed_at;
   });
   demand(was_computed, "{} hit a page from before a flush", request.name);
 }
@@ -283,8 +350,8 @@ void Checker::demand_cause_for_failure(const Request& request) const {
          request.name, deaths);
 }
 
-Time Checker::running_time(const Process& front) const {
-  return world_.clock().now() - front.paused_for;
+Time Checker::running_time(const Process& process) const {
+  return world_.clock().now() - process.paused_for;
 }
 
 }  // namespace baton::sim

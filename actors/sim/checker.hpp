@@ -22,6 +22,13 @@ struct Tally {
   std::int64_t tokens = 0;
   std::int64_t restarts = 0;
   std::int64_t sessions_lost = 0;
+  std::int64_t elections = 0;
+  std::int64_t two_coordinators = 0;
+  std::int64_t outlived_coordinator = 0;
+  std::int64_t resumed_from_kept = 0;
+  std::int64_t relayed_tokens = 0;
+  std::int64_t rechecks = 0;
+  std::int64_t blames = 0;
   std::int64_t groups_vacated = 0;
   std::int64_t preemptions = 0;
   std::int64_t overflows = 0;
@@ -60,17 +67,32 @@ class Checker final : public Observer {
     std::uint64_t sum = 0;  // What a right cache gives for the next one.
     std::optional<std::uint64_t> seed;
     bool sampled_end = false;
-    std::set<std::uint32_t> attempts;  // Those that gave it tokens.
-    Time arrived_at{};                 // By the time that its front has been running.
-    Duration waited_in_gateway{};
-    bool has_started = false;  // Or was paused, after which it waits for its own client.
+    bool is_recheck = false;
+    std::uint32_t round = 0;               // The latest that a room has heard of.
+    std::set<std::uint32_t> rounds;        // Those that gave it tokens.
+    std::uint32_t coordinator = 0;         // The tag of the last that it was submitted to.
+    bool has_changed_coordinator = false;  // In the middle of its answer.
     int endings = 0;
-    int log_lines = 0;
     bool has_overflowed = false;
     std::string first_key;
     std::optional<std::int64_t>
         flushed_at;  // When the last flush that was done before it came was asked for.
   };
+
+  struct Room {
+    Request* request = nullptr;
+    Process* coordinator = nullptr;
+    Time opened_at{};  // By the time that its coordinator has been running.
+    Duration waited_before{};
+    bool has_started = false;  // Or was paused, after which it waits for its own client.
+  };
+
+  using Key =
+      std::tuple<std::uint64_t, std::uint32_t, std::uint64_t>;  // A gateway's boot and counter, and a number.
+
+  static Key key_of(const msg::Process& gateway, std::uint64_t number) {
+    return {gateway.boot(), gateway.counter(), number};
+  }
 
   void on_message(const msg::Address& from, const msg::Address& to, const Message& message) override;
   void on_handled(const Actor& actor, const Message& message) override;
@@ -83,7 +105,10 @@ class Checker final : public Observer {
   void on(const msg::Address& to, const msg::Prefill& prefill);
   void on(const msg::Address& to, const msg::PrefillStarted& started);
   void on(const msg::Address& to, const msg::Preempted& preempted);
-  void on(const msg::Address& to, const msg::Token& token);
+  void on(const msg::Address& to, const msg::Tokens& tokens);
+  void on(const msg::Address& to, const msg::Standby& standby);
+  void on(const msg::Address& to, const msg::Answered& answered);
+  void on(const msg::Address& to, const msg::Blame& blame);
   void on(const msg::Address& to, const msg::Ended& ended);
   void on(const msg::Address& to, const msg::StartProcess& start);
   void on(const msg::Address& to, const msg::GroupDown& down);
@@ -95,27 +120,35 @@ class Checker final : public Observer {
   void on(const msg::Address& to, const msg::FlushCache& flush);
   void on(const msg::Address& to, const msg::CacheFlushed& flushed);
 
-  void end_the_wait(Request& request) const;
+  void on(const msg::Address& to, const msg::Recalled& recalled);
+  Room& room_at(const msg::Address& address);
+  void open_room(const msg::Address& to, const msg::Submit& submit);
+  void check_token(Request& request, const msg::Token& token);
+  void end_the_wait(Room& room) const;
   void note_job(const msg::Job& job);
   void demand_no_flushed_hit(const Request& request, const msg::Token& token) const;
   const msg::GroupShape& shape_of(const msg::Process& rank) const;
   void demand_cause_for_failure(const Request& request) const;
-  Time running_time(const Process& front) const;
-  Request& request_of(const msg::Attempt& attempt) {
-    return requests_.at({attempt.front(), attempt.request()});
-  }
+  Time running_time(const Process& process) const;
+  Room& room_of(const msg::Attempt& attempt) { return rooms_.at({attempt.front(), attempt.request()}); }
+  Request& request_of(const msg::Attempt& attempt) { return *room_of(attempt).request; }
 
   World& world_;
   const Scenario& scenario_;
   const Blame& blame_;
-  std::map<std::pair<std::uint32_t, std::uint64_t>, Request> requests_;  // By front and number.
+  const msg::Address* sender_ = nullptr;  // Of the message that is being checked.
+  std::map<Key, Request> requests_;
+  std::map<std::pair<std::uint32_t, std::uint64_t>, Room> rooms_;  // As in their attempts.
+  std::map<std::uint64_t, msg::Process> coordinators_;             // The latest of each boot.
   std::set<Incarnation> dead_groups_;
   std::set<Incarnation> vacated_groups_;  // Their end costs no request an attempt.
   std::set<Incarnation> planned_restarts_;
   // Moments are counted in messages.
-  std::map<std::pair<std::uint32_t, std::uint64_t>, std::int64_t> flushes_asked_at_;  // By front and number.
-  std::map<std::uint32_t, std::int64_t> flushed_at_;                                  // By front.
-  std::multimap<std::string, std::pair<msg::Attempt, std::int64_t>> jobs_;  // By their first page's key.
+  // A flush is promised only by the coordinator that did it.
+  std::map<Key, std::pair<std::uint32_t, std::int64_t>> flushes_asked_at_;    // With that coordinator's tag.
+  std::map<std::uint32_t, std::int64_t> flushed_at_;                          // By coordinator.
+  std::multimap<std::string, std::pair<const Request*, std::int64_t>> jobs_;  // By their first page's key.
+  int unclaimed_log_lines_ = 0;  // Of endings that have yet to reach their edge.
   Tally tally_;
 };
 

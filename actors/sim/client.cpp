@@ -6,16 +6,36 @@
 
 #include "actors/protocol/ending.hpp"
 #include "actors/protocol/reservation.hpp"
+#include "actors/sim/promise.hpp"
 
 namespace baton::sim {
 
-Client::Client(World& world, Machine& machine, http::Generation request, Habits habits)
-    : clock_(world.clock()), machine_(machine), request_(std::move(request)), habits_(habits) {}
+Client::Client(World& world, Site& site, const Scenario& scenario, http::Generation request, Habits habits)
+    : clock_(world.clock()),
+      random_(world.random()),
+      site_(site),
+      scenario_(scenario),
+      request_(std::move(request)),
+      habits_(std::move(habits)) {}
+
+Front* Client::choose_front() {
+  std::vector<Front*> fronts = site_.fronts();
+  std::erase_if(fronts, [this](const Front* front) {
+    return front->process.state != Process::State::running ||
+           front->process.id.node() != habits_.gateway.value_or(front->process.id.node());
+  });
+  if (fronts.size() > 1) return random_.pick(fronts);
+  return fronts.empty() ? nullptr : fronts.front();
+}
 
 void Client::ask() {
-  Front* front = machine_.front();
-  if (front == nullptr || front->process.state != Process::State::running) {
-    return clock_.after(100ms, [this] { ask(); });
+  Front* front = choose_front();
+  if (front == nullptr) return clock_.after(100ms, [this] { ask(); });
+  request_.resumed_tokens.clear();
+  if (habits_.resumes) {
+    request_.keep_as = fmt::format("{:x}", random_.next());
+    request_.seed = request_.seed.value_or(random_.next());
+    watch_front();
   }
   will_ask_ = false;
   tries_ += 1;
@@ -29,6 +49,35 @@ void Client::ask() {
   if (!habits_.first_token_patience) return;
   later_in_this_try(*habits_.first_token_patience, [this] {
     if (tokens_.empty()) hang_up();
+  });
+}
+
+void Client::watch_front() {
+  clock_.after(300ms, [this, key = request_.keep_as] {
+    if (key != request_.keep_as || front_ == nullptr) return;
+    if (front_->process.is_alive()) return watch_front();
+    if (!tokens_.empty()) resume();
+  });
+}
+
+// As the HTTP server does for Last-Event-ID, it has the last of its tokens computed again.
+void Client::resume() {
+  habits_.gateway.reset();
+  habits_.pauses_after.reset();
+  Front* front = choose_front();
+  if (front == nullptr) return watch_front();
+  front_ = front;
+  stream_ = {};
+  tries_ += 1;
+  watch_front();
+  front->edge.fetch_kept(request_.keep_as, group_, [this, that_try = tries_](std::vector<model::Token> kept) {
+    if (tries_ != that_try || front_ == nullptr) return;
+    kept.resize(std::min(kept.size(), tokens_.size() - 1));
+    demand(std::equal(kept.begin(), kept.end(), tokens_.begin()),
+           "the tokens that were kept for {} are wrong", request_.name);
+    request_.resumed_tokens = std::move(kept);
+    tokens_.clear();
+    submit(0s);
   });
 }
 
@@ -105,7 +154,8 @@ void Client::hang_up() {
 }
 
 bool Client::is_done() const {
-  return !will_ask_ && (front_ == nullptr || !front_->process.is_alive());
+  const bool will_resume = habits_.resumes && !tokens_.empty();
+  return !will_ask_ && (front_ == nullptr || (!front_->process.is_alive() && !will_resume));
 }
 
 bool Client::forget_if_done() {
@@ -114,7 +164,7 @@ bool Client::forget_if_done() {
 }
 
 void Client::on_tokens(std::vector<model::SampledToken> tokens) {
-  tokens_.push_back(tokens.front().token);
+  for (const model::SampledToken& each : tokens) tokens_.push_back(each.token);
   if (habits_.leaves_after_tokens == std::ssize(tokens_))
     later_in_this_try(clock_.moment(), [this] { hang_up(); });
 }
@@ -140,7 +190,7 @@ void Client::try_again_after(Duration delay) {
 }
 
 void Client::take_next_turn() {
-  const RequestLimits limits = request_limits(machine_.scenario().groups);
+  const RequestLimits limits = request_limits(scenario_.groups);
   const auto prompt_tokens = std::ssize(request_.prompt) + std::ssize(tokens_);
   if (prompt_tokens > std::min(limits.prompt_tokens, limits.total_tokens - request_.max_new_tokens)) return;
   request_.prompt.insert(request_.prompt.end(), tokens_.begin(), tokens_.end());
@@ -188,6 +238,7 @@ Habits random_habits(const Scenario& scenario, Random& random) {
   if (random.one_in(8)) habits.leaves_after_tokens = random.between(1, scenario.long_answers ? 300 : 3);
   if (scenario.topics > 0 && !scenario.long_answers) habits.further_turns = random.pick({0, 0, 1, 2});
   habits.preparation = random.between(0s, scenario.longest_preparation);
+  habits.resumes = random.one_in(3);
   habits.predicted_share = random.pick({0.05, 1.0, 1.0, 3.0});
   if (random.one_in(scenario.long_answers ? 2 : 8)) {
     habits.pauses_after = random.between(0s, random.pick<Duration>({5ms, 100ms, 2s}));

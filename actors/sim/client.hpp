@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "actors/front/gateway/http/cluster.hpp"
-#include "actors/sim/machine.hpp"
+#include "actors/sim/site.hpp"
 
 namespace baton::sim {
 
@@ -25,13 +25,15 @@ struct Habits {
   std::optional<Duration> pauses_after;
   Duration pauses_for{};
   bool is_dropped_when_paused = false;  // At the end of its pause, as the gateway drops a slow reader.
+  bool resumes = false;                 // If its gateway dies, it goes on at another.
+  std::optional<std::string> gateway;   // The node that it asks, as in addresses. Otherwise any.
 };
 
 class Client final : public http::Listener, public std::enable_shared_from_this<Client> {
  public:
-  Client(World& world, Machine& machine, http::Generation request, Habits habits);
+  Client(World& world, Site& site, const Scenario& scenario, http::Generation request, Habits habits);
 
-  // Waits until there is a front, as a connection does in the node's socket.
+  // Waits until there is a gateway, as a connection does in the node's socket.
   void ask();
   // Says so twice.
   void hang_up();
@@ -47,6 +49,9 @@ class Client final : public http::Listener, public std::enable_shared_from_this<
   const std::vector<model::Token>& tokens() const { return tokens_; }
 
  private:
+  Front* choose_front();
+  void watch_front();
+  void resume();
   void prepare();
   void submit(Duration waited);
   void refuse(http::Ending ending);
@@ -54,13 +59,16 @@ class Client final : public http::Listener, public std::enable_shared_from_this<
   void end_pause();
   // Does nothing if the try is over by then.
   void later_in_this_try(Duration delay, Action action);
+  void on_group(std::uint32_t tag) override { group_ = tag; }
   void on_tokens(std::vector<model::SampledToken> tokens) override;
   void on_ending(http::Ending ending) override;
   void try_again_after(Duration delay);
   void take_next_turn();
 
   Clock& clock_;
-  Machine& machine_;
+  Random& random_;
+  Site& site_;
+  const Scenario& scenario_;
   http::Generation request_;
   Habits habits_;
   int tries_ = 0;
@@ -69,6 +77,7 @@ class Client final : public http::Listener, public std::enable_shared_from_this<
   Time asked_at_{};
   std::shared_ptr<Preparation> preparation_;  // Until it is submitted.
   http::StreamId stream_{};
+  std::uint32_t group_ = 0;
   std::vector<model::Token> tokens_;
   std::optional<http::Ending> ending_;
 };

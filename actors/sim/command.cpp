@@ -30,6 +30,13 @@ void print_tally(const Options& options, const Tally& tally) {
   row("tokens, each checked", tally.tokens);
   row("restarts", tally.restarts);
   row("sessions that workers lost", tally.sessions_lost);
+  row("elections", tally.elections);
+  row("times that two coordinators were alive", tally.two_coordinators);
+  row("answers that outlived a coordinator and completed", tally.outlived_coordinator);
+  row("answers resumed at another gateway, from kept tokens", tally.resumed_from_kept);
+  row("tokens that went through the router", tally.relayed_tokens);
+  row("rechecks", tally.rechecks);
+  row("groups blamed, each rightly", tally.blames);
   row("groups vacated", tally.groups_vacated);
   row("preemptions", tally.preemptions);
   row("requests that overflowed", tally.overflows);
@@ -56,10 +63,11 @@ int run(const Options& options) {
   Tally tally;
   for (std::uint64_t done = 0; done < options.seeds; ++done) {
     const std::uint64_t seed = options.seed + done;
-    how_to_repeat = fmt::format("to see it again: baton sim --seed {} --trace\n", seed);
+    how_to_repeat = fmt::format("to see it again: baton sim --seed {} --trace{}\n", seed,
+                                options.two_coordinators ? " --two-coordinators" : "");
     if (shows_progress && done % 100 == 0) fmt::print(stderr, "{} of {}\r", done, options.seeds);
     try {
-      tally += run_seed(seed, options.trace);
+      tally += run_seed(seed, options.trace, options.two_coordinators);
     } catch (const std::exception& error) {
       fmt::print(stderr, "baton: seed {}: {}\n{}", seed, error.what(), how_to_repeat);
       return 1;

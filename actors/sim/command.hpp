@@ -9,6 +9,7 @@ struct Options {
   std::uint64_t seed = 1;  // The first.
   std::uint64_t seeds = 1;
   bool trace = false;
+  bool two_coordinators = false;
 };
 
 // Returns the exit status.

@@ -166,8 +166,11 @@ void FakeModel::add_share(std::uint64_t step, const Sums& share) {
 
 void FakeModel::finish_step(const Sums& sums) {
   std::vector<model::SampledToken>& tokens = finished_.emplace();
+  const bool is_wrong = hardware_.miscomputing_groups.contains(group_of(process_.id));
   for (const AttemptRow& row : rows_) {
-    if (row.sampling != nullptr) tokens.push_back({.token = ToyModel::sample(sums[tokens.size()], row.seed)});
+    if (row.sampling != nullptr)
+      tokens.push_back(
+          {.token = ToyModel::sample(sums[tokens.size()], row.seed), .logprob = is_wrong ? -1.0F : 0.0F});
   }
   overflowed_rows_ = sums.back() > 0 ? std::vector{0} : std::vector<int>();
   rows_.clear();

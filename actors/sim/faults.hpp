@@ -21,6 +21,8 @@ class Faults {
   void stick_next_step(Process& rank);
   void slow_next_step(Process& rank, Duration by);
   void overflow_next_step(Process& rank);
+  // The group's logprobs are off from now on.
+  void spoil(const std::string& group);
   void cut_link(Process& one, Process& other);
   void stall_link(Process& from, Process& to, Duration duration);
   void trouble_transfers(const TransferTrouble& trouble);
@@ -41,12 +43,13 @@ class Faults {
   std::string strike_behind_late_news(Process& victim);
   std::string strike_cache();
   std::string strike_transfers();
+  void note_victim(const Process& process);
   void note_delay(Duration duration);
 
   World& world_;
   Random& random_;
   Site& site_;
-  Machine& machine_;  // The front's.
+  const Scenario& scenario_;
   const config::Recovery& recovery_;
   Blame& blame_;
   HostFaults of_hosts_;

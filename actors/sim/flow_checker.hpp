@@ -22,7 +22,7 @@ class FlowChecker final : public Observer {
   std::int64_t credits() const { return credits_; }
 
  private:
-  using Checked = Accepts<msg::PauseDecode, msg::RunStep, msg::GroupReport, msg::Credit>;
+  using Checked = Accepts<msg::PauseDecode, msg::RunStep, msg::Tokens, msg::Credit, msg::PeerDown>;
 
   // Steps that were planned in time may still be on their way.
   static constexpr int steps_in_flight = 2;
@@ -31,6 +31,7 @@ class FlowChecker final : public Observer {
     std::int64_t reported = 0;
     std::int64_t credited = 0;
     int largest_report = 0;
+    bool is_written_off = false;  // Their link was lost, with an unknown number of tokens.
   };
 
   void on_message(const msg::Address& from, const msg::Address& to, const Message& message) override {
@@ -58,25 +59,32 @@ class FlowChecker final : public Observer {
     }
   }
 
-  void on(const msg::Address& from, const msg::Address& to, const msg::GroupReport& report) {
-    if (std::ranges::none_of(report.news(), &msg::RoomNews::has_token)) return;
-    Account& account = accounts_[{incarnation_of(from.process()), to.process().counter()}];
-    const int size = report.news_size() + report.load().sequences_size();
+  // An attempt's first token is never held back.
+  void on(const msg::Address& from, const msg::Address& to, const msg::Tokens& tokens) {
+    if (!is_rank(from.process()) || to.process().name() != front_name) return;
+    Account& account = accounts_[{incarnation_of(from.process()), incarnation_of(to.process())}];
+    const auto size = static_cast<int>(std::ranges::count(tokens.tokens(), false, &msg::Token::has_hits));
     account.reported += size;
     account.largest_report = std::max(account.largest_report, size);
-    demand(account.reported - account.credited <= window_ + (steps_in_flight + 1) * account.largest_report,
-           "{} ran ahead of its credit", report.load().group());
+    demand(account.is_written_off || account.reported - account.credited <=
+                                         window_ + (steps_in_flight + 1) * account.largest_report,
+           "{} ran ahead of its credit", tokens.group());
   }
 
   void on(const msg::Address& from, const msg::Address& to, const msg::Credit& credit) {
     if (to != leader(to.process()).address) return;
-    accounts_[{incarnation_of(to.process()), from.process().counter()}].credited = credit.reported();
+    accounts_[{incarnation_of(to.process()), incarnation_of(from.process())}].credited = credit.reported();
     credits_ += 1;
+  }
+
+  void on(const msg::Address&, const msg::Address& to, const msg::PeerDown& down) {
+    if (down.process().name() == front_name)
+      accounts_[{incarnation_of(to.process()), incarnation_of(down.process())}].is_written_off = true;
   }
 
   int window_;
   std::map<msg::Attempt, int> steps_while_paused_;
-  std::map<std::pair<Incarnation, std::uint32_t>, Account> accounts_;  // By leader and front.
+  std::map<std::pair<Incarnation, Incarnation>, Account> accounts_;  // By leader and gateway.
   std::int64_t credits_ = 0;
 };
 

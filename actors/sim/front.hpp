@@ -1,4 +1,4 @@
-// A simulated front as its clients find it: the production HTTP edge, without the sockets and the text.
+// A simulated gateway as its clients find it: the production HTTP edge, without the sockets and the text.
 #pragma once
 
 #include <memory>
@@ -10,10 +10,10 @@
 namespace baton::sim {
 
 struct Front {
-  Front(World& world, Process& its_process, const PageHasher& hasher, Duration lag)
+  Front(World& world, Process& its_process, const PageHasher& hasher, Duration lag, double recheck_share)
       : process(its_process),
         outbox(world.outbox(http_edge(process.id).address)),
-        edge(world.outbox(outbox->self()), hasher),
+        edge(world.outbox(outbox->self()), hasher, recheck_share, "the gateway's secret"),
         tokenizer(world.clock(), process, edge) {
     world.attach(http_edge(process.id), *this);
     edge.keep_pace_with(

@@ -34,6 +34,7 @@ struct Hardware {
   std::map<std::string, FakeKvLink*> links;   // By address.
   std::function<void(Process&)> on_poison;
   std::set<std::string, std::less<>> groups_of_other_numerics;
+  std::set<std::string, std::less<>> miscomputing_groups;  // Their logprobs are off, and their tokens right.
   bool on_gpus = false;
   PageHasher hasher{"the simulation's secret", ToyModel::page_tokens};
 

@@ -42,19 +42,29 @@ void guess_unread(std::vector<Try>& tries) {
 
 }  // namespace
 
-void TryLog::note(const msg::Process& front, const Message& message, Duration time) {
+void TryLog::note(const msg::Address& to, const Message& message, Duration time) {
+  const msg::Process& front = to.process();
+  const bool is_for_edge = to == http_edge(front).address;
+  if (!is_for_edge && to != gateway(front).address) return;
   const auto find = [&](std::uint64_t request) {
-    const auto found = open_.find({front.counter(), request});
+    const auto found = open_.find({front.boot(), front.counter(), request});
     return found == open_.end() ? nullptr : &history_.tries[found->second];
   };
-  if (const auto* submit = dynamic_cast<const msg::Submit*>(&message)) {
-    start_ = start_.value_or(time);
-    open_[{front.counter(), submit->request()}] = history_.tries.size();
-    history_.tries.push_back({.submit = *submit, .arrived = time - *start_});
-  } else if (const auto* token = dynamic_cast<const msg::Token*>(&message)) {
-    Try* known = find(token->attempt().request());
+  const auto note_token = [&](const msg::Token& token) {
+    Try* known = find(token.attempt().request());
     if (known != nullptr && ++known->tokens == 1) known->first_token = time - start_.value();
-  } else if (const auto* ended = dynamic_cast<const msg::Ended*>(&message)) {
+  };
+  if (const auto* submit = dynamic_cast<const msg::Submit*>(&message);
+      submit != nullptr && !submit->has_recheck()) {
+    start_ = start_.value_or(time);
+    open_[{front.boot(), front.counter(), submit->request()}] = history_.tries.size();
+    history_.tries.push_back({.submit = *submit, .arrived = time - *start_});
+  } else if (const auto* tokens = dynamic_cast<const msg::Tokens*>(&message);
+             tokens != nullptr && is_for_edge) {
+    std::ranges::for_each(tokens->tokens(), note_token);
+  } else if (const auto* token = dynamic_cast<const msg::Token*>(&message); token != nullptr && is_for_edge) {
+    note_token(*token);  // In the traces of fda1852.
+  } else if (const auto* ended = dynamic_cast<const msg::Ended*>(&message); ended != nullptr && is_for_edge) {
     Try* known = find(ended->request());
     if (known == nullptr) return;  // It came before the trace begins.
     known->ended = time - start_.value();
@@ -77,7 +87,13 @@ History read_history(const std::vector<Segment>& segments) {
   for (const Segment& segment : segments) {
     const msg::Process& process = segment.header.process();
     read_segment(segment, [&](const Turn& turn) {
-      if (turn.actor == gateway(process).address) tries.note(process, *turn.input.parse(), turn.wall_time);
+      if (turn.actor == gateway(process).address) {
+        tries.note(turn.actor, *turn.input.parse(), turn.wall_time);
+        for (const Recorded& output : turn.outputs) {
+          if (output.peer == http_edge(process).address)
+            tries.note(output.peer, *output.parse(), turn.wall_time);
+        }
+      }
       auto done = turn.input.as<msg::StepDone>();
       if (!done || turn.actor != leader(process).address) return;
       done->clear_tokens();

@@ -33,16 +33,17 @@ struct History {
   std::vector<msg::StepDone> steps;
 };
 
-// Gathers the tries from what a gateway receives, in a trace or in the simulator.
+// Gathers the tries from what a gateway gets from its edge and sends to it, in a trace or in the simulator.
 class TryLog {
  public:
   explicit TryLog(History& history) : history_(history) {}
-  void note(const msg::Process& front, const actors::Message& message, actors::Duration time);
+  void note(const msg::Address& to, const actors::Message& message, actors::Duration time);
 
  private:
   History& history_;
   std::optional<actors::Duration> start_;
-  std::map<std::pair<std::uint32_t, std::uint64_t>, std::size_t> open_;
+  std::map<std::tuple<std::uint64_t, std::uint32_t, std::uint64_t>, std::size_t>
+      open_;  // By gateway and number.
 };
 
 // The tries that were turned away are given the likeliest prompts, since the gateway never tokenized them.

@@ -2,35 +2,46 @@
 
 #include <algorithm>
 
+#include "actors/node/membership/election.hpp"
 #include "actors/observe/actor_registry.hpp"
 
 namespace baton::sim {
 namespace {
 
-msg::Process node_named(const std::string& name, std::uint64_t boot) {
-  msg::Process node = any_front_node();
-  node.set_node(name);
-  node.set_boot(boot);
-  return node;
+msg::Process boot_of(const config::Config& config, const config::Node& node, std::uint64_t boot) {
+  msg::Process process = any_boot_of(config, node);
+  process.set_boot(boot);
+  return process;
 }
 
 }  // namespace
 
-Machine::Machine(Hardware& hardware, const Scenario& scenario, const std::string& name, std::uint64_t boot)
+Machine::Machine(Hardware& hardware, Etcd& etcd, const Scenario& scenario, const config::Node& node,
+                 std::uint64_t boot)
     : world_(hardware.world),
       scenario_(scenario),
       hardware_(hardware),
       config_(scenario.config),
-      node_(world_.start(node_named(name, boot))),
+      node_(world_.start(boot_of(config_, node, boot))),
       outbox_(world_.outbox(process_edge(node_.id).address)) {
-  if (!config_.nodes.empty()) config_.node.name = name.empty() ? config_.nodes.front().name : name;
-  node_.listens = true;
+  config_.node = node;
+  processes_.push_back(&node_);
+  if (config_.has_election()) election_.emplace(world_, etcd, node_, config_.may_coordinate(node));
   world_.attach(process_edge(node_.id), *this);
   spawn_first_actors(node_);
 }
 
 Front* Machine::front() {
   return fronts_.empty() || !fronts_.back().process.is_alive() ? nullptr : &fronts_.back();
+}
+
+Process* Machine::coordinator() {
+  return coordinator_ != nullptr && coordinator_->is_alive() ? coordinator_ : nullptr;
+}
+
+std::vector<Process*> Machine::processes() {
+  std::erase_if(processes_, [](const Process* process) { return !process->is_alive(); });
+  return processes_;
 }
 
 void Machine::kill(Process& process, const std::string& signal) {
@@ -50,17 +61,17 @@ void Machine::terminate() {
 }
 
 void Machine::halt() {
-  for (Process* process : world_.living()) {
-    if (process->id.boot() == node_.id.boot()) world_.kill(*process);
-  }
+  for (Process* process : processes()) world_.kill(*process);
 }
 
 void Machine::on(const msg::StartProcess& start) {
   Process& process = world_.start(start.process());
-  process.listens = process.id.name() != front_name;
+  processes_.push_back(&process);
+  if (process.id.name() == coordinator_name) coordinator_ = &process;
   process.busy_threads = 1;
   outbox_->send(supervisor_of(process.id), msg::about<msg::ProcessStarted>(process.id));
-  world_.clock().after(world_.clock().between(20ms, scenario_.longest_load), process, [this, &process] {
+  const Duration longest = process.id.name() == coordinator_name ? 100ms : scenario_.longest_load;
+  world_.clock().after(world_.clock().between(20ms, longest), process, [this, &process] {
     load(process);
     process.busy_threads = 0;
     report_start(process);
@@ -83,15 +94,16 @@ void Machine::on(const msg::SampleProcess& sample) {
 
 void Machine::on(const msg::Exit& exit) {
   exit_error_ = exit.error();
-  if (config_.is_worker()) world_.kill(node_);
+  world_.kill(node_);
 }
 
 void Machine::load(Process& process) {
   if (process.id.name() == front_name) {
-    fronts_.emplace_back(world_, process, hardware_.hasher, scenario_.front_lag);
+    fronts_.emplace_back(world_, process, hardware_.hasher, scenario_.front_lag,
+                         config_.recovery.recheck_share);
   } else if (process.id.name() == hicache_name) {
     disks_.emplace_back(hardware_, process);
-  } else {
+  } else if (is_rank(process.id)) {
     const auto group = std::ranges::find(scenario_.groups, group_of(process.id), &msg::GroupShape::name);
     devices_.emplace_back(hardware_, process, group->pages(), model::Shard{rank_of(process.id), group->tp()});
   }
@@ -106,7 +118,7 @@ void Machine::spawn_first_actors(Process& process) {
   for (const msg::GroupShape& group : scenario_.groups) {
     if (group.node() == config_.node.name) {
       blueprint.groups.push_back(group);
-    } else if (process.id.name() == front_name) {
+    } else if (process.id.name() == front_name || process.id.name() == coordinator_name) {
       blueprint.groups.emplace_back(group).clear_pages();
     }
   }
@@ -116,10 +128,10 @@ void Machine::spawn_first_actors(Process& process) {
 
 void Machine::report_start(const Process& process) {
   msg::Started started;
-  const bool is_rank = process.id.name() != front_name && process.id.name() != hicache_name;
-  started.set_warms_up(scenario_.on_gpus && is_rank);
+  started.set_warms_up(scenario_.on_gpus && is_rank(process.id));
   *started.mutable_member() = msg::about<msg::Member>(process.id);
-  if (is_rank) started.mutable_member()->set_kv_address(hardware_.device_of(process.id).link().address());
+  if (is_rank(process.id))
+    started.mutable_member()->set_kv_address(hardware_.device_of(process.id).link().address());
   world_.outbox(Ref<Accepts<>>(process.id, process.id.name()).address)
       ->send(supervisor_of(process.id), std::move(started));
 }

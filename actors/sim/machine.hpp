@@ -9,6 +9,7 @@
 
 #include "actors/sim/device.hpp"
 #include "actors/sim/disk.hpp"
+#include "actors/sim/etcd.hpp"
 #include "actors/sim/front.hpp"
 #include "actors/sim/scenario.hpp"
 
@@ -16,14 +17,18 @@ namespace baton::sim {
 
 class Machine {
  public:
-  // The name is empty for the front's node.
-  Machine(Hardware& hardware, const Scenario& scenario, const std::string& name, std::uint64_t boot);
+  Machine(Hardware& hardware, Etcd& etcd, const Scenario& scenario, const config::Node& node,
+          std::uint64_t boot);
+
+  const config::Config& config() const { return config_; }
 
   const Scenario& scenario() const { return scenario_; }
   Hardware& hardware() { return hardware_; }
   Process& node_process() { return node_; }
-  // Null while there is none.
+  // Each is null while there is none.
   Front* front();
+  Process* coordinator();
+  std::vector<Process*> processes();
   // Set once the node has exited: empty after an orderly stop.
   const std::optional<std::string>& exit_error() const { return exit_error_; }
 
@@ -49,6 +54,9 @@ class Machine {
   config::Config config_;
   Process& node_;
   std::unique_ptr<Outbox> outbox_;
+  std::optional<FakeElectionEdge> election_;
+  std::vector<Process*> processes_;
+  Process* coordinator_ = nullptr;
   std::deque<Front> fronts_;
   std::deque<Device> devices_;
   std::deque<Disk> disks_;

@@ -7,6 +7,7 @@ sim = declare_dependency(
     'command.cpp',
     'device.cpp',
     'disk.cpp',
+    'etcd.cpp',
     'fake_kv_link.cpp',
     'fake_kv_memory.cpp',
     'fake_model.cpp',

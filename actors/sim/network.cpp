@@ -75,10 +75,10 @@ Network::End& Network::end_of(Process& self, Process& peer) {
 }
 
 bool Network::connect(End& end) {
-  const bool is_uplink = is_on_worker(end.self->id) && is_front_node(end.peer->id);
-  if (is_uplink && end.link == End::Link::lost && end.opposite->link == End::Link::lost)
+  if (end.link == End::Link::lost && end.opposite->link == End::Link::lost &&
+      dials_again(end.self->id, end.peer->id))
     end.link = end.opposite->link = End::Link::none;
-  if (end.link == End::Link::none && end.peer->is_alive() && end.peer->listens) end.link = End::Link::up;
+  if (end.link == End::Link::none && end.peer->is_alive()) end.link = End::Link::up;
   return end.link == End::Link::up || end.link == End::Link::lost_unawares;
 }
 

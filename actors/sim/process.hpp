@@ -32,7 +32,6 @@ struct Process {
   msg::Process id;
   Time started_at{};  // Its own clock counts from here.
   State state = State::running;
-  bool listens = false;  // Others can dial it.
   int busy_threads = 0;
   Duration paused_for{};  // In all, counting a pause from its start.
   std::map<std::string, std::function<void(Letter)>> mailboxes;

@@ -14,6 +14,7 @@ struct RunOptions {
   bool trace = false;
   bool digest = false;
   bool restores_cores = false;
+  bool two_coordinators = false;
 };
 
 struct Outcome {
@@ -22,14 +23,14 @@ struct Outcome {
 };
 
 // Returns when each comes.
-std::vector<Duration> schedule_clients(Simulation& simulation) {
+std::vector<Duration> schedule_clients(Simulation& simulation, bool may_poison) {
   const Scenario& scenario = simulation.scenario();
   Random& random = simulation.world().random();
   std::vector<Duration> arrivals;
   for (int index = 0; index < scenario.clients; ++index) {
     http::Generation request = random_request(fmt::format("client-{}", index), scenario, random);
     Habits habits = random_habits(scenario, random);
-    if (scenario.has_poison && index == 0) {
+    if (may_poison && scenario.has_poison && index == 0) {
       request.prompt.front() = random.pick({ToyModel::poison_for_prefill, ToyModel::poison_for_decode});
       request.deadline.reset();
       habits = {};
@@ -69,6 +70,14 @@ void schedule_overflows_and_flushes(Simulation& simulation, const std::vector<Du
   }
 }
 
+// Nothing else strikes before it has, so that a successor is sure to be elected.
+void depose_coordinator(Simulation& simulation, Duration time, const std::optional<Trace>& trace) {
+  simulation.run_for(time);
+  const std::string fault = simulation.faults().of_hosts().depose(*simulation.site().coordinating());
+  if (trace) trace->print("FAULT: " + fault);
+  simulation.run_until("a second coordinator", [&] { return simulation.has_had_two_coordinators(); });
+}
+
 void schedule_questions(Simulation& simulation, const std::vector<Duration>& arrivals) {
   Random& random = simulation.world().random();
   for (int left = 4; left > 0; --left) {
@@ -80,7 +89,11 @@ void schedule_questions(Simulation& simulation, const std::vector<Duration>& arr
 void play(Simulation& simulation, const std::optional<Trace>& trace) {
   const Scenario& scenario = simulation.scenario();
   simulation.run_until_whole();
-  const std::vector<Duration> arrivals = schedule_clients(simulation);
+  if (scenario.deposes_coordinator) {
+    const Duration arrival = simulation.world().random().pick(schedule_clients(simulation, false));
+    depose_coordinator(simulation, arrival + simulation.world().random().between(0s, 50ms), trace);
+  }
+  const std::vector<Duration> arrivals = schedule_clients(simulation, true);
   schedule_faults(simulation, arrivals, trace);
   schedule_overflows_and_flushes(simulation, arrivals, trace);
   schedule_questions(simulation, arrivals);
@@ -95,7 +108,7 @@ void play(Simulation& simulation, const std::optional<Trace>& trace) {
 
 Outcome run_once(std::uint64_t seed, RunOptions options) {
   Random random(seed);
-  Scenario scenario = random_scenario(random);
+  Scenario scenario = random_scenario(random, options.two_coordinators);
   if (options.trace) fmt::print("{}", describe(scenario));
   Simulation simulation(std::move(scenario), random.next(), Timing::random);
   std::optional<Trace> trace;
@@ -109,12 +122,14 @@ Outcome run_once(std::uint64_t seed, RunOptions options) {
 
 }  // namespace
 
-Tally run_seed(std::uint64_t seed, bool trace) {
+Tally run_seed(std::uint64_t seed, bool trace, bool two_coordinators) {
   const bool has_twin = seed % twin_every == 0;
-  const Outcome outcome = run_once(seed, {.trace = trace, .digest = has_twin});
+  const Outcome outcome =
+      run_once(seed, {.trace = trace, .digest = has_twin, .two_coordinators = two_coordinators});
   if (has_twin) {
     if (trace) fmt::print("\nAgain, with cores restored from their snapshots:\n");
-    const Outcome twin = run_once(seed, {.trace = trace, .digest = true, .restores_cores = true});
+    const Outcome twin = run_once(
+        seed, {.trace = trace, .digest = true, .restores_cores = true, .two_coordinators = two_coordinators});
     demand(twin.digest == outcome.digest, "a core that was restored from its snapshot behaved differently");
   }
   return outcome.tally;

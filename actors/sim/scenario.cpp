@@ -56,10 +56,15 @@ void add_cache(Scenario& scenario, Random& random) {
 
 // It draws from a copy, so a seed that stays on one host does not depend on this.
 void spread_over_hosts(Scenario& scenario, Random random) {
-  if (!random.one_in(3)) return;
+  if (!random.one_in(3) && !scenario.deposes_coordinator) return;
   for (msg::GroupShape& group : scenario.groups)
     scenario.place(group, random.pick({"a", "b", "b", "c", "c", "d"}));
   scenario.restart_delay = random.pick<Duration>({50ms, 2s, 8s});
+  if (!random.one_in(3) || scenario.deposes_coordinator) {
+    scenario.add_front("b");
+    if (random.one_in(2)) scenario.add_front(random.pick({"c", "e"}));
+    if (!random.one_in(4) || scenario.deposes_coordinator) scenario.config.cluster.etcd = {"simulated"};
+  }
   const bool numerics_differ = random.one_in(2);
   const bool handoffs_differ = random.one_in(4);
   for (msg::GroupShape& group : scenario.groups) {
@@ -88,6 +93,7 @@ void set_limits(config::Config& config, Random& random) {
   config.recovery.handoff_timeout = random.pick<milliseconds>({2s, 10s});
   config.recovery.max_restarts = random.pick({1, 10, 10});
   config.recovery.max_backoff = random.pick<milliseconds>({2s, 30s});
+  config.recovery.recheck_share = random.pick({0.0, 0.0, 0.2, 1.0});
   config.server.drain_timeout = random.pick<milliseconds>({100ms, 30s});
 }
 
@@ -120,6 +126,12 @@ void Scenario::place(msg::GroupShape& group, const std::string& node) {
   group.set_node(node);
 }
 
+void Scenario::add_front(const std::string& node) {
+  msg::GroupShape none;
+  place(none, node);
+  std::ranges::find(config.nodes, node, &config::Node::name)->front = true;
+}
+
 void Scenario::add_tiers(int host_pages, int storage_pages) {
   tiers.set_page_bytes(1);
   tiers.set_page_tokens(ToyModel::page_tokens);
@@ -130,8 +142,9 @@ void Scenario::add_tiers(int host_pages, int storage_pages) {
   if (storage_pages > 0) config.hicache.storage_dir = "simulated";
 }
 
-Scenario random_scenario(Random& random) {
+Scenario random_scenario(Random& random, bool deposes_coordinator) {
   Scenario scenario;
+  scenario.deposes_coordinator = deposes_coordinator;
   scenario.model = random.pick<ToyModel>({{9, 3}, {4, 1}, {2, 2}, {8, 8}});
   scenario.model.state_pages = random.pick({0, 0, 0, 1, 2});
   const double token = random.pick({100e-6, 1e-3, 10e-3});
@@ -156,6 +169,10 @@ std::string describe(const Scenario& scenario) {
   std::string text;
   for (const msg::GroupShape& group : scenario.groups) text += group.ShortDebugString() + "\n";
   if (scenario.on_gpus) text += "on GPUs\n";
+  for (const config::Node& node : scenario.config.nodes) {
+    if (scenario.config.runs_gateway(node)) text += fmt::format("node {} has a gateway\n", node.name);
+  }
+  if (scenario.config.has_election()) text += "with etcd\n";
   text += fmt::format("cache: {} write_policy={} topics={}\n", scenario.tiers.ShortDebugString(),
                       scenario.config.hicache.write_policy, scenario.topics);
   const config::Admission& admission = scenario.config.admission;

@@ -31,6 +31,7 @@ struct Scenario {
   bool long_answers = false;  // They outgrow the pages that they start with.
   int topics = 0;  // How many texts the prompts start with. With none, no two have a page in common.
   bool has_poison = false;
+  bool deposes_coordinator = false;  // Before the other faults, and while it lives.
   int faults = 0;
   bool checks_queue = true;    // After every arrival, which is slow in a large cluster.
   bool ends_in_drain = false;  // SIGTERM comes in the middle of it all.
@@ -39,10 +40,12 @@ struct Scenario {
   msg::GroupShape& add_group(msg::Role role, int tp, int pages);
   // The node "a" runs the front, and has the groups that are not placed.
   void place(msg::GroupShape& group, const std::string& node);
+  // Adds the node if it is new.
+  void add_front(const std::string& node);
   void add_tiers(int host_pages, int storage_pages);
 };
 
-Scenario random_scenario(Random& random);
+Scenario random_scenario(Random& random, bool deposes_coordinator);
 
 std::string describe(const Scenario& scenario);
 

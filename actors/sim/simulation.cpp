@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "actors/front/admission/limits.hpp"
 #include "actors/observe/monitor/view.hpp"
 #include "actors/protocol/reservation.hpp"
 #include "actors/sim/promise.hpp"
@@ -21,24 +22,24 @@ Simulation::Simulation(Scenario scenario, std::uint64_t seed, Timing timing)
       world_(seed, timing),
       checker_(world_, scenario_, blame_),
       flow_checker_(world_, scenario_),
+      epoch_checker_(world_),
       site_(world_, scenario_),
-      machine_(site_.front_machine()),
-      why_(world_, machine_),
-      faults_(world_, site_, scenario_, blame_) {
-  const Ref<Accepts<msg::Survey>> desk(machine_.node_process().id, "operator");
-  operator_ = world_.outbox(desk.address);
-  world_.attach(desk, *this);
-}
+      why_(world_, site_),
+      faults_(world_, site_, scenario_, blame_),
+      operator_(world_, "operator") {}
 
 Tally Simulation::tally() const {
   Tally tally = checker_.tally();
+  tally.elections = epoch_checker_.elections();
+  tally.two_coordinators = epoch_checker_.overlaps();
   tally.credits = flow_checker_.credits();
   tally.explanations = why_.explanations();
   return tally;
 }
 
 Client& Simulation::add_client(http::Generation request, Habits habits) {
-  return *clients_.emplace_back(std::make_shared<Client>(world_, machine_, std::move(request), habits));
+  return *clients_.emplace_back(
+      std::make_shared<Client>(world_, site_, scenario_, std::move(request), std::move(habits)));
 }
 
 void Simulation::run_for(Duration duration) {
@@ -59,8 +60,8 @@ Audit Simulation::run_until_whole() {
   for (Duration pause = 100ms;; pause = std::min<Duration>(2 * pause, 5s)) {
     run_for(pause);
     Audit audit = take_audit();
-    const bool serves = machine_.front() != nullptr && machine_.front()->edge.health().serving;
-    if (serves && audit.problems.empty() && have_all_joined()) return audit;
+    if (audit.problems.empty() && have_all_joined()) undrain_all();
+    if (audit.problems.empty() && have_all_joined() && do_all_serve()) return audit;
     demand(world_.clock().now() < limit, "the cluster never became whole: {}",
            audit.problems.empty() ? "it does not serve" : audit.problems.front());
   }
@@ -76,20 +77,40 @@ void Simulation::heal_and_demand_progress() {
 }
 
 void Simulation::shut_down() {
-  machine_.terminate();
-  run_until("the node to exit", [&] { return machine_.exit_error().has_value(); });
-  demand(machine_.exit_error()->empty(), "the node exited with an error: {}", *machine_.exit_error());
   site_.stop_restarting();
+  blame_.trouble_all_nodes();
+  const std::vector<Machine*> machines = site_.running();
+  if (machine().node_process().is_alive()) machine().terminate();
+  run_until("the first node to exit", [&] { return !machine().node_process().is_alive(); });
   for (Machine* worker : site_.workers()) worker->terminate();
-  run_until("the workers to exit", [&] { return site_.workers().empty(); });
-  demand(world_.living().size() == 1, "{} outlived the node", world_.living().back()->id.name());
+  run_until("the other nodes to exit", [&] { return site_.workers().empty(); });
+  for (const Machine* each : machines)
+    demand(each->exit_error().value_or("").empty(), "a node exited with an error: {}",
+           each->exit_error().value_or(""));
+  for (const Process* process : world_.living()) demand(false, "{} outlived its node", process->id.name());
 }
 
 Audit Simulation::take_audit() {
   survey_.reset();
-  operator_->send(console(operator_->process()), msg::TakeSurvey());
-  run_until("the console to answer", [&] { return survey_.has_value(); });
-  return audit(*survey_);
+  Machine& asked = site_.coordinating() != nullptr ? *site_.coordinating() : machine();
+  operator_.ask(asked, [this](const msg::Survey& survey) { survey_ = survey; });
+  run_until("the console to answer", [&] { return survey_ || !asked.node_process().is_alive(); });
+  return survey_ ? audit(*survey_) : Audit{.problems = {"the node has stopped"}};
+}
+
+bool Simulation::do_all_serve() {
+  const std::vector<Front*> fronts = site_.fronts();
+  const auto coordinators =
+      std::ranges::count_if(site_.running(), [](Machine* each) { return each->coordinator() != nullptr; });
+  const msg::Settings& settings = monitor::node_vitals(survey_.value()).settings();
+  return coordinators == 1 && all_drained(settings).empty() &&
+         std::ranges::all_of(fronts, [](const Front* front) { return front->edge.health().serving; });
+}
+
+// An order to undrain may have been lost with a coordinator's node, and a recheck may have drained a group.
+void Simulation::undrain_all() {
+  if (!all_drained(monitor::node_vitals(survey_.value()).settings()).empty())
+    faults_.of_hosts().set_drained({});
 }
 
 bool Simulation::have_all_joined() const {
@@ -104,7 +125,7 @@ void Simulation::demand_nothing_held() {
     const bool is_last_chance = world_.clock().now() > limit;
     const Audit audit = run_until_whole();
     int buffers = audit.staging_buffers + audit.cache_copies;
-    for (const auto& [rank, device] : machine_.hardware().devices) {
+    for (const auto& [rank, device] : site_.hardware().devices) {
       buffers += rank->is_alive() ? device->link().buffers_in_use() : 0;
     }
     if (audit.live_requests == 0 && audit.leased_pages == 0 && buffers == 0) return;
@@ -118,7 +139,7 @@ void Simulation::demand_largest_request_served() {
   const RequestLimits limits = request_limits(scenario_.groups);
   const int max_new_tokens = std::min(limits.total_tokens - limits.prompt_tokens, 3);
   // The probe evicts whole pools, and slow copies of those alone can take longer than the shortest max_wait.
-  machine_.hardware().shortest_copy = machine_.hardware().longest_copy = {};
+  site_.hardware().shortest_copy = site_.hardware().longest_copy = {};
   Client& probe =
       add_client(plain_request("the probe", limits.prompt_tokens, max_new_tokens, world_.random()));
   probe.ask();

@@ -10,6 +10,7 @@
 #include "actors/observe/monitor/audit.hpp"
 #include "actors/sim/checker.hpp"
 #include "actors/sim/client.hpp"
+#include "actors/sim/epoch_checker.hpp"
 #include "actors/sim/faults.hpp"
 #include "actors/sim/flow_checker.hpp"
 #include "actors/sim/why_checker.hpp"
@@ -23,12 +24,12 @@ class Simulation {
 
   World& world() { return world_; }
   Site& site() { return site_; }
-  // The front's.
-  Machine& machine() { return machine_; }
+  Machine& machine() { return site_.first_machine(); }
   Faults& faults() { return faults_; }
   const Scenario& scenario() const { return scenario_; }
   WhyChecker& why() { return why_; }
   Tally tally() const;
+  bool has_had_two_coordinators() const { return epoch_checker_.overlaps() > 0; }
 
   // It has yet to ask.
   Client& add_client(http::Generation request, Habits habits = {});
@@ -48,10 +49,11 @@ class Simulation {
 
   // Through the console actor, as an operator would.
   Audit take_audit();
-  void on(const msg::Survey& survey) { survey_ = survey; }
 
  private:
   bool have_all_joined() const;
+  bool do_all_serve();
+  void undrain_all();
   void demand_nothing_held();
   void demand_largest_request_served();
 
@@ -60,12 +62,12 @@ class Simulation {
   Blame blame_;
   Checker checker_;
   FlowChecker flow_checker_;
+  EpochChecker epoch_checker_;
   Site site_;
-  Machine& machine_;
   WhyChecker why_;
   Faults faults_;
   std::vector<std::shared_ptr<Client>> clients_;
-  std::unique_ptr<Outbox> operator_;
+  Desk operator_;
   std::optional<msg::Survey> survey_;
 };
 

@@ -135,6 +135,7 @@ sim::Scenario scenario_of(const config::Config& config, const std::vector<msg::G
     group.set_page_tokens(sim::ToyModel::page_tokens);
     group.clear_state_pages();
   }
+  scenario.config.recovery.recheck_share = 0;
   scenario.tiers.clear_state_pages();
   scenario.tiers.set_host_pages(tiers.host_pages() * scale);
   scenario.tiers.set_storage_pages(tiers.storage_pages() * scale);
@@ -149,7 +150,7 @@ class Listener final : public sim::Observer {
 
  private:
   void on_message(const msg::Address&, const msg::Address& to, const Message& message) override {
-    if (to == gateway(to.process()).address) tries_.note(to.process(), message, clock_.now());
+    tries_.note(to, message, clock_.now());
   }
   void on_log(const msg::Address&, std::string_view) override {}
 

@@ -8,7 +8,8 @@
 namespace baton::sim {
 namespace {
 
-using Noted = Accepts<msg::Submit, msg::Progress, msg::Token, msg::Ended, msg::TurnedAway, msg::Describe>;
+using NotedAtGateway = Accepts<msg::Submit, msg::Progress, msg::TurnedAway, msg::Describe>;
+using NotedAtEdge = Accepts<msg::Tokens, msg::Ended>;
 
 // The bounds that docs/operations.md states. `why` counts in whole seconds, so its 10 s are at least 9.
 constexpr Duration remembered_for = 9s;
@@ -17,21 +18,19 @@ constexpr Duration longest_unexplained_patience = 1s;
 
 }  // namespace
 
-WhyChecker::WhyChecker(World& world, Machine& machine) : clock_(world.clock()), machine_(machine) {
-  const Ref<Accepts<msg::Survey>> desk(machine.node_process().id, "why");
-  outbox_ = world.outbox(desk.address);
-  world.attach(desk, *this);
+WhyChecker::WhyChecker(World& world, Site& site) : clock_(world.clock()), site_(site), desk_(world, "why") {
   world.observe(*this);
 }
 
 void WhyChecker::ask() {
-  if (std::exchange(is_asking_, true)) return;
+  if (std::exchange(asked_, &site_.first_machine()) == &site_.first_machine()) return;
   answer_.reset();
-  outbox_->send(console(outbox_->process()), msg::TakeSurvey());
+  to_explain_.clear();
+  desk_.ask(*asked_, [this](const msg::Survey& survey) { check(survey); });
 }
 
-void WhyChecker::on(const msg::Survey& survey) {
-  is_asking_ = false;
+void WhyChecker::check(const msg::Survey& survey) {
+  asked_ = nullptr;
   answer_ = monitor::diagnose(survey);
   if (to_explain_.empty()) return;
   demand(!answer_->findings.empty(), "`why` named no cause, though {}", to_explain_);
@@ -39,29 +38,35 @@ void WhyChecker::on(const msg::Survey& survey) {
 }
 
 void WhyChecker::on_message(const msg::Address& from, const msg::Address& to, const Message& message) {
-  const bool begins_survey =
-      message.GetDescriptor() == msg::Describe::descriptor() && to == node(outbox_->process()).address;
+  Machine& machine = site_.first_machine();
+  if (to.process().boot() != machine.node_process().id.boot()) return;
+  const bool begins_survey = message.GetDescriptor() == msg::Describe::descriptor() && to.path() == node_name;
   if (begins_survey && from.process() == to.process()) to_explain_.clear();
-  if (to.path() != "front/gateway") return;
-  if (std::exchange(front_, machine_.front()) != machine_.front()) {
+  if (to.process().name() != front_name) return;
+  if (std::exchange(front_, machine.front()) != machine.front()) {
     open_.clear();
     last_trouble_.reset();
   }
-  Noted::dispatch(message, [&](const auto& typed) { note(typed); });
+  const auto note_typed = [&](const auto& typed) { note(typed); };
+  if (to.path() == "front/gateway") NotedAtGateway::dispatch(message, note_typed);
+  if (to.path() == "front/gateway/http") NotedAtEdge::dispatch(message, note_typed);
 }
 
 void WhyChecker::note(const msg::Submit& submit) {
-  open_[submit.request()] = {clock_.now() - Duration(submit.age()), running_time()};
+  if (!submit.has_recheck())
+    open_[submit.request()] = {clock_.now() - Duration(submit.age()), running_time()};
 }
 
 void WhyChecker::note(const msg::Progress& progress) {
-  open_.at(progress.request()).progress_at = running_time();
+  if (open_.contains(progress.request())) open_.at(progress.request()).progress_at = running_time();
 }
 
-void WhyChecker::note(const msg::Token& token) {
-  Open& request = open_.at(token.attempt().request());
-  request.progress_at = running_time();
-  request.has_token = true;
+void WhyChecker::note(const msg::Tokens& tokens) {
+  for (const msg::Token& token : tokens.tokens()) {
+    Open& request = open_.at(token.attempt().request());
+    request.progress_at = running_time();
+    request.has_token = true;
+  }
 }
 
 void WhyChecker::note(const msg::Ended& ended) {

@@ -1,5 +1,6 @@
 #include "actors/sim/world.hpp"
 
+#include "actors/protocol/addresses.hpp"
 #include "actors/sim/simulated_actor.hpp"
 
 namespace baton::sim {
@@ -32,10 +33,12 @@ World::~World() = default;
 Process& World::start(const msg::Process& id) {
   Process& process = processes_.emplace_back(Process{.id = id, .started_at = clock_.now()});
   index_[{id.boot(), id.counter(), process.id.name()}] = &process;
+  if (id.name() == node_name) latest_boots_[id.node()] = &process;
   return process;
 }
 
 Process* World::find(const msg::Process& id) {
+  if (id.boot() == 0) return latest_boots_.at(id.node());
   const auto found = index_.find({id.boot(), id.counter(), id.name()});
   return found == index_.end() ? nullptr : found->second;
 }

@@ -73,6 +73,7 @@ class World {
   Network network_;
   std::deque<Process> processes_;
   std::map<std::tuple<std::uint64_t, std::uint32_t, std::string_view>, Process*> index_;
+  std::map<std::string, Process*> latest_boots_;  // Of each node.
   std::vector<std::unique_ptr<SimulatedActor>> actors_;
   std::vector<Observer*> observers_;
 };

@@ -18,7 +18,7 @@ BUILD = Path(os.environ.get("BATON_BUILD") or ROOT / "build")
 HOST = "127.0.0.1"
 MODEL_NAME = "benchmark"
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-PROCESS_NAME = r"node(@.*)?|front|hicache|.*/rank-\d+"
+PROCESS_NAME = r"node(@.*)?|front|coordinator|hicache|.*/rank-\d+"
 START_SECONDS = 600  # The server may have to download the model first.
 
 

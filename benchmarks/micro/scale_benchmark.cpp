@@ -1,5 +1,6 @@
-// Sends many copies of a Mooncake trace through a simulated cluster whose hosts fail, and times the front's
-// cores. Each group is TP8 and has a host to itself. Every token is checked, as in `baton sim`.
+// Sends many copies of a Mooncake trace through a simulated cluster whose hosts fail, and times the
+// coordinator's cores. Each group is TP2 and has a host to itself, and every 16th host also runs a gateway.
+// Every token is checked, as in `baton sim`.
 //
 //   scale_benchmark TRACE.jsonl [PAIRS...]    by default 64 prefill and 64 decode groups
 //
@@ -28,7 +29,7 @@ constexpr double copies_per_pair = 0.375;
 constexpr Duration length = 60s;
 constexpr Duration fault_interval = 4s;
 
-class FrontTimer final : public Observer {
+class CoordinatorTimer final : public Observer {
  public:
   double seconds() const { return std::chrono::duration<double>(spent_).count(); }
 
@@ -36,8 +37,9 @@ class FrontTimer final : public Observer {
   using Stopwatch = std::chrono::steady_clock;
 
   void on_message(const msg::Address&, const msg::Address& to, const Message&) override {
-    if (to.path().ends_with("/http")) return;  // The HTTP edge is timed as part of the gateway's handler.
-    began_ = to.process().name() == front_name ? std::optional(Stopwatch::now()) : std::nullopt;
+    began_ = to.process().name() == coordinator_name || to.path() == "roster"
+                 ? std::optional(Stopwatch::now())
+                 : std::nullopt;
   }
   void on_handled(const Actor&, const Message&) override {
     if (began_) spent_ += Stopwatch::now() - *began_;
@@ -57,10 +59,11 @@ Scenario cluster_of(int pairs) {
   for (int index = 0; index < 2 * pairs; ++index) {
     const bool prefills = index < pairs;
     msg::GroupShape& group =
-        scenario.add_group(prefills ? msg::ROLE_PREFILL : msg::ROLE_DECODE, 8, prefills ? 2048 : 6144);
+        scenario.add_group(prefills ? msg::ROLE_PREFILL : msg::ROLE_DECODE, 2, prefills ? 2048 : 6144);
     group.set_chunk_tokens(chunk_tokens / scale);
     group.set_max_sequences(256);
     scenario.place(group, fmt::format("host-{}", index));
+    if (index % 16 == 0) scenario.add_front(group.node());
   }
   scenario.config.admission.max_queued_requests = 16 * pairs;
   scenario.checks_queue = false;
@@ -95,7 +98,9 @@ std::vector<Client*> schedule_clients(Simulation& simulation, const Trace& trace
 // Cycles through four faults: a rank crash, a host's power loss, an 8 s partition, and a host's restart.
 void strike(Simulation& simulation, int turn) {
   World& world = simulation.world();
-  Machine& worker = *world.random().pick(simulation.site().workers());
+  std::vector<Machine*> workers = simulation.site().workers();
+  std::erase_if(workers, [](const Machine* each) { return !each->config().is_worker(); });
+  Machine& worker = *world.random().pick(workers);
   const std::string& name = worker.node_process().id.node();
   HostFaults& faults = simulation.faults().of_hosts();
   if (turn % 4 == 0) {
@@ -109,11 +114,11 @@ void strike(Simulation& simulation, int turn) {
   faults.partition(worker, {.to = name, .until = world.clock().now() + 8s});
 }
 
-// Crashes the front, and returns the time that its replacement's cores take to learn all groups and their
-// cached pages.
-double seconds_to_replace_front(Simulation& simulation, const FrontTimer& timer) {
+// Crashes the coordinator, and returns the time that its replacement's cores take to learn all groups and
+// their cached pages.
+double seconds_to_replace_coordinator(Simulation& simulation, const CoordinatorTimer& timer) {
   const double before = timer.seconds();
-  simulation.faults().crash(simulation.machine().front()->process);
+  simulation.faults().crash(*simulation.machine().coordinator());
   simulation.run_until_whole();
   return timer.seconds() - before;
 }
@@ -121,7 +126,7 @@ double seconds_to_replace_front(Simulation& simulation, const FrontTimer& timer)
 void print_row(const Trace& trace, int pairs) {
   Simulation simulation(cluster_of(pairs), 1, Timing::even);
   simulation.run_until_whole();
-  FrontTimer timer;
+  CoordinatorTimer timer;
   simulation.world().observe(timer);
   const int copies = std::max(static_cast<int>(copies_per_pair * pairs), 1);
   const auto requests = static_cast<double>(schedule_clients(simulation, trace, copies).size());
@@ -141,7 +146,7 @@ void print_row(const Trace& trace, int pairs) {
       pairs, requests / in_seconds(length), static_cast<double>(tally.tokens) / in_seconds(length), complete,
       tally.resumed, static_cast<std::int64_t>(requests) - complete - tally.endings[msg::CAUSE_FAILED],
       tally.endings[msg::CAUSE_FAILED], 1000 * seconds / requests, 100 * seconds / in_seconds(length),
-      open_streams, 1000 * seconds_to_replace_front(simulation, timer));
+      open_streams, 1000 * seconds_to_replace_coordinator(simulation, timer));
   std::fflush(stdout);
 }
 
@@ -153,8 +158,9 @@ int main(int count, char** words) try {
   const auto trace = baton::bench::read_trace(words[1]);
   if (trace.front().blocks.empty()) throw std::runtime_error("the trace has no hash_ids");
   fmt::print(
-      "| Groups | Requests/s | Tokens/s | Complete | Of them resumed | Refused | Failed | Front, a request | "
-      "Of one core | Open streams | New front |\n|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|\n");
+      "| Groups | Requests/s | Tokens/s | Complete | Of them resumed | Refused | Failed | Coordinator, a "
+      "request | "
+      "Of one core | Open streams | New coordinator |\n|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|\n");
   if (count == 2) baton::sim::print_row(trace, 64);
   for (int word = 2; word < count; ++word) baton::sim::print_row(trace, std::max(std::stoi(words[word]), 1));
 } catch (const std::exception& error) {

@@ -43,7 +43,9 @@ def first_token_ms(cluster: Cluster) -> float:
 
 def flooded(cluster: Cluster) -> tuple[float, float]:
     """Returns tokens per second, and the microseconds of CPU per token in the front and its node process."""
-    with cpu_time({name: pid for name, pid in cluster.pids().items() if name in ("node", "front")}) as cpu:
+    with cpu_time(
+        {name: pid for name, pid in cluster.pids().items() if name in ("node", "front", "coordinator")}
+    ) as cpu:
         run = flood(cluster.port, 256, 600, QUESTION)
     return run.tokens / run.seconds, 1e6 * cpu.seconds() / run.tokens
 

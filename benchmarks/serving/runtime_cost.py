@@ -103,7 +103,8 @@ def steady_state(model: Path, streams: int, step_ms: int) -> tuple[float, float]
         with cpu_time(pids) as cpu:
             first, last = ask(client, chat("Go on."), tokens)
         others.result()
-    return (last - first) / (tokens - 1), cpu.seconds("front") / (streams * tokens)
+    front_seconds = cpu.seconds("front") + cpu.seconds("coordinator")
+    return (last - first) / (tokens - 1), front_seconds / (streams * tokens)
 
 
 def paced(model: Path) -> Iterator[Row]:
@@ -244,7 +245,7 @@ def at_rest(model: Path) -> Iterator[Row]:
 
     yield f"Idle CPU of {len(pids)} processes, of a core", f"{cpu.seconds() / idle_seconds:.2%}", "2%"
     yield "Memory of the weights, in all", f"{sum(its.weights for its in memory.values()) / 1e6:.0f} MB", ""
-    for kind in ("node", "front", *PAIR):
+    for kind in ("node", "front", "coordinator", *PAIR):
         pool = kv_bytes(model, pool_tokens) / tp if kind in PAIR else 0
         most = max(its.rest - pool for name, its in memory.items() if name.startswith(kind))
         title = f"the largest {kind} rank" if kind in PAIR else f"the {kind}"

@@ -4,7 +4,7 @@ data = get_option('datadir') / 'baton'
 documents = get_option('datadir') / 'doc/baton'
 source = meson.project_source_root()
 
-foreach example : ['local', 'mixed', 'tp4', 'three-nodes', 'gpu', 'deepseek-v4-flash']
+foreach example : ['local', 'mixed', 'tp4', 'three-nodes', 'three-fronts', 'gpu', 'deepseek-v4-flash']
   configure_file(
     input: [source / 'config' / example + '.toml', 'example-ending.toml'],
     output: example + '.toml',

@@ -101,3 +101,12 @@ groups:
         for: 5m
         labels: {severity: info}
         annotations: {summary: "Some requests wait long for a token, as very long prompts do."}
+      - alert: BatonWrongBits
+        expr: baton_diagnosis{cause="wrong_bits"} == 1
+        labels: {severity: critical}
+        annotations: {summary: "A recheck differed, or a host's weights have changed. Some answers may be wrong."}
+      - alert: BatonNoElection
+        expr: baton_diagnosis{cause="election"} == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations: {summary: "Some front nodes cannot use etcd, and so could not replace the coordinator."}

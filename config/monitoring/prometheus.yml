@@ -1,5 +1,5 @@
-# Scrapes a cluster that has admin_port = 30100 under [server]. The first node reports the metrics of the whole
-# cluster, except for the GPUs of worker nodes. To get those too, add each worker's admin port to the targets.
+# Scrapes a cluster that has admin_port = 30100 under [server]. Every front node reports the metrics of the whole
+# cluster, except for the GPUs of other nodes. To get those too, add each node's admin port to the targets.
 global:
   scrape_interval: 5s
   evaluation_interval: 5s

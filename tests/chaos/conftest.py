@@ -13,8 +13,8 @@ PAGE_TOKENS = 32
 def goes_on_the_same(cold):
     """For endless streams: reads each to well past where it was at the failure, and hangs up."""
 
-    def check(cluster, streams, attempts):
-        if max(attempts) > 1:
+    def check(cluster, streams, attempts, after_restart=True):
+        if max(attempts) > 1 and after_restart:
             cluster.wait_for_log(" restarts: | keeps failing")
         # The oldest stream resumes first, and its pages then cover more than any has emitted.
         length = PAGE_TOKENS * wait_until(lambda: cluster.console("audit")["leased_pages"], cluster.log)

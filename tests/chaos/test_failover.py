@@ -128,7 +128,10 @@ def test_service_returns_after_each_link_is_reset_and_each_side_restarted(start_
     reset_transfers(cluster.pid("prefill-0/rank-0"))
     serves_the_same(1)
     assert cluster.restarts() == {}
-    reset_link(cluster.pid("front"), cluster.pid("decode-0/rank-0"))
+    reset_link(cluster.pid("decode-0/rank-0"), cluster.pid("front"))
+    serves_the_same(4)
+    assert cluster.restarts() == {}
+    reset_link(cluster.pid("coordinator"), cluster.pid("decode-0/rank-0"))
     cluster.wait_for_log("decode-0 is back")
     serves_the_same(2)
     cluster.kill("prefill-0/rank-0")

@@ -69,8 +69,10 @@ def strike(cluster, load, chance):
     pids = {path: row["pid"] for path, row in cluster.actors().items()}
     rank = chance.choice([path for path in pids if path[:-1].endswith("/rank-") or path == "hicache"])
     fault = chance.choice(
-        ["kill"] * 5 + ["freeze", "pause", "pause", "reset link", "reset transfers", "front"]
+        ["kill"] * 5 + ["freeze", "pause", "pause", "reset link", "reset transfers", "front", "coordinator"]
     )
+    if fault == "coordinator":
+        rank, fault = "front/router", "kill"
     if fault == "front":
         load.front_faults += 1  # Odd while it is away.
         send_signal(pids["front"], signal.SIGKILL)

@@ -87,7 +87,7 @@ def test_children_die_with_a_killed_node(tmp_path, model):
     cluster = Cluster(write_config(tmp_path, model, pair(2, 2)))
     try:
         cluster.wait_until_started()
-        assert len(processes_of_session(cluster.process.pid)) == 6
+        assert len(processes_of_session(cluster.process.pid)) == 7
     finally:
         cluster.process.kill()
         cluster.process.wait()
@@ -101,13 +101,21 @@ def test_the_console_shows_the_tree_with_a_process_for_each_rank(start_cluster):
     stream = cluster.send(request(10, 30000)).read(2)
     actors = cluster.actors()
     stream.hang_up()
-    processes = ["node", "front/router", "prefill-0/rank-0", "decode-0/rank-0", "decode-0/rank-1"]
+    processes = [
+        "node",
+        "front/gateway",
+        "front/router",
+        "prefill-0/rank-0",
+        "decode-0/rank-0",
+        "decode-0/rank-1",
+    ]
     assert sorted(actors[path]["pid"] for path in processes) == sorted(
         processes_of_session(cluster.process.pid)
     )
     assert {actors[path]["state"] for path in processes} == {"running"}
     assert actors["decode-0/rank-1/executor"]["pid"] == actors["decode-0/rank-1"]["pid"]
-    assert actors["front/room/1"]["pid"] == actors["front"]["pid"]
+    assert actors["front/room/1"]["pid"] == actors["coordinator"]["pid"]
+    assert actors["front/gateway"]["pid"] == actors["front"]["pid"]
 
 
 def test_the_console_reads_commands_from_its_input(start_cluster):

@@ -42,7 +42,8 @@ def test_a_running_cluster_reads_no_model_file_again(start_cluster, tmp_path, sp
     assert ask(cluster, "/v1/completions", constrained)["choices"][0]["text"] in ("yes", "no")
     assert cluster.restarts() == {}
 
-    victims = {"mixed-0": "mixed-0/rank-0", "hicache": "hicache/manager", "front": "front/router"}
+    victims = {"mixed-0": "mixed-0/rank-0", "hicache": "hicache/manager", "front": "front/gateway"}
+    victims["coordinator"] = "front/router"
     for child, actor in victims.items():
         cluster.kill(actor)
         wait_until(lambda child=child: child in cluster.restarts(), cluster.log)

@@ -281,6 +281,18 @@ const Mistake mistakes[] = {
      R"(3: no [[group]] has role = "decode"; a cluster needs a mixed group, or both a prefill and a decode group)"},
     {"[node]\nname = 'a'", "3: each node is a table with double brackets; did you mean [[node]]?"},
     {"[[node]]\nport = 1", "3: node.name is required"},
+    {"[[node]]\nname = 'a'\nfront = false",
+     "5: no [[node]] has front = true, so nothing would take requests"},
+    {"[[node]]\nname = 'a'\n[[node]]\nname = 'b'\nport = 1\napi_port = 2",
+     "8: node.api_port needs front = true"},
+    {"[cluster]\netcd = ['http://10.0.0.1']",
+     R"(4: cluster.etcd has "http://10.0.0.1", but plain http is only for loopback; use https)"},
+    {"[cluster]\netcd = ['https://me:secret@host']",
+     "4: cluster.etcd has a URL with a user in it; use etcd_user and etcd_password_file"},
+    {"[cluster]\netcd = ['https://host']",
+     "4: cluster.etcd elects one [[node]] to coordinate, and the config has none; one host needs no etcd"},
+    {"[cluster]\netcd = ['https://host']\netcd_user = 'me'",
+     "5: cluster.etcd_user needs cluster.etcd_password_file"},
     {"[[node]]\nname = 'a'\n[[node]]\nname = 'a'", R"(6: two nodes are named "a")"},
     {"[[node]]\nname = 'a'\n[[node]]\nname = 'b'",
      "5: nodes a and b are both at 127.0.0.1:30200; give each a host or a port of its own"},
@@ -291,7 +303,7 @@ const Mistake mistakes[] = {
     {"[[node]]\nname = 'a'\n[[node]]\nname = 'b'\nport = 1\n[[group]]\nrole = 'mixed'",
      "8: mixed-0 needs a [[group]] whose node is one of a, b"},
     {"[[node]]\nname = 'a'\n[[node]]\nname = 'b'\nport = 1\n[[group]]\nrole = 'mixed'\nnode = 'a'",
-     R"(5: no [[group]] has node = "b"; only the first node, which runs the front, may have none)"},
+     R"(5: no [[group]] has node = "b"; only a node that runs the front may have none)"},
 };
 
 TEST_CASE("a mistake names its file, line and key, and what was meant") {

@@ -81,6 +81,7 @@ class Cluster:
     def __init__(self, config, program=BATON, node=None, **options):
         """The options are those of Popen."""
         self.config = config
+        self.name = node
         self.node_flags = ["--node", node] if node else []
         self.log_file = config.with_name(f"log-{node}" if node else "log")
         with self.log_file.open("w") as log:
@@ -122,8 +123,8 @@ class Cluster:
     def fetch(self, port, method, path):
         return fetch(port, method, path)
 
-    def send(self, body, client_id=None):
-        return Stream(self.port, body, client_id)
+    def send(self, body, client_id=None, **options):
+        return Stream(self.port, body, client_id, **options)
 
     def answer(self, body):
         return self.send(body).finish()
@@ -183,8 +184,13 @@ class Cluster:
     def actors(self):
         return {row["path"]: row for row in self.poll("actors")}
 
+    def emitted(self, gateway="front/gateway"):
+        """How many tokens the gateway has taken for each of its open requests."""
+        requests = self.console(f"inspect {gateway}")["requests"]
+        return [each["request"].get("emitted", {}).get("count", 0) for each in requests]
+
     def restarts(self):
-        """Of the front and the groups that have had any."""
+        """Of the gateways, the coordinator and the groups that have had any."""
         rows = self.actors().items()
         return {path: row["restarts"] for path, row in rows if "/" not in path and row["restarts"]}
 

@@ -34,15 +34,21 @@ class BrokenStreamError(Exception):
 class Stream:
     """Sends its request at once, and reads only when told to."""
 
-    def __init__(self, port, body, client_id=None):
+    def __init__(self, port, body, client_id=None, resumes=None):
+        """`resumes` is an earlier stream of the same body, whose tokens this one goes on from."""
         self.connection = http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE)
         self.body = body
         body = {"stream": True, "logprobs": 2, "return_token_ids": True, **body}
         headers = {"X-Request-ID": client_id} if client_id else {}
+        self.last_event_id = resumes and resumes.last_event_id
+        if resumes:
+            headers["Last-Event-ID"] = self.last_event_id
         self.connection.request("POST", "/v1/completions", json.dumps(body).encode(), headers)
         self.response = None
         self.id = None
-        self.tokens = []  # Each with its logprob, and those of the likeliest.
+        self.tokens = (
+            list(resumes.tokens) if resumes else []
+        )  # Each with its logprob, and those of the likeliest.
         self.finish_reason = None
 
     def has_news(self):
@@ -77,6 +83,11 @@ class Stream:
         line = self.response.readline()
         if not line:
             raise BrokenStreamError("the connection was closed")
+        if line.startswith(b"id: "):
+            event_id, line = line.removeprefix(b"id: ").decode().strip(), self.response.readline()
+            if not line.endswith(b"\n"):
+                raise BrokenStreamError("the connection was closed")
+            self.last_event_id = event_id
         if line.startswith(b"data: {"):
             self.note(json.loads(line.removeprefix(b"data: ")))
 

@@ -9,6 +9,7 @@
 #include <memory>
 #include <nlohmann/json.hpp>
 #include <stdexcept>
+#include <thread>
 
 #include "actors/cli/client/event_parser.hpp"
 
@@ -19,9 +20,11 @@ using nlohmann::json;
 
 constexpr std::size_t max_error_bytes = 4096;
 constexpr long connect_seconds = 10;
+constexpr std::chrono::seconds longest_resume(20);
+constexpr std::chrono::milliseconds resume_interval(250);
 
 std::string request_body(const std::vector<Message>& messages) {
-  json body = {{"stream", true}};
+  json body = {{"stream", true}, {"resumable", true}};
   for (const Message& message : messages) {
     body["messages"].push_back({{"role", message.role}, {"content", message.content}});
   }
@@ -42,10 +45,17 @@ std::string error_message(const json& document) {
   return message.empty() ? "no reason given" : message;
 }
 
+// A failure after which the same request may yet succeed: a gateway that is gone, is shutting down or is
+// busy.
+class PassingError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
 // One request and its response.
 class Transfer {
  public:
-  Transfer(const std::string& endpoint, const AnswerHandlers& handlers)
+  Transfer(const std::string& endpoint, const AnswerHandlers& handlers, const std::string& last_id)
       : endpoint_(endpoint), handlers_(handlers) {
     if (!curl_ || !headers_) throw std::runtime_error("cannot start libcurl");
     set(CURLOPT_URL, endpoint.c_str());
@@ -53,6 +63,7 @@ class Transfer {
     set(CURLOPT_NOPROXY, hosts_without_proxy().c_str());
     set(CURLOPT_CONNECTTIMEOUT, connect_seconds);
     set(CURLOPT_TCP_KEEPALIVE, 1L);
+    if (!last_id.empty()) curl_slist_append(headers_.get(), ("Last-Event-ID: " + last_id).c_str());
     set(CURLOPT_HTTPHEADER, headers_.get());
     if (const char* key = std::getenv("OPENAI_API_KEY")) {
       set(CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
@@ -71,11 +82,14 @@ class Transfer {
     if (failure_) std::rethrow_exception(failure_);
     if (result == CURLE_ABORTED_BY_CALLBACK) return;
     if (status() == 0) {
-      throw std::runtime_error(fmt::format("no answer from {}: {}", endpoint_, curl_easy_strerror(result)));
+      throw PassingError(fmt::format("no answer from {}: {}", endpoint_, curl_easy_strerror(result)));
     }
+    if (status() == 429 || status() == 502 || status() == 503) throw PassingError(refusal().what());
     if (status() != 200) throw refusal();
-    if (!finished_) throw std::runtime_error("the answer broke off: the stream ended before it was complete");
+    if (!finished_) throw PassingError("the answer broke off: the stream ended before it was complete");
   }
+
+  const std::string& last_id() const { return parser_.last_id(); }
 
  private:
   template <typename Value>
@@ -126,7 +140,11 @@ class Transfer {
 
   void on_chunk(const json& chunk) {
     if (!chunk.is_object()) throw std::runtime_error("the server sent an event that is not a JSON object");
-    if (chunk.contains("error")) throw std::runtime_error("the answer broke off: " + error_message(chunk));
+    if (chunk.contains("error")) {
+      const std::string line = "the answer broke off: " + error_message(chunk);
+      if (text_at(chunk, "/error/code") == "unavailable") throw PassingError(line);
+      throw std::runtime_error(line);
+    }
     handlers_.on_text(text_at(chunk, "/choices/0/delta/content"));
     if (!text_at(chunk, "/choices/0/finish_reason").empty()) finished_ = true;
   }
@@ -158,7 +176,25 @@ std::string api_url(std::string_view url, std::string_view route) {
 
 void stream_answer(const std::string& endpoint, const std::vector<Message>& messages,
                    const AnswerHandlers& handlers) {
-  Transfer(endpoint, handlers).run(request_body(messages));
+  const std::string body = request_body(messages);
+  std::string last_id;
+  std::chrono::steady_clock::time_point give_up_at;
+  while (!handlers.interrupted()) {
+    Transfer transfer(endpoint, handlers, last_id);
+    try {
+      return transfer.run(body);
+    } catch (const PassingError& error) {
+      if (!transfer.last_id().empty()) {
+        last_id = transfer.last_id();
+        give_up_at = std::chrono::steady_clock::now() + longest_resume;
+      }
+      if (last_id.empty()) throw;
+      if (std::chrono::steady_clock::now() >= give_up_at)
+        throw std::runtime_error(
+            fmt::format("the answer broke off, and could not be resumed: {}", error.what()));
+    }
+    std::this_thread::sleep_for(resume_interval);
+  }
 }
 
 }  // namespace baton::chat

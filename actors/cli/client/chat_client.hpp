@@ -25,7 +25,8 @@ std::string hosts_without_proxy();
 std::string api_url(std::string_view url, std::string_view route);
 
 // Returns when the answer is complete or was interrupted. Throws, with one line for the user, if the server
-// cannot be reached, refuses, or breaks off.
+// cannot be reached, refuses, or breaks off. An answer that has begun is resumed, for up to 20 s after
+// its last event.
 void stream_answer(const std::string& endpoint, const std::vector<Message>& messages,
                    const AnswerHandlers& handlers);
 

@@ -27,7 +27,10 @@ void EventParser::end_line(std::vector<std::string>& events) {
   if (line_.starts_with(field)) {
     data_.append(line_, field.size() + (line_[field.size()] == ' ' ? 1 : 0));
     data_ += '\n';
+  } else if (line_.starts_with("id:")) {
+    id_ = line_.substr(line_[3] == ' ' ? 4 : 3);
   } else if (line_.empty() && !data_.empty()) {
+    last_id_ = id_;
     data_.pop_back();
     events.push_back(std::exchange(data_, {}));
   }

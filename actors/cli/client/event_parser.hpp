@@ -15,12 +15,16 @@ class EventParser {
   // Returns the data of each event that these bytes complete. Comments and other fields are skipped.
   // Throws if an event is over the limit.
   std::vector<std::string> push(std::string_view bytes);
+  // Of the last complete event that had one.
+  const std::string& last_id() const { return last_id_; }
 
  private:
   void end_line(std::vector<std::string>& events);
 
   std::string line_;
   std::string data_;  // Each of its lines ends in a line feed.
+  std::string id_;
+  std::string last_id_;
   bool after_carriage_return_ = false;
 };
 

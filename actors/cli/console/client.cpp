@@ -14,11 +14,12 @@ msg::Process client_of(const msg::Process& node) {
 
 }  // namespace
 
-ConsoleClient::ConsoleClient(const msg::Process& node, const std::filesystem::path& socket_folder)
+ConsoleClient::ConsoleClient(const config::Config& config, const msg::Process& node,
+                             const std::filesystem::path& socket_folder)
     : self_(client_of(node), "console-client"),
       runtime_(self_.address.process(), socket_folder),
       outbox_(runtime_.outbox(self_.address)),
-      surveyor_(runtime_.outbox(self_.address)) {
+      surveyor_(runtime_.outbox(self_.address), monitor::surveys_for(config, node)) {
   runtime_.attach(self_, surveyor_);
 }
 

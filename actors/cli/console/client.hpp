@@ -15,7 +15,8 @@ namespace baton::actors {
 // Lives as long as the process, like every edge.
 class ConsoleClient {
  public:
-  ConsoleClient(const msg::Process& node, const std::filesystem::path& socket_folder);
+  ConsoleClient(const config::Config& config, const msg::Process& node,
+                const std::filesystem::path& socket_folder);
 
   // Throws if the node does not answer. When this returns, the node has received every earlier order.
   msg::Survey survey(const std::string& inspect = {});

@@ -81,12 +81,14 @@ std::vector<std::string> collect_traces(ConsoleClient& client, const fs::path& t
     const msg::Process& process = actor.child().address().process();
     if (actor.child().address().path() != node_name || process.node() == client.outbox().process().node())
       continue;
+    const std::string name =
+        is_on_first_node(process) ? monitor::vitals_of(actor).node().name() : process.node();
     try {
       if (!actor.has_summary()) throw std::runtime_error("it does not answer");
       const AsOwnerOf owner(traces.parent_path());
-      mirror(client, process, owner.folder() / traces.filename() / fs::path(process.node()).filename());
+      mirror(client, process, owner.folder() / traces.filename() / fs::path(name).filename());
     } catch (const std::runtime_error& error) {
-      problems.push_back(fmt::format("node {}: {}", process.node(), error.what()));
+      problems.push_back(fmt::format("node {}: {}", name.empty() ? "1" : name, error.what()));
     }
   }
   return problems;

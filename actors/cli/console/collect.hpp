@@ -1,4 +1,4 @@
-// Copies the workers' traces to this host, each into a subfolder with its node's name.
+// Copies the other nodes' traces to this host, each into a subfolder with its node's name.
 #pragma once
 
 #include <filesystem>

@@ -16,6 +16,8 @@ struct ConsoleSession {
   std::filesystem::path traces;
   bool as_json = false;
   bool has_workers = false;  // Whether the cluster has, or could have, worker nodes.
+  bool is_on_worker = false;
+  bool has_election = false;
 };
 
 using Words = std::vector<std::string>;

@@ -26,10 +26,27 @@ void give(ConsoleSession& session, Order order, const std::string& done) {
   say(session, done);
 }
 
-// Only the front's node knows the settings and the requests.
 msg::Survey survey_of_all(ConsoleSession& session) {
-  if (!is_on_worker(session.client.outbox().process())) return session.client.survey();
-  throw std::runtime_error("this is a worker node; give that order on the first node of the config");
+  if (session.is_on_worker)
+    throw std::runtime_error("this is a worker node; give that order on a node that runs the front");
+  msg::Survey survey = session.client.survey();
+  if (monitor::is_of_a_worker(survey))
+    throw std::runtime_error("this node has no coordinator now; ask `why`");
+  return survey;
+}
+
+// The settings may have to travel to the node that coordinates, and the next order starts from what that has.
+void change_settings(ConsoleSession& session, msg::Settings settings) {
+  const std::uint64_t version = settings.version();
+  settings.clear_version();
+  session.client.outbox().send(node(session.client.outbox().process()), settings);
+  for (int tries = 0; tries < 20; ++tries) {
+    const msg::Settings now = node_vitals(survey_of_all(session)).settings();
+    if (now.version() > version && describe(now) == describe(settings)) return say(session, describe(now));
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+  }
+  throw std::runtime_error(
+      "the change did not take effect, perhaps since another came at the same time; try again");
 }
 
 // The process of an actor, or the first of a group.
@@ -41,7 +58,7 @@ msg::Process process_at(const msg::Survey& survey, const std::string& path) {
       return process;
   }
   throw std::runtime_error(
-      fmt::format("{:?} is no group, rank, front or hicache; `actors` lists them", path));
+      fmt::format("{:?} is no group, rank, front, coordinator or hicache; `actors` lists them", path));
 }
 
 // The row of the supervisor that runs this process.
@@ -58,16 +75,18 @@ bool has_node(const msg::Survey& survey, const std::string& name) {
 
 void cancel(ConsoleSession& session, const Words& arguments) {
   const msg::Survey survey = survey_of_all(session);
-  const Surveyed& gateway = monitor::one_with(survey, msg::Vitals::kRequests);
-  if (!gateway.has_summary())
+  const std::vector<const Surveyed*> gateways = monitor::all_with(survey, msg::Vitals::kRequests);
+  if (gateways.empty())
     throw std::runtime_error("the front does not answer; `restart front` ends all its requests");
-  for (const auto& request : monitor::vitals_of(gateway).requests().live()) {
-    if (arguments[0].empty() || (request.name() != arguments[0] && request.client_id() != arguments[0]))
-      continue;
-    msg::CancelRequest order;
-    *order.mutable_front() = gateway.child().address().process();
-    order.set_request(request.number());
-    return give(session, std::move(order), "cancelled " + request.name());
+  for (const Surveyed* gateway : gateways) {
+    for (const auto& request : monitor::vitals_of(*gateway).requests().live()) {
+      if (arguments[0].empty() || (request.name() != arguments[0] && request.client_id() != arguments[0]))
+        continue;
+      msg::CancelRequest order;
+      *order.mutable_front() = gateway->child().address().process();
+      order.set_request(request.number());
+      return give(session, std::move(order), "cancelled " + request.name());
+    }
   }
   throw std::runtime_error(fmt::format("no request {:?} is live", arguments[0]));
 }
@@ -90,7 +109,7 @@ bool is_back(const msg::Survey& survey, const msg::Process& old_leader) {
   });
 }
 
-// The order is repeated, since a front that dies forgets it.
+// The order is repeated, since a coordinator that dies forgets it.
 void renew(ConsoleSession& session, const msg::Process& leader) {
   Outbox& outbox = session.client.outbox();
   for (msg::Survey survey = session.client.survey(); !is_back(survey, leader);
@@ -129,7 +148,9 @@ void set_drained(ConsoleSession& session, const Words& arguments) {
     throw std::runtime_error(name + " is not a group or a node");
   }
   if (drains) drained.Add(std::string(name));
-  give(session, settings, describe(settings));
+  const auto blamed = std::ranges::find(settings.blamed(), name, &msg::Settings::Blamed::group);
+  if (!drains && blamed != settings.blamed().end()) settings.mutable_blamed()->erase(blamed);
+  change_settings(session, settings);
 }
 
 void set_limit(ConsoleSession& session, const Words& arguments) {
@@ -139,7 +160,14 @@ void set_limit(ConsoleSession& session, const Words& arguments) {
   config::Admission admission = to_config(settings.limits());
   config::set_admission_key(admission, arguments[0], arguments[1]);
   *settings.mutable_limits() = to_message(admission);
-  give(session, settings, describe(settings));
+  change_settings(session, settings);
+}
+
+void reset_epoch(ConsoleSession& session, const Words&) {
+  if (!session.has_election) throw std::runtime_error("the config has no cluster.etcd, so there is no epoch");
+  session.client.outbox().send(uplink(session.client.outbox().process()), msg::ResetEpoch());
+  session.client.survey();
+  say(session, "a new era has begun, which the other nodes take from this one");
 }
 
 template <int signal>
@@ -149,7 +177,7 @@ void inject(ConsoleSession& session, const Words& arguments) {
     throw std::runtime_error("faults need allow_faults = true under [cluster]");
   auto order = msg::about<msg::SignalProcess>(process_at(survey, arguments[0]));
   order.set_signal(signal);
-  session.client.outbox().send(keeper_of(order.process(), session.client.outbox().process()), order);
+  session.client.outbox().send(node(session.client.outbox().process()), order);
   session.client.survey();
   say(session, fmt::format("sent SIG{} to {}", sigabbrev_np(signal), unique_name(order.process())));
 }
@@ -157,10 +185,11 @@ void inject(ConsoleSession& session, const Words& arguments) {
 constexpr ConsoleCommand all_orders[] = {
     {"cancel", "ID", "end a request with an error", cancel},
     {"drain", "NAME", "give a group or node no more requests; a node's streams move", set_drained<true>},
-    {"undrain", "NAME", "give it requests again", set_drained<false>},
-    {"restart", "PATH", "restart a group, the front or hicache", restart},
+    {"undrain", "NAME", "give it requests again, and clear a group's blame", set_drained<false>},
+    {"restart", "PATH", "restart a group, a front, the coordinator or hicache", restart},
     {"roll", "", "restart every group in turn, with no failed request", roll},
-    {"set", "[KEY] [VALUE]", "show the admission limits, or change one until `baton up` ends", set_limit},
+    {"set", "[KEY] [VALUE]", "show the admission limits, or change one while the cluster runs", set_limit},
+    {"reset-epoch", "", "accept etcd's elections again, after etcd was rebuilt", reset_epoch},
     {"kill", "PATH", "a fault: kill a process", inject<SIGKILL>},
     {"freeze", "PATH", "a fault: stop a process", inject<SIGSTOP>},
     {"thaw", "PATH", "let it go on", inject<SIGCONT>},

@@ -81,7 +81,9 @@ std::deque<trace::Turn> last_turns(const std::vector<trace::Segment>& segments, 
   std::deque<trace::Turn> turns;
   for (auto segment = segments.rbegin(); segment != segments.rend() && turns.size() < count; ++segment) {
     const std::string& process = segment->header.process().name();
-    if (process != node_name && !path.starts_with(process + "/") && path != process) continue;
+    const bool may_hold_it =
+        process == node_name || path.starts_with(process == coordinator_name ? front_name : process);
+    if (!may_hold_it) continue;
     std::deque<trace::Turn> earlier;
     read_segment(*segment, [&](const trace::Turn& turn) {
       if (unique_path(turn.actor) == path) earlier.push_back(turn);
@@ -140,7 +142,7 @@ constexpr ConsoleCommand all_questions[] = {
     {"inspect", "PATH", "an actor's whole state", show_state},
     {"tail", "PATH [COUNT]", "the last messages to an actor", show_tail},
     {"request", "ID", "one request's timeline, by its id or its X-Request-ID", show_timeline},
-    {"collect", "", "copy the workers' traces to this host, for `baton replay`", collect},
+    {"collect", "", "copy the other nodes' traces to this host, for `baton replay`", collect},
     {"audit", "", "ask every rank what it holds, and check that each request has a room", show_audit},
 };
 

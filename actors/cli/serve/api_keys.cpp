@@ -9,7 +9,7 @@ namespace baton::cli {
 static_assert(config::most_keys < http::KeyRing::capacity);
 
 ApiKeys::ApiKeys(const config::Config& config) : config_(config), ring_({}, {}) {
-  if (config.is_worker()) return;
+  if (!config.runs_gateway(config.node)) return;
   const config::ApiKeys keys = config::read_api_keys(config);
   ring_.replace(keys.client, keys.admin);
 }
@@ -23,7 +23,8 @@ void ApiKeys::warn_if_open(const std::string& listening_host) const {
 
 void ApiKeys::reload() {
   const config::Server& server = config_.server;
-  if (config_.is_worker() || (server.api_key_file.empty() && server.admin_api_key_file.empty())) {
+  if (!config_.runs_gateway(config_.node) ||
+      (server.api_key_file.empty() && server.admin_api_key_file.empty())) {
     return spdlog::info("SIGHUP: there is no key file to read again; a changed config needs a restart");
   }
   try {

@@ -21,7 +21,7 @@ actors::TunnelSettings tunnel_settings(const config::Config& config, const std::
   // This timeout is longer than the roster's for a silent node, so that one silence has only one cause in the
   // log.
   return {.certificate_file = file,
-          .front_node_address = config.nodes.front().address(),
+          .first_node_address = config.nodes.front().address(),
           .timeout = 2 * config.recovery.watchdog};
 }
 
@@ -51,12 +51,18 @@ ClusterPort::ClusterPort(const config::Config& config, const std::filesystem::pa
   }
   launch.set_kv_host(listener_.host());
   launch.set_kv_password(actors::kv_password_in(certificate_file_));
+  if (config.has_spread_front()) shared_secret_ = actors::cluster_secret_in(certificate_file_);
+  if (config.has_election()) election_.emplace(config, shared_secret_);
 }
 
 void ClusterPort::open(actors::Runtime& runtime, const msg::Process& self) {
   allow_many_files();
   archive_.emplace(runtime.outbox(actors::archive(self).address), trace_folder(config_.cluster.state_dir));
   runtime.attach(actors::archive(self), *archive_);
+  if (election_) {
+    runtime.attach(actors::election_edge(self), *election_);
+    election_->open(runtime.outbox(actors::election_edge(self).address));
+  }
   listener_.listen();
   tunnels_.start(self, socket_folder(config_.cluster.state_dir), listener_.descriptor());
 }

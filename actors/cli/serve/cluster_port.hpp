@@ -1,10 +1,11 @@
-// What a node of a multi-host cluster offers the other nodes: its port, its tunnels, and the archive of its
-// traces.
+// What a node of a multi-host cluster offers the other nodes: its port, its tunnels, the archive of its
+// traces, and its part in the election.
 #pragma once
 
 #include <optional>
 
 #include "actors/cli/serve/listener.hpp"
+#include "actors/node/membership/election_edge.hpp"
 #include "actors/observe/trace/archive.hpp"
 #include "actors/runtime/runtime.hpp"
 #include "actors/runtime/tunnels.hpp"
@@ -21,6 +22,8 @@ class ClusterPort {
               msg::Launch& launch);
 
   void open(actors::Runtime& runtime, const msg::Process& self);
+  // Empty unless the front is on several nodes.
+  const std::string& shared_secret() const { return shared_secret_; }
 
  private:
   const config::Config& config_;
@@ -28,6 +31,8 @@ class ClusterPort {
   actors::Tunnels tunnels_;
   Listener listener_;
   std::optional<trace::Archive> archive_;
+  std::string shared_secret_;
+  std::optional<actors::ElectionEdge> election_;
 };
 
 }  // namespace baton::cli

@@ -11,7 +11,10 @@
 namespace baton::cli {
 
 Listener Listener::for_clients(const config::Config& config) {
-  return {config, {"server.", "[server]"}, config.server.host, config.server.port, AF_UNSPEC};
+  const Keys keys = config.is_first(config.node) && !config.node.api_port
+                        ? Keys{"server.", "[server]"}
+                        : Keys{"node." + config.node.name + ".api_", "its [[node]], as api_port"};
+  return {config, keys, config.server.host, config.server.port, AF_UNSPEC};
 }
 
 Listener Listener::for_admin(const config::Config& config) {

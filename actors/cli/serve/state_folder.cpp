@@ -25,7 +25,7 @@ msg::Process node_with(const config::Config& config, std::uint64_t boot) {
   msg::Process node;
   node.set_name(actors::node_name);
   node.set_boot(boot);
-  if (config.is_worker()) {
+  if (!config.is_first(config.node)) {
     node.set_node(config.node.name);
     node.set_node_address(config.node.address());
   }

@@ -23,10 +23,13 @@ msg::Survey take_survey(monitor::Surveyor& surveyor) {
                                                                                         : msg::Survey();
 }
 
-// A worker is serving once it has joined, and the front has all its groups.
+// A node that does not coordinate is serving once it has joined, and the coordinator has all its groups.
 bool is_serving(const msg::Survey& survey) {
-  if (monitor::one_with(survey, msg::Vitals::kUplink).has_summary())
-    return actors::audit(survey).problems.empty();
+  if (monitor::is_of_a_worker(survey)) return actors::audit(survey).problems.empty();
+  const monitor::Surveyed& gateway = monitor::one_with(survey, msg::Vitals::kRequests);
+  if (monitor::node_vitals(survey).has_gateway() &&
+      (!gateway.has_summary() || !gateway.summary().problems().empty()))
+    return false;
   return monitor::vitals_of(monitor::one_with(survey, msg::Vitals::kQueue)).queue().serving();
 }
 

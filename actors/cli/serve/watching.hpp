@@ -22,16 +22,18 @@ inline void start_recording(actors::Runtime& runtime, const config::Config& conf
   *header.mutable_layout() = launch.layout();
   header.set_banner(launch.banner());
   *header.mutable_card() = launch.card();
-  int processes = 3;  // The node, the front and the HiCache manager.
+  int processes = 4;  // The node, its gateway, the coordinator and the HiCache manager.
   for (const msg::GroupShape& group : launch.groups()) processes += group.tp();
   runtime.set_recorder(std::make_unique<trace::Recorder>(
       trace_folder(config.cluster.state_dir), config.cluster.trace_size, processes, std::move(header)));
 }
 
 // The surveyor lives as long as the process, like every edge. So do the pages.
-inline monitor::Surveyor& start_surveyor(actors::Runtime& runtime, const msg::Process& self) {
-  const actors::Ref<monitor::Surveyor::Inbox> address(self, self.name() + "/surveyor");
-  auto& surveyor = *new monitor::Surveyor(runtime.outbox(address.address));
+inline monitor::Surveyor& start_surveyor(actors::Runtime& runtime, const msg::Process& self,
+                                         const std::string& name,
+                                         const actors::Ref<monitor::Surveyor::Source>& source) {
+  const actors::Ref<monitor::Surveyor::Inbox> address(self, self.name() + "/" + name);
+  auto& surveyor = *new monitor::Surveyor(runtime.outbox(address.address), source);
   runtime.attach(address, surveyor);
   return surveyor;
 }
@@ -39,7 +41,8 @@ inline monitor::Surveyor& start_surveyor(actors::Runtime& runtime, const msg::Pr
 inline monitor::Pages& start_pages(monitor::Surveyor& surveyor, const config::Config& config,
                                    const msg::Launch& launch) {
   return *new monitor::Pages(surveyor, config.model.name, trace_folder(config.cluster.state_dir),
-                             {launch.gpu_uuids().begin(), launch.gpu_uuids().end()});
+                             {launch.gpu_uuids().begin(), launch.gpu_uuids().end()},
+                             config.has_spread_front());
 }
 
 }  // namespace baton::cli

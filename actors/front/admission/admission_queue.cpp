@@ -7,9 +7,16 @@
 
 #include "actors/front/admission/gate_limits.hpp"
 #include "actors/front/admission/limits.hpp"
+#include "actors/front/admission/rechecks.hpp"
 
 namespace baton::actors {
 namespace {
+
+// Weighing one group for one request takes about a tenth of this. In a cluster of more than `few_groups`, the
+// queue rests this long for each that it has weighed in vain, or it would do little else: every load that a
+// group reports could let a request start.
+constexpr std::chrono::nanoseconds rest_for_each_option(300);
+constexpr std::size_t few_groups = 16;
 
 msg::SequenceLoad expected_load(const Option& option, bool prefills_there) {
   msg::SequenceLoad load;
@@ -37,8 +44,14 @@ void AdmissionQueue::on(Context& context, const msg::Start&) {
 }
 
 void AdmissionQueue::on(Context& context, const msg::Enqueue& request) {
-  WaitingRequest entry = entry_for(request);
-  if (waiting_.empty()) note_bottleneck(request, context.now());
+  if (request.has_recheck()) return start_recheck(context, request);
+  const std::vector<Option> options = options_for(request, registry_, caches_, grants_);
+  const Reuse reuse = best_reuse(request, options, waiting_);
+  WaitingRequest entry;
+  *entry.mutable_request() = request;
+  entry.set_cached_tokens(reuse.cached_tokens);
+  entry.set_shared_pages(reuse.shared_pages);
+  if (waiting_.empty()) note_bottleneck(options, context.now());
   if (std::optional<msg::Ending> refusal = refusals_.refusal_on_arrival(entry, context.now())) {
     turn_away(context, {{std::move(entry), std::move(*refusal)}});
   } else {
@@ -53,17 +66,20 @@ void AdmissionQueue::on(Context& context, const msg::Enqueue& request) {
 void AdmissionQueue::on(Context& context, const msg::Withdraw& withdraw) {
   refusals_.note_withdrawal(withdraw);
   pressure_.note_withdrawal(withdraw, context.now());
+  const Grant* grant = grants_.find(withdraw.attempt());
   if (withdraw.has_handed_off()) {
-    const auto& groups = grants_.at(withdraw.attempt()).groups();
+    const auto& groups = grant->groups();
     cuts_.note_handoff(registry_.shape_of(groups[0]), registry_.shape_of(groups[1]), withdraw.handed_off(),
                        context.now());
   }
-  if (withdraw.has_gave_up_after() && limits_.enabled && pressure_.patience(context.now()))
-    turn_away(context, refusals_.take_late(context.now(), gate_limits_));
   std::erase_if(waiting_,
                 [&](const WaitingRequest& entry) { return entry.request().attempt() == withdraw.attempt(); });
+  if (grant != nullptr) {
+    for (const int group : grant->accounts()) registry_.withdraw(group, withdraw.attempt());
+  }
   grants_.erase(withdraw.attempt());
-  registry_.withdraw(withdraw.attempt());
+  if (withdraw.has_gave_up_after() && limits_.enabled && pressure_.patience(context.now()))
+    turn_away(context, refusals_.take_late(context.now(), gate_limits_));
   on(context, msg::about<msg::Cleared>(withdraw.attempt()));
 }
 
@@ -74,7 +90,7 @@ void AdmissionQueue::on(Context& context, const msg::Cleared& cleared) {
 }
 
 void AdmissionQueue::on(Context& context, const msg::PauseDecode& pause) {
-  grants_.at(pause.attempt()).set_is_paused(pause.is_paused());
+  grants_.set_paused(pause.attempt(), pause.is_paused());
   release(context);
 }
 
@@ -92,10 +108,12 @@ void AdmissionQueue::on(Context& context, const msg::GroupUp& up) {
   publish(context);
 }
 
-// This runs at every step of every group. More capacity cannot close the gate, so an open one is left alone.
+// This runs many times a second for every group. More capacity cannot close the gate, so an open one is left
+// alone.
 void AdmissionQueue::on(Context& context, const msg::GroupLoad& load) {
-  if (!registry_.note_load(load)) return;
-  caches_.note_load(load);
+  const int group = registry_.index_of(load.group());
+  if (!registry_.note_load(group, load)) return;
+  caches_.note_load(group, load);
   release(context);
   if (gate_.has_refusal() || !gate_.serving()) publish(context);
 }
@@ -123,36 +141,59 @@ void AdmissionQueue::on(Context& context, const msg::Settings& settings) {
   publish(context);
 }
 
+// No record says which pages a group has computed. They may have been handed off, saved and stored, so all
+// go.
+void AdmissionQueue::on(Context& context, const msg::Blame& blame) {
+  const msg::Group* group = registry_.find(blame.group());
+  msg::Blame verdict = blame;
+  verdict.set_drains(group != nullptr && registry_.has_stand_in(group->shape()));
+  msg::Settings settings = registry_.settings();
+  if (group == nullptr || !add_blame(settings, verdict)) return;
+  registry_.set_drained(settings);
+  gate_limits_ = gate_limits_of(registry_);
+  if (verdict.drains() && registry_.is_up(blame.group())) draining_.move_requests_off(context, *group);
+  msg::FlushCache flush;
+  flush.set_storage(true);
+  context.send(router(context.process()), std::move(flush));
+  context.send(node(context.process()), std::move(verdict));
+  publish(context);
+}
+
+void AdmissionQueue::on(Context& context, const msg::Probe&) {
+  context.send(supervisor_of(context.process()), msg::Heartbeat());
+}
+
 void AdmissionQueue::on(Context& context, const msg::Alarm&) {
   sweeping_ = false;
-  if (!waiting_.empty()) note_bottleneck(waiting_.front().request(), context.now());
+  if (!waiting_.empty())
+    note_bottleneck(options_for(waiting_.front().request(), registry_, caches_, grants_), context.now());
   if (!registry_.can_serve()) {
     turn_away(context, refusals_.take_while_unavailable(context.now()));
   } else if (limits_.enabled) {
     turn_away(context, refusals_.take_late(context.now(), gate_limits_));
-    release(context);
   }
+  release(context);
   draining_.vacate_leaving_groups(context);
   gate_limits_ = gate_limits_of(registry_);
   publish(context);
 }
 
-WaitingRequest AdmissionQueue::entry_for(const msg::Enqueue& request) const {
-  const std::vector<Capacity> groups = registry_.capacities();
-  const Reuse reuse = best_reuse(request, options_for(request, groups, caches_, grants_), waiting_);
-  WaitingRequest entry;
-  *entry.mutable_request() = request;
-  entry.set_cached_tokens(reuse.cached_tokens);
-  entry.set_shared_pages(reuse.shared_pages);
-  return entry;
+// A recheck counts as paused, so it is preempted as soon as a request waits for what it holds.
+void AdmissionQueue::start_recheck(Context& context, const msg::Enqueue& request) {
+  auto place = place_recheck(request, registry_.capacities(), waiting_.empty());
+  if (const auto* option = std::get_if<Option>(&place)) return admit(context, request, {*option});
+  auto refused = msg::about<msg::Refused>(request.attempt());
+  *refused.mutable_ending() = std::move(std::get<msg::Ending>(place));
+  context.send(room(context.process(), msg::request_of(request.attempt())), std::move(refused));
 }
 
 // Admits requests in order. A request may pass an earlier one that could not use the same capacity, such as a
 // short prompt passing a long one. None passes a request that waits for pages, or a large request would
 // never get them.
 void AdmissionQueue::release(Context& context) {
-  if (waiting_.empty() || !registry_.can_serve()) return;
-  std::vector<Capacity> groups = registry_.capacities();
+  if (waiting_.empty() || !registry_.can_serve() || context.now() < next_release_at_) return;
+  const std::size_t groups = registry_.capacities().size();
+  next_release_at_ = context.now();
   int longest_that_may_pass = std::numeric_limits<int>::max();
   for (auto entry = waiting_.begin(); entry != waiting_.end();) {
     const msg::Enqueue& request = entry->request();
@@ -161,14 +202,14 @@ void AdmissionQueue::release(Context& context) {
       ++entry;
       continue;
     }
-    const auto outcome = select_groups(options_for(request, groups, caches_, grants_),
+    const auto outcome = select_groups(options_for(request, registry_, caches_, grants_),
                                        constraints_of(request, context.now()), request.needs());
     if (const auto* selection = std::get_if<Selection>(&outcome)) {
       admit(context, request, *selection);
-      groups = registry_.capacities();
       entry = waiting_.erase(entry);
       continue;
     }
+    if (groups > few_groups) next_release_at_ += std::chrono::ceil<Duration>(groups * rest_for_each_option);
     if (std::get<Obstacle>(outcome) == Obstacle::no_capacity) return preempt_paused(context);
     if (std::get<Obstacle>(outcome) == Obstacle::busy) longest_that_may_pass = prefill_tokens / much_longer;
     ++entry;
@@ -186,12 +227,17 @@ Constraints AdmissionQueue::constraints_of(const msg::Enqueue& request, Time now
 void AdmissionQueue::admit(Context& context, const msg::Enqueue& request, const Selection& selection,
                            Duration max_token_gap) {
   const msg::Attempt& attempt = request.attempt();
-  auto& grant = grants_[attempt] = msg::about<msg::AdmissionState::Grant>(attempt);
+  auto grant = msg::about<Grant>(attempt);
+  grant.set_is_recheck(request.has_recheck());
+  grant.set_is_paused(request.has_recheck());
   grant.set_keys(request.keys());
   grant.set_total_tokens(request.prompt_tokens() + request.max_new_tokens());
   const auto promise = [&](const Option& option, bool prefills_there) {
     grant.add_groups(option.group->shape().name());
-    registry_.promise(option.group->shape().name(), attempt, expected_load(option, prefills_there));
+    grant.add_accounts(option.group->index);
+    msg::SequenceLoad load = expected_load(option, prefills_there && !request.has_recheck());
+    load.set_is_paused(request.has_recheck());
+    registry_.promise(option.group->index, attempt, load);
     return *option.group->group;
   };
   auto admitted = msg::about<msg::Admitted>(attempt);
@@ -203,6 +249,7 @@ void AdmissionQueue::admit(Context& context, const msg::Enqueue& request, const 
     cuts_.note_admission(admitted.prefill().shape(), admitted.decode().shape(), context.now());
   }
   if (request.suspect()) suspect_ = attempt;
+  grants_.add(std::move(grant));
   context.send(room(context.process(), msg::request_of(attempt)), std::move(admitted));
 }
 
@@ -223,8 +270,7 @@ void AdmissionQueue::turn_away(Context& context, const std::vector<Refusal>& ref
 
 bool AdmissionQueue::lend_to(Context& context, const msg::Enqueue& request) {
   const Time now = context.now();
-  const std::vector<Capacity> groups = registry_.capacities();
-  const std::vector<Option> options = options_for(request, groups, caches_, grants_);
+  const std::vector<Option> options = options_for(request, registry_, caches_, grants_);
   if (bottleneck_of(options, pressure_.longest_pass(now)) != msg::BOTTLENECK_PREFILL) return false;
   const std::optional<Option> lender =
       choose_lender(options, request.needs(), refusals_.lending_terms(request, now));
@@ -234,33 +280,31 @@ bool AdmissionQueue::lend_to(Context& context, const msg::Enqueue& request) {
 
 // A request whose client is not reading does not keep another from starting.
 void AdmissionQueue::preempt_paused(Context& context) {
-  for (auto& [attempt, grant] : grants_) {
+  for (const auto& [attempt, grant] : grants_) {
     if (!grant.is_paused()) continue;
-    grant.set_is_paused(false);
+    grants_.set_paused(attempt, false);
     context.send(room(context.process(), msg::request_of(attempt)), msg::about<msg::Preempted>(attempt));
   }
 }
 
-// Tells the gateway of any change to the gate, and sweeps for as long as time alone can bring one.
+// Tells the gateways of any change to the gate, and sweeps for as long as time alone can bring one.
 void AdmissionQueue::publish(Context& context) {
   msg::Gate current = gate_limits_;
   refusals_.update_gate(current, context.now());
   if (current.SerializeAsString() != gate_.SerializeAsString()) {
     gate_ = std::move(current);
-    context.send(gateway(context.process()), gate_);
+    context.send(router(context.process()), gate_);
   }
   const bool is_pressed = gate_.has_refusal() || pressure_.is_shedding(context.now());
-  if (!sweeping_ && (!waiting_.empty() || is_pressed || !registry_.leaving().empty())) {
+  if (!sweeping_ && (!waiting_.empty() || is_pressed || registry_.is_any_leaving())) {
     sweeping_ = true;
     context.set_alarm(context.now() + sweep_interval);
   }
 }
 
-void AdmissionQueue::note_bottleneck(const msg::Enqueue& request, Time now) {
-  if (!registry_.can_serve()) return;
-  const std::vector<Capacity> groups = registry_.capacities();
-  bottleneck_ = bottleneck_of(options_for(request, groups, caches_, grants_), pressure_.longest_pass(now))
-                    .value_or(bottleneck_);
+void AdmissionQueue::note_bottleneck(std::span<const Option> options, Time now) {
+  if (registry_.can_serve())
+    bottleneck_ = bottleneck_of(options, pressure_.longest_pass(now)).value_or(bottleneck_);
 }
 
 msg::AdmissionState AdmissionQueue::snapshot() const {
@@ -274,6 +318,7 @@ msg::AdmissionState AdmissionQueue::snapshot() const {
   cuts_.save(state);
   refusals_.save(state);
   state.set_sweeping(sweeping_);
+  state.set_next_release_at(next_release_at_.count());
   *state.mutable_limits() = to_message(limits_);
   state.set_bottleneck(bottleneck_);
   if (suspect_) *state.mutable_suspect() = *suspect_;
@@ -282,7 +327,7 @@ msg::AdmissionState AdmissionQueue::snapshot() const {
 
 void AdmissionQueue::restore(const msg::AdmissionState& state) {
   waiting_.assign(state.waiting().begin(), state.waiting().end());
-  for (const auto& grant : state.grants()) grants_[grant.attempt()] = grant;
+  for (const auto& grant : state.grants()) grants_.add(grant);
   caches_.restore(state.caches());
   registry_.restore(state.registry());
   gate_limits_ = gate_limits_of(registry_);
@@ -291,6 +336,7 @@ void AdmissionQueue::restore(const msg::AdmissionState& state) {
   cuts_.restore(state);
   refusals_.restore(state);
   sweeping_ = state.sweeping();
+  next_release_at_ = Time(state.next_release_at());
   limits_ = to_config(state.limits());
   bottleneck_ = state.bottleneck();
   if (state.has_suspect()) suspect_ = state.suspect();
@@ -307,6 +353,12 @@ msg::Summary AdmissionQueue::summary() const {
   cuts_.report(*summary.mutable_vitals()->mutable_queue());
   for (const WaitingRequest& entry : waiting_) summary.add_requests(entry.request().attempt().request());
   for (const auto& [attempt, grant] : grants_) summary.add_requests(attempt.request());
+  for (const auto& account : registry_.snapshot().accounts()) {
+    for (const auto& promise : account.promises()) {
+      if (grants_.find(promise.attempt()) == nullptr)
+        summary.add_problems("has promised capacity to a request that has ended");
+    }
+  }
   return summary;
 }
 

@@ -39,6 +39,8 @@ class AdmissionQueue {
   void on(Context& context, const msg::GroupDown& down);
   void on(Context& context, const msg::GroupLeaving& leaving);
   void on(Context& context, const msg::Settings& settings);
+  void on(Context& context, const msg::Blame& blame);
+  void on(Context& context, const msg::Probe& probe);
   void on(Context& context, const msg::Alarm& alarm);
 
   msg::AdmissionState snapshot() const;
@@ -46,7 +48,7 @@ class AdmissionQueue {
   msg::Summary summary() const;
 
  private:
-  WaitingRequest entry_for(const msg::Enqueue& request) const;
+  void start_recheck(Context& context, const msg::Enqueue& request);
   void release(Context& context);
   Constraints constraints_of(const msg::Enqueue& request, Time now) const;
   void admit(Context& context, const msg::Enqueue& request, const Selection& selection,
@@ -55,14 +57,14 @@ class AdmissionQueue {
   bool lend_to(Context& context, const msg::Enqueue& request);
   void preempt_paused(Context& context);
   void publish(Context& context);
-  void note_bottleneck(const msg::Enqueue& request, Time now);
+  void note_bottleneck(std::span<const Option> options, Time now);
 
   config::Admission limits_;
   GroupRegistry registry_;
   msg::Gate gate_limits_;  // Kept equal to gate_limits_of(registry_).
   CacheMap caches_;
   WaitingRequests waiting_;
-  Grants grants_;  // The requests that were admitted and have not ended.
+  Grants grants_;
   Pressure pressure_;
   Cuts cuts_;
   Refusals refusals_;
@@ -71,7 +73,8 @@ class AdmissionQueue {
   // which of them is to blame.
   std::optional<msg::Attempt> suspect_;
   bool sweeping_ = false;  // The alarm is set.
-  msg::Gate gate_;         // As the gateway last heard it.
+  msg::Gate gate_;         // As the router last heard it.
+  Time next_release_at_{};
   msg::Bottleneck bottleneck_{};
 };
 

@@ -20,8 +20,9 @@ bool uses(const msg::AdmissionState::Grant& grant, const msg::Group& group) {
   return std::ranges::count(grant.groups(), group.shape().name()) > 0;
 }
 
+// A recheck just ends.
 bool fits(const msg::AdmissionState::Grant& grant, RequestLimits limits) {
-  return limits.prompt_tokens > 0 && grant.total_tokens() <= limits.total_tokens;
+  return grant.is_recheck() || (limits.prompt_tokens > 0 && grant.total_tokens() <= limits.total_tokens);
 }
 
 }  // namespace
@@ -35,7 +36,7 @@ void Draining::drop_group(Context& context, const msg::GroupDown& down) {
       context.send(room(context.process(), msg::request_of(attempt)), down);
   }
   registry_.note_down(down, context.now());
-  caches_.forget(name);
+  caches_.forget(registry_.index_of(name));
 }
 
 void Draining::drain_nodes(Context& context, const msg::Settings& settings) const {
@@ -57,8 +58,7 @@ void Draining::vacate_leaving_groups(Context& context) {
     }
     drop_group(context, as_planned(group));
     registry_.note_vacated(group.shape().name());
-    context.send(keeper_of(rank_0_of(group), context.process()),
-                 msg::about_group<msg::GroupVacated>(rank_0_of(group)));
+    context.send(node(context.process()), msg::about_group<msg::GroupVacated>(rank_0_of(group)));
   }
 }
 
@@ -72,9 +72,8 @@ void Draining::move_requests_off(Context& context, const msg::Group& group) cons
 
 bool Draining::is_needed(const msg::Group& group) const {
   const RequestLimits elsewhere = request_limits(registry_.staying_shapes());
-  if (elsewhere.prompt_tokens <= 0) return !grants_.empty();
   return std::ranges::any_of(grants_, [&](const auto& entry) {
-    return uses(entry.second, group) && !fits(entry.second, elsewhere);
+    return (elsewhere.prompt_tokens <= 0 || uses(entry.second, group)) && !fits(entry.second, elsewhere);
   });
 }
 

@@ -23,9 +23,10 @@ class Draining {
   // once no request needs them, or their time is up.
   void vacate_leaving_groups(Context& context);
 
- private:
   // Only the requests that fit in the groups that stay. The others finish where they are.
   void move_requests_off(Context& context, const msg::Group& group) const;
+
+ private:
   bool is_needed(const msg::Group& group) const;
 
   GroupRegistry& registry_;

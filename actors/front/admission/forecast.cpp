@@ -15,7 +15,8 @@ int length_class(int tokens) {
 }  // namespace
 
 Forecast::Forecast(std::span<const Capacity> groups, double typical_answer, double longest_pass)
-    : typical_answer_(typical_answer), longest_pass_(longest_pass) {
+    : groups_(groups), typical_answer_(typical_answer), longest_pass_(longest_pass) {
+  prefill_.reserve(groups.size());
   for (const Capacity& group : groups) {
     if (group.decodes()) step_seconds_ = std::max(step_seconds_, group.load->step_seconds());
     if (!group.prefills()) continue;
@@ -30,6 +31,13 @@ Forecast::Forecast(std::span<const Capacity> groups, double typical_answer, doub
     decode_shape_ = &group.shape();
     decode_.free_pages += group.free_pages;
     decode_.free_slots += group.free_slots();
+  }
+}
+
+void Forecast::list_departures() const {
+  if (std::exchange(has_departures_, true)) return;
+  for (const Capacity& group : groups_) {
+    if (!group.decodes()) continue;
     for (const msg::SequenceLoad* sequence : group.sequences) {
       const double seconds = group.seconds_for(sequence->prompt_left(), sequence->prompt_tokens()) +
                              decode_seconds(sequence->output_left(), sequence->runs_to_limit());
@@ -49,6 +57,7 @@ Duration Forecast::prefill_time(Need need) const {
 
 void Forecast::add(Need need) {
   const int pages = decode_pages(need);
+  if (!decode_.fits(pages)) list_departures();
   decode_.wait_until_it_fits(pages);
   decode_.free_pages -= pages;
   decode_.free_slots -= 1;
@@ -83,6 +92,7 @@ Forecast::Start Forecast::earliest_start(const Need& need) const {
   for (int group = 0; group < std::ssize(prefill_); ++group) {
     const double wait = prefill_[group].wait_for(need, longest_pass_);
     if (group == 0 || wait < best.wait) best = {group, wait};
+    if (wait == 0) break;
   }
   if (best.group >= 0)
     best.prefill = prefill_[best.group].capacity->seconds_for(need.prefill_tokens(), need.prompt_tokens);
@@ -91,6 +101,7 @@ Forecast::Start Forecast::earliest_start(const Need& need) const {
 
 double Forecast::decode_wait(int pages) const {
   if (decode_.fits(pages)) return decode_.seconds;
+  list_departures();
   DecodeCapacity later = decode_;
   later.wait_until_it_fits(pages);
   return later.seconds;

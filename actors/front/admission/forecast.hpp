@@ -68,17 +68,21 @@ class Forecast {
     double prefill = 0;
   };
 
+  // Adds the sequences that decode now. That takes a pass over all of them, so it waits until decode is full.
+  void list_departures() const;
   Start earliest_start(const Need& need) const;
   double decode_wait(int pages) const;
   double decode_seconds(int max_new_tokens, bool runs_to_limit) const;
   int decode_pages(Need need) const;
 
+  std::span<const Capacity> groups_;
   double typical_answer_;
   double longest_pass_;
   double step_seconds_ = 0;
   const msg::GroupShape* decode_shape_ = nullptr;
   std::vector<PrefillGroup> prefill_;
-  DecodeCapacity decode_;
+  mutable DecodeCapacity decode_;
+  mutable bool has_departures_ = false;
 };
 
 }  // namespace baton::actors

@@ -46,6 +46,22 @@ bool share_processors(const msg::Processors& left, const msg::Processors& right)
   return false;
 }
 
+void count_load(Capacity& capacity, const msg::LedgerState::Account& account) {
+  const msg::GroupLoad& load = account.load();
+  capacity.free_pages = load.free_pages();
+  capacity.last_promise = account.last_promise();
+  capacity.may_lend = account.may_lend() && load.has_cost();
+  capacity.sequences.clear();
+  for (const msg::SequenceLoad& sequence : load.sequences()) capacity.sequences.push_back(&sequence);
+  for (const auto& promise : account.promises()) {
+    capacity.sequences.push_back(&promise.load());
+    capacity.free_pages -= promise.load().pages();
+  }
+  capacity.backlog_tokens = load.prompt_tokens_in_flight();
+  for (const msg::SequenceLoad* sequence : capacity.sequences)
+    capacity.backlog_tokens += sequence->prompt_left();
+}
+
 }  // namespace
 
 double Capacity::backlog_seconds() const {
@@ -61,19 +77,23 @@ GroupRegistry::GroupRegistry(const std::vector<msg::GroupShape>& groups) {
 
 void GroupRegistry::note_up(const msg::Group& group) {
   Account& account = account_of(group.shape());
+  const msg::Processors before = account.group().shape().processors();
   *account.mutable_group() = group;
   account.set_vacated(false);
   settle_drained(account);
-  settle_lenders();
+  settle_lenders(before, account);
+  overview_.reset();
 }
 
-bool GroupRegistry::note_load(const msg::GroupLoad& load) {
-  Account& account = account_of(load.group());
+bool GroupRegistry::note_load(int group, const msg::GroupLoad& load) {
+  Account& account = *state_.mutable_accounts(group);
   if (account.vacated()) return false;
+  if (!account.has_load()) overview_.reset();
   *account.mutable_load() = load;
   account.mutable_load()->clear_keys_cached();
   account.mutable_load()->clear_keys_evicted();
   for (const msg::Attempt& attempt : load.seen()) drop_promise(account, attempt);
+  refresh_capacity(group);
   return true;
 }
 
@@ -85,17 +105,20 @@ void GroupRegistry::note_down(const msg::GroupDown& down, Time now) {
   account.clear_leave_by();
   account.set_back_at(now.count() + down.back_in());
   account.set_reason(down.reason());
+  overview_.reset();
 }
 
 void GroupRegistry::set_drained(const msg::Settings& settings) {
   *state_.mutable_settings() = settings;
   for (Account& account : *state_.mutable_accounts()) settle_drained(account);
+  overview_.reset();
 }
 
 void GroupRegistry::note_leaving(const msg::Process& leader, Time by) {
   for (Account& account : *state_.mutable_accounts()) {
     if (runs(account) && rank_0_of(account.group()) == leader) account.set_leave_by(by.count());
   }
+  overview_.reset();
 }
 
 std::vector<msg::Group> GroupRegistry::leaving() const {
@@ -122,40 +145,71 @@ std::vector<msg::Group> GroupRegistry::groups_on(const std::string& node) const 
   return groups;
 }
 
-void GroupRegistry::promise(const std::string& group, const msg::Attempt& attempt,
-                            const msg::SequenceLoad& load) {
-  Account& account = account_of(group);
+void GroupRegistry::promise(int group, const msg::Attempt& attempt, const msg::SequenceLoad& load) {
+  Account& account = *state_.mutable_accounts(group);
   state_.set_promises_made(state_.promises_made() + 1);
   account.set_last_promise(state_.promises_made());
   auto& promise = *account.add_promises();
   *promise.mutable_attempt() = attempt;
   *promise.mutable_load() = load;
+  refresh_capacity(group);
 }
 
-void GroupRegistry::withdraw(const msg::Attempt& attempt) {
-  for (Account& account : *state_.mutable_accounts()) drop_promise(account, attempt);
+void GroupRegistry::withdraw(int group, const msg::Attempt& attempt) {
+  drop_promise(*state_.mutable_accounts(group), attempt);
+  refresh_capacity(group);
 }
 
-std::vector<Capacity> GroupRegistry::capacities() const {
-  std::vector<Capacity> all;
+const std::vector<Capacity>& GroupRegistry::capacities() const {
+  return overview().capacities;
+}
+
+const GroupRegistry::Overview& GroupRegistry::overview() const {
+  if (overview_) return *overview_;
+  Overview& made = overview_.emplace();
+  made.serves_from =
+      std::min(back_at(msg::ROLE_MIXED), std::max(back_at(msg::ROLE_PREFILL), back_at(msg::ROLE_DECODE)));
+  made.largest_prefill_pool = find_largest_prefill_pool();
+  const bool spares_the_leaving = can_serve_without_the_leaving();
+  std::vector<const msg::GroupShape*> kinds;
   for (const Account& account : state_.accounts()) {
-    if (!account.has_load() || account.drained()) continue;
-    if (account.has_leave_by() && can_serve_without_the_leaving()) continue;
-    Capacity capacity{.group = &account.group(),
-                      .load = &account.load(),
-                      .free_pages = account.load().free_pages(),
-                      .last_promise = account.last_promise(),
-                      .may_lend = account.may_lend() && account.load().has_cost()};
-    capacity.sequences.reserve(account.load().sequences_size() + account.promises_size());
-    for (const msg::SequenceLoad& sequence : account.load().sequences())
-      capacity.sequences.push_back(&sequence);
-    for (const auto& promise : account.promises()) {
-      capacity.sequences.push_back(&promise.load());
-      capacity.free_pages -= promise.load().pages();
-    }
-    all.push_back(std::move(capacity));
+    const int index = static_cast<int>(made.places.size());
+    if (account.has_leave_by()) made.is_any_leaving = true;
+    const bool counts =
+        account.has_load() && !account.drained() && !(account.has_leave_by() && spares_the_leaving);
+    made.places.push_back(counts ? static_cast<int>(made.capacities.size()) : -1);
+    if (!counts) continue;
+    const msg::GroupShape& shape = account.group().shape();
+    const auto kind =
+        std::ranges::find_if(kinds,
+                             [&](const msg::GroupShape* other) {
+                               return std::ranges::equal(other->capabilities(), shape.capabilities());
+                             }) -
+        kinds.begin();
+    if (kind == std::ssize(kinds)) kinds.push_back(&shape);
+    made.capacities.push_back({.group = &account.group(),
+                               .load = &account.load(),
+                               .index = index,
+                               .role = shape.role(),
+                               .kind = static_cast<int>(kind)});
+    count_load(made.capacities.back(), account);
   }
-  return all;
+  return made;
+}
+
+void GroupRegistry::refresh_capacity(int group) {
+  if (overview_ && overview_->places[group] >= 0)
+    count_load(overview_->capacities[overview_->places[group]], state_.accounts(group));
+}
+
+const msg::Group* GroupRegistry::find(const std::string& group) const {
+  return indices_.contains(group) ? &account_of(group).group() : nullptr;
+}
+
+bool GroupRegistry::has_stand_in(const msg::GroupShape& group) const {
+  return std::ranges::any_of(staying_shapes(), [&](const msg::GroupShape& other) {
+    return other.role() == group.role() && other.name() != group.name();
+  });
 }
 
 bool GroupRegistry::is_up(const std::string& group) const {
@@ -175,10 +229,6 @@ bool GroupRegistry::can_serve_without_the_leaving() const {
   return has(msg::ROLE_MIXED) || (has(msg::ROLE_PREFILL) && has(msg::ROLE_DECODE));
 }
 
-Time GroupRegistry::serves_from() const {
-  return std::min(back_at(msg::ROLE_MIXED), std::max(back_at(msg::ROLE_PREFILL), back_at(msg::ROLE_DECODE)));
-}
-
 std::string GroupRegistry::what_is_down() const {
   std::vector<std::string> parts;
   for (const Account& account : state_.accounts()) {
@@ -187,7 +237,7 @@ std::string GroupRegistry::what_is_down() const {
   return fmt::to_string(fmt::join(parts, "; "));
 }
 
-int GroupRegistry::largest_prefill_pool() const {
+int GroupRegistry::find_largest_prefill_pool() const {
   int of_any = 0;
   int of_staying = 0;
   for (const Account& account : state_.accounts()) {
@@ -199,22 +249,22 @@ int GroupRegistry::largest_prefill_pool() const {
   return of_staying > 0 ? of_staying : of_any;
 }
 
-std::vector<msg::GroupShape> GroupRegistry::known_shapes() const {
+GroupRegistry::Shapes GroupRegistry::known_shapes() const {
   return shapes_where([](const Account& account) { return is_known(account.group().shape()); });
 }
 
-std::vector<msg::GroupShape> GroupRegistry::running_shapes() const {
+GroupRegistry::Shapes GroupRegistry::running_shapes() const {
   return shapes_where(runs);
 }
 
-std::vector<msg::GroupShape> GroupRegistry::staying_shapes() const {
+GroupRegistry::Shapes GroupRegistry::staying_shapes() const {
   return shapes_where(stays);
 }
 
-std::vector<msg::GroupShape> GroupRegistry::shapes_where(bool (*holds)(const Account&)) const {
-  std::vector<msg::GroupShape> shapes;
+GroupRegistry::Shapes GroupRegistry::shapes_where(bool (*holds)(const Account&)) const {
+  Shapes shapes;
   for (const Account& account : state_.accounts()) {
-    if (holds(account)) shapes.push_back(account.group().shape());
+    if (holds(account)) shapes.emplace_back(account.group().shape());
   }
   return shapes;
 }
@@ -222,6 +272,7 @@ std::vector<msg::GroupShape> GroupRegistry::shapes_where(bool (*holds)(const Acc
 void GroupRegistry::restore(const msg::LedgerState& state) {
   state_ = state;
   indices_.clear();
+  overview_.reset();
   for (const Account& account : state_.accounts())
     indices_.emplace(account.group().shape().name(), indices_.size());
 }
@@ -239,9 +290,13 @@ void GroupRegistry::settle_drained(Account& account) const {
 }
 
 // A decode group that competes with another group for its devices or cores has no idle time to lend.
-void GroupRegistry::settle_lenders() {
+void GroupRegistry::settle_lenders(const msg::Processors& before, const Account& changed) {
+  const msg::Processors& now = changed.group().shape().processors();
   for (Account& account : *state_.mutable_accounts()) {
     const msg::GroupShape& shape = account.group().shape();
+    if (&account != &changed && !share_processors(shape.processors(), before) &&
+        !share_processors(shape.processors(), now))
+      continue;
     const auto competes = [&](const Account& other) {
       return &other != &account && share_processors(shape.processors(), other.group().shape().processors());
     };

@@ -30,12 +30,6 @@ int prompt_tokens_ahead(const Capacity& group, const Need& need, double longest_
   return ahead;
 }
 
-std::int64_t backlog_of(const Capacity& group) {
-  std::int64_t tokens = group.load->prompt_tokens_in_flight();
-  for (const msg::SequenceLoad* sequence : group.sequences) tokens += sequence->prompt_left();
-  return tokens;
-}
-
 // Lower is better. Groups that tie take turns, which also spreads new prefixes over their caches.
 using Cost = std::tuple<std::int64_t, std::size_t, std::uint64_t>;
 
@@ -46,7 +40,7 @@ Cost cost_of(const Option& option, Part part) {
   const std::int64_t tokens =
       part == Part::decode ? std::ssize(group.sequences) * group.shape().chunk_tokens() + need.prompt_tokens -
                                  need.reuse.device_tokens
-                           : backlog_of(group) + std::int64_t{recompute_weight} * need.prefill_tokens();
+                           : group.backlog_tokens + std::int64_t{recompute_weight} * need.prefill_tokens();
   return {tokens, group.sequences.size(), group.last_promise};
 }
 
@@ -128,7 +122,7 @@ class GroupSelector {
     if (constraints_.cuts.empty()) return select_pair();
     std::set<std::string> decode_nodes;
     for (const Option& option : options_) {
-      if (option.group->shape().role() == msg::ROLE_DECODE) decode_nodes.insert(option.group->shape().node());
+      if (option.group->role == msg::ROLE_DECODE) decode_nodes.insert(option.group->shape().node());
     }
     Outcome best = Obstacle::no_group;
     for (const std::string& node : decode_nodes) {
@@ -165,12 +159,12 @@ class GroupSelector {
   // half a step and no later than prefill, or has far less of it to compute.
   static bool is_faster_alone(const Option& decode, const Choice& prefill) {
     const int tokens = decode.need.prefill_tokens();
-    if (tokens > decode.need.reuse.cached_tokens || backlog_of(*decode.group) > 0) return false;
+    if (tokens > decode.need.reuse.cached_tokens || decode.group->backlog_tokens > 0) return false;
     const bool is_little = 2 * tokens <= decode.group->shape().chunk_tokens();
     if (!prefill.option) return is_little;
     const int at_prefill = prefill.option->need.prefill_tokens();
     return much_longer * tokens <= at_prefill ||
-           (is_little && tokens <= backlog_of(*prefill.option->group) + at_prefill);
+           (is_little && tokens <= prefill.option->group->backlog_tokens + at_prefill);
   }
 
   Choice choose(msg::Role role, Part part) const {
@@ -180,8 +174,10 @@ class GroupSelector {
       if (!kept || cost_of(option, part) < cost_of(*kept, part)) kept = option;
     };
     for (Option option : options_) {
-      if (option.group->shape().role() != role) continue;
+      if (option.group->role != role) continue;
       if (part == Part::prefill) option.need.max_new_tokens = 1;
+      // A group that costs more than a free one changes nothing, whatever its obstacle.
+      if (best.option && cost_of(*best.option, part) <= cost_of(option, part)) continue;
       const std::optional<Obstacle> obstacle = obstacle_at(option, part, constraints_.longest_pass);
       if (!obstacle) keep_cheaper(best.option, option);
       if (obstacle == Obstacle::busy && can_wait_for(*option.group)) keep_cheaper(best_busy, option);
@@ -222,10 +218,10 @@ std::optional<msg::Bottleneck> bottleneck_of(std::span<const Option> options, do
   bool has_pages = false;
   bool can_start = false;
   for (const Option& option : options) {
-    if (option.group->prefills() && !obstacle_at(option, Part::prefill, longest_pass)) can_start = true;
-    if (!option.group->decodes() || !has_slot_for(option)) continue;
+    if (!can_start && option.group->prefills()) can_start = !obstacle_at(option, Part::prefill, longest_pass);
+    if (has_pages || !option.group->decodes() || !has_slot_for(option)) continue;
     has_slot = true;
-    has_pages = has_pages || has_pages_for(option);
+    has_pages = has_pages_for(option);
   }
   if (!has_slot) return msg::BOTTLENECK_DECODE_SLOTS;
   if (!has_pages) return msg::BOTTLENECK_DECODE_PAGES;
@@ -235,9 +231,8 @@ std::optional<msg::Bottleneck> bottleneck_of(std::span<const Option> options, do
 Outcome select_groups(std::span<const Option> options, const Constraints& constraints,
                       const Capabilities& needs) {
   const msg::GroupShape& first = options.front().group->shape();
-  const bool are_alike = std::ranges::all_of(options, [&](const Option& option) {
-    return std::ranges::equal(option.group->shape().capabilities(), first.capabilities());
-  });
+  const bool are_alike = std::ranges::all_of(
+      options, [&](const Option& option) { return option.group->kind == options.front().group->kind; });
   if (are_alike && constraints.cuts.empty() && has_all(first, needs))
     return GroupSelector(options, constraints).select_groups();
   std::vector<Option> able(options.begin(), options.end());

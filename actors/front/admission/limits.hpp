@@ -1,4 +1,4 @@
-// The admission limits as a message, in which the console can change them.
+// The admission limits as a message, and the other settings that the console can change.
 #pragma once
 
 #include <fmt/format.h>
@@ -8,7 +8,7 @@
 
 #include "actors/runtime/context.hpp"
 #include "config/config.hpp"
-#include "messages/vitals.pb.h"
+#include "messages/supervision.pb.h"
 
 namespace baton::actors {
 
@@ -33,6 +33,36 @@ inline config::Admission to_config(const msg::Limits& limits) {
           milliseconds(limits.max_wait()),
           milliseconds(limits.max_resume_wait()),
           milliseconds(limits.max_token_gap())};
+}
+
+// The settings as they apply under a config with the limits `own`. A limit from the console holds only until
+// the config's value for it changes.
+inline msg::Settings under_config(msg::Settings settings, const msg::Limits& own) {
+  msg::Limits& limits = *settings.mutable_limits();
+  const msg::Limits base = settings.has_configured() ? settings.configured() : own;
+  const auto settle = [&](auto get, auto set) {
+    if (settings.version() == 0 || (base.*get)() != (own.*get)()) (limits.*set)((own.*get)());
+  };
+  using Limits = msg::Limits;
+  settle(&Limits::enabled, &Limits::set_enabled);
+  settle(&Limits::max_queued_requests, &Limits::set_max_queued_requests);
+  settle(&Limits::max_queued_tokens, &Limits::set_max_queued_tokens);
+  settle(&Limits::max_wait, &Limits::set_max_wait);
+  settle(&Limits::max_resume_wait, &Limits::set_max_resume_wait);
+  settle(&Limits::max_token_gap, &Limits::set_max_token_gap);
+  *settings.mutable_configured() = own;
+  return settings;
+}
+
+// False if the group was blamed already.
+inline bool add_blame(msg::Settings& settings, const msg::Blame& blame) {
+  if (std::ranges::count(settings.blamed(), blame.group(), &msg::Settings::Blamed::group) > 0) return false;
+  msg::Settings::Blamed& blamed = *settings.add_blamed();
+  blamed.set_group(blame.group());
+  blamed.set_reason(blame.reason());
+  if (blame.drains() && std::ranges::count(settings.drained_groups(), blame.group()) == 0)
+    settings.add_drained_groups(blame.group());
+  return true;
 }
 
 // The names of the drained groups, and then of the drained nodes.

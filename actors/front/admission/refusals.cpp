@@ -22,7 +22,8 @@ std::optional<msg::Ending> refusal_by_needs(const Capabilities& needs, const Gro
     if (group.role() != msg::ROLE_PREFILL && has_all(group, needs)) return std::nullopt;
   }
   const std::string reason = fmt::format(
-      "the request needs {}, which no group that decodes has: they run another version than the first node",
+      "the request needs {}, which no group that decodes has: they run another version than the gateway's "
+      "node",
       fmt::join(needs, " and "));
   return make_ending(msg::CAUSE_UNAVAILABLE, reason, retry_after({}));
 }
@@ -50,13 +51,17 @@ std::optional<msg::Ending> Refusals::refusal_on_arrival(const WaitingRequest& en
   if (auto refusal = unavailable_until(now + limits_.max_wait, now)) return refusal;
   if (auto refusal = refusal_by_needs(request.needs(), registry_)) return refusal;
   if (!limits_.enabled) return std::nullopt;
-  const std::vector<Capacity> groups = registry_.capacities();
+  const std::vector<Capacity>& groups = registry_.capacities();
   return queue_ahead_of(request, groups, now).refusal_by_wait(need_of(entry), allowed_wait(request, now));
 }
 
 std::vector<Refusal> Refusals::take_overflow(Time now) {
-  if (!limits_.enabled || waiting_.empty()) return {};
-  const std::vector<Capacity> groups = registry_.capacities();
+  std::int64_t tokens = 0;
+  for (const WaitingRequest& entry : waiting_) tokens += entry.request().prompt_tokens();
+  const bool fits =
+      std::ssize(waiting_) <= limits_.max_queued_requests && tokens <= limits_.max_queued_tokens;
+  if (!limits_.enabled || fits) return {};
+  const std::vector<Capacity>& groups = registry_.capacities();
   QueueAhead ahead = empty_queue(groups, now);
   return take_refused(waiting_, [&](const WaitingRequest& entry) {
     auto refusal = entry.request().resumed() ? std::nullopt : ahead.refusal_by_size(need_of(entry));
@@ -66,7 +71,7 @@ std::vector<Refusal> Refusals::take_overflow(Time now) {
 }
 
 std::vector<Refusal> Refusals::take_late(Time now, const msg::Gate& gate_limits) {
-  const std::vector<Capacity> groups = registry_.capacities();
+  const std::vector<Capacity>& groups = registry_.capacities();
   QueueAhead ahead = empty_queue(groups, now);
   return take_refused(waiting_, [&](const WaitingRequest& entry) -> std::optional<msg::Ending> {
     const msg::Enqueue& request = entry.request();
@@ -115,6 +120,7 @@ void Refusals::update_gate(msg::Gate& gate, Time now) {
   if (!limits_.enabled) return;
   // While the queue sheds, most of what waits to be tokenized will be refused, and should hear so soon.
   gate.set_tokenize_within((pressure_.is_shedding(now) ? pressure_.moment() : pressure_.long_wait()).count());
+  gate.set_max_wait(Duration(limits_.max_wait).count());
   gate.set_compile_within(pressure_.long_wait().count());
 }
 
@@ -177,7 +183,7 @@ bool Refusals::has_filled_quickly(Time now) const {
 void Refusals::close_gate_if_long(msg::Gate& gate, Time now) const {
   msg::Enqueue newcomer;
   newcomer.mutable_attempt()->set_request(std::numeric_limits<std::uint64_t>::max());
-  const std::vector<Capacity> groups = registry_.capacities();
+  const std::vector<Capacity>& groups = registry_.capacities();
   const QueueAhead ahead = queue_ahead_of(newcomer, groups, now);
   std::vector<Option> options;
   for (const Capacity& group : groups) options.push_back({&group});

@@ -17,16 +17,15 @@ struct Overlap {
   int held = 0;
 };
 
-using Overlaps = std::map<std::string_view, Overlap>;
-
-Overlaps overlaps_with(msg::PageKeys keys, const Grants& grants) {
-  Overlaps overlaps;
-  for (const auto& [attempt, grant] : grants) {
-    const int common = msg::common_pages(keys, msg::keys_in(grant.keys()));
-    if (common == 0) continue;
-    int& being_prefilled = overlaps[grant.groups(0)].being_prefilled;
+// For each of the first `groups` groups of the registry.
+std::vector<Overlap> overlaps_with(int groups, msg::PageKeys keys, const Grants& grants) {
+  std::vector<Overlap> overlaps(groups);
+  if (keys.empty()) return overlaps;
+  for (const Grant* grant : grants.starting_with(keys.front())) {
+    const int common = msg::common_pages(keys, msg::keys_in(grant->keys()));
+    int& being_prefilled = overlaps[grant->accounts(0)].being_prefilled;
     being_prefilled = std::max(being_prefilled, common);
-    int& held = overlaps[*grant.groups().rbegin()].held;
+    int& held = overlaps[*grant->accounts().rbegin()].held;
     held = std::max(held, common);
   }
   return overlaps;
@@ -37,11 +36,13 @@ int pages_on_host(const msg::Enqueue& request, const msg::Group& group) {
   return found == request.host_pages().end() ? 0 : found->pages();
 }
 
-Reuse reuse_at(const msg::Group& group, const msg::Enqueue& request, const CacheMap& caches,
+// `on_device` is how many of the request's pages the group has on its devices.
+Reuse reuse_at(const Capacity& capacity, const msg::Enqueue& request, const CacheMap& caches, int on_device,
                Overlap overlap) {
+  if (on_device == 0 && overlap.being_prefilled == 0 && request.host_pages().empty()) return {};
+  const msg::Group& group = *capacity.group;
   const msg::GroupShape& shape = group.shape();
   const msg::PageKeys keys = reusable_keys(request, shape.page_tokens());
-  const int on_device = caches.match(shape.name(), keys);
   const int on_host = std::min(pages_on_host(request, group), static_cast<int>(keys.size()));
   // For a model with state: a request that is already past the common pages will leave no state checkpoint
   // there.
@@ -49,22 +50,29 @@ Reuse reuse_at(const msg::Group& group, const msg::Enqueue& request, const Cache
   const int coming = is_of_use ? overlap.being_prefilled : 0;
   // A request that has just found no capacity counts all its pages, so that a wrong guess here is not
   // repeated.
-  return {.device_tokens = on_device * shape.page_tokens(),
-          .cached_tokens = std::max({caches.resumable(shape, keys.first(on_device)), on_host, coming}) *
-                           shape.page_tokens(),
-          .shared_pages = request.found_no_capacity() ? 0 : std::min(on_device, overlap.held)};
+  return {
+      .device_tokens = on_device * shape.page_tokens(),
+      .cached_tokens = std::max({caches.resumable(capacity.index, shape.state_pages(), keys.first(on_device)),
+                                 on_host, coming}) *
+                       shape.page_tokens(),
+      .shared_pages = request.found_no_capacity() ? 0 : std::min(on_device, overlap.held)};
 }
 
 }  // namespace
 
-std::vector<Option> options_for(const msg::Enqueue& request, std::span<const Capacity> groups,
+std::vector<Option> options_for(const msg::Enqueue& request, const GroupRegistry& registry,
                                 const CacheMap& caches, const Grants& grants) {
+  const std::vector<Capacity>& groups = registry.capacities();
   std::vector<Option> options;
   if (groups.empty()) return options;
-  Overlaps overlaps = overlaps_with(reusable_keys(request, groups.front().shape().page_tokens()), grants);
+  const msg::PageKeys keys = reusable_keys(request, groups.front().shape().page_tokens());
+  const std::vector<int> on_device = caches.match(registry.size(), keys);
+  const std::vector<Overlap> overlaps = overlaps_with(registry.size(), keys, grants);
+  Need need = need_of(request, {});
+  options.reserve(groups.size());
   for (const Capacity& group : groups) {
-    const Reuse reuse = reuse_at(*group.group, request, caches, overlaps[group.shape().name()]);
-    options.push_back({&group, need_of(request, reuse)});
+    need.reuse = reuse_at(group, request, caches, on_device[group.index], overlaps[group.index]);
+    options.push_back({&group, need});
   }
   return options;
 }

@@ -1,18 +1,16 @@
 // How much of a request is cached, or is about to be for another request.
 #pragma once
 
-#include <map>
 #include <vector>
 
 #include "actors/front/admission/cache_map.hpp"
+#include "actors/front/admission/grants.hpp"
 #include "actors/front/admission/group_selection.hpp"
 
 namespace baton::actors {
 
-using Grants = std::map<msg::Attempt, msg::AdmissionState::Grant>;
-
 // For each group, how much of this request's prompt it would not have to compute.
-std::vector<Option> options_for(const msg::Enqueue& request, std::span<const Capacity> groups,
+std::vector<Option> options_for(const msg::Enqueue& request, const GroupRegistry& registry,
                                 const CacheMap& caches, const Grants& grants);
 
 // The most that any group would reuse. A prefix shared with a request that waits ahead counts as cached too.

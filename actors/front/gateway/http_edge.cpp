@@ -54,6 +54,16 @@ msg::Body to_message(const http::BodySummary& summary) {
   return body;
 }
 
+// The keys of the pages that a resumed answer's tokens fill. `keys` are those of the prompt.
+std::string keys_after(const PageHasher& hasher, const msg::PageKey& root, const std::string& keys,
+                       const http::Generation& generation) {
+  if (generation.resumed_tokens.empty()) return {};
+  const std::vector<model::Token>& prompt = generation.prompt;
+  std::vector<model::Token> rest(prompt.end() - std::ssize(prompt) % hasher.page_tokens(), prompt.end());
+  rest.insert(rest.end(), generation.resumed_tokens.begin(), generation.resumed_tokens.end());
+  return hasher.keys(keys.empty() ? root : msg::keys_in(keys).back(), rest);
+}
+
 http::Ending for_client(const msg::Ending& ending) {
   return {.outcome = outcome_of(ending.cause()),
           .reason = ending.reason(),
@@ -110,8 +120,17 @@ http::StreamId HttpEdge::submit(http::Generation generation, std::shared_ptr<htt
     options.root_key = msg::as_field(root);
     const bool has_keys = generation.keys && generation.keys->numerics_ids == gate.numerics_ids();
     submit.set_keys(has_keys ? generation.keys->keys : hasher.keys(root, generation.prompt));
+    submit.mutable_keys()->append(keys_after(hasher, root, submit.keys(), generation));
     submit.set_numerics_ids(gate.numerics_ids());
   }
+  if (auto key =
+          generation.resumed_tokens.empty() && !generation.score_from ? next_sample_key() : std::nullopt) {
+    submit.set_is_sampled(true);
+    options.fingerprint_key = std::move(*key);
+    options.sampling.top_logprobs = options.sampling.top_logprobs.value_or(0);
+  }
+  if (!generation.resumed_tokens.empty()) *submit.mutable_emitted() = pack_tokens(generation.resumed_tokens);
+  submit.set_keep_as(generation.keep_as);
   *submit.mutable_options() = pack_options(options);
   if (generation.seed) submit.set_seed(*generation.seed);
   submit.set_max_new_tokens(generation.max_new_tokens);
@@ -125,7 +144,9 @@ http::StreamId HttpEdge::submit(http::Generation generation, std::shared_ptr<htt
 
   const std::scoped_lock lock(mutex_);
   submit.set_request(++requests_);
-  listeners_.emplace(requests_, std::move(listener));
+  streams_.emplace(requests_,
+                   std::make_shared<Stream>(Stream{std::move(listener), !generation.keep_as.empty(),
+                                                   std::move(generation.resumed_tokens)}));
   outbox_->send(gateway(outbox_->process()), std::move(submit));
   return http::StreamId{requests_};
 }
@@ -150,9 +171,20 @@ void HttpEdge::flush_cache(http::Flushed tiers, http::FlushListener listener) {
   flush.set_storage(tiers == http::Flushed::storage);
   flush.set_spares_memory(tiers == http::Flushed::storage);
   const std::scoped_lock lock(mutex_);
-  flush.set_number(++flushes_);
-  flush_listeners_.emplace(flushes_, std::move(listener));
+  flush.set_number(++errands_);
+  flush_listeners_.emplace(errands_, std::move(listener));
   outbox_->send(gateway(outbox_->process()), std::move(flush));
+}
+
+void HttpEdge::fetch_kept(const std::string& keep_as, std::uint32_t group,
+                          const http::KeptListener& listener) {
+  msg::FetchKept fetch;
+  fetch.set_key(keep_as);
+  fetch.set_group(group);
+  const std::scoped_lock lock(mutex_);
+  fetch.set_number(++errands_);
+  kept_listeners_.emplace(errands_, listener);
+  outbox_->send(gateway(outbox_->process()), std::move(fetch));
 }
 
 void HttpEdge::count_turned_away(http::TurnedAway request) {
@@ -198,21 +230,39 @@ void HttpEdge::on(const msg::Credit& credit) {
   std::unique_lock lock(mutex_);
   const http::Post post = post_;
   lock.unlock();
-  post([this, credit] { outbox_->send(leader(credit.leader()), credit); });
+  post([this, credit] {
+    credit.has_coordinator() ? outbox_->send(router(credit.coordinator()), credit)
+                             : outbox_->send(leader(credit.leader()), credit);
+  });
 }
 
-void HttpEdge::on(const msg::Token& token) {
+void HttpEdge::on(const msg::Tokens& tokens) {
+  const std::uint32_t group = tag_of_group(tokens.group());
+  for (const msg::Token& token : tokens.tokens()) deliver(token, group);
+}
+
+void HttpEdge::deliver(const msg::Token& token, std::uint32_t group) {
   if (is_dead_end(token)) return end_at_dead_end(token.attempt().request());
-  const auto listener = listener_of(token.attempt().request());
-  if (!listener) return;
+  const std::shared_ptr<Stream> stream = stream_of(token.attempt().request());
+  if (!stream) return;
+  http::Listener* listener = stream->listener.get();
   const msg::CacheHits& hits = token.hits();
   if (token.has_hits()) listener->on_cached({hits.device(), hits.host(), hits.storage()});
-  if (token.attempt().number() > 1) listener->on_retries(static_cast<int>(token.attempt().number()) - 1);
+  if (const std::uint32_t round = token.attempt().number(); std::exchange(stream->round, round) != round)
+    listener->on_retries(static_cast<int>(round) - 1);
+  if (stream->is_resumable && std::exchange(stream->group, group) != group) listener->on_group(group);
+  if (!stream->resumed_tokens.empty()) {
+    std::vector<model::SampledToken> earlier;
+    for (const model::Token each : std::exchange(stream->resumed_tokens, {}))
+      earlier.push_back({.token = each});
+    listener->on_tokens(std::move(earlier));
+  }
   if (auto scores = unpack_prompt_scores(token)) listener->on_prompt_scores(std::move(*scores));
   listener->on_tokens({unpack_sampled(token)});
 }
 
-// The room treats a dead-end token as an ordinary end token, so the edge reports the error to the client.
+// The gateway's core treats a dead-end token as an ordinary end token, so the edge reports the error to the
+// client.
 void HttpEdge::end_at_dead_end(std::uint64_t request) {
   const auto listener = take_listener(request);
   if (!listener) return;
@@ -244,6 +294,18 @@ void HttpEdge::on(const msg::CacheFlushed& flushed) {
   listener.mapped()(flushed.error());
 }
 
+void HttpEdge::on(const msg::KeptTokens& kept) {
+  std::unique_lock lock(mutex_);
+  const auto listener = kept_listeners_.extract(kept.number());
+  lock.unlock();
+  listener.mapped()(unpack_tokens(kept.tokens()));
+}
+
+std::optional<std::string> HttpEdge::next_sample_key() {
+  const std::scoped_lock lock(mutex_);
+  return sampler_.next();
+}
+
 msg::Gate HttpEdge::wait_for_gate() {
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [this] { return has_gate_; });
@@ -267,16 +329,16 @@ PageHasher HttpEdge::hasher_at(const msg::Gate& gate) const {
   return {is_on ? hasher_.secret() + gate.numerics_ids() : "", hasher_.page_tokens()};
 }
 
-std::shared_ptr<http::Listener> HttpEdge::listener_of(std::uint64_t request) const {
+std::shared_ptr<HttpEdge::Stream> HttpEdge::stream_of(std::uint64_t request) const {
   const std::scoped_lock lock(mutex_);
-  const auto found = listeners_.find(request);
-  return found == listeners_.end() ? nullptr : found->second;
+  const auto found = streams_.find(request);
+  return found == streams_.end() ? nullptr : found->second;
 }
 
 std::shared_ptr<http::Listener> HttpEdge::take_listener(std::uint64_t request) {
   const std::scoped_lock lock(mutex_);
-  auto entry = listeners_.extract(request);
-  return entry ? std::move(entry.mapped()) : nullptr;
+  auto entry = streams_.extract(request);
+  return entry ? entry.mapped()->listener : nullptr;
 }
 
 }  // namespace baton::actors

@@ -8,6 +8,7 @@
 #include <unordered_map>
 
 #include "actors/front/gateway/http/cluster.hpp"
+#include "actors/front/gateway/recheck_sampler.hpp"
 #include "actors/hicache/page_hasher.hpp"
 #include "actors/protocol/addresses.hpp"
 
@@ -15,8 +16,10 @@ namespace baton::actors {
 
 class HttpEdge final : public http::Cluster {
  public:
-  HttpEdge(std::unique_ptr<Outbox> outbox, PageHasher hasher)
-      : outbox_(std::move(outbox)), hasher_(std::move(hasher)) {}
+  // `recheck_share` of the requests are sampled for rechecks. `secret` decides which, and keys their
+  // fingerprints.
+  HttpEdge(std::unique_ptr<Outbox> outbox, PageHasher hasher, double recheck_share, std::string secret)
+      : outbox_(std::move(outbox)), hasher_(std::move(hasher)), sampler_(recheck_share, std::move(secret)) {}
 
   http::Health health() const override;
   std::optional<http::Ending> likely_refusal(int priority, int uncached_tokens) const override;
@@ -27,11 +30,15 @@ class HttpEdge final : public http::Cluster {
   void cancel(http::StreamId stream, http::CancelCause cause) override;
   void pause(http::StreamId stream, bool is_paused) override;
   void flush_cache(http::Flushed tiers, http::FlushListener listener) override;
+  void fetch_kept(const std::string& keep_as, std::uint32_t group,
+                  const http::KeptListener& listener) override;
+  std::string numerics_ids() const override { return current_gate().all_numerics_ids(); }
   void count_turned_away(http::TurnedAway request) override;
   void report_load(const http::GatewayLoad& load) override;
   void keep_pace_with(const http::Post& post) override;
 
-  void on(const msg::Token& token);
+  void on(const msg::Tokens& tokens);
+  void on(const msg::KeptTokens& kept);
   void on(const msg::Ended& ended);
   void on(const msg::Gate& gate);
   void on(const msg::Credit& credit);
@@ -44,20 +51,33 @@ class HttpEdge final : public http::Cluster {
   void wait_until_drained();
 
  private:
+  struct Stream {
+    std::shared_ptr<http::Listener> listener;
+    bool is_resumable = false;
+    // Only the actors' thread uses these three.
+    std::vector<model::Token> resumed_tokens;  // Until the first new token.
+    std::uint32_t round = 1;
+    std::uint32_t group = 0;
+  };
+
+  void deliver(const msg::Token& token, std::uint32_t group);
+  std::optional<std::string> next_sample_key();
   msg::Gate current_gate() const;
   PageHasher hasher_at(const msg::Gate& gate) const;
   void end_at_dead_end(std::uint64_t request);
-  std::shared_ptr<http::Listener> listener_of(std::uint64_t request) const;
+  std::shared_ptr<Stream> stream_of(std::uint64_t request) const;
   // Null if the request has ended or was cancelled already.
   std::shared_ptr<http::Listener> take_listener(std::uint64_t request);
 
   std::unique_ptr<Outbox> outbox_;
   PageHasher hasher_;
   mutable std::mutex mutex_;
-  std::unordered_map<std::uint64_t, std::shared_ptr<http::Listener>> listeners_;
+  std::unordered_map<std::uint64_t, std::shared_ptr<Stream>> streams_;
+  RecheckSampler sampler_;
   std::uint64_t requests_ = 0;
   std::unordered_map<std::uint64_t, http::FlushListener> flush_listeners_;
-  std::uint64_t flushes_ = 0;
+  std::unordered_map<std::uint64_t, http::KeptListener> kept_listeners_;
+  std::uint64_t errands_ = 0;
   http::Post post_ = [](const std::function<void()>& task) { task(); };
   msg::Gate gate_;
   bool has_gate_ = false;

@@ -3,7 +3,7 @@
 # Only Boost's headers are used.
 boost = dependency('boost', version: '>=1.81', include_type: 'system')
 
-http_dependencies = [text, fmt, json, spdlog, threads, dependency('libxxhash')]
+http_dependencies = [text, messages, fmt, json, spdlog, threads, dependency('libxxhash')]
 
 http_sources = {
   'api': [
@@ -31,6 +31,7 @@ http_sources = {
     'api/prompt.cpp',
     'api/request.cpp',
     'api/responder.cpp',
+    'api/resumption.cpp',
     'api/routes.cpp',
     'api/server.cpp',
     'api/stop_matcher.cpp',

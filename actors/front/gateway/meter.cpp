@@ -65,10 +65,7 @@ void Meter::note(const msg::Progress& progress, Time now) {
     total.set_failed_handoffs(total.failed_handoffs() + 1);
     *vitals_.mutable_failed_handoff_groups() = progress.failed_handoff();
   }
-  if (!progress.groups().empty() && !request.was_admitted()) {
-    request.set_was_admitted(true);
-    observe(*vitals_.mutable_queue_wait(), seconds_since(request.arrived_at(), now));
-  }
+  if (!progress.groups().empty()) note_admission(request, now);
   const bool was_aborted = request.stage() == msg::STAGE_HANDING_OFF && progress.groups().size() != 1;
   if (!was_aborted) finish_stage(request, now);
   request.set_stage(progress.stage());
@@ -131,7 +128,15 @@ void Meter::finish_stage(const Request& request, Time now) {
   }
 }
 
+void Meter::note_admission(Request& request, Time now) {
+  if (request.was_admitted()) return;
+  request.set_was_admitted(true);
+  observe(*vitals_.mutable_queue_wait(), seconds_since(request.arrived_at(), now));
+}
+
+// A token can overtake the room's news.
 void Meter::note_first_token(Request& request, const msg::CacheHits& hits, Time now) {
+  note_admission(request, now);
   const double seconds = seconds_since(request.arrived_at(), now);
   observe(*vitals_.mutable_first_token(), seconds);
   Counts& total = counts(now);

@@ -40,6 +40,7 @@ class Meter {
 
   Counts& counts(Time now);
   void finish_stage(const Request& request, Time now);
+  void note_admission(Request& request, Time now);
   void note_first_token(Request& request, const msg::CacheHits& hits, Time now);
   void count_ending(msg::Cause cause, msg::Shortage shortage, const std::string& reason, Time now);
   void count_give_up(double seconds, std::string place, Time now);

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "actors/front/room/ending_line.hpp"
 #include "actors/protocol/ending.hpp"
 #include "messages/content.hpp"
 
@@ -50,9 +49,12 @@ Room::Room(const config::Recovery& recovery, const config::HiCache& hicache)
 
 void Room::on(Context& context, const msg::Submit& submit) {
   *state_.mutable_request() = submit;
-  if (!submit.has_seed()) state_.mutable_request()->set_seed(context.random());
-  state_.mutable_attempt()->set_front(context.process().counter());
-  state_.mutable_attempt()->set_request(submit.request());
+  state_.mutable_emitted()->Swap(state_.mutable_request()->mutable_emitted());
+  state_.set_is_paused(submit.is_paused());
+  state_.mutable_attempt()->set_front(tag_of_coordinator(context.process()));
+  state_.mutable_attempt()->set_request(submit.room());
+  state_.mutable_attempt()->set_number(submit.attempts());
+  if (submit.has_started()) state_.set_started_at(context.now().count());
   state_.set_arrived_at(context.now().count());
   begin_attempt(context);
 }
@@ -80,6 +82,9 @@ void Room::on(Context& context, const msg::ManagerDown& down) {
 
 void Room::on(Context& context, const msg::Admitted& admitted) {
   if (!is_current(admitted.attempt())) return;
+  const std::string& numerics_id = admitted.prefill().shape().numerics_id();
+  if (!admitted.has_decode() || admitted.decode().shape().numerics_id() == numerics_id)
+    state_.mutable_progress()->set_numerics_id(numerics_id);
   if (!admitted.has_decode()) {
     msg::Prefill prefill;
     *prefill.mutable_job() = job(admitted.cached_tokens(), {&admitted.prefill()});
@@ -126,29 +131,25 @@ void Room::on(Context& context, const msg::PrefillStarted& started) {
 }
 
 void Room::on(Context& context, const msg::KvArrived& arrived) {
-  if (!is_current(arrived.attempt())) return;
+  if (!is_current(arrived.attempt()) || !state_.has_handing_off()) return;
   state_.mutable_handing_off()->set_kv_arrived(true);
   state_.set_handed_off(true);
   decode_once_handed_off(context);
 }
 
+// The gateway ends a request whose answer is complete. Until it says so, the room waits as for any other
+// token, since the last one may yet be lost.
 void Room::on(Context& context, const msg::Token& token) {
   if (!is_current(token.attempt())) return;
-  if (!state_.has_first_token_at()) state_.set_first_token_at(context.now().count());
-  msg::append(*state_.mutable_emitted(), token.token());
-  state_.mutable_request()->mutable_keys()->append(token.page_key());
-  msg::Token for_client = token;
-  if (token.has_hits()) note_hits(for_client);
-  context.send(gateway(context.process()), std::move(for_client));
-  if (token.is_end()) return end(context, make_ending(msg::CAUSE_END_TOKEN));
-  if (tokens_left() == 0) return end(context, make_ending(msg::CAUSE_LENGTH));
-  note_progress(context);
+  note_progress(context, token.position() + 1);
+  if (token.is_end() || token.position() + 1 == state_.request().max_new_tokens())
+    return await_ending(context);
   enter(context, state_.has_handing_off() ? msg::STAGE_HANDING_OFF : msg::STAGE_DECODING);
   if (!state_.has_handing_off()) return;
-
   State::HandingOff& stage = *state_.mutable_handing_off();
   *stage.mutable_start()->mutable_attempt() = state_.attempt();
   *stage.mutable_start()->mutable_token() = token.token();
+  *stage.mutable_start()->mutable_first() = token;
   stage.mutable_start()->set_page_key(token.page_key());
   if (!stage.has_arrive_by()) stage.set_arrive_by((context.now() + handoff_timeout()).count());
   decode_once_handed_off(context);
@@ -157,7 +158,8 @@ void Room::on(Context& context, const msg::Token& token) {
 void Room::on(Context& context, const msg::NoRoom& no_room) {
   if (!is_current(no_room.attempt())) return;
   state_.set_found_no_capacity(true);
-  requeue(context);
+  abandon_attempt(context, {});
+  retry(context);
 }
 
 void Room::on(Context& context, const msg::Preempted& preempted) {
@@ -166,16 +168,8 @@ void Room::on(Context& context, const msg::Preempted& preempted) {
   requeue(context);
 }
 
-// The pages of the step that overflowed were never cached. The request's earlier pages are flushed too: the
-// fault may have come from one of them, and then every later request that hit that page would fail as well.
 void Room::on(Context& context, const msg::Overflowed& overflowed) {
   if (!is_current(overflowed.attempt())) return;
-  if (!state_.request().keys().empty()) {
-    msg::FlushCache flush;
-    flush.set_keys(state_.request().keys());
-    flush.set_storage(true);
-    context.send(router(context.process()), std::move(flush));
-  }
   const std::string reason = fmt::format("the model computed a NaN or an infinity on {}", overflowed.group());
   end(context, make_ending(msg::CAUSE_FAILED, reason), overflowed.group());
 }
@@ -194,8 +188,35 @@ void Room::on(Context& context, const msg::GroupDown& down) {
   down.is_planned() ? requeue(context) : fail_attempt(context, down.reason());
 }
 
+// The leader now sends that gateway's tokens through the router, so this costs the request no attempt.
+void Room::on(Context& context, const msg::GatewayLost& lost) {
+  if (std::ranges::count(leaders(), lost.leader()) > 0) requeue(context);
+}
+
+void Room::on(Context& context, const msg::Recalled& recalled) {
+  const std::string failure = state_.recalling().failure();
+  if (recalled.emitted().count() > state_.emitted().count()) {
+    if (!state_.has_started_at()) state_.set_started_at(context.now().count());
+    state_.clear_start_by();
+    note_progress(context, recalled.emitted().count());
+  }
+  *state_.mutable_emitted() = recalled.emitted();
+  state_.mutable_request()->set_keys(recalled.keys());
+  state_.mutable_request()->set_round(recalled.round());
+  failure.empty() ? retry(context) : count_failure(context, failure);
+}
+
 void Room::on(Context& context, const msg::Cancel& cancel) {
-  end(context, cancel.ending());
+  const msg::Cause cause = cancel.ending().cause();
+  msg::Withdraw withdraw;
+  if (is_complete(cause)) {
+    if (!state_.request().has_recheck()) withdraw.set_answer_tokens(cancel.answer_tokens());
+  } else if (cancel.answer_tokens() == 0 && (cause == msg::CAUSE_HANG_UP || cause == msg::CAUSE_DEADLINE)) {
+    const std::int64_t waited_until = state_.has_started_at() ? state_.started_at() : context.now().count();
+    withdraw.set_gave_up_after(waited_until - state_.arrived_at());
+    withdraw.set_patience(context.now().count() - state_.arrived_at());
+  }
+  close(context, std::move(withdraw));
 }
 
 // A request that holds no pages waits for its client without any. One that does keeps them until they are
@@ -204,6 +225,7 @@ void Room::on(Context& context, const msg::Pause& pause) {
   if (pause.is_paused() == state_.is_paused()) return;
   state_.set_is_paused(pause.is_paused());
   if (state_.has_parked()) return begin_attempt(context);
+  if (state_.has_recalling()) return;
   if (leaders().empty()) return requeue(context);
   auto order = msg::about<msg::PauseDecode>(state_.attempt());
   order.set_is_paused(pause.is_paused());
@@ -214,9 +236,6 @@ void Room::on(Context& context, const msg::Pause& pause) {
 }
 
 void Room::on(Context& context, const msg::Alarm&) {
-  if (deadline() && context.now() >= *deadline()) {
-    return end(context, make_ending(msg::CAUSE_DEADLINE, "the request's deadline has passed"));
-  }
   if (state_.has_start_by() && context.now() >= Time(state_.start_by())) {
     const char* limit = state_.has_started_at() ? "max_resume_wait" : "max_wait";
     return end(context,
@@ -292,6 +311,7 @@ void Room::enqueue(Context& context) {
   enqueue.set_avoids_handoff(state_.avoids_handoff());
   enqueue.set_suspect(is_suspect());
   enqueue.set_is_extra(state_.request().is_extra());
+  if (state_.request().has_recheck()) *enqueue.mutable_recheck() = state_.request().recheck();
   *enqueue.mutable_needs() = state_.request().needs();
   context.send(admission(context.process()), std::move(enqueue));
   state_.mutable_queued();
@@ -299,11 +319,13 @@ void Room::enqueue(Context& context) {
   set_alarm(context);
 }
 
-void Room::note_hits(msg::Token& token) {
-  const int cached = cached_tokens_in(token.hits());
-  if (!state_.has_cached_tokens()) return state_.set_cached_tokens(cached);
-  state_.set_recomputed_tokens(state_.recomputed_tokens() + token.hits().prompt() - cached);
-  token.clear_hits();
+// The first token is also the last, so no decode group is needed.
+void Room::await_ending(Context& context) {
+  if (!state_.has_handing_off()) return;
+  const State::HandingOff stage = state_.handing_off();
+  context.send(leader(stage.decode()), msg::about<msg::Release>(state_.attempt()));
+  *state_.mutable_generating()->mutable_leader() = stage.prefill();
+  set_alarm(context);
 }
 
 // Decode starts only when both the KV and the first token have arrived, and never on a timer. The prefill
@@ -319,23 +341,41 @@ void Room::decode_once_handed_off(Context& context) {
   set_alarm(context);
 }
 
-void Room::note_progress(Context& context) {
+// `tokens` is the length of the answer so far.
+void Room::note_progress(Context& context, int tokens) {
   state_.set_found_no_capacity(false);
-  if (state_.emitted().count() < state_.emitted_at_failure() + tokens_that_clear) return;
+  if (tokens < state_.emitted_at_failure() + tokens_that_clear) return;
   if (is_suspect()) context.send(admission(context.process()), msg::about<msg::Cleared>(state_.attempt()));
   state_.set_failures(0);
 }
 
 void Room::requeue(Context& context) {
-  abandon_attempt(context, {});
-  begin_attempt(context);
+  fail_attempt(context, {});
 }
 
+// An empty reason is for an attempt that ends without having failed.
 void Room::fail_attempt(Context& context, const std::string& reason) {
+  const bool may_have_tokens = state_.has_handing_off() || state_.has_generating();
+  abandon_attempt(context, {});
+  if (!may_have_tokens) return reason.empty() ? retry(context) : count_failure(context, reason);
+  state_.mutable_recalling()->set_failure(reason);
+  set_alarm(context);
+  msg::Recall recall;
+  recall.set_request(state_.request().request());
+  recall.set_round(state_.request().round());
+  context.send(gateway(state_.request().gateway()), std::move(recall));
+}
+
+// A recheck has only one attempt, so that one group computes all of it.
+void Room::retry(Context& context) {
+  state_.request().has_recheck() ? end(context, make_ending(msg::CAUSE_DEFERRED)) : begin_attempt(context);
+}
+
+void Room::count_failure(Context& context, const std::string& reason) {
   state_.set_failures(state_.failures() + 1);
   state_.set_emitted_at_failure(state_.emitted().count());
   state_.mutable_progress()->set_after_failure(true);
-  if (state_.failures() < recovery_.max_attempts) return requeue(context);
+  if (state_.failures() < recovery_.max_attempts) return retry(context);
   end(context,
       make_ending(msg::CAUSE_FAILED, fmt::format("{}, and the request has no attempt left (max_attempts "
                                                  "is {})",
@@ -357,28 +397,21 @@ void Room::end(Context& context, msg::Ending ending, const std::string& overflow
       ending.cause() == msg::CAUSE_OVERLOADED && ending.shortage() == msg::SHORTAGE_CLUSTER;
   if (is_refused && state_.request().is_extra() && state_.emitted().count() == 0)
     ending.set_cause(msg::CAUSE_DEFERRED);
-  const msg::Cause cause = ending.cause();
-  msg::Withdraw withdraw;
-  if (cause == msg::CAUSE_END_TOKEN || cause == msg::CAUSE_LENGTH || cause == msg::CAUSE_STOP_STRING) {
-    withdraw.set_answer_tokens(state_.emitted().count());
-  } else if (!state_.has_first_token_at() && (cause == msg::CAUSE_HANG_UP || cause == msg::CAUSE_DEADLINE)) {
-    const std::int64_t waited_until = state_.has_started_at() ? state_.started_at() : context.now().count();
-    withdraw.set_gave_up_after(waited_until - state_.arrived_at());
-    withdraw.set_patience(context.now().count() - state_.arrived_at());
-  }
-  abandon_attempt(context, std::move(withdraw));
-
   msg::Ended ended;
   ended.set_request(state_.request().request());
-  *ended.mutable_ending() = ending;
+  ended.set_round(state_.request().round());
+  ended.set_answer_tokens(state_.emitted().count());
+  *ended.mutable_ending() = std::move(ending);
   ended.set_overflowed_on(overflowed_on);
-  const std::string line = ending_line(state_, ending, context.now());
-  if (cause == msg::CAUSE_OVERLOADED) {
-    ended.set_log_line(line);
-  } else {
-    context.log(cause == msg::CAUSE_FAILED ? Severity::warning : Severity::info, line);
-  }
-  context.send(gateway(context.process()), ended);
+  // The router hears first, since the gateway may submit the request again.
+  close(context, {});
+  context.send(gateway(state_.request().gateway()), std::move(ended));
+}
+
+void Room::close(Context& context, msg::Withdraw withdraw) {
+  abandon_attempt(context, std::move(withdraw));
+  msg::Ended ended;
+  ended.set_request(state_.request().room());
   context.send(router(context.process()), std::move(ended));
   context.stop();
 }
@@ -389,13 +422,16 @@ void Room::enter(Context& context, msg::RequestStage stage) {
   msg::Progress progress = std::exchange(*state_.mutable_progress(), {});
   state_.mutable_progress()->set_stage(stage);
   progress.set_request(state_.request().request());
+  progress.set_round(state_.request().round());
+  progress.set_attempt(state_.attempt().number());
+  progress.set_room(state_.request().room());
   progress.set_stage(stage);
   for (const msg::Process& rank_0 : leaders()) progress.add_groups(std::string(group_of(rank_0)));
-  context.send(gateway(context.process()), std::move(progress));
+  context.send(gateway(state_.request().gateway()), std::move(progress));
 }
 
 void Room::set_alarm(Context& context) const {
-  std::optional<Time> earliest = deadline();
+  std::optional<Time> earliest;
   const auto consider = [&](std::int64_t time) {
     earliest = std::min(earliest.value_or(Time::max()), Time(time));
   };
@@ -404,11 +440,6 @@ void Room::set_alarm(Context& context) const {
     consider(std::min(state_.looking_up().news_by(), state_.looking_up().done_by()));
   if (state_.handing_off().has_arrive_by()) consider(state_.handing_off().arrive_by());
   context.set_alarm(earliest);
-}
-
-std::optional<Time> Room::deadline() const {
-  if (!state_.request().has_deadline_in()) return std::nullopt;
-  return Time(state_.arrived_at() + state_.request().deadline_in());
 }
 
 Duration Room::handoff_timeout() const {
@@ -441,6 +472,9 @@ msg::Job Room::job(int cached_tokens, std::initializer_list<const msg::Group*> c
   job.set_priority(state_.request().priority());
   job.set_keys(state_.request().keys());
   job.set_cached_tokens(cached_tokens);
+  *job.mutable_recipient() = recipient();
+  job.set_is_recheck(state_.request().has_recheck());
+  job.set_is_uncached(state_.request().has_recheck());
   // A node with other numerics may have joined since the keys were hashed.
   for (const msg::Group* group : computed_by) {
     if (!keys_stand_for(state_.request(), *group)) job.set_is_uncached(true);
@@ -448,12 +482,26 @@ msg::Job Room::job(int cached_tokens, std::initializer_list<const msg::Group*> c
   return job;
 }
 
+msg::Recipient Room::recipient() const {
+  const msg::Submit& request = state_.request();
+  msg::Recipient recipient;
+  *recipient.mutable_gateway() = request.gateway();
+  recipient.set_request(request.request());
+  recipient.set_round(request.round());
+  recipient.set_position(state_.emitted().count());
+  if (state_.failures() > 0)
+    recipient.set_report_position(state_.emitted_at_failure() + tokens_that_clear - 1);
+  recipient.set_keep_as(request.keep_as());
+  if (!request.keep_as().empty()) *recipient.mutable_emitted() = state_.emitted();
+  return recipient;
+}
+
 msg::Summary Room::summary() const {
   msg::Summary summary;
   summary.set_state(State::descriptor()->FindFieldByNumber(state_.stage_case())->name());
-  summary.set_detail(fmt::format("{}, attempt {}, {} tokens emitted", state_.request().name(),
+  summary.set_detail(fmt::format("{}, attempt {}, from token {}", state_.request().name(),
                                  state_.attempt().number(), state_.emitted().count()));
-  summary.add_requests(state_.request().request());
+  summary.add_requests(state_.request().room());
   return summary;
 }
 

@@ -1,8 +1,9 @@
-// A room (SGLang's bootstrap room) is the one owner of a request, from its arrival to its single ending.
+// A room (SGLang's bootstrap room) gets one request served, for as long as its gateway's session lasts.
 //
 // The room serves the request in attempts. Each attempt waits for admission, reserves decode pages, starts
-// prefill, follows the hand-off and starts decode. The room keeps the emitted tokens, so after a failure or a
-// preemption the next attempt takes them as part of its prompt, and the stream goes on with the same bits.
+// prefill, follows the hand-off and starts decode. Tokens go from the leaders to the gateway. After a failure
+// or a preemption the room recalls them from there, the next attempt takes them as part of its prompt, and
+// the stream goes on with the same bits.
 #pragma once
 
 #include <optional>
@@ -36,6 +37,8 @@ class Room {
   void on(Context& context, const msg::Overflowed& overflowed);
   void on(Context& context, const msg::HandoffFailed& failed);
   void on(Context& context, const msg::GroupDown& down);
+  void on(Context& context, const msg::GatewayLost& lost);
+  void on(Context& context, const msg::Recalled& recalled);
   void on(Context& context, const msg::Cancel& cancel);
   void on(Context& context, const msg::Pause& pause);
   void on(Context& context, const msg::Alarm& alarm);
@@ -51,24 +54,27 @@ class Room {
   void park(Context& context);
   void look_up(Context& context);
   void enqueue(Context& context);
-  void note_hits(msg::Token& token);
+  void await_ending(Context& context);
   void decode_once_handed_off(Context& context);
-  void note_progress(Context& context);
+  void note_progress(Context& context, int tokens);
   void fail_handoff(Context& context);
   void requeue(Context& context);
   void fail_attempt(Context& context, const std::string& reason);
+  void retry(Context& context);
+  void count_failure(Context& context, const std::string& reason);
   void abandon_attempt(Context& context, msg::Withdraw withdraw);
   void end(Context& context, msg::Ending ending, const std::string& overflowed_on = {});
+  void close(Context& context, msg::Withdraw withdraw);
   void enter(Context& context, msg::RequestStage stage);
   void set_alarm(Context& context) const;
 
   const msg::Limits& limits() const { return state_.request().limits(); }
   bool is_current(const msg::Attempt& attempt) const {
-    return attempt == state_.attempt() && !state_.has_parked();
+    return attempt == state_.attempt() && !state_.has_parked() && !state_.has_recalling();
   }
   bool is_suspect() const { return state_.failures() > 0 && state_.failures() + 1 == recovery_.max_attempts; }
   int tokens_left() const { return state_.request().max_new_tokens() - state_.emitted().count(); }
-  std::optional<Time> deadline() const;
+  msg::Recipient recipient() const;
   Duration handoff_timeout() const;
   std::vector<msg::Process> leaders() const;
   // `computed_by` lists the groups that compute the KV in the job's pages.

@@ -23,12 +23,13 @@ std::string not_cleared(const std::string& node) {
   return fmt::format("{} has no HiCache manager up, so its pages stay; clear again when it is back", name);
 }
 
-void answer_edge(Context& context, std::uint64_t number, const std::string& error) {
+void answer_edge(Context& context, const msg::Process& asker, std::uint64_t number,
+                 const std::string& error) {
   if (number == 0) return;
   msg::CacheFlushed flushed;
   flushed.set_number(number);
   flushed.set_error(error);
-  context.send(gateway(context.process()), std::move(flushed));
+  context.send(gateway(asker), std::move(flushed));
 }
 
 }  // namespace
@@ -42,7 +43,7 @@ Flushes::Flushes(const std::map<std::string, msg::Group>& groups,
 
 void Flushes::begin(Context& context, const msg::FlushCache& asked) {
   if (asked.number() != 0 && state_.under_way_size() >= most_flushes)
-    return answer_edge(context, asked.number(), "too many flushes are under way");
+    return answer_edge(context, context.sender().process(), asked.number(), "too many flushes are under way");
   Flush& flush = add(context, asked);
   if (empties_memory(asked)) {
     state_.set_last_emptying(flush.order().number());
@@ -71,11 +72,13 @@ void Flushes::on(Context& context, const msg::CacheFlushed& flushed) {
 
 void Flushes::advance(Context& context) {
   auto& under_way = *state_.mutable_under_way();
-  if (under_way.empty()) return;
   for (auto flush = under_way.begin(); flush != under_way.end();) {
     flush = advance(context, *flush) ? under_way.erase(flush) : flush + 1;
   }
-  context.set_alarm(under_way.empty() ? std::nullopt : std::optional(Time(under_way[0].give_up_at())));
+}
+
+std::optional<Time> Flushes::next_alarm() const {
+  return state_.under_way().empty() ? std::nullopt : std::optional(Time(state_.under_way(0).give_up_at()));
 }
 
 void Flushes::catch_up_leader(Context& context, const msg::Process& rank_0) const {
@@ -104,6 +107,7 @@ Flushes::Flush& Flushes::add(const Context& context, const msg::FlushCache& aske
   *flush.mutable_order() = asked;
   flush.mutable_order()->set_number(state_.numbers());
   flush.set_asked_as(asked.number());
+  if (asked.number() != 0) *flush.mutable_gateway() = context.sender().process();
   flush.set_give_up_at((context.now() + longest_flush).count());
   return flush;
 }
@@ -132,7 +136,7 @@ bool Flushes::advance(Context& context, Flush& flush) const {
   if (!awaited.empty() && !is_late) return false;
   if (!awaited.empty())
     flush.set_error(fmt::format("{} is not done after {} s", unique_name(awaited[0]), longest_flush.count()));
-  answer_edge(context, flush.asked_as(), flush.error());
+  answer_edge(context, flush.gateway(), flush.asked_as(), flush.error());
   return true;
 }
 

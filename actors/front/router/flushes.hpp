@@ -16,18 +16,19 @@ namespace baton::actors {
 class Flushes {
  public:
   // `groups` and `managers` are the router's own maps: the groups that are up, by name, and the managers, by
-  // node. `workers` are the worker nodes that have storage in the config.
+  // node. `workers` are the other nodes that have storage in the config.
   Flushes(const std::map<std::string, msg::Group>& groups,
           const std::map<std::string, msg::Process>& managers, bool has_storage,
           const std::vector<std::string>& workers);
 
   void begin(Context& context, const msg::FlushCache& asked);
   void on(Context& context, const msg::CacheFlushed& flushed);
-  // Call this after the alarm, and after the loss of a group or a manager.
+  // Call this at next_alarm(), and after the loss of a group or a manager.
   void advance(Context& context);
+  std::optional<Time> next_alarm() const;
 
-  // A leader or a manager may have missed a flush while this front could not reach it. These two repeat the
-  // flush.
+  // A leader or a manager may have missed a flush while this coordinator could not reach it. These two repeat
+  // the flush.
   void catch_up_leader(Context& context, const msg::Process& rank_0) const;
   void catch_up_manager(Context& context, const msg::Process& manager);
   void note_lost_manager(const msg::Process& manager);

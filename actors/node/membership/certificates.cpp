@@ -23,6 +23,13 @@ std::uint64_t random_serial() {
   return serial;
 }
 
+std::string new_cluster_secret() {
+  std::string secret(32, '\0');
+  check_openssl(
+      RAND_bytes(reinterpret_cast<unsigned char*>(secret.data()), static_cast<int>(secret.size())) == 1);
+  return secret;
+}
+
 std::uint64_t serial_of(const Certificate& certificate) {
   std::uint64_t serial = 0;
   ASN1_INTEGER_get_uint64(&serial, X509_get0_serialNumber(certificate.get()));
@@ -93,7 +100,7 @@ fs::path write_node_file(const config::Config& config, const std::string& node,
   // Earlier releases made authorities that never expire.
   const bool never_ends = end > wall_time() + std::chrono::years(1000);
   const Subject subject{.name = node, .expiry = never_ends ? wall_time() + lifetime : end};
-  CertificateFile file{subject.key, certify(subject, &authority), authority.others};
+  CertificateFile file{subject.key, certify(subject, &authority), authority.others, authority.secret};
   file.others.insert(file.others.begin(), authority.certificate);
   file.write(certificate_file(config, node));
   return certificate_file(config, node);
@@ -123,7 +130,8 @@ std::vector<fs::path> make_certificates(const config::Config& config, std::chron
   if (!fs::exists(authority_file(config)) && std::ranges::none_of(config.nodes, has_file)) {
     fs::create_directories(config.cluster.tls_dir);
     const Subject subject = new_authority(lifetime);
-    return write_all_files(config, {subject.key, certify(subject, nullptr)}, lifetime);
+    return write_all_files(config, {subject.key, certify(subject, nullptr), {}, new_cluster_secret()},
+                           lifetime);
   }
   std::vector<fs::path> made;
   for (const config::Node& node : config.nodes) {
@@ -138,7 +146,9 @@ std::vector<fs::path> make_certificates(const config::Config& config, std::chron
 std::vector<fs::path> renew_certificates(const config::Config& config, std::chrono::days lifetime) {
   const CertificateFile earlier = read_authority(config);
   Subject subject = new_authority(lifetime);
-  CertificateFile authority{.key = subject.key, .others = earlier.others};
+  CertificateFile authority{.key = subject.key,
+                            .others = earlier.others,
+                            .secret = earlier.secret.empty() ? new_cluster_secret() : earlier.secret};
   authority.others.insert(authority.others.begin(), {certify(subject, &earlier), earlier.certificate});
   std::erase_if(authority.others,
                 [](const Certificate& other) { return expiry_of(other.get()) <= wall_time(); });
@@ -157,6 +167,15 @@ std::vector<fs::path> revoke_certificates(const config::Config& config, std::chr
   }
   authority.others.clear();
   return write_all_files(config, authority, lifetime);
+}
+
+std::string cluster_secret_in(const fs::path& certificate_file) {
+  std::string secret = CertificateFile::read(certificate_file).secret;
+  if (!secret.empty()) return secret;
+  throw std::runtime_error(
+      fmt::format("{} lacks the secret that several front nodes share; run `baton certs --renew`, and copy "
+                  "the files to the hosts",
+                  certificate_file.string()));
 }
 
 std::uint64_t kv_password_in(const fs::path& certificate_file) {

@@ -33,6 +33,10 @@ std::vector<std::filesystem::path> renew_certificates(const config::Config& conf
 std::vector<std::filesystem::path> revoke_certificates(const config::Config& config,
                                                        std::chrono::days lifetime);
 
+// The secret from which gateways derive their page keys and the ids of resumable streams. A renewal keeps it.
+// Throws std::runtime_error if the file has none.
+std::string cluster_secret_in(const std::filesystem::path& certificate_file);
+
 // The password for `kv_transport = "ucx"`. It is the serial number of the authority's self-signed
 // certificate: every node has that certificate, no handshake sends it, and a renewal keeps the number.
 std::uint64_t kv_password_in(const std::filesystem::path& certificate_file);

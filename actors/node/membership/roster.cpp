@@ -48,19 +48,56 @@ std::vector<std::string> differences(const msg::NodeCard& ours, const msg::NodeC
 }  // namespace
 
 Roster::Roster(const config::Config& config, msg::NodeCard card, std::vector<msg::GroupShape> groups)
-    : longest_silence_(config.recovery.watchdog),
+    : first_node_(config.nodes.front().name),
+      has_election_(config.has_election()),
+      longest_silence_(config.recovery.watchdog),
       pulse_(longest_silence_),
       card_(std::move(card)),
       own_groups_(std::move(groups)) {
   for (const config::Node& node : config.nodes) {
-    if (node.name != card_.name()) state_.add_workers()->mutable_vitals()->set_name(node.name);
+    if (node.name != card_.name()) other_nodes_.push_back(node.name);
   }
+  if (!has_election_) reset(msg::Epoch());
 }
 
 void Roster::on(Context& context, const msg::Start&) {
+  if (state_.has_epoch()) begin_term(context);
+}
+
+// The sessions of the last term just lapse, since the coordinator that knew of them is gone.
+void Roster::on(Context& context, const msg::Coordinate& order) {
+  state_.clear_epoch();
+  state_.clear_workers();
+  state_.clear_front();
+  state_.clear_isolated_ticks();
+  if (!order.has_epoch()) return context.set_alarm(std::nullopt);
+  reset(order.epoch());
+  begin_term(context);
+}
+
+void Roster::reset(const msg::Epoch& epoch) {
+  *state_.mutable_epoch() = epoch;
+  for (const std::string& name : other_nodes_) state_.add_workers()->mutable_vitals()->set_name(name);
+}
+
+void Roster::begin_term(Context& context) const {
   for (const Worker& worker : state_.workers())
     context.log(Severity::info, "waiting for node " + worker.vitals().name());
   context.set_alarm(context.now() + pulse_.tick());
+}
+
+// A node that reaches no other may well be the one that is cut off, so it lets another be elected.
+void Roster::note_isolation(Context& context) {
+  const auto any = [this](auto holds) {
+    return std::ranges::any_of(state_.workers(), holds, &Worker::vitals);
+  };
+  const bool was_isolated = pulse_.is_too_long(state_.isolated_ticks());
+  state_.set_isolated_ticks(any(is_missed) && !any(is_in_session) ? state_.isolated_ticks() + 1 : 0);
+  if (pulse_.is_too_long(state_.isolated_ticks()) == was_isolated) return;
+  msg::Fitness fitness;
+  fitness.set_flaw(msg::Fitness::ISOLATED);
+  fitness.set_has_flaw(!was_isolated);
+  context.send(uplink(context.process()), std::move(fitness));
 }
 
 void Roster::on(Context& context, const msg::Alarm&) {
@@ -69,6 +106,7 @@ void Roster::on(Context& context, const msg::Alarm&) {
     worker.set_silent_ticks(worker.silent_ticks() + 1);
     if (pulse_.is_too_long(worker.silent_ticks())) end_session(context, worker, pulse_.silence());
   }
+  if (has_election_) note_isolation(context);
   context.set_alarm(context.now() + pulse_.tick());
 }
 
@@ -77,10 +115,12 @@ void Roster::on(Context& context, const msg::PeerDown& down) {
 }
 
 void Roster::on(Context& context, const msg::Join& join) {
+  if (!state_.has_epoch() || join.epoch() != state_.epoch())
+    return turn_away(context, join, "it does not coordinate", false);
   Worker* worker = session_of(context.sender().process());
   if (worker != nullptr && worker->session() == join.session()) {
     worker->set_silent_ticks(0);
-    return welcome(context, join);
+    return welcome(context, *worker, join);
   }
   if (worker != nullptr) end_session(context, *worker, "it stopped hearing from this node");
   consider(context, join);
@@ -104,12 +144,13 @@ void Roster::on(Context& context, const msg::GroupUp& up) {
 }
 
 void Roster::on(Context& context, const msg::GroupDown& down) {
-  if (!is_on_worker(context.sender().process())) return tell_other_nodes(context, down);
   msg::GroupEntry* entry = entry_of(context.sender().process(), down.group().shape().name());
   if (entry != nullptr) lose(context, *entry, down.reason(), context.now() + Duration(down.back_in()));
 }
 
 void Roster::on(Context& context, const msg::GroupLeaving& leaving) {
+  if (leaving.leader().node() == context.process().node() && state_.has_front())
+    return context.send(router(state_.front()), leaving);
   msg::GroupEntry* entry = entry_of(leaving.leader(), group_of(leaving.leader()));
   if (entry == nullptr || !entry->up() || rank_0_of(entry->group()) != leaving.leader()) return;
   entry->set_leave_by(context.now().count() + leaving.within());
@@ -125,8 +166,19 @@ void Roster::on(Context& context, const msg::ManagerUp& up) {
   if (state_.has_front()) context.send(router(state_.front()), up);
 }
 
+void Roster::on(Context& context, const msg::Blame& blame) {
+  if (state_.has_front()) context.send(router(state_.front()), blame);
+}
+
+void Roster::on(Context& context, const msg::Settings& settings) {
+  *state_.mutable_settings() = settings;
+  update_workers(context);
+}
+
 void Roster::on(Context& context, const msg::FrontUp& up) {
+  if (!state_.has_epoch()) return;
   *state_.mutable_front() = up.process();
+  update_workers(context);
   for (const Worker& worker : state_.workers()) {
     if (worker.has_manager())
       context.send(router(up.process()), msg::about<msg::ManagerUp>(worker.manager()));
@@ -142,20 +194,9 @@ void Roster::on(Context& context, const msg::FrontUp& up) {
   }
 }
 
-void Roster::on(Context&, const msg::FrontDown&) {
+void Roster::on(Context& context, const msg::FrontDown&) {
   state_.clear_front();
-}
-
-void Roster::on(Context& context, const msg::Failed& failed) {
-  if (session_of(failed.process()) != nullptr) context.send(supervisor_of(failed.process()), failed);
-}
-
-void Roster::on(Context& context, const msg::GroupVacated& vacated) {
-  if (session_of(vacated.leader()) != nullptr) context.send(node(vacated.leader()), vacated);
-}
-
-void Roster::on(Context& context, const msg::SignalProcess& order) {
-  if (session_of(order.process()) != nullptr) context.send(node(order.process()), order);
+  update_workers(context);
 }
 
 void Roster::consider(Context& context, const msg::Join& join) {
@@ -179,7 +220,8 @@ std::optional<std::string> Roster::objection_to(const msg::Join& join) const {
   std::vector<std::string> objections = differences(card_, join.card());
   if (join.card().kv_transport() != card_.kv_transport())
     objections.push_back(describe_other_transport(card_, join.card().name(), join.card().kv_transport()));
-  if (join.card().name() == card_.name()) objections.emplace_back("it has the name of the first node");
+  if (join.card().name() == card_.name())
+    objections.emplace_back("it has the name of the node that coordinates");
   for (const msg::GroupShape& group : join.groups()) {
     if (const auto holder = node_with(group.name(), join.card().name())) {
       objections.push_back(
@@ -212,11 +254,11 @@ void Roster::begin_session(Context& context, const msg::Join& join) {
     *worker.add_groups()->mutable_group()->mutable_shape() = shape;
   set_standing(context, *worker.mutable_vitals(), Vitals::JOINED);
   context.watch(worker.node());
-  welcome(context, join);
+  welcome(context, worker, join);
 }
 
-// The worker's ranks may still be alive. But the front drops those ranks for good, with every attempt that
-// they knew of.
+// The worker's ranks may still be alive. But the coordinator drops those ranks for good, with every attempt
+// that they knew of.
 void Roster::end_session(Context& context, Worker& worker, const std::string& reason) {
   Standing& vitals = *worker.mutable_vitals();
   vitals.standing() == Vitals::LEAVING ? set_standing(context, vitals, Vitals::LEFT)
@@ -229,34 +271,38 @@ void Roster::end_session(Context& context, Worker& worker, const std::string& re
   worker.clear_manager();
 }
 
-void Roster::welcome(Context& context, const msg::Join& join) const {
+msg::Welcome Roster::welcome_for(const Worker& worker) const {
   msg::Welcome welcome;
-  welcome.set_session(join.session());
-  welcome.set_join_sent_at(join.sent_at());
-  welcome.set_answered_at(context.now().count());
+  welcome.set_session(worker.session());
   welcome.set_longest_silence(longest_silence_.count());
   welcome.set_kv_transport(card_.kv_transport());
-  context.send(uplink(context.sender().process()), std::move(welcome));
+  if (state_.has_front()) *welcome.mutable_coordinator() = state_.front();
+  if (state_.has_settings()) *welcome.mutable_settings() = state_.settings();
+  return welcome;
+}
+
+void Roster::welcome(Context& context, const Worker& worker, const msg::Join& join) const {
+  if (join.settings().version() > state_.settings().version())
+    context.send(node(context.process()), join.settings());
+  msg::Welcome welcome = welcome_for(worker);
+  welcome.set_join_sent_at(join.sent_at());
+  welcome.set_answered_at(context.now().count());
+  context.send(uplink(worker.node()), std::move(welcome));
+}
+
+void Roster::update_workers(Context& context) const {
+  for (const Worker& worker : state_.workers()) {
+    if (is_in_session(worker.vitals())) context.send(uplink(worker.node()), welcome_for(worker));
+  }
 }
 
 void Roster::lose(Context& context, msg::GroupEntry& entry, const std::string& reason, Time back_at) const {
-  const bool was_up = entry.up();
   note_loss(entry, reason, back_at);
   tell_front(context, entry);
-  if (was_up) tell_other_nodes(context, news_of_loss(entry, context.now()));
 }
 
 void Roster::tell_front(Context& context, const msg::GroupEntry& entry) const {
   if (state_.has_front()) tell_of(context, Ref<GroupNews>(router(state_.front()).address), entry);
-}
-
-void Roster::tell_other_nodes(Context& context, const msg::GroupDown& down) const {
-  const msg::Process& lost = rank_0_of(down.group());
-  if (is_on_worker(lost)) context.send(node(context.process()), down);
-  for (const Worker& worker : state_.workers()) {
-    if (is_in_session(worker.vitals()) && worker.node() != node_of(lost))
-      context.send(node(worker.node()), down);
-  }
 }
 
 Roster::Worker* Roster::worker_named(const std::string& name) {
@@ -267,7 +313,7 @@ Roster::Worker* Roster::worker_named(const std::string& name) {
 }
 
 Roster::Worker* Roster::session_of(const msg::Process& process) {
-  Worker* worker = worker_named(process.node());
+  Worker* worker = worker_named(is_on_first_node(process) ? first_node_ : process.node());
   const bool is_current = worker != nullptr && worker->node().boot() == process.boot();
   return is_current && is_in_session(worker->vitals()) ? worker : nullptr;
 }

@@ -1,12 +1,17 @@
-// The uplink is a worker node's end of its session with the roster. It sends Join until it is welcomed, and
-// tells its node when a session begins and ends.
+// The uplink is a node's end of its session with the roster of the node that coordinates. It sends Join until
+// it is welcomed, and tells its node when a session begins and ends. It passes on only the orders of that
+// session, so a coordinator that was deposed can do no harm here.
+//
+// Without etcd, that node is always the first of the config. With etcd, the uplink also takes part in the
+// election.
 #pragma once
 
 #include <string>
 #include <vector>
 
-#include "actors/node/membership/pulse.hpp"
+#include "actors/node/membership/election.hpp"
 #include "actors/protocol/addresses.hpp"
+#include "actors/protocol/pulse.hpp"
 #include "config/config.hpp"
 #include "messages/state.pb.h"
 
@@ -23,23 +28,47 @@ class Uplink {
   void on(Context& context, const msg::Welcome& welcome);
   void on(Context& context, const msg::Unwelcome& unwelcome);
   void on(Context& context, const msg::PeerDown& down);
+  void on(Context& context, const msg::Settings& settings);
 
-  msg::UplinkState snapshot() const { return state_; }
-  void restore(const msg::UplinkState& state) { state_ = state; }
+  template <AcceptedBy<NodeOrders> Order>
+  void on(Context& context, const Order& order) const {
+    if (has_joined() && is_followed(context.sender().process())) context.send(node(context.process()), order);
+  }
+
+  void on(Context& context, const msg::EpochNews& news);
+  template <AcceptedBy<Accepts<msg::Ballot, msg::Fitness, msg::ResetEpoch>> News>
+  void on(Context& context, const News& news) {
+    if (!has_election_) return;
+    const msg::Epoch before = election_.highest();
+    election_.on(context, news);
+    if (election_.highest() != before) unfollow(context);
+  }
+
+  msg::UplinkState snapshot() const;
+  void restore(const msg::UplinkState& state);
   msg::Summary summary() const;
 
  private:
-  void refuse_front_node(Context& context, const msg::Welcome& welcome) const;
+  void refuse_followed(Context& context, const msg::Welcome& welcome) const;
+  void pass_on_changes(Context& context, const msg::Welcome& welcome);
   void ask_to_join(Context& context);
   void end_session(Context& context, const std::string& reason);
+  void unfollow(Context& context);
+  bool is_followed(const msg::Process& process) const {
+    return state_.has_followed() && process.node() == state_.followed().node();
+  }
+  const std::string& followed_name() const;
   std::string describe_wait(const std::string& reason) const;
   bool has_joined() const { return state_.vitals().joined(); }
   Pulse pulse() const { return Pulse(Duration(state_.longest_silence())); }
 
-  config::Node front_node_;
+  config::Node first_node_;
+  bool has_election_;
+  bool has_relay_;
   msg::NodeCard card_;
   std::vector<msg::GroupShape> groups_;
-  msg::UplinkState state_;
+  Election election_;
+  msg::UplinkState state_;  // Without the election.
 };
 
 }  // namespace baton::actors

@@ -100,7 +100,8 @@ msg::TierShape plan_tiers(const config::Config& config, const model::CacheLayout
 
 // A worker computes no keys, but it derives the same folder name from the same facts. All runs with a random
 // secret share one folder, so that each run's quota removes what earlier runs left behind.
-void add_cache_secret(const config::Config& config, int weights, msg::Launch& launch) {
+void add_cache_secret(const config::Config& config, int weights, const std::string& shared_secret,
+                      msg::Launch& launch) {
   constexpr std::size_t name_bytes = 8;
   std::string secret = actors::random_secret();
   if (!config.hicache.storage_dir.empty()) {
@@ -114,7 +115,9 @@ void add_cache_secret(const config::Config& config, int weights, msg::Launch& la
     launch.mutable_tiers()->set_storage_folder(folder);
     spdlog::info("pages are stored in {}", (config.hicache.storage_dir / "v1/pages" / folder).string());
   }
-  if (config.cluster.prefix_cache && !config.is_worker()) launch.set_page_secret(secret);
+  if (!shared_secret.empty())
+    secret = actors::sha256("pages" + shared_secret + describe_model(config, launch, weights));
+  if (config.cluster.prefix_cache && config.runs_gateway(config.node)) launch.set_page_secret(secret);
 }
 
 }  // namespace baton::cli

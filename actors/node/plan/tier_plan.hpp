@@ -15,6 +15,9 @@ msg::TierShape plan_tiers(const config::Config& config, const model::CacheLayout
 // name of that secret's folder in storage. With storage, the secret covers all that decides a page's bytes:
 // the weights, the model's config, the KV's type and layout, and the devices' numerics. Throws
 // config::ConfigError if the storage folder is not private.
-void add_cache_secret(const config::Config& config, int weights, msg::Launch& launch);
+// Several gateways must hash alike, so they derive that secret from `shared_secret`, which is otherwise
+// empty.
+void add_cache_secret(const config::Config& config, int weights, const std::string& shared_secret,
+                      msg::Launch& launch);
 
 }  // namespace baton::cli

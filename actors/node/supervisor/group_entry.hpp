@@ -1,4 +1,5 @@
-// Turns a node's record of one of its groups (msg::GroupEntry) into GroupUp and GroupDown for the front.
+// Turns a node's record of one of its groups (msg::GroupEntry) into GroupUp and GroupDown for the
+// coordinator.
 #pragma once
 
 #include "actors/protocol/addresses.hpp"

@@ -1,5 +1,7 @@
 #include "actors/node/supervisor/node.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cassert>
 
@@ -15,13 +17,19 @@ namespace {
 constexpr Duration time_to_flush = std::chrono::seconds(3);
 // How long the last pages get to reach storage. A disk that hangs must not keep the cluster from stopping.
 constexpr Duration time_to_save = std::chrono::seconds(5);
+// An election takes a moment, unless etcd is down or no other node stands.
+constexpr Duration wait_for_successor = std::chrono::seconds(2);
 
 std::vector<ChildSpec> hicache_table() {
   return {{hicache_name, {hicache({}).address.path()}}};
 }
 
 std::vector<ChildSpec> front_table() {
-  return {{front_name, {"front/router", "front/admission", "front/gateway"}}};
+  return {{front_name, {"front/gateway"}}};
+}
+
+std::vector<ChildSpec> coordinator_table() {
+  return {{coordinator_name, {"front/router", "front/admission"}}};
 }
 
 std::vector<ChildSpec> rank_table(const msg::GroupShape& group) {
@@ -33,24 +41,21 @@ std::vector<ChildSpec> rank_table(const msg::GroupShape& group) {
   return table;
 }
 
-void restart_as_planned(Context& context, const msg::GroupEntry& entry, const std::string& reason) {
-  auto failed = msg::about<msg::Failed>(rank_0_of(entry.group()));
-  failed.set_reason(reason);
-  failed.set_is_planned(true);
-  context.send(supervisor_of(rank_0_of(entry.group())), std::move(failed));
-}
-
 }  // namespace
 
 Node::Node(const config::Config& config, msg::NodeCard card, const std::vector<msg::GroupShape>& groups)
     : recovery_(config.recovery),
       drain_timeout_(config.server.drain_timeout),
       card_(std::move(card)),
-      is_worker_(config.is_worker()),
-      has_roster_(!config.nodes.empty() && !is_worker_),
+      configured_limits_(to_message(config.admission)),
+      has_gateway_(config.runs_gateway(config.node)),
+      may_coordinate_(config.may_coordinate(config.node)),
+      has_election_(config.has_election()),
+      has_uplink_(config.has_uplink()),
+      has_roster_(!config.nodes.empty() && may_coordinate_),
       has_hicache_(config.hicache.host_size > 0 && !groups.empty()),
       allows_faults_(config.cluster.allow_faults) {
-  *state_.mutable_settings()->mutable_limits() = to_message(config.admission);
+  state_.set_coordinates(!has_uplink_);
   state_.set_awaits_manager(has_hicache_);
   for (const msg::GroupShape& shape : groups) *state_.add_groups()->mutable_group()->mutable_shape() = shape;
 }
@@ -64,40 +69,55 @@ std::unique_ptr<Actor> Node::make_supervisor(const std::string& path) const {
     const msg::GroupShape& shape = entry.group().shape();
     if (shape.name() == path) return make_actor<Supervisor>(rank_table(shape), recovery_);
   }
+  if (path == coordinator_name) return make_actor<Supervisor>(coordinator_table(), recovery_, has_election_);
   return make_actor<Supervisor>(path == front_name ? front_table() : hicache_table(), recovery_);
 }
 
 void Node::on(Context& context, const msg::Alarm&) {
-  stop_all(context);
+  if (state_.stage() == State::DRAINING) return leave_after_gateway(context);
+  state_.stage() == State::HANDING_OVER ? save_and_stop(context) : stop_all(context);
 }
 
 void Node::on(Context& context, const msg::ChildrenUp& up) {
-  if (context.sender().path() == front_name) return welcome_front(context, up.members(0).process());
-  if (context.sender().path() == hicache_name) return welcome_manager(context, up.members(0).process());
-  Entry& entry = entry_of(context.sender().path());
+  const std::string& path = context.sender().path();
+  const msg::Process& first = up.members(0).process();
+  if (path == coordinator_name) return welcome_coordinator(context, first);
+  if (path == hicache_name) return welcome_manager(context, first);
+  if (path == front_name) {
+    *state_.mutable_front() = first;
+    return tell_of_coordinator(context);
+  }
+  Entry& entry = entry_of(path);
   *entry.mutable_group()->mutable_members() = up.members();
+  entry.mutable_group()->set_session(state_.session());
+  entry.mutable_group()->set_is_batch_variant(up.is_batch_variant());
   entry.set_up(true);
   entry.set_has_ranks(true);
   tell_of_manager(context, entry);
-  tell_front(context, entry);
+  tell(context, entry);
 }
 
 void Node::on(Context& context, const msg::ChildrenDown& down) {
+  const std::string& path = context.sender().path();
   if (down.fatal()) return give_up(context, down.reason());
-  if (context.sender().path() == front_name) return lose_front(context);
-  if (context.sender().path() == hicache_name) return state_.clear_manager();
-  Entry& entry = entry_of(context.sender().path());
-  const bool was_up = entry.up();
+  if (path == coordinator_name) return lose_coordinator(context, down.backs_off());
+  if (path == hicache_name) return state_.clear_manager();
+  if (path == front_name) {
+    state_.clear_front();
+    if (state_.stage() == State::DRAINING) leave_after_gateway(context);
+    return;
+  }
+  Entry& entry = entry_of(path);
   note_loss(entry, down.reason(), context.now() + Duration(down.back_in()));
   entry.set_is_needed(false);
-  tell_front(context, entry);
-  if (was_up) tell_ranks(context, entry);
+  tell(context, entry);
   leave_once_unneeded(context);
 }
 
 void Node::on(Context& context, const msg::ChildrenGone&) {
   const std::string& path = context.sender().path();
-  if (path == front_name || path == hicache_name || !entry_of(path).has_ranks()) return;
+  if (path == front_name || path == coordinator_name || path == hicache_name || !entry_of(path).has_ranks())
+    return;
   entry_of(path).set_has_ranks(false);
   if (!state_.has_manager()) return;
   msg::GroupGone gone;
@@ -115,69 +135,118 @@ void Node::on(Context& context, const msg::Stopped&) {
 }
 
 void Node::on(Context& context, const msg::Shutdown&) {
-  if (state_.stage() != State::RUNNING || !(state_.has_front() || state_.joined())) return stop_all(context);
+  if (state_.stage() != State::RUNNING ||
+      !(state_.has_front() || state_.joined() || state_.has_coordinator()))
+    return stop_all(context);
   state_.set_stage(State::DRAINING);
+  state_.set_drain_ends_at((context.now() + drain_timeout_).count());
   context.log(Severity::info, "draining; a second signal stops at once");
-  is_worker_ ? begin_to_leave(context) : context.send(gateway(state_.front()), msg::Drain());
-  if (state_.stage() == State::DRAINING) context.set_alarm(context.now() + drain_timeout_ + time_to_flush);
+  tell_flaw(context, msg::Fitness::LEAVING, true);
+  if (!state_.has_front()) return leave_after_gateway(context);
+  context.send(gateway(state_.front()), msg::Drain());
+  context.set_alarm(context.now() + drain_timeout_ + time_to_flush);
 }
 
 void Node::on(Context& context, const msg::Drained&) {
-  if (state_.stage() == State::SAVING && context.sender().process().name() == front_name) return;
-  state_.stage() == State::DRAINING ? save_and_stop(context) : stop_all(context);
+  if (context.sender().process().name() != front_name) return stop_all(context);
+  if (state_.stage() == State::DRAINING) leave_after_gateway(context);
 }
 
-void Node::on(Context& context, const msg::Joined&) {
+void Node::on(Context& context, const msg::WeightsDamaged& damaged) {
+  state_.set_weights_damage(damaged.reason());
+  context.log(Severity::error, damaged.reason());
+  blame_for_weights(context);
+}
+
+void Node::on(Context& context, const msg::Joined& joined) {
   state_.set_joined(true);
-  tell_front_all(context);
+  *state_.mutable_joined_node() = joined.node();
+  begin_session(context);
+  if (state_.stage() == State::HANDING_OVER) begin_to_leave(context);
 }
 
-// The node restarts its groups. The front has dropped them for good, and they may have missed the news of
-// some peer's death.
 void Node::on(Context& context, const msg::Parted&) {
   state_.set_joined(false);
-  if (state_.stage() == State::DRAINING) return save_and_stop(context);
-  for (Entry& entry : *state_.mutable_groups()) {
-    if (!entry.up()) continue;
-    note_loss(entry, "its node lost the cluster", context.now());
-    restart_as_planned(context, entry, entry.reason());
-  }
+  if (!state_.coordinates()) use_coordinator(context, nullptr);
+  if (state_.stage() == State::LEAVING) save_and_stop(context);
+}
+
+void Node::on(Context& context, const msg::Follow& follow) {
+  use_coordinator(context, follow.has_coordinator() ? &follow.coordinator() : nullptr);
+}
+
+// Each epoch has a new coordinator, which knows nothing of what others have done since the last.
+void Node::on(Context& context, const msg::Coordinate& order) {
+  const auto set_standby = [&](bool is_on) {
+    msg::Standby standby;
+    standby.set_is_on(is_on);
+    context.send(Ref<SupervisorInbox>(context.process(), coordinator_name), std::move(standby));
+  };
+  set_standby(true);
+  use_coordinator(context, nullptr);
+  state_.set_coordinates(order.has_epoch());
+  if (order.has_epoch()) set_standby(false);
 }
 
 void Node::on(Context& context, const msg::Unwelcome& unwelcome) {
   give_up(context, "this node may not join: " + unwelcome.reason());
 }
 
+template <AcceptedBy<NodeOrders> Order>
+bool Node::passes_on(Context& context, const msg::Process& target, const Order& order) const {
+  const msg::Process& sender = context.sender().process();
+  if (sender.name() == coordinator_name && sender != state_.coordinator()) return true;
+  if (target.node() == context.process().node()) return target.boot() != context.process().boot();
+  if (state_.coordinates() && has_roster_) context.send(roster(context.process()), order);
+  if (state_.joined()) context.send(roster(state_.joined_node()), order);
+  return true;
+}
+
 void Node::on(Context& context, const msg::GroupVacated& vacated) {
+  if (passes_on(context, vacated.leader(), vacated)) return;
   Entry& entry = entry_of(std::string(group_of(vacated.leader())));
   if (!entry.up() || rank_0_of(entry.group()) != vacated.leader()) return;
-  if (!is_worker_ || state_.stage() == State::RUNNING)
-    return restart_as_planned(context, entry, "an operator asked for it");
+  if (state_.stage() != State::LEAVING)
+    return report_failure(context, vacated.leader(), "an operator asked for it", /*is_planned=*/true);
   entry.set_is_needed(false);
   leave_once_unneeded(context);
 }
 
-// A KV link may never tell a sender that its peer is gone. So every executor gets the GroupDown, which ends
-// its transfers to that group.
-void Node::on(Context& context, const msg::GroupDown& down) const {
-  for (const Entry& entry : state_.groups()) {
-    if (!entry.up()) continue;
-    for (const msg::Member& member : entry.group().members()) context.send(executor(member.process()), down);
-  }
+void Node::on(Context& context, const msg::Failed& failed) const {
+  if (!passes_on(context, failed.process(), failed)) context.send(supervisor_of(failed.process()), failed);
 }
 
 void Node::on(Context& context, const msg::GroupLeaving& leaving) const {
-  if (const auto front = way_to_front(context)) context.send(*front, leaving);
+  if (const auto way = way_to_coordinator()) context.send(*way, leaving);
 }
 
+void Node::on(Context& context, const msg::Blame& blame) {
+  msg::Settings settings = under_config(state_.settings(), configured_limits_);
+  if (!add_blame(settings, blame)) return;
+  settings.set_version(settings.version() + 1);
+  *state_.mutable_settings() = std::move(settings);
+  context.log(Severity::error,
+              fmt::format("{} computes wrongly, and {}: {}", blame.group(),
+                          blame.drains() ? "is drained" : "stays as the last of its role", blame.reason()));
+  share_settings(context);
+}
+
+// Of two copies with the same version, that of the node which coordinates holds.
 void Node::on(Context& context, const msg::Settings& settings) {
+  const std::uint64_t known = state_.settings().version();
+  const bool is_order = settings.version() == 0;
+  if (!is_order && settings.version() < known + (state_.coordinates() ? 1 : 0)) return;
   *state_.mutable_settings() = settings;
-  context.log(Severity::info, "the console changed the settings: " + describe(settings));
-  if (state_.has_front()) context.send(router(state_.front()), settings);
+  if (is_order) {
+    state_.mutable_settings()->set_version(known + 1);
+    *state_.mutable_settings()->mutable_configured() = configured_limits_;
+    context.log(Severity::info, "the console changed the settings: " + describe(settings));
+  }
+  share_settings(context);
 }
 
-void Node::on(Context& context, const msg::CancelRequest& order) {
-  if (order.front() != state_.front()) return;
+void Node::on(Context& context, const msg::CancelRequest& order) const {
+  if (passes_on(context, order.front(), order) || order.front() != state_.front()) return;
   msg::Cancel cancel;
   cancel.set_request(order.request());
   *cancel.mutable_ending() = make_ending(msg::CAUSE_CANCELLED, "an operator cancelled the request");
@@ -185,7 +254,8 @@ void Node::on(Context& context, const msg::CancelRequest& order) {
 }
 
 void Node::on(Context& context, const msg::SignalProcess& order) const {
-  if (allows_faults_) context.send(process_edge(context.process()), order);
+  if (!passes_on(context, order.process(), order) && allows_faults_)
+    context.send(process_edge(context.process()), order);
 }
 
 Node::Entry& Node::entry_of(const std::string& group) {
@@ -194,17 +264,48 @@ Node::Entry& Node::entry_of(const std::string& group) {
   return *found;
 }
 
-void Node::welcome_front(Context& context, const msg::Process& front) {
-  *state_.mutable_front() = front;
-  context.send(router(front), state_.settings());
-  tell_front_all(context);
-  if (has_roster_) context.send(roster(front), msg::about<msg::FrontUp>(front));
+void Node::welcome_coordinator(Context& context, const msg::Process& coordinator) {
+  if (!state_.coordinates()) return;
+  use_coordinator(context, &coordinator);
+  tell_flaw(context, msg::Fitness::FAILING, false);
+  context.send(router(coordinator), under_config(state_.settings(), configured_limits_));
+  begin_session(context);
+  if (has_roster_) context.send(roster(coordinator), msg::about<msg::FrontUp>(coordinator));
 }
 
-void Node::lose_front(Context& context) {
-  state_.clear_front();
+void Node::lose_coordinator(Context& context, bool keeps_failing) {
+  if (!state_.coordinates()) return;
+  use_coordinator(context, nullptr);
+  if (keeps_failing) tell_flaw(context, msg::Fitness::FAILING, true);
   if (has_roster_) context.send(roster(context.process()), msg::FrontDown());
-  if (state_.stage() == State::DRAINING) stop_all(context);
+}
+
+void Node::use_coordinator(Context& context, const msg::Process* coordinator) {
+  if (coordinator == nullptr && !state_.has_coordinator()) return;
+  state_.clear_coordinator();
+  if (coordinator != nullptr) *state_.mutable_coordinator() = *coordinator;
+  tell_of_coordinator(context);
+}
+
+void Node::tell_of_coordinator(Context& context) const {
+  msg::Follow follow;
+  if (state_.has_coordinator()) *follow.mutable_coordinator() = state_.coordinator();
+  if (state_.has_front()) context.send(gateway(state_.front()), follow);
+}
+
+void Node::share_settings(Context& context) const {
+  if (state_.coordinates() && state_.has_coordinator())
+    context.send(router(state_.coordinator()), under_config(state_.settings(), configured_limits_));
+  if (has_roster_) context.send(roster(context.process()), state_.settings());
+  if (has_uplink_) context.send(uplink(context.process()), state_.settings());
+}
+
+void Node::tell_flaw(Context& context, msg::Fitness::Flaw flaw, bool has_flaw) const {
+  if (!has_election_) return;
+  msg::Fitness fitness;
+  fitness.set_flaw(flaw);
+  fitness.set_has_flaw(has_flaw);
+  context.send(uplink(context.process()), std::move(fitness));
 }
 
 void Node::welcome_manager(Context& context, const msg::Process& manager) {
@@ -217,8 +318,8 @@ void Node::welcome_manager(Context& context, const msg::Process& manager) {
     tell_of_manager(context, entry);
   }
   context.send(hicache(manager), std::move(open));
-  if (is_first) return tell_front_all(context);
-  if (const auto front = way_to_front(context)) context.send(*front, msg::about<msg::ManagerUp>(manager));
+  if (is_first) return tell_all(context);
+  if (const auto way = way_to_coordinator()) context.send(*way, msg::about<msg::ManagerUp>(manager));
 }
 
 void Node::tell_of_manager(Context& context, const Entry& entry) const {
@@ -227,46 +328,71 @@ void Node::tell_of_manager(Context& context, const Entry& entry) const {
 }
 
 // A node announces no group until its manager is up, so that the very first request can hit stored pages.
-std::optional<Ref<GroupNews>> Node::way_to_front(const Context& context) const {
+std::optional<Ref<GroupNews>> Node::way_to_coordinator() const {
   if (state_.awaits_manager()) return std::nullopt;
-  if (state_.has_front()) return Ref<GroupNews>(router(state_.front()).address);
-  if (state_.joined()) return Ref<GroupNews>(roster(context.process()).address);
+  if (state_.joined()) return Ref<GroupNews>(roster(state_.joined_node()).address);
+  if (state_.has_coordinator()) return Ref<GroupNews>(router(state_.coordinator()).address);
   return std::nullopt;
 }
 
-void Node::tell_front_all(Context& context) const {
-  const auto front = way_to_front(context);
-  if (front && state_.has_manager()) context.send(*front, msg::about<msg::ManagerUp>(state_.manager()));
-  for (const Entry& entry : state_.groups()) tell_front(context, entry);
+// The session's number is the fence: a leader obeys no Attach from an earlier session.
+void Node::begin_session(Context& context) {
+  state_.set_session(state_.session() + 1);
+  for (Entry& entry : *state_.mutable_groups()) entry.mutable_group()->set_session(state_.session());
+  tell_all(context);
 }
 
-void Node::tell_front(Context& context, const Entry& entry) const {
-  if (is_worker_ && state_.stage() != State::RUNNING && entry.up()) return;
-  if (const auto front = way_to_front(context)) tell_of(context, *front, entry);
+void Node::tell_all(Context& context) const {
+  const auto way = way_to_coordinator();
+  if (way && state_.has_manager()) context.send(*way, msg::about<msg::ManagerUp>(state_.manager()));
+  for (const Entry& entry : state_.groups()) tell(context, entry);
+  blame_for_weights(context);
 }
 
-// The roster passes the news on to the other nodes. On a worker, tell_front() has already told the roster.
-void Node::tell_ranks(Context& context, const Entry& lost) const {
-  const msg::GroupDown down = news_of_loss(lost, context.now());
-  on(context, down);
-  if (has_roster_) context.send(roster(context.process()), down);
+void Node::tell(Context& context, const Entry& entry) const {
+  const bool is_going = state_.stage() == State::LEAVING || state_.stage() == State::SAVING ||
+                        state_.stage() == State::STOPPING;
+  const auto way = way_to_coordinator();
+  if (way && !(is_going && entry.up())) tell_of(context, *way, entry);
+}
+
+void Node::blame_for_weights(Context& context) const {
+  const auto way = way_to_coordinator();
+  if (!way || state_.weights_damage().empty()) return;
+  for (const Entry& entry : state_.groups()) {
+    msg::Blame blame;
+    blame.set_group(name_of(entry));
+    blame.set_reason(state_.weights_damage());
+    context.send(*way, std::move(blame));
+  }
+}
+
+// The gateway's own requests could need this node's groups, so those leave only now.
+void Node::leave_after_gateway(Context& context) {
+  if (state_.joined()) return begin_to_leave(context);
+  if (!has_election_ || !state_.coordinates()) return save_and_stop(context);
+  state_.set_stage(State::HANDING_OVER);
+  context.set_alarm(context.now() + wait_for_successor);
 }
 
 void Node::begin_to_leave(Context& context) {
-  context.send(roster(context.process()), msg::NodeLeaving());
+  state_.set_stage(State::LEAVING);
+  const Duration left = std::max(Time(state_.drain_ends_at()) - context.now(), Duration::zero());
+  context.set_alarm(context.now() + left + time_to_flush);
+  context.send(roster(state_.joined_node()), msg::NodeLeaving());
   for (Entry& entry : *state_.mutable_groups()) {
     if (!entry.up()) continue;
     entry.set_is_needed(true);
     auto leaving = msg::about_group<msg::GroupLeaving>(rank_0_of(entry.group()));
-    leaving.set_within(drain_timeout_.count());
-    context.send(roster(context.process()), std::move(leaving));
+    leaving.set_within(left.count());
+    context.send(roster(state_.joined_node()), std::move(leaving));
   }
   leave_once_unneeded(context);
 }
 
 void Node::leave_once_unneeded(Context& context) {
-  if (!is_worker_ || state_.stage() != State::DRAINING) return;
-  if (std::ranges::none_of(state_.groups(), &Entry::is_needed)) save_and_stop(context);
+  if (state_.stage() == State::LEAVING && std::ranges::none_of(state_.groups(), &Entry::is_needed))
+    save_and_stop(context);
 }
 
 void Node::save_and_stop(Context& context) {
@@ -284,6 +410,7 @@ void Node::give_up(Context& context, const std::string& error) {
 void Node::stop_all(Context& context) {
   if (state_.stage() == State::STOPPING) return;
   state_.set_stage(State::STOPPING);
+  tell_flaw(context, msg::Fitness::LEAVING, true);
   for (const std::string& path : supervisors()) {
     context.send(Ref<SupervisorInbox>(context.process(), path), msg::Stop());
   }
@@ -291,7 +418,8 @@ void Node::stop_all(Context& context) {
 
 std::vector<std::string> Node::supervisors() const {
   std::vector<std::string> paths;
-  if (!is_worker_) paths.emplace_back(front_name);
+  if (may_coordinate_) paths.emplace_back(coordinator_name);
+  if (has_gateway_) paths.emplace_back(front_name);
   if (has_hicache_) paths.emplace_back(hicache_name);
   for (const auto& entry : state_.groups()) paths.push_back(name_of(entry));
   return paths;
@@ -301,7 +429,10 @@ msg::Summary Node::summary() const {
   msg::Summary summary;
   summary.set_state(state_.stage() == State::RUNNING ? "running" : "stopping");
   msg::NodeVitals& vitals = *summary.mutable_vitals()->mutable_node();
-  *vitals.mutable_settings() = state_.settings();
+  *vitals.mutable_settings() = under_config(state_.settings(), configured_limits_);
+  vitals.set_coordinates(state_.coordinates());
+  vitals.set_has_gateway(has_gateway_);
+  vitals.set_weights_damage(state_.weights_damage());
   vitals.set_allows_faults(allows_faults_);
   vitals.set_name(card_.name());
   vitals.set_version(card_.version());
@@ -309,9 +440,9 @@ msg::Summary Node::summary() const {
     summary.add_children()->mutable_address()->set_path(path);
   };
   add_child(console({}).address.path());
-  if (is_worker_) add_child(uplink({}).address.path());
+  if (has_uplink_) add_child(uplink({}).address.path());
   for (const std::string& path : supervisors()) add_child(path);
-  if (has_roster_) add_child(roster({}).address.path());
+  if (has_roster_ && state_.coordinates()) add_child(roster({}).address.path());
   return summary;
 }
 

@@ -1,8 +1,9 @@
-// The node actor is the root of a host's supervision tree (one_for_one). It has a supervisor for the front,
-// one for the HiCache manager and one for each group. It tells those processes about each other, and shuts
-// them down in order.
+// The node actor is the root of a host's supervision tree (one_for_one). It has a supervisor for its gateway,
+// one for the coordinator, one for the HiCache manager and one for each group, as far as it runs them. It
+// tells those processes about each other, and shuts them down in order.
 //
-// A worker node has no front. It sends its news to the roster, for as long as its uplink has a session there.
+// While another node coordinates, this one sends its news to that node's roster, for as long as its uplink
+// has a session there.
 #pragma once
 
 #include <optional>
@@ -31,19 +32,22 @@ class Node {
   void on(Context& context, const msg::Shutdown& shutdown);
   void on(Context& context, const msg::Drained& drained);
 
+  void on(Context& context, const msg::WeightsDamaged& damaged);
+
   // From the uplink.
   void on(Context& context, const msg::Joined& joined);
   void on(Context& context, const msg::Parted& parted);
   void on(Context& context, const msg::Unwelcome& unwelcome);
+  void on(Context& context, const msg::Follow& follow);
+  void on(Context& context, const msg::Coordinate& order);
 
-  // From the front or the roster. GroupDown here is about another node's group.
+  // From the coordinator or the console, perhaps through other nodes.
   void on(Context& context, const msg::GroupVacated& vacated);
-  void on(Context& context, const msg::GroupDown& down) const;
-
-  // From the console.
+  void on(Context& context, const msg::Failed& failed) const;
+  void on(Context& context, const msg::Blame& blame);
   void on(Context& context, const msg::GroupLeaving& leaving) const;
   void on(Context& context, const msg::Settings& settings);
-  void on(Context& context, const msg::CancelRequest& order);
+  void on(Context& context, const msg::CancelRequest& order) const;
   void on(Context& context, const msg::SignalProcess& order) const;
 
   // Makes the supervisor that the node spawns under this path.
@@ -58,16 +62,26 @@ class Node {
   using Entry = msg::GroupEntry;
 
   Entry& entry_of(const std::string& group);
-  void welcome_front(Context& context, const msg::Process& front);
-  void lose_front(Context& context);
+  // False if the order is for a process of this node, and counts. Otherwise it is passed on, or dropped.
+  template <AcceptedBy<NodeOrders> Order>
+  bool passes_on(Context& context, const msg::Process& target, const Order& order) const;
+  void welcome_coordinator(Context& context, const msg::Process& coordinator);
+  void lose_coordinator(Context& context, bool keeps_failing);
+  // Null for none.
+  void use_coordinator(Context& context, const msg::Process* coordinator);
+  void tell_of_coordinator(Context& context) const;
   void welcome_manager(Context& context, const msg::Process& manager);
-  // Where news for the front goes: to the router, or on a worker to the roster. Nullopt while no news should
-  // be sent.
-  std::optional<Ref<GroupNews>> way_to_front(const Context& context) const;
-  void tell_front_all(Context& context) const;
-  void tell_front(Context& context, const Entry& entry) const;
+  void share_settings(Context& context) const;
+  void tell_flaw(Context& context, msg::Fitness::Flaw flaw, bool has_flaw) const;
+  // Where news for the coordinator goes: to its router, or to the roster of its node. Nullopt while no news
+  // should be sent.
+  std::optional<Ref<GroupNews>> way_to_coordinator() const;
+  void begin_session(Context& context);
+  void tell_all(Context& context) const;
+  void tell(Context& context, const Entry& entry) const;
   void tell_of_manager(Context& context, const Entry& entry) const;
-  void tell_ranks(Context& context, const Entry& lost) const;
+  void blame_for_weights(Context& context) const;
+  void leave_after_gateway(Context& context);
 
   void begin_to_leave(Context& context);
   void leave_once_unneeded(Context& context);
@@ -79,7 +93,11 @@ class Node {
   config::Recovery recovery_;
   Duration drain_timeout_;
   msg::NodeCard card_;
-  bool is_worker_;
+  msg::Limits configured_limits_;
+  bool has_gateway_;
+  bool may_coordinate_;
+  bool has_election_;
+  bool has_uplink_;
   bool has_roster_;
   bool has_hicache_;
   bool allows_faults_;

@@ -122,9 +122,10 @@ void ProcessEdge::carry_out(const msg::StartProcess& start) {
   *launch.mutable_process() = process;
   try {
     const Inheritance& held = inheritance_;
-    const pid_t pid = process.name() == front_name
-                          ? spawn_child(launch, {held.http_socket, held.api_keys, held.model_files})
-                          : spawn_child(launch, {held.weights, held.host_pool, held.model_files});
+    std::array inherited{held.weights, held.host_pool, held.model_files};
+    if (process.name() == front_name) inherited = {held.http_socket, held.api_keys, held.model_files};
+    if (process.name() == coordinator_name) inherited.fill(held.model_files);  // It needs none of them.
+    const pid_t pid = spawn_child(launch, inherited);
     children_[pid] = process;
     auto started = msg::about<msg::ProcessStarted>(process);
     started.set_pid(pid);

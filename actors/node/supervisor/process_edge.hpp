@@ -18,10 +18,10 @@
 namespace baton::actors {
 
 // The descriptors that a child inherits. It reads its msg::Launch from standard input. This first descriptor
-// is the HTTP socket for the front, and the packed weights for any other child.
+// is the HTTP socket for a gateway, and the packed weights for any other child.
 inline constexpr int inherited_descriptor = 3;
 inline constexpr int host_pool_descriptor = 4;
-inline constexpr int api_keys_descriptor = 4;     // The same number, since the front has no host pool.
+inline constexpr int api_keys_descriptor = 4;     // The same number, since a gateway has no host pool.
 inline constexpr int model_files_descriptor = 5;  // See model/spec/small_files.hpp.
 
 class ProcessEdge {

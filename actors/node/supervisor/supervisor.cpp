@@ -16,11 +16,15 @@ constexpr Duration first_backoff = 1s;
 
 }  // namespace
 
-Supervisor::Supervisor(std::vector<ChildSpec> children, const config::Recovery& recovery)
-    : specs_(std::move(children)), recovery_(recovery) {}
+Supervisor::Supervisor(std::vector<ChildSpec> children, const config::Recovery& recovery,
+                       bool starts_on_standby)
+    : specs_(std::move(children)), recovery_(recovery) {
+  state_.set_is_on_standby(starts_on_standby);
+  if (starts_on_standby) state_.set_stage(State::STOPPED);
+}
 
 void Supervisor::on(Context& context, const msg::Start&) {
-  start_children(context);
+  if (!state_.is_on_standby()) start_children(context);
 }
 
 void Supervisor::on(Context& context, const msg::Alarm&) {
@@ -55,7 +59,8 @@ void Supervisor::on(Context& context, const msg::WarmedUp& warmed) {
   if (!index || state_.stage() != State::WARMING_UP) return;
   state_.mutable_children(*index)->set_is_cold(false);
   if (std::ranges::any_of(state_.children(), &State::Child::is_cold)) return;
-  if (!warmed.batch_variance().empty()) {
+  state_.set_is_batch_variant(!warmed.batch_variance().empty());
+  if (state_.is_batch_variant()) {
     context.log(Severity::warning, fmt::format("same bits does not hold on {}: {} changed a token's logits",
                                                context.self().path(), warmed.batch_variance()));
   }
@@ -68,6 +73,7 @@ void Supervisor::report_children_up(Context& context) {
   watchdog().reset(state_.children_size());
   if (state_.counter() > 1) context.log(Severity::info, fmt::format("{} is back", context.self().path()));
   msg::ChildrenUp up;
+  up.set_is_batch_variant(state_.is_batch_variant());
   for (const auto& child : state_.children()) *up.add_members() = child.member();
   context.send(node(context.process()), std::move(up));
 }
@@ -95,6 +101,17 @@ void Supervisor::on(Context& context, const msg::Heartbeat& heartbeat) {
 void Supervisor::on(Context& context, const msg::Stop&) {
   state_.set_stopping(true);
   kill_children(context);
+}
+
+void Supervisor::on(Context& context, const msg::Standby& standby) {
+  if (state_.stopping() || standby.is_on() == state_.is_on_standby()) return;
+  state_.set_is_on_standby(standby.is_on());
+  if (standby.is_on()) {
+    context.send(node(context.process()), msg::ChildrenDown());
+    kill_children(context);
+  } else if (state_.stage() == State::STOPPED) {
+    start_children(context);
+  }
 }
 
 void Supervisor::on(Context&, const msg::ProcessStarted& started) {
@@ -159,6 +176,7 @@ void Supervisor::fail(Context& context, const std::string& reason, bool is_own_f
   msg::ChildrenDown down;
   down.set_reason(reason);
   down.set_back_in(backoff.count() + state_.start_took());
+  down.set_backs_off(backoff > Duration::zero());
   down.set_fatal(!state_.has_start_took() && (is_own_fault || backoff > Duration::zero()));
   if (backoff > Duration::zero()) {
     context.log(Severity::error, fmt::format("{} keeps failing, and starts again in {:.0f} s: {}",
@@ -216,6 +234,8 @@ void Supervisor::continue_once_reaped(Context& context) {
   if (state_.stopping()) {
     state_.set_stage(State::STOPPED);
     context.send(node(context.process()), msg::Stopped());
+  } else if (state_.is_on_standby()) {
+    state_.set_stage(State::STOPPED);
   } else if (state_.backoff() > 0) {
     state_.set_stage(State::BACKING_OFF);
     context.set_alarm(context.now() + Duration(state_.backoff()));
@@ -233,6 +253,7 @@ std::optional<int> Supervisor::index_of(const msg::Process& process) const {
 
 const char* Supervisor::stage_name() const {
   if (state_.stopping()) return "stopping";
+  if (state_.is_on_standby()) return "standby";
   if (state_.stage() == State::RUNNING) return "running";
   if (state_.stage() == State::BACKING_OFF) return "backing off";
   return is_starting() && state_.counter() == 1 ? "starting" : "restarting";
@@ -247,6 +268,7 @@ msg::Summary Supervisor::summary() const {
   *vitals.mutable_failures() = state_.failures();
   vitals.set_reason(state_.reason());
   vitals.set_restarts(std::max<std::int64_t>(state_.counter(), 1) - 1);
+  if (state_.is_on_standby()) return summary;
   if (!running) summary.add_problems(fmt::format("is {}", stage_name()));
   for (int index = 0; index < state_.children_size(); ++index) {
     for (const std::string& path : specs_[index].actors) {

@@ -1,6 +1,6 @@
-// A supervisor runs processes that live and die together (one_for_all): the ranks of a group, or the front or
-// the HiCache manager alone. A lost connection does not prove that a process is dead, so the supervisor
-// restarts the processes only after each was killed and reaped.
+// A supervisor runs processes that live and die together (one_for_all): the ranks of a group, or a gateway,
+// the coordinator or the HiCache manager alone. A lost connection does not prove that a process is dead, so
+// the supervisor restarts the processes only after each was killed and reaped.
 #pragma once
 
 #include <optional>
@@ -24,7 +24,8 @@ class Supervisor {
  public:
   using Inbox = SupervisorInbox;
 
-  Supervisor(std::vector<ChildSpec> children, const config::Recovery& recovery);
+  Supervisor(std::vector<ChildSpec> children, const config::Recovery& recovery,
+             bool starts_on_standby = false);
 
   void on(Context& context, const msg::Start& start);
   void on(Context& context, const msg::Alarm& alarm);
@@ -34,6 +35,7 @@ class Supervisor {
   void on(Context& context, const msg::PeerDown& down);
   void on(Context& context, const msg::Heartbeat& heartbeat);
   void on(Context& context, const msg::Stop& stop);
+  void on(Context& context, const msg::Standby& standby);
   void on(Context& context, const msg::ProcessStarted& started);
   void on(Context& context, const msg::ProcessExited& exited);
   void on(Context& context, const msg::ProcessSample& sample);

@@ -6,8 +6,8 @@ namespace baton::actors {
 namespace {
 
 constexpr Duration patience = std::chrono::seconds(1);
-// A worker's timeout is shorter, so that its survey still reaches the front's node in time when a rank is
-// frozen.
+// A worker's timeout is shorter, so that its survey still reaches the node that coordinates in time when a
+// rank is frozen.
 constexpr Duration workers_patience = std::chrono::milliseconds(700);
 
 msg::Child in_process_of(const msg::Child& parent, msg::Child child) {
@@ -48,6 +48,7 @@ void Console::on(Context& context, const msg::Description& description) {
 void Console::on(Context& context, const msg::Survey& survey) {
   if (survey.tag() != state_.survey() || state_.askers().empty()) return;
   int position = position_of(node(context.sender().process()).address);
+  if (position == state_.found().actors_size()) return;
   state_.mutable_found()->mutable_actors()->DeleteSubrange(position, 1);
   for (const msg::SurveyedActor& actor : survey.actors()) insert(actor, position++);
   count_answer(context);
@@ -66,7 +67,9 @@ void Console::begin_survey(Context& context) {
   *root.mutable_address() = node(context.process()).address;
   root.set_pid(node_pid_);
   add(context, root, 0);
-  context.set_alarm(context.now() + (is_on_worker(context.process()) ? workers_patience : patience));
+  const bool is_part = std::ranges::any_of(
+      state_.askers(), [&](const auto& asker) { return asker.address().path() == context.self().path(); });
+  context.set_alarm(context.now() + (is_part ? workers_patience : patience));
 }
 
 void Console::add(Context& context, const msg::Child& child, int position) {

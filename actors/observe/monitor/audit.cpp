@@ -54,7 +54,12 @@ Audit audit(const msg::Survey& survey) {
     audit.staging_buffers += summary.staging_buffers();
     audit.cache_copies += summary.cache_copies();
   }
-  audit.live_requests = static_cast<int>(live.size());
+  // A gateway also knows requests that have no room yet, and a rechecker samples that wait for their turn.
+  int at_gateways = 0;
+  for (const msg::SurveyedActor& actor : survey.actors())
+    at_gateways +=
+        monitor::vitals_of(actor).requests().live_size() + monitor::vitals_of(actor).rechecks().waiting();
+  audit.live_requests = std::max(static_cast<int>(live.size()), at_gateways);
   return audit;
 }
 

@@ -75,7 +75,7 @@ void find_saturated_front(Examination& exam) {
        fmt::format("The front is saturated: tokens come faster than it passes them on, so it holds back {}. "
                    "{} has lately been idle for {:.1f} s.",
                    fmt::join(names_of(held_back), " and "), group_name(most), throttled_seconds(most)),
-       "See what else runs on the front's cores. Logprobs cost the front the most."});
+       "See what else runs on the gateways' cores, or run more gateways. Logprobs cost them the most."});
 }
 
 void find_overload(Examination& exam) {

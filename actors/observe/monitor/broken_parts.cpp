@@ -99,7 +99,8 @@ void find_slow_disk(Examination& exam, const Surveyed& manager) {
 // drained node is left to find_drained().
 void find_missing_nodes(Examination& exam) {
   const char* advice =
-      "A node joins by itself once it runs and can reach the first. Its log says why it cannot.";
+      "A node joins by itself once it runs and can reach the node that coordinates. Its log says why it "
+      "cannot.";
   const Surveyed& uplink = one_with(exam.survey, Vitals::kUplink);
   if (is_of_a_worker(exam.survey) && !vitals_of(uplink).uplink().joined()) {
     exam.findings.push_back({"node_down",
@@ -115,6 +116,21 @@ void find_missing_nodes(Examination& exam) {
     exam.findings.push_back(
         {"node_down", {worker.name()}, fmt::format("Node down: {}.", actors::describe(worker)), advice});
   }
+}
+
+// Every node that is in trouble has much the same to say, so only the first is quoted.
+void find_election_trouble(Examination& exam) {
+  std::vector<const Surveyed*> uplinks = all_with(exam.survey, Vitals::kUplink);
+  std::erase_if(uplinks,
+                [](const Surveyed* each) { return vitals_of(*each).uplink().election_trouble().empty(); });
+  if (uplinks.empty()) return;
+  std::vector<std::string> paths;
+  for (const Surveyed* uplink : uplinks) paths.push_back(path_of(*uplink));
+  exam.findings.push_back(
+      {"election", paths,
+       fmt::format("No new coordinator could be elected: {}.",
+                   vitals_of(*uplinks.front()).uplink().election_trouble()),
+       "A coordinator that runs goes on serving, but the nodes of these actors cannot take over from it."});
 }
 
 void find_frozen(Examination& exam) {

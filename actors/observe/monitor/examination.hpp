@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "actors/observe/monitor/findings.hpp"
+#include "actors/observe/monitor/gateways.hpp"
 #include "actors/observe/monitor/view.hpp"
 
 namespace baton::monitor {
@@ -19,7 +20,7 @@ using Counts = RecentCounts::Counts;
 
 struct Examination {
   const msg::Survey& survey;
-  const Surveyed& gateway = one_with(survey, msg::Vitals::kRequests);
+  const Surveyed gateway = all_gateways(survey);
   const msg::RequestVitals& requests = vitals_of(gateway).requests();
   RecentCounts lately{gateway, window_seconds};
   std::vector<Finding> findings;
@@ -40,6 +41,10 @@ void find_failed_handoffs(Examination& exam);
 void find_slow_handoff(Examination& exam);
 void find_slow_storage(Examination& exam);
 void find_overflows(Examination& exam);
+void find_election_trouble(Examination& exam);
+
+// In wrong_bits.cpp.
+void find_wrong_bits(Examination& exam);
 
 // In bottlenecks.cpp.
 void find_saturated_front(Examination& exam);

@@ -66,8 +66,8 @@ Diagnosis diagnose(const msg::Survey& survey) {
   for (const auto find : {find_unserved, find_long_wait}) {
     if (exam.findings.empty()) find(exam);
   }
-  // Slow clients explain only their own waits.
-  find_slow_clients(exam);
+  // Slow clients explain only their own waits, and the other two explain none.
+  for (const auto find : {find_wrong_bits, find_election_trouble, find_slow_clients}) find(exam);
   return {std::move(exam.findings), describe_load(exam), advise_on_cache(exam), describe_numerics(exam)};
 }
 

@@ -15,7 +15,8 @@ inline constexpr std::array causes{"frozen",       "crash_loop",       "restarti
                                    "slow_rank",    "slow_handoff",     "slow_storage",    "prefill_overload",
                                    "decode_pages", "decode_slots",     "clients_give_up", "node_down",
                                    "nan",          "gateway_overload", "front_memory",    "front_saturated",
-                                   "slow_clients", "failed_requests",  "long_wait"};
+                                   "slow_clients", "failed_requests",  "long_wait",       "wrong_bits",
+                                   "election"};
 
 struct Finding {
   std::string cause;

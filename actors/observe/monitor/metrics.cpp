@@ -2,6 +2,7 @@
 
 #include "actors/node/membership/standing.hpp"
 #include "actors/observe/monitor/findings.hpp"
+#include "actors/observe/monitor/gateways.hpp"
 #include "actors/observe/monitor/view.hpp"
 #include "actors/protocol/ending.hpp"
 
@@ -142,7 +143,22 @@ void add_tiers(Exposition& page, const msg::TierVitals& tiers) {
            tiers.pages_to_write());
 }
 
+void add_rechecks(Exposition& page, const msg::Survey& survey) {
+  const msg::RecheckVitals rechecks = all_rechecks(survey);
+  for (const auto& [result, count] : {std::pair{"passed", rechecks.passed()},
+                                      {"differed", rechecks.differed()},
+                                      {"skipped", rechecks.skipped()}}) {
+    page.add("baton_rechecks_total", "Sampled answers, by the result of computing them again.", count,
+             {{"result", result}});
+  }
+  page.add("baton_blamed_groups",
+           "Groups that were found to compute wrongly, and have not been undrained since.",
+           node_vitals(survey).settings().blamed_size());
+}
+
 void add_nodes(Exposition& page, const msg::Survey& survey) {
+  if (const std::string& name = node_vitals(survey).name(); !name.empty())
+    page.add("baton_coordinator", "1 for the node that coordinates.", 1, {{"node", name}});
   for (const actors::Standing& worker : workers_in(survey)) {
     page.add("baton_node_up", "1 if the worker node is joined to the cluster, else 0.",
              actors::is_in_session(worker) ? 1 : 0, {{"node", worker.name()}});
@@ -155,8 +171,8 @@ void add_nodes(Exposition& page, const msg::Survey& survey) {
 
 }  // namespace
 
-// The front's node gives all that it knows of a worker, so a sum over hosts counts nothing twice.
-void add_metrics(Exposition& page, const msg::Survey& survey) {
+// A front node gives all that it knows of a worker, so a sum over hosts counts nothing twice.
+void add_metrics(Exposition& page, const msg::Survey& survey, const Surveyed& gateways) {
   if (is_of_a_worker(survey)) {
     const bool has_joined = vitals_of(one_with(survey, Vitals::kUplink)).uplink().joined();
     return page.add("baton_joined", "1 if this worker node is joined to its cluster, else 0.",
@@ -164,16 +180,20 @@ void add_metrics(Exposition& page, const msg::Survey& survey) {
   }
   add_nodes(page, survey);
   add_dropped_messages(page, survey);
+  add_rechecks(page, survey);
+  if (gateways.has_summary()) {
+    add_requests(page, gateways);
+    add_gateway(page, gateways);
+    add_tokens(page, vitals_of(gateways).requests().counts());
+  }
   if (one_with(survey, Vitals::kTiers).has_summary()) add_tiers(page, all_tiers(survey));
   for (const Surveyed& actor : survey.actors()) {
     add_actor(page, actor);
     const Vitals& vitals = vitals_of(actor);
-    if (vitals.has_requests()) add_requests(page, actor);
-    if (vitals.has_requests()) add_gateway(page, actor);
-    if (vitals.has_requests()) add_tokens(page, vitals.requests().counts());
     if (vitals.has_group()) add_group(page, actor);
     if (!vitals.has_supervisor()) continue;
-    page.add("baton_restarts_total", "Restarts of a group, the front or the HiCache manager.",
+    page.add("baton_restarts_total",
+             "Restarts of a group, a gateway (front), the coordinator or the HiCache manager.",
              vitals.supervisor().restarts(), {{"child", path_of(actor)}});
   }
   const Diagnosis diagnosis = diagnose(survey);

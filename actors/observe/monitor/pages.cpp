@@ -18,18 +18,21 @@ http::Page too_busy() {
 }  // namespace
 
 Pages::Pages(Surveyor& surveyor, std::string model, std::filesystem::path traces,
-             std::vector<std::string> gpu_uuids)
+             std::vector<std::string> gpu_uuids, bool has_many_gateways)
     : surveyor_(surveyor),
       model_(std::move(model)),
       traces_(std::move(traces)),
-      gpu_uuids_(std::move(gpu_uuids)) {}
+      gpu_uuids_(std::move(gpu_uuids)) {
+  if (has_many_gateways) totals_.emplace();
+}
 
 http::PageSource Pages::metrics() {
   return from_survey(prometheus_text, [this](const msg::Survey& survey) {
     Exposition page;
-    add_metrics(page, survey);
+    const Surveyed gateways = totals_ ? totals_->of(survey) : all_gateways(survey);
+    add_metrics(page, survey, gateways);
     add_gpu_metrics(page, gpus());
-    add_sglang_metrics(page, survey, model_);
+    add_sglang_metrics(page, survey, gateways, model_);
     return page.text();
   });
 }

@@ -7,6 +7,7 @@
 
 #include "actors/front/gateway/http/settings.hpp"
 #include "actors/front/gateway/http/worker_pool.hpp"
+#include "actors/observe/monitor/gateways.hpp"
 #include "actors/observe/monitor/gpu_readings.hpp"
 #include "actors/observe/monitor/sglang_pages.hpp"
 #include "actors/observe/monitor/surveyor.hpp"
@@ -17,7 +18,7 @@ namespace baton::monitor {
 class Pages {
  public:
   Pages(Surveyor& surveyor, std::string model, std::filesystem::path traces,
-        std::vector<std::string> gpu_uuids);
+        std::vector<std::string> gpu_uuids, bool has_many_gateways);
 
   http::PageSource metrics();
   http::PageSource status();
@@ -35,6 +36,7 @@ class Pages {
   std::filesystem::path traces_;
   std::vector<std::string> gpu_uuids_;
   std::future<std::vector<GpuReading>> reading_;
+  std::optional<GatewayTotals> totals_;  // Only `writer_` uses it.
   http::WorkerPool writer_{1, 128};
   http::WorkerPool trace_reader_{1, 4};
 };

@@ -9,6 +9,7 @@
 
 #include "actors/node/membership/standing.hpp"
 #include "actors/observe/monitor/findings.hpp"
+#include "actors/observe/monitor/gateways.hpp"
 #include "actors/observe/monitor/view.hpp"
 #include "actors/protocol/ending.hpp"
 #include "actors/runtime/redact.hpp"
@@ -125,13 +126,18 @@ Json group_rows(const msg::Survey& survey) {
 Json node_row(const msg::Survey& survey, const std::string& name, std::string state,
               const std::string& detail) {
   if (std::ranges::count(node_vitals(survey).settings().drained_nodes(), name) > 0) state += ", drained";
-  Json version;
+  const std::vector<const Surveyed*> nodes = all_with(survey, Vitals::kNode);
+  const auto found =
+      std::ranges::find(nodes, name, [](const Surveyed* each) { return vitals_of(*each).node().name(); });
+  const Surveyed& node = found == nodes.end() ? Surveyed::default_instance() : **found;
+  const msg::NodeVitals& own = vitals_of(node).node();
   std::vector<std::string_view> groups;
   std::set<std::string> numerics;
   std::set<std::string> capabilities;
   for (const Surveyed& actor : survey.actors()) {
-    if (node_of(survey, actor) != name) continue;
-    if (vitals_of(actor).has_node()) version = vitals_of(actor).node().version();
+    if (!node.has_summary() ||
+        actor.child().address().process().boot() != node.child().address().process().boot())
+      continue;
     if (!vitals_of(actor).has_group()) continue;
     groups.push_back(actors::group_of(actor.child().address().process()));
     numerics.insert(vitals_of(actor).group().numerics_id());
@@ -139,7 +145,9 @@ Json node_row(const msg::Survey& survey, const std::string& name, std::string st
   }
   return {{"node", name.empty() ? Json() : Json(name)},
           {"state", state},
-          {"version", version},
+          {"coordinator", own.coordinates()},
+          {"gateway", node.has_summary() ? Json(own.has_gateway()) : Json()},
+          {"version", node.has_summary() ? Json(own.version()) : Json()},
           {"groups", fmt::to_string(fmt::join(groups, " "))},
           {"numerics", fmt::to_string(fmt::join(numerics, " "))},
           {"capabilities", fmt::to_string(fmt::join(capabilities, " "))},
@@ -225,7 +233,7 @@ std::string report_why(const msg::Survey& survey, bool as_json) {
 }
 
 std::string report_status(const msg::Survey& survey, bool as_json) {
-  const Surveyed& gateway = one_with(survey, Vitals::kRequests);
+  const Surveyed gateway = all_gateways(survey);
   Json status = {{"stages", stage_rows(gateway)},
                  {"nodes", node_vitals(survey).name().empty() ? Json::array() : node_rows(survey)},
                  {"groups", group_rows(survey)},

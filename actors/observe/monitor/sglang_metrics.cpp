@@ -65,15 +65,13 @@ void add_group(Exposition& page, const Surveyed& leader, Labels labels) {
 
 }  // namespace
 
-void add_sglang_metrics(Exposition& page, const msg::Survey& survey, const std::string& model) {
+void add_sglang_metrics(Exposition& page, const msg::Survey& survey, const Surveyed& gateways,
+                        const std::string& model) {
   if (is_of_a_worker(survey)) return;
   const Labels labels{{"model_name", model}};
   const double page_tokens = vitals_of(one_with(survey, msg::Vitals::kGroup)).group().page_tokens();
-  for (const Surveyed& actor : survey.actors()) {
-    const msg::Vitals& vitals = vitals_of(actor);
-    if (vitals.has_requests()) add_requests(page, actor, labels);
-    if (vitals.has_group()) add_group(page, actor, labels);
-  }
+  if (gateways.has_summary()) add_requests(page, gateways, labels);
+  for (const Surveyed* leader : all_with(survey, msg::Vitals::kGroup)) add_group(page, *leader, labels);
   const msg::TierVitals tiers = all_tiers(survey);
   if (tiers.host_capacity() == 0 || page_tokens == 0) return;
   page.add("sglang:hicache_host_used_tokens", "Tokens in the host cache tier.",

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "actors/observe/monitor/exposition.hpp"
+#include "actors/observe/monitor/gateways.hpp"
 #include "actors/observe/monitor/view.hpp"
 
 namespace baton::monitor {
@@ -20,12 +21,13 @@ struct Capacity {
   int tp = 0;
 };
 
-// The groups of the front's node, and the workers' groups that are up.
+// The groups of this gateway's node, and the other nodes' groups that are up.
 std::vector<msg::GroupShape> shapes_of(const msg::Survey& survey, const Deployment& deployment) {
   std::vector<msg::GroupShape> shapes = deployment.groups;
   for (const Surveyed* leader : all_with(survey, msg::Vitals::kGroup)) {
     const msg::Process& process = leader->child().address().process();
-    if (!actors::is_on_worker(process)) continue;
+    if (std::ranges::count(deployment.groups, actors::group_of(process), &msg::GroupShape::name) > 0)
+      continue;
     const msg::GroupVitals& group = vitals_of(*leader).group();
     msg::GroupShape& shape = shapes.emplace_back();
     shape.set_name(std::string(actors::group_of(process)));
@@ -67,7 +69,7 @@ struct LoadField {
 };
 
 std::vector<LoadField> load_fields(const msg::Survey& survey, const Deployment& deployment) {
-  const Surveyed& gateway = one_with(survey, msg::Vitals::kRequests);
+  const Surveyed gateway = all_gateways(survey);
   const int waiting =
       backlog_in(gateway, msg::STAGE_LOOKING_UP).requests + backlog_in(gateway, msg::STAGE_QUEUED).requests;
   const Capacity capacity = capacity_of(survey, deployment);
@@ -116,10 +118,9 @@ std::string one_line(const Json& value) {
 std::string report_server_info(const msg::Survey& survey, const Deployment& deployment) {
   const config::Config& config = deployment.config;
   const Capacity capacity = capacity_of(survey, deployment);
-  const Json state = {
-      {"last_gen_throughput", sglang_rates(one_with(survey, msg::Vitals::kRequests)).output_tokens},
-      {"memory_usage", {{"token_capacity", capacity.tokens}}},
-      {"effective_max_running_requests_per_dp", capacity.requests}};
+  const Json state = {{"last_gen_throughput", sglang_rates(all_gateways(survey)).output_tokens},
+                      {"memory_usage", {{"token_capacity", capacity.tokens}}},
+                      {"effective_max_running_requests_per_dp", capacity.requests}};
   const msg::Limits& limits = node_vitals(survey).settings().limits();
   return one_line({{"version", deployment.version},
                    {"model_path", config.model.path},

@@ -16,7 +16,7 @@ namespace baton::monitor {
 struct Deployment {
   std::string version;
   config::Config config;
-  std::vector<msg::GroupShape> groups;  // The groups on the front's node.
+  std::vector<msg::GroupShape> groups;  // The groups on this gateway's node.
   http::ServedModel served;
   int page_tokens = 0;
 };

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "actors/protocol/addresses.hpp"
+#include "config/config.hpp"
 
 namespace baton::monitor {
 
@@ -17,7 +18,10 @@ class Surveyor {
   using Inbox = actors::Accepts<msg::Survey>;
   using Callback = std::function<void(const msg::Survey&)>;
 
-  explicit Surveyor(std::unique_ptr<actors::Outbox> outbox) : outbox_(std::move(outbox)) {}
+  using Source = actors::Accepts<msg::TakeSurvey>;
+
+  Surveyor(std::unique_ptr<actors::Outbox> outbox, actors::Ref<Source> source)
+      : outbox_(std::move(outbox)), source_(std::move(source)) {}
 
   // Calls `then` with a survey that began after this call. `then` runs on the actors' thread, so it must not
   // block. False if too many callers are waiting.
@@ -50,14 +54,22 @@ class Surveyor {
 
   void begin_next() {
     current_ = std::exchange(next_, {});
-    outbox_->send(actors::console(outbox_->process()), std::exchange(next_ask_, {}));
+    outbox_->send(source_, std::exchange(next_ask_, {}));
   }
 
   std::unique_ptr<actors::Outbox> outbox_;
+  actors::Ref<Source> source_;
   std::mutex mutex_;
   std::vector<Callback> current_;
   std::vector<Callback> next_;
   msg::TakeSurvey next_ask_;
 };
+
+// Where a process of this node gets the widest survey that it can have.
+inline actors::Ref<Surveyor::Source> surveys_for(const config::Config& config, const msg::Process& process) {
+  const bool has_relay = config.has_uplink() && !config.is_worker();
+  return actors::Ref<Surveyor::Source>(has_relay ? actors::survey_relay(process).address
+                                                 : actors::console(process).address);
+}
 
 }  // namespace baton::monitor

@@ -49,19 +49,13 @@ inline const msg::NodeVitals& node_vitals(const msg::Survey& survey) {
   return vitals_of(one_with(survey, msg::Vitals::kNode)).node();
 }
 
-// Whether a worker node took the survey, which then shows that node alone.
+// Whether a node that does not coordinate took the survey, which then shows that node alone.
 inline bool is_of_a_worker(const msg::Survey& survey) {
-  return !survey.actors().empty() && actors::is_on_worker(survey.actors(0).child().address().process());
+  return one_with(survey, msg::Vitals::kNode).has_summary() && !node_vitals(survey).coordinates();
 }
 
 inline const auto& workers_in(const msg::Survey& survey) {
   return vitals_of(one_with(survey, msg::Vitals::kRoster)).roster().workers();
-}
-
-// The name of the node that runs this actor.
-inline const std::string& node_of(const msg::Survey& survey, const Surveyed& actor) {
-  const msg::Process& process = actor.child().address().process();
-  return actors::is_on_worker(process) ? process.node() : node_vitals(survey).name();
 }
 
 // The groups that compute with each numerics id.
@@ -114,6 +108,8 @@ class RecentCounts {
   Number operator()(Number (Counts::*count)() const) const {
     return (now_.*count)() - (before_->*count)();
   }
+
+  const Counts& before() const { return *before_; }
 
  private:
   const Counts& now_;

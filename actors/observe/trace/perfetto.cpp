@@ -56,20 +56,24 @@ class Exporter {
 
   void add_stage(int process, const Turn& turn) {
     const auto key_of = [&](std::uint64_t request) {
-      return fmt::format("{}.{}", turn.actor.process().counter(), request);
+      return fmt::format("{:x}.{}.{}", turn.actor.process().boot(), turn.actor.process().counter(), request);
     };
     const auto mark = [&](const char* phase, const std::string& key, const std::string& name) {
       if (!name.empty())
         write(phase, name, process, turn.wall_time, fmt::format(R"("cat":"request","id":"{}")", key));
     };
-    if (const auto submit = turn.input.as<msg::Submit>()) {
+    if (const auto submit = turn.input.as<msg::Submit>(); submit && !submit->has_recheck()) {
       const std::string key = key_of(submit->request());
       mark("b", key, requests_[key].name = submit->name());
-    } else if (const auto progress = turn.input.as<msg::Progress>()) {
+    } else if (const auto progress = turn.input.as<msg::Progress>();
+               progress && requests_.contains(key_of(progress->request()))) {
       const std::string key = key_of(progress->request());
       mark("e", key, requests_[key].stage);
       mark("b", key, requests_[key].stage = actors::stage_name(progress->stage()));
-    } else if (const auto ended = turn.input.as<msg::Ended>()) {
+    }
+    for (const Recorded& output : turn.outputs) {
+      const auto ended = output.as<msg::Ended>();
+      if (!ended) continue;
       const std::string key = key_of(ended->request());
       mark("e", key, requests_[key].stage);
       mark("e", key, requests_[key].name);

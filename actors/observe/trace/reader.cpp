@@ -51,7 +51,7 @@ class Names {
 };
 
 bool is_collected(const fs::path& path, const msg::SegmentHeader& header) {
-  return path.parent_path().filename() == header.process().node();
+  return path.parent_path().filename() == header.card().name();
 }
 
 // A folder may hold both a worker's own segment and an earlier copy of that segment. The worker's own is
@@ -72,8 +72,14 @@ std::vector<Segment> find_segments(const fs::path& folder) {
   return segments;
 }
 
-bool is_of_worker(const Segment& segment) {
-  return actors::is_on_worker(segment.header.process());
+// The node whose boots mark the runs: the first of the config, or else one that has a part of the front.
+std::string main_node(const std::vector<Segment>& segments) {
+  const auto rank = [](const Segment& segment) {
+    const msg::Process& process = segment.header.process();
+    const bool is_front = process.name() == actors::front_name || process.name() == actors::coordinator_name;
+    return actors::is_on_first_node(process) ? 0 : is_front ? 1 : 2;
+  };
+  return std::ranges::min_element(segments, {}, rank)->header.process().node();
 }
 
 // One `baton up`.
@@ -129,14 +135,15 @@ std::vector<Segment> list_segments(const fs::path& folder) {
 
 // Workers start and stop independently, so the run includes every boot of a worker that overlaps it.
 std::vector<Segment> segments_of_run(std::vector<Segment> segments, WallTime at) {
-  const bool has_front = !std::ranges::all_of(segments, is_of_worker);
-  const Run run =
-      run_at(segments, at, [&](const Segment& segment) { return !has_front || !is_of_worker(segment); });
+  const auto is_of_main_node = [main = main_node(segments)](const Segment& segment) {
+    return segment.header.process().node() == main;
+  };
+  const Run run = run_at(segments, at, is_of_main_node);
   std::map<std::string, std::uint64_t> boots_at_start;  // By node.
   std::set<std::uint64_t> boots{run.boot};
   for (const Segment& segment : segments) {
     const msg::Process& process = segment.header.process();
-    if (!has_front || !is_of_worker(segment) || segment.begins_at() >= run.ends_by) continue;
+    if (is_of_main_node(segment) || segment.begins_at() >= run.ends_by) continue;
     if (segment.begins_at() <= run.begins_at) boots_at_start[process.node()] = process.boot();
     if (segment.begins_at() > run.begins_at) boots.insert(process.boot());
   }

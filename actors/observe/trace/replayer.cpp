@@ -96,7 +96,8 @@ Replayer::Process& Replayer::begin(const Segment& segment) {
     throw DamagedTrace(fmt::format("the trace lacks the segment of {} before {}", header.process().name(),
                                    segment.path.string()));
   }
-  if (!is_on_worker(header.process()) || !is_front_node(node_)) node_ = node_of(header.process());
+  if (node_.name().empty() || is_on_first_node(header.process()) || !is_on_first_node(node_))
+    node_ = node_of(header.process());
   return entry->second = {
              .header = header,
              .config = config::for_node(config::parse_config(header.config_text(), header.config_file()),
@@ -139,9 +140,24 @@ void Replayer::run_turn(Process& process, const Segment& segment, const Turn& tu
 msg::Survey Replayer::survey(const std::string& inspect) const {
   msg::Survey survey;
   msg::Child root;
-  *root.mutable_address() = node(node_).address;
+  *root.mutable_address() = node(coordinating_node()).address;
   add_to_survey(survey, root, stopped_at_.value_or(last_time_), inspect);
   return survey;
+}
+
+// Of the nodes that believe they coordinate, the one with the highest epoch.
+const msg::Process& Replayer::coordinating_node() const {
+  const msg::Process* best = &node_;
+  msg::Epoch highest;
+  for (const auto& [key, process] : processes_) {
+    const auto found = process.actors.find(uplink({}).address.path());
+    if (found == process.actors.end()) continue;
+    const msg::UplinkVitals vitals = found->second->summary().vitals().uplink();
+    if (!vitals.coordinates() || vitals.epoch() <= highest) continue;
+    highest = vitals.epoch();
+    best = &process.header.process();
+  }
+  return *best;
 }
 
 // A process counts as frozen if it has left a message unread for a second, or has missed two of the
@@ -174,7 +190,7 @@ void Replayer::add_to_survey(msg::Survey& survey, const msg::Child& child, WallT
   msg::SurveyedActor& surveyed = *survey.add_actors();
   *surveyed.mutable_child() = child;
   const auto found = processes_.find(child.address().process().SerializeAsString());
-  if (is_on_worker(child.address().process()) && path == node_name) {
+  if (path == node_name && !(survey.actors_size() == 1 && is_on_first_node(child.address().process()))) {
     const std::optional<WallTime> moment = moment_for(child.address().process(), at);
     if (!moment) return surveyed.mutable_child()->set_state("not in the trace");
     at = *moment;

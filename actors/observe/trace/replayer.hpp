@@ -50,6 +50,7 @@ class Replayer {
   Process& begin(const Segment& segment);
   static actors::Actor& actor_at(Process& process, const std::string& path);
   void run_turn(Process& process, const Segment& segment, const Turn& turn);
+  const msg::Process& coordinating_node() const;
   bool was_frozen(const Process& process, WallTime at) const;
   std::optional<WallTime> moment_for(const msg::Process& worker, WallTime at) const;
   void add_to_survey(msg::Survey& survey, const msg::Child& child, WallTime at,

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <map>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "actors/protocol/addresses.hpp"
 #include "actors/protocol/ending.hpp"
@@ -47,13 +48,14 @@ Target find_target(const std::vector<Segment>& segments, const std::string& id) 
       fmt::format("the trace has no request {:?}: it is too old, or the gateway refused it", id));
 }
 
-// The number of the target's attempt that the message names, or 0.
-std::uint32_t attempt_in(const Message& message, const Target& target) {
-  if (const auto* attempt = dynamic_cast<const msg::Attempt*>(&message)) {
-    const bool is_its =
-        attempt->front() == target.front.counter() && attempt->request() == target.submit.request();
-    return is_its ? attempt->number() : 0;
-  }
+// A request has a room for each coordinator that it was submitted to. Each is known by the first two fields
+// of its attempts.
+using Rooms = std::set<std::pair<std::uint32_t, std::uint64_t>>;
+
+// The number of the attempt in one of these rooms that the message names, or 0.
+std::uint32_t attempt_in(const Message& message, const Rooms& target) {
+  if (const auto* attempt = dynamic_cast<const msg::Attempt*>(&message))
+    return target.contains({attempt->front(), attempt->request()}) ? attempt->number() : 0;
   const auto& reflection = *message.GetReflection();
   std::vector<const FieldDescriptor*> fields;
   reflection.ListFields(message, &fields);
@@ -72,15 +74,14 @@ class Builder {
  public:
   explicit Builder(Target target)
       : target_(std::move(target)),
-        room_(room(target_.front, msg::RequestId{target_.submit.request()}).address),
         timeline_{.name = target_.submit.name(),
                   .client_id = target_.submit.client_id(),
                   .arrived_at = target_.arrived_at} {}
 
   void add(const Segment& segment) {
     const msg::Process& process = segment.header.process();
-    const bool is_of_its_run = process.boot() == target_.front.boot() || is_on_worker(process);
-    const WallTime from = target_.arrived_at - (is_on_worker(process) ? clock_error : Duration::zero());
+    const WallTime from = target_.arrived_at - (is_remote(process) ? clock_error : Duration::zero());
+    const bool is_of_its_run = process.boot() == target_.front.boot() || is_remote(process);
     if (!is_of_its_run || segment.ends_by < from || segment.begins_at() > until_) return;
     read_segment(segment, [&](const Turn& turn) {
       if (turn.wall_time >= from && turn.wall_time <= until_) add(turn);
@@ -97,52 +98,89 @@ class Builder {
       timeline_.events[run->second].last = event.first;
       timeline_.events[run->second].count += 1;
     }
-    if (timeline_.ending.empty() && !timeline_.stages.empty()) timeline_.stages.back().ends = last_heard_;
+    if (!timeline_.stages.empty()) {
+      Timeline::Stage& last = timeline_.stages.back();
+      last.ends = std::max(last.begins, std::min(ended_at_, last_heard_));
+    }
     return std::move(timeline_);
   }
 
  private:
+  bool is_remote(const msg::Process& process) const { return process.node() != target_.front.node(); }
+
   void add(const Turn& turn) {
     const Duration at = turn.wall_time - target_.arrived_at;
     last_heard_ = std::max(last_heard_, at);
-    if (turn.actor == room_) add_outputs(turn, at);
+    if (turn.actor == gateway(target_.front).address) return add_at_gateway(turn, at);
+    const bool is_room = is_its_room(turn);
+    if (is_room) add_at_room(turn, at);
     const std::string type = turn.input.short_type();
-    const bool only_passes_news_on = type == "GroupReport" || type == "GroupLoad" || type == "Start";
+    const bool only_passes_news_on =
+        type == "GroupReport" || type == "GroupLoad" || type == "Start" || type == "Tokens";
     if (only_passes_news_on) return;
-    const std::uint32_t named = attempt_in(*turn.input.parse(), target_);
-    if (named == 0 && turn.actor != room_) return;
+    const std::uint32_t named = attempt_in(*turn.input.parse(), rooms_);
+    if (named == 0 && !is_room) return;
     if (turn.input.as<msg::Enqueue>()) attempt_ = named;
     if (turn.input.as<msg::Admitted>()) admitted_at_[named] = at;
     // A worker's clock is known only roughly, but a worker cannot hear of an attempt before the attempt is
     // admitted.
-    const Duration first = is_on_worker(turn.actor.process()) ? std::max(at, admitted_at_[named]) : at;
+    const Duration first = is_remote(turn.actor.process()) ? std::max(at, admitted_at_[named]) : at;
     events_.push_back(
         {named == 0 ? attempt_ : named, {.first = first, .actor = unique_path(turn.actor), .message = type}});
   }
 
-  static std::optional<std::string> ending_line_in(const Recorded& output) {
-    if (const auto logged = output.as<msg::LogLine>()) return logged->line();
-    const auto ended = output.as<msg::Ended>();
-    return ended && !ended->log_line().empty() ? std::optional(ended->log_line()) : std::nullopt;
+  bool is_its_room(const Turn& turn) {
+    if (!turn.actor.path().starts_with("front/room/")) return false;
+    const auto submit = turn.input.as<msg::Submit>();
+    if (submit && submit->name() == target_.submit.name()) room_addresses_.push_back(turn.actor);
+    return std::ranges::count(room_addresses_, turn.actor) > 0;
   }
 
-  void add_outputs(const Turn& turn, Duration at) {
+  void add_at_room(const Turn& turn, Duration at) {
     for (const Recorded& output : turn.outputs) {
-      const auto progress = output.as<msg::Progress>();
-      const std::optional<std::string> logged = ending_line_in(output);
-      if ((progress || logged) && !timeline_.stages.empty()) timeline_.stages.back().ends = at;
-      if (progress) {
-        timeline_.stages.push_back(
-            {stage_name(progress->stage()), at, at, {progress->groups().begin(), progress->groups().end()}});
-      } else if (logged) {
-        timeline_.ending = *logged;
-        until_ = turn.wall_time + aftermath;
+      if (const auto enqueue = output.as<msg::Enqueue>())
+        rooms_.emplace(enqueue->attempt().front(), enqueue->attempt().request());
+      if (const auto lookup = output.as<msg::Lookup>())
+        rooms_.emplace(lookup->attempt().front(), lookup->attempt().request());
+      note_ending(output, turn, at);
+    }
+  }
+
+  void add_at_gateway(const Turn& turn, Duration at) {
+    const std::uint64_t request = target_.submit.request();
+    const auto progress = turn.input.as<msg::Progress>();
+    if (progress && progress->request() == request) {
+      if (!timeline_.stages.empty()) timeline_.stages.back().ends = at;
+      timeline_.stages.push_back(
+          {stage_name(progress->stage()), at, at, {progress->groups().begin(), progress->groups().end()}});
+    }
+    for (const Recorded& output : turn.outputs) {
+      note_ending(output, turn, at);
+      const auto tokens = output.as<msg::Tokens>();
+      for (int index = 0; tokens && index < tokens->tokens_size(); ++index) {
+        const msg::Attempt& round = tokens->tokens(index).attempt();
+        if (round.request() == request)
+          events_.push_back(
+              {round.number(), {.first = at, .actor = unique_path(turn.actor), .message = "Token"}});
       }
     }
   }
 
+  // In the traces of fda1852, the room logged the line.
+  void note_ending(const Recorded& output, const Turn& turn, Duration at) {
+    std::string line;
+    if (const auto logged = output.as<msg::LogLine>()) line = logged->line();
+    if (const auto ended = output.as<msg::Ended>()) line = ended->log_line();
+    if (!line.starts_with(fmt::format("request {} ended", target_.submit.name()))) return;
+    timeline_.ending = line;
+    ended_at_ = at;
+    until_ = turn.wall_time + aftermath;
+  }
+
   Target target_;
-  msg::Address room_;
+  std::vector<msg::Address> room_addresses_;
+  Rooms rooms_;
+  Duration ended_at_ = Duration::max();
   Timeline timeline_;
   std::vector<std::pair<std::uint32_t, Timeline::Event>> events_;  // Each with its attempt.
   std::uint32_t attempt_ = 1;
@@ -157,13 +195,17 @@ double milliseconds(Duration duration) {
 
 }  // namespace
 
-// The front's segments are read first, since they say when to stop reading the other segments.
+// The gateway's segments are read first, since they say when to stop reading the others. The coordinators'
+// come next, since they say which attempts are the request's.
 Timeline find_timeline(const std::vector<Segment>& segments, const std::string& id) {
   const Target target = find_target(segments, id);
+  const auto pass_of = [&](const msg::Process& process) {
+    return process == target.front ? 0 : process.name() == coordinator_name ? 1 : 2;
+  };
   Builder builder(target);
-  for (const bool of_its_front : {true, false}) {
+  for (const int pass : {0, 1, 2}) {
     for (const Segment& segment : segments) {
-      if ((segment.header.process() == target.front) == of_its_front) builder.add(segment);
+      if (pass_of(segment.header.process()) == pass) builder.add(segment);
     }
   }
   return std::move(builder).finish();

@@ -175,6 +175,13 @@ void Executor::on(Context& context, const msg::GroupDown& down) {
   context.send(device(context), std::move(forget));
 }
 
+void Executor::on(Context& context, const msg::EndTransfers&) {
+  msg::ForgetPeers forget;
+  for (std::string& address : outbound_.start_afresh())
+    forget.add_members()->set_kv_address(std::move(address));
+  if (!forget.members().empty()) context.send(device(context), std::move(forget));
+}
+
 void Executor::expect_kv(Context& context, HandoffSequence& sequence) const {
   const int source_tp = sequence.sources_size();
   for (int rank = 0; rank < source_tp; ++rank) {

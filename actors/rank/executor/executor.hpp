@@ -43,6 +43,7 @@ class Executor {
   // From the supervisors.
   void on(Context& context, const msg::Probe& probe);
   void on(Context& context, const msg::GroupDown& down);
+  void on(Context& context, const msg::EndTransfers& end);
 
   msg::ExecutorState snapshot() const;
   void restore(const msg::ExecutorState& state);

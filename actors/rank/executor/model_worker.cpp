@@ -1,5 +1,7 @@
 #include "actors/rank/executor/model_worker.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cassert>
 #include <utility>
@@ -103,6 +105,10 @@ msg::Token ModelWorker::finish_sample(const PendingSample& pending, const model:
   msg::Token token = pack_sampled(sampled, sequence.options);
   *token.mutable_attempt() = pending.attempt;
   token.set_page_key(sequence.keys.extend(std::span(sequence.tokens).first(pending.position + 1)));
+  if (const std::string& key = sequence.options.fingerprint_key; !key.empty()) {
+    token.set_fingerprint(short_sha256(
+        fmt::format("{}{} {} {}", key, pending.position, sampled.token, token.logprobs().opaque())));
+  }
   if (sequence.options.score_from && std::cmp_equal(pending.position, sequence.options.prompt_tokens)) {
     pack_prompt_scores(std::exchange(sequence.scores, {}), token);
   }

@@ -56,6 +56,13 @@ void Outbound::forget(const msg::Group& dead) {
   std::erase_if(waiting_, [&](const Pieces& pieces) { return is_dead(pieces.front().header().target()); });
 }
 
+std::vector<std::string> Outbound::start_afresh() {
+  dead_.clear();
+  std::vector<std::string> addresses;
+  for (const auto& [transfer, piece] : sending_) addresses.push_back(piece.target_address());
+  return addresses;
+}
+
 void Outbound::note_dead(const msg::Process& rank) {
   if (!is_dead(rank)) dead_[{rank.name(), rank.boot()}] = rank;
 }

@@ -29,6 +29,8 @@ class Outbound {
   void drop(const msg::Attempt& attempt);
   // Drops every piece for these ranks that has not started, and any such piece that is added later.
   void forget(const msg::Group& dead);
+  // Counts no rank as dead any more. Returns the target address of each transfer that is under way.
+  std::vector<std::string> start_afresh();
 
   int sending() const { return static_cast<int>(sending_.size()); }
 

@@ -74,6 +74,8 @@ class ScriptedCluster final : public Cluster {
     return {.serving = settings_.at("unhealthy").is_null(), .reason = settings_.at("unhealthy").dump()};
   }
 
+  std::string numerics_ids() const override { return "scripted"; }
+
   // Holds the worker that asks while `hold_priority` is its priority.
   std::optional<Ending> likely_refusal(int priority, int uncached_tokens) const override {
     std::unique_lock lock(mutex_);

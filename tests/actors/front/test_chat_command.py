@@ -71,6 +71,15 @@ def test_a_server_that_goes_away_is_an_error(server):
     assert process.returncode == 1
 
 
+def test_an_answer_that_breaks_off_is_resumed(server):
+    process = start_answer(server)
+    server.answer_with(spell("abcd"), "end_token")
+    server.play(0, "unavailable")
+    assert process.communicate(timeout=PATIENCE) == (b"cd\n", b"")
+    first, second = server.submitted()
+    assert first["seed"] == second["seed"] is not None
+
+
 def test_ctrl_c_stops_the_answer(server):
     process = start_answer(server)
     process.send_signal(signal.SIGINT)

@@ -6,8 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
+from etcd_server import Etcd
 from fleet import Fleet
-from networks import Loopback, Switched
+from lib.networks import Loopback, Switched
 
 
 @pytest.fixture
@@ -18,10 +19,22 @@ def fleet(tmp_path, model):
 
 @pytest.fixture
 def hosts(tmp_path, model):
-    """A fleet on three hosts, whose network can fail."""
+    """A fleet on three hosts, whose network can fail. A fourth host is for etcd."""
     if os.geteuid() != 0 or subprocess.run(["unshare", "--net", "true"]).returncode != 0:
         pytest.skip("only root can make network namespaces")
-    with closing(Switched("abc")) as network, closing(Fleet(network, tmp_path, model)) as made:
+    with closing(Switched("abce")) as network, closing(Fleet(network, tmp_path, model)) as made:
+        yield made
+
+
+@pytest.fixture
+def etcd(fleet, tmp_path):
+    with closing(Etcd(fleet.network, tmp_path, is_plain=True)) as made:
+        yield made
+
+
+@pytest.fixture
+def secure_etcd(hosts, tmp_path):
+    with closing(Etcd(hosts.network, tmp_path)) as made:
         yield made
 
 
@@ -30,10 +43,8 @@ def go_on_the_same(cold):
     """For endless streams: reads each past all that it has emitted so far. Returns their attempts."""
 
     def check(front, streams):
-        rooms = [
-            front.console(f"inspect {path}") for path in front.actors() if path.startswith("front/room/")
-        ]
-        length = max(room["emitted"]["count"] for room in rooms if "emitted" in room) + 40
+        gateway = "front/gateway" if front.name in (None, "a") else f"front/gateway@{front.name}"
+        length = max(front.emitted(gateway)) + 40
         with ThreadPoolExecutor(len(streams)) as pool:
             list(pool.map(lambda stream: stream.read(length).hang_up(), streams))
         for stream in streams:

@@ -1,4 +1,4 @@
-"""The nodes of one cluster, each a `baton up` of its own. Node a runs the front."""
+"""The nodes of one cluster, each a `baton up` of its own. Node a runs the front, unless told otherwise."""
 
 import os
 import signal
@@ -22,9 +22,9 @@ class Node(Cluster):
         with self.inside():
             return super().fetch(port, method, path)
 
-    def send(self, body, client_id=None):
+    def send(self, body, client_id=None, **options):
         with self.inside():
-            return super().send(body, client_id)
+            return super().send(body, client_id, **options)
 
     def signal_all(self, number):
         for pid in processes_of_session(self.process.pid):
@@ -48,10 +48,12 @@ class Fleet:
         self.model = model
         self.nodes = {}
 
-    def configure(self, groups, path=None, **tables):
+    def configure(self, groups, path=None, fronts="", **tables):
         """Nodes that start from now on read it."""
-        self.names = sorted({"a", *(group["node"] for group in groups)})
+        self.names = sorted({"a", *fronts, *(group["node"] for group in groups)})
         nodes = [{"name": name, "host": self.network.address(name)} for name in self.names]
+        nodes = [node | {"front": True} if node["name"] in fronts else node for node in nodes]
+        self.fronts = fronts or "a"
         self.config = write_config(self.folder, path or self.model, groups, nodes, **tables)
         assert run_baton("certs", self.config).returncode == 0
         return self
@@ -63,7 +65,13 @@ class Fleet:
     def start_all(self):
         for name in self.names:
             self.start(name)
-        return self.nodes["a"].wait_until_started()
+        for name in self.fronts:
+            self.nodes[name].wait_until_started()
+        return self.nodes["a"]
+
+    def coordinator(self, asked):
+        """The node that coordinates, as that one knows it. None while it knows of none."""
+        return next((row["node"] for row in self.nodes[asked].poll("nodes") if row["coordinator"]), None)
 
     def stop(self, name):
         self.nodes.pop(name).stop()

@@ -185,4 +185,4 @@ def test_a_worker_sends_orders_to_the_first_node(fleet):
     fleet.configure([on("b", "mixed")]).start_all()
     result = run_baton("console", fleet.config, "--node", "b", "-c", "drain b")
     assert result.returncode == 1
-    assert "give that order on the first node" in result.stderr
+    assert "give that order on a node that runs the front" in result.stderr

@@ -15,8 +15,8 @@ from planting import build_with_change
 from streams import request
 
 PROMISED = Path(__file__).with_name("protocol.txt")
-# A process's launch and a core's state never reach another build.
-PRIVATE = {"launch.proto", "state.proto", "cache_state.proto"}
+# A process's launch and a core's state never reach another build, and etcd's API is not ours.
+PRIVATE = {"launch.proto", "state.proto", "cache_state.proto", "etcd.proto"}
 
 
 def descriptors(folder):
@@ -73,8 +73,8 @@ def test_a_node_ignores_messages_and_facts_of_a_later_build(fleet, tmp_path, col
     later = """
         join.mutable_card()->add_facts()->set_name("a later fact");
         join.GetReflection()->MutableUnknownFields(&join)->AddVarint(1000, 1);
-        context.forward(roster(context.process()).address, std::make_shared<msg::UplinkState>());
-        context.forward(archive(any_front_node()).address, std::make_shared<msg::Joined>());
+        context.forward(roster(state_.followed()).address, std::make_shared<msg::UplinkState>());
+        context.forward(archive(state_.followed()).address, std::make_shared<msg::Joined>());
     """
     program = build_with_change("actors/node/membership/uplink.cpp", right, right + later, tmp_path)
     fleet.configure([on("a", "prefill"), on("b", "decode")]).start("b", program=program)

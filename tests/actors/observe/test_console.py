@@ -59,10 +59,11 @@ def test_a_request_is_found_after_its_end_and_while_the_front_is_frozen(start_cl
         "decoding",
     ]
     counts = {(event["actor"], event["message"]): event["count"] for event in timeline["events"]}
-    assert (counts["front/room/1", "Token"], counts["decode-0/rank-0/executor", "RunStep"]) == (5, 4)
+    assert (counts["front/gateway", "Token"], counts["decode-0/rank-0/executor", "RunStep"]) == (5, 4)
     assert counts["prefill-0/rank-1/executor", "RunStep"] == 1
     assert "cause=length" in timeline["ending"]
-    assert [(row["from"], row["type"]) for row in last] == [("front/router", "Token")] * 3
+    assert [row["from"] for row in last] == ["front/router"] * 3
+    assert sorted(row["type"] for row in last) == ["Cancel", "KvArrived", "Token"]
 
 
 def test_cancel_ends_a_stream_with_an_error(start_cluster):
@@ -130,7 +131,7 @@ def test_mistakes_are_named(start_cluster):
         "cancel cmpl-0": 'no request "cmpl-0" is live',
         'cancel ""': 'no request "" is live',
         "drain front": "front is not a group",
-        "restart node": "no group, rank, front or hicache",
+        "restart node": "no group, rank, front, coordinator or hicache",
         "set max_wiat 1s": 'did you mean "max_wait"',
         "set max_wait 5": 'did you mean "5s"',
         "kill front": "allow_faults",

@@ -96,7 +96,9 @@ def test_why_and_any_state_can_be_had_as_of_a_moment(incident):
         ("frozen", ["decode-0/rank-1"])
     ]
     room = json.loads(replayed(traces, "--until", moment, "--inspect", "front/room/2"))
-    assert room["emitted"]["count"] >= 10
+    assert room["generating"]["leader"]["name"] == "decode-0/rank-0"
+    (stream,) = json.loads(replayed(traces, "--until", moment, "--inspect", "front/gateway"))["requests"]
+    assert stream["request"]["emitted"]["count"] >= 10
     assert "decode-0/rank-1/executor" in replayed(traces, "--until", "100000")
 
 

@@ -9,6 +9,14 @@
 
 namespace baton::sim {
 
+namespace {
+
+std::string in_addresses(const std::string& node) {
+  return node == "a" ? "" : node;
+}
+
+}  // namespace
+
 struct Story::Command {
   explicit Command(const std::string& line) {
     std::istringstream stream(line);
@@ -41,6 +49,10 @@ std::string Story::play(const std::string& line) {
   } else if (command.verb == "hicache") {
     scenario_.add_tiers(command.numbers.at("pages"), command.number("storage", 0));
     if (!command.words.empty()) scenario_.config.hicache.write_policy = command.words.front();
+  } else if (command.verb == "front") {
+    scenario_.add_front(command.words.at(0));
+  } else if (command.verb == "etcd") {
+    scenario_.config.cluster.etcd = {"simulated"};
   } else if (command.verb == "start") {
     start(command);
   } else if (command.verb == "show") {
@@ -96,6 +108,7 @@ void Story::start(const Command& command) {
   if (command.numbers.contains("max_token_gap_ms"))
     scenario_.config.admission.max_token_gap = command.time("max_token_gap_ms");
   scenario_.config.cluster.credit_window = command.number("credit", scenario_.config.cluster.credit_window);
+  recovery.recheck_share = command.number("rechecks", 0);
   scenario_.front_lag = command.time("front_lag_ms");
   simulation_.emplace(scenario_, 1, Timing::even).run_until_whole();
   transcript_.emplace(simulation().world());
@@ -112,7 +125,11 @@ void Story::submit(const Command& command) {
   if (command.numbers.contains("poison")) request.prompt.front() = ToyModel::poison_for_decode;
   if (command.numbers.contains("grammar")) request.logits_options.grammar = "any";
   request.is_extra = command.numbers.contains("extra");
-  ask(std::move(request), {.preparation = command.time("tokenize_ms")});
+  ask(std::move(request),
+      {.preparation = command.time("tokenize_ms"),
+       .resumes = command.numbers.contains("resumes"),
+       .gateway =
+           command.words.size() > 1 ? std::optional(in_addresses(command.words.back())) : std::nullopt});
 }
 
 void Story::flood(const Command& command) {
@@ -166,6 +183,8 @@ void Story::strike(const Command& command) {
     hardware.shortest_copy = hardware.longest_copy = command.time();
     return;
   }
+  if (command.verb == "spoil") return faults.spoil(command.words.at(0));
+  if (command.verb == "stop_etcd") return faults.of_hosts().stop_etcd(command.time());
   if (command.verb == "hang_disk") return faults.hang_disk(command.time());
   if (command.verb == "fill_disk") return faults.fill_disk(command.time());
   Process& victim = process(command.words.at(0));
@@ -183,12 +202,14 @@ void Story::strike_node(const Command& command) {
   HostFaults& faults = simulation().faults().of_hosts();
   const std::string& name = command.words.at(0);
   const std::string& deed = command.words.at(1);
-  Machine& worker = simulation().site().machine_of(process("node@" + name));
+  Machine& worker = simulation().site().machine_of(process(name == "a" ? "node" : "node@" + name));
   const Time until = simulation().world().clock().now() + command.time();
   if (deed == "loses_power") return faults.cut_power(worker);
+  if (deed == "is_frozen") return faults.freeze(worker, command.time());
+  if (deed == "loses_etcd") return faults.cut_off_from_etcd(worker, command.time());
   if (deed == "is_terminated") return faults.terminate(worker);
   if (deed == "is_drained") return faults.drain(worker, command.time());
-  if (deed == "is_unheard") return faults.partition(worker, {.from = name, .until = until});
+  if (deed == "is_unheard") return faults.partition(worker, {.from = in_addresses(name), .until = until});
   if (deed == "cannot_reach")
     return faults.partition(worker, {.from = name, .to = command.words.at(2), .until = until});
   throw std::invalid_argument("a node cannot do that: " + deed);

@@ -4,10 +4,12 @@
 //         [other_numerics=1] [ucx=1] [old_grammar=1]   how its build differs from the usual one
 //         [shared_core=1]
 //   hicache pages=N [storage=N] [back]          before `start`
+//   front NODE | etcd                           before `start`: that node has a gateway; the fronts elect
 //   start [max_restarts=N] [gpus=1] [max_wait_ms=N] [max_token_gap_ms=N] [credit=N] [front_lag_ms=N]
+//         [rechecks=1]
 //   show TYPE...                                the messages to write down from here on
 //   submit NAME prompt=N new=N [priority=N] [deadline_ms=N] [poison=1] [grammar=1]
-//          [extra=1] [tokenize_ms=N]
+//          [extra=1] [tokenize_ms=N] [resumes=1] [via NODE]
 //          [topic=N [common=N]]                 the first `common` tokens, or all, are those of the topic
 //   flood prompt=N count=N ms=N                 that many requests, that far apart
 //   follow NAME EARLIER new=N                   its prompt is the earlier one and its answer
@@ -18,6 +20,10 @@
 //   stick PROCESS | slow PROCESS ms=N | overflow PROCESS   its next step
 //   transfers [delay_ms=N] [fail=1]             what becomes of those that start from here on
 //   host_copies ms=N                            how long each copy to or from the host tier takes
+//   spoil GROUP                                 it computes wrongly from here on
+//   stop_etcd ms=N
+//   node NODE loses_power | is_terminated       the first node is `a`; `group ROLE on NODE` makes others
+//   node NODE is_frozen | is_drained | is_unheard | loses_etcd | cannot_reach NODE   with ms=N
 //   audit | why
 //   settle                                      heals, and demands progress and a clean audit
 #pragma once

@@ -23,11 +23,41 @@ BUGS = {
         "",
         "an idle cluster holds|gave up waiting",
     ),
-    "the room takes a token from an earlier attempt": Bug(
+    "a request that is withdrawn keeps what it was promised": Bug(
+        "actors/front/admission/admission_queue.cpp",
+        "registry_.withdraw(group, withdraw.attempt());",
+        "static_cast<void>(group);",
+        "promised capacity|never became whole",
+    ),
+    "the gateway takes a position twice": Bug(
+        "actors/front/gateway/open_request.cpp",
+        "token.position() == open.request().emitted().count()",
+        "token.position() <= open.request().emitted().count()",
+        "is wrong|after its last",
+    ),
+    "the gateway takes a token from an earlier round": Bug(
+        "actors/front/gateway/open_request.cpp",
+        "token.attempt().number() == open.request().round()",
+        "token.attempt().number() <= open.request().round() + 1",
+        "after it was recalled",
+    ),
+    "a node follows a coordinator of a lower epoch": Bug(
+        "actors/node/membership/election.cpp",
+        "if (news.epoch() > highest()) {",
+        "if (news.epoch() > highest() || (news.coordinates() && news.epoch() != highest())) {",
+        "deposed coordinator|two nodes were elected in one epoch",
+    ),
+    "a leader keeps the wrong tokens for a resumable stream": Bug(
         "actors/front/room/room.cpp",
-        "if (!is_current(token.attempt())) return;",
-        "",
-        "is wrong",
+        "if (!request.keep_as().empty()) *recipient.mutable_emitted() = state_.emitted();",
+        "if (!request.keep_as().empty()) *recipient.mutable_emitted() = request.prompt();",
+        "were kept for .* are wrong",
+    ),
+    "a recheck blames the group that it ran on": Bug(
+        "actors/front/gateway/rechecker.cpp",
+        "  *state_.mutable_to_ask() = state_.suspects();\n  state_.set_phase(State::REPEAT);",
+        '  blame(context, group, "");\n  state_.set_phase(State::REPEAT);',
+        "blamed though it computes rightly",
     ),
     "the supervisor ignores incarnations": Bug(
         "actors/node/supervisor/supervisor.cpp",
@@ -60,16 +90,16 @@ BUGS = {
         "restarted though nothing was wrong",
     ),
     "transfers to a dead group are never ended": Bug(
-        "actors/node/supervisor/node.cpp",
-        "if (was_up) tell_ranks(context, entry);",
-        "",
+        "actors/rank/leader.cpp",
+        "if (is_from_coordinator(context)) broadcast(context, down);",
+        "if (is_from_coordinator(context) && down.is_planned()) broadcast(context, down);",
         "staging buffers|did not serve|was given up",
     ),
-    "a worker keeps its groups when its session ends": Bug(
-        "actors/node/supervisor/node.cpp",
-        "restart_as_planned(context, entry, entry.reason());",
-        "entry.set_up(true);",
-        "never became whole|restarted though|holds|gave up waiting|did not serve",
+    "a coordinator takes back a group that it has given up": Bug(
+        "actors/front/router/router.cpp",
+        "given_up_[lost.key()] = rank_0_of(lost.mapped());",
+        "",
+        "never became whole|restarted though|holds|gave up waiting|did not serve|was given up",
     ),
     "a page is written while it is being saved": Bug(
         "actors/rank/hicache_link.cpp",
@@ -115,8 +145,8 @@ BUGS = {
     ),
     "a leader ignores its credit": Bug(
         "actors/rank/leader.cpp",
-        " || !credit_.has_credit()) return std::nullopt;",
-        ") return std::nullopt;",
+        "sequence.is_held = is_short && ",
+        "sequence.is_held = is_short && sequence.is_paused && ",
         "ran ahead of its credit",
     ),
     "a paused sequence goes on decoding": Bug(

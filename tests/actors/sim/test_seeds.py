@@ -22,10 +22,21 @@ def test_two_thousand_seeds_keep_every_promise():
     events += ["sessions that workers lost", "groups vacated", "requests that overflowed", "flushes"]
     events += ["prompts that decode prefilled for prefill", "pauses by slow readers", "credits"]
     events += ["requests that the gateway had no time for", "troubles that `why` explained"]
+    events += ["elections", "rechecks", "tokens that went through the router"]
     causes += ["slow_reader", "deferred"]
     events += [f"of them cached {where}" for where in ("on a device", "on the host", "in storage")]
     for name in [*events, *(f"ended: {cause}" for cause in causes)]:
         assert happened[name] >= 20, name
+    assert happened["groups blamed, each rightly"] > 0
+    assert happened["answers resumed at another gateway, from kept tokens"] > 0
+
+
+def test_seeds_with_two_live_coordinators_keep_every_promise():
+    result = run_baton("sim", "--seeds", "250", "--two-coordinators")
+    assert result.returncode == 0, result.stderr
+    happened = counts(result.stdout)
+    assert happened["times that two coordinators were alive"] >= 250
+    assert happened["answers that outlived a coordinator and completed"] >= 20
 
 
 def test_a_seed_repeats_exactly():

@@ -32,6 +32,14 @@ std::string details_of(const msg::OpenSequence& open) {
   return name_of(open.job().attempt()) + named(open.pages()) + named(open.state_pages(), "state");
 }
 
+std::string details_of(const msg::Tokens& tokens) {
+  std::vector<std::string> all;
+  for (const msg::Token& token : tokens.tokens())
+    all.push_back(fmt::format("request={} round={} position={}", token.attempt().request(),
+                              token.attempt().number(), token.position()));
+  return fmt::to_string(fmt::join(all, ", "));
+}
+
 std::string details_of(const msg::RunStep& step) {
   std::vector<std::string> rows;
   for (const msg::Row& row : step.rows()) {
@@ -49,14 +57,16 @@ std::string details_of(const msg::CopyPages& copy) {
 
 using Detailed =
     Accepts<msg::CopyPages, msg::Admitted, msg::ReservePages, msg::PagesReserved, msg::Prefill,
-            msg::KvArrived, msg::StartDecode, msg::Release, msg::Token, msg::Preempted, msg::HandoffFailed,
+            msg::KvArrived, msg::StartDecode, msg::Release, msg::Tokens, msg::Preempted, msg::HandoffFailed,
             msg::OpenSequence, msg::RunStep, msg::SequenceClosed, msg::KvLanded, msg::StoreKv>;
 
 // Most messages are passed on once or more. This is the hop that a story shows.
 bool is_telling(const msg::Address& from, const msg::Address& to, const std::string& type) {
   if (type == "OpenSequence" || type == "RunStep" || type == "CopyPages")
     return to.path().ends_with("/device");
-  if (type == "Token" || type == "GroupDown" || type == "HandoffFailed" || type == "Cancel") {
+  if (type == "Tokens") return to.path().ends_with("/http");
+  if (type == "Token") return false;
+  if (type == "GroupDown" || type == "HandoffFailed" || type == "Cancel") {
     return to.path().starts_with("front/room/");
   }
   return type != "StartDecode" || from.path().starts_with("front/room/");
@@ -69,7 +79,7 @@ void Transcript::on_message(const msg::Address& from, const msg::Address& to, co
   if (!is_telling(from, to, type)) return;
   counts_[type] += 1;
   if (!shown_.contains(type)) return;
-  std::string line = fmt::format("{:<32} {}", to.path(), type);
+  std::string line = fmt::format("{:<32} {}", unique_path(to), type);
   Detailed::dispatch(message, [&](const auto& typed) { line += " " + details_of(typed); });
   add_line(line);
 }

@@ -29,7 +29,7 @@ def test_a_crash_leaves_no_core_file_unless_asked(tmp_path, model, core_files):
     cluster = Cluster(config, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CORE, (most, most)))
     try:
         pids = processes_of_session(cluster.wait_until_started().process.pid)
-        assert len(pids) == 3
+        assert len(pids) == 4
         for pid in pids:
             dumped_memory = int(Path(f"/proc/{pid}/coredump_filter").read_text(), 16)
             assert (dumped_memory != 0) == bool(core_files)

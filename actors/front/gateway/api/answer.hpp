@@ -29,6 +29,7 @@ class Answer {
   int sample() const { return sample_; }
 
   void set_cached(CachedTokens cached) { cached_ = cached; }
+  void set_group(std::uint32_t tag) { group_ = tag; }
   void set_retries(int retries) { retries_ = retries; }
   void set_prompt_scores(std::vector<model::SampledToken> scores) { echo_->set_scores(std::move(scores)); }
   // Call this only until the answer is finished. A token that completes a stop string finishes it.
@@ -46,6 +47,7 @@ class Answer {
   // Once the answer is finished: whether it has tool calls, and all of them are complete.
   bool has_whole_calls() const { return has_whole_calls_; }
   const CachedTokens& cached() const { return cached_; }
+  std::uint32_t group() const { return group_; }
   int retries() const { return retries_; }
 
   bool has_piece() const;
@@ -78,6 +80,7 @@ class Answer {
   bool has_whole_calls_ = false;
   CachedTokens cached_;
   int retries_ = 0;
+  std::uint32_t group_ = 0;  // As in Listener::on_group().
 };
 
 }  // namespace baton::http

@@ -99,6 +99,11 @@ Generation Batch::generation_for(std::size_t index) const {
   generation.max_new_tokens = std::max(question.max_new_tokens, 1);
   generation.streamed = request_.delivery.stream;
   if (generation.seed) *generation.seed += answers_[index].sample();
+  if (const Resumption* resumption = origin_.resumption) {
+    if (!generation.seed) generation.seed = resumption->start().seed() + index;
+    generation.keep_as = resumption->keep_as(index);
+    if (resumed_tokens_.contains(index)) generation.resumed_tokens = resumed_tokens_.at(index);
+  }
   if (question.report_from && generation.sampling.top_logprobs) {
     generation.score_from = *question.report_from + 1;
   }

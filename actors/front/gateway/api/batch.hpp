@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "actors/front/gateway/api/answer.hpp"
+#include "actors/front/gateway/api/resumption.hpp"
 #include "actors/front/gateway/api/services.hpp"
 
 namespace baton::http {
@@ -25,6 +26,7 @@ class Batch {
     std::chrono::steady_clock::time_point arrival;
     Microseconds waited{};  // For the gateway's workers.
     BodySummary body;
+    const Resumption* resumption = nullptr;
   };
   using ListenerFor = std::function<std::shared_ptr<Listener>(std::size_t index)>;
 
@@ -40,6 +42,10 @@ class Batch {
   std::size_t unsent_bytes() const { return unsent_bytes_; }
   std::size_t generated_bytes() const { return generated_tokens_ * bytes_a_token; }
 
+  // For a resumed stream, before the answer is submitted: it need not generate these again.
+  void begin_with(std::size_t index, std::vector<model::Token> tokens) {
+    resumed_tokens_[index] = std::move(tokens);
+  }
   void submit_more();
   void set_paused(bool is_paused);
   Piece take_piece(std::size_t index);
@@ -51,7 +57,7 @@ class Batch {
   void fail(Ending ending, CancelCause cause);
 
  private:
-  // A request's room holds its tokens, and the front holds their pages' keys four times.
+  // The gateway's core holds a request's tokens and their pages' keys, and copies them for each room.
   static constexpr std::size_t bytes_a_token = 8;
 
   std::size_t bytes_in_cluster(std::size_t index) const;
@@ -67,6 +73,7 @@ class Batch {
   ListenerFor listener_for_;
   std::vector<Answer> answers_;
   std::vector<std::optional<StreamId>> streams_;  // By answer. Set while the cluster runs that answer.
+  std::map<std::size_t, std::vector<model::Token>> resumed_tokens_;
   std::set<std::size_t> unsubmitted_;
   std::set<std::size_t> starting_;  // Submitted, and without a token yet.
   std::set<std::size_t> extras_;    // Submitted beside another answer.

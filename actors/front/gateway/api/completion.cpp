@@ -23,6 +23,10 @@ class Completion::Relay final : public Listener {
     post([retries](Batch& batch, std::size_t index) { batch.answers()[index].set_retries(retries); });
   }
 
+  void on_group(std::uint32_t tag) override {
+    post([tag](Batch& batch, std::size_t index) { batch.answers()[index].set_group(tag); });
+  }
+
   void on_prompt_scores(std::vector<model::SampledToken>&& scores) override {
     post([scores = std::move(scores)](Batch& batch, std::size_t index) mutable {
       batch.answers()[index].set_prompt_scores(std::move(scores));
@@ -67,12 +71,41 @@ void Completion::start(Api api, Request request) {
   const KnownPrefixes& known = services_.known_prefixes;
   if (request.body.size() > small_body_bytes) body_marks_ = known.marks_of_body(request.body);
   const bool is_known = 2 * known.known_blocks(body_marks_) > body_marks_.size();
-  preparation_ = std::make_shared<Preparation>(services_, api, std::move(request));
+  std::string last_event_id = request.last_event_id;
+  preparation_ =
+      std::make_shared<Preparation>(services_, api, name_, std::move(last_event_id), std::move(request));
   preparation_->start(
       [self = shared_from_this()](const std::optional<ApiError>& error) {
-        error ? self->refuse(*error) : self->submit();
+        error ? self->refuse(*error) : self->fetch_kept_tokens();
       },
       is_known);
+}
+
+// Kept tokens have no logprobs. So an answer is generated from its start if later events depend on earlier
+// logprobs: /generate repeats them, and a prompt's come only with the first token.
+void Completion::fetch_kept_tokens() {
+  const Resumption* resumption = preparation_->resumption();
+  if (resumption == nullptr || !resumption->is_resumed()) return submit();
+  name_ = resumption->start().name();
+  std::size_t index = 0;
+  for (const Question& question : request().questions) {
+    const bool has_logprobs = question.options->generation.sampling.top_logprobs.has_value();
+    const bool needs_logprobs = has_logprobs && (question.report_from || request().api == Api::generate);
+    for (int sample = 0; sample < question.options->samples; ++sample, ++index) {
+      const msg::EventId::Answer& sent = resumption->start().answers(static_cast<int>(index));
+      if (needs_logprobs || sent.tokens() < 2) continue;
+      fetches_ += 1;
+      services_.cluster.fetch_kept(resumption->keep_as(index), sent.group(),
+                                   [self = shared_from_this(), index](std::vector<model::Token> kept) {
+                                     self->services_.post([self, index, kept = std::move(kept)]() mutable {
+                                       self->kept_tokens_[index] =
+                                           self->preparation_->resumption()->usable(index, std::move(kept));
+                                       if (--self->fetches_ == 0) self->submit();
+                                     });
+                                   });
+    }
+  }
+  if (fetches_ == 0) submit();
 }
 
 void Completion::submit() {
@@ -83,10 +116,14 @@ void Completion::submit() {
     return;
   }
   if (client_id_.empty()) client_id_ = printable(request().id + request().questions.front().id);
-  batch_.emplace(request(), Batch::Origin{name_, client_id_, arrival_, preparation_->waited(), body_},
-                 services_,
-                 [this](std::size_t index) { return std::make_shared<Relay>(shared_from_this(), index); });
-  responder_.emplace(*batch_, make_writer(), request().delivery.stream);
+  const Resumption* resumption = preparation_->resumption();
+  batch_.emplace(
+      request(), Batch::Origin{name_, client_id_, arrival_, preparation_->waited(), body_, resumption},
+      services_, [this](std::size_t index) { return std::make_shared<Relay>(shared_from_this(), index); });
+  for (auto& [index, tokens] : std::exchange(kept_tokens_, {})) batch_->begin_with(index, std::move(tokens));
+  responder_.emplace(
+      *batch_, make_writer(), request().delivery.stream,
+      resumption == nullptr ? std::nullopt : std::optional(EventIds(*resumption, services_.cluster)));
   flow_.emplace(services_, *batch_, *responder_);
   for (const std::optional<std::string>& id : early_aborts_) abort_answers(id);
   if (std::ranges::all_of(batch_->answers(),
@@ -98,7 +135,10 @@ void Completion::submit() {
 }
 
 std::unique_ptr<Writer> Completion::make_writer() {
-  const Subject subject{request(), batch_->answers(), services_.model, name_, arrival_};
+  const Resumption* resumption = preparation_->resumption();
+  const Subject subject{
+      request(), batch_->answers(), services_.model,
+      name_,     arrival_,          resumption == nullptr ? std::time(nullptr) : resumption->start().time()};
   if (request().api == Api::generate) {
     return make_generate_writer(subject, services_.settings.incremental_generate);
   }
@@ -157,6 +197,10 @@ void Completion::on_tick() {
   if (batch_->failure()) return respond();
   const std::chrono::milliseconds interval = services_.settings.keep_alive_interval;
   if (interval.count() > 0) responder_->keep_alive(*channel_, interval);
+  // A resumed stream has nothing to send while the tokens that its client has are generated again.
+  const Resumption* resumption = preparation_->resumption();
+  if (resumption != nullptr && resumption->is_resumed() && responder_->is_committed())
+    responder_->keep_alive(*channel_, std::chrono::seconds(1));
 }
 
 void Completion::respond() {

@@ -30,6 +30,7 @@ class Completion final : public Exchange, public std::enable_shared_from_this<Co
   class Relay;
 
   const CompletionRequest& request() const { return preparation_->request(); }
+  void fetch_kept_tokens();
   void submit();
   std::unique_ptr<Writer> make_writer();
   void abort_answers(const std::optional<std::string>& id);
@@ -40,7 +41,7 @@ class Completion final : public Exchange, public std::enable_shared_from_this<Co
   void respond();
   void respond_soon();
 
-  const std::string name_;
+  std::string name_;
   std::string client_id_;
   const Services services_;
   const std::chrono::steady_clock::time_point arrival_ = std::chrono::steady_clock::now();
@@ -50,6 +51,8 @@ class Completion final : public Exchange, public std::enable_shared_from_this<Co
   // Aborts that came before the request's ids were parsed.
   std::set<std::optional<std::string>> early_aborts_;
   bool has_turn_coming_ = false;
+  std::map<std::size_t, std::vector<model::Token>> kept_tokens_;  // By answer, until they are submitted.
+  int fetches_ = 0;                                               // That have no answer yet.
   std::shared_ptr<Preparation> preparation_;
   std::optional<Batch> batch_;
   std::optional<Responder> responder_;

@@ -46,6 +46,10 @@ class GenerateWriter final : public Writer {
     if (is_incremental_ || outputs_[index].is_closed) outputs_[index] = {};
   }
 
+  void skip_event(std::size_t index) override {
+    if (is_incremental_ || outputs_[index].is_closed) outputs_[index] = {};
+  }
+
   void write_last_events(std::string& out) const override { out += "data: [DONE]\n\n"; }
 
   void write_document(std::string& out) override {

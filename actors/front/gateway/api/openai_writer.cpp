@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <ctime>
 #include <iterator>
 #include <utility>
 
@@ -14,7 +13,7 @@ OpenAiWriter::OpenAiWriter(const Subject& subject, std::string_view object_name)
     : subject_(subject),
       envelope_(fmt::format(R"("id":{},"object":"{}","created":{},"model":{})",
                             json_string(subject.request.id.empty() ? subject.name : subject.request.id),
-                            object_name, std::time(nullptr), json_string(subject.request.model_name))),
+                            object_name, subject.created, json_string(subject.request.model_name))),
       choices_(subject.answers.size()) {}
 
 void OpenAiWriter::add(std::size_t index, const Piece& piece) {

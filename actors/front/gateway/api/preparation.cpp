@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "actors/front/gateway/api/request.hpp"
+#include "model/text/template/jinja/template_time.hpp"
 
 namespace baton::http {
 namespace {
@@ -89,16 +90,34 @@ std::optional<WorkerJob::Next> Preparation::work_in(Lane lane) {
 }
 
 void Preparation::read(Lane lane) {
-  {
-    const std::string body = take_body();
-    body_bytes_ = body.size();
-    request_ = read_request(api_, body, {services_, go_on(), services_.workers.has_spare_time(lane)});
-  }
+  read_body(take_body(), lane);
   for (Question& question : request_.questions) {
     const Generation& generation = question.options->generation;
     question.prompt.keys = services_.cluster.hash_prompt(question.prompt.tokens, generation.cache_salt);
   }
   hold_request();
+}
+
+// A template may write the date into the prompt, so a resumed stream's is rendered as of its first time.
+void Preparation::read_body(const std::string& body, Lane lane) {
+  body_bytes_ = body.size();
+  const std::string& secret = services_.settings.stream_secret;
+  model::TemplateTime time = model::TemplateTime::now();
+  if (!last_event_id_.empty()) {
+    const msg::EventId& start = resumption_.emplace(secret, api_, body, last_event_id_).start();
+    time = {start.time(), start.utc_offset()};
+  }
+  const model::TemplateTime::Scope scope(time);
+  request_ = read_request(api_, body, {services_, go_on(), services_.workers.has_spare_time(lane)});
+  if (!request_.delivery.is_resumable) return;
+  std::size_t answers = 0;
+  for (const Question& question : request_.questions) answers += question.options->samples;
+  if (answers > max_resumable_answers)
+    throw invalid_field("resumable", fmt::format("allows {} answers in a request, and this has {}",
+                                                 max_resumable_answers, answers));
+  if (!resumption_) resumption_.emplace(secret, api_, body, "").begin(name_, time.seconds, time.utc_offset);
+  resumption_->bind(request_);
+  resumption_->check_numerics(services_.cluster.numerics_ids());
 }
 
 // Nothing if every grammar is in the compiler's cache.

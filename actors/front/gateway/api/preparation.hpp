@@ -3,27 +3,38 @@
 #pragma once
 
 #include "actors/front/gateway/api/question.hpp"
+#include "actors/front/gateway/api/resumption.hpp"
 #include "actors/front/gateway/api/worker_job.hpp"
 
 namespace baton::http {
 
 class Preparation final : public WorkerJob {
  public:
-  Preparation(Services services, Api api, Request request)
-      : WorkerJob(std::move(services), std::move(request)), api_(api) {}
+  // `name` is the id of the request, unless it resumes a stream.
+  Preparation(Services services, Api api, std::string name, std::string last_event_id, Request request)
+      : WorkerJob(std::move(services), std::move(request)),
+        api_(api),
+        name_(std::move(name)),
+        last_event_id_(std::move(last_event_id)) {}
 
   // Once the job is done. The job's lease covers the request for as long as the job lives.
   const CompletionRequest& request() const { return request_; }
+  // Null unless the stream is resumable.
+  const Resumption* resumption() const { return resumption_ ? &*resumption_ : nullptr; }
 
  private:
   std::optional<Next> work_in(Lane lane) override;
   void read(Lane lane);
+  void read_body(const std::string& body, Lane lane);
   std::optional<Next> lane_for_grammars() const;
   // False if a grammar needs more time than the lane allows.
   bool compile(Lane lane);
   void hold_request();
 
   Api api_;
+  std::string name_;
+  std::string last_event_id_;
+  std::optional<Resumption> resumption_;
   std::size_t body_bytes_ = 0;
   CompletionRequest request_;
 };

@@ -51,6 +51,7 @@ struct Question {
 
 struct Delivery {
   bool stream = false;
+  bool is_resumable = false;
   bool include_usage = false;
   bool continuous_usage = false;
   bool cache_details = false;

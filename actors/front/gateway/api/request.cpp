@@ -93,6 +93,9 @@ CompletionRequest read_request(Api api, std::string_view body, const Reading& re
   CompletionRequest request = read_fields(api, fields, {reading, fields, priority});
   request.model_name = name_in_response(fields, model.served);
   check_size(request);
+  request.delivery.is_resumable = fields.boolean("resumable").value_or(false);
+  if (request.delivery.is_resumable && !request.delivery.stream)
+    throw invalid_field("resumable", "needs 'stream' to be true");
   return request;
 }
 

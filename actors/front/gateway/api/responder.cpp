@@ -11,8 +11,9 @@ constexpr std::size_t turn_bytes = 32 << 10;
 
 }  // namespace
 
-Responder::Responder(Batch& batch, std::unique_ptr<Writer> writer, bool is_streamed)
-    : batch_(batch), writer_(std::move(writer)), is_streamed_(is_streamed) {
+Responder::Responder(Batch& batch, std::unique_ptr<Writer> writer, bool is_streamed,
+                     std::optional<EventIds> ids)
+    : batch_(batch), writer_(std::move(writer)), is_streamed_(is_streamed), ids_(std::move(ids)) {
   while (open_.size() < batch.answers().size()) open_.insert(open_.size());
 }
 
@@ -43,7 +44,7 @@ Responder::Next Responder::go_on_streaming(Channel& channel) {
   render(events);
   const bool has_failed = batch_.failure() && with_news_.empty();
   if (has_failed) events += "data: " + ApiError(*batch_.failure()).json() + "\n\n";
-  if (open_.empty()) writer_->write_last_events(events);
+  if (open_.empty() && !has_failed) write_last_events(events);
   send_events(channel, events, has_failed || open_.empty());
   if (has_failed || open_.empty()) return Next::done;
   return channel.drained() && !with_news_.empty() ? Next::another_turn : Next::wait;
@@ -55,6 +56,10 @@ void Responder::render(std::string& events) {
     rendered_bytes_ -= writer_->kept_bytes(index);
     render_next(index, events);
     rendered_bytes_ += writer_->kept_bytes(index);
+    if (!ids_ || !ids_->has_diverged()) continue;
+    batch_.fail(divergence("the tokens that were sent came out differently when they were computed again"),
+                CancelCause::aborted);
+    skip_the_rest();
   }
 }
 
@@ -63,14 +68,31 @@ void Responder::render_next(std::size_t index, std::string& events) {
   if (answer.has_piece()) {
     const Piece piece = batch_.take_piece(index);
     writer_->add(index, piece);
-    if (is_streamed_ && !piece.is_prompt) writer_->write_event(events, index);
+    if (is_streamed_ && !piece.is_prompt)
+      write_event(events, index, !ids_ || ids_->add_token(index, piece.sampled.token));
     if (answer.has_piece()) return;
   }
   with_news_.erase(index);
   if (!answer.finished()) return;
   open_.erase(index);
   writer_->close(index);
-  if (is_streamed_) writer_->write_event(events, index);
+  if (is_streamed_)
+    write_event(events, index, !ids_ || ids_->close(index, answer.finished() == Finish::abort));
+}
+
+void Responder::write_event(std::string& events, std::size_t index, bool is_new) {
+  if (!ids_) return writer_->write_event(events, index);
+  if (!is_new || ids_->has_diverged()) return writer_->skip_event(index);
+  std::string event;
+  writer_->write_event(event, index);
+  ids_->write(events, event, index, batch_.answers()[index].group());
+}
+
+void Responder::write_last_events(std::string& events) {
+  if (!ids_) return writer_->write_last_events(events);
+  std::string last;
+  writer_->write_last_events(last);
+  ids_->write_last(events, last);
 }
 
 void Responder::keep_alive(Channel& channel, std::chrono::milliseconds interval) {

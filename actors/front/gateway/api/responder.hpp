@@ -8,6 +8,7 @@
 #include <string>
 
 #include "actors/front/gateway/api/batch.hpp"
+#include "actors/front/gateway/api/event_ids.hpp"
 #include "actors/front/gateway/api/writer.hpp"
 #include "actors/front/gateway/http/exchange.hpp"
 
@@ -19,9 +20,11 @@ class Responder {
  public:
   enum class Next : std::uint8_t { wait, another_turn, done };
 
-  Responder(Batch& batch, std::unique_ptr<Writer> writer, bool is_streamed);
+  // `ids` is for a resumable stream.
+  Responder(Batch& batch, std::unique_ptr<Writer> writer, bool is_streamed, std::optional<EventIds> ids);
 
   bool is_streamed() const { return is_streamed_; }
+  bool is_committed() const { return is_committed_; }
   // Notes that this answer has grown or finished.
   void note(std::size_t index);
   Next take_turn(Channel& channel);
@@ -39,12 +42,15 @@ class Responder {
  private:
   void render(std::string& events);
   void render_next(std::size_t index, std::string& events);
+  void write_event(std::string& events, std::size_t index, bool is_new);
+  void write_last_events(std::string& events);
   Next go_on_streaming(Channel& channel);
   void send_events(Channel& channel, std::string_view events, bool are_last);
 
   Batch& batch_;
   std::unique_ptr<Writer> writer_;
   bool is_streamed_;
+  std::optional<EventIds> ids_;
   std::set<std::size_t> with_news_;
   std::set<std::size_t> open_;
   bool is_committed_ = false;  // The status is fixed at 200.

@@ -28,6 +28,12 @@ class Writer {
   // Writes an event with what was added since the answer's last event, if there is anything to report. Once
   // the answer is closed, the event has its finish reason.
   virtual void write_event(std::string& out, std::size_t index) = 0;
+  // In place of write_event(), for an event that the client of a resumed stream has already.
+  virtual void skip_event(std::size_t index) {
+    std::string unsent;
+    write_event(unsent, index);
+  }
+
   // Call one of these two once every answer is closed.
   virtual void write_last_events(std::string& out) const = 0;
   virtual void write_document(std::string& out) = 0;
@@ -40,6 +46,7 @@ struct Subject {
   const LoadedModel& model;
   std::string name;
   std::chrono::steady_clock::time_point arrival;
+  std::int64_t created = 0;  // In seconds since 1970.
 };
 
 std::unique_ptr<Writer> make_chat_writer(const Subject& subject);

@@ -22,6 +22,8 @@ ApiError error_of(const Ending& ending) {
       return {504, "timed_out", ending.reason};
     case Outcome::slow_reader:
       return {408, "slow_reader", ending.reason};
+    case Outcome::diverged:
+      return {409, "stream_diverged", ending.reason};
     case Outcome::too_large:
       return {400, "response_too_large", ending.reason};
     default:

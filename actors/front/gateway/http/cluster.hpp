@@ -58,6 +58,10 @@ struct Generation {
   Microseconds waited{};
   bool is_extra = false;
   BodySummary body;
+  // For a resumable stream: the key under which its tokens are kept, and those with which its answer begins.
+  // The listener gets these first, without logprobs.
+  std::string keep_as;
+  std::vector<model::Token> resumed_tokens;
 };
 
 enum class Outcome {
@@ -70,6 +74,7 @@ enum class Outcome {
   failed,       // 500
   slow_reader,  // 408: the client kept its stream paused for too long.
   too_large,    // 400: the answer takes more memory than one request may.
+  diverged,     // 409: the rest of a resumed stream would not be the same.
 };
 
 // As msg::Shortage.
@@ -100,6 +105,8 @@ class Listener {
   virtual void on_cached(CachedTokens) {}
   // How often the request has gone back to the queue, for lack of memory or after a failure.
   virtual void on_retries(int) {}
+  // For a resumable stream: the tag of the group that the next tokens come from.
+  virtual void on_group(std::uint32_t) {}
   // Called once before the first token, if `score_from` is set, with the logprobs of the prompt's tokens from
   // that position on.
   virtual void on_prompt_scores(std::vector<model::SampledToken>&&) {}
@@ -153,6 +160,9 @@ enum class Flushed { memory, storage };
 // Called on the cluster's thread with the reason why a flush failed, or with an empty string once it is done.
 using FlushListener = std::function<void(const std::string& error)>;
 
+// Called on the cluster's thread, with no tokens if none are kept.
+using KeptListener = std::function<void(std::vector<model::Token>)>;
+
 struct Health {
   bool serving = false;
   std::string reason;  // Why the cluster is not serving.
@@ -178,6 +188,13 @@ class Cluster {
   // Stops or resumes the stream's tokens. Those that are on their way still come.
   virtual void pause(StreamId stream, bool is_paused) = 0;
   virtual void flush_cache(Flushed tiers, FlushListener listener) = 0;
+  // Asks the group with this tag for the answer so far of a resumable stream.
+  virtual void fetch_kept(const std::string& /*keep_as*/, std::uint32_t /*group*/,
+                          const KeptListener& listener) {
+    listener({});
+  }
+  // The numerics ids of the groups. Empty while they are unknown.
+  virtual std::string numerics_ids() const = 0;
   // Counts a request that ended before it was submitted.
   virtual void count_turned_away(TurnedAway request) = 0;
   virtual void report_load(const GatewayLoad& load) = 0;

@@ -18,6 +18,7 @@ struct RequestHead {
   std::string client_id;  // The client's X-Request-ID, made printable.
   std::string authorization;
   std::size_t content_length = 0;  // 0 if the header does not say.
+  std::string last_event_id;
 };
 
 // Requests with bodies up to this size are never delayed or refused because of larger ones.

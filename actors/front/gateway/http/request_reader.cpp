@@ -116,7 +116,8 @@ RequestHead RequestReader::head() const {
           .target = std::string(request.target()),
           .client_id = printable(request["X-Request-ID"]),
           .authorization = std::string(request[beast::http::field::authorization]),
-          .content_length = head_content_length()};
+          .content_length = head_content_length(),
+          .last_event_id = std::string(request["Last-Event-ID"])};
 }
 
 Request RequestReader::take() {

@@ -64,6 +64,7 @@ struct Settings {
   std::shared_ptr<const KeyRing> keys;
   std::chrono::milliseconds keep_alive_interval = {};  // Zero: a stream is silent until it has a token.
   bool incremental_generate = false;                   // Whether /generate's events hold only what is new.
+  std::string stream_secret;                           // As in msg::Launch.
 };
 
 // The pages that report on the whole cluster.

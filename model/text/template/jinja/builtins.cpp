@@ -6,6 +6,7 @@
 
 #include "model/text/template/jinja/fail.hpp"
 #include "model/text/template/jinja/printing.hpp"
+#include "model/text/template/jinja/template_time.hpp"
 #include "model/text/utf8.hpp"
 
 namespace baton::model::jinja {
@@ -40,9 +41,7 @@ Value raise_exception(const Value& /*subject*/, const Arguments& arguments) {
 
 Value strftime_now(const Value& /*subject*/, const Arguments& arguments) {
   const std::string& format = arguments.required("format").string();
-  const std::time_t now = std::time(nullptr);
-  std::tm local{};
-  localtime_r(&now, &local);
+  const std::tm local = TemplateTime::Scope::current().on_the_wall();
   std::array<char, 1024> text{};
   const std::size_t length = std::strftime(text.data(), text.size(), format.c_str(), &local);
   if (length == 0 && !format.empty()) fail("strftime_now's text is longer than {} bytes", text.size());

@@ -1,4 +1,4 @@
-// The heartbeat interval and the timeout of a session between the roster and an uplink. Each side counts its
+// The heartbeat interval and the timeout of a session between two hosts. Each side counts its
 // own ticks and not elapsed time, so a side that was itself paused does not blame the other for the silence.
 #pragma once
 
@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <string>
 
-#include "actors/runtime/context.hpp"
+#include "actors/protocol/time.hpp"
 
 namespace baton::actors {
 
