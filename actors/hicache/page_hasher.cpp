@@ -1,6 +1,9 @@
 #include "actors/hicache/page_hasher.hpp"
 
+#include <openssl/evp.h>
 #include <openssl/sha.h>
+
+#include <stdexcept>
 
 namespace baton::actors {
 
@@ -39,8 +42,11 @@ std::uint64_t short_sha256(std::string_view bytes) {
 
 std::string sha256(std::string_view bytes) {
   std::string digest(SHA256_DIGEST_LENGTH, '\0');
-  SHA256(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(),
-         reinterpret_cast<unsigned char*>(digest.data()));
+  // Looking the algorithm up takes longer than hashing a page.
+  static const EVP_MD* const algorithm = EVP_MD_fetch(nullptr, "SHA256", nullptr);
+  if (EVP_Digest(bytes.data(), bytes.size(), reinterpret_cast<unsigned char*>(digest.data()), nullptr,
+                 algorithm, nullptr) != 1)
+    throw std::runtime_error("OpenSSL has no SHA-256");
   return digest;
 }
 

@@ -53,7 +53,7 @@ class Links : public caf::event_based_actor {
         [this](Outgoing& outgoing) { on_outgoing(published(bus_, outgoing)); },
         [this](const std::string& envelope) { on_incoming(envelope); },
         [this](const Watch& watch) { on_watch(published(bus_, watch)); },
-        [this](const Wake& wake) { on_wake(published(bus_, wake)); },
+        [this](const Wake&) { on_wake(); },
     };
   }
 
@@ -110,7 +110,10 @@ class Links : public caf::event_based_actor {
     }
   }
 
-  void on_wake(const Wake& wake) { bus_.notify(wake.path, std::make_shared<msg::Alarm>()); }
+  void on_wake() {
+    for (const std::string& path : bus_.alarms().take_due(bus_.now()))
+      bus_.notify(path, std::make_shared<msg::Alarm>());
+  }
 
   // A node that was dialled as any boot, and has answered, is listed twice.
   void on_down(const caf::actor_addr& peer) {

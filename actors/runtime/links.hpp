@@ -46,9 +46,7 @@ struct Watch {
   std::string watcher;
 };
 
-struct Wake {
-  std::string path;
-};
+struct Wake {};
 
 caf::actor spawn_links(MessageBus& bus);
 

@@ -11,9 +11,6 @@
 namespace baton::actors {
 namespace {
 
-// A scheduled wake-up stays in memory even after its actor has stopped, so a distant alarm is reached in
-// short hops.
-constexpr Duration longest_hop = std::chrono::seconds(10);
 constexpr double rate_memory_seconds = 2;
 
 }  // namespace
@@ -51,18 +48,15 @@ msg::Traffic LiveActor::traffic() const {
   return traffic;
 }
 
+// The actor may have moved its alarm while the Alarm was in its mailbox.
 bool LiveActor::alarm_is_due() {
-  if (wake_ && now_ >= *wake_) wake_.reset();
   const bool due = alarm_ && now_ >= *alarm_;
-  set_alarm(due ? std::nullopt : alarm_);
+  if (due) set_alarm(std::nullopt);
   return due;
 }
 
 void LiveActor::set_alarm(std::optional<Time> time) {
-  alarm_ = time;
-  if (!time || (wake_ && *wake_ <= *time)) return;
-  wake_ = std::clamp(*time, now_, now_ + longest_hop);
-  bus_.wake_after(*wake_ - now_, self_->path());
+  if (time != alarm_) bus_.alarms().move(self_->path(), std::exchange(alarm_, time), time, now_);
 }
 
 std::uint64_t LiveActor::random() {
@@ -81,6 +75,7 @@ void LiveActor::spawn(const std::string& path, std::unique_ptr<Actor> actor) {
 // The mailbox holds the only handle to the CAF actor, and CAF ends an actor that nobody can reach.
 void LiveActor::stop() {
   stopped_ = true;
+  set_alarm(std::nullopt);
   bus_.close_mailbox(self_->path());
 }
 

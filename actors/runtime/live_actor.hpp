@@ -46,7 +46,6 @@ class LiveActor final : public Context {
   std::optional<Time> alarm_;
   // The earliest wake-up that is scheduled. A wake-up cannot be cancelled, so some come before the alarm is
   // due.
-  std::optional<Time> wake_;
   bool stopped_ = false;
   std::atomic<int> mailbox_ = 0;
   std::int64_t handled_ = 0;

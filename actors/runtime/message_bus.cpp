@@ -69,7 +69,8 @@ MessageBus::MessageBus(msg::Process self, const std::filesystem::path& socket_fo
       sockets_(socket_folder),
       config_(make_config()),
       system_(std::make_unique<caf::actor_system>(*config_)),
-      links_(spawn_links(*this)) {}
+      links_(spawn_links(*this)),
+      alarms_([this](Duration delay) { caf::delayed_anon_send(links_, delay, Wake{}); }) {}
 
 MessageBus::~MessageBus() = default;
 
@@ -101,10 +102,6 @@ void MessageBus::post(const Sender& from, const msg::Address& to, MessagePtr mes
 
 void MessageBus::notify(const std::string& path, MessagePtr message) {
   deliver(nobody_, path, std::move(message));
-}
-
-void MessageBus::wake_after(Duration delay, const std::string& path) {
-  caf::delayed_anon_send(links_, delay, publishing(*this, Wake{path}));
 }
 
 void MessageBus::watch(const msg::Process& process, const std::string& watcher) {

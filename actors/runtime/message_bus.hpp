@@ -12,6 +12,7 @@
 #include <unordered_map>
 
 #include "actors/runtime/actor.hpp"
+#include "actors/runtime/alarms.hpp"
 #include "actors/runtime/socket_folder.hpp"
 
 namespace baton::actors {
@@ -41,7 +42,7 @@ class MessageBus {
   void post(const Sender& from, const msg::Address& to, MessagePtr message);
   // Delivers a message from the runtime itself, such as Start or Alarm.
   void notify(const std::string& path, MessagePtr message);
-  void wake_after(Duration delay, const std::string& path);
+  Alarms& alarms() { return alarms_; }
   void watch(const msg::Process& process, const std::string& watcher);
 
  private:
@@ -57,6 +58,7 @@ class MessageBus {
   std::unique_ptr<caf::actor_system_config> config_;
   std::unique_ptr<caf::actor_system> system_;
   caf::actor links_;
+  Alarms alarms_;
 };
 
 }  // namespace baton::actors

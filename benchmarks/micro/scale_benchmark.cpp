@@ -53,7 +53,7 @@ class CoordinatorTimer final : public Observer {
 Scenario cluster_of(int pairs) {
   const double chunk_seconds = 1.0 * chunk_tokens / prefill_tokens_per_second;
   Scenario scenario{
-      .model = {8, 1},
+      .model = {2, 1},
       .step_cost = {.steps = in_seconds(decode_step),
                     .prompt_tokens = (chunk_seconds - in_seconds(decode_step)) * scale / chunk_tokens}};
   for (int index = 0; index < 2 * pairs; ++index) {

@@ -75,7 +75,8 @@ void CacheMap::remove_forgotten() {
   for (auto page = pages_.begin(); page != pages_.end();) {
     auto& holders = page->second;
     holders.erase(std::remove_if(holders.begin(), holders.end(), is_forgotten), holders.end());
-    page = holders.empty() ? pages_.erase(page) : std::next(page);
+    const auto visited = page++;
+    if (holders.empty()) pages_.erase(visited);
   }
   forgotten_pages_ = 0;
 }

@@ -6,7 +6,7 @@
 #pragma once
 
 #include <boost/container/small_vector.hpp>
-#include <unordered_map>
+#include <boost/unordered/unordered_flat_map.hpp>
 #include <vector>
 
 #include "messages/page_key.hpp"
@@ -40,7 +40,10 @@ class CacheMap {
   void add(int holder, msg::PageKeys keys);
   void remove_forgotten();
 
-  std::unordered_map<msg::PageKey, boost::container::small_vector<int, 2>> pages_;  // Each page's holders.
+  // Each page's holders. A new coordinator inserts every cached page of the cluster, so the map is a flat
+  // one.
+  boost::unordered_flat_map<msg::PageKey, boost::container::small_vector<int, 2>, std::hash<msg::PageKey>>
+      pages_;
   std::vector<Holder> holders_;
   std::vector<int> current_;  // Each group's holder, or -1.
   std::size_t forgotten_pages_ = 0;

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <xxhash.h>
 
 #include <algorithm>
@@ -161,6 +162,8 @@ void SegmentWriter::make_space(std::size_t bytes) {
   check(wanted > address_space ? EFBIG : 0);
   check(
       posix_fallocate(file_.get(), static_cast<off_t>(allocated_), static_cast<off_t>(wanted - allocated_)));
+  // One call costs less than a fault for each page. If the kernel is too old for it, the faults come later.
+  madvise(memory_.get() + allocated_, wanted - allocated_, MADV_POPULATE_WRITE);
   allocated_ = wanted;
 }
 
