@@ -4,17 +4,13 @@
 
 #include <algorithm>
 
+#include "actors/front/room/job.hpp"
 #include "actors/protocol/ending.hpp"
-#include "messages/content.hpp"
 
 namespace baton::actors {
 namespace {
 
 using namespace std::chrono_literals;
-
-// After this many new tokens, a request's earlier failures are forgotten. One token would prove nothing: each
-// attempt's prefill yields a token even if the request then kills its decode group.
-constexpr int tokens_that_clear = 16;
 
 // A failed transfer is usually the first sign that a group has died. Waiting for the GroupDown keeps the next
 // attempt off the dead group, so that one death costs only one attempt.
@@ -32,14 +28,6 @@ void note_pages(msg::RoomState::LookingUp& stage, const msg::Process& manager, i
   msg::HostPages& added = *found.Add();
   added.set_node(manager.node());
   added.set_pages(pages);
-}
-
-// Whether the request's page keys were hashed for this group's numerics. An empty list means that all groups
-// are on one host, where the cache secret itself covers their numerics.
-bool keys_stand_for(const msg::Submit& request, const msg::Group& group) {
-  const std::string listed = " " + request.numerics_ids() + " ";
-  return request.numerics_ids().empty() ||
-         listed.find(" " + group.shape().numerics_id() + " ") != std::string::npos;
 }
 
 }  // namespace
@@ -87,7 +75,7 @@ void Room::on(Context& context, const msg::Admitted& admitted) {
     state_.mutable_progress()->set_numerics_id(numerics_id);
   if (!admitted.has_decode()) {
     msg::Prefill prefill;
-    *prefill.mutable_job() = job(admitted.cached_tokens(), {&admitted.prefill()});
+    *prefill.mutable_job() = job_of(state_, admitted.cached_tokens(), {&admitted.prefill()});
     prefill.mutable_job()->set_max_token_gap(admitted.max_token_gap());
     state_.mutable_progress()->set_is_lent(admitted.max_token_gap() > 0);
     context.send(leader(rank_0_of(admitted.prefill())), std::move(prefill));
@@ -95,7 +83,7 @@ void Room::on(Context& context, const msg::Admitted& admitted) {
     return enter(context, msg::STAGE_AWAITING_PREFILL);
   }
   msg::ReservePages reserve;
-  *reserve.mutable_job() = job(0, {&admitted.prefill(), &admitted.decode()});
+  *reserve.mutable_job() = job_of(state_, 0, {&admitted.prefill(), &admitted.decode()});
   *reserve.mutable_sources() = admitted.prefill().members();
   context.send(leader(rank_0_of(admitted.decode())), std::move(reserve));
   *state_.mutable_reserving()->mutable_prefill() = admitted.prefill();
@@ -112,7 +100,7 @@ void Room::on(Context& context, const msg::PagesReserved& reserved) {
   if (!is_current(reserved.attempt())) return;
   const State::Reserving groups = state_.reserving();
   msg::Prefill prefill;
-  *prefill.mutable_job() = job(groups.cached_tokens(), {&groups.prefill()});
+  *prefill.mutable_job() = job_of(state_, groups.cached_tokens(), {&groups.prefill()});
   prefill.set_handoff_from(reserved.cached_tokens());
   prefill.mutable_job()->set_max_new_tokens(1);
   *prefill.mutable_targets() = groups.decode().members();
@@ -302,7 +290,7 @@ void Room::enqueue(Context& context) {
   enqueue.set_keys(state_.request().keys());
   *enqueue.mutable_host_pages() = state_.looking_up().found();
   enqueue.set_prompt_tokens(state_.request().prompt().count() + state_.emitted().count());
-  enqueue.set_max_new_tokens(tokens_left());
+  enqueue.set_max_new_tokens(tokens_left(state_));
   enqueue.set_runs_to_limit(state_.request().runs_to_limit());
   enqueue.set_priority(state_.request().priority());
   if (state_.has_start_by()) enqueue.set_start_by(state_.start_by());
@@ -459,41 +447,6 @@ std::vector<msg::Process> Room::leaders() const {
     default:
       return {};
   }
-}
-
-msg::Job Room::job(int cached_tokens, std::initializer_list<const msg::Group*> computed_by) const {
-  auto job = msg::about<msg::Job>(state_.attempt());
-  *job.mutable_tokens() = state_.request().prompt();
-  msg::append(*job.mutable_tokens(), state_.emitted());
-  *job.mutable_options() = state_.request().options();
-  job.set_seed(state_.request().seed());
-  job.set_max_new_tokens(tokens_left());
-  job.set_runs_to_limit(state_.request().runs_to_limit());
-  job.set_priority(state_.request().priority());
-  job.set_keys(state_.request().keys());
-  job.set_cached_tokens(cached_tokens);
-  *job.mutable_recipient() = recipient();
-  job.set_is_recheck(state_.request().has_recheck());
-  job.set_is_uncached(state_.request().has_recheck());
-  // A node with other numerics may have joined since the keys were hashed.
-  for (const msg::Group* group : computed_by) {
-    if (!keys_stand_for(state_.request(), *group)) job.set_is_uncached(true);
-  }
-  return job;
-}
-
-msg::Recipient Room::recipient() const {
-  const msg::Submit& request = state_.request();
-  msg::Recipient recipient;
-  *recipient.mutable_gateway() = request.gateway();
-  recipient.set_request(request.request());
-  recipient.set_round(request.round());
-  recipient.set_position(state_.emitted().count());
-  if (state_.failures() > 0)
-    recipient.set_report_position(state_.emitted_at_failure() + tokens_that_clear - 1);
-  recipient.set_keep_as(request.keep_as());
-  if (!request.keep_as().empty()) *recipient.mutable_emitted() = state_.emitted();
-  return recipient;
 }
 
 msg::Summary Room::summary() const {

@@ -73,12 +73,8 @@ class Room {
     return attempt == state_.attempt() && !state_.has_parked() && !state_.has_recalling();
   }
   bool is_suspect() const { return state_.failures() > 0 && state_.failures() + 1 == recovery_.max_attempts; }
-  int tokens_left() const { return state_.request().max_new_tokens() - state_.emitted().count(); }
-  msg::Recipient recipient() const;
   Duration handoff_timeout() const;
   std::vector<msg::Process> leaders() const;
-  // `computed_by` lists the groups that compute the KV in the job's pages.
-  msg::Job job(int cached_tokens, std::initializer_list<const msg::Group*> computed_by) const;
 
   config::Recovery recovery_;
   config::HiCache hicache_;

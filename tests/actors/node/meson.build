@@ -2,5 +2,11 @@ shared_module('wrong_clock', 'wrong_clock.cpp', override_options: ['b_sanitize=n
 
 test(
   'node',
-  executable('node_test', 'earlier_node_test.cpp', dependencies: [doctest, cores], override_options: test_options),
+  executable(
+    'node_test',
+    'alarms_test.cpp',
+    'earlier_node_test.cpp',
+    dependencies: [doctest, cores],
+    override_options: test_options,
+  ),
 )

@@ -48,8 +48,8 @@ BUGS = {
         "deposed coordinator|two nodes were elected in one epoch",
     ),
     "a leader keeps the wrong tokens for a resumable stream": Bug(
-        "actors/front/room/room.cpp",
-        "if (!request.keep_as().empty()) *recipient.mutable_emitted() = state_.emitted();",
+        "actors/front/room/job.cpp",
+        "if (!request.keep_as().empty()) *recipient.mutable_emitted() = room.emitted();",
         "if (!request.keep_as().empty()) *recipient.mutable_emitted() = request.prompt();",
         "were kept for .* are wrong",
     ),
