@@ -126,12 +126,8 @@ int console(const ConsoleOptions& options) {
   const config::Config config = node_to_ask(config::load_config(options.config_file), options.node);
   const std::filesystem::path& state_dir = config.cluster.state_dir;
   static actors::ConsoleClient client(config, running_node(config), socket_folder(state_dir));
-  ConsoleSession session{client,
-                         trace_folder(state_dir),
-                         options.json,
-                         !config.nodes.empty() && !config.is_worker(),
-                         config.is_worker(),
-                         config.has_election()};
+  ConsoleSession session{client, config, trace_folder(state_dir), options.json,
+                         !config.nodes.empty() && !config.is_worker()};
   if (!options.command) return run_session(session);
   run_command(session, words_of(*options.command));
   return 0;

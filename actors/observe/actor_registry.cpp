@@ -26,8 +26,8 @@ std::vector<NamedActor> node_actors(const Blueprint& blueprint) {
   const config::Config& config = blueprint.config;
   std::vector<NamedActor> actors;
   actors.push_back({console({}).address.path(), make_actor<Console>(blueprint.node_pid)});
-  if (config.has_uplink() && !config.is_worker())
-    actors.push_back({survey_relay({}).address.path(), make_actor<SurveyRelay>()});
+  // Every node has one, since `baton console` may read a later config than the one that the node runs.
+  actors.push_back({survey_relay({}).address.path(), make_actor<SurveyRelay>()});
   if (!config.nodes.empty() && config.may_coordinate(config.node))
     actors.push_back(
         {roster({}).address.path(), make_actor<Roster>(config, blueprint.card, blueprint.groups)});

@@ -13,11 +13,10 @@ namespace baton::actors {
 
 struct ConsoleSession {
   ConsoleClient& client;
+  const config::Config& config;  // For the node that the console is attached to.
   std::filesystem::path traces;
   bool as_json = false;
   bool has_workers = false;  // Whether the cluster has, or could have, worker nodes.
-  bool is_on_worker = false;
-  bool has_election = false;
 };
 
 using Words = std::vector<std::string>;

@@ -27,7 +27,7 @@ void give(ConsoleSession& session, Order order, const std::string& done) {
 }
 
 msg::Survey survey_of_all(ConsoleSession& session) {
-  if (session.is_on_worker)
+  if (session.config.is_worker())
     throw std::runtime_error("this is a worker node; give that order on a node that runs the front");
   msg::Survey survey = session.client.survey();
   if (monitor::is_of_a_worker(survey))
@@ -49,16 +49,30 @@ void change_settings(ConsoleSession& session, msg::Settings settings) {
       "the change did not take effect, perhaps since another came at the same time; try again");
 }
 
+// `actors` gives the first node's processes no node's name. On another node that has such a process too, a
+// bare name could mean either, so the first node's is written out.
+std::string listed_path(const config::Config& config, const msg::Survey& survey, const std::string& path) {
+  if (config.nodes.empty() || path == coordinator_name) return path;
+  const std::string of_first = "@" + config.nodes.front().name;
+  if (path.ends_with(of_first)) return path.substr(0, path.size() - of_first.size());
+  const std::string own = path + "@" + config.node.name;
+  if (std::ranges::count(survey.actors(), own, monitor::path_of) == 0) return path;
+  if (std::ranges::count(survey.actors(), path, monitor::path_of) == 0) return own;
+  throw std::runtime_error(fmt::format("say which node's you mean, as in {} or {}{}", own, path, of_first));
+}
+
 // The process of an actor, or the first of a group.
-msg::Process process_at(const msg::Survey& survey, const std::string& path) {
+msg::Process process_at(const ConsoleSession& session, const msg::Survey& survey, const std::string& name) {
+  const std::string path = listed_path(session.config, survey, name);
   for (const Surveyed& actor : survey.actors()) {
     const msg::Process& process = actor.child().address().process();
-    if (process.name() != node_name &&
-        (monitor::path_of(actor) == path || unique_path(supervisor_of(process).address) == path))
-      return process;
+    const bool is_meant = name == coordinator_name ? process.name() == coordinator_name
+                                                   : monitor::path_of(actor) == path ||
+                                                         unique_path(supervisor_of(process).address) == path;
+    if (process.name() != node_name && is_meant) return process;
   }
-  throw std::runtime_error(
-      fmt::format("{:?} is no group, rank, front, coordinator or hicache; `actors` lists them", path));
+  throw std::runtime_error(fmt::format(
+      "{:?} is no group, rank, front, coordinator or hicache that runs; `actors` lists them", name));
 }
 
 // The row of the supervisor that runs this process.
@@ -71,6 +85,12 @@ const Surveyed& supervisor_in(const msg::Survey& survey, const msg::Process& pro
 bool has_node(const msg::Survey& survey, const std::string& name) {
   return (!name.empty() && node_vitals(survey).name() == name) ||
          std::ranges::count(monitor::workers_in(survey), name, &msg::RosterVitals::Worker::name) > 0;
+}
+
+bool has_group(const config::Config& config, const std::string& name) {
+  return std::ranges::count(config.groups, name, &config::Group::name) +
+             std::ranges::count(config.other_groups, name, &config::Group::name) >
+         0;
 }
 
 void cancel(ConsoleSession& session, const Words& arguments) {
@@ -93,12 +113,12 @@ void cancel(ConsoleSession& session, const Words& arguments) {
 
 void restart(ConsoleSession& session, const Words& arguments) {
   const msg::Survey survey = session.client.survey();
-  const msg::Process process = process_at(survey, arguments[0]);
+  const msg::Process process = process_at(session, survey, arguments[0]);
   const std::string& state = supervisor_in(survey, process).summary().state();
   if (state != "running") throw std::runtime_error(fmt::format("{} is {} already", group_of(process), state));
   report_failure(session.client.outbox(), process, "an operator asked for it");
   session.client.survey();
-  say(session, fmt::format("{} restarts", group_of(process)));
+  say(session, fmt::format("{} restarts", unique_path(supervisor_of(process).address)));
 }
 
 bool is_back(const msg::Survey& survey, const msg::Process& old_leader) {
@@ -144,7 +164,8 @@ void set_drained(ConsoleSession& session, const Words& arguments) {
   const auto known = std::ranges::find(drained, name);
   if (known != drained.end()) {
     drained.erase(known);
-  } else if (!is_node && process_at(survey, name).name() != rank_name(name, 0)) {
+  } else if (!is_node && !has_group(session.config, name) &&
+             process_at(session, survey, name).name() != rank_name(name, 0)) {
     throw std::runtime_error(name + " is not a group or a node");
   }
   if (drains) drained.Add(std::string(name));
@@ -164,7 +185,8 @@ void set_limit(ConsoleSession& session, const Words& arguments) {
 }
 
 void reset_epoch(ConsoleSession& session, const Words&) {
-  if (!session.has_election) throw std::runtime_error("the config has no cluster.etcd, so there is no epoch");
+  if (!session.config.has_election())
+    throw std::runtime_error("the config has no cluster.etcd, so there is no epoch");
   session.client.outbox().send(uplink(session.client.outbox().process()), msg::ResetEpoch());
   session.client.survey();
   say(session, "a new era has begun, which the other nodes take from this one");
@@ -175,7 +197,7 @@ void inject(ConsoleSession& session, const Words& arguments) {
   const msg::Survey survey = session.client.survey();
   if (!node_vitals(survey).allows_faults())
     throw std::runtime_error("faults need allow_faults = true under [cluster]");
-  auto order = msg::about<msg::SignalProcess>(process_at(survey, arguments[0]));
+  auto order = msg::about<msg::SignalProcess>(process_at(session, survey, arguments[0]));
   order.set_signal(signal);
   session.client.outbox().send(node(session.client.outbox().process()), order);
   session.client.survey();

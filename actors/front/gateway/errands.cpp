@@ -9,11 +9,34 @@ namespace {
 constexpr Duration longest_wait_to_fetch = std::chrono::seconds(5);
 constexpr Duration longest_fetch = std::chrono::seconds(1);
 
+template <class Answer>
+void pass_on(Context& context, google::protobuf::RepeatedField<std::uint64_t>& open, const Answer& answer) {
+  const auto found = std::ranges::find(open, answer.number());
+  if (found == open.end()) return;
+  open.erase(found);
+  context.send(http_edge(context.process()), answer);
+}
+
+template <class Answer>
+void fail_all(Context& context, google::protobuf::RepeatedField<std::uint64_t>& open) {
+  for (const std::uint64_t number : std::exchange(open, {})) {
+    Answer failed;
+    failed.set_number(number);
+    failed.set_error("the gateway has lost its coordinator; try again");
+    context.send(http_edge(context.process()), std::move(failed));
+  }
+}
+
 }  // namespace
 
 void Errands::begin(Context& context, const CoordinatorLink& link, const msg::FlushCache& flush) {
   state_.add_flushes(flush.number());
-  link.is_enlisted() ? link.send(context, flush) : fail_flushes(context);
+  link.is_enlisted() ? link.send(context, flush) : fail_orders(context);
+}
+
+void Errands::begin(Context& context, const CoordinatorLink& link, const msg::AbortRequests& abort) {
+  state_.add_aborts(abort.number());
+  link.is_enlisted() ? link.send(context, abort) : fail_orders(context);
 }
 
 void Errands::begin(const Context& context, const msg::FetchKept& fetch) {
@@ -24,10 +47,11 @@ void Errands::begin(const Context& context, const msg::FetchKept& fetch) {
 }
 
 void Errands::on(Context& context, const msg::CacheFlushed& flushed) {
-  const auto found = std::ranges::find(state_.flushes(), flushed.number());
-  if (found == state_.flushes().end()) return;
-  state_.mutable_flushes()->erase(found);
-  context.send(http_edge(context.process()), flushed);
+  pass_on(context, *state_.mutable_flushes(), flushed);
+}
+
+void Errands::on(Context& context, const msg::AbortPassedOn& answer) {
+  pass_on(context, *state_.mutable_aborts(), answer);
 }
 
 void Errands::on(Context& context, const msg::KeptTokens& kept) {
@@ -58,13 +82,9 @@ std::optional<Time> Errands::next_alarm() const {
   return next;
 }
 
-void Errands::fail_flushes(Context& context) {
-  for (const std::uint64_t number : std::exchange(*state_.mutable_flushes(), {})) {
-    msg::CacheFlushed failed;
-    failed.set_number(number);
-    failed.set_error("the gateway has lost its coordinator; try again");
-    context.send(http_edge(context.process()), std::move(failed));
-  }
+void Errands::fail_orders(Context& context) {
+  fail_all<msg::CacheFlushed>(context, *state_.mutable_flushes());
+  fail_all<msg::AbortPassedOn>(context, *state_.mutable_aborts());
 }
 
 }  // namespace baton::actors

@@ -35,6 +35,7 @@ msg::FlushCache flush_of(const msg::OpenRequest& open) {
 Gateway::Gateway(const config::Config& config, std::string banner, const msg::Gate& first_gate,
                  int page_tokens)
     : banner_(std::move(banner)),
+      is_only_gateway_(!config.has_spread_front()),
       drain_timeout_(config.server.drain_timeout),
       max_pause_(config.recovery.max_pause),
       max_resume_wait_(config.admission.max_resume_wait),
@@ -46,6 +47,7 @@ void Gateway::on(Context& context, const msg::Submit& submit) {
   *open.mutable_request() = submit;
   if (!submit.has_seed()) open.mutable_request()->set_seed(context.random());
   open.set_arrived_at(context.now().count());
+  open.set_resumed_tokens(submit.emitted().count());
   if (!submit.has_recheck()) meter_.note(submit, context.now());
   if (submit.has_deadline_in()) deadlines_.emplace(deadline_of(open), submit.request());
   if (draining_) return end(context, submit.request(), shutting_down());
@@ -79,6 +81,15 @@ void Gateway::on(Context& context, const msg::FlushCache& flush) {
 void Gateway::on(Context& context, const msg::FetchKept& fetch) {
   errands_.begin(context, fetch);
   advance(context);
+}
+
+void Gateway::on(Context& context, const msg::AbortRequests& abort) {
+  if (context.sender().process() != context.process())
+    return context.send(http_edge(context.process()), abort);
+  if (!is_only_gateway_) return errands_.begin(context, link_, abort);
+  msg::AbortPassedOn answer;
+  answer.set_number(abort.number());
+  context.send(http_edge(context.process()), std::move(answer));
 }
 
 void Gateway::on(Context& context, const msg::Tokens& tokens) {
@@ -235,18 +246,14 @@ void Gateway::pass_to_rechecker(Context& context, msg::OpenRequest open, const m
 
 // Tokens that still come are taken, until the requests are submitted again.
 void Gateway::lose_rooms(Context& context) {
-  errands_.fail_flushes(context);
+  errands_.fail_orders(context);
   std::vector<std::uint64_t> rechecks;
   for (auto& [request, open] : open_) {
     if (!open.has_stalled_since()) open.set_stalled_since(context.now().count());
     if (open.request().has_recheck()) rechecks.push_back(request);
     if (open.request().has_recheck() || open.room() == 0) continue;
     open.clear_room();
-    msg::Progress progress;
-    progress.set_request(request);
-    progress.set_stage(msg::STAGE_QUEUED);
-    progress.set_after_failure(!open.groups().empty());
-    meter_.note(progress, context.now());
+    meter_.note_lost_room(msg::RequestId{request}, context.now());
   }
   for (const std::uint64_t request : rechecks) end(context, request, make_ending(msg::CAUSE_DEFERRED));
 }

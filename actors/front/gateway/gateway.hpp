@@ -32,6 +32,7 @@ class Gateway {
   void on(Context& context, const msg::GatewayLoad& load) { meter_.note(load, context.now()); }
   void on(Context& context, const msg::FlushCache& flush);
   void on(Context& context, const msg::FetchKept& fetch);
+  void on(Context& context, const msg::AbortRequests& abort);
   void on(Context& context, const msg::Blame& blame) const { link_.send(context, blame); }
 
   // From the leaders.
@@ -43,6 +44,7 @@ class Gateway {
   void on(Context& context, const msg::Ended& ended);
   void on(Context& context, const msg::Gate& gate);
   void on(Context& context, const msg::CacheFlushed& flushed) { errands_.on(context, flushed); }
+  void on(Context& context, const msg::AbortPassedOn& answer) { errands_.on(context, answer); }
   void on(Context& context, const msg::KeptTokens& kept) { errands_.on(context, kept); }
   void on(Context& context, const msg::Dismissed& dismissed);
   void on(Context& context, const msg::PeerDown& down);
@@ -72,6 +74,7 @@ class Gateway {
   void finish_once_drained(Context& context) const;
 
   std::string banner_;
+  bool is_only_gateway_;
   Duration drain_timeout_;
   Duration max_pause_;
   Duration max_resume_wait_;

@@ -166,14 +166,28 @@ void HttpEdge::pause(http::StreamId stream, bool is_paused) {
   outbox_->send(gateway(outbox_->process()), std::move(pause));
 }
 
-void HttpEdge::flush_cache(http::Flushed tiers, http::FlushListener listener) {
+void HttpEdge::flush_cache(http::Flushed tiers, http::OrderListener listener) {
   msg::FlushCache flush;
   flush.set_storage(tiers == http::Flushed::storage);
   flush.set_spares_memory(tiers == http::Flushed::storage);
   const std::scoped_lock lock(mutex_);
   flush.set_number(++errands_);
-  flush_listeners_.emplace(errands_, std::move(listener));
+  order_listeners_.emplace(errands_, std::move(listener));
   outbox_->send(gateway(outbox_->process()), std::move(flush));
+}
+
+void HttpEdge::abort_elsewhere(const http::AbortTarget& target, const http::OrderListener& listener) {
+  msg::AbortRequests abort;
+  if (target) abort.set_id(*target);
+  const std::scoped_lock lock(mutex_);
+  abort.set_number(++errands_);
+  order_listeners_.emplace(errands_, listener);
+  outbox_->send(gateway(outbox_->process()), std::move(abort));
+}
+
+void HttpEdge::listen_for_aborts(const std::function<void(const http::AbortTarget&)>& abort) {
+  const std::scoped_lock lock(mutex_);
+  abort_ = abort;
 }
 
 void HttpEdge::fetch_kept(const std::string& keep_as, std::uint32_t group,
@@ -287,11 +301,18 @@ void HttpEdge::on(const msg::Drain&) {
   changed_.notify_all();
 }
 
-void HttpEdge::on(const msg::CacheFlushed& flushed) {
+void HttpEdge::on(const msg::AbortRequests& abort) {
   std::unique_lock lock(mutex_);
-  const auto listener = flush_listeners_.extract(flushed.number());
+  const auto listener = abort_;
   lock.unlock();
-  listener.mapped()(flushed.error());
+  listener(abort.has_id() ? http::AbortTarget(abort.id()) : std::nullopt);
+}
+
+void HttpEdge::finish_order(std::uint64_t number, const std::string& error) {
+  std::unique_lock lock(mutex_);
+  const auto listener = order_listeners_.extract(number);
+  lock.unlock();
+  listener.mapped()(error);
 }
 
 void HttpEdge::on(const msg::KeptTokens& kept) {

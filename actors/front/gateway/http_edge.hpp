@@ -29,7 +29,9 @@ class HttpEdge final : public http::Cluster {
   http::StreamId submit(http::Generation generation, std::shared_ptr<http::Listener> listener) override;
   void cancel(http::StreamId stream, http::CancelCause cause) override;
   void pause(http::StreamId stream, bool is_paused) override;
-  void flush_cache(http::Flushed tiers, http::FlushListener listener) override;
+  void flush_cache(http::Flushed tiers, http::OrderListener listener) override;
+  void abort_elsewhere(const http::AbortTarget& target, const http::OrderListener& listener) override;
+  void listen_for_aborts(const std::function<void(const http::AbortTarget&)>& abort) override;
   void fetch_kept(const std::string& keep_as, std::uint32_t group,
                   const http::KeptListener& listener) override;
   std::string numerics_ids() const override { return current_gate().all_numerics_ids(); }
@@ -43,7 +45,9 @@ class HttpEdge final : public http::Cluster {
   void on(const msg::Gate& gate);
   void on(const msg::Credit& credit);
   void on(const msg::Drain& drain);
-  void on(const msg::CacheFlushed& flushed);
+  void on(const msg::CacheFlushed& flushed) { finish_order(flushed.number(), flushed.error()); }
+  void on(const msg::AbortPassedOn& answer) { finish_order(answer.number(), answer.error()); }
+  void on(const msg::AbortRequests& abort);
 
   // Returns the latest Gate. Sleeps until the first has arrived.
   msg::Gate wait_for_gate();
@@ -61,6 +65,7 @@ class HttpEdge final : public http::Cluster {
   };
 
   void deliver(const msg::Token& token, std::uint32_t group);
+  void finish_order(std::uint64_t number, const std::string& error);
   std::optional<std::string> next_sample_key();
   msg::Gate current_gate() const;
   PageHasher hasher_at(const msg::Gate& gate) const;
@@ -75,10 +80,11 @@ class HttpEdge final : public http::Cluster {
   std::unordered_map<std::uint64_t, std::shared_ptr<Stream>> streams_;
   RecheckSampler sampler_;
   std::uint64_t requests_ = 0;
-  std::unordered_map<std::uint64_t, http::FlushListener> flush_listeners_;
+  std::unordered_map<std::uint64_t, http::OrderListener> order_listeners_;
   std::unordered_map<std::uint64_t, http::KeptListener> kept_listeners_;
   std::uint64_t errands_ = 0;
   http::Post post_ = [](const std::function<void()>& task) { task(); };
+  std::function<void(const http::AbortTarget&)> abort_ = [](const http::AbortTarget&) {};
   msg::Gate gate_;
   bool has_gate_ = false;
   bool drained_ = false;

@@ -73,6 +73,15 @@ void Meter::note(const msg::Progress& progress, Time now) {
   *request.mutable_groups() = progress.groups();
 }
 
+// The request is back in the queue. That is no progress, so its wait counts from its last progress.
+void Meter::note_lost_room(msg::RequestId number, Time now) {
+  Request& request = live_.at(number);
+  if (!request.groups().empty()) counts(now).set_failovers(vitals_.counts().failovers() + 1);
+  request.set_stage(msg::STAGE_QUEUED);
+  request.set_since(std::max(request.since(), request.last_token_at()));
+  request.clear_groups();
+}
+
 void Meter::note(const msg::Token& token, Time now) {
   Request& request = live_.at(msg::request_of(token.attempt()));
   Counts& total = counts(now);

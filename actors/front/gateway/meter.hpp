@@ -26,6 +26,7 @@ class Meter {
   void note(const msg::TurnedAway& turned_away, Time now);
   void note(const msg::GatewayLoad& load, Time now);
   void note(const msg::Progress& progress, Time now);
+  void note_lost_room(msg::RequestId number, Time now);
   void note(const msg::Token& token, Time now);
   void note(const msg::Ended& ended, Time now);
 

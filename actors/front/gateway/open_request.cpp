@@ -15,6 +15,15 @@ void note_start(msg::OpenRequest& open, Time now) {
   open.clear_stalled_since();
 }
 
+// A resumed answer's tokens are computed as a part of its prompt, but the client's usage counts the prompt
+// alone.
+void keep_to_prompt(msg::CacheHits& hits, int prompt_tokens) {
+  hits.set_prompt(prompt_tokens);
+  hits.set_device(std::min(hits.device(), prompt_tokens));
+  hits.set_host(std::min(hits.host(), prompt_tokens - hits.device()));
+  hits.set_storage(std::min(hits.storage(), prompt_tokens - hits.device() - hits.host()));
+}
+
 }  // namespace
 
 msg::Submit next_submission(msg::OpenRequest& open, Time now) {
@@ -66,9 +75,12 @@ void take(msg::OpenRequest& open, msg::Token& token, Time now) {
   open.mutable_request()->mutable_keys()->append(token.page_key());
   open.set_digest(open.digest() + token.fingerprint());
   if (!token.has_hits()) return;
-  const int cached = cached_tokens_in(token.hits());
-  if (!open.has_cached_tokens()) return open.set_cached_tokens(cached);
-  open.set_recomputed_tokens(open.recomputed_tokens() + token.hits().prompt() - cached);
+  if (!open.has_cached_tokens()) {
+    keep_to_prompt(*token.mutable_hits(), open.request().prompt().count());
+    return open.set_cached_tokens(cached_tokens_in(token.hits()));
+  }
+  open.set_recomputed_tokens(open.recomputed_tokens() + token.hits().prompt() -
+                             cached_tokens_in(token.hits()));
   token.clear_hits();
 }
 
@@ -101,6 +113,7 @@ std::string ending_line(const msg::OpenRequest& open, const msg::Ending& ending,
     line += fmt::format(" ttft_ms={}", milliseconds_until(open.first_token_at()));
   line += fmt::format(" total_ms={}", milliseconds_until(now.count()));
   if (open.cached_tokens() > 0) line += fmt::format(" cached_tokens={}", open.cached_tokens());
+  if (open.resumed_tokens() > 0) line += fmt::format(" resumed_tokens={}", open.resumed_tokens());
   if (open.recomputed_tokens() > 0) line += fmt::format(" recomputed_tokens={}", open.recomputed_tokens());
   if (!ending.reason().empty()) line += fmt::format(" reason=\"{}\"", ending.reason());
   if (!request.client_id().empty()) line += fmt::format(" client_id={:?}", request.client_id());

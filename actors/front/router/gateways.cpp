@@ -23,6 +23,16 @@ void Gateways::on(Context& context, const msg::Gate& gate) {
   for (const auto& [key, session] : gateways_) context.send(gateway(session.process), gate);
 }
 
+void Gateways::on(Context& context, const msg::AbortRequests& abort) const {
+  const msg::Process& asker = context.sender().process();
+  for (const auto& [key, session] : gateways_) {
+    if (session.process != asker) context.send(gateway(session.process), abort);
+  }
+  msg::AbortPassedOn answer;
+  answer.set_number(abort.number());
+  context.send(gateway(asker), std::move(answer));
+}
+
 void Gateways::dismiss(Context& context, const msg::Process& process) {
   auto entry = gateways_.extract(key_of(process));
   if (!entry) return;

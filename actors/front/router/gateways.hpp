@@ -20,6 +20,7 @@ class Gateways {
 
   void on(Context& context, const msg::Enlist& enlist);
   void on(Context& context, const msg::Gate& gate);
+  void on(Context& context, const msg::AbortRequests& abort) const;
   void dismiss(Context& context, const msg::Process& process);
   void tick_if_due(Context& context);
   std::optional<Time> next_alarm() const { return tick_at_; }

@@ -33,6 +33,7 @@ class Router {
   void on(Context& context, const msg::TurnedAway& turned_away);
   void on(Context& context, const msg::Credit& credit);
   void on(Context& context, const msg::FetchKept& fetch);
+  void on(Context& context, const msg::AbortRequests& abort) { gateways_.on(context, abort); }
 
   // For the gateways.
   void on(Context& context, const msg::Gate& gate) { gateways_.on(context, gate); }

@@ -32,6 +32,15 @@ std::size_t keep_response(char* bytes, std::size_t, std::size_t count, void* res
   return text.append(bytes, count).size() <= largest_response ? count : CURL_WRITEFUNC_ERROR;
 }
 
+std::string describe(CURLcode failure) {
+  if (failure == CURLE_SSL_CACERT_BADFILE)
+    return "cannot be called: etcd_ca_file holds no certificate in PEM";
+  if (failure == CURLE_SSL_CERTPROBLEM)
+    return "cannot be called: etcd_certificate and etcd_key are not a matching pair in PEM, or the key is "
+           "encrypted";
+  return fmt::format("does not answer: {}", curl_easy_strerror(failure));
+}
+
 std::string password_in(const std::filesystem::path& path) {
   std::string line;
   std::getline(std::ifstream(path), line);
@@ -65,6 +74,7 @@ EtcdClient::EtcdClient(const config::Config& config)
   if (settings_.etcd_certificate.empty()) return;
   curl_easy_setopt(curl, CURLOPT_SSLCERT, settings_.etcd_certificate.c_str());
   curl_easy_setopt(curl, CURLOPT_SSLKEY, settings_.etcd_key.c_str());
+  curl_easy_setopt(curl, CURLOPT_KEYPASSWD, "");  // Or OpenSSL would ask the terminal for an encrypted key's.
 }
 
 // A token expires, and one member may not know another's.
@@ -115,8 +125,7 @@ void EtcdClient::exchange(const std::string& method, const Message& request, Mes
   const auto fail = [&](const std::string& reason) {
     return EtcdError(fmt::format("etcd at {} {}", member, reason));
   };
-  if (const CURLcode result = curl_easy_perform(curl); result != CURLE_OK)
-    throw fail(fmt::format("does not answer: {}", curl_easy_strerror(result)));
+  if (const CURLcode result = curl_easy_perform(curl); result != CURLE_OK) throw fail(describe(result));
   if (const std::string status = header("grpc-status"); status != "0")
     throw fail(status.empty() ? "does not speak gRPC"
                               : fmt::format("answered {:?}", header("grpc-message").substr(0, 200)));

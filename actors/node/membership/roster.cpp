@@ -114,8 +114,9 @@ void Roster::on(Context& context, const msg::PeerDown& down) {
   if (Worker* worker = session_of(down.process())) end_session(context, *worker, "its link was closed");
 }
 
+// A node whose config has no etcd yet names no epoch. It only ever follows the first node.
 void Roster::on(Context& context, const msg::Join& join) {
-  if (!state_.has_epoch() || join.epoch() != state_.epoch())
+  if (!state_.has_epoch() || (join.has_epoch() && join.epoch() != state_.epoch()))
     return turn_away(context, join, "it does not coordinate", false);
   Worker* worker = session_of(context.sender().process());
   if (worker != nullptr && worker->session() == join.session()) {

@@ -106,7 +106,10 @@ void find_missing_nodes(Examination& exam) {
     exam.findings.push_back({"node_down",
                              {node_vitals(exam.survey).name()},
                              fmt::format("Not in the cluster: it is {}.", uplink.summary().detail()),
-                             advice});
+                             vitals_of(uplink).uplink().epoch().revision() > 0
+                                 ? "If the coordinator's node has just failed, another takes over within "
+                                   "seconds. Otherwise read this node's log."
+                                 : advice});
   }
   for (const actors::Standing& worker : workers_in(exam.survey)) {
     const bool is_drained =
@@ -126,11 +129,11 @@ void find_election_trouble(Examination& exam) {
   if (uplinks.empty()) return;
   std::vector<std::string> paths;
   for (const Surveyed* uplink : uplinks) paths.push_back(path_of(*uplink));
-  exam.findings.push_back(
-      {"election", paths,
-       fmt::format("No new coordinator could be elected: {}.",
-                   vitals_of(*uplinks.front()).uplink().election_trouble()),
-       "A coordinator that runs goes on serving, but the nodes of these actors cannot take over from it."});
+  exam.findings.push_back({"election", paths,
+                           fmt::format("No new coordinator could be elected: {}.",
+                                       vitals_of(*uplinks.front()).uplink().election_trouble()),
+                           "Mend etcd, or the way to it. Until then, the cluster serves only while its "
+                           "coordinator's node runs."});
 }
 
 void find_frozen(Examination& exam) {
@@ -139,10 +142,12 @@ void find_frozen(Examination& exam) {
     if (is_unresponsive(actor)) processes.insert(actors::unique_name(actor.child().address().process()));
   }
   if (processes.empty()) return;
+  std::vector<std::string> names(processes.begin(), processes.end());
+  std::ranges::replace(names, std::string(actors::node_name), std::string("the first node"));
   exam.findings.push_back(
       {"frozen",
        {processes.begin(), processes.end()},
-       fmt::format("Frozen: {} gave no answer within a second.", fmt::join(processes, " and ")),
+       fmt::format("Frozen: {} gave no answer within a second.", fmt::join(names, " and ")),
        "The watchdog restarts a process that is stopped or asleep. If it stays, it lacks a core or waits "
        "for a disk."});
 }

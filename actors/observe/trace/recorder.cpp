@@ -77,9 +77,9 @@ Recorder::Recorder(std::filesystem::path folder, std::int64_t limit_bytes, int p
       header_(std::move(header)) {}
 
 void Recorder::run_turn(Actor& actor, Context& context, const Message& message) {
-  // The console actor is not recorded: its surveys are large, and affect no other actor.
+  // The console actor and its relay are not recorded: their surveys are large, and affect no other actor.
   static const std::string console_path = console({}).address.path();
-  if (context.self().path() == console_path) return actor.receive(context, message);
+  if (context.self().path().starts_with(console_path)) return actor.receive(context, message);
   keep_a_segment_open(context.now());
   paths_.try_emplace(&actor, context.self().path());
 

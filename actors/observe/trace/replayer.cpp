@@ -130,7 +130,8 @@ void Replayer::run_turn(Process& process, const Segment& segment, const Turn& tu
     if (peer == turn.actor.process() || peer.node() != turn.actor.process().node()) continue;
     posted_to_[peer.SerializeAsString()].insert(std::chrono::floor<Tenths>(turn.wall_time));
   }
-  if (turn.input.as<msg::Join>()) last_join_[turn.input.peer.process().boot()] = turn.wall_time;
+  if (const std::uint64_t boot = turn.input.peer.process().boot(); boot != turn.actor.process().boot())
+    last_heard_[boot] = std::max(last_heard_[boot], turn.wall_time);
   process.last_turn = turn.wall_time;
   last_time_ = std::max(last_time_, turn.wall_time);
   inputs_ += 1;
@@ -171,15 +172,15 @@ bool Replayer::was_frozen(const Process& process, WallTime at) const {
   return unread != posted->second.end() && at - *unread > std::chrono::seconds(1);
 }
 
-// The time at which to show a worker. A worker's trace is a copy, which may end while the roster still hears
-// from the worker. That is not a freeze, so the worker is shown in its last recorded state. If its trace ends
-// a minute or more before `at`, the worker is left out.
+// The time at which to show a node. Another node's trace is a copy, which may end while others still hear
+// from that node. That is not a freeze, so the node is shown in its last recorded state. If its trace ends a
+// minute or more before `at`, the node is left out.
 std::optional<WallTime> Replayer::moment_for(const msg::Process& worker, WallTime at) const {
   const auto found = processes_.find(worker.SerializeAsString());
   if (found == processes_.end()) return std::nullopt;
   const WallTime end = found->second.last_turn;
-  const auto heard = last_join_.find(worker.boot());
-  if (heard == last_join_.end() || heard->second < end + Tenths(1)) return at;
+  const auto heard = last_heard_.find(worker.boot());
+  if (heard == last_heard_.end() || heard->second < end + Tenths(1)) return at;
   return at - end < std::chrono::minutes(1) ? std::optional(end) : std::nullopt;
 }
 
@@ -190,7 +191,7 @@ void Replayer::add_to_survey(msg::Survey& survey, const msg::Child& child, WallT
   msg::SurveyedActor& surveyed = *survey.add_actors();
   *surveyed.mutable_child() = child;
   const auto found = processes_.find(child.address().process().SerializeAsString());
-  if (path == node_name && !(survey.actors_size() == 1 && is_on_first_node(child.address().process()))) {
+  if (path == node_name) {
     const std::optional<WallTime> moment = moment_for(child.address().process(), at);
     if (!moment) return surveyed.mutable_child()->set_state("not in the trace");
     at = *moment;

@@ -58,8 +58,8 @@ class Replayer {
 
   std::map<std::string, Process> processes_;           // By their serialized ids.
   std::map<std::string, std::set<Tenths>> posted_to_;  // When messages were sent to each process.
-  std::map<std::uint64_t, WallTime> last_join_;  // By boot: when the roster last heard from each worker.
-  std::optional<WallTime> stopped_at_;           // Unset if the trace ended first.
+  std::map<std::uint64_t, WallTime> last_heard_;       // By boot: when another node last heard from each.
+  std::optional<WallTime> stopped_at_;                 // Unset if the trace ended first.
   msg::Process node_;
   std::int64_t inputs_ = 0;
   std::int64_t outputs_ = 0;

@@ -39,11 +39,16 @@ std::optional<Target> find_in(const Segment& segment, const std::string& id) {
   return target;
 }
 
+// A stream that was resumed has the same id each time, perhaps at several gateways. The last one counts.
 Target find_target(const std::vector<Segment>& segments, const std::string& id) {
+  std::optional<Target> last;
   for (auto segment = segments.rbegin(); !id.empty() && segment != segments.rend(); ++segment) {
-    if (segment->header.process().name() != front_name) continue;
-    if (auto target = find_in(*segment, id)) return *target;
+    if (segment->header.process().name() != front_name || (last && segment->ends_by < last->arrived_at))
+      continue;
+    auto target = find_in(*segment, id);
+    if (target && (!last || target->arrived_at > last->arrived_at)) last = std::move(target);
   }
+  if (last) return *last;
   throw std::runtime_error(
       fmt::format("the trace has no request {:?}: it is too old, or the gateway refused it", id));
 }
@@ -132,7 +137,9 @@ class Builder {
   bool is_its_room(const Turn& turn) {
     if (!turn.actor.path().starts_with("front/room/")) return false;
     const auto submit = turn.input.as<msg::Submit>();
-    if (submit && submit->name() == target_.submit.name()) room_addresses_.push_back(turn.actor);
+    if (submit && submit->request() == target_.submit.request() &&
+        (submit->has_gateway() ? submit->gateway() : turn.actor.process()) == target_.front)
+      room_addresses_.push_back(turn.actor);
     return std::ranges::count(room_addresses_, turn.actor) > 0;
   }
 

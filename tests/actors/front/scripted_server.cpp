@@ -112,7 +112,7 @@ class ScriptedCluster final : public Cluster {
     cancelled_.push_back({stream, causes[static_cast<int>(cause)]});
   }
 
-  void flush_cache(http::Flushed, http::FlushListener listener) override { listener({}); }
+  void flush_cache(http::Flushed, http::OrderListener listener) override { listener({}); }
 
   void pause(StreamId stream, bool is_paused) override {
     const std::lock_guard lock(mutex_);

@@ -4,7 +4,7 @@ import os
 import signal
 from contextlib import ExitStack, suppress
 
-from cluster import Cluster, processes_of_session, run_baton, wait_until, write_config
+from cluster import Cluster, fetch, processes_of_session, run_baton, wait_until, write_config
 from streams import PATIENCE
 
 
@@ -21,6 +21,10 @@ class Node(Cluster):
     def fetch(self, port, method, path):
         with self.inside():
             return super().fetch(port, method, path)
+
+    def post(self, path, body):
+        with self.inside():
+            return fetch(self.port, "POST", path, body)
 
     def send(self, body, client_id=None, **options):
         with self.inside():

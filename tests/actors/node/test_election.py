@@ -2,7 +2,9 @@
 
 import itertools
 import signal
+import subprocess
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -21,6 +23,16 @@ def start(fleet, etcd, groups=GROUPS, **tables):
     fleet.configure(groups, fronts="abc", cluster=etcd.keys, recovery=RECOVERY, **tables).start_all()
     first = wait_until(lambda: fleet.coordinator("a"))
     return first, *sorted(set("abc") - {first})
+
+
+def start_with_b_elected(fleet, etcd, **tables):
+    fleet.configure(GROUPS, fronts="abc", cluster=etcd.keys, **tables).start_all()
+    while (elected := wait_until(lambda: fleet.coordinator("b"))) != "b":
+        fleet.stop(elected)
+        wait_for_successor(fleet, "b", to=elected)
+        fleet.start(elected).wait_until_started()
+    fleet.wait_until_whole()
+    return fleet.nodes["b"]
 
 
 def wait_for_successor(fleet, asked, to):
@@ -180,6 +192,61 @@ def test_every_front_node_shows_the_whole_cluster(etcd, fleet):
     traces = fleet.folder / "state"
     assert "were reproduced" in run_baton("replay", traces).stdout
     assert f"node {first} has not joined" in run_baton("replay", traces, "--why").stdout
+
+
+def test_console_names_mean_what_an_operator_expects(etcd, fleet):
+    second = start_with_b_elected(fleet, etcd)
+    assert fleet.nodes["a"].console("restart coordinator") == {"done": "coordinator@b restarts"}
+    second.wait_for_log("coordinator is back")
+    fleet.wait_until_whole()
+    unclear = run_baton("console", fleet.config, "--node", "b", "-c", "restart front")
+    assert "as in front@b or front@a" in unclear.stderr
+    assert second.console("restart front@a") == {"done": "front restarts"}
+    fleet.kill("c")
+    second.wait_for_state("c", "lost")
+    assert "decode-2" in second.console("drain decode-2")["done"]
+
+
+def test_replay_takes_an_old_copy_of_the_coordinators_trace_for_no_freeze(etcd, fleet):
+    start_with_b_elected(fleet, etcd, recovery={"watchdog": "2s"})
+    fleet.nodes["a"].console("collect")
+    time.sleep(3)
+    replay = run_baton("replay", fleet.folder / "state/a/traces", "--why")
+    assert replay.returncode == 0 and "Frozen" not in replay.stdout
+
+
+def test_etcd_is_added_to_a_running_cluster(etcd, fleet, cold):
+    fleet.configure(GROUPS[2:]).start_all()
+    fleet.configure(GROUPS[2:], fronts="ab", cluster=etcd.keys)
+    assert fleet.nodes["b"].console("nodes")
+    for name in "abc":
+        fleet.stop(name)
+        fleet.start(name)
+        fleet.nodes["a"].wait_until_started()
+        fleet.wait_until_whole()
+        assert fleet.nodes["a"].answer(BODIES[0]) == cold(BODIES[0])
+    fleet.nodes["b"].wait_until_started()
+    fleet.kill("a")
+    wait_for_successor(fleet, "b", to="a")
+
+
+def test_an_encrypted_key_is_named_and_asks_for_no_password(secure_etcd, hosts):
+    encrypt = [
+        "openssl",
+        "pkey",
+        "-in",
+        "client.key",
+        "-aes256",
+        "-passout",
+        "pass:word",
+        "-out",
+        "locked.key",
+    ]
+    subprocess.run(encrypt, cwd=secure_etcd.folder, check=True)
+    keys = secure_etcd.keys | {"etcd_key": str(secure_etcd.folder / "locked.key")}
+    node = hosts.configure([on("a", "mixed")], fronts="a", cluster=keys).start("a")
+    node.wait_for_log("or the key is encrypted")
+    assert "pass phrase" not in node.log()
 
 
 def test_a_wrong_password_is_named(secure_etcd, hosts):

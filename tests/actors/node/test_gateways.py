@@ -26,6 +26,23 @@ def test_gateways_share_the_cache_and_the_queue(fleet, cold):
     assert waiting.finish() == cold(body)
 
 
+def test_an_abort_reaches_every_gateway_or_says_that_it_did_not(fleet):
+    first = fleet.configure([on("c", "mixed")], fronts="ab").start_all()
+    second = fleet.nodes["b"]
+    named, other = (first.send(request(10, ENDLESS, seed)).read(1) for seed in (0, 1))
+    assert second.post("/abort_request", {"rid": named.id})[0] == 200
+    named.finish()
+    assert named.finish_reason == "abort"
+    assert [row["request"] for row in first.console("top")["requests"]] == [other.id]
+    assert second.post("/abort_request", {"abort_all": True})[0] == 200
+    other.finish()
+    assert other.finish_reason == "abort"
+
+    fleet.kill("a")
+    status, text = second.post("/abort_request", {"abort_all": True})
+    assert status == 503 and "Only this gateway's requests" in text
+
+
 def test_streams_wait_for_the_first_node_and_groups_stay(fleet, go_on_the_same):
     fleet.configure([on("c", "prefill"), on("c", "decode")], fronts="ab").start_all()
     second = fleet.nodes["b"]
@@ -51,6 +68,9 @@ def test_a_stream_is_resumed_at_another_gateway(fleet, cold):
     assert rest.tokens == cold(request(70, len(rest.tokens), seed=1))
     generated = int(first.ending(rest)["output_tokens"]) - (len(broken.tokens) - 1)
     assert generated >= 31
+    assert int(first.ending(rest)["cached_tokens"]) == 70
+    assert int(first.ending(rest)["resumed_tokens"]) == len(broken.tokens) - 1
+    assert first.console(f"request {rest.id}")["ending"] in first.log()
     assert first.console("inspect front/gateway")["meter"]["vitals"]["counts"]["output_tokens"] == str(
         generated
     )

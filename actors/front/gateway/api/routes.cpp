@@ -69,7 +69,11 @@ Routes::Routes(Services services, Reports reports)
     : services_(std::move(services)),
       reports_(std::move(reports)),
       random_(seeded_generator()),
-      probe_(std::make_shared<Probe>(services_)) {}
+      probe_(std::make_shared<Probe>(services_)) {
+  services_.cluster.listen_for_aborts([this, post = services_.post](const AbortTarget& target) {
+    post([this, target] { abort_here(target); });
+  });
+}
 
 Handlers Routes::handlers() {
   const auto on_response = [this](std::string_view target, int status) {
@@ -176,14 +180,25 @@ Routes::Pending Routes::abort(Request& request, Channel& channel) {
     const Fields body(document);
     std::optional<std::string> id = read_id(body.find("rid"));
     if (body.boolean("abort_all").value_or(false)) id.reset();
-    for (const std::weak_ptr<Completion>& known : completions_) {
-      if (const auto completion = known.lock(); completion && id != "") completion->abort(id);
-    }
-    channel.send({.content_type = "text/plain"}, "");
+    abort_here(id);
+    const auto source = [this, id](const std::function<void(Page)>& send) {
+      services_.cluster.abort_elsewhere(id, [send](const std::string& error) {
+        const std::string reason = "Only this gateway's requests were aborted: " + error;
+        send(error.empty() ? Page{.content_type = "text/plain"}
+                           : ApiError({.outcome = Outcome::unavailable, .reason = reason}).page());
+      });
+    };
+    return respond_later(source, services_.post, channel);
   } catch (const ApiError& error) {
     send_error(channel, error);
   }
   return nullptr;
+}
+
+void Routes::abort_here(const AbortTarget& target) {
+  for (const std::weak_ptr<Completion>& known : completions_) {
+    if (const auto completion = known.lock(); completion && target != "") completion->abort(target);
+  }
 }
 
 template <Flushed tiers>

@@ -52,6 +52,7 @@ class Routes {
   Pending one_model(Request& request, Channel& channel);
   Pending model_info(Request& request, Channel& channel);
 
+  void abort_here(const AbortTarget& target);
   std::string new_name(std::string_view prefix);
   std::string model_card() const;
   void remember(const std::shared_ptr<Completion>& completion);

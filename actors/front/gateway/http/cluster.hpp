@@ -157,11 +157,15 @@ struct GatewayLoad {
 // The tiers of the prefix cache that a flush empties.
 enum class Flushed { memory, storage };
 
-// Called on the cluster's thread with the reason why a flush failed, or with an empty string once it is done.
-using FlushListener = std::function<void(const std::string& error)>;
+// Called on the cluster's thread with the reason why an order failed, or with an empty string once it is
+// done.
+using OrderListener = std::function<void(const std::string& error)>;
 
 // Called on the cluster's thread, with no tokens if none are kept.
 using KeptListener = std::function<void(std::vector<model::Token>)>;
+
+// The `rid` of the requests to abort, or nothing for all of them.
+using AbortTarget = std::optional<std::string>;
 
 struct Health {
   bool serving = false;
@@ -187,7 +191,11 @@ class Cluster {
   virtual void cancel(StreamId stream, CancelCause cause) = 0;
   // Stops or resumes the stream's tokens. Those that are on their way still come.
   virtual void pause(StreamId stream, bool is_paused) = 0;
-  virtual void flush_cache(Flushed tiers, FlushListener listener) = 0;
+  virtual void flush_cache(Flushed tiers, OrderListener listener) = 0;
+  // Passes an abort on to the cluster's other gateways.
+  virtual void abort_elsewhere(const AbortTarget&, const OrderListener& listener) { listener({}); }
+  // `abort` is called on the cluster's thread, for each abort that another gateway passes on.
+  virtual void listen_for_aborts(const std::function<void(const AbortTarget&)>& /*abort*/) {}
   // Asks the group with this tag for the answer so far of a resumable stream.
   virtual void fetch_kept(const std::string& /*keep_as*/, std::uint32_t /*group*/,
                           const KeptListener& listener) {
