@@ -69,6 +69,8 @@ Audit Simulation::run_until_whole() {
 
 void Simulation::heal_and_demand_progress() {
   run_for(faults_.heal() - world_.clock().now());
+  // With the limits off, a request waits for a drained group until an operator undrains it.
+  if (!scenario_.config.admission.enabled) run_until_whole();
   for (const auto& client : clients_) run_until("a request to end", [&] { return client->is_done(); });
   demand_nothing_held();
   checker_.demand_all_ended();

@@ -55,7 +55,7 @@ std::string listed_path(const config::Config& config, const msg::Survey& survey,
   if (config.nodes.empty() || path == coordinator_name) return path;
   const std::string of_first = "@" + config.nodes.front().name;
   if (path.ends_with(of_first)) return path.substr(0, path.size() - of_first.size());
-  const std::string own = path + "@" + config.node.name;
+  std::string own = path + "@" + config.node.name;
   if (std::ranges::count(survey.actors(), own, monitor::path_of) == 0) return path;
   if (std::ranges::count(survey.actors(), path, monitor::path_of) == 0) return own;
   throw std::runtime_error(fmt::format("say which node's you mean, as in {} or {}{}", own, path, of_first));

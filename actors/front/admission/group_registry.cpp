@@ -166,7 +166,7 @@ const std::vector<Capacity>& GroupRegistry::capacities() const {
 
 const GroupRegistry::Overview& GroupRegistry::overview() const {
   if (overview_) return *overview_;
-  Overview& made = overview_.emplace();
+  Overview& made = overview_.emplace(Overview{});
   made.serves_from =
       std::min(back_at(msg::ROLE_MIXED), std::max(back_at(msg::ROLE_PREFILL), back_at(msg::ROLE_DECODE)));
   made.largest_prefill_pool = find_largest_prefill_pool();
@@ -229,10 +229,14 @@ bool GroupRegistry::can_serve_without_the_leaving() const {
   return has(msg::ROLE_MIXED) || (has(msg::ROLE_PREFILL) && has(msg::ROLE_DECODE));
 }
 
+// Every gateway gets this text at each change, and puts it into each 503.
 std::string GroupRegistry::what_is_down() const {
+  constexpr std::size_t most_named = 8;
   std::vector<std::string> parts;
   for (const Account& account : state_.accounts()) {
-    if (!stays(account) || !account.has_load()) parts.push_back(why_down(account));
+    if (stays(account) && account.has_load()) continue;
+    if (parts.size() == most_named) return fmt::format("{}; and more groups", fmt::join(parts, "; "));
+    parts.push_back(why_down(account));
   }
   return fmt::to_string(fmt::join(parts, "; "));
 }

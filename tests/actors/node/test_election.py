@@ -31,7 +31,7 @@ def start_with_b_elected(fleet, etcd, **tables):
         fleet.stop(elected)
         wait_for_successor(fleet, "b", to=elected)
         fleet.start(elected).wait_until_started()
-    fleet.wait_until_whole()
+    fleet.nodes["b"].wait_until_whole()
     return fleet.nodes["b"]
 
 
@@ -198,7 +198,7 @@ def test_console_names_mean_what_an_operator_expects(etcd, fleet):
     second = start_with_b_elected(fleet, etcd)
     assert fleet.nodes["a"].console("restart coordinator") == {"done": "coordinator@b restarts"}
     second.wait_for_log("coordinator is back")
-    fleet.wait_until_whole()
+    second.wait_until_whole()
     unclear = run_baton("console", fleet.config, "--node", "b", "-c", "restart front")
     assert "as in front@b or front@a" in unclear.stderr
     assert second.console("restart front@a") == {"done": "front restarts"}
