@@ -1,5 +1,5 @@
 // Checks the fence between coordinators: once a leader or a gateway has worked for one, it never works for an
-// earlier one again.
+// earlier one again. Nor does a coordinator take back a group that it has given up.
 #pragma once
 
 #include <map>
@@ -19,10 +19,15 @@ class EpochChecker final : public Observer {
   std::int64_t overlaps() const { return overlaps_; }
 
  private:
-  using Checked =
-      Accepts<msg::Coordinate, msg::StartProcess, msg::ChildrenUp, msg::OpenSequence, msg::Follow>;
+  using Checked = Accepts<msg::Coordinate, msg::StartProcess, msg::ChildrenUp, msg::OpenSequence, msg::Follow,
+                          msg::GroupUp, msg::GroupDown>;
   // Without etcd, the boots of the first node follow one another.
   using Seniority = std::tuple<msg::Epoch, std::uint64_t, std::uint32_t>;
+
+  struct Known {
+    msg::Process leader;
+    bool is_down = false;
+  };
 
   void on_message(const msg::Address&, const msg::Address& to, const Message& message) override {
     Checked::dispatch(message, [&](const auto& typed) { on(to, typed); });
@@ -61,6 +66,20 @@ class EpochChecker final : public Observer {
       note_work(to.process(), tag_of_coordinator(follow.coordinator()));
   }
 
+  void on(const msg::Address& to, const msg::GroupUp& up) {
+    if (to != admission(to.process()).address) return;
+    const msg::Process& leader = rank_0_of(up.group());
+    Known& known = groups_[{tag_of_coordinator(to.process()), up.group().shape().name()}];
+    demand(!known.is_down || known.leader != leader, "{} was taken back after it was given up",
+           leader.name());
+    known = {leader};
+  }
+
+  void on(const msg::Address& to, const msg::GroupDown& down) {
+    if (to == admission(to.process()).address)
+      groups_[{tag_of_coordinator(to.process()), down.group().shape().name()}].is_down = true;
+  }
+
   void note_work(const msg::Process& worker, std::uint32_t coordinator) {
     Seniority& latest = latest_[{worker.name(), worker.boot(), worker.counter()}];
     demand(seniorities_.at(coordinator) >= latest, "{} went back to a deposed coordinator",
@@ -75,6 +94,7 @@ class EpochChecker final : public Observer {
   std::map<std::uint32_t, msg::Process> coordinators_;
   std::map<std::uint32_t, Seniority> seniorities_;
   std::map<Incarnation, Seniority> latest_;
+  std::map<std::pair<std::uint32_t, std::string>, Known> groups_;  // By the coordinator's tag and the name.
   std::int64_t elections_ = 0;
   std::int64_t overlaps_ = 0;
 };

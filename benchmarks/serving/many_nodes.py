@@ -74,4 +74,4 @@ def compare(model: Path) -> Iterator[Row]:
         yield f"Added to TTFT, {name}", f"{first_token:.2f} ms", ""
         yield f"Tokens a second, {name}", f"{rate:,.0f}", ""
         yield f"CPU of the front and its node for a token, {name}", f"{cost:.1f} µs", ""
-    yield "From the front's death to the next answer", f"{statistics.median(outages):.2f} s", ""
+    yield "From the gateway's death to the next answer", f"{statistics.median(outages):.2f} s", ""

@@ -248,7 +248,7 @@ def at_rest(model: Path) -> Iterator[Row]:
     for kind in ("node", "front", "coordinator", *PAIR):
         pool = kv_bytes(model, pool_tokens) / tp if kind in PAIR else 0
         most = max(its.rest - pool for name, its in memory.items() if name.startswith(kind))
-        title = f"the largest {kind} rank" if kind in PAIR else f"the {kind}"
+        title = f"the largest {kind} rank" if kind in PAIR else f"the {kind.replace('front', 'gateway')}"
         yield f"Memory beyond weights and pools, {title}", f"{most / 1e6:.0f} MB", "60 MB"
 
 

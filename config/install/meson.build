@@ -8,7 +8,8 @@ foreach example : ['local', 'mixed', 'tp4', 'three-nodes', 'three-fronts', 'gpu'
   configure_file(
     input: [source / 'config' / example + '.toml', 'example-ending.toml'],
     output: example + '.toml',
-    command: ['cat', '@INPUT@'],
+    # An example that ends in a [cluster] table of its own keeps that one header.
+    command: ['awk', '!($1 == "[cluster]" && seen++)', '@INPUT@'],
     capture: true,
     install_dir: data,
   )

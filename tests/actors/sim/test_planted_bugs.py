@@ -99,7 +99,7 @@ BUGS = {
         "actors/front/router/router.cpp",
         "given_up_[lost.key()] = rank_0_of(lost.mapped());",
         "",
-        "never became whole|restarted though|holds|gave up waiting|did not serve|was given up",
+        "was taken back",
     ),
     "a page is written while it is being saved": Bug(
         "actors/rank/hicache_link.cpp",
