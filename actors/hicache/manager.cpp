@@ -63,6 +63,7 @@ void Manager::on(Context& context, const msg::FlushCache& flush) {
   if (!flush.spares_memory() && keys.empty()) index_.flush();
   if (!flush.spares_memory()) index_.forget(keys);
   if (!flush.storage() || !has_storage_) {
+    if (flush.number() == 0) return;
     msg::CacheFlushed flushed;
     flushed.set_number(flush.number());
     return context.send(router(context.sender().process()), std::move(flushed));

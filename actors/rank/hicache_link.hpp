@@ -43,6 +43,11 @@ class HicacheLink {
              std::span<const PageId> pages);
   void save(Context& context, msg::SavePages ask, std::span<const PageId> pages, std::uint64_t after_steps);
 
+  // For a flush that this node missed. The manager may have had it already, before this group's last saves.
+  void repeat_missed(Context& context, const msg::FlushCache& flush) const {
+    if (state_.has_manager() && last_ticket() > 0) context.send(manager(), flush);
+  }
+
   // Returns the order for the ranks, if there is anything to copy.
   std::optional<msg::CopyPages> on(Context& context, const msg::Slots& slots);
   void on(Context& context, const msg::PagesCopied& copied);

@@ -110,6 +110,7 @@ void Leader::on(Context& context, const msg::FetchKept& fetch) {
 
 void Leader::on(Context& context, const msg::FlushCache& flush) {
   tiers_.flush(flush);
+  if (flush.number() == 0) tiers_.link().repeat_missed(context, flush);
   msg::LeaderState::Flush& unanswered = flushes_.emplace_back();
   *unanswered.mutable_front() = context.sender().process();
   unanswered.set_number(flush.number());
