@@ -184,10 +184,12 @@ class Cluster:
     def actors(self):
         return {row["path"]: row for row in self.poll("actors")}
 
+    def open_requests(self, gateway="front/gateway"):
+        return self.console(f"inspect {gateway}")["requests"]
+
     def emitted(self, gateway="front/gateway"):
         """How many tokens the gateway has taken for each of its open requests."""
-        requests = self.console(f"inspect {gateway}")["requests"]
-        return [each["request"].get("emitted", {}).get("count", 0) for each in requests]
+        return [each["request"].get("emitted", {}).get("count", 0) for each in self.open_requests(gateway)]
 
     def restarts(self):
         """Of the gateways, the coordinator and the groups that have had any."""

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
+from cluster import wait_until
 from etcd_server import Etcd
 from fleet import Fleet
 from lib.networks import Loopback, Switched
@@ -40,10 +41,16 @@ def secure_etcd(hosts, tmp_path):
 
 @pytest.fixture
 def go_on_the_same(cold):
-    """For endless streams: reads each past all that it has emitted so far. Returns their attempts."""
+    """For endless streams: reads each past all that it has emitted so far. Returns their attempts.
 
-    def check(front, streams):
+    A first attempt can go on giving tokens after its node has noticed a fault. So with `retried`, which is
+    `any` or `all`, this first waits until the gateway has seen that many of them begin another attempt.
+    """
+
+    def check(front, streams, retried=None):
         gateway = "front/gateway" if front.name in (None, "a") else f"front/gateway@{front.name}"
+        if retried:
+            wait_until(lambda: retried(each.get("attempts", 0) > 1 for each in front.open_requests(gateway)))
         length = max(front.emitted(gateway)) + 40
         with ThreadPoolExecutor(len(streams)) as pool:
             list(pool.map(lambda stream: stream.read(length).hang_up(), streams))

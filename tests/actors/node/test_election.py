@@ -71,7 +71,7 @@ def test_streams_outlive_the_coordinators_node(secure_etcd, hosts, go_on_the_sam
     for name, own in streams.items():
         hosts.nodes[name].wait_for_log("a later epoch has begun|this node coordinates|no link to it")
         wait_until(lambda name=name: hosts.coordinator(name) not in (None, first))
-        assert min(go_on_the_same(hosts.nodes[name], own)) > 1
+        assert min(go_on_the_same(hosts.nodes[name], own, retried=all)) > 1
     kept = {path: row["pid"] for path, row in hosts.nodes[second].actors().items() if path.endswith("rank-0")}
     assert len(kept) == 4 and kept.items() <= ranks.items()
 
@@ -127,7 +127,7 @@ def test_serving_goes_on_while_etcd_is_down(etcd, fleet, go_on_the_same, cold):
     node.kill("front/router")
     fleet.stop(third)
     fleet.start(third).wait_until_started()
-    assert go_on_the_same(node, [stream]) > [1]
+    assert go_on_the_same(node, [stream], retried=all) > [1]
     assert fleet.coordinator(third) == first
 
     etcd.start()

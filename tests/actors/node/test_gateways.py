@@ -87,7 +87,7 @@ def test_a_frozen_gateway_holds_up_no_other(fleet, go_on_the_same, cold):
     second.signal_all(signal.SIGCONT)
     first.wait_until_whole()
     first.wait_for_sequences("mixed-0", 2)
-    assert min(go_on_the_same(second, streams)) > 1
+    assert min(go_on_the_same(second, streams, retried=all)) > 1
 
 
 def test_tokens_go_round_a_cut_between_a_gateway_and_a_group(hosts, go_on_the_same, cold):

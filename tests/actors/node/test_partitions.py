@@ -38,7 +38,7 @@ def test_streams_leave_a_partitioned_host(hosts, go_on_the_same, cold, ways):
     front.wait_for_state("b", "lost")
     assert ("node_down", ["b"]) in front.causes()
     assert front.metrics()['baton_node_up{node="b"}'] == 0
-    assert max(go_on_the_same(front, streams)) > 1
+    assert max(go_on_the_same(front, streams, retried=any)) > 1
 
     hosts.nodes["b"].wait_for_log("lost node a")
     assert hosts.nodes["b"].causes()[0] == ("node_down", ["b"])
@@ -55,7 +55,7 @@ def test_a_stream_waits_for_the_only_host_that_decodes(hosts, go_on_the_same, co
     hosts.nodes["c"].wait_for_log("cannot reach the node at")  # So its old connection is over.
     assert front.health()[0] == 503
     hosts.network.heal()
-    assert go_on_the_same(front, [stream]) > [1]
+    assert go_on_the_same(front, [stream], retried=all) > [1]
     assert_whole_again(hosts, cold)
 
 
@@ -91,7 +91,7 @@ def test_a_killed_host_comes_back(hosts, go_on_the_same, cold):
     hosts.network.plug_in("b")
     hosts.start("b")
     hosts.wait_until_whole()
-    assert max(go_on_the_same(front, streams)) > 1
+    assert max(go_on_the_same(front, streams, retried=any)) > 1
 
     hosts.stop("c")
     assert front.answer_together(BODIES) == [cold(body) for body in BODIES]
@@ -124,5 +124,5 @@ def test_a_returning_host_cannot_touch_live_requests(hosts, go_on_the_same, cold
     hosts.nodes["b"].signal_all(signal.SIGCONT)
     hosts.wait_until_whole()
     wait_until(lambda: front.restarts().keys() >= {"prefill-0", "decode-0"}, front.log)
-    assert max(go_on_the_same(front, streams)) > 1
+    assert max(go_on_the_same(front, streams, retried=any)) > 1
     assert_whole_again(hosts, cold)
