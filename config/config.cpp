@@ -9,6 +9,7 @@
 #include <charconv>
 #include <cstring>
 #include <fstream>
+#include <set>
 #include <sstream>
 #include <utility>
 
@@ -75,7 +76,7 @@ Value::Content content_of(const toml::node& node) {
 }
 
 std::string header(std::string_view table) {
-  return table == "group" || table == "node" ? fmt::format("[[{}]]", table) : fmt::format("[{}]", table);
+  return is_repeated(table) ? fmt::format("[[{}]]", table) : fmt::format("[{}]", table);
 }
 
 std::vector<std::string_view> table_names() {
@@ -203,10 +204,10 @@ class Reader {
     draft_.cluster.state_dir = resolve(draft_.cluster.state_dir, draft_.file);
     draft_.cluster.tls_dir = resolve(draft_.cluster.tls_dir, draft_.file);
     if (document.contains("hicache")) settle_hicache();
-    if (!document.contains("group")) {
-      add_group({.role = Role::prefill}, {});
-      add_group({.role = Role::decode}, {});
-    }
+    if (!document.contains("group"))
+      draft_.groups = {{.name = "prefill-0", .role = Role::prefill},
+                       {.name = "decode-0", .role = Role::decode}};
+    settle_tenants();
     settle_nodes(draft_);
     check_etcd(draft_);
     return static_cast<const Config&>(draft_);
@@ -249,6 +250,7 @@ class Reader {
     draft_.lines.emplace(entry.name, entry.line);
     if (entry.name == "group") return read_groups(entry);
     if (entry.name == "node") return read_nodes(entry);
+    if (entry.name == "tenant") return read_tenants(entry);
     if (!entry.node->is_table()) {
       fail(entry.line, fmt::format("{0} must be one table, written [{0}] with its keys below", entry.name));
     }
@@ -308,10 +310,38 @@ class Reader {
     draft_.nodes.push_back(node);
   }
 
+  void read_tenants(const Entry& entry) {
+    for (const toml::node& table : tables_of(entry)) note_mistake([&] { read_tenant(*table.as_table()); });
+  }
+
+  void read_tenant(const toml::table& table) {
+    const std::optional<Lines> lines = read_table("tenant", table);
+    Tenant tenant = std::exchange(draft_.tenant, {});
+    if (!lines) return;
+    const int line = line_of(table.source());
+    if (!lines->contains("name")) fail(line, "tenant.name is required");
+    if (std::ranges::count(draft_.tenants, tenant.name, &Tenant::name) > 0)
+      fail(lines->at("name"), fmt::format("two tenants are named {}", quote(tenant.name)));
+    if (tenant.key_file.empty() && tenant.name != default_tenant)
+      fail(line, fmt::format("tenant {} needs a key_file, with one key a line", tenant.name));
+    if (!tenant.key_file.empty()) tenant.key_file = resolve(tenant.key_file, draft_.file);
+    remember("tenant." + tenant.name, *lines);
+    draft_.tenants.push_back(std::move(tenant));
+  }
+
+  void settle_tenants() {
+    std::vector<Tenant>& tenants = draft_.tenants;
+    if (tenants.empty()) return;
+    if (std::ranges::count(tenants, default_tenant, &Tenant::name) == 0)
+      tenants.push_back({.name = std::string(default_tenant)});
+    std::ranges::stable_partition(tenants, [](const Tenant& each) { return each.name == default_tenant; });
+  }
+
   void read_groups(const Entry& entry) {
     const std::size_t earlier_mistakes = mistakes_.size();
     for (const toml::node& table : tables_of(entry)) note_mistake([&] { read_group(*table.as_table()); });
     if (mistakes_.size() > earlier_mistakes) return;  // The group with the mistake may have the missing role.
+    name_groups();
 
     if (count(Role::mixed) > 0 || (count(Role::prefill) > 0 && count(Role::decode) > 0)) return;
     const Role missing = count(Role::prefill) == 0 ? Role::prefill : Role::decode;
@@ -336,8 +366,12 @@ class Reader {
     if (lines.contains("gpus")) check_gpus(lines.at("gpus"));
     check_dummy(line_of(table.source()), lines);
     for (int replica = 0; replica < draft_.replicas; ++replica) {
-      add_group(replica_of(draft_.group, replica), lines);
-      draft_.lines.emplace("group." + draft_.groups.back().name, line_of(table.source()));
+      Group group = replica_of(draft_.group, replica);
+      if (!group.name.empty() && lines.contains("replicas")) group.name += fmt::format("-{}", replica);
+      if (!group.name.empty() && has_group(group.name))
+        fail(lines.at("name"), fmt::format("two groups are named {}", quote(group.name)));
+      draft_.groups.push_back(std::move(group));
+      group_lines_.emplace_back(line_of(table.source()), lines);
     }
   }
 
@@ -374,10 +408,24 @@ class Reader {
     return group;
   }
 
-  void add_group(Group group, const Lines& lines) {
-    group.name = fmt::format("{}-{}", to_string(group.role), count(group.role));
-    remember("group." + group.name, lines);
-    draft_.groups.push_back(std::move(group));
+  // A group with no name gets the lowest number of its role that no other group has.
+  void name_groups() {
+    std::map<Role, int> numbers;
+    std::set<std::string> taken;
+    for (const Group& group : draft_.groups) taken.insert(group.name);
+    for (std::size_t index = 0; index < draft_.groups.size(); ++index) {
+      Group& group = draft_.groups[index];
+      while (group.name.empty()) {
+        std::string name = fmt::format("{}-{}", to_string(group.role), numbers[group.role]++);
+        if (!taken.contains(name)) group.name = std::move(name);
+      }
+      draft_.lines.emplace("group." + group.name, group_lines_[index].first);
+      remember("group." + group.name, group_lines_[index].second);
+    }
+  }
+
+  bool has_group(const std::string& name) const {
+    return std::ranges::count(draft_.groups, name, &Group::name) > 0;
   }
 
   void remember(std::string_view prefix, const Lines& lines) {
@@ -390,6 +438,7 @@ class Reader {
   }
 
   Draft draft_;
+  std::vector<std::pair<int, Lines>> group_lines_;  // By group: the line of its table, and those of its keys.
   std::vector<std::string> mistakes_;
 };
 

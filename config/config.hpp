@@ -130,6 +130,19 @@ struct Node {
   std::string address() const { return host + ":" + std::to_string(port); }
 };
 
+// With any [[tenant]], requests with a key of [server] belong to the tenant of this name.
+inline constexpr std::string_view default_tenant = "default";
+
+struct Tenant {
+  std::string name;
+  std::filesystem::path key_file;  // Absolute once loaded. Empty only for the default tenant.
+  double weight = 1;
+  std::optional<std::int64_t> tokens_per_minute;
+  std::optional<int> max_running_requests;
+  int max_priority = 0;
+  bool share_cache = false;  // With the other tenants that set this.
+};
+
 enum class Role { prefill, decode, mixed };
 
 std::string_view to_string(Role role);
@@ -138,7 +151,7 @@ std::string_view to_string(Role role);
 struct Group {
   using Role = config::Role;
 
-  std::string name;  // Numbered within its role, as in "prefill-0".
+  std::string name;  // By default numbered within its role, as in "prefill-0".
   Role role = Role::mixed;
   std::string node;             // Empty if the config has no [[node]].
   int tp = 1;                   // 1, 2, 4 or 8.
@@ -165,6 +178,7 @@ struct Config {
   HiCache hicache;
   std::vector<Group> groups;  // Holds a mixed group, or both a prefill and a decode group.
   std::vector<Node> nodes;
+  std::vector<Tenant> tenants;  // None, or the default tenant and then the others.
 
   // Set by for_node(), which leaves that node's groups in `groups` and moves the rest to `other_groups`.
   Node node;

@@ -8,6 +8,7 @@ config = declare_dependency(
     'nearest.cpp',
     'nodes.cpp',
     'path.cpp',
+    'reload.cpp',
     'request_defaults.cpp',
     'schema.cpp',
     'value.cpp',

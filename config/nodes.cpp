@@ -81,6 +81,8 @@ void check_address(const Config& config, const Node& node) {
 
 void place(const Config& config, Group& group) {
   const std::string key = "group." + group.name;
+  if (config.lines.contains(key + ".name") && std::ranges::count(config.nodes, group.name, &Node::name) > 0)
+    refuse(config, key + ".name", fmt::format("a group and a node are both named {}", quote(group.name)));
   if (group.node.empty() && config.nodes.size() == 1) group.node = config.nodes.front().name;
   if (group.node.empty() && !config.nodes.empty()) {
     refuse(config, key,

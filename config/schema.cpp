@@ -1,5 +1,7 @@
 #include "config/schema.hpp"
 
+#include <climits>
+
 #include "config/etcd.hpp"
 #include "config/request_defaults.hpp"
 
@@ -18,10 +20,22 @@ Role role_of(const Value& value) {
   return word == "decode" ? Role::decode : Role::mixed;
 }
 
-#define KEY(table, name, reader)                                                          \
-  Key {                                                                                   \
-#table, #name, [](Draft & draft, const Value& value) { draft.table.name = (reader); } \
+// A group's name is the path of its supervisor, and a part of its ranks' socket names.
+std::string group_name_of(const Value& value) {
+  constexpr std::size_t longest = 40;
+  std::string name = value.label();
+  if (name.size() > longest) value.fail("may have at most 40 characters");
+  for (const char* taken : {"node", "front", "coordinator", "hicache", "console", "uplink", "roster"}) {
+    if (name == taken) value.fail("is " + quote(name) + ", which is the name of one of baton's own actors");
   }
+  return name;
+}
+
+// clang-format off
+#define KEY(table, name, reader)                                                              \
+  Key{#table, #name, [](Draft& draft, const Value& value) { draft.table.name = (reader); },   \
+      [](const Draft& one, const Draft& other) { return one.table.name == other.table.name; }}
+// clang-format on
 
 constexpr Key keys[] = {
     KEY(model, path, value.text()),
@@ -105,10 +119,20 @@ constexpr Key keys[] = {
     KEY(node, front, value.boolean()),
     KEY(node, api_port, value.integer(0, 65535)),
 
+    KEY(tenant, name, value.label()),
+    KEY(tenant, key_file, value.text()),
+    KEY(tenant, weight, value.number(0.001, million)),
+    KEY(tenant, tokens_per_minute, value.long_integer(1, trillion)),
+    KEY(tenant, max_running_requests, value.integer(1, million)),
+    KEY(tenant, max_priority, value.integer(INT_MIN, INT_MAX)),
+    KEY(tenant, share_cache, value.boolean()),
+
+    KEY(group, name, group_name_of(value)),
     KEY(group, role, role_of(value)),
     KEY(group, node, value.text()),
     KEY(group, tp, value.one_of({1, 2, 4, 8})),
-    {"group", "replicas", [](Draft& draft, const Value& value) { draft.replicas = value.integer(1, 64); }},
+    {"group", "replicas", [](Draft& draft, const Value& value) { draft.replicas = value.integer(1, 64); },
+     [](const Draft& one, const Draft& other) { return one.replicas == other.replicas; }},
     KEY(group, device, value.word({"auto", "cpu", "cuda", "dummy"})),
     KEY(group, gpus, value.integers(0, 1023)),
     KEY(group, threads, value.integer(1, 1024)),

@@ -143,6 +143,15 @@ double Value::share() const {
   return number;
 }
 
+double Value::number(double least, double most) const {
+  double number = NAN;
+  if (const auto* whole = std::get_if<std::int64_t>(&content_)) number = static_cast<double>(*whole);
+  if (const auto* real = std::get_if<double>(&content_)) number = *real;
+  const bool in_range = number >= least && number <= most;
+  if (!in_range) refuse_unquoted(fmt::format("a number from {} to {}", least, most));
+  return number;
+}
+
 Value::Texts Value::texts(std::string_view example) const {
   const auto* texts = std::get_if<Texts>(&content_);
   if (texts == nullptr) refuse(fmt::format("a list of texts in quotes, such as [{}]", quote(example)));

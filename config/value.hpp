@@ -40,6 +40,7 @@ class Value {
   int one_of(std::initializer_list<int> choices) const;
   double fraction() const;
   double share() const;  // As fraction(), or 0.
+  double number(double least, double most) const;
   std::string text() const;
   Texts texts(std::string_view example) const;  // At least one.
   // Text that holds a JSON object. It may have line breaks.

@@ -74,6 +74,10 @@ Words choices_after(ConsoleSession& session, std::string_view start) {
   if (words[0] == "set")
     return {"enabled", "max_queued_requests", "max_queued_tokens", "max_wait", "max_resume_wait"};
   Words choices;
+  if (words[0] == "reload") {
+    for (const config::Node& node : session.config.nodes) choices.push_back(node.name);
+    return choices;
+  }
   const bool takes_id = words[0] == "request" || words[0] == "cancel";
   const msg::Survey survey = session.client.survey();
   for (const msg::SurveyedActor& actor : survey.actors()) {
@@ -123,7 +127,7 @@ int run_session(ConsoleSession& session) {
 }  // namespace
 
 int console(const ConsoleOptions& options) {
-  const config::Config config = node_to_ask(config::load_config(options.config_file), options.node);
+  const config::Config config = node_to_ask(load_config_or_running(options.config_file), options.node);
   const std::filesystem::path& state_dir = config.cluster.state_dir;
   static actors::ConsoleClient client(config, running_node(config), socket_folder(state_dir));
   ConsoleSession session{client, config, trace_folder(state_dir), options.json,

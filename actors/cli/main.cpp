@@ -197,6 +197,7 @@ void add_sim_command(CLI::App& app, Arguments& arguments) {
       ->capture_default_str();
   command.add_flag("--two-coordinators", arguments.sim.two_coordinators,
                    "Have two coordinators alive at once in every seed");
+  command.add_flag("--tenants", arguments.sim.tenants, "Have tenants in every seed, and more floods");
   command.add_flag("--trace", arguments.sim.trace, "Print every message and fault");
 }
 

@@ -9,6 +9,7 @@
 #include "actors/cli/commands.hpp"
 #include "actors/cli/serve/api_keys.hpp"
 #include "actors/cli/serve/cluster_port.hpp"
+#include "actors/cli/serve/config_edge.hpp"
 #include "actors/cli/serve/launch.hpp"
 #include "actors/cli/serve/listener.hpp"
 #include "actors/cli/serve/logging.hpp"
@@ -35,19 +36,15 @@
 namespace baton::cli {
 namespace {
 
-void add_plan(const config::Config& config, const model::Spec& spec, const Host& host, msg::Launch& launch) {
+Replanner add_plan(const config::Config& config, const model::Spec& spec, const Host& host,
+                   msg::Launch& launch) {
   const Plan plan = make_plan(config, spec, host);
   launch.set_context_length(plan.context_length);
   launch.set_vocab_size(spec.vocab_size);
-  for (const GroupPlan& group : plan.groups) {
-    *launch.add_groups() = group.shape;
-    msg::GroupProcessors& processors = *launch.add_processors();
-    processors.set_threads(group.threads);
-    processors.mutable_gpus()->Assign(group.gpus.begin(), group.gpus.end());
-  }
-  for (const kernels::Gpu& gpu : host.gpus) launch.add_gpu_uuids(gpu.uuid);
+  add_groups(plan, host, launch);
   *launch.mutable_tiers() = plan.tiers;
   *launch.mutable_layout() = trace::to_message(layout_for(config, spec));
+  return {config, spec, host, plan};
 }
 
 // After this, no process of the node reads any of these files from the disk.
@@ -66,6 +63,7 @@ struct HeldModel {
   int small_files = -1;
   int weights = -1;
   std::vector<std::string> warnings;
+  Replanner replanner;
 };
 
 // A node without groups keeps no weights. It still reads them, to check that its workers have the same
@@ -74,10 +72,12 @@ HeldModel load_model(const config::Config& config, const Host& host, msg::Launch
   const bool is_dummy = config.model.load_format == "dummy";
   const auto folder = find_model(config, is_dummy ? model::HubFiles::metadata : model::HubFiles::all);
   launch.set_model_folder(folder);
-  HeldModel held{.small_files = hold_small_files(config, folder)};
+  const int small_files = hold_small_files(config, folder);
   model::Spec spec = spec_for(config, folder);
-  if (!is_dummy) spec = model::fit_to_checkpoint(spec, model::Checkpoint(folder), &held.warnings);
-  add_plan(config, spec, host, launch);
+  std::vector<std::string> warnings;
+  if (!is_dummy) spec = model::fit_to_checkpoint(spec, model::Checkpoint(folder), &warnings);
+  HeldModel held{
+      .small_files = small_files, .warnings = warnings, .replanner = add_plan(config, spec, host, launch)};
   if (!config.model.context_length && spec.context_limit != model::ContextLimit::positions)
     held.warnings.push_back(describe_context_limit(spec));
   *launch.mutable_card() = make_node_info(config, folder, spec, launch.context_length());
@@ -116,7 +116,8 @@ struct Ports {
 };
 
 [[noreturn]] void run_node(const config::Config& config, const msg::Process& self, Ports& ports,
-                           ApiKeys& keys, std::optional<actors::WeightScrubber>& scrubber,
+                           ApiKeys& keys, const Replanner& replanner,
+                           std::optional<actors::WeightScrubber>& scrubber,
                            const actors::ProcessEdge::Inheritance& inheritance) {
   using namespace actors;
   ProcessEdge::block_signals();
@@ -125,17 +126,22 @@ struct Ports {
   runtime.listen();
   ProcessEdge processes(runtime, self, inheritance);
   runtime.attach(process_edge(self), processes);
+  ConfigEdge files(runtime.outbox(config_edge(self).address), config, inheritance.launch, replanner, keys,
+                   processes);
+  runtime.attach(config_edge(self), files);
   if (ports.door) ports.door->open(runtime, self);
 
   spawn_first_actors(runtime, config, inheritance.launch, self);
+  files.start();
   if (scrubber) scrubber->start(runtime.outbox(Ref<Accepts<>>(self, "node/scrubber").address));
   monitor::Surveyor& surveyor = start_surveyor(runtime, self, "surveyor", monitor::surveys_for(config, self));
-  const monitor::AdminServer admin(ports.admin.descriptor(),
-                                   start_pages(surveyor, config, inheritance.launch));
+  monitor::Pages& pages = start_pages(surveyor, config, inheritance.launch);
+  if (!config.is_worker()) pages.keep_history();
+  const monitor::AdminServer admin(ports.admin.descriptor(), pages);
   report_to_systemd(start_surveyor(runtime, self, "systemd",
                                    Ref<monitor::Surveyor::Source>(actors::console(self).address)));
 
-  const std::string error = processes.run([&keys] { keys.reload(); });
+  const std::string error = processes.run();
   runtime.clean_up_after(self);
   if (error.empty()) spdlog::info("stopped");
   flush_log();
@@ -165,7 +171,7 @@ int up(const UpOptions& options) {
   // A plan that cannot work is refused before any weights are downloaded.
   make_plan(config, spec_for(config, find_model(config, model::HubFiles::metadata)), host);
   const msg::Process self = claim_state_folder(config);
-  const auto [small_files, weights, warnings] = load_model(config, host, launch);
+  const auto [small_files, weights, warnings, replanner] = load_model(config, host, launch);
 
   start_logging(actors::node_name, config.cluster.log_format);
   if (!host.why_no_gpu.empty() && has_nvidia_hardware()) {
@@ -189,7 +195,7 @@ int up(const UpOptions& options) {
   } else {
     spdlog::info(admin_line);
   }
-  run_node(config, self, ports, keys, scrubber,
+  run_node(config, self, ports, keys, replanner, scrubber,
            {.launch = launch,
             .http_socket = ports.clients ? ports.clients->descriptor() : -1,
             .api_keys = keys.descriptor(),

@@ -100,6 +100,10 @@ inline Ref<ProcessEdgeInbox> process_edge(const msg::Process& any) {
   return {node_of(any), "node/processes"};
 }
 
+inline Ref<ConfigEdgeInbox> config_edge(const msg::Process& any) {
+  return {node_of(any), "node/config"};
+}
+
 inline Ref<ConsoleInbox> console(const msg::Process& any) {
   return {node_of(any), "console"};
 }

@@ -20,23 +20,27 @@ namespace baton::actors {
 // What the coordinator has to know about a node's groups and its HiCache manager.
 using GroupNews = Accepts<msg::GroupUp, msg::GroupDown, msg::GroupLeaving, msg::ManagerUp, msg::Blame>;
 // Orders about a process, which may be on another node. They go through the roster and that node's uplink.
-using NodeOrders = Accepts<msg::GroupVacated, msg::SignalProcess, msg::Failed, msg::CancelRequest>;
+using NodeOrders =
+    Accepts<msg::GroupVacated, msg::SignalProcess, msg::Failed, msg::CancelRequest, msg::Reload>;
 
-using NodeInbox = NodeOrders::And<msg::Start, msg::Alarm, msg::ChildrenUp, msg::ChildrenDown,
-                                  msg::ChildrenGone, msg::Stopped, msg::Shutdown, msg::Drained, msg::Settings,
-                                  msg::GroupLeaving, msg::Joined, msg::Parted, msg::Unwelcome, msg::Follow,
-                                  msg::Coordinate, msg::Blame, msg::WeightsDamaged>;
-using RosterInbox = GroupNews::And<msg::Start, msg::Alarm, msg::PeerDown, msg::Join, msg::NodeLeaving,
-                                   msg::FrontUp, msg::FrontDown, msg::Coordinate, msg::Settings,
-                                   msg::GroupVacated, msg::SignalProcess, msg::Failed, msg::CancelRequest>;
+using NodeInbox =
+    NodeOrders::And<msg::Start, msg::Alarm, msg::ChildrenUp, msg::ChildrenDown, msg::ChildrenGone,
+                    msg::Stopped, msg::Shutdown, msg::Drained, msg::Settings, msg::GroupLeaving, msg::Joined,
+                    msg::Parted, msg::Unwelcome, msg::Follow, msg::Coordinate, msg::Blame,
+                    msg::WeightsDamaged, msg::Reconfigure, msg::StaleFiles, msg::Retired>;
+using RosterInbox =
+    GroupNews::And<msg::Start, msg::Alarm, msg::PeerDown, msg::Join, msg::NodeLeaving, msg::FrontUp,
+                   msg::FrontDown, msg::Coordinate, msg::Settings, msg::GroupVacated, msg::SignalProcess,
+                   msg::Failed, msg::CancelRequest, msg::Reload, msg::Members>;
 using UplinkInbox =
     NodeOrders::And<msg::Start, msg::Alarm, msg::PeerDown, msg::Welcome, msg::Unwelcome, msg::Settings,
-                    msg::EpochNews, msg::Ballot, msg::Fitness, msg::ResetEpoch>;
+                    msg::EpochNews, msg::Ballot, msg::Fitness, msg::ResetEpoch, msg::Members>;
 using ElectionEdgeInbox = Accepts<msg::Campaign>;
 using ArchiveInbox = Accepts<msg::FetchSegment>;
-using SupervisorInbox =
-    Accepts<msg::Start, msg::Alarm, msg::PeerDown, msg::Started, msg::Failed, msg::WarmedUp, msg::Heartbeat,
-            msg::Stop, msg::Standby, msg::ProcessStarted, msg::ProcessExited, msg::ProcessSample>;
+using SupervisorInbox = Accepts<msg::Start, msg::Alarm, msg::PeerDown, msg::Started, msg::Failed,
+                                msg::WarmedUp, msg::Heartbeat, msg::Stop, msg::Standby, msg::ProcessStarted,
+                                msg::ProcessExited, msg::ProcessSample, msg::Retire, msg::Assign>;
+using ConfigEdgeInbox = Accepts<msg::ReadConfig>;
 using ProcessEdgeInbox =
     Accepts<msg::StartProcess, msg::KillProcess, msg::SampleProcess, msg::SignalProcess, msg::Exit>;
 using ConsoleInbox = Accepts<msg::Alarm, msg::TakeSurvey, msg::Description, msg::Survey>;

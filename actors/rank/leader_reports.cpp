@@ -16,7 +16,11 @@ void report_holdings(Scheduler& scheduler, msg::GroupLoad& load) {
     (pool.has(key) ? load.mutable_keys_cached() : load.mutable_keys_evicted())->append(msg::as_field(key));
   }
   for (const auto& [attempt, sequence] : scheduler.sequences()) {
-    if (sequence.is_closing()) continue;
+    if (sequence.is_closing()) {
+      if (!sequence.tenant.empty())
+        load.set_closing_pages(load.closing_pages() + sequence.pages() - sequence.shared_pages);
+      continue;
+    }
     msg::SequenceLoad& entry = *load.add_sequences();
     entry.set_prompt_left(sequence.is_recheck ? 0 : sequence.work_left());
     entry.set_prompt_tokens(sequence.prompt_tokens);
@@ -24,7 +28,12 @@ void report_holdings(Scheduler& scheduler, msg::GroupLoad& load) {
     entry.set_is_paused(sequence.is_paused || sequence.is_recheck);
     entry.set_output_left(sequence.tokens_left);
     entry.set_runs_to_limit(sequence.runs_to_limit);
-    entry.set_pages(sequence.lease.size() + sequence.state.size());
+    entry.set_pages(sequence.pages());
+    if (sequence.tenant.empty()) continue;
+    entry.set_tenant(sequence.tenant);
+    entry.set_room(attempt.request());
+    entry.set_shared_pages(sequence.shared_pages);
+    entry.set_is_due(sequence.is_due);
   }
 }
 

@@ -31,6 +31,10 @@ msg::SequenceState ScheduledSequence::snapshot() const {
   kept.set_is_paused(is_paused);
   kept.set_is_held(is_held);
   kept.set_is_recheck(is_recheck);
+  kept.set_tenant(tenant);
+  kept.set_weight(weight);
+  kept.set_is_due(is_due);
+  kept.set_shared_pages(shared_pages);
   kept.set_max_token_gap(max_token_gap.count());
   if (awaits_decode_since) kept.set_awaits_decode_since(awaits_decode_since->count());
   kept.set_prefill_seconds(prefill_seconds);
@@ -87,6 +91,10 @@ ScheduledSequence ScheduledSequence::restore(const msg::SequenceState& kept,
           .is_paused = kept.is_paused(),
           .is_held = kept.is_held(),
           .is_recheck = kept.is_recheck(),
+          .tenant = kept.tenant(),
+          .weight = kept.weight(),
+          .is_due = kept.is_due(),
+          .shared_pages = kept.shared_pages(),
           .max_token_gap = Duration(kept.max_token_gap()),
           .awaits_decode_since =
               kept.has_awaits_decode_since() ? std::optional(Time(kept.awaits_decode_since())) : std::nullopt,

@@ -47,6 +47,10 @@ struct ScheduledSequence {
   bool is_paused = false;      // Its client has fallen behind.
   bool is_held = false;        // Its gateway has fallen behind.
   bool is_recheck = false;
+  std::string tenant;                       // Empty if the config has none.
+  double weight = 0;                        // Its tenant's.
+  bool is_due = false;                      // As in msg::Admitted.
+  int shared_pages = 0;                     // As in msg::SequenceLoad.
   Duration max_token_gap{};                 // Set for a prompt that a decode group took as a loan to prefill.
   std::optional<Time> awaits_decode_since;  // From StartDecode until its first step.
   double prefill_seconds = 0;               // Its share of the time of its steps, until it has a token.
@@ -73,6 +77,7 @@ struct ScheduledSequence {
     return stage == msg::SequenceState::RUNNING && planned >= prompt_tokens && planned < end && !is_paused &&
            !is_held;
   }
+  int pages() const { return lease.size() + state.size(); }
   int prompt_left() const { return std::max(prompt_tokens - planned, 0); }
   // The prompt tokens that this group will probably have to compute for the sequence.
   int work_left() const {

@@ -29,9 +29,11 @@ ScheduledSequence* Scheduler::open_with(const msg::Job& job, msg::PageKeys share
   const int planned = static_cast<int>(shared.size()) * shape_.page_tokens();
   std::list<HeldCheckpoint> held;
   if (restores && planned > 0) held.push_back(checkpoints_.hold(shared.back(), planned));
+  const int available = pool_.available();
   std::optional<PageLease> lease =
       pool_.try_lease(pages_at_start(shape_, prompt_tokens, job.max_new_tokens()), shared);
   if (!lease) return nullptr;
+  const int shared_pages = job.has_tenant() ? lease->size() - (available - pool_.available()) : 0;
   PageLease state = lease->split_off(shape_.state_pages());
   ScheduledSequence sequence{.lease = std::move(*lease),
                              .state = std::move(state),
@@ -42,6 +44,10 @@ ScheduledSequence* Scheduler::open_with(const msg::Job& job, msg::PageKeys share
                              .tokens_left = job.max_new_tokens(),
                              .runs_to_limit = job.runs_to_limit(),
                              .is_recheck = job.is_recheck(),
+                             .tenant = job.tenant().name(),
+                             .weight = job.tenant().weight(),
+                             .is_due = job.is_due(),
+                             .shared_pages = shared_pages,
                              .max_token_gap = Duration(job.max_token_gap()),
                              .keys = job.keys(),
                              .hoped_for = job.cached_tokens(),
@@ -97,7 +103,20 @@ std::optional<msg::Attempt> Scheduler::grow() {
   const auto paused = std::find_if(ranked.rbegin(), ranked.rend(), [](const Entry* entry) {
     return entry->second.is_paused || entry->second.is_recheck;
   });
-  return paused != ranked.rend() ? (*paused)->first : ranked.back()->first;
+  if (paused != ranked.rend()) return (*paused)->first;
+  const std::string_view tenant = greediest_tenant();
+  return (*std::find_if(ranked.rbegin(), ranked.rend(),
+                        [&](const Entry* entry) { return entry->second.tenant == tenant; }))
+      ->first;
+}
+
+// The one that holds the most pages for its weight. Empty if no sequence has a tenant.
+std::string_view Scheduler::greediest_tenant() const {
+  std::map<std::string_view, double> levels;
+  for (const auto& [attempt, sequence] : sequences_)
+    levels[sequence.tenant] +=
+        sequence.tenant.empty() ? 0 : (sequence.pages() - sequence.shared_pages) / sequence.weight;
+  return std::ranges::max_element(levels, {}, [](const auto& each) { return each.second; })->first;
 }
 
 std::optional<msg::RunStep> Scheduler::next_step(const std::deque<msg::RunStep>& in_flight,
@@ -130,21 +149,37 @@ void Scheduler::plan_recheck(msg::RunStep& step, Entry& recheck, int chunk_token
   if (recheck.second.prefills()) plan_prompts(step, {&recheck}, std::max(chunk_tokens / 8, 1));
 }
 
-// The oldest prompt is guaranteed half the chunk, whatever its priority. The rest goes by priority, and then
-// to the shortest prompts. So a long prompt is not starved by short or urgent prompts, and does not block
-// them.
+// The oldest prompt is guaranteed half the chunk, whatever its priority. Each tenant with a prompt that is
+// due then gets an equal part of the chunk. The rest goes to the prompts that are due, then by priority, and
+// then to the shortest prompts. So a long prompt is not starved by short or urgent prompts, and does not
+// block them.
 void Scheduler::plan_prompts(msg::RunStep& step, std::vector<Entry*> prompts, int chunk_tokens) const {
-  const Entry* first = std::ranges::min(prompts, {}, [](const Entry* entry) { return entry->first; });
-  const int assured = std::min(checkpoints_.tokens_until_next(first->second), (chunk_tokens + 1) / 2);
-  int unclaimed = chunk_tokens - assured;
   std::ranges::stable_sort(prompts, {}, [](const Entry* entry) {
-    return std::pair(-std::int64_t{entry->second.priority}, entry->second.prompt_left());
+    return std::tuple(!entry->second.is_due, -std::int64_t{entry->second.priority},
+                      entry->second.prompt_left());
   });
-  for (Entry* entry : prompts) {
-    const int own = entry == first ? assured : 0;
-    const int extra = std::min(checkpoints_.tokens_until_next(entry->second) - own, unclaimed);
-    unclaimed -= extra;
-    if (own + extra > 0) add_row(step, *entry, own + extra);
+  std::vector<int> tokens(prompts.size());
+  std::map<std::string_view, int> due_tenants;  // With the tokens that each has got.
+  for (const Entry* entry : prompts) {
+    if (entry->second.is_due) due_tenants[entry->second.tenant] = 0;
+  }
+  int unclaimed = chunk_tokens;
+  const auto give = [&](std::size_t index, int most) {
+    const ScheduledSequence& sequence = prompts[index]->second;
+    const int more = std::min({checkpoints_.tokens_until_next(sequence) - tokens[index], most, unclaimed});
+    tokens[index] += more;
+    unclaimed -= more;
+    if (due_tenants.contains(sequence.tenant)) due_tenants[sequence.tenant] += more;
+  };
+  const auto oldest = std::ranges::min_element(prompts, {}, [](const Entry* entry) { return entry->first; });
+  give(oldest - prompts.begin(), (chunk_tokens + 1) / 2);
+  for (std::size_t index = 0; index < prompts.size() && prompts[index]->second.is_due; ++index) {
+    const int part = chunk_tokens / static_cast<int>(due_tenants.size());
+    give(index, std::max(part - due_tenants[prompts[index]->second.tenant], 0));
+  }
+  for (std::size_t index = 0; index < prompts.size(); ++index) give(index, unclaimed);
+  for (std::size_t index = 0; index < prompts.size(); ++index) {
+    if (tokens[index] > 0) add_row(step, *prompts[index], tokens[index]);
   }
 }
 

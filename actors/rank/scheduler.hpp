@@ -37,7 +37,7 @@ class Scheduler {
 
   // Gives each decoding sequence the page for its next token. If pages run out and none are about to be
   // freed, returns the sequence to preempt: a paused one or a recheck, or else the youngest of the lowest
-  // priority, so the oldest always finishes.
+  // priority, so the oldest always finishes. With tenants, that is among those of the greediest.
   std::optional<msg::Attempt> grow();
 
   // If another sequence is computing a prompt's next page, the prompt skips this step, and shares that page
@@ -53,6 +53,7 @@ class Scheduler {
 
   ScheduledSequence* open_with(const msg::Job& job, msg::PageKeys shared, bool restores);
   std::vector<Entry*> by_priority();
+  std::string_view greediest_tenant() const;
   bool has_page_for_next(const ScheduledSequence& sequence) const;
   bool can_decode(const ScheduledSequence& sequence) const;
   Keys pages_filled_by(const std::deque<msg::RunStep>& steps) const;

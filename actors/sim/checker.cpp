@@ -1,6 +1,7 @@
 #include "actors/sim/checker.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "actors/protocol/capabilities.hpp"
 #include "actors/protocol/ending.hpp"
@@ -15,7 +16,7 @@ using Checked =
     Accepts<msg::Submit, msg::Prefill, msg::PrefillStarted, msg::Preempted, msg::Tokens, msg::Ended,
             msg::Standby, msg::Recalled, msg::Answered, msg::Blame, msg::StartProcess, msg::GroupDown,
             msg::GroupVacated, msg::Failed, msg::Parted, msg::ReservePages, msg::StepDone, msg::FlushCache,
-            msg::CacheFlushed, msg::TurnedAway, msg::Pause, msg::Admitted>;
+            msg::CacheFlushed, msg::TurnedAway, msg::Pause, msg::Admitted, msg::GroupUp, msg::Assign>;
 
 // For a few turns of a few actors.
 constexpr Duration slack = 60ms;
@@ -44,6 +45,9 @@ Tally& Tally::operator+=(const Tally& other) {
   blames += other.blames;
   groups_vacated += other.groups_vacated;
   preemptions += other.preemptions;
+  displacements += other.displacements;
+  floods += other.floods;
+  retirements += other.retirements;
   overflows += other.overflows;
   lent_prompts += other.lent_prompts;
   pauses += other.pauses;
@@ -96,7 +100,8 @@ void Checker::on_handled(const Actor& actor, const Message& message) {
 
 void Checker::on_log(const msg::Address&, std::string_view line) {
   demand(!line.starts_with("a recheck found") || !blame_.spoiled_groups().empty(), "a false alarm: {}", line);
-  if (line.starts_with("request ") && line.find("cause=overloaded") == std::string_view::npos)
+  if (line.starts_with("request ") && line.find("cause=overloaded") == std::string_view::npos &&
+      line.find("cause=rate_limited") == std::string_view::npos)
     unclaimed_log_lines_ += 1;
 }
 
@@ -162,7 +167,7 @@ void Checker::on(const msg::Address&, const msg::Admitted& admitted) {
   const auto has_its_numerics = [&](const msg::GroupShape& group) {
     return group.role() == msg::ROLE_PREFILL && group.numerics_id() == lender.numerics_id();
   };
-  demand(std::ranges::any_of(scenario_.groups, has_its_numerics),
+  demand(std::ranges::any_of(shapes_ | std::views::values, has_its_numerics),
          "{} lent its time to prefill of other numerics", lender.name());
   demand(lender.processors().cores().empty(), "{} lent time on a core that it shares", lender.name());
   tally_.lent_prompts += 1;
@@ -206,7 +211,8 @@ void Checker::on(const msg::Address&, const msg::PrefillStarted& started) {
   end_the_wait(room_of(started.attempt()));
 }
 
-void Checker::on(const msg::Address&, const msg::Preempted&) {
+void Checker::on(const msg::Address&, const msg::Preempted& preempted) {
+  if (preempted.is_for_tenant() && request_of(preempted.attempt()).is_poison) has_displaced_poison_ = true;
   tally_.preemptions += 1;
 }
 
@@ -283,12 +289,22 @@ void Checker::on(const msg::Address&, const msg::StartProcess& start) {
   if (start.process().name() == coordinator_name) coordinators_[start.process().boot()] = start.process();
   msg::Process before = start.process();
   before.set_counter(before.counter() - 1);
-  if (before.counter() == 0) return;
+  if (assigned_.erase({before.boot(), std::string(group_of(before))}) > 0)
+    planned_restarts_.insert(incarnation_of(before));
+  if (before.counter() == 0 || world_.find(before) == nullptr) return;
   demand(planned_restarts_.contains(incarnation_of(before)) ||
              blame_.silence_of(before) > Duration(scenario_.config.recovery.watchdog) * 3 / 5,
          "{} was restarted though nothing was wrong with it", group_of(before));
   demand(!world_.find(before)->is_alive(), "{} was started while the last one lived", before.name());
   tally_.restarts += group_of(before) == before.name() || before.name().ends_with("-0") ? 1 : 0;
+}
+
+void Checker::on(const msg::Address&, const msg::GroupUp& up) {
+  shapes_.try_emplace(incarnation_of(rank_0_of(up.group())), up.group().shape());
+}
+
+void Checker::on(const msg::Address& to, const msg::Assign&) {
+  assigned_.emplace(to.process().boot(), to.path());
 }
 
 void Checker::on(const msg::Address&, const msg::GroupDown& down) {
@@ -338,14 +354,16 @@ void Checker::demand_no_flushed_hit(const Request& request, const msg::Token& to
 }
 
 const msg::GroupShape& Checker::shape_of(const msg::Process& rank) const {
-  return *std::ranges::find(scenario_.groups, group_of(rank), &msg::GroupShape::name);
+  return shapes_.at(incarnation_of(rank));
 }
 
 // A death costs a request one attempt at most, and the deaths that another request causes never its last.
+// That takes the culprit to be in the group when its death is noticed, which one that was displaced is not.
 void Checker::demand_cause_for_failure(const Request& request) const {
   const int attempts = scenario_.config.recovery.max_attempts;
   int deaths = static_cast<int>(dead_groups_.size());
-  if (!request.is_poison && attempts > 1) deaths -= std::max(blame_.poisonings() - (attempts - 1), 0);
+  if (!request.is_poison && attempts > 1 && !has_displaced_poison_)
+    deaths -= std::max(blame_.poisonings() - (attempts - 1), 0);
   demand(deaths >= attempts || blame_.handoffs_troubled(), "{} was given up after only {} deaths",
          request.name, deaths);
 }

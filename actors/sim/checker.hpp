@@ -31,6 +31,9 @@ struct Tally {
   std::int64_t blames = 0;
   std::int64_t groups_vacated = 0;
   std::int64_t preemptions = 0;
+  std::int64_t displacements = 0;
+  std::int64_t floods = 0;
+  std::int64_t retirements = 0;
   std::int64_t overflows = 0;
   std::int64_t lent_prompts = 0;
   std::int64_t pauses = 0;
@@ -111,6 +114,8 @@ class Checker final : public Observer {
   void on(const msg::Address& to, const msg::Blame& blame);
   void on(const msg::Address& to, const msg::Ended& ended);
   void on(const msg::Address& to, const msg::StartProcess& start);
+  void on(const msg::Address& to, const msg::GroupUp& up);
+  void on(const msg::Address& to, const msg::Assign& assign);
   void on(const msg::Address& to, const msg::GroupDown& down);
   void on(const msg::Address& to, const msg::GroupVacated& vacated);
   void on(const msg::Address& to, const msg::Failed& failed);
@@ -140,6 +145,9 @@ class Checker final : public Observer {
   std::map<Key, Request> requests_;
   std::map<std::pair<std::uint32_t, std::uint64_t>, Room> rooms_;  // As in their attempts.
   std::map<std::uint64_t, msg::Process> coordinators_;             // The latest of each boot.
+  std::map<Incarnation, msg::GroupShape> shapes_;
+  std::set<std::pair<std::uint64_t, std::string>>
+      assigned_;  // Groups that a reload is about to start, by boot.
   std::set<Incarnation> dead_groups_;
   std::set<Incarnation> vacated_groups_;  // Their end costs no request an attempt.
   std::set<Incarnation> planned_restarts_;
@@ -148,6 +156,7 @@ class Checker final : public Observer {
   std::map<Key, std::pair<std::uint32_t, std::int64_t>> flushes_asked_at_;    // With that coordinator's tag.
   std::map<std::uint32_t, std::int64_t> flushed_at_;                          // By coordinator.
   std::multimap<std::string, std::pair<const Request*, std::int64_t>> jobs_;  // By their first page's key.
+  bool has_displaced_poison_ = false;
   int unclaimed_log_lines_ = 0;  // Of endings that have yet to reach their edge.
   Tally tally_;
 };

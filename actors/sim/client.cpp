@@ -84,6 +84,7 @@ void Client::resume() {
 void Client::prepare() {
   const auto preparation = preparation_ = std::make_shared<Preparation>();
   preparation->takes = habits_.preparation;
+  preparation->tenant = request_.tenant;
   preparation->predicted_share = habits_.predicted_share;
   preparation->on_refusal = [this](const http::Ending& ending) { refuse(ending); };
   preparation->on_done = [this, own = preparation.get()] {
@@ -95,7 +96,7 @@ void Client::prepare() {
 void Client::submit(Duration waited) {
   preparation_.reset();
   const int new_tokens = habits_.has_known_text ? 1 : static_cast<int>(request_.prompt.size());
-  if (auto refusal = front_->edge.likely_refusal(request_.priority, new_tokens))
+  if (auto refusal = front_->edge.likely_refusal(request_.tenant, request_.priority, new_tokens))
     return refuse(std::move(*refusal));
   request_.age = clock_.now() - asked_at_;
   request_.waited = waited;
@@ -120,6 +121,7 @@ void Client::refuse(http::Ending ending) {
 void Client::turn_away(http::TurnedAway turned_away) {
   preparation_.reset();
   turned_away.stage = http::Stage::tokenizing;
+  turned_away.tenant = request_.tenant.name;
   turned_away.age = clock_.now() - asked_at_;
   std::exchange(front_, nullptr)->edge.count_turned_away(std::move(turned_away));
 }
@@ -164,6 +166,7 @@ bool Client::forget_if_done() {
 }
 
 void Client::on_tokens(std::vector<model::SampledToken> tokens) {
+  if (tokens_.empty()) first_token_took_ = clock_.now() - asked_at_;
   for (const model::SampledToken& each : tokens) tokens_.push_back(each.token);
   if (habits_.leaves_after_tokens == std::ssize(tokens_))
     later_in_this_try(clock_.moment(), [this] { hang_up(); });
@@ -225,6 +228,7 @@ http::Generation random_request(std::string name, const Scenario& scenario, Rand
   if (!scenario.long_answers && random.one_in(2)) request.end_tokens = {ToyModel::end_token};
   if (random.one_in(5)) request.priority = random.between(-1, 2);
   request.is_extra = random.one_in(10);
+  if (!scenario.tenants.empty()) request.tenant = random.pick(scenario.tenants);
   if (random.one_in(10)) request.deadline = std::chrono::milliseconds(random.between(1, 3000));
   return request;
 }

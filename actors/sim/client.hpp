@@ -47,6 +47,7 @@ class Client final : public http::Listener, public std::enable_shared_from_this<
   const std::optional<http::Ending>& ending() const { return ending_; }
   const std::vector<model::Token>& prompt() const { return request_.prompt; }
   const std::vector<model::Token>& tokens() const { return tokens_; }
+  Duration first_token_took() const { return first_token_took_; }
 
  private:
   Front* choose_front();
@@ -75,6 +76,7 @@ class Client final : public http::Listener, public std::enable_shared_from_this<
   bool will_ask_ = true;
   Front* front_ = nullptr;  // Set while it waits for that one.
   Time asked_at_{};
+  Duration first_token_took_{};
   std::shared_ptr<Preparation> preparation_;  // Until it is submitted.
   http::StreamId stream_{};
   std::uint32_t group_ = 0;

@@ -39,6 +39,9 @@ void print_tally(const Options& options, const Tally& tally) {
   row("groups blamed, each rightly", tally.blames);
   row("groups vacated", tally.groups_vacated);
   row("preemptions", tally.preemptions);
+  row("of them for another tenant", tally.displacements);
+  row("floods that tenants shared fairly", tally.floods);
+  row("groups that a reload stopped", tally.retirements);
   row("requests that overflowed", tally.overflows);
   row("prompts that decode prefilled for prefill", tally.lent_prompts);
   row("pauses by slow readers", tally.pauses);
@@ -63,11 +66,12 @@ int run(const Options& options) {
   Tally tally;
   for (std::uint64_t done = 0; done < options.seeds; ++done) {
     const std::uint64_t seed = options.seed + done;
-    how_to_repeat = fmt::format("to see it again: baton sim --seed {} --trace{}\n", seed,
+    how_to_repeat = fmt::format("to see it again: baton sim --seed {} --trace{}{}\n", seed,
+                                options.tenants ? " --tenants" : "",
                                 options.two_coordinators ? " --two-coordinators" : "");
     if (shows_progress && done % 100 == 0) fmt::print(stderr, "{} of {}\r", done, options.seeds);
     try {
-      tally += run_seed(seed, options.trace, options.two_coordinators);
+      tally += run_seed(seed, options.trace, {options.two_coordinators, options.tenants});
     } catch (const std::exception& error) {
       fmt::print(stderr, "baton: seed {}: {}\n{}", seed, error.what(), how_to_repeat);
       return 1;

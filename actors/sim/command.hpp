@@ -10,6 +10,7 @@ struct Options {
   std::uint64_t seeds = 1;
   bool trace = false;
   bool two_coordinators = false;
+  bool tenants = false;
 };
 
 // Returns the exit status.

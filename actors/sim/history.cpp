@@ -78,6 +78,7 @@ void TryLog::note(const msg::Address& to, const Message& message, Duration time)
                               .ended = now,
                               .cause = turned_away->cause()});
     *history_.tries.back().submit.mutable_body() = turned_away->body();
+    history_.tries.back().submit.mutable_tenant()->set_name(turned_away->tenant());
   }
 }
 

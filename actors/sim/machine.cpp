@@ -1,9 +1,12 @@
 #include "actors/sim/machine.hpp"
 
 #include <algorithm>
+#include <set>
 
+#include "actors/front/admission/limits.hpp"
 #include "actors/node/membership/election.hpp"
 #include "actors/observe/actor_registry.hpp"
+#include "actors/sim/promise.hpp"
 
 namespace baton::sim {
 namespace {
@@ -16,18 +19,21 @@ msg::Process boot_of(const config::Config& config, const config::Node& node, std
 
 }  // namespace
 
-Machine::Machine(Hardware& hardware, Etcd& etcd, const Scenario& scenario, const config::Node& node,
-                 std::uint64_t boot)
+Machine::Machine(Hardware& hardware, Etcd& etcd, Lineups& lineups, const Scenario& scenario,
+                 const config::Node& node, std::uint64_t boot)
     : world_(hardware.world),
       scenario_(scenario),
       hardware_(hardware),
+      lineups_(lineups),
       config_(scenario.config),
+      readings_{lineups.of(node.name)},
       node_(world_.start(boot_of(config_, node, boot))),
       outbox_(world_.outbox(process_edge(node_.id).address)) {
   config_.node = node;
   processes_.push_back(&node_);
   if (config_.has_election()) election_.emplace(world_, etcd, node_, config_.may_coordinate(node));
   world_.attach(process_edge(node_.id), *this);
+  world_.attach(config_edge(node_.id), *this);
   spawn_first_actors(node_);
 }
 
@@ -60,6 +66,57 @@ void Machine::terminate() {
   outbox_->send(node(node_.id), msg::Shutdown());
 }
 
+void Machine::reload() {
+  msg::Reload order;
+  *order.mutable_node() = node_.id;
+  outbox_->send(node(node_.id), std::move(order));
+}
+
+bool Machine::runs_its_lineup() {
+  std::set<std::pair<std::string, std::uint32_t>> running;
+  for (const Process* process : processes()) {
+    if (is_rank(process->id)) running.emplace(shapes_.at(process).name(), shapes_.at(process).generation());
+  }
+  const msg::Lineup lineup = lineups_.of(config_.node.name);
+  return std::ssize(running) == lineup.groups_size() &&
+         std::ranges::all_of(lineup.groups(), [&](const msg::GroupShape& group) {
+           return running.contains({group.name(), group.generation()});
+         });
+}
+
+void Machine::on(const msg::ReadConfig&) {
+  msg::Reconfigure order;
+  *order.mutable_lineup() = readings_.emplace_back(lineups_.read(config_.node.name));
+  *order.mutable_limits() = to_message(config_.admission);
+  for (const config::Node& each : config_.nodes) order.add_nodes(each.name);
+  order.mutable_outcome()->add_applied("the groups");
+  outbox_->send(node(node_.id), std::move(order));
+}
+
+const msg::GroupShape& Machine::shape_for(const msg::StartProcess& start) const {
+  for (const msg::Lineup& lineup : readings_) {
+    for (const msg::GroupShape& group : lineup.groups()) {
+      if (group.name() == group_of(start.process()) &&
+          (start.generation() == 0 || group.generation() == start.generation()))
+        return group;
+    }
+  }
+  throw BrokenPromise(start.process().name() + " was started, though no config had it");
+}
+
+// A change that is under way goes on by an earlier reading's limit.
+void Machine::demand_memory() {
+  std::set<std::string_view> groups;
+  for (const Process* process : processes()) {
+    if (is_rank(process->id)) groups.insert(group_of(process->id));
+  }
+  double most = readings_.front().groups_size();
+  for (const msg::Lineup& lineup : std::span(readings_).subspan(1))
+    most = std::max(most, lineup.memory_bytes(0));
+  demand(static_cast<double>(groups.size()) <= most, "a node runs {} groups, and has memory for {}",
+         groups.size(), most);
+}
+
 void Machine::halt() {
   for (Process* process : processes()) world_.kill(*process);
 }
@@ -68,12 +125,20 @@ void Machine::on(const msg::StartProcess& start) {
   Process& process = world_.start(start.process());
   processes_.push_back(&process);
   if (process.id.name() == coordinator_name) coordinator_ = &process;
+  if (is_rank(process.id)) {
+    const msg::GroupShape& shape = shapes_[&process] = shape_for(start);
+    if (shape.numerics_id() == ToyModel::other_numerics)
+      hardware_.groups_of_other_numerics.insert(shape.name());
+    if (readings_.size() > 1) demand_memory();
+  }
   process.busy_threads = 1;
   outbox_->send(supervisor_of(process.id), msg::about<msg::ProcessStarted>(process.id));
   const Duration longest = process.id.name() == coordinator_name ? 100ms : scenario_.longest_load;
   world_.clock().after(world_.clock().between(20ms, longest), process, [this, &process] {
-    load(process);
     process.busy_threads = 0;
+    if (is_rank(process.id) && !Lineups::can_start(shapes_.at(&process)))
+      return report_failure(*outbox_, process.id, "it could not start");
+    load(process);
     report_start(process);
   });
 }
@@ -104,8 +169,8 @@ void Machine::load(Process& process) {
   } else if (process.id.name() == hicache_name) {
     disks_.emplace_back(hardware_, process);
   } else if (is_rank(process.id)) {
-    const auto group = std::ranges::find(scenario_.groups, group_of(process.id), &msg::GroupShape::name);
-    devices_.emplace_back(hardware_, process, group->pages(), model::Shard{rank_of(process.id), group->tp()});
+    const msg::GroupShape& group = shapes_.at(&process);
+    devices_.emplace_back(hardware_, process, group.pages(), model::Shard{rank_of(process.id), group.tp()});
   }
   spawn_first_actors(process);
 }
@@ -115,11 +180,11 @@ void Machine::spawn_first_actors(Process& process) {
   Blueprint blueprint{
       .config = config_, .tiers = scenario_.tiers, .layout = scenario_.model.layout(), .banner = "serving"};
   blueprint.card.set_name(config_.node.name);
-  for (const msg::GroupShape& group : scenario_.groups) {
-    if (group.node() == config_.node.name) {
-      blueprint.groups.push_back(group);
-    } else if (process.id.name() == front_name || process.id.name() == coordinator_name) {
-      blueprint.groups.emplace_back(group).clear_pages();
+  blueprint.groups.assign(readings_.back().groups().begin(), readings_.back().groups().end());
+  if (is_rank(process.id)) blueprint.groups = {shapes_.at(&process)};
+  if (process.id.name() == front_name || process.id.name() == coordinator_name) {
+    for (const msg::GroupShape& group : scenario_.groups) {
+      if (group.node() != config_.node.name) blueprint.groups.emplace_back(group).clear_pages();
     }
   }
   for (auto& [path, actor] : first_actors(blueprint, process.id))

@@ -11,14 +11,15 @@
 #include "actors/sim/disk.hpp"
 #include "actors/sim/etcd.hpp"
 #include "actors/sim/front.hpp"
+#include "actors/sim/lineups.hpp"
 #include "actors/sim/scenario.hpp"
 
 namespace baton::sim {
 
 class Machine {
  public:
-  Machine(Hardware& hardware, Etcd& etcd, const Scenario& scenario, const config::Node& node,
-          std::uint64_t boot);
+  Machine(Hardware& hardware, Etcd& etcd, Lineups& lineups, const Scenario& scenario,
+          const config::Node& node, std::uint64_t boot);
 
   const config::Config& config() const { return config_; }
 
@@ -34,6 +35,10 @@ class Machine {
 
   void kill(Process& process, const std::string& signal);
   void terminate();
+  // As SIGHUP does.
+  void reload();
+  // Whether its ranks are those of its config.
+  bool runs_its_lineup();
   // As when the power fails.
   void halt();
 
@@ -42,8 +47,11 @@ class Machine {
   void on(const msg::SampleProcess& sample);
   void on(const msg::SignalProcess&) {}  // Its faults do not come through the console.
   void on(const msg::Exit& exit);
+  void on(const msg::ReadConfig& order);
 
  private:
+  const msg::GroupShape& shape_for(const msg::StartProcess& start) const;
+  void demand_memory();
   void load(Process& process);
   void spawn_first_actors(Process& process);
   void report_start(const Process& process);
@@ -51,7 +59,10 @@ class Machine {
   World& world_;
   const Scenario& scenario_;
   Hardware& hardware_;
+  Lineups& lineups_;
   config::Config config_;
+  std::vector<msg::Lineup> readings_;  // Of its config. The first is the one that it started with.
+  std::map<const Process*, msg::GroupShape> shapes_;  // Of its ranks.
   Process& node_;
   std::unique_ptr<Outbox> outbox_;
   std::optional<FakeElectionEdge> election_;

@@ -1,5 +1,6 @@
 #include "actors/sim/run.hpp"
 
+#include "actors/sim/flood.hpp"
 #include "actors/sim/promise.hpp"
 #include "actors/sim/simulation.hpp"
 #include "actors/sim/trace.hpp"
@@ -14,7 +15,7 @@ struct RunOptions {
   bool trace = false;
   bool digest = false;
   bool restores_cores = false;
-  bool two_coordinators = false;
+  Focus focus;
 };
 
 struct Outcome {
@@ -78,6 +79,21 @@ void depose_coordinator(Simulation& simulation, Duration time, const std::option
   simulation.run_until("a second coordinator", [&] { return simulation.has_had_two_coordinators(); });
 }
 
+void schedule_reloads(Simulation& simulation, const std::vector<Duration>& arrivals,
+                      const std::optional<Trace>& trace) {
+  Random& random = simulation.world().random();
+  for (int left = simulation.scenario().reloads; left > 0; --left) {
+    const Duration time = random.pick(arrivals) + random.between(0s, 100ms);
+    simulation.world().clock().after(std::min(time, simulation.scenario().length), [&] {
+      if (simulation.site().running().empty()) return;
+      Machine& machine = *random.pick(simulation.site().running());
+      const std::string edit = simulation.site().lineups().edit(machine.config().node.name, random);
+      machine.reload();
+      if (trace) trace->print("RELOAD: " + edit);
+    });
+  }
+}
+
 void schedule_questions(Simulation& simulation, const std::vector<Duration>& arrivals) {
   Random& random = simulation.world().random();
   for (int left = 4; left > 0; --left) {
@@ -89,6 +105,11 @@ void schedule_questions(Simulation& simulation, const std::vector<Duration>& arr
 void play(Simulation& simulation, const std::optional<Trace>& trace) {
   const Scenario& scenario = simulation.scenario();
   simulation.run_until_whole();
+  if (scenario.is_flood) {
+    play_flood(simulation);
+    simulation.heal_and_demand_progress();
+    return simulation.shut_down();
+  }
   if (scenario.deposes_coordinator) {
     const Duration arrival = simulation.world().random().pick(schedule_clients(simulation, false));
     depose_coordinator(simulation, arrival + simulation.world().random().between(0s, 50ms), trace);
@@ -96,6 +117,7 @@ void play(Simulation& simulation, const std::optional<Trace>& trace) {
   const std::vector<Duration> arrivals = schedule_clients(simulation, true);
   schedule_faults(simulation, arrivals, trace);
   schedule_overflows_and_flushes(simulation, arrivals, trace);
+  schedule_reloads(simulation, arrivals, trace);
   schedule_questions(simulation, arrivals);
   if (scenario.ends_in_drain) {
     simulation.run_for(simulation.world().random().between(0s, scenario.length));
@@ -108,9 +130,11 @@ void play(Simulation& simulation, const std::optional<Trace>& trace) {
 
 Outcome run_once(std::uint64_t seed, RunOptions options) {
   Random random(seed);
-  Scenario scenario = random_scenario(random, options.two_coordinators);
+  Scenario scenario = random_scenario(random, options.focus);
   if (options.trace) fmt::print("{}", describe(scenario));
-  Simulation simulation(std::move(scenario), random.next(), Timing::random);
+  // Random delays of many milliseconds would drown the waits that a flood measures.
+  const Timing timing = scenario.is_flood ? Timing::even : Timing::random;
+  Simulation simulation(std::move(scenario), random.next(), timing);
   std::optional<Trace> trace;
   std::optional<Digest> digest;
   if (options.trace) trace.emplace(simulation.world());
@@ -122,14 +146,13 @@ Outcome run_once(std::uint64_t seed, RunOptions options) {
 
 }  // namespace
 
-Tally run_seed(std::uint64_t seed, bool trace, bool two_coordinators) {
+Tally run_seed(std::uint64_t seed, bool trace, Focus focus) {
   const bool has_twin = seed % twin_every == 0;
-  const Outcome outcome =
-      run_once(seed, {.trace = trace, .digest = has_twin, .two_coordinators = two_coordinators});
+  const Outcome outcome = run_once(seed, {.trace = trace, .digest = has_twin, .focus = focus});
   if (has_twin) {
     if (trace) fmt::print("\nAgain, with cores restored from their snapshots:\n");
-    const Outcome twin = run_once(
-        seed, {.trace = trace, .digest = true, .restores_cores = true, .two_coordinators = two_coordinators});
+    const Outcome twin =
+        run_once(seed, {.trace = trace, .digest = true, .restores_cores = true, .focus = focus});
     demand(twin.digest == outcome.digest, "a core that was restored from its snapshot behaved differently");
   }
   return outcome.tally;

@@ -7,8 +7,7 @@
 
 namespace baton::sim {
 
-// Throws BrokenPromise. With `trace`, prints every message. With `two_coordinators`, the cluster has an
-// election, and a coordinator is deposed while it lives.
-Tally run_seed(std::uint64_t seed, bool trace, bool two_coordinators);
+// Throws BrokenPromise. With `trace`, prints every message.
+Tally run_seed(std::uint64_t seed, bool trace, Focus focus);
 
 }  // namespace baton::sim

@@ -97,6 +97,40 @@ void set_limits(config::Config& config, Random& random) {
   config.server.drain_timeout = random.pick<milliseconds>({100ms, 30s});
 }
 
+void add_tenants(Scenario& scenario, Random& random) {
+  for (const std::string name : {"ads", "batch", "chat"}) {
+    scenario.tenants.push_back({.name = name,
+                                .weight = random.pick({0.5, 1.0, 1.0, 3.0}),
+                                .tokens_per_minute = random.pick({0, 0, 0, 100, 600}),
+                                .max_running_requests = random.pick({0, 0, 0, 1, 3}),
+                                .max_priority = random.pick({0, 0, 1}),
+                                .cache_scope = random.one_in(3) ? "*" : name,
+                                .share = 1.0 / 3});
+  }
+}
+
+// A cluster in which prefill, decode's slots or decode's pages may each be what runs out.
+Scenario flood_scenario(Random& random) {
+  Scenario scenario{
+      .model = {1, 1}, .step_cost = {5e-3, random.pick({50e-6, 1e-3}), 0, 100e-6, 0}, .checks_queue = false};
+  scenario.is_flood = true;
+  const int slots = random.pick({4, 6, 8});
+  const int pages = random.pick({120, 2000});
+  for (const msg::Role role : random_roles(random))
+    scenario.add_group(role, 1, pages).set_max_sequences(slots);
+  if (random.one_in(2)) scenario.add_front("b");
+  scenario.config.recovery.recheck_share = 0;
+  scenario.config.admission.max_wait = random.pick<milliseconds>({2s, 10s});
+  scenario.config.admission.max_queued_requests = random.pick({8, 32});
+  scenario.config.admission.max_token_gap = random.pick<milliseconds>({0ms, 100ms});
+  scenario.tenants = {{.name = "batch",
+                       .weight = random.pick({1.0, 2.0, 3.0}),
+                       .max_priority = random.pick({0, 9}),
+                       .cache_scope = "batch"},
+                      {.name = "chat", .cache_scope = "chat"}};
+  return scenario;
+}
+
 }  // namespace
 
 msg::GroupShape& Scenario::add_group(msg::Role role, int tp, int pages) {
@@ -111,6 +145,7 @@ msg::GroupShape& Scenario::add_group(msg::Role role, int tp, int pages) {
   group.set_page_tokens(ToyModel::page_tokens);
   group.set_max_sequences(16);
   group.set_chunk_tokens(16);
+  group.add_memory_bytes(1);
   group.set_numerics_id(ToyModel::usual_numerics);
   *group.mutable_capabilities() = own_capabilities("tls");
   return groups.emplace_back(std::move(group));
@@ -142,9 +177,13 @@ void Scenario::add_tiers(int host_pages, int storage_pages) {
   if (storage_pages > 0) config.hicache.storage_dir = "simulated";
 }
 
-Scenario random_scenario(Random& random, bool deposes_coordinator) {
+Scenario random_scenario(Random& random, Focus focus) {
+  Random apart(mix(Random(random).next()));
+  if (!focus.two_coordinators && apart.one_in(focus.tenants ? 16 : 64)) return flood_scenario(random);
   Scenario scenario;
-  scenario.deposes_coordinator = deposes_coordinator;
+  scenario.deposes_coordinator = focus.two_coordinators;
+  if (apart.one_in(2) || focus.tenants) add_tenants(scenario, apart);
+  scenario.reloads = apart.pick({0, 0, 0, 1, 3});
   scenario.model = random.pick<ToyModel>({{9, 3}, {4, 1}, {2, 2}, {8, 8}});
   scenario.model.state_pages = random.pick({0, 0, 0, 1, 2});
   const double token = random.pick({100e-6, 1e-3, 10e-3});
@@ -171,6 +210,12 @@ std::string describe(const Scenario& scenario) {
   if (scenario.on_gpus) text += "on GPUs\n";
   for (const config::Node& node : scenario.config.nodes) {
     if (scenario.config.runs_gateway(node)) text += fmt::format("node {} has a gateway\n", node.name);
+  }
+  for (const http::Tenant& tenant : scenario.tenants) {
+    text += fmt::format(
+        "tenant {}: weight={} tokens_per_minute={} max_running_requests={} max_priority={} scope={}\n",
+        tenant.name, tenant.weight, tenant.tokens_per_minute, tenant.max_running_requests,
+        tenant.max_priority, tenant.cache_scope);
   }
   if (scenario.config.has_election()) text += "with etcd\n";
   text += fmt::format("cache: {} write_policy={} topics={}\n", scenario.tiers.ShortDebugString(),

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "actors/front/gateway/http/tenant.hpp"
 #include "actors/rank/step_cost.hpp"
 #include "actors/sim/process.hpp"
 #include "actors/sim/toy_model.hpp"
@@ -12,6 +13,12 @@
 #include "messages/supervision.pb.h"
 
 namespace baton::sim {
+
+// What every seed of a run is to have.
+struct Focus {
+  bool two_coordinators = false;  // The cluster has an election, and a coordinator is deposed while it lives.
+  bool tenants = false;
+};
 
 struct Scenario {
   config::Config config;  // Without its groups.
@@ -33,6 +40,9 @@ struct Scenario {
   bool has_poison = false;
   bool deposes_coordinator = false;  // Before the other faults, and while it lives.
   int faults = 0;
+  int reloads = 0;
+  std::vector<http::Tenant> tenants;
+  bool is_flood = false;  // Tenants compete for a healthy cluster, instead of the usual clients and faults.
   bool checks_queue = true;    // After every arrival, which is slow in a large cluster.
   bool ends_in_drain = false;  // SIGTERM comes in the middle of it all.
 
@@ -45,7 +55,7 @@ struct Scenario {
   void add_tiers(int host_pages, int storage_pages);
 };
 
-Scenario random_scenario(Random& random, bool deposes_coordinator);
+Scenario random_scenario(Random& random, Focus focus);
 
 std::string describe(const Scenario& scenario);
 

@@ -23,6 +23,8 @@ Simulation::Simulation(Scenario scenario, std::uint64_t seed, Timing timing)
       checker_(world_, scenario_, blame_),
       flow_checker_(world_, scenario_),
       epoch_checker_(world_),
+      tenant_checker_(world_, scenario_),
+      reload_checker_(world_),
       site_(world_, scenario_),
       why_(world_, site_),
       faults_(world_, site_, scenario_, blame_),
@@ -32,6 +34,9 @@ Tally Simulation::tally() const {
   Tally tally = checker_.tally();
   tally.elections = epoch_checker_.elections();
   tally.two_coordinators = epoch_checker_.overlaps();
+  tally.displacements = tenant_checker_.displacements();
+  tally.retirements = reload_checker_.retirements();
+  tally.floods = scenario_.is_flood ? 1 : 0;
   tally.credits = flow_checker_.credits();
   tally.explanations = why_.explanations();
   return tally;
@@ -61,7 +66,7 @@ Audit Simulation::run_until_whole() {
     run_for(pause);
     Audit audit = take_audit();
     if (audit.problems.empty() && have_all_joined()) undrain_all();
-    if (audit.problems.empty() && have_all_joined() && do_all_serve()) return audit;
+    if (audit.problems.empty() && have_all_joined() && !is_any_regrouping() && do_all_serve()) return audit;
     demand(world_.clock().now() < limit, "the cluster never became whole: {}",
            audit.problems.empty() ? "it does not serve" : audit.problems.front());
   }
@@ -69,6 +74,7 @@ Audit Simulation::run_until_whole() {
 
 void Simulation::heal_and_demand_progress() {
   run_for(faults_.heal() - world_.clock().now());
+  if (scenario_.reloads > 0) demand_lineups_run();
   // With the limits off, a request waits for a drained group until an operator undrains it.
   if (!scenario_.config.admission.enabled) run_until_whole();
   for (const auto& client : clients_) run_until("a request to end", [&] { return client->is_done(); });
@@ -98,6 +104,21 @@ Audit Simulation::take_audit() {
   operator_.ask(asked, [this](const msg::Survey& survey) { survey_ = survey; });
   run_until("the console to answer", [&] { return survey_ || !asked.node_process().is_alive(); });
   return survey_ ? audit(*survey_) : Audit{.problems = {"the node has stopped"}};
+}
+
+bool Simulation::is_any_regrouping() const {
+  return std::ranges::any_of(
+      monitor::all_with(survey_.value(), msg::Vitals::kNode),
+      [](const monitor::Surveyed* each) { return !monitor::vitals_of(*each).node().regrouping().empty(); });
+}
+
+// A mistake, or a fault while a new group starts, ends a reload early. So the operator reloads again.
+void Simulation::demand_lineups_run() {
+  for (int left = 3; !std::ranges::all_of(site_.running(), &Machine::runs_its_lineup); --left) {
+    demand(left > 0, "reloads did not bring the groups of the config");
+    for (Machine* machine : site_.running()) machine->reload();
+    run_until_whole();
+  }
 }
 
 bool Simulation::do_all_serve() {

@@ -13,6 +13,8 @@
 #include "actors/sim/epoch_checker.hpp"
 #include "actors/sim/faults.hpp"
 #include "actors/sim/flow_checker.hpp"
+#include "actors/sim/reload_checker.hpp"
+#include "actors/sim/tenant_checker.hpp"
 #include "actors/sim/why_checker.hpp"
 
 namespace baton::sim {
@@ -52,7 +54,9 @@ class Simulation {
 
  private:
   bool have_all_joined() const;
+  bool is_any_regrouping() const;
   bool do_all_serve();
+  void demand_lineups_run();
   void undrain_all();
   void demand_nothing_held();
   void demand_largest_request_served();
@@ -63,6 +67,8 @@ class Simulation {
   Checker checker_;
   FlowChecker flow_checker_;
   EpochChecker epoch_checker_;
+  TenantChecker tenant_checker_;
+  ReloadChecker reload_checker_;
   Site site_;
   WhyChecker why_;
   Faults faults_;

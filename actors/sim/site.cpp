@@ -9,12 +9,9 @@ Site::Site(World& world, const Scenario& scenario)
                 .step_cost = scenario.step_cost,
                 .longest_copy = scenario.longest_copy,
                 .on_gpus = scenario.on_gpus},
-      etcd_(world.clock()) {
+      etcd_(world.clock()),
+      lineups_(scenario.groups) {
   if (!scenario.config.cluster.prefix_cache) hardware_.hasher = {"", ToyModel::page_tokens};
-  for (const msg::GroupShape& group : scenario.groups) {
-    if (group.numerics_id() == ToyModel::other_numerics)
-      hardware_.groups_of_other_numerics.insert(group.name());
-  }
   if (scenario.config.nodes.empty()) boot({});
   for (const config::Node& node : scenario.config.nodes) boot(node);
 }
@@ -53,7 +50,8 @@ std::vector<Front*> Site::fronts() {
 }
 
 void Site::boot(const config::Node& node) {
-  Machine& machine = machines_.emplace_back(hardware_, etcd_, scenario_, node, machines_.size() + 1);
+  Machine& machine =
+      machines_.emplace_back(hardware_, etcd_, lineups_, scenario_, node, machines_.size() + 1);
   if (scenario_.config.is_first(node)) first_ = &machine;
   if (!machine.config().is_worker()) front_machines_.push_back(&machine);
   if (!scenario_.config.nodes.empty()) restart_once_stopped(machine);

@@ -14,6 +14,7 @@ class Site {
   Site(World& world, const Scenario& scenario);
 
   Hardware& hardware() { return hardware_; }
+  Lineups& lineups() { return lineups_; }
   Etcd& etcd() { return etcd_; }
   // The latest boot of the first node, which may have stopped.
   Machine& first_machine() { return *first_; }
@@ -34,6 +35,7 @@ class Site {
   const Scenario& scenario_;
   Hardware hardware_;
   Etcd etcd_;
+  Lineups lineups_;
   std::deque<Machine> machines_;  // By boot, from 1.
   std::vector<Machine*> front_machines_;
   Machine* first_ = nullptr;

@@ -11,7 +11,8 @@ constexpr Duration tick_interval = 250ms;  // As in the event loop.
 }  // namespace
 
 void Tokenizer::submit(const std::shared_ptr<Preparation>& preparation) {
-  const http::Work work{.size = in_seconds(preparation->takes) * preparation->predicted_share};
+  const http::Work work = for_tenant({.size = in_seconds(preparation->takes) * preparation->predicted_share},
+                                     preparation->tenant);
   if (const auto refusal = queue_.refusal(work, clock_.now(), allowed_wait()))
     return preparation->refuse(*refusal);
   preparation->queued_at = running_time();

@@ -14,6 +14,7 @@ namespace baton::sim {
 struct Preparation final : http::Task {
   Duration takes{};
   double predicted_share = 1;  // Of that time, which the request's size foretells.
+  http::Tenant tenant;
   std::function<void()> on_done;
   std::function<void(const http::Ending&)> on_refusal;
   Time queued_at{};  // By the time that its front has been running.

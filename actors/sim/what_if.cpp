@@ -124,6 +124,15 @@ http::Generation request_of(const Try& original, int answer_tokens, int page_tok
   return request;
 }
 
+// The recorded page keys already keep tenants' caches apart.
+http::Tenant tenant_under(const config::Config& config, const std::string& name) {
+  if (config.tenants.empty()) return {};
+  const auto found = std::ranges::find(config.tenants, name, &config::Tenant::name);
+  const config::Tenant& tenant = found == config.tenants.end() ? config.tenants.front() : *found;
+  return {tenant.name, tenant.weight, tenant.tokens_per_minute.value_or(0),
+          tenant.max_running_requests.value_or(0), tenant.max_priority};
+}
+
 // The simulator's pages are smaller, and it gets more of them. State is left out.
 sim::Scenario scenario_of(const config::Config& config, const std::vector<msg::GroupShape>& groups,
                           const msg::TierShape& tiers) {
@@ -170,7 +179,9 @@ std::vector<std::tuple<const char*, const char*, double>> figures_of(const Histo
     tokens += each.submit.prompt().count() + each.tokens;
     span = std::max(span, each.ended.value());
   }
-  const auto is_refused = [](const Try& each) { return each.ended && each.cause == msg::CAUSE_OVERLOADED; };
+  const auto is_refused = [](const Try& each) {
+    return each.ended && (each.cause == msg::CAUSE_OVERLOADED || each.cause == msg::CAUSE_RATE_LIMITED);
+  };
   return {{"completed", "Completed", completed},
           {"refused", "Refused", std::ranges::count_if(history.tries, is_refused)},
           {"gave_up", "Given up by their clients", std::ranges::count_if(history.tries, &Try::gave_up)},
@@ -208,8 +219,9 @@ History simulate(const History& recorded, int recorded_page_tokens, const config
     run_until(start + first->arrived);
     const int answer_tokens =
         std::min(answer_tokens_of(*first, typical_answer), limits.total_tokens - prompt_tokens);
-    active.push_back(&simulation.add_client(request_of(*first, answer_tokens, recorded_page_tokens),
-                                            habits_of(*first, crowd)));
+    http::Generation request = request_of(*first, answer_tokens, recorded_page_tokens);
+    request.tenant = tenant_under(simulation.scenario().config, first->submit.tenant().name());
+    active.push_back(&simulation.add_client(std::move(request), habits_of(*first, crowd)));
     active.back()->ask();
   }
   while (!active.empty()) run_until(simulation.world().clock().now() + 1s);

@@ -110,3 +110,18 @@ groups:
         for: 1m
         labels: {severity: warning}
         annotations: {summary: "Some front nodes cannot use etcd, and so could not replace the coordinator."}
+      - alert: BatonTenantFloods
+        expr: baton_diagnosis{cause="tenant_flood"} == 1
+        for: 5m
+        labels: {severity: info}
+        annotations: {summary: "A tenant asks for more than its share of a full cluster, and is held back."}
+      - alert: BatonTenantAtLimit
+        expr: baton_diagnosis{cause="tenant_limit"} == 1
+        for: 5m
+        labels: {severity: info}
+        annotations: {summary: "A tenant's requests are refused by its own limits."}
+      - alert: BatonStaleFiles
+        expr: baton_config_stale + baton_program_stale > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations: {summary: "A node's config or program on disk is not the one that runs."}

@@ -11,3 +11,4 @@ scrape_configs:
   - job_name: baton
     static_configs:
       - targets: ["127.0.0.1:30100"]
+        labels: {cluster: main}  # The dashboard's selector lists these.

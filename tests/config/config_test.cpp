@@ -90,6 +90,42 @@ TEST_CASE("replicas are numbered by role, and each knows its lines") {
   CHECK(config.where("group.decode-2.kv_tokens") == "/site/a.toml");
 }
 
+TEST_CASE("a group with no name takes the lowest number that is free") {
+  const Config config = parse(model + R"(
+    [[group]]
+    role = "mixed"
+    replicas = 2
+    [[group]]
+    role = "mixed"
+    name = "mixed-1"
+    [[group]]
+    role = "decode"
+    name = "east"
+    replicas = 1)");
+  std::vector<std::string> names;
+  for (const Group& group : config.groups) names.push_back(group.name);
+  CHECK(names == std::vector<std::string>{"mixed-0", "mixed-2", "mixed-1", "east-0"});
+}
+
+TEST_CASE("a name or a tenant that cannot work is refused") {
+  const std::string group = "[[group]]\nrole = 'mixed'\nname = ";
+  const std::string tenant = "[[tenant]]\nkey_file = 'k'\nname = ";
+  for (const auto& mistake : std::vector<std::pair<std::string, std::string>>{
+           {group + "'front'", "baton's own actors"},
+           {group + "'a/b'", "a letter or digit"},
+           {group + "'a'\n" + group + "'a'", "two groups are named"},
+           {"[[node]]\nname = 'a'\n" + group + "'a'", "a group and a node are both named"},
+           {tenant + "'a b'", "a letter or digit"},
+           {tenant + "'a'\n" + tenant + "'a'", "two tenants are named"},
+           {tenant + "'a'\nweight = 0", "a number from 0.001"},
+           {tenant + "'a'\nweight = nan", "a number from 0.001"},
+           {"[[tenant]]\nname = 'a'", "needs a key_file"},
+           {"[tenant]\nname = 'a'", "did you mean [[tenant]]"}}) {
+    const std::string error = error_of(model + "\n" + mistake.first);
+    CHECK_MESSAGE(error.find(mistake.second) != std::string::npos, error);
+  }
+}
+
 TEST_CASE("a byte-order mark and CRLF change nothing") {
   const Config config = parse("\xEF\xBB\xBF[model]\r\npath = \"x\"\r\n\r\n[server]\r\nport = 7 # é\r\n");
   CHECK(config.server.port == 7);

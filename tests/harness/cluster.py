@@ -46,7 +46,7 @@ def mixed(**keys):
     return [{"role": "mixed", **keys}]
 
 
-def write_config(folder, path, groups, nodes=(), **tables):
+def write_config(folder, path, groups, nodes=(), tenants=(), **tables):
     """Each further argument is a table of the config, as a dict."""
     tables["model"] = {"path": str(path), "name": "test", **tables.get("model", {})}
     tables["server"] = {"port": 0, **tables.get("server", {})}
@@ -54,6 +54,7 @@ def write_config(folder, path, groups, nodes=(), **tables):
     admission = {"max_wait": "10m", **tables.pop("admission", {})}
     sections = [(f"[{name}]", keys) for name, keys in tables.items()]
     sections += [("[[node]]", keys) for keys in nodes]
+    sections += [("[[tenant]]", keys) for keys in tenants]
     sections += [
         ("[[group]]", {"threads": 1, **keys, "device": keys.get("device", "cpu")}) for keys in groups
     ]
@@ -126,8 +127,8 @@ class Cluster:
     def send(self, body, client_id=None, **options):
         return Stream(self.port, body, client_id, **options)
 
-    def answer(self, body):
-        return self.send(body).finish()
+    def answer(self, body, **options):
+        return self.send(body, **options).finish()
 
     def answer_together(self, bodies):
         return [stream.finish() for stream in [self.send(body) for body in bodies]]

@@ -23,7 +23,9 @@ class RefusedError(Exception):
     def __init__(self, response):
         self.status = response.status
         self.retry_after = response.getheader("Retry-After")
-        self.message = json.load(response)["error"]["message"]
+        self.headers = response.headers
+        error = json.load(response)["error"]
+        self.code, self.message = error["code"], error["message"]
         super().__init__(f"{self.status}: {self.message}")
 
 
@@ -34,12 +36,14 @@ class BrokenStreamError(Exception):
 class Stream:
     """Sends its request at once, and reads only when told to."""
 
-    def __init__(self, port, body, client_id=None, resumes=None):
+    def __init__(self, port, body, client_id=None, resumes=None, key=None):
         """`resumes` is an earlier stream of the same body, whose tokens this one goes on from."""
         self.connection = http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE)
         self.body = body
         body = {"stream": True, "logprobs": 2, "return_token_ids": True, **body}
         headers = {"X-Request-ID": client_id} if client_id else {}
+        if key:
+            headers["Authorization"] = f"Bearer {key}"
         self.last_event_id = resumes and resumes.last_event_id
         if resumes:
             headers["Last-Event-ID"] = self.last_event_id

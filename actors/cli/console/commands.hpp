@@ -32,4 +32,7 @@ struct ConsoleCommand {
 std::span<const ConsoleCommand> questions();
 std::span<const ConsoleCommand> orders();
 
+// One of the orders, in reload.cpp.
+void reload(ConsoleSession& session, const Words& arguments);
+
 }  // namespace baton::actors

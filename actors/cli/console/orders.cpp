@@ -210,6 +210,7 @@ constexpr ConsoleCommand all_orders[] = {
     {"undrain", "NAME", "give it requests again, and clear a group's blame", set_drained<false>},
     {"restart", "PATH", "restart a group, a front, the coordinator or hicache", restart},
     {"roll", "", "restart every group in turn, with no failed request", roll},
+    {"reload", "[NODE]", "have every node, or one, read its config and key files again", reload},
     {"set", "[KEY] [VALUE]", "show the admission limits, or change one while the cluster runs", set_limit},
     {"reset-epoch", "", "accept etcd's elections again, after etcd was rebuilt", reset_epoch},
     {"kill", "PATH", "a fault: kill a process", inject<SIGKILL>},

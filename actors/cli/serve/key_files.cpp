@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
+#include <map>
 #include <sstream>
 
 #include "config/value.hpp"
@@ -66,12 +67,61 @@ std::vector<std::string> keys_for(const Config& config, const std::string& name,
   return keys;
 }
 
+// The default tenant keeps the scope of a config with no [[tenant]], so that adding tenants empties no cache.
+http::Tenant for_gateway(const Tenant& tenant) {
+  const std::string own_scope = tenant.name == default_tenant ? "" : tenant.name;
+  return {.name = tenant.name,
+          .weight = tenant.weight,
+          .tokens_per_minute = tenant.tokens_per_minute.value_or(0),
+          .max_running_requests = tenant.max_running_requests.value_or(0),
+          .max_priority = tenant.max_priority,
+          .cache_scope = tenant.share_cache ? "*" : own_scope};
+}
+
+void require_one_holder_each(const Config& config, const http::Keys& keys) {
+  std::map<std::string_view, std::string> holders;
+  for (const std::string& key : keys.admin) holders[key] = "the admin";
+  for (const auto& [tenant, own_keys] : keys.holders) {
+    const std::string holder = "tenant " + tenant.name;
+    for (const std::string& key : own_keys) {
+      const std::string& first = holders.try_emplace(key, holder).first->second;
+      if (first == holder) continue;
+      throw ConfigError(fmt::format("{}: {} has a key that {} has too; give each keys of its own",
+                                    config.where("tenant." + tenant.name + ".key_file"), holder, first));
+    }
+  }
+}
+
 }  // namespace
 
-ApiKeys read_api_keys(const Config& config) {
+http::Keys read_api_keys(const Config& config) {
   const Server& server = config.server;
-  return {.client = keys_for(config, "server.api_key", server.api_key, server.api_key_file),
-          .admin = keys_for(config, "server.admin_api_key", server.admin_api_key, server.admin_api_key_file)};
+  http::Keys keys{
+      .holders = {{.keys = keys_for(config, "server.api_key", server.api_key, server.api_key_file)}},
+      .admin = keys_for(config, "server.admin_api_key", server.admin_api_key, server.admin_api_key_file)};
+  std::size_t count = keys.admin.size() + keys.holders.front().keys.size();
+  for (const Tenant& tenant : config.tenants) {
+    http::Keys::Holder& holder =
+        tenant.name == default_tenant ? keys.holders.front() : keys.holders.emplace_back();
+    holder.tenant = for_gateway(tenant);
+    if (tenant.key_file.empty()) continue;
+    const std::string subject = config.where("tenant." + tenant.name + ".key_file") + ": tenant.key_file";
+    for (std::string& key : keys_from_file(subject, tenant.key_file)) {
+      holder.keys.push_back(std::move(key));
+      if (++count > http::KeyRing::most_keys)
+        throw ConfigError(
+            fmt::format("{}: all key files together hold over {} keys", subject, http::KeyRing::most_keys));
+    }
+  }
+  if (!config.tenants.empty()) require_one_holder_each(config, keys);
+  return keys;
+}
+
+std::vector<std::filesystem::path> key_files_of(const Config& config) {
+  std::vector files{config.server.api_key_file, config.server.admin_api_key_file};
+  for (const Tenant& tenant : config.tenants) files.push_back(tenant.key_file);
+  std::erase(files, std::filesystem::path());
+  return files;
 }
 
 }  // namespace baton::config

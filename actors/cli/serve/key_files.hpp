@@ -5,19 +5,17 @@
 #include <string>
 #include <vector>
 
+#include "actors/front/gateway/http/key_ring.hpp"
 #include "config/config.hpp"
 
 namespace baton::config {
 
 inline constexpr std::size_t most_keys = 1024;  // In one file.
 
-struct ApiKeys {
-  std::vector<std::string> client;  // None: anyone may ask.
-  std::vector<std::string> admin;   // None: a client's key opens the admin routes too.
-};
-
-// Reads the environment and the key files, so only the node that serves the API should call it.
+// Reads the environment and the key files, so only a node that serves the API should call it.
 // Throws ConfigError, whose message never shows a key.
-ApiKeys read_api_keys(const Config& config);
+http::Keys read_api_keys(const Config& config);
+
+std::vector<std::filesystem::path> key_files_of(const Config& config);
 
 }  // namespace baton::config

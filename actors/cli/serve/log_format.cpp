@@ -32,7 +32,7 @@ std::string fields_of(const std::string& message) {
   if (!(words >> first >> id >> third) || first != "request" || third != "ended:") return {};
   std::string members = ",\"request\":" + json_string(id);
   for (std::string key, value; std::getline(words >> std::ws, key, '=');) {
-    const bool is_number = std::isdigit(words.peek()) != 0;
+    const bool is_number = std::isdigit(words.peek()) != 0 && key != "tenant";
     words >> std::quoted(value);
     members += fmt::format(",{}:{}", json_string(key), is_number ? value : json_string(value));
   }

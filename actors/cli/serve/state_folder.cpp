@@ -11,6 +11,7 @@
 
 #include "actors/hicache/private_folder.hpp"
 #include "actors/protocol/addresses.hpp"
+#include "config/reload.hpp"
 
 namespace baton::cli {
 namespace {
@@ -19,6 +20,10 @@ namespace fs = std::filesystem;
 
 fs::path lock_file(const fs::path& state_dir) {
   return state_dir / "lock";
+}
+
+fs::path running_config_file(const fs::path& state_dir) {
+  return state_dir / "running-config.toml";
 }
 
 msg::Process node_with(const config::Config& config, std::uint64_t boot) {
@@ -123,6 +128,25 @@ msg::Process running_node(const config::Config& config) {
         fmt::format("no cluster runs from {}; start it with `baton up`", state_dir.string()));
   }
   return node_with(config, boot);
+}
+
+void save_running_config(const config::Config& config, std::string_view text) {
+  std::ofstream(running_config_file(config.cluster.state_dir)) << config::without_secrets(text) << '\n';
+}
+
+config::Config load_config_or_running(const fs::path& file) {
+  const std::string text = config::read_config_text(file);
+  try {
+    return config::parse_config(text, file);
+  } catch (const config::ConfigError&) {
+    std::vector folders{config::state_dir_in(text, file)};
+    std::error_code absent;
+    for (const fs::directory_entry& of_node : fs::directory_iterator(fs::path(folders.front()), absent))
+      folders.push_back(of_node);
+    const auto running = std::ranges::find_if(folders, is_locked, lock_file);
+    if (running == folders.end()) throw;
+    return config::parse_config(config::read_config_text(running_config_file(*running)), file);
+  }
 }
 
 }  // namespace baton::cli

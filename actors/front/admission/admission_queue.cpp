@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "actors/front/admission/displacement.hpp"
 #include "actors/front/admission/gate_limits.hpp"
 #include "actors/front/admission/limits.hpp"
 #include "actors/front/admission/rechecks.hpp"
@@ -37,7 +38,8 @@ AdmissionQueue::AdmissionQueue(const std::vector<msg::GroupShape>& groups, const
       gate_limits_(gate_limits_of(registry_)),
       pressure_(limits_),
       refusals_(limits_, max_pause, registry_, pressure_, waiting_),
-      draining_(registry_, caches_, grants_) {}
+      draining_(registry_, caches_, grants_),
+      shares_(limits_, registry_, bottleneck_, waiting_) {}
 
 void AdmissionQueue::on(Context& context, const msg::Start&) {
   publish(context);
@@ -51,12 +53,18 @@ void AdmissionQueue::on(Context& context, const msg::Enqueue& request) {
   *entry.mutable_request() = request;
   entry.set_cached_tokens(reuse.cached_tokens);
   entry.set_shared_pages(reuse.shared_pages);
-  if (waiting_.empty()) note_bottleneck(options, context.now());
+  entry.set_since(context.now().count());
+  const double answer =
+      expected_answer(request.max_new_tokens(), request.runs_to_limit(), refusals_.typical_answer());
+  if (std::optional<msg::Ending> refusal = quotas_.claim(request, answer, context.now()))
+    return turn_away(context, {{std::move(entry), std::move(*refusal)}});
+  shares_.note_arrival(request, context.now());
+  if (waiting_.empty() || shares_.is_on()) note_bottleneck(options, context.now());
+  shares_.order(context.now(), &entry);
   if (std::optional<msg::Ending> refusal = refusals_.refusal_on_arrival(entry, context.now())) {
     turn_away(context, {{std::move(entry), std::move(*refusal)}});
   } else {
-    waiting_.insert(std::ranges::upper_bound(waiting_, request, goes_before, &WaitingRequest::request),
-                    std::move(entry));
+    waiting_.insert(std::ranges::upper_bound(waiting_, entry, goes_before), std::move(entry));
     release(context);
     turn_away(context, refusals_.take_overflow(context.now()));
   }
@@ -65,6 +73,7 @@ void AdmissionQueue::on(Context& context, const msg::Enqueue& request) {
 
 void AdmissionQueue::on(Context& context, const msg::Withdraw& withdraw) {
   refusals_.note_withdrawal(withdraw);
+  quotas_.settle(withdraw, context.now());
   pressure_.note_withdrawal(withdraw, context.now());
   const Grant* grant = grants_.find(withdraw.attempt());
   if (withdraw.has_handed_off()) {
@@ -86,7 +95,7 @@ void AdmissionQueue::on(Context& context, const msg::Withdraw& withdraw) {
 void AdmissionQueue::on(Context& context, const msg::Cleared& cleared) {
   if (suspect_ == cleared.attempt()) suspect_.reset();
   release(context);
-  if (gate_.has_refusal()) publish(context);
+  if (is_gate_closed()) publish(context);
 }
 
 void AdmissionQueue::on(Context& context, const msg::PauseDecode& pause) {
@@ -95,7 +104,8 @@ void AdmissionQueue::on(Context& context, const msg::PauseDecode& pause) {
 }
 
 // The gateway has refused a request by the gate.
-void AdmissionQueue::on(Context& context, const msg::TurnedAway&) {
+void AdmissionQueue::on(Context& context, const msg::TurnedAway& turned_away) {
+  shares_.note_refusal(turned_away.tenant(), context.now());
   const bool was_shedding = pressure_.is_shedding(context.now());
   pressure_.note_refusal(context.now());
   if (!was_shedding) publish(context);
@@ -115,7 +125,7 @@ void AdmissionQueue::on(Context& context, const msg::GroupLoad& load) {
   if (!registry_.note_load(group, load)) return;
   caches_.note_load(group, load);
   release(context);
-  if (gate_.has_refusal() || !gate_.serving()) publish(context);
+  if (is_gate_closed() || !gate_.serving()) publish(context);
 }
 
 void AdmissionQueue::on(Context& context, const msg::GroupDown& down) {
@@ -125,7 +135,9 @@ void AdmissionQueue::on(Context& context, const msg::GroupDown& down) {
 }
 
 void AdmissionQueue::on(Context& context, const msg::GroupLeaving& leaving) {
-  registry_.note_leaving(leaving.leader(), context.now() + Duration(leaving.within()));
+  leaving.is_for_reload()
+      ? registry_.note_reload(leaving)
+      : registry_.note_leaving(leaving.leader(), context.now() + Duration(leaving.within()));
   draining_.vacate_leaving_groups(context);
   gate_limits_ = gate_limits_of(registry_);
   publish(context);
@@ -167,6 +179,7 @@ void AdmissionQueue::on(Context& context, const msg::Alarm&) {
   sweeping_ = false;
   if (!waiting_.empty())
     note_bottleneck(options_for(waiting_.front().request(), registry_, caches_, grants_), context.now());
+  shares_.order(context.now());
   if (!registry_.can_serve()) {
     turn_away(context, refusals_.take_while_unavailable(context.now()));
   } else if (limits_.enabled) {
@@ -181,7 +194,9 @@ void AdmissionQueue::on(Context& context, const msg::Alarm&) {
 // A recheck counts as paused, so it is preempted as soon as a request waits for what it holds.
 void AdmissionQueue::start_recheck(Context& context, const msg::Enqueue& request) {
   auto place = place_recheck(request, registry_.capacities(), waiting_.empty());
-  if (const auto* option = std::get_if<Option>(&place)) return admit(context, request, {*option});
+  WaitingRequest entry;
+  *entry.mutable_request() = request;
+  if (const auto* option = std::get_if<Option>(&place)) return admit(context, entry, {*option});
   auto refused = msg::about<msg::Refused>(request.attempt());
   *refused.mutable_ending() = std::move(std::get<msg::Ending>(place));
   context.send(room(context.process(), msg::request_of(request.attempt())), std::move(refused));
@@ -194,6 +209,7 @@ void AdmissionQueue::release(Context& context) {
   if (waiting_.empty() || !registry_.can_serve() || context.now() < next_release_at_) return;
   const std::size_t groups = registry_.capacities().size();
   next_release_at_ = context.now();
+  shares_.order(context.now());
   int longest_that_may_pass = std::numeric_limits<int>::max();
   for (auto entry = waiting_.begin(); entry != waiting_.end();) {
     const msg::Enqueue& request = entry->request();
@@ -202,15 +218,15 @@ void AdmissionQueue::release(Context& context) {
       ++entry;
       continue;
     }
-    const auto outcome = select_groups(options_for(request, registry_, caches_, grants_),
-                                       constraints_of(request, context.now()), request.needs());
+    const std::vector<Option> options = options_of(*entry);
+    const auto outcome = select_groups(options, constraints_of(request, context.now()), request.needs());
     if (const auto* selection = std::get_if<Selection>(&outcome)) {
-      admit(context, request, *selection);
+      admit(context, *entry, *selection);
       entry = waiting_.erase(entry);
       continue;
     }
     if (groups > few_groups) next_release_at_ += std::chrono::ceil<Duration>(groups * rest_for_each_option);
-    if (std::get<Obstacle>(outcome) == Obstacle::no_capacity) return preempt_paused(context);
+    if (std::get<Obstacle>(outcome) == Obstacle::no_capacity) return make_capacity(context, *entry, options);
     if (std::get<Obstacle>(outcome) == Obstacle::busy) longest_that_may_pass = prefill_tokens / much_longer;
     ++entry;
   }
@@ -224,19 +240,33 @@ Constraints AdmissionQueue::constraints_of(const msg::Enqueue& request, Time now
           pressure_.longest_pass(now), cuts_.avoided(now)};
 }
 
-void AdmissionQueue::admit(Context& context, const msg::Enqueue& request, const Selection& selection,
+std::vector<Option> AdmissionQueue::options_of(const WaitingRequest& entry) const {
+  std::vector<Option> options = options_for(entry.request(), registry_, caches_, grants_);
+  for (Option& option : options) option.need = with_standing(option.need, entry);
+  return options;
+}
+
+void AdmissionQueue::admit(Context& context, const WaitingRequest& entry, const Selection& selection,
                            Duration max_token_gap) {
+  const msg::Enqueue& request = entry.request();
+  shares_.charge(request, selection.prefill.need);
   const msg::Attempt& attempt = request.attempt();
   auto grant = msg::about<Grant>(attempt);
   grant.set_is_recheck(request.has_recheck());
   grant.set_is_paused(request.has_recheck());
   grant.set_keys(request.keys());
   grant.set_total_tokens(request.prompt_tokens() + request.max_new_tokens());
+  if (request.has_tenant()) {
+    grant.set_priority(request.priority());
+    grant.set_is_resumed(request.resumed());
+  }
   const auto promise = [&](const Option& option, bool prefills_there) {
     grant.add_groups(option.group->shape().name());
     grant.add_accounts(option.group->index);
     msg::SequenceLoad load = expected_load(option, prefills_there && !request.has_recheck());
     load.set_is_paused(request.has_recheck());
+    load.set_tenant(tenant_of(entry));
+    load.set_is_due(entry.is_due());
     registry_.promise(option.group->index, attempt, load);
     return *option.group->group;
   };
@@ -244,6 +274,7 @@ void AdmissionQueue::admit(Context& context, const msg::Enqueue& request, const 
   admitted.set_cached_tokens(selection.prefill.need.reuse.cached_tokens);
   *admitted.mutable_prefill() = promise(selection.prefill, true);
   admitted.set_max_token_gap(max_token_gap.count());
+  admitted.set_is_due(entry.is_due());
   if (selection.decode) {
     *admitted.mutable_decode() = promise(*selection.decode, false);
     cuts_.note_admission(admitted.prefill().shape(), admitted.decode().shape(), context.now());
@@ -259,43 +290,86 @@ void AdmissionQueue::turn_away(Context& context, const std::vector<Refusal>& ref
   for (const auto& [entry, ending] : refusals) {
     if (ending.cause() == msg::CAUSE_OVERLOADED && !entry.request().is_extra()) {
       pressure_.note_refusal(context.now());
-      if (lend_to(context, entry.request())) continue;
+      shares_.note_refusal(tenant_of(entry), context.now());
+      if (lend_to(context, entry)) continue;
     }
     const msg::Attempt& attempt = entry.request().attempt();
     auto refused = msg::about<msg::Refused>(attempt);
     *refused.mutable_ending() = ending;
+    quotas_.add_limits(entry.request(), context.now(), *refused.mutable_ending());
     context.send(room(context.process(), msg::request_of(attempt)), std::move(refused));
   }
 }
 
-bool AdmissionQueue::lend_to(Context& context, const msg::Enqueue& request) {
+bool AdmissionQueue::lend_to(Context& context, const WaitingRequest& entry) {
   const Time now = context.now();
-  const std::vector<Option> options = options_for(request, registry_, caches_, grants_);
+  const std::vector<Option> options = options_for(entry.request(), registry_, caches_, grants_);
   if (bottleneck_of(options, pressure_.longest_pass(now)) != msg::BOTTLENECK_PREFILL) return false;
   const std::optional<Option> lender =
-      choose_lender(options, request.needs(), refusals_.lending_terms(request, now));
-  if (lender) admit(context, request, {*lender}, limits_.max_token_gap);
+      choose_lender(options, entry.request().needs(), refusals_.lending_terms(entry, now));
+  if (lender) admit(context, entry, {*lender}, limits_.max_token_gap);
   return lender.has_value();
 }
 
-// A request whose client is not reading does not keep another from starting.
-void AdmissionQueue::preempt_paused(Context& context) {
+// Nothing is displaced for a request that the queue is too small to keep meanwhile. One that is not due
+// first waits a little, in which short answers make room by themselves.
+void AdmissionQueue::make_capacity(Context& context, const WaitingRequest& entry,
+                                   std::span<const Option> options) {
+  const msg::Enqueue& request = entry.request();
+  const bool may_wait =
+      request.resumed() || !limits_.enabled ||
+      (limits_.max_queued_requests > 0 && request.prompt_tokens() <= limits_.max_queued_tokens);
+  const bool has_waited = context.now() - Time(entry.since()) >= std::min(sweep_interval, pressure_.moment());
+  if (preempt_paused(context) || !may_wait || !(entry.is_due() || (entry.may_displace() && has_waited)))
+    return;
+  for (const msg::Attempt& victim :
+       choose_victims(entry, options, shares_, registry_.capacities(), grants_)) {
+    grants_.set_displaced(victim);
+    auto preempted = msg::about<msg::Preempted>(victim);
+    preempted.set_is_for_tenant(true);
+    context.send(room(context.process(), msg::request_of(victim)), std::move(preempted));
+  }
+}
+
+// A request whose client is not reading does not keep another from starting. False if there is none.
+bool AdmissionQueue::preempt_paused(Context& context) {
+  bool has_any = false;
   for (const auto& [attempt, grant] : grants_) {
     if (!grant.is_paused()) continue;
+    has_any = true;
     grants_.set_paused(attempt, false);
     context.send(room(context.process(), msg::request_of(attempt)), msg::about<msg::Preempted>(attempt));
+  }
+  return has_any;
+}
+
+// Each tenant's gate takes a forecast of its own, so the queue rests for each.
+void AdmissionQueue::gate_tenants(Time now) {
+  constexpr Duration rest_for_each = std::chrono::milliseconds(1);
+  if (now < next_gating_at_) return;
+  next_gating_at_ = now;
+  tenant_gates_.Clear();
+  if (!limits_.enabled || !registry_.can_serve()) return;
+  for (const msg::Tenant& tenant : shares_.lately_refused(now)) {
+    next_gating_at_ += rest_for_each;
+    WaitingRequest newcomer = newcomer_of(tenant);
+    shares_.order(now, &newcomer);
+    if (auto closed = refusals_.gate_for(newcomer, gate_limits_.max_prompt_tokens(), now))
+      tenant_gates_.Add(std::move(*closed));
   }
 }
 
 // Tells the gateways of any change to the gate, and sweeps for as long as time alone can bring one.
 void AdmissionQueue::publish(Context& context) {
+  gate_tenants(context.now());
   msg::Gate current = gate_limits_;
-  refusals_.update_gate(current, context.now());
+  refusals_.update_gate(current, shares_.is_on(), context.now());
+  *current.mutable_tenants() = tenant_gates_;
   if (current.SerializeAsString() != gate_.SerializeAsString()) {
     gate_ = std::move(current);
     context.send(router(context.process()), gate_);
   }
-  const bool is_pressed = gate_.has_refusal() || pressure_.is_shedding(context.now());
+  const bool is_pressed = is_gate_closed() || pressure_.is_shedding(context.now());
   if (!sweeping_ && (!waiting_.empty() || is_pressed || registry_.is_any_leaving())) {
     sweeping_ = true;
     context.set_alarm(context.now() + sweep_interval);
@@ -317,6 +391,9 @@ msg::AdmissionState AdmissionQueue::snapshot() const {
   pressure_.save(state);
   cuts_.save(state);
   refusals_.save(state);
+  *state.mutable_shares() = shares_.snapshot();
+  *state.mutable_quotas() = quotas_.snapshot();
+  state.set_next_gating_at(next_gating_at_.count());
   state.set_sweeping(sweeping_);
   state.set_next_release_at(next_release_at_.count());
   *state.mutable_limits() = to_message(limits_);
@@ -335,6 +412,10 @@ void AdmissionQueue::restore(const msg::AdmissionState& state) {
   pressure_.restore(state);
   cuts_.restore(state);
   refusals_.restore(state);
+  shares_.restore(state.shares());
+  quotas_.restore(state.quotas());
+  tenant_gates_ = gate_.tenants();
+  next_gating_at_ = Time(state.next_gating_at());
   sweeping_ = state.sweeping();
   next_release_at_ = Time(state.next_release_at());
   limits_ = to_config(state.limits());
@@ -351,8 +432,11 @@ msg::Summary AdmissionQueue::summary() const {
   summary.mutable_vitals()->mutable_queue()->set_too_large(static_cast<int>(std::ranges::count_if(
       waiting_, [this](const WaitingRequest& entry) { return needs_absent_group(entry, gate_limits_); })));
   cuts_.report(*summary.mutable_vitals()->mutable_queue());
-  for (const WaitingRequest& entry : waiting_) summary.add_requests(entry.request().attempt().request());
-  for (const auto& [attempt, grant] : grants_) summary.add_requests(attempt.request());
+  shares_.report(*summary.mutable_vitals()->mutable_queue());
+  std::set<std::uint64_t> rooms = quotas_.rooms();
+  for (const WaitingRequest& entry : waiting_) rooms.insert(entry.request().attempt().request());
+  for (const auto& [attempt, grant] : grants_) rooms.insert(attempt.request());
+  summary.mutable_requests()->Assign(rooms.begin(), rooms.end());
   for (const auto& account : registry_.snapshot().accounts()) {
     for (const auto& promise : account.promises()) {
       if (grants_.find(promise.attempt()) == nullptr)

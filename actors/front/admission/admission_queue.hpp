@@ -2,7 +2,8 @@
 //
 // A request is admitted, with the groups that will serve it, once prefill and decode both have capacity for
 // it. refusals.hpp decides which requests may not wait, lending.hpp finds some of those a decode group to
-// prefill on, and draining.hpp moves requests off groups that go away.
+// prefill on, and draining.hpp moves requests off groups that go away. With tenants, shares.hpp orders the
+// queue, displacement.hpp makes capacity for those below their share, and quotas.hpp has their own limits.
 #pragma once
 
 #include <optional>
@@ -10,7 +11,9 @@
 
 #include "actors/front/admission/cuts.hpp"
 #include "actors/front/admission/draining.hpp"
+#include "actors/front/admission/quotas.hpp"
 #include "actors/front/admission/refusals.hpp"
+#include "actors/front/admission/shares.hpp"
 #include "actors/protocol/addresses.hpp"
 #include "actors/runtime/context.hpp"
 #include "config/config.hpp"
@@ -51,11 +54,15 @@ class AdmissionQueue {
   void start_recheck(Context& context, const msg::Enqueue& request);
   void release(Context& context);
   Constraints constraints_of(const msg::Enqueue& request, Time now) const;
-  void admit(Context& context, const msg::Enqueue& request, const Selection& selection,
+  std::vector<Option> options_of(const WaitingRequest& entry) const;
+  void admit(Context& context, const WaitingRequest& entry, const Selection& selection,
              Duration max_token_gap = {});
   void turn_away(Context& context, const std::vector<Refusal>& refusals);
-  bool lend_to(Context& context, const msg::Enqueue& request);
-  void preempt_paused(Context& context);
+  bool lend_to(Context& context, const WaitingRequest& entry);
+  void make_capacity(Context& context, const WaitingRequest& entry, std::span<const Option> options);
+  bool preempt_paused(Context& context);
+  void gate_tenants(Time now);
+  bool is_gate_closed() const { return gate_.has_refusal() || !gate_.tenants().empty(); }
   void publish(Context& context);
   void note_bottleneck(std::span<const Option> options, Time now);
 
@@ -69,13 +76,17 @@ class AdmissionQueue {
   Cuts cuts_;
   Refusals refusals_;
   Draining draining_;
+  msg::Bottleneck bottleneck_{};
+  Shares shares_;
+  Quotas quotas_;
+  google::protobuf::RepeatedPtrField<msg::Gate::ForTenant> tenant_gates_;
+  Time next_gating_at_{};
   // A request that may have crashed a rank. Such requests run one at a time, so that a further crash tells
   // which of them is to blame.
   std::optional<msg::Attempt> suspect_;
   bool sweeping_ = false;  // The alarm is set.
   msg::Gate gate_;         // As the router last heard it.
   Time next_release_at_{};
-  msg::Bottleneck bottleneck_{};
 };
 
 }  // namespace baton::actors

@@ -52,11 +52,15 @@ void Draining::vacate_leaving_groups(Context& context) {
   const bool are_needed =
       std::ranges::any_of(leaving, [this](const msg::Group& group) { return is_needed(group); });
   for (const msg::Group& group : leaving) {
-    if (are_needed && !registry_.must_leave(group.shape().name(), context.now())) {
+    const msg::GroupLeaving* reload = registry_.reload_of(group.shape().name());
+    const bool stays = reload != nullptr ? is_needed_for(*reload, group) : are_needed;
+    if (stays && !registry_.must_leave(group.shape().name(), context.now())) {
       move_requests_off(context, group);
       continue;
     }
-    drop_group(context, as_planned(group));
+    msg::GroupDown down = as_planned(group);
+    down.set_is_replaced(reload != nullptr && reload->has_successor());
+    drop_group(context, down);
     registry_.note_vacated(group.shape().name());
     context.send(node(context.process()), msg::about_group<msg::GroupVacated>(rank_0_of(group)));
   }
@@ -68,6 +72,17 @@ void Draining::move_requests_off(Context& context, const msg::Group& group) cons
     if (uses(grant, group) && fits(grant, elsewhere))
       context.send(room(context.process(), msg::request_of(attempt)), as_planned(group));
   }
+}
+
+// A request that only the group's successor can hold waits for it. One that not even the successor could hold
+// finishes first.
+bool Draining::is_needed_for(const msg::GroupLeaving& reload, const msg::Group& group) const {
+  GroupRegistry::Shapes later = registry_.staying_shapes();
+  if (reload.has_successor()) later.emplace_back(reload.successor());
+  const RequestLimits limits = request_limits(later);
+  if (limits.prompt_tokens <= 0) return !reload.has_successor();
+  return std::ranges::any_of(
+      grants_, [&](const auto& entry) { return uses(entry.second, group) && !fits(entry.second, limits); });
 }
 
 bool Draining::is_needed(const msg::Group& group) const {

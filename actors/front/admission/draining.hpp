@@ -28,6 +28,7 @@ class Draining {
 
  private:
   bool is_needed(const msg::Group& group) const;
+  bool is_needed_for(const msg::GroupLeaving& reload, const msg::Group& group) const;
 
   GroupRegistry& registry_;
   CacheMap& caches_;

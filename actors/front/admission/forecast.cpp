@@ -23,7 +23,7 @@ Forecast::Forecast(std::span<const Capacity> groups, double typical_answer, doub
     PrefillGroup& prefills = prefill_.emplace_back(PrefillGroup{&group});
     for (const msg::SequenceLoad* sequence : group.sequences) {
       if (sequence->prompt_left() > 0)
-        prefills.add_prompt(sequence->prompt_left(), sequence->prompt_tokens());
+        prefills.add_prompt(sequence->prompt_left(), sequence->prompt_tokens(), sequence->is_due());
     }
   }
   for (const Capacity& group : groups) {
@@ -48,7 +48,8 @@ void Forecast::list_departures() const {
 }
 
 Duration Forecast::wait_for(Need need) const {
-  return from_seconds(std::max(earliest_start(need).wait, decode_wait(decode_pages(need))));
+  const double for_decode = need.may_displace ? 0 : decode_wait(decode_pages(need));
+  return from_seconds(std::max(earliest_start(need).wait, for_decode));
 }
 
 Duration Forecast::prefill_time(Need need) const {
@@ -64,7 +65,8 @@ void Forecast::add(Need need) {
   const Start start = earliest_start(need);
   const double first_token = std::max(decode_.seconds, start.wait) + start.prefill;
   decode_.departures.push({first_token + decode_seconds(need.max_new_tokens, need.runs_to_limit), pages});
-  if (start.group >= 0) prefill_[start.group].add_prompt(need.prefill_tokens(), need.prompt_tokens);
+  if (start.group >= 0)
+    prefill_[start.group].add_prompt(need.prefill_tokens(), need.prompt_tokens, need.is_due);
 }
 
 void Forecast::DecodeCapacity::wait_until_it_fits(int pages) {
@@ -75,14 +77,18 @@ void Forecast::DecodeCapacity::wait_until_it_fits(int pages) {
   }
 }
 
-void Forecast::PrefillGroup::add_prompt(int tokens, int end) {
+void Forecast::PrefillGroup::add_prompt(int tokens, int end, bool is_due) {
   const double seconds = capacity->seconds_for(tokens, end);
   for (double& sum : std::span(seconds_up_to).subspan(length_class(tokens))) sum += seconds;
+  if (!is_due) return;
+  for (float& sum : std::span(due_seconds_up_to).subspan(length_class(tokens)))
+    sum += static_cast<float>(seconds);
 }
 
 // A prompt does not wait for much longer prompts, but those take half of each step for as long as they last.
 double Forecast::PrefillGroup::wait_for(const Need& need, double longest_pass) const {
-  const double ahead = seconds_up_to[length_class(longest_prompt_ahead(*capacity, need, longest_pass))];
+  const int longest = length_class(longest_prompt_ahead(*capacity, need, longest_pass));
+  const double ahead = need.is_due ? due_seconds_up_to[longest] : seconds_up_to[longest];
   return capacity->load->seconds_in_flight() + ahead + std::min(ahead, seconds_up_to.back() - ahead);
 }
 

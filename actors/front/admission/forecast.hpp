@@ -56,8 +56,9 @@ class Forecast {
     const Capacity* capacity = nullptr;
     // For each bit width: the time of all the prompts whose length has at most that many bits.
     std::array<double, 32> seconds_up_to{};
+    std::array<float, 32> due_seconds_up_to{};  // The same for the prompts that are due.
 
-    void add_prompt(int tokens, int end);
+    void add_prompt(int tokens, int end, bool is_due);
     double wait_for(const Need& need, double longest_pass) const;
   };
 

@@ -32,7 +32,8 @@ inline msg::Gate gate_limits_of(const GroupRegistry& registry) {
   gate.set_usual_total_tokens(has_nodes && staying.prompt_tokens > 0 ? staying.total_tokens
                                                                      : limits.total_tokens);
   gate.set_all_numerics_ids(fmt::to_string(fmt::join(numerics_ids, " ")));
-  if (has_nodes) gate.set_numerics_ids(gate.all_numerics_ids());
+  if (has_nodes || std::ranges::any_of(known, &msg::GroupShape::has_new_numerics))
+    gate.set_numerics_ids(gate.all_numerics_ids());
   return gate;
 }
 

@@ -22,6 +22,15 @@ class Grants {
     return found == grants_.end() ? nullptr : &found->second;
   }
 
+  // `front` is as in msg::Attempt.
+  const Grant* of_room(std::uint32_t front, std::uint64_t room) const {
+    msg::Attempt first;
+    first.set_front(front);
+    first.set_request(room);
+    const auto found = grants_.lower_bound(first);
+    return found != grants_.end() && found->first.request() == room ? &found->second : nullptr;
+  }
+
   void add(Grant grant) {
     Grant& added = grants_[grant.attempt()];
     added = std::move(grant);
@@ -36,6 +45,8 @@ class Grants {
   void set_paused(const msg::Attempt& attempt, bool is_paused) {
     grants_.at(attempt).set_is_paused(is_paused);
   }
+
+  void set_displaced(const msg::Attempt& attempt) { grants_.at(attempt).set_is_displaced(true); }
 
   // Only these can have a page in common with a prompt that starts with this page.
   auto starting_with(const msg::PageKey& key) const {

@@ -58,8 +58,11 @@ void count_load(Capacity& capacity, const msg::LedgerState::Account& account) {
     capacity.free_pages -= promise.load().pages();
   }
   capacity.backlog_tokens = load.prompt_tokens_in_flight();
-  for (const msg::SequenceLoad* sequence : capacity.sequences)
+  capacity.holdings.clear();
+  for (const msg::SequenceLoad* sequence : capacity.sequences) {
     capacity.backlog_tokens += sequence->prompt_left();
+    if (!sequence->tenant().empty()) capacity.holdings[sequence->tenant()] += holding_of(*sequence);
+  }
 }
 
 }  // namespace
@@ -80,6 +83,8 @@ void GroupRegistry::note_up(const msg::Group& group) {
   const msg::Processors before = account.group().shape().processors();
   *account.mutable_group() = group;
   account.set_vacated(false);
+  account.set_is_removed(false);
+  account.clear_reload();
   settle_drained(account);
   settle_lenders(before, account);
   overview_.reset();
@@ -89,6 +94,7 @@ bool GroupRegistry::note_load(int group, const msg::GroupLoad& load) {
   Account& account = *state_.mutable_accounts(group);
   if (account.vacated()) return false;
   if (!account.has_load()) overview_.reset();
+  account.set_is_returning(false);
   *account.mutable_load() = load;
   account.mutable_load()->clear_keys_cached();
   account.mutable_load()->clear_keys_evicted();
@@ -105,6 +111,15 @@ void GroupRegistry::note_down(const msg::GroupDown& down, Time now) {
   account.clear_leave_by();
   account.set_back_at(now.count() + down.back_in());
   account.set_reason(down.reason());
+  account.set_is_returning(down.is_replaced());
+  account.set_is_removed(down.is_removed());
+  if (!down.is_replaced()) account.clear_reload();
+  if (down.is_removed()) {
+    const msg::Processors before =
+        std::exchange(*account.mutable_group()->mutable_shape()->mutable_processors(), {});
+    account.mutable_group()->mutable_shape()->clear_pages();
+    settle_lenders(before, account);
+  }
   overview_.reset();
 }
 
@@ -119,6 +134,22 @@ void GroupRegistry::note_leaving(const msg::Process& leader, Time by) {
     if (runs(account) && rank_0_of(account.group()) == leader) account.set_leave_by(by.count());
   }
   overview_.reset();
+}
+
+void GroupRegistry::note_reload(const msg::GroupLeaving& leaving) {
+  const std::string name(group_of(leaving.leader()));
+  if (!is_up(name) || rank_0_of(account_of(name).group()) != leaving.leader()) return;
+  Account& account = account_of(name);
+  if (account.has_reload()) *account.mutable_reload() = leaving;
+  if (is_any_leaving() || std::ranges::any_of(state_.accounts(), &Account::is_returning)) return;
+  if (!leaving.has_successor() && !can_serve_without_the_leaving(&account)) return;
+  *account.mutable_reload() = leaving;
+  note_leaving(leaving.leader(), Time::max());
+}
+
+const msg::GroupLeaving* GroupRegistry::reload_of(const std::string& group) const {
+  const Account& account = account_of(group);
+  return account.has_reload() && Time(account.leave_by()) == Time::max() ? &account.reload() : nullptr;
 }
 
 std::vector<msg::Group> GroupRegistry::leaving() const {
@@ -220,10 +251,11 @@ bool GroupRegistry::can_serve() const {
   return serves_from() == Time::min();
 }
 
-bool GroupRegistry::can_serve_without_the_leaving() const {
-  const auto has = [this](msg::Role role) {
-    return std::ranges::any_of(state_.accounts(), [role](const Account& account) {
-      return account.group().shape().role() == role && account.has_load() && stays(account);
+bool GroupRegistry::can_serve_without_the_leaving(const Account* nor) const {
+  const auto has = [&](msg::Role role) {
+    return std::ranges::any_of(state_.accounts(), [&](const Account& account) {
+      return &account != nor && account.group().shape().role() == role && account.has_load() &&
+             stays(account);
     });
   };
   return has(msg::ROLE_MIXED) || (has(msg::ROLE_PREFILL) && has(msg::ROLE_DECODE));
@@ -234,7 +266,7 @@ std::string GroupRegistry::what_is_down() const {
   constexpr std::size_t most_named = 8;
   std::vector<std::string> parts;
   for (const Account& account : state_.accounts()) {
-    if (stays(account) && account.has_load()) continue;
+    if ((stays(account) && account.has_load()) || account.is_removed()) continue;
     if (parts.size() == most_named) return fmt::format("{}; and more groups", fmt::join(parts, "; "));
     parts.push_back(why_down(account));
   }
@@ -254,7 +286,16 @@ int GroupRegistry::find_largest_prefill_pool() const {
 }
 
 GroupRegistry::Shapes GroupRegistry::known_shapes() const {
-  return shapes_where([](const Account& account) { return is_known(account.group().shape()); });
+  Shapes shapes;
+  for (const Account& account : state_.accounts()) {
+    const msg::GroupShape& shape = account.group().shape();
+    const msg::GroupShape& successor = account.reload().successor();
+    if (!is_known(shape) || (account.has_reload() && !account.reload().has_successor())) continue;
+    const bool shrinks =
+        is_known(successor) && successor.role() == shape.role() && successor.pages() < shape.pages();
+    shapes.emplace_back(shrinks ? successor : shape);
+  }
+  return shapes;
 }
 
 GroupRegistry::Shapes GroupRegistry::running_shapes() const {
@@ -312,7 +353,7 @@ void GroupRegistry::settle_lenders(const msg::Processors& before, const Account&
 Time GroupRegistry::back_at(msg::Role role) const {
   Time earliest = Time::max();
   for (const Account& account : state_.accounts()) {
-    if (account.group().shape().role() != role || account.drained()) continue;
+    if (account.group().shape().role() != role || account.drained() || account.is_removed()) continue;
     if (account.has_load()) return Time::min();
     earliest = std::min(earliest, Time(account.back_at()));
   }

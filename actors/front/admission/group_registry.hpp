@@ -9,6 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "actors/front/admission/holdings.hpp"
 #include "actors/protocol/prefill_cost.hpp"
 #include "actors/runtime/context.hpp"
 #include "messages/state.pb.h"
@@ -28,6 +29,7 @@ struct Capacity {
   msg::Role role{};
   int kind = 0;                     // The same for groups with the same capabilities.
   std::int64_t backlog_tokens = 0;  // The prompt tokens that it has yet to compute.
+  TenantHoldings holdings;
 
   const msg::GroupShape& shape() const { return group->shape(); }
   int free_slots() const { return shape().max_sequences() - static_cast<int>(sequences.size()); }
@@ -58,6 +60,11 @@ class GroupRegistry {
   void set_drained(const msg::Settings& settings);
 
   void note_leaving(const msg::Process& leader, Time by);
+  // The group begins to leave, unless another is still changing, or the cluster could not serve once it is
+  // gone.
+  void note_reload(const msg::GroupLeaving& leaving);
+  // Null unless the group leaves for a reload.
+  const msg::GroupLeaving* reload_of(const std::string& group) const;
   std::vector<msg::Group> leaving() const;
   bool is_any_leaving() const { return overview().is_any_leaving; }
   bool must_leave(const std::string& group, Time now) const;
@@ -92,7 +99,8 @@ class GroupRegistry {
   bool has_stand_in(const msg::GroupShape& group) const;
   const msg::Settings& settings() const { return state_.settings(); }
 
-  // The shapes of all the groups whose nodes have been heard from, up or not.
+  // The shapes of all the groups whose nodes have been heard from, up or not. A group that leaves for a
+  // reload counts as what it will be, where that is less.
   Shapes known_shapes() const;
   Shapes running_shapes() const;
   // The shapes of the groups that run, and are neither drained nor leaving.
@@ -124,7 +132,7 @@ class GroupRegistry {
   Shapes shapes_where(bool (*holds)(const Account&)) const;
   void settle_drained(Account& account) const;
   void settle_lenders(const msg::Processors& before, const Account& changed);
-  bool can_serve_without_the_leaving() const;
+  bool can_serve_without_the_leaving(const Account* nor = nullptr) const;
   // Time::min() if a group of this role is up, and Time::max() if there is none.
   Time back_at(msg::Role role) const;
 

@@ -58,13 +58,15 @@ bool has_pages_for(const Option& option) {
 }
 
 // A group gets just enough prefill to fill its next step. The rest waits in the queue, where it holds no
-// pages and can still be reordered, refused or sent elsewhere.
+// pages and can still be reordered, refused or sent elsewhere. A request that is due does not wait
+// for that, since its tenant has less than a step of prompts in the groups.
 std::optional<Obstacle> obstacle_at(const Option& option, Part part, double longest_pass) {
   const auto& [group, need] = option;
   const msg::GroupShape& shape = group->shape();
   if (pages_at_end(shape, need.prompt_tokens, need.max_new_tokens) > shape.pages()) return Obstacle::no_group;
   if (!has_slot_for(option) || !has_pages_for(option)) return Obstacle::no_capacity;
-  if (part != Part::decode && prompt_tokens_ahead(*group, need, longest_pass) >= shape.chunk_tokens()) {
+  if (part != Part::decode && !need.is_due &&
+      prompt_tokens_ahead(*group, need, longest_pass) >= shape.chunk_tokens()) {
     return Obstacle::busy;
   }
   return std::nullopt;
@@ -203,8 +205,8 @@ class GroupSelector {
 
 int longest_prompt_ahead(const Capacity& group, const Need& need, double longest_pass) {
   const int tokens = need.prefill_tokens();
-  const bool passes =
-      tokens <= group.shape().chunk_tokens() || group.seconds_for(tokens, need.prompt_tokens) <= longest_pass;
+  const bool passes = need.is_due || tokens <= group.shape().chunk_tokens() ||
+                      group.seconds_for(tokens, need.prompt_tokens) <= longest_pass;
   return passes ? std::max(much_longer * tokens, group.shape().chunk_tokens())
                 : std::numeric_limits<int>::max();
 }

@@ -24,7 +24,9 @@ struct Need {
   int max_new_tokens = 0;
   bool runs_to_limit = false;
   Reuse reuse;
-  bool is_extra = false;  // As in msg::Submit.
+  bool is_extra = false;      // As in msg::Submit.
+  bool is_due = false;        // As in msg::Admitted.
+  bool may_displace = false;  // See displacement.hpp.
 
   int prefill_tokens() const { return prompt_tokens - reuse.cached_tokens; }
 };

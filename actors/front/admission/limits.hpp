@@ -1,4 +1,4 @@
-// The admission limits as a message, and the other settings that the console can change.
+// The admission limits and a tenant as messages, and the other settings that the console can change.
 #pragma once
 
 #include <fmt/format.h>
@@ -33,6 +33,15 @@ inline config::Admission to_config(const msg::Limits& limits) {
           milliseconds(limits.max_wait()),
           milliseconds(limits.max_resume_wait()),
           milliseconds(limits.max_token_gap())};
+}
+
+inline msg::Tenant to_message(const config::Tenant& tenant) {
+  msg::Tenant message;
+  message.set_name(tenant.name);
+  message.set_weight(tenant.weight);
+  message.set_tokens_per_minute(tenant.tokens_per_minute.value_or(0));
+  message.set_max_running_requests(tenant.max_running_requests.value_or(0));
+  return message;
 }
 
 // The settings as they apply under a config with the limits `own`. A limit from the console holds only until

@@ -45,6 +45,16 @@ std::vector<Refusal> take_refused(WaitingRequests& waiting, const RefusalOf& ref
 
 }  // namespace
 
+WaitingRequest newcomer_of(const msg::Tenant& tenant) {
+  WaitingRequest newcomer;
+  msg::Enqueue& request = *newcomer.mutable_request();
+  request.mutable_attempt()->set_request(std::numeric_limits<std::uint64_t>::max());
+  request.set_prompt_tokens(1);
+  request.set_max_new_tokens(1);
+  if (!tenant.name().empty()) *request.mutable_tenant() = tenant;
+  return newcomer;
+}
+
 std::optional<msg::Ending> Refusals::refusal_on_arrival(const WaitingRequest& entry, Time now) const {
   const msg::Enqueue& request = entry.request();
   if (request.resumed()) return std::nullopt;
@@ -52,7 +62,7 @@ std::optional<msg::Ending> Refusals::refusal_on_arrival(const WaitingRequest& en
   if (auto refusal = refusal_by_needs(request.needs(), registry_)) return refusal;
   if (!limits_.enabled) return std::nullopt;
   const std::vector<Capacity>& groups = registry_.capacities();
-  return queue_ahead_of(request, groups, now).refusal_by_wait(need_of(entry), allowed_wait(request, now));
+  return queue_ahead_of(entry, groups, now).refusal_by_wait(need_of(entry), allowed_wait(entry, now));
 }
 
 std::vector<Refusal> Refusals::take_overflow(Time now) {
@@ -102,24 +112,29 @@ void Refusals::note_withdrawal(const msg::Withdraw& withdraw) {
   if (withdraw.has_answer_tokens()) typical_answer_ += weight * (withdraw.answer_tokens() - typical_answer_);
 }
 
-LendingTerms Refusals::lending_terms(const msg::Enqueue& request, Time now) const {
-  const Duration wait = std::min(allowed_wait(request, now), pressure_.short_wait());
+LendingTerms Refusals::lending_terms(const WaitingRequest& entry, Time now) const {
+  const Duration wait = std::min(allowed_wait(entry, now), pressure_.short_wait());
   return {limits_.max_token_gap, wait, pressure_.patience(now) ? wait : 3 * pressure_.short_wait(),
           typical_answer_};
 }
 
-void Refusals::update_gate(msg::Gate& gate, Time now) {
+void Refusals::update_gate(msg::Gate& gate, bool has_tenants, Time now) {
   unserved_since_ = registry_.can_serve() ? std::nullopt : std::optional(unserved_since_.value_or(now));
   gate.set_serving(registry_.can_serve());
   if (!gate.serving()) gate.set_reason(registry_.what_is_down());
   if (auto refusal = unavailable_until(now + limits_.max_wait, now)) {
     *gate.mutable_refusal() = std::move(*refusal);
-  } else if (limits_.enabled && pressure_.is_refusing(now)) {
-    close_gate_if_long(gate, now);
+  } else if (limits_.enabled && pressure_.is_refusing(now) && !has_tenants) {
+    if (auto closed = gate_for(newcomer_of({}), gate.max_prompt_tokens(), now)) {
+      *gate.mutable_refusal() = closed->refusal();
+      gate.set_refused_from(closed->refused_from());
+    }
   }
   if (!limits_.enabled) return;
   // While the queue sheds, most of what waits to be tokenized will be refused, and should hear so soon.
-  gate.set_tokenize_within((pressure_.is_shedding(now) ? pressure_.moment() : pressure_.long_wait()).count());
+  // That does not hold for every tenant.
+  const bool is_shedding = pressure_.is_shedding(now) && !has_tenants;
+  gate.set_tokenize_within((is_shedding ? pressure_.moment() : pressure_.long_wait()).count());
   gate.set_max_wait(Duration(limits_.max_wait).count());
   gate.set_compile_within(pressure_.long_wait().count());
 }
@@ -144,10 +159,13 @@ msg::Ending Refusals::unavailable(Time now) const {
                      retry_after(std::min<Duration>(registry_.serves_from() - now, std::chrono::minutes(1))));
 }
 
-// A request may have spent some of its max_wait already, in the gateway or on a lookup.
-Duration Refusals::allowed_wait(const msg::Enqueue& request, Time now) const {
-  if (!request.has_start_by()) return pressure_.allowed_wait(now);
-  return std::min(pressure_.allowed_wait(now), (Time(request.start_by()) - now) * 4 / 5);
+// A request may have spent some of its max_wait already, in the gateway or on a lookup. Another tenant's
+// flood does not shorten the wait of a request that is due.
+Duration Refusals::allowed_wait(const WaitingRequest& entry, Time now) const {
+  const msg::Enqueue& request = entry.request();
+  const Duration allowed = entry.is_due() ? pressure_.long_wait() : pressure_.allowed_wait(now);
+  if (!request.has_start_by()) return allowed;
+  return std::min(allowed, (Time(request.start_by()) - now) * 4 / 5);
 }
 
 // Prefill is not spent on a client that has queued for long, and will probably have left before its first
@@ -160,6 +178,7 @@ std::optional<msg::Ending> Refusals::refusal_for_lateness(const WaitingRequest& 
   if (const Duration late_by = starts_at - Time(request.start_by()); late_by > Duration::zero())
     return make_ending(msg::CAUSE_OVERLOADED, "the request could not have started within max_wait",
                        retry_after(late_by));
+  if (entry.is_due()) return std::nullopt;
   const Time arrived_at = Time(request.start_by()) - limits_.max_wait;
   // The first requests of a flood filled the queue before any was refused. Later ones can take their places
   // with far less delay, so those at the back are told while they have lost little time.
@@ -179,36 +198,37 @@ bool Refusals::has_filled_quickly(Time now) const {
   return pressure_.is_flooded(now) && now - first_arrived_at <= 2 * pressure_.short_wait();
 }
 
-// Finds the length from which every prompt that misses the cache would be refused.
-void Refusals::close_gate_if_long(msg::Gate& gate, Time now) const {
-  msg::Enqueue newcomer;
-  newcomer.mutable_attempt()->set_request(std::numeric_limits<std::uint64_t>::max());
+std::optional<msg::Gate::ForTenant> Refusals::gate_for(const WaitingRequest& newcomer, int max_prompt_tokens,
+                                                       Time now) const {
+  if (newcomer.is_due() || newcomer.may_displace()) return std::nullopt;
   const std::vector<Capacity>& groups = registry_.capacities();
   const QueueAhead ahead = queue_ahead_of(newcomer, groups, now);
   std::vector<Option> options;
   for (const Capacity& group : groups) options.push_back({&group});
-  for (auto tokens = static_cast<int>(std::bit_floor<unsigned>(gate.max_prompt_tokens())); tokens > 0;
-       tokens /= 2) {
+  std::optional<msg::Gate::ForTenant> closed;
+  for (auto tokens = static_cast<int>(std::bit_floor<unsigned>(max_prompt_tokens)); tokens > 0; tokens /= 2) {
     const Need need{.prompt_tokens = tokens, .max_new_tokens = 1};
     std::optional<msg::Ending> refusal = ahead.refusal_by_wait(need, pressure_.allowed_wait(now));
     // A request that can start at once needs no place in the queue.
     if (!refusal && !waiting_.empty()) refusal = ahead.refusal_by_size(need);
     for (Option& option : options) option.need = need;
-    if (!refusal || choose_lender(options, {}, lending_terms(newcomer, now))) return;
-    *gate.mutable_refusal() = std::move(*refusal);
-    gate.set_refused_from(tokens);
+    if (!refusal || choose_lender(options, {}, lending_terms(newcomer, now))) break;
+    closed.emplace().set_tenant(tenant_of(newcomer));
+    *closed->mutable_refusal() = std::move(*refusal);
+    closed->set_refused_from(tokens);
   }
+  return closed;
 }
 
 QueueAhead Refusals::empty_queue(std::span<const Capacity> groups, Time now) const {
   return {limits_, Forecast(groups, typical_answer_, pressure_.longest_pass(now))};
 }
 
-QueueAhead Refusals::queue_ahead_of(const msg::Enqueue& request, std::span<const Capacity> groups,
+QueueAhead Refusals::queue_ahead_of(const WaitingRequest& entry, std::span<const Capacity> groups,
                                     Time now) const {
   QueueAhead ahead = empty_queue(groups, now);
   for (const WaitingRequest& other : waiting_) {
-    if (goes_before(other.request(), request)) add_to(ahead, other);
+    if (goes_before(other, entry)) add_to(ahead, other);
   }
   return ahead;
 }

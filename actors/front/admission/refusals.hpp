@@ -19,6 +19,9 @@ struct Refusal {
   msg::Ending ending;
 };
 
+// The smallest request that could come next from this tenant.
+WaitingRequest newcomer_of(const msg::Tenant& tenant);
+
 class Refusals {
  public:
   // The references are to the admission queue's own members.
@@ -40,11 +43,16 @@ class Refusals {
 
   // Learns how long answers are.
   void note_withdrawal(const msg::Withdraw& withdraw);
-  LendingTerms lending_terms(const msg::Enqueue& request, Time now) const;
+  double typical_answer() const { return typical_answer_; }
+  LendingTerms lending_terms(const WaitingRequest& entry, Time now) const;
 
   // Adds to the gate whether the cluster serves, which prompts the gateway should refuse by itself, and how
   // long they may wait there.
-  void update_gate(msg::Gate& gate, Time now);
+  void update_gate(msg::Gate& gate, bool has_tenants, Time now);
+  // The length from which every prompt that misses the cache would be refused in the newcomer's place, if
+  // any.
+  std::optional<msg::Gate::ForTenant> gate_for(const WaitingRequest& newcomer, int max_prompt_tokens,
+                                               Time now) const;
 
   // They use their own fields of the admission queue's snapshot.
   void save(msg::AdmissionState& state) const;
@@ -55,14 +63,13 @@ class Refusals {
   std::optional<msg::Ending> unavailable_until(Time time, Time now) const;
   msg::Ending unavailable(Time now) const;
 
-  Duration allowed_wait(const msg::Enqueue& request, Time now) const;
+  Duration allowed_wait(const WaitingRequest& entry, Time now) const;
   std::optional<msg::Ending> refusal_for_lateness(const WaitingRequest& entry, const QueueAhead& ahead,
                                                   Time now) const;
   bool has_filled_quickly(Time now) const;
-  void close_gate_if_long(msg::Gate& gate, Time now) const;
   // These refer to `groups`.
   QueueAhead empty_queue(std::span<const Capacity> groups, Time now) const;
-  QueueAhead queue_ahead_of(const msg::Enqueue& request, std::span<const Capacity> groups, Time now) const;
+  QueueAhead queue_ahead_of(const WaitingRequest& entry, std::span<const Capacity> groups, Time now) const;
 
   const config::Admission& limits_;
   Duration max_pause_;

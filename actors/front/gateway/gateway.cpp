@@ -183,6 +183,7 @@ void Gateway::on(Context& context, const msg::Drain&) {
 
 void Gateway::on(Context& context, const msg::Alarm&) {
   refusals_.summarize_if_due(context);
+  rate_limited_.summarize_if_due(context);
   while (!deadlines_.empty() && context.now() >= deadlines_.begin()->first)
     finish(context, deadlines_.begin()->second,
            make_ending(msg::CAUSE_DEADLINE, "the request's deadline has passed"));
@@ -219,9 +220,10 @@ void Gateway::end(Context& context, std::uint64_t request, const msg::Ending& en
 
   meter_.note(ended, context.now());
   const std::string line = ending_line(open, ending, context.now());
-  if (ending.cause() == msg::CAUSE_OVERLOADED) {
+  if (ending.cause() == msg::CAUSE_OVERLOADED || ending.cause() == msg::CAUSE_RATE_LIMITED) {
     ended.set_log_line(line);
-    refusals_.note(context, line, ending.reason());
+    (ending.cause() == msg::CAUSE_OVERLOADED ? refusals_ : rate_limited_)
+        .note(context, line, ending.reason());
     set_alarm(context);
   } else {
     context.log(ending.cause() == msg::CAUSE_FAILED ? Severity::warning : Severity::info, line);
@@ -301,6 +303,7 @@ void Gateway::publish_gate(Context& context) {
 
 void Gateway::set_alarm(Context& context) const {
   std::optional<Time> next = earlier_of(refusals_.next_summary(), drain_ends_at_);
+  next = earlier_of(next, rate_limited_.next_summary());
   next = earlier_of(next, earlier_of(link_.next_alarm(context), errands_.next_alarm()));
   if (!deadlines_.empty()) next = earlier_of(next, deadlines_.begin()->first);
   if (!link_.is_heard() && !open_.empty())
@@ -323,6 +326,7 @@ msg::GatewayState Gateway::snapshot() const {
   state.set_draining(draining_);
   if (drain_ends_at_) state.set_drain_ends_at(drain_ends_at_->count());
   *state.mutable_refusals() = refusals_.snapshot();
+  *state.mutable_rate_limited() = rate_limited_.snapshot();
   return state;
 }
 
@@ -339,6 +343,7 @@ void Gateway::restore(const msg::GatewayState& state) {
   draining_ = state.draining();
   if (state.has_drain_ends_at()) drain_ends_at_ = Time(state.drain_ends_at());
   refusals_.restore(state.refusals());
+  rate_limited_.restore(state.rate_limited());
 }
 
 msg::Summary Gateway::summary() const {

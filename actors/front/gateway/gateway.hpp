@@ -83,7 +83,8 @@ class Gateway {
   CoordinatorLink link_;
   Errands errands_;
   Meter meter_;
-  RefusalLog refusals_;
+  RefusalLog refusals_{"overload"};
+  RefusalLog rate_limited_{"rate limiting"};
   std::optional<msg::Gate> gate_;  // As the edge last heard it.
   bool has_served_ = false;
   bool draining_ = false;

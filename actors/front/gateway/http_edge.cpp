@@ -14,6 +14,7 @@ http::Outcome outcome_of(msg::Cause cause) {
     case msg::CAUSE_LENGTH:
       return http::Outcome::length;
     case msg::CAUSE_OVERLOADED:
+    case msg::CAUSE_RATE_LIMITED:
     case msg::CAUSE_DEFERRED:
       return http::Outcome::overloaded;
     case msg::CAUSE_UNAVAILABLE:
@@ -65,9 +66,22 @@ std::string keys_after(const PageHasher& hasher, const msg::PageKey& root, const
 }
 
 http::Ending for_client(const msg::Ending& ending) {
+  const msg::RateLimits& limits = ending.rate_limits();
   return {.outcome = outcome_of(ending.cause()),
           .reason = ending.reason(),
-          .retry_after = std::chrono::ceil<std::chrono::seconds>(Duration(ending.retry_after()))};
+          .retry_after = std::chrono::ceil<std::chrono::seconds>(Duration(ending.retry_after())),
+          .is_tenants_limit = ending.cause() == msg::CAUSE_RATE_LIMITED,
+          .rate_limits = {limits.tokens(), limits.remaining_tokens(), Duration(limits.tokens_reset_in()),
+                          limits.requests(), limits.remaining_requests()}};
+}
+
+msg::Tenant to_message(const http::Tenant& tenant) {
+  msg::Tenant message;
+  message.set_name(tenant.name);
+  message.set_weight(tenant.weight);
+  message.set_tokens_per_minute(tenant.tokens_per_minute);
+  message.set_max_running_requests(tenant.max_running_requests);
+  return message;
 }
 
 }  // namespace
@@ -77,12 +91,19 @@ http::Health HttpEdge::health() const {
   return {.serving = gate_.serving(), .reason = gate_.reason()};
 }
 
-std::optional<http::Ending> HttpEdge::likely_refusal(int priority, int uncached_tokens) const {
+std::optional<http::Ending> HttpEdge::likely_refusal(const http::Tenant& tenant, int priority,
+                                                     int uncached_tokens) const {
   const std::scoped_lock lock(mutex_);
-  if (!gate_.has_refusal()) return std::nullopt;
-  const bool may_get_in = priority > 0 || uncached_tokens < gate_.refused_from();
-  if (gate_.refusal().cause() == msg::CAUSE_OVERLOADED && may_get_in) return std::nullopt;
-  return for_client(gate_.refusal());
+  if (gate_.has_refusal() && gate_.refusal().cause() != msg::CAUSE_OVERLOADED)
+    return for_client(gate_.refusal());
+  const auto refusal_at = [&](const auto& gate) -> std::optional<http::Ending> {
+    const bool may_get_in =
+        std::min(priority, tenant.max_priority) > 0 || uncached_tokens < gate.refused_from();
+    return gate.has_refusal() && !may_get_in ? std::optional(for_client(gate.refusal())) : std::nullopt;
+  };
+  if (tenant.name.empty()) return refusal_at(gate_);
+  const auto own = std::ranges::find(gate_.tenants(), tenant.name, &msg::Gate::ForTenant::tenant);
+  return own == gate_.tenants().end() ? std::nullopt : refusal_at(*own);
 }
 
 std::optional<http::Microseconds> HttpEdge::longest_wait(http::Stage stage) const {
@@ -92,12 +113,13 @@ std::optional<http::Microseconds> HttpEdge::longest_wait(http::Stage stage) cons
 }
 
 std::shared_ptr<const http::PromptKeys> HttpEdge::hash_prompt(std::span<const model::Token> prompt,
+                                                              const http::Tenant& tenant,
                                                               const std::string& cache_salt) const {
   const msg::Gate gate = current_gate();
   const PageHasher hasher = hasher_at(gate);
   if (!hasher.is_on()) return nullptr;
   return std::make_shared<http::PromptKeys>(
-      http::PromptKeys{hasher.keys(hasher.root(cache_salt), prompt), gate.numerics_ids()});
+      http::PromptKeys{hasher.keys(hasher.root(tenant.scoped(cache_salt)), prompt), gate.numerics_ids()});
 }
 
 http::StreamId HttpEdge::submit(http::Generation generation, std::shared_ptr<http::Listener> listener) {
@@ -115,7 +137,7 @@ http::StreamId HttpEdge::submit(http::Generation generation, std::shared_ptr<htt
   const msg::Gate gate = current_gate();
   // A cached page has no logits to score the prompt with.
   if (const PageHasher hasher = hasher_at(gate); hasher.is_on() && !generation.score_from) {
-    const msg::PageKey root = hasher.root(generation.cache_salt);
+    const msg::PageKey root = hasher.root(generation.tenant.scoped(generation.cache_salt));
     options.page_secret = hasher.secret();
     options.root_key = msg::as_field(root);
     const bool has_keys = generation.keys && generation.keys->numerics_ids == gate.numerics_ids();
@@ -135,7 +157,8 @@ http::StreamId HttpEdge::submit(http::Generation generation, std::shared_ptr<htt
   if (generation.seed) submit.set_seed(*generation.seed);
   submit.set_max_new_tokens(generation.max_new_tokens);
   submit.set_streamed(generation.streamed);
-  submit.set_priority(generation.priority);
+  submit.set_priority(std::min(generation.priority, generation.tenant.max_priority));
+  if (!generation.tenant.name.empty()) *submit.mutable_tenant() = to_message(generation.tenant);
   if (generation.deadline) submit.set_deadline_in(Duration(*generation.deadline).count());
   submit.set_age(generation.age.count());
   submit.set_waited(generation.waited.count());
@@ -211,6 +234,7 @@ void HttpEdge::count_turned_away(http::TurnedAway request) {
   turned_away.set_stage(static_cast<msg::GatewayStage>(request.stage));
   turned_away.set_age(request.age.count());
   *turned_away.mutable_body() = to_message(request.body);
+  turned_away.set_tenant(std::move(request.tenant));
   turned_away.set_log_line(std::move(request.log_line));
   outbox_->send(gateway(outbox_->process()), std::move(turned_away));
 }

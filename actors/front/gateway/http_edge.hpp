@@ -22,9 +22,11 @@ class HttpEdge final : public http::Cluster {
       : outbox_(std::move(outbox)), hasher_(std::move(hasher)), sampler_(recheck_share, std::move(secret)) {}
 
   http::Health health() const override;
-  std::optional<http::Ending> likely_refusal(int priority, int uncached_tokens) const override;
+  std::optional<http::Ending> likely_refusal(const http::Tenant& tenant, int priority,
+                                             int uncached_tokens) const override;
   std::optional<http::Microseconds> longest_wait(http::Stage stage) const override;
   std::shared_ptr<const http::PromptKeys> hash_prompt(std::span<const model::Token> prompt,
+                                                      const http::Tenant& tenant,
                                                       const std::string& cache_salt) const override;
   http::StreamId submit(http::Generation generation, std::shared_ptr<http::Listener> listener) override;
   void cancel(http::StreamId stream, http::CancelCause cause) override;

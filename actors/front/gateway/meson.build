@@ -33,6 +33,7 @@ http_sources = {
     'api/responder.cpp',
     'api/resumption.cpp',
     'api/routes.cpp',
+    'api/screening.cpp',
     'api/server.cpp',
     'api/stop_matcher.cpp',
     'api/tokenize.cpp',

@@ -28,6 +28,8 @@ void Meter::note(const msg::Submit& submit, Time now) {
   request.set_number(submit.request());
   request.set_name(submit.name());
   request.set_client_id(submit.client_id());
+  request.set_tenant(submit.tenant().name());
+  tenants_.note_arrival(request.tenant(), now);
   request.set_streamed(submit.streamed());
   request.set_prompt_tokens(submit.prompt().count());
   request.set_arrived_at(now.count() - submit.age());
@@ -44,6 +46,8 @@ void Meter::note(const msg::Submit& submit, Time now) {
 void Meter::note(const msg::TurnedAway& turned_away, Time now) {
   Counts& total = counts(now);
   total.set_received(total.received() + 1);
+  tenants_.note_arrival(turned_away.tenant(), now);
+  tenants_.note_ending(turned_away.tenant(), turned_away.cause(), turned_away.reason(), now);
   count_ending(turned_away.cause(), turned_away.shortage(), turned_away.reason(), now);
   if (is_giving_up(turned_away.cause()))
     count_give_up(in_seconds(Duration(turned_away.age())), stage_name(turned_away.stage()), now);
@@ -58,6 +62,8 @@ void Meter::note(const msg::Progress& progress, Time now) {
   Request& request = live_.at(msg::RequestId{progress.request()});
   Counts& total = counts(now);
   if (progress.after_preemption()) total.set_preemptions(total.preemptions() + 1);
+  if (progress.after_preemption()) tenants_.note_preemption(request.tenant(), now);
+  if (progress.after_displacement()) total.set_displacements(total.displacements() + 1);
   if (progress.after_failure()) total.set_failovers(total.failovers() + 1);
   if (progress.lookup_cut_short()) total.set_lookups_cut_short(total.lookups_cut_short() + 1);
   if (progress.is_lent()) total.set_lent_prompts(total.lent_prompts() + 1);
@@ -86,6 +92,7 @@ void Meter::note(const msg::Token& token, Time now) {
   Request& request = live_.at(msg::request_of(token.attempt()));
   Counts& total = counts(now);
   total.set_output_tokens(total.output_tokens() + 1);
+  tenants_.note_token(request.tenant(), now);
   if (request.has_last_token_at()) {
     observe(*vitals_.mutable_inter_token(), seconds_since(request.last_token_at(), now));
   } else {
@@ -98,6 +105,7 @@ void Meter::note(const msg::Ended& ended, Time now) {
   const Request request = std::move(live_.extract(msg::RequestId{ended.request()}).mapped());
   const msg::Cause cause = ended.ending().cause();
   count_ending(cause, ended.ending().shortage(), ended.ending().reason(), now);
+  tenants_.note_ending(request.tenant(), cause, ended.ending().reason(), now);
   if (!ended.overflowed_on().empty()) {
     Counts& total = counts(now);
     total.set_overflows(total.overflows() + 1);
@@ -148,6 +156,7 @@ void Meter::note_first_token(Request& request, const msg::CacheHits& hits, Time 
   note_admission(request, now);
   const double seconds = seconds_since(request.arrived_at(), now);
   observe(*vitals_.mutable_first_token(), seconds);
+  tenants_.note_first_token(request.tenant(), hits, seconds, now);
   Counts& total = counts(now);
   total.set_first_tokens(total.first_tokens() + 1);
   total.set_first_token_seconds(total.first_token_seconds() + seconds);
@@ -166,6 +175,7 @@ void Meter::count_ending(msg::Cause cause, msg::Shortage shortage, const std::st
   vitals_.set_endings(cause, vitals_.endings(cause) + 1);
   Counts& total = counts(now);
   if (cause == msg::CAUSE_OVERLOADED) total.set_refused(total.refused() + 1);
+  if (cause == msg::CAUSE_RATE_LIMITED) total.set_rate_limited(total.rate_limited() + 1);
   if (cause == msg::CAUSE_SLOW_READER) total.set_slow_readers(total.slow_readers() + 1);
   if (shortage == msg::SHORTAGE_GATEWAY) {
     total.set_refused_by_gateway(total.refused_by_gateway() + 1);
@@ -192,6 +202,7 @@ void Meter::count_give_up(double seconds, std::string place, Time now) {
 msg::RequestVitals Meter::vitals() const {
   msg::RequestVitals vitals = vitals_;
   for (const auto& [id, request] : live_) *vitals.add_live() = request;
+  tenants_.save(vitals);
   return vitals;
 }
 
@@ -205,7 +216,9 @@ msg::MeterState Meter::snapshot() const {
 void Meter::restore(const msg::MeterState& state) {
   for (const Request& request : state.vitals().live()) live_[msg::RequestId{request.number()}] = request;
   vitals_ = state.vitals();
+  tenants_.restore(vitals_);
   vitals_.clear_live();
+  vitals_.clear_tenants();
   seen_.add(msg::keys_in(state.seen()));
 }
 

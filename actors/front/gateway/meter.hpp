@@ -5,6 +5,7 @@
 #include <map>
 
 #include "actors/front/gateway/seen_prefixes.hpp"
+#include "actors/front/gateway/tenant_meter.hpp"
 #include "actors/runtime/context.hpp"
 #include "messages/state.pb.h"
 
@@ -49,7 +50,8 @@ class Meter {
   int page_tokens_;
   std::map<msg::RequestId, Request> live_;
   SeenPrefixes seen_;
-  msg::RequestVitals vitals_;  // Without the live requests.
+  TenantMeter tenants_;
+  msg::RequestVitals vitals_;  // Without the live requests and the tenants.
 };
 
 }  // namespace baton::actors

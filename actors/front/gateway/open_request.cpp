@@ -108,6 +108,7 @@ std::string ending_line(const msg::OpenRequest& open, const msg::Ending& ending,
   std::string line = fmt::format("request {} ended: cause={} prompt_tokens={} output_tokens={} attempts={}",
                                  request.name(), cause_name(ending.cause()), request.prompt().count(),
                                  request.emitted().count(), open.attempts());
+  if (request.has_tenant()) line += " tenant=" + request.tenant().name();
   if (open.has_started_at()) line += fmt::format(" wait_ms={}", milliseconds_until(open.started_at()));
   if (open.has_first_token_at())
     line += fmt::format(" ttft_ms={}", milliseconds_until(open.first_token_at()));

@@ -7,11 +7,11 @@ namespace baton::actors {
 namespace {
 
 // Whether the request's page keys were hashed for this group's numerics. An empty list means that all groups
-// are on one host, where the cache secret itself covers their numerics.
+// are on one host, where the cache secret itself covers the numerics that the node started with.
 bool keys_stand_for(const msg::Submit& request, const msg::Group& group) {
   const std::string listed = " " + request.numerics_ids() + " ";
-  return request.numerics_ids().empty() ||
-         listed.find(" " + group.shape().numerics_id() + " ") != std::string::npos;
+  if (request.numerics_ids().empty()) return !group.shape().has_new_numerics();
+  return listed.find(" " + group.shape().numerics_id() + " ") != std::string::npos;
 }
 
 msg::Recipient recipient_of(const msg::RoomState& room) {
@@ -39,6 +39,7 @@ msg::Job job_of(const msg::RoomState& room, int cached_tokens,
   job.set_max_new_tokens(tokens_left(room));
   job.set_runs_to_limit(room.request().runs_to_limit());
   job.set_priority(room.request().priority());
+  if (room.request().has_tenant()) *job.mutable_tenant() = room.request().tenant();
   job.set_keys(room.request().keys());
   job.set_cached_tokens(cached_tokens);
   *job.mutable_recipient() = recipient_of(room);

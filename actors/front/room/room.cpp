@@ -39,6 +39,7 @@ void Room::on(Context& context, const msg::Submit& submit) {
   *state_.mutable_request() = submit;
   state_.mutable_emitted()->Swap(state_.mutable_request()->mutable_emitted());
   state_.set_is_paused(submit.is_paused());
+  if (submit.has_started()) state_.set_tokens_before(submit.prompt().count() + state_.emitted().count());
   state_.mutable_attempt()->set_front(tag_of_coordinator(context.process()));
   state_.mutable_attempt()->set_request(submit.room());
   state_.mutable_attempt()->set_number(submit.attempts());
@@ -77,6 +78,7 @@ void Room::on(Context& context, const msg::Admitted& admitted) {
     msg::Prefill prefill;
     *prefill.mutable_job() = job_of(state_, admitted.cached_tokens(), {&admitted.prefill()});
     prefill.mutable_job()->set_max_token_gap(admitted.max_token_gap());
+    prefill.mutable_job()->set_is_due(admitted.is_due());
     state_.mutable_progress()->set_is_lent(admitted.max_token_gap() > 0);
     context.send(leader(rank_0_of(admitted.prefill())), std::move(prefill));
     *state_.mutable_generating()->mutable_leader() = rank_0_of(admitted.prefill());
@@ -89,6 +91,7 @@ void Room::on(Context& context, const msg::Admitted& admitted) {
   *state_.mutable_reserving()->mutable_prefill() = admitted.prefill();
   *state_.mutable_reserving()->mutable_decode() = admitted.decode();
   state_.mutable_reserving()->set_cached_tokens(admitted.cached_tokens());
+  state_.mutable_reserving()->set_is_due(admitted.is_due());
   enter(context, msg::STAGE_RESERVING);
 }
 
@@ -103,6 +106,7 @@ void Room::on(Context& context, const msg::PagesReserved& reserved) {
   *prefill.mutable_job() = job_of(state_, groups.cached_tokens(), {&groups.prefill()});
   prefill.set_handoff_from(reserved.cached_tokens());
   prefill.mutable_job()->set_max_new_tokens(1);
+  prefill.mutable_job()->set_is_due(groups.is_due());
   *prefill.mutable_targets() = groups.decode().members();
   context.send(leader(rank_0_of(groups.prefill())), std::move(prefill));
   *state_.mutable_handing_off()->mutable_prefill() = rank_0_of(groups.prefill());
@@ -153,6 +157,7 @@ void Room::on(Context& context, const msg::NoRoom& no_room) {
 void Room::on(Context& context, const msg::Preempted& preempted) {
   if (!is_current(preempted.attempt())) return;
   state_.mutable_progress()->set_after_preemption(!state_.is_paused());
+  state_.mutable_progress()->set_after_displacement(!state_.is_paused() && preempted.is_for_tenant());
   requeue(context);
 }
 
@@ -204,7 +209,7 @@ void Room::on(Context& context, const msg::Cancel& cancel) {
     withdraw.set_gave_up_after(waited_until - state_.arrived_at());
     withdraw.set_patience(context.now().count() - state_.arrived_at());
   }
-  close(context, std::move(withdraw));
+  close(context, std::move(withdraw), cancel.answer_tokens());
 }
 
 // A request that holds no pages waits for its client without any. One that does keeps them until they are
@@ -300,6 +305,10 @@ void Room::enqueue(Context& context) {
   enqueue.set_suspect(is_suspect());
   enqueue.set_is_extra(state_.request().is_extra());
   if (state_.request().has_recheck()) *enqueue.mutable_recheck() = state_.request().recheck();
+  if (state_.request().has_tenant()) {
+    *enqueue.mutable_tenant() = state_.request().tenant();
+    enqueue.set_has_started(state_.has_started_at());
+  }
   *enqueue.mutable_needs() = state_.request().needs();
   context.send(admission(context.process()), std::move(enqueue));
   state_.mutable_queued();
@@ -382,7 +391,8 @@ void Room::abandon_attempt(Context& context, msg::Withdraw withdraw) {
 
 void Room::end(Context& context, msg::Ending ending, const std::string& overflowed_on) {
   const bool is_refused =
-      ending.cause() == msg::CAUSE_OVERLOADED && ending.shortage() == msg::SHORTAGE_CLUSTER;
+      ending.cause() == msg::CAUSE_RATE_LIMITED ||
+      (ending.cause() == msg::CAUSE_OVERLOADED && ending.shortage() == msg::SHORTAGE_CLUSTER);
   if (is_refused && state_.request().is_extra() && state_.emitted().count() == 0)
     ending.set_cause(msg::CAUSE_DEFERRED);
   msg::Ended ended;
@@ -392,11 +402,17 @@ void Room::end(Context& context, msg::Ending ending, const std::string& overflow
   *ended.mutable_ending() = std::move(ending);
   ended.set_overflowed_on(overflowed_on);
   // The router hears first, since the gateway may submit the request again.
-  close(context, {});
+  close(context, {}, 0);
   context.send(gateway(state_.request().gateway()), std::move(ended));
 }
 
-void Room::close(Context& context, msg::Withdraw withdraw) {
+// `answer_tokens` is the gateway's count, if it has given one.
+void Room::close(Context& context, msg::Withdraw withdraw, int answer_tokens) {
+  if (state_.request().has_tenant()) {
+    const int tokens = state_.request().prompt().count() + std::max(answer_tokens, state_.emitted().count());
+    withdraw.set_used_tokens(state_.has_started_at() || answer_tokens > 0 ? tokens - state_.tokens_before()
+                                                                          : 0);
+  }
   abandon_attempt(context, std::move(withdraw));
   msg::Ended ended;
   ended.set_request(state_.request().room());

@@ -64,7 +64,7 @@ class Room {
   void count_failure(Context& context, const std::string& reason);
   void abandon_attempt(Context& context, msg::Withdraw withdraw);
   void end(Context& context, msg::Ending ending, const std::string& overflowed_on = {});
-  void close(Context& context, msg::Withdraw withdraw);
+  void close(Context& context, msg::Withdraw withdraw, int answer_tokens);
   void enter(Context& context, msg::RequestStage stage);
   void set_alarm(Context& context) const;
 

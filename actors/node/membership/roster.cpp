@@ -47,16 +47,14 @@ std::vector<std::string> differences(const msg::NodeCard& ours, const msg::NodeC
 
 }  // namespace
 
-Roster::Roster(const config::Config& config, msg::NodeCard card, std::vector<msg::GroupShape> groups)
+Roster::Roster(const config::Config& config, msg::NodeCard card, const std::vector<msg::GroupShape>& groups)
     : first_node_(config.nodes.front().name),
       has_election_(config.has_election()),
       longest_silence_(config.recovery.watchdog),
       pulse_(longest_silence_),
-      card_(std::move(card)),
-      own_groups_(std::move(groups)) {
-  for (const config::Node& node : config.nodes) {
-    if (node.name != card_.name()) other_nodes_.push_back(node.name);
-  }
+      card_(std::move(card)) {
+  state_.mutable_members()->mutable_groups()->Assign(groups.begin(), groups.end());
+  for (const config::Node& node : config.nodes) state_.mutable_members()->add_nodes(node.name);
   if (!has_election_) reset(msg::Epoch());
 }
 
@@ -77,7 +75,27 @@ void Roster::on(Context& context, const msg::Coordinate& order) {
 
 void Roster::reset(const msg::Epoch& epoch) {
   *state_.mutable_epoch() = epoch;
-  for (const std::string& name : other_nodes_) state_.add_workers()->mutable_vitals()->set_name(name);
+  expect_workers();
+}
+
+void Roster::expect_workers() {
+  for (const std::string& name : state_.members().nodes()) {
+    if (name != card_.name() && worker_named(name) == nullptr)
+      state_.add_workers()->mutable_vitals()->set_name(name);
+  }
+}
+
+// A node that the config no longer names may stay, but is not missed once it is gone.
+void Roster::on(Context&, const msg::Members& members) {
+  *state_.mutable_members() = members;
+  if (!state_.has_epoch()) return;
+  auto& workers = *state_.mutable_workers();
+  const auto is_forgotten = [&](const Worker& worker) {
+    return !is_in_session(worker.vitals()) &&
+           std::ranges::count(members.nodes(), worker.vitals().name()) == 0;
+  };
+  workers.erase(std::remove_if(workers.begin(), workers.end(), is_forgotten), workers.end());
+  expect_workers();
 }
 
 void Roster::begin_term(Context& context) const {
@@ -135,8 +153,16 @@ void Roster::on(Context& context, const msg::NodeLeaving&) {
 // A worker that restarted a group between two sessions has sent no GroupDown for it, so the old incarnation
 // may still be listed as up.
 void Roster::on(Context& context, const msg::GroupUp& up) {
-  msg::GroupEntry* entry = entry_of(context.sender().process(), up.group().shape().name());
-  if (entry == nullptr) return;
+  Worker* worker = session_of(context.sender().process());
+  if (worker == nullptr) return;
+  const std::string& name = up.group().shape().name();
+  if (const auto holder = node_with(name, worker->vitals().name())) {
+    return context.log(Severity::error,
+                       fmt::format("{} of node {} is not used, since node {} has a group of that name", name,
+                                   worker->vitals().name(), *holder));
+  }
+  msg::GroupEntry* entry = entry_of(worker->node(), name);
+  if (entry == nullptr) entry = worker->add_groups();
   if (entry->up()) lose(context, *entry, "its node restarted it", context.now());
   *entry->mutable_group() = up.group();
   entry->set_up(true);
@@ -146,12 +172,20 @@ void Roster::on(Context& context, const msg::GroupUp& up) {
 
 void Roster::on(Context& context, const msg::GroupDown& down) {
   msg::GroupEntry* entry = entry_of(context.sender().process(), down.group().shape().name());
-  if (entry != nullptr) lose(context, *entry, down.reason(), context.now() + Duration(down.back_in()));
+  if (entry == nullptr) return;
+  note_loss(*entry, down.reason(), context.now() + Duration(down.back_in()));
+  entry->set_is_removed(down.is_removed());
+  entry->set_is_replaced(down.is_replaced());
+  tell_front(context, *entry);
+  if (!down.is_removed()) return;
+  auto& groups = *session_of(context.sender().process())->mutable_groups();
+  groups.erase(std::ranges::find(groups, down.group().shape().name(), name_of));
 }
 
 void Roster::on(Context& context, const msg::GroupLeaving& leaving) {
-  if (leaving.leader().node() == context.process().node() && state_.has_front())
+  if ((leaving.is_for_reload() || leaving.leader().node() == context.process().node()) && state_.has_front())
     return context.send(router(state_.front()), leaving);
+  if (leaving.is_for_reload()) return;
   msg::GroupEntry* entry = entry_of(leaving.leader(), group_of(leaving.leader()));
   if (entry == nullptr || !entry->up() || rank_0_of(entry->group()) != leaving.leader()) return;
   entry->set_leave_by(context.now().count() + leaving.within());
@@ -236,7 +270,7 @@ std::optional<std::string> Roster::objection_to(const msg::Join& join) const {
 }
 
 std::optional<std::string> Roster::node_with(const std::string& group, const std::string& besides) const {
-  if (std::ranges::count(own_groups_, group, &msg::GroupShape::name) > 0) return card_.name();
+  if (std::ranges::count(state_.members().groups(), group, &msg::GroupShape::name) > 0) return card_.name();
   for (const Worker& worker : state_.workers()) {
     const std::string& name = worker.vitals().name();
     if (name != besides && std::ranges::count(worker.groups(), group, name_of) > 0) return name;

@@ -20,7 +20,7 @@ class Roster {
   using Inbox = RosterInbox;
 
   // `card` and `groups` describe the roster's own node.
-  Roster(const config::Config& config, msg::NodeCard card, std::vector<msg::GroupShape> groups);
+  Roster(const config::Config& config, msg::NodeCard card, const std::vector<msg::GroupShape>& groups);
 
   void on(Context& context, const msg::Start& start);
   void on(Context& context, const msg::Alarm& alarm);
@@ -40,12 +40,14 @@ class Roster {
   void on(Context& context, const msg::FrontUp& up);
   void on(Context& context, const msg::FrontDown& down);
   void on(Context& context, const msg::Settings& settings);
+  void on(Context& context, const msg::Members& members);
 
   // From any node, for the node of the process that the order names.
   void on(Context& context, const msg::Failed& order) { pass_on(context, order.process(), order); }
   void on(Context& context, const msg::GroupVacated& order) { pass_on(context, order.leader(), order); }
   void on(Context& context, const msg::SignalProcess& order) { pass_on(context, order.process(), order); }
   void on(Context& context, const msg::CancelRequest& order) { pass_on(context, order.front(), order); }
+  void on(Context& context, const msg::Reload& order) { pass_on(context, order.node(), order); }
 
   msg::RosterState snapshot() const { return state_; }
   void restore(const msg::RosterState& state) { state_ = state; }
@@ -62,6 +64,7 @@ class Roster {
   }
 
   void reset(const msg::Epoch& epoch);
+  void expect_workers();
   void begin_term(Context& context) const;
   void note_isolation(Context& context);
   void consider(Context& context, const msg::Join& join);
@@ -80,13 +83,11 @@ class Roster {
   Worker* session_of(const msg::Process& process);
   msg::GroupEntry* entry_of(const msg::Process& sender, std::string_view group);
 
-  std::vector<std::string> other_nodes_;
   std::string first_node_;
   bool has_election_;
   Duration longest_silence_;
   Pulse pulse_;
   msg::NodeCard card_;
-  std::vector<msg::GroupShape> own_groups_;
   msg::RosterState state_;
 };
 

@@ -6,13 +6,13 @@
 
 namespace baton::actors {
 
-Uplink::Uplink(const config::Config& config, msg::NodeCard card, std::vector<msg::GroupShape> groups)
+Uplink::Uplink(const config::Config& config, msg::NodeCard card, const std::vector<msg::GroupShape>& groups)
     : first_node_(config.nodes.front()),
       has_election_(config.has_election()),
       has_relay_(!config.is_worker()),
       card_(std::move(card)),
-      groups_(std::move(groups)),
       election_(config) {
+  state_.mutable_groups()->Assign(groups.begin(), groups.end());
   state_.set_session(1);
   state_.set_longest_silence(Duration(config.recovery.watchdog).count());
   state_.mutable_vitals()->set_reason("no answer has come yet");
@@ -111,7 +111,7 @@ void Uplink::ask_to_join(Context& context) {
   msg::Join join;
   join.set_session(state_.session());
   *join.mutable_card() = card_;
-  join.mutable_groups()->Assign(groups_.begin(), groups_.end());
+  *join.mutable_groups() = state_.groups();
   join.set_sent_at(context.now().count());
   join.set_was_welcomed(has_joined());
   if (has_election_) *join.mutable_epoch() = election_.highest();

@@ -21,7 +21,7 @@ class Uplink {
  public:
   using Inbox = UplinkInbox;
 
-  Uplink(const config::Config& config, msg::NodeCard card, std::vector<msg::GroupShape> groups);
+  Uplink(const config::Config& config, msg::NodeCard card, const std::vector<msg::GroupShape>& groups);
 
   void on(Context& context, const msg::Start& start);
   void on(Context& context, const msg::Alarm& alarm);
@@ -29,6 +29,7 @@ class Uplink {
   void on(Context& context, const msg::Unwelcome& unwelcome);
   void on(Context& context, const msg::PeerDown& down);
   void on(Context& context, const msg::Settings& settings);
+  void on(Context&, const msg::Members& members) { *state_.mutable_groups() = members.groups(); }
 
   template <AcceptedBy<NodeOrders> Order>
   void on(Context& context, const Order& order) const {
@@ -66,7 +67,6 @@ class Uplink {
   bool has_election_;
   bool has_relay_;
   msg::NodeCard card_;
-  std::vector<msg::GroupShape> groups_;
   Election election_;
   msg::UplinkState state_;  // Without the election.
 };

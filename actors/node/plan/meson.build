@@ -6,6 +6,7 @@ plan = declare_dependency(
     'node_info.cpp',
     'plan.cpp',
     'plan_text.cpp',
+    'replanner.cpp',
     'tier_plan.cpp',
     cpp_args: version_flag,
     dependencies: [edges, hub, text, transport, json, spdlog, xxhash, dependency('libcrypto')],

@@ -145,6 +145,13 @@ double on_host(const GroupPlan& group) {
   return group.gpus.empty() ? group.pool_bytes() + group.working_bytes() : 0;
 }
 
+void note_memory(GroupPlan& group, const Host& host) {
+  const Plan alone{.groups = {group}};
+  group.shape.add_memory_bytes(on_host(group));
+  for (int gpu = 0; !group.gpus.empty() && !group.ranks.empty() && gpu < std::ssize(host.gpus); ++gpu)
+    group.shape.add_memory_bytes(alone.memory_on(gpu).total());
+}
+
 // Something that takes host memory, and the config key that sizes it.
 struct MemoryItem {
   double bytes = 0;
@@ -254,10 +261,24 @@ Plan make_plan(const config::Config& config, const model::Spec& spec, const Host
         static_cast<int>(std::min(group.pages, most_pool_tokens / planner.layout.page_tokens)));
   }
   name_processors(plan, host);
+  for (GroupPlan& group : plan.groups) note_memory(group, host);
   if (!host.is_stated && !plan.groups.empty()) check_host_memory(config, plan, host, errors);
   check_gpu_memory(config, plan, host, errors);
   errors.throw_if_any();
   return plan;
+}
+
+void add_groups(const Plan& plan, const Host& host, msg::Launch& launch) {
+  launch.clear_groups();
+  launch.clear_processors();
+  launch.clear_gpu_uuids();
+  for (const GroupPlan& group : plan.groups) {
+    *launch.add_groups() = group.shape;
+    msg::GroupProcessors& processors = *launch.add_processors();
+    processors.set_threads(group.threads);
+    processors.mutable_gpus()->Assign(group.gpus.begin(), group.gpus.end());
+  }
+  for (const kernels::Gpu& gpu : host.gpus) launch.add_gpu_uuids(gpu.uuid);
 }
 
 std::filesystem::path find_model(const config::Config& config, model::HubFiles files) {

@@ -9,7 +9,7 @@
 #include "actors/node/plan/host.hpp"
 #include "config/config.hpp"
 #include "messages/cache.pb.h"
-#include "messages/supervision.pb.h"
+#include "messages/launch.pb.h"
 #include "model/cache/cache_layout.hpp"
 #include "model/forward/step/step.hpp"
 #include "model/hub/hub.hpp"
@@ -66,6 +66,9 @@ inline int spare_pages(const msg::GroupShape& shape) {
 
 // Throws config::ConfigError, with a line for each thing that is wrong.
 Plan make_plan(const config::Config& config, const model::Spec& spec, const Host& host);
+
+// Replaces the groups and GPUs that the launch has.
+void add_groups(const Plan& plan, const Host& host, msg::Launch& launch);
 
 // The model folder that the config names, or else the copy that is fetched from the hub.
 std::filesystem::path find_model(const config::Config& config, model::HubFiles files);

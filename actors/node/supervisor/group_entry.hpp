@@ -14,6 +14,7 @@ inline const std::string& name_of(const msg::GroupEntry& entry) {
 
 inline void note_loss(msg::GroupEntry& entry, const std::string& reason, Time back_at) {
   entry.set_up(false);
+  entry.set_is_replaced(false);
   entry.set_reason(reason);
   entry.set_back_at(back_at.count());
 }
@@ -23,6 +24,8 @@ inline msg::GroupDown news_of_loss(const msg::GroupEntry& entry, Time now) {
   *down.mutable_group() = entry.group();
   down.set_reason(entry.reason());
   down.set_back_in(entry.back_at() - now.count());
+  down.set_is_removed(entry.is_removed() && !entry.has_heir());
+  down.set_is_replaced(entry.is_replaced());
   return down;
 }
 

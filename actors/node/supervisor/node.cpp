@@ -32,22 +32,12 @@ std::vector<ChildSpec> coordinator_table() {
   return {{coordinator_name, {"front/router", "front/admission"}}};
 }
 
-std::vector<ChildSpec> rank_table(const msg::GroupShape& group) {
-  std::vector<ChildSpec> table;
-  for (int rank = 0; rank < group.tp(); ++rank) {
-    const std::string name = rank_name(group.name(), rank);
-    table.push_back({name, {name, name + "/executor"}});
-  }
-  return table;
-}
-
 }  // namespace
 
 Node::Node(const config::Config& config, msg::NodeCard card, const std::vector<msg::GroupShape>& groups)
     : recovery_(config.recovery),
       drain_timeout_(config.server.drain_timeout),
       card_(std::move(card)),
-      configured_limits_(to_message(config.admission)),
       has_gateway_(config.runs_gateway(config.node)),
       may_coordinate_(config.may_coordinate(config.node)),
       has_election_(config.has_election()),
@@ -57,6 +47,8 @@ Node::Node(const config::Config& config, msg::NodeCard card, const std::vector<m
       allows_faults_(config.cluster.allow_faults) {
   state_.set_coordinates(!has_uplink_);
   state_.set_awaits_manager(has_hicache_);
+  *state_.mutable_configured_limits() = to_message(config.admission);
+  for (const config::Tenant& tenant : config.tenants) *state_.add_tenants() = to_message(tenant);
   for (const msg::GroupShape& shape : groups) *state_.add_groups()->mutable_group()->mutable_shape() = shape;
 }
 
@@ -70,10 +62,14 @@ std::unique_ptr<Actor> Node::make_supervisor(const std::string& path) const {
     if (shape.name() == path) return make_actor<Supervisor>(rank_table(shape), recovery_);
   }
   if (path == coordinator_name) return make_actor<Supervisor>(coordinator_table(), recovery_, has_election_);
-  return make_actor<Supervisor>(path == front_name ? front_table() : hicache_table(), recovery_);
+  if (path == front_name) return make_actor<Supervisor>(front_table(), recovery_);
+  if (path == hicache_name) return make_actor<Supervisor>(hicache_table(), recovery_);
+  // A group that a reload adds gets its ranks with Assign.
+  return make_actor<Supervisor>(std::vector<ChildSpec>(), recovery_, /*starts_on_standby=*/true);
 }
 
 void Node::on(Context& context, const msg::Alarm&) {
+  if (state_.stage() == State::RUNNING) return regroup(context);
   if (state_.stage() == State::DRAINING) return leave_after_gateway(context);
   state_.stage() == State::HANDING_OVER ? save_and_stop(context) : stop_all(context);
 }
@@ -95,11 +91,13 @@ void Node::on(Context& context, const msg::ChildrenUp& up) {
   entry.set_has_ranks(true);
   tell_of_manager(context, entry);
   tell(context, entry);
+  if (is_changing(path, msg::GroupChange::STARTING)) finish_change(context);
 }
 
 void Node::on(Context& context, const msg::ChildrenDown& down) {
   const std::string& path = context.sender().path();
-  if (down.fatal()) return give_up(context, down.reason());
+  if (down.fatal() && !is_changing(path, msg::GroupChange::STARTING)) return give_up(context, down.reason());
+  if (down.fatal()) undo_change(context, down.reason());
   if (path == coordinator_name) return lose_coordinator(context, down.backs_off());
   if (path == hicache_name) return state_.clear_manager();
   if (path == front_name) {
@@ -110,6 +108,11 @@ void Node::on(Context& context, const msg::ChildrenDown& down) {
   Entry& entry = entry_of(path);
   note_loss(entry, down.reason(), context.now() + Duration(down.back_in()));
   entry.set_is_needed(false);
+  if (is_changing(path, msg::GroupChange::RETIRING)) {
+    entry.set_is_replaced(state_.change().has_to());
+    entry.set_is_removed(!state_.change().has_to());
+    entry.set_has_heir(state_.change().has_heir());
+  }
   tell(context, entry);
   leave_once_unneeded(context);
 }
@@ -192,20 +195,12 @@ void Node::on(Context& context, const msg::Unwelcome& unwelcome) {
   give_up(context, "this node may not join: " + unwelcome.reason());
 }
 
-template <AcceptedBy<NodeOrders> Order>
-bool Node::passes_on(Context& context, const msg::Process& target, const Order& order) const {
-  const msg::Process& sender = context.sender().process();
-  if (sender.name() == coordinator_name && sender != state_.coordinator()) return true;
-  if (target.node() == context.process().node()) return target.boot() != context.process().boot();
-  if (state_.coordinates() && has_roster_) context.send(roster(context.process()), order);
-  if (state_.joined()) context.send(roster(state_.joined_node()), order);
-  return true;
-}
-
 void Node::on(Context& context, const msg::GroupVacated& vacated) {
   if (passes_on(context, vacated.leader(), vacated)) return;
   Entry& entry = entry_of(std::string(group_of(vacated.leader())));
   if (!entry.up() || rank_0_of(entry.group()) != vacated.leader()) return;
+  if (state_.stage() == State::RUNNING && is_changing(name_of(entry), msg::GroupChange::LEAVING))
+    return retire(context);
   if (state_.stage() != State::LEAVING)
     return report_failure(context, vacated.leader(), "an operator asked for it", /*is_planned=*/true);
   entry.set_is_needed(false);
@@ -221,7 +216,7 @@ void Node::on(Context& context, const msg::GroupLeaving& leaving) const {
 }
 
 void Node::on(Context& context, const msg::Blame& blame) {
-  msg::Settings settings = under_config(state_.settings(), configured_limits_);
+  msg::Settings settings = under_config(state_.settings(), state_.configured_limits());
   if (!add_blame(settings, blame)) return;
   settings.set_version(settings.version() + 1);
   *state_.mutable_settings() = std::move(settings);
@@ -239,7 +234,7 @@ void Node::on(Context& context, const msg::Settings& settings) {
   *state_.mutable_settings() = settings;
   if (is_order) {
     state_.mutable_settings()->set_version(known + 1);
-    *state_.mutable_settings()->mutable_configured() = configured_limits_;
+    *state_.mutable_settings()->mutable_configured() = state_.configured_limits();
     context.log(Severity::info, "the console changed the settings: " + describe(settings));
   }
   share_settings(context);
@@ -268,7 +263,7 @@ void Node::welcome_coordinator(Context& context, const msg::Process& coordinator
   if (!state_.coordinates()) return;
   use_coordinator(context, &coordinator);
   tell_flaw(context, msg::Fitness::FAILING, false);
-  context.send(router(coordinator), under_config(state_.settings(), configured_limits_));
+  context.send(router(coordinator), under_config(state_.settings(), state_.configured_limits()));
   begin_session(context);
   if (has_roster_) context.send(roster(coordinator), msg::about<msg::FrontUp>(coordinator));
 }
@@ -295,7 +290,7 @@ void Node::tell_of_coordinator(Context& context) const {
 
 void Node::share_settings(Context& context) const {
   if (state_.coordinates() && state_.has_coordinator())
-    context.send(router(state_.coordinator()), under_config(state_.settings(), configured_limits_));
+    context.send(router(state_.coordinator()), under_config(state_.settings(), state_.configured_limits()));
   if (has_roster_) context.send(roster(context.process()), state_.settings());
   if (has_uplink_) context.send(uplink(context.process()), state_.settings());
 }
@@ -359,9 +354,9 @@ void Node::tell(Context& context, const Entry& entry) const {
 void Node::blame_for_weights(Context& context) const {
   const auto way = way_to_coordinator();
   if (!way || state_.weights_damage().empty()) return;
-  for (const Entry& entry : state_.groups()) {
+  for (const msg::GroupShape& shape : running_shapes()) {
     msg::Blame blame;
-    blame.set_group(name_of(entry));
+    blame.set_group(shape.name());
     blame.set_reason(state_.weights_damage());
     context.send(*way, std::move(blame));
   }
@@ -429,19 +424,27 @@ msg::Summary Node::summary() const {
   msg::Summary summary;
   summary.set_state(state_.stage() == State::RUNNING ? "running" : "stopping");
   msg::NodeVitals& vitals = *summary.mutable_vitals()->mutable_node();
-  *vitals.mutable_settings() = under_config(state_.settings(), configured_limits_);
+  *vitals.mutable_settings() = under_config(state_.settings(), state_.configured_limits());
   vitals.set_coordinates(state_.coordinates());
   vitals.set_has_gateway(has_gateway_);
   vitals.set_weights_damage(state_.weights_damage());
   vitals.set_allows_faults(allows_faults_);
   vitals.set_name(card_.name());
   vitals.set_version(card_.version());
+  *vitals.mutable_tenants() = state_.tenants();
+  vitals.set_reloads(state_.reloads());
+  *vitals.mutable_last_reload() = state_.last_reload();
+  vitals.set_regrouping(describe_regrouping());
+  *vitals.mutable_stale_files() = state_.stale_files();
   const auto add_child = [&](const std::string& path) {
     summary.add_children()->mutable_address()->set_path(path);
   };
   add_child(console({}).address.path());
   if (has_uplink_) add_child(uplink({}).address.path());
-  for (const std::string& path : supervisors()) add_child(path);
+  for (const std::string& path : supervisors()) {
+    const auto group = std::ranges::find(state_.groups(), path, name_of);
+    if (group == state_.groups().end() || !group->is_removed()) add_child(path);
+  }
   if (has_roster_ && state_.coordinates()) add_child(roster({}).address.path());
   return summary;
 }

@@ -34,6 +34,12 @@ class Node {
 
   void on(Context& context, const msg::WeightsDamaged& damaged);
 
+  // These are in node_reload.cpp.
+  void on(Context& context, const msg::Reload& order) const;
+  void on(Context& context, const msg::Reconfigure& order);
+  void on(Context& context, const msg::Retired& retired);
+  void on(Context&, const msg::StaleFiles& stale) { *state_.mutable_stale_files() = stale; }
+
   // From the uplink.
   void on(Context& context, const msg::Joined& joined);
   void on(Context& context, const msg::Parted& parted);
@@ -83,6 +89,18 @@ class Node {
   void blame_for_weights(Context& context) const;
   void leave_after_gateway(Context& context);
 
+  void change_limits(Context& context, const msg::Limits& limits);
+  void regroup(Context& context);
+  void retire(Context& context);
+  void start_successor(Context& context);
+  void undo_change(Context& context, const std::string& reason);
+  void finish_change(Context& context);
+  void end_regrouping(Context& context);
+  bool is_changing(const std::string& group, msg::GroupChange::Phase phase) const;
+  void tell_of_members(Context& context) const;
+  std::vector<msg::GroupShape> running_shapes() const;
+  std::string describe_regrouping() const;
+
   void begin_to_leave(Context& context);
   void leave_once_unneeded(Context& context);
   void save_and_stop(Context& context);
@@ -93,7 +111,6 @@ class Node {
   config::Recovery recovery_;
   Duration drain_timeout_;
   msg::NodeCard card_;
-  msg::Limits configured_limits_;
   bool has_gateway_;
   bool may_coordinate_;
   bool has_election_;
@@ -103,5 +120,15 @@ class Node {
   bool allows_faults_;
   State state_;
 };
+
+template <AcceptedBy<NodeOrders> Order>
+bool Node::passes_on(Context& context, const msg::Process& target, const Order& order) const {
+  const msg::Process& sender = context.sender().process();
+  if (sender.name() == coordinator_name && sender != state_.coordinator()) return true;
+  if (target.node() == context.process().node()) return target.boot() != context.process().boot();
+  if (state_.coordinates() && has_roster_) context.send(roster(context.process()), order);
+  if (state_.joined()) context.send(roster(state_.joined_node()), order);
+  return true;
+}
 
 }  // namespace baton::actors

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <spawn.h>
+#include <spdlog/spdlog.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -104,12 +105,17 @@ ProcessEdge::ProcessEdge(Runtime& runtime, const msg::Process& node, Inheritance
       inheritance_(std::move(inheritance)),
       main_thread_(pthread_self()) {}
 
-std::string ProcessEdge::run(const std::function<void()>& on_sighup) {
+std::string ProcessEdge::run() {
   const sigset_t signals = awaited_signals();
   while (!exit_) {
     const int signal = sigwaitinfo(&signals, nullptr);
     if (signal == SIGINT || signal == SIGTERM) outbox_->send(node(outbox_->process()), msg::Shutdown());
-    if (signal == SIGHUP) on_sighup();
+    if (signal == SIGHUP) {
+      spdlog::info("SIGHUP: reading the config and the key files again");
+      msg::Reload reload;
+      *reload.mutable_node() = outbox_->process();
+      outbox_->send(node(outbox_->process()), std::move(reload));
+    }
     reap();
     tasks_.run_pending();
   }
@@ -118,7 +124,7 @@ std::string ProcessEdge::run(const std::function<void()>& on_sighup) {
 
 void ProcessEdge::carry_out(const msg::StartProcess& start) {
   const msg::Process& process = start.process();
-  msg::Launch launch = inheritance_.launch;
+  msg::Launch launch = is_rank(process) ? launches_.at(start.generation()) : launches_.back();
   *launch.mutable_process() = process;
   try {
     const Inheritance& held = inheritance_;

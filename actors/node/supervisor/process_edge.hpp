@@ -4,11 +4,11 @@
 
 #include <sys/types.h>
 
-#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "actors/protocol/addresses.hpp"
 #include "actors/runtime/runtime.hpp"
@@ -48,7 +48,12 @@ class ProcessEdge {
 
   // Runs until the node exits, and returns the node's error, if any. Call it on the main thread: Linux kills
   // a child when the thread that started the child ends.
-  std::string run(const std::function<void()>& on_sighup);
+  std::string run();
+
+  // Safe from any thread. Ranks of the next generation, and all other processes from now on, start with this.
+  void add_generation(const msg::Launch& launch) {
+    tasks_.push([this, launch] { launches_.push_back(launch); });
+  }
 
  private:
   void carry_out(const msg::StartProcess& start);
@@ -66,6 +71,7 @@ class ProcessEdge {
   Runtime& runtime_;
   std::unique_ptr<Outbox> outbox_;
   Inheritance inheritance_;
+  std::vector<msg::Launch> launches_{inheritance_.launch};  // By generation.
   pthread_t main_thread_;
   TaskQueue tasks_;
   std::map<pid_t, msg::Process> children_;

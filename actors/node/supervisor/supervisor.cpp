@@ -16,6 +16,15 @@ constexpr Duration first_backoff = 1s;
 
 }  // namespace
 
+std::vector<ChildSpec> rank_table(const msg::GroupShape& group) {
+  std::vector<ChildSpec> table;
+  for (int rank = 0; rank < group.tp(); ++rank) {
+    const std::string name = rank_name(group.name(), rank);
+    table.push_back({name, {name, name + "/executor"}});
+  }
+  return table;
+}
+
 Supervisor::Supervisor(std::vector<ChildSpec> children, const config::Recovery& recovery,
                        bool starts_on_standby)
     : specs_(std::move(children)), recovery_(recovery) {
@@ -114,6 +123,31 @@ void Supervisor::on(Context& context, const msg::Standby& standby) {
   }
 }
 
+void Supervisor::on(Context& context, const msg::Retire&) {
+  if (state_.stopping()) return;
+  state_.set_is_on_standby(true);
+  msg::ChildrenDown down;
+  down.set_reason("the config has changed");
+  context.send(node(context.process()), std::move(down));
+  kill_children(context);
+}
+
+// The count of starts goes on, so no two incarnations of a rank are alike.
+void Supervisor::on(Context& context, const msg::Assign& assign) {
+  if (state_.stopping()) return;
+  State fresh;
+  fresh.set_counter(state_.counter());
+  *fresh.mutable_assignment() = assign;
+  if (!assign.is_trial()) fresh.set_start_took(0);
+  restore(fresh);
+  start_children(context);
+}
+
+void Supervisor::restore(const msg::SupervisorState& state) {
+  state_ = state;
+  if (state.has_assignment()) specs_ = rank_table(state.assignment().shape());
+}
+
 void Supervisor::on(Context&, const msg::ProcessStarted& started) {
   if (const auto index = index_of(started.process())) state_.mutable_children(*index)->set_pid(started.pid());
 }
@@ -148,7 +182,9 @@ void Supervisor::start_children(Context& context) {
     process = context.process();
     process.set_name(spec.process);
     process.set_counter(state_.counter());
-    context.send(process_edge(process), msg::about<msg::StartProcess>(process));
+    auto start = msg::about<msg::StartProcess>(process);
+    start.set_generation(state_.assignment().shape().generation());
+    context.send(process_edge(process), std::move(start));
   }
   watchdog().reset(state_.children_size());
   context.set_alarm(context.now() + tick());
@@ -184,7 +220,7 @@ void Supervisor::fail(Context& context, const std::string& reason, bool is_own_f
   } else if (!down.fatal()) {
     context.log(Severity::warning, fmt::format("{} restarts: {}", context.self().path(), reason));
   }
-  state_.set_stopping(down.fatal());
+  if (down.fatal()) state_.has_assignment() ? state_.set_is_on_standby(true) : state_.set_stopping(true);
   context.send(node(context.process()), std::move(down));
   kill_children(context);
 }
@@ -236,6 +272,7 @@ void Supervisor::continue_once_reaped(Context& context) {
     context.send(node(context.process()), msg::Stopped());
   } else if (state_.is_on_standby()) {
     state_.set_stage(State::STOPPED);
+    if (context.self().path() != coordinator_name) context.send(node(context.process()), msg::Retired());
   } else if (state_.backoff() > 0) {
     state_.set_stage(State::BACKING_OFF);
     context.set_alarm(context.now() + Duration(state_.backoff()));

@@ -20,6 +20,8 @@ struct ChildSpec {
   std::vector<std::string> actors;  // The actors' paths. The last actor answers probes.
 };
 
+std::vector<ChildSpec> rank_table(const msg::GroupShape& group);
+
 class Supervisor {
  public:
   using Inbox = SupervisorInbox;
@@ -36,12 +38,14 @@ class Supervisor {
   void on(Context& context, const msg::Heartbeat& heartbeat);
   void on(Context& context, const msg::Stop& stop);
   void on(Context& context, const msg::Standby& standby);
+  void on(Context& context, const msg::Retire& retire);
+  void on(Context& context, const msg::Assign& assign);
   void on(Context& context, const msg::ProcessStarted& started);
   void on(Context& context, const msg::ProcessExited& exited);
   void on(Context& context, const msg::ProcessSample& sample);
 
   msg::SupervisorState snapshot() const { return state_; }
-  void restore(const msg::SupervisorState& state) { state_ = state; }
+  void restore(const msg::SupervisorState& state);
   msg::Summary summary() const;
 
  private:

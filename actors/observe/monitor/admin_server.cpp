@@ -27,7 +27,7 @@ AdminServer::AdminServer(int socket, Pages& pages)
 std::shared_ptr<http::Exchange> AdminServer::handle(const http::Request& request, http::Channel& channel) {
   if (!http::require_method("GET, HEAD", request, channel)) return nullptr;
   const std::string path = http::path_of(request.target);
-  if (path == "/metrics") return respond_later(pages_.metrics(), loop_.poster(), channel);
+  if (path == "/metrics") return respond_later(pages_.metrics(true), loop_.poster(), channel);
   if (path == "/status") return respond_later(pages_.status(), loop_.poster(), channel);
   if (path.starts_with(timeline_prefix)) {
     return respond_later(pages_.timeline(path.substr(timeline_prefix.size())), loop_.poster(), channel);

@@ -84,7 +84,7 @@ void find_overload(Examination& exam) {
   const Backlog in_groups = backlog_in(exam.gateway, msg::STAGE_AWAITING_PREFILL);
   const std::int64_t refused =
       lately(&Counts::refused) - lately(&Counts::refused_by_gateway) - lately(&Counts::refused_for_memory);
-  const std::int64_t preemptions = lately(&Counts::preemptions);
+  const std::int64_t preemptions = lately(&Counts::preemptions) - lately(&Counts::displacements);
   const std::int64_t lent = lately(&Counts::lent_prompts);
   const bool queue_is_long = queue.oldest_seconds >= long_wait_seconds || refused > 0;
   if (!queue_is_long && preemptions == 0 && lent == 0 && in_groups.oldest_seconds < long_wait_seconds) return;

@@ -52,6 +52,10 @@ void find_overload(Examination& exam);
 void find_gateway_overload(Examination& exam);
 void find_lack_of_memory(Examination& exam);
 
+// In tenants.cpp.
+void find_flooding_tenant(Examination& exam);
+void find_limited_tenants(Examination& exam);
+
 // In symptoms.cpp.
 void find_impatience(Examination& exam);
 void find_slow_clients(Examination& exam);

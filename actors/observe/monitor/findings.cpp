@@ -50,6 +50,45 @@ std::string describe_numerics(const Examination& exam) {
                      fmt::join(parts, "; "));
 }
 
+std::vector<std::string> remarks_on_files(const msg::NodeVitals& node) {
+  std::vector<std::string> remarks;
+  const msg::StaleFiles& stale = node.stale_files();
+  constexpr const char* differs = "The config on disk is not the one that runs";
+  if (!stale.error().empty())
+    remarks.push_back(fmt::format("{}, and cannot be used: {}", differs, stale.error()));
+  if (!stale.to_reload().empty())
+    remarks.push_back(
+        fmt::format("{}. `reload` would apply: {}.", differs, fmt::join(stale.to_reload(), "; ")));
+  if (!stale.to_restart().empty())
+    remarks.push_back(
+        fmt::format("{}. A restart is needed for: {}.", differs, fmt::join(stale.to_restart(), "; ")));
+  if (!stale.program().empty())
+    remarks.push_back(
+        fmt::format("The program on disk is not the one that runs: {} has been replaced or removed. Version "
+                    "{} runs until a restart.",
+                    stale.program(), node.version()));
+  if (!node.regrouping().empty())
+    remarks.push_back(fmt::format("A reload is under way: {}.", node.regrouping()));
+  if (has_failed_reload(node))
+    remarks.push_back(fmt::format("The groups are not those of the config, since a reload failed: {}",
+                                  node.last_reload().error()));
+  return remarks;
+}
+
+// Nodes usually have the same to say, so each remark stands once.
+std::vector<std::string> describe_files(const msg::Survey& survey) {
+  std::map<std::string, std::vector<std::string>> nodes_by_remark;
+  for (const Surveyed* actor : all_with(survey, msg::Vitals::kNode)) {
+    const msg::NodeVitals& node = vitals_of(*actor).node();
+    for (const std::string& remark : remarks_on_files(node)) nodes_by_remark[remark].push_back(node.name());
+  }
+  std::vector<std::string> remarks;
+  for (const auto& [remark, nodes] : nodes_by_remark)
+    remarks.push_back(nodes.front().empty() ? remark
+                                            : fmt::format("On {}: {}", fmt::join(nodes, ", "), remark));
+  return remarks;
+}
+
 }  // namespace
 
 Diagnosis diagnose(const msg::Survey& survey) {
@@ -66,9 +105,12 @@ Diagnosis diagnose(const msg::Survey& survey) {
   for (const auto find : {find_unserved, find_long_wait}) {
     if (exam.findings.empty()) find(exam);
   }
-  // Slow clients explain only their own waits, and the other two explain none.
-  for (const auto find : {find_wrong_bits, find_election_trouble, find_slow_clients}) find(exam);
-  return {std::move(exam.findings), describe_load(exam), advise_on_cache(exam), describe_numerics(exam)};
+  // Slow clients and tenants explain only their own troubles, and the other two explain none.
+  for (const auto find : {find_flooding_tenant, find_limited_tenants, find_wrong_bits, find_election_trouble,
+                          find_slow_clients})
+    find(exam);
+  return {std::move(exam.findings), describe_load(exam), advise_on_cache(exam), describe_numerics(exam),
+          describe_files(survey)};
 }
 
 std::string to_text(const Diagnosis& diagnosis) {
@@ -77,6 +119,7 @@ std::string to_text(const Diagnosis& diagnosis) {
     text += fmt::format("{}\n{}\n\n", finding.what, finding.advice);
   for (const std::string& remark : {diagnosis.cache_advice, diagnosis.numerics})
     text += remark.empty() ? "" : remark + "\n";
+  for (const std::string& remark : diagnosis.files) text += remark + "\n";
   return text;
 }
 

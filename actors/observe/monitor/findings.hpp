@@ -16,11 +16,11 @@ inline constexpr std::array causes{"frozen",       "crash_loop",       "restarti
                                    "decode_pages", "decode_slots",     "clients_give_up", "node_down",
                                    "nan",          "gateway_overload", "front_memory",    "front_saturated",
                                    "slow_clients", "failed_requests",  "long_wait",       "wrong_bits",
-                                   "election"};
+                                   "election",     "tenant_flood",     "tenant_limit"};
 
 struct Finding {
   std::string cause;
-  std::vector<std::string> actors;  // The paths of the actors that hold things up.
+  std::vector<std::string> actors;  // The paths of the actors that hold things up, or the tenants.
   std::string what;
   std::string advice;
 };
@@ -31,6 +31,8 @@ struct Diagnosis {
   // Whether more host cache would help. Empty if there were no prompts to judge by.
   std::string cache_advice;
   std::string numerics;  // Empty while same bits holds across all groups.
+  // Where the config or the program on disk is not the one that runs, and reloads that are not complete.
+  std::vector<std::string> files;
 };
 
 Diagnosis diagnose(const msg::Survey& survey);

@@ -8,18 +8,6 @@ namespace {
 using msg::RequestVitals;
 using GatewayCounts = RequestVitals::Counts;
 
-void add_counts(const GatewayCounts& more, GatewayCounts& sum) {
-  const auto& reflection = *GatewayCounts::GetReflection();
-  for (int index = 0; index < GatewayCounts::descriptor()->field_count(); ++index) {
-    const auto* field = GatewayCounts::descriptor()->field(index);
-    if (field->cpp_type() == google::protobuf::FieldDescriptor::CPPTYPE_DOUBLE) {
-      reflection.SetDouble(&sum, field, reflection.GetDouble(sum, field) + reflection.GetDouble(more, field));
-    } else {
-      reflection.SetInt64(&sum, field, reflection.GetInt64(sum, field) + reflection.GetInt64(more, field));
-    }
-  }
-}
-
 void add_each(const google::protobuf::RepeatedField<std::int64_t>& more,
               google::protobuf::RepeatedField<std::int64_t>& sums) {
   sums.Resize(std::max(sums.size(), more.size()), 0);
@@ -33,13 +21,21 @@ void add_histogram(const msg::Histogram& more, msg::Histogram& sum) {
 
 // Adds all that only grows.
 void add_counters(const RequestVitals& more, RequestVitals& sum) {
-  add_counts(more.counts(), *sum.mutable_counts());
+  add_fields(more.counts(), *sum.mutable_counts());
   add_each(more.endings(), *sum.mutable_endings());
   add_histogram(more.queue_wait(), *sum.mutable_queue_wait());
   add_histogram(more.first_token(), *sum.mutable_first_token());
   add_histogram(more.inter_token(), *sum.mutable_inter_token());
   add_histogram(more.handoff(), *sum.mutable_handoff());
   add_histogram(more.duration(), *sum.mutable_duration());
+  for (const msg::TenantUsage& usage : more.tenants()) {
+    const auto known = std::ranges::find(*sum.mutable_tenants(), usage.name(), &msg::TenantUsage::name);
+    msg::TenantUsage& total = known == sum.tenants().end() ? *sum.add_tenants() : *known;
+    total.set_name(usage.name());
+    add_fields(usage.counts(), *total.mutable_counts());
+    add_histogram(usage.first_token(), *total.mutable_first_token());
+    if (!usage.limit_reason().empty()) total.set_limit_reason(usage.limit_reason());
+  }
   auto& all = *sum.mutable_gateway()->mutable_responses();
   for (const msg::GatewayLoad::Responses& responses : more.gateway().responses()) {
     const auto alike = std::ranges::find_if(all, [&](const auto& each) {
@@ -98,11 +94,25 @@ void add_history(const std::vector<const Surveyed*>& gateways, std::int64_t now,
     RequestVitals::Earlier& earlier = *sum.add_history();
     earlier.set_at(now - actors::Duration(std::chrono::seconds(seconds)).count());
     for (const Surveyed* gateway : gateways)
-      add_counts(RecentCounts(*gateway, seconds).before(), *earlier.mutable_counts());
+      add_fields(RecentCounts(*gateway, seconds).before(), *earlier.mutable_counts());
   }
 }
 
 }  // namespace
+
+void add_fields(const actors::Message& more, actors::Message& sum, int sign) {
+  const auto& reflection = *sum.GetReflection();
+  for (int index = 0; index < sum.GetDescriptor()->field_count(); ++index) {
+    const auto* field = sum.GetDescriptor()->field(index);
+    if (field->cpp_type() == google::protobuf::FieldDescriptor::CPPTYPE_DOUBLE) {
+      reflection.SetDouble(&sum, field,
+                           reflection.GetDouble(sum, field) + sign * reflection.GetDouble(more, field));
+    } else {
+      reflection.SetInt64(&sum, field,
+                          reflection.GetInt64(sum, field) + sign * reflection.GetInt64(more, field));
+    }
+  }
+}
 
 Surveyed all_gateways(const msg::Survey& survey) {
   const std::vector<const Surveyed*> gateways = all_with(survey, msg::Vitals::kRequests);
@@ -154,7 +164,7 @@ Surveyed GatewayTotals::of(const msg::Survey& survey) {
   RequestVitals& sum = *all.mutable_summary()->mutable_vitals()->mutable_requests();
   add_counters(gone, sum);
   for (RequestVitals::Earlier& earlier : *sum.mutable_history())
-    add_counts(gone.counts(), *earlier.mutable_counts());
+    add_fields(gone.counts(), *earlier.mutable_counts());
   return all;
 }
 

@@ -7,6 +7,9 @@
 
 namespace baton::monitor {
 
+// For two messages of one type that has only counts.
+void add_fields(const actors::Message& more, actors::Message& sum, int sign = 1);
+
 // Its times are on the clock of the first gateway. An empty entry if no gateway answered.
 Surveyed all_gateways(const msg::Survey& survey);
 // The counts of all their recheckers.

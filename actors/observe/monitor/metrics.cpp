@@ -3,7 +3,7 @@
 #include "actors/node/membership/standing.hpp"
 #include "actors/observe/monitor/findings.hpp"
 #include "actors/observe/monitor/gateways.hpp"
-#include "actors/observe/monitor/view.hpp"
+#include "actors/observe/monitor/tenants.hpp"
 #include "actors/protocol/ending.hpp"
 
 namespace baton::monitor {
@@ -45,7 +45,7 @@ void add_requests(Exposition& page, const Surveyed& gateway) {
   for (int cause = 0; cause < msg::Cause_ARRAYSIZE; ++cause) {
     page.add("baton_requests_ended_total",
              "Completion requests that have ended, by the cause that the log gives.",
-             vitals.endings().empty() ? 0 : vitals.endings(cause),
+             cause >= vitals.endings_size() ? 0 : vitals.endings(cause),
              {{"cause", actors::cause_name(msg::Cause{cause})}});
   }
   for (const msg::RequestStage stage : actors::request_stages) {
@@ -57,7 +57,8 @@ void add_requests(Exposition& page, const Surveyed& gateway) {
              backlog.oldest_seconds, labels);
   }
   page.add("baton_preemptions_total",
-           "Times that a request was preempted because its group ran out of KV pages.", counts.preemptions());
+           "Times that a request was preempted, for lack of KV pages or for another tenant.",
+           counts.preemptions());
   page.add("baton_failovers_total", "Times that a request was retried after a failure, such as a dead rank.",
            counts.failovers());
   page.add("baton_lent_prompts_total",
@@ -156,7 +157,22 @@ void add_rechecks(Exposition& page, const msg::Survey& survey) {
            node_vitals(survey).settings().blamed_size());
 }
 
+void add_own_figures(Exposition& page, const msg::NodeVitals& node) {
+  const Labels labels{{"node", node.name()}};
+  const msg::StaleFiles& stale = node.stale_files();
+  const bool is_config_stale = !stale.error().empty() || !stale.to_reload().empty() ||
+                               !stale.to_restart().empty() || has_failed_reload(node);
+  page.add("baton_build_info", "Always 1. Its label gives the version of baton that the node runs.", 1,
+           {{"node", node.name()}, {"version", node.version()}});
+  page.add("baton_config_stale",
+           "1 if the config or a key file on the node's disk is not the one that runs, else 0.",
+           is_config_stale ? 1 : 0, labels);
+  page.add("baton_program_stale", "1 if the program on the node's disk is not the one that runs, else 0.",
+           stale.program().empty() ? 0 : 1, labels);
+}
+
 void add_nodes(Exposition& page, const msg::Survey& survey) {
+  for (const Surveyed* node : all_with(survey, Vitals::kNode)) add_own_figures(page, vitals_of(*node).node());
   if (const std::string& name = node_vitals(survey).name(); !name.empty())
     page.add("baton_coordinator", "1 for the node that coordinates.", 1, {{"node", name}});
   for (const actors::Standing& worker : workers_in(survey)) {
@@ -201,6 +217,43 @@ void add_metrics(Exposition& page, const msg::Survey& survey, const Surveyed& ga
     const bool is_found = std::ranges::count(diagnosis.findings, cause, &Finding::cause) > 0;
     page.add("baton_diagnosis", "1 if the console's `why` command finds this cause of trouble, else 0.",
              is_found ? 1 : 0, {{"cause", cause}});
+  }
+}
+
+void add_tenant_metrics(Exposition& page, const msg::Survey& survey, const Surveyed& gateways) {
+  if (!gateways.has_summary() || is_of_a_worker(survey)) return;
+  for (const auto& [name, tenant] : tenants_in(survey, gateways)) {
+    const Labels labels{{"tenant", name}};
+    const msg::TenantUsage::Counts& counts = tenant.usage.counts();
+    page.add("baton_tenant_requests_total",
+             "Completion requests that the tenant has sent, including refused requests.", counts.received(),
+             labels);
+    for (const auto& [cause, count] :
+         {std::pair{"overloaded", counts.refused()}, {"rate_limited", counts.rate_limited()}}) {
+      page.add(
+          "baton_tenant_refusals_total",
+          "The tenant's requests that got a 429: for the cluster's overload, or for the tenant's own limits.",
+          count, {{"tenant", name}, {"cause", cause}});
+    }
+    page.add("baton_tenant_prompt_tokens_total",
+             "Prompt tokens of the tenant's requests that got at least one output token.",
+             counts.prompt_tokens(), labels);
+    page.add("baton_tenant_cached_tokens_total", "The part of those prompt tokens that hit the prefix cache.",
+             counts.cached_tokens(), labels);
+    page.add("baton_tenant_output_tokens_total", "Output tokens generated for the tenant.",
+             counts.output_tokens(), labels);
+    page.add("baton_tenant_preemptions_total", "Times that a request of the tenant was preempted.",
+             counts.preemptions(), labels);
+    page.add("baton_tenant_first_token_seconds",
+             "Time from the arrival of a tenant's request until its first token (TTFT).",
+             tenant.usage.first_token(), labels);
+    page.add("baton_tenant_requests_running",
+             "The tenant's requests that have been admitted and have not ended.", tenant.running, labels);
+    page.add("baton_tenant_requests_queued", "The tenant's requests that wait for admission.", tenant.queued,
+             labels);
+    page.add("baton_tenant_decode_ratio",
+             "The tenant's part of decode's slots or of its KV pages, whichever is more, from 0 to 1.",
+             tenant.share.held(), labels);
   }
 }
 

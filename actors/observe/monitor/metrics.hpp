@@ -13,6 +13,7 @@ namespace baton::monitor {
 
 // `gateways` is the sum of the survey's gateways.
 void add_metrics(Exposition& page, const msg::Survey& survey, const msg::SurveyedActor& gateways);
+void add_tenant_metrics(Exposition& page, const msg::Survey& survey, const msg::SurveyedActor& gateways);
 void add_gpu_metrics(Exposition& page, std::span<const GpuReading> gpus);
 // The main metrics again, under SGLang's names and labels.
 void add_sglang_metrics(Exposition& page, const msg::Survey& survey, const msg::SurveyedActor& gateways,

@@ -1,5 +1,7 @@
 #include "actors/observe/monitor/pages.hpp"
 
+#include <thread>
+
 #include "actors/observe/monitor/metrics.hpp"
 #include "actors/observe/monitor/report.hpp"
 #include "actors/observe/trace/timeline.hpp"
@@ -26,11 +28,23 @@ Pages::Pages(Surveyor& surveyor, std::string model, std::filesystem::path traces
   if (has_many_gateways) totals_.emplace();
 }
 
-http::PageSource Pages::metrics() {
-  return from_survey(prometheus_text, [this](const msg::Survey& survey) {
+void Pages::keep_history() {
+  std::thread([this] {
+    for (;; std::this_thread::sleep_for(History::interval)) {
+      surveyor_.ask([this](const msg::Survey& survey) {
+        std::ignore =
+            writer_.try_run([this, survey] { history_.note(survey, std::chrono::steady_clock::now()); });
+      });
+    }
+  }).detach();
+}
+
+http::PageSource Pages::metrics(bool with_tenants) {
+  return from_survey(prometheus_text, [this, with_tenants](const msg::Survey& survey) {
     Exposition page;
     const Surveyed gateways = totals_ ? totals_->of(survey) : all_gateways(survey);
     add_metrics(page, survey, gateways);
+    if (with_tenants) add_tenant_metrics(page, survey, gateways);
     add_gpu_metrics(page, gpus());
     add_sglang_metrics(page, survey, gateways, model_);
     return page.text();
@@ -38,7 +52,11 @@ http::PageSource Pages::metrics() {
 }
 
 http::PageSource Pages::status() {
-  return from_survey(json, [](const msg::Survey& survey) { return report_status(survey, true); });
+  return from_survey(json, [this](const msg::Survey& survey) {
+    const auto now = std::chrono::steady_clock::now();
+    history_.note(survey, now);
+    return report_status_page(survey, history_, now);
+  });
 }
 
 http::PageSource Pages::timeline(std::string id) {
@@ -60,10 +78,11 @@ http::Reports Pages::reports(const Deployment& deployment) {
     return from_survey(content_type,
                        [shared, write](const msg::Survey& survey) { return write(survey, *shared); });
   };
-  return {.metrics = metrics(),
+  return {.metrics = metrics(false),
           .server_info = page(json, report_server_info),
           .loads = page(json, report_loads),
-          .loads_as_metrics = page(prometheus_text, report_loads_as_metrics)};
+          .loads_as_metrics = page(prometheus_text, report_loads_as_metrics),
+          .admin_metrics = metrics(true)};
 }
 
 http::PageSource Pages::from_survey(std::string_view content_type,

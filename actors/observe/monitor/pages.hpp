@@ -9,6 +9,7 @@
 #include "actors/front/gateway/http/worker_pool.hpp"
 #include "actors/observe/monitor/gateways.hpp"
 #include "actors/observe/monitor/gpu_readings.hpp"
+#include "actors/observe/monitor/history.hpp"
 #include "actors/observe/monitor/sglang_pages.hpp"
 #include "actors/observe/monitor/surveyor.hpp"
 
@@ -20,7 +21,10 @@ class Pages {
   Pages(Surveyor& surveyor, std::string model, std::filesystem::path traces,
         std::vector<std::string> gpu_uuids, bool has_many_gateways);
 
-  http::PageSource metrics();
+  // From now on, takes a survey every few seconds for the status page. The object must then live for good.
+  void keep_history();
+
+  http::PageSource metrics(bool with_tenants);
   http::PageSource status();
   http::PageSource timeline(std::string id);
   // The pages that the front serves.
@@ -36,7 +40,9 @@ class Pages {
   std::filesystem::path traces_;
   std::vector<std::string> gpu_uuids_;
   std::future<std::vector<GpuReading>> reading_;
-  std::optional<GatewayTotals> totals_;  // Only `writer_` uses it.
+  // Only `writer_` uses these two.
+  std::optional<GatewayTotals> totals_;
+  History history_;
   http::WorkerPool writer_{1, 128};
   http::WorkerPool trace_reader_{1, 4};
 };

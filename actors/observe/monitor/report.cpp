@@ -10,9 +10,10 @@
 #include "actors/node/membership/standing.hpp"
 #include "actors/observe/monitor/findings.hpp"
 #include "actors/observe/monitor/gateways.hpp"
-#include "actors/observe/monitor/view.hpp"
+#include "actors/observe/monitor/tenants.hpp"
 #include "actors/protocol/ending.hpp"
 #include "actors/runtime/redact.hpp"
+#include "config/config.hpp"
 
 namespace baton::monitor {
 namespace {
@@ -87,11 +88,8 @@ Json why_json(const Diagnosis& diagnosis) {
                         {"what", finding.what},
                         {"advice", finding.advice}});
   }
-  return {{"ok", findings.empty()},
-          {"findings", findings},
-          {"load", diagnosis.load},
-          {"cache", diagnosis.cache_advice},
-          {"numerics", diagnosis.numerics}};
+  return {{"ok", findings.empty()},          {"findings", findings},           {"load", diagnosis.load},
+          {"cache", diagnosis.cache_advice}, {"numerics", diagnosis.numerics}, {"files", diagnosis.files}};
 }
 
 Json stage_rows(const Surveyed& gateway) {
@@ -105,6 +103,28 @@ Json stage_rows(const Surveyed& gateway) {
   };
   std::ranges::for_each(actors::gateway_stages, add);
   std::ranges::for_each(actors::request_stages, add);
+  return rows;
+}
+
+// The default tenant is left out until it is used.
+Json tenant_rows(const msg::Survey& survey, const Surveyed& gateway) {
+  Json rows = Json::array();
+  for (const auto& [name, tenant] : tenants_in(survey, gateway)) {
+    const msg::TenantUsage::Counts& counts = tenant.usage.counts();
+    if (name == config::default_tenant && counts.received() == 0) continue;
+    rows.push_back({{"tenant", name},
+                    {"weight", tenant.configured.name().empty() ? Json() : Json(tenant.configured.weight())},
+                    {"running", tenant.running},
+                    {"queued", tenant.queued},
+                    {"decode_%", std::lround(100 * tenant.share.held())},
+                    {"tokens/s", tenant.lately.output_tokens() / 10},
+                    {"prompt_tokens", counts.prompt_tokens()},
+                    {"cached_tokens", counts.cached_tokens()},
+                    {"output_tokens", counts.output_tokens()},
+                    {"refused", counts.refused()},
+                    {"rate_limited", counts.rate_limited()},
+                    {"preempted", counts.preemptions()}});
+  }
   return rows;
 }
 
@@ -196,24 +216,57 @@ Json request_rows(const Surveyed& gateway) {
                     {"stage", actors::stage_name(request.stage())},
                     {"age_s", rounded(seconds_since(gateway, request.arrived_at()))},
                     {"groups", fmt::to_string(fmt::join(request.groups(), " "))}});
+    if (!vitals_of(gateway).requests().tenants().empty()) rows.back()["tenant"] = request.tenant();
   }
   return rows;
 }
 
-// The mean time to the first token in each second that had one.
-Json first_token_points(const Surveyed& gateway) {
-  const msg::RequestVitals& vitals = vitals_of(gateway).requests();
+Json status_tables(const msg::Survey& survey) {
+  const Surveyed gateway = all_gateways(survey);
+  return {{"stages", stage_rows(gateway)},
+          {"tenants", tenant_rows(survey, gateway)},
+          {"nodes", node_vitals(survey).name().empty() ? Json::array() : node_rows(survey)},
+          {"groups", group_rows(survey)},
+          {"tiers", tier_rows(survey, vitals_of(gateway).requests().counts())},
+          {"requests", request_rows(gateway)}};
+}
+
+Json status_json(const msg::Survey& survey) {
+  Json status = status_tables(survey);
+  status["why"] = why_json(diagnose(survey));
+  status["actors"] = actor_rows(survey);
+  return status;
+}
+
+// Counts become rates a second.
+Json history_json(const History& history, History::Time now) {
+  const auto ago = [now](History::Time time) {
+    return rounded(std::chrono::duration<double>(now - time).count());
+  };
   Json points = Json::array();
-  for (int index = 0; index < vitals.history_size(); ++index) {
-    const auto& before = vitals.history(index).counts();
-    const auto& after =
-        index + 1 < vitals.history_size() ? vitals.history(index + 1).counts() : vitals.counts();
-    const auto count = static_cast<double>(after.first_tokens() - before.first_tokens());
-    if (count == 0) continue;
-    points.push_back({{"ago_s", rounded(seconds_since(gateway, vitals.history(index).at()))},
-                      {"seconds", (after.first_token_seconds() - before.first_token_seconds()) / count}});
+  for (const auto& [at, seconds, counts, slowest] : history.points()) {
+    const auto rate = [seconds = seconds](std::int64_t count) {
+      return rounded(static_cast<double>(count) / seconds);
+    };
+    const auto served = static_cast<double>(counts.first_tokens());
+    points.push_back(
+        {{"ago_s", ago(at)},
+         {"seconds", rounded(seconds)},
+         {"prompt_tokens", rate(counts.prompt_tokens())},
+         {"output_tokens", rate(counts.output_tokens())},
+         {"received", rate(counts.received())},
+         {"refused", rate(counts.refused() + counts.rate_limited())},
+         {"mean_ttft_s", served > 0 ? Json(rounded(counts.first_token_seconds() / served)) : Json()},
+         {"p99_ttft_s", served > 0 ? Json(slowest) : Json()}});
   }
-  return points;
+  Json causes = Json::array();
+  for (const History::Episode& episode : history.episodes()) {
+    causes.push_back({{"cause", episode.cause},
+                      {"what", episode.what},
+                      {"began_ago_s", ago(episode.began_at)},
+                      {"seen_ago_s", ago(episode.seen_at)}});
+  }
+  return {{"points", points}, {"causes", causes}};
 }
 
 }  // namespace
@@ -233,21 +286,16 @@ std::string report_why(const msg::Survey& survey, bool as_json) {
 }
 
 std::string report_status(const msg::Survey& survey, bool as_json) {
-  const Surveyed gateway = all_gateways(survey);
-  Json status = {{"stages", stage_rows(gateway)},
-                 {"nodes", node_vitals(survey).name().empty() ? Json::array() : node_rows(survey)},
-                 {"groups", group_rows(survey)},
-                 {"tiers", tier_rows(survey, vitals_of(gateway).requests().counts())},
-                 {"requests", request_rows(gateway)}};
-  if (!as_json) {
-    std::string text = report_why(survey, false);
-    for (const Json& rows : status) text += rows.empty() ? "" : "\n" + table(rows);
-    return text;
-  }
-  status["first_tokens"] = first_token_points(gateway);
-  status["why"] = why_json(diagnose(survey));
-  status["actors"] = actor_rows(survey);
-  return dump(status);
+  if (as_json) return dump(status_json(survey));
+  std::string text = report_why(survey, false);
+  for (const Json& rows : status_tables(survey)) text += rows.empty() ? "" : "\n" + table(rows);
+  return text;
+}
+
+std::string report_status_page(const msg::Survey& survey, const History& history, History::Time now) {
+  Json status = status_json(survey);
+  status["history"] = history_json(history, now);
+  return status.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
 std::string report_state(const msg::Survey& survey, const std::string& path) {

@@ -21,15 +21,17 @@ struct Capacity {
   int tp = 0;
 };
 
-// The groups of this gateway's node, and the other nodes' groups that are up.
+// The groups that are up, and those of this gateway's node that are restarting.
 std::vector<msg::GroupShape> shapes_of(const msg::Survey& survey, const Deployment& deployment) {
   std::vector<msg::GroupShape> shapes = deployment.groups;
+  std::erase_if(shapes, [&](const msg::GroupShape& group) {
+    return std::ranges::count(survey.actors(), group.name(), path_of) == 0;
+  });
   for (const Surveyed* leader : all_with(survey, msg::Vitals::kGroup)) {
     const msg::Process& process = leader->child().address().process();
-    if (std::ranges::count(deployment.groups, actors::group_of(process), &msg::GroupShape::name) > 0)
-      continue;
+    const auto known = std::ranges::find(shapes, actors::group_of(process), &msg::GroupShape::name);
     const msg::GroupVitals& group = vitals_of(*leader).group();
-    msg::GroupShape& shape = shapes.emplace_back();
+    msg::GroupShape& shape = known != shapes.end() ? *known : shapes.emplace_back();
     shape.set_name(std::string(actors::group_of(process)));
     shape.set_role(group.decodes() ? msg::ROLE_DECODE : msg::ROLE_PREFILL);
     shape.set_tp(group.tp());

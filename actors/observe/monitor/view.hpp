@@ -49,6 +49,11 @@ inline const msg::NodeVitals& node_vitals(const msg::Survey& survey) {
   return vitals_of(one_with(survey, msg::Vitals::kNode)).node();
 }
 
+// Whether the node's last reload was begun, and then a group did not start.
+inline bool has_failed_reload(const msg::NodeVitals& node) {
+  return !node.last_reload().error().empty() && !node.last_reload().applied().empty();
+}
+
 // Whether a node that does not coordinate took the survey, which then shows that node alone.
 inline bool is_of_a_worker(const msg::Survey& survey) {
   return one_with(survey, msg::Vitals::kNode).has_summary() && !node_vitals(survey).coordinates();

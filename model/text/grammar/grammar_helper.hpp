@@ -25,6 +25,7 @@ int run_grammar_helper();
 struct CompileTerms {
   bool is_quick = false;        // It gets only GrammarLimits::quick_processor_time.
   std::function<bool()> go_on;  // Asked several times a second. May be empty.
+  std::string scope;            // The service remembers a result only for compiles of the same scope.
 };
 
 class GrammarHelper {

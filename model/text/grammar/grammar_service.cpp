@@ -76,25 +76,27 @@ GrammarService::GrammarService(const Tokenizer& tokenizer, int vocab_size, Warn 
 
 GrammarService::~GrammarService() = default;
 
-std::optional<std::size_t> GrammarService::known_size(const std::string& structural_tag) const {
-  if (const auto compiled = parts_->cache.find(structural_tag)) return compiled->size();
-  if (parts_->refusals.find(structural_tag)) return 0;
+std::optional<std::size_t> GrammarService::known_size(const std::string& structural_tag,
+                                                      const std::string& scope) const {
+  const std::string key = scope + structural_tag;
+  if (const auto compiled = parts_->cache.find(key)) return compiled->size();
+  if (parts_->refusals.find(key)) return 0;
   return std::nullopt;
 }
 
 std::optional<std::string> GrammarService::compile(const std::string& structural_tag,
                                                    const CompileTerms& terms) const {
-  if (auto known = parts_->cache.find(structural_tag)) return known;
-  if (const auto refusal = parts_->refusals.find(structural_tag)) throw GrammarError(*refusal);
-  if (terms.is_quick && parts_->slow.find(structural_tag)) return std::nullopt;
+  const std::string key = terms.scope + structural_tag;
+  if (auto known = parts_->cache.find(key)) return known;
+  if (const auto refusal = parts_->refusals.find(key)) throw GrammarError(*refusal);
+  if (terms.is_quick && parts_->slow.find(key)) return std::nullopt;
   try {
     std::optional<std::string> compiled = parts_->helpers.compile(structural_tag, terms);
-    if (compiled) parts_->cache.add(structural_tag, *compiled, compiled->size());
-    if (!compiled && terms.is_quick && (!terms.go_on || terms.go_on()))
-      parts_->slow.add(structural_tag, true, 0);
+    if (compiled) parts_->cache.add(key, *compiled, compiled->size());
+    if (!compiled && terms.is_quick && (!terms.go_on || terms.go_on())) parts_->slow.add(key, true, 0);
     return compiled;
   } catch (const GrammarError& error) {
-    parts_->refusals.add(structural_tag, error, std::string_view(error.what()).size());
+    parts_->refusals.add(key, error, std::string_view(error.what()).size());
     throw;
   }
 }

@@ -25,7 +25,8 @@ class GrammarService {
   // terms stopped it.
   std::optional<std::string> compile(const std::string& structural_tag, const CompileTerms& terms = {}) const;
   // If compile() would answer from its cache: the size of the result, or 0 for a refusal. Otherwise nothing.
-  std::optional<std::size_t> known_size(const std::string& structural_tag) const;
+  std::optional<std::size_t> known_size(const std::string& structural_tag,
+                                        const std::string& scope = {}) const;
 
  private:
   struct Parts;

@@ -77,7 +77,7 @@ class ScriptedCluster final : public Cluster {
   std::string numerics_ids() const override { return "scripted"; }
 
   // Holds the worker that asks while `hold_priority` is its priority.
-  std::optional<Ending> likely_refusal(int priority, int uncached_tokens) const override {
+  std::optional<Ending> likely_refusal(const Tenant&, int priority, int uncached_tokens) const override {
     std::unique_lock lock(mutex_);
     ++workers_held_;
     settings_changed_.wait(lock, [&] { return settings_.at("hold_priority") != priority; });
@@ -197,7 +197,7 @@ Settings settings_of(const json& settings) {
     return key.empty() ? std::vector<std::string>() : std::vector{key};
   };
   return {.limits = limits_of(settings),
-          .keys = std::make_shared<KeyRing>(keys("api_key"), keys("admin_api_key")),
+          .keys = std::make_shared<KeyRing>(Keys{{{.keys = keys("api_key")}}, keys("admin_api_key")}),
           .keep_alive_interval = std::chrono::milliseconds(settings.value("keep_alive_ms", 0)),
           .incremental_generate = settings.value("incremental", false)};
 }
@@ -224,7 +224,7 @@ void serve(const json& settings) {
     send({200, "application/json", "{}"});
   };
   auto server = std::make_unique<Server>(settings.at("socket"), model, cluster, settings_of(settings),
-                                         Reports{empty, empty, empty, empty});
+                                         Reports{empty, empty, empty, empty, empty});
   for (std::string line; std::getline(std::cin, line);) {
     const json command = json::parse(line);
     if (command.contains("finish_ms")) {

@@ -2,6 +2,10 @@
 
 #include <doctest/doctest.h>
 
+#include <set>
+
+#include "actors/front/gateway/http/memory_budget.hpp"
+
 namespace baton::http {
 namespace {
 
@@ -14,7 +18,7 @@ struct IdleTask final : Task {
 
 std::shared_ptr<Task> add_task(WorkQueue& queue, Work work, WorkQueue::Time now) {
   auto task = std::make_shared<IdleTask>();
-  queue.add(task, work, now);
+  queue.add(task, std::move(work), now);
   return task;
 }
 
@@ -41,6 +45,53 @@ TEST_CASE("a task is refused on arrival if the work ahead of it would take too l
   CHECK(refusal.value_or(Ending()).retry_after == 5s);
   queue.withdraw(*waiting);
   CHECK_FALSE(queue.refusal({}, 11s, 3100ms));
+}
+
+TEST_CASE("a flooding tenant neither fills a lane nor delays another's task") {
+  WorkQueue queue({.most_waiting = 4, .seconds_a_unit = 1});
+  const Work flood{.tenant = "batch", .share = 0.5};
+  const Work light{.tenant = "chat", .share = 0.5};
+  for (int count = 0; count < 5; ++count) add_task(queue, flood, 0s);
+  const auto running = queue.start_next(0s);
+  CHECK(queue.refusal(flood, 0s, 1h));
+  CHECK_FALSE(queue.refusal(light, 0s, 1s));
+  const auto own = add_task(queue, light, 0s);
+  queue.finish(*running, 1s);
+  CHECK(queue.start_next(1s) == own);
+}
+
+TEST_CASE("tenants get a lane's time by their weights, however long their tasks take") {
+  WorkQueue queue({.most_waiting = 1000, .seconds_a_unit = 1});
+  std::set<std::shared_ptr<Task>> slow_tasks;
+  for (int count = 0; count < 100; ++count) {
+    slow_tasks.insert(add_task(queue, {.tenant = "slow"}, 0s));
+    add_task(queue, {.tenant = "heavy", .weight = 3}, 0s);
+  }
+  WorkQueue::Time slow_time{};
+  for (WorkQueue::Time now{}; now < 80s;) {
+    const auto task = queue.start_next(now);
+    slow_time += slow_tasks.contains(task) ? 5s : 0s;
+    queue.finish(*task, now += slow_tasks.contains(task) ? 5s : 1s);
+  }
+  CHECK(slow_time == 20s);
+}
+
+TEST_CASE("a tenant beyond its share of the memory leaves some for the others") {
+  constexpr std::size_t mebibyte = 1 << 20;
+  const auto whole = std::make_shared<MemoryBudget>(64 * mebibyte);
+  const auto budget_of_tenant = [&] {
+    auto budget = std::make_shared<MemoryBudget>(whole);
+    budget->set_share(0.5);
+    return budget;
+  };
+  const auto flood = budget_of_tenant();
+  std::vector<MemoryLease> leases;
+  while (leases.emplace_back(flood).try_resize(4 * mebibyte, Use::large_request)) continue;
+  CHECK(whole->used() == 36 * mebibyte);
+  CHECK(MemoryLease(budget_of_tenant()).try_resize(12 * mebibyte, Use::large_request));
+  leases.clear();
+  CHECK(MemoryLease(flood).try_resize(48 * mebibyte, Use::large_request));
+  CHECK(whole->used() == 0);
 }
 
 TEST_CASE("one task that was held up for an hour does not make the lane predict hours") {

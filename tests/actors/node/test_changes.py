@@ -186,3 +186,24 @@ def test_a_worker_sends_orders_to_the_first_node(fleet):
     result = run_baton("console", fleet.config, "--node", "b", "-c", "drain b")
     assert result.returncode == 1
     assert "give that order on a node that runs the front" in result.stderr
+
+
+def test_one_reload_changes_the_groups_and_the_nodes_of_the_whole_cluster(fleet, go_on_the_same, cold):
+    prefill, west, east = on("a", "prefill"), on("b", "decode", name="west"), on("a", "decode", name="east")
+    spare = on("b", "prefill", name="spare")
+    front = fleet.configure([prefill, west], **STRICT).start_all()
+    stream = front.send(request(70, ENDLESS, seed=1)).read(3)
+
+    fleet.configure([prefill, on("a", "decode", name="west"), spare], **STRICT)
+    assert "cannot move a name to node a" in run_baton("console", fleet.config, "-c", "reload").stderr
+
+    fleet.configure([prefill, east, spare, on("c", "decode")], **STRICT)
+    outcomes = front.console("reload")
+    assert [outcome["node"] for outcome in outcomes] == ["a", "b"]
+    assert {"node c is added", "group west is removed"} <= set(outcomes[1]["applied"])
+    assert front.causes() == [("node_down", ["c"])]
+    fleet.start("c")
+    fleet.wait_until_whole()
+    assert [row["groups"] for row in front.poll("nodes")] == ["prefill-0 east", "spare", "decode-0"]
+    assert go_on_the_same(front, [stream]) == [2]
+    assert front.answer(request(50, 20)) == cold(request(50, 20))

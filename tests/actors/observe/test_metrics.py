@@ -143,17 +143,20 @@ def prometheus(tmp_path):
 def test_panels_have_data_and_alerts_fire_only_in_the_incident(
     fake_gpus, start_cluster, prometheus, keep_doing
 ):
-    cluster = start_cluster(
-        pair(kv_tokens=8 * ENDLESS), hicache={"host_size": "16MB"}, admission={"enabled": False}
-    )
+    tables = {"hicache": {"host_size": "16MB"}, "admission": {"enabled": False}}
+    cluster = start_cluster(pair(kv_tokens=8 * ENDLESS), tenants=[{"name": "default"}], **tables)
     query = prometheus(cluster)
     dashboard = json.loads((MONITORING / "dashboard.json").read_text())
     for seed, panel in enumerate(dashboard["panels"]):
+        assert panel["description"]
+        if panel["title"] == "Nodes that are up":  # The tests of many nodes read its two metrics.
+            continue
         for target in panel["targets"]:
+            assert query(target["expr"].replace("$__rate_interval", "1m").replace("$cluster", "other")) == []
 
             def has_data(target=target, seed=seed):
                 cluster.answer(request(100, 4, 10000 * seed + cluster.log().count("\n")))
-                series = query(target["expr"].replace("$__rate_interval", "1m"))
+                series = query(target["expr"].replace("$__rate_interval", "1m").replace("$cluster", "main"))
                 return series and all(each["value"][1] != "NaN" for each in series)
 
             wait_until(has_data, lambda target=target: target)

@@ -6,10 +6,11 @@ import os
 import subprocess
 from urllib.parse import quote
 
-from cluster import fetch, mixed, pair, write_config
+from cluster import fetch, mixed, pair, wait_until, write_config
 from faults import frozen
 from paths import BATON
 from streams import ENDLESS, PATIENCE, request
+from tenants import tenant
 
 FORGERY = '<img src=x onerror="document.title=1"> cause=failed \\" }'
 
@@ -40,6 +41,26 @@ def test_the_page_shows_the_cluster_and_keeps_a_clients_text_as_text(start_clust
     assert page.count('class="stage"') == 7
     assert html.escape(FORGERY, quote=False) in page
     assert "<img" not in page
+
+
+def test_the_page_remembers_a_flood_that_is_over_and_shows_its_tenant(start_cluster, tmp_path):
+    groups = mixed(max_running_requests=1, device="dummy", dummy_step_time="20ms")
+    cluster = start_cluster(groups, tenants=[tenant(tmp_path, "batch")], admission={"max_queued_requests": 0})
+    stream = cluster.send(request(8, ENDLESS), key="batch").read(1)
+    assert fetch(cluster.port, "POST", "/v1/completions", request(8, 2), "batch")[0] == 429
+    stream.hang_up()
+    wait_until(lambda: cluster.poll("why")["ok"])
+
+    page = page_in_chromium(cluster, tmp_path / "browser")
+    assert "Nothing is wrong" not in page
+    assert "<b>decode_slots, from " in page
+    assert "Tenant batch is flooding" in page
+    assert ">batch</td>" in page
+    assert page.count('class="cause"') == 2
+    assert page.count('<path d="M') == 6
+    assert "NaN" not in page
+    points = json.loads(fetch(cluster.admin_port, "GET", "/status")[1])["history"]["points"]
+    assert round(sum(point["refused"] * point["seconds"] for point in points)) == 1
 
 
 def test_the_admin_port_changes_nothing(start_cluster):

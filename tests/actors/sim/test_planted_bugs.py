@@ -161,6 +161,36 @@ BUGS = {
         "returning(slots.ticket(), true)",
         "is wrong",
     ),
+    "tenants share their cached pages": Bug(
+        "actors/front/gateway/http_edge.cpp",
+        "generation.tenant.scoped(generation.cache_salt)",
+        "generation.cache_salt",
+        "another tenant's pages",
+    ),
+    "a tenant runs more requests than it may": Bug(
+        "actors/front/admission/quotas.cpp",
+        "account.requests() >= tenant.max_running_requests()",
+        "account.requests() > tenant.max_running_requests()",
+        "past its limit",
+    ),
+    "prefill is shared without regard to weights": Bug(
+        "actors/front/admission/shares.cpp",
+        "start + prefill_cost(need) / account.tenant().weight()",
+        "start + prefill_cost(need)",
+        "got tokens as",
+    ),
+    "a flooding tenant keeps what it holds": Bug(
+        "actors/front/admission/displacement.cpp",
+        "victims.push_back(next->grant->attempt());",
+        "",
+        "a tenant within its share",
+    ),
+    "a reload stops a group that is in use": Bug(
+        "actors/node/supervisor/node_reload.cpp",
+        "if (!entry.up()) return retire(context);",
+        "if (!entry.is_needed()) return retire(context);",
+        "while it was in use",
+    ),
 }
 
 

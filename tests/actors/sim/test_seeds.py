@@ -23,7 +23,12 @@ def test_two_thousand_seeds_keep_every_promise():
     events += ["prompts that decode prefilled for prefill", "pauses by slow readers", "credits"]
     events += ["requests that the gateway had no time for", "troubles that `why` explained"]
     events += ["elections", "rechecks", "tokens that went through the router"]
-    causes += ["slow_reader", "deferred"]
+    events += [
+        "of them for another tenant",
+        "floods that tenants shared fairly",
+        "groups that a reload stopped",
+    ]
+    causes += ["slow_reader", "deferred", "rate_limited"]
     events += [f"of them cached {where}" for where in ("on a device", "on the host", "in storage")]
     for name in [*events, *(f"ended: {cause}" for cause in causes)]:
         assert happened[name] >= 20, name

@@ -17,6 +17,7 @@ Batch::Batch(const CompletionRequest& request, Origin origin, const Services& se
              ListenerFor listener_for)
     : request_(request),
       origin_(std::move(origin)),
+      tenant_(services.tenant),
       cluster_(services.cluster),
       known_prefixes_(services.known_prefixes),
       in_cluster_(services.budget),
@@ -95,6 +96,7 @@ Generation Batch::generation_for(std::size_t index) const {
   Generation generation = question.options->generation;
   generation.name = answers_.size() == 1 ? origin_.name : fmt::format("{}-{}", origin_.name, index);
   generation.client_id = origin_.client_id;
+  generation.tenant = tenant_;
   generation.prompt = question.prompt.tokens;
   generation.max_new_tokens = std::max(question.max_new_tokens, 1);
   generation.streamed = request_.delivery.stream;

@@ -30,7 +30,7 @@ class Batch {
   };
   using ListenerFor = std::function<std::shared_ptr<Listener>(std::size_t index)>;
 
-  // The request must outlive the batch.
+  // The request and the services must outlive the batch.
   Batch(const CompletionRequest& request, Origin origin, const Services& services, ListenerFor listener_for);
 
   std::vector<Answer>& answers() { return answers_; }
@@ -67,6 +67,7 @@ class Batch {
 
   const CompletionRequest& request_;
   Origin origin_;
+  const Tenant& tenant_;
   Cluster& cluster_;
   KnownPrefixes& known_prefixes_;
   MemoryLease in_cluster_;  // For the answers that are submitted.

@@ -69,7 +69,8 @@ void Completion::start(Api api, Request request) {
   client_id_ = request.client_id;
   body_ = {request.body.size(), services_.known_prefixes.fingerprint(request.body)};
   const KnownPrefixes& known = services_.known_prefixes;
-  if (request.body.size() > small_body_bytes) body_marks_ = known.marks_of_body(request.body);
+  if (request.body.size() > small_body_bytes)
+    body_marks_ = known.marks_of_body(request.body, services_.tenant.scoped(""));
   const bool is_known = 2 * known.known_blocks(body_marks_) > body_marks_.size();
   std::string last_event_id = request.last_event_id;
   preparation_ =
@@ -177,7 +178,11 @@ void Completion::refuse(const ApiError& error) {
 }
 
 TurnedAway Completion::as_turned_away(std::string cause) const {
-  return {.cause = std::move(cause), .stage = preparation_->stage(), .age = age(), .body = body_};
+  return {.cause = std::move(cause),
+          .stage = preparation_->stage(),
+          .age = age(),
+          .body = body_,
+          .tenant = services_.tenant.name};
 }
 
 Microseconds Completion::age() const {

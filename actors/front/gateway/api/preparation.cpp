@@ -38,12 +38,14 @@ bool compile_grammar(Options& options, const model::GrammarService& compiler,
 }
 
 // Whether compile_grammar() would answer from the compiler's cache.
-bool is_grammar_known(const Options& options, const model::GrammarService& compiler) {
+bool is_grammar_known(const Options& options, const model::GrammarService& compiler,
+                      const std::string& scope) {
   if (options.structural_tag.empty()) return true;
-  const std::optional<std::size_t> bytes = compiler.known_size(options.structural_tag);
+  const std::optional<std::size_t> bytes = compiler.known_size(options.structural_tag, scope);
   if (!bytes) return false;
   const bool is_usable = *bytes > 0 && *bytes * options.samples <= max_grammar_bytes;
-  return is_usable || options.looser_tag.empty() || compiler.known_size(options.looser_tag).has_value();
+  return is_usable || options.looser_tag.empty() ||
+         compiler.known_size(options.looser_tag, scope).has_value();
 }
 
 ApiError error_for(const model::GrammarError& error) {
@@ -93,7 +95,8 @@ void Preparation::read(Lane lane) {
   read_body(take_body(), lane);
   for (Question& question : request_.questions) {
     const Generation& generation = question.options->generation;
-    question.prompt.keys = services_.cluster.hash_prompt(question.prompt.tokens, generation.cache_salt);
+    question.prompt.keys =
+        services_.cluster.hash_prompt(question.prompt.tokens, services_.tenant, generation.cache_salt);
   }
   hold_request();
 }
@@ -101,7 +104,8 @@ void Preparation::read(Lane lane) {
 // A template may write the date into the prompt, so a resumed stream's is rendered as of its first time.
 void Preparation::read_body(const std::string& body, Lane lane) {
   body_bytes_ = body.size();
-  const std::string& secret = services_.settings.stream_secret;
+  // So no other tenant can resume the stream, or fetch its kept tokens.
+  const std::string secret = services_.settings.stream_secret + services_.tenant.name;
   model::TemplateTime time = model::TemplateTime::now();
   if (!last_event_id_.empty()) {
     const msg::EventId& start = resumption_.emplace(secret, api_, body, last_event_id_).start();
@@ -123,20 +127,22 @@ void Preparation::read_body(const std::string& body, Lane lane) {
 // Nothing if every grammar is in the compiler's cache.
 std::optional<WorkerJob::Next> Preparation::lane_for_grammars() const {
   const auto unknown = std::ranges::find_if_not(request_.questions, [this](const Question& question) {
-    return is_grammar_known(*question.options, services_.model.grammars);
+    return is_grammar_known(*question.options, services_.model.grammars, services_.tenant.scoped(""));
   });
   if (unknown == request_.questions.end()) return std::nullopt;
   const std::string& tag = unknown->options->structural_tag;
   const bool has_one_grammar = request_.questions.front().options == request_.questions.back().options;
   const Lane lane =
       has_one_grammar && tag.size() <= longest_quick_tag ? Lane::quick_grammars : Lane::slow_grammars;
-  return Next{lane,
-              {.key = has_one_grammar ? services_.known_prefixes.fingerprint(tag) : 0,
-               .rank = static_cast<int>(std::bit_width(tag.size()))}};
+  return Next{
+      lane,
+      {.key = has_one_grammar ? services_.known_prefixes.fingerprint(services_.tenant.scoped(tag)) : 0,
+       .rank = static_cast<int>(std::bit_width(tag.size()))}};
 }
 
 bool Preparation::compile(Lane lane) {
-  const model::CompileTerms terms{.is_quick = lane != Lane::slow_grammars, .go_on = go_on()};
+  const model::CompileTerms terms{
+      .is_quick = lane != Lane::slow_grammars, .go_on = go_on(), .scope = services_.tenant.scoped("")};
   std::size_t bytes = 0;
   for (const Question& question : request_.questions) {
     Options& options = *question.options;

@@ -60,15 +60,16 @@ Prompt PromptReader::encode(const std::string& field, std::string_view text, boo
     throw too_long(field, size, served);
   }
 
+  const Tenant& tenant = reading_.services.tenant;
   const KnownPrefixes& known = reading_.services.known_prefixes;
-  KnownPrefixes::Marks marks = known.marks_of(text, salt_of(body_));
+  KnownPrefixes::Marks marks = known.marks_of(text, tenant.scoped(salt_of(body_)));
   const std::size_t known_blocks = known.known_blocks(marks);
   marks.erase(marks.begin(), marks.begin() + static_cast<std::ptrdiff_t>(known_blocks));
   // A cache tier may also hold text that this front has never seen. Only tokenizing finds out, if there is
   // time for it.
   if (is_alone && !reading_.has_spare_time) {
     const int new_tokens = fewest_tokens_in(text.size() - known_blocks * KnownPrefixes::block_bytes);
-    if (const auto refusal = reading_.services.cluster.likely_refusal(priority_, new_tokens))
+    if (const auto refusal = reading_.services.cluster.likely_refusal(tenant, priority_, new_tokens))
       throw ApiError(*refusal);
   }
 

@@ -89,7 +89,8 @@ CompletionRequest read_request(Api api, std::string_view body, const Reading& re
   refuse_unsupported(api, fields);
   const int priority = check_options(api, fields, model);
   // No cache hit would help against this refusal.
-  if (const auto refusal = reading.services.cluster.likely_refusal(priority, 1)) throw ApiError(*refusal);
+  if (const auto refusal = reading.services.cluster.likely_refusal(reading.services.tenant, priority, 1))
+    throw ApiError(*refusal);
   CompletionRequest request = read_fields(api, fields, {reading, fields, priority});
   request.model_name = name_in_response(fields, model.served);
   check_size(request);

@@ -58,7 +58,7 @@ const Routes::Route* Routes::find_route(std::string_view path) {
       {"/health", "GET, HEAD", Access::open, &Routes::health},
       {"/ready", "GET, HEAD", Access::open, &Routes::health},
       {"/health_generate", "GET, HEAD", Access::open, &Routes::health_generate},
-      {"/metrics", "GET, HEAD", Access::open, &Routes::report<&Reports::metrics>},
+      {"/metrics", "GET, HEAD", Access::open, &Routes::metrics},
   };
   const Route* route =
       std::ranges::find(routes, path.starts_with(model_prefix) ? model_prefix : path, &Route::path);
@@ -86,46 +86,26 @@ Handlers Routes::handlers() {
     load_.report();
   };
   return {.handle = [this](Request request, Channel& channel) { return handle(std::move(request), channel); },
-          .screen = [this](const RequestHead& head) { screen(head); },
+          .screen = [this](const RequestHead& head) { return screen(head); },
           .on_refusal = [this](const RequestHead& head,
                                const ApiError& error) { note_refusal(head, error, Stage::reading); },
           .on_response = on_response,
           .on_tick = on_tick};
 }
 
-void Routes::screen(const RequestHead& head) {
+Screened Routes::screen(const RequestHead& head) {
   const Route* route = find_route(path_of(head.target));
-  require_key(route != nullptr ? route->access : Access::client, head.authorization,
-              *services_.settings.keys);
-  // A small body costs less to read than its client's next connection would.
-  const std::size_t bytes = head.content_length;
-  if (bytes <= small_body_bytes) return;
-  // Only reading a body tells whether it is a known one, which has a lane of its own.
-  const Lane lane = lane_for_body(bytes);
-  const auto refusal = services_.workers.refusal(lane, work_for_body(bytes));
-  if (refusal && services_.budget->used() > services_.budget->limit() / 2) throw ApiError(*refusal);
-  if ((refusal || lane == Lane::long_bodies) && !has_time_to_read(bytes))
-    throw refusal ? ApiError(*refusal)
-                  : overloaded("large bodies are arriving faster than the front reads them");
-}
-
-// The rate takes about a quarter of the I/O thread's time, and a second's worth may come at once. A body's
-// cost is capped, so that a few clients which announce huge bodies and send nothing do not use it all.
-bool Routes::has_time_to_read(std::size_t bytes) {
-  constexpr double bytes_a_second = 256 << 20;
-  const std::chrono::duration<double> cost(std::min<double>(bytes, 4 << 20) / bytes_a_second);
-  const auto now = std::chrono::steady_clock::now();
-  const auto until = std::max(reads_until_, now) + std::chrono::ceil<Microseconds>(cost);
-  if (until > now + std::chrono::seconds(1)) return false;
-  reads_until_ = until;
-  return true;
+  const Access access = route != nullptr ? route->access : Access::client;
+  const auto [tenant, is_admin] = require_key(access, head.authorization, *services_.settings.keys);
+  return screening_.screen(head, {access == Access::open ? Tenant() : tenant.value_or(Tenant()), is_admin});
 }
 
 // A mistake in a request that was never read, such as a wrong key, is counted only among the responses.
 void Routes::note_refusal(const RequestHead& head, const ApiError& error, Stage stage) {
   if (error.status() != 429) return;
-  turn_away(services_.cluster, {.stage = stage, .body = {head.content_length}}, new_name("http"),
-            head.client_id, error);
+  const Tenant tenant = match_header(head.authorization, *services_.settings.keys).tenant.value_or(Tenant());
+  turn_away(services_.cluster, {.stage = stage, .body = {head.content_length}, .tenant = tenant.name},
+            new_name("http"), head.client_id, error);
 }
 
 std::shared_ptr<Exchange> Routes::handle(Request request, Channel& channel) {
@@ -145,7 +125,8 @@ std::shared_ptr<Exchange> Routes::handle(Request request, Channel& channel) {
 template <Api api>
 Routes::Pending Routes::complete(Request& request, Channel& channel) {
   const std::string_view prefix = api == Api::chat ? "chatcmpl" : api == Api::completions ? "cmpl" : "gen";
-  auto completion = std::make_shared<Completion>(new_name(prefix), services_, channel);
+  auto completion =
+      std::make_shared<Completion>(new_name(prefix), services_.for_caller(request.caller), channel);
   remember(completion);
   completion->start(api, std::move(request));
   return completion;
@@ -153,16 +134,22 @@ Routes::Pending Routes::complete(Request& request, Channel& channel) {
 
 template <Convert convert>
 Routes::Pending Routes::convert_text(Request& request, Channel& channel) {
-  auto on_refusal = [this, head = RequestHead{.client_id = request.client_id}](const ApiError& error) {
-    note_refusal(head, error, Stage::tokenizing);
-  };
-  return start_conversion(convert, services_, std::move(request), channel, std::move(on_refusal));
+  auto on_refusal =
+      [this, head = RequestHead{.client_id = request.client_id, .authorization = request.authorization}](
+          const ApiError& error) { note_refusal(head, error, Stage::tokenizing); };
+  const Services services = services_.for_caller(request.caller);
+  return start_conversion(convert, services, std::move(request), channel, std::move(on_refusal));
 }
 
 template <PageSource Reports::*source>
 Routes::Pending Routes::report(Request&, Channel& channel) {
   load_.report();
   return respond_later(reports_.*source, services_.post, channel);
+}
+
+Routes::Pending Routes::metrics(Request& request, Channel& channel) {
+  return request.caller.is_admin ? report<&Reports::admin_metrics>(request, channel)
+                                 : report<&Reports::metrics>(request, channel);
 }
 
 Routes::Pending Routes::loads(Request& request, Channel& channel) {

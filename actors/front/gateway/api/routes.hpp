@@ -11,6 +11,7 @@
 #include "actors/front/gateway/api/conversion.hpp"
 #include "actors/front/gateway/api/load_reporter.hpp"
 #include "actors/front/gateway/api/probe.hpp"
+#include "actors/front/gateway/api/screening.hpp"
 
 namespace baton::http {
 
@@ -30,8 +31,7 @@ class Routes {
 
   // Throws ApiError, before the body is read, for a request that lacks its key or that the gateway has no
   // time or memory for.
-  void screen(const RequestHead& head);
-  bool has_time_to_read(std::size_t bytes);
+  Screened screen(const RequestHead& head);
   Pending handle(Request request, Channel& channel);
   void note_refusal(const RequestHead& head, const ApiError& error, Stage stage);
 
@@ -41,6 +41,7 @@ class Routes {
   Pending convert_text(Request& request, Channel& channel);
   template <PageSource Reports::*source>
   Pending report(Request& request, Channel& channel);
+  Pending metrics(Request& request, Channel& channel);
   Pending loads(Request& request, Channel& channel);
   Pending abort(Request& request, Channel& channel);
   template <Flushed tiers>
@@ -60,10 +61,10 @@ class Routes {
   Services services_;
   Reports reports_;
   std::time_t started_ = std::time(nullptr);
-  std::chrono::steady_clock::time_point reads_until_;  // See has_time_to_read().
   std::mt19937_64 random_;
   std::shared_ptr<Probe> probe_;
   std::vector<std::weak_ptr<Completion>> completions_;  // For /abort_request.
+  Screening screening_{services_};
   LoadReporter load_{services_};
 };
 

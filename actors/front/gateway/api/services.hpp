@@ -16,6 +16,13 @@ struct Services {
   std::shared_ptr<MemoryBudget> budget;
   Workers& workers;
   KnownPrefixes& known_prefixes;
+  Tenant tenant;
+
+  // The same, for the work of one caller's request.
+  Services for_caller(const Caller& caller) const {
+    return {model,   settings,       cluster,      post, caller.budget ? caller.budget : budget,
+            workers, known_prefixes, caller.tenant};
+  }
 };
 
 }  // namespace baton::http

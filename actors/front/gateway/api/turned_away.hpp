@@ -15,7 +15,9 @@ namespace baton::http {
 inline void turn_away(Cluster& cluster, TurnedAway request, const std::string& name,
                       const std::string& client_id, std::string_view details) {
   const std::string client = client_id.empty() ? "" : fmt::format(" client_id={:?}", client_id);
-  std::string line = fmt::format("request {} ended: cause={} {}{}", name, request.cause, details, client);
+  const std::string tenant = request.tenant.empty() ? "" : " tenant=" + request.tenant;
+  std::string line =
+      fmt::format("request {} ended: cause={}{} {}{}", name, request.cause, tenant, details, client);
   if (request.cause == "overloaded") {
     request.log_line = std::move(line);
   } else {

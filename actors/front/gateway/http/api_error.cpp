@@ -15,7 +15,7 @@ ApiError error_of(const Ending& ending) {
     case Outcome::dead_end:
       return {400, "invalid_grammar", ending.reason};
     case Outcome::overloaded:
-      return {429, "overloaded", ending.reason};
+      return {429, ending.is_tenants_limit ? "rate_limit_exceeded" : "overloaded", ending.reason};
     case Outcome::unavailable:
       return {503, "unavailable", ending.reason};
     case Outcome::timed_out:
@@ -36,6 +36,25 @@ std::string_view type_of(int status) {
   return status >= 500 ? "server_error" : "invalid_request_error";
 }
 
+// OpenAI's. Its limit on requests is for a minute, and ours is for those that run at once.
+std::string headers_for(const RateLimits& limits) {
+  std::string headers;
+  if (limits.requests > 0) {
+    headers += fmt::format(
+        "x-ratelimit-limit-requests: {}\r\nx-ratelimit-remaining-requests: {}\r\nx-ratelimit-reset-requests: "
+        "{}s\r\n",
+        limits.requests, limits.remaining_requests, limits.remaining_requests > 0 ? 0 : 1);
+  }
+  if (limits.tokens > 0) {
+    headers += fmt::format(
+        "x-ratelimit-limit-tokens: {}\r\nx-ratelimit-remaining-tokens: {}\r\nx-ratelimit-reset-tokens: "
+        "{}s\r\n",
+        limits.tokens, limits.remaining_tokens,
+        std::chrono::ceil<std::chrono::seconds>(limits.tokens_reset_in).count());
+  }
+  return headers;
+}
+
 }  // namespace
 
 ApiError::ApiError(int status, std::string code, std::string message, std::string param)
@@ -43,6 +62,7 @@ ApiError::ApiError(int status, std::string code, std::string message, std::strin
 
 ApiError::ApiError(const Ending& ending) : ApiError(error_of(ending)) {
   shortage_ = ending.shortage;
+  rate_limits_ = ending.rate_limits;
   if (ending.outcome == Outcome::overloaded || ending.outcome == Outcome::unavailable) {
     retry_after_ = std::max(ending.retry_after, std::chrono::seconds(1));
   }
@@ -58,6 +78,7 @@ Page ApiError::page() const {
   Page page{status_, "application/json", json()};
   if (retry_after_.count() > 0)
     page.further_headers = fmt::format("Retry-After: {}\r\n", retry_after_.count());
+  page.further_headers += headers_for(rate_limits_);
   if (status_ == 401) page.further_headers = "WWW-Authenticate: Bearer\r\n";
   return page;
 }
@@ -88,10 +109,12 @@ ApiError out_of_memory(std::size_t bytes, Use use, const MemoryBudget& budget) {
         fmt::format("The request needs {} MiB of memory, and max_request_memory leaves one request {} MiB.",
                     (bytes >> 20) + 1, budget.limit_for(use) >> 20)};
   }
-  return ApiError(Ending{.outcome = Outcome::overloaded,
-                         .reason = fmt::format("other requests hold {} of the {} MiB of max_request_memory",
-                                               budget.used() >> 20, budget.limit() >> 20),
-                         .shortage = Shortage::memory});
+  return ApiError(Ending{
+      .outcome = Outcome::overloaded,
+      .reason =
+          fmt::format("other requests hold {} of the {} MiB of max_request_memory{}", budget.used() >> 20,
+                      budget.limit() >> 20, budget.has(bytes, use) ? ", and this tenant has its share" : ""),
+      .shortage = Shortage::memory});
 }
 
 std::string excerpt(std::string_view text) {

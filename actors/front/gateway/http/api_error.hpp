@@ -37,6 +37,7 @@ class ApiError : public std::exception {
   std::string param_;
   std::chrono::seconds retry_after_ = {};  // Zero unless it is worth trying again.
   Shortage shortage_ = Shortage::cluster;
+  RateLimits rate_limits_;
 };
 
 // A 400 that reads "'<field>' <complaint>."

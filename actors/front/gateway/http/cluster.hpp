@@ -13,6 +13,7 @@
 #include <string_view>
 #include <vector>
 
+#include "actors/front/gateway/http/tenant.hpp"
 #include "model/sampling/logits_options.hpp"
 #include "model/sampling/token.hpp"
 
@@ -62,6 +63,7 @@ struct Generation {
   // The listener gets these first, without logprobs.
   std::string keep_as;
   std::vector<model::Token> resumed_tokens;
+  Tenant tenant;  // The cluster applies its ceiling to `priority`, and its scope to `cache_salt`.
 };
 
 enum class Outcome {
@@ -80,11 +82,22 @@ enum class Outcome {
 // As msg::Shortage.
 enum class Shortage : std::uint8_t { cluster, gateway, memory };
 
+// As msg::RateLimits.
+struct RateLimits {
+  std::int64_t tokens = 0;
+  std::int64_t remaining_tokens = 0;
+  Microseconds tokens_reset_in{};
+  int requests = 0;
+  int remaining_requests = 0;
+};
+
 struct Ending {
   Outcome outcome = Outcome::failed;
   std::string reason;                     // For the client, when the outcome is an error.
   std::chrono::seconds retry_after = {};  // When overloaded or unavailable.
   Shortage shortage = Shortage::cluster;  // When overloaded.
+  bool is_tenants_limit = false;          // When overloaded: the cluster may well have capacity.
+  RateLimits rate_limits;
 };
 
 // How many of a prompt's tokens came from each tier of the cache.
@@ -130,6 +143,7 @@ struct TurnedAway {
   Microseconds age{};
   BodySummary body;
   std::string log_line;
+  std::string tenant;
 };
 
 // The requests that are in one stage.
@@ -178,11 +192,12 @@ class Cluster {
   virtual ~Cluster() = default;
   virtual Health health() const = 0;
   // The refusal that a request of this priority would get if at least this many of its tokens miss the cache.
-  virtual std::optional<Ending> likely_refusal(int priority, int uncached_tokens) const = 0;
+  virtual std::optional<Ending> likely_refusal(const Tenant& tenant, int priority,
+                                               int uncached_tokens) const = 0;
   // How long a request may wait for a worker in this stage. Nothing if the cluster sets no limit.
   virtual std::optional<Microseconds> longest_wait(Stage) const { return std::nullopt; }
   // This is the one call that takes time, about as long as tokenizing does.
-  virtual std::shared_ptr<const PromptKeys> hash_prompt(std::span<const model::Token>,
+  virtual std::shared_ptr<const PromptKeys> hash_prompt(std::span<const model::Token>, const Tenant&,
                                                         const std::string& /*cache_salt*/) const {
     return nullptr;
   }

@@ -151,7 +151,7 @@ void Connection::read_request() {
   try {
     progress = reader_.read();
     const bool has_new_head = progress >= Progress::in_body && phase_ != Phase::body;
-    if (has_new_head && owner_.handlers.screen) owner_.handlers.screen(reader_.head());
+    if (has_new_head && owner_.handlers.screen) screen();
   } catch (const ApiError& error) {
     refuse(error);
     return;
@@ -165,6 +165,12 @@ void Connection::read_request() {
   } else if (progress == Progress::complete) {
     dispatch();
   }
+}
+
+void Connection::screen() {
+  Screened screened = owner_.handlers.screen(reader_.head());
+  if (screened.seat) seat_ = std::move(screened.seat);
+  reader_.set_caller(std::move(screened.caller));
 }
 
 void Connection::dispatch() {

@@ -57,6 +57,7 @@ class Connection final : public Channel, public std::enable_shared_from_this<Con
   void receive_more();
   void on_received(std::string_view bytes);
   void read_request();
+  void screen();
   void dispatch();
   void refuse(const ApiError& error);
   void begin_response(const Framing& framing);
@@ -79,6 +80,7 @@ class Connection final : public Channel, public std::enable_shared_from_this<Con
 
   std::array<char, 4 << 10> received_{};
   RequestReader reader_;
+  std::shared_ptr<const void> seat_;  // As in Screened.
 
   Framing framing_;
   std::string client_id_;  // Goes back in the response.

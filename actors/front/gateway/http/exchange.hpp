@@ -28,9 +28,23 @@ inline Use use_for_body(std::size_t bytes) {
   return bytes <= small_body_bytes ? Use::small : Use::large_request;
 }
 
+// Who has sent a request, by its key.
+struct Caller {
+  Tenant tenant;
+  bool is_admin = false;
+  std::shared_ptr<MemoryBudget> budget;  // The tenant's. Null if the config has no [[tenant]].
+};
+
+// What a request gets for passing Handlers::screen.
+struct Screened {
+  Caller caller;
+  std::shared_ptr<const void> seat;  // Its connection holds this, and so counts as one of the tenant's.
+};
+
 struct Request : RequestHead {
   std::string body;
   MemoryLease lease;  // For the head and the body.
+  Caller caller;
 };
 
 struct ResponseHead {
@@ -73,7 +87,7 @@ struct Handlers {
   // Returns null if it has responded already.
   std::function<std::shared_ptr<Exchange>(Request, Channel&)> handle;
   // Sees a request before its body is read, and throws ApiError to refuse it.
-  std::function<void(const RequestHead&)> screen;
+  std::function<Screened(const RequestHead&)> screen;
   // For each request or connection that is refused before `handle` has seen it.
   std::function<void(const RequestHead&, const ApiError&)> on_refusal;
   // For every response. The target is cut short, and is empty if it was not read.

@@ -7,73 +7,105 @@
 #include <array>
 #include <atomic>
 #include <cassert>
-#include <cstdint>
+
+#include "messages/launch.pb.h"
 
 namespace baton::http {
 namespace {
 
-using KeyDigest = std::array<unsigned char, SHA256_DIGEST_LENGTH>;
+// A digest takes 34 bytes, and the largest config has too few tenants to fill the rest.
+constexpr std::size_t table_bytes = 48 * KeyRing::most_keys;
 
-KeyDigest digest_of_key(std::string_view key) {
-  KeyDigest digest;
-  SHA256(reinterpret_cast<const unsigned char*>(key.data()), key.size(), digest.data());
+std::string digest_of_key(std::string_view key) {
+  std::string digest(SHA256_DIGEST_LENGTH, '\0');
+  SHA256(reinterpret_cast<const unsigned char*>(key.data()), key.size(),
+         reinterpret_cast<unsigned char*>(digest.data()));
   return digest;
 }
 
-struct KeyDigests {
-  std::size_t count;
-  std::array<KeyDigest, KeyRing::capacity> digests;
-
-  void assign(const std::vector<std::string>& keys) {
-    assert(keys.size() <= digests.size());
-    std::ranges::transform(keys, digests.begin(), digest_of_key);
-    count = keys.size();
+msg::KeyTable table_of(const Keys& keys) {
+  msg::KeyTable table;
+  for (const auto& [tenant, own_keys] : keys.holders) {
+    msg::KeyTable::Holder& holder = *table.add_holders();
+    holder.mutable_tenant()->set_name(tenant.name);
+    holder.mutable_tenant()->set_weight(tenant.weight);
+    holder.mutable_tenant()->set_tokens_per_minute(tenant.tokens_per_minute);
+    holder.mutable_tenant()->set_max_running_requests(tenant.max_running_requests);
+    holder.set_max_priority(tenant.max_priority);
+    holder.set_cache_scope(tenant.cache_scope);
+    for (const std::string& key : own_keys) holder.add_digests(digest_of_key(key));
   }
-
-  KeyRing::Match match(const KeyDigest& digest) const {
-    if (count == 0) return KeyRing::Match::no_keys;
-    const bool is_listed = std::count(digests.begin(), digests.begin() + count, digest) > 0;
-    return is_listed ? KeyRing::Match::right_key : KeyRing::Match::wrong_key;
-  }
-};
+  for (const std::string& key : keys.admin) table.add_admin_digests(digest_of_key(key));
+  return table;
+}
 
 }  // namespace
 
 // The writer fills the half that is not in force and then advances `version`, so it never waits for a reader.
 struct KeyRing::Shared {
   struct Half {
-    KeyDigests client;
-    KeyDigests admin;
+    std::size_t size;
+    std::array<char, table_bytes> bytes;  // A msg::KeyTable.
   };
 
   std::atomic<std::uint64_t> version;
   std::array<Half, 2> halves;
 };
 
-KeyRing::KeyRing(const std::vector<std::string>& client, const std::vector<std::string>& admin)
+KeyRing::KeyRing(const Keys& keys)
     : descriptor_(memfd_create("baton-keys", MFD_CLOEXEC)),
       memory_(kernels::map_for_writing(descriptor_, sizeof(Shared))) {
-  replace(client, admin);
+  replace(keys);
 }
 
 KeyRing::KeyRing(int descriptor)
     : descriptor_(descriptor), memory_(kernels::map_for_reading(descriptor, sizeof(Shared))) {}
 
-void KeyRing::replace(const std::vector<std::string>& client, const std::vector<std::string>& admin) {
+void KeyRing::replace(const Keys& keys) {
+  const std::string table = table_of(keys).SerializeAsString();
+  assert(table.size() <= table_bytes);
   Shared::Half& next = shared().halves[(shared().version + 1) % 2];
-  next.client.assign(client);
-  next.admin.assign(admin);
+  next.size = table.copy(next.bytes.data(), table_bytes);
   ++shared().version;
 }
 
-KeyRing::Matches KeyRing::match(std::string_view key) const {
-  const KeyDigest digest = digest_of_key(key);
-  for (;;) {
-    const std::uint64_t version = shared().version;
-    const Shared::Half& half = shared().halves[version % 2];
-    const Matches matches{.client = half.client.match(digest), .admin = half.admin.match(digest)};
-    if (shared().version == version) return matches;  // Otherwise the writer may have begun on this half.
+// With no keys at all, anyone is a client. With no admin key and no tenants, every client is an admin.
+KeyRing::Match KeyRing::match(std::string_view key) {
+  refresh();
+  const std::string digest = digest_of_key(key);
+  if (admin_digests_.contains(digest)) return {tenants_.front(), true};
+  const auto holder = holders_.find(digest);
+  if (holder == holders_.end() && !holders_.empty()) return {};
+  return {tenants_[holder == holders_.end() ? 0 : holder->second], !needs_admin_key()};
+}
+
+bool KeyRing::needs_admin_key() {
+  refresh();
+  return !admin_digests_.empty() || !tenants_.front().name.empty();
+}
+
+void KeyRing::refresh() {
+  if (version_ == shared().version) return;
+  std::string bytes;
+  while (version_ != shared().version) {  // If it changes again, the writer may have begun on this half.
+    version_ = shared().version;
+    const Shared::Half& half = shared().halves[version_ % 2];
+    bytes.assign(half.bytes.data(), std::min(half.size, table_bytes));
   }
+  msg::KeyTable table;
+  table.ParseFromString(bytes);
+  tenants_.clear();
+  holders_.clear();
+  double weights = 0;
+  for (const msg::KeyTable::Holder& holder : table.holders()) {
+    const msg::Tenant& tenant = holder.tenant();
+    for (const std::string& digest : holder.digests()) holders_[digest] = tenants_.size();
+    tenants_.push_back({tenant.name(), tenant.weight(), tenant.tokens_per_minute(),
+                        tenant.max_running_requests(), holder.max_priority(), holder.cache_scope()});
+    if (!holder.digests().empty()) weights += tenant.weight();
+  }
+  for (Tenant& tenant : tenants_) tenant.share = tenant.weight / std::max(weights, tenant.weight);
+  admin_digests_ = {table.admin_digests().begin(), table.admin_digests().end()};
 }
 
 KeyRing::Shared& KeyRing::shared() const {

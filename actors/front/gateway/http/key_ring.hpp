@@ -1,46 +1,67 @@
-// The API keys in force, as SHA-256 digests in shared memory. The node writes the digests and its front reads
-// them, so a new key takes effect with no message, and a restarted front reads no key file.
+// The API keys in force, as SHA-256 digests in shared memory, each with its tenant. The node writes them and
+// its front reads them, so a new key takes effect with no message, and a restarted front reads no key file.
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
+#include "actors/front/gateway/http/tenant.hpp"
 #include "kernels/mapping.hpp"
 
 namespace baton::http {
 
-class KeyRing {
- public:
-  // How a request's key compares with one kind of key: the clients' keys or the admins' keys.
-  enum class Match { no_keys, wrong_key, right_key };
-  struct Matches {
-    Match client;
-    Match admin;
+struct Keys {
+  struct Holder {
+    Tenant tenant;
+    std::vector<std::string> keys;
   };
 
-  // The most keys of each kind: a full key file, plus the key in the config.
-  static constexpr std::size_t capacity = 1025;
+  std::vector<Holder> holders;  // The first has the keys of [server], and the admin's requests are its own.
+  std::vector<std::string> admin;
+};
 
-  KeyRing(const std::vector<std::string>& client, const std::vector<std::string>& admin);
+class KeyRing {
+ public:
+  // What a key opens.
+  struct Match {
+    std::optional<Tenant> tenant;  // Unset if the key opens no client route.
+    bool is_admin = false;         // It opens the admin routes.
+  };
+
+  static constexpr std::size_t most_keys = 1 << 14;  // In all.
+
+  explicit KeyRing(const Keys& keys);
   // Opens the ring that another process made. The descriptor stays open until the process ends.
   explicit KeyRing(int descriptor);
 
   int descriptor() const { return descriptor_; }
 
   // Only one thread of one process may call this.
-  void replace(const std::vector<std::string>& client, const std::vector<std::string>& admin);
+  void replace(const Keys& keys);
 
-  // The time that this takes does not reveal how much of a key was right.
-  Matches match(std::string_view key) const;
+  // In each process, only one thread may call these two. The time that they take does not reveal how much of
+  // a key was right.
+  Match match(std::string_view key);
+  bool needs_admin_key();
 
  private:
   struct Shared;
   Shared& shared() const;
+  void refresh();
 
   int descriptor_;
   kernels::Mapping memory_;
+  // This process's copy.
+  std::uint64_t version_ = 0;
+  std::vector<Tenant> tenants_;
+  std::unordered_map<std::string, std::size_t> holders_;  // By digest: the index of its tenant.
+  std::unordered_set<std::string> admin_digests_;
 };
 
 }  // namespace baton::http

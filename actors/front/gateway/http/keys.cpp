@@ -17,14 +17,15 @@ std::string_view bearer_token(std::string_view authorization) {
 
 }  // namespace
 
-void require_key(Access access, std::string_view authorization, const KeyRing& keys) {
-  if (access == Access::open) return;
-  const auto [client, admin] = keys.match(bearer_token(authorization));
-  if (admin == KeyRing::Match::right_key) return;
-  if (access == Access::admin && admin == KeyRing::Match::wrong_key) {
+KeyRing::Match match_header(std::string_view authorization, KeyRing& keys) {
+  return keys.match(bearer_token(authorization));
+}
+
+KeyRing::Match require_key(Access access, std::string_view authorization, KeyRing& keys) {
+  KeyRing::Match match = match_header(authorization, keys);
+  if (access == Access::admin && !match.is_admin && keys.needs_admin_key())
     throw ApiError(401, "invalid_api_key", "This route needs the admin key, as 'Authorization: Bearer KEY'.");
-  }
-  if (client != KeyRing::Match::wrong_key) return;
+  if (access == Access::open || match.tenant) return match;
   throw ApiError(401, "invalid_api_key", "This route needs the API key, as 'Authorization: Bearer KEY'.");
 }
 

@@ -10,8 +10,10 @@ namespace baton::http {
 
 enum class Access : std::uint8_t { open, client, admin };
 
+KeyRing::Match match_header(std::string_view authorization, KeyRing& keys);
+
 // Throws a 401 unless the Authorization header has a key that grants `access`. An admin key grants every
 // access.
-void require_key(Access access, std::string_view authorization, const KeyRing& keys);
+KeyRing::Match require_key(Access access, std::string_view authorization, KeyRing& keys);
 
 }  // namespace baton::http

@@ -37,6 +37,7 @@ struct RequestReader::Message {
 
   beast::http::request_parser<beast::http::string_body> parser;
   MemoryLease lease;
+  Caller caller;
   std::size_t header_lines = 0;
   std::size_t header_bytes = 0;  // Beast's own limit starts again with each piece of a header.
 };
@@ -91,7 +92,7 @@ void RequestReader::check_limits() {
   const std::size_t body_bytes = message_->parser.get().body().size();
   const std::size_t bytes = message_->header_bytes + bytes_of_a_field * message_->header_lines + body_bytes;
   const Use use = use_for_body(std::max(body_bytes, head_content_length()));
-  if (!message_->lease.try_resize(bytes, use)) throw out_of_memory(bytes, use, *budget_);
+  if (!message_->lease.try_resize(bytes, use)) throw out_of_memory(bytes, use, message_->lease.budget());
 }
 
 std::size_t RequestReader::head_content_length() const {
@@ -109,6 +110,11 @@ Framing RequestReader::framing() const {
   };
 }
 
+void RequestReader::set_caller(Caller caller) {
+  if (caller.budget) message_->lease.move_to(caller.budget);
+  message_->caller = std::move(caller);
+}
+
 RequestHead RequestReader::head() const {
   if (!message_) return {};
   const auto& request = message_->parser.get();
@@ -121,7 +127,8 @@ RequestHead RequestReader::head() const {
 }
 
 Request RequestReader::take() {
-  Request request{head(), std::move(message_->parser.get().body()), std::move(message_->lease)};
+  Request request{head(), std::move(message_->parser.get().body()), std::move(message_->lease),
+                  std::move(message_->caller)};
   message_.reset();
   return request;
 }

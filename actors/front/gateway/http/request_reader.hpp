@@ -37,6 +37,7 @@ class RequestReader {
   Progress read();
   // Valid once read() has returned in_body or complete.
   Framing framing() const;
+  void set_caller(Caller caller);
   // As much of the head as has been read.
   RequestHead head() const;
   // Valid once read() has returned complete.

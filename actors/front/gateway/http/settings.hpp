@@ -61,7 +61,7 @@ struct Limits {
 
 struct Settings {
   Limits limits;
-  std::shared_ptr<const KeyRing> keys;
+  std::shared_ptr<KeyRing> keys;
   std::chrono::milliseconds keep_alive_interval = {};  // Zero: a stream is silent until it has a token.
   bool incremental_generate = false;                   // Whether /generate's events hold only what is new.
   std::string stream_secret;                           // As in msg::Launch.
@@ -73,6 +73,7 @@ struct Reports {
   PageSource server_info;
   PageSource loads;
   PageSource loads_as_metrics;
+  PageSource admin_metrics;  // `metrics`, with the series of each tenant.
 };
 
 }  // namespace baton::http

@@ -51,8 +51,8 @@ KnownPrefixes::Marks KnownPrefixes::marks_of(std::string_view text, std::string_
   return marks;
 }
 
-KnownPrefixes::Marks KnownPrefixes::marks_of_body(std::string_view body) const {
-  std::string salt(member_of(body, R"("cache_salt")"));
+KnownPrefixes::Marks KnownPrefixes::marks_of_body(std::string_view body, std::string salt) const {
+  salt += member_of(body, R"("cache_salt")");
   salt += member_of(body, R"("extra_key")");
   const std::string_view start = body.substr(0, 256 << 10);
   std::size_t prompt_at = start.size();

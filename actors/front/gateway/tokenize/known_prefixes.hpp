@@ -24,8 +24,8 @@ class KnownPrefixes {
   // Texts with different salts have no mark in common.
   Marks marks_of(std::string_view text, std::string_view salt) const;
   // The same for a request's JSON, without parsing it: from the key of its prompt on, and with its cache
-  // salt.
-  Marks marks_of_body(std::string_view body) const;
+  // salt added to `salt`.
+  Marks marks_of_body(std::string_view body, std::string salt) const;
   // The number of blocks up to the last one that is known.
   std::size_t known_blocks(const Marks& marks) const;
 

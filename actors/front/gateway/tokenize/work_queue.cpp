@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
+#include <ranges>
 
 namespace baton::http {
 namespace {
@@ -24,22 +24,28 @@ bool WorkQueue::has_spare_time(Time now) const {
          busy_seconds_at(now) < busy_memory_seconds * static_cast<double>(shape_.workers) / 4;
 }
 
-std::optional<Ending> WorkQueue::refusal(Work work, Time now, Microseconds allowed) const {
-  if (waiting_.size() >= shape_.most_waiting) {
+std::optional<Ending> WorkQueue::refusal(const Work& work, Time now, Microseconds allowed) const {
+  Backlogs all = backlogs();
+  const double own_places = work.share * static_cast<double>(shape_.most_waiting);
+  if (waiting_.size() >= shape_.most_waiting && static_cast<double>(all[work.tenant].tasks) >= own_places) {
     return Ending{
         .outcome = Outcome::overloaded,
         .reason = fmt::format("{} requests are waiting {}", waiting_.size(), purpose_of(shape_.stage)),
         .shortage = Shortage::gateway};
   }
-  const double ahead = std::accumulate(waiting_.begin(), place_for(work), 0.0,
-                                       [](double sum, const Entry& entry) { return sum + entry.work.size; });
+  double own = 0;
+  for (const Entry& entry : std::ranges::subrange(waiting_.cbegin(), place_for(work)))
+    own += entry.work.tenant == work.tenant ? entry.work.size : 0;
+  const double ahead = work_ahead(work, own, all);
   const Microseconds wait = entry_with(work.key) != nullptr ? Microseconds(0) : wait_behind(ahead, now);
   return wait > allowed ? std::optional(too_late(wait - allowed)) : std::nullopt;
 }
 
 void WorkQueue::add(std::shared_ptr<Task> task, Work work, Time now) {
   if (entry_with(work.key) != nullptr) work.size = 0;
-  waiting_.insert(place_for(work), {std::move(task), work, now});
+  clocks_[work.tenant] = std::max(clocks_[work.tenant], clock_);
+  const auto place = place_for(work);
+  waiting_.insert(place, {std::move(task), std::move(work), now});
 }
 
 void WorkQueue::withdraw(const Task& task) {
@@ -49,13 +55,15 @@ void WorkQueue::withdraw(const Task& task) {
 std::vector<WorkQueue::Late> WorkQueue::take_late(Time now, Microseconds allowed) {
   std::vector<Late> late;
   std::deque<Entry> kept;
-  double ahead = 0;
+  const Backlogs all = backlogs();
+  std::map<std::string, double> own;
   for (Entry& entry : waiting_) {
+    const double ahead = work_ahead(entry.work, own[entry.work.tenant], all);
     const Microseconds to_come = entry.work.size == 0 ? Microseconds(0) : wait_behind(ahead, now);
     if (const Microseconds wait = now - entry.added_at + to_come; wait > allowed) {
       late.push_back({std::move(entry.task), too_late(wait - allowed)});
     } else {
-      ahead += entry.work.size;
+      own[entry.work.tenant] += entry.work.size;
       kept.push_back(std::move(entry));
     }
   }
@@ -65,8 +73,13 @@ std::vector<WorkQueue::Late> WorkQueue::take_late(Time now, Microseconds allowed
 
 std::shared_ptr<Task> WorkQueue::start_next(Time now) {
   if (waiting_.empty() || running_.size() == shape_.workers) return nullptr;
-  Entry& entry = running_.emplace_back(std::move(waiting_.front()));
-  waiting_.pop_front();
+  const auto clock_of = [this](const Entry& entry) { return clocks_.at(entry.work.tenant); };
+  const auto next = clocks_.size() == 1 ? waiting_.begin() : std::ranges::min_element(waiting_, {}, clock_of);
+  Entry& entry = running_.emplace_back(std::move(*next));
+  waiting_.erase(next);
+  clock_ = std::max(clock_, clock_of(entry));
+  entry.charged_seconds = entry.work.size * seconds_a_unit_;
+  clocks_[entry.work.tenant] += entry.charged_seconds / entry.work.weight;
   entry.started_at = now;
   return entry.task;
 }
@@ -74,6 +87,7 @@ std::shared_ptr<Task> WorkQueue::start_next(Time now) {
 void WorkQueue::finish(const Task& task, Time now) {
   const auto found = std::ranges::find(running_, &task, [](const Entry& entry) { return entry.task.get(); });
   const double seconds = Seconds(now - found->started_at).count();
+  clocks_[found->work.tenant] += (seconds - found->charged_seconds) / found->work.weight;
   if (found->work.size > 0) {
     constexpr double kept = 0.8;
     // A task that ran while the whole process was held up must not make all later ones look slow.
@@ -91,6 +105,23 @@ void WorkQueue::finish(const Task& task, Time now) {
 void WorkQueue::add_load(GatewayLoad& load, Time now) const {
   for (const Entry& entry : waiting_) load.stages[shape_.stage].add(now - entry.added_at);
   for (const Entry& entry : running_) load.stages[shape_.stage].add(now - entry.added_at);
+}
+
+WorkQueue::Backlogs WorkQueue::backlogs() const {
+  Backlogs all;
+  for (const Entry& entry : waiting_) {
+    Backlog& backlog = all[entry.work.tenant];
+    backlog = {backlog.tasks + 1, backlog.size + entry.work.size, entry.work.weight};
+  }
+  return all;
+}
+
+double WorkQueue::work_ahead(const Work& work, double own, const Backlogs& backlogs) {
+  double ahead = own;
+  for (const auto& [tenant, backlog] : backlogs) {
+    if (tenant != work.tenant) ahead += std::min(backlog.size, own * backlog.weight / work.weight);
+  }
+  return ahead;
 }
 
 std::deque<WorkQueue::Entry>::const_iterator WorkQueue::place_for(const Work& work) const {

@@ -1,12 +1,14 @@
 // One lane of the gateway's work: the tasks that wait for its workers, in order, and those that run.
 //
 // The lane learns how long a unit of work takes, and so can refuse a task at once that would wait too long.
-// It has no clock, thread or lock, so the simulator runs it too.
+// Tenants take turns, so that each gets the workers' time by its weight. The lane has no clock, thread or
+// lock, so the simulator runs it too.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <map>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -26,8 +28,18 @@ class Task {
 struct Work {
   double size = 1;        // In the lane's own unit.
   std::uint64_t key = 0;  // If not 0: a task with the key of an earlier one will find its result cached.
-  int rank = 0;           // A task goes ahead of those of higher ranks.
+  int rank = 0;           // A task goes ahead of those of higher ranks, within its tenant.
+  std::string tenant;
+  double weight = 1;
+  double share = 1;  // As in Tenant.
 };
+
+inline Work for_tenant(Work work, const Tenant& tenant) {
+  work.tenant = tenant.name;
+  work.weight = tenant.weight;
+  work.share = tenant.share;
+  return work;
+}
 
 class WorkQueue {
  public:
@@ -53,7 +65,7 @@ class WorkQueue {
   bool has_spare_time(Time now) const;
 
   // What a task that came now would be told, if it may not wait.
-  std::optional<Ending> refusal(Work work, Time now, Microseconds allowed) const;
+  std::optional<Ending> refusal(const Work& work, Time now, Microseconds allowed) const;
   void add(std::shared_ptr<Task> task, Work work, Time now);
   // Does nothing unless the task is waiting.
   void withdraw(const Task& task);
@@ -72,7 +84,20 @@ class WorkQueue {
     Work work;
     Time added_at{};
     Time started_at{};
+    double charged_seconds = 0;
   };
+
+  // The tasks that one tenant has waiting.
+  struct Backlog {
+    std::size_t tasks = 0;
+    double size = 0;
+    double weight = 1;
+  };
+  using Backlogs = std::map<std::string, Backlog>;
+
+  Backlogs backlogs() const;
+  // All the work that is done before a task, if `own` of it is its own tenant's.
+  static double work_ahead(const Work& work, double own, const Backlogs& backlogs);
 
   std::deque<Entry>::const_iterator place_for(const Work& work) const;
   const Entry* entry_with(std::uint64_t key) const;
@@ -89,6 +114,9 @@ class WorkQueue {
   double recent_size_ = 0;
   double busy_seconds_ = 0;  // This one decays with time.
   Time finished_at_{};
+  // Each tenant's seconds so far, over its weight. The tenant with the earliest clock goes next.
+  std::map<std::string, double> clocks_;
+  double clock_ = 0;  // That of the last tenant to start a task, as it did.
 };
 
 }  // namespace baton::http

@@ -35,7 +35,7 @@ Workers::Workers(const Limits& limits, const Cluster& cluster) : limits_(limits)
   }
 }
 
-std::optional<Ending> Workers::refusal(Lane lane, Work work) const {
+std::optional<Ending> Workers::refusal(Lane lane, const Work& work) const {
   const WorkQueue& queue = lanes_[static_cast<std::size_t>(lane)].queue;
   const Microseconds allowed = allowed_wait(queue);
   std::unique_lock lock(mutex_);
@@ -43,7 +43,8 @@ std::optional<Ending> Workers::refusal(Lane lane, Work work) const {
   lock.unlock();
   // The admission queue may be busy for far longer than the lane is.
   if (refusal && lane < Lane::known_bodies) {
-    const auto later = cluster_.likely_refusal(0, fewest_tokens_in(static_cast<std::size_t>(work.size)));
+    const auto later = cluster_.likely_refusal({.name = work.tenant}, 0,
+                                               fewest_tokens_in(static_cast<std::size_t>(work.size)));
     if (later) refusal->retry_after = std::max(refusal->retry_after, later->retry_after);
   }
   return refusal;
@@ -54,7 +55,7 @@ void Workers::submit(Lane lane, const std::shared_ptr<Task>& task, Work work) {
   LaneState& state = lanes_[static_cast<std::size_t>(lane)];
   {
     const std::scoped_lock lock(mutex_);
-    state.queue.add(task, work, steady_now());
+    state.queue.add(task, std::move(work), steady_now());
   }
   state.task_added.notify_one();
 }

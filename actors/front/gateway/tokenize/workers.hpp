@@ -41,7 +41,7 @@ class Workers {
   // Both must outlive this.
   Workers(const Limits& limits, const Cluster& cluster);
 
-  std::optional<Ending> refusal(Lane lane, Work work) const;
+  std::optional<Ending> refusal(Lane lane, const Work& work) const;
   // Either queues the task or refuses it.
   void submit(Lane lane, const std::shared_ptr<Task>& task, Work work);
   void withdraw(const Task& task);

@@ -1,0 +1,278 @@
+#include "actors/front/admission/shares.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "actors/protocol/reservation.hpp"
+
+namespace baton::actors {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A tenant can save up this much time at its share of prefill, for a burst.
+constexpr double credit_seconds = 1;
+// A tenant that was refused this recently still wants more than it gets.
+constexpr Duration refusal_memory = 2s;
+constexpr Duration account_lifetime = 1min;
+constexpr double largest_surplus = 10;
+// So that tenants take turns by tokens until a group has measured its cost.
+constexpr double least_token_seconds = 1e-7;
+constexpr double rounding_error = 1e-9;
+
+bool was_refused_lately(const msg::SharesState::Account& account, Time now) {
+  return account.has_refused_at() && now - Time(account.refused_at()) < refusal_memory;
+}
+
+std::set<std::string_view> tenants_in(const WaitingRequests& waiting) {
+  std::set<std::string_view> names;
+  for (const WaitingRequest& entry : waiting) {
+    if (entry.request().has_tenant()) names.insert(tenant_of(entry));
+  }
+  return names;
+}
+
+}  // namespace
+
+// What one tenant's earlier waiting requests will take.
+struct Shares::Line {
+  double prefill_seconds = 0;
+  Holding decode;
+  double all_prefill_seconds = 0;  // With its later requests too.
+};
+
+struct Shares::Standing {
+  const Holdings& decode;
+  const Holdings& prefill;
+  double fair_level;
+};
+
+Holdings holdings_in(std::span<const Capacity> groups, bool of_decode) {
+  Holdings all;
+  for (const Capacity& group : groups) {
+    if (group.decodes() != of_decode) continue;
+    all.capacity +=
+        {static_cast<double>(group.shape().max_sequences()), static_cast<double>(group.shape().pages()),
+         static_cast<double>(group.prefills() ? group.shape().chunk_tokens() : 0)};
+    for (const auto& [tenant, held] : group.holdings) all.by_tenant[tenant] += held;
+  }
+  return all;
+}
+
+void Shares::note_arrival(const msg::Enqueue& request, Time now) {
+  if (!request.has_tenant()) return;
+  if (!is_on()) updated_at_ = now;
+  advance(now, holdings_in(registry_.capacities(), true));
+  const auto [found, is_new] = accounts_.try_emplace(request.tenant().name());
+  Account& account = found->second;
+  *account.mutable_tenant() = request.tenant();
+  account.set_seen_at(now.count());
+  clock_ = std::max(clock_, credit());
+  // With one more tenant, each has a smaller share to save up.
+  for (auto& [name, each] : accounts_) {
+    if (is_new) each.set_clock(std::max(each.clock(), clock_ - credit()));
+  }
+  if (!tenants_in(waiting_).contains(request.tenant().name()))
+    account.set_clock(std::max(account.clock(), clock_ - credit()));
+}
+
+void Shares::note_refusal(const std::string& tenant, Time now) {
+  const auto found = accounts_.find(tenant);
+  if (found == accounts_.end()) return;
+  found->second.set_refused_at(now.count());
+  found->second.set_seen_at(now.count());
+}
+
+// A tenant runs up no debt for prefill that nobody else was waiting for.
+void Shares::charge(const msg::Enqueue& request, const Need& need) {
+  const auto found = accounts_.find(request.tenant().name());
+  if (found == accounts_.end()) return;
+  Account& account = found->second;
+  double earliest = account.clock();
+  for (const std::string_view tenant : tenants_in(waiting_))
+    earliest = std::min(earliest, accounts_.find(tenant)->second.clock());
+  clock_ = std::max(clock_, earliest);
+  const double start = is_decode_short() ? std::min(account.clock(), clock_ + credit()) : account.clock();
+  account.set_clock(start + prefill_cost(need) / account.tenant().weight());
+}
+
+void Shares::order(Time now, WaitingRequest* newcomer) {
+  if (!is_on()) return;
+  const Holdings decode = holdings_in(registry_.capacities(), true);
+  advance(now, decode);
+  std::vector<WaitingRequest*> entries;
+  for (WaitingRequest& entry : waiting_) entries.push_back(&entry);
+  if (newcomer != nullptr) entries.push_back(newcomer);
+  std::erase_if(entries, [](const WaitingRequest* entry) { return !entry->request().has_tenant(); });
+  std::ranges::sort(entries, goes_before_own, &WaitingRequest::request);
+
+  double fair = fair_level(decode);
+  if (newcomer != nullptr && decode.of(tenant_of(*newcomer)).slots == 0 &&
+      !tenants_in(waiting_).contains(tenant_of(*newcomer)))
+    fair = 1 / (1 / fair + weight_of(tenant_of(*newcomer)));
+  const Holdings prefill = holdings_in(registry_.capacities(), false);
+  std::map<std::string_view, Line> lines;
+  for (const WaitingRequest* entry : entries)
+    lines[tenant_of(*entry)].all_prefill_seconds += prefill_cost(need_of(*entry));
+  for (WaitingRequest* entry : entries) place(*entry, lines[tenant_of(*entry)], {decode, prefill, fair}, now);
+  if (!std::ranges::is_sorted(waiting_, goes_before)) std::ranges::sort(waiting_, goes_before);
+}
+
+// Slots are whole and shares are not. So a tenant that has had more than its share lately is judged by what
+// it would hold with the request, and any other by what it holds without. Over time, that evens out the
+// fractions.
+void Shares::place(WaitingRequest& entry, Line& line, const Standing& standing, Time now) const {
+  const Holdings& decode = standing.decode;
+  const double fair = standing.fair_level;
+  const msg::Enqueue& request = entry.request();
+  const std::string& tenant = tenant_of(entry);
+  const Account& account = accounts_.find(tenant)->second;
+  const Holding before = decode.of(tenant) + line.decode;
+  const Holding after = before + decode_need(entry);
+  const double level = level_of(tenant, after, decode);
+  const double start = account.clock() + line.prefill_seconds / account.tenant().weight();
+  entry.set_turn(!is_decode_short()      ? start
+                 : account.surplus() > 0 ? level
+                                         : level_of(tenant, before, decode));
+
+  // One long prompt may overdraw the credit. A line of requests that does is a flood.
+  const double others = line.all_prefill_seconds - prefill_cost(need_of(entry));
+  const bool has_credit =
+      account.clock() + others / account.tenant().weight() < clock_ && !was_refused_lately(account, now);
+  const bool has_backlog = (before + standing.prefill.of(tenant)).prompt_tokens >=
+                           (decode.capacity + standing.prefill.capacity).prompt_tokens;
+  // A tenant whose share is less than one request can still run one now and then.
+  const bool is_its_only = before.slots == 0 && account.surplus() <= 0 && !request.resumed();
+  entry.set_is_due(has_credit && !has_backlog && (level <= fair + rounding_error || is_its_only));
+  entry.set_is_overdue(request.has_started() && request.has_start_by() &&
+                       Time(request.start_by()) - now < Duration(limits_.max_resume_wait) / 2);
+  const auto could_give_way = [&](const auto& other) {
+    const auto& [name, held] = other;
+    const auto level_without = [&](double requests) {
+      return level_of(name, held * (1 - requests / held.slots), decode);
+    };
+    return name != tenant && ((entry.is_due() && level_without(line.decode.slots) > fair + rounding_error) ||
+                              level <= level_without(line.decode.slots + 1) + rounding_error);
+  };
+  entry.set_may_displace(entry.is_overdue() || std::ranges::any_of(decode.by_tenant, could_give_way));
+  line.prefill_seconds += prefill_cost(need_of(entry));
+  line.decode += decode_need(entry);
+}
+
+// While no prompt waits for prefill, every tenant earns its share of the time that passes.
+void Shares::advance(Time now, const Holdings& decode) {
+  const double seconds = in_seconds(now - std::exchange(updated_at_, now));
+  if (seconds == 0) return;
+  if (waiting_.empty() || is_decode_short()) clock_ += seconds / total_weight();
+
+  const std::set<std::string_view> waiting = tenants_in(waiting_);
+  std::vector<Account*> rivals;
+  double held = 0;
+  double weights = 0;
+  for (auto& [name, account] : accounts_) {
+    if (waiting.contains(name) || decode.by_tenant.contains(name)) account.set_seen_at(now.count());
+    if (!waiting.contains(name) && !was_refused_lately(account, now)) {
+      account.clear_surplus();
+      continue;
+    }
+    rivals.push_back(&account);
+    held += decode.part_of(decode.of(name));
+    weights += account.tenant().weight();
+  }
+  for (Account* account : rivals) {
+    const double excess =
+        decode.part_of(decode.of(account->tenant().name())) - held * account->tenant().weight() / weights;
+    account->set_surplus(
+        std::clamp(account->surplus() + seconds * excess, -largest_surplus, largest_surplus));
+  }
+  std::erase_if(accounts_,
+                [now](const auto& each) { return now - Time(each.second.seen_at()) > account_lifetime; });
+}
+
+double Shares::level_of(std::string_view tenant, Holding held, const Holdings& all) const {
+  return all.part_of(held) / weight_of(tenant);
+}
+
+double Shares::fair_level(const Holdings& all) const {
+  std::set<std::string_view> present = tenants_in(waiting_);
+  for (const auto& [tenant, held] : all.by_tenant) present.insert(tenant);
+  double weights = 0;
+  for (const std::string_view tenant : present) weights += weight_of(tenant);
+  return 1 / std::max(weights, rounding_error);
+}
+
+std::vector<msg::Tenant> Shares::lately_refused(Time now) const {
+  std::vector<msg::Tenant> tenants;
+  for (const auto& [name, account] : accounts_) {
+    if (was_refused_lately(account, now)) tenants.push_back(account.tenant());
+  }
+  return tenants;
+}
+
+// In seconds of all the groups that prefill together. One group prices every prompt, so that no tenant pays
+// for where its prompt happened to go.
+double Shares::prefill_cost(const Need& need) const {
+  double seconds = 0;
+  int groups = 0;
+  for (const Capacity& group : registry_.capacities()) {
+    if (!group.prefills()) continue;
+    groups += 1;
+    if (seconds == 0) seconds = group.seconds_for(need.prefill_tokens(), need.prompt_tokens);
+  }
+  return std::max(seconds, least_token_seconds * need.prefill_tokens()) / std::max(groups, 1);
+}
+
+Holding Shares::decode_need(const WaitingRequest& entry) const {
+  if (registry_.capacities().empty()) return {.slots = 1};
+  const msg::Enqueue& request = entry.request();
+  const int pages = pages_at_start(registry_.capacities().front().shape(), request.prompt_tokens(),
+                                   request.max_new_tokens());
+  return {1, static_cast<double>(pages - entry.shared_pages()),
+          static_cast<double>(need_of(entry).prefill_tokens())};
+}
+
+double Shares::weight_of(std::string_view tenant) const {
+  const auto found = accounts_.find(tenant);
+  return found == accounts_.end() ? 1 : found->second.tenant().weight();
+}
+
+double Shares::total_weight() const {
+  double weights = 0;
+  for (const auto& [name, account] : accounts_) weights += account.tenant().weight();
+  return accounts_.empty() ? 1 : weights;
+}
+
+double Shares::credit() const {
+  return credit_seconds / total_weight();
+}
+
+void Shares::report(msg::QueueVitals& vitals) const {
+  if (!is_on()) return;
+  const Holdings decode = holdings_in(registry_.capacities(), true);
+  const std::set<std::string_view> waiting = tenants_in(waiting_);
+  const double fair = fair_level(decode);
+  for (const auto& [name, account] : accounts_) {
+    msg::QueueVitals::Share& share = *vitals.add_shares();
+    const double weight = account.tenant().weight();
+    const bool is_present = waiting.contains(name) || decode.by_tenant.contains(name);
+    share.set_tenant(name);
+    share.set_fair(weight / (1 / fair + (is_present ? 0 : weight)));
+    share.set_held(decode.part_of(decode.of(name)));
+  }
+}
+
+msg::SharesState Shares::snapshot() const {
+  msg::SharesState state;
+  for (const auto& [name, account] : accounts_) *state.add_accounts() = account;
+  state.set_clock(clock_);
+  state.set_updated_at(updated_at_.count());
+  return state;
+}
+
+void Shares::restore(const msg::SharesState& state) {
+  for (const Account& account : state.accounts()) accounts_[account.tenant().name()] = account;
+  clock_ = state.clock();
+  updated_at_ = Time(state.updated_at());
+}
+
+}  // namespace baton::actors

@@ -1,0 +1,136 @@
+#include "actors/sim/flood.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <deque>
+
+#include "actors/sim/promise.hpp"
+
+namespace baton::sim {
+namespace {
+
+// Clients that each send their next request as soon as the last has ended, or soon after it was refused.
+class Flood {
+ public:
+  Flood(Simulation& simulation, const http::Tenant& tenant, int clients, int prompt_tokens, int answer_tokens)
+      : simulation_(simulation),
+        tenant_(tenant),
+        prompt_tokens_(prompt_tokens),
+        answer_tokens_(answer_tokens),
+        open_(clients) {}
+
+  void top_up() {
+    for (Client*& client : open_) {
+      if (client != nullptr && !client->is_done()) continue;
+      if (client != nullptr) finished_tokens_ += std::ssize(client->tokens());
+      http::Generation request =
+          plain_request(tenant_.name, prompt_tokens_, answer_tokens_, simulation_.world().random());
+      request.tenant = tenant_;
+      request.priority = 1000;
+      client = &simulation_.add_client(std::move(request));
+      client->ask();
+    }
+  }
+
+  double tokens() const {
+    std::int64_t tokens = finished_tokens_;
+    for (const Client* client : open_) tokens += client == nullptr ? 0 : std::ssize(client->tokens());
+    return static_cast<double>(tokens);
+  }
+
+  void stop() {
+    for (Client* client : open_) client->hang_up();
+  }
+
+ private:
+  Simulation& simulation_;
+  const http::Tenant& tenant_;
+  int prompt_tokens_;
+  int answer_tokens_;
+  std::vector<Client*> open_;
+  std::int64_t finished_tokens_ = 0;
+};
+
+int decode_slots_of(const Scenario& scenario) {
+  int slots = 0;
+  for (const msg::GroupShape& group : scenario.groups)
+    slots += group.role() == msg::ROLE_PREFILL ? 0 : group.max_sequences();
+  return slots;
+}
+
+Duration longest_step_of(const Scenario& scenario) {
+  const msg::GroupShape& group = scenario.groups.front();
+  const StepTerms& cost = scenario.step_cost;
+  return from_seconds(cost.steps + cost.prompt_tokens * group.chunk_tokens() +
+                      cost.decode_tokens * group.max_sequences());
+}
+
+Duration ask_lightly(Simulation& simulation, int prompt_tokens) {
+  http::Generation request = plain_request("light", prompt_tokens, 3, simulation.world().random());
+  request.tenant = simulation.scenario().tenants.back();
+  Client& client = simulation.add_client(std::move(request));
+  client.ask();
+  simulation.run_until("the light tenant's answer", [&] { return client.is_done(); });
+  demand(client.tokens().size() == 3, "a tenant within its share was not served: {}",
+         client.ending().value().reason);
+  return client.first_token_took();
+}
+
+void demand_light_tenant_served(Simulation& simulation) {
+  const Scenario& scenario = simulation.scenario();
+  Random& random = simulation.world().random();
+  const int prompt_tokens = random.pick({4, 16, 40});
+  Duration idle{};
+  for (int turn = 0; turn < 4; ++turn) idle = std::max(idle, ask_lightly(simulation, prompt_tokens));
+  Flood flood(simulation, scenario.tenants.front(), 3 * decode_slots_of(scenario), random.pick({4, 40, 100}),
+              random.pick({2, 200}));
+  const Duration allowed = 2 * idle + 3 * longest_step_of(scenario);
+  for (int turn = 0; turn < 4; ++turn) {
+    for (int part = 0; part < 2; ++part) {
+      flood.top_up();
+      simulation.run_for(2 * idle + random.between(50ms, 100ms));
+    }
+    const Duration took = ask_lightly(simulation, prompt_tokens);
+    demand(took <= allowed, "a tenant within its share waited {} s for its first token, and {} s when idle",
+           in_seconds(took), in_seconds(idle));
+  }
+  flood.stop();
+}
+
+void demand_tokens_by_weight(Simulation& simulation) {
+  const Scenario& scenario = simulation.scenario();
+  Random& random = simulation.world().random();
+  const int prompt_tokens = random.pick({8, 24});
+  const int answer_tokens = random.pick({2, 12});
+  const int clients = 2 * decode_slots_of(scenario) + 8;
+  Flood heavy(simulation, scenario.tenants.front(), clients, prompt_tokens, answer_tokens);
+  Flood light(simulation, scenario.tenants.back(), clients, prompt_tokens, answer_tokens);
+  const auto run_for_answers = [&](int answers) {
+    const double goal = heavy.tokens() + light.tokens() + answers * answer_tokens;
+    while (heavy.tokens() + light.tokens() < goal) {
+      heavy.top_up();
+      light.top_up();
+      simulation.run_for(longest_step_of(scenario));
+    }
+  };
+  run_for_answers(clients);
+  const double heavy_before = heavy.tokens();
+  const double light_before = light.tokens();
+  run_for_answers(150);
+  const double ratio = (heavy.tokens() - heavy_before) / (light.tokens() - light_before);
+  const double weight = scenario.tenants.front().weight;
+  demand(std::abs(ratio / weight - 1) <= 0.1, "tenants of weights {} and 1 got tokens as {:.2f} to 1", weight,
+         ratio);
+  heavy.stop();
+  light.stop();
+}
+
+}  // namespace
+
+void play_flood(Simulation& simulation) {
+  simulation.world().random().one_in(3) ? demand_tokens_by_weight(simulation)
+                                        : demand_light_tenant_served(simulation);
+}
+
+}  // namespace baton::sim

@@ -1,0 +1,48 @@
+// The order in which a node changes its groups.
+#include "actors/node/supervisor/regrouping.hpp"
+
+#include <doctest/doctest.h>
+
+#include <algorithm>
+
+namespace baton::actors {
+namespace {
+
+msg::GroupShape sized_group(const std::string& name, double bytes, std::uint32_t generation = 0) {
+  msg::GroupShape shape;
+  shape.set_name(name);
+  shape.set_generation(generation);
+  shape.add_memory_bytes(bytes);
+  return shape;
+}
+
+// "+a" starts a, "-a" stops it, and "-a+a" replaces it.
+std::string steps_between(std::vector<msg::GroupShape> running, const std::vector<msg::GroupShape>& wanted,
+                          double memory) {
+  msg::Lineup lineup;
+  lineup.mutable_groups()->Assign(wanted.begin(), wanted.end());
+  lineup.add_memory_bytes(memory);
+  std::string steps;
+  while (const auto change = next_change(running, lineup)) {
+    std::erase_if(running, [&](const msg::GroupShape& each) { return each.name() == change->from().name(); });
+    if (change->has_from()) steps += "-" + change->from().name();
+    if (change->has_to()) steps += "+" + running.emplace_back(change->to()).name();
+    if (change->has_heir()) steps += " for " + change->heir().name();
+    steps += ";";
+  }
+  return steps;
+}
+
+TEST_CASE("a group is added before another is removed, if there is memory for both") {
+  CHECK(steps_between({sized_group("old", 4)}, {sized_group("new", 4, 1)}, 8) == "+new;-old;");
+  CHECK(steps_between({sized_group("old", 4)}, {sized_group("new", 4, 1)}, 7) == "-old for new;+new;");
+}
+
+TEST_CASE("a group shrinks before another grows into its memory") {
+  CHECK(steps_between({sized_group("a", 4), sized_group("b", 4), sized_group("same", 1)},
+                      {sized_group("a", 6, 1), sized_group("b", 2, 1), sized_group("same", 1)},
+                      9) == "-b+b;-a+a;");
+}
+
+}  // namespace
+}  // namespace baton::actors
