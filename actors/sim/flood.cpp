@@ -101,7 +101,7 @@ void demand_light_tenant_served(Simulation& simulation) {
 void demand_tokens_by_weight(Simulation& simulation) {
   const Scenario& scenario = simulation.scenario();
   Random& random = simulation.world().random();
-  const int prompt_tokens = random.pick({8, 24});
+  const int prompt_tokens = random.pick({8, 24, 60});
   const int answer_tokens = random.pick({2, 12});
   const int clients = 2 * decode_slots_of(scenario) + 8;
   Flood heavy(simulation, scenario.tenants.front(), clients, prompt_tokens, answer_tokens);

@@ -124,7 +124,7 @@ Scenario flood_scenario(Random& random) {
   scenario.config.admission.max_queued_requests = random.pick({8, 32});
   scenario.config.admission.max_token_gap = random.pick<milliseconds>({0ms, 100ms});
   scenario.tenants = {{.name = "batch",
-                       .weight = random.pick({1.0, 2.0, 3.0}),
+                       .weight = random.pick({1.0, 2.0, 3.0, 4.0}),
                        .max_priority = random.pick({0, 9}),
                        .cache_scope = "batch"},
                       {.name = "chat", .cache_scope = "chat"}};

@@ -72,6 +72,7 @@ void AdmissionQueue::on(Context& context, const msg::Enqueue& request) {
 }
 
 void AdmissionQueue::on(Context& context, const msg::Withdraw& withdraw) {
+  shares_.catch_up(context.now());
   refusals_.note_withdrawal(withdraw);
   quotas_.settle(withdraw, context.now());
   pressure_.note_withdrawal(withdraw, context.now());
@@ -291,7 +292,7 @@ void AdmissionQueue::turn_away(Context& context, const std::vector<Refusal>& ref
     if (ending.cause() == msg::CAUSE_OVERLOADED && !entry.request().is_extra()) {
       pressure_.note_refusal(context.now());
       shares_.note_refusal(tenant_of(entry), context.now());
-      if (lend_to(context, entry)) continue;
+      if (!lend_ahead_of(context, entry) && lend_to(context, entry)) continue;
     }
     const msg::Attempt& attempt = entry.request().attempt();
     auto refused = msg::about<msg::Refused>(attempt);
@@ -299,6 +300,23 @@ void AdmissionQueue::turn_away(Context& context, const std::vector<Refusal>& ref
     quotas_.add_limits(entry.request(), context.now(), *refused.mutable_ending());
     context.send(room(context.process(), msg::request_of(attempt)), std::move(refused));
   }
+}
+
+// What decode lends is shared by weight too, and not by who is refused most often. So if it is the turn of
+// another tenant that wants more than it gets, the last request of that tenant's line is lent instead.
+bool AdmissionQueue::lend_ahead_of(Context& context, const WaitingRequest& refused) {
+  if (!shares_.is_on()) return false;
+  const auto next = std::ranges::find_if(waiting_, [&](const WaitingRequest& entry) {
+    return shares_.wants_more(tenant_of(entry), context.now());
+  });
+  if (next == waiting_.end() || tenant_of(*next) == tenant_of(refused) || !goes_before(*next, refused))
+    return false;
+  const auto last = std::ranges::find(waiting_.rbegin(), waiting_.rend(), tenant_of(*next), tenant_of);
+  const msg::Enqueue& request = last->request();
+  if (request.resumed() || request.suspect() || request.is_extra() || !lend_to(context, *last)) return false;
+  waiting_.erase(std::prev(last.base()));
+  shares_.order(context.now());
+  return true;
 }
 
 bool AdmissionQueue::lend_to(Context& context, const WaitingRequest& entry) {

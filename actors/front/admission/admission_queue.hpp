@@ -58,6 +58,7 @@ class AdmissionQueue {
   void admit(Context& context, const WaitingRequest& entry, const Selection& selection,
              Duration max_token_gap = {});
   void turn_away(Context& context, const std::vector<Refusal>& refusals);
+  bool lend_ahead_of(Context& context, const WaitingRequest& refused);
   bool lend_to(Context& context, const WaitingRequest& entry);
   void make_capacity(Context& context, const WaitingRequest& entry, std::span<const Option> options);
   bool preempt_paused(Context& context);

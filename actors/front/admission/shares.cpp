@@ -62,7 +62,7 @@ Holdings holdings_in(std::span<const Capacity> groups, bool of_decode) {
 void Shares::note_arrival(const msg::Enqueue& request, Time now) {
   if (!request.has_tenant()) return;
   if (!is_on()) updated_at_ = now;
-  advance(now, holdings_in(registry_.capacities(), true));
+  catch_up(now);
   const auto [found, is_new] = accounts_.try_emplace(request.tenant().name());
   Account& account = found->second;
   *account.mutable_tenant() = request.tenant();
@@ -74,6 +74,10 @@ void Shares::note_arrival(const msg::Enqueue& request, Time now) {
   }
   if (!tenants_in(waiting_).contains(request.tenant().name()))
     account.set_clock(std::max(account.clock(), clock_ - credit()));
+}
+
+void Shares::catch_up(Time now) {
+  if (is_on() && now > updated_at_) advance(now, holdings_in(registry_.capacities(), true));
 }
 
 void Shares::note_refusal(const std::string& tenant, Time now) {
@@ -159,7 +163,7 @@ void Shares::place(WaitingRequest& entry, Line& line, const Standing& standing, 
   line.decode += decode_need(entry);
 }
 
-// While no prompt waits for prefill, every tenant earns its share of the time that passes.
+// While no prompt waits for prefill, every tenant earns its share of the time that passes, up to its credit.
 void Shares::advance(Time now, const Holdings& decode) {
   const double seconds = in_seconds(now - std::exchange(updated_at_, now));
   if (seconds == 0) return;
@@ -170,6 +174,7 @@ void Shares::advance(Time now, const Holdings& decode) {
   double held = 0;
   double weights = 0;
   for (auto& [name, account] : accounts_) {
+    if (is_decode_short()) account.set_clock(std::max(account.clock(), clock_ - credit()));
     if (waiting.contains(name) || decode.by_tenant.contains(name)) account.set_seen_at(now.count());
     if (!waiting.contains(name) && !was_refused_lately(account, now)) {
       account.clear_surplus();
@@ -199,6 +204,11 @@ double Shares::fair_level(const Holdings& all) const {
   double weights = 0;
   for (const std::string_view tenant : present) weights += weight_of(tenant);
   return 1 / std::max(weights, rounding_error);
+}
+
+bool Shares::wants_more(std::string_view tenant, Time now) const {
+  const auto found = accounts_.find(tenant);
+  return found != accounts_.end() && was_refused_lately(found->second, now);
 }
 
 std::vector<msg::Tenant> Shares::lately_refused(Time now) const {

@@ -34,6 +34,8 @@ class Shares {
   // False unless some tenant has lately had a request. The other calls then change nothing.
   bool is_on() const { return !accounts_.empty(); }
 
+  // Accounts for what each tenant has held until now. Call it before a request lets go of anything.
+  void catch_up(Time now);
   void note_arrival(const msg::Enqueue& request, Time now);
   void note_refusal(const std::string& tenant, Time now);
   // For a request that is admitted, and has this much to prefill.
@@ -47,6 +49,7 @@ class Shares {
   double level_of(std::string_view tenant, Holding held, const Holdings& all) const;
   // The level of a tenant that holds just its share.
   double fair_level(const Holdings& all) const;
+  bool wants_more(std::string_view tenant, Time now) const;  // It was refused lately.
   std::vector<msg::Tenant> lately_refused(Time now) const;
 
   void report(msg::QueueVitals& vitals) const;
