@@ -98,22 +98,23 @@ void demand_light_tenant_served(Simulation& simulation) {
   flood.stop();
 }
 
-void demand_tokens_by_weight(Simulation& simulation) {
+}  // namespace
+
+void demand_tokens_by_weight(Simulation& simulation, int prompt_tokens, int answer_tokens) {
   const Scenario& scenario = simulation.scenario();
-  Random& random = simulation.world().random();
-  const int prompt_tokens = random.pick({8, 24, 60});
-  const int answer_tokens = random.pick({2, 12});
   const int clients = 2 * decode_slots_of(scenario) + 8;
   Flood heavy(simulation, scenario.tenants.front(), clients, prompt_tokens, answer_tokens);
   Flood light(simulation, scenario.tenants.back(), clients, prompt_tokens, answer_tokens);
-  const auto run_for_answers = [&](int answers) {
+  const auto run_for_answers = [&](int answers, Time latest = Time::max()) {
     const double goal = heavy.tokens() + light.tokens() + answers * answer_tokens;
-    while (heavy.tokens() + light.tokens() < goal) {
+    while (heavy.tokens() + light.tokens() < goal && simulation.world().clock().now() < latest) {
       heavy.top_up();
       light.top_up();
       simulation.run_for(longest_step_of(scenario));
     }
   };
+  // Weights hold once each has spent the prefill that it had saved up for a burst.
+  run_for_answers(100, simulation.world().clock().now() + 2s);
   run_for_answers(clients);
   const double heavy_before = heavy.tokens();
   const double light_before = light.tokens();
@@ -126,11 +127,11 @@ void demand_tokens_by_weight(Simulation& simulation) {
   light.stop();
 }
 
-}  // namespace
-
 void play_flood(Simulation& simulation) {
-  simulation.world().random().one_in(3) ? demand_tokens_by_weight(simulation)
-                                        : demand_light_tenant_served(simulation);
+  Random& random = simulation.world().random();
+  if (!random.one_in(3)) return demand_light_tenant_served(simulation);
+  const int prompt_tokens = random.pick({8, 24, 60});
+  demand_tokens_by_weight(simulation, prompt_tokens, random.pick({2, 12}));
 }
 
 }  // namespace baton::sim

@@ -9,4 +9,7 @@ namespace baton::sim {
 // then hardly notice, or floods too, and the two must then get tokens by their weights.
 void play_flood(Simulation& simulation);
 
+// The second of those, with requests of this size.
+void demand_tokens_by_weight(Simulation& simulation, int prompt_tokens, int answer_tokens);
+
 }  // namespace baton::sim

@@ -37,7 +37,7 @@ class Setup:
 
 
 ON_DUMMY = Setup(
-    "Dummy device", DUMMY, 1, Load("chat", 5, 100, 20), Load("", 40, 100, 500), Load("", 30, 2000, 4)
+    "Dummy device", DUMMY, 1, Load("chat", 5, 100, 20), Load("", 40, 100, 500), Load("", 65, 2000, 4)
 )
 SETUPS = {
     "one": ON_DUMMY,
@@ -47,8 +47,8 @@ SETUPS = {
         "threads = 1\nmax_running_requests = 8",
         1,
         Load("chat", 1, 32, 8),
-        Load("", 25, 32, 150),
-        Load("", 20, 512, 4),
+        Load("", 40, 32, 150),
+        Load("", 40, 512, 4),
     ),
 }
 

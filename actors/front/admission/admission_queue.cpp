@@ -123,6 +123,7 @@ void AdmissionQueue::on(Context& context, const msg::GroupUp& up) {
 // alone.
 void AdmissionQueue::on(Context& context, const msg::GroupLoad& load) {
   const int group = registry_.index_of(load.group());
+  if (!waiting_.empty() && context.now() >= next_release_at_) shares_.catch_up(context.now());
   if (!registry_.note_load(group, load)) return;
   caches_.note_load(group, load);
   release(context);

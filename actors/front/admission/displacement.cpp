@@ -46,7 +46,7 @@ Crowd crowd_at(const Option& option, const msg::Attempt& own, const Grants& gran
 // Takes from the tenant with the highest level each time: its request of the lowest priority, and the
 // youngest of those. A tenant is left with at least the level that the asker gets, so that it cannot take the
 // capacity back. Only a request that is due may take a tenant below that, and then only one that is over its
-// share.
+// share. Nor may any other throw away a prefill that is under way.
 std::optional<Victims> victims_in(Crowd crowd, const WaitingRequest& entry, const Shares& shares,
                                   Holdings all) {
   constexpr double rounding_error = 1e-9;
@@ -60,7 +60,7 @@ std::optional<Victims> victims_in(Crowd crowd, const WaitingRequest& entry, cons
   };
   const auto is_spared = [&](const Candidate& each) {
     if (entry.is_overdue()) return level_of(each) < own_level;
-    if (each.sequence->tenant() == asker) return true;
+    if (each.sequence->tenant() == asker || (!entry.is_due() && !each.sequence->is_decoding())) return true;
     return level_of(each, holding_of(*each.sequence)) < wanted && !(entry.is_due() && level_of(each) > fair);
   };
   Victims victims;

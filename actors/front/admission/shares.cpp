@@ -208,7 +208,8 @@ double Shares::fair_level(const Holdings& all) const {
 
 bool Shares::wants_more(std::string_view tenant, Time now) const {
   const auto found = accounts_.find(tenant);
-  return found != accounts_.end() && was_refused_lately(found->second, now);
+  return found != accounts_.end() &&
+         (was_refused_lately(found->second, now) || std::ranges::count(waiting_, tenant, tenant_of) > 1);
 }
 
 std::vector<msg::Tenant> Shares::lately_refused(Time now) const {

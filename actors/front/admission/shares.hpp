@@ -49,7 +49,7 @@ class Shares {
   double level_of(std::string_view tenant, Holding held, const Holdings& all) const;
   // The level of a tenant that holds just its share.
   double fair_level(const Holdings& all) const;
-  bool wants_more(std::string_view tenant, Time now) const;  // It was refused lately.
+  bool wants_more(std::string_view tenant, Time now) const;  // It has a line, or was refused lately.
   std::vector<msg::Tenant> lately_refused(Time now) const;
 
   void report(msg::QueueVitals& vitals) const;
