@@ -10,6 +10,8 @@
 namespace baton::sim {
 namespace {
 
+constexpr int short_prompt = 8;
+
 // Clients that each send their next request as soon as the last has ended, or soon after it was refused.
 class Flood {
  public:
@@ -24,8 +26,8 @@ class Flood {
     for (Client*& client : open_) {
       if (client != nullptr && !client->is_done()) continue;
       if (client != nullptr) finished_tokens_ += std::ssize(client->tokens());
-      http::Generation request =
-          plain_request(tenant_.name, prompt_tokens_, answer_tokens_, simulation_.world().random());
+      Random& random = simulation_.world().random();
+      http::Generation request = plain_request(tenant_.name, prompt_tokens_, answer_tokens(random), random);
       request.tenant = tenant_;
       request.priority = 1000;
       client = &simulation_.add_client(std::move(request));
@@ -44,6 +46,12 @@ class Flood {
   }
 
  private:
+  // Answers of one length would run in lockstep, with each tenant's always on the same groups. Long prompts
+  // keep one length, since lending would pick the shortest answers, and so skew what is counted.
+  int answer_tokens(Random& random) const {
+    return answer_tokens_ + (prompt_tokens_ <= short_prompt ? random.pick({0, 1, 2}) : 0);
+  }
+
   Simulation& simulation_;
   const http::Tenant& tenant_;
   int prompt_tokens_;
@@ -118,11 +126,20 @@ void demand_tokens_by_weight(Simulation& simulation, int prompt_tokens, int answ
   run_for_answers(clients);
   const double heavy_before = heavy.tokens();
   const double light_before = light.tokens();
-  run_for_answers(150);
-  const double ratio = (heavy.tokens() - heavy_before) / (light.tokens() - light_before);
+  const std::int64_t preempted_before = simulation.tally().displacements;
   const double weight = scenario.tenants.front().weight;
-  demand(std::abs(ratio / weight - 1) <= 0.1, "tenants of weights {} and 1 got tokens as {:.2f} to 1", weight,
-         ratio);
+  double ratio = 0;
+  int answers = 0;
+  // The chance in the answers' lengths averages out, and a bias does not.
+  while (std::abs(ratio / weight - 1) > 0.1) {
+    demand(answers < 600, "tenants of weights {} and 1 got tokens as {:.2f} to 1", weight, ratio);
+    run_for_answers(100);
+    answers += 100;
+    ratio = (heavy.tokens() - heavy_before) / (light.tokens() - light_before);
+  }
+  const std::int64_t preempted = simulation.tally().displacements - preempted_before;
+  demand(preempted <= answers / 4, "two steady floods preempted each other {} times in {} answers", preempted,
+         answers);
   heavy.stop();
   light.stop();
 }
@@ -130,7 +147,7 @@ void demand_tokens_by_weight(Simulation& simulation, int prompt_tokens, int answ
 void play_flood(Simulation& simulation) {
   Random& random = simulation.world().random();
   if (!random.one_in(3)) return demand_light_tenant_served(simulation);
-  const int prompt_tokens = random.pick({8, 24, 60});
+  const int prompt_tokens = random.pick({short_prompt, 24, 60});
   demand_tokens_by_weight(simulation, prompt_tokens, random.pick({2, 12}));
 }
 

@@ -326,8 +326,10 @@ bool AdmissionQueue::lend_to(Context& context, const WaitingRequest& entry) {
   if (bottleneck_of(options, pressure_.longest_pass(now)) != msg::BOTTLENECK_PREFILL) return false;
   const std::optional<Option> lender =
       choose_lender(options, entry.request().needs(), refusals_.lending_terms(entry, now));
-  if (lender) admit(context, entry, {*lender}, limits_.max_token_gap);
-  return lender.has_value();
+  if (!lender) return false;
+  shares_.note_lending(now);
+  admit(context, entry, {*lender}, limits_.max_token_gap);
+  return true;
 }
 
 // Nothing is displaced for a request that the queue is too small to keep meanwhile. One that is not due
@@ -344,6 +346,7 @@ void AdmissionQueue::make_capacity(Context& context, const WaitingRequest& entry
   for (const msg::Attempt& victim :
        choose_victims(entry, options, shares_, registry_.capacities(), grants_)) {
     grants_.set_displaced(victim);
+    shares_.note_displacement(tenant_of(entry));
     auto preempted = msg::about<msg::Preempted>(victim);
     preempted.set_is_for_tenant(true);
     context.send(room(context.process(), msg::request_of(victim)), std::move(preempted));

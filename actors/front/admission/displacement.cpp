@@ -13,6 +13,7 @@ using Victims = std::vector<msg::Attempt>;
 struct Candidate {
   const msg::SequenceLoad* sequence = nullptr;
   const Grant* grant = nullptr;
+  bool is_lasting = false;  // It decodes, and will not end by itself in a moment.
 };
 
 // One group, as a request that does not fit there sees it.
@@ -37,7 +38,9 @@ Crowd crowd_at(const Option& option, const msg::Attempt& own, const Grants& gran
         std::ranges::count(grant->accounts(), group.index) == 0) {
       crowd.lack -= holding_of(sequence);
     } else if (sequence.is_decoding() || !grant->is_resumed()) {
-      crowd.candidates.push_back({&sequence, grant});
+      const bool ends_soon =
+          from_seconds(sequence.output_left() * group.load->step_seconds()) < sweep_interval;
+      crowd.candidates.push_back({&sequence, grant, sequence.is_decoding() && !ends_soon});
     }
   }
   return crowd;
@@ -46,7 +49,7 @@ Crowd crowd_at(const Option& option, const msg::Attempt& own, const Grants& gran
 // Takes from the tenant with the highest level each time: its request of the lowest priority, and the
 // youngest of those. A tenant is left with at least the level that the asker gets, so that it cannot take the
 // capacity back. Only a request that is due may take a tenant below that, and then only one that is over its
-// share. Nor may any other throw away a prefill that is under way.
+// share. Any other takes only from answers that last.
 std::optional<Victims> victims_in(Crowd crowd, const WaitingRequest& entry, const Shares& shares,
                                   Holdings all) {
   constexpr double rounding_error = 1e-9;
@@ -60,7 +63,7 @@ std::optional<Victims> victims_in(Crowd crowd, const WaitingRequest& entry, cons
   };
   const auto is_spared = [&](const Candidate& each) {
     if (entry.is_overdue()) return level_of(each) < own_level;
-    if (each.sequence->tenant() == asker || (!entry.is_due() && !each.sequence->is_decoding())) return true;
+    if (each.sequence->tenant() == asker || (!entry.is_due() && !each.is_lasting)) return true;
     return level_of(each, holding_of(*each.sequence)) < wanted && !(entry.is_due() && level_of(each) > fair);
   };
   Victims victims;

@@ -1,6 +1,7 @@
 #include "actors/front/admission/shares.hpp"
 
 #include <algorithm>
+#include <limits>
 #include <set>
 
 #include "actors/protocol/reservation.hpp"
@@ -38,7 +39,9 @@ std::set<std::string_view> tenants_in(const WaitingRequests& waiting) {
 struct Shares::Line {
   double prefill_seconds = 0;
   Holding decode;
-  double all_prefill_seconds = 0;  // With its later requests too.
+  // With its later requests too.
+  double all_prefill_seconds = 0;
+  Holding all_decode;
 };
 
 struct Shares::Standing {
@@ -87,11 +90,22 @@ void Shares::note_refusal(const std::string& tenant, Time now) {
   found->second.set_seen_at(now.count());
 }
 
+void Shares::note_displacement(const std::string& asker) {
+  if (const auto found = accounts_.find(asker); found != accounts_.end())
+    found->second.set_has_displaced(true);
+}
+
+// Decode lends only while it has capacity to spare, even if the lent prompts then fill it for a moment.
+void Shares::note_lending(Time now) {
+  lends_until_ = now + 1s;
+}
+
 // A tenant runs up no debt for prefill that nobody else was waiting for.
 void Shares::charge(const msg::Enqueue& request, const Need& need) {
   const auto found = accounts_.find(request.tenant().name());
   if (found == accounts_.end()) return;
   Account& account = found->second;
+  account.clear_has_displaced();
   double earliest = account.clock();
   for (const std::string_view tenant : tenants_in(waiting_))
     earliest = std::min(earliest, accounts_.find(tenant)->second.clock());
@@ -116,15 +130,18 @@ void Shares::order(Time now, WaitingRequest* newcomer) {
     fair = 1 / (1 / fair + weight_of(tenant_of(*newcomer)));
   const Holdings prefill = holdings_in(registry_.capacities(), false);
   std::map<std::string_view, Line> lines;
-  for (const WaitingRequest* entry : entries)
-    lines[tenant_of(*entry)].all_prefill_seconds += prefill_cost(need_of(*entry));
+  for (const WaitingRequest* entry : entries) {
+    Line& line = lines[tenant_of(*entry)];
+    line.all_prefill_seconds += prefill_cost(need_of(*entry));
+    line.all_decode += decode_need(*entry);
+  }
   for (WaitingRequest* entry : entries) place(*entry, lines[tenant_of(*entry)], {decode, prefill, fair}, now);
   if (!std::ranges::is_sorted(waiting_, goes_before)) std::ranges::sort(waiting_, goes_before);
 }
 
 // Slots are whole and shares are not. So a tenant that has had more than its share lately is judged by what
 // it would hold with the request, and any other by what it holds without. Over time, that evens out the
-// fractions.
+// fractions. A tie goes to the first of the two, which is the more even split.
 void Shares::place(WaitingRequest& entry, Line& line, const Standing& standing, Time now) const {
   const Holdings& decode = standing.decode;
   const double fair = standing.fair_level;
@@ -136,8 +153,11 @@ void Shares::place(WaitingRequest& entry, Line& line, const Standing& standing, 
   const double level = level_of(tenant, after, decode);
   const double start = account.clock() + line.prefill_seconds / account.tenant().weight();
   entry.set_turn(!is_decode_short()      ? start
-                 : account.surplus() > 0 ? level
+                 : account.surplus() > 0 ? level - rounding_error
                                          : level_of(tenant, before, decode));
+  // What was freed for it must not go back to the tenant that gave way.
+  if (account.has_displaced() && line.decode.slots == 0)
+    entry.set_turn(std::numeric_limits<double>::lowest());
 
   // One long prompt may overdraw the credit. A line of requests that does is a flood.
   const double others = line.all_prefill_seconds - prefill_cost(need_of(entry));
@@ -147,7 +167,9 @@ void Shares::place(WaitingRequest& entry, Line& line, const Standing& standing, 
                            (decode.capacity + standing.prefill.capacity).prompt_tokens;
   // A tenant whose share is less than one request can still run one now and then.
   const bool is_its_only = before.slots == 0 && account.surplus() <= 0 && !request.resumed();
-  entry.set_is_due(has_credit && !has_backlog && (level <= fair + rounding_error || is_its_only));
+  const bool is_within_share = level <= fair + rounding_error &&
+                               level_of(tenant, decode.of(tenant) + line.all_decode, decode) <= 2 * fair;
+  entry.set_is_due(has_credit && !has_backlog && (is_within_share || is_its_only));
   entry.set_is_overdue(request.has_started() && request.has_start_by() &&
                        Time(request.start_by()) - now < Duration(limits_.max_resume_wait) / 2);
   const auto could_give_way = [&](const auto& other) {
@@ -176,6 +198,7 @@ void Shares::advance(Time now, const Holdings& decode) {
   for (auto& [name, account] : accounts_) {
     if (is_decode_short()) account.set_clock(std::max(account.clock(), clock_ - credit()));
     if (waiting.contains(name) || decode.by_tenant.contains(name)) account.set_seen_at(now.count());
+    if (!waiting.contains(name)) account.clear_has_displaced();
     if (!waiting.contains(name) && !was_refused_lately(account, now)) {
       account.clear_surplus();
       continue;
@@ -276,6 +299,7 @@ msg::SharesState Shares::snapshot() const {
   msg::SharesState state;
   for (const auto& [name, account] : accounts_) *state.add_accounts() = account;
   state.set_clock(clock_);
+  state.set_lends_until(lends_until_.count());
   state.set_updated_at(updated_at_.count());
   return state;
 }
@@ -283,6 +307,7 @@ msg::SharesState Shares::snapshot() const {
 void Shares::restore(const msg::SharesState& state) {
   for (const Account& account : state.accounts()) accounts_[account.tenant().name()] = account;
   clock_ = state.clock();
+  lends_until_ = Time(state.lends_until());
   updated_at_ = Time(state.updated_at());
 }
 

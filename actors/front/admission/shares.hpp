@@ -9,8 +9,8 @@
 // for its weight goes next.
 //
 // A request is due if its tenant is behind the common clock, has not been refused lately, has less than a
-// step of other prompts to prefill, and would hold no more than its share of decode. Such a request passes
-// all others, in the queue and in a step.
+// step of other prompts to prefill, and would hold no more than its share of decode, nor twice that with all
+// of its waiting requests. Such a request passes all others, in the queue and in a step.
 #pragma once
 
 #include <map>
@@ -38,6 +38,8 @@ class Shares {
   void catch_up(Time now);
   void note_arrival(const msg::Enqueue& request, Time now);
   void note_refusal(const std::string& tenant, Time now);
+  void note_displacement(const std::string& asker);
+  void note_lending(Time now);
   // For a request that is admitted, and has this much to prefill.
   void charge(const msg::Enqueue& request, const Need& need);
 
@@ -68,7 +70,9 @@ class Shares {
   double weight_of(std::string_view tenant) const;
   double total_weight() const;
   double credit() const;
-  bool is_decode_short() const { return bottleneck_ != msg::BOTTLENECK_PREFILL; }
+  bool is_decode_short() const {
+    return bottleneck_ != msg::BOTTLENECK_PREFILL && updated_at_ >= lends_until_;
+  }
 
   const config::Admission& limits_;
   const GroupRegistry& registry_;
@@ -77,6 +81,7 @@ class Shares {
   std::map<std::string, Account, std::less<>> accounts_;
   double clock_ = 0;  // Where the clock of a tenant would be that had got exactly its share.
   Time updated_at_{};
+  Time lends_until_{};
 };
 
 }  // namespace baton::actors
