@@ -6,8 +6,8 @@
 
 namespace baton::cli {
 
-Replanner::Replanner(const config::Config& config, model::Spec spec, Host host, const Plan& plan)
-    : spec_(std::move(spec)), host_(std::move(host)) {
+Replanner::Replanner(const config::Config& config, const model::Spec& spec, Host host, const Plan& plan)
+    : spec_(spec), host_(std::move(host)) {
   for (std::size_t index = 0; index < plan.groups.size(); ++index)
     current_.push_back({config.groups[index], plan.groups[index]});
   earlier_ = current_;

@@ -13,7 +13,7 @@ namespace baton::cli {
 class Replanner {
  public:
   // `plan` is the one that the node started with.
-  Replanner(const config::Config& config, model::Spec spec, Host host, const Plan& plan);
+  Replanner(const config::Config& config, const model::Spec& spec, Host host, const Plan& plan);
 
   // Groups that have not run in this form before get `generation`. Throws config::ConfigError, and is then
   // unchanged.

@@ -72,10 +72,8 @@ def test_a_trace_holds_no_text_and_no_token(incident):
 
 
 def test_a_changed_scheduler_fails_at_its_first_step(incident, tmp_path):
-    right = "int unclaimed = chunk_tokens - assured;"
-    changed = build_with_change(
-        "actors/rank/scheduler.cpp", right, right.replace("- assured", "- assured - 1"), tmp_path
-    )
+    right = "int unclaimed = chunk_tokens;"
+    changed = build_with_change("actors/rank/scheduler.cpp", right, right.replace(";", " - 1;"), tmp_path)
     result = subprocess.run(
         [changed, "replay", traces_of(incident)], capture_output=True, text=True, timeout=PATIENCE
     )

@@ -45,7 +45,7 @@ void WorkerJob::run() {
   }
 }
 
-void WorkerJob::move_to(Next next) {
+void WorkerJob::move_to(const Next& next) {
   lane_ = next.lane;
   queued_at_ = std::chrono::steady_clock::now();
   services_.workers.submit(next.lane, shared_from_this(), for_tenant(next.work, services_.tenant));

@@ -51,7 +51,7 @@ class WorkerJob : public Task, public std::enable_shared_from_this<WorkerJob> {
  private:
   void run() final;
   void refuse(const Ending& ending) final { report(ApiError(ending)); }
-  void move_to(Next next);
+  void move_to(const Next& next);
   void report(std::optional<ApiError> error);
 
   Request request_;
