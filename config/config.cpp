@@ -109,6 +109,8 @@ const Key* find_key(std::string_view name, std::string_view table) {
 std::string unknown_key(std::string_view name, std::string_view table) {
   const std::string place = table.empty() ? "outside any table" : "in " + header(table);
   std::string problem = fmt::format("unknown key {} {}", quote(name), place);
+  if (table == "tenant" && name.starts_with("api_key"))
+    return problem + "; a tenant's keys are in its key_file";
   if (const Key* key = find_key(name, table))
     return fmt::format("{}; it belongs in {}", problem, header(key->table));
 
@@ -171,7 +173,9 @@ std::string syntax_error(const toml::parse_error& error, std::string_view text) 
   if (text.find('\r') != std::string_view::npos && text.find('\n') == std::string_view::npos) {
     return "the lines end in CR alone; save the file with LF or CRLF";
   }
-  if (fnmatch("*api*key*", line.c_str(), FNM_CASEFOLD) == 0) {  // The parser's cause quotes the line too.
+  // The parser's cause quotes the line too.
+  if (fnmatch("*api*key*", line.c_str(), FNM_CASEFOLD) == 0 ||
+      fnmatch("*key*[=\"' ]sk-*", line.c_str(), 0) == 0) {
     return R"(cannot read this line, which may hold a secret; write a key once, as in api_key = "...")";
   }
   const std::string_view advice = advice_for(line, cause);

@@ -125,6 +125,7 @@ def test_a_broken_config_changes_nothing(start_cluster, model, tmp_path, cold):
     cluster = start_cluster(mixed())
     before = ranks(cluster), cluster.console("set")
     good = {"admission": {"max_queued_requests": 7}, "server": {"api_key": "hush"}}
+    whole = cluster.config.read_text()
     absent = {"name": "chat", "key_file": "absent"}
     mistakes = {
         "cannot read": lambda: cluster.config.write_text(cluster.config.read_text() + "[[group\n"),
@@ -132,6 +133,11 @@ def test_a_broken_config_changes_nothing(start_cluster, model, tmp_path, cold):
         "No such file": lambda: rewrite(cluster, model, pair(), tenants=[absent], **good),
         "but this host has": lambda: rewrite(cluster, model, pair(kv_tokens=10**11), **good),
         "model.path is required": lambda: cluster.config.write_text(""),
+        "at most 64 KiB": lambda: cluster.config.write_text(whole + "#" * 70_000),
+        "looks like a key": lambda: rewrite(
+            cluster, model, pair(), tenants=[absent | {"key_file": "sk-hush"}]
+        ),
+        "may hold a secret": lambda: cluster.config.write_text(whole + "[[tenant]]\nkey_file=sk-hush\n"),
     }
     for complaint, make in mistakes.items():
         make()
@@ -144,6 +150,19 @@ def test_a_broken_config_changes_nothing(start_cluster, model, tmp_path, cold):
     assert "hush" not in cluster.log()
     rewrite(cluster, model, mixed())
     wait_until(lambda: not remarks(cluster))
+
+
+def test_a_config_that_is_cut_short_opens_no_route(start_cluster, model, tmp_path):
+    tenants = [tenant(tmp_path, "chat")]
+    admin = {"admin_api_key": "root"}
+    cluster = start_cluster(mixed(), tenants=tenants, server=admin)
+    for missing, rest in (("API", {"server": admin}), ("admin", {"tenants": tenants})):
+        rewrite(cluster, model, mixed(), **rest)
+        result = run_baton("console", cluster.config, "-c", "reload")
+        assert result.returncode == 1
+        assert f"would leave no {missing} key" in result.stderr
+        assert fetch(cluster.port, "GET", "/v1/models")[0] == 401
+        assert fetch(cluster.port, "POST", "/flush_cache", key="root")[0] == 200
 
 
 def test_why_says_when_the_program_was_replaced(tmp_path, model):

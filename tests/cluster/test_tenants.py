@@ -113,6 +113,43 @@ def test_a_flood_is_refused_and_preempted_and_another_tenant_is_served(start_clu
     cluster.wait_until_clean()
 
 
+def test_the_tenant_over_its_share_gives_way_on_whichever_group(start_cluster, tmp_path):
+    tenants = [tenant(tmp_path, name) for name in ("ads", "batch", "chat")]
+    cluster = start_cluster(mixed(replicas=3, max_running_requests=2, **SLOW), tenants=tenants)
+    keys = ["ads", "batch", "batch"] * 2  # The groups take turns, so the first has only those of ads.
+    streams = [cluster.send(request(8, ENDLESS, seed), key=key).read(1) for seed, key in enumerate(keys)]
+    assert len(cluster.answer(request(8, 2), key="chat")) == 2
+    assert [series(cluster, "preemptions_total", name) for name in ("ads", "batch")] == [0, 1]
+    for stream in streams:
+        stream.hang_up()
+
+
+def test_with_more_tenants_than_slots_none_loses_its_only_request(start_cluster, tmp_path):
+    tenants = [tenant(tmp_path, name) for name in ("ads", "batch", "chat")]
+    cluster = start_cluster(
+        mixed(max_running_requests=2, **SLOW), tenants=tenants, admission={"max_wait": "1s"}
+    )
+    streams = [cluster.send(request(8, ENDLESS), key=key).read(1) for key in ("ads", "batch")]
+    assert refusal_of(cluster, request(8, 2), key="chat").code == "overloaded"
+    assert [series(cluster, "preemptions_total", name) for name in ("ads", "batch")] == [0, 0]
+    for stream in streams:
+        stream.hang_up()
+
+
+def test_why_blames_no_tenant_when_all_ask_alike(start_cluster, tmp_path):
+    names = [f"team-{number}" for number in range(12)]
+    cluster = start_cluster(
+        mixed(max_running_requests=1, **SLOW),
+        tenants=[tenant(tmp_path, name) for name in names],
+        admission={"max_queued_requests": 0},
+    )
+    stream = cluster.send(request(8, ENDLESS), key=names[0]).read(1)
+    assert [refusal_of(cluster, request(8, 2), key=name).status for name in names] == [429] * 12
+    wait_until(lambda: "No one tenant causes this: 12 are held back" in str(findings(cluster)))
+    assert findings(cluster).keys() == {"decode_slots"}
+    stream.hang_up()
+
+
 def test_giving_way_costs_a_stream_no_token(start_cluster, tmp_path, cold):
     tenants = [tenant(tmp_path, "batch"), tenant(tmp_path, "chat")]
     cluster = start_cluster(pair(max_running_requests=1), tenants=tenants)

@@ -249,6 +249,8 @@ struct Mistake {
 const Mistake mistakes[] = {
     {"kv_dtpye = 1", R"(3: unknown key "kv_dtpye" in [model]; did you mean "kv_dtype"?)"},
     {"port = 1", R"(3: unknown key "port" in [model]; it belongs in [server])"},
+    {"[[tenant]]\napi_key = 'k'",
+     R"(4: unknown key "api_key" in [[tenant]]; a tenant's keys are in its key_file)"},
     {"max-wait = 1", R"(3: unknown key "max-wait" in [model]; did you mean "max_wait" in [admission]?)"},
     {"[server]\nzzz = 1",
      R"(4: unknown key "zzz" in [server]; its keys are host, port, admin_host, admin_port, drain_timeout, )"

@@ -70,7 +70,7 @@ def test_sighup_reads_the_key_files_again(tmp_path, start_cluster):
 
     keys.write_text("both\nnew\n")
     cluster.process.send_signal(signal.SIGHUP)
-    cluster.wait_for_log("now 2 API keys and 1 admin keys")
+    cluster.wait_for_log("keys of the API: 1 added, 1 removed")
     assert working() == ["both", "new", "root"]
 
     keys.write_text("")

@@ -1,8 +1,9 @@
 // A node's API keys, which it reads at its start and again at each reload.
 #pragma once
 
-#include <optional>
+#include <filesystem>
 #include <string>
+#include <vector>
 
 #include "actors/front/gateway/http/key_ring.hpp"
 #include "config/config.hpp"
@@ -23,8 +24,12 @@ class ApiKeys {
   // Logs a warning if other hosts can use the API with no key.
   void warn_if_open(const std::string& listening_host) const;
 
-  // In words for the user. Nothing if these are the keys in force.
-  std::optional<std::string> describe_change(const http::Keys& keys) const;
+  // Throws config::ConfigError if these keys would open routes that are closed, as a config that is cut short
+  // would.
+  void refuse_to_open(const http::Keys& keys, const std::filesystem::path& file) const;
+
+  // In words for the user, with a line for each holder whose keys differ from those in force.
+  std::vector<std::string> describe_changes(const http::Keys& keys) const;
   void replace(http::Keys keys);
 
  private:

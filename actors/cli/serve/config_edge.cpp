@@ -69,8 +69,8 @@ ConfigEdge::Reading ConfigEdge::read() const {
                                  config_.node.name)};
   reading.config = config::for_node(reading.reloaded.config, config_.node.name);
   reading.keys = ApiKeys::read(reading.config);
-  if (auto change = keys_.describe_change(reading.keys))
-    reading.reloaded.applied.push_back(std::move(*change));
+  keys_.refuse_to_open(reading.keys, config_.file);
+  std::ranges::move(keys_.describe_changes(reading.keys), std::back_inserter(reading.reloaded.applied));
   return reading;
 }
 
@@ -110,7 +110,6 @@ msg::Reconfigure ConfigEdge::apply(Reading reading) {
     generation_ += 1;
     processes_.add_generation(launch_);
     keys_.replace(std::move(reading.keys));
-    if (config_.runs_gateway(config_.node)) keys_.warn_if_open(config_.server.host);
     save_running_config(config_, launch_.config_text());
   }
   *order.mutable_limits() = actors::to_message(config_.admission);

@@ -31,6 +31,8 @@ std::string text_of_key_file(const std::string& subject, const std::filesystem::
   std::ifstream stream(file, std::ios::binary);
   stream.read(text.data(), std::ssize(text));
   if (stream.good()) throw ConfigError(fmt::format("{}: {} is over 1 MiB", subject, file.string()));
+  if (!stream.eof() && file.filename().string().starts_with("sk-"))
+    throw ConfigError(subject + ": no file has this name, which looks like a key; put the key in a file");
   if (!stream.eof())
     throw ConfigError(fmt::format("{}: cannot read {}: {}", subject, file.string(), std::strerror(errno)));
   text.resize(stream.gcount());

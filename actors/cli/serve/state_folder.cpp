@@ -12,6 +12,7 @@
 #include "actors/hicache/private_folder.hpp"
 #include "actors/protocol/addresses.hpp"
 #include "config/reload.hpp"
+#include "config/schema.hpp"
 
 namespace baton::cli {
 namespace {
@@ -135,10 +136,15 @@ void save_running_config(const config::Config& config, std::string_view text) {
 }
 
 config::Config load_config_or_running(const fs::path& file) {
-  const std::string text = config::read_config_text(file);
+  std::string text;
   try {
+    text = config::read_config_text(file);
     return config::parse_config(text, file);
   } catch (const config::ConfigError&) {
+    if (text.empty()) {  // The file may be too long.
+      text.resize(config::largest_file);
+      text.resize(std::ifstream(file).read(text.data(), std::ssize(text)).gcount());
+    }
     std::vector folders{config::state_dir_in(text, file)};
     std::error_code absent;
     for (const fs::directory_entry& of_node : fs::directory_iterator(fs::path(folders.front()), absent))

@@ -306,7 +306,7 @@ void AdmissionQueue::turn_away(Context& context, const std::vector<Refusal>& ref
 // What decode lends is shared by weight too, and not by who is refused most often. So if it is the turn of
 // another tenant that wants more than it gets, the last request of that tenant's line is lent instead.
 bool AdmissionQueue::lend_ahead_of(Context& context, const WaitingRequest& refused) {
-  if (!shares_.is_on()) return false;
+  if (!shares_.is_on() || bottleneck_ != msg::BOTTLENECK_PREFILL) return false;
   const auto next = std::ranges::find_if(waiting_, [&](const WaitingRequest& entry) {
     return shares_.wants_more(tenant_of(entry), context.now());
   });
@@ -365,14 +365,16 @@ bool AdmissionQueue::preempt_paused(Context& context) {
   return has_any;
 }
 
-// Each tenant's gate takes a forecast of its own, so the queue rests for each.
+// Each tenant's gate takes a forecast of its own, so the queue rests for each. Gates are for the tenants that
+// flood most, and so were refused last. The queue itself refuses the others.
 void AdmissionQueue::gate_tenants(Time now) {
-  constexpr Duration rest_for_each = std::chrono::milliseconds(1);
+  constexpr std::size_t most_gates = 8;
+  const Duration rest_for_each = std::chrono::microseconds(1000 + 20 * std::ssize(waiting_));
   if (now < next_gating_at_) return;
   next_gating_at_ = now;
   tenant_gates_.Clear();
   if (!limits_.enabled || !registry_.can_serve()) return;
-  for (const msg::Tenant& tenant : shares_.lately_refused(now)) {
+  for (const msg::Tenant& tenant : shares_.last_refused(most_gates, now)) {
     next_gating_at_ += rest_for_each;
     WaitingRequest newcomer = newcomer_of(tenant);
     shares_.order(now, &newcomer);

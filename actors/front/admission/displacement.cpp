@@ -46,15 +46,19 @@ Crowd crowd_at(const Option& option, const msg::Attempt& own, const Grants& gran
   return crowd;
 }
 
+struct Taking {
+  Victims victims;
+  double lowest_level = 0;  // Of a tenant that gives way, before it does.
+};
+
 // Takes from the tenant with the highest level each time: its request of the lowest priority, and the
-// youngest of those. A tenant is left with at least the level that the asker gets, so that it cannot take the
-// capacity back. Only a request that is due may take a tenant below that, and then only one that is over its
-// share. Any other takes only from answers that last.
-std::optional<Victims> victims_in(Crowd crowd, const WaitingRequest& entry, const Shares& shares,
-                                  Holdings all) {
+// youngest of those. No tenant within its share gives way. One is left with at least the level that the asker
+// gets, so that it cannot take the capacity back. Only a request that is due may take a tenant below that,
+// and any other takes only from answers that last.
+std::optional<Taking> taking_in(Crowd crowd, const WaitingRequest& entry, const Shares& shares, Holdings all,
+                                double fair) {
   constexpr double rounding_error = 1e-9;
   const std::string& asker = tenant_of(entry);
-  const double fair = shares.fair_level(all) + rounding_error;
   const double own_level = shares.level_of(asker, all.of(asker), all) - rounding_error;
   const double wanted = shares.level_of(asker, all.of(asker) + crowd.need, all) - rounding_error;
   const auto level_of = [&](const Candidate& each, Holding without = {}) {
@@ -63,22 +67,25 @@ std::optional<Victims> victims_in(Crowd crowd, const WaitingRequest& entry, cons
   };
   const auto is_spared = [&](const Candidate& each) {
     if (entry.is_overdue()) return level_of(each) < own_level;
-    if (each.sequence->tenant() == asker || (!entry.is_due() && !each.is_lasting)) return true;
-    return level_of(each, holding_of(*each.sequence)) < wanted && !(entry.is_due() && level_of(each) > fair);
+    if (each.sequence->tenant() == asker || level_of(each) <= fair + rounding_error) return true;
+    // With more tenants than slots, two that would only swap places stay as they are, unless one has it all.
+    if (level_of(each) <= wanted + 2 * rounding_error && all.by_tenant.size() > 1) return true;
+    return !entry.is_due() && (!each.is_lasting || level_of(each, holding_of(*each.sequence)) < wanted);
   };
-  Victims victims;
+  Taking taking;
   while (!crowd.has_enough()) {
     std::erase_if(crowd.candidates, is_spared);
     if (crowd.candidates.empty()) return std::nullopt;
     const auto next = std::ranges::max_element(crowd.candidates, {}, [&](const Candidate& each) {
       return std::tuple(level_of(each), -std::int64_t{each.grant->priority()}, each.sequence->room());
     });
-    victims.push_back(next->grant->attempt());
+    taking.victims.push_back(next->grant->attempt());
+    taking.lowest_level = level_of(*next);
     crowd.lack -= holding_of(*next->sequence);
     all.by_tenant[next->sequence->tenant()] -= holding_of(*next->sequence);
     crowd.candidates.erase(next);
   }
-  return victims;
+  return taking;
 }
 
 // The groups that could ever hold the request's decode, or else its prefill.
@@ -108,10 +115,13 @@ Victims choose_victims(const WaitingRequest& entry, std::span<const Option> opti
     std::vector<Crowd> crowds = crowds_for(request, options, grants, of_decode);
     if (std::ranges::any_of(crowds, &Crowd::has_enough)) continue;
     const Holdings all = holdings_in(groups, of_decode);
+    const double fair = shares.fair_level(all);
+    Taking best;
     for (Crowd& crowd : crowds) {
-      if (std::optional<Victims> victims = victims_in(std::move(crowd), entry, shares, all)) return *victims;
+      std::optional<Taking> taking = taking_in(std::move(crowd), entry, shares, all, fair);
+      if (taking && taking->lowest_level > best.lowest_level) best = std::move(*taking);
     }
-    break;
+    return best.victims;
   }
   return {};
 }

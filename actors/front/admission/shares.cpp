@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <limits>
-#include <set>
+#include <unordered_map>
+#include <unordered_set>
 
 #include "actors/protocol/reservation.hpp"
 
@@ -20,23 +21,54 @@ constexpr double largest_surplus = 10;
 // So that tenants take turns by tokens until a group has measured its cost.
 constexpr double least_token_seconds = 1e-7;
 constexpr double rounding_error = 1e-9;
+// Ordering takes under a tenth of this for each waiting request and each tenant. Where there are more than a
+// few, an order is kept that long, or the queue would do little else.
+constexpr Duration rest_for_each = 20us;
+constexpr std::size_t few_to_order = 100;
 
 bool was_refused_lately(const msg::SharesState::Account& account, Time now) {
   return account.has_refused_at() && now - Time(account.refused_at()) < refusal_memory;
 }
 
-std::set<std::string_view> tenants_in(const WaitingRequests& waiting) {
-  std::set<std::string_view> names;
+std::unordered_set<std::string_view> tenants_in(const WaitingRequests& waiting) {
+  std::unordered_set<std::string_view> names;
   for (const WaitingRequest& entry : waiting) {
     if (entry.request().has_tenant()) names.insert(tenant_of(entry));
   }
   return names;
 }
 
+// In seconds of all the groups that prefill together. One group prices every prompt, so that no tenant pays
+// for where its prompt happened to go.
+class PrefillPrice {
+ public:
+  explicit PrefillPrice(std::span<const Capacity> groups) {
+    for (const Capacity& group : groups) {
+      if (!group.prefills()) continue;
+      groups_ += 1;
+      if (measured_ == nullptr && group.seconds_for(1, 1) > 0) measured_ = &group;
+    }
+  }
+
+  double of(const Need& need) const {
+    const double seconds =
+        measured_ == nullptr ? 0 : measured_->seconds_for(need.prefill_tokens(), need.prompt_tokens);
+    return std::max(seconds, least_token_seconds * need.prefill_tokens()) / std::max(groups_, 1);
+  }
+
+ private:
+  const Capacity* measured_ = nullptr;
+  int groups_ = 0;
+};
+
 }  // namespace
 
-// What one tenant's earlier waiting requests will take.
+// One tenant's waiting requests.
 struct Shares::Line {
+  const Account* account = nullptr;
+  Holding held;  // Of decode, by its requests that run.
+  double tokens_in_prefill = 0;
+  // What the requests that are placed so far will take.
   double prefill_seconds = 0;
   Holding decode;
   // With its later requests too.
@@ -44,10 +76,26 @@ struct Shares::Line {
   Holding all_decode;
 };
 
+struct Shares::Item {
+  WaitingRequest* entry;
+  Line* line;
+  double prefill_seconds;
+  Holding decode;
+};
+
 struct Shares::Standing {
+  struct Holder {
+    std::string_view tenant;
+    double level;
+    double slots;
+
+    double level_without(double requests) const { return level * (1 - requests / slots); }
+  };
+
   const Holdings& decode;
-  const Holdings& prefill;
   double fair_level;
+  double step_tokens;           // Of all the groups that prefill.
+  std::vector<Holder> holders;  // Of decode, the highest level first.
 };
 
 Holdings holdings_in(std::span<const Capacity> groups, bool of_decode) {
@@ -72,15 +120,20 @@ void Shares::note_arrival(const msg::Enqueue& request, Time now) {
   account.set_seen_at(now.count());
   clock_ = std::max(clock_, credit());
   // With one more tenant, each has a smaller share to save up.
-  for (auto& [name, each] : accounts_) {
-    if (is_new) each.set_clock(std::max(each.clock(), clock_ - credit()));
+  const double earliest = clock_ - credit();
+  if (is_new) {
+    for (auto& [name, each] : accounts_) each.set_clock(std::max(each.clock(), earliest));
   }
-  if (!tenants_in(waiting_).contains(request.tenant().name()))
-    account.set_clock(std::max(account.clock(), clock_ - credit()));
+  if (std::ranges::find(waiting_, request.tenant().name(), tenant_of) == waiting_.end())
+    account.set_clock(std::max(account.clock(), earliest));
 }
 
 void Shares::catch_up(Time now) {
-  if (is_on() && now > updated_at_) advance(now, holdings_in(registry_.capacities(), true));
+  if (is_on() && now > updated_at_ && !is_large()) advance(now, holdings_in(registry_.capacities(), true));
+}
+
+bool Shares::is_large() const {
+  return waiting_.size() + accounts_.size() > few_to_order;
 }
 
 void Shares::note_refusal(const std::string& tenant, Time now) {
@@ -111,78 +164,97 @@ void Shares::charge(const msg::Enqueue& request, const Need& need) {
     earliest = std::min(earliest, accounts_.find(tenant)->second.clock());
   clock_ = std::max(clock_, earliest);
   const double start = is_decode_short() ? std::min(account.clock(), clock_ + credit()) : account.clock();
-  account.set_clock(start + prefill_cost(need) / account.tenant().weight());
+  const double cost = PrefillPrice(registry_.capacities()).of(need);
+  account.set_clock(start + cost / account.tenant().weight());
 }
 
 void Shares::order(Time now, WaitingRequest* newcomer) {
-  if (!is_on()) return;
+  const auto count = static_cast<int>(waiting_.size() + accounts_.size());
+  const bool keeps_order = is_large() && now < updated_at_ + count * rest_for_each;
+  if (!is_on() || (keeps_order && newcomer == nullptr)) return;
   const Holdings decode = holdings_in(registry_.capacities(), true);
-  advance(now, decode);
+  const Holdings prefill = holdings_in(registry_.capacities(), false);
+  if (!keeps_order) advance(now, decode);
   std::vector<WaitingRequest*> entries;
-  for (WaitingRequest& entry : waiting_) entries.push_back(&entry);
+  for (WaitingRequest& entry : waiting_) {
+    if (!keeps_order || tenant_of(entry) == tenant_of(*newcomer)) entries.push_back(&entry);
+  }
   if (newcomer != nullptr) entries.push_back(newcomer);
   std::erase_if(entries, [](const WaitingRequest* entry) { return !entry->request().has_tenant(); });
   std::ranges::sort(entries, goes_before_own, &WaitingRequest::request);
 
-  double fair = fair_level(decode);
-  if (newcomer != nullptr && decode.of(tenant_of(*newcomer)).slots == 0 &&
-      !tenants_in(waiting_).contains(tenant_of(*newcomer)))
-    fair = 1 / (1 / fair + weight_of(tenant_of(*newcomer)));
-  const Holdings prefill = holdings_in(registry_.capacities(), false);
-  std::map<std::string_view, Line> lines;
-  for (const WaitingRequest* entry : entries) {
-    Line& line = lines[tenant_of(*entry)];
-    line.all_prefill_seconds += prefill_cost(need_of(*entry));
-    line.all_decode += decode_need(*entry);
+  std::unordered_map<std::string_view, Line> lines;
+  std::vector<Item> items;
+  const PrefillPrice price(registry_.capacities());
+  for (WaitingRequest* entry : entries) {
+    const std::string& tenant = tenant_of(*entry);
+    Line& line = lines[tenant];
+    if (line.account == nullptr)
+      line = {&accounts_.find(tenant)->second, decode.of(tenant), prefill.of(tenant).prompt_tokens};
+    items.push_back({entry, &line, price.of(need_of(*entry)), decode_need(*entry)});
+    line.all_prefill_seconds += items.back().prefill_seconds;
+    line.all_decode += items.back().decode;
   }
-  for (WaitingRequest* entry : entries) place(*entry, lines[tenant_of(*entry)], {decode, prefill, fair}, now);
-  if (!std::ranges::is_sorted(waiting_, goes_before)) std::ranges::sort(waiting_, goes_before);
+  const Standing standing = standing_of(decode, prefill, newcomer);
+  for (const Item& item : items) {
+    if (!keeps_order || item.entry == newcomer) place(item, standing, now);
+    item.line->prefill_seconds += item.prefill_seconds;
+    item.line->decode += item.decode;
+  }
+  if (!keeps_order && !std::ranges::is_sorted(waiting_, goes_before))
+    std::ranges::sort(waiting_, goes_before);
+}
+
+Shares::Standing Shares::standing_of(const Holdings& decode, const Holdings& prefill,
+                                     const WaitingRequest* newcomer) const {
+  Standing standing{decode, fair_level(decode), (decode.capacity + prefill.capacity).prompt_tokens};
+  if (newcomer != nullptr && decode.of(tenant_of(*newcomer)).slots == 0 &&
+      std::ranges::find(waiting_, tenant_of(*newcomer), tenant_of) == waiting_.end())
+    standing.fair_level = 1 / (1 / standing.fair_level + weight_of(tenant_of(*newcomer)));
+  for (const auto& [tenant, held] : decode.by_tenant)
+    standing.holders.push_back({tenant, level_of(tenant, held, decode), held.slots});
+  std::ranges::sort(standing.holders, std::greater(), &Standing::Holder::level);
+  return standing;
 }
 
 // Slots are whole and shares are not. So a tenant that has had more than its share lately is judged by what
 // it would hold with the request, and any other by what it holds without. Over time, that evens out the
 // fractions. A tie goes to the first of the two, which is the more even split.
-void Shares::place(WaitingRequest& entry, Line& line, const Standing& standing, Time now) const {
-  const Holdings& decode = standing.decode;
-  const double fair = standing.fair_level;
+void Shares::place(const Item& item, const Standing& standing, Time now) const {
+  WaitingRequest& entry = *item.entry;
+  const Line& line = *item.line;
+  const Account& account = *line.account;
   const msg::Enqueue& request = entry.request();
-  const std::string& tenant = tenant_of(entry);
-  const Account& account = accounts_.find(tenant)->second;
-  const Holding before = decode.of(tenant) + line.decode;
-  const Holding after = before + decode_need(entry);
-  const double level = level_of(tenant, after, decode);
-  const double start = account.clock() + line.prefill_seconds / account.tenant().weight();
-  entry.set_turn(!is_decode_short()      ? start
+  const double weight = account.tenant().weight();
+  const double fair = standing.fair_level + rounding_error;
+  const auto level_with = [&](Holding more) { return standing.decode.part_of(line.held + more) / weight; };
+  const double level = level_with(line.decode + item.decode);
+  entry.set_turn(!is_decode_short()      ? account.clock() + line.prefill_seconds / weight
                  : account.surplus() > 0 ? level - rounding_error
-                                         : level_of(tenant, before, decode));
+                                         : level_with(line.decode));
   // What was freed for it must not go back to the tenant that gave way.
   if (account.has_displaced() && line.decode.slots == 0)
     entry.set_turn(std::numeric_limits<double>::lowest());
 
   // One long prompt may overdraw the credit. A line of requests that does is a flood.
-  const double others = line.all_prefill_seconds - prefill_cost(need_of(entry));
-  const bool has_credit =
-      account.clock() + others / account.tenant().weight() < clock_ && !was_refused_lately(account, now);
-  const bool has_backlog = (before + standing.prefill.of(tenant)).prompt_tokens >=
-                           (decode.capacity + standing.prefill.capacity).prompt_tokens;
+  const double others = line.all_prefill_seconds - item.prefill_seconds;
+  const bool has_credit = account.clock() + others / weight < clock_ && !was_refused_lately(account, now);
+  const Holding before = line.held + line.decode;
+  const bool has_backlog = before.prompt_tokens + line.tokens_in_prefill >= standing.step_tokens;
   // A tenant whose share is less than one request can still run one now and then.
   const bool is_its_only = before.slots == 0 && account.surplus() <= 0 && !request.resumed();
-  const bool is_within_share = level <= fair + rounding_error &&
-                               level_of(tenant, decode.of(tenant) + line.all_decode, decode) <= 2 * fair;
+  const bool is_within_share = level <= fair && level_with(line.all_decode) <= 2 * standing.fair_level;
   entry.set_is_due(has_credit && !has_backlog && (is_within_share || is_its_only));
   entry.set_is_overdue(request.has_started() && request.has_start_by() &&
                        Time(request.start_by()) - now < Duration(limits_.max_resume_wait) / 2);
-  const auto could_give_way = [&](const auto& other) {
-    const auto& [name, held] = other;
-    const auto level_without = [&](double requests) {
-      return level_of(name, held * (1 - requests / held.slots), decode);
-    };
-    return name != tenant && ((entry.is_due() && level_without(line.decode.slots) > fair + rounding_error) ||
-                              level <= level_without(line.decode.slots + 1) + rounding_error);
-  };
-  entry.set_may_displace(entry.is_overdue() || std::ranges::any_of(decode.by_tenant, could_give_way));
-  line.prefill_seconds += prefill_cost(need_of(entry));
-  line.decode += decode_need(entry);
+
+  entry.set_may_displace(entry.is_overdue());
+  for (const Standing::Holder& holder : standing.holders) {
+    if (entry.may_displace() || holder.level <= fair) break;
+    entry.set_may_displace(holder.tenant != tenant_of(entry) &&
+                           ((entry.is_due() && holder.level_without(line.decode.slots) > fair) ||
+                            level <= holder.level_without(line.decode.slots + 1) + rounding_error));
+  }
 }
 
 // While no prompt waits for prefill, every tenant earns its share of the time that passes, up to its credit.
@@ -191,12 +263,13 @@ void Shares::advance(Time now, const Holdings& decode) {
   if (seconds == 0) return;
   if (waiting_.empty() || is_decode_short()) clock_ += seconds / total_weight();
 
-  const std::set<std::string_view> waiting = tenants_in(waiting_);
+  const std::unordered_set<std::string_view> waiting = tenants_in(waiting_);
+  const double earliest = clock_ - credit();
   std::vector<Account*> rivals;
   double held = 0;
   double weights = 0;
   for (auto& [name, account] : accounts_) {
-    if (is_decode_short()) account.set_clock(std::max(account.clock(), clock_ - credit()));
+    if (is_decode_short()) account.set_clock(std::max(account.clock(), earliest));
     if (waiting.contains(name) || decode.by_tenant.contains(name)) account.set_seen_at(now.count());
     if (!waiting.contains(name)) account.clear_has_displaced();
     if (!waiting.contains(name) && !was_refused_lately(account, now)) {
@@ -222,10 +295,11 @@ double Shares::level_of(std::string_view tenant, Holding held, const Holdings& a
 }
 
 double Shares::fair_level(const Holdings& all) const {
-  std::set<std::string_view> present = tenants_in(waiting_);
+  std::unordered_set<std::string_view> present = tenants_in(waiting_);
   for (const auto& [tenant, held] : all.by_tenant) present.insert(tenant);
-  double weights = 0;
-  for (const std::string_view tenant : present) weights += weight_of(tenant);
+  double weights = present.contains("") ? 1 : 0;
+  for (const auto& [name, account] : accounts_)
+    weights += present.contains(name) ? account.tenant().weight() : 0;
   return 1 / std::max(weights, rounding_error);
 }
 
@@ -235,25 +309,18 @@ bool Shares::wants_more(std::string_view tenant, Time now) const {
          (was_refused_lately(found->second, now) || std::ranges::count(waiting_, tenant, tenant_of) > 1);
 }
 
-std::vector<msg::Tenant> Shares::lately_refused(Time now) const {
-  std::vector<msg::Tenant> tenants;
+std::vector<msg::Tenant> Shares::last_refused(std::size_t most, Time now) const {
+  std::vector<const Account*> refused;
   for (const auto& [name, account] : accounts_) {
-    if (was_refused_lately(account, now)) tenants.push_back(account.tenant());
+    if (was_refused_lately(account, now)) refused.push_back(&account);
   }
+  if (refused.size() > most) {
+    std::ranges::stable_sort(refused, std::greater(), &Account::refused_at);
+    refused.resize(most);
+  }
+  std::vector<msg::Tenant> tenants;
+  for (const Account* account : refused) tenants.push_back(account->tenant());
   return tenants;
-}
-
-// In seconds of all the groups that prefill together. One group prices every prompt, so that no tenant pays
-// for where its prompt happened to go.
-double Shares::prefill_cost(const Need& need) const {
-  double seconds = 0;
-  int groups = 0;
-  for (const Capacity& group : registry_.capacities()) {
-    if (!group.prefills()) continue;
-    groups += 1;
-    if (seconds == 0) seconds = group.seconds_for(need.prefill_tokens(), need.prompt_tokens);
-  }
-  return std::max(seconds, least_token_seconds * need.prefill_tokens()) / std::max(groups, 1);
 }
 
 Holding Shares::decode_need(const WaitingRequest& entry) const {
@@ -283,7 +350,7 @@ double Shares::credit() const {
 void Shares::report(msg::QueueVitals& vitals) const {
   if (!is_on()) return;
   const Holdings decode = holdings_in(registry_.capacities(), true);
-  const std::set<std::string_view> waiting = tenants_in(waiting_);
+  const std::unordered_set<std::string_view> waiting = tenants_in(waiting_);
   const double fair = fair_level(decode);
   for (const auto& [name, account] : accounts_) {
     msg::QueueVitals::Share& share = *vitals.add_shares();

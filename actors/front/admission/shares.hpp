@@ -43,7 +43,8 @@ class Shares {
   // For a request that is admitted, and has this much to prefill.
   void charge(const msg::Enqueue& request, const Need& need);
 
-  // Gives every waiting request its turn, and sorts them. `newcomer` gets the turn that it would have too.
+  // Gives every waiting request its turn, and sorts them. `newcomer` gets the turn that it would have too. A
+  // large queue keeps its order for some milliseconds, in which only newcomers are placed.
   void order(Time now, WaitingRequest* newcomer = nullptr);
 
   // A tenant's part of the holdings, over its weight. Fairness is that no tenant's level is higher than that
@@ -52,7 +53,7 @@ class Shares {
   // The level of a tenant that holds just its share.
   double fair_level(const Holdings& all) const;
   bool wants_more(std::string_view tenant, Time now) const;  // It has a line, or was refused lately.
-  std::vector<msg::Tenant> lately_refused(Time now) const;
+  std::vector<msg::Tenant> last_refused(std::size_t most, Time now) const;
 
   void report(msg::QueueVitals& vitals) const;
   msg::SharesState snapshot() const;
@@ -61,11 +62,13 @@ class Shares {
  private:
   using Account = msg::SharesState::Account;
   struct Line;
+  struct Item;
   struct Standing;
 
   void advance(Time now, const Holdings& decode);
-  void place(WaitingRequest& entry, Line& line, const Standing& standing, Time now) const;
-  double prefill_cost(const Need& need) const;
+  bool is_large() const;
+  Standing standing_of(const Holdings& decode, const Holdings& prefill, const WaitingRequest* newcomer) const;
+  void place(const Item& item, const Standing& standing, Time now) const;
   Holding decode_need(const WaitingRequest& entry) const;
   double weight_of(std::string_view tenant) const;
   double total_weight() const;

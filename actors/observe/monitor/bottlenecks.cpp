@@ -108,10 +108,12 @@ void find_overload(Examination& exam) {
     return add_lack_of_pages(exam, evidence, preemptions);
   if (bottleneck == msg::BOTTLENECK_PREFILL) return add_prefill_overload(exam, evidence);
   const auto groups = names_of(leaders_that(exam, &msg::GroupVitals::decodes));
-  exam.findings.push_back({"decode_slots", groups,
-                           fmt::format("Decode is full: {} runs as many requests as it may. {}",
-                                       fmt::join(groups, " and "), evidence),
-                           "Raise max_running_requests, or add a replica."});
+  exam.findings.push_back(
+      {"decode_slots", groups,
+       fmt::format("Decode is full: {} runs as many requests as it may. {}",
+                   groups.size() == 1 ? groups.front() : fmt::format("each of its {} groups", groups.size()),
+                   evidence),
+       "Raise max_running_requests, or add a replica."});
 }
 
 void find_gateway_overload(Examination& exam) {

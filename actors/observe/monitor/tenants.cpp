@@ -3,6 +3,9 @@
 
 #include <fmt/format.h>
 
+#include <ranges>
+#include <span>
+
 #include "actors/observe/monitor/examination.hpp"
 
 namespace baton::monitor {
@@ -27,20 +30,53 @@ bool is_held_back(const TenantView& tenant) {
 std::string describe_holding_back(const TenantView& tenant) {
   const TenantCounts& lately = tenant.lately;
   std::string text = fmt::format("{} of {} requests were refused and {} preempted", lately.refused(),
-                                 std::max(lately.received(), lately.refused()), lately.preemptions());
+                                 std::max({lately.received(), lately.refused(), std::int64_t{tenant.queued}}),
+                                 lately.preemptions());
   if (tenant.queued > 0)
     text +=
         fmt::format(", and {} wait, the oldest for {:.1f} s", tenant.queued, tenant.oldest_queued_seconds);
   return text;
 }
 
-bool is_overloaded(const Examination& exam) {
+std::int64_t unmet_of(const TenantView& tenant) {
+  return tenant.lately.refused() + tenant.lately.preemptions() + tenant.queued;
+}
+
+bool is_shortage(const Finding& finding) {
   constexpr std::array shortages{"prefill_overload", "decode_pages", "decode_slots", "gateway_overload",
                                  "front_memory"};
-  return exam.lately(&Counts::displacements) > 0 ||
-         std::ranges::any_of(exam.findings, [&](const Finding& finding) {
-           return std::ranges::count(shortages, finding.cause) > 0;
-         });
+  return std::ranges::count(shortages, finding.cause) > 0;
+}
+
+using NamedTenant = std::pair<std::string, TenantView>;
+
+// The one that is turned away most for its weight comes first.
+std::vector<NamedTenant> held_back_in(const Examination& exam) {
+  std::vector<NamedTenant> tenants;
+  for (auto& [name, tenant] : tenants_in(exam.survey, exam.gateway)) {
+    if (is_held_back(tenant)) tenants.emplace_back(name, std::move(tenant));
+  }
+  std::ranges::stable_sort(tenants, std::greater(), [](const NamedTenant& each) {
+    const double weight = each.second.configured.weight();
+    return static_cast<double>(unmet_of(each.second)) / (weight > 0 ? weight : 1);
+  });
+  return tenants;
+}
+
+constexpr std::size_t most_named = 3;
+
+std::string list_of(std::span<const NamedTenant> tenants) {
+  std::vector<std::string> parts;
+  for (const auto& [name, tenant] : tenants.first(std::min(tenants.size(), most_named)))
+    parts.push_back(fmt::format("{} ({})", name, describe_holding_back(tenant)));
+  if (tenants.size() > most_named) parts.push_back(fmt::format("and {} more", tenants.size() - most_named));
+  return fmt::to_string(fmt::join(parts, "; "));
+}
+
+std::string describe_share(const TenantView& tenant) {
+  if (tenant.share.held() == 0) return "";
+  return fmt::format(" It holds {:.3g}% of decode, and its share is {:.3g}%.", 100 * tenant.share.held(),
+                     100 * tenant.share.fair());
 }
 
 }  // namespace
@@ -71,32 +107,29 @@ std::map<std::string, TenantView> tenants_in(const msg::Survey& survey, const Su
 }
 
 // A tenant within its share is served first, so the one that is turned away most for its weight is the one
-// that asks for most beyond its share.
+// that asks for most beyond its share. It floods only if a tenth of all that is turned away is its own.
 void find_flooding_tenant(Examination& exam) {
-  if (!is_overloaded(exam)) return;
-  std::map<std::string, TenantView> tenants = tenants_in(exam.survey, exam.gateway);
-  std::erase_if(tenants, [](const auto& each) { return !is_held_back(each.second); });
+  const auto shortage = std::ranges::find_if(exam.findings, is_shortage);
+  if (shortage == exam.findings.end() && exam.lately(&Counts::displacements) == 0) return;
+  const std::vector<NamedTenant> tenants = held_back_in(exam);
   if (tenants.empty()) return;
-  const auto flood = tenants.extract(std::ranges::max_element(tenants, {}, [](const auto& each) {
-    const TenantView& tenant = each.second;
-    const auto unmet =
-        static_cast<double>(tenant.lately.refused() + tenant.lately.preemptions() + tenant.queued);
-    return unmet / (tenant.configured.weight() > 0 ? tenant.configured.weight() : 1);
-  }));
-  std::vector<std::string> names{flood.key()};
-  std::vector<std::string> others;
-  for (const auto& [name, tenant] : tenants) {
-    names.push_back(name);
-    others.push_back(fmt::format("{} ({})", name, describe_holding_back(tenant)));
+  std::int64_t unmet = 0;
+  for (const auto& [name, tenant] : tenants) unmet += unmet_of(tenant);
+  const auto& [flooder, flood] = tenants.front();
+  if (10 * unmet_of(flood) < unmet) {
+    if (shortage != exam.findings.end())
+      shortage->what += fmt::format(" No one tenant causes this: {} are held back.", tenants.size());
+    return;
   }
+  std::vector<std::string> names;
+  for (const auto& [name, tenant] : tenants | std::views::take(1 + most_named)) names.push_back(name);
   exam.findings.push_back(
       {"tenant_flood", std::move(names),
-       fmt::format("Tenant {} is flooding, and is held back: in the last {} s, {}. It holds {:.0f}% of "
-                   "decode, and its share is {:.0f}%. {}",
-                   flood.key(), window_seconds, describe_holding_back(flood.mapped()),
-                   100 * flood.mapped().share.held(), 100 * flood.mapped().share.fair(),
-                   others.empty() ? "No other tenant is held back."
-                                  : fmt::format("Also held back: {}.", fmt::join(others, "; "))),
+       fmt::format("Tenant {} is flooding, and is held back: in the last {} s, {}.{} {}", flooder,
+                   window_seconds, describe_holding_back(flood), describe_share(flood),
+                   tenants.size() == 1
+                       ? "No other tenant is held back."
+                       : fmt::format("Also held back: {}.", list_of(std::span(tenants).subspan(1)))),
        "Each tenant still gets its share. Have this one send less, raise its weight, or add capacity."});
 }
 

@@ -175,13 +175,13 @@ BUGS = {
     ),
     "prefill is shared without regard to weights": Bug(
         "actors/front/admission/shares.cpp",
-        "start + prefill_cost(need) / account.tenant().weight()",
-        "start + prefill_cost(need)",
+        "start + cost / account.tenant().weight()",
+        "start + cost",
         "got tokens as",
     ),
     "a flooding tenant keeps what it holds": Bug(
         "actors/front/admission/displacement.cpp",
-        "victims.push_back(next->grant->attempt());",
+        "taking.victims.push_back(next->grant->attempt());",
         "",
         "a tenant within its share",
     ),

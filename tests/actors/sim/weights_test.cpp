@@ -14,7 +14,7 @@ Tally flood_a_pair(int slots, double token_seconds, int prompt_tokens, int answe
   for (const msg::Role role : {msg::ROLE_PREFILL, msg::ROLE_DECODE})
     scenario.add_group(role, 1, 2000).set_max_sequences(slots);
   scenario.config.recovery.recheck_share = 0;
-  scenario.config.admission.max_queued_requests = 32;
+  scenario.config.admission.max_queued_requests = 4 * std::max(slots, 8);
   scenario.tenants = {{.name = "batch", .weight = 4, .cache_scope = "batch"},
                       {.name = "chat", .cache_scope = "chat"}};
   Simulation simulation(std::move(scenario), 1, Timing::even);
@@ -31,6 +31,10 @@ TEST_CASE("what decode lends goes by weight, although only one tenant is refused
 
 TEST_CASE("a share of less than one slot evens out over time") {
   flood_a_pair(4, 50e-6, 8, 12);
+}
+
+TEST_CASE("weights hold in a queue so large that it keeps its order for a while") {
+  flood_a_pair(32, 50e-6, 8, 12);
 }
 
 }  // namespace
