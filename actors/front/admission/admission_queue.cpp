@@ -333,7 +333,8 @@ bool AdmissionQueue::lend_to(Context& context, const WaitingRequest& entry) {
 }
 
 // Nothing is displaced for a request that the queue is too small to keep meanwhile. One that is not due
-// first waits a little, in which short answers make room by themselves.
+// first waits a little, in which short answers make room by themselves. Nor is anything displaced while the
+// request waits for prefill, since a shorter prompt would pass it and take the slot.
 void AdmissionQueue::make_capacity(Context& context, const WaitingRequest& entry,
                                    std::span<const Option> options) {
   const msg::Enqueue& request = entry.request();
@@ -343,6 +344,7 @@ void AdmissionQueue::make_capacity(Context& context, const WaitingRequest& entry
   const bool has_waited = context.now() - Time(entry.since()) >= std::min(sweep_interval, pressure_.moment());
   if (preempt_paused(context) || !may_wait || !(entry.is_due() || (entry.may_displace() && has_waited)))
     return;
+  if (!entry.is_overdue() && waits_for_prefill(options, pressure_.longest_pass(context.now()))) return;
   for (const msg::Attempt& victim :
        choose_victims(entry, options, shares_, registry_.capacities(), grants_)) {
     grants_.set_displaced(victim);

@@ -60,15 +60,17 @@ bool has_pages_for(const Option& option) {
 // A group gets just enough prefill to fill its next step. The rest waits in the queue, where it holds no
 // pages and can still be reordered, refused or sent elsewhere. A request that is due does not wait
 // for that, since its tenant has less than a step of prompts in the groups.
+bool is_busy_for(const Option& option, double longest_pass) {
+  const auto& [group, need] = option;
+  return !need.is_due && prompt_tokens_ahead(*group, need, longest_pass) >= group->shape().chunk_tokens();
+}
+
 std::optional<Obstacle> obstacle_at(const Option& option, Part part, double longest_pass) {
   const auto& [group, need] = option;
   const msg::GroupShape& shape = group->shape();
   if (pages_at_end(shape, need.prompt_tokens, need.max_new_tokens) > shape.pages()) return Obstacle::no_group;
   if (!has_slot_for(option) || !has_pages_for(option)) return Obstacle::no_capacity;
-  if (part != Part::decode && !need.is_due &&
-      prompt_tokens_ahead(*group, need, longest_pass) >= shape.chunk_tokens()) {
-    return Obstacle::busy;
-  }
+  if (part != Part::decode && is_busy_for(option, longest_pass)) return Obstacle::busy;
   return std::nullopt;
 }
 
@@ -213,6 +215,12 @@ int longest_prompt_ahead(const Capacity& group, const Need& need, double longest
 
 int Option::pages() const {
   return pages_at_start(group->shape(), need.prompt_tokens, need.max_new_tokens) - need.reuse.shared_pages;
+}
+
+bool waits_for_prefill(std::span<const Option> options, double longest_pass) {
+  return std::ranges::all_of(options, [&](const Option& option) {
+    return !option.group->prefills() || is_busy_for(option, longest_pass);
+  });
 }
 
 std::optional<msg::Bottleneck> bottleneck_of(std::span<const Option> options, double longest_pass) {

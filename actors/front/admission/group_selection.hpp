@@ -80,6 +80,9 @@ struct Constraints {
 std::variant<Selection, Obstacle> select_groups(std::span<const Option> options,
                                                 const Constraints& constraints, const Capabilities& needs);
 
+// Whether the request would wait for other prompts even if it had a slot and pages.
+bool waits_for_prefill(std::span<const Option> options, double longest_pass);
+
 // What a request with these options has to wait for, if anything.
 std::optional<msg::Bottleneck> bottleneck_of(std::span<const Option> options, double longest_pass);
 
