@@ -35,6 +35,8 @@ class Flood {
     }
   }
 
+  double slot_seconds() const { return simulation_.tenant_checker().slot_seconds_of(tenant_.name); }
+
   double tokens() const {
     std::int64_t tokens = finished_tokens_;
     for (const Client* client : open_) tokens += client == nullptr ? 0 : std::ssize(client->tokens());
@@ -126,17 +128,24 @@ void demand_tokens_by_weight(Simulation& simulation, int prompt_tokens, int answ
   run_for_answers(clients);
   const double heavy_before = heavy.tokens();
   const double light_before = light.tokens();
+  const double heavy_held = heavy.slot_seconds();
+  const double light_held = light.slot_seconds();
   const std::int64_t preempted_before = simulation.tally().displacements;
   const double weight = scenario.tenants.front().weight;
+  const auto is_within = [weight](double part, double ratio) { return std::abs(ratio / weight - 1) <= part; };
   double ratio = 0;
   int answers = 0;
   // The chance in the answers' lengths averages out, and a bias does not.
-  while (std::abs(ratio / weight - 1) > 0.1) {
-    demand(answers < 600, "tenants of weights {} and 1 got tokens as {:.2f} to 1", weight, ratio);
+  for (; answers < 600 && !is_within(0.1, ratio); answers += 100) {
     run_for_answers(100);
-    answers += 100;
     ratio = (heavy.tokens() - heavy_before) / (light.tokens() - light_before);
   }
+  // What runs out is shared, and that may be a few slots. Not every slot yields the same tokens: groups
+  // differ in speed, and a request holds its slot while it waits for prefill.
+  const double held = (heavy.slot_seconds() - heavy_held) / (light.slot_seconds() - light_held);
+  demand(is_within(0.1, ratio) || (is_within(0.05, held) && is_within(0.25, ratio)),
+         "tenants of weights {} and 1 got tokens as {:.2f} to 1, and slots as {:.2f} to 1", weight, ratio,
+         held);
   const std::int64_t preempted = simulation.tally().displacements - preempted_before;
   demand(preempted <= answers / 4, "two steady floods preempted each other {} times in {} answers", preempted,
          answers);

@@ -24,6 +24,7 @@ class Simulation {
  public:
   Simulation(Scenario scenario, std::uint64_t seed, Timing timing);
 
+  TenantChecker& tenant_checker() { return tenant_checker_; }
   World& world() { return world_; }
   Site& site() { return site_; }
   Machine& machine() { return site_.first_machine(); }

@@ -39,6 +39,7 @@ void TenantChecker::on(const msg::Address&, const msg::Admitted& admitted) {
   const auto found = rooms_.find({admitted.attempt().front(), admitted.attempt().request()});
   if (found == rooms_.end()) return;
   found->second.is_running = true;
+  found->second.admitted_at = clock_.now();
   const http::Tenant& tenant = *found->second.tenant;
   if (tenant.max_running_requests == 0) return;
   const auto running = std::ranges::count_if(rooms_, [&](const auto& each) {
@@ -63,7 +64,11 @@ void TenantChecker::on(const msg::Address&, const msg::Progress& progress) {
 }
 
 void TenantChecker::on(const msg::Address&, const msg::Withdraw& withdraw) {
-  if (withdraw.has_used_tokens()) rooms_.erase({withdraw.attempt().front(), withdraw.attempt().request()});
+  const auto found = rooms_.find({withdraw.attempt().front(), withdraw.attempt().request()});
+  if (found == rooms_.end()) return;
+  if (const std::optional<Time> since = std::exchange(found->second.admitted_at, std::nullopt))
+    slot_seconds_[found->second.tenant->name] += in_seconds(clock_.now() - *since);
+  if (withdraw.has_used_tokens()) rooms_.erase(found);
 }
 
 }  // namespace baton::sim

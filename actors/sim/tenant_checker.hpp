@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 
 #include "actors/sim/scenario.hpp"
@@ -15,6 +16,8 @@ class TenantChecker final : public Observer {
   TenantChecker(World& world, const Scenario& scenario);
 
   std::int64_t displacements() const { return displacements_; }
+  // From admission to withdrawal, over the tenant's attempts that have ended.
+  double slot_seconds_of(const std::string& tenant) { return slot_seconds_[tenant]; }
 
  private:
   using RoomKey = std::pair<std::uint32_t, std::uint64_t>;  // As in its attempts.
@@ -24,6 +27,7 @@ class TenantChecker final : public Observer {
     int prompt_tokens = 0;  // 0 once they are counted, or if an earlier room has run the request.
     bool is_new = false;    // No earlier room was admitted.
     bool is_running = false;
+    std::optional<Time> admitted_at;
   };
 
   void on_message(const msg::Address& from, const msg::Address& to, const Message& message) override;
@@ -43,6 +47,7 @@ class TenantChecker final : public Observer {
   std::map<std::string, std::string> scopes_;  // By the key of a prompt's first page.
   std::map<RoomKey, Room> rooms_;              // Those that are open.
   std::map<std::pair<std::uint32_t, std::string>, std::int64_t> prompt_tokens_;  // By coordinator and tenant.
+  std::map<std::string, double> slot_seconds_;
   std::int64_t displacements_ = 0;
 };
 

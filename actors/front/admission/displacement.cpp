@@ -13,7 +13,7 @@ using Victims = std::vector<msg::Attempt>;
 struct Candidate {
   const msg::SequenceLoad* sequence = nullptr;
   const Grant* grant = nullptr;
-  bool is_lasting = false;  // It decodes, and will not end by itself in a moment.
+  bool ends_soon = false;  // Its answer takes only a moment more.
 };
 
 // One group, as a request that does not fit there sees it.
@@ -25,7 +25,14 @@ struct Crowd {
   bool has_enough() const { return lack.slots <= 0 && lack.pages <= 0; }
 };
 
-// A request that was preempted before is spared until it decodes again, so each attempt makes progress.
+// A group counts a token as it plans its step, some steps before the gateway has it.
+bool has_made_progress(const msg::SequenceLoad& sequence, const Grant& grant) {
+  constexpr int planned_tokens = 4;
+  return sequence.is_decoding() &&
+         grant.total_tokens() - sequence.prompt_tokens() - sequence.output_left() >= planned_tokens;
+}
+
+// A request that was preempted before is spared until it has sent new tokens, so that it ends some day.
 Crowd crowd_at(const Option& option, const msg::Attempt& own, const Grants& grants) {
   const Capacity& group = *option.group;
   Crowd crowd{.need = {1, static_cast<double>(option.pages())}};
@@ -37,10 +44,10 @@ Crowd crowd_at(const Option& option, const msg::Attempt& own, const Grants& gran
     if (grant == nullptr || grant->is_displaced() ||
         std::ranges::count(grant->accounts(), group.index) == 0) {
       crowd.lack -= holding_of(sequence);
-    } else if (sequence.is_decoding() || !grant->is_resumed()) {
+    } else if (!grant->is_resumed() || has_made_progress(sequence, *grant)) {
       const bool ends_soon =
           from_seconds(sequence.output_left() * group.load->step_seconds()) < sweep_interval;
-      crowd.candidates.push_back({&sequence, grant, sequence.is_decoding() && !ends_soon});
+      crowd.candidates.push_back({&sequence, grant, ends_soon});
     }
   }
   return crowd;
@@ -61,6 +68,7 @@ std::optional<Taking> taking_in(Crowd crowd, const WaitingRequest& entry, const 
   const std::string& asker = tenant_of(entry);
   const double own_level = shares.level_of(asker, all.of(asker), all) - rounding_error;
   const double wanted = shares.level_of(asker, all.of(asker) + crowd.need, all) - rounding_error;
+  const bool floods_beyond_share = wanted > fair && shares.has_line(asker);
   const auto level_of = [&](const Candidate& each, Holding without = {}) {
     const std::string& tenant = each.sequence->tenant();
     return shares.level_of(tenant, all.of(tenant) - without, all);
@@ -68,9 +76,11 @@ std::optional<Taking> taking_in(Crowd crowd, const WaitingRequest& entry, const 
   const auto is_spared = [&](const Candidate& each) {
     if (entry.is_overdue()) return level_of(each) < own_level;
     if (each.sequence->tenant() == asker || level_of(each) <= fair + rounding_error) return true;
+    if (each.ends_soon && floods_beyond_share) return true;
     // With more tenants than slots, two that would only swap places stay as they are, unless one has it all.
     if (level_of(each) <= wanted + 2 * rounding_error && all.by_tenant.size() > 1) return true;
-    return !entry.is_due() && (!each.is_lasting || level_of(each, holding_of(*each.sequence)) < wanted);
+    return !entry.is_due() && (each.ends_soon || !each.sequence->is_decoding() ||
+                               level_of(each, holding_of(*each.sequence)) < wanted);
   };
   Taking taking;
   while (!crowd.has_enough()) {

@@ -303,10 +303,13 @@ double Shares::fair_level(const Holdings& all) const {
   return 1 / std::max(weights, rounding_error);
 }
 
+bool Shares::has_line(std::string_view tenant) const {
+  return std::ranges::count(waiting_, tenant, tenant_of) > 1;
+}
+
 bool Shares::wants_more(std::string_view tenant, Time now) const {
   const auto found = accounts_.find(tenant);
-  return found != accounts_.end() &&
-         (was_refused_lately(found->second, now) || std::ranges::count(waiting_, tenant, tenant_of) > 1);
+  return found != accounts_.end() && (was_refused_lately(found->second, now) || has_line(tenant));
 }
 
 std::vector<msg::Tenant> Shares::last_refused(std::size_t most, Time now) const {

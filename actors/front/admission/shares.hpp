@@ -52,6 +52,7 @@ class Shares {
   double level_of(std::string_view tenant, Holding held, const Holdings& all) const;
   // The level of a tenant that holds just its share.
   double fair_level(const Holdings& all) const;
+  bool has_line(std::string_view tenant) const;
   bool wants_more(std::string_view tenant, Time now) const;  // It has a line, or was refused lately.
   std::vector<msg::Tenant> last_refused(std::size_t most, Time now) const;
 
