@@ -128,6 +128,7 @@ void Checker::on(const msg::Address& to, const msg::Submit& submit) {
 void Checker::open_room(const msg::Address& to, const msg::Submit& submit) {
   const std::uint32_t tag = tag_of_coordinator(to.process());
   Request& request = requests_.at(key_of(submit.gateway(), submit.request()));
+  if (request.is_poison && submit.attempts() > 0) has_moved_poison_ = true;
   Process* coordinator = world_.find(to.process());
   rooms_[{tag, submit.room()}] = {&request, coordinator, running_time(*coordinator),
                                   Duration(submit.waited()), submit.has_started() || submit.is_paused()};
@@ -212,7 +213,7 @@ void Checker::on(const msg::Address&, const msg::PrefillStarted& started) {
 }
 
 void Checker::on(const msg::Address&, const msg::Preempted& preempted) {
-  if (preempted.is_for_tenant() && request_of(preempted.attempt()).is_poison) has_displaced_poison_ = true;
+  if (preempted.is_for_tenant() && request_of(preempted.attempt()).is_poison) has_moved_poison_ = true;
   tally_.preemptions += 1;
 }
 
@@ -358,11 +359,12 @@ const msg::GroupShape& Checker::shape_of(const msg::Process& rank) const {
 }
 
 // A death costs a request one attempt at most, and the deaths that another request causes never its last.
-// That takes the culprit to be in the group when its death is noticed, which one that was displaced is not.
+// That takes the culprit to be in the group when its death is noticed, which it is not if it was displaced,
+// or has gone to another coordinator.
 void Checker::demand_cause_for_failure(const Request& request) const {
   const int attempts = scenario_.config.recovery.max_attempts;
   int deaths = static_cast<int>(dead_groups_.size());
-  if (!request.is_poison && attempts > 1 && !has_displaced_poison_)
+  if (!request.is_poison && attempts > 1 && !has_moved_poison_)
     deaths -= std::max(blame_.poisonings() - (attempts - 1), 0);
   demand(deaths >= attempts || blame_.handoffs_troubled(), "{} was given up after only {} deaths",
          request.name, deaths);

@@ -156,7 +156,7 @@ class Checker final : public Observer {
   std::map<Key, std::pair<std::uint32_t, std::int64_t>> flushes_asked_at_;    // With that coordinator's tag.
   std::map<std::uint32_t, std::int64_t> flushed_at_;                          // By coordinator.
   std::multimap<std::string, std::pair<const Request*, std::int64_t>> jobs_;  // By their first page's key.
-  bool has_displaced_poison_ = false;
+  bool has_moved_poison_ = false;
   int unclaimed_log_lines_ = 0;  // Of endings that have yet to reach their edge.
   Tally tally_;
 };
