@@ -45,7 +45,6 @@ std::string Lineups::edit(const std::string& node, Random& random) {
   if (what == "break") {
     edited.shape.clear_chunk_tokens();
     msg::Lineup& mistake = mistakes_[node] = of(node);
-    mistake.set_memory_bytes(0, mistake.groups_size() + 1);
     *mistake.mutable_groups(index) = edited.shape;
   } else if (what == "copy") {
     groups.push_back({edited.shape, true});

@@ -114,6 +114,7 @@ bool Simulation::is_any_regrouping() const {
 
 // A mistake, or a fault while a new group starts, ends a reload early. So the operator reloads again.
 void Simulation::demand_lineups_run() {
+  run_until_whole();  // A reload that failed must not need another one to mend it.
   for (int left = 3; !std::ranges::all_of(site_.running(), &Machine::runs_its_lineup); --left) {
     demand(left > 0, "reloads did not bring the groups of the config");
     for (Machine* machine : site_.running()) machine->reload();

@@ -13,7 +13,7 @@ namespace baton::actors {
 class KeptMessages final : public Context {
  public:
   const msg::Address& self() const override { return address_; }
-  const msg::Address& sender() const override { return address_; }
+  const msg::Address& sender() const override { return sender_; }
   Time now() const override { return {}; }
   std::uint64_t random() override { return 0; }
   void set_alarm(std::optional<Time>) override {}
@@ -21,6 +21,8 @@ class KeptMessages final : public Context {
   void spawn(const std::string&, std::unique_ptr<Actor>) override {}
   void stop() override {}
   void log(Severity, std::string_view) override {}
+
+  msg::Address& mutable_sender() { return sender_; }
 
   // The one message that was sent, or null if it has another type.
   template <class M>
@@ -39,6 +41,7 @@ class KeptMessages final : public Context {
   void post(const msg::Address&, MessagePtr message) override { sent_.push_back(std::move(message)); }
 
   msg::Address address_;
+  msg::Address sender_;
   std::vector<MessagePtr> sent_;
 };
 

@@ -37,8 +37,12 @@ void Uplink::on(Context& context, const msg::Alarm&) {
 void Uplink::on(Context& context, const msg::Welcome& welcome) {
   if (welcome.session() != state_.session()) return;
   if (welcome.kv_transport() != card_.kv_transport()) return refuse_followed(context, welcome);
+  // The last welcome of a node that has died can arrive after the first of its next boot.
+  if (has_joined() && !is_joined_with(context.sender().process()))
+    return end_session(context, "it has restarted");
   state_.set_silent_ticks(0);
   if (!has_joined()) {
+    state_.set_joined_boot(context.sender().process().boot());
     state_.mutable_vitals()->set_joined(true);
     state_.mutable_vitals()->clear_reason();
     state_.set_has_ever_joined(true);

@@ -33,7 +33,7 @@ class Uplink {
 
   template <AcceptedBy<NodeOrders> Order>
   void on(Context& context, const Order& order) const {
-    if (has_joined() && is_followed(context.sender().process())) context.send(node(context.process()), order);
+    if (is_joined_with(context.sender().process())) context.send(node(context.process()), order);
   }
 
   void on(Context& context, const msg::EpochNews& news);
@@ -57,6 +57,9 @@ class Uplink {
   void unfollow(Context& context);
   bool is_followed(const msg::Process& process) const {
     return state_.has_followed() && process.node() == state_.followed().node();
+  }
+  bool is_joined_with(const msg::Process& process) const {
+    return has_joined() && is_followed(process) && process.boot() == state_.joined_boot();
   }
   const std::string& followed_name() const;
   std::string describe_wait(const std::string& reason) const;

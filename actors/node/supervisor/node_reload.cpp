@@ -48,6 +48,7 @@ void Node::on(Context& context, const msg::Reconfigure& order) {
   *state_.mutable_tenants() = order.tenants();
   *state_.mutable_nodes() = order.nodes();
   *state_.mutable_lineup() = order.lineup();
+  state_.set_is_lineup_given_up(false);
   tell_of_members(context);
   regroup(context);
 }
@@ -68,7 +69,11 @@ void Node::regroup(Context& context) {
   if (state_.stage() != State::RUNNING || !state_.has_lineup() || state_.change().phase() != Change::LEAVING)
     return;
   const bool was_changing = state_.has_change();
-  const std::optional<Change> change = next_change(running_shapes(), state_.lineup());
+  const std::optional<Change> change =
+      state_.is_lineup_given_up()
+          ? next_return(running_shapes(), {state_.removals().begin(), state_.removals().end()},
+                        state_.lineup())
+          : next_change(running_shapes(), state_.lineup());
   if (!change) {
     if (was_changing) context.log(Severity::info, "reload: the groups have stopped changing");
     return end_regrouping(context);
@@ -93,6 +98,7 @@ void Node::retire(Context& context) {
 
 void Node::on(Context& context, const msg::Retired&) {
   if (!is_changing(context.sender().path(), Change::RETIRING)) return;
+  if (state_.change().has_heir()) *state_.add_removals() = state_.change();
   state_.change().has_to() ? start_successor(context) : finish_change(context);
 }
 
@@ -117,25 +123,26 @@ void Node::start_successor(Context& context) {
 }
 
 // The group gets its old shape back, if it had one. The changes that were yet to come are given up, since
-// they may take away capacity that this group was to replace.
+// they may take away capacity that this group was to replace. That does not hold if a later reload has
+// already dropped the group.
 void Node::undo_change(Context& context, const std::string& reason) {
   Change& change = *state_.mutable_change();
-  const std::string error =
-      fmt::format("{} did not start, so no further group was changed: {}", change.to().name(), reason);
+  const bool gives_up = asks_for(state_.lineup(), change.to());
+  const std::string error = fmt::format("{} did not start{}: {}", change.to().name(),
+                                        gives_up ? ", so no further group was changed" : "", reason);
   context.log(Severity::error, "reload: " + error);
-  state_.mutable_last_reload()->set_error(error);
+  if (gives_up) state_.mutable_last_reload()->set_error(error);
+  state_.set_is_lineup_given_up(gives_up);
   Change undoing;
   *undoing.mutable_from() = change.to();
   if (change.has_from()) *undoing.mutable_to() = change.from();
   undoing.set_phase(Change::RETIRING);
   undoing.set_is_undoing(true);
   change = std::move(undoing);
-  state_.clear_lineup();
 }
 
 void Node::finish_change(Context& context) {
   state_.mutable_change()->set_phase(Change::LEAVING);
-  if (!state_.has_lineup()) end_regrouping(context);
   tell_of_members(context);
   blame_for_weights(context);
   regroup(context);
@@ -144,6 +151,7 @@ void Node::finish_change(Context& context) {
 void Node::end_regrouping(Context& context) {
   state_.clear_change();
   state_.clear_lineup();
+  state_.clear_removals();
   for (Entry& entry : *state_.mutable_groups()) {
     if (!entry.has_heir()) continue;
     entry.set_has_heir(false);

@@ -7,11 +7,17 @@ namespace {
 
 using GroupShapes = std::vector<msg::GroupShape>;
 
+bool has_shape(const auto& shapes, const msg::GroupShape& shape) {
+  return std::ranges::any_of(shapes, [&](const msg::GroupShape& each) {
+    return each.name() == shape.name() && each.generation() == shape.generation();
+  });
+}
+
 std::vector<msg::GroupChange> all_changes(const GroupShapes& running, const msg::Lineup& lineup) {
   std::vector<msg::GroupChange> changes;
   for (const msg::GroupShape& wanted : lineup.groups()) {
+    if (has_shape(running, wanted)) continue;
     const auto old = std::ranges::find(running, wanted.name(), &msg::GroupShape::name);
-    if (old != running.end() && old->generation() == wanted.generation()) continue;
     *changes.emplace_back().mutable_to() = wanted;
     if (old != running.end()) *changes.back().mutable_from() = *old;
   }
@@ -65,6 +71,24 @@ std::optional<msg::GroupChange> next_change(const GroupShapes& running, const ms
     *next.mutable_heir() = waiting->to();
   }
   return next;
+}
+
+std::optional<msg::GroupChange> next_return(const GroupShapes& running,
+                                            const std::vector<msg::GroupChange>& removals,
+                                            const msg::Lineup& lineup) {
+  for (const msg::GroupChange& removal : removals) {
+    const bool is_back = std::ranges::count(running, removal.from().name(), &msg::GroupShape::name) > 0;
+    msg::GroupChange change;
+    *change.mutable_to() = removal.from();
+    change.set_is_undoing(true);
+    if (!is_back && !has_shape(running, removal.heir()) && has_memory_for(change, running, lineup))
+      return change;
+  }
+  return std::nullopt;
+}
+
+bool asks_for(const msg::Lineup& lineup, const msg::GroupShape& shape) {
+  return has_shape(lineup.groups(), shape);
 }
 
 }  // namespace baton::actors

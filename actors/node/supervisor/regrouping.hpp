@@ -13,6 +13,14 @@ namespace baton::actors {
 std::optional<msg::GroupChange> next_change(const std::vector<msg::GroupShape>& running,
                                             const msg::Lineup& lineup);
 
+// For a lineup that is given up: the next group to bring back, of those that were removed to make room for an
+// heir that does not run.
+std::optional<msg::GroupChange> next_return(const std::vector<msg::GroupShape>& running,
+                                            const std::vector<msg::GroupChange>& removals,
+                                            const msg::Lineup& lineup);
+
+bool asks_for(const msg::Lineup& lineup, const msg::GroupShape& shape);
+
 inline const std::string& name_of_group(const msg::GroupChange& change) {
   return change.has_to() ? change.to().name() : change.from().name();
 }

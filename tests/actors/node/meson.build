@@ -5,7 +5,9 @@ test(
   executable(
     'node_test',
     'alarms_test.cpp',
-    'earlier_node_test.cpp', 'regrouping_test.cpp',
+    'earlier_node_test.cpp',
+    'regrouping_test.cpp',
+    'uplink_test.cpp',
     dependencies: [doctest, cores],
     override_options: test_options,
   ),

@@ -44,5 +44,20 @@ TEST_CASE("a group shrinks before another grows into its memory") {
                       9) == "-b+b;-a+a;");
 }
 
+TEST_CASE("a group that made room comes back if its heir does not run, and there is memory for it") {
+  msg::GroupChange removal;
+  *removal.mutable_from() = sized_group("old", 4);
+  *removal.mutable_heir() = sized_group("new", 2, 1);
+  msg::Lineup lineup;
+  lineup.add_memory_bytes(8);
+  const auto returning = [&](const std::vector<msg::GroupShape>& running) {
+    return next_return(running, {removal}, lineup).value_or(msg::GroupChange()).to().name();
+  };
+  CHECK(returning({sized_group("other", 4)}) == "old");
+  CHECK(returning({sized_group("other", 5)}).empty());
+  CHECK(returning({removal.heir()}).empty());
+  CHECK(returning({removal.from()}).empty());
+}
+
 }  // namespace
 }  // namespace baton::actors
