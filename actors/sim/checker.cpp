@@ -308,7 +308,8 @@ void Checker::on(const msg::Address& to, const msg::Assign&) {
   assigned_.emplace(to.process().boot(), to.path());
 }
 
-void Checker::on(const msg::Address&, const msg::GroupDown& down) {
+void Checker::on(const msg::Address& to, const msg::GroupDown& down) {
+  if (down.is_planned() && room_at(to).request->is_poison) has_moved_poison_ = true;
   if (down.group().members().empty() || down.is_planned()) return;
   const Incarnation group = incarnation_of(rank_0_of(down.group()));
   if (!vacated_groups_.contains(group)) dead_groups_.insert(group);
@@ -360,7 +361,7 @@ const msg::GroupShape& Checker::shape_of(const msg::Process& rank) const {
 
 // A death costs a request one attempt at most, and the deaths that another request causes never its last.
 // That takes the culprit to be in the group when its death is noticed, which it is not if it was displaced,
-// or has gone to another coordinator.
+// was moved off a group that leaves, or has gone to another coordinator.
 void Checker::demand_cause_for_failure(const Request& request) const {
   const int attempts = scenario_.config.recovery.max_attempts;
   int deaths = static_cast<int>(dead_groups_.size());

@@ -76,15 +76,16 @@ std::optional<msg::GroupChange> next_change(const GroupShapes& running, const ms
 std::optional<msg::GroupChange> next_return(const GroupShapes& running,
                                             const std::vector<msg::GroupChange>& removals,
                                             const msg::Lineup& lineup) {
+  std::optional<msg::GroupChange> next;
   for (const msg::GroupChange& removal : removals) {
     const bool is_back = std::ranges::count(running, removal.from().name(), &msg::GroupShape::name) > 0;
     msg::GroupChange change;
     *change.mutable_to() = removal.from();
     change.set_is_undoing(true);
-    if (!is_back && !has_shape(running, removal.heir()) && has_memory_for(change, running, lineup))
-      return change;
+    if (is_back || has_shape(running, removal.heir()) || !has_memory_for(change, running, lineup)) continue;
+    if (!next || ends_a_role(removal, running)) next = std::move(change);
   }
-  return std::nullopt;
+  return next;
 }
 
 bool asks_for(const msg::Lineup& lineup, const msg::GroupShape& shape) {

@@ -14,7 +14,7 @@ std::optional<msg::GroupChange> next_change(const std::vector<msg::GroupShape>& 
                                             const msg::Lineup& lineup);
 
 // For a lineup that is given up: the next group to bring back, of those that were removed to make room for an
-// heir that does not run.
+// heir that does not run. Memory may not hold them all, so one whose role is missing goes first.
 std::optional<msg::GroupChange> next_return(const std::vector<msg::GroupShape>& running,
                                             const std::vector<msg::GroupChange>& removals,
                                             const msg::Lineup& lineup);

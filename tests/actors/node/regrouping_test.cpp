@@ -59,5 +59,16 @@ TEST_CASE("a group that made room comes back if its heir does not run, and there
   CHECK(returning({removal.from()}).empty());
 }
 
+TEST_CASE("of two groups that made room, the one whose role is missing comes back first") {
+  std::vector<msg::GroupChange> removals(2);
+  *removals[0].mutable_from() = sized_group("old-prefill", 4);
+  *removals[1].mutable_from() = sized_group("old-decode", 4);
+  msg::GroupShape running = sized_group("new-prefill", 4, 1);
+  removals[0].mutable_from()->set_role(msg::ROLE_PREFILL);
+  removals[1].mutable_from()->set_role(msg::ROLE_DECODE);
+  running.set_role(msg::ROLE_PREFILL);
+  CHECK(next_return({running}, removals, {}).value_or(msg::GroupChange()).to().name() == "old-decode");
+}
+
 }  // namespace
 }  // namespace baton::actors
