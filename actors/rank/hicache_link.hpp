@@ -44,8 +44,10 @@ class HicacheLink {
   void save(Context& context, msg::SavePages ask, std::span<const PageId> pages, std::uint64_t after_steps);
 
   // For a flush that this node missed. The manager may have had it already, before this group's last saves.
+  // Or it may not have had it yet, and this group's first fetch must not overtake it.
   void repeat_missed(Context& context, const msg::FlushCache& flush) const {
-    if (state_.has_manager() && last_ticket() > 0) context.send(manager(), flush);
+    if (state_.has_manager() && (last_ticket() > 0 || flush.is_manager_behind()))
+      context.send(manager(), flush);
   }
 
   // Returns the order for the ranks, if there is anything to copy.

@@ -32,6 +32,15 @@ class KeptMessages final : public Context {
   }
 
   template <class M>
+  const M& first() const {
+    for (const MessagePtr& message : sent_) {
+      if (const auto* found = dynamic_cast<const M*>(message.get())) return *found;
+    }
+    FAIL("no such message was sent");
+    return M::default_instance();
+  }
+
+  template <class M>
   auto count() const {
     return std::ranges::count_if(
         sent_, [](const MessagePtr& message) { return dynamic_cast<const M*>(message.get()) != nullptr; });

@@ -82,7 +82,10 @@ std::optional<Time> Flushes::next_alarm() const {
 }
 
 void Flushes::catch_up_leader(Context& context, const msg::Process& rank_0) const {
-  if (state_.last_emptying() > 0) context.send(leader(rank_0), msg::FlushCache());
+  if (state_.last_emptying() == 0) return;
+  msg::FlushCache flush;
+  flush.set_is_manager_behind(std::ranges::count(state_.emptied_nodes(), rank_0.node()) == 0);
+  context.send(leader(rank_0), std::move(flush));
 }
 
 void Flushes::catch_up_manager(Context& context, const msg::Process& manager) {

@@ -38,7 +38,7 @@ void Supervisor::on(Context& context, const msg::Start&) {
 
 void Supervisor::on(Context& context, const msg::Alarm&) {
   if (is_watching()) return check_children(context);
-  if (state_.stage() == State::FAILING) return fail(context, state_.reason(), true);
+  if (state_.stage() == State::FAILING) return fail(context, state_.reason(), !has_only_lost_a_link());
   if (state_.stage() == State::BACKING_OFF) start_children(context);
 }
 
@@ -204,6 +204,13 @@ void Supervisor::check_children(Context& context) {
     context.send(process_edge(context.process()), msg::about<msg::SampleProcess>(child.member().process()));
   }
   context.set_alarm(context.now() + tick());
+}
+
+// Such a child may have been killed from outside, and be slow to end.
+bool Supervisor::has_only_lost_a_link() const {
+  return std::ranges::any_of(state_.children(), [&](const State::Child& child) {
+    return state_.reason() == link_lost(child.member().process());
+  });
 }
 
 void Supervisor::fail(Context& context, const std::string& reason, bool is_own_fault) {

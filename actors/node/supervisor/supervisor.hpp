@@ -55,6 +55,7 @@ class Supervisor {
   void warm_up_children(Context& context);
   void report_children_up(Context& context);
   void check_children(Context& context);
+  bool has_only_lost_a_link() const;
   void fail(Context& context, const std::string& reason, bool is_own_fault);
   void restart(Context& context, const std::string& reason);
   Duration charge_failure(Time now);

@@ -7,6 +7,7 @@ test(
     'alarms_test.cpp',
     'earlier_node_test.cpp',
     'regrouping_test.cpp',
+    'supervisor_test.cpp',
     'uplink_test.cpp',
     dependencies: [doctest, cores],
     override_options: test_options,
