@@ -122,6 +122,7 @@ def test_certificates_without_the_secret_are_renewed(fleet):
 def test_a_refusal_names_only_a_few_of_many_missing_groups(fleet):
     first = fleet.configure([on("b", "mixed", replicas=30)]).start("a")
     first.wait_for_log("waiting for node b")
-    wait_until(lambda: "front/admission" in first.actors())
+    # An actor is listed while its process still starts. It has a mailbox once it answers.
+    wait_until(lambda: first.actors().get("front/admission", {}).get("mailbox") is not None)
     reason = wait_until(lambda: first.console("inspect front/admission").get("gate", {}).get("reason"))
     assert reason.count("is awaited from node b") == 8 and reason.endswith("and more groups")
