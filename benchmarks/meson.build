@@ -6,12 +6,12 @@ foreach name : ['kernel_benchmark', 'runner_benchmark']
   executable(name, 'micro' / name + '.cpp', dependencies: [google_benchmark, model], kwargs: benchmark_settings)
 endforeach
 
-executable('int8_divergence', 'micro/int8_divergence.cpp', dependencies: [fmt, model], kwargs: benchmark_settings)
+executable('divergence', 'micro/divergence.cpp', dependencies: [fmt, model], kwargs: benchmark_settings)
 executable(
   'machine_limits',
   'micro/machine_limits.cpp',
   cpp_args: '-march=native',
-  dependencies: [fmt, highway, kernels],
+  dependencies: [fmt, highway, json, kernels],
   kwargs: benchmark_settings,
 )
 

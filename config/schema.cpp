@@ -44,7 +44,7 @@ constexpr Key keys[] = {
     KEY(model, context_length, value.integer(2, 100 * million)),
     KEY(model, kv_dtype, value.word({"bf16", "f32", "fp8"})),
     KEY(model, index_dtype, value.word({"bf16", "f32", "fp8"})),
-    KEY(model, quantization, value.word({"none", "int8"})),
+    KEY(model, quantization, value.word({"none", "int8", "int4"})),
     KEY(model, load_format, value.word({"safetensors", "dummy"})),
     KEY(model, chat_template, value.text()),
     KEY(model, tool_call_parser,

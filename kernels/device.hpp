@@ -35,6 +35,8 @@ class Device {
 
   // The activation type that this device multiplies fastest with weights of this type. f32 always works.
   virtual Dtype operand_dtype(Dtype weights) const = 0;
+  // The type to which the device itself rounds f32 activations for weights of this type, as a CPU may.
+  virtual Dtype rounds_inputs_to(Dtype /*weights*/) const { return Dtype::f32; }
   // Whether the device adds up the slices of Gemm::slice_ends as a tree, so that the TP size changes no bit.
   virtual bool sums_slices() const = 0;
   virtual int query_block_tokens() const = 0;
@@ -125,6 +127,12 @@ class Device {
     mark_overflows(check);
   }
 
+  // An MLP: a GEMM with SwiGLU, and one that takes its whole output. That output is only working memory.
+  virtual void mlp(const Gemm& gate_up, const Gemm& down) {
+    gemm({&gate_up, 1});
+    gemm({&down, 1});
+  }
+
   virtual void advance_hc_streams(const AdvanceHcStreams& op) {
     if (op.update.data != nullptr)
       update_hc_streams({op.merge.hc_streams, op.merge.count, op.update, op.mixes});
@@ -134,9 +142,17 @@ class Device {
   }
 };
 
-// Vectorised for the best of AVX-512, AVX2 and NEON that this CPU has; with none of them, the reference.
-// `threads` counts the calling thread.
-std::unique_ptr<Device> make_cpu_device(int threads);
+// Whether a CPU may round activations to bf16 or 8 bits, where its instructions multiply those faster.
+enum class Precision : std::uint8_t { f32, fastest };
+
+// An f32 KV cache is how a user asks for f32 throughout.
+constexpr Precision precision_for(Dtype kv) {
+  return kv == Dtype::f32 ? Precision::f32 : Precision::fastest;
+}
+
+// Vectorised for the best instruction set that this CPU has; without AVX2 or NEON, the reference. `threads`
+// counts the calling thread.
+std::unique_ptr<Device> make_cpu_device(int threads, Precision precision);
 
 // The reference for every kernel: scalar code, on one thread.
 std::unique_ptr<Device> make_reference_device();

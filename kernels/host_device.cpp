@@ -50,11 +50,9 @@ void HostDevice::scatter(std::span<const std::byte> whole, std::span<const std::
 }
 
 void HostDevice::embed(const Embed& op) {
-  for (int row = 0; row < op.output.rows; ++row) {
-    for (int column = 0; column < op.table.columns; ++column) {
-      op.output.row(row)[column] = op.table.at(op.tokens[row], column);
-    }
-  }
+  share_out(op.output.rows, [&](int row) {
+    op.table.read_row(op.tokens[row], std::span(op.output.row(row), op.table.columns));
+  });
 }
 
 void HostDevice::copy_rows(const CopyRows& op) {
@@ -80,18 +78,9 @@ void HostDevice::process_logits(const ProcessLogits& op) {
 
 void HostDevice::mark_overflows(const MarkOverflows& op) {
   share_out(op.tables.front().rows, [&](int row) {
-    int found = 0;
     for (const Activations& table : op.tables) {
-      const std::span<const float> values(table.row(row), op.columns_of(table));
-      // The compiler vectorises only loops of a fixed length with no early exit.
-      std::size_t first = 0;
-      for (; first + panel_rows <= values.size(); first += panel_rows) {
-        for (int index = 0; index < panel_rows; ++index)
-          found += has_overflowed(values[first + index]) ? 1 : 0;
-      }
-      for (const float value : values.subspan(first)) found += has_overflowed(value) ? 1 : 0;
+      if (std::any_of(table.row(row), table.row(row) + op.columns_of(table), has_overflowed)) op.mark(row);
     }
-    if (found > 0) op.mark(row);
   });
 }
 

@@ -150,13 +150,15 @@ kernels::DummyCost dummy_cost_of(const config::Group& group) {
 
   runtime.listen();
   const model::Weights weights(inherited_descriptor);
+  const model::CacheLayout layout = layout_for(config, weights.spec());
   const DeviceSettings settings{
-      .layout = layout_for(config, weights.spec()),
+      .layout = layout,
       .shard = shard,
       .limits = runner_limits(*group, launch.context_length(), processors.gpus_size() > 0,
                               config.groups[index].max_graph_batch),
       .pages = group->pages(),
       .processors = {.threads = processors.threads(),
+                     .cpu_precision = kernels::precision_for(layout.streams.front().dtype),
                      .gpus = {processors.gpus().begin(), processors.gpus().end()},
                      .gpu_kernels = gpu_kernels_of(config.groups[index]),
                      .is_dummy = config.groups[index].device == "dummy",

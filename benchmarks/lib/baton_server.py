@@ -68,9 +68,9 @@ class BatonClient:
 
 
 @contextmanager
-def serve(model: Path, scratch: Path, threads: int, is_int8: bool) -> Iterator[BatonClient]:
+def serve(model: Path, scratch: Path, threads: int, quantization: str) -> Iterator[BatonClient]:
     vocab_size = json.loads((model / "config.json").read_text(encoding="utf-8-sig"))["vocab_size"]
     group = f'[[group]]\nrole = "mixed"\ndevice = "cpu"\nthreads = {threads}'
-    keys = 'quantization = "int8"' if is_int8 else ""
+    keys = f'quantization = "{quantization}"'
     with baton_up(str(model), group, scratch / "baton.log", keys) as cluster:
         yield BatonClient(cluster.port, vocab_size)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ELEMENT_BYTES = 2
+# The bytes of a weight in a layer and in the LM head. A block of 32 integers has a scale of 2 bytes.
+WEIGHT_BYTES = {"none": (2, 2), "int8": (34 / 32, 34 / 32), "int4": (18 / 32, 34 / 32)}
 
 
 @dataclass(frozen=True)
@@ -39,24 +41,28 @@ class Shape:
     def weights_after_attention(self) -> int:
         return self.hidden * (self.heads * self.head_dim + 3 * self.inner)
 
-    def decode_bytes(self) -> int:
+    @property
+    def layer_weights(self) -> int:
+        return self.layers * (self.weights_before_attention + self.weights_after_attention)
+
+    def decode_bytes(self, quantization: str = "none") -> float:
         """Returns the bytes of weights that one decode step reads."""
-        layer = self.weights_before_attention + self.weights_after_attention
-        return ELEMENT_BYTES * (self.layers * layer + self.vocabulary * self.hidden)
+        in_layers, in_head = WEIGHT_BYTES[quantization]
+        return in_layers * self.layer_weights + in_head * self.vocabulary * self.hidden
 
     def kv_bytes(self, context: int) -> int:
         return ELEMENT_BYTES * 2 * self.layers * self.kv_heads * self.head_dim * context
 
-    def decode_flops(self, context: int) -> int:
-        attention = 2 * self.layers * self.heads * self.head_dim * context
-        return 2 * (self.decode_bytes() // ELEMENT_BYTES + attention)
+    def attention_flops(self, context: int) -> int:
+        """Returns the FLOPs of one token's attention."""
+        return 4 * self.layers * self.heads * self.head_dim * context
 
-    def prefill_flops(self, tokens: int) -> int:
-        """Returns the FLOPs per token for a prompt of `tokens` tokens.
+    def decode_gemm_flops(self) -> int:
+        return 2 * (self.layer_weights + self.vocabulary * self.hidden)
+
+    def prefill_gemm_flops(self) -> int:
+        """Returns the FLOPs for each token of a prompt.
 
         The last layer's output projection and MLP are left out, because only the last token needs them.
         """
-        weights = (
-            self.layers * self.weights_before_attention + (self.layers - 1) * self.weights_after_attention
-        )
-        return 2 * (weights + self.layers * self.heads * self.head_dim * tokens)
+        return 2 * (self.layer_weights - self.weights_after_attention)

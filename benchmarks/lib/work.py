@@ -1,4 +1,4 @@
-"""The workloads on which baton and llama.cpp are timed."""
+"""The workloads on which baton and its peers are timed."""
 
 from dataclasses import dataclass
 
@@ -10,14 +10,20 @@ class Work:
     # Decode steps after the prompt. With 0, the workload measures prefill instead of decode.
     steps: int
     streams: int = 1
-    is_int8: bool = False
+    quantization: str = "none"
+
+
+def works_of(prefix: str, title: str, quantization: str) -> dict[str, Work]:
+    return {
+        f"{prefix}prefill": Work(f"{title}, prefill", 512, steps=0, quantization=quantization),
+        f"{prefix}decode": Work(f"{title}, decode", 32, steps=128, quantization=quantization),
+        f"{prefix}streams": Work(f"{title}, 16 streams", 32, steps=64, streams=16, quantization=quantization),
+    }
 
 
 WORKS = {
-    "prefill": Work("prefill, 512 tokens", prompt_tokens=512, steps=0),
-    "decode": Work("decode, one stream", prompt_tokens=32, steps=128),
-    "streams": Work("decode, 16 streams", prompt_tokens=32, steps=64, streams=16),
-    "long": Work("decode, one stream at 4,096 tokens of context", prompt_tokens=4096, steps=64),
-    "int8-prefill": Work("int8 beside Q8_0, prefill", prompt_tokens=512, steps=0, is_int8=True),
-    "int8-decode": Work("int8 beside Q8_0, decode", prompt_tokens=32, steps=128, is_int8=True),
+    **works_of("", "16 bits", "none"),
+    "long": Work("16 bits, decode at 4,096", prompt_tokens=4096, steps=64),
+    **works_of("int8-", "int8 beside Q8_0", "int8"),
+    **works_of("int4-", "int4 beside Q4_0", "int4"),
 }

@@ -34,7 +34,7 @@ struct Bench {
   }
 
   Matrix matrix(Dtype dtype, int rows, int columns) {
-    // An int8 matrix is filled with random bf16 numbers, whose bytes are valid as values and as scales.
+    // An integer matrix is filled with random bf16 numbers, whose bytes are valid as values and as scales.
     const Dtype filling = is_scaled(dtype) ? Dtype::bf16 : dtype;
     const std::size_t elements = Matrix::dense_bytes(dtype, rows, columns) / element_bytes(filling);
     return Matrix::dense(random_elements(filling, elements), dtype, rows, columns);
@@ -46,7 +46,7 @@ struct Bench {
             kv_heads, head_dim, page_elements * element_bytes(Dtype::bf16)};
   }
 
-  std::unique_ptr<Device> device = make_cpu_device(1);
+  std::unique_ptr<Device> device = make_cpu_device(1, Precision::fastest);
   std::vector<Buffer> buffers;
   std::mt19937 random{1};
 };
@@ -142,6 +142,7 @@ void sample(benchmark::State& state, SampleRequest request) {
 
 BENCHMARK_CAPTURE(gate_up, bf16, Dtype::bf16)->Arg(1)->Arg(16)->Arg(512);
 BENCHMARK_CAPTURE(gate_up, int8, Dtype::int8)->Arg(1)->Arg(16)->Arg(512);
+BENCHMARK_CAPTURE(gate_up, int4, Dtype::int4)->Arg(1)->Arg(16)->Arg(512);
 BENCHMARK_CAPTURE(gate_up, f16, Dtype::f16)->Arg(1)->Arg(512);
 BENCHMARK_CAPTURE(gate_up, f32, Dtype::f32)->Arg(1)->Arg(512);
 BENCHMARK(down_in_slices)->Arg(1)->Arg(16)->Arg(512);

@@ -1,6 +1,6 @@
 // Times whole forward steps of a real model, without the server:
 //
-//   runner_benchmark [--benchmark_...] MODEL_FOLDER THREADS [int8]
+//   runner_benchmark [--benchmark_...] MODEL_FOLDER THREADS [int8|int4]
 #include <benchmark/benchmark.h>
 
 #include <cstdio>
@@ -33,7 +33,7 @@ struct Engine {
     }
   }
 
-  std::unique_ptr<kernels::Device> device = kernels::make_cpu_device(threads);
+  std::unique_ptr<kernels::Device> device = kernels::make_cpu_device(threads, kernels::Precision::fastest);
   Weights weights{Descriptor(pack_weights(folder, spec)).get()};
   KvCache cache{*device, cache_layout(weights.spec(), KvDtype::bf16), {}, pool_pages};
   Runner runner{*device, nullptr, weights, cache, {}, limits};
@@ -70,7 +70,7 @@ void decode(benchmark::State& state) {
 }
 
 BENCHMARK(pack)->UseRealTime()->Unit(benchmark::kMillisecond);
-BENCHMARK(prefill)->Arg(512)->UseRealTime()->Unit(benchmark::kMillisecond);
+BENCHMARK(prefill)->Arg(256)->Arg(512)->UseRealTime()->Unit(benchmark::kMillisecond);
 BENCHMARK(decode)
     ->ArgNames({"streams", "context"})
     ->Args({1, 96})
@@ -85,12 +85,11 @@ BENCHMARK(decode)
 
 int main(int argc, char** argv) try {
   benchmark::Initialize(&argc, argv);
-  const bool quantizes = argc == 4 && argv[3] == std::string("int8");
-  if (argc != 3 && !quantizes)
-    throw std::runtime_error("usage: runner_benchmark [--benchmark_...] MODEL_FOLDER THREADS [int8]");
+  if (argc != 3 && argc != 4)
+    throw std::runtime_error("usage: runner_benchmark [--benchmark_...] MODEL_FOLDER THREADS [int8|int4]");
   baton::model::folder = argv[1];
   baton::model::spec = baton::model::read_spec(argv[1]);
-  baton::model::spec.quantizes = quantizes;
+  baton::model::spec.quantization = baton::model::quantization_named(argc == 4 ? argv[3] : "none");
   baton::model::threads = std::stoi(argv[2]);
   benchmark::RunSpecifiedBenchmarks();
 } catch (const std::exception& error) {

@@ -66,8 +66,8 @@ def add_tokenizer(writer: GGUFWriter, folder: Path, vocab_size: int) -> None:
     writer.add_add_bos_token(False)
 
 
-def write_gguf(folder: Path, target: Path, dtype: str) -> None:
-    """Stores matrices as `dtype` (f32, f16, bf16 or q8_0) and vectors as f32."""
+def write_gguf(folder: Path, target: Path, dtype: str, head_dtype: str) -> None:
+    """Stores vectors as f32, the embedding and the LM head as `head_dtype`, and other matrices as `dtype`."""
     config = json.loads((folder / "config.json").read_text(encoding="utf-8-sig"))
     head_dim = config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"]
     writer = GGUFWriter(target, "llama")
@@ -81,7 +81,8 @@ def write_gguf(folder: Path, target: Path, dtype: str) -> None:
             raise RuntimeError(f"GGUF has no name for the tensor {name}")
         if ".attn_q." in gguf_name or ".attn_k." in gguf_name:
             values = interleave_rope_pairs(values, head_dim)
-        stored_as = GGMLQuantizationType[dtype.upper() if values.ndim == 2 else "F32"]
+        matrix_type = dtype if gguf_name.startswith("blk.") else head_dtype
+        stored_as = GGMLQuantizationType[matrix_type.upper() if values.ndim == 2 else "F32"]
         writer.add_tensor(gguf_name, gguf.quantize(values, stored_as), raw_dtype=stored_as)
 
     writer.write_header_to_file()

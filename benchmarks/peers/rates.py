@@ -1,11 +1,11 @@
-"""Measures the tokens per second of baton and llama.cpp on each workload, and the machine's roofline."""
+"""Measures the tokens per second of baton and its peers on each workload, and the machine's roofline."""
 
 import json
 import statistics
 import subprocess
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from lib.baton_server import serve
 from lib.baton_up import BUILD
@@ -13,16 +13,18 @@ from lib.shape import Shape
 from lib.table import format_table
 from lib.work import Work
 
-from peers.llama_peer import LlamaPeer, Settings
-
-# The size of int8 weights relative to 16-bit: one byte per weight, plus a 2-byte scale per 32 weights.
-INT8_SIZE = 17 / 32
+from peers.batched_bench import BatchedBench, Settings
+from peers.llama_peer import LlamaPeer
 
 
 @dataclass(frozen=True)
 class Machine:
+    cpu: str
+    instruction_set: str
     bandwidth: float
-    flops: float
+    # Operations a second, in the arithmetic that baton uses for 16-bit weights and for integer weights.
+    float_rate: float
+    integer_rate: float
 
     @staticmethod
     def measure(threads: int) -> "Machine":
@@ -31,58 +33,85 @@ class Machine:
         )
 
     def limit(self, shape: Shape, work: Work) -> float:
-        """Returns the roofline in tokens per second. It assumes f32 arithmetic, so int8 GEMMs can beat it."""
+        """Returns the roofline in tokens per second."""
+        gemm_rate = self.float_rate if work.quantization == "none" else self.integer_rate
         if not work.steps:
-            return self.flops / shape.prefill_flops(work.prompt_tokens)
+            attention = shape.attention_flops(work.prompt_tokens // 2)
+            return 1 / (shape.prefill_gemm_flops() / gemm_rate + attention / self.float_rate)
         context = work.prompt_tokens + work.steps // 2
-        weights = shape.decode_bytes() * (INT8_SIZE if work.is_int8 else 1)
-        read = weights / work.streams + shape.kv_bytes(context)
-        return min(self.bandwidth / read, self.flops / shape.decode_flops(context))
+        read = shape.decode_bytes(work.quantization) / work.streams + shape.kv_bytes(context)
+        computing = shape.decode_gemm_flops() / gemm_rate + shape.attention_flops(context) / self.float_rate
+        return 1 / max(read / self.bandwidth, computing)
+
+
+@dataclass(frozen=True)
+class PeerRates:
+    bench: BatchedBench
+    settings: Settings
+    rates: list[float] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Rates:
+    """Each list has a figure for each run. A rate is the median of that run's rounds."""
+
     work: Work
-    ours: list[float]
-    theirs: list[float]
-    settings: Settings
-    limit: float
+    peers: list[PeerRates]
+    ours: list[float] = field(default_factory=list)
+    limits: list[float] = field(default_factory=list)
+
+    @staticmethod
+    def begin(work: Work, model: LlamaPeer, benches: Sequence[BatchedBench]) -> "Rates":
+        return Rates(work, [PeerRates(bench, bench.best_settings(model, work)) for bench in benches])
 
     @property
-    def ratio(self) -> float:
-        return statistics.median(self.ours) / statistics.median(self.theirs)
+    def fastest(self) -> PeerRates:
+        return max(self.peers, key=lambda peer: statistics.median(peer.rates))
+
+    @property
+    def ratios(self) -> list[float]:
+        """Against whichever peer was the fastest in each run."""
+        return [ours / max(peer.rates[run] for peer in self.peers) for run, ours in enumerate(self.ours)]
+
+    def shares_of_limit(self, rates: Sequence[float]) -> list[float]:
+        return [rate / limit for rate, limit in zip(rates, self.limits, strict=True)]
+
+    def add_run(self, model: LlamaPeer, rounds: int) -> Machine:
+        """Alternates between the engines, so that noise on the machine affects all alike."""
+        ours: list[float] = []
+        theirs: list[list[float]] = [[] for _ in self.peers]
+        with serve(model.model, model.scratch, model.threads, self.work.quantization) as baton:
+            baton.tokens_per_second(Work("warm-up", prompt_tokens=256, steps=4))
+            for _ in range(rounds):
+                ours.append(baton.tokens_per_second(self.work))
+                for peer, rates in zip(self.peers, theirs, strict=True):
+                    rates.append(peer.bench.tokens_per_second(model, self.work, peer.settings))
+        machine = Machine.measure(model.threads)
+        self.limits.append(machine.limit(Shape.of(model.model), self.work))
+        self.ours.append(statistics.median(ours))
+        for peer, rates in zip(self.peers, theirs, strict=True):
+            peer.rates.append(statistics.median(rates))
+        others = ", ".join(f"{peer.bench.name} {peer.rates[-1]:.1f}" for peer in self.peers)
+        print(f"{self.work.title}: baton {self.ours[-1]:.1f}, {others}", file=sys.stderr)
+        return machine
 
 
-def measure_rates(work: Work, peer: LlamaPeer, machine: Machine, rounds: int) -> Rates:
-    """Alternates between the engines, so that noise on the machine affects both alike."""
-    rates = Rates(work, [], [], peer.best_settings(work), machine.limit(Shape.of(peer.model), work))
-    with serve(peer.model, peer.scratch, peer.threads, work.is_int8) as baton:
-        baton.tokens_per_second(Work("warm-up", prompt_tokens=256, steps=4))
-        for _ in range(rounds):
-            rates.ours.append(baton.tokens_per_second(work))
-            rates.theirs.append(peer.tokens_per_second(work, rates.settings))
-            print(
-                f"{work.title}: baton {rates.ours[-1]:.1f}, llama.cpp {rates.theirs[-1]:.1f}", file=sys.stderr
-            )
-    return rates
-
-
-def spread(rates: list[float]) -> str:
-    digits = 0 if min(rates) >= 100 else 1
-    return f"{statistics.median(rates):.{digits}f} ({min(rates):.{digits}f} to {max(rates):.{digits}f})"
+def rate_cell(rates: Sequence[float]) -> str:
+    median = statistics.median(rates)
+    return f"{median:,.0f}" if median >= 100 else f"{median:.1f}"
 
 
 def rates_table(title: str, rows: Sequence[Rates]) -> str:
-    return format_table(
-        title,
-        {
-            "baton": {row.work.title: spread(row.ours) for row in rows},
-            "llama.cpp": {row.work.title: spread(row.theirs) for row in rows},
-            "Ratio": {row.work.title: f"{row.ratio:.2f}" for row in rows},
-            "Limit": {row.work.title: f"{row.limit:.0f}" for row in rows},
-            "baton's share": {
-                row.work.title: f"{statistics.median(row.ours) / row.limit:.0%}" for row in rows
-            },
-            "llama.cpp's best": {row.work.title: f"`{row.settings}`" for row in rows},
-        },
-    )
+    columns: dict[str, dict[str, str]] = {}
+    for row in rows:
+        cells = {
+            "baton": rate_cell(row.ours),
+            **{peer.bench.name: rate_cell(peer.rates) for peer in row.peers},
+            "Ratio": f"{statistics.median(row.ratios):.2f} ({min(row.ratios):.2f} to {max(row.ratios):.2f})",
+            "Limit": rate_cell(row.limits),
+            "baton's share": f"{statistics.median(row.shares_of_limit(row.ours)):.0%}",
+            "The fastest peer's settings": f"`{row.fastest.settings}`",
+        }
+        for column, cell in cells.items():
+            columns.setdefault(column, {})[row.work.title] = cell
+    return format_table(title, columns)

@@ -1,7 +1,8 @@
-"""Times baton, through HTTP, beside llama.cpp compiled for this machine, on the same weights and threads."""
+"""Times baton, through HTTP, beside llama.cpp and any other peers, on the same weights and threads."""
 
 import argparse
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -12,10 +13,11 @@ from huggingface_hub import snapshot_download
 from lib.baton_up import BUILD, DEFAULT_MODEL
 from lib.work import WORKS
 
+from peers.batched_bench import BatchedBench
 from peers.divergence import compare_divergence
-from peers.llama_peer import LlamaPeer
+from peers.llama_peer import LlamaPeer, build_tool
 from peers.random_model import write_random_model
-from peers.rates import Machine, Rates, measure_rates, rates_table
+from peers.rates import Machine, Rates, rates_table
 from peers.rates_plot import plot_rates
 from peers.trace_race import race
 
@@ -36,7 +38,22 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--threads", type=positive, default=len(os.sched_getaffinity(0)), help="for each engine"
     )
-    parser.add_argument("--rounds", type=positive, default=5, help="measurements of each engine on each work")
+    parser.add_argument(
+        "--peer",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="PATH",
+        help="another build of llama-batched-bench, such as ik_llama.cpp's; may be repeated",
+    )
+    parser.add_argument("--runs", type=positive, default=3, help="passes over all the work")
+    parser.add_argument("--rounds", type=positive, default=3, help="measurements of each engine in a run")
+    parser.add_argument(
+        "--transformers",
+        type=Path,
+        metavar="PYTHON",
+        help="a Python that has transformers, for its loss in bf16",
+    )
     parser.add_argument("--work", nargs="+", choices=WORKS, default=list(WORKS), help="what to measure")
     parser.add_argument(
         "--parts",
@@ -58,40 +75,62 @@ def model_folder(model: str) -> Path:
     )
 
 
+def open_benches(tools: list[Path]) -> list[BatchedBench]:
+    """The given tools are tried first, since building llama.cpp takes minutes."""
+    given = [BatchedBench(tool) for tool in tools]
+    benches = [BatchedBench(build_tool("llama-batched-bench")), *given]
+    for number, bench in enumerate(benches, 1):
+        if any(earlier.name == bench.name for earlier in benches[: number - 1]):
+            bench.name += f" ({number})"
+    return benches
+
+
+def describe(machines: list[Machine], arguments: argparse.Namespace) -> str:
+    def spread(values: list[float]) -> str:
+        return (
+            f"{statistics.median(values) / 1e9:,.0f} ({min(values) / 1e9:,.0f} to {max(values) / 1e9:,.0f})"
+        )
+
+    return (
+        f"On {machines[0].cpu} with {machines[0].instruction_set}, {arguments.threads} threads"
+        f" read {spread([each.bandwidth for each in machines])} GB/s,"
+        f" and do {spread([each.float_rate for each in machines])} GFLOP/s on 16-bit weights"
+        f" and {spread([each.integer_rate for each in machines])} GOP/s on integers."
+        f" Rates are tokens a second: the median of {arguments.runs} runs of {arguments.rounds} rounds."
+    )
+
+
 def compare_rates(arguments: argparse.Namespace, peer: LlamaPeer) -> Iterator[str]:
-    peers = {Path(arguments.model).name: peer} if "rates" in arguments.parts else {}
+    if not {"rates", "larger"} & set(arguments.parts):
+        return
+    benches = open_benches(arguments.peer)
+    models = {Path(arguments.model).name: peer} if "rates" in arguments.parts else {}
     if "larger" in arguments.parts:
         larger = write_random_model(peer.model, peer.scratch / "larger")
-        peers["0.52B, random weights"] = LlamaPeer(larger, peer.scratch, peer.threads)
-    if not peers:
-        return
-    machine = Machine.measure(peer.threads)
-    yield (
-        f"{peer.threads} threads read {machine.bandwidth / 1e9:.1f} GB/s"
-        f" and do {machine.flops / 1e9:.0f} GFLOP/s."
-        f" Rates are tokens a second: the median and range of {arguments.rounds} rounds."
-    )
+        models["0.52B, random weights"] = LlamaPeer(larger, peer.scratch, peer.threads)
     results: dict[str, list[Rates]] = {}
-    for title, its_peer in peers.items():
-        results[title] = [
-            measure_rates(WORKS[name], its_peer, machine, arguments.rounds) for name in arguments.work
-        ]
+    for title, model in models.items():
+        rows = results[title] = [Rates.begin(WORKS[name], model, benches) for name in arguments.work]
+        yield describe(
+            [row.add_run(model, arguments.rounds) for _ in range(arguments.runs) for row in rows], arguments
+        )
         plot_rates(results, arguments.output / "rates.svg")
-        yield rates_table(title, results[title])
+        yield rates_table(title, rows)
 
 
 def tables(arguments: argparse.Namespace, peer: LlamaPeer) -> Iterator[str]:
     yield from compare_rates(arguments, peer)
     if "divergence" in arguments.parts:
-        yield compare_divergence(peer)
+        yield compare_divergence(peer, arguments.transformers)
     if arguments.trace:
         yield race(arguments.trace, peer)
 
 
 def main() -> None:
     arguments = parse_arguments()
-    if arguments.trace and not arguments.trace.is_file():
-        raise RuntimeError(f"there is no file {arguments.trace}")
+    for file in [arguments.trace, arguments.transformers, *arguments.peer]:
+        if file and not file.is_file():
+            raise RuntimeError(f"there is no file {file}")
     arguments.output.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch, (arguments.output / "tables.md").open("w") as output:
         peer = LlamaPeer(model_folder(arguments.model), Path(scratch), arguments.threads)

@@ -11,7 +11,7 @@ namespace baton::kernels {
 std::vector<KernelCheck> kernel_checks(const KernelScope& scope, const Device& device) {
   std::vector<KernelCheck> checks;
   check::add_row_checks(scope, checks);
-  check::add_gemm_checks(scope, device.multiprocessors(), checks);
+  check::add_gemm_checks(scope, device, checks);
   check::add_attention_checks(scope, checks);
   return checks;
 }

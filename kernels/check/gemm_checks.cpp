@@ -51,13 +51,14 @@ GemmSizes sizes_for(int multiprocessors) {
 }
 
 // With 16-bit operands, both the weights and the output are rounded. The sums are about 1 in magnitude.
-double gemm_tolerance(Dtype operands) {
-  return sum_tolerance + 2 * step_of(operands);
+double gemm_tolerance(const KernelScope& scope, const Device& device, Dtype weights) {
+  return sum_tolerance + 2 * (step_of(scope.operands) + step_of(device.rounds_inputs_to(weights)));
 }
 
 enum class GemmForm : std::uint8_t { biased, swiglu, narrow, grouped, tall };
 
-KernelCheck gemm_check(const KernelScope& scope, Dtype dtype, GemmForm form, const GemmSizes& sizes) {
+KernelCheck gemm_check(const KernelScope& scope, const Device& checked, Dtype dtype, GemmForm form,
+                       const GemmSizes& sizes) {
   constexpr std::array titles{"GEMM", "SwiGLU GEMM", "narrow GEMM", "grouped GEMM", "tall GEMM"};
   // In the first three forms a row is longer than any kernel's pipeline, and split-K cuts it into three
   // slices if the matrix has few rows.
@@ -65,7 +66,7 @@ KernelCheck gemm_check(const KernelScope& scope, Dtype dtype, GemmForm form, con
   const int input_width = form == GemmForm::grouped ? columns + 16 : columns;
   const auto sample = std::make_shared<GemmSample>(dtype, sizes.rows, columns, input_width);
   return {fmt::format("{} of {} weights", titles.at(static_cast<std::size_t>(form)), name_of(dtype)),
-          gemm_tolerance(scope.operands), gemm_period, sizes.batches,
+          gemm_tolerance(scope, checked, dtype), gemm_period, sizes.batches,
           [=, weights = PlacedOnce()](Device& device, Dtype operands, int tokens) mutable {
             DeviceArrays arrays(device);
             const int rows = sample->weights.matrix.rows;
@@ -83,7 +84,7 @@ KernelCheck gemm_check(const KernelScope& scope, Dtype dtype, GemmForm form, con
 }
 
 // Expert 0 is another rank's, expert 1 gets every token, and expert 2 none.
-KernelCheck moe_check(const KernelScope& scope, const GemmSizes& sizes) {
+KernelCheck moe_check(const KernelScope& scope, const Device& checked, const GemmSizes& sizes) {
   constexpr int own = 4;
   constexpr int hidden = 96;
   const int inner = divide_up(sizes.rows, 4 * scale_columns) * scale_columns;
@@ -92,8 +93,8 @@ KernelCheck moe_check(const KernelScope& scope, const GemmSizes& sizes) {
   std::vector<ExpertChoice> choices;
   for (const int second : std::array<int, gemm_period>{0, 3, 4, 3, 0})
     choices.insert(choices.end(), {{1, 0.25F}, {second, 0.5F}});
-  return {fmt::format("MoE of {} weights", name_of(scope.expert_weights)), gemm_tolerance(scope.operands),
-          gemm_period, sizes.batches,
+  return {fmt::format("MoE of {} weights", name_of(scope.expert_weights)),
+          gemm_tolerance(scope, checked, scope.expert_weights), gemm_period, sizes.batches,
           [=, placed = std::array<PlacedOnce, 2>()](Device& device, Dtype operands, int tokens) mutable {
             DeviceArrays arrays(device);
             const std::array slice_ends{own};
@@ -119,21 +120,22 @@ KernelCheck moe_check(const KernelScope& scope, const GemmSizes& sizes) {
 
 }  // namespace
 
-void add_gemm_checks(const KernelScope& scope, int multiprocessors, std::vector<KernelCheck>& checks) {
+void add_gemm_checks(const KernelScope& scope, const Device& device, std::vector<KernelCheck>& checks) {
+  const int multiprocessors = device.multiprocessors();
   const GemmSizes sizes = sizes_for(multiprocessors);
   for (const Dtype dtype : scope.weights) {
-    checks.push_back(gemm_check(scope, dtype, GemmForm::biased, sizes));
-    checks.push_back(gemm_check(scope, dtype, GemmForm::swiglu, sizes));
-    checks.push_back(
-        gemm_check(scope, dtype, GemmForm::narrow, {std::min(16 * multiprocessors, 496), sizes.batches}));
-    if (scope.mla_channels > 0) checks.push_back(gemm_check(scope, dtype, GemmForm::grouped, sizes));
+    checks.push_back(gemm_check(scope, device, dtype, GemmForm::biased, sizes));
+    checks.push_back(gemm_check(scope, device, dtype, GemmForm::swiglu, sizes));
+    checks.push_back(gemm_check(scope, device, dtype, GemmForm::narrow,
+                                {std::min(16 * multiprocessors, 496), sizes.batches}));
+    if (scope.mla_channels > 0) checks.push_back(gemm_check(scope, device, dtype, GemmForm::grouped, sizes));
   }
   // Many rows of quantized weights and few tokens, as in a MoE's decode step, have a tiling of their own.
   for (const Dtype dtype : {Dtype::scaled_fp8, Dtype::mxfp4}) {
     if (dtype != scope.expert_weights && std::ranges::count(scope.weights, dtype) == 0) continue;
-    checks.push_back(gemm_check(scope, dtype, GemmForm::tall, {192 * multiprocessors + 16, {29}}));
+    checks.push_back(gemm_check(scope, device, dtype, GemmForm::tall, {192 * multiprocessors + 16, {29}}));
   }
-  if (scope.routing.experts > 0) checks.push_back(moe_check(scope, sizes));
+  if (scope.routing.experts > 0) checks.push_back(moe_check(scope, device, sizes));
 }
 
 }  // namespace baton::kernels::check

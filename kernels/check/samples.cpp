@@ -2,10 +2,12 @@
 
 #include <array>
 
+#include "kernels/ops/quantize.hpp"
+
 namespace baton::kernels::check {
 
 const char* name_of(Dtype dtype) {
-  constexpr std::array names{"f32", "bf16", "f16", "fp8", "fp8", "MXFP4", "int8"};
+  constexpr std::array names{"f32", "bf16", "f16", "fp8", "fp8", "MXFP4", "int8", "int4"};
   return names.at(static_cast<std::size_t>(dtype));
 }
 
@@ -30,9 +32,13 @@ RandomMatrix::RandomMatrix(std::mt19937& random, Dtype dtype, int rows, int colu
     const auto code = random() % 256;
     stored = static_cast<std::byte>(dtype == Dtype::scaled_fp8 && code % 128 == 127 ? 0 : code);
   }
-  for (std::size_t at = value_bytes; at < storage.size(); at += dtype == Dtype::mxfp4 ? 1 : sizeof(float)) {
+  const std::size_t scale_size = dtype == Dtype::scaled_fp8 ? sizeof(float) : row_scale_bytes(dtype);
+  for (std::size_t at = value_bytes; at < storage.size(); at += scale_size) {
     if (dtype == Dtype::mxfp4) {
       storage[at] = static_cast<std::byte>(122 + random() % 4);
+    } else if (is_integer(dtype)) {
+      const float largest = std::uniform_real_distribution(-0.1F, 0.1F)(random);
+      store_element(Dtype::bf16, largest / static_cast<float>(zero_point(dtype)), &storage[at]);
     } else {
       store_element(Dtype::f32, std::uniform_real_distribution(0.001F, 0.003F)(random), &storage[at]);
     }

@@ -14,6 +14,8 @@ inline constexpr double sum_tolerance = 2e-5;
 // The largest relative gap between two neighbouring values of the type. f32 counts as exact.
 constexpr double step_of(Dtype dtype) {
   if (dtype == Dtype::fp8) return 0x1p-3;
+  // A step is 2^-7 of a block's largest value, which after rotation is up to four times a typical one.
+  if (dtype == Dtype::int8) return 0x1p-5;
   if (dtype == Dtype::bf16) return 0x1p-7;
   return dtype == Dtype::f16 ? 0x1p-10 : 0;
 }

@@ -35,12 +35,17 @@ std::vector<KernelScope> usual_scopes(const Device& device) {
   KernelScope qwen3_moe = gqa(Dtype::bf16, Dtype::fp8, 128);
   qwen3_moe.routing = {Scoring::softmax, 128, 8};
   qwen3_moe.expert_weights = Dtype::bf16;
-  return {gqa(Dtype::bf16, Dtype::bf16, 128),        deepseek_v4(Dtype::bf16, Dtype::fp8, 64),
-          deepseek_v4(Dtype::bf16, Dtype::bf16, 16), mla(Dtype::bf16, Dtype::fp8, 576, 16),
-          deepseek_v4(Dtype::bf16, Dtype::fp8, 16),  deepseek_v4(Dtype::bf16, Dtype::bf16, 32),
-          mla(Dtype::bf16, Dtype::bf16, 576, 16),    qwen3_moe,
-          gqa(Dtype::f16, Dtype::fp8, 64),           gqa(Dtype::bf16, Dtype::bf16, 64),
-          gqa(Dtype::f32, Dtype::f32, 80),           deepseek_v4(Dtype::f32, Dtype::f32, 3)};
+  std::vector scopes{gqa(Dtype::bf16, Dtype::bf16, 128),        deepseek_v4(Dtype::bf16, Dtype::fp8, 64),
+                     deepseek_v4(Dtype::bf16, Dtype::bf16, 16), mla(Dtype::bf16, Dtype::fp8, 576, 16),
+                     deepseek_v4(Dtype::bf16, Dtype::fp8, 16),  deepseek_v4(Dtype::bf16, Dtype::bf16, 32),
+                     mla(Dtype::bf16, Dtype::bf16, 576, 16),    qwen3_moe,
+                     gqa(Dtype::f16, Dtype::fp8, 64),           gqa(Dtype::bf16, Dtype::bf16, 64),
+                     gqa(Dtype::f32, Dtype::f32, 80),           deepseek_v4(Dtype::f32, Dtype::f32, 3)};
+  if (device.rounds_inputs_to(Dtype::int8) == Dtype::int8) {
+    scopes.push_back(gqa(Dtype::int8, Dtype::bf16, 64));
+    scopes.push_back(gqa(Dtype::int4, Dtype::bf16, 64));
+  }
+  return scopes;
 }
 
 }  // namespace

@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-#include "kernels/cpu/expert_groups.hpp"
+#include "kernels/cpu/gemm_runner.hpp"
 #include "kernels/cpu/indexer_top_k.hpp"
 #include "kernels/cpu/sampler.hpp"
 #include "kernels/cpu/scalar/scalar.hpp"
@@ -21,12 +21,8 @@ namespace {
 // Raise it whenever a kernel's bits or the format of a page change.
 constexpr int kernel_version = 2;
 
-// Enough tiles to pay for fetching a strip's weights, and few enough that threads finish close together.
-constexpr int gemm_task_tokens = 22 * tile_tokens;
-
-// A few microseconds of work. It is also one page of tokens, so that threads seldom store into the same lines
-// of KV.
-constexpr int row_task_tokens = page_tokens;
+// Rows wider than this are logits.
+constexpr int task_logits = 1 << 14;
 
 // About ten microseconds of one token's attention.
 constexpr int task_spans = 2;
@@ -38,45 +34,39 @@ int spans_of(const QueryBlock& block) {
   return divide_up(block.first_position + block.tokens, span_keys);
 }
 
-int token_runs(const Gemm& op) {
-  return divide_up(op.input.rows, gemm_task_tokens);
-}
-
-int task_count(const Gemm& op) {
-  return divide_up(op.weights.rows, strip_rows) * token_runs(op);
-}
-
-bool share_operand(const Gemm& one, const Gemm& other) {
-  return one.input.data == other.input.data && one.input.rows == other.input.rows &&
-         one.input.width == other.input.width && one.weights.dtype == other.weights.dtype &&
-         one.weights.columns == other.weights.columns;
-}
-
 class CpuDevice final : public HostDevice {
  public:
-  CpuDevice(const SimdKernels& kernels, int threads)
+  CpuDevice(const SimdKernels& kernels, const Arithmetic& arithmetic, int threads)
       : kernels_(kernels),
+        arithmetic_(arithmetic),
         samplers_(std::max(threads, 1), Sampler(kernels)),
-        selectors_(samplers_.size(), TopKSelector(kernels)),
+        selectors_(samplers_.size(), TopKSelector(kernels, arithmetic)),
         pool_(threads) {}
 
-  std::string numerics_id() const override { return fmt::format("cpu-{}-{}", kernels_.name, kernel_version); }
+  std::string numerics_id() const override {
+    return fmt::format("cpu-{}-{}", arithmetic_.name, kernel_version);
+  }
   std::uint64_t tasks_done() const override { return pool_.callers_tasks(); }
+
+  Dtype rounds_inputs_to(Dtype weights) const override {
+    const Operand form = arithmetic_.for_type(weights).inputs;
+    return form == Operand::int8 ? Dtype::int8 : form == Operand::bf16 ? Dtype::bf16 : Dtype::f32;
+  }
 
   void add_norm(const AddNorm& op) override {
     for_each_token(op.residual.rows, [&](int token) { kernels_.add_norm(op, token); });
   }
 
-  void gemm(std::span<const Gemm> given) override {
-    const std::span<const Gemm> ops = with_operands(given);
-    int tasks = 0;
-    for (const Gemm& op : ops) tasks += task_count(op);
-    pool_.run(tasks, [&](int task, int) {
-      auto op = ops.begin();
-      for (; task >= task_count(*op); ++op) task -= task_count(*op);
-      const int first_token = task % token_runs(*op) * gemm_task_tokens;
-      const int tokens = std::min(gemm_task_tokens, op->input.rows - first_token);
-      kernels_.gemm(*op, task / token_runs(*op), {first_token, tokens});
+  void gemm(std::span<const Gemm> ops) override { gemms_.gemm(ops); }
+  void mlp(const Gemm& gate_up, const Gemm& down) override { gemms_.mlp(gate_up, down); }
+
+  void mark_overflows(const MarkOverflows& op) override {
+    // A row of logits is enough work for a task.
+    const int group = op.tables.front().width > task_logits ? 1 : row_task_tokens(op.tables.front().rows);
+    pool_.run_in_groups(op.tables.front().rows, group, [&](int row) {
+      for (const Activations& table : op.tables) {
+        if (kernels_.any_overflowed({table.row(row), table.row(row) + op.columns_of(table)})) op.mark(row);
+      }
     });
   }
 
@@ -84,13 +74,11 @@ class CpuDevice final : public HostDevice {
     for_each_token(op.queries.rows, [&](int token) { kernels_.rope_and_store(op, token); });
   }
 
-  // A prompt's last blocks see the most keys, so they go first.
   void gqa(const Gqa& op) override {
     const int heads = op.cache.heads;
     if (const int spans = spans_to_share(op); spans > task_spans) return share_contexts(op, spans);
-    pool_.run(op.block_count * heads, [&](int task, int) {
-      kernels_.gqa(op, op.blocks[op.block_count - 1 - task / heads], task % heads);
-    });
+    pool_.run(op.block_count * heads,
+              [&](int task, int) { kernels_.gqa(arithmetic_, op, op.blocks[task / heads], task % heads); });
   }
 
   void sample(const Sample& op) override {
@@ -99,11 +87,7 @@ class CpuDevice final : public HostDevice {
   }
 
   void moe(const Moe& op) override {
-    groups_.assign(op, gemm_task_tokens);
-    const Activations input = operand(op.input, op.gate_up, 0);
-    multiply_runs(input, 2 * op.inner.width, op.picks, [&](int expert) { return op.gate_up_of(expert); });
-    const Activations inner = operand(op.inner.first(op.input.rows * op.picks), op.down, 0);
-    multiply_runs(inner, op.results.width, 1, [&](int expert) { return op.down_of(expert); });
+    gemms_.experts(op);
     for_each_token(op.input.rows, [&](int token) { scalar::add_results(op, token); });
   }
 
@@ -119,8 +103,9 @@ class CpuDevice final : public HostDevice {
 
   void mla(const Mla& op) override {
     const int parts = divide_up(op.heads(), mla_task_heads);
-    pool_.run(op.queries.rows * parts,
-              [&](int task, int) { kernels_.mla(op, task / parts, task % parts * mla_task_heads); });
+    pool_.run(op.queries.rows * parts, [&](int task, int) {
+      kernels_.mla(arithmetic_, op, task / parts, task % parts * mla_task_heads);
+    });
   }
 
   void make_rope_table(const RopeTable& op) override {
@@ -146,30 +131,6 @@ class CpuDevice final : public HostDevice {
   }
 
   void share_out(int tokens, const std::function<void(int)>& body) override { for_each_token(tokens, body); }
-
-  // Converts the input to the form that these weights need: InputBlocks for int8, and unchanged otherwise.
-  // The result is valid until `slot` is used again.
-  Activations operand(const Activations& input, const Matrix& weights, std::size_t slot) {
-    if (weights.dtype != Dtype::int8) return input;
-    const int width = weights.columns / scale_columns * static_cast<int>(sizeof(InputBlock) / sizeof(float));
-    if (slot >= operands_.size()) operands_.resize(slot + 1);
-    const Activations rounded{operands_[slot].floats(std::size_t{1} * input.rows * width), input.rows, width};
-    for_each_token(input.rows, [&](int token) {
-      kernels_.round_inputs(input.row(token), weights.columns,
-                            reinterpret_cast<InputBlock*>(rounded.row(token)));
-    });
-    return rounded;
-  }
-
-  std::span<const Gemm> with_operands(std::span<const Gemm> ops) {
-    rounded_ops_.assign(ops.begin(), ops.end());
-    for (std::size_t index = 0; index < ops.size(); ++index) {
-      const bool repeats = index > 0 && share_operand(ops[index - 1], ops[index]);
-      rounded_ops_[index].input =
-          repeats ? rounded_ops_[index - 1].input : operand(ops[index].input, ops[index].weights, index);
-    }
-    return rounded_ops_;
-  }
 
   // Threads share out the contexts only if the batch is a few decode tokens. Returns the number of spans in
   // the longest context then, and otherwise 0.
@@ -198,54 +159,46 @@ class CpuDevice final : public HostDevice {
       const int unit = task / parts;
       const QueryBlock& block = op.blocks[unit / heads];
       const int first = task % parts * task_spans;
-      kernels_.attend_to_spans(op, block, unit % heads, first, std::min(task_spans, spans_of(block) - first),
-                               results_of(unit));
+      kernels_.attend_to_spans(arithmetic_, op, block, unit % heads, first,
+                               std::min(task_spans, spans_of(block) - first), results_of(unit));
     });
     pool_.run(op.block_count * heads, [&](int unit, int) {
       kernels_.merge_spans(op, op.blocks[unit / heads], unit % heads, results_of(unit));
     });
   }
 
-  template <class GemmOf>
-  void multiply_runs(const Activations& input, int rows, int outputs_per_input, const GemmOf& gemm_of) {
-    const int strips = divide_up(rows, strip_rows);
-    pool_.run(static_cast<int>(groups_.runs().size()) * strips, [&](int task, int) {
-      const ExpertGroups::Run& run = groups_.runs()[task / strips];
-      Gemm gemm = gemm_of(run.expert);
-      gemm.input = input;
-      kernels_.gemm(gemm, task % strips, {run.first, run.count, groups_.choices(), outputs_per_input});
-    });
-  }
-
   template <class Body>
   void for_each_token(int tokens, const Body& body) {
-    pool_.run(divide_up(tokens, row_task_tokens), [&](int task, int) {
-      const int end = std::min(tokens, (task + 1) * row_task_tokens);
-      for (int token = task * row_task_tokens; token < end; ++token) body(token);
-    });
+    pool_.run_in_groups(tokens, row_task_tokens(tokens), body);
   }
 
   const SimdKernels& kernels_;
+  const Arithmetic& arithmetic_;
   std::vector<Sampler> samplers_;
   std::vector<TopKSelector> selectors_;
-  ExpertGroups groups_;
-  std::vector<Gemm> rounded_ops_;
-  std::vector<Scratch> operands_;
   Scratch span_results_;
   ThreadPool pool_;
+  GemmRunner gemms_{kernels_, arithmetic_, pool_};
 };
 
 }  // namespace
 
-std::unique_ptr<Device> make_device(const SimdKernels& kernels, int threads) {
-  return std::make_unique<CpuDevice>(kernels, threads);
+const InstructionSet* best_instruction_set() {
+  const auto best = std::ranges::find(instruction_sets(), true, &InstructionSet::is_supported);
+  return best == instruction_sets().end() ? nullptr : &*best;
+}
+
+std::unique_ptr<Device> make_device(const InstructionSet& instructions, int threads, Precision precision) {
+  const SimdKernels& kernels = *instructions.kernels;
+  return std::make_unique<CpuDevice>(
+      kernels, precision == Precision::f32 ? kernels.f32 : instructions.fastest, threads);
 }
 
 }  // namespace cpu
 
-std::unique_ptr<Device> make_cpu_device(int threads) {
-  const std::vector<const cpu::SimdKernels*> supported = cpu::supported_kernels();
-  return supported.empty() ? make_reference_device() : cpu::make_device(*supported.front(), threads);
+std::unique_ptr<Device> make_cpu_device(int threads, Precision precision) {
+  const cpu::InstructionSet* best = cpu::best_instruction_set();
+  return best == nullptr ? make_reference_device() : cpu::make_device(*best, threads, precision);
 }
 
 }  // namespace baton::kernels

@@ -8,6 +8,9 @@
 
 namespace baton::kernels::cpu {
 
-std::unique_ptr<Device> make_device(const SimdKernels& kernels, int threads);
+// Null if this CPU supports none.
+const InstructionSet* best_instruction_set();
+
+std::unique_ptr<Device> make_device(const InstructionSet& instructions, int threads, Precision precision);
 
 }  // namespace baton::kernels::cpu

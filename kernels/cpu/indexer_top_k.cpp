@@ -43,7 +43,8 @@ void TopKSelector::add_page(const IndexerTopK& op, int token, int page, Candidat
   const int keys = std::min(index_page_keys, op.keys_of(token) - first);
   if (keys <= 0) return;
   std::array<float, index_page_keys> scores;
-  const float highest = kernels_.score_keys(op, token, op.places.pages(token)[page], scores.data());
+  const float highest =
+      kernels_.score_keys(arithmetic_, op, token, op.places.pages(token)[page], scores.data());
   if (keys == index_page_keys && order_of(highest) <= candidates.bar) return;
   for (int key = 0; key < keys; ++key) {
     if (order_of(scores[key]) > candidates.bar) candidates.ranks.push_back(rank_of(scores[key], first + key));

@@ -15,7 +15,8 @@ class TopKSelector {
   // The queries of this many tokens, 32 KiB each in DeepSeek-V4, stay in the L2 cache.
   static constexpr int most_tokens = 16;
 
-  explicit TopKSelector(const SimdKernels& kernels) : kernels_(kernels) {}
+  TopKSelector(const SimdKernels& kernels, const Arithmetic& arithmetic)
+      : kernels_(kernels), arithmetic_(arithmetic) {}
 
   void pick(const IndexerTopK& op, int first_token, int tokens);
 
@@ -30,6 +31,7 @@ class TopKSelector {
   void add_page(const IndexerTopK& op, int token, int page, Candidates& candidates) const;
 
   const SimdKernels& kernels_;
+  const Arithmetic& arithmetic_;
   std::array<Candidates, most_tokens> candidates_;
 };
 

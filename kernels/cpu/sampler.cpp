@@ -46,9 +46,7 @@ void Sampler::take(float* logits) {
 
 int Sampler::choose(const SampleRequest& request) {
   if (request.given_token >= 0) return request.given_token;
-  if (!(request.temperature > 0)) {
-    return static_cast<int>(std::find(logits_.begin(), logits_.end(), highest_) - logits_.begin());
-  }
+  if (!(request.temperature > 0)) return kernels_.find_logit(logits_, highest_);
   double total = weigh(std::clamp(1 / request.temperature, least_scale, greatest_scale));
   const bool has_top_k = request.top_k > 0 && request.top_k < vocab_size_;
   const bool has_top_p = request.top_p < 1;

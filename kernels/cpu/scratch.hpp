@@ -4,18 +4,21 @@
 #include <cstddef>
 #include <vector>
 
+#include "kernels/cpu/tile_gemm.hpp"
+
 namespace baton::kernels::cpu {
 
 class Scratch {
  public:
-  // The earlier contents may be lost.
+  // The memory starts on a cache line. The earlier contents may be lost.
   float* floats(std::size_t count) {
-    if (count > values_.size()) values_ = std::vector<float>(count);
-    return values_.data();
+    const std::size_t strips = count / strip_rows + 1;
+    if (strips > values_.size()) values_ = std::vector<StripSums>(strips);
+    return values_.front().data();
   }
 
  private:
-  std::vector<float> values_;
+  std::vector<StripSums> values_;
 };
 
 }  // namespace baton::kernels::cpu

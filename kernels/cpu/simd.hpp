@@ -1,22 +1,24 @@
 // The vectorised kernels, compiled once for each instruction set. Each call is one thread's task.
 #pragma once
 
-#include <array>
 #include <span>
 #include <vector>
 
+#include "kernels/cpu/tile_gemm.hpp"
 #include "kernels/ops/mla.hpp"
 
 namespace baton::kernels::cpu {
 
-// A strip is the weight rows of one GEMM task. Its four panels are four streams of memory, and give enough
-// independent sums to hide the latency of a multiply-add when there is one token.
-inline constexpr int strip_panels = 4;
-inline constexpr int strip_rows = strip_panels * panel_rows;
+// The most tokens of a GEMM task. Enough to pay for fetching a strip's weights, and few enough that threads
+// finish close together. Every loop's tile size divides it.
+inline constexpr int gemm_task_tokens = 9 * max_tile_tokens;
 
-// 6 tokens by 2 vectors is 12 accumulators, which leaves AVX2 two registers for weights, one to broadcast
-// and one for a mask.
-inline constexpr int tile_tokens = 6;
+// The tokens of a task that works row by row: a few microseconds of work. In a prompt that is one page of
+// tokens, so that threads seldom store into the same lines of KV. A batch of decode tokens waits for other
+// cores' caches more than it computes, so threads share it in smaller tasks.
+constexpr int row_task_tokens(int tokens) {
+  return tokens > page_tokens ? page_tokens : 8;
+}
 
 // Maps the tokens of a GEMM task to rows of the input and the output. In a MoE, an expert's "tokens" are the
 // choices that were routed to that expert.
@@ -27,14 +29,27 @@ struct TokenRows {
   int outputs_per_input = 1;
 
   int output(int token) const { return rows != nullptr ? rows[first + token] : first + token; }
-  int input(int token) const { return output(token) / outputs_per_input; }
+  int input(int token) const {
+    return outputs_per_input == 1 ? output(token) : output(token) / outputs_per_input;
+  }
 };
 
-// A block of activations, quantized to 16 bits for a GEMM with int8 weights. That GEMM's input has a row of
-// these blocks for each token.
-struct InputBlock {
-  std::array<std::int16_t, scale_columns> values;
-  float scale;
+// The form in which SwiGLU writes its output: that in which the next GEMM takes it, for its type of weights.
+struct OutputForm {
+  Operand operand = Operand::f32;
+  Dtype weights = Dtype::f32;
+};
+
+// One strip of a GEMM's weights, for a run of tokens.
+struct GemmTask {
+  const Gemm& op;  // The input's rows are in the form that the arithmetic takes for these weights.
+  int first_row;
+  Matrix strip;
+  TokenRows tokens;
+  OutputForm output_form;
+  Matrix upcoming;  // The strip that this thread will probably get next, if any. It is only prefetched.
+
+  const void* input_row(int token) const { return op.input.row(tokens.input(token)); }
 };
 
 // A span is the keys that attention takes at a time. A span's keys and values stay in the L1 cache while
@@ -57,29 +72,41 @@ struct SpanResults {
 inline constexpr int mla_task_heads = 32;
 
 struct SimdKernels {
-  const char* name;
+  Arithmetic f32;  // Rounds no activation.
+
   void (*add_norm)(const AddNorm& op, int token);
-  void (*round_inputs)(const float* input, int columns, InputBlock* blocks);
-  void (*gemm)(const Gemm& op, int strip, const TokenRows& tokens);
+  void (*make_operand)(Operand operand, Dtype weights, const float* input, int columns, void* target);
+  void (*gemm)(const Arithmetic&, const GemmTask& task);
   void (*rope_and_store)(const RopeAndStore& op, int token);
-  void (*gqa)(const Gqa& op, const QueryBlock& block, int kv_head);
+  void (*gqa)(const Arithmetic&, const Gqa& op, const QueryBlock& block, int kv_head);
   // gqa() in two steps and with the same bits, for a block of one token, so that threads can share a long
   // context.
-  void (*attend_to_spans)(const Gqa& op, const QueryBlock& block, int kv_head, int first_span, int spans,
-                          const SpanResults& results);
+  void (*attend_to_spans)(const Arithmetic&, const Gqa& op, const QueryBlock& block, int kv_head,
+                          int first_span, int spans, const SpanResults& results);
   void (*merge_spans)(const Gqa& op, const QueryBlock& block, int kv_head, const SpanResults& results);
-  void (*mla)(const Mla& op, int token, int first_head);
+  void (*mla)(const Arithmetic&, const Mla& op, int token, int first_head);
   // The indexer's scores of one page's `index_page_keys` keys. Returns the highest score, which is
   // meaningless if the page is partly filled.
-  float (*score_keys)(const IndexerTopK& op, int token, int page, float* scores);
+  float (*score_keys)(const Arithmetic&, const IndexerTopK& op, int token, int page, float* scores);
 
+  bool (*any_overflowed)(std::span<const float> values);
+  // The index of the first logit that equals the highest. The size is padded.
+  int (*find_logit)(std::span<const float> logits, float highest);
   // Clamps to `logit_limit` in place, and returns the highest.
   float (*clamp_logits)(std::span<float> logits);
   // weights = exp((logits - highest) * scale). Returns their sum. The size is padded.
   float (*exponentiate)(std::span<const float> logits, float highest, float scale, float* weights);
 };
 
-// The kernel sets that this CPU can run, best first.
-std::vector<const SimdKernels*> supported_kernels();
+// A kind of CPU, with the fastest arithmetic that it has.
+struct InstructionSet {
+  const char* title;
+  bool is_supported;  // By this CPU and its operating system.
+  const SimdKernels* kernels;
+  Arithmetic fastest;
+};
+
+// All that this build has. The first that is supported is the fastest on this CPU.
+const std::vector<InstructionSet>& instruction_sets();
 
 }  // namespace baton::kernels::cpu

@@ -1,5 +1,6 @@
 #include "kernels/cpu/thread_pool.hpp"
 
+#include <algorithm>
 #include <chrono>
 
 namespace baton::kernels::cpu {
@@ -26,8 +27,8 @@ void ThreadPool::Waiters::wait_until(const Condition& condition) {
     if (condition()) return;
     relax();
   }
-  // All of these atomics are sequentially consistent: either `wake` sees `asleep_` above 0, or this thread
-  // sees that the condition holds.
+  // Both this thread and `wake` update `asleep_`, so one of them comes second: either `wake` sees `asleep_`
+  // above 0, or this thread sees that the condition holds.
   std::unique_lock lock(mutex_);
   ++asleep_;
   changed_.wait(lock, condition);
@@ -35,12 +36,12 @@ void ThreadPool::Waiters::wait_until(const Condition& condition) {
 }
 
 void ThreadPool::Waiters::wake() {
-  if (asleep_ == 0) return;
+  if (asleep_.fetch_add(0) == 0) return;
   { const std::lock_guard past_the_check(mutex_); }
   changed_.notify_all();
 }
 
-ThreadPool::ThreadPool(int threads) {
+ThreadPool::ThreadPool(int threads) : shares_(std::max(threads, 1)) {
   try {
     for (int thread = 1; thread < threads; ++thread) workers_.emplace_back(&ThreadPool::work, this, thread);
   } catch (...) {
@@ -64,9 +65,12 @@ void ThreadPool::run_job(const Job& job) {
     for (int task = 0; task < job.tasks; ++task) run_task(job, task, 0);
     return;
   }
-  job_ = job;
-  unfinished_ = job.tasks;
-  unclaimed_ = job.tasks;
+  unfinished_.store(job.tasks, std::memory_order_relaxed);
+  for (int share = 0; share < std::min<int>(job.tasks, std::ssize(shares_)); ++share) {
+    const int tasks = end_of_share(share, job.tasks) - end_of_share(share - 1, job.tasks);
+    shares_[share].job = job;
+    shares_[share].unclaimed.store(tasks, std::memory_order_release);
+  }
   idle_workers_.wake();
   run_tasks(0);
   caller_.wait_until([this] { return unfinished_ == 0; });
@@ -79,9 +83,11 @@ void ThreadPool::run_task(const Job& job, int task, int thread) {
 
 void ThreadPool::run_tasks(int thread) {
   int finished = 0;
-  for (std::int64_t left = unclaimed_--; left > 0; left = unclaimed_--) {
-    run_task(job_, job_.tasks - static_cast<int>(left), thread);
-    ++finished;
+  for (std::size_t turn = 0; turn < shares_.size(); ++turn) {
+    const int share = static_cast<int>((thread + turn) % shares_.size());
+    auto& [unclaimed, job] = shares_[share];
+    for (int left = 0; unclaimed > 0 && (left = unclaimed--) > 0; ++finished)
+      run_task(job, end_of_share(share, job.tasks) - left, thread);
   }
   if (finished > 0 && (unfinished_ -= finished) == 0) caller_.wake();
 }
@@ -89,7 +95,7 @@ void ThreadPool::run_tasks(int thread) {
 void ThreadPool::work(int thread) {
   while (!stopping_) {
     run_tasks(thread);
-    idle_workers_.wait_until([this] { return unclaimed_ > 0 || stopping_; });
+    idle_workers_.wait_until([&] { return shares_[thread].unclaimed > 0 || stopping_; });
   }
 }
 

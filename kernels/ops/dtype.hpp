@@ -8,22 +8,30 @@
 
 namespace baton::kernels {
 
-// fp8 is E4M3, for KV. The last three types are only for weights, and come with scales (see Matrix).
-// scaled_fp8 is E4M3, mxfp4 is E2M1 with two values to a byte, and int8 runs only on CPUs.
-enum class Dtype : std::uint8_t { f32, bf16, f16, fp8, scaled_fp8, mxfp4, int8 };
+// fp8 is E4M3, for KV. The last four types are only for weights, and come with scales (see Matrix).
+// scaled_fp8 is E4M3, and mxfp4 is E2M1. int8 and int4 run only on CPUs (see quantize.hpp).
+enum class Dtype : std::uint8_t { f32, bf16, f16, fp8, scaled_fp8, mxfp4, int8, int4 };
 
-constexpr bool is_scaled(Dtype dtype) {
-  return dtype == Dtype::scaled_fp8 || dtype == Dtype::mxfp4 || dtype == Dtype::int8;
+constexpr bool is_integer(Dtype dtype) {
+  return dtype == Dtype::int8 || dtype == Dtype::int4;
 }
 
-// Not valid for mxfp4, whose elements are half a byte.
+constexpr bool has_four_bits(Dtype dtype) {
+  return dtype == Dtype::mxfp4 || dtype == Dtype::int4;
+}
+
+constexpr bool is_scaled(Dtype dtype) {
+  return dtype == Dtype::scaled_fp8 || dtype == Dtype::mxfp4 || is_integer(dtype);
+}
+
+// Not valid for the types whose elements are half a byte.
 constexpr std::size_t element_bytes(Dtype dtype) {
   if (dtype == Dtype::fp8 || dtype == Dtype::scaled_fp8 || dtype == Dtype::int8) return 1;
   return dtype == Dtype::f32 ? 4 : 2;
 }
 
 constexpr std::size_t bytes_of(Dtype dtype, std::size_t elements) {
-  return dtype == Dtype::mxfp4 ? elements / 2 : elements * element_bytes(dtype);
+  return has_four_bits(dtype) ? elements / 2 : elements * element_bytes(dtype);
 }
 
 constexpr std::uint16_t narrow_to_bf16(float value) {

@@ -3,8 +3,8 @@
 // Rows (outputs) are grouped into panels of 16. A panel is stored column by column, so that a kernel loads
 // one column of 16 outputs as vectors and never sums across lanes. In bf16 two neighbouring columns share
 // each 32-bit word, so that a shift widens one column and a mask widens the other; bytes are paired likewise.
-// A pair is also what a tensor core takes in one register, so a GPU reads the same pages. In mxfp4 eight
-// columns share a word.
+// A pair is also what a tensor core takes in one register, so a GPU reads the same pages. In int8 four
+// columns share a word, which is what VNNI and AMX multiply at a time. In mxfp4 and int4 eight columns do.
 #pragma once
 
 #include <cstddef>
@@ -26,12 +26,12 @@ constexpr int padded(int count) {
 }
 
 // A scaled (quantized) matrix has scales for each panel and each run of this many columns. scaled_fp8 has one
-// f32 for the whole panel. mxfp4 has an E8M0 for each row, and int8 has a bf16 for each row.
+// f32 for the whole panel. mxfp4 has an E8M0 for each row, and int8 and int4 have a bf16 for each row.
 inline constexpr int scale_columns = 32;
 
 constexpr std::size_t row_scale_bytes(Dtype dtype) {
   if (dtype == Dtype::mxfp4) return 1;
-  return dtype == Dtype::int8 ? 2 : 0;
+  return is_integer(dtype) ? 2 : 0;
 }
 
 constexpr std::size_t scale_bytes(Dtype dtype, int columns) {
@@ -41,7 +41,8 @@ constexpr std::size_t scale_bytes(Dtype dtype, int columns) {
 
 // How many neighbouring columns of a row lie together in a panel.
 constexpr int word_columns(Dtype dtype) {
-  if (dtype == Dtype::mxfp4) return 8;
+  if (has_four_bits(dtype)) return 8;
+  if (dtype == Dtype::int8) return 4;
   return dtype == Dtype::f32 || dtype == Dtype::f16 ? 1 : 2;
 }
 
@@ -80,7 +81,10 @@ struct Matrix {
     return row / panel_rows * scale_stride + scale_bytes(dtype, column) + lane;
   }
 
+  // Not for int8 and int4, where a weight depends on its whole block.
   float at(int row, int column) const;
+  // For every type. `values` has room for exactly one row.
+  void read_row(int row, std::span<float> values) const;
 
   // `first` and `count` are multiples of `panel_rows`. For a column range of a scaled matrix they are
   // multiples of `scale_columns`.
@@ -93,9 +97,5 @@ struct Matrix {
 
 // Writes one whole row, given as consecutive elements of the matrix's type. `storage` is the writable `data`.
 void pack_row(const Matrix& matrix, std::byte* storage, int row, std::span<const std::byte> elements);
-
-// Quantizes one row of f32 into an int8 matrix. Returns false if a value is not finite.
-[[nodiscard]] bool quantize_row(const Matrix& matrix, std::byte* storage, int row,
-                                std::span<const float> values);
 
 }  // namespace baton::kernels

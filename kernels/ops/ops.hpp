@@ -104,6 +104,8 @@ struct GroupedGemm {
 // speed.
 inline constexpr int page_tokens = 32;
 
+inline constexpr int max_head_dim = 1 << 10;
+
 // One layer's KV in a pool of pages. For each page and head there is a block of two packed matrices: the
 // keys as [page_tokens][head_width], then the values as [head_width][page_tokens].
 struct PagedKv {

@@ -20,21 +20,25 @@
 namespace baton::kernels {
 namespace {
 
-float dot(const Matrix& matrix, int row, const float* input, int first_column, int end_column) {
+float dot(std::span<const float> weights, const float* input, int first_column, int end_column) {
   double sum = 0;
-  for (int column = first_column; column < end_column; ++column) {
-    sum += double{matrix.at(row, column)} * input[column];
-  }
+  for (int column = first_column; column < end_column; ++column)
+    sum += double{weights[column]} * input[column];
   return static_cast<float>(sum);
 }
 
+std::vector<float> row_of(const Matrix& matrix, int row) {
+  std::vector<float> values(matrix.columns);
+  matrix.read_row(row, values);
+  return values;
+}
+
 float sum_of_slices(const Gemm& op, const float* input, int row) {
-  if (op.slice_ends.empty()) return dot(op.weights, row, input, 0, op.weights.columns);
+  const std::vector<float> weights = row_of(op.weights, row);
+  if (op.slice_ends.empty()) return dot(weights, input, 0, op.weights.columns);
   std::array<float, max_slices> sums{};
-  for (std::size_t slice = 0; slice < op.slice_ends.size(); ++slice) {
-    sums[slice] =
-        dot(op.weights, row, input, slice == 0 ? 0 : op.slice_ends[slice - 1], op.slice_ends[slice]);
-  }
+  for (std::size_t slice = 0; slice < op.slice_ends.size(); ++slice)
+    sums[slice] = dot(weights, input, slice == 0 ? 0 : op.slice_ends[slice - 1], op.slice_ends[slice]);
   return reference::tree_sum(std::span(sums).first(op.slice_ends.size()));
 }
 
@@ -90,8 +94,8 @@ void attend(const Gqa& op, const QueryBlock& block, int token, int head) {
   std::vector<double> weights(block.first_position + token + 1);
   for (int key = 0; key < std::ssize(weights); ++key) {
     const Matrix keys = op.cache.keys(pages[key / page_tokens], kv_head);
-    weights[key] =
-        double{op.scale} * op.cache.key_scale(kv_head) * dot(keys, key % page_tokens, query, 0, width);
+    weights[key] = double{op.scale} * op.cache.key_scale(kv_head) *
+                   dot(row_of(keys, key % page_tokens), query, 0, width);
   }
   const double highest = *std::max_element(weights.begin(), weights.end());
   for (double& weight : weights) weight = std::exp(weight - highest);

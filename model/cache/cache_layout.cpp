@@ -83,9 +83,12 @@ CacheLayout cache_layout(const Spec& spec, KvDtype dtype, KvDtype index_dtype) {
 }
 
 std::string numerics_suffix(const Spec& spec, KvDtype dtype) {
-  if (spec.attention == AttentionKind::gqa && dtype == KvDtype::fp8) return "+scaled-fp8";
-  if (spec.attention == AttentionKind::mla && spec.norm_epsilon != latent_norm_epsilon) return "+latent-eps";
-  return "";
+  std::string suffix;
+  if (spec.attention == AttentionKind::gqa && dtype == KvDtype::fp8) suffix += "+scaled-fp8";
+  if (spec.attention == AttentionKind::mla && spec.norm_epsilon != latent_norm_epsilon)
+    suffix += "+latent-eps";
+  if (spec.quantization != Quantization::none) suffix += "+hadamard";
+  return suffix;
 }
 
 int first_state_row(const CacheLayout& layout, int stream) {

@@ -17,7 +17,6 @@ namespace {
 
 using nlohmann::json;
 
-constexpr int max_head_dim = 1 << 10;
 constexpr int max_vocab_size = 1 << 24;
 constexpr int max_positions = 1 << 28;
 
@@ -141,8 +140,8 @@ void read_dense(const Section& config, Family family, Spec& spec) {
   spec.kv_heads = config.count("num_key_value_heads", max_heads, spec.heads);
   if (spec.heads % spec.kv_heads != 0)
     config.refuse("num_key_value_heads", "it must divide num_attention_heads");
-  spec.head_dim =
-      config.count("head_dim", max_head_dim, family == Family::qwen3 ? 128 : spec.hidden_size / spec.heads);
+  spec.head_dim = config.count("head_dim", kernels::max_head_dim,
+                               family == Family::qwen3 ? 128 : spec.hidden_size / spec.heads);
   if (spec.head_dim % 2 != 0) config.refuse("head_dim", "it must be even");
   spec.rope_dim = spec.head_dim;
   spec.qkv_bias = family == Family::qwen2 || config.flag("attention_bias");
@@ -287,6 +286,13 @@ Spec read_spec(const std::filesystem::path& folder) {
   spec.tied_embeddings = config.flag("tie_word_embeddings");
   spec.weight_dtype = read_dtype(config);
   return spec;
+}
+
+Quantization quantization_named(const std::string& name) {
+  if (name == "int8") return Quantization::int8;
+  if (name == "int4") return Quantization::int4;
+  if (name == "none") return Quantization::none;
+  throw std::runtime_error("there is no quantization " + name + "; there are none, int8 and int4");
 }
 
 const char* key_of(ContextLimit limit) {

@@ -85,6 +85,9 @@ struct HyperConnectionSpec {
 // attention that baton lacks.
 enum class ContextLimit : std::uint8_t { positions, dual_chunk_attention, sliding_window, attention_chunks };
 
+// What large unquantized matrices become as they are packed.
+enum class Quantization : std::uint8_t { none, int8, int4 };
+
 // Trivially copyable, because it is stored at the start of the packed weights. The padding after it is part
 // of the digest that names stored pages, so a change of its size turns all stored pages into cache misses.
 struct Spec {
@@ -114,7 +117,7 @@ struct Spec {
   MoeSpec moe;
   bool has_fp8_projections = false;
   bool has_fp4_experts = false;
-  bool quantizes = false;  // Not from config.json: large unquantized matrices become int8 as they are packed.
+  Quantization quantization = Quantization::none;  // From the cluster's config, not from config.json.
   // From `read_spec`: the config's `dtype` or `torch_dtype`, or f32, the largest, when it has neither. From
   // `Weights::spec`: what the checkpoint's unquantized matrices really are.
   kernels::Dtype weight_dtype = kernels::Dtype::f32;
@@ -125,6 +128,9 @@ struct Spec {
 Spec read_spec(const std::filesystem::path& folder);
 
 const char* key_of(ContextLimit limit);
+
+// From "none", "int8" or "int4". Throws std::runtime_error for any other name.
+Quantization quantization_named(const std::string& name);
 
 // The names of the embedding and the LM head in a checkpoint, without ".weight".
 std::string embedding_module(const Spec& spec);

@@ -66,11 +66,13 @@ class KvBounds {
     const float* gains = vectors_.at(layer + "input_layernorm.weight");
     const float* bias = spec_.qkv_bias ? vectors_.at(module + ".bias") : nullptr;
     std::vector<double> bounds(spec_.head_dim);
+    std::vector<float> values(weights.columns);
     for (int channel = 0; channel < spec_.head_dim; ++channel) {
       const int row = head * kernels::padded(spec_.head_dim) + channel;
+      weights.read_row(row, values);
       double squares = 0;
       for (int column = 0; column < spec_.hidden_size; ++column) {
-        const double weight = double{weights.at(row, column)} * gains[column];
+        const double weight = double{values[column]} * gains[column];
         squares += weight * weight;
       }
       bounds[channel] = std::sqrt(squares * spec_.hidden_size) + (bias != nullptr ? std::abs(bias[row]) : 0);

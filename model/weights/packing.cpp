@@ -3,9 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cassert>
 #include <cstring>
 #include <stdexcept>
+
+#include "kernels/ops/quantize.hpp"
 
 namespace baton::model {
 namespace {
@@ -73,17 +74,15 @@ class MatrixPacker {
 
  private:
   void pack_row(int row, const std::byte* elements) {
-    if (matrix_.dtype == Dtype::int8) return quantize_row(row, elements);
+    if (kernels::is_integer(matrix_.dtype)) return quantize_row(row, elements);
     keeps_bits() ? copy_row(row, elements) : convert_row(row, elements);
   }
 
-  // An int8 matrix's columns come in whole blocks, so they have no padding.
+  // An integer matrix's columns come in whole blocks, so they have no padding.
   void quantize_row(int row, const std::byte* elements) {
     floats_.resize(matrix_.columns);
     kernels::load_elements(dtype_of(tensor_.type), elements, floats_);
-    [[maybe_unused]] const bool is_finite =
-        kernels::quantize_row(matrix_, storage_, source_.rows.packed_index(row), floats_);
-    assert(is_finite);
+    kernels::quantize_row(matrix_, storage_, source_.rows.packed_index(row), floats_);
   }
 
   bool keeps_bits() const {

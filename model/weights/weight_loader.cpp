@@ -98,12 +98,14 @@ Dtype WeightLoader::stored_dtype(Use use) const {
   return may_be_fp8 && spec_.has_fp8_projections ? Dtype::scaled_fp8 : spec_.weight_dtype;
 }
 
-// No int8 block may span two runs of columns, as the runs may belong to two ranks.
+// No block of integers may span two runs of columns, as the runs may belong to two ranks. The LM head keeps 8
+// bits, since its errors go straight into the logits.
 Dtype WeightLoader::dtype_for(Use use, const Axis& columns) const {
   const Dtype stored = stored_dtype(use);
-  const bool suits_int8 =
+  const bool suits_integers =
       use != Use::unquantized && !kernels::is_scaled(stored) && columns.run % kernels::scale_columns == 0;
-  return spec_.quantizes && suits_int8 ? Dtype::int8 : stored;
+  if (spec_.quantization == Quantization::none || !suits_integers) return stored;
+  return spec_.quantization == Quantization::int4 && use != Use::vocabulary ? Dtype::int4 : Dtype::int8;
 }
 
 MatrixSlot WeightLoader::reserve(Dtype dtype, int rows, int columns) {

@@ -46,7 +46,8 @@ def test_any_chunk_size_and_thread_count(start_cluster, cold, layout, chunk_toke
 
 
 @pytest.mark.parametrize(
-    "model_keys", [{"kv_dtype": "fp8"}, {"load_format": "dummy"}, {"quantization": "int8"}]
+    "model_keys",
+    [{"kv_dtype": "fp8"}, {"load_format": "dummy"}, {"quantization": "int8"}, {"quantization": "int4"}],
 )
 def test_other_types_of_kv_and_weights(start_cluster, cold, model_keys):
     body = request(70, 12, seed=1)

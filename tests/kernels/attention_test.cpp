@@ -129,6 +129,10 @@ void check_attention(const HeadShape& shape, Dtype dtype, int tokens, const std:
     const Dtype weights = dtype == Dtype::bf16 ? Dtype::bf16 : Dtype::f32;
     check_close(stored.attend(device, runs, weights), expected, sum_tolerance + rounding);
   });
+  if (dtype == Dtype::f32) return;
+  for_each_bf16_device([&](Device& device) {
+    check_close(stored.attend(device, runs, dtype), expected, sum_tolerance + step_of(Dtype::bf16));
+  });
 }
 
 TEST_CASE("rotation, the store into pages, and attention") {

@@ -6,14 +6,16 @@ namespace baton::kernels::testing {
 namespace {
 
 TEST_CASE("every kernel agrees with its reference, and gives the same bits in every batch") {
-  for_each_device([](Device& device) {
+  const auto check_all = [](Device& device) {
     for (const UsualCheck& usual : usual_checks(device)) {
       CAPTURE(usual.title);
       const CheckResult result = run_check(usual.check, device, usual.operands);
       CHECK(result.error.value_or("") == "");
       CHECK(result.has_same_bits);
     }
-  });
+  };
+  for_each_device(check_all);
+  for_each_bf16_device(check_all);
 }
 
 TEST_CASE("a check tells a wrong value from other bits") {

@@ -4,13 +4,20 @@
 #include <functional>
 #include <vector>
 
-#include "kernels/device.hpp"
+#include "kernels/cpu/device.hpp"
 #include "tests/kernels/arrays.hpp"
 
 namespace baton::kernels::testing {
 
-// Every instruction set that this CPU has; or GPU 0, if BATON_TEST_DEVICE is "cuda".
+// Each vector width that this CPU has, in f32; or GPU 0, if BATON_TEST_DEVICE is "cuda".
 void for_each_device(const std::function<void(Device&)>& check);
+
+// Each that this CPU has, and AMX in software if the CPU has the rest of what the AMX kernels use. None if a
+// GPU is under test.
+void for_each_instruction_set(const std::function<void(const cpu::InstructionSet&)>& check);
+
+// A device for each of those instruction sets that multiplies in bf16.
+void for_each_bf16_device(const std::function<void(Device&)>& check);
 
 Device& reference_device();
 

@@ -1,11 +1,14 @@
+amx_emulator = static_library('amx_emulator', 'amx_emulator.cpp', include_directories: root)
+
 # These run on any device: see devices.hpp.
 device_tests = declare_dependency(
   link_whole: static_library(
     'device_tests',
     'attention_test.cpp',
     'checks_test.cpp',
+    'cpu_gemm_test.cpp',
     'devices.cpp',
-    'int8_test.cpp',
+    'integer_test.cpp',
     'mla_test.cpp',
     'moe_test.cpp',
     'ops_test.cpp',
@@ -14,6 +17,7 @@ device_tests = declare_dependency(
     'sampling_test.cpp',
     'steps_test.cpp',
     dependencies: [doctest, checkpoints],
+    link_with: amx_emulator,
     override_options: test_options,
   ),
   dependencies: [doctest, checkpoints],

@@ -135,10 +135,18 @@ TEST_CASE("MLA over a window, blocks, picked blocks or both") {
   for (const AttentionShape& shape : shapes) {
     const Table rows(75, shape.channels, 3);
     const Table queries(2, shape.heads * shape.channels);
+    Table coarse_queries = queries;
+    coarse_queries.coarsen();
     for (const Dtype dtype : cache_dtypes) {
       INFO(shape.channels, " channels of type ", static_cast<int>(dtype));
       check_against_reference([&](Device& device) { return attend(device, dtype, shape, rows, queries); },
                               sum_tolerance);
+      // In bf16 each weight errs by half a step, and values are at most 3.
+      const std::vector<float> expected = attend(reference_device(), dtype, shape, rows, coarse_queries);
+      for_each_bf16_device([&](Device& device) {
+        check_close(attend(device, dtype, shape, rows, coarse_queries), expected,
+                    sum_tolerance + (dtype == Dtype::f32 ? 0 : step_of(Dtype::bf16)));
+      });
     }
   }
 }
@@ -173,25 +181,25 @@ TEST_CASE("the indexer picks the best keys, and of equals the earlier") {
     const Table queries = whole_numbers(3, heads * shape.second, 0.8F);
     const Table weights = whole_numbers(3, padded(heads), 2);
     for (const Dtype dtype : cache_dtypes) {
-      check_against_reference(
-          [&](Device& device) {
-            IndexKeys cache{.dtype = dtype, .width = keys.width};
-            MlaSequence sequence(device, cache.key_bytes() * index_page_keys);
-            DeviceArrays& arrays = sequence.arrays;
-            cache.data = sequence.pool;
-            cache.page_stride = sequence.page_stride;
-            device.store_keys({arrays.copy_of(keys), cache, sequence.places(0, context)});
-            std::vector<float> picked;
-            for (const int first : {2, 82, context - 3}) {
-              std::int32_t* list = arrays.copy_of(std::vector<std::int32_t>(std::size_t{3} * picks, -1));
-              device.indexer_top_k({arrays.copy_of(queries), arrays.copy_of(weights), cache,
-                                    sequence.places(first, first + 3), 2000, picks, list});
-              for (const std::int32_t key : arrays.read(list, std::size_t{3} * picks))
-                picked.push_back(static_cast<float>(key));
-            }
-            return picked;
-          },
-          0);
+      const auto pick_on = [&](Device& device) {
+        IndexKeys cache{.dtype = dtype, .width = keys.width};
+        MlaSequence sequence(device, cache.key_bytes() * index_page_keys);
+        DeviceArrays& arrays = sequence.arrays;
+        cache.data = sequence.pool;
+        cache.page_stride = sequence.page_stride;
+        device.store_keys({arrays.copy_of(keys), cache, sequence.places(0, context)});
+        std::vector<float> picked;
+        for (const int first : {2, 82, context - 3}) {
+          std::int32_t* list = arrays.copy_of(std::vector<std::int32_t>(std::size_t{3} * picks, -1));
+          device.indexer_top_k({arrays.copy_of(queries), arrays.copy_of(weights), cache,
+                                sequence.places(first, first + 3), 2000, picks, list});
+          for (const std::int32_t key : arrays.read(list, std::size_t{3} * picks))
+            picked.push_back(static_cast<float>(key));
+        }
+        return picked;
+      };
+      check_against_reference(pick_on, 0);
+      for_each_bf16_device([&](Device& device) { CHECK(pick_on(device) == pick_on(reference_device())); });
     }
   }
 }

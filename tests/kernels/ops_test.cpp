@@ -45,6 +45,8 @@ void check_gemm(const Gemm& op, int tokens, const std::vector<float>& bias = {},
     const double rounding = op.swiglu ? 4 * step_of(device.operand_dtype(op.weights.dtype)) : 0;
     check_close(run_on(device), expected, tolerance + rounding);
   });
+  // The inputs are exact in bf16, so nothing is rounded.
+  for_each_bf16_device([&](Device& device) { check_close(run_on(device), expected, tolerance); });
 }
 
 TEST_CASE("a packed row is looked up as it was written") {

@@ -109,9 +109,11 @@ TEST_CASE("with narrow weights and KV, logits stay near the reference's") {
     const std::vector<float> expected = Engine(reference_device(), weights, types.second).logits(tokens, 37);
     CHECK(*std::max_element(expected.begin(), expected.end()) > 2);
     // The logits have a spread of 1, and each layer rounds about ten times to 8 bits.
-    for_each_device([&](Device& device) {
+    const auto check_on = [&](Device& device) {
       check_close(Engine(device, weights, types.second).logits(tokens, 37), expected, 0.04);
-    });
+    };
+    for_each_device(check_on);
+    for_each_bf16_device(check_on);
   }
 }
 

@@ -114,9 +114,9 @@ void FixtureCopy::randomize_weights(Dtype dtype) const {
   write_tensors(path_ / "model.safetensors", tensors);
 }
 
-Weights load_weights(const fs::path& folder, bool quantizes) {
+Weights load_weights(const fs::path& folder, Quantization quantization) {
   Spec spec = read_spec(folder);
-  spec.quantizes = quantizes;
+  spec.quantization = quantization;
   const Descriptor packed(pack_weights(folder, spec));
   return Weights(packed.get());
 }

@@ -45,7 +45,7 @@ class FixtureCopy {
   std::filesystem::path path_;
 };
 
-Weights load_weights(const std::filesystem::path& folder, bool quantizes = false);
+Weights load_weights(const std::filesystem::path& folder, Quantization quantization = Quantization::none);
 // Loading must fail with a message that holds `expected` and the folder's path.
 void check_refused(const FixtureCopy& folder, const std::string& expected);
 

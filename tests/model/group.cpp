@@ -41,8 +41,9 @@ struct Group::Rank final : kernels::Collective {
   Rank(const Weights& weights, const GroupOptions& options, Shard own, Meeting& shared)
       : shard(own),
         meeting(shared),
-        device(options.reference ? kernels::make_reference_device()
-                                 : kernels::make_cpu_device(options.threads)),
+        device(options.reference
+                   ? kernels::make_reference_device()
+                   : kernels::make_cpu_device(options.threads, kernels::precision_for(options.kv_dtype))),
         cache(*device, cache_layout(weights.spec(), options.kv_dtype, options.kv_dtype), shard, pool_pages),
         runner(*device, shard.tp > 1 ? this : nullptr, weights, cache, shard, options.limits) {
     fill_with_nan(cache, shard);

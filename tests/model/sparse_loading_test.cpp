@@ -78,7 +78,7 @@ TEST_CASE("a model with only a window runs") {
   folder.patch_config(R"({"num_hidden_layers": 1})");
   const Weights weights = load_weights(folder.path());
   const CacheLayout layout = cache_layout(weights.spec(), Dtype::f32);
-  const auto device = kernels::make_cpu_device(1);
+  const auto device = kernels::make_cpu_device(1, kernels::Precision::f32);
   KvCache cache(*device, layout, {}, layout.state_pages + 1);
   Runner runner(*device, nullptr, weights, cache, {}, {200, 1, 200});
   std::vector<std::int32_t> state(layout.state_pages);

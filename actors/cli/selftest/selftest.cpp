@@ -132,7 +132,8 @@ class SelfTest {
 
 std::unique_ptr<kernels::Device> Step::make_device() const {
   if (on_gpu()) return kernels::make_cuda_device(0);
-  return kernels::make_cpu_device(static_cast<int>(std::thread::hardware_concurrency()));
+  return kernels::make_cpu_device(static_cast<int>(std::thread::hardware_concurrency()),
+                                  kernels::Precision::fastest);
 }
 
 void Step::report(std::string_view what, std::string_view value) const {

@@ -32,9 +32,10 @@ constexpr int gpu_chunk_tokens = 4096;
 
 // The ranks of a group differ in numerics only if their GPUs differ. A GPU sums its whole share of a row in
 // one pass, so on GPUs the TP size changes the bits.
-std::string numerics_id_of(const config::Group& group, const GroupPlan& plan, const Host& host) {
+std::string numerics_id_of(const config::Group& group, const GroupPlan& plan, const Host& host,
+                           model::KvDtype kv_dtype) {
   if (plan.is_dummy) return kernels::make_dummy_device()->numerics_id();
-  if (plan.gpus.empty()) return kernels::make_cpu_device(1)->numerics_id();
+  if (plan.gpus.empty()) return kernels::make_cpu_device(1, kernels::precision_for(kv_dtype))->numerics_id();
   std::set<std::string> ids;
   for (const int gpu : plan.gpus) ids.insert(host.gpus[gpu].numerics_id);
   return fmt::format("{}{}-tp{}", fmt::join(ids, "/"), numerics_suffix(gpu_kernels_of(group)), group.tp);
@@ -63,12 +64,12 @@ struct Planner {
   model::CacheLayout layout;
   int context_length;
 
-  void refuse_int8_on_gpus(const GroupPlan& plan) const {
-    if (!spec.quantizes || plan.gpus.empty()) return;
+  void refuse_quantization_on_gpus(const GroupPlan& plan) const {
+    if (spec.quantization == model::Quantization::none || plan.gpus.empty()) return;
     refuse(config, "model.quantization",
            fmt::format(
-               R"(int8 is for CPUs, but {} is on a GPU; set its device to "cpu", or quantization to "none")",
-               plan.shape.name()));
+               R"({} is for CPUs, but {} is on a GPU; set its device to "cpu", or quantization to "none")",
+               config.model.quantization, plan.shape.name()));
   }
 
   GroupPlan shape(const config::Group& group, std::vector<int> gpus) const {
@@ -76,8 +77,9 @@ struct Planner {
                    .threads = group.threads.value_or(std::max(host.cores / group.tp, 1)),
                    .gpus = std::move(gpus),
                    .is_dummy = group.device == "dummy"};
-    plan.shape.set_numerics_id(numerics_id_of(group, plan, host) +
-                               model::numerics_suffix(spec, dtype_named(config.model.kv_dtype)));
+    const model::KvDtype kv_dtype = dtype_named(config.model.kv_dtype);
+    plan.shape.set_numerics_id(numerics_id_of(group, plan, host, kv_dtype) +
+                               model::numerics_suffix(spec, kv_dtype));
     *plan.shape.mutable_capabilities() = actors::own_capabilities(config.cluster.kv_transport);
     plan.shape.set_page_tokens(layout.page_tokens);
     plan.shape.set_state_pages(layout.state_pages);
@@ -251,7 +253,7 @@ Plan make_plan(const config::Config& config, const model::Spec& spec, const Host
     GroupPlan& planned =
         plan.groups.emplace_back(planner.shape(group, std::move(gpus).value_or(std::vector<int>())));
     if (!has_devices) planned.ranks.clear();  // Without ranks, the group takes no memory anywhere.
-    errors.attempt([&] { planner.refuse_int8_on_gpus(planned); });
+    errors.attempt([&] { planner.refuse_quantization_on_gpus(planned); });
   }
   for (std::size_t index = 0; index < plan.groups.size(); ++index) {
     GroupPlan& group = plan.groups[index];
@@ -292,7 +294,7 @@ std::filesystem::path find_model(const config::Config& config, model::HubFiles f
 
 model::Spec spec_for(const config::Config& config, const std::filesystem::path& model_folder) {
   model::Spec spec = model::read_spec(model_folder);
-  spec.quantizes = config.model.quantization == "int8";
+  spec.quantization = model::quantization_named(config.model.quantization);
   return spec;
 }
 

@@ -48,7 +48,7 @@ RankHardware open_hardware(const msg::Process& self, const Processors& processor
   if (processors.is_dummy) {
     hardware.device = kernels::make_dummy_device(processors.dummy_cost);
   } else if (processors.gpus.empty()) {
-    hardware.device = kernels::make_cpu_device(processors.threads);
+    hardware.device = kernels::make_cpu_device(processors.threads, processors.cpu_precision);
   } else {
     std::unique_ptr<kernels::GpuDevice> device =
         kernels::make_cuda_device(processors.gpus.at(shard.rank), processors.gpu_kernels);

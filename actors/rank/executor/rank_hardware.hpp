@@ -17,7 +17,8 @@ namespace baton::actors {
 
 // The CPU threads or the GPUs that a group computes on.
 struct Processors {
-  int threads = 1;        // For each rank, on a CPU.
+  int threads = 1;  // For each rank, on a CPU.
+  kernels::Precision cpu_precision = kernels::Precision::f32;
   std::vector<int> gpus;  // By rank. None on a CPU.
   kernels::GpuKernels gpu_kernels = kernels::GpuKernels::fast;
   bool is_dummy = false;

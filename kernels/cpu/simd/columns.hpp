@@ -88,7 +88,7 @@ HWY_INLINE Vector load_scales(const std::byte* scales, int vector) {
     const auto codes =
         hn::LoadU(hn::Rebind<std::uint8_t, Floats>(), reinterpret_cast<const std::uint8_t*>(scales) + lane);
     return hn::BitCast(Floats(), hn::ShiftLeft<23>(hn::PromoteTo(Words(), codes))) * splat(fp4_unit);
-  } else if constexpr (Type == Dtype::int8) {
+  } else if constexpr (is_integer(Type)) {
     const auto* halves = reinterpret_cast<const hwy::bfloat16_t*>(scales) + std::ptrdiff_t{vector} * lanes;
     return hn::PromoteTo(Floats(), hn::LoadU(hn::Rebind<hwy::bfloat16_t, Floats>(), halves));
   } else {

@@ -1,77 +1,146 @@
-// The CPU's GEMM, with its bias and SwiGLU. One call computes one strip of outputs for a run of tokens. The
-// strip's weights come from memory for the first tile of tokens, and from cache for the other tiles.
+// The CPU's GEMM. One call computes one strip of outputs for a run of tokens.
+//
+// The strip is taken in chunks of columns, and every tile of tokens multiplies a chunk while it is in
+// cache. Sums go on from chunk to chunk, so chunks change no bit.
 
 namespace baton::kernels::cpu::HWY_NAMESPACE {
 
-// How far ahead each of a strip's four panels is prefetched. Together the four cover the latency of memory.
-inline constexpr std::ptrdiff_t weight_prefetch_bytes = 2048;
-
-HWY_INLINE void add_tiles(TileSums& sums, const TileSums& more, const TileGemm& part) {
-  for (int token = 0; token < part.tokens; ++token) {
-    for (int row = 0; row < part.panels * panel_rows; row += lanes) {
-      store(load(&sums[token][row]) + load(&more[token][row]), &sums[token][row]);
-    }
-  }
-}
-
-HWY_INLINE Vector with_bias(const float* sums, const float* bias, int row) {
-  return bias != nullptr ? load(sums + row) + load(bias + row) : load(sums + row);
-}
-
-HWY_INLINE Vector silu(Vector x) {
-  return x / (splat(1) + exp(hn::Min(hn::Neg(x), splat(exp_limit))));
-}
-
-HWY_INLINE void write_outputs(const Gemm& op, const float* sums, int token, int first_row, int rows) {
-  const float* bias = op.bias != nullptr ? op.bias + first_row : nullptr;
-  if (!op.swiglu) {
-    float* output = op.output.row(token) + first_row;
-    for (int row = 0; row < rows; row += lanes) store(with_bias(sums, bias, row), output + row);
-    return;
-  }
-  float* output = op.output.row(token) + first_row / 2;
-  const Vector limit = splat(op.limit);
-  for (int column = 0; column < rows / 2; column += lanes) {
-    const int row = column / panel_rows * 2 * panel_rows + column % panel_rows;
-    const Vector gate = hn::Min(limit, with_bias(sums, bias, row));
-    const Vector up = hn::Max(hn::Neg(limit), hn::Min(limit, with_bias(sums, bias, row + panel_rows)));
-    store(silu(gate) * up, output + column);
-  }
-}
-
-inline void gemm(const Gemm& op, int strip, const TokenRows& tokens) {
-  const Matrix& weights = op.weights;
-  const int first_row = strip * strip_rows;
-  const int panels = panels_in_strip(first_row, weights.rows);
-  const std::span<const int> ends = op.slice_ends.empty() ? std::span(&weights.columns, 1) : op.slice_ends;
-  const int slices = static_cast<int>(ends.size());
-  std::array<Segment, max_slices> segments;
-  for (int slice = 0; slice < slices; ++slice) {
-    const int first = slice == 0 ? 0 : ends[slice - 1];
-    segments[slice] = {
-        strip_at(weights, first_row, first), first, ends[slice] - first, weight_prefetch_bytes,
-        strip_of(weights.scales + weights.scale_offset(first_row, first), weights.scale_stride, panels)};
+class StripGemm {
+ public:
+  StripGemm(const TileKernel& kernel, const GemmTask& task)
+      : kernel_(kernel),
+        task_(task),
+        strip_(task.strip),
+        panels_(strip_.rows / panel_rows),
+        tiles_(divide_up(task.tokens.count, kernel.tokens)),
+        multiplied_(type_to_multiply()),
+        ahead_(task.strip, task.upcoming) {
+    for (int token = 0; token < task.tokens.count; ++token) inputs_[token] = task.input_row(token);
   }
 
-  alignas(cache_line_bytes) std::array<TileSums, max_slices> sums;
-  TileGemm part{.dtype = weights.dtype, .panels = panels};
-  for (int tile = 0; tile < tokens.count; tile += tile_tokens) {
-    part.tokens = std::min(tile_tokens, tokens.count - tile);
-    for (int token = 0; token < part.tokens; ++token) {
-      part.inputs[token] = op.input.row(tokens.input(tile + token));
+  void run() {
+    const int bytes = multiplied_ != strip_.dtype || kernel_.outruns_l2 ? l1_chunk_bytes : l2_chunk_bytes;
+    const int chunk_columns =
+        bytes / static_cast<int>(bytes_of(multiplied_, scale_columns) * panel_rows) * scale_columns;
+    const std::span<const int> ends = SliceTree::slice_ends(task_.op);
+    // A slice that fits a chunk is not cut, and a longer one is cut at whole blocks from its start.
+    int column = 0;
+    int chunk_start = 0;
+    for (unsigned slice = 0; slice < ends.size(); ++slice) {
+      const int first = column;
+      do {
+        const int end = std::min(column + chunk_columns, ends[slice]);
+        if (end - chunk_start > chunk_columns)
+          multiply_chunk(std::exchange(chunk_start, column), column, false);
+        pieces_[piece_count_++] = {.segment = {.first_input = column, .columns = end - column},
+                                   .continues = column > first,
+                                   .depth = SliceTree::depth_of(slice),
+                                   .merges = end == ends[slice] ? SliceTree::merges_after(slice) : 0};
+        column = end;
+      } while (column < ends[slice]);
     }
-    for (int slice = 0; slice < slices; ++slice) {
-      part.segments = std::span(&segments[slice], 1);
-      weights.dtype == Dtype::int8 ? multiply_integers(part, sums[slice]) : multiply(part, sums[slice]);
-    }
-    for (int gap = 1; gap < slices; gap *= 2) {
-      for (int slice = 0; slice < slices; slice += 2 * gap) add_tiles(sums[slice], sums[slice + gap], part);
-    }
-    for (int token = 0; token < part.tokens; ++token) {
-      write_outputs(op, sums[0][token].data(), tokens.output(tile + token), first_row,
-                    part.panels * panel_rows);
+    multiply_chunk(chunk_start, column, true);
+  }
+
+ private:
+  // Of each panel. Four small panels take half of a 48 KiB L1 cache, and leave the rest to inputs and sums.
+  // Where the L2 cache keeps up, large chunks are a few percent faster, since their sums leave the registers
+  // less often.
+  static constexpr int l1_chunk_bytes = 6 << 10;
+  static constexpr int l2_chunk_bytes = 20 << 10;
+
+  // A slice's part of a chunk.
+  struct Piece {
+    Segment segment;
+    bool continues;
+    int depth;  // As in SliceTree.
+    int merges;
+  };
+
+  // Several tiles share the cost of widening fp8 or mxfp4 weights. A lone tile widens them in its registers.
+  Dtype type_to_multiply() const {
+    if (kernel_.inputs == Operand::rotated_f32) return Dtype::f32;
+    return kernel_.inputs == Operand::bf16 && tiles_ > 1 ? Dtype::bf16 : strip_.dtype;
+  }
+
+  void multiply_chunk(int first_column, int end_column, bool is_last) {
+    const std::span pieces = std::span(pieces_).first(std::exchange(piece_count_, 0));
+    for (Piece& piece : pieces) locate(piece.segment, first_column);
+    prefetch_scales(first_column, end_column - first_column);
+
+    const std::size_t column_bytes = bytes_of(multiplied_, strip_.rows);
+    const std::size_t column_progress = bytes_of(strip_.dtype, strip_.rows * 256) / tiles_;
+    for (int first = 0; first < task_.tokens.count; first += kernel_.tokens) {
+      const int count = std::min(kernel_.tokens, task_.tokens.count - first);
+      // With only one chunk, no tile's sums need to be kept, and all tiles use the same few cache lines.
+      const int slot = first_column == 0 && is_last ? 0 : first;
+      for (auto& [segment, continues, top, merges] : pieces) {
+        segment.prefetch =
+            ahead_.take(column_bytes * segment.columns, column_progress * segment.columns / 256 + 1);
+        kernel_.multiply(
+            {multiplied_, count, panels_, std::span(inputs_).subspan(first), {&segment, 1}, continues},
+            &stack_[top][slot]);
+        for (int depth = top; depth > top - merges; --depth)
+          SliceTree::merge(&stack_[depth - 1][slot], &stack_[depth][slot], count, strip_.rows);
+      }
+      if (is_last) write_outputs(task_, first, count, &stack_[0][slot]);
     }
   }
+
+  void locate(Segment& segment, int chunk_start) {
+    const int column = segment.first_input;
+    segment.panels =
+        strip_of(strip_.data + bytes_of(strip_.dtype, column) * panel_rows, strip_.panel_stride, panels_);
+    segment.scales =
+        strip_of(strip_.scales + scale_bytes(strip_.dtype, column), strip_.scale_stride, panels_);
+    if (multiplied_ != strip_.dtype) widen(segment, bytes_of(multiplied_, column - chunk_start) * panel_rows);
+  }
+
+  // Those of the same columns in the upcoming strip.
+  void prefetch_scales(int first_column, int columns) const {
+    const Matrix& upcoming = task_.upcoming;
+    const std::size_t first = scale_bytes(upcoming.dtype, first_column);
+    for (int panel = 0; panel < upcoming.rows / panel_rows && first_column < upcoming.columns; ++panel)
+      prefetch_bytes(upcoming.scales + panel * upcoming.scale_stride + first,
+                     scale_bytes(upcoming.dtype, columns));
+  }
+
+  void widen(Segment& segment, std::size_t offset) {
+    for (int panel = 0; panel < panels_; ++panel) {
+      float* target = &widened_[panel][offset / sizeof(float)];
+      const std::byte* source = segment.panels[panel];
+      const std::byte* scales = segment.scales[panel];
+      if (strip_.dtype == Dtype::int8) widen_to_f32<Dtype::int8>(source, scales, segment.columns, target);
+      if (strip_.dtype == Dtype::int4) widen_to_f32<Dtype::int4>(source, scales, segment.columns, target);
+#if HWY_TARGET == HWY_AVX3
+      if (multiplied_ == Dtype::bf16)
+        widen_to_bf16(strip_.dtype, source, scales, segment.columns, reinterpret_cast<std::byte*>(target));
+#endif
+    }
+    segment.panels =
+        strip_of(reinterpret_cast<const std::byte*>(widened_.data()) + offset, l1_chunk_bytes, panels_);
+  }
+
+  const TileKernel& kernel_;
+  const GemmTask& task_;
+  const Matrix& strip_;
+  int panels_;
+  int tiles_;
+  Dtype multiplied_;  // The type in which the tile loop gets the weights.
+  WeightsAhead ahead_;
+  std::array<Piece, max_slices> pieces_;
+  std::size_t piece_count_ = 0;
+  std::array<const void*, gemm_task_tokens> inputs_;
+  std::array<std::array<StripSums, gemm_task_tokens>, SliceTree::most_depths> stack_;
+  alignas(
+      cache_line_bytes) std::array<std::array<float, l1_chunk_bytes / sizeof(float)>, strip_panels> widened_;
+};
+
+inline void gemm(const Arithmetic& arithmetic, const GemmTask& task) {
+  const TileKernel& kernel = arithmetic.for_type(task.strip.dtype);
+  if (streams_by_panel(task.strip.dtype, task.tokens.count) && kernel.inputs != Operand::rotated_f32)
+    return StreamingGemm(kernel, task).run();
+  StripGemm(kernel, task).run();
 }
 
 }  // namespace baton::kernels::cpu::HWY_NAMESPACE

@@ -9,11 +9,11 @@
 namespace baton::kernels::cpu::HWY_NAMESPACE {
 
 inline constexpr int span_pages = span_keys / page_tokens;
-inline constexpr int queries_per_pass = 16 * tile_tokens;
+inline constexpr int queries_per_pass = max_tile_tokens * tile_tokens;
 
 struct Query {
-  const float* input;
-  float* output;  // The weighted sum of values so far.
+  const void* input;  // In the form that the tile loop takes.
+  float* output;      // The weighted sum of values so far.
   int position;
   float highest = -infinity;  // The highest score so far, to which the weights are relative.
   float total = 0;            // The sum of the weights so far.
@@ -25,8 +25,13 @@ struct Merge {
   float added = 0;
 
   static HWY_INLINE Merge into(Query& query, float highest, float total, float scale) {
-    const float decay = hn::GetLane(exp(splat(-std::abs(query.highest - highest) * scale)));
-    const Merge merge = highest > query.highest ? Merge{decay, 1} : Merge{1, decay};
+    // One factor is exp(0), which is exactly 1. That is faster than a branch, which would often be
+    // mispredicted.
+    const float difference = query.highest - highest;
+    const Vector exponents =
+        hn::Min(hn::OddEven(splat(-difference), splat(difference)), splat(0)) * splat(scale);
+    const Vector factors = exp(exponents);
+    const Merge merge{hn::GetLane(factors), hn::GetLane(hn::Reverse2(Floats(), factors))};
     query.highest = std::max(query.highest, highest);
     query.total = query.total * merge.earlier + total * merge.added;
     return merge;
@@ -48,24 +53,45 @@ HWY_INLINE void divide_by_total(const Query& query, int width, float value_scale
 
 class HeadAttention {
  public:
-  HeadAttention(const Gqa& op, const QueryBlock& block, int kv_head)
-      : cache_(op.cache),
+  HeadAttention(const TileKernel& kernel, const Gqa& op, const QueryBlock& block, int kv_head)
+      : kernel_(kernel),
+        cache_(op.cache),
         scale_(op.scale * op.cache.key_scale(kv_head)),
         pages_(op.pages + block.page_table),
         last_page_((block.first_position + block.tokens - 1) / page_tokens),
         kv_head_(kv_head) {}
 
+  // Rounds a pass's queries, if the tile loop needs that. They stay valid until the next pass.
+  void begin_pass(std::span<Query> queries) {
+    if (kernel_.inputs == Operand::f32) return;
+    std::uint16_t* rounded = rounded_queries_.data();
+    for (Query& query : queries) {
+      make_operand(kernel_.inputs, cache_.dtype, static_cast<const float*>(query.input), cache_.head_width,
+                   rounded);
+      query.input = std::exchange(rounded, rounded + cache_.head_width);
+    }
+  }
+
   // The queries are in order of position.
   void add_span(std::span<Query> queries, int first_key) {
-    for (std::size_t first = 0; first < queries.size(); first += tile_tokens) {
-      add_to_tile(queries.subspan(first, std::min<std::size_t>(tile_tokens, queries.size() - first)),
+    next_span_ = first_key + span_keys;
+    for (std::size_t first = 0; first < queries.size(); first += kernel_.tokens) {
+      prefetches_ = first == 0;  // The later tiles would prefetch the same.
+      add_to_tile(queries.subspan(first, std::min<std::size_t>(kernel_.tokens, queries.size() - first)),
                   first_key);
     }
   }
 
  private:
-  // A key past the sequence's last page maps to that last page. Such keys are masked, or only prefetched.
+  // A key past the sequence's last page maps to that last page. Such keys are masked.
   int page_of(int key) const { return pages_[std::min(key / page_tokens, last_page_)]; }
+
+  // Reading a span prefetches the next. `key` counts from that span's first, and `offset` is in the key's
+  // page.
+  Prefetch prefetch_from(int key, std::size_t offset) const {
+    if (!prefetches_ || (next_span_ + key) / page_tokens > last_page_) return {};
+    return {cache_.block(page_of(next_span_ + key), kv_head_) + offset, cache_line_bytes};
+  }
 
   void add_to_tile(std::span<Query> tile, int first_key) {
     const int keys = std::min(span_keys, tile.back().position + 1 - first_key);
@@ -73,82 +99,122 @@ class HeadAttention {
     for (int key = 0; key < keys; key += strip_rows) {
       score(tile, first_key + key, std::min(strip_rows, keys - key), scores_[key / strip_rows]);
     }
-    for (int index = 0; index < std::ssize(tile); ++index) weigh(tile[index], index, first_key, keys);
+    for (int index = 0; index < std::ssize(tile); ++index)
+      keys > strip_rows ? weigh<span_keys>(tile[index], index, first_key)
+                        : weigh<strip_rows>(tile[index], index, first_key);
     for (int channel = 0; channel < cache_.head_width; channel += strip_rows) {
       add_values(tile, first_key, keys, channel);
     }
   }
 
   void score(std::span<const Query> tile, int first_key, int keys, TileSums& scores) const {
-    // Reading a page's keys prefetches its values.
+    // The keys of two pages are as large as one page's keys and values.
     Segment segment{.first_input = 0,
                     .columns = cache_.head_width,
-                    .prefetch_ahead = static_cast<std::ptrdiff_t>(cache_.matrix_bytes())};
+                    .prefetch = prefetch_from(first_key / strip_rows % 2 * page_tokens, 0)};
     for (int panel = 0; panel < strip_panels; ++panel) {
       const int key = first_key + panel * panel_rows;
       const Matrix page = cache_.keys(page_of(key), kv_head_);
-      segment.panels[panel] = page.data + page.offset(key % page_tokens, 0);
+      segment.panels[panel] = page.data + key % page_tokens / panel_rows * page.panel_stride;
     }
-    TileGemm gemm{
-        cache_.dtype, static_cast<int>(tile.size()), divide_up(keys, panel_rows), {}, {&segment, 1}};
-    for (int index = 0; index < gemm.tokens; ++index) gemm.inputs[index] = tile[index].input;
-    multiply(gemm, scores);
+    std::array<const void*, max_tile_tokens> inputs;
+    std::ranges::transform(tile, inputs.begin(), &Query::input);
+    kernel_.multiply(
+        {cache_.dtype, static_cast<int>(tile.size()), divide_up(keys, panel_rows), inputs, {&segment, 1}},
+        scores.data());
   }
 
   // Turns a query's scores into weights. The mask also hides whatever a page holds in its unused slots.
-  void weigh(Query& query, int index, int first_key, int keys) {
+  template <int Keys>
+  HWY_INLINE void weigh(Query& query, int index, int first_key) {
     const int visible = query.position + 1 - first_key;
-    const int covered = padded(keys);
-    float* weights = weights_[index].data();
+    Vector scores[Keys / lanes];
     Vector highest_lanes = splat(std::numeric_limits<float>::lowest());  // Finite, even if it sees no key.
-    for (int key = 0; key < covered; key += lanes) {
-      Vector scores = load(&scores_[key / strip_rows][index][key % strip_rows]);
-      if (key + lanes > visible) {
-        scores = hn::IfThenElse(hn::FirstN(Floats(), std::max(0, visible - key)), scores, splat(-infinity));
+    HWY_UNROLL(32)
+    for (int key = 0; key < Keys; key += lanes) {
+      Vector& score = scores[key / lanes];
+      score = load(&scores_[key / strip_rows][index][key % strip_rows]);
+      if (visible < Keys) {
+        const auto is_visible = hn::Iota(Integers(), key) < hn::Set(Integers(), visible);
+        score = hn::IfThenElse(hn::RebindMask(Floats(), is_visible), score, splat(-infinity));
       }
-      store(scores, weights + key);
-      highest_lanes = hn::Max(highest_lanes, scores);
+      highest_lanes = hn::Max(highest_lanes, score);
     }
     const float highest = max_of_lanes(highest_lanes);
-    const float total = exponentiate(std::span(weights, covered), highest, scale_, weights);
-    merges_[index] = Merge::into(query, highest, total, scale_);
+    merges_[index] =
+        Merge::into(query, highest, write_weights(scores, highest, weights_[index].data()), scale_);
+  }
+
+  // Writes the weights in the form that the tile loop takes, and returns their sum.
+  template <int Vectors>
+  HWY_INLINE float write_weights(const Vector (&scores)[Vectors], float highest, float* weights) const {
+    Vector total = splat(0);
+#if HWY_TARGET == HWY_AVX3
+    if (kernel_.inputs == Operand::bf16) {
+      const Vector scale = splat(scale_ * std::numbers::log2e_v<float>);
+      HWY_UNROLL(4)
+      for (int vector = 0; vector < Vectors; vector += 2, weights += lanes) {
+        const Vector first = coarse_exp2((scores[vector] - splat(highest)) * scale);
+        const Vector second = coarse_exp2((scores[vector + 1] - splat(highest)) * scale);
+        _mm512_storeu_si512(weights, to_bf16(first, second));
+        total += first + second;
+      }
+      return sum_of_lanes(total);
+    }
+#endif
+    HWY_UNROLL(8)
+    for (int vector = 0; vector < Vectors; ++vector, weights += lanes) {
+      const Vector weight = exp((scores[vector] - splat(highest)) * splat(scale_));
+      store(weight, weights);
+      total += weight;
+    }
+    return sum_of_lanes(total);
   }
 
   // Reads no value past `keys`: 0 times a stale NaN would not be 0.
   void add_values(std::span<const Query> tile, int first_key, int keys, int first_channel) const {
     std::array<Segment, span_pages> segments;
     const int pages = divide_up(keys, page_tokens);
+    const int panels = panels_in_strip(first_channel, cache_.head_width);
+    const std::size_t first_panel = bytes_of(cache_.dtype, page_tokens) * first_channel;
     for (int page = 0; page < pages; ++page) {
       const int key = page * page_tokens;
       const Matrix values = cache_.values(page_of(first_key + key), kv_head_);
-      // Reading a page's values prefetches the keys of the page that is one span later.
-      const Matrix next_keys = cache_.keys(page_of(first_key + key + span_keys), kv_head_);
-      segments[page] = {strip_at(values, first_channel, 0), key, std::min(page_tokens, keys - key),
-                        next_keys.data - values.data};
+      // The scores have prefetched two pages. Each page of values prefetches half of one of the other two.
+      const std::size_t offset = page % 2 * cache_.matrix_bytes() + first_panel;
+      Segment& segment = segments[page];
+      segment.panels = strip_of(values.data + first_panel, values.panel_stride, panels);
+      segment.first_input = key;
+      segment.columns = std::min(page_tokens, keys - key);
+      segment.prefetch = prefetch_from((2 + page / 2) * page_tokens, offset);
+      segment.scales = {};
     }
-    TileGemm gemm{cache_.dtype,
-                  static_cast<int>(tile.size()),
-                  panels_in_strip(first_channel, cache_.head_width),
-                  {},
-                  std::span(segments).first(pages)};
-    for (int index = 0; index < gemm.tokens; ++index) gemm.inputs[index] = weights_[index].data();
-    alignas(cache_line_bytes) TileSums sums;
-    multiply(gemm, sums);
+    std::array<const void*, max_tile_tokens> inputs;
+    const TileGemm gemm{cache_.dtype, static_cast<int>(tile.size()), panels, inputs,
+                        std::span(segments).first(pages)};
+    for (int index = 0; index < gemm.tokens; ++index) inputs[index] = weights_[index].data();
+    TileSums sums;
+    kernel_.multiply(gemm, sums.data());
 
     for (int index = 0; index < gemm.tokens; ++index) {
       merges_[index].add(sums[index].data(), gemm.panels * panel_rows, tile[index].output + first_channel);
     }
   }
 
+  const TileKernel& kernel_;
   PagedKv cache_;
   float scale_;
   const std::int32_t* pages_;
   int last_page_;
   int kv_head_;
   // Working memory for the current tile and span.
-  alignas(cache_line_bytes) std::array<TileSums, span_keys / strip_rows> scores_;
-  alignas(cache_line_bytes) std::array<std::array<float, span_keys>, tile_tokens> weights_;
-  std::array<Merge, tile_tokens> merges_;
+  bool prefetches_ = false;
+  int next_span_ = 0;  // Its first key.
+  std::array<TileSums, span_keys / strip_rows> scores_;
+  alignas(cache_line_bytes) std::array<std::array<float, span_keys>, max_tile_tokens> weights_;
+  std::array<Merge, max_tile_tokens> merges_;
+  alignas(cache_line_bytes)
+      std::array<std::uint16_t, std::size_t{queries_per_pass} * max_head_dim> rounded_queries_;
 };
 
 // A block's queries for one KV head, by token and then by head.
@@ -181,30 +247,32 @@ class BlockQueries {
   int heads_;
 };
 
-inline void gqa(const Gqa& op, const QueryBlock& block, int kv_head) {
+inline void gqa(const Arithmetic& arithmetic, const Gqa& op, const QueryBlock& block, int kv_head) {
   const BlockQueries queries(op, block, kv_head);
-  HeadAttention head_attention(op, block, kv_head);
+  HeadAttention head_attention(arithmetic.for_type(op.cache.dtype), op, block, kv_head);
   std::array<Query, queries_per_pass> storage;
   for (int first = 0; first < queries.count(); first += queries_per_pass) {
     const std::span pass = std::span(storage).first(std::min(queries_per_pass, queries.count() - first));
     for (int index = 0; index < std::ssize(pass); ++index) pass[index] = queries.start(first + index);
+    head_attention.begin_pass(pass);
     for (int key = 0; key <= pass.back().position; key += span_keys) head_attention.add_span(pass, key);
     for (const Query& query : pass)
       divide_by_total(query, op.cache.head_width, op.cache.value_scale(kv_head));
   }
 }
 
-inline void attend_to_spans(const Gqa& op, const QueryBlock& block, int kv_head, int first_span, int spans,
-                            const SpanResults& results) {
+inline void attend_to_spans(const Arithmetic& arithmetic, const Gqa& op, const QueryBlock& block, int kv_head,
+                            int first_span, int spans, const SpanResults& results) {
   const BlockQueries queries(op, block, kv_head);
-  HeadAttention head_attention(op, block, kv_head);
-  std::array<Query, tile_tokens> storage;
+  HeadAttention head_attention(arithmetic.for_type(op.cache.dtype), op, block, kv_head);
+  std::array<Query, max_tile_tokens> storage;
   for (int span = first_span; span < first_span + spans; ++span) {
-    for (int first = 0; first < queries.count(); first += tile_tokens) {
-      const std::span tile = std::span(storage).first(std::min(tile_tokens, queries.count() - first));
+    for (int first = 0; first < queries.count(); first += max_tile_tokens) {
+      const std::span tile = std::span(storage).first(std::min(max_tile_tokens, queries.count() - first));
       for (int index = 0; index < std::ssize(tile); ++index) {
         tile[index] = queries.start(first + index, results.of(span, first + index));
       }
+      head_attention.begin_pass(tile);
       head_attention.add_span(tile, span * span_keys);
       for (const Query& query : tile) {
         query.output[results.head_width] = query.highest;

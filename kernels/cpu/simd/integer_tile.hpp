@@ -1,158 +1,136 @@
-// The inner loop of a GEMM with int8 weights. The activations are rounded to 16 bits, which a CPU multiplies
-// and adds faster than f32. On AVX2, inputs of 8 bits would be no faster.
+// The tile loop for int8 and int4 weights, with 8-bit activations.
 //
-// A block of columns is summed exactly, in integers. Each output is then one chain of multiply-adds over the
-// blocks in order, whatever the tile's shape.
+// A block of columns is summed exactly, in integers. Each output is then one chain of f32 multiply-adds over
+// the blocks in order, so every instruction set gives the same bits.
 
 namespace baton::kernels::cpu::HWY_NAMESPACE {
 
-using Integers = hn::RebindToSigned<Floats>;
-using Shorts = hn::Repartition<std::int16_t, Floats>;
+// A quad is four neighbouring columns, which an integer instruction multiplies at a time.
+inline constexpr int quad_columns = 4;
+inline constexpr int block_quads = scale_columns / quad_columns;
 
-inline void round_inputs(const float* input, int columns, InputBlock* blocks) {
-  // Keeps the scale of a block of zeros above 0.
-  constexpr float least_magnitude = 1e-30F;
-  for (int first = 0; first < columns; first += scale_columns, ++blocks) {
-    Vector magnitudes = splat(least_magnitude);
-    for (int column = 0; column < scale_columns; column += lanes) {
-      magnitudes = hn::Max(magnitudes, hn::Abs(load(input + first + column)));
-    }
-    const Vector scale = hn::MaxOfLanes(Floats(), magnitudes) * splat(1.0F / 32767);
-    const Vector inverse = splat(1) / scale;
-    blocks->scale = hn::GetLane(scale);
-    for (int column = 0; column < scale_columns; column += lanes) {
-      const auto rounded = hn::NearestInt(load(input + first + column) * inverse);
-      hn::StoreU(hn::DemoteTo(Halves(), rounded), Halves(), &blocks->values[column]);
-    }
-  }
+// One vector of a block's stored codes: a byte for each of a quad's columns, in a word for each row.
+template <Dtype Type>
+HWY_INLINE IntegerVector load_quad(const std::byte* block, std::ptrdiff_t quad, std::ptrdiff_t vector) {
+  const std::ptrdiff_t line = Type == Dtype::int4 ? quad / 2 : quad;
+  const auto words = hn::LoadU(
+      Integers(), reinterpret_cast<const std::int32_t*>(block) + line * panel_rows + vector * lanes);
+  if constexpr (Type == Dtype::int8) return words;
+  return (quad % 2 == 0 ? words : hn::ShiftRight<4>(words)) & hn::Set(Integers(), 0x0f0f0f0f);
 }
 
-// Adds to each sum the products of two neighbouring lanes.
-HWY_INLINE hn::Vec<Integers> add_products(hn::Vec<Integers> sums, hn::Vec<Shorts> left,
-                                          hn::Vec<Shorts> right) {
-#if HWY_TARGET == HWY_AVX3_DL
-  // Highway 1.0 checks that the CPU has this instruction, but does not enable its intrinsic.
-  asm("vpdpwssd %2, %1, %0" : "+v"(sums.raw) : "v"(left.raw), "v"(right.raw));
-  return sums;
-#else
-  auto upper = hn::Zero(Integers());
-  const auto lower = hn::ReorderWidenMulAccumulate(Integers(), left, right, hn::Zero(Integers()), upper);
-  return sums + hn::RearrangeToOddPlusEven(lower, upper);
-#endif
+// The step that every integer loop takes at the end of a block.
+HWY_INLINE Vector add_scaled_block(IntegerVector products, Vector weight_scales, float input_scale,
+                                   Vector sums) {
+  return hn::MulAdd(hn::ConvertTo(Floats(), products), weight_scales * splat(input_scale), sums);
 }
 
-// The integer sums take all the registers, so the f32 sums stay in memory.
-template <int Tokens>
+template <class Products, Dtype Type, int Tokens, int MostPanels>
 class IntegerTile {
  public:
-  static constexpr int panels = panels_at_once(Tokens);
+  // An output has an integer sum and an f32 sum. AVX-512 keeps both in registers, since storing the f32 sums
+  // after each block costs Zen 5 a fifth of its speed. Narrower vectors leave no room for that.
+  static constexpr int panels =
+      std::min(MostPanels, panels_at_once(HWY_TARGET == HWY_AVX3 ? 2 * Tokens : Tokens));
 
-  HWY_INLINE IntegerTile(const TileGemm& gemm, int first_panel, TileSums& sums)
-      : gemm_(gemm), first_panel_(first_panel), sums_(sums) {
-    HWY_UNROLL(24)
-    for (int index = 0; index < Tokens * vectors; ++index) store(splat(0), sum_at(index));
+  HWY_INLINE IntegerTile(const TileGemm& gemm, StripSums* sums, int first_panel)
+      : results_(sums), first_panel_(first_panel) {
+    for (int token = 0; token < Tokens; ++token)
+      inputs_[token] = static_cast<const InputBlock*>(gemm.inputs[token]);
+    sums_.begin(gemm.continues, sums, first_panel);
   }
 
   HWY_INLINE void add(const Segment& segment) {
-    for (int block = 0; block < segment.columns / scale_columns; ++block) {
+    Prefetcher prefetcher(segment, Type, first_panel_);
+    std::size_t block = segment.first_input / scale_columns;
+    for (int column = 0; column < segment.columns; column += scale_columns, ++block) {
+      const std::size_t offset = bytes_of(Type, column) * panel_rows;
+      prefetcher.advance<panels * bytes_of(Type, scale_columns) * panel_rows>();
       HWY_UNROLL(24)
-      for (auto& sum : block_sums_) sum = hn::Zero(Integers());
+      for (int index = 0; index < Tokens * vectors; ++index)
+        products_[index] = Products::start(inputs_[index / vectors][block]);
       HWY_UNROLL(8)
-      for (std::ptrdiff_t column = 0; column < scale_columns; column += line_columns)
-        add_line(segment, block, column);
-      add_block(segment, block);
+      for (int quad = 0; quad < block_quads; ++quad) add_quad(segment, offset, block, quad);
+      finish_block(segment, column, block);
     }
   }
+
+  HWY_INLINE void finish() const { sums_.write(results_, first_panel_); }
 
  private:
   static constexpr int vectors = panels * panel_vectors;
-  static constexpr int line_columns = cache_line_bytes / panel_rows;
 
-  HWY_INLINE float* sum_at(int index) const {
-    return &sums_[index / vectors][first_panel_ * panel_rows + index % vectors * lanes];
-  }
-
-  HWY_INLINE const InputBlock& input(const Segment& segment, int token, int block) const {
-    return reinterpret_cast<const InputBlock*>(
-        gemm_.inputs[token])[segment.first_input / scale_columns + block];
-  }
-
-  HWY_INLINE const std::byte* weights_at(const Segment& segment, int panel, int block,
-                                         std::ptrdiff_t column) const {
-    return segment.panels[first_panel_ + panel] +
-           (std::ptrdiff_t{block} * scale_columns + column) * panel_rows;
-  }
-
-  HWY_INLINE void add_line(const Segment& segment, int block, std::ptrdiff_t column) {
-    HWY_UNROLL(4)
-    for (int panel = 0; panel < panels; ++panel) {
-      __builtin_prefetch(weights_at(segment, panel, block, column) + segment.prefetch_ahead, 0,
-                         prefetch_locality<Tokens>);
-    }
-    add_pair(segment, block, column);
-    add_pair(segment, block, column + 2);
-  }
-
-  HWY_INLINE void add_pair(const Segment& segment, int block, std::ptrdiff_t column) {
-    hn::Vec<Shorts> weights[vectors];
+  HWY_INLINE void add_quad(const Segment& segment, std::size_t offset, std::size_t block, std::size_t quad) {
+    IntegerVector weights[vectors];
     HWY_UNROLL(16)
     for (int vector = 0; vector < vectors; ++vector) {
-      const auto* pairs =
-          reinterpret_cast<const std::int8_t*>(weights_at(segment, vector / panel_vectors, block, column));
-      const int lane = vector % panel_vectors * 2 * lanes;
-      weights[vector] = hn::PromoteTo(Shorts(), hn::LoadU(hn::Rebind<std::int8_t, Shorts>(), pairs + lane));
+      const std::byte* codes = segment.panels[first_panel_ + vector / panel_vectors] + offset;
+      weights[vector] = Products::prepare(load_quad<Type>(codes, quad, vector % panel_vectors));
     }
     HWY_UNROLL(24)
     for (int index = 0; index < Tokens * vectors; ++index) {
-      std::int32_t pair = 0;
-      std::memcpy(&pair, &input(segment, index / vectors, block).values[column], sizeof pair);
-      const auto inputs = hn::BitCast(Shorts(), hn::Set(Integers(), pair));
-      block_sums_[index] = add_products(block_sums_[index], inputs, weights[index % vectors]);
-#if HWY_ARCH_X86
-      // Without this g++ does all the multiplications first, runs out of registers, and loses a third of the
-      // speed.
-      asm("" : "+v"(block_sums_[index].raw));
-#endif
+      std::int32_t codes = 0;
+      std::memcpy(&codes, &inputs_[index / vectors][block].codes[quad * quad_columns], sizeof codes);
+      Products::add(products_[index], weights[index % vectors], hn::Set(Integers(), codes));
     }
   }
 
-  HWY_INLINE void add_block(const Segment& segment, int block) const {
+  HWY_INLINE void finish_block(const Segment& segment, int column, std::size_t block) {
+    Vector scales[vectors];
     HWY_UNROLL(16)
     for (int vector = 0; vector < vectors; ++vector) {
-      const std::byte* scales = segment.scales[first_panel_ + vector / panel_vectors];
-      const Vector scale = load_scales<Dtype::int8>(scales + scale_bytes(Dtype::int8, scale_columns) * block,
-                                                    vector % panel_vectors);
-      HWY_UNROLL(6)
-      for (int token = 0; token < Tokens; ++token) {
+      const std::byte* stored = segment.scales[first_panel_ + vector / panel_vectors];
+      scales[vector] = load_scales<Type>(stored + scale_bytes(Type, column), vector % panel_vectors);
+    }
+    HWY_UNROLL(6)
+    for (int token = 0; token < Tokens; ++token) {
+      const InputBlock& input = inputs_[token][block];
+      const float input_scale = input.scale;
+      HWY_UNROLL(16)
+      for (int vector = 0; vector < vectors; ++vector) {
         const int index = token * vectors + vector;
-        const Vector both_scales = scale * splat(input(segment, token, block).scale);
-        store(hn::MulAdd(hn::ConvertTo(Floats(), block_sums_[index]), both_scales, load(sum_at(index))),
-              sum_at(index));
+        Vector& sum = sums_.values[index];
+        sum = add_scaled_block(Products::total(products_[index], input), scales[vector], input_scale, sum);
       }
     }
   }
 
-  const TileGemm& gemm_;
+  const InputBlock* inputs_[Tokens];
+  StripSums* results_;
   int first_panel_;
-  TileSums& sums_;
-  hn::Vec<Integers> block_sums_[Tokens * vectors];
+  Accumulators<Tokens, vectors> sums_;
+  IntegerVector products_[Tokens * vectors];
 };
 
-template <int Tokens>
-void multiply_integers_as(const TileGemm& shared, TileSums& sums) {
-  const TileGemm gemm = shared;  // A local copy, so the compiler knows that no store changes it.
-  for (int panel = 0; panel < gemm.panels; panel += IntegerTile<Tokens>::panels) {
-    IntegerTile<Tokens> tile(gemm, panel, sums);
-    for (const Segment segment : gemm.segments) tile.add(segment);
-  }
-}
+template <template <Dtype> class Products>
+struct IntegerLoops {
+  template <Dtype Type, int Tokens, int MostPanels>
+  using Tile = IntegerTile<Products<Type>, Type, Tokens, MostPanels>;
+  static constexpr int tokens = Products<Dtype::int8>::tile_tokens;
 
-// As multiply(), where the inputs are rows of InputBlock.
-HWY_INLINE void multiply_integers(const TileGemm& gemm, TileSums& sums) {
-  static constexpr std::array by_tokens{multiply_integers_as<1>, multiply_integers_as<2>,
-                                        multiply_integers_as<3>, multiply_integers_as<4>,
-                                        multiply_integers_as<5>, multiply_integers_as<6>};
-  by_tokens[gemm.tokens - 1](gemm, sums);
+  static void multiply(const TileGemm& gemm, StripSums* sums) {
+    if (gemm.dtype == Dtype::int4) return multiply_by_shape<Tile, Dtype::int4, tokens>(gemm, sums);
+    multiply_by_shape<Tile, Dtype::int8, tokens>(gemm, sums);
+  }
+};
+
+template <template <Dtype> class Products>
+inline constexpr TileKernel integer_tiles{IntegerLoops<Products>::multiply, IntegerLoops<Products>::tokens,
+                                          Operand::int8};
+
+// Writes some columns of a panel as a panel of f32. They stay rotated.
+template <Dtype Type>
+void widen_to_f32(const std::byte* panel, const std::byte* scales, int columns, float* target) {
+  for (int column = 0; column < columns; ++column) {
+    const int block = column / scale_columns * scale_columns;
+    for (int vector = 0; vector < panel_vectors; ++vector, target += lanes) {
+      const auto quad = load_quad<Type>(panel + bytes_of(Type, block) * panel_rows,
+                                        (column - block) / quad_columns, vector);
+      const auto stored = hn::ShiftRightSame(quad, 8 * (column % quad_columns)) & hn::Set(Integers(), 0xff);
+      const Vector codes = hn::ConvertTo(Floats(), stored - hn::Set(Integers(), zero_point(Type)));
+      store(codes * load_scales<Type>(scales + scale_bytes(Type, block), vector), target);
+    }
+  }
 }
 
 }  // namespace baton::kernels::cpu::HWY_NAMESPACE

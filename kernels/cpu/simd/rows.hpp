@@ -1,5 +1,5 @@
-// The CPU kernels that work on one token's row: RMS norms, RoPE, the store into the KV cache, and clamping
-// logits.
+// The CPU kernels that work on one token's row: RMS norms, RoPE, the store into the KV cache, the search for
+// overflows, and passes over logits.
 
 namespace baton::kernels::cpu::HWY_NAMESPACE {
 
@@ -54,34 +54,63 @@ inline void apply_rope_to_heads(const RopeAndStore& op, int token, const Activat
   }
 }
 
+// A head's channels times a factor, in the cache's type.
 template <Dtype Type>
-HWY_INLINE void store_as(float value, std::byte* element) {
-  if constexpr (Type == Dtype::bf16) {
-    const std::uint16_t bits = narrow_to_bf16(value);
-    std::memcpy(element, &bits, sizeof bits);
-  } else if constexpr (Type == Dtype::fp8) {
-    *element = std::byte{narrow_to_fp8(value)};
-  } else {
-    std::memcpy(element, &value, sizeof value);
+class NarrowedHead {
+ public:
+  HWY_INLINE NarrowedHead(const float* head, int width, float factor) {
+    for (int channel = 0; channel < width; channel += lanes) {
+      const Vector values = load(head + channel) * splat(factor);
+      if constexpr (Type == Dtype::f32) {
+        store(values, &elements_[channel]);
+      } else if constexpr (Type == Dtype::bf16) {
+        // As narrow_to_bf16() does.
+        const auto bits = hn::BitCast(Words(), values);
+        const auto rounded =
+            bits + hn::Set(Words(), 0x7fff) + (hn::ShiftRight<16>(bits) & hn::Set(Words(), 1));
+        const auto is_nan = hn::RebindMask(Words(), hn::IsNaN(values));
+        const auto narrow = hn::IfThenElse(is_nan, hn::Set(Words(), 0x7fc0), hn::ShiftRight<16>(rounded));
+        const hn::Rebind<Element, Floats> halves;
+        hn::StoreU(hn::DemoteTo(halves, hn::BitCast(Integers(), narrow)), halves, &elements_[channel]);
+      } else {
+        for (int index = channel; index < channel + lanes; ++index)
+          elements_[index] = narrow_to_fp8(head[index] * factor);
+      }
+    }
   }
-}
+
+  HWY_INLINE void copy(int channel, int count, std::byte* target) const {
+    std::memcpy(target, &elements_[channel], sizeof(Element) * count);
+  }
+
+ private:
+  using Element = std::conditional_t<Type == Dtype::f32, float, hwy::UnsignedFromSize<element_bytes(Type)>>;
+
+  std::array<Element, max_head_dim> elements_;
+};
 
 template <Dtype Type>
 void store_heads(const RopeAndStore& op, int token) {
+  constexpr int word = word_columns(Type);
+  constexpr std::size_t word_bytes = bytes_of(Type, word);
   const int width = op.cache.head_width;
   const KvSlot slot = op.slots[token];
   const Matrix key_shape = Matrix::dense(nullptr, Type, page_tokens, width);
   const Matrix value_shape = Matrix::dense(nullptr, Type, width, page_tokens);
-  const float* key = op.keys.row(token);
-  const float* value = op.values.row(token);
-  for (int head = 0; head < op.cache.heads; ++head, key += width, value += width) {
-    std::byte* keys = op.cache.block(slot.page, head);
-    std::byte* values = keys + op.cache.matrix_bytes();
-    const float key_factor = 1 / op.cache.key_scale(head);
-    const float value_factor = 1 / op.cache.value_scale(head);
-    for (int channel = 0; channel < width; ++channel) {
-      store_as<Type>(key[channel] * key_factor, keys + key_shape.offset(slot.index, channel));
-      store_as<Type>(value[channel] * value_factor, values + value_shape.offset(channel, slot.index));
+  for (int head = 0; head < op.cache.heads; ++head) {
+    const std::ptrdiff_t column = std::ptrdiff_t{head} * width;
+    const NarrowedHead<Type> key(op.keys.row(token) + column, width, 1 / op.cache.key_scale(head));
+    std::byte* key_lane = op.cache.block(slot.page, head) + key_shape.offset(slot.index, 0);
+    for (int channel = 0; channel < width; channel += word, key_lane += word_bytes * panel_rows)
+      key.copy(channel, word, key_lane);
+
+    const NarrowedHead<Type> value(op.values.row(token) + column, width, 1 / op.cache.value_scale(head));
+    std::byte* value_column =
+        op.cache.block(slot.page, head) + op.cache.matrix_bytes() + value_shape.offset(0, slot.index);
+    for (int channel = 0; channel < width; channel += panel_rows, value_column += value_shape.panel_stride) {
+      HWY_UNROLL(16)
+      for (int row = 0; row < panel_rows; ++row)
+        value.copy(channel + row, 1, value_column + row * word_bytes);
     }
   }
 }
@@ -96,6 +125,21 @@ inline void rope_and_store(const RopeAndStore& op, int token) {
   } else {
     store_heads<Dtype::f32>(op, token);
   }
+}
+
+inline bool any_overflowed(std::span<const float> values) {
+  // As integers, magnitudes keep their order, and NaN is the greatest.
+  auto largest = hn::Zero(Integers());
+  for (; values.size() >= lanes; values = values.subspan(lanes))
+    largest = hn::Max(largest, hn::BitCast(Integers(), hn::Abs(load(values.data()))));
+  return has_overflowed(std::bit_cast<float>(hn::GetLane(hn::MaxOfLanes(Integers(), largest)))) ||
+         std::ranges::any_of(values, has_overflowed);
+}
+
+inline int find_logit(std::span<const float> logits, float highest) {
+  int first = 0;
+  while (hn::AllFalse(Floats(), load(&logits[first]) == splat(highest))) first += lanes;
+  return first + static_cast<int>(hn::FindFirstTrue(Floats(), load(&logits[first]) == splat(highest)));
 }
 
 inline float clamp_logits(std::span<float> logits) {

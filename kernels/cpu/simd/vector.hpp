@@ -56,6 +56,19 @@ HWY_INLINE Vector exp(Vector x) {
   return hn::IfThenZeroElse(x < splat(-exp_limit), series * two_to_n);
 }
 
+#if HWY_TARGET == HWY_AVX3
+// 2 to the power of x, for x up to 0, to about 1e-4 of the result: enough for a value that is rounded to
+// bf16. Exactly 1 at 0, and exactly 0 where exp() is.
+HWY_INLINE Vector coarse_exp2(Vector x) {
+  const Vector fraction{_mm512_reduce_ps(x.raw, _MM_FROUND_TO_NEG_INF)};
+  Vector series = hn::MulAdd(fraction, splat(0.0770685F), splat(0.2276436F));
+  series = hn::MulAdd(fraction, series, splat(0.6951171F));
+  series = hn::MulAdd(fraction, series, splat(1));
+  return {_mm512_maskz_scalef_ps(hn::Not(x < splat(-exp_limit * std::numbers::log2e_v<float>)).raw,
+                                 series.raw, x.raw)};
+}
+#endif
+
 inline float exponentiate(std::span<const float> logits, float highest, float scale, float* weights) {
   Vector total = splat(0);
   for (std::size_t index = 0; index < logits.size(); index += lanes) {

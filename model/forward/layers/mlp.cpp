@@ -65,17 +65,19 @@ std::vector<Linear> Mlp::add_down(const MlpNames& names) const {
 const float* Mlp::run(int layer, Activations normed, Activations update) const {
   const Layer& weights = layers_.at(layer);
   const Linear& down = weights.down.front();
-  rank_.gemm(
-      {.input = gate(weights, normed), .weights = down.matrix, .slice_ends = slice_ends_, .output = update});
+  const kernels::Gemm first = gate_up(weights, normed);
+  rank_.device->mlp(
+      first, {.input = first.output, .weights = down.matrix, .slice_ends = slice_ends_, .output = update});
   return down.bias;
 }
 
 const float* Mlp::run_slices(int layer, Activations normed) const {
   const Layer& weights = layers_.at(layer);
-  const Activations inner = gate(weights, normed);
+  const kernels::Gemm first = gate_up(weights, normed);
+  rank_.gemm(first);
   std::array<kernels::Gemm, kernels::max_slices> gemms;
   for (int slice = 0; slice < std::ssize(slice_ends_); ++slice) {
-    gemms[slice] = {.input = inner.from_column(slice_start(slice)),
+    gemms[slice] = {.input = first.output.from_column(slice_start(slice)),
                     .weights = weights.down[slice].matrix,
                     .output = slices_.range(slice * normed.rows, normed.rows)};
   }
@@ -83,15 +85,13 @@ const float* Mlp::run_slices(int layer, Activations normed) const {
   return slices_.data;
 }
 
-Activations Mlp::gate(const Layer& weights, Activations normed) const {
-  const Activations inner = inner_.first(normed.rows);
-  rank_.gemm({.input = normed,
-              .weights = weights.gate_up.matrix,
-              .bias = weights.gate_up.bias,
-              .swiglu = true,
-              .output = inner,
-              .limit = rank_.spec.moe.limit});
-  return inner;
+kernels::Gemm Mlp::gate_up(const Layer& weights, Activations normed) const {
+  return {.input = normed,
+          .weights = weights.gate_up.matrix,
+          .bias = weights.gate_up.bias,
+          .swiglu = true,
+          .output = inner_.first(normed.rows),
+          .limit = rank_.spec.moe.limit};
 }
 
 }  // namespace baton::model

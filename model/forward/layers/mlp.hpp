@@ -49,7 +49,7 @@ class Mlp {
 
   Linear add_gate_up(const MlpNames& names) const;
   std::vector<Linear> add_down(const MlpNames& names) const;
-  kernels::Activations gate(const Layer& weights, kernels::Activations normed) const;
+  kernels::Gemm gate_up(const Layer& weights, kernels::Activations normed) const;
   int slice_start(std::size_t slice) const { return slice == 0 ? 0 : slice_ends_[slice - 1]; }
 
   const Rank& rank_;

@@ -30,7 +30,7 @@ const Tokens prompt = random_tokens(21, vocab_size, 1);
 
 struct Model {
   model::Weights weights = load_weights(fixture("llama"));
-  std::unique_ptr<kernels::Device> device = kernels::make_cpu_device(1);
+  std::unique_ptr<kernels::Device> device = kernels::make_cpu_device(1, kernels::Precision::f32);
   model::KvCache cache{*device, model::cache_layout(weights.spec(), model::KvDtype::f32), {}, pages.size()};
   model::Runner runner{*device, nullptr, weights, cache, {}, {context_length, 4, context_length}};
   model::Tokenizer tokenizer{fixture("llama")};

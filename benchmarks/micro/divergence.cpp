@@ -1,11 +1,13 @@
-// Prints the mean KL divergence of the int8 model from the unquantized model. As in llama-perplexity, each
-// chunk of tokens is a separate sequence, which is scored from its middle to its second-to-last token.
+// Prints the mean KL divergence from the model in f32 to the model in its fastest arithmetic, for each
+// quantization named. As in llama-perplexity, each chunk of tokens is a separate sequence, which is scored
+// from its middle to its second-to-last token.
 //
-//   int8_divergence MODEL_FOLDER CHUNK_TOKENS < TOKEN_IDS
+//   divergence MODEL_FOLDER CHUNK_TOKENS none|int8|int4... < TOKEN_IDS
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <cmath>
+#include <deque>
 #include <exception>
 #include <iostream>
 #include <iterator>
@@ -21,10 +23,12 @@ namespace {
 
 class Scorer {
  public:
-  Scorer(const std::filesystem::path& folder, const Spec& spec, int chunk)
-      : weights_(Descriptor(pack_weights(folder, spec)).get()),
+  Scorer(const std::filesystem::path& folder, const Spec& spec, KvDtype kv_dtype, int chunk)
+      : device_(kernels::make_cpu_device(static_cast<int>(std::thread::hardware_concurrency()),
+                                         kernels::precision_for(kv_dtype))),
+        weights_(Descriptor(pack_weights(folder, spec)).get()),
         pages_(kernels::divide_up(chunk, kernels::page_tokens)),
-        cache_(*device_, cache_layout(weights_.spec(), KvDtype::bf16), {}, static_cast<int>(pages_.size())),
+        cache_(*device_, cache_layout(weights_.spec(), kv_dtype), {}, static_cast<int>(pages_.size())),
         runner_(*device_, nullptr, weights_, cache_, {}, {chunk, chunk, chunk}) {
     std::iota(pages_.begin(), pages_.end(), 0);
   }
@@ -42,8 +46,7 @@ class Scorer {
   }
 
  private:
-  std::unique_ptr<kernels::Device> device_ =
-      kernels::make_cpu_device(static_cast<int>(std::thread::hardware_concurrency()));
+  std::unique_ptr<kernels::Device> device_;
   Weights weights_;
   std::vector<std::int32_t> pages_;
   KvCache cache_;
@@ -68,22 +71,29 @@ double divergence(std::span<const float> exact, std::span<const float> rounded) 
   return sum;
 }
 
-double mean_divergence(const std::filesystem::path& folder, int chunk, std::span<const Token> tokens) {
+void print_divergences(const std::filesystem::path& folder, int chunk, std::span<const Token> tokens,
+                       std::span<char*> quantizations) {
   Spec spec = read_spec(folder);
-  Scorer exact(folder, spec, chunk);
-  spec.quantizes = true;
-  Scorer rounded(folder, spec, chunk);
-  double sum = 0;
-  int count = 0;
+  Scorer exact(folder, spec, KvDtype::f32, chunk);
+  std::deque<Scorer> rounded;
+  for (const char* name : quantizations) {
+    spec.quantization = quantization_named(name);
+    rounded.emplace_back(folder, spec, KvDtype::bf16, chunk);
+  }
+  std::vector<double> sums(rounded.size());
+  std::size_t count = 0;
   for (; std::ssize(tokens) >= chunk; tokens = tokens.subspan(chunk)) {
     const std::vector<float> left = exact.logits(tokens.first(chunk));
-    const std::vector<float> right = rounded.logits(tokens.first(chunk));
-    for (std::size_t at = 0; at < left.size(); at += spec.vocab_size, ++count) {
-      sum += divergence(std::span(left).subspan(at, spec.vocab_size),
-                        std::span(right).subspan(at, spec.vocab_size));
+    count += left.size() / spec.vocab_size;
+    for (std::size_t index = 0; index < rounded.size(); ++index) {
+      const std::vector<float> right = rounded[index].logits(tokens.first(chunk));
+      for (std::size_t at = 0; at < left.size(); at += spec.vocab_size) {
+        sums[index] += divergence(std::span(left).subspan(at, spec.vocab_size),
+                                  std::span(right).subspan(at, spec.vocab_size));
+      }
     }
   }
-  return sum / count;
+  for (const double sum : sums) fmt::print("{}\n", sum / static_cast<double>(count));
 }
 
 }  // namespace
@@ -91,9 +101,10 @@ double mean_divergence(const std::filesystem::path& folder, int chunk, std::span
 
 int main(int argc, char** argv) try {
   using baton::model::Token;
-  if (argc != 3) throw std::runtime_error("usage: int8_divergence MODEL_FOLDER CHUNK_TOKENS < TOKEN_IDS");
+  if (argc < 4)
+    throw std::runtime_error("usage: divergence MODEL_FOLDER CHUNK_TOKENS none|int8|int4... < TOKEN_IDS");
   const std::vector<Token> tokens{std::istream_iterator<Token>(std::cin), std::istream_iterator<Token>()};
-  fmt::print("{}\n", baton::model::mean_divergence(argv[1], std::stoi(argv[2]), tokens));
+  baton::model::print_divergences(argv[1], std::stoi(argv[2]), tokens, std::span(argv, argc).subspan(3));
 } catch (const std::exception& error) {
   fmt::print(stderr, "{}\n", error.what());
   return 1;
