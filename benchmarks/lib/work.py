@@ -12,6 +12,11 @@ class Work:
     streams: int = 1
     quantization: str = "none"
 
+    @property
+    def kv_tokens(self) -> int:
+        """The KV cache that each engine gets."""
+        return self.streams * (self.prompt_tokens + self.steps + 256)
+
 
 def works_of(prefix: str, title: str, quantization: str) -> dict[str, Work]:
     return {

@@ -94,7 +94,7 @@ class BatchedBench:
             "--model": model.weights(settings.file_type),
             "--threads": model.threads,
             "--threads-batch": model.threads,
-            "--ctx-size": work.streams * (work.prompt_tokens + work.steps + 256),
+            "--ctx-size": work.kv_tokens,
             "-npp": ",".join(map(str, prompts)),
             "-ntg": max(work.steps, 1),
             "-npl": work.streams,

@@ -45,10 +45,9 @@ def compare_divergence(peer: LlamaPeer, transformers_python: Path | None) -> str
     ours = dict(
         zip(rows, divergences([BUILD / "benchmarks/divergence"], "none", "int8", "int4"), strict=True)
     )
-    # llama-quantize keeps more bits in a Q4_0 file's head, as baton does.
     theirs = {
         rows[1]: llama_divergence(peer.weights("q8_0")),
-        rows[2]: llama_divergence(peer.weights("q4_0", head_dtype="q8_0")),
+        rows[2]: llama_divergence(peer.weights("q4_0")),
     }
     if transformers_python:
         (theirs[rows[0]],) = divergences(

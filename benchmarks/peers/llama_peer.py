@@ -70,8 +70,8 @@ class LlamaPeer:
         self.scratch = scratch
         self.threads = threads
 
-    def weights(self, dtype: str, head_dtype: str | None = None) -> Path:
-        file = self.scratch / f"{self.model.name}-{dtype}-{head_dtype or dtype}.gguf"
+    def weights(self, dtype: str) -> Path:
+        file = self.scratch / f"{self.model.name}-{dtype}.gguf"
         if not file.exists():
-            write_gguf(self.model, file, dtype, head_dtype or dtype)
+            write_gguf(self.model, file, dtype)
         return file

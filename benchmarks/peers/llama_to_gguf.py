@@ -66,8 +66,10 @@ def add_tokenizer(writer: GGUFWriter, folder: Path, vocab_size: int) -> None:
     writer.add_add_bos_token(False)
 
 
-def write_gguf(folder: Path, target: Path, dtype: str, head_dtype: str) -> None:
-    """Stores vectors as f32, the embedding and the LM head as `head_dtype`, and other matrices as `dtype`."""
+def write_gguf(folder: Path, target: Path, dtype: str) -> None:
+    """Stores matrices as `dtype` (f32, f16, bf16, q8_0 or q4_0) and vectors as f32."""
+    # llama-quantize keeps more bits in a Q4_0 file's head: Q8_0, or Q6_K if the rows' length allows it.
+    head_dtype = "q8_0" if dtype == "q4_0" else dtype
     config = json.loads((folder / "config.json").read_text(encoding="utf-8-sig"))
     head_dim = config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"]
     writer = GGUFWriter(target, "llama")

@@ -76,24 +76,26 @@ class Rates:
     def shares_of_limit(self, rates: Sequence[float]) -> list[float]:
         return [rate / limit for rate, limit in zip(rates, self.limits, strict=True)]
 
-    def add_run(self, model: LlamaPeer, rounds: int) -> Machine:
+    def add_run(self, model: LlamaPeer, rounds: int) -> list[Machine]:
         """Alternates between the engines, so that noise on the machine affects all alike."""
         ours: list[float] = []
+        machines: list[Machine] = []
         theirs: list[list[float]] = [[] for _ in self.peers]
-        with serve(model.model, model.scratch, model.threads, self.work.quantization) as baton:
-            baton.tokens_per_second(Work("warm-up", prompt_tokens=256, steps=4))
+        with serve(model.model, model.scratch, model.threads, self.work) as baton:
             for _ in range(rounds):
                 ours.append(baton.tokens_per_second(self.work))
+                machines.append(Machine.measure(model.threads))
                 for peer, rates in zip(self.peers, theirs, strict=True):
                     rates.append(peer.bench.tokens_per_second(model, self.work, peer.settings))
-        machine = Machine.measure(model.threads)
-        self.limits.append(machine.limit(Shape.of(model.model), self.work))
+        self.limits.append(
+            statistics.median(each.limit(Shape.of(model.model), self.work) for each in machines)
+        )
         self.ours.append(statistics.median(ours))
         for peer, rates in zip(self.peers, theirs, strict=True):
             peer.rates.append(statistics.median(rates))
         others = ", ".join(f"{peer.bench.name} {peer.rates[-1]:.1f}" for peer in self.peers)
         print(f"{self.work.title}: baton {self.ours[-1]:.1f}, {others}", file=sys.stderr)
-        return machine
+        return machines
 
 
 def rate_cell(rates: Sequence[float]) -> str:

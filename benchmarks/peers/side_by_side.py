@@ -111,9 +111,8 @@ def compare_rates(arguments: argparse.Namespace, peer: LlamaPeer) -> Iterator[st
     results: dict[str, list[Rates]] = {}
     for title, model in models.items():
         rows = results[title] = [Rates.begin(WORKS[name], model, benches) for name in arguments.work]
-        yield describe(
-            [row.add_run(model, arguments.rounds) for _ in range(arguments.runs) for row in rows], arguments
-        )
+        machines = [each for row in rows * arguments.runs for each in row.add_run(model, arguments.rounds)]
+        yield describe(machines, arguments)
         plot_rates(results, arguments.output / "rates.svg")
         yield rates_table(title, rows)
 
