@@ -181,7 +181,10 @@ struct Runner::Parts {
 
 kernels::Dtype operand_dtype_for(const kernels::Device& device, const Spec& spec, const CacheLayout& layout) {
   using kernels::Dtype;
-  if (layout.streams.front().dtype == Dtype::f32) return Dtype::f32;
+  if (layout.streams.front().dtype == Dtype::f32) {
+    assert(device.rounds_inputs_to(Dtype::int8) == Dtype::f32);  // A CPU device was made with Precision::f32.
+    return Dtype::f32;
+  }
   // The tensor-core kernels widen quantized weights to bf16, and do MLA only in bf16.
   const bool is_quantized = spec.has_fp8_projections || spec.has_fp4_experts;
   const bool is_f16_mla = spec.attention != AttentionKind::gqa && spec.weight_dtype == Dtype::f16;

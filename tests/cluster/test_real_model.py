@@ -19,14 +19,32 @@ def smollm2(tmp_path_factory):
         cluster.stop()
 
 
-def largest_logprob_error(cluster):
-    greedy = {"max_tokens": 24, "temperature": 0, "ignore_eos": True}
-    answers = cluster.answer_together([{"prompt": case["prompt"], **greedy} for case in GOLDEN["cases"]])
+def largest_logprob_error(cluster, tie=0):
+    """Over all the golden tokens. Greedy decoding may pick another only if the two are within `tie`."""
     errors = []
-    for case, answer in zip(GOLDEN["cases"], answers, strict=True):
-        tokens, logprobs, _ = zip(*answer, strict=True)
-        assert list(tokens) == case["tokens"]
-        errors += [abs(ours - theirs) for ours, theirs in zip(logprobs, case["logprobs"], strict=True)]
+    cases = [(case, 0) for case in GOLDEN["cases"]]
+    while cases:
+        greedy = {"temperature": 0, "ignore_eos": True}
+        answers = cluster.answer_together(
+            [
+                {
+                    "prompt": case["prompt"] + case["tokens"][:first],
+                    "max_tokens": len(case["tokens"]) - first,
+                    **greedy,
+                }
+                for case, first in cases
+            ]
+        )
+        asked, cases = cases, []
+        for (case, first), answer in zip(asked, answers, strict=True):
+            for position, (token, logprob, _) in enumerate(answer, first):
+                theirs = dict(case["top"][position])[token]
+                errors.append(abs(logprob - theirs))
+                if token != case["tokens"][position]:
+                    assert case["logprobs"][position] - theirs < tie
+                    cases += [(case, position + 1)] if position + 1 < len(case["tokens"]) else []
+                    break
+    assert len(errors) == sum(len(case["tokens"]) for case in GOLDEN["cases"])
     return max(errors)
 
 
@@ -36,7 +54,11 @@ def test_logprobs_agree_with_transformers_with_f32_kv(start_cluster):
 
 
 def test_logprobs_agree_with_transformers_with_bf16_kv(smollm2):
-    assert largest_logprob_error(smollm2) < 0.05
+    """A CPU that multiplies in bf16 may err as much as transformers does in bf16."""
+    if smollm2.console("nodes")[0]["numerics"].startswith(("cpu-avx512bf16", "cpu-amx")):
+        assert largest_logprob_error(smollm2, tie=2 * GOLDEN["bf16_error"]) < GOLDEN["bf16_error"]
+    else:
+        assert largest_logprob_error(smollm2) < 0.05
 
 
 def test_the_official_client_gets_the_same_answer_streamed_and_not(smollm2):

@@ -95,7 +95,7 @@ class Fixture {
 
 void check_fixtures(const Step& step) {
   const std::filesystem::path fixtures = find_data("fixtures", "tests/fixtures");
-  const std::unique_ptr<kernels::Device> device = step.make_device();
+  std::unique_ptr<kernels::Device> device = step.make_device(kernels::Precision::f32);
   std::string failed;
   for (const char* name :
        {"llama", "qwen2", "qwen3", "qwen3_moe", "deepseek_v3", "deepseek_v4_official", "deepseek_v4_quant"}) {
@@ -106,6 +106,7 @@ void check_fixtures(const Step& step) {
                 fmt::format("largest error {:.1e}, of {:.0e} allowed", largest, f32_tolerance));
     if (!(largest <= f32_tolerance)) failed = name;
   }
+  if (!step.on_gpu()) device = step.make_device();
   const json in_transformers = json::parse(std::ifstream(fixtures / "bf16_error.json"));
   for (const char* name : {"deepseek_v4_official", "deepseek_v4_quant"}) {
     const Fixture fixture(fixtures / name);

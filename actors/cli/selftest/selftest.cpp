@@ -130,10 +130,9 @@ class SelfTest {
 
 }  // namespace
 
-std::unique_ptr<kernels::Device> Step::make_device() const {
+std::unique_ptr<kernels::Device> Step::make_device(kernels::Precision precision) const {
   if (on_gpu()) return kernels::make_cuda_device(0);
-  return kernels::make_cpu_device(static_cast<int>(std::thread::hardware_concurrency()),
-                                  kernels::Precision::fastest);
+  return kernels::make_cpu_device(static_cast<int>(std::thread::hardware_concurrency()), precision);
 }
 
 void Step::report(std::string_view what, std::string_view value) const {

@@ -21,7 +21,8 @@ struct Step {
   int results;  // A descriptor.
 
   bool on_gpu() const { return options.device == "cuda"; }
-  std::unique_ptr<kernels::Device> make_device() const;
+  std::unique_ptr<kernels::Device> make_device(
+      kernels::Precision precision = kernels::Precision::fastest) const;
   // One line of the results.
   void report(std::string_view what, std::string_view value) const;
 };

@@ -8,10 +8,10 @@ class Bf16Tile {
  public:
   static constexpr int panels = MostPanels;
 
-  HWY_INLINE Bf16Tile(const TileGemm& gemm, StripSums* sums, int) : results_(sums) {
+  HWY_INLINE Bf16Tile(const TileGemm& gemm, StripSums* sums, int)
+      : results_(sums), sums_(gemm.continues, sums, 0) {
     for (int token = 0; token < Tokens; ++token)
       inputs_[token] = static_cast<const std::uint16_t*>(gemm.inputs[token]);
-    sums_.begin(gemm.continues, sums, 0);
   }
 
   HWY_INLINE void add(const Segment& segment) {

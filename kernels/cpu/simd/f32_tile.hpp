@@ -9,10 +9,9 @@ class F32Tile {
   static constexpr int panels = std::min(MostPanels, panels_at_once(Tokens));
 
   HWY_INLINE F32Tile(const TileGemm& gemm, StripSums* sums, int first_panel)
-      : results_(sums), first_panel_(first_panel) {
+      : results_(sums), first_panel_(first_panel), sums_(gemm.continues, sums, first_panel) {
     for (int token = 0; token < Tokens; ++token)
       inputs_[token] = static_cast<const float*>(gemm.inputs[token]);
-    sums_.begin(gemm.continues, sums, first_panel);
   }
 
   HWY_INLINE void add(const Segment& segment) {

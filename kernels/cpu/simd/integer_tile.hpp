@@ -34,10 +34,9 @@ class IntegerTile {
       std::min(MostPanels, panels_at_once(HWY_TARGET == HWY_AVX3 ? 2 * Tokens : Tokens));
 
   HWY_INLINE IntegerTile(const TileGemm& gemm, StripSums* sums, int first_panel)
-      : results_(sums), first_panel_(first_panel) {
+      : results_(sums), first_panel_(first_panel), sums_(gemm.continues, sums, first_panel) {
     for (int token = 0; token < Tokens; ++token)
       inputs_[token] = static_cast<const InputBlock*>(gemm.inputs[token]);
-    sums_.begin(gemm.continues, sums, first_panel);
   }
 
   HWY_INLINE void add(const Segment& segment) {

@@ -73,7 +73,7 @@ struct Accumulators {
     return &sums[index / Vectors][first_panel * panel_rows + index % Vectors * lanes];
   }
 
-  HWY_INLINE void begin(bool continues, StripSums* sums, int first_panel) {
+  HWY_INLINE Accumulators(bool continues, StripSums* sums, int first_panel) {
     HWY_UNROLL(24)
     for (int index = 0; index < count; ++index) values[index] = splat(0);
     if (!continues) return;

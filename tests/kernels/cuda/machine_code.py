@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 
 TOOLS = Path(sysconfig.get_path("purelib")) / "nvidia/cu13/bin"
-DTYPES = ["f32", "bf16", "f16", "fp8", "fp8", "MXFP4"]
+DTYPES = ["f32", "bf16", "f16", "fp8", "fp8", "MXFP4", "int8", "int4"]
 
 
 def short_name(demangled):

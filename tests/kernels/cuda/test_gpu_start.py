@@ -26,7 +26,7 @@ def test_a_wrong_kernel_is_named_and_the_scalar_ones_serve(gpus, start_cluster, 
         refusal(tmp_path, mixed(**ON_GPU)),
     )
     cluster = start_cluster(mixed(gpu_kernels="scalar", **ON_GPU), tmp_path, model=DUMMY)
-    expected = start_cluster(mixed(), tmp_path, model=DUMMY).answer(request(40, 3))
+    expected = start_cluster(mixed(), tmp_path, model=DUMMY | {"kv_dtype": "f32"}).answer(request(40, 3))
     assert [logprob for _, logprob, _ in cluster.answer(request(40, 3))] == pytest.approx(
         [logprob for _, logprob, _ in expected], abs=0.01
     )
