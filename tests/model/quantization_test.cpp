@@ -9,7 +9,7 @@
 namespace baton::model::testing {
 namespace {
 
-double relative_error(const std::vector<float>& actual, const std::vector<float>& expected) {
+double relative_error(std::span<const float> actual, std::span<const float> expected) {
   double errors = 0;
   double squares = 0;
   for (std::size_t index = 0; index < expected.size(); ++index) {
@@ -17,6 +17,15 @@ double relative_error(const std::vector<float>& actual, const std::vector<float>
     squares += std::pow(expected[index], 2);
   }
   return std::sqrt(errors / squares);
+}
+
+// Of the median position, since rounding now and then changes a position's choice of experts.
+double typical_error(std::span<const float> actual, std::span<const float> expected, std::size_t vocab_size) {
+  std::vector<double> errors;
+  for (std::size_t first = 0; first < expected.size(); first += vocab_size)
+    errors.push_back(relative_error(actual.subspan(first, vocab_size), expected.subspan(first, vocab_size)));
+  std::ranges::sort(errors);
+  return errors[errors.size() / 2];
 }
 
 void check_quantized(const Weights& plain, const Weights& quantized, double most_error) {
@@ -28,7 +37,8 @@ void check_quantized(const Weights& plain, const Weights& quantized, double most
 
   for (const KvDtype kv_dtype : {KvDtype::f32, KvDtype::bf16}) {
     const std::vector<float> one_by_one = Group(quantized, {.kv_dtype = kv_dtype}).all_logits(tokens);
-    CHECK(relative_error(one_by_one, logits) < (plain.spec().moe.layers.any() ? 0.2 : 0.04));
+    // 8-bit activations add about as much error as 8-bit weights do.
+    CHECK(typical_error(one_by_one, logits, plain.spec().vocab_size) < 0.06);
     for (const int tp : {2, 8}) {
       const StepOutput last =
           Group(quantized, {.tp = tp, .threads = 2, .kv_dtype = kv_dtype}).run(tokens, 0, page_table(0));
