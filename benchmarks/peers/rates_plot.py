@@ -1,4 +1,4 @@
-"""Plots the rates of baton and its fastest peer as percentages of the roofline, with their ranges as error bars."""
+"""Plots the rates of baton and its fastest peer as shares of the roofline, with their ranges."""
 
 import statistics
 from collections.abc import Mapping, Sequence

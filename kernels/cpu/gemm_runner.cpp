@@ -6,11 +6,11 @@ namespace baton::kernels::cpu {
 namespace {
 
 // The strip that starts at this row.
-Matrix strip_from(const Matrix& weights, int first_row) {
+Matrix strip_from(const Matrix& weights, int first_row, int rows = strip_rows) {
   Matrix strip = weights;
   strip.data += first_row / panel_rows * weights.panel_stride;
   strip.scales += first_row / panel_rows * weights.scale_stride;
-  strip.rows = std::min(strip_rows, weights.rows - first_row);
+  strip.rows = std::min(rows, weights.rows - first_row);
   return strip;
 }
 
@@ -26,11 +26,19 @@ bool share_operand(const Gemm& one, const Gemm& other) {
 // the tasks is neighbouring strips of one run, so the thread keeps that run's inputs in its cache.
 class GemmRunner::Batch {
  public:
-  explicit Batch(std::span<const Gemm> ops) : ops_(ops) {
+  Batch(std::span<const Gemm> ops, int threads) : ops_(ops) {
     int tokens = 0;
+    bool may_narrow = true;
     for (const Gemm& op : ops) {
-      strips_ += strips_of(op);
       tokens = std::max(tokens, op.input.rows);
+      may_narrow = may_narrow && !op.swiglu && streams_by_panel(op.weights.dtype, op.input.rows);
+    }
+    // A GEMM that is read panel by panel loses little to narrower strips, and threads share those more
+    // evenly.
+    count_strips();
+    while (may_narrow && strip_rows_ > panel_rows && strips_ < least_strips_per_thread * threads) {
+      strip_rows_ /= 2;
+      count_strips();
     }
     runs_ = divide_up(tokens, gemm_task_tokens);
     run_tokens_ = runs_ == 0 ? 0 : padded(divide_up(tokens, runs_));  // The runs are about equal.
@@ -45,15 +53,23 @@ class GemmRunner::Batch {
     for (; strip >= strips_of(*op); ++op) strip -= strips_of(*op);
     const int first_token = index / strips_ * run_tokens_;
     return {*op,
-            strip * strip_rows,
-            strip_from(op->weights, strip * strip_rows),
+            strip * strip_rows_,
+            strip_from(op->weights, strip * strip_rows_, strip_rows_),
             {first_token, std::clamp(op->input.rows - first_token, 0, run_tokens_)}};
   }
 
  private:
-  static int strips_of(const Gemm& op) { return divide_up(op.weights.rows, strip_rows); }
+  static constexpr int least_strips_per_thread = 8;
+
+  int strips_of(const Gemm& op) const { return divide_up(op.weights.rows, strip_rows_); }
+
+  void count_strips() {
+    strips_ = 0;
+    for (const Gemm& op : ops_) strips_ += strips_of(op);
+  }
 
   std::span<const Gemm> ops_;
+  int strip_rows_ = strip_rows;
   int strips_ = 0;
   int runs_ = 0;
   int run_tokens_ = 0;
@@ -111,7 +127,7 @@ Activations GemmRunner::operand(const Activations& input, const Matrix& weights,
 }
 
 void GemmRunner::run(std::span<const Gemm> ops, OutputForm output_form) {
-  const Batch batch(ops);
+  const Batch batch(ops, pool_.threads());
   if (batch.tasks() == 0) return;
   const Matrix* next_strips = remember_order(batch);
   pool_.run(batch.tasks(), [this, batch, next_strips, output_form](int index, int thread) {

@@ -20,6 +20,14 @@ constexpr int row_task_tokens(int tokens) {
   return tokens > page_tokens ? page_tokens : 8;
 }
 
+// A GEMM of up to this many tokens is bound by memory. It takes its weights one panel at a time, if their
+// type has enough bytes for each multiply-add to keep memory busy with that one chain of sums.
+inline constexpr int streaming_tokens = 4;
+
+constexpr bool streams_by_panel(Dtype dtype, int tokens) {
+  return tokens <= streaming_tokens && (dtype == Dtype::bf16 || is_integer(dtype));
+}
+
 // Maps the tokens of a GEMM task to rows of the input and the output. In a MoE, an expert's "tokens" are the
 // choices that were routed to that expert.
 struct TokenRows {
@@ -40,7 +48,7 @@ struct OutputForm {
   Dtype weights = Dtype::f32;
 };
 
-// One strip of a GEMM's weights, for a run of tokens.
+// One strip of a GEMM's weights, or fewer panels, for a run of tokens.
 struct GemmTask {
   const Gemm& op;  // The input's rows are in the form that the arithmetic takes for these weights.
   int first_row;

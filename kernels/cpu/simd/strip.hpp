@@ -101,14 +101,6 @@ void multiply_with(const TileGemm& gemm, StripSums* sums) {
   }
 }
 
-// A GEMM of up to this many tokens is bound by memory. It takes its weights one panel at a time, if their
-// type has enough bytes for each multiply-add to keep memory busy with that one chain of sums.
-inline constexpr int streaming_tokens = 4;
-
-constexpr bool streams_by_panel(Dtype dtype, int tokens) {
-  return tokens <= streaming_tokens && (dtype == Dtype::bf16 || is_integer(dtype));
-}
-
 // Picks the loop for the tile's shape. A Tile's last parameter is the most panels that it takes at once.
 template <template <Dtype, int, int> class Tile, Dtype Type, int MostTokens = tile_tokens>
 HWY_INLINE void multiply_by_shape(const TileGemm& gemm, StripSums* sums) {
