@@ -19,6 +19,7 @@ kernels = declare_dependency(
     'cpu/scalar/rope.cpp',
     'cpu/simd.cpp',
     'cpu/thread_pool.cpp',
+    'cpu/tile_probe.cpp',
     'cpu/x86_features.cpp',
     'dummy/device.cpp',
     'gpu.cpp',

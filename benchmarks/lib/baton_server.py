@@ -29,8 +29,8 @@ class Stream:
         self.pieces: list[tuple[float, bytes]] = []
         options = {"temperature": 0, "logprobs": 0, "ignore_eos": True, "stream": True}
         body = json.dumps({"model": MODEL_NAME, "prompt": prompt, "max_tokens": tokens, **options}).encode()
-        head = f"POST /v1/completions HTTP/1.1\r\nHost: {HOST}\r\nConnection: close\r\nContent-Length: {len(body)}"
-        connection.sendall(f"{head}\r\n\r\n".encode() + body)
+        head = f"POST /v1/completions HTTP/1.1\r\nHost: {HOST}\r\nConnection: close\r\n"
+        connection.sendall(f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body)
 
     def read(self) -> bool:
         """Returns whether the reply goes on."""
@@ -57,8 +57,8 @@ def times_of_streams(
 ) -> list[list[float]]:
     """Returns each token's arrival time.
 
-    Once every stream has begun, a lazy client seldom wakes until a stream ends. So it takes almost no time from a
-    server on the same cores, and only the last of the later times is exact.
+    Once every stream has begun, a lazy client seldom wakes until a stream ends. So it takes almost no time
+    from a server on the same cores, and only the last of the later times is exact.
     """
     with ExitStack() as stack:
         connections = [stack.enter_context(socket.create_connection((HOST, port))) for _ in prompts]

@@ -69,8 +69,9 @@ def read_table(output: str) -> list[dict[str, str]]:
 
 
 class BatchedBench:
-    def __init__(self, tool: Path) -> None:
+    def __init__(self, tool: Path, scratch: Path) -> None:
         self.tool = tool.resolve()
+        self.scratch = scratch  # Some builds leave a log in the working folder.
         self.name = name_of(tool)
         self.options = self.run(["--help"]).stdout.replace(",", " ").split()
         if "-npp" not in self.options:
@@ -79,6 +80,7 @@ class BatchedBench:
     def run(self, words: list[str], huge_pages: bool = False) -> subprocess.CompletedProcess[str]:
         return subprocess.run(
             [self.tool, *words],
+            cwd=self.scratch,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -75,10 +75,10 @@ def model_folder(model: str) -> Path:
     )
 
 
-def open_benches(tools: list[Path]) -> list[BatchedBench]:
+def open_benches(tools: list[Path], scratch: Path) -> list[BatchedBench]:
     """The given tools are tried first, since building llama.cpp takes minutes."""
-    given = [BatchedBench(tool) for tool in tools]
-    benches = [BatchedBench(build_tool("llama-batched-bench")), *given]
+    given = [BatchedBench(tool, scratch) for tool in tools]
+    benches = [BatchedBench(build_tool("llama-batched-bench"), scratch), *given]
     for number, bench in enumerate(benches, 1):
         if any(earlier.name == bench.name for earlier in benches[: number - 1]):
             bench.name += f" ({number})"
@@ -103,7 +103,7 @@ def describe(machines: list[Machine], arguments: argparse.Namespace) -> str:
 def compare_rates(arguments: argparse.Namespace, peer: LlamaPeer) -> Iterator[str]:
     if not {"rates", "larger"} & set(arguments.parts):
         return
-    benches = open_benches(arguments.peer)
+    benches = open_benches(arguments.peer, peer.scratch)
     models = {Path(arguments.model).name: peer} if "rates" in arguments.parts else {}
     if "larger" in arguments.parts:
         larger = write_random_model(peer.model, peer.scratch / "larger")

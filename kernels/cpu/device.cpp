@@ -12,6 +12,7 @@
 #include "kernels/cpu/scalar/scalar.hpp"
 #include "kernels/cpu/scratch.hpp"
 #include "kernels/cpu/thread_pool.hpp"
+#include "kernels/cpu/tile_probe.hpp"
 #include "kernels/host_device.hpp"
 
 namespace baton::kernels {
@@ -184,7 +185,9 @@ class CpuDevice final : public HostDevice {
 }  // namespace
 
 const InstructionSet* best_instruction_set() {
-  const auto best = std::ranges::find(instruction_sets(), true, &InstructionSet::is_supported);
+  static const auto best = std::ranges::find_if(instruction_sets(), [](const InstructionSet& each) {
+    return each.is_supported && multiplies_exactly(each.fastest);
+  });
   return best == instruction_sets().end() ? nullptr : &*best;
 }
 

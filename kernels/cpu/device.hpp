@@ -8,7 +8,7 @@
 
 namespace baton::kernels::cpu {
 
-// Null if this CPU supports none.
+// The fastest that this CPU supports and gets right, or null if there is none.
 const InstructionSet* best_instruction_set();
 
 std::unique_ptr<Device> make_device(const InstructionSet& instructions, int threads, Precision precision);

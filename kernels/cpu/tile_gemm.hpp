@@ -84,7 +84,8 @@ constexpr std::size_t operand_bytes(Operand operand, int columns) {
 }
 
 struct TileKernel {
-  // sums[token][row] = the sum over all the segments' columns.
+  // sums[token][row] = the sum over all the segments' columns. `sums` has room for `tokens` below, even if
+  // the tile has fewer.
   void (*multiply)(const TileGemm& gemm, StripSums* sums);
   int tokens;  // The most that a tile may have.
   Operand inputs;

@@ -33,7 +33,10 @@ bool may_use_amx() {
 X86Features detect_x86_features() {
   const CpuidLeaf first(7, 0);
   const CpuidLeaf second(7, 1);
-  const bool has_amx = has_bit(first.edx, 22) && has_bit(first.edx, 24) && has_bit(first.edx, 25);
+  // Some hypervisors show AMX's bits but none of its palettes, and then every AMX instruction faults.
+  const bool has_palette = CpuidLeaf(0x1d, 0).eax >= 1;
+  const bool has_amx =
+      has_bit(first.edx, 22) && has_bit(first.edx, 24) && has_bit(first.edx, 25) && has_palette;
   return {.avx_vnni = has_bit(second.eax, 4),
           .avx512_vnni = has_bit(first.ecx, 11),
           .avx512_bf16 = has_bit(second.eax, 5) && has_bit(first.ecx, 1),

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/cpu/tile_probe.hpp"
 #include "tests/kernels/devices.hpp"
 
 namespace baton::kernels::testing {
@@ -27,6 +28,21 @@ std::vector<float> last_outputs(Device& device, Gemm op, Table input, int tokens
   op.output = output.view();
   device.gemm({&op, 1});
   return {output.values.end() - output.width, output.values.end()};
+}
+
+TEST_CASE("the probe at start passes every instruction set, and fails a loop that forgets its sums") {
+  for_each_instruction_set([](const cpu::InstructionSet& instructions) {
+    CHECK(cpu::multiplies_exactly(instructions.fastest));
+    for (const auto member : {&cpu::Arithmetic::narrow, &cpu::Arithmetic::integer}) {
+      cpu::Arithmetic wrong = instructions.fastest;
+      static cpu::TileKernel right;
+      right = wrong.*member;
+      (wrong.*member).multiply = [](const cpu::TileGemm& gemm, cpu::StripSums* sums) {
+        right.multiply({gemm.dtype, gemm.tokens, gemm.panels, gemm.inputs, gemm.segments}, sums);
+      };
+      CHECK_FALSE(cpu::multiplies_exactly(wrong));
+    }
+  });
 }
 
 // The rows are longer than any chunk, and the batches reach each loop: by panel, one tile, several, and two

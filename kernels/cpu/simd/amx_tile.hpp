@@ -67,11 +67,11 @@ HWY_INLINE void add_products(const std::byte* weights) {
 }
 
 template <Dtype Operands>
-HWY_INLINE void add_products(const StripPointers& weights) {
+HWY_INLINE void add_products(const StripPointers& weights, int panels) {
   add_products<Operands, 0>(weights[0]);
-  add_products<Operands, 1>(weights[1]);
-  add_products<Operands, 2>(weights[2]);
-  add_products<Operands, 3>(weights[3]);
+  if (panels > 1) add_products<Operands, 1>(weights[1]);
+  if (panels > 2) add_products<Operands, 2>(weights[2]);
+  if (panels > 3) add_products<Operands, 3>(weights[3]);
 }
 
 HWY_INLINE void zero_sums() {
@@ -139,8 +139,8 @@ class StepWeights {
     const std::size_t rate = segment.prefetch.rate;
     prefetch_bytes(segment.prefetch.start + offset * gemm.panels * rate / cache_line_bytes, lines * rate);
 
-    StripPointers weights;
-    for (int panel = 0; panel < strip_panels; ++panel) {
+    StripPointers weights{};
+    for (int panel = 0; panel < gemm.panels; ++panel) {
       weights[panel] = segment.panels[panel] + offset;
       if (dtype == Dtype::int8 || (dtype == Dtype::bf16 && columns == scale_columns)) continue;
       stage(dtype, weights[panel], segment.scales[panel] + scale_bytes(dtype, first_column), columns,
@@ -165,7 +165,6 @@ class StepWeights {
   std::array<Staged, strip_panels> staged_;
 };
 
-// `sums` has room for a whole tile.
 inline void multiply_bf16(const TileGemm& gemm, StripSums* sums) {
   static constexpr Shapes shapes = shapes_for(Dtype::bf16);
   configure(shapes);
@@ -177,7 +176,7 @@ inline void multiply_bf16(const TileGemm& gemm, StripSums* sums) {
       const int columns = std::min(scale_columns, segment.columns - column);
       inputs.load(bytes_of(Dtype::bf16, segment.first_input + column), bytes_of(Dtype::bf16, columns),
                   cache_line_bytes);
-      add_products<Dtype::bf16>(weights.at(gemm, segment, column, columns));
+      add_products<Dtype::bf16>(weights.at(gemm, segment, column, columns), gemm.panels);
     }
   }
   store_sums(sums);
@@ -219,7 +218,7 @@ inline void multiply_integers(const TileGemm& gemm, StripSums* sums) {
       if (column < segment.columns) {
         zero_sums();
         inputs.load(operand_bytes(Operand::int8, segment.first_input + column), scale_columns, scale_columns);
-        add_products<Dtype::int8>(weights.at(gemm, segment, column, scale_columns));
+        add_products<Dtype::int8>(weights.at(gemm, segment, column, scale_columns), gemm.panels);
       }
       if (column > 0) finish_block(gemm, segment, column - scale_columns, products, sums);
       if (column < segment.columns) store_sums(products.data());
