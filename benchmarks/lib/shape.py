@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ELEMENT_BYTES = 2
-# The bytes of a weight in a layer and in the LM head. A block of 32 integers has a scale of 2 bytes.
+# The bytes of most weights, and of those of the LM head and the values. 32 integers share a 2-byte scale.
 WEIGHT_BYTES = {"none": (2, 2), "int8": (34 / 32, 34 / 32), "int4": (18 / 32, 34 / 32)}
 
 
@@ -47,8 +47,11 @@ class Shape:
 
     def decode_bytes(self, quantization: str = "none") -> float:
         """Returns the bytes of weights that one decode step reads."""
-        in_layers, in_head = WEIGHT_BYTES[quantization]
-        return in_layers * self.layer_weights + in_head * self.vocabulary * self.hidden
+        usual_bytes, finer_bytes = WEIGHT_BYTES[quantization]
+        values = self.layers * self.hidden * self.kv_heads * self.head_dim
+        return usual_bytes * (self.layer_weights - values) + finer_bytes * (
+            values + self.vocabulary * self.hidden
+        )
 
     def kv_bytes(self, context: int) -> int:
         return ELEMENT_BYTES * 2 * self.layers * self.kv_heads * self.head_dim * context

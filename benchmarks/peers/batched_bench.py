@@ -114,7 +114,8 @@ class BatchedBench:
         """Changes one setting at a time, and keeps each change that is faster."""
 
         def rate_with(settings: Settings) -> float:
-            rate = self.tokens_per_second(model, work, settings)
+            # A prefill takes a fraction of a second, so one slow moment could hide its best setting.
+            rate = max(self.tokens_per_second(model, work, settings) for _ in range(1 if work.steps else 2))
             print(f"{work.title}: {self.name} with {settings}: {rate:.1f}", file=sys.stderr)
             return rate
 

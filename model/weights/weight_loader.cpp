@@ -62,8 +62,8 @@ Matrix WeightLoader::matrix(const std::string& module, Use use, const Dimension&
 }
 
 Linear WeightLoader::linear(const std::string& module, const Dimension& rows, const Dimension& columns,
-                            const Share& share, bool has_bias) {
-  const Matrix weights = matrix(module, Use::projection, rows, columns, share);
+                            const Share& share, bool has_bias, Use use) {
+  const Matrix weights = matrix(module, use, rows, columns, share);
   if (!has_bias) return {weights};
   const std::size_t bias = reserve_floats(rows.packed);
   fill_bias(bias, module, rows.axis);
@@ -94,18 +94,20 @@ const float* WeightLoader::indices(const std::string& tensor, int rows, int colu
 
 Dtype WeightLoader::stored_dtype(Use use) const {
   if (use == Use::expert && spec_.has_fp4_experts) return Dtype::mxfp4;
-  const bool may_be_fp8 = use == Use::projection || use == Use::expert;
+  const bool may_be_fp8 = use != Use::unquantized && use != Use::vocabulary;
   return may_be_fp8 && spec_.has_fp8_projections ? Dtype::scaled_fp8 : spec_.weight_dtype;
 }
 
-// No block of integers may span two runs of columns, as the runs may belong to two ranks. The LM head keeps 8
-// bits, since its errors go straight into the logits.
+// No block of integers may span two runs of columns, as the runs may belong to two ranks.
 Dtype WeightLoader::dtype_for(Use use, const Axis& columns) const {
   const Dtype stored = stored_dtype(use);
   const bool suits_integers =
       use != Use::unquantized && !kernels::is_scaled(stored) && columns.run % kernels::scale_columns == 0;
   if (spec_.quantization == Quantization::none || !suits_integers) return stored;
-  return spec_.quantization == Quantization::int4 && use != Use::vocabulary ? Dtype::int4 : Dtype::int8;
+  // The LM head's errors go straight into the logits. GQA's values are 3% of SmolLM2-360M's weights, and in 4
+  // bits they would cause 30% of its loss.
+  const bool keeps_8_bits = use == Use::vocabulary || use == Use::value_projection;
+  return spec_.quantization == Quantization::int4 && !keeps_8_bits ? Dtype::int4 : Dtype::int8;
 }
 
 MatrixSlot WeightLoader::reserve(Dtype dtype, int rows, int columns) {

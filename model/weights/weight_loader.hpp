@@ -25,7 +25,7 @@ Dimension of_heads(int heads, int head_dim);
 Dimension part_of_heads(int heads, int head_dim, int first, int count);
 
 // What a matrix is for decides its type in a quantized checkpoint.
-enum class Use : std::uint8_t { unquantized, vocabulary, projection, expert };
+enum class Use : std::uint8_t { unquantized, vocabulary, projection, value_projection, expert };
 
 // A rank's shard of a packed matrix. An unset range means all rows, or all columns.
 struct Share {
@@ -49,7 +49,7 @@ class WeightLoader {
                          const Share& share = {});
   // Loads `module`.weight and `module`.bias. A rank gets the part of the bias for its rows.
   Linear linear(const std::string& module, const Dimension& rows, const Dimension& columns,
-                const Share& share, bool has_bias);
+                const Share& share, bool has_bias, Use use = Use::projection);
   kernels::Norm norm(const std::string& module, int size);
 
   // For a tensor that published checkpoints keep in f32.

@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "model/weights/weight_layout.hpp"
 #include "tests/model/checkpoints.hpp"
 #include "tests/model/group.hpp"
 
@@ -62,6 +63,16 @@ TEST_CASE("int8 and int4 shrink every family, stay near its logits, and give the
     // int4 it is off by 8%.
     check_quantized(plain, int8, plain.spec().moe.layers.any() ? 0.2 : 0.04);
     check_quantized(plain, int4, plain.spec().moe.layers.any() ? 0.6 : 0.4);
+  }
+}
+
+TEST_CASE("int4 keeps 8 bits in the head and the value projections") {
+  const WeightLayout layout = weight_layout(load_weights(fixture("qwen3"), Quantization::int4).spec());
+  for (const MatrixSource& source : layout.matrix_sources) {
+    const std::string& name = source.values.name;
+    CAPTURE(name);
+    const bool keeps_8_bits = name.ends_with("v_proj.weight") || !name.starts_with("model.layers.");
+    CHECK(source.slot.dtype == (keeps_8_bits ? kernels::Dtype::int8 : kernels::Dtype::int4));
   }
 }
 

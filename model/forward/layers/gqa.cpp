@@ -74,13 +74,14 @@ class GqaLayers final : public AttentionLayers {
 
   void add_layer(const std::string& prefix) {
     WeightLoader& loader = rank_.loader;
-    const auto by_heads = [&](const char* name, int heads, Range own) {
+    const auto by_heads = [&](const char* name, int heads, Range own, Use use = Use::projection) {
       return loader.linear(prefix + name, of_heads(heads, spec_.head_dim), rank_.hidden(),
-                           {.rows = own.times(head_width_)}, spec_.qkv_bias);
+                           {.rows = own.times(head_width_)}, spec_.qkv_bias, use);
     };
-    Layer& layer = layers_.emplace_back(Layer{.query = by_heads("q_proj", spec_.heads, heads_),
-                                              .key = by_heads("k_proj", spec_.kv_heads, kv_heads_),
-                                              .value = by_heads("v_proj", spec_.kv_heads, kv_heads_)});
+    Layer& layer = layers_.emplace_back(
+        Layer{.query = by_heads("q_proj", spec_.heads, heads_),
+              .key = by_heads("k_proj", spec_.kv_heads, kv_heads_),
+              .value = by_heads("v_proj", spec_.kv_heads, kv_heads_, Use::value_projection)});
     if (spec_.qk_norm) {
       layer.query_norm = loader.norm(prefix + "q_norm", spec_.head_dim);
       layer.key_norm = loader.norm(prefix + "k_norm", spec_.head_dim);
