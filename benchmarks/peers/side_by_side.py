@@ -130,12 +130,18 @@ def main() -> None:
     for file in [arguments.trace, arguments.transformers, *arguments.peer]:
         if file and not file.is_file():
             raise RuntimeError(f"there is no file {file}")
+    for program in [arguments.transformers, *arguments.peer]:
+        if program and not os.access(program, os.X_OK):
+            raise RuntimeError(f"{program} is not executable")
     arguments.output.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory() as scratch, (arguments.output / "tables.md").open("w") as output:
+    with tempfile.TemporaryDirectory() as scratch:
         peer = LlamaPeer(model_folder(arguments.model), Path(scratch), arguments.threads)
+        text = ""
         for table in tables(arguments, peer):
-            for file in (sys.stdout, output):
-                print(table, end="\n\n", file=file, flush=True)
+            print(table, end="\n\n", flush=True)
+            # Earlier results stay until there are new ones.
+            text += f"{table}\n\n"
+            (arguments.output / "tables.md").write_text(text, encoding="utf-8")
 
 
 if __name__ == "__main__":
