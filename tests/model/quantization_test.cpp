@@ -67,7 +67,10 @@ TEST_CASE("int8 and int4 shrink every family, stay near its logits, and give the
 }
 
 TEST_CASE("int4 keeps 8 bits in the head and the value projections") {
-  const WeightLayout layout = weight_layout(load_weights(fixture("qwen3"), Quantization::int4).spec());
+  Spec spec = read_spec(fixture("qwen3"));
+  spec.head_dim = 32;  // So that every matrix comes in whole blocks.
+  spec.quantization = Quantization::int4;
+  const WeightLayout layout = weight_layout(spec);
   for (const MatrixSource& source : layout.matrix_sources) {
     const std::string& name = source.values.name;
     CAPTURE(name);
