@@ -38,22 +38,40 @@ def causes_in(cluster):
     return [finding["cause"] for finding in cluster.poll("why")["findings"]]
 
 
+def loads_in(cluster):
+    """Each group's last report, as the admission queue has it."""
+    accounts = cluster.console("inspect front/admission")["registry"]["accounts"]
+    return {each["load"]["group"]: each["load"] for each in accounts}
+
+
+def is_idle_and_measured(load):
+    return bool(load.get("cost")) and "sequences" not in load
+
+
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="groups that share a core do not lend")
 def test_decode_prefills_what_would_be_refused_and_gives_the_same_bits(start_cluster, cold):
-    limits = {"max_queued_requests": 0, "max_token_gap": "10s"}
-    groups = pair(max_running_requests=4096, kv_tokens=4_000_000)
-    cluster = start_cluster(groups, admission=limits, recovery={"watchdog": "10m"})
+    """The lent request asks for one token. Whether decode lends to a longer one depends on how fast prefill
+    is, since the streams of such requests must fit in decode's slots."""
+    limits = {"max_queued_requests": 0, "max_token_gap": "10m"}
+    cluster = start_cluster(pair(), admission=limits, recovery={"watchdog": "10m"})
     cluster.answer(request(600, 2))
-    first, second, third = (request(600, 2, seed) for seed in (1, 2, 3))
+    wait_until(lambda: all(map(is_idle_and_measured, loads_in(cluster).values())))
+    first, lent, refused = request(600, 2, seed=1), request(600, 1, seed=2), request(600, 1, seed=3)
     with frozen(cluster.pid("prefill-0/rank-0")):
         held = cluster.send(first)
-        cluster.wait_for_sequences("decode-0", 1)
-        assert cluster.answer(second) == cold(second)
+        wait_until(lambda: "sequences" in loads_in(cluster)["decode-0"])
+        assert cluster.answer(lent) == cold(lent)
         cluster.console("set max_token_gap 0s")
         with pytest.raises(RefusedError, match="429"):
-            cluster.answer(third)
+            cluster.answer(refused)
     assert held.finish() == cold(first)
     assert cluster.metrics()["baton_lent_prompts_total"] == 1
+
+    # Decode has cached the pages that it prefilled, and now decodes from them.
+    cluster.wait_until_clean()
+    wait_until(lambda: all(map(is_idle_and_measured, loads_in(cluster).values())))
+    longer = lent | {"max_tokens": 8}
+    assert cluster.answer(longer) == cold(longer)
 
 
 def test_a_slow_reader_is_paused_and_preempted_and_loses_no_bit(start_cluster, cold):
