@@ -2,10 +2,11 @@
 
 import json
 import os
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
-from cluster import Cluster, mixed, write_config
+from cluster import Cluster, mixed, wait_until, write_config
 from tiny_model import write_model
 
 # scripts/package and scripts/bundle would otherwise build again, while other tests use the build.
@@ -49,3 +50,25 @@ def cold(tmp_path_factory, model):
             return answers[key]
 
         yield answer
+
+
+@pytest.fixture
+def go_on_the_same(cold):
+    """For endless streams: reads each past all that it has emitted so far. Returns their attempts.
+
+    A first attempt can go on giving tokens after its node has noticed a fault. So with `retried`, which is
+    `any` or `all`, this first waits until the gateway has seen that many of them begin another attempt.
+    """
+
+    def check(front, streams, retried=None):
+        gateway = "front/gateway" if front.name in (None, "a") else f"front/gateway@{front.name}"
+        if retried:
+            wait_until(lambda: retried(each.get("attempts", 0) > 1 for each in front.open_requests(gateway)))
+        length = max(front.emitted(gateway)) + 40
+        with ThreadPoolExecutor(len(streams)) as pool:
+            list(pool.map(lambda stream: stream.read(length).hang_up(), streams))
+        for stream in streams:
+            assert stream.tokens == cold(stream.body | {"max_tokens": len(stream.tokens)})
+        return [int(front.ending(stream)["attempts"]) for stream in streams]
+
+    return check

@@ -3,26 +3,18 @@
 from contextlib import ExitStack, contextmanager
 
 import pytest
-from cluster import wait_until
 from faults import frozen
-
-PAGE_TOKENS = 32
 
 
 @pytest.fixture
-def goes_on_the_same(cold):
-    """For endless streams: reads each to well past where it was at the failure, and hangs up."""
+def goes_on_the_same(go_on_the_same):
+    """As go_on_the_same, after the supervisor has seen the failure. It also checks each stream's attempts."""
 
     def check(cluster, streams, attempts, after_restart=True):
-        if max(attempts) > 1 and after_restart:
+        is_retried = max(attempts) > 1
+        if is_retried and after_restart:
             cluster.wait_for_log(" restarts: | keeps failing")
-        # The oldest stream resumes first, and its pages then cover more than any has emitted.
-        length = PAGE_TOKENS * wait_until(lambda: cluster.console("audit")["leased_pages"], cluster.log)
-        for stream in streams:
-            stream.read(length).hang_up()
-        assert [int(cluster.ending(stream)["attempts"]) for stream in streams] == attempts
-        for stream in streams:
-            assert stream.tokens == cold(stream.body | {"max_tokens": len(stream.tokens)})
+        assert go_on_the_same(cluster, streams, retried=any if is_retried else None) == attempts
 
     return check
 

@@ -183,12 +183,17 @@ def test_every_front_node_shows_the_whole_cluster(etcd, fleet):
     wait_until(lambda: node.metrics().get("baton_requests_received_total") == 3, node.log)
     assert ("node_down", [first]) in node.causes()
     wait_until(lambda: node.metrics().get("baton_failovers_total") and node.health()[0] == 200)
+
+    def stages():
+        return [stage["stage"] for stage in node.console(f"request {streams[second].id}")["stages"]]
+
+    # A gateway counts the failover when it loses the coordinator, and submits the request again later.
+    wait_until(lambda: stages().count("queued") >= 2, node.log)
     for stream in streams.values():
         stream.hang_up()
     node.ending(streams[second])
+    assert stages().count("queued") >= 2
 
-    stages = [stage["stage"] for stage in node.console(f"request {streams[second].id}")["stages"]]
-    assert stages.count("queued") >= 2
     traces = fleet.folder / "state"
     assert "were reproduced" in run_baton("replay", traces).stdout
     assert f"node {first} has not joined" in run_baton("replay", traces, "--why").stdout
