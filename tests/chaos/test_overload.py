@@ -9,7 +9,7 @@ import time
 import pytest
 from cluster import mixed, pair, run_baton, wait_until
 from faults import send_signal
-from streams import ENDLESS, RefusedError, request
+from streams import ENDLESS, SLOW_DUMMY, RefusedError, request
 
 POOL = 2048
 SLOTS = 4
@@ -62,7 +62,7 @@ def test_a_burst_is_served_up_to_the_bound_and_refused_beyond(start_cluster, col
 
 
 def test_nobody_waits_past_max_wait(start_cluster):
-    cluster = start_cluster(pair(max_running_requests=1), admission={"max_wait": "300ms"})
+    cluster = start_cluster(pair(max_running_requests=1, **SLOW_DUMMY), admission={"max_wait": "300ms"})
     running = cluster.send(request(10, ENDLESS)).read(1)
     with pytest.raises(RefusedError, match="429"):
         cluster.answer(request(10, 2))

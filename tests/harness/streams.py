@@ -9,7 +9,10 @@ import select
 from tiny_model import VOCABULARY
 
 PATIENCE = int(os.environ.get("BATON_PATIENCE", 120))  # Seconds. Only a failing test waits this long.
-ENDLESS = 30000  # Tokens. A test hangs up long before.
+# Tokens. A test hangs up long before. On a fast CPU, such a stream is paused within seconds unless it is
+# read, and then gives up its slot. A test that needs the slot held runs on SLOW_DUMMY.
+ENDLESS = 30000
+SLOW_DUMMY = {"device": "dummy", "dummy_step_time": "50ms"}
 
 
 def request(prompt_tokens, max_tokens, seed=0, **fields):

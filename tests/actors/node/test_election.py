@@ -165,7 +165,7 @@ def test_drains_and_limits_outlive_the_coordinators_node(etcd, fleet):
     assert (settings["drained_groups"], settings["limits"]["max_queued_requests"]) == (["decode-1"], 7)
 
 
-def test_every_front_node_shows_the_whole_cluster(etcd, fleet):
+def test_every_front_node_shows_the_whole_cluster(etcd, fleet, go_on_the_same):
     first, second, third = start(fleet, etcd)
     streams = {name: fleet.nodes[name].send(request(40, ENDLESS)).read(2) for name in "abc"}
     for node in fleet.nodes.values():
@@ -183,17 +183,13 @@ def test_every_front_node_shows_the_whole_cluster(etcd, fleet):
     wait_until(lambda: node.metrics().get("baton_requests_received_total") == 3, node.log)
     assert ("node_down", [first]) in node.causes()
     wait_until(lambda: node.metrics().get("baton_failovers_total") and node.health()[0] == 200)
-
-    def stages():
-        return [stage["stage"] for stage in node.console(f"request {streams[second].id}")["stages"]]
-
     # A gateway counts the failover when it loses the coordinator, and submits the request again later.
-    wait_until(lambda: stages().count("queued") >= 2, node.log)
+    go_on_the_same(node, [streams[second]], retried=any)
     for stream in streams.values():
         stream.hang_up()
-    node.ending(streams[second])
-    assert stages().count("queued") >= 2
 
+    stages = [stage["stage"] for stage in node.console(f"request {streams[second].id}")["stages"]]
+    assert stages.count("queued") >= 2
     traces = fleet.folder / "state"
     assert "were reproduced" in run_baton("replay", traces).stdout
     assert f"node {first} has not joined" in run_baton("replay", traces, "--why").stdout

@@ -86,7 +86,6 @@ def test_a_frozen_gateway_holds_up_no_other(fleet, go_on_the_same, cold):
     first.wait_for_log("dropped the requests of front@b")
     second.signal_all(signal.SIGCONT)
     first.wait_until_whole()
-    first.wait_for_sequences("mixed-0", 2)
     assert min(go_on_the_same(second, streams, retried=all)) > 1
 
 

@@ -7,7 +7,7 @@ import time
 import pytest
 from cluster import mixed, pair, run_baton, wait_until
 from faults import frozen, send_signal, stick_thread
-from streams import ENDLESS, request
+from streams import ENDLESS, SLOW_DUMMY, request
 
 NO_WATCHDOG = {"watchdog": "10m"}
 PATIENT = {"max_wait": "1h"}
@@ -116,9 +116,7 @@ def test_prefill_is_overloaded(start_cluster):
     ("keys", "cause"), [({"kv_tokens": 32768}, "decode_pages"), ({"max_running_requests": 1}, "decode_slots")]
 )
 def test_decode_has_no_room(start_cluster, keys, cause):
-    # At a CPU's speed, the unread stream would soon be paused, and give its place to the other.
-    slow = {"device": "dummy", "dummy_step_time": "50ms"}
-    groups = [{"role": "prefill", **slow}, {"role": "decode", **slow, **keys}]
+    groups = [{"role": "prefill", **SLOW_DUMMY}, {"role": "decode", **SLOW_DUMMY, **keys}]
     cluster = start_cluster(groups, admission=PATIENT)
     streams = [cluster.send(request(1000, ENDLESS)).read(1), cluster.send(request(32000, 2, seed=2))]
     wait_for_findings(cluster, **{cause: ["decode-0"]})
