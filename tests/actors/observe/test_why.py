@@ -37,7 +37,7 @@ def test_nothing_is_wrong_with_a_cluster_that_serves(start_cluster):
 
 @pytest.mark.parametrize("path", ["decode-0/rank-1", "prefill-0/rank-0", "front"])
 def test_a_frozen_process_is_the_only_one_named(start_cluster, path):
-    cluster = start_cluster(pair(2, 2), recovery=NO_WATCHDOG)
+    cluster = start_cluster(pair(2, 2, **SLOW_DUMMY), recovery=NO_WATCHDOG)
     stream = cluster.send(request(100, ENDLESS)).read(2)
     others = [other for other in cluster.actors() if "/rank-" in other and not other.startswith(path)]
     with frozen(cluster.pid(path)):
