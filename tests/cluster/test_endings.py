@@ -6,7 +6,7 @@ import signal
 import openai
 import pytest
 from cluster import mixed, pair, wait_until
-from streams import ENDLESS, SLOW_DUMMY, BrokenStreamError, RefusedError, request
+from streams import ENDLESS, ENDLESS_WAIT, SLOW_DUMMY, BrokenStreamError, RefusedError, request
 
 NO_FAILOVER = {"max_attempts": 1}
 RANKS = ["prefill-0/rank-0", "prefill-0/rank-1", "decode-0/rank-0", "decode-0/rank-1"]
@@ -77,7 +77,8 @@ def test_without_failover_a_killed_rank_ends_its_streams_with_an_error(start_clu
 
 
 def test_the_queue_is_bounded(start_cluster):
-    cluster = start_cluster(pair(max_running_requests=1, **SLOW_DUMMY), admission={"max_queued_requests": 2})
+    limits = {"max_queued_requests": 2, **ENDLESS_WAIT}
+    cluster = start_cluster(pair(max_running_requests=1, **SLOW_DUMMY), admission=limits)
     running = cluster.send(request(10, ENDLESS)).read(1)
     queued = [cluster.send(request(10, 2)) for _ in range(2)]
     cluster.wait_for_audit(live_requests=3)

@@ -6,12 +6,12 @@ from pathlib import Path
 import pytest
 from cluster import fetch, mixed, pair, wait_until
 from faults import frozen
-from streams import ENDLESS, SLOW_DUMMY, RefusedError, request
+from streams import ENDLESS, ENDLESS_WAIT, SLOW_DUMMY, RefusedError, request
 
 
 def test_the_queue_sees_the_first_refusal_and_the_gateway_makes_the_rest(start_cluster):
     """A refusal starts the shedding, so one that the queue never heard of would leave it long."""
-    limits = {"max_queued_requests": 1, "max_wait": "10m"}
+    limits = {"max_queued_requests": 1, **ENDLESS_WAIT}
     cluster = start_cluster(pair(max_running_requests=1, **SLOW_DUMMY), admission=limits)
     running = cluster.send(request(10, ENDLESS)).read(1)
     queued = cluster.send(request(10, 2))

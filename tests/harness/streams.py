@@ -13,6 +13,8 @@ PATIENCE = int(os.environ.get("BATON_PATIENCE", 120))  # Seconds. Only a failing
 # read, and then gives up its slot. A test that needs the slot held runs on SLOW_DUMMY.
 ENDLESS = 30000
 SLOW_DUMMY = {"device": "dummy", "dummy_step_time": "50ms"}
+# There an endless stream takes 25 minutes. With this limit, that forecast never gets a request refused.
+ENDLESS_WAIT = {"max_wait": "100h"}
 
 
 def request(prompt_tokens, max_tokens, seed=0, **fields):

@@ -192,7 +192,7 @@ def test_every_front_node_shows_the_whole_cluster(etcd, fleet, go_on_the_same):
     assert stages.count("queued") >= 2
     traces = fleet.folder / "state"
     assert "were reproduced" in run_baton("replay", traces).stdout
-    # At the traces' end, a busy machine may have made a node miss a roll call. That finding hides the others.
+    # On a busy machine the coordinating node may lag at the traces' end, and then its workers are not known.
     wait_until(lambda: f"node {first} has not joined" in run_baton("replay", traces, "--why").stdout)
 
 

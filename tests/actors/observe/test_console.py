@@ -10,7 +10,7 @@ import pytest
 from cluster import mixed, pair, run_baton, wait_until
 from faults import frozen
 from paths import BATON
-from streams import ENDLESS, PATIENCE, SLOW_DUMMY, BrokenStreamError, RefusedError, request
+from streams import ENDLESS, ENDLESS_WAIT, PATIENCE, SLOW_DUMMY, BrokenStreamError, RefusedError, request
 
 
 def error_of(cluster, command):
@@ -95,7 +95,7 @@ def test_a_drained_group_finishes_its_requests_and_gets_no_more(start_cluster, c
 
 
 def test_limits_change_at_once_and_outlive_the_front(start_cluster):
-    cluster = start_cluster(pair(max_running_requests=1, **SLOW_DUMMY), admission={"max_wait": "1h"})
+    cluster = start_cluster(pair(max_running_requests=1, **SLOW_DUMMY), admission=ENDLESS_WAIT)
     assert "max_queued_requests=0" in cluster.console("set max_queued_requests 0")["done"]
     for _ in range(2):
         running = cluster.send(request(10, ENDLESS)).read(1)

@@ -12,7 +12,7 @@ import pytest
 from cluster import fetch, mixed, pair, wait_until
 from faults import frozen
 from paths import BUILD, ROOT
-from streams import ENDLESS, SLOW_DUMMY, RefusedError, request
+from streams import ENDLESS, ENDLESS_WAIT, SLOW_DUMMY, RefusedError, request
 
 MONITORING = ROOT / "config/monitoring"
 TOOLS = BUILD / "prometheus/usr/bin"
@@ -30,7 +30,7 @@ def books_add_up(metrics):
 # sglang 26495: gauges were written by the loop that had stopped.
 # llama.cpp 27388: generation stopped, and nothing showed it.
 def test_received_is_ended_plus_live_through_burst_stall_and_idle(start_cluster):
-    admission = {"max_queued_requests": 2, "max_wait": "1h"}
+    admission = {"max_queued_requests": 2, **ENDLESS_WAIT}
     groups = pair(max_running_requests=1, **SLOW_DUMMY)
     cluster = start_cluster(groups, admission=admission, recovery={"watchdog": "10m"})
     streams = [cluster.send(request(10, ENDLESS)).read(1)]

@@ -7,10 +7,9 @@ import time
 import pytest
 from cluster import mixed, pair, run_baton, wait_until
 from faults import frozen, send_signal, stick_thread
-from streams import ENDLESS, SLOW_DUMMY, request
+from streams import ENDLESS, ENDLESS_WAIT, SLOW_DUMMY, request
 
 NO_WATCHDOG = {"watchdog": "10m"}
-PATIENT = {"max_wait": "1h"}
 
 
 def findings_of(cluster):
@@ -117,7 +116,7 @@ def test_prefill_is_overloaded(start_cluster):
 )
 def test_decode_has_no_room(start_cluster, keys, cause):
     groups = [{"role": "prefill", **SLOW_DUMMY}, {"role": "decode", **SLOW_DUMMY, **keys}]
-    cluster = start_cluster(groups, admission=PATIENT)
+    cluster = start_cluster(groups, admission=ENDLESS_WAIT)
     streams = [cluster.send(request(1000, ENDLESS)).read(1), cluster.send(request(32000, 2, seed=2))]
     wait_for_findings(cluster, **{cause: ["decode-0"]})
     hang_up(streams)
