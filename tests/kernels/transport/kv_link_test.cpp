@@ -6,12 +6,9 @@
 #include <poll.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <atomic>
-#include <cerrno>
 #include <csignal>
 #include <cstring>
 #include <deque>
@@ -25,49 +22,7 @@
 #include "kernels/transport/ucx_devices.hpp"
 #include "kernels/transport/ucx_link.hpp"
 #include "tests/kernels/transport/child.hpp"
-
-namespace {
-std::function<void()> after_connect;
-
-// While this is set, the next long write to a socket is cut short, and the write after it finds a reset.
-thread_local bool resets_in_mid_write = false;
-thread_local int half_written_socket = -1;
-
-ssize_t write_to_socket(int socket, const msghdr& message, int flags) {
-  if (resets_in_mid_write && socket == half_written_socket) {
-    resets_in_mid_write = false;
-    half_written_socket = -1;
-    errno = ECONNRESET;
-    return -1;
-  }
-  const std::span parts(message.msg_iov, message.msg_iovlen);
-  const auto is_long = [](const iovec& part) { return part.iov_len > 65536; };
-  if (!resets_in_mid_write || std::ranges::none_of(parts, is_long))
-    return syscall(SYS_sendmsg, socket, &message, flags);
-  half_written_socket = socket;
-  return syscall(SYS_sendto, socket, parts[0].iov_base, 1, flags, nullptr, 0);
-}
-
-}  // namespace
-
-// These stand in for the C library's, since a peer's death only rarely falls just before such a write.
-extern "C" ssize_t sendmsg(int socket, const msghdr* message, int flags) {
-  return write_to_socket(socket, *message, flags);
-}
-
-extern "C" ssize_t send(int socket, const void* bytes, std::size_t length, int flags) {
-  iovec part{.iov_base = const_cast<void*>(bytes), .iov_len = length};
-  return write_to_socket(socket, {.msg_iov = &part, .msg_iovlen = 1}, flags);
-}
-
-// Stands in for the C library's, so that a test can strike between two steps of UCX's handshake.
-extern "C" int connect(int socket, const sockaddr* address, socklen_t length) {
-  const long result = syscall(SYS_connect, socket, address, length);
-  const int error = errno;
-  if (after_connect) after_connect();
-  errno = error;
-  return static_cast<int>(result);
-}
+#include "tests/kernels/transport/socket_faults.hpp"
 
 namespace baton::tests {
 namespace {
