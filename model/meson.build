@@ -29,6 +29,7 @@ model = declare_dependency(
     'weights/checkpoint.cpp',
     'weights/checkpoint_fit.cpp',
     'weights/dummy_tensors.cpp',
+    'weights/expert_weights.cpp',
     'weights/kv_scales.cpp',
     'weights/packing.cpp',
     'weights/weight_layout.cpp',

@@ -39,7 +39,7 @@ void Decoder::add_vocabulary() {
   WeightLoader& loader = rank_.loader;
   const Dimension vocabulary = padded_dimension(rank_.spec.vocab_size);
   const auto table = [&](const std::string& module) {
-    const MatrixSlot slot = loader.reserve(loader.dtype_for(Use::vocabulary, rank_.hidden().axis),
+    const MatrixSlot slot = loader.reserve(loader.dtype_for(module, Use::vocabulary, rank_.hidden().axis),
                                            vocabulary.packed, rank_.hidden().packed);
     loader.fill(slot, module, Use::vocabulary, vocabulary.axis, rank_.hidden().axis);
     return slot;

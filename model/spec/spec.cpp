@@ -238,6 +238,10 @@ void read_rope(const Section& config, Spec& spec) {
 void read_quantization(const Section& config, Spec& spec) {
   if (config.find("quantization_config") == nullptr) return;
   const Section quantization = config.section("quantization_config");
+  if (quantization.text("quant_method", "") == "mxfp4" && config.text("model_type", "") == "gpt_oss") {
+    spec.has_fp4_experts = true;
+    return;
+  }
   if (quantization.text("quant_method", "") != "fp8")
     quantization.refuse("quant_method", "only fp8 is supported");
   quantization.word("fmt", {"e4m3"});
@@ -247,6 +251,7 @@ void read_quantization(const Section& config, Spec& spec) {
     quantization.refuse("weight_block_size", "only [128, 128] is supported");
   }
   spec.has_fp8_projections = true;
+  spec.has_separate_experts = true;
   spec.has_fp4_experts = (quantization.find("expert_dtype") != nullptr ? quantization : config)
                              .word("expert_dtype", {"fp8", "fp4"}) == "fp4";
 }

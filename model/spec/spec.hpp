@@ -88,8 +88,7 @@ enum class ContextLimit : std::uint8_t { positions, dual_chunk_attention, slidin
 // What large unquantized matrices become as they are packed.
 enum class Quantization : std::uint8_t { none, int8, int4 };
 
-// Trivially copyable, because it is stored at the start of the packed weights. The padding after it is part
-// of the digest that names stored pages, so a change of its size turns all stored pages into cache misses.
+// Trivially copyable, because it is stored at the start of the packed weights.
 struct Spec {
   int vocab_size = 0;
   int max_context = 0;
@@ -117,6 +116,7 @@ struct Spec {
   MoeSpec moe;
   bool has_fp8_projections = false;
   bool has_fp4_experts = false;
+  bool has_separate_experts = false;  // The checkpoint holds them one by one, even if its family stacks them.
   Quantization quantization = Quantization::none;  // From the cluster's config, not from config.json.
   // From `read_spec`: the config's `dtype` or `torch_dtype`, or f32, the largest, when it has neither. From
   // `Weights::spec`: what the checkpoint's unquantized matrices really are.

@@ -31,8 +31,8 @@ constexpr std::uint64_t length_bytes = 8;
 constexpr std::string_view git_lfs_start = "version ";
 
 // In the order of `Stored`.
-constexpr std::array stored_names{"F32", "BF16", "F16", "F8_E4M3", "F8_E8M0", "I8", "I32", "I64"};
-constexpr std::array stored_sizes{4, 2, 2, 1, 1, 1, 4, 8};
+constexpr std::array stored_names{"F32", "BF16", "F16", "F8_E4M3", "F8_E8M0", "I8", "I32", "I64", "U8"};
+constexpr std::array stored_sizes{4, 2, 2, 1, 1, 1, 4, 8, 1};
 
 const char* name_of(Stored type) {
   return stored_names[static_cast<int>(type)];
@@ -111,7 +111,7 @@ float load_stored(Stored type, const std::byte* element) {
 // sign's place, so one addition tests all the elements of a 64-bit word.
 bool are_finite(Stored type, std::span<const std::byte> elements) {
   if (type == Stored::e8m0) return std::ranges::find(elements, std::byte{0xff}) == elements.end();
-  if (type == Stored::i8 || type == Stored::i32 || type == Stored::i64) return true;
+  if (type >= Stored::i8) return true;
   // In the order of `Stored`. E4M3 has no infinity, and one NaN of each sign.
   constexpr std::array<std::uint64_t, 4> masks{0x7f8000007f800000, 0x7f807f807f807f80, 0x7c007c007c007c00,
                                                0x7f7f7f7f7f7f7f7f};

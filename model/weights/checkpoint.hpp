@@ -15,13 +15,13 @@
 
 namespace baton::model {
 
-// The types of safetensors that models use. An `i8` holds two E2M1.
-enum class Stored : std::uint8_t { f32, bf16, f16, e4m3, e8m0, i8, i32, i64 };
+// The types of safetensors that models use. An `i8` or a `u8` may hold two E2M1.
+enum class Stored : std::uint8_t { f32, bf16, f16, e4m3, e8m0, i8, i32, i64, u8 };
 
 std::size_t stored_bytes(Stored type);
 // Only for f32, bf16 and f16.
 kernels::Dtype dtype_of(Stored type);
-// For any type but i8.
+// For any type but i8 and u8.
 float load_stored(Stored type, const std::byte* element);
 // Whether none of the elements is a NaN or an infinity.
 bool are_finite(Stored type, std::span<const std::byte> elements);

@@ -53,6 +53,13 @@ void refuse_unused_shared_expert(const Spec& spec, const Checkpoint& checkpoint)
                   checkpoint.folder().string()));
 }
 
+// An MTP (draft) layer may hold its experts differently from the model's own layers.
+bool has_separate_experts(const Checkpoint& checkpoint) {
+  return std::ranges::any_of(checkpoint.names(), [](const std::string& name) {
+    return !name.starts_with("mtp.") && name.find(".experts.0.") != std::string::npos;
+  });
+}
+
 // MTP (draft) layers follow the model's own layers, or have a prefix. Old checkpoints also hold RoPE's
 // frequencies.
 bool is_expected_extra(const Spec& spec, const std::string& name) {
@@ -80,6 +87,7 @@ void warn_of_unused_tensors(const Spec& spec, const Checkpoint& checkpoint,
 
 Spec fit_to_checkpoint(Spec spec, const Checkpoint& checkpoint, std::vector<std::string>* warnings) {
   refuse_unused_shared_expert(spec, checkpoint);
+  spec.has_separate_experts = has_separate_experts(checkpoint);
   const std::string embedding = embedding_module(spec) + ".weight";
   const std::string head = head_module(spec) + ".weight";
   if (spec.tied_embeddings && checkpoint.has(head)) {

@@ -1,6 +1,7 @@
 #include "model/weights/dummy_tensors.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstring>
 #include <random>
@@ -13,8 +14,8 @@ using Bytes = std::vector<std::byte>;
 // A prime, so that no two rows of a matrix start at the same place in the noise.
 constexpr std::size_t noise_elements = 1'000'003;
 
-// The patterns are in the order of `Stored`. After them comes a pattern of ones, for the norms.
-constexpr std::size_t ones = static_cast<std::size_t>(Stored::i64) + 1;
+// The patterns are in the order of `Stored`. After them comes a pattern of ones, for the gains.
+constexpr std::size_t ones = static_cast<std::size_t>(Stored::u8) + 1;
 
 // Random E2M1 codes have the RMS of uniform noise up to this bound. E4M3 noise gets the same bound, so one
 // scale suits both.
@@ -41,6 +42,13 @@ Bytes integers(Stored type, int end) {
   });
 }
 
+// A norm's weight, or another vector that multiplies activations.
+bool is_gain(const WantedTensor& tensor) {
+  constexpr std::array endings{".weight", ".scale", "layer_scalar", "per_expert_scale"};
+  return tensor.shape.size() == 1 &&
+         std::ranges::any_of(endings, [&](const char* ending) { return tensor.name.ends_with(ending); });
+}
+
 }  // namespace
 
 DummyTensors::DummyTensors(const Spec& spec) {
@@ -56,11 +64,12 @@ DummyTensors::DummyTensors(const Spec& spec) {
                integers(Stored::i8, 256),
                integers(Stored::i32, experts),
                integers(Stored::i64, experts),
+               integers(Stored::u8, 256),
                one};
 }
 
 TensorSource::Tensor DummyTensors::find(const WantedTensor& wanted) const {
-  if (wanted.name.ends_with("norm.weight")) return {Stored::f32, ones};
+  if (is_gain(wanted)) return {Stored::f32, ones};
   const Stored type =
       std::ranges::count(wanted.types, Stored::e8m0) > 0 ? Stored::e8m0 : wanted.types.front();
   const std::size_t start = std::hash<std::string>()(wanted.name) % noise_elements;

@@ -24,14 +24,17 @@ void require_finite(const std::string& tensor, Stored type, std::span<const std:
       fmt::format("tensor {} has a value that is not finite (a NaN or an infinity)", tensor));
 }
 
+// A tensor in memory. Of a stack, it holds only the one matrix.
 class WholeTensor {
  public:
   WholeTensor() = default;
-  WholeTensor(const TensorSource& checkpoint, const WantedTensor& wanted) : columns_(wanted.shape.back()) {
+  WholeTensor(const TensorSource& checkpoint, const WantedTensor& wanted,
+              const std::optional<StackRows>& stack)
+      : columns_(wanted.shape.back()) {
     const TensorSource::Tensor tensor = checkpoint.find(wanted);
-    type_ = tensor.type;
-    bytes_.resize(wanted.elements() * stored_bytes(type_));
-    checkpoint.read(tensor, 0, bytes_);
+    type_ = tensor.type == Stored::u8 ? Stored::e8m0 : tensor.type;  // gpt-oss saves its scales as bytes.
+    bytes_.resize(wanted.elements() / (stack ? stack->matrices : 1) * stored_bytes(type_));
+    checkpoint.read(tensor, stack ? stack->matrix * bytes_.size() : 0, bytes_);
     require_finite(wanted.name, type_, bytes_);
   }
 
@@ -52,27 +55,44 @@ class MatrixPacker {
       : checkpoint_(checkpoint),
         source_(source),
         tensor_(checkpoint.find(source.values)),
-        scales_(source.scales ? WholeTensor(checkpoint, *source.scales) : WholeTensor()),
+        scales_(source.scales ? WholeTensor(checkpoint, *source.scales, source.stack) : WholeTensor()),
+        stack_(source.stack.value_or(StackRows{1, source.rows.size})),
         storage_(image + source.slot.offset),
         matrix_(source.slot.in(image)),
         padded_row_(bytes_of(matrix_.dtype, matrix_.columns)) {}
 
   void run() {
-    const std::size_t row_bytes = source_.values.shape.back() * stored_bytes(tensor_.type);
-    std::vector<std::byte> rows(rows_per_read * row_bytes);
+    if (source_.has_transposed_stack) return run_transposed();
+    const std::size_t row_bytes =
+        source_.values.elements() / stack_.matrices / stack_.rows * stored_bytes(tensor_.type);
+    std::vector<std::byte> rows(rows_per_read * row_bytes * stack_.step);
     for (int first = 0; first < source_.rows.size; first += rows_per_read) {
       const int count = std::min(rows_per_read, source_.rows.size - first);
-      const std::span piece = std::span(rows).first(count * row_bytes);
-      checkpoint_.read(tensor_, first * row_bytes, piece);
+      const std::span piece = std::span(rows).first(((count - 1) * stack_.step + 1) * row_bytes);
+      checkpoint_.read(tensor_, stack_.index(first) * row_bytes, piece);
       require_finite(source_.values.name, tensor_.type, piece);
       for (int row = first; row < first + count; ++row) {
         if (!source_.rows.keeps(row)) continue;
-        pack_row(row, &rows[(row - first) * row_bytes]);
+        pack_row(row, &rows[(row - first) * row_bytes * stack_.step]);
       }
     }
   }
 
  private:
+  void run_transposed() {
+    const WholeTensor matrix(checkpoint_, source_.values, stack_);
+    const std::size_t element_bytes = stored_bytes(tensor_.type);
+    std::vector<std::byte> elements(source_.columns.size * element_bytes);
+    for (int row = 0; row < source_.rows.size; ++row) {
+      for (int column = 0; column < source_.columns.size; ++column)
+        std::memcpy(&elements[column * element_bytes], matrix.element(column, stored_row(row)),
+                    element_bytes);
+      pack_row(row, elements.data());
+    }
+  }
+
+  int stored_row(int row) const { return stack_.first + row * stack_.step; }
+
   void pack_row(int row, const std::byte* elements) {
     if (kernels::is_integer(matrix_.dtype)) return quantize_row(row, elements);
     keeps_bits() ? copy_row(row, elements) : convert_row(row, elements);
@@ -106,7 +126,7 @@ class MatrixPacker {
     for (int column = 0; column < source_.columns.size; column += scale_columns) {
       std::byte* scale = scales + matrix_.scale_offset(packed_row, source_.columns.packed_index(column));
       if (matrix_.dtype == Dtype::mxfp4) {
-        *scale = *scales_.element(row, column / scale_columns);
+        *scale = *scales_.element(stored_row(row), column / scale_columns);
       } else {
         kernels::store_element(Dtype::f32, tile_scale(row, column), scale);
       }
@@ -132,6 +152,7 @@ class MatrixPacker {
   const MatrixSource& source_;
   TensorSource::Tensor tensor_;
   WholeTensor scales_;
+  StackRows stack_;
   std::byte* storage_;
   kernels::Matrix matrix_;
   std::vector<std::byte> padded_row_;
@@ -141,9 +162,12 @@ class MatrixPacker {
 }  // namespace
 
 void pack_vector(const TensorSource& checkpoint, const VectorSource& source, std::byte* image) {
-  const WholeTensor tensor(checkpoint, source.values);
+  const WholeTensor tensor(checkpoint, source.values, source.stack);
+  const StackRows stack = source.stack.value_or(StackRows{});
   for (int index = 0; index < source.axis.size; ++index) {
-    const float value = tensor.at(0, index);
+    if (!source.axis.keeps(index)) continue;
+    float value = tensor.at(0, stack.first + index * stack.step);
+    if (source.addend != 0) value += source.addend;  // Adding 0 would change the bits of -0.
     if (source.index_end > 0 && (value < 0 || value >= static_cast<float>(source.index_end))) {
       throw std::runtime_error(fmt::format("tensor {} holds {}, but config.json implies numbers from 0 to {}",
                                            source.values.name, value, source.index_end - 1));

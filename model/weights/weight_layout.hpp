@@ -44,6 +44,20 @@ struct MatrixSlot {
   }
 };
 
+// Some rows of one matrix, in a tensor that stacks a matrix for each expert.
+struct StackRows {
+  int matrices = 0;
+  int rows = 0;  // Of each matrix.
+  int matrix = 0;
+  int first = 0;
+  int step = 1;
+
+  // Where the `row`-th of these rows is, among the rows of all the matrices.
+  std::uint64_t index(int row) const {
+    return static_cast<std::uint64_t>(matrix) * rows + first + row * step;
+  }
+};
+
 struct MatrixSource {
   WantedTensor values;
   std::optional<WantedTensor> scales;
@@ -53,6 +67,8 @@ struct MatrixSource {
   bool follows_spec = false;  // Its slot has the spec's `weight_dtype`.
   // Each run of rows is transposed by itself, into as many rows as the tensor has columns.
   bool transposes = false;
+  std::optional<StackRows> stack;
+  bool has_transposed_stack = false;  // The tensor is [matrices, columns, rows].
 };
 
 // A tensor that is stored as f32, with all its elements in order.
@@ -61,12 +77,22 @@ struct VectorSource {
   Axis axis;
   std::size_t offset = 0;
   int index_end = 0;  // Unless 0, the elements are indices, and must be below this.
+  float addend = 0;
+  std::optional<StackRows> stack;  // With one element for each row.
 };
+
+// The image starts with the spec, and the weights start here. They follow at least `digest_zeros` zeros,
+// which are part of the digest that names stored pages: any other number would turn all stored pages into
+// misses.
+inline constexpr std::size_t cache_line_bytes = 64;
+inline constexpr std::size_t digest_zeros = 16;
+inline constexpr std::size_t first_weight_offset =
+    (sizeof(Spec) + digest_zeros + cache_line_bytes - 1) / cache_line_bytes * cache_line_bytes;
 
 struct WeightLayout {
   std::vector<MatrixSource> matrix_sources;
   std::vector<VectorSource> vector_sources;
-  std::size_t bytes = 0;  // The size of the image, which starts with the spec.
+  std::size_t bytes = first_weight_offset;  // The size of the image.
 
   // The checkpoint's tensors that the sources read, each listed once.
   std::vector<WantedTensor> tensors() const;

@@ -12,8 +12,6 @@ using kernels::Dtype;
 using kernels::Matrix;
 using kernels::padded;
 
-constexpr std::size_t cache_line_bytes = 64;
-
 std::vector<Stored> f32_first() {
   return {Stored::f32, Stored::bf16, Stored::f16};
 }
@@ -50,13 +48,11 @@ Dimension part_of_heads(int heads, int head_dim, int first, int count) {
 }
 
 WeightLoader::WeightLoader(const Spec& spec, kernels::Device* device, const std::byte* image, Dtype operands)
-    : spec_(spec), device_(device), image_(image), operands_(operands) {
-  reserve_bytes(sizeof(Spec));
-}
+    : spec_(spec), device_(device), image_(image), operands_(operands) {}
 
 Matrix WeightLoader::matrix(const std::string& module, Use use, const Dimension& rows,
                             const Dimension& columns, const Share& share) {
-  const MatrixSlot slot = reserve(dtype_for(use, columns.axis), rows.packed, columns.packed);
+  const MatrixSlot slot = reserve(dtype_for(module, use, columns.axis), rows.packed, columns.packed);
   fill(slot, module, use, rows.axis, columns.axis);
   return place(slot, share);
 }
@@ -70,9 +66,15 @@ Linear WeightLoader::linear(const std::string& module, const Dimension& rows, co
   return {weights, place_floats(bias, share.rows.value_or(Range{0, rows.packed}))};
 }
 
-kernels::Norm WeightLoader::norm(const std::string& module, int size) {
-  const WantedTensor values{module + ".weight", {static_cast<std::uint64_t>(size)}, unquantized_types()};
-  return {vector({values, {size}}, padded(size), {}), size, spec_.norm_epsilon};
+kernels::Norm WeightLoader::norm(const std::string& module, int size, float addend) {
+  return {vector(module + ".weight", {static_cast<std::uint64_t>(size)}, padded_dimension(size), {}, addend),
+          size, spec_.norm_epsilon};
+}
+
+const float* WeightLoader::vector(const std::string& tensor, std::vector<std::uint64_t> shape,
+                                  const Dimension& elements, std::optional<Range> share, float addend) {
+  const WantedTensor values{tensor, std::move(shape), unquantized_types()};
+  return add_vector({.values = values, .axis = elements.axis, .addend = addend}, elements.packed, share);
 }
 
 Matrix WeightLoader::f32_matrix(const std::string& tensor, const Dimension& rows, const Dimension& columns) {
@@ -84,12 +86,12 @@ Matrix WeightLoader::f32_matrix(const std::string& tensor, const Dimension& rows
 
 const float* WeightLoader::f32_vector(const std::string& tensor, std::vector<std::uint64_t> shape,
                                       const Dimension& elements, std::optional<Range> share) {
-  return vector({{tensor, std::move(shape), f32_first()}, elements.axis}, elements.packed, share);
+  return add_vector({{tensor, std::move(shape), f32_first()}, elements.axis}, elements.packed, share);
 }
 
 const float* WeightLoader::indices(const std::string& tensor, int rows, int columns, int end) {
   const WantedTensor values{tensor, shape_of(rows, columns), {Stored::i64, Stored::i32}};
-  return vector({.values = values, .axis = {rows * columns}, .index_end = end}, rows * columns, {});
+  return add_vector({.values = values, .axis = {rows * columns}, .index_end = end}, rows * columns, {});
 }
 
 Dtype WeightLoader::stored_dtype(Use use) const {
@@ -99,7 +101,7 @@ Dtype WeightLoader::stored_dtype(Use use) const {
 }
 
 // No block of integers may span two runs of columns, as the runs may belong to two ranks.
-Dtype WeightLoader::dtype_for(Use use, const Axis& columns) const {
+Dtype WeightLoader::dtype_for(const std::string& /*module*/, Use use, const Axis& columns) const {
   const Dtype stored = stored_dtype(use);
   const bool suits_integers =
       use != Use::unquantized && !kernels::is_scaled(stored) && columns.run % kernels::scale_columns == 0;
@@ -108,6 +110,10 @@ Dtype WeightLoader::dtype_for(Use use, const Axis& columns) const {
   // bits they would cause 30% of its loss.
   const bool keeps_8_bits = use == Use::vocabulary || use == Use::value_projection;
   return spec_.quantization == Quantization::int4 && !keeps_8_bits ? Dtype::int4 : Dtype::int8;
+}
+
+Dtype WeightLoader::transposed_dtype(const std::string& /*module*/) const {
+  return spec_.has_fp8_projections ? Dtype::f32 : spec_.weight_dtype;
 }
 
 MatrixSlot WeightLoader::reserve(Dtype dtype, int rows, int columns) {
@@ -125,6 +131,30 @@ void WeightLoader::fill(const MatrixSlot& slot, const std::string& module, Use u
                       .transposes = transposes};
   if (is_packed) make_packed(source, module, stored_dtype(use));
   if (is_packed && kernels::is_scaled(slot.dtype)) require_whole_scales(source);
+  layout_.matrix_sources.push_back(std::move(source));
+}
+
+void WeightLoader::fill_from_stack(const MatrixSlot& slot, const std::string& tensor, const StackRows& stack,
+                                   const Axis& rows, const Axis& columns, bool is_transposed) {
+  const auto stacked = [&](std::vector<std::uint64_t> shape) {
+    shape.insert(shape.begin(), stack.matrices);
+    return shape;
+  };
+  MatrixSource source{.rows = rows, .columns = columns, .slot = slot, .stack = stack};
+  if (stored_dtype(Use::expert) == Dtype::mxfp4) {
+    std::vector<std::uint64_t> shape = stacked(shape_of(stack.rows, columns.size / kernels::scale_columns));
+    source.scales = {tensor + "_scales", shape, {Stored::u8, Stored::e8m0}};
+    shape.push_back(kernels::scale_columns / 2);
+    source.values = {tensor + "_blocks", shape, {Stored::u8}};
+    require_whole_scales(source);
+  } else {
+    source.values = {
+        tensor,
+        stacked(is_transposed ? shape_of(columns.size, stack.rows) : shape_of(stack.rows, columns.size)),
+        unquantized_types()};
+    source.follows_spec = true;
+    source.has_transposed_stack = is_transposed;
+  }
   layout_.matrix_sources.push_back(std::move(source));
 }
 
@@ -165,6 +195,12 @@ void WeightLoader::fill_bias(std::size_t offset, const std::string& module, cons
   layout_.vector_sources.push_back({values, rows, offset});
 }
 
+void WeightLoader::fill_bias_from_stack(std::size_t offset, const std::string& tensor, const StackRows& stack,
+                                        const Axis& rows) {
+  const WantedTensor values{tensor, shape_of(stack.matrices, stack.rows), unquantized_types()};
+  layout_.vector_sources.push_back({.values = values, .axis = rows, .offset = offset, .stack = stack});
+}
+
 const float* WeightLoader::place_floats(std::size_t offset, Range share) {
   placed_bytes_ += sizeof(float) * share.count;
   if (device_ == nullptr) return nullptr;
@@ -184,7 +220,7 @@ std::vector<Stored> WeightLoader::unquantized_types() const {
   return f32_first();
 }
 
-const float* WeightLoader::vector(VectorSource source, int packed, std::optional<Range> share) {
+const float* WeightLoader::add_vector(VectorSource source, int packed, std::optional<Range> share) {
   source.offset = reserve_floats(packed);
   return place_floats(layout_.vector_sources.emplace_back(std::move(source)).offset,
                       share.value_or(Range{0, packed}));

@@ -50,7 +50,11 @@ class WeightLoader {
   // Loads `module`.weight and `module`.bias. A rank gets the part of the bias for its rows.
   Linear linear(const std::string& module, const Dimension& rows, const Dimension& columns,
                 const Share& share, bool has_bias, Use use = Use::projection);
-  kernels::Norm norm(const std::string& module, int size);
+  // `addend` is added to each weight, in f32.
+  kernels::Norm norm(const std::string& module, int size, float addend = 0);
+  // Loads any unquantized tensor as f32. `elements` runs over all its elements, flattened.
+  const float* vector(const std::string& tensor, std::vector<std::uint64_t> shape, const Dimension& elements,
+                      std::optional<Range> share = {}, float addend = 0);
 
   // For a tensor that published checkpoints keep in f32.
   kernels::Matrix f32_matrix(const std::string& tensor, const Dimension& rows, const Dimension& columns);
@@ -61,17 +65,26 @@ class WeightLoader {
 
   // The separate steps of matrix(), for a matrix that several tensors fill (such as gate and up) or that is
   // transposed.
-  kernels::Dtype dtype_for(Use use, const Axis& columns) const;
+  kernels::Dtype dtype_for(const std::string& module, Use use, const Axis& columns) const;
+  // The type for a projection that `fill` transposes. Scales would not survive that, so a quantized
+  // projection is dequantized.
+  kernels::Dtype transposed_dtype(const std::string& module) const;
   MatrixSlot reserve(kernels::Dtype dtype, int rows, int columns);
   void fill(const MatrixSlot& slot, const std::string& module, Use use, const Axis& rows, const Axis& columns,
             bool transposes = false);
+  // `tensor` stacks the experts' matrices. Unless it is quantized, it may hold them transposed.
+  void fill_from_stack(const MatrixSlot& slot, const std::string& tensor, const StackRows& stack,
+                       const Axis& rows, const Axis& columns, bool is_transposed);
   kernels::Matrix place(const MatrixSlot& slot, const Share& share = {});
 
   // The same steps for a bias.
   std::size_t reserve_floats(int count);
   void fill_bias(std::size_t offset, const std::string& module, const Axis& rows);
+  void fill_bias_from_stack(std::size_t offset, const std::string& tensor, const StackRows& stack,
+                            const Axis& rows);
   const float* place_floats(std::size_t offset, Range share);
 
+  const Spec& spec() const { return spec_; }
   kernels::Dtype operands() const { return operands_; }
   const std::byte* image() const { return image_; }
   std::size_t placed_bytes() const { return placed_bytes_; }
@@ -83,7 +96,7 @@ class WeightLoader {
   std::size_t reserve_bytes(std::size_t bytes);
   std::vector<Stored> unquantized_types() const;
   void make_packed(MatrixSource& source, const std::string& module, kernels::Dtype dtype) const;
-  const float* vector(VectorSource source, int packed, std::optional<Range> share);
+  const float* add_vector(VectorSource source, int packed, std::optional<Range> share);
 
   const Spec& spec_;
   kernels::Device* device_;

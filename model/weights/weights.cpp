@@ -108,7 +108,7 @@ Weights::Weights(int fd)
 
 // The spec is left out, since its padding is arbitrary.
 std::span<const std::byte> Weights::tensor_bytes() const {
-  return std::span(mapping_.get(), bytes_).subspan(sizeof(Spec));
+  return std::span(mapping_.get(), bytes_).subspan(first_weight_offset - digest_zeros);
 }
 
 }  // namespace baton::model

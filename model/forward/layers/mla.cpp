@@ -103,12 +103,11 @@ class MlaLayers final : public AttentionLayers {
     layer.rope_query = part(key_dim, spec_.rope_dim);
   }
 
-  // The keys' half of kv_b_proj is used transposed. Its fp8 scales would not survive that, so an fp8 half is
-  // dequantized.
+  // The keys' half of kv_b_proj is used transposed.
   void add_expansion(Layer& layer, const std::string& module) const {
     const auto [q_lora_rank, key_dim, value_dim] = spec_.mla;
     WeightLoader& loader = rank_.loader;
-    const kernels::Dtype dtype = spec_.has_fp8_projections ? kernels::Dtype::f32 : spec_.weight_dtype;
+    const kernels::Dtype dtype = loader.transposed_dtype(module);
     const MatrixSlot keys = loader.reserve(dtype, spec_.heads * latent_dim_, key_width_);
     loader.fill(keys, module, Use::projection,
                 part_of_heads(spec_.heads, key_dim + value_dim, 0, key_dim).axis, {latent_dim_}, true);

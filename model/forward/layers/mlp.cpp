@@ -35,7 +35,7 @@ void Mlp::add_layer(int layer, const std::string& prefix) {
 Linear Mlp::add_gate_up(const MlpNames& names) const {
   WeightLoader& loader = rank_.loader;
   const GatedRows rows(width_.axis.size, 0);
-  const MatrixSlot slot = loader.reserve(loader.dtype_for(Use::projection, rank_.hidden().axis),
+  const MatrixSlot slot = loader.reserve(loader.dtype_for(names.gate, Use::projection, rank_.hidden().axis),
                                          2 * width_.packed, rank_.hidden().packed);
   loader.fill(slot, names.gate, Use::projection, rows.gate, rank_.hidden().axis);
   loader.fill(slot, names.up, Use::projection, rows.up, rank_.hidden().axis);
@@ -51,8 +51,8 @@ std::vector<Linear> Mlp::add_down(const MlpNames& names) const {
   WeightLoader& loader = rank_.loader;
   if (!keeps_slices_)
     return {loader.linear(names.down, rank_.hidden(), width_, {.columns = columns_}, rank_.spec.mlp_bias)};
-  const MatrixSlot slot =
-      loader.reserve(loader.dtype_for(Use::projection, width_.axis), rank_.hidden().packed, width_.packed);
+  const MatrixSlot slot = loader.reserve(loader.dtype_for(names.down, Use::projection, width_.axis),
+                                         rank_.hidden().packed, width_.packed);
   loader.fill(slot, names.down, Use::projection, rank_.hidden().axis, width_.axis);
   std::vector<Linear> slices;
   for (std::size_t slice = 0; slice < slice_ends_.size(); ++slice) {

@@ -1,5 +1,7 @@
 #include "model/forward/layers/moe.hpp"
 
+#include "model/weights/expert_weights.hpp"
+
 namespace baton::model {
 
 using kernels::Activations;
@@ -39,23 +41,12 @@ void MoeLayers::add_router(Layer& layer, bool is_hashed, const std::string& modu
 }
 
 void MoeLayers::add_experts(Layer& layer, const std::string& prefix) const {
-  WeightLoader& loader = rank_.loader;
-  const Dimension hidden = rank_.hidden();
-  const Axis inner{shape_.width};
-  const MatrixSlot gate_up = loader.reserve(loader.dtype_for(Use::expert, hidden.axis),
-                                            shape_.rule.experts * 2 * inner_.width, hidden.packed);
-  const MatrixSlot down =
-      loader.reserve(loader.dtype_for(Use::expert, inner), shape_.rule.experts * hidden.packed, inner_.width);
-  for (int expert = 0; expert < shape_.rule.experts; ++expert) {
-    const MlpNames names(rank_, prefix + std::to_string(expert) + ".");
-    const GatedRows rows(shape_.width, expert * 2 * inner_.width);
-    loader.fill(gate_up, names.gate, Use::expert, rows.gate, hidden.axis);
-    loader.fill(gate_up, names.up, Use::expert, rows.up, hidden.axis);
-    loader.fill(down, names.down, Use::expert, {.size = hidden.axis.size, .start = expert * hidden.packed},
-                inner);
-  }
-  layer.gate_up = loader.place(gate_up, {.rows = own_.times(2 * inner_.width)});
-  layer.down = loader.place(down, {.rows = own_.times(hidden.packed)});
+  const ExpertTensors tensors =
+      rank_.has_deepseek_names() ? ExpertTensors::separate_deepseek : ExpertTensors::separate;
+  const ExpertWeights weights =
+      load_experts(rank_.loader, prefix, tensors, shape_.rule.experts, shape_.width, rank_.hidden(), own_);
+  layer.gate_up = weights.gate_up;
+  layer.down = weights.down;
 }
 
 void MoeLayers::run(int layer, kernels::StepTokens tokens, Activations normed, Activations update) const {
