@@ -14,6 +14,9 @@
 #include <span>
 #include <string>
 
+#include "kernels/ops/activation.hpp"
+#include "kernels/ops/delta_net.hpp"
+#include "kernels/ops/gqa.hpp"
 #include "kernels/ops/hyper_connections.hpp"
 #include "kernels/ops/logits_processors.hpp"
 #include "kernels/ops/mla.hpp"
@@ -97,11 +100,17 @@ class Device {
   virtual void add_norm(const AddNorm& op) = 0;
   // The GEMMs are independent of each other, and may run at once.
   virtual void gemm(std::span<const Gemm> ops) = 0;
-  virtual void rope_and_store(const RopeAndStore& op) = 0;
-  virtual void gqa(const Gqa& op) = 0;
+  virtual void activate(const Activate& op) = 0;
   virtual void process_logits(const ProcessLogits& op) = 0;
   virtual void sample(const Sample& op) = 0;
   virtual void mark_overflows(const MarkOverflows& op) = 0;
+
+  virtual void rope_and_store(const RopeAndStore& op) = 0;
+  virtual void gqa(const Gqa& op) = 0;
+  virtual void advance_window(const AdvanceWindow& op) = 0;
+
+  virtual void short_conv(const ShortConv& op) = 0;
+  virtual void delta_rule(const DeltaRule& op) = 0;
 
   virtual void grouped_gemm(const GroupedGemm& op) = 0;
   virtual void route(const Route& op) = 0;

@@ -62,6 +62,14 @@ void HostDevice::copy_rows(const CopyRows& op) {
   }
 }
 
+void HostDevice::advance_window(const AdvanceWindow& op) {
+  share_out(op.tokens, [&](int token) {
+    if (!op.starts_copy(token)) return;
+    for (int head = 0; head < op.cache.heads; ++head)
+      std::copy_n(op.source(token, head), 2 * op.cache.matrix_bytes(), op.target(token, head));
+  });
+}
+
 void HostDevice::grouped_gemm(const GroupedGemm& op) {
   gemms_.clear();
   for (int group = 0; group < op.groups; ++group) gemms_.push_back(op.group(group));

@@ -32,6 +32,7 @@ class HostDevice : public Device {
   void copy_rows(const CopyRows& op) override;
   void process_logits(const ProcessLogits& op) override;
   void mark_overflows(const MarkOverflows& op) override;
+  void advance_window(const AdvanceWindow& op) override;
   void grouped_gemm(const GroupedGemm& op) override;
 
  protected:

@@ -124,7 +124,7 @@ void rope_and_store(benchmark::State& state) {
   const RopeAndStore op{.queries = bench.activations(tokens, heads * head_dim),
                         .keys = bench.activations(tokens, kv_heads * head_dim),
                         .values = bench.activations(tokens, kv_heads * head_dim),
-                        .head_dim = head_dim,
+                        .rope_channels = head_dim,
                         .cos_sin = cos_sin.data(),
                         .slots = slots.data(),
                         .cache = bench.cache(tokens)};

@@ -77,7 +77,7 @@ KernelCheck gemm_check(const KernelScope& scope, const Device& checked, Dtype dt
                           .output = arrays.blank_table(
                               tokens, form == GemmForm::swiglu ? rows / 2 : rows,
                               form == GemmForm::biased || form == GemmForm::narrow ? Dtype::f32 : operands),
-                          .limit = 1};
+                          .glu = {.limit = 1}};
             form == GemmForm::grouped ? device.grouped_gemm({op, 2, 16, rows / 2}) : device.gemm({&op, 1});
             return arrays.read(op.output);
           }};
@@ -106,7 +106,7 @@ KernelCheck moe_check(const KernelScope& scope, const Device& checked, const Gem
                          .slice_ends = slice_ends,
                          .gate_up = placed[0].on(device, gate_up->weights.matrix, operands),
                          .down = placed[1].on(device, down->weights.matrix, operands),
-                         .limit = 0.5F,
+                         .glu = {.limit = 0.5F},
                          .addends = arrays.table(down->input, tokens, hidden).data,
                          .output = arrays.blank_table(tokens, hidden),
                          .inner = arrays.blank_table(2 * tokens, inner, operands),

@@ -31,10 +31,6 @@ constexpr int task_spans = 2;
 // With fewer, some threads would be idle for much of an operation.
 constexpr int least_tasks_per_thread = 4;
 
-int spans_of(const QueryBlock& block) {
-  return divide_up(block.first_position + block.tokens, span_keys);
-}
-
 class CpuDevice final : public HostDevice {
  public:
   CpuDevice(const SimdKernels& kernels, const Arithmetic& arithmetic, int threads)
@@ -62,12 +58,30 @@ class CpuDevice final : public HostDevice {
   void mlp(const Gemm& gate_up, const Gemm& down) override { gemms_.mlp(gate_up, down); }
 
   void mark_overflows(const MarkOverflows& op) override {
-    // A row of logits is enough work for a task.
-    const int group = op.tables.front().width > task_logits ? 1 : row_task_tokens(op.tables.front().rows);
-    pool_.run_in_groups(op.tables.front().rows, group, [&](int row) {
+    for_each_row(op.tables.front(), [&](int row) {
       for (const Activations& table : op.tables) {
         if (kernels_.any_overflowed({table.row(row), table.row(row) + op.columns_of(table)})) op.mark(row);
       }
+    });
+  }
+
+  void activate(const Activate& op) override {
+    for_each_row(op.input, [&](int token) { kernels_.activate(op, token); });
+  }
+
+  void short_conv(const ShortConv& op) override {
+    const int parts = static_cast<int>(op.parts.size());
+    const int each = op.state.key_heads * parts;
+    pool_.run(op.state.sequences.count * each, [&](int task, int) {
+      kernels_.short_conv(op, op.state.sequences.first_tokens[task / each], task % parts,
+                          task % each / parts);
+    });
+  }
+
+  void delta_rule(const DeltaRule& op) override {
+    const int heads = op.value_heads();
+    pool_.run(op.state.sequences.count * heads, [&](int task, int) {
+      kernels_.delta_rule(op, op.state.sequences.first_tokens[task / heads], task % heads);
     });
   }
 
@@ -89,7 +103,7 @@ class CpuDevice final : public HostDevice {
 
   void moe(const Moe& op) override {
     gemms_.experts(op);
-    for_each_token(op.input.rows, [&](int token) { scalar::add_results(op, token); });
+    for_each_token(op.input.rows, [&](int token) { kernels_.add_expert_results(op, token); });
   }
 
   // Each task has several tokens, which all score a page of keys while that page is in the CPU's cache.
@@ -141,7 +155,7 @@ class CpuDevice final : public HostDevice {
     int spans = 0;
     for (const QueryBlock& block : std::span(op.blocks, op.block_count)) {
       if (block.tokens > 1) return 0;
-      spans = std::max(spans, spans_of(block));
+      spans = std::max(spans, SpanRange::of(op, block).count);
     }
     return spans;
   }
@@ -161,7 +175,8 @@ class CpuDevice final : public HostDevice {
       const QueryBlock& block = op.blocks[unit / heads];
       const int first = task % parts * task_spans;
       kernels_.attend_to_spans(arithmetic_, op, block, unit % heads, first,
-                               std::min(task_spans, spans_of(block) - first), results_of(unit));
+                               std::min(task_spans, SpanRange::of(op, block).count - first),
+                               results_of(unit));
     });
     pool_.run(op.block_count * heads, [&](int unit, int) {
       kernels_.merge_spans(op, op.blocks[unit / heads], unit % heads, results_of(unit));
@@ -171,6 +186,12 @@ class CpuDevice final : public HostDevice {
   template <class Body>
   void for_each_token(int tokens, const Body& body) {
     pool_.run_in_groups(tokens, row_task_tokens(tokens), body);
+  }
+
+  // A row of logits is enough work for a task.
+  template <class Body>
+  void for_each_row(const Activations& table, const Body& body) {
+    pool_.run_in_groups(table.rows, table.width > task_logits ? 1 : row_task_tokens(table.rows), body);
   }
 
   const SimdKernels& kernels_;

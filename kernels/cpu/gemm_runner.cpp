@@ -97,11 +97,13 @@ void GemmRunner::experts(const Moe& op) {
   const Activations inner = room_for_operand(op.inner.first(op.input.rows * op.picks), op.down, 1);
   run_experts({.input = operand(op.input, op.gate_up, 0),
                .weights = op.gate_up,
+               .bias = op.gate_up_bias,
                .swiglu = true,
                .output = inner,
-               .limit = op.limit},
+               .glu = op.glu},
               2 * op.inner.width, op.picks, form_for(op.down));
-  run_experts({.input = inner, .weights = op.down, .output = op.results}, op.results.width, 1, {});
+  run_experts({.input = inner, .weights = op.down, .bias = op.down_bias, .output = op.results},
+              op.results.width, 1, {});
 }
 
 // A table for the input in the form in which it is multiplied with these weights. That is the input itself
@@ -164,7 +166,9 @@ void GemmRunner::run_experts(const Gemm& all, int expert_rows, int outputs_per_i
   };
   pool_.run(tasks, [&](int task, int) {
     const ExpertGroups::Run& run = groups_.runs()[task / strips];
-    kernels_.gemm(arithmetic_, {.op = all,
+    Gemm own = all;
+    if (all.bias != nullptr) own.bias += std::ptrdiff_t{run.expert} * expert_rows;
+    kernels_.gemm(arithmetic_, {.op = own,
                                 .first_row = task % strips * strip_rows,
                                 .strip = strip_of(task),
                                 .tokens = {run.first, run.count, groups_.choices(), outputs_per_input},

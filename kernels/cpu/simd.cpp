@@ -27,6 +27,7 @@ HWY_BEFORE_NAMESPACE();
 // Each of these headers uses the ones before it.
 // clang-format off
 #include "kernels/cpu/simd/vector.hpp"
+#include "kernels/cpu/simd/activation.hpp"
 #include "kernels/cpu/simd/columns.hpp"
 #include "kernels/cpu/simd/strip.hpp"
 #include "kernels/cpu/simd/f32_tile.hpp"
@@ -49,6 +50,8 @@ HWY_BEFORE_NAMESPACE();
 #endif
 #include "kernels/cpu/simd/mla.hpp"
 #include "kernels/cpu/simd/rows.hpp"
+#include "kernels/cpu/simd/delta_net.hpp"
+#include "kernels/cpu/simd/moe.hpp"
 // clang-format on
 
 HWY_AFTER_NAMESPACE();
@@ -67,6 +70,10 @@ const SimdKernels kernels{{name, f32_tiles, f32_tiles, rotated_f32_tiles},
                           merge_spans,
                           mla,
                           score_keys,
+                          short_conv,
+                          delta_rule,
+                          activate,
+                          add_expert_results,
                           any_overflowed,
                           find_logit,
                           clamp_logits,

@@ -5,7 +5,11 @@
 #include <vector>
 
 #include "kernels/cpu/tile_gemm.hpp"
+#include "kernels/ops/activation.hpp"
+#include "kernels/ops/delta_net.hpp"
+#include "kernels/ops/gqa.hpp"
 #include "kernels/ops/mla.hpp"
+#include "kernels/ops/moe.hpp"
 
 namespace baton::kernels::cpu {
 
@@ -64,6 +68,17 @@ struct GemmTask {
 // every query of a pass reads them.
 inline constexpr int span_keys = 2 * strip_rows;
 
+// The spans that a block of queries can see.
+struct SpanRange {
+  int first = 0;
+  int count = 0;
+
+  static constexpr SpanRange of(const Gqa& op, const QueryBlock& block) {
+    const int first = op.cache.window.first_visible(block.first_position) / span_keys;
+    return {first, divide_up(block.first_position + block.tokens, span_keys) - first};
+  }
+};
+
 // The partial attention results of each span of one token's context, for the query heads of one KV head.
 struct SpanResults {
   float* data = nullptr;
@@ -88,7 +103,7 @@ struct SimdKernels {
   void (*rope_and_store)(const RopeAndStore& op, int token);
   void (*gqa)(const Arithmetic&, const Gqa& op, const QueryBlock& block, int kv_head);
   // gqa() in two steps and with the same bits, for a block of one token, so that threads can share a long
-  // context.
+  // context. Spans are counted from the first that the token sees.
   void (*attend_to_spans)(const Arithmetic&, const Gqa& op, const QueryBlock& block, int kv_head,
                           int first_span, int spans, const SpanResults& results);
   void (*merge_spans)(const Gqa& op, const QueryBlock& block, int kv_head, const SpanResults& results);
@@ -96,6 +111,12 @@ struct SimdKernels {
   // The indexer's scores of one page's `index_page_keys` keys. Returns the highest score, which is
   // meaningless if the page is partly filled.
   float (*score_keys)(const Arithmetic&, const IndexerTopK& op, int token, int page, float* scores);
+  // For the sequence that starts with this token of the step.
+  void (*short_conv)(const ShortConv& op, int first_token, int part, int key_head);
+  void (*delta_rule)(const DeltaRule& op, int first_token, int value_head);
+  void (*activate)(const Activate& op, int token);
+  // Adds up the token's rows of `op.results` into `op.output`.
+  void (*add_expert_results)(const Moe& op, int token);
 
   bool (*any_overflowed)(std::span<const float> values);
   // The index of the first logit that equals the highest. The size is padded.

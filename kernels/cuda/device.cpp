@@ -164,6 +164,13 @@ class CudaDevice final : public GpuDevice {
     launch_add_parts(queue_.stream(), parts, count, stride, sum);
   }
 
+  void activate(const Activate&) override { throw std::runtime_error("no CUDA kernel for activate"); }
+  void advance_window(const AdvanceWindow&) override {
+    throw std::runtime_error("no CUDA kernel for windows");
+  }
+  void short_conv(const ShortConv&) override { throw std::runtime_error("no CUDA kernel for short_conv"); }
+  void delta_rule(const DeltaRule&) override { throw std::runtime_error("no CUDA kernel for delta_rule"); }
+
   void route(const Route& op) override { launch_route(queue_.stream(), op); }
   void rope_heads(const RopeHeads& op) override { launch_rope_heads(queue_.stream(), op); }
   void store_rows(const StoreRows& op) override { launch_store_rows(queue_.stream(), op); }

@@ -22,8 +22,8 @@ __device__ inline float4 swiglu(const Gemm& op, int row, float4 gates, float4 up
   gates = with_bias(op, row, rounded(op.input.dtype, gates));
   ups = with_bias(op, row + panel_rows, rounded(op.input.dtype, ups));
   const auto one = [&](float gate, float up) {
-    gate = fminf(gate, op.limit);
-    return __fdividef(gate, 1 + fast_exp2(-log2_e * gate)) * fmaxf(fminf(up, op.limit), -op.limit);
+    gate = fminf(gate, op.glu.limit);
+    return __fdividef(gate, 1 + fast_exp2(-log2_e * gate)) * fmaxf(fminf(up, op.glu.limit), -op.glu.limit);
   };
   return {one(gates.x, ups.x), one(gates.y, ups.y), one(gates.z, ups.z), one(gates.w, ups.w)};
 }

@@ -7,6 +7,9 @@
 #include <span>
 
 #include "kernels/cuda/runtime.hpp"
+#include "kernels/ops/activation.hpp"
+#include "kernels/ops/delta_net.hpp"
+#include "kernels/ops/gqa.hpp"
 #include "kernels/ops/hyper_connections.hpp"
 #include "kernels/ops/logits_processors.hpp"
 #include "kernels/ops/mla.hpp"

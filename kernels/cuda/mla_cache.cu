@@ -117,10 +117,10 @@ __global__ void store_rows(StoreRows op) {
 __global__ void store_keys(StoreKeys op) {
   await_earlier_kernels();
   const int position = op.places[blockIdx.x].position;
-  if ((position + 1) % index_block_tokens != 0) return;
+  if ((position + 1) % op.cache.block_tokens != 0) return;
   const IndexKeys cache = op.cache;
-  const int page = op.places.pages(blockIdx.x)[position / index_block_tokens / index_page_keys];
-  const int slot = position / index_block_tokens % index_page_keys;
+  const int page = op.places.pages(blockIdx.x)[position / op.cache.block_tokens / index_page_keys];
+  const int slot = position / op.cache.block_tokens % index_page_keys;
   const float* key = op.keys.row(blockIdx.x);
   const float scale = cache.has_scales() ? power_of_two(scale_for(key, cache.width)) : 1;
   if (cache.has_scales() && lane_index() == 0) at<float>(cache.scales(page) + slot * sizeof(float)) = scale;

@@ -95,8 +95,8 @@ __device__ void normalize_head(const Norm& norm, float* head) {
 
 __device__ void apply_rope(const RopeAndStore& op, int token, const Norm& norm, float* head) {
   if (norm.weight != nullptr) normalize_head(norm, head);
-  const int half = op.head_dim / 2;
-  const float* cosines = op.cos_sin + static_cast<std::ptrdiff_t>(token) * op.head_dim;
+  const int half = op.rope_channels / 2;
+  const float* cosines = op.cos_sin + static_cast<std::ptrdiff_t>(token) * op.rope_channels;
   const float* sines = cosines + half;
   for (int channel = lane_index(); channel < half; channel += warp_lanes) {
     const float low = head[channel];

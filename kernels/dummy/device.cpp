@@ -72,6 +72,9 @@ class DummyDevice final : public HostDevice {
   void gemm(std::span<const Gemm>) override {}
   void rope_and_store(const RopeAndStore&) override {}
   void gqa(const Gqa&) override {}
+  void activate(const Activate&) override {}
+  void short_conv(const ShortConv&) override {}
+  void delta_rule(const DeltaRule&) override {}
   void moe(const Moe&) override {}
   void indexer_top_k(const IndexerTopK&) override {}
   void mla(const Mla&) override {}

@@ -4,44 +4,12 @@
 #pragma once
 
 #include "kernels/ops/ops.hpp"
+#include "kernels/ops/places.hpp"
 
 namespace baton::kernels {
 
 // A GPU has a warp for every 64 channels.
 inline constexpr int max_mla_width = 640;
-
-// Where a token of a step is in its sequence.
-struct TokenPlace {
-  std::int32_t position = 0;
-  // The range of positions that the sequence has in this step. Its tokens are consecutive rows.
-  std::int32_t first_position = 0;
-  std::int32_t end_position = 0;
-  std::int32_t page_table = 0;   // Where the sequence's pages start in `Places::tables`.
-  std::int32_t state_table = 0;  // Where the pages of its state start there.
-};
-
-struct Places {
-  const TokenPlace* of_tokens = nullptr;
-  const std::int32_t* tables = nullptr;
-
-  constexpr const TokenPlace& operator[](int token) const { return of_tokens[token]; }
-  constexpr const std::int32_t* pages(int token) const { return tables + of_tokens[token].page_table; }
-  constexpr const std::int32_t* state(int token) const { return tables + of_tokens[token].state_table; }
-};
-
-// An array of equal rows that is spread over the pages of a page table.
-struct PagedRows {
-  std::byte* data = nullptr;  // In page 0.
-  std::size_t page_stride = 0;
-  std::size_t row_bytes = 0;
-  int rows_per_page = 1;
-  int first_row = 0;
-
-  constexpr std::byte* at(const std::int32_t* table, int row) const {
-    const int index = first_row + row;
-    return data + table[index / rows_per_page] * page_stride + index % rows_per_page * row_bytes;
-  }
-};
 
 // The format of a cached MLA row. In fp8 a row has `narrow` channels in E4M3, the other channels in bf16, and
 // then an E8M0 scale for every 64 E4M3 channels.
@@ -85,8 +53,8 @@ struct MlaCache {
   PagedRows blocks;  // In the sequence's pages.
 };
 
-// In place, for each head: an RMS norm over its first channels, and then interleaved RoPE, which pairs
-// neighbouring channels.
+// In place, for each head: an RMS norm over its first channels, and then RoPE. RoPE pairs neighbouring
+// channels, or with `by_halves` a channel of the first half with one of the second.
 struct RopeHeads {
   Activations heads;
   int head_width = 0;
@@ -95,6 +63,13 @@ struct RopeHeads {
   int rope_channels = 0;
   const float* cos_sin = nullptr;  // [tokens][rope_channels]: the cosines, then the sines.
   bool inverse = false;
+  bool by_halves = false;
+  // If given, the norm is a LayerNorm: it first takes off the mean, and adds this bias at the end.
+  const float* layer_norm_bias = nullptr;
+
+  // A pair's first channel, and how far its second lies from that.
+  constexpr int channel_of(int pair) const { return first_rope_channel + (by_halves ? pair : 2 * pair); }
+  constexpr int pair_gap() const { return by_halves ? rope_channels / 2 : 1; }
 };
 
 struct StoreRows {
@@ -137,6 +112,7 @@ struct Compress {
   Activations output;  // Only for the tokens that end a block.
 };
 
+// For DeepSeek-V4. Sparse MLA has an index key for every token.
 inline constexpr int index_block_tokens = 4;
 inline constexpr int index_page_keys = 64;
 
@@ -147,6 +123,7 @@ struct IndexKeys {
   std::size_t page_stride = 0;
   Dtype dtype = Dtype::f32;
   int width = 0;  // Padded.
+  int block_tokens = index_block_tokens;
 
   constexpr bool has_scales() const { return dtype == Dtype::fp8; }
   constexpr std::size_t key_bytes() const {
@@ -181,7 +158,7 @@ struct IndexerTopK {
   std::int32_t* picks = nullptr;  // [tokens][top_k]
 
   constexpr int heads() const { return queries.width / cache.width; }
-  constexpr int keys_of(int token) const { return (places[token].position + 1) / index_block_tokens; }
+  constexpr int keys_of(int token) const { return (places[token].position + 1) / cache.block_tokens; }
   constexpr std::int32_t* picks_of(int token) const {
     return picks + static_cast<std::ptrdiff_t>(token) * top_k;
   }

@@ -25,6 +25,7 @@ struct RoutingRule {
   int top_k_groups = 1;
   bool normalizes = false;  // If set, a token's weights add up to `scale`.
   float scale = 1;
+  float logit_scale = 1;  // Multiplies the router's logits.
 };
 
 struct ExpertChoice {
@@ -40,7 +41,8 @@ struct Route {
   const float* bias = nullptr;   // Added to the scores to choose experts, but not to weigh them.
   const float* table = nullptr;  // [vocabulary][picks]. If given, the token's id decides its experts.
   StepTokens tokens;
-  ExpertChoice* choices = nullptr;  // [tokens][picks]
+  ExpertChoice* choices = nullptr;       // [tokens][picks]
+  const float* expert_scales = nullptr;  // If given, a chosen expert's weight is multiplied by its scale.
 };
 
 // output[t] = the weighted sum of the SwiGLU MLPs of the experts that token t chose and this rank holds. A
@@ -55,7 +57,7 @@ struct Moe {
   std::span<const int> slice_ends;  // Counted in experts, from `first_expert`.
   Matrix gate_up;                   // The experts' rows, one after another.
   Matrix down;
-  float limit = std::numeric_limits<float>::infinity();
+  Glu glu;
   // Optional, [slice][token][width]: the value at which each slice's sum starts.
   const float* addends = nullptr;
   Activations output;
@@ -67,6 +69,12 @@ struct Moe {
 
   int all_experts = 1;  // The experts of all ranks. A GPU sizes its tiles by this, which changes no bit.
 
+  // Optional, with a value for each row of `gate_up` and of `down`.
+  const float* gate_up_bias = nullptr;
+  const float* down_bias = nullptr;
+  // Optional. A token's addends are multiplied by the sigmoid of the first value in its row.
+  Activations addend_gates;
+
   // The choice's expert, counted from `first_expert`, or -1 if another rank holds that expert.
   constexpr int own_expert(int choice) const {
     const int expert = choices[choice].expert - first_expert;
@@ -77,14 +85,17 @@ struct Moe {
     const int rows = 2 * inner.width;
     return {.input = input,
             .weights = gate_up.row_range(expert * rows, rows),
+            .bias = gate_up_bias != nullptr ? gate_up_bias + std::ptrdiff_t{expert} * rows : nullptr,
             .swiglu = true,
             .output = inner,
-            .limit = limit};
+            .glu = glu};
   }
 
   constexpr Gemm down_of(int expert) const {
-    return {
-        .input = inner, .weights = down.row_range(expert * results.width, results.width), .output = results};
+    return {.input = inner,
+            .weights = down.row_range(expert * results.width, results.width),
+            .bias = down_bias != nullptr ? down_bias + std::ptrdiff_t{expert} * results.width : nullptr,
+            .output = results};
   }
 
   constexpr const float* addend(int slice, int token) const {

@@ -1,4 +1,4 @@
-// The operations of a device, each a struct of its arguments: GEMM, RMS norm, RoPE, GQA, sampling and
+// The operations of a device, each a struct of its arguments: GEMM, RMS norm, RoPE's table, sampling and
 // embedding. Pointers are to device memory; spans are host memory and are read before the call returns.
 //
 // Each output depends only on its own token's inputs, and is summed in an order that depends on neither the
@@ -50,16 +50,31 @@ struct Norm {
   float epsilon = 0;
 };
 
-// residual += update + bias, each where given; then output = norm(residual).
+// residual = (residual + update_norm(update + bias)) * factor, and then output = norm(residual). Each part
+// applies only where it is given, which for a norm means that it has a weight.
 struct AddNorm {
   Activations residual;
   const float* update = nullptr;  // In the shape of the residual.
-  const float* bias = nullptr;    // Ignored if `update` is null.
+  const float* bias = nullptr;    // Ignored if `update` is null. Never given together with `update_norm`.
   Norm norm;
-  Activations output;
+  Activations output;  // May be the residual, or have no data.
+  Norm update_norm;
+  const float* factor = nullptr;  // One value.
 };
 
 inline constexpr int max_slices = 8;
+
+// A gated linear unit: gate * sigmoid(gate * (slope + cubic * gate^2)) * (up + up_offset). First the gate is
+// clamped to at most `limit`, and the up to within plus or minus `limit`. The defaults give SwiGLU.
+struct Glu {
+  float limit = std::numeric_limits<float>::infinity();
+  float slope = 1;
+  float cubic = 0;
+  float up_offset = 0;
+};
+
+// GeGLU. GELU's tanh form is x * sigmoid(2 * sqrt(2 / pi) * (x + 0.044715 x^3)).
+inline constexpr Glu geglu{.slope = 1.5957691216F, .cubic = 0.0713548163F};
 
 // A GEMM: output[t] = weights * input[t] + bias. If the output is wider than the result, its other columns
 // are left alone.
@@ -71,12 +86,11 @@ struct Gemm {
   // slice is summed from zero and the slices are added as a balanced tree, so ranks can split the slices and
   // still reach the same bits. See Device::sums_slices.
   std::span<const int> slice_ends;
-  // Fused SwiGLU: the weights' panels alternate between gate and up, and the output is silu(gate) * up, half
-  // as wide.
+  // Fused SwiGLU: the weights' panels alternate between gate and up, and the output is their `glu`, half as
+  // wide.
   bool swiglu = false;
   Activations output;
-  // SwiGLU clamps a gate to at most this, and an up to within plus or minus this.
-  float limit = std::numeric_limits<float>::infinity();
+  Glu glu;
   // Only for measuring what "same bits" (batch invariance) costs. If set, a GPU lets cuBLASLt choose any
   // algorithm for a GEMM of 16-bit weights without a bias or a gate.
   bool any_bits = false;
@@ -106,41 +120,6 @@ inline constexpr int page_tokens = 32;
 
 inline constexpr int max_head_dim = 1 << 10;
 
-// One layer's KV in a pool of pages. For each page and head there is a block of two packed matrices: the
-// keys as [page_tokens][head_width], then the values as [head_width][page_tokens].
-struct PagedKv {
-  std::byte* data = nullptr;
-  Dtype dtype = Dtype::f32;  // Any unscaled type but f16.
-  int heads = 0;
-  int head_width = 0;           // The padded head size.
-  std::size_t page_stride = 0;  // In bytes.
-  // [heads][2]: the key scale and the value scale of each head. Stored values are multiplied by these powers
-  // of two. Null means that all scales are 1.
-  const float* scales = nullptr;
-
-  constexpr float key_scale(int head) const {
-    return scales != nullptr ? scales[std::ptrdiff_t{2} * head] : 1;
-  }
-  constexpr float value_scale(int head) const {
-    return scales != nullptr ? scales[std::ptrdiff_t{2} * head + 1] : 1;
-  }
-  constexpr std::size_t matrix_bytes() const { return element_bytes(dtype) * page_tokens * head_width; }
-  constexpr std::byte* block(int page, int head) const {
-    return data + page * page_stride + matrix_bytes() * 2 * head;
-  }
-  constexpr Matrix keys(int page, int head) const {
-    return Matrix::dense(block(page, head), dtype, page_tokens, head_width);
-  }
-  constexpr Matrix values(int page, int head) const {
-    return Matrix::dense(block(page, head) + matrix_bytes(), dtype, head_width, page_tokens);
-  }
-};
-
-struct KvSlot {
-  std::int32_t page = 0;
-  std::int32_t index = 0;
-};
-
 // RoPE's table: table[t] = the cosines of positions[t] * frequencies, and then the sines, each times the
 // magnitude. With `block_tokens` above 1, a token that ends a block gets the angles of the block's first
 // token, and the other tokens get zeros.
@@ -159,49 +138,6 @@ struct RopeTable {
     return static_cast<float>(positions[token] + 1 - block_tokens) * frequencies[pair];
   }
   constexpr float* cosines(int token) const { return table + std::ptrdiff_t{2} * pairs * token; }
-};
-
-// For GQA. Norms each head of the queries and keys (where the norm has a weight) and applies RoPE, in place;
-// then stores the keys and values in the cache. RoPE pairs channel i with channel i + head_dim / 2 (NeoX
-// style).
-struct RopeAndStore {
-  Activations queries;  // [tokens][query heads][head_width]
-  Activations keys;     // [tokens][KV heads][head_width]
-  Activations values;
-  Norm query_norm;
-  Norm key_norm;
-  int head_dim = 0;
-  const float* cos_sin = nullptr;  // [tokens][head_dim]: the cosines, then the sines.
-  const KvSlot* slots = nullptr;   // [tokens]
-  PagedKv cache;
-};
-
-// The smallest query block that any device asks for. On a CPU it is enough tokens to reuse the keys in cache,
-// and few enough to share a short prompt among threads.
-inline constexpr int cpu_query_block_tokens = 16;
-
-// Consecutive tokens of one sequence, at most Device::query_block_tokens.
-struct QueryBlock {
-  std::int32_t first_row = 0;
-  std::int32_t tokens = 0;
-  std::int32_t first_position = 0;
-  std::int32_t page_table = 0;  // Where the sequence's pages start in `Gqa::pages`.
-};
-
-// Causal GQA (grouped-query attention) over the paged KV cache. What a page holds beyond a block's last
-// position has no effect.
-struct Gqa {
-  Activations queries;  // [tokens][query heads][head_width]
-  PagedKv cache;
-  // Query head h reads KV head (h + group_offset) / group_size: a rank's heads may start inside a group.
-  int group_size = 1;
-  int group_offset = 0;
-  float scale = 1;
-  const QueryBlock* blocks = nullptr;
-  int block_count = 0;
-  const std::int32_t* pages = nullptr;
-  Activations output;     // In the shape of the queries.
-  int single_blocks = 0;  // How many of the first blocks have one token. A GPU gives each a warp.
 };
 
 inline constexpr int max_top_tokens = 128;

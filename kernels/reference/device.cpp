@@ -5,15 +5,16 @@
 #include <array>
 #include <cmath>
 #include <complex>
-#include <numeric>
 #include <vector>
 
 #include "kernels/host_device.hpp"
+#include "kernels/reference/delta_net.hpp"
+#include "kernels/reference/gqa.hpp"
 #include "kernels/reference/hyper_connections.hpp"
 #include "kernels/reference/mla.hpp"
 #include "kernels/reference/mla_cache.hpp"
 #include "kernels/reference/moe.hpp"
-#include "kernels/reference/rms_norm.hpp"
+#include "kernels/reference/rows.hpp"
 #include "kernels/reference/sampling.hpp"
 #include "kernels/reference/tree_sum.hpp"
 
@@ -49,82 +50,18 @@ float linear(const Gemm& op, int token, int row) {
 
 float swiglu_output(const Gemm& op, int token, int column) {
   const int gate_row = column / panel_rows * 2 * panel_rows + column % panel_rows;
-  const double gate = std::min(linear(op, token, gate_row), op.limit);
-  const double up = std::clamp(linear(op, token, gate_row + panel_rows), -op.limit, op.limit);
-  return static_cast<float>(gate / (1 + std::exp(-gate)) * up);
-}
-
-void apply_rope_to_heads(const RopeAndStore& op, int token, const Activations& heads, const Norm& norm) {
-  const int half = op.head_dim / 2;
-  const float* cosines = op.cos_sin + static_cast<std::ptrdiff_t>(token) * op.head_dim;
-  const float* sines = cosines + half;
-  for (int column = 0; column < heads.width; column += op.cache.head_width) {
-    float* head = heads.row(token) + column;
-    if (norm.weight != nullptr) reference::rms_norm(norm, head, head);
-    for (int index = 0; index < half; ++index) {
-      const float low = head[index];
-      const float high = head[half + index];
-      head[index] = low * cosines[index] - high * sines[index];
-      head[half + index] = high * cosines[index] + low * sines[index];
-    }
-  }
-}
-
-void store_head(const RopeAndStore& op, int token, int head) {
-  const PagedKv& cache = op.cache;
-  const KvSlot slot = op.slots[token];
-  std::byte* keys = cache.block(slot.page, head);
-  std::byte* values = keys + cache.matrix_bytes();
-  for (int channel = 0; channel < cache.head_width; ++channel) {
-    const int column = head * cache.head_width + channel;
-    store_element(cache.dtype, op.keys.row(token)[column] / cache.key_scale(head),
-                  keys + cache.keys(slot.page, head).offset(slot.index, channel));
-    store_element(cache.dtype, op.values.row(token)[column] / cache.value_scale(head),
-                  values + cache.values(slot.page, head).offset(channel, slot.index));
-  }
-}
-
-void attend(const Gqa& op, const QueryBlock& block, int token, int head) {
-  const int width = op.cache.head_width;
-  const int column = head * width;
-  const int kv_head = (head + op.group_offset) / op.group_size;
-  const std::int32_t* pages = op.pages + block.page_table;
-  const float* query = op.queries.row(block.first_row + token) + column;
-
-  std::vector<double> weights(block.first_position + token + 1);
-  for (int key = 0; key < std::ssize(weights); ++key) {
-    const Matrix keys = op.cache.keys(pages[key / page_tokens], kv_head);
-    weights[key] = double{op.scale} * op.cache.key_scale(kv_head) *
-                   dot(row_of(keys, key % page_tokens), query, 0, width);
-  }
-  const double highest = *std::max_element(weights.begin(), weights.end());
-  for (double& weight : weights) weight = std::exp(weight - highest);
-  const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
-
-  for (int channel = 0; channel < width; ++channel) {
-    double sum = 0;
-    for (int key = 0; key < std::ssize(weights); ++key) {
-      sum += weights[key] * op.cache.values(pages[key / page_tokens], kv_head).at(channel, key % page_tokens);
-    }
-    op.output.row(block.first_row + token)[column + channel] =
-        static_cast<float>(sum / total * op.cache.value_scale(kv_head));
-  }
+  const Glu& glu = op.glu;
+  const double gate = std::min(linear(op, token, gate_row), glu.limit);
+  const double up = std::clamp(linear(op, token, gate_row + panel_rows), -glu.limit, glu.limit);
+  return static_cast<float>(gate / (1 + std::exp(-gate * (glu.slope + glu.cubic * gate * gate))) *
+                            (up + glu.up_offset));
 }
 
 class ReferenceDevice final : public HostDevice {
  public:
   std::string numerics_id() const override { return "reference-2"; }
 
-  void add_norm(const AddNorm& op) override {
-    const Activations& residual = op.residual;
-    for (int token = 0; token < residual.rows; ++token) {
-      for (int column = 0; op.update != nullptr && column < residual.width; ++column) {
-        const float update = op.update[static_cast<std::ptrdiff_t>(token) * residual.width + column];
-        residual.row(token)[column] += op.bias != nullptr ? update + op.bias[column] : update;
-      }
-      reference::rms_norm(op.norm, residual.row(token), op.output.row(token));
-    }
-  }
+  void add_norm(const AddNorm& op) override { each_token(reference::add_norm, op, op.residual); }
 
   void gemm(std::span<const Gemm> ops) override {
     for (const Gemm& op : ops) {
@@ -149,22 +86,13 @@ class ReferenceDevice final : public HostDevice {
     }
   }
 
+  void activate(const Activate& op) override { each_token(reference::activate, op, op.input); }
   void rope_and_store(const RopeAndStore& op) override {
-    for (int token = 0; token < op.queries.rows; ++token) {
-      apply_rope_to_heads(op, token, op.queries, op.query_norm);
-      apply_rope_to_heads(op, token, op.keys, op.key_norm);
-      for (int head = 0; head < op.cache.heads; ++head) store_head(op, token, head);
-    }
+    each_token(reference::rope_and_store, op, op.queries);
   }
-
-  void gqa(const Gqa& op) override {
-    for (const QueryBlock& block : std::span(op.blocks, op.block_count)) {
-      for (int token = 0; token < block.tokens; ++token) {
-        for (int head = 0; head < op.queries.width / op.cache.head_width; ++head)
-          attend(op, block, token, head);
-      }
-    }
-  }
+  void gqa(const Gqa& op) override { reference::gqa(op); }
+  void short_conv(const ShortConv& op) override { each_token(reference::short_conv, op, op.parts[0].input); }
+  void delta_rule(const DeltaRule& op) override { each_token(reference::delta_rule, op, op.queries); }
 
   void sample(const Sample& op) override {
     for (int row = 0; row < op.logits.rows; ++row) op.results[row] = reference::sample(op, row);

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <complex>
 #include <limits>
+#include <numeric>
 
 #include "kernels/reference/rms_norm.hpp"
 
@@ -62,18 +63,23 @@ void rope_heads(const RopeHeads& op, int token) {
   const float* cosines = op.cos_sin + static_cast<std::ptrdiff_t>(token) * op.rope_channels;
   for (int column = 0; column < op.heads.width; column += op.head_width) {
     float* head = op.heads.row(token) + column;
+    if (op.layer_norm_bias != nullptr) {
+      const double mean = std::accumulate(head, head + op.norm.size, 0.0) / op.norm.size;
+      for (float& value : std::span(head, op.norm.size)) value = static_cast<float>(value - mean);
+    }
     const double scale = inverse_rms(head, op.norm.size, op.norm.size, op.norm.epsilon);
     for (int channel = 0; channel < op.norm.size; ++channel) {
       head[channel] = static_cast<float>(head[channel] * scale *
                                          (op.norm.weight != nullptr ? op.norm.weight[channel] : 1));
+      if (op.layer_norm_bias != nullptr) head[channel] += op.layer_norm_bias[channel];
     }
     for (int pair = 0; pair < pairs; ++pair) {
-      const int channel = op.first_rope_channel + 2 * pair;
+      const int channel = op.channel_of(pair);
       const std::complex<double> turn(cosines[pair], cosines[pairs + pair]);
-      const auto turned =
-          std::complex<double>(head[channel], head[channel + 1]) * (op.inverse ? std::conj(turn) : turn);
+      const auto turned = std::complex<double>(head[channel], head[channel + op.pair_gap()]) *
+                          (op.inverse ? std::conj(turn) : turn);
       head[channel] = static_cast<float>(turned.real());
-      head[channel + 1] = static_cast<float>(turned.imag());
+      head[channel + op.pair_gap()] = static_cast<float>(turned.imag());
     }
   }
 }
@@ -125,8 +131,8 @@ void store_rows(const StoreRows& op, int token) {
 
 void store_keys(const StoreKeys& op, int token) {
   const int tokens_so_far = op.places[token].position + 1;
-  if (tokens_so_far % index_block_tokens != 0) return;
-  const int block = tokens_so_far / index_block_tokens - 1;
+  if (tokens_so_far % op.cache.block_tokens != 0) return;
+  const int block = tokens_so_far / op.cache.block_tokens - 1;
   const int page = op.places.pages(token)[block / index_page_keys];
   const int slot = block % index_page_keys;
   const IndexKeys& cache = op.cache;

@@ -75,23 +75,27 @@ std::vector<int> chosen_experts(const Route& op, int token, std::vector<float> m
 
 void route(const Route& op, int token) {
   const RoutingRule& rule = op.rule;
-  const std::vector<float> scores =
-      router_scores(rule.scoring, std::span(op.scores.row(token), rule.experts));
+  std::vector<float> logits(op.scores.row(token), op.scores.row(token) + rule.experts);
+  for (float& logit : logits) logit *= rule.logit_scale;
+  const std::vector<float> scores = router_scores(rule.scoring, logits);
   const std::vector<int> experts = chosen_experts(op, token, scores);
   double total = least_total_score;
   for (const int expert : experts) total += scores[expert];
   const double scale = rule.normalizes ? rule.scale / total : rule.scale;
   for (int pick = 0; pick < rule.picks; ++pick) {
-    op.choices[token * rule.picks + pick] = {experts[pick],
-                                             static_cast<float>(scores[experts[pick]] * scale)};
+    const int expert = experts[pick];
+    const double own_scale = op.expert_scales != nullptr ? op.expert_scales[expert] : 1;
+    op.choices[token * rule.picks + pick] = {expert, static_cast<float>(scores[expert] * scale * own_scale)};
   }
 }
 
 void combine_experts(const Moe& op, int token) {
+  const double gate =
+      op.addend_gates.data != nullptr ? 1 / (1 + std::exp(-double{*op.addend_gates.row(token)})) : 1;
   for (int column = 0; column < op.output.width; ++column) {
     std::array<float, max_slices> sums{};
     for (int slice = 0; op.addends != nullptr && slice < std::ssize(op.slice_ends); ++slice) {
-      sums[slice] = op.addend(slice, token)[column];
+      sums[slice] = static_cast<float>(gate * op.addend(slice, token)[column]);
     }
     for (int choice = token * op.picks; choice < (token + 1) * op.picks; ++choice) {
       const int expert = op.own_expert(choice);

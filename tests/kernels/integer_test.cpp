@@ -92,7 +92,7 @@ TEST_CASE("integer GEMMs are exact for inputs that fit 8 bits, sliced and with S
     for (const int tokens : {1, 2, 3, 4, 5, 6, 23}) {
       const Table input = exact_in_8_bits(tokens, columns);
       for (const Gemm& op : {Gemm{.weights = share, .slice_ends = slice_ends},
-                             Gemm{.weights = share, .swiglu = true, .limit = 2}}) {
+                             Gemm{.weights = share, .swiglu = true, .glu = {.limit = 2}}}) {
         const std::vector<float> expected = gemm_on(reference_device(), op, input);
         for_each_instruction_set([&](const cpu::InstructionSet& instructions) {
           CAPTURE(tokens);

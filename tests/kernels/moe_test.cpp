@@ -109,7 +109,7 @@ TEST_CASE("experts, of which one gets every token, one none, and some are anothe
                       .slice_ends = slice_ends,
                       .gate_up = device.place(gate_up.matrix),
                       .down = device.place(down.matrix),
-                      .limit = 1.5F,
+                      .glu = {.limit = 1.5F},
                       .addends = arrays.copy_of(addends).data,
                       .output = output,
                       .inner = arrays.copy_of(Table(2 * tokens, inner)),

@@ -23,14 +23,23 @@ void normalize(const Norm& norm, float* head) {
   }
 }
 
-void rotate(const RopeHeads& op, int token, float* pair) {
+void layer_norm(const Norm& norm, const float* bias, float* head) {
+  const float mean = std::accumulate(head, head + norm.size, 0.0F) / static_cast<float>(norm.size);
+  for (int channel = 0; channel < norm.size; ++channel) head[channel] -= mean;
+  normalize(norm, head);
+  for (int channel = 0; channel < norm.size; ++channel) head[channel] += bias[channel];
+}
+
+void rotate(const RopeHeads& op, int token, float* head) {
   const float* cosines = op.cos_sin + static_cast<std::ptrdiff_t>(token) * op.rope_channels;
   const float* sines = cosines + op.rope_channels / 2;
-  for (int index = 0; index < op.rope_channels / 2; ++index, pair += 2) {
-    const float sine = op.inverse ? -sines[index] : sines[index];
-    const float first = pair[0];
-    pair[0] = first * cosines[index] - pair[1] * sine;
-    pair[1] = pair[1] * cosines[index] + first * sine;
+  for (int pair = 0; pair < op.rope_channels / 2; ++pair) {
+    const float sine = op.inverse ? -sines[pair] : sines[pair];
+    const int channel = op.channel_of(pair);
+    const float first = head[channel];
+    const float second = head[channel + op.pair_gap()];
+    head[channel] = first * cosines[pair] - second * sine;
+    head[channel + op.pair_gap()] = second * cosines[pair] + first * sine;
   }
 }
 
@@ -105,8 +114,12 @@ float norm_factor(const float* values, int width, int size, float epsilon) {
 void rope_heads(const RopeHeads& op, int token) {
   for (int column = 0; column < op.heads.width; column += op.head_width) {
     float* head = op.heads.row(token) + column;
-    if (op.norm.size > 0) normalize(op.norm, head);
-    rotate(op, token, head + op.first_rope_channel);
+    if (op.layer_norm_bias != nullptr) {
+      layer_norm(op.norm, op.layer_norm_bias, head);
+    } else if (op.norm.size > 0) {
+      normalize(op.norm, head);
+    }
+    rotate(op, token, head);
   }
 }
 
@@ -130,10 +143,10 @@ void store_rows(const StoreRows& op, int token) {
 
 void store_keys(const StoreKeys& op, int token) {
   const int position = op.places[token].position;
-  if ((position + 1) % index_block_tokens != 0) return;
+  if ((position + 1) % op.cache.block_tokens != 0) return;
   const IndexKeys& cache = op.cache;
-  const int page = op.places.pages(token)[position / index_block_tokens / index_page_keys];
-  const int slot = position / index_block_tokens % index_page_keys;
+  const int page = op.places.pages(token)[position / op.cache.block_tokens / index_page_keys];
+  const int slot = position / op.cache.block_tokens % index_page_keys;
   const float* key = op.keys.row(token);
   float scale = 1;
   if (cache.has_scales()) {

@@ -66,47 +66,20 @@ void choose(const Route& op, int token, std::span<ExpertChoice> choices) {
   for (int pick = 0; pick < op.rule.picks; ++pick) choices[pick].expert = index_in(ranks[pick]);
 }
 
-using Panel = std::array<float, panel_rows>;
-
-Panel sum_of_slice(const Moe& op, int token, int slice, int column) {
-  Panel sums{};
-  if (op.addends != nullptr) std::copy_n(op.addend(slice, token) + column, panel_rows, sums.begin());
-  const int first = slice == 0 ? 0 : op.slice_ends[slice - 1];
-  for (int choice = token * op.picks; choice < (token + 1) * op.picks; ++choice) {
-    const int expert = op.choices[choice].expert - op.first_expert;
-    if (expert < first || expert >= op.slice_ends[slice]) continue;
-    const float* result = op.results.row(choice) + column;
-    for (int lane = 0; lane < panel_rows; ++lane) sums[lane] += op.choices[choice].weight * result[lane];
-  }
-  return sums;
-}
-
 }  // namespace
 
 void route(const Route& op, int token) {
   const std::span<float> scores(op.scores.row(token), op.rule.experts);
   const std::span<ExpertChoice> choices(op.choices + static_cast<std::ptrdiff_t>(token) * op.rule.picks,
                                         op.rule.picks);
+  for (float& logit : scores) logit *= op.rule.logit_scale;
   to_scores(op.rule.scoring, scores);
   choose(op, token, choices);
   float total = least_total_score;
   for (const ExpertChoice& choice : choices) total += scores[choice.expert];
   for (ExpertChoice& choice : choices) {
     choice.weight = scores[choice.expert] / (op.rule.normalizes ? total : 1) * op.rule.scale;
-  }
-}
-
-void add_results(const Moe& op, int token) {
-  const int slices = static_cast<int>(op.slice_ends.size());
-  std::array<Panel, max_slices> sums{};
-  for (int column = 0; column < op.output.width; column += panel_rows) {
-    for (int slice = 0; slice < slices; ++slice) sums[slice] = sum_of_slice(op, token, slice, column);
-    for (int gap = 1; gap < slices; gap *= 2) {
-      for (int slice = 0; slice < slices; slice += 2 * gap) {
-        std::ranges::transform(sums[slice], sums[slice + gap], sums[slice].begin(), std::plus());
-      }
-    }
-    std::ranges::copy(sums[0], op.output.row(token) + column);
+    if (op.expert_scales != nullptr) choice.weight *= op.expert_scales[choice.expert];
   }
 }
 

@@ -11,8 +11,6 @@ namespace baton::kernels::scalar {
 void make_rope_table(const RopeTable& op, int token);
 
 void route(const Route& op, int token);
-// Adds up the token's rows of `op.results`, with the router's weights, into `op.output`.
-void add_results(const Moe& op, int token);
 
 // What an RMS norm multiplies by, for `size` values that zeros may pad up to `width`.
 float norm_factor(const float* values, int width, int size, float epsilon);

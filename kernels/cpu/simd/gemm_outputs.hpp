@@ -29,17 +29,14 @@ HWY_INLINE Vector with_bias(const float* sums, const float* bias, int row) {
   return bias != nullptr ? load(sums + row) + load(bias + row) : load(sums + row);
 }
 
-HWY_INLINE Vector silu(Vector x) {
-  return x / (splat(1) + exp(hn::Min(hn::Neg(x), splat(exp_limit))));
-}
-
 HWY_INLINE void swiglu(const GemmTask& task, const float* bias, const StripSums& sums, float* gated) {
-  const Vector limit = splat(task.op.limit);
+  const Glu& glu = task.op.glu;
+  const Vector limit = splat(glu.limit);
   for (int column = 0; column < task.strip.rows / 2; column += lanes) {
     const int row = column / panel_rows * 2 * panel_rows + column % panel_rows;
     const Vector gate = hn::Min(limit, with_bias(sums.data(), bias, row));
     const Vector up = hn::Max(hn::Neg(limit), hn::Min(limit, with_bias(sums.data(), bias, row + panel_rows)));
-    store(silu(gate) * up, gated + column);
+    store(gated_by(glu, gate) * (up + splat(glu.up_offset)), gated + column);
   }
 }
 

@@ -17,6 +17,7 @@ struct Query {
   int position;
   float highest = -infinity;  // The highest score so far, to which the weights are relative.
   float total = 0;            // The sum of the weights so far.
+  int head = 0;
 };
 
 // The factors that rescale a query's sums so far, and the sums of one more span, to the same highest score.
@@ -51,13 +52,25 @@ HWY_INLINE void divide_by_total(const Query& query, int width, float value_scale
   }
 }
 
+// A sink counts as one more span, whose only key has no value.
+HWY_INLINE void finish(const Gqa& op, int kv_head, Query& query) {
+  float factor = op.cache.value_scale(kv_head);
+  if (op.sinks != nullptr) {
+    const float scale = op.scale * op.cache.key_scale(kv_head);
+    factor *= Merge::into(query, op.sinks[query.head] / scale, 1, scale).earlier;
+  }
+  divide_by_total(query, op.cache.head_width, factor);
+}
+
 class HeadAttention {
  public:
   HeadAttention(const TileKernel& kernel, const Gqa& op, const QueryBlock& block, int kv_head)
       : kernel_(kernel),
+        op_(op),
+        block_(block),
         cache_(op.cache),
         scale_(op.scale * op.cache.key_scale(kv_head)),
-        pages_(op.pages + block.page_table),
+        first_page_(op.cache.window.first_visible(block.first_position) / page_tokens),
         last_page_((block.first_position + block.tokens - 1) / page_tokens),
         kv_head_(kv_head) {}
 
@@ -74,7 +87,7 @@ class HeadAttention {
 
   // The queries are in order of position.
   void add_span(std::span<Query> queries, int first_key) {
-    next_span_ = first_key + span_keys;
+    find_blocks(first_key);
     for (std::size_t first = 0; first < queries.size(); first += kernel_.tokens) {
       prefetches_ = first == 0;  // The later tiles would prefetch the same.
       add_to_tile(queries.subspan(first, std::min<std::size_t>(kernel_.tokens, queries.size() - first)),
@@ -83,38 +96,46 @@ class HeadAttention {
   }
 
  private:
-  // A key past the sequence's last page maps to that last page. Such keys are masked.
-  int page_of(int key) const { return pages_[std::min(key / page_tokens, last_page_)]; }
+  // A page that no query of the block sees maps to the nearest that one does. Its keys are masked.
+  void find_blocks(int first_key) {
+    const int first = first_key / page_tokens;
+    for (int page = 0; page < span_pages; ++page) {
+      blocks_[page] = op_.block_of(block_, std::clamp(first + page, first_page_, last_page_), kv_head_);
+      const int next = first + span_pages + page;
+      next_blocks_[page] = next <= last_page_ ? op_.block_of(block_, next, kv_head_) : nullptr;
+    }
+  }
 
-  // Reading a span prefetches the next. `key` counts from that span's first, and `offset` is in the key's
-  // page.
-  Prefetch prefetch_from(int key, std::size_t offset) const {
-    if (!prefetches_ || (next_span_ + key) / page_tokens > last_page_) return {};
-    return {cache_.block(page_of(next_span_ + key), kv_head_) + offset, cache_line_bytes};
+  // Reading a span prefetches the next. `page` counts from that span's first, and `offset` is in that page.
+  Prefetch prefetch_from(int page, std::size_t offset) const {
+    if (!prefetches_ || next_blocks_[page] == nullptr) return {};
+    return {next_blocks_[page] + offset, cache_line_bytes};
   }
 
   void add_to_tile(std::span<Query> tile, int first_key) {
     const int keys = std::min(span_keys, tile.back().position + 1 - first_key);
-    if (keys <= 0) return;
-    for (int key = 0; key < keys; key += strip_rows) {
-      score(tile, first_key + key, std::min(strip_rows, keys - key), scores_[key / strip_rows]);
+    // The keys at the span's start that have left the window of every query.
+    const int hidden = std::max(cache_.window.first_visible(tile.front().position) - first_key, 0);
+    if (keys <= hidden) return;
+    for (int key = hidden / strip_rows * strip_rows; key < keys; key += strip_rows) {
+      score(tile, key, std::min(strip_rows, keys - key), scores_[key / strip_rows]);
     }
     for (int index = 0; index < std::ssize(tile); ++index)
       keys > strip_rows ? weigh<span_keys>(tile[index], index, first_key)
                         : weigh<strip_rows>(tile[index], index, first_key);
     for (int channel = 0; channel < cache_.head_width; channel += strip_rows) {
-      add_values(tile, first_key, keys, channel);
+      add_values(tile, hidden / page_tokens, keys, channel);
     }
   }
 
+  // `first_key` counts from the span's first.
   void score(std::span<const Query> tile, int first_key, int keys, TileSums& scores) const {
     // The keys of two pages are as large as one page's keys and values.
-    Segment segment{.first_input = 0,
-                    .columns = cache_.head_width,
-                    .prefetch = prefetch_from(first_key / strip_rows % 2 * page_tokens, 0)};
+    Segment segment{
+        .first_input = 0, .columns = cache_.head_width, .prefetch = prefetch_from(first_key / strip_rows, 0)};
     for (int panel = 0; panel < strip_panels; ++panel) {
       const int key = first_key + panel * panel_rows;
-      const Matrix page = cache_.keys(page_of(key), kv_head_);
+      const Matrix page = cache_.keys_in(blocks_[key / page_tokens]);
       segment.panels[panel] = page.data + key % page_tokens / panel_rows * page.panel_stride;
     }
     std::array<const void*, max_tile_tokens> inputs;
@@ -128,14 +149,17 @@ class HeadAttention {
   template <int Keys>
   HWY_INLINE void weigh(Query& query, int index, int first_key) {
     const int visible = query.position + 1 - first_key;
+    const int hidden = cache_.window.first_visible(query.position) - first_key;
     Vector scores[Keys / lanes];
     Vector highest_lanes = splat(std::numeric_limits<float>::lowest());  // Finite, even if it sees no key.
     HWY_UNROLL(32)
     for (int key = 0; key < Keys; key += lanes) {
       Vector& score = scores[key / lanes];
       score = load(&scores_[key / strip_rows][index][key % strip_rows]);
-      if (visible < Keys) {
-        const auto is_visible = hn::Iota(Integers(), key) < hn::Set(Integers(), visible);
+      if (visible < Keys || hidden > 0) {
+        const auto keys = hn::Iota(Integers(), key);
+        const auto is_visible =
+            hn::AndNot(keys < hn::Set(Integers(), hidden), keys < hn::Set(Integers(), visible));
         score = hn::IfThenElse(hn::RebindMask(Floats(), is_visible), score, splat(-infinity));
       }
       highest_lanes = hn::Max(highest_lanes, score);
@@ -171,27 +195,27 @@ class HeadAttention {
     return sum_of_lanes(total);
   }
 
-  // Reads no value past `keys`: 0 times a stale NaN would not be 0.
-  void add_values(std::span<const Query> tile, int first_key, int keys, int first_channel) const {
+  // Reads no value before `first_page` or past `keys`: 0 times a stale NaN would not be 0.
+  void add_values(std::span<const Query> tile, int first_page, int keys, int first_channel) const {
     std::array<Segment, span_pages> segments;
     const int pages = divide_up(keys, page_tokens);
     const int panels = panels_in_strip(first_channel, cache_.head_width);
     const std::size_t first_panel = bytes_of(cache_.dtype, page_tokens) * first_channel;
-    for (int page = 0; page < pages; ++page) {
+    for (int page = first_page; page < pages; ++page) {
       const int key = page * page_tokens;
-      const Matrix values = cache_.values(page_of(first_key + key), kv_head_);
+      const Matrix values = cache_.values_in(blocks_[page]);
       // The scores have prefetched two pages. Each page of values prefetches half of one of the other two.
       const std::size_t offset = page % 2 * cache_.matrix_bytes() + first_panel;
       Segment& segment = segments[page];
       segment.panels = strip_of(values.data + first_panel, values.panel_stride, panels);
       segment.first_input = key;
       segment.columns = std::min(page_tokens, keys - key);
-      segment.prefetch = prefetch_from((2 + page / 2) * page_tokens, offset);
+      segment.prefetch = prefetch_from(2 + page / 2, offset);
       segment.scales = {};
     }
     std::array<const void*, max_tile_tokens> inputs;
     const TileGemm gemm{cache_.dtype, static_cast<int>(tile.size()), panels, inputs,
-                        std::span(segments).first(pages)};
+                        std::span(segments).first(pages).subspan(first_page)};
     for (int index = 0; index < gemm.tokens; ++index) inputs[index] = weights_[index].data();
     TileSums sums;
     kernel_.multiply(gemm, sums.data());
@@ -202,14 +226,17 @@ class HeadAttention {
   }
 
   const TileKernel& kernel_;
+  const Gqa& op_;
+  const QueryBlock& block_;
   PagedKv cache_;
   float scale_;
-  const std::int32_t* pages_;
+  int first_page_;
   int last_page_;
   int kv_head_;
   // Working memory for the current tile and span.
   bool prefetches_ = false;
-  int next_span_ = 0;  // Its first key.
+  std::array<const std::byte*, span_pages> blocks_;
+  std::array<const std::byte*, span_pages> next_blocks_;  // Of the next span, or null past the last page.
   std::array<TileSums, span_keys / strip_rows> scores_;
   alignas(cache_line_bytes) std::array<std::array<float, span_keys>, max_tile_tokens> weights_;
   std::array<Merge, max_tile_tokens> merges_;
@@ -233,11 +260,14 @@ class BlockQueries {
   Query start(int index, float* sums = nullptr) const {
     const int token = index / heads_;
     const int row = block_.first_row + token;
-    const int column = (first_head_ + index % heads_) * op_.cache.head_width;
+    const int head = first_head_ + index % heads_;
+    const int column = head * op_.cache.head_width;
     if (sums == nullptr) sums = op_.output.row(row) + column;
     std::fill_n(sums, op_.cache.head_width, 0.0F);
-    return {
-        .input = op_.queries.row(row) + column, .output = sums, .position = block_.first_position + token};
+    return {.input = op_.queries.row(row) + column,
+            .output = sums,
+            .position = block_.first_position + token,
+            .head = head};
   }
 
  private:
@@ -255,9 +285,9 @@ inline void gqa(const Arithmetic& arithmetic, const Gqa& op, const QueryBlock& b
     const std::span pass = std::span(storage).first(std::min(queries_per_pass, queries.count() - first));
     for (int index = 0; index < std::ssize(pass); ++index) pass[index] = queries.start(first + index);
     head_attention.begin_pass(pass);
-    for (int key = 0; key <= pass.back().position; key += span_keys) head_attention.add_span(pass, key);
-    for (const Query& query : pass)
-      divide_by_total(query, op.cache.head_width, op.cache.value_scale(kv_head));
+    for (int key = SpanRange::of(op, block).first * span_keys; key <= pass.back().position; key += span_keys)
+      head_attention.add_span(pass, key);
+    for (Query& query : pass) finish(op, kv_head, query);
   }
 }
 
@@ -273,7 +303,7 @@ inline void attend_to_spans(const Arithmetic& arithmetic, const Gqa& op, const Q
         tile[index] = queries.start(first + index, results.of(span, first + index));
       }
       head_attention.begin_pass(tile);
-      head_attention.add_span(tile, span * span_keys);
+      head_attention.add_span(tile, (SpanRange::of(op, block).first + span) * span_keys);
       for (const Query& query : tile) {
         query.output[results.head_width] = query.highest;
         query.output[results.head_width + 1] = query.total;
@@ -288,11 +318,11 @@ inline void merge_spans(const Gqa& op, const QueryBlock& block, int kv_head, con
   const float scale = op.scale * op.cache.key_scale(kv_head);
   for (int head = 0; head < queries.count(); ++head) {
     Query query = queries.start(head);
-    for (int span = 0; span <= query.position / span_keys; ++span) {
+    for (int span = 0; span < SpanRange::of(op, block).count; ++span) {
       const float* result = results.of(span, head);
       Merge::into(query, result[width], result[width + 1], scale).add(result, width, query.output);
     }
-    divide_by_total(query, width, op.cache.value_scale(kv_head));
+    finish(op, kv_head, query);
   }
 }
 

@@ -3,28 +3,44 @@
 
 namespace baton::kernels::cpu::HWY_NAMESPACE {
 
-inline void normalize(const Norm& norm, const float* input, float* output) {
-  const int width = padded(norm.size);
+HWY_INLINE float sum_of_squares(const float* values, int width) {
   Vector squares = splat(0);
   for (int index = 0; index < width; index += lanes) {
-    squares = hn::MulAdd(load(input + index), load(input + index), squares);
+    squares = hn::MulAdd(load(values + index), load(values + index), squares);
   }
-  const float mean = sum_of_lanes(squares) / static_cast<float>(norm.size);
-  const Vector scale = splat(1 / std::sqrt(mean + norm.epsilon));
-  for (int index = 0; index < width; index += lanes) {
+  return sum_of_lanes(squares);
+}
+
+HWY_INLINE Vector inverse_rms(const Norm& norm, const float* input) {
+  const float mean = sum_of_squares(input, padded(norm.size)) / static_cast<float>(norm.size);
+  return splat(1 / std::sqrt(mean + norm.epsilon));
+}
+
+inline void normalize(const Norm& norm, const float* input, float* output) {
+  const Vector scale = inverse_rms(norm, input);
+  for (int index = 0; index < padded(norm.size); index += lanes) {
     store(load(input + index) * scale * load(norm.weight + index), output + index);
+  }
+}
+
+inline void add_update(const AddNorm& op, const float* update, float* residual) {
+  const float* weight = op.update_norm.weight;
+  const Vector scale = weight != nullptr ? inverse_rms(op.update_norm, update) : splat(1);
+  for (int index = 0; index < op.residual.width; index += lanes) {
+    const Vector term = with_bias(update, op.bias, index);
+    store(load(residual + index) + (weight != nullptr ? term * scale * load(weight + index) : term),
+          residual + index);
   }
 }
 
 inline void add_norm(const AddNorm& op, int token) {
   float* residual = op.residual.row(token);
-  if (op.update != nullptr) {
-    const float* update = op.update + (residual - op.residual.data);
-    for (int index = 0; index < op.residual.width; index += lanes) {
-      store(load(residual + index) + with_bias(update, op.bias, index), residual + index);
-    }
-  }
-  normalize(op.norm, residual, op.output.row(token));
+  if (op.update != nullptr) add_update(op, op.update + (residual - op.residual.data), residual);
+  for (int index = 0; op.factor != nullptr && index < op.residual.width; index += lanes)
+    store(load(residual + index) * splat(*op.factor), residual + index);
+  if (op.output.data == nullptr) return;
+  if (op.norm.weight != nullptr) return normalize(op.norm, residual, op.output.row(token));
+  std::memmove(op.output.row(token), residual, sizeof(float) * op.residual.width);
 }
 
 inline void rotate(float* head, const float* cosines, int half) {
@@ -46,11 +62,11 @@ inline void rotate(float* head, const float* cosines, int half) {
 
 inline void apply_rope_to_heads(const RopeAndStore& op, int token, const Activations& heads,
                                 const Norm& norm) {
-  const float* cosines = op.cos_sin + static_cast<std::ptrdiff_t>(token) * op.head_dim;
+  const float* cosines = op.cos_sin + static_cast<std::ptrdiff_t>(token) * op.rope_channels;
   for (int column = 0; column < heads.width; column += op.cache.head_width) {
     float* head = heads.row(token) + column;
     if (norm.weight != nullptr) normalize(norm, head, head);
-    rotate(head, cosines, op.head_dim / 2);
+    rotate(head, cosines, op.rope_channels / 2);
   }
 }
 
@@ -99,14 +115,14 @@ void store_heads(const RopeAndStore& op, int token) {
   const Matrix value_shape = Matrix::dense(nullptr, Type, width, page_tokens);
   for (int head = 0; head < op.cache.heads; ++head) {
     const std::ptrdiff_t column = std::ptrdiff_t{head} * width;
+    std::byte* block = op.block_of(token, head);
     const NarrowedHead<Type> key(op.keys.row(token) + column, width, 1 / op.cache.key_scale(head));
-    std::byte* key_lane = op.cache.block(slot.page, head) + key_shape.offset(slot.index, 0);
+    std::byte* key_lane = block + key_shape.offset(slot.index, 0);
     for (int channel = 0; channel < width; channel += word, key_lane += word_bytes * panel_rows)
       key.copy(channel, word, key_lane);
 
     const NarrowedHead<Type> value(op.values.row(token) + column, width, 1 / op.cache.value_scale(head));
-    std::byte* value_column =
-        op.cache.block(slot.page, head) + op.cache.matrix_bytes() + value_shape.offset(0, slot.index);
+    std::byte* value_column = block + op.cache.matrix_bytes() + value_shape.offset(0, slot.index);
     for (int channel = 0; channel < width; channel += panel_rows, value_column += value_shape.panel_stride) {
       HWY_UNROLL(16)
       for (int row = 0; row < panel_rows; ++row)
@@ -117,7 +133,11 @@ void store_heads(const RopeAndStore& op, int token) {
 
 inline void rope_and_store(const RopeAndStore& op, int token) {
   apply_rope_to_heads(op, token, op.queries, op.query_norm);
+  if (op.cache.heads == 0) return;
   apply_rope_to_heads(op, token, op.keys, op.key_norm);
+  for (int column = 0; op.value_norm.weight != nullptr && column < op.values.width;
+       column += op.cache.head_width)
+    normalize(op.value_norm, op.values.row(token) + column, op.values.row(token) + column);
   if (op.cache.dtype == Dtype::bf16) {
     store_heads<Dtype::bf16>(op, token);
   } else if (op.cache.dtype == Dtype::fp8) {

@@ -45,7 +45,7 @@ class GqaLayers final : public AttentionLayers {
                                   .values = values,
                                   .query_norm = weights.query_norm,
                                   .key_norm = weights.key_norm,
-                                  .head_dim = spec_.head_dim,
+                                  .rope_channels = spec_.head_dim,
                                   .cos_sin = plan.cos_sin(0),
                                   .slots = plan.slots.on_device,
                                   .cache = layer_cache(layer)});

@@ -62,7 +62,7 @@ void MoeLayers::run(int layer, kernels::StepTokens tokens, Activations normed, A
                      .slice_ends = slice_ends_,
                      .gate_up = weights.gate_up,
                      .down = weights.down,
-                     .limit = shape_.limit,
+                     .glu = {shape_.limit},
                      .addends = shared_ ? shared_->run_slices(layer, normed) : nullptr,
                      .output = update,
                      .inner = inner_,
