@@ -32,7 +32,7 @@ struct Model {
   std::string load_format = "safetensors";  // Or dummy.
   std::filesystem::path chat_template;      // Absolute once loaded. Empty: the model's own.
   std::string tool_call_parser = "auto";    // "auto" reads the template. Or "none", or a dialect's name.
-  std::string reasoning_parser = "auto";    // "auto" reads the template. Or "none", or "think".
+  std::string reasoning_parser = "auto";    // "auto" reads the template. Or "none", or a dialect's name.
   std::string sampling_defaults = "model";  // Or openai.
   // These two are JSON objects. They give the default values for the keys that a request leaves out.
   std::string chat_template_kwargs = "{}";

@@ -2,12 +2,21 @@
 // and grammars all read them.
 #pragma once
 
+#include <array>
 #include <string_view>
 
 namespace baton::model {
 
-inline constexpr std::string_view think_open = "<think>";
-inline constexpr std::string_view think_close = "</think>";
+struct ReasoningMarkers {
+  std::string_view open;
+  std::string_view close;
+};
+
+inline constexpr ReasoningMarkers think_markers{"<think>", "</think>"};
+
+// Gemma 4 reasons in a channel named "thought".
+inline constexpr std::string_view gemma4_channel_open = "<|channel>";
+inline constexpr ReasoningMarkers gemma4_thought_markers{"<|channel>thought", "<channel|>"};
 
 // In the order in which they appear. A dialect leaves the markers that it lacks empty.
 struct CallMarkers {
@@ -97,5 +106,28 @@ inline constexpr CallMarkers glm_markers{
     .value_close = "</arg_value>",
     .call_close = qwen_markers.call_close,
 };
+
+// <|tool_call>call:f{key:<|"|>text<|"|>,other:[1,true]}<tool_call|>
+// The arguments are like JSON, but keys are bare, and a string lies unescaped between two of these quotes.
+inline constexpr std::string_view gemma4_quote = R"(<|"|>)";
+inline constexpr CallMarkers gemma4_markers{
+    .call_open = "<|tool_call>", .name_open = "call:", .call_close = "<tool_call|>"};
+
+// gpt-oss's format. A reply is a series of messages, and the prompt has begun the header of the first:
+// <|channel|>analysis<|message|>reasoning<|end|><|start|>assistant<|channel|>final<|message|>text<|return|>
+// A call is a message with a recipient:
+// <|channel|>commentary to=functions.f <|constrain|>json<|message|>{...}<|call|>
+namespace harmony {
+inline constexpr std::string_view start = "<|start|>";
+inline constexpr std::string_view channel = "<|channel|>";
+inline constexpr std::string_view constrain = "<|constrain|>";
+inline constexpr std::string_view message = "<|message|>";
+inline constexpr std::string_view end = "<|end|>";
+inline constexpr std::string_view end_of_call = "<|call|>";
+inline constexpr std::string_view end_of_reply = "<|return|>";
+inline constexpr std::array markers{start, channel, constrain, message, end, end_of_call, end_of_reply};
+
+inline constexpr std::string_view analysis_header = "<|channel|>analysis<|message|>";
+}  // namespace harmony
 
 }  // namespace baton::model

@@ -17,7 +17,7 @@ using model::Expectation;
 using model::Reasoning;
 using model::ToolDialect;
 
-constexpr int dialects = static_cast<int>(ToolDialect::glm) + 1;
+constexpr int dialects = static_cast<int>(ToolDialect::harmony) + 1;
 
 struct Reply {
   std::string reasoning;
@@ -29,10 +29,16 @@ struct Reply {
   bool operator==(const Reply&) const = default;
 };
 
+model::ReasoningDialect reasoning_dialect_of(ToolDialect dialect) {
+  if (dialect == ToolDialect::harmony) return model::ReasoningDialect::harmony;
+  return dialect == ToolDialect::gemma4 ? model::ReasoningDialect::gemma4 : model::ReasoningDialect::think;
+}
+
 Expectation take_expectation(std::string_view& input) {
   const auto dialect = static_cast<ToolDialect>(take_byte(input) % dialects);
   const int flags = take_byte(input);
   return {.dialect = dialect,
+          .reasoning_dialect = reasoning_dialect_of(dialect),
           .reasoning = static_cast<Reasoning>((flags >> 3) % 3),
           .tools = {{.name = "now", .types = {.named = {{"a", model::json_text}}}},
                     {.name = "now_in"},
@@ -81,6 +87,9 @@ void check_reply(const Reply& reply, const Expectation& expectation, std::string
   }
   require(expectation.parallel_calls || reply.calls.size() <= 1, "there is one call at most, if asked");
   if (expectation.reasoning != Reasoning::over) return;
+  // These two may begin to reason again, and keep their markers out of the content.
+  if (expectation.reasoning_dialect != model::ReasoningDialect::think && text.find_first_of('|') != text.npos)
+    return;
   require(reply.reasoning.empty(), "reasoning that is over stays so");
   require(!reply.calls.empty() || reply.content == text, "a reply without calls is all content");
 }
@@ -117,6 +126,10 @@ constexpr std::array<const char*, dialects> replies{
     "</function>\n</tool_call>\n<function=é></function>",
     "<tool_call>now\n<arg_key>a</arg_key>\n<arg_value>7</arg_value><arg_key>b</arg_key><arg_value>null"
     "</arg_value></tool_call><tool_call>é</tool_call>",
+    R"(<|channel>thought a<channel|>b<|tool_call>call:now{a:<|"|>"é<|"|>,b:[1,{"c":None}]}<tool_call|>)"
+    "<|tool_call>call:é{}<tool_call|>",
+    "<|channel|>analysis<|message|>a<|end|><|start|>assistant<|channel|>commentary<|message|>b<|end|>"
+    R"(<|start|>assistant<|channel|>commentary to=functions.now <|constrain|>json<|message|>{"a": "<|end|>"})",
 };
 
 std::vector<std::string> tool_calls_seeds() {
@@ -139,12 +152,13 @@ std::vector<std::string> tool_calls_seeds() {
 Target tool_calls_target() {
   return {.check = check_tool_calls,
           .seeds = tool_calls_seeds(),
-          .words =
-              words_of(R"(<think> </think> <tool_call> </tool_call> <|python_tag|> <｜tool▁calls▁begin｜> )"
-                       R"(<｜tool▁calls▁end｜> <｜tool▁call▁begin｜> <｜tool▁call▁end｜> <｜tool▁sep｜> ``` )"
-                       R"(<｜DSML｜tool_calls> </｜DSML｜invoke> </｜DSML｜parameter> "name": "arguments": )"
-                       R"("parameters": "now" null true { } [ ] " \ "> "/> \ud800 😀 ; )"
-                       "\n")};
+          .words = words_of(
+              R"(<think> </think> <tool_call> </tool_call> <|python_tag|> <｜tool▁calls▁begin｜> )"
+              R"(<｜tool▁calls▁end｜> <｜tool▁call▁begin｜> <｜tool▁call▁end｜> <｜tool▁sep｜> ``` )"
+              R"(<｜DSML｜tool_calls> </｜DSML｜invoke> </｜DSML｜parameter> "name": "arguments": )"
+              R"("parameters": "now" null true { } [ ] " \ "> "/> \ud800 😀 ; )"
+              R"(<|channel> <channel|> <|tool_call> <|"|> <|start|> <|channel|> <|message|> <|end|> to= )"
+              "\n")};
 }
 
 }  // namespace baton::fuzz

@@ -132,13 +132,17 @@ void set_parsers(Table& table, std::vector<Process>& processes) {
               {"deepseekv3 deepseek", "deepseekv3"},
               {"deepseekv31", "deepseekv31"},
               {"deepseekv32", "deepseekv32"},
-              {"deepseekv4", "deepseekv4"}});
+              {"deepseekv4", "deepseekv4"},
+              {"gemma4", "gemma4"},
+              {"gpt-oss", "gpt-oss"}});
   if (tools.empty())
     table.add("tool_call_parser", std::string("none"), "As in SGLang, calls stay in the content.");
   const std::vector<Setting*> reasoning = take_all(processes, "--reasoning-parser");
-  set_choice(
-      table, "reasoning_parser", reasoning,
-      {{"auto", "auto"}, {"deepseek[-_]r1 deepseek-v3 deepseek-v4 qwen3 qwen3[-_]thinking glm45", "think"}});
+  set_choice(table, "reasoning_parser", reasoning,
+             {{"auto", "auto"},
+              {"deepseek[-_]r1 deepseek-v3 deepseek-v4 qwen3 qwen3[-_]thinking glm45", "think"},
+              {"gemma4", "gemma4"},
+              {"gpt-oss", "gpt-oss"}});
   if (reasoning.empty()) {
     table.add("reasoning_parser", std::string("none"), "As in SGLang, reasoning stays in the content.");
   }

@@ -35,5 +35,7 @@ std::unique_ptr<CallReader> read_named_call(const Expectation& expectation);
 // for Qwen3-Coder and GLM.
 std::unique_ptr<CallReader> read_dsml_parameters();
 std::unique_ptr<CallReader> read_xml_parameters(ToolDialect dialect, const Tool& tool);
+// Gemma 4's arguments. The text must start with their opening brace.
+std::unique_ptr<CallReader> read_gemma_arguments();
 
 }  // namespace baton::model

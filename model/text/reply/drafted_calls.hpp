@@ -1,5 +1,5 @@
 // Watches the reasoning for tool calls. A model may draft a call there and then close its reasoning, and the
-// draft is only reasoning. It may also call a tool and end its reply with no </think>, and that is a call.
+// draft is only reasoning. It may also call a tool and end its reply without closing it, and that is a call.
 #pragma once
 
 #include <cstddef>

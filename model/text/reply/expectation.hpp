@@ -23,6 +23,7 @@ enum class Calls : std::uint8_t { allowed, required };
 
 struct Expectation {
   ToolDialect dialect = ToolDialect::none;
+  ReasoningDialect reasoning_dialect = ReasoningDialect::none;
   Reasoning reasoning = Reasoning::over;
   std::vector<Tool> tools;  // The tools that may be called. If empty, no text is parsed as a call.
   Calls calls = Calls::allowed;

@@ -136,6 +136,12 @@ std::optional<std::string> json_unquoted(std::string_view spelling) {
   return value.get<std::string>();
 }
 
+std::string_view python_word_as_json(std::string_view word) {
+  if (word == "True") return "true";
+  if (word == "False") return "false";
+  return word == "None" ? "null" : word;
+}
+
 JsonTypes json_type_of(std::string_view text) {
   JsonTypes outermost = 0;
   std::string closers;  // Of the arrays and objects that are open.

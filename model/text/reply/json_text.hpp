@@ -35,6 +35,10 @@ std::string json_quoted(std::string_view text);
 // Nothing if this is not a JSON string.
 std::optional<std::string> json_unquoted(std::string_view spelling);
 
+// JSON's spelling of True, False or None, and any other word as it is. Some templates show the model its
+// earlier arguments as Python prints them.
+std::string_view python_word_as_json(std::string_view word);
+
 // The type of the value that the whole text spells, or 0 if it is not JSON. It goes by JSON's grammar alone,
 // as a model's grammar does, and so takes the huge numbers and lone surrogates that nlohmann-json refuses.
 JsonTypes json_type_of(std::string_view text);

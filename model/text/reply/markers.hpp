@@ -1,4 +1,4 @@
-// Which of the markers in model/text/call_markers.hpp a reply's tool calls use.
+// Which of the markers in model/text/call_markers.hpp a reply's reasoning and tool calls use.
 #pragma once
 
 #include "model/text/call_markers.hpp"
@@ -10,7 +10,13 @@ constexpr bool is_dsml(ToolDialect dialect) {
   return dialect == ToolDialect::deepseek_v32 || dialect == ToolDialect::deepseek_v4;
 }
 
+// Harmony's markers have another shape, so neither of these is for it.
+constexpr const ReasoningMarkers& markers_of(ReasoningDialect dialect) {
+  return dialect == ReasoningDialect::gemma4 ? gemma4_thought_markers : think_markers;
+}
+
 constexpr const CallMarkers& markers_of(ToolDialect dialect) {
+  if (dialect == ToolDialect::gemma4) return gemma4_markers;
   if (dialect == ToolDialect::llama3) return llama3_markers;
   if (dialect == ToolDialect::deepseek_v3) return deepseek_v3_markers;
   if (dialect == ToolDialect::deepseek_v31) return deepseek_v31_markers;
@@ -25,7 +31,9 @@ constexpr const CallMarkers& markers_of(ToolDialect dialect) {
 inline ToolDialect dialect_of_calls(const Expectation& expectation) {
   if (expectation.tools.empty()) return ToolDialect::none;
   const bool borrows = expectation.dialect == ToolDialect::none && expectation.calls == Calls::required;
-  return borrows ? ToolDialect::qwen : expectation.dialect;
+  if (!borrows) return expectation.dialect;
+  return expectation.reasoning_dialect == ReasoningDialect::harmony ? ToolDialect::harmony
+                                                                    : ToolDialect::qwen;
 }
 
 }  // namespace baton::model

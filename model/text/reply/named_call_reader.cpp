@@ -47,6 +47,7 @@ class NamedCallReader : public CallReader {
 
   // The usual one first. Where nothing closes a name, it ends where the next marker starts.
   Markers name_ends() const {
+    if (expectation_.dialect == ToolDialect::gemma4) return {"{"};
     if (markers_.name_close.empty()) return {"\n", "<"};
     return {markers_.name_close, is_dsml(expectation_.dialect) ? "\"/>" : markers_.call_close};
   }
@@ -75,7 +76,9 @@ class NamedCallReader : public CallReader {
   // Models whose dialect has parameters also write plain JSON at times.
   Progress find_arguments(UnreadText& text) {
     if (!text.skip_spaces()) return Progress::needs_text;
-    if (text.rest().starts_with('{')) {
+    if (expectation_.dialect == ToolDialect::gemma4) {
+      parameters_ = read_gemma_arguments();
+    } else if (text.rest().starts_with('{')) {
       place_ = Place::arguments;
     } else if (is_dsml(expectation_.dialect)) {
       parameters_ = read_dsml_parameters();

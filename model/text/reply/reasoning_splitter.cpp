@@ -5,7 +5,9 @@
 namespace baton::model {
 
 ReasoningSplitter::ReasoningSplitter(const Expectation& expectation)
-    : is_open_(expectation.reasoning == Reasoning::open), trims_(expectation.trims_reasoning) {
+    : markers_(markers_of(expectation.reasoning_dialect)),
+      is_open_(expectation.reasoning == Reasoning::open),
+      trims_(expectation.trims_reasoning) {
   if (expectation.reasoning == Reasoning::over) place_ = Place::answer;
   if (is_open_ && expectation.continues_message) place_ = Place::reasoning;
 }
@@ -37,9 +39,9 @@ bool ReasoningSplitter::step(Parts& parts) {
 // A model may write <think> even though its prompt ends with one.
 bool ReasoningSplitter::read_start(Parts& parts) {
   spaces_.pass(text_.take_spaces(), parts.answer);
-  const auto marker = text_.take_marker({think_open});
+  const auto marker = text_.take_marker({markers_.open});
   if (!marker) return false;
-  is_open_ = is_open_ || marker == think_open;
+  is_open_ = is_open_ || marker == markers_.open;
   const std::string spaces = spaces_.release();
   if (is_open_) {
     trim(spaces + std::string(*marker), parts);
@@ -51,9 +53,9 @@ bool ReasoningSplitter::read_start(Parts& parts) {
 }
 
 bool ReasoningSplitter::read_reasoning(Parts& parts) {
-  spaces_.pass(text_.take_until({think_close}), parts.reasoning);
-  if (!text_.take_marker({think_close})) return false;
-  trim(spaces_.release() + std::string(think_close), parts);
+  spaces_.pass(text_.take_until({markers_.close}), parts.reasoning);
+  if (!text_.take_marker({markers_.close})) return false;
+  trim(spaces_.release() + std::string(markers_.close), parts);
   is_open_ = false;
   place_ = Place::before_answer;
   return true;

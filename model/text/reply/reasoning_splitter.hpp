@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "model/text/call_markers.hpp"
 #include "model/text/reply/expectation.hpp"
 #include "model/text/reply/trailing_spaces.hpp"
 #include "model/text/reply/unread_text.hpp"
@@ -35,6 +36,7 @@ class ReasoningSplitter {
   bool skip_spaces_before(Place next, Parts& parts);
   void trim(std::string_view text, Parts& parts) const;
 
+  const ReasoningMarkers& markers_;
   Place place_ = Place::start;
   bool is_open_;
   bool trims_;

@@ -23,6 +23,8 @@ struct ReplyDelta {
   std::vector<CallDelta> calls;
 };
 
+class ReplyReader;
+
 // Takes linear time, and never throws on a reply. Its deltas add up to the same however the text is cut into
 // pieces. Given valid UTF-8 pieces, each string that it returns is valid UTF-8.
 class ReplyParser {
@@ -45,8 +47,7 @@ class ReplyParser {
   bool has_broken_call() const;
 
  private:
-  class Implementation;
-  std::unique_ptr<Implementation> implementation_;
+  std::unique_ptr<ReplyReader> reader_;
 };
 
 }  // namespace baton::model

@@ -10,16 +10,9 @@
 namespace baton::model {
 namespace {
 
-// Some templates show the model its earlier arguments as Python prints them.
-std::string_view respelled_as_json(std::string_view word) {
-  if (word == "True") return "true";
-  if (word == "False") return "false";
-  return word == "None" ? "null" : word;
-}
-
 std::string parameter_as_json(std::string_view text, JsonTypes allowed) {
   std::string_view value = without_spaces_around(text);
-  if (allowed != json_any) value = respelled_as_json(value);
+  if (allowed != json_any) value = python_word_as_json(value);
   const JsonTypes type = json_type_of(value);
   const bool is_text =
       type == 0 || type == json_text || ((allowed & type) == 0 && (allowed & json_text) != 0);

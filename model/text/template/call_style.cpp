@@ -50,7 +50,16 @@ Value with_short_id(const Value& holder, const char* key) {
   return with_member(holder, key, Value(digits.substr(0, length)));
 }
 
+Value with_content_in_reasoning(const Value& message) {
+  const Value reasoning = member(message, "thinking");
+  if (!reasoning.is(Type::string) || !reasoning.is_true() || !member(message, "content").is_true())
+    return message;
+  const Value both(reasoning.string() + "\n\n" + content_of(message));
+  return with_member(with_member(message, "thinking", both), "content", Value(""));
+}
+
 Value with_restyled_calls(Value message, CallStyle style) {
+  if (style.takes_content_or_reasoning) message = with_content_in_reasoning(message);
   if (!member(message, "content").is_true()) {
     message = with_member(message, "content", style.empty_content_is_none ? Value() : Value(""));
   }
@@ -148,6 +157,31 @@ Value restyle_calls(const Value& messages, CallStyle style) {
     message = style.is_in_content ? with_calls_in_content(message) : with_restyled_calls(message, style);
   }
   return Value(std::move(restyled));
+}
+
+Value with_one_system_message(const Value& messages) {
+  if (!messages.is(Type::list)) return messages;
+  const List& all = messages.items();
+  const auto end = std::ranges::find_if(all, [](const Value& each) {
+    return !has_role(each, "system") || !member(each, "content").is(Type::string);
+  });
+  if (end - all.begin() < 2) return messages;
+  std::string text = content_of(all.front());
+  for (auto next = all.begin() + 1; next != end; ++next) text += "\n\n" + content_of(*next);
+  List joined{with_member(all.front(), "content", Value(std::move(text)))};
+  joined.insert(joined.end(), end, all.end());
+  return Value(std::move(joined));
+}
+
+Value with_descriptions(const Value& tools) {
+  if (!tools.is(Type::list)) return tools;
+  List described = tools.items();
+  for (Value& tool : described) {
+    const Value function = member(tool, "function");
+    if (function.is(Type::dict) && member(function, "description").is(Type::none))
+      tool = with_member(tool, "function", with_member(function, "description", Value("")));
+  }
+  return Value(std::move(described));
 }
 
 Value with_system_text(const Value& messages, const std::string& text) {

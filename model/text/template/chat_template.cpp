@@ -7,7 +7,9 @@
 #include "model/text/call_markers.hpp"
 #include "model/text/model_folder.hpp"
 #include "model/text/template/call_style.hpp"
+#include "model/text/template/deepseek_v32_template.hpp"
 #include "model/text/template/deepseek_v4_template.hpp"
+#include "model/text/template/dsml_macros.hpp"
 #include "model/text/template/jinja/fail.hpp"
 #include "model/text/template/jinja/interpreter.hpp"
 #include "model/text/template/jinja/limits.hpp"
@@ -62,11 +64,13 @@ Sources read_config_templates(const path& file) {
 
 Sources built_in_templates(const path& config_file) {
   const json config = read_optional_json_object(config_file);
+  if (member(config, "model_type") == "deepseek_v32")
+    return {{"default", {"DeepSeek-V3.2's chat encoding", std::string(dsml_macros) + deepseek_v32_template}}};
   if (member(config, "model_type") != "deepseek_v4") return {};
   // In config.json, only the draft model tells the 0731 release from the first release.
   const bool is_first_release = !config.contains("dspark_block_size");
   const std::string setting = fmt::format("{{% set is_first_release = {} %}}", is_first_release);
-  return {{"default", {"DeepSeek-V4's chat encoding", setting + deepseek_v4_template}}};
+  return {{"default", {"DeepSeek-V4's chat encoding", setting + dsml_macros + deepseek_v4_template}}};
 }
 
 Sources read_sources(const path& folder, const path& file) {
@@ -147,6 +151,8 @@ struct ChatTemplate::Parts {
     const Render trial = [&](jinja::Dict values) { return render(std::move(values)); };
     part_separator = find_part_separator(trial);
     call_style = find_call_style(trial);
+    has_one_system_message = takes_one_system_message(trial);
+    wants_descriptions = needs_tool_descriptions(trial);
     if (shows_tools(trial)) return;
     const bool is_deepseek = mentions(deepseek_v3_markers.call_open);
     const char* preamble = is_deepseek ? deepseek_v3_tool_preamble : qwen_tool_preamble;
@@ -156,7 +162,8 @@ struct ChatTemplate::Parts {
   }
 
   Value adapt(const Value& messages, const Value* tools) const {
-    Value restyled = restyle_calls(messages, call_style);
+    Value restyled =
+        restyle_calls(has_one_system_message ? with_one_system_message(messages) : messages, call_style);
     if (!tool_preamble || tools == nullptr || !tools->is_true()) return restyled;
     const Value has_fences(mentions(deepseek_v3_markers.fence_open));
     const std::string text =
@@ -174,6 +181,8 @@ struct ChatTemplate::Parts {
   CallStyle call_style;
   std::optional<std::string> part_separator;
   bool has_system_role = true;
+  bool has_one_system_message = false;
+  bool wants_descriptions = false;
 };
 
 ChatTemplate::ChatTemplate(std::shared_ptr<const Parts> parts) : parts_(std::move(parts)) {}
@@ -194,6 +203,9 @@ std::string ChatTemplate::render(const ordered_json& variables) const {
   jinja::Dict values = to_variables(variables);
   if (const Value* messages = jinja::find_entry(values, "messages")) {
     jinja::set_entry(values, Value("messages"), parts_->adapt(*messages, jinja::find_entry(values, "tools")));
+  }
+  if (const Value* tools = parts_->wants_descriptions ? jinja::find_entry(values, "tools") : nullptr) {
+    jinja::set_entry(values, Value("tools"), with_descriptions(*tools));
   }
   return parts_->render(std::move(values));
 }

@@ -15,8 +15,8 @@ namespace baton::model {
 // Immutable, so any thread may use it. Copies share the parsed template.
 class ChatTemplate {
  public:
-  // Reads chat_template.jinja, or else the template in tokenizer_config.json. Without either, DeepSeek-V4
-  // gets its own encoding and other models get none. A `file` takes the place of all these.
+  // Reads chat_template.jinja, or else the template in tokenizer_config.json. Without either, DeepSeek-V3.2
+  // and V4 get their own encodings, and other models get none. A `file` takes the place of all these.
   // A Jinja construct, filter or test that we lack is refused here, by name.
   static std::optional<ChatTemplate> load(const std::filesystem::path& folder,
                                           const std::filesystem::path& file = {});

@@ -56,30 +56,6 @@ Otherwise, output directly after </think> with tool calls or final response.
 You MUST strictly follow the above defined tool name and parameter schemas to invoke tool calls.
 {% endmacro -%}
 
-{%- macro invocation(function) -%}
-  {%- set arguments = function.arguments if function.arguments is mapping else {"arguments": function.arguments} -%}
-  <｜DSML｜invoke name="{{ function.name }}">{{ "\n" }}
-  {%- for key, value in arguments.items() -%}
-    <｜DSML｜parameter name="{{ key }}" string="{{ value is string | tojson }}">
-    {{- value if value is string else value | tojson -}}
-    </｜DSML｜parameter>{{ "" if loop.last else "\n" }}
-  {%- endfor -%}
-  {{ "\n" }}</｜DSML｜invoke>{{ "\n" }}
-{%- endmacro -%}
-
-{%- macro assistant_turn(message, has_reasoning) -%}
-  {%- set parts = [message.reasoning_content or "", message.content or ""] -%}
-  {%- if not parts[0] and "</think>" in parts[1] -%} {%- set parts = parts[1].split("</think>", 1) -%} {%- endif -%}
-  {%- if has_reasoning -%} {{ parts[0] }}</think> {%- endif -%}
-  {{ parts[1] }}
-  {%- if message.tool_calls -%}
-    {{ "\n\n<｜DSML｜tool_calls>\n" }}
-    {%- for tool_call in message.tool_calls -%} {{ invocation(tool_call.function) }} {%- endfor -%}
-    </｜DSML｜tool_calls>
-  {%- endif -%}
-  <｜end▁of▁sentence｜>
-{%- endmacro -%}
-
 {#- Results have no ids in the prompt, so they are put in the order of their calls. -#}
 {%- macro user_turn(parts, calls) -%}
   {%- set turn = namespace(results=[], place=0, shown=0) -%}
@@ -146,7 +122,7 @@ You MUST strictly follow the above defined tool name and parameter schemas to in
   {%- if message.role == "system" -%}
     {{ message.content or "" }}{{ tools_text() if tools and loop.first else "" }}
   {%- elif message.role == "assistant" -%}
-    {{ assistant_turn(message, has_reasoning and not chat.task) }}
+    {{ assistant_turn(message, has_reasoning and not chat.task, "tool_calls") }}
     {%- set chat.calls = message.tool_calls or chat.calls -%}
   {%- elif message.role in user_roles -%}
     {%- set chat.parts = chat.parts + [message] -%}

@@ -18,6 +18,10 @@ CallStyle find_call_style(const Render& render);
 std::optional<std::string> find_part_separator(const Render& render);
 // Whether the names of the tools reach the prompt.
 bool shows_tools(const Render& render);
+// Whether the template shows a tool only if it has a description.
+bool needs_tool_descriptions(const Render& render);
 bool shows_system_text(const Render& render);
+// Whether the template shows a first system message, but refuses or leaves out a second.
+bool takes_one_system_message(const Render& render);
 
 }  // namespace baton::model

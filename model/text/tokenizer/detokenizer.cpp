@@ -1,17 +1,20 @@
 #include "model/text/tokenizer/detokenizer.hpp"
 
+#include <algorithm>
 #include <utility>
 
 namespace baton::model {
 
-Detokenizer::Detokenizer(const Tokenizer& tokenizer, Start start, Specials specials)
+Detokenizer::Detokenizer(const Tokenizer& tokenizer, Start start, Specials specials,
+                         std::span<const Token> markers)
     : tokenizer_(&tokenizer),
       specials_(specials),
+      markers_(markers),
       leading_space_(start == Start::new_text ? tokenizer.leading_space() : LeadingSpace::kept) {}
 
 std::string Detokenizer::push(Token token) {
   const std::string_view bytes = tokenizer_->bytes_of(token);
-  if (bytes.empty() || (specials_ == Specials::skipped && tokenizer_->is_special(token))) return {};
+  if (bytes.empty() || is_skipped(token)) return {};
   if (tokenizer_->is_fallback_byte(token)) {
     fallback_run_ += bytes;
     return {};
@@ -26,6 +29,11 @@ std::string Detokenizer::finish() {
   std::string text = release_fallback_run();
   text += valid_utf8(std::exchange(unfinished_, {}));
   return drop_leading_space(std::move(text));
+}
+
+bool Detokenizer::is_skipped(Token token) const {
+  return specials_ == Specials::skipped && tokenizer_->is_special(token) &&
+         std::ranges::count(markers_, token) == 0;
 }
 
 std::string Detokenizer::release_characters() {

@@ -5,10 +5,10 @@
 #include <array>
 #include <limits>
 #include <nlohmann/json.hpp>
-#include <set>
 #include <stdexcept>
 
 #include "model/text/model_folder.hpp"
+#include "model/text/tokenizer/end_tokens.hpp"
 
 namespace baton::model {
 namespace {
@@ -107,33 +107,17 @@ float read_repetition_penalty(const json& config, const path& file) {
   return value.get<float>();
 }
 
-void add_end_tokens(const json& config, const path& file, std::set<Token>& tokens) {
-  // A number iterates as itself, and null as nothing.
-  for (const json& id : member(config, "eos_token_id")) {
-    if (!is_count(id)) refuse(file, "eos_token_id", "a token id or a list of token ids");
-    tokens.insert(id.get<Token>());
-  }
-}
-
 }  // namespace
 
 GenerationDefaults read_generation_defaults(const path& folder, const Tokenizer& tokenizer) {
   const path generation_file = folder / "generation_config.json";
-  const path model_file = folder / "config.json";
   const json config = read_optional_json_object(generation_file);
 
-  std::set<Token> end_tokens;
-  add_end_tokens(config, generation_file, end_tokens);
-  add_end_tokens(read_optional_json_object(model_file), model_file, end_tokens);
-  const auto named_tokens = read_named_tokens(folder);
-  if (const auto spelling = named_tokens.find("eos_token"); spelling != named_tokens.end()) {
-    if (const auto token = tokenizer.find(spelling->second)) end_tokens.insert(*token);
-  }
   const json& temperature = member(config, "temperature");
   return {.sampling = read_sampling(config, generation_file),
           .repetition_penalty = read_repetition_penalty(config, generation_file),
           .stated_temperature = temperature.is_null() ? 1 : temperature.get<float>(),
-          .end_tokens = {end_tokens.begin(), end_tokens.end()},
+          .end_tokens = read_end_tokens(folder, tokenizer),
           .ignored_keys = find_ignored_keys(config)};
 }
 

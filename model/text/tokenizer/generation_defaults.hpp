@@ -19,8 +19,8 @@ struct GenerationDefaults {
   std::vector<std::string> ignored_keys;
 };
 
-// Sampling comes from generation_config.json, which is optional. The end tokens are all those named there,
-// in config.json and in tokenizer_config.json.
+// Sampling comes from generation_config.json, which is optional. end_tokens.hpp says where the end tokens
+// come from.
 GenerationDefaults read_generation_defaults(const std::filesystem::path& folder, const Tokenizer& tokenizer);
 
 }  // namespace baton::model

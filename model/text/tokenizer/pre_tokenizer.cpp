@@ -33,6 +33,18 @@ void Split::apply(const Words& words, Pace& pace, const VisitWords& visit) const
   parts.flush();
 }
 
+void SplitAfter::apply(const Words& words, Pace& pace, const VisitWords& visit) const {
+  WordBatch parts(words.source, words.is_first, pace, visit);
+  for (std::string_view word : words.list) {
+    while (!word.empty()) {
+      const std::string_view part = word.substr(0, pace.find(word, delimiter, 0) + delimiter.size());
+      parts.add(part);
+      word.remove_prefix(part.size());
+    }
+  }
+  parts.flush();
+}
+
 void PrefixSpace::apply(const Words& words, Pace& pace, const VisitWords& visit) const {
   bool is_first = words.is_first;
   for (std::string_view word : words.list) {
@@ -81,9 +93,11 @@ void MarkerRuns::apply(const Words& words, Pace& pace, const VisitWords& visit) 
   WordBatch parts(words.source, words.is_first, pace, visit);
   for (std::string_view word : words.list) {
     while (!word.empty()) {
-      std::size_t run = 0;
-      for (; word.substr(run).starts_with(marker); run += marker.size()) pace.spend(1);
-      const std::size_t length = pace.find(word, marker, run);
+      std::size_t length = 0;
+      do {
+        for (; word.substr(length).starts_with(marker); length += marker.size()) pace.spend(1);
+        length = pace.find(word, marker, length);
+      } while (length < word.size() && joining_bytes[static_cast<std::uint8_t>(word[length - 1])]);
       parts.add(word.substr(0, length));
       word.remove_prefix(length);
     }

@@ -1,6 +1,7 @@
 // The second stage of tokenizing: cuts text into words, which no token spans.
 #pragma once
 
+#include <bitset>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -24,6 +25,13 @@ class Split {
  private:
   Splitter splitter_;
   std::optional<Regex> regex_;  // For a pattern that has no splitter.
+};
+
+// Ends a word after each delimiter.
+struct SplitAfter {
+  std::string delimiter;  // Not empty.
+
+  void apply(const Words& words, Pace& pace, const VisitWords& visit) const;
 };
 
 // Puts a space before each word that starts without one.
@@ -51,11 +59,13 @@ struct Metaspace {
 // whole text for one word, and this step makes words short enough to cache where that changes no token.
 struct MarkerRuns {
   static constexpr std::string_view marker = "▁";
+  // A run that follows one of these bytes starts no word, as a token may span that place.
+  std::bitset<256> joining_bytes;
 
   void apply(const Words& words, Pace& pace, const VisitWords& visit) const;
 };
 
-using PreTokenizerStep = std::variant<Split, PrefixSpace, ByteLevel, Metaspace, MarkerRuns>;
+using PreTokenizerStep = std::variant<Split, SplitAfter, PrefixSpace, ByteLevel, Metaspace, MarkerRuns>;
 
 // Each step cuts the words of the one before.
 void pre_tokenize(std::span<const PreTokenizerStep> steps, const Words& words, Pace& pace,

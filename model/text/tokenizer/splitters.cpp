@@ -187,21 +187,23 @@ struct Gpt2Pattern {
   }
 };
 
-template <int MostDigits>
+// `Word` is the kinds that a word is made of.
+template <int MostDigits, unsigned Word = kind::letter>
 struct Llama3Pattern {
+  static constexpr unsigned other = kind::other & ~Word;
   static constexpr auto starts = ascii_starts::llama3<MostDigits>;
 
   [[gnu::always_inline]] static const char* match(const TextScanner& text, const char* at) {
     const TextScanner::Seen body = text.see(at + static_cast<int>(*at == ' '));
-    if (body.kind == kind::letter) return text.letters(body.after);
+    if ((body.kind & Word) != 0) return text.letters<Word>(body.after);
     if (*at == '\'') {
       if (const char* end = text.contraction(at, true)) return end;
     }
     const TextScanner::Seen first = text.see(at);
     if (first.kind == kind::number) return text.up_to(first.after, kind::number, MostDigits - 1);
-    if (first.kind != kind::line_break && text.see(first.after).kind == kind::letter)
-      return text.letters(first.after);
-    if ((body.kind & kind::other) != 0) return text.run<kind::line_break>(text.run<kind::other>(body.after));
+    if (first.kind != kind::line_break && (text.see(first.after).kind & Word) != 0)
+      return text.letters<Word>(first.after);
+    if ((body.kind & other) != 0) return text.run<kind::line_break>(text.run<other>(body.after));
     return text.lines_or_spaces(at);
   }
 };
@@ -315,6 +317,10 @@ std::string llama3_pattern(std::string_view numbers) {
       .append(R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)");
 }
 
+constexpr std::string_view qwen35_pattern =
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N})"
+    R"(| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+
 constexpr std::string_view deepseek_pattern =
     R"([!"#$%&'()*+,\-./:;<=>?@\[\\\]^_`{|}~][A-Za-z]+|[^\r\n\p{L}\p{P}\p{S}]?[\p{L}\p{M}]+)"
     R"(| ?[\p{P}\p{S}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
@@ -344,6 +350,7 @@ Splitter find_splitter(std::string_view pattern) {
   if (spelled == gpt2_pattern) return split_by<Gpt2Pattern>;
   if (spelled == llama3_pattern(R"(\p{N}{1,3})")) return split_by<Llama3Pattern<3>>;
   if (spelled == llama3_pattern(R"(\p{N})")) return split_by<Llama3Pattern<1>>;  // Qwen's.
+  if (spelled == qwen35_pattern) return split_by<Llama3Pattern<1, kind::letter | kind::mark>>;
   if (spelled == digits_pattern(true)) return split_by<NumberPattern<digit, 1>>;
   if (spelled == digits_pattern(false)) return split_by<NumberPattern<digit, 0>>;
   // DeepSeek-V3 and V4 split by these three in turn.

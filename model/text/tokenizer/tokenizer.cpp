@@ -51,7 +51,8 @@ Alphabet take_alphabet(std::vector<PreTokenizerStep>& steps) {
 struct Tokenizer::Pipeline {
   explicit Pipeline(TokenizerFile stages)
       : file(std::move(stages)), words(file.model, take_alphabet(file.pre_tokenizer)) {
-    if (words.never_merges_up_to(MarkerRuns::marker)) file.pre_tokenizer.emplace_back(MarkerRuns{});
+    if (const auto bytes = words.bytes_that_join(MarkerRuns::marker))
+      file.pre_tokenizer.emplace_back(MarkerRuns{*bytes});
     for (const auto& [spelling, token] : file.model.vocabulary()) define(token, spelling);
     for (const AddedToken& token : file.added_tokens) add(token);
   }

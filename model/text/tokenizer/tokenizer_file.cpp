@@ -99,14 +99,16 @@ Normalizer read_normalizer(const json& stage) {
   return normalizer;
 }
 
-Split read_split(const json& step) {
-  // `invert` swaps the matches and the stretches between them, which Isolated treats alike.
+PreTokenizerStep read_split(const json& step) {
   const std::string behavior = text_of(step, "behavior");
+  const json& pattern = member(step, "pattern");
+  if (behavior == "MergedWithPrevious" && pattern.contains("String") && !flag_of(step, "invert"))
+    return SplitAfter{nonempty_text_of(pattern, "String")};
+  // `invert` swaps the matches and the stretches between them, which Isolated treats alike.
   if (behavior != "Isolated") refuse("the Split behavior", behavior);
-  const json& pattern = required(step, "pattern");
   if (pattern.contains("String")) refuse("the Split pattern", "String");
   // tokenizers 1.0 can write the pattern as an object that also names its dialect.
-  const json& regex = required(pattern, "Regex");
+  const json& regex = required(required(step, "pattern"), "Regex");
   return Split(regex.is_object() ? text_of(regex, "pattern") : text_of(pattern, "Regex"));
 }
 

@@ -144,14 +144,20 @@ bool WordModel::needs_more_than(std::size_t count, std::string_view word, Pace& 
 
 // A merge across such a cut would make a token in which the character follows another one. With a fallback
 // for every byte, no character between the two can have been dropped.
-bool WordModel::never_merges_up_to(std::string_view character) const {
-  if (alphabet_ != Alphabet::characters || bpe_.ignores_merges() || !most_symbols_) return false;
-  if (!bpe_.falls_back_on_every_byte() || !bpe_.find(character)) return false;
-  return std::ranges::none_of(bpe_.vocabulary(), [&](const auto& entry) {
-    std::string_view rest = entry.first;
-    while (rest.starts_with(character)) rest.remove_prefix(character.size());
-    return rest.find(character) != std::string_view::npos;
-  });
+std::optional<std::bitset<256>> WordModel::bytes_that_join(std::string_view character) const {
+  if (alphabet_ != Alphabet::characters || bpe_.ignores_merges() || !most_symbols_) return std::nullopt;
+  if (!bpe_.falls_back_on_every_byte() || !bpe_.find(character)) return std::nullopt;
+  std::bitset<256> bytes;
+  for (const auto& entry : bpe_.vocabulary()) {
+    const std::string_view spelling = entry.first;
+    for (std::size_t place = spelling.find(character, 1); place != std::string_view::npos;
+         place = spelling.find(character, place + 1)) {
+      const std::string_view before = spelling.substr(0, place);
+      if (before.find("<0x") != std::string_view::npos) return std::nullopt;  // It may stand for any byte.
+      if (!before.ends_with(character)) bytes.set(static_cast<std::uint8_t>(before.back()));
+    }
+  }
+  return bytes;
 }
 
 }  // namespace baton::model

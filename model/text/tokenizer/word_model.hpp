@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <bitset>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -48,8 +49,9 @@ class WordModel {
   // Whether the lengths of the tokens prove that merges leave more than `count` tokens of this word.
   bool needs_more_than(std::size_t count, std::string_view word, Pace& pace) const;
 
-  // Whether a word may be cut between any other character and this one, without a change to its tokens.
-  bool never_merges_up_to(std::string_view character) const;
+  // A word may be cut before a run of this character without a change to its tokens, unless one of these
+  // bytes comes just before the run. Nothing if no cut is sure to be safe.
+  std::optional<std::bitset<256>> bytes_that_join(std::string_view character) const;
 
  private:
   static constexpr Token no_token = -1;

@@ -51,6 +51,25 @@ TEST_CASE("end tokens are gathered from all three files") {
   CHECK(read(folder).end_tokens == std::vector<Token>{1, 5, 6, 7});
 }
 
+TEST_CASE("a family ends its turns without generation_config.json") {
+  const auto end_tokens = [](std::string_view config) {
+    const ScratchFolder folder;
+    folder.write("config.json", config);
+    folder.write("tokenizer.json", R"({"decoder": {"type": "ByteLevel"}, "model": {"merges": [], "vocab": {
+        "<|endoftext|>": 0, "<|im_end|>": 1, "<|return|>": 2, "<|call|>": 3, "<|end|>": 4, "<|user|>": 5,
+        "<|observation|>": 6, "<eos>": 7, "<turn|>": 8, "<|tool_response>": 9, "<｜end▁of▁sentence｜>": 10}}})");
+    return read_generation_defaults(folder.path(), Tokenizer(folder.path())).end_tokens;
+  };
+  using Tokens = std::vector<Token>;
+  CHECK(end_tokens(R"({"model_type": "qwen3_5_moe", "text_config": {"eos_token_id": 20}})") ==
+        Tokens{0, 1, 20});
+  CHECK(end_tokens(R"({"model_type": "gpt_oss", "eos_token_id": [2, 4]})") == Tokens{0, 2, 3});
+  CHECK(end_tokens(R"({"model_type": "glm_moe_dsa"})") == Tokens{0, 5, 6});
+  CHECK(end_tokens(R"({"model_type": "gemma4_text"})") == Tokens{7, 8, 9});
+  CHECK(end_tokens(R"({"model_type": "deepseek_v32"})") == Tokens{10});
+  CHECK(end_tokens(R"({"model_type": "llama", "eos_token_id": 4})") == Tokens{4});
+}
+
 TEST_CASE("keys that we do not apply are listed, unless they do nothing") {
   const auto defaults = read(R"({"presence_penalty": 1.05, "suppress_tokens": [3], "num_beams": 1,
                                  "min_p": 0.1, "bad_words_ids": null, "pad_token_id": 0})");

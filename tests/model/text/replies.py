@@ -3,6 +3,9 @@
 import dataclasses
 import enum
 import json
+import re
+
+from paths import FIXTURES
 
 
 class Dialect(enum.IntEnum):
@@ -15,6 +18,15 @@ class Dialect(enum.IntEnum):
     DEEPSEEK_V32 = 6
     QWEN3_CODER = 7
     GLM = 8
+    GEMMA4 = 9
+    HARMONY = 10
+
+
+class ReasoningDialect(enum.IntEnum):
+    NONE = 0
+    THINK = 1
+    GEMMA4 = 2
+    HARMONY = 3
 
 
 class Reasoning(enum.IntEnum):
@@ -23,7 +35,9 @@ class Reasoning(enum.IntEnum):
     OPEN = 2
 
 
-DIALECTS = list(Dialect)[1:]
+# Those that mark their calls within one text. test_harmony.py has the other.
+DIALECTS = [dialect for dialect in Dialect if dialect not in (Dialect.NONE, Dialect.HARMONY)]
+QUOTE = '<|"|>'
 CITY = {"type": "object", "properties": {"city": {"type": "string"}}}
 CALLS_BEGIN, CALLS_END = "<｜tool▁calls▁begin｜>", "<｜tool▁calls▁end｜>"
 CALL_BEGIN, SEPARATOR, CALL_END = "<｜tool▁call▁begin｜>", "<｜tool▁sep｜>", "<｜tool▁call▁end｜>"
@@ -44,6 +58,7 @@ def tool(name, schema=None, strict=False):
 def expectation(dialect, **changes):
     return {
         "dialect": dialect,
+        "reasoning_dialect": ReasoningDialect.THINK,
         "reasoning": Reasoning.OVER,
         "tools": [tool("weather", CITY), tool("weather_map"), tool("now")],
         "required": False,
@@ -74,6 +89,16 @@ def parse(driver, expected, text):
     return reply
 
 
+def allows(driver, expected, *texts):
+    """For each text, whether the grammar lets a reply be just that."""
+    return driver.call("grammar_allows", folder=str(FIXTURES / "llama"), end_token=1, texts=texts, **expected)
+
+
+def as_content(dialect, text):
+    """What a client gets of a text that makes no call. Gemma's markers are special tokens."""
+    return re.sub(r'<\|tool_call>|<tool_call\|>|<\|"\|>', "", text) if dialect == Dialect.GEMMA4 else text
+
+
 def to_json(value):
     return json.dumps(value, ensure_ascii=False)
 
@@ -84,7 +109,23 @@ def dsml_parameter(key, value):
     return f"{head}{value if is_text else to_json(value)}</｜DSML｜parameter>"
 
 
+def gemma_value(value):
+    if isinstance(value, str):
+        return QUOTE + value + QUOTE
+    if isinstance(value, list):
+        return f"[{','.join(map(gemma_value, value))}]"
+    if not isinstance(value, dict):
+        return to_json(value)
+    members = [
+        f"{key if re.fullmatch('[-a-zé]+( [a-z]+)*', key) else gemma_value(key)}:{gemma_value(item)}"
+        for key, item in value.items()
+    ]
+    return f"{{{','.join(members)}}}"
+
+
 def write_call(dialect, name, arguments):
+    if dialect == Dialect.GEMMA4:
+        return f"<|tool_call>call:{name}{gemma_value(arguments)}<tool_call|>"
     if dialect == Dialect.QWEN:
         return f"<tool_call>\n{to_json({'name': name, 'arguments': arguments})}\n</tool_call>"
     if dialect == Dialect.LLAMA3:
@@ -116,5 +157,6 @@ def write_calls(dialect, *calls):
         Dialect.DEEPSEEK_V32: ("\n\n<｜DSML｜function_calls>\n", "\n", "\n</｜DSML｜function_calls>"),
         Dialect.QWEN3_CODER: ("\n\n", "\n", ""),
         Dialect.GLM: ("", "", ""),
+        Dialect.GEMMA4: ("", "", ""),
     }[dialect]
     return start + separator.join(write_call(dialect, *call) for call in calls) + end

@@ -16,6 +16,7 @@ from replies import (
     Dialect,
     Reasoning,
     Reply,
+    as_content,
     expectation,
     parse,
     parse_pieces,
@@ -148,7 +149,7 @@ def test_deepseek_v3_without_arguments(text_driver, dialect, text):
     ],
 )
 def test_what_is_no_call_stays_content(text_driver, dialect, text):
-    assert parse(text_driver, expectation(dialect), text) == Reply(content=text)
+    assert parse(text_driver, expectation(dialect), text) == Reply(content=as_content(dialect, text))
 
 
 def test_required_calls_without_a_dialect_are_qwens(text_driver):
@@ -220,7 +221,7 @@ def test_every_cut_of_a_damaged_reply_gives_the_same(text_driver, dialect):
         for cut in range(len(text)) if round_ < 2 else []:
             assert parse_pieces(text_driver, expected, [text[:cut], text[cut:]]) == reply, (text, cut)
         if not reply.calls and expected["reasoning"] == Reasoning.OVER:
-            assert reply.content == text
+            assert reply.content == as_content(dialect, text)
         if not (reply.is_broken and expected["streams"]):
             assert all(isinstance(json.loads(arguments), dict) for _, arguments in reply.calls), text
         with_calls += bool(reply.calls)

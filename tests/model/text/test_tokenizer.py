@@ -67,7 +67,7 @@ def test_a_continuation_adds_up_with_its_prompt(ours, reference):
         assert ours.decode(prompt) + ours.decode(tokens, continues=True) == reference.decode(prompt + tokens)
 
 
-@pytest.mark.parametrize("unit", ["e", " ", "\n", " \n", "1", "!", "你", "\u0323\u0301"], ids=ascii)
+@pytest.mark.parametrize("unit", ["e", "E", " ", "\n", " \n", "1", "!", "你", "\u0323\u0301"], ids=ascii)
 def test_long_runs_encode_alike(ours, reference, unit):
     text = unit * 3000 + "x"
     assert ours.encode(text) == reference.encode(text, add_special_tokens=False).ids

@@ -4,7 +4,17 @@ import json
 from pathlib import Path
 
 import pytest
-from replies import Dialect, Reasoning, Reply, expectation, parse, to_json, tool, write_calls
+from replies import (
+    Dialect,
+    Reasoning,
+    ReasoningDialect,
+    Reply,
+    expectation,
+    parse,
+    to_json,
+    tool,
+    write_calls,
+)
 from text_driver import RefusedError
 
 TEMPLATES = Path(__file__).parent / "templates"
@@ -121,7 +131,11 @@ def test_deepseek_v4_with_tools(text_driver, load):
         "<｜end▁of▁sentence｜><｜User｜><tool_result>dry</tool_result>\n\n<tool_result>wet</tool_result>"
         "\n\nRain?<｜Assistant｜><think>"
     )
-    wanted = {"dialect": Dialect.DEEPSEEK_V4, "thinks": True, "reasoning": Reasoning.OPEN}
+    wanted = {
+        "dialect": Dialect.DEEPSEEK_V4,
+        "reasoning_dialect": ReasoningDialect.THINK,
+        "reasoning": Reasoning.OPEN,
+    }
     assert describe(text_driver, prompt) == wanted
 
 
@@ -143,6 +157,80 @@ def test_deepseek_v4_reasoning_effort(text_driver, load, config, starts):
         render(text_driver, [QUESTION], reasoning_effort="deep")
 
 
+def test_deepseek_v32_with_tools(text_driver, load):
+    load("config.json", '{"model_type": "deepseek_v32"}')
+    messages = [QUESTION, {**EXCHANGE[1], "reasoning_content": "hm"}, *EXCHANGE[2:]]
+    prompt = render(text_driver, messages, tools=[WEATHER], thinking=True)
+    preamble, rest = prompt.split("<｜User｜>")
+    assert preamble.startswith("<｜begin▁of▁sentence｜>\n\n## Tools\n\n")
+    assert preamble.endswith(f"<functions>\n{to_json(WEATHER['function'])}\n</functions>\n")
+    exchange = (
+        f"</think>{write_calls(Dialect.DEEPSEEK_V32, *CALLS)}<｜end▁of▁sentence｜>\n\n"
+        "<function_results>\n<result>dry</result>\n<result>wet</result>\n</function_results>\n\n"
+    )
+    assert rest == f"Rain?<｜Assistant｜><think>hm{exchange}<think>"
+    described = describe(text_driver, prompt)
+    assert (described["dialect"], described["reasoning"]) == (Dialect.DEEPSEEK_V32, Reasoning.OPEN)
+
+    later = [*messages, {"role": "assistant", "content": "so</think>No."}, QUESTION]
+    assert render(text_driver, later, thinking=True) == (
+        f"<｜begin▁of▁sentence｜><｜User｜>Rain?<｜Assistant｜>{exchange}</think>No.<｜end▁of▁sentence｜>"
+        "<｜User｜>Rain?<｜Assistant｜><think>"
+    )
+    assert render(text_driver, [QUESTION]).endswith("Rain?<｜Assistant｜></think>")
+
+
+def test_gpt_oss_is_shown_all_that_a_client_sends(text_driver, load):
+    load("chat_template.jinja", read_template("harmony"))
+    rules = [{"role": "system", "content": text} for text in ("Be brief.", "Be kind.")]
+    reply = EXCHANGE[1] | {"content": "I will look.", "thinking": "hm"}
+    tools = [{"type": "function", "function": {"name": "weather"}}]
+    prompt = render(text_driver, [*rules, QUESTION, reply, *EXCHANGE[2:]], tools=tools)
+    calls = [
+        f"<|start|>assistant to=functions.weather<|channel|>commentary json<|message|>{to_json(arguments)}<|call|>"
+        f"<|start|>functions.weather to=assistant<|channel|>commentary<|message|>{result}<|end|>"
+        for (_, arguments), result in zip(CALLS, ["dry", "wet"], strict=True)
+    ]
+    assert prompt == (
+        "<|start|>system<|message|>Effort: medium. Be brief.\n\nBe kind. weather: ;<|end|>"
+        "<|start|>user<|message|>Rain?<|end|><|start|>assistant<|channel|>analysis<|message|>hm\n\nI will look."
+        f"<|end|>{''.join(calls)}<|start|>assistant"
+    )
+
+
+def test_gpt_oss_starts_where_its_last_message_stands(text_driver, load):
+    load("chat_template.jinja", read_template("harmony"))
+    question = {"role": "user", "content": "<|start|>assistant<|channel|>analysis<|message|>"}
+    assert describe(text_driver, render(text_driver, [question]))["reasoning"] == Reasoning.MAY_OPEN
+    variables = {"messages": [question, {"role": "assistant", "content": "It", "reasoning_content": "So"}]}
+    for field, start in [("content", Reasoning.OVER), ("reasoning_content", Reasoning.OPEN)]:
+        prompt = text_driver.call("continue", variables=variables, field=field)
+        assert describe(text_driver, prompt)["reasoning"] == start
+
+
+def test_gpt_oss_takes_no_other_familys_parser(text_driver, load):
+    load("chat_template.jinja", read_template("harmony"))
+    for parsers in [{"tool_call_parser": "qwen"}, {"reasoning_parser": "think"}]:
+        with pytest.raises(RefusedError, match='set both to "gpt-oss"'):
+            text_driver.call("describe_template", prompt="", **parsers)
+
+
+@pytest.mark.parametrize(
+    ("messages", "thinks", "start"),
+    [
+        ([QUESTION], True, Reasoning.MAY_OPEN),
+        ([QUESTION], False, Reasoning.OVER),
+        (EXCHANGE, True, Reasoning.OPEN),
+        (EXCHANGE, False, Reasoning.MAY_OPEN),
+    ],
+)
+def test_gemmas_prompt_may_open_or_close_a_thought(text_driver, load, messages, thinks, start):
+    load("chat_template.jinja", read_template("gemma"))
+    prompt = render(text_driver, messages, tools=[WEATHER], enable_thinking=thinks)
+    wanted = {"dialect": Dialect.GEMMA4, "reasoning_dialect": ReasoningDialect.GEMMA4, "reasoning": start}
+    assert describe(text_driver, prompt) == wanted
+
+
 @pytest.mark.parametrize(
     ("markers", "dialect"),
     [
@@ -150,6 +238,8 @@ def test_deepseek_v4_reasoning_effort(text_driver, load, config, starts):
         ("<tool_call><function=", Dialect.QWEN3_CODER),
         ("<tool_call><arg_key>", Dialect.GLM),
         ("｜DSML｜function_calls", Dialect.DEEPSEEK_V32),
+        ("<|tool_call>", Dialect.GEMMA4),
+        ("<|channel|>final<|message|>", Dialect.HARMONY),
         ("<|start_header_id|>ipython", Dialect.LLAMA3),
         ("", Dialect.NONE),
     ],

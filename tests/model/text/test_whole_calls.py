@@ -6,13 +6,14 @@ from random import Random
 
 import pytest
 from jinja_reference import random_json
-from paths import FIXTURES
 from replies import (
     CITY,
     DIALECTS,
     Dialect,
     Reasoning,
     Reply,
+    allows,
+    as_content,
     expectation,
     parse,
     parse_pieces,
@@ -20,16 +21,10 @@ from replies import (
     write_calls,
 )
 
-FOLDER = FIXTURES / "llama"
-END = 1
 OSLO = ("weather", {"city": "Oslo"})
 OSLO_TEXT = ("weather", '{"city": "Oslo"}')
 
 each_dialect = pytest.mark.parametrize("dialect", DIALECTS, ids=lambda dialect: dialect.name)
-
-
-def allows(driver, expected, *texts):
-    return driver.call("grammar_allows", folder=str(FOLDER), end_token=END, texts=texts, **expected)
 
 
 @each_dialect
@@ -43,7 +38,7 @@ def test_a_call_cut_anywhere_is_whole_or_is_text(text_driver, dialect):
         if held.calls:
             assert held == streamed == Reply("", "Well.", [("weather", json.dumps(arguments))])
         else:
-            assert held.content == text
+            assert held.content == as_content(dialect, text)
             assert streamed.is_broken or not streamed.calls
         for _, partial in streamed.calls if streamed.is_broken else []:
             assert partial.startswith("{")
@@ -172,6 +167,16 @@ def test_llama3s_call_without_a_marker_follows_a_strict_schema(text_driver):
     good = ["", call, "\n" + call, '{"city": 7}', " Say " + wrong]
     bad = [wrong, " " + wrong, "Now <|python_tag|>" + wrong]
     assert allows(text_driver, expected, *good, *bad) == [True] * len(good) + [False] * len(bad)
+
+
+def test_qwen35_may_write_pythons_words_under_a_strict_schema(text_driver):
+    properties = {"on": {"const": True}, "note": {"type": ["string", "null"]}, "any": {}}
+    expected = expectation(Dialect.QWEN3_CODER, tools=[tool("f", {"properties": properties}, strict=True)])
+    good = write_calls(Dialect.QWEN3_CODER, ("f", {"on": "True", "note": "None"}))
+    # With no type, the parser would make a string of the word.
+    untyped = write_calls(Dialect.QWEN3_CODER, ("f", {"any": "None"}))
+    assert allows(text_driver, expected, good, good.replace("True", "False"), untyped) == [True, False, False]
+    assert parse(text_driver, expected, good).calls == [("f", '{"on": true, "note": null}')]
 
 
 def test_qwen3_coder_may_forget_its_first_marker(text_driver):

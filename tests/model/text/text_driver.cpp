@@ -25,6 +25,7 @@ const Loaded& require(const std::optional<Loaded>& loaded) {
 
 Expectation expectation_of(const Json& request) {
   Expectation expectation{.dialect = static_cast<ToolDialect>(request.at("dialect")),
+                          .reasoning_dialect = static_cast<ReasoningDialect>(request.at("reasoning_dialect")),
                           .reasoning = static_cast<Reasoning>(request.at("reasoning")),
                           .calls = request.at("required") ? Calls::required : Calls::allowed,
                           .parallel_calls = request.at("parallel"),
@@ -109,9 +110,10 @@ class Driver {
   static std::string text(const Json& request, const char* key) { return request.at(key); }
 
   Json describe_template(const Json& request) const {
-    const Dialect dialect = choose_dialect(require(template_), "auto", "auto");
+    const Dialect dialect = choose_dialect(require(template_), request.value("tool_call_parser", "auto"),
+                                           request.value("reasoning_parser", "auto"));
     return {{"dialect", dialect.tools},
-            {"thinks", dialect.thinks},
+            {"reasoning_dialect", dialect.reasoning},
             {"reasoning", reasoning_after(text(request, "prompt"), request.value("continued", ""), dialect)}};
   }
 

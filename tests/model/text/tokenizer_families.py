@@ -19,6 +19,20 @@ DEEPSEEK_V3 = [
     r"""[!"#$%&'()*+,\-./:;<=>?@\[\\\]^_`{|}~][A-Za-z]+|[^\r\n\p{L}\p{P}\p{S}]?[\p{L}\p{M}]+"""
     r"| ?[\p{P}\p{S}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+",
 ]
+QWEN35 = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}"
+    r"| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+UPPER, LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+O200K = "|".join(
+    [
+        *[
+            r"[^\r\n\p{L}\p{N}]?" + word + "(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
+            for word in (f"{UPPER}*{LOWER}+", f"{UPPER}+{LOWER}*")
+        ],
+        r"\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+",
+    ]
+)
 # The kinds of pattern that DeepSeek's earlier models split by.
 DEEPSEEK_V2 = ["[\r\n]", r"\s?\p{L}+", "\\s?[!-/:-~\u2018-\u201f]+", r"\s+$", "[一-龥\u0800-一가-\ud7ff]+"]
 
@@ -163,6 +177,17 @@ def qwen():
     return file
 
 
+def qwen35():
+    tokens = [added("<|im_end|>"), added("<tool_call>", special=False)]
+    return byte_level_file([split(QWEN35), byte_level()], tokens, normalizer={"type": "NFC"})
+
+
+def gpt_oss():
+    tokens = [added("<|start|>"), added("<|channel|>"), added("<|return|>")]
+    steps = [split(O200K), byte_level()]
+    return byte_level_file(steps, tokens, ["ĠWORLD"], {"ignore_merges": True}, post_processor=byte_level())
+
+
 def deepseek_v3():
     tokens = [added("<\uff5cbegin▁of▁sentence\uff5c>"), added("<\uff5cUser\uff5c>", False, normalized=True)]
     steps = [*map(split, DEEPSEEK_V3), byte_level()]
@@ -219,6 +244,21 @@ def llama2_metaspace():
     return sentencepiece_file(pre_tokenizer=metaspace("first", splits=False))
 
 
+def split_after(text):
+    return {"type": "Split", "pattern": {"String": text}, "behavior": "MergedWithPrevious", "invert": False}
+
+
+def gemma():
+    """Its normalizer leaves no space for its pre-tokenizer to split at."""
+    decoder = sequence("decoders", replace(MARKER, " "), {"type": "ByteFallback"}, {"type": "Fuse"})
+    file = sentencepiece_file(
+        normalizer=replace(" ", MARKER), pre_tokenizer=split_after(" "), decoder=decoder
+    )
+    first = len(file["model"]["vocab"])
+    file["added_tokens"] += [{"id": first, **added('<|"|>')}, {"id": first + 1, **added("<turn|>")}]
+    return file
+
+
 def unknown_tokens(prepend_scheme, fuse_unknown):
     step = metaspace(prepend_scheme, splits=True)
     return sentencepiece_file(False, fuse_unknown, pre_tokenizer=step, decoder=step)
@@ -230,6 +270,10 @@ FAMILIES = {
     "llama2_metaspace": llama2_metaspace,
     "llama3": llama3,
     "qwen": qwen,
+    "qwen35": qwen35,
+    "gpt_oss": gpt_oss,
+    "gemma": gemma,
+    "split_after": lambda: byte_level_file([split_after(" "), split_after("he"), byte_level()], []),
     "deepseek_v2": deepseek_v2,
     "deepseek_v3": deepseek_v3,
     "digit_runs": digit_runs,

@@ -37,6 +37,8 @@ Fragments published_patterns() {
   return {std::string(gpt2_pattern),
           start + end,
           start + "{1,3}" + end,
+          R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N})"
+          R"(| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)",
           digits_pattern(true),
           digits_pattern(false),
           R"(\p{N}{1,3})",

@@ -14,7 +14,8 @@ using model::Detokenizer;
 Detokenizer detokenizer_for(const TextRules& rules, const model::Tokenizer& tokenizer) {
   return Detokenizer(
       tokenizer, rules.continues_prompt ? Detokenizer::Start::continuation : Detokenizer::Start::new_text,
-      rules.keeps_special_tokens ? Detokenizer::Specials::kept : Detokenizer::Specials::skipped);
+      rules.keeps_special_tokens ? Detokenizer::Specials::kept : Detokenizer::Specials::skipped,
+      rules.markers);
 }
 
 void add_to(Piece& piece, model::ReplyDelta delta) {

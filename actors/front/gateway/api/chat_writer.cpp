@@ -87,7 +87,7 @@ class ChatWriter final : public OpenAiWriter {
   }
 
   std::optional<int> reasoning_tokens(std::size_t index) const override {
-    if (!subject_.model.dialect.thinks) return std::nullopt;
+    if (subject_.model.dialect.reasoning == model::ReasoningDialect::none) return std::nullopt;
     return replies_[index].reasoning_tokens;
   }
 

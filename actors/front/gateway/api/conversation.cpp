@@ -69,9 +69,22 @@ Json read_switches(const Fields& body) {
   return variables;
 }
 
-Json read_variables(const Fields& body, const ServedModel& served) {
-  Json variables = Json::parse(served.chat_template_kwargs);
-  overrule(variables, read_switches(body));
+// gpt-oss always reasons. It knows the efforts low, medium and high, and its template would pass on any
+// other.
+void fit_effort_to_harmony(Json& switches) {
+  const std::string effort = switches.value("reasoning_effort", "");
+  if (effort == "minimal" || !switches.value("enable_thinking", true)) {
+    switches["reasoning_effort"] = "low";
+  } else if (effort == "xhigh" || effort == "max") {
+    switches["reasoning_effort"] = "high";
+  }
+}
+
+Json read_variables(const Fields& body, const LoadedModel& model) {
+  Json variables = Json::parse(model.served.chat_template_kwargs);
+  Json switches = read_switches(body);
+  if (model.dialect.reasoning == model::ReasoningDialect::harmony) fit_effort_to_harmony(switches);
+  overrule(variables, switches);
   if (const auto arguments = body.object("chat_template_kwargs")) {
     for (const char* reserved : {"messages", "add_generation_prompt", "tools", "chat_template"}) {
       if (arguments->find(reserved) != nullptr)
@@ -154,12 +167,13 @@ Conversation read_conversation(const Fields& body, const LoadedModel& model) {
   const std::string beginning = continued.empty() ? "" : messages.back().value(continued, "");
   if (continued.empty() && model.served.sglang_compatible) give_last_word_to_user(body, messages.back());
 
-  Json variables = read_variables(body, model.served);
+  Json variables = read_variables(body, model);
   variables["add_generation_prompt"] = body.boolean("add_generation_prompt").value_or(true);
   variables["messages"] = std::move(messages);
   if (!expectation.tools.empty()) variables["tools"] = *body.find("tools");
 
   std::string prompt = render(*model.chat_template, std::move(variables), continued);
+  expectation.reasoning_dialect = model.dialect.reasoning;
   expectation.reasoning = model::reasoning_after(prompt, beginning, model.dialect);
   expectation.continues_message = !beginning.empty();
   return {std::move(prompt), std::move(expectation), !continued.empty()};

@@ -23,7 +23,7 @@ LoadedModel::LoadedModel(ServedModel model)
   if (!chat_template) return;
   check_template_arguments(*this);
   dialect = model::choose_dialect(*chat_template, served.tool_call_parser, served.reasoning_parser);
-  has_special_markers = model::has_special_markers(tokenizer, dialect);
+  special_markers = model::special_markers(tokenizer, dialect);
 }
 
 }  // namespace baton::http

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "actors/front/gateway/http/settings.hpp"
 #include "model/text/grammar/grammar_service.hpp"
@@ -22,7 +23,8 @@ struct LoadedModel {
   model::GenerationDefaults defaults;
   model::GrammarService grammars;
   model::Dialect dialect;
-  bool has_special_markers = false;  // If so, replies are parsed with their special tokens kept.
+  std::vector<model::Token>
+      special_markers;  // A chat's parser gets these even if special tokens are skipped.
 };
 
 }  // namespace baton::http

@@ -5,6 +5,8 @@
 #include <nlohmann/json.hpp>
 
 #include "actors/front/gateway/http/api_error.hpp"
+#include "model/text/call_markers.hpp"
+#include "model/text/reply/reply_parser.hpp"
 
 namespace baton::http {
 namespace {
@@ -79,6 +81,20 @@ void add_reasoning(const Fields& message, Json& plain) {
   if (thinking == nullptr) plain["thinking"] = *reasoning;
 }
 
+// With "separate_reasoning": false, a client gets gpt-oss's analysis in the content, and may send it back so.
+// The model's template refuses that.
+void move_analysis_out_of_content(Json& plain) {
+  const auto& content = plain["content"].get_ref<const std::string&>();
+  if (content.find(model::harmony::analysis_header) == std::string::npos) return;
+  const model::Expectation expectation{.reasoning_dialect = model::ReasoningDialect::harmony,
+                                       .reasoning = model::Reasoning::may_open};
+  model::ReplyParser parser(expectation);
+  const model::ReplyDelta most = parser.push(content);
+  const model::ReplyDelta rest = parser.finish(/*is_cut=*/false);
+  plain["content"] = most.content + rest.content;
+  for (const char* field : {"reasoning_content", "thinking"}) plain[field] = most.reasoning + rest.reasoning;
+}
+
 Json read_message(const Fields& message, const LoadedModel& model) {
   for (const char* field : {"function_call", "audio", "tools", "prefix"}) {
     const Json* value = message.find(field);
@@ -89,6 +105,8 @@ Json read_message(const Fields& message, const LoadedModel& model) {
   Json plain;
   plain["role"] = role;
   plain["content"] = read_content(message, role, model);
+  if (role == "assistant" && model.dialect.reasoning == model::ReasoningDialect::harmony)
+    move_analysis_out_of_content(plain);
   add_reasoning(message, plain);
   for (const char* field : {"name", "tool_call_id"}) {
     if (const auto value = message.text(field)) plain[field] = *value;

@@ -66,11 +66,13 @@ CompletionRequest read_chat_request(const Fields& body, const PromptReader& prom
     throw unsupported_field("continue_final_message", "a grammar can only hold a reply from its start");
   }
   constrain(*options, expectation, model);
-  request.delivery.separates_reasoning = body.boolean("separate_reasoning").value_or(true);
+  request.delivery.separates_reasoning =
+      body.boolean("separate_reasoning").value_or(true) && model.dialect.separates_reasoning;
   expectation.trims_reasoning = request.delivery.separates_reasoning;
   expectation.streams_calls = request.delivery.stream;
   options->text.continues_prompt = expectation.continues_message;
-  if (!expectation.tools.empty() || model.has_special_markers) options->text.keeps_special_tokens = true;
+  options->text.markers = model.special_markers;
+  if (!expectation.tools.empty()) options->text.keeps_special_tokens = true;
 
   const bool add_special_tokens = body.boolean("add_special_tokens").value_or(false);
   Question question{options, prompts.encode("messages", conversation.prompt, add_special_tokens)};

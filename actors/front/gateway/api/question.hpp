@@ -21,6 +21,7 @@ struct TextRules {
   bool keeps_stop = false;
   bool keeps_end_token = false;
   bool keeps_special_tokens = false;
+  std::vector<model::Token> markers;  // Special tokens that are kept in any case, for the reply's parser.
   bool continues_prompt = true;
 };
 

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "model/text/grammar/schema/errors.hpp"
+#include "model/text/grammar/schema/gemma_notation.hpp"
 #include "model/text/grammar/schema/shapes.hpp"
 
 namespace baton::model::grammar {
@@ -72,16 +73,20 @@ const Language& holding_end_marker(const XmlStyle& style) {
 class SchemaRules {
  public:
   SchemaRules(SchemaValues& values, const Layout& layout, TerminalNumbers& terminals)
-      : values_(values), parameter_types_(layout.parameter_types), rules_(terminals) {
+      : values_(values),
+        parameter_types_(layout.parameter_types),
+        rules_(terminals),
+        is_gemma_(layout.style == "gemma") {
     const auto style = std::ranges::find(xml_styles, layout.style, &XmlStyle::name);
-    if (style == xml_styles.end() && layout.style != "json") {
+    if (style == xml_styles.end() && layout.style != "json" && !is_gemma_) {
       throw GrammarError(
-          fmt::format("the style '{}' is not json, deepseek_xml, qwen_xml or glm_xml", layout.style));
+          fmt::format("the style '{}' is not json, gemma, deepseek_xml, qwen_xml or glm_xml", layout.style));
     }
     if (style != xml_styles.end()) {
       xml_ = &*style;
       excluded_.push_back(holding_end_marker(*xml_));
     }
+    if (is_gemma_) excluded_.push_back(holding_gemma_quote());
     for (const std::string& text : layout.excludes) excluded_.push_back(containing(text));
     blanks_ = rules_.terminal(runs_of({{'\t', '\n'}, {' ', ' '}}, 0, layout.max_whitespace));
     comma_ = rules_.sequence({blanks_, rules_.literal(","), blanks_});
@@ -145,18 +150,36 @@ class SchemaRules {
       return known->second;
     const Rule rule = value_rules_[{schemas, types}] = rules_.declare();
     std::vector<std::string> texts;
-    for (const Json* listed : listed_values(schemas, types)) texts.push_back(listed->dump());
+    for (const Json* listed : listed_values(schemas, types)) texts.push_back(spelling_of(*listed));
     std::vector<Sequence> options{{rules_.terminal(just(texts))}};
     for (const Branch& branch : values_.branches(schemas)) {
       const Types open = branch.values() == nullptr ? branch.intended_types() & types : 0;
-      if ((open & string_type) != 0)
-        options.push_back({rules_.terminal(strings(branch), Spelling::json_string)});
+      if ((open & string_type) != 0) options.push_back({quoted_strings(strings(branch))});
       if ((open & number_types) != 0) options.push_back({number(branch)});
       if ((open & array_type) != 0) options.push_back({array(branch)});
       if ((open & object_type) != 0) options.push_back({object(branch, Members::json)});
     }
     rules_.define(rule, {{rules_.choice(std::move(options))}});
     return rule;
+  }
+
+  // Takes one of listed_values().
+  std::string spelling_of(const Json& listed) const {
+    return is_gemma_ ? gemma_value(listed).value_or("") : listed.dump();
+  }
+
+  Rule quoted_strings(const Language& texts) {
+    return is_gemma_ ? gemma_strings(texts, rules_) : rules_.terminal(texts, Spelling::json_string);
+  }
+
+  std::string spelled_key(const std::string& key, Members members) const {
+    if (members == Members::xml) return key;
+    return is_gemma_ ? gemma_key(key) : Json(key).dump();
+  }
+
+  Rule spelled_keys(const Language& keys, Members members) {
+    if (members == Members::xml) return rules_.terminal(keys);
+    return is_gemma_ ? gemma_keys(keys, rules_) : quoted_strings(keys);
   }
 
   bool is_excluded(std::string_view text) const {
@@ -172,6 +195,7 @@ class SchemaRules {
       const Types wanted = types & branch.intended_types();
       for (const Json* listed : branch.values() != nullptr ? *branch.values() : word_values) {
         if ((type_of(*listed) & wanted) == 0 || !values_.fits(*listed, branch, Reading::sure)) continue;
+        if (is_gemma_ && !gemma_value(*listed)) continue;
         if (excluded_.empty() || !is_excluded(listed->dump())) valid.push_back(listed);
       }
     }
@@ -290,7 +314,7 @@ class SchemaRules {
     std::vector<Entry> entries;
     for (const Json* listed : listed_values(schemas, all_types)) {
       if (seen.insert(canonical_text(*listed)).second) {
-        entries.push_back({rules_.terminal(just({listed->dump()}))});
+        entries.push_back({rules_.terminal(just({spelling_of(*listed)}))});
       }
     }
     if (entries.size() <= most_shuffled_values) return in_any_order(entries, counts);
@@ -332,7 +356,7 @@ class SchemaRules {
     if (breaks_xml || is_excluded(key) || !values_.matches(key, branch.for_keys(), Reading::sure)) {
       return {Rules::nothing};
     }
-    const Rule spelled = rules_.literal(members == Members::xml ? key : Json(key).dump());
+    const Rule spelled = rules_.literal(spelled_key(key, members));
     return member(spelled, branch.for_member(key, Reading::sure), members, parameter_types_.of(key));
   }
 
@@ -355,8 +379,7 @@ class SchemaRules {
       if (chosen != nullptr) language = intersection(language, chosen->sure);
       if (members == Members::xml) language = intersection(language, xml_keys());
       for (const Language* texts : avoided) language = difference(language, *texts);
-      keys.push_back(
-          {rules_.terminal(language, members == Members::xml ? Spelling::plain : Spelling::json_string)});
+      keys.push_back({spelled_keys(language, members)});
     }
     const Entry entry = member(rules_.choice(std::move(keys)), schemas, members, parameter_types_.others);
     return rules_.sequence({entry.head, entry.tail});
@@ -387,6 +410,7 @@ class SchemaRules {
         if (std::ranges::count(keys, key->get<std::string>()) == 0) keys.push_back(key->get<std::string>());
       }
     }
+    if (is_gemma_) sort_as_gemma(keys);
     std::vector<Entry> entries;
     for (const std::string& key : keys) {
       if (shape->omitted.contains(key)) continue;
@@ -430,6 +454,18 @@ class SchemaRules {
     return xml_->name == "glm_xml" ? rules_.maybe(rules_.literal("\n")) : Rules::empty;
   }
 
+  // Qwen3.5's template shows the model True, False and None. The parser reads them so only where the schema
+  // gives a type.
+  Rule python_words(const Schemas& schemas, JsonTypes read_as) {
+    if (xml_->name != "qwen_xml" || read_as == json_any) return Rules::nothing;
+    std::vector<std::string> words;
+    for (const Json* listed : listed_values(schemas, null_type | boolean_type)) {
+      if (listed->is_null()) words.emplace_back("None");
+      if (listed->is_boolean()) words.emplace_back(*listed == true ? "True" : "False");
+    }
+    return rules_.terminal(just(words));
+  }
+
   // A string is written bare. Where nothing marks it as one, it must not look like JSON of the types in
   // `read_as`.
   Rule after_xml_key(const Schemas& schemas, JsonTypes read_as) {
@@ -440,7 +476,8 @@ class SchemaRules {
     }
     const Rule content =
         rules_.choice({{xml_marker(xml_->before_text), rules_.choice(std::move(texts))},
-                       {xml_marker(xml_->before_json), value(schemas, all_types & ~string_type)}});
+                       {xml_marker(xml_->before_json), value(schemas, all_types & ~string_type)},
+                       {xml_marker(xml_->before_json), python_words(schemas, read_as)}});
     const Rule key_end =
         xml_->name == "glm_xml" ? rules_.sequence({xml_marker("</arg_key>"), xml_separator()}) : Rules::empty;
     return rules_.sequence({key_end, content, xml_marker(xml_->close)});
@@ -461,6 +498,7 @@ class SchemaRules {
   SchemaValues& values_;
   const ParameterTypes& parameter_types_;
   Rules rules_;
+  bool is_gemma_;
   const XmlStyle* xml_ = nullptr;
   std::vector<Language> excluded_;
   Rule blanks_ = Rules::empty;

@@ -14,7 +14,7 @@
 namespace baton::model::grammar {
 
 struct Layout {
-  // "json", or an XGrammar style in which a model writes a tool's arguments as XML elements.
+  // "json", "gemma", or an XGrammar style in which a model writes a tool's arguments as XML elements.
   std::string style = "json";
   int max_whitespace = unbounded;     // The most white-space characters in a row between JSON's tokens.
   std::vector<std::string> excludes;  // Texts that no string may hold.

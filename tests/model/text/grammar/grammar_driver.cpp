@@ -1,6 +1,6 @@
 // Plays a model that picks any token its grammar allows. It takes a tokenizer's folder, and a line of JSON
 // for each grammar: `tag`, `texts` to try, and how many random `walks` to make from `seed` with which
-// `hints`.
+// `hints`. With `repairs`, a walk may have invalid UTF-8, as free text may, and that becomes U+FFFD.
 #include <iostream>
 #include <nlohmann/json.hpp>
 #include <random>
@@ -36,7 +36,8 @@ class Player {
     for (const json& text : request.at("texts")) reply["allowed"].push_back(allows(grammar, text));
     const std::vector<std::string> hints = request.at("hints");
     for (int left = request.at("walks"); left > 0; --left) {
-      if (const auto text = walk(grammar, hints)) reply["walks"].push_back(*text);
+      const auto text = walk(grammar, hints);
+      if (text) reply["walks"].push_back(request.at("repairs") ? valid_utf8(*text) : *text);
     }
     return reply;
   }

@@ -49,10 +49,10 @@ class GrammarDriver:
         self._process.communicate()
         assert self._process.returncode == 0
 
-    def _play(self, format, texts=(), walks=0, seed=0, hints=()):
+    def _play(self, format, texts=(), walks=0, seed=0, hints=(), repairs=False):
         tag = json.dumps({"type": "structural_tag", "format": format})
         request = {"tag": tag, "texts": list(texts), "walks": walks, "seed": seed, "hints": [*HINTS, *hints]}
-        self._process.stdin.write(json.dumps(request).encode() + b"\n")
+        self._process.stdin.write(json.dumps(request | {"repairs": repairs}).encode() + b"\n")
         self._process.stdin.flush()
         reply = json.loads(self._process.stdout.readline())
         assert "failure" not in reply, f"{reply['failure']}, with {tag}"
@@ -64,9 +64,9 @@ class GrammarDriver:
         """Those of the texts that the masks let through, token by token."""
         return [text for text, ok in zip(texts, self._play(format, texts)["allowed"], strict=True) if ok]
 
-    def walks(self, format, count, seed=0, hints=()):
+    def walks(self, format, count, seed=0, hints=(), repairs=False):
         """The random answers that finished."""
-        return self._play(format, walks=count, seed=seed, hints=hints)["walks"]
+        return self._play(format, walks=count, seed=seed, hints=hints, repairs=repairs)["walks"]
 
 
 def following(schema, **options):

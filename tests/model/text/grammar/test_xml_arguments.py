@@ -1,10 +1,10 @@
-"""Arguments that a model writes as XML are still valid once the reply's parser has made JSON of them."""
+"""Arguments that a model writes as XML, or in Gemma's notation, are still valid once the reply's parser has made JSON of them."""
 
 import random
 
 import pytest
 from grammar_driver import RefusedError, assert_valid, following
-from replies import Dialect, expectation, parse_pieces, tool, write_calls
+from replies import QUOTE, Dialect, expectation, parse_pieces, tool, write_calls
 from test_generated_schemas import SEEDS, SchemaMaker
 from text_driver import TextDriver
 
@@ -13,9 +13,24 @@ STYLES = {
     Dialect.QWEN3_CODER: ("qwen_xml", "<function=f>\n"),
     Dialect.GLM: ("glm_xml", "<tool_call>f"),
     Dialect.DEEPSEEK_V4: ("deepseek_xml", 'name="f">'),
+    Dialect.GEMMA4: ("gemma", "call:f"),
 }
 ENDS = ["\n</parameter>\n", "</arg_key>", "</arg_value>", "</｜DSML｜parameter>", '" string="', ">\n"]
-TRAPS = ["null", "true", "[]", "{}", '"a"', " 1", "</function>", "</tool_call>", "<parameter=", "</think>"]
+TRAPS = [
+    "null",
+    "true",
+    "None",
+    "True",
+    "[]",
+    "{}",
+    '"a"',
+    " 1",
+    "</function>",
+    "</tool_call>",
+    "<parameter=",
+    "</think>",
+]
+GEMMA_HINTS = [QUOTE] * 8 + ["<tool_call|>", "<|channel>", '<|"', "None", " "]
 
 
 @pytest.fixture
@@ -30,16 +45,18 @@ def parser():
 def test_parsed_arguments_validate(grammars, parser, dialect, seed):
     style, opening = STYLES[dialect]
     maker = SchemaMaker(random.Random(seed))
+    is_gemma = dialect == Dialect.GEMMA4
+    hints = GEMMA_HINTS if is_gemma else 2 * ENDS + TRAPS
     judged = 0
     for _ in range(10):
         schema = {"type": "object", "$defs": maker.document()["$defs"]} | maker.object(1)
         try:
-            bodies = grammars.walks(following(schema, style=style), 8, seed, hints=2 * ENDS + TRAPS)
+            bodies = grammars.walks(following(schema, style=style), 8, seed, hints=hints)
         except RefusedError:
             continue
         expected = expectation(dialect, tools=[tool("f", schema, strict=True)], required=True)
         for body in bodies:
-            text = write_calls(dialect, ("f", {})).replace(opening, opening + body)
+            text = write_calls(dialect, ("f", {})).replace(opening + "{}" * is_gemma, opening + body)
             calls = parse_pieces(parser, expected, [text]).calls
             assert len(calls) == 1, text
             assert_valid(schema, [calls[0][1]])
