@@ -1,7 +1,9 @@
 // An input is the source of a chat template, which is rendered for a short conversation.
 #include <optional>
 
+#include "model/text/template/deepseek_v32_template.hpp"
 #include "model/text/template/deepseek_v4_template.hpp"
+#include "model/text/template/dsml_macros.hpp"
 #include "model/text/template/jinja/fail.hpp"
 #include "model/text/template/jinja/interpreter.hpp"
 #include "model/text/template/jinja/limits.hpp"
@@ -71,7 +73,8 @@ Verdict check_template(std::string_view source) {
 
 std::vector<std::string> template_seeds() {
   return {
-      model::deepseek_v4_template,
+      std::string(model::dsml_macros) + model::deepseek_v32_template,
+      std::string(model::dsml_macros) + model::deepseek_v4_template,
       "{%- for m in messages if m.content -%}\n {{ loop.index0 ~ m['role'] }}{# why #}\n"
       "{% if loop.last %}{% break %}{% elif loop.first %}{% continue %}{% endif %}{% else %}-{% endfor %}",
       "{% macro f(a, b=2) %}{{ f(a - 1) if a else b }}{% endmacro %}{{ f(3, b=s) }}",
