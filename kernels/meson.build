@@ -7,6 +7,8 @@ kernels = declare_dependency(
     'check/check.cpp',
     'check/gemm_checks.cpp',
     'check/row_checks.cpp',
+    'check/sample_layers.cpp',
+    'check/sample_steps.cpp',
     'check/samples.cpp',
     'check/usual_checks.cpp',
     'cpu/device.cpp',

@@ -1,9 +1,11 @@
 // Includes every kernel's file, so that nvcc parses CUDA's headers only once.
 #include "kernels/cuda/compressor.cu"
 #include "kernels/cuda/copies.cu"
+#include "kernels/cuda/delta_rule.cu"
 #include "kernels/cuda/gemm.cu"
 #include "kernels/cuda/gemm_epilogue.cu"
 #include "kernels/cuda/gqa.cu"
+#include "kernels/cuda/gqa_cache.cu"
 #include "kernels/cuda/hyper_connections.cu"
 #include "kernels/cuda/indexer.cu"
 #include "kernels/cuda/mla.cu"
@@ -14,4 +16,5 @@
 #include "kernels/cuda/scalar_gemm.cu"
 #include "kernels/cuda/scalar_gqa.cu"
 #include "kernels/cuda/scalar_mla.cu"
+#include "kernels/cuda/short_conv.cu"
 #include "kernels/cuda/weight_layout.cu"

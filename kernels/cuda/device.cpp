@@ -16,7 +16,7 @@ namespace cuda {
 namespace {
 
 // Raise it whenever a kernel's arithmetic changes.
-constexpr int kernel_version = 2;
+constexpr int kernel_version = 3;
 
 // Holds the gates and ups of 4,096 tokens of Llama-3.1-8B. An operation that needs more takes its tokens in
 // several passes.
@@ -164,13 +164,10 @@ class CudaDevice final : public GpuDevice {
     launch_add_parts(queue_.stream(), parts, count, stride, sum);
   }
 
-  void activate(const Activate&) override { throw std::runtime_error("no CUDA kernel for activate"); }
-  void advance_window(const AdvanceWindow&) override {
-    throw std::runtime_error("no CUDA kernel for windows");
-  }
-  void short_conv(const ShortConv&) override { throw std::runtime_error("no CUDA kernel for short_conv"); }
-  void delta_rule(const DeltaRule&) override { throw std::runtime_error("no CUDA kernel for delta_rule"); }
-
+  void activate(const Activate& op) override { launch_activate(queue_.stream(), op); }
+  void advance_window(const AdvanceWindow& op) override { launch_advance_window(queue_.stream(), op); }
+  void short_conv(const ShortConv& op) override { launch_short_conv(queue_.stream(), op); }
+  void delta_rule(const DeltaRule& op) override { launch_delta_rule(queue_.stream(), op); }
   void route(const Route& op) override { launch_route(queue_.stream(), op); }
   void rope_heads(const RopeHeads& op) override { launch_rope_heads(queue_.stream(), op); }
   void store_rows(const StoreRows& op) override { launch_store_rows(queue_.stream(), op); }

@@ -112,6 +112,11 @@ __device__ inline float4 add_scaled(float4 sums, float4 values, float factor) {
           fmaf(values.w, factor, sums.w)};
 }
 
+__device__ inline float4 add_products(float4 sums, float4 left, float4 right) {
+  return {fmaf(left.x, right.x, sums.x), fmaf(left.y, right.y, sums.y), fmaf(left.z, right.z, sums.z),
+          fmaf(left.w, right.w, sums.w)};
+}
+
 __device__ inline bool any_overflowed(float4 values) {
   return has_overflowed(values.x) || has_overflowed(values.y) || has_overflowed(values.z) ||
          has_overflowed(values.w);

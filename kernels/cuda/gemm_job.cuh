@@ -1,7 +1,7 @@
 // What the GEMM kernels share: which rows and tokens a block takes, and how it turns their sums into outputs.
 #pragma once
 
-#include "kernels/cuda/elements.cuh"
+#include "kernels/cuda/activation.cuh"
 #include "kernels/cuda/launches.hpp"
 #include "kernels/cuda/reduce.cuh"
 
@@ -22,8 +22,8 @@ __device__ inline float4 swiglu(const Gemm& op, int row, float4 gates, float4 up
   gates = with_bias(op, row, rounded(op.input.dtype, gates));
   ups = with_bias(op, row + panel_rows, rounded(op.input.dtype, ups));
   const auto one = [&](float gate, float up) {
-    gate = fminf(gate, op.glu.limit);
-    return __fdividef(gate, 1 + fast_exp2(-log2_e * gate)) * fmaxf(fminf(up, op.glu.limit), -op.glu.limit);
+    const Glu& glu = op.glu;
+    return gated_by(glu, fminf(gate, glu.limit)) * (fmaxf(fminf(up, glu.limit), -glu.limit) + glu.up_offset);
   };
   return {one(gates.x, ups.x), one(gates.y, ups.y), one(gates.z, ups.z), one(gates.w, ups.w)};
 }
@@ -94,12 +94,13 @@ class GemmJob {
     const int column = threadIdx.x % quads * 4;
     const int row = gemm.swiglu ? gate_row(column) : column;
     if (first_row_ + row >= group_rows()) return;
+    const int bias_row = tile_.group * group_rows() + first_row_ + row;
 #pragma unroll 4
     for (int token = threadIdx.x / quads; token < tokens(); token += blockDim.x / quads) {
       const float* own = sums + token * sum_stride + row;
-      const float4 values =
-          gemm.swiglu ? swiglu(gemm, first_row_ + row, at<float4>(own), at<float4>(own + panel_rows))
-                      : with_bias(gemm, first_row_ + row, at<float4>(own));
+      const float4 values = gemm.swiglu
+                                ? swiglu(gemm, bias_row, at<float4>(own), at<float4>(own + panel_rows))
+                                : with_bias(gemm, bias_row, at<float4>(own));
       const int target = output_row(token);
       if (gemms_.marks != nullptr && any_overflowed(values)) gemms_.marks[target] = 1;
       store_four(

@@ -1,24 +1,24 @@
 // Paged GQA on tensor cores.
 //
 // A query block's rows are its tokens times the query heads that share one KV head, so a page is read once
-// for all of them. A thread block has eight warps for 128 rows of a prompt, or one warp for a single token.
-// Where that would leave SMs idle, a block takes only a part of the context, as segments.cuh describes.
-#include <type_traits>
-
+// for all of them. A warp takes 16 rows and up to 128 channels, so several warps share a wider head. A thread
+// block has eight warps for a prompt, or the warps of 16 rows for a single token. Where that would leave SMs
+// idle, a block takes only a part of the context, as segments.cuh describes.
 #include "kernels/cuda/launches.hpp"
+#include "kernels/cuda/page_copier.cuh"
 #include "kernels/cuda/query_tile.cuh"
 
 namespace baton::kernels::cuda {
 namespace {
 
 constexpr int prompt_warps = query_block_tokens / tile_rows;
-
-constexpr int gqa_stages = 3;
+// A lane then has 160 registers of queries and sums.
+constexpr int most_warp_channels = 128;
 static_assert(page_tokens == tile_keys);
 
 // How many tiles of rows a query block of up to `block_tokens` tokens needs.
-constexpr int tiles_in(const Gqa& op, int block_tokens, int warps) {
-  return divide_up(block_tokens * op.group_size, warps * tile_rows);
+constexpr int tiles_in(const Gqa& op, int block_tokens, int rows_per_tile) {
+  return divide_up(block_tokens * op.group_size, rows_per_tile);
 }
 
 // Numbers a launch's queries by block, token and head. In the main loop, one register then says where a row's
@@ -31,14 +31,15 @@ struct QueryNumbers {
     return (block * block_tokens + token) * heads + head;
   }
 
-  __device__ std::byte* output(const Gqa& op, int query) const {
+  __device__ std::byte* output(const Gqa& op, int query, int channel) const {
     const int token = query / heads;
     return element(op.output, op.blocks[token / block_tokens].first_row + token % block_tokens,
-                   query % heads * op.cache.head_width);
+                   query % heads * op.cache.head_width + channel);
   }
 };
 
 // The rows that one thread block works on. The grid counts KV heads fastest, then tiles and query blocks.
+template <bool ForPrompts>
 class Rows {
  public:
   __device__ Rows(const Gqa& op, int rows_per_tile, int tiles) {
@@ -56,7 +57,7 @@ class Rows {
   }
 
   // Rows past the end repeat the last row.
-  __device__ int token(int row) const { return min(row, end - 1) / heads_; }
+  __device__ int token(int row) const { return ForPrompts ? min(row, end - 1) / heads_ : 0; }
   __device__ int head(int row) const { return first_head_ + min(row, end - 1) % heads_; }
   __device__ int position(int row) const { return block.first_position + token(row); }
 
@@ -77,118 +78,134 @@ class Rows {
   int heads_;
 };
 
-// Brings one KV head's pages into shared memory, two pages ahead of their use. A page's id is loaded one
-// iteration before its data.
-template <Dtype Type, int Width, int Threads>
-class PageCopier {
- public:
-  // Where several warps read an fp8 page, it is widened once for them all.
-  static constexpr bool widens = Type == Dtype::fp8 && Threads > warp_lanes;
-  using Stored = StagedPage<Type, Width>;
-  using Page = StagedPage<widens ? Dtype::bf16 : Type, Width>;
-  static constexpr int shared_bytes = gqa_stages * Stored::bytes + (widens ? 2 * Page::bytes : 0);
+// How a thread block shares out its work and its shared memory.
+template <Dtype Type, int Width, bool ForPrompts>
+struct GqaShape {
+  static constexpr int warp_channels = std::min(Width, most_warp_channels);
+  static constexpr int head_warps = Width / warp_channels;
+  static constexpr int warps = ForPrompts ? prompt_warps : head_warps;
+  static constexpr int threads = warps * warp_lanes;
+  static constexpr int rows = warps / head_warps * tile_rows;
 
-  __device__ PageCopier(const PagedKv& cache, int head, const std::int32_t* table, int first, int end)
-      : cache_(cache), head_(head), table_(table), end_(end) {
-    const int ids[] = {table[first], table[min(first + 1, end - 1)]};
-    next_id_ = table[min(first + 2, end - 1)];
-    start(first, ids[0]);
-    start(first + 1, ids[1]);
-  }
+  using Shares = ScoreShares<head_warps, warps>;
+  static constexpr int share_bytes = head_warps > 1 ? sizeof(Shares) : 0;
+  using Copier =
+      PageCopier<Type, Width, threads, Type == Dtype::fp8 && ForPrompts, most_shared_bytes - share_bytes>;
+  using Tile = QueryTile<typename Copier::Staged, warp_channels>;
+  static constexpr int shared_bytes = Copier::shared_bytes + share_bytes;
 
-  __device__ Page take(int page) {
-    finish_copies<gqa_stages - 2>();
-    std::byte* widened = dynamic_shared_memory() + gqa_stages * Stored::bytes + page % 2 * Page::bytes;
-    if constexpr (widens) staged(page).template widen_own_copies<Threads>(widened);
-    __syncthreads();  // This page has arrived, and no warp still reads the page before.
-    start(page + 2, next_id_);
-    next_id_ = table_[min(page + 3, end_ - 1)];
-    return Page(widens ? widened : stage_of(page));
-  }
-
- private:
-  __device__ static std::byte* stage_of(int page) {
-    return dynamic_shared_memory() + page % gqa_stages * Stored::bytes;
-  }
-  __device__ static Stored staged(int page) { return Stored(stage_of(page)); }
-
-  __device__ void start(int page, int id) const {
-    if (page < end_) staged(page).template start_to_load<Threads>(cache_.block(id, head_));
-    group_copies();
-  }
-
-  const PagedKv& cache_;
-  int head_;
-  const std::int32_t* table_;
-  int end_;
-  int next_id_;
+  __device__ static int first_row() { return ForPrompts ? warp_index() / head_warps * tile_rows : 0; }
+  __device__ static int first_channel() { return warp_index() % head_warps * warp_channels; }
+  __device__ static Shares& shares() { return at<Shares>(dynamic_shared_memory() + Copier::shared_bytes); }
 };
 
+// The keys that the queries from `first_position` to `last_position` see.
+__device__ SplitContext context_of(const Gqa& op, const Split& split, int first_position, int last_position) {
+  const KvWindow& window = op.cache.window;
+  return {split, last_position + 1, {window.tokens > 0, window.first_visible(first_position) / tile_keys}};
+}
+
+__device__ SplitContext context_of(const Gqa& op, const Split& split, const QueryBlock& block) {
+  return context_of(op, split, block.first_position, block.first_position + block.tokens - 1);
+}
+
+// The final factor for a head's folded sums: the softmax's normalization, with the attention sink.
+__device__ float gqa_factor(const Gqa& op, int head, int kv_head, SoftmaxSums all) {
+  const float kept = op.sinks != nullptr ? fold_sink(all, op.sinks[head]) : 1;
+  return op.cache.value_scale(kv_head) * kept / all.total;
+}
+
+// Adds a page to a warp's rows, which lie from `first_position` to `last_position`. A warp with no rows has
+// -1 for both.
+template <class Shape>
+__device__ void add_page(const KvWindow& window, typename Shape::Copier& pages, typename Shape::Tile& tile,
+                         int page, int first_position, int last_position) {
+  using Staged = typename Shape::Copier::Staged;
+  const int first_key = page * page_tokens;
+  const int last_key = first_key + page_tokens - 1;
+  const bool is_seen = first_key <= last_position && last_key >= window.first_visible(first_position);
+  const Staged keys = Staged::of_keys(pages.take_keys(page), Shape::first_channel());
+  Scores scores = {};
+  if (is_seen) {
+    tile.score(keys, scores);
+    if constexpr (Shape::head_warps > 1) Shape::shares().put(scores);
+  }
+  // For a wide head, this has the barrier that the shares need.
+  const Staged values = Staged::of_values(pages.take_values(page), Shape::first_channel());
+  if (!is_seen) return;
+  if constexpr (Shape::head_warps > 1) Shape::shares().add_up(scores);
+  if (last_key <= first_position && first_key >= window.first_visible(last_position))
+    return tile.template add<false>(values, scores, first_key, last_position, window.tokens);
+  mark_rare_path();
+  tile.template add<true>(values, scores, first_key, last_position, window.tokens);
+}
+
 // The grid is [rows][worker].
-template <Dtype Type, int Width, int Warps>
-__global__ void __launch_bounds__(Warps* warp_lanes, 1)
+template <Dtype Type, int Width, bool ForPrompts>
+__global__ void __launch_bounds__(GqaShape<Type, Width, ForPrompts>::threads, 1)
     gqa(const __grid_constant__ Gqa op, QueryNumbers numbers, const __grid_constant__ Split split) {
+  using Shape = GqaShape<Type, Width, ForPrompts>;
   await_earlier_kernels();
-  const Rows rows(op, Warps * tile_rows, tiles_in(op, numbers.block_tokens, Warps));
+  const Rows<ForPrompts> rows(op, Shape::rows, tiles_in(op, numbers.block_tokens, Shape::rows));
   if (rows.first >= rows.end) return;
   // All rows of a query block are split alike.
-  const SplitContext context(split, split.workers > 1 ? rows.block.first_position + rows.block.tokens
-                                                      : rows.position(rows.end - 1) + 1);
+  const SplitContext context =
+      split.workers > 1 ? context_of(op, split, rows.block)
+                        : context_of(op, split, rows.position(rows.first), rows.position(rows.end - 1));
   const int worker = blockIdx.y;
   const int first_page = context.first_tile(worker);
   const int end_page = context.first_tile(worker + 1);
   if (first_page == end_page) return;
-  using Source = PageCopier<Type, Width, Warps * warp_lanes>;
-  Source pages(op.cache, rows.kv_head, op.pages + rows.block.page_table, first_page, end_page);
+  typename Shape::Copier pages(op, rows.block_index, rows.kv_head, first_page, end_page);
 
-  const int warp_row = rows.first + warp_index() * tile_rows;
-  QueryTile<Source::Page::dtype, Width> tile(op.scale * op.cache.key_scale(rows.kv_head));
+  const int warp_row = rows.first + Shape::first_row();
+  typename Shape::Tile tile(op.scale * op.cache.key_scale(rows.kv_head));
   int queries[2];  // The lane's two queries, or -1 past the end.
 #pragma unroll
   for (int half = 0; half < 2; ++half) {
     const int row = warp_row + lane_index() / 4 + 8 * half;
     queries[half] = row < rows.end ? numbers.of(rows.block_index, rows.token(row), rows.head(row)) : -1;
-    tile.load(half, op.queries.row(rows.block.first_row + rows.token(row)) + rows.head(row) * Width,
-              rows.position(row));
+    const float* query = op.queries.row(rows.block.first_row + rows.token(row)) + rows.head(row) * Width;
+    tile.load(half, query + Shape::first_channel(), rows.position(row));
   }
-  const auto move_to_slot = [&](int slot) {
+
+  const int first_position = warp_row < rows.end ? rows.position(warp_row) : -1;
+  const int last_position = warp_row < rows.end ? rows.position(warp_row + tile_rows - 1) : -1;
+  // The main loop has no registers to spare for the whole context.
+  const Segments segments{op.cache.window.tokens > 0};
+  int segment_end = context.segment_end(first_page);
+  int slot = context.slots() > 1 ? context.slot_of(first_page) : -1;
+  const auto move_to_slot = [&] {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       const int own_slot = queries[half] * split.slots + slot;
       if (queries[half] >= 0) {
-        tile.store(half, 1, Dtype::f32, reinterpret_cast<std::byte*>(split.sums + own_slot * Width));
-        if (lane_index() % 4 == 0) split.softmaxes[own_slot] = tile.softmax(half);
+        float* sums = split.sums + own_slot * Width + Shape::first_channel();
+        tile.store(half, 1, Dtype::f32, reinterpret_cast<std::byte*>(sums));
+        if (lane_index() % 4 == 0 && Shape::first_channel() == 0)
+          split.softmaxes[own_slot] = tile.softmax(half);
       }
       tile.forget(half);
     }
+    ++slot;
   };
 
-  const int first_position = rows.position(warp_row);
-  const int last_position = warp_row < rows.end ? rows.position(warp_row + tile_rows - 1) : -1;
-  int segment_end = context.segment_end(first_page);
 #pragma unroll 1
   for (int page = first_page; page < end_page; ++page) {
-    const auto staged = pages.take(page);
-    const int first_key = page * page_tokens;
-    if (first_key + page_tokens - 1 <= first_position && last_position >= 0) {
-      tile.template add<false>(staged, first_key, last_position);
-    } else if (first_key <= last_position) {
-      mark_rare_path();
-      tile.template add<true>(staged, first_key, last_position);
-    }
+    add_page<Shape>(op.cache.window, pages, tile, page, first_position, last_position);
     if (page + 1 != segment_end) continue;
     mark_rare_path();
-    segment_end = context.segment_end(page + 1);
+    segment_end = min(end_page, segments.end_of(page + 1));
     tile.end_segment();
-    if (worker > 0) move_to_slot(context.slot_of(page));
+    if (worker > 0) move_to_slot();
   }
   if (worker > 0) return;
-  if (context.slots() > 1) return move_to_slot(0);
+  if (slot == 0) return move_to_slot();
 #pragma unroll
   for (int half = 0; half < 2; ++half) {
     if (queries[half] < 0) continue;
-    tile.store(half, op.cache.value_scale(rows.kv_head) / tile.softmax(half).total, op.output.dtype,
-               numbers.output(op, queries[half]));
+    tile.store(half, gqa_factor(op, queries[half] % numbers.heads, rows.kv_head, tile.softmax(half)),
+               op.output.dtype, numbers.output(op, queries[half], Shape::first_channel()));
   }
 }
 
@@ -201,7 +218,7 @@ __global__ void merge_gqa_splits(Gqa op, QueryNumbers numbers, Split split) {
   const int token = blockIdx.x % numbers.block_tokens;
   const QueryBlock block = op.blocks[block_index];
   const int width = op.cache.head_width;
-  const int slots = SplitContext(split, block.first_position + block.tokens).slots();
+  const int slots = context_of(op, split, block).slots();
   if (slots == 1 || token >= block.tokens) return;
   for (int column = blockIdx.y * blockDim.x + threadIdx.x; column < op.queries.width;
        column += gridDim.y * blockDim.x) {
@@ -209,7 +226,7 @@ __global__ void merge_gqa_splits(Gqa op, QueryNumbers numbers, Split split) {
     SoftmaxSums all;
     const float sum =
         fold_slots(split, numbers.of(block_index, token, head), slots, width, column % width, all);
-    const float factor = op.cache.value_scale((head + op.group_offset) / op.group_size) / all.total;
+    const float factor = gqa_factor(op, head, (head + op.group_offset) / op.group_size, all);
     store_one(op.output.dtype, sum * factor, element(op.output, block.first_row + token, column));
   }
 }
@@ -229,21 +246,30 @@ Workers workers_for_singles(const Gqa& op) {
 
 // A few new tokens after a long cached prefix, such as a chat's next turn, fill few of an H100's 132 SMs. A
 // slot of 128 rows is as large as four pages, so only long parts pay.
-Workers workers_for_prompts(const Gqa& op, int tokens) {
-  const int busy_blocks = std::max(op.block_count, tiles_in(op, tokens, prompt_warps)) * op.cache.heads;
+Workers workers_for_prompts(const Gqa& op, int tokens, int rows_per_tile) {
+  const int busy_blocks = std::max(op.block_count, tiles_in(op, tokens, rows_per_tile)) * op.cache.heads;
   return busy_blocks > 64 ? Workers() : Workers{std::min(1024 / busy_blocks, 64), 32};
 }
 
-template <Dtype Type, int Width, int Warps>
-void launch_blocks(cudaStream_t stream, const Gqa& op, int block_tokens, Workers workers, Scratch scratch) {
+// A window bounds the context, and so the workers that can have a part of it. Its first segment may start
+// with tiles that the window has left.
+Workers within_window(const KvWindow& window, int block_tokens, Workers workers) {
+  if (window.tokens == 0) return workers;
+  const int tiles = ring_blocks_for(window.tokens + block_tokens - 1) + first_segment_tiles - 1;
+  return {std::min(workers.count, divide_up(tiles, workers.least_tiles)), workers.least_tiles};
+}
+
+template <Dtype Type, int Width, bool ForPrompts>
+void launch_blocks(cudaStream_t stream, const Gqa& op, int block_tokens, Workers wanted, Scratch scratch) {
+  using Shape = GqaShape<Type, Width, ForPrompts>;
   const int tokens = op.block_count * block_tokens;
   const QueryNumbers numbers{block_tokens, op.queries.width / Width};
+  const Workers workers = within_window(op.cache.window, block_tokens, wanted);
   const Split split =
       Split::in(scratch, std::size_t{1} * tokens * numbers.heads, Width, workers.count, workers.least_tiles);
-  const dim3 blocks(op.block_count * tiles_in(op, block_tokens, Warps) * op.cache.heads, split.workers);
-  launch(gqa<Type, Width, Warps>,
-         {stream, blocks, Warps * warp_lanes, PageCopier<Type, Width, Warps * warp_lanes>::shared_bytes}, op,
-         numbers, split);
+  const dim3 blocks(op.block_count * tiles_in(op, block_tokens, Shape::rows) * op.cache.heads, split.workers);
+  launch(gqa<Type, Width, ForPrompts>, {stream, blocks, Shape::threads, Shape::shared_bytes}, op, numbers,
+         split);
   if (split.workers == 1) return;
   const int parts = std::min(divide_up(op.queries.width, gqa_fold_threads), divide_up(2048, tokens));
   launch(merge_gqa_splits, {stream, dim3(tokens, parts), gqa_fold_threads}, op, numbers, split);
@@ -256,26 +282,30 @@ void launch_as(cudaStream_t stream, const Gqa& op, Scratch scratch) {
     prompts.blocks += op.single_blocks;
     prompts.block_count -= op.single_blocks;
     const int tokens = op.queries.rows - op.single_blocks;
-    launch_blocks<Type, Width, prompt_warps>(stream, prompts, std::min(tokens, query_block_tokens),
-                                             workers_for_prompts(prompts, tokens), scratch);
+    launch_blocks<Type, Width, true>(stream, prompts, std::min(tokens, query_block_tokens),
+                                     workers_for_prompts(prompts, tokens, GqaShape<Type, Width, true>::rows),
+                                     scratch);
   }
   if (op.single_blocks > 0) {
     Gqa singles = op;
     singles.block_count = op.single_blocks;
-    launch_blocks<Type, Width, 1>(stream, singles, 1, workers_for_singles(singles), scratch);
+    launch_blocks<Type, Width, false>(stream, singles, 1, workers_for_singles(singles), scratch);
   }
 }
 
 template <Dtype Type>
 void launch_as(cudaStream_t stream, const Gqa& op, Scratch scratch) {
   if (op.cache.head_width == 64) return launch_as<Type, 64>(stream, op, scratch);
-  launch_as<Type, 128>(stream, op, scratch);
+  if (op.cache.head_width == 128) return launch_as<Type, 128>(stream, op, scratch);
+  if (op.cache.head_width == 256) return launch_as<Type, 256>(stream, op, scratch);
+  launch_as<Type, 512>(stream, op, scratch);
 }
 
 }  // namespace
 
 bool fits_tensor_cores(const PagedKv& cache) {
-  return cache.dtype != Dtype::f32 && (cache.head_width == 64 || cache.head_width == 128);
+  const int width = cache.head_width;
+  return cache.dtype != Dtype::f32 && (width == 64 || width == 128 || width == 256 || width == 512);
 }
 
 void launch_gqa(cudaStream_t stream, const Gqa& op, Scratch scratch) {

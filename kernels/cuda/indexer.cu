@@ -18,7 +18,7 @@ constexpr int page_panels = index_page_keys / panel_rows;
 // One token's queries, in the registers of one warp, which takes the keys a panel at a time straight from the
 // cache. With g = lane / 4 and t = lane % 4, a lane has keys 2g and 2g + 1, and channels 4t to 4t + 3 of
 // every 16.
-template <Dtype Type>
+template <Dtype Type, int Heads>
 class IndexScorer {
  public:
   __device__ IndexScorer(const IndexerTopK& op, int token) : op_(op), pages_(op.places.pages(token)) {
@@ -62,7 +62,7 @@ class IndexScorer {
   }
 
  private:
-  static constexpr int head_tiles = most_index_heads / 8;
+  static constexpr int head_tiles = Heads / 8;
   static constexpr int steps = most_index_width / 16;
   // The size of one pair of channels, over a panel's keys.
   static constexpr int pair_bytes = 2 * panel_rows * element_bytes(Type);
@@ -124,7 +124,7 @@ class IndexScorer {
 
 // A warp takes one part of a token's keys. A block's warps have neighbouring tokens, so in a prompt they
 // share keys in the L1 cache.
-template <Dtype Type>
+template <Dtype Type, int Heads>
 __global__ void __launch_bounds__(index_warps* warp_lanes, 2)
     score_keys(const __grid_constant__ IndexerTopK op, IndexTurn turn, int parts, int least_panels) {
   await_earlier_kernels();
@@ -135,7 +135,7 @@ __global__ void __launch_bounds__(index_warps* warp_lanes, 2)
   const int each = max(least_panels, divide_up(panels, parts));
   const int first = task / turn.tokens * each;
   if (keys <= op.top_k || first >= panels) return;
-  IndexScorer<Type>(op, turn.first_token + index)
+  IndexScorer<Type, Heads>(op, turn.first_token + index)
       .score(first, min(first + each, panels), keys, turn.scores_of(op, index));
 }
 
@@ -172,6 +172,13 @@ __global__ void __launch_bounds__(most_block_threads, 1) pick_best(IndexerTopK o
   list_top_k(turn.scores_of(op, blockIdx.x), op.keys_of(token), op.top_k, op.picks_of(token));
 }
 
+// Heads that a model lacks would add zeros, so both sizes give the same bits.
+template <Dtype Type>
+auto scoring_kernel(int heads) {
+  return heads > most_index_heads / 2 ? score_keys<Type, most_index_heads>
+                                      : score_keys<Type, most_index_heads / 2>;
+}
+
 void launch_scores(cudaStream_t stream, const IndexerTopK& op, const IndexTurn& turn) {
   const bool fits_registers = op.heads() <= most_index_heads && op.cache.width <= most_index_width;
   if (op.queries.dtype != Dtype::bf16 || op.cache.dtype == Dtype::f32 || !fits_registers) {
@@ -184,7 +191,8 @@ void launch_scores(cudaStream_t stream, const IndexerTopK& op, const IndexTurn& 
   const int least_panels = std::clamp(turn.tokens / 4, 1, 16);
   const int parts =
       std::min({divide_up(op.most_keys, least_panels * panel_rows), divide_up(8192, turn.tokens), 1024});
-  launch(op.cache.dtype == Dtype::fp8 ? score_keys<Dtype::fp8> : score_keys<Dtype::bf16>,
+  launch(op.cache.dtype == Dtype::fp8 ? scoring_kernel<Dtype::fp8>(op.heads())
+                                      : scoring_kernel<Dtype::bf16>(op.heads()),
          {stream, dim3(divide_up(turn.tokens * parts, index_warps)), index_warps * warp_lanes}, op, turn,
          parts, least_panels);
 }

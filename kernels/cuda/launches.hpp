@@ -27,7 +27,7 @@ void launch_embed(cudaStream_t stream, const Embed& op);
 void launch_rope_table(cudaStream_t stream, const RopeTable& op);
 void launch_copy_rows(cudaStream_t stream, const CopyRows& op);
 void launch_add_norm(cudaStream_t stream, const AddNorm& op);
-void launch_rope_and_store(cudaStream_t stream, const RopeAndStore& op);
+void launch_activate(cudaStream_t stream, const Activate& op);
 void launch_mark_overflows(cudaStream_t stream, const MarkOverflows& op);
 
 // ---- weight_layout.cu. weight_tiles.cuh describes the tiles.
@@ -180,7 +180,10 @@ void launch_merge_hc_streams(cudaStream_t stream, const MergeHcStreams& op);
 void launch_update_hc_streams(cudaStream_t stream, const UpdateHcStreams& op);
 void launch_advance_hc_streams(cudaStream_t stream, const AdvanceHcStreams& op, Scratch scratch);
 
-// ---- gqa.cu and scalar_gqa.cu
+// ---- gqa_cache.cu, gqa.cu and scalar_gqa.cu
+
+void launch_rope_and_store(cudaStream_t stream, const RopeAndStore& op);
+void launch_advance_window(cudaStream_t stream, const AdvanceWindow& op);
 
 // Enough to fill a tile even when no two heads share their KV.
 inline constexpr int query_block_tokens = 128;
@@ -188,6 +191,11 @@ inline constexpr int query_block_tokens = 128;
 bool fits_tensor_cores(const PagedKv& cache);
 void launch_gqa(cudaStream_t stream, const Gqa& op, Scratch scratch);
 void launch_scalar_gqa(cudaStream_t stream, const Gqa& op);
+
+// ---- short_conv.cu and delta_rule.cu
+
+void launch_short_conv(cudaStream_t stream, const ShortConv& op);
+void launch_delta_rule(cudaStream_t stream, const DeltaRule& op);
 
 // ---- sampling.cu
 

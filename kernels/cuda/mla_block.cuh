@@ -15,7 +15,7 @@ inline constexpr int mla_warp_channels = RowFormat::scale_channels;
 
 // The final factor for a head's folded sums: the softmax's normalization, with the attention sink.
 __device__ inline float mla_factor(const Mla& op, int head, SoftmaxSums all) {
-  const float kept = op.sinks != nullptr ? fold_into(all, {op.sinks[head] * log2_e, 1}).of_earlier : 1;
+  const float kept = op.sinks != nullptr ? fold_sink(all, op.sinks[head]) : 1;
   return all.total > 0 ? kept / all.total : all.total;
 }
 

@@ -11,78 +11,109 @@ namespace {
 constexpr int rope_warps = 4;
 constexpr int head_quads = max_mla_width / (4 * warp_lanes);
 
-// Applies RoPE to the pair at this channel, if the channel is a RoPE channel.
-__device__ void rope_pair(const RopeHeads& op, int channel, float& first, float& second) {
-  const int index = (channel - op.first_rope_channel) / 2;
-  if (channel < op.first_rope_channel || index >= op.rope_channels / 2) return;
+__device__ void rotate_pair(const RopeHeads& op, int pair, float& first, float& second) {
   const float* cosines = op.cos_sin + static_cast<std::ptrdiff_t>(blockIdx.x) * op.rope_channels;
-  const float cosine = cosines[index];
-  const float sine = (op.inverse ? -1.0F : 1.0F) * cosines[op.rope_channels / 2 + index];
+  const float cosine = cosines[pair];
+  const float sine = (op.inverse ? -1.0F : 1.0F) * cosines[op.rope_channels / 2 + pair];
   const float old = first;
   first = old * cosine - second * sine;
   second = second * cosine + old * sine;
 }
 
-// A warp keeps a head in registers. The grid is [token][heads]. If the RoPE pairs start at an odd channel,
-// and so cross from one lane into the next, this kernel only applies the norm.
+// Applies RoPE to the neighbours at this channel, if the channel is a RoPE channel.
+__device__ void rotate_neighbours(const RopeHeads& op, int channel, float& first, float& second) {
+  const int pair = (channel - op.first_rope_channel) / 2;
+  if (channel >= op.first_rope_channel && pair < op.rope_channels / 2) rotate_pair(op, pair, first, second);
+}
+
+// RoPE for pairs that do not lie within one lane's quad. One warp calls it.
+__device__ void rotate_in_memory(const RopeHeads& op, int first_column) {
+  for (int pair = lane_index(); pair < op.rope_channels / 2; pair += warp_lanes) {
+    std::byte* low = element(op.heads, blockIdx.x, first_column + op.channel_of(pair));
+    std::byte* high = low + op.pair_gap() * element_bytes(op.heads.dtype);
+    float first = load_one(op.heads.dtype, low);
+    float second = load_one(op.heads.dtype, high);
+    rotate_pair(op, pair, first, second);
+    store_one(op.heads.dtype, first, low);
+    store_one(op.heads.dtype, second, high);
+  }
+}
+
+// The first channel of one of the lane's quads of a head.
+__device__ int channel_of_quad(int quad) {
+  return 4 * (quad * warp_lanes + lane_index());
+}
+
+// The values, with `otherwise` in the channels past the norm's size.
+__device__ float4 within(const Norm& norm, int quad, float4 values, float otherwise) {
+  const int left = norm.size - channel_of_quad(quad);
+  return {left > 0 ? values.x : otherwise, left > 1 ? values.y : otherwise, left > 2 ? values.z : otherwise,
+          left > 3 ? values.w : otherwise};
+}
+
+__device__ void subtract_mean(const Norm& norm, float4 (&quads)[head_quads]) {
+  constexpr float4 ones{1, 1, 1, 1};
+  float sum = 0;
+#pragma unroll
+  for (int quad = 0; quad < head_quads; ++quad) sum = dot(within(norm, quad, quads[quad], 0), ones, sum);
+  const float mean = warp_reduce<Sum>(sum) / static_cast<float>(norm.size);
+#pragma unroll
+  for (int quad = 0; quad < head_quads; ++quad)
+    quads[quad] = quads[quad] + within(norm, quad, ones * -mean, 0);
+}
+
+__device__ void normalize_quads(const RopeHeads& op, float4 (&quads)[head_quads]) {
+  if (op.layer_norm_bias != nullptr) subtract_mean(op.norm, quads);
+  float squares = 0;
+#pragma unroll
+  for (int quad = 0; quad < head_quads; ++quad) {
+    const float4 values = within(op.norm, quad, quads[quad], 0);
+    squares = dot(values, values, squares);
+  }
+  const float scale = norm_scale(op.norm, warp_reduce<Sum>(squares));
+#pragma unroll
+  for (int quad = 0; quad < head_quads; ++quad) {
+    const int channel = channel_of_quad(quad);
+    if (channel >= op.norm.size) continue;
+    const float4 weights =
+        op.norm.weight != nullptr ? at<float4>(op.norm.weight + channel) : float4{1, 1, 1, 1};
+    quads[quad] = quads[quad] * within(op.norm, quad, weights * scale, 1);
+    if (op.layer_norm_bias != nullptr)
+      quads[quad] = quads[quad] + within(op.norm, quad, at<float4>(op.layer_norm_bias + channel), 0);
+  }
+}
+
+// A warp keeps a head in registers. The grid is [token][heads].
 __global__ void rope_heads(RopeHeads op) {
   await_earlier_kernels();
   const int first_column = (blockIdx.y * rope_warps + warp_index()) * op.head_width;
   if (first_column >= op.heads.width) return;
-  const auto channel_of = [](int quad) { return 4 * (quad * warp_lanes + lane_index()); };
+  const bool has_pairs_in_quads = !op.by_halves && op.first_rope_channel % 2 == 0;
   const auto changes = [&](int channel) {
-    return channel < op.norm.size ||
-           (channel + 4 > op.first_rope_channel && channel < op.first_rope_channel + op.rope_channels);
-  };
-  const auto in_norm = [&](int channel, float4 values, float otherwise) {
-    const int left = op.norm.size - channel;
-    return float4{left > 0 ? values.x : otherwise, left > 1 ? values.y : otherwise,
-                  left > 2 ? values.z : otherwise, left > 3 ? values.w : otherwise};
+    return channel < op.norm.size || (has_pairs_in_quads && channel + 4 > op.first_rope_channel &&
+                                      channel < op.first_rope_channel + op.rope_channels);
   };
   float4 quads[head_quads] = {};
 #pragma unroll
   for (int quad = 0; quad < head_quads; ++quad) {
-    if (changes(channel_of(quad)))
-      quads[quad] = load_four(op.heads.dtype, element(op.heads, blockIdx.x, first_column + channel_of(quad)));
+    const int channel = channel_of_quad(quad);
+    if (changes(channel))
+      quads[quad] = load_four(op.heads.dtype, element(op.heads, blockIdx.x, first_column + channel));
   }
-  float scale = 1;
-  if (op.norm.size > 0) {
-    float squares = 0;
-#pragma unroll
-    for (int quad = 0; quad < head_quads; ++quad) {
-      const float4 values = in_norm(channel_of(quad), quads[quad], 0);
-      squares = dot(values, values, squares);
-    }
-    scale = norm_scale(op.norm, warp_reduce<Sum>(squares));
-  }
+  if (op.norm.size > 0) normalize_quads(op, quads);
 #pragma unroll
   for (int quad = 0; quad < head_quads; ++quad) {
-    const int channel = channel_of(quad);
+    const int channel = channel_of_quad(quad);
     if (!changes(channel)) continue;
-    const bool has_weights = op.norm.weight != nullptr && channel < op.norm.size;
-    const float4 weights = has_weights ? at<float4>(op.norm.weight + channel) : float4{1, 1, 1, 1};
-    float4 values = quads[quad] * in_norm(channel, weights * scale, 1);
-    if (op.first_rope_channel % 2 == 0) {
-      rope_pair(op, channel, values.x, values.y);
-      rope_pair(op, channel + 2, values.z, values.w);
+    if (has_pairs_in_quads) {
+      rotate_neighbours(op, channel, quads[quad].x, quads[quad].y);
+      rotate_neighbours(op, channel + 2, quads[quad].z, quads[quad].w);
     }
-    store_four(op.heads.dtype, values, element(op.heads, blockIdx.x, first_column + channel));
+    store_four(op.heads.dtype, quads[quad], element(op.heads, blockIdx.x, first_column + channel));
   }
-}
-
-// RoPE for pairs that start at an odd channel. The grid is [token][head].
-__global__ void rope_odd_pairs(RopeHeads op) {
-  await_earlier_kernels();
-  for (int channel = op.first_rope_channel + 2 * lane_index();
-       channel < op.first_rope_channel + op.rope_channels; channel += 2 * warp_lanes) {
-    std::byte* pair = element(op.heads, blockIdx.x, blockIdx.y * op.head_width + channel);
-    std::byte* next = pair + element_bytes(op.heads.dtype);
-    float first = load_one(op.heads.dtype, pair);
-    float second = load_one(op.heads.dtype, next);
-    rope_pair(op, channel, first, second);
-    store_one(op.heads.dtype, first, pair);
-    store_one(op.heads.dtype, second, next);
-  }
+  if (has_pairs_in_quads) return;
+  __syncwarp();
+  rotate_in_memory(op, first_column);
 }
 
 // One warp calls it.
@@ -138,8 +169,6 @@ void launch_rope_heads(cudaStream_t stream, const RopeHeads& op) {
          {stream, dim3(op.heads.rows, divide_up(heads, rope_warps)),
           std::clamp(heads, 1, rope_warps) * warp_lanes},
          op);
-  if (op.first_rope_channel % 2 != 0)
-    launch(rope_odd_pairs, {stream, dim3(op.heads.rows, heads), warp_lanes}, op);
 }
 
 void launch_store_rows(cudaStream_t stream, const StoreRows& op) {

@@ -3,7 +3,7 @@
 #include <cassert>
 #include <cmath>
 
-#include "kernels/cuda/elements.cuh"
+#include "kernels/cuda/activation.cuh"
 #include "kernels/cuda/launches.hpp"
 #include "kernels/cuda/reduce.cuh"
 #include "kernels/ops/ranking.hpp"
@@ -30,18 +30,21 @@ class TokenRouter {
     const float total = warp_reduce<Sum>(score) + least_total_score;
     if (!has_pick) return;
     const float weight = score / (op_.rule.normalizes ? total : 1) * op_.rule.scale;
-    op_.choices[blockIdx.x * op_.rule.picks + lane_index()] = {expert, weight};
+    const float own_scale = op_.expert_scales != nullptr ? op_.expert_scales[expert] : 1;
+    op_.choices[blockIdx.x * op_.rule.picks + lane_index()] = {expert, weight * own_scale};
   }
 
  private:
+  __device__ float logit(int expert) const { return scores_[expert] * op_.rule.logit_scale; }
+
   __device__ void softmax() {
     float highest = -INFINITY;
     for (int expert = lane_index(); expert < op_.rule.experts; expert += warp_lanes)
-      highest = fmaxf(highest, scores_[expert]);
+      highest = fmaxf(highest, logit(expert));
     highest = warp_reduce<Max>(highest);
     float total = 0;
     for (int expert = lane_index(); expert < op_.rule.experts; expert += warp_lanes) {
-      total += scores_[expert] = expf(scores_[expert] - highest);
+      total += scores_[expert] = expf(logit(expert) - highest);
     }
     total = warp_reduce<Sum>(total);
     for (int expert = lane_index(); expert < op_.rule.experts; expert += warp_lanes) scores_[expert] /= total;
@@ -49,10 +52,8 @@ class TokenRouter {
 
   __device__ void score_each() {
     for (int expert = lane_index(); expert < op_.rule.experts; expert += warp_lanes) {
-      const float logit = scores_[expert];
-      scores_[expert] = op_.rule.scoring == Scoring::sigmoid
-                            ? 1 / (1 + expf(-logit))
-                            : sqrtf(fmaxf(logit, 0) + log1pf(expf(-fabsf(logit))));
+      scores_[expert] = op_.rule.scoring == Scoring::sigmoid ? 1 / (1 + expf(-logit(expert)))
+                                                             : sqrtf(softplus(logit(expert)));
     }
   }
 
@@ -150,9 +151,10 @@ __global__ void add_results(Moe op, int addends) {
   await_earlier_kernels();
   const int token = blockIdx.x;
   if (own_column() >= op.output.width) return;
+  const float gate = op.addend_gates.data != nullptr ? sigmoid(*op.addend_gates.row(token)) : 1;
   float4 sums{};
   for (int slice = 0; slice < addends; ++slice)
-    sums = sums + at<float4>(op.addend(slice, token) + own_column());
+    sums = sums + at<float4>(op.addend(slice, token) + own_column()) * gate;
   // Loads come first, so that they do not wait for each other.
   constexpr int at_once = 8;
   for (int first = 0; first < op.picks; first += at_once) {

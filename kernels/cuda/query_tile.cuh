@@ -1,5 +1,5 @@
 // GQA's inner loop: sixteen queries in the registers of one warp, and their online softmax over the pages
-// that are added.
+// that are added. The warp has `Width` channels of each query, which may be only a part of a head.
 //
 // With g = lane / 4 and t = lane % 4, a lane works on rows g and g + 8, called its two halves. In the order
 // that staged_page.cuh gives them, the lane scores keys 8t to 8t + 7 of a page, and sums channels 8t to 8t +
@@ -15,11 +15,40 @@ namespace baton::kernels::cuda {
 
 inline constexpr int tile_rows = 16;
 
-template <Dtype Type, int Width>
+// [tile][2 * half + column] is the lane's key 4 * column + tile.
+using Scores = float[4][4];
+
+// The warps that share a head's channels add up their scores in shared memory. Each of those warps adds them
+// in the same order, and so computes the same softmax.
+template <int HeadWarps, int Warps>
+struct ScoreShares {
+  __device__ void put(const Scores& scores) {
+#pragma unroll
+    for (int tile = 0; tile < 4; ++tile) {
+      of_warps[warp_index()][tile][lane_index()] = {scores[tile][0], scores[tile][1], scores[tile][2],
+                                                    scores[tile][3]};
+    }
+  }
+
+  // After a barrier.
+  __device__ void add_up(Scores& scores) const {
+    const auto* shares = &of_warps[warp_index() / HeadWarps * HeadWarps];
+#pragma unroll
+    for (int tile = 0; tile < 4; ++tile) {
+      float4 sums = shares[0][tile][lane_index()];
+#pragma unroll
+      for (int warp = 1; warp < HeadWarps; ++warp) sums = sums + shares[warp][tile][lane_index()];
+      scores[tile][0] = sums.x, scores[tile][1] = sums.y, scores[tile][2] = sums.z, scores[tile][3] = sums.w;
+    }
+  }
+
+  float4 of_warps[Warps][4][warp_lanes];
+};
+
+// `Staged` is a StagedMatrix.
+template <class Staged, int Width>
 class QueryTile {
  public:
-  using Page = StagedPage<Type, Width>;
-
   __device__ explicit QueryTile(float scale) : scale_(scale * log2_e) {}
 
   __device__ void load(int half, const float* query, int position) {
@@ -31,16 +60,26 @@ class QueryTile {
     }
   }
 
+  __device__ void score(const Staged& page, Scores& scores) const {
+#pragma unroll
+    for (int channel = 0; channel < Width; channel += 16) {
+      const Quad low = page.keys(channel);
+      const Quad high = page.keys(channel + 8);
+#pragma unroll
+      for (int tile = 0; tile < 4; ++tile) {
+        mma_16x8x16(scores[tile], queries_[channel / 16], low.pairs[tile], high.pairs[tile]);
+      }
+    }
+  }
+
   // Unless `Masked`, every row sees the whole page. If a row sees nothing of the page, none of that row's
   // bits change. Nothing past `last_position` is read as a number.
   template <bool Masked>
-  __device__ void add(const Page& page, int first_key, int last_position) {
+  __device__ void add(const Staged& page, Scores& scores, int first_key, int last_position, int window) {
     const int own_key = first_key + lane_index() % 4 * 8;
-    Scores scores = {};
-    score(page, scores);
 #pragma unroll
     for (int index = 0; index < 16; ++index) scores[index / 4][index % 4] *= scale_;
-    if constexpr (Masked) hide(scores, own_key);
+    if constexpr (Masked) hide(scores, own_key, window);
     weigh(scores);
     add_values<Masked>(page, scores, last_position + 1 - own_key);
   }
@@ -82,27 +121,15 @@ class QueryTile {
   }
 
  private:
-  // [tile][2 * half + column] is the lane's key 4 * column + tile.
-  using Scores = float[4][4];
-
-  __device__ void score(const Page& page, Scores& scores) const {
-#pragma unroll
-    for (int channel = 0; channel < Width; channel += 16) {
-      const Quad low = page.keys(channel);
-      const Quad high = page.keys(channel + 8);
-#pragma unroll
-      for (int tile = 0; tile < 4; ++tile) {
-        mma_16x8x16(scores[tile], queries_[channel / 16], low.pairs[tile], high.pairs[tile]);
-      }
-    }
-  }
-
-  __device__ void hide(Scores& scores, int own_key) const {
+  __device__ void hide(Scores& scores, int own_key, int window) const {
+    // A later key has a negative age, which as an unsigned number is above any window.
+    const unsigned oldest = window > 0 ? window - 1 : INT32_MAX;
 #pragma unroll
     for (int index = 0; index < 16; ++index) {
       const int tile = index / 4;
       const int entry = index % 4;
-      if (own_key + entry % 2 * 4 + tile > positions_[entry / 2]) scores[tile][entry] = -INFINITY;
+      const unsigned age = positions_[entry / 2] - (own_key + entry % 2 * 4 + tile);
+      if (age > oldest) scores[tile][entry] = -INFINITY;
     }
   }
 
@@ -136,7 +163,7 @@ class QueryTile {
 
   // An MMA takes four of each lane's eight keys, so the weights stay in the lanes that made them.
   template <bool Masked>
-  __device__ void add_values(const Page& page, const Scores& weights, int own_keys_written) {
+  __device__ void add_values(const Staged& page, const Scores& weights, int own_keys_written) {
 #pragma unroll
     for (int column = 0; column < 2; ++column) {
       const std::uint32_t packed[] = {pack_bf16(weights[0][column], weights[1][column]),

@@ -1,8 +1,8 @@
-// The kernels that work on one token's row: lookups, norms, RoPE, the store into the cache and the check for
+// The kernels that work on one token's row: lookups, norms, activation functions and the check for
 // overflows.
 #include <cmath>
 
-#include "kernels/cuda/elements.cuh"
+#include "kernels/cuda/activation.cuh"
 #include "kernels/cuda/launches.hpp"
 #include "kernels/cuda/norm.cuh"
 
@@ -37,30 +37,67 @@ __global__ void copy_rows(CopyRows op) {
   at<uint4>(op.output.row(blockIdx.x) + op.first_column + own_column()) = at<uint4>(source + own_column());
 }
 
+// The whole block calls it.
+__device__ float norm_scale_of(const Norm& norm, const float* row, int width) {
+  float squares = 0;
+  for (int column = 4 * threadIdx.x; column < width; column += 4 * blockDim.x)
+    squares = dot(at<float4>(row + column), at<float4>(row + column), squares);
+  return norm_scale(norm, block_reduce<Sum>(squares));
+}
+
+// Sets each quad of the residual to `quad_at(column)`. A thread's loads come before its stores, so that they
+// do not wait for each other.
+template <class QuadAt>
+__device__ void rewrite_residual(const AddNorm& op, QuadAt quad_at) {
+  const int stride = 4 * blockDim.x;
+  const float factor = op.factor != nullptr ? *op.factor : 1;
+  for (int first = 4 * threadIdx.x; first < op.residual.width; first += kept_quads * stride) {
+    float4 quads[kept_quads];
+#pragma unroll
+    for (int quad = 0; quad < kept_quads; ++quad)
+      quads[quad] = quad_at(first + quad * stride < op.residual.width ? first + quad * stride : first);
+#pragma unroll
+    for (int quad = 0; quad < kept_quads; ++quad) {
+      if (first + quad * stride < op.residual.width)
+        at<float4>(op.residual.row(blockIdx.x) + first + quad * stride) = quads[quad] * factor;
+    }
+  }
+}
+
 // A block takes a token. Each thread norms the columns that it has added.
 __global__ void __launch_bounds__(most_block_threads, 1) add_norm(AddNorm op) {
   await_earlier_kernels();
-  float* residual = op.residual.row(blockIdx.x);
+  const int width = op.residual.width;
+  const auto residual_at = [&](int column) { return at<float4>(op.residual.row(blockIdx.x) + column); };
   if (op.update != nullptr) {
-    const float* updates = op.update + (residual - op.residual.data);
-    const int stride = 4 * blockDim.x;
-    for (int first = 4 * threadIdx.x; first < op.residual.width; first += kept_quads * stride) {
-      float4 sums[kept_quads];
-#pragma unroll
-      for (int quad = 0; quad < kept_quads; ++quad) {
-        const int column = min(first + quad * stride, op.residual.width - 4);
-        const float4 update = at<float4>(updates + column);
-        sums[quad] = at<float4>(residual + column) +
-                     (op.bias != nullptr ? update + at<float4>(op.bias + column) : update);
-      }
-#pragma unroll
-      for (int quad = 0; quad < kept_quads; ++quad) {
-        if (first + quad * stride < op.residual.width)
-          at<float4>(residual + first + quad * stride) = sums[quad];
-      }
-    }
+    const float* updates = op.update + std::ptrdiff_t{width} * blockIdx.x;
+    const float* weights = op.update_norm.weight;
+    const float scale = weights != nullptr ? norm_scale_of(op.update_norm, updates, width) : 1;
+    rewrite_residual(op, [&](int column) {
+      float4 update = at<float4>(updates + column);
+      if (op.bias != nullptr) update = update + at<float4>(op.bias + column);
+      if (weights != nullptr) update = update * scale * at<float4>(weights + column);
+      return residual_at(column) + update;
+    });
+  } else if (op.factor != nullptr) {
+    rewrite_residual(op, residual_at);
   }
-  normalize_row(op.norm, op.output, [&](int column) { return at<float4>(residual + column); });
+  if (op.output.data == nullptr) return;
+  if (op.norm.weight != nullptr) return normalize_row(op.norm, op.output, residual_at);
+  for (int column = 4 * threadIdx.x; column < width; column += 4 * blockDim.x)
+    store_four(op.output.dtype, residual_at(column), element(op.output, blockIdx.x, column));
+}
+
+__global__ void activate(Activate op) {
+  await_earlier_kernels();
+  if (own_column() >= op.input.width) return;
+  float4 values = map_four(at<float4>(op.input.row(blockIdx.x) + own_column()), [&](float x) {
+    constexpr Glu gelu = geglu;
+    if (op.function == Activation::gelu) return gated_by(gelu, x);
+    return op.function == Activation::sigmoid ? sigmoid(x) : op.cap * tanhf(x / op.cap);
+  });
+  if (op.factors.data != nullptr) values = values * at<float4>(op.factors.row(blockIdx.x) + own_column());
+  store_four(op.output.dtype, values, element(op.output, blockIdx.x, own_column()));
 }
 
 // Threads that find an overflow all write the same 1.
@@ -78,65 +115,6 @@ __global__ void mark_overflows(MarkOverflows op) {
     }
   }
   if (found) op.mark(blockIdx.x);
-}
-
-// One warp norms the head, in place.
-__device__ void normalize_head(const Norm& norm, float* head) {
-  float squares = 0;
-  for (int channel = lane_index(); channel < norm.size; channel += warp_lanes) {
-    squares = fmaf(head[channel], head[channel], squares);
-  }
-  const float scale = norm_scale(norm, warp_reduce<Sum>(squares));
-  for (int channel = lane_index(); channel < norm.size; channel += warp_lanes) {
-    head[channel] = head[channel] * scale * norm.weight[channel];
-  }
-  __syncwarp();
-}
-
-__device__ void apply_rope(const RopeAndStore& op, int token, const Norm& norm, float* head) {
-  if (norm.weight != nullptr) normalize_head(norm, head);
-  const int half = op.rope_channels / 2;
-  const float* cosines = op.cos_sin + static_cast<std::ptrdiff_t>(token) * op.rope_channels;
-  const float* sines = cosines + half;
-  for (int channel = lane_index(); channel < half; channel += warp_lanes) {
-    const float low = head[channel];
-    const float high = head[half + channel];
-    head[channel] = low * cosines[channel] - high * sines[channel];
-    head[half + channel] = high * cosines[channel] + low * sines[channel];
-  }
-  __syncwarp();
-}
-
-__device__ void store_head(const PagedKv& cache, KvSlot slot, int head, const float* key,
-                           const float* value) {
-  std::byte* keys = cache.block(slot.page, head);
-  std::byte* values = keys + cache.matrix_bytes();
-  const float key_factor = 1 / cache.key_scale(head);
-  const float value_factor = 1 / cache.value_scale(head);
-  for (int channel = lane_index(); channel < cache.head_width; channel += warp_lanes) {
-    store_one(cache.dtype, key[channel] * key_factor,
-              keys + cache.keys(slot.page, head).offset(slot.index, channel));
-    store_one(cache.dtype, value[channel] * value_factor,
-              values + cache.values(slot.page, head).offset(channel, slot.index));
-  }
-}
-
-constexpr int heads_per_block = 4;
-
-// A warp takes a query head, or a KV head.
-__global__ void rope_and_store(RopeAndStore op) {
-  await_earlier_kernels();
-  const int token = blockIdx.x;
-  const int width = op.cache.head_width;
-  const int head = blockIdx.y * heads_per_block + warp_index();
-  const int kv_head = head - op.queries.width / width;
-  if (kv_head < 0) {
-    apply_rope(op, token, op.query_norm, op.queries.row(token) + head * width);
-  } else if (kv_head < op.cache.heads) {
-    float* key = op.keys.row(token) + kv_head * width;
-    apply_rope(op, token, op.key_norm, key);
-    store_head(op.cache, op.slots[token], kv_head, key, op.values.row(token) + kv_head * width);
-  }
 }
 
 }  // namespace
@@ -162,10 +140,8 @@ void launch_mark_overflows(cudaStream_t stream, const MarkOverflows& op) {
   launch(mark_overflows, by_columns(stream, first.rows, std::max(op.columns_of(first) / 4, 1)), op);
 }
 
-void launch_rope_and_store(cudaStream_t stream, const RopeAndStore& op) {
-  const int heads = op.queries.width / op.cache.head_width + op.cache.heads;
-  const dim3 blocks(op.queries.rows, divide_up(heads, heads_per_block));
-  launch(rope_and_store, {stream, blocks, heads_per_block * warp_lanes}, op);
+void launch_activate(cudaStream_t stream, const Activate& op) {
+  launch(activate, by_columns(stream, op.input.rows, op.input.width), op);
 }
 
 }  // namespace baton::kernels::cuda

@@ -21,9 +21,9 @@ __device__ float score(const Matrix& keys, int key, const float* query) {
   return sum;
 }
 
-__device__ float weighted_sum(const Matrix& values, int channel, const float* weights, int keys) {
+__device__ float weighted_sum(const Matrix& values, int channel, const float* weights, int first, int end) {
   float sum = 0;
-  for (int key = 0; key < keys; ++key) sum += weights[key] * entry(values, channel, key);
+  for (int key = first; key < end; ++key) sum += weights[key] * entry(values, channel, key);
   return sum;
 }
 
@@ -41,14 +41,16 @@ __global__ void scalar_gqa(Gqa op) {
   for (int channel = lane_index(); channel < width; channel += warp_lanes) sums[channel] = 0;
 
   const float scale = op.scale * op.cache.key_scale(kv_head);
-  float highest = -INFINITY;
-  float total = 0;
-  const int visible = block.first_position + token + 1;
-  for (int first_key = 0; first_key < visible; first_key += page_tokens) {
-    const int page = op.pages[block.page_table + first_key / page_tokens];
-    const int keys = min(page_tokens, visible - first_key);
-    const float own =
-        lane_index() < keys ? scale * score(op.cache.keys(page, kv_head), lane_index(), query) : -INFINITY;
+  float highest = op.sinks != nullptr ? op.sinks[blockIdx.y] : -INFINITY;
+  float total = op.sinks != nullptr ? 1 : 0;
+  const int position = block.first_position + token;
+  const int first_visible = op.cache.window.first_visible(position);
+  for (int page = first_visible / page_tokens; page <= position / page_tokens; ++page) {
+    const std::byte* kv = op.block_of(block, page, kv_head);
+    const int first = max(0, first_visible - page * page_tokens);
+    const int end = min(page_tokens, position + 1 - page * page_tokens);
+    const bool is_visible = lane_index() >= first && lane_index() < end;
+    const float own = is_visible ? scale * score(op.cache.keys_in(kv), lane_index(), query) : -INFINITY;
     const float next_highest = fmaxf(highest, warp_reduce<Max>(own));
     const float decay = expf(highest - next_highest);
     highest = next_highest;
@@ -57,7 +59,7 @@ __global__ void scalar_gqa(Gqa op) {
     __syncwarp();
     for (int channel = lane_index(); channel < width; channel += warp_lanes) {
       sums[channel] =
-          sums[channel] * decay + weighted_sum(op.cache.values(page, kv_head), channel, weights, keys);
+          sums[channel] * decay + weighted_sum(op.cache.values_in(kv), channel, weights, first, end);
     }
     __syncwarp();
   }

@@ -21,21 +21,32 @@ inline constexpr int tile_keys = 32;
 inline constexpr int first_segment_tiles = 4;
 inline constexpr int segments_per_doubling = 32;
 
-__device__ inline int segment_of(int tile) {
-  const int units = tile / first_segment_tiles;
-  const int doublings = 32 - __clz(units / (2 * segments_per_doubling));
-  return doublings * segments_per_doubling + (units >> doublings);
-}
+// Numbers the segments that hold some query's keys.
+struct Segments {
+  // In a sliding window, segments keep their first size. So a window has as many at any position.
+  bool are_equal = false;
+  int first_tile = 0;  // Above 0 only in a window.
 
-__device__ inline int first_tile_of(int segment) {
-  const int doublings = max(segment / segments_per_doubling - 1, 0);
-  return ((segment - doublings * segments_per_doubling) << doublings) * first_segment_tiles;
-}
+  // Where segment 0 would start, if the window did not cut it short.
+  __device__ int origin() const { return first_tile & -first_segment_tiles; }
 
-// How many segments start before this tile.
-__device__ inline int segments_before(int tile) {
-  return tile == 0 ? 0 : segment_of(tile - 1) + 1;
-}
+  __device__ int of(int tile) const {
+    const int units = (tile - origin()) / first_segment_tiles;
+    const int doublings = are_equal ? 0 : 32 - __clz(units / (2 * segments_per_doubling));
+    return doublings * segments_per_doubling + (units >> doublings);
+  }
+
+  __device__ int start_of(int segment) const {
+    const int doublings = are_equal ? 0 : max(segment / segments_per_doubling - 1, 0);
+    return origin() + ((segment - doublings * segments_per_doubling) << doublings) * first_segment_tiles;
+  }
+
+  // The first tile after the segment that holds `tile`.
+  __device__ int end_of(int tile) const { return start_of(of(tile) + 1); }
+
+  // How many segments start before this tile.
+  __device__ int before(int tile) const { return tile == origin() ? 0 : of(tile - 1) + 1; }
+};
 
 // The state of an online softmax. Scores are scaled for exp2, and weights are relative to the highest score.
 struct alignas(8) SoftmaxSums {
@@ -58,6 +69,11 @@ __device__ inline Fold fold_into(SoftmaxSums& earlier, SoftmaxSums later) {
   const Fold fold{fast_exp2(earlier.highest - highest), fast_exp2(later.highest - highest)};
   earlier = {highest, fold(earlier.total, later.total)};
   return fold;
+}
+
+// Adds an attention sink: a key with this score and no value. Returns the factor for the sums so far.
+__device__ inline float fold_sink(SoftmaxSums& all, float score) {
+  return fold_into(all, {score * log2_e, 1}).of_earlier;
 }
 
 // Each context gets the same number of workers, whatever its length, so that a CUDA graph can hold the
@@ -84,27 +100,28 @@ struct Split {
 // One context under a split.
 class SplitContext {
  public:
-  __device__ SplitContext(const Split& split, int keys)
-      : tiles_(divide_up(keys, tile_keys)),
-        segments_(segments_before(tiles_)),
-        each_(max(split.least_tiles, divide_up(tiles_, split.workers))),
-        folded_(min(segments_, max(segments_before(each_), segments_ - split.slots + 1))) {}
+  __device__ SplitContext(const Split& split, int keys, Segments segments = {})
+      : segments_(segments),
+        end_(divide_up(keys, tile_keys)),
+        count_(segments.before(end_)),
+        each_(max(split.least_tiles, divide_up(end_ - segments.origin(), split.workers))),
+        folded_(min(count_, max(segments.before(segments.origin() + each_), count_ - split.slots + 1))) {}
 
   // A worker's tiles end where the next one's start.
   __device__ int first_tile(int worker) const {
-    return worker == 0
-               ? 0
-               : min(tiles_, first_tile_of(max(folded_, segments_before(min(worker * each_, tiles_)))));
+    if (worker == 0) return segments_.first_tile;
+    const int even_share = min(segments_.origin() + worker * each_, end_);
+    return min(end_, segments_.start_of(max(folded_, segments_.before(even_share))));
   }
 
-  // The first tile after the segment that holds `tile`.
-  __device__ int segment_end(int tile) const { return min(tiles_, first_tile_of(segment_of(tile) + 1)); }
-  __device__ int slot_of(int tile) const { return max(0, segment_of(tile) - folded_ + 1); }
-  __device__ int slots() const { return segments_ - folded_ + 1; }
+  __device__ int segment_end(int tile) const { return min(end_, segments_.end_of(tile)); }
+  __device__ int slot_of(int tile) const { return max(0, segments_.of(tile) - folded_ + 1); }
+  __device__ int slots() const { return count_ - folded_ + 1; }
 
  private:
-  int tiles_;
-  int segments_;
+  Segments segments_;
+  int end_;  // In tiles.
+  int count_;
   int each_;
   int folded_;
 };

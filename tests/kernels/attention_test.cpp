@@ -15,6 +15,9 @@ struct HeadShape {
   int group_offset;
   bool norm;
   float scale;  // A large one lets a few keys decide, and a small one makes every key count.
+  bool has_sinks = false;
+  // Wide heads are like Qwen3.5's and Gemma's: they rotate only some channels, and their values have a norm.
+  bool is_wide() const { return head_dim > 128; }
 };
 
 // Some tokens of the sequence that attend together.
@@ -52,7 +55,8 @@ class Sequence {
     const Activations queries = arrays.copy_of(queries_);
     place_cache(arrays);
     device.rope_and_store({queries, arrays.copy_of(keys_), arrays.copy_of(values_), norm, norm,
-                           shape_.head_dim, arrays.copy_of(cos_sin_), arrays.copy_of(slots), cache_});
+                           shape_.is_wide() ? 64 : shape_.head_dim, arrays.copy_of(cos_sin_),
+                           arrays.copy_of(slots), cache_, shape_.is_wide() ? norm : Norm()});
     pool_ = arrays.read(cache_.data, pool_.size());
     queries_.values = arrays.read(queries);
     std::vector<float> results = queries_.values;
@@ -81,7 +85,7 @@ class Sequence {
     const auto singles = std::count_if(runs.begin(), runs.end(), [](Run run) { return run.tokens == 1; });
     device.gqa({arrays.copy_of(queries_), cache_, shape_.group_size, shape_.group_offset, shape_.scale,
                 arrays.copy_of(blocks), static_cast<int>(blocks.size()), arrays.copy_of(pages_), output,
-                static_cast<int>(singles)});
+                static_cast<int>(singles), shape_.has_sinks ? arrays.copy_of(sinks_) : nullptr});
     return arrays.read(output);
   }
 
@@ -112,6 +116,7 @@ class Sequence {
   std::vector<std::byte> pool_;
   std::vector<float> norm_weight_ = random_floats(cache_.head_width);
   std::vector<float> cos_sin_ = random_floats(std::size_t{1} * tokens_ * shape_.head_dim);
+  std::vector<float> sinks_ = random_floats(shape_.has_sinks ? shape_.query_heads : 0, 10);
 };
 
 void check_attention(const HeadShape& shape, Dtype dtype, int tokens, const std::vector<Run>& runs) {
@@ -144,6 +149,36 @@ TEST_CASE("rotation, the store into pages, and attention") {
         HeadShape{128, 4, 4, 0, true, 0.05F}, HeadShape{50, 18, 18, 0, false, 0.05F}}) {
     for (const Dtype dtype : {Dtype::f32, Dtype::bf16, Dtype::fp8}) check_attention(shape, dtype, 269, runs);
   }
+}
+
+TEST_CASE("attention with sinks, which count once however a context is split") {
+  for (const Dtype dtype : {Dtype::f32, Dtype::fp8})
+    check_attention({64, 5, 3, 1, false, 0.2F, true}, dtype, 269, {{0, 1}, {268, 1}, {0, 3}, {250, 9}});
+}
+
+TEST_CASE("attention with heads of 256 and 512 channels") {
+  const std::vector<Run> runs{{0, 1}, {139, 1}, {22, 12}};
+  for (const Dtype dtype : {Dtype::bf16, Dtype::fp8}) {
+    check_attention({250, 7, 6, 0, true, 0.2F}, dtype, 140, runs);
+    check_attention({512, 3, 4, 1, true, 0.1F, true}, dtype, 140, runs);
+  }
+}
+
+TEST_CASE("with a cache of no heads, only the queries are normed and rotated") {
+  const Table queries(3, 5 * 32);
+  const std::vector<float> constants = random_floats(std::size_t{3} * 32);
+  check_against_reference(
+      [&](Device& device) {
+        DeviceArrays arrays(device);
+        const RopeAndStore op{.queries = arrays.copy_of(queries),
+                              .query_norm = {arrays.copy_of(constants), 32, 1e-6F},
+                              .rope_channels = 8,
+                              .cos_sin = arrays.copy_of(constants),
+                              .cache = {.head_width = 32}};
+        device.rope_and_store(op);
+        return arrays.read(op.queries);
+      },
+      sum_tolerance);
 }
 
 TEST_CASE("attention for a prompt of several tiles") {

@@ -53,6 +53,33 @@ TEST_CASE("heads are normed and get RoPE") {
   }
 }
 
+TEST_CASE("heads get a LayerNorm, and RoPE by halves or from an odd channel") {
+  Table heads(3, 5 * 144);
+  // The mean is far from 0, and the last 10 channels are padding.
+  for (std::size_t index = 0; index < heads.values.size(); ++index)
+    heads.values[index] = index % 144 < 134 ? heads.values[index] + 2 : 0;
+  const std::vector<float> constants = random_floats(std::size_t{3} * 144);
+  for (const bool by_halves : {false, true}) {
+    for (const int norm_size : {0, 134}) {
+      const auto run_on = [&](Device& device) {
+        DeviceArrays arrays(device);
+        const float* weights = arrays.copy_of(constants);
+        const RopeHeads op{.heads = arrays.copy_of(heads),
+                           .head_width = 144,
+                           .norm = {weights, norm_size, 1e-6F},
+                           .first_rope_channel = by_halves ? 0 : 3,
+                           .rope_channels = 70,
+                           .cos_sin = weights,
+                           .by_halves = by_halves,
+                           .layer_norm_bias = norm_size > 0 ? weights + 144 : nullptr};
+        device.rope_heads(op);
+        return arrays.read(op.heads);
+      };
+      check_against_reference(run_on, sum_tolerance);
+    }
+  }
+}
+
 TEST_CASE("blocks are compressed across steps that end anywhere") {
   constexpr int width = 48;
   for (const int block : {4, 128}) {
@@ -131,7 +158,8 @@ std::vector<float> attend(Device& device, Dtype dtype, const AttentionShape& sha
 
 TEST_CASE("MLA over a window, blocks, picked blocks or both") {
   const std::array shapes{AttentionShape{576, 3, 0, 1}, AttentionShape{80, 35, 7, 0},
-                          AttentionShape{160, 9, 33, 4}, AttentionShape{16, 1, 50, 4, {0, 7, 17, 2, 3, 16}}};
+                          AttentionShape{160, 9, 33, 4}, AttentionShape{16, 1, 50, 4, {0, 7, 17, 2, 3, 16}},
+                          AttentionShape{576, 2, 0, 1, {0, 41, 73, 1, 2, 66}}};
   for (const AttentionShape& shape : shapes) {
     const Table rows(75, shape.channels, 3);
     const Table queries(2, shape.heads * shape.channels);
@@ -201,6 +229,45 @@ TEST_CASE("the indexer picks the best keys, and of equals the earlier") {
       check_against_reference(pick_on, 0);
       for_each_bf16_device([&](Device& device) { CHECK(pick_on(device) == pick_on(reference_device())); });
     }
+  }
+}
+
+TEST_CASE("with a key for every token, the indexer picks 2,048 of them or all") {
+  constexpr int picks = 2048;
+  constexpr int context = 2200;
+  const Table keys = whole_numbers(67, 128, 1.4F);
+  for (const auto& shape : {std::pair{32, Dtype::fp8}, {64, Dtype::bf16}}) {
+    const Table queries = whole_numbers(2, shape.first * keys.width, 0.8F);
+    const Table weights = whole_numbers(2, shape.first, 2);
+    const auto pick_on = [&](Device& device) {
+      DeviceArrays arrays(device);
+      IndexKeys cache{.dtype = shape.second, .width = keys.width, .block_tokens = 1};
+      std::vector<std::int32_t> pages(divide_up(context, index_page_keys));
+      std::iota(pages.rbegin(), pages.rend(), 0);
+      cache.page_stride = cache.key_bytes() * index_page_keys;
+      cache.data = arrays.copy_of(std::vector(pages.size() * cache.page_stride, std::byte{0xff}));
+      std::vector<TokenPlace> places(context);
+      for (int position = 0; position < context; ++position) places[position] = {position, 0, context};
+      device.store_keys({arrays.table(keys.values, context, keys.width),
+                         cache,
+                         {arrays.copy_of(places), arrays.copy_of(pages)}});
+      const IndexerTopK op{
+          arrays.copy_of(queries, device.operand_dtype(Dtype::bf16)),
+          arrays.copy_of(weights),
+          cache,
+          {arrays.copy_of(std::vector{places[picks - 2], places.back()}), arrays.copy_of(pages)},
+          context,
+          picks,
+          arrays.copy_of(std::vector<std::int32_t>(std::size_t{2} * picks, -1))};
+      device.indexer_top_k(op);
+      return arrays.read(op.picks, std::size_t{2} * picks);
+    };
+    const std::vector<std::int32_t> expected = pick_on(reference_device());
+    CHECK(expected[picks - 2] == picks - 2);
+    CHECK(expected[picks - 1] == -1);
+    CHECK(expected.back() > context - 67);
+    for_each_device([&](Device& device) { CHECK(pick_on(device) == expected); });
+    for_each_bf16_device([&](Device& device) { CHECK(pick_on(device) == expected); });
   }
 }
 

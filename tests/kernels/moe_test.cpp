@@ -42,28 +42,32 @@ TEST_CASE("grouped GEMMs of f32 and any type of weights, from a share of the col
 }
 
 std::vector<ExpertChoice> route_on(Device& device, const Table& logits, const RoutingRule& rule,
-                                   const std::vector<float>& bias) {
+                                   const std::vector<float>& bias, const std::vector<float>& scales = {}) {
   DeviceArrays arrays(device);
   const std::size_t count = std::size_t{1} * logits.rows * rule.picks;
   ExpertChoice* choices = arrays.copy_of(std::vector<ExpertChoice>(count));
   device.route({.scores = arrays.copy_of(logits),
                 .rule = rule,
                 .bias = bias.empty() ? nullptr : device.place(bias),
-                .choices = choices});
+                .choices = choices,
+                .expert_scales = scales.empty() ? nullptr : device.place(scales)});
   return arrays.read(choices, count);
 }
 
 TEST_CASE("routing") {
   const std::array rules{RoutingRule{Scoring::softmax, 70, 8},
+                         RoutingRule{Scoring::softmax, 128, 8, 1, 1, true, 1, 0.3F},
+                         RoutingRule{Scoring::sigmoid, 9, 2, 1, 1, false, 1, 0.3F},
                          RoutingRule{Scoring::sigmoid, 72, 8, 8, 3, true, 2.5F},
                          RoutingRule{Scoring::root_of_softplus, 5, 5, 1, 1, true, 1.5F}};
   for (const RoutingRule& rule : rules) {
     const Table logits(6, padded(rule.experts), 4);
     const std::vector<float> bias = random_floats(rule.scoring == Scoring::softmax ? 0 : rule.experts, 0.2F);
+    const std::vector<float> scales = random_floats(rule.logit_scale == 1 ? 0 : rule.experts);
     check_against_reference(
         [&](Device& device) {
           std::vector<float> values;
-          for (const ExpertChoice& choice : route_on(device, logits, rule, bias)) {
+          for (const ExpertChoice& choice : route_on(device, logits, rule, bias, scales)) {
             values = joined(std::move(values), {static_cast<float>(choice.expert), choice.weight});
           }
           return values;
@@ -94,30 +98,38 @@ TEST_CASE("experts, of which one gets every token, one none, and some are anothe
     const RandomMatrix down(random_engine(), sizes.first, own * hidden, inner);
     const Table input(tokens, hidden);
     const Table addends(2 * tokens, hidden);
+    const Table addend_gates(tokens, panel_rows, 3);
+    const std::vector<float> biases = random_floats(std::size_t{own} * (2 * inner + hidden));
     std::vector<ExpertChoice> choices;
     for (int token = 0; token < tokens; ++token)
       choices.insert(choices.end(), {{4, 0.25F}, {token % 3 == 2 ? 5 : token % 2 * 2, 0.5F}});
-    check_against_reference(
-        [&](Device& device) {
-          DeviceArrays arrays(device);
-          const Activations output = arrays.copy_of(Table(tokens, hidden));
-          device.moe({.input = arrays.copy_of(input),
-                      .choices = arrays.copy_of(choices),
-                      .picks = 2,
-                      .first_expert = 2,
-                      .experts = own,
-                      .slice_ends = slice_ends,
-                      .gate_up = device.place(gate_up.matrix),
-                      .down = device.place(down.matrix),
-                      .glu = {.limit = 1.5F},
-                      .addends = arrays.copy_of(addends).data,
-                      .output = output,
-                      .inner = arrays.copy_of(Table(2 * tokens, inner)),
-                      .results = arrays.copy_of(Table(2 * tokens, hidden)),
-                      .grouping = arrays.copy_of(std::vector<std::int32_t>(own + 1 + choices.size()))});
-          return arrays.read(output);
-        },
-        gemm_tolerance);
+    for (const bool has_biases_and_gates : {false, true}) {
+      const auto run_on = [&](Device& device) {
+        DeviceArrays arrays(device);
+        Moe op{.input = arrays.copy_of(input),
+               .choices = arrays.copy_of(choices),
+               .picks = 2,
+               .first_expert = 2,
+               .experts = own,
+               .slice_ends = slice_ends,
+               .gate_up = device.place(gate_up.matrix),
+               .down = device.place(down.matrix),
+               .glu = {.limit = 1.5F},
+               .addends = arrays.copy_of(addends).data,
+               .output = arrays.copy_of(Table(tokens, hidden)),
+               .inner = arrays.copy_of(Table(2 * tokens, inner)),
+               .results = arrays.copy_of(Table(2 * tokens, hidden)),
+               .grouping = arrays.copy_of(std::vector<std::int32_t>(own + 1 + choices.size()))};
+        if (has_biases_and_gates) {
+          op.down_bias = device.place(biases);
+          op.gate_up_bias = op.down_bias + std::ptrdiff_t{own} * hidden;
+          op.addend_gates = arrays.copy_of(addend_gates);
+        }
+        device.moe(op);
+        return arrays.read(op.output);
+      };
+      check_against_reference(run_on, gemm_tolerance);
+    }
   }
 }
 

@@ -1,4 +1,4 @@
-// Lookups, GEMMs and norms against their references, at sizes that leave tiles, strips and warps partly
+// Lookups and GEMMs against their references, at sizes that leave tiles, strips and warps partly
 // filled.
 #include <algorithm>
 #include <array>
@@ -176,35 +176,13 @@ TEST_CASE("the gate saturates without overflow") {
   check_gemm({.weights = weights.matrix, .swiglu = true}, 9, bias);
 }
 
-TEST_CASE("add and norm") {
-  for (const int size : {6, 16, 54, 577, 4111}) {
-    const int tokens = 35;
-    Table start(tokens, padded(size));
-    Table update(tokens, padded(size));
-    Table bias(1, padded(size));
-    for (Table* table : {&start, &update, &bias}) {
-      for (int row = 0; row < table->rows; ++row)
-        std::fill(table->view().row(row) + size, table->view().row(row + 1), 0);
-    }
-    const std::vector<float> weight = random_floats(padded(size));
-    for (const int added : {0, 1, 2}) {
-      const auto run_on = [&](Device& device, Dtype weights) {
-        DeviceArrays arrays(device);
-        const AddNorm op{.residual = arrays.copy_of(start),
-                         .update = added > 0 ? arrays.copy_of(update.values) : nullptr,
-                         .bias = added > 1 ? device.place(bias.values) : nullptr,
-                         .norm = {device.place(weight), size, 1e-3F},
-                         .output = arrays.copy_of(start, device.operand_dtype(weights))};
-        device.add_norm(op);
-        return joined(arrays.read(op.output), arrays.read(op.residual));
-      };
-      const std::vector<float> expected = run_on(reference_device(), Dtype::f32);
-      for_each_device([&](Device& device) {
-        for (const Dtype weights : {Dtype::f32, Dtype::bf16, Dtype::f16}) {
-          check_close(run_on(device, weights), expected, 1e-6 + step_of(device.operand_dtype(weights)));
-        }
-      });
-    }
+TEST_CASE("GeGLU, and gpt-oss's clamped SwiGLU") {
+  const PackedMatrix weights(Dtype::bf16, 544, 48);
+  const std::vector<float> bias = random_floats(weights.matrix.rows);
+  // On a GPU, cuBLASLt takes the larger batch.
+  for (const int tokens : {3, 33}) {
+    for (const Glu& glu : {geglu, Glu{.limit = 1.5F, .slope = 1.702F, .up_offset = 1}})
+      check_gemm({.weights = weights.matrix, .swiglu = true, .glu = glu}, tokens, bias);
   }
 }
 

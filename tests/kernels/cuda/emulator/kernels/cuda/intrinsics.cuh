@@ -81,11 +81,16 @@ inline void __syncwarp() {
 }
 
 template <class T>
-T __shfl_xor_sync(unsigned, T value, int distance) {
+T __shfl_sync(unsigned, T value, int lane) {
   emulator::Registers own{};
   std::memcpy(own.data(), &value, sizeof value);
-  std::memcpy(&value, emulator::meet_warp(own)[threadIdx.x % 32 ^ distance].data(), sizeof value);
+  std::memcpy(&value, emulator::meet_warp(own)[lane % 32].data(), sizeof value);
   return value;
+}
+
+template <class T>
+T __shfl_xor_sync(unsigned lanes, T value, int distance) {
+  return __shfl_sync(lanes, value, static_cast<int>(threadIdx.x) ^ distance);
 }
 
 inline std::uint32_t __ballot_sync(unsigned, bool vote) {
