@@ -9,17 +9,17 @@ from test_http_tools import WEATHER, ask
 from tokenizers import Tokenizer
 
 TEMPLATES = Path(__file__).parents[2] / "model/text/templates"
-SPECIALS = (
-    '<|start|> <|channel|> <|constrain|> <|message|> <|end|> <|call|> <|return|> <pad> <|channel> <channel|> <|"|> '
-    "<|tool_call> <tool_call|> <|tool_response> <turn|>"
-).split()
+SPECIALS = [f"<|{name}|>" for name in ("start", "channel", "constrain", "message", "end", "call", "return")]
+SPECIALS += ["<|channel>", "<channel|>", '<|"|>', "<|tool_call>", "<tool_call|>", "<|tool_response>"]
+SPECIALS += ["<turn|>", "<pad>"]
 ANALYSIS = "<|channel|>analysis<|message|>Hm.<|end|>"
 FAMILIES = {
     "gpt_oss": {
         "template": "harmony",
         "thought": ANALYSIS + "<|start|>assistant",
         "answer": "<|channel|>final<|message|>7<|return|>",
-        "call": '<|channel|>commentary to=functions.weather <|constrain|>json<|message|>{"city": "Oslo"}<|call|>',
+        "call": "<|channel|>commentary to=functions.weather <|constrain|>json<|message|>"
+        '{"city": "Oslo"}<|call|>',
     },
     "gemma4": {
         "template": "gemma",

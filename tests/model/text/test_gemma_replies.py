@@ -97,10 +97,14 @@ def test_any_split_gives_the_same_and_no_marker_is_content(text_driver):
 
 
 def test_a_strict_call_has_its_keys_by_the_alphabet(text_driver):
-    properties = {"zone": {"enum": ["a", {"b:": [1]}]}, "Day": {"type": "integer"}, "at": {"type": "string"}}
+    properties = {
+        "zone": {"enum": ["a", {"b:": [1]}, None]},
+        "Day": {"type": "integer"},
+        "at": {"type": "string"},
+    }
     schema = {"properties": properties, "required": ["zone"]}
     expected = gemma(tools=[tool("now", schema, strict=True)], required=True)
-    good = ["{at:`x\n`,Day:1,zone:`a`}", "{zone:{`b:`:[1]}}"]
+    good = ["{at:`x\n`,Day:1,zone:`a`}", "{zone:{`b:`:[1]}}", "{zone:null}", "{zone:None}"]
     bad = ["{zone:`a`,Day:1}", "{Day:1}", '{zone:"a"}', "{at:1,zone:`a`}", "{at:`x`y`,zone:`a`}"]
     texts = [f"{OPEN}hm{CLOSE}{call_with(written)}" for written in good + bad]
     assert allows(text_driver, expected, *texts) == [True] * len(good) + [False] * len(bad)

@@ -187,14 +187,15 @@ def test_gpt_oss_is_shown_all_that_a_client_sends(text_driver, load):
     tools = [{"type": "function", "function": {"name": "weather"}}]
     prompt = render(text_driver, [*rules, QUESTION, reply, *EXCHANGE[2:]], tools=tools)
     calls = [
-        f"<|start|>assistant to=functions.weather<|channel|>commentary json<|message|>{to_json(arguments)}<|call|>"
+        f"<|start|>assistant to=functions.weather<|channel|>commentary json<|message|>"
+        f"{to_json(arguments)}<|call|>"
         f"<|start|>functions.weather to=assistant<|channel|>commentary<|message|>{result}<|end|>"
         for (_, arguments), result in zip(CALLS, ["dry", "wet"], strict=True)
     ]
     assert prompt == (
         "<|start|>system<|message|>Effort: medium. Be brief.\n\nBe kind. weather: ;<|end|>"
-        "<|start|>user<|message|>Rain?<|end|><|start|>assistant<|channel|>analysis<|message|>hm\n\nI will look."
-        f"<|end|>{''.join(calls)}<|start|>assistant"
+        "<|start|>user<|message|>Rain?<|end|><|start|>assistant<|channel|>analysis<|message|>"
+        f"hm\n\nI will look.<|end|>{''.join(calls)}<|start|>assistant"
     )
 
 

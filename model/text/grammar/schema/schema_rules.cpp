@@ -150,7 +150,10 @@ class SchemaRules {
       return known->second;
     const Rule rule = value_rules_[{schemas, types}] = rules_.declare();
     std::vector<std::string> texts;
-    for (const Json* listed : listed_values(schemas, types)) texts.push_back(spelling_of(*listed));
+    for (const Json* listed : listed_values(schemas, types)) {
+      texts.push_back(spelling_of(*listed));
+      if (is_gemma_ && listed->is_null()) texts.emplace_back("None");  // As its first templates print it.
+    }
     std::vector<Sequence> options{{rules_.terminal(just(texts))}};
     for (const Branch& branch : values_.branches(schemas)) {
       const Types open = branch.values() == nullptr ? branch.intended_types() & types : 0;

@@ -1,4 +1,4 @@
-"""Arguments that a model writes as XML, or in Gemma's notation, are still valid once the reply's parser has made JSON of them."""
+"""Arguments in XML or in Gemma's notation are still valid once the reply's parser has made JSON of them."""
 
 import random
 
