@@ -131,7 +131,7 @@ void add_gemm_checks(const KernelScope& scope, const Device& device, std::vector
     if (scope.mla_channels > 0) checks.push_back(gemm_check(scope, device, dtype, GemmForm::grouped, sizes));
   }
   // Many rows of quantized weights and few tokens, as in a MoE's decode step, have a tiling of their own.
-  for (const Dtype dtype : {Dtype::scaled_fp8, Dtype::mxfp4}) {
+  for (const Dtype dtype : {Dtype::scaled_fp8, Dtype::mxfp4, Dtype::nvfp4, Dtype::rowwise_int4}) {
     if (dtype != scope.expert_weights && std::ranges::count(scope.weights, dtype) == 0) continue;
     checks.push_back(gemm_check(scope, device, dtype, GemmForm::tall, {192 * multiprocessors + 16, {29}}));
   }

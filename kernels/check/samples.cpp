@@ -1,13 +1,65 @@
 #include "kernels/check/samples.hpp"
 
+#include <algorithm>
 #include <array>
 
 #include "kernels/ops/quantize.hpp"
 
 namespace baton::kernels::check {
+namespace {
+
+MatrixType with_fullest_scales(Dtype dtype) {
+  if (!is_rowwise(dtype)) return dtype;
+  return {dtype, {.log2_columns = 7, .has_f32_scales = true, .has_zero_points = is_rowwise_integer(dtype)}};
+}
+
+float between(std::mt19937& random, float low, float high) {
+  return std::uniform_real_distribution(low, high)(random);
+}
+
+void fill_rowwise_record(std::mt19937& random, MatrixType type, std::byte* record) {
+  const auto [dtype, groups] = type;
+  const int codes = dtype == Dtype::rowwise_int4 ? 16 : 256;
+  const float largest = dtype == Dtype::rowwise_fp8 ? 448 : static_cast<float>(codes);
+  for (int row = 0; row < panel_rows; ++row) {
+    store_element(groups.scale_dtype(), between(random, 0.5F, 1) / largest, record + row * groups.row_bytes(dtype));
+    if (groups.has_zero_points)
+      record[groups.zero_points_offset() + row] = static_cast<std::byte>(random() % codes - codes / 2);
+  }
+}
+
+void fill_record(std::mt19937& random, MatrixType type, std::byte* record) {
+  if (is_rowwise(type.dtype)) return fill_rowwise_record(random, type, record);
+  if (type.dtype == Dtype::scaled_fp8) return store_element(Dtype::f32, between(random, 0.001F, 0.003F), record);
+  if (type.dtype == Dtype::nvfp4) {
+    std::generate_n(record, nvfp4_global_offset, [&] { return static_cast<std::byte>(random() % 127); });
+    return;
+  }
+  for (std::size_t row = 0; row < panel_rows; ++row) {
+    if (type.dtype == Dtype::mxfp4) {
+      record[row] = static_cast<std::byte>(122 + random() % 4);
+    } else {
+      store_element(Dtype::bf16, between(random, -0.1F, 0.1F) / static_cast<float>(zero_point(type.dtype)),
+                    record + 2 * row);
+    }
+  }
+}
+
+// Every record of a panel has the same global scale. Half of the panels divide by theirs.
+void fill_global_scales(std::mt19937& random, const Matrix& matrix, std::byte* scales) {
+  for (int row = 0; row < matrix.rows; row += panel_rows) {
+    const float divisor = between(random, 2000, 4000);
+    for (int column = 0; column < matrix.columns; column += scale_columns) {
+      store_element(Dtype::f32, row / panel_rows % 2 == 0 ? 1 / divisor : -divisor,
+                    scales + matrix.record_offset(row, column) + nvfp4_global_offset);
+    }
+  }
+}
+
+}  // namespace
 
 const char* name_of(Dtype dtype) {
-  constexpr std::array names{"f32", "bf16", "f16", "fp8", "fp8", "MXFP4", "int8", "int4"};
+  constexpr std::array names{"f32", "bf16", "f16", "fp8", "fp8", "MXFP4", "int8", "int4", "NVFP4", "rowwise fp8", "rowwise int8", "rowwise int4"};
   return names.at(static_cast<std::size_t>(dtype));
 }
 
@@ -19,8 +71,12 @@ std::vector<float> coarse_floats(std::mt19937& random, std::size_t count, float 
 }
 
 RandomMatrix::RandomMatrix(std::mt19937& random, Dtype dtype, int rows, int columns)
-    : storage(Matrix::dense_bytes(dtype, rows, columns)),
-      matrix(Matrix::dense(storage.data(), dtype, rows, columns)) {
+    : RandomMatrix(random, with_fullest_scales(dtype), rows, columns) {}
+
+RandomMatrix::RandomMatrix(std::mt19937& random, MatrixType type, int rows, int columns)
+    : storage(Matrix::dense_bytes(type, rows, columns)),
+      matrix(Matrix::dense(storage.data(), type, rows, columns)) {
+  const Dtype dtype = type.dtype;
   const std::size_t value_bytes = bytes_of(dtype, columns) * rows;
   if (!is_scaled(dtype)) {
     for (std::size_t at = 0; at < value_bytes; at += element_bytes(dtype)) {
@@ -28,21 +84,14 @@ RandomMatrix::RandomMatrix(std::mt19937& random, Dtype dtype, int rows, int colu
     }
     return;
   }
+  const bool is_e4m3 = dtype == Dtype::scaled_fp8 || dtype == Dtype::rowwise_fp8;
   for (std::byte& stored : std::span(storage).first(value_bytes)) {
     const auto code = random() % 256;
-    stored = static_cast<std::byte>(dtype == Dtype::scaled_fp8 && code % 128 == 127 ? 0 : code);
+    stored = static_cast<std::byte>(is_e4m3 && code % 128 == 127 ? 0 : code);
   }
-  const std::size_t scale_size = dtype == Dtype::scaled_fp8 ? sizeof(float) : row_scale_bytes(dtype);
-  for (std::size_t at = value_bytes; at < storage.size(); at += scale_size) {
-    if (dtype == Dtype::mxfp4) {
-      storage[at] = static_cast<std::byte>(122 + random() % 4);
-    } else if (is_integer(dtype)) {
-      const float largest = std::uniform_real_distribution(-0.1F, 0.1F)(random);
-      store_element(Dtype::bf16, largest / static_cast<float>(zero_point(dtype)), &storage[at]);
-    } else {
-      store_element(Dtype::f32, std::uniform_real_distribution(0.001F, 0.003F)(random), &storage[at]);
-    }
-  }
+  for (std::size_t at = value_bytes; at < storage.size(); at += type.groups.record_bytes(dtype))
+    fill_record(random, type, &storage[at]);
+  if (dtype == Dtype::nvfp4) fill_global_scales(random, matrix, storage.data() + value_bytes);
 }
 
 Activations DeviceArrays::table(const std::vector<float>& values, int rows, int width, Dtype dtype) {

@@ -28,7 +28,9 @@ std::vector<float> coarse_floats(std::mt19937& random, std::size_t count, float 
 
 // Random weights of magnitude at most about 1. A quantized type uses every code except NaN.
 struct RandomMatrix {
+  // A rowwise type gets groups of 128 columns, with f32 scales, and with zero points if it can have them.
   RandomMatrix(std::mt19937& random, Dtype dtype, int rows, int columns);
+  RandomMatrix(std::mt19937& random, MatrixType type, int rows, int columns);
 
   std::vector<std::byte> storage;
   Matrix matrix;

@@ -41,6 +41,8 @@ std::vector<KernelScope> usual_scopes(const Device& device) {
                      mla(Dtype::bf16, Dtype::bf16, 576, 16),    qwen3_moe,
                      gqa(Dtype::f16, Dtype::fp8, 64),           gqa(Dtype::bf16, Dtype::bf16, 64),
                      gqa(Dtype::f32, Dtype::f32, 80),           deepseek_v4(Dtype::f32, Dtype::f32, 3)};
+  scopes.push_back({.operands = device.operand_dtype(Dtype::bf16),
+                    .weights = {Dtype::nvfp4, Dtype::rowwise_fp8, Dtype::rowwise_int8, Dtype::rowwise_int4}});
   if (device.rounds_inputs_to(Dtype::int8) == Dtype::int8) {
     scopes.push_back(gqa(Dtype::int8, Dtype::bf16, 64));
     scopes.push_back(gqa(Dtype::int4, Dtype::bf16, 64));

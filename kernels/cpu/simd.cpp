@@ -29,6 +29,7 @@ HWY_BEFORE_NAMESPACE();
 #include "kernels/cpu/simd/vector.hpp"
 #include "kernels/cpu/simd/activation.hpp"
 #include "kernels/cpu/simd/columns.hpp"
+#include "kernels/cpu/simd/scaled_columns.hpp"
 #include "kernels/cpu/simd/strip.hpp"
 #include "kernels/cpu/simd/f32_tile.hpp"
 #include "kernels/cpu/simd/byte_products.hpp"

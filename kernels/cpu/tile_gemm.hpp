@@ -52,6 +52,7 @@ struct Segment {
   int columns;
   Prefetch prefetch;
   StripPointers scales;  // Like `panels`, for a scaled type.
+  ScaleGroups groups;
 };
 
 struct TileGemm {
@@ -83,6 +84,12 @@ constexpr std::size_t operand_bytes(Operand operand, int columns) {
   return bytes_of(operand == Operand::bf16 ? Dtype::bf16 : Dtype::f32, columns);
 }
 
+// The most tokens for which a loop widens these weights in its registers. A larger tile gets them already
+// widened. That costs it little, and each loop that is not built saves compile time.
+constexpr int most_widening_tokens(Dtype dtype) {
+  return dtype == Dtype::nvfp4 || is_rowwise(dtype) ? 2 : max_tile_tokens;
+}
+
 struct TileKernel {
   // sums[token][row] = the sum over all the segments' columns. `sums` has room for `tokens` below, even if
   // the tile has fewer.
@@ -96,7 +103,7 @@ struct TileKernel {
 struct Arithmetic {
   const char* name;   // Equal names give equal bits.
   TileKernel wide;    // f32 and f16.
-  TileKernel narrow;  // bf16, fp8 and mxfp4.
+  TileKernel narrow;  // bf16, fp8, and the quantized types of checkpoints.
   TileKernel integer;
 
   constexpr const TileKernel& for_type(Dtype dtype) const {

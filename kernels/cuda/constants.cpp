@@ -7,7 +7,7 @@ namespace {
 
 // Uploads the matrix into scratch memory, still in its packed form.
 Matrix upload_panels(cudaStream_t stream, const Matrix& host, std::byte* scratch) {
-  const Matrix packed = Matrix::dense(scratch, host.dtype, host.rows, host.columns);
+  const Matrix packed = Matrix::dense(scratch, host.type(), host.rows, host.columns);
   const auto upload = [&](const std::byte* target, std::size_t panel_bytes, const std::byte* source,
                           std::size_t stride) {
     check(cudaMemcpy2DAsync(scratch + (target - scratch), panel_bytes, source, stride, panel_bytes,
@@ -26,12 +26,12 @@ Matrix Constants::place(cudaStream_t stream, const Matrix& host, Dtype dtype) {
   const std::size_t tiles = divide_up(host.columns, tile_columns);
   const std::size_t panel_stride =
       is_scaled(dtype) ? tiles * tile_bytes(dtype) : bytes_of(dtype, host.columns) * panel_rows;
-  const std::size_t scale_stride = tiles * tile_scale_bytes(dtype);
+  const std::size_t scale_stride = panel_scale_bytes({dtype, host.groups}, host.columns);
   std::byte* values = allocate(panels * (panel_stride + scale_stride));
   std::byte* scales = values + panels * panel_stride;
   if (values != nullptr) {
     const auto at_once =
-        static_cast<int>(scratch_.size() / Matrix::dense_bytes(host.dtype, panel_rows, host.columns));
+        static_cast<int>(scratch_.size() / Matrix::dense_bytes(host.type(), panel_rows, host.columns));
     assert(at_once > 0);
     for (int first = 0; first < host.rows / panel_rows; first += at_once) {
       const Matrix part =
@@ -41,7 +41,7 @@ Matrix Constants::place(cudaStream_t stream, const Matrix& host, Dtype dtype) {
     }
     check(cudaStreamSynchronize(stream), "lay weights out");
   }
-  return {values, dtype, host.rows, host.columns, panel_stride, scales, scale_stride};
+  return {values, dtype, host.rows, host.columns, panel_stride, scales, scale_stride, host.groups};
 }
 
 const float* Constants::place(cudaStream_t stream, std::span<const float> host) {

@@ -97,11 +97,11 @@ void GemmDispatcher::moe(cudaStream_t stream, const Moe& op) const {
     const double mean = static_cast<double>(choices) / op.all_experts;
     const int likely_tokens =
         std::min(op.input.rows, static_cast<int>(std::ceil(mean + 2 * std::sqrt(mean))));
-    const bool is_scalar = !fits_tensor_cores(op.gate_up_of(0));
+    const bool is_scalar = !fits_tensor_cores(op.gate_up_of(0)) || !fits_tensor_cores(op.down_of(0));
     const int busy_rows = std::min(choices, op.experts) * 2 * op.inner.width;
-    const GemmTiling tiling =
-        is_scalar ? scalar_tiling
-                  : expert_tiling(op.gate_up.dtype, likely_tokens, busy_rows, multiprocessors_);
+    const GemmTiling tiling = is_scalar ? scalar_tiling
+                                        : expert_tiling(op.gate_up.dtype, op.down.dtype, likely_tokens,
+                                                        busy_rows, multiprocessors_);
     ExpertTokens tokens = launch_group_choices(stream, op, tiling.tokens, scratch_);
     const auto multiply = [&](Gemm gemm, const Matrix& all_weights, int choices_per_input) {
       gemm.weights = all_weights;
@@ -110,7 +110,7 @@ void GemmDispatcher::moe(cudaStream_t stream, const Moe& op) const {
       gemms.add(gemm);
       is_scalar ? launch_scalar_gemms(stream, gemms) : launch_gemms(stream, gemms, tiling);
     };
-    assert(op.inner.dtype == op.input.dtype && op.down.dtype == op.gate_up.dtype);
+    assert(op.inner.dtype == op.input.dtype);
     multiply(op.gate_up_of(0), op.gate_up, op.picks);
     multiply(op.down_of(0), op.down, 1);
   }

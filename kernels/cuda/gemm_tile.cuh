@@ -46,8 +46,9 @@ class GemmTile {
     }
     if constexpr (is_scaled(Type)) {
       const int panel = min(lane_index() / scale_lanes, Panels - 1);
-      scales_ = weights.scales + job.panel(warp_index() * Panels + panel) * weights.scale_stride +
-                first_tile * tile_scale_bytes(Type) + lane_index() % scale_lanes * 8;
+      scales_ = weights.scales + job.panel(warp_index() * Panels + panel) * weights.scale_stride;
+      if constexpr (!is_rowwise(Type))
+        scales_ += first_tile * tile_scale_bytes(Type) + lane_index() % scale_lanes * 8;
     }
   }
 
@@ -93,8 +94,9 @@ class GemmTile {
   static constexpr int pass_tokens = Warps * warp_lanes / row_chunks;
   static constexpr int input_passes = Tokens / pass_tokens;
   static_assert(Tokens % pass_tokens == 0);
-  // The lanes that copy one panel's scales, 8 bytes each.
-  static constexpr int scale_lanes = Depth * tile_scale_bytes(Type) / 8;
+  // The lanes that copy one panel's scales, 8 bytes each. A rowwise type has four lanes for each run of 32
+  // columns.
+  static constexpr int scale_lanes = is_rowwise(Type) ? step_columns / 8 : Depth * tile_scale_bytes(Type) / 8;
   static_assert(Panels * scale_lanes <= warp_lanes);
 
   __device__ int first_column() const {
@@ -139,10 +141,16 @@ class GemmTile {
       for (int index = 0; index < count; ++index) sum(index) = 0;
       run_steps(min(step_ + slice_steps, steps_));
 #pragma unroll
-      for (int index = 0; index < count; ++index) totals[index] += sum(index);
+      for (int index = 0; index < count; ++index) totals[index] += scaled(sum(index), index / (Tokens / 2));
     } while (step_ < steps_);
 #pragma unroll
     for (int index = 0; index < count; ++index) sum(index) = totals[index];
+  }
+
+  // A slice is scaled before it is added to the others, wherever that happens.
+  __device__ float scaled(float sum, int panel) const {
+    if constexpr (!is_scaled(Type)) return sum;
+    return sum * panel_factor<Type>(job_.weights(), job_.panel(warp_index() * Panels + panel));
   }
 
   __device__ static int own_token() {
@@ -198,12 +206,31 @@ class GemmTile {
       }
       weights_[panel] += is_scaled(Type) ? Depth * tile_bytes(Type) : 2 * step_columns;
     }
-    if constexpr (is_scaled(Type)) {
+    if constexpr (is_rowwise(Type)) {
+      if (lane_index() < Panels * scale_lanes) load_records(step, stage);
+    } else if constexpr (is_scaled(Type)) {
       const int tile = lane_index() % scale_lanes * 8 / tile_scale_bytes(Type);
       if (lane_index() < Panels * scale_lanes)
         start_copy<8>(staged_scales(stage, 0, 0) + lane_index() * 8, scales_,
                       tile * tile_columns < columns_left);
       scales_ += scale_lanes * 8;
+    }
+  }
+
+  // Of a run's four lanes, two copy its scales, two their remainders, and the first its zero points too.
+  __device__ void load_records(int step, int stage) const {
+    using Scales = TileScales<Type>;
+    const ScaleGroups groups = job_.weights().groups;
+    const int column = step * step_columns + lane_index() % scale_lanes / 4 * scale_columns;
+    const bool exists = column < columns_;
+    const std::byte* record = scales_ + groups.offset(Type, first_column() + column);
+    std::byte* staged = staged_scales(stage, 0, 0) + lane_index() / 4 * Scales::run_bytes;
+    const int part = lane_index() % 4 * 16;
+    start_copy(staged + part, record + part,
+               exists && (part < Scales::remainders_offset || groups.has_f32_scales));
+    if (is_rowwise_integer(Type) && part == 0) {
+      start_copy(staged + Scales::zero_points_offset, record + groups.zero_points_offset(),
+                 exists && groups.has_zero_points);
     }
   }
 
@@ -291,7 +318,7 @@ class GemmTile {
       for (int index = 0; index < Tokens / 2; ++index) {
         const float sum = sums_[panel][index / 4][index % 4];
         own[(index / 4 * 8 + index % 2) * Job::sum_stride + panel * panel_rows + index % 4 / 2 * 8] =
-            is_scaled(Type) ? sum * widened_shortfall : sum;
+            can_slice ? sum : scaled(sum, panel);
       }
     }
     __syncthreads();

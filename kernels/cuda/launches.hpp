@@ -38,8 +38,22 @@ constexpr int tile_bytes(Dtype dtype) {
   return static_cast<int>(bytes_of(dtype, std::size_t{panel_rows} * tile_columns));
 }
 
+// In shared memory. Except in the rowwise types, a tile's scales are as large in global memory.
 constexpr int tile_scale_bytes(Dtype dtype) {
-  return static_cast<int>(scale_bytes(dtype, tile_columns));
+  if (dtype == Dtype::nvfp4) return tile_columns / nvfp4_columns * panel_rows;
+  const ScaleGroups fullest{.has_f32_scales = is_rowwise(dtype),
+                            .has_zero_points = is_rowwise_integer(dtype)};
+  return static_cast<int>(fullest.panel_bytes(dtype, tile_columns));
+}
+
+// nvfp4's global scale follows the other scales of its panel, and is padded to keep their alignment.
+inline constexpr int global_scale_bytes = 8;
+
+// The size of a panel's scales in global memory.
+constexpr std::size_t panel_scale_bytes(MatrixType type, int columns) {
+  if (is_rowwise(type.dtype)) return type.groups.panel_bytes(type.dtype, columns);
+  return divide_up(columns, tile_columns) * tile_scale_bytes(type.dtype) +
+         (type.dtype == Dtype::nvfp4 ? global_scale_bytes : 0);
 }
 
 // Writes a quantized matrix as tiles, and any other matrix row by row in `dtype`.
@@ -127,7 +141,7 @@ int slice_columns_of(const Matrix& weights);
 // The fastest tiling for these GEMMs. Set their `slice_columns` first.
 GemmTiling gemm_tiling(const Gemms& gemms, int multiprocessors);
 // The fastest tiling for a MoE whose experts each get about `tokens` tokens, and together have `rows` rows.
-GemmTiling expert_tiling(Dtype weights, int tokens, int rows, int multiprocessors);
+GemmTiling expert_tiling(Dtype gate_up, Dtype down, int tokens, int rows, int multiprocessors);
 // The input is of the weights' 16-bit type, or bf16 for quantized weights.
 void launch_gemms(cudaStream_t stream, const Gemms& gemms, GemmTiling tiling);
 

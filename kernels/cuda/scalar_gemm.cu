@@ -24,6 +24,13 @@ __device__ float4 four_tiled_weights(const Matrix& weights, int row, int column)
 __device__ float4 four_weights(const Matrix& weights, int row, int column) {
   if (weights.dtype == Dtype::mxfp4) return four_tiled_weights<Dtype::mxfp4>(weights, row, column);
   if (weights.dtype == Dtype::scaled_fp8) return four_tiled_weights<Dtype::scaled_fp8>(weights, row, column);
+  if (weights.dtype == Dtype::nvfp4) return four_tiled_weights<Dtype::nvfp4>(weights, row, column);
+  if (weights.dtype == Dtype::rowwise_fp8)
+    return four_tiled_weights<Dtype::rowwise_fp8>(weights, row, column);
+  if (weights.dtype == Dtype::rowwise_int8)
+    return four_tiled_weights<Dtype::rowwise_int8>(weights, row, column);
+  if (weights.dtype == Dtype::rowwise_int4)
+    return four_tiled_weights<Dtype::rowwise_int4>(weights, row, column);
   return load_four(weights.dtype, element(weights, row, column));
 }
 

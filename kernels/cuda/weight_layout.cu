@@ -19,9 +19,10 @@ template <Dtype Type>
 __device__ std::uint32_t spread_weight(const Matrix& packed, int row, int column) {
   if (column >= packed.columns) return 0;
   const std::uint32_t byte = at<std::uint8_t>(packed.data + packed.offset(row, column));
-  if constexpr (Type == Dtype::scaled_fp8) return (byte & 0x80) << 8 | (byte & 0x7f) << 4;
-  const std::uint32_t code = byte >> column % 2 * 4;
-  return (code & 8) << 12 | (code & 7) << 6;
+  if constexpr (Type == Dtype::rowwise_int8) return byte;
+  if constexpr (!has_four_bits(Type)) return (byte & 0x80) << 8 | (byte & 0x7f) << 4;
+  const std::uint32_t code = byte >> column % 2 * 4 & 0xf;
+  return is_e2m1(Type) ? (code & 8) << 12 | (code & 7) << 6 : code;
 }
 
 // The inverse of spread_pair().
@@ -32,6 +33,42 @@ __device__ std::uint32_t gather_pair(std::uint32_t spread, int pair) {
   for (int bit = 0; bit < 32; ++bit)
     word |= (spread_pair<Type>(1U << bit, pair) & spread) != 0 ? 1U << bit : 0;
   return word;
+}
+
+// Each half of the warp takes a run of 32 columns, and writes its record if no earlier run has the same one.
+template <Dtype Type>
+__device__ void lay_out_records(const Matrix& packed, int first_row, int first_column,
+                                std::byte* panel_scales) {
+  const ScaleGroups groups = packed.groups;
+  const int row = first_row + lane_index() % panel_rows;
+  const int column = first_column + lane_index() / panel_rows * scale_columns;
+  if (column >= packed.columns || (column > 0 && groups.from(column).skipped_columns > 0)) return;
+  std::byte* record = panel_scales + groups.offset(Type, column);
+  const float scale = load_one(groups.scale_dtype(), packed.scales + packed.scale_offset(row, column));
+  const SplitPair parts =
+      split(Type == Dtype::rowwise_fp8 ? scale * (fp8_to_f32 / widened_shortfall(Type)) : scale, 0);
+  at<std::uint16_t>(record + 2 * rowwise_place(row)) = parts.high;
+  if (groups.has_f32_scales)
+    at<std::uint16_t>(record + TileScales<Type>::remainders_offset + 2 * rowwise_place(row)) = parts.low;
+  if (groups.has_zero_points)
+    record[groups.zero_points_offset() + rowwise_place(row)] =
+        packed.scales[packed.zero_point_offset(row, column)];
+}
+
+// A lane writes the scales of two rows for 16 columns. The panel's last tile is followed by its global scale.
+__device__ void lay_out_nvfp4_scales(const Matrix& packed, int first_row, int first_column,
+                                     std::byte* scales) {
+  const int lane = lane_index();
+  const int column = first_column + lane % 4 * nvfp4_columns;
+  for (int half = 0; half < 2; ++half) {
+    const int row = first_row + lane / 4 + half * 8;
+    scales[2 * lane + half] =
+        column < packed.columns ? packed.scales[packed.scale_offset(row, column)] : std::byte{};
+  }
+  if (lane > 0 || first_column + tile_columns < packed.columns) return;
+  const float global = at<float>(packed.scales + packed.record_offset(first_row, 0) + nvfp4_global_offset);
+  at<float>(scales + tile_scale_bytes(Dtype::nvfp4)) =
+      with_global_scale(widened_shortfall(Dtype::nvfp4), global);
 }
 
 // A lane writes one scale, if the tile has that many.
@@ -49,7 +86,7 @@ __device__ void lay_out_scales(const Matrix& packed, int first_row, int first_co
     const int column = first_column + lane * scale_columns;
     const float scale =
         column < packed.columns ? at<float>(packed.scales + packed.scale_offset(first_row, column)) : 0;
-    const SplitPair parts = split(scale * (fp8_to_f32 / widened_shortfall), 0);
+    const SplitPair parts = split(scale * (fp8_to_f32 / widened_shortfall(Type)), 0);
     at<std::uint32_t>(scales + 4 * lane) = (parts.high & 0xffff) | parts.low << 16;
   }
 }
@@ -74,7 +111,14 @@ __global__ void lay_out_tiles(Matrix packed, std::byte* tiles, std::byte* scales
     }
     at<std::uint32_t>(tiles + tile * tile_bytes(Type) + word_offset<Type>(lane_index(), word)) = bits;
   }
-  lay_out_scales<Type>(packed, first_row, first_column, scales + tile * tile_scale_bytes(Type));
+  scales += blockIdx.x * panel_scale_bytes(packed.type(), packed.columns);
+  if constexpr (is_rowwise(Type)) {
+    lay_out_records<Type>(packed, first_row, first_column, scales);
+  } else if constexpr (Type == Dtype::nvfp4) {
+    lay_out_nvfp4_scales(packed, first_row, first_column, scales + blockIdx.y * tile_scale_bytes(Type));
+  } else {
+    lay_out_scales<Type>(packed, first_row, first_column, scales + blockIdx.y * tile_scale_bytes(Type));
+  }
 }
 
 }  // namespace
@@ -86,8 +130,9 @@ void launch_lay_out(cudaStream_t stream, const Matrix& packed, Dtype dtype, std:
                   values);
   }
   const dim3 blocks(packed.rows / panel_rows, divide_up(packed.columns, tile_columns));
-  launch(dtype == Dtype::mxfp4 ? lay_out_tiles<Dtype::mxfp4> : lay_out_tiles<Dtype::scaled_fp8>,
-         {stream, blocks, warp_lanes}, packed, values, scales);
+  with_scaled_type(dtype, [&]<Dtype Type> {
+    launch(lay_out_tiles<Type>, {stream, blocks, warp_lanes}, packed, values, scales);
+  });
 }
 
 }  // namespace baton::kernels::cuda

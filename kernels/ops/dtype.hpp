@@ -8,25 +8,70 @@
 
 namespace baton::kernels {
 
-// fp8 is E4M3, for KV. The last four types are only for weights, and come with scales (see Matrix).
-// scaled_fp8 is E4M3, and mxfp4 is E2M1. int8 and int4 run only on CPUs (see quantize.hpp).
-enum class Dtype : std::uint8_t { f32, bf16, f16, fp8, scaled_fp8, mxfp4, int8, int4 };
+// The types from scaled_fp8 on are only for weights, and come with scales (see scale_groups.hpp).
+enum class Dtype : std::uint8_t {
+  f32,
+  bf16,
+  f16,
+  fp8,         // E4M3, for KV.
+  scaled_fp8,  // E4M3.
+  mxfp4,       // E2M1.
+  int8,        // These two are rotated, and run only on CPUs (see quantize.hpp).
+  int4,
+  nvfp4,  // E2M1.
+  // A weight is (code - zero point) * scale. The code is an E4M3, a signed byte, or four bits minus 8.
+  rowwise_fp8,
+  rowwise_int8,
+  rowwise_int4
+};
 
+// baton's own integer types, which are multiplied with 8-bit activations.
 constexpr bool is_integer(Dtype dtype) {
   return dtype == Dtype::int8 || dtype == Dtype::int4;
 }
 
+constexpr bool is_rowwise_integer(Dtype dtype) {
+  return dtype == Dtype::rowwise_int8 || dtype == Dtype::rowwise_int4;
+}
+
+constexpr bool is_rowwise(Dtype dtype) {
+  return dtype == Dtype::rowwise_fp8 || is_rowwise_integer(dtype);
+}
+
+constexpr bool is_e2m1(Dtype dtype) {
+  return dtype == Dtype::mxfp4 || dtype == Dtype::nvfp4;
+}
+
 constexpr bool has_four_bits(Dtype dtype) {
-  return dtype == Dtype::mxfp4 || dtype == Dtype::int4;
+  return is_e2m1(dtype) || dtype == Dtype::int4 || dtype == Dtype::rowwise_int4;
 }
 
 constexpr bool is_scaled(Dtype dtype) {
-  return dtype == Dtype::scaled_fp8 || dtype == Dtype::mxfp4 || is_integer(dtype);
+  return dtype >= Dtype::scaled_fp8;
+}
+
+// Calls `call` with `dtype` as its template argument. For the scaled types except int8 and int4.
+template <class Call>
+void with_scaled_type(Dtype dtype, Call call) {
+  switch (dtype) {
+    case Dtype::scaled_fp8:
+      return call.template operator()<Dtype::scaled_fp8>();
+    case Dtype::mxfp4:
+      return call.template operator()<Dtype::mxfp4>();
+    case Dtype::nvfp4:
+      return call.template operator()<Dtype::nvfp4>();
+    case Dtype::rowwise_fp8:
+      return call.template operator()<Dtype::rowwise_fp8>();
+    case Dtype::rowwise_int8:
+      return call.template operator()<Dtype::rowwise_int8>();
+    default:
+      return call.template operator()<Dtype::rowwise_int4>();
+  }
 }
 
 // Not valid for the types whose elements are half a byte.
 constexpr std::size_t element_bytes(Dtype dtype) {
-  if (dtype == Dtype::fp8 || dtype == Dtype::scaled_fp8 || dtype == Dtype::int8) return 1;
+  if (dtype >= Dtype::fp8) return 1;
   return dtype == Dtype::f32 ? 4 : 2;
 }
 

@@ -15,16 +15,32 @@ void spread_words(std::span<const std::byte> words, std::byte* lane) {
   }
 }
 
+float scale_at(const Matrix& matrix, int row, int column) {
+  const std::byte* scale = matrix.scales + matrix.scale_offset(row, column);
+  if (matrix.dtype == Dtype::scaled_fp8) return load_element(Dtype::f32, scale);
+  if (matrix.dtype == Dtype::mxfp4) return power_of_two(std::to_integer<std::uint8_t>(*scale));
+  if (is_rowwise(matrix.dtype)) return load_element(matrix.groups.scale_dtype(), scale);
+  const std::byte* global = matrix.scales + matrix.record_offset(row, column) + nvfp4_global_offset;
+  return with_global_scale(load_element(Dtype::fp8, scale), load_element(Dtype::f32, global));
+}
+
 }  // namespace
+
+float code_value(Dtype dtype, std::byte bits, int column) {
+  const int nibble = std::to_integer<int>(bits) >> column % 2 * 4 & 0xf;
+  if (is_e2m1(dtype)) return widen_fp4(nibble);
+  if (dtype == Dtype::rowwise_int4) return static_cast<float>(nibble - 8);
+  if (dtype == Dtype::rowwise_int8) return std::to_integer<std::int8_t>(bits);
+  return widen_fp8(std::to_integer<std::uint8_t>(bits));
+}
 
 float Matrix::at(int row, int column) const {
   assert(!is_integer(dtype));
   const std::byte* element = data + offset(row, column);
   if (!is_scaled(dtype)) return load_element(dtype, element);
-  const auto bits = std::to_integer<std::uint8_t>(*element);
-  const std::byte* scale = scales + scale_offset(row, column);
-  if (dtype == Dtype::scaled_fp8) return widen_fp8(bits) * load_element(Dtype::f32, scale);
-  return widen_fp4(bits >> column % 2 * 4) * power_of_two(std::to_integer<std::uint8_t>(*scale));
+  const float zero_point =
+      groups.has_zero_points ? code_value(Dtype::rowwise_int8, scales[zero_point_offset(row, column)], 0) : 0;
+  return (code_value(dtype, *element, column) - zero_point) * scale_at(*this, row, column);
 }
 
 void Matrix::read_row(int row, std::span<float> values) const {
@@ -47,7 +63,7 @@ Matrix Matrix::column_range(int first, int count) const {
   const int unit = is_scaled(dtype) ? scale_columns : panel_rows;
   assert(first % unit == 0 && count % unit == 0 && first + count <= columns);
   return {data + offset(0, first),         dtype,       rows, count, panel_stride,
-          scales + scale_offset(0, first), scale_stride};
+          scales + record_offset(0, first), scale_stride, groups.from(first)};
 }
 
 void pack_row(const Matrix& matrix, std::byte* storage, int row, std::span<const std::byte> elements) {

@@ -4,17 +4,15 @@
 // one column of 16 outputs as vectors and never sums across lanes. In bf16 two neighbouring columns share
 // each 32-bit word, so that a shift widens one column and a mask widens the other; bytes are paired likewise.
 // A pair is also what a tensor core takes in one register, so a GPU reads the same pages. In int8 four
-// columns share a word, which is what VNNI and AMX multiply at a time. In mxfp4 and int4 eight columns do.
+// columns share a word, which is what VNNI and AMX multiply at a time. In 4-bit types eight columns do.
 #pragma once
 
 #include <cstddef>
 #include <span>
 
-#include "kernels/ops/dtype.hpp"
+#include "kernels/ops/scale_groups.hpp"
 
 namespace baton::kernels {
-
-inline constexpr int panel_rows = 16;
 
 constexpr int divide_up(int count, int unit) {
   return (count + unit - 1) / unit;
@@ -25,26 +23,23 @@ constexpr int padded(int count) {
   return divide_up(count, panel_rows) * panel_rows;
 }
 
-// A scaled (quantized) matrix has scales for each panel and each run of this many columns. scaled_fp8 has one
-// f32 for the whole panel. mxfp4 has an E8M0 for each row, and int8 and int4 have a bf16 for each row.
-inline constexpr int scale_columns = 32;
-
-constexpr std::size_t row_scale_bytes(Dtype dtype) {
-  if (dtype == Dtype::mxfp4) return 1;
-  return is_integer(dtype) ? 2 : 0;
-}
-
-constexpr std::size_t scale_bytes(Dtype dtype, int columns) {
-  return (dtype == Dtype::scaled_fp8 ? sizeof(float) : row_scale_bytes(dtype) * panel_rows) *
-         (columns / scale_columns);
-}
-
 // How many neighbouring columns of a row lie together in a panel.
 constexpr int word_columns(Dtype dtype) {
   if (has_four_bits(dtype)) return 8;
   if (dtype == Dtype::int8) return 4;
   return dtype == Dtype::f32 || dtype == Dtype::f16 ? 1 : 2;
 }
+
+// All that decides a matrix's layout, except its size.
+struct MatrixType {
+  constexpr MatrixType(Dtype type = Dtype::f32, ScaleGroups scale_groups = {})
+      : dtype(type), groups(scale_groups) {}
+
+  bool operator==(const MatrixType&) const = default;
+
+  Dtype dtype;
+  ScaleGroups groups;
+};
 
 // A view; it owns nothing.
 struct Matrix {
@@ -55,17 +50,22 @@ struct Matrix {
   std::size_t panel_stride = 0;  // In bytes.
   const std::byte* scales = nullptr;
   std::size_t scale_stride = 0;  // In bytes.
+  ScaleGroups groups;
 
   // A matrix with no gaps between its panels. Its scales follow its values.
-  static constexpr Matrix dense(const std::byte* data, Dtype dtype, int rows, int columns) {
+  static constexpr Matrix dense(const std::byte* data, MatrixType type, int rows, int columns) {
+    const auto [dtype, groups] = type;
     const std::size_t stride = bytes_of(dtype, columns) * panel_rows;
     const std::byte* scales = is_scaled(dtype) ? data + stride * (rows / panel_rows) : nullptr;
-    return {data, dtype, rows, columns, stride, scales, scale_bytes(dtype, columns)};
+    return {data, dtype, rows, columns, stride, scales, groups.panel_bytes(dtype, columns), groups};
   }
 
-  static constexpr std::size_t dense_bytes(Dtype dtype, int rows, int columns) {
-    return bytes_of(dtype, columns) * rows + scale_bytes(dtype, columns) * (rows / panel_rows);
+  static constexpr std::size_t dense_bytes(MatrixType type, int rows, int columns) {
+    const auto [dtype, groups] = type;
+    return bytes_of(dtype, columns) * rows + groups.panel_bytes(dtype, columns) * (rows / panel_rows);
   }
+
+  constexpr MatrixType type() const { return {dtype, groups}; }
 
   // The element's offset, in bytes from `data`.
   constexpr std::size_t offset(int row, int column) const {
@@ -75,10 +75,16 @@ struct Matrix {
     return row / panel_rows * panel_stride + bytes_of(dtype, in_panel);
   }
 
-  // The offset of the element's scale, in bytes from `scales`.
+  // These three give offsets in bytes from `scales`.
+  constexpr std::size_t record_offset(int row, int column) const {
+    return row / panel_rows * scale_stride + groups.offset(dtype, column);
+  }
   constexpr std::size_t scale_offset(int row, int column) const {
-    const std::size_t lane = row % panel_rows * row_scale_bytes(dtype);
-    return row / panel_rows * scale_stride + scale_bytes(dtype, column) + lane;
+    const int run = dtype == Dtype::nvfp4 ? column % scale_columns / nvfp4_columns : 0;
+    return record_offset(row, column) + (run * panel_rows + row % panel_rows) * groups.row_bytes(dtype);
+  }
+  constexpr std::size_t zero_point_offset(int row, int column) const {
+    return record_offset(row, column) + groups.zero_points_offset() + row % panel_rows;
   }
 
   // Not for int8 and int4, where a weight depends on its whole block.
@@ -90,10 +96,13 @@ struct Matrix {
   // multiples of `scale_columns`.
   constexpr Matrix row_range(int first, int count) const {
     return {data + offset(first, 0),         dtype,       count, columns, panel_stride,
-            scales + scale_offset(first, 0), scale_stride};
+            scales + record_offset(first, 0), scale_stride, groups};
   }
   Matrix column_range(int first, int count) const;
 };
+
+// The value of a column's code, before any zero point and scale. `bits` is the byte that holds the code.
+float code_value(Dtype dtype, std::byte bits, int column);
 
 // Writes one whole row, given as consecutive elements of the matrix's type. `storage` is the writable `data`.
 void pack_row(const Matrix& matrix, std::byte* storage, int row, std::span<const std::byte> elements);

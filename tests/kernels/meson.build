@@ -17,6 +17,7 @@ device_tests = declare_dependency(
     'queue_test.cpp',
     'rows_test.cpp',
     'sampling_test.cpp',
+    'scale_groups_test.cpp',
     'steps_test.cpp',
     'window_test.cpp',
     dependencies: [doctest, checkpoints],

@@ -143,7 +143,8 @@ class StepWeights {
     for (int panel = 0; panel < gemm.panels; ++panel) {
       weights[panel] = segment.panels[panel] + offset;
       if (dtype == Dtype::int8 || (dtype == Dtype::bf16 && columns == scale_columns)) continue;
-      stage(dtype, weights[panel], segment.scales[panel] + scale_bytes(dtype, first_column), columns,
+      stage({dtype, segment.groups.from(first_column)}, weights[panel],
+ segment.scales[panel] + segment.groups.offset(dtype, first_column), columns,
             staged_[panel]);
       weights[panel] = staged_[panel].data();
     }
@@ -151,15 +152,15 @@ class StepWeights {
   }
 
  private:
-  static void stage(Dtype dtype, const std::byte* weights, const std::byte* scales, int columns,
+  static void stage(MatrixType type, const std::byte* weights, const std::byte* scales, int columns,
                     Staged& staged) {
-    if (dtype == Dtype::int4) {
+    if (type.dtype == Dtype::int4) {
       for (std::size_t quad = 0; quad < block_quads; ++quad)
         _mm512_store_si512(&staged[quad * cache_line_bytes], load_quad<Dtype::int4>(weights, quad, 0).raw);
       return;
     }
     if (columns < scale_columns) staged.fill({});
-    widen_to_bf16(dtype, weights, scales, columns, staged.data());
+    widen_to_bf16(type, weights, scales, columns, staged.data());
   }
 
   std::array<Staged, strip_panels> staged_;
@@ -187,7 +188,7 @@ HWY_INLINE void finish_block(const TileGemm& gemm, const Segment& segment, int c
                              const TileSums& products, StripSums* sums) {
   Vector scales[strip_panels];
   for (int panel = 0; panel < strip_panels; ++panel)
-    scales[panel] = load_scales<Dtype::int8>(segment.scales[panel] + scale_bytes(Dtype::int8, column), 0);
+    scales[panel] = load_bf16_scales(segment.scales[panel] + scale_bytes(Dtype::int8, column), 0);
   for (int token = 0; token < gemm.tokens; ++token) {
     const InputBlock input =
         static_cast<const InputBlock*>(gemm.inputs[token])[(segment.first_input + column) / scale_columns];

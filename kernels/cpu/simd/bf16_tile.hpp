@@ -17,7 +17,7 @@ class Bf16Tile {
   HWY_INLINE void add(const Segment& segment) {
     Prefetcher prefetcher(segment, Type, 0);
     if constexpr (is_scaled(Type)) {
-      for (int column = 0; column < segment.columns; column += scale_columns)
+      for (int column = 0; column < segment.columns; column += scale_run(Type))
         add_scaled(segment, column, prefetcher);
     } else {
       load_scales(segment, 0);
@@ -39,13 +39,13 @@ class Bf16Tile {
   HWY_INLINE void load_scales(const Segment& segment, int column) {
     HWY_UNROLL(4)
     for (int panel = 0; panel < panels; ++panel)
-      readers_[panel].load_scales(segment.scales[panel] + scale_bytes(Type, column));
+      readers_[panel].load_scales(segment.scales[panel], segment.groups, column);
   }
 
   HWY_INLINE void add_scaled(const Segment& segment, int first_column, Prefetcher& prefetcher) {
     load_scales(segment, first_column);
     HWY_UNROLL(1)
-    for (int column = first_column; column < first_column + scale_columns; column += 2 * line_pairs) {
+    for (int column = first_column; column < first_column + scale_run(Type); column += 2 * line_pairs) {
       prefetcher.advance<panels * cache_line_bytes>();
       HWY_UNROLL(4)
       for (int pair = 0; pair < line_pairs; ++pair) add_pair(segment, column, pair);
@@ -82,12 +82,10 @@ inline void multiply_bf16(const TileGemm& gemm, StripSums* sums) {
   switch (gemm.dtype) {
     case Dtype::fp8:
       return multiply_by_shape<Bf16Tile, Dtype::fp8>(gemm, sums);
-    case Dtype::scaled_fp8:
-      return multiply_by_shape<Bf16Tile, Dtype::scaled_fp8>(gemm, sums);
-    case Dtype::mxfp4:
-      return multiply_by_shape<Bf16Tile, Dtype::mxfp4>(gemm, sums);
-    default:
+    case Dtype::bf16:
       return multiply_by_shape<Bf16Tile, Dtype::bf16>(gemm, sums);
+    default:
+      return with_scaled_type(gemm.dtype, [&]<Dtype Type> { multiply_by_shape<Bf16Tile, Type>(gemm, sums); });
   }
 }
 

@@ -6,7 +6,6 @@
 
 namespace baton::kernels::cpu::HWY_NAMESPACE {
 
-using Integers = hn::RebindToSigned<Floats>;
 using IntegerVector = hn::Vec<Integers>;
 
 #if HWY_ARCH_X86

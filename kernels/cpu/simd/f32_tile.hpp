@@ -6,7 +6,9 @@ namespace baton::kernels::cpu::HWY_NAMESPACE {
 template <Dtype Type, int Tokens, int MostPanels>
 class F32Tile {
  public:
-  static constexpr int panels = std::min(MostPanels, panels_at_once(Tokens));
+  // Widening four bits takes about as many registers as a second token.
+  static constexpr int panels =
+      std::min(MostPanels, panels_at_once(has_four_bits(Type) ? std::max(Tokens, 2) : Tokens));
 
   HWY_INLINE F32Tile(const TileGemm& gemm, StripSums* sums, int first_panel)
       : results_(sums), first_panel_(first_panel), sums_(gemm.continues, sums, first_panel) {
@@ -17,7 +19,7 @@ class F32Tile {
   HWY_INLINE void add(const Segment& segment) {
     Prefetcher prefetcher(segment, Type, first_panel_);
     if constexpr (is_scaled(Type)) {
-      for (int column = 0; column < segment.columns; column += scale_columns)
+      for (int column = 0; column < segment.columns; column += scale_run(Type))
         add_scaled(segment, column, prefetcher);
     } else {
       add_unscaled(segment, prefetcher);
@@ -29,7 +31,7 @@ class F32Tile {
  private:
   static constexpr int vectors = panels * panel_vectors;
   // What is read at a time: two columns, or a cache line of a scaled type.
-  static constexpr int step_columns = Type == Dtype::mxfp4 ? 8 : Type == Dtype::scaled_fp8 ? 4 : 2;
+  static constexpr int step_columns = is_scaled(Type) ? line_columns(Type) : 2;
   static constexpr int step_bytes = bytes_of(Type, step_columns) * panel_rows;
 
   HWY_INLINE void add_unscaled(const Segment& segment, Prefetcher& prefetcher) {
@@ -47,11 +49,11 @@ class F32Tile {
     HWY_UNROLL(16)
     for (int vector = 0; vector < vectors; ++vector) {
       const std::byte* scales = segment.scales[first_panel_ + vector / panel_vectors];
-      scales_[vector] = load_scales<Type>(scales + scale_bytes(Type, first_column), vector % panel_vectors);
+      readers_[vector].load_scales(scales, segment.groups, first_column, vector % panel_vectors);
     }
     std::ptrdiff_t offset = bytes_of(Type, first_column) * panel_rows;
     HWY_UNROLL(1)
-    for (int column = 0; column < scale_columns; column += step_columns, offset += step_bytes) {
+    for (int column = 0; column < scale_run(Type); column += step_columns, offset += step_bytes) {
       prefetcher.advance<panels * step_bytes>();
       add_step(segment, offset, segment.first_input + first_column + column);
     }
@@ -70,7 +72,7 @@ class F32Tile {
     for (int vector = 0; vector < vectors; ++vector) {
       const std::byte* step = segment.panels[first_panel_ + vector / panel_vectors] + offset;
       if constexpr (is_scaled(Type)) {
-        weights[vector] = load_unscaled<Type, Column>(step, vector % panel_vectors) * scales_[vector];
+        weights[vector] = readers_[vector].template read<Column>(step, vector % panel_vectors);
       } else {
         weights[vector] = load_column<Type, Column>(step, vector % panel_vectors);
       }
@@ -86,7 +88,7 @@ class F32Tile {
   StripSums* results_;
   int first_panel_;
   Accumulators<Tokens, vectors> sums_;
-  Vector scales_[vectors] = {};
+  ColumnReader<Type> readers_[vectors];
 };
 
 inline void multiply_f32(const TileGemm& gemm, StripSums* sums) {
@@ -97,12 +99,10 @@ inline void multiply_f32(const TileGemm& gemm, StripSums* sums) {
       return multiply_by_shape<F32Tile, Dtype::f16>(gemm, sums);
     case Dtype::fp8:
       return multiply_by_shape<F32Tile, Dtype::fp8>(gemm, sums);
-    case Dtype::scaled_fp8:
-      return multiply_by_shape<F32Tile, Dtype::scaled_fp8>(gemm, sums);
-    case Dtype::mxfp4:
-      return multiply_by_shape<F32Tile, Dtype::mxfp4>(gemm, sums);
-    default:
+    case Dtype::f32:
       return multiply_by_shape<F32Tile, Dtype::f32>(gemm, sums);
+    default:
+      return with_scaled_type(gemm.dtype, [&]<Dtype Type> { multiply_by_shape<F32Tile, Type>(gemm, sums); });
   }
 }
 

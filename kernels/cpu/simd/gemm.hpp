@@ -57,10 +57,12 @@ class StripGemm {
     int merges;
   };
 
-  // Several tiles share the cost of widening fp8 or mxfp4 weights. A lone tile widens them in its registers.
+  // Several tiles share the cost of widening quantized weights. A lone tile widens them in its registers.
   Dtype type_to_multiply() const {
     if (kernel_.inputs == Operand::rotated_f32) return Dtype::f32;
-    return kernel_.inputs == Operand::bf16 && tiles_ > 1 ? Dtype::bf16 : strip_.dtype;
+    const bool widens_first = tiles_ > 1 || task_.tokens.count > most_widening_tokens(strip_.dtype);
+    if (!widens_first || !is_scaled(strip_.dtype) || is_integer(strip_.dtype)) return strip_.dtype;
+    return kernel_.inputs == Operand::bf16 ? Dtype::bf16 : Dtype::f32;
   }
 
   void multiply_chunk(int first_column, int end_column, bool is_last) {
@@ -92,33 +94,42 @@ class StripGemm {
     segment.panels =
         strip_of(strip_.data + bytes_of(strip_.dtype, column) * panel_rows, strip_.panel_stride, panels_);
     segment.scales =
-        strip_of(strip_.scales + scale_bytes(strip_.dtype, column), strip_.scale_stride, panels_);
+        strip_of(strip_.scales + strip_.record_offset(0, column), strip_.scale_stride, panels_);
+    segment.groups = strip_.groups.from(column);
     if (multiplied_ != strip_.dtype) widen(segment, bytes_of(multiplied_, column - chunk_start) * panel_rows);
   }
 
   // Those of the same columns in the upcoming strip.
   void prefetch_scales(int first_column, int columns) const {
     const Matrix& upcoming = task_.upcoming;
-    const std::size_t first = scale_bytes(upcoming.dtype, first_column);
+    const std::size_t first = upcoming.record_offset(0, first_column);
+    const std::size_t bytes = upcoming.groups.from(first_column).panel_bytes(upcoming.dtype, columns);
     for (int panel = 0; panel < upcoming.rows / panel_rows && first_column < upcoming.columns; ++panel)
       prefetch_bytes(upcoming.scales + panel * upcoming.scale_stride + first,
-                     scale_bytes(upcoming.dtype, columns));
+                     bytes);
   }
 
   void widen(Segment& segment, std::size_t offset) {
-    for (int panel = 0; panel < panels_; ++panel) {
-      float* target = &widened_[panel][offset / sizeof(float)];
-      const std::byte* source = segment.panels[panel];
-      const std::byte* scales = segment.scales[panel];
-      if (strip_.dtype == Dtype::int8) widen_to_f32<Dtype::int8>(source, scales, segment.columns, target);
-      if (strip_.dtype == Dtype::int4) widen_to_f32<Dtype::int4>(source, scales, segment.columns, target);
-#if HWY_TARGET == HWY_AVX3
-      if (multiplied_ == Dtype::bf16)
-        widen_to_bf16(strip_.dtype, source, scales, segment.columns, reinterpret_cast<std::byte*>(target));
-#endif
-    }
+    for (int panel = 0; panel < panels_; ++panel)
+      widen_one(segment, panel, &widened_[panel][offset / sizeof(float)]);
     segment.panels =
         strip_of(reinterpret_cast<const std::byte*>(widened_.data()) + offset, l1_chunk_bytes, panels_);
+  }
+
+  void widen_one(const Segment& segment, int panel, float* target) const {
+    const std::byte* source = segment.panels[panel];
+    const std::byte* scales = segment.scales[panel];
+    if (strip_.dtype == Dtype::int8) return widen_to_f32<Dtype::int8>(source, scales, segment.columns, target);
+    if (strip_.dtype == Dtype::int4) return widen_to_f32<Dtype::int4>(source, scales, segment.columns, target);
+#if HWY_TARGET == HWY_AVX3
+    if (multiplied_ == Dtype::bf16) {
+      return widen_to_bf16({strip_.dtype, segment.groups}, source, scales, segment.columns,
+                           reinterpret_cast<std::byte*>(target));
+    }
+#endif
+    with_scaled_type(strip_.dtype, [&]<Dtype Type> {
+      widen_scaled_panel<Type>(source, scales, segment.groups, segment.columns, target);
+    });
   }
 
   const TileKernel& kernel_;

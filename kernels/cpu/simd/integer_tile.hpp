@@ -79,7 +79,7 @@ class IntegerTile {
     HWY_UNROLL(16)
     for (int vector = 0; vector < vectors; ++vector) {
       const std::byte* stored = segment.scales[first_panel_ + vector / panel_vectors];
-      scales[vector] = load_scales<Type>(stored + scale_bytes(Type, column), vector % panel_vectors);
+      scales[vector] = load_bf16_scales(stored + scale_bytes(Type, column), vector % panel_vectors);
     }
     HWY_UNROLL(6)
     for (int token = 0; token < Tokens; ++token) {
@@ -127,7 +127,7 @@ void widen_to_f32(const std::byte* panel, const std::byte* scales, int columns, 
                                         (column - block) / quad_columns, vector);
       const auto stored = hn::ShiftRightSame(quad, 8 * (column % quad_columns)) & hn::Set(Integers(), 0xff);
       const Vector codes = hn::ConvertTo(Floats(), stored - hn::Set(Integers(), zero_point(Type)));
-      store(codes * load_scales<Type>(scales + scale_bytes(Type, block), vector), target);
+      store(codes * load_bf16_scales(scales + scale_bytes(Type, block), vector), target);
     }
   }
 }

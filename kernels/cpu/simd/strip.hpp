@@ -109,7 +109,7 @@ HWY_INLINE void multiply_by_shape(const TileGemm& gemm, StripSums* sums) {
         multiply_with<Tile<Type, Index + 1, strip_panels>>,
         multiply_with<Tile<Type, Index + 1, streams_by_panel(Type, Index + 1) ? 1 : strip_panels>>}...};
   }
-  (std::make_integer_sequence<int, MostTokens>());
+  (std::make_integer_sequence<int, std::min(MostTokens, most_widening_tokens(Type))>());
   loops[gemm.tokens - 1][gemm.panels == 1 ? 1 : 0](gemm, sums);
 }
 

@@ -7,6 +7,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 using Floats = hn::ScalableTag<float>;
 using Words = hn::RebindToUnsigned<Floats>;
+using Integers = hn::RebindToSigned<Floats>;
 using Vector = hn::Vec<Floats>;
 
 inline constexpr int lanes = static_cast<int>(hn::MaxLanes(Floats()));

@@ -9,12 +9,13 @@ from functools import cache
 from pathlib import Path
 
 TOOLS = Path(sysconfig.get_path("purelib")) / "nvidia/cu13/bin"
-DTYPES = ["f32", "bf16", "f16", "fp8", "fp8", "MXFP4", "int8", "int4"]
+DTYPES = ["f32", "bf16", "f16", "fp8", "fp8", "MXFP4", "int8", "int4", "NVFP4"]
+DTYPES += ["rowwise fp8", "rowwise int8", "rowwise int4"]
 
 
 def short_name(demangled):
     """Such as gemm<fp8, 2, 1, 8, 4, 6>."""
-    name = re.sub(r"\(baton::kernels::Dtype\)(\d)", lambda number: DTYPES[int(number[1])], demangled)
+    name = re.sub(r"\(baton::kernels::Dtype\)(\d+)", lambda number: DTYPES[int(number[1])], demangled)
     return re.sub(r"^void |baton::kernels::cuda::|\(anonymous namespace\)::", "", name).split("(")[0]
 
 

@@ -83,7 +83,7 @@ Need need_of_op(const cuda::Gemms& gemms) {
       if (tile.count > 0) tokens_of_groups[tile.group] += tile.count;
     }
     for (const auto& [group, tokens] : tokens_of_groups) {
-      need.bytes += static_cast<double>(Matrix::dense_bytes(op.weights.dtype, rows, op.weights.columns)) +
+      need.bytes += static_cast<double>(Matrix::dense_bytes(op.weights.type(), rows, op.weights.columns)) +
                     2.0 * tokens * op.weights.columns;
       need.flops += 2.0 * tokens * rows * op.weights.columns;
       need.most_blocks += 1.0 * divide_up(rows, (op.swiglu ? 2 : 1) * panel_rows) * divide_up(tokens, 32) *
