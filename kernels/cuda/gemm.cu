@@ -18,7 +18,7 @@ constexpr bool has_tall_tile(Dtype weights) {
 template <Dtype Type>
 void launch_gemms_of(cudaStream_t stream, const Gemms& gemms, GemmTiling tiling) {
   constexpr int gemv_stages = is_scaled(Type) && !has_four_bits(Type) ? 6 : 4;
-  constexpr int stages = is_scaled(Type) ? 4 : 3;
+  constexpr int stages = Type == Dtype::scaled_fp8 || has_four_bits(Type) ? 4 : 3;
   if constexpr (has_tile_of_16_rows(Type)) {
     if (tiling.rows == 16) return launch_tiles<Type, 1, 1, 8, 4, gemv_stages + 2>(stream, gemms);
   }
@@ -31,10 +31,7 @@ void launch_gemms_of(cudaStream_t stream, const Gemms& gemms, GemmTiling tiling)
   if constexpr (Type == Dtype::bf16 || Type == Dtype::scaled_fp8) {
     if (tiling.tokens == 64) return launch_tiles<Type, 4, 2, 64, 1, 4>(stream, gemms);
   }
-  // With a byte for each weight and scales for each row, four stages would pass the 99 KiB that every GPU
-  // has.
-  constexpr int largest_stages = is_rowwise(Type) && !has_four_bits(Type) ? 3 : stages;
-  if constexpr (Type != Dtype::f16) launch_tiles<Type, 4, 2, 128, 1, largest_stages>(stream, gemms);
+  if constexpr (Type != Dtype::f16) launch_tiles<Type, 4, 2, 128, 1, stages>(stream, gemms);
 }
 
 // The largest tile that still makes enough blocks to occupy the SMs.

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <stdexcept>
 
 #include "model/forward/runner.hpp"
@@ -16,8 +17,13 @@ kernels::KernelScope kernel_scope(const kernels::Device& device, const Spec& spe
                              .kv = layout.streams.front().dtype,
                              .routing = spec.moe.rule,
                              .hc_streams = spec.hc_streams.count};
-  if (spec.has_fp8_projections) scope.weights.push_back(Dtype::scaled_fp8);
-  scope.expert_weights = spec.has_fp4_experts ? Dtype::mxfp4 : scope.weights.back();
+  for (const Dtype dtype : spec.formats.dtypes(false)) scope.weights.push_back(dtype);
+  const std::vector<Dtype> of_experts = spec.formats.dtypes(true);
+  scope.expert_weights = of_experts.empty() ? spec.weight_dtype : of_experts.front();
+  for (const Dtype dtype : of_experts) {
+    if (dtype != scope.expert_weights && std::ranges::count(scope.weights, dtype) == 0)
+      scope.weights.push_back(dtype);
+  }
   if (spec.attention == AttentionKind::gqa) {
     scope.gqa_head_dim = spec.head_dim;
     return scope;

@@ -18,9 +18,9 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::array required_files{"config.json", "tokenizer.json"};
-constexpr std::array optional_files{"generation_config.json", "tokenizer_config.json",
-                                    "special_tokens_map.json", "chat_template.jinja",
-                                    "additional_chat_templates/tool_use.jinja"};
+constexpr std::array optional_files{"generation_config.json", "hf_quant_config.json",
+                                    "tokenizer_config.json",  "special_tokens_map.json",
+                                    "chat_template.jinja",    "additional_chat_templates/tool_use.jinja"};
 constexpr const char* single_weights = "model.safetensors";
 
 // NAME or OWNER/NAME. The cache writes the slash as "--", so the hub forbids that within a name.

@@ -19,6 +19,8 @@ class Section {
   Section(const nlohmann::json& object, std::string prefix) : object_(object), prefix_(std::move(prefix)) {}
 
   const nlohmann::json* find(const char* key) const;
+  // The key as errors name it, with its file and the objects around it.
+  std::string path_of(const char* key) const { return prefix_ + key; }
   [[noreturn]] void refuse(const char* key, std::string_view why) const;
 
   Section section(const char* key) const;

@@ -14,6 +14,7 @@ namespace baton::model {
 // Every file that baton reads in a model's folder, except the weights.
 inline constexpr std::array model_file_names{"config.json",
                                              "generation_config.json",
+                                             "hf_quant_config.json",
                                              "model.safetensors.index.json",
                                              "tokenizer.json",
                                              "tokenizer_config.json",

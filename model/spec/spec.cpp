@@ -11,6 +11,7 @@
 
 #include "model/spec/json_file.hpp"
 #include "model/spec/moe_specs.hpp"
+#include "model/spec/quantization_config.hpp"
 
 namespace baton::model {
 namespace {
@@ -235,27 +236,6 @@ void read_rope(const Section& config, Spec& spec) {
                   "it disagrees with rope_parameters; put all of RoPE's settings in one of them");
 }
 
-void read_quantization(const Section& config, Spec& spec) {
-  if (config.find("quantization_config") == nullptr) return;
-  const Section quantization = config.section("quantization_config");
-  if (quantization.text("quant_method", "") == "mxfp4" && config.text("model_type", "") == "gpt_oss") {
-    spec.has_fp4_experts = true;
-    return;
-  }
-  if (quantization.text("quant_method", "") != "fp8")
-    quantization.refuse("quant_method", "only fp8 is supported");
-  quantization.word("fmt", {"e4m3"});
-  quantization.word("activation_scheme", {"dynamic"});
-  const json* tile = quantization.find("weight_block_size");
-  if (tile == nullptr || *tile != json::array({fp8_tile, fp8_tile})) {
-    quantization.refuse("weight_block_size", "only [128, 128] is supported");
-  }
-  spec.has_fp8_projections = true;
-  spec.has_separate_experts = true;
-  spec.has_fp4_experts = (quantization.find("expert_dtype") != nullptr ? quantization : config)
-                             .word("expert_dtype", {"fp8", "fp4"}) == "fp4";
-}
-
 kernels::Dtype read_dtype(const Section& config) {
   const std::string name = config.text(config.find("dtype") != nullptr ? "dtype" : "torch_dtype", "float32");
   if (name == "bfloat16") return kernels::Dtype::bf16;
@@ -286,10 +266,10 @@ Spec read_spec(const std::filesystem::path& folder) {
   if (family == Family::qwen3_moe) read_qwen3_experts(config, spec);
   read_rope(config, spec);
   limit_context(config, family, spec);
-  read_quantization(config, spec);
   spec.norm_epsilon = static_cast<float>(config.positive("rms_norm_eps", 1e-6));
   spec.tied_embeddings = config.flag("tie_word_embeddings");
   spec.weight_dtype = read_dtype(config);
+  spec.formats = read_weight_formats(config, folder, spec);
   return spec;
 }
 

@@ -9,13 +9,11 @@
 #include <variant>
 
 #include "kernels/ops/moe.hpp"
+#include "model/spec/weight_formats.hpp"
 
 namespace baton::model {
 
 inline constexpr int max_layers = 1 << 10;
-
-// An fp8 checkpoint has one scale for each square of this many rows and columns.
-inline constexpr int fp8_tile = 128;
 
 // Llama 3's RoPE scaling: divides the low frequencies by `factor`, and blends between the two bounds.
 struct Llama3RopeScaling {
@@ -114,9 +112,7 @@ struct Spec {
   CompressedSpec compressed;
   HyperConnectionSpec hc_streams;
   MoeSpec moe;
-  bool has_fp8_projections = false;
-  bool has_fp4_experts = false;
-  bool has_separate_experts = false;  // The checkpoint holds them one by one, even if its family stacks them.
+  WeightFormats formats;
   Quantization quantization = Quantization::none;  // From the cluster's config, not from config.json.
   // From `read_spec`: the config's `dtype` or `torch_dtype`, or f32, the largest, when it has neither. From
   // `Weights::spec`: what the checkpoint's unquantized matrices really are.

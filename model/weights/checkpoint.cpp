@@ -59,6 +59,11 @@ std::uint64_t bytes_of(const std::vector<std::uint64_t>& shape, Stored type) {
   return bytes;
 }
 
+std::vector<std::uint64_t> without_unit_axes(std::vector<std::uint64_t> shape) {
+  std::erase(shape, 1);
+  return shape;
+}
+
 std::set<std::string> shard_names(const fs::path& index_file) {
   const json index = read_json_object(index_file);
   const auto weight_map = index.find("weight_map");
@@ -163,6 +168,14 @@ Checkpoint::Checkpoint(fs::path folder) : folder_(std::move(folder)) {
   }
 }
 
+std::optional<Stored> Checkpoint::type_of(const std::string& tensor) const {
+  const auto entry = entries_.find(tensor);
+  if (entry == entries_.end()) return std::nullopt;
+  const auto* name = std::ranges::find(stored_names, entry->second.dtype);
+  return name != stored_names.end() ? std::optional(static_cast<Stored>(name - stored_names.begin()))
+                                    : std::nullopt;
+}
+
 std::vector<std::string> Checkpoint::names() const {
   std::vector<std::string> all;
   all.reserve(entries_.size());
@@ -212,7 +225,7 @@ void Checkpoint::add_file(const fs::path& path) {
 }
 
 Checkpoint::Tensor Checkpoint::find(const WantedTensor& wanted) const {
-  const auto& [name, shape, types] = wanted;
+  const auto& [name, shape, types, ignores_unit_axes] = wanted;
   const auto found = entries_.find(name);
   if (found == entries_.end()) {
     throw std::runtime_error(fmt::format("{}: tensor {} is missing", folder_.string(), name));
@@ -226,7 +239,7 @@ Checkpoint::Tensor Checkpoint::find(const WantedTensor& wanted) const {
     file.refuse(fmt::format("tensor {} is {:.50}, but config.json implies {}", name, json(entry.dtype).dump(),
                             fmt::join(names, " or ")));
   }
-  if (entry.shape != shape) {
+  if (ignores_unit_axes ? without_unit_axes(entry.shape) != without_unit_axes(shape) : entry.shape != shape) {
     file.refuse(fmt::format("tensor {} has shape [{}], but config.json implies [{}]", name,
                             fmt::join(entry.shape, ", "), fmt::join(shape, ", ")));
   }

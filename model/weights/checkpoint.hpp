@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -29,7 +30,8 @@ bool are_finite(Stored type, std::span<const std::byte> elements);
 struct WantedTensor {
   std::string name;
   std::vector<std::uint64_t> shape;
-  std::vector<Stored> types;  // Any of these is accepted. The first is what published checkpoints use.
+  std::vector<Stored> types;       // Any of these is accepted. The first is what published checkpoints use.
+  bool ignores_unit_axes = false;  // Then [], [1] and [1, 1] are one shape.
 
   std::uint64_t elements() const;
 };
@@ -56,6 +58,8 @@ class Checkpoint final : public TensorSource {
 
   const std::filesystem::path& folder() const { return folder_; }
   bool has(const std::string& tensor) const { return entries_.contains(tensor); }
+  // Nothing if the tensor is missing, or has a type that no model uses.
+  std::optional<Stored> type_of(const std::string& tensor) const;
   std::vector<std::string> names() const;
 
   Tensor find(const WantedTensor& wanted) const override;

@@ -7,6 +7,8 @@
 #include <set>
 #include <stdexcept>
 
+#include "model/weights/formats_fit.hpp"
+#include "model/weights/quantized_tensors.hpp"
 #include "model/weights/weight_layout.hpp"
 
 namespace baton::model {
@@ -53,13 +55,6 @@ void refuse_unused_shared_expert(const Spec& spec, const Checkpoint& checkpoint)
                   checkpoint.folder().string()));
 }
 
-// An MTP (draft) layer may hold its experts differently from the model's own layers.
-bool has_separate_experts(const Checkpoint& checkpoint) {
-  return std::ranges::any_of(checkpoint.names(), [](const std::string& name) {
-    return !name.starts_with("mtp.") && name.find(".experts.0.") != std::string::npos;
-  });
-}
-
 // MTP (draft) layers follow the model's own layers, or have a prefix. Old checkpoints also hold RoPE's
 // frequencies.
 bool is_expected_extra(const Spec& spec, const std::string& name) {
@@ -74,8 +69,9 @@ void warn_of_unused_tensors(const Spec& spec, const Checkpoint& checkpoint,
   std::set<std::string> used;
   for (const WantedTensor& tensor : weight_layout(spec).tensors()) used.insert(tensor.name);
   std::vector<std::string> unused = checkpoint.names();
-  std::erase_if(
-      unused, [&](const std::string& name) { return used.contains(name) || is_expected_extra(spec, name); });
+  std::erase_if(unused, [&](const std::string& name) {
+    return used.contains(name) || is_expected_extra(spec, name) || is_unneeded_by_quantization(name);
+  });
   if (unused.empty()) return;
   warnings.push_back(
       fmt::format("config.json has no use for {} of the checkpoint's tensors, such as {:.200}, so they are "
@@ -87,7 +83,8 @@ void warn_of_unused_tensors(const Spec& spec, const Checkpoint& checkpoint,
 
 Spec fit_to_checkpoint(Spec spec, const Checkpoint& checkpoint, std::vector<std::string>* warnings) {
   refuse_unused_shared_expert(spec, checkpoint);
-  spec.has_separate_experts = has_separate_experts(checkpoint);
+  spec.formats = fit_formats(spec, checkpoint);
+  if (spec.formats.of(head_module(spec)).is_quantized()) spec.tied_embeddings = false;
   const std::string embedding = embedding_module(spec) + ".weight";
   const std::string head = head_module(spec) + ".weight";
   if (spec.tied_embeddings && checkpoint.has(head)) {

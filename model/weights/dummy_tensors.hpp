@@ -19,6 +19,9 @@ class DummyTensors final : public TensorSource {
   void read(const Tensor& tensor, std::uint64_t offset, std::span<std::byte> bytes) const override;
 
  private:
+  std::size_t pattern_for(const WantedTensor& wanted, Stored type) const;
+
+  WeightFormats formats_;
   // Every tensor repeats its type's pattern, starting from a place of its own.
   std::vector<std::vector<std::byte>> patterns_;
 };

@@ -15,7 +15,7 @@ class ExpertLoader {
                Dimension hidden)
       : loader_(loader),
         prefix_(prefix),
-        tensors_(tensors == ExpertTensors::stacked && loader.spec().has_separate_experts
+        tensors_(tensors == ExpertTensors::stacked && loader.spec().formats.has_separate_experts(prefix)
                      ? ExpertTensors::separate
                      : tensors),
         experts_(experts),
@@ -47,7 +47,8 @@ class ExpertLoader {
   void fill(const MatrixSlot& slot, int expert, Projection projection, const Axis& columns) {
     const Axis rows = packed_rows(expert, projection);
     if (is_stacked()) {
-      loader_.fill_from_stack(slot, module(expert, projection), stack_rows(expert, projection), rows, columns,
+      loader_.fill_from_stack(slot, module(expert, projection), stack(projection),
+                              stack_rows(expert, projection), rows, columns,
                               tensors_ == ExpertTensors::interleaved);
     } else {
       loader_.fill(slot, module(expert, projection), Use::expert, rows, columns);
@@ -58,8 +59,8 @@ class ExpertLoader {
     const std::size_t offset = loader_.reserve_floats(experts_ * rows);
     for (int expert = 0; expert < experts_; ++expert) {
       for (const Projection projection : projections) {
-        loader_.fill_bias_from_stack(offset, module(expert, projection) + "_bias",
-                                     stack_rows(expert, projection), packed_rows(expert, projection));
+        loader_.fill_bias_from_stack(offset, stack(projection) + "_bias", stack_rows(expert, projection),
+                                     packed_rows(expert, projection));
       }
     }
     return loader_.place_floats(offset, own.times(rows));
@@ -69,12 +70,16 @@ class ExpertLoader {
     return tensors_ == ExpertTensors::stacked || tensors_ == ExpertTensors::interleaved;
   }
 
+  std::string stack(Projection projection) const {
+    return prefix_ + (projection == down ? "down_proj" : "gate_up_proj");
+  }
+
+  // An expert in a stack has this name too, by which its format is known.
   std::string module(int expert, Projection projection) const {
     constexpr std::array names{"gate_proj", "up_proj", "down_proj"};
     constexpr std::array deepseek_names{"w1", "w3", "w2"};
-    if (is_stacked()) return prefix_ + (projection == down ? "down_proj" : "gate_up_proj");
     return prefix_ + std::to_string(expert) + "." +
-           (tensors_ == ExpertTensors::separate ? names : deepseek_names)[projection];
+           (tensors_ == ExpertTensors::separate_deepseek ? deepseek_names : names)[projection];
   }
 
   Axis packed_rows(int expert, Projection projection) const {

@@ -26,7 +26,7 @@ class KvBounds {
   KvBounds(const Spec& spec, const std::byte* image) : spec_(spec) {
     const WeightLayout layout = weight_layout(spec);
     for (const MatrixSource& source : layout.matrix_sources)
-      matrices_[source.values.name] = source.slot.in(image);
+      matrices_[source.module + ".weight"] = source.slot.in(image);
     for (const VectorSource& source : layout.vector_sources)
       vectors_[source.values.name] = reinterpret_cast<const float*>(image + source.offset);
   }

@@ -7,47 +7,16 @@
 #include <stdexcept>
 
 #include "kernels/ops/quantize.hpp"
+#include "model/weights/stored_scales.hpp"
 
 namespace baton::model {
 namespace {
 
 using kernels::bytes_of;
 using kernels::Dtype;
-using kernels::scale_columns;
 
 // Enough rows to need few system calls, and few enough to be still in cache when they are packed.
 constexpr int rows_per_read = 64;
-
-void require_finite(const std::string& tensor, Stored type, std::span<const std::byte> elements) {
-  if (are_finite(type, elements)) return;
-  throw std::runtime_error(
-      fmt::format("tensor {} has a value that is not finite (a NaN or an infinity)", tensor));
-}
-
-// A tensor in memory. Of a stack, it holds only the one matrix.
-class WholeTensor {
- public:
-  WholeTensor() = default;
-  WholeTensor(const TensorSource& checkpoint, const WantedTensor& wanted,
-              const std::optional<StackRows>& stack)
-      : columns_(wanted.shape.back()) {
-    const TensorSource::Tensor tensor = checkpoint.find(wanted);
-    type_ = tensor.type == Stored::u8 ? Stored::e8m0 : tensor.type;  // gpt-oss saves its scales as bytes.
-    bytes_.resize(wanted.elements() / (stack ? stack->matrices : 1) * stored_bytes(type_));
-    checkpoint.read(tensor, stack ? stack->matrix * bytes_.size() : 0, bytes_);
-    require_finite(wanted.name, type_, bytes_);
-  }
-
-  const std::byte* element(int row, int column) const {
-    return &bytes_[(row * columns_ + column) * stored_bytes(type_)];
-  }
-  float at(int row, int column) const { return load_stored(type_, element(row, column)); }
-
- private:
-  std::size_t columns_ = 0;
-  Stored type_ = Stored::f32;
-  std::vector<std::byte> bytes_;
-};
 
 class MatrixPacker {
  public:
@@ -55,7 +24,7 @@ class MatrixPacker {
       : checkpoint_(checkpoint),
         source_(source),
         tensor_(checkpoint.find(source.values)),
-        scales_(source.scales ? WholeTensor(checkpoint, *source.scales, source.stack) : WholeTensor()),
+        scales_(checkpoint, source),
         stack_(source.stack.value_or(StackRows{1, source.rows.size})),
         storage_(image + source.slot.offset),
         matrix_(source.slot.in(image)),
@@ -71,6 +40,7 @@ class MatrixPacker {
       const std::span piece = std::span(rows).first(((count - 1) * stack_.step + 1) * row_bytes);
       checkpoint_.read(tensor_, stack_.index(first) * row_bytes, piece);
       require_finite(source_.values.name, tensor_.type, piece);
+      if (source_.format.codes == Codes::int8 && source_.format.packs_words) remove_offsets(piece);
       for (int row = first; row < first + count; ++row) {
         if (!source_.rows.keeps(row)) continue;
         pack_row(row, &rows[(row - first) * row_bytes * stack_.step]);
@@ -79,6 +49,11 @@ class MatrixPacker {
   }
 
  private:
+  // Packed bytes are 128 above their codes.
+  static void remove_offsets(std::span<std::byte> codes) {
+    for (std::byte& code : codes) code ^= std::byte{0x80};
+  }
+
   void run_transposed() {
     const WholeTensor matrix(checkpoint_, source_.values, stack_);
     const std::size_t element_bytes = stored_bytes(tensor_.type);
@@ -117,41 +92,33 @@ class MatrixPacker {
                   elements + bytes_of(matrix_.dtype, column), bytes_of(matrix_.dtype, columns.run));
     }
     kernels::pack_row(matrix_, storage_, source_.rows.packed_index(row), padded_row_);
-    if (source_.scales) copy_scales(row);
-  }
-
-  void copy_scales(int row) {
-    std::byte* scales = storage_ + (matrix_.scales - matrix_.data);
-    const int packed_row = source_.rows.packed_index(row);
-    for (int column = 0; column < source_.columns.size; column += scale_columns) {
-      std::byte* scale = scales + matrix_.scale_offset(packed_row, source_.columns.packed_index(column));
-      if (matrix_.dtype == Dtype::mxfp4) {
-        *scale = *scales_.element(stored_row(row), column / scale_columns);
-      } else {
-        kernels::store_element(Dtype::f32, tile_scale(row, column), scale);
-      }
-    }
+    if (source_.scales)
+      scales_.pack_row(stored_row(row), matrix_, source_.rows.packed_index(row),
+                       storage_ + (matrix_.scales - matrix_.data));
   }
 
   void convert_row(int row, const std::byte* elements) {
     const Axis& rows = source_.rows;
     for (int column = 0; column < source_.columns.size; ++column) {
-      const float value = load_stored(tensor_.type, elements + column * stored_bytes(tensor_.type));
       const std::size_t offset =
           source_.transposes
               ? matrix_.offset(row / rows.period * source_.columns.size + column, rows.place_in_run(row))
               : matrix_.offset(rows.packed_index(row), source_.columns.packed_index(column));
-      kernels::store_element(matrix_.dtype, source_.scales ? value * tile_scale(row, column) : value,
-                             storage_ + offset);
+      kernels::store_element(matrix_.dtype, weight_at(row, column, elements), storage_ + offset);
     }
   }
 
-  float tile_scale(int row, int column) const { return scales_.at(row / fp8_tile, column / fp8_tile); }
+  float weight_at(int row, int column, const std::byte* elements) const {
+    if (!source_.scales) return load_stored(tensor_.type, elements + column * stored_bytes(tensor_.type));
+    const Dtype codes = source_.format.matrix_type().dtype;
+    return scales_.weight(stored_row(row), column,
+                          kernels::code_value(codes, elements[bytes_of(codes, column)], column));
+  }
 
   const TensorSource& checkpoint_;
   const MatrixSource& source_;
   TensorSource::Tensor tensor_;
-  WholeTensor scales_;
+  StoredScales scales_;
   StackRows stack_;
   std::byte* storage_;
   kernels::Matrix matrix_;

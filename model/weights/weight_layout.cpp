@@ -13,6 +13,8 @@ std::vector<WantedTensor> WeightLayout::tensors() const {
   for (const MatrixSource& source : matrix_sources) {
     add(source.values);
     if (source.scales) add(*source.scales);
+    if (source.zero_points) add(*source.zero_points);
+    if (source.global_scale) add(*source.global_scale);
   }
   for (const VectorSource& source : vector_sources) add(source.values);
   return all;
@@ -23,6 +25,11 @@ std::uint64_t WeightLayout::checkpoint_bytes() const {
   for (const WantedTensor& tensor : tensors())
     total += tensor.elements() * stored_bytes(tensor.types.front());
   return total;
+}
+
+WeightLayout untied_layout(Spec spec) {
+  spec.tied_embeddings = spec.has_only_head = false;
+  return weight_layout(spec);
 }
 
 }  // namespace baton::model

@@ -35,12 +35,12 @@ struct Axis {
 // A matrix's place in the image. The offset is in bytes, and sizes are padded.
 struct MatrixSlot {
   std::size_t offset = 0;
-  kernels::Dtype dtype = kernels::Dtype::f32;
+  kernels::MatrixType type;
   int rows = 0;
   int columns = 0;
 
   kernels::Matrix in(const std::byte* image) const {
-    return kernels::Matrix::dense(image + offset, dtype, rows, columns);
+    return kernels::Matrix::dense(image + offset, type, rows, columns);
   }
 };
 
@@ -59,8 +59,13 @@ struct StackRows {
 };
 
 struct MatrixSource {
+  std::string module;  // What a quantization config calls it. Empty for a tensor that is never quantized.
+  Use use = Use::unquantized;
+  WeightFormat format;
   WantedTensor values;
   std::optional<WantedTensor> scales;
+  std::optional<WantedTensor> zero_points;
+  std::optional<WantedTensor> global_scale;
   Axis rows;
   Axis columns;
   MatrixSlot slot;
@@ -102,5 +107,8 @@ struct WeightLayout {
 
 // The forward pass decides the layout, so model/forward/decoder.cpp defines this function.
 WeightLayout weight_layout(const Spec& spec);
+
+// The layout if the LM head is a module of its own, as it is to a quantization config.
+WeightLayout untied_layout(Spec spec);
 
 }  // namespace baton::model

@@ -4,12 +4,15 @@
 
 #include <stdexcept>
 
+#include "model/weights/quantized_tensors.hpp"
+
 namespace baton::model {
 namespace {
 
 using kernels::divide_up;
 using kernels::Dtype;
 using kernels::Matrix;
+using kernels::MatrixType;
 using kernels::padded;
 
 std::vector<Stored> f32_first() {
@@ -20,12 +23,17 @@ std::vector<std::uint64_t> shape_of(int rows, int columns) {
   return {static_cast<std::uint64_t>(rows), static_cast<std::uint64_t>(columns)};
 }
 
-// In the packed form, a scale must cover whole panels and whole runs of columns.
+// In the packed form, a scale covers whole runs of columns. In two types, one covers a whole panel.
 void require_whole_scales(const MatrixSource& source) {
   const Axis& rows = source.rows;
-  const bool splits_panels =
-      rows.run < rows.size && (rows.run | rows.period | rows.skip) % kernels::panel_rows != 0;
-  if (!splits_panels && source.columns.run % kernels::scale_columns == 0) return;
+  const Dtype dtype = source.slot.type.dtype;
+  const bool shares_panels =
+      (dtype == Dtype::scaled_fp8 || dtype == Dtype::nvfp4) && rows.start % kernels::panel_rows != 0;
+  const int edges = (rows.run < rows.size ? rows.run | rows.period | rows.skip : 0) |
+                    (source.stack ? source.stack->first : 0);
+  const bool splits_blocks =
+      dtype == Dtype::scaled_fp8 && source.format.block_rows > 0 && edges % kernels::panel_rows != 0;
+  if (!shares_panels && !splits_blocks && source.columns.run % kernels::scale_columns == 0) return;
   throw std::runtime_error(
       fmt::format("tensor {} is quantized, so config.json must make its sizes multiples of {}",
                   source.values.name, kernels::scale_columns));
@@ -80,7 +88,8 @@ const float* WeightLoader::vector(const std::string& tensor, std::vector<std::ui
 Matrix WeightLoader::f32_matrix(const std::string& tensor, const Dimension& rows, const Dimension& columns) {
   const MatrixSlot slot = reserve(Dtype::f32, rows.packed, columns.packed);
   const WantedTensor values{tensor, shape_of(rows.axis.size, columns.axis.size), f32_first()};
-  layout_.matrix_sources.push_back({values, std::nullopt, rows.axis, columns.axis, slot});
+  layout_.matrix_sources.push_back(
+      {.values = values, .rows = rows.axis, .columns = columns.axis, .slot = slot});
   return place_for(Dtype::f32, slot, {});
 }
 
@@ -94,83 +103,62 @@ const float* WeightLoader::indices(const std::string& tensor, int rows, int colu
   return add_vector({.values = values, .axis = {rows * columns}, .index_end = end}, rows * columns, {});
 }
 
-Dtype WeightLoader::stored_dtype(Use use) const {
-  if (use == Use::expert && spec_.has_fp4_experts) return Dtype::mxfp4;
-  const bool may_be_fp8 = use != Use::unquantized && use != Use::vocabulary;
-  return may_be_fp8 && spec_.has_fp8_projections ? Dtype::scaled_fp8 : spec_.weight_dtype;
-}
-
 // No block of integers may span two runs of columns, as the runs may belong to two ranks.
-Dtype WeightLoader::dtype_for(const std::string& /*module*/, Use use, const Axis& columns) const {
-  const Dtype stored = stored_dtype(use);
-  const bool suits_integers =
-      use != Use::unquantized && !kernels::is_scaled(stored) && columns.run % kernels::scale_columns == 0;
-  if (spec_.quantization == Quantization::none || !suits_integers) return stored;
+MatrixType WeightLoader::dtype_for(const std::string& module, Use use, const Axis& columns) const {
+  if (const WeightFormat format = spec_.formats.of(module); format.is_quantized())
+    return format.matrix_type();
+  const bool suits_integers = use != Use::unquantized && columns.run % kernels::scale_columns == 0;
+  if (spec_.quantization == Quantization::none || !suits_integers) return spec_.weight_dtype;
   // The LM head's errors go straight into the logits. GQA's values are 3% of SmolLM2-360M's weights, and in 4
   // bits they would cause 30% of its loss.
   const bool keeps_8_bits = use == Use::vocabulary || use == Use::value_projection;
   return spec_.quantization == Quantization::int4 && !keeps_8_bits ? Dtype::int4 : Dtype::int8;
 }
 
-Dtype WeightLoader::transposed_dtype(const std::string& /*module*/) const {
-  return spec_.has_fp8_projections ? Dtype::f32 : spec_.weight_dtype;
+Dtype WeightLoader::transposed_dtype(const std::string& module) const {
+  return spec_.formats.of(module).is_quantized() ? Dtype::f32 : spec_.weight_dtype;
 }
 
-MatrixSlot WeightLoader::reserve(Dtype dtype, int rows, int columns) {
-  return {reserve_bytes(Matrix::dense_bytes(dtype, rows, columns)), dtype, rows, columns};
+MatrixSlot WeightLoader::reserve(MatrixType type, int rows, int columns) {
+  return {reserve_bytes(Matrix::dense_bytes(type, rows, columns)), type, rows, columns};
 }
 
 void WeightLoader::fill(const MatrixSlot& slot, const std::string& module, Use use, const Axis& rows,
                         const Axis& columns, bool transposes) {
-  const bool is_packed = kernels::is_scaled(stored_dtype(use));
-  MatrixSource source{.values = {module + ".weight", shape_of(rows.size, columns.size), unquantized_types()},
-                      .rows = rows,
-                      .columns = columns,
-                      .slot = slot,
-                      .follows_spec = !is_packed,
-                      .transposes = transposes};
-  if (is_packed) make_packed(source, module, stored_dtype(use));
-  if (is_packed && kernels::is_scaled(slot.dtype)) require_whole_scales(source);
-  layout_.matrix_sources.push_back(std::move(source));
+  add_matrix({.module = module,
+              .use = use,
+              .values = {module + ".weight", shape_of(rows.size, columns.size), unquantized_types()},
+              .rows = rows,
+              .columns = columns,
+              .slot = slot,
+              .follows_spec = true,
+              .transposes = transposes});
 }
 
-void WeightLoader::fill_from_stack(const MatrixSlot& slot, const std::string& tensor, const StackRows& stack,
-                                   const Axis& rows, const Axis& columns, bool is_transposed) {
-  const auto stacked = [&](std::vector<std::uint64_t> shape) {
-    shape.insert(shape.begin(), stack.matrices);
-    return shape;
-  };
-  MatrixSource source{.rows = rows, .columns = columns, .slot = slot, .stack = stack};
-  if (stored_dtype(Use::expert) == Dtype::mxfp4) {
-    std::vector<std::uint64_t> shape = stacked(shape_of(stack.rows, columns.size / kernels::scale_columns));
-    source.scales = {tensor + "_scales", shape, {Stored::u8, Stored::e8m0}};
-    shape.push_back(kernels::scale_columns / 2);
-    source.values = {tensor + "_blocks", shape, {Stored::u8}};
-    require_whole_scales(source);
-  } else {
-    source.values = {
-        tensor,
-        stacked(is_transposed ? shape_of(columns.size, stack.rows) : shape_of(stack.rows, columns.size)),
-        unquantized_types()};
-    source.follows_spec = true;
-    source.has_transposed_stack = is_transposed;
-  }
-  layout_.matrix_sources.push_back(std::move(source));
+void WeightLoader::fill_from_stack(const MatrixSlot& slot, const std::string& module,
+                                   const std::string& tensor, const StackRows& stack, const Axis& rows,
+                                   const Axis& columns, bool is_transposed) {
+  std::vector<std::uint64_t> shape =
+      is_transposed ? shape_of(columns.size, stack.rows) : shape_of(stack.rows, columns.size);
+  shape.insert(shape.begin(), stack.matrices);
+  add_matrix({.module = module,
+              .use = Use::expert,
+              .values = {tensor, shape, unquantized_types()},
+              .rows = rows,
+              .columns = columns,
+              .slot = slot,
+              .follows_spec = true,
+              .stack = stack,
+              .has_transposed_stack = is_transposed});
 }
 
-void WeightLoader::make_packed(MatrixSource& source, const std::string& module, Dtype dtype) const {
-  const int rows = source.rows.size;
-  const int columns = source.columns.size;
-  const auto tiles = shape_of(divide_up(rows, fp8_tile), divide_up(columns, fp8_tile));
-  source.values.types = {Stored::e4m3};
-  if (dtype == Dtype::mxfp4) {
-    source.values = {source.values.name, shape_of(rows, columns / 2), {Stored::i8}};
-    source.scales = {module + ".scale", shape_of(rows, columns / kernels::scale_columns), {Stored::e8m0}};
-  } else if (spec_.attention == AttentionKind::compressed) {
-    source.scales = {module + ".scale", tiles, {Stored::e8m0, Stored::f32}};
-  } else {
-    source.scales = {module + ".weight_scale_inv", tiles, {Stored::f32, Stored::bf16, Stored::e8m0}};
+// `source` describes the module as if it were unquantized.
+void WeightLoader::add_matrix(MatrixSource source) {
+  if (const WeightFormat format = spec_.formats.of(source.module); format.is_quantized()) {
+    use_format(source, format);
+    if (kernels::is_scaled(source.slot.type.dtype)) require_whole_scales(source);
   }
+  layout_.matrix_sources.push_back(std::move(source));
 }
 
 Matrix WeightLoader::place(const MatrixSlot& slot, const Share& share) {
@@ -180,7 +168,8 @@ Matrix WeightLoader::place(const MatrixSlot& slot, const Share& share) {
 Matrix WeightLoader::place_for(Dtype operands, const MatrixSlot& slot, const Share& share) {
   const Range rows = share.rows.value_or(Range{0, slot.rows});
   const Range columns = share.columns.value_or(Range{0, slot.columns});
-  placed_bytes_ += Matrix::dense_bytes(slot.dtype, rows.count, columns.count);
+  placed_bytes_ +=
+      Matrix::dense_bytes({slot.type.dtype, slot.type.groups.from(columns.first)}, rows.count, columns.count);
   if (device_ == nullptr) return {};
   return device_->place_for(
       slot.in(image_).row_range(rows.first, rows.count).column_range(columns.first, columns.count), operands);

@@ -24,9 +24,6 @@ Dimension of_heads(int heads, int head_dim);
 // Only `count` channels of each head, from `first` on.
 Dimension part_of_heads(int heads, int head_dim, int first, int count);
 
-// What a matrix is for decides its type in a quantized checkpoint.
-enum class Use : std::uint8_t { unquantized, vocabulary, projection, value_projection, expert };
-
 // A rank's shard of a packed matrix. An unset range means all rows, or all columns.
 struct Share {
   std::optional<Range> rows;
@@ -65,16 +62,17 @@ class WeightLoader {
 
   // The separate steps of matrix(), for a matrix that several tensors fill (such as gate and up) or that is
   // transposed.
-  kernels::Dtype dtype_for(const std::string& module, Use use, const Axis& columns) const;
+  kernels::MatrixType dtype_for(const std::string& module, Use use, const Axis& columns) const;
   // The type for a projection that `fill` transposes. Scales would not survive that, so a quantized
   // projection is dequantized.
   kernels::Dtype transposed_dtype(const std::string& module) const;
-  MatrixSlot reserve(kernels::Dtype dtype, int rows, int columns);
+  MatrixSlot reserve(kernels::MatrixType type, int rows, int columns);
   void fill(const MatrixSlot& slot, const std::string& module, Use use, const Axis& rows, const Axis& columns,
             bool transposes = false);
-  // `tensor` stacks the experts' matrices. Unless it is quantized, it may hold them transposed.
-  void fill_from_stack(const MatrixSlot& slot, const std::string& tensor, const StackRows& stack,
-                       const Axis& rows, const Axis& columns, bool is_transposed);
+  // For an expert's `module` that lies in `tensor`, which stacks the experts' matrices. Unless the tensor is
+  // quantized, it may hold them transposed.
+  void fill_from_stack(const MatrixSlot& slot, const std::string& module, const std::string& tensor,
+                       const StackRows& stack, const Axis& rows, const Axis& columns, bool is_transposed);
   kernels::Matrix place(const MatrixSlot& slot, const Share& share = {});
 
   // The same steps for a bias.
@@ -91,11 +89,10 @@ class WeightLoader {
   WeightLayout layout() && { return std::move(layout_); }
 
  private:
-  kernels::Dtype stored_dtype(Use use) const;
   kernels::Matrix place_for(kernels::Dtype operands, const MatrixSlot& slot, const Share& share);
   std::size_t reserve_bytes(std::size_t bytes);
   std::vector<Stored> unquantized_types() const;
-  void make_packed(MatrixSource& source, const std::string& module, kernels::Dtype dtype) const;
+  void add_matrix(MatrixSource source);
   const float* add_vector(VectorSource source, int packed, std::optional<Range> share);
 
   const Spec& spec_;

@@ -68,8 +68,10 @@ void write_tensors(const fs::path& file, const Tensors& tensors) {
       kernels::store_element(tensor.dtype, tensor.values[index],
                              reinterpret_cast<std::byte*>(&data[begin + index * size]));
     }
-    header[name] = {
-        {"dtype", names.at(tensor.dtype)}, {"shape", tensor.shape}, {"data_offsets", {begin, data.size()}}};
+    data += tensor.raw_bytes;
+    header[name] = {{"dtype", tensor.raw_type.empty() ? names.at(tensor.dtype) : tensor.raw_type},
+                    {"shape", tensor.shape},
+                    {"data_offsets", {begin, data.size()}}};
   }
   write_safetensors(file, header.dump(), data);
 }

@@ -21,6 +21,9 @@ struct TestTensor {
   std::vector<std::size_t> shape;
   std::vector<float> values;
   kernels::Dtype dtype = kernels::Dtype::f32;  // As it is saved.
+  // In place of those two, for any other type of safetensors.
+  std::string raw_type;
+  std::string raw_bytes;
 };
 using Tensors = std::map<std::string, TestTensor>;
 

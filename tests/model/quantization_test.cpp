@@ -58,7 +58,7 @@ TEST_CASE("int8 and int4 shrink every family, stay near its logits, and give the
     CHECK(int8.tensor_bytes().size() < plain.tensor_bytes().size());
     // Of a checkpoint that is already quantized, only the embedding and the head are left, and they keep 8
     // bits.
-    CHECK((int4.tensor_bytes().size() < int8.tensor_bytes().size()) == !plain.spec().has_fp8_projections);
+    CHECK((int4.tensor_bytes().size() < int8.tensor_bytes().size()) == !plain.spec().formats.has_any());
     // In int8 each matrix is off by half a percent, and now and then that changes a choice of experts. In
     // int4 it is off by 8%.
     check_quantized(plain, int8, plain.spec().moe.layers.any() ? 0.2 : 0.04);
@@ -75,7 +75,7 @@ TEST_CASE("int4 keeps 8 bits in the head and the value projections") {
     const std::string& name = source.values.name;
     CAPTURE(name);
     const bool keeps_8_bits = name.ends_with("v_proj.weight") || !name.starts_with("model.layers.");
-    CHECK(source.slot.dtype == (keeps_8_bits ? kernels::Dtype::int8 : kernels::Dtype::int4));
+    CHECK(source.slot.type.dtype == (keeps_8_bits ? kernels::Dtype::int8 : kernels::Dtype::int4));
   }
 }
 

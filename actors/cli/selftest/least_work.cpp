@@ -12,13 +12,17 @@ using kernels::Dtype;
 using model::AttentionKind;
 using model::Spec;
 
+// Of the routed experts, or of the other projections.
+Dtype usual_dtype(const Spec& spec, bool of_experts) {
+  const std::vector<Dtype> quantized = spec.formats.dtypes(of_experts);
+  return quantized.empty() ? spec.weight_dtype : quantized.front();
+}
+
 // A layer's weights, for a step of some tokens.
 class LayerWeights {
  public:
   LayerWeights(const Spec& spec, int layer, int tokens)
-      : spec_(spec),
-        hidden_(spec.hidden_size),
-        projections_(spec.has_fp8_projections ? Dtype::scaled_fp8 : spec.weight_dtype) {
+      : spec_(spec), hidden_(spec.hidden_size), projections_(usual_dtype(spec, false)) {
     if (spec.attention == AttentionKind::gqa)
       add(hidden_ * spec.head_dim * (spec.heads + 2 * spec.kv_heads), projections_);
     if (spec.attention == AttentionKind::mla) add_mla();
@@ -39,7 +43,7 @@ class LayerWeights {
   void add(double count, Dtype dtype, double shared = 1) {
     per_token += count;
     bytes += count * shared *
-             (dtype == Dtype::mxfp4 ? 17.0 / 32 : static_cast<double>(kernels::element_bytes(dtype)));
+             (kernels::has_four_bits(dtype) ? 17.0 / 32 : static_cast<double>(kernels::element_bytes(dtype)));
   }
 
   double output_columns() const {
@@ -73,7 +77,7 @@ class LayerWeights {
     const double share = 1.0 * moe.rule.picks / moe.rule.experts;
     add(hidden_ * moe.rule.experts, spec_.weight_dtype);
     add(3 * hidden_ * moe.shared_width, projections_);
-    add(3 * hidden_ * moe.width * moe.rule.picks, spec_.has_fp4_experts ? Dtype::mxfp4 : projections_,
+    add(3 * hidden_ * moe.width * moe.rule.picks, usual_dtype(spec_, true),
         (1 - std::pow(1 - share, tokens)) / share);
   }
 
