@@ -7,6 +7,7 @@
 #include <random>
 #include <vector>
 
+#include "kernels/check/samples.hpp"
 #include "kernels/device.hpp"
 
 namespace baton::kernels {
@@ -34,10 +35,10 @@ struct Bench {
   }
 
   Matrix matrix(Dtype dtype, int rows, int columns) {
-    // An integer matrix is filled with random bf16 numbers, whose bytes are valid as values and as scales.
-    const Dtype filling = is_scaled(dtype) ? Dtype::bf16 : dtype;
-    const std::size_t elements = Matrix::dense_bytes(dtype, rows, columns) / element_bytes(filling);
-    return Matrix::dense(random_elements(filling, elements), dtype, rows, columns);
+    const check::RandomMatrix made(random, dtype, rows, columns);
+    std::byte* data = buffers.emplace_back(device->allocate(made.storage.size())).get();
+    std::ranges::copy(made.storage, data);
+    return Matrix::dense(data, made.matrix.type(), rows, columns);
   }
 
   PagedKv cache(int tokens) {
@@ -143,6 +144,10 @@ void sample(benchmark::State& state, SampleRequest request) {
 BENCHMARK_CAPTURE(gate_up, bf16, Dtype::bf16)->Arg(1)->Arg(16)->Arg(512);
 BENCHMARK_CAPTURE(gate_up, int8, Dtype::int8)->Arg(1)->Arg(16)->Arg(512);
 BENCHMARK_CAPTURE(gate_up, int4, Dtype::int4)->Arg(1)->Arg(16)->Arg(512);
+BENCHMARK_CAPTURE(gate_up, scaled_fp8, Dtype::scaled_fp8)->Arg(1)->Arg(16)->Arg(512);
+BENCHMARK_CAPTURE(gate_up, mxfp4, Dtype::mxfp4)->Arg(1)->Arg(16)->Arg(512);
+BENCHMARK_CAPTURE(gate_up, nvfp4, Dtype::nvfp4)->Arg(1)->Arg(16)->Arg(512);
+BENCHMARK_CAPTURE(gate_up, rowwise_int4, Dtype::rowwise_int4)->Arg(1)->Arg(16)->Arg(512);
 BENCHMARK_CAPTURE(gate_up, f16, Dtype::f16)->Arg(1)->Arg(512);
 BENCHMARK_CAPTURE(gate_up, f32, Dtype::f32)->Arg(1)->Arg(512);
 BENCHMARK(down_in_slices)->Arg(1)->Arg(16)->Arg(512);

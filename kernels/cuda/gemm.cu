@@ -59,7 +59,9 @@ GemmTiling largest_tiling(Dtype weights, bool has_slices, int tokens, int rows, 
 // matrices with the fewest rows are sliced.
 int slice_columns_of(const Matrix& weights) {
   constexpr int least_columns = 512;
-  if (weights.rows == 0 || weights.rows > (is_scaled(weights.dtype) ? 1024 : 512)) return 0;
+  // int8 takes the most instructions to widen, so it loses the most without the largest tile.
+  const int most_rows = is_scaled(weights.dtype) && weights.dtype != Dtype::rowwise_int8 ? 1024 : 512;
+  if (weights.rows == 0 || weights.rows > most_rows) return 0;
   const int slices =
       std::min({divide_up(128 * 32, weights.rows), weights.columns / least_columns, SplitK::most_slices});
   return slices < 2 ? 0 : divide_up(weights.columns, slices * longest_step_columns) * longest_step_columns;

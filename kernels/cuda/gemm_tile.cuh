@@ -7,6 +7,7 @@
 #pragma once
 
 #include "kernels/cuda/gemm_job.cuh"
+#include "kernels/cuda/record_copier.cuh"
 #include "kernels/cuda/split_k.cuh"
 #include "kernels/cuda/warpgroup_mma.cuh"
 #include "kernels/cuda/weight_tiles.cuh"
@@ -47,8 +48,12 @@ class GemmTile {
     if constexpr (is_scaled(Type)) {
       const int panel = min(lane_index() / scale_lanes, Panels - 1);
       scales_ = weights.scales + job.panel(warp_index() * Panels + panel) * weights.scale_stride;
-      if constexpr (!is_rowwise(Type))
+      if constexpr (is_rowwise(Type)) {
+        records_ =
+            RecordCopier<Type, Depth>(weights.groups, first_column(), lane_index() < Panels * scale_lanes);
+      } else {
         scales_ += first_tile * tile_scale_bytes(Type) + lane_index() % scale_lanes * 8;
+      }
     }
   }
 
@@ -207,30 +212,13 @@ class GemmTile {
       weights_[panel] += is_scaled(Type) ? Depth * tile_bytes(Type) : 2 * step_columns;
     }
     if constexpr (is_rowwise(Type)) {
-      if (lane_index() < Panels * scale_lanes) load_records(step, stage);
+      records_.start_copies(staged_scales(stage, 0, 0), scales_, columns_left);
     } else if constexpr (is_scaled(Type)) {
       const int tile = lane_index() % scale_lanes * 8 / tile_scale_bytes(Type);
       if (lane_index() < Panels * scale_lanes)
         start_copy<8>(staged_scales(stage, 0, 0) + lane_index() * 8, scales_,
                       tile * tile_columns < columns_left);
       scales_ += scale_lanes * 8;
-    }
-  }
-
-  // Of a run's four lanes, two copy its scales, two their remainders, and the first its zero points too.
-  __device__ void load_records(int step, int stage) const {
-    using Scales = TileScales<Type>;
-    const ScaleGroups groups = job_.weights().groups;
-    const int column = step * step_columns + lane_index() % scale_lanes / 4 * scale_columns;
-    const bool exists = column < columns_;
-    const std::byte* record = scales_ + groups.offset(Type, first_column() + column);
-    std::byte* staged = staged_scales(stage, 0, 0) + lane_index() / 4 * Scales::run_bytes;
-    const int part = lane_index() % 4 * 16;
-    start_copy(staged + part, record + part,
-               exists && (part < Scales::remainders_offset || groups.has_f32_scales));
-    if (is_rowwise_integer(Type) && part == 0) {
-      start_copy(staged + Scales::zero_points_offset, record + groups.zero_points_offset(),
-                 exists && groups.has_zero_points);
     }
   }
 
@@ -251,9 +239,12 @@ class GemmTile {
   }
 
   // Loads the `a` registers for two steps of the MMA.
-  __device__ static void fetch_weights(int stage, int panel, int tile, int half, std::uint32_t (*a)[4]) {
+  __device__ void fetch_weights(int stage, int panel, int tile, int half, std::uint32_t (*a)[4]) const {
     const std::byte* staged = staged_weights(stage, panel, tile);
-    if constexpr (is_scaled(Type)) {
+    if constexpr (is_rowwise(Type)) {
+      widen_half_tile<Type>(staged, {staged_scales(stage, panel, 0), lane_index(), tile, records_.sharing()},
+                            half, a);
+    } else if constexpr (is_scaled(Type)) {
       widen_half_tile<Type>(staged, TileScales<Type>(staged_scales(stage, panel, tile), lane_index()), half,
                             a);
     } else {
@@ -339,6 +330,7 @@ class GemmTile {
   int free_stage_ = ahead;
   const std::byte* weights_[Panels];
   const std::byte* scales_ = nullptr;
+  RecordCopier<Type, Depth> records_;  // Only for the rowwise types.
   const std::byte* inputs_ = nullptr;
   std::uint32_t input_offsets_[input_passes];
   float sums_[Panels][Tokens / 8][4] = {};

@@ -123,6 +123,13 @@ __device__ inline std::uint32_t pick_bytes(std::uint32_t word, std::uint32_t sel
   return picked;
 }
 
+// (word & mask) | bits. With two constants, the compiler would take two instructions.
+__device__ inline std::uint32_t mask_and_set(std::uint32_t word, std::uint32_t mask, std::uint32_t bits) {
+  std::uint32_t result = 0;
+  asm("lop3.b32 %0, %1, %2, %3, 0xea;" : "=r"(result) : "r"(word), "r"(mask), "r"(bits));
+  return result;
+}
+
 __device__ inline float fast_exp2(float exponent) {
   float power = 0;
   asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(exponent));

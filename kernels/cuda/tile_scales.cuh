@@ -30,13 +30,15 @@ __device__ inline std::uint32_t add_bf16(std::uint32_t left, std::uint32_t right
 // The signed bytes at the low ends of a word's halves. A bf16 has room for only seven bits of an integer, so
 // the sign bit picks between -128 and -256, which is added to 128 plus the other seven.
 __device__ inline std::uint32_t widen_int8_pair(std::uint32_t bytes) {
-  return add_bf16((bytes & 0x007f007f) | bf16_twice(128), (bytes & 0x00800080) | bf16_twice(-128));
+  return add_bf16(mask_and_set(bytes, 0x007f007f, bf16_twice(128)),
+                  mask_and_set(bytes, 0x00800080, bf16_twice(-128)));
 }
 
 // The rowwise types. A record has the bf16 of each scale, in the order of `rowwise_place`, then the bf16 of
 // each remainder if the scales are f32, and then any zero points. Records are as large as on the host.
 //
-// In shared memory each run of 32 columns has a copy of its record, with zeros for the parts that it lacks.
+// Shared memory has a place for the record of each run of 32 columns, with zeros for the parts that a record
+// lacks. Of the runs that share a record, only the first gets a copy.
 template <Dtype Type>
 class TileScales {
  public:
@@ -44,11 +46,14 @@ class TileScales {
   static constexpr int remainders_offset = 2 * panel_rows;
   static constexpr int zero_points_offset = 4 * panel_rows;
 
-  __device__ TileScales(const std::byte* scales, int lane) : scales_(scales), lane_(lane) {}
+  // `scales` are those of a panel's first tile in a stage. The bits of `sharing` do not change a run's
+  // record.
+  __device__ TileScales(const std::byte* scales, int lane, int tile, int sharing)
+      : scales_(scales), lane_(lane), tile_(tile), sharing_(sharing) {}
 
   // Scales the `a` register with this index among the tile's 16.
   __device__ std::uint32_t apply(std::uint32_t spread, int index) const {
-    const std::byte* run = scales_ + index / 8 * run_bytes;
+    const std::byte* run = scales_ + ((2 * tile_ + index / 8) & ~sharing_) * run_bytes;
     const auto part = [&](int offset) {
       return repeat_half(at<std::uint32_t>(run + offset + lane_ / 4 * 4), index % 2);
     };
@@ -68,13 +73,15 @@ class TileScales {
       // Four bits at the end of 128's fraction give 136 plus their code.
       const std::uint32_t addends =
           multiply_bf16(zero_points, bf16_twice(-1), bf16_twice(is_int4 ? -136 : 0));
-      return add_bf16(is_int4 ? spread | bf16_twice(128) : widen_int8_pair(spread),
+      return add_bf16(is_int4 ? mask_and_set(spread, 0x000f000f, bf16_twice(128)) : widen_int8_pair(spread),
                       repeat_half(addends, row_half));
     }
   }
 
   const std::byte* scales_;
   int lane_;
+  int tile_;
+  int sharing_;
 };
 
 constexpr int rowwise_place(int row) {

@@ -28,6 +28,7 @@ __device__ std::uint32_t spread_weight(const Matrix& packed, int row, int column
 // The inverse of spread_pair().
 template <Dtype Type>
 __device__ std::uint32_t gather_pair(std::uint32_t spread, int pair) {
+  if constexpr (is_rowwise_integer(Type)) return spread << 16 / word_pairs<Type> * pair;
   std::uint32_t word = 0;
 #pragma unroll
   for (int bit = 0; bit < 32; ++bit)

@@ -6,7 +6,7 @@
 // registers. Within a word their bits are placed so that a mask and few shifts put a pair where a bf16 has
 // its sign and the low end of its exponent. That bf16 is the weight times 2^-120 for fp8, or 2^-126 for
 // E2M1, and the stored scale makes up for most of it. A pair of integers goes to the low ends of the two
-// halves.
+// halves, and other bits stay above it.
 #pragma once
 
 #include "kernels/cuda/reduce.cuh"
@@ -21,9 +21,9 @@ inline constexpr int word_pairs = has_four_bits(Type) ? 4 : 2;
 template <Dtype Type>
 __device__ constexpr std::uint32_t spread_pair(std::uint32_t word, int pair) {
   if constexpr (Type == Dtype::rowwise_int4) {
-    return word >> 4 * pair & 0x000f000f;
+    return word >> 4 * pair;
   } else if constexpr (Type == Dtype::rowwise_int8) {
-    return word >> 8 * pair & 0x00ff00ff;
+    return word >> 8 * pair;
   } else if constexpr (is_e2m1(Type)) {
     if (pair < 3) return word << 3 * pair & 0x81c081c0;
     return (word << 1 & 0x80008000) | (word >> 3 & 0x01800180) | (word >> 7 & 0x00400040);

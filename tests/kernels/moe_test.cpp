@@ -92,10 +92,18 @@ TEST_CASE("experts, of which one gets every token, one none, and some are anothe
   constexpr int inner = 32;
   constexpr int own = 3;
   constexpr std::array slice_ends{1, own};
-  for (const auto& sizes : {std::pair{Dtype::mxfp4, 37}, {Dtype::scaled_fp8, 1}, {Dtype::bf16, 7}}) {
-    const int tokens = sizes.second;
-    const RandomMatrix gate_up(random_engine(), sizes.first, own * 2 * inner, hidden);
-    const RandomMatrix down(random_engine(), sizes.first, own * hidden, inner);
+  struct Case {
+    Dtype gate_up;
+    Dtype down;
+    int tokens;
+  };
+  for (const Case& each : {Case{Dtype::mxfp4, Dtype::mxfp4, 37},
+                           {Dtype::scaled_fp8, Dtype::scaled_fp8, 1},
+                           {Dtype::bf16, Dtype::bf16, 7},
+                           {Dtype::nvfp4, Dtype::rowwise_int8, 9}}) {
+    const int tokens = each.tokens;
+    const RandomMatrix gate_up(random_engine(), each.gate_up, own * 2 * inner, hidden);
+    const RandomMatrix down(random_engine(), each.down, own * hidden, inner);
     const Table input(tokens, hidden);
     const Table addends(2 * tokens, hidden);
     const Table addend_gates(tokens, panel_rows, 3);

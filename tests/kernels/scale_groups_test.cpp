@@ -33,16 +33,15 @@ std::vector<float> multiplied_weights(Device& device, const Matrix& weights, Dty
   return arrays.read(output);
 }
 
-// The columns are a range of a wider matrix, which starts and ends inside a group.
+// The columns are a range of a wider matrix, which may start and end inside a group.
 void check_weights(Device& device, Dtype operands,
                    const std::function<bool(MatrixType, float, float)>& is_right) {
-  constexpr int first = 96;
-  constexpr int columns = 96;
+  constexpr int columns = 160;
   for (const MatrixType& type : scaled_types) {
     INFO(std::string(check::name_of(type.dtype)), " in groups of 2^", int{type.groups.log2_columns});
     const RandomMatrix whole(random_engine(), type, 32, 256);
-    const Matrix share = whole.matrix.column_range(first, columns);
-    for (const int batch : {is_gpu(device) ? columns : 1, 2 * panel_rows}) {
+    for (const auto& [first, batch] : {std::pair{96, is_gpu(device) ? 8 : 1}, {64, 32}, {0, columns}}) {
+      const Matrix share = whole.matrix.column_range(first, columns);
       const std::vector<float> weights = multiplied_weights(device, share, operands, batch);
       int wrong = 0;
       for (int index = 0; index < std::ssize(weights); ++index)

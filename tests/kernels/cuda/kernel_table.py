@@ -15,7 +15,9 @@ from paths import BUILD, ROOT
 REAL_MODULE = BUILD / "kernels/cuda/libbaton-cuda.so"
 EMULATED_MODULE = BUILD / "tests/kernels/cuda/unsanitized/libbaton-cuda.so"
 # With the TP size and the KV type of their example configs.
-MODELS = {"llama-3.1-8b": ("1", "bf16"), "deepseek-v4-flash": ("4", "fp8")}
+MODELS = {"llama-3.1-8b": ("1", "bf16"), "deepseek-v4-flash": ("4", "fp8"), "llama_8b_formats": ("1", "bf16")}
+# Four of Llama's layers, in NVFP4, int4, int8 and fp8 with a scale for each row.
+FOLDERS = {"llama_8b_formats": ROOT / "tests/fixtures/llama_8b_formats"}
 
 # An H100's, roughly. They only decide which kernels matter.
 SMS = 132
@@ -49,7 +51,8 @@ def dry_run(model):
             "EMULATED_DRY_RUN": counts.name,
         }
         environment |= {"EMULATED_SMS": str(SMS), "EMULATED_GPU_MIB": "81920"}
-        command = [BUILD / "tests/kernels/cuda/dry_run", ROOT / "config/shapes" / model, *MODELS[model]]
+        folder = FOLDERS.get(model, ROOT / "config/shapes" / model)
+        command = [BUILD / "tests/kernels/cuda/dry_run", folder, *MODELS[model]]
         subprocess.run(command, env=environment, check=True, stderr=subprocess.DEVNULL)
         sections = [section.splitlines() for section in counts.read().split("# ")[1:]]
     steps = {}

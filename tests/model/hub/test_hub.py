@@ -282,8 +282,13 @@ def test_metadata_never_moves_a_ref_from_under_its_weights(hub, user, lost):
 
 
 def test_fetches_every_file_that_a_model_folder_is_read_for(hub, user):
-    hub.files |= {"special_tokens_map.json": b"[3]", "tool_use.jinja": b"tools"}
+    hub.files |= {
+        "special_tokens_map.json": b"[3]",
+        "tool_use.jinja": b"tools",
+        "hf_quant_config.json": b"[4]",
+    }
     folder = user.fetch(files="metadata")
+    assert (folder / "hf_quant_config.json").read_bytes() == b"[4]"
     assert (folder / "special_tokens_map.json").read_bytes() == b"[3]"
     assert (folder / "additional_chat_templates/tool_use.jinja").read_bytes() == b"tools"
 

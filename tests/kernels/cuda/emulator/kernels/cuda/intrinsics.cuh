@@ -181,6 +181,10 @@ inline std::uint32_t multiply_bf16(std::uint32_t left, std::uint32_t right,
   return pack_bf16(one(0), one(1));
 }
 
+inline std::uint32_t mask_and_set(std::uint32_t word, std::uint32_t mask, std::uint32_t bits) {
+  return (word & mask) | bits;
+}
+
 inline float fast_exp2(float exponent) {
   return exponent < -126 ? 0 : std::exp2(exponent);
 }
