@@ -26,7 +26,8 @@ struct Model {
   std::string name;               // As served.
   std::string revision = "main";  // For a model from the hub: a branch, a tag or a commit.
   std::optional<int> context_length;
-  std::string kv_dtype = "bf16";  // f32, bf16 or fp8.
+  std::string config_overrides = "{}";  // A JSON object, whose keys replace those of config.json.
+  std::string kv_dtype = "bf16";        // f32, bf16 or fp8.
   std::string index_dtype = "bf16";
   std::string quantization = "none";
   std::string load_format = "safetensors";  // Or dummy.

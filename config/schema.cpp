@@ -42,6 +42,7 @@ constexpr Key keys[] = {
     KEY(model, name, value.text()),
     KEY(model, revision, value.text()),
     KEY(model, context_length, value.integer(2, 100 * million)),
+    KEY(model, config_overrides, value.json_object()),
     KEY(model, kv_dtype, value.word({"bf16", "f32", "fp8"})),
     KEY(model, index_dtype, value.word({"bf16", "f32", "fp8"})),
     KEY(model, quantization, value.word({"none", "int8", "int4"})),

@@ -41,15 +41,22 @@ inline PageKeys reusable(PageKeys keys, int prompt_tokens, int page_tokens) {
 }
 
 // A group takes a state checkpoint after every this many pages, and at a few other positions (see
-// actors/rank/state_checkpoints.hpp). For DeepSeek-V4 that is every 8,192 tokens, which adds an eighth to the
-// cache.
-inline constexpr int state_checkpoint_interval = 32;
+// actors/rank/state_checkpoints.hpp). So such checkpoints add at most a quarter to the cache.
+constexpr int state_checkpoint_interval(int state_pages) {
+  return std::max(32, 4 * state_pages);
+}
 
 // A checkpoint of the model's state at the end of a page is cached as `state_pages` more pages. Their keys
 // are derived from that page's key.
+inline PageKey state_checkpoint_key(PageKey page, int index) {
+  page.bytes[0] ^= (index + 1) % 256;
+  page.bytes[1] ^= (index + 1) / 256;
+  return page;
+}
+
 inline std::vector<PageKey> state_checkpoint_keys(const PageKey& page, int state_pages) {
-  std::vector<PageKey> keys(state_pages, page);
-  for (int index = 0; index < state_pages; ++index) keys[index].bytes.front() ^= index + 1;
+  std::vector<PageKey> keys(state_pages);
+  for (int index = 0; index < state_pages; ++index) keys[index] = state_checkpoint_key(page, index);
   return keys;
 }
 
@@ -66,10 +73,12 @@ inline std::vector<PageKey> with_state_checkpoints(PageKeys pages, int state_pag
 // prefix must end at a cached state checkpoint.
 template <class IsCached>
 PageKeys resumable(PageKeys cached, int state_pages, const IsCached& is_cached) {
-  while (!cached.empty() &&
-         !std::ranges::all_of(state_checkpoint_keys(cached.back(), state_pages), is_cached)) {
-    cached = cached.first(cached.size() - 1);
-  }
+  const auto has_checkpoint = [&](const PageKey& page) {
+    int found = 0;
+    while (found < state_pages && is_cached(state_checkpoint_key(page, found))) ++found;
+    return found == state_pages;
+  };
+  while (!cached.empty() && !has_checkpoint(cached.back())) cached = cached.first(cached.size() - 1);
   return cached;
 }
 

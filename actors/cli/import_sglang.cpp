@@ -16,7 +16,8 @@ std::vector<double> pool_bytes(const config::Config& config, const ImportOptions
   if (options.gpu_memory.empty()) return {};
   const std::int64_t gpu_bytes = config::Value("--gpu-memory", options.gpu_memory).size();
   const model::Spec spec = model::read_spec(
-      options.model_folder.empty() ? find_model(config, model::HubFiles::metadata) : options.model_folder);
+      options.model_folder.empty() ? find_model(config, model::HubFiles::metadata) : options.model_folder,
+      config.model.config_overrides);
   std::map<std::string, double> by_group;
   std::vector<double> pools;
   for (const config::Group& group : config.groups) {

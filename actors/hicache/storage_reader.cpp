@@ -92,7 +92,7 @@ StorageReader::Missing StorageReader::next_missing(Read& read) const {
         read.has_pages_before_checkpoint() ? std::min(read.pages_before_checkpoint(), found) : found);
     return missing_checkpoint(read, read.pages_before_checkpoint());
   }
-  if (const int interval = found / msg::state_checkpoint_interval * msg::state_checkpoint_interval;
+  if (const int interval = found - found % msg::state_checkpoint_interval(state_pages_);
       interval > read.last_interval()) {
     read.set_last_interval(interval);
     Missing checkpoint = missing_checkpoint(read, interval);

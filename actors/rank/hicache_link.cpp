@@ -34,6 +34,7 @@ void HicacheLink::disconnect(Context& context) {
 void HicacheLink::fetch(Context& context, const msg::Attempt& attempt, msg::PageKeys keys,
                         std::span<const PageId> pages) {
   Transfer& transfer = begin(context, pages);
+  transfer.mutable_copy()->set_state_pages(static_cast<int>(pages.size() - keys.size()));
   *transfer.mutable_attempt() = attempt;
   msg::FetchPages ask;
   ask.set_ticket(transfer.copy().ticket());
@@ -41,10 +42,11 @@ void HicacheLink::fetch(Context& context, const msg::Attempt& attempt, msg::Page
   context.send(manager(), std::move(ask));
 }
 
-void HicacheLink::save(Context& context, msg::SavePages ask, std::span<const PageId> pages,
+void HicacheLink::save(Context& context, msg::SavePages ask, std::span<const PageId> pages, bool are_state,
                        std::uint64_t after_steps) {
   msg::CopyPages& copy = *begin(context, pages).mutable_copy();
   copy.set_to_host(true);
+  copy.set_state_pages(are_state ? copy.pages_size() : 0);
   copy.set_after_steps(after_steps);
   ask.set_ticket(copy.ticket());
   context.send(manager(), std::move(ask));
@@ -111,12 +113,14 @@ HicacheLink::Transfer* HicacheLink::find(std::uint64_t ticket) {
 
 void HicacheLink::keep_those_with_slots(msg::CopyPages& copy, const msg::Slots& slots) {
   const auto asked_for = std::exchange(*copy.mutable_pages(), {});
+  const int first_state = asked_for.size() - copy.state_pages();
   for (int index = 0; index < asked_for.size(); ++index) {
     if (index < slots.slots_size() && slots.slots(index) >= 0) {
       copy.add_pages(asked_for[index]);
       copy.add_slots(slots.slots(index));
     } else {
       pool_.end_copy(PageId{asked_for[index]});
+      if (index >= first_state) copy.set_state_pages(copy.state_pages() - 1);
     }
   }
 }

@@ -41,7 +41,8 @@ class HicacheLink {
   // `after_steps` steps.
   void fetch(Context& context, const msg::Attempt& attempt, msg::PageKeys keys,
              std::span<const PageId> pages);
-  void save(Context& context, msg::SavePages ask, std::span<const PageId> pages, std::uint64_t after_steps);
+  void save(Context& context, msg::SavePages ask, std::span<const PageId> pages, bool are_state,
+            std::uint64_t after_steps);
 
   // For a flush that this node missed. The manager may have had it already, before this group's last saves.
   // Or it may not have had it yet, and this group's first fetch must not overtake it.

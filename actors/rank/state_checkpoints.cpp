@@ -110,7 +110,7 @@ bool StateCheckpoints::is_cached(const ScheduledSequence& sequence, int position
 
 bool StateCheckpoints::is_passing(const ScheduledSequence& sequence, int position) const {
   return position >= sequence.prompt_tokens &&
-         position % (msg::state_checkpoint_interval * page_tokens_) != 0;
+         position % (msg::state_checkpoint_interval(state_pages_) * page_tokens_) != 0;
 }
 
 // A checkpoint is due only if the key of the page before it is known, since it could not be cached otherwise.
@@ -120,7 +120,8 @@ bool StateCheckpoints::is_due(const ScheduledSequence& sequence, int position) c
   if (position % page_tokens_ != 0 || pages == 0 || pages > std::ssize(msg::keys_in(sequence.keys)))
     return false;
   const bool is_wanted = position + page_tokens_ >= sequence.prompt_tokens ||
-                         pages % msg::state_checkpoint_interval == 0 || sequence.branches.contains(position);
+                         pages % msg::state_checkpoint_interval(state_pages_) == 0 ||
+                         sequence.branches.contains(position);
   return is_wanted && !is_cached(sequence, position);
 }
 

@@ -91,7 +91,7 @@ void Tiers::save_checkpoint(Context& context, const ScheduledSequence& sequence,
   msg::SavePages ask;
   ask.set_keys(msg::as_field(keys));
   ask.set_parent(msg::as_field(parent));
-  link_.save(context, std::move(ask), pages, steps_done);
+  link_.save(context, std::move(ask), pages, true, steps_done);
 }
 
 // In case the host tier lacks them, pages that were hits are offered too, and all pages are offered again
@@ -105,7 +105,8 @@ void Tiers::save(Context& context, ScheduledSequence& sequence, int pages, std::
   msg::SavePages ask;
   ask.set_keys(msg::as_field(keys.subspan(first, pages - first)));
   if (first > 0) ask.set_parent(msg::as_field(keys[first - 1]));
-  link_.save(context, std::move(ask), sequence.lease.pages().subspan(first, pages - first), steps_done);
+  link_.save(context, std::move(ask), sequence.lease.pages().subspan(first, pages - first), false,
+             steps_done);
 }
 
 // Under write-through, the only unsaved pages are a running reply's latest state checkpoint, which is needed
@@ -125,7 +126,7 @@ void Tiers::save_evicted(Context& context, std::uint64_t steps_done) {
     ask.mutable_keys()->append(msg::as_field(evicted->key));
     pages.push_back(evicted->page);
   }
-  link_.save(context, std::move(ask), pages, steps_done);
+  link_.save(context, std::move(ask), pages, !writes_back_, steps_done);
 }
 
 void Tiers::finish_fetches() {

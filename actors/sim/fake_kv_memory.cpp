@@ -33,17 +33,19 @@ void FakeKvMemory::scatter(const msg::KvHeader& header, std::span<const model::K
 }
 
 // A slot holds the whole model's page, so it is like the page of a group with one rank.
-void FakeKvMemory::save(std::int32_t page, int slot) {
+void FakeKvMemory::save(std::int32_t page, bool is_state, int slot) {
   const std::span<const Cell> cells = pool_.borrow(page, Pool::Borrower::host_copy);
   demand(std::ranges::count(cells, ToyModel::nan) == 0, "{} saved a NaN to the host", process_.id.name());
   std::vector<Cell>& saved = hardware_.host_slot(process_.id, slot);
-  for (const int index : cells_of(model::handoff_parts(layout_, shard_, {}))) saved[index] = cells[index];
+  for (const int index : cells_of(model::handoff_parts(layout_, shard_, {}, is_state)))
+    saved[index] = cells[index];
 }
 
-void FakeKvMemory::load(std::int32_t page, int slot) {
+void FakeKvMemory::load(std::int32_t page, bool is_state, int slot) {
   const std::span<Cell> cells = pool_.borrow(page, Pool::Borrower::host_copy);
   const std::vector<Cell>& saved = hardware_.host_slot(process_.id, slot);
-  for (const int index : cells_of(model::handoff_parts(layout_, {}, shard_))) cells[index] = saved[index];
+  for (const int index : cells_of(model::handoff_parts(layout_, {}, shard_, is_state)))
+    cells[index] = saved[index];
 }
 
 void FakeKvMemory::copy_to_device(std::span<const std::byte> host, std::span<std::byte> device) {

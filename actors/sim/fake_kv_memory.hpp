@@ -27,8 +27,8 @@ class FakeKvMemory final : public KvMemory {
   void scatter(const msg::KvHeader& header, std::span<const model::KvPart> parts,
                std::span<const std::int32_t> pages, std::span<const std::byte> buffer) override;
 
-  void save(std::int32_t page, int slot) override;
-  void load(std::int32_t page, int slot) override;
+  void save(std::int32_t page, bool is_state, int slot) override;
+  void load(std::int32_t page, bool is_state, int slot) override;
 
   void copy_to_device(std::span<const std::byte> host, std::span<std::byte> device) override;
   void copy_from_device(std::span<std::byte> device, std::span<std::byte> host) override;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/ops/gqa.hpp"
 #include "kernels/ops/mla.hpp"
 
 namespace baton::model {
@@ -10,9 +11,12 @@ namespace {
 using kernels::Compress;
 using kernels::padded;
 
-// The most pages that a state may take. Pages are padded to keep to it, which bounds the copies in a state
-// checkpoint.
+// The most pages that DeepSeek-V4's state may take. Pages are padded to keep to it, which bounds the copies
+// in a state checkpoint.
 constexpr std::size_t most_state_pages = 16;
+
+// The same for a sharded state. Gemma 4 31B's takes 330 pages, so no release needs padding.
+constexpr int most_sharded_state_pages = 512;
 
 CacheStream replicated(int layers, std::size_t row_bytes, int tokens_per_row, KvDtype dtype) {
   return {layers, row_bytes, tokens_per_row, Placement::replicated, 1, 1, dtype};
@@ -48,10 +52,13 @@ CacheLayout compressed_layout(const Spec& spec, std::size_t row_bytes, KvDtype d
   constexpr int short_tokens = kernels::index_block_tokens;
   constexpr int long_tokens = CompressedSpec::long_block_tokens;
   const CompressedSpec& shape = spec.compressed;
-  const auto short_layers = static_cast<int>(std::ranges::count(shape.block_tokens, short_tokens));
-  const auto long_layers = static_cast<int>(std::ranges::count(shape.block_tokens, long_tokens));
-  const kernels::IndexKeys keys{.dtype = index_dtype, .width = padded(shape.index_dim)};
-  const std::size_t sum_bytes = sizeof(float) * padded(spec.head_dim);
+  const auto layers_with = [&](int block_tokens) {
+    return static_cast<int>(std::ranges::count(spec.layer_parts(), block_tokens, &LayerParts::block_tokens));
+  };
+  const int short_layers = layers_with(short_tokens);
+  const int long_layers = layers_with(long_tokens);
+  const kernels::IndexKeys keys{.dtype = index_dtype, .width = padded(spec.indexer.dim)};
+  const std::size_t sum_bytes = sizeof(float) * padded(spec.attention.head_dim);
   CacheLayout layout{.page_tokens = short_tokens * kernels::index_page_keys,
                      .streams = {replicated(short_layers, row_bytes, short_tokens, dtype),
                                  replicated(short_layers, keys.key_bytes(), short_tokens, index_dtype),
@@ -64,29 +71,77 @@ CacheLayout compressed_layout(const Spec& spec, std::size_t row_bytes, KvDtype d
   return layout;
 }
 
+// A page of sparse MLA is one page of the indexer's keys. An f32 cache asks for f32 throughout.
+CacheLayout sparse_layout(const Spec& spec, std::size_t row_bytes, KvDtype dtype, KvDtype index_dtype) {
+  const kernels::IndexKeys keys{.dtype = dtype == KvDtype::f32 ? dtype : index_dtype,
+                                .width = padded(spec.indexer.dim)};
+  return {.page_tokens = kernels::index_page_keys,
+          .streams = {replicated(spec.layers, row_bytes, 1, dtype),
+                      replicated(spec.unshared_layers(Mixer::sparse_mla), keys.key_bytes(), 1, keys.dtype)}};
+}
+
+// Each page takes an equal run of every head's rows, and as many as fit in a page of KV.
+void add_sharded_state(CacheLayout& layout, const StateStream& state, int heads, int query_heads) {
+  const int rows = state.layers * state.rows;
+  const auto fitting =
+      static_cast<int>(std::min<std::size_t>(page_bytes(layout, {}) / (state.row_bytes * heads), rows));
+  layout.state_pages =
+      kernels::divide_up(rows, std::max(fitting, kernels::divide_up(rows, most_sharded_state_pages)));
+  layout.state = {state};
+  layout.streams.push_back({.layers = 1,
+                            .row_bytes = state.row_bytes * kernels::divide_up(rows, layout.state_pages),
+                            .tokens_per_row = layout.page_tokens,
+                            .heads = heads,
+                            .query_heads = query_heads,
+                            .dtype = state.dtype,
+                            .kind = PageKind::state});
+}
+
+CacheLayout gqa_layout(const Spec& spec, KvDtype dtype) {
+  const auto token_bytes = [&](const AttentionSpec& shape) {
+    return 2 * kernels::element_bytes(dtype) * padded(shape.head_dim);
+  };
+  CacheLayout layout{.page_tokens = kernels::page_tokens,
+                     .streams = {{.layers = spec.unshared_layers(Mixer::gqa),
+                                  .row_bytes = token_bytes(spec.attention),
+                                  .heads = spec.attention.kv_heads,
+                                  .query_heads = spec.heads,
+                                  .dtype = dtype}}};
+  if (spec.has(Mixer::sliding_gqa)) {
+    const StateStream rings{spec.unshared_layers(Mixer::sliding_gqa),
+                            token_bytes(spec.sliding) * kernels::page_tokens,
+                            kernels::ring_blocks_for(spec.sliding.window), dtype};
+    add_sharded_state(layout, rings, spec.sliding.kv_heads, spec.heads);
+  } else if (spec.has(Mixer::delta_net)) {
+    const kernels::DeltaShape shape = delta_shape(spec.delta_net);
+    const StateStream matrices{spec.unshared_layers(Mixer::delta_net), sizeof(float) * shape.row_floats(),
+                               shape.rows()};
+    add_sharded_state(layout, matrices, spec.delta_net.key_heads, spec.delta_net.key_heads);
+  }
+  return layout;
+}
+
 }  // namespace
 
+kernels::DeltaShape delta_shape(const DeltaNetSpec& spec) {
+  return {padded(spec.key_dim), padded(spec.value_dim), spec.value_heads / spec.key_heads, spec.taps};
+}
+
 CacheLayout cache_layout(const Spec& spec, KvDtype dtype, KvDtype index_dtype) {
-  const std::size_t latent_bytes = kernels::RowFormat::of(dtype, spec.head_dim, spec.rope_dim).bytes();
-  if (spec.attention == AttentionKind::compressed)
-    return compressed_layout(spec, latent_bytes, dtype, index_dtype);
-  if (spec.attention == AttentionKind::mla) {
+  const std::size_t latent_bytes =
+      kernels::RowFormat::of(dtype, spec.attention.head_dim, spec.attention.rope.channels).bytes();
+  if (spec.has(Mixer::compressed)) return compressed_layout(spec, latent_bytes, dtype, index_dtype);
+  if (spec.has(Mixer::sparse_mla)) return sparse_layout(spec, latent_bytes, dtype, index_dtype);
+  if (spec.has(Mixer::mla))
     return {.page_tokens = kernels::page_tokens,
             .streams = {replicated(spec.layers, latent_bytes, 1, dtype)}};
-  }
-  const CacheStream keys_and_values{.layers = spec.layers,
-                                    .row_bytes = 2 * kernels::element_bytes(dtype) * padded(spec.head_dim),
-                                    .heads = spec.kv_heads,
-                                    .query_heads = spec.heads,
-                                    .dtype = dtype};
-  return {.page_tokens = kernels::page_tokens, .streams = {keys_and_values}};
+  return gqa_layout(spec, dtype);
 }
 
 std::string numerics_suffix(const Spec& spec, KvDtype dtype) {
   std::string suffix;
-  if (spec.attention == AttentionKind::gqa && dtype == KvDtype::fp8) suffix += "+scaled-fp8";
-  if (spec.attention == AttentionKind::mla && spec.norm_epsilon != latent_norm_epsilon)
-    suffix += "+latent-eps";
+  if (spec.has_gqa() && dtype == KvDtype::fp8) suffix += "+scaled-fp8";
+  if (spec.has(Mixer::mla) && spec.norm_epsilon != latent_norm_epsilon) suffix += "+latent-eps";
   if (spec.quantization != Quantization::none) suffix += "+hadamard";
   return suffix;
 }
@@ -108,11 +163,13 @@ std::size_t block_bytes(const CacheLayout& layout, const CacheStream& stream) {
 }
 
 std::size_t page_bytes(const CacheLayout& layout, Shard shard) {
-  std::size_t bytes = 0;
+  std::size_t kv = 0;
+  std::size_t state = 0;
   for (const CacheStream& stream : layout.streams) {
-    bytes += block_bytes(layout, stream) * stream.layers * held_heads(stream, shard).count;
+    (stream.kind == PageKind::kv ? kv : state) +=
+        block_bytes(layout, stream) * stream.layers * held_heads(stream, shard).count;
   }
-  return bytes;
+  return std::max(kv, state);
 }
 
 }  // namespace baton::model

@@ -24,10 +24,12 @@ Range sent_heads(const CacheStream& stream, Shard source, Shard target) {
 
 }  // namespace
 
-std::vector<KvPart> handoff_parts(const CacheLayout& layout, Shard source, Shard target) {
+std::vector<KvPart> handoff_parts(const CacheLayout& layout, Shard source, Shard target, bool is_state) {
   std::vector<KvPart> parts;
   for (int stream = 0; stream < std::ssize(layout.streams); ++stream) {
-    const Range heads = sent_heads(layout.streams[stream], source, target);
+    const CacheStream& declared = layout.streams[stream];
+    if (declared.kind != layout.kind_of(is_state) || declared.layers == 0) continue;
+    const Range heads = sent_heads(declared, source, target);
     if (heads.count > 0) parts.push_back({stream, heads.first, heads.count});
   }
   return parts;

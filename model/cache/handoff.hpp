@@ -18,9 +18,10 @@ struct KvPart {
   bool operator==(const KvPart&) const = default;
 };
 
-// What `source` sends to `target`; often nothing. Over all source ranks, the target gets each head that it
-// holds exactly once.
-std::vector<KvPart> handoff_parts(const CacheLayout& layout, Shard source, Shard target);
+// What `source` sends to `target` of each page of KV, or of a state; often nothing. Over all source ranks,
+// the target gets each head that it holds exactly once.
+std::vector<KvPart> handoff_parts(const CacheLayout& layout, Shard source, Shard target,
+                                  bool is_state = false);
 
 // The bytes sent for `tokens` that start on a page's edge. Pages move whole, even a partly filled last page.
 std::size_t handoff_bytes(const CacheLayout& layout, std::span<const KvPart> parts, int tokens);

@@ -25,15 +25,15 @@ void KvCache::scatter(std::span<const KvPart> parts, std::span<const std::int32_
   device_.scatter(in, pieces(parts, pages, first_token, tokens));
 }
 
-void KvCache::save(std::int32_t page, std::span<std::byte> whole) const {
-  for (const KvPart& part : handoff_parts(layout_, shard_, {})) {
+void KvCache::save(std::int32_t page, bool is_state, std::span<std::byte> whole) const {
+  for (const KvPart& part : handoff_parts(layout_, shard_, {}, is_state)) {
     const Share share = share_of(page, part);
     device_.gather(share.blocks, whole.subspan(share.offset, share.bytes));
   }
 }
 
-void KvCache::load(std::int32_t page, std::span<const std::byte> whole) {
-  for (const KvPart& part : handoff_parts(layout_, {}, shard_)) {
+void KvCache::load(std::int32_t page, bool is_state, std::span<const std::byte> whole) {
+  for (const KvPart& part : handoff_parts(layout_, {}, shard_, is_state)) {
     const Share share = share_of(page, part);
     device_.scatter(whole.subspan(share.offset, share.bytes), share.blocks);
   }
@@ -44,6 +44,7 @@ KvCache::Share KvCache::share_of(std::int32_t page, const KvPart& part) const {
   Share share;
   for (int index = 0; index <= part.stream; ++index) {
     const CacheStream& declared = layout_.streams.at(index);
+    if (declared.kind != layout_.streams.at(part.stream).kind) continue;
     const int heads_before = index < part.stream ? declared.heads : part.first_head;
     share.offset += block_bytes(layout_, declared) * declared.layers * heads_before;
   }
@@ -63,6 +64,7 @@ std::byte* KvCache::layer_blocks(int stream, int layer) const {
   std::size_t offset = 0;
   for (int index = 0; index <= stream; ++index) {
     const CacheStream& declared = layout_.streams.at(index);
+    if (declared.kind != layout_.streams.at(stream).kind) continue;
     const int layers_before = index < stream ? declared.layers : layer;
     offset += block_bytes(layout_, declared) * held_heads(declared, shard_).count * layers_before;
   }
@@ -79,6 +81,14 @@ kernels::PagedRows KvCache::state_rows(int stream, int layer) const {
   const StateStream& declared = layout_.state.at(stream);
   return {pool_.get(), page_stride_, declared.row_bytes, static_cast<int>(page_stride_ / declared.row_bytes),
           first_state_row(layout_, stream) + layer * declared.rows};
+}
+
+kernels::HeadRows KvCache::head_rows(int layer) const {
+  const StateStream& declared = layout_.state.front();
+  const std::size_t head_bytes = block_bytes(layout_, layout_.streams.at(gqa_streams::state));
+  return {{layer_blocks(gqa_streams::state, 0), page_stride_, declared.row_bytes,
+           static_cast<int>(head_bytes / declared.row_bytes), layer * declared.rows},
+          head_bytes};
 }
 
 void KvCache::copy_pages(std::span<const std::int32_t> from, std::span<const std::int32_t> to) {

@@ -26,8 +26,8 @@ class KvCache {
 
   // Copy this rank's share of a page to and from the whole model's, which is [stream][head][layer][block] for
   // any TP size. A head that several ranks hold is saved by one of them. Safe as the two above are.
-  void save(std::int32_t page, std::span<std::byte> whole) const;
-  void load(std::int32_t page, std::span<const std::byte> whole);
+  void save(std::int32_t page, bool is_state, std::span<std::byte> whole) const;
+  void load(std::int32_t page, bool is_state, std::span<const std::byte> whole);
 
   const CacheLayout& layout() const { return layout_; }
   int pages() const { return pages_; }
@@ -40,6 +40,8 @@ class KvCache {
   // A layer's rows of a replicated stream, and of one in the state.
   kernels::PagedRows paged_rows(int stream, int layer) const;
   kernels::PagedRows state_rows(int stream, int layer) const;
+  // A layer's rows of a sharded state.
+  kernels::HeadRows head_rows(int layer) const;
 
   // Joins the device's queue.
   void copy_pages(std::span<const std::int32_t> from, std::span<const std::int32_t> to);

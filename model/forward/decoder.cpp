@@ -7,9 +7,10 @@ namespace {
 
 using kernels::Activations;
 
-std::unique_ptr<AttentionLayers> make_attention(const Rank& rank) {
-  if (rank.spec.attention == AttentionKind::compressed) return make_compressed_attention(rank);
-  return rank.spec.attention == AttentionKind::mla ? make_mla(rank) : make_gqa(rank);
+std::unique_ptr<MixerLayers> make_mixer(const Rank& rank, Mixer mixer) {
+  if (mixer == Mixer::compressed) return make_compressed_attention(rank);
+  if (mixer == Mixer::delta_net) return make_delta_net(rank);
+  return mixer == Mixer::mla || mixer == Mixer::sparse_mla ? make_mla(rank, mixer) : make_gqa(rank, mixer);
 }
 
 }  // namespace
@@ -17,16 +18,19 @@ std::unique_ptr<AttentionLayers> make_attention(const Rank& rank) {
 Decoder::Decoder(const Rank& rank)
     : rank_(rank),
       vocabulary_block_(kernels::padded(kernels::divide_up(rank.spec.vocab_size, rank.shard.tp))),
-      mlp_(rank, rank.spec.intermediate_size, false),
       normed_(rank.operands(rank.hidden().packed)),
       update_(rank.activations(normed_.width)) {
   add_vocabulary();
-  attention_ = make_attention(rank);
+  int widest = normed_.width;
+  for (const LayerParts& parts : rank.spec.layer_parts()) {
+    std::unique_ptr<MixerLayers>& layers = mixers_[parts.mixer];
+    if (layers == nullptr) layers = make_mixer(rank, parts.mixer);
+    widest = std::max(widest, layers->output_slices().back());
+  }
   residual_.emplace(rank);
-  if (rank.spec.moe.layers.any()) experts_.emplace(rank);
-  for (int layer = 0; layer < rank.spec.layers; ++layer) add_feed_forward(layer);
+  feed_forward_.emplace(rank, *residual_);
+  if (rank.spec.layer_input_dim > 0) layer_inputs_.emplace(rank, *residual_);
 
-  const int widest = std::max(normed_.width, attention_->output_slices().back());
   sampling_rows_ = rank.workspace.activations(rank.limits.max_rows, widest).data;
   const int logit_rows = std::min(rank.limits.max_rows, rank.limits.max_logit_rows);
   if (rank.shard.tp > 1)
@@ -52,32 +56,29 @@ void Decoder::add_vocabulary() {
   head_ = loader.place(head, {.rows = Range{first, std::min(vocabulary_block_, vocabulary.packed - first)}});
 }
 
-void Decoder::add_feed_forward(int layer) {
-  const std::string prefix = rank_.layer_prefix(layer) + (rank_.has_deepseek_names() ? "ffn." : "mlp.");
-  rank_.spec.moe.layers[layer] ? experts_->add_layer(layer, prefix) : mlp_.add_layer(layer, prefix);
-}
-
 void Decoder::forward(const StepPlan& plan, const kernels::SampleResult* last_samples) {
   const kernels::StepTokens tokens{plan.tokens.on_device, last_samples};
   const Activations normed = normed_.first(plan.token_count());
   plan.make_rope_tables(*rank_.device);
   residual_->begin(embedding_, tokens, normed);
+  if (layer_inputs_) layer_inputs_->begin(tokens);
   const int last_layer = rank_.spec.layers - 1;
   for (int layer = 0; layer < last_layer; ++layer) {
-    finish_layer(layer, tokens, attention_->attend(plan, layer, normed));
+    finish_layer(layer, tokens, mixer_of(layer).mix(plan, layer, normed));
     // A fence after each layer shows the watchdog progress. The runner adds the last layer's.
     rank_.device->fence();
   }
 
   // Once the last layer's KV is stored, only the tokens whose logits are needed, to sample or to score, go
   // on.
-  const Activations attended = attention_->attend(plan, last_layer, normed);
+  const Activations mixed = mixer_of(last_layer).mix(plan, last_layer, normed);
   if (finishes_every_token(plan)) {
-    finish_layer(last_layer, tokens, attended);
+    finish_layer(last_layer, tokens, mixed);
   } else if (plan.sample_count() > 0) {
     residual_->check();
     residual_->keep(plan.last_tokens.on_device, plan.sample_count());
-    finish_layer(last_layer, {}, rows_that_sample(plan, attended));
+    if (layer_inputs_) layer_inputs_->keep();
+    finish_layer(last_layer, {}, rows_that_sample(plan, mixed));
   }
   residual_->check();
   // A rank has checked only its own heads.
@@ -95,26 +96,24 @@ Activations Decoder::sampling_states(const StepPlan& plan) const {
                    : normed_.first(plan.sample_count());
 }
 
-// Adds the attention's output and then the MLP's to the residual, and leaves the next input in `normed_`.
-void Decoder::finish_layer(int layer, kernels::StepTokens tokens, Activations attended) {
-  const Activations normed = normed_.first(attended.rows);
-  const Activations update = update_.first(attended.rows);
-  const Linear& output = attention_->output(layer);
-  rank_.gemm({.input = attended,
-              .weights = output.matrix,
-              .slice_ends = attention_->output_slices(),
-              .output = update});
-  add_to_residual(update, output.bias);
-  if (!rank_.spec.moe.layers[layer]) return add_to_residual(update, mlp_.run(layer, normed, update));
-  experts_->run(layer, tokens, normed, update);
-  add_to_residual(update, nullptr);
-}
+// Adds the output of each of the layer's blocks to the residual, and leaves the next input in `normed_`. A
+// bias comes after the all-reduce, so that it is added once and in the same place for every TP size.
+void Decoder::finish_layer(int layer, kernels::StepTokens tokens, Activations mixed) {
+  const Activations normed = normed_.first(mixed.rows);
+  const Activations update = update_.first(mixed.rows);
+  const MixerLayers& mixer = mixer_of(layer);
+  const Linear& output = mixer.output(layer);
+  rank_.gemm(
+      {.input = mixed, .weights = output.matrix, .slice_ends = mixer.output_slices(), .output = update});
+  rank_.all_reduce(update);
+  residual_->add(update, output.bias, normed);
 
-// The rank has added the lower levels of the tree of slices, and the collective adds the upper. The bias
-// comes after both, so that it is added once and in the same place for every TP size.
-void Decoder::add_to_residual(Activations update, const float* bias) {
-  if (rank_.shard.tp > 1) rank_.collective->all_reduce(update.values());
-  residual_->add(update, bias, normed_.first(update.rows));
+  const float* bias = feed_forward_->run(layer, tokens, normed, update);
+  residual_->add(update, bias, normed);
+
+  if (!layer_inputs_) return;
+  layer_inputs_->run(layer, normed, update);
+  residual_->add(update, nullptr, normed);
 }
 
 Activations Decoder::rows_that_sample(const StepPlan& plan, Activations all) const {
@@ -124,6 +123,14 @@ Activations Decoder::rows_that_sample(const StepPlan& plan, Activations all) con
 }
 
 Activations Decoder::logits(Activations states) const {
+  const Activations whole = run_head(states);
+  if (const float cap = rank_.spec.logit_cap; cap != 0)
+    rank_.device->activate(
+        {.input = whole, .function = kernels::Activation::soft_cap, .cap = cap, .output = whole});
+  return whole;
+}
+
+Activations Decoder::run_head(Activations states) const {
   const Shard shard = rank_.shard;
   const int rows = states.rows;
   const Activations whole = logits_.first(rows);

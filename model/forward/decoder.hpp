@@ -1,12 +1,13 @@
 // The model's forward pass on one rank, written once for every model family and every device.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 
-#include "model/forward/layers/attention.hpp"
-#include "model/forward/layers/moe.hpp"
-#include "model/forward/layers/residual.hpp"
+#include "model/forward/layers/feed_forward.hpp"
+#include "model/forward/layers/layer_inputs.hpp"
+#include "model/forward/layers/mixer.hpp"
 
 namespace baton::model {
 
@@ -32,9 +33,9 @@ class Decoder {
 
  private:
   void add_vocabulary();
-  void add_feed_forward(int layer);
-  void finish_layer(int layer, kernels::StepTokens tokens, kernels::Activations attended);
-  void add_to_residual(kernels::Activations update, const float* bias);
+  MixerLayers& mixer_of(int layer) const { return *mixers_.at(rank_.spec.parts[layer].mixer); }
+  void finish_layer(int layer, kernels::StepTokens tokens, kernels::Activations mixed);
+  kernels::Activations run_head(kernels::Activations states) const;
   bool finishes_every_token(const StepPlan& plan) const;
   kernels::Activations rows_that_sample(const StepPlan& plan, kernels::Activations all) const;
 
@@ -44,10 +45,10 @@ class Decoder {
   int vocabulary_block_;
   kernels::Matrix embedding_;
   kernels::Matrix head_;
-  std::unique_ptr<AttentionLayers> attention_;
-  Mlp mlp_;
-  std::optional<MoeLayers> experts_;
+  std::map<Mixer, std::unique_ptr<MixerLayers>> mixers_;
   std::optional<Residual> residual_;
+  std::optional<FeedForwardLayers> feed_forward_;
+  std::optional<LayerInputs> layer_inputs_;
 
   kernels::Activations normed_;
   kernels::Activations update_;  // What a block adds to the residual.

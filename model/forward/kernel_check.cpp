@@ -24,18 +24,18 @@ kernels::KernelScope kernel_scope(const kernels::Device& device, const Spec& spe
     if (dtype != scope.expert_weights && std::ranges::count(scope.weights, dtype) == 0)
       scope.weights.push_back(dtype);
   }
-  if (spec.attention == AttentionKind::gqa) {
-    scope.gqa_head_dim = spec.head_dim;
+  if (!spec.has_mla()) {
+    scope.gqa_head_dim = spec.attention.head_dim;
     return scope;
   }
-  scope.mla_channels = spec.head_dim;
-  scope.mla_rope_channels = spec.rope_dim;
+  scope.mla_channels = spec.attention.head_dim;
+  scope.mla_rope_channels = spec.attention.rope.channels;
   scope.mla_heads = units_of(shard, spec.heads).count;
-  if (spec.attention == AttentionKind::compressed) {
+  if (spec.has(Mixer::compressed)) {
     const int groups = spec.compressed.output_groups;
     scope.mla_heads = units_of(shard, groups).count * (spec.heads / groups);
-    scope.index_heads = spec.compressed.index_heads;
-    scope.index_dim = spec.compressed.index_dim;
+    scope.index_heads = spec.indexer.heads;
+    scope.index_dim = spec.indexer.dim;
     scope.index_keys = layout.streams[compressed_streams::index_keys].dtype;
   }
   return scope;

@@ -187,7 +187,7 @@ kernels::Dtype operand_dtype_for(const kernels::Device& device, const Spec& spec
   }
   // The tensor-core kernels widen quantized weights to bf16, and do MLA only in bf16.
   const bool is_quantized = spec.formats.has_any();
-  const bool is_f16_mla = spec.attention != AttentionKind::gqa && spec.weight_dtype == Dtype::f16;
+  const bool is_f16_mla = spec.has_mla() && spec.weight_dtype == Dtype::f16;
   return device.operand_dtype(is_quantized || is_f16_mla ? Dtype::bf16 : spec.weight_dtype);
 }
 

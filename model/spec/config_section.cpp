@@ -24,7 +24,7 @@ void Section::refuse(const char* key, std::string_view why) const {
 }
 
 Section Section::section(const char* key) const {
-  if (!find(key)->is_object()) refuse(key, "expected an object");
+  if (find(key) == nullptr || !find(key)->is_object()) refuse(key, "expected an object");
   return {*find(key), fmt::format("{}{}.", prefix_, key)};
 }
 
@@ -72,6 +72,28 @@ std::string Section::word(const char* key, std::initializer_list<const char*> ch
     refuse(key, fmt::format("only {} is supported", fmt::join(choices, " or ")));
   }
   return chosen;
+}
+
+std::vector<int> Section::for_layers(const char* key, int layers,
+                                     std::initializer_list<const char*> choices) const {
+  const json* list = find(key);
+  if (list == nullptr) return {};
+  if (!list->is_array() || std::ssize(*list) < layers)
+    refuse(key, fmt::format("expected a list of {} names", layers));
+  std::vector<int> indices;
+  for (int layer = 0; layer < layers; ++layer) {
+    const json& name = (*list)[layer];
+    const auto* choice = std::ranges::find_if(choices, [&](const char* each) { return name == each; });
+    if (choice == choices.end())
+      refuse(key,
+             fmt::format("{:.50} is not supported; expected {}", name.dump(), fmt::join(choices, " or ")));
+    indices.push_back(static_cast<int>(choice - choices.begin()));
+  }
+  return indices;
+}
+
+void Section::refuse_if_set(const char* key) const {
+  if (find(key) != nullptr && !find(key)->empty()) refuse(key, "not supported");
 }
 
 }  // namespace baton::model

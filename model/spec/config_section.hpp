@@ -7,12 +7,14 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace baton::model {
 
 // Far above any real model, and low enough that no size derived from them overflows.
 inline constexpr int max_heads = 1 << 10;
 inline constexpr int max_width = 1 << 20;
+inline constexpr int max_positions = 1 << 28;
 
 class Section {
  public:
@@ -35,6 +37,11 @@ class Section {
   std::string text(const char* key, const char* fallback) const;
   // The first choice is the default.
   std::string word(const char* key, std::initializer_list<const char*> choices) const;
+  // A list with one of the choices for each layer, as indices into the choices. Empty if the key is absent.
+  // The list may go on, for MTP (draft) layers.
+  std::vector<int> for_layers(const char* key, int layers, std::initializer_list<const char*> choices) const;
+  // Refuses the key, unless it is absent or empty.
+  void refuse_if_set(const char* key) const;
 
  private:
   const nlohmann::json& object_;

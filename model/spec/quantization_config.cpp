@@ -26,7 +26,7 @@ FormatRule read_fp8(const Section& config, const Section& section, const Spec& s
   const json* tile = section.find("weight_block_size");
   if (tile == nullptr || *tile != json::array({fp8_tile, fp8_tile}))
     section.refuse("weight_block_size", "only [128, 128] is supported");
-  const bool is_v4 = spec.attention == AttentionKind::compressed;
+  const bool is_v4 = spec.has(Mixer::compressed);
   const WeightFormat fp8{Codes::e4m3, is_v4 ? Convention::deepseek_v4 : Convention::fp8, fp8_tile, fp8_tile};
   const bool has_fp4_experts =
       (section.find("expert_dtype") != nullptr ? section : config).word("expert_dtype", {"fp8", "fp4"}) ==

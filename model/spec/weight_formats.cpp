@@ -21,6 +21,8 @@ struct NumberedName {
       unsigned number = 0;
       if (std::from_chars(part.data(), part.data() + part.size(), number).ptr == part.data() + part.size()) {
         first_number = first_number.value_or(number);
+      } else if (part == "language_model") {
+        continue;  // Only the checkpoint tells whether its names have this part.
       } else {
         words += part;
       }
@@ -55,7 +57,8 @@ bool WeightFormats::add(std::string_view module, Use use, const WeightFormat& fo
     return each.name_hash == name.hash && each.format == format && each.is_doubtful == is_doubtful;
   });
   if (entry == entries_.end()) return false;
-  if (entry == entries_.begin() + count_) entries_[count_++] = {name.hash, format, use == Use::expert, is_doubtful};
+  if (entry == entries_.begin() + count_)
+    entries_[count_++] = {name.hash, format, use == Use::expert, is_doubtful};
   entry->layers.set(name.layer);
   return true;
 }

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <nlohmann/json.hpp>
 #include <set>
 #include <stdexcept>
@@ -48,7 +49,7 @@ bool have_same_values(const Checkpoint& checkpoint, const Spec& spec, const std:
 
 // transformers gives every layer of DeepSeek-V4 a shared expert, whatever n_shared_experts says.
 void refuse_unused_shared_expert(const Spec& spec, const Checkpoint& checkpoint) {
-  if (spec.attention != AttentionKind::compressed || spec.moe.shared_width > 0) return;
+  if (!spec.has(Mixer::compressed) || spec.moe.shared_width > 0) return;
   if (!checkpoint.has("layers.0.ffn.shared_experts.w1.weight")) return;
   throw std::runtime_error(
       fmt::format("{}: n_shared_experts is 0 in config.json, but the checkpoint has a shared expert",
@@ -56,11 +57,16 @@ void refuse_unused_shared_expert(const Spec& spec, const Checkpoint& checkpoint)
 }
 
 // MTP (draft) layers follow the model's own layers, or have a prefix. Old checkpoints also hold RoPE's
-// frequencies.
+// frequencies. Gemma 4's hold KV projections for the layers that share another layer's KV.
 bool is_expected_extra(const Spec& spec, const std::string& name) {
   const bool is_draft =
-      name.starts_with("mtp.") || (spec.attention == AttentionKind::mla &&
-                                   name.starts_with(fmt::format("model.layers.{}.", spec.layers)));
+      name.starts_with("mtp.") || (spec.has_mla() && name.starts_with(layer_prefix(spec, spec.layers)));
+  constexpr std::array towers{"model.visual.", "model.vision_tower.", "model.embed_vision.",
+                              "model.audio_tower.", "model.embed_audio."};
+  if (std::ranges::any_of(towers, [&](const char* tower) { return name.starts_with(tower); })) return true;
+  for (int layer = 0; layer < spec.layers; ++layer) {
+    if (spec.parts[layer].shares && name.starts_with(layer_prefix(spec, layer) + "self_attn.")) return true;
+  }
   return is_draft || name.ends_with("rotary_emb.inv_freq") || name == head_module(spec) + ".weight";
 }
 
@@ -83,6 +89,10 @@ void warn_of_unused_tensors(const Spec& spec, const Checkpoint& checkpoint,
 
 Spec fit_to_checkpoint(Spec spec, const Checkpoint& checkpoint, std::vector<std::string>* warnings) {
   refuse_unused_shared_expert(spec, checkpoint);
+  // A language model that was saved without its towers may have either prefix.
+  if (checkpoint.has("model.language_model.norm.weight")) spec.names = TensorNames::language_model;
+  if (checkpoint.has("model.norm.weight") && spec.names == TensorNames::language_model)
+    spec.names = TensorNames::transformers;
   spec.formats = fit_formats(spec, checkpoint);
   if (spec.formats.of(head_module(spec)).is_quantized()) spec.tied_embeddings = false;
   const std::string embedding = embedding_module(spec) + ".weight";

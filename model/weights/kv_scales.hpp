@@ -14,7 +14,8 @@
 
 namespace baton::model {
 
-// As kernels::PagedKv::scales, for each layer in turn. `image` is the packed weights.
-std::vector<float> fp8_kv_scales(const Spec& spec, const std::byte* image, Range kv_heads);
+// As kernels::PagedKv::scales, for each layer that has this mixer and KV of its own. `image` is the packed
+// weights.
+std::vector<float> fp8_kv_scales(const Spec& spec, const std::byte* image, Mixer mixer, Range kv_heads);
 
 }  // namespace baton::model

@@ -133,6 +133,7 @@ void pack_vector(const TensorSource& checkpoint, const VectorSource& source, std
   const StackRows stack = source.stack.value_or(StackRows{});
   for (int index = 0; index < source.axis.size; ++index) {
     if (!source.axis.keeps(index)) continue;
+    if (!source.axis.keeps(index)) continue;
     float value = tensor.at(0, stack.first + index * stack.step);
     if (source.addend != 0) value += source.addend;  // Adding 0 would change the bits of -0.
     if (source.index_end > 0 && (value < 0 || value >= static_cast<float>(source.index_end))) {

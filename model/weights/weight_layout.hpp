@@ -18,7 +18,8 @@ namespace baton::model {
 // How one dimension of a tensor is padded, interleaved or picked from. Of each `period` indices, the `run`
 // from `skip` on are kept. Each run starts `stride` after the one before, and the first at `start`. For
 // example, {.size = 64, .run = 16, .stride = 32} packs indices 0-15 at 0, 16-31 at 32, and so on, which
-// leaves gaps for another tensor's panels.
+// leaves gaps for another tensor's panels. Only the indices in [from, until) are taken, and they count from
+// `from`.
 struct Axis {
   int size = 0;  // In the checkpoint.
   int run = size;
@@ -26,10 +27,14 @@ struct Axis {
   int start = 0;
   int period = run;
   int skip = 0;
+  int from = 0;
+  int until = size;
 
-  int place_in_run(int index) const { return index % period - skip; }
-  bool keeps(int index) const { return place_in_run(index) >= 0 && place_in_run(index) < run; }
-  int packed_index(int index) const { return start + index / period * stride + place_in_run(index); }
+  int place_in_run(int index) const { return (index - from) % period - skip; }
+  bool keeps(int index) const {
+    return index >= from && index < until && place_in_run(index) >= 0 && place_in_run(index) < run;
+  }
+  int packed_index(int index) const { return start + (index - from) / period * stride + place_in_run(index); }
 };
 
 // A matrix's place in the image. The offset is in bytes, and sizes are padded.

@@ -29,7 +29,7 @@ void require_whole_scales(const MatrixSource& source) {
   const Dtype dtype = source.slot.type.dtype;
   const bool shares_panels =
       (dtype == Dtype::scaled_fp8 || dtype == Dtype::nvfp4) && rows.start % kernels::panel_rows != 0;
-  const int edges = (rows.run < rows.size ? rows.run | rows.period | rows.skip : 0) |
+  const int edges = (rows.run < rows.size ? rows.run | rows.period | rows.skip | rows.from : 0) |
                     (source.stack ? source.stack->first : 0);
   const bool splits_blocks =
       dtype == Dtype::scaled_fp8 && source.format.block_rows > 0 && edges % kernels::panel_rows != 0;

@@ -96,8 +96,8 @@ Spec wide_heads(Dtype weights) {
   Spec spec = read_spec(fixture("qwen2"));
   spec.layers = 2;
   spec.heads = 4;
-  spec.kv_heads = 2;
-  spec.head_dim = 64;
+  spec.attention.kv_heads = 2;
+  spec.attention.head_dim = 64;
   spec.weight_dtype = weights;
   return spec;
 }
@@ -127,10 +127,10 @@ std::vector<SampledToken> wait_for_oldest(Runner& runner) {
 Spec small_deepseek_v4() {
   Spec spec = read_spec(fixture("deepseek_v4_quant"));
   spec.layers = 2;
-  spec.hidden_size = spec.head_dim = spec.mla.q_lora_rank = spec.compressed.output_rank = 32;
-  spec.compressed.index_dim = spec.moe.width = spec.moe.shared_width = 32;
-  spec.rope_dim = spec.compressed.index_heads = spec.heads = spec.compressed.window = 4;
-  spec.compressed.index_top_k = 1;
+  spec.hidden_size = spec.attention.head_dim = spec.mla.q_lora_rank = spec.compressed.output_rank = 32;
+  spec.indexer.dim = spec.moe.width = spec.moe.shared_width = 32;
+  spec.attention.rope.channels = spec.indexer.heads = spec.heads = spec.compressed.window = 4;
+  spec.indexer.top_k = 1;
   return spec;
 }
 

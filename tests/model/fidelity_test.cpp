@@ -221,16 +221,19 @@ TEST_CASE("a NaN in any kind of tensor is refused by the tensor's name") {
 // keys.
 void magnify_kv(const FixtureCopy& folder, float factor) {
   const Spec spec = read_spec(folder.path());
-  const std::size_t query_channels = std::size_t{1} * spec.head_dim * (spec.heads / spec.kv_heads);
+  const std::size_t query_channels =
+      std::size_t{1} * spec.attention.head_dim * (spec.heads / spec.attention.kv_heads);
   edit_tensors(folder, [&](Tensors& tensors) {
     for (auto& [name, tensor] : tensors) {
       const auto is = [&name = name](const char* module) { return name.find(module) != std::string::npos; };
       const std::size_t columns = tensor.shape.size() == 2 ? tensor.shape[1] : 1;
-      const bool is_made = is("v_proj") || is(spec.qk_norm ? "k_norm" : "k_proj");
+      const bool is_made = is("v_proj") || is(spec.gqa.qk_norm ? "k_norm" : "k_proj");
       for (std::size_t index = 0; index < tensor.values.size(); ++index) {
-        const bool reads_keys = is(spec.qk_norm ? "q_norm" : "q_proj") && index / columns < query_channels;
+        const bool reads_keys =
+            is(spec.gqa.qk_norm ? "q_norm" : "q_proj") && index / columns < query_channels;
         const bool reads_values = is("o_proj") && index % columns < query_channels;
-        if (is_made && std::cmp_less(index / columns, spec.head_dim)) tensor.values[index] *= factor;
+        if (is_made && std::cmp_less(index / columns, spec.attention.head_dim))
+          tensor.values[index] *= factor;
         if (reads_keys || reads_values) tensor.values[index] /= factor;
       }
     }

@@ -20,10 +20,13 @@ float tree_sum(std::span<void* const> ranks, std::size_t index) {
 }
 
 void fill_with_nan(KvCache& cache, Shard shard) {
-  const std::vector<KvPart> parts = handoff_parts(cache.layout(), {0, 1}, shard);
-  const int tokens = cache.layout().page_tokens;
-  const std::vector<std::byte> ones(handoff_bytes(cache.layout(), parts, tokens), std::byte{0xff});
-  for (std::int32_t page = 0; page < cache.pages(); ++page) cache.scatter(parts, {&page, 1}, 0, tokens, ones);
+  for (const bool is_state : {false, true}) {
+    const std::vector<KvPart> parts = handoff_parts(cache.layout(), {0, 1}, shard, is_state);
+    const int tokens = cache.layout().page_tokens;
+    const std::vector<std::byte> ones(handoff_bytes(cache.layout(), parts, tokens), std::byte{0xff});
+    for (std::int32_t page = 0; page < cache.pages(); ++page)
+      cache.scatter(parts, {&page, 1}, 0, tokens, ones);
+  }
 }
 
 }  // namespace
@@ -149,12 +152,12 @@ std::vector<float> Group::all_logits(std::span<const Token> tokens) {
 void Group::hand_off(std::span<const std::int32_t> pages, int tokens, Group& target,
                      std::span<const std::int32_t> target_pages) const {
   const CacheLayout& layout = ranks_[0]->cache.layout();
-  send(pages, tokens, target, target_pages);
-  send(state_table(pages, layout.state_pages), layout.state_pages * layout.page_tokens, target,
+  send(pages, tokens, false, target, target_pages);
+  send(state_table(pages, layout.state_pages), layout.state_pages * layout.page_tokens, true, target,
        state_table(target_pages, layout.state_pages));
 }
 
-void Group::send(std::span<const std::int32_t> pages, int tokens, Group& target,
+void Group::send(std::span<const std::int32_t> pages, int tokens, bool is_state, Group& target,
                  std::span<const std::int32_t> target_pages) const {
   const CacheLayout& layout = ranks_[0]->cache.layout();
   const int chunk = 2 * layout.page_tokens;
@@ -163,7 +166,7 @@ void Group::send(std::span<const std::int32_t> pages, int tokens, Group& target,
     const int first_page = first / layout.page_tokens;
     for (const auto& from : ranks_) {
       for (const auto& to : target.ranks_) {
-        const std::vector<KvPart> parts = handoff_parts(layout, from->shard, to->shard);
+        const std::vector<KvPart> parts = handoff_parts(layout, from->shard, to->shard, is_state);
         std::vector<std::byte> bytes(handoff_bytes(layout, parts, count));
         from->cache.gather(parts, pages.subspan(first_page), first, count, bytes);
         to->cache.scatter(parts, target_pages.subspan(first_page), first, count, bytes);

@@ -60,7 +60,7 @@ class Group {
   struct Meeting;
   struct Rank;
 
-  void send(std::span<const std::int32_t> pages, int tokens, Group& target,
+  void send(std::span<const std::int32_t> pages, int tokens, bool is_state, Group& target,
             std::span<const std::int32_t> target_pages) const;
 
   std::unique_ptr<Meeting> meeting_;

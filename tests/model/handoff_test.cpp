@@ -54,7 +54,7 @@ TEST_CASE("a target gets each head that it holds exactly once") {
 }
 
 TEST_CASE("SmolLM2's heads are dealt unevenly, and a page holds what the rank needs") {
-  const Spec spec{.layers = 30, .heads = 9, .kv_heads = 3, .head_dim = 64};
+  const Spec spec{.layers = 30, .heads = 9, .attention = {.kv_heads = 3, .head_dim = 64}};
   const CacheLayout layout = cache_layout(spec, KvDtype::bf16);
   const std::size_t one_head = std::size_t{30} * 32 * 2 * 64 * 2;
   CHECK(units_of({0, 2}, 9) == Range{0, 4});

@@ -28,7 +28,7 @@ TEST_CASE("what is not supported or makes no sense is refused by name") {
       {"qwen3", R"({"model_type": "qwen3_moe"})", "qwen3_moe"},
       {"llama", R"({"quantization_config": {"quant_method": "awq"}})", "quantization_config"},
       {"llama", R"({"hidden_act": "gelu"})", "gelu"},
-      {"llama", R"({"rope_parameters": {"rope_type": "yarn"}})", "yarn"},
+      {"llama", R"({"rope_parameters": {"rope_type": "dynamic"}})", "dynamic"},
       {"qwen2", R"({"rope_scaling": {"type": "linear", "factor": 2}})", "linear"},
       {"llama", R"({"rope_parameters": {"factor": null}})", "rope_parameters.factor is missing"},
       {"llama", R"({"partial_rotary_factor": 0.5})", "partial_rotary_factor"},

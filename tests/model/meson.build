@@ -8,6 +8,7 @@ test(
   executable(
     'model_test',
     'expert_tensors_test.cpp',
+    'families_test.cpp',
     'fidelity_test.cpp',
     'formats_test.cpp',
     'group.cpp',

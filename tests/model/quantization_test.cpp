@@ -61,14 +61,14 @@ TEST_CASE("int8 and int4 shrink every family, stay near its logits, and give the
     CHECK((int4.tensor_bytes().size() < int8.tensor_bytes().size()) == !plain.spec().formats.has_any());
     // In int8 each matrix is off by half a percent, and now and then that changes a choice of experts. In
     // int4 it is off by 8%.
-    check_quantized(plain, int8, plain.spec().moe.layers.any() ? 0.2 : 0.04);
-    check_quantized(plain, int4, plain.spec().moe.layers.any() ? 0.6 : 0.4);
+    check_quantized(plain, int8, plain.spec().has_experts() ? 0.2 : 0.04);
+    check_quantized(plain, int4, plain.spec().has_experts() ? 0.6 : 0.4);
   }
 }
 
 TEST_CASE("int4 keeps 8 bits in the head and the value projections") {
   Spec spec = read_spec(fixture("qwen3"));
-  spec.head_dim = 32;  // So that every matrix comes in whole blocks.
+  spec.attention.head_dim = 32;  // So that every matrix comes in whole blocks.
   spec.quantization = Quantization::int4;
   const WeightLayout layout = weight_layout(spec);
   for (const MatrixSource& source : layout.matrix_sources) {

@@ -52,6 +52,18 @@ TEST_CASE("the families with experts agree with transformers at every position")
   }
 }
 
+TEST_CASE("the families with windows, delta nets and sparse MLA agree with transformers at every position") {
+  for (const std::string name :
+       {"qwen3_5", "qwen3_5_moe", "gpt_oss", "glm_moe_dsa", "deepseek_v32", "gemma4", "gemma4_small"}) {
+    CAPTURE(name);
+    const Weights weights = load_weights(fixture(name));
+    const Golden golden = read_golden(name);
+    CHECK(largest_difference(Group(weights).all_logits(golden.tokens), golden.logits) < 2e-4);
+    CHECK(largest_difference(Group(weights, {.reference = true}).all_logits(golden.tokens), golden.logits) <
+          2e-4);
+  }
+}
+
 TEST_CASE("a row without sampling samples nothing, and progress counts layers") {
   const Weights weights = load_weights(fixture("llama"));
   Group group(weights);

@@ -68,6 +68,20 @@ const std::vector<Case>& cases() {
         "num_attention_heads": 9, "o_groups": 3, "head_dim": 40, "hidden_size": 72, "hc_mult": 2, "sliding_window": 50,
         "n_routed_experts": 5, "n_shared_experts": 0, "index_n_heads": 7, "index_head_dim": 24})"),
         KvDtype::f32);
+    made.emplace_back(load_weights(fixture("qwen3_5")), KvDtype::fp8);
+    made.emplace_back(load_weights(fixture("qwen3_5_moe")), KvDtype::bf16);
+    made.emplace_back(load_weights(fixture("gpt_oss")), KvDtype::bf16);
+    made.emplace_back(load_weights(fixture("glm_moe_dsa")), KvDtype::fp8);
+    made.emplace_back(load_weights(fixture("gemma4")), KvDtype::f32);
+    made.emplace_back(load_weights(fixture("gemma4_small")), KvDtype::fp8);
+    // A window that is longer than a span of keys, and heads that ranks share unevenly.
+    made.emplace_back(random_weights("gpt_oss", R"({"num_hidden_layers": 2, "sliding_window": 129,
+        "num_attention_heads": 9, "num_key_value_heads": 3, "quantization_config": null})"),
+                      KvDtype::bf16);
+    // No layer has pages of KV.
+    made.emplace_back(
+        random_weights("qwen3_5_moe", R"({"num_hidden_layers": 1, "linear_conv_kernel_dim": 2})"),
+        KvDtype::bf16);
     return made;
   }();
   return all;
@@ -125,28 +139,30 @@ TEST_CASE("sparse models give the same bits after a hand-off at any edge") {
 }
 
 TEST_CASE("a sequence goes on from a page and its state checkpoint, and not from the page alone") {
-  const Case& each = cases()[2];
-  Group group = each.group(2);
-  const int edge = group.cache(0).layout().page_tokens;
-  const int state_pages = group.cache(0).layout().state_pages;
-  const auto checkpoint = state_table(page_table(3), state_pages);
-  const Sampling sampling;
-  const auto rest = std::span(each.tokens).subspan(edge);
-  const auto pages = page_table(0);
-  each.run(group, 0, edge, 0);
-  each.check_at(group.run(std::array{Row{.tokens = rest,
-                                         .first_position = edge,
-                                         .pages = pages,
-                                         .sampling = &sampling,
-                                         .save_to = checkpoint}}),
-                length - 1);
+  for_each_case([](const Case& each) {
+    Group group = each.group(2);
+    const int edge = group.cache(0).layout().page_tokens;
+    const int state_pages = group.cache(0).layout().state_pages;
+    if (state_pages == 0) return;
+    const auto checkpoint = state_table(page_table(3), state_pages);
+    const Sampling sampling;
+    const auto rest = std::span(each.tokens).subspan(edge);
+    const auto pages = page_table(0);
+    each.run(group, 0, edge, 0);
+    each.check_at(group.run(std::array{Row{.tokens = rest,
+                                           .first_position = edge,
+                                           .pages = pages,
+                                           .sampling = &sampling,
+                                           .save_to = checkpoint}}),
+                  length - 1);
 
-  Row again{.tokens = rest, .first_position = edge, .pages = pages, .sampling = &sampling};
-  const StepOutput without = group.run({&again, 1});
-  again.restore_from = checkpoint;
-  const StepOutput with = group.run({&again, 1});
-  each.check_at(with, length - 1);
-  CHECK_FALSE(with == without);
+    Row again{.tokens = rest.first(6), .first_position = edge, .pages = pages, .sampling = &sampling};
+    const StepOutput without = group.run({&again, 1});
+    again.restore_from = checkpoint;
+    const StepOutput with = group.run({&again, 1});
+    each.check_at(with, edge + 5);
+    CHECK_FALSE(with == without);
+  });
 }
 
 }  // namespace

@@ -98,7 +98,8 @@ void check_fixtures(const Step& step) {
   std::unique_ptr<kernels::Device> device = step.make_device(kernels::Precision::f32);
   std::string failed;
   for (const char* name :
-       {"llama", "qwen2", "qwen3", "qwen3_moe", "deepseek_v3", "deepseek_v4_official", "deepseek_v4_quant"}) {
+       {"llama", "qwen2", "qwen3", "qwen3_moe", "deepseek_v3", "deepseek_v4_official", "deepseek_v4_quant",
+        "qwen3_5", "qwen3_5_moe", "gpt_oss", "glm_moe_dsa", "deepseek_v32", "gemma4", "gemma4_small"}) {
     constexpr int prompt = 67;  // From the next token on, DeepSeek-V4's indexer has a choice.
     const Fixture fixture(fixtures / name);
     const double largest = fixture.errors(fixture.predict(*device, Dtype::f32, prompt, prompt + 3)).largest;

@@ -104,8 +104,8 @@ std::vector<GemmSeconds> time_layer_gemms(kernels::Device& device, const model::
                    .weights = timer.weights(rows, columns),
                    .output = timer.table(most_tokens, rows)});
   };
-  add((spec.heads + 2 * spec.kv_heads) * spec.head_dim, spec.hidden_size);
-  add(spec.hidden_size, spec.heads * spec.head_dim);
+  add((spec.heads + 2 * spec.attention.kv_heads) * spec.attention.head_dim, spec.hidden_size);
+  add(spec.hidden_size, spec.heads * spec.attention.head_dim);
   add(2 * spec.intermediate_size, spec.hidden_size);
   add(spec.hidden_size, spec.intermediate_size);
   std::vector<GemmSeconds> seconds;

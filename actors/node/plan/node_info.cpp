@@ -11,6 +11,7 @@
 #include "actors/node/plan/plan.hpp"
 #include "model/spec/json_file.hpp"
 #include "model/text/tokenizer/tokenizer.hpp"
+#include "model/weights/checkpoint_fit.hpp"
 #include "model/weights/weight_layout.hpp"
 
 namespace baton::cli {
@@ -40,7 +41,8 @@ std::uint64_t digest_of(const model::Checkpoint& checkpoint, const model::Wanted
 std::uint64_t digest_of_weights(const fs::path& folder, const model::Spec& spec) {
   constexpr std::size_t threads = 16;
   const model::Checkpoint checkpoint(folder);
-  const std::vector<model::WantedTensor> tensors = model::weight_layout(spec).tensors();
+  const std::vector<model::WantedTensor> tensors =
+      model::weight_layout(fit_to_checkpoint(spec, checkpoint)).tensors();
   const auto sum_from = [&](std::size_t first) {
     std::uint64_t sum = 0;
     for (std::size_t index = first; index < tensors.size(); index += threads)
@@ -83,6 +85,11 @@ bool is_dummy(const config::Config& config) {
 
 }  // namespace
 
+std::string overrides_fact(const config::Config& config) {
+  const auto overrides = nlohmann::json::parse(config.model.config_overrides);
+  return overrides.empty() ? "" : overrides.dump();
+}
+
 msg::NodeCard make_node_info(const config::Config& config, const fs::path& model_folder,
                              const model::Spec& spec, int context_length) {
   msg::NodeCard card;
@@ -95,7 +102,10 @@ msg::NodeCard make_node_info(const config::Config& config, const fs::path& model
     fact.set_value(value);
   };
   const bool has_weights = config.model.load_format != "dummy";
-  add("the digest of the model's config.json", as_fact(digest_of_config(model_folder)));
+  const std::string overrides = overrides_fact(config);
+  add("the digest of the model's config.json",
+      as_fact(digest_of_config(model_folder)) +
+          (overrides.empty() ? "" : " with config_overrides " + overrides));
   add("the digest of the model's weights",
       has_weights ? as_fact(digest_of_weights(model_folder, spec)) : "dummy");
   add("the device", is_dummy(config) ? "dummy" : "real");

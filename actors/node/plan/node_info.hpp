@@ -10,6 +10,9 @@
 
 namespace baton::cli {
 
+// `model.config_overrides` without its formatting, or nothing if it sets no key.
+std::string overrides_fact(const config::Config& config);
+
 // Reads the whole checkpoint, unless the config has no [[node]].
 msg::NodeCard make_node_info(const config::Config& config, const std::filesystem::path& model_folder,
                              const model::Spec& spec, int context_length);

@@ -293,7 +293,7 @@ std::filesystem::path find_model(const config::Config& config, model::HubFiles f
 }
 
 model::Spec spec_for(const config::Config& config, const std::filesystem::path& model_folder) {
-  model::Spec spec = model::read_spec(model_folder);
+  model::Spec spec = model::read_spec(model_folder, config.model.config_overrides);
   spec.quantization = model::quantization_named(config.model.quantization);
   return spec;
 }

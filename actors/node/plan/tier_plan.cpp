@@ -12,6 +12,7 @@
 #include "actors/hicache/page_hasher.hpp"
 #include "actors/hicache/page_store.hpp"
 #include "actors/hicache/private_folder.hpp"
+#include "actors/node/plan/node_info.hpp"
 #include "actors/node/plan/plan_text.hpp"
 #include "actors/runtime/without_signals.hpp"
 #include "model/spec/small_files.hpp"
@@ -61,7 +62,8 @@ std::string describe_model(const config::Config& config, const msg::Launch& laun
   facts << digest_of(model::Weights(weights).tensor_bytes())
         << fmt::format("{} {} {} {}\n", config.model.kv_dtype, config.model.index_dtype,
                        launch.tiers().page_bytes(), fmt::join(numerics_ids, " "))
-        << model::read_small_file(std::filesystem::path(launch.model_folder()) / "config.json");
+        << model::read_small_file(std::filesystem::path(launch.model_folder()) / "config.json")
+        << overrides_fact(config);
   return facts.str();
 }
 

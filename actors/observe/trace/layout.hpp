@@ -18,6 +18,7 @@ inline msg::Layout to_message(const model::CacheLayout& layout) {
     each.set_is_replicated(stream.placement == model::Placement::replicated);
     each.set_heads(stream.heads);
     each.set_query_heads(stream.query_heads);
+    each.set_is_state(stream.kind == model::PageKind::state);
   }
   return saved;
 }
@@ -32,7 +33,8 @@ inline model::CacheLayout to_layout(const msg::Layout& saved) {
          .tokens_per_row = each.tokens_per_row(),
          .placement = each.is_replicated() ? Placement::replicated : Placement::sharded_by_head,
          .heads = each.heads(),
-         .query_heads = each.query_heads()});
+         .query_heads = each.query_heads(),
+         .kind = each.is_state() ? model::PageKind::state : model::PageKind::kv});
   }
   return layout;
 }

@@ -26,8 +26,12 @@ class DeviceKvMemory final : public KvMemory {
     cache_.scatter(parts, pages, header.first_token(), header.tokens(), buffer);
   }
 
-  void save(std::int32_t page, int slot) override { cache_.save(page, host_.slot(slot)); }
-  void load(std::int32_t page, int slot) override { cache_.load(page, host_.slot(slot)); }
+  void save(std::int32_t page, bool is_state, int slot) override {
+    cache_.save(page, is_state, host_.slot(slot));
+  }
+  void load(std::int32_t page, bool is_state, int slot) override {
+    cache_.load(page, is_state, host_.slot(slot));
+  }
 
   void copy_to_device(std::span<const std::byte> host, std::span<std::byte> device) override {
     device_.scatter(host, std::array{device});

@@ -185,9 +185,11 @@ void Executor::on(Context& context, const msg::EndTransfers&) {
 void Executor::expect_kv(Context& context, HandoffSequence& sequence) const {
   const int source_tp = sequence.sources_size();
   for (int rank = 0; rank < source_tp; ++rank) {
-    if (model::handoff_parts(layout_, {rank, source_tp}, shard_).empty()) continue;
-    sequence.set_tokens_missing(sequence.tokens_missing() + sequence.prompt_tokens() -
-                                sequence.tokens_sent() + state_stretch().end);
+    for (const Stretch& stretch :
+         {Stretch{sequence.tokens_sent(), sequence.prompt_tokens()}, state_stretch()}) {
+      if (model::handoff_parts(layout_, {rank, source_tp}, shard_, stretch.is_state).empty()) continue;
+      sequence.set_tokens_missing(sequence.tokens_missing() + stretch.end - stretch.first);
+    }
   }
   context.send(own_rank(context), msg::about<msg::KvExpected>(sequence.attempt()));
   // With more ranks than heads, some hold no KV at all.
@@ -213,7 +215,8 @@ bool Executor::is_expected(const Context& context, const msg::KvLanded& landed) 
       header.is_state() ? state_stretch() : Stretch{sequence.tokens_sent(), sequence.prompt_tokens()};
   const bool is_due = header.first_token() >= due.first && header.first_token() % layout_.page_tokens == 0 &&
                       header.tokens() > 0 && header.tokens() <= due.end - header.first_token();
-  const auto parts = model::handoff_parts(layout_, {header.source_rank(), header.source_tp()}, shard_);
+  const auto parts =
+      model::handoff_parts(layout_, {header.source_rank(), header.source_tp()}, shard_, header.is_state());
   return is_due && !parts.empty() && landed.bytes() == model::handoff_bytes(layout_, parts, header.tokens());
 }
 
@@ -230,7 +233,8 @@ void Executor::queue_kv(const Context& context, HandoffSequence& sequence, int c
 
 void Executor::queue_pieces(const Context& context, const HandoffSequence& sequence, int target_rank,
                             Stretch stretch) {
-  const auto parts = model::handoff_parts(layout_, shard_, {target_rank, sequence.targets_size()});
+  const auto parts =
+      model::handoff_parts(layout_, shard_, {target_rank, sequence.targets_size()}, stretch.is_state);
   if (parts.empty()) return;
   const std::size_t page_bytes = model::handoff_bytes(layout_, parts, layout_.page_tokens);
   const std::size_t piece_bytes = kv_message_bytes(layout_, sequence.targets(target_rank));

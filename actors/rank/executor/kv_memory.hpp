@@ -25,8 +25,8 @@ class KvMemory {
                        std::span<const std::int32_t> pages, std::span<const std::byte> buffer) = 0;
 
   // Copy this rank's share of a page to and from a slot of the host tier.
-  virtual void save(std::int32_t page, int slot) = 0;
-  virtual void load(std::int32_t page, int slot) = 0;
+  virtual void save(std::int32_t page, bool is_state, int slot) = 0;
+  virtual void load(std::int32_t page, bool is_state, int slot) = 0;
 
   // For the headers of buffers in device memory, which the CPU cannot touch.
   virtual void copy_to_device(std::span<const std::byte> host, std::span<std::byte> device) = 0;

@@ -24,7 +24,8 @@ std::size_t KvTransferWorker::buffer_bytes(const model::CacheLayout& layout) {
 
 void KvTransferWorker::on(const msg::SendKv& send) {
   const msg::KvHeader& header = send.header();
-  const auto parts = model::handoff_parts(memory_.layout(), shard_, {send.target_rank(), send.target_tp()});
+  const auto parts = model::handoff_parts(memory_.layout(), shard_, {send.target_rank(), send.target_tp()},
+                                          header.is_state());
   const std::size_t bytes = model::handoff_bytes(memory_.layout(), parts, header.tokens());
   kernels::SendBuffer buffer = link_.try_acquire_for(send.target_address()).value();
   write_header(header, buffer);
@@ -36,8 +37,8 @@ void KvTransferWorker::on(const msg::SendKv& send) {
 
 void KvTransferWorker::on(const msg::StoreKv& store) {
   const msg::KvHeader& header = store.header();
-  const auto parts =
-      model::handoff_parts(memory_.layout(), {header.source_rank(), header.source_tp()}, shard_);
+  const auto parts = model::handoff_parts(memory_.layout(), {header.source_rank(), header.source_tp()},
+                                          shard_, header.is_state());
   const auto kv = landed_.at(store.buffer()).bytes().subspan(kv_offset);
   memory_.scatter(header, parts, as_span(store.pages()), kv);
   landed_.erase(store.buffer());
@@ -63,7 +64,9 @@ void KvTransferWorker::copy_once_with_host() {
   if (!host_copies_.empty()) wake();
   for (int index = 0; index < copy.pages_size(); ++index) {
     const std::int32_t page = copy.pages(index);
-    copy.to_host() ? memory_.save(page, copy.slots(index)) : memory_.load(page, copy.slots(index));
+    const bool is_state = index >= copy.pages_size() - copy.state_pages();
+    copy.to_host() ? memory_.save(page, is_state, copy.slots(index))
+                   : memory_.load(page, is_state, copy.slots(index));
   }
   msg::PagesCopied copied;
   copied.set_ticket(copy.ticket());

@@ -3,8 +3,9 @@
 // groups.
 #include <cmath>
 
-#include "model/forward/layers/attention.hpp"
+#include "model/forward/layers/compressor.hpp"
 #include "model/forward/layers/indexer.hpp"
+#include "model/forward/layers/mixer.hpp"
 
 namespace baton::model {
 namespace {
@@ -15,7 +16,7 @@ using kernels::Matrix;
 using kernels::padded;
 using Target = kernels::StoreRows::Target;
 
-class CompressedAttention final : public AttentionLayers {
+class CompressedAttention final : public MixerLayers {
  public:
   explicit CompressedAttention(const Rank& rank)
       : rank_(rank),
@@ -25,20 +26,25 @@ class CompressedAttention final : public AttentionLayers {
         groups_(units_of(rank.shard, shape_.output_groups)),
         low_queries_(rank.activations(padded(spec_.mla.q_lora_rank))),
         normed_low_queries_(rank.operands(low_queries_.width)),
-        rows_(rank.activations(padded(spec_.head_dim))),
+        rows_(rank.activations(padded(spec_.attention.head_dim))),
         fresh_rows_(rank.activations(rows_.width)),
         queries_(rank.operands(groups_.count * group_heads_ * rows_.width)),
         attended_(rank.operands(queries_.width)),
         low_outputs_(rank.operands(groups_.count * padded(shape_.output_rank))),
-        short_blocks_(rank, compressed_streams::short_blocks, kernels::index_block_tokens, spec_.head_dim),
+        short_blocks_(rank, compressed_streams::short_blocks, kernels::index_block_tokens,
+                      spec_.attention.head_dim),
         long_blocks_(rank, compressed_streams::long_blocks, CompressedSpec::long_block_tokens,
-                     spec_.head_dim),
-        indexer_(rank) {
+                     spec_.attention.head_dim),
+        index_keys_(rank, compressed_streams::index_keys, kernels::index_block_tokens, spec_.indexer.dim),
+        indexer_(rank, {.stream = compressed_streams::index_keys,
+                        .block_tokens = kernels::index_block_tokens,
+                        .rope = compressed_ropes::with_blocks,
+                        .first_rope_channel = spec_.indexer.dim - spec_.attention.rope.channels}) {
     output_slices_ = slice_ends(rank.shard, shape_.output_groups, padded(shape_.output_rank));
     for (int layer = 0; layer < spec_.layers; ++layer) add_layer(layer, rank.layer_prefix(layer) + "attn.");
   }
 
-  Activations attend(const StepPlan& plan, int layer, Activations normed) override {
+  Activations mix(const StepPlan& plan, int layer, Activations normed) override {
     const Layer& weights = layers_[layer];
     const int tokens = normed.rows;
     const Activations attended = attended_.first(tokens);
@@ -53,16 +59,18 @@ class CompressedAttention final : public AttentionLayers {
       rank_.device->store_rows(
           {weights.compressor->compress(plan, weights.index, normed), cache, Target::blocks});
     }
-    const bool picks = weights.compressor == &short_blocks_;
-    rank_.device->mla(
-        {.queries = queries_.first(tokens),
-         .cache = cache,
-         .picks =
-             picks ? indexer_.pick(plan, weights.index, normed, normed_low_queries_.first(tokens)) : nullptr,
-         .top_k = shape_.index_top_k,
-         .sinks = weights.sinks,
-         .scale = 1 / std::sqrt(static_cast<float>(spec_.head_dim)),
-         .output = attended});
+    const std::int32_t* picks = nullptr;
+    if (weights.compressor == &short_blocks_) {
+      picks = indexer_.pick(plan, weights.index, index_keys_.compress(plan, weights.index, normed), normed,
+                            normed_low_queries_.first(tokens));
+    }
+    rank_.device->mla({.queries = queries_.first(tokens),
+                       .cache = cache,
+                       .picks = picks,
+                       .top_k = spec_.indexer.top_k,
+                       .sinks = weights.sinks,
+                       .scale = 1 / std::sqrt(static_cast<float>(spec_.attention.head_dim)),
+                       .output = attended});
     rank_.device->store_rows({rows_.first(tokens), cache, Target::ring});
 
     // The cached rows served as values too, so the result carries their RoPE. Inverse RoPE removes it.
@@ -94,23 +102,27 @@ class CompressedAttention final : public AttentionLayers {
     Layer& layer = layers_.emplace_back(Layer{
         .query_down = loader.matrix(prefix + "wq_a", Use::projection, low_query, rank_.hidden()),
         .query_norm = loader.norm(prefix + "q_norm", spec_.mla.q_lora_rank),
-        .query_up = loader.matrix(prefix + "wq_b", Use::projection, of_heads(spec_.heads, spec_.head_dim),
-                                  low_query, {.rows = heads.times(rows_.width)}),
-        .row =
-            loader.matrix(prefix + "wkv", Use::projection, padded_dimension(spec_.head_dim), rank_.hidden()),
-        .row_norm = loader.norm(prefix + "kv_norm", spec_.head_dim),
+        .query_up =
+            loader.matrix(prefix + "wq_b", Use::projection, of_heads(spec_.heads, spec_.attention.head_dim),
+                          low_query, {.rows = heads.times(rows_.width)}),
+        .row = loader.matrix(prefix + "wkv", Use::projection, padded_dimension(spec_.attention.head_dim),
+                             rank_.hidden()),
+        .row_norm = loader.norm(prefix + "kv_norm", spec_.attention.head_dim),
         .sinks = loader.f32_vector(prefix + "attn_sink", {static_cast<std::uint64_t>(spec_.heads)},
                                    padded_dimension(spec_.heads), heads),
-        .output_down = loader.matrix(prefix + "wo_a", Use::projection, low_output,
-                                     of_heads(group_heads_, spec_.head_dim), {.rows = low_columns})});
-    outputs_.push_back(
-        loader.linear(prefix + "wo_b", rank_.hidden(), low_output, {.columns = low_columns}, false));
+        .output_down =
+            loader.matrix(prefix + "wo_a", Use::projection, low_output,
+                          of_heads(group_heads_, spec_.attention.head_dim), {.rows = low_columns})});
+    outputs_[index] =
+        loader.linear(prefix + "wo_b", rank_.hidden(), low_output, {.columns = low_columns}, false);
 
-    if (shape_.block_tokens[index] == 0) return;
-    const bool is_short = shape_.block_tokens[index] == kernels::index_block_tokens;
+    if (spec_.parts[index].block_tokens == 0) return;
+    const bool is_short = spec_.parts[index].block_tokens == kernels::index_block_tokens;
     layer.compressor = is_short ? &short_blocks_ : &long_blocks_;
     layer.index = layer.compressor->add_layer(prefix + "compressor.");
-    if (is_short) indexer_.add_layer(prefix + "indexer.");
+    if (!is_short) return;
+    index_keys_.add_layer(prefix + "indexer.compressor.");
+    indexer_.add_layer(prefix + "indexer.");
   }
 
   void make_queries_and_rows(const Layer& weights, Activations normed, const float* cos_sin) const {
@@ -122,26 +134,27 @@ class CompressedAttention final : public AttentionLayers {
     const Activations normed_low = normed_low_queries_.first(normed.rows);
     rank_.device->add_norm({.residual = low, .norm = weights.query_norm, .output = normed_low});
     rank_.checked_gemm({{.input = normed_low, .weights = weights.query_up, .output = queries}});
-    apply_rope(queries, {nullptr, spec_.head_dim, spec_.norm_epsilon}, cos_sin, false);
+    apply_rope(queries, {nullptr, spec_.attention.head_dim, spec_.norm_epsilon}, cos_sin, false);
     apply_rope(rows, weights.row_norm, cos_sin, false);
   }
 
   void apply_rope(Activations heads, const kernels::Norm& norm, const float* cos_sin, bool inverse) const {
-    const int rope_channels = spec_.rope_dim;
-    rank_.device->rope_heads(
-        {heads, rows_.width, norm, spec_.head_dim - rope_channels, rope_channels, cos_sin, inverse});
+    const int rope_channels = spec_.attention.rope.channels;
+    rank_.device->rope_heads({heads, rows_.width, norm, spec_.attention.head_dim - rope_channels,
+                              rope_channels, cos_sin, inverse});
   }
 
   kernels::MlaCache layer_cache(const StepPlan& plan, int layer) const {
     const KvCache& pool = *rank_.cache;
     const Layer& weights = layers_[layer];
     const KvDtype dtype = pool.layout().state[compressed_streams::window].dtype;
-    kernels::MlaCache cache{.format = kernels::RowFormat::of(dtype, spec_.head_dim, spec_.rope_dim),
-                            .places = plan.token_places(),
-                            .window = shape_.window,
-                            .fresh = reinterpret_cast<std::byte*>(fresh_rows_.data),
-                            .ring = pool.state_rows(compressed_streams::window, layer),
-                            .block_tokens = shape_.block_tokens[layer]};
+    kernels::MlaCache cache{
+        .format = kernels::RowFormat::of(dtype, spec_.attention.head_dim, spec_.attention.rope.channels),
+        .places = plan.token_places(),
+        .window = shape_.window,
+        .fresh = reinterpret_cast<std::byte*>(fresh_rows_.data),
+        .ring = pool.state_rows(compressed_streams::window, layer),
+        .block_tokens = spec_.parts[layer].block_tokens};
     if (weights.compressor != nullptr)
       cache.blocks = pool.paged_rows(weights.compressor->stream(), weights.index);
     return cache;
@@ -161,13 +174,14 @@ class CompressedAttention final : public AttentionLayers {
   Activations low_outputs_;
   Compressor short_blocks_;
   Compressor long_blocks_;
+  Compressor index_keys_;
   Indexer indexer_;
   std::vector<Layer> layers_;
 };
 
 }  // namespace
 
-std::unique_ptr<AttentionLayers> make_compressed_attention(const Rank& rank) {
+std::unique_ptr<MixerLayers> make_compressed_attention(const Rank& rank) {
   return std::make_unique<CompressedAttention>(rank);
 }
 

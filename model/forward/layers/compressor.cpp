@@ -42,7 +42,7 @@ Activations Compressor::compress(const StepPlan& plan, int index, Activations no
                           .sums = rank_.cache->state_rows(stream_, index),
                           .output = rows});
   const int rope = overlaps() ? compressed_ropes::short_blocks : compressed_ropes::long_blocks;
-  const int rope_channels = rank_.spec.rope_dim;
+  const int rope_channels = rank_.spec.attention.rope.channels;
   rank_.device->rope_heads(
       {rows, rows.width, weights.norm, row_dim_ - rope_channels, rope_channels, plan.cos_sin(rope)});
   return rows;

@@ -1,7 +1,7 @@
-// GQA (grouped-query attention), as in Llama and Qwen.
+// GQA (grouped-query attention), over the whole context or a sliding window, with the options of each family.
 #include <cmath>
 
-#include "model/forward/layers/attention.hpp"
+#include "model/forward/layers/mixer.hpp"
 #include "model/weights/kv_scales.hpp"
 
 namespace baton::model {
@@ -9,58 +9,46 @@ namespace {
 
 using kernels::Activations;
 
-class GqaLayers final : public AttentionLayers {
+class GqaLayers final : public MixerLayers {
  public:
-  explicit GqaLayers(const Rank& rank)
+  GqaLayers(const Rank& rank, Mixer mixer)
       : rank_(rank),
-        spec_(rank.spec),
-        head_width_(kernels::padded(spec_.head_dim)),
-        heads_(units_of(rank.shard, spec_.heads)),
-        kv_heads_(kv_heads_of(rank.shard, spec_.heads, spec_.kv_heads)),
+        options_(rank.spec.gqa),
+        shape_(rank.spec.attention_of(mixer)),
+        dtype_(rank.cache != nullptr ? rank.cache->layout().streams.front().dtype : KvDtype::f32),
+        head_width_(kernels::padded(shape_.head_dim)),
+        heads_(units_of(rank.shard, rank.spec.heads)),
+        kv_heads_(kv_heads_of(rank.shard, rank.spec.heads, shape_.kv_heads)),
         queries_(rank.activations(heads_.count * head_width_)),
         keys_(rank.activations(kv_heads_.count * head_width_)),
         values_(rank.activations(keys_.width)),
+        gates_(rank.activations(options_.output_gate ? queries_.width : 0)),
+        ungated_(rank.activations(gates_.width)),
         attended_(rank.operands(queries_.width)) {
-    output_slices_ = slice_ends(rank.shard, spec_.heads, head_width_);
-    for (int layer = 0; layer < spec_.layers; ++layer) add_layer(rank.layer_prefix(layer) + "self_attn.");
-    if (rank.cache != nullptr && rank.cache->layout().streams.front().dtype == KvDtype::fp8 &&
-        kv_heads_.count > 0) {
-      host_scales_ = fp8_kv_scales(spec_, rank.loader.image(), kv_heads_);
-      scales_ = rank.device->place(host_scales_);
+    output_slices_ = slice_ends(rank.shard, rank.spec.heads, head_width_);
+    if (shape_.window > 0) {
+      fresh_blocks_ = rank.workspace.array<std::byte>(2 * kernels::bytes_of(dtype_, keys_.width) *
+                                                      kernels::page_tokens * most_fresh_blocks(rank.limits));
     }
+    if (options_.value_norm)
+      value_norm_ = {rank.workspace.constants(std::vector(head_width_, 1.0F)), shape_.head_dim,
+                     rank.spec.norm_epsilon};
+    for (const int layer : rank.spec.layers_with(mixer))
+      add_layer(layer, rank.layer_prefix(layer) + "self_attn.");
+    if (dtype_ == KvDtype::fp8 && kv_heads_.count > 0)
+      scales_ = rank.workspace.constants(fp8_kv_scales(rank.spec, rank.loader.image(), mixer, kv_heads_));
   }
 
-  Activations attend(const StepPlan& plan, int layer, Activations normed) override {
-    const Layer& weights = layers_[layer];
-    const Activations queries = queries_.first(normed.rows);
-    const Activations keys = keys_.first(normed.rows);
-    const Activations values = values_.first(normed.rows);
-    const auto projection = [&](const Linear& linear, Activations output) {
-      return kernels::Gemm{.input = normed, .weights = linear.matrix, .bias = linear.bias, .output = output};
-    };
-    rank_.checked_gemm({projection(weights.query, queries), projection(weights.key, keys),
-                        projection(weights.value, values)});
-    rank_.device->rope_and_store({.queries = queries,
-                                  .keys = keys,
-                                  .values = values,
-                                  .query_norm = weights.query_norm,
-                                  .key_norm = weights.key_norm,
-                                  .rope_channels = spec_.head_dim,
-                                  .cos_sin = plan.cos_sin(0),
-                                  .slots = plan.slots.on_device,
-                                  .cache = layer_cache(layer)});
-    const int group_size = spec_.heads / spec_.kv_heads;
-    rank_.device->gqa({.queries = queries,
-                       .cache = layer_cache(layer),
-                       .group_size = group_size,
-                       .group_offset = heads_.first % group_size,
-                       .scale = 1 / std::sqrt(static_cast<float>(spec_.head_dim)),
-                       .blocks = plan.query_blocks.on_device,
-                       .block_count = static_cast<int>(plan.query_blocks.host.size()),
-                       .pages = plan.page_tables.on_device,
-                       .output = attended_.first(normed.rows),
-                       .single_blocks = plan.single_blocks()});
-    return attended_.first(normed.rows);
+  Activations mix(const StepPlan& plan, int layer, Activations normed) override {
+    const Layer& weights = layers_.at(layer);
+    const kernels::PagedKv cache = layer_cache(plan, weights.cache_index);
+    const Activations attended = attended_.first(normed.rows);
+    project_and_store(plan, weights, normed, cache);
+    attend(plan, weights, cache, options_.output_gate ? ungated_.first(normed.rows) : attended);
+    if (options_.output_gate) gate(weights, normed);
+    if (shape_.window > 0 && weights.is_last_reader && plan.has_fresh_blocks())
+      rank_.device->advance_window({cache, normed.rows});
+    return attended;
   }
 
  private:
@@ -68,55 +56,144 @@ class GqaLayers final : public AttentionLayers {
     Linear query;
     Linear key;
     Linear value;
+    Linear gate;
     kernels::Norm query_norm;
     kernels::Norm key_norm;
+    const float* sinks = nullptr;
+    bool shares = false;
+    int cache_index = 0;         // Among the layers of this kind that have KV of their own.
+    bool is_last_reader = true;  // No later layer shares this KV.
   };
 
-  void add_layer(const std::string& prefix) {
+  void add_layer(int index, const std::string& prefix) {
     WeightLoader& loader = rank_.loader;
-    const auto by_heads = [&](const char* name, int heads, Range own, Use use = Use::projection) {
-      return loader.linear(prefix + name, of_heads(heads, spec_.head_dim), rank_.hidden(),
-                           {.rows = own.times(head_width_)}, spec_.qkv_bias, use);
+    const int heads = rank_.spec.heads;
+    const int dim = shape_.head_dim;
+    const auto projection = [&](const char* name, const Dimension& rows, Range own,
+                                Use use = Use::projection) {
+      return loader.linear(prefix + name, rows, rank_.hidden(), {.rows = own.times(head_width_)},
+                           options_.qkv_bias, use);
     };
-    Layer& layer = layers_.emplace_back(
-        Layer{.query = by_heads("q_proj", spec_.heads, heads_),
-              .key = by_heads("k_proj", spec_.kv_heads, kv_heads_),
-              .value = by_heads("v_proj", spec_.kv_heads, kv_heads_, Use::value_projection)});
-    if (spec_.qk_norm) {
-      layer.query_norm = loader.norm(prefix + "q_norm", spec_.head_dim);
-      layer.key_norm = loader.norm(prefix + "k_norm", spec_.head_dim);
+    Layer layer{.shares = rank_.spec.parts[index].shares};
+    if (!layers_.empty()) {
+      Layer& previous = layers_.rbegin()->second;
+      previous.is_last_reader = !layer.shares;
+      layer.cache_index = previous.cache_index + (layer.shares ? 0 : 1);
     }
-    outputs_.push_back(loader.linear(prefix + "o_proj", rank_.hidden(), of_heads(spec_.heads, spec_.head_dim),
-                                     {.columns = heads_.times(head_width_)}, spec_.attention_output_bias));
+    // With an output gate, each head's queries are followed by its gates.
+    const int query_period = options_.output_gate ? 2 * dim : dim;
+    layer.query = projection("q_proj", part_of_heads(heads, query_period, 0, dim), heads_);
+    if (options_.output_gate)
+      layer.gate = projection("q_proj", part_of_heads(heads, query_period, dim, dim), heads_);
+    if (!layer.shares) layer.key = projection("k_proj", of_heads(shape_.kv_heads, dim), kv_heads_);
+    if (!layer.shares && shape_.has_value_projection)
+      layer.value = projection("v_proj", of_heads(shape_.kv_heads, dim), kv_heads_, Use::value_projection);
+    if (options_.qk_norm) layer.query_norm = rank_.norm(prefix + "q_norm", dim);
+    if (options_.qk_norm && !layer.shares) layer.key_norm = rank_.norm(prefix + "k_norm", dim);
+    if (options_.sinks)
+      layer.sinks = loader.vector(prefix + "sinks", {static_cast<std::uint64_t>(heads)},
+                                  padded_dimension(heads), heads_);
+    layers_[index] = layer;
+    outputs_[index] = loader.linear(prefix + "o_proj", rank_.hidden(), of_heads(heads, dim),
+                                    {.columns = heads_.times(head_width_)}, options_.output_bias);
   }
 
-  kernels::PagedKv layer_cache(int layer) const {
-    return {.data = rank_.cache->layer_blocks(0, layer),
-            .dtype = rank_.cache->layout().streams.front().dtype,
-            .heads = kv_heads_.count,
-            .head_width = head_width_,
-            .page_stride = rank_.cache->page_stride(),
-            .scales = scales_ != nullptr ? scales_ + std::ptrdiff_t{2} * kv_heads_.count * layer : nullptr};
+  static kernels::Gemm projection(const Linear& linear, Activations normed, Activations output) {
+    return {
+        .input = normed, .weights = linear.matrix, .bias = linear.bias, .output = output.first(normed.rows)};
+  }
+
+  void project_and_store(const StepPlan& plan, const Layer& weights, Activations normed,
+                         kernels::PagedKv cache) const {
+    const kernels::Gemm query = projection(weights.query, normed, queries_);
+    const kernels::Gemm key = projection(weights.key, normed, keys_);
+    const kernels::Gemm value = projection(weights.value, normed, values_);
+    if (weights.shares) {
+      rank_.checked_gemm({query});
+      cache.heads = 0;
+    } else if (shape_.has_value_projection) {
+      rank_.checked_gemm({query, key, value});
+    } else {
+      rank_.checked_gemm({query, key});
+      rank_.device->copy_rows({.input = key.output, .output = value.output});
+    }
+    rank_.device->rope_and_store({.queries = query.output,
+                                  .keys = key.output,
+                                  .values = value.output,
+                                  .query_norm = weights.query_norm,
+                                  .key_norm = weights.key_norm,
+                                  .rope_channels = shape_.rope.channels,
+                                  .cos_sin = plan.cos_sin(shape_.window > 0 ? sliding_rope : 0),
+                                  .slots = plan.slots.on_device,
+                                  .cache = cache,
+                                  .value_norm = value_norm_});
+  }
+
+  void attend(const StepPlan& plan, const Layer& weights, const kernels::PagedKv& cache,
+              Activations output) const {
+    const int group_size = rank_.spec.heads / shape_.kv_heads;
+    rank_.device->gqa(
+        {.queries = queries_.first(output.rows),
+         .cache = cache,
+         .group_size = group_size,
+         .group_offset = heads_.first % group_size,
+         .scale = options_.scales_scores ? 1 / std::sqrt(static_cast<float>(shape_.head_dim)) : 1,
+         .blocks = plan.query_blocks.on_device,
+         .block_count = static_cast<int>(plan.query_blocks.host.size()),
+         .pages = plan.page_tables.on_device,
+         .output = output,
+         .single_blocks = plan.single_blocks(),
+         .sinks = weights.sinks});
+  }
+
+  void gate(const Layer& weights, Activations normed) const {
+    const kernels::Gemm gates = projection(weights.gate, normed, gates_);
+    rank_.gemm(gates);
+    rank_.device->activate({.input = gates.output,
+                            .function = kernels::Activation::sigmoid,
+                            .factors = ungated_.first(normed.rows),
+                            .output = attended_.first(normed.rows)});
+  }
+
+  kernels::PagedKv layer_cache(const StepPlan& plan, int index) const {
+    const KvCache& pool = *rank_.cache;
+    kernels::PagedKv cache{
+        .dtype = dtype_,
+        .heads = kv_heads_.count,
+        .head_width = head_width_,
+        .page_stride = pool.page_stride(),
+        .scales = scales_ != nullptr ? scales_ + std::ptrdiff_t{2} * kv_heads_.count * index : nullptr};
+    if (shape_.window > 0) {
+      cache.window = {shape_.window, plan.token_places(), pool.head_rows(index), fresh_blocks_};
+    } else {
+      cache.data = pool.layer_blocks(gqa_streams::keys_and_values, index);
+    }
+    return cache;
   }
 
   const Rank& rank_;
-  const Spec& spec_;
+  const GqaOptions& options_;
+  const AttentionSpec& shape_;
+  KvDtype dtype_;
   int head_width_;
   Range heads_;
   Range kv_heads_;
   Activations queries_;
   Activations keys_;
   Activations values_;
+  Activations gates_;
+  Activations ungated_;
   Activations attended_;
-  std::vector<Layer> layers_;
-  std::vector<float> host_scales_;  // Kept, because a CPU device reads the scales in place.
-  const float* scales_ = nullptr;   // Only for an fp8 cache.
+  std::byte* fresh_blocks_ = nullptr;
+  kernels::Norm value_norm_;
+  std::map<int, Layer> layers_;
+  const float* scales_ = nullptr;  // Only for an fp8 cache.
 };
 
 }  // namespace
 
-std::unique_ptr<AttentionLayers> make_gqa(const Rank& rank) {
-  return std::make_unique<GqaLayers>(rank);
+std::unique_ptr<MixerLayers> make_gqa(const Rank& rank, Mixer mixer) {
+  return std::make_unique<GqaLayers>(rank, mixer);
 }
 
 }  // namespace baton::model

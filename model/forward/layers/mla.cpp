@@ -1,10 +1,14 @@
 // DeepSeek-V3's MLA (multi-head latent attention). A token's cached row is a latent, from which every head's
 // key and value follow, and one RoPE key. This is the absorbed form, which never expands a row: queries are
 // projected into the latent's space, and the results out of it.
+//
+// In sparse MLA, a token attends only to the rows that an indexer picks.
 #include <array>
 #include <cmath>
+#include <optional>
 
-#include "model/forward/layers/attention.hpp"
+#include "model/forward/layers/mixer.hpp"
+#include "model/forward/layers/token_indexer.hpp"
 
 namespace baton::model {
 namespace {
@@ -14,32 +18,34 @@ using kernels::Matrix;
 using kernels::padded;
 
 float score_scale(const Spec& spec) {
-  const auto* yarn = std::get_if<YarnScaling>(&spec.rope_scaling);
+  const auto* yarn = std::get_if<YarnScaling>(&spec.attention.rope.scaling);
   return static_cast<float>((yarn != nullptr ? yarn->score_factor : 1) /
-                            std::sqrt(spec.mla.key_dim + spec.rope_dim));
+                            std::sqrt(spec.mla.key_dim + spec.attention.rope.channels));
 }
 
-class MlaLayers final : public AttentionLayers {
+class MlaLayers final : public MixerLayers {
  public:
-  explicit MlaLayers(const Rank& rank)
+  MlaLayers(const Rank& rank, Mixer mixer)
       : rank_(rank),
         spec_(rank.spec),
         heads_(units_of(rank.shard, spec_.heads)),
-        latent_dim_(spec_.head_dim - spec_.rope_dim),
+        latent_dim_(spec_.attention.head_dim - spec_.attention.rope.channels),
         key_width_(padded(spec_.mla.key_dim)),
         value_width_(padded(spec_.mla.value_dim)),
         low_queries_(rank.activations(padded(spec_.mla.q_lora_rank))),
         normed_low_queries_(rank.operands(low_queries_.width)),
         key_queries_(rank.operands(heads_.count * key_width_)),
-        rows_(rank.activations(padded(spec_.head_dim))),
+        rows_(rank.activations(padded(spec_.attention.head_dim))),
         queries_(rank.operands(heads_.count * rows_.width)),
         attended_(rank.operands(queries_.width)),
         values_(rank.operands(heads_.count * value_width_)) {
     output_slices_ = slice_ends(rank.shard, spec_.heads, value_width_);
-    for (int layer = 0; layer < spec_.layers; ++layer) add_layer(rank.layer_prefix(layer) + "self_attn.");
+    if (mixer == Mixer::sparse_mla) indexer_.emplace(rank);
+    for (int layer = 0; layer < spec_.layers; ++layer)
+      add_layer(layer, rank.layer_prefix(layer) + "self_attn.");
   }
 
-  Activations attend(const StepPlan& plan, int layer, Activations normed) override {
+  Activations mix(const StepPlan& plan, int layer, Activations normed) override {
     const Layer& weights = layers_[layer];
     const Activations rows = rows_.first(normed.rows);
     const Activations queries = queries_.first(normed.rows);
@@ -52,7 +58,14 @@ class MlaLayers final : public AttentionLayers {
 
     make_queries(weights, normed);
     turn(plan, queries, {});
-    rank_.device->mla({.queries = queries, .cache = cache, .scale = score_scale(spec_), .output = attended});
+    const std::int32_t* picks =
+        indexer_ ? indexer_->pick(plan, layer, normed, normed_low_queries_.first(normed.rows)) : nullptr;
+    rank_.device->mla({.queries = queries,
+                       .cache = cache,
+                       .picks = picks,
+                       .top_k = spec_.indexer.top_k,
+                       .scale = score_scale(spec_),
+                       .output = attended});
     by_head({.input = attended, .weights = weights.value, .output = values}, rows.width, value_width_);
     return values;
   }
@@ -69,18 +82,19 @@ class MlaLayers final : public AttentionLayers {
     Matrix value;
   };
 
-  void add_layer(const std::string& prefix) {
+  void add_layer(int index, const std::string& prefix) {
     WeightLoader& loader = rank_.loader;
     Layer& layer = layers_.emplace_back();
     add_queries(layer, prefix);
     layer.row = loader.matrix(prefix + "kv_a_proj_with_mqa", Use::projection,
-                              padded_dimension(spec_.head_dim), rank_.hidden());
+                              padded_dimension(spec_.attention.head_dim), rank_.hidden());
     layer.row_norm = loader.norm(prefix + "kv_a_layernorm", latent_dim_);
     layer.row_norm.epsilon = latent_norm_epsilon;
     add_expansion(layer, prefix + "kv_b_proj");
-    outputs_.push_back(loader.linear(prefix + "o_proj", rank_.hidden(),
-                                     of_heads(spec_.heads, spec_.mla.value_dim),
-                                     {.columns = heads_.times(value_width_)}, false));
+    outputs_[index] =
+        loader.linear(prefix + "o_proj", rank_.hidden(), of_heads(spec_.heads, spec_.mla.value_dim),
+                      {.columns = heads_.times(value_width_)}, false);
+    if (indexer_) indexer_->add_layer(index, prefix + "indexer.");
   }
 
   void add_queries(Layer& layer, const std::string& prefix) const {
@@ -94,13 +108,13 @@ class MlaLayers final : public AttentionLayers {
     }
     const std::string module = prefix + (q_lora_rank > 0 ? "q_b_proj" : "q_proj");
     const Dimension columns = q_lora_rank > 0 ? padded_dimension(q_lora_rank) : rank_.hidden();
-    const int head_dim = key_dim + spec_.rope_dim;
+    const int head_dim = key_dim + spec_.attention.rope.channels;
     const auto part = [&](int first, int count) {
       return loader.matrix(module, Use::projection, part_of_heads(spec_.heads, head_dim, first, count),
                            columns, {.rows = heads_.times(padded(count))});
     };
     layer.key_query = part(0, key_dim);
-    layer.rope_query = part(key_dim, spec_.rope_dim);
+    layer.rope_query = part(key_dim, spec_.attention.rope.channels);
   }
 
   // The keys' half of kv_b_proj is used transposed.
@@ -139,15 +153,16 @@ class MlaLayers final : public AttentionLayers {
   }
 
   void turn(const StepPlan& plan, Activations heads, const kernels::Norm& norm) const {
-    rank_.device->rope_heads({heads, rows_.width, norm, latent_dim_, spec_.rope_dim, plan.cos_sin(0)});
+    rank_.device->rope_heads(
+        {heads, rows_.width, norm, latent_dim_, spec_.attention.rope.channels, plan.cos_sin(0)});
   }
 
   kernels::MlaCache layer_cache(const StepPlan& plan, int layer) const {
     const KvDtype dtype = rank_.cache->layout().streams.front().dtype;
-    return {.format = kernels::RowFormat::of(dtype, spec_.head_dim, spec_.rope_dim),
+    return {.format = kernels::RowFormat::of(dtype, spec_.attention.head_dim, spec_.attention.rope.channels),
             .places = plan.token_places(),
             .block_tokens = 1,
-            .blocks = rank_.cache->paged_rows(0, layer)};
+            .blocks = rank_.cache->paged_rows(mla_streams::rows, layer)};
   }
 
   const Rank& rank_;
@@ -163,13 +178,14 @@ class MlaLayers final : public AttentionLayers {
   Activations queries_;
   Activations attended_;
   Activations values_;
+  std::optional<TokenIndexer> indexer_;
   std::vector<Layer> layers_;
 };
 
 }  // namespace
 
-std::unique_ptr<AttentionLayers> make_mla(const Rank& rank) {
-  return std::make_unique<MlaLayers>(rank);
+std::unique_ptr<MixerLayers> make_mla(const Rank& rank, Mixer mixer) {
+  return std::make_unique<MlaLayers>(rank, mixer);
 }
 
 }  // namespace baton::model

@@ -91,7 +91,7 @@ kernels::Gemm Mlp::gate_up(const Layer& weights, Activations normed) const {
           .bias = weights.gate_up.bias,
           .swiglu = true,
           .output = inner_.first(normed.rows),
-          .glu = {rank_.spec.moe.limit}};
+          .glu = rank_.spec.glu};
 }
 
 }  // namespace baton::model

@@ -1,4 +1,4 @@
-// A SwiGLU MLP of one width, in every layer that has it. Ranks split its inner columns.
+// A gated MLP (SwiGLU or GeGLU) of one width, in every layer that has it. Ranks split its inner columns.
 #pragma once
 
 #include <map>

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "model/forward/layers/mlp.hpp"
+#include "model/weights/expert_weights.hpp"
 
 namespace baton::model {
 
@@ -15,21 +16,21 @@ class MoeLayers {
 
   void add_layer(int layer, const std::string& prefix);
 
-  // Leaves the rank's partial sum in `update`.
-  void run(int layer, kernels::StepTokens tokens, kernels::Activations normed,
-           kernels::Activations update) const;
+  // Leaves the rank's partial sum in `update`. In most families `router_input` is `normed`.
+  void run(int layer, kernels::StepTokens tokens, kernels::Activations router_input,
+           kernels::Activations normed, kernels::Activations update) const;
 
  private:
   struct Layer {
-    kernels::Matrix router;
-    const float* bias = nullptr;
+    Linear router;
+    const float* choice_bias = nullptr;
     const float* table = nullptr;
-    kernels::Matrix gate_up;
-    kernels::Matrix down;
+    const float* expert_scales = nullptr;
+    ExpertWeights experts;
+    kernels::Matrix shared_gate;
   };
 
-  void add_router(Layer& layer, bool is_hashed, const std::string& module) const;
-  void add_experts(Layer& layer, const std::string& prefix) const;
+  Layer add_router(bool is_hashed, const std::string& prefix) const;
 
   const Rank& rank_;
   const MoeSpec& shape_;
@@ -37,6 +38,7 @@ class MoeLayers {
   std::vector<int> slice_ends_;
   int most_choices_;
   kernels::Activations scores_;
+  kernels::Activations shared_gates_;
   kernels::ExpertChoice* choices_;
   std::int32_t* grouping_;
   kernels::Activations inner_;

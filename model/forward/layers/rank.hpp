@@ -29,9 +29,12 @@ struct Rank : Hardware {
   Dimension hidden() const { return padded_dimension(spec.hidden_size); }
 
   // Whether the checkpoint uses DeepSeek's own tensor names, and not those of transformers.
-  bool has_deepseek_names() const { return spec.attention == AttentionKind::compressed; }
-  std::string layer_prefix(int layer) const {
-    return (has_deepseek_names() ? "layers." : "model.layers.") + std::to_string(layer) + ".";
+  bool has_deepseek_names() const { return spec.names == TensorNames::deepseek; }
+  std::string layer_prefix(int layer) const { return model::layer_prefix(spec, layer); }
+
+  // A norm in the family's style.
+  kernels::Norm norm(const std::string& module, int size) const {
+    return loader.norm(module, size, spec.norm_offset);
   }
 
   // A row for each token of a step.
@@ -54,6 +57,12 @@ struct Rank : Hardware {
   }
 
   void gemm(const kernels::Gemm& op) const { device->gemm({&op, 1}); }
+
+  // For an update of the residual. The rank has added the lower levels of the tree of slices, and the
+  // collective adds the upper.
+  void all_reduce(kernels::Activations update) const {
+    if (shard.tp > 1) collective->all_reduce(update.values());
+  }
 
   // For GEMMs whose outputs go into a norm or the cache, either of which could hide an overflow.
   void checked_gemm(std::initializer_list<kernels::Gemm> ops) const {

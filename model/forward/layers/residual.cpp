@@ -14,18 +14,31 @@ Residual::Residual(const Rank& rank)
       kept_(rank.workspace.activations(rank.limits.max_rows, rank.hidden().packed)),
       logits_(rank.activations(kernels::padded(hc_streams_ * (hc_streams_ + 2)))),
       mixes_(rank.workspace.array<kernels::HcMix>(hc_streams_ > 0 ? rank.limits.max_step_tokens : 0)) {
-  const bool is_deepseek = rank.has_deepseek_names();
-  for (int layer = 0; layer < rank.spec.layers; ++layer) {
-    const std::string prefix = rank.layer_prefix(layer);
-    add_block(prefix + (is_deepseek ? "attn_norm" : "input_layernorm"), prefix + "hc_attn", false);
+  if (rank.spec.embedding_scale != 1)
+    embedding_scale_ = rank.workspace.constants({rank.spec.embedding_scale});
+  for (int layer = 0; layer < rank.spec.layers; ++layer) add_layer(rank.layer_prefix(layer));
+  add_block(model_prefix(rank.spec) + "norm", "hc_head", true);
+}
+
+void Residual::add_layer(const std::string& prefix) {
+  const Spec& spec = rank_.spec;
+  const bool is_deepseek = rank_.has_deepseek_names();
+  const auto norm = [&](const char* name) { return rank_.norm(prefix + name, spec.hidden_size); };
+  add_block(prefix + (is_deepseek ? "attn_norm" : "input_layernorm"), prefix + "hc_attn", false);
+  if (spec.norms == Norms::before) {
     add_block(prefix + (is_deepseek ? "ffn_norm" : "post_attention_layernorm"), prefix + "hc_ffn", false);
+  } else {
+    blocks_.back().output_norm = norm("post_attention_layernorm");
+    blocks_.push_back({norm("pre_feedforward_layernorm"), norm("post_feedforward_layernorm")});
   }
-  add_block(is_deepseek ? "norm" : "model.norm", "hc_head", true);
+  if (spec.layer_input_dim > 0) blocks_.push_back({.output_norm = norm("post_per_layer_input_norm")});
+  if (spec.scales_layers)
+    blocks_.back().factor = rank_.loader.vector(prefix + "layer_scalar", {1}, padded_dimension(1));
 }
 
 void Residual::add_block(const std::string& norm, const std::string& hc_streams, bool is_head) {
   WeightLoader& loader = rank_.loader;
-  Block& block = blocks_.emplace_back(Block{.norm = loader.norm(norm, rank_.spec.hidden_size)});
+  Block& block = blocks_.emplace_back(Block{.norm = rank_.norm(norm, rank_.spec.hidden_size)});
   if (hc_streams_ == 0) return;
   const int logits = is_head ? hc_streams_ : hc_streams_ * (hc_streams_ + 2);
   const int parts = is_head ? 1 : 3;
@@ -45,14 +58,21 @@ void Residual::begin(const kernels::Matrix& embedding, kernels::StepTokens token
     rank_.device->embed({embedding, tokens, current_.from_column(column)});
   }
   if (hc_streams_ > 0) return advance_hc_streams({}, normed);
-  rank_.device->add_norm({.residual = current_, .norm = blocks_[next_block_++].norm, .output = normed});
+  rank_.device->add_norm({.residual = current_,
+                          .norm = blocks_[next_block_++].norm,
+                          .output = normed,
+                          .factor = embedding_scale_});
 }
 
 void Residual::add(Activations update, const float* bias, Activations normed) {
-  if (hc_streams_ == 0)
-    return rank_.device->add_norm({current_, update.data, bias, blocks_[next_block_++].norm, normed});
-  assert(bias == nullptr);
-  advance_hc_streams(update, normed);
+  if (hc_streams_ > 0) {
+    assert(bias == nullptr);
+    return advance_hc_streams(update, normed);
+  }
+  const Block& finished = blocks_[next_block_ - 1];
+  if (finished.output_norm.weight != nullptr) check(update);
+  rank_.device->add_norm({current_, update.data, bias, blocks_[next_block_++].norm, normed,
+                          finished.output_norm, finished.factor});
 }
 
 void Residual::keep(const std::int32_t* tokens, int count) {

@@ -1,6 +1,6 @@
 // The residual stream, which a token carries from block to block: one sum, or several hyper-connection
-// streams. A layer has two blocks, attention and MLP, and the LM head follows the last layer. Every rank has
-// the whole residual.
+// streams. A layer has two blocks, its mixer and its MLP, and a third if it has an embedding of its own. The
+// LM head follows the last layer. Every rank has the whole residual.
 #pragma once
 
 #include <vector>
@@ -17,20 +17,31 @@ class Residual {
   void begin(const kernels::Matrix& embedding, kernels::StepTokens tokens, kernels::Activations normed);
   void add(kernels::Activations update, const float* bias, kernels::Activations normed);
 
+  kernels::Activations current() const { return current_; }
+  // Which of the step's tokens those rows belong to. Null until keep() drops tokens.
+  const std::int32_t* kept_tokens() const { return kept_tokens_; }
+
   // Drops all but these tokens. Not supported with hyper-connections.
   void keep(const std::int32_t* tokens, int count);
 
-  // Marks the tokens that have overflowed. An overflow in any block stays visible in the residual.
-  void check() const { rank_.device->mark_overflows({{current_}, rank_.overflow_marks, kept_tokens_}); }
+  // Marks the tokens that have overflowed. An overflow in any block stays visible in the residual, unless a
+  // norm hides it first. So an update that goes into a norm is checked by itself.
+  void check() const { check(current_); }
+  void check(kernels::Activations table) const {
+    rank_.device->mark_overflows({{table}, rank_.overflow_marks, kept_tokens_});
+  }
 
  private:
   struct Block {
-    kernels::Norm norm;
-    kernels::Matrix logits;  // These three are for hyper-connections.
+    kernels::Norm norm;  // Of the block's input, if it has a weight.
+    kernels::Norm output_norm;
+    const float* factor = nullptr;  // Multiplies the residual after the block.
+    kernels::Matrix logits;         // These three are for hyper-connections.
     const float* scales = nullptr;
     const float* bias = nullptr;
   };
 
+  void add_layer(const std::string& prefix);
   void add_block(const std::string& norm, const std::string& hc_streams, bool is_head);
   void advance_hc_streams(kernels::Activations update, kernels::Activations normed);
 
@@ -40,11 +51,12 @@ class Residual {
   kernels::Activations kept_;
   kernels::Activations logits_;
   kernels::HcMix* mixes_;
+  const float* embedding_scale_ = nullptr;
   std::vector<Block> blocks_;
 
   // The current step's residual.
   kernels::Activations current_;
-  const std::int32_t* kept_tokens_ = nullptr;  // Null until keep() drops tokens.
+  const std::int32_t* kept_tokens_ = nullptr;
   std::size_t next_block_ = 0;
 };
 

@@ -27,15 +27,17 @@ float slowed_share(int pair, int channels, double theta, const YarnScaling& yarn
     return channels * std::log(yarn.original_context / (turns * 2 * std::numbers::pi)) /
            (2 * std::log(theta));
   };
-  const double low = std::max(std::floor(pair_with(yarn.beta_fast)), 0.0);
-  const double high = std::min(std::ceil(pair_with(yarn.beta_slow)), channels - 1.0);
+  const double fast = pair_with(yarn.beta_fast);
+  const double slow = pair_with(yarn.beta_slow);
+  const double low = std::max(yarn.truncates ? std::floor(fast) : fast, 0.0);
+  const double high = std::min(yarn.truncates ? std::ceil(slow) : slow, channels - 1.0);
   return static_cast<float>(std::clamp((pair - low) / (high == low ? 0.001 : high - low), 0.0, 1.0));
 }
 
 }  // namespace
 
-Rope::Rope(int channels, double theta, const RopeScaling& scaling, int block_tokens)
-    : block_tokens_(block_tokens) {
+Rope::Rope(const RopeSpec& spec, int block_tokens) : block_tokens_(block_tokens) {
+  const auto& [channels, theta, scaling, still_pairs] = spec;
   for (int channel = 0; channel < channels; channel += 2) {
     const float exponent = static_cast<float>(channel) / static_cast<float>(channels);
     float frequency = 1 / static_cast<float>(std::pow(theta, exponent));
@@ -46,20 +48,19 @@ Rope::Rope(int channels, double theta, const RopeScaling& scaling, int block_tok
       frequency = frequency / static_cast<float>(yarn->factor) * slowed + frequency * (1 - slowed);
       magnitude_ = static_cast<float>(yarn->magnitude);
     }
-    frequencies_.push_back(frequency);
+    frequencies_.push_back(channel < channels - 2 * still_pairs ? frequency : 0);
   }
 }
 
 std::vector<Rope> ropes_of(const Spec& spec) {
-  const int channels = spec.rope_dim;
-  if (spec.attention != AttentionKind::compressed)
-    return {Rope(channels, spec.rope_theta, spec.rope_scaling)};
-  RopeScaling scaling = spec.rope_scaling;
-  if (auto* yarn = std::get_if<YarnScaling>(&scaling)) yarn->magnitude = 1;
-  const double theta = spec.compressed.rope_theta;
-  return {Rope(channels, spec.rope_theta, {}), Rope(channels, theta, scaling),
-          Rope(channels, theta, scaling, kernels::index_block_tokens),
-          Rope(channels, theta, scaling, CompressedSpec::long_block_tokens)};
+  const RopeSpec& main = spec.attention.rope;
+  if (spec.has(Mixer::sliding_gqa)) return {Rope(main), Rope(spec.sliding.rope)};
+  if (!spec.has(Mixer::compressed)) return {Rope(main)};
+  RopeSpec with_blocks{main.channels, spec.compressed.rope_theta, main.scaling};
+  if (auto* yarn = std::get_if<YarnScaling>(&with_blocks.scaling)) yarn->magnitude = 1;
+  return {Rope({main.channels, main.theta}), Rope(with_blocks),
+          Rope(with_blocks, kernels::index_block_tokens),
+          Rope(with_blocks, CompressedSpec::long_block_tokens)};
 }
 
 }  // namespace baton::model

@@ -12,7 +12,9 @@ class Rope {
  public:
   // With `block_tokens` above 1, a token that ends a block gets the angles of the block's first token, and
   // the other tokens get zeros.
-  Rope(int channels, double theta, const RopeScaling& scaling, int block_tokens = 1);
+  explicit Rope(const RopeSpec& spec, int block_tokens = 1);
+
+  int channels() const { return 2 * static_cast<int>(frequencies_.size()); }
 
   // The caller fills in the result's positions, tokens and table. This Rope must outlive the device's use of
   // the result.
@@ -29,13 +31,16 @@ class Rope {
   int block_tokens_;
 };
 
-// The indices of DeepSeek-V4's RoPE variants in ropes_of(). Other models have only one.
+// The indices of DeepSeek-V4's RoPE variants in ropes_of().
 namespace compressed_ropes {
 inline constexpr int window_only = 0;
 inline constexpr int with_blocks = 1;
 inline constexpr int short_blocks = 2;
 inline constexpr int long_blocks = 3;
 }  // namespace compressed_ropes
+
+// In other models the first is for all attention, except in layers with a sliding window.
+inline constexpr int sliding_rope = 1;
 
 std::vector<Rope> ropes_of(const Spec& spec);
 

@@ -46,11 +46,13 @@ StepPlan::StepPlan(Workspace& workspace, const Spec& spec, const CacheLayout& la
       query_blocks(workspace, limits.max_step_tokens / kernels::cpu_query_block_tokens + limits.max_rows),
       page_tables(workspace, static_cast<std::size_t>(limits.max_rows) *
                                  (divide_up(limits.max_context, layout.page_tokens) + layout.state_pages)),
+      first_tokens(workspace, limits.max_rows),
       last_tokens(workspace, limits.max_rows),
       samples(workspace, limits.max_rows),
       scores(workspace, limits.max_step_tokens),
       ropes_(ropes_of(spec)),
-      uses_mla_cache_(spec.attention != AttentionKind::gqa),
+      needs_slots_(spec.has_gqa()),
+      needs_places_(!needs_slots_ || layout.state_pages > 0),
       page_tokens_(layout.page_tokens),
       state_pages_(layout.state_pages),
       vocab_size_(spec.vocab_size),
@@ -60,7 +62,7 @@ StepPlan::StepPlan(Workspace& workspace, const Spec& spec, const CacheLayout& la
     kernels::Device* device = workspace.device();
     rope_tables_.push_back(device != nullptr ? rope.place(*device) : kernels::RopeTable());
     rope_tables_.back().table =
-        workspace.array<float>(static_cast<std::size_t>(limits.max_step_tokens) * spec.rope_dim);
+        workspace.array<float>(static_cast<std::size_t>(limits.max_step_tokens) * rope.channels());
   }
 }
 
@@ -72,11 +74,13 @@ void StepPlan::assign(std::span<const Row> rows, int pool_pages, int pending_sam
   positions.host.clear();
   query_blocks.host.clear();
   page_tables.host.clear();
+  first_tokens.host.clear();
   last_tokens.host.clear();
   samples.host.clear();
   changes.clear();
   scores.host.clear();
   scored_states.clear();
+  fresh_blocks_ = 0;
   longest_context_ = 0;
   for (const Row& row : rows) {
     check(row, pool_pages, pending_samples);
@@ -117,6 +121,7 @@ void StepPlan::upload(kernels::Device& device) const {
   positions.upload(device);
   query_blocks.upload(device);
   page_tables.upload(device);
+  first_tokens.upload(device);
   last_tokens.upload(device);
   samples.upload(device);
   scores.upload(device);
@@ -141,7 +146,8 @@ void StepPlan::add_tokens(const Row& row) {
   const auto page_table = static_cast<int>(tables.size());
   const auto pages = row.pages.first(divide_up(end_position(row), page_tokens_));
   tables.insert(tables.end(), pages.begin(), pages.end());
-  uses_mla_cache_ ? add_places(row, page_table) : add_slots(row, page_table);
+  if (needs_slots_) add_slots(row, page_table);
+  if (needs_places_) add_places(row, page_table);
   tables.insert(tables.end(), row.state.begin(), row.state.end());
   tokens.host.insert(tokens.host.end(), row.tokens.begin(), row.tokens.end());
   for (int position = row.first_position; position < end_position(row); ++position) {
@@ -166,8 +172,11 @@ void StepPlan::add_slots(const Row& row, int page_table) {
 void StepPlan::add_places(const Row& row, int page_table) {
   const auto state_table = static_cast<int>(page_tables.host.size());
   for (int position = row.first_position; position < end_position(row); ++position) {
-    places.host.push_back({position, row.first_position, end_position(row), page_table, state_table});
+    places.host.push_back(
+        {position, row.first_position, end_position(row), page_table, state_table, fresh_blocks_});
   }
+  first_tokens.host.push_back(token_count());
+  fresh_blocks_ += (end_position(row) - 1) / kernels::page_tokens - row.first_position / kernels::page_tokens;
 }
 
 void StepPlan::add_sample(const Row& row) {

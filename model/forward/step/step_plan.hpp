@@ -17,6 +17,12 @@ namespace baton::model {
 // failover, and in any batch.
 double uniform_at(std::uint64_t seed, int position);
 
+// The most blocks that a step can have in kernels::KvWindow::fresh. Only a row of several tokens has any.
+constexpr int most_fresh_blocks(RunnerLimits limits) {
+  return limits.max_step_tokens / kernels::page_tokens +
+         std::min(limits.max_rows, limits.max_step_tokens / 2);
+}
+
 class StepPlan {
  public:
   StepPlan(Workspace& workspace, const Spec& spec, const CacheLayout& layout, RunnerLimits limits,
@@ -41,15 +47,21 @@ class StepPlan {
   // [tokens][RoPE channels], for one of the model's RoPE variants.
   const float* cos_sin(int rope) const { return rope_tables_[rope].table; }
   kernels::Places token_places() const { return {places.on_device, page_tables.on_device}; }
+  kernels::Sequences sequences() const {
+    return {first_tokens.on_device, static_cast<int>(first_tokens.host.size())};
+  }
+  // Whether any row goes on past its first block of KV: see kernels::KvWindow. No decode step does.
+  bool has_fresh_blocks() const { return fresh_blocks_ > 0; }
 
   // For each token.
   Mirrored<Token> tokens;
   Mirrored<std::int32_t> positions;
   Mirrored<kernels::KvSlot> slots;       // For GQA.
-  Mirrored<kernels::TokenPlace> places;  // For MLA.
+  Mirrored<kernels::TokenPlace> places;  // For MLA, and for any state.
 
   Mirrored<kernels::QueryBlock> query_blocks;  // The blocks of one token come first.
   Mirrored<std::int32_t> page_tables;          // Each row's pages, and then the pages of its state.
+  Mirrored<std::int32_t> first_tokens;         // Of each row, if there are `places`.
 
   // For each row that samples.
   Mirrored<std::int32_t> last_tokens;  // Its last token's index in the step.
@@ -71,13 +83,15 @@ class StepPlan {
 
   std::vector<Rope> ropes_;
   std::vector<kernels::RopeTable> rope_tables_;
-  bool uses_mla_cache_;
+  bool needs_slots_;
+  bool needs_places_;
   int page_tokens_;
   std::size_t state_pages_;
   int vocab_size_;
   RunnerLimits limits_;
   int block_tokens_;
   int single_blocks_ = 0;
+  int fresh_blocks_ = 0;
   int longest_context_ = 0;
 };
 

@@ -35,12 +35,19 @@ class Workspace {
     return values;
   }
 
+  // Constants that no checkpoint holds.
+  const float* constants(std::vector<float> values) {
+    bytes_ += values.size() * sizeof(float);
+    return device_ != nullptr ? device_->place(constants_.emplace_back(std::move(values))) : nullptr;
+  }
+
   kernels::Device* device() const { return device_; }
   std::size_t bytes() const { return bytes_; }
 
  private:
   kernels::Device* device_;
   std::vector<kernels::Buffer> buffers_;
+  std::vector<std::vector<float>> constants_;  // Kept, because a CPU reads them in place.
   std::size_t bytes_ = 0;
 };
 

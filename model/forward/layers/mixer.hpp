@@ -1,0 +1,34 @@
+// The interface of one kind of mixer (attention or a delta net), in every layer that has that kind, on one
+// rank. Ranks split the heads.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "model/forward/layers/rank.hpp"
+
+namespace baton::model {
+
+class MixerLayers {
+ public:
+  virtual ~MixerLayers() = default;
+
+  // Stores these tokens' KV or state, and returns the input of the layer's output projection.
+  virtual kernels::Activations mix(const StepPlan& plan, int layer, kernels::Activations normed) = 0;
+
+  // The rank's columns of the output projection, and the slices of those columns.
+  const Linear& output(int layer) const { return outputs_.at(layer); }
+  std::span<const int> output_slices() const { return output_slices_; }
+
+ protected:
+  std::map<int, Linear> outputs_;
+  std::vector<int> output_slices_;
+};
+
+std::unique_ptr<MixerLayers> make_gqa(const Rank& rank, Mixer mixer);  // With or without a window.
+std::unique_ptr<MixerLayers> make_delta_net(const Rank& rank);
+std::unique_ptr<MixerLayers> make_mla(const Rank& rank, Mixer mixer);  // Sparse or not.
+std::unique_ptr<MixerLayers> make_compressed_attention(const Rank& rank);
+
+}  // namespace baton::model
