@@ -22,7 +22,8 @@ void fill_rowwise_record(std::mt19937& random, MatrixType type, std::byte* recor
   const int codes = dtype == Dtype::rowwise_int4 ? 16 : 256;
   const float largest = dtype == Dtype::rowwise_fp8 ? 448 : static_cast<float>(codes);
   for (int row = 0; row < panel_rows; ++row) {
-    store_element(groups.scale_dtype(), between(random, 0.5F, 1) / largest, record + row * groups.row_bytes(dtype));
+    store_element(groups.scale_dtype(), between(random, 0.5F, 1) / largest,
+                  record + row * groups.row_bytes(dtype));
     if (groups.has_zero_points)
       record[groups.zero_points_offset() + row] = static_cast<std::byte>(random() % codes - codes / 2);
   }
@@ -30,7 +31,8 @@ void fill_rowwise_record(std::mt19937& random, MatrixType type, std::byte* recor
 
 void fill_record(std::mt19937& random, MatrixType type, std::byte* record) {
   if (is_rowwise(type.dtype)) return fill_rowwise_record(random, type, record);
-  if (type.dtype == Dtype::scaled_fp8) return store_element(Dtype::f32, between(random, 0.001F, 0.003F), record);
+  if (type.dtype == Dtype::scaled_fp8)
+    return store_element(Dtype::f32, between(random, 0.001F, 0.003F), record);
   if (type.dtype == Dtype::nvfp4) {
     std::generate_n(record, nvfp4_global_offset, [&] { return static_cast<std::byte>(random() % 127); });
     return;
@@ -59,7 +61,8 @@ void fill_global_scales(std::mt19937& random, const Matrix& matrix, std::byte* s
 }  // namespace
 
 const char* name_of(Dtype dtype) {
-  constexpr std::array names{"f32", "bf16", "f16", "fp8", "fp8", "MXFP4", "int8", "int4", "NVFP4", "rowwise fp8", "rowwise int8", "rowwise int4"};
+  constexpr std::array names{"f32",  "bf16", "f16",   "fp8",         "fp8",          "MXFP4",
+                             "int8", "int4", "NVFP4", "rowwise fp8", "rowwise int8", "rowwise int4"};
   return names.at(static_cast<std::size_t>(dtype));
 }
 

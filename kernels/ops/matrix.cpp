@@ -62,8 +62,14 @@ void Matrix::read_row(int row, std::span<float> values) const {
 Matrix Matrix::column_range(int first, int count) const {
   const int unit = is_scaled(dtype) ? scale_columns : panel_rows;
   assert(first % unit == 0 && count % unit == 0 && first + count <= columns);
-  return {data + offset(0, first),         dtype,       rows, count, panel_stride,
-          scales + record_offset(0, first), scale_stride, groups.from(first)};
+  return {data + offset(0, first),
+          dtype,
+          rows,
+          count,
+          panel_stride,
+          scales + record_offset(0, first),
+          scale_stride,
+          groups.from(first)};
 }
 
 void pack_row(const Matrix& matrix, std::byte* storage, int row, std::span<const std::byte> elements) {

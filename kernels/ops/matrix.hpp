@@ -95,7 +95,7 @@ struct Matrix {
   // `first` and `count` are multiples of `panel_rows`. For a column range of a scaled matrix they are
   // multiples of `scale_columns`.
   constexpr Matrix row_range(int first, int count) const {
-    return {data + offset(first, 0),         dtype,       count, columns, panel_stride,
+    return {data + offset(first, 0),          dtype,        count, columns, panel_stride,
             scales + record_offset(first, 0), scale_stride, groups};
   }
   Matrix column_range(int first, int count) const;

@@ -3,7 +3,7 @@
 //   scaled_fp8    an f32 for the whole panel
 //   mxfp4         an E8M0 for each row
 //   int8, int4    a bf16 for each row
-//   nvfp4         an E4M3 for each row of the first 16 columns, the same for the next 16, and the global scale
+//   nvfp4         an E4M3 for each row of 16 columns, the same for the next 16, and the global scale
 //   rowwise_*     a bf16 or an f32 for each row, and then perhaps an int8 zero point for each row
 //
 // A group has 32 columns, except in the rowwise types, whose groups are as wide as the checkpoint's.

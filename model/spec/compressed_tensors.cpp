@@ -1,5 +1,5 @@
-// compressed-tensors has groups, each with the modules that it targets and a scheme for their weights. A group's
-// scheme for activations is not read, since baton does not quantize activations.
+// compressed-tensors has groups, each with the modules that it targets and a scheme for their weights. A
+// group's scheme for activations is not read, since baton does not quantize activations.
 #include <fmt/core.h>
 
 #include <nlohmann/json.hpp>
@@ -44,7 +44,8 @@ Codes read_codes(const Section& weights, const std::string& format) {
     require("float", 4);
     return format == "nvfp4-pack-quantized" ? Codes::nvfp4 : Codes::mxfp4;
   }
-  if (format == "float-quantized" || (format == "naive-quantized" && weights.text("type", "int") == "float")) {
+  if (format == "float-quantized" ||
+      (format == "naive-quantized" && weights.text("type", "int") == "float")) {
     require("float", 8);
     return Codes::e4m3;
   }
@@ -57,7 +58,9 @@ Codes read_codes(const Section& weights, const std::string& format) {
 
 void read_block_structure(const Section& weights, WeightFormat& format) {
   const json* block = weights.find("block_structure");
-  const auto is_size = [](const json& size) { return size.is_number_integer() && size >= 1 && size <= max_width; };
+  const auto is_size = [](const json& size) {
+    return size.is_number_integer() && size >= 1 && size <= max_width;
+  };
   if (block == nullptr || !block->is_array() || block->size() != 2 || !std::ranges::all_of(*block, is_size) ||
       block->back().get<int>() % scale_columns != 0) {
     weights.refuse("block_structure",
@@ -96,8 +99,9 @@ WeightFormat read_group(const Section& section, const Section& group, bool is_bf
   refuse_unsupported_scheme(weights);
   const Section& named = group.find("format") != nullptr ? group : section;
   if (named.find("format") == nullptr) named.refuse("format", "expected the name of a format");
-  const std::string name = named.word("format", {"pack-quantized", "float-quantized", "int-quantized", "naive-quantized",
-                                                 "nvfp4-pack-quantized", "mxfp4-pack-quantized"});
+  const std::string name =
+      named.word("format", {"pack-quantized", "float-quantized", "int-quantized", "naive-quantized",
+                            "nvfp4-pack-quantized", "mxfp4-pack-quantized"});
   WeightFormat format{
       .codes = read_codes(weights, name),
       .convention = Convention::compressed_tensors,

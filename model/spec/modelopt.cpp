@@ -1,5 +1,5 @@
-// NVIDIA's Model Optimizer has one algorithm for all linear modules but its exceptions, or with MIXED_PRECISION
-// an algorithm for each module that it lists.
+// NVIDIA's Model Optimizer has one algorithm for all linear modules but its exceptions, or with
+// MIXED_PRECISION an algorithm for each module that it lists.
 #include <nlohmann/json.hpp>
 
 #include "model/spec/format_rules.hpp"
@@ -9,7 +9,8 @@ namespace baton::model {
 namespace {
 
 WeightFormat read_algorithm(const Section& section) {
-  if (section.find("quant_algo") == nullptr) section.refuse("quant_algo", "expected the name of an algorithm");
+  if (section.find("quant_algo") == nullptr)
+    section.refuse("quant_algo", "expected the name of an algorithm");
   const std::string name =
       section.word("quant_algo", {"NVFP4", "W4A16_NVFP4", "FP8", "FP8_PER_CHANNEL_PER_TOKEN", "FP8_PB_WO"});
   if (section.flag("pre_quant_scale")) section.refuse("pre_quant_scale", "not supported");
@@ -44,8 +45,10 @@ FormatRule read_modelopt(const Section& section) {
   const std::string algorithm = section.text("quant_algo", "");
   if (algorithm == "MIXED_PRECISION") return read_mixed_precision(section);
   // Only the KV cache is quantized.
-  if (algorithm.empty() && section.find("config_groups") == nullptr) return [](const Module&) { return WeightFormat{}; };
-  const Exclusions exclusions(section, section.find("exclude_modules") != nullptr ? "exclude_modules" : "ignore");
+  if (algorithm.empty() && section.find("config_groups") == nullptr)
+    return [](const Module&) { return WeightFormat{}; };
+  const Exclusions exclusions(section,
+                              section.find("exclude_modules") != nullptr ? "exclude_modules" : "ignore");
   return [exclusions, format = read_algorithm(section)](const Module& module) {
     return module.is_embedding || exclusions.covers(module.name) ? WeightFormat{} : format;
   };

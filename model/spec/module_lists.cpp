@@ -73,10 +73,13 @@ void Targets::add(const Section& section, const char* key, int value) {
     const std::string_view pattern = std::string_view(entry).substr(mark.size());
     int error = 0;
     PCRE2_SIZE offset = 0;
-    pcre2_code* code = pcre2_compile(as_pcre2(pattern), pattern.size(), PCRE2_ANCHORED, &error, &offset, nullptr);
+    pcre2_code* code =
+        pcre2_compile(as_pcre2(pattern), pattern.size(), PCRE2_ANCHORED, &error, &offset, nullptr);
     if (code == nullptr) section.refuse(key, quoted + " is not a valid regular expression");
-    expressions_[entry] = {{code, pcre2_code_free}, value,
-                           fmt::format("{} has {}, which takes too long to match", section.path_of(key), quoted)};
+    expressions_[entry] = {
+        {code, pcre2_code_free},
+        value,
+        fmt::format("{} has {}, which takes too long to match", section.path_of(key), quoted)};
   }
 }
 

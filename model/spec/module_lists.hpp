@@ -20,8 +20,8 @@ std::vector<std::string> read_strings(const Section& section, const char* key);
 // The module, and then each module that contains it: "a.b.c", "a.b" and "a".
 std::vector<std::string> module_and_parents(const std::string& module);
 
-// The exceptions of the `fp8` method and of ModelOpt. An entry is a name or a glob. It covers the module that it
-// names and all within that. A name also covers each module whose own name ends in it.
+// The exceptions of the `fp8` method and of ModelOpt. An entry is a name or a glob. It covers the module that
+// it names and all within that. A name also covers each module whose own name ends in it.
 class Exclusions {
  public:
   Exclusions(const Section& section, const char* key);
@@ -33,8 +33,8 @@ class Exclusions {
   std::vector<std::string> globs_;
 };
 
-// The `targets` or the `ignore` of compressed-tensors. An entry is a module's name, a class's name, or "re:" and a
-// regular expression that matches the start of a name.
+// The `targets` or the `ignore` of compressed-tensors. An entry is a module's name, a class's name, or "re:"
+// and a regular expression that matches the start of a name.
 class Targets {
  public:
   // `value` is what find() returns for these entries. A later entry replaces an equal earlier one.

@@ -46,9 +46,10 @@ class WeightFormats {
  public:
   static constexpr int most_layers = 1 << 10;
 
-  // A `doubtful` module counts as unquantized until the checkpoint shows otherwise. Configs often fail to list
-  // a router among their exceptions, for example. Returns false if there is no room for another format.
-  [[nodiscard]] bool add(std::string_view module, Use use, const WeightFormat& format, bool is_doubtful = false);
+  // A `doubtful` module counts as unquantized until the checkpoint shows otherwise. Configs often fail to
+  // list a router among their exceptions, for example. Returns false if there is no room for another format.
+  [[nodiscard]] bool add(std::string_view module, Use use, const WeightFormat& format,
+                         bool is_doubtful = false);
 
   WeightFormat of(std::string_view module) const;
   // Also for a doubtful module.

@@ -32,7 +32,9 @@ class QuantizedTensors {
                   {format_.convention == Convention::deepseek_v4 ? Stored::i8 : Stored::u8});
   }
 
-  WantedTensor scales() const { return small_tensor(scale_name(), scale_rows_, scale_columns_, scale_types()); }
+  WantedTensor scales() const {
+    return small_tensor(scale_name(), scale_rows_, scale_columns_, scale_types());
+  }
 
   std::optional<WantedTensor> zero_points() const {
     if (!format_.has_zero_points) return std::nullopt;
@@ -43,8 +45,8 @@ class QuantizedTensors {
 
   std::optional<WantedTensor> global_scale() const {
     if (format_.codes != Codes::nvfp4) return std::nullopt;
-    return small_tensor(format_.convention == Convention::modelopt ? "weight_scale_2" : "weight_global_scale", 1, 1,
-                        {Stored::f32, Stored::bf16, Stored::f16});
+    return small_tensor(format_.convention == Convention::modelopt ? "weight_scale_2" : "weight_global_scale",
+                        1, 1, {Stored::f32, Stored::bf16, Stored::f16});
   }
 
  private:
@@ -59,7 +61,8 @@ class QuantizedTensors {
   std::vector<Stored> scale_types() const {
     const bool is_v4 = format_.convention == Convention::deepseek_v4;
     if (format_.codes == Codes::nvfp4) return {Stored::e4m3};
-    if (format_.codes == Codes::mxfp4) return is_v4 ? std::vector{Stored::e8m0} : std::vector{Stored::u8, Stored::e8m0};
+    if (format_.codes == Codes::mxfp4)
+      return is_v4 ? std::vector{Stored::e8m0} : std::vector{Stored::u8, Stored::e8m0};
     if (is_v4) return {Stored::e8m0, Stored::f32};
     if (format_.convention == Convention::fp8) return {Stored::f32, Stored::bf16, Stored::e8m0};
     if (format_.has_bf16_scales) return {Stored::bf16};
@@ -103,9 +106,9 @@ void use_format(MatrixSource& source, const WeightFormat& format) {
 }
 
 bool is_unneeded_by_quantization(std::string_view tensor) {
-  constexpr std::array endings{"input_scale", "input_global_scale", "input_zero_point", "output_scale",
-                               ".k_scale",    ".v_scale",           ".q_scale",         ".kv_scale",
-                               ".weight_shape"};
+  constexpr std::array endings{"input_scale",  "input_global_scale", "input_zero_point",
+                               "output_scale", ".k_scale",           ".v_scale",
+                               ".q_scale",     ".kv_scale",          ".weight_shape"};
   return std::ranges::any_of(endings, [&](const char* ending) { return tensor.ends_with(ending); });
 }
 

@@ -11,7 +11,8 @@ namespace {
 using kernels::Dtype;
 
 // compressed-tensors divides by its global scale, and ModelOpt multiplies.
-float read_global_scale(const TensorSource& checkpoint, const MatrixSource& source, const WantedTensor& wanted) {
+float read_global_scale(const TensorSource& checkpoint, const MatrixSource& source,
+                        const WantedTensor& wanted) {
   constexpr float largest_factor = 0x1p30F;  // Far above any real model's, and no kernel overflows with it.
   const float value = WholeTensor(checkpoint, wanted, source.stack).at(0, 0);
   const bool divides = source.format.convention == Convention::compressed_tensors;
@@ -31,7 +32,8 @@ StoredScales::StoredScales(const TensorSource& checkpoint, const MatrixSource& s
 
 float StoredScales::weight(int row, int column, float code) const {
   const float scale = scales_.at(block_row(row), block_column(column));
-  return (code - static_cast<float>(zero_point(row, column))) * kernels::with_global_scale(scale, global_scale_);
+  return (code - static_cast<float>(zero_point(row, column))) *
+         kernels::with_global_scale(scale, global_scale_);
 }
 
 void StoredScales::pack_row(int row, const kernels::Matrix& matrix, int packed_row, std::byte* scales) const {
@@ -46,7 +48,8 @@ void StoredScales::pack_row(int row, const kernels::Matrix& matrix, int packed_r
       kernels::store_element(scale_dtype, scales_.at(block_row(row), block_column(column)), scale);
     }
     if (format_.has_zero_points)
-      scales[matrix.zero_point_offset(packed_row, packed_column)] = static_cast<std::byte>(zero_point(row, column));
+      scales[matrix.zero_point_offset(packed_row, packed_column)] =
+          static_cast<std::byte>(zero_point(row, column));
     if (matrix.dtype == Dtype::nvfp4) {
       std::memcpy(scales + matrix.record_offset(packed_row, packed_column) + kernels::nvfp4_global_offset,
                   &global_scale_, sizeof global_scale_);

@@ -20,7 +20,9 @@ class StoredScales {
 
  private:
   int block_row(int row) const { return format_.block_rows == 0 ? 0 : row / format_.block_rows; }
-  int block_column(int column) const { return format_.block_columns == 0 ? 0 : column / format_.block_columns; }
+  int block_column(int column) const {
+    return format_.block_columns == 0 ? 0 : column / format_.block_columns;
+  }
   int zero_point(int row, int column) const;
 
   const MatrixSource& source_;

@@ -12,10 +12,13 @@ void require_finite(const std::string& tensor, Stored type, std::span<const std:
 class WholeTensor {
  public:
   WholeTensor() = default;
-  WholeTensor(const TensorSource& checkpoint, const WantedTensor& wanted, const std::optional<StackRows>& stack);
+  WholeTensor(const TensorSource& checkpoint, const WantedTensor& wanted,
+              const std::optional<StackRows>& stack);
 
   Stored type() const { return type_; }
-  const std::byte* element(int row, int column) const { return &bytes_[(row * columns_ + column) * element_bytes_]; }
+  const std::byte* element(int row, int column) const {
+    return &bytes_[(row * columns_ + column) * element_bytes_];
+  }
   float at(int row, int column) const { return load_stored(type_, element(row, column)); }
 
  private:

@@ -10,7 +10,9 @@ namespace {
 
 using check::RandomMatrix;
 
-constexpr std::array weight_types{Dtype::bf16, Dtype::scaled_fp8, Dtype::mxfp4, Dtype::int8, Dtype::int4, Dtype::nvfp4, Dtype::rowwise_fp8, Dtype::rowwise_int8, Dtype::rowwise_int4};
+constexpr std::array weight_types{Dtype::bf16,        Dtype::scaled_fp8,   Dtype::mxfp4,
+                                  Dtype::int8,        Dtype::int4,         Dtype::nvfp4,
+                                  Dtype::rowwise_fp8, Dtype::rowwise_int8, Dtype::rowwise_int4};
 
 void for_each_arithmetic(const std::function<void(Device&)>& check) {
   for_each_instruction_set([&](const cpu::InstructionSet& instructions) {

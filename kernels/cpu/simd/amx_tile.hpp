@@ -144,8 +144,7 @@ class StepWeights {
       weights[panel] = segment.panels[panel] + offset;
       if (dtype == Dtype::int8 || (dtype == Dtype::bf16 && columns == scale_columns)) continue;
       stage({dtype, segment.groups.from(first_column)}, weights[panel],
- segment.scales[panel] + segment.groups.offset(dtype, first_column), columns,
-            staged_[panel]);
+            segment.scales[panel] + segment.groups.offset(dtype, first_column), columns, staged_[panel]);
       weights[panel] = staged_[panel].data();
     }
     return weights;

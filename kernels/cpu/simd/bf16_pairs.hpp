@@ -56,7 +56,8 @@ class PairReader {
 
   static constexpr auto interleaving = [] {
     std::array<std::uint16_t, std::size_t{2} * panel_rows> indices{};
-    for (std::size_t index = 0; index < indices.size(); ++index) indices[index] = index % 2 * panel_rows + index / 2;
+    for (std::size_t index = 0; index < indices.size(); ++index)
+      indices[index] = index % 2 * panel_rows + index / 2;
     return indices;
   }();
 
@@ -77,7 +78,8 @@ template <Dtype Type>
 requires(Type == Dtype::fp8 || Type == Dtype::scaled_fp8) class PairReader<Type> {
  public:
   HWY_INLINE void load_scales(const std::byte* scales, ScaleGroups, int column) {
-    scale_ = splat(fp8_as_f16_unit * (Type == Dtype::fp8 ? 1 : load_f32_scale(scales + scale_bytes(Type, column))));
+    scale_ = splat(fp8_as_f16_unit *
+                   (Type == Dtype::fp8 ? 1 : load_f32_scale(scales + scale_bytes(Type, column))));
   }
   HWY_INLINE Pairs read(const std::byte* run, std::ptrdiff_t pair) const {
     using Shorts = hn::Repartition<std::int16_t, Floats>;
@@ -122,7 +124,8 @@ class PairReader<Dtype::mxfp4> {
   }
 
   HWY_INLINE Pairs read(const std::byte* run, std::ptrdiff_t pair) const {
-    const Pairs values = _mm512_permutexvar_epi16(four_bit_pairs(run, pair), _mm512_loadu_si512(table.data()));
+    const Pairs values =
+        _mm512_permutexvar_epi16(four_bit_pairs(run, pair), _mm512_loadu_si512(table.data()));
     return _mm512_maskz_add_epi16(_mm512_test_epi16_mask(values, magnitude_bits_), values, exponents_);
   }
 
@@ -154,9 +157,10 @@ class PairReader<Dtype::nvfp4> {
 
   HWY_INLINE Pairs read(const std::byte* run, std::ptrdiff_t pair) const {
     constexpr int first_and_second_or_third = 0xea;
-    const Pairs addends = _mm512_permutexvar_epi16(four_bit_pairs(run, pair), _mm512_loadu_si512(table.data()));
-    const Pairs picks = _mm512_ternarylogic_epi32(addends, _mm512_set1_epi16(picks_second | picks_zero), rows(),
-                                                  first_and_second_or_third);
+    const Pairs addends =
+        _mm512_permutexvar_epi16(four_bit_pairs(run, pair), _mm512_loadu_si512(table.data()));
+    const Pairs picks = _mm512_ternarylogic_epi32(addends, _mm512_set1_epi16(picks_second | picks_zero),
+                                                  rows(), first_and_second_or_third);
     return _mm512_maskz_add_epi16(
         has_scale_, _mm512_permutex2var_epi16(products_, picks, _mm512_set1_epi16(-picks_zero)), addends);
   }
@@ -170,7 +174,8 @@ class PairReader<Dtype::nvfp4> {
     constexpr std::uint16_t half_bit = 0x40;
     std::array<std::uint16_t, 2 * doubled_fp4.size()> addends{};
     for (std::uint32_t code = 0; code < addends.size(); ++code) {
-      const std::uint16_t bits = narrow_to_bf16(static_cast<float>(doubled_fp4[code % doubled_fp4.size()]) / 2);
+      const std::uint16_t bits =
+          narrow_to_bf16(static_cast<float>(doubled_fp4[code % doubled_fp4.size()]) / 2);
       const int pick = (bits & half_bit) != 0 ? picks_second : 0;
       addends[code] = bits == 0 ? picks_zero : (bits & ~half_bit) - narrow_to_bf16(1) + pick;
     }

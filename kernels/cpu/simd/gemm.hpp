@@ -93,8 +93,7 @@ class StripGemm {
     const int column = segment.first_input;
     segment.panels =
         strip_of(strip_.data + bytes_of(strip_.dtype, column) * panel_rows, strip_.panel_stride, panels_);
-    segment.scales =
-        strip_of(strip_.scales + strip_.record_offset(0, column), strip_.scale_stride, panels_);
+    segment.scales = strip_of(strip_.scales + strip_.record_offset(0, column), strip_.scale_stride, panels_);
     segment.groups = strip_.groups.from(column);
     if (multiplied_ != strip_.dtype) widen(segment, bytes_of(multiplied_, column - chunk_start) * panel_rows);
   }
@@ -105,8 +104,7 @@ class StripGemm {
     const std::size_t first = upcoming.record_offset(0, first_column);
     const std::size_t bytes = upcoming.groups.from(first_column).panel_bytes(upcoming.dtype, columns);
     for (int panel = 0; panel < upcoming.rows / panel_rows && first_column < upcoming.columns; ++panel)
-      prefetch_bytes(upcoming.scales + panel * upcoming.scale_stride + first,
-                     bytes);
+      prefetch_bytes(upcoming.scales + panel * upcoming.scale_stride + first, bytes);
   }
 
   void widen(Segment& segment, std::size_t offset) {
@@ -119,8 +117,10 @@ class StripGemm {
   void widen_one(const Segment& segment, int panel, float* target) const {
     const std::byte* source = segment.panels[panel];
     const std::byte* scales = segment.scales[panel];
-    if (strip_.dtype == Dtype::int8) return widen_to_f32<Dtype::int8>(source, scales, segment.columns, target);
-    if (strip_.dtype == Dtype::int4) return widen_to_f32<Dtype::int4>(source, scales, segment.columns, target);
+    if (strip_.dtype == Dtype::int8)
+      return widen_to_f32<Dtype::int8>(source, scales, segment.columns, target);
+    if (strip_.dtype == Dtype::int4)
+      return widen_to_f32<Dtype::int4>(source, scales, segment.columns, target);
 #if HWY_TARGET == HWY_AVX3
     if (multiplied_ == Dtype::bf16) {
       return widen_to_bf16({strip_.dtype, segment.groups}, source, scales, segment.columns,
