@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <nlohmann/json.hpp>
+#include <optional>
 
 #include "actors/cli/import/tables.hpp"
 
@@ -173,13 +174,19 @@ void set_template_arguments(Table& table, Process& server, bool is_v4) {
   if (!arguments.empty()) table.set("chat_template_kwargs", arguments.dump(), *origin);
 }
 
-// Throws for the flag: to only list it and go on would serve a different model than SGLang did.
-void refuse_overrides(std::vector<Process>& processes) {
-  for (const Setting* overrides : take_all(processes, "--json-model-override-args")) {
-    if (object_of(*overrides).empty()) continue;
-    overrides->fail(
-        "changes the model, and baton reads config.json as it is; make these changes in a copy of the "
-        "model's folder, and import again with that folder and without this flag");
+// Throws if the servers differ: to only list that and go on would serve a different model than SGLang did.
+void set_config_overrides(Table& table, std::span<Process> servers) {
+  std::optional<nlohmann::json> first;
+  for (Process& server : servers) {
+    Setting* flag = server.take("--json-model-override-args");
+    const auto overrides = flag == nullptr ? nlohmann::ordered_json::object() : object_of(*flag);
+    if (first) {
+      if (*first == nlohmann::json(overrides)) continue;
+      server.place.fail("this command's --json-model-override-args differs from that of " +
+                        servers.front().place.text() + "; a cluster has one model");
+    }
+    first = overrides;
+    if (flag != nullptr && !overrides.empty()) table.set("config_overrides", overrides.dump(), *flag);
   }
 }
 
@@ -208,7 +215,7 @@ Table model_table(std::vector<Process>& processes) {
   for (Process& server : servers) set_template_arguments(table, server, is_deepseek_v4(processes));
   for (Setting* preferred : take_all(processes, "--preferred-sampling-params"))
     table.set("preferred_sampling_params", object_of(*preferred).dump(), *preferred);
-  refuse_overrides(processes);
+  set_config_overrides(table, servers);
   return table;
 }
 

@@ -47,7 +47,12 @@ def value_of(result, key):
             "model.preferred_sampling_params",
             '{"top_p":0.9}',
         ),
-        ("--json-model-override-args {}", "group.tp", 1),
+        ("--json-model-override-args {}", "model.config_overrides", None),
+        (
+            """--json-model-override-args '{"rope_scaling": {"rope_type": "yarn", "factor": 4.0}}'""",
+            "model.config_overrides",
+            '{"rope_scaling":{"rope_type":"yarn","factor":4.0}}',
+        ),
         ("--host [::1]", "server.host", "::1"),
         ("--port 8000", "server.port", 8000),
         ("--api-key one", "server.api_key", "one"),
@@ -234,9 +239,20 @@ def test_deepseek_v4_thinks_by_default_as_its_environment_said():
 @pytest.mark.parametrize(
     ("flags", "complaint"),
     [
-        ("""--json-model-override-args '{"num_hidden_layers": 2}'""", "changes the model"),
+        ("--json-model-override-args yarn", "is not a JSON object"),
         ("--default-chat-template-kwargs thinking", "is not a JSON object"),
     ],
 )
 def test_a_flag_that_would_change_answers_unseen_stops_the_import(flags, complaint):
     assert complaint in refusal(f"{SERVER} {flags}")
+
+
+def test_all_servers_must_override_the_config_alike():
+    def pair(decode_flags):
+        prefill = """--disaggregation-mode prefill --json-model-override-args '{"a": 1, "b": 2}'"""
+        return f"{SERVER} {prefill} &\n{SERVER} --port 30001 --disaggregation-mode decode {decode_flags}"
+
+    same = imported(pair("""--json-model-override-args '{"b": 2, "a": 1}'"""))
+    assert same.config["model"]["config_overrides"] == '{"a":1,"b":2}'
+    for flags in ["", """--json-model-override-args '{"a": 2, "b": 2}'"""]:
+        assert "--json-model-override-args differs" in refusal(pair(flags))
