@@ -73,6 +73,8 @@ class DeltaPanel {
 
  private:
   static constexpr int own_rows = KeyWidth / column_lanes;
+  static constexpr int head_quads = KeyWidth / 4;
+  static_assert(threads % head_quads == 0);
 
   struct alignas(sizeof(float) * Columns) Cells {
     float of[Columns];
@@ -107,17 +109,16 @@ class DeltaPanel {
       start_copy(reinterpret_cast<std::byte*>(target), reinterpret_cast<const std::byte*>(source), exists);
     };
     const int tokens = min(delta_tile_tokens, end_token_ - first);
-    const int key_column = head_ / op_.state.shape.group_size * key_width();
-    for (int quad = threadIdx.x; quad < tokens * (KeyWidth / 4); quad += threads) {
-      const int index = quad / (KeyWidth / 4);
-      const int channel = quad % (KeyWidth / 4) * 4;
-      const bool exists = channel < key_width();
-      const int column = key_column + (exists ? channel : 0);
+    const int channel = threadIdx.x % head_quads * 4;
+    const bool exists = channel < key_width();
+    const int column = head_ / op_.state.shape.group_size * key_width() + (exists ? channel : 0);
+#pragma unroll 1
+    for (int index = threadIdx.x / head_quads; index < tokens; index += threads / head_quads) {
       copy(&tile[index].query[channel], op_.queries.row(first + index) + column, exists);
       copy(&tile[index].key[channel], op_.keys.row(first + index) + column, exists);
     }
-    if (const int index = threadIdx.x / 4, column = threadIdx.x % 4 * 4; index < tokens)
-      copy(&tile[index].values[column], values_of(first + index) + column, true);
+    if (const int index = threadIdx.x / 4, quad = threadIdx.x % 4 * 4; index < tokens)
+      copy(&tile[index].values[quad], values_of(first + index) + quad, true);
     group_copies();
     if (static_cast<int>(threadIdx.x) >= tokens) return;
     step_ = op_.steps.row(first + threadIdx.x)[op_.first_value_head + head_];

@@ -91,7 +91,7 @@ struct GqaShape {
   static constexpr int share_bytes = head_warps > 1 ? sizeof(Shares) : 0;
   using Copier =
       PageCopier<Type, Width, threads, Type == Dtype::fp8 && ForPrompts, most_shared_bytes - share_bytes>;
-  using Tile = QueryTile<typename Copier::Staged, warp_channels>;
+  using Tile = QueryTile<typename Copier::Reader, warp_channels>;
   static constexpr int shared_bytes = Copier::shared_bytes + share_bytes;
 
   __device__ static int first_row() { return ForPrompts ? warp_index() / head_warps * tile_rows : 0; }
@@ -120,18 +120,17 @@ __device__ float gqa_factor(const Gqa& op, int head, int kv_head, SoftmaxSums al
 template <class Shape>
 __device__ void add_page(const KvWindow& window, typename Shape::Copier& pages, typename Shape::Tile& tile,
                          int page, int first_position, int last_position) {
-  using Staged = typename Shape::Copier::Staged;
   const int first_key = page * page_tokens;
   const int last_key = first_key + page_tokens - 1;
   const bool is_seen = first_key <= last_position && last_key >= window.first_visible(first_position);
-  const Staged keys = Staged::of_keys(pages.take_keys(page), Shape::first_channel());
+  const std::byte* keys = pages.take_keys(page);
   Scores scores = {};
   if (is_seen) {
     tile.score(keys, scores);
     if constexpr (Shape::head_warps > 1) Shape::shares().put(scores);
   }
   // For a wide head, this has the barrier that the shares need.
-  const Staged values = Staged::of_values(pages.take_values(page), Shape::first_channel());
+  const std::byte* values = pages.take_values(page);
   if (!is_seen) return;
   if constexpr (Shape::head_warps > 1) Shape::shares().add_up(scores);
   if (last_key <= first_position && first_key >= window.first_visible(last_position))
@@ -159,7 +158,7 @@ __global__ void __launch_bounds__(GqaShape<Type, Width, ForPrompts>::threads, 1)
   typename Shape::Copier pages(op, rows.block_index, rows.kv_head, first_page, end_page);
 
   const int warp_row = rows.first + Shape::first_row();
-  typename Shape::Tile tile(op.scale * op.cache.key_scale(rows.kv_head));
+  typename Shape::Tile tile(Shape::first_channel(), op.scale * op.cache.key_scale(rows.kv_head));
   int queries[2];  // The lane's two queries, or -1 past the end.
 #pragma unroll
   for (int half = 0; half < 2; ++half) {
@@ -169,8 +168,12 @@ __global__ void __launch_bounds__(GqaShape<Type, Width, ForPrompts>::threads, 1)
     tile.load(half, query + Shape::first_channel(), rows.position(row));
   }
 
-  const int first_position = warp_row < rows.end ? rows.position(warp_row) : -1;
-  const int last_position = warp_row < rows.end ? rows.position(warp_row + tile_rows - 1) : -1;
+  // The shuffle shows the compiler that a warp's lanes agree, so the main loop needs no code to rejoin them.
+  const auto of_warp = [&](int row) {
+    return __shfl_sync(all_lanes, warp_row < rows.end ? rows.position(row) : -1, 0);
+  };
+  const int first_position = of_warp(warp_row);
+  const int last_position = of_warp(warp_row + tile_rows - 1);
   // The main loop has no registers to spare for the whole context.
   const Segments segments{op.cache.window.tokens > 0};
   int segment_end = context.segment_end(first_page);

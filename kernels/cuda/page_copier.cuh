@@ -13,7 +13,7 @@ namespace baton::kernels::cuda {
 template <Dtype Type, int Width, int Threads, bool Widens, int Room>
 class PageCopier {
   static constexpr int page_pieces = Width > 128 ? 2 : 1;
-  static constexpr int piece_bytes = 2 / page_pieces * StagedMatrix<Type, Width>::bytes;
+  static constexpr int piece_bytes = 2 / page_pieces * PageReader<Type, Width>::matrix_bytes;
   static constexpr int widened_bytes = Widens ? 2 * piece_bytes : 0;
   // A thread widens only what it has copied, so it can refill that stage at once. Any other stage is in use
   // until the next barrier.
@@ -24,7 +24,7 @@ class PageCopier {
   static_assert(ahead > 0);
 
  public:
-  using Staged = StagedMatrix<Widens ? Dtype::bf16 : Type, Width>;
+  using Reader = PageReader<Widens ? Dtype::bf16 : Type, Width>;
   static constexpr int shared_bytes = stages * piece_bytes + 2 * widened_bytes;
 
   // All threads of the block call each method. They take the pages from `first` to `end` in order, and of
@@ -43,7 +43,7 @@ class PageCopier {
     return take(page, 0);
   }
   __device__ const std::byte* take_values(int page) {
-    return page_pieces == 2 ? take(page, 1) : readable(page) + Staged::bytes;
+    return page_pieces == 2 ? take(page, 1) : readable(page) + Reader::matrix_bytes;
   }
 
  private:

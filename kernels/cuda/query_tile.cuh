@@ -45,11 +45,11 @@ struct ScoreShares {
   float4 of_warps[Warps][4][warp_lanes];
 };
 
-// `Staged` is a StagedMatrix.
-template <class Staged, int Width>
+// `Reader` is a PageReader.
+template <class Reader, int Width>
 class QueryTile {
  public:
-  __device__ explicit QueryTile(float scale) : scale_(scale * log2_e) {}
+  __device__ QueryTile(int first_channel, float scale) : reader_(first_channel), scale_(scale * log2_e) {}
 
   __device__ void load(int half, const float* query, int position) {
     positions_[half] = position;
@@ -60,11 +60,11 @@ class QueryTile {
     }
   }
 
-  __device__ void score(const Staged& page, Scores& scores) const {
+  __device__ void score(const std::byte* staged, Scores& scores) const {
 #pragma unroll
     for (int channel = 0; channel < Width; channel += 16) {
-      const Quad low = page.keys(channel);
-      const Quad high = page.keys(channel + 8);
+      const Quad low = reader_.keys(staged, channel);
+      const Quad high = reader_.keys(staged, channel + 8);
 #pragma unroll
       for (int tile = 0; tile < 4; ++tile) {
         mma_16x8x16(scores[tile], queries_[channel / 16], low.pairs[tile], high.pairs[tile]);
@@ -75,13 +75,13 @@ class QueryTile {
   // Unless `Masked`, every row sees the whole page. If a row sees nothing of the page, none of that row's
   // bits change. Nothing past `last_position` is read as a number.
   template <bool Masked>
-  __device__ void add(const Staged& page, Scores& scores, int first_key, int last_position, int window) {
+  __device__ void add(const std::byte* staged, Scores& scores, int first_key, int last_position, int window) {
     const int own_key = first_key + lane_index() % 4 * 8;
 #pragma unroll
     for (int index = 0; index < 16; ++index) scores[index / 4][index % 4] *= scale_;
     if constexpr (Masked) hide(scores, own_key, window);
     weigh(scores);
-    add_values<Masked>(page, scores, last_position + 1 - own_key);
+    add_values<Masked>(staged, scores, last_position + 1 - own_key);
   }
 
   __device__ void end_segment() {
@@ -163,7 +163,7 @@ class QueryTile {
 
   // An MMA takes four of each lane's eight keys, so the weights stay in the lanes that made them.
   template <bool Masked>
-  __device__ void add_values(const Staged& page, const Scores& weights, int own_keys_written) {
+  __device__ void add_values(const std::byte* staged, const Scores& weights, int own_keys_written) {
 #pragma unroll
     for (int column = 0; column < 2; ++column) {
       const std::uint32_t packed[] = {pack_bf16(weights[0][column], weights[1][column]),
@@ -174,8 +174,8 @@ class QueryTile {
       const std::uint32_t high_mask = Masked ? pair_mask(own_keys_written - 4 * column - 2) : ~0U;
 #pragma unroll
       for (int channel = 0; channel < Width; channel += 32) {
-        const Quad low = page.values(channel, 4 * column);
-        const Quad high = page.values(channel, 4 * column + 2);
+        const Quad low = reader_.values(staged, channel, 4 * column);
+        const Quad high = reader_.values(staged, channel, 4 * column + 2);
 #pragma unroll
         for (int tile = 0; tile < 4; ++tile) {
           mma_16x8x16(sums_[channel / 32][tile], packed, low.pairs[tile] & low_mask,
@@ -191,6 +191,7 @@ class QueryTile {
     return written == 1 ? 0xffff : 0;
   }
 
+  Reader reader_;
   float scale_;
   std::uint32_t queries_[Width / 16][4];
   int positions_[2];
