@@ -3,9 +3,11 @@ highway = dependency('libhwy', include_type: 'system')
 kernels = declare_dependency(
   link_with: static_library(
     'kernels',
-    'check/attention_checks.cpp',
     'check/check.cpp',
+    'check/delta_net_checks.cpp',
     'check/gemm_checks.cpp',
+    'check/gqa_checks.cpp',
+    'check/mla_checks.cpp',
     'check/row_checks.cpp',
     'check/sample_layers.cpp',
     'check/sample_steps.cpp',

@@ -12,7 +12,9 @@ std::vector<KernelCheck> kernel_checks(const KernelScope& scope, const Device& d
   std::vector<KernelCheck> checks;
   check::add_row_checks(scope, checks);
   check::add_gemm_checks(scope, device, checks);
-  check::add_attention_checks(scope, checks);
+  check::add_gqa_checks(scope, checks);
+  check::add_mla_checks(scope, checks);
+  check::add_delta_net_checks(scope, checks);
   return checks;
 }
 

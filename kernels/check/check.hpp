@@ -11,21 +11,43 @@
 
 namespace baton::kernels {
 
+// One kind of GQA layer.
+struct GqaScope {
+  int head_dim = 0;
+  bool has_window = false;
+  bool has_sinks = false;
+  bool norms_values = false;
+};
+
+struct IndexerScope {
+  int heads = 0;
+  int dim = 0;
+  Dtype keys = Dtype::f32;
+  // Blocks of several tokens come with MLA's sliding window and the compressor. Keys of single tokens come
+  // with a LayerNorm.
+  int block_tokens = index_block_tokens;
+  bool rope_by_halves = false;
+};
+
 // The kernels that one model needs. A size of 0 means that the model lacks that part.
 struct KernelScope {
   Dtype operands = Dtype::f32;  // As Device::operand_dtype gives them.
   std::vector<Dtype> weights;
   Dtype kv = Dtype::f32;
-  int gqa_head_dim = 0;
+  std::vector<GqaScope> gqa;
+  DeltaShape delta_net;
   int mla_channels = 0;
   int mla_rope_channels = 0;
   int mla_heads = 0;
-  int index_heads = 0;  // A model with an indexer also has the sliding window and the compressor.
-  int index_dim = 0;
-  Dtype index_keys = Dtype::f32;
+  IndexerScope indexer;
   RoutingRule routing;
   Dtype expert_weights = Dtype::f32;
+  bool has_expert_scales = false;
+  bool has_expert_biases = false;
+  bool gates_shared_expert = false;
   int hc_streams = 0;
+  bool norms_updates = false;
+  std::vector<Activation> activations;  // Those that run outside a GEMM.
 };
 
 // One kernel's check. Its input has `period` different tokens, which each batch repeats. So the reference

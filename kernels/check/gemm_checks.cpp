@@ -13,6 +13,11 @@ namespace {
 
 constexpr int gemm_period = 5;
 
+// Every family's gate is the same code, so a sample that uses all of its terms checks them all.
+constexpr Glu sample_glu(float limit) {
+  return {.limit = limit, .slope = 1.25F, .cubic = 0.25F, .up_offset = -0.25F};
+}
+
 struct GemmSample {
   GemmSample(Dtype dtype, int rows, int columns, int input_width)
       : weights(random, dtype, rows, columns),
@@ -77,7 +82,7 @@ KernelCheck gemm_check(const KernelScope& scope, const Device& checked, Dtype dt
                           .output = arrays.blank_table(
                               tokens, form == GemmForm::swiglu ? rows / 2 : rows,
                               form == GemmForm::biased || form == GemmForm::narrow ? Dtype::f32 : operands),
-                          .glu = {.limit = 1}};
+                          .glu = sample_glu(1)};
             form == GemmForm::grouped ? device.grouped_gemm({op, 2, 16, rows / 2}) : device.gemm({&op, 1});
             return arrays.read(op.output);
           }};
@@ -90,29 +95,37 @@ KernelCheck moe_check(const KernelScope& scope, const Device& checked, const Gem
   const int inner = divide_up(sizes.rows, 4 * scale_columns) * scale_columns;
   const auto gate_up = std::make_shared<GemmSample>(scope.expert_weights, own * 2 * inner, hidden, hidden);
   const auto down = std::make_shared<GemmSample>(scope.expert_weights, own * hidden, inner, hidden);
+  const std::vector<float> gates = coarse_floats(down->random, std::size_t{gemm_period} * hidden, 4);
   std::vector<ExpertChoice> choices;
   for (const int second : std::array<int, gemm_period>{0, 3, 4, 3, 0})
     choices.insert(choices.end(), {{1, 0.25F}, {second, 0.5F}});
-  return {fmt::format("MoE of {} weights", name_of(scope.expert_weights)),
+  return {fmt::format("MoE of {} weights{}{}", name_of(scope.expert_weights),
+                      scope.has_expert_biases ? " with biases" : "",
+                      scope.gates_shared_expert ? " with a gated shared expert" : ""),
           gemm_tolerance(scope, checked, scope.expert_weights), gemm_period, sizes.batches,
           [=, placed = std::array<PlacedOnce, 2>()](Device& device, Dtype operands, int tokens) mutable {
             DeviceArrays arrays(device);
             const std::array slice_ends{own};
-            const Moe op{.input = arrays.table(gate_up->input, tokens, hidden, operands),
-                         .choices = arrays.repeated(choices, std::size_t{2} * tokens),
-                         .picks = 2,
-                         .first_expert = 1,
-                         .experts = own,
-                         .slice_ends = slice_ends,
-                         .gate_up = placed[0].on(device, gate_up->weights.matrix, operands),
-                         .down = placed[1].on(device, down->weights.matrix, operands),
-                         .glu = {.limit = 0.5F},
-                         .addends = arrays.table(down->input, tokens, hidden).data,
-                         .output = arrays.blank_table(tokens, hidden),
-                         .inner = arrays.blank_table(2 * tokens, inner, operands),
-                         .results = arrays.blank_table(2 * tokens, hidden, operands),
-                         .grouping = arrays.copy_of(std::vector<std::int32_t>(own + 1 + 2 * tokens)),
-                         .all_experts = own + 1};
+            Moe op{.input = arrays.table(gate_up->input, tokens, hidden, operands),
+                   .choices = arrays.repeated(choices, std::size_t{2} * tokens),
+                   .picks = 2,
+                   .first_expert = 1,
+                   .experts = own,
+                   .slice_ends = slice_ends,
+                   .gate_up = placed[0].on(device, gate_up->weights.matrix, operands),
+                   .down = placed[1].on(device, down->weights.matrix, operands),
+                   .glu = sample_glu(0.5F),
+                   .addends = arrays.table(down->input, tokens, hidden).data,
+                   .output = arrays.blank_table(tokens, hidden),
+                   .inner = arrays.blank_table(2 * tokens, inner, operands),
+                   .results = arrays.blank_table(2 * tokens, hidden, operands),
+                   .grouping = arrays.copy_of(std::vector<std::int32_t>(own + 1 + 2 * tokens)),
+                   .all_experts = own + 1};
+            if (scope.has_expert_biases) {
+              op.gate_up_bias = arrays.copy_of(gate_up->bias);
+              op.down_bias = arrays.copy_of(down->bias);
+            }
+            if (scope.gates_shared_expert) op.addend_gates = arrays.table(gates, tokens, hidden);
             device.moe(op);
             return arrays.read(op.output);
           }};

@@ -1,6 +1,7 @@
 // Checks of the kernels that work on one token's row, from the embedding to sampling.
 #include <fmt/core.h>
 
+#include <array>
 #include <limits>
 
 #include "kernels/check/kinds.hpp"
@@ -36,6 +37,34 @@ std::vector<float> check_norm(Device& device, Dtype operands, int tokens) {
       rows(), rows().data, row(), {row(), row_width, 1e-6F}, arrays.blank_table(tokens, row_width, operands)};
   device.add_norm(op);
   return side_by_side(arrays.read(op.residual), arrays.read(op.output), tokens);
+}
+
+// The first call has no output, and the second has no norm.
+std::vector<float> check_update_norm(Device& device, Dtype operands, int tokens) {
+  std::mt19937 random(1);
+  DeviceArrays arrays(device);
+  const auto rows = [&] {
+    return arrays.table(coarse_floats(random, std::size_t{row_period} * row_width), tokens, row_width);
+  };
+  AddNorm op{.residual = rows(),
+             .update = rows().data,
+             .update_norm = {arrays.copy_of(coarse_floats(random, row_width)), row_width, 1e-6F},
+             .factor = arrays.copy_of(std::vector{0.7F})};
+  device.add_norm(op);
+  op.output = arrays.blank_table(tokens, row_width, operands);
+  device.add_norm(op);
+  return side_by_side(arrays.read(op.residual), arrays.read(op.output), tokens);
+}
+
+std::vector<float> check_activation(Device& device, Dtype operands, int tokens, Activation function) {
+  std::mt19937 random(1);
+  DeviceArrays arrays(device);
+  const auto rows = [&](float bound) {
+    return arrays.table(coarse_floats(random, std::size_t{row_period} * row_width, bound), tokens, row_width);
+  };
+  const Activate op{rows(8), function, 3, rows(1), arrays.blank_table(tokens, row_width, operands)};
+  device.activate(op);
+  return arrays.read(op.output);
 }
 
 std::vector<float> check_rope_table(Device& device, Dtype, int tokens) {
@@ -82,7 +111,7 @@ std::vector<float> check_sampling(Device& device, Dtype, int tokens) {
   return values;
 }
 
-std::vector<float> check_routing(Device& device, int tokens, const RoutingRule& rule) {
+std::vector<float> check_routing(Device& device, int tokens, const RoutingRule& rule, bool has_scales) {
   std::mt19937 random(1);
   DeviceArrays arrays(device);
   const int width = padded(rule.experts);
@@ -90,7 +119,8 @@ std::vector<float> check_routing(Device& device, int tokens, const RoutingRule& 
   const Route op{
       .scores = arrays.table(coarse_floats(random, std::size_t{row_period} * width, 4), tokens, width),
       .rule = rule,
-      .choices = arrays.copy_of(std::vector<ExpertChoice>(count))};
+      .choices = arrays.copy_of(std::vector<ExpertChoice>(count)),
+      .expert_scales = has_scales ? arrays.copy_of(coarse_floats(random, width)) : nullptr};
   device.route(op);
   std::vector<float> values;
   for (const ExpertChoice& choice : arrays.read(op.choices, count))
@@ -136,13 +166,22 @@ void add_row_checks(const KernelScope& scope, std::vector<KernelCheck>& checks) 
     return check_embedding(device, operands, tokens, weights);
   });
   add("RMS norm", rounded, check_norm);
+  if (scope.norms_updates) add("RMS norm of an update", rounded, check_update_norm);
+  for (const Activation function : scope.activations) {
+    constexpr std::array names{"sigmoid", "GELU", "soft cap"};
+    add(names.at(static_cast<std::size_t>(function)), rounded,
+        [=](Device& device, Dtype operands, int tokens) {
+          return check_activation(device, operands, tokens, function);
+        });
+  }
   add("RoPE table", sum_tolerance, check_rope_table);
   add("overflow check", 0, check_overflows);
   add("sampling", sum_tolerance, check_sampling);
   if (scope.routing.experts > 0) {
-    add(fmt::format("routing to {} of {} experts", scope.routing.picks, scope.routing.experts), sum_tolerance,
-        [rule = scope.routing](Device& device, Dtype, int tokens) {
-          return check_routing(device, tokens, rule);
+    add(fmt::format("routing to {} of {} experts{}", scope.routing.picks, scope.routing.experts,
+                    scope.has_expert_scales ? " with scales" : ""),
+        sum_tolerance, [=](Device& device, Dtype, int tokens) {
+          return check_routing(device, tokens, scope.routing, scope.has_expert_scales);
         });
   }
   if (scope.hc_streams > 0) {

@@ -1,7 +1,5 @@
 #include "kernels/check/sample_steps.hpp"
 
-#include <numeric>
-
 namespace baton::kernels::check {
 namespace {
 
@@ -13,8 +11,7 @@ constexpr int first_state_row = 1;
 
 StatePool::StatePool(DeviceArrays& arrays, int sequences, int heads, int rows, std::size_t row_bytes)
     : sequence_pages_(divide_up(first_state_row + rows, state_rows_per_page)) {
-  std::vector<std::int32_t> pages(std::size_t{1} * sequences * sequence_pages_);
-  std::iota(pages.rbegin(), pages.rend(), 0);
+  const std::vector<std::int32_t> pages = pages_backwards(sequences * sequence_pages_);
   tables_ = arrays.copy_of(pages);
   const std::size_t head_stride = state_rows_per_page * row_bytes;
   std::byte* data = arrays.copy_of(std::vector(pages.size() * heads * head_stride, std::byte{0xff}));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 
 #include "kernels/ops/quantize.hpp"
 
@@ -120,6 +121,12 @@ std::vector<float> DeviceArrays::read(const Activations& table) {
                   std::span(values).subspan(first, table.width));
   }
   return values;
+}
+
+std::vector<std::int32_t> pages_backwards(int count) {
+  std::vector<std::int32_t> pages(count);
+  std::iota(pages.rbegin(), pages.rend(), 0);
+  return pages;
 }
 
 std::vector<float> side_by_side(const std::vector<float>& first, const std::vector<float>& second,

@@ -20,6 +20,11 @@ constexpr double step_of(Dtype dtype) {
   return dtype == Dtype::f16 ? 0x1p-10 : 0;
 }
 
+// Tensor cores take each weight of the softmax in bf16, and values are at most 1.
+constexpr double attention_tolerance(Dtype kv) {
+  return sum_tolerance + (kv == Dtype::f32 ? 0 : step_of(Dtype::bf16));
+}
+
 const char* name_of(Dtype dtype);
 
 // Random values that every 16-bit type holds exactly, so that 16-bit operands lose nothing. `bound` is a
@@ -76,6 +81,9 @@ class DeviceArrays {
   Device& device_;
   std::vector<Buffer> buffers_;
 };
+
+// A page table whose pages are out of order.
+std::vector<std::int32_t> pages_backwards(int count);
 
 // Joins two tables token by token: a token's values from `first`, and then its values from `second`.
 std::vector<float> side_by_side(const std::vector<float>& first, const std::vector<float>& second,

@@ -35,21 +35,49 @@ void store_head(const RopeAndStore& op, int token, int head, const float* key, c
   }
 }
 
-void attend(const Gqa& op, const QueryBlock& block, int token, int head) {
+// One KV head's keys and values, from the first position that a query block sees to its last.
+class VisibleKv {
+ public:
+  VisibleKv(const Gqa& op, const QueryBlock& block, int head)
+      : first_(op.cache.window.first_visible(block.first_position)), width_(op.cache.head_width) {
+    for (int position = first_; position < block.first_position + block.tokens; ++position) {
+      const std::byte* stored = op.block_of(block, position / page_tokens, head);
+      const Matrix keys = op.cache.keys_in(stored);
+      const Matrix values = op.cache.values_in(stored);
+      for (int channel = 0; channel < op.cache.head_width; ++channel) {
+        keys_.push_back(keys.at(position % page_tokens, channel));
+        values_.push_back(values.at(channel, position % page_tokens));
+      }
+    }
+  }
+
+  const float* key(int position) const { return &keys_[(position - first_) * width_]; }
+  const float* value(int position) const { return &values_[(position - first_) * width_]; }
+
+ private:
+  int first_;
+  std::size_t width_;
+  std::vector<float> keys_;
+  std::vector<float> values_;
+};
+
+int kv_head_of(const Gqa& op, int head) {
+  return (head + op.group_offset) / op.group_size;
+}
+
+void attend(const Gqa& op, const QueryBlock& block, const VisibleKv& kv, int token, int head) {
   const int width = op.cache.head_width;
   const int column = head * width;
-  const int kv_head = (head + op.group_offset) / op.group_size;
+  const int kv_head = kv_head_of(op, head);
   const float* query = op.queries.row(block.first_row + token) + column;
   const int end = block.first_position + token + 1;
   const int first = op.cache.window.first_visible(end - 1);
-  const auto block_with = [&](int key) { return op.block_of(block, key / page_tokens, kv_head); };
 
   std::vector<double> weights;
-  std::vector<float> row(width);
-  for (int key = first; key < end; ++key) {
-    op.cache.keys_in(block_with(key)).read_row(key % page_tokens, row);
+  for (int position = first; position < end; ++position) {
+    const float* key = kv.key(position);
     double dot = 0;
-    for (int channel = 0; channel < width; ++channel) dot += double{row[channel]} * query[channel];
+    for (int channel = 0; channel < width; ++channel) dot += double{key[channel]} * query[channel];
     weights.push_back(double{op.scale} * op.cache.key_scale(kv_head) * static_cast<float>(dot));
   }
   if (op.sinks != nullptr) weights.push_back(op.sinks[head]);
@@ -58,10 +86,10 @@ void attend(const Gqa& op, const QueryBlock& block, int token, int head) {
   const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
 
   std::vector<double> sums(width);
-  for (int key = first; key < end; ++key) {
-    const Matrix values = op.cache.values_in(block_with(key));
+  for (int position = first; position < end; ++position) {
+    const float* value = kv.value(position);
     for (int channel = 0; channel < width; ++channel)
-      sums[channel] += weights[key - first] * values.at(channel, key % page_tokens);
+      sums[channel] += weights[position - first] * value[channel];
   }
   for (int channel = 0; channel < width; ++channel) {
     op.output.row(block.first_row + token)[column + channel] =
@@ -86,9 +114,12 @@ void rope_and_store(const RopeAndStore& op, int token) {
 
 void gqa(const Gqa& op) {
   for (const QueryBlock& block : std::span(op.blocks, op.block_count)) {
-    for (int token = 0; token < block.tokens; ++token) {
-      for (int head = 0; head < op.queries.width / op.cache.head_width; ++head)
-        attend(op, block, token, head);
+    for (int kv_head = 0; kv_head < op.cache.heads; ++kv_head) {
+      const VisibleKv kv(op, block, kv_head);
+      for (int head = 0; head < op.queries.width / op.cache.head_width; ++head) {
+        if (kv_head_of(op, head) != kv_head) continue;
+        for (int token = 0; token < block.tokens; ++token) attend(op, block, kv, token, head);
+      }
     }
   }
 }

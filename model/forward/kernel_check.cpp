@@ -8,15 +8,14 @@
 #include "model/forward/runner.hpp"
 
 namespace baton::model {
+namespace {
 
-kernels::KernelScope kernel_scope(const kernels::Device& device, const Spec& spec, const CacheLayout& layout,
-                                  Shard shard) {
-  using kernels::Dtype;
-  kernels::KernelScope scope{.operands = operand_dtype_for(device, spec, layout),
-                             .weights = {spec.weight_dtype},
-                             .kv = layout.streams.front().dtype,
-                             .routing = spec.moe.rule,
-                             .hc_streams = spec.hc_streams.count};
+using kernels::Activation;
+using kernels::Dtype;
+using kernels::KernelScope;
+
+void add_weights(const Spec& spec, KernelScope& scope) {
+  scope.weights = {spec.weight_dtype};
   for (const Dtype dtype : spec.formats.dtypes(false)) scope.weights.push_back(dtype);
   const std::vector<Dtype> of_experts = spec.formats.dtypes(true);
   scope.expert_weights = of_experts.empty() ? spec.weight_dtype : of_experts.front();
@@ -24,20 +23,50 @@ kernels::KernelScope kernel_scope(const kernels::Device& device, const Spec& spe
     if (dtype != scope.expert_weights && std::ranges::count(scope.weights, dtype) == 0)
       scope.weights.push_back(dtype);
   }
-  if (!spec.has_mla()) {
-    scope.gqa_head_dim = spec.attention.head_dim;
-    return scope;
-  }
+}
+
+void add_experts(const MoeSpec& moe, KernelScope& scope) {
+  scope.routing = moe.rule;
+  scope.has_expert_scales = moe.router == Router::gemma;
+  scope.has_expert_biases = moe.tensors == ExpertTensors::interleaved;
+  scope.gates_shared_expert = moe.gates_shared;
+}
+
+void add_mla(const Spec& spec, const CacheLayout& layout, Shard shard, KernelScope& scope) {
   scope.mla_channels = spec.attention.head_dim;
   scope.mla_rope_channels = spec.attention.rope.channels;
   scope.mla_heads = units_of(shard, spec.heads).count;
-  if (spec.has(Mixer::compressed)) {
+  const IndexerSpec& indexer = spec.indexer;
+  if (spec.has(Mixer::sparse_mla)) {
+    const Dtype keys = layout.streams[mla_streams::index_keys].dtype;
+    scope.indexer = {indexer.heads, indexer.dim, keys, 1, indexer.rope_by_halves};
+  } else if (spec.has(Mixer::compressed)) {
     const int groups = spec.compressed.output_groups;
     scope.mla_heads = units_of(shard, groups).count * (spec.heads / groups);
-    scope.index_heads = spec.indexer.heads;
-    scope.index_dim = spec.indexer.dim;
-    scope.index_keys = layout.streams[compressed_streams::index_keys].dtype;
+    scope.indexer = {indexer.heads, indexer.dim, layout.streams[compressed_streams::index_keys].dtype};
   }
+}
+
+}  // namespace
+
+KernelScope kernel_scope(const kernels::Device& device, const Spec& spec, const CacheLayout& layout,
+                         Shard shard) {
+  KernelScope scope{.operands = operand_dtype_for(device, spec, layout),
+                    .kv = layout.streams.front().dtype,
+                    .hc_streams = spec.hc_streams.count,
+                    .norms_updates = spec.norms == Norms::before_and_after};
+  add_weights(spec, scope);
+  if (spec.has_experts()) add_experts(spec.moe, scope);
+  for (const Mixer mixer : {Mixer::gqa, Mixer::sliding_gqa}) {
+    if (!spec.has(mixer)) continue;
+    scope.gqa.push_back({spec.attention_of(mixer).head_dim, mixer == Mixer::sliding_gqa, spec.gqa.sinks,
+                         spec.gqa.value_norm});
+  }
+  if (spec.has(Mixer::delta_net)) scope.delta_net = delta_shape(spec.delta_net);
+  if (spec.has_mla()) add_mla(spec, layout, shard, scope);
+  if (spec.gqa.output_gate) scope.activations.push_back(Activation::sigmoid);
+  if (spec.layer_input_dim > 0) scope.activations.push_back(Activation::gelu);
+  if (spec.logit_cap != 0) scope.activations.push_back(Activation::soft_cap);
   return scope;
 }
 

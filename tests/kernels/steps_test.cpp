@@ -1,4 +1,5 @@
 // Whole steps of a model on each device.
+#include <map>
 #include <numeric>
 #include <thread>
 
@@ -51,7 +52,8 @@ struct Engine {
 
 TEST_CASE("with f32 KV, logits agree with transformers") {
   for (const std::string name :
-       {"llama", "qwen2", "qwen3", "qwen3_moe", "deepseek_v3", "deepseek_v4_official"}) {
+       {"llama", "qwen2", "qwen3", "qwen3_moe", "deepseek_v3", "deepseek_v4_official", "qwen3_5_moe",
+        "gpt_oss", "glm_moe_dsa", "deepseek_v32", "gemma4", "gemma4_small"}) {
     CAPTURE(name);
     const Weights weights = load_weights(fixture(name));
     const Golden golden = read_golden(name);
@@ -102,18 +104,56 @@ Spec wide_heads(Dtype weights) {
   return spec;
 }
 
-TEST_CASE("with narrow weights and KV, logits stay near the reference's") {
+// A fixture's first two layers, which between them have each of its mixers.
+Spec two_layers_of(const std::string& name) {
+  Spec spec = read_spec(fixture(name));
+  spec.layers = spec.heads = 2;
+  spec.attention.kv_heads = spec.sliding.kv_heads = 1;
+  spec.weight_dtype = Dtype::bf16;
+  // Rounding may change which of two experts is the better, so every token takes them all.
+  spec.moe.rule.experts = spec.moe.rule.picks;
+  return spec;
+}
+
+// With the heads of the released models, for which a GPU has its own kernels.
+std::map<std::string, Spec> with_released_heads() {
+  std::map<std::string, Spec> specs;
+  for (const char* name : {"qwen3_5_moe", "gpt_oss", "glm_moe_dsa", "gemma4"})
+    specs[name] = two_layers_of(name);
+  specs["qwen3_5_moe"].attention.head_dim = 256;
+  specs["qwen3_5_moe"].delta_net = {1, 1, 128, 128, 4};
+  specs["qwen3_5_moe"].norm_offset = 0;  // Random norms are about 1 already. Twice that doubles the logits.
+  specs["gpt_oss"].attention.head_dim = specs["gpt_oss"].sliding.head_dim = 64;
+  specs["gemma4"].attention.head_dim = 512;
+  specs["gemma4"].sliding.head_dim = 256;
+  specs["gemma4"].gqa.scales_scores =
+      true;  // Random queries and keys this wide would give scores of over 50.
+  specs["gpt_oss"].sliding.window = specs["gemma4"].sliding.window = 20;
+  return specs;
+}
+
+void check_narrow_logits(const Spec& spec, Dtype kv) {
   const std::vector<Token> tokens = random_tokens(40, 512, 1);
-  for (const auto& types : {std::pair{Dtype::bf16, Dtype::bf16}, std::pair{Dtype::f16, Dtype::fp8}}) {
-    const Weights weights(Descriptor(pack_dummy_weights(wide_heads(types.first))).get());
-    const std::vector<float> expected = Engine(reference_device(), weights, types.second).logits(tokens, 37);
-    CHECK(*std::max_element(expected.begin(), expected.end()) > 2);
-    // The logits have a spread of 1, and each layer rounds about ten times to 8 bits.
-    const auto check_on = [&](Device& device) {
-      check_close(Engine(device, weights, types.second).logits(tokens, 37), expected, 0.04);
-    };
-    for_each_device(check_on);
-    for_each_bf16_device(check_on);
+  const Weights weights(Descriptor(pack_dummy_weights(spec)).get());
+  const std::vector<float> expected = Engine(reference_device(), weights, kv).logits(tokens, 37);
+  CHECK(*std::max_element(expected.begin(), expected.end()) > 2);
+  // The logits have a spread of 1, and each layer rounds about ten times to 8 bits. A delta net's output is a
+  // product of five projections of the same rounded input, where attention's is linear in its values. In bf16
+  // its error is 2.5 times as large, on a CPU and on a GPU alike.
+  const double tolerance = spec.has(Mixer::delta_net) ? 0.1 : 0.04;
+  const auto check_on = [&](Device& device) {
+    check_close(Engine(device, weights, kv).logits(tokens, 37), expected, tolerance);
+  };
+  for_each_device(check_on);
+  for_each_bf16_device(check_on);
+}
+
+TEST_CASE("with narrow weights and KV, logits stay near the reference's") {
+  check_narrow_logits(wide_heads(Dtype::bf16), Dtype::bf16);
+  check_narrow_logits(wide_heads(Dtype::f16), Dtype::fp8);
+  for (const auto& family : with_released_heads()) {
+    CAPTURE(family.first);
+    check_narrow_logits(family.second, Dtype::bf16);
   }
 }
 
@@ -174,6 +214,11 @@ void check_graphs(const Spec& spec, int steps) {
 TEST_CASE("steps that queue behind each other as graphs sample what they sample one at a time") {
   check_graphs(wide_heads(Dtype::bf16), 6);
   check_graphs(small_deepseek_v4(), 9);
+  for (auto family : with_released_heads()) {
+    CAPTURE(family.first);
+    family.second.indexer.top_k = 2;
+    check_graphs(family.second, 4);
+  }
 }
 
 }  // namespace

@@ -1,9 +1,8 @@
-// Checks of GQA, MLA and the kernels that fill their caches. Contexts are long enough for a GPU to split
-// them, and their pages are out of order.
+// Checks of MLA, its indexer and the kernels that fill their caches. Contexts are long enough for a GPU to
+// split them, and their pages are out of order.
 #include <fmt/core.h>
 
 #include <cmath>
-#include <numeric>
 
 #include "kernels/check/kinds.hpp"
 #include "kernels/check/samples.hpp"
@@ -11,95 +10,11 @@
 namespace baton::kernels::check {
 namespace {
 
-std::vector<std::int32_t> pages_backwards(int count) {
-  std::vector<std::int32_t> pages(count);
-  std::iota(pages.rbegin(), pages.rend(), 0);
-  return pages;
-}
-
-// Tensor cores take each weight of the softmax in bf16, and values are at most 1.
-double attention_tolerance(const KernelScope& scope) {
-  return sum_tolerance + (scope.kv == Dtype::f32 ? 0 : step_of(Dtype::bf16));
-}
-
-constexpr int gqa_heads = 4;
-constexpr int gqa_period = 3;
-
-PagedKv gqa_cache(const KernelScope& scope) {
-  PagedKv cache{.dtype = scope.kv, .heads = 1, .head_width = padded(scope.gqa_head_dim)};
-  cache.page_stride = 2 * cache.matrix_bytes();
-  return cache;
-}
-
-// Returns each token's queries, and then its key and value as the cache has them.
-std::vector<float> check_kv_store(Device& device, int tokens, const KernelScope& scope) {
-  std::mt19937 random(1);
-  DeviceArrays arrays(device);
-  PagedKv cache = gqa_cache(scope);
-  cache.data = arrays.copy_of(std::vector<std::byte>(cache.page_stride));
-  const int width = cache.head_width;
-  const auto rows = [&](int columns) {
-    std::vector<float> values = coarse_floats(random, std::size_t{gqa_period} * columns);
-    for (std::size_t index = 0; index < values.size(); ++index)
-      values[index] *= static_cast<int>(index % width) < scope.gqa_head_dim ? 1 : 0;
-    return arrays.table(values, tokens, columns);
-  };
-  std::vector<KvSlot> slots(tokens);
-  for (int token = 0; token < tokens; ++token) slots[token].index = page_tokens - 1 - token;
-  const Norm norm{arrays.copy_of(coarse_floats(random, width)), scope.gqa_head_dim, 1e-6F};
-  const RopeAndStore op{rows(gqa_heads * width),
-                        rows(width),
-                        rows(width),
-                        norm,
-                        {},
-                        scope.gqa_head_dim,
-                        arrays.repeated(coarse_floats(random, std::size_t{gqa_period} * scope.gqa_head_dim),
-                                        std::size_t{1} * tokens * scope.gqa_head_dim),
-                        arrays.copy_of(slots),
-                        cache};
-  device.rope_and_store(op);
-  std::vector<std::byte> page = arrays.read(cache.data, cache.page_stride);
-  cache.data = page.data();
-  std::vector<float> stored;
-  for (const KvSlot slot : slots) {
-    for (int channel = 0; channel < width; ++channel) {
-      stored.insert(stored.end(),
-                    {cache.keys(0, 0).at(slot.index, channel), cache.values(0, 0).at(channel, slot.index)});
-    }
-  }
-  return side_by_side(arrays.read(op.queries), stored, tokens);
-}
-
-// The batch of this size runs as one prompt. The smaller batch runs its tokens as single decode tokens.
-constexpr int gqa_prompt = 37;
-
-std::vector<float> check_gqa(Device& device, Dtype operands, int tokens, const KernelScope& scope,
-                             int first_position) {
-  const int pages = divide_up(first_position + gqa_prompt, page_tokens);
-  std::mt19937 random(1);
-  DeviceArrays arrays(device);
-  PagedKv cache = gqa_cache(scope);
-  cache.data =
-      arrays.copy_of(RandomMatrix(random, scope.kv, 2 * pages * page_tokens, cache.head_width).storage);
-  const int block_tokens = tokens < gqa_prompt ? 1 : device.query_block_tokens();
-  std::vector<QueryBlock> blocks;
-  for (int first = 0; first < tokens; first += block_tokens)
-    blocks.push_back({first, std::min(block_tokens, tokens - first), first_position + first});
-  const int width = gqa_heads * cache.head_width;
-  const Gqa op{.queries = arrays.table(coarse_floats(random, std::size_t{gqa_prompt} * width), tokens, width),
-               .cache = cache,
-               .group_size = gqa_heads,
-               .scale = 8 / std::sqrt(static_cast<float>(cache.head_width)),
-               .blocks = arrays.copy_of(blocks),
-               .block_count = static_cast<int>(blocks.size()),
-               .pages = arrays.copy_of(pages_backwards(pages)),
-               .output = arrays.blank_table(tokens, width, operands),
-               .single_blocks = block_tokens == 1 ? tokens : 0};
-  device.gqa(op);
-  return arrays.read(op.output);
-}
-
 constexpr int mla_period = 2;
+
+bool has_compressor(const KernelScope& scope) {
+  return scope.indexer.heads > 0 && scope.indexer.block_tokens > 1;
+}
 
 std::vector<float> check_mla_rope(Device& device, Dtype operands, int tokens, const KernelScope& scope) {
   std::mt19937 random(1);
@@ -119,6 +34,28 @@ std::vector<float> check_mla_rope(Device& device, Dtype operands, int tokens, co
                          .data};
   device.rope_heads(op);
   return arrays.read(op.heads);
+}
+
+// Returns a token's key, which has a LayerNorm, and then its queries.
+std::vector<float> check_indexer_rope(Device& device, Dtype operands, int tokens, const KernelScope& scope) {
+  std::mt19937 random(1);
+  DeviceArrays arrays(device);
+  const int width = padded(scope.indexer.dim);
+  const auto rows = [&](int columns, Dtype dtype) {
+    return arrays.table(coarse_floats(random, std::size_t{mla_period} * columns), tokens, columns, dtype);
+  };
+  const RopeHeads queries{.heads = rows(5 * width, operands),
+                          .head_width = width,
+                          .rope_channels = scope.mla_rope_channels,
+                          .cos_sin = rows(scope.mla_rope_channels, Dtype::f32).data,
+                          .by_halves = scope.indexer.rope_by_halves};
+  RopeHeads keys = queries;
+  keys.heads = rows(width, Dtype::f32);
+  keys.norm = {arrays.copy_of(coarse_floats(random, width)), width, 1e-6F};
+  keys.layer_norm_bias = arrays.copy_of(coarse_floats(random, width));
+  device.rope_heads(keys);
+  device.rope_heads(queries);
+  return side_by_side(arrays.read(keys.heads), arrays.read(queries.heads), tokens);
 }
 
 // One sequence that a single step fills: ten pages, and then one for its state.
@@ -175,7 +112,7 @@ std::vector<float> check_mla(Device& device, Dtype operands, int tokens, const K
          .output = arrays.blank_table(tokens, width, operands)};
   const Activations rows = random_rows(context, context, format.width, Dtype::f32);
   device.store_rows({rows, op.cache, StoreRows::Target::blocks});
-  if (scope.index_heads > 0) {
+  if (has_compressor(scope)) {
     op.cache.window = window;
     op.cache.ring = sequence.rows(format.bytes());
     op.cache.fresh = arrays.copy_of(std::vector<std::byte>(tokens * format.bytes()));
@@ -183,6 +120,8 @@ std::vector<float> check_mla(Device& device, Dtype operands, int tokens, const K
     device.store_rows(
         {random_rows(tokens, mla_period, format.width, Dtype::f32), op.cache, StoreRows::Target::fresh});
     op.sinks = rows.data;
+  }
+  if (scope.indexer.heads > 0) {
     op.top_k = 130;
     std::vector<std::int32_t> picks(op.top_k);
     for (int pick = 0; pick < op.top_k; ++pick) picks[pick] = pick + pick / 8;
@@ -233,17 +172,19 @@ std::vector<float> check_indexer(Device& device, Dtype operands, int tokens, con
     for (float& value : values) value = std::round(value);
     return arrays.table(values, count, columns, dtype);
   };
-  IndexKeys cache{.dtype = scope.index_keys, .width = padded(scope.index_dim)};
+  IndexKeys cache{.dtype = scope.indexer.keys,
+                  .width = padded(scope.indexer.dim),
+                  .block_tokens = scope.indexer.block_tokens};
   const SampleSequence sequence(arrays, cache.key_bytes() * index_page_keys, context);
   cache.data = sequence.pool;
   cache.page_stride = sequence.page_stride;
   device.store_keys({whole_numbers(context, context, cache.width, Dtype::f32), cache, sequence.whole});
   const std::size_t count = std::size_t{picks} * tokens;
-  const IndexerTopK op{whole_numbers(tokens, mla_period, scope.index_heads * cache.width, operands),
-                       whole_numbers(tokens, mla_period, padded(scope.index_heads), Dtype::f32),
+  const IndexerTopK op{whole_numbers(tokens, mla_period, scope.indexer.heads * cache.width, operands),
+                       whole_numbers(tokens, mla_period, padded(scope.indexer.heads), Dtype::f32),
                        cache,
                        sequence.decoding(arrays, {context - 1, 90}, tokens),
-                       200,
+                       800 / cache.block_tokens,
                        picks,
                        arrays.copy_of(std::vector<std::int32_t>(count))};
   device.indexer_top_k(op);
@@ -273,38 +214,32 @@ void add_compressor_checks(std::vector<KernelCheck>& checks) {
 
 }  // namespace
 
-void add_attention_checks(const KernelScope& scope, std::vector<KernelCheck>& checks) {
-  const auto add = [&](const std::string& name, double tolerance, int period, std::vector<int> batches,
-                       auto run) {
+void add_mla_checks(const KernelScope& scope, std::vector<KernelCheck>& checks) {
+  const auto add = [&](const std::string& name, double tolerance, std::vector<int> batches, auto run) {
     checks.push_back(
-        {name, tolerance, period, std::move(batches),
+        {name, tolerance, mla_period, std::move(batches),
          [=](Device& device, Dtype operands, int tokens) { return run(device, operands, tokens, scope); }});
   };
-  const std::string with_kv =
-      fmt::format(" of {} KV with {} channels", name_of(scope.kv), scope.gqa_head_dim + scope.mla_channels);
-  if (scope.gqa_head_dim > 0) {
-    add("RoPE and the store" + with_kv, sum_tolerance + step_of(scope.kv), gqa_period, {1, 8},
-        [](Device& device, Dtype, int tokens, const KernelScope& own) {
-          return check_kv_store(device, tokens, own);
-        });
-    // A GPU splits a context after 128 keys for single tokens, and after 1,024 for a short prompt.
-    for (const int cached : {125, 1021}) {
-      add(fmt::format("GQA{} after {} tokens", with_kv, cached), attention_tolerance(scope), gqa_prompt,
-          {5, gqa_prompt}, [=](Device& device, Dtype operands, int tokens, const KernelScope& own) {
-            return check_gqa(device, operands, tokens, own, cached);
-          });
-    }
+  if (scope.mla_channels == 0) return;
+  const IndexerScope& indexer = scope.indexer;
+  const double rounded = sum_tolerance + step_of(scope.operands);
+  add("MLA's norm and RoPE", rounded, {1, 3}, check_mla_rope);
+  if (scope.mla_heads > 0) {
+    add(fmt::format("{}MLA of {} KV with {} channels and {} heads", indexer.heads > 0 ? "sparse " : "",
+                    name_of(scope.kv), scope.mla_channels, scope.mla_heads),
+        attention_tolerance(scope.kv), {1, 3}, check_mla);
   }
-  if (scope.mla_channels > 0) {
-    add("MLA's norm and RoPE", sum_tolerance + step_of(scope.operands), mla_period, {1, 3}, check_mla_rope);
-  }
-  if (scope.mla_heads > 0)
-    add(fmt::format("MLA{} and {} heads", with_kv, scope.mla_heads), attention_tolerance(scope), mla_period,
-        {1, 3}, check_mla);
-  if (scope.index_heads > 0) {
+  if (indexer.heads == 0) return;
+  if (has_compressor(scope)) {
     add_compressor_checks(checks);
-    add(fmt::format("indexer with {} keys", name_of(scope.index_keys)), 0, mla_period, {1, 9}, check_indexer);
+  } else {
+    add(fmt::format("the indexer's LayerNorm and RoPE by {}",
+                    indexer.rope_by_halves ? "halves" : "neighbours"),
+        rounded, {1, 3}, check_indexer_rope);
   }
+  add(fmt::format("indexer of {} heads with {} keys for {}", indexer.heads, name_of(indexer.keys),
+                  has_compressor(scope) ? "blocks" : "tokens"),
+      0, {1, 9}, check_indexer);
 }
 
 }  // namespace baton::kernels::check
