@@ -1,6 +1,6 @@
 // Runs one rank's decode and prefill steps of a model at its real size, on the emulator's dry run:
 //
-//   EMULATED_DRY_RUN=FILE dry_run SHAPE_FOLDER TP bf16|fp8
+//   EMULATED_DRY_RUN=FILE dry_run SHAPE_FOLDER TP bf16|fp8 LONGEST_PROMPT CONFIG_OVERRIDES
 //
 // A line "# name" in that file precedes each step's launches. kernel_table.py reads it.
 #include <fcntl.h>
@@ -36,12 +36,11 @@ Weights empty_weights(const Spec& spec) {
   return Weights(file.get());
 }
 
-void run(const char* folder, int tp, KvDtype kv, const char* counts) {
+void run(const Spec& spec, int tp, KvDtype kv, int longest, const char* counts) {
   constexpr int context = 4096;
   constexpr int streams = 256;
-  const Weights weights = empty_weights(read_spec(folder));
-  const int longest = std::min(weights.spec().max_context, 512 << 10);
-  const CacheLayout layout = cache_layout(weights.spec(), kv, KvDtype::bf16);
+  const Weights weights = empty_weights(spec);
+  const CacheLayout layout = cache_layout(spec, kv, KvDtype::bf16);
   const auto device = kernels::make_cuda_device(0);
   // They lie at the end of a pool of 64 GB, where an offset of 32 bits would overflow.
   const auto pool_pages = static_cast<int>((std::size_t{64} << 30) / page_bytes(layout, {0, tp}));
@@ -78,11 +77,12 @@ void run(const char* folder, int tp, KvDtype kv, const char* counts) {
 
 int main(int argc, char** argv) try {
   const char* counts = std::getenv("EMULATED_DRY_RUN");
-  if (argc != 4 || counts == nullptr)
-    throw std::runtime_error("usage: EMULATED_DRY_RUN=FILE dry_run SHAPE_FOLDER TP bf16|fp8");
+  if (argc != 6 || counts == nullptr)
+    throw std::runtime_error(
+        "usage: EMULATED_DRY_RUN=FILE dry_run SHAPE_FOLDER TP bf16|fp8 LONGEST_PROMPT CONFIG_OVERRIDES");
   using baton::model::KvDtype;
-  baton::model::run(argv[1], std::stoi(argv[2]), argv[3] == std::string("fp8") ? KvDtype::fp8 : KvDtype::bf16,
-                    counts);
+  baton::model::run(baton::model::read_spec(argv[1], argv[5]), std::stoi(argv[2]),
+                    argv[3] == std::string("fp8") ? KvDtype::fp8 : KvDtype::bf16, std::stoi(argv[4]), counts);
 } catch (const std::exception& error) {
   fmt::print(stderr, "{}\n", error.what());
   return 1;

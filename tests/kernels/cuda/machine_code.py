@@ -43,6 +43,15 @@ class Turn:
     def per_mma(self):
         return len(self.instructions) / self.mmas
 
+    @property
+    def products(self):
+        """In f32, outside the tensor cores."""
+        return sum(instruction.startswith(("FFMA", "FMUL")) for instruction in self.instructions)
+
+    @property
+    def per_product(self):
+        return len(self.instructions) / self.products
+
 
 def longest_turn(code, first, last):
     """The longest way from a loop's first instruction to its last that passes no mark_rare_path()."""
@@ -93,20 +102,41 @@ def clobbered_operands(turn):
 
 
 @cache
-def main_loops(module):
-    """By kernel, for those that use tensor cores."""
+def kernels_in(module):
+    """Each kernel's instructions, by their addresses."""
     environment = os.environ | {"PATH": f"{TOOLS}:{os.environ['PATH']}"}
     listing = subprocess.check_output(["cuobjdump", "-sass", "-arch", "sm_90a", module], env=environment)
-    loops = {}
-    for function in subprocess.check_output(["c++filt"], input=listing).decode().split("Function : ")[1:]:
-        code = {
+    return {
+        short_name(function.partition("\n")[0]): {
             int(address, 16): text
             for address, text in re.findall(r"/\*([0-9a-f]{4,})\*/\s+(.*?)\s*;", function)
         }
-        if not any(map(mmas_in, code.values())):
-            continue
-        backwards = [(branch_target(text), address) for address, text in code.items()]
-        turns = [longest_turn(code, first, last) for first, last in backwards if first and first < last]
-        turn = max(turns, key=lambda each: (each.mmas, len(each.instructions)))
-        loops[short_name(function.partition("\n")[0])] = turn
-    return loops
+        for function in subprocess.check_output(["c++filt"], input=listing).decode().split("Function : ")[1:]
+    }
+
+
+def turns_in(code):
+    backwards = [(branch_target(text), address) for address, text in code.items()]
+    return [longest_turn(code, first, last) for first, last in backwards if first and first < last]
+
+
+@cache
+def delta_rule_loops(module):
+    """By kernel, the loop over tokens. It is the innermost loop that multiplies."""
+    return {
+        kernel: min(
+            (turn for turn in turns_in(code) if turn.products), key=lambda turn: len(turn.instructions)
+        )
+        for kernel, code in kernels_in(module).items()
+        if kernel.startswith("delta_rule")
+    }
+
+
+@cache
+def main_loops(module):
+    """By kernel, for those that use tensor cores."""
+    return {
+        kernel: max(turns_in(code), key=lambda turn: (turn.mmas, len(turn.instructions)))
+        for kernel, code in kernels_in(module).items()
+        if any(map(mmas_in, code.values()))
+    }

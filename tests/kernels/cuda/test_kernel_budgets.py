@@ -1,8 +1,21 @@
 """Budgets that need no GPU. kernel_table.py prints the figures."""
 
+import re
+
 import pytest
 from kernel_table import MODELS, REAL_MODULE, SMS, dry_run, main_launches
-from machine_code import Turn, clobbered_operands, longest_turn, main_loops
+from machine_code import Turn, clobbered_operands, delta_rule_loops, longest_turn, main_loops
+
+# A pair of fp8 takes four instructions to widen. It feeds one MMA in MLA with 16 heads, and one or two in GQA
+# with heads of 512 or 256. With heads of 64, the softmax leaves no room for the widening.
+FP8_BUDGETS = {"mla<fp8, 1,": 13, "gqa<fp8, 512,": 14, "gqa<fp8, 256,": 11, "gqa<fp8, 64,": 11}
+
+# The GEMMs of one stream that are known to leave SMs idle, by their kernel and its blocks. The rule that slices
+# a matrix decides its bits, and gives these too few slices.
+TOO_FEW_BLOCKS = {
+    "gpt-oss-120b": {("gemm<bf16, 1, 1, 8, 4, 6>", 32)},  # The router.
+    "glm-5.2": {("gemm<fp8, 1, 1, 8, 4, 8>", 96)},  # The queries' channels without RoPE.
+}
 
 
 @pytest.fixture
@@ -14,9 +27,10 @@ def loops(gpus):
 
 
 def budget_of(kernel):
-    """In instructions for each MMA. With 16 heads, a pair of fp8 feeds one MMA, and takes four to widen."""
-    if kernel.startswith("mla<fp8, 1,"):
-        return 13
+    """In instructions for each MMA."""
+    for start, budget in FP8_BUDGETS.items():
+        if kernel.startswith(start):
+            return budget
     return 6 if kernel.startswith("gemm") else 10
 
 
@@ -29,13 +43,33 @@ def test_the_main_kernels_of_each_step_keep_their_budgets(loops, model):
     }
     assert all(ours.values())
     for title, launches in ours.items():
-        for launch in launches:
-            # 128 blocks leave only 4 of the 132 SMs idle.
-            assert launch.busy_blocks >= 0.95 * min(SMS, launch.most_blocks), (title, launch)
+        # 128 blocks leave only 4 of the 132 SMs idle.
+        too_few = {
+            (launch.kernel, launch.busy_blocks)
+            for launch in launches
+            if launch.busy_blocks < 0.95 * min(SMS, launch.most_blocks)
+        }
+        assert too_few == (TOO_FEW_BLOCKS.get(model, set()) if title == "decode, 1 stream" else set()), title
     for launch in ours["decode, 1 stream"]:
         assert launch.bytes_read <= 1.2 * launch.bytes_needed, launch
     for launch in ours["prefill"] + ours["prefill, the end of the longest prompt"]:
-        assert loops[launch.kernel].per_mma <= budget_of(launch.kernel), launch
+        if launch.uses_tensor_cores:
+            assert loops[launch.kernel].per_mma <= budget_of(launch.kernel), launch
+
+
+def test_gqa_of_prompts_and_the_indexer_keep_their_budgets_at_every_size_and_type(loops):
+    kernels = [kernel for kernel in loops if re.match(r"gqa<.*true>|score_keys", kernel)]
+    assert len(kernels) == 12
+    for kernel in kernels:
+        assert loops[kernel].per_mma <= budget_of(kernel), kernel
+
+
+def test_the_delta_rule_spends_its_instructions_on_the_state(loops):
+    turns = delta_rule_loops(REAL_MODULE)
+    assert turns
+    for kernel, turn in turns.items():
+        assert turn.per_product <= 1.4, kernel
+        assert not re.search(r"\b(LDG|STG|BAR)", "\n".join(turn.instructions)), kernel
 
 
 def test_main_loops_copy_16_bytes_at_a_time_and_the_large_gemms_use_warpgroups(loops):

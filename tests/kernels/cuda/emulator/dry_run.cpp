@@ -96,11 +96,13 @@ Need need_of_op(const cuda::Gemms& gemms) {
 Need need_of_op(const Gqa& op) {
   Need need;
   for (const QueryBlock& block : std::span(op.blocks, op.block_count)) {
-    const int keys = block.first_position + block.tokens;
-    need.bytes +=
-        2.0 * keys * op.cache.heads * static_cast<double>(bytes_of(op.cache.dtype, op.cache.head_width));
-    need.flops += 4.0 * (keys - (block.tokens - 1) / 2.0) * block.tokens * op.queries.width;
-    need.most_blocks += 1.0 * op.cache.heads * divide_up(keys, segment_keys);
+    const int first_key = op.cache.window.first_visible(block.first_position);
+    const int end = block.first_position + block.tokens;
+    need.bytes += 2.0 * (end - first_key) * op.cache.heads *
+                  static_cast<double>(bytes_of(op.cache.dtype, op.cache.head_width));
+    for (int position = block.first_position; position < end; ++position)
+      need.flops += 4.0 * (position + 1 - op.cache.window.first_visible(position)) * op.queries.width;
+    need.most_blocks += 1.0 * op.cache.heads * (divide_up(end, segment_keys) - first_key / segment_keys);
   }
   return need;
 }
@@ -111,6 +113,19 @@ Need need_of_op(const Mla& op) {
     need.bytes += op.rows_of(token) * static_cast<double>(op.cache.format.bytes());
     need.flops += 4.0 * op.rows_of(token) * op.queries.width;
     need.most_blocks += 1.0 * divide_up(op.heads(), block_heads) * divide_up(op.rows_of(token), segment_keys);
+  }
+  return need;
+}
+
+Need need_of_op(const DeltaRule& op) {
+  const DeltaShape& shape = op.state.shape;
+  const double cells = 1.0 * op.value_heads() * shape.key_width * shape.value_width;
+  // A cell takes three multiply-adds and a multiplication for each token.
+  Need need{.bytes = 1.0 * sizeof(float) * op.values.rows * op.state.key_heads * shape.channels(),
+            .flops = 7 * cells * op.values.rows};
+  for (const int token : std::span(op.state.sequences.first_tokens, op.state.sequences.count)) {
+    if (op.state.places[token].position > 0) need.bytes += sizeof(float) * cells;
+    need.most_blocks += op.state.key_heads * shape.matrix_rows();
   }
   return need;
 }

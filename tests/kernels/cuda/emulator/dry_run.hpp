@@ -32,6 +32,7 @@ struct Need {
 Need need_of_op(const kernels::cuda::Gemms& gemms);
 Need need_of_op(const kernels::Gqa& op);
 Need need_of_op(const kernels::Mla& op);
+Need need_of_op(const kernels::DeltaRule& op);
 Need need_of_op(const kernels::IndexerTopK& op, const kernels::cuda::IndexTurn& turn);
 // Also fills in choices that are spread evenly, since the router's weights are all zeros.
 Need need_of_op(const kernels::Route& op);
