@@ -23,6 +23,7 @@ executable(
   kwargs: benchmark_settings,
 )
 
+executable('step_benchmark', 'micro/step_benchmark.cpp', dependencies: [fmt, json, model, selftest], kwargs: benchmark_settings)
 executable('tokenizer_benchmark', 'micro/tokenizer_benchmark.cpp', dependencies: [google_benchmark, text], kwargs: benchmark_settings)
 executable('index_benchmark', 'micro/index_benchmark.cpp', dependencies: [google_benchmark, cores], kwargs: benchmark_settings)
 executable('routing_benchmark', 'micro/routing_benchmark.cpp', dependencies: [clients, sim], kwargs: benchmark_settings)

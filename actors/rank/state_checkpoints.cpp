@@ -12,6 +12,12 @@ const HeldCheckpoint* new_one_at(const ScheduledSequence& sequence, int position
   return found == sequence.checkpoints.end() ? nullptr : &*found;
 }
 
+// A reply gets a checkpoint after every this many pages. So however large a state is, decode copies at most
+// 32 of its pages for each page of KV.
+int reply_interval(int state_pages) {
+  return (state_pages + 31) / 32;
+}
+
 }  // namespace
 
 HeldCheckpoint StateCheckpoints::hold(const msg::PageKey& page, int position) {
@@ -119,8 +125,10 @@ bool StateCheckpoints::is_due(const ScheduledSequence& sequence, int position) c
   const int pages = position / page_tokens_;
   if (position % page_tokens_ != 0 || pages == 0 || pages > std::ssize(msg::keys_in(sequence.keys)))
     return false;
-  const bool is_wanted = position + page_tokens_ >= sequence.prompt_tokens ||
-                         pages % msg::state_checkpoint_interval(state_pages_) == 0 ||
+  const bool is_latest = position > sequence.prompt_tokens
+                             ? pages % reply_interval(state_pages_) == 0
+                             : position + page_tokens_ >= sequence.prompt_tokens;
+  const bool is_wanted = is_latest || pages % msg::state_checkpoint_interval(state_pages_) == 0 ||
                          sequence.branches.contains(position);
   return is_wanted && !is_cached(sequence, position);
 }

@@ -2,8 +2,8 @@
 // are a hit only up to a checkpoint. For a model without state, this class does nothing.
 //
 // A checkpoint takes several pages, so there are few: at a prompt's last full page, where two prompts
-// diverge, at fixed intervals, and at a reply's latest full page. A checkpoint is taken by the step that
-// starts at that page's end, and only if the pool has pages to spare.
+// diverge, at fixed intervals, and at one of a reply's latest full pages. A checkpoint is taken by the step
+// that starts at that page's end, and only if the pool has pages to spare.
 #pragma once
 
 #include <map>

@@ -35,6 +35,7 @@ void FakeKvMemory::scatter(const msg::KvHeader& header, std::span<const model::K
 // A slot holds the whole model's page, so it is like the page of a group with one rank.
 void FakeKvMemory::save(std::int32_t page, bool is_state, int slot) {
   const std::span<const Cell> cells = pool_.borrow(page, Pool::Borrower::host_copy);
+  pool_.demand_kind(page, is_state);
   demand(std::ranges::count(cells, ToyModel::nan) == 0, "{} saved a NaN to the host", process_.id.name());
   std::vector<Cell>& saved = hardware_.host_slot(process_.id, slot);
   for (const int index : cells_of(model::handoff_parts(layout_, shard_, {}, is_state)))
@@ -43,6 +44,7 @@ void FakeKvMemory::save(std::int32_t page, bool is_state, int slot) {
 
 void FakeKvMemory::load(std::int32_t page, bool is_state, int slot) {
   const std::span<Cell> cells = pool_.borrow(page, Pool::Borrower::host_copy);
+  pool_.note_kind(page, is_state);
   const std::vector<Cell>& saved = hardware_.host_slot(process_.id, slot);
   for (const int index : cells_of(model::handoff_parts(layout_, {}, shard_, is_state)))
     cells[index] = saved[index];

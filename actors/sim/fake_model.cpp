@@ -74,6 +74,7 @@ void FakeModel::copy_state(const AttemptRow& row, std::span<const std::int32_t> 
   for (std::size_t index = 0; index < checkpoint.size(); ++index) {
     const auto own = pool_.write(row.state[index], row.attempt);
     const auto kept = pool_.borrow(checkpoint[index], Pool::Borrower::step);
+    if (saves) pool_.note_kind(checkpoint[index], true);
     std::ranges::copy(saves ? own : kept, (saves ? kept : own).begin());
   }
 }
@@ -85,6 +86,7 @@ void FakeModel::write_kv(const AttemptRow& row) {
   const model::Range heads = model::kv_heads_of(shard_, toy.query_heads, toy.kv_heads);
   const Cell mark = has_other_numerics(process_.id) ? ToyModel::other_bit : 0;
   for (int position = row.first_position; position < row.end_position(); ++position) {
+    pool_.note_kind(row.pages[position / ToyModel::page_tokens], false);
     const auto page = pool_.write(row.pages[position / ToyModel::page_tokens], row.attempt);
     for (int head = heads.first; head < heads.end(); ++head) {
       page[toy.index_of(position, head)] =
@@ -99,6 +101,7 @@ void FakeModel::advance_state(const AttemptRow& row) {
   const bool has_state = row.first_position > 0 && !requests_.at(row.attempt).has_overflowed;
   for (int page = 0; page < toy.state_pages; ++page) {
     const auto cells = pool_.write(row.state[page], row.attempt);
+    pool_.demand_kind(row.state[page], true);
     for (int head = heads.first; head < heads.end(); ++head) {
       demand(!has_state || cells[head] == state_at(row, row.first_position, page, head),
              "the state of request {} is wrong on {}", row.attempt.request(), process_.id.name());
@@ -112,6 +115,7 @@ Cell FakeModel::state_at(const AttemptRow& row, int position, int state_page, in
   Cell state = state_page;
   for (int first = 0; first < position; first += ToyModel::page_tokens) {
     const auto page = pool_.read(row.pages[first / ToyModel::page_tokens], row.attempt);
+    pool_.demand_kind(row.pages[first / ToyModel::page_tokens], false);
     for (int at = first; at < std::min(position, first + ToyModel::page_tokens); ++at) {
       state = ToyModel::next_state(state, page[hardware_.model.index_of(at, head)]);
     }

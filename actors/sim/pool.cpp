@@ -66,7 +66,13 @@ std::span<Cell> Pool::borrow(int page, Borrower borrower) {
 }
 
 // The page is wiped, or what an earlier attempt of the same request left could hide a lost hand-off.
+void Pool::demand_kind(int page, bool is_state) const {
+  demand(pages_.at(page).is_state.value_or(is_state) == is_state, "{} mixed up KV and state in page {}",
+         rank_, page);
+}
+
 Pool::Page& Pool::reuse(int page, const std::string& taker) {
+  pages_.at(page).is_state.reset();
   Page& reused = pages_.at(page);
   if (!reused.open.empty()) {
     throw BrokenPromise(fmt::format("page {} of {} was given to {} while {} held it", page, rank_, taker,

@@ -35,6 +35,10 @@ class Pool {
   std::span<Cell> write(int page, const msg::Attempt& attempt);
   std::span<Cell> borrow(int page, Borrower borrower);
 
+  // Ranks may split a state by other heads than KV, so each copy of a page must be told rightly which it is.
+  void note_kind(int page, bool is_state) { pages_.at(page).is_state = is_state; }
+  void demand_kind(int page, bool is_state) const;
+
  private:
   struct Page {
     std::uint64_t use = 0;  // Counts the times that it was given new content to hold.
@@ -42,6 +46,7 @@ class Pool {
     std::set<msg::Attempt> readers;
     std::set<msg::Attempt> open;  // Those of them that are not closed.
     std::vector<Cell> cells;
+    std::optional<bool> is_state;  // Unknown on a rank that has none of its heads.
   };
 
   Page& reuse(int page, const std::string& taker);

@@ -15,7 +15,7 @@ using kernels::padded;
 // in a state checkpoint.
 constexpr std::size_t most_state_pages = 16;
 
-// The same for a sharded state. Gemma 4 31B's takes 330 pages, so no release needs padding.
+// The same for a sharded state. Gemma 4 26B-A4B's takes 413 pages, so no release needs padding.
 constexpr int most_sharded_state_pages = 512;
 
 CacheStream replicated(int layers, std::size_t row_bytes, int tokens_per_row, KvDtype dtype) {

@@ -68,6 +68,9 @@ struct Spec {
   // From `read_spec`: the config's `dtype` or `torch_dtype`, or f32, the largest, when it has neither. From
   // `Weights::spec`: what the checkpoint's unquantized matrices really are.
   kernels::Dtype weight_dtype = kernels::Dtype::f32;
+  // The matrices of Use::unquantized, such as routers, have another type than the rest, and are packed as
+  // f32.
+  bool has_f32_routers = false;
 
   std::span<LayerParts> layer_parts() { return std::span(parts).first(layers); }
   std::span<const LayerParts> layer_parts() const { return std::span(parts).first(layers); }

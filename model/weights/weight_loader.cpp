@@ -107,6 +107,7 @@ const float* WeightLoader::indices(const std::string& tensor, int rows, int colu
 MatrixType WeightLoader::dtype_for(const std::string& module, Use use, const Axis& columns) const {
   if (const WeightFormat format = spec_.formats.of(module); format.is_quantized())
     return format.matrix_type();
+  if (use == Use::unquantized && spec_.has_f32_routers) return Dtype::f32;
   const bool suits_integers = use != Use::unquantized && columns.run % kernels::scale_columns == 0;
   if (spec_.quantization == Quantization::none || !suits_integers) return spec_.weight_dtype;
   // The LM head's errors go straight into the logits. GQA's values are 3% of SmolLM2-360M's weights, and in 4

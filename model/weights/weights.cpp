@@ -29,13 +29,18 @@ constexpr unsigned max_packing_threads = 8;
 
 constexpr int seals = F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL;
 
-// The type of the unquantized matrices. If they have several types it is f32, which holds every value.
-kernels::Dtype matrix_dtype(const TensorSource& checkpoint, const WeightLayout& layout) {
-  std::set<Stored> types;
-  for (const MatrixSource& source : layout.matrix_sources) {
-    if (source.follows_spec) types.insert(checkpoint.find(source.values).type);
+// If the unquantized matrices have several types, they are packed as f32, which holds every value.
+// Checkpoints often keep only their routers in f32, and those must not double the size of all the other
+// matrices.
+void fit_dtypes(const TensorSource& checkpoint, Spec& spec) {
+  std::set<Stored> of_routers;
+  std::set<Stored> of_others;
+  for (const MatrixSource& source : weight_layout(spec).matrix_sources) {
+    if (source.follows_spec)
+      (source.use == Use::unquantized ? of_routers : of_others).insert(checkpoint.find(source.values).type);
   }
-  return types.size() == 1 ? dtype_of(*types.begin()) : kernels::Dtype::f32;
+  spec.weight_dtype = of_others.size() == 1 ? dtype_of(*of_others.begin()) : kernels::Dtype::f32;
+  spec.has_f32_routers = of_routers != of_others;
 }
 
 void fill_image(int fd, const TensorSource& checkpoint, const Spec& spec) {
@@ -59,7 +64,7 @@ void fill_image(int fd, const TensorSource& checkpoint, const Spec& spec) {
 }
 
 int pack(Spec spec, const TensorSource& checkpoint) {
-  spec.weight_dtype = matrix_dtype(checkpoint, weight_layout(spec));
+  fit_dtypes(checkpoint, spec);
 
   Descriptor memory(memfd_create("baton-weights", MFD_CLOEXEC | MFD_ALLOW_SEALING));
   if (memory.get() < 0)

@@ -3,6 +3,7 @@
 #include <doctest/doctest.h>
 
 #include <array>
+#include <bit>
 #include <cmath>
 
 #include "model/spec/descriptor.hpp"
@@ -100,6 +101,28 @@ TEST_CASE("a vision tower is skipped without a warning") {
   std::vector<std::string> warnings;
   fit_to_checkpoint(read_spec(fixture("qwen3_5")), checkpoint, &warnings);
   CHECK(warnings.empty());
+}
+
+TEST_CASE("routers in f32 leave the other matrices in bf16") {
+  const FixtureCopy folder("glm_moe_dsa");
+  folder.randomize_weights(kernels::Dtype::f32);
+  Tensors tensors = read_f32_tensors(folder.path() / "model.safetensors");
+  for (auto& [name, tensor] : tensors) {
+    if (name.ends_with("mlp.gate.weight") || name.ends_with("weights_proj.weight")) continue;
+    tensor.dtype = kernels::Dtype::bf16;
+    for (float& value : tensor.values)
+      value = std::bit_cast<float>(std::bit_cast<std::uint32_t>(value) & 0xffff0000);
+  }
+  write_tensors(folder.path() / "model.safetensors", tensors);
+  const Weights mixed = load_weights(folder.path());
+  for (auto& [name, tensor] : tensors) tensor.dtype = kernels::Dtype::f32;
+  write_tensors(folder.path() / "model.safetensors", tensors);
+  const Weights wide = load_weights(folder.path());
+
+  CHECK(mixed.spec().weight_dtype == kernels::Dtype::bf16);
+  CHECK(wide.spec().weight_dtype == kernels::Dtype::f32);
+  const std::vector<Token> tokens = random_tokens(50, 512, 1);
+  CHECK(Group(mixed).all_logits(tokens) == Group(wide).all_logits(tokens));
 }
 
 TEST_CASE("a narrow cache stays near transformers") {

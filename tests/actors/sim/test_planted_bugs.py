@@ -161,6 +161,12 @@ BUGS = {
         "returning(slots.ticket(), true)",
         "is wrong",
     ),
+    "a state checkpoint is saved as if it were KV": Bug(
+        "actors/rank/hicache_link.cpp",
+        "are_state ? copy.pages_size() : 0",
+        "are_state ? 1 : 0",
+        "mixed up KV and state",
+    ),
     "tenants share their cached pages": Bug(
         "actors/front/gateway/http_edge.cpp",
         "generation.tenant.scoped(generation.cache_salt)",
