@@ -40,13 +40,15 @@ Tensors read_f32_tensors(const fs::path& file) {
   const json header = json::parse(bytes.substr(sizeof length, length));
   Tensors tensors;
   for (const auto& [name, entry] : header.items()) {
-    if (name == "__metadata__" || entry["dtype"] != "F32") continue;
+    if (name == "__metadata__" || (entry["dtype"] != "F32" && entry["dtype"] != "BF16")) continue;
+    const Dtype dtype = entry["dtype"] == "F32" ? Dtype::f32 : Dtype::bf16;
     const std::size_t begin = entry["data_offsets"][0];
     const std::size_t end = entry["data_offsets"][1];
     TestTensor& tensor = tensors[name];
     entry["shape"].get_to(tensor.shape);
-    tensor.values.resize((end - begin) / sizeof(float));
-    std::memcpy(tensor.values.data(), &bytes[sizeof length + length + begin], end - begin);
+    tensor.values.resize((end - begin) / kernels::element_bytes(dtype));
+    kernels::load_elements(dtype, reinterpret_cast<const std::byte*>(&bytes[sizeof length + length + begin]),
+                           tensor.values);
   }
   return tensors;
 }

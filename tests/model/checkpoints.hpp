@@ -27,6 +27,7 @@ struct TestTensor {
 };
 using Tensors = std::map<std::string, TestTensor>;
 
+// bf16 tensors are widened, and those of any other type are left out.
 Tensors read_f32_tensors(const std::filesystem::path& file);
 void write_tensors(const std::filesystem::path& file, const Tensors& tensors);
 void write_safetensors(const std::filesystem::path& file, const std::string& header, const std::string& data);

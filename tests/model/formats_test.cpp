@@ -48,14 +48,28 @@ void set_quantization(const FixtureCopy& folder, const json& quantization) {
   folder.patch_config(json{{"quantization_config", quantization}}.dump());
 }
 
-// A fixture at sizes that leave the last group of columns, and the last block of rows, partly filled.
-struct RandomModel : FixtureCopy {
-  explicit RandomModel(const std::string& name) : FixtureCopy(name) {
-    patch_config(R"({"hidden_size": 160, "head_dim": 32, "q_lora_rank": 64, "qk_nope_head_dim": 32,
-                     "qk_rope_head_dim": 16, "v_head_dim": 32, "intermediate_size": 224, "tie_word_embeddings": false})");
-    randomize_weights(Dtype::f32);
-    tensors = read_f32_tensors(path() / "model.safetensors");
+// Quantized checkpoints hold experts one by one.
+void unstack_experts(Tensors& tensors) {
+  for (const auto& [name, stack] : Tensors(tensors)) {
+    if (stack.shape.size() != 3 || !has(name, "experts.")) continue;
+    const auto parts = name.ends_with("down_proj") ? std::vector{"down"} : std::vector{"gate", "up"};
+    const std::vector shape{stack.shape[1] / parts.size(), stack.shape[2]};
+    const auto size = static_cast<std::ptrdiff_t>(shape[0] * shape[1]);
+    auto first = stack.values.begin();
+    for (std::size_t expert = 0; expert < stack.shape[0]; ++expert) {
+      for (const char* part : parts) {
+        const std::string module = name.substr(0, name.rfind('.') + 1) + std::to_string(expert) + "." + part;
+        tensors[module + "_proj.weight"] = {shape, {first, first + size}};
+        first += size;
+      }
+    }
+    tensors.erase(name);
   }
+}
+
+struct Model : FixtureCopy {
+  explicit Model(const std::string& name)
+      : FixtureCopy(name), tensors(read_f32_tensors(path() / "model.safetensors")) {}
 
   void save(const Tensors& saved) const { write_tensors(path() / "model.safetensors", saved); }
 
@@ -91,6 +105,17 @@ struct RandomModel : FixtureCopy {
   }
 
   Tensors tensors;
+};
+
+// A fixture at sizes that leave the last group of columns, and the last block of rows, partly filled.
+struct RandomModel : Model {
+  explicit RandomModel(const std::string& name) : Model(name) {
+    patch_config(R"({"hidden_size": 160, "head_dim": 32, "q_lora_rank": 64, "qk_nope_head_dim": 32,
+                     "qk_rope_head_dim": 16, "v_head_dim": 32, "intermediate_size": 224,
+                     "tie_word_embeddings": false})");
+    randomize_weights(Dtype::f32);
+    tensors = read_f32_tensors(path() / "model.safetensors");
+  }
 };
 
 TEST_CASE("each quantized format gives the bits of a checkpoint of its dequantized values") {
@@ -131,6 +156,24 @@ TEST_CASE(
     const auto expected = model.run({.kv_dtype = KvDtype::fp8});
     CHECK(model.run({.tp = 8, .kv_dtype = KvDtype::fp8}) == expected);
     CHECK(model.run({.tp = 2, .threads = 3, .kv_dtype = KvDtype::fp8}) == expected);
+  }
+}
+
+TEST_CASE("Qwen3.5, GLM-5 and Gemma 4 give the bits of their dequantized values too") {
+  for (const std::string name : {"qwen3_5_moe", "glm_moe_dsa", "gemma4", "gemma4_small"}) {
+    for (const auto& [scheme, quantization] :
+         {std::pair{modelopt_nvfp4, modelopt("NVFP4")}, {int4_groups, int4_config()}}) {
+      INFO(name, " ", quantization.dump());
+      Model model(name);
+      unstack_experts(model.tensors);
+      // The fixtures' heads, and some of their MLPs, are too narrow to be a quantized matrix's input.
+      const auto scheme_of = [&, chosen = scheme](const std::string& module) {
+        const bool is_left_out = has(module, "embed") || has(module, "lm_head") || has(module, ".o_proj") ||
+                                 model.tensors.at(module + ".weight").shape[1] % 32 != 0;
+        return is_left_out ? std::nullopt : std::optional(chosen);
+      };
+      model.check_quantized(scheme_of, quantization);
+    }
   }
 }
 

@@ -31,6 +31,8 @@ HWY_INLINE void round_to_bf16(const float* values, int count, void* target) {
 template <Dtype Type>
 class PairReader {
  public:
+  HWY_INLINE PairReader() {}  // NOLINT(modernize-use-equals-default): see ColumnReader's constructor.
+
   // As ColumnReader::load_scales().
   HWY_INLINE void load_scales(const std::byte* scales, ScaleGroups groups, int column) {
     columns_.load_scales(scales, groups, column, 0);

@@ -17,7 +17,7 @@ class Bf16Tile {
   HWY_INLINE void add(const Segment& segment) {
     Prefetcher prefetcher(segment, Type, 0);
     if constexpr (is_scaled(Type)) {
-      for (int column = 0; column < segment.columns; column += scale_run(Type))
+      for (int column = 0; column < segment.columns; column += run_columns)
         add_scaled(segment, column, prefetcher);
     } else {
       load_scales(segment, 0);
@@ -33,6 +33,7 @@ class Bf16Tile {
   HWY_INLINE void finish() const { sums_.write(results_, 0); }
 
  private:
+  static constexpr int run_columns = scale_run(Type);
   static constexpr int pair_bytes = bytes_of(Type, 2) * panel_rows;
   static constexpr int line_pairs = cache_line_bytes / pair_bytes;
 
@@ -45,7 +46,7 @@ class Bf16Tile {
   HWY_INLINE void add_scaled(const Segment& segment, int first_column, Prefetcher& prefetcher) {
     load_scales(segment, first_column);
     HWY_UNROLL(1)
-    for (int column = first_column; column < first_column + scale_run(Type); column += 2 * line_pairs) {
+    for (int column = first_column; column < first_column + run_columns; column += 2 * line_pairs) {
       prefetcher.advance<panels * cache_line_bytes>();
       HWY_UNROLL(4)
       for (int pair = 0; pair < line_pairs; ++pair) add_pair(segment, column, pair);

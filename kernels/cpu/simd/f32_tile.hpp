@@ -19,7 +19,7 @@ class F32Tile {
   HWY_INLINE void add(const Segment& segment) {
     Prefetcher prefetcher(segment, Type, first_panel_);
     if constexpr (is_scaled(Type)) {
-      for (int column = 0; column < segment.columns; column += scale_run(Type))
+      for (int column = 0; column < segment.columns; column += run_columns)
         add_scaled(segment, column, prefetcher);
     } else {
       add_unscaled(segment, prefetcher);
@@ -30,6 +30,7 @@ class F32Tile {
 
  private:
   static constexpr int vectors = panels * panel_vectors;
+  static constexpr int run_columns = scale_run(Type);
   // What is read at a time: two columns, or a cache line of a scaled type.
   static constexpr int step_columns = is_scaled(Type) ? line_columns(Type) : 2;
   static constexpr int step_bytes = bytes_of(Type, step_columns) * panel_rows;
@@ -53,7 +54,7 @@ class F32Tile {
     }
     std::ptrdiff_t offset = bytes_of(Type, first_column) * panel_rows;
     HWY_UNROLL(1)
-    for (int column = 0; column < scale_run(Type); column += step_columns, offset += step_bytes) {
+    for (int column = 0; column < run_columns; column += step_columns, offset += step_bytes) {
       prefetcher.advance<panels * step_bytes>();
       add_step(segment, offset, segment.first_input + first_column + column);
     }

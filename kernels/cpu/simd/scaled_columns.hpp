@@ -85,6 +85,9 @@ constexpr int line_columns(Dtype dtype) {
 template <Dtype Type>
 class ColumnReader {
  public:
+  // g++ would compile an implicit constructor for the default instruction set, which lacks these vectors.
+  HWY_INLINE ColumnReader() : scales_(splat(0)), zero_points_(splat(0)) {}
+
   // For the run that starts at `column`. `scales` and `groups` are those of column 0.
   HWY_INLINE void load_scales(const std::byte* scales, ScaleGroups groups, int column, int vector) {
     const std::byte* record =
@@ -143,8 +146,8 @@ class ColumnReader {
     zero_points_ = hn::ConvertTo(Floats(), hn::PromoteTo(Integers(), codes)) * splat(1 / unit);
   }
 
-  Vector scales_{};
-  Vector zero_points_{};
+  Vector scales_;
+  Vector zero_points_;
 };
 
 template <Dtype Type, int Column = 0>

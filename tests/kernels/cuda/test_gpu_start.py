@@ -1,5 +1,6 @@
 """What a rank on a GPU checks before it serves, and the same bits that follow from it."""
 
+import json
 import os
 import re
 import signal
@@ -31,6 +32,23 @@ def test_a_wrong_kernel_is_named_and_the_scalar_ones_serve(gpus, start_cluster, 
         [logprob for _, logprob, _ in expected], abs=0.01
     )
     assert cluster.console("nodes")[0]["numerics"].endswith("+scalar-tp1")
+
+
+def test_quantized_weights_are_checked_and_answer_as_on_a_cpu(gpus, start_cluster, tmp_path):
+    gpus(1)
+    file = narrow_model(tmp_path) / "config.json"
+    nvfp4 = {"type": "float", "num_bits": 4, "group_size": 16}
+    int4 = {"num_bits": 4, "group_size": 64, "symmetric": False}
+    groups = {
+        "attention": {"format": "nvfp4-pack-quantized", "targets": ["re:.*self_attn"], "weights": nvfp4},
+        "mlp": {"format": "pack-quantized", "targets": ["re:.*(gate|up)_proj"], "weights": int4},
+    }
+    quantization = {"quant_method": "compressed-tensors", "config_groups": groups}
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"quantization_config": quantization}))
+    answer = start_cluster(mixed(**ON_GPU), tmp_path, model=DUMMY).answer(request(40, 1))
+    expected = start_cluster(mixed(), tmp_path, model=DUMMY | {"kv_dtype": "f32"}).answer(request(40, 1))
+    # The GPU rounds activations to bf16, whose step is 2^-7 of logits that are about 3.
+    assert answer[0][1] == pytest.approx(expected[0][1], abs=0.05)
 
 
 def test_an_nccl_that_cannot_start_ends_baton_with_its_reason(gpus, tmp_path, monkeypatch):
