@@ -36,9 +36,7 @@ def run(program: str, *arguments: object) -> dict[str, Any]:
 def measure(name: str, options: argparse.Namespace) -> dict[str, float]:
     before = run("machine_limits", options.threads)
     shape = ROOT / "config/shapes" / name
-    times = run(
-        "step_benchmark", shape, json.dumps(CUTS[name]), options.threads, options.prompt, options.chunk
-    )
+    times = run("step_benchmark", shape, json.dumps(CUTS[name]), options.threads, options.prompt)
     after = run("machine_limits", options.threads)
     rate, bandwidth = (max(before[key], after[key]) for key in ("float_rate", "bandwidth"))
     return {
@@ -56,7 +54,6 @@ def main() -> None:
     parser.add_argument("--shapes", nargs="+", choices=CUTS, default=list(CUTS))
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--prompt", type=int, default=1024, help="also the context of the decode steps")
-    parser.add_argument("--chunk", type=int, default=256, help="the most tokens in one step")
     parser.add_argument("--runs", type=int, default=3, help="each figure is the median of these")
     options = parser.parse_args()
     columns: dict[str, dict[str, str]] = {}

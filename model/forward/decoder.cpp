@@ -62,27 +62,39 @@ void Decoder::forward(const StepPlan& plan, const kernels::SampleResult* last_sa
   plan.make_rope_tables(*rank_.device);
   residual_->begin(embedding_, tokens, normed);
   if (layer_inputs_) layer_inputs_->begin(tokens);
-  const int last_layer = rank_.spec.layers - 1;
-  for (int layer = 0; layer < last_layer; ++layer) {
+  const int last_storing = last_storing_layer(rank_.spec);
+  // A fence between two layers shows the watchdog progress. The runner adds the last layer's.
+  for (int layer = 0; layer < last_storing; ++layer) {
     finish_layer(layer, tokens, mixer_of(layer).mix(plan, layer, normed));
-    // A fence after each layer shows the watchdog progress. The runner adds the last layer's.
     rank_.device->fence();
   }
 
-  // Once the last layer's KV is stored, only the tokens whose logits are needed, to sample or to score, go
-  // on.
-  const Activations mixed = mixer_of(last_layer).mix(plan, last_layer, normed);
+  // Once the last KV is stored, only the tokens whose logits are needed, to sample or to score, go on.
+  const Activations mixed = mixer_of(last_storing).mix(plan, last_storing, normed);
   if (finishes_every_token(plan)) {
-    finish_layer(last_layer, tokens, mixed);
+    finish_layer(last_storing, tokens, mixed);
+    run_sharing_layers(plan, last_storing + 1);
   } else if (plan.sample_count() > 0) {
     residual_->check();
     residual_->keep(plan.last_tokens.on_device, plan.sample_count());
     if (layer_inputs_) layer_inputs_->keep();
-    finish_layer(last_layer, {}, rows_that_sample(plan, mixed));
+    finish_layer(last_storing, {}, rows_that_sample(plan, mixed));
+    if (last_storing + 1 < rank_.spec.layers) {
+      plan.sampling_tokens().make_rope_tables(*rank_.device);
+      run_sharing_layers(plan.sampling_tokens(), last_storing + 1);
+    }
   }
+  for (const auto& [kind, layers] : mixers_) layers->end_step(plan);
   residual_->check();
   // A rank has checked only its own heads.
   if (rank_.shard.tp > 1) rank_.collective->all_reduce(std::span(rank_.overflow_marks, plan.token_count()));
+}
+
+void Decoder::run_sharing_layers(const StepPlan& plan, int first_layer) {
+  for (int layer = first_layer; layer < rank_.spec.layers; ++layer) {
+    rank_.device->fence();
+    finish_layer(layer, {}, mixer_of(layer).mix(plan, layer, normed_.first(plan.token_count())));
+  }
 }
 
 bool Decoder::finishes_every_token(const StepPlan& plan) const {

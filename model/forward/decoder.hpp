@@ -34,6 +34,7 @@ class Decoder {
  private:
   void add_vocabulary();
   MixerLayers& mixer_of(int layer) const { return *mixers_.at(rank_.spec.parts[layer].mixer); }
+  void run_sharing_layers(const StepPlan& plan, int first_layer);
   void finish_layer(int layer, kernels::StepTokens tokens, kernels::Activations mixed);
   kernels::Activations run_head(kernels::Activations states) const;
   bool finishes_every_token(const StepPlan& plan) const;

@@ -125,6 +125,26 @@ TEST_CASE("routers in f32 leave the other matrices in bf16") {
   CHECK(Group(mixed).all_logits(tokens) == Group(wide).all_logits(tokens));
 }
 
+TEST_CASE("layers that share KV run for the tokens that sample or score, with the same bits") {
+  const Weights weights = load_weights(fixture("gemma4_small"));
+  const std::vector<Token> tokens = random_tokens(150, 512, 1);
+  const std::vector<float> expected = Group(weights).all_logits(tokens);
+  const std::span prompt(tokens);
+  const std::array pages{page_table(0), page_table(1), page_table(2)};
+  const Sampling sampling;
+  for (const bool scores : {false, true}) {
+    Group group(weights);
+    group.run(std::array{Row{prompt.first(70), 0, pages[0]}});  // No token goes through those layers.
+    std::array rows{Row{prompt.first(40), 0, pages[1]}, Row{prompt.subspan(70), 70, pages[0], &sampling},
+                    Row{prompt.first(65), 0, pages[2], &sampling}};
+    if (scores) rows[0].scoring = {prompt.subspan(1, 5), 1, 0};
+    const std::vector<float> logits = group.run(rows).logits;
+    CHECK(std::ranges::equal(std::span(logits).first(512), std::span(expected).last(512)));
+    CHECK(std::ranges::equal(std::span(logits).last(512),
+                             std::span(expected).subspan(std::size_t{64} * 512, 512)));
+  }
+}
+
 TEST_CASE("a narrow cache stays near transformers") {
   for (const std::string name :
        {"qwen3_5", "gemma4_small"}) {  // With experts, a rounding can change a choice.

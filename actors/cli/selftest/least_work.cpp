@@ -5,6 +5,7 @@
 #include <set>
 
 #include "kernels/ops/mla.hpp"
+#include "model/forward/step/step_plan.hpp"
 #include "model/weights/weight_layout.hpp"
 
 namespace baton::selftest {
@@ -46,7 +47,11 @@ struct Matrices {
 
   // With hyper-connections baton goes on with all tokens.
   static bool follows_last_mixer(const Spec& spec, const std::string& name) {
-    if (spec.hc_streams.count > 0 || !name.starts_with(layer_prefix(spec, spec.layers - 1))) return false;
+    const int last = last_storing_layer(spec);
+    for (int layer = last + 1; layer < spec.layers; ++layer) {
+      if (name.starts_with(layer_prefix(spec, layer))) return true;
+    }
+    if (spec.hc_streams.count > 0 || !name.starts_with(layer_prefix(spec, last))) return false;
     return has(name, ".o_proj.") || has(name, ".out_proj.") || !has(name, "_attn.");
   }
 };
@@ -120,7 +125,7 @@ double prefill_flops(const Spec& spec, int tokens) {
   const Matrices matrices(spec, tokens);
   const model::CacheLayout layout = cache_layout(spec, model::KvDtype::bf16);
   double flops = 2 * (tokens * matrices.for_every_token + matrices.for_logits);
-  for (const model::LayerParts& layer : spec.layer_parts()) {
+  for (const model::LayerParts& layer : spec.layer_parts().first(last_storing_layer(spec) + 1)) {
     for (int context = 1; context <= tokens; ++context)
       flops += Attention(spec, layout).in(layer, context).flops;
   }

@@ -14,6 +14,7 @@
 #include "actors/protocol/capabilities.hpp"
 #include "actors/rank/executor/staging.hpp"
 #include "kernels/dummy/device.hpp"
+#include "model/forward/chunk_tokens.hpp"
 #include "model/forward/runner.hpp"
 #include "model/weights/weight_layout.hpp"
 
@@ -24,11 +25,6 @@ namespace {
 constexpr double default_pool_share = 0.25;
 // So that positions and their sums fit an int.
 constexpr double most_pool_tokens = 1 << 30;
-
-// On a CPU, a small chunk keeps steps short enough for streams to flow. A GPU needs thousands of tokens to be
-// busy.
-constexpr int cpu_chunk_tokens = 256;
-constexpr int gpu_chunk_tokens = 4096;
 
 // The ranks of a group differ in numerics only if their GPUs differ. A GPU sums its whole share of a row in
 // one pass, so on GPUs the TP size changes the bits.
@@ -84,8 +80,8 @@ struct Planner {
     plan.shape.set_page_tokens(layout.page_tokens);
     plan.shape.set_state_pages(layout.state_pages);
     plan.shape.set_max_sequences(group.max_running_requests);
-    plan.shape.set_chunk_tokens(
-        group.chunk_tokens.value_or(plan.gpus.empty() ? cpu_chunk_tokens : gpu_chunk_tokens));
+    plan.shape.set_chunk_tokens(group.chunk_tokens.value_or(plan.gpus.empty() ? model::cpu_chunk_tokens(spec)
+                                                                              : model::gpu_chunk_tokens));
     for (int rank = 0; rank < group.tp; ++rank) plan.ranks.push_back(memory_of(plan, {rank, group.tp}));
     return plan;
   }

@@ -1,5 +1,6 @@
 // GQA (grouped-query attention), over the whole context or a sliding window, with the options of each family.
 #include <cmath>
+#include <optional>
 
 #include "model/forward/layers/mixer.hpp"
 #include "model/weights/kv_scales.hpp"
@@ -46,9 +47,13 @@ class GqaLayers final : public MixerLayers {
     project_and_store(plan, weights, normed, cache);
     attend(plan, weights, cache, options_.output_gate ? ungated_.first(normed.rows) : attended);
     if (options_.output_gate) gate(weights, normed);
-    if (shape_.window > 0 && weights.is_last_reader && plan.has_fresh_blocks())
-      rank_.device->advance_window({cache, normed.rows});
+    if (!weights.shares && weights.cache_index != shared_index_) advance_window(plan, weights.cache_index);
     return attended;
+  }
+
+  // The layers that share a window read its ring as it was before the step.
+  void end_step(const StepPlan& plan) override {
+    if (shared_index_) advance_window(plan, *shared_index_);
   }
 
  private:
@@ -61,8 +66,7 @@ class GqaLayers final : public MixerLayers {
     kernels::Norm key_norm;
     const float* sinks = nullptr;
     bool shares = false;
-    int cache_index = 0;         // Among the layers of this kind that have KV of their own.
-    bool is_last_reader = true;  // No later layer shares this KV.
+    int cache_index = 0;  // Among the layers of this kind that have KV of their own.
   };
 
   void add_layer(int index, const std::string& prefix) {
@@ -75,11 +79,8 @@ class GqaLayers final : public MixerLayers {
                            options_.qkv_bias, use);
     };
     Layer layer{.shares = rank_.spec.parts[index].shares};
-    if (!layers_.empty()) {
-      Layer& previous = layers_.rbegin()->second;
-      previous.is_last_reader = !layer.shares;
-      layer.cache_index = previous.cache_index + (layer.shares ? 0 : 1);
-    }
+    if (!layers_.empty()) layer.cache_index = layers_.rbegin()->second.cache_index + (layer.shares ? 0 : 1);
+    if (layer.shares) shared_index_ = layer.cache_index;
     // With an output gate, each head's queries are followed by its gates.
     const int query_period = options_.output_gate ? 2 * dim : dim;
     layer.query = projection("q_proj", part_of_heads(heads, query_period, 0, dim), heads_);
@@ -109,7 +110,8 @@ class GqaLayers final : public MixerLayers {
     const kernels::Gemm key = projection(weights.key, normed, keys_);
     const kernels::Gemm value = projection(weights.value, normed, values_);
     if (weights.shares) {
-      rank_.checked_gemm({query});
+      rank_.gemm(query);
+      rank_.device->mark_overflows({{query.output}, rank_.overflow_marks, plan.step_indices()});
       cache.heads = 0;
     } else if (shape_.has_value_projection) {
       rank_.checked_gemm({query, key, value});
@@ -155,6 +157,11 @@ class GqaLayers final : public MixerLayers {
                             .output = attended_.first(normed.rows)});
   }
 
+  void advance_window(const StepPlan& plan, int index) const {
+    if (shape_.window > 0 && plan.has_fresh_blocks())
+      rank_.device->advance_window({layer_cache(plan, index), plan.token_count()});
+  }
+
   kernels::PagedKv layer_cache(const StepPlan& plan, int index) const {
     const KvCache& pool = *rank_.cache;
     kernels::PagedKv cache{
@@ -187,7 +194,8 @@ class GqaLayers final : public MixerLayers {
   std::byte* fresh_blocks_ = nullptr;
   kernels::Norm value_norm_;
   std::map<int, Layer> layers_;
-  const float* scales_ = nullptr;  // Only for an fp8 cache.
+  std::optional<int> shared_index_;  // The `cache_index` that the last layers share.
+  const float* scales_ = nullptr;    // Only for an fp8 cache.
 };
 
 }  // namespace

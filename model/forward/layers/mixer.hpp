@@ -16,6 +16,8 @@ class MixerLayers {
 
   // Stores these tokens' KV or state, and returns the input of the layer's output projection.
   virtual kernels::Activations mix(const StepPlan& plan, int layer, kernels::Activations normed) = 0;
+  // Called with the whole step's plan, once no further layer will run.
+  virtual void end_step(const StepPlan& /*plan*/) {}
 
   // The rank's columns of the output projection, and the slices of those columns.
   const Linear& output(int layer) const { return outputs_.at(layer); }

@@ -37,8 +37,14 @@ double uniform_at(std::uint64_t seed, int position) {
   return static_cast<double>(bits >> 11) * 0x1p-53;
 }
 
+int last_storing_layer(const Spec& spec) {
+  int layer = spec.layers - 1;
+  while (spec.has_gqa() && spec.parts[layer].shares) --layer;
+  return layer;
+}
+
 StepPlan::StepPlan(Workspace& workspace, const Spec& spec, const CacheLayout& layout, RunnerLimits limits,
-                   int block_tokens)
+                   int block_tokens, const StepPlan* whole)
     : tokens(workspace, limits.max_step_tokens),
       positions(workspace, limits.max_step_tokens),
       slots(workspace, limits.max_step_tokens),
@@ -50,9 +56,10 @@ StepPlan::StepPlan(Workspace& workspace, const Spec& spec, const CacheLayout& la
       last_tokens(workspace, limits.max_rows),
       samples(workspace, limits.max_rows),
       scores(workspace, limits.max_step_tokens),
+      step_indices_(whole != nullptr ? whole->last_tokens.on_device : nullptr),
       ropes_(ropes_of(spec)),
       needs_slots_(spec.has_gqa()),
-      needs_places_(!needs_slots_ || layout.state_pages > 0),
+      needs_places_(!needs_slots_ || layout.state_pages > 0 || last_storing_layer(spec) < spec.layers - 1),
       page_tokens_(layout.page_tokens),
       state_pages_(layout.state_pages),
       vocab_size_(spec.vocab_size),
@@ -64,10 +71,12 @@ StepPlan::StepPlan(Workspace& workspace, const Spec& spec, const CacheLayout& la
     rope_tables_.back().table =
         workspace.array<float>(static_cast<std::size_t>(limits.max_step_tokens) * rope.channels());
   }
+  if (whole != nullptr || last_storing_layer(spec) == spec.layers - 1) return;
+  limits.max_step_tokens = limits.max_rows;
+  sampling_tokens_ = std::make_unique<StepPlan>(workspace, spec, layout, limits, block_tokens, this);
 }
 
-void StepPlan::assign(std::span<const Row> rows, int pool_pages, int pending_samples) {
-  require(std::ssize(rows) <= limits_.max_rows, "the step has too many rows");
+void StepPlan::clear() {
   tokens.host.clear();
   slots.host.clear();
   places.host.clear();
@@ -82,6 +91,12 @@ void StepPlan::assign(std::span<const Row> rows, int pool_pages, int pending_sam
   scored_states.clear();
   fresh_blocks_ = 0;
   longest_context_ = 0;
+  if (sampling_tokens_ != nullptr) sampling_tokens_->clear();
+}
+
+void StepPlan::assign(std::span<const Row> rows, int pool_pages, int pending_samples) {
+  require(std::ssize(rows) <= limits_.max_rows, "the step has too many rows");
+  clear();
   for (const Row& row : rows) {
     check(row, pool_pages, pending_samples);
     add_tokens(row);
@@ -91,6 +106,23 @@ void StepPlan::assign(std::span<const Row> rows, int pool_pages, int pending_sam
   std::vector<kernels::QueryBlock>& blocks = query_blocks.host;
   const auto is_single = [](const kernels::QueryBlock& block) { return block.tokens == 1; };
   single_blocks_ = static_cast<int>(std::partition(blocks.begin(), blocks.end(), is_single) - blocks.begin());
+
+  if (sampling_tokens_ == nullptr || sample_count() == token_count()) return;
+  auto last = last_tokens.host.begin();
+  for (const Row& row : rows) {
+    if (row.sampling != nullptr) sampling_tokens_->add_last_token(row, places.host[*last++]);
+  }
+}
+
+// The token keeps its place in the whole step, which says where its window's fresh blocks are.
+void StepPlan::add_last_token(const Row& row, const kernels::TokenPlace& in_step) {
+  add_tokens({.tokens = row.tokens.last(1),
+              .first_position = in_step.position,
+              .pages = row.pages,
+              .state = row.state});
+  places.host.back().first_position = in_step.first_position;
+  places.host.back().first_fresh_block = in_step.first_fresh_block;
+  single_blocks_ = token_count();
 }
 
 void StepPlan::pad_for_graph(int rows, std::int32_t spare_page) {
@@ -125,6 +157,7 @@ void StepPlan::upload(kernels::Device& device) const {
   last_tokens.upload(device);
   samples.upload(device);
   scores.upload(device);
+  if (sampling_tokens_ != nullptr && sampling_tokens_->token_count() > 0) sampling_tokens_->upload(device);
 }
 
 void StepPlan::check(const Row& row, int pool_pages, int pending_samples) const {

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <memory>
 #include <span>
 
 #include "model/cache/cache_layout.hpp"
@@ -23,10 +24,15 @@ constexpr int most_fresh_blocks(RunnerLimits limits) {
          std::min(limits.max_rows, limits.max_step_tokens / 2);
 }
 
+// The last layer that stores KV or state. After its mixer, only the tokens whose logits are needed have to go
+// on.
+int last_storing_layer(const Spec& spec);
+
 class StepPlan {
  public:
+  // `whole` is given only for its sampling_tokens().
   StepPlan(Workspace& workspace, const Spec& spec, const CacheLayout& layout, RunnerLimits limits,
-           int block_tokens);
+           int block_tokens, const StepPlan* whole = nullptr);
 
   // Throws std::invalid_argument for rows beyond the limits, the vocabulary or the pool.
   void assign(std::span<const Row> rows, int pool_pages, int pending_samples);
@@ -53,6 +59,12 @@ class StepPlan {
   // Whether any row goes on past its first block of KV: see kernels::KvWindow. No decode step does.
   bool has_fresh_blocks() const { return fresh_blocks_ > 0; }
 
+  // The same step, cut to the tokens that sample, for the layers after last_storing_layer(). It is filled
+  // only if the model has such layers, and the step has other tokens too.
+  const StepPlan& sampling_tokens() const { return *sampling_tokens_; }
+  // In such a plan, the index that each token has in the whole step. Otherwise null.
+  const std::int32_t* step_indices() const { return step_indices_; }
+
   // For each token.
   Mirrored<Token> tokens;
   Mirrored<std::int32_t> positions;
@@ -73,6 +85,8 @@ class StepPlan {
   std::vector<Range> scored_states;  // The runs of the step's tokens whose logits give those scores.
 
  private:
+  void clear();
+  void add_last_token(const Row& row, const kernels::TokenPlace& in_step);
   void check(const Row& row, int pool_pages, int pending_samples) const;
   void add_tokens(const Row& row);
   void add_slots(const Row& row, int page_table);
@@ -81,6 +95,8 @@ class StepPlan {
   void add_scores(const Row& row);
   int reported_tokens(int asked) const;
 
+  std::unique_ptr<StepPlan> sampling_tokens_;
+  const std::int32_t* step_indices_;
   std::vector<Rope> ropes_;
   std::vector<kernels::RopeTable> rope_tables_;
   bool needs_slots_;
