@@ -54,6 +54,17 @@ def test_deepseek_v4s_state_and_checkpoints_work_on_gpus(gpus, start_cluster):
     assert cluster.cached_tokens()["device"] == 256
 
 
+@pytest.mark.parametrize("name", ["qwen3_5", "gemma4_small"])
+def test_a_state_is_handed_off_and_decoded_in_padded_graphs(gpus, start_cluster, name):
+    gpus(3)
+    bodies = [request(length, 4, seed) for seed, length in enumerate([70, 30, 3])]
+    expected = start_cluster(mixed(), FIXTURES / name, model=EXACT).answer_together(bodies)
+    cluster = start_cluster(pair(1, 2, **ON_GPU), FIXTURES / name, model=EXACT)
+    for answer, of_cpu in zip(cluster.answer_together(bodies), expected, strict=True):
+        assert_close(answer, of_cpu, 4e-4)
+    assert "emulator: a graph" in cluster.log()
+
+
 @pytest.mark.parametrize("kv_dtype", ["bf16", "fp8"])
 @pytest.mark.parametrize("devices", [("cpu", "cuda"), ("cuda", "cpu")])
 def test_a_cpu_and_tensor_cores_read_each_others_pages(gpus, start_cluster, tmp_path, devices, kv_dtype):
