@@ -7,15 +7,15 @@
 namespace baton::kernels::check {
 namespace {
 
-// The batch of this size runs as a prompt in two chunks, of which the second is longer than a GPU's tile. The
-// smaller batch runs token by token.
+// The batch of this size has a chunk between two single tokens, so the chunk's state is both read and
+// written. The chunk is longer than a GPU's tile. The smaller batch runs token by token.
 constexpr int delta_prompt = 11;
 
 std::vector<float> check_delta_net(Device& device, Dtype operands, int tokens, const DeltaShape& shape) {
   DeltaLayer layer(device, operands, shape, 2, 1);
   std::vector<float> results;
   for (Chunk chunk; chunk.first_position < tokens; chunk.first_position += chunk.tokens) {
-    chunk.tokens = tokens == delta_prompt && chunk.first_position > 0 ? tokens - chunk.first_position : 1;
+    chunk.tokens = tokens == delta_prompt && chunk.first_position == 1 ? tokens - 2 : 1;
     std::ranges::copy(layer.step({&chunk, 1}), std::back_inserter(results));
   }
   return results;
