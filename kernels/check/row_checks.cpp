@@ -158,7 +158,7 @@ std::vector<float> check_hyper_connections(Device& device, Dtype operands, int t
 }  // namespace
 
 void add_row_checks(const KernelScope& scope, std::vector<KernelCheck>& checks) {
-  const auto add = [&](const std::string& name, double tolerance, auto run) {
+  const auto add = [&](const std::string& name, double tolerance, const auto& run) {
     checks.push_back({name, tolerance, row_period, {1, 11}, run});
   };
   const double rounded = sum_tolerance + step_of(scope.operands);

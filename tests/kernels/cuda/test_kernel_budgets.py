@@ -10,8 +10,8 @@ from machine_code import Turn, clobbered_operands, delta_rule_loops, longest_tur
 # with heads of 512 or 256. With heads of 64, the softmax leaves no room for the widening.
 FP8_BUDGETS = {"mla<fp8, 1,": 13, "gqa<fp8, 512,": 14, "gqa<fp8, 256,": 11, "gqa<fp8, 64,": 11}
 
-# The GEMMs of one stream that are known to leave SMs idle, by their kernel and its blocks. The rule that slices
-# a matrix decides its bits, and gives these too few slices.
+# The GEMMs of one stream that are known to leave SMs idle, by their kernel and its blocks. The rule that
+# slices a matrix decides its bits, and gives these too few slices.
 TOO_FEW_BLOCKS = {
     "gpt-oss-120b": {("gemm<bf16, 1, 1, 8, 4, 6>", 32)},  # The router.
     "glm-5.2": {("gemm<fp8, 1, 1, 8, 4, 8>", 96)},  # The queries' channels without RoPE.

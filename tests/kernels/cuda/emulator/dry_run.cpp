@@ -102,7 +102,8 @@ Need need_of_op(const Gqa& op) {
                   static_cast<double>(bytes_of(op.cache.dtype, op.cache.head_width));
     for (int position = block.first_position; position < end; ++position)
       need.flops += 4.0 * (position + 1 - op.cache.window.first_visible(position)) * op.queries.width;
-    need.most_blocks += 1.0 * op.cache.heads * (divide_up(end, segment_keys) - first_key / segment_keys);
+    const int segments = divide_up(end, segment_keys) - first_key / segment_keys;
+    need.most_blocks += 1.0 * op.cache.heads * segments;
   }
   return need;
 }
