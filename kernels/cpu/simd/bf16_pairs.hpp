@@ -75,14 +75,11 @@ class PairReader<Dtype::bf16> {
   }
 };
 
-// All the rows have one scale, so the pairs can stay in the order in which they are stored.
-template <Dtype Type>
-requires(Type == Dtype::fp8 || Type == Dtype::scaled_fp8) class PairReader<Type> {
+// For keys and values. The pairs can stay in the order in which they are stored.
+template <>
+class PairReader<Dtype::fp8> {
  public:
-  HWY_INLINE void load_scales(const std::byte* scales, ScaleGroups, int column) {
-    scale_ = splat(fp8_as_f16_unit *
-                   (Type == Dtype::fp8 ? 1 : load_f32_scale(scales + scale_bytes(Type, column))));
-  }
+  HWY_INLINE void load_scales(const std::byte*, ScaleGroups, int) {}
   HWY_INLINE Pairs read(const std::byte* run, std::ptrdiff_t pair) const {
     using Shorts = hn::Repartition<std::int16_t, Floats>;
     const auto* codes = reinterpret_cast<const std::int8_t*>(run) + pair * 2 * panel_rows;
@@ -90,13 +87,64 @@ requires(Type == Dtype::fp8 || Type == Dtype::scaled_fp8) class PairReader<Type>
     const auto widened = hn::PromoteTo(Shorts(), hn::LoadU(hn::Rebind<std::int8_t, Shorts>(), codes));
     const auto halves = hn::ShiftLeft<7>(widened) & hn::Set(Shorts(), static_cast<std::int16_t>(0xbf80));
     const auto scaled = [&](hn::Vec<Halves> half) {
-      return hn::PromoteTo(Floats(), hn::BitCast(hn::Rebind<hwy::float16_t, Floats>(), half)) * scale_;
+      return hn::PromoteTo(Floats(), hn::BitCast(hn::Rebind<hwy::float16_t, Floats>(), half)) *
+             splat(fp8_as_f16_unit);
     };
     return to_bf16(scaled(hn::LowerHalf(Halves(), halves)), scaled(hn::UpperHalf(Halves(), halves)));
   }
+};
+
+// 128 bytes, which one instruction can look up.
+struct ByteTable {
+  __m512i first;
+  __m512i second;
+
+  // The top bit of an index is ignored.
+  HWY_INLINE __m512i at(__m512i indices) const {
+    asm("vpermi2b %2, %1, %0" : "+v"(indices) : "v"(first), "v"(second));
+    return indices;
+  }
+};
+
+// All the rows have one scale, so a run has only 128 different magnitudes. They are rounded once, and the two
+// bytes of each weight's bf16 are then looked up, for two pairs at a time.
+template <>
+class PairReader<Dtype::scaled_fp8> {
+ public:
+  HWY_INLINE void load_scales(const std::byte* scales, ScaleGroups, int column) {
+    const Vector scale = splat(load_f32_scale(scales + scale_bytes(Dtype::scaled_fp8, column)));
+    const auto products = [&](int code) {
+      return to_bf16(load(&magnitudes[code]) * scale, load(&magnitudes[code + lanes]) * scale);
+    };
+    const ByteTable first_half{products(0), products(32)};
+    const ByteTable second_half{products(64), products(96)};
+    const auto indices = hn::Iota(hn::Repartition<std::uint8_t, Floats>(), 0).raw;
+    const __m512i even = _mm512_add_epi8(indices, indices);
+    const __m512i odd = _mm512_add_epi8(even, _mm512_set1_epi8(1));
+    low_bytes_ = {first_half.at(even), second_half.at(even)};
+    high_bytes_ = {first_half.at(odd), second_half.at(odd)};
+  }
+
+  HWY_INLINE Pairs read(const std::byte* run, std::ptrdiff_t pair) const {
+    constexpr int first_xor_second_and_third = 0x78;
+    // Unpacking takes half of each 128-bit block, so each block gets eight codes of both pairs.
+    const __m512i codes = _mm512_permutexvar_epi64(_mm512_setr_epi64(0, 4, 1, 5, 2, 6, 3, 7),
+                                                   _mm512_loadu_si512(run + pair / 2 * cache_line_bytes));
+    const __m512i low = low_bytes_.at(codes);
+    const __m512i high = _mm512_ternarylogic_epi32(high_bytes_.at(codes), codes, _mm512_set1_epi8(-128),
+                                                   first_xor_second_and_third);
+    return pair % 2 == 0 ? _mm512_unpacklo_epi8(low, high) : _mm512_unpackhi_epi8(low, high);
+  }
 
  private:
-  Vector scale_;
+  alignas(cache_line_bytes) static constexpr auto magnitudes = [] {
+    std::array<float, 128> values{};
+    for (std::size_t code = 0; code < values.size(); ++code) values[code] = widen_fp8(code);
+    return values;
+  }();
+
+  ByteTable low_bytes_;
+  ByteTable high_bytes_;
 };
 
 // The two codes of a pair are the halves of one byte of each word. This moves each to the low end of a 16-bit
