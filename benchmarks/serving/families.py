@@ -14,7 +14,7 @@ from typing import Any
 from lib.baton_up import BUILD, ROOT
 from lib.table import print_table
 
-# Each keeps one whole period of its kinds of layer. The largest MoEs keep only as many experts as fit in memory.
+# Each keeps one whole period of its kinds of layer. The largest MoEs keep 32 experts, to fit in memory.
 SPARSE_MLA_CUT = {"num_hidden_layers": 4, "first_k_dense_replace": 1, "n_routed_experts": 32}
 CUTS: dict[str, dict[str, int]] = {
     "qwen3.5-4b": {"num_hidden_layers": 4},
@@ -30,7 +30,9 @@ CUTS: dict[str, dict[str, int]] = {
 
 
 def run(program: str, *arguments: object) -> dict[str, Any]:
-    return json.loads(subprocess.check_output([BUILD / "benchmarks" / program, *map(str, arguments)]))
+    command = [str(BUILD / "benchmarks" / program), *map(str, arguments)]
+    figures: dict[str, Any] = json.loads(subprocess.check_output(command))
+    return figures
 
 
 def measure(name: str, options: argparse.Namespace) -> dict[str, float]:

@@ -286,7 +286,7 @@ const Mistake mistakes[] = {
     {"[recovery]\nwatchdog = '-1s'", R"(4: recovery.watchdog must be from 1ms to 1000h, not "-1s")"},
     {"[recovery]\nwatchdog = 'nans'", R"(4: recovery.watchdog must be from 1ms to 1000h, not "nans")"},
     {"reasoning_parser = 'qwen3'",
-     R"(3: model.reasoning_parser must be one of "auto", "none", "think", not "qwen3")"},
+     R"(3: model.reasoning_parser must be one of "auto", "none", "think", "gemma4", "gpt-oss", not "qwen3")"},
     {"[server]\napi_key = ''", "4: server.api_key must not be empty"},
     {"[server]\napi_key = 'Bearer sk'", "4: server.api_key must be ASCII, without spaces"},
     {"[server]\nmax_body_size = '1kB'",
