@@ -9,6 +9,17 @@ namespace {
 constexpr int most_pages_in_a_read = 8;
 constexpr std::size_t most_waiting = 256;
 
+// Storage had only the first `whole` pages of the last read.
+void skip_what_is_absent(StorageReader::Read& read, int whole) {
+  if (read.reads_interval()) {
+    read.set_reads_interval(false);
+  } else if (read.has_pages_before_checkpoint()) {
+    read.set_pages_before_checkpoint(read.pages_before_checkpoint() - 1);
+  } else {
+    read.set_pages_before_checkpoint(read.found() + whole);
+  }
+}
+
 }  // namespace
 
 std::vector<int> StorageReader::look_up(Context& context, Read read, bool may_read) {
@@ -37,13 +48,7 @@ void StorageReader::on(Context& context, const msg::PagesRead& done) {
   silent_since_ = context.now();
   take_in(read.pages(), done.pages());
   for (const Read& queued : reads_) tell_room(context, queued, true);
-  if (read.reads_interval()) {
-    read.set_reads_interval(false);
-  } else if (read.has_pages_before_checkpoint()) {
-    read.set_pages_before_checkpoint(read.pages_before_checkpoint() - 1);
-  } else if (done.pages() < read.pages().slots_size()) {
-    read.set_pages_before_checkpoint(read.found() + done.pages());
-  }
+  if (done.pages() < read.pages().slots_size()) skip_what_is_absent(read, done.pages());
   look_up(context, std::move(read), true);
   for (Read& follower : std::exchange(followers_, {})) look_up(context, std::move(follower), true);
 }
@@ -86,6 +91,9 @@ int StorageReader::resumable(const Read& read) const {
 StorageReader::Missing StorageReader::next_missing(Read& read) const {
   const msg::PageKeys keys = msg::keys_in(read.lookup().keys());
   const int found = read.found();
+  if (read.reads_interval() && read.last_interval() <= found) {
+    if (Missing rest = missing_checkpoint(read, read.last_interval()); !rest.keys.empty()) return rest;
+  }
   read.set_reads_interval(false);
   if (read.has_pages_before_checkpoint() || found == std::ssize(keys)) {
     read.set_pages_before_checkpoint(
@@ -104,11 +112,17 @@ StorageReader::Missing StorageReader::next_missing(Read& read) const {
   return {{next.begin(), next.end()}, found == 0 ? std::nullopt : std::optional(read.last_slot())};
 }
 
+// A checkpoint can have hundreds of pages, so this is the next piece of it. The piece's parent is the page
+// before it, so that it does not evict the earlier pieces.
 StorageReader::Missing StorageReader::missing_checkpoint(const Read& read, int pages) const {
   if (pages <= resumable(read)) return {};
   const msg::PageKey& page = msg::keys_in(read.lookup().keys())[pages - 1];
-  Missing missing{msg::state_checkpoint_keys(page, state_pages_), index_.find(page)};
-  std::erase_if(missing.keys, [this](const msg::PageKey& key) { return index_.find(key).has_value(); });
+  Missing missing{{}, index_.find(page)};
+  for (const msg::PageKey& key : msg::state_checkpoint_keys(page, state_pages_)) {
+    const std::optional<int> slot = index_.find(key);
+    if (slot && missing.keys.empty()) missing.parent = slot;
+    if (!slot && std::ssize(missing.keys) < most_pages_in_a_read) missing.keys.push_back(key);
+  }
   return missing;
 }
 

@@ -55,10 +55,14 @@ std::string details_of(const msg::CopyPages& copy) {
                      fmt::join(copy.slots(), ","));
 }
 
-using Detailed =
-    Accepts<msg::CopyPages, msg::Admitted, msg::ReservePages, msg::PagesReserved, msg::Prefill,
-            msg::KvArrived, msg::StartDecode, msg::Release, msg::Tokens, msg::Preempted, msg::HandoffFailed,
-            msg::OpenSequence, msg::RunStep, msg::SequenceClosed, msg::KvLanded, msg::StoreKv>;
+std::string details_of(const msg::ReadPages& read) {
+  return fmt::format("pages={}", read.slots_size());
+}
+
+using Detailed = Accepts<msg::CopyPages, msg::Admitted, msg::ReservePages, msg::PagesReserved, msg::Prefill,
+                         msg::KvArrived, msg::StartDecode, msg::Release, msg::Tokens, msg::Preempted,
+                         msg::HandoffFailed, msg::OpenSequence, msg::RunStep, msg::SequenceClosed,
+                         msg::KvLanded, msg::StoreKv, msg::ReadPages>;
 
 // Most messages are passed on once or more. This is the hop that a story shows.
 bool is_telling(const msg::Address& from, const msg::Address& to, const std::string& type) {
