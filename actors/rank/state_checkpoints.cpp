@@ -5,6 +5,11 @@
 namespace baton::actors {
 namespace {
 
+// A chat prompt ends with tokens that open the reply, such as <think>, and the next turn may leave them out.
+int reply_opening_tokens(int page_tokens) {
+  return std::min(8, page_tokens / 4);
+}
+
 const HeldCheckpoint* new_one_at(const ScheduledSequence& sequence, int position) {
   const auto found = std::ranges::find_if(sequence.checkpoints, [&](const HeldCheckpoint& held) {
     return held.is_new && held.position == position;
@@ -125,9 +130,10 @@ bool StateCheckpoints::is_due(const ScheduledSequence& sequence, int position) c
   const int pages = position / page_tokens_;
   if (position % page_tokens_ != 0 || pages == 0 || pages > std::ssize(msg::keys_in(sequence.keys)))
     return false;
-  const bool is_latest = position > sequence.prompt_tokens
-                             ? pages % reply_interval(state_pages_) == 0
-                             : position + page_tokens_ >= sequence.prompt_tokens;
+  const bool is_latest =
+      position > sequence.prompt_tokens
+          ? pages % reply_interval(state_pages_) == 0
+          : position + page_tokens_ > sequence.prompt_tokens - reply_opening_tokens(page_tokens_);
   const bool is_wanted = is_latest || pages % msg::state_checkpoint_interval(state_pages_) == 0 ||
                          sequence.branches.contains(position);
   return is_wanted && !is_cached(sequence, position);

@@ -62,6 +62,15 @@ def test_every_tier_and_topology_gives_the_same_bits(start_cluster, cold, tmp_pa
     cluster.wait_until_clean()
 
 
+def test_a_next_turn_hits_though_it_drops_the_tokens_that_opened_the_reply(start_cluster, cold):
+    path = FIXTURES / "qwen3_5"
+    cluster = start_cluster(mixed(), path, admission=PATIENT)
+    first = ask(130)
+    cluster.answer(first)
+    second = first | {"prompt": first["prompt"][:126] + ask(50, seed=1)["prompt"]}
+    assert cached_tokens(cluster, second, cold(second, path)) == 96
+
+
 @pytest.mark.parametrize("name", TPS)
 def test_a_failover_gives_the_same_bits(start_cluster, cold, name):
     cluster = start_cluster(pair(1, 2), FIXTURES / name, hicache=HICACHE, admission=PATIENT)

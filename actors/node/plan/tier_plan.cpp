@@ -97,6 +97,10 @@ msg::TierShape plan_tiers(const config::Config& config, const model::CacheLayout
   tiers.set_host_pages(static_cast<int>(std::min(
       pages_in(config, "host_size", config.hicache.host_size, page_bytes, errors), most_host_pages)));
   tiers.set_storage_pages(pages_in(config, "storage_size", config.hicache.storage_size, file_bytes, errors));
+  if (tiers.host_pages() > 0 && tiers.host_pages() <= layout.state_pages) {
+    spdlog::warn("{}: host_size holds {} pages, and no prefix of this model can hit there with fewer than {}",
+                 config.where("hicache.host_size"), tiers.host_pages(), layout.state_pages + 1);
+  }
   return tiers;
 }
 
