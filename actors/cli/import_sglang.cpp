@@ -8,6 +8,7 @@
 #include "actors/node/plan/plan.hpp"
 #include "config/nodes.hpp"
 #include "config/value.hpp"
+#include "model/config/read_spec.hpp"
 
 namespace baton::cli {
 namespace {

@@ -15,6 +15,7 @@
 #include <string>
 #include <thread>
 
+#include "model/config/read_spec.hpp"
 #include "model/forward/runner.hpp"
 #include "model/spec/descriptor.hpp"
 

@@ -8,6 +8,7 @@
 #include <numeric>
 #include <string>
 
+#include "model/config/read_spec.hpp"
 #include "model/forward/runner.hpp"
 #include "model/spec/descriptor.hpp"
 

@@ -8,6 +8,7 @@
 
 #include "actors/cli/selftest/least_work.hpp"
 #include "actors/cli/selftest/step_timer.hpp"
+#include "model/config/read_spec.hpp"
 #include "model/forward/chunk_tokens.hpp"
 
 int main(int argc, char** argv) try {

@@ -11,6 +11,7 @@ namespace baton::model {
 using nlohmann::json;
 
 const json* Section::find(const char* key) const {
+  if (read_keys_ != nullptr) read_keys_->insert(key);
   const auto found = object_.find(key);
   return found == object_.end() || found->is_null() ? nullptr : &*found;
 }
@@ -25,7 +26,7 @@ void Section::refuse(const char* key, std::string_view why) const {
 
 Section Section::section(const char* key) const {
   if (find(key) == nullptr || !find(key)->is_object()) refuse(key, "expected an object");
-  return {*find(key), fmt::format("{}{}.", prefix_, key)};
+  return {*find(key), fmt::format("{}{}.", prefix_, key), read_keys_};
 }
 
 int Section::whole(const char* key, int least, int most, std::optional<int> fallback) const {

@@ -5,6 +5,7 @@
 #include <initializer_list>
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,7 +19,11 @@ inline constexpr int max_positions = 1 << 28;
 
 class Section {
  public:
-  Section(const nlohmann::json& object, std::string prefix) : object_(object), prefix_(std::move(prefix)) {}
+  using Keys = std::set<std::string>;
+
+  // `read_keys` collects the keys that are looked for, here and in the sections inside.
+  Section(const nlohmann::json& object, std::string prefix, Keys* read_keys = nullptr)
+      : object_(object), prefix_(std::move(prefix)), read_keys_(read_keys) {}
 
   const nlohmann::json* find(const char* key) const;
   // The key as errors name it, with its file and the objects around it.
@@ -46,6 +51,7 @@ class Section {
  private:
   const nlohmann::json& object_;
   std::string prefix_;
+  Keys* read_keys_;
 };
 
 }  // namespace baton::model

@@ -87,10 +87,6 @@ struct Spec {
   }
 };
 
-// Throws std::runtime_error, naming the key, for a config that is malformed or asks for a feature that baton
-// lacks. `overrides` is a JSON object whose keys replace those of config.json: see config_overrides.hpp.
-Spec read_spec(const std::filesystem::path& folder, std::string_view overrides = "{}");
-
 const char* key_of(ContextLimit limit);
 
 // From "none", "int8" or "int4". Throws std::runtime_error for any other name.

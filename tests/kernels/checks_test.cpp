@@ -1,5 +1,6 @@
 // The checks that a rank makes at start, for every kernel.
 #include "kernels/check/usual_checks.hpp"
+#include "model/config/read_spec.hpp"
 #include "model/forward/kernel_check.hpp"
 #include "tests/kernels/devices.hpp"
 #include "tests/model/checkpoints.hpp"

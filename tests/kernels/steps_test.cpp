@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "kernels/gpu.hpp"
+#include "model/config/read_spec.hpp"
 #include "model/forward/runner.hpp"
 #include "model/sampling/logits_processor.hpp"
 #include "model/spec/descriptor.hpp"

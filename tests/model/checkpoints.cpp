@@ -9,6 +9,7 @@
 #include <random>
 #include <sstream>
 
+#include "model/config/read_spec.hpp"
 #include "model/spec/descriptor.hpp"
 #include "model/weights/weight_layout.hpp"
 

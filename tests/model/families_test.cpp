@@ -6,6 +6,7 @@
 #include <bit>
 #include <cmath>
 
+#include "model/config/read_spec.hpp"
 #include "model/spec/descriptor.hpp"
 #include "model/weights/checkpoint_fit.hpp"
 #include "model/weights/weight_layout.hpp"
@@ -178,6 +179,25 @@ TEST_CASE("an override adds YaRN under any of its names, and stretches the conte
   CHECK(release("gemma-4-31b", R"({"num_hidden_layers": 6})").layers == 6);
   CHECK_THROWS_WITH(release("glm-5", R"({"index_topk": 0})"),
                     doctest::Contains("config_overrides: index_topk"));
+}
+
+TEST_CASE("an override that would have no effect is refused") {
+  for (const char* name : {"glm-5", "qwen3.5-27b"}) {
+    CHECK_THROWS_WITH(release(name, R"({"rope_scalling": {"rope_type": "yarn", "factor": 4}})"),
+                      doctest::Contains(R"("rope_scalling" is not in config.json)"));
+    CHECK_THROWS_WITH(release(name, R"({"rope_scaling": {"factor": 4}})"),
+                      doctest::Contains("without a rope_type"));
+  }
+  CHECK_THROWS_WITH(release("qwen3.5-27b", R"({"text_config": {"layers": 4}})"),
+                    doctest::Contains(R"("layers")"));
+  CHECK_THROWS_WITH(release("gemma-4-31b", R"({"rope_scaling": {"rope_type": "yarn", "factor": 4}})"),
+                    doctest::Contains(R"(rope_parameters.rope_type is "yarn": put)"));
+}
+
+TEST_CASE("an override may add a key that text_config lacks") {
+  const FixtureCopy folder("qwen3_5");
+  folder.patch_config(R"({"text_config": {"rms_norm_eps": null}})");
+  CHECK(read_spec(folder.path(), R"({"rms_norm_eps": 0.25})").norm_epsilon == 0.25);
 }
 
 TEST_CASE("the releases' shapes have their published numbers of parameters") {

@@ -8,6 +8,7 @@
 #include <set>
 #include <utility>
 
+#include "model/config/read_spec.hpp"
 #include "model/weights/checkpoint_fit.hpp"
 #include "model/weights/weight_layout.hpp"
 #include "tests/model/checkpoints.hpp"

@@ -4,6 +4,7 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
+#include "model/config/read_spec.hpp"
 #include "model/spec/descriptor.hpp"
 #include "model/weights/checkpoint_fit.hpp"
 #include "model/weights/weight_layout.hpp"

@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "model/config/read_spec.hpp"
 #include "model/weights/weight_layout.hpp"
 #include "tests/model/checkpoints.hpp"
 #include "tests/model/group.hpp"

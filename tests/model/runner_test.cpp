@@ -6,6 +6,7 @@
 #include <set>
 #include <stdexcept>
 
+#include "model/config/read_spec.hpp"
 #include "model/forward/step/step_plan.hpp"
 #include "tests/model/checkpoints.hpp"
 #include "tests/model/group.hpp"

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <nlohmann/json.hpp>
 
+#include "model/config/read_spec.hpp"
 #include "model/weights/weight_layout.hpp"
 #include "tests/model/checkpoints.hpp"
 #include "tests/model/group.hpp"

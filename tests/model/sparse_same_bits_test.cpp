@@ -5,6 +5,7 @@
 #include <array>
 #include <functional>
 
+#include "model/config/read_spec.hpp"
 #include "model/spec/descriptor.hpp"
 #include "tests/model/checkpoints.hpp"
 #include "tests/model/group.hpp"

@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "actors/cli/selftest/steps.hpp"
+#include "model/config/read_spec.hpp"
 #include "model/forward/runner.hpp"
 #include "model/spec/descriptor.hpp"
 
@@ -23,20 +24,11 @@ class Fixture {
  public:
   explicit Fixture(const std::filesystem::path& folder)
       : weights_(model::Descriptor(model::pack_weights(folder, model::read_spec(folder))).get()),
-        vocab_size_(weights_.spec().vocab_size) {
+        vocab_size_(weights_.spec().vocab_size),
+        golden_file_(folder / "golden.safetensors") {
     const json golden = json::parse(std::ifstream(folder / "golden.json"));
     for (const char* part : {"prompt", "tokens"})
       tokens_.insert(tokens_.end(), golden.at(part).begin(), golden.at(part).end());
-    std::ifstream file(folder / "golden.safetensors", std::ios::binary);
-    file.exceptions(std::ios::failbit);
-    std::uint64_t header_bytes = 0;
-    file.read(reinterpret_cast<char*>(&header_bytes), sizeof header_bytes);
-    std::string header(header_bytes, ' ');
-    file.read(header.data(), std::ssize(header));
-    file.seekg(json::parse(header).at("logits").at("data_offsets").at(0).get<std::streamoff>(),
-               std::ios::cur);
-    golden_.resize(tokens_.size() * vocab_size_);
-    file.read(reinterpret_cast<char*>(golden_.data()), std::ssize(std::as_bytes(std::span(golden_))));
   }
 
   // The last token has none after it to score.
@@ -70,9 +62,10 @@ class Fixture {
 
   // The errors in the logprobs of the likeliest tokens.
   Errors errors(const std::vector<model::SampledToken>& predicted) const {
+    const std::vector<float> golden = golden_logits(predicted.size());
     Errors errors;
     for (std::size_t position = 0; position < predicted.size(); ++position) {
-      const std::span logits = std::span(golden_).subspan(position * vocab_size_, vocab_size_);
+      const std::span logits = std::span(golden).subspan(position * vocab_size_, vocab_size_);
       double total = 0;
       for (const float logit : logits) total += std::exp(logit);
       for (const model::TokenLogprob top : predicted[position].top) {
@@ -85,10 +78,25 @@ class Fixture {
   }
 
  private:
+  // A bundle has only the start of the file.
+  std::vector<float> golden_logits(std::size_t positions) const {
+    std::ifstream file(golden_file_, std::ios::binary);
+    file.exceptions(std::ios::failbit);
+    std::uint64_t header_bytes = 0;
+    file.read(reinterpret_cast<char*>(&header_bytes), sizeof header_bytes);
+    std::string header(header_bytes, ' ');
+    file.read(header.data(), std::ssize(header));
+    file.seekg(json::parse(header).at("logits").at("data_offsets").at(0).get<std::streamoff>(),
+               std::ios::cur);
+    std::vector<float> golden(positions * vocab_size_);
+    file.read(reinterpret_cast<char*>(golden.data()), std::ssize(std::as_bytes(std::span(golden))));
+    return golden;
+  }
+
   model::Weights weights_;
   std::size_t vocab_size_;
+  std::filesystem::path golden_file_;
   std::vector<model::Token> tokens_;
-  std::vector<float> golden_;
 };
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "actors/cli/selftest/least_work.hpp"
 #include "actors/cli/selftest/step_timer.hpp"
 #include "actors/cli/selftest/steps.hpp"
+#include "model/config/read_spec.hpp"
 
 namespace baton::selftest {
 namespace {

@@ -14,6 +14,7 @@
 #include "actors/protocol/capabilities.hpp"
 #include "actors/rank/executor/staging.hpp"
 #include "kernels/dummy/device.hpp"
+#include "model/config/read_spec.hpp"
 #include "model/forward/chunk_tokens.hpp"
 #include "model/forward/runner.hpp"
 #include "model/weights/weight_layout.hpp"

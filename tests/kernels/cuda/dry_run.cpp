@@ -12,6 +12,7 @@
 #include <numeric>
 
 #include "kernels/gpu.hpp"
+#include "model/config/read_spec.hpp"
 #include "model/forward/runner.hpp"
 #include "model/spec/descriptor.hpp"
 

@@ -1,7 +1,7 @@
 // Reads the keys of config.json that several families have.
 #pragma once
 
-#include "model/spec/families/families.hpp"
+#include "model/config/families/families.hpp"
 
 namespace baton::model {
 

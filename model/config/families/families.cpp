@@ -1,4 +1,4 @@
-#include "model/spec/families/families.hpp"
+#include "model/config/families/families.hpp"
 
 #include <fmt/core.h>
 

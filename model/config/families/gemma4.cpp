@@ -4,7 +4,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "model/spec/families/shared_keys.hpp"
+#include "model/config/families/shared_keys.hpp"
 
 namespace baton::model {
 namespace {
@@ -100,8 +100,11 @@ void read_ropes(const Section& config, Spec& spec) {
     spec.attention.rope = proportional_rope(spec.attention.head_dim, 1e6, 0.25);
     return;
   }
-  if (kinds->contains("rope_type") || kinds->contains("type"))
-    config.refuse("rope_parameters", "put RoPE's settings under full_attention and sliding_attention");
+  for (const char* key : {"rope_type", "type"}) {
+    if (kinds->contains(key))
+      config.section("rope_parameters")
+          .refuse(key, "put RoPE's settings under full_attention and sliding_attention");
+  }
   spec.attention.rope = read_rope_of(config, "full_attention", spec.attention.head_dim, spec.max_context);
   if (spec.has(Mixer::sliding_gqa))
     spec.sliding.rope = read_rope_of(config, "sliding_attention", spec.sliding.head_dim, spec.max_context);

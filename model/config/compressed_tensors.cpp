@@ -4,8 +4,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "model/spec/format_rules.hpp"
-#include "model/spec/module_lists.hpp"
+#include "model/config/format_rules.hpp"
+#include "model/config/module_lists.hpp"
 
 namespace baton::model {
 namespace {

@@ -2,7 +2,7 @@
 #include <nlohmann/json.hpp>
 
 #include "kernels/ops/delta_net.hpp"
-#include "model/spec/families/shared_keys.hpp"
+#include "model/config/families/shared_keys.hpp"
 
 namespace baton::model {
 namespace {

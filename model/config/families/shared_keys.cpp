@@ -1,4 +1,4 @@
-#include "model/spec/families/shared_keys.hpp"
+#include "model/config/families/shared_keys.hpp"
 
 #include <fmt/core.h>
 

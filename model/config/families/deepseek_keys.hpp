@@ -1,7 +1,7 @@
 // Reads the keys of config.json that all of DeepSeek's architectures have.
 #pragma once
 
-#include "model/spec/families/shared_keys.hpp"
+#include "model/config/families/shared_keys.hpp"
 
 namespace baton::model {
 

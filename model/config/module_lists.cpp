@@ -1,4 +1,4 @@
-#include "model/spec/module_lists.hpp"
+#include "model/config/module_lists.hpp"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 

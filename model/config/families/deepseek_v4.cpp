@@ -6,7 +6,7 @@
 
 #include "kernels/ops/hyper_connections.hpp"
 #include "kernels/ops/mla.hpp"
-#include "model/spec/families/deepseek_keys.hpp"
+#include "model/config/families/deepseek_keys.hpp"
 
 namespace baton::model {
 namespace {

@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "kernels/ops/mla.hpp"
-#include "model/spec/families/deepseek_keys.hpp"
+#include "model/config/families/deepseek_keys.hpp"
 
 namespace baton::model {
 namespace {

@@ -1,4 +1,4 @@
-#include "model/spec/families/deepseek_keys.hpp"
+#include "model/config/families/deepseek_keys.hpp"
 
 #include "kernels/ops/mla.hpp"
 

@@ -2,8 +2,8 @@
 // MIXED_PRECISION an algorithm for each module that it lists.
 #include <nlohmann/json.hpp>
 
-#include "model/spec/format_rules.hpp"
-#include "model/spec/module_lists.hpp"
+#include "model/config/format_rules.hpp"
+#include "model/config/module_lists.hpp"
 
 namespace baton::model {
 namespace {

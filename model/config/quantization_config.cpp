@@ -1,13 +1,13 @@
-#include "model/spec/quantization_config.hpp"
+#include "model/config/quantization_config.hpp"
 
 #include <fmt/core.h>
 
 #include <nlohmann/json.hpp>
 #include <stdexcept>
 
-#include "model/spec/format_rules.hpp"
+#include "model/config/format_rules.hpp"
+#include "model/config/module_lists.hpp"
 #include "model/spec/json_file.hpp"
-#include "model/spec/module_lists.hpp"
 #include "model/spec/small_files.hpp"
 #include "model/weights/weight_layout.hpp"
 
