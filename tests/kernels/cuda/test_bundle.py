@@ -9,7 +9,7 @@ GLIBC = re.compile(r"/lib(c|m|dl|rt|pthread|resolv)\.so")
 
 
 def test_the_bundle_tests_itself_on_the_cpu(tmp_path):
-    archive = tmp_path / "bundle.tar.gz"
+    archive = tmp_path / "bundle.tar.xz"
     subprocess.run([ROOT / "scripts/bundle", archive], check=True)
     assert archive.stat().st_size < 35e6
     place = tmp_path / "some place"
