@@ -43,3 +43,10 @@ def test_a_longer_context_needs_yarn(tmp_path):
 
     yarn = """config_overrides = '{"rope_scaling": {"rope_type": "yarn", "factor": 4}}'"""
     assert "context  1000000 tokens" in check(tmp_path, "qwen3.5-4b", 1, longer + yarn).stdout
+
+
+@pytest.mark.parametrize(("size", "warns"), [("100MB", True), ("200MB", False)])
+def test_a_host_tier_too_small_for_a_state_checkpoint_gets_a_warning(tmp_path, size, warns):
+    result = check(tmp_path, "qwen3.5-27b", 1, f'[hicache]\nhost_size = "{size}"')
+    assert result.returncode == 0, result.stderr
+    assert ("can hit there with fewer than 76" in result.stdout + result.stderr) == warns
