@@ -107,6 +107,20 @@ struct Recovery {
   double recheck_share = 0.001;  // Of finished answers, which are computed again.
 };
 
+struct Speculation {
+  std::string method = "auto";  // Or off, suffix, draft or mtp.
+  std::string draft_model;      // As written: a folder or a hub name.
+  std::filesystem::path
+      draft_folder;  // `draft_model` made absolute. If it does not exist, that is a hub name.
+  std::string draft_revision = "main";
+  int max_draft_tokens = 8;
+
+  bool is_on() const { return method != "off"; }
+  bool uses_draft_model() const { return (method == "auto" || method == "draft") && !draft_model.empty(); }
+  // With "auto", only if the checkpoint has a head.
+  bool uses_head() const { return method == "mtp" || (method == "auto" && draft_model.empty()); }
+};
+
 // Sizes are in bytes. A tier of size 0 does not exist.
 struct HiCache {
   std::int64_t host_size = 0;
@@ -176,6 +190,7 @@ struct Config {
   Cluster cluster;
   Admission admission;
   Recovery recovery;
+  Speculation speculation;
   HiCache hicache;
   std::vector<Group> groups;  // Holds a mixed group, or both a prefill and a decode group.
   std::vector<Node> nodes;

@@ -106,6 +106,11 @@ constexpr Key keys[] = {
     KEY(recovery, max_backoff, value.duration()),
     KEY(recovery, recheck_share, value.share()),
 
+    KEY(speculation, method, value.word({"auto", "off", "suffix", "draft", "mtp"})),
+    KEY(speculation, draft_model, value.text()),
+    KEY(speculation, draft_revision, value.text()),
+    KEY(speculation, max_draft_tokens, value.integer(1, 63)),
+
     KEY(hicache, host_size, value.size()),
     KEY(hicache, write_policy, value.word({"through", "back"})),
     KEY(hicache, storage_dir, value.text()),

@@ -86,6 +86,8 @@ msg::Content pack_options(const Options& options) {
   payload.set_root_key(options.root_key);
   payload.set_page_secret(options.page_secret);
   payload.set_fingerprint_key(options.fingerprint_key);
+  payload.mutable_prediction()->Assign(options.prediction.begin(), options.prediction.end());
+  payload.set_draft_scope(options.draft_scope);
   *payload.mutable_logits_options() = to_payload(options.logits_options);
   payload.set_prompt_tokens(options.prompt_tokens);
   if (options.score_from) payload.set_score_from(*options.score_from);
@@ -106,7 +108,9 @@ Options unpack_options(const msg::Content& content) {
                   .page_secret = payload.page_secret(),
                   .logits_options = from_payload(payload.logits_options()),
                   .prompt_tokens = payload.prompt_tokens(),
-                  .fingerprint_key = payload.fingerprint_key()};
+                  .fingerprint_key = payload.fingerprint_key(),
+                  .prediction = {payload.prediction().begin(), payload.prediction().end()},
+                  .draft_scope = payload.draft_scope()};
   if (payload.has_top_logprobs()) options.sampling.top_logprobs = payload.top_logprobs();
   if (payload.has_score_from()) options.score_from = payload.score_from();
   return options;

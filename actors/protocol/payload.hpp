@@ -24,8 +24,11 @@ struct Options {
   model::LogitsOptions logits_options;
   // The length of the client's prompt. A later attempt's tokens also include the answer so far.
   int prompt_tokens = 0;
-  std::optional<int> score_from;  // The prompt's tokens from this position on get logprobs.
-  std::string fingerprint_key;    // If set, each token gets a msg::Token::fingerprint.
+  std::optional<int> score_from;         // The prompt's tokens from this position on get logprobs.
+  std::string fingerprint_key;           // If set, each token gets a msg::Token::fingerprint.
+  std::vector<model::Token> prediction;  // What the client expects the answer to be.
+  // Requests with the same scope may draft from each other's answers. Empty: this one shares with none.
+  std::string draft_scope;
 };
 
 msg::Content pack_options(const Options& options);

@@ -6,7 +6,13 @@
 
 namespace baton::kernels {
 
+inline constexpr int max_tentative_tokens = 16;
+
 // Where a token of a step is in its sequence.
+//
+// A sequence's tokens may be *tentative*, as drafts are: they give their outputs, and leave the sequence's
+// state as it was. To keep the first few, the same operation runs again with a lower `end_position`. The
+// tokens from `end_position` on then do nothing, and their outputs mean nothing.
 struct TokenPlace {
   std::int32_t position = 0;
   // The range of positions that the sequence has in this step. Its tokens are consecutive rows.
@@ -16,8 +22,11 @@ struct TokenPlace {
   std::int32_t state_table = 0;  // Where the pages of its state start there.
   // Where the sequence's blocks start in KvWindow::fresh.
   std::int32_t first_fresh_block = 0;
+  bool is_tentative = false;  // Only if the sequence has at most `max_tentative_tokens` in the step.
 
   constexpr int step_tokens() const { return end_position - first_position; }
+  constexpr bool takes_part() const { return position < end_position; }
+  constexpr bool is_first() const { return position == first_position && takes_part(); }
 };
 
 struct Places {
@@ -53,7 +62,8 @@ struct HeadRows {
   }
 };
 
-// The sequences of a step, for an operation that takes each one's tokens in order.
+// The sequences of a step, for an operation that takes each one's tokens in order. It skips any listed token
+// that is not TokenPlace::is_first(), so a graph can list every token.
 struct Sequences {
   const std::int32_t* first_tokens = nullptr;
   int count = 0;

@@ -52,6 +52,8 @@ struct CacheLayout {
   // Without a stream of PageKind::state, the state is laid over whole pages of KV, which must be replicated.
   std::vector<StateStream> state;
   int state_pages = 0;
+  // A page's bytes depend on the token after the page too, as an MTP head's rows do.
+  bool depends_on_next_token = false;
 
   // The kind of streams by which a page is cut when it is moved.
   PageKind kind_of(bool is_state) const { return is_state ? streams.back().kind : PageKind::kv; }

@@ -10,6 +10,7 @@ inline msg::Layout to_message(const model::CacheLayout& layout) {
   msg::Layout saved;
   saved.set_page_tokens(layout.page_tokens);
   saved.set_state_pages(layout.state_pages);
+  saved.set_depends_on_next_token(layout.depends_on_next_token);
   for (const model::CacheStream& stream : layout.streams) {
     msg::Layout::Stream& each = *saved.add_streams();
     each.set_layers(stream.layers);
@@ -25,7 +26,9 @@ inline msg::Layout to_message(const model::CacheLayout& layout) {
 
 inline model::CacheLayout to_layout(const msg::Layout& saved) {
   using model::Placement;
-  model::CacheLayout layout{.page_tokens = saved.page_tokens(), .state_pages = saved.state_pages()};
+  model::CacheLayout layout{.page_tokens = saved.page_tokens(),
+                            .state_pages = saved.state_pages(),
+                            .depends_on_next_token = saved.depends_on_next_token()};
   for (const msg::Layout::Stream& each : saved.streams()) {
     layout.streams.push_back(
         {.layers = each.layers(),

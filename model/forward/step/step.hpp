@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 
+#include "kernels/ops/places.hpp"
 #include "model/sampling/token.hpp"
 
 namespace baton::model {
@@ -13,6 +14,8 @@ namespace baton::model {
 constexpr Token pending_token(int sample) {
   return ~sample;
 }
+
+inline constexpr int max_drafts_with_state = kernels::max_tentative_tokens - 1;
 
 struct LogitChanges;
 
@@ -24,7 +27,7 @@ struct Scoring {
   int top_tokens = 0;
 };
 
-// The next tokens of one sequence: a chunk of its prompt, or the one token of a decode step.
+// The next tokens of one sequence: a chunk of its prompt, or the one token of a decode step and its drafts.
 struct Row {
   std::span<const Token> tokens;
   int first_position = 0;
@@ -41,6 +44,16 @@ struct Row {
 
   const LogitChanges* changes = nullptr;  // What the logits processors change before sampling.
   Scoring scoring;
+
+  // The last of `tokens` that are only guesses. A token is sampled after each of them too. In a step with any
+  // drafts, every row has one token besides its drafts, and samples. With state, such a row stays within one
+  // page, has at most `max_drafts_with_state` drafts, and changes the state only in Runner::keep().
+  int drafts = 0;
+  std::span<const LogitChanges* const> draft_changes;  // Like `changes`, after each draft. May be empty.
+
+  Token next_token = 0;  // For a row that does not sample: the token after it, which an MTP head reads.
+  // How many tokens of the sequence come before position 0, if the model sees only its end.
+  int skipped_tokens = 0;
 };
 
 // With this many rows, a GPU spends as long on the LM head's arithmetic as on reading its weights.
@@ -54,6 +67,8 @@ struct RunnerLimits {
   // Logits are made for this many rows at a time. On a CPU, 48 are enough for the LM head's GEMM to be bound
   // by arithmetic, and they keep a large vocabulary's logits to tens of megabytes.
   int max_logit_rows = 48;
+  // The most tokens in a step with drafts. It is at most `max_rows`, since each of those tokens samples.
+  int max_verified_tokens = 0;
 };
 
 }  // namespace baton::model
