@@ -63,6 +63,7 @@ class ChannelCompressor {
   // state for the next step. So the thread that reads the state is the one that writes it. Every other row is
   // made by the token that ends its block.
   __device__ void run() const {
+    if (!place_.takes_part()) return;
     const int first_block = place_.first_position / op_.block_tokens;
     const int resumed_blocks = op_.overlaps ? 2 : 1;
     if (place_.position != place_.first_position) {
@@ -87,6 +88,7 @@ class ChannelCompressor {
       next = mean_of(first_block + 1, next);
       write(first_block + 1, next);
     }
+    if (place_.is_tentative) return;
     if (const int last_block = (place_.end_position - 1) / op_.block_tokens; last_block > first_block) {
       current = last_block < first_block + resumed_blocks ? next : mean_of(last_block, {});
       if (op_.overlaps) next = mean_of(last_block + 1, {});

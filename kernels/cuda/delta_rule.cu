@@ -45,6 +45,7 @@ class DeltaPanel {
         first_column_(first_column) {}
 
   __device__ void run() {
+    if (!op_.state.places[first_token_].is_first()) return;
     fetch_tile(first_token_, shared().tiles[0]);
     std::byte* panel = op_.state.panel(first_token_, head_, first_column_);
     const int stored_rows = op_.state.places[first_token_].position == 0 ? 0 : key_width();
@@ -65,6 +66,7 @@ class DeltaPanel {
       write_outputs(first, tokens);
     }
 
+    if (op_.state.places[first_token_].is_tentative) return;
 #pragma unroll
     for (int index = 0; index < own_rows; ++index) {
       if (row_of(index) < key_width()) at<Cells>(own_cells(panel, index)) = cells_[index];

@@ -95,7 +95,7 @@ __device__ void convolve_run(const ShortConv& op, int token, int head) {
   for (int channel = 4 * threadIdx.x; channel < op.state.shape.channels(); channel += 4 * blockDim.x) {
     const ConvQuad quad(op, token, head, channel);
     quad.convolve(tokens);
-    if (place.position == place.first_position) quad.keep_last_inputs();
+    if (place.is_first() && !place.is_tentative) quad.keep_last_inputs();
   }
   __syncthreads();
   const int heads = tokens * static_cast<int>(op.parts.size());
@@ -114,7 +114,8 @@ __global__ void __launch_bounds__(most_conv_threads, 1)
   const int end = min(op.parts[0].input.rows, (blockIdx.x + 1) * block_rows);
   for (int token = blockIdx.x * block_rows; token < end; ++token) {
     const TokenPlace& place = op.state.places[token];
-    if ((place.position - place.first_position) % run_tokens == 0) convolve_run(op, token, blockIdx.y);
+    if (place.takes_part() && (place.position - place.first_position) % run_tokens == 0)
+      convolve_run(op, token, blockIdx.y);
   }
 }
 

@@ -84,6 +84,7 @@ struct StoreRows {
     const TokenPlace& place = cache.places[token];
     if (target == Target::fresh) return cache.fresh + token * cache.format.bytes();
     if (target == Target::ring) {
+      if (place.is_tentative || !place.takes_part()) return nullptr;
       if (place.position + cache.window < place.end_position) return nullptr;
       return cache.ring.at(cache.places.state(token), place.position % cache.window);
     }

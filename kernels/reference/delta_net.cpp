@@ -82,12 +82,14 @@ void update_head(const DeltaRule& op, int token, int head) {
 }  // namespace
 
 void short_conv(const ShortConv& op, int token) {
+  if (!op.state.places[token].takes_part()) return;
   for (int part = 0; part < std::ssize(op.parts); ++part) {
     for (int head = 0; head < op.state.key_heads; ++head) convolve_head(op, token, part, head);
   }
 }
 
 void delta_rule(const DeltaRule& op, int token) {
+  if (!op.state.places[token].takes_part()) return;
   for (int head = 0; head < op.value_heads(); ++head) update_head(op, token, head);
 }
 

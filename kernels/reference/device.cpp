@@ -16,6 +16,7 @@
 #include "kernels/reference/moe.hpp"
 #include "kernels/reference/rows.hpp"
 #include "kernels/reference/sampling.hpp"
+#include "kernels/reference/saved_state.hpp"
 #include "kernels/reference/tree_sum.hpp"
 
 namespace baton::kernels {
@@ -91,8 +92,14 @@ class ReferenceDevice final : public HostDevice {
     each_token(reference::rope_and_store, op, op.queries);
   }
   void gqa(const Gqa& op) override { reference::gqa(op); }
-  void short_conv(const ShortConv& op) override { each_token(reference::short_conv, op, op.parts[0].input); }
-  void delta_rule(const DeltaRule& op) override { each_token(reference::delta_rule, op, op.queries); }
+  void short_conv(const ShortConv& op) override {
+    const reference::SavedState saved(op.state, op.parts[0].input.rows);
+    each_token(reference::short_conv, op, op.parts[0].input);
+  }
+  void delta_rule(const DeltaRule& op) override {
+    const reference::SavedState saved(op.state, op.queries.rows);
+    each_token(reference::delta_rule, op, op.queries);
+  }
 
   void sample(const Sample& op) override {
     for (int row = 0; row < op.logits.rows; ++row) op.results[row] = reference::sample(op, row);
@@ -118,7 +125,10 @@ class ReferenceDevice final : public HostDevice {
   void rope_heads(const RopeHeads& op) override { each_token(reference::rope_heads, op, op.heads); }
   void store_rows(const StoreRows& op) override { each_token(reference::store_rows, op, op.rows); }
   void store_keys(const StoreKeys& op) override { each_token(reference::store_keys, op, op.keys); }
-  void compress(const Compress& op) override { each_token(reference::compress, op, op.values); }
+  void compress(const Compress& op) override {
+    const reference::SavedState saved(op);
+    each_token(reference::compress, op, op.values);
+  }
   void merge_hc_streams(const MergeHcStreams& op) override {
     each_token(reference::merge_hc_streams, op, op.hc_streams);
   }

@@ -85,6 +85,7 @@ void rope_heads(const RopeHeads& op, int token) {
 }
 
 void compress(const Compress& op, int token) {
+  if (!op.places[token].takes_part()) return;
   const int position = op.places[token].position;
   const int in_block = position % op.block_tokens;
   const auto add_column = [&](RunningMean& mean, int column) {

@@ -19,6 +19,11 @@ class Decoder {
   // sample or to score. The plan's negative tokens are looked up in `last_samples`.
   void forward(const StepPlan& plan, const kernels::SampleResult* last_samples);
 
+  // As MixerLayers::keep().
+  void keep(const StepPlan& plan) {
+    for (const auto& [kind, layers] : mixers_) layers->keep(plan);
+  }
+
   // After forward(): the final hidden states of the rows that sample, and of one range of the plan's
   // `scored_states`.
   kernels::Activations sampling_states(const StepPlan& plan) const;

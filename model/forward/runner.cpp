@@ -1,6 +1,7 @@
 #include "model/forward/runner.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <cassert>
 #include <deque>
 
@@ -23,6 +24,18 @@ std::vector<int> graph_sizes_up_to(int most) {
   if (most > 0) sizes.push_back(most);
   return sizes;
 }
+
+// A runner has a graph of each kind for each size. A draft model's runner shares the device, and so the keys.
+enum class GraphKind : std::uint8_t { forward, sample, keep };
+
+class GraphKeys {
+ public:
+  int of(GraphKind kind, int tokens) const { return (runner_ * 16 + static_cast<int>(kind)) * 2048 + tokens; }
+
+ private:
+  static inline std::atomic<std::uint16_t> runners = 0;
+  int runner_ = runners++;
+};
 
 // All the memory that steps use. Without a device, it only counts the bytes.
 struct StepMemory {
@@ -95,14 +108,15 @@ struct Runner::Parts {
         cache(pool),
         memory({&on, group, &pool}, weights.spec(), &weights, pool.layout(), shard, limits) {}
 
-  // In a step of decode alone, every row has one token and samples one. Its calls then depend only on the
-  // number of rows, so it can be padded to the next graph size. Returns whether it was.
+  // In a step of decode alone, a token is sampled after every token. Its calls then depend only on the
+  // number of tokens, so it can be padded to the next graph size. Returns whether it was.
   bool pad_for_graph() {
     StepPlan& plan = memory.plan;
     const int tokens = plan.token_count();
     const auto size = std::ranges::lower_bound(graph_sizes, tokens);
     if (tokens == 0 || tokens != plan.sample_count() || plan.score_count() > 0 || size == graph_sizes.end())
       return false;
+    if (plan.has_drafts() && *size > memory.rank.limits.max_verified_tokens) return false;
     plan.pad_for_graph(*size, cache.spare_page());
     return true;
   }
@@ -111,9 +125,17 @@ struct Runner::Parts {
   // of its own, and a step with logits processors samples without that graph.
   void replay() {
     const int tokens = memory.plan.token_count();
-    device.replay(tokens, [this] { forward(); });
+    device.replay(graph_keys.of(GraphKind::forward, tokens), [this] { forward(); });
     if (memory.plan.is_processed()) return sample({});
-    device.replay(-tokens, [this] { sample({}); });
+    device.replay(graph_keys.of(GraphKind::sample, tokens), [this] { sample({}); });
+  }
+
+  void keep(std::span<const int> kept) {
+    StepPlan& plan = memory.plan;
+    plan.keep(kept);
+    plan.places.upload(device);
+    const auto work = [&] { memory.decoder.keep(plan); };
+    is_graph ? device.replay(graph_keys.of(GraphKind::keep, plan.token_count()), work) : work();
   }
 
   void compute(std::span<float> logits_out) {
@@ -177,6 +199,10 @@ struct Runner::Parts {
   StepMemory memory;
   std::deque<StartedStep> started;
   std::vector<int> overflowed_rows;
+  GraphKeys graph_keys;
+  // These two are of the step that started last.
+  bool is_graph = false;
+  bool awaits_keep = false;
 };
 
 kernels::Dtype operand_dtype_for(const kernels::Device& device, const Spec& spec, const CacheLayout& layout) {
@@ -213,7 +239,8 @@ void Runner::start(std::span<const Row> rows, std::vector<float>* logits) {
   if (logits != nullptr) logits->resize(plan.samples.host.size() * parts_->vocab_size);
   StartedStep step{plan.sample_count(), plan.samples.host};
   step.overflow_marks.resize(plan.token_count());
-  const bool is_graph = logits == nullptr && parts_->pad_for_graph();
+  parts_->is_graph = logits == nullptr && parts_->pad_for_graph();
+  parts_->awaits_keep = plan.has_drafts();
   plan.upload(device);
   Mirrored<float>& marks = parts_->memory.overflow_marks;
   marks.host.resize(plan.token_count());
@@ -223,7 +250,7 @@ void Runner::start(std::span<const Row> rows, std::vector<float>* logits) {
     parts_->cache.copy_pages(row.state, row.save_to);
   }
 
-  if (is_graph) {
+  if (parts_->is_graph) {
     parts_->replay();
   } else if (plan.token_count() > 0) {
     parts_->compute(logits != nullptr ? std::span(*logits) : std::span<float>());
@@ -259,9 +286,16 @@ std::span<const int> Runner::overflowed_rows() const {
   return parts_->overflowed_rows;
 }
 
+// Without state there is nothing to do, since later tokens overwrite the KV of the rejected ones.
+void Runner::keep(std::span<const int> kept) {
+  assert(parts_->awaits_keep && parts_->started.empty());
+  parts_->awaits_keep = false;
+  if (parts_->cache.layout().state_pages > 0) parts_->keep(kept);
+}
+
 // A second step that waited for its peers would hold back the first step's tokens.
 bool Runner::can_queue_step() const {
-  return parts_->started.size() < (parts_->only_queues ? 2 : 1);
+  return !parts_->awaits_keep && parts_->started.size() < (parts_->only_queues ? 2 : 1);
 }
 
 std::vector<SampledToken> Runner::run(std::span<const Row> rows, std::vector<float>* logits) {

@@ -38,9 +38,9 @@ class Runner {
          Shard shard, RunnerLimits limits);
   ~Runner();
 
-  // Queues a step, which stores the rows' KV and samples a token for each row that asks for one: the same on
-  // every rank, each of which must be given the same rows. `logits`, where given, is [sampling
-  // rows][vocab_size] once the step has finished, before any logits processor.
+  // Queues a step, which stores the rows' KV and samples a token for each row that asks for one, and for each
+  // draft: the same on every rank, each of which must be given the same rows. `logits`, where given, is
+  // [sampling rows][vocab_size] once the step has finished, before any logits processor.
   //
   // Throws std::invalid_argument, before any work, for rows beyond the limits, the vocabulary or the pool.
   // Any call throws CollectiveError when the group has broken.
@@ -53,7 +53,13 @@ class Runner {
   // Their tokens, scores, KV and state mean nothing. The other rows are not affected.
   std::span<const int> overflowed_rows() const;
 
-  // Whether a step may start. One can queue behind another, and take its tokens as `pending_token`.
+  // Must follow a step with drafts, once that has finished. `kept` says for each row how many of its tokens
+  // are right, which may be none if the row has drafts. The sequence goes on after those, as if the others
+  // had never run.
+  void keep(std::span<const int> kept);
+
+  // Whether a step may start. One can queue behind another that has no drafts, and take its tokens as
+  // `pending_token`.
   bool can_queue_step() const;
 
   // Starts a step on an idle runner, and waits for it.

@@ -26,7 +26,7 @@ struct Engine {
   Engine(Device& device, const Weights& weights, Dtype kv_dtype, int max_graph_rows = 0)
       : cache(device, cache_layout(weights.spec(), kv_dtype), {},
               13 + 2 * cache_layout(weights.spec(), kv_dtype).state_pages),
-        runner(device, nullptr, weights, cache, {}, {400, 4, 400, max_graph_rows}),
+        runner(device, nullptr, weights, cache, {}, {400, 16, 400, max_graph_rows, 48, 16}),
         states(std::size_t{2} * cache.layout().state_pages) {
     std::iota(states.begin(), states.end(), 13);
   }
@@ -219,6 +219,86 @@ TEST_CASE("steps that queue behind each other as graphs sample what they sample 
     CAPTURE(family.first);
     family.second.indexer.top_k = 2;
     check_graphs(family.second, 4);
+  }
+}
+
+// A sequence of known tokens, whose drafts are right up to a point.
+struct Drafted {
+  std::vector<Token> tokens;
+  std::vector<std::int32_t> own_pages;
+  int position = 0;
+  std::vector<SampledToken> sampled;
+  std::vector<Token> guessed;
+
+  Row next_row(std::span<const std::int32_t> state, int right, int wrong) {
+    static const Sampling sampling{.top_logprobs = 2};
+    const int count = std::min(1 + right + wrong, kernels::page_tokens - position % kernels::page_tokens);
+    guessed.assign(tokens.begin() + position, tokens.begin() + position + count);
+    for (int index = std::max(1 + right, 1); index < count; ++index) guessed[index] ^= 1;
+    return {.tokens = guessed,
+            .first_position = position,
+            .pages = own_pages,
+            .sampling = &sampling,
+            .seed = 3,
+            .state = state,
+            .drafts = count - 1};
+  }
+};
+
+// Two sequences start at position 27 or so, and cross the edge of a page. Each pair is a row's right and
+// wrong drafts.
+std::array<std::vector<SampledToken>, 2> decode_with_drafts(Engine& engine,
+                                                            std::span<const std::array<int, 2>> drafts,
+                                                            std::size_t tokens) {
+  std::array sequences{Drafted{random_tokens(64, 512, 1), pages, 27},
+                       Drafted{random_tokens(64, 512, 2), {12, 11}, 26}};
+  for (int index = 0; index < 2; ++index) {
+    const Drafted& each = sequences[index];
+    engine.runner.run(std::array{Row{std::span(each.tokens).first(each.position), 0, each.own_pages, nullptr,
+                                     0, engine.state(index)}});
+  }
+  for (std::size_t turn = 0; std::min(sequences[0].sampled.size(), sequences[1].sampled.size()) < tokens;) {
+    std::vector<Row> rows;
+    std::vector<int> kept;
+    for (int index = 0; index < 2; ++index) {
+      const auto [right, wrong] = drafts[turn++ % drafts.size()];
+      rows.push_back(sequences[index].next_row(engine.state(index), right, wrong));
+      kept.push_back(std::clamp(1 + right, 0, 1 + rows.back().drafts));
+      if (rows.back().drafts == 0) kept.back() = 1;
+    }
+    const std::vector<SampledToken> sampled = engine.runner.run(rows);
+    if (sampled.size() > rows.size()) {
+      CHECK_FALSE(engine.runner.can_queue_step());
+      engine.runner.keep(kept);
+    }
+    for (int index = 0; index < 2; ++index) {
+      const auto first = sampled.begin() + std::ptrdiff_t{index} * (1 + rows[0].drafts);
+      sequences[index].sampled.insert(sequences[index].sampled.end(), first, first + kept[index]);
+      sequences[index].position += kept[index];
+    }
+  }
+  for (Drafted& each : sequences) each.sampled.resize(tokens);
+  return {sequences[0].sampled, sequences[1].sampled};
+}
+
+TEST_CASE("a step with drafts, as a graph or not, samples what steps of one token sample") {
+  std::map<std::string, Spec> specs = with_released_heads();
+  specs["qwen2"] = wide_heads(Dtype::bf16);
+  specs["deepseek_v4"] = small_deepseek_v4();
+  specs["glm_moe_dsa"].indexer.top_k = 2;
+  // With -1 right drafts, the row is thrown away whole.
+  const std::vector<std::array<int, 2>> drafts{{1, 2}, {0, 0}, {-1, 3}, {3, 1}, {2, 0}, {0, 2}, {4, 1}};
+  for (const auto& family : specs) {
+    CAPTURE(family.first);
+    const Weights weights(Descriptor(pack_dummy_weights(family.second)).get());
+    for_each_device([&](Device& device) {
+      Engine plain(device, weights, Dtype::bf16);
+      const auto expected = decode_with_drafts(plain, std::vector<std::array<int, 2>>(1), 10);
+      for (const int max_graph_rows : {0, 8}) {
+        Engine drafting(device, weights, Dtype::bf16, max_graph_rows);
+        CHECK(decode_with_drafts(drafting, drafts, 10) == expected);
+      }
+    });
   }
 }
 

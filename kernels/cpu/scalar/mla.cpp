@@ -4,6 +4,8 @@
 #include <functional>
 #include <limits>
 #include <numeric>
+#include <optional>
+#include <utility>
 
 #include "kernels/cpu/scalar/scalar.hpp"
 
@@ -43,7 +45,7 @@ void rotate(const RopeHeads& op, int token, float* head) {
   }
 }
 
-// The running sums of one block's row, in a sequence's state.
+// The running sums of one block's row: in the sequence's state, or for tentative tokens in a copy.
 class RunningRow {
  public:
   RunningRow(const Compress& op, int token, int index)
@@ -51,7 +53,15 @@ class RunningRow {
         width_(op.output.width),
         highest_(row(token, index * Compress::sum_rows)),
         total_(row(token, index * Compress::sum_rows + 1)),
-        sum_(row(token, index * Compress::sum_rows + 2)) {}
+        sum_(row(token, index * Compress::sum_rows + 2)) {
+    if (!op.places[token].is_tentative) return;
+    float* copy = copy_.data();
+    for (float** sums : {&highest_, &total_, &sum_}) {
+      std::copy_n(*sums, width_, copy);
+      *sums = std::exchange(copy, copy + width_);
+    }
+  }
+  RunningRow(const RunningRow&) = delete;
 
   void clear() {
     std::fill_n(highest_, width_, -std::numeric_limits<float>::infinity());
@@ -96,6 +106,7 @@ class RunningRow {
   float* highest_;
   float* total_;
   float* sum_;
+  std::array<float, std::size_t{Compress::sum_rows} * max_mla_width> copy_;
 };
 
 }  // namespace
@@ -161,9 +172,10 @@ void store_keys(const StoreKeys& op, int token) {
 
 void compress(const Compress& op, int token) {
   const TokenPlace& place = op.places[token];
-  if (place.position != place.first_position) return;
+  if (!place.is_first()) return;
   RunningRow current(op, token, 0);
-  RunningRow next(op, token, op.overlaps ? 1 : 0);  // Without overlap, this is the current block's row again.
+  std::optional<RunningRow> following;
+  RunningRow& next = op.overlaps ? following.emplace(op, token, 1) : current;
   for (int position = place.position; position < place.end_position; ++position, ++token) {
     if (position % op.block_tokens == 0) {
       if (position == 0) next.clear();

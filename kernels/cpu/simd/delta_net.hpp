@@ -26,6 +26,7 @@ class ChannelRun {
   void run() {
     load_last_inputs();
     for (int index = 0; index < place_.step_tokens(); ++index) convolve(index);
+    if (place_.is_tentative) return;
     for (int index = std::max(0, place_.step_tokens() - (taps_ - 1)); index < place_.step_tokens(); ++index) {
       for (int channel = 0; channel < channels_; channel += panel_rows)
         std::copy_n(input(index) + channel, panel_rows, in_state(index, channel));
@@ -79,6 +80,7 @@ class ChannelRun {
 };
 
 inline void short_conv(const ShortConv& op, int first_token, int part, int head) {
+  if (!op.state.places[first_token].is_first()) return;
   const int channels = op.channels_of(part);
   for (int channel = 0; channel < channels; channel += ChannelRun::most_channels)
     ChannelRun(op, first_token, part, head, channel).run();
@@ -98,6 +100,7 @@ class ValueHead {
  public:
   // With heads of 128, the tile's queries and keys take 16 KiB, and a panel 8 KiB.
   static constexpr int most_tokens = 16;
+  static_assert(most_tokens >= max_tentative_tokens, "a copy of a panel lasts for one tile");
 
   ValueHead(const DeltaRule& op, int head) : op_(op), shape_(op.state.shape), head_(head) {}
 
@@ -106,6 +109,10 @@ class ValueHead {
     const auto panel_at = [&](int column) { return op_.state.panel(first_token, head_, column); };
     for (int column = 0; column < shape_.value_width; column += panel_rows) {
       auto* panel = reinterpret_cast<float*>(panel_at(column));
+      if (op_.state.places[first_token].is_tentative) {
+        std::copy_n(panel, shape_.row_floats(), tentative_panel_.begin());
+        panel = tentative_panel_.data();
+      }
       if (op_.state.places[first_token].position == 0) std::fill_n(panel, shape_.row_floats(), 0.0F);
       const std::byte* next = panel_at(std::min(column + panel_rows, shape_.value_width - panel_rows));
       for (int index = 0; index < tokens; ++index) {
@@ -190,9 +197,11 @@ class ValueHead {
   DeltaShape shape_;
   int head_;
   std::array<Token, most_tokens> tile_;
+  alignas(cache_line_bytes) std::array<float, std::size_t{max_delta_head_dim} * panel_rows> tentative_panel_;
 };
 
 inline void delta_rule(const DeltaRule& op, int first_token, int value_head) {
+  if (!op.state.places[first_token].is_first()) return;
   ValueHead head(op, value_head);
   const int tokens = op.state.places[first_token].step_tokens();
   for (int done = 0; done < tokens; done += ValueHead::most_tokens)

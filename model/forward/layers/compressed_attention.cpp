@@ -26,9 +26,9 @@ class CompressedAttention final : public MixerLayers {
         groups_(units_of(rank.shard, shape_.output_groups)),
         low_queries_(rank.activations(padded(spec_.mla.q_lora_rank))),
         normed_low_queries_(rank.operands(low_queries_.width)),
-        rows_(rank.activations(padded(spec_.attention.head_dim))),
-        fresh_rows_(rank.activations(rows_.width)),
-        queries_(rank.operands(groups_.count * group_heads_ * rows_.width)),
+        rows_(rank, padded(spec_.attention.head_dim)),
+        fresh_rows_(rank.activations(rows_.width())),
+        queries_(rank.operands(groups_.count * group_heads_ * rows_.width())),
         attended_(rank.operands(queries_.width)),
         low_outputs_(rank.operands(groups_.count * padded(shape_.output_rank))),
         short_blocks_(rank, compressed_streams::short_blocks, kernels::index_block_tokens,
@@ -53,8 +53,9 @@ class CompressedAttention final : public MixerLayers {
         weights.compressor != nullptr ? compressed_ropes::with_blocks : compressed_ropes::window_only;
     const float* cos_sin = plan.cos_sin(rope);
 
-    make_queries_and_rows(weights, normed, cos_sin);
-    rank_.device->store_rows({rows_.first(tokens), cache, Target::fresh});
+    const Activations rows = rows_.of(layer, tokens);
+    make_queries_and_rows(weights, normed, rows, cos_sin);
+    rank_.device->store_rows({rows, cache, Target::fresh});
     if (weights.compressor != nullptr) {
       rank_.device->store_rows(
           {weights.compressor->compress(plan, weights.index, normed), cache, Target::blocks});
@@ -71,13 +72,20 @@ class CompressedAttention final : public MixerLayers {
                        .sinks = weights.sinks,
                        .scale = 1 / std::sqrt(static_cast<float>(spec_.attention.head_dim)),
                        .output = attended});
-    rank_.device->store_rows({rows_.first(tokens), cache, Target::ring});
+    rank_.device->store_rows({rows, cache, Target::ring});
 
     // The cached rows served as values too, so the result carries their RoPE. Inverse RoPE removes it.
     apply_rope(attended, {}, cos_sin, true);
     const Gemm down{.input = attended, .weights = weights.output_down, .output = low_outputs_.first(tokens)};
-    rank_.device->grouped_gemm({down, groups_.count, group_heads_ * rows_.width, padded(shape_.output_rank)});
+    rank_.device->grouped_gemm(
+        {down, groups_.count, group_heads_ * rows_.width(), padded(shape_.output_rank)});
     return down.output;
+  }
+
+  void keep(const StepPlan& plan) override {
+    for (int layer = 0; layer < std::ssize(layers_); ++layer)
+      rank_.device->store_rows({rows_.of(layer, plan.token_count()), layer_cache(plan, layer), Target::ring});
+    for (const Compressor* compressor : {&short_blocks_, &long_blocks_, &index_keys_}) compressor->keep(plan);
   }
 
  private:
@@ -104,7 +112,7 @@ class CompressedAttention final : public MixerLayers {
         .query_norm = loader.norm(prefix + "q_norm", spec_.mla.q_lora_rank),
         .query_up =
             loader.matrix(prefix + "wq_b", Use::projection, of_heads(spec_.heads, spec_.attention.head_dim),
-                          low_query, {.rows = heads.times(rows_.width)}),
+                          low_query, {.rows = heads.times(rows_.width())}),
         .row = loader.matrix(prefix + "wkv", Use::projection, padded_dimension(spec_.attention.head_dim),
                              rank_.hidden()),
         .row_norm = loader.norm(prefix + "kv_norm", spec_.attention.head_dim),
@@ -116,6 +124,7 @@ class CompressedAttention final : public MixerLayers {
     outputs_[index] =
         loader.linear(prefix + "wo_b", rank_.hidden(), low_output, {.columns = low_columns}, false);
 
+    rows_.add_layer();
     if (spec_.parts[index].block_tokens == 0) return;
     const bool is_short = spec_.parts[index].block_tokens == kernels::index_block_tokens;
     layer.compressor = is_short ? &short_blocks_ : &long_blocks_;
@@ -125,10 +134,10 @@ class CompressedAttention final : public MixerLayers {
     indexer_.add_layer(prefix + "indexer.");
   }
 
-  void make_queries_and_rows(const Layer& weights, Activations normed, const float* cos_sin) const {
+  void make_queries_and_rows(const Layer& weights, Activations normed, Activations rows,
+                             const float* cos_sin) const {
     const Activations low = low_queries_.first(normed.rows);
     const Activations queries = queries_.first(normed.rows);
-    const Activations rows = rows_.first(normed.rows);
     rank_.checked_gemm({{.input = normed, .weights = weights.query_down, .output = low},
                         {.input = normed, .weights = weights.row, .output = rows}});
     const Activations normed_low = normed_low_queries_.first(normed.rows);
@@ -140,7 +149,7 @@ class CompressedAttention final : public MixerLayers {
 
   void apply_rope(Activations heads, const kernels::Norm& norm, const float* cos_sin, bool inverse) const {
     const int rope_channels = spec_.attention.rope.channels;
-    rank_.device->rope_heads({heads, rows_.width, norm, spec_.attention.head_dim - rope_channels,
+    rank_.device->rope_heads({heads, rows_.width(), norm, spec_.attention.head_dim - rope_channels,
                               rope_channels, cos_sin, inverse});
   }
 
@@ -167,7 +176,7 @@ class CompressedAttention final : public MixerLayers {
   Range groups_;
   Activations low_queries_;
   Activations normed_low_queries_;
-  Activations rows_;
+  StateInputs rows_;
   Activations fresh_rows_;  // The step's new rows, in the cache's format.
   Activations queries_;
   Activations attended_;

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "model/forward/layers/rank.hpp"
+#include "model/forward/layers/state_inputs.hpp"
 
 namespace baton::model {
 
@@ -19,6 +19,9 @@ class Compressor {
   // Each token that ends a block gets the block's row, after the norm and RoPE.
   kernels::Activations compress(const StepPlan& plan, int index, kernels::Activations normed) const;
 
+  // As MixerLayers::keep().
+  void keep(const StepPlan& plan) const;
+
   int stream() const { return stream_; }
 
  private:
@@ -29,6 +32,7 @@ class Compressor {
     kernels::Norm norm;
   };
 
+  void add_to_sums(const StepPlan& plan, int index) const;
   bool overlaps() const { return block_tokens_ == kernels::index_block_tokens; }
   int halves() const { return overlaps() ? 2 : 1; }
 
@@ -37,8 +41,8 @@ class Compressor {
   int block_tokens_;
   int row_dim_;
   kernels::Activations rows_;
-  kernels::Activations values_;
-  kernels::Activations gates_;
+  StateInputs values_;
+  StateInputs gates_;
   std::vector<Layer> layers_;
 };
 

@@ -18,6 +18,8 @@ class MixerLayers {
   virtual kernels::Activations mix(const StepPlan& plan, int layer, kernels::Activations normed) = 0;
   // Called with the whole step's plan, once no further layer will run.
   virtual void end_step(const StepPlan& /*plan*/) {}
+  // After a step with drafts, and StepPlan::keep(): adds the kept tokens to the state of every layer.
+  virtual void keep(const StepPlan& /*plan*/) {}
 
   // The rank's columns of the output projection, and the slices of those columns.
   const Linear& output(int layer) const { return outputs_.at(layer); }

@@ -1,7 +1,9 @@
 #include "model/forward/step/step_plan.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <stdexcept>
+#include <utility>
 
 namespace baton::model {
 namespace {
@@ -97,10 +99,12 @@ void StepPlan::clear() {
 void StepPlan::assign(std::span<const Row> rows, int pool_pages, int pending_samples) {
   require(std::ssize(rows) <= limits_.max_rows, "the step has too many rows");
   clear();
+  has_drafts_ = std::ranges::count(rows, 0, &Row::drafts) < std::ssize(rows);
   for (const Row& row : rows) {
     check(row, pool_pages, pending_samples);
+    if (has_drafts_) check_drafts(row);
     add_tokens(row);
-    if (row.sampling != nullptr) add_sample(row);
+    if (row.sampling != nullptr) add_samples(row);
     if (!row.scoring.tokens.empty()) add_scores(row);
   }
   std::vector<kernels::QueryBlock>& blocks = query_blocks.host;
@@ -132,10 +136,30 @@ void StepPlan::pad_for_graph(int rows, std::int32_t spare_page) {
   const Row padding{.tokens = {&token, 1}, .pages = {&spare_page, 1}, .sampling = &greedy, .state = state};
   while (token_count() < rows) {
     add_tokens(padding);
-    add_sample(padding);
+    add_samples(padding);
   }
-  single_blocks_ = static_cast<int>(query_blocks.host.size());
   longest_context_ = limits_.max_context;
+
+  // A graph's launches are those of a step with a row for each token.
+  std::vector<kernels::QueryBlock>& blocks = query_blocks.host;
+  for (std::size_t index = 0; index < blocks.size(); ++index) {
+    const kernels::QueryBlock block = blocks[index];
+    if (block.tokens > 1)
+      blocks.push_back({block.first_row + 1, block.tokens - 1, block.first_position + 1, block.page_table});
+    blocks[index].tokens = 1;
+  }
+  single_blocks_ = static_cast<int>(blocks.size());
+  first_tokens.host.resize(places.host.size());
+  std::iota(first_tokens.host.begin(), first_tokens.host.end(), 0);
+}
+
+void StepPlan::keep(std::span<const int> kept) {
+  int row = -1;
+  for (kernels::TokenPlace& place : places.host) {
+    if (place.is_first()) ++row;
+    assert(!place.is_tentative || (kept[row] >= 0 && kept[row] <= place.step_tokens()));
+    place.end_position = place.first_position + (std::exchange(place.is_tentative, false) ? kept[row] : 0);
+  }
 }
 
 void StepPlan::make_rope_tables(kernels::Device& device) const {
@@ -174,6 +198,17 @@ void StepPlan::check(const Row& row, int pool_pages, int pending_samples) const 
   }
 }
 
+void StepPlan::check_drafts(const Row& row) const {
+  require(row.drafts == std::ssize(row.tokens) - 1 && row.sampling != nullptr && row.scoring.tokens.empty(),
+          "a step with drafts has a row that does not decode");
+  require(token_count() + std::ssize(row.tokens) <= std::min(limits_.max_verified_tokens, limits_.max_rows),
+          "the step has too many drafts");
+  if (state_pages_ == 0) return;
+  require(row.drafts <= max_drafts_with_state, "a row has too many drafts for a model with state");
+  require(row.first_position / page_tokens_ == (end_position(row) - 1) / page_tokens_,
+          "a row's drafts go on into another page, in a model with state");
+}
+
 void StepPlan::add_tokens(const Row& row) {
   std::vector<std::int32_t>& tables = page_tables.host;
   const auto page_table = static_cast<int>(tables.size());
@@ -205,25 +240,31 @@ void StepPlan::add_slots(const Row& row, int page_table) {
 void StepPlan::add_places(const Row& row, int page_table) {
   const auto state_table = static_cast<int>(page_tables.host.size());
   for (int position = row.first_position; position < end_position(row); ++position) {
-    places.host.push_back(
-        {position, row.first_position, end_position(row), page_table, state_table, fresh_blocks_});
+    places.host.push_back({position, row.first_position, end_position(row), page_table, state_table,
+                           fresh_blocks_, row.drafts > 0});
   }
   first_tokens.host.push_back(token_count());
   fresh_blocks_ += (end_position(row) - 1) / kernels::page_tokens - row.first_position / kernels::page_tokens;
 }
 
-void StepPlan::add_sample(const Row& row) {
+void StepPlan::add_samples(const Row& row) {
   const Sampling& sampling = *row.sampling;
-  last_tokens.host.push_back(token_count() - 1);
-  samples.host.push_back({.temperature = sampling.temperature,
-                          .top_p = sampling.top_p,
-                          .top_k = sampling.top_k,
-                          .uniform = uniform_at(row.seed, end_position(row)),
-                          .logprobs = sampling.top_logprobs.has_value(),
-                          .top_tokens = reported_tokens(sampling.top_logprobs.value_or(0)),
-                          .min_p = sampling.min_p,
-                          .is_processed = row.changes != nullptr});
-  changes.push_back(row.changes);
+  for (int index = 0; index <= row.drafts; ++index) {
+    const int later_drafts = row.drafts - index;
+    changes.push_back(index == 0                  ? row.changes
+                      : row.draft_changes.empty() ? nullptr
+                                                  : row.draft_changes[index - 1]);
+    last_tokens.host.push_back(token_count() - 1 - later_drafts);
+    samples.host.push_back(
+        {.temperature = sampling.temperature,
+         .top_p = sampling.top_p,
+         .top_k = sampling.top_k,
+         .uniform = uniform_at(row.seed, row.skipped_tokens + end_position(row) - later_drafts),
+         .logprobs = sampling.top_logprobs.has_value(),
+         .top_tokens = reported_tokens(sampling.top_logprobs.value_or(0)),
+         .min_p = sampling.min_p,
+         .is_processed = changes.back() != nullptr});
+  }
 }
 
 void StepPlan::add_scores(const Row& row) {

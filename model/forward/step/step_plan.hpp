@@ -38,12 +38,16 @@ class StepPlan {
   void assign(std::span<const Row> rows, int pool_pages, int pending_samples);
   // Pads the batch to `rows` with decode rows that sample. All their KV and state goes to `spare_page`.
   void pad_for_graph(int rows, std::int32_t spare_page);
+  // After a step with drafts: cuts the `places` of each row with drafts to its first `kept[row]` tokens,
+  // which are no longer tentative. No other token takes part any more.
+  void keep(std::span<const int> kept);
   void upload(kernels::Device& device) const;
   // Call it after upload().
   void make_rope_tables(kernels::Device& device) const;
 
   int token_count() const { return static_cast<int>(tokens.host.size()); }
   int sample_count() const { return static_cast<int>(samples.host.size()); }
+  bool has_drafts() const { return has_drafts_; }
   bool is_processed() const { return std::ranges::count(changes, nullptr) < sample_count(); }
   int score_count() const { return static_cast<int>(scores.host.size()); }
   int single_blocks() const { return single_blocks_; }
@@ -75,8 +79,8 @@ class StepPlan {
   Mirrored<std::int32_t> page_tables;          // Each row's pages, and then the pages of its state.
   Mirrored<std::int32_t> first_tokens;         // Of each row, if there are `places`.
 
-  // For each row that samples.
-  Mirrored<std::int32_t> last_tokens;  // Its last token's index in the step.
+  // For each token that is sampled: one for a row that samples, and one more for each of its drafts.
+  Mirrored<std::int32_t> last_tokens;  // The index in the step of the token before it.
   Mirrored<kernels::SampleRequest> samples;
   std::vector<const LogitChanges*> changes;
 
@@ -91,7 +95,8 @@ class StepPlan {
   void add_tokens(const Row& row);
   void add_slots(const Row& row, int page_table);
   void add_places(const Row& row, int page_table);
-  void add_sample(const Row& row);
+  void check_drafts(const Row& row) const;
+  void add_samples(const Row& row);
   void add_scores(const Row& row);
   int reported_tokens(int asked) const;
 
@@ -106,6 +111,7 @@ class StepPlan {
   int vocab_size_;
   RunnerLimits limits_;
   int block_tokens_;
+  bool has_drafts_ = false;
   int single_blocks_ = 0;
   int fresh_blocks_ = 0;
   int longest_context_ = 0;
