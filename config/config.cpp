@@ -207,6 +207,7 @@ class Reader {
     }
     draft_.cluster.state_dir = resolve(draft_.cluster.state_dir, draft_.file);
     draft_.cluster.tls_dir = resolve(draft_.cluster.tls_dir, draft_.file);
+    settle_speculation();
     if (document.contains("hicache")) settle_hicache();
     if (!document.contains("group"))
       draft_.groups = {{.name = "prefill-0", .role = Role::prefill},
@@ -276,11 +277,29 @@ class Reader {
     return lines.size() == table.size() ? std::optional(lines) : std::nullopt;
   }
 
+  [[noreturn]] void refuse(std::string_view key, std::string_view problem) const {
+    throw ConfigError(fmt::format("{}: {}", draft_.where(key), problem));
+  }
+
+  // "off" allows a draft model, so that one line turns speculation off.
+  void settle_speculation() {
+    Speculation& speculation = draft_.speculation;
+    if (speculation.draft_model.empty()) {
+      if (speculation.method != "draft") return;
+      refuse("speculation.method",
+             R"(speculation.method = "draft" needs a draft_model, which is a folder or a hub name)");
+    }
+    if (speculation.is_on() && !speculation.uses_draft_model()) {
+      refuse("speculation.draft_model",
+             fmt::format(R"(speculation.draft_model is set, but method = "{}" uses no draft model; )"
+                         R"(remove it, or set method = "draft")",
+                         speculation.method));
+    }
+    speculation.draft_folder = resolve(speculation.draft_model, draft_.file);
+  }
+
   void settle_hicache() {
     HiCache& hicache = draft_.hicache;
-    const auto refuse = [this](std::string_view key, std::string_view problem) {
-      throw ConfigError(fmt::format("{}: {}", draft_.where(key), problem));
-    };
     if (!draft_.cluster.prefix_cache)
       refuse("hicache", "[hicache] needs cluster.prefix_cache, which is false");
     if (hicache.host_size == 0) refuse("hicache", R"(hicache.host_size is required, such as "8GB")");

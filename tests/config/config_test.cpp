@@ -8,6 +8,7 @@
 #include <sstream>
 
 #include "config/nodes.hpp"
+#include "config/reload.hpp"
 #include "config/schema.hpp"
 
 namespace baton::config {
@@ -68,6 +69,31 @@ TEST_CASE("each kind of value is read") {
   CHECK(config.groups[0].tp == 8);
   CHECK(config.groups[0].mem_fraction == 0.5);
   CHECK(config.groups[0].threads == 3);
+}
+
+TEST_CASE("speculation is on by default, and one line turns it off") {
+  const Speculation usual = parse(model).speculation;
+  CHECK((usual.is_on() && usual.uses_head() && !usual.uses_draft_model()));
+  CHECK(usual.draft_folder.empty());
+
+  const std::string with_draft_model = model + "[speculation]\ndraft_model = '../small'\n";
+  const Speculation drafting = parse(with_draft_model + "max_draft_tokens = 63").speculation;
+  CHECK((drafting.uses_draft_model() && !drafting.uses_head()));
+  CHECK(drafting.draft_folder == "/small");
+  CHECK(drafting.max_draft_tokens == 63);
+  CHECK(error_of(with_draft_model + "max_draft_tokens = 64").starts_with("a.toml:5: speculation.max_draft"));
+
+  const Speculation off = parse(with_draft_model + "method = 'off'").speculation;
+  CHECK((!off.is_on() && !off.uses_head() && !off.uses_draft_model()));
+}
+
+TEST_CASE("a reload leaves speculation as it runs, and names the keys that need a restart") {
+  const std::string edited = model + "[speculation]\nmethod = 'off'\nmax_draft_tokens = 3";
+  const Reloaded reloaded = reload(model, edited, "/site/a.toml", "");
+  CHECK(reloaded.applied.empty());
+  CHECK(reloaded.needs_restart ==
+        std::vector<std::string>{"speculation.method", "speculation.max_draft_tokens"});
+  CHECK(reloaded.config.speculation.is_on());
 }
 
 TEST_CASE("replicas are numbered by role, and each knows its lines") {
@@ -331,6 +357,14 @@ const Mistake mistakes[] = {
      "4: cluster.etcd elects one [[node]] to coordinate, and the config has none; one host needs no etcd"},
     {"[cluster]\netcd = ['https://host']\netcd_user = 'me'",
      "5: cluster.etcd_user needs cluster.etcd_password_file"},
+    {"[speculation]\nmethod = 'draft'",
+     R"(4: speculation.method = "draft" needs a draft_model, which is a folder or a hub name)"},
+    {"[speculation]\nmethod = 'suffix'\ndraft_model = 'small'",
+     R"(5: speculation.draft_model is set, but method = "suffix" uses no draft model; remove it, or set )"
+     R"(method = "draft")"},
+    {"[speculation]\ndraft_model = 'small'\nmethod = 'MTP'",
+     R"(4: speculation.draft_model is set, but method = "mtp" uses no draft model; remove it, or set )"
+     R"(method = "draft")"},
     {"[[node]]\nname = 'a'\n[[node]]\nname = 'a'", R"(6: two nodes are named "a")"},
     {"[[node]]\nname = 'a'\n[[node]]\nname = 'b'",
      "5: nodes a and b are both at 127.0.0.1:30200; give each a host or a port of its own"},
