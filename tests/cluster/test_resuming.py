@@ -57,11 +57,14 @@ def events(cluster, path, body, last_id=None):
 
 
 def by_choice(stream):
-    """Choices interleave in any order. Cache hits are those of the last try."""
+    """Choices interleave in any order. Cache hits and drafts are those of the last try."""
     choices = {}
     for _, data in stream[:-1]:
         event = json.loads(data)
-        (event.get("usage") or {}).pop("prompt_tokens_details", None)
+        if usage := event.get("usage"):
+            del usage["prompt_tokens_details"]
+            del usage["completion_tokens_details"]["accepted_prediction_tokens"]
+            del usage["completion_tokens_details"]["rejected_prediction_tokens"]
         choices.setdefault(event["choices"][0]["index"] if event["choices"] else None, []).append(event)
     return choices
 

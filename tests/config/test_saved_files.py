@@ -43,7 +43,8 @@ def chat_with(config):
         )
     finally:
         cluster.stop()
-    return answer.choices, answer.usage
+    depend_on_load = {"accepted_prediction_tokens", "rejected_prediction_tokens"}
+    return answer.choices, answer.usage.model_dump(exclude={"completion_tokens_details": depend_on_load})
 
 
 def test_files_from_windows_in_folders_with_accents_give_the_same_answer(tmp_path):

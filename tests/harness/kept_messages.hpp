@@ -1,4 +1,4 @@
-// A context for testing one core by itself. It keeps what the core sends, and its time stands still.
+// A context for testing one core by itself. It keeps what the core sends, and only the test moves its time.
 #pragma once
 
 #include <doctest/doctest.h>
@@ -14,7 +14,7 @@ class KeptMessages final : public Context {
  public:
   const msg::Address& self() const override { return address_; }
   const msg::Address& sender() const override { return sender_; }
-  Time now() const override { return {}; }
+  Time now() const override { return now_; }
   std::uint64_t random() override { return 0; }
   void set_alarm(std::optional<Time>) override {}
   void watch(const msg::Process&) override {}
@@ -23,6 +23,7 @@ class KeptMessages final : public Context {
   void log(Severity, std::string_view) override {}
 
   msg::Address& mutable_sender() { return sender_; }
+  void advance(Duration time) { now_ += time; }
 
   // The one message that was sent, or null if it has another type.
   template <class M>
@@ -49,6 +50,7 @@ class KeptMessages final : public Context {
  private:
   void post(const msg::Address&, MessagePtr message) override { sent_.push_back(std::move(message)); }
 
+  Time now_{};
   msg::Address address_;
   msg::Address sender_;
   std::vector<MessagePtr> sent_;

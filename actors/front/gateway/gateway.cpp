@@ -93,18 +93,21 @@ void Gateway::on(Context& context, const msg::AbortRequests& abort) {
 }
 
 void Gateway::on(Context& context, const msg::Tokens& tokens) {
+  using Completed = std::pair<std::uint64_t, msg::Cause>;
   msg::Tokens taken;
-  std::vector<std::pair<std::uint64_t, msg::Cause>> complete;
+  std::vector<Completed> complete;
   for (const msg::Token& token : tokens.tokens()) {
     const auto found = open_.find(token.attempt().request());
     if (found == open_.end() || !is_next(found->second, token)) continue;
+    // A step may give a request several tokens, and the answer may be complete before the last of them.
+    if (std::ranges::count(complete, found->first, &Completed::first) > 0) continue;
     const msg::Submit& request = found->second.request();
     take(found->second, *taken.add_tokens() = token, context.now());
     if (token.is_end() || request.emitted().count() == request.max_new_tokens())
       complete.emplace_back(found->first, token.is_end() ? msg::CAUSE_END_TOKEN : msg::CAUSE_LENGTH);
-    request.has_recheck() ? taken.mutable_tokens()->RemoveLast()
-                          : meter_.note(*taken.tokens().rbegin(), context.now());
+    if (request.has_recheck()) taken.mutable_tokens()->RemoveLast();
   }
+  meter_.note(taken, context.now());
   taken.set_group(tokens.group());
   if (!taken.tokens().empty()) context.send(http_edge(context.process()), std::move(taken));
   for (const auto& [request, cause] : complete) finish(context, request, make_ending(cause));

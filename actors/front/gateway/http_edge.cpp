@@ -1,5 +1,6 @@
 #include "actors/front/gateway/http_edge.hpp"
 
+#include "actors/front/gateway/draft_scope.hpp"
 #include "actors/protocol/capabilities.hpp"
 #include "actors/protocol/ending.hpp"
 #include "actors/protocol/payload.hpp"
@@ -133,7 +134,9 @@ http::StreamId HttpEdge::submit(http::Generation generation, std::shared_ptr<htt
                   .end_tokens = std::move(generation.end_tokens),
                   .logits_options = std::move(generation.logits_options),
                   .prompt_tokens = static_cast<int>(generation.prompt.size()),
-                  .score_from = generation.score_from};
+                  .score_from = generation.score_from,
+                  .prediction = std::move(generation.prediction),
+                  .draft_scope = draft_scope_of(generation.tenant, generation.cache_salt)};
   const msg::Gate gate = current_gate();
   // A cached page has no logits to score the prompt with.
   if (const PageHasher hasher = hasher_at(gate); hasher.is_on() && !generation.score_from) {
@@ -276,27 +279,49 @@ void HttpEdge::on(const msg::Credit& credit) {
 
 void HttpEdge::on(const msg::Tokens& tokens) {
   const std::uint32_t group = tag_of_group(tokens.group());
-  for (const msg::Token& token : tokens.tokens()) deliver(token, group);
+  const auto last = tokens.tokens().end();
+  for (auto first = tokens.tokens().begin(); first != last;) {
+    const auto end = std::find_if(first, last, [&](const msg::Token& token) {
+      return token.attempt().request() != first->attempt().request();
+    });
+    deliver(std::exchange(first, end), end, group);
+  }
 }
 
-void HttpEdge::deliver(const msg::Token& token, std::uint32_t group) {
-  if (is_dead_end(token)) return end_at_dead_end(token.attempt().request());
-  const std::shared_ptr<Stream> stream = stream_of(token.attempt().request());
+// The listener gets a step's tokens in one call, so that they share one write to the client.
+void HttpEdge::deliver(TokenIterator first, TokenIterator end, std::uint32_t group) {
+  const std::uint64_t request = first->attempt().request();
+  const std::shared_ptr<Stream> stream = stream_of(request);
   if (!stream) return;
-  http::Listener* listener = stream->listener.get();
-  const msg::CacheHits& hits = token.hits();
-  if (token.has_hits()) listener->on_cached({hits.device(), hits.host(), hits.storage()});
-  if (const std::uint32_t round = token.attempt().number(); std::exchange(stream->round, round) != round)
-    listener->on_retries(static_cast<int>(round) - 1);
-  if (stream->is_resumable && std::exchange(stream->group, group) != group) listener->on_group(group);
-  if (!stream->resumed_tokens.empty()) {
-    std::vector<model::SampledToken> earlier;
-    for (const model::Token each : std::exchange(stream->resumed_tokens, {}))
-      earlier.push_back({.token = each});
-    listener->on_tokens(std::move(earlier));
+  std::vector<model::SampledToken> tokens;
+  std::vector<http::DraftCounts> drafts;
+  for (; first != end && !is_dead_end(*first); ++first) {
+    announce(*stream, *first, group);
+    tokens.push_back(unpack_sampled(*first));
+    drafts.push_back({first->is_accepted_draft() ? 1 : 0, first->rejected_drafts()});
   }
-  if (auto scores = unpack_prompt_scores(token)) listener->on_prompt_scores(std::move(*scores));
-  listener->on_tokens({unpack_sampled(token)});
+  if (!tokens.empty()) {
+    stream->listener->on_drafts(std::move(drafts));
+    stream->listener->on_tokens(std::move(tokens));
+  }
+  if (first != end) end_at_dead_end(request);
+}
+
+// Tells the listener what it must know before it gets this token.
+void HttpEdge::announce(Stream& stream, const msg::Token& token, std::uint32_t group) {
+  http::Listener& listener = *stream.listener;
+  const msg::CacheHits& hits = token.hits();
+  if (token.has_hits()) listener.on_cached({hits.device(), hits.host(), hits.storage()});
+  if (const std::uint32_t round = token.attempt().number(); std::exchange(stream.round, round) != round)
+    listener.on_retries(static_cast<int>(round) - 1);
+  if (stream.is_resumable && std::exchange(stream.group, group) != group) listener.on_group(group);
+  if (!stream.resumed_tokens.empty()) {
+    std::vector<model::SampledToken> earlier;
+    for (const model::Token each : std::exchange(stream.resumed_tokens, {}))
+      earlier.push_back({.token = each});
+    listener.on_tokens(std::move(earlier));
+  }
+  if (auto scores = unpack_prompt_scores(token)) listener.on_prompt_scores(std::move(*scores));
 }
 
 // The gateway's core treats a dead-end token as an ordinary end token, so the edge reports the error to the

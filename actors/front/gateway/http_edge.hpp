@@ -66,7 +66,11 @@ class HttpEdge final : public http::Cluster {
     std::uint32_t group = 0;
   };
 
-  void deliver(const msg::Token& token, std::uint32_t group);
+  using TokenIterator = google::protobuf::RepeatedPtrField<msg::Token>::const_iterator;
+
+  // These tokens all belong to one request.
+  void deliver(TokenIterator first, TokenIterator end, std::uint32_t group);
+  static void announce(Stream& stream, const msg::Token& token, std::uint32_t group);
   void finish_order(std::uint64_t number, const std::string& error);
   std::optional<std::string> next_sample_key();
   msg::Gate current_gate() const;

@@ -26,6 +26,7 @@ http_sources = {
     'api/openai_request.cpp',
     'api/openai_writer.cpp',
     'api/options.cpp',
+    'api/prediction.cpp',
     'api/preparation.cpp',
     'api/probe.cpp',
     'api/prompt.cpp',

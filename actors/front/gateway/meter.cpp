@@ -88,16 +88,29 @@ void Meter::note_lost_room(msg::RequestId number, Time now) {
   request.clear_groups();
 }
 
-void Meter::note(const msg::Token& token, Time now) {
-  Request& request = live_.at(msg::request_of(token.attempt()));
-  Counts& total = counts(now);
-  total.set_output_tokens(total.output_tokens() + 1);
-  tenants_.note_token(request.tenant(), now);
-  if (request.has_last_token_at()) {
-    observe(*vitals_.mutable_inter_token(), seconds_since(request.last_token_at(), now));
-  } else {
-    note_first_token(request, token.hits(), now);
+void Meter::note(const msg::Tokens& tokens, Time now) {
+  for (int first = 0, end = 0; first < tokens.tokens_size(); first = end) {
+    const std::uint64_t request = tokens.tokens(first).attempt().request();
+    while (end < tokens.tokens_size() && tokens.tokens(end).attempt().request() == request) ++end;
+    note_tokens(tokens.tokens(first), end - first, now);
   }
+}
+
+// Tokens that a request gets together share the time since its last token equally, as in SGLang. Otherwise
+// most gaps of a stream whose drafts are accepted would count as zero.
+void Meter::note_tokens(const msg::Token& first, int count, Time now) {
+  Request& request = live_.at(msg::request_of(first.attempt()));
+  Counts& total = counts(now);
+  total.set_output_tokens(total.output_tokens() + count);
+  for (int token = 0; token < count; ++token) tenants_.note_token(request.tenant(), now);
+  int gaps = count;
+  if (!request.has_last_token_at()) {
+    note_first_token(request, first.hits(), now);
+    request.set_last_token_at(now.count());
+    gaps -= 1;
+  }
+  const double seconds = seconds_since(request.last_token_at(), now);
+  for (int gap = 0; gap < gaps; ++gap) observe(*vitals_.mutable_inter_token(), seconds / gaps);
   request.set_last_token_at(now.count());
 }
 

@@ -28,7 +28,7 @@ class Meter {
   void note(const msg::GatewayLoad& load, Time now);
   void note(const msg::Progress& progress, Time now);
   void note_lost_room(msg::RequestId number, Time now);
-  void note(const msg::Token& token, Time now);
+  void note(const msg::Tokens& tokens, Time now);
   void note(const msg::Ended& ended, Time now);
 
   const std::map<msg::RequestId, Request>& live() const { return live_; }
@@ -42,6 +42,7 @@ class Meter {
 
   Counts& counts(Time now);
   void finish_stage(const Request& request, Time now);
+  void note_tokens(const msg::Token& first, int count, Time now);
   void note_admission(Request& request, Time now);
   void note_first_token(Request& request, const msg::CacheHits& hits, Time now);
   void count_ending(msg::Cause cause, msg::Shortage shortage, const std::string& reason, Time now);

@@ -2,6 +2,7 @@ test(
   'front',
   executable(
     'front_test',
+    'drafts_test.cpp',
     'draining_test.cpp',
     'event_parser_test.cpp',
     'json_text_test.cpp',

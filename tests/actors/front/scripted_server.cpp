@@ -38,6 +38,19 @@ std::vector<model::SampledToken> tokens_of(const json& step, int top_logprobs) {
   return tokens;
 }
 
+// An item is a token, or a list of a token, whether it is an accepted draft, and the drafts that it replaced.
+void play_step(const json& step, int top_logprobs, Listener& listener) {
+  json tokens = json::array();
+  std::vector<DraftCounts> drafts;
+  for (const json& item : step) {
+    const json marked = item.is_array() ? item : json::array({item, 0, 0});
+    tokens.push_back(marked.at(0));
+    drafts.push_back({marked.at(1), marked.at(2)});
+  }
+  listener.on_drafts(std::move(drafts));
+  listener.on_tokens(tokens_of(tokens, top_logprobs));
+}
+
 json describe(const Generation& generation) {
   const model::Sampling& sampling = generation.sampling;
   const model::LogitsOptions& logits_options = generation.logits_options;
@@ -55,6 +68,7 @@ json describe(const Generation& generation) {
       {"min_tokens", logits_options.min_tokens},
       {"has_grammar", !logits_options.grammar.empty()},
       {"prompt", generation.prompt},
+      {"prediction", generation.prediction},
       {"temperature", sampling.temperature},
       {"top_p", sampling.top_p},
       {"top_k", sampling.top_k},
@@ -152,7 +166,7 @@ class ScriptedCluster final : public Cluster {
   static void play(const Stream& stream, const json& steps) {
     for (const json& step : steps) {
       if (step.is_array()) {
-        stream.listener->on_tokens(tokens_of(step, stream.top_logprobs));
+        play_step(step, stream.top_logprobs, *stream.listener);
       } else {
         stream.listener->on_ending(ending_of(step));
       }

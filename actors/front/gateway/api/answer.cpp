@@ -35,7 +35,7 @@ Answer::Answer(const Question& question, const model::Expectation& expectation,
   if (question.report_from) echo_.emplace(question, tokenizer);
 }
 
-void Answer::add(model::SampledToken sampled) {
+void Answer::add(model::SampledToken sampled, DraftCounts drafts) {
   const Options& options = *question_.options;
   if (!std::exchange(has_begun_, true)) {
     parser_.emplace(expectation_);
@@ -46,8 +46,8 @@ void Answer::add(model::SampledToken sampled) {
   const bool ends = std::ranges::binary_search(options.generation.end_tokens, sampled.token);
   if (ends) matched_ = std::to_string(sampled.token);
   const std::string decoded = ends && !options.text.keeps_end_token ? "" : detokenizer_.push(sampled.token);
-  Piece& piece =
-      backlog_.emplace_back(Piece{.sampled = std::move(sampled), .characters = count_characters(decoded)});
+  Piece& piece = backlog_.emplace_back(
+      Piece{.sampled = std::move(sampled), .characters = count_characters(decoded), .drafts = drafts});
   const bool was_reasoning = parser_->is_reasoning();
   add_to(piece, parser_->push(decoded));
   piece.is_reasoning = was_reasoning || parser_->is_reasoning();
@@ -97,6 +97,8 @@ Piece Answer::take_piece() {
   Piece piece = std::move(backlog_.front());
   backlog_.pop_front();
   backlog_bytes_ -= piece.bytes();
+  drafts_ += piece.drafts;
+  if (!std::exchange(is_within_step_, piece.drafts.accepted > 0)) steps_ += 1;
   return piece;
 }
 

@@ -2,6 +2,7 @@
 // token adds.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
@@ -33,7 +34,7 @@ class Answer {
   void set_retries(int retries) { retries_ = retries; }
   void set_prompt_scores(std::vector<model::SampledToken> scores) { echo_->set_scores(std::move(scores)); }
   // Call this only until the answer is finished. A token that completes a stop string finishes it.
-  void add(model::SampledToken sampled);
+  void add(model::SampledToken sampled, DraftCounts drafts);
   // Moves the text that was held back into the tail.
   void finish(Finish how);
 
@@ -57,6 +58,10 @@ class Answer {
   // Counts generated tokens only, and not echoed prompt tokens.
   int tokens_added() const { return tokens_added_; }
   int tokens_taken() const { return tokens_added_ - static_cast<int>(backlog_.size()); }
+  // Of the tokens that have been taken.
+  const DraftCounts& drafts() const { return drafts_; }
+  // The steps that gave those tokens, after the step that gave the first token.
+  int decode_steps() const { return std::max(steps_ - 1, 0); }
 
  private:
   std::string look_for_stop(const std::string& content);
@@ -73,6 +78,10 @@ class Answer {
   std::deque<Piece> backlog_;
   std::size_t backlog_bytes_ = 0;
   int tokens_added_ = 0;
+  DraftCounts drafts_;
+  int steps_ = 0;
+  bool is_within_step_ =
+      false;  // The last token taken was an accepted draft, so its step gave another token.
   bool has_begun_ = false;
   std::optional<Finish> finished_;
   std::string matched_ = "null";

@@ -75,7 +75,8 @@ std::size_t Batch::bytes_in_cluster(std::size_t index) const {
   constexpr std::size_t fixed_bytes = 8 << 10;
   const Question& question = answers_[index].question();
   const model::LogitsOptions& logits = question.options->generation.logits_options;
-  std::size_t bytes = fixed_bytes + question.prompt.tokens.size() * bytes_a_token + logits.grammar.size() +
+  const std::size_t tokens = question.prompt.tokens.size() + question.options->generation.prediction.size();
+  std::size_t bytes = fixed_bytes + tokens * bytes_a_token + logits.grammar.size() +
                       logits.biases.size() * sizeof(model::TokenLogprob);
   for (const std::string& stop : question.options->text.stop)
     bytes += stop.size() * (2 + sizeof(std::size_t));
@@ -122,14 +123,15 @@ Generation Batch::generation_for(std::size_t index) const {
   return generation;
 }
 
-void Batch::add_tokens(std::size_t index, std::vector<model::SampledToken> tokens) {
+void Batch::add_tokens(std::size_t index, std::vector<model::SampledToken> tokens,
+                       std::span<const DraftCounts> drafts) {
   if (!streams_[index]) return;
   Answer& answer = answers_[index];
   const bool were_the_first = starting_.erase(index) > 0;
-  for (model::SampledToken& token : tokens) {
+  for (std::size_t at = 0; at < tokens.size(); ++at) {
     unsent_bytes_ -= answer.backlog_bytes();
     generated_tokens_ -= answer.tokens_added();
-    answer.add(std::move(token));
+    answer.add(std::move(tokens[at]), drafts.empty() ? DraftCounts() : drafts[at]);
     unsent_bytes_ += answer.backlog_bytes();
     generated_tokens_ += answer.tokens_added();
     if (!answer.finished()) continue;

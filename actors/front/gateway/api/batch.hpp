@@ -49,7 +49,9 @@ class Batch {
   void submit_more();
   void set_paused(bool is_paused);
   Piece take_piece(std::size_t index);
-  void add_tokens(std::size_t index, std::vector<model::SampledToken> tokens);
+  // `drafts` has an entry for each token, or is empty.
+  void add_tokens(std::size_t index, std::vector<model::SampledToken> tokens,
+                  std::span<const DraftCounts> drafts);
   void end(std::size_t index, const Ending& ending);
   // Finishes the answer with the tokens that it has, unless it is already finished.
   void abort(std::size_t index);

@@ -33,12 +33,14 @@ class Completion::Relay final : public Listener {
     });
   }
 
+  void on_drafts(std::vector<DraftCounts>&& drafts) override { drafts_ = std::move(drafts); }
+
   void on_tokens(std::vector<model::SampledToken> tokens) override {
     if (index_ == 0 && !std::exchange(has_tokens_, true))
       completion_->services_.known_prefixes.add(completion_->body_marks_);
-    post([tokens = std::move(tokens)](Batch& batch, std::size_t index) mutable {
-      batch.add_tokens(index, std::move(tokens));
-    });
+    post(
+        [tokens = std::move(tokens), drafts = std::exchange(drafts_, {})](
+            Batch& batch, std::size_t index) mutable { batch.add_tokens(index, std::move(tokens), drafts); });
   }
 
   void on_ending(Ending ending) override {
@@ -60,6 +62,7 @@ class Completion::Relay final : public Listener {
   std::shared_ptr<Completion> completion_;
   std::size_t index_;
   bool has_tokens_ = false;
+  std::vector<DraftCounts> drafts_;  // Of the tokens that come next.
 };
 
 Completion::Completion(std::string name, Services services, Channel& channel)

@@ -125,6 +125,20 @@ class GenerateWriter final : public Writer {
     if (!is_closed) return;
     const std::chrono::duration<double> latency = std::chrono::steady_clock::now() - subject_.arrival;
     out += fmt::format(R"(,"e2e_latency":{})", latency.count());
+    write_drafts(out, answer);
+  }
+
+  // As in SGLang, an answer that had no drafts has none of these fields.
+  static void write_drafts(std::string& out, const Answer& answer) {
+    const int accepted = answer.drafts().accepted;
+    const int proposed = accepted + answer.drafts().rejected;
+    if (proposed == 0) return;
+    const int steps = std::max(answer.decode_steps(), 1);
+    fmt::format_to(std::back_inserter(out),
+                   R"(,"spec_accept_rate":{},"spec_accept_length":{},"spec_num_correct_drafts":{},)"
+                   R"("spec_num_proposed_drafts":{},"spec_verify_ct":{})",
+                   static_cast<double>(accepted) / proposed,
+                   static_cast<double>(answer.tokens_taken()) / steps, accepted, proposed, steps);
   }
 
   void write_logprobs(std::string& out, std::size_t index) const {

@@ -92,22 +92,24 @@ std::string OpenAiWriter::usage(std::size_t first, std::size_t end) const {
   std::size_t cached = 0;
   std::size_t completion = 0;
   std::size_t reasoning = 0;
+  DraftCounts drafts;
   for (std::size_t index = first; index < end; ++index) {
     const Answer& answer = subject_.answers[index];
     completion += answer.tokens_taken();
     reasoning += reasoning_tokens(index).value_or(0);
+    drafts += answer.drafts();
     if (answer.sample() > 0 && index > first) continue;
     prompt += answer.question().prompt.tokens.size();
     cached += answer.cached().total();
   }
-  std::string usage = fmt::format(R"("usage":{{"prompt_tokens":{},"completion_tokens":{},"total_tokens":{},)"
-                                  R"("prompt_tokens_details":{{"cached_tokens":{}}})",
-                                  prompt, completion, prompt + completion, cached);
-  if (reasoning_tokens(first)) {
-    usage += fmt::format(R"(,"reasoning_tokens":{0},"completion_tokens_details":{{"reasoning_tokens":{0}}})",
-                         reasoning);
-  }
-  return usage + '}';
+  // SGLang's clients read this member in `usage` itself, and OpenAI's in the details.
+  const std::string reasoned =
+      reasoning_tokens(first) ? fmt::format(R"("reasoning_tokens":{},)", reasoning) : "";
+  return fmt::format(R"("usage":{{"prompt_tokens":{0},"completion_tokens":{1},"total_tokens":{2},)"
+                     R"("prompt_tokens_details":{{"cached_tokens":{3}}},{4}"completion_tokens_details":{{{4})"
+                     R"("accepted_prediction_tokens":{5},"rejected_prediction_tokens":{6}}}}})",
+                     prompt, completion, prompt + completion, cached, reasoned, drafts.accepted,
+                     drafts.rejected);
 }
 
 std::string OpenAiWriter::cache_details(std::size_t index) const {

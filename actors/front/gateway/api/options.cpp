@@ -152,8 +152,7 @@ std::string read_salt(const Fields& body) {
     throw invalid_field(field, fmt::format("may have at most {} bytes", max_salt_bytes));
   };
   const std::string extra_key = part("extra_key");
-  // Valid UTF-8 never holds the byte 0xFF, so two different pairs never give the same salt.
-  return extra_key.empty() ? part("cache_salt") : part("cache_salt") + '\xFF' + extra_key;
+  return extra_key.empty() ? part("cache_salt") : part("cache_salt") + extra_key_mark + extra_key;
 }
 
 // The grammar for so many tools would take seconds to compile.

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "actors/front/gateway/http/cluster.hpp"
 #include "model/sampling/token.hpp"
 #include "model/text/reply/reply_parser.hpp"
 
@@ -24,6 +25,8 @@ struct Piece {
   std::string reasoning;
   std::vector<model::CallDelta> calls;
   bool is_reasoning = false;
+
+  DraftCounts drafts;
 
   std::size_t bytes() const {
     std::size_t total =

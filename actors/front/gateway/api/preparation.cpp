@@ -59,6 +59,7 @@ std::size_t bytes_of(const Options& options) {
   const model::LogitsOptions& logits = options.generation.logits_options;
   std::size_t bytes = sizeof(options) + options.structural_tag.size() + options.looser_tag.size() +
                       logits.grammar.size() + logits.biases.size() * sizeof(model::TokenLogprob);
+  bytes += options.generation.prediction.capacity() * sizeof(model::Token);
   for (const std::string& stop : options.text.stop) bytes += sizeof(stop) + stop.size();
   return bytes;
 }

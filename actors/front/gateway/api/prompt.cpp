@@ -79,9 +79,7 @@ Prompt PromptReader::encode(const std::string& field, std::string_view text, boo
       model_.tokenizer.encode_within(text, add_special_tokens, {most_counted, reading_.go_on});
   if (!tokens) throw too_long(field, fmt::format("more than {} tokens", most_counted), served);
   check_length(field, tokens->size(), served);
-  if (const model::Token highest = std::ranges::max(*tokens); highest >= served.vocab_size)
-    throw invalid_field(field,
-                        fmt::format("holds token {}, which the tokenizer has and the model lacks", highest));
+  check_vocabulary(field, *tokens, served);
   tokens->shrink_to_fit();
   return {.tokens = std::move(*tokens), .new_marks = std::move(marks)};
 }
@@ -109,6 +107,13 @@ Prompt PromptReader::read_one(const Json& value, const std::string& field, bool 
   Prompt prompt = encode(field, text, body_.boolean("add_special_tokens").value_or(true), is_alone);
   if (body_.boolean("echo").value_or(false)) prompt.text = text;
   return prompt;
+}
+
+void check_vocabulary(const std::string& field, const Tokens& tokens, const ServedModel& served) {
+  const auto highest = std::ranges::max_element(tokens);
+  if (highest == tokens.end() || *highest < served.vocab_size) return;
+  throw invalid_field(field,
+                      fmt::format("holds token {}, which the tokenizer has and the model lacks", *highest));
 }
 
 bool is_list_of_prompts(const Json& value) {

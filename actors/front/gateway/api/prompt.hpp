@@ -47,6 +47,9 @@ class PromptReader {
   int priority_;
 };
 
+// A tokenizer may have added tokens for which the model has no embedding.
+void check_vocabulary(const std::string& field, const std::vector<model::Token>& tokens,
+                      const ServedModel& served);
 bool is_list_of_prompts(const Json& value);
 std::vector<model::Token> read_token_ids(const Json& ids, const std::string& field,
                                          const ServedModel& served);

@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "actors/front/gateway/api/options.hpp"
+#include "actors/front/gateway/api/prediction.hpp"
 #include "actors/front/gateway/api/prompt.hpp"
 #include "actors/front/gateway/api/unsupported.hpp"
 #include "actors/front/gateway/http/api_error.hpp"
@@ -21,7 +22,10 @@ constexpr std::size_t max_prompt_logprobs = 1 << 20;
 // Validates the options early, so that a bad value gets a 400 even in overload. Returns the highest priority
 // that the request may have.
 int check_options(Api api, const Fields& body, const LoadedModel& model) {
-  if (api != Api::generate) return read_options(api, body, body, model).generation.priority;
+  if (api != Api::generate) {
+    read_predicted_text(body);
+    return read_options(api, body, body, model).generation.priority;
+  }
   const Json* priority = body.find("priority");
   return priority != nullptr && priority->is_array() ? std::numeric_limits<int>::max() : read_priority(body);
 }
@@ -94,6 +98,9 @@ CompletionRequest read_request(Api api, std::string_view body, const Reading& re
   CompletionRequest request = read_fields(api, fields, {reading, fields, priority});
   request.model_name = name_in_response(fields, model.served);
   check_size(request);
+  // In OpenAI's APIs, all of a request's prompts share their options.
+  if (api != Api::generate)
+    request.questions.front().options->generation.prediction = read_prediction(fields, reading);
   request.delivery.is_resumable = fields.boolean("resumable").value_or(false);
   if (request.delivery.is_resumable && !request.delivery.stream)
     throw invalid_field("resumable", "needs 'stream' to be true");

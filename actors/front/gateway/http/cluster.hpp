@@ -36,11 +36,17 @@ struct BodySummary {
   std::uint64_t fingerprint = 0;
 };
 
+// In a salt, this byte comes between the request's `cache_salt` and its `extra_key`. Valid UTF-8 never holds
+// it, so two different pairs never give the same salt.
+inline constexpr char extra_key_mark = '\xFF';
+
 // A request that passed validation.
 struct Generation {
   std::string name;       // The id that the client sees, and that the log gives.
   std::string client_id;  // The client's X-Request-ID, if any.
   std::vector<model::Token> prompt;
+  std::vector<model::Token>
+      prediction;  // What the client expects the answer to be. It is only a source of drafts.
   model::Sampling sampling;
   model::LogitsOptions logits_options;
   // The prompt's tokens from this position on get logprobs, as `sampling` asks. The position is at least 1.
@@ -109,6 +115,18 @@ struct CachedTokens {
   int total() const { return device + host + storage; }
 };
 
+// How many draft tokens were verified and turned out right, and how many were thrown away.
+struct DraftCounts {
+  int accepted = 0;
+  int rejected = 0;
+
+  DraftCounts& operator+=(const DraftCounts& more) {
+    accepted += more.accepted;
+    rejected += more.rejected;
+    return *this;
+  }
+};
+
 // Receives one generation's results: tokens any number of times, and then one ending, unless the generation
 // was cancelled first. Calls come from the cluster's thread and must not block.
 class Listener {
@@ -123,6 +141,9 @@ class Listener {
   // Called once before the first token, if `score_from` is set, with the logprobs of the prompt's tokens from
   // that position on.
   virtual void on_prompt_scores(std::vector<model::SampledToken>&&) {}
+  // An entry for each token of the next on_tokens(): it is an accepted draft, or may have replaced rejected
+  // ones.
+  virtual void on_drafts(std::vector<DraftCounts>&&) {}
   virtual void on_tokens(std::vector<model::SampledToken> tokens) = 0;
   virtual void on_ending(Ending ending) = 0;
 };
