@@ -136,7 +136,7 @@ void show_audit(ConsoleSession& session, const Words&) {
 
 constexpr ConsoleCommand all_questions[] = {
     {"why", "", "what holds the cluster up, and what to change", show_why},
-    {"top", "", "stages, groups, tiers and the oldest requests, every second", show_top},
+    {"top", "", "stages, groups, drafts, tiers and the oldest requests, every second", show_top},
     {"actors", "", "the supervision tree, with mailboxes, message rates and restarts", show_actors},
     {"nodes", "", "the hosts, with their versions, groups and numerics", show_nodes},
     {"inspect", "PATH", "an actor's whole state", show_state},

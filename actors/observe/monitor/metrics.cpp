@@ -70,7 +70,8 @@ void add_requests(Exposition& page, const Surveyed& gateway) {
            vitals.queue_wait());
   page.add("baton_first_token_seconds", "Time from a request's arrival until its first token (TTFT).",
            vitals.first_token());
-  page.add("baton_inter_token_seconds", "Time between consecutive output tokens of a request.",
+  page.add("baton_inter_token_seconds",
+           "Time between consecutive output tokens of a request. The tokens of one step share its time.",
            vitals.inter_token());
   page.add("baton_handoff_seconds",
            "Time from the end of a request's prefill until decode had all of its KV.", vitals.handoff());
@@ -114,6 +115,24 @@ void add_tokens(Exposition& page, const msg::RequestVitals::Counts& counts) {
            counts.missed_tokens());
 }
 
+// Every source has a series from the start, so that Prometheus sees its first increase.
+void add_drafts(Exposition& page, const msg::GroupVitals& group, const Labels& of_group) {
+  page.add("baton_tokens_per_step",
+           "Tokens that the group's recent decode steps gave each stream. Above 1 when drafts are accepted.",
+           group.tokens_per_step(), of_group);
+  std::map<std::string, msg::DraftCount> counts;
+  for (const char* source : {"suffix", "history", "prediction", "grammar", "draft_model", "head"})
+    counts.try_emplace(source);
+  for (const msg::DraftCount& count : group.drafts()) counts[count.source()] = count;
+  for (const auto& [source, count] : counts) {
+    const Labels labels{of_group.front(), {"source", source}};
+    page.add("baton_draft_tokens_total", "Draft tokens that the group has verified, by their source.",
+             count.drafted(), labels);
+    page.add("baton_accepted_draft_tokens_total", "The part of those draft tokens that was right.",
+             count.accepted(), labels);
+  }
+}
+
 void add_group(Exposition& page, const Surveyed& leader) {
   const msg::GroupVitals& group = vitals_of(leader).group();
   const Labels labels{{"group", std::string(actors::group_of(leader.child().address().process()))}};
@@ -135,6 +154,7 @@ void add_group(Exposition& page, const Surveyed& leader) {
   page.add("baton_abandoned_prefill_seconds_total",
            "The part of that time that went to prompts which were dropped before their first token.",
            group.abandoned_prefill_seconds(), labels);
+  if (group.decodes()) add_drafts(page, group, labels);
 }
 
 void add_tiers(Exposition& page, const msg::TierVitals& tiers) {

@@ -132,13 +132,31 @@ Json group_rows(const msg::Survey& survey) {
   Json rows = Json::array();
   for (const Surveyed* leader : all_with(survey, Vitals::kGroup)) {
     const msg::GroupVitals& group = vitals_of(*leader).group();
-    rows.push_back({{"group", actors::group_of(leader->child().address().process())},
-                    {"sequences", group.sequences()},
-                    {"pages", leader->summary().total_pages()},
-                    {"leased", leader->summary().leased_pages()},
-                    {"cached", group.cached_pages()},
-                    {"prefill_tokens/s", std::lround(group.prefill_rate())},
-                    {"step_ms", rounded(1000 * group.step_seconds())}});
+    rows.push_back(
+        {{"group", actors::group_of(leader->child().address().process())},
+         {"sequences", group.sequences()},
+         {"pages", leader->summary().total_pages()},
+         {"leased", leader->summary().leased_pages()},
+         {"cached", group.cached_pages()},
+         {"prefill_tokens/s", std::lround(group.prefill_rate())},
+         {"step_ms", rounded(1000 * group.step_seconds())},
+         {"tokens/step", group.tokens_per_step() > 0 ? Json(rounded(group.tokens_per_step())) : Json()}});
+  }
+  return rows;
+}
+
+Json draft_rows(const msg::Survey& survey) {
+  Json rows = Json::array();
+  for (const Surveyed* leader : all_with(survey, Vitals::kGroup)) {
+    for (const msg::DraftCount& count : vitals_of(*leader).group().drafts()) {
+      if (count.drafted() == 0) continue;
+      const double share = static_cast<double>(count.accepted()) / static_cast<double>(count.drafted());
+      rows.push_back({{"group", actors::group_of(leader->child().address().process())},
+                      {"source", count.source()},
+                      {"drafted", count.drafted()},
+                      {"accepted", count.accepted()},
+                      {"accepted_%", std::lround(100 * share)}});
+    }
   }
   return rows;
 }
@@ -227,6 +245,7 @@ Json status_tables(const msg::Survey& survey) {
           {"tenants", tenant_rows(survey, gateway)},
           {"nodes", node_vitals(survey).name().empty() ? Json::array() : node_rows(survey)},
           {"groups", group_rows(survey)},
+          {"drafts", draft_rows(survey)},
           {"tiers", tier_rows(survey, vitals_of(gateway).requests().counts())},
           {"requests", request_rows(gateway)}};
 }

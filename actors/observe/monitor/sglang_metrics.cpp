@@ -46,6 +46,19 @@ void add_requests(Exposition& page, const Surveyed& gateway, const Labels& label
   }
 }
 
+void add_speculation(Exposition& page, const msg::GroupVitals& group, const Labels& labels) {
+  double drafted = 0;
+  double accepted = 0;
+  for (const msg::DraftCount& count : group.drafts()) {
+    drafted += static_cast<double>(count.drafted());
+    accepted += static_cast<double>(count.accepted());
+  }
+  page.add("sglang:spec_accept_length", "Tokens that a group's recent decode steps gave each stream.",
+           group.tokens_per_step(), labels);
+  page.add("sglang:spec_accept_rate", "Share of a group's draft tokens that were accepted, since it started.",
+           accepted / std::max(drafted, 1.0), labels);
+}
+
 void add_group(Exposition& page, const Surveyed& leader, Labels labels) {
   const msg::GroupVitals& group = vitals_of(leader).group();
   const char* role = group.prefills() ? "prefill" : "decode";
@@ -61,6 +74,7 @@ void add_group(Exposition& page, const Surveyed& leader, Labels labels) {
   page.add("sglang:max_total_num_tokens", "Size of a group's KV pool, in tokens.",
            total * group.page_tokens(), labels);
   page.add("sglang:token_usage", "Share of a group's KV pool that requests hold.", leased / total, labels);
+  if (group.decodes()) add_speculation(page, group, labels);
 }
 
 }  // namespace

@@ -111,6 +111,22 @@ Json groups_of(const msg::Survey& survey, const Deployment& deployment) {
   return groups;
 }
 
+// SGLang's bench_serving reads the accept length here. It is absent until a group has decoded.
+Json internal_state(const msg::Survey& survey, const Capacity& capacity, bool speculates) {
+  Json state = {{"last_gen_throughput", sglang_rates(all_gateways(survey)).output_tokens},
+                {"memory_usage", {{"token_capacity", capacity.tokens}}},
+                {"effective_max_running_requests_per_dp", capacity.requests}};
+  double sum = 0;
+  int groups = 0;
+  for (const Surveyed* leader : all_with(survey, msg::Vitals::kGroup)) {
+    const double tokens = vitals_of(*leader).group().tokens_per_step();
+    sum += tokens;
+    if (tokens > 0) groups += 1;
+  }
+  if (speculates && groups > 0) state["avg_spec_accept_length"] = sum / groups;
+  return state;
+}
+
 std::string one_line(const Json& value) {
   return value.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
@@ -120,9 +136,10 @@ std::string one_line(const Json& value) {
 std::string report_server_info(const msg::Survey& survey, const Deployment& deployment) {
   const config::Config& config = deployment.config;
   const Capacity capacity = capacity_of(survey, deployment);
-  const Json state = {{"last_gen_throughput", sglang_rates(all_gateways(survey)).output_tokens},
-                      {"memory_usage", {{"token_capacity", capacity.tokens}}},
-                      {"effective_max_running_requests_per_dp", capacity.requests}};
+  const config::Speculation& speculation = config.speculation;
+  const Json state = internal_state(survey, capacity, speculation.is_on());
+  // SGLang counts the token that a step has besides its drafts.
+  const Json verified_tokens = speculation.is_on() ? Json(speculation.max_draft_tokens + 1) : Json();
   const msg::Limits& limits = node_vitals(survey).settings().limits();
   return one_line({{"version", deployment.version},
                    {"model_path", config.model.path},
@@ -141,6 +158,10 @@ std::string report_server_info(const msg::Survey& survey, const Deployment& depl
                    {"disable_radix_cache", !config.cluster.prefix_cache},
                    {"enable_hierarchical_cache", config.hicache.host_size > 0},
                    {"incremental_streaming_output", config.server.incremental_streaming_output},
+                   {"speculative_algorithm", speculation.is_on() ? Json(speculation.method) : Json()},
+                   {"speculative_draft_model_path",
+                    speculation.uses_draft_model() ? Json(speculation.draft_model) : Json()},
+                   {"speculative_num_draft_tokens", verified_tokens},
                    {"groups", groups_of(survey, deployment)},
                    {"internal_states", Json::array({state})}});
 }
