@@ -25,7 +25,9 @@ constexpr Flags server_flags[] = {
      "--nnodes --node-rank --device --base-gpu-id --gpu-id-step --mem-fraction-static --max-total-tokens "
      "--max-running-requests --chunked-prefill-size --cuda-graph-max-bs-decode|--cuda-graph-max-bs "
      "--cuda-graph-backend-decode --hicache-size --hicache-ratio --hicache-write-policy "
-     "--hicache-storage-backend"},
+     "--hicache-storage-backend --speculative-algorithm --speculative-draft-model-revision "
+     "--speculative-draft-model-path|--speculative-draft-model|--speculative-draft --speculative-num-steps "
+     "--speculative-num-draft-tokens --speculative-dspark-block-size --speculative-eagle-topk"},
     {Arity::none,
      "--incremental-streaming-output --disable-radix-cache --enable-dp-attention --log-requests "
      "--disable-decode-cuda-graph|--disable-cuda-graph --enable-hierarchical-cache|--enable-hicache "

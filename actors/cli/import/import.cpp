@@ -69,6 +69,7 @@ Imported import_config(const std::vector<std::string>& files, const PoolBytes& p
   start += cluster_table(processes).text();
   start += admission_table(processes).text();
   start += recovery_table(processes).text();
+  start += speculation_table(processes).text();
   std::vector<Table> nodes = node_tables(layout, warnings);
   std::vector<Group> groups = groups_of(layout, warnings);
 

@@ -25,6 +25,7 @@ import_sglang = declare_dependency(
     'remote.cpp',
     'script.cpp',
     'setting.cpp',
+    'speculation_table.cpp',
     'syntax.cpp',
     'table.cpp',
     'text_operators.cpp',

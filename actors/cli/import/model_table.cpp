@@ -41,14 +41,6 @@ Setting& take_model(Process& server) {
                     (has_file ? "; the file of --config is not read, so write its options as flags" : ""));
 }
 
-// As in SGLang, org/name is a name on the hub unless there is such a folder.
-std::string model_path(const Process& server, const std::string& written) {
-  if (matches(written, "[/~.]* */ */*/*") || !matches(written, "*/*")) return server.host_path(written);
-  const Word path = server.surroundings.on_host(written);
-  std::error_code unreadable;
-  return std::filesystem::is_directory(path, unreadable) ? path : written;
-}
-
 void set_path(Table& table, Process& server, const Setting& first) {
   Setting& model = take_model(server);
   if (last_part(model.text()) != last_part(first.text())) {
@@ -191,6 +183,13 @@ void set_config_overrides(Table& table, std::span<Process> servers) {
 }
 
 }  // namespace
+
+std::string model_path(const Process& server, const std::string& written) {
+  if (matches(written, "[/~.]* */ */*/*") || !matches(written, "*/*")) return server.host_path(written);
+  const Word path = server.surroundings.on_host(written);
+  std::error_code unreadable;
+  return std::filesystem::is_directory(path, unreadable) ? path : written;
+}
 
 Table model_table(std::vector<Process>& processes) {
   Table table("model");

@@ -22,6 +22,7 @@ def test_flash_becomes_the_example_config():
     assert flash.config["model"] == example["model"] | parsers
     assert flash.config["server"] == {"host": "0.0.0.0", "port": 8000, "sglang_compatible": True}
     assert flash.config["admission"] == example["admission"] | {"max_token_gap": "0s"}
+    assert flash.config["speculation"] == {"method": "mtp", "max_draft_tokens": 3}
     prefill, decode = example["group"]
     assert flash.groups == [prefill | {"chunk_tokens": 8192}, decode | {"max_graph_batch": 32}]
 
@@ -30,8 +31,6 @@ def test_all_else_is_listed():
     flash = Imported(*FLASH)
     assert {setting: reason.partition(":")[0] for setting, reason in flash.listed.items()} == {
         "--max-concurrent-requests 256": "No counterpart",
-        "--speculative-algorithm EAGLE": "No counterpart",
-        "--speculative-num-steps 3": "No counterpart",
         "HF_TOKEN": "Read by `baton up` too, from its environment",
         "NCCL_DEBUG": "Read by `baton up` too, from its environment",
         "SGLANG_DISAGGREGATION_WAITING_TIMEOUT": "Not needed",
@@ -43,7 +42,7 @@ def test_all_else_is_listed():
         "--trust-remote-code": "Not needed",
     }
     assert "--trust-remote-code  (prefill, decode)" in flash.text
-    assert "12, of which 3 with no counterpart" in flash.notes
+    assert "10, of which 1 with no counterpart" in flash.notes
 
 
 def test_the_order_of_the_files_does_not_matter():
