@@ -55,6 +55,11 @@ class Cluster:
 
 
 def cluster_config(model: str, tables: str, model_keys: str = "") -> str:
+    """Speculation is off unless `tables` has [speculation].
+
+    Random prompts and random weights give answers that loop, so drafts would inflate every decode rate.
+    """
+    speculation = "" if "speculation" in tomllib.loads(tables) else '[speculation]\nmethod = "off"\n'
     path = str(Path(model).resolve()) if Path(model).is_dir() else model
     return f"""
 [model]
@@ -66,6 +71,7 @@ name = "{MODEL_NAME}"
 host = "{HOST}"
 port = 0
 
+{speculation}
 {tables}
 """
 
