@@ -243,14 +243,17 @@ __global__ void __launch_bounds__(most_block_threads, 1)
 #pragma unroll
   for (int hc_stream = 0; hc_stream < max_hc_streams; ++hc_stream)
     weights[hc_stream] = hc_stream < op.count ? logits.weight(hc_stream) : 0;
-  normalize_row(op.norm, op.output, [&](int column) {
+  const auto sums_at = [&](int column) {
     const HcQuads hc_streams(op.hc_streams.row(blockIdx.x) + column, op.count, op.output.width);
     float4 sums{};
 #pragma unroll
     for (int hc_stream = 0; hc_stream < max_hc_streams; ++hc_stream)
       sums = add_scaled(sums, hc_streams.of[hc_stream], weights[hc_stream]);
     return sums;
-  });
+  };
+  if (op.norm.weight != nullptr) return normalize_row(op.norm, op.output, sums_at);
+  for (int column = 4 * threadIdx.x; column < op.output.width; column += 4 * blockDim.x)
+    store_four(op.output.dtype, sums_at(column), element(op.output, blockIdx.x, column));
 }
 
 void launch_merge(cudaStream_t stream, const MergeHcStreams& op, LogitParts parts) {

@@ -29,7 +29,7 @@ struct MergeHcStreams {
   const float* bias = nullptr;
   float epsilon = 0;
   int sinkhorn_iterations = 0;  // Sinkhorn iterations: how often the columns are divided.
-  Norm norm;
+  Norm norm;                    // Without a weight, the output is the sum itself.
   Activations output;
   HcMix* mixes = nullptr;  // [tokens]. Null after the last block, which has only the first n logits.
 };

@@ -175,12 +175,16 @@ struct Mla {
   const float* sinks = nullptr;  // Attention sinks: for each head, the score of an extra row of zeros.
   float scale = 1;
   Activations output;  // In the shape of the queries.
+  // Without the causal mask, a token sees all of its sequence's tokens in this step, after a whole window of
+  // earlier ones. Only for a cache without blocks.
+  bool is_causal = true;
 
   constexpr int heads() const { return queries.width / cache.format.width; }
 
   constexpr int window_rows(int token) const {
-    const int seen = cache.places[token].position + 1;
-    return seen < cache.window ? seen : cache.window;
+    const TokenPlace& place = cache.places[token];
+    const int seen = is_causal ? place.position + 1 : place.first_position;
+    return (seen < cache.window ? seen : cache.window) + (is_causal ? 0 : place.step_tokens());
   }
 
   constexpr int rows_of(int token) const {
@@ -196,7 +200,7 @@ struct Mla {
       return cache.blocks.at(cache.places.pages(token), picks != nullptr ? picks[pick] : block);
     }
     const TokenPlace& place = cache.places[token];
-    const int age = -1 - block;
+    const int age = -1 - block - (is_causal ? 0 : place.end_position - 1 - place.position);
     if (place.position - age >= place.first_position)
       return cache.fresh + (token - age) * cache.format.bytes();
     return cache.ring.at(cache.places.state(token), (place.position - age) % cache.window);

@@ -77,7 +77,7 @@ void merge_hc_streams(const MergeHcStreams& op, int token) {
       merged[column] += weight * op.hc_streams.row(token)[stream * width + column];
   }
   std::ranges::copy(merged, op.output.row(token));
-  rms_norm(op.norm, op.output.row(token), op.output.row(token));
+  if (op.norm.weight != nullptr) rms_norm(op.norm, op.output.row(token), op.output.row(token));
   if (op.mixes != nullptr) op.mixes[token] = mix_of(op, logits);
 }
 

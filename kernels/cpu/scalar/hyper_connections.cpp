@@ -96,6 +96,7 @@ void merge_hc_streams(const MergeHcStreams& op, int token) {
     }
     std::ranges::copy(sums, output + column);
   }
+  if (op.norm.weight == nullptr) return;
   const float factor = norm_factor(output, op.output.width, op.norm.size, op.norm.epsilon);
   for (int column = 0; column < width; ++column)
     output[column] = output[column] * factor * op.norm.weight[column];
