@@ -15,7 +15,7 @@ LAYERS = {
     "kernels/cpu": "scalar simd .",
     "model": "spec sampling cache weights config forward text hub",
     "model/config": "families .",
-    "model/forward": "step layers .",
+    "model/forward": "step layers heads .",
     "model/text": ". tokenizer template grammar reply",
     "model/text/template": "jinja .",
     "model/text/grammar": "schema .",

@@ -66,7 +66,7 @@ CacheLayout compressed_layout(const Spec& spec, std::size_t row_bytes, KvDtype d
                      .state = {{short_layers, sum_bytes, 2 * Compress::sum_rows},
                                {short_layers, sizeof(float) * keys.width, 2 * Compress::sum_rows},
                                {long_layers, sum_bytes, Compress::sum_rows},
-                               {spec.layers, row_bytes, shape.window, dtype}}};
+                               {spec.all_layers(), row_bytes, shape.window, dtype}}};
   add_state_pages(layout);
   return layout;
 }
@@ -76,7 +76,7 @@ CacheLayout sparse_layout(const Spec& spec, std::size_t row_bytes, KvDtype dtype
   const kernels::IndexKeys keys{.dtype = dtype == KvDtype::f32 ? dtype : index_dtype,
                                 .width = padded(spec.indexer.dim)};
   return {.page_tokens = kernels::index_page_keys,
-          .streams = {replicated(spec.layers, row_bytes, 1, dtype),
+          .streams = {replicated(spec.all_layers(), row_bytes, 1, dtype),
                       replicated(spec.unshared_layers(Mixer::sparse_mla), keys.key_bytes(), 1, keys.dtype)}};
 }
 
@@ -121,6 +121,17 @@ CacheLayout gqa_layout(const Spec& spec, KvDtype dtype) {
   return layout;
 }
 
+CacheLayout layout_of_mixers(const Spec& spec, KvDtype dtype, KvDtype index_dtype) {
+  const std::size_t latent_bytes =
+      kernels::RowFormat::of(dtype, spec.attention.head_dim, spec.attention.rope.channels).bytes();
+  if (spec.has(Mixer::compressed)) return compressed_layout(spec, latent_bytes, dtype, index_dtype);
+  if (spec.has(Mixer::sparse_mla)) return sparse_layout(spec, latent_bytes, dtype, index_dtype);
+  if (spec.has(Mixer::mla))
+    return {.page_tokens = kernels::page_tokens,
+            .streams = {replicated(spec.all_layers(), latent_bytes, 1, dtype)}};
+  return gqa_layout(spec, dtype);
+}
+
 }  // namespace
 
 kernels::DeltaShape delta_shape(const DeltaNetSpec& spec) {
@@ -128,14 +139,9 @@ kernels::DeltaShape delta_shape(const DeltaNetSpec& spec) {
 }
 
 CacheLayout cache_layout(const Spec& spec, KvDtype dtype, KvDtype index_dtype) {
-  const std::size_t latent_bytes =
-      kernels::RowFormat::of(dtype, spec.attention.head_dim, spec.attention.rope.channels).bytes();
-  if (spec.has(Mixer::compressed)) return compressed_layout(spec, latent_bytes, dtype, index_dtype);
-  if (spec.has(Mixer::sparse_mla)) return sparse_layout(spec, latent_bytes, dtype, index_dtype);
-  if (spec.has(Mixer::mla))
-    return {.page_tokens = kernels::page_tokens,
-            .streams = {replicated(spec.layers, latent_bytes, 1, dtype)}};
-  return gqa_layout(spec, dtype);
+  CacheLayout layout = layout_of_mixers(spec, dtype, index_dtype);
+  layout.depends_on_next_token = spec.draft_head.kind == DraftHeadKind::mtp;
+  return layout;
 }
 
 std::string numerics_suffix(const Spec& spec, KvDtype dtype) {

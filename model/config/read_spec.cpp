@@ -1,6 +1,7 @@
 #include "model/config/read_spec.hpp"
 
 #include <nlohmann/json.hpp>
+#include <stdexcept>
 #include <string>
 
 #include "model/config/config_overrides.hpp"
@@ -8,6 +9,7 @@
 #include "model/config/quantization_config.hpp"
 #include "model/spec/context_limits.hpp"
 #include "model/spec/json_file.hpp"
+#include "model/weights/draft_head_fit.hpp"
 
 namespace baton::model {
 namespace {
@@ -46,18 +48,40 @@ kernels::Dtype read_dtype(const Section& config, kernels::Dtype fallback) {
   return name == "float16" ? kernels::Dtype::f16 : kernels::Dtype::f32;
 }
 
+// Reads the head's keys only so that an override may add them. A bad value is for with_draft_head() to
+// report.
+void note_draft_head_keys(const Section& config, const Family& family, Spec spec) {
+  try {
+    if (family.read_draft_head != nullptr) family.read_draft_head(config, spec);
+  } catch (const std::runtime_error&) {
+    return;
+  }
+}
+
+// config.json with the overrides applied.
+struct ConfigFile {
+  ConfigFile(const std::filesystem::path& file, std::string_view overrides)
+      : object(read_json_object(file)),
+        overridden(apply_overrides(object, overrides)),
+        top(object, file.string() + (overridden.any ? " with model.config_overrides: " : ": "), &read_keys),
+        family(family_of(top)),
+        is_nested(family.may_have_towers && top.find("text_config") != nullptr),
+        text(is_nested ? top.section("text_config") : top) {}
+
+  json object;
+  Overridden overridden;
+  Section::Keys read_keys;
+  Section top;
+  const Family& family;
+  bool is_nested;
+  Section text;  // The language model's keys.
+};
+
 }  // namespace
 
 Spec read_spec(const std::filesystem::path& folder, std::string_view overrides) {
-  const std::filesystem::path file = folder / "config.json";
-  json object = read_json_object(file);
-  const Overridden overridden = apply_overrides(object, overrides);
-  Section::Keys read_keys;
-  const Section config(object, file.string() + (overridden.any ? " with model.config_overrides: " : ": "),
-                       &read_keys);
-  const Family& family = family_of(config);
-  const bool is_nested = family.may_have_towers && config.find("text_config") != nullptr;
-  const Section text = is_nested ? config.section("text_config") : config;
+  ConfigFile file(folder / "config.json", overrides);
+  const auto& [object, overridden, read_keys, config, family, is_nested, text] = file;
   refuse_unsupported(config);
   refuse_unsupported(text);
   refuse_other_weights(config, folder);
@@ -73,8 +97,26 @@ Spec read_spec(const std::filesystem::path& folder, std::string_view overrides) 
       config.flag("tie_word_embeddings", text.flag("tie_word_embeddings", spec.tied_embeddings));
   spec.weight_dtype = read_dtype(text, read_dtype(config, spec.weight_dtype));
   spec.formats = read_weight_formats(config, folder, spec);
+  note_draft_head_keys(text, family, spec);
   refuse_unread_overrides(overridden, read_keys);
   return spec;
+}
+
+Spec with_draft_head(const Spec& spec, const std::filesystem::path& folder, std::string_view overrides,
+                     std::vector<std::string>* warnings) {
+  ConfigFile file(folder / "config.json", overrides);
+  if (file.family.read_draft_head == nullptr) return spec;
+  try {
+    Spec extended = spec;
+    file.family.read_draft_head(file.text, extended);
+    if (!extended.has_draft_head()) return spec;
+    extended.formats = {};
+    extended.formats = read_weight_formats(file.top, folder, extended);
+    return extended;
+  } catch (const std::runtime_error& error) {
+    if (warnings != nullptr) warnings->push_back(draft_head_warning(error.what()));
+    return spec;
+  }
 }
 
 }  // namespace baton::model

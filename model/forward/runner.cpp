@@ -6,6 +6,7 @@
 #include <deque>
 
 #include "model/forward/decoder.hpp"
+#include "model/forward/head_guesser.hpp"
 #include "model/forward/logit_change_table.hpp"
 
 namespace baton::model {
@@ -50,9 +51,10 @@ struct StepMemory {
         plan(workspace, spec, layout, limits,
              hardware.device != nullptr ? hardware.device->query_block_tokens() : 0),
         decoder(rank),
-        logits_options(workspace, decoder.logit_table(), spec.vocab_size),
+        logits_options(workspace, decoder.vocabulary().logit_table(), spec.vocab_size),
         results(workspace.array<kernels::SampleResult>(limits.max_rows)),
-        scores(workspace.array<kernels::SampleResult>(limits.max_step_tokens)) {}
+        scores(workspace.array<kernels::SampleResult>(limits.max_step_tokens)),
+        guesser(rank, decoder, plan, logits_options, results) {}
 
   Workspace workspace;
   WeightLoader loader;
@@ -63,6 +65,7 @@ struct StepMemory {
   LogitChangeTable logits_options;
   kernels::SampleResult* results;
   kernels::SampleResult* scores;
+  HeadGuesser guesser;
 };
 
 struct StartedStep {
@@ -126,8 +129,8 @@ struct Runner::Parts {
   void replay() {
     const int tokens = memory.plan.token_count();
     device.replay(graph_keys.of(GraphKind::forward, tokens), [this] { forward(); });
-    if (memory.plan.is_processed()) return sample({});
-    device.replay(graph_keys.of(GraphKind::sample, tokens), [this] { sample({}); });
+    if (memory.plan.is_processed()) return finish({});
+    device.replay(graph_keys.of(GraphKind::sample, tokens), [this] { finish({}); });
   }
 
   void keep(std::span<const int> kept) {
@@ -141,15 +144,21 @@ struct Runner::Parts {
   void compute(std::span<float> logits_out) {
     forward();
     score();
+    finish(logits_out);
+  }
+
+  // An MTP head's KV depends on the sampled tokens.
+  void finish(std::span<float> logits_out) {
     sample(logits_out);
+    if (DraftHead* head = memory.decoder.draft_head()) head->store(memory.plan, memory.results);
   }
 
   void forward() { memory.decoder.forward(memory.plan, memory.results); }
 
   // The logits of as many states, from `first` on, as fit in the table.
   kernels::Activations next_logits(kernels::Activations states, int first) const {
-    const int rows = std::min(memory.decoder.logit_table().rows, states.rows - first);
-    return memory.decoder.logits(states.range(first, rows));
+    const int rows = std::min(memory.decoder.vocabulary().logit_table().rows, states.rows - first);
+    return memory.decoder.vocabulary().logits(states.range(first, rows));
   }
 
   void score() {
@@ -238,6 +247,7 @@ void Runner::start(std::span<const Row> rows, std::vector<float>* logits) {
   plan.assign(rows, parts_->cache.pages(), pending_samples);
   if (logits != nullptr) logits->resize(plan.samples.host.size() * parts_->vocab_size);
   StartedStep step{plan.sample_count(), plan.samples.host};
+  parts_->memory.guesser.reset(step.samples);
   step.overflow_marks.resize(plan.token_count());
   parts_->is_graph = logits == nullptr && parts_->pad_for_graph();
   parts_->awaits_keep = plan.has_drafts();
@@ -291,6 +301,20 @@ void Runner::keep(std::span<const int> kept) {
   assert(parts_->awaits_keep && parts_->started.empty());
   parts_->awaits_keep = false;
   if (parts_->cache.layout().state_pages > 0) parts_->keep(kept);
+}
+
+std::vector<HeadGuess> Runner::guess_with_head(std::span<const HeadQuery> queries,
+                                               std::vector<float>* logits) {
+  assert(!parts_->awaits_keep && parts_->started.empty());
+  return parts_->memory.guesser.guess(queries, logits);
+}
+
+int Runner::max_head_drafts() const {
+  return parts_->memory.guesser.max_drafts();
+}
+
+bool Runner::head_runs_once() const {
+  return parts_->memory.rank.spec.draft_head.kind == DraftHeadKind::dspark;
 }
 
 // A second step that waited for its peers would hold back the first step's tokens.

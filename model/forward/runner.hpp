@@ -14,6 +14,7 @@
 #include "kernels/collective.hpp"
 #include "kernels/device.hpp"
 #include "model/cache/kv_cache.hpp"
+#include "model/forward/step/head_query.hpp"
 #include "model/forward/step/step.hpp"
 #include "model/sampling/token.hpp"
 #include "model/weights/weights.hpp"
@@ -57,6 +58,20 @@ class Runner {
   // are right, which may be none if the row has drafts. The sequence goes on after those, as if the others
   // had never run.
   void keep(std::span<const int> kept);
+
+  // Asks the model's draft head for one more draft in each of some sequences, and waits for it. The runner
+  // must be idle, and await no keep(). Every rank must be given the same queries, and gets the same guesses.
+  //
+  // The calls after a step come in rounds. In the first, each query has one token. Each later round has some
+  // of the last round's sequences, in the same order, with one more token each. A round has at most
+  // `max_verified_tokens` tokens. The head may write its KV into the pages from `first_position` on, and
+  // leaves the state as it is. `logits`, where given, becomes [queries][vocab_size]. Throws as start() does.
+  std::vector<HeadGuess> guess_with_head(std::span<const HeadQuery> queries,
+                                         std::vector<float>* logits = nullptr);
+  // The most rounds after a step, or 0 if the model has no draft head.
+  int max_head_drafts() const;
+  // Whether only the first round runs the head's layers, so that the others cost little.
+  bool head_runs_once() const;
 
   // Whether a step may start. One can queue behind another that has no drafts, and take its tokens as
   // `pending_token`.

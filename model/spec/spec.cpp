@@ -10,16 +10,16 @@
 namespace baton::model {
 
 bool Spec::has(Mixer mixer) const {
-  return std::ranges::count(layer_parts(), mixer, &LayerParts::mixer) > 0;
+  return std::ranges::count(all_parts(), mixer, &LayerParts::mixer) > 0;
 }
 
 bool Spec::has(FeedForward mlp) const {
-  return std::ranges::count(layer_parts(), mlp, &LayerParts::mlp) > 0;
+  return std::ranges::count(all_parts(), mlp, &LayerParts::mlp) > 0;
 }
 
 std::vector<int> Spec::layers_with(Mixer mixer) const {
   std::vector<int> found;
-  for (int layer = 0; layer < layers; ++layer) {
+  for (int layer = 0; layer < all_layers(); ++layer) {
     if (parts[layer].mixer == mixer) found.push_back(layer);
   }
   return found;
@@ -27,7 +27,13 @@ std::vector<int> Spec::layers_with(Mixer mixer) const {
 
 int Spec::unshared_layers(Mixer mixer) const {
   const auto counts = [&](const LayerParts& layer) { return layer.mixer == mixer && !layer.shares; };
-  return static_cast<int>(std::ranges::count_if(layer_parts(), counts));
+  return static_cast<int>(std::ranges::count_if(all_parts(), counts));
+}
+
+Spec without_draft_head(Spec spec) {
+  std::ranges::fill(std::span(spec.parts).subspan(spec.layers, spec.draft_head.layers), LayerParts{});
+  spec.draft_head = {};
+  return spec;
 }
 
 Quantization quantization_named(const std::string& name) {
@@ -49,7 +55,14 @@ std::string model_prefix(const Spec& spec) {
 }
 
 std::string layer_prefix(const Spec& spec, int layer) {
-  return fmt::format("{}layers.{}.", model_prefix(spec), layer);
+  const DraftHeadNames names = spec.draft_head.names;
+  if (layer < spec.layers || names == DraftHeadNames::after_layers)
+    return fmt::format("{}layers.{}.", model_prefix(spec), layer);
+  return fmt::format("mtp.{}{}.", names == DraftHeadNames::qwen ? "layers." : "", layer - spec.layers);
+}
+
+std::string draft_head_prefix(const Spec& spec) {
+  return spec.draft_head.names == DraftHeadNames::after_layers ? layer_prefix(spec, spec.layers) : "mtp.";
 }
 
 std::string embedding_module(const Spec& spec) {

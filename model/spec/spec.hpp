@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "model/spec/draft_head_spec.hpp"
 #include "model/spec/parts.hpp"
 #include "model/spec/weight_formats.hpp"
 
@@ -37,7 +38,8 @@ struct Spec {
   int hidden_size = 0;
   int intermediate_size = 0;
   ContextLimit context_limit = ContextLimit::positions;
-  std::array<LayerParts, max_layers> parts{};
+  std::array<LayerParts, max_layers> parts{};  // The model's layers, and then those of its draft head.
+  DraftHeadSpec draft_head;
 
   AttentionSpec attention;  // For every kind of attention but Mixer::sliding_gqa.
   AttentionSpec sliding;
@@ -74,6 +76,11 @@ struct Spec {
 
   std::span<LayerParts> layer_parts() { return std::span(parts).first(layers); }
   std::span<const LayerParts> layer_parts() const { return std::span(parts).first(layers); }
+
+  bool has_draft_head() const { return draft_head.kind != DraftHeadKind::none; }
+  // From here on, the draft head's layers count too.
+  int all_layers() const { return layers + draft_head.layers; }
+  std::span<const LayerParts> all_parts() const { return std::span(parts).first(all_layers()); }
   bool has(Mixer mixer) const;
   bool has(FeedForward mlp) const;
   bool has_experts() const { return has(FeedForward::moe) || has(FeedForward::dense_and_moe); }
@@ -87,6 +94,8 @@ struct Spec {
   }
 };
 
+Spec without_draft_head(Spec spec);
+
 const char* key_of(ContextLimit limit);
 
 // From "none", "int8" or "int4". Throws std::runtime_error for any other name.
@@ -96,6 +105,8 @@ Quantization quantization_named(const std::string& name);
 // modules.
 std::string model_prefix(const Spec& spec);
 std::string layer_prefix(const Spec& spec, int layer);
+// What the names of the draft head's modules start with, whether or not they belong to one of its layers.
+std::string draft_head_prefix(const Spec& spec);
 // The names of the embedding and the LM head in a checkpoint, without ".weight".
 std::string embedding_module(const Spec& spec);
 std::string head_module(const Spec& spec);

@@ -10,9 +10,11 @@ namespace {
 
 using kernels::Dtype;
 
-// A name without the parts that are numbers. The first of those is its layer.
+// A name without the parts that are numbers. The first of those is its layer. A draft head that
+// numbers its layers from 0 gets the last numbers, which the model's layers leave free.
 struct NumberedName {
   explicit NumberedName(std::string_view name) {
+    const bool is_of_draft_head = name.starts_with("mtp.");
     std::optional<unsigned> first_number;
     std::string words;
     while (!name.empty()) {
@@ -30,6 +32,7 @@ struct NumberedName {
     }
     hash = std::hash<std::string>()(words);
     layer = first_number.value_or(0);
+    if (is_of_draft_head) layer = WeightFormats::most_layers - 1 - layer;
   }
 
   std::size_t hash = 0;

@@ -74,7 +74,8 @@ class WeightFormats {
 
   const Entry* find(std::string_view module) const;
 
-  std::array<Entry, 64> entries_{};  // A layer has up to 20 modules, and few checkpoints mix three formats.
+  // A layer has up to 20 modules, a draft head as many again, and few checkpoints mix three formats.
+  std::array<Entry, 96> entries_{};
   int count_ = 0;
   std::bitset<most_layers> separate_experts_;
 };

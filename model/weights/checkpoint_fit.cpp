@@ -8,6 +8,7 @@
 #include <set>
 #include <stdexcept>
 
+#include "model/weights/draft_head_fit.hpp"
 #include "model/weights/formats_fit.hpp"
 #include "model/weights/quantized_tensors.hpp"
 #include "model/weights/weight_layout.hpp"
@@ -85,9 +86,7 @@ void warn_of_unused_tensors(const Spec& spec, const Checkpoint& checkpoint,
                   unused.size(), nlohmann::json(unused.front()).dump()));
 }
 
-}  // namespace
-
-Spec fit_to_checkpoint(Spec spec, const Checkpoint& checkpoint, std::vector<std::string>* warnings) {
+Spec fit_model(Spec spec, const Checkpoint& checkpoint, std::vector<std::string>* warnings) {
   refuse_unused_shared_expert(spec, checkpoint);
   // A language model that was saved without its towers may have either prefix.
   if (checkpoint.has("model.language_model.norm.weight")) spec.names = TensorNames::language_model;
@@ -107,6 +106,13 @@ Spec fit_to_checkpoint(Spec spec, const Checkpoint& checkpoint, std::vector<std:
   }
   if (warnings != nullptr) warn_of_unused_tensors(spec, checkpoint, *warnings);
   return spec;
+}
+
+}  // namespace
+
+Spec fit_to_checkpoint(const Spec& spec, const Checkpoint& checkpoint, std::vector<std::string>* warnings) {
+  const Spec fitted = fit_model(without_draft_head(spec), checkpoint, warnings);
+  return spec.has_draft_head() ? fit_draft_head(fitted, spec, checkpoint, warnings) : fitted;
 }
 
 }  // namespace baton::model

@@ -12,7 +12,9 @@ namespace baton::model {
 
 // With `tie_word_embeddings`, a checkpoint may hold the embedding, the LM head, or both. If it holds both and
 // their values differ, they are not tied. `warnings` gets a line about that, and about tensors that the model
-// does not use. Throws std::runtime_error.
-Spec fit_to_checkpoint(Spec spec, const Checkpoint& checkpoint, std::vector<std::string>* warnings = nullptr);
+// does not use. A draft head that the checkpoint lacks, or that is unusable, is dropped. Throws
+// std::runtime_error.
+Spec fit_to_checkpoint(const Spec& spec, const Checkpoint& checkpoint,
+                       std::vector<std::string>* warnings = nullptr);
 
 }  // namespace baton::model

@@ -31,11 +31,11 @@ constexpr int seals = F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL;
 
 // If the unquantized matrices have several types, they are packed as f32, which holds every value.
 // Checkpoints often keep only their routers in f32, and those must not double the size of all the other
-// matrices.
+// matrices. A draft head has no say, so that it changes none of the model's bits.
 void fit_dtypes(const TensorSource& checkpoint, Spec& spec) {
   std::set<Stored> of_routers;
   std::set<Stored> of_others;
-  for (const MatrixSource& source : weight_layout(spec).matrix_sources) {
+  for (const MatrixSource& source : weight_layout(without_draft_head(spec)).matrix_sources) {
     if (source.follows_spec)
       (source.use == Use::unquantized ? of_routers : of_others).insert(checkpoint.find(source.values).type);
   }

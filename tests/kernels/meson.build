@@ -9,6 +9,7 @@ device_tests = declare_dependency(
     'cpu_gemm_test.cpp',
     'delta_net_test.cpp',
     'devices.cpp',
+    'draft_heads_test.cpp',
     'integer_test.cpp',
     'mla_test.cpp',
     'moe_test.cpp',

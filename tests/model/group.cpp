@@ -121,15 +121,30 @@ StepOutput Group::run(std::span<const Row> given) {
   for (Row& row : rows)
     row.state = states.emplace_back(state_table(row.pages, cache(0).layout().state_pages));
   std::vector<StepOutput> outputs(ranks_.size());
-  const auto run_rank = [&](std::size_t rank) {
+  on_each_rank([&](std::size_t rank) {
     outputs[rank].tokens = ranks_[rank]->runner.run(rows, &outputs[rank].logits);
-  };
-  std::vector<std::thread> followers;
-  for (std::size_t rank = 1; rank < ranks_.size(); ++rank) followers.emplace_back(run_rank, rank);
-  run_rank(0);
-  for (std::thread& follower : followers) follower.join();
+  });
   for (std::size_t rank = 1; rank < ranks_.size(); ++rank) CHECK(outputs[rank] == outputs[0]);
   return outputs[0];
+}
+
+HeadOutput Group::guess(std::span<const HeadQuery> given) {
+  std::vector<HeadQuery> queries(given.begin(), given.end());
+  std::vector<std::vector<std::int32_t>> states;
+  for (HeadQuery& query : queries)
+    query.state = states.emplace_back(state_table(query.pages, cache(0).layout().state_pages));
+  std::vector<HeadOutput> outputs(ranks_.size());
+  on_each_rank([&](std::size_t rank) {
+    outputs[rank].guesses = ranks_[rank]->runner.guess_with_head(queries, &outputs[rank].logits);
+  });
+  for (const HeadOutput& output : outputs) CHECK(output.guesses == outputs[0].guesses);
+  return outputs[0];
+}
+
+void Group::on_each_rank(const std::function<void(std::size_t)>& work) const {
+  std::vector<std::jthread> followers;
+  for (std::size_t rank = 1; rank < ranks_.size(); ++rank) followers.emplace_back(work, rank);
+  work(0);
 }
 
 StepOutput Group::run(std::span<const Token> tokens, int first_position,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
@@ -28,6 +29,13 @@ struct StepOutput {
   bool operator==(const StepOutput& other) const;
 };
 
+struct HeadOutput {
+  std::vector<HeadGuess> guesses;
+  std::vector<float> logits;
+
+  bool operator==(const HeadOutput&) const = default;
+};
+
 // Pages for one sequence of up to 400 tokens, out of order. Sequences 0 to 5 share none.
 std::vector<std::int32_t> page_table(int sequence);
 
@@ -42,6 +50,9 @@ class Group {
 
   // Checks that every rank gives the same. Rows get their `state_table`.
   StepOutput run(std::span<const Row> rows);
+
+  // As Runner::guess_with_head(). Checks that every rank gives the same. Queries get their `state_table`.
+  HeadOutput guess(std::span<const HeadQuery> queries);
 
   // One greedy row.
   StepOutput run(std::span<const Token> tokens, int first_position, std::span<const std::int32_t> pages);
@@ -60,6 +71,7 @@ class Group {
   struct Meeting;
   struct Rank;
 
+  void on_each_rank(const std::function<void(std::size_t)>& work) const;
   void send(std::span<const std::int32_t> pages, int tokens, bool is_state, Group& target,
             std::span<const std::int32_t> target_pages) const;
 

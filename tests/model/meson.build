@@ -1,5 +1,5 @@
 checkpoints = declare_dependency(
-  link_with: static_library('checkpoints', 'checkpoints.cpp', dependencies: [doctest, json, model], override_options: test_options),
+  link_with: static_library('checkpoints', 'checkpoints.cpp', 'head_fixtures.cpp', dependencies: [doctest, json, model], override_options: test_options),
   dependencies: model,
 )
 
@@ -13,6 +13,8 @@ test(
     'formats_test.cpp',
     'group.cpp',
     'handoff_test.cpp',
+    'head_loading_test.cpp',
+    'head_test.cpp',
     'loading_test.cpp',
     'overflow_test.cpp',
     'quantization_test.cpp',

@@ -20,17 +20,17 @@ const std::vector<Family>& families() {
       {"qwen2",            "Qwen2ForCausalLM",                   read_qwen2,        32768},
       {"qwen3",            "Qwen3ForCausalLM",                   read_qwen3,        32768},
       {"qwen3_moe",        "Qwen3MoeForCausalLM",                read_qwen3_moe,    32768,   1e-6, {},     {},   {chunks}},
-      {"qwen3_5",          "Qwen3_5ForConditionalGeneration",    read_qwen3_5,      32768,   1e-6, towers},
-      {"qwen3_5_text",     "Qwen3_5ForCausalLM",                 read_qwen3_5,      32768},
-      {"qwen3_5_moe",      "Qwen3_5MoeForConditionalGeneration", read_qwen3_5_moe,  32768,   1e-6, towers},
-      {"qwen3_5_moe_text", "Qwen3_5MoeForCausalLM",              read_qwen3_5_moe,  32768},
+      {"qwen3_5",          "Qwen3_5ForConditionalGeneration",    read_qwen3_5,      32768,   1e-6, towers, {},   {},               read_qwen3_5_draft_head},
+      {"qwen3_5_text",     "Qwen3_5ForCausalLM",                 read_qwen3_5,      32768,   1e-6, {},     {},   {},               read_qwen3_5_draft_head},
+      {"qwen3_5_moe",      "Qwen3_5MoeForConditionalGeneration", read_qwen3_5_moe,  32768,   1e-6, towers, {},   {},               read_qwen3_5_draft_head},
+      {"qwen3_5_moe_text", "Qwen3_5MoeForCausalLM",              read_qwen3_5_moe,  32768,   1e-6, {},     {},   {},               read_qwen3_5_draft_head},
       {"gpt_oss",          "GptOssForCausalLM",                  read_gpt_oss,      131072,  1e-5, {},     yarn},
       {"gemma4",           "Gemma4ForConditionalGeneration",     read_gemma4,       131072,  1e-6, towers},
       {"gemma4_text",      "Gemma4ForCausalLM",                  read_gemma4,       131072},
-      {"glm_moe_dsa",      "GlmMoeDsaForCausalLM",               read_glm5,         202752,  1e-5},
-      {"deepseek_v3",      "DeepseekV3ForCausalLM",              read_deepseek_v3,  4096,    1e-6, {},     yarn, {window, chunks}},
-      {"deepseek_v32",     "DeepseekV32ForCausalLM",             read_deepseek_v32, 163840,  1e-6, {},     yarn},
-      {"deepseek_v4",      "DeepseekV4ForCausalLM",              read_deepseek_v4,  1 << 20, 1e-6, {},     yarn}};
+      {"glm_moe_dsa",      "GlmMoeDsaForCausalLM",               read_glm5,         202752,  1e-5, {},     {},   {},               read_v3_draft_head},
+      {"deepseek_v3",      "DeepseekV3ForCausalLM",              read_deepseek_v3,  4096,    1e-6, {},     yarn, {window, chunks}, read_v3_draft_head},
+      {"deepseek_v32",     "DeepseekV32ForCausalLM",             read_deepseek_v32, 163840,  1e-6, {},     yarn, {},               read_v3_draft_head},
+      {"deepseek_v4",      "DeepseekV4ForCausalLM",              read_deepseek_v4,  1 << 20, 1e-6, {},     yarn, {},               read_v4_draft_head}};
   // clang-format on
   return all;
 }

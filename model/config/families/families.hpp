@@ -20,6 +20,7 @@ struct Family {
   bool may_have_towers = false;  // For vision or audio. The language model's keys are then in `text_config`.
   bool ships_with_yarn = false;
   std::vector<ContextLimit> dropping_keys;  // See limit_to_dropped_keys().
+  void (*read_draft_head)(const Section& config, Spec& spec) = nullptr;
 };
 
 // Throws std::runtime_error if baton runs no such family.
@@ -37,5 +38,10 @@ void read_deepseek_v3(const Section& config, Spec& spec);
 void read_deepseek_v32(const Section& config, Spec& spec);
 void read_glm5(const Section& config, Spec& spec);
 void read_deepseek_v4(const Section& config, Spec& spec);
+
+// Each adds the draft head that config.json declares, if any, to a spec that is otherwise complete.
+void read_v3_draft_head(const Section& config, Spec& spec);  // Also for V3.2 and GLM-5.
+void read_qwen3_5_draft_head(const Section& config, Spec& spec);
+void read_v4_draft_head(const Section& config, Spec& spec);
 
 }  // namespace baton::model

@@ -16,7 +16,7 @@ using kernels::Matrix;
 using kernels::padded;
 using Target = kernels::StoreRows::Target;
 
-class CompressedAttention final : public MixerLayers {
+class CompressedAttention final : public AttentionLayers {
  public:
   explicit CompressedAttention(const Rank& rank)
       : rank_(rank),
@@ -41,20 +41,18 @@ class CompressedAttention final : public MixerLayers {
                         .rope = compressed_ropes::with_blocks,
                         .first_rope_channel = spec_.indexer.dim - spec_.attention.rope.channels}) {
     output_slices_ = slice_ends(rank.shard, shape_.output_groups, padded(shape_.output_rank));
-    for (int layer = 0; layer < spec_.layers; ++layer) add_layer(layer, rank.layer_prefix(layer) + "attn.");
+    for (int layer = 0; layer < spec_.all_layers(); ++layer)
+      add_layer(layer, rank.layer_prefix(layer) + "attn.");
   }
 
   Activations mix(const StepPlan& plan, int layer, Activations normed) override {
     const Layer& weights = layers_[layer];
-    const int tokens = normed.rows;
-    const Activations attended = attended_.first(tokens);
     const kernels::MlaCache cache = layer_cache(plan, layer);
-    const int rope =
-        weights.compressor != nullptr ? compressed_ropes::with_blocks : compressed_ropes::window_only;
-    const float* cos_sin = plan.cos_sin(rope);
-
-    const Activations rows = rows_.of(layer, tokens);
-    make_queries_and_rows(weights, normed, rows, cos_sin);
+    const Activations rows = rows_.of(layer, normed.rows);
+    rank_.checked_gemm(
+        {query_down(weights, normed), {.input = normed, .weights = weights.row, .output = rows}});
+    make_queries(plan, weights);
+    apply_rope(rows, weights.row_norm, cos_sin(plan, weights), false);
     rank_.device->store_rows({rows, cache, Target::fresh});
     if (weights.compressor != nullptr) {
       rank_.device->store_rows(
@@ -62,24 +60,28 @@ class CompressedAttention final : public MixerLayers {
     }
     const std::int32_t* picks = nullptr;
     if (weights.compressor == &short_blocks_) {
-      picks = indexer_.pick(plan, weights.index, index_keys_.compress(plan, weights.index, normed), normed,
-                            normed_low_queries_.first(tokens));
+      indexer_.store(plan, weights.index, index_keys_.compress(plan, weights.index, normed));
+      picks = indexer_.pick(plan, weights.index, normed, normed_low_queries_.first(normed.rows));
     }
-    rank_.device->mla({.queries = queries_.first(tokens),
-                       .cache = cache,
-                       .picks = picks,
-                       .top_k = spec_.indexer.top_k,
-                       .sinks = weights.sinks,
-                       .scale = 1 / std::sqrt(static_cast<float>(spec_.attention.head_dim)),
-                       .output = attended});
+    const Activations output = attend_with_queries(plan, layer, picks);
     rank_.device->store_rows({rows, cache, Target::ring});
+    return output;
+  }
 
-    // The cached rows served as values too, so the result carries their RoPE. Inverse RoPE removes it.
-    apply_rope(attended, {}, cos_sin, true);
-    const Gemm down{.input = attended, .weights = weights.output_down, .output = low_outputs_.first(tokens)};
-    rank_.device->grouped_gemm(
-        {down, groups_.count, group_heads_ * rows_.width(), padded(shape_.output_rank)});
-    return down.output;
+  // A draft head's layers have only the window. Its guesses are tentative, so they stay out of the ring.
+  void store(const StepPlan& plan, int layer, Activations normed) override {
+    const Layer& weights = layers_[layer];
+    const Activations rows = rows_.of(layer, normed.rows);
+    rank_.kv_gemm(layer, {{.input = normed, .weights = weights.row, .output = rows}});
+    apply_rope(rows, weights.row_norm, cos_sin(plan, weights), false);
+    for (const Target target : {Target::fresh, Target::ring})
+      rank_.device->store_rows({rows, layer_cache(plan, layer), target});
+  }
+
+  Activations attend(const StepPlan& plan, int layer, Activations normed) override {
+    rank_.gemm(query_down(layers_[layer], normed));
+    make_queries(plan, layers_[layer]);
+    return attend_with_queries(plan, layer, nullptr);
   }
 
   void keep(const StepPlan& plan) override {
@@ -134,23 +136,52 @@ class CompressedAttention final : public MixerLayers {
     indexer_.add_layer(prefix + "indexer.");
   }
 
-  void make_queries_and_rows(const Layer& weights, Activations normed, Activations rows,
-                             const float* cos_sin) const {
-    const Activations low = low_queries_.first(normed.rows);
-    const Activations queries = queries_.first(normed.rows);
-    rank_.checked_gemm({{.input = normed, .weights = weights.query_down, .output = low},
-                        {.input = normed, .weights = weights.row, .output = rows}});
-    const Activations normed_low = normed_low_queries_.first(normed.rows);
-    rank_.device->add_norm({.residual = low, .norm = weights.query_norm, .output = normed_low});
-    rank_.checked_gemm({{.input = normed_low, .weights = weights.query_up, .output = queries}});
-    apply_rope(queries, {nullptr, spec_.attention.head_dim, spec_.norm_epsilon}, cos_sin, false);
-    apply_rope(rows, weights.row_norm, cos_sin, false);
+  Gemm query_down(const Layer& weights, Activations normed) const {
+    return {.input = normed, .weights = weights.query_down, .output = low_queries_.first(normed.rows)};
   }
 
-  void apply_rope(Activations heads, const kernels::Norm& norm, const float* cos_sin, bool inverse) const {
+  // From the output of query_down().
+  void make_queries(const StepPlan& plan, const Layer& weights) const {
+    const int tokens = plan.token_count();
+    const Activations normed_low = normed_low_queries_.first(tokens);
+    const Activations queries = queries_.first(tokens);
+    rank_.device->add_norm(
+        {.residual = low_queries_.first(tokens), .norm = weights.query_norm, .output = normed_low});
+    rank_.checked_gemm({{.input = normed_low, .weights = weights.query_up, .output = queries}});
+    apply_rope(queries, {nullptr, spec_.attention.head_dim, spec_.norm_epsilon}, cos_sin(plan, weights),
+               false);
+  }
+
+  Activations attend_with_queries(const StepPlan& plan, int layer, const std::int32_t* picks) const {
+    const Layer& weights = layers_[layer];
+    const int tokens = plan.token_count();
+    const Activations attended = attended_.first(tokens);
+    rank_.device->mla({.queries = queries_.first(tokens),
+                       .cache = layer_cache(plan, layer),
+                       .picks = picks,
+                       .top_k = spec_.indexer.top_k,
+                       .sinks = weights.sinks,
+                       .scale = 1 / std::sqrt(static_cast<float>(spec_.attention.head_dim)),
+                       .output = attended,
+                       .is_causal = layer < spec_.layers || spec_.draft_head.kind != DraftHeadKind::dspark});
+
+    // The cached rows served as values too, so the result carries their RoPE. Inverse RoPE removes it.
+    apply_rope(attended, {}, cos_sin(plan, weights), true);
+    const Gemm down{.input = attended, .weights = weights.output_down, .output = low_outputs_.first(tokens)};
+    rank_.device->grouped_gemm(
+        {down, groups_.count, group_heads_ * rows_.width(), padded(shape_.output_rank)});
+    return down.output;
+  }
+
+  static const float* cos_sin(const StepPlan& plan, const Layer& weights) {
+    return plan.cos_sin(weights.compressor != nullptr ? compressed_ropes::with_blocks
+                                                      : compressed_ropes::window_only);
+  }
+
+  void apply_rope(Activations heads, const kernels::Norm& norm, const float* angles, bool inverse) const {
     const int rope_channels = spec_.attention.rope.channels;
     rank_.device->rope_heads({heads, rows_.width(), norm, spec_.attention.head_dim - rope_channels,
-                              rope_channels, cos_sin, inverse});
+                              rope_channels, angles, inverse});
   }
 
   kernels::MlaCache layer_cache(const StepPlan& plan, int layer) const {

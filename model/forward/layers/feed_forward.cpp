@@ -11,7 +11,7 @@ FeedForwardLayers::FeedForwardLayers(const Rank& rank, const Residual& residual)
     router_input_ = rank.operands(rank.hidden().packed);
     experts_update_ = rank.activations(rank.hidden().packed);
   }
-  for (int layer = 0; layer < rank.spec.layers; ++layer) add_layer(layer);
+  for (int layer = 0; layer < rank.spec.all_layers(); ++layer) add_layer(layer);
 }
 
 void FeedForwardLayers::add_layer(int layer) {

@@ -10,7 +10,7 @@ namespace {
 
 using kernels::Activations;
 
-class GqaLayers final : public MixerLayers {
+class GqaLayers final : public AttentionLayers {
  public:
   GqaLayers(const Rank& rank, Mixer mixer)
       : rank_(rank),
@@ -42,13 +42,28 @@ class GqaLayers final : public MixerLayers {
 
   Activations mix(const StepPlan& plan, int layer, Activations normed) override {
     const Layer& weights = layers_.at(layer);
-    const kernels::PagedKv cache = layer_cache(plan, weights.cache_index);
-    const Activations attended = attended_.first(normed.rows);
-    project_and_store(plan, weights, normed, cache);
-    attend(plan, weights, cache, options_.output_gate ? ungated_.first(normed.rows) : attended);
-    if (options_.output_gate) gate(weights, normed);
-    if (!weights.shares && weights.cache_index != shared_index_) advance_window(plan, weights.cache_index);
+    if (weights.shares) return attend(plan, layer, normed);
+    project_and_store(plan, weights, normed);
+    const Activations attended = attend_with_queries(plan, weights, normed);
+    if (weights.cache_index != shared_index_) advance_window(plan, weights.cache_index);
     return attended;
+  }
+
+  // Only for a layer with a value projection and no window.
+  void store(const StepPlan& plan, int layer, Activations normed) override {
+    const Layer& weights = layers_.at(layer);
+    rank_.kv_gemm(layer,
+                  {projection(weights.key, normed, keys_), projection(weights.value, normed, values_)});
+    rope_and_store(plan, weights, {queries_.data, normed.rows, 0}, kv_heads_.count);
+  }
+
+  Activations attend(const StepPlan& plan, int layer, Activations normed) override {
+    const Layer& weights = layers_.at(layer);
+    const kernels::Gemm query = projection(weights.query, normed, queries_);
+    rank_.gemm(query);
+    rank_.device->mark_overflows({{query.output}, rank_.overflow_marks, plan.step_indices()});
+    rope_and_store(plan, weights, query.output, 0);
+    return attend_with_queries(plan, weights, normed);
   }
 
   // The layers that share a window read its ring as it was before the step.
@@ -104,24 +119,27 @@ class GqaLayers final : public MixerLayers {
         .input = normed, .weights = linear.matrix, .bias = linear.bias, .output = output.first(normed.rows)};
   }
 
-  void project_and_store(const StepPlan& plan, const Layer& weights, Activations normed,
-                         kernels::PagedKv cache) const {
+  void project_and_store(const StepPlan& plan, const Layer& weights, Activations normed) const {
     const kernels::Gemm query = projection(weights.query, normed, queries_);
     const kernels::Gemm key = projection(weights.key, normed, keys_);
     const kernels::Gemm value = projection(weights.value, normed, values_);
-    if (weights.shares) {
-      rank_.gemm(query);
-      rank_.device->mark_overflows({{query.output}, rank_.overflow_marks, plan.step_indices()});
-      cache.heads = 0;
-    } else if (shape_.has_value_projection) {
+    if (shape_.has_value_projection) {
       rank_.checked_gemm({query, key, value});
     } else {
       rank_.checked_gemm({query, key});
       rank_.device->copy_rows({.input = key.output, .output = value.output});
     }
-    rank_.device->rope_and_store({.queries = query.output,
-                                  .keys = key.output,
-                                  .values = value.output,
+    rope_and_store(plan, weights, query.output, kv_heads_.count);
+  }
+
+  // The queries may have no width, and `stored_heads` may be 0.
+  void rope_and_store(const StepPlan& plan, const Layer& weights, Activations queries,
+                      int stored_heads) const {
+    kernels::PagedKv cache = layer_cache(plan, weights.cache_index);
+    cache.heads = stored_heads;
+    rank_.device->rope_and_store({.queries = queries,
+                                  .keys = keys_.first(queries.rows),
+                                  .values = values_.first(queries.rows),
                                   .query_norm = weights.query_norm,
                                   .key_norm = weights.key_norm,
                                   .rope_channels = shape_.rope.channels,
@@ -131,12 +149,12 @@ class GqaLayers final : public MixerLayers {
                                   .value_norm = value_norm_});
   }
 
-  void attend(const StepPlan& plan, const Layer& weights, const kernels::PagedKv& cache,
-              Activations output) const {
+  Activations attend_with_queries(const StepPlan& plan, const Layer& weights, Activations normed) const {
+    const Activations output = (options_.output_gate ? ungated_ : attended_).first(normed.rows);
     const int group_size = rank_.spec.heads / shape_.kv_heads;
     rank_.device->gqa(
         {.queries = queries_.first(output.rows),
-         .cache = cache,
+         .cache = layer_cache(plan, weights.cache_index),
          .group_size = group_size,
          .group_offset = heads_.first % group_size,
          .scale = options_.scales_scores ? 1 / std::sqrt(static_cast<float>(shape_.head_dim)) : 1,
@@ -146,6 +164,8 @@ class GqaLayers final : public MixerLayers {
          .output = output,
          .single_blocks = plan.single_blocks(),
          .sinks = weights.sinks});
+    if (options_.output_gate) gate(weights, normed);
+    return attended_.first(normed.rows);
   }
 
   void gate(const Layer& weights, Activations normed) const {

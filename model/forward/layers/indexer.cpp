@@ -26,9 +26,12 @@ void Indexer::add_layer(const std::string& prefix) {
                                    rank_.hidden())});
 }
 
-const std::int32_t* Indexer::pick(const StepPlan& plan, int index, Activations new_keys, Activations normed,
-                                  Activations low_queries) const {
+void Indexer::store(const StepPlan& plan, int index, Activations new_keys) const {
   rank_.device->store_keys({new_keys, layer_keys(index), plan.token_places()});
+}
+
+std::int32_t* Indexer::pick(const StepPlan& plan, int index, Activations normed,
+                            Activations low_queries) const {
   const int tokens = normed.rows;
   if (tokens == 1 || rank_.shard.tp == 1) {
     pick_for({0, tokens}, plan, index, normed, low_queries);

@@ -22,10 +22,10 @@ class Indexer {
 
   void add_layer(const std::string& prefix);
 
-  // Stores the new keys, and returns the picked blocks as [tokens][IndexerSpec::top_k]. They are valid until
-  // the next call.
-  const std::int32_t* pick(const StepPlan& plan, int index, kernels::Activations new_keys,
-                           kernels::Activations normed, kernels::Activations low_queries) const;
+  void store(const StepPlan& plan, int index, kernels::Activations new_keys) const;
+  // Returns the picked blocks as [tokens][IndexerSpec::top_k]. They are valid until the next call.
+  std::int32_t* pick(const StepPlan& plan, int index, kernels::Activations normed,
+                     kernels::Activations low_queries) const;
 
  private:
   struct Layer {

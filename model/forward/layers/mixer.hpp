@@ -30,6 +30,14 @@ class MixerLayers {
   std::vector<int> output_slices_;
 };
 
+// A mixer that a draft head may have. The head stores KV for every token, and attends only when it guesses,
+// so it takes the two halves of mix() separately.
+class AttentionLayers : public MixerLayers {
+ public:
+  virtual void store(const StepPlan& plan, int layer, kernels::Activations normed) = 0;
+  virtual kernels::Activations attend(const StepPlan& plan, int layer, kernels::Activations normed) = 0;
+};
+
 std::unique_ptr<MixerLayers> make_gqa(const Rank& rank, Mixer mixer);  // With or without a window.
 std::unique_ptr<MixerLayers> make_delta_net(const Rank& rank);
 std::unique_ptr<MixerLayers> make_mla(const Rank& rank, Mixer mixer);  // Sparse or not.

@@ -23,7 +23,7 @@ float score_scale(const Spec& spec) {
                             std::sqrt(spec.mla.key_dim + spec.attention.rope.channels));
 }
 
-class MlaLayers final : public MixerLayers {
+class MlaLayers final : public AttentionLayers {
  public:
   MlaLayers(const Rank& rank, Mixer mixer)
       : rank_(rank),
@@ -41,32 +41,40 @@ class MlaLayers final : public MixerLayers {
         values_(rank.operands(heads_.count * value_width_)) {
     output_slices_ = slice_ends(rank.shard, spec_.heads, value_width_);
     if (mixer == Mixer::sparse_mla) indexer_.emplace(rank);
-    for (int layer = 0; layer < spec_.layers; ++layer)
+    for (int layer = 0; layer < spec_.all_layers(); ++layer)
       add_layer(layer, rank.layer_prefix(layer) + "self_attn.");
   }
 
   Activations mix(const StepPlan& plan, int layer, Activations normed) override {
+    store(plan, layer, normed);
+    return attend(plan, layer, normed);
+  }
+
+  void store(const StepPlan& plan, int layer, Activations normed) override {
     const Layer& weights = layers_[layer];
     const Activations rows = rows_.first(normed.rows);
+    rank_.kv_gemm(layer, {{.input = normed, .weights = weights.row, .output = rows}});
+    turn(plan, rows, weights.row_norm);
+    rank_.device->store_rows({rows, layer_cache(plan, layer), kernels::StoreRows::Target::blocks});
+    if (indexer_) indexer_->store(plan, layer, normed);
+  }
+
+  Activations attend(const StepPlan& plan, int layer, Activations normed) override {
+    const Layer& weights = layers_[layer];
     const Activations queries = queries_.first(normed.rows);
     const Activations attended = attended_.first(normed.rows);
     const Activations values = values_.first(normed.rows);
-    const kernels::MlaCache cache = layer_cache(plan, layer);
-    rank_.checked_gemm({{.input = normed, .weights = weights.row, .output = rows}});
-    turn(plan, rows, weights.row_norm);
-    rank_.device->store_rows({rows, cache, kernels::StoreRows::Target::blocks});
-
     make_queries(weights, normed);
     turn(plan, queries, {});
     const std::int32_t* picks =
         indexer_ ? indexer_->pick(plan, layer, normed, normed_low_queries_.first(normed.rows)) : nullptr;
     rank_.device->mla({.queries = queries,
-                       .cache = cache,
+                       .cache = layer_cache(plan, layer),
                        .picks = picks,
                        .top_k = spec_.indexer.top_k,
                        .scale = score_scale(spec_),
                        .output = attended});
-    by_head({.input = attended, .weights = weights.value, .output = values}, rows.width, value_width_);
+    by_head({.input = attended, .weights = weights.value, .output = values}, rows_.width, value_width_);
     return values;
   }
 

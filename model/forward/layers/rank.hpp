@@ -68,6 +68,10 @@ struct Rank : Hardware {
   void checked_gemm(std::initializer_list<kernels::Gemm> ops) const {
     device->checked_gemm({ops.begin(), ops.size()}, overflow_marks);
   }
+  // For the GEMMs that make a layer's KV. An overflow in a draft head only loses drafts, so it is not marked.
+  void kv_gemm(int layer, std::initializer_list<kernels::Gemm> ops) const {
+    layer < spec.layers ? checked_gemm(ops) : device->gemm({ops.begin(), ops.size()});
+  }
 };
 
 }  // namespace baton::model

@@ -1,6 +1,7 @@
 // The residual stream, which a token carries from block to block: one sum, or several hyper-connection
 // streams. A layer has two blocks, its mixer and its MLP, and a third if it has an embedding of its own. The
 // LM head follows the last layer. Every rank has the whole residual.
+// A draft head's layers use the same residual, once the model is through with it.
 #pragma once
 
 #include <vector>
@@ -16,6 +17,17 @@ class Residual {
   // Both leave the next block's input in `normed`.
   void begin(const kernels::Matrix& embedding, kernels::StepTokens tokens, kernels::Activations normed);
   void add(kernels::Activations update, const float* bias, kernels::Activations normed);
+
+  // These start the draft head's first layer, from embeddings or from the sum of current() and `addend`.
+  // Between restart() and begin_head(), the caller fills current().
+  void begin_head(const kernels::Matrix& embedding, kernels::StepTokens tokens, kernels::Activations normed);
+  void restart(int tokens);
+  void begin_head(kernels::Activations addend, kernels::Activations normed);
+
+  // After the last layer, of the model or of its head: the LM head's input again, in a table of another type.
+  void repeat_output(kernels::Activations output) const { enter(blocks_[next_block_ - 1], {}, output); }
+  // The same without its norm.
+  void repeat_unnormed_output(kernels::Activations output) const;
 
   kernels::Activations current() const { return current_; }
   // Which of the step's tokens those rows belong to. Null until keep() drops tokens.
@@ -39,11 +51,14 @@ class Residual {
     kernels::Matrix logits;         // These three are for hyper-connections.
     const float* scales = nullptr;
     const float* bias = nullptr;
+    bool is_last = false;  // It only leads to the LM head.
   };
 
   void add_layer(const std::string& prefix);
-  void add_block(const std::string& norm, const std::string& hc_streams, bool is_head);
-  void advance_hc_streams(kernels::Activations update, kernels::Activations normed);
+  void add_block(const std::string& norm, const std::string& hc_streams, bool is_last);
+  void add_draft_head();
+  void embed(const kernels::Matrix& embedding, kernels::StepTokens tokens, kernels::Activations normed);
+  void enter(const Block& block, kernels::Activations update, kernels::Activations normed) const;
 
   const Rank& rank_;
   int hc_streams_;
@@ -53,6 +68,7 @@ class Residual {
   kernels::HcMix* mixes_;
   const float* embedding_scale_ = nullptr;
   std::vector<Block> blocks_;
+  std::size_t first_head_block_ = 0;
 
   // The current step's residual.
   kernels::Activations current_;

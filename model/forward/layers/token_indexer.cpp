@@ -7,7 +7,10 @@ using kernels::Activations;
 TokenIndexer::TokenIndexer(const Rank& rank)
     : rank_(rank),
       indexer_(rank, {.stream = mla_streams::index_keys}),
-      keys_(rank.activations(kernels::padded(rank.spec.indexer.dim))) {}
+      keys_(rank.activations(kernels::padded(rank.spec.indexer.dim))),
+      repeated_picks_(rank.workspace.activations(
+          rank.spec.draft_head.shares_picks ? rank.limits.max_verified_tokens : 0, rank.spec.indexer.top_k)) {
+}
 
 void TokenIndexer::add_layer(int layer, const std::string& prefix) {
   if (rank_.spec.parts[layer].shares) return;
@@ -24,12 +27,11 @@ void TokenIndexer::add_layer(int layer, const std::string& prefix) {
   indexer_.add_layer(prefix);
 }
 
-const std::int32_t* TokenIndexer::pick(const StepPlan& plan, int layer, Activations normed,
-                                       Activations low_queries) {
-  if (rank_.spec.parts[layer].shares) return last_picks_;
+void TokenIndexer::store(const StepPlan& plan, int layer, Activations normed) const {
+  if (rank_.spec.parts[layer].shares) return;
   const Layer& weights = layers_.at(layer);
   const Activations keys = keys_.first(normed.rows);
-  rank_.checked_gemm({{.input = normed, .weights = weights.key, .output = keys}});
+  rank_.kv_gemm(layer, {{.input = normed, .weights = weights.key, .output = keys}});
   rank_.device->rope_heads({.heads = keys,
                             .head_width = keys.width,
                             .norm = weights.norm,
@@ -37,8 +39,22 @@ const std::int32_t* TokenIndexer::pick(const StepPlan& plan, int layer, Activati
                             .cos_sin = plan.cos_sin(0),
                             .by_halves = rank_.spec.indexer.rope_by_halves,
                             .layer_norm_bias = weights.norm_bias});
-  last_picks_ = indexer_.pick(plan, weights.index, keys, normed, low_queries);
+  indexer_.store(plan, weights.index, keys);
+}
+
+const std::int32_t* TokenIndexer::pick(const StepPlan& plan, int layer, Activations normed,
+                                       Activations low_queries) {
+  if (!plan.picking_tokens.host.empty()) return repeat_picks(plan);
+  if (!rank_.spec.parts[layer].shares)
+    last_picks_ = indexer_.pick(plan, layers_.at(layer).index, normed, low_queries);
   return last_picks_;
+}
+
+// Rows are copied bit for bit, so the picks can pass as floats.
+const std::int32_t* TokenIndexer::repeat_picks(const StepPlan& plan) const {
+  const Activations picks{reinterpret_cast<float*>(last_picks_), repeated_picks_.rows, repeated_picks_.width};
+  rank_.device->copy_rows({picks, plan.picking_tokens.on_device, repeated_picks_.first(plan.token_count())});
+  return reinterpret_cast<const std::int32_t*>(repeated_picks_.data);
 }
 
 }  // namespace baton::model

@@ -14,6 +14,7 @@ class TokenIndexer {
   // Does nothing for a layer that shares the picks of an earlier layer.
   void add_layer(int layer, const std::string& prefix);
 
+  void store(const StepPlan& plan, int layer, kernels::Activations normed) const;
   // Call it for every layer of a step, in order. Returns the picked positions, as Indexer::pick() does.
   const std::int32_t* pick(const StepPlan& plan, int layer, kernels::Activations normed,
                            kernels::Activations low_queries);
@@ -26,11 +27,14 @@ class TokenIndexer {
     const float* norm_bias = nullptr;
   };
 
+  const std::int32_t* repeat_picks(const StepPlan& plan) const;
+
   const Rank& rank_;
   Indexer indexer_;
   kernels::Activations keys_;
   std::map<int, Layer> layers_;
-  const std::int32_t* last_picks_ = nullptr;
+  std::int32_t* last_picks_ = nullptr;
+  kernels::Activations repeated_picks_;  // For StepPlan::picking_tokens.
 };
 
 }  // namespace baton::model

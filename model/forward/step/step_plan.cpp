@@ -48,6 +48,7 @@ int last_storing_layer(const Spec& spec) {
 StepPlan::StepPlan(Workspace& workspace, const Spec& spec, const CacheLayout& layout, RunnerLimits limits,
                    int block_tokens, const StepPlan* whole)
     : tokens(workspace, limits.max_step_tokens),
+      next_tokens(workspace, layout.depends_on_next_token ? limits.max_step_tokens : 0),
       positions(workspace, limits.max_step_tokens),
       slots(workspace, limits.max_step_tokens),
       places(workspace, limits.max_step_tokens),
@@ -57,6 +58,7 @@ StepPlan::StepPlan(Workspace& workspace, const Spec& spec, const CacheLayout& la
       first_tokens(workspace, limits.max_rows),
       last_tokens(workspace, limits.max_rows),
       samples(workspace, limits.max_rows),
+      picking_tokens(workspace, spec.draft_head.shares_picks ? limits.max_rows : 0),
       scores(workspace, limits.max_step_tokens),
       step_indices_(whole != nullptr ? whole->last_tokens.on_device : nullptr),
       ropes_(ropes_of(spec)),
@@ -80,6 +82,8 @@ StepPlan::StepPlan(Workspace& workspace, const Spec& spec, const CacheLayout& la
 
 void StepPlan::clear() {
   tokens.host.clear();
+  next_tokens.host.clear();
+  picking_tokens.host.clear();
   slots.host.clear();
   places.host.clear();
   positions.host.clear();
@@ -105,17 +109,29 @@ void StepPlan::assign(std::span<const Row> rows, int pool_pages, int pending_sam
     if (has_drafts_) check_drafts(row);
     add_tokens(row);
     if (row.sampling != nullptr) add_samples(row);
+    add_next_tokens(row);
     if (!row.scoring.tokens.empty()) add_scores(row);
   }
-  std::vector<kernels::QueryBlock>& blocks = query_blocks.host;
-  const auto is_single = [](const kernels::QueryBlock& block) { return block.tokens == 1; };
-  single_blocks_ = static_cast<int>(std::partition(blocks.begin(), blocks.end(), is_single) - blocks.begin());
+  sort_blocks();
 
   if (sampling_tokens_ == nullptr || sample_count() == token_count()) return;
   auto last = last_tokens.host.begin();
   for (const Row& row : rows) {
     if (row.sampling != nullptr) sampling_tokens_->add_last_token(row, places.host[*last++]);
   }
+}
+
+void StepPlan::assign_guesses(std::span<const Row> rows) {
+  clear();
+  for (const Row& row : rows) add_tokens(row);
+  for (kernels::TokenPlace& place : places.host) place.is_tentative = true;
+  sort_blocks();
+}
+
+void StepPlan::sort_blocks() {
+  std::vector<kernels::QueryBlock>& blocks = query_blocks.host;
+  const auto is_single = [](const kernels::QueryBlock& block) { return block.tokens == 1; };
+  single_blocks_ = static_cast<int>(std::partition(blocks.begin(), blocks.end(), is_single) - blocks.begin());
 }
 
 // The token keeps its place in the whole step, which says where its window's fresh blocks are.
@@ -137,6 +153,7 @@ void StepPlan::pad_for_graph(int rows, std::int32_t spare_page) {
   while (token_count() < rows) {
     add_tokens(padding);
     add_samples(padding);
+    add_next_tokens(padding);
   }
   longest_context_ = limits_.max_context;
 
@@ -172,6 +189,8 @@ void StepPlan::make_rope_tables(kernels::Device& device) const {
 
 void StepPlan::upload(kernels::Device& device) const {
   tokens.upload(device);
+  next_tokens.upload(device);
+  picking_tokens.upload(device);
   slots.upload(device);
   places.upload(device);
   positions.upload(device);
@@ -190,6 +209,10 @@ void StepPlan::check(const Row& row, int pool_pages, int pending_samples) const 
   require(row.first_position >= 0 && row.first_position + std::ssize(row.tokens) <= limits_.max_context,
           "a row goes past the context length");
   require(all_within(row.tokens, -pending_samples, vocab_size_), "a row has a token outside the vocabulary");
+  require(next_tokens.capacity == 0 || all_within({&row.next_token, 1}, 0, vocab_size_),
+          "a row's next token is outside the vocabulary");
+  require(next_tokens.capacity == 0 || all_within(row.tokens.subspan(1), 0, vocab_size_),
+          "a row has a pending token after its first");
   const int pages = divide_up(end_position(row), page_tokens_);
   require(pages <= std::ssize(row.pages), "a row has too few pages");
   require(row.state.size() == state_pages_, "a row has the wrong number of pages for its state");
@@ -212,7 +235,9 @@ void StepPlan::check_drafts(const Row& row) const {
 void StepPlan::add_tokens(const Row& row) {
   std::vector<std::int32_t>& tables = page_tables.host;
   const auto page_table = static_cast<int>(tables.size());
-  const auto pages = row.pages.first(divide_up(end_position(row), page_tokens_));
+  // A block of guesses may go on past the sequence's pages, if its layers read only the state.
+  const auto pages =
+      row.pages.first(std::min<std::size_t>(divide_up(end_position(row), page_tokens_), row.pages.size()));
   tables.insert(tables.end(), pages.begin(), pages.end());
   if (needs_slots_) add_slots(row, page_table);
   if (needs_places_) add_places(row, page_table);
@@ -265,6 +290,16 @@ void StepPlan::add_samples(const Row& row) {
          .min_p = sampling.min_p,
          .is_processed = changes.back() != nullptr});
   }
+}
+
+// Call it after the row's samples are added.
+void StepPlan::add_next_tokens(const Row& row) {
+  if (next_tokens.capacity == 0) return;
+  std::vector<Token>& next = next_tokens.host;
+  next.insert(next.end(), row.tokens.begin() + 1, row.tokens.end() - row.drafts);
+  if (row.sampling == nullptr) return next.push_back(row.next_token);
+  for (int sample = sample_count() - 1 - row.drafts; sample < sample_count(); ++sample)
+    next.push_back(pending_token(sample));
 }
 
 void StepPlan::add_scores(const Row& row) {

@@ -36,6 +36,8 @@ class StepPlan {
 
   // Throws std::invalid_argument for rows beyond the limits, the vocabulary or the pool.
   void assign(std::span<const Row> rows, int pool_pages, int pending_samples);
+  // For a draft head's layers, whose caller has checked the rows. Every token is tentative, and none samples.
+  void assign_guesses(std::span<const Row> rows);
   // Pads the batch to `rows` with decode rows that sample. All their KV and state goes to `spare_page`.
   void pad_for_graph(int rows, std::int32_t spare_page);
   // After a step with drafts: cuts the `places` of each row with drafts to its first `kept[row]` tokens,
@@ -71,6 +73,7 @@ class StepPlan {
 
   // For each token.
   Mirrored<Token> tokens;
+  Mirrored<Token> next_tokens;  // For an MTP head. A negative token stands for a sample of this step.
   Mirrored<std::int32_t> positions;
   Mirrored<kernels::KvSlot> slots;       // For GQA.
   Mirrored<kernels::TokenPlace> places;  // For MLA, and for any state.
@@ -84,6 +87,10 @@ class StepPlan {
   Mirrored<kernels::SampleRequest> samples;
   std::vector<const LogitChanges*> changes;
 
+  // For each token of a draft head that shares its picks: the token, in the last plan that had none of these,
+  // whose picks it takes.
+  Mirrored<std::int32_t> picking_tokens;
+
   // For each token that is scored.
   Mirrored<kernels::SampleRequest> scores;
   std::vector<Range> scored_states;  // The runs of the step's tokens whose logits give those scores.
@@ -92,6 +99,8 @@ class StepPlan {
   void clear();
   void add_last_token(const Row& row, const kernels::TokenPlace& in_step);
   void check(const Row& row, int pool_pages, int pending_samples) const;
+  void add_next_tokens(const Row& row);
+  void sort_blocks();
   void add_tokens(const Row& row);
   void add_slots(const Row& row, int page_table);
   void add_places(const Row& row, int page_table);
