@@ -297,6 +297,7 @@ TEST_CASE("a step with drafts, as a graph or not, samples what steps of one toke
       for (const int max_graph_rows : {0, 8}) {
         Engine drafting(device, weights, Dtype::bf16, max_graph_rows);
         CHECK(decode_with_drafts(drafting, drafts, 10) == expected);
+        device.synchronize();  // The last keep() is still queued, and uses the engine's memory.
       }
     });
   }
