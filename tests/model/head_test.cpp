@@ -134,7 +134,8 @@ TEST_CASE("guesses are the same for any TP size and chunks, and after a hand-off
       whole.prefill(140);
       const Rounds expected = whole.rounds(140);
       for (const auto& [tp, chunk] : {std::pair{1, 1}, {2, 7}, {4, 64}}) {
-        TextRun source(fixture, weights, {.tp = tp, .kv_dtype = dtype, .limits = drafting_limits});
+        TextRun source(fixture, weights,
+                       {.tp = tp, .kv_dtype = dtype});  // As a prefill group, it never drafts.
         source.prefill(139, chunk);
         TextRun target(fixture, weights,
                        {.tp = 4 / tp, .threads = 2, .kv_dtype = dtype, .limits = drafting_limits});
