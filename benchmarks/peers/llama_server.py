@@ -25,7 +25,7 @@ def llama_server(peer: LlamaPeer, flags: Sequence[str]) -> Iterator[int]:
         port = probe.getsockname()[1]
     command = [str(build_tool("llama-server")), "--model", str(peer.weights("f16")), *flags]
     command += ["--host", HOST, "--port", str(port), "--threads", str(peer.threads)]
-    log = peer.scratch / "llama-server.log"
+    log = peer.scratch / f"llama-server-{port}.log"
     with log.open("w") as output, subprocess.Popen(command, stdout=output, stderr=output) as server:
         try:
             deadline = time.monotonic() + START_SECONDS
