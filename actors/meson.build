@@ -39,6 +39,7 @@ core_sources = {
     'hicache/storage_reader.cpp',
     'hicache/storage_writer.cpp',
     'protocol/payload.cpp',
+    'rank/drafting.cpp',
     'rank/executor/executor.cpp',
     'rank/executor/kv_transfer_worker.cpp',
     'rank/executor/model_worker.cpp',

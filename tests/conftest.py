@@ -33,7 +33,7 @@ def start_cluster(tmp_path_factory, model):
 
 @pytest.fixture(scope="session")
 def cold(tmp_path_factory, model):
-    """Gives a request's answer from an idle cluster of one rank and no cache, which nothing ever disturbs."""
+    """Gives a request's answer from an idle cluster of one rank, with no cache and no speculation."""
     clusters = {}
     answers = {}
     with ExitStack() as stack:
@@ -41,7 +41,8 @@ def cold(tmp_path_factory, model):
         def answer(body, path=model):
             if path not in clusters:
                 folder = tmp_path_factory.mktemp("cold")
-                clusters[path] = Cluster(write_config(folder, path, mixed(), cluster={"prefix_cache": False}))
+                plain = {"cluster": {"prefix_cache": False}, "speculation": {"method": "off"}}
+                clusters[path] = Cluster(write_config(folder, path, mixed(), **plain))
                 stack.callback(clusters[path].stop)
                 clusters[path].wait_until_started()
             key = (path, json.dumps(body))

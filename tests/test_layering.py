@@ -13,7 +13,7 @@ LAYERS = {
     "messages": ". pch",
     "kernels": "ops . reference cpu dummy check transport cuda",
     "kernels/cpu": "scalar simd .",
-    "model": "spec sampling cache weights config forward text hub",
+    "model": "spec sampling cache weights config forward speculation text hub",
     "model/config": "families .",
     "model/forward": "step layers heads .",
     "model/text": ". tokenizer template grammar reply",

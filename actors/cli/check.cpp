@@ -5,6 +5,7 @@
 #include "actors/node/plan/plan.hpp"
 #include "actors/node/plan/plan_errors.hpp"
 #include "actors/node/plan/plan_text.hpp"
+#include "actors/node/plan/speculation_plan.hpp"
 #include "config/nodes.hpp"
 #include "config/value.hpp"
 
@@ -19,7 +20,7 @@ Host host_for(const config::Config& config, const CheckOptions& options) {
 
 std::string plan_of(const config::Config& config, const model::Spec& spec, const CheckOptions& options) {
   const Host host = host_for(config, options);
-  const std::string plan = describe(make_plan(config, spec, host), host);
+  const std::string plan = describe(make_plan(config, spec, draft_spec_for(config, host), host), host);
   return config.nodes.empty()
              ? plan
              : fmt::format("node {}, at {}\n{}", config.node.name, config.node.address(), plan);

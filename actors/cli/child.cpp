@@ -16,7 +16,7 @@
 #include "actors/front/gateway/api/server.hpp"
 #include "actors/front/gateway/http_edge.hpp"
 #include "actors/hicache/disk_edge.hpp"
-#include "actors/node/plan/plan.hpp"
+#include "actors/node/plan/speculation_plan.hpp"
 #include "actors/node/supervisor/process_edge.hpp"
 #include "actors/observe/actor_registry.hpp"
 #include "actors/rank/executor/device_edge.hpp"
@@ -85,9 +85,10 @@ http::Settings http_settings(const config::Server& server, const msg::Launch& la
   return_freed_memory_while_idle();
   runtime.listen();
   // Never freed, since the runtime's threads go on using the edge if anything below throws.
-  auto& edge = *new HttpEdge(runtime.outbox(http_edge(self).address),
-                             {launch.page_secret(), launch.layout().page_tokens()},
-                             config.recovery.recheck_share, random_secret());
+  auto& edge = *new HttpEdge(
+      runtime.outbox(http_edge(self).address),
+      {launch.page_secret(), launch.layout().page_tokens(), launch.layout().depends_on_next_token()},
+      config.recovery.recheck_share, random_secret());
   runtime.attach(http_edge(self), edge);
 
   spawn_first_actors(runtime, config, launch, self);
@@ -150,6 +151,8 @@ kernels::DummyCost dummy_cost_of(const config::Group& group) {
 
   runtime.listen();
   const model::Weights weights(inherited_descriptor);
+  std::optional<model::Weights> draft_weights;
+  if (runs_draft_model(config, *group)) draft_weights.emplace(draft_weights_descriptor);
   const model::CacheLayout layout = layout_for(config, weights.spec());
   const DeviceSettings settings{
       .layout = layout,
@@ -166,7 +169,9 @@ kernels::DummyCost dummy_cost_of(const config::Group& group) {
       .network = {.socket_folder = socket_folder(config.cluster.state_dir),
                   .uses_ucx = config.cluster.kv_transport == "ucx",
                   .ucx = {.host = launch.kv_host(), .password = launch.kv_password()}},
-      .model_folder = launch.model_folder()};
+      .model_folder = launch.model_folder(),
+      .draft_weights = draft_weights ? &*draft_weights : nullptr,
+      .max_sequences = group->max_sequences()};
   const HostPool host_pool(host_pool_descriptor, launch.tiers());
   DeviceEdge device(runtime.outbox(device_edge(self).address), weights, host_pool, settings);
   runtime.attach(device_edge(self), device);

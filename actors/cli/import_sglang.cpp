@@ -8,7 +8,6 @@
 #include "actors/node/plan/plan.hpp"
 #include "config/nodes.hpp"
 #include "config/value.hpp"
-#include "model/config/read_spec.hpp"
 
 namespace baton::cli {
 namespace {
@@ -16,15 +15,15 @@ namespace {
 std::vector<double> pool_bytes(const config::Config& config, const ImportOptions& options) {
   if (options.gpu_memory.empty()) return {};
   const std::int64_t gpu_bytes = config::Value("--gpu-memory", options.gpu_memory).size();
-  const model::Spec spec = model::read_spec(
-      options.model_folder.empty() ? find_model(config, model::HubFiles::metadata) : options.model_folder,
-      config.model.config_overrides);
+  const model::Spec spec =
+      spec_for(config, options.model_folder.empty() ? find_model(config, model::HubFiles::metadata)
+                                                    : options.model_folder);
   std::map<std::string, double> by_group;
   std::vector<double> pools;
   for (const config::Group& group : config.groups) {
     if (!by_group.contains(group.name)) {
       const config::Config node = config::for_node(config, group.node);
-      const Plan plan = make_plan(node, spec, stated_host(node, gpu_bytes));
+      const Plan plan = make_plan(node, spec, std::nullopt, stated_host(node, gpu_bytes));
       for (const GroupPlan& each : plan.groups) by_group[each.shape.name()] = each.pool_bytes();
     }
     pools.push_back(by_group.at(group.name));

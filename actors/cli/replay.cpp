@@ -6,7 +6,7 @@
 #include <sstream>
 
 #include "actors/cli/commands.hpp"
-#include "actors/node/plan/plan.hpp"
+#include "actors/node/plan/speculation_plan.hpp"
 #include "actors/observe/monitor/report.hpp"
 #include "actors/observe/trace/perfetto.hpp"
 #include "actors/observe/trace/replayer.hpp"
@@ -41,8 +41,9 @@ WallTime parse_moment(const std::string& text, const std::vector<Segment>& segme
 
 int what_if(const ReplayOptions& options, const std::vector<Segment>& segments) {
   const config::Config config = config::load_config(options.other_config);
-  const Plan plan =
-      make_plan(config, spec_for(config, find_model(config, model::HubFiles::metadata)), this_host(config));
+  const Host host = this_host(config);
+  const Plan plan = make_plan(config, spec_for(config, find_model(config, model::HubFiles::metadata)),
+                              draft_spec_for(config, host), host);
   std::vector<msg::GroupShape> groups;
   for (const GroupPlan& group : plan.groups) groups.push_back(group.shape);
   const trace::History recorded = trace::read_history(segments);

@@ -23,6 +23,7 @@
 #include "actors/node/plan/node_info.hpp"
 #include "actors/node/plan/plan.hpp"
 #include "actors/node/plan/plan_text.hpp"
+#include "actors/node/plan/speculation_plan.hpp"
 #include "actors/node/plan/tier_plan.hpp"
 #include "actors/node/supervisor/process_edge.hpp"
 #include "actors/node/supervisor/weight_scrubber.hpp"
@@ -36,15 +37,15 @@
 namespace baton::cli {
 namespace {
 
-Replanner add_plan(const config::Config& config, const model::Spec& spec, const Host& host,
-                   msg::Launch& launch) {
-  const Plan plan = make_plan(config, spec, host);
+Replanner add_plan(const config::Config& config, const model::Spec& spec,
+                   const std::optional<model::Spec>& draft, const Host& host, msg::Launch& launch) {
+  const Plan plan = make_plan(config, spec, draft, host);
   launch.set_context_length(plan.context_length);
   launch.set_vocab_size(spec.vocab_size);
   add_groups(plan, host, launch);
   *launch.mutable_tiers() = plan.tiers;
   *launch.mutable_layout() = trace::to_message(layout_for(config, spec));
-  return {config, spec, host, plan};
+  return {config, spec, draft, host, plan};
 }
 
 // After this, no process of the node reads any of these files from the disk.
@@ -62,6 +63,7 @@ int hold_small_files(const config::Config& config, const std::filesystem::path& 
 struct HeldModel {
   int small_files = -1;
   int weights = -1;
+  int draft_weights = -1;
   std::vector<std::string> warnings;
   Replanner replanner;
 };
@@ -72,12 +74,17 @@ HeldModel load_model(const config::Config& config, const Host& host, msg::Launch
   const bool is_dummy = config.model.load_format == "dummy";
   const auto folder = find_model(config, is_dummy ? model::HubFiles::metadata : model::HubFiles::all);
   launch.set_model_folder(folder);
+  const std::optional<model::Spec> draft = draft_spec_for(config, host);
+  const int draft_weights = draft ? pack_draft_model(config, *draft, folder) : -1;
   const int small_files = hold_small_files(config, folder);
-  model::Spec spec = spec_for(config, folder);
   std::vector<std::string> warnings;
+  model::Spec spec = spec_for(config, folder, &warnings);
   if (!is_dummy) spec = model::fit_to_checkpoint(spec, model::Checkpoint(folder), &warnings);
-  HeldModel held{
-      .small_files = small_files, .warnings = warnings, .replanner = add_plan(config, spec, host, launch)};
+  require_wanted_head(config, spec, warnings);
+  HeldModel held{.small_files = small_files,
+                 .draft_weights = draft_weights,
+                 .warnings = warnings,
+                 .replanner = add_plan(config, spec, draft, host, launch)};
   if (!config.model.context_length && spec.context_limit != model::ContextLimit::positions)
     held.warnings.push_back(describe_context_limit(spec));
   *launch.mutable_card() = make_node_info(config, folder, spec, launch.context_length());
@@ -169,9 +176,10 @@ int up(const UpOptions& options) {
   Ports ports(config, certificate_file, launch);
   const Host host = this_host(config);
   // A plan that cannot work is refused before any weights are downloaded.
-  make_plan(config, spec_for(config, find_model(config, model::HubFiles::metadata)), host);
+  make_plan(config, spec_for(config, find_model(config, model::HubFiles::metadata)),
+            draft_spec_for(config, host), host);
   const msg::Process self = claim_state_folder(config);
-  const auto [small_files, weights, warnings, replanner] = load_model(config, host, launch);
+  const auto [small_files, weights, draft_weights, warnings, replanner] = load_model(config, host, launch);
 
   start_logging(actors::node_name, config.cluster.log_format);
   if (!host.why_no_gpu.empty() && has_nvidia_hardware()) {
@@ -201,7 +209,8 @@ int up(const UpOptions& options) {
             .api_keys = keys.descriptor(),
             .weights = weights,
             .host_pool = actors::make_host_pool(launch.tiers()),
-            .model_files = small_files});
+            .model_files = small_files,
+            .draft_weights = draft_weights});
 }
 
 }  // namespace baton::cli

@@ -14,8 +14,8 @@ msg::PageKey PageHasher::root(std::string_view salt) const {
 
 std::string PageHasher::keys(msg::PageKey parent, std::span<const model::Token> tokens) const {
   std::string keys;
-  for (; std::ssize(tokens) >= page_tokens_; tokens = tokens.subspan(page_tokens_)) {
-    const auto page = tokens.first(page_tokens_);
+  for (; std::ssize(tokens) >= key_tokens_; tokens = tokens.subspan(page_tokens_)) {
+    const auto page = tokens.first(key_tokens_);
     std::string text = "p" + msg::as_field(parent);
     parent = hash(text.append(reinterpret_cast<const char*>(page.data()), page.size_bytes()));
     keys += msg::as_field(parent);
@@ -29,8 +29,9 @@ msg::PageKey PageHasher::hash(const std::string& text) const {
 }
 
 std::string KeyChain::extend(std::span<const model::Token> tokens) {
-  if (known_.empty() || tokens.size() % hasher_.page_tokens() != 0) return {};
-  known_ = hasher_.keys(msg::keys_in(known_).back(), tokens.last(hasher_.page_tokens()));
+  const std::ptrdiff_t first = std::ssize(tokens) - hasher_.key_tokens();
+  if (known_.empty() || first < 0 || first % hasher_.page_tokens() != 0) return {};
+  known_ = hasher_.keys(msg::keys_in(known_).back(), tokens.subspan(first));
   return known_;
 }
 

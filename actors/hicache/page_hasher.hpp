@@ -16,8 +16,16 @@ namespace baton::actors {
 class PageHasher {
  public:
   // The secret also covers everything else that decides a page's bytes, such as the weights. An empty secret
-  // turns the cache off.
-  PageHasher(std::string secret, int page_tokens) : secret_(std::move(secret)), page_tokens_(page_tokens) {}
+  // turns the cache off. With `covers_next_token`, a page is full only once the token after it is known, and
+  // its key covers that token too.
+  PageHasher(std::string secret, int page_tokens, bool covers_next_token = false)
+      : secret_(std::move(secret)),
+        page_tokens_(page_tokens),
+        key_tokens_(page_tokens + (covers_next_token ? 1 : 0)) {}
+
+  PageHasher with_secret(std::string secret) const {
+    return {std::move(secret), page_tokens_, key_tokens_ > page_tokens_};
+  }
 
   bool is_on() const { return !secret_.empty(); }
 
@@ -29,12 +37,14 @@ class PageHasher {
 
   const std::string& secret() const { return secret_; }
   int page_tokens() const { return page_tokens_; }
+  int key_tokens() const { return key_tokens_; }
 
  private:
   msg::PageKey hash(const std::string& text) const;
 
   std::string secret_;
   int page_tokens_;
+  int key_tokens_;  // How many tokens a key covers.
 };
 
 // Follows one sequence on a rank, and computes the key of each page that its generated tokens fill.

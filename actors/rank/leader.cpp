@@ -5,6 +5,7 @@
 #include <cassert>
 
 #include "actors/protocol/reservation.hpp"
+#include "actors/rank/executor/allows_drafts.hpp"
 #include "actors/rank/lent_chunk.hpp"
 #include "actors/rank/pace.hpp"
 #include "actors/rank/throttle.hpp"
@@ -110,6 +111,7 @@ void Leader::on(Context& context, const msg::FetchKept& fetch) {
 
 void Leader::on(Context& context, const msg::FlushCache& flush) {
   tiers_.flush(flush);
+  if (flush.keys().empty() && !flush.spares_memory()) drafting_.forget_answers();
   if (flush.number() == 0) tiers_.link().repeat_missed(context, flush);
   msg::LeaderState::Flush& unanswered = flushes_.emplace_back();
   *unanswered.mutable_front() = context.sender().process();
@@ -120,6 +122,8 @@ void Leader::on(Context& context, const msg::FlushCache& flush) {
 
 // The pages of a closing sequence are published too, so a client that tries again need not start over.
 void Leader::on(Context& context, const msg::StepDone& done) {
+  drafting_.note(steps_.front(), done, context.now());
+  settle_rows(steps_.front(), done);
   note_step(pace_, steps_.front(), Duration(done.duration()));
   cost_.note(done);
   charge_prompts(steps_.front(), Duration(done.duration()));
@@ -277,6 +281,19 @@ void Leader::drop_overflowed(Context& context, const msg::Attempt& attempt) {
   close(context, attempt);
 }
 
+// Gives each row as many tokens as the ranks have kept, and each sequence the keys of the pages that those
+// fill.
+void Leader::settle_rows(msg::RunStep& step, const msg::StepDone& done) {
+  for (int index = 0; index < done.row_tokens_size(); ++index) {
+    msg::Row& row = *step.mutable_rows(index);
+    row.set_tokens(done.row_tokens(index));
+    scheduler_.find(row.attempt())->planned = row.first_position() + row.tokens();
+  }
+  for (const msg::Token& token : done.tokens()) {
+    if (!token.page_key().empty()) scheduler_.find(token.attempt())->keys += token.page_key();
+  }
+}
+
 // The step that was in flight when a sequence ended still samples a token for the sequence. That token is
 // dropped.
 void Leader::commit(Context& context, const msg::Token& token) {
@@ -286,7 +303,6 @@ void Leader::commit(Context& context, const msg::Token& token) {
   const bool is_first = std::exchange(sequence->reports_hits, false);
   if (is_first) *news.mutable_hits() = sequence->hits;
   if (outlets_.add(news) || is_first) *report_.add_news()->mutable_token() = std::move(news);
-  sequence->keys += token.page_key();
   sequence->tokens_left -= 1;
   sequence->prefill_seconds = 0;
   if (!sequence->is_source && (token.is_end() || sequence->tokens_left == 0)) close(context, token.attempt());
@@ -332,6 +348,7 @@ void Leader::plan_steps(Context& context) {
     tiers_.save_evicted(context, steps_done_);
     std::optional<msg::RunStep> step = plan_step(context.now());
     if (!step) break;
+    drafting_.plan(*step, scheduler_, cost_, context.now(), steps_.empty());
     if (steps_.empty()) note_start(*step);
     broadcast(context, *step);
     steps_.push_back(std::move(*step));
@@ -350,7 +367,8 @@ void Leader::hold_for_credit() {
 // A group that lends its time queues no second step, which a stream that is handed off would have to wait for
 // too.
 std::optional<msg::RunStep> Leader::plan_step(Time now) {
-  if (steps_.size() == steps_in_flight) return std::nullopt;
+  if (steps_.size() == steps_in_flight || (!steps_.empty() && allows_drafts(steps_.back())))
+    return std::nullopt;
   const std::optional<int> lent = lent_chunk(scheduler_, cost_, shape_.chunk_tokens(), now);
   if (lent && !steps_.empty()) return std::nullopt;
   return scheduler_.next_step(steps_, lent.value_or(shape_.chunk_tokens()));
@@ -412,6 +430,7 @@ msg::LeaderState Leader::snapshot() const {
   state.mutable_steps()->Assign(steps_.begin(), steps_.end());
   *state.mutable_pace() = pace_;
   *state.mutable_cost() = cost_.snapshot();
+  *state.mutable_drafting() = drafting_.snapshot();
   *state.mutable_credit() = throttling_;
   *state.mutable_outlets() = outlets_.snapshot();
   state.set_session(session_);
@@ -430,6 +449,7 @@ void Leader::restore(const msg::LeaderState& state) {
   steps_.assign(state.steps().begin(), state.steps().end());
   pace_ = state.pace();
   cost_.restore(state.cost());
+  drafting_.restore(state.drafting());
   throttling_ = state.credit();
   outlets_.restore(state.outlets());
   session_ = state.session();

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "actors/protocol/addresses.hpp"
+#include "actors/rank/drafting.hpp"
 #include "actors/rank/outlets.hpp"
 #include "actors/rank/scheduler.hpp"
 #include "actors/rank/step_cost.hpp"
@@ -61,6 +62,7 @@ class Leader {
   void close(Context& context, const msg::Attempt& attempt, bool is_preempted = false);
   void close_all(Context& context);
   void drop_overflowed(Context& context, const msg::Attempt& attempt);
+  void settle_rows(msg::RunStep& step, const msg::StepDone& done);
   void commit(Context& context, const msg::Token& token);
   void charge_prompts(const msg::RunStep& step, Duration duration);
   void erase(const msg::Attempt& attempt);
@@ -96,6 +98,7 @@ class Leader {
   std::uint64_t steps_done_ = 0;
   msg::PaceState pace_;
   StepCost cost_;
+  Drafting drafting_;
   Outlets outlets_;
   msg::CreditState throttling_;
   Time reported_at_{};

@@ -97,6 +97,7 @@ std::optional<msg::Attempt> Scheduler::grow() {
   for (Entry* entry : ranked) {
     ScheduledSequence& sequence = entry->second;
     if (sequence.decodes() && !has_page_for_next(sequence) && !sequence.lease.try_grow()) starved = true;
+    if (sequence.decodes() && shape_.state_pages() == 0) grow_for_drafts(sequence);
     if (sequence.is_closing() || checkpoints_.is_in_flight(sequence)) pages_coming = true;
   }
   if (!starved || pages_coming) return std::nullopt;
@@ -108,6 +109,16 @@ std::optional<msg::Attempt> Scheduler::grow() {
   return (*std::find_if(ranked.rbegin(), ranked.rend(),
                         [&](const Entry* entry) { return entry->second.tenant == tenant; }))
       ->first;
+}
+
+// Only while that leaves a page for every sequence.
+void Scheduler::grow_for_drafts(ScheduledSequence& sequence) {
+  if (shape_.max_draft_tokens() == 0) return;
+  const int wanted =
+      pages_for(shape_, std::min(sequence.planned + 1 + shape_.max_draft_tokens(), sequence.end));
+  while (sequence.lease.size() < wanted && pool_.available() > std::ssize(sequences_) &&
+         sequence.lease.try_grow()) {
+  }
 }
 
 // The one that holds the most pages for its weight. Empty if no sequence has a tenant.
@@ -201,6 +212,20 @@ void Scheduler::add_row(msg::RunStep& step, Entry& entry, int tokens) const {
   sequence.awaits_decode_since.reset();
   row.set_samples(sequence.planned >= sequence.prompt_tokens);
   sequence.tell_pages(pages_for(shape_, sequence.planned), *row.mutable_new_pages());
+}
+
+// With state, drafts end with their page, since a state checkpoint may be due there.
+void Scheduler::allow_drafts(msg::RunStep& step) {
+  for (msg::Row& row : *step.mutable_rows()) {
+    ScheduledSequence& sequence = sequences_.at(row.attempt());
+    const int wanted = std::min(sequence.planned + shape_.max_draft_tokens(), sequence.end);
+    int pages = pages_for(shape_, sequence.planned);
+    const int most_pages =
+        shape_.state_pages() > 0 ? pages : std::min(pages_for(shape_, wanted), sequence.lease.size());
+    while (pages < most_pages && !pool_.is_copied(sequence.lease.pages()[pages])) ++pages;
+    row.set_max_drafts(std::min(wanted, pages * shape_.page_tokens()) - sequence.planned);
+    sequence.tell_pages(pages, *row.mutable_new_pages());
+  }
 }
 
 Scheduler::Keys Scheduler::pages_filled_by(const std::deque<msg::RunStep>& steps) const {

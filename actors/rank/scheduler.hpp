@@ -24,6 +24,7 @@ class Scheduler {
   void erase(const msg::Attempt& attempt);
   std::map<msg::Attempt, ScheduledSequence>& sequences() { return sequences_; }
   const std::map<msg::Attempt, ScheduledSequence>& sequences() const { return sequences_; }
+  const msg::GroupShape& shape() const { return shape_; }
   PagePool& pool() { return pool_; }
   const PagePool& pool() const { return pool_; }
   StateCheckpoints& checkpoints() { return checkpoints_; }
@@ -44,6 +45,9 @@ class Scheduler {
   // afterwards through catch_up().
   std::optional<msg::RunStep> next_step(const std::deque<msg::RunStep>& in_flight, int chunk_tokens);
 
+  // Sets `max_drafts` for the rows of a decode step, as far as their sequences have pages.
+  void allow_drafts(msg::RunStep& step);
+
   void save(msg::LeaderState& state) const;
   void restore(const msg::LeaderState& state);
 
@@ -53,6 +57,7 @@ class Scheduler {
 
   ScheduledSequence* open_with(const msg::Job& job, msg::PageKeys shared, bool restores);
   std::vector<Entry*> by_priority();
+  void grow_for_drafts(ScheduledSequence& sequence);
   std::string_view greediest_tenant() const;
   bool has_page_for_next(const ScheduledSequence& sequence) const;
   bool can_decode(const ScheduledSequence& sequence) const;

@@ -124,19 +124,19 @@ bool StateCheckpoints::is_passing(const ScheduledSequence& sequence, int positio
          position % (msg::state_checkpoint_interval(state_pages_) * page_tokens_) != 0;
 }
 
-// A checkpoint is due only if the key of the page before it is known, since it could not be cached otherwise.
+// A checkpoint is due only if the page before it has a key, since it could not be cached otherwise. A key
+// that covers the token after its page comes with the step that is still running.
 bool StateCheckpoints::is_due(const ScheduledSequence& sequence, int position) const {
   if (sequence.is_uncached) return false;
   const int pages = position / page_tokens_;
-  if (position % page_tokens_ != 0 || pages == 0 || pages > std::ssize(msg::keys_in(sequence.keys)))
-    return false;
+  if (position % page_tokens_ != 0 || pages == 0 || sequence.keys.empty()) return false;
   const bool is_latest =
       position > sequence.prompt_tokens
           ? pages % reply_interval(state_pages_) == 0
           : position + page_tokens_ > sequence.prompt_tokens - reply_opening_tokens(page_tokens_);
   const bool is_wanted = is_latest || pages % msg::state_checkpoint_interval(state_pages_) == 0 ||
                          sequence.branches.contains(position);
-  return is_wanted && !is_cached(sequence, position);
+  return is_wanted && (pages > std::ssize(msg::keys_in(sequence.keys)) || !is_cached(sequence, position));
 }
 
 msg::PageKeys StateCheckpoints::reusable(const ScheduledSequence& sequence) const {

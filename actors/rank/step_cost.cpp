@@ -57,14 +57,20 @@ std::optional<TermVector> solve_for(unsigned used, const TermMatrix& products, T
 }
 
 // Steps are of one kind if their token counts are within a factor of four, and so are their mean positions.
-std::uint32_t kind_of(const StepTerms& work) {
+// Steps with different shares of drafts are kept apart too, or a steady batch would never show what a draft
+// costs.
+std::uint32_t kind_of(const msg::StepDone& done) {
+  const StepTerms work = work_of(done);
+  std::uint32_t drafts = 0;
+  for (const msg::DraftCount& count : done.drafts()) drafts += count.drafted();
+  const std::uint32_t draft_class = drafts == 0 ? 0 : 1 + 4 * drafts / done.decode_tokens();
   const auto size_class = [](double size) {
     return (std::bit_width(static_cast<std::uint64_t>(size)) + 1) / 2;
   };
   const auto position_class = [&](double positions, double tokens) {
     return size_class(positions / std::max(tokens, 1.0) / 128);
   };
-  return size_class(work.prompt_tokens) << 24 |
+  return draft_class << 29 | size_class(work.prompt_tokens) << 24 |
          position_class(work.prompt_positions, work.prompt_tokens) << 16 |
          size_class(work.decode_tokens) << 8 | position_class(work.decode_positions, work.decode_tokens);
 }
@@ -121,7 +127,7 @@ StepTerms fit_step_cost(std::span<const StepSample> samples) {
 
 void StepCost::note(const msg::StepDone& done) {
   const StepTerms work = work_of(done);
-  const double seconds = in_seconds(std::max(Duration(done.duration()), Duration(1)));
+  const double seconds = in_seconds(std::max(Duration(done.duration() - done.drafting()), Duration(1)));
   state_.set_busy_seconds(state_.busy_seconds() + seconds);
 
   if (work.prompt_tokens > 0) {
@@ -130,10 +136,10 @@ void StepCost::note(const msg::StepDone& done) {
   }
 
   auto& kinds = *state_.mutable_kinds();
-  const auto known = std::ranges::find(kinds, kind_of(work), &msg::StepCostState::Kind::key);
+  const auto known = std::ranges::find(kinds, kind_of(done), &msg::StepCostState::Kind::key);
   const bool is_new = known == kinds.end();
   msg::StepCostState::Kind& kind = is_new ? *kinds.Add() : *known;
-  kind.set_key(kind_of(work));
+  kind.set_key(kind_of(done));
   kind.mutable_work()->Resize(term_count, 0);
   const double kept = kind_average_seconds / (kind_average_seconds + seconds);
   for (int term = 0; term < term_count; ++term)

@@ -50,6 +50,8 @@ Tally& Tally::operator+=(const Tally& other) {
   retirements += other.retirements;
   overflows += other.overflows;
   lent_prompts += other.lent_prompts;
+  accepted_drafts += other.accepted_drafts;
+  rejected_drafts += other.rejected_drafts;
   pauses += other.pauses;
   credits += other.credits;
   gateway_refusals += other.gateway_refusals;
@@ -241,6 +243,8 @@ void Checker::check_token(Request& request, const msg::Token& token) {
   }
   request.rounds.insert(token.attempt().number());
   tally_.tokens += 1;
+  tally_.accepted_drafts += token.is_accepted_draft() ? 1 : 0;
+  tally_.rejected_drafts += token.rejected_drafts();
   tally_.prompt_tokens += token.hits().prompt();
   tally_.device_hits += token.hits().device();
   tally_.host_hits += token.hits().host();

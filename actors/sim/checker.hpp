@@ -36,6 +36,8 @@ struct Tally {
   std::int64_t retirements = 0;
   std::int64_t overflows = 0;
   std::int64_t lent_prompts = 0;
+  std::int64_t accepted_drafts = 0;
+  std::int64_t rejected_drafts = 0;
   std::int64_t pauses = 0;
   std::int64_t credits = 0;
   std::int64_t gateway_refusals = 0;

@@ -44,6 +44,8 @@ void print_tally(const Options& options, const Tally& tally) {
   row("groups that a reload stopped", tally.retirements);
   row("requests that overflowed", tally.overflows);
   row("prompts that decode prefilled for prefill", tally.lent_prompts);
+  row("drafts that were accepted", tally.accepted_drafts);
+  row("drafts that were rejected", tally.rejected_drafts);
   row("pauses by slow readers", tally.pauses);
   row("credits", tally.credits);
   row("requests that the gateway had no time for", tally.gateway_refusals);

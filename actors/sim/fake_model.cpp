@@ -13,6 +13,8 @@ FakeModel::FakeModel(Hardware& hardware, Process& process, Pool& pool, model::Sh
       process_(process),
       pool_(pool),
       shard_(shard),
+      layout_(hardware.model.layout()),
+      drafter_(hardware.model),
       thread_(thread),
       on_finish_(std::move(on_finish)) {}
 
@@ -31,8 +33,13 @@ void FakeModel::connect(const Members& members) {
 }
 
 void FakeModel::start(std::span<const model::Row> rows) {
+  StepTerms work = work_of(*order_);
   for (int index = 0; index < std::ssize(rows); ++index) {
     const model::Row& row = rows[index];
+    work.decode_tokens += row.drafts;
+    demand(
+        row.state.empty() || row.first_position % ToyModel::page_tokens + row.drafts < ToyModel::page_tokens,
+        "{} has drafts past the edge of a page, in a model with state", process_.id.name());
     const msg::Row& planned = order_->rows(index);
     rows_.push_back({row, {row.tokens.begin(), row.tokens.end()}, planned.attempt(), planned.is_prompt()});
   }
@@ -41,8 +48,8 @@ void FakeModel::start(std::span<const model::Row> rows) {
     process_.busy_threads += waits_for_gpu_ ? 1 : 0;
     return;
   }
-  const auto duration = std::chrono::round<Duration>(
-      std::chrono::duration<double>(hardware_.step_cost.seconds_for(work_of(*order_))));
+  const auto duration =
+      std::chrono::round<Duration>(std::chrono::duration<double>(hardware_.step_cost.seconds_for(work)));
   thread_.work(clock_.between(duration, duration * 5 / 4) + std::exchange(slowed_by_, {}),
                [this] { compute(); });
 }
@@ -54,8 +61,10 @@ void FakeModel::compute() {
     copy_state(row, row.restore_from, false);
     copy_state(row, row.save_to, true);
     write_kv(row);
-    advance_state(row);
-    if (row.sampling != nullptr) share.push_back(read_kv(row));
+    check_next_tokens(row);
+    advance_state(row, row.drafts > 0 ? 0 : static_cast<int>(row.own_tokens.size()));
+    for (int later = row.drafts; row.sampling != nullptr && later >= 0; --later)
+      share.push_back(read_kv(row, row.end_position() - later));
   }
   if (will_overflow_) overflow(rows_.front());
   share.push_back(std::exchange(will_overflow_, false) ? 1 : 0);
@@ -95,7 +104,14 @@ void FakeModel::write_kv(const AttemptRow& row) {
   }
 }
 
-void FakeModel::advance_state(const AttemptRow& row) {
+void FakeModel::keep(std::span<const int> kept) {
+  for (std::size_t index = 0; index < rows_.size(); ++index) {
+    if (rows_[index].drafts > 0) advance_state(rows_[index], kept[index]);
+  }
+  rows_.clear();
+}
+
+void FakeModel::advance_state(const AttemptRow& row, int tokens) {
   const ToyModel& toy = hardware_.model;
   const model::Range heads = model::kv_heads_of(shard_, toy.query_heads, toy.kv_heads);
   const bool has_state = row.first_position > 0 && !requests_.at(row.attempt).has_overflowed;
@@ -105,7 +121,7 @@ void FakeModel::advance_state(const AttemptRow& row) {
     for (int head = heads.first; head < heads.end(); ++head) {
       demand(!has_state || cells[head] == state_at(row, row.first_position, page, head),
              "the state of request {} is wrong on {}", row.attempt.request(), process_.id.name());
-      cells[head] = state_at(row, row.end_position(), page, head);
+      cells[head] = state_at(row, row.first_position + tokens, page, head);
     }
   }
 }
@@ -123,20 +139,28 @@ Cell FakeModel::state_at(const AttemptRow& row, int position, int state_page, in
   return state;
 }
 
+// In a row with drafts, only the row's own cells get NaNs. That is not the request's overflow, and may leave
+// no trace.
 void FakeModel::overflow(const AttemptRow& row) {
-  requests_.at(row.attempt).has_overflowed = true;
-  const int page = row.pages[row.first_position / ToyModel::page_tokens];
-  std::ranges::fill(pool_.write(page, row.attempt), ToyModel::nan);
+  const ToyModel& toy = hardware_.model;
+  const auto cells = pool_.write(row.pages[row.first_position / ToyModel::page_tokens], row.attempt);
+  if (row.drafts > 0) {
+    const model::Range heads = model::kv_heads_of(shard_, toy.query_heads, toy.kv_heads);
+    std::ranges::fill(cells.subspan(toy.index_of(row.first_position, heads.first), heads.count),
+                      ToyModel::nan);
+  } else {
+    requests_.at(row.attempt).has_overflowed = true;
+    std::ranges::fill(cells, ToyModel::nan);
+  }
 }
 
 bool FakeModel::has_other_numerics(const msg::Process& rank) const {
   return hardware_.groups_of_other_numerics.contains(group_of(rank));
 }
 
-std::uint64_t FakeModel::read_kv(const AttemptRow& row) {
+std::uint64_t FakeModel::read_kv(const AttemptRow& row, int end) {
   const ToyModel& toy = hardware_.model;
   const model::Range heads = model::units_of(shard_, toy.query_heads);
-  const int end = row.end_position();
   std::uint64_t sum = 0;
   bool has_nan = false;
   Cell all_bits = 0;
@@ -160,6 +184,36 @@ std::uint64_t FakeModel::read_kv(const AttemptRow& row) {
   return sum;
 }
 
+// Each sampled token follows one of the row's last tokens.
+void FakeModel::mark_next_tokens(const AttemptRow& row, std::span<const model::SampledToken> sampled) {
+  const ToyModel& toy = hardware_.model;
+  std::vector next(row.own_tokens.begin() + 1, row.own_tokens.end() - row.drafts);
+  for (const model::SampledToken& each : sampled) next.push_back(each.token);
+  if (sampled.empty()) next.push_back(row.next_token);
+  for (int position = row.first_position; position < row.end_position(); ++position) {
+    const auto page = pool_.write(row.pages[position / ToyModel::page_tokens], row.attempt);
+    const bool is_odd = ToyModel::cell(next[position - row.first_position], position + 1, 0) % 2 == 1;
+    for (Cell& cell : page.subspan(toy.index_of(position, 0), toy.kv_heads))
+      cell |= is_odd ? ToyModel::next_bit : 0;
+  }
+}
+
+// Only the last cell before the row can have come from another request's page and be followed by one of its
+// own.
+void FakeModel::check_next_tokens(const AttemptRow& row) {
+  const ToyModel& toy = hardware_.model;
+  const model::Range heads = model::kv_heads_of(shard_, toy.query_heads, toy.kv_heads);
+  const int before = row.first_position - 1;
+  if (!toy.reads_next_token || before < 0 || heads.count == 0 || requests_.at(row.attempt).has_overflowed)
+    return;
+  const Cell cell =
+      pool_.read(row.pages[before / ToyModel::page_tokens], row.attempt)[toy.index_of(before, heads.first)];
+  demand(((cell & ToyModel::next_bit) != 0) ==
+             (ToyModel::cell(row.own_tokens.front(), row.first_position, 0) % 2 == 1),
+         "request {} has a head's KV for another next token on {}", row.attempt.request(),
+         process_.id.name());
+}
+
 void FakeModel::add_share(std::uint64_t step, const Sums& share) {
   AllReduce& reduce = all_reduces_[step];
   if (++reduce.shares == 1) reduce.sums.resize(share.size());
@@ -172,12 +226,14 @@ void FakeModel::finish_step(const Sums& sums) {
   std::vector<model::SampledToken>& tokens = finished_.emplace();
   const bool is_wrong = hardware_.miscomputing_groups.contains(group_of(process_.id));
   for (const AttemptRow& row : rows_) {
-    if (row.sampling != nullptr)
+    const std::size_t first = tokens.size();
+    for (int index = 0; row.sampling != nullptr && index <= row.drafts; ++index)
       tokens.push_back(
           {.token = ToyModel::sample(sums[tokens.size()], row.seed), .logprob = is_wrong ? -1.0F : 0.0F});
+    if (hardware_.model.reads_next_token) mark_next_tokens(row, std::span(tokens).subspan(first));
   }
   overflowed_rows_ = sums.back() > 0 ? std::vector{0} : std::vector<int>();
-  rows_.clear();
+  if (std::ranges::count(rows_, 0, &model::Row::drafts) == std::ssize(rows_)) rows_.clear();
   steps_done_ += 1;
   on_finish_();
 }

@@ -13,6 +13,7 @@
 #include "actors/sim/hardware.hpp"
 #include "actors/sim/pool.hpp"
 #include "actors/sim/thread.hpp"
+#include "actors/sim/toy_drafter.hpp"
 
 namespace baton::sim {
 
@@ -30,7 +31,7 @@ class FakeModel final : public ModelBackend {
 
   void connect(const Members& members) override;
   int vocab_size() const override { return ToyModel::vocabulary; }
-  int page_tokens() const override { return ToyModel::page_tokens; }
+  const model::CacheLayout& layout() const override { return layout_; }
   // Every grammar allows every token.
   std::unique_ptr<model::TokenFilter> follow_grammar(const std::string&,
                                                      const std::vector<model::Token>&) override {
@@ -42,6 +43,8 @@ class FakeModel final : public ModelBackend {
     return std::exchange(finished_, {});
   }
   std::span<const int> overflowed_rows() const override { return overflowed_rows_; }
+  void keep(std::span<const int> kept) override;
+  model::ModelDrafter* model_drafter() override { return &drafter_; }
   Time now() const override { return clock_.now(); }
   Duration take_waiting_time() override { return {}; }
 
@@ -55,7 +58,8 @@ class FakeModel final : public ModelBackend {
   void set_overflowing(bool overflows) { will_overflow_ = overflows; }
 
  private:
-  using Sums = std::vector<std::uint64_t>;  // One for each row that samples, and then one for an overflow.
+  using Sums =
+      std::vector<std::uint64_t>;  // One for each token that is sampled, and then one for an overflow.
 
   // What the checks need to know of an attempt.
   struct Request {
@@ -83,11 +87,13 @@ class FakeModel final : public ModelBackend {
   bool is_poison(const AttemptRow& row) const;
   void copy_state(const AttemptRow& row, std::span<const std::int32_t> checkpoint, bool saves);
   void write_kv(const AttemptRow& row);
-  void advance_state(const AttemptRow& row);
+  void advance_state(const AttemptRow& row, int tokens);
   Cell state_at(const AttemptRow& row, int position, int state_page, int head);
   void overflow(const AttemptRow& row);
   bool has_other_numerics(const msg::Process& rank) const;
-  std::uint64_t read_kv(const AttemptRow& row);
+  std::uint64_t read_kv(const AttemptRow& row, int end);
+  void mark_next_tokens(const AttemptRow& row, std::span<const model::SampledToken> sampled);
+  void check_next_tokens(const AttemptRow& row);
   void add_share(std::uint64_t step, const Sums& share);
   void finish_step(const Sums& sums);
 
@@ -96,12 +102,14 @@ class FakeModel final : public ModelBackend {
   Process& process_;
   Pool& pool_;
   model::Shard shard_;
+  model::CacheLayout layout_;
+  ToyDrafter drafter_;
   Thread& thread_;
   Action on_finish_;
   std::vector<FakeModel*> group_;
   std::map<msg::Attempt, Request> requests_;
   std::shared_ptr<const msg::RunStep> order_;
-  std::vector<AttemptRow> rows_;  // Of the running step.
+  std::vector<AttemptRow> rows_;  // Of the running step. A step with drafts runs until keep().
   std::optional<std::vector<model::SampledToken>> finished_;
   std::vector<int> overflowed_rows_;
   std::uint64_t steps_done_ = 0;

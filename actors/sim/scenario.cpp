@@ -97,6 +97,17 @@ void set_limits(config::Config& config, Random& random) {
   config.server.drain_timeout = random.pick<milliseconds>({100ms, 30s});
 }
 
+void add_speculation(Scenario& scenario, Random& random) {
+  if (random.one_in(3)) return;
+  scenario.model.draft_accuracy = random.pick({0.3, 0.7, 0.9, 1.0});
+  scenario.model.reads_next_token = random.one_in(2);
+  for (msg::GroupShape& group : scenario.groups) {
+    if (group.role() == msg::ROLE_PREFILL) continue;
+    group.set_max_draft_tokens(random.pick({1, 3, 8}));
+    group.set_max_verified_tokens(random.pick({4, 64, 64}));
+  }
+}
+
 void add_tenants(Scenario& scenario, Random& random) {
   for (const std::string name : {"ads", "batch", "chat"}) {
     scenario.tenants.push_back({.name = name,
@@ -199,6 +210,7 @@ Scenario random_scenario(Random& random, Focus focus) {
   add_cache(scenario, random);
   set_limits(scenario.config, random);
   slow_the_front(scenario, random);
+  add_speculation(scenario, apart);
   spread_over_hosts(scenario, random);
   scenario.on_gpus = Random(random).one_in(4);
   return scenario;
@@ -207,6 +219,8 @@ Scenario random_scenario(Random& random, Focus focus) {
 std::string describe(const Scenario& scenario) {
   std::string text;
   for (const msg::GroupShape& group : scenario.groups) text += group.ShortDebugString() + "\n";
+  text += fmt::format("draft_accuracy={} reads_next_token={}\n", scenario.model.draft_accuracy,
+                      scenario.model.reads_next_token);
   if (scenario.on_gpus) text += "on GPUs\n";
   for (const config::Node& node : scenario.config.nodes) {
     if (scenario.config.runs_gateway(node)) text += fmt::format("node {} has a gateway\n", node.name);

@@ -11,7 +11,8 @@ Site::Site(World& world, const Scenario& scenario)
                 .on_gpus = scenario.on_gpus},
       etcd_(world.clock()),
       lineups_(scenario.groups) {
-  if (!scenario.config.cluster.prefix_cache) hardware_.hasher = {"", ToyModel::page_tokens};
+  hardware_.hasher = {scenario.config.cluster.prefix_cache ? hardware_.hasher.secret() : "",
+                      ToyModel::page_tokens, scenario.model.reads_next_token};
   if (scenario.config.nodes.empty()) boot({});
   for (const config::Node& node : scenario.config.nodes) boot(node);
 }

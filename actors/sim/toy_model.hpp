@@ -26,35 +26,43 @@ struct ToyModel {
   // A group with the second numerics id sets this bit in its cells. It changes no token, so an answer can be
   // checked wherever it was computed.
   static constexpr Cell other_bit = Cell{1} << 63;
+  // With `reads_next_token`, this bit of a cell is the lowest bit of the next position's cell, as an MTP
+  // head's row depends on the next token. It changes no token either.
+  static constexpr Cell next_bit = Cell{1} << 62;
+  static constexpr Cell marks = other_bit | next_bit;
   static constexpr const char* usual_numerics = "usual";
   static constexpr const char* other_numerics = "other";
 
   int query_heads = 9;
   int kv_heads = 3;
   int state_pages = 0;
+  bool reads_next_token = false;
+  double draft_accuracy = 0;       // The share of its drafter's guesses that are right.
+  float draft_confidence = 0.95F;  // So sure that drafts are tried whatever they cost.
 
   // Rows are declared large, so that even a short prompt is handed off in many pieces.
   model::CacheLayout layout() const {
     return {.page_tokens = page_tokens,
             .streams = {{.layers = 1, .row_bytes = 32 << 10, .heads = kv_heads, .query_heads = query_heads}},
-            .state_pages = state_pages};
+            .state_pages = state_pages,
+            .depends_on_next_token = reads_next_token};
   }
 
   int kv_head_of(int query_head) const { return query_head / (query_heads / kv_heads); }
 
   static Cell cell(model::Token token, int position, int kv_head) {
-    return mix(mix(token) + 64 * static_cast<std::uint64_t>(position) + kv_head) & ~other_bit;
+    return mix(mix(token) + 64 * static_cast<std::uint64_t>(position) + kv_head) & ~marks;
   }
 
   // Where a position's cell for a head is in its page.
   int index_of(int position, int kv_head) const { return position % page_tokens * kv_heads + kv_head; }
 
   // A head's state after one more token, which left this cell.
-  static Cell next_state(Cell state, Cell cell) { return mix(state + (cell & ~other_bit)); }
+  static Cell next_state(Cell state, Cell cell) { return mix(state + (cell & ~marks)); }
 
   // A query head's share of the sum that decides the next token. Shares add up in any order.
   static std::uint64_t read(Cell cell, int position, int query_head) {
-    return (cell & ~other_bit) *
+    return (cell & ~marks) *
            (128 * static_cast<std::uint64_t>(position) + 2 * static_cast<std::uint64_t>(query_head) + 1);
   }
 

@@ -24,6 +24,20 @@ Duration median(std::vector<Duration> times) {
 }
 
 // The fit weighs relative errors, and so makes light of the steps that were held up. They count in the total.
+// The share of the decoded tokens that were accepted drafts. A drafter that is right so often gives the same.
+double draft_accuracy_in(const std::vector<msg::StepDone>& steps) {
+  std::int64_t tokens = 0;
+  std::int64_t accepted = 0;
+  for (const msg::StepDone& step : steps) {
+    tokens += step.decode_tokens();
+    for (const msg::DraftCount& count : step.drafts()) {
+      tokens -= count.drafted() - count.accepted();
+      accepted += count.accepted();
+    }
+  }
+  return accepted == 0 ? 0 : static_cast<double>(accepted) / static_cast<double>(tokens);
+}
+
 StepTerms step_cost_of(const std::vector<msg::StepDone>& steps) {
   constexpr double weight_of_all = 30;  // About that of all the kinds of step that a leader remembers.
   std::vector<StepSample> samples;
@@ -198,6 +212,8 @@ History simulate(const History& recorded, int recorded_page_tokens, const config
     throw std::runtime_error("the trace has no request that ran");
   sim::Scenario scenario = scenario_of(config, groups, tiers);
   scenario.step_cost = step_cost_of(recorded.steps);
+  scenario.model.draft_accuracy = draft_accuracy_in(recorded.steps);
+  scenario.model.draft_confidence = static_cast<float>(scenario.model.draft_accuracy);
   const RequestLimits limits = request_limits(scenario.groups);
   sim::Simulation simulation(std::move(scenario), 1, sim::Timing::even);
   simulation.run_until_whole();

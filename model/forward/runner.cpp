@@ -139,6 +139,7 @@ struct Runner::Parts {
     plan.places.upload(device);
     const auto work = [&] { memory.decoder.keep(plan); };
     is_graph ? device.replay(graph_keys.of(GraphKind::keep, plan.token_count()), work) : work();
+    device.synchronize();  // Once the step is reported, its pages may go to a copy that bypasses the queue.
   }
 
   void compute(std::span<float> logits_out) {

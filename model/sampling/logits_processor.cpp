@@ -40,11 +40,22 @@ const LogitChanges* LogitsProcessor::changes_after(std::span<const Token> tokens
     const Token token = tokens[tokens_read_];
     assert(token >= 0 && token < vocab_size_);
     const bool is_answer = tokens_read_ >= prompt_tokens_;
+    if (changes_.repeated && is_answer && !changes_.repeated->has(token)) first_uses_.push_back(tokens_read_);
     if (changes_.repeated && (is_answer || repetition_counts_prompt_)) changes_.repeated->add(token);
-    if (penalizes_answer() && is_answer) count_use(token);
+    if (penalizes_answer() && is_answer) count_uses(token, 1);
   }
   find_allowed(tokens.subspan(prompt_tokens_));
   return changes_.repeated || !changes_.offsets.empty() || changes_.allowed ? &changes_ : nullptr;
+}
+
+void LogitsProcessor::rewind(std::span<const Token> tokens, std::size_t length) {
+  assert(length >= prompt_tokens_);
+  for (; !first_uses_.empty() && first_uses_.back() >= length; first_uses_.pop_back())
+    changes_.repeated->remove(tokens[first_uses_.back()]);
+  for (; tokens_read_ > length; --tokens_read_) {
+    if (penalizes_answer()) count_uses(tokens[tokens_read_ - 1], -1);
+  }
+  if (filter_ != nullptr) filter_->rewind(length - prompt_tokens_);
 }
 
 LogitsProcessor::Offset& LogitsProcessor::offset_of(Token token) {
@@ -53,15 +64,16 @@ LogitsProcessor::Offset& LogitsProcessor::offset_of(Token token) {
   return entry->second;
 }
 
-void LogitsProcessor::count_use(Token token) {
+void LogitsProcessor::count_uses(Token token, int more) {
   Offset& offset = offset_of(token);
-  offset.uses += 1;
+  offset.uses += more;
   const float penalty = presence_penalty_ + frequency_penalty_ * static_cast<float>(offset.uses);
-  changes_.offsets[offset.index].bias = offset.bias - penalty;
+  changes_.offsets[offset.index].bias = offset.uses > 0 ? offset.bias - penalty : offset.bias;
 }
 
 void LogitsProcessor::find_allowed(std::span<const Token> answer) {
   const bool is_too_short = std::ssize(answer) < min_tokens_ && !end_tokens_.empty();
+  is_at_dead_end_ = false;
   if (filter_ == nullptr && !is_too_short) return changes_.allowed.reset();
 
   TokenSet& allowed = changes_.allowed.emplace(whole_vocabulary(vocab_size_));

@@ -21,12 +21,18 @@ struct LogitChanges {
   std::optional<TokenSet> allowed;  // Unset: every token is allowed.
 };
 
+inline constexpr int max_rewind = 64;
+
 // Says which tokens may follow an answer.
 class TokenFilter {
  public:
   virtual ~TokenFilter() = default;
   // Each call's answer starts with that of the call before.
   virtual void find_allowed(std::span<const Token> answer, TokenSet& allowed) = 0;
+  // Goes back to an earlier call of find_allowed(), by its answer's length: one of the last `max_rewind`.
+  virtual void rewind(std::size_t /*answer_tokens*/) {}
+  // The bytes of each token, if the filter knows them.
+  virtual std::span<const std::string> spellings() const { return {}; }
 };
 
 class LogitsProcessor {
@@ -43,6 +49,12 @@ class LogitsProcessor {
   // changes. The result is valid until the next call.
   const LogitChanges* changes_after(std::span<const Token> tokens);
 
+  // Takes back rejected drafts: goes back to the call of changes_after() that had only `length` of `tokens`,
+  // which are those of the last call.
+  void rewind(std::span<const Token> tokens, std::size_t length);
+
+  const TokenFilter* filter() const { return filter_.get(); }
+
   // Whether the filter allowed no token at the last call.
   bool is_at_dead_end() const { return is_at_dead_end_; }
 
@@ -55,7 +67,7 @@ class LogitsProcessor {
 
   bool penalizes_answer() const { return presence_penalty_ != 0 || frequency_penalty_ != 0; }
   Offset& offset_of(Token token);
-  void count_use(Token token);
+  void count_uses(Token token, int more);
   void find_allowed(std::span<const Token> answer);
 
   bool repetition_counts_prompt_;
@@ -68,6 +80,7 @@ class LogitsProcessor {
   int vocab_size_;
 
   std::size_t tokens_read_ = 0;
+  std::vector<std::size_t> first_uses_;  // Where the answer added a token to `changes_.repeated`.
   std::unordered_map<Token, Offset> offsets_;
   LogitChanges changes_;
   bool is_at_dead_end_ = false;

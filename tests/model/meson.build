@@ -23,6 +23,7 @@ test(
     'same_bits_test.cpp',
     'sparse_loading_test.cpp',
     'sparse_same_bits_test.cpp',
+    'suffix_drafters_test.cpp',
     dependencies: [doctest, json, checkpoints],
     override_options: test_options,
   ),

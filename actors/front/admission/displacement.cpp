@@ -46,7 +46,7 @@ Crowd crowd_at(const Option& option, const msg::Attempt& own, const Grants& gran
       crowd.lack -= holding_of(sequence);
     } else if (!grant->is_resumed() || has_made_progress(sequence, *grant)) {
       const bool ends_soon =
-          from_seconds(sequence.output_left() * group.load->step_seconds()) < sweep_interval;
+          from_seconds(sequence.output_left() * group.token_gap_seconds()) < sweep_interval;
       crowd.candidates.push_back({&sequence, grant, ends_soon});
     }
   }

@@ -18,7 +18,7 @@ Forecast::Forecast(std::span<const Capacity> groups, double typical_answer, doub
     : groups_(groups), typical_answer_(typical_answer), longest_pass_(longest_pass) {
   prefill_.reserve(groups.size());
   for (const Capacity& group : groups) {
-    if (group.decodes()) step_seconds_ = std::max(step_seconds_, group.load->step_seconds());
+    if (group.decodes()) token_gap_seconds_ = std::max(token_gap_seconds_, group.token_gap_seconds());
     if (!group.prefills()) continue;
     PrefillGroup& prefills = prefill_.emplace_back(PrefillGroup{&group});
     for (const msg::SequenceLoad* sequence : group.sequences) {
@@ -114,7 +114,7 @@ double Forecast::decode_wait(int pages) const {
 }
 
 double Forecast::decode_seconds(int max_new_tokens, bool runs_to_limit) const {
-  return expected_answer(max_new_tokens, runs_to_limit, typical_answer_) * step_seconds_;
+  return expected_answer(max_new_tokens, runs_to_limit, typical_answer_) * token_gap_seconds_;
 }
 
 int Forecast::decode_pages(Need need) const {

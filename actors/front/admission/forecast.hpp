@@ -79,7 +79,7 @@ class Forecast {
   std::span<const Capacity> groups_;
   double typical_answer_;
   double longest_pass_;
-  double step_seconds_ = 0;
+  double token_gap_seconds_ = 0;
   const msg::GroupShape* decode_shape_ = nullptr;
   std::vector<PrefillGroup> prefill_;
   mutable DecodeCapacity decode_;

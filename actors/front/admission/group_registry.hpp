@@ -37,6 +37,8 @@ struct Capacity {
   double seconds_for(int tokens, int end) const {
     return prefill_seconds(load->cost(), shape().chunk_tokens(), tokens, end);
   }
+  // The time between a stream's tokens. With speculation, a step gives several.
+  double token_gap_seconds() const { return load->step_seconds() / std::max(load->tokens_per_step(), 1.0); }
   // Until the group has computed all the prompts that it has.
   double backlog_seconds() const;
   bool prefills() const { return role != msg::ROLE_DECODE; }

@@ -62,9 +62,11 @@ class Lender {
                     group_.seconds_for(tokens, end));
   }
 
-  // With slower steps each stream stays longer, and so more of them run at once.
+  // With slower steps each stream stays longer, and so more of them run at once. A step with a
+  // prompt has no drafts.
   bool holds_its_streams() const {
-    const double step_now = std::max(group_.load->step_seconds(), group_.load->cost().step());
+    const double step_now = std::max(group_.load->step_seconds(), group_.load->cost().step()) /
+                            std::max(group_.load->tokens_per_step(), 1.0);
     const double growth = step_now > 0 ? std::max(step_seconds_ / step_now - 1, 0.0) : 0;
     double slots = static_cast<double>(group_.sequences.size()) + 1;
     double pages = group_.shape().pages() - group_.free_pages + option_.pages();

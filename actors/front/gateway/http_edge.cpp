@@ -61,7 +61,8 @@ std::string keys_after(const PageHasher& hasher, const msg::PageKey& root, const
                        const http::Generation& generation) {
   if (generation.resumed_tokens.empty()) return {};
   const std::vector<model::Token>& prompt = generation.prompt;
-  std::vector<model::Token> rest(prompt.end() - std::ssize(prompt) % hasher.page_tokens(), prompt.end());
+  std::vector<model::Token> rest(prompt.begin() + std::ssize(msg::keys_in(keys)) * hasher.page_tokens(),
+                                 prompt.end());
   rest.insert(rest.end(), generation.resumed_tokens.begin(), generation.resumed_tokens.end());
   return hasher.keys(keys.empty() ? root : msg::keys_in(keys).back(), rest);
 }
@@ -396,7 +397,7 @@ msg::Gate HttpEdge::current_gate() const {
 // another. Nothing is cached until the numerics are known.
 PageHasher HttpEdge::hasher_at(const msg::Gate& gate) const {
   const bool is_on = hasher_.is_on() && gate.max_total_tokens() > 0;
-  return {is_on ? hasher_.secret() + gate.numerics_ids() : "", hasher_.page_tokens()};
+  return hasher_.with_secret(is_on ? hasher_.secret() + gate.numerics_ids() : "");
 }
 
 std::shared_ptr<HttpEdge::Stream> HttpEdge::stream_of(std::uint64_t request) const {

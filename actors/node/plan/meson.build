@@ -7,6 +7,7 @@ plan = declare_dependency(
     'plan.cpp',
     'plan_text.cpp',
     'replanner.cpp',
+    'speculation_plan.cpp',
     'tier_plan.cpp',
     cpp_args: version_flag,
     dependencies: [edges, hub, text, transport, json, spdlog, xxhash, dependency('libcrypto')],

@@ -105,7 +105,8 @@ msg::NodeCard make_node_info(const config::Config& config, const fs::path& model
   const std::string overrides = overrides_fact(config);
   add("the digest of the model's config.json",
       as_fact(digest_of_config(model_folder)) +
-          (overrides.empty() ? "" : " with config_overrides " + overrides));
+          (overrides.empty() ? "" : " with config_overrides " + overrides) +
+          (spec.has_draft_head() ? " with its draft head, for [speculation]" : ""));
   add("the digest of the model's weights",
       has_weights ? as_fact(digest_of_weights(model_folder, spec)) : "dummy");
   add("the device", is_dummy(config) ? "dummy" : "real");

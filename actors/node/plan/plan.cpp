@@ -10,6 +10,7 @@
 #include "actors/node/plan/group_outline.hpp"
 #include "actors/node/plan/plan_errors.hpp"
 #include "actors/node/plan/plan_text.hpp"
+#include "actors/node/plan/speculation_plan.hpp"
 #include "actors/node/plan/tier_plan.hpp"
 #include "actors/protocol/capabilities.hpp"
 #include "actors/rank/executor/staging.hpp"
@@ -57,12 +58,17 @@ int context_length(const config::Config& config, const model::Spec& spec) {
 struct Planner {
   const config::Config& config;
   const model::Spec& spec;
+  const std::optional<model::Spec>& draft;
   const Host& host;
   model::CacheLayout layout;
   int context_length;
 
   void refuse_quantization_on_gpus(const GroupPlan& plan) const {
-    if (spec.quantization == model::Quantization::none || plan.gpus.empty()) return;
+    if (plan.gpus.empty()) return;
+    if (draft && draft->quantization != model::Quantization::none)
+      refuse(config, "speculation.draft_model",
+             "the draft model was loaded for CPUs; to add a group on GPUs, restart the node");
+    if (spec.quantization == model::Quantization::none) return;
     refuse(config, "model.quantization",
            fmt::format(
                R"({} is for CPUs, but {} is on a GPU; set its device to "cpu", or quantization to "none")",
@@ -83,6 +89,7 @@ struct Planner {
     plan.shape.set_max_sequences(group.max_running_requests);
     plan.shape.set_chunk_tokens(group.chunk_tokens.value_or(plan.gpus.empty() ? model::cpu_chunk_tokens(spec)
                                                                               : model::gpu_chunk_tokens));
+    plan_drafts(config, !plan.gpus.empty(), plan.shape);
     for (int rank = 0; rank < group.tp; ++rank) plan.ranks.push_back(memory_of(plan, {rank, group.tp}));
     return plan;
   }
@@ -93,9 +100,13 @@ struct Planner {
         model::runner_bytes(spec, shard, runner_limits(plan.shape, context_length, on_gpu));
     const std::size_t working =
         runner.working + actors::staging_kv_bytes(layout) * actors::staging_buffers * 2;
-    return {.weight_bytes = static_cast<double>(on_gpu ? runner.weights : 0),
+    const RankMemory drafts = draft && runs_draft_model(config, plan.shape)
+                                  ? draft_model_memory(*draft, layout.streams.front().dtype, plan, shard)
+                                  : RankMemory();
+    return {.weight_bytes = static_cast<double>(on_gpu ? runner.weights : 0) + drafts.weight_bytes,
             .page_bytes = static_cast<double>(model::page_bytes(layout, shard)),
-            .working_bytes = static_cast<double>(working + (on_gpu ? kernels::gpu_overhead_bytes : 0))};
+            .working_bytes = static_cast<double>(working + (on_gpu ? kernels::gpu_overhead_bytes : 0)) +
+                             drafts.working_bytes};
   }
 
   double pages_in_host_share(const config::Group& group, const GroupPlan& plan) const {
@@ -234,14 +245,19 @@ GpuMemory Plan::memory_on(int gpu) const {
 }
 
 // After an error, planning goes on with the nearest plan that makes sense, to find the other errors too.
-Plan make_plan(const config::Config& config, const model::Spec& spec, const Host& host) {
+Plan make_plan(const config::Config& config, const model::Spec& spec, const std::optional<model::Spec>& draft,
+               const Host& host) {
   PlanErrors errors;
-  Planner planner{config, spec, host, layout_for(config, spec), spec.max_context};
+  Planner planner{config, spec, draft, host, layout_for(config, spec), spec.max_context};
   errors.attempt([&] { planner.context_length = context_length(config, spec); });
+  errors.attempt([&] { require_wanted_head(config, spec, {}); });
   const model::WeightLayout weights = model::weight_layout(spec);
+  const auto draft_bytes = static_cast<double>(draft ? model::weight_layout(*draft).bytes : 0);
   Plan plan{.context_length = planner.context_length,
-            .weight_bytes = static_cast<double>(weights.bytes),
+            .weight_bytes = static_cast<double>(weights.bytes) + draft_bytes,
             .checkpoint_bytes = static_cast<double>(weights.checkpoint_bytes()),
+            .draft_weight_bytes = draft_bytes,
+            .has_draft_head = spec.has_draft_head(),
             .tiers = plan_tiers(config, planner.layout, errors)};
   GpuAssigner dealer(config, host, errors);
   for (const config::Group& group : config.groups) {
@@ -289,10 +305,12 @@ std::filesystem::path find_model(const config::Config& config, model::HubFiles f
   }
 }
 
-model::Spec spec_for(const config::Config& config, const std::filesystem::path& model_folder) {
+model::Spec spec_for(const config::Config& config, const std::filesystem::path& model_folder,
+                     std::vector<std::string>* warnings) {
   model::Spec spec = model::read_spec(model_folder, config.model.config_overrides);
   spec.quantization = model::quantization_named(config.model.quantization);
-  return spec;
+  if (!config.speculation.uses_head()) return spec;
+  return model::with_draft_head(spec, model_folder, config.model.config_overrides, warnings);
 }
 
 model::CacheLayout layout_for(const config::Config& config, const model::Spec& spec) {
@@ -301,10 +319,12 @@ model::CacheLayout layout_for(const config::Config& config, const model::Spec& s
 
 model::RunnerLimits runner_limits(const msg::GroupShape& shape, int context_length, bool on_gpu,
                                   int max_graph_rows) {
-  model::RunnerLimits limits{.max_step_tokens = shape.chunk_tokens() + shape.max_sequences(),
-                             .max_rows = shape.max_sequences(),
-                             .max_context = context_length,
-                             .max_graph_rows = max_graph_rows};
+  model::RunnerLimits limits{
+      .max_step_tokens = std::max(shape.chunk_tokens() + shape.max_sequences(), shape.max_verified_tokens()),
+      .max_rows = std::max(shape.max_sequences(), shape.max_verified_tokens()),
+      .max_context = context_length,
+      .max_graph_rows = max_graph_rows,
+      .max_verified_tokens = shape.max_verified_tokens()};
   if (on_gpu) limits.max_logit_rows = model::gpu_logit_rows;
   return limits;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -48,8 +49,10 @@ struct GroupPlan {
 
 struct Plan {
   int context_length = 0;
-  double weight_bytes = 0;
+  double weight_bytes = 0;  // With the draft model's.
   double checkpoint_bytes = 0;
+  double draft_weight_bytes = 0;
+  bool has_draft_head = false;
   std::vector<GroupPlan> groups;
   msg::TierShape tiers;
 
@@ -64,8 +67,9 @@ inline int spare_pages(const msg::GroupShape& shape) {
   return 2 * shape.state_pages();
 }
 
-// Throws config::ConfigError, with a line for each thing that is wrong.
-Plan make_plan(const config::Config& config, const model::Spec& spec, const Host& host);
+// Throws config::ConfigError, with a line for each thing that is wrong. `draft` is from draft_spec_for().
+Plan make_plan(const config::Config& config, const model::Spec& spec, const std::optional<model::Spec>& draft,
+               const Host& host);
 
 // Replaces the groups and GPUs that the launch has.
 void add_groups(const Plan& plan, const Host& host, msg::Launch& launch);
@@ -73,7 +77,9 @@ void add_groups(const Plan& plan, const Host& host, msg::Launch& launch);
 // The model folder that the config names, or else the copy that is fetched from the hub.
 std::filesystem::path find_model(const config::Config& config, model::HubFiles files);
 
-model::Spec spec_for(const config::Config& config, const std::filesystem::path& model_folder);
+// With the draft head that config.json declares, if [speculation] uses it.
+model::Spec spec_for(const config::Config& config, const std::filesystem::path& model_folder,
+                     std::vector<std::string>* warnings = nullptr);
 model::CacheLayout layout_for(const config::Config& config, const model::Spec& spec);
 model::RunnerLimits runner_limits(const msg::GroupShape& shape, int context_length, bool on_gpu,
                                   int max_graph_rows = 0);

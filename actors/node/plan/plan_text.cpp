@@ -56,7 +56,11 @@ std::string describe(const Plan& plan, const Host& host) {
   }
   text += fmt::format("\ncontext  {} tokens\n", plan.context_length);
   text += fmt::format("weights  {}, shared by all ranks, from {} of tensors\n",
-                      format_bytes(plan.weight_bytes), format_bytes(plan.checkpoint_bytes));
+                      format_bytes(plan.weight_bytes - plan.draft_weight_bytes),
+                      format_bytes(plan.checkpoint_bytes));
+  if (plan.draft_weight_bytes > 0)
+    text += fmt::format("drafts   {} for the draft model's weights\n", format_bytes(plan.draft_weight_bytes));
+  if (plan.has_draft_head) text += "drafts   from the checkpoint's own head, which these sizes include\n";
   text += describe_cache(plan.tiers);
   text += describe_tiers(plan);
   const std::string memory = host.is_stated

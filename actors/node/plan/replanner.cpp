@@ -6,8 +6,9 @@
 
 namespace baton::cli {
 
-Replanner::Replanner(const config::Config& config, const model::Spec& spec, Host host, const Plan& plan)
-    : spec_(spec), host_(std::move(host)) {
+Replanner::Replanner(const config::Config& config, const model::Spec& spec,
+                     const std::optional<model::Spec>& draft, Host host, const Plan& plan)
+    : spec_(spec), draft_(draft), host_(std::move(host)) {
   for (std::size_t index = 0; index < plan.groups.size(); ++index)
     current_.push_back({config.groups[index], plan.groups[index]});
   earlier_ = current_;
@@ -15,7 +16,7 @@ Replanner::Replanner(const config::Config& config, const model::Spec& spec, Host
 
 Plan Replanner::replan(const config::Config& config, std::uint32_t generation) {
   if (host_.gpus.empty() && host_.why_no_gpu.empty()) host_ = this_host(config);
-  Plan plan = make_plan(config, spec_, host_);
+  Plan plan = make_plan(config, spec_, draft_, host_);
   const auto is_alike = [&](const Planned& other, std::size_t index) {
     return config::changed_keys(other.group, config.groups[index]).empty();
   };

@@ -13,7 +13,8 @@ namespace baton::cli {
 class Replanner {
  public:
   // `plan` is the one that the node started with.
-  Replanner(const config::Config& config, const model::Spec& spec, Host host, const Plan& plan);
+  Replanner(const config::Config& config, const model::Spec& spec, const std::optional<model::Spec>& draft,
+            Host host, const Plan& plan);
 
   // Groups that have not run in this form before get `generation`. Throws config::ConfigError, and is then
   // unchanged.
@@ -30,6 +31,7 @@ class Replanner {
   bool fits(const Plan& plan) const;
 
   model::Spec spec_;
+  std::optional<model::Spec> draft_;
   Host host_;
   std::vector<Planned> current_;
   std::vector<Planned> earlier_;  // All that were ever planned. Those that the node started with come first.

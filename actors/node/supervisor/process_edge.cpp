@@ -38,19 +38,19 @@ int write_to_memory_file(const Message& message) {
 
 // Runs the same executable as this process, even if its file has been replaced since. The child gets its own
 // process group, so that Ctrl-C reaches only the node, which then drains.
-pid_t spawn_child(const msg::Launch& launch, const std::array<int, 3>& inherited) {
+pid_t spawn_child(const msg::Launch& launch, const std::vector<int>& inherited) {
   const int launch_file = write_to_memory_file(launch);
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
   posix_spawn_file_actions_adddup2(&files, launch_file, STDIN_FILENO);
   // The descriptors are first copied to higher numbers, since one of them may now have the number that
   // another is to get.
-  const int spare = std::max(std::ranges::max(inherited), model_files_descriptor) + 1;
+  const int spare = std::max(std::ranges::max(inherited), draft_weights_descriptor) + 1;
   for (int index = 0; index < std::ssize(inherited); ++index)
     posix_spawn_file_actions_adddup2(&files, inherited[index], spare + index);
   for (int index = 0; index < std::ssize(inherited); ++index)
     posix_spawn_file_actions_adddup2(&files, spare + index, inherited_descriptor + index);
-  posix_spawn_file_actions_addclosefrom_np(&files, model_files_descriptor + 1);
+  posix_spawn_file_actions_addclosefrom_np(&files, inherited_descriptor + static_cast<int>(inherited.size()));
 
   sigset_t none;
   sigemptyset(&none);
@@ -128,9 +128,11 @@ void ProcessEdge::carry_out(const msg::StartProcess& start) {
   *launch.mutable_process() = process;
   try {
     const Inheritance& held = inheritance_;
-    std::array inherited{held.weights, held.host_pool, held.model_files};
+    std::vector inherited{held.weights, held.host_pool, held.model_files};
+    if (is_rank(process) && held.draft_weights >= 0) inherited.push_back(held.draft_weights);
     if (process.name() == front_name) inherited = {held.http_socket, held.api_keys, held.model_files};
-    if (process.name() == coordinator_name) inherited.fill(held.model_files);  // It needs none of them.
+    if (process.name() == coordinator_name)
+      std::ranges::fill(inherited, held.model_files);  // It needs none of them.
     const pid_t pid = spawn_child(launch, inherited);
     children_[pid] = process;
     auto started = msg::about<msg::ProcessStarted>(process);

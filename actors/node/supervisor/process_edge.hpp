@@ -23,6 +23,7 @@ inline constexpr int inherited_descriptor = 3;
 inline constexpr int host_pool_descriptor = 4;
 inline constexpr int api_keys_descriptor = 4;     // The same number, since a gateway has no host pool.
 inline constexpr int model_files_descriptor = 5;  // See model/spec/small_files.hpp.
+inline constexpr int draft_weights_descriptor = 6;
 
 class ProcessEdge {
  public:
@@ -33,6 +34,7 @@ class ProcessEdge {
     int weights = -1;
     int host_pool = -1;
     int model_files = -1;
+    int draft_weights = -1;  // Negative without a draft model.
   };
 
   // Call this before any thread starts, so that every thread leaves the node's signals to run().

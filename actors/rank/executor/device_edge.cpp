@@ -9,6 +9,7 @@
 #include "actors/rank/executor/staging.hpp"
 #include "model/forward/kernel_check.hpp"
 #include "model/forward/warm_up.hpp"
+#include "model/speculation/head_drafter.hpp"
 
 namespace baton::actors {
 namespace {
@@ -45,9 +46,10 @@ DeviceEdge::DeviceEdge(std::unique_ptr<Outbox> outbox, const model::Weights& wei
                                        : nullptr),
       cache_(*hardware_.device, settings.layout, settings.shard, settings.pages),
       runner_(*hardware_.device, collective_.get(), weights, cache_, settings.shard, settings.limits),
+      drafter_(make_drafter(settings)),
       grammars_(settings.model_folder, weights.spec().vocab_size,
                 [this](std::function<void()> load) { loads_.push(std::move(load)); }),
-      backend_(runner_, collective_.get(), grammars_, vocab_size_, settings.layout.page_tokens),
+      backend_(runner_, collective_.get(), grammars_, vocab_size_, settings.layout, drafter_.get()),
       model_worker_(*outbox_, backend_),
       kv_memory_(*hardware_.device, cache_, PinnedHostPool(host, hardware_.gpu)),
       transfer_worker_(*outbox_, kv_memory_, *hardware_.link, settings.shard) {
@@ -74,6 +76,16 @@ DeviceEdge::DeviceEdge(std::unique_ptr<Outbox> outbox, const model::Weights& wei
     loads_.wait();
     loads_.run_pending();
   });
+}
+
+std::unique_ptr<model::ModelDrafter> DeviceEdge::make_drafter(const DeviceSettings& settings) {
+  if (runner_.max_head_drafts() > 0) return std::make_unique<model::HeadDrafter>(runner_);
+  if (settings.draft_weights == nullptr) return nullptr;
+  const model::Weights& weights = *settings.draft_weights;
+  const model::DraftModelShape shape(weights.spec(), settings.layout.streams.front().dtype,
+                                     settings.max_sequences, hardware_.gpu != nullptr);
+  return std::make_unique<model::DraftModel>(*hardware_.device, collective_.get(), weights, settings.shard,
+                                             shape, vocab_size_);
 }
 
 void DeviceEdge::on(const msg::RunStep& step) {

@@ -12,6 +12,7 @@
 #include "actors/rank/executor/runner_backend.hpp"
 #include "actors/runtime/task_queue.hpp"
 #include "model/forward/runner.hpp"
+#include "model/speculation/draft_model.hpp"
 
 namespace baton::actors {
 
@@ -23,6 +24,8 @@ struct DeviceSettings {
   Processors processors;
   RankNetwork network;
   std::filesystem::path model_folder;
+  const model::Weights* draft_weights = nullptr;  // Of the draft model, if this rank runs one.
+  int max_sequences = 0;
 };
 
 // Its threads never end, so it lives as long as the process.
@@ -51,6 +54,7 @@ class DeviceEdge {
   void on(const msg::Probe& probe);
 
  private:
+  std::unique_ptr<model::ModelDrafter> make_drafter(const DeviceSettings& settings);
   // Repeats `turn` on a new thread. If that throws, the supervisor takes over.
   void start_thread(const char* name, std::function<void()> turn);
 
@@ -61,6 +65,7 @@ class DeviceEdge {
   std::unique_ptr<TimedCollective> collective_;  // Null when the group has one rank.
   model::KvCache cache_;
   model::Runner runner_;
+  std::unique_ptr<model::ModelDrafter> drafter_;
   model::GrammarLibrary grammars_;
   RunnerBackend backend_;
   ModelWorker model_worker_;

@@ -6,19 +6,34 @@
 #include <cassert>
 #include <utility>
 
+#include "actors/rank/executor/allows_drafts.hpp"
+
 namespace baton::actors {
 namespace {
 
-void count_row(const msg::Row& row, msg::StepDone& done) {
-  const std::int64_t tokens = row.tokens();
+// To the cost model, a draft is one more decode token.
+void count_row(const msg::Row& row, int drafts, msg::StepDone& done) {
+  const std::int64_t tokens = row.tokens() + drafts;
   const std::int64_t positions = tokens * row.first_position() + tokens * (tokens - 1) / 2;
   if (row.is_prompt()) {
     done.set_prompt_tokens(done.prompt_tokens() + row.tokens());
     done.set_prompt_positions(done.prompt_positions() + positions);
   } else {
-    done.set_decode_tokens(done.decode_tokens() + row.tokens());
+    done.set_decode_tokens(done.decode_tokens() + row.tokens() + drafts);
     done.set_decode_positions(done.decode_positions() + positions);
   }
+}
+
+void report_drafts(const model::DraftStep& drafting, msg::StepDone& done) {
+  for (std::size_t source = 0; source < drafting.counts.size(); ++source) {
+    if (drafting.counts[source].drafted == 0) continue;
+    msg::DraftCount& count = *done.add_drafts();
+    count.set_source(model::draft_source_names[source]);
+    count.set_drafted(drafting.counts[source].drafted);
+    count.set_accepted(drafting.counts[source].accepted);
+  }
+  if (!drafting.had_backlog) done.set_draft_passes(drafting.passes);
+  done.set_draft_profit(static_cast<float>(drafting.profit));
 }
 
 }  // namespace
@@ -32,14 +47,22 @@ void ModelWorker::on(const msg::OpenSequence& open) {
       logits_options.grammar.empty() ? nullptr
                                      : backend_.follow_grammar(logits_options.grammar, options.end_tokens),
       options.end_tokens, options.prompt_tokens, backend_.vocab_size());
-  sequences_[open.job().attempt()] = std::make_shared<ModelSequence>(ModelSequence{
+  model::Sequence sequence{
       .tokens = unpack_tokens(open.job().tokens()),
+      .prompt_tokens = options.prompt_tokens,
       .pages = {open.pages().begin(), open.pages().end()},
       .state = {open.state_pages().begin(), open.state_pages().end()},
-      .options = options,
+      .sampling = options.sampling,
       .seed = open.job().seed(),
-      .keys = {{options.page_secret, backend_.page_tokens()}, options.root_key, open.job().keys()},
-      .logits_processor = std::move(logits_processor)});
+      .end_tokens = options.end_tokens,
+      .logits_processor = std::move(logits_processor),
+      .prediction = model::within_vocabulary(std::move(options.prediction), backend_.vocab_size()),
+      .draft_scope = options.draft_scope};
+  const model::CacheLayout& layout = backend_.layout();
+  KeyChain keys({options.page_secret, layout.page_tokens, layout.depends_on_next_token}, options.root_key,
+                open.job().keys());
+  sequences_[open.job().attempt()] = std::make_shared<ModelSequence>(
+      ModelSequence{std::move(sequence), std::move(options), std::move(keys)});
 }
 
 void ModelWorker::on(const msg::StartDecode& start) {
@@ -48,93 +71,179 @@ void ModelWorker::on(const msg::StartDecode& start) {
   sequence.keys.extend(sequence.tokens);
 }
 
-void ModelWorker::on(const msg::RunStep& step) {
-  assert(can_start(step));
+void ModelWorker::on(const msg::RunStep& planned) {
+  assert(can_start(planned));
   if (running_.empty()) oldest_began_ = backend_.now();
+  if (planned.forgets_answers()) after_running_steps([this] { speculator_.forget_answers(); });
+  Step& step = running_.emplace_back();
+  for (const msg::Row& row : planned.rows()) {
+    const std::shared_ptr<ModelSequence>& sequence = sequences_.at(row.attempt());
+    sequence->pages.insert(sequence->pages.end(), row.new_pages().begin(), row.new_pages().end());
+    if (row.samples()) {
+      assert(row.first_position() + row.tokens() == std::ssize(sequence->tokens));
+      sequence->begin_step();
+      step.samples.push_back({static_cast<int>(step.rows.size()), sequence, sequence->tokens.size()});
+    }
+    step.rows.push_back(row.attempt());
+  }
+  if (planned.has_draft_prices()) add_drafts(planned, step);
+
   std::vector<model::Row> rows;
-  for (const msg::Row& planned : step.rows()) rows.push_back(row_for(planned));
+  for (const msg::Row& each : planned.rows()) {
+    const std::shared_ptr<ModelSequence>& sequence = sequences_.at(each.attempt());
+    const model::Row& row = rows.emplace_back(row_for(*sequence, each));
+    count_row(each, row.drafts, step.done);
+    if (!row.scoring.tokens.empty()) step.scores.push_back({sequence, row.scoring.tokens.size()});
+  }
   backend_.start(rows);
 
-  auto& [done, samples, scores, attempts] = running_.emplace_back();
-  for (int index = 0; index < step.rows_size(); ++index) {
-    const msg::Row& planned = step.rows(index);
-    attempts.push_back(planned.attempt());
-    count_row(planned, done);
-    const std::shared_ptr<ModelSequence>& sequence = sequences_.at(planned.attempt());
-    if (!rows[index].scoring.tokens.empty()) scores.push_back({sequence, rows[index].scoring.tokens.size()});
-    if (!planned.samples()) continue;
-    sequence->tokens.push_back(model::pending_token(static_cast<int>(samples.size())));
-    samples.push_back({planned.attempt(), sequence, sequence->tokens.size() - 1,
-                       sequence->logits_processor.is_at_dead_end()});
+  int samples = 0;
+  for (PendingRow& pending : step.samples) {
+    pending.drafts = pending.sequence->drafts();
+    pending.is_dead_end = pending.sequence->is_at_dead_end;
+    samples += 1 + pending.drafts;
+    pending.sequence->tokens.push_back(model::pending_token(samples - 1));
   }
   report_finished_steps();
 }
 
+// Only a step of decode rows has prices, so each row is in `step.samples`.
+void ModelWorker::add_drafts(const msg::RunStep& planned, Step& step) {
+  const msg::DraftPrices& prices = planned.draft_prices();
+  step.drafting = {.prices = {prices.token(), prices.pass(), prices.most_tokens()},
+                   .rows = planned.rows_size(),
+                   .may_draft = allows_drafts(planned)};
+  if (!step.drafting->may_draft) return;
+  std::vector<model::DraftRow> rows;
+  for (const PendingRow& pending : step.samples) {
+    if (pending.sequence->sampled_in != steps_finished_) pending.sequence->last_sample = -1;
+    rows.push_back({pending.sequence.get(), planned.rows(pending.row).max_drafts()});
+  }
+  const Time began = backend_.now();
+  speculator_.draft(rows, *step.drafting);
+  if (step.drafting->passes > 0) step.done.set_drafting((backend_.now() - began).count());
+}
+
 bool ModelWorker::can_start(const msg::RunStep& step) const {
-  return backend_.can_queue_step() && std::ranges::none_of(step.rows(), [this](const msg::Row& planned) {
-           const ModelSequence& sequence = *sequences_.at(planned.attempt());
-           return sequence.logits_processor.reads_tokens() && sequence.tokens.back() < 0;
-         });
+  if (!backend_.can_queue_step() || (allows_drafts(step) && !running_.empty())) return false;
+  return std::ranges::none_of(step.rows(), [this](const msg::Row& planned) {
+    const ModelSequence& sequence = *sequences_.at(planned.attempt());
+    return sequence.logits_processor.reads_tokens() && sequence.tokens.back() < 0;
+  });
 }
 
 void ModelWorker::report_finished_steps() {
   while (const auto results = backend_.try_finish()) {
-    Step& step = running_.front();
-    std::span scored = std::span(*results).subspan(step.samples.size());
-    for (const auto& [sequence, count] : step.scores) {
-      sequence->scores.insert(sequence->scores.end(), scored.begin(), scored.begin() + count);
-      scored = scored.subspan(count);
-    }
-    msg::StepDone done = std::move(step.done);
-    for (const PendingSample& pending : step.samples) {
-      const model::SampledToken& sampled = results->at(done.tokens_size());
-      *done.add_tokens() = finish_sample(pending, sampled);
-    }
-    for (const int row : backend_.overflowed_rows()) *done.add_overflowed() = step.rows[row];
+    Step step = std::move(running_.front());
     running_.pop_front();
+    steps_finished_ += 1;
+    finish(step, *results);
     const Time began = std::exchange(oldest_began_, backend_.now());
-    done.set_duration((oldest_began_ - began).count());
-    done.set_waited(backend_.take_waiting_time().count());
-    outbox_.send(executor(outbox_.process()), std::move(done));
+    step.done.set_duration((oldest_began_ - began).count());
+    step.done.set_waited(backend_.take_waiting_time().count());
+    outbox_.send(executor(outbox_.process()), std::move(step.done));
+    for (const std::function<void()>& action : step.afterwards) action();
   }
 }
 
-msg::Token ModelWorker::finish_sample(const PendingSample& pending, const model::SampledToken& sampled) {
-  ModelSequence& sequence = *pending.sequence;
-  sequence.tokens[pending.position] = sampled.token;
-  msg::Token token = pack_sampled(sampled, sequence.options);
-  *token.mutable_attempt() = pending.attempt;
-  token.set_page_key(sequence.keys.extend(std::span(sequence.tokens).first(pending.position + 1)));
-  if (const std::string& key = sequence.options.fingerprint_key; !key.empty()) {
-    token.set_fingerprint(short_sha256(
-        fmt::format("{}{} {} {}", key, pending.position, sampled.token, token.logprobs().opaque())));
+void ModelWorker::finish(Step& step, std::span<const model::SampledToken> results) {
+  std::span scored = results;
+  for (const PendingRow& pending : step.samples) scored = scored.subspan(1 + pending.drafts);
+  const bool has_drafts = results.size() - scored.size() > step.samples.size();
+  for (const auto& [sequence, count] : step.scores) {
+    sequence->scores.insert(sequence->scores.end(), scored.begin(), scored.begin() + count);
+    scored = scored.subspan(count);
   }
-  if (sequence.options.score_from && std::cmp_equal(pending.position, sequence.options.prompt_tokens)) {
+
+  std::vector<int> kept;
+  std::vector<const model::Sequence*> sequences;
+  int first_sample = 0;
+  for (const PendingRow& pending : step.samples) {
+    kept.push_back(accept(step, pending, results.subspan(first_sample, 1 + pending.drafts)));
+    pending.sequence->last_sample = kept.back() > 0 ? first_sample + kept.back() - 1 : -1;
+    pending.sequence->sampled_in = steps_finished_;
+    sequences.push_back(pending.sequence.get());
+    first_sample += 1 + pending.drafts;
+  }
+  for (const int row : backend_.overflowed_rows()) {
+    if (!has_drafts || kept[row] > 0) *step.done.add_overflowed() = step.rows[row];
+  }
+  if (has_drafts) backend_.keep(kept);
+
+  if (!step.drafting) return;
+  if (step.drafting->may_draft) {
+    step.done.mutable_row_tokens()->Assign(kept.begin(), kept.end());
+  } else {
+    speculator_.estimate_model(sequences, *step.drafting);
+  }
+  report_drafts(*step.drafting, step.done);
+}
+
+// Adds the row's tokens that stand to the step's report, and returns how many they are.
+int ModelWorker::accept(Step& step, const PendingRow& pending, std::span<const model::SampledToken> sampled) {
+  ModelSequence& sequence = *pending.sequence;
+  if (pending.drafts > 0 && std::ranges::count(backend_.overflowed_rows(), pending.row) > 0) {
+    speculator_.reject(sequence, pending.position);
+    return 0;
+  }
+  const int count =
+      step.drafting ? speculator_.accept(sequence, pending.position, sampled, *step.drafting) : 1;
+  if (!step.drafting) sequence.tokens[pending.position] = sampled.front().token;
+  for (int index = 0; index < count; ++index) {
+    msg::Token& token = *step.done.add_tokens() =
+        finish_sample(sequence, pending.position + index, sampled[index]);
+    *token.mutable_attempt() = step.rows[pending.row];
+    token.set_is_accepted_draft(index + 1 < count);
+    if (index + 1 == count) token.set_rejected_drafts(pending.drafts - index);
+    if (index == pending.drafts && pending.is_dead_end) mark_dead_end(token);
+  }
+  return count;
+}
+
+msg::Token ModelWorker::finish_sample(ModelSequence& sequence, std::size_t position,
+                                      const model::SampledToken& sampled) {
+  msg::Token token = pack_sampled(sampled, sequence.options);
+  token.set_page_key(sequence.keys.extend(std::span(sequence.tokens).first(position + 1)));
+  if (const std::string& key = sequence.options.fingerprint_key; !key.empty()) {
+    token.set_fingerprint(
+        short_sha256(fmt::format("{}{} {} {}", key, position, sampled.token, token.logprobs().opaque())));
+  }
+  if (sequence.options.score_from && std::cmp_equal(position, sequence.options.prompt_tokens)) {
     pack_prompt_scores(std::exchange(sequence.scores, {}), token);
   }
-  if (pending.is_dead_end) mark_dead_end(token);
   return token;
 }
 
 void ModelWorker::on(const msg::CloseSequence& close) {
-  sequences_.erase(close.attempt());
+  after_running_steps(
+      [this, sequence = sequences_.extract(close.attempt()).mapped()] { speculator_.close(*sequence); });
 }
 
-model::Row ModelWorker::row_for(const msg::Row& planned) {
-  ModelSequence& sequence = *sequences_.at(planned.attempt());
-  assert(planned.first_position() + planned.tokens() <= std::ssize(sequence.tokens));
-  sequence.pages.insert(sequence.pages.end(), planned.new_pages().begin(), planned.new_pages().end());
-  const std::span so_far = std::span(sequence.tokens).first(planned.first_position() + planned.tokens());
-  return {.tokens = so_far.subspan(planned.first_position()),
-          .first_position = planned.first_position(),
-          .pages = sequence.pages,
-          .sampling = planned.samples() ? &sequence.options.sampling : nullptr,
-          .seed = sequence.seed,
-          .state = sequence.state,
-          .restore_from = std::span(planned.restore_from().data(), planned.restore_from_size()),
-          .save_to = std::span(planned.save_to().data(), planned.save_to_size()),
-          .changes = planned.samples() ? sequence.logits_processor.changes_after(so_far) : nullptr,
-          .scoring = scoring_for(sequence, planned)};
+void ModelWorker::after_running_steps(std::function<void()> action) {
+  running_.empty() ? action() : running_.back().afterwards.push_back(std::move(action));
+}
+
+model::Row ModelWorker::row_for(const ModelSequence& sequence, const msg::Row& planned) {
+  const int end = planned.first_position() + planned.tokens();
+  assert(planned.samples() || end < std::ssize(sequence.tokens));
+  model::Row row{.tokens = std::span(sequence.tokens).subspan(planned.first_position()),
+                 .first_position = planned.first_position(),
+                 .pages = sequence.pages,
+                 .seed = sequence.seed,
+                 .state = sequence.state,
+                 .restore_from = std::span(planned.restore_from().data(), planned.restore_from_size()),
+                 .save_to = std::span(planned.save_to().data(), planned.save_to_size()),
+                 .scoring = scoring_for(sequence, planned)};
+  if (planned.samples()) {
+    row.sampling = &sequence.sampling;
+    row.changes = sequence.changes.front();
+    row.drafts = sequence.drafts();
+    row.draft_changes = std::span(sequence.changes).subspan(1);
+  } else {
+    row.tokens = row.tokens.first(planned.tokens());
+    row.next_token = sequence.tokens[end];
+  }
+  return row;
 }
 
 // A sequence that is longer than its prompt has had its first token, and the prompt's logprobs went with it.

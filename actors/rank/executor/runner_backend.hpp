@@ -15,12 +15,13 @@ class RunnerBackend final : public ModelBackend {
  public:
   // `collective` is null when the group has one rank.
   RunnerBackend(model::Runner& runner, TimedCollective* collective, model::GrammarLibrary& grammars,
-                int vocab_size, int page_tokens)
+                int vocab_size, model::CacheLayout layout, model::ModelDrafter* drafter = nullptr)
       : runner_(runner),
         collective_(collective),
         grammars_(grammars),
         vocab_size_(vocab_size),
-        page_tokens_(page_tokens) {}
+        layout_(std::move(layout)),
+        drafter_(drafter) {}
 
   void connect(const Members& members) override {
     if (collective_ == nullptr || std::exchange(is_connected_, true)) return;
@@ -30,7 +31,7 @@ class RunnerBackend final : public ModelBackend {
   }
 
   int vocab_size() const override { return vocab_size_; }
-  int page_tokens() const override { return page_tokens_; }
+  const model::CacheLayout& layout() const override { return layout_; }
   std::unique_ptr<model::TokenFilter> follow_grammar(const std::string& compiled,
                                                      const std::vector<model::Token>& end_tokens) override {
     return grammars_.follow(compiled, end_tokens);
@@ -40,6 +41,8 @@ class RunnerBackend final : public ModelBackend {
   void start(std::span<const model::Row> rows) override { runner_.start(rows); }
   std::optional<std::vector<model::SampledToken>> try_finish() override { return runner_.try_finish(); }
   std::span<const int> overflowed_rows() const override { return runner_.overflowed_rows(); }
+  void keep(std::span<const int> kept) override { runner_.keep(kept); }
+  model::ModelDrafter* model_drafter() override { return drafter_; }
 
   Time now() const override {
     return std::chrono::duration_cast<Time>(std::chrono::steady_clock::now().time_since_epoch());
@@ -54,7 +57,8 @@ class RunnerBackend final : public ModelBackend {
   TimedCollective* collective_;
   model::GrammarLibrary& grammars_;
   int vocab_size_;
-  int page_tokens_;
+  model::CacheLayout layout_;
+  model::ModelDrafter* drafter_;
   bool is_connected_ = false;
 };
 

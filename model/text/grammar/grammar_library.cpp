@@ -1,5 +1,6 @@
 #include "model/text/grammar/grammar_library.hpp"
 
+#include <deque>
 #include <future>
 #include <optional>
 
@@ -29,14 +30,40 @@ class GrammarFilter final : public TokenFilter {
     } catch (const std::exception&) {
       is_over_ = true;
     }
-    if (is_over_) allowed.clear();
+    if (is_over_) return allowed.clear();
+    calls_.push_back({answer.size(), matcher_->budgets()});
+    if (std::ssize(calls_) > max_rewind) calls_.pop_front();
+  }
+
+  // If a draft was too costly to follow, the matcher is of no more use, and a new one goes over the answer
+  // again.
+  void rewind(std::size_t answer_tokens) override {
+    while (!calls_.empty() && calls_.back().answer_tokens > answer_tokens) calls_.pop_back();
+    if (calls_.empty() || calls_.back().answer_tokens < answer_tokens) return;  // It was over by then.
+    if (std::exchange(is_over_, false)) {
+      matcher_.emplace(grammar_.get());
+      for (const Token token : std::span(matched_).first(answer_tokens)) matcher_->advance(token);
+      matched_.resize(answer_tokens);
+    }
+    matcher_->rewind(static_cast<int>(matched_.size() - answer_tokens), calls_.back().budgets);
+    matched_.resize(answer_tokens);
+  }
+
+  std::span<const std::string> spellings() const override {
+    return grammar_.get().rules.GetTokenizerInfo().GetDecodedVocab();
   }
 
  private:
+  // A call of find_allowed() that came before the end, and the budgets that it left.
+  struct Call {
+    std::size_t answer_tokens = 0;
+    GrammarMatcher::Budgets budgets;
+  };
+
   bool catch_up(const grammar::Loaded& grammar, std::span<const Token> answer) {
     if (!matcher_) matcher_.emplace(grammar);
-    while (matched_ < answer.size()) {
-      if (!matcher_->advance(answer[matched_++])) return false;
+    while (matched_.size() < answer.size()) {
+      if (!matcher_->advance(matched_.emplace_back(answer[matched_.size()]))) return false;
     }
     return true;
   }
@@ -51,8 +78,9 @@ class GrammarFilter final : public TokenFilter {
   LazyGrammar grammar_;
   std::vector<Token> end_tokens_;
   std::optional<GrammarMatcher> matcher_;
-  std::size_t matched_ = 0;
-  bool is_over_ = false;  // A step may be planned past the answer's end token.
+  std::vector<Token> matched_;
+  std::deque<Call> calls_;  // The latest.
+  bool is_over_ = false;    // A step may be planned past the answer's end token.
 };
 
 // For a grammar that a front of another version compiled.

@@ -56,15 +56,15 @@ xgrammar::TokenizerInfo grammar_vocabulary(const std::vector<std::string>& spell
 GrammarMatcher::GrammarMatcher(const grammar::Loaded& grammar)
     : vocabulary_(grammar.rules.GetTokenizerInfo()),
       terminals_(grammar.terminals),
-      saved_work_(first_savings),
-      saved_mask_work_(saved_masks * savings_per_mask(vocabulary_.GetVocabSize())),
-      matcher_(start(grammar, saved_work_)) {}
+      budgets_{first_savings, saved_masks * savings_per_mask(vocabulary_.GetVocabSize())},
+      matcher_(start(grammar, budgets_.tokens)) {}
 
 bool GrammarMatcher::advance(Token token) {
   const std::vector<std::string>& spellings = vocabulary_.GetDecodedVocab();
   if (token >= std::ssize(spellings)) return false;
-  saved_work_ = std::min(first_savings, saved_work_ + savings_per_byte * std::ssize(spellings[token]));
-  const WorkLimit limit(saved_work_);
+  budgets_.tokens =
+      std::min(first_savings, budgets_.tokens + savings_per_byte * std::ssize(spellings[token]));
+  const WorkLimit limit(budgets_.tokens);
   const xgrammar::TerminalScope scope(*terminals_);
   return matcher_.AcceptToken(token);
 }
@@ -78,8 +78,8 @@ void GrammarMatcher::find_allowed(std::span<std::uint32_t> bits) {
                   .shape = &words};
   const int vocab_size = vocabulary_.GetVocabSize();
   const std::int64_t savings = savings_per_mask(vocab_size);
-  saved_mask_work_ = std::min(saved_masks * savings, saved_mask_work_ + savings);
-  const WorkLimit limit(saved_mask_work_);
+  budgets_.masks = std::min(saved_masks * savings, budgets_.masks + savings);
+  const WorkLimit limit(budgets_.masks);
   const xgrammar::TerminalScope scope(*terminals_);
   matcher_.FillNextTokenBitmask(&tensor);
   if (vocab_size % 32 != 0) bits.back() &= (1U << vocab_size % 32) - 1;

@@ -21,6 +21,12 @@ xgrammar::TokenizerInfo grammar_vocabulary(const std::vector<std::string>& spell
 // Any call throws if the grammar is too costly at this point, and the matcher is then of no more use.
 class GrammarMatcher {
  public:
+  // The work that is left for advance(), and for find_allowed().
+  struct Budgets {
+    std::int64_t tokens = 0;
+    std::int64_t masks = 0;
+  };
+
   explicit GrammarMatcher(const grammar::Loaded& grammar);
 
   // False if the grammar does not allow the token.
@@ -29,11 +35,17 @@ class GrammarMatcher {
   void find_allowed(std::span<std::uint32_t> bits);
   bool is_complete() const { return matcher_.IsCompleted(); }
 
+  Budgets budgets() const { return budgets_; }
+  // Takes the last tokens back. With the budgets from before them, they leave no trace.
+  void rewind(int tokens, Budgets budgets) {
+    matcher_.Rollback(tokens);
+    budgets_ = budgets;
+  }
+
  private:
   xgrammar::TokenizerInfo vocabulary_;
   std::shared_ptr<xgrammar::Terminals> terminals_;
-  std::int64_t saved_work_;  // The work budget that is left for advance().
-  std::int64_t saved_mask_work_;
+  Budgets budgets_;
   xgrammar::GrammarMatcher matcher_;
 };
 

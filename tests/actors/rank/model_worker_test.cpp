@@ -79,7 +79,7 @@ Tokens joined(Tokens first, const Tokens& second) {
 std::vector<msg::Token> run(Options options, const Attempt& attempt) {
   Model& model = tiny_model();
   SampledTokens sampled;
-  RunnerBackend backend(model.runner, nullptr, model.grammars, vocab_size, 32);
+  RunnerBackend backend(model.runner, nullptr, model.grammars, vocab_size, model.cache.layout());
   ModelWorker model_worker(sampled, backend);
   options.prompt_tokens = static_cast<int>(prompt.size());
   msg::OpenSequence open;

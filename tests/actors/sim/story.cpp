@@ -44,6 +44,9 @@ std::string Story::play(const std::string& line) {
   const Command command(line);
   if (command.verb == "state") {
     scenario_.model.state_pages = command.numbers.at("pages");
+  } else if (command.verb == "drafter") {
+    scenario_.model.draft_accuracy = command.numbers.at("percent") / 100.0;
+    scenario_.model.reads_next_token = command.numbers.contains("mtp");
   } else if (command.verb == "group") {
     add_group(command);
   } else if (command.verb == "hicache") {
@@ -91,6 +94,8 @@ void Story::add_group(const Command& command) {
   msg::GroupShape& group = scenario_.add_group(roles.at(command.words.at(0)), command.number("tp", 1),
                                                command.number("pages", 24));
   group.set_max_sequences(command.number("sequences", 16));
+  group.set_max_draft_tokens(command.number("drafts", 0));
+  group.set_max_verified_tokens(command.number("verified", 64));
   if (command.numbers.contains("other_numerics")) group.set_numerics_id(ToyModel::other_numerics);
   if (command.numbers.contains("ucx")) *group.mutable_capabilities() = own_capabilities("ucx");
   if (command.numbers.contains("old_grammar"))

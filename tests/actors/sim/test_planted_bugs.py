@@ -191,6 +191,24 @@ BUGS = {
         "",
         "a tenant within its share",
     ),
+    "a rank keeps a draft that the model did not sample": Bug(
+        "model/speculation/speculator.cpp",
+        "sequence.tokens[position + accepted] != token",
+        "(sequence.tokens[position + accepted] | 1) != (token | 1)",
+        "is wrong",
+    ),
+    "drafts run past the edge of a page that takes a state checkpoint": Bug(
+        "actors/rank/scheduler.cpp",
+        "shape_.state_pages() > 0 ? pages",
+        "shape_.state_pages() > 9 ? pages",
+        "drafts past the edge",
+    ),
+    "a page's key leaves out the token that its MTP rows depend on": Bug(
+        "actors/hicache/page_hasher.cpp",
+        "tokens.first(key_tokens_)",
+        "tokens.first(page_tokens_)",
+        "another next token",
+    ),
     "a reload stops a group that is in use": Bug(
         "actors/node/supervisor/node_reload.cpp",
         "if (!entry.up()) return retire(context);",

@@ -28,6 +28,7 @@ def test_two_thousand_seeds_keep_every_promise():
         "floods that tenants shared fairly",
         "groups that a reload stopped",
     ]
+    events += ["drafts that were accepted", "drafts that were rejected"]
     causes += ["slow_reader", "deferred", "rate_limited"]
     events += [f"of them cached {where}" for where in ("on a device", "on the host", "in storage")]
     for name in [*events, *(f"ended: {cause}" for cause in causes)]:

@@ -45,7 +45,8 @@ std::string details_of(const msg::RunStep& step) {
   for (const msg::Row& row : step.rows()) {
     rows.push_back(
         fmt::format("request={} tokens={}+{}", row.attempt().request(), row.first_position(), row.tokens()) +
-        named(row.new_pages()) + named(row.restore_from(), "restore") + named(row.save_to(), "save"));
+        (row.max_drafts() > 0 ? fmt::format(" drafts={}", row.max_drafts()) : "") + named(row.new_pages()) +
+        named(row.restore_from(), "restore") + named(row.save_to(), "save"));
   }
   return fmt::to_string(fmt::join(rows, ", "));
 }

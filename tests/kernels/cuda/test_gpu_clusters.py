@@ -6,6 +6,7 @@ import signal
 
 import pytest
 from cluster import mixed, pair
+from draft_heads import with_accurate_head
 from gpu_groups import ON_GPU, narrow_model
 from lib.fixture_checks import check_fixture
 from paths import FIXTURES, ROOT
@@ -62,6 +63,21 @@ def test_a_state_is_handed_off_and_decoded_in_padded_graphs(gpus, start_cluster,
     cluster = start_cluster(pair(1, 2, **ON_GPU), FIXTURES / name, model=EXACT)
     for answer, of_cpu in zip(cluster.answer_together(bodies), expected, strict=True):
         assert_close(answer, of_cpu, 4e-4)
+    assert "emulator: a graph" in cluster.log()
+
+
+@pytest.mark.parametrize("source", ["suffix", "draft_model", "head"])
+def test_drafts_change_no_bit_on_gpus(gpus, start_cluster, tmp_path, source):
+    gpus(2)
+    paths = {"suffix": FIXTURES / "qwen3_5", "draft_model": FIXTURES / "qwen2"}
+    path = paths.get(source) or with_accurate_head(tmp_path / "model")
+    speculation = {"draft_model": str(path)} if source == "draft_model" else {}
+    bias = {"logit_bias": {"300": 26, "301": 22}} if source == "suffix" else {}
+    bodies = [request(20 + seed, 24, seed, **bias) for seed in range(2)]
+    plain = start_cluster(mixed(tp=2, **ON_GPU), path, model=EXACT, speculation={"method": "off"})
+    cluster = start_cluster(mixed(tp=2, **ON_GPU), path, model=EXACT, speculation=speculation)
+    assert cluster.answer_together(bodies) == plain.answer_together(bodies)
+    assert cluster.metrics()[f'baton_accepted_draft_tokens_total{{group="mixed-0",source="{source}"}}'] > 0
     assert "emulator: a graph" in cluster.log()
 
 

@@ -158,6 +158,23 @@ TEST_CASE("a grammar too ambiguous to follow is given up at the same token, howe
   CHECK(allowed_after(*follow(tag), std::span(tokens).first(length)).is_empty());
 }
 
+TEST_CASE("drafts that are taken back leave no trace, even if they were too costly to follow") {
+  const std::string tag = ebnf_tag(R"(root ::= root root | "x")");
+  const std::vector<Token> tokens(5000, tokenizer().find("x").value());
+  const std::size_t length = allowed_length(tag, tokens);
+  const auto filter = follow(tag);
+  const auto is_over_at = [&](std::size_t size) {
+    return allowed_after(*filter, std::span(tokens).first(size)).is_empty();
+  };
+  for (std::size_t size = 0; size < length; ++size) {
+    REQUIRE_FALSE(is_over_at(size));
+    for (std::size_t drafted = size + 1; drafted <= size + 3; ++drafted)
+      CHECK(is_over_at(drafted) == (drafted >= length));
+    filter->rewind(size);
+  }
+  CHECK(is_over_at(length));
+}
+
 void check_refused(const std::string& tag, const std::string& cause, GrammarLimits limits = {}) {
   const std::string refusal = refusal_of(tag, limits);
   INFO(tag.substr(0, 200), " gave: ", refusal);
