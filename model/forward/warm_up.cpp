@@ -19,7 +19,7 @@ struct Trial {
   bool others_decode = false;  // Otherwise they are prompts.
 
   std::string name() const {
-    return others_decode ? fmt::format("a decode step of {} stream{}", others + 1, others == 0 ? "" : "s")
+    return others_decode ? fmt::format("a decode step of {} token{}", others + 1, others == 0 ? "" : "s")
                          : fmt::format("a step of {} tokens", others + 1);
   }
 };
@@ -68,7 +68,8 @@ class WarmUp {
       std::vector rows{probe(prefix_ + static_cast<int>(sampled.size()), 1)};
       rows.front().sampling = &sampling_;
       add_others(trial, rows);
-      sampled.push_back(runner_.run(rows).front());
+      sampled.push_back(trial.others_decode && may_draft(rows) ? run_with_draft(rows)
+                                                               : runner_.run(rows).front());
     }
     const std::vector<SampledToken> scored = prefill(prefix_ + static_cast<int>(trials_.size()), true);
     const auto differs =
@@ -90,6 +91,23 @@ class WarmUp {
             .first_position = first,
             .pages = probe_pages_,
             .state = probe_state_};
+  }
+
+  bool may_draft(const std::vector<Row>& rows) const {
+    const int position = rows.front().first_position + 1;
+    return rows.size() > 1 && std::ssize(rows) <= limits_.max_verified_tokens &&
+           position % layout_.page_tokens != 0 && position < limits_.max_context;
+  }
+
+  // The probe has a wrong draft in the place of the last row.
+  SampledToken run_with_draft(std::vector<Row> rows) {
+    rows.pop_back();
+    const std::array<Token, 2> tokens{rows.front().tokens.front(), 0};
+    rows.front().tokens = tokens;
+    rows.front().drafts = 1;
+    SampledToken sampled = runner_.run(rows).front();
+    runner_.keep(std::vector(rows.size(), 1));
+    return sampled;
   }
 
   // The other sequences overwrite each other's pages, which is harmless since nothing reads their results.

@@ -5,6 +5,8 @@
 #include <numeric>
 #include <stdexcept>
 
+#include "model/forward/warm_up.hpp"
+
 namespace baton::model {
 namespace {
 
@@ -52,6 +54,11 @@ DraftModel::DraftModel(kernels::Device& device, kernels::Collective* collective,
     pages.resize(shape.slot_pages);
     std::iota(pages.begin(), pages.end(), index * shape.slot_pages);
   }
+}
+
+// Its bits need not be the same in every batch, so the warm-up's finding does not matter.
+void DraftModel::warm_up() {
+  model::warm_up(runner_, cache_, shape_.limits, vocab_size_);
 }
 
 // To read a long prompt pays only if the answer is long too, and the best sign of that is its length so far.

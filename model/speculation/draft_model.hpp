@@ -34,6 +34,7 @@ class DraftModel final : public ModelDrafter {
              const DraftModelShape& shape, int target_vocab_size);
 
   DraftSource source() const override { return DraftSource::draft_model; }
+  void warm_up() override;
   bool can_guess(const Sequence& sequence, int drafts) const override;
   void guess(std::span<DraftQuery> queries) override;
   bool had_backlog() const override { return had_backlog_; }

@@ -53,6 +53,8 @@ class Drafter {
 // same order.
 class ModelDrafter : public Drafter {
  public:
+  // Captures its CUDA graphs. Call it before the first guess.
+  virtual void warm_up() {}
   // For a sequence that has this many drafts already.
   virtual bool can_guess(const Sequence& sequence, int drafts) const = 0;
   // How many calls of guess() one pass of its model serves.

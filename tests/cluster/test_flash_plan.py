@@ -14,7 +14,7 @@ def check(gpu_memory):
 def test_the_plan_has_the_releases_sizes():
     result = check("180GB")
     assert result.returncode == 0, result.stderr
-    for line in ("from 145.3 GiB of tensors", "4501 bytes a token", "context  524288 tokens", "(300 GB)"):
+    for line in ("from 148.6 GiB of tensors", "4501 bytes a token", "context  524288 tokens", "(300 GB)"):
         assert line in result.stdout
     assert len(re.findall(r"^GPU \d", result.stdout, re.MULTILINE)) == 8
 

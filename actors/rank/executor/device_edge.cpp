@@ -105,6 +105,7 @@ void DeviceEdge::on(const msg::WarmUp& order) {
     backend_.connect(order.members());
     msg::WarmedUp warmed;
     warmed.set_batch_variance(model::warm_up(runner_, cache_, limits_, vocab_size_));
+    if (drafter_) drafter_->warm_up();
     backend_.take_waiting_time();  // The warm-up's waiting must not count for the first step.
     outbox_->send(executor(outbox_->process()), std::move(warmed));
   });

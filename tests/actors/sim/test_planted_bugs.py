@@ -127,8 +127,8 @@ BUGS = {
     ),
     "the model worker forgets a sequence's new pages": Bug(
         "actors/rank/executor/model_worker.cpp",
-        "planned.new_pages().begin(), planned.new_pages().end()",
-        "planned.new_pages().end(), planned.new_pages().end()",
+        "row.new_pages().begin(), row.new_pages().end()",
+        "row.new_pages().end(), row.new_pages().end()",
         "too few pages",
     ),
     "the KV transfer worker keeps a buffer that it should drop": Bug(

@@ -66,8 +66,20 @@ def test_every_graph_is_captured_before_the_first_request(gpus, start_cluster):
     phases = re.findall(r"mixed-0/rank-0: (checking|loading|warming up)", cluster.log())
     assert phases == ["checking", "loading", "warming up"]
     captured = cluster.log().count("emulator: a graph")
-    assert captured == 2 * len([1, 2, 4, 6])  # One for the forward pass, and one for sampling.
+    # One for the forward pass, and one for sampling. Each of the six streams may have eight drafts.
+    assert captured == 2 * len([1, 2, 4, 8, 16, 24, 32, 48, 54])
     cluster.answer_together([request(5, 4 + 3 * seed, seed) for seed in range(6)])
+    assert cluster.log().count("emulator: a graph") == captured
+
+
+def test_the_graphs_for_a_state_and_a_draft_model_are_captured_at_start_too(gpus, start_cluster):
+    gpus(1)
+    speculation = {"draft_model": str(FIXTURES / "qwen2"), "max_draft_tokens": 1}
+    cluster = start_cluster(mixed(**ON_GPU), FIXTURES / "qwen3_5", speculation=speculation)
+    assert cluster.metrics()["baton_same_bits"] == 1
+    captured = cluster.log().count("emulator: a graph")
+    cluster.answer_together([request(5, 20 + 3 * seed, seed, logit_bias={"300": 30}) for seed in range(3)])
+    assert cluster.metrics()['baton_tokens_per_step{group="mixed-0"}'] > 1
     assert cluster.log().count("emulator: a graph") == captured
 
 
@@ -87,7 +99,7 @@ def test_bits_that_depend_on_the_batch_are_reported(gpus, start_cluster, tmp_pat
         mixed(**ON_GPU | {"max_running_requests": 33}), narrow_model(tmp_path), model=DUMMY
     )
     assert cluster.metrics()["baton_same_bits"] == 0
-    finding = "mixed-0: when it started, a decode step of 33 streams changed a token's logits"
+    finding = "mixed-0: when it started, a decode step of 48 tokens changed a token's logits"
     assert finding in cluster.console("why")["numerics"]
 
 
