@@ -111,6 +111,7 @@ std::string unknown_key(std::string_view name, std::string_view table) {
   std::string problem = fmt::format("unknown key {} {}", quote(name), place);
   if (table == "tenant" && name.starts_with("api_key"))
     return problem + "; a tenant's keys are in its key_file";
+  if (table == "speculation" && name == "enabled") return problem + R"(; method = "off" turns it off)";
   if (const Key* key = find_key(name, table))
     return fmt::format("{}; it belongs in {}", problem, header(key->table));
 

@@ -30,9 +30,11 @@ std::string plan_of(const config::Config& config, const model::Spec& spec, const
 
 int check(const CheckOptions& options) {
   const config::Config config = config::load_config(options.config_file);
-  const model::Spec spec =
-      spec_for(config, options.model_folder.empty() ? find_model(config, model::HubFiles::metadata)
-                                                    : options.model_folder);
+  const std::filesystem::path folder =
+      options.model_folder.empty() ? find_model(config, model::HubFiles::metadata) : options.model_folder;
+  const model::Spec spec = spec_for(config, folder);
+  if (options.model_folder.empty())
+    check_draft_tokenizer(config, folder);  // A stated folder may be only a shape.
   std::vector<std::string> plans;
   if (!options.node.empty() || config.nodes.empty()) {
     plans.push_back(plan_of(config::for_node(config, options.node), spec, options));

@@ -75,7 +75,8 @@ HeldModel load_model(const config::Config& config, const Host& host, msg::Launch
   const auto folder = find_model(config, is_dummy ? model::HubFiles::metadata : model::HubFiles::all);
   launch.set_model_folder(folder);
   const std::optional<model::Spec> draft = draft_spec_for(config, host);
-  const int draft_weights = draft ? pack_draft_model(config, *draft, folder) : -1;
+  if (draft) check_draft_tokenizer(config, folder);
+  const int draft_weights = draft ? pack_draft_model(config, *draft) : -1;
   const int small_files = hold_small_files(config, folder);
   std::vector<std::string> warnings;
   model::Spec spec = spec_for(config, folder, &warnings);

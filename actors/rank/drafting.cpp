@@ -16,7 +16,7 @@ constexpr double trial_price = 0.25;
 // too.
 constexpr double longest_pause = 0.2;
 // A pass that was too slow gets cheaper by this much with each step, until it is tried and measured again.
-constexpr double pass_discount = 0.998;
+constexpr double pass_discount = 0.999;
 
 double moved_toward(double mean, double sample) {
   constexpr double remembered_steps = 16;
@@ -68,6 +68,7 @@ void Drafting::note(const msg::RunStep& step, const msg::StepDone& done, Time no
     state_.clear_lone_step_sent_at();
   }
   if (!step.has_draft_prices()) return;
+  state_.set_seconds(state_.seconds() + in_seconds(Duration(done.drafting())));
   state_.set_profit(moved_toward(state_.profit(), done.draft_profit()));
   state_.set_pass_seconds(
       done.draft_passes() > 0

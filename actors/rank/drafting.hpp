@@ -19,7 +19,10 @@ class Drafting {
   void note(const msg::RunStep& step, const msg::StepDone& done, Time now);
   void forget_answers() { state_.set_forgets_answers(true); }
 
-  const auto& counts() const { return state_.counts(); }
+  void report(msg::GroupVitals& vitals) const {
+    *vitals.mutable_drafts() = state_.counts();
+    vitals.set_drafting_seconds(state_.seconds());
+  }
   const msg::DraftingState& snapshot() const { return state_; }
   void restore(const msg::DraftingState& state) { state_ = state; }
 

@@ -72,7 +72,7 @@ msg::GroupVitals Leader::vitals() const {
   vitals.set_prefill_rate(load.prefill_rate());
   vitals.set_step_seconds(load.step_seconds());
   vitals.set_tokens_per_step(load.tokens_per_step());
-  *vitals.mutable_drafts() = drafting_.counts();
+  drafting_.report(vitals);
   vitals.set_prefill_seconds(pace_.prefill_seconds());
   vitals.set_abandoned_prefill_seconds(pace_.abandoned_prefill_seconds());
   report_throttling(throttling_, vitals);

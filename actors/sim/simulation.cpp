@@ -75,9 +75,16 @@ Audit Simulation::run_until_whole() {
 void Simulation::heal_and_demand_progress() {
   run_for(faults_.heal() - world_.clock().now());
   if (scenario_.reloads > 0) demand_lineups_run();
-  // With the limits off, a request waits for a drained group until an operator undrains it.
+  // With the limits off, a request waits for a drained group until an operator undrains it. A recheck
+  // that was under way can drain one even now, so the operator comes back.
   if (!scenario_.config.admission.enabled) run_until_whole();
-  for (const auto& client : clients_) run_until("a request to end", [&] { return client->is_done(); });
+  for (const auto& client : clients_) {
+    const Time operator_returns = world_.clock().now() + patience / 2;
+    run_until("a request to end",
+              [&] { return client->is_done() || world_.clock().now() > operator_returns; });
+    if (!client->is_done() && !scenario_.config.admission.enabled) run_until_whole();
+    run_until("a request to end", [&] { return client->is_done(); });
+  }
   demand_nothing_held();
   checker_.demand_all_ended();
   demand_largest_request_served();

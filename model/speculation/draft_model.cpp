@@ -6,6 +6,7 @@
 #include <stdexcept>
 
 #include "model/forward/warm_up.hpp"
+#include "model/weights/weight_layout.hpp"
 
 namespace baton::model {
 namespace {
@@ -19,6 +20,13 @@ constexpr int least_draft_context = 2 * max_rewind;
 
 // One pass reads at most this many tokens of backlog, since the step's other streams wait meanwhile.
 constexpr int backlog_chunk = 128;
+
+double parameters_of(const Spec& spec) {
+  double parameters = 0;
+  for (const MatrixSource& source : weight_layout(spec).matrix_sources)
+    parameters += static_cast<double>(source.rows.size) * source.columns.size;
+  return parameters;
+}
 
 }  // namespace
 
@@ -42,10 +50,11 @@ DraftModelShape::DraftModelShape(const Spec& spec, KvDtype target_kv, int max_se
 }
 
 DraftModel::DraftModel(kernels::Device& device, kernels::Collective* collective, const Weights& weights,
-                       Shard shard, const DraftModelShape& shape, int target_vocab_size)
+                       Shard shard, const DraftModelShape& shape, const Spec& target)
     : shape_(shape),
       vocab_size_(weights.spec().vocab_size),
-      target_vocab_size_(target_vocab_size),
+      target_vocab_size_(target.vocab_size),
+      relative_size_(parameters_of(weights.spec()) / parameters_of(target)),
       cache_(device, shape.layout, shard, shape.pages()),
       runner_(device, collective, weights, cache_, shard, shape.limits),
       free_slots_(shape.slots) {
@@ -61,12 +70,17 @@ void DraftModel::warm_up() {
   model::warm_up(runner_, cache_, shape_.limits, vocab_size_);
 }
 
-// To read a long prompt pays only if the answer is long too, and the best sign of that is its length so far.
 bool DraftModel::can_guess(const Sequence& sequence, int /*drafts*/) const {
-  if (slots_.contains(&sequence)) return true;
+  return slots_.contains(&sequence) || !free_slots_.empty();
+}
+
+// Any pass reads a sequence's last token or two.
+double DraftModel::backlog_cost(const Sequence& sequence) const {
   const auto size = static_cast<int>(sequence.tokens.size());
-  const int backlog = std::min(size, shape_.limits.max_context / 2);
-  return !free_slots_.empty() && backlog <= 2 * backlog_chunk + 8 * (size - sequence.prompt_tokens);
+  int backlog = std::min(size, shape_.limits.max_context / 2);
+  if (const auto held = slots_.find(&sequence); held != slots_.end())
+    backlog = std::min(backlog, size - held->second.skipped - static_cast<int>(held->second.tokens.size()));
+  return std::max(backlog - 2, 0) * relative_size_;
 }
 
 void DraftModel::guess(std::span<DraftQuery> queries) {
@@ -107,7 +121,9 @@ DraftModel::Slot* DraftModel::slot_for(const Sequence& sequence) {
 // model samples the model's token wherever their distributions are close.
 Row DraftModel::next_row(Slot& slot, const DraftQuery& query, int most_tokens) const {
   const auto size = static_cast<int>(query.tokens.size());
-  if (size - slot.skipped > shape_.limits.max_context) {
+  const int unseen = size - slot.skipped - static_cast<int>(slot.tokens.size());
+  if (size - slot.skipped > shape_.limits.max_context ||
+      unseen > shape_.limits.max_context / 2 + max_rewind) {
     slot.skipped = size - shape_.limits.max_context / 2;
     slot.tokens.clear();
     slot.known = 0;

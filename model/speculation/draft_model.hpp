@@ -31,11 +31,12 @@ class DraftModel final : public ModelDrafter {
  public:
   // The ranks of a group split the draft model as they split the model, so all of them get the same logits.
   DraftModel(kernels::Device& device, kernels::Collective* collective, const Weights& weights, Shard shard,
-             const DraftModelShape& shape, int target_vocab_size);
+             const DraftModelShape& shape, const Spec& target);
 
   DraftSource source() const override { return DraftSource::draft_model; }
   void warm_up() override;
   bool can_guess(const Sequence& sequence, int drafts) const override;
+  double backlog_cost(const Sequence& sequence) const override;
   void guess(std::span<DraftQuery> queries) override;
   bool had_backlog() const override { return had_backlog_; }
   void close(const Sequence& sequence) override;
@@ -56,6 +57,7 @@ class DraftModel final : public ModelDrafter {
   DraftModelShape shape_;
   int vocab_size_;
   int target_vocab_size_;
+  double relative_size_;  // To the model's.
   KvCache cache_;
   Runner runner_;
   std::vector<Slot> free_slots_;

@@ -5,19 +5,12 @@
 // never on a clock.
 #pragma once
 
-#include <array>
 #include <optional>
 #include <span>
 
 #include "model/speculation/sequence.hpp"
 
 namespace baton::model {
-
-enum class DraftSource : std::uint8_t { prediction, suffix, history, grammar, draft_model, head };
-
-// As in the metrics.
-inline constexpr std::array draft_source_names{"prediction", "suffix",      "history",
-                                               "grammar",    "draft_model", "head"};
 
 struct Guess {
   Token token = 0;
@@ -57,6 +50,8 @@ class ModelDrafter : public Drafter {
   virtual void warm_up() {}
   // For a sequence that has this many drafts already.
   virtual bool can_guess(const Sequence& sequence, int drafts) const = 0;
+  // What it would cost to read the tokens that it has not seen, as a number of drafts to verify.
+  virtual double backlog_cost(const Sequence& /*sequence*/) const { return 0; }
   // How many calls of guess() one pass of its model serves.
   virtual int drafts_per_pass() const { return 1; }
   // Whether the last call of guess() also read a backlog of tokens, and so took longer than usual.

@@ -18,7 +18,7 @@ constexpr int sparse_step = 16;
 // Each place takes a slot for each n, and the table has at least as many slots.
 std::size_t slots_for(int tokens) {
   constexpr int most_places = 1 << 18;
-  return std::bit_ceil(ngram_sizes.size() * std::clamp(tokens, 256, most_places));
+  return std::bit_ceil(ngram_sizes.size() * std::clamp(tokens, 64, most_places));
 }
 
 // Calls `use` with the hash of each n-gram that these tokens end in.

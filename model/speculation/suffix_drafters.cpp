@@ -11,6 +11,10 @@ constexpr float even_match_in_prediction = 1;
 
 constexpr int prompt_tail_tokens = 32;
 
+std::string scope_of(const Sequence& sequence) {
+  return sequence.draft_scope.empty() ? "" : sequence.tenant + "/" + sequence.draft_scope;
+}
+
 std::optional<Guess> guess_from(std::optional<SuffixMatch> match, float even_length) {
   if (!match) return std::nullopt;
   const auto length = static_cast<float>(match->length);
@@ -44,7 +48,7 @@ void PredictionDrafter::guess(std::span<DraftQuery> queries) {
 
 void HistoryDrafter::guess(std::span<DraftQuery> queries) {
   for (DraftQuery& query : queries) {
-    const auto found = by_name_.find(query.sequence->draft_scope);
+    const auto found = by_name_.find(scope_of(*query.sequence));
     if (found == by_name_.end()) continue;
     const Scope& scope = *found->second;
     query.guess =
@@ -56,19 +60,32 @@ void HistoryDrafter::close(const Sequence& sequence) {
   offsets_.erase(&sequence);
   const std::span answer = std::span(sequence.tokens).subspan(sequence.prompt_tokens);
   if (sequence.draft_scope.empty() || answer.size() < 2) return;
-  add(sequence.draft_scope, answer.last(std::min(answer.size(), most_scope_tokens / 2 - 1)));
-  for (; weight_ > most_tokens; scopes_.pop_back()) {
-    weight_ -= scopes_.back().weight();
-    by_name_.erase(scopes_.back().name);
-  }
+  Tenant& tenant = tenants_[sequence.tenant];
+  weight_ -= tenant.weight;
+  add(tenant, scope_of(sequence), answer.last(std::min(answer.size(), most_scope_tokens / 2 - 1)));
+  weight_ += tenant.weight;
+  while (weight_ > most_tokens) drop_a_scope();
 }
 
-void HistoryDrafter::add(const std::string& name, std::span<const Token> answer) {
+// The tenant that holds the most gives way, so no tenant can push out another's share.
+void HistoryDrafter::drop_a_scope() {
+  const auto largest =
+      std::ranges::max_element(tenants_, {}, [](const auto& entry) { return entry.second.weight; });
+  auto& [scopes, weight] = largest->second;
+  weight -= scopes.back().weight();
+  weight_ -= scopes.back().weight();
+  by_name_.erase(scopes.back().name);
+  scopes.pop_back();
+  if (scopes.empty()) tenants_.erase(largest);
+}
+
+void HistoryDrafter::add(Tenant& tenant, const std::string& name, std::span<const Token> answer) {
+  std::list<Scope>& scopes = tenant.scopes;
   const auto [entry, is_new] = by_name_.try_emplace(name);
-  if (is_new) entry->second = scopes_.insert(scopes_.end(), {.name = name});
-  scopes_.splice(scopes_.begin(), scopes_, entry->second);
-  Scope& scope = scopes_.front();
-  if (!is_new) weight_ -= scope.weight();
+  if (is_new) entry->second = scopes.insert(scopes.end(), {.name = name});
+  scopes.splice(scopes.begin(), scopes, entry->second);
+  Scope& scope = scopes.front();
+  if (!is_new) tenant.weight -= scope.weight();
   if (scope.text.size() + answer.size() >= most_scope_tokens) {
     scope.text.erase(scope.text.begin(), scope.text.end() - most_scope_tokens / 2);
     scope.index = {};
@@ -76,11 +93,11 @@ void HistoryDrafter::add(const std::string& name, std::span<const Token> answer)
   scope.text.insert(scope.text.end(), answer.begin(), answer.end());
   scope.text.push_back(text_break);
   scope.index.extend(scope.text);
-  weight_ += scope.weight();
+  tenant.weight += scope.weight();
 }
 
 void HistoryDrafter::forget() {
-  scopes_.clear();
+  tenants_.clear();
   by_name_.clear();
   weight_ = 0;
 }

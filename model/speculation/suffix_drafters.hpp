@@ -3,6 +3,7 @@
 #pragma once
 
 #include <list>
+#include <map>
 #include <string>
 #include <unordered_map>
 
@@ -64,12 +65,18 @@ class HistoryDrafter final : public Drafter {
     NgramIndex index;
 
     // Even a short text has an index of some size.
-    std::size_t weight() const { return text.size() + 256; }
+    std::size_t weight() const { return text.size() + 64; }
   };
 
-  void add(const std::string& name, std::span<const Token> answer);
+  struct Tenant {
+    std::list<Scope> scopes;  // The one with the newest answer comes first.
+    std::size_t weight = 0;
+  };
 
-  std::list<Scope> scopes_;  // The one with the newest answer comes first.
+  void add(Tenant& tenant, const std::string& name, std::span<const Token> answer);
+  void drop_a_scope();
+
+  std::map<std::string, Tenant> tenants_;
   std::unordered_map<std::string, std::list<Scope>::iterator> by_name_;
   std::size_t weight_ = 0;
   std::unordered_map<const Sequence*, int> offsets_;

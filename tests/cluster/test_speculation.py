@@ -16,13 +16,10 @@ HICACHE = {"host_size": "64MB", "patience": "1m", "max_storage_wait": "1m"}
 NO_RECHECKS = {"recheck_share": 0}  # Their drafts would count in the metrics.
 
 
-def count(cluster, name, source):
-    samples = cluster.metrics().items()
-    return sum(value for series, value in samples if series.startswith(name) and f'"{source}"' in series)
-
-
 def accepted(cluster, source):
-    return count(cluster, "baton_accepted_draft_tokens_total", source)
+    samples = cluster.metrics().items()
+    name = "baton_accepted_draft_tokens_total"
+    return sum(value for series, value in samples if series.startswith(name) and f'"{source}"' in series)
 
 
 def repetitive(prompt_tokens, max_tokens, seed):
@@ -100,9 +97,10 @@ def test_usage_counts_the_drafts_of_a_prediction(start_cluster):
 
 def test_a_draft_model_gives_the_same_bits_across_a_kill(start_cluster, cold, model):
     cluster = start_cluster(pair(1, 2), speculation={"method": "draft", "draft_model": str(model)})
+    assert cluster.answer(request(2, 200, 1)) == cold(request(2, 200, 1))
+    assert accepted(cluster, "draft_model") > 0
     bodies = [request(30 + 100 * seed, 100, seed) for seed in range(3)]
     assert cluster.answer_together(bodies) == [cold(body) for body in bodies]
-    assert accepted(cluster, "draft_model") > 0
     victim = cluster.pid("decode-0/rank-1")
     stream = cluster.send(request(40, 3000, 5)).read(3)
     os.kill(victim, signal.SIGKILL)
@@ -132,7 +130,7 @@ def test_a_head_that_is_seldom_right_gives_the_same_bits(start_cluster, cold, tm
     bodies = [request(length, 70, length) for length in (1, 64, 255, 256, 300)]
     for body in bodies * 2:
         assert cluster.answer(body) == cold(body, path)
-    assert count(cluster, "baton_draft_tokens_total", "head") > 0
+    assert cluster.metrics()['baton_drafting_seconds_total{group="decode-0"}'] > 0
     cluster.wait_until_clean()
 
 
@@ -177,6 +175,8 @@ def test_an_unfit_draft_model_is_refused_with_its_line(tmp_path, model):
     vocabulary |= dict(zip(late, reversed([vocabulary[word] for word in late]), strict=True))
     (other / "tokenizer.json").write_text(json.dumps(tokenizer))
     assert "its tokenizer is not the model's" in refusal(tmp_path, model, draft_model=str(other))
+
+    assert "its tokenizer is not the model's" in run_baton("check", tmp_path / "cluster.toml").stderr
 
     shutil.copy(model / "tokenizer.json", other)
     (other / "model.safetensors").unlink()

@@ -357,6 +357,8 @@ const Mistake mistakes[] = {
      "4: cluster.etcd elects one [[node]] to coordinate, and the config has none; one host needs no etcd"},
     {"[cluster]\netcd = ['https://host']\netcd_user = 'me'",
      "5: cluster.etcd_user needs cluster.etcd_password_file"},
+    {"[speculation]\nenabled = false",
+     R"(4: unknown key "enabled" in [speculation]; method = "off" turns it off)"},
     {"[speculation]\nmethod = 'draft'",
      R"(4: speculation.method = "draft" needs a draft_model, which is a folder or a hub name)"},
     {"[speculation]\nmethod = 'suffix'\ndraft_model = 'small'",

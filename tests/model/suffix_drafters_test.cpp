@@ -78,5 +78,19 @@ TEST_CASE("the history drops a scope's oldest answers, and the scopes that were 
   CHECK(knows("500", 500));
 }
 
+TEST_CASE("a tenant with many scopes pushes out its own, and not another tenant's") {
+  HistoryDrafter history;
+  Sequence own = sequence_of(random_tokens(1000, large_vocabulary, 1), 0, "docs");
+  own.tenant = "search";
+  history.close(own);
+  for (int scope = 0; scope < 40'000; ++scope)
+    history.close(sequence_of({1, 2, 3}, 0, std::to_string(scope)));
+  const Token next = own.tokens[20];
+  own.tokens.resize(20);
+  CHECK(guess_for(history, own) == next);
+  CHECK(guess_for(history, sequence_of({1, 2}, 0, "0")) == std::nullopt);
+  CHECK(guess_for(history, sequence_of({1, 2}, 0, "39999")) == 3);
+}
+
 }  // namespace
 }  // namespace baton::model::testing

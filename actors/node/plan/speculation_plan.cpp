@@ -89,15 +89,19 @@ std::optional<model::Spec> draft_spec_for(const config::Config& config, const Ho
   });
 }
 
-int pack_draft_model(const config::Config& config, const model::Spec& draft,
-                     const std::filesystem::path& model_folder) {
-  const bool is_dummy = config.model.load_format == "dummy";
+void check_draft_tokenizer(const config::Config& config, const std::filesystem::path& model_folder) {
+  if (!config.speculation.uses_draft_model()) return;
   const model::Tokenizer target(model_folder);
+  about_draft_model(config, [&] {
+    require_same_tokenizer(model::Tokenizer(find_draft_model(config.speculation, model::HubFiles::metadata)),
+                           target);
+  });
+}
+
+int pack_draft_model(const config::Config& config, const model::Spec& draft) {
+  if (config.model.load_format == "dummy") return model::pack_dummy_weights(draft);
   return about_draft_model(config, [&] {
-    const auto folder =
-        find_draft_model(config.speculation, is_dummy ? model::HubFiles::metadata : model::HubFiles::all);
-    require_same_tokenizer(model::Tokenizer(folder), target);
-    return is_dummy ? model::pack_dummy_weights(draft) : model::pack_weights(folder, draft);
+    return model::pack_weights(find_draft_model(config.speculation, model::HubFiles::all), draft);
   });
 }
 

@@ -23,9 +23,9 @@ RankMemory draft_model_memory(const model::Spec& draft, model::KvDtype kv_dtype,
 
 // Nothing unless the config uses a draft model. Reads only its config.json. Throws config::ConfigError.
 std::optional<model::Spec> draft_spec_for(const config::Config& config, const Host& host);
-// Fetches the draft model, checks its tokenizer against the model's, and packs its weights as
-// model::pack_weights() does. Throws config::ConfigError.
-int pack_draft_model(const config::Config& config, const model::Spec& draft,
-                     const std::filesystem::path& model_folder);
+// Throws config::ConfigError unless the draft model has the model's tokenizer.
+void check_draft_tokenizer(const config::Config& config, const std::filesystem::path& model_folder);
+// Fetches the draft model, and packs its weights as model::pack_weights() does. Throws config::ConfigError.
+int pack_draft_model(const config::Config& config, const model::Spec& draft);
 
 }  // namespace baton::cli

@@ -120,6 +120,9 @@ void add_drafts(Exposition& page, const msg::GroupVitals& group, const Labels& o
   page.add("baton_tokens_per_step",
            "Tokens that the group's recent decode steps gave each stream. Above 1 when drafts are accepted.",
            group.tokens_per_step(), of_group);
+  page.add("baton_drafting_seconds_total",
+           "Time that the group has spent running its draft model or draft head.", group.drafting_seconds(),
+           of_group);
   std::map<std::string, msg::DraftCount> counts;
   for (const char* source : {"suffix", "history", "prediction", "grammar", "draft_model", "head"})
     counts.try_emplace(source);

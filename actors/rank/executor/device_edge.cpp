@@ -46,7 +46,7 @@ DeviceEdge::DeviceEdge(std::unique_ptr<Outbox> outbox, const model::Weights& wei
                                        : nullptr),
       cache_(*hardware_.device, settings.layout, settings.shard, settings.pages),
       runner_(*hardware_.device, collective_.get(), weights, cache_, settings.shard, settings.limits),
-      drafter_(make_drafter(settings)),
+      drafter_(make_drafter(weights.spec(), settings)),
       grammars_(settings.model_folder, weights.spec().vocab_size,
                 [this](std::function<void()> load) { loads_.push(std::move(load)); }),
       backend_(runner_, collective_.get(), grammars_, vocab_size_, settings.layout, drafter_.get()),
@@ -78,14 +78,15 @@ DeviceEdge::DeviceEdge(std::unique_ptr<Outbox> outbox, const model::Weights& wei
   });
 }
 
-std::unique_ptr<model::ModelDrafter> DeviceEdge::make_drafter(const DeviceSettings& settings) {
+std::unique_ptr<model::ModelDrafter> DeviceEdge::make_drafter(const model::Spec& spec,
+                                                              const DeviceSettings& settings) {
   if (runner_.max_head_drafts() > 0) return std::make_unique<model::HeadDrafter>(runner_);
   if (settings.draft_weights == nullptr) return nullptr;
   const model::Weights& weights = *settings.draft_weights;
   const model::DraftModelShape shape(weights.spec(), settings.layout.streams.front().dtype,
                                      settings.max_sequences, hardware_.gpu != nullptr);
   return std::make_unique<model::DraftModel>(*hardware_.device, collective_.get(), weights, settings.shard,
-                                             shape, vocab_size_);
+                                             shape, spec);
 }
 
 void DeviceEdge::on(const msg::RunStep& step) {

@@ -54,7 +54,7 @@ class DeviceEdge {
   void on(const msg::Probe& probe);
 
  private:
-  std::unique_ptr<model::ModelDrafter> make_drafter(const DeviceSettings& settings);
+  std::unique_ptr<model::ModelDrafter> make_drafter(const model::Spec& spec, const DeviceSettings& settings);
   // Repeats `turn` on a new thread. If that throws, the supervisor takes over.
   void start_thread(const char* name, std::function<void()> turn);
 

@@ -50,6 +50,7 @@ void ModelWorker::on(const msg::OpenSequence& open) {
   model::Sequence sequence{
       .tokens = unpack_tokens(open.job().tokens()),
       .prompt_tokens = options.prompt_tokens,
+      .most_tokens = open.job().tokens().count() + open.job().max_new_tokens(),
       .pages = {open.pages().begin(), open.pages().end()},
       .state = {open.state_pages().begin(), open.state_pages().end()},
       .sampling = options.sampling,
@@ -57,7 +58,8 @@ void ModelWorker::on(const msg::OpenSequence& open) {
       .end_tokens = options.end_tokens,
       .logits_processor = std::move(logits_processor),
       .prediction = model::within_vocabulary(std::move(options.prediction), backend_.vocab_size()),
-      .draft_scope = options.draft_scope};
+      .draft_scope = options.draft_scope,
+      .tenant = open.job().tenant().name()};
   const model::CacheLayout& layout = backend_.layout();
   KeyChain keys({options.page_secret, layout.page_tokens, layout.depends_on_next_token}, options.root_key,
                 open.job().keys());
@@ -74,7 +76,7 @@ void ModelWorker::on(const msg::StartDecode& start) {
 void ModelWorker::on(const msg::RunStep& planned) {
   assert(can_start(planned));
   if (running_.empty()) oldest_began_ = backend_.now();
-  if (planned.forgets_answers()) after_running_steps([this] { speculator_.forget_answers(); });
+  if (planned.forgets_answers()) after_running_steps([this] { drafters_.forget_answers(); });
   Step& step = running_.emplace_back();
   for (const msg::Row& row : planned.rows()) {
     const std::shared_ptr<ModelSequence>& sequence = sequences_.at(row.attempt());
@@ -120,7 +122,7 @@ void ModelWorker::add_drafts(const msg::RunStep& planned, Step& step) {
     rows.push_back({pending.sequence.get(), planned.rows(pending.row).max_drafts()});
   }
   const Time began = backend_.now();
-  speculator_.draft(rows, *step.drafting);
+  model::choose_drafts(drafters_, rows, *step.drafting);
   if (step.drafting->passes > 0) step.done.set_drafting((backend_.now() - began).count());
 }
 
@@ -174,7 +176,7 @@ void ModelWorker::finish(Step& step, std::span<const model::SampledToken> result
   if (step.drafting->may_draft) {
     step.done.mutable_row_tokens()->Assign(kept.begin(), kept.end());
   } else {
-    speculator_.estimate_model(sequences, *step.drafting);
+    step.drafting->profit += model::missed_profit_of_model(drafters_, sequences, *step.drafting);
   }
   report_drafts(*step.drafting, step.done);
 }
@@ -183,11 +185,12 @@ void ModelWorker::finish(Step& step, std::span<const model::SampledToken> result
 int ModelWorker::accept(Step& step, const PendingRow& pending, std::span<const model::SampledToken> sampled) {
   ModelSequence& sequence = *pending.sequence;
   if (pending.drafts > 0 && std::ranges::count(backend_.overflowed_rows(), pending.row) > 0) {
-    speculator_.reject(sequence, pending.position);
+    model::reject_drafts(drafters_, sequence, pending.position);
     return 0;
   }
-  const int count =
-      step.drafting ? speculator_.accept(sequence, pending.position, sampled, *step.drafting) : 1;
+  const int count = step.drafting
+                        ? model::accept_drafts(drafters_, sequence, pending.position, sampled, *step.drafting)
+                        : 1;
   if (!step.drafting) sequence.tokens[pending.position] = sampled.front().token;
   for (int index = 0; index < count; ++index) {
     msg::Token& token = *step.done.add_tokens() =
@@ -216,7 +219,7 @@ msg::Token ModelWorker::finish_sample(ModelSequence& sequence, std::size_t posit
 
 void ModelWorker::on(const msg::CloseSequence& close) {
   after_running_steps(
-      [this, sequence = sequences_.extract(close.attempt()).mapped()] { speculator_.close(*sequence); });
+      [this, sequence = sequences_.extract(close.attempt()).mapped()] { drafters_.close(*sequence); });
 }
 
 void ModelWorker::after_running_steps(std::function<void()> action) {

@@ -16,14 +16,14 @@
 #include "actors/protocol/addresses.hpp"
 #include "actors/protocol/payload.hpp"
 #include "actors/rank/executor/model_backend.hpp"
-#include "model/speculation/speculator.hpp"
+#include "model/speculation/verification.hpp"
 
 namespace baton::actors {
 
 class ModelWorker {
  public:
   ModelWorker(Outbox& outbox, ModelBackend& backend)
-      : outbox_(outbox), backend_(backend), speculator_(backend.model_drafter()) {}
+      : outbox_(outbox), backend_(backend), drafters_(backend.model_drafter()) {}
 
   void on(const msg::JoinGroup& join) { backend_.connect(join.members()); }
   void on(const msg::OpenSequence& open);
@@ -71,7 +71,7 @@ class ModelWorker {
     std::vector<msg::Attempt> rows;
     std::optional<model::DraftStep> drafting;  // If the leader has priced drafts.
     // Ranks finish a step at different times. So that all have the same drafts, what comes after a step in
-    // the leader's orders reaches the speculator after that step.
+    // the leader's orders reaches the drafters after that step.
     std::vector<std::function<void()>> afterwards;
   };
 
@@ -87,7 +87,7 @@ class ModelWorker {
   Outbox& outbox_;
   ModelBackend& backend_;
   std::map<msg::Attempt, std::shared_ptr<ModelSequence>> sequences_;
-  model::Speculator speculator_;
+  model::Drafters drafters_;
   std::deque<Step> running_;
   std::uint64_t steps_finished_ = 0;
   Time oldest_began_{};  // When the device began the first of the running steps.

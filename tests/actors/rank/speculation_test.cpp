@@ -125,7 +125,9 @@ class Group {
   std::map<std::string, int> drafted;
   std::map<std::string, int> accepted;
   double profit = 0;
-  int empty_rows = 0;  // Those that were thrown away whole.
+  int passes = 0;
+  int most_drafts_in_a_full_step = 0;  // Of the steps with several rows.
+  int empty_rows = 0;                  // Those that were thrown away whole.
 
  private:
   struct Running {
@@ -152,6 +154,7 @@ class Group {
     *open.mutable_job()->mutable_tokens() = pack_tokens(tokens);
     *open.mutable_job()->mutable_options() = pack_options(options);
     open.mutable_job()->set_seed(request.seed);
+    open.mutable_job()->set_max_new_tokens(request.max_tokens - static_cast<int>(so_far.tokens.size()));
     for (int page = 0; page < engine_.sequence_pages; ++page) {
       (page < engine_.layout.state_pages ? open.mutable_state_pages() : open.mutable_pages())
           ->Add(static_cast<int>(index) * engine_.sequence_pages + page);
@@ -212,6 +215,10 @@ class Group {
     }
     empty_rows += static_cast<int>(std::ranges::count(done.row_tokens(), 0));
     REQUIRE((unexplained == 0 || empty_rows > 0));
+    passes += done.draft_passes();
+    if (done.row_tokens_size() > 1)
+      most_drafts_in_a_full_step =
+          std::max(most_drafts_in_a_full_step, done.decode_tokens() - step.rows_size());
     profit += done.draft_profit();
   }
 
@@ -384,7 +391,7 @@ struct WithDraftModel {
           return load_weights(folder.path());
         }()),
         drafter(*target.device, nullptr, weights, {}, {weights.spec(), model::KvDtype::bf16, 3, false},
-                vocab_size) {}
+                target.weights.spec()) {}
 
   FixtureCopy folder;
   model::Weights weights;
@@ -509,8 +516,47 @@ TEST_CASE("drafts stop where they do not pay") {
   CHECK(drafted_with(0, {8, 0.05F, 0.2F}) > 150);
   CHECK(drafted_with(0, {8, 0.5F, 0}) == 0);  // A draft costs as much as a row.
   CHECK(drafted_with(0, {8, 0.05F, 0.9F}) == 0);
-  CHECK(free_and_wrong > 1000);
-  CHECK(drafted_with(1, {8, 0.05F, 0.2F}) < 40);
+  const int priced_and_wrong = drafted_with(1, {8, 0.05F, 0.2F});
+  CHECK(priced_and_wrong < 40);
+  CHECK(priced_and_wrong < free_and_wrong / 20);
+}
+
+TEST_CASE("one stream's drafts slow a stream without any by at most a fifth") {
+  Engine engine("llama");
+  std::vector requests{plain_request(1), plain_request(2)};
+  const std::vector<Answer> expected = without_drafts(engine, requests);
+  const auto most_drafts_in_a_step = [&] {
+    Group group(engine, nullptr, {.max_drafts = 15, .token_price = 0.03F});
+    CHECK(group.answer(requests) == expected);
+    return group.most_drafts_in_a_full_step;
+  };
+  requests[0].options.prediction = expected[0].ids();
+  CHECK(most_drafts_in_a_step() == 6);
+  requests[1].options.prediction = expected[1].ids();
+  CHECK(most_drafts_in_a_step() > 20);
+}
+
+TEST_CASE("a draft model that is never right is soon left alone, in later requests too") {
+  Engine engine("llama");
+  Stubborn drafter(7);
+  Group group(engine, &drafter, {8, 0.05F, 0.25F});
+  for (std::uint64_t seed = 0; seed < 10; ++seed) group.answer({plain_request(seed)});
+  CHECK(group.passes > 0);
+  CHECK(group.passes < 20);
+}
+
+TEST_CASE("a draft model reads a prompt only for an answer that is long enough to repay it") {
+  Engine engine("qwen2");
+  WithDraftModel draft(engine, "qwen2", context_length);
+  const auto drafted_for = [&](int max_tokens) {
+    Request request = plain_request(1);
+    request.max_tokens = max_tokens;
+    Group group(engine, &draft.drafter, {8, 0.05F, 0.25F});
+    group.answer({request});
+    return group.drafted["draft_model"];
+  };
+  CHECK(drafted_for(12) == 0);
+  CHECK(drafted_for(100) > 40);
 }
 
 TEST_CASE("a step without drafts reports what they would have gained") {

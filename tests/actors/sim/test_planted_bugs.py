@@ -192,7 +192,7 @@ BUGS = {
         "a tenant within its share",
     ),
     "a rank keeps a draft that the model did not sample": Bug(
-        "model/speculation/speculator.cpp",
+        "model/speculation/verification.cpp",
         "sequence.tokens[position + accepted] != token",
         "(sequence.tokens[position + accepted] | 1) != (token | 1)",
         "is wrong",

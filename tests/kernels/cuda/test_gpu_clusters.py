@@ -73,9 +73,11 @@ def test_drafts_change_no_bit_on_gpus(gpus, start_cluster, tmp_path, source):
     path = paths.get(source) or with_accurate_head(tmp_path / "model")
     speculation = {"draft_model": str(path)} if source == "draft_model" else {}
     bias = {"logit_bias": {"300": 26, "301": 22}} if source == "suffix" else {}
-    bodies = [request(20 + seed, 24, seed, **bias) for seed in range(2)]
+    first = request(2, 40, 1, **bias)
+    bodies = [request(20 + seed, 16, seed, **bias) for seed in range(2)]
     plain = start_cluster(mixed(tp=2, **ON_GPU), path, model=EXACT, speculation={"method": "off"})
     cluster = start_cluster(mixed(tp=2, **ON_GPU), path, model=EXACT, speculation=speculation)
+    assert cluster.answer(first) == plain.answer(first)
     assert cluster.answer_together(bodies) == plain.answer_together(bodies)
     assert cluster.metrics()[f'baton_accepted_draft_tokens_total{{group="mixed-0",source="{source}"}}'] > 0
     assert "emulator: a graph" in cluster.log()

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "actors/front/gateway/http/api_error.hpp"
+#include "model/speculation/sequence.hpp"
 
 namespace baton::http {
 namespace {
@@ -47,6 +48,7 @@ std::vector<model::Token> read_prediction(const Fields& body, const Reading& rea
                    predicted_content);
   }
   check_vocabulary(predicted_content, *tokens, model.served);
+  tokens->resize(std::min(tokens->size(), model::max_prediction_tokens));
   tokens->shrink_to_fit();
   return std::move(*tokens);
 }
