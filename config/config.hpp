@@ -59,6 +59,13 @@ struct Server {
   std::chrono::milliseconds keep_alive_interval = {};  // Zero: a stream is silent until it has a token.
   bool incremental_streaming_output = false;           // Whether /generate's events hold only what is new.
   bool sglang_compatible = false;  // Whether the API behaves as SGLang's where that differs from OpenAI's.
+  std::int64_t response_store_size = 256 << 20;  // In each gateway, for previous_response_id. Zero: none.
+  std::vector<std::string> cors_origins;
+  // Both are absolute once loaded. Without them, the API's port speaks plain HTTP.
+  std::filesystem::path tls_certificate;
+  std::filesystem::path tls_key;
+  std::string otlp_endpoint;     // Empty: no spans are exported.
+  double otlp_sample_share = 1;  // Of the requests that come with no `traceparent`.
 };
 
 struct Cluster {

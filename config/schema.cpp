@@ -73,6 +73,7 @@ constexpr Key keys[] = {
     KEY(server, keep_alive_interval, value.duration(0ms)),
     KEY(server, incremental_streaming_output, value.boolean()),
     KEY(server, sglang_compatible, value.boolean()),
+    KEY(server, response_store_size, value.size(0)),
 
     KEY(cluster, state_dir, value.text()),
     KEY(cluster, prefix_cache, value.boolean()),

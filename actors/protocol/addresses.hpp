@@ -65,6 +65,11 @@ inline std::uint32_t tag_of_coordinator(const msg::Process& coordinator) {
   return static_cast<std::uint32_t>(coordinator.boot() * spread >> 32) + coordinator.counter();
 }
 
+// Stands for one incarnation of a gateway in the id of a response that it keeps.
+inline std::uint32_t tag_of_gateway(const msg::Process& gateway) {
+  return tag_of_coordinator(gateway);
+}
+
 // Stands for a group in the id of a resumable stream's event. It is FNV-1a, which every build agrees on.
 inline std::uint32_t tag_of_group(std::string_view name) {
   std::uint32_t tag = 2166136261;

@@ -25,10 +25,14 @@ inline std::string grammar_capability() {
   return "grammar/" + std::to_string(model::grammar_format);
 }
 
+// A group with this capability ends a request's reasoning at its budget.
+inline constexpr std::string_view reasoning_budget_capability = "reasoning-budget/1";
+
 inline Capabilities own_capabilities(const std::string& kv_transport) {
   Capabilities own;
   own.Add(std::string(handoff_prefix) + kv_transport + "-" + std::to_string(handoff_version));
   own.Add(grammar_capability());
+  own.Add(std::string(reasoning_budget_capability));
   return own;
 }
 

@@ -49,22 +49,24 @@ using SurveyRelayInbox = Accepts<msg::Alarm, msg::TakeSurvey, msg::Survey, msg::
 
 // ---- In a gateway's process
 
-using GatewayInbox =
-    Accepts<msg::Tokens, msg::Progress, msg::Submit, msg::Start, msg::Alarm, msg::PeerDown, msg::Cancel,
-            msg::Ended, msg::Recall, msg::Gate, msg::Follow, msg::Dismissed, msg::Drain, msg::Probe,
-            msg::FlushCache, msg::CacheFlushed, msg::FetchKept, msg::KeptTokens, msg::TurnedAway, msg::Pause,
-            msg::GatewayLoad, msg::Blame, msg::AbortRequests, msg::AbortPassedOn>;
-using HttpEdgeInbox = Accepts<msg::Tokens, msg::Ended, msg::Gate, msg::Drain, msg::CacheFlushed,
-                              msg::KeptTokens, msg::Credit, msg::AbortRequests, msg::AbortPassedOn>;
+using GatewayInbox = Accepts<msg::Tokens, msg::Progress, msg::Submit, msg::Start, msg::Alarm, msg::PeerDown,
+                             msg::Cancel, msg::Ended, msg::Recall, msg::Gate, msg::Follow, msg::Dismissed,
+                             msg::Drain, msg::Probe, msg::FlushCache, msg::CacheFlushed, msg::FetchKept,
+                             msg::KeptTokens, msg::TurnedAway, msg::Pause, msg::GatewayLoad, msg::Blame,
+                             msg::AbortRequests, msg::AbortPassedOn, msg::FetchResponse, msg::StoredResponse>;
+using HttpEdgeInbox =
+    Accepts<msg::Tokens, msg::Ended, msg::Gate, msg::Drain, msg::CacheFlushed, msg::KeptTokens, msg::Credit,
+            msg::AbortRequests, msg::AbortPassedOn, msg::FetchResponse, msg::StoredResponse>;
 using RecheckerInbox = Accepts<msg::Alarm, msg::Answered, msg::Ended>;
 
 // ---- In the coordinator
 
-using RouterInbox = Accepts<msg::GroupReport, msg::Submit, msg::Cancel, msg::Ended, msg::Pause, msg::Recalled,
-                            msg::Enlist, msg::Gate, msg::TurnedAway, msg::Tokens, msg::Credit, msg::FetchKept,
-                            msg::KeptTokens, msg::GroupUp, msg::GroupDown, msg::GroupLeaving, msg::ManagerUp,
-                            msg::Blame, msg::PeerDown, msg::Lookup, msg::ManagerDown, msg::FlushCache,
-                            msg::CacheFlushed, msg::Settings, msg::Alarm, msg::AbortRequests>;
+using RouterInbox =
+    Accepts<msg::GroupReport, msg::Submit, msg::Cancel, msg::Ended, msg::Pause, msg::Recalled, msg::Enlist,
+            msg::Gate, msg::TurnedAway, msg::Tokens, msg::Credit, msg::FetchKept, msg::KeptTokens,
+            msg::GroupUp, msg::GroupDown, msg::GroupLeaving, msg::ManagerUp, msg::Blame, msg::PeerDown,
+            msg::Lookup, msg::ManagerDown, msg::FlushCache, msg::CacheFlushed, msg::Settings, msg::Alarm,
+            msg::AbortRequests, msg::FetchResponse, msg::StoredResponse>;
 using AdmissionInbox = Accepts<msg::GroupLoad, msg::Start, msg::Alarm, msg::Enqueue, msg::Withdraw,
                                msg::Cleared, msg::GroupUp, msg::GroupDown, msg::GroupLeaving, msg::Settings,
                                msg::TurnedAway, msg::PauseDecode, msg::Blame, msg::Probe>;

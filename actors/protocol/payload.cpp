@@ -18,6 +18,13 @@ msg::SealedSteering to_payload(const model::LogitsOptions& logits_options) {
   }
   payload.set_min_tokens(logits_options.min_tokens);
   payload.set_grammar(logits_options.grammar);
+  if (const auto& budget = logits_options.reasoning_budget) {
+    msg::SealedSteering::ReasoningBudget& packed = *payload.mutable_reasoning_budget();
+    packed.set_tokens(budget->tokens);
+    packed.set_open(budget->open);
+    packed.set_close(budget->close);
+    packed.set_starts_open(budget->starts_open);
+  }
   payload.set_repetition_skips_prompt(!logits_options.repetition_counts_prompt);
   return payload;
 }
@@ -32,6 +39,8 @@ model::LogitsOptions from_payload(const msg::SealedSteering& payload) {
   for (int index = 0; index < payload.biased_tokens_size(); ++index) {
     logits_options.biases.push_back({payload.biased_tokens(index), payload.biases(index)});
   }
+  if (const auto& budget = payload.reasoning_budget(); payload.has_reasoning_budget())
+    logits_options.reasoning_budget = {budget.tokens(), budget.open(), budget.close(), budget.starts_open()};
   return logits_options;
 }
 

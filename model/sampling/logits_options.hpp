@@ -2,6 +2,7 @@
 // sampled.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -12,6 +13,14 @@ namespace baton::model {
 struct TokenBias {
   Token token = 0;
   float bias = 0;
+};
+
+// If the model is still reasoning once its answer has `tokens` tokens, its next token is `close`.
+struct ReasoningBudget {
+  int tokens = 0;
+  Token open = 0;
+  Token close = 0;
+  bool starts_open = false;  // The prompt has opened the reasoning.
 };
 
 // The options' effect depends only on the sequence's tokens, so it is the same after a hand-off or a
@@ -25,6 +34,7 @@ struct LogitsOptions {
   int min_tokens = 0;             // No end token is sampled until the answer has this many tokens.
   std::string grammar;            // From GrammarCompiler::compile(), or empty.
   bool repetition_counts_prompt = true;
+  std::optional<ReasoningBudget> reasoning_budget;
 };
 
 }  // namespace baton::model

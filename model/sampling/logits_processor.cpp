@@ -20,6 +20,7 @@ LogitsProcessor::LogitsProcessor(const LogitsOptions& logits_options, std::uniqu
       presence_penalty_(logits_options.presence_penalty),
       frequency_penalty_(logits_options.frequency_penalty),
       min_tokens_(logits_options.min_tokens),
+      reasoning_budget_(logits_options.reasoning_budget),
       filter_(std::move(filter)),
       end_tokens_(within_vocabulary(end_tokens, vocab_size)),
       prompt_tokens_(prompt_tokens),
@@ -71,14 +72,30 @@ void LogitsProcessor::count_uses(Token token, int more) {
   changes_.offsets[offset.index].bias = offset.uses > 0 ? offset.bias - penalty : offset.bias;
 }
 
+// A grammar forbids the closing token in the middle of a character, so that token is tried a few times.
+bool LogitsProcessor::is_over_reasoning_budget(std::span<const Token> answer) const {
+  constexpr int tries = 16;
+  if (!reasoning_budget_) return false;
+  const ReasoningBudget& budget = *reasoning_budget_;
+  const auto excess = std::ssize(answer) - budget.tokens;
+  if (excess < 0 || excess >= tries) return false;
+  const bool has_opened = budget.starts_open || (!answer.empty() && answer.front() == budget.open);
+  return has_opened && std::ranges::count(answer, budget.close) == 0;
+}
+
 void LogitsProcessor::find_allowed(std::span<const Token> answer) {
   const bool is_too_short = std::ssize(answer) < min_tokens_ && !end_tokens_.empty();
   is_at_dead_end_ = false;
-  if (filter_ == nullptr && !is_too_short) return changes_.allowed.reset();
+  const bool ends_reasoning = is_over_reasoning_budget(answer);
+  if (filter_ == nullptr && !is_too_short && !ends_reasoning) return changes_.allowed.reset();
 
   TokenSet& allowed = changes_.allowed.emplace(whole_vocabulary(vocab_size_));
   if (filter_ != nullptr) filter_->find_allowed(answer, allowed);
   is_at_dead_end_ = allowed.is_empty();
+  if (ends_reasoning && allowed.has(reasoning_budget_->close)) {
+    allowed = TokenSet(vocab_size_);
+    return allowed.add(reasoning_budget_->close);
+  }
   if (is_too_short) {
     for (const Token token : end_tokens_) allowed.remove(token);
   }

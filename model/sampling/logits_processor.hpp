@@ -43,7 +43,9 @@ class LogitsProcessor {
 
   // Whether changes_after() reads the tokens' values. Otherwise only their number matters, and they may still
   // be pending.
-  bool reads_tokens() const { return filter_ != nullptr || changes_.repeated || penalizes_answer(); }
+  bool reads_tokens() const {
+    return filter_ != nullptr || changes_.repeated || penalizes_answer() || reasoning_budget_;
+  }
 
   // The changes for the token after `tokens`, which must extend the previous call's tokens. Null if nothing
   // changes. The result is valid until the next call.
@@ -68,12 +70,14 @@ class LogitsProcessor {
   bool penalizes_answer() const { return presence_penalty_ != 0 || frequency_penalty_ != 0; }
   Offset& offset_of(Token token);
   void count_uses(Token token, int more);
+  bool is_over_reasoning_budget(std::span<const Token> answer) const;
   void find_allowed(std::span<const Token> answer);
 
   bool repetition_counts_prompt_;
   float presence_penalty_;
   float frequency_penalty_;
   int min_tokens_;
+  std::optional<ReasoningBudget> reasoning_budget_;
   std::unique_ptr<TokenFilter> filter_;
   std::vector<Token> end_tokens_;
   std::size_t prompt_tokens_;

@@ -282,7 +282,7 @@ const Mistake mistakes[] = {
      R"(4: unknown key "zzz" in [server]; its keys are host, port, admin_host, admin_port, drain_timeout, )"
      "api_key, api_key_file, admin_api_key, admin_api_key_file, max_body_size, max_request_memory, "
      "max_connections, header_timeout, body_timeout, "
-     "keep_alive_interval, incremental_streaming_output, sglang_compatible"},
+     "keep_alive_interval, incremental_streaming_output, sglang_compatible, response_store_size"},
     {"[[group]]\ntp_size = 2", R"(4: unknown key "tp_size" in [[group]]; did you mean "tp"?)"},
     {"[sevrer]", R"(3: unknown table "sevrer"; did you mean [server]?)"},
     {"[[groups]]", R"(3: unknown table "groups"; did you mean [[group]]?)"},

@@ -92,6 +92,24 @@ void Gateway::on(Context& context, const msg::AbortRequests& abort) {
   context.send(http_edge(context.process()), std::move(answer));
 }
 
+// The edge both asks for the responses that other gateways keep, and answers for those that it keeps.
+void Gateway::on(Context& context, const msg::FetchResponse& fetch) {
+  if (fetch.has_gateway()) return context.send(http_edge(context.process()), fetch);
+  if (is_only_gateway_) {
+    msg::StoredResponse none;
+    none.set_number(fetch.number());
+    return context.send(http_edge(context.process()), std::move(none));
+  }
+  errands_.begin(context, fetch);
+  advance(context);
+}
+
+void Gateway::on(Context& context, const msg::StoredResponse& stored) {
+  if (stored.gateway() != context.process()) return link_.send(context, stored);
+  errands_.on(context, stored);
+  set_alarm(context);
+}
+
 void Gateway::on(Context& context, const msg::Tokens& tokens) {
   using Completed = std::pair<std::uint64_t, msg::Cause>;
   msg::Tokens taken;
@@ -251,7 +269,7 @@ void Gateway::pass_to_rechecker(Context& context, msg::OpenRequest open, const m
 
 // Tokens that still come are taken, until the requests are submitted again.
 void Gateway::lose_rooms(Context& context) {
-  errands_.fail_orders(context);
+  errands_.lose_session(context);
   std::vector<std::uint64_t> rechecks;
   for (auto& [request, open] : open_) {
     if (!open.has_stalled_since()) open.set_stalled_since(context.now().count());
@@ -307,7 +325,7 @@ void Gateway::publish_gate(Context& context) {
 void Gateway::set_alarm(Context& context) const {
   std::optional<Time> next = earlier_of(refusals_.next_summary(), drain_ends_at_);
   next = earlier_of(next, rate_limited_.next_summary());
-  next = earlier_of(next, earlier_of(link_.next_alarm(context), errands_.next_alarm()));
+  next = earlier_of(next, earlier_of(link_.next_alarm(context), errands_.next_alarm(link_)));
   if (!deadlines_.empty()) next = earlier_of(next, deadlines_.begin()->first);
   if (!link_.is_heard() && !open_.empty())
     next = earlier_of(next, (context.now() / wait_check_interval + 1) * wait_check_interval);

@@ -33,6 +33,8 @@ class Gateway {
   void on(Context& context, const msg::FlushCache& flush);
   void on(Context& context, const msg::FetchKept& fetch);
   void on(Context& context, const msg::AbortRequests& abort);
+  void on(Context& context, const msg::FetchResponse& fetch);
+  void on(Context& context, const msg::StoredResponse& stored);
   void on(Context& context, const msg::Blame& blame) const { link_.send(context, blame); }
 
   // From the leaders.

@@ -131,6 +131,7 @@ http::StreamId HttpEdge::submit(http::Generation generation, std::shared_ptr<htt
   *submit.mutable_prompt() = pack_tokens(generation.prompt);
   submit.set_runs_to_limit(generation.end_tokens.empty());
   if (!generation.logits_options.grammar.empty()) submit.add_needs(grammar_capability());
+  if (generation.logits_options.reasoning_budget) submit.add_needs(std::string(reasoning_budget_capability));
   Options options{.sampling = generation.sampling,
                   .end_tokens = std::move(generation.end_tokens),
                   .logits_options = std::move(generation.logits_options),
@@ -226,6 +227,22 @@ void HttpEdge::fetch_kept(const std::string& keep_as, std::uint32_t group,
   fetch.set_number(++errands_);
   kept_listeners_.emplace(errands_, listener);
   outbox_->send(gateway(outbox_->process()), std::move(fetch));
+}
+
+void HttpEdge::fetch_response(std::uint32_t keeper, const std::string& query,
+                              const http::FetchListener& listener) {
+  msg::FetchResponse fetch;
+  fetch.set_keeper(keeper);
+  fetch.mutable_query()->set_opaque(query);
+  const std::scoped_lock lock(mutex_);
+  fetch.set_number(++errands_);
+  fetch_listeners_.emplace(errands_, listener);
+  outbox_->send(gateway(outbox_->process()), std::move(fetch));
+}
+
+void HttpEdge::keep_responses_with(const http::ResponseKeeper& keeper) {
+  const std::scoped_lock lock(mutex_);
+  keeper_ = keeper;
 }
 
 void HttpEdge::count_turned_away(http::TurnedAway request) {
@@ -370,6 +387,24 @@ void HttpEdge::on(const msg::KeptTokens& kept) {
   const auto listener = kept_listeners_.extract(kept.number());
   lock.unlock();
   listener.mapped()(unpack_tokens(kept.tokens()));
+}
+
+void HttpEdge::on(const msg::FetchResponse& fetch) {
+  std::unique_lock lock(mutex_);
+  const http::ResponseKeeper keeper = keeper_;
+  lock.unlock();
+  msg::StoredResponse stored;
+  stored.set_number(fetch.number());
+  stored.mutable_found()->set_opaque(keeper(fetch.query().opaque()));
+  *stored.mutable_gateway() = fetch.gateway();
+  outbox_->send(gateway(outbox_->process()), std::move(stored));
+}
+
+void HttpEdge::on(const msg::StoredResponse& stored) {
+  std::unique_lock lock(mutex_);
+  const auto listener = fetch_listeners_.extract(stored.number());
+  lock.unlock();
+  listener.mapped()({stored.found().opaque(), stored.error()});
 }
 
 std::optional<std::string> HttpEdge::next_sample_key() {

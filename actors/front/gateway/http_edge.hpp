@@ -36,6 +36,10 @@ class HttpEdge final : public http::Cluster {
   void listen_for_aborts(const std::function<void(const http::AbortTarget&)>& abort) override;
   void fetch_kept(const std::string& keep_as, std::uint32_t group,
                   const http::KeptListener& listener) override;
+  std::uint32_t gateway_tag() const override { return tag_of_gateway(outbox_->process()); }
+  void fetch_response(std::uint32_t keeper, const std::string& query,
+                      const http::FetchListener& listener) override;
+  void keep_responses_with(const http::ResponseKeeper& keeper) override;
   std::string numerics_ids() const override { return current_gate().all_numerics_ids(); }
   void count_turned_away(http::TurnedAway request) override;
   void report_load(const http::GatewayLoad& load) override;
@@ -50,6 +54,8 @@ class HttpEdge final : public http::Cluster {
   void on(const msg::CacheFlushed& flushed) { finish_order(flushed.number(), flushed.error()); }
   void on(const msg::AbortPassedOn& answer) { finish_order(answer.number(), answer.error()); }
   void on(const msg::AbortRequests& abort);
+  void on(const msg::FetchResponse& fetch);
+  void on(const msg::StoredResponse& stored);
 
   // Returns the latest Gate. Sleeps until the first has arrived.
   msg::Gate wait_for_gate();
@@ -88,7 +94,9 @@ class HttpEdge final : public http::Cluster {
   std::uint64_t requests_ = 0;
   std::unordered_map<std::uint64_t, http::OrderListener> order_listeners_;
   std::unordered_map<std::uint64_t, http::KeptListener> kept_listeners_;
+  std::unordered_map<std::uint64_t, http::FetchListener> fetch_listeners_;
   std::uint64_t errands_ = 0;
+  http::ResponseKeeper keeper_ = [](const std::string&) { return std::string(); };
   http::Post post_ = [](const std::function<void()>& task) { task(); };
   std::function<void(const http::AbortTarget&)> abort_ = [](const http::AbortTarget&) {};
   msg::Gate gate_;

@@ -33,6 +33,22 @@ void Gateways::on(Context& context, const msg::AbortRequests& abort) const {
   context.send(gateway(asker), std::move(answer));
 }
 
+void Gateways::on(Context& context, const msg::FetchResponse& fetch) const {
+  for (const auto& [key, session] : gateways_) {
+    if (tag_of_gateway(session.process) == fetch.keeper())
+      return context.send(gateway(session.process), fetch);
+  }
+  msg::StoredResponse none;
+  none.set_number(fetch.number());
+  none.set_lacks_keeper(true);
+  *none.mutable_gateway() = fetch.gateway();
+  on(context, none);
+}
+
+void Gateways::on(Context& context, const msg::StoredResponse& stored) const {
+  if (is_enlisted(stored.gateway())) context.send(gateway(stored.gateway()), stored);
+}
+
 void Gateways::dismiss(Context& context, const msg::Process& process) {
   auto entry = gateways_.extract(key_of(process));
   if (!entry) return;

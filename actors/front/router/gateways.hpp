@@ -21,6 +21,8 @@ class Gateways {
   void on(Context& context, const msg::Enlist& enlist);
   void on(Context& context, const msg::Gate& gate);
   void on(Context& context, const msg::AbortRequests& abort) const;
+  void on(Context& context, const msg::FetchResponse& fetch) const;
+  void on(Context& context, const msg::StoredResponse& stored) const;
   void dismiss(Context& context, const msg::Process& process);
   void tick_if_due(Context& context);
   std::optional<Time> next_alarm() const { return tick_at_; }

@@ -34,6 +34,8 @@ class Router {
   void on(Context& context, const msg::Credit& credit);
   void on(Context& context, const msg::FetchKept& fetch);
   void on(Context& context, const msg::AbortRequests& abort) { gateways_.on(context, abort); }
+  void on(Context& context, const msg::FetchResponse& fetch) { gateways_.on(context, fetch); }
+  void on(Context& context, const msg::StoredResponse& stored) { gateways_.on(context, stored); }
 
   // For the gateways.
   void on(Context& context, const msg::Gate& gate) { gateways_.on(context, gate); }

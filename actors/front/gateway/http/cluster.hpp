@@ -199,6 +199,15 @@ using OrderListener = std::function<void(const std::string& error)>;
 // Called on the cluster's thread, with no tokens if none are kept.
 using KeptListener = std::function<void(std::vector<model::Token>)>;
 
+// What another gateway has of a stored response: nothing if it has no such response.
+struct Fetched {
+  std::string found;
+  std::string error;  // Why that gateway could not be asked.
+};
+using FetchListener = std::function<void(Fetched)>;
+// Answers another gateway's query, on the cluster's thread.
+using ResponseKeeper = std::function<std::string(const std::string& query)>;
+
 // The `rid` of the requests to abort, or nothing for all of them.
 using AbortTarget = std::optional<std::string>;
 
@@ -237,6 +246,14 @@ class Cluster {
                           const KeptListener& listener) {
     listener({});
   }
+  // Names this gateway, until it restarts, in the ids of the responses that it stores.
+  virtual std::uint32_t gateway_tag() const { return 0; }
+  // Puts a query to the ResponseKeeper of the gateway with this tag.
+  virtual void fetch_response(std::uint32_t /*keeper*/, const std::string& /*query*/,
+                              const FetchListener& listener) {
+    listener({});
+  }
+  virtual void keep_responses_with(const ResponseKeeper&) {}
   // The numerics ids of the groups. Empty while they are unknown.
   virtual std::string numerics_ids() const = 0;
   // Counts a request that ended before it was submitted.
