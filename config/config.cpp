@@ -54,13 +54,12 @@ std::vector<Entry> entries_of(const toml::table& table) {
 }
 
 Value::Content content_of(const toml::array& array) {
-  if (array.is_homogeneous(toml::node_type::string)) {
+  if (array.empty() || array.is_homogeneous(toml::node_type::string)) {
     Value::Texts texts;
     for (const toml::node& element : array) texts.push_back(element.as_string()->get());
     return texts;
   }
-  if (!array.is_homogeneous(toml::node_type::integer))
-    return Value::Other{"an array"};  // Also if it is empty.
+  if (!array.is_homogeneous(toml::node_type::integer)) return Value::Other{"an array"};
   Value::Integers numbers;
   for (const toml::node& element : array) numbers.push_back(element.as_integer()->get());
   return numbers;
@@ -202,12 +201,14 @@ class Reader {
     if (!model.chat_template.empty()) model.chat_template = resolve(model.chat_template, draft_.file);
     Cluster& cluster = draft_.cluster;
     for (fs::path* file :
-         {&draft_.server.api_key_file, &draft_.server.admin_api_key_file, &cluster.etcd_password_file,
-          &cluster.etcd_ca_file, &cluster.etcd_certificate, &cluster.etcd_key}) {
+         {&draft_.server.api_key_file, &draft_.server.admin_api_key_file, &draft_.server.tls_certificate,
+          &draft_.server.tls_key, &cluster.etcd_password_file, &cluster.etcd_ca_file,
+          &cluster.etcd_certificate, &cluster.etcd_key}) {
       if (!file->empty()) *file = resolve(*file, draft_.file);
     }
     draft_.cluster.state_dir = resolve(draft_.cluster.state_dir, draft_.file);
     draft_.cluster.tls_dir = resolve(draft_.cluster.tls_dir, draft_.file);
+    check_tls();
     settle_speculation();
     if (document.contains("hicache")) settle_hicache();
     if (!document.contains("group"))
@@ -280,6 +281,15 @@ class Reader {
 
   [[noreturn]] void refuse(std::string_view key, std::string_view problem) const {
     throw ConfigError(fmt::format("{}: {}", draft_.where(key), problem));
+  }
+
+  void check_tls() const {
+    const Server& server = draft_.server;
+    if (server.tls_certificate.empty() && !server.tls_key.empty())
+      refuse("server.tls_key", "server.tls_key needs server.tls_certificate");
+    if (server.tls_key.empty() && !server.tls_certificate.empty())
+      refuse("server.tls_certificate",
+             "server.tls_certificate needs server.tls_key, which may name the same file");
   }
 
   // "off" allows a draft model, so that one line turns speculation off.

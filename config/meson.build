@@ -7,6 +7,7 @@ config = declare_dependency(
     'etcd.cpp',
     'nearest.cpp',
     'nodes.cpp',
+    'origins.cpp',
     'path.cpp',
     'reload.cpp',
     'request_defaults.cpp',

@@ -14,9 +14,11 @@ namespace {
 
 using Changes = std::vector<std::string>;
 
-bool is_reloadable(const Key& key) {
-  return key.table == "admission" ||
-         (key.table == "server" && key.name.find("api_key") != std::string_view::npos);
+// Only a restart turns TLS on or off. So a file that is cut short cannot drop it.
+bool is_reloadable(const Key& key, const Config& before, const Config& after) {
+  if (key.table != "server") return key.table == "admission";
+  if (key.name.starts_with("tls_")) return !before.server.tls_key.empty() && !after.server.tls_key.empty();
+  return key.name == "cors_origins" || key.name.find("api_key") != std::string_view::npos;
 }
 
 template <class Table, class Holder>
@@ -115,9 +117,9 @@ Reloaded reload(std::string_view running_text, std::string_view new_text, const 
   Reloaded result;
   for (const Key& key : schema()) {
     if (is_repeated(key.table) || key.is_same(before, after)) continue;
-    (is_reloadable(key) ? result.applied : result.needs_restart)
-        .push_back(fmt::format("{}.{}", key.table, key.name));
-    if (!is_reloadable(key)) continue;
+    const bool applies = is_reloadable(key, before, after);
+    (applies ? result.applied : result.needs_restart).push_back(fmt::format("{}.{}", key.table, key.name));
+    if (!applies) continue;
     merged.insert(key.table, toml::table());
     copy_entry(wanted[key.table].as_table(), key.name, *merged[key.table].as_table());
   }

@@ -3,6 +3,7 @@
 #include <climits>
 
 #include "config/etcd.hpp"
+#include "config/origins.hpp"
 #include "config/request_defaults.hpp"
 
 namespace baton::config {
@@ -29,6 +30,12 @@ std::string group_name_of(const Value& value) {
     if (name == taken) value.fail("is " + quote(name) + ", which is the name of one of baton's own actors");
   }
   return name;
+}
+
+// A config's text reaches traces and error messages, so it may not hold a private key.
+std::string pem_file_of(const Value& value) {
+  if (value.has_text("-----BEGIN")) value.fail("takes the name of a PEM file, and not its content");
+  return value.text();
 }
 
 // clang-format off
@@ -65,6 +72,9 @@ constexpr Key keys[] = {
     KEY(server, api_key_file, value.text()),
     KEY(server, admin_api_key, value.secret_or_variable()),
     KEY(server, admin_api_key_file, value.text()),
+    KEY(server, cors_origins, origins_of(value)),
+    KEY(server, tls_certificate, pem_file_of(value)),
+    KEY(server, tls_key, pem_file_of(value)),
     KEY(server, max_body_size, value.size(1024)),
     KEY(server, max_request_memory, value.size(16 << 20)),
     KEY(server, max_connections, value.integer(1, million)),

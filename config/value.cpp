@@ -154,8 +154,19 @@ double Value::number(double least, double most) const {
 
 Value::Texts Value::texts(std::string_view example) const {
   const auto* texts = std::get_if<Texts>(&content_);
-  if (texts == nullptr) refuse(fmt::format("a list of texts in quotes, such as [{}]", quote(example)));
+  if (texts == nullptr || texts->empty())
+    refuse(fmt::format("a list of texts in quotes, such as [{}]", quote(example)));
   return *texts;
+}
+
+bool Value::is_empty_list() const {
+  const auto* texts = std::get_if<Texts>(&content_);
+  return texts != nullptr && texts->empty();
+}
+
+bool Value::has_text(std::string_view part) const {
+  const auto* text = std::get_if<std::string>(&content_);
+  return text != nullptr && text->find(part) != std::string::npos;
 }
 
 std::string Value::text() const {

@@ -43,6 +43,8 @@ class Value {
   double number(double least, double most) const;
   std::string text() const;
   Texts texts(std::string_view example) const;  // At least one.
+  bool is_empty_list() const;
+  bool has_text(std::string_view part) const;
   // Text that holds a JSON object. It may have line breaks.
   std::string json_object() const;
   // Text that is valid both as a folder's name and as a host's name in a certificate.

@@ -6,8 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
+from authority import Authority
 from cluster import Cluster, mixed, wait_until, write_config
 from tiny_model import write_model
+from tls_cluster import TlsCluster
 
 # scripts/package and scripts/bundle would otherwise build again, while other tests use the build.
 os.environ["BATON_AS_BUILT"] = "1"
@@ -25,6 +27,26 @@ def start_cluster(tmp_path_factory, model):
 
         def start(groups, path=model, **tables):
             cluster = Cluster(write_config(tmp_path_factory.mktemp("cluster"), path, groups, **tables))
+            stack.callback(cluster.stop)
+            return cluster.wait_until_started()
+
+        yield start
+
+
+@pytest.fixture(scope="session")
+def authority(tmp_path_factory):
+    return Authority(tmp_path_factory.mktemp("authority"))
+
+
+@pytest.fixture
+def start_tls_cluster(tmp_path_factory, model, authority):
+    with ExitStack() as stack:
+
+        def start(groups, pair, **server):
+            config = write_config(
+                tmp_path_factory.mktemp("cluster"), model, groups, server=pair.keys | server
+            )
+            cluster = TlsCluster(config, authority)
             stack.callback(cluster.stop)
             return cluster.wait_until_started()
 

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include "actors/cli/commands.hpp"
+#include "actors/cli/serve/api_certificate.hpp"
 #include "actors/node/plan/plan.hpp"
 #include "actors/node/plan/plan_errors.hpp"
 #include "actors/node/plan/plan_text.hpp"
@@ -30,6 +31,9 @@ std::string plan_of(const config::Config& config, const model::Spec& spec, const
 
 int check(const CheckOptions& options) {
   const config::Config config = config::load_config(options.config_file);
+  const std::optional<TlsFiles> tls = options.node.empty()
+                                          ? read_tls_files(config)
+                                          : ApiCertificate::read(config::for_node(config, options.node));
   const std::filesystem::path folder =
       options.model_folder.empty() ? find_model(config, model::HubFiles::metadata) : options.model_folder;
   const model::Spec spec = spec_for(config, folder);
@@ -46,6 +50,7 @@ int check(const CheckOptions& options) {
   }
   if (!config.model.context_length && spec.context_limit != model::ContextLimit::positions)
     plans.push_back(fmt::format("note     {}\n", describe_context_limit(spec)));
+  if (tls && !tls->warning().empty()) plans.push_back(fmt::format("warning  {}\n", tls->warning()));
   fmt::print("{} is valid.\n\n{}", options.config_file.string(), fmt::join(plans, "\n"));
   return 0;
 }

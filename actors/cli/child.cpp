@@ -72,7 +72,11 @@ http::Settings http_settings(const config::Server& server, const msg::Launch& la
   limits.connections = server.max_connections;
   limits.header_time = server.header_timeout;
   limits.body_time = server.body_timeout;
+  http::PortSettings port{.origins = std::make_shared<http::SharedText>(origins_descriptor)};
+  if (!server.tls_certificate.empty())
+    port.tls_pair = std::make_shared<http::SharedText>(tls_pair_descriptor);
   return {.limits = limits,
+          .port = port,
           .keys = std::make_shared<http::KeyRing>(api_keys_descriptor),
           .keep_alive_interval = server.keep_alive_interval,
           .incremental_generate = server.incremental_streaming_output,

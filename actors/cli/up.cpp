@@ -7,7 +7,7 @@
 #include <random>
 
 #include "actors/cli/commands.hpp"
-#include "actors/cli/serve/api_keys.hpp"
+#include "actors/cli/serve/api_access.hpp"
 #include "actors/cli/serve/cluster_port.hpp"
 #include "actors/cli/serve/config_edge.hpp"
 #include "actors/cli/serve/launch.hpp"
@@ -124,7 +124,7 @@ struct Ports {
 };
 
 [[noreturn]] void run_node(const config::Config& config, const msg::Process& self, Ports& ports,
-                           ApiKeys& keys, const Replanner& replanner,
+                           ApiAccess& access, const Replanner& replanner,
                            std::optional<actors::WeightScrubber>& scrubber,
                            const actors::ProcessEdge::Inheritance& inheritance) {
   using namespace actors;
@@ -134,7 +134,7 @@ struct Ports {
   runtime.listen();
   ProcessEdge processes(runtime, self, inheritance);
   runtime.attach(process_edge(self), processes);
-  ConfigEdge files(runtime.outbox(config_edge(self).address), config, inheritance.launch, replanner, keys,
+  ConfigEdge files(runtime.outbox(config_edge(self).address), config, inheritance.launch, replanner, access,
                    processes);
   runtime.attach(config_edge(self), files);
   if (ports.door) ports.door->open(runtime, self);
@@ -173,7 +173,7 @@ int up(const UpOptions& options) {
       config::for_node(whole, node.empty() ? config::node_of_this_host(whole) : node);
 
   if (!config.cluster.core_files) forbid_core_files();
-  ApiKeys keys(config);
+  ApiAccess access(config);
   Ports ports(config, certificate_file, launch);
   const Host host = this_host(config);
   // A plan that cannot work is refused before any weights are downloaded.
@@ -199,15 +199,17 @@ int up(const UpOptions& options) {
   if (ports.clients) {
     launch.set_banner(
         fmt::format("serving {} at {}\n{}", config.model.name, ports.clients->url(), admin_line));
-    keys.warn_if_open(ports.clients->host());
+    access.keys.warn_if_open(ports.clients->host());
     ports.clients->listen();
   } else {
     spdlog::info(admin_line);
   }
-  run_node(config, self, ports, keys, replanner, scrubber,
+  run_node(config, self, ports, access, replanner, scrubber,
            {.launch = launch,
             .http_socket = ports.clients ? ports.clients->descriptor() : -1,
-            .api_keys = keys.descriptor(),
+            .api_keys = access.keys.descriptor(),
+            .origins = access.origins.descriptor(),
+            .tls_pair = access.certificate.descriptor(),
             .weights = weights,
             .host_pool = actors::make_host_pool(launch.tiers()),
             .model_files = small_files,

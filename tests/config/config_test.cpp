@@ -280,7 +280,8 @@ const Mistake mistakes[] = {
     {"max-wait = 1", R"(3: unknown key "max-wait" in [model]; did you mean "max_wait" in [admission]?)"},
     {"[server]\nzzz = 1",
      R"(4: unknown key "zzz" in [server]; its keys are host, port, admin_host, admin_port, drain_timeout, )"
-     "api_key, api_key_file, admin_api_key, admin_api_key_file, max_body_size, max_request_memory, "
+     "api_key, api_key_file, admin_api_key, admin_api_key_file, cors_origins, tls_certificate, tls_key, "
+     "max_body_size, max_request_memory, "
      "max_connections, header_timeout, body_timeout, "
      "keep_alive_interval, incremental_streaming_output, sglang_compatible, response_store_size"},
     {"[[group]]\ntp_size = 2", R"(4: unknown key "tp_size" in [[group]]; did you mean "tp"?)"},

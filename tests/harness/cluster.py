@@ -79,6 +79,8 @@ def processes_of_session(session):
 
 
 class Cluster:
+    scheme = "http"
+
     def __init__(self, config, program=BATON, node=None, **options):
         """The options are those of Popen."""
         self.config = config
@@ -94,7 +96,7 @@ class Cluster:
         self.open_console = None
 
     def wait_until_started(self):
-        self.port = int(self.wait_for_log(r"serving .* at http://127.0.0.1:(\d+)")[1])
+        self.port = int(self.wait_for_log(rf"serving .* at {self.scheme}://127.0.0.1:(\d+)")[1])
         self.admin_port = int(self.wait_for_log(r"metrics are at http://127.0.0.1:(\d+)")[1])
         self.wait_until_whole()
         return self
@@ -116,7 +118,7 @@ class Cluster:
 
     @property
     def url(self):
-        return f"http://127.0.0.1:{self.port}"
+        return f"{self.scheme}://127.0.0.1:{self.port}"
 
     def openai(self):
         return openai.OpenAI(base_url=f"{self.url}/v1", api_key="any", max_retries=0, timeout=PATIENCE)

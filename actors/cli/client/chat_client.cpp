@@ -12,6 +12,7 @@
 #include <thread>
 
 #include "actors/cli/client/event_parser.hpp"
+#include "actors/cli/client/trust.hpp"
 
 namespace baton::chat {
 namespace {
@@ -61,6 +62,7 @@ class Transfer {
     set(CURLOPT_URL, endpoint.c_str());
     set(CURLOPT_PROTOCOLS_STR, "http,https");
     set(CURLOPT_NOPROXY, hosts_without_proxy().c_str());
+    set_authorities(curl_.get());
     set(CURLOPT_CONNECTTIMEOUT, connect_seconds);
     set(CURLOPT_TCP_KEEPALIVE, 1L);
     if (!last_id.empty()) curl_slist_append(headers_.get(), ("Last-Event-ID: " + last_id).c_str());
@@ -82,7 +84,8 @@ class Transfer {
     if (failure_) std::rethrow_exception(failure_);
     if (result == CURLE_ABORTED_BY_CALLBACK) return;
     if (status() == 0) {
-      throw PassingError(fmt::format("no answer from {}: {}", endpoint_, curl_easy_strerror(result)));
+      throw PassingError(
+          fmt::format("no answer from {}: {}", endpoint_, describe_failure(curl_.get(), result)));
     }
     if (status() == 429 || status() == 502 || status() == 503) throw PassingError(refusal().what());
     if (status() != 200) throw refusal();

@@ -12,6 +12,7 @@
 
 #include "actors/cli/client/chat_client.hpp"
 #include "actors/cli/client/number.hpp"
+#include "actors/cli/client/trust.hpp"
 
 namespace baton::bench {
 
@@ -29,6 +30,7 @@ struct HttpPool::Transfer {
     set(CURLOPT_URL, request.url.c_str());
     set(CURLOPT_PROTOCOLS_STR, "http,https");
     set(CURLOPT_NOPROXY, chat::hosts_without_proxy().c_str());
+    chat::set_authorities(easy.get());
     set(CURLOPT_HTTPHEADER, headers);
     set(CURLOPT_TIMEOUT_MS, std::lround(request.timeout_seconds * 1000));
     set(CURLOPT_NOSIGNAL, 1L);
@@ -142,9 +144,10 @@ void HttpPool::end_finished() {
     Transfer* transfer = nullptr;
     curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &transfer);
     const CURLcode code = message->data.result;
-    const HttpEnding ending{.status = transfer->status(),
-                            .retry_after = transfer->retry_after(),
-                            .error = code == CURLE_OK ? "" : curl_easy_strerror(code)};
+    const HttpEnding ending{
+        .status = transfer->status(),
+        .retry_after = transfer->retry_after(),
+        .error = code == CURLE_OK ? "" : chat::describe_failure(message->easy_handle, code)};
     const auto on_end = std::move(transfer->request.on_end);
     hang_up(transfer->id);
     on_end(ending);

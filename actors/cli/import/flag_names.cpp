@@ -27,11 +27,12 @@ constexpr Flags server_flags[] = {
      "--cuda-graph-backend-decode --hicache-size --hicache-ratio --hicache-write-policy "
      "--hicache-storage-backend --speculative-algorithm --speculative-draft-model-revision "
      "--speculative-draft-model-path|--speculative-draft-model|--speculative-draft --speculative-num-steps "
-     "--speculative-num-draft-tokens --speculative-dspark-block-size --speculative-eagle-topk"},
+     "--speculative-num-draft-tokens --speculative-dspark-block-size --speculative-eagle-topk "
+     "--ssl-certfile --ssl-keyfile --ssl-keyfile-password"},
     {Arity::none,
      "--incremental-streaming-output --disable-radix-cache --enable-dp-attention --log-requests "
      "--disable-decode-cuda-graph|--disable-cuda-graph --enable-hierarchical-cache|--enable-hicache "
-     "--disaggregation-decode-enable-offload-kvcache --enable-deepseek-v4-fp4-indexer"},
+     "--disaggregation-decode-enable-offload-kvcache --enable-deepseek-v4-fp4-indexer --enable-ssl-refresh"},
     {Arity::any, "--cuda-graph-bs-decode|--cuda-graph-bs"},
 };
 
@@ -39,9 +40,9 @@ constexpr Flags router_flags[] = {
     {Arity::one,
      "--host --port --api-key --chat-template --tool-call-parser --reasoning-parser --queue-size "
      "--queue-timeout-secs --shutdown-grace-period-secs --max-payload-size --retry-max-retries "
-     "--prometheus-port --prometheus-host"},
+     "--prometheus-port --prometheus-host --tls-cert-path --tls-key-path"},
     {Arity::none, "--pd-disaggregation --disable-retries"},
-    {Arity::any, "--prefill --decode --worker-urls"},
+    {Arity::any, "--prefill --decode --worker-urls --cors-allowed-origins"},
 };
 
 FlagName find_flag(std::span<const Flags> table, const std::string& written, const Place& place) {

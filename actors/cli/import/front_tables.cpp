@@ -64,6 +64,27 @@ std::string set_address(Table& table, Process& front, std::vector<std::string>& 
   return host;
 }
 
+void set_tls(Table& table, Process& front) {
+  const bool is_router = front.role == Role::router || front.find("--tls-cert-path") != nullptr;
+  Setting* certificate = front.take(is_router ? "--tls-cert-path" : "--ssl-certfile");
+  Setting* key = front.take(is_router ? "--tls-key-path" : "--ssl-keyfile");
+  if (certificate == nullptr && key == nullptr) return;
+  if (certificate == nullptr || key == nullptr)
+    (key == nullptr ? certificate : key)->fail("is only half of a pair; TLS needs a certificate and its key");
+  for (const auto& [name, setting] : {std::pair{"tls_certificate", certificate}, {"tls_key", key}}) {
+    const std::string path = front.host_path(setting->text());
+    table.set(name, path, *setting, matches(path, "[/~]*") ? "" : "Relative to this file.");
+  }
+}
+
+void set_origins(Table& table, std::vector<Process>& processes) {
+  for (Setting* flag : take_all(processes, "--cors-allowed-origins")) {
+    config::Value::Texts origins;
+    for (std::size_t index = 0; index < flag->values.size(); ++index) origins.push_back(flag->text(index));
+    table.set("cors_origins", origins, *flag);
+  }
+}
+
 void set_admin_address(Table& table, std::vector<Process>& processes) {
   for (Setting* host : take_all(processes, "--prometheus-host")) {
     table.set("admin_host", without_brackets(host->text()), *host,
@@ -93,6 +114,8 @@ Table server_table(std::vector<Process>& processes, std::vector<std::string>& wa
         "as SGLang did, baton will listen on " + excerpt(host) +
         " with no API key, so anyone who can reach it may ask; set server.api_key_file to close it");
   }
+  set_tls(table, processes.front());
+  set_origins(table, processes);
   set_admin_address(table, processes);
   for (Setting* grace : take_all(processes, "--shutdown-grace-period-secs")) {
     table.set("drain_timeout", seconds_of(*grace), *grace);

@@ -17,8 +17,12 @@ using enum Verdict;
 // `needless`.
 constexpr Rule rules[] = {
     {"--config", differs, "The file was not read. Write its options as flags, and import again."},
-    {"--ssl-* --tls-* --enable-ssl-* --client-*-path --ca-cert-paths --jwt-* --control-plane-* --cors-*",
-     differs, "baton serves plain HTTP, with API keys alone. Put a proxy before it."},
+    {"--ssl-keyfile-password", differs, "baton takes no password. Decrypt the key with `openssl pkey`."},
+    {"--enable-ssl-refresh", needless, "baton always takes a renewed certificate from its files."},
+    {"--ssl-certfile --ssl-keyfile --client-*-path --ca-cert-paths", needless,
+     "Clients use one address, with server.tls_certificate. Nodes have their own TLS, from `baton certs`."},
+    {"--ssl-* --tls-* --jwt-* --control-plane-*", differs,
+     "baton knows its clients by API keys alone. Put a proxy before it."},
     {"--speculative-accept-threshold-*", differs,
      "A draft is accepted only if it is the token that was sampled, so speculation changes no answer."},
     {"--speculative-*-backend --speculative-attention-mode", needless, "baton has its own kernels."},

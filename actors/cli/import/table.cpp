@@ -23,6 +23,11 @@ std::string to_toml(const Table::Content& value) {
   if (const auto* whole = std::get_if<std::int64_t>(&value)) return fmt::to_string(*whole);
   if (const auto* real = std::get_if<double>(&value)) return fmt::to_string(*real);
   if (const auto* text = std::get_if<std::string>(&value)) return in_quotes(*text);
+  if (const auto* texts = std::get_if<config::Value::Texts>(&value)) {
+    config::Value::Texts quoted;
+    for (const std::string& each : *texts) quoted.push_back(in_quotes(each));
+    return fmt::format("[{}]", fmt::join(quoted, ", "));
+  }
   return fmt::format("[{}]", fmt::join(std::get<config::Value::Integers>(value), ", "));
 }
 

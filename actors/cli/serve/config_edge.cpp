@@ -2,10 +2,10 @@
 
 #include <fmt/core.h>
 #include <sys/auxv.h>
-#include <sys/stat.h>
 
 #include <thread>
 
+#include "actors/cli/serve/file_stamps.hpp"
 #include "actors/cli/serve/key_files.hpp"
 #include "actors/cli/serve/state_folder.hpp"
 #include "actors/front/admission/limits.hpp"
@@ -17,21 +17,12 @@ namespace {
 
 constexpr auto check_interval = std::chrono::milliseconds(200);
 
-// A text that changes whenever one of the files does.
-std::string stamps_of(const std::vector<std::filesystem::path>& files) {
-  std::string stamps;
-  for (const std::filesystem::path& file : files) {
-    struct stat status = {};
-    stat(file.c_str(), &status);
-    stamps += fmt::format("{} {} {} {} ", status.st_ino, status.st_size, status.st_ctim.tv_sec,
-                          status.st_ctim.tv_nsec);
-  }
-  return stamps;
-}
-
 std::vector<std::filesystem::path> files_of(const config::Config& config) {
   std::vector<std::filesystem::path> files;
-  if (config.runs_gateway(config.node)) files = config::key_files_of(config);
+  if (config.runs_gateway(config.node)) {
+    files = config::key_files_of(config);
+    std::ranges::move(tls_files_of(config), std::back_inserter(files));
+  }
   files.push_back(config.file);
   return files;
 }
@@ -39,12 +30,12 @@ std::vector<std::filesystem::path> files_of(const config::Config& config) {
 }  // namespace
 
 ConfigEdge::ConfigEdge(std::unique_ptr<actors::Outbox> outbox, config::Config config, msg::Launch launch,
-                       Replanner replanner, ApiKeys& keys, actors::ProcessEdge& processes)
+                       Replanner replanner, ApiAccess& access, actors::ProcessEdge& processes)
     : outbox_(std::move(outbox)),
       config_(std::move(config)),
       launch_(std::move(launch)),
       replanner_(std::move(replanner)),
-      keys_(keys),
+      access_(access),
       processes_(processes),
       // NOLINTNEXTLINE(performance-no-int-to-ptr): getauxval() gives the path's address as a number.
       program_(std::filesystem::absolute(reinterpret_cast<const char*>(getauxval(AT_EXECFN)))),
@@ -60,6 +51,7 @@ void ConfigEdge::work() {
   for (;;) {
     tasks_.wait_at_most(check_interval);
     tasks_.run_pending();
+    if (access_.certificate.follow_files(config_)) stamps_.clear();
     check_files();
   }
 }
@@ -69,8 +61,12 @@ ConfigEdge::Reading ConfigEdge::read() const {
                                  config_.node.name)};
   reading.config = config::for_node(reading.reloaded.config, config_.node.name);
   reading.keys = ApiKeys::read(reading.config);
-  keys_.refuse_to_open(reading.keys, config_.file);
-  std::ranges::move(keys_.describe_changes(reading.keys), std::back_inserter(reading.reloaded.applied));
+  access_.keys.refuse_to_open(reading.keys, config_.file);
+  std::ranges::move(access_.keys.describe_changes(reading.keys),
+                    std::back_inserter(reading.reloaded.applied));
+  reading.tls = ApiCertificate::read(reading.config);
+  if (const auto change = access_.certificate.describe_change(reading.tls))
+    reading.reloaded.applied.push_back(*change);
   return reading;
 }
 
@@ -109,7 +105,9 @@ msg::Reconfigure ConfigEdge::apply(Reading reading) {
     add_groups(plan, replanner_.host(), launch_);
     generation_ += 1;
     processes_.add_generation(launch_);
-    keys_.replace(std::move(reading.keys));
+    access_.keys.replace(std::move(reading.keys));
+    access_.certificate.replace(std::move(reading.tls));
+    access_.origins.replace(http::Cors::text_of(config_.server.cors_origins));
     save_running_config(config_, launch_.config_text());
   }
   *order.mutable_limits() = actors::to_message(config_.admission);

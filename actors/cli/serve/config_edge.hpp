@@ -1,15 +1,17 @@
 // The node's edge to its config file, its key files and its program's file. It reads them again when the node
-// reloads, and meanwhile tells the node whether they are still the ones that run.
+// reloads, and meanwhile tells the node whether they are still the ones that run. The API's certificate needs
+// no reload.
 //
 // It has a thread of its own, so a disk that hangs holds up nothing else.
 #pragma once
 
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "actors/cli/serve/api_keys.hpp"
+#include "actors/cli/serve/api_access.hpp"
 #include "actors/node/plan/replanner.hpp"
 #include "actors/node/supervisor/process_edge.hpp"
 #include "config/reload.hpp"
@@ -21,7 +23,7 @@ class ConfigEdge {
  public:
   // `config` is as the node sees it, and `launch` is what it started with.
   ConfigEdge(std::unique_ptr<actors::Outbox> outbox, config::Config config, msg::Launch launch,
-             Replanner replanner, ApiKeys& keys, actors::ProcessEdge& processes);
+             Replanner replanner, ApiAccess& access, actors::ProcessEdge& processes);
 
   // Call this once the node's actor is there to hear.
   void start();
@@ -36,6 +38,7 @@ class ConfigEdge {
     config::Reloaded reloaded;
     config::Config config;  // For this node.
     http::Keys keys;
+    std::optional<TlsFiles> tls;
   };
 
   [[noreturn]] void work();
@@ -49,7 +52,7 @@ class ConfigEdge {
   msg::Launch launch_;
   std::uint32_t generation_ = 0;
   Replanner replanner_;
-  ApiKeys& keys_;
+  ApiAccess& access_;
   actors::ProcessEdge& processes_;
   std::filesystem::path program_;
   std::vector<std::filesystem::path> watched_;

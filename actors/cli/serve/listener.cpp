@@ -14,7 +14,9 @@ Listener Listener::for_clients(const config::Config& config) {
   const Keys keys = config.is_first(config.node) && !config.node.api_port
                         ? Keys{"server.", "[server]"}
                         : Keys{"node." + config.node.name + ".api_", "its [[node]], as api_port"};
-  return {config, keys, config.server.host, config.server.port, AF_UNSPEC};
+  Listener listener(config, keys, config.server.host, config.server.port, AF_UNSPEC);
+  if (!config.server.tls_certificate.empty()) listener.scheme_ = "https";
+  return listener;
 }
 
 Listener Listener::for_admin(const config::Config& config) {
@@ -53,8 +55,8 @@ std::string Listener::host() const {
 
 std::string Listener::url() const {
   const auto [host, port] = host_and_port();
-  return host.find(':') == std::string::npos ? fmt::format("http://{}:{}", host, port)
-                                             : fmt::format("http://[{}]:{}", host, port);
+  return host.find(':') == std::string::npos ? fmt::format("{}://{}:{}", scheme_, host, port)
+                                             : fmt::format("{}://[{}]:{}", scheme_, host, port);
 }
 
 std::pair<std::string, std::string> Listener::host_and_port() const {

@@ -40,6 +40,7 @@ class Listener {
   std::string host_;
   int port_;
   int descriptor_ = -1;
+  const char* scheme_ = "http";
 };
 
 }  // namespace baton::cli

@@ -49,13 +49,18 @@ http_sources = {
   ],
   'http': [
     'http/api_error.cpp',
+    'http/client_socket.cpp',
     'http/connection.cpp',
+    'http/cors.cpp',
     'http/event_loop.cpp',
     'http/json_text.cpp',
     'http/key_ring.cpp',
     'http/keys.cpp',
     'http/request_reader.cpp',
+    'http/shared_text.cpp',
     'http/target.cpp',
+    'http/tls_context.cpp',
+    'http/tls_session.cpp',
     'http/worker_pool.cpp',
   ],
 }
@@ -66,7 +71,7 @@ foreach name, sources : http_sources
     name,
     sources,
     include_directories: root,
-    dependencies: http_dependencies + [boost, dependency('libcrypto')],
+    dependencies: http_dependencies + [boost, dependency('openssl')],
   )
 endforeach
 

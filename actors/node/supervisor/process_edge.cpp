@@ -45,7 +45,7 @@ pid_t spawn_child(const msg::Launch& launch, const std::vector<int>& inherited) 
   posix_spawn_file_actions_adddup2(&files, launch_file, STDIN_FILENO);
   // The descriptors are first copied to higher numbers, since one of them may now have the number that
   // another is to get.
-  const int spare = std::max(std::ranges::max(inherited), draft_weights_descriptor) + 1;
+  const int spare = std::max(std::ranges::max(inherited), tls_pair_descriptor) + 1;
   for (int index = 0; index < std::ssize(inherited); ++index)
     posix_spawn_file_actions_adddup2(&files, inherited[index], spare + index);
   for (int index = 0; index < std::ssize(inherited); ++index)
@@ -130,7 +130,8 @@ void ProcessEdge::carry_out(const msg::StartProcess& start) {
     const Inheritance& held = inheritance_;
     std::vector inherited{held.weights, held.host_pool, held.model_files};
     if (is_rank(process) && held.draft_weights >= 0) inherited.push_back(held.draft_weights);
-    if (process.name() == front_name) inherited = {held.http_socket, held.api_keys, held.model_files};
+    if (process.name() == front_name)
+      inherited = {held.http_socket, held.api_keys, held.model_files, held.origins, held.tls_pair};
     if (process.name() == coordinator_name)
       std::ranges::fill(inherited, held.model_files);  // It needs none of them.
     const pid_t pid = spawn_child(launch, inherited);

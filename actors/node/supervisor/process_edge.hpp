@@ -24,6 +24,8 @@ inline constexpr int host_pool_descriptor = 4;
 inline constexpr int api_keys_descriptor = 4;     // The same number, since a gateway has no host pool.
 inline constexpr int model_files_descriptor = 5;  // See model/spec/small_files.hpp.
 inline constexpr int draft_weights_descriptor = 6;
+inline constexpr int origins_descriptor = 6;  // These two are a gateway's.
+inline constexpr int tls_pair_descriptor = 7;
 
 class ProcessEdge {
  public:
@@ -31,6 +33,8 @@ class ProcessEdge {
     msg::Launch launch;  // Its `process` is filled in for each child.
     int http_socket = -1;
     int api_keys = -1;
+    int origins = -1;
+    int tls_pair = -1;
     int weights = -1;
     int host_pool = -1;
     int model_files = -1;

@@ -3,10 +3,19 @@ from scripted import END, ScriptedServer, encode
 
 
 @pytest.fixture
-def start_server(tmp_path):
+def scheme():
+    """A module overrides this to run its tests over TLS."""
+    return "http"
+
+
+@pytest.fixture
+def start_server(tmp_path, scheme, request):
     servers = []
 
     def start(**settings):
+        if scheme == "https":
+            authority = request.getfixturevalue("authority")
+            settings = {"pair": authority.pair, "client_context": authority.context} | settings
         servers.append(ScriptedServer(tmp_path / f"server-{len(servers)}.log", **settings))
         servers[-1].answer_with(encode("Hi there") + [END], "end_token")
         return servers[-1]

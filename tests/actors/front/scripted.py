@@ -80,7 +80,11 @@ def events_of(body):
 class ScriptedServer:
     """A script is a list of steps: batches of tokens, and then perhaps the name of an outcome."""
 
-    def __init__(self, log_path, family=socket.AF_INET, **settings):
+    def __init__(self, log_path, family=socket.AF_INET, pair=None, client_context=None, **settings):
+        """With `pair` it speaks TLS, and send() uses `client_context`."""
+        self.client_context = pair and client_context
+        if pair:
+            settings |= {"tls_certificate": pair.certificate.read_text(), "tls_key": pair.key.read_text()}
         host = "::1" if family == socket.AF_INET6 else "127.0.0.1"
         self.log_path = log_path
         self.connections = []
@@ -103,7 +107,7 @@ class ScriptedServer:
                 pass_fds=[listening.fileno()],
                 text=True,
             )
-        self.url = f"http://127.0.0.1:{self.address[1]}"
+        self.url = f"{'https' if pair else 'http'}://127.0.0.1:{self.address[1]}"
 
     def close(self):
         self.process.communicate(timeout=PATIENCE)
@@ -136,9 +140,15 @@ class ScriptedServer:
     def client(self):
         return openai.OpenAI(base_url=self.url + "/v1", api_key="none", max_retries=0, timeout=PATIENCE)
 
+    def connect(self):
+        self.connections.append(socket.create_connection(self.address, PATIENCE))
+        return self.connections[-1]
+
     def send(self, data):
-        connection = socket.create_connection(self.address, PATIENCE)
-        self.connections.append(connection)
+        connection = self.connect()
+        if self.client_context:
+            connection = self.client_context.wrap_socket(connection, server_hostname="127.0.0.1")
+            self.connections.append(connection)
         connection.sendall(data)
         return connection
 

@@ -10,6 +10,8 @@
 #include <nlohmann/json.hpp>
 
 #include "actors/front/gateway/api/server.hpp"
+#include "actors/front/gateway/http/cors.hpp"
+#include "actors/front/gateway/http/tls_context.hpp"
 #include "model/text/grammar/grammar_helper.hpp"
 
 namespace baton::http {
@@ -205,12 +207,22 @@ Limits limits_of(const json& settings) {
   return limits;
 }
 
+PortSettings port_of(const json& settings) {
+  PortSettings port;
+  port.origins = std::make_shared<SharedText>(Cors::text_of(settings.value("origins", json::array())));
+  if (settings.contains("tls_key"))
+    port.tls_pair = std::make_shared<SharedText>(
+        TlsPair{settings.at("tls_certificate"), settings.at("tls_key")}.joined());
+  return port;
+}
+
 Settings settings_of(const json& settings) {
   const auto keys = [&](const char* name) {
     const std::string key = settings.value(name, "");
     return key.empty() ? std::vector<std::string>() : std::vector{key};
   };
   return {.limits = limits_of(settings),
+          .port = port_of(settings),
           .keys = std::make_shared<KeyRing>(Keys{{{.keys = keys("api_key")}}, keys("admin_api_key")}),
           .keep_alive_interval = std::chrono::milliseconds(settings.value("keep_alive_ms", 0)),
           .incremental_generate = settings.value("incremental", false)};

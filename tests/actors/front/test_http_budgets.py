@@ -12,6 +12,11 @@ HEAVY_TOKENS = spell("a") * 30_000  # Over 10 MB of events, which is more than t
 LONG_CONTEXT = {"max_prompt_tokens": 500_000, "max_total_tokens": 524_288, "context_length": 524_288}
 
 
+@pytest.fixture(params=["http", "https"])
+def scheme(request):
+    return request.param
+
+
 def memory_of(server):
     return server.tell()["memory_bytes"]
 
@@ -79,6 +84,7 @@ def test_a_response_that_is_not_streamed_fails_when_it_outgrows_its_share(start_
     assert server.cancelled() == [[0, "too_large"]]
 
 
+@pytest.mark.parametrize("scheme", ["http"])
 @pytest.mark.parametrize("letters", ["e", "qz", " ", "\u4e00"])
 def test_a_huge_word_is_refused_before_all_of_it_is_tokenized(start_server, letters):
     server = start_server(**LONG_CONTEXT)

@@ -17,6 +17,11 @@ HEAVY_STREAM = STREAM | {"logprobs": 20}
 HEAVY_TOKENS = spell("a") * 30_000
 
 
+@pytest.fixture(params=["http", "https"])
+def scheme(request):
+    return request.param
+
+
 def text_of(response):
     return json.load(response)["choices"][0]["text"]
 
@@ -122,6 +127,7 @@ def test_a_full_backlog_of_large_bodies_refuses_them_and_no_others(start_server)
     assert text_of(read_head(waiting[0])) == "Hi there"
 
 
+@pytest.mark.parametrize("scheme", ["http"])  # No handshake is sure to fit in 5 ms.
 def test_time_before_the_cluster_counts(start_server):
     server = start_server(header_ms=5)
     connection = hold_a_worker(server, PLAIN | {"deadline_ms": 1})
@@ -173,8 +179,9 @@ def test_malformed_or_oversized_requests_are_refused_and_closed(start_server, ca
 
 
 @pytest.mark.parametrize(("part", "data"), [("header", HEALTH[:-2]), ("body", http_request(PLAIN)[:-1])])
-def test_a_slow_sender_is_refused(start_server, part, data):
-    status, error = read_error(start_server(**{f"{part}_ms": 50}).send(data))
+def test_a_slow_sender_is_refused(start_server, scheme, part, data):
+    limit = 2000 if (scheme, part) == ("https", "header") else 50  # The handshake has the same limit.
+    status, error = read_error(start_server(**{f"{part}_ms": limit}).send(data))
     assert status == 408 and part in error["message"]
 
 

@@ -6,27 +6,19 @@ import os
 import subprocess
 from urllib.parse import quote
 
+from browser import load_in_chromium
 from cluster import fetch, mixed, pair, wait_until, write_config
 from faults import frozen
 from paths import BATON
-from streams import ENDLESS, PATIENCE, request
+from streams import ENDLESS, request
 from tenants import tenant
 
 FORGERY = '<img src=x onerror="document.title=1"> cause=failed \\" }'
 
 
 def page_in_chromium(cluster, folder, query=""):
-    flags = [
-        "--headless",
-        "--no-sandbox",
-        "--disable-gpu",
-        "--disable-background-networking",
-        "--no-proxy-server",
-    ]
-    flags += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", f"--user-data-dir={folder}"]
     url = f"http://127.0.0.1:{cluster.admin_port}/{query}"
-    command = ["chromium", *flags, "--virtual-time-budget=500", "--dump-dom", url]
-    dom = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, check=True).stdout
+    dom = load_in_chromium(url, folder, "--virtual-time-budget=500")
     return dom.partition("<script>")[0]
 
 

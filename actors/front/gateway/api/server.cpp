@@ -14,7 +14,7 @@ class Server::Implementation {
                  Reports reports)
       : settings_(std::move(settings)),
         budget_(std::make_shared<MemoryBudget>(settings_.limits.memory_bytes)),
-        loop_(std::make_unique<EventLoop>(listening_socket, settings_.limits, budget_)),
+        loop_(std::make_unique<EventLoop>(listening_socket, settings_.limits, budget_, settings_.port)),
         model_(std::move(model)),
         workers_(settings_.limits, cluster),
         routes_({model_, settings_, cluster, loop_->poster(), budget_, workers_, known_prefixes_},

@@ -1,18 +1,14 @@
 #include "actors/front/gateway/http/connection.hpp"
 
 #include <fmt/format.h>
-#include <netinet/tcp.h>
-#include <poll.h>
 
 #include <iterator>
 #include <utility>
-#include <vector>
 
 namespace baton::http {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-using ErrorCode = boost::system::error_code;
 
 // Closing a socket with unread input resets it, and the client may then lose the response. So input is
 // thrown away until the client closes, or has sent nothing for this long.
@@ -22,9 +18,8 @@ constexpr std::chrono::seconds upload_linger_time(10);
 // The limit on requests that are sent before the current response is done. If a client sends more, its
 // connection is closed after the response in progress, which tells the client to send those requests again.
 constexpr std::size_t max_pipelined_bytes = 1 << 20;
-// Without this limit the kernel buffers megabytes for a client that reads nothing, and hides a slow client's
-// progress.
-constexpr int max_unsent_bytes = 64 << 10;
+// How long a connection that is turned away has for its handshake and its header.
+constexpr std::chrono::milliseconds turned_away_time(2000);
 // An output buffer that is larger than this is freed once it has been sent.
 constexpr std::size_t kept_buffer_bytes = 4 << 10;
 constexpr std::size_t longest_kept_target = 128;
@@ -32,27 +27,24 @@ constexpr std::size_t longest_kept_target = 128;
 }  // namespace
 
 Connection::Connection(Socket socket, const Owner& owner)
-    : socket_(std::move(socket)),
+    : socket_(std::move(socket), *this, owner.tls.get(), owner.budget),
       owner_(owner),
+      began_at_(Clock::now()),
       linger_(linger_time),
       buffers_(owner.budget),
       reader_(owner.limits, owner.budget) {
   count_buffers();
-  // These calls fail only if the client has gone, which the first read reports.
-  const int enabled = 1;
-  setsockopt(socket_.native_handle(), IPPROTO_TCP, TCP_NODELAY, &enabled, sizeof(enabled));
-  setsockopt(socket_.native_handle(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, &max_unsent_bytes,
-             sizeof(max_unsent_bytes));
 }
 
 void Connection::serve() {
   enter(Phase::idle, owner_.limits.idle_time);
-  receive();
+  socket_.receive();
 }
 
 void Connection::turn_away(const ApiError& error) {
-  refuse(error);
-  receive();
+  refusal_ = std::make_unique<ApiError>(error);
+  enter(Phase::header, turned_away_time);
+  socket_.receive();
 }
 
 void Connection::enter(Phase phase, std::chrono::milliseconds time_allowed) {
@@ -63,11 +55,16 @@ void Connection::enter(Phase phase, std::chrono::milliseconds time_allowed) {
 void Connection::tick(Clock::time_point now) {
   if (exchange_) exchange_->on_tick();
   if (hoards_memory(now)) return close();
+  if (socket_.awaits_handshake()) {
+    if (now >= (refusal_ ? deadline_ : began_at_ + owner_.limits.header_time)) close();
+    return;
+  }
   if (now < deadline_ || (responding() && drained())) return;  // The cluster bounds its own waits.
   if (phase_ != Phase::header && phase_ != Phase::body) {
     close();
     return;
   }
+  if (refusal_) return refuse(*refusal_);
   const bool header = phase_ == Phase::header;
   const auto limit = header ? owner_.limits.header_time : owner_.limits.body_time;
   refuse({408, "request_timeout",
@@ -76,7 +73,7 @@ void Connection::tick(Clock::time_point now) {
 }
 
 std::optional<Microseconds> Connection::reading_for(Clock::time_point now) const {
-  if (phase_ != Phase::header && phase_ != Phase::body) return std::nullopt;
+  if (refusal_ || (phase_ != Phase::header && phase_ != Phase::body)) return std::nullopt;
   return std::chrono::floor<Microseconds>(now - began_at_);
 }
 
@@ -93,47 +90,20 @@ void Connection::count_buffers() {
 
 void Connection::close() {
   if (phase_ == Phase::closed) return;
+  if (phase_ == Phase::idle) socket_.end_output();
   phase_ = Phase::closed;
-  ErrorCode ignored;
-  socket_.close(ignored);
+  socket_.close();
   reader_.discard();
   if (const auto exchange = std::exchange(exchange_, nullptr)) exchange->on_hang_up();
   owner_.on_close(*this);
 }
 
-bool Connection::client_left() {
-  pollfd watch = {.fd = socket_.native_handle(), .events = POLLRDHUP};
-  return poll(&watch, 1, 0) > 0;
-}
-
-void Connection::receive() {
-  socket_.async_read_some(boost::asio::buffer(received_),
-                          [this, self = shared_from_this()](const ErrorCode& error, std::size_t count) {
-                            if (error || phase_ == Phase::closed) {
-                              close();
-                              return;
-                            }
-                            on_received({received_.data(), count});
-                            if (count == received_.size()) receive_more();
-                            count_buffers();
-                            receive();
-                          });
-}
-
-// Each connection's own buffer is small. A large body goes through one buffer that all connections share.
-void Connection::receive_more() {
-  thread_local std::vector<char> shared(256 << 10);
-  const int discards = phase_ == Phase::lingering ? MSG_TRUNC : 0;  // The kernel then copies nothing.
-  const ssize_t count = recv(socket_.native_handle(), shared.data(), shared.size(), MSG_DONTWAIT | discards);
-  if (count > 0) on_received({shared.data(), static_cast<std::size_t>(count)});
+void Connection::on_discarded() {
+  deadline_ = std::min(Clock::now() + linger_,
+                       began_at_ + std::max<Clock::duration>(owner_.limits.body_time, linger_time));
 }
 
 void Connection::on_received(std::string_view bytes) {
-  if (phase_ == Phase::lingering) {
-    deadline_ = std::min(Clock::now() + linger_,
-                         began_at_ + std::max<Clock::duration>(owner_.limits.body_time, linger_time));
-    return;
-  }
   if (responding()) {
     const std::size_t ahead = reader_.unread_bytes() + bytes.size();
     if (ahead > max_pipelined_bytes || !owner_.budget->has(ahead, use_for_body(ahead)))
@@ -142,6 +112,7 @@ void Connection::on_received(std::string_view bytes) {
   }
   reader_.append(bytes);
   if (!responding()) read_request();
+  count_buffers();
 }
 
 void Connection::read_request() {
@@ -151,7 +122,7 @@ void Connection::read_request() {
   try {
     progress = reader_.read();
     const bool has_new_head = progress >= Progress::in_body && phase_ != Phase::body;
-    if (has_new_head && owner_.handlers.screen) screen();
+    if (has_new_head) screen();
   } catch (const ApiError& error) {
     refuse(error);
     return;
@@ -163,11 +134,18 @@ void Connection::read_request() {
     if (reader_.framing().expects_continue) queued_ += "HTTP/1.1 100 Continue\r\n\r\n";
     flush();
   } else if (progress == Progress::complete) {
-    dispatch();
+    is_preflight() ? answer_preflight() : dispatch();
   }
 }
 
 void Connection::screen() {
+  if (socket_.lacks_tls())
+    throw ApiError(400, "tls_required",
+                   "This port speaks TLS, and the request came as plain HTTP. Use https://.");
+  if (owner_.cors) owner_.cors->screen(reader_.browser_head());
+  if (is_preflight()) return;  // A browser sends no key with it.
+  if (refusal_) throw ApiError(*refusal_);
+  if (!owner_.handlers.screen) return;
   Screened screened = owner_.handlers.screen(reader_.head());
   if (screened.seat) seat_ = std::move(screened.seat);
   reader_.set_caller(std::move(screened.caller));
@@ -176,6 +154,13 @@ void Connection::screen() {
 void Connection::dispatch() {
   begin_response(reader_.framing());
   exchange_ = owner_.handlers.handle(reader_.take(), *this);
+}
+
+void Connection::answer_preflight() {
+  begin_response(reader_.framing());
+  if (refusal_) framing_.keep_alive = false;
+  reader_.take();
+  send({.content_type = "text/plain"}, {});
 }
 
 // After an error, the start of the next request cannot be found in the input, so the connection closes.
@@ -193,6 +178,7 @@ void Connection::begin_response(const Framing& framing) {
   RequestHead head = reader_.head();
   client_id_ = std::move(head.client_id);
   target_ = head.target.substr(0, longest_kept_target);
+  if (owner_.cors) cors_headers_ = owner_.cors->headers_for(reader_.browser_head());
 }
 
 void Connection::queue_head(const ResponseHead& head, std::string_view length_header) {
@@ -200,6 +186,7 @@ void Connection::queue_head(const ResponseHead& head, std::string_view length_he
   fmt::format_to(std::back_inserter(queued_), "HTTP/1.{} {} {}\r\nContent-Type: {}\r\nConnection: {}\r\n{}{}",
                  framing_.http_1_0 ? 0 : 1, head.status, reason_phrase(head.status), head.content_type,
                  framing_.keep_alive ? "keep-alive" : "close", length_header, head.further_headers);
+  queued_ += std::exchange(cors_headers_, {});
   if (!client_id_.empty()) queued_ += "X-Request-ID: " + client_id_ + "\r\n";
   queued_ += "\r\n";
 }
@@ -238,14 +225,7 @@ void Connection::flush() {
 
 void Connection::transmit() {
   if (responding()) enter(Phase::responding, owner_.limits.stall_time);
-  socket_.async_write_some(boost::asio::buffer(sending_) + sent_,
-                           [this, self = shared_from_this()](const ErrorCode& error, std::size_t count) {
-                             if (error || phase_ == Phase::closed) {
-                               close();
-                               return;
-                             }
-                             on_transmitted(count);
-                           });
+  socket_.transmit(std::string_view(sending_).substr(sent_));
 }
 
 void Connection::on_transmitted(std::size_t bytes) {
@@ -279,8 +259,7 @@ void Connection::end_response() {
   began_at_ = Clock::now();
   reader_.discard();
   count_buffers();
-  ErrorCode ignored;
-  socket_.shutdown(Socket::shutdown_send, ignored);
+  socket_.end_output();
 }
 
 }  // namespace baton::http

@@ -2,10 +2,6 @@
 // hangs up.
 #pragma once
 
-#include <array>
-#include <boost/asio/basic_stream_socket.hpp>
-#include <boost/asio/io_context.hpp>
-#include <boost/asio/ip/tcp.hpp>
 #include <chrono>
 #include <cstdint>
 #include <functional>
@@ -13,15 +9,14 @@
 #include <optional>
 #include <string>
 
+#include "actors/front/gateway/http/client_socket.hpp"
 #include "actors/front/gateway/http/exchange.hpp"
 #include "actors/front/gateway/http/request_reader.hpp"
 
 namespace baton::http {
 
-using Socket = boost::asio::basic_stream_socket<boost::asio::ip::tcp, boost::asio::io_context::executor_type>;
-
-// A read is always pending, even during a response, so a hang-up is seen at once. Lives on the I/O thread.
-class Connection final : public Channel, public std::enable_shared_from_this<Connection> {
+// Lives on the I/O thread.
+class Connection final : public Channel, public ClientSocket::Holder {
  public:
   // What all connections share.
   struct Owner {
@@ -29,12 +24,15 @@ class Connection final : public Channel, public std::enable_shared_from_this<Con
     std::shared_ptr<MemoryBudget> budget;
     Handlers handlers;
     std::function<void(Connection&)> on_close;
+    std::unique_ptr<Cors> cors;  // These two may be null, as in PortSettings.
+    std::unique_ptr<TlsServer> tls;
   };
 
   Connection(Socket socket, const Owner& owner);
 
   void serve();
-  // Call this instead of serve() to refuse the connection.
+  // Call this instead of serve() to refuse the connection. The refusal waits briefly for the request's
+  // header, since a web page can read only a response that names the page's origin.
   void turn_away(const ApiError& error);
   // Called several times a second, to enforce the time limits.
   void tick(std::chrono::steady_clock::time_point now);
@@ -47,30 +45,32 @@ class Connection final : public Channel, public std::enable_shared_from_this<Con
   void begin(const ResponseHead& head) override;
   void send_part(std::string_view part, bool last) override;
   bool drained() const override { return sending_.empty(); }
-  bool client_left() override;
+  bool client_left() override { return socket_.has_hung_up(); }
 
  private:
   enum class Phase : std::uint8_t { idle, header, body, responding, lingering, closed };
 
   void enter(Phase phase, std::chrono::milliseconds time_allowed);
-  void receive();
-  void receive_more();
-  void on_received(std::string_view bytes);
+  void on_received(std::string_view bytes) override;
+  void on_discarded() override;
+  void on_lost() override { close(); }
   void read_request();
   void screen();
   void dispatch();
+  void answer_preflight();
   void refuse(const ApiError& error);
   void begin_response(const Framing& framing);
 
   void queue_head(const ResponseHead& head, std::string_view length_header);
   void flush();
   void transmit();
-  void on_transmitted(std::size_t bytes);
+  void on_transmitted(std::size_t bytes) override;
   void end_response();
   void count_buffers();
+  bool is_preflight() const { return owner_.cors && reader_.browser_head().is_preflight; }
   bool hoards_memory(std::chrono::steady_clock::time_point now) const;
 
-  Socket socket_;
+  ClientSocket socket_;
   const Owner& owner_;
   Phase phase_ = Phase::idle;
   std::chrono::steady_clock::time_point deadline_;
@@ -78,12 +78,13 @@ class Connection final : public Channel, public std::enable_shared_from_this<Con
   std::chrono::seconds linger_;
   MemoryLease buffers_;
 
-  std::array<char, 4 << 10> received_{};
+  std::unique_ptr<ApiError> refusal_;  // Of a connection that is turned away.
   RequestReader reader_;
   std::shared_ptr<const void> seat_;  // As in Screened.
 
   Framing framing_;
   std::string client_id_;  // Goes back in the response.
+  std::string cors_headers_;
   std::string target_;
   std::shared_ptr<Exchange> exchange_;
   bool response_complete_ = false;

@@ -63,12 +63,15 @@ struct Mailbox {
 
 class EventLoop::Implementation {
  public:
-  Implementation(int listening_socket, const Limits& limits, std::shared_ptr<MemoryBudget> budget)
+  Implementation(int listening_socket, const Limits& limits, std::shared_ptr<MemoryBudget> budget,
+                 const PortSettings& port)
       : owner_{.limits = limits, .budget = std::move(budget)},
         max_connections_(raise_file_limit(limits.connections)),
         acceptor_(context_.get_executor(), protocol_of(listening_socket), listening_socket) {
     owner_.on_close = [this](Connection& connection) { connections_.erase(&connection); };
     mailbox_->context = &context_;
+    if (port.origins) owner_.cors = std::make_unique<Cors>(port.origins);
+    if (port.tls_pair) owner_.tls = std::make_unique<TlsServer>(port.tls_pair, limits.lane_threads, poster());
     acceptor_.non_blocking(true);
   }
 
@@ -185,8 +188,9 @@ class EventLoop::Implementation {
   std::thread thread_;
 };
 
-EventLoop::EventLoop(int listening_socket, const Limits& limits, std::shared_ptr<MemoryBudget> budget)
-    : implementation_(std::make_unique<Implementation>(listening_socket, limits, std::move(budget))) {}
+EventLoop::EventLoop(int listening_socket, const Limits& limits, std::shared_ptr<MemoryBudget> budget,
+                     const PortSettings& port)
+    : implementation_(std::make_unique<Implementation>(listening_socket, limits, std::move(budget), port)) {}
 
 EventLoop::~EventLoop() = default;
 

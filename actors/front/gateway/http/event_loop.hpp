@@ -14,7 +14,8 @@ namespace baton::http {
 class EventLoop {
  public:
   // Takes ownership of the socket.
-  EventLoop(int listening_socket, const Limits& limits, std::shared_ptr<MemoryBudget> budget);
+  EventLoop(int listening_socket, const Limits& limits, std::shared_ptr<MemoryBudget> budget,
+            const PortSettings& port = {});
   // Closes every connection. Each connection's Exchange sees that as a hang-up.
   ~EventLoop();
 

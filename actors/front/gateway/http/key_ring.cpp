@@ -1,12 +1,8 @@
 #include "actors/front/gateway/http/key_ring.hpp"
 
 #include <openssl/sha.h>
-#include <sys/mman.h>
 
 #include <algorithm>
-#include <array>
-#include <atomic>
-#include <cassert>
 
 #include "messages/launch.pb.h"
 
@@ -14,7 +10,7 @@ namespace baton::http {
 namespace {
 
 // A digest takes 34 bytes, and the largest config has too few tenants to fill the rest.
-constexpr std::size_t table_bytes = 48 * KeyRing::most_keys;
+static_assert(48 * KeyRing::most_keys <= SharedText::capacity);
 
 std::string digest_of_key(std::string_view key) {
   std::string digest(SHA256_DIGEST_LENGTH, '\0');
@@ -41,32 +37,10 @@ msg::KeyTable table_of(const Keys& keys) {
 
 }  // namespace
 
-// The writer fills the half that is not in force and then advances `version`, so it never waits for a reader.
-struct KeyRing::Shared {
-  struct Half {
-    std::size_t size;
-    std::array<char, table_bytes> bytes;  // A msg::KeyTable.
-  };
-
-  std::atomic<std::uint64_t> version;
-  std::array<Half, 2> halves;
-};
-
-KeyRing::KeyRing(const Keys& keys)
-    : descriptor_(memfd_create("baton-keys", MFD_CLOEXEC)),
-      memory_(kernels::map_for_writing(descriptor_, sizeof(Shared))) {
-  replace(keys);
-}
-
-KeyRing::KeyRing(int descriptor)
-    : descriptor_(descriptor), memory_(kernels::map_for_reading(descriptor, sizeof(Shared))) {}
+KeyRing::KeyRing(const Keys& keys) : table_(table_of(keys).SerializeAsString()) {}
 
 void KeyRing::replace(const Keys& keys) {
-  const std::string table = table_of(keys).SerializeAsString();
-  assert(table.size() <= table_bytes);
-  Shared::Half& next = shared().halves[(shared().version + 1) % 2];
-  next.size = table.copy(next.bytes.data(), table_bytes);
-  ++shared().version;
+  table_.replace(table_of(keys).SerializeAsString());
 }
 
 // With no keys at all, anyone is a client. With no admin key and no tenants, every client is an admin.
@@ -85,15 +59,10 @@ bool KeyRing::needs_admin_key() {
 }
 
 void KeyRing::refresh() {
-  if (version_ == shared().version) return;
-  std::string bytes;
-  while (version_ != shared().version) {  // If it changes again, the writer may have begun on this half.
-    version_ = shared().version;
-    const Shared::Half& half = shared().halves[version_ % 2];
-    bytes.assign(half.bytes.data(), std::min(half.size, table_bytes));
-  }
+  const std::optional<std::string> bytes = table_.take_if_new();
+  if (!bytes) return;
   msg::KeyTable table;
-  table.ParseFromString(bytes);
+  table.ParseFromString(*bytes);
   tenants_.clear();
   holders_.clear();
   double weights = 0;
@@ -106,10 +75,6 @@ void KeyRing::refresh() {
   }
   for (Tenant& tenant : tenants_) tenant.share = tenant.weight / std::max(weights, tenant.weight);
   admin_digests_ = {table.admin_digests().begin(), table.admin_digests().end()};
-}
-
-KeyRing::Shared& KeyRing::shared() const {
-  return *reinterpret_cast<Shared*>(memory_.get());
 }
 
 }  // namespace baton::http

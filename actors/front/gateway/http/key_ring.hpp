@@ -1,9 +1,8 @@
 // The API keys in force, as SHA-256 digests in shared memory, each with its tenant. The node writes them and
-// its front reads them, so a new key takes effect with no message, and a restarted front reads no key file.
+// its gateway reads them.
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -11,8 +10,8 @@
 #include <unordered_set>
 #include <vector>
 
+#include "actors/front/gateway/http/shared_text.hpp"
 #include "actors/front/gateway/http/tenant.hpp"
-#include "kernels/mapping.hpp"
 
 namespace baton::http {
 
@@ -38,9 +37,9 @@ class KeyRing {
 
   explicit KeyRing(const Keys& keys);
   // Opens the ring that another process made. The descriptor stays open until the process ends.
-  explicit KeyRing(int descriptor);
+  explicit KeyRing(int descriptor) : table_(descriptor) {}
 
-  int descriptor() const { return descriptor_; }
+  int descriptor() const { return table_.descriptor(); }
 
   // Only one thread of one process may call this.
   void replace(const Keys& keys);
@@ -51,14 +50,10 @@ class KeyRing {
   bool needs_admin_key();
 
  private:
-  struct Shared;
-  Shared& shared() const;
   void refresh();
 
-  int descriptor_;
-  kernels::Mapping memory_;
+  SharedText table_;  // A msg::KeyTable.
   // This process's copy.
-  std::uint64_t version_ = 0;
   std::vector<Tenant> tenants_;
   std::unordered_map<std::string, std::size_t> holders_;  // By digest: the index of its tenant.
   std::unordered_set<std::string> admin_digests_;

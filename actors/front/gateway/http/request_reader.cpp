@@ -126,6 +126,27 @@ RequestHead RequestReader::head() const {
           .last_event_id = std::string(request["Last-Event-ID"])};
 }
 
+BrowserHead RequestReader::browser_head() const {
+  if (!message_) return {};
+  using Field = beast::http::field;
+  const auto& request = message_->parser.get();
+  const auto starts_with = [&](Field field, std::string_view start) {
+    return beast::iequals(request[field].substr(0, start.size()), start);
+  };
+  // Authorization of another scheme does not count, since a browser adds a saved password by itself.
+  const bool has_key = starts_with(Field::authorization, "Bearer ") || request.count("x-api-key") > 0;
+  return {.origin = request[Field::origin],
+          .fetch_site = request["Sec-Fetch-Site"],
+          .host = request[Field::host],
+          .forwarded_host = request["X-Forwarded-Host"],
+          .needs_preflight = has_key || starts_with(Field::content_type, "application/json"),
+          .is_preflight = request.method() == beast::http::verb::options && message_->parser.is_done() &&
+                          request.count(Field::origin) > 0 &&
+                          request.count(Field::access_control_request_method) > 0,
+          .requested_headers = request[Field::access_control_request_headers],
+          .requests_private_network = request["Access-Control-Request-Private-Network"] == "true"};
+}
+
 Request RequestReader::take() {
   Request request{head(), std::move(message_->parser.get().body()), std::move(message_->lease),
                   std::move(message_->caller)};

@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 
+#include "actors/front/gateway/http/cors.hpp"
 #include "actors/front/gateway/http/exchange.hpp"
 #include "actors/front/gateway/http/settings.hpp"
 
@@ -40,6 +41,8 @@ class RequestReader {
   void set_caller(Caller caller);
   // As much of the head as has been read.
   RequestHead head() const;
+  // The same. It points into the request, so it is valid until the next change to this reader.
+  BrowserHead browser_head() const;
   // Valid once read() has returned complete.
   Request take();
   void discard();

@@ -44,7 +44,8 @@ struct Limits {
   std::size_t body_bytes = 32 << 20;     // Four times a prompt of a million token ids.
   std::size_t memory_bytes = 640 << 20;  // For all requests together: see memory_budget.hpp.
   std::size_t connections = 8192;        // Fewer if the process may not open that many files.
-  // For each lane of tokenizing or compiling. This leaves most of the CPU cores to the ranks.
+  // For each lane of tokenizing or compiling, and for TLS handshakes. This leaves most of the CPU cores to
+  // the ranks.
   std::size_t lane_threads = std::clamp(std::thread::hardware_concurrency() / 4, 1U, 4U);
   std::size_t backlog = 1024;  // Requests that wait for the workers of one lane.
   std::chrono::milliseconds backlog_time = std::chrono::seconds(10);  // The cluster may allow less.
@@ -59,8 +60,15 @@ struct Limits {
   std::chrono::milliseconds pause_time = std::chrono::seconds(60);
 };
 
+// The settings of a port that can change while it serves.
+struct PortSettings {
+  std::shared_ptr<SharedText> origins;   // From Cors::text_of(). Null: the port knows nothing of CORS.
+  std::shared_ptr<SharedText> tls_pair;  // From TlsPair::joined(). Null: the port speaks plain HTTP.
+};
+
 struct Settings {
   Limits limits;
+  PortSettings port;
   std::shared_ptr<KeyRing> keys;
   std::chrono::milliseconds keep_alive_interval = {};  // Zero: a stream is silent until it has a token.
   bool incremental_generate = false;                   // Whether /generate's events hold only what is new.

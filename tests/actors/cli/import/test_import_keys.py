@@ -134,3 +134,20 @@ def test_a_cluster_that_was_open_stays_so_and_says_it(lines, host, is_open):
     result = imported(*lines)
     assert result.config["server"]["host"] == host
     assert ("with no API key" in result.text) == ("with no API key" in result.notes) == is_open
+
+
+def test_the_certificate_that_clients_saw_stays():
+    flags = "--ssl-certfile /tls/server.pem --ssl-keyfile server.key --enable-ssl-refresh"
+    alone = imported(f"{SERVER} {flags}")
+    server = alone.config["server"]
+    assert (server["tls_certificate"], server["tls_key"]) == ("/tls/server.pem", "server.key")
+    assert list(alone.listed) == ["--enable-ssl-refresh"]
+
+    origins = "--cors-allowed-origins http://localhost:3000 https://app.example"
+    routed = imported(f"{SERVER} {flags}", f"{ROUTER} --tls-cert-path /r.pem --tls-key-path /r.key {origins}")
+    server = routed.config["server"]
+    assert (server["tls_certificate"], server["tls_key"]) == ("/r.pem", "/r.key")
+    assert server["cors_origins"] == ["http://localhost:3000", "https://app.example"]
+
+    assert "only half of a pair" in refusal(f"{SERVER} --ssl-keyfile server.key")
+    assert "not an origin" in refusal(f"{SERVER}\n{ROUTER} --cors-allowed-origins app.example")

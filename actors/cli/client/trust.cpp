@@ -1,0 +1,48 @@
+#include "actors/cli/client/trust.hpp"
+
+#include <fmt/core.h>
+#include <openssl/x509.h>
+
+#include <cstdlib>
+
+namespace baton::chat {
+namespace {
+
+// Null if neither is set.
+const char* variable_with_authorities() {
+  for (const char* name : {"CURL_CA_BUNDLE", "SSL_CERT_FILE"}) {
+    const char* file = std::getenv(name);
+    if (file != nullptr && *file != '\0') return name;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+void set_authorities(CURL* curl) {
+  if (const char* name = variable_with_authorities())
+    curl_easy_setopt(curl, CURLOPT_CAINFO, std::getenv(name));
+  // The system's folder repeats the system's file. With a folder, libcurl would parse the file again for each
+  // connection, and `baton bench` would count that time as the server's.
+  curl_easy_setopt(curl, CURLOPT_CAPATH, nullptr);
+}
+
+std::string describe_failure(CURL* curl, CURLcode code) {
+  if (const char* name = variable_with_authorities(); name != nullptr && code == CURLE_SSL_CACERT_BADFILE)
+    return fmt::format("cannot read certificates from {}, which {} names", std::getenv(name), name);
+  if (code == CURLE_SSL_CONNECT_ERROR)
+    return "the TLS handshake failed; if the server has no TLS, use http://";
+  if (code != CURLE_PEER_FAILED_VERIFICATION) return curl_easy_strerror(code);
+  long verdict = X509_V_OK;
+  curl_easy_getinfo(curl, CURLINFO_SSL_VERIFYRESULT, &verdict);
+  // libcurl compares the name itself, after OpenSSL has accepted the chain.
+  if (verdict == X509_V_OK || verdict == X509_V_ERR_UNSPECIFIED)
+    return "the server's certificate is for another host name";
+  const bool is_a_matter_of_dates =
+      verdict == X509_V_ERR_CERT_HAS_EXPIRED || verdict == X509_V_ERR_CERT_NOT_YET_VALID;
+  return fmt::format(
+      "the server's certificate is not trusted: {}{}", X509_verify_cert_error_string(verdict),
+      is_a_matter_of_dates ? "" : "; for a private authority, set SSL_CERT_FILE to its certificate");
+}
+
+}  // namespace baton::chat
