@@ -10,6 +10,8 @@
 #include <exception>
 #include <map>
 
+#include "model/hub/authorities.hpp"
+
 namespace baton::model {
 namespace {
 
@@ -111,6 +113,14 @@ bool is_plain_name(std::string_view text) {
   return std::all_of(text.begin(), text.end(), is_plain);
 }
 
+// The cache writes the slash as "--", so the hub forbids that within a name.
+bool is_hub_name(std::string_view name) {
+  const std::size_t slash = name.find('/');
+  if (name.find("--") != std::string_view::npos) return false;
+  if (slash == std::string_view::npos) return is_plain_name(name);
+  return is_plain_name(name.substr(0, slash)) && is_plain_name(name.substr(slash + 1));
+}
+
 bool is_commit_hash(std::string_view revision) {
   return revision.size() == 40 && revision.find_first_not_of("0123456789abcdef") == std::string_view::npos;
 }
@@ -175,6 +185,7 @@ void HubClient::prepare(const std::string& revision, const std::string& name, Re
   curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
   curl_easy_setopt(curl, CURLOPT_USERAGENT, "baton");
   curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
+  trust_system_authorities(curl);
   curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
   curl_easy_setopt(curl, CURLOPT_MAXREDIRS, 10L);
   curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
@@ -196,8 +207,13 @@ void HubClient::perform(Response& response) {
   const CURLcode code = curl_easy_perform(curl_.get());
   if (response.sink_failure) std::rethrow_exception(response.sink_failure);
   if (code == CURLE_OK || response.is_cut_short) return;
-  throw TransientHubError(
-      fmt::format("cannot download {} from {}: {}", model_, settings_.endpoint, curl_easy_strerror(code)));
+  const std::string problem =
+      fmt::format("cannot download {} from {}: {}", model_, settings_.endpoint, curl_easy_strerror(code));
+  if (code == CURLE_SSL_CACERT_BADFILE || code == CURLE_PEER_FAILED_VERIFICATION) {
+    throw std::runtime_error(problem +
+                             "; install ca-certificates, or name a file of authorities in SSL_CERT_FILE");
+  }
+  throw TransientHubError(problem);
 }
 
 void HubClient::refuse(const Response& response, const std::string& name) const {

@@ -26,6 +26,9 @@ class TransientHubError : public std::runtime_error {
 // Whether `text` is safe as one part of a path or URL: letters, digits, '-', '_' and inner single dots.
 bool is_plain_name(std::string_view text);
 
+// NAME or OWNER/NAME.
+bool is_hub_name(std::string_view name);
+
 // A whole commit hash. Any other revision is a branch, a tag or a short hash, which the hub resolves.
 bool is_commit_hash(std::string_view revision);
 

@@ -23,14 +23,6 @@ constexpr std::array optional_files{"generation_config.json", "hf_quant_config.j
                                     "chat_template.jinja",    "additional_chat_templates/tool_use.jinja"};
 constexpr const char* single_weights = "model.safetensors";
 
-// NAME or OWNER/NAME. The cache writes the slash as "--", so the hub forbids that within a name.
-bool is_hub_name(std::string_view name) {
-  const std::size_t slash = name.find('/');
-  if (name.find("--") != std::string_view::npos) return false;
-  if (slash == std::string_view::npos) return is_plain_name(name);
-  return is_plain_name(name.substr(0, slash)) && is_plain_name(name.substr(slash + 1));
-}
-
 // It becomes a path under refs, as in refs/pr/1. These are git's rules for a ref, less the rare ones.
 bool is_revision(std::string_view revision) {
   const auto is_odd = [](unsigned char letter) { return letter <= ' ' || letter == '\\' || letter == 0x7f; };

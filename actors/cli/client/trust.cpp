@@ -5,30 +5,20 @@
 
 #include <cstdlib>
 
+#include "model/hub/authorities.hpp"
+
 namespace baton::chat {
-namespace {
-
-// Null if neither is set.
-const char* variable_with_authorities() {
-  for (const char* name : {"CURL_CA_BUNDLE", "SSL_CERT_FILE"}) {
-    const char* file = std::getenv(name);
-    if (file != nullptr && *file != '\0') return name;
-  }
-  return nullptr;
-}
-
-}  // namespace
 
 void set_authorities(CURL* curl) {
-  if (const char* name = variable_with_authorities())
-    curl_easy_setopt(curl, CURLOPT_CAINFO, std::getenv(name));
+  model::trust_system_authorities(curl);
   // The system's folder repeats the system's file. With a folder, libcurl would parse the file again for each
   // connection, and `baton bench` would count that time as the server's.
   curl_easy_setopt(curl, CURLOPT_CAPATH, nullptr);
 }
 
 std::string describe_failure(CURL* curl, CURLcode code) {
-  if (const char* name = variable_with_authorities(); name != nullptr && code == CURLE_SSL_CACERT_BADFILE)
+  if (const char* name = model::variable_with_authorities();
+      name != nullptr && code == CURLE_SSL_CACERT_BADFILE)
     return fmt::format("cannot read certificates from {}, which {} names", std::getenv(name), name);
   if (code == CURLE_SSL_CONNECT_ERROR)
     return "the TLS handshake failed; if the server has no TLS, use http://";

@@ -8,6 +8,7 @@
 #include <fstream>
 
 #include "messages/etcd.pb.h"
+#include "model/hub/authorities.hpp"
 #include "model/text/utf8.hpp"
 
 namespace baton::actors {
@@ -67,7 +68,9 @@ EtcdClient::EtcdClient(const config::Config& config)
   curl_easy_setopt(curl, CURLOPT_NOPROXY, "*");
   curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, CURL_HTTP_VERSION_2_PRIOR_KNOWLEDGE);
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, keep_response);
-  if (!settings_.etcd_ca_file.empty()) {
+  if (settings_.etcd_ca_file.empty()) {
+    model::trust_system_authorities(curl);
+  } else {
     curl_easy_setopt(curl, CURLOPT_CAINFO, settings_.etcd_ca_file.c_str());
     curl_easy_setopt(curl, CURLOPT_CAPATH, nullptr);
   }
