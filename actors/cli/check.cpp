@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include "actors/cli/commands.hpp"
+#include "actors/cli/config_source.hpp"
 #include "actors/cli/serve/api_certificate.hpp"
 #include "actors/node/plan/plan.hpp"
 #include "actors/node/plan/plan_errors.hpp"
@@ -14,9 +15,16 @@ namespace baton::cli {
 
 namespace {
 
+std::optional<StatedGpus> stated_gpus(const CheckOptions& options) {
+  if (options.gpu_memory.empty()) return std::nullopt;
+  return StatedGpus{
+      .count = options.gpu_count.value_or(1),
+      .bytes = static_cast<std::uint64_t>(config::Value("--gpu-memory", options.gpu_memory).size())};
+}
+
 Host host_for(const config::Config& config, const CheckOptions& options) {
-  if (options.gpu_memory.empty()) return this_host(config);
-  return stated_host(config, config::Value("--gpu-memory", options.gpu_memory).size());
+  const std::optional<StatedGpus> gpus = stated_gpus(options);
+  return gpus ? stated_host(config, gpus->bytes) : this_host(config);
 }
 
 std::string plan_of(const config::Config& config, const model::Spec& spec, const CheckOptions& options) {
@@ -27,10 +35,7 @@ std::string plan_of(const config::Config& config, const model::Spec& spec, const
              : fmt::format("node {}, at {}\n{}", config.node.name, config.node.address(), plan);
 }
 
-}  // namespace
-
-int check(const CheckOptions& options) {
-  const config::Config config = config::load_config(options.config_file);
+void print_plans(const config::Config& config, const CheckOptions& options) {
   const std::optional<TlsFiles> tls = options.node.empty()
                                           ? read_tls_files(config)
                                           : ApiCertificate::read(config::for_node(config, options.node));
@@ -51,8 +56,29 @@ int check(const CheckOptions& options) {
   if (!config.model.context_length && spec.context_limit != model::ContextLimit::positions)
     plans.push_back(fmt::format("note     {}\n", describe_context_limit(spec)));
   if (tls && !tls->warning().empty()) plans.push_back(fmt::format("warning  {}\n", tls->warning()));
-  fmt::print("{} is valid.\n\n{}", options.config_file.string(), fmt::join(plans, "\n"));
-  return 0;
+  fmt::print("{} is valid.\n\n{}", options.config_or_model, fmt::join(plans, "\n"));
+}
+
+}  // namespace
+
+int check(const CheckOptions& options) {
+  const ConfigSource source(options.config_or_model, options.flags);
+  if (source.is_model() && !options.model_folder.empty())
+    throw std::runtime_error("--model is for a config file; name the folder as MODEL");
+  if (!source.is_model() && (options.gpu_count || options.print_config)) {
+    throw std::runtime_error(fmt::format("{} is for a MODEL, but {} is a config file",
+                                         options.gpu_count ? "--gpu-count" : "--print-config",
+                                         options.config_or_model));
+  }
+  return source.run([&] {
+    const std::string text = source.text(stated_gpus(options));
+    if (options.print_config) {
+      fmt::print("{}", text);
+    } else {
+      print_plans(config::parse_config(text, source.file()), options);
+    }
+    return 0;
+  });
 }
 
 }  // namespace baton::cli

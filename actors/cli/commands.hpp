@@ -6,10 +6,13 @@
 #include <string>
 #include <vector>
 
+#include "actors/cli/model_flags.hpp"
+
 namespace baton::cli {
 
 struct UpOptions {
-  std::filesystem::path config_file;
+  std::string config_or_model;
+  ModelFlags flags;
   std::string node;                        // Empty: the node named like this host.
   std::filesystem::path certificate_file;  // Empty: that node's in tls_dir.
 };
@@ -26,10 +29,13 @@ struct CertsOptions {
 int certs(const CertsOptions& options);
 
 struct CheckOptions {
-  std::filesystem::path config_file;
+  std::string config_or_model;
+  ModelFlags flags;
   std::string node;                    // Empty: each node in turn.
   std::filesystem::path model_folder;  // Empty: the config's model.
   std::string gpu_memory;              // Empty: this host's GPUs.
+  std::optional<int> gpu_count;        // Of `gpu_memory` each, for a MODEL.
+  bool print_config = false;
 };
 
 int check(const CheckOptions& options);
@@ -43,7 +49,7 @@ struct ImportOptions {
 int import_sglang(const ImportOptions& options);
 
 struct ConsoleOptions {
-  std::filesystem::path config_file;
+  std::string config_or_model;
   std::string node;                    // Empty: the first node that runs on this host.
   std::optional<std::string> command;  // Unset: read commands from standard input.
   bool json = false;

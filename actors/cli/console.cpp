@@ -9,6 +9,7 @@
 
 #include "actors/cli/chat/line_editor.hpp"
 #include "actors/cli/commands.hpp"
+#include "actors/cli/config_source.hpp"
 #include "actors/cli/console/commands.hpp"
 #include "actors/cli/serve/state_folder.hpp"
 #include "config/config.hpp"
@@ -127,7 +128,14 @@ int run_session(ConsoleSession& session) {
 }  // namespace
 
 int console(const ConsoleOptions& options) {
-  const config::Config config = node_to_ask(load_config_or_running(options.config_file), options.node);
+  const ConfigSource source(options.config_or_model);
+  if (source.is_model() && !std::filesystem::exists(source.file())) {
+    throw std::runtime_error(
+        fmt::format("{0} is not a config file, and `baton up {0}` has not run; if it ran with --state-dir, "
+                    "name the {1} in that folder",
+                    options.config_or_model, source.file().filename().string()));
+  }
+  const config::Config config = node_to_ask(load_config_or_running(source.file()), options.node);
   const std::filesystem::path& state_dir = config.cluster.state_dir;
   static actors::ConsoleClient client(config, running_node(config), socket_folder(state_dir));
   ConsoleSession session{client, config, trace_folder(state_dir), options.json,

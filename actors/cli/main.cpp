@@ -46,6 +46,20 @@ void add_config(CLI::App& command, Arguments& arguments) {
   command.add_option("CONFIG", arguments.config_file, "The cluster's TOML file")->required();
 }
 
+void add_config_or_model(CLI::App& command, std::string& argument) {
+  command.add_option("CONFIG_OR_MODEL", argument, "The cluster's TOML file, or a model's folder or hub name")
+      ->required();
+}
+
+void add_model_flags(CLI::App& command, ModelFlags& flags) {
+  for (const ModelFlag& flag : model_flags) {
+    command
+        .add_option_function<std::string>(
+            flag.name, [&](const std::string& value) { flags[flag.name] = value; }, flag.help)
+        ->group("With a MODEL");
+  }
+}
+
 void add_node(CLI::App& command, std::string& node, const char* help) {
   command.add_option("--node", node, help)->envname("BATON_NODE");
 }
@@ -71,37 +85,39 @@ void add_certs_command(CLI::App& app, Arguments& arguments) {
 }
 
 void add_cluster_commands(CLI::App& app, Arguments& arguments) {
-  auto& up_command =
-      add_command(app, arguments, "up", "Serve, until SIGINT or SIGTERM drains this node", [&] {
-        arguments.up.config_file = arguments.config_file;
-        return up(arguments.up);
-      });
-  add_config(up_command, arguments);
+  auto& up_command = add_command(app, arguments, "up", "Serve, until SIGINT or SIGTERM drains this node",
+                                 [&] { return up(arguments.up); });
+  add_config_or_model(up_command, arguments.up.config_or_model);
   add_node(up_command, arguments.up.node, "The [[node]] to run; by default, the one named like this host");
   up_command
       .add_option("--certificate", arguments.up.certificate_file,
                   "Its .pem file; by default, the one in tls_dir")
       ->envname("BATON_CERTIFICATE");
+  add_model_flags(up_command, arguments.up.flags);
 
   add_certs_command(app, arguments);
 
-  auto& check_command =
-      add_command(app, arguments, "check", "Validate a config and print its memory plan", [&] {
-        arguments.check.config_file = arguments.config_file;
-        return check(arguments.check);
-      });
-  add_config(check_command, arguments);
+  auto& check_command = add_command(app, arguments, "check", "Validate a config and print its memory plan",
+                                    [&] { return check(arguments.check); });
+  add_config_or_model(check_command, arguments.check.config_or_model);
   add_node(check_command, arguments.check.node, "The [[node]] to plan for; by default, each in turn");
-  check_command.add_option("--gpu-memory", arguments.check.gpu_memory,
-                           "Plan for another host, with GPUs of this size, such as 180GB");
+  auto* gpu_memory = check_command.add_option("--gpu-memory", arguments.check.gpu_memory,
+                                              "Plan for another host, with GPUs of this size, such as 180GB");
   check_command.add_option("--model", arguments.check.model_folder,
                            "Plan for the config.json in this folder");
+  add_model_flags(check_command, arguments.check.flags);
+  check_command
+      .add_option("--gpu-count", arguments.check.gpu_count, "How many GPUs of that size; by default 1")
+      ->check(CLI::Range(1, 64))
+      ->needs(gpu_memory)
+      ->group("With a MODEL");
+  check_command
+      .add_flag("--print-config", arguments.check.print_config, "Print the config that `baton up` would make")
+      ->group("With a MODEL");
 
-  auto& console_command = add_command(app, arguments, "console", "Look inside a running cluster", [&] {
-    arguments.console.config_file = arguments.config_file;
-    return console(arguments.console);
-  });
-  add_config(console_command, arguments);
+  auto& console_command = add_command(app, arguments, "console", "Look inside a running cluster",
+                                      [&] { return console(arguments.console); });
+  add_config_or_model(console_command, arguments.console.config_or_model);
   add_node(console_command, arguments.console.node,
            "The [[node]] to ask; by default, the first that runs on this host");
   console_command.add_option("-c,--command", arguments.console.command,
@@ -132,6 +148,16 @@ void add_client_commands(CLI::App& app, Arguments& arguments) {
                                    [&] { return chat::run(arguments.chat); });
   chat_command.add_option("--url", arguments.chat.url, "The server")->capture_default_str();
   chat_command.add_option("PROMPT", arguments.chat.prompt, "Ask this and exit");
+  chat::Sampling& sampling = arguments.chat.sampling;
+  chat_command
+      .add_option("--temperature", sampling.temperature,
+                  "0 is greedy; by default the model's own, or else 0.2")
+      ->check(CLI::Range(0.0, 100.0));
+  chat_command.add_option("--top-p", sampling.top_p, "By default the model's own, or else 0.9")
+      ->check(CLI::Range(0.0, 1.0));
+  chat_command.add_option("--seed", sampling.seed, "Makes the answers repeatable");
+  chat_command.add_option("--max-tokens", sampling.max_tokens, "The longest answer")
+      ->check(CLI::Range(1, 1 << 30));
 
   auto& bench_command = add_command(app, arguments, "bench", "Put load on any server with OpenAI's API",
                                     [&] { return bench::run(arguments.bench); });

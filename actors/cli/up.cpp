@@ -7,6 +7,7 @@
 #include <random>
 
 #include "actors/cli/commands.hpp"
+#include "actors/cli/config_source.hpp"
 #include "actors/cli/serve/api_access.hpp"
 #include "actors/cli/serve/cluster_port.hpp"
 #include "actors/cli/serve/config_edge.hpp"
@@ -157,32 +158,31 @@ struct Ports {
   end_process(error.empty() ? 0 : 1);
 }
 
-}  // namespace
-
-int up(const UpOptions& options) {
-  const auto& [config_file, node, certificate_file] = options;
+[[noreturn]] void start_node(const ConfigSource& source, const UpOptions& options) {
   ignore_stray_signals();
   setenv("NCCL_SOCKET_IFNAME", "lo", 1);  // A group lives on one host.
   setenv("NCCL_RAS_ENABLE", "0", 0);      // Its port would take commands from any user of the host.
   msg::Launch launch;
   launch.set_node_pid(getpid());
-  launch.set_config_file(config_file);
-  launch.set_config_text(config::read_config_text(config_file));
-  const config::Config whole = config::parse_config(launch.config_text(), config_file);
+  launch.set_config_file(source.file());
+  launch.set_config_text(source.text());
+  const config::Config whole = config::parse_config(launch.config_text(), source.file());
   const config::Config config =
-      config::for_node(whole, node.empty() ? config::node_of_this_host(whole) : node);
+      config::for_node(whole, options.node.empty() ? config::node_of_this_host(whole) : options.node);
 
   if (!config.cluster.core_files) forbid_core_files();
   ApiAccess access(config);
-  Ports ports(config, certificate_file, launch);
+  Ports ports(config, options.certificate_file, launch);
   const Host host = this_host(config);
   // A plan that cannot work is refused before any weights are downloaded.
   make_plan(config, spec_for(config, find_model(config, model::HubFiles::metadata)),
             draft_spec_for(config, host), host);
   const msg::Process self = claim_state_folder(config);
+  source.save(launch.config_text());
   const auto [small_files, weights, draft_weights, warnings, replanner] = load_model(config, host, launch);
 
   start_logging(actors::node_name, config.cluster.log_format);
+  if (source.is_model()) spdlog::info("the config is in {}", source.file().string());
   if (!host.why_no_gpu.empty() && has_nvidia_hardware()) {
     spdlog::warn("this host has an NVIDIA GPU, but baton runs on its CPUs: {}", host.why_no_gpu);
   }
@@ -214,6 +214,13 @@ int up(const UpOptions& options) {
             .host_pool = actors::make_host_pool(launch.tiers()),
             .model_files = small_files,
             .draft_weights = draft_weights});
+}
+
+}  // namespace
+
+int up(const UpOptions& options) {
+  const ConfigSource source(options.config_or_model, options.flags);
+  return source.run([&]() -> int { start_node(source, options); });
 }
 
 }  // namespace baton::cli

@@ -81,15 +81,18 @@ def processes_of_session(session):
 class Cluster:
     scheme = "http"
 
-    def __init__(self, config, program=BATON, node=None, **options):
-        """The options are those of Popen."""
+    def __init__(self, config, program=BATON, node=None, flags=(), log_file=None, **options):
+        """`config` may be a MODEL, which takes `flags` and needs a `log_file`. The options are Popen's."""
         self.config = config
         self.name = node
         self.node_flags = ["--node", node] if node else []
-        self.log_file = config.with_name(f"log-{node}" if node else "log")
+        self.log_file = log_file or config.with_name(f"log-{node}" if node else "log")
         with self.log_file.open("w") as log:
             self.process = subprocess.Popen(
-                [program, "up", config, *self.node_flags], stderr=log, start_new_session=True, **options
+                [program, "up", config, *self.node_flags, *flags],
+                stderr=log,
+                start_new_session=True,
+                **options,
             )
         self.port = None
         self.admin_port = None

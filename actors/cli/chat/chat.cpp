@@ -5,6 +5,7 @@
 #include <atomic>
 #include <csignal>
 #include <iostream>
+#include <nlohmann/json.hpp>
 #include <stdexcept>
 #include <vector>
 
@@ -44,7 +45,9 @@ void report(const std::exception& error) {
 
 class Conversation {
  public:
-  explicit Conversation(const std::string& url) : endpoint_(api_url(url, "chat/completions")) {}
+  explicit Conversation(const Options& options)
+      : endpoint_(api_url(options.url, "chat/completions")),
+        fields_(sampling_fields(options.url, options.sampling)) {}
 
   // Prints the answer as it arrives. A turn that fails, or that is stopped before any text, is forgotten.
   void ask(const std::string& question) {
@@ -65,7 +68,7 @@ class Conversation {
     };
     const InterruptTrap trap;
     try {
-      stream_answer(endpoint_, messages,
+      stream_answer(endpoint_, messages, fields_,
                     {.on_text = on_text, .interrupted = [] { return interrupted.load(); }});
     } catch (const std::runtime_error&) {
       if (!answer.empty()) print("\n");  // The error gets a line of its own.
@@ -76,6 +79,7 @@ class Conversation {
   }
 
   std::string endpoint_;
+  nlohmann::json fields_;
   std::vector<Message> messages_;
 };
 
@@ -108,7 +112,7 @@ void converse_on_pipe(Conversation& conversation) {
 
 int run(const Options& options) {
   try {
-    Conversation conversation(options.url);
+    Conversation conversation(options);
     if (options.prompt) {
       conversation.ask(*options.prompt);
       return interrupted ? interrupted_status : 0;

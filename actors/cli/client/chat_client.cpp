@@ -24,8 +24,8 @@ constexpr long connect_seconds = 10;
 constexpr std::chrono::seconds longest_resume(20);
 constexpr std::chrono::milliseconds resume_interval(250);
 
-std::string request_body(const std::vector<Message>& messages) {
-  json body = {{"stream", true}, {"resumable", true}};
+std::string request_body(const std::vector<Message>& messages, json body) {
+  body.update({{"stream", true}, {"resumable", true}});
   for (const Message& message : messages) {
     body["messages"].push_back({{"role", message.role}, {"content", message.content}});
   }
@@ -177,9 +177,9 @@ std::string api_url(std::string_view url, std::string_view route) {
   return fmt::format("{}{}/{}", url, url.ends_with("/v1") ? "" : "/v1", route);
 }
 
-void stream_answer(const std::string& endpoint, const std::vector<Message>& messages,
+void stream_answer(const std::string& endpoint, const std::vector<Message>& messages, const json& fields,
                    const AnswerHandlers& handlers) {
-  const std::string body = request_body(messages);
+  const std::string body = request_body(messages, fields);
   std::string last_id;
   std::chrono::steady_clock::time_point give_up_at;
   while (!handlers.interrupted()) {

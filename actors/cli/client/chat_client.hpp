@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -26,8 +27,8 @@ std::string api_url(std::string_view url, std::string_view route);
 
 // Returns when the answer is complete or was interrupted. Throws, with one line for the user, if the server
 // cannot be reached, refuses, or breaks off. An answer that has begun is resumed, for up to 20 s after
-// its last event.
+// its last event. `fields` is an object with more of the request, such as its temperature.
 void stream_answer(const std::string& endpoint, const std::vector<Message>& messages,
-                   const AnswerHandlers& handlers);
+                   const nlohmann::json& fields, const AnswerHandlers& handlers);
 
 }  // namespace baton::chat

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <limits>
 #include <nlohmann/json.hpp>
@@ -98,6 +99,11 @@ Sampling read_sampling(const json& config, const path& file) {
   return sampling;
 }
 
+bool states_sampling(const json& config) {
+  return std::ranges::any_of(std::array{"do_sample", "temperature", "top_p", "top_k", "min_p"},
+                             [&](const char* key) { return !member(config, key).is_null(); });
+}
+
 float read_repetition_penalty(const json& config, const path& file) {
   const json& value = member(config, "repetition_penalty");
   if (value.is_null()) return 1;
@@ -117,6 +123,7 @@ GenerationDefaults read_generation_defaults(const path& folder, const Tokenizer&
   return {.sampling = read_sampling(config, generation_file),
           .repetition_penalty = read_repetition_penalty(config, generation_file),
           .stated_temperature = temperature.is_null() ? 1 : temperature.get<float>(),
+          .states_sampling = states_sampling(config),
           .end_tokens = read_end_tokens(folder, tokenizer),
           .ignored_keys = find_ignored_keys(config)};
 }

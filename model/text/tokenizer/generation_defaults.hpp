@@ -14,6 +14,7 @@ struct GenerationDefaults {
   Sampling sampling;
   float repetition_penalty = 1;
   float stated_temperature = 1;   // As the file has it, even where do_sample is false.
+  bool states_sampling = false;   // Whether the file says how to sample, even if that is as by default.
   std::vector<Token> end_tokens;  // Ascending, each once.
   // Keys of generation_config.json that would change the output and that we do not apply.
   std::vector<std::string> ignored_keys;

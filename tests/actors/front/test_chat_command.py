@@ -1,8 +1,10 @@
 """`baton chat`, with a prompt, on a pipe and on a terminal."""
 
+import json
 import os
 import pty
 import select
+import shutil
 import signal
 import socket
 import subprocess
@@ -11,7 +13,8 @@ import tty
 from subprocess import PIPE
 
 import pytest
-from scripted import PATIENCE, PROGRAMS, chat_prompt, spell, wait_until
+from cluster import run_baton
+from scripted import FOLDER, PATIENCE, PROGRAMS, chat_prompt, spell, wait_until
 
 CHAT_CLIENT = PROGRAMS / "chat_client"
 
@@ -31,6 +34,29 @@ def test_a_pipe_holds_a_conversation(server):
     assert chat(server.url, input=b"\xef\xbb\xbfone\r\n\r\ntwo") == (0, "Hi there\nHi there\n", "")
     expected = chat_prompt(("user", "one"), ("assistant", "Hi there"), ("user", "two"))
     assert server.submitted()[1]["prompt"] == expected
+
+
+@pytest.mark.parametrize(
+    ("recommended", "flags", "expected"),
+    [
+        ({}, [], (0.2, 0.9)),
+        ({"temperature": 0.5}, [], (0.5, 1)),
+        ({"do_sample": True}, [], (1, 1)),
+        ({}, ["--temperature", "1.5"], (1.5, 0.9)),
+        ({"temperature": 0.5}, ["--top-p", "0.25"], (0.5, 0.25)),
+    ],
+)
+def test_a_flag_goes_before_the_models_sampling_and_that_before_the_default(
+    start_server, tmp_path, recommended, flags, expected
+):
+    folder = shutil.copytree(FOLDER, tmp_path / "model")
+    (folder / "generation_config.json").write_text(json.dumps(recommended))
+    server = start_server(folder=str(folder), api_key="sesame")
+    words = ["--url", server.url + "/v1", "--seed", "7", "--max-tokens", "50", *flags, "Hello"]
+    assert run_baton("chat", *words, env={"OPENAI_API_KEY": "sesame"}).stdout == "Hi there\n"
+    (seen,) = server.submitted()
+    assert (seen["temperature"], seen["top_p"]) == pytest.approx(expected)
+    assert (seen["seed"], seen["max_new_tokens"]) == (7, 50)
 
 
 def test_errors_are_one_line(server):

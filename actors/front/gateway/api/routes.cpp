@@ -232,9 +232,10 @@ Routes::Pending Routes::model_info(Request&, Channel& channel) {
       {}, fmt::format(R"({{"model_path":{0},"tokenizer_path":{0},"served_model_name":{1},)"
                       R"("is_generation":true,"preferred_sampling_params":{2},)"
                       R"("weight_version":"default","has_image_understanding":false,)"
-                      R"("has_audio_understanding":false}})",
+                      R"("has_audio_understanding":false,"has_sampling_defaults":{3}}})",
                       json_string(served.path), json_string(served.name),
-                      served.preferred_sampling_params == "{}" ? "null" : served.preferred_sampling_params));
+                      served.preferred_sampling_params == "{}" ? "null" : served.preferred_sampling_params,
+                      services_.model.defaults.states_sampling));
   return nullptr;
 }
 
