@@ -8,15 +8,19 @@ venv=$(realpath -m "${BATON_VENV:-$root/.venv}")
 # Meson uses ccache where it is installed. This spares it a run of the preprocessor for each miss.
 export CCACHE_DEPEND=1
 
+# Debian 12's default Boost is 1.74, which is too old. Later releases' default will do.
+boost_version=
+if grep -qsx VERSION_CODENAME=bookworm /etc/os-release; then boost_version=1.81; fi
+
 server_packages=(
   g++ mold meson ninja-build patch pkg-config ca-certificates python3-venv
-  libcaf-dev libprotobuf-dev protobuf-compiler libucx-dev libhwy-dev libboost1.81-dev
+  libcaf-dev libprotobuf-dev protobuf-compiler libucx-dev libhwy-dev "libboost$boost_version-dev"
   nlohmann-json3-dev libtomlplusplus-dev libcli11-dev libspdlog-dev libfmt-dev
   libcurl4-openssl-dev libssl-dev libpcre2-dev libutf8proc-dev libedit-dev libxxhash-dev libjemalloc-dev
   libsystemd-dev
 )
-test_packages=(doctest-dev libbenchmark-dev libboost-context1.81-dev dpkg-dev patchelf iproute2 nftables
-  etcd-server etcd-client openssl)
+test_packages=(doctest-dev libbenchmark-dev "libboost-context$boost_version-dev" dpkg-dev patchelf python3-wheel
+  iproute2 nftables etcd-server etcd-client openssl mmdebstrap debian-archive-keyring)
 # shellcheck disable=SC2034  # scripts/lint and .ci/run read it.
 lint_packages=(git clang-format clang-22 clang-tidy-22 shellcheck python3-venv)
 
@@ -66,6 +70,18 @@ install_monitoring_tools() {
   mkdir -p "$folder"/{lists/partial,cache}
   apt-get "${own_lists[@]}" update >&2 || say "could not refresh every package list; trying those at hand"
   (cd "$folder" && apt-get "${own_lists[@]}" download prometheus && dpkg-deb --extract prometheus_*.deb .) >&2
+}
+
+# A Debian 13 with Python and nothing of the build's, for the wheel's test. Only root can enter it.
+make_bare_root() {
+  local folder=$build/debian-13
+  if [[ -d $folder ]] || ! unshare --mount true 2>/dev/null; then return; fi
+  say "bootstrapping Debian 13 into $folder"
+  rm -rf --one-file-system "$folder.partial"
+  # What mmdebstrap mounts is in a namespace of its own, so none of it stays, however it ends.
+  unshare --mount --propagation private mmdebstrap --quiet --variant=apt --include=python3-venv \
+    --keyring=/usr/share/keyrings/debian-archive-keyring.gpg trixie "$folder.partial" >&2
+  mv "$folder.partial" "$folder"
 }
 
 # Brings the virtual environment up to date with requirements-dev.txt.
@@ -134,6 +150,7 @@ build_everything() {
   (
     install_python_packages
     install_monitoring_tools
+    make_bare_root
   ) &
   local installing=$!
   compile || { wait; exit 1; }
