@@ -94,6 +94,7 @@ def test_a_second_start_leaves_the_first_ones_config_alone(up, state, model):
         ([ROOT / "config/local.toml", "--port", "1"], "--port is for a MODEL"),
         ([LLAMA_8B, "--port", "eighty"], "--port: server.port must be"),
         ([LLAMA_8B, "--tp", "3"], "group.tp must be"),
+        ([LLAMA_8B, "--tls-key", "absent"], "--tls-key: "),
         ([LLAMA_8B, "--host", ""], "--host is empty"),
         (
             [LLAMA_8B, "--port", "0", "--context-length", "999999"],

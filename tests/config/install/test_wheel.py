@@ -14,6 +14,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
+from authority import Authority
 from cluster import Cluster, fetch, pair, write_config
 from huggingface_hub.constants import HF_HUB_CACHE
 from paths import BUILD, ROOT
@@ -112,12 +113,10 @@ class EmptyHub(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def https_hub(tmp_path):
-    """Its certificate is hub.pem."""
-    key, certificate = tmp_path / "hub.key", tmp_path / "hub.pem"
-    command = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=hub -addext subjectAltName=IP:127.0.0.1"
-    output_of(*command.split(), "-keyout", key, "-out", certificate)
+    """Its authority is root.pem."""
+    own = Authority(tmp_path).pair
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(certificate, key)
+    context.load_cert_chain(own.certificate, own.key)
     with HTTPServer(("127.0.0.1", 0), EmptyHub) as server:
         server.socket = context.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
@@ -132,7 +131,7 @@ def test_https_trusts_the_authorities_of_each_system(in_debian_13, https_hub, tm
         return subprocess.run(command, env=variables, capture_output=True, text=True, timeout=PATIENCE).stderr
 
     assert "SSL_CERT_FILE" in error()
-    assert "no such config file or folder, and https" in error(SSL_CERT_FILE="/mnt/hub.pem")
+    assert "no such config file or folder, and https" in error(SSL_CERT_FILE="/mnt/root.pem")
     shutil.rmtree(tmp_path / "etc/ssl")
     assert "install ca-certificates" in error()
     for name in (
@@ -142,7 +141,7 @@ def test_https_trusts_the_authorities_of_each_system(in_debian_13, https_hub, tm
     ):
         store = tmp_path / "etc" / name
         store.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(tmp_path / "hub.pem", store)
+        shutil.copy(tmp_path / "root.pem", store)
         assert "answered 404" in error()
         store.unlink()
 
