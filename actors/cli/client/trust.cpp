@@ -17,8 +17,8 @@ void set_authorities(CURL* curl) {
 }
 
 std::string describe_failure(CURL* curl, CURLcode code) {
-  if (const char* name = model::variable_with_authorities();
-      name != nullptr && code == CURLE_SSL_CACERT_BADFILE)
+  const char* name = model::variable_with_authorities();
+  if (name != nullptr && code == CURLE_SSL_CACERT_BADFILE)
     return fmt::format("cannot read certificates from {}, which {} names", std::getenv(name), name);
   if (code == CURLE_SSL_CONNECT_ERROR)
     return "the TLS handshake failed; if the server has no TLS, use http://";
@@ -28,11 +28,12 @@ std::string describe_failure(CURL* curl, CURLcode code) {
   // libcurl compares the name itself, after OpenSSL has accepted the chain.
   if (verdict == X509_V_OK || verdict == X509_V_ERR_UNSPECIFIED)
     return "the server's certificate is for another host name";
-  const bool is_a_matter_of_dates =
-      verdict == X509_V_ERR_CERT_HAS_EXPIRED || verdict == X509_V_ERR_CERT_NOT_YET_VALID;
-  return fmt::format(
-      "the server's certificate is not trusted: {}{}", X509_verify_cert_error_string(verdict),
-      is_a_matter_of_dates ? "" : "; for a private authority, set SSL_CERT_FILE to its certificate");
+  std::string failure =
+      fmt::format("the server's certificate is not trusted: {}", X509_verify_cert_error_string(verdict));
+  if (verdict == X509_V_ERR_CERT_HAS_EXPIRED || verdict == X509_V_ERR_CERT_NOT_YET_VALID) return failure;
+  // CURL_CA_BUNDLE wins, so with that one set, advice about the other would mislead.
+  return fmt::format("{}; for a private authority, set {} to its certificate", failure,
+                     name != nullptr ? name : "SSL_CERT_FILE");
 }
 
 }  // namespace baton::chat

@@ -148,11 +148,12 @@ def test_batons_clients_trust_the_authority_that_the_environment_names(server, a
 
 def test_batons_clients_say_what_is_wrong_with_tls(start_server, server, authority):
     trusting = environment(SSL_CERT_FILE=authority.root)
+    other_authority = {"CURL_CA_BUNDLE": str(authority.issue("other").certificate)}
     expired = start_server(pair=authority.issue("expired", days=-1))
     plain = start_server(pair=None)
     for command, url, variables, complaint in [
         ("chat", server.url, environment(), "for a private authority, set SSL_CERT_FILE"),
-        ("verify", server.url, environment(), "for a private authority, set SSL_CERT_FILE"),
+        ("verify", server.url, trusting | other_authority, "for a private authority, set CURL_CA_BUNDLE"),
         ("bench", server.url, environment(SSL_CERT_FILE="absent"), "from absent, which SSL_CERT_FILE names"),
         ("bench", server.url.replace("127.0.0.1", "localhost"), trusting, "for another host name"),
         ("chat", expired.url, trusting, "certificate has expired"),

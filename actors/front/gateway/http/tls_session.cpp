@@ -8,7 +8,7 @@
 namespace baton::http {
 namespace {
 
-constexpr std::size_t established_bytes = 16 << 10;
+constexpr std::size_t established_bytes = 20 << 10;  // Measured with OpenSSL 3.0, and rounded up.
 // OpenSSL has this buffer only while a record has arrived in part.
 constexpr std::size_t record_buffer_bytes = 17 << 10;
 
