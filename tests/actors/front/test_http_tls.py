@@ -6,7 +6,7 @@ import ssl
 from contextlib import suppress
 
 import pytest
-from authority import EC, RSA
+from authority import EC, RSA, Authority
 from cluster import run_baton
 from scripted import PATIENCE, http_request, read_error, read_head, spell, wait_until
 
@@ -146,9 +146,9 @@ def test_batons_clients_trust_the_authority_that_the_environment_names(server, a
     assert len(server.submitted()) >= 5
 
 
-def test_batons_clients_say_what_is_wrong_with_tls(start_server, server, authority):
+def test_batons_clients_say_what_is_wrong_with_tls(start_server, server, authority, tmp_path):
     trusting = environment(SSL_CERT_FILE=authority.root)
-    other_authority = {"CURL_CA_BUNDLE": str(authority.issue("other").certificate)}
+    other_authority = {"CURL_CA_BUNDLE": str(Authority(tmp_path).root)}
     expired = start_server(pair=authority.issue("expired", days=-1))
     plain = start_server(pair=None)
     for command, url, variables, complaint in [
