@@ -31,6 +31,7 @@ core_sources = {
     'front/gateway/meter.cpp',
     'front/gateway/open_request.cpp',
     'front/gateway/rechecker.cpp',
+    'front/gateway/timeline.cpp',
   ],
   'rank_cores': [
     'hicache/host_index.cpp',

@@ -8,6 +8,7 @@ config = declare_dependency(
     'nearest.cpp',
     'nodes.cpp',
     'origins.cpp',
+    'otlp.cpp',
     'path.cpp',
     'reload.cpp',
     'request_defaults.cpp',

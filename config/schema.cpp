@@ -4,6 +4,7 @@
 
 #include "config/etcd.hpp"
 #include "config/origins.hpp"
+#include "config/otlp.hpp"
 #include "config/request_defaults.hpp"
 
 namespace baton::config {
@@ -84,6 +85,8 @@ constexpr Key keys[] = {
     KEY(server, incremental_streaming_output, value.boolean()),
     KEY(server, sglang_compatible, value.boolean()),
     KEY(server, response_store_size, value.size(0)),
+    KEY(server, otlp_endpoint, otlp_endpoint_of(value)),
+    KEY(server, otlp_sample_share, value.share()),
 
     KEY(cluster, state_dir, value.text()),
     KEY(cluster, prefix_cache, value.boolean()),

@@ -11,6 +11,7 @@
 #include "actors/cli/commands.hpp"
 #include "actors/cli/serve/launch.hpp"
 #include "actors/cli/serve/logging.hpp"
+#include "actors/cli/serve/span_export.hpp"
 #include "actors/cli/serve/state_folder.hpp"
 #include "actors/cli/serve/watching.hpp"
 #include "actors/front/gateway/api/server.hpp"
@@ -103,14 +104,15 @@ http::Settings http_settings(const config::Server& server, const msg::Launch& la
                                        {launch.groups().begin(), launch.groups().end()},
                                        served,
                                        launch.layout().page_tokens()};
-  http::Server server(
-      inherited_descriptor, served, edge, http_settings(config.server, launch),
-      start_pages(start_surveyor(runtime, self, "surveyor", monitor::surveys_for(config, self)), config,
-                  launch)
-          .reports(deployment));
+  monitor::Surveyor& surveyor = start_surveyor(runtime, self, "surveyor", monitor::surveys_for(config, self));
+  const std::shared_ptr<otel::Exporter> exporter = start_exporter(config);
+  http::Server server(inherited_descriptor, served, edge, http_settings(config.server, launch),
+                      with_span_metrics(start_pages(surveyor, config, launch).reports(deployment), exporter),
+                      exporter);
   report_start(outbox, msg::about<msg::Member>(self));
   edge.wait_until_drained();
   server.finish(std::chrono::seconds(2));
+  if (exporter) exporter->flush();
   flush_log();
   outbox.send(node(self), msg::Drained());
   wait_to_be_killed();

@@ -59,6 +59,7 @@ commands = static_library(
   'serve/log_format.cpp',
   'serve/logging.cpp',
   'serve/process_settings.cpp',
+  'serve/span_export.cpp',
   'serve/state_folder.cpp',
   'serve/systemd.cpp',
   'serve/tls_files.cpp',

@@ -18,6 +18,7 @@
 #include "actors/cli/serve/state_folder.hpp"
 #include "actors/cli/serve/systemd.hpp"
 #include "actors/cli/serve/watching.hpp"
+#include "actors/front/gateway/otel/environment.hpp"
 #include "actors/hicache/host_pool.hpp"
 #include "actors/hicache/page_hasher.hpp"
 #include "actors/hicache/page_store.hpp"
@@ -172,6 +173,8 @@ struct Ports {
 
   if (!config.cluster.core_files) forbid_core_files();
   ApiAccess access(config);
+  // The gateway reads these variables again. A mistake in them would have it restart for ever.
+  if (!config.server.otlp_endpoint.empty()) otel::read_environment();
   Ports ports(config, options.certificate_file, launch);
   const Host host = this_host(config);
   // A plan that cannot work is refused before any weights are downloaded.

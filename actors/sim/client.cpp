@@ -4,11 +4,26 @@
 
 #include <algorithm>
 
+#include "actors/front/gateway/timeline.hpp"
 #include "actors/protocol/ending.hpp"
 #include "actors/protocol/reservation.hpp"
 #include "actors/sim/promise.hpp"
 
 namespace baton::sim {
+namespace {
+
+void check_timeline(const std::string& name, const http::Timeline& timeline) {
+  demand(std::ssize(timeline.stages) <= 1 + most_stage_changes, "{} has too many stages", name);
+  Duration reached{};
+  for (const http::Timeline::Stage& stage : timeline.stages) {
+    demand(stage.from == reached && stage.to >= stage.from, "the stages of {} do not follow each other",
+           name);
+    reached = stage.to;
+  }
+  demand(reached == timeline.duration, "the stages of {} do not last until its end", name);
+}
+
+}  // namespace
 
 Client::Client(World& world, Site& site, const Scenario& scenario, http::Generation request, Habits habits)
     : clock_(world.clock()),
@@ -100,6 +115,11 @@ void Client::submit(Duration waited) {
     return refuse(std::move(*refusal));
   request_.age = clock_.now() - asked_at_;
   request_.waited = waited;
+  if (habits_.is_traced) {
+    request_.on_timeline = [name = request_.name](const http::Timeline& timeline) {
+      check_timeline(name, timeline);
+    };
+  }
   stream_ = front_->edge.submit(request_, shared_from_this());
   if (!habits_.pauses_after) return;
   later_in_this_try(*habits_.pauses_after, [this] {

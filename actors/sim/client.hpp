@@ -26,6 +26,7 @@ struct Habits {
   Duration pauses_for{};
   bool is_dropped_when_paused = false;  // At the end of its pause, as the gateway drops a slow reader.
   bool resumes = false;                 // If its gateway dies, it goes on at another.
+  bool is_traced = false;               // It asks for the timeline that spans are made of.
   std::optional<std::string> gateway;   // The node that it asks, as in addresses. Otherwise any.
 };
 

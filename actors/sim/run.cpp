@@ -31,6 +31,7 @@ std::vector<Duration> schedule_clients(Simulation& simulation, bool may_poison) 
   for (int index = 0; index < scenario.clients; ++index) {
     http::Generation request = random_request(fmt::format("client-{}", index), scenario, random);
     Habits habits = random_habits(scenario, random);
+    habits.is_traced = index % 2 == 1;
     if (may_poison && scenario.has_poison && index == 0) {
       request.prompt.front() = random.pick({ToyModel::poison_for_prefill, ToyModel::poison_for_decode});
       request.deadline.reset();

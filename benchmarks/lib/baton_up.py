@@ -54,7 +54,7 @@ class Cluster:
         return {tier: int(count) for tier, count in re.findall(r'{tier="(\w+)"} (\d+)', self.metrics())}
 
 
-def cluster_config(model: str, tables: str, model_keys: str = "") -> str:
+def cluster_config(model: str, tables: str, model_keys: str = "", server_keys: str = "") -> str:
     """Speculation is off unless `tables` has [speculation].
 
     Random prompts and random weights give answers that loop, so drafts would inflate every decode rate.
@@ -70,6 +70,7 @@ name = "{MODEL_NAME}"
 [server]
 host = "{HOST}"
 port = 0
+{server_keys}
 
 {speculation}
 {tables}
@@ -96,15 +97,17 @@ def running(config: Path, log: Path, node: str | None) -> Iterator[subprocess.Po
 
 
 @contextmanager
-def baton_up(model: str, tables: str, log: Path, model_keys: str = "") -> Iterator[Cluster]:
+def baton_up(
+    model: str, tables: str, log: Path, model_keys: str = "", server_keys: str = ""
+) -> Iterator[Cluster]:
     """Runs a cluster for the length of the `with` block.
 
-    `model` is a hub name or a folder. `model_keys` is TOML that goes under [model], and `tables` is the rest
-    of the config.
+    `model` is a hub name or a folder. `model_keys` and `server_keys` are TOML that goes under [model] and
+    [server], and `tables` is the rest of the config.
     """
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         config = Path(folder) / "cluster.toml"
-        config.write_text(cluster_config(model, tables, model_keys), encoding="utf-8")
+        config.write_text(cluster_config(model, tables, model_keys, server_keys), encoding="utf-8")
         nodes = [node["name"] for node in tomllib.loads(tables).get("node", [])]
         if nodes:
             subprocess.check_output([BUILD / "baton", "certs", config])

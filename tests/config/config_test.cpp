@@ -283,7 +283,15 @@ const Mistake mistakes[] = {
      "api_key, api_key_file, admin_api_key, admin_api_key_file, cors_origins, tls_certificate, tls_key, "
      "max_body_size, max_request_memory, "
      "max_connections, header_timeout, body_timeout, "
-     "keep_alive_interval, incremental_streaming_output, sglang_compatible, response_store_size"},
+     "keep_alive_interval, incremental_streaming_output, sglang_compatible, response_store_size, "
+     "otlp_endpoint, otlp_sample_share"},
+    {"[server]\notlp_endpoint = 'collector:4318'",
+     R"(4: server.otlp_endpoint must be the URL of a collector's OTLP/HTTP receiver, such as "http://127.0.0.1:4318")"},
+    {"[server]\notlp_endpoint = 'https://me:secret@collector'",
+     "4: server.otlp_endpoint may have no user and no query; put credentials in the variable "
+     "OTEL_EXPORTER_OTLP_HEADERS"},
+    {"[server]\notlp_endpoint = 'http://[::1]:70000/otlp'",
+     "4: server.otlp_endpoint must have a port from 1 to 65535"},
     {"[[group]]\ntp_size = 2", R"(4: unknown key "tp_size" in [[group]]; did you mean "tp"?)"},
     {"[sevrer]", R"(3: unknown table "sevrer"; did you mean [server]?)"},
     {"[[groups]]", R"(3: unknown table "groups"; did you mean [[group]]?)"},

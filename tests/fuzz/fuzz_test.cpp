@@ -86,6 +86,10 @@ TEST_CASE("trace") {
   exercise(trace_target());
 }
 
+TEST_CASE("trace_context") {
+  exercise(trace_context_target());
+}
+
 TEST_CASE("workload") {
   exercise(workload_target());
 }

@@ -9,6 +9,7 @@ test(
     'tokenizer.cpp',
     'tool_calls.cpp',
     'trace.cpp',
+    'trace_context.cpp',
     'workload.cpp',
     dependencies: [doctest, clients, text, trace, xxhash],
     override_options: test_options,

@@ -25,6 +25,7 @@ Target tokenizer_target();
 Target template_target();
 Target tool_calls_target();
 Target trace_target();
+Target trace_context_target();
 Target workload_target();
 
 // Not a std::runtime_error, which is how parsers refuse.

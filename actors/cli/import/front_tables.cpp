@@ -97,6 +97,29 @@ void set_admin_address(Table& table, std::vector<Process>& processes) {
   }
 }
 
+// SGLang sends OTLP over gRPC unless a variable says otherwise. A collector takes HTTP on another port.
+void set_otlp_endpoint(Table& table, Process& process) {
+  Setting* enabled = process.take("--enable-trace");
+  Setting* given = process.take("--otlp-traces-endpoint");
+  if (enabled == nullptr) return;
+  Setting* protocol = process.take("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL");
+  std::string url = given == nullptr ? "localhost:4317" : given->text();
+  if (url.find_first_of("@?") != std::string::npos) {
+    given->remark = "Set server.otlp_endpoint, and put the credentials in OTEL_EXPORTER_OTLP_HEADERS.";
+    return;
+  }
+  if (url.find("://") == std::string::npos) url.insert(0, "http://");
+  std::string note;
+  if (url.ends_with('/')) url.pop_back();
+  if (url.ends_with(":4317")) {
+    url.back() = '8';
+    note = "baton sends OTLP over HTTP, so this is 4318 and not gRPC's 4317.";
+  } else if (protocol == nullptr || protocol->text() != "http/protobuf") {
+    note = "SGLang sent gRPC here. Change it to where the collector takes OTLP over HTTP.";
+  }
+  table.set("otlp_endpoint", url, given == nullptr ? *enabled : *given, note);
+}
+
 }  // namespace
 
 Table server_table(std::vector<Process>& processes, std::vector<std::string>& warnings) {
@@ -126,6 +149,7 @@ Table server_table(std::vector<Process>& processes, std::vector<std::string>& wa
   for (Setting* flag : take_all(processes, "--incremental-streaming-output")) {
     table.set("incremental_streaming_output", true, *flag);
   }
+  for (Process& process : processes) set_otlp_endpoint(table, process);
   return table;
 }
 

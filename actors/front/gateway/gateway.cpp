@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "actors/front/gateway/open_request.hpp"
+#include "actors/front/gateway/timeline.hpp"
 #include "actors/protocol/ending.hpp"
 
 namespace baton::actors {
@@ -151,6 +152,7 @@ void Gateway::on(Context& context, const msg::Progress& progress) {
   msg::OpenRequest* open = about_whom(context, progress);
   if (open == nullptr) return;
   note_progress(*open, progress, context.now());
+  note_stage(*open, progress, context.now());
   if (!open->request().has_recheck()) meter_.note(progress, context.now());
 }
 
@@ -249,6 +251,7 @@ void Gateway::end(Context& context, std::uint64_t request, const msg::Ending& en
   } else {
     context.log(ending.cause() == msg::CAUSE_FAILED ? Severity::warning : Severity::info, line);
   }
+  hand_over_stages(open, ended, context.now());
   context.send(http_edge(context.process()), ended);
   if (open.request().is_sampled()) pass_to_rechecker(context, std::move(open), ended);
   finish_once_drained(context);
@@ -276,6 +279,7 @@ void Gateway::lose_rooms(Context& context) {
     if (open.request().has_recheck()) rechecks.push_back(request);
     if (open.request().has_recheck() || open.room() == 0) continue;
     open.clear_room();
+    note_lost_coordinator(open, context.now());
     meter_.note_lost_room(msg::RequestId{request}, context.now());
   }
   for (const std::uint64_t request : rechecks) end(context, request, make_ending(msg::CAUSE_DEFERRED));

@@ -1,6 +1,7 @@
 #include "actors/front/gateway/http_edge.hpp"
 
 #include "actors/front/gateway/draft_scope.hpp"
+#include "actors/front/gateway/timeline.hpp"
 #include "actors/protocol/capabilities.hpp"
 #include "actors/protocol/ending.hpp"
 #include "actors/protocol/payload.hpp"
@@ -168,10 +169,12 @@ http::StreamId HttpEdge::submit(http::Generation generation, std::shared_ptr<htt
   submit.set_age(generation.age.count());
   submit.set_waited(generation.waited.count());
   submit.set_is_extra(generation.is_extra);
+  submit.set_is_traced(generation.on_timeline != nullptr);
   *submit.mutable_body() = to_message(generation.body);
 
   const std::scoped_lock lock(mutex_);
   submit.set_request(++requests_);
+  if (submit.is_traced()) timeline_listeners_.emplace(requests_, std::move(generation.on_timeline));
   streams_.emplace(requests_,
                    std::make_shared<Stream>(Stream{std::move(listener), !generation.keep_as.empty(),
                                                    std::move(generation.resumed_tokens)}));
@@ -351,7 +354,15 @@ void HttpEdge::end_at_dead_end(std::uint64_t request) {
                        .reason = "The grammar allows no further token, or is too ambiguous to follow."});
 }
 
+void HttpEdge::report_timeline(const msg::Ended& ended) {
+  std::unique_lock lock(mutex_);
+  const auto listener = timeline_listeners_.extract(ended.request());
+  lock.unlock();
+  listener.mapped()(timeline_of(ended));
+}
+
 void HttpEdge::on(const msg::Ended& ended) {
+  if (!ended.stages().empty()) report_timeline(ended);
   if (const auto listener = take_listener(ended.request())) listener->on_ending(for_client(ended.ending()));
 }
 

@@ -81,6 +81,7 @@ class HttpEdge final : public http::Cluster {
   std::optional<std::string> next_sample_key();
   msg::Gate current_gate() const;
   PageHasher hasher_at(const msg::Gate& gate) const;
+  void report_timeline(const msg::Ended& ended);
   void end_at_dead_end(std::uint64_t request);
   std::shared_ptr<Stream> stream_of(std::uint64_t request) const;
   // Null if the request has ended or was cancelled already.
@@ -90,6 +91,8 @@ class HttpEdge final : public http::Cluster {
   PageHasher hasher_;
   mutable std::mutex mutex_;
   std::unordered_map<std::uint64_t, std::shared_ptr<Stream>> streams_;
+  // Of the traced requests. Unlike a stream, each stays until the core's Ended, which follows a cancel too.
+  std::unordered_map<std::uint64_t, std::function<void(http::Timeline)>> timeline_listeners_;
   RecheckSampler sampler_;
   std::uint64_t requests_ = 0;
   std::unordered_map<std::uint64_t, http::OrderListener> order_listeners_;

@@ -65,7 +65,9 @@ http_sources = {
   ],
 }
 
-http_libraries = []
+subdir('otel')
+
+http_libraries = [otel]
 foreach name, sources : http_sources
   http_libraries += static_library(
     name,

@@ -90,6 +90,7 @@ std::optional<msg::Answered> answer_of(msg::OpenRequest open) {
   msg::Answered answered;
   request.set_max_new_tokens(request.emitted().count());
   request.clear_emitted();
+  request.clear_is_traced();
   *answered.mutable_request() = std::move(request);
   answered.set_digest(open.digest());
   *answered.mutable_groups() = open.groups();

@@ -6,6 +6,7 @@ test(
     'draining_test.cpp',
     'event_parser_test.cpp',
     'json_text_test.cpp',
+    'spans_test.cpp',
     'stop_matcher_test.cpp',
     'work_queue_test.cpp',
     dependencies: [doctest, cores, http, clients],

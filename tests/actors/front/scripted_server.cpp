@@ -12,6 +12,7 @@
 #include "actors/front/gateway/api/server.hpp"
 #include "actors/front/gateway/http/cors.hpp"
 #include "actors/front/gateway/http/tls_context.hpp"
+#include "actors/front/gateway/otel/exporter.hpp"
 #include "model/text/grammar/grammar_helper.hpp"
 
 namespace baton::http {
@@ -228,6 +229,22 @@ Settings settings_of(const json& settings) {
           .incremental_generate = settings.value("incremental", false)};
 }
 
+std::shared_ptr<otel::Exporter> exporter_of(const json& settings) {
+  if (!settings.contains("otlp_endpoint")) return nullptr;
+  otel::ExportSettings chosen{.endpoint = settings.at("otlp_endpoint"),
+                              .sample_share = settings.value("otlp_sample_share", 1.0),
+                              .model = settings.at("name"),
+                              .environment = otel::read_environment()};
+  chosen.queue_bytes = settings.value("otlp_queue_bytes", chosen.queue_bytes);
+  chosen.timeout = std::chrono::milliseconds(settings.value("otlp_timeout_ms", chosen.timeout.count()));
+  return std::make_shared<otel::Exporter>(std::move(chosen));
+}
+
+json counts_of(const otel::Exporter& exporter) {
+  const otel::SpanCounts counts = exporter.counts();
+  return {{"exported", counts.exported}, {"dropped", counts.dropped}, {"waiting", counts.waiting}};
+}
+
 void serve(const json& settings) {
   const TokenLimits limits{.prompt = settings.at("max_prompt_tokens"),
                            .total = settings.at("max_total_tokens")};
@@ -249,15 +266,17 @@ void serve(const json& settings) {
   const PageSource empty = [](const std::function<void(Page)>& send) {
     send({200, "application/json", "{}"});
   };
+  const std::shared_ptr<otel::Exporter> exporter = exporter_of(settings);
   auto server = std::make_unique<Server>(settings.at("socket"), model, cluster, settings_of(settings),
-                                         Reports{empty, empty, empty, empty, empty});
+                                         Reports{empty, empty, empty, empty, empty}, exporter);
   for (std::string line; std::getline(std::cin, line);) {
     const json command = json::parse(line);
     if (command.contains("finish_ms")) {
       server->finish(std::chrono::milliseconds(command.at("finish_ms").get<int>()));
       server.reset();
     }
-    std::cout << cluster.obey(command) << std::endl;
+    std::cout << (command.contains("span_counts") ? counts_of(*exporter) : cluster.obey(command))
+              << std::endl;
   }
   cluster.obey({{"set", {{"hold_priority", nullptr}}}});
 }

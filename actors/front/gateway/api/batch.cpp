@@ -20,6 +20,7 @@ Batch::Batch(const CompletionRequest& request, Origin origin, const Services& se
       tenant_(services.tenant),
       cluster_(services.cluster),
       known_prefixes_(services.known_prefixes),
+      spans_(services.spans),
       in_cluster_(services.budget),
       listener_for_(std::move(listener_for)) {
   for (const Question& question : request.questions) {
@@ -116,6 +117,7 @@ Generation Batch::generation_for(std::size_t index) const {
         std::max(*generation.deadline - std::chrono::floor<milliseconds>(age), milliseconds(0));
   generation.keys = question.prompt.keys;
   generation.is_extra = extras_.contains(index);
+  generation.on_timeline = spans_.follow(index);
   if (has_submitted_) return generation;
   generation.age = age;
   generation.waited = origin_.waited;

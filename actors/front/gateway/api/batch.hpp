@@ -72,6 +72,7 @@ class Batch {
   const Tenant& tenant_;
   Cluster& cluster_;
   KnownPrefixes& known_prefixes_;
+  const otel::RequestSpans& spans_;
   MemoryLease in_cluster_;  // For the answers that are submitted.
   ListenerFor listener_for_;
   std::vector<Answer> answers_;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "actors/front/gateway/api/span_usage.hpp"
 #include "actors/front/gateway/api/turned_away.hpp"
 
 namespace baton::http {
@@ -178,6 +179,17 @@ void Completion::refuse(const ApiError& error) {
   if (channel_ == nullptr) return;
   turn_away(services_.cluster, as_turned_away(), name_, client_id_, error);
   send_error(*std::exchange(channel_, nullptr), error);
+  end_spans(&error);
+}
+
+void Completion::end_spans(const ApiError* error, bool is_hang_up) {
+  if (!services_.spans.is_traced()) return;
+  otel::RequestSpans::End end{.id = name_, .error = error, .is_hang_up = is_hang_up};
+  if (responder_) {
+    end.has_sent_200 = responder_->is_committed() || (error == nullptr && !is_hang_up);
+    end.usage = usage_for_span(batch_->answers(), responder_->is_streamed());
+  }
+  services_.spans.end(std::move(end));
 }
 
 TurnedAway Completion::as_turned_away(std::string cause) const {
@@ -194,6 +206,7 @@ Microseconds Completion::age() const {
 
 void Completion::on_hang_up() {
   if (std::exchange(channel_, nullptr) == nullptr) return;
+  end_spans(nullptr, /*is_hang_up=*/true);
   if (batch_) return batch_->cancel_all(CancelCause::hang_up);
   preparation_->cancel();
   turn_away(services_.cluster, as_turned_away("hang_up"), name_, client_id_, "submitted=false");
@@ -216,7 +229,9 @@ void Completion::respond() {
   const Responder::Next next = responder_->take_turn(*channel_);
   if (next == Responder::Next::done) {
     channel_ = nullptr;
-    return;
+    if (!batch_->failure()) return end_spans(nullptr);
+    const ApiError error(*batch_->failure());
+    return end_spans(&error);
   }
   flow_->update();
   if (next == Responder::Next::another_turn) respond_soon();

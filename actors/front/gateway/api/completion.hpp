@@ -36,6 +36,8 @@ class Completion final : public Exchange, public std::enable_shared_from_this<Co
   void abort_answers(const std::optional<std::string>& id);
   bool goes_by(std::size_t index, const std::string& id);
   void refuse(const ApiError& error);
+  // `error` is null unless the client was sent one.
+  void end_spans(const ApiError* error, bool is_hang_up = false);
   TurnedAway as_turned_away(std::string cause = {}) const;
   Microseconds age() const;
   void respond();

@@ -32,13 +32,14 @@ struct Routes::Route {
   std::string_view methods;
   Access access;
   Pending (Routes::*handle)(Request&, Channel&);
+  std::string_view operation;  // OpenTelemetry's name for what it generates. Without one, it has no spans.
 };
 
 const Routes::Route* Routes::find_route(std::string_view path) {
   static constexpr Route routes[] = {
-      {"/v1/chat/completions", "POST", Access::client, &Routes::complete<Api::chat>},
-      {"/v1/completions", "POST", Access::client, &Routes::complete<Api::completions>},
-      {"/generate", "POST, PUT", Access::client, &Routes::complete<Api::generate>},
+      {"/v1/chat/completions", "POST", Access::client, &Routes::complete<Api::chat>, "chat"},
+      {"/v1/completions", "POST", Access::client, &Routes::complete<Api::completions>, "text_completion"},
+      {"/generate", "POST, PUT", Access::client, &Routes::complete<Api::generate>, "text_completion"},
       {"/tokenize", "POST", Access::client, &Routes::convert_text<tokenize>},
       {"/v1/tokenize", "POST", Access::client, &Routes::convert_text<tokenize>},
       {"/detokenize", "POST", Access::client, &Routes::convert_text<detokenize>},
@@ -65,9 +66,10 @@ const Routes::Route* Routes::find_route(std::string_view path) {
   return route == std::end(routes) ? nullptr : route;
 }
 
-Routes::Routes(Services services, Reports reports)
+Routes::Routes(Services services, Reports reports, std::shared_ptr<otel::Exporter> exporter)
     : services_(std::move(services)),
       reports_(std::move(reports)),
+      exporter_(std::move(exporter)),
       random_(seeded_generator()),
       probe_(std::make_shared<Probe>(services_)) {
   services_.cluster.listen_for_aborts([this, post = services_.post](const AbortTarget& target) {
@@ -100,12 +102,22 @@ Screened Routes::screen(const RequestHead& head) {
   return screening_.screen(head, {access == Access::open ? Tenant() : tenant.value_or(Tenant()), is_admin});
 }
 
-// A mistake in a request that was never read, such as a wrong key, is counted only among the responses.
+// A mistake in a request that was never read, such as a wrong key, has no line in the log. It has a span
+// only if its key is right, or anyone who reaches the port could write to the collector.
 void Routes::note_refusal(const RequestHead& head, const ApiError& error, Stage stage) {
+  const std::optional<Tenant> tenant = match_header(head.authorization, *services_.settings.keys).tenant;
+  const std::string name = new_name("http");
+  if (tenant) begin_spans(head, *tenant).end({.id = name, .error = &error});
   if (error.status() != 429) return;
-  const Tenant tenant = match_header(head.authorization, *services_.settings.keys).tenant.value_or(Tenant());
-  turn_away(services_.cluster, {.stage = stage, .body = {head.content_length}, .tenant = tenant.name},
-            new_name("http"), head.client_id, error);
+  turn_away(services_.cluster,
+            {.stage = stage, .body = {head.content_length}, .tenant = tenant ? tenant->name : ""}, name,
+            head.client_id, error);
+}
+
+otel::RequestSpans Routes::begin_spans(const RequestHead& head, const Tenant& tenant) const {
+  const Route* route = exporter_ ? find_route(path_of(head.target)) : nullptr;
+  if (route == nullptr || route->operation.empty()) return {};
+  return {exporter_, head, route->path, route->operation, tenant.name};
 }
 
 std::shared_ptr<Exchange> Routes::handle(Request request, Channel& channel) {
@@ -125,8 +137,8 @@ std::shared_ptr<Exchange> Routes::handle(Request request, Channel& channel) {
 template <Api api>
 Routes::Pending Routes::complete(Request& request, Channel& channel) {
   const std::string_view prefix = api == Api::chat ? "chatcmpl" : api == Api::completions ? "cmpl" : "gen";
-  auto completion =
-      std::make_shared<Completion>(new_name(prefix), services_.for_caller(request.caller), channel);
+  Services services = services_.for_caller(request.caller, begin_spans(request, request.caller.tenant));
+  auto completion = std::make_shared<Completion>(new_name(prefix), std::move(services), channel);
   remember(completion);
   completion->start(api, std::move(request));
   return completion;

@@ -18,7 +18,8 @@ namespace baton::http {
 // Called on the I/O thread.
 class Routes {
  public:
-  Routes(Services services, Reports reports);
+  // `exporter` is null if no spans are exported.
+  Routes(Services services, Reports reports, std::shared_ptr<otel::Exporter> exporter);
 
   // They refer to this object.
   Handlers handlers();
@@ -34,6 +35,7 @@ class Routes {
   Screened screen(const RequestHead& head);
   Pending handle(Request request, Channel& channel);
   void note_refusal(const RequestHead& head, const ApiError& error, Stage stage);
+  otel::RequestSpans begin_spans(const RequestHead& head, const Tenant& tenant) const;
 
   template <Api api>
   Pending complete(Request& request, Channel& channel);
@@ -60,6 +62,7 @@ class Routes {
 
   Services services_;
   Reports reports_;
+  std::shared_ptr<otel::Exporter> exporter_;
   std::time_t started_ = std::time(nullptr);
   std::mt19937_64 random_;
   std::shared_ptr<Probe> probe_;

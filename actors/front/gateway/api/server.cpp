@@ -11,14 +11,14 @@ namespace baton::http {
 class Server::Implementation {
  public:
   Implementation(int listening_socket, ServedModel model, Cluster& cluster, Settings settings,
-                 Reports reports)
+                 Reports reports, std::shared_ptr<otel::Exporter> exporter)
       : settings_(std::move(settings)),
         budget_(std::make_shared<MemoryBudget>(settings_.limits.memory_bytes)),
         loop_(std::make_unique<EventLoop>(listening_socket, settings_.limits, budget_, settings_.port)),
         model_(std::move(model)),
         workers_(settings_.limits, cluster),
         routes_({model_, settings_, cluster, loop_->poster(), budget_, workers_, known_prefixes_},
-                std::move(reports)) {
+                std::move(reports), std::move(exporter)) {
     cluster.keep_pace_with(loop_->poster());
     loop_->start(routes_.handlers());
   }
@@ -38,9 +38,11 @@ class Server::Implementation {
   Routes routes_;
 };
 
-Server::Server(int listening_socket, ServedModel model, Cluster& cluster, Settings settings, Reports reports)
+Server::Server(int listening_socket, ServedModel model, Cluster& cluster, Settings settings, Reports reports,
+               std::shared_ptr<otel::Exporter> exporter)
     : implementation_(std::make_unique<Implementation>(listening_socket, std::move(model), cluster,
-                                                       std::move(settings), std::move(reports))) {}
+                                                       std::move(settings), std::move(reports),
+                                                       std::move(exporter))) {}
 
 Server::~Server() = default;
 

@@ -6,6 +6,7 @@
 
 #include "actors/front/gateway/http/cluster.hpp"
 #include "actors/front/gateway/http/settings.hpp"
+#include "actors/front/gateway/otel/request_spans.hpp"
 
 namespace baton::http {
 
@@ -14,8 +15,9 @@ class Server {
  public:
   // Takes ownership of a listening IPv4 or IPv6 socket. The cluster must outlive the server, and may hold the
   // server's listeners after the server is gone. Throws if the model's tokenizer or template cannot be
-  // loaded.
-  Server(int listening_socket, ServedModel model, Cluster& cluster, Settings settings, Reports reports);
+  // loaded. Without an exporter, requests have no spans.
+  Server(int listening_socket, ServedModel model, Cluster& cluster, Settings settings, Reports reports,
+         std::shared_ptr<otel::Exporter> exporter = nullptr);
   ~Server();
 
   Server(const Server&) = delete;

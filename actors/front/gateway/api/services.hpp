@@ -3,6 +3,7 @@
 
 #include "actors/front/gateway/api/loaded_model.hpp"
 #include "actors/front/gateway/http/event_loop.hpp"
+#include "actors/front/gateway/otel/request_spans.hpp"
 #include "actors/front/gateway/tokenize/known_prefixes.hpp"
 #include "actors/front/gateway/tokenize/workers.hpp"
 
@@ -17,11 +18,19 @@ struct Services {
   Workers& workers;
   KnownPrefixes& known_prefixes;
   Tenant tenant;
+  otel::RequestSpans spans;
 
   // The same, for the work of one caller's request.
-  Services for_caller(const Caller& caller) const {
-    return {model,   settings,       cluster,      post, caller.budget ? caller.budget : budget,
-            workers, known_prefixes, caller.tenant};
+  Services for_caller(const Caller& caller, otel::RequestSpans its_spans = {}) const {
+    return {model,
+            settings,
+            cluster,
+            post,
+            caller.budget ? caller.budget : budget,
+            workers,
+            known_prefixes,
+            caller.tenant,
+            std::move(its_spans)};
   }
 };
 

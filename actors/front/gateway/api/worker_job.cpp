@@ -34,6 +34,7 @@ void WorkerJob::hold(std::size_t bytes) {
 
 void WorkerJob::run() {
   if (is_cancelled_) return;
+  services_.spans.begin_work(stage());
   waited_ += std::chrono::floor<Microseconds>(std::chrono::steady_clock::now() - queued_at_);
   try {
     const std::optional<Next> next = work_in(lane_);
@@ -47,11 +48,13 @@ void WorkerJob::run() {
 
 void WorkerJob::move_to(const Next& next) {
   lane_ = next.lane;
+  services_.spans.await_worker(stage());
   queued_at_ = std::chrono::steady_clock::now();
   services_.workers.submit(next.lane, shared_from_this(), for_tenant(next.work, services_.tenant));
 }
 
 void WorkerJob::report(std::optional<ApiError> error) {
+  services_.spans.end_work();
   if (error) {
     std::string().swap(request_.body);
     request_.lease.resize(0);

@@ -40,6 +40,25 @@ struct BodySummary {
 // it, so two different pairs never give the same salt.
 inline constexpr char extra_key_mark = '\xFF';
 
+// Where one generation spent its time in the cluster. Times count from its submission.
+struct Timeline {
+  struct Stage {
+    std::string name;
+    Microseconds from{};
+    Microseconds to{};
+    std::uint32_t attempt = 0;  // 0 if it had no room.
+    std::vector<std::string> groups;
+    std::string_view setback;  // What sent it to this stage, such as "preemption". Usually empty.
+  };
+
+  std::vector<Stage> stages;  // Each begins where the one before it ends.
+  Microseconds duration{};
+  std::uint32_t attempts = 0;
+  std::string cause;  // This and the next are as the log gives them.
+  std::string reason;
+  bool is_complete = false;
+};
+
 // A request that passed validation.
 struct Generation {
   std::string name;       // The id that the client sees, and that the log gives.
@@ -70,6 +89,8 @@ struct Generation {
   std::string keep_as;
   std::vector<model::Token> resumed_tokens;
   Tenant tenant;  // The cluster applies its ceiling to `priority`, and its scope to `cache_salt`.
+  // If set, this is called once on the cluster's thread when the generation has ended, even by a cancel.
+  std::function<void(Timeline)> on_timeline;
 };
 
 enum class Outcome {

@@ -2,6 +2,7 @@
 // response.
 #pragma once
 
+#include <chrono>
 #include <functional>
 #include <memory>
 #include <string>
@@ -19,6 +20,9 @@ struct RequestHead {
   std::string authorization;
   std::size_t content_length = 0;  // 0 if the header does not say.
   std::string last_event_id;
+  std::string traceparent;  // Each of these two has all the headers of its name, joined by commas.
+  std::string tracestate;
+  std::chrono::steady_clock::time_point began_at;  // When its first byte was read.
 };
 
 // Requests with bodies up to this size are never delayed or refused because of larger ones.

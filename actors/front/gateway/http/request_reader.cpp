@@ -27,6 +27,13 @@ ApiError refusal_for(const beast::error_code& error, const Limits& limits) {
   return {400, "invalid_http", fmt::format("The request is not valid HTTP/1.1: {}.", error.message())};
 }
 
+std::string joined(const beast::http::fields& fields, std::string_view name) {
+  std::string values;
+  for (auto [field, end] = fields.equal_range(name); field != end; ++field)
+    values.append(values.empty() ? "" : ",").append(field->value());
+  return values;
+}
+
 }  // namespace
 
 struct RequestReader::Message {
@@ -38,6 +45,7 @@ struct RequestReader::Message {
   beast::http::request_parser<beast::http::string_body> parser;
   MemoryLease lease;
   Caller caller;
+  std::chrono::steady_clock::time_point began_at = std::chrono::steady_clock::now();
   std::size_t header_lines = 0;
   std::size_t header_bytes = 0;  // Beast's own limit starts again with each piece of a header.
 };
@@ -123,7 +131,10 @@ RequestHead RequestReader::head() const {
           .client_id = printable(request["X-Request-ID"]),
           .authorization = std::string(request[beast::http::field::authorization]),
           .content_length = head_content_length(),
-          .last_event_id = std::string(request["Last-Event-ID"])};
+          .last_event_id = std::string(request["Last-Event-ID"]),
+          .traceparent = joined(request, "traceparent"),
+          .tracestate = joined(request, "tracestate"),
+          .began_at = message_->began_at};
 }
 
 BrowserHead RequestReader::browser_head() const {

@@ -95,6 +95,7 @@ def test_the_list_shows_no_secret():
         "'--api-key hush'",
         "--api-key $(vault login hush)",
         "--otlp-traces-endpoint https://me:hush@traces",
+        "--enable-trace --otlp-traces-endpoint https://me:hush@traces",
         """--sidecar-args '{"password": "hush"}'""",
         "--sidecar-args 'Authorization: Bearer hush'",
         "--warmups $(curl -u me:hush https://site)",
