@@ -8,9 +8,13 @@ venv=$(realpath -m "${BATON_VENV:-$root/.venv}")
 # Meson uses ccache where it is installed. This spares it a run of the preprocessor for each miss.
 export CCACHE_DEPEND=1
 
-# Debian 12's default Boost is 1.74, which is too old. Later releases' default will do.
+is_debian_12() {
+  grep -qsx VERSION_CODENAME=bookworm /etc/os-release
+}
+
+# Debian 12's default Boost is 1.74, which is too old. Debian 13's will do.
 boost_version=
-if grep -qsx VERSION_CODENAME=bookworm /etc/os-release; then boost_version=1.81; fi
+if is_debian_12; then boost_version=1.81; fi
 
 server_packages=(
   g++ mold meson ninja-build patch pkg-config ca-certificates python3-venv
@@ -22,7 +26,8 @@ server_packages=(
 test_packages=(doctest-dev libbenchmark-dev "libboost-context$boost_version-dev" dpkg-dev patchelf python3-wheel
   iproute2 nftables etcd-server etcd-client openssl mmdebstrap debian-archive-keyring)
 # shellcheck disable=SC2034  # scripts/lint and .ci/run read it.
-lint_packages=(git clang-format clang-22 clang-tidy-22 shellcheck python3-venv)
+lint_packages=(git clang-22 clang-tidy-22 shellcheck python3-venv)
+if is_debian_12; then lint_packages+=(clang-format); fi
 
 say() {
   echo "baton: $*" >&2

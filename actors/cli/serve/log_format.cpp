@@ -60,8 +60,9 @@ class Formatter final : public spdlog::formatter {
     std::ranges::replace_if(
         message, [](unsigned char letter) { return std::iscntrl(letter) != 0; }, ' ');
     if (for_journal_) return fmt::format("{}: {}\n", entry.logger_name, message);
-    return fmt::format("{:%F %T}.{:03} {} {}: {}\n", fmt::localtime(entry.time), milliseconds_of(entry),
-                       spdlog::level::to_string_view(entry.level), entry.logger_name, message);
+    return fmt::format("{:%F %T}.{:03} {} {}: {}\n", fmt::localtime(spdlog::log_clock::to_time_t(entry.time)),
+                       milliseconds_of(entry), spdlog::level::to_string_view(entry.level), entry.logger_name,
+                       message);
   }
 
   static std::string json(const Entry& entry) {
