@@ -14,6 +14,7 @@ TRACE_ID = "4bf92f3577b34da6a3ce929d0e0e4736"
 PARENT_ID = "00f067aa0ba902b7"
 TRACEPARENT = f"00-{TRACE_ID}-{PARENT_ID}-01"
 HANG = "hang"
+HTTP_2 = "http/2"  # What a port for gRPC answers.
 
 
 def plain(value):
@@ -85,7 +86,9 @@ class Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers["Content-Length"]))
         reply = collector.replies.popleft() if collector.replies else collector.usual_reply
         collector.posts.append((self.path, self.headers))
-        if reply == HANG:
+        if reply in (HANG, HTTP_2):
+            if reply == HTTP_2:
+                self.wfile.write(bytes([0, 0, 0, 4, 0, 0, 0, 0, 0]))  # An empty SETTINGS frame.
             collector.is_closing.wait()
             self.close_connection = True
             return
@@ -108,7 +111,7 @@ class Collector(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler, bind_and_activate=False)
         self.server_bind()
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.usual_reply = (200, b"")  # A status and a body, or HANG.
+        self.usual_reply = (200, b"")  # A status and a body, HANG or HTTP_2.
         self.replies = deque()  # For the next posts.
         self.posts = []  # The path and the headers of each.
         self.bodies = []  # Of the posts that it took.

@@ -5,7 +5,7 @@ import time
 
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
-from otlp_collector import HANG, PARENT_ID, TRACE_ID, TRACEPARENT, Collector
+from otlp_collector import HANG, HTTP_2, PARENT_ID, TRACE_ID, TRACEPARENT, Collector
 from scripted import (
     CHAT,
     COMPLETIONS,
@@ -258,7 +258,12 @@ def test_the_standard_variables(monkeypatch, start_server, collector):
 
 
 @pytest.mark.parametrize(
-    ("reply", "words"), [((503, b""), "answers with status 503"), (HANG, "does not answer: Time")]
+    ("reply", "words"),
+    [
+        ((503, b""), "answers with status 503"),
+        (HANG, "does not answer: Time"),
+        (HTTP_2, "does not answer in HTTP/1.1; if that is its port for gRPC"),
+    ],
 )
 def test_a_post_that_fails_for_a_while_is_tried_again(start_server, collector, reply, words):
     collector.replies.extend([reply] * 2)
