@@ -64,6 +64,9 @@ def test_a_request_outlives_a_decode_rank_and_the_coordinator(start_traced, coll
     assert span["baton.cause"] == "hang_up"
     wait_until(lambda: cluster.metrics(cluster.port)["baton_spans_exported_total"] == span.count())
     assert collector.resource().keys() == {"service.name", "service.version"}
+    cluster.stop()
+    replay = run_baton("replay", cluster.config.with_name("state") / "traces")
+    assert replay.returncode == 0, replay.stderr
 
 
 def test_each_ending_has_its_cause_and_its_stages(start_traced, collector, tmp_path):

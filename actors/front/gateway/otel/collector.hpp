@@ -9,7 +9,7 @@
 
 #include "actors/front/gateway/otel/environment.hpp"
 
-struct curl_slist;
+struct curl_slist;  // NOLINT(readability-identifier-naming)
 
 namespace baton::otel {
 
