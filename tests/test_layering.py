@@ -22,7 +22,7 @@ LAYERS = {
     "actors": "protocol runtime hicache rank front node observe sim cli",
     "actors/rank": "executor .",
     "actors/front": "admission room router gateway",
-    "actors/front/gateway": "http otel tokenize api .",
+    "actors/front/gateway": "http otel tokenize translate store api .",
     "actors/node": "plan supervisor membership",
     "actors/observe": "console . trace monitor",
     "actors/cli": "client chat bench verify import selftest console serve .",

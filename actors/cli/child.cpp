@@ -70,6 +70,7 @@ http::Settings http_settings(const config::Server& server, const msg::Launch& la
   // By default the largest body can be read.
   limits.memory_bytes =
       server.max_request_memory.value_or(std::max(limits.memory_bytes, 20 * limits.body_bytes));
+  limits.store_bytes = server.response_store_size;
   limits.connections = server.max_connections;
   limits.header_time = server.header_timeout;
   limits.body_time = server.body_timeout;

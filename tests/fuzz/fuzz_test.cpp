@@ -90,6 +90,10 @@ TEST_CASE("trace_context") {
   exercise(trace_context_target());
 }
 
+TEST_CASE("translation") {
+  exercise(translation_target());
+}
+
 TEST_CASE("workload") {
   exercise(workload_target());
 }

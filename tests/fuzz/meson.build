@@ -10,8 +10,9 @@ test(
     'tool_calls.cpp',
     'trace.cpp',
     'trace_context.cpp',
+    'translation.cpp',
     'workload.cpp',
-    dependencies: [doctest, clients, text, trace, xxhash],
+    dependencies: [doctest, clients, http, text, trace, xxhash],
     override_options: test_options,
   ),
   env: {'TMPDIR': '/dev/shm'},  # Most inputs are written to a file, which takes ten times as long on a disk.

@@ -26,6 +26,7 @@ Target template_target();
 Target tool_calls_target();
 Target trace_target();
 Target trace_context_target();
+Target translation_target();
 Target workload_target();
 
 // Not a std::runtime_error, which is how parsers refuse.

@@ -128,6 +128,16 @@ Reasoning reasoning_after(std::string_view prompt, std::string_view content, con
   return reasoning_after(before, dialect) == Reasoning::open ? Reasoning::open : Reasoning::over;
 }
 
+std::optional<ReasoningBudget> reasoning_budget_for(int tokens, Reasoning reasoning,
+                                                    const Tokenizer& tokenizer, const Dialect& dialect) {
+  if (reasoning == Reasoning::over || dialect.reasoning == ReasoningDialect::harmony) return std::nullopt;
+  const Markers markers = reasoning_markers_of(dialect.reasoning);
+  const std::optional<Token> open = tokenizer.find(markers.front());
+  const std::optional<Token> close = tokenizer.find(markers.back());
+  if (!open || !close) return std::nullopt;
+  return ReasoningBudget{tokens, *open, *close, reasoning == Reasoning::open};
+}
+
 std::vector<Token> special_markers(const Tokenizer& tokenizer, const Dialect& dialect) {
   std::vector<Token> tokens;
   for (const std::string_view marker : reasoning_markers_of(dialect.reasoning)) {

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "model/sampling/logits_options.hpp"
 #include "model/text/template/chat_template.hpp"
 #include "model/text/tokenizer/tokenizer.hpp"
 
@@ -50,6 +51,11 @@ enum class Reasoning : std::uint8_t {
 Reasoning reasoning_after(std::string_view prompt, const Dialect& dialect);
 // For a prompt that ends with the `content` of a message that the reply continues.
 Reasoning reasoning_after(std::string_view prompt, std::string_view content, const Dialect& dialect);
+
+// A budget for a reply that starts as `reasoning` says. Nothing if the reply does not reason, or unless one
+// token opens the model's reasoning and one closes it.
+std::optional<ReasoningBudget> reasoning_budget_for(int tokens, Reasoning reasoning,
+                                                    const Tokenizer& tokenizer, const Dialect& dialect);
 
 // The special tokens that the reasoning parser must see, even where the detokenizer skips special tokens.
 std::vector<Token> special_markers(const Tokenizer& tokenizer, const Dialect& dialect);

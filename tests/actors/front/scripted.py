@@ -21,6 +21,8 @@ PATIENCE = 30  # Seconds. Only a failing test waits this long.
 CHAT = "/v1/chat/completions"
 COMPLETIONS = "/v1/completions"
 GENERATE = "/generate"
+RESPONSES = "/v1/responses"
+MESSAGES = "/v1/messages"
 HELLO = [{"role": "user", "content": "Hello"}]
 
 
@@ -123,6 +125,14 @@ class ScriptedServer:
 
     def answer_with(self, *script):
         self.set(script=script)
+
+    def reply_with(self, *texts):
+        """One reply for each of the next requests, a byte at a time."""
+        self.set(next_scripts=[[*([token] for token in spell(text)), [END], "end_token"] for text in texts])
+
+    def prompt(self):
+        """Of the last request."""
+        return TOKENIZER.decode(self.submitted()[-1]["prompt"], skip_special_tokens=False)
 
     def play(self, stream, *script):
         self.tell(stream=stream, play=script)

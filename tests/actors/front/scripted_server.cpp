@@ -57,6 +57,7 @@ void play_step(const json& step, int top_logprobs, Listener& listener) {
 json describe(const Generation& generation) {
   const model::Sampling& sampling = generation.sampling;
   const model::LogitsOptions& logits_options = generation.logits_options;
+  const auto& budget = logits_options.reasoning_budget;
   json biases = json::object();
   for (const auto& [token, bias] : logits_options.biases) biases[std::to_string(token)] = bias;
   return {
@@ -69,6 +70,8 @@ json describe(const Generation& generation) {
       {"frequency_penalty", logits_options.frequency_penalty},
       {"logit_bias", biases},
       {"min_tokens", logits_options.min_tokens},
+      {"reasoning_budget",
+       budget ? json{budget->tokens, budget->open, budget->close, budget->starts_open} : json()},
       {"has_grammar", !logits_options.grammar.empty()},
       {"prompt", generation.prompt},
       {"prediction", generation.prediction},
@@ -118,7 +121,9 @@ class ScriptedCluster final : public Cluster {
       listener->on_prompt_scores(tokens_of(scored, top_logprobs));
     }
     streams_.push_back({std::move(listener), top_logprobs});
-    play(streams_.back(), settings_.at("script"));
+    json& coming = settings_["next_scripts"];  // One for each of the next requests.
+    play(streams_.back(), coming.empty() ? settings_.at("script") : coming.front());
+    if (!coming.empty()) coming.erase(0);
     return static_cast<StreamId>(streams_.size() - 1);
   }
 
@@ -193,6 +198,7 @@ Limits limits_of(const json& settings) {
   limits.body_bytes = settings.value("body_bytes", limits.body_bytes);
   limits.memory_bytes = settings.value("memory_bytes", limits.memory_bytes);
   limits.unsent_bytes = settings.value("unsent_bytes", limits.unsent_bytes);
+  limits.store_bytes = settings.value("store_bytes", limits.store_bytes);
   limits.connections = settings.value("connections", limits.connections);
   limits.lane_threads = 1;  // So that a test can hold all of a lane's.
   limits.backlog = settings.value("backlog", limits.backlog);

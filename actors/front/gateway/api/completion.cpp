@@ -79,7 +79,7 @@ void Completion::start(Api api, Request request) {
   std::string last_event_id = request.last_event_id;
   preparation_ =
       std::make_shared<Preparation>(services_, api, name_, std::move(last_event_id), std::move(request));
-  preparation_->start(
+  preparation_->prepare(
       [self = shared_from_this()](const std::optional<ApiError>& error) {
         error ? self->refuse(*error) : self->fetch_kept_tokens();
       },
@@ -87,7 +87,7 @@ void Completion::start(Api api, Request request) {
 }
 
 // Kept tokens have no logprobs. So an answer is generated from its start if later events depend on earlier
-// logprobs: /generate repeats them, and a prompt's come only with the first token.
+// logprobs: /generate and /v1/responses repeat them, and a prompt's come only with the first token.
 void Completion::fetch_kept_tokens() {
   const Resumption* resumption = preparation_->resumption();
   if (resumption == nullptr || !resumption->is_resumed()) return submit();
@@ -95,7 +95,8 @@ void Completion::fetch_kept_tokens() {
   std::size_t index = 0;
   for (const Question& question : request().questions) {
     const bool has_logprobs = question.options->generation.sampling.top_logprobs.has_value();
-    const bool needs_logprobs = has_logprobs && (question.report_from || request().api == Api::generate);
+    const bool needs_logprobs = has_logprobs && (question.report_from || request().api == Api::generate ||
+                                                 request().api == Api::responses);
     for (int sample = 0; sample < question.options->samples; ++sample, ++index) {
       const msg::EventId::Answer& sent = resumption->start().answers(static_cast<int>(index));
       if (needs_logprobs || sent.tokens() < 2) continue;
@@ -147,6 +148,9 @@ std::unique_ptr<Writer> Completion::make_writer() {
   if (request().api == Api::generate) {
     return make_generate_writer(subject, services_.settings.incremental_generate);
   }
+  if (request().api == Api::responses)
+    return make_responses_writer(subject, services_.responses.own(), services_.tenant);
+  if (request().api == Api::messages) return make_anthropic_writer(subject);
   return request().api == Api::chat ? make_chat_writer(subject) : make_completions_writer(subject);
 }
 

@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "actors/front/gateway/api/fields.hpp"
+#include "actors/front/gateway/http/fields.hpp"
 
 namespace baton::http {
 

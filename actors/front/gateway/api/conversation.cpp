@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "actors/front/gateway/api/messages.hpp"
+#include "actors/front/gateway/api/options.hpp"
 #include "actors/front/gateway/api/tools.hpp"
 #include "actors/front/gateway/http/api_error.hpp"
 #include "model/text/template/continuation.hpp"
@@ -70,8 +71,10 @@ Json read_switches(const Fields& body) {
 }
 
 // gpt-oss always reasons. It knows the efforts low, medium and high, and its template would pass on any
-// other.
-void fit_effort_to_harmony(Json& switches) {
+// other. Its reasoning has no closing token of its own that could be forced, so a budget chooses an effort.
+void fit_effort_to_harmony(const Fields& body, Json& switches) {
+  if (const auto budget = read_reasoning_budget(body); budget && !switches.contains("reasoning_effort"))
+    switches["reasoning_effort"] = budget < 4096 ? "low" : budget < 16384 ? "medium" : "high";
   const std::string effort = switches.value("reasoning_effort", "");
   if (effort == "minimal" || !switches.value("enable_thinking", true)) {
     switches["reasoning_effort"] = "low";
@@ -83,7 +86,7 @@ void fit_effort_to_harmony(Json& switches) {
 Json read_variables(const Fields& body, const LoadedModel& model) {
   Json variables = Json::parse(model.served.chat_template_kwargs);
   Json switches = read_switches(body);
-  if (model.dialect.reasoning == model::ReasoningDialect::harmony) fit_effort_to_harmony(switches);
+  if (model.dialect.reasoning == model::ReasoningDialect::harmony) fit_effort_to_harmony(body, switches);
   overrule(variables, switches);
   if (const auto arguments = body.object("chat_template_kwargs")) {
     for (const char* reserved : {"messages", "add_generation_prompt", "tools", "chat_template"}) {
@@ -153,6 +156,27 @@ void check_template_arguments(const LoadedModel& model) {
   if (!failure || failure_with("{}")) return;
   throw std::runtime_error("model.chat_template_kwargs does not suit the chat template: " +
                            excerpt(*failure));
+}
+
+// A system message keeps its place if the prompt ends after it just as it would after the user's message.
+ChatTraits find_chat_traits(const LoadedModel& model) {
+  Json variables = Json::parse(model.served.chat_template_kwargs);
+  ChatTraits traits{.has_reasoning_switch = reasons_by(Fields(variables)).has_value()};
+  variables["add_generation_prompt"] = true;
+  const auto prompt_after = [&](const char* role, const std::string& text) {
+    variables["messages"].push_back({{"role", role}, {"content", text}});
+    const std::string prompt = model.chat_template->render(variables);
+    const std::size_t at = prompt.find(text);
+    return at == std::string::npos ? "" : prompt.substr(at + text.size());
+  };
+  variables["messages"] = Json::parse(R"([{"role": "system", "content": "First rule"}])");
+  try {
+    const std::string ending = prompt_after("user", "A question");
+    traits.keeps_later_system = prompt_after("system", "Second rule") == ending;
+  } catch (const model::TemplateError&) {
+    traits.keeps_later_system = false;
+  }
+  return traits;
 }
 
 Conversation read_conversation(const Fields& body, const LoadedModel& model) {

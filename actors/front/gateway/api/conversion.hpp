@@ -1,4 +1,4 @@
-// Runs a request to /tokenize or /detokenize on the gateway's workers, and sends the response.
+// Runs a request to /tokenize, /detokenize or count_tokens on the gateway's workers, and sends the response.
 #pragma once
 
 #include <memory>

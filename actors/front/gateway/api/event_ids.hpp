@@ -36,16 +36,34 @@ class EventIds {
   // The tokens that were generated again are not those that the client has.
   bool has_diverged() const { return has_diverged_; }
 
-  // Appends a new event of this answer, with its id. `group` keeps the answer's tokens.
-  void write(std::string& out, std::string_view event, std::size_t index, std::uint32_t group) {
-    if (event.empty()) return;
+  // Whether the token or the end that was just added is the client's last, and gives events that it lacks.
+  bool lacks_some_of_last(std::size_t index) const {
+    const Position& had = resumption_.start().answers(static_cast<int>(index));
+    return resumption_.start().events_left() > 0 && rendered_[index].tokens() == had.tokens() &&
+           rendered_[index].is_closed() == had.is_closed();
+  }
+
+  // Appends the events of this answer's latest token or of its end, each with its id. With `is_partly_new`,
+  // only those that the client lacks. `group` keeps the answer's tokens.
+  void write(std::string& out, std::string_view events, std::size_t index, std::uint32_t group,
+             bool is_partly_new) {
+    if (events.empty()) return;
     rendered_[index].set_group(group);
     *sent_.mutable_answers(static_cast<int>(index)) = rendered_[index];
-    write(out, event);
+    std::vector<std::string_view> each;
+    for (; !events.empty(); events.remove_prefix(each.back().size()))
+      each.push_back(events.substr(0, events.find("\n\n") + 2));
+    std::size_t left = each.size();
+    if (is_partly_new) left = std::min<std::size_t>(left, resumption_.start().events_left());
+    for (const std::string_view event : std::span(each).last(left)) {
+      sent_.set_events_left(--left);
+      write(out, event);
+    }
   }
 
   // The same for the usage, if there is such an event, and [DONE]. A client may get [DONE] twice.
   void write_last(std::string& out, std::string_view events) {
+    if (events.empty()) return;
     const std::size_t done_at = events.rfind("data: [DONE]");
     const bool had_usage = sent_.has_usage();
     sent_.set_has_usage(true);

@@ -23,6 +23,7 @@ LoadedModel::LoadedModel(ServedModel model)
   if (!chat_template) return;
   check_template_arguments(*this);
   dialect = model::choose_dialect(*chat_template, served.tool_call_parser, served.reasoning_parser);
+  traits = find_chat_traits(*this);
   special_markers = model::special_markers(tokenizer, dialect);
 }
 

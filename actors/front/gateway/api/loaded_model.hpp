@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "actors/front/gateway/http/settings.hpp"
+#include "actors/front/gateway/translate/translation.hpp"
 #include "model/text/grammar/grammar_service.hpp"
 #include "model/text/reply/dialect.hpp"
 #include "model/text/template/chat_template.hpp"
@@ -23,6 +24,7 @@ struct LoadedModel {
   model::GenerationDefaults defaults;
   model::GrammarService grammars;
   model::Dialect dialect;
+  ChatTraits traits;
   std::vector<model::Token>
       special_markers;  // A chat's parser gets these even if special tokens are skipped.
 };

@@ -17,7 +17,7 @@ std::string_view read_text_part(const Fields& part) {
   const std::string type(part.required_text("type"));
   if (type == "text" || type == "input_text") return part.required_text("text");
   if (type == "refusal") return part.required_text(type);
-  throw unsupported_field(part.path_of("type"), fmt::format("only text is, and this is '{}'", excerpt(type)));
+  throw only_supports(part.path_of("type"), "text is", type);
 }
 
 // SGLang joins text parts with a space, unless the template reads them itself.

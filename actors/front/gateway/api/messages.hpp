@@ -1,8 +1,8 @@
 // Reads a chat's messages into the form that chat templates expect.
 #pragma once
 
-#include "actors/front/gateway/api/fields.hpp"
 #include "actors/front/gateway/api/loaded_model.hpp"
+#include "actors/front/gateway/http/fields.hpp"
 
 namespace baton::http {
 

@@ -1,6 +1,7 @@
 // Reads the bodies of /v1/chat/completions and /v1/completions.
 #include <limits>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "actors/front/gateway/api/content_format.hpp"
 #include "actors/front/gateway/api/conversation.hpp"
@@ -51,13 +52,17 @@ std::optional<int> read_completion_logprobs(const Fields& body) {
 
 }  // namespace
 
-CompletionRequest read_chat_request(const Fields& body, const PromptReader& prompts) {
+CompletionRequest read_chat_request(Api api, const Fields& body, const PromptReader& prompts) {
   const LoadedModel& model = prompts.model();
-  CompletionRequest request{
-      .api = Api::chat, .id = read_id(body.find("rid")), .delivery = read_delivery(body)};
+  CompletionRequest request{.api = api, .id = read_id(body.find("rid")), .delivery = read_delivery(body)};
   const auto options = std::make_shared<Options>(read_options(Api::chat, body, body, model));
   if (const auto top = read_chat_logprobs(body, model.served)) ask_for_logprobs(*options, *top, model.served);
-  const Length length = read_length(body, 1);
+  Length length = read_length(body, api == Api::messages ? 0 : 1);
+  request.asked_tokens = length.asked;
+  if (api == Api::messages && !length.asked) throw invalid_field("max_tokens", "is required");
+  // In the newer APIs, an answer ends with the context if it may be longer. Agents ask for far more than they
+  // use.
+  if (api != Api::chat) length.usual = std::exchange(length.asked, std::nullopt);
 
   Conversation conversation = read_conversation(body, model);
   model::Expectation& expectation = request.expectation = std::move(conversation.expectation);
@@ -77,6 +82,10 @@ CompletionRequest read_chat_request(const Fields& body, const PromptReader& prom
   const bool add_special_tokens = body.boolean("add_special_tokens").value_or(false);
   Question question{options, prompts.encode("messages", conversation.prompt, add_special_tokens)};
   question.max_new_tokens = fit_answer(length, question, model.served);
+  if (const auto budget = read_reasoning_budget(body); budget && *budget + 1L < question.max_new_tokens) {
+    options->generation.logits_options.reasoning_budget =
+        model::reasoning_budget_for(*budget, expectation.reasoning, model.tokenizer, model.dialect);
+  }
   request.questions.push_back(std::move(question));
   return request;
 }

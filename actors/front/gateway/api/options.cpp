@@ -204,6 +204,12 @@ int read_priority(const Fields& body) {
   return body.integer("priority", INT_MIN, INT_MAX).value_or(0);
 }
 
+std::optional<int> read_reasoning_budget(const Fields& body) {
+  const std::optional<Fields> thinking = body.object("thinking");
+  const auto tokens = thinking ? thinking->integer("budget_tokens", -1, INT_MAX) : std::nullopt;
+  return tokens > 0 ? tokens : std::nullopt;
+}
+
 std::string read_id(const Json* id) {
   if (id == nullptr) return {};
   if (id->is_string() && id->get_ref<const std::string&>().size() <= max_id_bytes) return *id;

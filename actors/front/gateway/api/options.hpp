@@ -1,4 +1,4 @@
-// Reads the request fields that say how to sample an answer and where it ends, which the three APIs have in
+// Reads the request fields that say how to sample an answer and where it ends, which the APIs have in
 // common.
 #pragma once
 
@@ -6,9 +6,9 @@
 #include <optional>
 #include <string>
 
-#include "actors/front/gateway/api/fields.hpp"
 #include "actors/front/gateway/api/loaded_model.hpp"
 #include "actors/front/gateway/api/question.hpp"
+#include "actors/front/gateway/http/fields.hpp"
 
 namespace baton::http {
 
@@ -18,6 +18,8 @@ inline constexpr std::size_t max_answers = 1024;  // For one request.
 // sampling_params.
 Options read_options(Api api, const Fields& body, const Fields& sampling, const LoadedModel& model);
 int read_priority(const Fields& body);
+// The most tokens that a chat's reply may reason for.
+std::optional<int> read_reasoning_budget(const Fields& body);
 // Reads the value of `rid`, or one item of a list of them.
 std::string read_id(const Json* id);
 

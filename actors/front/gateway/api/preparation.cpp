@@ -6,7 +6,6 @@
 #include <bit>
 #include <utility>
 
-#include "actors/front/gateway/api/request.hpp"
 #include "model/text/template/jinja/template_time.hpp"
 
 namespace baton::http {
@@ -78,32 +77,68 @@ std::size_t bytes_of(const Question& question) {
 
 }  // namespace
 
+void Preparation::prepare(Done done, bool is_known) {
+  const auto after_reading = [this, done = std::move(done)](const std::optional<ApiError>& error) {
+    if (error || !recall_) return done(error);
+    recall_->start(go_on(), [this, done](const std::optional<ApiError>& failure) {
+      failure ? done(failure) : start_again(done, recall_->bytes());
+    });
+  };
+  start(after_reading, is_known);
+}
+
 std::optional<WorkerJob::Next> Preparation::work_in(Lane lane) {
   try {
     if (lane < Lane::quick_grammars) {
-      read(lane);
+      if (!read(lane)) return std::nullopt;
       if (const std::optional<Next> next = lane_for_grammars()) return next;
     }
     if (compile(lane)) return std::nullopt;
     const std::optional<Next> next = lane_for_grammars();
     return Next{Lane::slow_grammars, next ? next->work : Work()};
   } catch (const model::GrammarError& error) {
-    throw error_for(error);
+    throw request_.field_names.rename(error_for(error));
   }
 }
 
-void Preparation::read(Lane lane) {
-  read_body(take_body(), lane);
+bool Preparation::read(Lane lane) {
+  std::string body = take_body();
+  Json document = http::read_body(body, services_.model.served, api_);
+  if (api_ == Api::responses && !recall_) {
+    if (References references = references_in(Fields(document)); !references.empty()) {
+      recall_.emplace(services_, std::move(references), body.size());
+      put_back(std::move(body));
+      return false;
+    }
+  }
+  read_body(std::exchange(body, {}), std::move(document), lane);
   for (Question& question : request_.questions) {
     const Generation& generation = question.options->generation;
     question.prompt.keys =
         services_.cluster.hash_prompt(question.prompt.tokens, services_.tenant, generation.cache_salt);
   }
   hold_request();
+  return true;
+}
+
+Recalled Preparation::read_recalled() {
+  Recalled recalled;
+  if (!recall_) return recalled;
+  const auto read_items = [this](const StoredText& stored) {
+    hold(held() + stored.bytes());
+    const std::string items = stored.text();
+    hold(held() + bytes_to_read(items, services_.model.served));
+    return read_stored_items(items, services_.model.served);
+  };
+  if (recall_->conversation()) recalled.conversation = read_items(*recall_->conversation());
+  for (const StoredTextPtr& output : recall_->outputs()) {
+    for (Json& item : read_items(*output)) recalled.outputs.push_back(std::move(item));
+  }
+  return recalled;
 }
 
 // A template may write the date into the prompt, so a resumed stream's is rendered as of its first time.
-void Preparation::read_body(const std::string& body, Lane lane) {
+void Preparation::read_body(const std::string& body, Json document, Lane lane) {
   body_bytes_ = body.size();
   // So no other tenant can resume the stream, or fetch its kept tokens.
   const std::string secret = services_.settings.stream_secret + services_.tenant.name;
@@ -113,7 +148,9 @@ void Preparation::read_body(const std::string& body, Lane lane) {
     time = {start.time(), start.utc_offset()};
   }
   const model::TemplateTime::Scope scope(time);
-  request_ = read_request(api_, body, {services_, go_on(), services_.workers.has_spare_time(lane)});
+  request_ = read_request(api_, std::move(document), read_recalled(),
+                          {services_, go_on(), services_.workers.has_spare_time(lane)});
+  if (recall_ && request_.responses.stores) request_.earlier_items = recall_->conversation();
   if (!request_.delivery.is_resumable) return;
   std::size_t answers = 0;
   for (const Question& question : request_.questions) answers += question.options->samples;
@@ -160,6 +197,8 @@ bool Preparation::compile(Lane lane) {
 void Preparation::hold_request() {
   // The tools' schemas are kept for the reply's parser.
   std::size_t bytes = request_.expectation.tools.empty() ? 0 : 4 * body_bytes_;
+  // A stream repeats the settings in its first two events at once, and they are copied to the connection.
+  bytes += request_.responses.input_items.size() + 5 * request_.responses.echo.size();
   const Options* counted = nullptr;
   for (const Question& question : request_.questions) {
     bytes += bytes_of(question);

@@ -5,9 +5,9 @@
 #include <string_view>
 #include <vector>
 
-#include "actors/front/gateway/api/fields.hpp"
 #include "actors/front/gateway/api/question.hpp"
 #include "actors/front/gateway/api/services.hpp"
+#include "actors/front/gateway/http/fields.hpp"
 
 namespace baton::http {
 

@@ -9,11 +9,15 @@
 #include <vector>
 
 #include "actors/front/gateway/http/cluster.hpp"
+#include "actors/front/gateway/store/stored_text.hpp"
+#include "actors/front/gateway/translate/anthropic.hpp"
+#include "actors/front/gateway/translate/responses.hpp"
 #include "model/text/reply/expectation.hpp"
 
 namespace baton::http {
 
-enum class Api : std::uint8_t { chat, completions, generate };
+// The last two are translated, and then read as chats.
+enum class Api : std::uint8_t { chat, completions, generate, responses, messages };
 
 // How tokens become text.
 struct TextRules {
@@ -69,6 +73,13 @@ struct CompletionRequest {
   std::vector<Question> questions;
   Delivery delivery;
   model::Expectation expectation;  // What a chat's reply is expected to hold.
+
+  // For a translated request.
+  FieldNames field_names;
+  std::optional<int> asked_tokens;  // The question has fewer if the context is too short for these.
+  MessagesRequest messages;
+  ResponsesRequest responses;
+  StoredTextPtr earlier_items;  // The conversation up to the end of its previous response.
 };
 
 }  // namespace baton::http

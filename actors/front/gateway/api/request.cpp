@@ -61,37 +61,23 @@ std::string name_in_response(const Fields& body, const ServedModel& served) {
 
 CompletionRequest read_fields(Api api, const Fields& body, const PromptReader& prompts) {
   if (api == Api::generate) return read_generate_request(body, prompts);
-  return api == Api::chat ? read_chat_request(body, prompts) : read_completions_request(body, prompts);
+  return api == Api::completions ? read_completions_request(body, prompts)
+                                 : read_chat_request(api, body, prompts);
 }
 
-}  // namespace
-
-Json read_body(std::string_view body, const ServedModel& served) {
-  Json document = parse_body(body, served.context_length + values_beside_prompt);
-  const std::string_view name = Fields(document).text("model").value_or("");
-  // SGLang's clients send "default" when they do not know the name.
-  const bool is_served = name.empty() || name == served.name || name == "default";
-  if (!is_served && !served.sglang_compatible) throw model_not_found(name, served.name);
-  return document;
+// Agent frameworks name one of their maker's own models unless they are told otherwise. No baton can serve
+// that one, so the name cannot mean another cluster's model.
+bool is_makers_model(Api api, std::string_view name) {
+  if (api == Api::messages) return name.starts_with("claude-");
+  return api == Api::responses && name.starts_with("gpt-") && !name.starts_with("gpt-oss");
 }
 
-// Text is copied by the parser, into the chat's messages, into the template's values, and into the prompt.
-// Each JSON value is held by the document, the messages and the template.
-std::size_t bytes_to_read(std::string_view body, const ServedModel& served) {
-  constexpr std::size_t copies_of_text = 10;
-  constexpr std::size_t bytes_of_a_value = 160;
-  const auto starts_value = [](char byte) { return byte == ',' || byte == '[' || byte == '{'; };
-  const auto values = std::min<std::size_t>(std::ranges::count_if(body, starts_value),
-                                            served.context_length + values_beside_prompt);
-  return copies_of_text * body.size() + bytes_of_a_value * values;
-}
-
-CompletionRequest read_request(Api api, std::string_view body, const Reading& reading) {
+// For a body that needs no translation, or has had it.
+CompletionRequest read_plain_request(Api api, const Fields& fields, const Reading& reading) {
   const LoadedModel& model = reading.services.model;
-  const Json document = read_body(body, model.served);
-  const Fields fields(document);
-  refuse_unsupported(api, fields);
-  const int priority = check_options(api, fields, model);
+  const Api read_as = api == Api::responses || api == Api::messages ? Api::chat : api;
+  refuse_unsupported(read_as, fields);
+  const int priority = check_options(read_as, fields, model);
   // No cache hit would help against this refusal.
   if (const auto refusal = reading.services.cluster.likely_refusal(reading.services.tenant, priority, 1))
     throw ApiError(*refusal);
@@ -105,6 +91,57 @@ CompletionRequest read_request(Api api, std::string_view body, const Reading& re
   if (request.delivery.is_resumable && !request.delivery.stream)
     throw invalid_field("resumable", "needs 'stream' to be true");
   return request;
+}
+
+}  // namespace
+
+Json read_body(std::string_view body, const ServedModel& served, Api api) {
+  Json document = parse_body(body, served.context_length + values_beside_prompt);
+  const std::string_view name = Fields(document).text("model").value_or("");
+  // SGLang's clients send "default" when they do not know the name.
+  const bool is_served =
+      name.empty() || name == served.name || name == "default" || is_makers_model(api, name);
+  if (!is_served && !served.sglang_compatible) throw model_not_found(name, served.name);
+  return document;
+}
+
+Json read_stored_items(std::string_view items, const ServedModel& served) {
+  return parse_body(fmt::format("[{}]", items), served.context_length + values_beside_prompt);
+}
+
+// Text is copied by the parser, into the chat's messages, into the template's values, and into the prompt.
+// Each JSON value is held by the document, the messages and the template.
+std::size_t bytes_to_read(std::string_view body, const ServedModel& served) {
+  constexpr std::size_t copies_of_text = 10;
+  constexpr std::size_t bytes_of_a_value = 160;
+  const auto starts_value = [](char byte) { return byte == ',' || byte == '[' || byte == '{'; };
+  const auto values = std::min<std::size_t>(std::ranges::count_if(body, starts_value),
+                                            served.context_length + values_beside_prompt);
+  return copies_of_text * body.size() + bytes_of_a_value * values;
+}
+
+CompletionRequest read_request(Api api, Json body, const Recalled& recalled, const Reading& reading) {
+  const ChatTraits& traits = reading.services.model.traits;
+  FieldNames names;
+  MessagesRequest messages;
+  ResponsesRequest responses;
+  if (api == Api::messages) messages = translate_messages_request(body, traits, names);
+  if (api == Api::responses)
+    responses = translate_responses_request(body, recalled.conversation, recalled.outputs, traits, names);
+  try {
+    CompletionRequest request = read_plain_request(api, Fields(body), reading);
+    request.field_names = std::move(names);
+    request.messages = messages;
+    request.responses = std::move(responses);
+    return request;
+  } catch (const ApiError& error) {
+    if (api != Api::responses || error.code() != "context_length_exceeded" ||
+        Fields(body).text("truncation") != "auto")
+      throw names.rename(error);
+    throw ApiError(400, error.code(),
+                   error.what() + std::string(" 'truncation' is not supported: shorten the input."),
+                   "truncation");
+  }
 }
 
 }  // namespace baton::http

@@ -43,7 +43,7 @@ Responder::Next Responder::go_on_streaming(Channel& channel) {
   std::string events;
   render(events);
   const bool has_failed = batch_.failure() && with_news_.empty();
-  if (has_failed) events += "data: " + ApiError(*batch_.failure()).json() + "\n\n";
+  if (has_failed) writer_->write_failure(events, ApiError(*batch_.failure()));
   if (open_.empty() && !has_failed) write_last_events(events);
   send_events(channel, events, has_failed || open_.empty());
   if (has_failed || open_.empty()) return Next::done;
@@ -82,10 +82,11 @@ void Responder::render_next(std::size_t index, std::string& events) {
 
 void Responder::write_event(std::string& events, std::size_t index, bool is_new) {
   if (!ids_) return writer_->write_event(events, index);
-  if (!is_new || ids_->has_diverged()) return writer_->skip_event(index);
-  std::string event;
-  writer_->write_event(event, index);
-  ids_->write(events, event, index, batch_.answers()[index].group());
+  const bool is_partly_new = !is_new && ids_->lacks_some_of_last(index);
+  if ((!is_new && !is_partly_new) || ids_->has_diverged()) return writer_->skip_event(index);
+  std::string rendered;
+  writer_->write_event(rendered, index);
+  ids_->write(events, rendered, index, batch_.answers()[index].group(), is_partly_new);
 }
 
 void Responder::write_last_events(std::string& events) {

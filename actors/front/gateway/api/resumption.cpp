@@ -10,6 +10,7 @@
 #include <random>
 
 #include "actors/front/gateway/http/api_error.hpp"
+#include "actors/front/gateway/http/base64.hpp"
 
 namespace baton::http {
 namespace {
@@ -32,22 +33,6 @@ Word first_word_of(const std::string& digest) {
   Word word = 0;
   std::memcpy(&word, digest.data(), sizeof word);
   return word;
-}
-
-std::string to_base64(std::string_view bytes) {
-  std::string text(bytes.size() / 3 * 4 + 5, '\0');
-  text.resize(EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()), as_unsigned(bytes),
-                              static_cast<int>(bytes.size())));
-  return text;
-}
-
-// Empty if the text is not Base64.
-std::string from_base64(std::string_view text) {
-  std::string bytes(text.size(), '\0');
-  const int size = EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()), as_unsigned(text),
-                                   static_cast<int>(text.size()));
-  bytes.resize(std::max<std::ptrdiff_t>(size - std::ranges::count(text, '='), 0));
-  return bytes;
 }
 
 }  // namespace

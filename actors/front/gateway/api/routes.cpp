@@ -8,16 +8,19 @@
 
 #include "actors/front/gateway/api/flush.hpp"
 #include "actors/front/gateway/api/options.hpp"
+#include "actors/front/gateway/api/stored_response.hpp"
 #include "actors/front/gateway/api/tokenize.hpp"
 #include "actors/front/gateway/api/turned_away.hpp"
 #include "actors/front/gateway/http/keys.hpp"
 #include "actors/front/gateway/http/later.hpp"
 #include "actors/front/gateway/http/target.hpp"
+#include "actors/front/gateway/translate/response_ids.hpp"
 
 namespace baton::http {
 namespace {
 
 constexpr std::string_view model_prefix = "/v1/models/";
+constexpr std::string_view response_prefix = "/v1/responses/";
 
 std::mt19937_64 seeded_generator() {
   std::random_device device;
@@ -39,6 +42,10 @@ const Routes::Route* Routes::find_route(std::string_view path) {
   static constexpr Route routes[] = {
       {"/v1/chat/completions", "POST", Access::client, &Routes::complete<Api::chat>, "chat"},
       {"/v1/completions", "POST", Access::client, &Routes::complete<Api::completions>, "text_completion"},
+      {"/v1/responses", "POST", Access::client, &Routes::complete<Api::responses>, "chat"},
+      {response_prefix, "GET, DELETE", Access::client, &Routes::stored_response},
+      {"/v1/messages", "POST", Access::client, &Routes::complete<Api::messages>, "chat"},
+      {"/v1/messages/count_tokens", "POST", Access::client, &Routes::convert_text<count_tokens>},
       {"/generate", "POST, PUT", Access::client, &Routes::complete<Api::generate>, "text_completion"},
       {"/tokenize", "POST", Access::client, &Routes::convert_text<tokenize>},
       {"/v1/tokenize", "POST", Access::client, &Routes::convert_text<tokenize>},
@@ -61,8 +68,9 @@ const Routes::Route* Routes::find_route(std::string_view path) {
       {"/health_generate", "GET, HEAD", Access::open, &Routes::health_generate},
       {"/metrics", "GET, HEAD", Access::open, &Routes::metrics},
   };
-  const Route* route =
-      std::ranges::find(routes, path.starts_with(model_prefix) ? model_prefix : path, &Route::path);
+  if (path.starts_with(model_prefix)) path = model_prefix;
+  if (path.starts_with(response_prefix) && path.rfind('/') < response_prefix.size()) path = response_prefix;
+  const Route* route = std::ranges::find(routes, path, &Route::path);
   return route == std::end(routes) ? nullptr : route;
 }
 
@@ -84,6 +92,7 @@ Handlers Routes::handlers() {
   };
   const auto on_tick = [this](StageLoad reading) {
     services_.workers.refuse_late();
+    services_.responses.own().drop_expired(ResponseStore::Clock::now());
     load_.set_reading(reading);
     load_.report();
   };
@@ -98,14 +107,14 @@ Handlers Routes::handlers() {
 Screened Routes::screen(const RequestHead& head) {
   const Route* route = find_route(path_of(head.target));
   const Access access = route != nullptr ? route->access : Access::client;
-  const auto [tenant, is_admin] = require_key(access, head.authorization, *services_.settings.keys);
+  const auto [tenant, is_admin] = require_key(access, head, *services_.settings.keys);
   return screening_.screen(head, {access == Access::open ? Tenant() : tenant.value_or(Tenant()), is_admin});
 }
 
 // A mistake in a request that was never read, such as a wrong key, has no line in the log. It has a span
 // only if its key is right, or anyone who reaches the port could write to the collector.
 void Routes::note_refusal(const RequestHead& head, const ApiError& error, Stage stage) {
-  const std::optional<Tenant> tenant = match_header(head.authorization, *services_.settings.keys).tenant;
+  const std::optional<Tenant> tenant = match_header(head, *services_.settings.keys).tenant;
   const std::string name = new_name("http");
   if (tenant) begin_spans(head, *tenant).end({.id = name, .error = &error});
   if (error.status() != 429) return;
@@ -126,7 +135,7 @@ std::shared_ptr<Exchange> Routes::handle(Request request, Channel& channel) {
   if (route == nullptr) {
     send_error(channel, {404, "not_found",
                          fmt::format("There is nothing at {}. Text is generated at /v1/chat/completions, "
-                                     "/v1/completions and /generate.",
+                                     "/v1/completions, /v1/responses, /v1/messages and /generate.",
                                      excerpt(path))});
     return nullptr;
   }
@@ -136,9 +145,8 @@ std::shared_ptr<Exchange> Routes::handle(Request request, Channel& channel) {
 
 template <Api api>
 Routes::Pending Routes::complete(Request& request, Channel& channel) {
-  const std::string_view prefix = api == Api::chat ? "chatcmpl" : api == Api::completions ? "cmpl" : "gen";
   Services services = services_.for_caller(request.caller, begin_spans(request, request.caller.tenant));
-  auto completion = std::make_shared<Completion>(new_name(prefix), std::move(services), channel);
+  auto completion = std::make_shared<Completion>(new_name(api), std::move(services), channel);
   remember(completion);
   completion->start(api, std::move(request));
   return completion;
@@ -146,11 +154,18 @@ Routes::Pending Routes::complete(Request& request, Channel& channel) {
 
 template <Convert convert>
 Routes::Pending Routes::convert_text(Request& request, Channel& channel) {
-  auto on_refusal =
-      [this, head = RequestHead{.client_id = request.client_id, .authorization = request.authorization}](
-          const ApiError& error) { note_refusal(head, error, Stage::tokenizing); };
+  auto on_refusal = [this, head = RequestHead{.client_id = request.client_id,
+                                              .authorization = request.authorization,
+                                              .api_key = request.api_key}](const ApiError& error) {
+    note_refusal(head, error, Stage::tokenizing);
+  };
   const Services services = services_.for_caller(request.caller);
   return start_conversion(convert, services, std::move(request), channel, std::move(on_refusal));
+}
+
+Routes::Pending Routes::stored_response(Request& request, Channel& channel) {
+  return respond_with_stored(path_of(request.target).substr(response_prefix.size()), request,
+                             services_.for_caller(request.caller), channel);
 }
 
 template <PageSource Reports::*source>
@@ -253,6 +268,12 @@ Routes::Pending Routes::model_info(Request&, Channel& channel) {
 
 std::string Routes::new_name(std::string_view prefix) {
   return fmt::format("{}-{:016x}", prefix, random_());
+}
+
+std::string Routes::new_name(Api api) {
+  if (api == Api::responses) return new_response_id(services_.cluster.gateway_tag(), entropy_);
+  if (api == Api::messages) return fmt::format("msg_{:016x}", random_());
+  return new_name(api == Api::chat ? "chatcmpl" : api == Api::completions ? "cmpl" : "gen");
 }
 
 std::string Routes::model_card() const {

@@ -41,6 +41,7 @@ class Routes {
   Pending complete(Request& request, Channel& channel);
   template <Convert convert>
   Pending convert_text(Request& request, Channel& channel);
+  Pending stored_response(Request& request, Channel& channel);
   template <PageSource Reports::*source>
   Pending report(Request& request, Channel& channel);
   Pending metrics(Request& request, Channel& channel);
@@ -57,6 +58,7 @@ class Routes {
 
   void abort_here(const AbortTarget& target);
   std::string new_name(std::string_view prefix);
+  std::string new_name(Api api);
   std::string model_card() const;
   void remember(const std::shared_ptr<Completion>& completion);
 
@@ -65,6 +67,7 @@ class Routes {
   std::shared_ptr<otel::Exporter> exporter_;
   std::time_t started_ = std::time(nullptr);
   std::mt19937_64 random_;
+  std::random_device entropy_;
   std::shared_ptr<Probe> probe_;
   std::vector<std::weak_ptr<Completion>> completions_;  // For /abort_request.
   Screening screening_{services_};

@@ -16,8 +16,9 @@ class Server::Implementation {
         budget_(std::make_shared<MemoryBudget>(settings_.limits.memory_bytes)),
         loop_(std::make_unique<EventLoop>(listening_socket, settings_.limits, budget_, settings_.port)),
         model_(std::move(model)),
+        responses_(settings_.limits.store_bytes, cluster, loop_->poster()),
         workers_(settings_.limits, cluster),
-        routes_({model_, settings_, cluster, loop_->poster(), budget_, workers_, known_prefixes_},
+        routes_({model_, settings_, cluster, loop_->poster(), budget_, workers_, known_prefixes_, responses_},
                 std::move(reports), std::move(exporter)) {
     cluster.keep_pace_with(loop_->poster());
     loop_->start(routes_.handlers());
@@ -34,6 +35,7 @@ class Server::Implementation {
   std::unique_ptr<EventLoop> loop_;
   const LoadedModel model_;
   KnownPrefixes known_prefixes_;
+  StoredResponses responses_;
   Workers workers_;  // Their tasks use all of the above.
   Routes routes_;
 };

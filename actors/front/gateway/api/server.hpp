@@ -1,4 +1,4 @@
-// The HTTP server: OpenAI's and SGLang's APIs in front of a Cluster.
+// The HTTP server: OpenAI's, Anthropic's and SGLang's APIs in front of a Cluster.
 #pragma once
 
 #include <chrono>

@@ -7,6 +7,7 @@
 #include "actors/front/gateway/api/conversation.hpp"
 #include "actors/front/gateway/api/prompt.hpp"
 #include "actors/front/gateway/api/request.hpp"
+#include "actors/front/gateway/api/unsupported.hpp"
 #include "actors/front/gateway/api/writer.hpp"
 #include "actors/front/gateway/http/api_error.hpp"
 #include "model/text/tokenizer/detokenizer.hpp"
@@ -96,6 +97,21 @@ std::string detokenize(std::string_view body, const Reading& reading) {
   std::string texts;
   for (const Json& ids : *tokens) append_item(texts, decode(ids, specials, model));
   return fmt::format(R"({{"text":[{}]}})", texts);
+}
+
+// The count may be above the context length, which is what a client may want to know.
+std::string count_tokens(std::string_view body, const Reading& reading) {
+  const LoadedModel& model = reading.services.model;
+  Json document = read_body(body, model.served, Api::messages);
+  FieldNames names;
+  translate_messages_request(document, model.traits, names);
+  try {
+    refuse_unsupported(Api::chat, Fields(document));
+    const std::string prompt = read_conversation(Fields(document), model).prompt;
+    return fmt::format(R"({{"input_tokens":{}}})", TextEncoder(reading).encode(prompt, false).count);
+  } catch (const ApiError& error) {
+    throw names.rename(error);
+  }
 }
 
 }  // namespace baton::http

@@ -1,5 +1,5 @@
-// Serves SGLang's /tokenize and /detokenize. Each function takes the request's body and returns the
-// response's body, or throws ApiError.
+// Serves SGLang's /tokenize and /detokenize, and Anthropic's count_tokens. Each function takes the request's
+// body and returns the response's body, or throws ApiError.
 #pragma once
 
 #include <string>
@@ -11,5 +11,6 @@ namespace baton::http {
 
 std::string tokenize(std::string_view body, const Reading& reading);
 std::string detokenize(std::string_view body, const Reading& reading);
+std::string count_tokens(std::string_view body, const Reading& reading);
 
 }  // namespace baton::http

@@ -6,20 +6,19 @@
 #include <nlohmann/json.hpp>
 
 #include "actors/front/gateway/http/api_error.hpp"
+#include "actors/front/gateway/translate/translation.hpp"
 
 namespace baton::http {
 namespace {
 
 using Tools = std::vector<model::Tool>;
 
-constexpr std::size_t max_tools = 1024;
 constexpr std::size_t max_name_bytes = 256;
 
 Fields function_of(const Fields& tool) {
   const std::string_view type = tool.text("type").value_or("function");
   if (type == "function") return tool.required_object("function");
-  throw unsupported_field(tool.path_of("type"),
-                          fmt::format("only function is, and this is '{}'", excerpt(type)));
+  throw only_supports(tool.path_of("type"), "function is", type);
 }
 
 // Some dialects write a name between quotes or markers, with no way to escape it.

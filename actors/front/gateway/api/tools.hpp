@@ -1,7 +1,7 @@
 // Reads a chat's tools, and which of them the reply may or must call.
 #pragma once
 
-#include "actors/front/gateway/api/fields.hpp"
+#include "actors/front/gateway/http/fields.hpp"
 #include "model/text/reply/expectation.hpp"
 
 namespace baton::http {

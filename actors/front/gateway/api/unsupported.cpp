@@ -1,9 +1,6 @@
 #include "actors/front/gateway/api/unsupported.hpp"
 
-#include <algorithm>
 #include <nlohmann/json.hpp>
-
-#include "actors/front/gateway/http/api_error.hpp"
 
 namespace baton::http {
 namespace {
@@ -78,31 +75,14 @@ constexpr std::string_view lacking_outside_chat = R"({
   "task": []
 })";
 
-// A batch may give a list of nulls, which leaves the field unset for every prompt.
-bool is_list_of_nulls(const Json& value) {
-  return value.is_array() && !value.empty() &&
-         std::all_of(value.begin(), value.end(), [](const Json& item) { return item.is_null(); });
-}
-
-void refuse(const Json& table, const Fields& fields) {
-  for (const auto& [field, neutral] : table.get_ref<const Json::object_t&>()) {
-    const Json* value = fields.find(field);
-    if (value == nullptr || is_list_of_nulls(*value)) continue;
-    if (std::find(neutral.begin(), neutral.end(), *value) != neutral.end()) continue;
-    throw unsupported_field(
-        fields.path_of(field),
-        neutral.empty() ? "leave it out" : "leave it out, or set it to " + neutral.front().dump());
-  }
-}
-
 }  // namespace
 
 void refuse_unsupported(Api api, const Fields& fields) {
   static const Json everywhere = Json::parse(lacking);
   static const Json in_chat = Json::parse(lacking_in_chat);
   static const Json outside_chat = Json::parse(lacking_outside_chat);
-  refuse(everywhere, fields);
-  refuse(api == Api::chat ? in_chat : outside_chat, fields);
+  refuse_unless_neutral(everywhere, fields);
+  refuse_unless_neutral(api == Api::chat ? in_chat : outside_chat, fields);
 }
 
 }  // namespace baton::http

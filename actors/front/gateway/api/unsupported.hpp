@@ -1,8 +1,8 @@
 // Refuses the fields that baton does not support, from OpenAI's API and from other servers' extensions to it.
 #pragma once
 
-#include "actors/front/gateway/api/fields.hpp"
 #include "actors/front/gateway/api/question.hpp"
+#include "actors/front/gateway/http/fields.hpp"
 
 namespace baton::http {
 

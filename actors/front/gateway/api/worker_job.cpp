@@ -28,6 +28,20 @@ std::string WorkerJob::take_body() {
   return std::move(request_.body);
 }
 
+void WorkerJob::put_back(std::string body) {
+  request_.body = std::move(body);
+  hold(request_.body.size());
+}
+
+// What was added has been served before, so most of the prompt is likely to be cached.
+void WorkerJob::start_again(Done done, std::size_t more_bytes) {
+  const std::size_t bytes = request_.body.size() + more_bytes;
+  const bool is_known = bytes > small_body_bytes && more_bytes > request_.body.size();
+  done_ = std::move(done);
+  use_ = use_for_body(bytes);
+  move_to({is_known ? Lane::known_bodies : lane_for_body(bytes), work_for_body(bytes)});
+}
+
 void WorkerJob::hold(std::size_t bytes) {
   if (!request_.lease.try_resize(bytes, use_)) throw out_of_memory(bytes, use_, *services_.budget);
 }

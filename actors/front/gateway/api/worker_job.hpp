@@ -43,6 +43,11 @@ class WorkerJob : public Task, public std::enable_shared_from_this<WorkerJob> {
   }
   // Takes the body, with a lease that covers parsing it. Throws ApiError.
   std::string take_body();
+  // For a job that ends because it needs more input. start_again() then runs it anew, in the lane for the
+  // whole.
+  void put_back(std::string body);
+  void start_again(Done done, std::size_t more_bytes);
+  std::size_t held() const { return request_.lease.bytes(); }
   // Changes the job's lease. Throws ApiError if the budget has too little.
   void hold(std::size_t bytes);
 

@@ -10,6 +10,7 @@
 
 #include "actors/front/gateway/api/answer.hpp"
 #include "actors/front/gateway/api/loaded_model.hpp"
+#include "actors/front/gateway/store/response_store.hpp"
 
 namespace baton::http {
 
@@ -25,13 +26,18 @@ class Writer {
   // The memory of what is kept of the answer.
   virtual std::size_t kept_bytes(std::size_t index) const = 0;
 
-  // Writes an event with what was added since the answer's last event, if there is anything to report. Once
-  // the answer is closed, the event has its finish reason.
+  // Writes the events for what was added since the answer's last event, if there is anything to report. Once
+  // the answer is closed, they have its finish reason. Each ends with the only blank line in it.
   virtual void write_event(std::string& out, std::size_t index) = 0;
   // In place of write_event(), for an event that the client of a resumed stream has already.
   virtual void skip_event(std::size_t index) {
     std::string unsent;
     write_event(unsent, index);
+  }
+
+  // The end of a stream that has broken.
+  virtual void write_failure(std::string& out, const ApiError& error) {
+    out += "data: " + error.json() + "\n\n";
   }
 
   // Call one of these two once every answer is closed.
@@ -52,6 +58,9 @@ struct Subject {
 std::unique_ptr<Writer> make_chat_writer(const Subject& subject);
 std::unique_ptr<Writer> make_completions_writer(const Subject& subject);
 std::unique_ptr<Writer> make_generate_writer(const Subject& subject, bool is_incremental);
+std::unique_ptr<Writer> make_responses_writer(const Subject& subject, ResponseStore& store,
+                                              const Tenant& tenant);
+std::unique_ptr<Writer> make_anthropic_writer(const Subject& subject);
 
 // Adds an item to a JSON list that has no brackets yet.
 inline void append_item(std::string& list, std::string_view item) {

@@ -36,6 +36,27 @@ std::string_view type_of(int status) {
   return status >= 500 ? "server_error" : "invalid_request_error";
 }
 
+std::string_view anthropic_type_of(int status) {
+  switch (status) {
+    case 401:
+      return "authentication_error";
+    case 403:
+      return "permission_error";
+    case 404:
+      return "not_found_error";
+    case 413:
+      return "request_too_large";
+    case 429:
+      return "rate_limit_error";
+    case 503:
+      return "overloaded_error";
+    case 504:
+      return "timeout_error";
+    default:
+      return status >= 500 ? "api_error" : "invalid_request_error";
+  }
+}
+
 // OpenAI's. Its limit on requests is for a minute, and ours is for those that run at once.
 std::string headers_for(const RateLimits& limits) {
   std::string headers;
@@ -68,14 +89,32 @@ ApiError::ApiError(const Ending& ending) : ApiError(error_of(ending)) {
   }
 }
 
-std::string ApiError::json() const {
-  return fmt::format(R"({{"error":{{"message":{},"type":"{}","param":{},"code":"{}"}}}})",
-                     json_string(what()), type_of(status_), param_.empty() ? "null" : json_string(param_),
-                     code_);
+ApiError ApiError::about(const std::string& param) const {
+  ApiError renamed = *this;
+  renamed.param_ = param;
+  if (const std::size_t at = message_.find("'" + param_ + "'"); at != std::string::npos)
+    renamed.message_.replace(at + 1, param_.size(), param);
+  return renamed;
 }
 
-Page ApiError::page() const {
-  Page page{status_, "application/json", json()};
+std::string ApiError::object(ErrorShape shape) const {
+  if (shape == ErrorShape::openai) {
+    return fmt::format(R"({{"message":{},"type":"{}","param":{},"code":"{}"}})", json_string(what()),
+                       type_of(status_), param_.empty() ? "null" : json_string(param_), code_);
+  }
+  // Anthropic's clients look for these words to know that they must shorten their history.
+  const std::string lead = code_ == "context_length_exceeded" ? "prompt is too long: " : "";
+  return fmt::format(R"({{"type":"{}","message":{},"details":{{"error_code":"{}"}}}})",
+                     anthropic_type_of(status_), json_string(lead + what()), code_);
+}
+
+std::string ApiError::json(ErrorShape shape) const {
+  return fmt::format(R"({{{}"error":{}}})", shape == ErrorShape::anthropic ? R"("type":"error",)" : "",
+                     object(shape));
+}
+
+Page ApiError::page(ErrorShape shape) const {
+  Page page{status_, "application/json", json(shape)};
   if (retry_after_.count() > 0)
     page.further_headers = fmt::format("Retry-After: {}\r\n", retry_after_.count());
   page.further_headers += headers_for(rate_limits_);
@@ -89,6 +128,10 @@ ApiError invalid_field(const std::string& field, std::string_view complaint) {
 
 ApiError unsupported_field(const std::string& field, std::string_view advice) {
   return {400, "unsupported_parameter", fmt::format("'{}' is not supported: {}.", field, advice), field};
+}
+
+ApiError only_supports(const std::string& field, std::string_view supported, std::string_view given) {
+  return unsupported_field(field, fmt::format("only {}, and this is '{}'", supported, excerpt(given)));
 }
 
 ApiError model_not_found(std::string_view asked, std::string_view served) {

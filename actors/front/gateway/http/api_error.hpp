@@ -1,7 +1,9 @@
-// ApiError is a refusal or a failure as the client sees it: an HTTP status and OpenAI's error object.
+// ApiError is a refusal or a failure as the client sees it: an HTTP status, and an error object in the shape
+// of OpenAI's or Anthropic's.
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 #include <exception>
 #include <string>
 #include <string_view>
@@ -11,6 +13,8 @@
 #include "actors/front/gateway/http/page.hpp"
 
 namespace baton::http {
+
+enum class ErrorShape : std::uint8_t { openai, anthropic };
 
 // Copies go to other threads, so each copy owns its message. Copies of a std::runtime_error would share one
 // message, with a reference count that TSan cannot see.
@@ -26,9 +30,13 @@ class ApiError : public std::exception {
   const std::string& param() const { return param_; }
   Shortage shortage() const { return shortage_; }
 
-  // OpenAI's error object, on one line.
-  std::string json() const;
-  Page page() const;
+  // The same error, for a client that knows the field at fault by another name.
+  ApiError about(const std::string& param) const;
+
+  // The error object, and the document that holds it. Each is on one line.
+  std::string object(ErrorShape shape) const;
+  std::string json(ErrorShape shape = ErrorShape::openai) const;
+  Page page(ErrorShape shape = ErrorShape::openai) const;
 
  private:
   int status_;
@@ -44,6 +52,8 @@ class ApiError : public std::exception {
 ApiError invalid_field(const std::string& field, std::string_view complaint);
 // A 400 for a field that would change the output and that baton does not support.
 ApiError unsupported_field(const std::string& field, std::string_view advice);
+// The same for a value, as in only_supports("tools[0].type", "function is", "web_search").
+ApiError only_supports(const std::string& field, std::string_view supported, std::string_view given);
 ApiError model_not_found(std::string_view asked, std::string_view served);
 // A 429 for a lack of the gateway's own workers or connections.
 ApiError overloaded(std::string reason);

@@ -5,6 +5,8 @@
 #include <iterator>
 #include <utility>
 
+#include "actors/front/gateway/http/target.hpp"
+
 namespace baton::http {
 namespace {
 
@@ -101,6 +103,10 @@ void Connection::close() {
 void Connection::on_discarded() {
   deadline_ = std::min(Clock::now() + linger_,
                        began_at_ + std::max<Clock::duration>(owner_.limits.body_time, linger_time));
+}
+
+ErrorShape Connection::error_shape() const {
+  return path_of(target_).starts_with("/v1/messages") ? ErrorShape::anthropic : ErrorShape::openai;
 }
 
 void Connection::on_received(std::string_view bytes) {

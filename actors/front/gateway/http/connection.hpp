@@ -46,6 +46,7 @@ class Connection final : public Channel, public ClientSocket::Holder {
   void send_part(std::string_view part, bool last) override;
   bool drained() const override { return sending_.empty(); }
   bool client_left() override { return socket_.has_hung_up(); }
+  ErrorShape error_shape() const override;
 
  private:
   enum class Phase : std::uint8_t { idle, header, body, responding, lingering, closed };

@@ -20,6 +20,7 @@ struct RequestHead {
   std::string authorization;
   std::size_t content_length = 0;  // 0 if the header does not say.
   std::string last_event_id;
+  std::string api_key;      // From x-api-key.
   std::string traceparent;  // Each of these two has all the headers of its name, joined by commas.
   std::string tracestate;
   std::chrono::steady_clock::time_point began_at;  // When its first byte was read.
@@ -73,6 +74,8 @@ class Channel {
   virtual bool drained() const = 0;
   // Asks the kernel, which may know of a hang-up that has not been reported yet.
   virtual bool client_left() = 0;
+  // Of the API that the request is for.
+  virtual ErrorShape error_shape() const = 0;
 };
 
 // A response that is produced over time. The connection keeps the Exchange alive until the response is
@@ -105,7 +108,7 @@ inline void send_page(Channel& channel, const Page& page) {
 }
 
 inline void send_error(Channel& channel, const ApiError& error, std::string_view further_headers = {}) {
-  Page page = error.page();
+  Page page = error.page(channel.error_shape());
   page.further_headers += further_headers;
   send_page(channel, page);
 }

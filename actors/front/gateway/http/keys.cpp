@@ -17,16 +17,18 @@ std::string_view bearer_token(std::string_view authorization) {
 
 }  // namespace
 
-KeyRing::Match match_header(std::string_view authorization, KeyRing& keys) {
-  return keys.match(bearer_token(authorization));
+KeyRing::Match match_header(const RequestHead& head, KeyRing& keys) {
+  KeyRing::Match match = keys.match(bearer_token(head.authorization));
+  return match.tenant || head.api_key.empty() ? match : keys.match(head.api_key);
 }
 
-KeyRing::Match require_key(Access access, std::string_view authorization, KeyRing& keys) {
-  KeyRing::Match match = match_header(authorization, keys);
+KeyRing::Match require_key(Access access, const RequestHead& head, KeyRing& keys) {
+  KeyRing::Match match = match_header(head, keys);
   if (access == Access::admin && !match.is_admin && keys.needs_admin_key())
     throw ApiError(401, "invalid_api_key", "This route needs the admin key, as 'Authorization: Bearer KEY'.");
   if (access == Access::open || match.tenant) return match;
-  throw ApiError(401, "invalid_api_key", "This route needs the API key, as 'Authorization: Bearer KEY'.");
+  throw ApiError(401, "invalid_api_key",
+                 "This route needs the API key, as 'Authorization: Bearer KEY' or 'x-api-key: KEY'.");
 }
 
 }  // namespace baton::http

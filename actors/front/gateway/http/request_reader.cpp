@@ -132,6 +132,7 @@ RequestHead RequestReader::head() const {
           .authorization = std::string(request[beast::http::field::authorization]),
           .content_length = head_content_length(),
           .last_event_id = std::string(request["Last-Event-ID"]),
+          .api_key = std::string(request["x-api-key"]),
           .traceparent = joined(request, "traceparent"),
           .tracestate = joined(request, "tracestate"),
           .began_at = message_->began_at};

@@ -43,6 +43,7 @@ struct Limits {
   std::size_t header_bytes = 32 << 10;
   std::size_t body_bytes = 32 << 20;     // Four times a prompt of a million token ids.
   std::size_t memory_bytes = 640 << 20;  // For all requests together: see memory_budget.hpp.
+  std::size_t store_bytes = 256 << 20;   // For stored responses, beside `memory_bytes`.
   std::size_t connections = 8192;        // Fewer if the process may not open that many files.
   // For each lane of tokenizing or compiling, and for TLS handshakes. This leaves most of the CPU cores to
   // the ranks.

@@ -1,7 +1,8 @@
-#include "actors/front/gateway/api/fields.hpp"
+#include "actors/front/gateway/http/fields.hpp"
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
 #include <utility>
@@ -9,6 +10,15 @@
 #include "actors/front/gateway/http/api_error.hpp"
 
 namespace baton::http {
+namespace {
+
+// A batch may give a list of nulls, which leaves the field unset for every prompt.
+bool is_list_of_nulls(const Json& value) {
+  return value.is_array() && !value.empty() &&
+         std::all_of(value.begin(), value.end(), [](const Json& item) { return item.is_null(); });
+}
+
+}  // namespace
 
 Fields::Fields(const Json& object, std::string path) : object_(object), path_(std::move(path)) {
   if (object_.is_object()) return;
@@ -70,6 +80,7 @@ Fields Fields::required_object(const std::string& key) const {
 const Json* Fields::list(const std::string& key, std::size_t most_items) const {
   const Json* value = find(key);
   if (value == nullptr || (value->is_array() && value->size() <= most_items)) return value;
+  if (most_items == SIZE_MAX) throw invalid_field(path_of(key), "must be a list");
   throw invalid_field(path_of(key), fmt::format("must be a list of at most {} items", most_items));
 }
 
@@ -85,6 +96,17 @@ std::vector<Fields> Fields::objects(const std::string& key, std::size_t most_ite
 
 std::string Fields::path_of(const std::string& key) const {
   return path_.empty() ? key : path_ + "." + key;
+}
+
+void refuse_unless_neutral(const Json& table, const Fields& fields) {
+  for (const auto& [field, neutral] : table.get_ref<const Json::object_t&>()) {
+    const Json* value = fields.find(field);
+    if (value == nullptr || is_list_of_nulls(*value)) continue;
+    if (std::find(neutral.begin(), neutral.end(), *value) != neutral.end()) continue;
+    throw unsupported_field(
+        fields.path_of(field),
+        neutral.empty() ? "leave it out" : "leave it out, or set it to " + neutral.front().dump());
+  }
 }
 
 std::optional<int> as_integer(const Json& value, int lowest, int highest) {

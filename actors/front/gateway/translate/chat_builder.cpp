@@ -1,0 +1,103 @@
+#include "actors/front/gateway/translate/chat_builder.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+namespace baton::http {
+namespace {
+
+void append_text(Json& message, const char* field, std::string_view separator, std::string_view text) {
+  if (!message.contains(field)) message[field] = "";
+  auto& all = message[field].get_ref<std::string&>();
+  if (!all.empty() && !text.empty()) all += separator;
+  all += text;
+}
+
+}  // namespace
+
+Json& ChatBuilder::add_message(std::string_view role, std::string_view text) {
+  takes_more_ = false;
+  return messages_.emplace_back(Json{{"role", role}, {"content", text}});
+}
+
+void ChatBuilder::add_system(std::string_view text) {
+  if (messages_.empty() || keeps_later_system_) {
+    add_message("system", text);
+  } else if (ends_with("system")) {
+    append_text(messages_.back(), "content", "\n\n", text);
+  } else {
+    continue_user(text);
+    takes_more_ = true;  // Some templates refuse two messages of the user's in a row.
+  }
+}
+
+void ChatBuilder::add_user(std::string_view text) {
+  if (std::exchange(takes_more_, false)) return continue_user(text);
+  add_message("user", text);
+}
+
+void ChatBuilder::continue_user(std::string_view text) {
+  append_text(ends_with("user") ? messages_.back() : add_message("user", ""), "content", "\n\n", text);
+}
+
+Json& ChatBuilder::reply() {
+  if (!ends_with("assistant") || !takes_more_) add_message("assistant", "");
+  takes_more_ = true;
+  return messages_.back();
+}
+
+void ChatBuilder::add_reasoning(std::string_view text) {
+  if (!text.empty()) append_text(reply(), "reasoning_content", "\n", text);
+}
+
+void ChatBuilder::add_answer(std::string_view text) {
+  append_text(reply(), "content", "", text);
+}
+
+void ChatBuilder::add_call(std::string_view id, std::string_view name, Json arguments) {
+  call_numbers_[std::string(id)] = calls_++;
+  reply()["tool_calls"].push_back({{"id", id},
+                                   {"type", "function"},
+                                   {"function", {{"name", name}, {"arguments", std::move(arguments)}}}});
+}
+
+void ChatBuilder::end_finished_reply() {
+  if (ends_with("assistant") && messages_.back()["content"] != "" && !messages_.back().contains("tool_calls"))
+    takes_more_ = false;
+}
+
+void ChatBuilder::add_result(std::string_view id, std::string_view text, const std::string& field) {
+  const auto call = call_numbers_.find(std::string(id));
+  if (call == call_numbers_.end())
+    throw invalid_field(field, fmt::format("is '{}', but no earlier call has that id", excerpt(id)));
+  answered_calls_.push_back(call->second);
+  add_message("tool", text)["tool_call_id"] = id;
+}
+
+void ChatBuilder::keep_reasoning_of_last(int turns) {
+  bool has_reasoned = false;
+  for (auto message = messages_.rbegin(); message != messages_.rend(); ++message) {
+    if ((*message)["role"] == "user" && std::exchange(has_reasoned, false)) turns -= 1;
+    if (turns <= 0) message->erase("reasoning_content");
+    if (message->contains("reasoning_content")) has_reasoned = true;
+  }
+}
+
+// Clients send results in the order in which their tools finished. Most templates write no ids, so the model
+// pairs results with calls by their order.
+Json ChatBuilder::take_messages() {
+  auto number = answered_calls_.begin();
+  for (auto next = messages_.begin(); next != messages_.end();) {
+    auto place = next;
+    std::multimap<std::size_t, Json> results;
+    for (; next != messages_.end() && (*next)["role"] == "tool"; ++next)
+      results.emplace(*number++, std::move(*next));
+    for (auto& [call, result] : results) *place++ = std::move(result);
+    if (results.empty()) ++next;
+  }
+  return std::move(messages_);
+}
+
+}  // namespace baton::http

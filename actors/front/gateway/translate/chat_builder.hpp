@@ -1,0 +1,55 @@
+// Builds a chat's `messages` from another API's items or blocks, one at a time.
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+
+#include "actors/front/gateway/http/json_text.hpp"
+#include "actors/front/gateway/translate/translation.hpp"
+
+namespace baton::http {
+
+class ChatBuilder {
+ public:
+  explicit ChatBuilder(const ChatTraits& traits) : keeps_later_system_(traits.keeps_later_system) {}
+
+  // If the template would not keep it in its place, it joins the first system message or becomes the user's.
+  void add_system(std::string_view text);
+  void add_user(std::string_view text);
+  // Adds to the last message, if that is the user's.
+  void continue_user(std::string_view text);
+
+  // A reply's reasoning, text and calls make one message, so these three add to the last message if that is
+  // the assistant's.
+  void add_reasoning(std::string_view text);
+  void add_answer(std::string_view text);
+  void add_call(std::string_view id, std::string_view name, Json arguments);
+  // If the last message is a reply with text and no calls, what follows is another reply.
+  void end_finished_reply();
+
+  // Throws an ApiError that names `field`, if no call has that id.
+  void add_result(std::string_view id, std::string_view text, const std::string& field);
+
+  // Removes the reasoning of all but the last turns. A turn is all that follows one message of the user's.
+  void keep_reasoning_of_last(int turns);
+
+  Json take_messages();
+
+ private:
+  bool ends_with(std::string_view role) const {
+    return !messages_.empty() && messages_.back()["role"] == role;
+  }
+  Json& add_message(std::string_view role, std::string_view text);
+  Json& reply();
+
+  bool keeps_later_system_;
+  Json messages_ = Json::array();
+  bool takes_more_ = false;  // The last message is to be continued by the next of its role.
+  std::unordered_map<std::string, std::size_t> call_numbers_;  // By id. Of two with one id, the later.
+  std::size_t calls_ = 0;
+  std::vector<std::size_t> answered_calls_;  // For each result so far.
+};
+
+}  // namespace baton::http
