@@ -89,4 +89,4 @@ def test_a_node_ignores_messages_and_facts_of_a_later_build(fleet, tmp_path, col
     assert set(dropped.values()) == {0}
     capabilities = [row["capabilities"] for row in front.console("nodes")]
     assert capabilities[0] == capabilities[1]
-    assert re.fullmatch(r"grammar/\d+ kv/tls-\d+", capabilities[0])
+    assert re.fullmatch(r"grammar/\d+ kv/tls-\d+ reasoning-budget/1", capabilities[0])

@@ -59,6 +59,10 @@ std::string echo_of(const Fields& body) {
   for (auto& [key, value] : echo.get_ref<Json::object_t&>()) {
     if (const Json* given = body.find(key)) value = *given;
   }
+  // OpenAI's types demand a name for a schema, which baton has no use for.
+  if (const auto format = Fields(echo["text"], "text").object("format");
+      format && format->text("type") == "json_schema")
+    echo["text"]["format"]["name"] = std::string(format->text("name").value_or("response"));
   return without_brackets(echo.dump(-1, ' ', /*ensure_ascii=*/true));  // As json_string() escapes.
 }
 
