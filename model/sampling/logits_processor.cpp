@@ -75,7 +75,7 @@ void LogitsProcessor::count_uses(Token token, int more) {
 // A grammar forbids the closing token in the middle of a character, so that token is tried a few times.
 bool LogitsProcessor::is_over_reasoning_budget(std::span<const Token> answer) const {
   constexpr int tries = 16;
-  if (!reasoning_budget_) return false;
+  if (!reasoning_budget_ || reasoning_budget_->close >= vocab_size_) return false;
   const ReasoningBudget& budget = *reasoning_budget_;
   const auto excess = std::ssize(answer) - budget.tokens;
   if (excess < 0 || excess >= tries) return false;

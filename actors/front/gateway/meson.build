@@ -10,6 +10,7 @@ http_sources = {
     'api/answer.cpp',
     'api/anthropic_writer.cpp',
     'api/batch.cpp',
+    'api/chat_messages.cpp',
     'api/chat_writer.cpp',
     'api/completion.cpp',
     'api/completions_writer.cpp',
@@ -23,7 +24,6 @@ http_sources = {
     'api/item_writer.cpp',
     'api/loaded_model.cpp',
     'api/logprobs.cpp',
-    'api/messages.cpp',
     'api/openai_request.cpp',
     'api/openai_writer.cpp',
     'api/options.cpp',
@@ -51,6 +51,7 @@ http_sources = {
   ],
   'translate': [
     'translate/anthropic.cpp',
+    'translate/anthropic_blocks.cpp',
     'translate/chat_builder.cpp',
     'translate/response_items.cpp',
     'translate/responses.cpp',

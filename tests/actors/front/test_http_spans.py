@@ -12,7 +12,9 @@ from scripted import (
     END,
     GENERATE,
     HELLO,
+    MESSAGES,
     MODEL,
+    RESPONSES,
     encode,
     http_request,
     read_head,
@@ -60,8 +62,8 @@ def wait_for_counts(server, **wanted):
         (CHAT, {"messages": HELLO}, "chat"),
         (COMPLETIONS, PLAIN, "text_completion"),
         (GENERATE, {"text": "Hello"}, "text_completion"),
-        ("/v1/responses", {"input": "Hello"}, "chat"),
-        ("/v1/messages", {"model": MODEL, "messages": HELLO, "max_tokens": 50}, "chat"),
+        (RESPONSES, {"input": "Hello"}, "chat"),
+        (MESSAGES, {"messages": HELLO, "max_tokens": 16}, "chat"),
     ],
 )
 def test_each_route_has_a_server_span(server, collector, path, body, operation):
@@ -222,14 +224,15 @@ def test_no_content_is_exported(start_server, collector):
         (CHAT, chat | {"stream": True}),
         (COMPLETIONS, {"prompt": "hush", "echo": True, "stop": "sh"}),
         (GENERATE, {"text": "hush", "rid": "hush", "sampling_params": {"json_schema": json.dumps(schema)}}),
-        ("/v1/responses", {"input": "hush", "instructions": "hush", "metadata": {"hush": "hush"}}),
-        ("/v1/messages", {"system": "hush", "messages": chat["messages"][1:], "max_tokens": 50}),
+        (RESPONSES, {"input": "hush", "instructions": "hush", "metadata": {"hush": "hush"}}),
+        (MESSAGES, {"messages": [{"role": "user", "content": "hush"}], "system": "hush", "max_tokens": 16}),
+        (RESPONSES, {"input": "hush", "previous_response_id": "hush"}),
         (CHAT, chat | {"model": "hush"}),
         (CHAT, chat | {"tool_choice": {"type": "function", "function": {"name": "hush2"}}}),
         (GENERATE, {"text": "hush", "sampling_params": {"ebnf": "root ::= hush"}}),
     ]
     replies = [ask(server, "quiet", body, path + "?hush", headers) for path, body in asked]
-    assert [status for status, _ in replies] == [200] * 6 + [404, 400, 400]
+    assert [status for status, _ in replies] == [200, 200, 200, 200, 200, 200, 400, 404, 400, 400]
     assert all(b"hush" in text for status, text in replies if status != 200)
     assert len(collector.requests(len(asked))) == len(asked)
     assert b"hush" not in b"".join(collector.bodies)

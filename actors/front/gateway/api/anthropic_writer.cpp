@@ -3,6 +3,7 @@
 
 #include "actors/front/gateway/api/item_writer.hpp"
 #include "actors/front/gateway/http/json_text.hpp"
+#include "actors/front/gateway/translate/anthropic_blocks.hpp"
 #include "actors/front/gateway/translate/response_ids.hpp"
 
 namespace baton::http {

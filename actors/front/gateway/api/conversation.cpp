@@ -4,7 +4,7 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
-#include "actors/front/gateway/api/messages.hpp"
+#include "actors/front/gateway/api/chat_messages.hpp"
 #include "actors/front/gateway/api/options.hpp"
 #include "actors/front/gateway/api/tools.hpp"
 #include "actors/front/gateway/http/api_error.hpp"

@@ -13,9 +13,4 @@ struct MessagesRequest {
 // Rewrites `body` in place, and leaves the fields that Anthropic's API lacks as they are. Throws ApiError.
 MessagesRequest translate_messages_request(Json& body, const ChatTraits& traits, FieldNames& names);
 
-// The `signature` of a thinking block. Clients drop a block that has none. It holds the reasoning that the
-// block omits, if any, so that the next request brings that back. It signs nothing: a client may write any
-// reasoning into its own prompt.
-std::string signature_holding(std::string_view omitted_reasoning);
-
 }  // namespace baton::http

@@ -100,4 +100,11 @@ Json ChatBuilder::take_messages() {
   return std::move(messages_);
 }
 
+// A JSON object copies all its values when it grows. So the large ones go first, and come back last.
+void rewrite_as_chat(Json& body, std::initializer_list<const char*> translated, Json changes, Json messages) {
+  for (const char* field : translated) body.erase(field);
+  for (auto& [key, value] : changes.get_ref<Json::object_t&>()) body[key] = std::move(value);
+  body["messages"] = std::move(messages);
+}
+
 }  // namespace baton::http

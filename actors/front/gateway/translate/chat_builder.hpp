@@ -52,4 +52,7 @@ class ChatBuilder {
   std::vector<std::size_t> answered_calls_;  // For each result so far.
 };
 
+// The last step of a translation. `translated` are the fields that `messages` was made from.
+void rewrite_as_chat(Json& body, std::initializer_list<const char*> translated, Json changes, Json messages);
+
 }  // namespace baton::http

@@ -231,14 +231,13 @@ ResponsesRequest translate_responses_request(Json& body, const Json& conversatio
   const Json input = read_input(fields, outputs);
   // Without this, SGLang's behaviour would give a last message of the assistant's to the user.
   Json changes = {{"add_generation_prompt", fields.boolean("add_generation_prompt").value_or(true)}};
-  changes["messages"] = read_items(fields, conversation, input, traits);
+  Json messages = read_items(fields, conversation, input, traits);
   changes["tools"] = translate_functions(fields, request, names);
   translate_function_choice(fields, changes, names);
   translate_output_settings(fields, changes, names);
   request.echo = echo_of(fields);
   if (request.stores) request.input_items = without_brackets(input.dump());
-  for (const char* field : {"input", "instructions"}) body.erase(field);
-  for (auto& [key, value] : changes.get_ref<Json::object_t&>()) body[key] = std::move(value);
+  rewrite_as_chat(body, {"input", "instructions"}, std::move(changes), std::move(messages));
   return request;
 }
 

@@ -1,4 +1,4 @@
-#include "actors/front/gateway/api/messages.hpp"
+#include "actors/front/gateway/api/chat_messages.hpp"
 
 #include <fmt/format.h>
 
