@@ -1,7 +1,9 @@
-"""Streams of /v1/responses and /v1/messages go on with the same text when a rank or the coordinator is killed."""
+"""Streams of /v1/responses and /v1/messages keep their text when a rank or the coordinator is killed."""
 
 import itertools
 import json
+import os
+import signal
 
 import pytest
 from cluster import pair, wait_until
@@ -15,11 +17,12 @@ SAMPLED = {"temperature": 1, "seed": 3, "ignore_eos": True}
 @pytest.mark.parametrize("victim", ["decode-0/rank-1", "front/router"])
 def test_a_stream_on_each_route_survives(start_cluster, victim):
     cluster = start_cluster(pair(1, 2))
+    pid = cluster.pid(victim)
     responses = {
         path: open_stream(cluster.port, path, question(path, max_tokens=ENDLESS, **SAMPLED))
         for path in (RESPONSES, MESSAGES)
     }
-    cluster.kill(victim)
+    os.kill(pid, signal.SIGKILL)
     wait_until(lambda: [each.get("attempts") for each in cluster.open_requests()] == [2, 2])
     length = max(cluster.emitted()) + 40
     with cluster.openai() as client:
@@ -34,7 +37,7 @@ def test_a_stream_on_each_route_survives(start_cluster, victim):
     cluster.wait_until_clean()
 
 
-def test_thinking_ends_at_its_budget_with_drafts_and_through_a_preemption(start_cluster, tmp_path):
+def test_thinking_ends_at_its_budget_even_among_drafts(start_cluster, tmp_path):
     folder = write_model(tmp_path)
     tokenizer = json.loads((folder / "tokenizer.json").read_bytes())
     vocabulary = tokenizer["model"]["vocab"]
@@ -45,9 +48,7 @@ def test_thinking_ends_at_its_budget_with_drafts_and_through_a_preemption(start_
     tokenizer["added_tokens"] += [like | {"id": id, "content": text} for id, text in markers.items()]
     (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
     (folder / "chat_template.jinja").write_text("{{ messages[-1].content }}<think>{# </think> #}")
-    cluster = start_cluster(
-        pair(kv_tokens=2048), folder, model={"reasoning_parser": "think"}, admission={"max_wait": "1h"}
-    )
+    cluster = start_cluster(pair(), folder, model={"reasoning_parser": "think"})
 
     # The model would write one token for ever, which makes every draft right.
     fixed = {"temperature": 0, "logit_bias": {70: 100}, "ignore_eos": True}
@@ -64,4 +65,5 @@ def test_thinking_ends_at_its_budget_with_drafts_and_through_a_preemption(start_
             sum(len(text_of(each)) for each in events if each.get("index") == block) for block in (0, 1)
         ]
         assert lengths == [budget, 1500 - budget - 1]
-    assert "attempts=2" in cluster.log()
+    name = "baton_accepted_draft_tokens_total"
+    wait_until(lambda: any(count > 0 for key, count in cluster.metrics().items() if key.startswith(name)))

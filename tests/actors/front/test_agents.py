@@ -22,7 +22,7 @@ def weather(city: str) -> str:
 
 @pytest.fixture(autouse=True)
 def server(start_server, monkeypatch, tmp_path):
-    """Its model calls the tool, and then answers. By the test's end it must have been shown the whole loop."""
+    """Its model calls the tool, and then answers. In the end it must have seen the whole loop."""
     template = (
         "{{ tools | tojson }}{% for m in messages %}<{{ m.role }}>{{ m.reasoning_content }}{{ m.content }}"
     )

@@ -192,7 +192,8 @@ def test_a_stream_with_a_broken_call_says_not_to_run_it(server):
 
 @pytest.fixture
 def reasoner(start_server, tmp_path):
-    source = "{{ enable_thinking }} {{ reasoning_effort }}|{% for m in messages %}{{ m.reasoning_content }},{% endfor %}"
+    source = "{{ enable_thinking }} {{ reasoning_effort }}|"
+    source += "{% for m in messages %}{{ m.reasoning_content }},{% endfor %}"
     (tmp_path / "template.jinja").write_text(source)
     return lambda **settings: start_server(
         chat_template=str(tmp_path / "template.jinja"), **ROOMY, **settings

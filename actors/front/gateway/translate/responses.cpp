@@ -96,7 +96,7 @@ Json read_input(const Fields& body, const Json& outputs) {
 
 // No open model has a switch for its verbosity, so the model is asked in words.
 std::string read_instructions(const Fields& body) {
-  const std::string instructions(body.text("instructions").value_or(""));
+  std::string instructions(body.text("instructions").value_or(""));
   const std::optional<Fields> text = body.object("text");
   const std::string_view verbosity = text ? text->text("verbosity").value_or("medium") : "medium";
   if (verbosity == "medium") return instructions;
