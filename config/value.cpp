@@ -272,7 +272,10 @@ std::optional<Value::Quantity> Value::quantity() const {
 std::string Value::written() const {
   if (const auto* flag = std::get_if<bool>(&content_)) return fmt::to_string(*flag);
   if (const auto* whole = std::get_if<std::int64_t>(&content_)) return fmt::to_string(*whole);
-  if (const auto* real = std::get_if<double>(&content_)) return fmt::format("{:#}", *real);
+  if (const auto* real = std::get_if<double>(&content_)) {
+    const std::string text = fmt::to_string(*real);
+    return text.find_first_not_of("-0123456789") == std::string::npos ? text + ".0" : text;
+  }
   if (const auto* text = std::get_if<std::string>(&content_)) return quote(*text);
   if (const auto* list = std::get_if<Integers>(&content_)) return fmt::format("[{}]", fmt::join(*list, ", "));
   if (std::holds_alternative<Texts>(content_)) return "an array";

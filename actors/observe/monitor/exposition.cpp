@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
+
 #include "actors/front/gateway/histogram.hpp"
 
 namespace baton::monitor {
@@ -23,6 +25,11 @@ std::string sample(std::string_view name, const Labels& labels, double value) {
   return fmt::format("{}{{{}}} {}\n", name, fmt::join(pairs, ","), value);
 }
 
+// As Prometheus's Python client writes it, such as 1.0. A query names a bucket by this text.
+std::string bound_label(double bound) {
+  return bound == std::floor(bound) ? fmt::format("{:.1f}", bound) : fmt::to_string(bound);
+}
+
 }  // namespace
 
 void Exposition::add(const std::string& name, std::string_view help, double value, const Labels& labels) {
@@ -37,7 +44,7 @@ void Exposition::add(const std::string& name, std::string_view help, const msg::
   for (int bucket = 0; bucket <= std::ssize(bounds); ++bucket) {
     if (!histogram.counts().empty()) count += static_cast<double>(histogram.counts(bucket));
     Labels with_bound = labels;
-    with_bound.emplace_back("le", bucket < std::ssize(bounds) ? fmt::format("{:#}", bounds[bucket]) : "+Inf");
+    with_bound.emplace_back("le", bucket < std::ssize(bounds) ? bound_label(bounds[bucket]) : "+Inf");
     lines += sample(name + "_bucket", with_bound, count);
   }
   lines += sample(name + "_sum", labels, histogram.sum()) + sample(name + "_count", labels, count);

@@ -107,9 +107,10 @@ class StripGemm {
       prefetch_bytes(upcoming.scales + panel * upcoming.scale_stride + first, bytes);
   }
 
+  // An empty slice can lie at the very end of a chunk.
   void widen(Segment& segment, std::size_t offset) {
     for (int panel = 0; panel < panels_; ++panel)
-      widen_one(segment, panel, &widened_[panel][offset / sizeof(float)]);
+      widen_one(segment, panel, widened_[panel].data() + offset / sizeof(float));
     segment.panels =
         strip_of(reinterpret_cast<const std::byte*>(widened_.data()) + offset, l1_chunk_bytes, panels_);
   }
