@@ -32,10 +32,11 @@ add_libraries() {
   cp -L -t "$tree/lib/baton" "$@"
   patchelf --force-rpath --set-rpath "\$ORIGIN/../lib/baton" "$tree/bin/baton"
 
-  # UCX looks for its modules beside itself. Those for RDMA use the host's libibverbs, which knows its cards.
+  # UCX looks for each module beside itself, and only then in /usr/lib, where one may be of another version. The
+  # modules use the host's libraries for its hardware, such as libibverbs.
   ucs=$(printf '%s\n' "$@" | grep /libucs.so)
   mkdir "$tree/lib/baton/ucx"
-  cp -L -t "$tree/lib/baton/ucx" "$(dirname "$ucs")"/ucx/libuct_{cma,ib*,rdmacm}.so.0
+  cp -L -t "$tree/lib/baton/ucx" "$(dirname "$ucs")"/ucx/*.so.0
   patchelf --force-rpath --set-rpath "\$ORIGIN" "$tree"/lib/baton/ucx/*
 }
 

@@ -175,7 +175,7 @@ def test_a_reload_changes_the_files_and_the_origins_but_does_not_drop_tls(
     wait_until(lambda: cluster.restarts() == {"front": 1})
     assert not allows("https://app.example")
 
-    rewrite(**authority.issue("lapsed", days=-1).keys)
+    rewrite(**authority.issue("lapsed", days=0).keys)
     assert "lapsed.pem, expired at" in run_baton("check", cluster.config, check=True).stdout
     reload(cluster)
     cluster.wait_for_log("lapsed.pem, expired at")

@@ -2,6 +2,7 @@
 
 import ssl
 import subprocess
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,7 +33,13 @@ class Authority:
         self.root = folder / "root.pem"
         for name, signer in [("root", []), ("middle", ["-CA", "root.pem", "-CAkey", "root.key"])]:
             files = ["-keyout", f"{name}.key", "-out", f"{name}.pem"]
-            openssl("req", "-x509", *EC, "-nodes", "-subj", f"/CN={name}", *files, *signer, cwd=folder)
+            subject = [
+                "-subj",
+                f"/CN={name}",
+                "-addext",
+                "keyUsage=keyCertSign",
+            ]  # Python 3.13 insists on it.
+            openssl("req", "-x509", *EC, "-nodes", *subject, *files, *signer, cwd=folder)
         self.pair = self.issue("first")
         self.context = self.new_context()
 
@@ -40,11 +47,13 @@ class Authority:
         return ssl.create_default_context(cafile=self.root)
 
     def issue(self, name, kind=EC, days=30):
-        """The certificate is for 127.0.0.1, and has `name` as its common name."""
+        """The certificate is for 127.0.0.1, and has `name` as its common name. With 0 days it has expired."""
         pair = Pair(self.folder / f"{name}.pem", self.folder / f"{name}.key")
         subject = ["-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1"]
         request = openssl("req", "-new", *kind, "-nodes", *subject, "-keyout", pair.key)
         signer = ["-CA", "middle.pem", "-CAkey", "middle.key", "-copy_extensions", "copy"]
         own = openssl("x509", "-req", *signer, "-days", str(days), input=request, cwd=self.folder)
         pair.certificate.write_bytes(own + (self.folder / "middle.pem").read_bytes())
+        if days == 0:
+            time.sleep(1)  # OpenSSL 3.5 issues none that ends before it starts.
         return pair

@@ -149,7 +149,7 @@ def test_batons_clients_trust_the_authority_that_the_environment_names(server, a
 def test_batons_clients_say_what_is_wrong_with_tls(start_server, server, authority, tmp_path):
     trusting = environment(SSL_CERT_FILE=authority.root)
     other_authority = {"CURL_CA_BUNDLE": str(Authority(tmp_path).root)}
-    expired = start_server(pair=authority.issue("expired", days=-1))
+    expired = start_server(pair=authority.issue("expired", days=0))
     plain = start_server(pair=None)
     for command, url, variables, complaint in [
         ("chat", server.url, environment(), "for a private authority, set SSL_CERT_FILE"),

@@ -157,11 +157,9 @@ def test_through_a_link_it_serves_the_same_bits_with_its_own_libraries(prefix, t
     finally:
         cluster.stop()
     assert f"{prefix}/lib/baton/ucx/libuct_cma.so" in mapped
-    from_host = set(re.findall(r" /usr/lib/\S*/lib([\w+]+)\.so", mapped))
-    # UCX's modules for RDMA bring the host's libibverbs, if it has one.
-    assert {name for name in from_host if not re.search("verbs|rdma|mlx|nl", name)} <= {
-        *("c", "m", "dl", "rt", "pthread", "resolv", "stdc++", "gcc_s")
-    }
+    assert not re.search(r" /usr/\S*/libuc[mpst]", mapped)
+    from_host = re.findall(r"=> (?:/usr)?/lib\S*/lib([\w+]+)\.so", output_of("ldd", prefix / "bin/baton"))
+    assert {"c"} <= set(from_host) <= {"c", "m", "dl", "rt", "pthread", "resolv", "stdc++", "gcc_s"}
 
 
 def test_it_has_its_examples_the_selftests_data_and_the_licences(prefix, tmp_path):
