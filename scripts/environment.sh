@@ -74,7 +74,10 @@ install_monitoring_tools() {
   local own_lists=(-qq -o "Dir::State::Lists=$folder/lists" -o "Dir::Cache=$folder/cache" -o APT::Sandbox::User=root)
   mkdir -p "$folder"/{lists/partial,cache}
   apt-get "${own_lists[@]}" update >&2 || say "could not refresh every package list; trying those at hand"
-  (cd "$folder" && apt-get "${own_lists[@]}" download prometheus && dpkg-deb --extract prometheus_*.deb .) >&2
+  local packages=(prometheus)
+  is_debian_12 || packages+=(promtool)
+  (cd "$folder" && apt-get "${own_lists[@]}" download "${packages[@]}") >&2
+  find "$folder" -maxdepth 1 -name '*.deb' -exec dpkg-deb --extract {} "$folder" \;
 }
 
 # A Debian 13 with Python and nothing of the build's, for the wheel's test. Only root can enter it.
