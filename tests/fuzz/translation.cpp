@@ -38,8 +38,10 @@ void check_responses(Json& body, const http::ChatTraits& traits) {
   http::FieldNames names;
   const http::ResponsesRequest request =
       http::translate_responses_request(body, Json::array(), outputs, traits, names);
-  require(Json::accept("{" + request.echo + "}") && request.echo.find('\n') == std::string::npos,
-          "the settings fit into an event");
+  const std::string echo = "{" + request.lasting_settings + "," + request.other_settings + "}";
+  require(Json::accept(echo) && echo.find('\n') == std::string::npos, "the settings fit into an event");
+  require(request.input_items.find('\n') == std::string::npos,
+          "items have no line break, which would end a turn");
   if (!request.stores) return;
   next_turn.erase("input");
   http::translate_responses_request(next_turn, Json::parse("[" + request.input_items + "]"), {}, traits,
@@ -72,7 +74,7 @@ Target translation_target() {
   return {
       .check = check_translation,
       .seeds =
-          {R"(R0{"instructions":"a","input":"b","previous_response_id":"resp_0123456789abcdef0123456789abcdef",)"
+          {R"(R0{"instructions":"a","input":"b","previous_response_id":"resp_0123456789abcdef01234567-0123456789abcdef01234567",)"
            R"("text":{"verbosity":"low","format":{"type":"json_schema","schema":{}}},"max_output_tokens":9})",
            R"(R1{"input":[{"role":"developer","content":[{"type":"input_text","text":"a"}]},{"id":"msg_1_0"},)"
            R"({"type":"reasoning","summary":[{"text":"b"}]},)"

@@ -10,7 +10,7 @@ constexpr ResponseStore::Clock::time_point dawn;
 
 bool put(ResponseStore& store, const Tenant& tenant, const std::string& id, std::size_t bytes,
          StoredTextPtr earlier = {}) {
-  return store.put(tenant, {id, std::move(earlier), std::string(bytes, 'i'), "o", "d"}, dawn);
+  return store.put(tenant, {id, std::move(earlier), id + std::string(bytes, 'i'), "o", "{", "}"}, dawn);
 }
 
 StoredTextPtr conversation(ResponseStore& store, const Tenant& tenant, const std::string& id) {
@@ -22,11 +22,11 @@ TEST_CASE("a long conversation takes memory for each turn once, and gives it all
   ResponseStore store(1 << 30);
   StoredTextPtr last;
   for (int turn = 0; turn < turns; ++turn) {
-    put(store, {}, std::to_string(turn), 2, last);
-    last = conversation(store, {}, std::to_string(turn));
+    put(store, {}, std::to_string(turns + turn), 1, last);
+    last = conversation(store, {}, std::to_string(turns + turn));
   }
-  CHECK(last->bytes() == 5 * turns - 1);
-  CHECK(last->text().starts_with("ii,o,ii,o,"));
+  CHECK(last->bytes() == 11 * turns - 1);
+  CHECK(last->text().starts_with("200000i,o\n,200001i,o\n"));
   CHECK(store.bytes() < 1000 * turns);
   store.drop_expired(dawn + ResponseStore::lifetime);
   last.reset();
@@ -64,7 +64,7 @@ TEST_CASE("a response expires a day after its last use") {
   using std::chrono::hours;
   ResponseStore store(100'000);
   for (const char* id : {"used", "unused"}) put(store, {}, id, 1);
-  CHECK(store.find("", "used", StoredPart::document, dawn + hours(23))->text() == "d");
+  CHECK(store.find("", "used", StoredPart::document, dawn + hours(23))->text() == "{}");
   store.drop_expired(dawn + hours(25));
   CHECK_FALSE(conversation(store, {}, "unused"));
   CHECK(conversation(store, {}, "used"));
@@ -76,7 +76,23 @@ TEST_CASE("a conversation from another gateway stops counting toward its request
   put(store, {}, "moved", 1, std::make_shared<const StoredText>(nullptr, std::string(50'000, 'e'), requests));
   CHECK(requests->used() == 0);
   CHECK(store.bytes() > 50'000);
-  CHECK(conversation(store, {}, "moved")->text().ends_with("ee,i,o"));
+  CHECK(conversation(store, {}, "moved")->text().ends_with("ee,movedi,o\n"));
+}
+
+TEST_CASE("a conversation that moves between gateways, with the same instructions, is stored once in each") {
+  constexpr std::size_t turns = 300;
+  const auto requests = std::make_shared<MemoryBudget>(1 << 30);
+  const std::string instructions(100'000, 's');
+  ResponseStore stores[] = {ResponseStore(1 << 30), ResponseStore(1 << 30), ResponseStore(1 << 30)};
+  StoredTextPtr fetched;
+  for (std::size_t turn = 0; turn < turns; ++turn) {
+    ResponseStore& store = stores[turn % 3];
+    const std::string id = std::to_string(turn);
+    store.put({}, {id, fetched, std::string(10'000, 'i'), "o", instructions, id}, dawn);
+    fetched = std::make_shared<const StoredText>(nullptr, conversation(store, {}, id)->text(), requests);
+  }
+  CHECK(fetched->bytes() > turns * 10'000);
+  for (const ResponseStore& store : stores) CHECK(store.bytes() < turns * 11'000);
 }
 
 }  // namespace

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import anthropic
 import pytest
-from anthropic.types import ErrorResponse
+from anthropic.types import ErrorResponse, ModelInfo
 from named_events import MESSAGES, checked, each_event, question
 from scripted import CHAT, END, HELLO, MODEL, PATIENCE, chat_prompt, encode, spell
 from test_http_responses import CALL, CHAT_TOOL, UNIQUE
@@ -274,6 +274,29 @@ def test_a_coding_agents_request(start_server):
     assert message["model"] == MODEL and message["usage"]["input_tokens"] > 100_000
 
 
+USE = {"type": "tool_use", "id": "c", "name": "search", "input": {}}
+
+
+def test_a_deferred_tool_can_be_loaded_and_an_image_is_refused_in_anthropics_words(server):
+    def after(block):
+        result = {"type": "tool_result", "tool_use_id": "c", "content": [block]}
+        turns = [*HELLO, {"role": "assistant", "content": [USE]}, {"role": "user", "content": [result]}]
+        return server.post(
+            question(MESSAGES, messages=turns, tools=[TOOL | {"defer_loading": True}]), MESSAGES
+        )
+
+    assert after({"type": "tool_reference", "tool_name": "weather"}).status == 200
+    assert "Today's." in server.prompt() and "weather is available" in server.prompt()
+    assert b"Could not process image" in after(IMAGE).read()
+
+
+def test_the_list_of_models(server):
+    with sdk(server) as client:
+        (model,) = client.models.list()
+    assert ModelInfo.model_validate(model.to_dict()).display_name == MODEL
+    assert model.max_input_tokens == 3900
+
+
 IMAGE = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": ""}}
 PDF = {"type": "document", "source": {"type": "base64", "media_type": "application/pdf", "data": ""}}
 
@@ -297,6 +320,7 @@ def says(*blocks):
         ({"tools": [TOOL, TOOL]}, "tools[1].name"),
         ({"tools": [TOOL | {"input_schema": UNIQUE, "strict": True}]}, "tools[0].input_schema"),
         ({"tools": [TOOL], "tool_choice": {"type": "tool", "name": "x"}}, "tool_choice.name"),
+        ({"messages": [{"role": "assistant", "content": [USE]}, *HELLO]}, "messages[0].content[0].id"),
         ({"stop_sequences": [7]}, "stop_sequences"),
         ({"mcp_servers": [{"name": "x"}]}, "mcp_servers"),
         ({"container": "c"}, "container"),

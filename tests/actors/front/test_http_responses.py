@@ -141,7 +141,7 @@ def test_a_call_that_is_cut_short_is_never_called_whole(server):
     events = stream(server, tools=[TOOL])
     assert events[-1]["type"] == "response.incomplete"
     assert events[-2]["item"]["status"] == "incomplete"
-    whole = create(server, tools=[TOOL])
+    whole = create(server, tools=[TOOL], previous_response_id=events[-1]["response"]["id"])
     assert whole["incomplete_details"] == {"reason": "max_output_tokens"}
     assert outline(whole) == [("message", "incomplete", CALL[:-18])]
 
@@ -210,6 +210,17 @@ def test_tool_choice(server, choice, is_called):
     assert response["output"][0]["type"] == ("function_call" if is_called else "message")
 
 
+def test_descriptions_reach_the_model(server):
+    described = {"type": "json_schema", "name": "x", "schema": {}, "description": "A forecast."}
+    create(server, text={"format": described}, tools=[TOOL | {"output_schema": {"title": "Degrees"}}])
+    assert "A forecast." in server.prompt() and "Degrees" in server.prompt()
+
+
+@pytest.mark.parametrize("route", ["compact", "input_tokens", "resp_1/cancel"])
+def test_a_route_that_is_not_built_is_not_found(server, route):
+    assert server.post({}, f"{RESPONSES}/{route}").status == 404
+
+
 def test_what_changes_nothing_is_accepted(server):
     create(server)
     harmless = {"truncation": "auto", "include": ["reasoning.encrypted_content"], "service_tier": "auto"}
@@ -221,6 +232,10 @@ def test_what_changes_nothing_is_accepted(server):
     assert brief["max_new_tokens"] == 4000 - len(brief["prompt"])
 
 
+CALLS = [
+    {"type": "function_call", "call_id": name, "name": name, "arguments": "{}"} for name in ("erase", "ping")
+]
+RESULT = {"type": "function_call_output", "call_id": "ping", "output": "OK"}
 UNIQUE = {"type": "object", "properties": {"a": {"type": "array", "uniqueItems": True}}}
 IMAGE = {"role": "user", "content": [{"type": "input_image", "image_url": "data:"}]}
 
@@ -239,6 +254,8 @@ IMAGE = {"role": "user", "content": [{"type": "input_image", "image_url": "data:
         ({"input": [{"type": "web_search_call", "id": "ws_1"}]}, "input[0].type"),
         ({"input": [{"role": "tool", "content": ""}]}, "input[0].role"),
         ({"input": [{"type": "function_call_output", "call_id": "c", "output": ""}]}, "input[0].call_id"),
+        ({"input": [*CALLS, RESULT]}, "input[0].call_id"),
+        ({"input": [*CALLS, RESULT, RESULT]}, "input[3].call_id"),
         ({"input": "a b" * 4000}, "input"),
         ({"input": "a b" * 4000, "truncation": "auto"}, "truncation"),
         ({"tools": [TOOL, {"type": "web_search"}]}, "tools[1].type"),

@@ -50,6 +50,9 @@ def test_a_conversation_moves_between_gateways_and_stays_private(gateways, tmp_p
         assert ask(node, "POST", key="blue", input="Hi", previous_response_id=first["id"])[0] == 400
         assert ask(node, "POST", key="blue", input=[{"id": first["output"][0]["id"]}])[0] == 404
         assert [ask(node, method, f"/{first['id']}", "blue")[0] for method in ("GET", "DELETE")] == [404, 404]
+    name, _, secret = first["id"].partition("-")
+    assert f"request {name} ended" in gateways[1].log()
+    assert ask(gateways[1], "GET", f"/{name}")[0] == 404
     assert ask(gateways[2], "DELETE", f"/{first['id']}")[1]["deleted"]
     assert [ask(node, "GET", f"/{first['id']}")[0] for node in gateways] == [404] * 3
 
@@ -57,7 +60,8 @@ def test_a_conversation_moves_between_gateways_and_stays_private(gateways, tmp_p
         node.stop()
     files = [path for path in tmp_path.rglob("*") if path.is_file()]
     assert any(b"baton.msg.StoredResponse" in path.read_bytes() for path in files), "no trace was searched"
-    assert [path for path in files if SECRET.encode() in path.read_bytes()] == []
+    for private in (SECRET, secret):
+        assert [path for path in files if private.encode() in path.read_bytes()] == []
 
 
 def test_a_response_outlives_the_coordinator_and_not_its_gateway(gateways):

@@ -7,6 +7,7 @@
 
 #include "actors/front/gateway/api/span_usage.hpp"
 #include "actors/front/gateway/api/turned_away.hpp"
+#include "actors/front/gateway/translate/response_ids.hpp"
 
 namespace baton::http {
 
@@ -148,8 +149,7 @@ std::unique_ptr<Writer> Completion::make_writer() {
   if (request().api == Api::generate) {
     return make_generate_writer(subject, services_.settings.incremental_generate);
   }
-  if (request().api == Api::responses)
-    return make_responses_writer(subject, services_.responses.own(), services_.tenant);
+  if (request().api == Api::responses) return make_responses_writer(subject, services_);
   if (request().api == Api::messages) return make_anthropic_writer(subject);
   return request().api == Api::chat ? make_chat_writer(subject) : make_completions_writer(subject);
 }
@@ -174,6 +174,8 @@ void Completion::abort_answers(const std::optional<std::string>& id) {
 }
 
 bool Completion::goes_by(std::size_t index, const std::string& id) {
+  if (request().api == Api::responses && id == response_id(name_, services_.settings.stream_secret))
+    return true;
   return id == name_ || id == request().id || id == batch_->answers()[index].question().id ||
          id == fmt::format("{}-{}", name_, index);
 }

@@ -124,6 +124,7 @@ bool Preparation::read(Lane lane) {
 Recalled Preparation::read_recalled() {
   Recalled recalled;
   if (!recall_) return recalled;
+  recall_->end_reserve();
   const auto read_items = [this](const StoredText& stored) {
     hold(held() + stored.bytes());
     const std::string items = stored.text();
@@ -197,8 +198,10 @@ bool Preparation::compile(Lane lane) {
 void Preparation::hold_request() {
   // The tools' schemas are kept for the reply's parser.
   std::size_t bytes = request_.expectation.tools.empty() ? 0 : 4 * body_bytes_;
+  const ResponsesRequest& responses = request_.responses;
   // A stream repeats the settings in its first two events at once, and they are copied to the connection.
-  bytes += request_.responses.input_items.size() + 5 * request_.responses.echo.size();
+  bytes += responses.input_items.size() +
+           5 * (responses.lasting_settings.size() + responses.other_settings.size());
   const Options* counted = nullptr;
   for (const Question& question : request_.questions) {
     bytes += bytes_of(question);

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "actors/front/gateway/api/request.hpp"
+
 namespace baton::http {
 
 void Recall::start(const std::function<bool()>& go_on, const Done& done) {
@@ -23,7 +25,7 @@ void Recall::start(const std::function<bool()>& go_on, const Done& done) {
     wanted_.with_items.erase(id);
   }
   const StoredPart part = is_previous ? StoredPart::conversation : StoredPart::output;
-  services_.responses.look_up({services_.tenant.name, id, part, services_.budget},
+  services_.responses.look_up({services_.tenant.name, id, part, services_.budget, reserve_, copies_of_text},
                               [=, this](StoredTextPtr text, const std::optional<ApiError>& error) {
                                 if (!go_on()) return;
                                 if (!text) return done(error.value_or(response_not_found(id, field)));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -27,6 +28,8 @@ class Recall {
   const StoredTextPtr& conversation() const { return conversation_; }
   const std::vector<StoredTextPtr>& outputs() const { return outputs_; }
   std::size_t bytes() const { return bytes_; }
+  // For the worker that is about to lease the memory for reading what was found.
+  void end_reserve() { reserve_->resize(0); }
 
  private:
   const Services& services_;
@@ -35,6 +38,7 @@ class Recall {
   StoredTextPtr conversation_;
   std::vector<StoredTextPtr> outputs_;
   std::size_t bytes_ = 0;
+  std::shared_ptr<MemoryLease> reserve_ = std::make_shared<MemoryLease>(services_.budget);
 };
 
 }  // namespace baton::http

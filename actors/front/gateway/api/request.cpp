@@ -109,10 +109,8 @@ Json read_stored_items(std::string_view items, const ServedModel& served) {
   return parse_body(fmt::format("[{}]", items), served.context_length + values_beside_prompt);
 }
 
-// Text is copied by the parser, into the chat's messages, into the template's values, and into the prompt.
 // Each JSON value is held by the document, the messages and the template.
 std::size_t bytes_to_read(std::string_view body, const ServedModel& served) {
-  constexpr std::size_t copies_of_text = 10;
   constexpr std::size_t bytes_of_a_value = 160;
   const auto starts_value = [](char byte) { return byte == ',' || byte == '[' || byte == '{'; };
   const auto values = std::min<std::size_t>(std::ranges::count_if(body, starts_value),

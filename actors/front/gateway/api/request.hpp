@@ -19,6 +19,9 @@ struct Recalled {
 // that refusal is thrown before the costly steps.
 CompletionRequest read_request(Api api, Json body, const Recalled& recalled, const Reading& reading);
 
+// Text is copied by the parser, into the chat's messages, into the template's values, and into the prompt.
+inline constexpr std::size_t copies_of_text = 10;
+
 // An upper bound on the memory that it takes to read this body on any route, with the body itself.
 std::size_t bytes_to_read(std::string_view body, const ServedModel& served);
 

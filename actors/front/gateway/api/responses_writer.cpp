@@ -10,12 +10,13 @@ namespace {
 
 class ResponsesWriter final : public ItemWriter {
  public:
-  ResponsesWriter(const Subject& subject, ResponseStore& store, const Tenant& tenant)
+  ResponsesWriter(const Subject& subject, const Services& services)
       : ItemWriter(subject),
         request_(subject.request.responses),
-        store_(store),
-        tenant_(tenant),
-        is_stored_(request_.stores && store.is_on()) {}
+        id_(response_id(subject.name, services.settings.stream_secret)),
+        store_(services.responses.own()),
+        tenant_(services.tenant),
+        is_stored_(request_.stores && store_.is_on()) {}
 
   void write_document(std::string& out) override { out += finish(); }
 
@@ -89,10 +90,7 @@ class ResponsesWriter final : public ItemWriter {
 
   std::string id_of(std::size_t item) const {
     const Item::Kind kind = items_[item].kind;
-    return item_id(kind == Item::Kind::call   ? "fc"
-                   : kind == Item::Kind::text ? "msg"
-                                              : "rs",
-                   subject_.name, item);
+    return item_id(kind == Item::Kind::call ? "fc" : kind == Item::Kind::text ? "msg" : "rs", id_, item);
   }
 
   std::string logprobs_member(std::size_t item, std::string_view logprobs) const {
@@ -156,14 +154,21 @@ class ResponsesWriter final : public ItemWriter {
     std::string usage = "null";
   };
 
-  std::string response(const State& state, std::string_view output_items) const {
+  // A response object is these two texts. The store shares the first between responses.
+  std::string opening() const { return fmt::format("{{{},", request_.lasting_settings); }
+
+  std::string rest(const State& state, std::string_view output_items) const {
     const model::Sampling& sampling = answer_.question().options->generation.sampling;
     return fmt::format(
-        R"({{"id":{},"object":"response","created_at":{},"model":{},"status":"{}","error":{},)"
+        R"("id":"{}","object":"response","created_at":{},"model":{},"status":"{}","error":{},)"
         R"("incomplete_details":{},"output":[{}],"usage":{},"store":{},"temperature":{},"top_p":{},{}}})",
-        json_string(subject_.name), subject_.created, json_string(subject_.request.model_name), state.status,
-        state.error, state.incomplete_details, output_items, state.usage, is_stored_, sampling.temperature,
-        sampling.top_p, request_.echo);
+        id_, subject_.created, json_string(subject_.request.model_name), state.status, state.error,
+        state.incomplete_details, output_items, state.usage, is_stored_, sampling.temperature, sampling.top_p,
+        request_.other_settings);
+  }
+
+  std::string response(const State& state, std::string_view output_items) const {
+    return opening() + rest(state, output_items);
   }
 
   // The response is stored before its client can know that it has ended.
@@ -174,16 +179,17 @@ class ResponsesWriter final : public ItemWriter {
           answer_.finished() == Finish::length ? R"({"reason":"max_output_tokens"})" : R"({"reason":null})";
     }
     const std::string output_items = output();
-    std::string document = response(state, output_items);
-    if (!is_stored_) return document;
-    is_stored_ = store_.put(
-        tenant_,
-        {subject_.name, subject_.request.earlier_items, request_.input_items, output_items, document},
-        ResponseStore::Clock::now());
-    return is_stored_ ? document : response(state, output_items);
+    if (is_stored_) {
+      is_stored_ = store_.put(tenant_,
+                              {id_, subject_.request.earlier_items, request_.input_items, output_items,
+                               opening(), rest(state, output_items)},
+                              ResponseStore::Clock::now());
+    }
+    return response(state, output_items);
   }
 
   const ResponsesRequest& request_;
+  std::string id_;
   ResponseStore& store_;
   const Tenant& tenant_;
   bool is_stored_;
@@ -192,9 +198,8 @@ class ResponsesWriter final : public ItemWriter {
 
 }  // namespace
 
-std::unique_ptr<Writer> make_responses_writer(const Subject& subject, ResponseStore& store,
-                                              const Tenant& tenant) {
-  return std::make_unique<ResponsesWriter>(subject, store, tenant);
+std::unique_ptr<Writer> make_responses_writer(const Subject& subject, const Services& services) {
+  return std::make_unique<ResponsesWriter>(subject, services);
 }
 
 }  // namespace baton::http

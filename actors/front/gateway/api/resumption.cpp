@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 #include <openssl/crypto.h>
-#include <openssl/evp.h>
-#include <openssl/hmac.h>
 #include <xxhash.h>
 
 #include <cstring>
@@ -11,22 +9,12 @@
 
 #include "actors/front/gateway/http/api_error.hpp"
 #include "actors/front/gateway/http/base64.hpp"
+#include "actors/front/gateway/http/hmac.hpp"
 
 namespace baton::http {
 namespace {
 
 constexpr std::size_t tag_bytes = 16;
-
-const unsigned char* as_unsigned(std::string_view bytes) {
-  return reinterpret_cast<const unsigned char*>(bytes.data());
-}
-
-std::string hmac(const std::string& key, std::string_view text) {
-  std::string digest(32, '\0');
-  HMAC(EVP_sha256(), key.data(), static_cast<int>(key.size()), as_unsigned(text), text.size(),
-       reinterpret_cast<unsigned char*>(digest.data()), nullptr);
-  return digest;
-}
 
 template <class Word>
 Word first_word_of(const std::string& digest) {

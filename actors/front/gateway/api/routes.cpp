@@ -1,6 +1,6 @@
 #include "actors/front/gateway/api/routes.hpp"
 
-#include <fmt/core.h>
+#include <fmt/chrono.h>
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
@@ -69,7 +69,9 @@ const Routes::Route* Routes::find_route(std::string_view path) {
       {"/metrics", "GET, HEAD", Access::open, &Routes::metrics},
   };
   if (path.starts_with(model_prefix)) path = model_prefix;
-  if (path.starts_with(response_prefix) && path.rfind('/') < response_prefix.size()) path = response_prefix;
+  if (path.starts_with(response_prefix) && path.rfind('/') < response_prefix.size() &&
+      path.substr(response_prefix.size()).starts_with(response_id_prefix))
+    path = response_prefix;
   const Route* route = std::ranges::find(routes, path, &Route::path);
   return route == std::end(routes) ? nullptr : route;
 }
@@ -241,15 +243,18 @@ Routes::Pending Routes::health_generate(Request& request, Channel& channel) {
   return respond_later(source, services_.post, channel);
 }
 
-Routes::Pending Routes::list_models(Request&, Channel& channel) {
-  channel.send({}, fmt::format(R"({{"object":"list","data":[{}]}})", model_card()));
+Routes::Pending Routes::list_models(Request& request, Channel& channel) {
+  const std::string paging = fmt::format(R"(,"has_more":false,"first_id":{0},"last_id":{0})",
+                                         json_string(services_.model.served.name));
+  channel.send({}, fmt::format(R"({{"object":"list","data":[{}]{}}})", model_card(request),
+                               request.is_from_anthropic_client ? paging : ""));
   return nullptr;
 }
 
 Routes::Pending Routes::one_model(Request& request, Channel& channel) {
   const std::string name = path_of(request.target).substr(model_prefix.size());
   const std::string& served = services_.model.served.name;
-  name == served ? channel.send({}, model_card()) : send_error(channel, model_not_found(name, served));
+  name == served ? channel.send({}, model_card(request)) : send_error(channel, model_not_found(name, served));
   return nullptr;
 }
 
@@ -271,13 +276,19 @@ std::string Routes::new_name(std::string_view prefix) {
 }
 
 std::string Routes::new_name(Api api) {
-  if (api == Api::responses) return new_response_id(services_.cluster.gateway_tag(), entropy_);
+  if (api == Api::responses) return response_name(services_.cluster.gateway_tag(), random_());
   if (api == Api::messages) return fmt::format("msg_{:016x}", random_());
   return new_name(api == Api::chat ? "chatcmpl" : api == Api::completions ? "cmpl" : "gen");
 }
 
-std::string Routes::model_card() const {
+std::string Routes::model_card(const RequestHead& head) const {
   const ServedModel& served = services_.model.served;
+  if (head.is_from_anthropic_client) {
+    return fmt::format(
+        R"({{"id":{0},"type":"model","display_name":{0},"created_at":"{1:%FT%TZ}","lifecycle":"active",)"
+        R"("max_input_tokens":{2},"max_tokens":{3}}})",
+        json_string(served.name), fmt::gmtime(started_), served.limits().prompt, served.limits().total - 1);
+  }
   // Load generators read the tokenizer from `root`.
   return fmt::format(
       R"({{"id":{},"object":"model","created":{},"owned_by":"baton","root":{},"max_model_len":{}}})",

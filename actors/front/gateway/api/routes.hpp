@@ -59,7 +59,7 @@ class Routes {
   void abort_here(const AbortTarget& target);
   std::string new_name(std::string_view prefix);
   std::string new_name(Api api);
-  std::string model_card() const;
+  std::string model_card(const RequestHead& head) const;
   void remember(const std::shared_ptr<Completion>& completion);
 
   Services services_;
@@ -67,7 +67,6 @@ class Routes {
   std::shared_ptr<otel::Exporter> exporter_;
   std::time_t started_ = std::time(nullptr);
   std::mt19937_64 random_;
-  std::random_device entropy_;
   std::shared_ptr<Probe> probe_;
   std::vector<std::weak_ptr<Completion>> completions_;  // For /abort_request.
   Screening screening_{services_};

@@ -29,7 +29,8 @@ inline std::shared_ptr<Exchange> respond_with_stored(const std::string& id, cons
   };
   const auto source = [&](const std::function<void(Page)>& send) {
     services.responses.look_up(
-        {services.tenant.name, id, deletes ? StoredPart::nothing : StoredPart::document, services.budget},
+        {services.tenant.name, id, deletes ? StoredPart::nothing : StoredPart::document, services.budget,
+         std::make_shared<MemoryLease>(services.budget), /*copies=*/0},
         [id, page_for, send](const StoredTextPtr& text, const std::optional<ApiError>& error) {
           send(text ? page_for(*text) : error.value_or(response_not_found(id, "")).page());
         });

@@ -9,8 +9,7 @@
 #include <string>
 
 #include "actors/front/gateway/api/answer.hpp"
-#include "actors/front/gateway/api/loaded_model.hpp"
-#include "actors/front/gateway/store/response_store.hpp"
+#include "actors/front/gateway/api/services.hpp"
 
 namespace baton::http {
 
@@ -58,8 +57,7 @@ struct Subject {
 std::unique_ptr<Writer> make_chat_writer(const Subject& subject);
 std::unique_ptr<Writer> make_completions_writer(const Subject& subject);
 std::unique_ptr<Writer> make_generate_writer(const Subject& subject, bool is_incremental);
-std::unique_ptr<Writer> make_responses_writer(const Subject& subject, ResponseStore& store,
-                                              const Tenant& tenant);
+std::unique_ptr<Writer> make_responses_writer(const Subject& subject, const Services& services);
 std::unique_ptr<Writer> make_anthropic_writer(const Subject& subject);
 
 // Adds an item to a JSON list that has no brackets yet.

@@ -20,7 +20,8 @@ struct RequestHead {
   std::string authorization;
   std::size_t content_length = 0;  // 0 if the header does not say.
   std::string last_event_id;
-  std::string api_key;      // From x-api-key.
+  std::string api_key;                    // From x-api-key.
+  bool is_from_anthropic_client = false;  // It has anthropic-version.
   std::string traceparent;  // Each of these two has all the headers of its name, joined by commas.
   std::string tracestate;
   std::chrono::steady_clock::time_point began_at;  // When its first byte was read.

@@ -133,6 +133,7 @@ RequestHead RequestReader::head() const {
           .content_length = head_content_length(),
           .last_event_id = std::string(request["Last-Event-ID"]),
           .api_key = std::string(request["x-api-key"]),
+          .is_from_anthropic_client = request.count("anthropic-version") > 0,
           .traceparent = joined(request, "traceparent"),
           .tracestate = joined(request, "tracestate"),
           .began_at = message_->began_at};

@@ -1,39 +1,50 @@
 #include "actors/front/gateway/store/response_store.hpp"
 
+#include <fmt/core.h>
+
 namespace baton::http {
 namespace {
 
-// For an entry's nodes in the list and the index, its ids, and the allocator's own share.
-constexpr std::size_t bytes_of_an_entry = 512;
+// For an entry's nodes in the list and the indexes, its ids, and the allocator's own share.
+constexpr std::size_t bytes_of_an_entry = 768;
+
+// Each turn ends with a line break. So a conversation that has come from another gateway as one text can be
+// taken apart again.
+StoredTextPtr add_turns(TextPool& texts, StoredTextPtr conversation, std::string_view turns) {
+  while (!turns.empty()) {
+    const std::string_view turn = turns.substr(0, std::min(turns.find('\n'), turns.size() - 1) + 1);
+    conversation = texts.text(std::move(conversation), turn);
+    turns.remove_prefix(turn.size());
+  }
+  return conversation;
+}
 
 }  // namespace
 
 bool ResponseStore::put(const Tenant& tenant, Response response, Clock::time_point now) {
-  const std::size_t earlier_bytes = response.earlier_items ? response.earlier_items->bytes() : 0;
-  std::string turn = earlier_bytes > 0 ? "," : "";
-  turn += response.input_items + (response.input_items.empty() ? "" : ",") + response.output_items;
-  const std::size_t overhead = bytes_of_an_entry + 3 * sizeof(StoredText);
-  if (overhead + earlier_bytes + turn.size() + response.output_items.size() + response.document.size() >
-      limit_bytes_)
-    return false;
+  StoredTextPtr earlier = std::move(response.earlier_items);
+  const std::string turn = fmt::format("{}{}{}{}\n", earlier ? "," : "", response.input_items,
+                                       response.input_items.empty() ? "" : ",", response.output_items);
+  const std::size_t bytes = bytes_of_an_entry + 4 * sizeof(StoredText) + (earlier ? earlier->bytes() : 0) +
+                            turn.size() + response.output_items.size() + response.document_opening.size() +
+                            response.document_rest.size();
+  if (bytes > limit_bytes_) return false;
 
   const std::scoped_lock lock(mutex_);
   Account& account = accounts_[tenant.name];
   account.weight = tenant.weight;
-  const auto keep = [&](StoredTextPtr earlier, std::string text) {
-    return std::make_shared<const StoredText>(std::move(earlier), std::move(text), account.held);
-  };
-  // What came from another gateway counts toward its request's memory, and not yet toward the store's.
-  if (response.earlier_items && !response.earlier_items->counts_toward(*account.held))
-    response.earlier_items = keep(nullptr, response.earlier_items->text());
+  TextPool& texts = account.texts;
+  if (earlier && !earlier->counts_toward(*texts.budget()))
+    earlier = add_turns(texts, nullptr, earlier->text());
 
   account.erase(response.id);  // A stream that is resumed ends a second time.
-  account.entries.push_back({.id = response.id,
-                             .used_at = now,
-                             .conversation = keep(std::move(response.earlier_items), std::move(turn)),
-                             .output = keep(nullptr, std::move(response.output_items)),
-                             .document = keep(nullptr, std::move(response.document)),
-                             .itself = MemoryLease(account.held)});
+  account.entries.push_back(
+      {.id = response.id,
+       .used_at = now,
+       .conversation = add_turns(texts, std::move(earlier), turn),
+       .output = texts.text(nullptr, response.output_items),
+       .document = texts.text(texts.text(nullptr, response.document_opening), response.document_rest),
+       .itself = MemoryLease(texts.budget())});
   account.entries.back().itself.resize(bytes_of_an_entry);
   account.by_id[response.id] = std::prev(account.entries.end());
   make_space();
@@ -48,7 +59,7 @@ StoredTextPtr ResponseStore::find(const std::string& tenant, const std::string& 
   Account& account = owner->second;
   if (part == StoredPart::nothing) {
     account.erase(id);
-    return std::make_shared<const StoredText>(nullptr, "", account.held);
+    return account.texts.text(nullptr, "");
   }
   const auto entry = account.by_id.at(id);
   entry->used_at = now;
@@ -76,7 +87,7 @@ void ResponseStore::Account::erase(const std::string& id) {
 
 std::size_t ResponseStore::held_bytes() const {
   std::size_t bytes = 0;
-  for (const auto& [tenant, account] : accounts_) bytes += account.held->used();
+  for (const auto& [tenant, account] : accounts_) bytes += account.texts.bytes();
   return bytes;
 }
 
@@ -84,7 +95,7 @@ std::size_t ResponseStore::held_bytes() const {
 // stays too full until the request ends, since the other tenants are not to pay for that.
 void ResponseStore::make_space() {
   const auto held_for_weight = [](const auto& each) {
-    return static_cast<double>(each.second.held->used()) / each.second.weight;
+    return static_cast<double>(each.second.texts.bytes()) / each.second.weight;
   };
   while (held_bytes() > limit_bytes_) {
     Account& largest = std::ranges::max_element(accounts_, {}, held_for_weight)->second;

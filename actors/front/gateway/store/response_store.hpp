@@ -11,7 +11,7 @@
 #include <unordered_map>
 
 #include "actors/front/gateway/http/tenant.hpp"
-#include "actors/front/gateway/store/stored_text.hpp"
+#include "actors/front/gateway/store/text_pool.hpp"
 
 namespace baton::http {
 
@@ -25,13 +25,14 @@ class ResponseStore {
 
   static constexpr std::chrono::hours lifetime{24};  // From a response's last use.
 
-  // Items are JSON list items, without the brackets.
+  // Items are JSON list items, without the brackets, and with no line break.
   struct Response {
     std::string id;
     StoredTextPtr earlier_items;  // Null unless it has a previous response.
     std::string input_items;
     std::string output_items;
-    std::string document;
+    std::string document_opening;  // The part that other responses are likely to have too.
+    std::string document_rest;
   };
 
   explicit ResponseStore(std::size_t limit_bytes) : limit_bytes_(limit_bytes) {}
@@ -58,8 +59,8 @@ class ResponseStore {
 
   struct Account {
     double weight = 1;
-    std::shared_ptr<MemoryBudget> held = std::make_shared<MemoryBudget>(0);  // It only counts.
-    std::list<Entry> entries;                                                // The least recently used first.
+    TextPool texts;
+    std::list<Entry> entries;  // The least recently used first.
     std::unordered_map<std::string, std::list<Entry>::iterator> by_id;
 
     void erase(const std::string& id);

@@ -11,6 +11,7 @@ namespace {
 
 // On its way in, a text is in a link's buffer, in a message, and in the text itself.
 constexpr std::size_t copies_in_transit = 3;
+constexpr std::size_t bytes_at_first_try = 16 << 10;
 
 // Empty if there is no such response.
 std::string answer_query(ResponseStore& store, const std::string& serialized) {
@@ -38,16 +39,16 @@ StoredResponses::StoredResponses(std::size_t limit_bytes, Cluster& cluster, Post
 void StoredResponses::look_up(const Query& query, const Found& found) {
   StoredTextPtr text = own_->find(query.tenant, query.id, query.part, ResponseStore::Clock::now());
   const std::optional<std::uint32_t> keeper = keeper_of(query.id);
-  if (!text && keeper && keeper != cluster_.gateway_tag()) return fetch(query, small_body_bytes, found);
+  if (!text && keeper && keeper != cluster_.gateway_tag()) return fetch(query, bytes_at_first_try, found);
   post_([found, text = std::move(text)] { found(text, std::nullopt); });
 }
 
 // A small request can ask for a large text. So the memory is leased first, and the keeper sends only the size
 // of a text that needs more. That one is then asked for again.
 void StoredResponses::fetch(const Query& query, std::size_t most_bytes, const Found& found) {
-  const auto lease = std::make_shared<MemoryLease>(query.budget);
-  const std::size_t bytes = copies_in_transit * most_bytes;
-  if (const Use use = use_for_body(most_bytes); !lease->try_resize(bytes, use))
+  const std::size_t reserved = query.reserve->bytes();
+  const std::size_t bytes = reserved + std::max(copies_in_transit, query.copies + 1) * most_bytes;
+  if (const Use use = use_for_body(most_bytes); !query.reserve->try_resize(bytes, use))
     return post_([found, error = out_of_memory(bytes, use, *query.budget)] { found(nullptr, error); });
 
   msg::ResponseQuery message;
@@ -55,13 +56,14 @@ void StoredResponses::fetch(const Query& query, std::size_t most_bytes, const Fo
   message.set_id(query.id);
   message.set_part(static_cast<msg::ResponseQuery::Part>(query.part));
   message.set_most_bytes(most_bytes);
-  const auto on_answer = [this, query, most_bytes, found, lease](const Fetched& fetched) {
-    lease->resize(0);
+  const auto on_answer = [this, query, most_bytes, found, reserved](const Fetched& fetched) {
+    query.reserve->resize(reserved);
     if (!fetched.error.empty())
       return found(nullptr, ApiError({.outcome = Outcome::unavailable, .reason = fetched.error}));
     msg::ResponsePart part;
     if (!part.ParseFromString(fetched.found) || !part.has_bytes()) return found(nullptr, std::nullopt);
     if (part.bytes() > most_bytes) return fetch(query, part.bytes(), found);
+    query.reserve->resize(reserved + query.copies * part.bytes());
     found(std::make_shared<const StoredText>(nullptr, std::move(*part.mutable_text()), query.budget),
           std::nullopt);
   };

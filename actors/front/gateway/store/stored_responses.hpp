@@ -19,7 +19,11 @@ class StoredResponses {
     std::string tenant;
     std::string id;
     StoredPart part = StoredPart::conversation;
-    std::shared_ptr<MemoryBudget> budget;  // For what comes from another gateway.
+    // A text from another gateway counts toward `budget`. Before it is sent, `reserve` grows by this many
+    // times its size, for what the caller will do with it. So no text crosses the network only to be refused.
+    std::shared_ptr<MemoryBudget> budget;
+    std::shared_ptr<MemoryLease> reserve;
+    std::size_t copies = 1;
   };
   // With no text and no error, there is no such response.
   using Found = std::function<void(StoredTextPtr text, const std::optional<ApiError>& error)>;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include "actors/front/gateway/http/memory_budget.hpp"
@@ -30,6 +31,10 @@ class StoredText {
   }
 
   bool counts_toward(const MemoryBudget& budget) const { return &lease_.budget() == &budget; }
+
+  bool is(const StoredText* earlier, std::string_view own) const {
+    return earlier_.get() == earlier && own_ == own;
+  }
 
   // Both are of the whole chain.
   std::size_t bytes() const { return bytes_; }

@@ -66,8 +66,6 @@ Json read_turns(const Fields& body, const ChatTraits& traits) {
 // The reply goes on from a last message that is the assistant's.
 void translate_prefill(Json& messages, Json& changes) {
   if (messages.empty() || messages.back()["role"] != "assistant") return;
-  if (messages.back().contains("tool_calls"))
-    throw invalid_field("messages", "ends with a tool_use block, which needs its tool_result after it");
   if (messages.back()["content"] == "") return messages.erase(messages.size() - 1);
   changes["continue_final_message"] = true;
 }

@@ -31,6 +31,13 @@ std::string read_text_block(const Fields& block, bool takes_documents = true) {
   const std::string_view type = block.required_text("type");
   if (type == "text") return std::string(block.required_text("text"));
   if (type == "document" && takes_documents) return read_document(block);
+  // It loads a deferred tool, and every tool is in the prompt already.
+  if (type == "tool_reference")
+    return fmt::format("The tool {} is available.", block.required_text("tool_name"));
+  // After these words, Claude Code goes on without the image. Otherwise it would send it with every later
+  // request.
+  if (type == "image")
+    throw unsupported_field(block.path_of("type"), "Could not process image, as baton serves only text");
   throw only_supports(block.path_of("type"), "text is", type);
 }
 
@@ -51,7 +58,6 @@ void add_tool_result(const Fields& block, ChatBuilder& chat) {
                   block.path_of("tool_use_id"));
 }
 
-// A template wants results right after their calls, so they go before the user's own words.
 void add_user_blocks(const Fields& message, ChatBuilder& chat) {
   std::vector<std::string> texts;
   const std::vector<Fields> blocks = message.objects("content");
@@ -81,7 +87,7 @@ void add_assistant_blocks(const Fields& message, ChatBuilder& chat) {
       chat.add_reasoning(read_thinking_block(block));
     } else if (type == "tool_use") {
       chat.add_call(block.required_text("id"), block.required_text("name"),
-                    block.required_object("input").json());
+                    block.required_object("input").json(), block.path_of("id"));
     } else if (type != "redacted_thinking") {  // Only Anthropic can read that one.
       throw only_supports(block.path_of("type"), "text, thinking and tool_use are", type);
     }

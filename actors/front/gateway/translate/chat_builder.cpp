@@ -2,8 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <map>
+#include <utility>
 
 namespace baton::http {
 namespace {
@@ -56,11 +55,13 @@ void ChatBuilder::add_answer(std::string_view text) {
   append_text(reply(), "content", "", text);
 }
 
-void ChatBuilder::add_call(std::string_view id, std::string_view name, Json arguments) {
-  call_numbers_[std::string(id)] = calls_++;
+void ChatBuilder::add_call(std::string_view id, std::string_view name, Json arguments, std::string field,
+                           bool is_whole) {
   reply()["tool_calls"].push_back({{"id", id},
                                    {"type", "function"},
                                    {"function", {{"name", name}, {"arguments", std::move(arguments)}}}});
+  unanswered_.emplace(id, calls_.size());
+  calls_.push_back({messages_.size() - 1, std::string(id), std::move(field), is_whole});
 }
 
 void ChatBuilder::end_finished_reply() {
@@ -69,11 +70,13 @@ void ChatBuilder::end_finished_reply() {
 }
 
 void ChatBuilder::add_result(std::string_view id, std::string_view text, const std::string& field) {
-  const auto call = call_numbers_.find(std::string(id));
-  if (call == call_numbers_.end())
-    throw invalid_field(field, fmt::format("is '{}', but no earlier call has that id", excerpt(id)));
-  answered_calls_.push_back(call->second);
-  add_message("tool", text)["tool_call_id"] = id;
+  const auto call = unanswered_.lower_bound(id);
+  if (call == unanswered_.end() || call->first != id)
+    throw invalid_field(field,
+                        fmt::format("is '{}', but no earlier call with that id lacks a result", excerpt(id)));
+  calls_[call->second].result = text;
+  unanswered_.erase(call);
+  takes_more_ = false;
 }
 
 void ChatBuilder::keep_reasoning_of_last(int turns) {
@@ -85,19 +88,22 @@ void ChatBuilder::keep_reasoning_of_last(int turns) {
   }
 }
 
-// Clients send results in the order in which their tools finished. Most templates write no ids, so the model
-// pairs results with calls by their order.
 Json ChatBuilder::take_messages() {
-  auto number = answered_calls_.begin();
-  for (auto next = messages_.begin(); next != messages_.end();) {
-    auto place = next;
-    std::multimap<std::size_t, Json> results;
-    for (; next != messages_.end() && (*next)["role"] == "tool"; ++next)
-      results.emplace(*number++, std::move(*next));
-    for (auto& [call, result] : results) *place++ = std::move(result);
-    if (results.empty()) ++next;
+  Json all = Json::array();
+  auto call = calls_.begin();
+  for (std::size_t place = 0; place < messages_.size(); ++place) {
+    all.push_back(std::move(messages_[place]));
+    for (; call != calls_.end() && call->reply == place; ++call) {
+      const bool is_last = std::next(call) == calls_.end() || std::next(call)->reply != place;
+      if (call->result) {
+        all.push_back({{"role", "tool"}, {"content", std::move(*call->result)}, {"tool_call_id", call->id}});
+      } else if (call->is_whole || !is_last) {
+        throw invalid_field(
+            call->field, fmt::format("names the call '{}', which has no result after it", excerpt(call->id)));
+      }
+    }
   }
-  return std::move(messages_);
+  return all;
 }
 
 // A JSON object copies all its values when it grows. So the large ones go first, and come back last.

@@ -57,7 +57,8 @@ void add_item(const Fields& item, ChatBuilder& chat) {
   } else if (type == "reasoning") {
     add_reasoning_item(item, chat);
   } else if (type == "function_call") {
-    chat.add_call(item.required_text("call_id"), qualified_name(item), item.required_text("arguments"));
+    chat.add_call(item.required_text("call_id"), qualified_name(item), item.required_text("arguments"),
+                  item.path_of("call_id"), item.text("status") != "incomplete");
   } else if (type == "function_call_output") {
     chat.add_result(item.required_text("call_id"), read_parts(item, "output"), item.path_of("call_id"));
   } else {

@@ -51,7 +51,7 @@ std::string without_brackets(std::string_view text) {
   return std::string(text.substr(1, text.size() - 2));
 }
 
-std::string echo_of(const Fields& body) {
+void echo_settings(const Fields& body, ResponsesRequest& request) {
   static const Json defaults = Json::parse(echoed_settings);
   body.object("metadata");  // Nothing else reads these, so only their types are checked.
   for (const char* field : {"prompt_cache_key", "safety_identifier", "user"}) body.text(field);
@@ -63,7 +63,14 @@ std::string echo_of(const Fields& body) {
   if (const auto format = Fields(echo["text"], "text").object("format");
       format && format->text("type") == "json_schema")
     echo["text"]["format"]["name"] = std::string(format->text("name").value_or("response"));
-  return without_brackets(echo.dump(-1, ' ', /*ensure_ascii=*/true));  // As json_string() escapes.
+  Json lasting = Json::object();
+  for (const char* field : {"instructions", "tools"}) {
+    lasting[field] = std::move(echo[field]);
+    echo.erase(field);
+  }
+  // They are escaped as json_string() escapes.
+  request.lasting_settings = without_brackets(lasting.dump(-1, ' ', /*ensure_ascii=*/true));
+  request.other_settings = without_brackets(echo.dump(-1, ' ', /*ensure_ascii=*/true));
 }
 
 std::vector<Fields> input_items_of(const Fields& body) {
@@ -94,16 +101,19 @@ Json read_input(const Fields& body, const Json& outputs) {
   return items;
 }
 
-// No open model has a switch for its verbosity, so the model is asked in words.
+// Chat templates have no place for a verbosity or for what a format is for, so the model is told in words.
 std::string read_instructions(const Fields& body) {
-  std::string instructions(body.text("instructions").value_or(""));
-  const std::optional<Fields> text = body.object("text");
-  const std::string_view verbosity = text ? text->text("verbosity").value_or("medium") : "medium";
-  if (verbosity == "medium") return instructions;
-  if (verbosity != "low" && verbosity != "high")
-    throw invalid_field("text.verbosity", "must be low, medium or high");
-  return instructions + (instructions.empty() ? "" : "\n\n") +
-         (verbosity == "low" ? "Keep your answers brief." : "Answer in detail.");
+  std::vector<std::string_view> parts = {body.text("instructions").value_or("")};
+  if (const std::optional<Fields> text = body.object("text")) {
+    if (const auto format = text->object("format")) parts.push_back(format->text("description").value_or(""));
+    const std::string_view verbosity = text->text("verbosity").value_or("medium");
+    if (verbosity != "low" && verbosity != "medium" && verbosity != "high")
+      throw invalid_field("text.verbosity", "must be low, medium or high");
+    if (verbosity != "medium")
+      parts.emplace_back(verbosity == "low" ? "Keep your answers brief." : "Answer in detail.");
+  }
+  std::erase(parts, "");
+  return fmt::to_string(fmt::join(parts, "\n\n"));
 }
 
 Json read_items(const Fields& body, const Json& conversation, const Json& input, const ChatTraits& traits) {
@@ -130,7 +140,10 @@ void add_function(const Fields& tool, std::string_view space, Json& tools, Respo
     throw invalid_field("tools", fmt::format("may have {} functions", max_tools));
   const std::string name = qualified_name(space, tool.required_text("name"));
   if (!space.empty()) request.namespace_lengths[name] = space.size();
-  Json function = {{"name", name}, {"description", tool.text("description").value_or("")}};
+  std::string description(tool.text("description").value_or(""));
+  if (const auto result = tool.object("output_schema"))
+    description += "\nIt returns: " + result->json().dump();
+  Json function = {{"name", name}, {"description", description}};
   if (const auto parameters = tool.object("parameters")) function["parameters"] = parameters->json();
   if (tool.boolean("strict") == true) function["strict"] = true;
   names.add(fmt::format("tools[{}].function", tools.size()), tool.path());
@@ -235,7 +248,7 @@ ResponsesRequest translate_responses_request(Json& body, const Json& conversatio
   changes["tools"] = translate_functions(fields, request, names);
   translate_function_choice(fields, changes, names);
   translate_output_settings(fields, changes, names);
-  request.echo = echo_of(fields);
+  echo_settings(fields, request);
   if (request.stores) request.input_items = without_brackets(input.dump());
   rewrite_as_chat(body, {"input", "instructions"}, std::move(changes), std::move(messages));
   return request;

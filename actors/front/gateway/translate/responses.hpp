@@ -22,7 +22,10 @@ References references_in(const Fields& body);
 
 // What the response needs of its request.
 struct ResponsesRequest {
-  std::string echo;  // The settings that a response repeats, as members of a JSON object.
+  // The settings that a response repeats, as members of a JSON object. The first are the instructions and the
+  // tools, which are large, and mostly the same in every turn.
+  std::string lasting_settings;
+  std::string other_settings;
   bool stores = false;
   std::string input_items;  // If it is to be stored: JSON list items, without the brackets.
   // For each tool in a namespace, by its name in the chat: how much of that name is the namespace.
