@@ -1,4 +1,6 @@
-highway = dependency('libhwy', include_type: 'system')
+highway = dependency('libhwy', include_type: 'system', version: ['>=1', '<2'])
+# Only cpu/simd.cpp may include Highway, which has to see that file's choice of targets first.
+highway_flag = '-DBATON_HIGHWAY_MINOR=' + highway.version().split('.')[1]
 
 kernels = declare_dependency(
   link_with: static_library(
@@ -41,7 +43,8 @@ kernels = declare_dependency(
     'reference/moe.cpp',
     'reference/rows.cpp',
     'reference/sampling.cpp',
-    cpp_args: get_option('b_sanitize') == 'none' ? [] : ['-O1'],  # scripts/sanitize optimises nothing else.
+    # scripts/sanitize optimises nothing else.
+    cpp_args: [highway_flag, get_option('b_sanitize') == 'none' ? [] : ['-O1']],
     include_directories: root,
     dependencies: [fmt, highway, threads, dependency('dl')],
   ),

@@ -41,7 +41,9 @@ class CpuDevice final : public HostDevice {
         pool_(threads) {}
 
   std::string numerics_id() const override {
-    return fmt::format("cpu-{}-{}", arithmetic_.name, kernel_version);
+    const std::string id = fmt::format("cpu-{}-{}", arithmetic_.name, kernel_version);
+    // A build with Debian 13's Highway 1.2 gives other bits than one with Debian 12's Highway 1.0.
+    return BATON_HIGHWAY_MINOR == 0 ? id : fmt::format("{}-hwy1.{}", id, BATON_HIGHWAY_MINOR);
   }
   std::uint64_t tasks_done() const override { return pool_.callers_tasks(); }
 
