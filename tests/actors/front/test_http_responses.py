@@ -282,6 +282,11 @@ def test_a_refusal_names_the_field_as_the_client_wrote_it(server, fields, param)
     assert server.submitted() == []
 
 
+def test_an_image_is_refused_in_openais_words(server):
+    body = server.post({"input": [IMAGE]}, RESPONSES).read()
+    assert b"The image data you provided does not represent a valid image" in body
+
+
 @pytest.mark.parametrize("model", ["another/model", "gpt-oss-20b", "claude-opus"])
 def test_another_model_is_not_served(server, model):
     assert server.post({"model": model, "input": "Hello"}, RESPONSES).status == 404

@@ -126,9 +126,10 @@ Recalled Preparation::read_recalled() {
   if (!recall_) return recalled;
   recall_->end_reserve();
   const auto read_items = [this](const StoredText& stored) {
-    hold(held() + stored.bytes());
+    const std::size_t before = held();
+    hold(before + stored.bytes());
     const std::string items = stored.text();
-    hold(held() + bytes_to_read(items, services_.model.served));
+    hold(before + bytes_to_read(items, services_.model.served));
     return read_stored_items(items, services_.model.served);
   };
   if (recall_->conversation()) recalled.conversation = read_items(*recall_->conversation());

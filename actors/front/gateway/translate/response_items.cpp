@@ -13,6 +13,12 @@ std::string read_parts(const Fields& item, const std::string& key) {
   std::string text;
   for (const Fields& part : item.objects(key)) {
     const std::string_view type = part.required_text("type");
+    // After these words, Codex goes on without the image. Otherwise it would send it with every later
+    // request.
+    if (type == "input_image")
+      throw unsupported_field(
+          part.path_of("type"),
+          "The image data you provided does not represent a valid image input, as baton serves only text");
     if (type != "input_text" && type != "output_text" && type != "text" && type != "refusal")
       throw only_supports(part.path_of("type"), "text is", type);
     text += part.required_text(type == "refusal" ? "refusal" : "text");
