@@ -76,14 +76,14 @@ def cold(tmp_path_factory, model):
 
 
 @pytest.fixture
-def go_on_the_same(cold):
+def go_on_the_same(cold, model):
     """For endless streams: reads each past all that it has emitted so far. Returns their attempts.
 
     A first attempt can go on giving tokens after its node has noticed a fault. So with `retried`, which is
     `any` or `all`, this first waits until the gateway has seen that many of them begin another attempt.
     """
 
-    def check(front, streams, retried=None):
+    def check(front, streams, retried=None, path=model):
         gateway = "front/gateway" if front.name in (None, "a") else f"front/gateway@{front.name}"
         if retried:
             wait_until(lambda: retried(each.get("attempts", 0) > 1 for each in front.open_requests(gateway)))
@@ -91,7 +91,7 @@ def go_on_the_same(cold):
         with ThreadPoolExecutor(len(streams)) as pool:
             list(pool.map(lambda stream: stream.read(length).hang_up(), streams))
         for stream in streams:
-            assert stream.tokens == cold(stream.body | {"max_tokens": len(stream.tokens)})
+            assert stream.tokens == cold(stream.body | {"max_tokens": len(stream.tokens)}, path)
         return [int(front.ending(stream)["attempts"]) for stream in streams]
 
     return check

@@ -1,5 +1,6 @@
 """Three front nodes and a real etcd. The coordinator's node fails, and streams on the others go on."""
 
+import functools
 import itertools
 import signal
 import subprocess
@@ -11,6 +12,7 @@ import pytest
 from cluster import run_baton, wait_until
 from fleet import on
 from streams import ENDLESS, request
+from tiny_model import write_model
 
 GROUPS = [on(node, role) for node in "abc" for role in ("prefill", "decode")]
 BODIES = [request(100 + 50 * seed, 20, seed) for seed in range(4)]
@@ -47,9 +49,15 @@ def assert_whole(fleet, cold):
     fleet.nodes["a"].wait_until_clean()
 
 
+@pytest.fixture(scope="module")
+def slow_model(tmp_path_factory):
+    """Nobody can pause a stream during an election, and the usual model may finish it before that ends."""
+    return write_model(tmp_path_factory.mktemp("slow"), layers=16)
+
+
 @pytest.mark.parametrize("fault", ["killed", "frozen", "cut off", "cut off from the nodes"])
-def test_streams_outlive_the_coordinators_node(secure_etcd, hosts, go_on_the_same, cold, fault):
-    first, second, third = start(hosts, secure_etcd)
+def test_streams_outlive_the_coordinators_node(secure_etcd, hosts, go_on_the_same, cold, slow_model, fault):
+    first, second, third = start(hosts, secure_etcd, path=slow_model)
     streams = {
         name: [hosts.nodes[name].send(request(70, ENDLESS, seed)).read(3) for seed in range(2)]
         for name in (second, third)
@@ -71,7 +79,7 @@ def test_streams_outlive_the_coordinators_node(secure_etcd, hosts, go_on_the_sam
     for name, own in streams.items():
         hosts.nodes[name].wait_for_log("a later epoch has begun|this node coordinates|no link to it")
         wait_until(lambda name=name: hosts.coordinator(name) not in (None, first))
-        assert min(go_on_the_same(hosts.nodes[name], own, retried=all)) > 1
+        assert min(go_on_the_same(hosts.nodes[name], own, retried=all, path=slow_model)) > 1
     kept = {path: row["pid"] for path, row in hosts.nodes[second].actors().items() if path.endswith("rank-0")}
     assert len(kept) == 4 and kept.items() <= ranks.items()
 
@@ -82,7 +90,7 @@ def test_streams_outlive_the_coordinators_node(secure_etcd, hosts, go_on_the_sam
         hosts.network.heal()
         hosts.nodes[first].signal_all(signal.SIGCONT)
         hosts.nodes[first].wait_for_log("this node no longer coordinates")
-    assert_whole(hosts, cold)
+    assert_whole(hosts, functools.partial(cold, path=slow_model))
 
 
 def test_every_node_is_restarted_in_turn_with_no_failed_request(etcd, fleet, cold):
