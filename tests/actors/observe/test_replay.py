@@ -149,8 +149,12 @@ def test_a_trace_keeps_to_its_size_and_replays_without_its_start(start_cluster, 
     assert "Frozen" not in replayed(traces_of(cluster), "--until", "0", "--why")
     too_early = run_baton("replay", traces_of(cluster), "--until", cluster.log()[:23], "--why")
     assert "whole only from" in too_early.stderr
-    sorted(traces_of(cluster).glob("*-front-1.trace"))[-2].unlink()
-    assert "lacks the segment of front" in run_baton("replay", traces_of(cluster)).stderr
+    # Which process has kept three segments, so that one can be missing between two, depends on their timing.
+    names = ("front", "coordinator", "decode-0")
+    segments = {name: sorted(traces_of(cluster).glob(f"*-{name}*.trace")) for name in names}
+    busiest = max(names, key=lambda name: len(segments[name]))
+    segments[busiest][-2].unlink()
+    assert f"lacks the segment of {busiest}" in run_baton("replay", traces_of(cluster)).stderr
 
 
 def test_a_trace_folder_that_cannot_be_written_fails_no_request(tmp_path, model, cold):
