@@ -35,7 +35,7 @@ std::string plan_of(const config::Config& config, const model::Spec& spec, const
              : fmt::format("node {}, at {}\n{}", config.node.name, config.node.address(), plan);
 }
 
-void print_plans(const config::Config& config, const CheckOptions& options) {
+std::string plans_of(const config::Config& config, const CheckOptions& options) {
   const std::optional<TlsFiles> tls = options.node.empty()
                                           ? read_tls_files(config)
                                           : ApiCertificate::read(config::for_node(config, options.node));
@@ -56,13 +56,15 @@ void print_plans(const config::Config& config, const CheckOptions& options) {
   if (!config.model.context_length && spec.context_limit != model::ContextLimit::positions)
     plans.push_back(fmt::format("note     {}\n", describe_context_limit(spec)));
   if (tls && !tls->warning().empty()) plans.push_back(fmt::format("warning  {}\n", tls->warning()));
-  fmt::print("{} is valid.\n\n{}", options.config_or_model, fmt::join(plans, "\n"));
+  return fmt::to_string(fmt::join(plans, "\n"));
 }
 
 }  // namespace
 
 int check(const CheckOptions& options) {
-  const ConfigSource source(options.config_or_model, options.flags);
+  ConfigSource source(options.config_or_model, options.flags);
+  // A printed config is for another place, and perhaps for another host.
+  if (options.print_config && !options.flags.contains("--state-dir")) source.omit_state_dir();
   if (source.is_model() && !options.model_folder.empty())
     throw std::runtime_error("--model is for a config file; name the folder as MODEL");
   if (!source.is_model() && (options.gpu_count || options.print_config)) {
@@ -72,10 +74,11 @@ int check(const CheckOptions& options) {
   }
   return source.run([&] {
     const std::string text = source.text(stated_gpus(options));
+    const std::string plans = plans_of(config::parse_config(text, source.file()), options);
     if (options.print_config) {
       fmt::print("{}", text);
     } else {
-      print_plans(config::parse_config(text, source.file()), options);
+      fmt::print("{} is valid.\n\n{}", options.config_or_model, plans);
     }
     return 0;
   });

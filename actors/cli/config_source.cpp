@@ -27,7 +27,17 @@ constexpr std::pair<std::string_view, std::string_view> advice_for_flags[] = {
     {"set another under [server]", "set another with --port"},
     {"set another state_dir under [cluster]", "set another --state-dir"},
     {"check model.revision", "check --revision"},
+    {"; it takes no quotes", ""},
+    {R"(; did you mean "cpu"?)", ""},  // It was "gpu".
 };
+
+constexpr std::string_view notice_start = "\n# `baton up MODEL` wrote this file";
+
+// It goes last, so that the file's lines have the numbers of the text's.
+std::string with_notice(std::string_view text) {
+  return fmt::format("{}{}. Once it is edited, serve it as a config. Checksum: {:016x}\n", text, notice_start,
+                     XXH3_64bits(text.data(), text.size()));
+}
 
 // The model that the argument names, or nothing for a config.
 std::string model_path_of(const std::string& argument) {
@@ -99,6 +109,8 @@ ConfigSource::ConfigSource(std::string argument, ModelFlags flags)
     if (given->second.empty()) throw std::runtime_error(fmt::format("{} is empty", flag.name));
   }
   if (!is_model()) return;
+  if (flags_.contains("--revision") && model_path_.starts_with('/'))
+    throw std::runtime_error(fmt::format("--revision is for a hub name, but {} is a folder", argument_));
   flags_.try_emplace("--name", argument_);
   if (!flags_.contains("--state-dir"))
     flags_["--state-dir"] = user_state_folder() / "baton/models" / state_name_of(model_path_);
@@ -135,15 +147,26 @@ std::string ConfigSource::text(const std::optional<StatedGpus>& gpus) const {
   const config::Config asked = config::parse_config(head + one_group, file_);
   Host host = gpus ? stated_host(asked, gpus->bytes) : this_host(asked);
   if (gpus && !host.gpus.empty()) host.gpus.resize(gpus->count, kernels::Gpu(host.gpus.front()));
+  if (const int tp = asked.groups.front().tp; gpus && tp > gpus->count)
+    throw std::runtime_error(fmt::format("--tp is {}, but --gpu-count is {}", tp, gpus->count));
   return head + default_groups(head, asked, host);
 }
 
+// An edit may have added an API key, so to overwrite it could open the cluster.
 void ConfigSource::save(std::string_view text) const {
-  // It goes last, so that the file's lines have the numbers of the text's.
-  constexpr const char* notice =
-      "\n# `baton up MODEL` writes this file anew at each start. To keep your edits, serve a copy.\n";
-  if (is_model() && !(std::ofstream(file_) << text << notice << std::flush))
-    throw std::system_error(errno, std::generic_category(), "cannot write " + file_.string());
+  if (!is_model()) return;
+  if (fs::exists(file_)) {
+    const std::string saved = config::read_config_text(file_);
+    if (saved != with_notice(std::string_view(saved).substr(0, saved.rfind(notice_start)))) {
+      throw std::runtime_error(fmt::format(
+          "the config {0} has been edited; serve it with `baton up {0}`, or remove it to start afresh",
+          file_.string()));
+    }
+  }
+  const fs::path partial = file_.string() + ".partial";
+  if (!(std::ofstream(partial) << with_notice(text) << std::flush))
+    throw std::system_error(errno, std::generic_category(), "cannot write " + partial.string());
+  fs::rename(partial, file_);
 }
 
 std::string ConfigSource::in_terms_of_flags(std::string line) const {

@@ -34,7 +34,9 @@ class ConfigSource {
 
   // For a MODEL, this fetches its config.json, and chooses groups for this host or for the stated GPUs.
   std::string text(const std::optional<StatedGpus>& gpus = std::nullopt) const;
-  // Does nothing for a CONFIG. Call it with the state folder locked, or it could replace a running cluster's.
+  void omit_state_dir() { flags_.erase("--state-dir"); }
+  // Does nothing for a CONFIG, and throws if the file has been edited. Call it with the state folder locked,
+  // or it could replace a running cluster's.
   void save(std::string_view text) const;
 
   // Runs a command. A MODEL's user has seen no file, so errors about its lines are made to name flags.

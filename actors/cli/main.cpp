@@ -144,8 +144,9 @@ void add_import_command(CLI::App& app, Arguments& arguments) {
 }
 
 void add_client_commands(CLI::App& app, Arguments& arguments) {
-  auto& chat_command = add_command(app, arguments, "chat", "Talk to a running cluster",
-                                   [&] { return chat::run(arguments.chat); });
+  auto& chat_command =
+      add_command(app, arguments, "chat", "Talk to a running cluster, with OPENAI_API_KEY as the key",
+                  [&] { return chat::run(arguments.chat); });
   chat_command.add_option("--url", arguments.chat.url, "The server")->capture_default_str();
   chat_command.add_option("PROMPT", arguments.chat.prompt, "Ask this and exit");
   chat::Sampling& sampling = arguments.chat.sampling;

@@ -74,6 +74,9 @@ def test_flags_become_keys_and_an_edit_is_reloaded(up, state, tmp_path, model):
         file.write_text(file.read_text() + '[[group]]\nrole = "mixed"\ndevice = "cpu"\n')
         cluster.console("reload")
         assert "mixed-1" in cluster.actors()
+    edited = file.read_text()
+    assert f"has been edited; serve it with `baton up {file}`" in run_baton("up", model, "--port", "0").stderr
+    assert file.read_text() == edited
 
 
 def test_a_second_start_leaves_the_first_ones_config_alone(up, state, model):
@@ -82,6 +85,8 @@ def test_a_second_start_leaves_the_first_ones_config_alone(up, state, model):
         before = file.read_text()
         assert refusal_of("up", model, "--port", "0", "--name", "other").endswith("set another --state-dir")
         assert file.read_text() == before
+    with up(model, "--name", "other"):
+        assert '"other"' in file.read_text()
 
 
 @pytest.mark.parametrize(
@@ -95,6 +100,7 @@ def test_a_second_start_leaves_the_first_ones_config_alone(up, state, model):
         ([LLAMA_8B, "--port", "eighty"], "--port: server.port must be"),
         ([LLAMA_8B, "--tp", "3"], "group.tp must be"),
         ([LLAMA_8B, "--tls-key", "absent"], "--tls-key: "),
+        ([LLAMA_8B, "--revision", "v2"], "--revision is for a hub name"),
         ([LLAMA_8B, "--host", ""], "--host is empty"),
         (
             [LLAMA_8B, "--port", "0", "--context-length", "999999"],
@@ -140,6 +146,18 @@ def test_the_groups_fit_the_gpus(size, count, flags, expected):
 
 def test_a_model_that_fits_no_gpu_is_refused_with_its_sizes():
     assert "before any KV" in refusal_of("check", LLAMA_8B, "--gpu-memory", "8GB")
+    assert "before any KV" in refusal_of("check", LLAMA_8B, "--gpu-memory", "8GB", "--print-config")
+    assert "--gpu-count is 1" in refusal_of("check", LLAMA_8B, "--gpu-memory", "80GB", "--tp", "8")
+
+
+def test_a_printed_config_names_no_folder_of_this_users(state):
+    config = tomllib.loads(run_baton("check", LLAMA_8B, "--gpu-memory", "80GB", "--print-config").stdout)
+    assert "state_dir" not in config["cluster"]
+
+
+def test_advice_fits_a_flag():
+    assert "quotes" not in refusal_of("up", LLAMA_8B, "--port", "abc")
+    assert "did you mean" not in refusal_of("up", LLAMA_8B, "--device", "gpu")
 
 
 def test_weights_that_fill_most_of_the_host_get_a_smaller_pool(tmp_path):
