@@ -6,7 +6,7 @@ import os
 import signal
 
 import pytest
-from cluster import pair, wait_until
+from cluster import fetch, pair, wait_until
 from named_events import MESSAGES, RESPONSES, each_event, open_stream, question, text_of
 from streams import ENDLESS
 from tiny_model import VOCABULARY, write_model
@@ -35,6 +35,19 @@ def test_a_stream_on_each_route_survives(start_cluster, victim):
         text = "".join(map(text_of, events))
         assert len(text) >= length and chat.choices[0].message.content.startswith(text)
     cluster.wait_until_clean()
+
+
+def test_a_message_of_no_tokens_fills_the_cache(start_cluster):
+    cluster = start_cluster(pair())
+
+    def usage(max_tokens):
+        return json.loads(
+            fetch(cluster.port, "POST", MESSAGES, question(MESSAGES, "a b " * 200, max_tokens))[1]
+        )["usage"]
+
+    first = usage(0)
+    assert (first["output_tokens"], first["cache_read_input_tokens"]) == (0, 0)
+    assert usage(2)["cache_read_input_tokens"] > first["input_tokens"] - 32
 
 
 def test_thinking_ends_at_its_budget_even_among_drafts(start_cluster, tmp_path):

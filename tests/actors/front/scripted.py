@@ -21,8 +21,6 @@ PATIENCE = 30  # Seconds. Only a failing test waits this long.
 CHAT = "/v1/chat/completions"
 COMPLETIONS = "/v1/completions"
 GENERATE = "/generate"
-RESPONSES = "/v1/responses"
-MESSAGES = "/v1/messages"
 HELLO = [{"role": "user", "content": "Hello"}]
 
 

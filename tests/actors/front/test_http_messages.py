@@ -185,6 +185,13 @@ def test_stop_reasons(server, fields, script, ending):
     assert tuple(stream(server, **fields)[-2]["delta"].values()) == ending[:2]
 
 
+def test_an_aborted_stream_says_so(server):
+    server.answer_with(spell("Hi"))
+    events = each_event(MESSAGES, server.post(question(MESSAGES, stream=True), MESSAGES))
+    assert server.post({"rid": next(events)["message"]["id"]}, "/abort_request").status == 200
+    assert list(events)[-2]["delta"]["stop_reason"] == "refusal"
+
+
 def test_a_stream_with_a_broken_call_says_not_to_run_it(server):
     server.answer_with([*spell(CALL[:-18]), END], "end_token")
     assert stream(server, tools=[TOOL])[-2]["delta"]["stop_reason"] == "schema_enforcement_failed"

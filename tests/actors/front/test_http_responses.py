@@ -162,6 +162,28 @@ def test_a_broken_stream_raises_in_the_sdk_and_ends_as_failed(server, client):
         client.responses.create(model=MODEL, input="Hello", stream=True)
 
 
+def test_an_abort_by_the_id_that_the_client_has(server):
+    server.answer_with(spell("Hi"))
+    events = each_event(RESPONSES, server.post({"input": "Hello", "stream": True}, RESPONSES))
+    assert server.post({"rid": next(events)["response"]["id"]}, "/abort_request").status == 200
+    *_, last = events
+    assert (last["type"], last["response"]["incomplete_details"]) == ("response.incomplete", {"reason": None})
+
+
+def test_the_reasoning_of_earlier_turns_can_be_left_out(start_server, tmp_path):
+    (tmp_path / "template.jinja").write_text("{% for m in messages %}{{ m.reasoning_content }},{% endfor %}")
+    server = start_server(chat_template=str(tmp_path / "template.jinja"))
+    earlier, current = ({"type": "reasoning", "summary": [{"text": text}]} for text in ("old", "new"))
+    loop = [current, CALLS[1], RESULT]
+    for items, context, kept in [
+        ([*HELLO, earlier, *HELLO, *loop], "all_turns", ",old,,new,,"),
+        ([*HELLO, earlier, *HELLO, *loop], "current_turn", ",,,new,,"),
+        ([*HELLO, earlier, *HELLO], "current_turn", ",,,"),
+    ]:
+        create(server, input=items, reasoning={"context": context})
+        assert server.prompt() == kept
+
+
 def test_structured_output(server, client):
     class Place(pydantic.BaseModel):
         city: str

@@ -4,6 +4,7 @@ import json
 import time
 
 import pytest
+from named_events import MESSAGES, RESPONSES
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from otlp_collector import HANG, HTTP_2, PARENT_ID, TRACE_ID, TRACEPARENT, Collector
 from scripted import (
@@ -12,9 +13,7 @@ from scripted import (
     END,
     GENERATE,
     HELLO,
-    MESSAGES,
     MODEL,
-    RESPONSES,
     encode,
     http_request,
     read_head,

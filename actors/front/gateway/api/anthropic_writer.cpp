@@ -86,7 +86,8 @@ class AnthropicWriter final : public ItemWriter {
   }
 
   std::string_view stop_reason() const {
-    if (answer_.finished() == Finish::abort) return "abort";
+    // Of Anthropic's reasons, only this one says that the server has stopped the reply for good.
+    if (answer_.finished() == Finish::abort) return "refusal";
     if (answer_.finished() == Finish::length) {
       const bool had_all = answer_.question().max_new_tokens == subject_.request.asked_tokens;
       return had_all ? "max_tokens" : "model_context_window_exceeded";

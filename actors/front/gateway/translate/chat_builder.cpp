@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <utility>
 
 namespace baton::http {
@@ -86,6 +87,12 @@ void ChatBuilder::keep_reasoning_of_last(int turns) {
     if (turns <= 0) message->erase("reasoning_content");
     if (message->contains("reasoning_content")) has_reasoned = true;
   }
+}
+
+void ChatBuilder::keep_reasoning_of_current_turn() {
+  const auto is_users = [](const Json& message) { return message["role"] == "user"; };
+  std::for_each(std::find_if(messages_.rbegin(), messages_.rend(), is_users), messages_.rend(),
+                [](Json& message) { message.erase("reasoning_content"); });
 }
 
 Json ChatBuilder::take_messages() {

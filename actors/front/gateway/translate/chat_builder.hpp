@@ -36,8 +36,10 @@ class ChatBuilder {
   // Throws an ApiError that names `field`, if no call with that id still lacks its result.
   void add_result(std::string_view id, std::string_view text, const std::string& field);
 
-  // Removes the reasoning of all but the last turns. A turn is all that follows one message of the user's.
+  // These two remove the reasoning of earlier turns. A turn is all that follows one message of the user's,
+  // and the first counts only the turns that have reasoning.
   void keep_reasoning_of_last(int turns);
+  void keep_reasoning_of_current_turn();
 
   // Most templates write no ids, so the model pairs results with calls by their order. Each result therefore
   // goes after its reply, in the order of the calls, and a missing one throws ApiError.

@@ -127,7 +127,7 @@ Json read_items(const Fields& body, const Json& conversation, const Json& input,
   if (const auto reasoning = body.object("reasoning")) {
     if (const auto mode = reasoning->text("mode"); mode && mode != "standard")
       throw only_supports(reasoning->path_of("mode"), "standard is", *mode);
-    if (reasoning->text("context") == "current_turn") chat.keep_reasoning_of_last(1);
+    if (reasoning->text("context") == "current_turn") chat.keep_reasoning_of_current_turn();
   }
   return chat.take_messages();
 }
